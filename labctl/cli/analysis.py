@@ -1,0 +1,5 @@
+"""Commands: simulate, explain, compare and snapshot."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands: conform."""
+
+import typer
+
+app = typer.Typer()

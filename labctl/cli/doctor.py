@@ -1,0 +1,5 @@
+"""Commands: doctor."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands: local up and down."""
+
+import typer
+
+app = typer.Typer()

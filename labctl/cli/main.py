@@ -1,0 +1,43 @@
+"""The command table, and the one place where failures become exit codes."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from labctl import __version__
+from labctl.cli import analysis, conform, doctor, local, scheduler
+from labctl.errors import LabError
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for commands in (doctor, analysis, conform):
+    app.add_typer(commands.app)
+app.add_typer(scheduler.app, name="scheduler")
+app.add_typer(local.app, name="local")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"labctl {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def labctl(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn and predict the Kubernetes scheduler. Start with: labctl run 001"""
+
+
+def main() -> None:
+    # SIGTERM and a closed terminal unwind as Ctrl-C does, so that a change under way is rolled back.
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    try:
+        app(prog_name="labctl")
+    except LabError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(error.exit_code)

@@ -1,0 +1,77 @@
+"""Options that several commands share, and what they lead to."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from labctl.errors import InputError, LabError
+
+if TYPE_CHECKING:
+    from labctl.progress import Progress
+    from labctl.targets.base import Target
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def _target_names(ctx: typer.Context) -> list[str]:
+    from labctl.targets import inventory
+
+    try:
+        return ["sim", "local", *inventory.find(ctx.params.get("inventory")).clusters]
+    except LabError:
+        return []
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", help="With json, stdout is one document.")]
+On = Annotated[
+    str | None,
+    typer.Option(
+        "--on", metavar="TARGET", help="sim, local, or a cluster in the inventory.", autocompletion=_target_names
+    ),
+]
+KubeVersion = Annotated[
+    str | None,
+    typer.Option("--kube-version", metavar="RELEASE", help="For sim, local and offline work. Default: the newest."),
+]
+InventoryFile = Annotated[
+    Path | None,
+    typer.Option("--inventory", envvar="LABCTL_INVENTORY", metavar="FILE", help="Default: ./inventory.yaml."),
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Change a cluster over SSH without asking.")]
+Seed = Annotated[int, typer.Option("--seed", min=0, help="Seeds the random choices, such as ties.")]
+
+
+@contextmanager
+def opened(
+    on: str | None,
+    inventory_file: Path | None,
+    kube_version: str | None,
+    progress: "Progress",
+    *,
+    read_only: bool = False,
+) -> Iterator["Target"]:
+    """The target that the user named. With `read_only`, opening it stores and starts nothing."""
+    from labctl.targets import inventory
+    from labctl.targets.connect import connect
+
+    with closing(connect(inventory.find(inventory_file), on, kube_version, progress, read_only=read_only)) as target:
+        yield target
+
+
+def confirm(target: "Target", action: str, yes: bool) -> None:
+    """Ask before changing a cluster that is not labctl's own."""
+    if yes or target.disposable:
+        return
+    what = f"{action} on {target.name} ({', '.join(host.name for host in target.hosts)})"
+    if not sys.stdin.isatty():
+        raise InputError(f"There is no terminal to ask on. Pass --yes to {what}.")
+    if not typer.confirm(f"About to {what}. Go on?", err=True):
+        raise InputError("Nothing was changed.")

@@ -1,0 +1,1 @@
+"""The exercise API, the runner, run records and their verification."""

@@ -1,0 +1,1 @@
+"""What Kubernetes' objects, flags and config files mean. No I/O."""

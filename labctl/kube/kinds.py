@@ -1,0 +1,48 @@
+"""Objects as the API gives them, and the kinds that labctl works with."""
+
+from typing import Any, NamedTuple
+
+Object = dict[str, Any]
+
+
+class Kind(NamedTuple):
+    api_version: str
+    plural: str
+    namespaced: bool
+    bears_on_scheduling: bool = True
+
+
+KINDS = {
+    "Namespace": Kind("v1", "namespaces", False),
+    "Node": Kind("v1", "nodes", False),
+    "PriorityClass": Kind("scheduling.k8s.io/v1", "priorityclasses", False),
+    "RuntimeClass": Kind("node.k8s.io/v1", "runtimeclasses", False),
+    "LimitRange": Kind("v1", "limitranges", True),
+    "StorageClass": Kind("storage.k8s.io/v1", "storageclasses", False),
+    "CSIDriver": Kind("storage.k8s.io/v1", "csidrivers", False),
+    "CSINode": Kind("storage.k8s.io/v1", "csinodes", False),
+    "CSIStorageCapacity": Kind("storage.k8s.io/v1", "csistoragecapacities", True),
+    "VolumeAttachment": Kind("storage.k8s.io/v1", "volumeattachments", False),
+    "PersistentVolume": Kind("v1", "persistentvolumes", False),
+    "PersistentVolumeClaim": Kind("v1", "persistentvolumeclaims", True),
+    "Service": Kind("v1", "services", True),
+    "PodDisruptionBudget": Kind("policy/v1", "poddisruptionbudgets", True),
+    "ReplicationController": Kind("v1", "replicationcontrollers", True),
+    "Deployment": Kind("apps/v1", "deployments", True),
+    "ReplicaSet": Kind("apps/v1", "replicasets", True),
+    "StatefulSet": Kind("apps/v1", "statefulsets", True),
+    "DaemonSet": Kind("apps/v1", "daemonsets", True),
+    "Job": Kind("batch/v1", "jobs", True),
+    "Pod": Kind("v1", "pods", True),
+    "ServiceAccount": Kind("v1", "serviceaccounts", True, bears_on_scheduling=False),
+    "Event": Kind("v1", "events", True, bears_on_scheduling=False),
+    "Lease": Kind("coordination.k8s.io/v1", "leases", True, bears_on_scheduling=False),
+}
+
+
+def key(obj: Object) -> str:
+    """`namespace/name`, or just the name for a kind that has no namespace."""
+    metadata = obj["metadata"]
+    if KINDS[obj["kind"]].namespaced:
+        return f"{metadata.get('namespace') or 'default'}/{metadata['name']}"
+    return str(metadata["name"])

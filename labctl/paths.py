@@ -1,0 +1,35 @@
+"""Where labctl keeps things on the user's own machine."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def state_dir() -> Path:
+    """Run records and the sim and local clusters. Asking for it does not create it."""
+    return Path(os.environ.get("LABCTL_STATE_DIR") or platformdirs.user_state_path("labctl")).absolute()
+
+
+def cache_dir() -> Path:
+    """Downloaded Kubernetes binaries."""
+    return Path(os.environ.get("LABCTL_CACHE_DIR") or platformdirs.user_cache_path("labctl")).absolute()
+
+
+def config_dir() -> Path:
+    return platformdirs.user_config_path("labctl")
+
+
+def shipped(folder: str) -> Path:
+    """`exercises` or `topologies`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader sees the old bytes or the new ones, even if labctl is killed. Only the user can read them."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    staged = path.with_name(f".{path.name}.{os.getpid()}")
+    staged.touch(mode=0o600)
+    staged.write_bytes(data)
+    staged.replace(path)

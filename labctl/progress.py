@@ -1,0 +1,24 @@
+"""How slow work tells the user what it is doing, without knowing about terminals."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    """Says nothing. The terminal's version is in `labctl.report.console`."""
+
+    def note(self, text: str) -> None:
+        """Something that happened, or that the user should know."""
+
+    @contextmanager
+    def waiting(self, what: str) -> Iterator[None]:
+        """`what` completes "waiting for ..."."""
+        yield
+
+    @contextmanager
+    def counting(self, what: str, total: int) -> Iterator[Callable[[int], None]]:
+        """Gives a function to call with the number of items just finished."""
+        yield lambda finished: None
+
+
+SILENT = Progress()

@@ -1,0 +1,1 @@
+"""Terminal, JSON, JUnit and Markdown views of a result."""

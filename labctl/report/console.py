@@ -1,0 +1,98 @@
+"""The terminal. Markup is off, so text from outside is always shown as it is."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from threading import Timer
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from labctl.progress import Progress
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.table import Table
+
+NOTICEABLE = 0.5  # seconds; quicker work is not worth a line
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n")
+    sys.stdout.flush()
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence["RenderableType"]]) -> "Table":
+    """Cells fold when the terminal is narrow, so that nothing is cut off."""
+    from rich import box
+    from rich.table import Column, Table
+
+    result = Table(*(Column(name, overflow="fold") for name in columns), box=box.SIMPLE_HEAD, show_edge=False)
+    for row in rows:
+        result.add_row(*row)
+    return result
+
+
+class TerminalProgress(Progress):
+    """Live on a terminal. Piped, it prints a line when a wait turns out slow, and another when it ends."""
+
+    def __init__(self, out: Console | None = None) -> None:
+        self.out = out or console(stderr=True)
+
+    def note(self, text: str) -> None:
+        self.out.print(f"  {text}")
+
+    @contextmanager
+    def waiting(self, what: str) -> Iterator[None]:
+        started = time.monotonic()
+        with self._showing(lambda: f"waiting for {what}"):
+            yield
+        if (took := time.monotonic() - started) > NOTICEABLE:
+            self.out.print(f"  waited {took:.1f} s for {what}", style="dim")
+
+    @contextmanager
+    def counting(self, what: str, total: int) -> Iterator[Callable[[int], None]]:
+        done = 0
+
+        def advance(finished: int) -> None:
+            nonlocal done
+            done += finished
+
+        with self._showing(lambda: f"{what}: {done:,} of {total:,}"):
+            yield advance
+
+    @contextmanager
+    def _showing(self, text: Callable[[], str]) -> Iterator[None]:
+        started = time.monotonic()
+        stops: list[Callable[[], None]] = []
+
+        def show() -> None:
+            if not self.out.is_terminal:
+                self.out.print(f"  {text()} ...", style="dim")
+                return
+            from rich.live import Live
+
+            live = Live(
+                console=self.out,
+                transient=True,
+                get_renderable=lambda: f"  {text()} ... {time.monotonic() - started:.0f} s",
+            )
+            live.start()
+            stops.append(live.stop)
+
+        timer = Timer(NOTICEABLE, show)
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
+            timer.join()
+            for stop in stops:
+                stop()

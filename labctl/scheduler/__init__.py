@@ -1,0 +1,1 @@
+"""The scheduler model: queue, cycle and plugins. No I/O."""

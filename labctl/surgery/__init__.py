@@ -1,0 +1,1 @@
+"""Changes to a cluster that can always be undone."""

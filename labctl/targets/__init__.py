@@ -1,0 +1,1 @@
+"""The places an exercise runs: sim, local, and kubeadm hosts over SSH."""

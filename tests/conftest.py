@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def private_state(tmp_path, monkeypatch):
+    """No test sees the developer's own records, inventory or clusters."""
+    monkeypatch.setenv("LABCTL_STATE_DIR", str(tmp_path / "state"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.delenv("LABCTL_INVENTORY", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def labctl():
+    """Run the real command in a new process with no terminal, and check its exit code."""
+
+    def run(*args, code=0, stdin="", env=None, timeout=600):
+        done = subprocess.run(
+            [sys.executable, "-m", "labctl", *map(str, args)],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            env=os.environ | (env or {}),
+            timeout=timeout,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI installs every prerequisite, so there a skip means that something did not get tested."""
+    report = yield
+    if report.skipped and os.environ.get("LABCTL_FAIL_ON_SKIP"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, but LABCTL_FAIL_ON_SKIP is set: {report.longrepr}"
+    return report

@@ -1,0 +1,158 @@
+"""YAML with the meaning that Kubernetes gives it.
+
+libyaml parses; Go's YAML library is a port of it. What the two differ on is decided here: which plain
+scalars are booleans and numbers, that keys are strings, and how `<<` merges.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import yaml
+from yaml import AliasEvent, DocumentStartEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
+
+from labctl.errors import InputError
+
+MAX_DEPTH = 100
+MAX_ALIASED = 5_000_000  # values that a file's aliases stand for, once expanded
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_WORDS: dict[str, bool | None] = {
+    spelling: value
+    for words, value in (("y yes true on", True), ("n no false off", False))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+} | dict.fromkeys(_NULLS)
+_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(?P<octal>0[0-7]*)|[1-9][0-9]{0,19})")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
+
+
+@lru_cache(maxsize=4096)
+def resolve(text: str) -> Any:
+    """What an unquoted scalar means. A whole float is an integer, as it is after Kubernetes' trip through JSON."""
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "+-.0123456789":
+        return text
+    digits = text.replace("_", "")
+    if integer := _INTEGER.fullmatch(digits):
+        return int(digits, 8 if integer["octal"] else 0)
+    if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
+        return int(number) if number.is_integer() and abs(number) < 1e21 else number
+    return text
+
+
+def load(data: bytes, source: str, *, unique_keys: bool = False, as_text: bool = False) -> list[Any]:
+    """The documents that are not empty. With `as_text`, every scalar but null is a string."""
+    try:
+        return _Builder(data, _text_or_null if as_text else resolve, unique_keys).documents()
+    except yaml.MarkedYAMLError as error:
+        mark, start = error.problem_mark, error.context_mark
+        assert mark
+        context = f" ({error.context} from line {start.line + 1})" if start and start.line != mark.line else ""
+        raise InputError(f"{source}: line {mark.line + 1}: {error.problem}{context}") from None
+    except yaml.reader.ReaderError as error:
+        line = data.count(b"\n", 0, error.position) + 1
+        raise InputError(f"{source}: line {line}: not YAML or JSON text: {error.reason}") from None
+
+
+def _text_or_null(text: str) -> str | None:
+    return None if text in _NULLS else text
+
+
+def _refusal(problem: str, event: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+
+
+class _Builder:
+    """Values straight from the parser's events, so that a limit stops the reading where it is passed."""
+
+    def __init__(self, data: bytes, plain: Callable[[str], Any], unique_keys: bool) -> None:
+        self.next: Callable[[], Any] = yaml.CBaseLoader(data).get_event
+        self.plain = plain
+        self.unique_keys = unique_keys
+        self.anchors: dict[str, Any] = {}
+        self.aliased = 0
+
+    def documents(self) -> list[Any]:
+        starts = (event for event in iter(self.next, None) if type(event) is DocumentStartEvent)
+        return [document for _ in starts if (document := self.value(self.next(), 0)) is not None]
+
+    def value(self, event: Any, depth: int) -> Any:
+        kind = type(event)
+        if kind is ScalarEvent:
+            value = self.plain(event.value) if event.implicit[0] or event.tag in _TYPED_TAGS else event.value
+        elif kind is AliasEvent:
+            return self.alias(event, depth)
+        elif depth >= MAX_DEPTH:
+            raise _refusal(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
+        elif kind is MappingStartEvent:
+            value = self.mapping(depth + 1)
+        else:
+            value = []
+            while type(item := self.next()) is not SequenceEndEvent:
+                value.append(self.value(item, depth + 1))
+        if event.anchor:
+            self.anchors[event.anchor] = value
+        return value
+
+    def mapping(self, depth: int) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        while type(event := self.next()) is not MappingEndEvent:
+            key, value = self.value(event, depth), self.value(self.next(), depth)
+            if type(key) is not str:
+                key = _key(key, event)
+            if key == "<<" and not getattr(event, "style", None):
+                result.update(_merged(value, event))
+            elif self.unique_keys and key in result:
+                raise _refusal(f'key "{key}" already set in map', event)
+            else:
+                result[key] = value
+        return result
+
+    def alias(self, event: Any, depth: int) -> Any:
+        if event.anchor not in self.anchors:
+            raise _refusal(f"unknown anchor '{event.anchor}' referenced", event)
+        return self.copy(self.anchors[event.anchor], event, depth)
+
+    def copy(self, value: Any, event: Any, depth: int) -> Any:
+        self.aliased += 1
+        if self.aliased > MAX_ALIASED:
+            raise _refusal(f"aliases expand to more than the limit of {MAX_ALIASED:,} values", event)
+        if isinstance(value, dict):
+            return {key: self.copy(item, event, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.copy(item, event, depth + 1) for item in value]
+        return value
+
+
+def _key(key: Any, event: Any) -> str:
+    if not isinstance(key, int | float):
+        raise _refusal("a key must be a string (is this a template that was not rendered?)", event)
+    return str(key).lower()
+
+
+def _merged(value: Any, event: Any) -> dict[str, Any]:
+    maps = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, dict) for item in maps):
+        raise _refusal("map merge requires map or sequence of maps as the value", event)
+    return {key: item for mapping in reversed(maps) for key, item in mapping.items()}
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = "|" if "\n" in text else None if resolve(text) == text else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def dump(obj: Any) -> str:
+    return yaml.dump(obj, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)

@@ -1,0 +1,223 @@
+"""One control plane's processes, ports and credentials, kept in a folder that only the user can enter."""
+
+import http.client
+import random
+import socket
+import ssl
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from labctl.errors import TargetError
+from labctl.kube.releases import Release
+from labctl.paths import write_atomically
+from labctl.targets import stored
+from labctl.targets.local import binaries
+from labctl.targets.local.processes import Process, spawn
+
+ETCD, APISERVER, CONTROLLERS, SCHEDULER = NAMES = (
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+)
+LOOPBACK = "127.0.0.1"
+# etcd wants even a socket's name to look like host:port. In the private folder, no other user can reach it.
+ETCD_URL, ETCD_PEER_URL = "unix://localhost:1", "unix://localhost:2"
+# Without node-lifecycle, nodes that have no kubelet stay usable.
+CONTROLLER_NAMES = (
+    "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,"
+    "disruption,garbagecollector,namespace,serviceaccount,podgc"
+)
+VERSION = 1
+
+
+class _State(msgspec.Struct):
+    version: int = VERSION
+    ports: dict[str, int] = {}
+    processes: dict[str, Process] = {}
+
+
+class ControlPlane:
+    """As a context manager: a running etcd and kube-apiserver, with every process ended on the way out."""
+
+    def __init__(self, folder: Path, release: Release) -> None:
+        self.folder = folder.absolute()
+        self.release = release
+        self.kubeconfig = self.folder / "admin.conf"
+        self.pki = self.folder / "pki"
+
+    def __enter__(self) -> Self:
+        try:
+            self.prepare()
+            self.start(ETCD)
+            self.start(APISERVER)
+            self.wait_ready(APISERVER)
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def prepare(self) -> None:
+        """Choose free ports and new credentials, while nothing runs. etcd's data stays."""
+        from labctl.targets.local import credentials
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.chmod(0o700)
+        credentials.generate(self.pki)
+        self._save(_State(ports=dict(zip((APISERVER, SCHEDULER), _free_ports(2), strict=True))))
+        user = {"client-certificate": f"{self.pki}/admin.crt", "client-key": f"{self.pki}/admin.key"}
+        cluster = {"server": self.server, "certificate-authority": f"{self.pki}/ca.crt"}
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "local", "cluster": cluster}],
+            "users": [{"name": "labctl", "user": user}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "labctl"}}],
+            "current-context": "local",
+        }
+        write_atomically(self.kubeconfig, msgspec.json.format(msgspec.json.encode(kubeconfig)))
+
+    @property
+    def server(self) -> str:
+        return f"https://{LOOPBACK}:{self._load().ports[APISERVER]}"
+
+    def start(self, name: str, flags: Sequence[str] = (), *, cwd: Path | None = None) -> None:
+        """Start a process afresh, without waiting. Addresses and credentials are the plane's, whatever `flags` say."""
+        self.stop(name)
+        state = self._load()
+        wiring = self._wiring(name, state.ports.get(name, 0))
+        own = [flag for flag in flags if flag.removeprefix("--").partition("=")[0] not in wiring]
+        binary = binaries.ensure(self.release) / name
+        command = [str(binary), *own, *(f"--{flag}={value}" for flag, value in wiring.items())]
+        state.processes[name] = spawn(command, cwd or self.folder, self.log_path(name))
+        self._save(state)
+
+    def stop(self, *names: str) -> None:
+        """End these processes, or all."""
+        state = self._load()
+        for name in names or reversed(NAMES):
+            if process := state.processes.pop(name, None):
+                # Asked nicely, the scheduler gives up its Lease. The others would only take their time.
+                process.end(grace=2 if name == SCHEDULER else 0)
+                self._save(state)
+
+    def process(self, name: str) -> Process | None:
+        """The latest one started and not stopped. It may have died."""
+        return self._load().processes.get(name)
+
+    def running(self, name: str) -> bool:
+        process = self.process(name)
+        return process is not None and process.alive()
+
+    def log_path(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
+
+    def log(self, name: str) -> str:
+        path = self.log_path(name)
+        return path.read_text("utf-8", errors="replace") if path.exists() else ""
+
+    def ask(self, name: str, path: str) -> bytes | None:
+        """GET from kube-apiserver or kube-scheduler. None unless it answers 200."""
+        connection = http.client.HTTPSConnection(LOOPBACK, self._load().ports[name], timeout=5, context=self._tls())
+        try:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.read() if response.status == http.client.OK else None
+        except (OSError, http.client.HTTPException):
+            return None
+        finally:
+            connection.close()
+
+    def ready(self, name: str) -> bool:
+        return self.ask(name, "/readyz" if name == APISERVER else "/healthz") is not None
+
+    def wait_ready(self, name: str, timeout: float = 120) -> None:
+        """Wait for kube-apiserver or kube-scheduler. If it dies, the error has its last words."""
+        deadline = time.monotonic() + timeout
+        while not self.ready(name):
+            for needed in (name, ETCD):
+                if not self.running(needed):
+                    last = self.log(needed).strip().rpartition("\n")[2]
+                    raise TargetError(f"{needed} ended: {last}\nIts log is {self.log_path(needed)}")
+            if time.monotonic() > deadline:
+                raise TargetError(f"{name} was not ready after {timeout:g} s. Its log is {self.log_path(name)}")
+            time.sleep(0.05)
+
+    def _wiring(self, name: str, port: int) -> dict[str, object]:
+        serving = {
+            "bind-address": LOOPBACK,
+            "secure-port": port,
+            "tls-cert-file": self.pki / "server.crt",
+            "tls-private-key-file": self.pki / "server.key",
+            "client-ca-file": self.pki / "ca.crt",
+        }
+        wiring: dict[str, dict[str, object]] = {
+            ETCD: {
+                "data-dir": "etcd",
+                "listen-client-urls": ETCD_URL,
+                "advertise-client-urls": ETCD_URL,
+                "listen-peer-urls": ETCD_PEER_URL,
+                "initial-advertise-peer-urls": ETCD_PEER_URL,
+                "initial-cluster": f"default={ETCD_PEER_URL}",
+                "enable-grpc-gateway": "false",
+                "unsafe-no-fsync": "true",
+                "heartbeat-interval": 10,
+                "election-timeout": 100,
+            },
+            APISERVER: {
+                **serving,
+                "advertise-address": LOOPBACK,
+                "endpoint-reconciler-type": "none",  # an Endpoints object may not hold a loopback address
+                "etcd-servers": ETCD_URL,
+                "authorization-mode": "RBAC",
+                "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
+                "service-account-key-file": self.pki / "sa.key",
+                "service-account-signing-key-file": self.pki / "sa.key",
+                "service-cluster-ip-range": "10.96.0.0/16",
+                "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+            },
+            CONTROLLERS: {
+                "kubeconfig": self.kubeconfig,
+                "secure-port": 0,
+                "leader-elect": "false",
+                "controllers": CONTROLLER_NAMES,
+                "kube-api-qps": 1000,
+                "kube-api-burst": 1000,
+            },
+            SCHEDULER: serving,
+        }
+        return wiring[name]
+
+    def _tls(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.pki / "ca.crt")
+        context.load_cert_chain(self.pki / "admin.crt", self.pki / "admin.key")
+        return context
+
+    def _load(self) -> _State:
+        cure = f"End any process that runs in {self.folder}, and delete that folder."
+        return stored.load(self.folder / "plane.json", _State, VERSION, cure) or _State()
+
+    def _save(self, state: _State) -> None:
+        write_atomically(self.folder / "plane.json", msgspec.json.encode(state))
+
+
+def _free_ports(count: int) -> list[int]:
+    """From below the kernel's ephemeral range, so that no outgoing connection takes one during a restart."""
+    ports: list[int] = []
+    for port in random.SystemRandom().sample(range(20000, 32000), 200):
+        with socket.socket() as probe:
+            try:
+                probe.bind((LOOPBACK, port))
+            except OSError:
+                continue
+        ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise TargetError(f"Found no free port on {LOOPBACK} between 20000 and 32000.")

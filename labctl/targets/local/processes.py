@@ -1,0 +1,61 @@
+"""Processes that outlive labctl, and can be told from a stranger that was later given the same pid."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+
+from msgspec import Struct
+
+from labctl.errors import TargetError
+
+
+class Process(Struct, frozen=True):
+    pid: int
+    birth: str
+
+    def alive(self) -> bool:
+        return bool(self.birth) and _birth(self.pid) == self.birth
+
+    def end(self, grace: float = 0) -> None:
+        """Ask for up to `grace` seconds, then kill."""
+        if not (grace and self._ended_by(signal.SIGTERM, grace)) and not self._ended_by(signal.SIGKILL, 30):
+            raise TargetError(f"process {self.pid} did not end")
+
+    def _ended_by(self, number: int, seconds: float) -> bool:
+        if self.alive():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+        deadline = time.monotonic() + seconds
+        while self.alive() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return not self.alive()
+
+
+def spawn(command: Sequence[str], cwd: Path, log: Path) -> Process:
+    """The environment is empty, so that no proxy or in-cluster setting can lead the process off this machine."""
+    log.unlink(missing_ok=True)
+    with log.open("ab") as out:
+        child = subprocess.Popen(
+            command, cwd=cwd, env={}, stdin=subprocess.DEVNULL, stdout=out, stderr=out, start_new_session=True
+        )
+    process = Process(child.pid, _birth(child.pid))
+    Thread(target=child.wait, daemon=True).start()  # leaves no zombie if it ends before labctl does
+    return process
+
+
+def _birth(pid: int) -> str:
+    """The boot and the clock tick at which a process began. Empty if it is gone."""
+    try:
+        stat = Path(f"/proc/{pid}/stat").read_bytes()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+    fields = stat.rpartition(b")")[2].decode().split()
+    state, threads, started = fields[0], fields[17], fields[19]
+    if state in "ZX" and int(threads) <= 1:  # its port stays taken until the last thread has gone
+        return ""
+    return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}/{started}"

@@ -1,0 +1,154 @@
+"""The checks that `expect` makes, and an exercise's result."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from labctl.course import expected, usercode
+from labctl.course.catalog import Exercise
+from labctl.course.record import Placement, Record
+from labctl.errors import InputError
+from labctl.kube import releases
+
+Status = Literal["pass", "fail", "skip"]
+
+
+class Check(msgspec.Struct):
+    name: str
+    status: Status
+    expected: str
+    actual: str
+    reason: str | None = None
+    diff: str | None = None
+
+
+class Result(msgspec.Struct):
+    id: str
+    title: str
+    target: str
+    version: str
+    status: Status
+    checks: list[Check]
+    reason: str | None = None
+    record: str | None = None  # its file
+
+
+class Checks:
+    """What `expect` gets. Each method makes one named check, or a few."""
+
+    def __init__(self, record: Record, recording: expected.Recording | None) -> None:
+        self._record, self._recording = record, recording
+        self.made: list[Check] = []
+        self.outputs: dict[str, Any] = {}  # what `real` was given, from which expected outputs are recorded
+
+    def that(self, name: str, holds: bool, *, expected: object, actual: object) -> None:
+        self.made.append(Check(name, "pass" if holds else "fail", _text(expected), _text(actual)))
+
+    def equal(self, name: str, actual: object, expected: object) -> None:
+        actual, expected = _plain(actual), _plain(expected)
+        self.that(name, actual == expected, expected=expected, actual=actual)
+        if actual != expected and isinstance(expected, dict | list):
+            self.made[-1].diff = _diff(expected, actual)
+
+    def skip(self, name: str, reason: str) -> None:
+        self.made.append(Check(name, "skip", "", "", reason))
+
+    def real(self, name: str, actual: object, *, wording: bool = False, topology: bool = False) -> None:
+        """Compare with what the real scheduler gave. The flags say what else the value depends on."""
+        self.outputs[name] = _plain(actual)
+        record, recording = self._record, self._recording
+        if recording is None or name not in recording.outputs:
+            self.skip(name, f"no output of a real {record.release} scheduler is recorded for this check")
+        elif topology and (record.topology is None or record.topology != recording.topology):
+            self.skip(name, f"this value is recorded only for the nodes of the topology {recording.topology}")
+        elif wording and record.version != recording.version:
+            self.skip(name, _other_wording(record.version, recording.version))
+        else:
+            self.equal(name, actual, recording.outputs[name])
+
+    def predictions(self) -> None:
+        """Every placement is one that the model could have made."""
+        for label, placement in self._record.placements.items():
+            self._prediction(f"{label}: the prediction holds", placement)
+            self._messages(f"{label}: the refusal is worded as predicted", placement)
+
+    def _prediction(self, name: str, seen: Placement) -> None:
+        if not (predicted := seen.prediction):
+            self.skip(name, f"not modelled: {seen.unmodelled}")
+            return
+        wanted, found = [f"{sum(predicted.counts.values())} placed"], [f"{seen.placed} placed"]
+        if predicted.sampled:
+            wanted.append(f"feasibleNodes {sorted(set(predicted.feasible))}")
+            found.append(f"feasibleNodes {sorted({pod.feasible or 0 for pod in seen.pods})}")
+        elif seen.placed:
+            strays = [
+                f"{p.name} on {p.node}, not on {_text(p.best)}" for p in seen.pods if p.node and p.node not in p.best
+            ]
+            wanted.append("each on a best node")
+            found.append(strays[0] if strays else wanted[-1])
+        if predicted.victims or seen.victims:
+            wanted.append(f"evicting {_text(predicted.victims)}")
+            found.append(f"evicting {_text(seen.victims)}")
+        self.equal(name, ", ".join(found), ", ".join(wanted))
+
+    def _messages(self, name: str, seen: Placement) -> None:
+        if not (seen.prediction and seen.prediction.messages):
+            return
+        modelled = releases.named(self._record.release).version
+        if self._record.version != modelled:
+            self.skip(name, _other_wording(self._record.version, modelled))
+        else:
+            messages = sorted({pod.message or "" for pod in seen.pending})
+            self.equal(name, "\n".join(messages), "\n".join(seen.prediction.messages))
+
+
+def judge(exercise: Exercise, record: Record) -> Result:
+    """An exercise passes if some check passed and none failed."""
+    checks = _expect(exercise, record).made
+    statuses = {check.status for check in checks}
+    status: Status = "fail" if "fail" in statuses else "pass" if "pass" in statuses else "skip"
+    reason = (record.skipped or "no check applied") if status == "skip" else None
+    return Result(exercise.id, exercise.title, record.target, record.version, status, checks, reason)
+
+
+def recording_of(exercise: Exercise, record: Record) -> expected.Recording:
+    return expected.Recording(record.version, record.topology, _expect(exercise, record).outputs)
+
+
+def _expect(exercise: Exercise, record: Record) -> Checks:
+    checks = Checks(record, expected.read(exercise, record.release))
+    try:
+        if not record.skipped:
+            with usercode.blamed():
+                exercise.expect(record, checks)
+    except InputError as error:
+        checks.that("the record has what `expect` needs", False, expected="no error", actual=str(error))
+    return checks
+
+
+def _other_wording(version: str, known: str) -> str:
+    return f"wording changes between patch releases, and this is {version}, not {known}"
+
+
+def _plain(value: object) -> Any:
+    """As it would come back from a file, so that a tuple equals a list."""
+    return msgspec.json.decode(msgspec.json.encode(value, order="deterministic"))
+
+
+def _text(value: object) -> str:
+    match value:
+        case dict() if value:
+            return "; ".join(f"{key}: {_text(item)}" for key, item in value.items())
+        case list() if value:
+            return ", ".join(f"({_text(item)})" if isinstance(item, dict | list) else _text(item) for item in value)
+        case None | dict() | list():
+            return "none"
+        case _:
+            return str(value)
+
+
+def _diff(wanted: object, actual: object) -> str:
+    from difflib import unified_diff
+
+    old, new = (msgspec.json.format(msgspec.json.encode(side)).decode().splitlines() for side in (wanted, actual))
+    return "\n".join(unified_diff(old, new, "expected", "actual", lineterm=""))

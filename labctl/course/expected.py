@@ -1,0 +1,50 @@
+"""Expected outputs: what a real scheduler gave for each check, kept beside the exercise and keyed by release."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from labctl.course.catalog import Exercise
+from labctl.errors import InputError
+
+FORMAT = 1
+
+
+class Recording(msgspec.Struct):
+    version: str
+    topology: str | None
+    outputs: dict[str, Any]
+
+
+class _File(msgspec.Struct):
+    format: int
+    releases: dict[str, Recording] = {}
+
+
+def read(exercise: Exercise, release: str) -> Recording | None:
+    return _load(_path(exercise)).releases.get(release)
+
+
+def write(exercise: Exercise, release: str, recording: Recording) -> Path:
+    path = _path(exercise)
+    releases = dict(sorted((_load(path).releases | {release: recording}).items()))
+    path.parent.mkdir(exist_ok=True)
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(_File(FORMAT, releases)), indent=1) + b"\n")
+    return path
+
+
+def _path(exercise: Exercise) -> Path:
+    return exercise.path.parent / "expected" / f"{exercise.id}.json"
+
+
+def _load(path: Path) -> _File:
+    if not path.exists():
+        return _File(FORMAT)
+    try:
+        file = msgspec.json.decode(path.read_bytes(), type=_File)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} does not hold expected outputs: {error}") from error
+    if file.format != FORMAT:
+        raise InputError(f"{path} has format {file.format}, and this labctl reads {FORMAT}. Upgrade labctl.")
+    return file

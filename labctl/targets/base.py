@@ -86,6 +86,9 @@ class Api(Protocol):
     ) -> builtins.list[Object]:
         """No namespace means all of them. Callers do not modify what they get."""
 
+    def contents(self, namespace: str) -> builtins.list[str]:
+        """`Kind/name` of every object in the namespace that is not being deleted, of whatever kind."""
+
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
         """A JSON merge patch, of the object or of its status."""
 

@@ -1,0 +1,1 @@
+"""How fast labctl is, beside the real scheduler. Run `python -m benchmarks --help`."""

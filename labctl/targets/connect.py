@@ -1,0 +1,28 @@
+"""From a target's name to the target. Each kind is imported only when it is wanted."""
+
+from labctl.kube import releases
+from labctl.progress import Progress
+from labctl.targets.base import Target
+from labctl.targets.inventory import Inventory
+
+
+def connect(
+    inventory: Inventory, on: str | None, kube_version: str | None, progress: Progress, *, read_only: bool = False
+) -> Target:
+    """A real cluster's release is read from it, and opening it changes nothing."""
+    name = inventory.target_name(on)
+    release = releases.named(kube_version)
+    if name == "sim":
+        from labctl.targets.sim import open_sim
+
+        return open_sim(release, read_only=read_only)
+    if name == "local":
+        from labctl.targets.local import open_local
+
+        return open_local(release, progress, read_only=read_only)
+
+    from labctl.targets.ssh.target import open_ssh
+
+    if kube_version:
+        progress.note(f"--kube-version does not apply to {name}, whose release is read from it")
+    return open_ssh(inventory, name, progress)

@@ -1,0 +1,118 @@
+"""inventory.yaml: the user's own clusters, by name."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from labctl.errors import InputError, suggestion
+from labctl.paths import config_dir
+
+BUILT_IN = ("sim", "local")
+FILE_NAME = "inventory.yaml"
+
+_DESTINATION = r"(?:ssh://)?(?:(?P<user>\w[\w.@\\-]*)@)?(?P<host>\w[\w.+-]*|\[[\w:.%]+\])(?::(?P<port>[0-9]{1,5}))?"
+
+
+class Destination(NamedTuple):
+    host: str
+    user: str | None = None
+    port: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Destination":
+        """The pattern also keeps anything that ssh would take for an option, or a shell for code, out of a name."""
+        found = re.fullmatch(_DESTINATION, text)
+        if not found or not 0 < int(found["port"] or 22) < 65536:
+            shown = re.sub(r":.*@", ":***@", text)
+            raise InputError(f'"{shown}" is not an SSH destination: write host, user@host, user@host:port or an alias')
+        return cls(found["host"].strip("[]"), found["user"], int(found["port"]) if found["port"] else None)
+
+
+class Cluster(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """An entry as the user wrote it. `Inventory.file` resolves its paths."""
+
+    control_plane: list[str] = []
+    ssh_config: str | None = None
+    kubeconfig: str | None = None
+    context: str | None = None
+
+
+class _Document(Struct, forbid_unknown_fields=True):
+    default: str = "sim"
+    clusters: dict[str, Cluster] | None = None
+
+
+class Inventory(Struct, frozen=True):
+    path: Path | None = None
+    default: str = "sim"
+    clusters: dict[str, Cluster] = {}
+
+    @property
+    def folder(self) -> Path:
+        """Where the user's own exercises/ and topologies/ are."""
+        return self.path.parent if self.path else Path.cwd()
+
+    def target_name(self, on: str | None) -> str:
+        """The target that `--on` means."""
+        name = self.default if on is None else on
+        known = [*BUILT_IN, *self.clusters]
+        if name not in known:
+            where = f"Add clusters to {self.path}." if self.path else f"No {FILE_NAME} was found."
+            raise InputError(f'unknown target "{name}"{suggestion(name, known)}. Known: {", ".join(known)}. {where}')
+        return name
+
+    def file(self, written: str) -> Path:
+        """A file that an entry names, relative to the inventory."""
+        from os.path import expanduser, isfile
+
+        path = self.folder / expanduser(written)
+        if not isfile(path):
+            raise InputError(f"{self.path} names {written}, but {path} is not a file")
+        return path
+
+
+def find(path: Path | None) -> Inventory:
+    """The file given, or else the one in the working folder, the one in the user's config folder, or none."""
+    path = path or next((each for each in (Path(FILE_NAME), config_dir() / FILE_NAME) if each.exists()), None)
+    if path is None:
+        return Inventory()
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the inventory {path}: {error.strerror}") from None
+
+    from labctl.kube.documents import load_as
+
+    document = load_as(data, str(path), _Document)
+    inventory = Inventory(path.absolute(), document.default, document.clusters or {})
+    try:
+        for name, cluster in inventory.clusters.items():
+            _check(name, cluster)
+        if inventory.default not in (known := [*BUILT_IN, *inventory.clusters]):
+            raise InputError(f'default: unknown target "{inventory.default}"{suggestion(inventory.default, known)}')
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return inventory
+
+
+def _check(name: str, cluster: Cluster) -> None:
+    if name in BUILT_IN:
+        raise InputError(f'"{name}" is a built-in target: give the cluster another name')
+    if not re.fullmatch(r"\w[\w.-]{0,62}", name):  # It becomes a folder's name, for run records.
+        raise InputError(f'"{name}" cannot name a cluster: use up to 63 letters, digits, dots, dashes and underscores')
+    if not cluster.control_plane:
+        raise InputError(
+            f"clusters.{name} needs controlPlane, a list of SSH destinations such as [learner@cp]. A managed cluster "
+            "(EKS, GKE, AKS) or Talos has none, and labctl cannot change its scheduler; `labctl explain` and "
+            "`labctl simulate` still take its `kubectl get -o yaml` dumps."
+        )
+    try:
+        destinations = {Destination.parse(text) for text in cluster.control_plane}
+    except InputError as error:
+        raise InputError(f"clusters.{name}.controlPlane: {error}") from None
+    if len(destinations) < len(cluster.control_plane):
+        raise InputError(f"clusters.{name}.controlPlane names a host twice")
+    if cluster.context and not cluster.kubeconfig:
+        raise InputError(f"clusters.{name} has a context, but no kubeconfig to find it in")

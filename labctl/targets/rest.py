@@ -1,0 +1,198 @@
+"""A real API server and real time, for the local and ssh targets."""
+
+import builtins
+import os
+import socket
+import ssl
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+from kubernetes.client import Configuration
+from kubernetes.client.exceptions import ApiException
+from kubernetes.client.rest import RESTClientObject
+from urllib3.connection import HTTPSConnection
+
+from labctl.errors import ApiError, TargetError
+from labctl.kube.kinds import KINDS, Object
+
+TIMEOUT = (5, 30)  # seconds to connect, and to wait for each part of an answer
+
+Dial = Callable[[str, int], socket.socket]
+
+
+class RealClock:
+    def now(self) -> float:
+        return time.time()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
+class Untrusted(TargetError):
+    """The server's certificate is not from the expected authority, or not for this name."""
+
+
+def tls_context(ca: bytes | None, cert: bytes = b"", key: bytes = b"", *, verify: bool = True) -> ssl.SSLContext:
+    """From PEM text. With no `ca`, the system's authorities are trusted."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if not verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    elif ca:
+        context.load_verify_locations(cadata=ca.decode("ascii", "ignore"))
+    else:
+        context.load_default_certs()
+    if cert:
+        with _as_path(cert) as cert_path, _as_path(key) as key_path:
+            context.load_cert_chain(cert_path, key_path, password=b"")
+    return context
+
+
+@contextmanager
+def _as_path(data: bytes) -> Iterator[str]:
+    """OpenSSL wants a path. A pipe has one, and leaves no key on disk when labctl is killed."""
+    reader, writer = os.pipe()
+    try:
+        os.set_blocking(writer, False)
+        os.write(writer, data)
+        os.close(writer)
+        yield f"/dev/fd/{reader}"
+    finally:
+        os.close(reader)
+
+
+class RestApi:
+    """JSON in and out, below the kubernetes client's models, which are slow to load and reject unknown fields.
+
+    `dial` opens connections in place of the network. Proxy variables are never obeyed. `grace_period` goes with
+    every deletion: pods on a node with no kubelet need 0.
+    """
+
+    def __init__(
+        self,
+        server: str,
+        tls: ssl.SSLContext,
+        *,
+        token: str = "",
+        server_name: str | None = None,
+        proxy: str | None = None,
+        dial: Dial | None = None,
+        grace_period: int | None = None,
+    ) -> None:
+        self.server = server.rstrip("/")
+        self._grace_period = grace_period
+        self._headers = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "labctl"}
+        if token:
+            self._headers["Authorization"] = f"Bearer {token}"
+        settings = Configuration(host=self.server)
+        settings.proxy, settings.no_proxy = proxy, ""
+        settings.tls_server_name = server_name
+        settings.verify_ssl = tls.verify_mode != ssl.CERT_NONE
+        # One more try for a kept connection that the server had closed, and a few when it asks us to slow down.
+        settings.retries = urllib3.Retry(connect=0, read=1, other=0, status=5, redirect=False, raise_on_status=False)
+        self._client: Any = RESTClientObject(settings)
+        pools = self._client.pool_manager
+        pools.connection_pool_kw["ssl_context"] = tls
+        pools.pool_classes_by_scheme = pools.pool_classes_by_scheme | {"https": _pool_class(dial)}
+
+    def request(self, method: str, path: str, body: Object | None = None) -> Any:
+        """The decoded answer, or its text if it is not JSON."""
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = self._headers | {"Content-Type": content_type}
+        try:
+            response = self._client.request(method, self.server + path, headers, body, _request_timeout=TIMEOUT)
+            data = response.read()
+        except (urllib3.exceptions.HTTPError, ApiException) as error:
+            raise self._no_answer(error) from None
+        try:
+            answer = msgspec.json.decode(data)
+        except msgspec.DecodeError:
+            answer = data.decode(errors="replace")
+        if response.status >= 300:
+            message = answer.get("message") if isinstance(answer, dict) else None
+            raise ApiError(response.status, message or f"{self.server} answered {response.status} {response.reason}")
+        return answer
+
+    def _no_answer(self, error: BaseException) -> TargetError:
+        while inner := error.__cause__ or next((arg for arg in error.args if isinstance(arg, BaseException)), None):
+            error = inner
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return Untrusted(f"the certificate of {self.server} is not trusted: {error.verify_message}")
+        return TargetError(f"no answer from {self.server}: {getattr(error, 'strerror', None) or error}")
+
+    def version(self) -> str:
+        """Such as `1.34.3`, or `1.30.4+k3s1`."""
+        return str(self._object("GET", "/version")["gitVersion"]).removeprefix("v")
+
+    def create(self, obj: Object) -> Object:
+        return self._object("POST", _path(obj["kind"], obj["metadata"].get("namespace") or "default"), obj)
+
+    def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
+        return self._unless_missing("GET", _path(kind, namespace or "default", name))
+
+    def list(
+        self, kind: str, namespace: str | None = None, labels: Mapping[str, str] | None = None
+    ) -> builtins.list[Object]:
+        selector = ",".join(f"{name}={value}" for name, value in (labels or {}).items())
+        query = f"?{urlencode({'labelSelector': selector})}" if selector else ""
+        items = self._object("GET", _path(kind, namespace) + query)["items"] or []
+        return [{"apiVersion": KINDS[kind].api_version, "kind": kind, **item} for item in items]
+
+    def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
+        return self._object("PATCH", _path(kind, namespace or "default", name) + ("/status" if status else ""), patch)
+
+    def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
+        options = {"propagationPolicy": "Background", "gracePeriodSeconds": self._grace_period}
+        self._unless_missing("DELETE", _path(kind, namespace or "default", name), options)
+
+    def bind(self, name: str, namespace: str, target: Object) -> None:
+        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": target}
+        self._object("POST", _path("Pod", namespace, name) + "/binding", binding)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _object(self, method: str, path: str, body: Object | None = None) -> Object:
+        answer = self.request(method, path, body)
+        if not isinstance(answer, dict):
+            raise TargetError(f"{self.server} does not answer as a Kubernetes API server does")
+        return answer
+
+    def _unless_missing(self, method: str, path: str, body: Object | None = None) -> Object | None:
+        try:
+            return self._object(method, path, body)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
+
+def _path(kind: str, namespace: str | None, name: str | None = None) -> str:
+    api_version, plural, namespaced, *_ = KINDS[kind]
+    root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if namespaced and namespace else ""
+    return f"{root}{scope}/{plural}" + ("" if name is None else f"/{quote(name, safe='')}")
+
+
+def _pool_class(dial: Dial | None) -> type[urllib3.HTTPSConnectionPool]:
+    class Connection(HTTPSConnection):
+        def _new_conn(self) -> socket.socket:
+            if dial is None:
+                return super()._new_conn()
+            dialled = dial(self.host, self.port)
+            dialled.settimeout(TIMEOUT[0])
+            return dialled
+
+        def connect(self) -> None:
+            super().connect()
+            self.is_verified = True  # Not verifying is the caller's choice, and needs no warning for each request.
+
+    class Pool(urllib3.HTTPSConnectionPool):
+        ConnectionCls = Connection
+
+    return Pool

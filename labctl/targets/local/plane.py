@@ -7,7 +7,7 @@ import ssl
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
@@ -17,6 +17,9 @@ from labctl.paths import write_atomically
 from labctl.targets import stored
 from labctl.targets.local import binaries
 from labctl.targets.local.processes import Process, spawn
+
+if TYPE_CHECKING:
+    from labctl.targets.rest import RestApi
 
 ETCD, APISERVER, CONTROLLERS, SCHEDULER = NAMES = (
     "etcd",
@@ -44,9 +47,10 @@ class _State(msgspec.Struct):
 class ControlPlane:
     """As a context manager: a running etcd and kube-apiserver, with every process ended on the way out."""
 
-    def __init__(self, folder: Path, release: Release) -> None:
+    def __init__(self, folder: Path, release: Release, apiserver_flags: Sequence[str] = ()) -> None:
         self.folder = folder.absolute()
         self.release = release
+        self.apiserver_flags = apiserver_flags
         self.kubeconfig = self.folder / "admin.conf"
         self.pki = self.folder / "pki"
 
@@ -54,7 +58,7 @@ class ControlPlane:
         try:
             self.prepare()
             self.start(ETCD)
-            self.start(APISERVER)
+            self.start(APISERVER, self.apiserver_flags)
             self.wait_ready(APISERVER)
         except BaseException:
             self.stop()
@@ -87,6 +91,11 @@ class ControlPlane:
     @property
     def server(self) -> str:
         return f"https://{LOOPBACK}:{self._load().ports[APISERVER]}"
+
+    def api(self) -> "RestApi":
+        from labctl.targets.rest import RestApi
+
+        return RestApi(self.server, self._tls(), grace_period=0)
 
     def start(self, name: str, flags: Sequence[str] = (), *, cwd: Path | None = None) -> None:
         """Start a process afresh, without waiting. Addresses and credentials are the plane's, whatever `flags` say."""

@@ -1,0 +1,119 @@
+"""Made-up clusters: a file of node groups, and the Node objects that it stands for."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from labctl import paths
+from labctl.errors import InputError, suggestion
+from labctl.kube import documents, objects
+from labctl.kube.kinds import Object
+
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+MAX_NODES = 20_000
+
+
+class Taint(Struct, frozen=True, omit_defaults=True):
+    key: str
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    value: str = ""
+
+
+class Group(Struct, frozen=True, rename="camel"):
+    """Nodes that are alike. A run of `#` in the name stands for each one's number."""
+
+    name: str
+    cpu: str
+    memory: str
+    count: Annotated[int, Meta(ge=0)] = 1
+    pods: Annotated[int, Meta(ge=0)] = 110
+    control_plane: bool = False
+    resources: dict[str, str] = {}
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    zones: tuple[str, ...] = ()
+
+    def node_name(self, number: int) -> str:
+        pattern = self.name if self.count == 1 or "#" in self.name else self.name + "#"
+        return re.sub("#+", lambda run: str(number).zfill(len(run[0])), pattern)
+
+    def node(self, number: int) -> Object:
+        name = self.node_name(number)
+        labels = {"kubernetes.io/arch": "amd64", "kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}
+        if self.control_plane:
+            labels[CONTROL_PLANE] = ""
+        if self.zones:
+            labels["topology.kubernetes.io/zone"] = self.zones[(number - 1) % len(self.zones)]
+        room = {"cpu": self.cpu, "memory": self.memory, "pods": str(self.pods), "ephemeral-storage": "100Gi"}
+        return {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": name, "labels": labels | self.labels},
+            "spec": {"taints": msgspec.to_builtins(list(self.taints))} if self.taints else {},
+            "status": {
+                "capacity": room | self.resources,
+                "allocatable": room | self.resources,
+                "conditions": [{"type": "Ready", "status": "True"}],
+            },
+        }
+
+
+class Topology(Struct, frozen=True):
+    groups: Annotated[tuple[Group, ...], Meta(min_length=1)] = msgspec.field(name="nodes")
+    description: str = ""
+
+    def nodes(self) -> list[Object]:
+        return [group.node(number) for group in self.groups for number in range(1, group.count + 1)]
+
+
+def available(folders: Sequence[Path] = ()) -> dict[str, Path]:
+    """Each topology's file. A user's own, in one of these `topologies` folders, hides a shipped one of its name."""
+    return {
+        file.stem: file
+        for folder in (paths.shipped("topologies"), *reversed(folders))
+        for file in sorted(folder.glob("[!.]*"))
+        if file.suffix in (".yaml", ".yml")
+    }
+
+
+def load(name: str, folders: Sequence[Path] = ()) -> Topology:
+    """`pair`, or `fleet:500` for that many nodes in all."""
+    base, colon, size = name.partition(":")
+    files = available(folders)
+    if base not in files:
+        raise InputError(f'There is no topology "{base}"{suggestion(base, files)}. Choose from {", ".join(files)}.')
+    source = str(files[base])
+    try:
+        topology = documents.load_as(files[base].read_bytes(), source, Topology)
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror}") from error
+    if colon:
+        topology = _resized(topology, name, size)
+    _check(topology, source)
+    return topology
+
+
+def _resized(topology: Topology, name: str, size: str) -> Topology:
+    """The last group grows or shrinks."""
+    *fixed, last = topology.groups
+    others = sum(group.count for group in fixed)
+    if not re.fullmatch("[0-9]{1,9}", size) or not others < int(size) <= MAX_NODES:
+        raise InputError(f'The size in the topology "{name}" must be a number from {others + 1} to {MAX_NODES}.')
+    return Topology((*fixed, msgspec.structs.replace(last, count=int(size) - others)), topology.description)
+
+
+def _check(topology: Topology, source: str) -> None:
+    total = sum(group.count for group in topology.groups)
+    if not 0 < total <= MAX_NODES:
+        raise InputError(f"{source}: has {total} nodes, and a topology takes from 1 to {MAX_NODES}")
+    for group in topology.groups:
+        objects.decode(group.node(group.count), source)
+    names = Counter(group.node_name(number + 1) for group in topology.groups for number in range(group.count))
+    [(name, count)] = names.most_common(1)
+    if count > 1:
+        raise InputError(f'{source}: {count} nodes are named "{name}"')

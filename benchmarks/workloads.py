@@ -144,7 +144,8 @@ def preemption(shape: Shape) -> list[Object]:
     """Nodes that are full, and pods of a higher priority that each need two victims."""
     nodes = [_node(index, shape, 4, 16) for index in range(shape.nodes)]
     names = [node["metadata"]["name"] for node in nodes]
-    low = [_pod(f"low-{name}-{slot}", "low", _spec(1000, 512, nodeName=name)) for name in names for slot in range(4)]
+    victim = _spec(1000, 512, terminationGracePeriodSeconds=0)  # no kubelet is there to end it
+    low = [_pod(f"low-{name}-{slot}", "low", victim | {"nodeName": name}) for name in names for slot in range(4)]
     high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1000}
     pods = _pods(shape, lambda number, app: _spec(2000, 512 + number, priorityClassName="high"))
     return [high, *nodes, *low, *pods]

@@ -10,17 +10,23 @@ from labctl.errors import InputError, suggestion
 
 T = TypeVar("T")
 
-MAX_BYTES = 2 << 30
+HANDWRITTEN = 1 << 20  # bytes; a larger file that starts as JSON does is not YAML's flow style
 
 
-def load(data: bytes, source: str, *, unique_keys: bool = False) -> list[Any]:
-    """Every document that is not empty. Of a repeated key the last counts, unless `unique_keys` refuses it."""
+def load(data: bytes, source: str, *, unique_keys: bool = False, json_as: Any = Any) -> list[Any]:
+    """Every document that is not empty. Aliases share their anchor's value, so change nothing in place.
+
+    Of a repeated key the last counts, unless `unique_keys` refuses it. JSON is decoded as the type `json_as`.
+    """
     data = utf8(data, source)
-    if not unique_keys and re.match(rb"\s*\{", data):
+    if not unique_keys and re.match(rb'\s*[{[]\s*["{]', data):
         try:
-            return _json(data)
-        except (msgspec.DecodeError, RecursionError):
-            pass  # YAML's flow style starts the same way, and its errors have a line number.
+            return msgspec.json.Decoder(json_as).decode_lines(data)
+        except RecursionError:
+            raise InputError(f"{source}: nested deeper than the limit") from None
+        except msgspec.DecodeError as error:
+            if len(data) > HANDWRITTEN and b"\n---" not in data:
+                raise InputError(f"{source}: {_with_line(str(error), data)}") from None
     from labctl.kube import goyaml
 
     return goyaml.load(data, source, unique_keys=unique_keys)
@@ -52,19 +58,20 @@ def dump(obj: Any) -> str:
 
 def utf8(data: bytes, source: str) -> bytes:
     """The text as UTF-8 with no byte order mark. Like kubectl, this knows UTF-16 by its mark."""
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 30} GiB")
     if data.isascii():
         return data
     try:
-        return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig").encode()
+        text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        return text.replace("\n\ufeff", "\n").encode()  # files joined with cat each bring their mark
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{source}: line {line}: not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def _json(data: bytes) -> list[Any]:
-    return msgspec.json.Decoder().decode_lines(data)
+def _with_line(problem: str, data: bytes) -> str:
+    what, _, offset = problem.removesuffix(")").partition(" (byte ")
+    line = data.count(b"\n", 0, int(offset) if offset else None) + 1
+    return f"line {line}: {what}"
 
 
 def _check_keys(value: Any, model: "msgspec.inspect.Type", source: str, path: str) -> None:

@@ -15,8 +15,11 @@ from yaml import AliasEvent, DocumentStartEvent, MappingEndEvent, MappingStartEv
 
 from labctl.errors import InputError
 
+MAX_BYTES = 256 << 20
 MAX_DEPTH = 100
-MAX_ALIASED = 5_000_000  # values that a file's aliases stand for, once expanded
+MAX_ALIASED = 10_000_000  # values that a file's aliases stand for
+LONG_TEXT = 50  # a string counts as one value for each so many characters
+TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _WORDS: dict[str, bool | None] = {
@@ -35,7 +38,7 @@ def resolve(text: str) -> Any:
     """What an unquoted scalar means. A whole float is an integer, as it is after Kubernetes' trip through JSON."""
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in "+-.0123456789":
+    if text[0] not in "+-.0123456789" or text.startswith("._"):
         return text
     digits = text.replace("_", "")
     if integer := _INTEGER.fullmatch(digits):
@@ -47,6 +50,8 @@ def resolve(text: str) -> Any:
 
 def load(data: bytes, source: str, *, unique_keys: bool = False, as_text: bool = False) -> list[Any]:
     """The documents that are not empty. With `as_text`, every scalar but null is a string."""
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 20} MiB for YAML. Use JSON.")
     try:
         return _Builder(data, _text_or_null if as_text else resolve, unique_keys).documents()
     except yaml.MarkedYAMLError as error:
@@ -75,20 +80,26 @@ class _Builder:
         self.plain = plain
         self.unique_keys = unique_keys
         self.anchors: dict[str, Any] = {}
+        self.measured: dict[int, tuple[int, int, Any]] = {}  # by id; holding the value keeps its id from reuse
         self.aliased = 0
 
     def documents(self) -> list[Any]:
-        starts = (event for event in iter(self.next, None) if type(event) is DocumentStartEvent)
-        return [document for _ in starts if (document := self.value(self.next(), 0)) is not None]
+        found = []
+        for event in iter(self.next, None):
+            if type(event) is DocumentStartEvent:
+                self.anchors.clear()
+                found.append(self.value(self.next(), 0))
+        return [document for document in found if document is not None]
 
     def value(self, event: Any, depth: int) -> Any:
         kind = type(event)
         if kind is ScalarEvent:
-            value = self.plain(event.value) if event.implicit[0] or event.tag in _TYPED_TAGS else event.value
+            typed = event.tag in _TYPED_TAGS if event.tag else event.implicit[0]
+            value = self.plain(event.value) if typed else event.value
         elif kind is AliasEvent:
             return self.alias(event, depth)
         elif depth >= MAX_DEPTH:
-            raise _refusal(f"nested deeper than the limit of {MAX_DEPTH} levels", event)
+            raise _refusal(TOO_DEEP, event)
         elif kind is MappingStartEvent:
             value = self.mapping(depth + 1)
         else:
@@ -116,17 +127,24 @@ class _Builder:
     def alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self.anchors:
             raise _refusal(f"unknown anchor '{event.anchor}' referenced", event)
-        return self.copy(self.anchors[event.anchor], event, depth)
-
-    def copy(self, value: Any, event: Any, depth: int) -> Any:
-        self.aliased += 1
+        value = self.anchors[event.anchor]
+        size, height = self.measure(value)
+        self.aliased += size
         if self.aliased > MAX_ALIASED:
             raise _refusal(f"aliases expand to more than the limit of {MAX_ALIASED:,} values", event)
-        if isinstance(value, dict):
-            return {key: self.copy(item, event, depth + 1) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.copy(item, event, depth + 1) for item in value]
+        if depth + height > MAX_DEPTH:
+            raise _refusal(TOO_DEEP, event)
         return value
+
+    def measure(self, value: Any) -> tuple[int, int]:
+        """How many values and levels this has with its aliases expanded, found without expanding them."""
+        if not isinstance(value, dict | list):
+            return 1 + len(str(value)) // LONG_TEXT, 0
+        if id(value) not in self.measured:
+            parts = [self.measure(part) for part in ([*value, *value.values()] if isinstance(value, dict) else value)]
+            size, height = sum(size for size, _ in parts), max((height for _, height in parts), default=0)
+            self.measured[id(value)] = size + 1, height + 1, value
+        return self.measured[id(value)][:2]
 
 
 def _key(key: Any, event: Any) -> str:

@@ -1,0 +1,57 @@
+"""Warnings about a config that the scheduler accepts, but that does not do what it seems to."""
+
+from collections.abc import Iterator
+
+from labctl.kube.config.decoding import version_of
+from labctl.kube.config.defaults import ALL, enabled_anywhere, names
+from labctl.kube.config.effective import DEFAULT_SCHEDULER, Profile
+from labctl.kube.config.expansion import about_unknown
+from labctl.kube.config.registry import Binary
+from labctl.kube.gotext import quote
+from labctl.kube.kinds import Object
+
+
+def on_written(document: Object, binary: Binary) -> Iterator[str]:
+    """For a decoded document, before its plugins are merged with the defaults."""
+    version, known = version_of(document), binary.plugins()
+    if version != "v1":
+        yield f"{version} is deprecated, and newer releases refuse it: move to v1"
+    defaults = binary.default_plugins(version)
+    weights = dict(defaults.get("multiPoint") or defaults["score"])
+    for index, profile in enumerate(document["profiles"]):
+        for point, plugins in profile["plugins"].items():
+            at = f"profiles[{index}].plugins.{point}"
+            if point == "multiPoint" and version == "v1beta2" and plugins:
+                yield f"{at} is ignored in v1beta2"
+            for name in names(plugins, "disabled"):
+                if name != ALL and name not in known and not binary.custom:
+                    yield f"{at} disables {quote(name)}, which does not exist{about_unknown(name, known)}"
+            for plugin in plugins.get("enabled", ()):
+                if point == "score" or (point == "multiPoint" and "score" in known.get(plugin["name"], ())):
+                    yield from _on_weight(plugin, at, weights.get(plugin["name"], 1))
+
+
+def _on_weight(plugin: Object, at: str, default: int) -> Iterator[str]:
+    if plugin.get("weight") == 0:
+        yield f"{at}: {plugin['name']} has weight 0, which acts as 1. To turn it off, list it under disabled"
+    if "weight" not in plugin and default > 1:
+        yield f"{at}: {plugin['name']} is enabled without a weight, so it gets 1 and not its default of {default}"
+
+
+def on_effective(document: Object, profiles: list[Profile], binary: Binary) -> Iterator[str]:
+    if all(profile.scheduler_name != DEFAULT_SCHEDULER for profile in profiles):
+        yield f"no profile is named {DEFAULT_SCHEDULER}, so ordinary pods would stay Pending"
+    known = binary.plugins()
+    for index, profile in enumerate(profiles):
+        enabled = enabled_anywhere(document["profiles"][index])
+        for name in profile.args:
+            if name not in enabled:
+                why = (
+                    "is not enabled"
+                    if name in known or binary.custom
+                    else f"does not exist{about_unknown(name, known)}"
+                )
+                yield f"profiles[{index}].pluginConfig: the args for {quote(name)} are ignored, since it {why}"
+        for point, plugins in profile.plugins.items():
+            if len(set(plugins)) < len(plugins):
+                yield f"profiles[{index}].plugins.{point}: a bug in this release runs one of these plugins twice"

@@ -1,0 +1,72 @@
+"""The scheduler's /configz: the effective config under Go's own field names, with every zero and nil shown."""
+
+from typing import Any
+
+from labctl.errors import TargetError
+from labctl.kube.config.decoding import Decoder, version_of
+from labctl.kube.config.defaults import close_v1beta2
+from labctl.kube.config.effective import Config
+from labctl.kube.config.loading import ExtraPlugins, assemble
+from labctl.kube.config.registry import Binary
+from labctl.kube.config.schema import BIND_ADDRESSES, CONFIGURATION, KIND, PLUGIN_CONFIG, Field, Many, Struct, Type
+from labctl.kube.history import has
+from labctl.kube.kinds import Object
+from labctl.kube.releases import Release
+
+_ACRONYMS = ("qps", "url", "tls", "http", "ca")
+
+
+def to_configz(config: Config, release: Release) -> Object:
+    version = version_of(config.document)
+    shown = _shown(config.document, CONFIGURATION, Decoder(release.minor, version))
+    if has(release.minor, "/configz has bind addresses"):
+        shown |= {_go_name(key): config.document.get(key, "") for key in BIND_ADDRESSES}
+    for profile in shown["Profiles"] if version == "v1beta2" else ():
+        for plugins in profile["Plugins"].values():
+            plugins["Disabled"] = None
+    return {"componentconfig": {"apiVersion": config.document["apiVersion"], **shown}}
+
+
+def from_configz(answer: Object, release: Release, *, extra_plugins: ExtraPlugins = {}) -> Config:
+    """What a running scheduler says is taken as it is: nothing is merged or validated. It shows no feature gates."""
+    try:
+        shown = answer["componentconfig"]
+        version = version_of(shown)
+        body = _Reader(release.minor, version).struct(shown, CONFIGURATION, "")
+        document = {"apiVersion": shown["apiVersion"], "kind": KIND, **body}
+        for profile in document["profiles"] if version == "v1beta2" else ():
+            close_v1beta2(profile)
+        for key in BIND_ADDRESSES:
+            if document.get(key) == "":
+                del document[key]
+        return assemble(document, Binary(release.minor, extra_plugins=extra_plugins, custom=True), [])
+    except (KeyError, TypeError, ValueError) as error:
+        raise TargetError(f"the scheduler's /configz is not in the form of {release.name}: {error!r}") from None
+
+
+class _Reader(Decoder):
+    """Takes keys in either case, passes over those of other releases, and leaves zeros alone."""
+
+    def struct(self, given: Object, struct: Struct, path: str) -> Object:
+        by_lower = {key.lower(): value for key, value in given.items() if value is not None}
+        known = {key: by_lower[key.lower()] for key in self.fields(struct) if key.lower() in by_lower}
+        return super().struct(known, struct, path)
+
+    def field(self, given: Object, key: str, field: Field, path: str) -> Any:
+        return super().field(given, key, field._replace(zero=None), path)
+
+
+def _go_name(key: str) -> str:
+    start = next((acronym for acronym in _ACRONYMS if key.startswith(acronym)), key[0])
+    return start.upper() + key[len(start) :]
+
+
+def _shown(value: Any, type: Type, decoder: Decoder) -> Any:
+    if value is not None and isinstance(type, Many):
+        return [_shown(item, type.item, decoder) for item in value]
+    if value is None or not isinstance(type, Struct) or type.core:
+        return value
+    types = {key: field.type for key, field in decoder.fields(type).items()}
+    if type is PLUGIN_CONFIG:
+        types["args"] = decoder.args_type(value["name"]) or "any"
+    return {_go_name(key): _shown(value.get(key), inner, decoder) for key, inner in types.items()}

@@ -1,0 +1,72 @@
+"""The defaults that depend on other fields or on the binary: above all, each profile's plugins."""
+
+from labctl.kube.config.decoding import Decoder, version_of
+from labctl.kube.config.effective import DEFAULT_SCHEDULER, Weighted
+from labctl.kube.config.registry import Binary
+from labctl.kube.kinds import Object
+
+ALL = "*"
+# VolumeBinding's shape, under the gate that lets it have one.
+SHAPES = {
+    "VolumeCapacityPriority": [{"utilization": 0, "score": 0}, {"utilization": 100, "score": 10}],
+    "StorageCapacityScoring": [{"utilization": 0, "score": 10}, {"utilization": 100, "score": 0}],
+}
+
+
+def complete(document: Object, binary: Binary) -> None:
+    """Fill in a freshly decoded document."""
+    document.setdefault("enableContentionProfiling", document["enableProfiling"])
+    version = version_of(document)
+    for profile in document["profiles"]:
+        profile.setdefault("schedulerName", DEFAULT_SCHEDULER if len(document["profiles"]) == 1 else "")
+        defaults = binary.default_plugins(version)
+        for point, custom in profile["plugins"].items():
+            profile["plugins"][point] = _merged(defaults.get(point, []), custom)
+        if version == "v1beta2":
+            close_v1beta2(profile)
+        _complete_args(profile, Decoder(binary.minor, version), binary)
+
+
+def close_v1beta2(profile: Object) -> None:
+    """v1beta2 ignores multiPoint and forgets what was disabled. `*` keeps the lists as they are if read again."""
+    for plugins in profile["plugins"].values():
+        plugins["disabled"] = [{"name": ALL, "weight": 0}]
+    profile["plugins"]["multiPoint"] = {}
+
+
+def names(plugin_set: Object, which: str = "enabled") -> list[str]:
+    return [plugin["name"] for plugin in plugin_set.get(which, ())]
+
+
+def weighted(plugin_set: Object) -> Weighted:
+    return [(plugin["name"], plugin.get("weight", 0)) for plugin in plugin_set.get("enabled", ())]
+
+
+def enabled_anywhere(profile: Object) -> set[str]:
+    return {name for plugin_set in profile["plugins"].values() for name in names(plugin_set)}
+
+
+def _merged(defaults: Weighted, custom: Object) -> Object:
+    """A default plugin that is enabled again keeps its place and takes the new weight. Others go last."""
+    disabled, added = names(custom, "disabled"), weighted(custom)
+    last = {name: index for index, (name, _) in enumerate(added)}
+    kept = [plugin for plugin in defaults if plugin[0] not in disabled and ALL not in disabled]
+    replacing = {last[name] for name, _ in kept if name in last}
+    enabled = [added[last[name]] if name in last else (name, weight) for name, weight in kept]
+    enabled += [plugin for index, plugin in enumerate(added) if index not in replacing]
+    lists = {"enabled": enabled, "disabled": [(name, 0) for name in disabled]}
+    return {key: [{"name": n, "weight": w} for n, w in plugins] for key, plugins in lists.items() if plugins}
+
+
+def _complete_args(profile: Object, decoder: Decoder, binary: Binary) -> None:
+    entries = profile.get("pluginConfig", [])
+    for name in sorted(enabled_anywhere(profile) - {entry["name"] for entry in entries}):
+        if decoder.args_type(name):
+            entries.append({"name": name, "args": decoder.args(name, {}, "")})
+            profile["pluginConfig"] = entries
+    for entry in entries:
+        if entry["name"] == "DynamicResources" and binary.gate("DRASchedulerFilterTimeout"):
+            entry["args"].setdefault("filterTimeout", "10s")
+        for gate, shape in SHAPES.items():
+            if entry["name"] == "VolumeBinding" and binary.gate(gate) and not entry["args"].get("shape"):
+                entry["args"]["shape"] = shape

@@ -1,0 +1,33 @@
+"""The config that a running scheduler works with. Values are shared and cached: do not modify them."""
+
+from msgspec import Struct
+
+from labctl.kube.kinds import Object
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+Weighted = list[tuple[str, int]]
+
+
+class Profile(Struct, frozen=True):
+    scheduler_name: str
+    percentage_of_nodes_to_score: int | None
+    multi_point: Weighted  # as configured, where 0 is "no weight given"
+    plugins: dict[str, Weighted]  # for every point, in running order; weights are final at "score" and 0 elsewhere
+    args: dict[str, Object]  # of the plugins that have any, with their defaults
+
+
+class Config(Struct, frozen=True):
+    document: Object  # with every default, and without extenders' client keys; `from_document` takes it back
+    profiles: list[Profile]
+    feature_gates: dict[str, bool]  # those of history.GATES that flags moved off the release's default
+    unknown_plugins: list[str]  # enabled, but neither in the release nor declared: a custom image's own
+    warnings: list[str]
+
+    @property
+    def percentage_of_nodes_to_score(self) -> int:
+        return int(self.document["percentageOfNodesToScore"])
+
+    @property
+    def extenders(self) -> list[Object]:
+        return list(self.document.get("extenders", ()))

@@ -1,0 +1,190 @@
+"""The fields of a KubeSchedulerConfiguration, their Go types and their plain defaults."""
+
+from typing import Any, Literal, NamedTuple
+
+from labctl.kube.config.registry import POINTS
+
+GROUP = "kubescheduler.config.k8s.io"
+KIND = "KubeSchedulerConfiguration"
+VERSIONS = ("v1", "v1beta3", "v1beta2")
+
+Scalar = Literal["bool", "int32", "int64", "float32", "string", "duration", "bytes", "any"]
+ZEROS: dict[str, Any] = {"bool": False, "int32": 0, "int64": 0, "float32": 0, "string": "", "duration": "0s"}
+
+
+class Struct(NamedTuple):
+    name: str
+    fields: dict[str, "Field"]
+    core: bool = False  # a type of the core API, which keeps its JSON names in /configz
+
+
+class Many(NamedTuple):
+    item: "Type"
+
+
+class Map(NamedTuple):
+    item: "Type"
+
+
+Type = Scalar | Struct | Many | Map
+
+
+class Field(NamedTuple):
+    type: Type
+    absent: Any = None  # what a missing or null field becomes; None leaves it out
+    zero: Any = None  # what 0, "" or [] becomes, where Go cannot tell that from a missing field
+
+
+def pointer(type: Type, default: Any = None) -> Field:
+    return Field(type, absent=default)
+
+
+def value(type: Type, default: Any = None) -> Field:
+    if isinstance(type, Struct):
+        return Field(type, absent={})
+    return Field(type, ZEROS.get(type) if isinstance(type, str) else default, default)
+
+
+def struct(go_name: str, /, *, core: bool = False, **fields: Field | Type) -> Struct:
+    return Struct(go_name, {key: f if isinstance(f, Field) else value(f) for key, f in fields.items()}, core)
+
+
+_STRINGS = Many("string")
+_EXPRESSIONS = Many(struct("Requirement", core=True, key="string", operator="string", values=_STRINGS))
+_TERM = struct("NodeSelectorTerm", core=True, matchExpressions=_EXPRESSIONS, matchFields=_EXPRESSIONS)
+_NODE_AFFINITY = struct(
+    "NodeAffinity",
+    core=True,
+    requiredDuringSchedulingIgnoredDuringExecution=pointer(
+        struct("NodeSelector", core=True, nodeSelectorTerms=Many(_TERM))
+    ),
+    preferredDuringSchedulingIgnoredDuringExecution=Many(
+        struct("PreferredSchedulingTerm", core=True, weight="int32", preference=_TERM)
+    ),
+)
+_CONSTRAINT = struct(
+    "TopologySpreadConstraint",
+    core=True,
+    maxSkew="int32",
+    topologyKey="string",
+    whenUnsatisfiable="string",
+    labelSelector=pointer(struct("LabelSelector", core=True, matchLabels=Map("string"), matchExpressions=_EXPRESSIONS)),
+    minDomains=pointer("int32"),
+    nodeAffinityPolicy=pointer("string"),
+    nodeTaintsPolicy=pointer("string"),
+    matchLabelKeys=_STRINGS,
+)
+_SHAPE = Many(struct("UtilizationShapePoint", utilization="int32", score="int32"))
+_RESOURCES = value(
+    Many(struct("ResourceSpec", name="string", weight=value("int64", 1))), [{"name": "cpu"}, {"name": "memory"}]
+)
+_STRATEGY = struct(
+    "ScoringStrategy",
+    type="string",
+    resources=_RESOURCES,
+    requestedToCapacityRatio=pointer(struct("RequestedToCapacityRatioParam", shape=_SHAPE)),
+)
+
+ARGS = {
+    args.name: args
+    for args in (
+        struct(
+            "DefaultPreemptionArgs",
+            minCandidateNodesPercentage=pointer("int32", 10),
+            minCandidateNodesAbsolute=pointer("int32", 100),
+        ),
+        struct("DynamicResourcesArgs", filterTimeout=pointer("duration")),
+        struct(
+            "InterPodAffinityArgs", hardPodAffinityWeight=pointer("int32", 1), ignorePreferredTermsOfExistingPods="bool"
+        ),
+        struct("NodeAffinityArgs", addedAffinity=pointer(_NODE_AFFINITY)),
+        struct("NodeResourcesBalancedAllocationArgs", resources=_RESOURCES),
+        struct(
+            "NodeResourcesFitArgs",
+            ignoredResources=_STRINGS,
+            ignoredResourceGroups=_STRINGS,
+            scoringStrategy=pointer(_STRATEGY, {"type": "LeastAllocated"}),
+        ),
+        struct("PodTopologySpreadArgs", defaultConstraints=Many(_CONSTRAINT), defaultingType=value("string", "System")),
+        # Even an empty shape is refused where its gate is off, so it must not be left out.
+        struct("VolumeBindingArgs", bindTimeoutSeconds=pointer("int64", 600), shape=Field(_SHAPE, zero=[])),
+    )
+}
+
+_PLUGINS = Many(struct("Plugin", name="string", weight=pointer("int32")))
+_PLUGIN_SET = value(struct("PluginSet", enabled=_PLUGINS, disabled=_PLUGINS))
+PLUGIN_CONFIG = struct("PluginConfig", name="string", args="any")
+_PROFILE = struct(
+    "KubeSchedulerProfile",
+    schedulerName=pointer("string"),
+    percentageOfNodesToScore=pointer("int32"),
+    plugins=Struct("Plugins", dict.fromkeys((*POINTS, "multiPoint"), _PLUGIN_SET)),
+    pluginConfig=Many(PLUGIN_CONFIG),
+)
+_TLS = struct(
+    "ExtenderTLSConfig",
+    insecure="bool",
+    serverName="string",
+    certFile="string",
+    keyFile="string",
+    caFile="string",
+    certData="bytes",
+    keyData="bytes",
+    caData="bytes",
+)
+_EXTENDER = struct(
+    "Extender",
+    urlPrefix="string",
+    filterVerb="string",
+    preemptVerb="string",
+    prioritizeVerb="string",
+    weight="int64",
+    bindVerb="string",
+    enableHTTPS="bool",
+    tlsConfig=pointer(_TLS),
+    httpTimeout=value("duration", "5s"),
+    nodeCacheCapable="bool",
+    managedResources=Many(struct("ExtenderManagedResource", name="string", ignoredByScheduler="bool")),
+    ignorable="bool",
+)
+CONFIGURATION = struct(
+    KIND,
+    parallelism=pointer("int32", 16),
+    leaderElection=struct(
+        "LeaderElectionConfiguration",
+        leaderElect=pointer("bool", True),
+        leaseDuration=value("duration", "15s"),
+        renewDeadline=value("duration", "10s"),
+        retryPeriod=value("duration", "2s"),
+        resourceLock=value("string", "leases"),
+        resourceName=value("string", "kube-scheduler"),
+        resourceNamespace=value("string", "kube-system"),
+    ),
+    clientConnection=struct(
+        "ClientConnectionConfiguration",
+        kubeconfig="string",
+        acceptContentTypes="string",
+        contentType=value("string", "application/vnd.kubernetes.protobuf"),
+        qps=value("float32", 50),
+        burst=value("int32", 100),
+    ),
+    healthzBindAddress=pointer("string"),
+    metricsBindAddress=pointer("string"),
+    enableProfiling=pointer("bool", True),
+    enableContentionProfiling=pointer("bool"),
+    percentageOfNodesToScore=pointer("int32", 0),
+    podInitialBackoffSeconds=pointer("int64", 1),
+    podMaxBackoffSeconds=pointer("int64", 10),
+    profiles=value(Many(_PROFILE), [{}]),
+    extenders=Many(_EXTENDER),
+    delayCacheUntilActive="bool",
+)
+BIND_ADDRESSES = ("healthzBindAddress", "metricsBindAddress")  # in files of v1beta2 only
+
+
+def text_fields(type: Type) -> set[str]:
+    """The names of the fields below `type` that hold text."""
+    if isinstance(type, Struct):
+        own = {key for key, field in type.fields.items() if field.type in ("string", "duration", "bytes")}
+        return own.union(*(text_fields(field.type) for field in type.fields.values()))
+    return set() if isinstance(type, str) else text_fields(type.item)

@@ -3,13 +3,54 @@
 import re
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from labctl.errors import InputError
 
 
 class Release(Struct, frozen=True):
+    """The defaults are the oldest release's behaviour. Each later one lists what it changed, below."""
+
     minor: int
     patch: int
+
+    # Pod fields that the API server keeps. Without the feature it drops them.
+    scheduling_gates: bool = False
+    sidecars: bool = False
+    spread_options: bool = False  # minDomains, matchLabelKeys and the node inclusion policies
+    affinity_label_keys: bool = False  # matchLabelKeys and mismatchLabelKeys in pod affinity
+    pod_level_resources: bool = False
+    topology_labels: tuple[str, ...] = ()  # what PodTopologyLabels admission copies, once its gate is on
+
+    # Filtering
+    first_refusal_ends_filtering: bool = False
+    fit_ignores_unrequested: bool = False
+    oversize_is_unresolvable: bool = False
+    only_all_terms_conflict: bool = False  # otherwise one self-contradicting matchFields term refuses the pod
+    tolerates_missing_named_node: bool = False
+    sidecars_hold_ports: bool = False
+    resize_status_counts: bool = False
+    empty_spread_selector_counts_nothing: bool = False
+    first_fit_without_scores: bool = False
+
+    # Scoring
+    spread_skips_unconstrained: bool = False
+    balance_skips_best_effort: bool = False
+    overhead_cpu_scored_in_milli: bool = False  # otherwise in whole cores, taken for millicores
+    bound_sidecars_add_in_score: bool = False
+    init_images_count: bool = False
+    image_spread_is_current: bool = False  # otherwise a node sees only the nodes that were added before it
+
+    # Preemption and retries
+    excluded_nodes_are_hopeless: bool = False
+    waits_only_for_preempted: bool = False  # otherwise for any terminating pod on the nominated node
+    victims_sorted_by_priority: bool = False  # otherwise those that break a budget come first
+    queueing_hints: bool = False
+
+    # Wording
+    pre_filter_message_stands_alone: bool = False  # otherwise it is counted once for each node
+    names_excluded_nodes: bool = False
+    names_the_taint: bool = True
 
     @property
     def name(self) -> str:
@@ -20,18 +61,63 @@ class Release(Struct, frozen=True):
         return f"1.{self.minor}.{self.patch}"
 
 
-RELEASES = {
-    release.name: release
-    for release in (
-        Release(25, 3),
-        Release(29, 4),
-        Release(30, 3),
-        Release(31, 4),
-        Release(32, 3),
-        Release(33, 4),
-        Release(34, 3),
-    )
-}
+_V25 = Release(25, 3)
+_V29 = replace(
+    _V25,
+    minor=29,
+    patch=4,
+    scheduling_gates=True,
+    sidecars=True,
+    spread_options=True,
+    first_refusal_ends_filtering=True,
+    fit_ignores_unrequested=True,
+    only_all_terms_conflict=True,
+    empty_spread_selector_counts_nothing=True,
+    spread_skips_unconstrained=True,
+    overhead_cpu_scored_in_milli=True,
+    image_spread_is_current=True,
+    waits_only_for_preempted=True,
+    pre_filter_message_stands_alone=True,
+)
+_V30 = replace(
+    _V29,
+    minor=30,
+    patch=3,
+    tolerates_missing_named_node=True,
+    first_fit_without_scores=True,
+    init_images_count=True,
+    excluded_nodes_are_hopeless=True,
+)
+_V31 = replace(_V30, minor=31, patch=4, affinity_label_keys=True)
+_V32 = replace(
+    _V31,
+    minor=32,
+    patch=3,
+    bound_sidecars_add_in_score=True,
+    victims_sorted_by_priority=True,
+    queueing_hints=True,
+    names_excluded_nodes=True,
+)
+_V33 = replace(
+    _V32,
+    minor=33,
+    patch=4,
+    topology_labels=("topology.k8s.io/zone", "topology.k8s.io/region"),
+    resize_status_counts=True,
+    balance_skips_best_effort=True,
+)
+_V34 = replace(
+    _V33,
+    minor=34,
+    patch=3,
+    pod_level_resources=True,
+    topology_labels=("topology.kubernetes.io/zone", "topology.kubernetes.io/region"),
+    oversize_is_unresolvable=True,
+    sidecars_hold_ports=True,
+    names_the_taint=False,
+)
+
+RELEASES = {release.name: release for release in (_V25, _V29, _V30, _V31, _V32, _V33, _V34)}
 NEWEST = list(RELEASES.values())[-1]
 
 

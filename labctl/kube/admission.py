@@ -1,0 +1,170 @@
+"""What the API server does to a new object before the scheduler sees it: defaults, admission and validation."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import msgspec
+
+from labctl.errors import suggestion
+from labctl.kube import quantity, resources, validation
+from labctl.kube.fields import FieldError, blame, convert, describe, without_nulls
+from labctl.kube.kinds import KINDS, Object
+from labctl.kube.objects import Limit, LimitRange, Meta, Named, PodSpec, PriorityClass, RuntimeClass
+from labctl.kube.releases import Release
+
+Lookup = Callable[[str], Iterable[Object]]
+"""Gives the stored objects of a kind."""
+
+NAMESPACE_LABEL = "kubernetes.io/metadata.name"
+SYSTEM_CLASSES = {
+    name: PriorityClass(Meta(name), value)
+    for name, value in (("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000))
+}
+
+
+class Policies:
+    """The objects that admission consults."""
+
+    def __init__(self, lookup: Lookup) -> None:
+        classes = [convert(obj, PriorityClass) for obj in lookup("PriorityClass")]
+        self.priority_classes = SYSTEM_CLASSES | {each.metadata.name: each for each in classes}
+        defaults = [each for each in classes if each.global_default]
+        self.default_class = min(defaults, key=lambda each: each.value, default=None)
+        runtimes = [convert(obj, RuntimeClass) for obj in lookup("RuntimeClass")]
+        self.runtime_classes = {each.metadata.name: each for each in runtimes}
+        self.container_limits: dict[str, list[Limit]] = {}
+        for each in (convert(obj, LimitRange) for obj in lookup("LimitRange")):
+            limits = self.container_limits.setdefault(each.metadata.namespace or "default", [])
+            limits += [limit for limit in each.spec.limits if limit.type == "Container"]
+
+
+def admit(obj: Object, lookup: Lookup, release: Release) -> Object:
+    """A copy of a new object, as it would be stored. A refusal is an InputError."""
+    result: Object = without_nulls(obj)
+    try:
+        metadata = convert(obj, Named).metadata
+        validation.check_labels(metadata.labels, "metadata.labels")
+        if KINDS[obj["kind"]].namespaced:
+            result["metadata"]["namespace"] = metadata.namespace or "default"
+        if obj["kind"] == "Namespace":
+            result["metadata"]["labels"] = metadata.labels | {NAMESPACE_LABEL: metadata.name}
+        elif obj["kind"] == "Node" and "capacity" in result.get("status", {}):
+            result["status"].setdefault("allocatable", result["status"]["capacity"])
+        elif obj["kind"] == "Pod":
+            admit_spec(result.setdefault("spec", {}), result["metadata"]["namespace"], Policies(lookup), release)
+    except FieldError as error:
+        raise blame(error, "", describe(obj)) from None
+    return result
+
+
+def admit_spec(spec: Object, namespace: str, policies: Policies, release: Release, *, stored: bool = False) -> PodSpec:
+    """Change a pod's null-free spec in place. One that was `stored` before has been through admission already."""
+    given = validation.pod_spec(spec)
+    _drop_missing_features(spec, release)
+    containers = spec["containers"] + spec.get("initContainers", [])
+    for container in containers:
+        _default_container(container, given.host_network)
+    if spec.get("resources"):
+        _default_pod_level(spec)
+    spec["schedulerName"] = given.scheduler_name or "default-scheduler"
+    if not stored:
+        for limit in policies.container_limits.get(namespace, ()):
+            _apply_limit(spec, limit)
+        _apply_runtime_class(spec, given, policies)
+        _tolerate_brief_outages(spec, given)
+    _apply_priority(spec, given, policies, stored)
+    return convert(spec, PodSpec, "spec")
+
+
+def with_topology_labels(pod: Object, node: Object, keys: Sequence[str]) -> Object:
+    """PodTopologyLabels: the pod with those of its node's labels, which overwrite its own."""
+    labels = node["metadata"].get("labels") or {}
+    copied = {key: labels[key] for key in keys if key in labels}
+    if not copied:
+        return pod
+    return pod | {"metadata": pod["metadata"] | {"labels": (pod["metadata"].get("labels") or {}) | copied}}
+
+
+def _drop_missing_features(spec: Object, release: Release) -> None:
+    if not release.scheduling_gates:
+        spec.pop("schedulingGates", None)
+    if not release.pod_level_resources:
+        spec.pop("resources", None)
+    for container in () if release.sidecars else spec.get("initContainers", ()):
+        container.pop("restartPolicy", None)
+    for constraint in () if release.spread_options else spec.get("topologySpreadConstraints", ()):
+        for field in ("minDomains", "matchLabelKeys", "nodeAffinityPolicy", "nodeTaintsPolicy"):
+            constraint.pop(field, None)
+
+
+def _default_container(container: Object, host_network: bool) -> None:
+    amounts = container.get("resources", {})
+    if "limits" in amounts:
+        amounts["requests"] = amounts["limits"] | amounts.get("requests", {})
+    for port in container.get("ports", ()) if host_network else ():
+        port["hostPort"] = port.get("hostPort") or port["containerPort"]
+
+
+def _default_pod_level(spec: Object) -> None:
+    """With pod-level limits, a missing pod-level request is the containers' total, or failing that the limit."""
+    if limits := spec["resources"].get("limits"):
+        total = resources.over_containers(convert(spec, PodSpec), lambda c: resources.in_milli(c.resources.requests))
+        from_containers = {name: f"{total[name]}m" for name in ("cpu", "memory") if name in total}
+        spec["resources"]["requests"] = limits | from_containers | spec["resources"].get("requests", {})
+
+
+def _apply_limit(spec: Object, limit: Limit) -> None:
+    limits = limit.max | limit.default
+    requests = limit.min | limits | limit.default_request
+    for field in ("containers", "initContainers"):
+        for index, container in enumerate(spec.get(field, ())):
+            amounts = container.setdefault("resources", {})
+            amounts["limits"] = limits | amounts.get("limits", {})
+            amounts["requests"] = requests | amounts.get("requests", {})
+            path = f"spec.{field}[{index}].resources"
+            for name, least in limit.min.items():
+                if quantity.milli(amounts["requests"][name]) < quantity.milli(least):
+                    raise FieldError(f"{path}.requests.{name}", f"is below the LimitRange's minimum of {least}")
+            for name, most in limit.max.items():
+                if max(quantity.milli(amounts[side][name]) for side in ("requests", "limits")) > quantity.milli(most):
+                    raise FieldError(f"{path}.limits.{name}", f"is above the LimitRange's maximum of {most}")
+
+
+def _apply_runtime_class(spec: Object, given: PodSpec, policies: Policies) -> None:
+    if not (name := given.runtime_class_name):
+        return
+    if (runtime := policies.runtime_classes.get(name)) is None:
+        hint = suggestion(name, policies.runtime_classes)
+        raise FieldError("spec.runtimeClassName", f'RuntimeClass "{name}" not found{hint}')
+    if runtime.overhead.pod_fixed:
+        spec["overhead"] = runtime.overhead.pod_fixed
+    for key, value in runtime.scheduling.node_selector.items():
+        if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
+            raise FieldError(f"spec.nodeSelector.{key}", f'conflicts with "{value}" in RuntimeClass {name}')
+    added = [each for each in runtime.scheduling.tolerations if each not in given.tolerations]
+    spec["tolerations"] = spec.get("tolerations", []) + without_nulls(msgspec.to_builtins(added))
+
+
+def _tolerate_brief_outages(spec: Object, given: PodSpec) -> None:
+    for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
+        if not any(each.key in ("", key) and each.effect in ("", "NoExecute") for each in given.tolerations):
+            toleration = {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
+            spec.setdefault("tolerations", []).append(toleration)
+
+
+def _apply_priority(spec: Object, given: PodSpec, policies: Policies, stored: bool) -> None:
+    """A priority that is already there stands, since a dump of pods seldom comes with their classes."""
+    name = given.priority_class_name
+    found = policies.priority_classes.get(name) if name else policies.default_class
+    if given.priority is not None:
+        if name and found and found.value != given.priority and not stored:
+            raise FieldError("spec.priority", f"{given.priority} differs from {found.value} in PriorityClass {name}")
+        spec.setdefault("preemptionPolicy", found.preemption_policy if name and found else "PreemptLowerPriority")
+    elif found:
+        spec["priorityClassName"], spec["priority"] = found.metadata.name, found.value
+        spec.setdefault("preemptionPolicy", found.preemption_policy)
+    elif name:
+        hint = suggestion(name, policies.priority_classes)
+        raise FieldError("spec.priorityClassName", f"no PriorityClass with name {name} was found{hint}")
+    else:
+        spec["priority"] = 0
+        spec.setdefault("preemptionPolicy", "PreemptLowerPriority")

@@ -1,0 +1,36 @@
+"""Resource quantities, such as `500m`, `1.5Gi` and `12e6`, rounded up as Kubernetes rounds them."""
+
+import re
+from functools import lru_cache
+
+from labctl.errors import InputError
+
+Quantity = str | int | float
+
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_BINARY = {"Ki": 10, "Mi": 20, "Gi": 30, "Ti": 40, "Pi": 50, "Ei": 60}
+_FORM = re.compile(
+    r"([+-]?)(?=\.?\d)(\d{0,40})(?:\.(\d{0,40}))?(?:[eE]([+-]?\d{1,2})|([KMGTPE]i|[numkMGTPE]?))", re.ASCII
+)
+
+
+@lru_cache(maxsize=8192)
+def milli(text: Quantity) -> int:
+    """Thousandths, rounded away from zero."""
+    found = _FORM.fullmatch(str(text).strip())
+    if not found:
+        raise InputError(f'"{text}" is not a quantity, such as 2, 500m, 128Mi or 1G')
+    sign, whole, fraction, exponent, suffix = found.groups("")
+    power = 3 - len(fraction) + (int(exponent) if exponent else _DECIMAL.get(suffix, 0))
+    digits = int(whole + fraction) << _BINARY.get(suffix, 0)
+    size: int = digits * 10**power if power >= 0 else -(-digits // 10**-power)
+    return -size if sign == "-" else size
+
+
+def value(text: Quantity) -> int:
+    """Whole units, rounded up."""
+    return whole_units(milli(text))
+
+
+def whole_units(thousandths: int) -> int:
+    return -(-thousandths // 1000)

@@ -1,0 +1,82 @@
+"""Label selectors and node selectors: their fields, and what they match."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+Labels = Mapping[str, str]
+
+
+class Strict(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """A part of a pod's scheduling settings, where a misspelt field must not pass unnoticed."""
+
+
+class Requirement(Strict, frozen=True):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[str, ...] = ()
+
+    def holds(self, value: str | None) -> bool:
+        """`value` is the label's, or None where it is missing."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        if value is None or not is_integer(value) or not is_integer(self.values[0]):
+            return False
+        return int(value) > int(self.values[0]) if self.operator == "Gt" else int(value) < int(self.values[0])
+
+
+Selector = tuple[Requirement, ...]
+"""All must hold, so an empty one matches everything. Where a selector can be None, that matches nothing."""
+
+
+class LabelSelector(Strict, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: Selector = ()
+
+
+class NodeSelectorTerm(Strict, frozen=True):
+    match_expressions: Selector = ()
+    match_fields: Selector = ()  # the only field is the node's name
+
+
+class NodeSelector(Strict, frozen=True):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+    def selects(self, name: str, labels: Labels) -> bool:
+        """Any term will do, but an empty term selects nothing."""
+        return any(
+            (term.match_expressions or term.match_fields)
+            and matches(term.match_expressions, labels)
+            and all(field.holds(name) for field in term.match_fields)
+            for term in self.node_selector_terms
+        )
+
+
+def is_integer(text: str) -> bool:
+    return re.fullmatch(r"[+-]?[0-9]{1,18}", text) is not None
+
+
+def equal_to(labels: Labels) -> Selector:
+    return tuple([Requirement(key, "In", (value,)) for key, value in labels.items()])
+
+
+def flatten(selector: LabelSelector | None) -> Selector | None:
+    return None if selector is None else equal_to(selector.match_labels) + selector.match_expressions
+
+
+def matches(selector: Selector | None, labels: Labels) -> bool:
+    return selector is not None and all(each.holds(labels.get(each.key)) for each in selector)
+
+
+def needed_labels(selector: Selector | None) -> list[tuple[str, str]]:
+    """Labels that whatever the selector matches must have. They let a search start from an index."""
+    return [(each.key, each.values[0]) for each in selector or () if each.operator == "In" and len(each.values) == 1]

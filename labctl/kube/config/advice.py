@@ -32,7 +32,7 @@ def on_written(document: Object, binary: Binary) -> Iterator[str]:
 
 
 def _on_weight(plugin: Object, at: str, default: int) -> Iterator[str]:
-    if plugin.get("weight") == 0:
+    if plugin.get("weight") == 0 and default:
         yield f"{at}: {plugin['name']} has weight 0, which acts as 1. To turn it off, list it under disabled"
     if "weight" not in plugin and default > 1:
         yield f"{at}: {plugin['name']} is enabled without a weight, so it gets 1 and not its default of {default}"

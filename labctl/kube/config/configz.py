@@ -6,8 +6,8 @@ from labctl.errors import TargetError
 from labctl.kube.config.decoding import Decoder, version_of
 from labctl.kube.config.defaults import close_v1beta2
 from labctl.kube.config.effective import Config
-from labctl.kube.config.loading import ExtraPlugins, assemble
-from labctl.kube.config.registry import Binary
+from labctl.kube.config.loading import assemble
+from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
 from labctl.kube.config.schema import BIND_ADDRESSES, CONFIGURATION, KIND, PLUGIN_CONFIG, Field, Many, Struct, Type
 from labctl.kube.history import has
 from labctl.kube.kinds import Object
@@ -27,7 +27,7 @@ def to_configz(config: Config, release: Release) -> Object:
     return {"componentconfig": {"apiVersion": config.document["apiVersion"], **shown}}
 
 
-def from_configz(answer: Object, release: Release, *, extra_plugins: ExtraPlugins = {}) -> Config:
+def from_configz(answer: Object, release: Release, *, extra_plugins: Known = NO_EXTRAS) -> Config:
     """What a running scheduler says is taken as it is: nothing is merged or validated. It shows no feature gates."""
     try:
         shown = answer["componentconfig"]

@@ -50,7 +50,8 @@ def _version(document: Any, minor: int) -> str:
         raise ValueError(f"Object 'apiVersion' is missing: {start}")
     kind, api_version = document["kind"], document["apiVersion"]
     if kind != KIND or api_version not in [f"{GROUP}/{version}" for version in present(minor, VERSIONS)]:
-        cure = f"use apiVersion {GROUP}/v1" if kind == KIND else f"expected kind {KIND}"
+        dropped = "".join(f", and remove {key}" for key in BIND_ADDRESSES if key in document)
+        cure = f"use apiVersion {GROUP}/v1{dropped}" if kind == KIND else f"expected kind {KIND}"
         raise ValueError(f"no kind {quote(kind)} is registered for version {quote(api_version)}: {cure}")
     return version_of(document)
 

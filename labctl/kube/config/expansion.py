@@ -1,15 +1,11 @@
 """From a profile's merged lists to the plugins that run at each point, as the scheduling framework builds them."""
 
-from collections.abc import Collection, Mapping
-
 from labctl.errors import suggestion
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names, weighted
 from labctl.kube.config.effective import Profile
-from labctl.kube.config.registry import IN_TREE, POINTS, Binary
+from labctl.kube.config.registry import IN_TREE, POINTS, Binary, Known
 from labctl.kube.gotext import quote
 from labctl.kube.kinds import Object
-
-Known = Mapping[str, Collection[str]]
 
 _STRATEGY = "it was removed: set scoringStrategy.type to {} in NodeResourcesFit's pluginConfig"
 _REPLACED = {
@@ -53,7 +49,8 @@ def about_unknown(name: str, known: Known) -> str:
         return f" ({_REPLACED[name]})"
     if name in IN_TREE:
         return " (not in this release)"
-    return suggestion(name, known) or " (the stock image has no such plugin)"
+    alike = [other for other in known if abs(len(other) - len(name)) <= 2]
+    return suggestion(name, alike) or " (the stock image has no such plugin)"
 
 
 def _interface(point: str) -> str:

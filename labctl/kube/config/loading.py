@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
 
@@ -15,7 +15,7 @@ from labctl.kube.config.decoding import decode
 from labctl.kube.config.effective import Config
 from labctl.kube.config.expansion import expand
 from labctl.kube.config.problems import refuse
-from labctl.kube.config.registry import Binary
+from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
 from labctl.kube.config.schema import GROUP, KIND
 from labctl.kube.firstdoc import split_first
 from labctl.kube.kinds import Object
@@ -24,21 +24,19 @@ from labctl.kube.releases import Release
 EMPTY = {"apiVersion": f"{GROUP}/v1", "kind": KIND}
 MAX_BYTES = 1 << 20
 
-ExtraPlugins = Mapping[str, Collection[str]]
-
 
 @cache
 def default(release: Release) -> Config:
     return from_document(EMPTY, release)
 
 
-def parse(data: bytes, release: Release, source: str, *, extra_plugins: ExtraPlugins = {}) -> Config:
+def parse(data: bytes, release: Release, source: str, *, extra_plugins: Known = NO_EXTRAS) -> Config:
     """`extra_plugins` gives the points of plugins that this scheduler holds beside the release's own."""
     return load(data, Binary(release.minor, extra_plugins=extra_plugins), source)
 
 
 def from_document(
-    document: Object, release: Release, source: str = "scheduler config", *, extra_plugins: ExtraPlugins = {}
+    document: Object, release: Release, source: str = "scheduler config", *, extra_plugins: Known = NO_EXTRAS
 ) -> Config:
     return build(document, Binary(release.minor, extra_plugins=extra_plugins), source)
 

@@ -8,6 +8,9 @@ from labctl.kube import gates
 from labctl.kube.config.effective import Weighted
 from labctl.kube.history import has, present
 
+Known = Mapping[str, Collection[str]]  # the points that each plugin extends
+NO_EXTRAS: Known = {}
+
 POINTS = (
     *("preEnqueue", "queueSort", "preFilter", "filter", "postFilter", "preScore", "score"),
     *("reserve", "permit", "preBind", "bind", "postBind"),
@@ -59,7 +62,7 @@ class Binary(NamedTuple):
 
     minor: int
     changed_gates: Mapping[str, bool] = {}
-    extra_plugins: Mapping[str, Collection[str]] = {}
+    extra_plugins: Known = NO_EXTRAS
     custom: bool = False  # it may hold plugins that labctl has never heard of
 
     def has(self, thing: str) -> bool:
@@ -68,8 +71,7 @@ class Binary(NamedTuple):
     def gate(self, name: str) -> bool:
         return self.changed_gates.get(name, gates.defaults(self.minor)[name])
 
-    def plugins(self) -> dict[str, Collection[str]]:
-        """Each plugin's points."""
+    def plugins(self) -> Known:
         return {**_in_tree(self.minor), **self.extra_plugins}
 
     def default_plugins(self, version: str) -> dict[str, Weighted]:

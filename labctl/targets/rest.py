@@ -154,6 +154,19 @@ class RestApi:
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": target}
         self._object("POST", _path("Pod", namespace, name) + "/binding", binding)
 
+    def contents(self, namespace: str) -> builtins.list[str]:
+        groups = self._object("GET", "/apis")["groups"]
+        roots = ["/api/v1", *(f"/apis/{group['preferredVersion']['groupVersion']}" for group in groups)]
+        scope = f"namespaces/{quote(namespace, safe='')}"
+        return [
+            f"{resource['kind']}/{item['metadata']['name']}"
+            for root in roots
+            for resource in self._object("GET", root)["resources"]
+            if resource["namespaced"] and {"list", "delete"} <= set(resource["verbs"])
+            for item in self._object("GET", f"{root}/{scope}/{resource['name']}")["items"] or []
+            if not item["metadata"].get("deletionTimestamp")
+        ]
+
     def close(self) -> None:
         self._client.close()
 

@@ -1,0 +1,1 @@
+"""kubeadm control-plane hosts, reached over SSH."""

@@ -1,0 +1,126 @@
+"""A control-plane host's files and components, through its root shell."""
+
+import builtins
+import stat
+from collections.abc import Callable
+from contextlib import closing
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from labctl.errors import TargetError
+from labctl.kube.kinds import Object
+from labctl.targets.base import ROOT_ONLY, Access, Component, FileInfo
+from labctl.targets.ssh import identity
+from labctl.targets.ssh.component import StaticPod
+from labctl.targets.ssh.kubeconfig import Context
+from labctl.targets.ssh.link import ForwardingOff, Link
+from labctl.targets.ssh.shell import NOTHING, RootShell
+
+_LIST = f"""[ -d "$1" ] || exit {NOTHING}; find "$1/" -mindepth 1 -maxdepth 1 -printf '%f\\0'"""
+_STAT = f"""[ -e "$1" ] || [ -L "$1" ] || exit {NOTHING}; stat -c '%f %u %g' "$1" """
+_READ = f"""[ -f "$1" ] || exit {NOTHING}; cat "$1" """
+_REMOVE = """if [ -d "$1" ] && [ ! -L "$1" ]; then rmdir --ignore-fail-on-non-empty "$1"; else rm -f "$1"; fi"""
+
+# A file is staged in its own folder, since a rename cannot cross file systems, and under a name with a leading dot,
+# since the kubelet takes any other file in manifests/ for a pod. It is on disk before it gets its name.
+_STAGE = """
+folder=${1%/*}/
+mkdir -p "$folder"
+staged=$(mktemp "$folder.labctl-XXXXXXXX")
+trap 'rm -f "$staged"' EXIT
+trap 'exit 1' HUP INT TERM PIPE
+cat >"$staged"; chown "$3" "$staged"; chmod "$2" "$staged"; sync "$staged"
+"""
+_REPLACE = _STAGE + """mv -fT "$staged" "$1"; sync "$folder" """
+_CREATE = (
+    _STAGE + f"""ln -T "$staged" "$1" || {{ [ -e "$1" ] || [ -L "$1" ] && exit {NOTHING}; exit 1; }}; sync "$folder" """
+)
+
+
+class SshHost:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.shell = RootShell(link)
+        # The target sets these two, once the hosts have told it how to reach the API.
+        self.admin: Context
+        self.mirror: Callable[[str], Object | None]
+        self._pods: dict[str, StaticPod] = {}
+
+    @property
+    def name(self) -> str:
+        return self.link.hop.name
+
+    @cached_property
+    def facts(self) -> identity.Facts:
+        return identity.facts(self.shell)
+
+    def node_name(self) -> str:
+        return self.facts.node
+
+    def list(self, folder: str) -> builtins.list[str]:
+        names = self._run("list", _LIST, folder) or b""
+        return sorted(names.decode(errors="surrogateescape").split("\0")[:-1])
+
+    def stat(self, path: str) -> FileInfo | None:
+        if (said := self._run("look at", _STAT, path)) is None:
+            return None
+        raw, uid, gid = said.split()
+        mode = int(raw, 16)
+        access = Access(stat.S_IMODE(mode), int(uid), int(gid))
+        return FileInfo("link" if stat.S_ISLNK(mode) else "folder" if stat.S_ISDIR(mode) else "file", access)
+
+    def read(self, path: str) -> bytes | None:
+        return self._run("read", _READ, path)
+
+    def create(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> bool:
+        return self._write(_CREATE, path, data, access)
+
+    def replace(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> None:
+        self._write(_REPLACE, path, data, access)
+
+    def remove(self, path: str) -> None:
+        self._run("remove", _REMOVE, path)
+
+    def component(self, name: str) -> Component:
+        pod = self._pod(name)
+        seen = pod.look()
+        found = pod.state(seen)
+        if name == "kube-apiserver" and found.state == "running" and seen.container:
+            ready = self._ask(seen.container.address(6443), "/readyz") == "ok"
+            return found if ready else replace(found, state="starting")
+        return found
+
+    def log(self, name: str) -> str:
+        container = self._pod(name).look().container
+        return self._pod(name).log(container) if container else ""
+
+    def configz(self) -> Object | None:
+        container = self._pod("kube-scheduler").look().container
+        answer = self._ask(container.address(10259), "/configz") if container and container.command else None
+        return answer if isinstance(answer, dict) else None
+
+    def _ask(self, address: str, path: str) -> Any:
+        with closing(self.admin.endpoint(address, self.link.dial)) as endpoint:
+            try:
+                return endpoint.request("GET", path)
+            except ForwardingOff:
+                raise
+            except TargetError:
+                return None
+
+    def _pod(self, name: str) -> StaticPod:
+        if name not in self._pods:
+            self._pods[name] = StaticPod(name, self.node_name(), self.shell, self.mirror)
+        return self._pods[name]
+
+    def _write(self, script: str, path: str, data: bytes, access: Access) -> bool:
+        return (
+            self._run("write", script, path, f"{access.mode:o}", f"+{access.uid}:+{access.gid}", data=data) is not None
+        )
+
+    def _run(self, verb: str, script: str, path: str, *args: str, data: bytes = b"") -> bytes | None:
+        if not path.startswith("/") or "\0" in path:
+            raise TargetError(f"cannot {verb} {path!r} on {self.name}: it is not an absolute path")
+        return self.shell.run(f"{verb} {path}", script, path, *args, data=data)

@@ -1,0 +1,156 @@
+"""A kubeadm cluster from the inventory. Opening it checks what it is, and changes nothing."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property, partial
+
+from labctl.errors import InputError, LabError, TargetError
+from labctl.kube import releases
+from labctl.kube.kinds import Object
+from labctl.progress import Progress
+from labctl.targets.inventory import Inventory
+from labctl.targets.rest import RealClock, RestApi
+from labctl.targets.ssh import identity, kubeconfig, route
+from labctl.targets.ssh.host import SshHost
+from labctl.targets.ssh.identity import ADMIN_CONF, NotKubeadm
+from labctl.targets.ssh.link import Link
+from labctl.targets.ssh.login import Secrets
+
+CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
+
+
+class SshTarget:
+    """Made without touching the network. `open_ssh` then takes the steps that `doctor` takes one by one."""
+
+    disposable = False
+    clock = RealClock()
+
+    def __init__(self, inventory: Inventory, name: str) -> None:
+        self.name = name
+        self._entry = entry = inventory.clusters[name]
+        self._kubeconfig = inventory.file(entry.kubeconfig) if entry.kubeconfig else None
+        ssh_config = inventory.file(entry.ssh_config) if entry.ssh_config else None
+        secrets = Secrets()
+        self.hosts = [SshHost(Link(route.resolve(host, ssh_config), secrets)) for host in entry.control_plane]
+        self.tunnelled = self._kubeconfig is None
+        self._opened = ExitStack()
+        for host in self.hosts:
+            self._opened.callback(host.link.close)
+
+    @cached_property
+    def api(self) -> RestApi:
+        api = self._context.api(self.hosts[0].link.dial if self.tunnelled else None)
+        return self._opened.enter_context(closing(api))
+
+    @cached_property
+    def version(self) -> str:
+        try:
+            return re.split(r"[-+]", self.api.version())[0]
+        except TargetError:
+            if not (version := self.hosts[0].facts.version):
+                raise
+            return version
+
+    @property
+    def release(self) -> releases.Release:
+        return releases.nearest(self.version)
+
+    def set_nodes(self, nodes: Sequence[Object]) -> None:
+        raise TargetError(f"{self.name} is a real cluster, so its nodes are what they are")
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def prepare(self) -> None:
+        """Give the hosts their way to the API, once all of them are reached."""
+        for host in self.hosts:
+            host.admin = self._context if self._context.cert else self._admin_conf()
+            host.mirror = partial(self.api.get, "Pod", namespace="kube-system")
+
+    def check_same_cluster(self) -> None:
+        """With the API down, which must not stand in the way of a recovery, the certificate authority has to do."""
+        first, source = self.hosts[0], self._context.source
+        for host in self.hosts[1:]:
+            if host.facts.node == first.facts.node and host.facts.machine_id == first.facts.machine_id:
+                raise InputError(f"{first.name} and {host.name} are the same host.\nList it once under controlPlane.")
+            if host.facts.ca != first.facts.ca and not kubeconfig.same_authority(host.facts.ca, first.facts.ca):
+                raise InputError(f"{first.name} and {host.name} are in different clusters.\nGive each its own entry.")
+        try:
+            nodes = [self.api.get("Node", host.node_name()) for host in self.hosts]
+        except TargetError as error:
+            if self.tunnelled or kubeconfig.same_authority(self._context.ca, first.facts.ca):
+                return
+            raise self._other_cluster(first, f"its certificate authority is another, and {error}") from None
+        identity.refuse_others(source, identity.marks_of("", filter(None, nodes)))
+        for host, node in zip(self.hosts, nodes, strict=True):
+            if node is None or not host.facts.is_node(node):
+                self.refuse_other_kinds()
+                found = "is another machine" if node else "does not exist"
+                raise self._other_cluster(host, f"at {self.api.server}, the node {host.node_name()} {found}")
+
+    def unlisted(self) -> list[str]:
+        """Control-plane nodes that the inventory leaves out. A scheduler there could lead, with the old config."""
+        listed = {host.node_name() for host in self.hosts}
+        return sorted({node["metadata"]["name"] for node in self.api.list("Node", labels=CONTROL_PLANE)} - listed)
+
+    def refuse_other_kinds(self) -> None:
+        """Talos and managed clusters have no control plane to log in to. A kubeconfig can show that."""
+        if self._kubeconfig:
+            marks = ""
+            with suppress(LabError), closing(self._given(b"").api()) as api:
+                marks = api.version()
+                marks = identity.marks_of(marks, api.request("GET", "/api/v1/nodes?limit=5")["items"])
+            identity.refuse_others(f"the cluster of {self._kubeconfig}", marks)
+
+    @cached_property
+    def _context(self) -> kubeconfig.Context:
+        return self._admin_conf() if self.tunnelled else self._given(self.hosts[0].facts.ca)
+
+    def _given(self, ca: bytes) -> kubeconfig.Context:
+        path = self._kubeconfig
+        assert path
+        try:
+            data = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from None
+        return kubeconfig.load(data, str(path), lambda name: (path.parent / name).read_bytes(), self._entry.context, ca)
+
+    def _admin_conf(self) -> kubeconfig.Context:
+        host = self.hosts[0]
+
+        def read(path: str) -> bytes:
+            if (data := host.read(posixpath.join("/etc/kubernetes", path))) is None:
+                raise TargetError(
+                    f"{host.name} has no {path}.\nMake it again with `kubeadm init phase kubeconfig admin`, "
+                    "or give the inventory a `kubeconfig` with a client certificate."
+                )
+            return data
+
+        return kubeconfig.load(read(ADMIN_CONF), f"{ADMIN_CONF} on {host.name}", read, ca=host.facts.ca)
+
+    def _other_cluster(self, host: SshHost, evidence: str) -> InputError:
+        cure = "Correct the inventory's `kubeconfig`, or leave it out to use the host's own."
+        return InputError(
+            f"{self._context.source} and {host.name} are not the same cluster: {evidence}.\n"
+            + ("Check controlPlane in the inventory, and that the host's kubelet runs." if self.tunnelled else cure)
+        )
+
+
+def open_ssh(inventory: Inventory, name: str, progress: Progress) -> SshTarget:
+    with ExitStack() as unless_fit:
+        target = unless_fit.enter_context(closing(SshTarget(inventory, name)))
+        try:
+            for host in target.hosts:
+                identity.require_control_plane(host.name, host.facts)
+        except (TargetError, NotKubeadm):
+            target.refuse_other_kinds()
+            raise
+        target.prepare()
+        target.check_same_cluster()
+        with suppress(TargetError):
+            if unlisted := target.unlisted():
+                progress.note(f"warning: the inventory leaves out these control planes: {', '.join(unlisted)}")
+        unless_fit.pop_all()
+    return target

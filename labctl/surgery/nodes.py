@@ -1,0 +1,109 @@
+"""Labels, taints and cordons that can be given back, whatever others do to the node meanwhile."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from labctl.errors import ApiError, InputError, TargetError
+from labctl.kube.kinds import Object
+from labctl.surgery.journal import Setting
+from labctl.surgery.store import Store
+from labctl.targets.base import Api, Target
+
+LABEL, TAINT, CORDON = "label ", "taint ", "cordon"
+ATTEMPTS = 8
+
+Settings = dict[str, Any]  # a node's labels, taints and cordon side by side; None removes one
+
+
+def change(
+    target: Target,
+    store: Store,
+    name: str,
+    labels: Mapping[str, str | None],
+    add_taints: Sequence[Object],
+    remove_taints: Sequence[str],
+    unschedulable: bool | None,
+) -> None:
+    if not target.disposable and any(taint["effect"] == "NoExecute" for taint in add_taints):
+        raise InputError(f"A NoExecute taint on {name} would evict pods that labctl did not make.")
+
+    def decide(now: Settings) -> Settings:
+        wanted: Settings = {LABEL + key: value for key, value in labels.items()}
+        wanted |= {key: None for key, taint in now.items() if key.startswith(TAINT) and taint["key"] in remove_taints}
+        wanted |= {_taint_key(taint): taint for taint in add_taints}
+        if unschedulable is not None:
+            wanted[CORDON] = unschedulable or None
+        _record(store, name, now, wanted)
+        return now | wanted
+
+    if not _update(target.api, name, decide):
+        raise TargetError(f"There is no node {name}.")
+
+
+def give_back(api: Api, store: Store) -> None:
+    for name, settings in store.journal.nodes.items():
+        _update(api, name, partial(_given_back, settings))
+    store.record(nodes={})
+
+
+def _record(store: Store, name: str, now: Settings, wanted: Settings) -> None:
+    settings = dict(store.journal.nodes.get(name, {}))
+    for key, value in wanted.items():
+        if value == now.get(key):
+            continue
+        known = settings.get(key)
+        if known is None or now.get(key) not in (known.before, *known.ours):
+            known = Setting(now.get(key), place=[*now, key].index(key))
+        settings[key] = known if value in known.ours else replace(known, ours=(*known.ours, value))
+    if settings:
+        store.record(nodes=store.journal.nodes | {name: settings})
+
+
+def _given_back(settings: dict[str, Setting], now: Settings) -> Settings:
+    """A setting that no longer has a value of labctl's is someone else's decision, and stays."""
+    ours = {key: setting for key, setting in settings.items() if now.get(key) in setting.ours}
+    result = [(key, value) for key, value in now.items() if key not in ours]
+    for key, setting in sorted(ours.items(), key=lambda item: item[1].place):
+        result.insert(setting.place, (key, setting.before))
+    return dict(result)
+
+
+def _update(api: Api, name: str, decide: Callable[[Settings], Settings]) -> bool:
+    """A patch replaces the whole list of taints, so it is made conditional on the node that was read."""
+    for _ in range(ATTEMPTS):
+        node = api.get("Node", name)
+        if node is None:
+            return False
+        now = _settings(node)
+        wanted = {key: value for key, value in decide(now).items() if value is not None}
+        try:
+            if wanted != now:
+                api.patch("Node", name, None, _patch(node, now, wanted))
+            return True
+        except ApiError as error:
+            if error.status != 409:
+                raise
+    raise TargetError(f"Node {name} kept changing while labctl tried to edit it.")
+
+
+def _taint_key(taint: Object) -> str:
+    return f"{TAINT}{taint['key']}:{taint['effect']}"
+
+
+def _settings(node: Object) -> Settings:
+    spec = node.get("spec", {})
+    settings: Settings = {_taint_key(taint): taint for taint in spec.get("taints") or []}
+    settings |= {LABEL + key: value for key, value in (node["metadata"].get("labels") or {}).items()}
+    return settings | ({CORDON: True} if spec.get("unschedulable") else {})
+
+
+def _patch(node: Object, now: Settings, wanted: Settings) -> Object:
+    labels = {key.removeprefix(LABEL): wanted.get(key) for key in now | wanted if key.startswith(LABEL)}
+    taints = [taint for key, taint in wanted.items() if key.startswith(TAINT)]
+    return {
+        "metadata": {"resourceVersion": node["metadata"]["resourceVersion"], "labels": labels},
+        "spec": {"taints": taints or None, "unschedulable": wanted.get(CORDON)},
+    }

@@ -1,0 +1,176 @@
+"""API objects that labctl makes. It knows them by their marks, and deletes nothing else."""
+
+from collections.abc import Callable
+from functools import cache
+
+from labctl.errors import ApiError, InputError
+from labctl.kube.kinds import KINDS, Object, key
+from labctl.progress import Progress
+from labctl.surgery.journal import Holding
+from labctl.surgery.store import Store
+from labctl.targets.base import Target, wait
+
+OURS = {"app.kubernetes.io/managed-by": "labctl"}
+DISRUPTIVE = {"labctl/disruptive": "true"}
+MADE_AS = "labctl/made-as"  # a user's copy of one of our objects has the labels too, but under another name
+NAMESPACE = "sched-lab"
+TIMEOUT = 180
+
+# Kubernetes itself puts these in a namespace.
+FURNITURE = ("ServiceAccount/default", "ConfigMap/kube-root-ca.crt")
+
+
+def is_ours(obj: Object) -> bool:
+    """Whether labctl made this object, or the controller of this pod."""
+    return OURS.items() <= (obj["metadata"].get("labels") or {}).items()
+
+
+def _made_by_us(obj: Object) -> bool:
+    return is_ours(obj) and (obj["metadata"].get("annotations") or {}).get(MADE_AS) == _identity(obj)
+
+
+def _identity(obj: Object) -> str:
+    return f"{obj['kind']}/{key(obj)}"
+
+
+def _with(obj: Object, field: str, entries: dict[str, str]) -> Object:
+    metadata = obj.get("metadata") or {}
+    return obj | {"metadata": metadata | {field: (metadata.get(field) or {}) | entries}}
+
+
+def _marked(obj: Object, disruptive: bool) -> Object:
+    if KINDS[obj["kind"]].namespaced and not obj["metadata"].get("namespace"):
+        obj = obj | {"metadata": obj["metadata"] | {"namespace": NAMESPACE}}
+    if template := obj.get("spec", {}).get("template"):
+        obj = obj | {"spec": obj["spec"] | {"template": _with(template, "labels", OURS)}}
+    obj = _with(obj, "labels", OURS | DISRUPTIVE if disruptive else OURS)
+    return _with(obj, "annotations", {MADE_AS: _identity(obj)})
+
+
+class Objects:
+    """`home` gives the store whose journal lists the kinds and namespaces in use."""
+
+    def __init__(self, target: Target, progress: Progress, home: Callable[[], Store]) -> None:
+        self._target = target
+        self._api = target.api
+        self._progress = progress
+        self._home = home
+        self._ready: set[str] = set()
+
+    def create(self, obj: Object, disruptive: bool) -> Object:
+        if obj.get("kind") not in KINDS or not obj.get("metadata", {}).get("name"):
+            raise InputError(f"An object needs a metadata.name, and one of these kinds: {', '.join(KINDS)}.")
+        if obj["kind"] == "Namespace":
+            return self._namespace(obj)
+        obj = _marked(obj, disruptive)
+        kind, name, namespace = obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace")
+        if namespace and namespace not in self._ready:
+            self._namespace({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
+        holdings = self._home().journal.holdings
+        self._home().record(holdings=tuple(dict.fromkeys([*holdings, Holding(kind, namespace)])))
+        try:
+            return self._post(obj)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        self.delete(kind, name, namespace)
+        return self._post(obj)
+
+    def delete(self, kind: str, name: str, namespace: str | None) -> None:
+        namespace = (namespace or NAMESPACE) if KINDS[kind].namespaced else None
+        if (obj := self._api.get(kind, name, namespace)) is None:
+            return
+        if not _made_by_us(obj):
+            raise InputError(f"{kind} {key(obj)} is someone else's, so labctl leaves it alone. Rename or delete it.")
+        if kind == "Namespace":
+            self._remove_namespace(name)
+            return
+        self._api.delete(kind, name, namespace)
+        self._wait(
+            f"{kind} {key(obj)} to go", lambda: not (self._api.get(kind, name, namespace) or self._remains(namespace))
+        )
+
+    def clear(self, only_disruptive: bool) -> None:
+        holdings = self._home().journal.holdings
+        labels = OURS | DISRUPTIVE if only_disruptive else OURS
+
+        def made(holding: Holding) -> list[Object]:
+            return list(filter(_made_by_us, self._api.list(holding.kind, holding.namespace, labels)))
+
+        doomed = [(holding, obj) for holding in reversed(holdings) for obj in made(holding)]
+        for holding, obj in doomed:
+            self._api.delete(holding.kind, obj["metadata"]["name"], holding.namespace)
+        if doomed or (holdings and not only_disruptive):
+            emptied = dict.fromkeys(holding for holding, _ in doomed)
+            namespaces = dict.fromkeys(holding.namespace for holding in holdings)
+            self._wait(
+                "the workloads to go", lambda: not (any(map(made, emptied)) or any(map(self._remains, namespaces)))
+            )
+        if not only_disruptive:
+            self._home().record(holdings=())
+
+    def remove_namespaces(self) -> None:
+        for name in self._home().journal.namespaces:
+            if (namespace := self._api.get("Namespace", name)) and _made_by_us(namespace):
+                self._remove_namespace(name)
+        self._home().record(namespaces=())
+
+    def _remove_namespace(self, name: str) -> None:
+        self._ready.discard(name)
+        others = [
+            found for found in self._api.contents(name) if found not in FURNITURE and not found.startswith("Event/")
+        ]
+        if others:
+            more = f" and {len(others) - 3} more" if len(others) > 3 else ""
+            self._progress.note(f"namespace {name} stays, since it holds {', '.join(others[:3])}{more}")
+            return
+        self._api.delete("Namespace", name)
+        self._await_namespace_gone(name)
+
+    def _await_namespace_gone(self, name: str) -> None:
+        self._wait(f"namespace {name} to go", lambda: not self._api.get("Namespace", name))
+
+    def _namespace(self, wanted: Object) -> Object:
+        """Make it if it is missing. Someone else's is used as it is, and never removed."""
+        name = wanted["metadata"]["name"]
+        found = self._api.get("Namespace", name)
+        if found and found["metadata"].get("deletionTimestamp"):
+            self._await_namespace_gone(name)
+            found = None
+        if found is None or _made_by_us(found):
+            self._home().record(namespaces=tuple(dict.fromkeys([*self._home().journal.namespaces, name])))
+        found = found or self._api.create(_marked(wanted, disruptive=False))
+        self._ready.add(name)
+        return found
+
+    def _post(self, obj: Object) -> Object:
+        def attempt() -> Object | None:
+            try:
+                return self._api.create(obj)
+            except ApiError as error:
+                # A new namespace refuses pods for a moment.
+                if 'serviceaccount "default" not found' not in str(error):
+                    raise
+                return None
+
+        return attempt() or wait(self._target.clock, self._progress, "the default ServiceAccount", attempt, TIMEOUT)
+
+    def _remains(self, namespace: str | None) -> bool:
+        """Whether a pod or ReplicaSet is on its way out, or has lost its owner and soon will be."""
+
+        @cache
+        def gone(kind: str, name: str, uid: str) -> bool:
+            owner = self._api.get(kind, name, namespace)
+            return owner is None or owner["metadata"]["uid"] != uid or leaving(owner)
+
+        def leaving(obj: Object) -> bool:
+            owners = [owner for owner in obj["metadata"].get("ownerReferences") or [] if owner["kind"] in KINDS]
+            return "deletionTimestamp" in obj["metadata"] or any(
+                gone(owner["kind"], owner["name"], owner["uid"]) for owner in owners
+            )
+
+        kinds = ("ReplicaSet", "Pod") if namespace else ()
+        return any(leaving(obj) for kind in kinds for obj in self._api.list(kind, namespace, OURS))
+
+    def _wait(self, what: str, done: Callable[[], bool]) -> None:
+        wait(self._target.clock, self._progress, what, done, TIMEOUT)

@@ -1,0 +1,227 @@
+"""The one way to change a cluster: under its lock, with each change journalled on the host first."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from labctl.errors import TargetError
+from labctl.kube.config import Config
+from labctl.kube.kinds import Object
+from labctl.progress import SILENT, Progress
+from labctl.surgery import nodes, proof, steps, survey
+from labctl.surgery.change import Change, Plan
+from labctl.surgery.lock import Lock
+from labctl.surgery.manifests import APISERVER, SCHEDULER
+from labctl.surgery.objects import Objects
+from labctl.surgery.rollout import Roller
+from labctl.surgery.store import Store, home
+from labctl.targets.base import Target
+
+
+class Rollout(Struct, frozen=True):
+    plans: dict[str, Plan]  # by host
+    restarted: bool
+    processes: dict[str, str]  # by host
+    config: Config | None  # as /configz showed it; None for kube-apiserver
+
+
+class Restored(Struct, frozen=True):
+    host: str
+    path: str
+    outcome: str
+
+
+@contextmanager
+def begin(target: Target, progress: Progress = SILENT) -> Iterator["Session"]:
+    """Take the cluster's lock, and finish or undo whatever an earlier process left outstanding."""
+    lock = Lock(target.clock, progress)
+    try:
+        yield Session(target, lock, progress)
+    finally:
+        lock.release()
+
+
+class Session:
+    def __init__(self, target: Target, lock: Lock, progress: Progress) -> None:
+        self._target, self._lock, self._progress = target, lock, progress
+        self._roller = Roller(target, lock, progress)
+        self._objects = Objects(target, progress, self._home)
+        self._held: list[Store] = []
+        self._started = False
+        self._settled()
+
+    @property
+    def standing(self) -> str | None:
+        return self._home().journal.standing
+
+    def start(self, exercise_id: str) -> None:
+        """From here on, changes belong to this exercise."""
+        self._home().record(standing=exercise_id)
+        self._started = True
+
+    def finish(self) -> None:
+        self._started = False
+        self._forget_undo()
+        self._home().record(standing=None)
+
+    def scheduler(self, change: Change, *, also_backup_to: str | None = None) -> Rollout:
+        """`also_backup_to` gets a copy of the original manifest, unless it exists. A restore removes that copy."""
+        plans = {store: survey.scheduler_plan(self._target, store, [change]) for store in self._settled()}
+        for warning in survey.differences({store.host.name: plan for store, plan in plans.items()}):
+            self._progress.note(f"warning: {warning}")
+        return self._apply(SCHEDULER, plans, self._undo_with, also_backup_to)
+
+    def apiserver(self, flags: Mapping[str, str | None]) -> Rollout:
+        plans = {store: survey.apiserver_plan(store, flags) for store in self._settled()}
+        return self._apply(APISERVER, plans, lambda store, plan: ())
+
+    def revert_components(self, defaults: Mapping[str, Any] = {}) -> Rollout | None:
+        """Undo the standing exercise's fields and flags in one restart, and keep the --config plumbing.
+
+        A field that had been unset gets its value in `defaults`, if any. None if the scheduler had nothing to undo.
+        """
+        self._roller.roll(self._restoring(APISERVER, accept=False))
+        plans = {
+            store: survey.scheduler_plan(self._target, store, [_or_defaults(each, defaults) for each in reversed(undo)])
+            for store in self._stores()
+            if (undo := _undo(store)) and survey.bears_revision(store)
+        }
+        rollout = self._apply(SCHEDULER, plans, lambda store, plan: ()) if plans else None
+        self._forget_undo()
+        return rollout
+
+    def originals(self) -> dict[str, tuple[str, bytes]]:
+        """The path and the baseline's bytes of the scheduler's manifest, for each host where labctl has changed it."""
+        return {
+            store.host.name: (ledger.manifest, store.data(version))
+            for store in self._stores()
+            if (ledger := store.journal.ledgers.get(SCHEDULER)) and (version := ledger.baseline.files[ledger.manifest])
+        }
+
+    def create(self, obj: Object, *, disruptive: bool = False) -> Object:
+        """Mark it as labctl's, and make its namespace if needed. A name that is someone else's is refused."""
+        return self._objects.create(obj, disruptive)
+
+    def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
+        """Only labctl's own. Waits until it and its pods are gone."""
+        self._objects.delete(kind, name, namespace)
+
+    def change_node(
+        self,
+        name: str,
+        *,
+        labels: Mapping[str, str | None] = {},
+        add_taints: Sequence[Object] = (),
+        remove_taints: Sequence[str] = (),
+        unschedulable: bool | None = None,
+    ) -> None:
+        nodes.change(self._target, self._home(), name, labels, add_taints, remove_taints, unschedulable)
+
+    def clear(self, *, only_disruptive: bool = False) -> None:
+        """Delete the objects made, and only then give the nodes back, so that no waiting pod lands on one."""
+        try:
+            self._objects.clear(only_disruptive)
+        except TargetError:
+            nodes.give_back(self._target.api, self._home())  # a pod that will not go must not keep a node cordoned
+            raise
+        nodes.give_back(self._target.api, self._home())
+
+    def restore(self, *, accept: bool = False) -> list[Restored]:
+        """Put the cluster back as labctl found it, and archive the baseline. `accept` keeps what others changed."""
+        apiserver = self._restoring(APISERVER, accept=accept)
+        scheduler = self._restoring(SCHEDULER, accept=accept)
+        self._roller.roll(apiserver)  # first, since all else needs the API
+        self.clear()
+        stale = [step.store for step in scheduler if steps.leaves_config_unloaded(step)]
+        if stale:
+            # Only a change of the manifest loads a config, so give it one to be restored from.
+            plans = {store: survey.scheduler_plan(self._target, store, [Change()], restart=True) for store in stale}
+            self._apply(SCHEDULER, plans, lambda store, plan: ())
+        if stale or apiserver:
+            scheduler = self._restoring(SCHEDULER, accept=accept)
+        self._roller.roll(scheduler)
+        self._objects.remove_namespaces()
+        self.finish()
+        return [
+            Restored(step.store.host.name, path, "restored" if version else "removed")
+            for step in (*apiserver, *scheduler)
+            for path, version in step.change.after.items()
+            if version != step.change.before.files[path]
+        ]
+
+    def _stores(self) -> list[Store]:
+        """A disposable target's hosts come and go with its topology."""
+        hosts = self._target.hosts
+        if [host.name for host in hosts] != [store.host.name for store in self._held]:
+            self._lock.take(hosts)
+            self._held = [Store(host, self._lock) for host in hosts]
+        self._lock.renew()
+        return self._held
+
+    def _home(self) -> Store:
+        return home(self._stores())
+
+    def _settled(self) -> list[Store]:
+        self._roller.settle(self._stores())
+        return self._stores()
+
+    def _restoring(self, component: str, *, accept: bool) -> list[steps.Step]:
+        changed = [store for store in self._settled() if component in store.journal.ledgers]
+        return [steps.restore(self._target, store, component, accept=accept) for store in changed]
+
+    def _apply(
+        self,
+        component: str,
+        plans: dict[Store, Plan],
+        undo: Callable[[Store, Plan], tuple[Change, ...]],
+        copy_to: str | None = None,
+    ) -> Rollout:
+        todo = [
+            steps.edit(self._target, store, component, plan, undo(store, plan), copy_to)
+            for store, plan in plans.items()
+        ]
+        proved = self._roller.roll([step for step in todo if step])
+        running = {
+            store.host.name: proved.get(store.host.name)
+            or proof.Running(store.host.component(component).process, plan.config)
+            for store, plan in plans.items()
+        }
+        return Rollout(
+            plans={store.host.name: plan for store, plan in plans.items()},
+            restarted=bool(proved),
+            processes={name: found.process for name, found in running.items()},
+            config=next(iter(running.values())).config,
+        )
+
+    def _undo_with(self, store: Store, plan: Plan) -> tuple[Change, ...]:
+        earlier = _undo(store)
+        if not self._started or any(_covers(undo, plan.undo) for undo in earlier):
+            return earlier
+        return (*earlier, plan.undo)
+
+    def _forget_undo(self) -> None:
+        for store in self._stores():
+            store.record(ledgers={name: replace(ledger, undo=()) for name, ledger in store.journal.ledgers.items()})
+
+
+def _undo(store: Store) -> tuple[Change, ...]:
+    ledger = store.journal.ledgers.get(SCHEDULER)
+    return ledger.undo if ledger else ()
+
+
+def _covers(earlier: Change, later: Change) -> bool:
+    """Whether undoing `earlier` makes undoing `later` needless."""
+    paths = {*earlier.fields, *earlier.unset}
+    return (
+        later.config is None
+        and not later.profiles
+        and {*later.fields, *later.unset} <= paths
+        and later.flags.keys() <= earlier.flags.keys()
+    )
+
+
+def _or_defaults(undo: Change, defaults: Mapping[str, Any]) -> Change:
+    return replace(undo, fields=undo.fields | {path: defaults[path] for path in undo.unset if path in defaults})

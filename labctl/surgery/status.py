@@ -1,0 +1,123 @@
+"""What labctl has done to a cluster, read without changing or locking anything."""
+
+from msgspec import Struct
+
+from labctl.surgery import baseline, byhand, lock
+from labctl.surgery.journal import Files, Ledger
+from labctl.surgery.manifests import SCHEDULER
+from labctl.surgery.store import Store, home
+from labctl.targets.base import Component, Target
+
+
+class Backup(Struct, frozen=True):
+    """One file of a baseline."""
+
+    host: str
+    component: str
+    taken: str
+    archived: bool
+    path: str
+    backup: str | None  # None for a file that did not exist
+    mode: str | None
+    owner: str | None
+
+
+class Outstanding(Struct, frozen=True):
+    host: str
+    component: str
+    proved: bool
+    by_hand: str  # the commands that undo it
+
+
+class Holder(Struct, frozen=True):
+    who: str
+    dead: bool  # so the next command takes the lock over
+
+
+class Drifted(Struct, frozen=True):
+    host: str
+    path: str
+    diff: str
+
+
+class Status(Struct, frozen=True):
+    target: str
+    standing: str | None
+    outstanding: list[Outstanding]
+    lock: Holder | None
+    baseline: list[Backup]
+    drift: list[Drifted]
+    schedulers: dict[str, Component]
+    changed_nodes: list[str]
+
+
+def read(target: Target) -> Status:
+    stores = [Store(host) for host in target.hosts]
+    journal = home(stores).journal
+    return Status(
+        target=target.name,
+        standing=journal.standing,
+        outstanding=[
+            Outstanding(
+                store.host.name, change.component, change.proved, byhand.commands(change.before.files, change.manifest)
+            )
+            for store in stores
+            if (change := store.journal.pending)
+        ],
+        lock=_holder(target),
+        baseline=[backup for store in stores for backup in _baseline(store)],
+        drift=[
+            change for store in stores for ledger in store.journal.ledgers.values() for change in _drift(store, ledger)
+        ],
+        schedulers={host.name: host.component(SCHEDULER) for host in target.hosts},
+        changed_nodes=list(journal.nodes),
+    )
+
+
+def backups(target: Target) -> list[Backup]:
+    """Each host's present baseline, and then its archived ones, newest first."""
+    found = []
+    for store in map(Store, target.hosts):
+        found += _baseline(store)
+        for archive in reversed(store.archives()):
+            found += _backups(store, archive.component, archive.taken, archive.files, archived=True)
+    return found
+
+
+def _baseline(store: Store) -> list[Backup]:
+    return [
+        backup
+        for component, ledger in store.journal.ledgers.items()
+        for backup in _backups(store, component, ledger.taken, ledger.baseline.files, archived=False)
+    ]
+
+
+def _backups(store: Store, component: str, taken: str, files: Files, *, archived: bool) -> list[Backup]:
+    return [
+        Backup(
+            store.host.name,
+            component,
+            taken,
+            archived,
+            path,
+            backup=version.backup if version else None,
+            mode=f"{version.access.mode:04o}" if version else None,
+            owner=f"{version.access.uid}:{version.access.gid}" if version else None,
+        )
+        for path, version in files.items()
+    ]
+
+
+def _holder(target: Target) -> Holder | None:
+    claims = (claim for host in target.hosts for claim in lock.claims(host))
+    holders = [Holder(claim.holder, dead=not claim.seconds_left(target.clock.now())) for claim in claims]
+    return min(holders, key=lambda holder: holder.dead, default=None)
+
+
+def _drift(store: Store, ledger: Ledger) -> list[Drifted]:
+    now = baseline.present(store, ledger)
+    if change := store.journal.pending:  # its writes are labctl's own
+        now |= {path: ledger.written[path] for path in now if path in change.after and now[path] == change.after[path]}
+    return [
+        Drifted(store.host.name, found.path, byhand.difference(store, found)) for found in baseline.drift(ledger, now)
+    ]

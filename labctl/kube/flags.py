@@ -64,11 +64,13 @@ _BY_TYPE: dict[Callable[[str], Any], str] = {
         log-json-info-buffer-size log-text-info-buffer-size logging-format master requestheader-allowed-names
         requestheader-client-ca-file requestheader-extra-headers-prefix requestheader-group-headers
         requestheader-uid-headers requestheader-username-headers show-hidden-metrics-for-version stderrthreshold
-        tls-cert-file tls-cipher-suites tls-min-version tls-private-key-file tls-sni-cert-key version write-config-to""",
+        tls-cert-file tls-cipher-suites tls-min-version tls-private-key-file tls-sni-cert-key version
+        write-config-to""",
 }
 READERS = {name: reader for reader, names in _BY_TYPE.items() for name in names.split()}
 _STAND_ALONE = {name for name, reader in READERS.items() if reader is gotext.boolean} | {"version"}
 TAKING_VALUES = READERS.keys() - _STAND_ALONE
+CUMULATIVE = ("feature-gates", "vmodule")  # their repeats add up
 _SHORTHANDS = {"v": "v", "h": "help"}
 _LONG_GONE = ("address", "port", "algorithm-provider", "scheduler-name", "hard-pod-affinity-symmetric-weight")
 

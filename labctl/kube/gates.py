@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from labctl.errors import InputError
 from labctl.kube import gotext
 from labctl.kube.history import GATES, has, stage
 
@@ -16,7 +17,7 @@ def defaults(minor: int) -> dict[str, bool]:
 
 
 def changed(minor: int, feature_gates: Sequence[str], emulated_versions: Sequence[str]) -> dict[str, bool]:
-    """The gates that those flags' values move off their defaults. A ValueError has the binary's refusal."""
+    """The gates that those flags' values move off their defaults. An InputError has the binary's refusal."""
     emulated = _emulated(minor, emulated_versions)
     asked = _asked(minor, feature_gates)
     values = {gate: _value(gate, asked, minor, emulated) for gate in GATES}
@@ -29,12 +30,12 @@ def _value(gate: str, asked: dict[str, bool], minor: int, emulated: int) -> bool
         group = {"alpha": "AllAlpha", "beta": "AllBeta", "beta, off": "AllBeta"}.get(now, gate)
         return asked.get(group, now in ON_BY_DEFAULT)
     if stage(minor, gate) == "absent":
-        raise ValueError(f"unrecognized feature gate: {gate}")
+        raise InputError(f"unrecognized feature gate: {gate}")
     refusal = f"cannot set feature gate {gate} to {gotext.quote(asked[gate])}, feature is"
     if now == "absent":
-        raise ValueError(f"{refusal} PreAlpha at emulated version 1.{emulated}")
+        raise InputError(f"{refusal} PreAlpha at emulated version 1.{emulated}")
     if now == "locked" and not asked[gate]:
-        raise ValueError(f"{refusal} locked to true")
+        raise InputError(f"{refusal} locked to true")
     return asked[gate]
 
 
@@ -42,19 +43,19 @@ def _asked(minor: int, values: Sequence[str]) -> dict[str, bool]:
     pairs = [pair.strip() for value in values for pair in value.split(",") if pair]
     if has(minor, "feature gates name a component"):
         if len({pair.startswith("kube:") for pair in pairs}) > 1:
-            raise ValueError("set kube feature gates with default empty prefix or kube: prefix consistently")
+            raise InputError("set kube feature gates with default empty prefix or kube: prefix consistently")
         pairs = [pair.removeprefix("kube:") for pair in pairs]
     asked = {}
     for pair in pairs:
         gate, equals, value = (part.strip() for part in pair.partition("="))
         if not gate.isalnum():
-            raise ValueError(f"unrecognized feature gate: {gate}")
+            raise InputError(f"unrecognized feature gate: {gate}")
         if not equals:
-            raise ValueError(f"missing bool value for {gate}")
+            raise InputError(f"missing bool value for {gate}")
         try:
             asked[gate] = gotext.boolean(value)
         except ValueError as error:
-            raise ValueError(f"invalid value of {gate}={value}, err: {error}") from None
+            raise InputError(f"invalid value of {gate}={value}, err: {error}") from None
     return asked
 
 
@@ -63,11 +64,11 @@ def _emulated(minor: int, values: Sequence[str]) -> int:
     if not versions:
         return minor
     if len(versions) > 1:
-        raise ValueError(f"duplicate version flag, {' and '.join(versions)}")
+        raise InputError(f"duplicate version flag, {' and '.join(versions)}")
     found = re.fullmatch(r"(?:kube *= *)?v?1\.([0-9]{1,3})(?:\.0)?", versions[0])
     if not found:
-        raise ValueError(f"--emulated-version must be a major and a minor version, got: {versions[0]}")
+        raise InputError(f"--emulated-version must be a major and a minor version, got: {versions[0]}")
     oldest = max(OLDEST_EMULATED, minor - EMULATION_REACH)
     if not oldest <= int(found[1]) <= minor:
-        raise ValueError(f"emulation version 1.{found[1]} is not between [1.{oldest}, 1.{minor}.0]")
+        raise InputError(f"emulation version 1.{found[1]} is not between [1.{oldest}, 1.{minor}.0]")
     return int(found[1])

@@ -26,12 +26,7 @@ def startup(pod: Launch, read: Read, release: Release, *, extra_plugins: Known =
 def configured(pod: Launch, read: Read, release: Release, extra_plugins: Known = NO_EXTRAS) -> Config:
     """The scheduler's start, up to where it would connect to the API."""
     given = scheduler_flags(pod, release)
-    try:
-        changed = gates.changed(
-            release.minor, _known(pod, given, "feature-gates"), _known(pod, given, "emulated-version")
-        )
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    changed = gates.changed(release.minor, _known(pod, given, "feature-gates"), _known(pod, given, "emulated-version"))
     binary = Binary(release.minor, changed, extra_plugins, pod.custom)
     path = given.get("config")
     overrides = {

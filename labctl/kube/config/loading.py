@@ -60,6 +60,14 @@ def read(data: bytes, source: str) -> tuple[Any, bool]:
     return found[0] if found else None, more
 
 
+def read_mapping(data: bytes, source: str) -> Object:
+    """The first document as it is written, for editing."""
+    document = read(data, source)[0]
+    if not isinstance(document, dict):
+        raise InputError(f"{source}: Object 'Kind' is missing: this is not a {KIND}")
+    return document
+
+
 def _json(data: bytes, source: str) -> Any:
     """To the scheduler, a file that starts with { is JSON, where 1.0 is no integer and YAML is a syntax error."""
     try:

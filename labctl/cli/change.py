@@ -1,0 +1,39 @@
+"""The options that say how to change the scheduler's config, which `plan` and `apply` share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from labctl.surgery.change import Change
+
+Sets = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="FIELD=VALUE",
+        help="Such as percentageOfNodesToScore=50, or profiles[packer].plugins={...}. The value is YAML.",
+    ),
+]
+Unsets = Annotated[
+    list[str] | None, typer.Option("--unset", metavar="FIELD", help="Remove a field, so that its default applies.")
+]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="The whole config, before --set and --unset.")
+]
+
+
+def change_of(sets: list[str] | None, unsets: list[str] | None, config_file: Path | None) -> "Change":
+    """Bad syntax is refused here, before any target is opened."""
+    from labctl.analysis.files import read_bytes, source_of
+    from labctl.kube.config import loading
+    from labctl.surgery import fields
+    from labctl.surgery.change import Change
+
+    config = read_bytes(config_file) if config_file else None
+    if config_file and config is not None:
+        loading.read_mapping(config, source_of(config_file))
+    for path in unsets or ():
+        fields.steps(path)
+    return Change(fields=dict(map(fields.assignment, sets or ())), unset=tuple(unsets or ()), config=config)

@@ -1,0 +1,90 @@
+"""A plan's diffs and its flag-to-config table, and the verdict on a config file."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rich.console import Console
+
+from labctl.kube.config.checking import Verdict
+from labctl.kube.kinds import Object
+from labctl.report.console import table
+from labctl.surgery.change import FileEdit, Move, Plan
+from labctl.targets.base import MANIFESTS
+
+_DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
+_OUTCOMES = {
+    "moved": "moved",
+    "overridden": "removed; the field has another value",
+    "ignored": "ignored beside --config",
+    "kept": "stays a flag, and wins",
+}
+
+
+def show_edits(out: Console, edits: Iterable[FileEdit]) -> None:
+    for edit in edits:
+        for line in edit.diff().splitlines():
+            style = next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), None)
+            out.print(line, style=style, soft_wrap=True)
+        out.print()
+
+
+def show_moves(out: Console, moves: Sequence[Move]) -> None:
+    if moves:
+        rows = ((f"{move.flag}={move.value}", move.field, _OUTCOMES[move.outcome]) for move in moves)
+        out.print(table(("Flag", "Config field", "Outcome"), rows))
+        out.print()
+
+
+def show_warnings(out: Console, warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        out.print(f"warning: {warning}", style="yellow", soft_wrap=True)
+
+
+def show_plan(out: Console, plan: Plan) -> None:
+    show_edits(out, plan.edits)
+    show_moves(out, plan.moves)
+    if not plan.edits:
+        out.print("Nothing to change: this is in effect already.")
+    elif plan.kubeadm:
+        out.print(
+            "`kubeadm upgrade` writes the manifest anew. For the change to survive that, merge this into the"
+            " kubeadm-config ConfigMap, and take any moved flags out of its extraArgs:\n"
+        )
+        out.print(plan.kubeadm, soft_wrap=True)
+    show_warnings(out, plan.warnings)
+
+
+def plan_json(plan: Plan) -> Object:
+    return {
+        "changed": bool(plan.edits),
+        "edits": [{"path": edit.path, "new": edit.before is None, "diff": edit.diff()} for edit in plan.edits],
+        "moves": plan.moves,
+        "warnings": plan.warnings,
+        "revision": plan.revision,
+        "configPath": plan.config_path,
+        "kubeadm": plan.kubeadm,
+    }
+
+
+def show_host_plans(out: Console, plans: Mapping[str, Plan], warnings: Iterable[str]) -> None:
+    for host, plan in plans.items():
+        out.rule(host, align="left")
+        show_plan(out, plan)
+    show_warnings(out, warnings)
+    if any(plan.edits for plan in plans.values()):
+        out.print("Nothing was changed. `labctl scheduler apply` takes the same options, and makes the change.")
+
+
+def show_written(out: Console, config: Path, manifest: Path, plan: Plan) -> None:
+    out.print(f"Wrote {config}. It goes on the host first, as {plan.config_path}.", soft_wrap=True)
+    out.print(f"Wrote {manifest}. It replaces the manifest; keep any backup outside {MANIFESTS}.", soft_wrap=True)
+
+
+def show_verdict(out: Console, verdict: Verdict) -> None:
+    out.print(f"kube-scheduler {verdict.release} accepts {verdict.file}", style="green", soft_wrap=True)
+    rows = (
+        (profile, ", ".join(f"{name}×{weight}" for name, weight in weights.items()) or "none")
+        for profile, weights in verdict.weights.items()
+    )
+    out.print(table(("Profile", "Score plugins"), rows))
+    show_warnings(out, verdict.warnings)

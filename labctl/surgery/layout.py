@@ -1,0 +1,49 @@
+"""Where in a YAML or JSON text each value of its first document stands."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ruamel.yaml import YAML, events
+
+
+class Node(NamedTuple):
+    start: int
+    end: int  # just past its last character; comments and blank lines that follow are not part of it
+    kind: type  # dict, list, or str for any scalar or alias
+    entries: "list[Entry]"
+    flow: bool = False  # between brackets, as in JSON
+    quote: str = ""
+
+
+class Entry(NamedTuple):
+    start: int  # of its key or its dash, or of the item itself between brackets
+    key: str
+    value: Node
+
+
+def layout(text: str) -> Node:
+    stream = iter(YAML(typ="safe").parse(text))
+    return _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
+
+
+def _node(event: Any, stream: Iterator[Any], text: str) -> Node:
+    start = event.start_mark.index
+    if not isinstance(event, events.CollectionStartEvent):
+        end = start + len(text[start : event.end_mark.index].rstrip())
+        return Node(start, end, str, [], quote=getattr(event, "style", None) or "")
+    kind, flow = dict if isinstance(event, events.MappingStartEvent) else list, bool(event.flow_style)
+    entries: list[Entry] = []
+    while not isinstance(child := next(stream), events.CollectionEndEvent):
+        node = _node(child, stream, text)
+        if kind is dict:
+            entries.append(Entry(node.start, getattr(child, "value", ""), _node(next(stream), stream, text)))
+        else:
+            after = entries[-1].value.end if entries else start
+            entries.append(Entry(node.start if flow else _dash(text, after, node.start), "", node))
+    return Node(start, child.end_mark.index if flow else entries[-1].value.end, kind, entries, flow)
+
+
+def _dash(text: str, after: int, before: int) -> int:
+    """Only comments, blanks and the list's own anchor lie between one item and the next one's dash."""
+    return [mark.start() for mark in re.compile("#.*|-").finditer(text, after, before) if mark[0] == "-"][-1]

@@ -1,0 +1,197 @@
+"""Work out the edits for a change, and read the result as the scheduler would. Nothing here writes anything."""
+
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from labctl.errors import InputError
+from labctl.kube import documents, flags, staticpod
+from labctl.kube.config import Config, loading
+from labctl.kube.kinds import Object
+from labctl.kube.launch import SCHEDULER, Launch, launch
+from labctl.kube.releases import RELEASES, Release
+from labctl.kube.staticpod import Read, blaming
+from labctl.surgery import fields, kubeadm, moves, podedit
+from labctl.surgery.change import Change, FileEdit, Move, Plan
+from labctl.surgery.editable import KOPS_FOLDER, Place, config_place, editable
+
+__all__ = ["Change", "FileEdit", "Move", "Plan", "plan_flags", "plan_scheduler"]
+
+OLDEST = min(release.minor for release in RELEASES.values())
+
+
+def plan_scheduler(
+    manifest_path: str,
+    manifest: bytes,
+    read: Read,
+    change: Change,
+    release: Release,
+    *,
+    restart: bool = False,
+    even_if_in_effect: bool = False,
+) -> Plan:
+    """With `restart`, the revision changes even if nothing else does."""
+    present = editable(manifest, manifest_path, SCHEDULER)
+    with blaming(manifest_path):
+        pod = _as_pod(podedit.with_flags(present, change.flags))
+        release = _exact_release(pod, release)
+        place = config_place(pod)
+        moving = moves.movable(pod, place.named)
+    existing = read(place.host_path)
+    if pod.custom and place.named and not place.mounted and existing is None:
+        raise InputError(
+            f"{manifest_path}: {place.path} is not on the host. If it is in the image, labctl cannot edit it"
+        )
+    text, document, undo = _config_file(pod, place, existing, moving, change)
+    edited = _plumbed(pod, place, moving)
+    revision = _revision(present, edited.args, text, restart)
+    after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
+
+    with blaming(f"kube-scheduler {release.name} would not start"):
+        result = launch(after, manifest_path)
+        config = staticpod.configured(result, {place.host_path: text}.get, release, change.extra_plugins)
+    earlier = _running(present, {place.host_path: existing}.get, release, change)
+    table = list(moves.outcomes(pod, moving, document))
+    warnings = [*_warnings(pod, place, existing, earlier, config), *moves.warnings(table, config), *config.warnings]
+
+    edits = [FileEdit(place.host_path, existing, text), FileEdit(manifest_path, manifest, after)]
+    same_config = isinstance(earlier, Config) and earlier.document == config.document
+    unrevised = present.revision is None or present.revision.startswith(_digest(present.args, existing or b""))
+    in_effect = same_config and unrevised and edited.pod == present.pod and not (restart or even_if_in_effect)
+    return Plan(
+        edits=[] if in_effect else [edit for edit in edits if edit.before != edit.after],
+        revision=present.revision if in_effect else revision,
+        undo=msgspec.structs.replace(undo, flags=_earlier_flags(present, change.flags)),
+        moves=table,
+        warnings=warnings,
+        config=config,
+        config_path=place.host_path,
+        kubeadm=_for_kubeadm(result, place, config, change, release),
+    )
+
+
+def plan_flags(manifest_path: str, manifest: bytes, wanted: Mapping[str, str | None]) -> Plan:
+    """For kube-apiserver. Feature gates are added to those that it has."""
+    present = editable(manifest, manifest_path, "kube-apiserver")
+    if gates := wanted.get("feature-gates"):
+        pairs = ",".join([*flags.parse(present.args).all("feature-gates"), gates]).split(",")
+        merged = {pair.partition("=")[0].strip(): pair for pair in pairs if pair}
+        wanted = {**wanted, "feature-gates": ",".join(merged.values())}
+    edited = _as_pod(podedit.with_flags(present, wanted))
+    undo = Change(flags=_earlier_flags(present, wanted))
+    if edited.args == present.args:
+        return Plan([], present.revision, undo)
+    revision = _digest(edited.args, b"")
+    after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
+    return Plan([FileEdit(manifest_path, manifest, after)], revision, undo)
+
+
+def _as_pod(document: Object) -> Launch:
+    return launch(msgspec.json.encode(document), "the edited manifest")
+
+
+def _rewritten(data: bytes, wanted: Object, source: str) -> bytes:
+    from labctl.surgery.edit import rewrite  # only a plan needs ruamel.yaml; the journal needs just Change
+
+    return rewrite(data, wanted, source)
+
+
+def _exact_release(pod: Launch, release: Release) -> Release:
+    """Between the modelled releases, kube.history still knows when flags and config versions came and went."""
+    minor = pod.stock_minor
+    if minor and minor > OLDEST and f"1.{minor}" not in RELEASES:
+        release = msgspec.structs.replace(release, minor=minor)
+    staticpod.scheduler_flags(pod, release)
+    if minor and minor < OLDEST:
+        raise InputError(f"its image is of Kubernetes 1.{minor}, and labctl needs 1.{OLDEST} or later")
+    return release
+
+
+def _config_file(
+    pod: Launch, place: Place, existing: bytes | None, moving: list[flags.Flag], change: Change
+) -> tuple[bytes, Object, Change]:
+    """The new file, its document, and what undoes the change to it."""
+    # FileOrCreate leaves an empty file where the config was missing.
+    text = existing if place.named and existing and existing.strip() else documents.dump(loading.EMPTY).encode()
+    try:
+        document = loading.read_mapping(text, place.host_path)
+    except InputError:
+        if change.config is None:
+            raise
+        text, document = documents.dump(loading.EMPTY).encode(), loading.EMPTY
+    settled = moves.with_kubeconfig(moves.with_moved(document, moving), pod)
+    if change.config is None:
+        document = settled
+        undo = Change(*moves.undoing(settled, change), extra_plugins=change.extra_plugins)
+    else:
+        absent = tuple(field for field in flags.FIELDS.values() if fields.get(settled, field) is fields.MISSING)
+        undo = Change({}, absent, _rewritten(text, settled, place.host_path), extra_plugins=change.extra_plugins)
+        text = change.config
+        document = moves.with_settings_of(loading.read_mapping(text, "the new config"), settled)
+    document = moves.with_kubeconfig(moves.with_change(document, change), pod)
+    return _rewritten(text, document, place.host_path), document, undo
+
+
+def _plumbed(pod: Launch, place: Place, moving: list[flags.Flag]) -> Launch:
+    wanted: dict[str, str | None] = dict.fromkeys(flag.name for flag in moving)
+    if not place.named:
+        wanted["config"] = place.path
+    document = podedit.with_flags(pod, wanted)
+    return _as_pod(document if place.mounted else podedit.with_mount(document, pod.container, place.path))
+
+
+def _digest(args: list[str], config: bytes) -> str:
+    return sha256(msgspec.json.encode([args, config])).hexdigest()[:16]
+
+
+def _revision(present: Launch, args: list[str], config: bytes, restart: bool) -> str:
+    """A change to the config file alone restarts nothing, so its hash goes into the manifest."""
+    digest, now = _digest(args, config), present.revision or ""
+    if not now.startswith(digest):
+        return digest
+    return f"{digest}-{_digest([now], b'')[:6]}" if restart else now
+
+
+def _running(pod: Launch, read: Read, release: Release, change: Change) -> Config | InputError:
+    try:
+        return staticpod.configured(pod, read, release, change.extra_plugins)
+    except InputError as error:
+        return error
+
+
+def _warnings(
+    pod: Launch, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
+) -> Iterator[str]:
+    if place.named and not place.mounted:
+        yield f"the scheduler is already broken: --config names {place.path}, which is not mounted. This adds the mount"
+    elif problem := staticpod.connection_problem(pod, earlier) if isinstance(earlier, Config) else earlier:
+        yield f"the scheduler is already broken: {problem}"
+    if problem := staticpod.connection_problem(pod, config):
+        path = fields.get(config.document, moves.KUBECONFIG)
+        was = fields.get(earlier.document, moves.KUBECONFIG) if isinstance(earlier, Config) else None
+        if not path or path not in (was, flags.parse(pod.args).get("kubeconfig")):
+            raise InputError(f"kube-scheduler would not start: {problem}")
+    if existing is not None and not place.named:
+        yield f"{place.host_path} exists, but the scheduler does not read it. This replaces it"
+    if config.unknown_plugins:
+        yield f"labctl cannot check the custom image's own plugins, and keeps them: {', '.join(config.unknown_plugins)}"
+    if place.path.startswith(KOPS_FOLDER):
+        yield "kOps writes this file anew when the node starts: also make the change under kubeScheduler in its spec"
+
+
+def _earlier_flags(pod: Launch, wanted: Mapping[str, Any]) -> dict[str, str | None]:
+    given = flags.parse(pod.args)
+    earlier = {name: given.all(name) for name in wanted}
+    return {
+        name: None if not values else ",".join(values) if name in flags.CUMULATIVE else values[-1]
+        for name, values in earlier.items()
+    }
+
+
+def _for_kubeadm(pod: Launch, place: Place, config: Config, change: Change, release: Release) -> str:
+    args = {"config": place.path} | {name: text for name, text in change.flags.items() if text is not None}
+    if not config.document["leaderElection"]["leaderElect"]:
+        args["leader-elect"] = "false"  # kubeadm always writes this flag, and it wins over the file
+    return kubeadm.settings("scheduler", args, release.minor, [kubeadm.volume_for(pod, place.path)])

@@ -9,6 +9,7 @@ from labctl.targets.ssh import route
 from labctl.targets.ssh.host import SshHost
 from labctl.targets.ssh.link import Link
 from labctl.targets.ssh.login import Secrets
+from tests.ssh.api import Api
 from tests.ssh.server import Server
 
 
@@ -71,3 +72,12 @@ def types(laptop, monkeypatch):
         return prompts
 
     return sit
+
+
+@pytest.fixture
+def apis(tmp_path):
+    """Two clusters' API servers, each with an authority of its own."""
+    servers = [Api(tmp_path / name) for name in ("ours", "theirs")]
+    yield servers
+    for server in servers:
+        server.stop()

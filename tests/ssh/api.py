@@ -1,0 +1,57 @@
+"""An HTTPS server on loopback that wants a client certificate, and answers as it is told."""
+
+import base64
+import json
+import ssl
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+from labctl.targets.local import credentials
+
+
+class Api(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        credentials.generate(folder)
+        self.pem = {path.name: path.read_bytes() for path in folder.iterdir()}
+        self.url = f"https://127.0.0.1:{self.server_port}"
+        self.answers = {"/version": {"gitVersion": "v1.33.4"}}
+        self.requests = []
+        self.clients = []
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "ca.crt")
+        tls.load_cert_chain(folder / "server.crt", folder / "server.key")
+        tls.verify_mode = ssl.CERT_REQUIRED
+        self.socket = tls.wrap_socket(self.socket, server_side=True)
+        Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def kubeconfig(self, name="admin"):
+        data = {file: base64.b64encode(pem).decode() for file, pem in self.pem.items()}
+        user = {"client-certificate-data": data["admin.crt"], "client-key-data": data["admin.key"]}
+        return {
+            "current-context": name,
+            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
+            "clusters": [{"name": name, "cluster": {"server": self.url, "certificate-authority-data": data["ca.crt"]}}],
+            "users": [{"name": name, "user": user}],
+        }
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    wbufsize = -1
+
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        self.server.clients.append(self.connection)
+        answer = self.server.answers.get(self.path)
+        body = json.dumps(answer or {"message": "not found"}).encode()
+        self.send_response(200 if answer else 404)
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *args):
+        pass

@@ -1,14 +1,15 @@
 """What labctl has done to a cluster: its status, its backups, and the outcome of an apply or a restore."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from labctl.kube.kinds import Object
-from labctl.report.plan import plan_json, show_plan, show_warnings
+from labctl.report.plan import plan_json, show_plan
 from labctl.surgery.change import Plan
-from labctl.surgery.status import Backup, Status
+from labctl.surgery.status import Backup, Restoration, Status
 
 if TYPE_CHECKING:
     from labctl.surgery.session import Restored, Rollout
@@ -39,7 +40,7 @@ def show_status(out: Console, status: Status) -> None:
             out.print(change.by_hand, soft_wrap=True)
     for drift in status.drift:
         _field(out, "Drift", f"{drift.host}: someone else changed {drift.path}", "yellow")
-        out.print(drift.diff, soft_wrap=True)
+        show_diff(out, drift.diff)
     if status.drift:
         out.print(f"A restore stops at this. `labctl scheduler restore {on} --accept` keeps it.", soft_wrap=True)
 
@@ -63,15 +64,14 @@ def show_backups(out: Console, backups: Sequence[Backup]) -> None:
             out.print(f"  {each.path} did not exist", soft_wrap=True)
 
 
-def show_plans(out: Console, plans: Mapping[str, Plan], differences: Sequence[str]) -> None:
+def show_plans(out: Console, plans: Mapping[str, Plan]) -> None:
     """Hosts with the same plan share one showing of it."""
     alike: dict[str, list[str]] = {}
     for host, plan in plans.items():
         alike.setdefault(repr(plan_json(plan)), []).append(host)
     for hosts in alike.values():
-        out.print(f"On {', '.join(hosts)}:", style="bold")
+        out.rule(", ".join(hosts), align="left")
         show_plan(out, plans[hosts[0]])
-    show_warnings(out, differences)
 
 
 def show_rollout(out: Console, rollout: "Rollout") -> None:
@@ -87,8 +87,25 @@ def rollout_json(target: str, rollout: "Rollout") -> Object:
     return {"target": target, "changed": rollout.restarted, "restarted": rollout.restarted, "hosts": hosts}
 
 
+def show_restoration(out: Console, restoration: Restoration) -> None:
+    for host, files in groupby(restoration.files, key=lambda file: file.host):
+        out.rule(host, align="left")
+        for file in files:
+            show_diff(out, file.diff)
+    if restoration.standing:
+        out.print(f"Exercise {restoration.standing} is standing. What it made goes too.")
+    if restoration.nodes:
+        out.print(f"These nodes get their labels, taints and cordons back: {', '.join(restoration.nodes)}.")
+    for name in restoration.namespaces:
+        out.print(f"The namespace {name} goes, unless it holds someone else's objects.")
+
+
 def show_restored(out: Console, files: Sequence["Restored"]) -> None:
     for file in files:
         out.print(f"{file.host}: {file.outcome} {file.path}", soft_wrap=True)
     if not files:
         out.print("No file needed restoring.")
+
+
+def show_diff(out: Console, diff: str) -> None:
+    out.print(diff, soft_wrap=True)

@@ -65,7 +65,7 @@ def refusal(target: Target, store: Store, ledger: Ledger, changes: Sequence[Drif
             [
                 f"Someone else changed {paths} on {store.host.name} after the backup of {ledger.taken}. "
                 "Nothing was restored, since that would undo their change:",
-                *(byhand.difference(store, change) for change in changes),
+                *(byhand.difference(store, change.path, change.ours, change.theirs) for change in changes),
                 "To keep their change, and take it as the baseline:",
                 f"    labctl scheduler restore --on {target.name} --accept",
                 "To discard it, run this on that host, and then restore again:",

@@ -3,8 +3,10 @@
 import posixpath
 import shlex
 
-from labctl.surgery.journal import Drift, Files, Version
+from labctl.surgery.change import FileEdit
+from labctl.surgery.journal import Files, Version
 from labctl.surgery.store import Store
+from labctl.targets.base import Access
 
 
 def commands(files: Files, manifest: str) -> str:
@@ -27,19 +29,16 @@ def in_order(files: Files, manifest: str) -> list[str]:
     return sorted(files, key=lambda path: 1 if path == manifest else 0 if files[path] else 2)
 
 
-def difference(store: Store, drift: Drift) -> str:
-    from difflib import unified_diff
+def difference(store: Store, path: str, old: Version | None, new: Version | None) -> str:
+    def text(version: Version | None) -> bytes:
+        return store.data(version).decode(errors="replace").encode() if version else b""
 
-    def lines(version: Version | None) -> list[str]:
-        return store.data(version).decode(errors="replace").splitlines() if version else []
+    def title(version: Version | None) -> str:
+        return f"{path} ({described(version.access)})" if version else "/dev/null"
 
-    def title(version: Version | None, whose: str) -> str:
-        if version is None:
-            return f"{drift.path} ({whose}: no such file)"
-        return (
-            f"{drift.path} ({whose}, mode {version.access.mode:04o}, owner {version.access.uid}:{version.access.gid})"
-        )
+    changes = FileEdit(path, text(old), text(new)).diff().splitlines()[2:]
+    return "\n".join([f"--- {title(old)}", f"+++ {title(new)}", *changes])
 
-    ours, theirs = title(drift.ours, "as labctl left it"), title(drift.theirs, "as changed")
-    changes = list(unified_diff(lines(drift.ours), lines(drift.theirs), lineterm=""))[2:]
-    return "\n".join([f"--- {ours}", f"+++ {theirs}", *changes])
+
+def described(access: Access) -> str:
+    return f"mode {access.mode:04o}, owner {access.uid}:{access.gid}"

@@ -64,6 +64,9 @@ class Pending(Struct, frozen=True):
     with_scheduler: bool = False  # for kube-apiserver: whether a scheduler worked before, and so has to again
     proved: bool = False  # on every host, so only the bookkeeping remains
 
+    def differences(self) -> list[tuple[str, Version | None, Version | None]]:
+        return [(path, old, self.after[path]) for path, old in self.before.files.items() if old != self.after[path]]
+
 
 class Holding(Struct, frozen=True):
     """Where labctl may have made objects."""

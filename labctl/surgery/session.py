@@ -67,9 +67,19 @@ class Session:
         self._forget_undo()
         self._home().record(standing=None)
 
-    def scheduler(self, change: Change, *, also_backup_to: str | None = None) -> Rollout:
-        """`also_backup_to` gets a copy of the original manifest, unless it exists. A restore removes that copy."""
+    def scheduler(
+        self, change: Change, *, also_backup_to: str | None = None, as_shown: Mapping[str, Plan] | None = None
+    ) -> Rollout:
+        """`also_backup_to` gets a copy of the original manifest, unless it exists. A restore removes that copy.
+
+        `as_shown` has the plans that the user agreed to. No other edit is made.
+        """
         plans = {store: survey.scheduler_plan(self._target, store, [change]) for store in self._settled()}
+        for store, plan in plans.items():
+            if as_shown and plan.edits and plan.edits != as_shown[store.host.name].edits:
+                raise TargetError(
+                    f"{store.host.name} changed after the plan was shown, so nothing was done. Try again."
+                )
         for warning in survey.differences({store.host.name: plan for store, plan in plans.items()}):
             self._progress.note(f"warning: {warning}")
         return self._apply(SCHEDULER, plans, self._undo_with, also_backup_to)
@@ -148,8 +158,7 @@ class Session:
         return [
             Restored(step.store.host.name, path, "restored" if version else "removed")
             for step in (*apiserver, *scheduler)
-            for path, version in step.change.after.items()
-            if version != step.change.before.files[path]
+            for path, _, version in step.change.differences()
         ]
 
     def _stores(self) -> list[Store]:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from labctl.surgery import baseline, byhand, lock
+from labctl.surgery import baseline, byhand, lock, steps
 from labctl.surgery.journal import Files, Ledger
 from labctl.surgery.manifests import SCHEDULER
 from labctl.surgery.store import Store, home
@@ -34,7 +34,7 @@ class Holder(Struct, frozen=True):
     dead: bool  # so the next command takes the lock over
 
 
-class Drifted(Struct, frozen=True):
+class FileDiff(Struct, frozen=True):
     host: str
     path: str
     diff: str
@@ -46,9 +46,16 @@ class Status(Struct, frozen=True):
     outstanding: list[Outstanding]
     lock: Holder | None
     baseline: list[Backup]
-    drift: list[Drifted]
+    drift: list[FileDiff]
     schedulers: dict[str, Component]
     changed_nodes: list[str]
+
+
+class Restoration(Struct, frozen=True):
+    files: list[FileDiff]
+    standing: str | None
+    nodes: list[str]
+    namespaces: list[str]
 
 
 def read(target: Target) -> Status:
@@ -57,13 +64,7 @@ def read(target: Target) -> Status:
     return Status(
         target=target.name,
         standing=journal.standing,
-        outstanding=[
-            Outstanding(
-                store.host.name, change.component, change.proved, byhand.commands(change.before.files, change.manifest)
-            )
-            for store in stores
-            if (change := store.journal.pending)
-        ],
+        outstanding=_outstanding(stores),
         lock=_holder(target),
         baseline=[backup for store in stores for backup in _baseline(store)],
         drift=[
@@ -74,6 +75,25 @@ def read(target: Target) -> Status:
     )
 
 
+def outstanding(target: Target) -> list[Outstanding]:
+    return _outstanding([Store(host) for host in target.hosts])
+
+
+def restoration(target: Target, *, accept: bool) -> Restoration | None:
+    """What a restore would do, or the refusal that it would give. None if labctl has changed nothing."""
+    stores = [Store(host) for host in target.hosts]
+    todo = [steps.restore(target, store, name, accept=accept) for store in stores for name in store.journal.ledgers]
+    files = [
+        FileDiff(step.store.host.name, path, byhand.difference(step.store, path, old, new))
+        for step in todo
+        for path, old, new in step.change.differences()
+    ]
+    journal = home(stores).journal
+    if not (todo or journal.speaks_for_cluster):
+        return None
+    return Restoration(files, journal.standing, list(journal.nodes), list(journal.namespaces))
+
+
 def backups(target: Target) -> list[Backup]:
     """Each host's present baseline, and then its archived ones, newest first."""
     found = []
@@ -82,6 +102,16 @@ def backups(target: Target) -> list[Backup]:
         for archive in reversed(store.archives()):
             found += _backups(store, archive.component, archive.taken, archive.files, archived=True)
     return found
+
+
+def _outstanding(stores: list[Store]) -> list[Outstanding]:
+    return [
+        Outstanding(
+            store.host.name, change.component, change.proved, byhand.commands(change.before.files, change.manifest)
+        )
+        for store in stores
+        if (change := store.journal.pending)
+    ]
 
 
 def _baseline(store: Store) -> list[Backup]:
@@ -114,10 +144,11 @@ def _holder(target: Target) -> Holder | None:
     return min(holders, key=lambda holder: holder.dead, default=None)
 
 
-def _drift(store: Store, ledger: Ledger) -> list[Drifted]:
+def _drift(store: Store, ledger: Ledger) -> list[FileDiff]:
     now = baseline.present(store, ledger)
     if change := store.journal.pending:  # its writes are labctl's own
         now |= {path: ledger.written[path] for path in now if path in change.after and now[path] == change.after[path]}
     return [
-        Drifted(store.host.name, found.path, byhand.difference(store, found)) for found in baseline.drift(ledger, now)
+        FileDiff(store.host.name, found.path, byhand.difference(store, found.path, found.ours, found.theirs))
+        for found in baseline.drift(ledger, now)
     ]

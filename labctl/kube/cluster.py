@@ -14,12 +14,13 @@ from labctl.kube.nodes import Node, node_from
 from labctl.kube.objects import Budget, LimitRange, Named, PriorityClass, RuntimeClass, Service
 from labctl.kube.pods import Draft, Pod, State, Template, Templates, read_pod
 from labctl.kube.releases import Release
-from labctl.kube.selectors import Labels, flatten, matches
+from labctl.kube.selectors import Labels, Selector, SelectorIndex, equal_to, flatten, matches
 
 T = TypeVar("T")
 
 MOST_NODES = 20_000
 POLICY_KINDS = ("PriorityClass", "RuntimeClass", "LimitRange")
+SPREAD_OWNERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
 
 
 def bears_on_scheduling(obj: Object) -> bool:
@@ -42,7 +43,7 @@ class Cluster:
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)  # all other kinds, by kind and key
         self.disruptions_allowed: dict[str, int] = {}  # by the budget's key
         self._sources: dict[tuple[str, str], str] = {}
-        self._typed: dict[str, dict[type, dict[str, Any]]] = defaultdict(dict)
+        self._typed: dict[str, dict[type, Any]] = defaultdict(dict)
         self._templates: Templates | None = None
 
     @classmethod
@@ -90,11 +91,43 @@ class Cluster:
                 except FieldError as error:
                     raise blame(error, self._sources.get((kind, name), ""), describe(obj)) from None
             self._typed[kind][shape] = found
-        return self._typed[kind][shape]
+        result: dict[str, T] = self._typed[kind][shape]
+        return result
 
     def namespace_labels(self, name: str) -> Labels:
         found = self.typed("Namespace", Named).get(name)
         return (found.metadata.labels if found else {}) | {NAMESPACE_LABEL: name}
+
+    def peers_selector(self, pod: Template) -> Selector:
+        """Selects the pods that share this one's Services and its controller."""
+        result: Selector = ()
+        if self.objects["Service"]:
+            for selector in self._selecting("Service", pod).values():
+                result += selector
+        owner = pod.owner
+        if owner and owner.kind in SPREAD_OWNERS and owner.api_version == KINDS[owner.kind].api_version:
+            found = self.typed(owner.kind, controllers.Controller).get(f"{pod.namespace}/{owner.name}")
+            result += (found and found.selector()) or ()
+        return result
+
+    def budgets_over(self, pod: Template) -> Iterable[str]:
+        """As the scheduler sees it, a budget with an empty selector covers no pod, and none covers an unlabelled one."""
+        return self._selecting("PodDisruptionBudget", pod) if pod.labels else ()
+
+    def disrupt(self, pod: Pod) -> None:
+        """Charge an eviction to the pod's budgets, as their controller soon would."""
+        for name in self.budgets_over(pod.template):
+            self.disruptions_allowed[name] = max(self.disruptions_allowed[name] - 1, 0)
+
+    def _selecting(self, kind: str, pod: Template) -> dict[str, Selector]:
+        if SelectorIndex not in self._typed[kind]:
+            if kind == "Service":
+                selectors = {name: equal_to(each.spec.selector) for name, each in self.typed(kind, Service).items()}
+            else:
+                selectors = {name: flatten(each.spec.selector) or () for name, each in self.typed(kind, Budget).items()}
+            self._typed[kind][SelectorIndex] = SelectorIndex(selectors)
+        index: SelectorIndex = self._typed[kind][SelectorIndex]
+        return index.matching(pod.namespace, pod.labels)
 
     def pod_from(self, obj: Object, source: str = "", what: str = "") -> Pod | None:
         """The pod as it would be in this cluster, or None if it has finished."""

@@ -51,6 +51,7 @@ class Release(Struct, frozen=True):
     pre_filter_message_stands_alone: bool = False  # otherwise it is counted once for each node
     names_excluded_nodes: bool = False
     names_the_taint: bool = True
+    preemptor_named_by_uid: bool = False  # in the Event on its victim
 
     @property
     def name(self) -> str:
@@ -78,6 +79,7 @@ _V29 = replace(
     image_spread_is_current=True,
     waits_only_for_preempted=True,
     pre_filter_message_stands_alone=True,
+    preemptor_named_by_uid=True,
 )
 _V30 = replace(
     _V29,

@@ -7,7 +7,7 @@ from msgspec import Struct
 from labctl.kube import quantity
 from labctl.kube.fields import convert
 from labctl.kube.kinds import Object
-from labctl.kube.objects import Amounts, Container, ContainerStatus, PodSpec
+from labctl.kube.objects import Amounts, Container, ContainerStatus, PodSpec, Port
 from labctl.kube.releases import Release
 
 Totals = dict[str, int]
@@ -30,6 +30,7 @@ class Demand(Struct, frozen=True):
     for_balance: Totals  # of the incoming pod, in NodeResourcesBalancedAllocation's score
     for_fit: Totals  # of the incoming pod, in NodeResourcesFit's score
     for_fit_once_bound: Totals
+    host_ports: tuple[Port, ...]
 
 
 def pod_requests(pod: Object, release: Release) -> Totals:
@@ -53,11 +54,13 @@ def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Dem
     scored_overhead = overhead
     if "cpu" in overhead and not release.overhead_cpu_scored_in_milli:
         scored_overhead = overhead | {"cpu": quantity.whole_units(overhead["cpu"])}
+    lasting = spec.containers + tuple(c for c in spec.init_containers if c.is_sidecar and release.sidecars_hold_ports)
     return Demand(
         requests=in_units(_sum(requests, overhead)),
         for_balance=in_units(_sum(requests, scored_overhead)),
         for_fit=in_units(_sum(padded, scored_overhead)),
         for_fit_once_bound=in_units(_sum(bound, overhead)),
+        host_ports=tuple([port for container in lasting for port in container.ports if port.host_port]),
     )
 
 

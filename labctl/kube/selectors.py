@@ -80,3 +80,18 @@ def matches(selector: Selector | None, labels: Labels) -> bool:
 def needed_labels(selector: Selector | None) -> list[tuple[str, str]]:
     """Labels that whatever the selector matches must have. They let a search start from an index."""
     return [(each.key, each.values[0]) for each in selector or () if each.operator == "In" and len(each.values) == 1]
+
+
+class SelectorIndex:
+    """Finds the objects that select a pod without trying them all. Those with an empty selector are left out."""
+
+    def __init__(self, by_key: Mapping[str, Selector]) -> None:
+        self._entries: dict[tuple[str, tuple[str, str] | None], list[tuple[str, Selector]]] = {}
+        for key, selector in by_key.items():
+            if selector:
+                label = next(iter(needed_labels(selector)), None)
+                self._entries.setdefault((key.partition("/")[0], label), []).append((key, selector))
+
+    def matching(self, namespace: str, labels: Labels) -> dict[str, Selector]:
+        near = (entry for label in (None, *labels.items()) for entry in self._entries.get((namespace, label), ()))
+        return {key: selector for key, selector in near if matches(selector, labels)}

@@ -1,0 +1,38 @@
+"""The default plugins, by upstream's names."""
+
+from labctl.scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
+from labctl.scheduler.plugins.default_binder import DefaultBinder
+from labctl.scheduler.plugins.default_preemption import DefaultPreemption
+from labctl.scheduler.plugins.dynamic_resources import DynamicResources
+from labctl.scheduler.plugins.image_locality import ImageLocality
+from labctl.scheduler.plugins.inter_pod_affinity import InterPodAffinity
+from labctl.scheduler.plugins.node_affinity import NodeAffinity
+from labctl.scheduler.plugins.node_name import NodeName
+from labctl.scheduler.plugins.node_ports import NodePorts
+from labctl.scheduler.plugins.node_resources_fit import NodeResourcesFit
+from labctl.scheduler.plugins.node_unschedulable import NodeUnschedulable
+from labctl.scheduler.plugins.pod_topology_spread import PodTopologySpread
+from labctl.scheduler.plugins.priority_sort import PrioritySort
+from labctl.scheduler.plugins.scheduling_gates import SchedulingGates
+from labctl.scheduler.plugins.taint_toleration import TaintToleration
+
+PLUGINS: dict[str, type] = {
+    plugin.__name__: plugin
+    for plugin in (
+        SchedulingGates,
+        PrioritySort,
+        NodeUnschedulable,
+        NodeName,
+        TaintToleration,
+        NodeAffinity,
+        NodePorts,
+        NodeResourcesFit,
+        PodTopologySpread,
+        InterPodAffinity,
+        DynamicResources,
+        DefaultPreemption,
+        NodeResourcesBalancedAllocation,
+        ImageLocality,
+        DefaultBinder,
+    )
+}

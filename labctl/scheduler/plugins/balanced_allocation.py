@@ -1,0 +1,63 @@
+"""Prefers nodes on which the resources would be about equally used: 100 times (1 - their standard deviation)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labctl.scheduler.framework import MAX_SCORE, SKIP, Handle, Ints, Mask, Status, Template, View
+from labctl.scheduler.plugins.node_resources_fit import divisor, scored_resources
+from labctl.scheduler.table import Table
+from labctl.scheduler.tally import requested
+
+Floats = NDArray[np.float64]
+
+
+class _Mix(NamedTuple):
+    """Which of the resources each node has. Arrays have a line for each resource."""
+
+    present: Mask
+    number: Ints
+    halves: Floats  # on a node with just two, 0.5 for the first and -0.5 for the second; otherwise 0
+
+
+def _mix(table: Table, names: list[str]) -> _Mix:
+    present = np.array([table.allocatable(name) > 0 for name in names], np.bool_).reshape(len(names), table.size)
+    count = present.sum(axis=0)
+    return _Mix(present, count, np.where(present.cumsum(axis=0) == 1, 0.5, -0.5) * (present & (count == 2)))
+
+
+class NodeResourcesBalancedAllocation:
+    local = True
+
+    def __init__(self, pod: Template, handle: Handle) -> None:
+        table, asked = handle.nodes, pod.demand.for_balance
+        names = [name for name, _ in scored_resources(handle.args["resources"], asked)]
+        self._skipped = handle.release.balance_skips_best_effort and not any(asked.get(name) for name in names)
+        self._resources = [(requested(table, name), asked.get(name, 0), divisor(table, name)) for name in names]
+        self._mix = table.cached(("mix", *names), lambda: _mix(table, names))
+
+    def pre_score(self, pod: Template, nodes: View) -> Status | None:
+        return SKIP if self._skipped else None
+
+    def score(self, pod: Template, nodes: View) -> Ints:
+        if self._skipped:
+            return np.zeros(nodes.size, np.int64)
+        fractions = [
+            np.minimum((nodes.count(taken) + asked) / room[nodes.index], 1.0) for taken, asked, room in self._resources
+        ]
+        # Upstream has one formula for two resources and one for more, and their last digits can differ.
+        gap = np.zeros(nodes.size)
+        for fraction, halves in zip(fractions, self._mix.halves, strict=True):
+            gap += fraction * halves[nodes.index]
+        deviation = np.abs(gap)
+        if len(fractions) > 2:
+            deviation = np.where(nodes.of(self._mix.number) > 2, self._deviation(fractions, nodes), deviation)
+        return ((1.0 - deviation) * float(MAX_SCORE)).astype(np.int64)
+
+    def _deviation(self, fractions: list[Floats], nodes: View) -> Floats:
+        present, count = self._mix.present[:, nodes.index], np.maximum(nodes.of(self._mix.number), 1)
+        mean = sum(fraction * has for fraction, has in zip(fractions, present, strict=True)) / count
+        squares = sum((fraction - mean) ** 2 * has for fraction, has in zip(fractions, present, strict=True))
+        deviation: Floats = np.sqrt(squares / count)
+        return deviation

@@ -1,0 +1,8 @@
+"""Gives the pod its node."""
+
+from labctl.kube.pods import Pod
+
+
+class DefaultBinder:
+    def bind(self, pod: Pod, node: str) -> Pod:
+        return Pod(pod.key, pod.template, node)

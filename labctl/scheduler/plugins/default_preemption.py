@@ -1,0 +1,152 @@
+"""Finds the node on which evicting pods of lower priority would make room at the least cost."""
+
+import numpy as np
+
+from labctl.kube.objects import Budget
+from labctl.scheduler.framework import Failure, Handle, Ints, Mask, Remedy, Template
+from labctl.scheduler.ranking import NO_POD, Ranking
+from labctl.scheduler.refusals import none_available, reasons, refused, reported
+from labctl.scheduler.tally import Tally
+from labctl.scheduler.view import WhatIf
+
+
+class DefaultPreemption:
+    never_reason = "not eligible due to preemptionPolicy=Never."
+    waiting_reason = "not eligible due to a terminating pod on the nominated node."
+    hopeless_reason = "Preemption is not helpful for scheduling"
+    no_victims_reason = "No preemption victims found for incoming pod"
+
+    def __init__(self, pod: Template, handle: Handle) -> None:
+        self._priority, self._handle, self._table = pod.priority, handle, handle.nodes
+
+    def post_filter(self, failure: Failure) -> Remedy:
+        if failure.pod.template.spec.preemption_policy == "Never":
+            return Remedy(f"preemption: {self.never_reason}")
+        if self._still_waiting(failure):
+            return Remedy(f"preemption: {self.waiting_reason}")
+        table = self._table
+        lower = table.cached(("below", self._priority), lambda: Tally(table, table.changes, self._outranks)).totals()
+        hopeful = (~failure.hopeless).nonzero()[0]
+        if failure.random and len(hopeful):
+            offset = failure.random.randrange(len(hopeful))
+            hopeful = np.concatenate((hopeful[offset:], hopeful[:offset]))
+        rows = hopeful[lower[hopeful] > 0]
+        counts = {self.hopeless_reason: table.size - len(hopeful), self.no_victims_reason: len(hopeful) - len(rows)}
+        if len(rows):
+            refusals = failure.refusals(self._emptied(rows))
+            viable = rows[~refused(refusals, len(rows))]
+            if len(viable):
+                return self._choose(failure, viable, self._enough(len(hopeful)) if failure.random else len(viable))
+            counts |= reasons(
+                reported(refusals, len(rows), first_only=self._handle.release.first_refusal_ends_filtering)
+            )
+        return Remedy(f"preemption: {none_available(table.size, counts)}", node="")
+
+    def _outranks(self, other: Template) -> bool:
+        return other.priority < self._priority
+
+    def _still_waiting(self, failure: Failure) -> bool:
+        """For the victims of its last preemption to go."""
+        row = self._table.rows.get(failure.pod.nominated)
+        if row is None or failure.hopeless[row]:
+            return False
+        strict = self._handle.release.waits_only_for_preempted
+        others = self._table.pods[row].values()
+        return any(self._outranks(p.template) and (p.preempted if strict else p.template.terminating) for p in others)
+
+    def _enough(self, nodes: int) -> int:
+        args = self._handle.args
+        return int(max(nodes * args["minCandidateNodesPercentage"] // 100, args["minCandidateNodesAbsolute"], 1))
+
+    def _ranking(self) -> Ranking:
+        return self._table.cached("ranking", lambda: Ranking(self._table))
+
+    def _emptied(self, rows: Ints) -> WhatIf:
+        """The nodes without any of their pods of lower priority."""
+        ranking = self._ranking()
+        ranking.update(rows)
+        lower = ranking.priorities[rows] < self._priority
+        width = np.count_nonzero(lower.any(axis=0))
+        return WhatIf(self._table, rows, ranking.numbers[rows, :width], -lower[:, :width].astype(np.int64))
+
+    def _choose(self, failure: Failure, viable: Ints, enough: int) -> Remedy:
+        """The search stops once it has enough candidates, if one of them breaks no budget."""
+        rows = viable[:enough]
+        victims, breaking = self._victims(failure, rows)
+        if len(viable) > enough and breaking.any(axis=1).all():
+            victims, breaking = self._victims(failure, viable)
+            harmless = (~breaking.any(axis=1)).nonzero()[0]
+            # Upstream keeps no more than `enough` of those that break a budget.
+            kept = harmless[:1] if len(harmless) else np.arange(enough)
+            rows, victims, breaking = viable[kept], victims[kept], breaking[kept]
+        needed = victims.any(axis=1)
+        if not needed.any():
+            return Remedy(
+                f'preemption: expected at least one victim pod on node "{self._table.names[rows[0]]}"', final=True
+            )
+        rows, victims, breaking = rows[needed], victims[needed], breaking[needed]
+        tied = self._cheapest(rows, victims, breaking)
+        names = [self._table.names[row] for row in rows[tied].tolist()]
+        pick = tied[failure.random.randrange(len(tied)) if failure.random else names.index(min(names))]
+        pods = self._ranking().pods[rows[pick]]
+        keys = tuple(pods[place].key for place in victims[pick].nonzero()[0][::-1].tolist())
+        return Remedy(node=self._table.names[rows[pick]], victims=keys, tied=tuple(names))
+
+    def _victims(self, failure: Failure, rows: Ints) -> tuple[Mask, Mask]:
+        """Which pods must go from each node, and which of those break a budget.
+
+        Pods are put back one at a time and stay if the preemptor still fits: first those under a spent budget,
+        and always the more important first.
+        """
+        nodes = self._emptied(rows)
+        evicted = nodes.signs < 0
+        protected = self._protected(nodes, evicted)
+        for turn in (protected, evicted & ~protected):
+            for place in turn.any(axis=0).nonzero()[0][::-1].tolist():
+                tried = turn[:, place]
+                nodes.signs[:, place] += tried
+                nodes.signs[:, place] -= tried & refused(failure.refusals(nodes), nodes.size)
+        victims = nodes.signs < 0
+        return victims, victims & protected
+
+    def _protected(self, nodes: WhatIf, evicted: Mask) -> Mask:
+        """The pods whose eviction would overdraw a budget, if the more important ones on their node went too."""
+        cluster, table = self._handle.cluster, self._table
+        protected = np.zeros_like(evicted)
+        budgets = cluster.typed("PodDisruptionBudget", Budget)
+        if not budgets:
+            return protected
+        covered: dict[str, Mask] = {}
+        for number in np.bincount(nodes.numbers[evicted]).nonzero()[0].tolist():
+            for name in cluster.budgets_over(table.templates[number - 1]):
+                covered.setdefault(name, np.zeros(len(table.templates) + 1, np.bool_))[number] = True
+        for name, by_number in covered.items():
+            drawing = by_number[nodes.numbers] & evicted
+            if already_counted := budgets[name].status.disrupted_pods:
+                for line, place in np.argwhere(drawing).tolist():
+                    pod = self._ranking().pods[nodes.rows[line]][place]
+                    drawing[line, place] = pod.key.partition("/")[2] not in already_counted
+            drawn = drawing[:, ::-1].cumsum(axis=1)[:, ::-1]
+            protected |= drawing & (drawn > cluster.disruptions_allowed[name])
+        return protected
+
+    def _cheapest(self, rows: Ints, victims: Mask, breaking: Mask) -> Ints:
+        """The places in `rows` of the candidates that tie after each measure of cost has had its say."""
+        ranking, width = self._ranking(), victims.shape[1]
+        priorities, started = ranking.priorities[rows, :width], ranking.started[rows, :width]
+        highest = np.where(victims, priorities, -NO_POD).max(axis=1)
+        first = highest
+        if not self._handle.release.victims_sorted_by_priority:
+            first = np.where(breaking.any(axis=1), np.where(breaking, priorities, -NO_POD).max(axis=1), highest)
+        oldest_of_highest = np.where(victims & (priorities == highest[:, None]), started, np.inf).min(axis=1)
+        costs = (
+            breaking.sum(axis=1),
+            first,
+            ((priorities + NO_POD) * victims).sum(axis=1),
+            victims.sum(axis=1),
+            -oldest_of_highest,
+        )
+        tied = np.arange(len(rows))
+        for cost in costs:
+            tied = tied[cost[tied] == cost[tied].min()]
+        return tied

@@ -1,0 +1,143 @@
+"""Draws a pod towards some pods and away from others, by its own terms and by those of the pods already placed."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from labctl.kube.pods import Role, Term
+from labctl.kube.selectors import matches
+from labctl.scheduler.framework import (
+    MAX_SCORE,
+    SKIP,
+    Event,
+    Handle,
+    Ints,
+    Mask,
+    Status,
+    Template,
+    View,
+    unresolvable,
+    unschedulable,
+)
+from labctl.scheduler.tally import Tally
+
+
+def _resolved(term: Term, handle: Handle) -> Term:
+    """An incoming pod's term, with its namespaceSelector turned into the names of the namespaces that it matches."""
+    if not term.namespace_selector:
+        return term
+    cluster = handle.cluster
+    known = handle.nodes.namespaces | cluster.objects["Namespace"].keys()
+    chosen = {name for name in known if matches(term.namespace_selector, cluster.namespace_labels(name))}
+    return term._replace(namespaces=term.namespaces | chosen, namespace_selector=None)
+
+
+def _selected(terms: tuple[Term, ...], topology_key: str, handle: Handle) -> Tally:
+    """The pods that all of these resolved terms select, in each domain."""
+    table = handle.nodes
+
+    def weigh(other: Template) -> int:
+        return all(term.selects(other, {}) for term in terms)
+
+    key = ("selected", topology_key, *(term[2:] for term in terms))
+    return table.cached(key, lambda: Tally(table, table.log_for(terms[0].selector), weigh, table.label(topology_key)))
+
+
+def _bearers(term: Term, handle: Handle) -> Tally:
+    """The weight that placed pods give to a term of theirs, in each domain."""
+    table = handle.nodes
+    return table.cached(
+        term,
+        lambda: Tally(
+            table, table.topics[term], lambda other: other.terms.get(term, 0), table.label(term.topology_key)
+        ),
+    )
+
+
+def _occupied(tallies: Iterable[Tally], nodes: View) -> Mask:
+    result = nodes.nothing()
+    for tally in tallies:
+        if tally.log or nodes.hypothetical:
+            result |= nodes.any(tally)
+    return result
+
+
+class InterPodAffinity:
+    affinity_reason = "node(s) didn't match pod affinity rules"
+    anti_affinity_reason = "node(s) didn't match pod anti-affinity rules"
+    existing_reason = "node(s) didn't satisfy existing pods anti-affinity rules"
+    events = Event.NODE_ADDED | Event.NODE_LABEL | Event.POD_ADDED | Event.POD_LABEL | Event.POD_DELETED
+
+    def __init__(self, pod: Template, handle: Handle) -> None:
+        self._avoided: list[Tally] = []
+        self._avoiding: list[Tally] = []
+        self._weighed: list[tuple[Tally, int]] = []
+        required: list[Term] = []
+        for given, weight in pod.terms.items():
+            term = _resolved(given, handle)
+            if term.role is Role.REQUIRED:
+                required.append(term)
+            elif term.role is Role.FORBIDDEN:
+                self._avoided.append(_selected((term,), term.topology_key, handle))
+            else:
+                self._weighed.append((_selected((term,), term.topology_key, handle), weight))
+        self._sought = [_selected(tuple(required), key, handle) for key in {term.topology_key for term in required}]
+        self._seeks_itself = all(term.selects(pod, {}) for term in required)
+        self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed
+        if handle.nodes.terms:
+            self._heed_others(pod, handle)
+
+    def _heed_others(self, pod: Template, handle: Handle) -> None:
+        namespace_labels = handle.cluster.namespace_labels(pod.namespace)
+        weights = {Role.REQUIRED: handle.args["hardPodAffinityWeight"], Role.PREFERRED: 1}
+        for label in (None, *pod.labels.items()):
+            for term in handle.nodes.terms.get(label, ()):
+                if not term.selects(pod, namespace_labels):
+                    continue
+                if term.role is Role.FORBIDDEN:
+                    self._avoiding.append(_bearers(term, handle))
+                elif weights[term.role]:
+                    self._weighed.append((_bearers(term, handle), weights[term.role]))
+
+    def pre_filter(self, pod: Template, nodes: View) -> Status | None:
+        return None if self._sought or self._avoided or self._avoiding else SKIP
+
+    def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
+        """A node is refused for the first of the three that it fails."""
+        refused = _occupied(self._avoided, nodes)
+        if self._sought:
+            lonely = self._lonely(nodes)
+            yield lonely, _LONELY
+            yield refused & ~lonely, _AVOIDED
+            refused = refused | lonely
+        else:
+            yield refused, _AVOIDED
+        if self._avoiding:
+            yield _occupied(self._avoiding, nodes) & ~refused, _AVOIDING
+
+    def _lonely(self, nodes: View) -> Mask:
+        unlabelled, unaccompanied = nodes.nothing(), nodes.nothing()
+        anywhere: Ints | int = 0
+        for tally in self._sought:
+            assert tally.among is not None
+            unlabelled |= ~nodes.of(tally.among)
+            unaccompanied |= ~nodes.any(tally)
+            anywhere += int(tally.totals().sum()) + (nodes.change(tally) if nodes.hypothetical else 0)
+        # The first of a group of pods that seek each other may go anywhere, or none of them ever could.
+        return unlabelled | (unaccompanied & (anywhere > 0) if self._seeks_itself else unaccompanied)
+
+    def pre_score(self, pod: Template, nodes: View) -> Status | None:
+        return SKIP if self._ignores_others or not self._weighed else None
+
+    def score(self, pod: Template, nodes: View) -> Ints:
+        total = np.zeros(nodes.size, np.int64)
+        for tally, weight in self._weighed:
+            if tally.log:
+                total += nodes.count(tally) * weight
+        least, most = total.item(total.argmin()), total.item(total.argmax())
+        return (float(MAX_SCORE) * ((total - least) / (most - least or 1))).astype(np.int64)
+
+
+_LONELY = unresolvable(InterPodAffinity.affinity_reason)
+_AVOIDED = unschedulable(InterPodAffinity.anti_affinity_reason)
+_AVOIDING = unschedulable(InterPodAffinity.existing_reason)

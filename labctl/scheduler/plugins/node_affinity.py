@@ -1,0 +1,95 @@
+"""Holds a pod to its nodeSelector and node affinity, and to any that the profile adds."""
+
+import numpy as np
+
+from labctl.errors import NotModelled
+from labctl.kube import objects
+from labctl.kube.fields import convert
+from labctl.kube.selectors import NodeSelector, NodeSelectorTerm, equal_to, is_integer
+from labctl.scheduler.framework import SKIP, Event, Handle, Ints, Mask, Status, Template, View, normalized, unresolvable
+from labctl.scheduler.table import Table
+
+
+def selected_by_term(table: Table, term: NodeSelectorTerm) -> Mask:
+    if not term.match_expressions and not term.match_fields:
+        return np.zeros(table.size, np.bool_)
+    result = table.matching(term.match_expressions)
+    for field in term.match_fields:
+        named = np.zeros(table.size, np.bool_)
+        named[[table.rows[name] for name in field.values if name in table.rows]] = True
+        result &= named if field.operator == "In" else ~named
+    return result
+
+
+def selected(table: Table, selector: NodeSelector) -> Mask:
+    result = np.zeros(table.size, np.bool_)
+    for term in selector.node_selector_terms:
+        result |= selected_by_term(table, term)
+    return result
+
+
+def wanted_nodes(table: Table, spec: objects.PodSpec) -> Mask | None:
+    """By the pod's nodeSelector and required affinity. None if it has neither."""
+    required = spec.affinity.node_affinity.required
+    if required is None and not spec.node_selector:
+        return None
+    result = table.matching(equal_to(spec.node_selector))
+    return result if required is None else result & selected(table, required)
+
+
+class NodeAffinity:
+    reason = "node(s) didn't match Pod's node affinity/selector"
+    enforced_reason = "node(s) didn't match scheduler-enforced node affinity"
+    conflict_reason = "pod affinity terms conflict"
+    events = Event.NODE_ADDED | Event.NODE_LABEL
+    local = True
+    relative = True
+
+    def __init__(self, pod: Template, handle: Handle) -> None:
+        self._table = table = handle.nodes
+        self._release = handle.release
+        added = convert(handle.args.get("addedAffinity", {}), objects.NodeAffinity, "addedAffinity")
+        self._refusals: list[tuple[Mask, Status]] = []
+        wanted = wanted_nodes(table, pod.spec)
+        if added.required is not None:
+            barred = ~selected(table, added.required)
+            self._refusals.append((barred, unresolvable(self.enforced_reason)))
+            wanted = None if wanted is None else wanted | barred
+        if wanted is not None:
+            self._refusals.append((~wanted, unresolvable(self.reason)))
+        self._preferred = added.preferred + pod.spec.affinity.node_affinity.preferred
+        self._weights: Ints | None = None
+
+    def pre_filter(self, pod: Template, nodes: View) -> Status | set[str] | None:
+        """If every term names its nodes, no others need be looked at."""
+        required = pod.spec.affinity.node_affinity.required
+        if required is None:
+            return None if self._refusals else SKIP
+        names: set[str] = set()
+        for term in required.node_selector_terms:
+            lists = [set(field.values) for field in term.match_fields if field.operator == "In"]
+            if not lists:
+                return None
+            named = set.intersection(*lists)
+            if not named and not self._release.only_all_terms_conflict:
+                return unresolvable(self.conflict_reason)
+            names |= named
+        return names or unresolvable(self.conflict_reason)
+
+    def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
+        return [(nodes.of(mask), status) for mask, status in self._refusals]
+
+    def pre_score(self, pod: Template, nodes: View) -> Status | None:
+        for each in (requirement for term in self._preferred for requirement in term.preference.match_expressions):
+            if each.operator in ("Gt", "Lt") and not is_integer(each.values[0]):
+                raise NotModelled(
+                    f'preferred node affinity has {each.operator} "{each.values[0]}", so scoring would fail'
+                )
+        return None if self._preferred else SKIP
+
+    def score(self, pod: Template, nodes: View) -> Ints:
+        if self._weights is None:
+            self._weights = np.zeros(self._table.size, np.int64)
+            for term in self._preferred:
+                self._weights += selected_by_term(self._table, term.preference) * term.weight
+        return normalized(nodes.of(self._weights))

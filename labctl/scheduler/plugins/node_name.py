@@ -1,0 +1,16 @@
+"""Refuses every node but the one that the pod names. A pod that names one never reaches the scheduler, though."""
+
+from collections.abc import Iterator
+
+from labctl.scheduler.framework import Code, Event, Mask, Status, Template, View
+
+
+class NodeName:
+    code = Code.UNRESOLVABLE
+    reason = "node(s) didn't match the requested node name"
+    events = Event.NODE_ADDED
+    local = True
+
+    def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
+        if pod.spec.node_name:
+            yield nodes.each(lambda node: node.name != pod.spec.node_name), Status(self.code, (self.reason,))

@@ -1,0 +1,23 @@
+"""Refuses cordoned nodes, unless the pod tolerates the taint that stands for a cordon."""
+
+import numpy as np
+
+from labctl.kube.objects import Taint, tolerates
+from labctl.scheduler.framework import Code, Event, Handle, Mask, Status, Template, View
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
+class NodeUnschedulable:
+    code = Code.UNRESOLVABLE
+    reason = "node(s) were unschedulable"
+    events = Event.NODE_ADDED | Event.NODE_TAINT
+    local = True
+
+    def __init__(self, pod: Template, handle: Handle) -> None:
+        table = handle.nodes
+        self._cordoned = table.cached("cordoned", lambda: np.array([n.unschedulable for n in table.nodes], np.bool_))
+        self._matters = np.count_nonzero(self._cordoned) and not tolerates(pod.spec.tolerations, CORDON)
+
+    def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
+        return [(nodes.of(self._cordoned), Status(self.code, (self.reason,)))] if self._matters else []

@@ -1,0 +1,39 @@
+"""What the scheduler answers."""
+
+from msgspec import Struct
+
+
+class Attempt(Struct, frozen=True, gc=False):
+    """One scheduling cycle. It ends with a node, or with the FailedScheduling message."""
+
+    pod: str
+    node: str | None
+    message: str | None
+    evaluated: int
+    feasible: int
+    scheduler_name: str
+    nominated: str | None = None
+    victims: tuple[str, ...] = ()
+
+
+class Rejection(Struct, frozen=True):
+    plugin: str
+    code: str
+    reasons: list[str]
+
+
+class Preemption(Struct, frozen=True):
+    node: str
+    victims: list[str]
+    tied: list[str]  # every node that the real scheduler might pick instead, and `node` itself
+
+
+class Explanation(Struct, frozen=True):
+    """Scores are normalised and weighted. Nodes come in the order of their names."""
+
+    feasible: list[str] = []
+    best: list[str] = []
+    scores: dict[str, dict[str, int]] = {}
+    rejected: dict[str, Rejection] = {}
+    message: str | None = None
+    preemption: Preemption | None = None

@@ -17,7 +17,7 @@ def connect(
 
         return open_sim(release, read_only=read_only)
     if name == "local":
-        from labctl.targets.local import open_local
+        from labctl.targets.local.target import open_local
 
         return open_local(release, progress, read_only=read_only)
 

@@ -1,7 +1,10 @@
-"""Reading the files in which the sim and local clusters keep their state."""
+"""Reading and locking the files in which the sim and local clusters keep their state."""
 
+import fcntl
+import time
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 import msgspec
 
@@ -28,3 +31,21 @@ def load(path: Path, shape: type[T], version: int, cure: str) -> T | None:
         raise TargetError(f"Cannot read {path}: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise TargetError(f"{path} is damaged ({error}). {cure}") from error
+
+
+def lock(path: Path, what: str, patience: float) -> BinaryIO:
+    """Held until the file is closed or the process ends. The filelock package would cost the import of asyncio."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        held = path.open("ab")
+    except OSError as error:
+        raise TargetError(f"Cannot keep {what} in {path.parent}: {error.strerror}. Set LABCTL_STATE_DIR.") from error
+    deadline = time.monotonic() + patience
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return held
+        if time.monotonic() > deadline:
+            held.close()
+            raise TargetError(f"Another labctl is changing {what}. Try again when it has finished.")
+        time.sleep(0.02)

@@ -11,10 +11,11 @@ from msgspec import Meta, Struct
 
 from labctl import paths
 from labctl.errors import InputError, suggestion
-from labctl.kube import documents, objects
+from labctl.kube import documents
 from labctl.kube.kinds import Object
+from labctl.targets import rules
+from labctl.targets.nodes import CONTROL_PLANE
 
-CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 MAX_NODES = 20_000
 
 
@@ -112,7 +113,10 @@ def _check(topology: Topology, source: str) -> None:
     if not 0 < total <= MAX_NODES:
         raise InputError(f"{source}: has {total} nodes, and a topology takes from 1 to {MAX_NODES}")
     for group in topology.groups:
-        objects.decode(group.node(group.count), source)
+        try:
+            rules.check(group.node(max(group.count, 1)))
+        except InputError as error:
+            raise InputError(f"{source}: the nodes {group.name}: {error}") from None
     names = Counter(group.node_name(number + 1) for group in topology.groups for number in range(group.count))
     [(name, count)] = names.most_common(1)
     if count > 1:

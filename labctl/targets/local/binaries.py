@@ -1,12 +1,9 @@
 """Real Kubernetes binaries, installed from conda-forge into the user's cache on first use."""
 
-import asyncio
 import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-
-from filelock import FileLock
 
 from labctl import paths
 from labctl.errors import InputError, TargetError
@@ -19,8 +16,7 @@ ETCD = "etcd==3.4.16"
 
 def ensure(release: Release, progress: Progress = SILENT) -> Path:
     """The folder that holds etcd, kubectl and the release's server binaries."""
-    if sys.platform != "linux":
-        raise InputError("The real Kubernetes binaries run on Linux only. Use --on sim, or a cluster of your own.")
+    check_platform()
     prefix = paths.cache_dir() / "kubernetes" / release.version
     if not prefix.exists():
         try:
@@ -31,8 +27,17 @@ def ensure(release: Release, progress: Progress = SILENT) -> Path:
     return prefix / "bin"
 
 
+def check_platform() -> None:
+    if sys.platform != "linux":
+        raise InputError("The real Kubernetes binaries run on Linux only. Use --on sim, or a cluster of your own.")
+
+
 def _install_once(release: Release, prefix: Path) -> None:
     """The prefix appears by a rename, so it is never seen half made."""
+    import asyncio
+
+    from filelock import FileLock
+
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(prefix.parent / ".lock"):
         if prefix.exists():

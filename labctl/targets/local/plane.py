@@ -33,7 +33,7 @@ ETCD_URL, ETCD_PEER_URL = "unix://localhost:1", "unix://localhost:2"
 # Without node-lifecycle, nodes that have no kubelet stay usable.
 CONTROLLER_NAMES = (
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,"
-    "disruption,garbagecollector,namespace,serviceaccount,podgc"
+    "disruption,garbagecollector,namespace,serviceaccount"
 )
 VERSION = 1
 
@@ -95,7 +95,7 @@ class ControlPlane:
     def api(self) -> "RestApi":
         from labctl.targets.rest import RestApi
 
-        return RestApi(self.server, self._tls(), grace_period=0)
+        return RestApi(self.server, self.tls(), grace_period=0)
 
     def start(self, name: str, flags: Sequence[str] = (), *, cwd: Path | None = None) -> None:
         """Start a process afresh, without waiting. Addresses and credentials are the plane's, whatever `flags` say."""
@@ -132,9 +132,14 @@ class ControlPlane:
         path = self.log_path(name)
         return path.read_text("utf-8", errors="replace") if path.exists() else ""
 
+    def last_words(self, name: str) -> str:
+        """The last line of the log, or after a panic, the one above its stack traces."""
+        lines = self.log(name).strip().splitlines() or [""]
+        return next((line for line in lines if line.startswith("panic: ")), lines[-1])
+
     def ask(self, name: str, path: str) -> bytes | None:
         """GET from kube-apiserver or kube-scheduler. None unless it answers 200."""
-        connection = http.client.HTTPSConnection(LOOPBACK, self._load().ports[name], timeout=5, context=self._tls())
+        connection = http.client.HTTPSConnection(LOOPBACK, self._load().ports[name], timeout=5, context=self.tls())
         try:
             connection.request("GET", path)
             response = connection.getresponse()
@@ -153,8 +158,7 @@ class ControlPlane:
         while not self.ready(name):
             for needed in (name, ETCD):
                 if not self.running(needed):
-                    last = self.log(needed).strip().rpartition("\n")[2]
-                    raise TargetError(f"{needed} ended: {last}\nIts log is {self.log_path(needed)}")
+                    raise TargetError(f"{needed} ended: {self.last_words(needed)}\nIts log is {self.log_path(needed)}")
             if time.monotonic() > deadline:
                 raise TargetError(f"{name} was not ready after {timeout:g} s. Its log is {self.log_path(name)}")
             time.sleep(0.05)
@@ -204,7 +208,7 @@ class ControlPlane:
         }
         return wiring[name]
 
-    def _tls(self) -> ssl.SSLContext:
+    def tls(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.pki / "ca.crt")
         context.load_cert_chain(self.pki / "admin.crt", self.pki / "admin.key")
         return context

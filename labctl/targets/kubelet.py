@@ -1,0 +1,132 @@
+"""A control-plane host with no resident kubelet: after each write, it does what a kubelet would do."""
+
+import builtins
+from contextlib import suppress
+from typing import Protocol
+
+from labctl.errors import InputError, TargetError
+from labctl.kube.kinds import Object
+from labctl.kube.staticpod import Launch, Mount, launch
+from labctl.targets.base import MANIFESTS, ROOT_ONLY, Access, Component, FileInfo, Host
+from labctl.targets.manifests import APISERVER, SCHEDULER
+
+_NEEDS = {"File": "file", "FileOrCreate": "file", "Directory": "folder", "DirectoryOrCreate": "folder"}
+
+
+class Files(Protocol):
+    """As the same methods of Host."""
+
+    def list(self, folder: str) -> builtins.list[str]: ...
+    def stat(self, path: str) -> FileInfo | None: ...
+    def read(self, path: str) -> bytes | None: ...
+    def create(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> bool: ...
+    def replace(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> None: ...
+    def remove(self, path: str) -> None: ...
+    def make_folder(self, path: str) -> None: ...
+
+
+class Runtime(Protocol):
+    """Runs the components' processes, real or simulated."""
+
+    def runs(self, name: str, pod: Launch) -> bool:
+        """Whether a process of exactly this pod is alive."""
+
+    def start(self, name: str, pod: Launch) -> None: ...
+    def stop(self, name: str) -> None: ...
+    def component(self, name: str) -> Component: ...
+    def log(self, name: str) -> str: ...
+    def configz(self) -> Object | None: ...
+
+
+def static_pods(files: Files | Host) -> dict[str, Launch]:
+    """The pods of kube-system by name. Every file without a leading dot counts, and a copy beats the original."""
+    found = []
+    for entry in files.list(MANIFESTS):
+        path = f"{MANIFESTS}/{entry}"
+        if not entry.startswith(".") and (data := files.read(path)):
+            with suppress(InputError):
+                pod = launch(data, path)
+                found.append((entry != f"{pod.name}.yaml", pod))
+    found.sort(key=lambda each: each[0])
+    return {pod.name: pod for _, pod in found if pod.namespace == "kube-system"}
+
+
+class KubeletHost:
+    def __init__(self, name: str, files: Files, runtime: Runtime) -> None:
+        self.name = self.node = name
+        self.files = files
+        self.runtime = runtime
+
+    def node_name(self) -> str:
+        return self.node
+
+    def list(self, folder: str) -> builtins.list[str]:
+        return self.files.list(folder)
+
+    def stat(self, path: str) -> FileInfo | None:
+        return self.files.stat(path)
+
+    def read(self, path: str) -> bytes | None:
+        return self.files.read(path)
+
+    def create(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> bool:
+        created = self.files.create(path, data, access)
+        self.reconcile()
+        return created
+
+    def replace(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> None:
+        self.files.replace(path, data, access)
+        self.reconcile()
+
+    def remove(self, path: str) -> None:
+        self.files.remove(path)
+        self.reconcile()
+
+    def component(self, name: str) -> Component:
+        found = self.runtime.component(name)
+        if found.state == "absent" and (pod := static_pods(self.files).get(name)):
+            return Component("starting", pod.revision, cause=self._failed_mount(pod))
+        return found
+
+    def log(self, name: str) -> str:
+        return self.runtime.log(name)
+
+    def configz(self) -> Object | None:
+        return self.runtime.configz()
+
+    def reconcile(self) -> None:
+        """Restart what has a new pod, and try again what has crashed, since a file may have cured it."""
+        pods = static_pods(self.files)
+        for name in (APISERVER, SCHEDULER):
+            pod = pods.get(name)
+            if pod and self.runtime.runs(name, pod):
+                continue
+            self.runtime.stop(SCHEDULER)  # with the API gone it would lose its Lease, and exit
+            self.runtime.stop(name)
+            if pod and self._mount(pod):
+                self.runtime.start(name, pod)
+
+    def _mount(self, pod: Launch) -> bool:
+        for mount in pod.mounts:
+            if mount.volume_path and not self.files.stat(mount.volume_path):
+                with suppress(TargetError):
+                    self._make(mount.volume_path, mount)
+        return not self._failed_mount(pod)
+
+    def _make(self, path: str, mount: Mount) -> None:
+        if mount.type == "FileOrCreate":
+            self.files.create(path, b"", Access(0o644))
+        elif mount.type in ("DirectoryOrCreate", ""):
+            self.files.make_folder(path)
+
+    def _failed_mount(self, pod: Launch) -> str:
+        """What the kubelet's FailedMount event would say, if anything."""
+        for mount in pod.mounts:
+            if mount.volume_path and (needed := _NEEDS.get(mount.type)):
+                found = self.files.stat(mount.volume_path)
+                if not found or found.kind not in (needed, "link"):
+                    return (
+                        f'MountVolume.SetUp failed for volume "{mount.name}" : hostPath type check failed: '
+                        f"{mount.volume_path} is not a {'file' if needed == 'file' else 'directory'}"
+                    )
+        return ""

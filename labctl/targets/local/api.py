@@ -1,0 +1,62 @@
+"""The real API, with labctl standing in for the nodes' kubelets whenever it looks at pods or waits."""
+
+import builtins
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+
+from labctl.errors import ApiError, TargetError
+from labctl.kube.kinds import Object
+from labctl.targets import nodes
+from labctl.targets.rest import RealClock, RestApi
+
+
+class TendingApi(RestApi):
+    def create(self, obj: Object) -> Object:
+        return self._follow_cordon(super().create(obj))
+
+    def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
+        if kind == "Pod":
+            self.tend()
+        return super().get(kind, name, namespace)
+
+    def list(
+        self, kind: str, namespace: str | None = None, labels: Mapping[str, str] | None = None
+    ) -> builtins.list[Object]:
+        if kind == "Pod":
+            self.tend()
+        return super().list(kind, namespace, labels)
+
+    def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
+        return self._follow_cordon(super().patch(kind, name, namespace, patch, status=status))
+
+    def tend(self) -> None:
+        """Bound pods start to run, and deleted ones go."""
+        exists = cache(lambda node: self.get("Node", node) is not None)
+        for pod in super().list("Pod"):
+            metadata = pod["metadata"]
+            path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+            with suppress(ApiError):  # it has changed meanwhile, and the next look will see to it
+                if metadata.get("deletionGracePeriodSeconds"):
+                    self.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
+                elif nodes.awaits_kubelet(pod) and exists(pod["spec"]["nodeName"]):
+                    same = {"resourceVersion": metadata["resourceVersion"]}
+                    self.request(
+                        "PATCH", f"{path}/status", {"metadata": same, "status": nodes.started(pod, time.time())}
+                    )
+
+    def _follow_cordon(self, obj: Object) -> Object:
+        if obj["kind"] == "Node" and (taints := nodes.cordon_taints(obj, time.time())) is not None:
+            super().patch("Node", obj["metadata"]["name"], None, {"spec": {"taints": taints}})
+        return obj
+
+
+class TendingClock(RealClock):
+    def __init__(self, api: TendingApi) -> None:
+        self._api = api
+
+    def sleep(self, seconds: float) -> None:
+        with suppress(TargetError):  # one may be waiting for the API itself
+            self._api.tend()
+        super().sleep(seconds)

@@ -1,0 +1,107 @@
+"""Starting and ending the user's local cluster of each release. It runs on between labctl's commands."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec import Struct
+
+from labctl import paths
+from labctl.errors import TargetError
+from labctl.kube.releases import Release
+from labctl.progress import SILENT, Progress
+from labctl.targets import manifests, stored
+from labctl.targets.kubelet import KubeletHost
+from labctl.targets.local import binaries
+from labctl.targets.local.files import FolderFiles
+from labctl.targets.local.plane import APISERVER, CONTROLLERS, ETCD, NAMES, SCHEDULER, ControlPlane
+from labctl.targets.local.runtime import LocalRuntime
+
+PATIENCE = 30
+
+
+class Running(Struct):
+    version: str
+    server: str
+    kubeconfig: str
+    kubectl: str
+    folder: str
+    pids: dict[str, int]
+
+
+class Removed(Struct):
+    version: str
+    ended: list[str]
+
+
+class LocalCluster:
+    def __init__(self, release: Release, progress: Progress) -> None:
+        binaries.check_platform()
+        self.plane = ControlPlane(paths.state_dir() / "local" / release.name, release)
+        self.files = FolderFiles(self.plane.folder / "host")
+        self.host = KubeletHost("cp", self.files, LocalRuntime(self.plane, self.files, progress))
+        self._progress = progress
+
+    def lock(self) -> BinaryIO:
+        """Hold it to call `up` or `down`, or to write to the host."""
+        return stored.lock(Path(f"{self.plane.folder}.lock"), "the local cluster", PATIENCE)
+
+    def up(self) -> None:
+        """Start whatever does not run. After a reboot, the objects and the host's files are as they were."""
+        plane = self.plane
+        binaries.ensure(plane.release, self._progress)
+        if not plane.running(ETCD):
+            plane.stop()
+            plane.prepare()
+            if not self.files.root.exists():
+                self._furnish_host()
+            self.files.replace(manifests.SCHEDULER_KUBECONFIG, plane.kubeconfig.read_bytes())
+            plane.start(ETCD)
+        self.host.reconcile()
+        if not plane.running(ETCD):
+            raise TargetError(f"etcd ended: {plane.last_words(ETCD)}\n`labctl local down` gives a fresh start.")
+        if plane.running(APISERVER):
+            plane.wait_ready(APISERVER)
+            if not plane.running(CONTROLLERS):
+                plane.start(CONTROLLERS)
+
+    def problems(self) -> list[str]:
+        """Of the two components whose manifests can be edited."""
+        found = {name: self.host.component(name) for name in (APISERVER, SCHEDULER)}
+        return [
+            f"{name} is {now.state}" + (now.cause and f": {now.cause}")
+            for name, now in found.items()
+            if now.state != "running"
+        ]
+
+    def summary(self) -> Running:
+        plane = self.plane
+        pids = {name: process.pid for name in NAMES if (process := plane.process(name))}
+        kubectl = binaries.ensure(plane.release) / "kubectl"
+        return Running(
+            plane.release.version, plane.server, str(plane.kubeconfig), str(kubectl), str(plane.folder), pids
+        )
+
+    def down(self) -> Removed:
+        """End its processes and delete it."""
+        ran = [name for name in NAMES if self.plane.running(name)]
+        self.plane.stop()
+        if self.plane.folder.exists():
+            shutil.rmtree(self.plane.folder)
+        return Removed(self.plane.release.version, ran)
+
+    def _furnish_host(self) -> None:
+        staged = FolderFiles(self.plane.folder / "new-host")
+        for path, data in manifests.stock(self.plane.release).items():
+            staged.replace(path, data)
+        staged.root.rename(self.files.root)
+
+
+def take_down(releases: Iterable[Release]) -> list[Removed]:
+    removed = []
+    for cluster in (LocalCluster(release, SILENT) for release in releases):
+        if cluster.plane.folder.exists():
+            with cluster.lock():
+                removed.append(cluster.down())
+    return removed

@@ -1,0 +1,124 @@
+"""Runs the real binaries from static pods' manifests, with no container.
+
+Each file that a flag names is copied to a folder of the process's own, if the pod mounts it, and the flag is pointed
+there. So a missing mount is a missing file, and the binary itself says so.
+"""
+
+import re
+import shutil
+from contextlib import suppress
+
+import msgspec
+
+from labctl.errors import InputError, TargetError
+from labctl.kube import documents, flags, staticpod
+from labctl.kube.config import loading
+from labctl.kube.kinds import Object
+from labctl.kube.staticpod import Launch
+from labctl.paths import write_atomically
+from labctl.progress import Progress
+from labctl.targets import stored
+from labctl.targets.base import Component
+from labctl.targets.kubelet import Files
+from labctl.targets.local.plane import APISERVER, CONTROLLERS, SCHEDULER, ControlPlane
+
+VERSION = 1
+HERE = "/proc/self/cwd"  # the plane's folder, by a name that is safe in any flag and easy to take out of a log
+_NAMES_A_PATH = re.compile(r"config$|-(file|dir|path|manifest|to|cafile|certfile|keyfile)$")
+
+
+class _Started(msgspec.Struct):
+    digest: str
+    revision: str | None
+    refusal: str = ""  # why there was nothing to run
+    version: int = VERSION
+
+
+class LocalRuntime:
+    def __init__(self, plane: ControlPlane, files: Files, progress: Progress) -> None:
+        self._plane, self._files, self._progress = plane, files, progress
+
+    def runs(self, name: str, pod: Launch) -> bool:
+        started = self._started(name)
+        return started is not None and started.digest == pod.digest and self._plane.running(name)
+
+    def start(self, name: str, pod: Launch) -> None:
+        started = _Started(pod.digest, pod.revision)
+        try:
+            staticpod.check_binary(pod, name)
+        except InputError as error:
+            started.refusal = str(error)
+        write_atomically(self._plane.folder / f"{name}.json", msgspec.json.encode(started))
+        if started.refusal:
+            return
+        shutil.rmtree(self._plane.folder / "mounts" / name, ignore_errors=True)
+        self._plane.start(name, self._arguments(name, pod))
+        if self._plane.running(APISERVER):
+            with self._progress.waiting(f"{name} to start"), suppress(TargetError):  # `component` tells of a crash
+                self._plane.wait_ready(name)
+        if name == APISERVER and self._plane.running(APISERVER):
+            self._plane.start(CONTROLLERS)  # a new one is quicker than the old one's back-off
+
+    def stop(self, name: str) -> None:
+        (self._plane.folder / f"{name}.json").unlink(missing_ok=True)
+        self._plane.stop(name)
+
+    def component(self, name: str) -> Component:
+        started, process = self._started(name), self._plane.process(name)
+        if started and started.refusal:
+            return Component("crashed", started.revision, cause=started.refusal)
+        if not (started and process):
+            return Component("absent")
+        identity = f"{process.pid}/{process.birth}"
+        if not process.alive():
+            return Component("crashed", started.revision, identity, _as_inside(self._plane.last_words(name), name))
+        return Component("running" if self._plane.ready(name) else "starting", started.revision, identity)
+
+    def log(self, name: str) -> str:
+        return _as_inside(self._plane.log(name), name) if self._plane.process(name) else ""
+
+    def configz(self) -> Object | None:
+        answer = self._plane.ask(SCHEDULER, "/configz") if self._plane.running(SCHEDULER) else None
+        return msgspec.json.decode(_as_inside(answer.decode(), SCHEDULER), type=Object) if answer else None
+
+    def _started(self, name: str) -> _Started | None:
+        return stored.load(self._plane.folder / f"{name}.json", _Started, VERSION, "Run `labctl local down`.")
+
+    def _arguments(self, name: str, pod: Launch) -> list[str]:
+        try:
+            given = flags.parse(pod.args)
+        except InputError:
+            return pod.args  # the binary refuses them in its own words
+        arguments = [
+            f"--{flag.name}={self._mounted(name, pod, flag.text) if _NAMES_A_PATH.search(flag.name) else flag.text}"
+            for flag in given
+        ]
+        if given.get("config") and not self._redirect_kubeconfig(name, pod, given.get("config")):
+            arguments.append(f"--master={self._plane.server}")  # whatever the file says, no other cluster is reached
+        return arguments
+
+    def _mounted(self, name: str, pod: Launch, path: str) -> str:
+        """The path to give the process in place of `path`."""
+        if not path or path == "-":
+            return path
+        inside = f"mounts/{name}{pod.absolute(path)}"
+        if (host_path := pod.host_path(path)) and (data := self._files.read(host_path)) is not None:
+            write_atomically(self._plane.folder / inside, data)
+        return f"{HERE}/{inside}"
+
+    def _redirect_kubeconfig(self, name: str, pod: Launch, config_path: str) -> bool:
+        """The config file names a path too. False if it could not be read."""
+        copy = self._plane.folder / f"mounts/{name}{pod.absolute(config_path)}"
+        try:
+            document, _ = loading.read(copy.read_bytes(), config_path)
+        except (InputError, OSError):
+            return False
+        match document:
+            case {"clientConnection": {"kubeconfig": str(path)} as connection}:
+                moved = connection | {"kubeconfig": self._mounted(name, pod, path)}
+                write_atomically(copy, documents.dump(document | {"clientConnection": moved}).encode())
+        return True
+
+
+def _as_inside(text: str, name: str) -> str:
+    return text.replace(f"{HERE}/mounts/{name}", "")

@@ -1,0 +1,53 @@
+"""The local cluster as a Target."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+from labctl.errors import TargetError
+from labctl.kube.kinds import Object
+from labctl.kube.releases import NEWEST, Release
+from labctl.progress import SILENT, Progress
+from labctl.targets.local.api import TendingApi, TendingClock
+from labctl.targets.local.cluster import LocalCluster
+from labctl.targets.local.plane import ETCD
+from labctl.targets.nodes import replace_all
+from labctl.targets.rest import RealClock, RestApi
+
+WATCH_LAG = 0.2  # the scheduler hears of nodes and of pods through separate watches
+
+
+class LocalTarget:
+    """One host, whatever the topology. With `read_only`, nobody stands in for the kubelets."""
+
+    name = "local"
+    disposable = True
+
+    def __init__(self, cluster: LocalCluster, held: ExitStack, read_only: bool) -> None:
+        plane = cluster.plane
+        self.release, self.version, self.hosts = plane.release, plane.release.version, [cluster.host]
+        api = plane.api() if read_only else TendingApi(plane.server, plane.tls(), grace_period=0)
+        self.api: RestApi = held.enter_context(closing(api))
+        self.clock = TendingClock(api) if isinstance(api, TendingApi) else RealClock()
+        self._held = held.pop_all()
+
+    def set_nodes(self, nodes: Sequence[Object]) -> None:
+        if replace_all(self.api, nodes):
+            self.clock.sleep(WATCH_LAG)
+
+    def close(self) -> None:
+        self._held.close()
+
+
+def open_local(release: Release, progress: Progress = SILENT, *, read_only: bool = False) -> LocalTarget:
+    """A writer starts the cluster if need be, and holds its lock until the target is closed."""
+    cluster = LocalCluster(release, progress)
+    with ExitStack() as held:
+        if not read_only:
+            held.enter_context(cluster.lock())
+            cluster.up()
+            for problem in cluster.problems():  # no error, since the cure is a change to this very target
+                progress.note(problem)
+        elif not cluster.plane.running(ETCD):
+            option = "" if release == NEWEST else f" --kube-version {release.name}"
+            raise TargetError(f"The local cluster is not running. Start it with: labctl local up{option}")
+        return LocalTarget(cluster, held, read_only)

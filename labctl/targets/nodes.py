@@ -1,0 +1,73 @@
+"""Nodes that have no kubelet, and what sim and local do in its place."""
+
+import time
+from collections.abc import Sequence
+
+from labctl.kube import quantity
+from labctl.kube.kinds import Object
+from labctl.targets.base import Api
+
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+
+
+def timestamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def condition(obj: Object, kind: str) -> Object:
+    """Empty if the object has none of that type."""
+    return next((each for each in obj.get("status", {}).get("conditions") or () if each["type"] == kind), {})
+
+
+def with_conditions(obj: Object, *new: Object) -> list[Object]:
+    """The object's conditions, with these in place of those of their types."""
+    return list({each["type"]: each for each in (*(obj.get("status", {}).get("conditions") or ()), *new)}.values())
+
+
+def awaits_kubelet(pod: Object) -> bool:
+    return bool(pod["spec"].get("nodeName")) and pod.get("status", {}).get("phase") == "Pending"
+
+
+def started(pod: Object, now: float) -> Object:
+    """The status fields with which a kubelet says that a pod runs."""
+    since = timestamp(now)
+    kinds = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
+    conditions = ({"type": kind, "status": "True", "lastTransitionTime": since} for kind in kinds)
+    return {"phase": "Running", "startTime": since, "conditions": with_conditions(pod, *conditions)}
+
+
+def cordon_taints(node: Object, now: float) -> list[Object] | None:
+    """The taints as the node-lifecycle controller would change them to follow a cordon. None if they already do."""
+    spec = node.get("spec", {})
+    taints = spec.get("taints") or []
+    others = [taint for taint in taints if (taint["key"], taint["effect"]) != (CORDON_TAINT, "NoSchedule")]
+    if bool(spec.get("unschedulable")) == (others != taints):
+        return None
+    cordon = {"key": CORDON_TAINT, "effect": "NoSchedule", "timeAdded": timestamp(now)}
+    return [*others, cordon] if spec.get("unschedulable") else others
+
+
+def replace_all(api: Api, nodes: Sequence[Object]) -> bool:
+    """Make these the only nodes, touching none that is already right. Says whether anything changed."""
+    wanted = {node["metadata"]["name"]: node for node in nodes}
+    present = {node["metadata"]["name"]: node for node in api.list("Node")}
+    right = {name for name in wanted.keys() & present.keys() if _essence(wanted[name]) == _essence(present[name])}
+    for name in present:
+        if name not in right:
+            api.delete("Node", name)
+    for name, node in wanted.items():
+        if name not in right:
+            api.create(node)
+    if gone := present.keys() - wanted.keys():
+        for pod in api.list("Pod"):
+            if pod["spec"].get("nodeName") in gone:
+                api.delete("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
+    return not len(right) == len(wanted) == len(present)
+
+
+def _essence(node: Object) -> object:
+    spec, room = node.get("spec", {}), node.get("status", {}).get("allocatable", {})
+    taints = [(taint["key"], taint.get("value") or "", taint["effect"]) for taint in spec.get("taints") or ()]
+    sizes = {name: quantity.milli(size) for name, size in room.items()}  # the API rewrites 2048Mi as 2Gi
+    return node["metadata"].get("labels") or {}, taints, bool(spec.get("unschedulable")), sizes

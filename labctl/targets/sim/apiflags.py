@@ -1,0 +1,51 @@
+"""What a simulated kube-apiserver makes of its flags. apiflags.txt is recorded from the real binaries."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from pathlib import Path
+
+from labctl.errors import InputError
+from labctl.kube import flags, gates, gotext
+from labctl.kube.releases import Release
+
+TABLE = Path(__file__).with_suffix(".txt")
+_READERS: dict[str, Callable[[str], object]] = {
+    "bool": gotext.boolean,
+    "duration": gotext.nanoseconds,
+    "int": partial(gotext.integer, bits=64),
+}
+
+
+@cache
+def known(release: Release) -> dict[str, str]:
+    """The type of each `--flag` and feature gate that the release has."""
+    rows = (row.split() for row in TABLE.read_text().splitlines() if not row.startswith("#"))
+    return {name: kind for name, kind, first, last in rows if int(first) <= release.minor <= int(last)}
+
+
+def check(args: Sequence[str], release: Release, proven: Sequence[str] = ()) -> None:
+    """Refuse as the binary would. What is in `proven` arguments passes, since a real server ran with them."""
+    types = known(release)
+    trusted = {flag.name for flag in flags.parse(proven)}
+    for flag in flags.parse(args):
+        if (kind := types.get(f"--{flag.name}")) is None and flag.name not in trusted:
+            raise InputError(f"unknown flag: --{flag.name}")
+        try:
+            _READERS.get(kind or "", str)(flag.text)
+        except ValueError as error:
+            raise InputError(f'invalid argument {gotext.quote(flag.text)} for "--{flag.name}" flag: {error}') from None
+    if unknown := _gates(args, release).keys() - _gates(proven, release).keys() - types.keys():
+        raise InputError(f"unrecognized feature gate: {min(unknown)}")
+
+
+def topology_labels(args: Sequence[str], release: Release) -> tuple[str, ...]:
+    """The node labels that this server copies onto pods."""
+    asked = _gates(args, release)
+    return release.topology_labels if asked.get("PodTopologyLabelsAdmission", asked.get("AllAlpha")) else ()
+
+
+def _gates(args: Sequence[str], release: Release) -> dict[str, bool]:
+    try:
+        return gates._asked(release.minor, flags.parse(args).all("feature-gates"))
+    except ValueError as error:
+        raise InputError(str(error)) from None

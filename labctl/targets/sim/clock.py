@@ -1,0 +1,30 @@
+"""Virtual time: a sleep takes none, and lets the cluster do what it would have done meanwhile."""
+
+import math
+import time
+from collections.abc import Callable
+
+from labctl.targets.nodes import timestamp
+
+
+class VirtualClock:
+    def __init__(self, not_before: float, on_tick: Callable[[], None]) -> None:
+        # From a whole second, so that which timestamps are equal does not depend on when labctl was started.
+        self._now = float(math.ceil(max(time.time(), not_before)))
+        self._on_tick = on_tick
+
+    def now(self) -> float:
+        return self._now
+
+    def sleep(self, seconds: float) -> None:
+        self._now += seconds
+        self._on_tick()
+
+    def moment(self) -> float:
+        """Now, but later than any moment given before: events' times show their order."""
+        self._now += 1e-5
+        return self._now
+
+
+def micro_timestamp(seconds: float) -> str:
+    return f"{timestamp(seconds)[:-1]}.{int(seconds % 1 * 1e6):06}Z"

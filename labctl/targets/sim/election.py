@@ -1,0 +1,61 @@
+"""Which of the running schedulers leads, and the Lease that shows it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from labctl.kube import gotext
+from labctl.kube.config import Config
+from labctl.kube.kinds import Object
+from labctl.targets.sim import klog
+from labctl.targets.sim.clock import micro_timestamp
+from labctl.targets.sim.runtime import Process
+from labctl.targets.sim.server import ApiServer
+from labctl.targets.sim.store import amended
+
+
+class Candidate(NamedTuple):
+    node: str
+    process: Process
+    config: Config
+
+    @property
+    def identity(self) -> str:
+        return f"{self.node}_{self.process.component.process}"
+
+
+def elect(server: ApiServer, candidates: Sequence[Candidate], now: float) -> Candidate | None:
+    """Let each take or renew its Lease. A stopped scheduler gives its own up, so nobody waits for one to expire."""
+    alive = {candidate.identity for candidate in candidates}
+    leaders = [candidate for candidate in candidates if _leads(server, candidate, alive, now)]
+    return leaders[0] if leaders else None
+
+
+def _leads(server: ApiServer, candidate: Candidate, alive: set[str], now: float) -> bool:
+    settings = candidate.config.document["leaderElection"]
+    if not settings["leaderElect"]:
+        return True
+    namespace, name = settings["resourceNamespace"], settings["resourceName"]
+    if not server.store.get("Namespace", "", namespace):
+        return False
+    lease = server.store.get("Lease", namespace, name) or server.create(_blank(namespace, name))
+    spec, renewed = lease.get("spec", {}), {"renewTime": micro_timestamp(now)}
+    if spec.get("holderIdentity") == candidate.identity:
+        server.store.put(amended(lease, spec=renewed))
+        return True
+    if spec.get("holderIdentity") in alive:
+        return False
+    taken = {
+        "holderIdentity": candidate.identity,
+        "leaseDurationSeconds": gotext.nanoseconds(settings["leaseDuration"]) // 10**9,
+        "acquireTime": renewed["renewTime"],
+        "leaseTransitions": spec.get("leaseTransitions", -1) + 1,
+    }
+    server.store.put(amended(lease, spec=taken | renewed))
+    candidate.process.log.append(
+        klog.line("I", now, "leaderelection", f"successfully acquired lease {namespace}/{name}")
+    )
+    return True
+
+
+def _blank(namespace: str, name: str) -> Object:
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": name, "namespace": namespace}}

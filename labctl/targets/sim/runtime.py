@@ -1,0 +1,98 @@
+"""Simulated kube-apiserver and kube-scheduler processes on one host. Each starts, or crashes, at once."""
+
+from collections.abc import Callable
+from textwrap import indent
+
+from msgspec import Struct
+
+from labctl.errors import InputError
+from labctl.kube import documents, staticpod
+from labctl.kube.config import Config, to_configz
+from labctl.kube.config.registry import Known
+from labctl.kube.kinds import Object
+from labctl.kube.releases import Release
+from labctl.kube.staticpod import Launch
+from labctl.targets.base import Component
+from labctl.targets.kubelet import Files
+from labctl.targets.manifests import APISERVER, SCHEDULER
+from labctl.targets.sim import apiflags, klog
+from labctl.targets.sim.clock import VirtualClock
+
+
+class Process(Struct):
+    component: Component
+    digest: str
+    args: list[str]
+    config: Config | None = None  # a scheduler's, as it was read at the start
+    log: list[str] = []
+
+    @property
+    def running(self) -> bool:
+        return self.component.state == "running"
+
+
+class SimRuntime:
+    """`plugins` gives the scheduler's extra plugins. `changed` is told of each start and stop."""
+
+    def __init__(
+        self,
+        processes: dict[str, Process],
+        files: Files,
+        release: Release,
+        clock: VirtualClock,
+        plugins: Callable[[], Known],
+        changed: Callable[[], None],
+    ) -> None:
+        self.processes = processes
+        self._proven_args = process.args if (process := self.alive(APISERVER)) else []
+        self._files, self._release, self._clock = files, release, clock
+        self._plugins, self._changed = plugins, changed
+
+    def alive(self, name: str) -> Process | None:
+        process = self.processes.get(name)
+        return process if process and process.running else None
+
+    def runs(self, name: str, pod: Launch) -> bool:
+        process = self.alive(name)
+        return process is not None and process.digest == pod.digest
+
+    def start(self, name: str, pod: Launch) -> None:
+        now = self._clock.moment()
+        process = Process(Component("running", pod.revision, f"{int(now * 1e6):x}"), pod.digest, pod.args)
+        try:
+            if name == SCHEDULER:
+                self._start_scheduler(process, pod, now)
+            else:
+                staticpod.check_binary(pod, name)
+                apiflags.check(pod.args, self._release, self._proven_args)
+        except InputError as error:
+            process.log.append(klog.last_words(now, str(error)))
+            process.component = Component("crashed", pod.revision, process.component.process, process.log[-1])
+        self.processes[name] = process
+        self._changed()
+
+    def stop(self, name: str) -> None:
+        if self.processes.pop(name, None):
+            self._changed()
+
+    def component(self, name: str) -> Component:
+        return self.processes[name].component if name in self.processes else Component("absent")
+
+    def log(self, name: str) -> str:
+        return "".join(f"{line}\n" for line in self.processes[name].log) if name in self.processes else ""
+
+    def configz(self) -> Object | None:
+        """The scheduler needs the API to tell who is asking."""
+        scheduler = self.alive(SCHEDULER)
+        if not (scheduler and scheduler.config and self.alive(APISERVER)):
+            return None
+        return to_configz(scheduler.config, self._release)
+
+    def _start_scheduler(self, process: Process, pod: Launch, now: float) -> None:
+        config = staticpod.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())
+        process.config = config
+        log = klog.Log(process.log, pod.args)
+        if log.enabled(2, "configfile"):
+            text = indent(documents.dump(config.document), "\t")
+            log.plain(now, "configfile", f'"Using component config" config=<\n{text} >')
+        log.info(now, 0, "server", "Starting Kubernetes Scheduler", version=f"v{self._release.version}")

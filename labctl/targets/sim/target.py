@@ -1,0 +1,166 @@
+"""The simulated cluster, put together: hosts, API, controllers, scheduler and virtual time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from labctl.kube.admission import SYSTEM_CLASSES
+from labctl.kube.config.registry import Known
+from labctl.kube.kinds import Object
+from labctl.kube.releases import NEWEST, Release
+from labctl.targets import manifests
+from labctl.targets.base import Host
+from labctl.targets.kubelet import KubeletHost
+from labctl.targets.manifests import APISERVER, SCHEDULER
+from labctl.targets.nodes import CONTROL_PLANE, replace_all
+from labctl.targets.sim import apiflags
+from labctl.targets.sim.api import SimApi
+from labctl.targets.sim.clock import VirtualClock
+from labctl.targets.sim.controllers import Controllers
+from labctl.targets.sim.election import Candidate, elect
+from labctl.targets.sim.files import Entries, MemoryFiles
+from labctl.targets.sim.runtime import Process, SimRuntime
+from labctl.targets.sim.scheduling import Scheduling
+from labctl.targets.sim.server import ApiServer
+from labctl.targets.sim.store import Store
+
+VERSION = 1
+NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
+KUBECONFIG = b"apiVersion: v1\nkind: Config\n"
+
+
+class HostState(Struct):
+    name: str
+    node: str
+    files: Entries = {}
+    processes: dict[str, Process] = {}
+
+
+class State(Struct):
+    """All that there is to a simulated cluster."""
+
+    version: int = VERSION
+    now: float = 0
+    revision: int = 0
+    objects: list[Object] = []
+    hosts: list[HostState] = []
+
+
+class SimTarget:
+    """With no `state`, a new cluster of one host and no nodes. A twin has the original hosts `below` its own."""
+
+    def __init__(
+        self, release: Release = NEWEST, state: State | None = None, *, seed: int = 0, below: Sequence[Host] = ()
+    ) -> None:
+        state = state or State()
+        self.name, self.version, self.release, self.disposable = "sim", release.version, release, True
+        self.seed = seed
+        self.plugins: dict[str, type[Any]] = {}
+        self.on_close: Callable[[], None] = lambda: None
+        self.clock = VirtualClock(state.now, self._tick)
+        self.hosts: list[KubeletHost] = []
+        self._parts: list[tuple[MemoryFiles, SimRuntime]] = []
+        self._leader: Candidate | None = None
+        self._paused = False
+        self._server = ApiServer(Store(state.objects, state.revision), release, self.clock)
+        self._controllers = Controllers(self._server)
+        self._scheduling = Scheduling(self._server, leave_waiting_alone=bool(below))
+        self.api = SimApi(self._server, self)
+        self._furnish()
+        for index, host in enumerate(state.hosts):
+            self._add_host(host, below[index] if below else None)
+        if not self.hosts:
+            self._join("cp")
+        self._review()
+
+    def state(self) -> State:
+        store = self._server.store
+        hosts = [
+            HostState(host.name, host.node, files.entries, runtime.processes)
+            for host, (files, runtime) in zip(self.hosts, self._parts, strict=True)
+        ]
+        return State(VERSION, self.clock.now(), store.revision, list(store), hosts)
+
+    def set_nodes(self, nodes: Sequence[Object]) -> None:
+        """One host for each control-plane node, and at least one. A new host joins with the stock manifests."""
+        self._paused = True
+        try:
+            if replace_all(self.api, nodes):
+                self._scheduling.forget()
+        finally:
+            self._paused = False
+        names = [node["metadata"]["name"] for node in nodes if CONTROL_PLANE in node["metadata"].get("labels", {})]
+        count = max(len(names), 1)
+        del self.hosts[count:], self._parts[count:]
+        while len(self.hosts) < count:
+            self._join(f"cp{len(self.hosts) + 1}")
+        for host, name in zip(self.hosts, names, strict=False):
+            host.node = name
+        self._tick()
+
+    def close(self) -> None:
+        self.on_close()
+
+    def api_is_up(self) -> bool:
+        return self._apiserver() is not None
+
+    def settle(self) -> Exception | None:
+        while self.api_is_up() and not self._paused and (self._controllers.step() or self._schedule()):
+            pass
+        failure, self._scheduling.failure = self._scheduling.failure, None
+        return failure
+
+    def _schedule(self) -> bool:
+        return self._leader is not None and self._scheduling.step(self._leader, self.seed, self.plugins)
+
+    def _tick(self) -> None:
+        """Time has passed, or a process has started or stopped."""
+        self._review()
+        self.settle()
+
+    def _review(self) -> None:
+        if apiserver := self._apiserver():
+            self._server.topology_labels = apiflags.topology_labels(apiserver.args, self.release)
+            candidates = [
+                Candidate(host.node, process, process.config)
+                for host, (_, runtime) in zip(self.hosts, self._parts, strict=True)
+                if (process := runtime.alive(SCHEDULER)) and process.config and runtime.alive(APISERVER)
+            ]
+            self._leader = elect(self._server, candidates, self.clock.moment())
+
+    def _apiserver(self) -> Process | None:
+        """Clients reach the first that is up, as through a load balancer."""
+        return next(filter(None, (runtime.alive(APISERVER) for _, runtime in self._parts)), None)
+
+    def _furnish(self) -> None:
+        """What a new API server makes by itself."""
+        wanted: list[Object] = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": n}} for n in NAMESPACES]
+        for name, each in SYSTEM_CLASSES.items():
+            header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
+            wanted.append(header | {"value": each.value, "preemptionPolicy": each.preemption_policy})
+        for obj in wanted:
+            if not self._server.store.get(obj["kind"], "", obj["metadata"]["name"]):
+                self._server.create(obj)
+
+    def _join(self, name: str) -> None:
+        host = self._add_host(HostState(name, name), None)
+        for path, data in (manifests.stock(self.release) | {manifests.SCHEDULER_KUBECONFIG: KUBECONFIG}).items():
+            host.files.replace(path, data)
+        host.reconcile()
+
+    def _add_host(self, state: HostState, below: Host | None) -> KubeletHost:
+        files = MemoryFiles(state.files, below)
+        runtime = SimRuntime(state.processes, files, self.release, self.clock, self._plugin_points, self._tick)
+        host = KubeletHost(state.name, files, runtime)
+        host.node = state.node
+        self.hosts.append(host)
+        self._parts.append((files, runtime))
+        return host
+
+    def _plugin_points(self) -> Known:
+        if not self.plugins:
+            return {}  # spares the import of NumPy
+        from labctl.scheduler.framework import points_of
+
+        return {name: points_of(plugin) for name, plugin in self.plugins.items()}

@@ -17,7 +17,7 @@ from labctl.kube.staticpod import REVISION
 from labctl.targets.base import MANIFESTS, Component
 from labctl.targets.ssh.shell import RootShell
 
-SETTLED = 60  # seconds: a kubelet reads its manifests every 20, and gives the old process 30 to stop
+SETTLED = 120  # seconds; ample for a kubelet to notice a manifest (20), stop the old pod (30) and start the new one
 MAX_LOG = 16 << 20
 
 _CANNOT_START = re.compile(r"Err(or)?|ImagePullBackOff|InvalidImageName")

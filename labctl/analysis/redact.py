@@ -16,6 +16,7 @@ _ANNOTATIONS = (
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
     "kubernetes.io/config.mirror",
+    "labctl/",
     "pv.kubernetes.io/",
     "scheduler.alpha.kubernetes.io/",
     "storage.alpha.kubernetes.io/migrated-plugins",

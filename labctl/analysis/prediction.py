@@ -1,0 +1,105 @@
+"""What the model expects of a cluster, and whether what happened there is something that it allows."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from labctl.analysis.snapshot import Snapshot
+from labctl.kube.cluster import Cluster
+from labctl.kube.kinds import Object, key
+from labctl.scheduler.engine import Attempt, Scheduler
+
+OVERTAKING = 8  # the places by which a binding can be seen out of turn: each is a request of its own
+DETOURS = 100  # the dead ends to try before giving up
+
+
+class Step(NamedTuple):
+    pod: str
+    node: str
+    best: list[str]
+
+
+class Replay(NamedTuple):
+    """`steps` has every binding: in an order that holds or, where there is none, in the order observed."""
+
+    holds: bool
+    steps: list[Step]
+    problem: str
+
+
+def predict(
+    snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Mapping[str, type] | None = None
+) -> list[Attempt]:
+    """The cycles that would follow if `objects` were created."""
+    cluster = Cluster.of([*snapshot.objects, *objects], snapshot.release)
+    return Scheduler(cluster, snapshot.config, snapshot.release, seed=seed, plugins=plugins).run()
+
+
+def replay(
+    snapshot: Snapshot, bindings: Sequence[tuple[Object, str]], plugins: Mapping[str, type] | None = None
+) -> Replay:
+    """Whether each pod, in its turn, went to one of the model's best nodes. The snapshot is from before the pods."""
+    pods = [_unbound(pod) for pod, _ in bindings]
+    cluster = Cluster.of([*snapshot.objects, *pods], snapshot.release, expand=False)
+    search = _Search(cluster, snapshot, plugins, [(key(pod), node) for pod, node in bindings])
+    observed = search.as_observed()
+    wrong = next((step for step in observed if step.node not in step.best), None)
+    if wrong is None:
+        return Replay(True, observed, "")
+    if reordered := search.order_that_holds():
+        return Replay(True, reordered, "")
+    expected = f"the model's best are {', '.join(wrong.best)}" if wrong.best else "the model finds no node for it"
+    return Replay(False, observed, f"{wrong.pod} went to {wrong.node}, but {expected}")
+
+
+def _unbound(pod: Object) -> Object:
+    return pod | {"spec": pod["spec"] | {"nodeName": ""}, "status": {}}
+
+
+class _Search:
+    def __init__(
+        self, cluster: Cluster, snapshot: Snapshot, plugins: Mapping[str, type] | None, bindings: list[tuple[str, str]]
+    ) -> None:
+        self._cluster, self._snapshot, self._plugins, self._bindings = cluster, snapshot, plugins, bindings
+
+    def as_observed(self) -> list[Step]:
+        scheduler, steps = self._after([]), []
+        for pod, node in self._bindings:
+            steps.append(Step(pod, node, scheduler.explain(pod).best))
+            if node in self._cluster.nodes:
+                scheduler.place(pod, node)
+        return steps
+
+    def order_that_holds(self) -> list[Step] | None:
+        """Depth first, with the observed order preferred at each turn."""
+        paths: list[list[Step]] = [[]]
+        seen: set[frozenset[str]] = set()
+        for _ in range(DETOURS):
+            steps = paths.pop()
+            scheduler = self._after(steps)
+            while choices := self._choices(scheduler, steps, seen):
+                paths += [[*steps, choice] for choice in reversed(choices[1:])]
+                steps.append(choices[0])
+                scheduler.place(choices[0].pod, choices[0].node)
+            if len(steps) == len(self._bindings):
+                return steps
+            if not paths:
+                break
+        return None
+
+    def _choices(self, scheduler: Scheduler, steps: list[Step], seen: set[frozenset[str]]) -> list[Step]:
+        """The bindings that can come next and lead somewhere new. Of pods that are alike, the first will do."""
+        done, turn = frozenset(step.pod for step in steps), len(steps)
+        near = [(at, *each) for at, each in enumerate(self._bindings[: turn + OVERTAKING + 1]) if each[0] not in done]
+        if near and near[0][0] + OVERTAKING <= turn:
+            near = near[:1]
+        distinct = {(self._cluster.pods[pod].template, node): (at, pod, node) for at, pod, node in reversed(near)}
+        steps = [Step(pod, node, scheduler.explain(pod).best) for _, pod, node in sorted(distinct.values())]
+        choices = [step for step in steps if step.node in step.best and done | {step.pod} not in seen]
+        seen.update(done | {step.pod} for step in choices)
+        return choices
+
+    def _after(self, steps: list[Step]) -> Scheduler:
+        scheduler = Scheduler(self._cluster, self._snapshot.config, self._snapshot.release, plugins=self._plugins)
+        for pod, node, _ in steps:
+            scheduler.place(pod, node)
+        return scheduler

@@ -187,10 +187,14 @@ def _nodes(target: Target) -> str:
 
 
 def _strays(host: Host) -> str:
-    if copies := [paths for paths in manifests.scan(host).values() if len(paths) > 1]:
-        strays = ", ".join(path for paths in copies for path in sorted(paths, key=len)[1:])
+    strays = []
+    for pod, paths in manifests.scan(host).items():
+        usual = f"{MANIFESTS}/{pod.partition('/')[2]}.yaml"
+        real = usual if usual in paths else min(paths, key=len)
+        strays += [path for path in paths if path != real]
+    if strays:
         raise InputError(
-            f"a second file defines the same pod, and can silently replace it: {strays}.\n"
+            f"a second file defines the same pod, and can silently replace it: {', '.join(strays)}.\n"
             f"Move it out of {MANIFESTS}. The kubelet reads every file there, whatever its extension."
         )
     return f"none in {MANIFESTS}"

@@ -111,7 +111,7 @@ class Cluster:
         return result
 
     def budgets_over(self, pod: Template) -> Iterable[str]:
-        """As the scheduler sees it, a budget with an empty selector covers no pod, and none covers an unlabelled one."""
+        """To the scheduler, a budget with an empty selector covers no pod, and none covers an unlabelled one."""
         return self._selecting("PodDisruptionBudget", pod) if pod.labels else ()
 
     def disrupt(self, pod: Pod) -> None:
@@ -186,11 +186,6 @@ class Cluster:
             expansion = Expansion(self.pods, self.nodes, self.objects)
             for kind, name in given:
                 self._take(expansion.missing(self.objects[kind][name]), self._sources[kind, name], f"{kind} {name}")
-        for template in [pod.template for pod in self.pods.values() if pod.template.name and not pod.node]:
-            claims = controllers.ephemeral_claims(
-                template.namespace, template.name, template.uid, template.spec.volumes
-            )
-            self._take(claims, "", f"Pod {template.namespace}/{template.name}")
 
     def _take(self, made: Iterator[Object], source: str, maker: str) -> None:
         its_pod = f"a pod of {maker}"
@@ -202,6 +197,8 @@ class Cluster:
                 elif pod := self.pod_from(obj, source, its_pod):
                     _check_new(pod.key, self.pods, MOST_PODS)
                     self.pods[pod.key] = pod
+                    if pod.template.name:
+                        self._take(controllers.ephemeral_claims(obj), source, maker)
         except FieldError as error:
             raise blame(error, source, maker) from None
 

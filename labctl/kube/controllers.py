@@ -188,15 +188,14 @@ def stateful_pods(controller: Object, taken: Collection[str]) -> Iterator[Object
         yield pod | {"spec": pod["spec"] | {"volumes": list(volumes.values())}}
 
 
-def ephemeral_claims(namespace: str, name: str, uid: str, volumes: Iterable[Object]) -> Iterator[Object]:
+def ephemeral_claims(pod: Object) -> Iterator[Object]:
     """The claims that a pod's generic ephemeral volumes are given."""
-    owner = {"kind": "Pod", "metadata": {"name": name, "namespace": namespace, "uid": uid}}
-    for volume in volumes:
+    for volume in pod["spec"]["volumes"]:
         if isinstance(volume.get("ephemeral"), dict):
             template = convert(
                 volume["ephemeral"].get("volumeClaimTemplate"), dict[str, Object], "spec.volumes.ephemeral"
             )
-            yield _claim(template, _owned_by(owner, f"{name}-{volume.get('name')}", {}))
+            yield _claim(template, _owned_by(pod, f"{pod['metadata']['name']}-{volume.get('name')}", {}))
 
 
 def _claim(template: Object, metadata: Object) -> Object:

@@ -9,9 +9,9 @@ import numpy as np
 from labctl.kube.pods import Pod, Template
 from labctl.kube.releases import Release
 from labctl.scheduler.framework import SKIP, Code, Failure, Ints, Mask, Refusal, Remedy, Status, View, unresolvable
-from labctl.scheduler.plan import Plan, passing, summed
+from labctl.scheduler.plan import Plan
 from labctl.scheduler.refusals import none_available, reasons, refused, reported
-from labctl.scheduler.sampling import window
+from labctl.scheduler.standings import passing, summed, window
 
 NO_NODES = "no nodes available to schedule pods"
 

@@ -74,6 +74,17 @@ class Scheduler:
             key: why for key, pod in self.cluster.pods.items() if not pod.node and (why := self._hold(pod.template))
         }
 
+    def unmodelled(self) -> dict[str, str]:
+        """The pending pods for which `explain` and `run` would raise NotModelled, each with the cause."""
+        causes: dict[Template, str | None] = {}
+        waiting = [pod for pod in self.cluster.pods.values() if not pod.node and not self._hold(pod.template)]
+        for template in {pod.template: None for pod in waiting}:
+            try:
+                self._state.plans().of(template)
+            except NotModelled as error:
+                causes[template] = error.cause
+        return {pod.key: cause for pod in waiting if (cause := causes.get(pod.template))}
+
     def explain(self, key: str) -> Explanation:
         """Judge a pending pod against every node, and change nothing."""
         pod = self._pending(key)

@@ -6,7 +6,8 @@ from labctl.kube.nodes import Node
 from labctl.kube.pods import Pod
 from labctl.kube.releases import Release
 from labctl.scheduler.framework import Event, View
-from labctl.scheduler.plan import Plan, passing
+from labctl.scheduler.plan import Plan
+from labctl.scheduler.standings import passing
 from labctl.scheduler.view import WhatIf
 
 NOTHING = Event(0)

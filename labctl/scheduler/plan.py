@@ -1,60 +1,12 @@
-"""The plugins that have something to say about one pod template, and what the local ones have said so far."""
-
-from collections.abc import Callable, Iterable
-from typing import Any
-
-import numpy as np
+"""The plugins that have something to say about one pod template."""
 
 from labctl.kube.pods import Template
-from labctl.scheduler.framework import SKIP, Handle, Ints, Mask, Status, View
+from labctl.scheduler.framework import SKIP, Handle, View
 from labctl.scheduler.plugins import PLUGINS
 from labctl.scheduler.profiles import Profile, checked_score
 from labctl.scheduler.sampling import nodes_to_find
-from labctl.scheduler.table import Bounded, Table
-
-FilterCall = Callable[[Template, View], Iterable[tuple[Mask, Status]]]
-ScoreCall = Callable[[Template, View], Ints]
-
-FEW_CHANGES = 16
-
-
-class Standings:
-    """The local plugins for one pod spec, with their verdict and summed score for every node.
-
-    Rows whose pods have changed are worked out again only when a cycle is about to use one of them. In a large
-    cluster the sampling window has just moved past those rows, so many changes are caught up with at once.
-    """
-
-    def __init__(self, pod: Template, table: Table, plugins: dict[str, Any]) -> None:
-        self.plugins = plugins
-        self.filters: list[FilterCall] = []
-        self.scores: list[tuple[ScoreCall, int]] = []
-        self._pod, self._table = pod, table
-        self._read = -table.size - FEW_CHANGES - 1  # as if every row had changed
-        self.passes = np.empty(table.size, np.bool_)
-        self.points = np.empty(table.size, np.int64)
-        self.feasible = np.empty(0, np.int64)
-
-    def far_behind(self) -> bool:
-        return len(self._table.changes) - self._read > FEW_CHANGES
-
-    def changed_within(self, start: int, length: int) -> bool:
-        size = self._table.size
-        for change in self._table.changes[self._read :]:  # noqa: SIM110 (twice as quick as any())
-            if (change[0] - start) % size <= length:
-                return True
-        return False
-
-    def catch_up(self) -> None:
-        table = self._table
-        if len(table.changes) - self._read > table.size // 2:
-            nodes = View(table)
-        else:
-            nodes = View(table, np.array([change[0] for change in table.changes[self._read :]], np.int64))
-        self._read = len(table.changes)
-        self.passes[nodes.index] = passing(self.filters, self._pod, nodes)
-        self.points[nodes.index] = summed(self.scores, self._pod, nodes, np.zeros(nodes.size, np.int64))
-        self.feasible = self.passes.nonzero()[0]
+from labctl.scheduler.standings import FilterCall, ScoreCall, Standings
+from labctl.scheduler.table import Bounded
 
 
 class Plan:
@@ -123,18 +75,3 @@ class Plans:
         """No more pods of this spec are waiting."""
         self._plans.pop(pod, None)
         self._standings.pop(id(pod.spec), None)
-
-
-def passing(filters: Iterable[FilterCall], pod: Template, nodes: View) -> Mask:
-    refused = nodes.nothing()
-    for call in filters:
-        for mask, _ in call(pod, nodes):
-            refused |= mask
-    return ~refused
-
-
-def summed(scores: Iterable[tuple[ScoreCall, int]], pod: Template, nodes: View, total: Ints) -> Ints:
-    """Adds to `total` in place."""
-    for call, weight in scores:
-        total += call(pod, nodes) if weight == 1 else call(pod, nodes) * weight
-    return total

@@ -37,7 +37,7 @@ class Ranking:
 
     def update(self, rows: Ints) -> None:
         """Bring at least these rows up to date."""
-        self._stale[[change[0] for change in self._table.changes[self._read :]]] = True
+        self._stale[np.frombuffer(self._table.changed_rows[self._read :], np.int64)] = True
         self._read = len(self._table.changes)
         for row in rows[self._stale[rows]].tolist():
             pods = self.pods[row] = _importance(list(self._table.pods[row].values()))

@@ -1,5 +1,6 @@
 """The nodes as columns, and a log of the pods that came and went, from which all counts are kept up to date."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from itertools import zip_longest
@@ -54,6 +55,7 @@ class Table:
         self.size = len(self.nodes)
         self.pods: list[dict[str, Pod]] = [{} for _ in self.nodes]
         self.changes: list[Change] = []
+        self.changed_rows = array("q")  # of those changes
         # The same changes again by topic, so that a count reads only those that can matter to it.
         # A topic is a label (key, value), a host port's number, or an affinity term.
         self.topics: dict[Hashable, list[Change]] = defaultdict(list)
@@ -81,12 +83,14 @@ class Table:
 
     def add(self, pod: Pod, row: int) -> None:
         self.pods[row][pod.key] = pod
+        self.changed_rows.append(row)
         change = (row, pod.template, 1)
         for log in self._logs[pod.template]:
             log.append(change)
 
     def remove(self, key: str, row: int) -> None:
         template = self.pods[row].pop(key).template
+        self.changed_rows.append(row)
         for log in self._logs[template]:
             log.append((row, template, -1))
 

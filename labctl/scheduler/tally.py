@@ -13,7 +13,8 @@ _UNKNOWN = np.iinfo(np.int64).min
 class Tally:
     """Each pod adds `weigh(its template)`. Only the changes since the last look are read from `log`.
 
-    Totals are by node, or by the values of the label `by`. Pods on nodes outside `among` are left out.
+    Totals are by node, or by the values of the label `by`. They begin at `initial`, or at 0.
+    Pods on nodes outside `among` are left out.
     """
 
     def __init__(
@@ -23,12 +24,15 @@ class Tally:
         weigh: Callable[[Template], int],
         by: Label | None = None,
         among: Mask | None = None,
+        initial: Ints | None = None,
     ) -> None:
         self.log = log
         self.codes = None if by is None else by.codes
         self.among = by.present if by and among is None else among
         self._table, self._weigh = table, weigh
         self._totals = np.zeros(len(by.numbers) + 1 if by else table.size, np.int64)
+        if initial is not None:
+            self._totals += initial
         self._read = 0
         self._weights: dict[Template, int] = {}
         self._weights_by_number = np.zeros(1, np.int64)
@@ -63,9 +67,9 @@ class Tally:
 
 
 def requested(table: Table, resource: str) -> Tally:
-    """What the pods on each node have asked for. Each pod takes one of the resource `pods`."""
+    """What the pods on each node have asked for."""
 
     def weigh(pod: Template) -> int:
-        return 1 if resource == "pods" else pod.demand.requests.get(resource, 0)
+        return pod.demand.requests.get(resource, 0)
 
     return table.cached(("requested", resource), lambda: Tally(table, table.changes, weigh))

@@ -55,6 +55,7 @@ class View:
         return self.table.allocatable(resource)[self.index]
 
     def requested(self, resource: str) -> Ints:
+        """Not for the resource `pods`: count `pods()` instead."""
         return self.count(requested(self.table, resource))
 
     def pods(self) -> list[list[Template]]:

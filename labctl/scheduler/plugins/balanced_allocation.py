@@ -12,19 +12,22 @@ from labctl.scheduler.tally import requested
 
 Floats = NDArray[np.float64]
 
+_ONE, _HUNDRED = np.array(1.0), np.array(float(MAX_SCORE))
+
 
 class _Mix(NamedTuple):
     """Which of the resources each node has. Arrays have a line for each resource."""
 
     present: Mask
     number: Ints
-    halves: Floats  # on a node with just two, 0.5 for the first and -0.5 for the second; otherwise 0
+    halves: list[Floats]  # on a node with just two, 0.5 for the first and -0.5 for the second; otherwise 0
 
 
 def _mix(table: Table, names: list[str]) -> _Mix:
     present = np.array([table.allocatable(name) > 0 for name in names], np.bool_).reshape(len(names), table.size)
     count = present.sum(axis=0)
-    return _Mix(present, count, np.where(present.cumsum(axis=0) == 1, 0.5, -0.5) * (present & (count == 2)))
+    halves = np.where(present.cumsum(axis=0) == 1, 0.5, -0.5) * (present & (count == 2))
+    return _Mix(present, count, list(halves))
 
 
 class NodeResourcesBalancedAllocation:
@@ -34,7 +37,9 @@ class NodeResourcesBalancedAllocation:
         table, asked = handle.nodes, pod.demand.for_balance
         names = [name for name, _ in scored_resources(handle.args["resources"], asked)]
         self._skipped = handle.release.balance_skips_best_effort and not any(asked.get(name) for name in names)
-        self._resources = [(requested(table, name), asked.get(name, 0), divisor(table, name)) for name in names]
+        self._resources = [
+            (requested(table, name), np.array(asked.get(name, 0)), divisor(table, name)) for name in names
+        ]
         self._mix = table.cached(("mix", *names), lambda: _mix(table, names))
 
     def pre_score(self, pod: Template, nodes: View) -> Status | None:
@@ -44,7 +49,7 @@ class NodeResourcesBalancedAllocation:
         if self._skipped:
             return np.zeros(nodes.size, np.int64)
         fractions = [
-            np.minimum((nodes.count(taken) + asked) / room[nodes.index], 1.0) for taken, asked, room in self._resources
+            np.minimum((nodes.count(taken) + asked) / room[nodes.index], _ONE) for taken, asked, room in self._resources
         ]
         # Upstream has one formula for two resources and one for more, and their last digits can differ.
         gap = np.zeros(nodes.size)
@@ -53,7 +58,7 @@ class NodeResourcesBalancedAllocation:
         deviation = np.abs(gap)
         if len(fractions) > 2:
             deviation = np.where(nodes.of(self._mix.number) > 2, self._deviation(fractions, nodes), deviation)
-        return ((1.0 - deviation) * float(MAX_SCORE)).astype(np.int64)
+        return ((_ONE - deviation) * _HUNDRED).astype(np.int64)
 
     def _deviation(self, fractions: list[Floats], nodes: View) -> Floats:
         present, count = self._mix.present[:, nodes.index], np.maximum(nodes.of(self._mix.number), 1)

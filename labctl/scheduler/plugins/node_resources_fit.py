@@ -1,8 +1,8 @@
 """Refuses nodes that lack room for the pod's requests, and scores the rest by how full they would be."""
 
-from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,9 +21,20 @@ from labctl.scheduler.framework import (
     unschedulable,
 )
 from labctl.scheduler.table import Table
-from labctl.scheduler.tally import Tally, requested
+from labctl.scheduler.tally import Tally
 
 NATIVE = ("cpu", "memory", "ephemeral-storage")
+
+# Numbers are kept as arrays, since NumPy takes as long to convert a Python number as to compute with it.
+_ZERO, _HUNDRED = np.array(0), np.array(MAX_SCORE)
+
+
+class _Scored(NamedTuple):
+    free: Tally
+    asked: Ints
+    allocatable: Ints
+    divisor: Ints
+    weight: int
 
 
 def scored_resources(given: list[Object], asked: Totals) -> list[tuple[str, int]]:
@@ -36,11 +47,40 @@ def divisor(table: Table, resource: str) -> Ints:
     return table.cached(("divisor", resource), lambda: np.maximum(table.allocatable(resource), 1))
 
 
-def _held(table: Table, resource: str) -> Tally:
+def _free(table: Table, resource: str) -> Tally:
     def weigh(pod: Template) -> int:
-        return pod.demand.for_fit_once_bound.get(resource, 0)
+        return -1 if resource == "pods" else -pod.demand.requests.get(resource, 0)
 
-    return table.cached(("held", resource), lambda: Tally(table, table.changes, weigh))
+    return table.cached(
+        ("free", resource), lambda: Tally(table, table.changes, weigh, initial=table.allocatable(resource))
+    )
+
+
+def _free_for_scoring(table: Table, resource: str) -> Tally:
+    def weigh(pod: Template) -> int:
+        return -pod.demand.for_fit_once_bound.get(resource, 0)
+
+    key = ("free for scoring", resource)
+    return table.cached(key, lambda: Tally(table, table.changes, weigh, initial=table.allocatable(resource)))
+
+
+def _smallest(table: Table, resource: str) -> int:
+    return table.cached(("smallest", resource), lambda: int(table.allocatable(resource).min(initial=2**62)))
+
+
+def _total_weights(table: Table, scored: list[tuple[str, int]]) -> Ints:
+    """Of the resources that each node has."""
+    total = np.zeros(table.size, np.int64)
+    for name, weight in scored:
+        total += (table.allocatable(name) > 0) * weight
+    return np.maximum(total, 1)
+
+
+def _must_fit(asked: Totals, handle: Handle) -> Totals:
+    checked = {name: asked[name] for name in (*NATIVE, *asked) if asked.get(name)}
+    if not handle.release.fit_ignores_unrequested and (checked or asked.keys() - NATIVE):
+        checked = dict.fromkeys(NATIVE, 0) | asked
+    return {name: amount for name, amount in checked.items() if not _ignored(name, handle.args)}
 
 
 def _ignored(resource: str, args: Object) -> bool:
@@ -70,42 +110,43 @@ class NodeResourcesFit:
     local = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:
-        table, asked = handle.nodes, pod.demand.requests
-        checked = {name: asked[name] for name in (*NATIVE, *asked) if asked.get(name)}
-        if not handle.release.fit_ignores_unrequested and (checked or asked.keys() - NATIVE):
-            checked = dict.fromkeys(NATIVE, 0) | asked
-        checked = {name: amount for name, amount in checked.items() if not _ignored(name, handle.args)}
-        # For each resource: what is taken, the most that may be taken if the pod is to fit, and the refusal.
-        self._limits = [(requested(table, "pods"), table.allocatable("pods") - 1, unschedulable(self.pods_reason))]
-        self._limits += [
-            (requested(table, name), table.allocatable(name) - amount, unschedulable(self.reason.format(resource=name)))
-            for name, amount in checked.items()
+        table, strategy = handle.nodes, handle.args["scoringStrategy"]
+        needs = _must_fit(pod.demand.requests, handle)
+        self._needs = [(_free(table, "pods"), np.array(1), unschedulable(self.pods_reason))] + [
+            (_free(table, name), np.array(amount), unschedulable(self.reason.format(resource=name)))
+            for name, amount in needs.items()
         ]
-        self._too_small = np.zeros(table.size, np.bool_)
-        for _, most, _ in self._limits[1:] if handle.release.oversize_is_unresolvable else ():
-            self._too_small |= most < 0
-
-        strategy = handle.args["scoringStrategy"]
+        self._too_small = [
+            table.allocatable(name) < amount
+            for name, amount in needs.items()
+            if handle.release.oversize_is_unresolvable and amount > _smallest(table, name)
+        ]
         scored = scored_resources(strategy["resources"], pod.demand.for_fit)
         self._scored = [
-            (_held(table, name), pod.demand.for_fit.get(name, 0), table.allocatable(name), divisor(table, name), weight)
+            _Scored(
+                _free_for_scoring(table, name),
+                np.array(pod.demand.for_fit.get(name, 0)),
+                table.allocatable(name),
+                divisor(table, name),
+                weight,
+            )
             for name, weight in scored
         ]
         self._weights = table.cached(("weights", *scored), lambda: _total_weights(table, scored))
-        self._most_allocated = strategy["type"] == "MostAllocated"
+        self._by_use = strategy["type"] != "LeastAllocated"
         self._curve = None
         if strategy["type"] == "RequestedToCapacityRatio":
-            self._curve = _curve(
-                tuple((p["utilization"], p["score"]) for p in strategy["requestedToCapacityRatio"]["shape"])
-            )
+            shape = strategy["requestedToCapacityRatio"]["shape"]
+            self._curve = _curve(tuple((point["utilization"], point["score"]) for point in shape))
 
     def pre_filter(self, pod: Template, nodes: View) -> None:
         """Upstream adds up the requests here, which the template has done."""
 
-    def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
-        for taken, most, status in self._limits:
-            yield nodes.count(taken) > most[nodes.index], status
-        yield self._too_small[nodes.index], _NO_EVICTION_HELPS
+    def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
+        refusals = [(nodes.count(free) < amount, status) for free, amount, status in self._needs]
+        for too_small in self._too_small:
+            refusals.append((nodes.of(too_small), unresolvable()))
+        return refusals
 
     def pre_score(self, pod: Template, nodes: View) -> None:
         """Likewise."""
@@ -114,30 +155,23 @@ class NodeResourcesFit:
         if self._curve is not None:
             return self._along_curve(self._curve, nodes)
         total = np.zeros(nodes.size, np.int64)
-        for held, asked, allocatable, divide_by, weight in self._scored:
-            room = allocatable[nodes.index]
-            used = np.minimum(nodes.count(held) + asked, room)
-            percent = (used if self._most_allocated else room - used) * MAX_SCORE // divide_by[nodes.index]
-            total += percent if weight == 1 else percent * weight
+        for resource in self._scored:
+            percent = self._percent(resource, nodes)
+            total += percent if resource.weight == 1 else percent * resource.weight
         return total // self._weights[nodes.index]
+
+    def _percent(self, resource: _Scored, nodes: View) -> Ints:
+        """How much of the resource would be free, or for the other strategies in use."""
+        amount: Ints = np.maximum(nodes.count(resource.free) - resource.asked, _ZERO)
+        if self._by_use:
+            amount = resource.allocatable[nodes.index] - amount
+        return amount * _HUNDRED // resource.divisor[nodes.index]
 
     def _along_curve(self, curve: Ints, nodes: View) -> Ints:
         """Unlike the other strategies, this one leaves out resources that score 0, and rounds to the nearest."""
         total, weights = np.zeros(nodes.size, np.int64), np.zeros(nodes.size, np.int64)
-        for held, asked, allocatable, divide_by, weight in self._scored:
-            room = allocatable[nodes.index]
-            score = curve[np.minimum(nodes.count(held) + asked, room) * 100 // divide_by[nodes.index]] * (room > 0)
-            total += score * weight
-            weights += (score > 0) * weight
+        for resource in self._scored:
+            score = curve[self._percent(resource, nodes)] * (nodes.of(resource.allocatable) > 0)
+            total += score * resource.weight
+            weights += (score > 0) * resource.weight
         return (total / np.maximum(weights, 1) + 0.5).astype(np.int64)
-
-
-_NO_EVICTION_HELPS = unresolvable()
-
-
-def _total_weights(table: Table, scored: list[tuple[str, int]]) -> Ints:
-    """Of the resources that each node has."""
-    total = np.zeros(table.size, np.int64)
-    for name, weight in scored:
-        total += (table.allocatable(name) > 0) * weight
-    return np.maximum(total, 1)

@@ -62,5 +62,5 @@ class TaintToleration:
 
     def score(self, pod: Template, nodes: View) -> Ints:
         if self._discouraging is None:
-            return np.full(nodes.size, MAX_SCORE)
+            return nodes.table.cached("full marks", lambda: np.full(nodes.table.size, MAX_SCORE))[nodes.index]
         return MAX_SCORE - normalized(nodes.of(self._discouraging))

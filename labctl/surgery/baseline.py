@@ -30,13 +30,19 @@ def drift(ledger: Ledger, now: Files) -> list[Drift]:
 
 
 def accepted(store: Store, ledger: Ledger, now: State) -> State:
-    """The baseline that keeps what others changed. A manifest that is kept also keeps the config that it loads."""
+    """The baseline that keeps what others changed. A manifest that is kept also keeps the files that it uses."""
     base = ledger.newer or ledger.baseline
-    kept = _changed(ledger, now.files)
-    if ledger.manifest not in kept:
-        return replace(base, files=base.files | {path: now.files[path] for path in kept})
-    loaded = survey.config_path(store, now.files[ledger.manifest])
-    return State(base.files | {path: now.files[path] for path in now.files if path in (*kept, loaded)}, now.working)
+    changed = _changed(ledger, now.files)
+    if ledger.manifest not in changed:
+        return replace(base, files=base.files | {path: now.files[path] for path in changed})
+    pod = survey.launch(store, now.files[ledger.manifest])
+    # What a missing or unreadable manifest will need is anyone's guess.
+    used = (
+        [survey.config_path(pod), *(mount.volume_path for mount in pod.mounts)]
+        if pod
+        else now.files.keys() - ledger.copies
+    )
+    return State(base.files | {path: now.files[path] for path in now.files if path in (*changed, *used)}, now.working)
 
 
 def after_edit(store: Store, ledger: Ledger, before: State, after: Files) -> Ledger:

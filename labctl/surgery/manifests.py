@@ -10,6 +10,10 @@ SCHEDULER = "kube-scheduler"
 APISERVER = "kube-apiserver"
 
 
+class NoManifest(InputError):
+    pass
+
+
 def listing(host: Host) -> list[str]:
     """The kubelet reads every file whose name has no leading dot, whatever its extension."""
     return [f"{MANIFESTS}/{name}" for name in host.list(MANIFESTS) if not name.startswith(".")]
@@ -33,15 +37,15 @@ def find(host: Host, component: str, paths: list[str] | None = None) -> str:
         real = usual if usual in found else min(found, key=len)
         strays = ", ".join(path for path in found if path != real)
         raise InputError(
-            f"{host.name} has a stray copy of {real}: {strays}. The kubelet reads every file in that folder, so the "
-            "copy can silently replace the real pod. Move it out of the folder, and try again."
+            f"{host.name} has a stray copy of {real}: {strays}\n"
+            "Move it out of that folder. The kubelet reads every file there, so a copy can silently replace the pod."
         )
     if found:
         return found[0]
     if usual in paths:
         return usual  # damaged; whoever reads it names the cause
-    raise InputError(
-        f"No file in {host.name}:{MANIFESTS} defines the pod kube-system/{component}. "
+    raise NoManifest(
+        f"No file in {host.name}:{MANIFESTS} defines the pod kube-system/{component}.\n"
         "labctl needs a control plane of static pods, as kubeadm makes. `labctl doctor` can tell you more."
     )
 

@@ -85,7 +85,8 @@ class Roller:
 
     def _undo_all(self, steps: Sequence[Step], cause: str) -> list[str]:
         """The hosts rolled back. One that fails does not keep the others from being tried."""
-        undone, failures = [], []
+        undone: list[str] = []
+        failures: list[str] = []
         for index, (store, change, *_) in reversed(list(enumerate(steps))):
             try:
                 if store.journal.pending and self._undo(store, change):
@@ -141,7 +142,7 @@ def _switch(store: Store, manifest: str, now: Files, wanted: Files, proof: Proof
     for path in byhand.in_order(wanted, manifest):
         if wanted[path] and wanted[path] != now[path]:
             store.put(path, wanted[path])
-    running = proof and proof.complete()
+    running = proof.complete() if proof else None
     _remove(store, now, wanted)
     return running
 

@@ -1,5 +1,6 @@
 """One host's part of a change: from a plan, or back to the baseline."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from labctl.kube.config import Config
 from labctl.surgery import baseline, survey
 from labctl.surgery.change import Change, Plan
 from labctl.surgery.journal import Files, Ledger, Pending, State
-from labctl.surgery.manifests import APISERVER, SCHEDULER
+from labctl.surgery.manifests import APISERVER, SCHEDULER, NoManifest
 from labctl.surgery.proof import Goal
 from labctl.surgery.store import Store
 from labctl.targets.base import ROOT_ONLY, Access, Target
@@ -40,7 +41,9 @@ def edit(
         access = old.access if (old := now[edit.path]) else _access_of_new_file(store, now, manifest)
         after[edit.path] = store.version(edit.path, edit.after, access)
     if copy_to:
-        now[copy_to], after[copy_to] = None, ledger.baseline.files.get(manifest) or now[manifest]
+        original = ledger.baseline.files.get(manifest) or now[manifest]
+        assert original
+        now[copy_to], after[copy_to] = None, store.version(copy_to, store.data(original), original.access)
         ledger = replace(ledger, copies=tuple(dict.fromkeys([*ledger.copies, copy_to])))
     ledger = replace(baseline.after_edit(store, ledger, State(now, working), after), undo=undo)
     change = _pending(store, component, manifest, State(now, working), now | after, process.process, ledger)
@@ -49,9 +52,10 @@ def edit(
 
 def restore(target: Target, store: Store, component: str, *, accept: bool) -> Step:
     ledger = store.journal.ledgers[component]
-    store.manifest(component)  # refuses a stray copy
     process = store.host.component(component)
     now = State(baseline.present(store, ledger), process.state == "running")
+    with suppress(NoManifest):  # that is drift
+        store.manifest(component)  # refuses a stray copy
     wanted = ledger.baseline
     if drift := baseline.drift(ledger, now.files):
         if not accept:
@@ -66,7 +70,7 @@ def restore(target: Target, store: Store, component: str, *, accept: bool) -> St
 def leaves_config_unloaded(step: Step) -> bool:
     """Whether it changes the config under a manifest that stays the same, which restarts nothing."""
     before, after = step.change.before.files, step.change.after
-    loaded = survey.config_path(step.store, after[step.change.manifest]) or ""
+    loaded = survey.config_path(survey.launch(step.store, after[step.change.manifest])) or ""
     return bool(step.goal and not step.goal.must_restart and before.get(loaded) != after.get(loaded))
 
 
@@ -76,7 +80,8 @@ def goal(target: Target, store: Store, change: Pending, files: Files, config: Co
     if change.component == SCHEDULER:
         config = config or survey.config_of(target, store, change.manifest, files)
     must_restart = (old and old.pod) != (new and new.pod)
-    return Goal(change.component, new and new.revision, config, change.process, must_restart, change.with_scheduler)
+    revision = new.revision if new else None
+    return Goal(change.component, revision, config, change.process, must_restart, change.with_scheduler)
 
 
 def _pending(

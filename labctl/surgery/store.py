@@ -49,7 +49,13 @@ class Store:
         paths = manifests.listing(self.host)
         if (key := (component, *paths)) not in self._manifests:
             self._manifests[key] = manifests.find(self.host, component, paths)
-        return self._manifests[key]
+        path, ledger = self._manifests[key], self.journal.ledgers.get(component)
+        if ledger and ledger.manifest != path:
+            raise InputError(
+                f"{self.host.name}:{ledger.manifest} has become {path} since labctl backed it up.\n"
+                "Give it its old name again, so that it can be restored."
+            )
+        return path
 
     def check_lock(self) -> None:
         assert self._lock, "a change needs the lock"

@@ -64,14 +64,14 @@ def bears_revision(store: Store) -> bool:
 def launch(store: Store, manifest: Version | None) -> staticpod.Launch | None:
     """None if the kubelet would run nothing for it."""
     with suppress(InputError):
-        return manifest and staticpod.launch(store.data(manifest), store.host.name)
+        return staticpod.launch(store.data(manifest), store.host.name) if manifest else None
     return None
 
 
-def config_path(store: Store, manifest: Version | None) -> str | None:
-    """The host's file that the manifest names with --config."""
+def config_path(pod: staticpod.Launch | None) -> str | None:
+    """The host's file that --config names."""
     with suppress(InputError):
-        if (pod := launch(store, manifest)) and (path := flags.parse(pod.args).get("config")):
+        if pod and (path := flags.parse(pod.args).get("config")):
             return pod.host_path(path)
     return None
 

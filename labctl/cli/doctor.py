@@ -12,14 +12,14 @@ def doctor(
     on: On = None, inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text
 ) -> None:
     """Check that a target is fit for labctl, and say how to cure it."""
-    from labctl.report import console
+    from labctl.report.console import TerminalProgress, console, print_json
     from labctl.report.doctor import show
     from labctl.surgery.doctor import examine
     from labctl.targets.inventory import find
 
-    found = examine(find(inventory), on, kube_version, console.TerminalProgress())
+    found = examine(find(inventory), on, kube_version, TerminalProgress())
     if output is Format.json:
-        console.print_json(found)
+        print_json(found)
     else:
-        show(console.console(), found)
+        show(console(), found)
     raise typer.Exit(found.exit_code)

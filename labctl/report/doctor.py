@@ -4,7 +4,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from labctl.surgery.doctor import Diagnosis
+from labctl.surgery.doctor.findings import Diagnosis
 
 _MARKS = {"pass": Text("ok", "green"), "warn": Text("warn", "yellow"), "fail": Text("FAIL", "bold red")}
 

@@ -69,6 +69,13 @@ def test_with_the_api_down_the_authority_decides(opens, apis):
         opens({}, kubeconfig=theirs)
 
 
+def test_another_server_at_the_kubeconfig_s_address(opens, apis):
+    document = apis[0].kubeconfig()
+    document["clusters"][0]["cluster"]["server"] = apis[1].url
+    with pytest.raises(InputError, match="is not trusted"):
+        opens({}, kubeconfig=document)
+
+
 def test_hosts_that_do_not_belong_together(opens, apis):
     with pytest.raises(InputError, match="different clusters"):
         opens({}, {"node": "cp2", "ca": apis[1].pem["ca.crt"]})

@@ -82,11 +82,16 @@ def test_revoked_host_key(laptop):
         laptop.host("cp").link.open()
 
 
-@pytest.mark.parametrize("form", ["hashed", "wildcard", "alias", "after an old key"])
+@pytest.mark.parametrize("form", ["hashed", "wildcard", "alias", "after an old key", "without the port"])
 def test_known_hosts_as_openssh_reads_it(laptop, form):
     name, key = laptop.serve("cp").known_hosts_line.split(" ", 1)
     old = f"{name} ecdsa-sha2-nistp256 {paramiko.ECDSAKey.generate().get_base64()}\n"
-    names = {"wildcard": "[127.0.0.*]:*", "alias": "my-vm", "after an old key": old + name}
+    names = {
+        "wildcard": "[127.0.0.*]:*",
+        "alias": "my-vm",
+        "after an old key": old + name,
+        "without the port": "127.0.0.1",
+    }
     laptop.known_hosts.write_text(f"{names.get(form, name)} {key}")
     if form == "hashed":
         subprocess.run(["ssh-keygen", "-H", "-f", laptop.known_hosts], check=True, capture_output=True)

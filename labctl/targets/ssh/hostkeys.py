@@ -1,8 +1,8 @@
 """Whether a host is who it claims to be. Fabric would trust any key."""
 
 import shlex
-from collections import defaultdict
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import paramiko
 
@@ -14,23 +14,27 @@ class HostKeyError(TargetError):
     pass
 
 
+class Entry(NamedTuple):
+    file: str
+    marker: str
+    kind: str
+    key: str
+
+
 class KnownHost:
-    """A paramiko host key policy. ssh-keygen does the look-up, for its wildcards, hashes and markers."""
+    """A paramiko host key policy."""
 
     def __init__(self, hop: Hop) -> None:
         self._hop = hop
-        self._keys: dict[str, dict[str, str]] = defaultdict(dict)  # marker -> key -> its type
-        for path in hop.known_hosts:
-            for line in openssh("ssh-keygen", "-F", hop.known_as, "-f", path).stdout.splitlines():
-                fields = line.split()
-                marker = fields.pop(0) if line.startswith("@") else ""
-                if len(fields) >= 3 and not line.startswith("#"):
-                    self._keys[marker][fields[2]] = fields[1]
+        self._own = list(_entries(hop.known_as, hop.known_hosts))
+        # Where nothing is on record for another port, ssh takes the key that it knows from port 22.
+        by_port = hop.known_as.startswith("[")
+        self._entries = self._own or list(_entries(hop.host, hop.known_hosts if by_port else []))
 
     def transport(self, *args: Any, **kwargs: Any) -> Any:
         """A host has several keys: ask first for a type that is on record."""
         transport = paramiko.Transport(*args, **kwargs)
-        known = self._keys[""].values()
+        known = {entry.kind for entry in self._entries if not entry.marker}
         options = transport.get_security_options()
         options.key_types = sorted(
             options.key_types, key=lambda kind: ("ssh-rsa" if kind.startswith("rsa-") else kind) not in known
@@ -38,25 +42,36 @@ class KnownHost:
         return transport
 
     def missing_host_key(self, client: Any, hostname: str, key: Any) -> None:
-        hop, offered = self._hop, key.get_base64()
-        which = f"the host key of {hop.name} ({key.get_name()} {key.fingerprint})"
-        if offered in self._keys["@revoked"]:
+        markers = {entry.marker for entry in self._entries if entry.key == key.get_base64()}
+        which = f"the host key of {self._hop.name} ({key.get_name()} {key.fingerprint})"
+        if "@revoked" in markers:
             raise HostKeyError(f"{which} is revoked in known_hosts.\nGive the host a new key.")
-        if offered in self._keys[""]:
-            return
-        accept = f"run `{shlex.join(hop.by_hand)}` once and accept the key, if its fingerprint is right"
-        if self._keys[""]:
-            forget = shlex.join(["ssh-keygen", "-R", hop.known_as, "-f", hop.known_hosts[0]])
-            raise HostKeyError(
-                f"{which} is not the one in known_hosts: the host was rebuilt, or something else answers in its place."
-                f"\nIf it was rebuilt, run `{forget}`, then {accept}."
+        if "" not in markers:
+            raise HostKeyError(f"{which} {self._why_not()}")
+
+    def _why_not(self) -> str:
+        hop = self._hop
+        accept = f"run `{shlex.join(hop.by_hand)}` once, and accept the key if it is the host's"
+        if files := [entry.file for entry in self._own if not entry.marker]:
+            forget = shlex.join(["ssh-keygen", "-R", hop.known_as, "-f", files[0]])
+            return (
+                "is not the one in known_hosts: the host was rebuilt, or something else answers in its place.\n"
+                f"If it was rebuilt, run `{forget}`. Then {accept}."
             )
-        if self._keys["@cert-authority"]:
-            raise HostKeyError(
-                f"{which} is unknown, and labctl cannot check host certificates.\n"
-                f"Add the host's own key to known_hosts, as {hop.known_as}."
+        if any(entry.marker == "@cert-authority" for entry in self._entries):
+            return f"is unknown, and labctl cannot check certificates.\nAdd the key to known_hosts, as {hop.known_as}."
+        if not hop.remembers_keys:
+            return (
+                f"is unknown, and labctl always checks it.\nTake UserKnownHostsFile out of ssh_config. Then {accept}."
             )
-        raise HostKeyError(
-            f"{which} is unknown.\nFirst {accept}. labctl checks keys whatever StrictHostKeyChecking says, "
-            "so UserKnownHostsFile cannot be /dev/null."
-        )
+        return f"is unknown.\nFirst {accept}."
+
+
+def _entries(name: str, files: list[str]) -> Iterator[Entry]:
+    """ssh-keygen does the look-up, since paramiko knows neither wildcards nor markers."""
+    for file in files:
+        for line in openssh("ssh-keygen", "-F", name, "-f", file).stdout.splitlines():
+            fields = line.split()
+            marker = fields.pop(0) if line.startswith("@") else ""
+            if len(fields) >= 3 and not line.startswith("#"):
+                yield Entry(file, marker, fields[1], fields[2])

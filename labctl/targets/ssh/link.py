@@ -15,6 +15,7 @@ import fabric
 import paramiko
 
 from labctl.errors import TargetError
+from labctl.progress import SILENT, Progress
 from labctl.targets.ssh.hostkeys import KnownHost
 from labctl.targets.ssh.login import Login, Secrets
 from labctl.targets.ssh.route import Hop
@@ -30,9 +31,10 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 class Link:
-    def __init__(self, hop: Hop, secrets: Secrets) -> None:
+    def __init__(self, hop: Hop, secrets: Secrets, progress: Progress = SILENT) -> None:
         self.hop = hop
         self.secrets = secrets
+        self._progress = progress
         self._connection: Any = None
         self._opened = ExitStack()
         self._worker = ThreadPoolExecutor(max_workers=1)
@@ -122,7 +124,8 @@ class Link:
             self._opened.callback(proxy.wait)
             self._opened.callback(proxy.kill)
             return self._opened.enter_context(ours)
-        direct = self._opened.enter_context(socket.create_connection((hop.host, hop.port), hop.timeout))
+        with self._progress.waiting(f"{hop.name} to answer"):
+            direct = self._opened.enter_context(socket.create_connection((hop.host, hop.port), hop.timeout))
         direct.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Otherwise each exchange takes 40 ms more.
         return direct
 

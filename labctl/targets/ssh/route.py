@@ -23,6 +23,7 @@ class Hop(Struct, frozen=True):
     by_hand: list[str]  # the ssh command that goes the same way
     known_as: str  # in known_hosts
     known_hosts: list[str]
+    remembers_keys: bool
     identities: list[Path]
     identities_only: bool
     agent: str | None
@@ -55,6 +56,7 @@ def resolve(name: str, config: Path | None, jumps: str | None = None, depth: int
         by_hand=command,
         known_as=option.get("hostkeyalias") or (host if port == 22 else f"[{host}]:{port}"),
         known_hosts=[path for kind in ("user", "global") for path in _files(option.get(f"{kind}knownhostsfile", ""))],
+        remembers_keys=option.get("userknownhostsfile") not in ("/dev/null", "none"),
         identities=[_path(_expand(value, tokens)) for key, value in lines if key == "identityfile"],
         identities_only=option["identitiesonly"] == "yes",
         agent={"none": None, "SSH_AUTH_SOCK": os.environ.get("SSH_AUTH_SOCK")}.get(agent, str(_path(agent))),

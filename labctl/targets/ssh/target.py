@@ -11,7 +11,7 @@ from labctl.kube import releases
 from labctl.kube.kinds import Object
 from labctl.progress import Progress
 from labctl.targets.inventory import Inventory
-from labctl.targets.rest import RealClock, RestApi
+from labctl.targets.rest import RealClock, RestApi, Untrusted
 from labctl.targets.ssh import identity, kubeconfig, route
 from labctl.targets.ssh.host import SshHost
 from labctl.targets.ssh.identity import ADMIN_CONF, NotKubeadm
@@ -27,13 +27,13 @@ class SshTarget:
     disposable = False
     clock = RealClock()
 
-    def __init__(self, inventory: Inventory, name: str) -> None:
+    def __init__(self, inventory: Inventory, name: str, progress: Progress) -> None:
         self.name = name
         self._entry = entry = inventory.clusters[name]
         self._kubeconfig = inventory.file(entry.kubeconfig) if entry.kubeconfig else None
         ssh_config = inventory.file(entry.ssh_config) if entry.ssh_config else None
         secrets = Secrets()
-        self.hosts = [SshHost(Link(route.resolve(host, ssh_config), secrets)) for host in entry.control_plane]
+        self.hosts = [SshHost(Link(route.resolve(host, ssh_config), secrets, progress)) for host in entry.control_plane]
         self.tunnelled = self._kubeconfig is None
         self._opened = ExitStack()
         for host in self.hosts:
@@ -80,9 +80,12 @@ class SshTarget:
         try:
             nodes = [self.api.get("Node", host.node_name()) for host in self.hosts]
         except TargetError as error:
-            if self.tunnelled or kubeconfig.same_authority(self._context.ca, first.facts.ca):
-                return
-            raise self._other_cluster(first, f"its certificate authority is another, and {error}") from None
+            if not (self.tunnelled or kubeconfig.same_authority(self._context.ca, first.facts.ca)):
+                raise self._other_cluster(first, f"their certificate authorities differ ({error})") from None
+            if isinstance(error, Untrusted):
+                cure = "Use an address that the API server's certificate names, or set tls-server-name."
+                raise InputError(f"{source}: {error}\n{cure}") from None
+            return
         identity.refuse_others(source, identity.marks_of("", filter(None, nodes)))
         for host, node in zip(self.hosts, nodes, strict=True):
             if node is None or not host.facts.is_node(node):
@@ -140,7 +143,7 @@ class SshTarget:
 
 def open_ssh(inventory: Inventory, name: str, progress: Progress) -> SshTarget:
     with ExitStack() as unless_fit:
-        target = unless_fit.enter_context(closing(SshTarget(inventory, name)))
+        target = unless_fit.enter_context(closing(SshTarget(inventory, name, progress)))
         try:
             for host in target.hosts:
                 identity.require_control_plane(host.name, host.facts)

@@ -7,7 +7,13 @@ from labctl.targets.inventory import Inventory
 
 
 def connect(
-    inventory: Inventory, on: str | None, kube_version: str | None, progress: Progress, *, read_only: bool = False
+    inventory: Inventory,
+    on: str | None,
+    kube_version: str | None,
+    progress: Progress,
+    *,
+    read_only: bool = False,
+    seed: int = 0,
 ) -> Target:
     """A real cluster's release is read from it, and opening it changes nothing."""
     name = inventory.target_name(on)
@@ -15,7 +21,7 @@ def connect(
     if name == "sim":
         from labctl.targets.sim import open_sim
 
-        return open_sim(release, read_only=read_only)
+        return open_sim(release, read_only=read_only, seed=seed)
     if name == "local":
         from labctl.targets.local.target import open_local
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from labctl.cli import surgery
 from labctl.cli.change import ConfigFile, Sets, Unsets, change_of
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, opened
 from labctl.errors import InputError
@@ -62,7 +63,7 @@ def plan(
     with --config.
     """
     from labctl.report import console
-    from labctl.report.plan import plan_json, show_host_plans
+    from labctl.report.plan import plan_json, show_preview
 
     if manifest and on:
         raise InputError("Give --manifest to work offline, or --on to read a target, but not both.")
@@ -80,7 +81,7 @@ def plan(
     if output is Format.json:
         hosts = {name: plan_json(plan) for name, plan in plans.items()}
         return console.print_json({"target": target.name, "hosts": hosts, "warnings": warnings})
-    return show_host_plans(console.console(), plans, warnings)
+    return show_preview(console.console(), plans, warnings)
 
 
 def _plan_offline(
@@ -99,3 +100,7 @@ def _plan_offline(
     show_plan(console.console(), plan)
     if written:
         show_written(console.console(), written[0], written[1], plan)
+
+
+for command in (surgery.apply, surgery.backups, surgery.restore):
+    app.command()(command)

@@ -19,8 +19,8 @@ def defaults(minor: int) -> dict[str, bool]:
 def changed(minor: int, feature_gates: Sequence[str], emulated_versions: Sequence[str]) -> dict[str, bool]:
     """The gates that those flags' values move off their defaults. An InputError has the binary's refusal."""
     emulated = _emulated(minor, emulated_versions)
-    asked = _asked(minor, feature_gates)
-    values = {gate: _value(gate, asked, minor, emulated) for gate in GATES}
+    wanted = asked(minor, feature_gates)
+    values = {gate: _value(gate, wanted, minor, emulated) for gate in GATES}
     return {gate: values[gate] for gate, default in defaults(minor).items() if values[gate] != default}
 
 
@@ -39,13 +39,14 @@ def _value(gate: str, asked: dict[str, bool], minor: int, emulated: int) -> bool
     return asked[gate]
 
 
-def _asked(minor: int, values: Sequence[str]) -> dict[str, bool]:
+def asked(minor: int, values: Sequence[str]) -> dict[str, bool]:
+    """Every gate that the values of --feature-gates name, known or not."""
     pairs = [pair.strip() for value in values for pair in value.split(",") if pair]
     if has(minor, "feature gates name a component"):
         if len({pair.startswith("kube:") for pair in pairs}) > 1:
             raise InputError("set kube feature gates with default empty prefix or kube: prefix consistently")
         pairs = [pair.removeprefix("kube:") for pair in pairs]
-    asked = {}
+    found = {}
     for pair in pairs:
         gate, equals, value = (part.strip() for part in pair.partition("="))
         if not gate.isalnum():
@@ -53,10 +54,10 @@ def _asked(minor: int, values: Sequence[str]) -> dict[str, bool]:
         if not equals:
             raise InputError(f"missing bool value for {gate}")
         try:
-            asked[gate] = gotext.boolean(value)
+            found[gate] = gotext.boolean(value)
         except ValueError as error:
             raise InputError(f"invalid value of {gate}={value}, err: {error}") from None
-    return asked
+    return found
 
 
 def _emulated(minor: int, values: Sequence[str]) -> int:

@@ -20,11 +20,15 @@ _OUTCOMES = {
 }
 
 
+def show_diff(out: Console, diff: str) -> None:
+    for line in diff.splitlines():
+        style = next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), None)
+        out.print(line, style=style, soft_wrap=True)
+
+
 def show_edits(out: Console, edits: Iterable[FileEdit]) -> None:
     for edit in edits:
-        for line in edit.diff().splitlines():
-            style = next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), None)
-            out.print(line, style=style, soft_wrap=True)
+        show_diff(out, edit.diff())
         out.print()
 
 
@@ -66,10 +70,18 @@ def plan_json(plan: Plan) -> Object:
     }
 
 
-def show_host_plans(out: Console, plans: Mapping[str, Plan], warnings: Iterable[str]) -> None:
+def show_plans(out: Console, plans: Mapping[str, Plan]) -> None:
+    """Hosts with the same plan share one showing of it."""
+    alike: dict[str, list[str]] = {}
     for host, plan in plans.items():
-        out.rule(host, align="left")
-        show_plan(out, plan)
+        alike.setdefault(repr(plan_json(plan)), []).append(host)
+    for hosts in alike.values():
+        out.rule(", ".join(hosts), align="left")
+        show_plan(out, plans[hosts[0]])
+
+
+def show_preview(out: Console, plans: Mapping[str, Plan], warnings: Iterable[str]) -> None:
+    show_plans(out, plans)
     show_warnings(out, warnings)
     if any(plan.edits for plan in plans.values()):
         out.print("Nothing was changed. `labctl scheduler apply` takes the same options, and makes the change.")

@@ -64,7 +64,7 @@ class _Text:
 
     def inside(self, node: Node, old: Any, new: Any) -> str | None:
         """None if the node has to be replaced as a whole."""
-        if not (node.entries and isinstance(new, node.kind) and new):
+        if not (node.entries and type(new) is node.kind and new):
             return None
         return self.in_mapping(node, old, new) if node.kind is dict else self.in_list(node, old, new)
 

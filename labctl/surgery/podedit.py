@@ -16,7 +16,8 @@ def with_flags(pod: Launch, wanted: Mapping[str, str | None]) -> Object:
     command, args = container.get("command") or [], container.get("args") or []
     # One slot for each word, so that positions hold while words come and go.
     slots = [[word] for word in command + args] or [[]]
-    given, added = flags.parse(pod.args), []
+    given = flags.parse(pod.args)
+    added: list[str] = []
     for name, text in wanted.items():
         last = given.last(name)
         if last and given.all(name) == [text]:

@@ -82,7 +82,8 @@ def _ordered(point: str, own: list[str], shared: list[str], binary: Binary) -> l
 
 def _overrides_with_skips(own: list[str], shared: list[str]) -> list[str]:
     """Old releases delete from the Go slice that they are walking, so they pass over entries and repeat the last."""
-    slots, first = list(own), []
+    slots = list(own)
+    first: list[str] = []
     for index in range(len(slots)):
         if (name := slots[index]) not in shared:
             continue

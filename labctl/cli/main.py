@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from labctl import __version__
-from labctl.cli import analysis, conform, doctor, local, scheduler
-from labctl.errors import LabError
+from labctl.cli import analysis, conform, course, doctor, lessons, local, scheduler
+from labctl.errors import InputError, LabError
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for commands in (doctor, analysis, conform):
+for commands in (lessons, course, doctor, analysis, conform):
     app.add_typer(commands.app)
 app.add_typer(scheduler.app, name="scheduler")
 app.add_typer(local.app, name="local")
@@ -41,3 +41,6 @@ def main() -> None:
     except LabError as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(error.exit_code)
+    except OSError as error:  # One of the user's own files or folders. A target's failures are LabErrors.
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(InputError.exit_code)

@@ -12,8 +12,10 @@ import typer
 from labctl.errors import InputError, LabError
 
 if TYPE_CHECKING:
+    from labctl.course.catalog import Catalog
     from labctl.progress import Progress
     from labctl.targets.base import Target
+    from labctl.targets.inventory import Inventory
 
 
 class Format(StrEnum):
@@ -30,6 +32,15 @@ def _target_names(ctx: typer.Context) -> list[str]:
         return []
 
 
+def _exercise_ids(ctx: typer.Context) -> list[str]:
+    try:
+        return course_of(ctx.params.get("inventory"))[1].ids
+    except LabError:
+        return []
+
+
+ExerciseId = Annotated[str, typer.Argument(metavar="ID", show_default=False, autocompletion=_exercise_ids)]
+ExerciseIds = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", autocompletion=_exercise_ids)]
 Output = Annotated[Format, typer.Option("--output", "-o", help="With json, stdout is one document.")]
 On = Annotated[
     str | None,
@@ -49,6 +60,14 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Change a cluster over SS
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Seeds the random choices, such as ties.")]
 
 
+def course_of(inventory_file: Path | None) -> tuple["Inventory", "Catalog"]:
+    from labctl.course.catalog import Catalog
+    from labctl.targets import inventory
+
+    found = inventory.find(inventory_file)
+    return found, Catalog(found.folder)
+
+
 @contextmanager
 def opened(
     on: str | None,
@@ -57,12 +76,15 @@ def opened(
     progress: "Progress",
     *,
     read_only: bool = False,
+    seed: int = 0,
 ) -> Iterator["Target"]:
     """The target that the user named. With `read_only`, opening it stores and starts nothing."""
     from labctl.targets import inventory
     from labctl.targets.connect import connect
 
-    with closing(connect(inventory.find(inventory_file), on, kube_version, progress, read_only=read_only)) as target:
+    with closing(
+        connect(inventory.find(inventory_file), on, kube_version, progress, read_only=read_only, seed=seed)
+    ) as target:
         yield target
 
 

@@ -22,7 +22,7 @@ class Exercise(NamedTuple):
     claim: str
     topology: str
     disrupts: str | None  # why `run --all` leaves it out on a cluster that others may be using
-    on_twin: bool  # it needs the simulator, so it runs on a simulated copy of the target
+    plugins: str | None  # a file of Python plugins, which only a simulated copy of the target can load
     do: Callable[["Lab"], None]
     observe: Callable[["Lab"], None]
     expect: Callable[["Record", "Checks"], None]
@@ -40,12 +40,15 @@ class Catalog:
     def ids(self) -> list[str]:
         return sorted(self._files)
 
-    def get(self, exercise_id: str) -> Exercise:
+    def known(self, exercise_id: str) -> str:
         if exercise_id not in self._files:
             padded = exercise_id.zfill(3)
             hint = suggestion(padded, [padded] if padded in self._files else [i for i in self.ids if not i.isdigit()])
             raise InputError(f'There is no exercise "{exercise_id}"{hint}. `labctl list` shows them.')
-        first, *others = self._files[exercise_id]
+        return exercise_id
+
+    def get(self, exercise_id: str) -> Exercise:
+        first, *others = self._files[self.known(exercise_id)]
         if others:
             raise InputError(f'{first} and {others[0]} both have the id "{exercise_id}". Rename one.')
         return _read(exercise_id, first)
@@ -81,7 +84,7 @@ def _read(exercise_id: str, path: Path) -> Exercise:
         claim=str(module.CLAIM),
         topology=str(getattr(module, "TOPOLOGY", "pair")),
         disrupts=getattr(module, "DISRUPTS", None),
-        on_twin=getattr(module, "ON_TWIN", False),
+        plugins=getattr(module, "PLUGINS", None),
         do=module.do,
         observe=module.observe,
         expect=module.expect,

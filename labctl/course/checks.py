@@ -6,7 +6,7 @@ import msgspec
 
 from labctl.course import expected, usercode
 from labctl.course.catalog import Exercise
-from labctl.course.record import Placement, Record
+from labctl.course.record import Placement, Record, as_text
 from labctl.errors import InputError
 from labctl.kube import releases
 
@@ -42,7 +42,7 @@ class Checks:
         self.outputs: dict[str, Any] = {}  # what `real` was given, from which expected outputs are recorded
 
     def that(self, name: str, holds: bool, *, expected: object, actual: object) -> None:
-        self.made.append(Check(name, "pass" if holds else "fail", _text(expected), _text(actual)))
+        self.made.append(Check(name, "pass" if holds else "fail", as_text(expected), as_text(actual)))
 
     def equal(self, name: str, actual: object, expected: object) -> None:
         actual, expected = _plain(actual), _plain(expected)
@@ -66,6 +66,17 @@ class Checks:
         else:
             self.equal(name, actual, recording.outputs[name])
 
+    def readings(self) -> None:
+        """What was read in the source is what the model has."""
+        for label, reading in self._record.readings.items():
+            name = f"{label}: the source agrees with the model"
+            if compared := {what: cited for what, cited in reading.items() if cited.modelled}:
+                self.equal(
+                    name, {k: c.value for k, c in compared.items()}, {k: c.modelled for k, c in compared.items()}
+                )
+            else:
+                self.skip(name, "there was no --source to cite")
+
     def predictions(self) -> None:
         """Every placement is one that the model could have made."""
         for label, placement in self._record.placements.items():
@@ -82,13 +93,13 @@ class Checks:
             found.append(f"feasibleNodes {sorted({pod.feasible or 0 for pod in seen.pods})}")
         elif seen.placed:
             strays = [
-                f"{p.name} on {p.node}, not on {_text(p.best)}" for p in seen.pods if p.node and p.node not in p.best
+                f"{p.name} on {p.node}, not on {as_text(p.best)}" for p in seen.pods if p.node and p.node not in p.best
             ]
             wanted.append("each on a best node")
             found.append(strays[0] if strays else wanted[-1])
         if predicted.victims or seen.victims:
-            wanted.append(f"evicting {_text(predicted.victims)}")
-            found.append(f"evicting {_text(seen.victims)}")
+            wanted.append(f"evicting {as_text(predicted.victims)}")
+            found.append(f"evicting {as_text(seen.victims)}")
         self.equal(name, ", ".join(found), ", ".join(wanted))
 
     def _messages(self, name: str, seen: Placement) -> None:
@@ -133,18 +144,6 @@ def _other_wording(version: str, known: str) -> str:
 def _plain(value: object) -> Any:
     """As it would come back from a file, so that a tuple equals a list."""
     return msgspec.json.decode(msgspec.json.encode(value, order="deterministic"))
-
-
-def _text(value: object) -> str:
-    match value:
-        case dict() if value:
-            return "; ".join(f"{key}: {_text(item)}" for key, item in value.items())
-        case list() if value:
-            return ", ".join(f"({_text(item)})" if isinstance(item, dict | list) else _text(item) for item in value)
-        case None | dict() | list():
-            return "none"
-        case _:
-            return str(value)
 
 
 def _diff(wanted: object, actual: object) -> str:

@@ -35,6 +35,15 @@ class Note(Struct, tag="note"):
 Figure = Table | Bars | Curves | Note
 
 
+class Cited(Struct):
+    value: str
+    where: str | None = None  # file:line, or None for the model's own answer
+    modelled: str | None = None  # the model's answer, where the source has to agree with it
+
+
+Reading = dict[str, Cited]
+
+
 class MovedFlag(Struct):
     flag: str
     field: str
@@ -54,8 +63,6 @@ class SeenPod(Struct, omit_defaults=True):
     name: str
     node: str | None = None
     message: str | None = None  # why the scheduler left it pending
-    labels: dict[str, str] = {}
-    scheduler_events: int = 0
     # These three come from the scheduler's log, so they need --vmodule=schedule_one=2, and =3 for `attempts`.
     evaluated: int | None = None
     feasible: int | None = None
@@ -103,6 +110,9 @@ class Placement(Struct):
         (only,) = self.pods
         return only
 
+    def named(self, name: str) -> SeenPod:
+        return next(pod for pod in self.pods if pod.name == name)
+
 
 class Refusal(Struct):
     plugin: str
@@ -133,8 +143,28 @@ class Record(Struct):
     format: int = FORMAT
     status: str = "skip"  # as judged when the run ended
     skipped: str | None = None
+    readings: dict[str, Reading] = {}
     restarts: dict[str, Restart] = {}
     placements: dict[str, Placement] = {}
     verdicts: dict[str, Verdict] = {}
     facts: dict[str, Any] = {}
     figures: list[Figure] = []
+
+
+def as_text(value: object) -> str:
+    """A JSON value as a person would write it, for a table's cell or a check."""
+    match value:
+        case dict() if value:
+            return "; ".join(f"{key}: {_inner(item)}" for key, item in value.items())
+        case list() | tuple() if value:
+            return ", ".join(map(_inner, value))
+        case None | dict() | list() | tuple():
+            return "none"
+        case bool():
+            return "yes" if value else "no"
+        case _:
+            return str(value)
+
+
+def _inner(value: object) -> str:
+    return f"({as_text(value)})" if value and isinstance(value, dict | list | tuple) else as_text(value)

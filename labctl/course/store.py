@@ -7,6 +7,7 @@ import msgspec
 
 from labctl.course.record import FORMAT, Record
 from labctl.errors import InputError
+from labctl.kube import releases
 from labctl.paths import state_dir, write_atomically
 
 
@@ -41,7 +42,17 @@ def load(path: Path) -> Record:
         raise InputError(f"{path} is not a readable run record: {error}") from error
 
 
-def summaries() -> list[Summary]:
+def progress(targets: list[str], kube_version: str | None) -> dict[str, dict[str, str]]:
+    """The latest verdicts as {target: {id: status}}, for these targets and any other that has a record."""
+    release = kube_version and releases.named(kube_version).name
+    verdicts: dict[str, dict[str, str]] = {target: {} for target in targets}
+    for summary in _summaries():
+        if not release or summary.release == release:
+            verdicts.setdefault(summary.target, {})[summary.exercise] = summary.status
+    return verdicts
+
+
+def _summaries() -> list[Summary]:
     """Oldest first. A damaged record is passed over here, and reported by whatever loads it."""
     found = []
     for path in state_dir().glob("records/*/*/*.json"):

@@ -40,3 +40,14 @@ def load(path: Path) -> ModuleType:
     with blamed():
         spec.loader.exec_module(module)
     return module
+
+
+def plugins_in(path: Path) -> dict[str, type]:
+    """The classes that the file defines which serve an extension point, by name."""
+    from labctl.scheduler.framework import points_of
+
+    module = load(path)
+    classes = [cls for cls in vars(module).values() if isinstance(cls, type) and cls.__module__ == module.__name__]
+    if plugins := {cls.__name__: cls for cls in classes if points_of(cls)}:
+        return plugins
+    raise InputError(f"{path}:1: no class here has a plugin's method, such as filter or score")

@@ -104,5 +104,26 @@ def profile(
     return result
 
 
+def pod_spec(obj: Object) -> Object | None:
+    """A pod's spec, or that of a controller's pods."""
+    template = obj if obj["kind"] == "Pod" else obj.get("spec", {}).get("template", {})
+    spec: Object | None = template.get("spec")
+    return spec
+
+
+def takes_room(obj: Object) -> bool:
+    spec = pod_spec(obj) or {}
+    containers = [*spec.get("containers", []), *spec.get("initContainers", [])]
+    return any(any(each.get("resources", {}).values()) for each in containers)
+
+
+def describe(objects: Sequence[Object]) -> str:
+    names = [obj["metadata"]["name"] for obj in objects]
+    if len(objects) != 1:
+        return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) < 4 else f"{names[0]} to {names[-1]}"
+    replicas = objects[0].get("spec", {}).get("replicas")
+    return f"{objects[0]['kind']} {names[0]}" + (f", {replicas} replicas" if replicas else "")
+
+
 def _hosts(nodes: Sequence[Node]) -> Object:
     return {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [n.labels[HOSTNAME] for n in nodes]}]}

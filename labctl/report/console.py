@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from threading import Timer
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions
+from rich.text import Text
 
 from labctl.progress import Progress
 
@@ -40,6 +41,24 @@ def table(columns: Sequence[str], rows: Iterable[Sequence["RenderableType"]]) ->
     return result
 
 
+def badge(status: str) -> Text:
+    return Text(status.upper(), style={"pass": "green", "fail": "bold red", "skip": "yellow"}.get(status, "dim"))
+
+
+def indented(text: str, bullet: str = "") -> "RenderableType":
+    """Lines that wrap keep the indent."""
+    return _Indented(text, f"  {bullet} " if bullet else "    ")
+
+
+class _Indented(NamedTuple):
+    text: str
+    margin: str
+
+    def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Text]:
+        for number, line in enumerate(Text(self.text).wrap(out, max(options.max_width - len(self.margin), 10))):
+            yield Text(" " * len(self.margin) if number else self.margin) + line
+
+
 class TerminalProgress(Progress):
     """Live on a terminal. Piped, it prints a line when a wait turns out slow, and another when it ends."""
 
@@ -47,7 +66,7 @@ class TerminalProgress(Progress):
         self.out = out or console(stderr=True)
 
     def note(self, text: str) -> None:
-        self.out.print(f"  {text}")
+        self.out.print(indented(text))
 
     @contextmanager
     def waiting(self, what: str) -> Iterator[None]:
@@ -55,7 +74,7 @@ class TerminalProgress(Progress):
         with self._showing(lambda: f"waiting for {what}"):
             yield
         if (took := time.monotonic() - started) > NOTICEABLE:
-            self.out.print(f"  waited {took:.1f} s for {what}", style="dim")
+            self.out.print(indented(f"waited {took:.1f} s for {what}"), style="dim")
 
     @contextmanager
     def counting(self, what: str, total: int) -> Iterator[Callable[[int], None]]:
@@ -75,14 +94,14 @@ class TerminalProgress(Progress):
 
         def show() -> None:
             if not self.out.is_terminal:
-                self.out.print(f"  {text()} ...", style="dim")
+                self.out.print(indented(f"{text()} ..."), style="dim")
                 return
             from rich.live import Live
 
             live = Live(
                 console=self.out,
                 transient=True,
-                get_renderable=lambda: f"  {text()} ... {time.monotonic() - started:.0f} s",
+                get_renderable=lambda: f"    {text()} ... {time.monotonic() - started:.0f} s",
             )
             live.start()
             stops.append(live.stop)

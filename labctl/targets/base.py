@@ -140,6 +140,11 @@ class Target(Protocol):
     def close(self) -> None: ...
 
 
+def scheduler_log(target: Target) -> str:
+    """Of all hosts, since any of them may be the leader."""
+    return "\n".join(host.log("kube-scheduler") for host in target.hosts)
+
+
 def wait(clock: Clock, progress: Progress, what: str, probe: Callable[[], T | None], timeout: float) -> T:
     """Poll until `probe` gives a true value, and return that."""
     started = clock.now()

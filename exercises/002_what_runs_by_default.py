@@ -1,0 +1,79 @@
+"""What runs by default
+
+A scheduler with no config still has one: a single `multiPoint` list. The framework asks each plugin on that list
+which interfaces it has, and enrols it at every extension point that it can serve. So one line, `TaintToleration` with
+weight 3, becomes a filter, a pre-score and a score.
+
+Every score plugin gives a node 0 to 100, which is multiplied by the plugin's weight. The highest sum wins. The weights
+are therefore policy, and they have changed: the v1beta2 config format gave TaintToleration and NodeAffinity 1 each,
+and v1 gives them 3 and 2. Upgrading a config file's `apiVersion` could move pods.
+
+## Steps
+
+1. **Do.** Add two profiles to the running scheduler: one with nothing changed, and one with v1beta2's weights. Give
+   one node a `PreferNoSchedule` taint, make the other a little fuller, and place a pod that prefers the tainted node,
+   once with each profile.
+2. **Observe** the list, its expansion, the default arguments, what changed since 1.25, and both sums.
+3. **Expect** v1 to avoid the tainted node, since 300 for the taint outbids 200 for the preference. With v1beta2's
+   weights the two cancel, and free room decides for the tainted node.
+4. **Teardown** removes the profiles, the taint and the pods.
+
+## Write down
+
+The score plugins with their weights, and the two sums that decided each placement.
+"""
+
+from labctl.lab import Checks, Lab, Record, pod, profile
+
+CLAIM = "One multiPoint list expands into every extension point, and its weights decide placement."
+TOPOLOGY = "workhorse"
+OLD_FORMATS = ("v1beta2", "v1beta3", "v1")
+
+
+def do(lab: Lab) -> None:
+    nodes = lab.pick(2)
+    old_weights = lab.model.defaults("1.25", "v1beta2").weights
+    lab.configure("profiles", profiles=[profile("v1"), profile("v1beta2", weights=old_weights)])
+
+    plain = lab.model.explain("before", pod("plain", on=nodes))
+    other, wanted = sorted(nodes, key=lambda node: plain.total(node.name))
+    lab.need(other.free_cpu > other.cpu // 5 and other.free_memory > other.memory // 5, f"a fifth of {other.name} free")
+    lab.place("ballast", pod("ballast", cpu=other.cpu // 5, memory=other.memory // 5, on=[other]))
+    lab.taint(wanted, "lesson", "002", "PreferNoSchedule")
+    lab.note("winners", {"v1": other.name, "v1beta2": wanted.name})
+
+    for name in ("v1", "v1beta2"):
+        torn = pod(f"torn-{name}", on=nodes, prefer=wanted, schedulerName=name)
+        verdict = lab.model.explain(name, torn)
+        lab.need(verdict.best == [lab.record.facts["winners"][name]], "two nodes that are about equally full")
+        lab.place(name, torn)
+
+
+def observe(lab: Lab) -> None:
+    running, modelled = lab.model.running("v1"), lab.model.defaults()
+    lab.note("running", {"multiPoint": running.multi_point, "arguments": running.args})
+    lab.note("modelled", {"multiPoint": modelled.multi_point, "arguments": modelled.args})
+    rows = [(name, running.weights.get(name), points) for name, points in running.points.items()]
+    lab.show.table("The running scheduler's multiPoint list, expanded", ["plugin", "weight", "extension points"], rows)
+    lab.show.table("Default arguments", ["plugin", "arguments"], running.args.items())
+
+    tables = {f"1.25 {name}": lab.model.defaults("1.25", name) for name in OLD_FORMATS} | {"here": modelled}
+    names = dict.fromkeys(name for table in tables.values() for name in table.points)
+    history = [[name, *(table.weights.get(name, name in table.points) for table in tables.values())] for name in names]
+    lab.show.table("Weights, and what came and went", ["plugin", *tables], history)
+    for name in ("v1", "v1beta2"):
+        lab.show.scores(f"The torn pod, with {name}'s weights", name)
+
+
+def expect(seen: Record, check: Checks) -> None:
+    for part, running in seen.facts["running"].items():
+        check.real(f"the running scheduler's {part}", running, wording=True)
+        check.real(f"the model's {part}", seen.facts["modelled"][part])
+    for name, winner in seen.facts["winners"].items():
+        check.equal(f"with {name}'s weights, the winner", seen.placements[name].pod.node, winner)
+    check.predictions()
+
+
+def teardown(lab: Lab) -> None:
+    lab.clear()
+    lab.reset()

@@ -1,0 +1,74 @@
+"""Labels that arrive with the binding
+
+A pod cannot read its node's labels, yet a database wants to know which zone it is in. Since 1.33 Kubernetes can copy
+the zone and the region onto the pod, where the downward API reaches them. It looks like the scheduler's work, and the
+scheduler has no part in it. PodTopologyLabels is an admission plugin in the API server, which acts whenever a pod
+gets a node: by a binding from anyone, or by being created with a `nodeName`.
+
+The label keys are the plugin's configuration, and 1.33 and 1.34 chose different ones. So the node gets both kinds.
+
+## Steps
+
+1. **Do.** Turn on the feature gate in kube-apiserver's manifest, with the same backup and rollback as for the
+   scheduler. On a kubeadm cluster **the API is away for about 40 seconds**. Label a node, and bring pods to it in six
+   ways.
+2. **Observe** which labels each pod ends up with.
+3. **Expect** the zone and the region on a scheduled pod and on one that never met the scheduler, even over a value of
+   the pod's own. Expect no other label to be copied, and nothing from a node that does not exist or from a binding
+   whose target does not say that it is a Node.
+4. **Teardown** restores the manifest and the node's labels.
+
+## Write down
+
+The label keys that your release copies, and the evidence that the scheduler is not the one copying.
+"""
+
+from labctl.lab import Checks, Lab, Record, pod
+
+CLAIM = "PodTopologyLabels is API server admission, and copies a node's zone and region onto the pod."
+TOPOLOGY = "pair"
+DISRUPTS = "takes the API away for about 40 s"
+NODE_LABELS = {
+    f"{domain}/{level}": f"lab-{level}"
+    for domain in ("topology.kubernetes.io", "topology.k8s.io")
+    for level in ("zone", "region")
+} | {"lesson/rack": "lab-rack"}
+COPIED_TO = ("scheduled", "named-node", "own-value")
+
+
+def do(lab: Lab) -> None:
+    keys = lab.release.topology_labels
+    lab.need(keys, "Kubernetes 1.33 or later")
+    (node,) = lab.pick(1)
+    lab.enable_api_feature("PodTopologyLabelsAdmission")
+    lab.label(node, NODE_LABELS)
+
+    scheduled = [pod("scheduled", on=[node]), pod("own-value", on=[node], labels={keys[0]: "my-own"})]
+    lab.place("scheduled", *scheduled)
+    direct = [pod("named-node", nodeName=node.name), pod("missing-node", nodeName="no-such-node")]
+    by_hand = {kind: pod(f"bound-to-{kind.lower() or 'no-kind'}", schedulerName="nobody") for kind in ("", "Pod")}
+    for each in (*direct, *by_hand.values()):
+        lab.create(each)
+    lab.note("refusals", [lab.bind(each, {"kind": kind, "name": node.name}) for kind, each in by_hand.items()])
+
+    pods = [lab.get(each)["metadata"] for each in (*scheduled, *direct, *by_hand.values())]
+    lab.note("labels", {pod["name"]: {k: v for k, v in pod["labels"].items() if k in NODE_LABELS} for pod in pods})
+    lab.note("predicted", {key: NODE_LABELS[key] for key in keys})
+
+
+def observe(lab: Lab) -> None:
+    lab.show.table("The node's labels that each pod has", ["pod", "labels"], lab.record.facts["labels"].items())
+    lab.show.text("The API's answer to a binding whose target is a Pod", str(lab.record.facts["refusals"][1]))
+
+
+def expect(seen: Record, check: Checks) -> None:
+    for name, labels in seen.facts["labels"].items():
+        check.equal(f"{name} has the predicted labels", labels, seen.facts["predicted"] if name in COPIED_TO else {})
+    check.real("the keys that are copied", sorted(seen.facts["labels"]["scheduled"]))
+    check.real("bindings refused: with no kind, and of kind Pod", [bool(text) for text in seen.facts["refusals"]])
+    check.predictions()
+
+
+def teardown(lab: Lab) -> None:
+    lab.clear()
+    lab.reset()

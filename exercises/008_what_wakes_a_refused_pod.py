@@ -1,0 +1,90 @@
+"""What wakes a refused pod
+
+The scheduler does not try a refused pod over and over. It parks the pod, with a note of which plugins refused it. Each
+plugin has registered the cluster events that could change its answer, and only one of those brings the pod back
+(or five minutes passing, as a safety net). A deleted pod frees room, so it wakes pods that NodeResourcesFit refused.
+It can do nothing about a taint, so the pods that TaintToleration refused sleep on.
+
+A pod with a scheduling gate does not even get that far. It is kept out of the queue until its last gate is removed.
+
+## Steps
+
+1. **Do.** Have the scheduler log every attempt. Taint one node and fill another, and pin a pod to each. Add a gated
+   pod. Then make three changes, one at a time: free the room, lift the taint, remove the gate. Before the taint is
+   lifted, pin another pod to the full node.
+2. **Observe** how many times each pod has been tried after each change.
+3. **Expect** each change to wake one pod, and to leave the others' counts as they were.
+4. **Teardown** deletes the pods, and puts the node and the logging back.
+
+## Write down
+
+Which change woke which pod, and which plugin had refused it.
+"""
+
+from labctl.lab import Checks, Lab, Record, pod
+
+CLAIM = "A refused pod is tried again only after a change that could help it, and a gated pod is never tried."
+TOPOLOGY = "workhorse"
+BACK_OFF = 2.5  # seconds; longer than a woken pod waits before its second attempt
+
+
+def do(lab: Lab) -> None:
+    tainted, full = lab.pick(2, cpu=100)
+    lab.configure("logging", flags={"vmodule": "schedule_one=3"})
+    lab.taint(tainted, "lesson", "008")
+    filler, for_room, latecomer = (
+        pod(name, cpu=full.free_cpu, pin=[full.name]) for name in ("filler", "for-room", "latecomer")
+    )
+    for_taint = pod("for-taint", pin=[tainted.name])
+    gated = pod("gated", pin=[full.name], schedulingGates=[{"name": "lesson/not-yet"}])
+    lab.place("filler", filler)
+    lab.place("at first", for_taint, for_room)
+    if lab.release.scheduling_gates:
+        lab.place("gated", gated)
+
+    lab.delete(filler)
+    lab.pause(BACK_OFF, "any woken pod's back-off")
+    lab.look_again("room freed", for_taint, for_room)
+
+    lab.place("latecomer", latecomer)
+    lab.untaint(tainted, "lesson")
+    lab.pause(BACK_OFF, "any woken pod's back-off")
+    lab.look_again("taint lifted", for_taint, latecomer)
+
+    if lab.release.scheduling_gates:
+        lab.look_again("still gated", gated)
+        lab.patch(gated, {"spec": {"schedulingGates": None}})
+        lab.look_again("gate removed", gated)
+
+
+def observe(lab: Lab) -> None:
+    rows = [
+        (label, pod.name, pod.attempts, f"on {pod.node}" if pod.node else pod.reasons[0])
+        for label, placement in lab.record.placements.items()
+        for pod in placement.pods
+        if label != "filler"
+    ]
+    lab.show.table("Attempts so far", ["when", "pod", "attempts", "state"], rows)
+
+
+def expect(seen: Record, check: Checks) -> None:
+    def since(before: str, after: str, name: str) -> str:
+        then, now = (seen.placements[label].named(name) for label in (before, after))
+        return "placed" if now.node else "tried in vain" if now.attempts > then.attempts else "not tried"
+
+    check.real("attempts that the log shows for a new pod", seen.placements["filler"].pod.attempts)
+    check.real("room freed: the pod refused for room", since("at first", "room freed", "for-room"))
+    check.real("room freed: the pod refused for a taint", since("at first", "room freed", "for-taint"))
+    check.real("taint lifted: the pod refused for a taint", since("room freed", "taint lifted", "for-taint"))
+    check.real("taint lifted: the pod refused for room", since("latecomer", "taint lifted", "latecomer"))
+    if "gated" in seen.placements:
+        check.real("attempts at the gated pod", seen.placements["still gated"].pod.attempts)
+        check.real("gate removed: the gated pod", since("still gated", "gate removed", "gated"))
+    else:
+        check.skip("attempts at the gated pod", f"{seen.release} has no scheduling gates")
+    check.predictions()
+
+
+def teardown(lab: Lab) -> None:
+    lab.clear()
+    lab.reset()

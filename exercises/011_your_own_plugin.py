@@ -1,0 +1,73 @@
+"""Your own plugin
+
+Exercise 000 claimed that a plugin is only a type with the right methods and an entry in a map. Here you get to be the
+author. The file `plugins/energy.py`, beside this exercise, has a Filter that refuses nodes under maintenance and a
+Score that favours nodes on solar power. Each is a class with one method.
+
+A real scheduler loads only Go plugins that were compiled into it. So this exercise always runs on a simulated copy of
+the target, with the target's own nodes and pods, and changes nothing on the target itself.
+
+## Steps
+
+1. **Do.** Label one node as under maintenance, and another as solar. Add a profile for each plugin. Place six replicas
+   by default, and with each profile.
+2. **Observe** the three distributions, and the scores for a later replica.
+3. **Expect** the Filter to empty the first node, and the Score to draw every replica to the second. Its weight is 10,
+   so it offers 1,000 points, and all the default plugins together have no more than that to offer against it.
+4. **Teardown** has nothing to do on the target.
+
+Then copy `energy.py` into a `plugins/` folder of your own, beside your inventory or where you run labctl. Yours is
+found first. Change it, run this again, and see which checks notice.
+
+## Write down
+
+The three distributions, and the least weight at which the Score would still get all six.
+"""
+
+from labctl.lab import Checks, Lab, Record, deployment, profile
+
+CLAIM = "A Filter and a Score plugin of a few lines each, loaded into a profile, move a distribution."
+TOPOLOGY = "workhorse"
+PLUGINS = "energy"
+REPLICAS = 6
+SCHEDULERS = {"default": "default-scheduler", "with the Filter": "careful", "with the Score": "green"}
+
+
+def do(lab: Lab) -> None:
+    serviced, solar = nodes = lab.pick(2)
+    lab.label(serviced, {"lesson/maintenance": "true"})
+    lab.label(solar, {"lesson/energy": "solar"})
+    lab.note("nodes", [serviced.name, solar.name])
+    profiles = [profile("careful", weights={"NoMaintenance": 1}), profile("green", weights={"GreenEnergy": 10})]
+    lab.configure("plugins", profiles=profiles)
+    for label, scheduler in SCHEDULERS.items():
+        workload = deployment("web", REPLICAS, on=nodes, schedulerName=scheduler)
+        lab.model.explain(label, workload, after=REPLICAS - 1)
+        lab.place(label, workload)
+        lab.delete(workload)
+
+
+def observe(lab: Lab) -> None:
+    lab.show.placements("Six replicas", *SCHEDULERS)
+    lab.show.rejections("Refusals with the Filter", "with the Filter")
+    lab.show.scores("The sixth replica, with the Score", "with the Score")
+
+
+def expect(seen: Record, check: Checks) -> None:
+    serviced, solar = seen.facts["nodes"]
+    check.equal(
+        "by default, both nodes get replicas", sorted(seen.placements["default"].counts), sorted([serviced, solar])
+    )
+    check.equal("the Filter leaves one node", seen.placements["with the Filter"].counts, {solar: REPLICAS})
+    refused = {node: refusal.plugin for node, refusal in seen.verdicts["with the Filter"].rejected.items()}
+    check.equal("the refusal is credited to it", refused.get(serviced), "NoMaintenance")
+    check.equal("the Score draws every replica", seen.placements["with the Score"].counts, {solar: REPLICAS})
+    check.equal(
+        "it does so without refusing a node", seen.verdicts["with the Score"].feasible, sorted([serviced, solar])
+    )
+    check.predictions()
+
+
+def teardown(lab: Lab) -> None:
+    lab.clear()
+    lab.reset()

@@ -1,0 +1,36 @@
+"""A node selector
+
+The first line above is the title. The rest is the lesson, in Markdown, which `labctl show` renders.
+
+## Steps
+
+1. **Do.** Label one node, and place three replicas that select that label.
+2. **Observe** where they went.
+3. **Expect** all of them on that node.
+4. **Teardown** deletes the pods and takes the label off.
+"""
+
+from labctl.lab import Checks, Lab, Record, deployment
+
+CLAIM = "A nodeSelector keeps pods on the nodes that have the label."
+TOPOLOGY = "workhorse"  # the nodes on sim and local; a real cluster has its own
+
+
+def do(lab: Lab) -> None:
+    chosen, _ = lab.pick(2)  # skips the exercise where there are fewer
+    lab.label(chosen, {"lesson/disk": "ssd"})
+    lab.note("chosen", chosen.name)
+    lab.place("selected", deployment("web", 3, nodeSelector={"lesson/disk": "ssd"}))
+
+
+def observe(lab: Lab) -> None:
+    lab.show.placements("Where the replicas went", "selected")
+
+
+def expect(seen: Record, check: Checks) -> None:
+    check.equal("all are on the labelled node", seen.placements["selected"].counts, {seen.facts["chosen"]: 3})
+    check.predictions()
+
+
+def teardown(lab: Lab) -> None:
+    lab.clear()

@@ -1,0 +1,137 @@
+"""Running an exercise's steps in order, and tearing down what stands."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from labctl.analysis import snapshot
+from labctl.course import usercode
+from labctl.course.catalog import Catalog, Exercise
+from labctl.course.lab import Lab
+from labctl.course.narrator import Narrator
+from labctl.course.record import Record
+from labctl.course.settings import Settings, Skip
+from labctl.errors import InputError, LabError, NotModelled
+from labctl.surgery.session import Session, begin
+from labctl.targets.base import Target
+from labctl.targets.sim import SimTarget, twin
+
+DEFAULTS = Settings()
+QUIET = Narrator()
+
+
+def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narrator: Narrator = QUIET) -> Record:
+    """Do and observe. The record is not yet judged or saved."""
+    layout = settings.topology or exercise.topology
+    nodes = settings.nodes_of(layout) if target.disposable else None
+    record = new_record(exercise.id, target)
+    record.topology = None if nodes is None else layout
+    narrator.exercise(exercise, f"{target.name}, Kubernetes {target.version}")
+    if target.version != target.release.version:
+        narrator.note(f"Kubernetes {target.version} is not modelled, so predictions use {target.release.version}.")
+    plugins = _plugins(exercise, settings.folder)
+    if plugins:
+        narrator.note(f"Only the simulator loads Python plugins, so this runs on a simulated copy of {target.name}.")
+        target = twin_of(target, settings.seed)
+        target.plugins = plugins
+    with begin(target, narrator) as session:
+        if session.standing:
+            narrator.note(f"{session.standing} is still standing, so it is torn down first.")
+            _tear_down(session, target, settings, narrator)
+        if nodes is not None:
+            target.set_nodes(nodes)
+        session.start(exercise.id)
+        lab = Lab(target, session, record, settings, narrator, plugins)
+        with _tidied(lab, session, target, settings, narrator):
+            for phase, step in (("Do", exercise.do), ("Observe", exercise.observe)):
+                narrator.phase(phase)
+                with usercode.blamed():
+                    step(lab)
+    return record
+
+
+def teardown(
+    target: Target,
+    settings: Settings = DEFAULTS,
+    narrator: Narrator = QUIET,
+    *,
+    only: str | None = None,
+    restore: bool = False,
+    accept: bool = False,
+) -> str | None:
+    """Gives the id of the exercise that was torn down. With `only`, any other is left standing."""
+    with begin(target, narrator) as session:
+        standing = session.standing
+        if standing and only not in (None, standing):
+            if restore:
+                raise InputError(f"{standing} is standing, not {only}. To restore, run `labctl teardown --restore`.")
+            narrator.note(f"{standing} is standing, not {only}, and is left as it is.")
+            return None
+        if standing:
+            narrator.phase(f"Teardown of {standing}")
+            _tear_down(session, target, settings, narrator, restoring=restore)
+        if restore:
+            session.restore(accept=accept)
+    return standing
+
+
+def twin_of(target: Target, seed: int) -> SimTarget:
+    """A simulated copy. Nothing that is done to it reaches the target."""
+    return twin(target, snapshot.objects_of(target), seed)
+
+
+def new_record(exercise_id: str, target: Target) -> Record:
+    started = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return Record(exercise_id, target.name, target.version, target.release.name, started)
+
+
+@contextmanager
+def _tidied(lab: Lab, session: Session, target: Target, settings: Settings, narrator: Narrator) -> Iterator[None]:
+    """However the steps end, leave nothing in other people's way."""
+    try:
+        yield
+    except (Skip, InputError) as stop:
+        # An exercise that cannot go on has nothing to look at, so it goes altogether.
+        _tear_down(session, target, settings, narrator)
+        if not isinstance(stop, Skip | NotModelled):
+            raise
+        lab.record.skipped = str(stop)
+    except (LabError, KeyboardInterrupt):
+        with suppress(LabError):  # The first failure is the one to report, and `status` shows what is left.
+            _make_way(session, target, settings)
+        raise
+    else:
+        _make_way(session, target, settings)
+
+
+def _make_way(session: Session, target: Target, settings: Settings) -> None:
+    if not (target.disposable or settings.keep):
+        session.clear(only_disruptive=True)
+
+
+def _tear_down(
+    session: Session, target: Target, settings: Settings, narrator: Narrator, *, restoring: bool = False
+) -> None:
+    """The exercise's own teardown, then whatever the journal says is left."""
+    assert session.standing
+    lab = Lab(target, session, new_record(session.standing, target), settings, narrator, {}, restoring=restoring)
+    try:
+        with usercode.blamed():
+            Catalog(settings.folder).get(session.standing).teardown(lab)
+    except (Skip, InputError) as error:
+        narrator.note(f"Its own teardown did not run to the end, so the journal is used. {error}")
+    lab.clear()
+    lab.reset()
+    if not restoring:
+        session.finish()
+
+
+def _plugins(exercise: Exercise, folder: Path) -> dict[str, type]:
+    if not exercise.plugins:
+        return {}
+    places = [home / "plugins" / f"{exercise.plugins}.py" for home in (folder, exercise.path.parent)]
+    path = next(filter(Path.is_file, places), None)
+    if path is None:
+        raise InputError(f"{exercise.path}: PLUGINS names {exercise.plugins}, but there is no {places[0]}")
+    return usercode.plugins_in(path)

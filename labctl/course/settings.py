@@ -1,0 +1,24 @@
+"""What the user asked of a run, and how an exercise declines one."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from labctl.errors import LabError
+from labctl.kube.kinds import Object
+
+
+class Settings(NamedTuple):
+    folder: Path = Path()  # holds the user's own exercises/, topologies/ and plugins/
+    topology: str | None = None  # in place of the exercise's own
+    source: Path | None = None  # for reading steps
+    seed: int = 0
+    keep: bool = False  # leave even what would be in others' way
+
+    def nodes_of(self, name: str) -> list[Object]:
+        from labctl.targets import topology
+
+        return topology.load(name, [self.folder / "topologies"]).nodes()
+
+
+class Skip(LabError):
+    """The target lacks something that the exercise needs. The message is the reason."""

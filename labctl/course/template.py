@@ -1,0 +1,20 @@
+"""`labctl new`: a small exercise that runs as it is."""
+
+import re
+from pathlib import Path
+
+from labctl.course.catalog import Catalog
+from labctl.errors import InputError
+from labctl.paths import shipped
+
+
+def write(catalog: Catalog, exercise_id: str) -> Path:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]{0,39}", exercise_id):
+        raise InputError(f'"{exercise_id}" cannot be an id: use up to 40 letters, digits and dashes')
+    if exercise_id in catalog.ids:
+        raise InputError(f"There is an exercise {exercise_id} already. Choose another id.")
+    path = catalog.folder / "exercises" / f"{exercise_id}.py"
+    path.parent.mkdir(exist_ok=True)
+    with path.open("xb") as file:
+        file.write((shipped("exercises") / "_template.py").read_bytes())
+    return path

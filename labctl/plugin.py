@@ -1,0 +1,27 @@
+"""All that a file of scheduler plugins imports."""
+
+from labctl.scheduler.framework import (
+    MAX_SCORE,
+    SKIP,
+    Ints,
+    Mask,
+    Status,
+    Template,
+    View,
+    normalized,
+    unresolvable,
+    unschedulable,
+)
+
+__all__ = [
+    "MAX_SCORE",
+    "SKIP",
+    "Ints",
+    "Mask",
+    "Status",
+    "Template",
+    "View",
+    "normalized",
+    "unresolvable",
+    "unschedulable",
+]

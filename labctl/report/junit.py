@@ -1,0 +1,28 @@
+"""Results as JUnit XML: a suite for each exercise, and a case for each check."""
+
+import re
+from collections.abc import Sequence
+from xml.etree import ElementTree as ET
+
+from labctl.course.checks import Check, Result
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def as_junit(results: Sequence[Result]) -> bytes:
+    root = ET.Element("testsuites", name="labctl")
+    for result in results:
+        checks = result.checks or [Check(result.title, "skip", "", "", result.reason)]
+        statuses = [check.status for check in checks]
+        suite = ET.SubElement(root, "testsuite", name=f"{result.id} {result.title}", tests=str(len(checks)), errors="0")
+        suite.attrib |= {"failures": str(statuses.count("fail")), "skipped": str(statuses.count("skip"))}
+        for check in checks:
+            case = ET.SubElement(suite, "testcase", classname=f"{result.target}.{result.id}", name=check.name)
+            if check.status == "skip":
+                ET.SubElement(case, "skipped", message=check.reason or "")
+            elif check.status == "fail":
+                ET.SubElement(
+                    case, "failure", message=f"expected {check.expected}, got {check.actual}"
+                ).text = check.diff
+    ET.indent(root)
+    return _NOT_XML.sub("\ufffd", ET.tostring(root, "unicode")).encode() + b"\n"

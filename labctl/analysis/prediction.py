@@ -8,6 +8,8 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.kinds import Object, key
 from labctl.scheduler.engine import Attempt, Scheduler
 
+Plugins = Mapping[str, type] | None
+
 OVERTAKING = 8  # the places by which a binding can be seen out of turn: each is a request of its own
 DETOURS = 100  # the dead ends to try before giving up
 
@@ -26,17 +28,17 @@ class Replay(NamedTuple):
     problem: str
 
 
-def predict(
-    snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Mapping[str, type] | None = None
-) -> list[Attempt]:
+def predict(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins = None) -> list[Attempt]:
     """The cycles that would follow if `objects` were created."""
+    return scheduler_for(snapshot, objects, seed, plugins).run()
+
+
+def scheduler_for(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins = None) -> Scheduler:
     cluster = Cluster.of([*snapshot.objects, *objects], snapshot.release)
-    return Scheduler(cluster, snapshot.config, snapshot.release, seed=seed, plugins=plugins).run()
+    return Scheduler(cluster, snapshot.config, snapshot.release, seed=seed, plugins=plugins)
 
 
-def replay(
-    snapshot: Snapshot, bindings: Sequence[tuple[Object, str]], plugins: Mapping[str, type] | None = None
-) -> Replay:
+def replay(snapshot: Snapshot, bindings: Sequence[tuple[Object, str]], plugins: Plugins = None) -> Replay:
     """Whether each pod, in its turn, went to one of the model's best nodes. The snapshot is from before the pods."""
     pods = [_unbound(pod) for pod, _ in bindings]
     cluster = Cluster.of([*snapshot.objects, *pods], snapshot.release, expand=False)
@@ -56,9 +58,7 @@ def _unbound(pod: Object) -> Object:
 
 
 class _Search:
-    def __init__(
-        self, cluster: Cluster, snapshot: Snapshot, plugins: Mapping[str, type] | None, bindings: list[tuple[str, str]]
-    ) -> None:
+    def __init__(self, cluster: Cluster, snapshot: Snapshot, plugins: Plugins, bindings: list[tuple[str, str]]) -> None:
         self._cluster, self._snapshot, self._plugins, self._bindings = cluster, snapshot, plugins, bindings
 
     def as_observed(self) -> list[Step]:

@@ -32,6 +32,17 @@ class Release(Struct, frozen=True):
     resize_status_counts: bool = False
     empty_spread_selector_counts_nothing: bool = False
     first_fit_without_scores: bool = False
+    affinity_skips_unopposed: bool = False  # and so overlooks the anti-affinity of nominated pods
+    namespace_selector_lingers: bool = False  # once resolved to names, it is still tried on a namespace with no labels
+
+    # Volumes
+    read_write_once_pod: bool = False
+    local_volumes_name_nodes: bool = False  # in PreFilter, by their affinity for a hostname
+    volume_zones_read_once: bool = False  # for the pod, before any node; otherwise only on nodes that have a zone
+    old_zone_labels_match_new: bool = False
+    volume_limits_in_allocatable: bool = True  # as well as in the CSINode
+    attachments_count: bool = False
+    volume_attributes_classes: bool = False
 
     # Scoring
     spread_skips_unconstrained: bool = False
@@ -51,6 +62,8 @@ class Release(Struct, frozen=True):
     pre_filter_message_stands_alone: bool = False  # otherwise it is counted once for each node
     names_excluded_nodes: bool = False
     names_the_taint: bool = True
+    volume_affinity_reworded: bool = False
+    claim_in_use_reworded: bool = False
     preemptor_named_by_uid: bool = False  # in the Event on its victim
 
     @property
@@ -74,12 +87,17 @@ _V29 = replace(
     fit_ignores_unrequested=True,
     only_all_terms_conflict=True,
     empty_spread_selector_counts_nothing=True,
+    affinity_skips_unopposed=True,
     spread_skips_unconstrained=True,
     overhead_cpu_scored_in_milli=True,
     image_spread_is_current=True,
     waits_only_for_preempted=True,
     pre_filter_message_stands_alone=True,
     preemptor_named_by_uid=True,
+    read_write_once_pod=True,
+    local_volumes_name_nodes=True,
+    volume_zones_read_once=True,
+    old_zone_labels_match_new=True,
 )
 _V30 = replace(
     _V29,
@@ -90,7 +108,13 @@ _V30 = replace(
     init_images_count=True,
     excluded_nodes_are_hopeless=True,
 )
-_V31 = replace(_V30, minor=31, patch=4, affinity_label_keys=True)
+_V31 = replace(
+    _V30,
+    minor=31,
+    patch=4,
+    affinity_label_keys=True,
+    local_volumes_name_nodes=False,
+)
 _V32 = replace(
     _V31,
     minor=32,
@@ -99,6 +123,8 @@ _V32 = replace(
     victims_sorted_by_priority=True,
     queueing_hints=True,
     names_excluded_nodes=True,
+    volume_limits_in_allocatable=False,
+    attachments_count=True,
 )
 _V33 = replace(
     _V32,
@@ -107,6 +133,7 @@ _V33 = replace(
     topology_labels=("topology.k8s.io/zone", "topology.k8s.io/region"),
     resize_status_counts=True,
     balance_skips_best_effort=True,
+    volume_affinity_reworded=True,
 )
 _V34 = replace(
     _V33,
@@ -116,7 +143,10 @@ _V34 = replace(
     topology_labels=("topology.kubernetes.io/zone", "topology.kubernetes.io/region"),
     oversize_is_unresolvable=True,
     sidecars_hold_ports=True,
+    namespace_selector_lingers=True,
     names_the_taint=False,
+    volume_attributes_classes=True,
+    claim_in_use_reworded=True,
 )
 
 RELEASES = {release.name: release for release in (_V25, _V29, _V30, _V31, _V32, _V33, _V34)}

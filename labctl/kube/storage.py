@@ -1,16 +1,18 @@
 """The fields of storage objects, and of a pod's volumes, that scheduling reads."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta as Bounds
 from msgspec import field
 
-from labctl.errors import InputError
+from labctl.errors import InputError, suggestion
 from labctl.kube import quantity
+from labctl.kube.fields import FieldError, convert
 from labctl.kube.kinds import Object
-from labctl.kube.objects import Amounts, Count, Loose, Meta, Name, Named
+from labctl.kube.objects import Amounts, Count, Loose, Name, Named
 from labctl.kube.quantity import Quantity
-from labctl.kube.selectors import Labels, LabelSelector, NodeSelector, Strict, matches
+from labctl.kube.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Strict
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
@@ -19,7 +21,11 @@ DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.be
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 CLOUD_PROVISIONERS = tuple(
     f"kubernetes.io/{name}"
-    for name in ("aws-ebs", "azure-disk", "cinder", "gce-pd", "portworx-volume", "vsphere-volume")
+    for name in ("aws-ebs", "azure-disk", "azure-file", "cinder", "gce-pd", "portworx-volume", "vsphere-volume")
+)
+OTHER_SOURCES = (
+    *("cephfs", "configMap", "csi", "downwardAPI", "emptyDir", "fc", "flexVolume", "flocker", "gitRepo", "glusterfs"),
+    *("hostPath", "image", "nfs", "photonPersistentDisk", "projected", "quobyte", "scaleIO", "secret", "storageos"),
 )
 
 AccessModes = Annotated[
@@ -42,6 +48,7 @@ class CloudSources(Loose, frozen=True, kw_only=True):
 
     aws_elastic_block_store: Object | None = None
     azure_disk: Object | None = None
+    azure_file: Object | None = None
     cinder: Object | None = None
     gce_persistent_disk: Object | None = None
     portworx_volume: Object | None = None
@@ -76,6 +83,16 @@ class PodVolume(CloudSources, frozen=True):
     ephemeral: Object | None = None
     iscsi: Iscsi | None = None
     rbd: Rbd | None = None
+
+
+def pod_volumes(volumes: Sequence[Object]) -> tuple[PodVolume, ...]:
+    """A misspelt source is refused, since its claim would otherwise go unseen."""
+    known = (*PodVolume.__struct_encode_fields__, *OTHER_SOURCES)
+    for index, volume in enumerate(volumes):
+        for name in volume:
+            if name not in known:
+                raise FieldError(f"spec.volumes[{index}]", f'unknown field "{name}"{suggestion(name, known)}')
+    return convert(volumes, tuple[PodVolume, ...], "spec.volumes")
 
 
 class ClaimResources(Loose, frozen=True):
@@ -135,6 +152,11 @@ class CsiSource(Loose, frozen=True):
 class VolumeAffinity(Strict, frozen=True):
     required: NodeSelector
 
+    def __post_init__(self) -> None:
+        for term in self.required.node_selector_terms:
+            if any(each.operator in ("Gt", "Lt") and len(each.values) != 1 for each in term.match_expressions):
+                raise ValueError("Gt and Lt take exactly one value")
+
 
 class VolumeSpec(CloudSources, frozen=True):
     access_modes: AccessModes
@@ -164,12 +186,10 @@ class Volume(Named, frozen=True):
     def storage_class(self) -> str:
         return str(self.metadata.annotations.get(OLD_CLASS, self.spec.storage_class_name))
 
-    def reaches(self, labels: Labels) -> bool:
-        """The scheduler matches a volume against a node's labels alone, so any `matchFields` holds."""
-        return self.spec.node_affinity is None or any(
-            (term.match_expressions or term.match_fields) and matches(term.match_expressions, labels)
-            for term in self.spec.node_affinity.required.node_selector_terms
-        )
+    @property
+    def terms(self) -> tuple[NodeSelectorTerm, ...] | None:
+        """None if any node can use it."""
+        return self.spec.node_affinity.required.node_selector_terms if self.spec.node_affinity else None
 
 
 class TopologyRequirement(Strict, frozen=True):
@@ -190,13 +210,9 @@ class StorageClass(Named, frozen=True):
     def waits(self) -> bool:
         return self.volume_binding_mode == "WaitForFirstConsumer"
 
-    def allows(self, labels: Labels) -> bool:
-        terms = [term.match_label_expressions for term in self.allowed_topologies]
-        return not terms or any(term and all(labels.get(each.key) in each.values for each in term) for term in terms)
-
-
-def is_default_class(metadata: Meta) -> bool:
-    return any(metadata.annotations.get(name) == "true" for name in DEFAULT_CLASS)
+    @property
+    def is_default(self) -> bool:
+        return any(self.metadata.annotations.get(name) == "true" for name in DEFAULT_CLASS)
 
 
 class DriverSpec(Loose, frozen=True):
@@ -250,14 +266,3 @@ class AttachmentSpec(Loose, frozen=True):
 
 class Attachment(Named, frozen=True):
     spec: AttachmentSpec
-
-
-SHAPES: dict[str, type[Named]] = {
-    "PersistentVolumeClaim": Claim,
-    "PersistentVolume": Volume,
-    "StorageClass": StorageClass,
-    "CSIDriver": Driver,
-    "CSIStorageCapacity": Capacity,
-    "CSINode": CsiNode,
-    "VolumeAttachment": Attachment,
-}

@@ -18,7 +18,7 @@ HARMLESS_GATES = ("DRASchedulerFilterTimeout", "SchedulerQueueingHints")
 NEED_EARLIER_POINT = {
     ("preFilter", "filter"): (
         *("NodePorts", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity"),
-        *("VolumeBinding", "DynamicResources"),
+        *("VolumeRestrictions", "VolumeBinding", "DynamicResources"),
     ),
     ("preScore", "score"): ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
 }
@@ -82,7 +82,7 @@ def _beyond_model(given: config.Profile, whole: config.Config, known: Mapping[st
         return f"profile {given.scheduler_name} has the out-of-tree plugin {name}"
     for point, listed in names.items():
         for name in listed:
-            if name not in known and name not in IDLE_PLUGINS and "Volume" not in name:
+            if name not in known and name not in IDLE_PLUGINS:
                 return f"profile {given.scheduler_name} has the plugin {name}"
             if listed.count(name) > 1:
                 return f"profile {given.scheduler_name} runs {name} twice at {point}"

@@ -11,10 +11,14 @@ from labctl.scheduler.plugins.node_name import NodeName
 from labctl.scheduler.plugins.node_ports import NodePorts
 from labctl.scheduler.plugins.node_resources_fit import NodeResourcesFit
 from labctl.scheduler.plugins.node_unschedulable import NodeUnschedulable
+from labctl.scheduler.plugins.node_volume_limits import NodeVolumeLimits
 from labctl.scheduler.plugins.pod_topology_spread import PodTopologySpread
 from labctl.scheduler.plugins.priority_sort import PrioritySort
 from labctl.scheduler.plugins.scheduling_gates import SchedulingGates
 from labctl.scheduler.plugins.taint_toleration import TaintToleration
+from labctl.scheduler.plugins.volume_binding import VolumeBinding
+from labctl.scheduler.plugins.volume_restrictions import VolumeRestrictions
+from labctl.scheduler.plugins.volume_zone import VolumeZone
 
 PLUGINS: dict[str, type] = {
     plugin.__name__: plugin
@@ -27,6 +31,10 @@ PLUGINS: dict[str, type] = {
         NodeAffinity,
         NodePorts,
         NodeResourcesFit,
+        VolumeRestrictions,
+        NodeVolumeLimits,
+        VolumeBinding,
+        VolumeZone,
         PodTopologySpread,
         InterPodAffinity,
         DynamicResources,

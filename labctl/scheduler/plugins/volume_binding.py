@@ -1,0 +1,157 @@
+"""Refuses nodes that cannot reach a pod's bound volumes, or could neither find nor provision the rest."""
+
+from collections.abc import Iterator
+
+from labctl.kube.objects import HOSTNAME
+from labctl.kube.selectors import Requirement, flatten
+from labctl.kube.storage import NO_PROVISIONER, Claim, StorageClass, Volume
+from labctl.scheduler.framework import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unresolvable
+from labctl.scheduler.storage import Storage, Use, is_owner, not_found
+from labctl.scheduler.volume_matching import NO_VOLUME, Promises, Shelf, reference
+
+
+def _unusable(pod: Template, use: Use) -> str | None:
+    name, claim = use.name, use.claim
+    if claim is None and use.ephemeral:
+        return f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'
+    if claim is None:
+        return not_found("persistentvolumeclaim", name)
+    if claim.status.phase == "Lost":
+        return f'persistentvolumeclaim "{name}" bound to non-existent persistentvolume "{claim.spec.volume_name}"'
+    if claim.metadata.deletion_timestamp is not None:
+        return f'persistentvolumeclaim "{name}" is being deleted'
+    if use.ephemeral and not is_owner(pod, claim):
+        return f"PVC {claim.key} was not created for pod {pod.namespace}/{pod.name} (pod is not owner)"
+    return None
+
+
+def _hostnames(volume: Volume) -> set[str]:
+    """Upstream takes these for nodes' names, and passes over any term that has none."""
+    names: set[str] = set()
+    for term in volume.terms or ():
+        lists = [set(each.values) for each in term.match_expressions if (each.key, each.operator) == (HOSTNAME, "In")]
+        names |= set.intersection(*lists) if lists else set()
+    return names
+
+
+class VolumeBinding:
+    unbound_reason = "pod has unbound immediate PersistentVolumeClaims"
+    affinity_reason = "node(s) didn't match PersistentVolume's node affinity"
+    old_affinity_reason = "node(s) had volume node affinity conflict"
+    no_volume_reason = "node(s) didn't find available persistent volumes to bind"
+    no_space_reason = "node(s) did not have enough free storage"
+    missing_volume_reason = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
+    events = Event.STORAGE | Event.NODE_ADDED | Event.NODE_LABEL
+
+    def __init__(self, pod: Template, handle: Handle) -> None:
+        if not pod.spec.volumes:
+            return
+        self._storage = Storage.for_pod(pod, handle)
+        self._promises: Promises = handle.shared.setdefault(Promises, Promises())
+        self._uses = self._storage.uses(pod)
+        claims = [use.claim for use in self._uses if use.claim]
+        self._bound = [self._storage.volumes.get(claim.spec.volume_name) for claim in claims if claim.bound]
+        self._unbound = [claim for claim in claims if not claim.bound]
+
+    def pre_filter(self, pod: Template, nodes: View) -> Status | set[str] | None:
+        if not pod.spec.volumes or not self._uses:
+            return SKIP
+        for use in self._uses:
+            if reason := _unusable(pod, use):
+                return unresolvable(reason)
+        if not all(map(self._waits, self._unbound)):
+            return unresolvable(self.unbound_reason)
+        if not self._storage.release.local_volumes_name_nodes or None in self._bound:
+            return None
+        named = [names for volume in self._bound if volume and (names := _hostnames(volume))]
+        return set.intersection(*named) if named else None
+
+    def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
+        out_of_reach, missing = self._check_bound()
+        no_volume, no_space = self._check_unbound()
+        reworded = self._storage.release.volume_affinity_reworded
+        refusals = (
+            (out_of_reach, self.affinity_reason if reworded else self.old_affinity_reason),
+            (no_volume, self.no_volume_reason),
+            (no_space, self.no_space_reason),
+            (missing, self.missing_volume_reason),
+        )
+        return [(nodes.of(mask), unresolvable(reason)) for mask, reason in refusals]
+
+    def reserve(self, pod: Template, node: str) -> None:
+        """Later pods must not be given the same volumes, and those that share a claim must follow it."""
+        if not pod.spec.volumes:
+            return
+        row = self._storage.table.rows[node]
+        for claim, matched in list(self._matches()):
+            if matched[row] == NO_VOLUME:
+                self._promises.nodes[reference(claim)] = node
+            else:
+                self._shelf().promise(int(matched[row]), claim)
+
+    def _waits(self, claim: Claim) -> bool:
+        storage_class = self._storage.class_of(claim)
+        return storage_class is not None and storage_class.waits and not claim.spec.volume_name
+
+    def _check_bound(self) -> tuple[Mask, Mask]:
+        """A node is refused for the first volume that fails on it."""
+        reached = self._storage.everywhere()
+        for volume in self._bound:
+            if volume is None:
+                return ~reached, reached
+            reached &= self._storage.reach(volume)
+        return ~reached, ~self._storage.everywhere()
+
+    def _check_unbound(self) -> tuple[Mask, Mask]:
+        """A claim that finds no volume on a node must be provisioned there, and the first that cannot be decides."""
+        storage = self._storage
+        passing, no_space = storage.everywhere(), ~storage.everywhere()
+        needs: list[tuple[Claim, Mask]] = []
+        for claim in self._unbound:
+            if (node := self._promises.node_for(claim)) is not None:
+                passing &= View(storage.table).rows == storage.table.rows.get(node)
+                needs.append((claim, storage.everywhere()))
+        needs += [(claim, matched == NO_VOLUME) for claim, matched in self._matches()]
+        for claim, needed in needs:
+            storage_class = storage.classes[storage.class_name(claim)]
+            passing &= ~needed | self._provisions(storage_class)
+            no_space |= passing & needed & ~self._has_space(storage_class, claim.size)
+            passing &= ~no_space
+        return ~passing & ~no_space, no_space
+
+    def _matches(self) -> Iterator[tuple[Claim, Ints]]:
+        """The smallest claim chooses first."""
+        earlier: list[Ints] = []
+        for claim in sorted(self._unbound, key=lambda claim: claim.size):
+            if self._promises.node_for(claim) is None:
+                earlier.append(self._shelf().match(claim, earlier))
+                yield claim, earlier[-1]
+
+    def _shelf(self) -> Shelf:
+        return self._storage.cached(Shelf, lambda: Shelf(self._storage, self._promises))
+
+    def _provisions(self, storage_class: StorageClass) -> Mask:
+        allowed = ~self._storage.everywhere()
+        if storage_class.provisioner == NO_PROVISIONER:
+            return allowed
+        for term in storage_class.allowed_topologies:
+            if selector := tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions):
+                allowed |= self._storage.table.matching(selector)
+        return allowed if storage_class.allowed_topologies else ~allowed
+
+    def _has_space(self, storage_class: StorageClass, size: int) -> Mask:
+        """Only a driver that says so is asked. A volume that is provisioned does not lower what it has published."""
+        storage, name = self._storage, storage_class.metadata.name
+        driver = storage.drivers.get(storage_class.provisioner)
+        if driver is None or not driver.spec.storage_capacity:
+            return storage.everywhere()
+
+        def published() -> Mask:
+            enough = ~storage.everywhere()
+            for capacity in storage.capacities.values():
+                selector = flatten(capacity.node_topology)
+                if capacity.storage_class_name == name and selector is not None and capacity.holds(size):
+                    enough |= storage.table.matching(selector)
+            return enough
+
+        return storage.cached((name, size), published)

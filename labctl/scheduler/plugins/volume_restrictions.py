@@ -1,0 +1,84 @@
+"""Refuses nodes where a disk that the pod names is mounted already, and all nodes while another pod has its claim."""
+
+from collections import Counter
+
+from labctl.kube.storage import PodVolume
+from labctl.scheduler.framework import SKIP, Event, Handle, Mask, Status, Template, View, unresolvable, unschedulable
+from labctl.scheduler.storage import Storage, not_found
+from labctl.scheduler.tally import Tally
+
+
+def clash(one: PodVolume, other: PodVolume) -> bool:
+    """Pods can share a disk only if all of them just read it."""
+    if one.iscsi and other.iscsi:
+        return one.iscsi.iqn == other.iscsi.iqn and not (one.iscsi.read_only and other.iscsi.read_only)
+    if one.rbd and other.rbd:
+        same = (one.rbd.pool, one.rbd.image) == (other.rbd.pool, other.rbd.image)
+        return same and bool(one.rbd.monitors & other.rbd.monitors) and not (one.rbd.read_only and other.rbd.read_only)
+    return False
+
+
+def _claim_names(storage: Storage, pod: Template) -> list[str]:
+    return [use.name for use in storage.uses(pod) if not use.ephemeral]
+
+
+class _Users:
+    """How many placed pods have each claim."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._read = storage, 0
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def of(self, namespace: str, claim: str) -> int:
+        changes = self._storage.table.changes
+        for _, pod, sign in changes[self._read :]:
+            for name in _claim_names(self._storage, pod):
+                self._counts[pod.namespace, name] += sign
+        self._read = len(changes)
+        return self._counts[namespace, claim]
+
+
+class VolumeRestrictions:
+    disk_reason = "node(s) had no available disk"
+    claim_reason = (
+        "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode"
+        " already in-use by another pod"
+    )
+    old_claim_reason = "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
+    events = Event.STORAGE | Event.NODE_ADDED | Event.POD_DELETED
+
+    def __init__(self, pod: Template, handle: Handle) -> None:
+        if not pod.spec.volumes:
+            return
+        self._storage = storage = Storage.for_pod(pod, handle)
+        self._disks = tuple(source for source in storage.sources(pod) if source.iscsi or source.rbd)
+        uses = [use for use in storage.uses(pod) if not use.ephemeral and handle.release.read_write_once_pod]
+        self._missing = [use.name for use in uses if use.claim is None]
+        self._exclusive = {name for name, _, claim in uses if claim and "ReadWriteOncePod" in claim.spec.access_modes}
+
+    def pre_filter(self, pod: Template, nodes: View) -> Status | None:
+        if not pod.spec.volumes:
+            return SKIP
+        if self._missing:
+            return unresolvable(not_found("persistentvolumeclaim", self._missing[0]))
+        return None if self._disks or self._exclusive else SKIP
+
+    def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
+        storage, table = self._storage, nodes.table
+        users = storage.cached(_Users, lambda: _Users(storage))
+        in_use = sum(users.of(pod.namespace, name) > 0 for name in self._exclusive)
+        if not in_use and not self._disks:  # upstream has skipped the filter, so not even a nominated pod counts
+            return []
+        mounted = nodes.nothing()
+        if self._disks:
+            mounted = nodes.any(table.cached(self._disks, lambda: Tally(table, table.changes, self._clashes)))
+        taken = in_use + nodes.change(Tally(table, table.changes, self._namesakes)) > 0
+        reason = self.claim_reason if storage.release.claim_in_use_reworded else self.old_claim_reason
+        return [(mounted, unschedulable(self.disk_reason)), (taken & ~mounted, unschedulable(reason))]
+
+    def _clashes(self, other: Template) -> bool:
+        return any(clash(disk, source) for source in self._storage.sources(other) for disk in self._disks)
+
+    def _namesakes(self, other: Template) -> int:
+        """When upstream supposes a pod added or gone, it goes by the claim's name, whatever the namespace."""
+        return sum(name in self._exclusive for name in _claim_names(self._storage, other))

@@ -1,0 +1,76 @@
+"""Refuses nodes outside the zones and regions that a pod's bound volumes are labelled with."""
+
+from collections.abc import Iterator
+
+from labctl.kube.objects import ZONE
+from labctl.kube.selectors import Requirement
+from labctl.kube.storage import Claim
+from labctl.scheduler.framework import SKIP, Event, Handle, Mask, Status, Template, View, unresolvable
+from labctl.scheduler.storage import Storage, not_found
+
+REGION = "topology.kubernetes.io/region"
+NEW_LABELS = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}
+LABELS = (*NEW_LABELS, ZONE, REGION)
+
+
+class VolumeZone:
+    reason = "node(s) had no available volume zone"
+    no_class_reason = "PersistentVolumeClaim had no pv name and storageClass name"
+    no_volume_reason = "PersistentVolume had no name"
+    events = Event.STORAGE | Event.NODE_ADDED | Event.NODE_LABEL
+
+    def __init__(self, pod: Template, handle: Handle) -> None:
+        self._wanted: list[Requirement] = []
+        self._problem: str | None = None  # with the first claim that cannot be followed to its volume
+        if not pod.spec.volumes:
+            return
+        self._storage = Storage.for_pod(pod, handle)
+        for name, ephemeral, claim in self._storage.uses(pod):
+            if not ephemeral and not self._problem:
+                self._problem = self._follow(claim) if claim else not_found("persistentvolumeclaim", name)
+
+    def _follow(self, claim: Claim) -> str | None:
+        if name := claim.spec.volume_name:
+            if name not in self._storage.volumes:
+                return not_found("persistentvolume", name)
+            self._wanted += _zones(self._storage.volumes[name].metadata.labels)
+            return None
+        if not (class_name := self._storage.class_name(claim)):
+            return self.no_class_reason
+        if class_name not in self._storage.classes:
+            return not_found("storageclass.storage.k8s.io", class_name)
+        return None if self._storage.classes[class_name].waits else self.no_volume_reason
+
+    def pre_filter(self, pod: Template, nodes: View) -> Status | None:
+        if self._problem:
+            return unresolvable(self._problem)
+        return None if self._wanted else SKIP
+
+    def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
+        """A node with none of the labels passes: the cluster may have just one zone."""
+        if not self._wanted and not self._problem:
+            return []
+        if self._problem and self._storage.release.volume_zones_read_once:
+            return [(~nodes.nothing(), unresolvable(self._problem))]
+        zoned, inside = nodes.nothing(), ~nodes.nothing()
+        for label in LABELS:
+            zoned |= nodes.of(nodes.table.label(label).present)
+        for wanted in self._wanted:
+            inside &= nodes.of(self._within(wanted))
+        refusals = [(zoned & ~inside, unresolvable(self.reason))]
+        return [*refusals, (zoned & inside, unresolvable(self._problem))] if self._problem else refusals
+
+    def _within(self, wanted: Requirement) -> Mask:
+        table = self._storage.table
+        within = table.matching((wanted,))
+        if wanted.key in NEW_LABELS and self._storage.release.old_zone_labels_match_new:
+            instead = Requirement(wanted.key, "DoesNotExist"), Requirement(NEW_LABELS[wanted.key], "In", wanted.values)
+            within |= table.matching(instead)
+        return within
+
+
+def _zones(labels: dict[str, str]) -> Iterator[Requirement]:
+    """Several zones are joined by two underscores. A label with an empty part is passed over."""
+    for label in LABELS:
+        if label in labels and all(zones := tuple(labels[label].split("__"))):
+            yield Requirement(label, "In", zones)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from random import Random
 from typing import Any
 
@@ -98,10 +99,10 @@ class Scheduler:
         if node not in self.cluster.nodes:
             raise InputError(f"there is no node {node} to place {key} on")
         self._queue.discard(key)
-        if self._hold(pod.template):
-            self._replace(pod, replace(pod, node=node))
-        else:
-            self._bind(self._plan(pod), pod, node)
+        if not self._hold(pod.template):
+            with suppress(NotModelled):
+                return self._bind(self._plan(pod), pod, node)
+        return self._replace(pod, replace(pod, node=node))
 
     def run(self, advance: Callable[[int], None] | None = None) -> list[Attempt]:
         """Run cycles until every pending pod is refused or held. `advance` hears how many more pods had a first turn.

@@ -1,4 +1,4 @@
-"""How each node stands with a pod, remembered from one cycle to the next, and the window of nodes that a cycle takes."""
+"""How each node stands with a pod, remembered between cycles, and the window of nodes that a cycle takes."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -67,7 +67,9 @@ class DefaultPreemption:
         ranking.update(rows)
         lower = ranking.priorities[rows] < self._priority
         width = np.count_nonzero(lower.any(axis=0))
-        return WhatIf(self._table, rows, ranking.numbers[rows, :width], -lower[:, :width].astype(np.int64))
+        return WhatIf(
+            self._table, rows, ranking.numbers[rows, :width] * lower[:, :width], -lower[:, :width].astype(np.int64)
+        )
 
     def _choose(self, failure: Failure, viable: Ints, enough: int) -> Remedy:
         """The search stops once it has enough candidates, if one of them breaks no budget."""

@@ -29,7 +29,8 @@ def _resolved(term: Term, handle: Handle) -> Term:
     cluster = handle.cluster
     known = handle.nodes.namespaces | cluster.objects["Namespace"].keys()
     chosen = {name for name in known if matches(term.namespace_selector, cluster.namespace_labels(name))}
-    return term._replace(namespaces=term.namespaces | chosen, namespace_selector=None)
+    lingering = term.namespace_selector if handle.release.namespace_selector_lingers else None
+    return term._replace(namespaces=term.namespaces | chosen, namespace_selector=lingering)
 
 
 def _selected(terms: tuple[Term, ...], topology_key: str, handle: Handle) -> Tally:
@@ -83,6 +84,7 @@ class InterPodAffinity:
                 self._weighed.append((_selected((term,), term.topology_key, handle), weight))
         self._sought = [_selected(tuple(required), key, handle) for key in {term.topology_key for term in required}]
         self._seeks_itself = all(term.selects(pod, {}) for term in required)
+        self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed
         if handle.nodes.terms:
             self._heed_others(pod, handle)
@@ -104,6 +106,8 @@ class InterPodAffinity:
 
     def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
         """A node is refused for the first of the three that it fails."""
+        if nodes.hypothetical and self._skips_if_unopposed and not any(t.totals().any() for t in self._avoiding):
+            return
         refused = _occupied(self._avoided, nodes)
         if self._sought:
             lonely = self._lonely(nodes)

@@ -4,6 +4,7 @@ from labctl.kube.objects import Port
 from labctl.scheduler.framework import SKIP, Event, Handle, Mask, Status, Template, View, unschedulable
 from labctl.scheduler.table import Table
 from labctl.scheduler.tally import Tally
+from labctl.scheduler.view import WhatIf
 
 ANY_ADDRESS = ("", "0.0.0.0")
 
@@ -18,6 +19,27 @@ def _rivals(table: Table, port: Port) -> Tally:
         return any(clash(port, taken) for taken in pod.demand.host_ports)
 
     return table.cached(port, lambda: Tally(table, table.topics[port.host_port], weigh))
+
+
+def _supposed_ports(nodes: WhatIf, line: int) -> list[Port]:
+    """Upstream keeps a set, so taking a pod away frees its port even if another pod on the node holds the same."""
+    table = nodes.table
+    ports = {
+        _identity(port): port
+        for pod in table.pods[nodes.rows[line]].values()
+        for port in pod.template.demand.host_ports
+    }
+    for sign, number in sorted(zip(nodes.signs[line].tolist(), nodes.numbers[line].tolist(), strict=True)):
+        for port in table.templates[number - 1].demand.host_ports if number else ():
+            if sign < 0:
+                ports.pop(_identity(port), None)
+            else:
+                ports[_identity(port)] = port
+    return list(ports.values())
+
+
+def _identity(port: Port) -> tuple[str, str, int]:
+    return port.host_ip or "0.0.0.0", port.protocol, port.host_port
 
 
 class NodePorts:
@@ -35,4 +57,11 @@ class NodePorts:
         taken = nodes.nothing()
         for rivals in self._rivals:
             taken |= nodes.count(rivals) > 0
+        if isinstance(nodes, WhatIf):
+            shared = nodes.nothing()
+            for rivals in self._rivals:
+                shared |= nodes.of(rivals.totals()) > 1
+            for line in shared.nonzero()[0].tolist():
+                held = _supposed_ports(nodes, line)
+                taken[line] = any(clash(port, other) for port in pod.demand.host_ports for other in held)
         return [(taken, unschedulable(self.reason))]

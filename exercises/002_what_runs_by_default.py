@@ -47,6 +47,7 @@ def do(lab: Lab) -> None:
         verdict = lab.model.explain(name, torn)
         lab.need(verdict.best == [lab.record.facts["winners"][name]], "two nodes that are about equally full")
         lab.place(name, torn)
+        lab.delete(torn)
 
 
 def observe(lab: Lab) -> None:
@@ -57,10 +58,10 @@ def observe(lab: Lab) -> None:
     lab.show.table("The running scheduler's multiPoint list, expanded", ["plugin", "weight", "extension points"], rows)
     lab.show.table("Default arguments", ["plugin", "arguments"], running.args.items())
 
-    tables = {f"1.25 {name}": lab.model.defaults("1.25", name) for name in OLD_FORMATS} | {"here": modelled}
+    tables = {name: lab.model.defaults("1.25", name) for name in OLD_FORMATS} | {lab.release.name: modelled}
     names = dict.fromkeys(name for table in tables.values() for name in table.points)
     history = [[name, *(table.weights.get(name, name in table.points) for table in tables.values())] for name in names]
-    lab.show.table("Weights, and what came and went", ["plugin", *tables], history)
+    lab.show.table("Plugins and weights in 1.25's three formats, and here", ["plugin", *tables], history)
     for name in ("v1", "v1beta2"):
         lab.show.scores(f"The torn pod, with {name}'s weights", name)
 

@@ -53,8 +53,7 @@ def do(lab: Lab) -> None:
 
     if lab.release.scheduling_gates:
         lab.look_again("still gated", gated)
-        lab.patch(gated, {"spec": {"schedulingGates": None}})
-        lab.look_again("gate removed", gated)
+        lab.look_again("gate removed", lab.patch(gated, {"spec": {"schedulingGates": None}}))
 
 
 def observe(lab: Lab) -> None:

@@ -25,6 +25,13 @@ def patch(obj: Object, change: Object) -> str:
     return on_objects("patch", [obj], "--type=merge", "--patch", json.dumps(change))
 
 
+def clear() -> str:
+    from labctl.surgery.objects import OURS
+
+    selector = ",".join(map("=".join, OURS.items()))
+    return kubectl("delete", "deployments,pods,pdb,priorityclasses", "--all-namespaces", f"--selector={selector}")
+
+
 def search(word: str, where: Path) -> str:
     return join(["grep", "-rn", word, str(where)])
 

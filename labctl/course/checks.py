@@ -143,11 +143,11 @@ def _other_wording(version: str, known: str) -> str:
 
 def _plain(value: object) -> Any:
     """As it would come back from a file, so that a tuple equals a list."""
-    return msgspec.json.decode(msgspec.json.encode(value, order="deterministic"))
+    return msgspec.json.decode(msgspec.json.encode(value))
 
 
 def _diff(wanted: object, actual: object) -> str:
     from difflib import unified_diff
 
-    old, new = (msgspec.json.format(msgspec.json.encode(side)).decode().splitlines() for side in (wanted, actual))
-    return "\n".join(unified_diff(old, new, "expected", "actual", lineterm=""))
+    old, new = (msgspec.json.format(msgspec.json.encode(side, order="sorted")).decode() for side in (wanted, actual))
+    return "\n".join(unified_diff(old.splitlines(), new.splitlines(), "expected", "actual", lineterm=""))

@@ -19,6 +19,7 @@ from labctl.kube.kinds import Object
 from labctl.targets.base import Target, scheduler_log
 
 if TYPE_CHECKING:
+    from labctl.course.placing import Watch
     from labctl.surgery.session import Rollout, Session
 
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
@@ -101,15 +102,18 @@ class Lab:
         from labctl.surgery.plan import Change
 
         flags = dict(flags or {})
-        told = [f"{name} to {value}" for name, value in fields.items()] + [f"--{k}={v}" for k, v in flags.items()]
-        told += [f"up the profile {profile['schedulerName']}" for profile in profiles]
+        told = [f"{name}: {value}" for name, value in fields.items()]
+        told += [f"the profile {profile['schedulerName']}" for profile in profiles]
+        told += [f"--{name}={value}" for name, value in flags.items()]
         config = fields | ({"profiles": list(profiles)} if profiles else {})
         self._narrator.step(
-            f"Set {', '.join(told)}", lambda: byhand.edit(self._target, "kube-scheduler", flags, config)
+            f"Give the scheduler {', '.join(told)}", lambda: byhand.edit(self._target, "kube-scheduler", flags, config)
         )
         change = Change(fields=fields, flags=dict(flags), profiles=list(profiles), extra_plugins=points(self._plugins))
         rollout = self._shown(self._session.scheduler(change, also_backup_to=backup))
         assert rollout.config
+        if rollout.restarted:
+            self._narrator.note("A new scheduler process runs this config: its /configz says so.")
         self._logged |= "vmodule" in flags or "v" in flags
         self.record.restarts[label] = Restart(
             processes=list(rollout.processes.values()),
@@ -188,21 +192,24 @@ class Lab:
         from labctl.course import priority
         from labctl.course.placing import Watch
 
-        self._narrator.step(f"Place {workloads.describe(objects)} ({label})", lambda: byhand.create(objects))
+        self._narrator.step(f"Place {workloads.describe(objects)}", lambda: byhand.create(objects))
         harmless = priority.harmless(objects, self._target.api, self._session)
         watch = Watch(self.model.snapshot(), harmless, self._settings.seed, self._plugins)
         for obj in harmless:
             self._session.create(obj, disruptive=workloads.takes_room(obj))
-        self.record.placements[label] = watch.outcome(self._target, self._narrator, logged=self._logged)
-        return self.record.placements[label]
+        return self._outcome(label, watch)
 
     def look_again(self, label: str, *pods: Object) -> Placement:
         """Predict and record where bare pods stand after a change that may have woken them."""
         from labctl.course.placing import Watch
 
         watch = Watch(self.model.snapshot(without=pods), pods, self._settings.seed, self._plugins)
-        self.record.placements[label] = watch.outcome(self._target, self._narrator, logged=self._logged)
-        return self.record.placements[label]
+        return self._outcome(label, watch)
+
+    def _outcome(self, label: str, watch: "Watch") -> Placement:
+        placement = self.record.placements[label] = watch.outcome(self._target, self._narrator, logged=self._logged)
+        self._narrator.note(f"{label}: {placement.summary}")
+        return placement
 
     def create(self, obj: Object) -> Object:
         """Create any object, without waiting for the scheduler."""
@@ -212,13 +219,13 @@ class Lab:
         (harmless,) = priority.harmless([obj], self._target.api, self._session)
         return self._session.create(harmless, disruptive=workloads.takes_room(obj))
 
-    def patch(self, obj: Object, patch: Object) -> None:
-        """Apply a JSON merge patch to an object that the exercise made."""
+    def patch(self, obj: Object, patch: Object) -> Object:
+        """Apply a JSON merge patch to an object that the exercise made, and give the result."""
         from labctl.surgery.objects import is_ours
 
         self._narrator.step(f"Patch {workloads.describe([obj])}", lambda: byhand.patch(obj, patch))
         self.need(is_ours(self.get(obj)), f"{workloads.describe([obj])} to be labctl's own")
-        self._target.api.patch(obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"), patch)
+        return self._target.api.patch(obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"), patch)
 
     def bind(self, pod: Object, target: Object) -> str | None:
         """Bind a pod as a scheduler would. Gives the API's message if it refuses."""
@@ -239,4 +246,5 @@ class Lab:
 
     def clear(self) -> None:
         """Delete all that the exercise made, and give nodes back their taints, labels and cordons."""
+        self._narrator.step("Delete the workloads, and put the nodes back", byhand.clear)
         self._session.clear()

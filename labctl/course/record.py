@@ -105,6 +105,14 @@ class Placement(Struct):
         return [pod for pod in self.pods if not pod.node]
 
     @property
+    def summary(self) -> str:
+        parts = [f"{count} on {node}" for node, count in self.counts.items()]
+        if len(parts) > 4:
+            parts = [f"{self.placed} on {len(parts)} nodes"]
+        parts += [f"{len(self.pending)} pending"] * bool(self.pending) + [f"{name} evicted" for name in self.victims]
+        return ", ".join(parts)
+
+    @property
     def pod(self) -> SeenPod:
         """The pod, where just one was placed."""
         (only,) = self.pods

@@ -27,18 +27,15 @@ def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narra
     nodes = settings.nodes_of(layout) if target.disposable else None
     record = new_record(exercise.id, target)
     record.topology = None if nodes is None else layout
-    narrator.exercise(exercise, f"{target.name}, Kubernetes {target.version}")
-    if target.version != target.release.version:
-        narrator.note(f"Kubernetes {target.version} is not modelled, so predictions use {target.release.version}.")
     plugins = _plugins(exercise, settings.folder)
     if plugins:
-        narrator.note(f"Only the simulator loads Python plugins, so this runs on a simulated copy of {target.name}.")
         target = twin_of(target, settings.seed)
         target.plugins = plugins
     with begin(target, narrator) as session:
         if session.standing:
-            narrator.note(f"{session.standing} is still standing, so it is torn down first.")
+            narrator.phase(f"Tearing down {session.standing} first, which is still standing")
             _tear_down(session, target, settings, narrator)
+        _introduce(exercise, target, narrator)
         if nodes is not None:
             target.set_nodes(nodes)
         session.start(exercise.id)
@@ -86,6 +83,14 @@ def new_record(exercise_id: str, target: Target) -> Record:
     return Record(exercise_id, target.name, target.version, target.release.name, started)
 
 
+def _introduce(exercise: Exercise, target: Target, narrator: Narrator) -> None:
+    narrator.exercise(exercise, f"{target.name}, Kubernetes {target.version}")
+    if target.version != target.release.version:
+        narrator.note(f"Kubernetes {target.version} is not modelled, so predictions use {target.release.version}.")
+    if exercise.plugins:
+        narrator.note(f"Only the simulator loads Python plugins, so this runs on a simulated copy of {target.name}.")
+
+
 @contextmanager
 def _tidied(lab: Lab, session: Session, target: Target, settings: Settings, narrator: Narrator) -> Iterator[None]:
     """However the steps end, leave nothing in other people's way."""
@@ -121,7 +126,7 @@ def _tear_down(
             Catalog(settings.folder).get(session.standing).teardown(lab)
     except (Skip, InputError) as error:
         narrator.note(f"Its own teardown did not run to the end, so the journal is used. {error}")
-    lab.clear()
+    session.clear()
     lab.reset()
     if not restoring:
         session.finish()

@@ -120,7 +120,9 @@ def takes_room(obj: Object) -> bool:
 def describe(objects: Sequence[Object]) -> str:
     names = [obj["metadata"]["name"] for obj in objects]
     if len(objects) != 1:
-        return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) < 4 else f"{names[0]} to {names[-1]}"
+        return (
+            f"{', '.join(names[:-1])} and {names[-1]}" if len(names) < 5 else f"{len(names)} pods, from {names[0]} on"
+        )
     replicas = objects[0].get("spec", {}).get("replicas")
     return f"{objects[0]['kind']} {names[0]}" + (f", {replicas} replicas" if replicas else "")
 

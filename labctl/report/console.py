@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 NOTICEABLE = 0.5  # seconds; quicker work is not worth a line
+NARROWEST = 24  # columns; below this an indent costs more than it gives
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -45,18 +46,23 @@ def badge(status: str) -> Text:
     return Text(status.upper(), style={"pass": "green", "fail": "bold red", "skip": "yellow"}.get(status, "dim"))
 
 
-def indented(text: str, bullet: str = "") -> "RenderableType":
-    """Lines that wrap keep the indent."""
-    return _Indented(text, f"  {bullet} " if bullet else "    ")
+def indented(text: str, margin: Text | str = "    ") -> "RenderableType":
+    """The text after a margin. Lines that wrap keep the indent."""
+    return _Indented(text, Text.assemble(margin))
 
 
 class _Indented(NamedTuple):
     text: str
-    margin: str
+    margin: Text
 
     def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Text]:
-        for number, line in enumerate(Text(self.text).wrap(out, max(options.max_width - len(self.margin), 10))):
-            yield Text(" " * len(self.margin) if number else self.margin) + line
+        width = len(self.margin)
+        if options.max_width - width < NARROWEST:
+            yield self.margin + self.text
+            return
+        for number, line in enumerate(Text(self.text).wrap(out, options.max_width - width)):
+            line.rstrip()
+            yield Text.assemble(" " * width if number else self.margin, line)
 
 
 class TerminalProgress(Progress):

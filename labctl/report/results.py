@@ -4,23 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from labctl.course.checks import Check, Result
-from labctl.report.console import badge
-
-ONE_LINE = 44  # Past this many characters, two values are easier to compare on two lines.
+from labctl.report.console import badge, indented
 
 
 def show_result(out: Console, result: Result) -> None:
-    grid = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
     for check in result.checks:
-        grid.add_row(badge(check.status), Text("\n").join([Text(check.name), *_details(check)]))
-    if result.checks:
-        out.print(grid)
+        out.print(indented(check.name, Text.assemble("  ", badge(check.status), "  ")))
+        for label, text, style in _details(check):
+            out.print(indented(text, Text(f"{'':8}{label}", style="dim")), style=style)
     out.print(Text.assemble("\n", badge(result.status), f"  {result.id} on {result.target}: {_tally(result)}"))
     if result.record:
         out.print(f"Record: {result.record}", style="dim", soft_wrap=True)
@@ -30,7 +24,8 @@ def show_summary(out: Console, results: Sequence[Result]) -> None:
     if len(results) > 1:
         out.print("\nSummary", style="bold")
         for result in results:
-            out.print(Text.assemble("  ", badge(result.status), f"  {result.id} {result.title}: {_tally(result)}"))
+            line = f"{result.id} {result.title}: {_tally(result)}"
+            out.print(indented(line, Text.assemble("  ", badge(result.status), "  ")))
 
 
 def _tally(result: Result) -> str:
@@ -39,12 +34,13 @@ def _tally(result: Result) -> str:
     return result.reason or f"{counts['pass']} passed, {counts['fail']} failed{skipped}"
 
 
-def _details(check: Check) -> list[Text]:
+def _details(check: Check) -> list[tuple[str, str, str]]:
+    """Lines of a label, a text and its style."""
     if check.reason:
-        return [Text(check.reason, style="dim")]
+        return [("", check.reason, "dim")]
     if check.diff:
-        return [Text(line, style={"+": "red", "-": "green"}.get(line[:1], "dim")) for line in check.diff.splitlines()]
+        return [("", line, {"+": "red", "-": "green"}.get(line[:1], "dim")) for line in check.diff.splitlines()]
+    if check.status == "pass" and check.expected == check.actual:
+        return [("expected and actual: ", check.actual, "dim")]
     style = "dim" if check.status == "pass" else ""
-    if len(check.expected + check.actual) < ONE_LINE:
-        return [Text(f"expected {check.expected}; actual {check.actual}", style=style)]
-    return [Text(f"expected {check.expected}", style=style), Text(f"actual   {check.actual}", style=style)]
+    return [("expected: ", check.expected, style), ("actual:   ", check.actual, style)]

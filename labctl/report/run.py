@@ -22,17 +22,16 @@ class TerminalNarrator(TerminalProgress, Narrator):
         self._begun = False
 
     def exercise(self, exercise: Exercise, where: str) -> None:
-        if self._begun:
-            self.out.print()
-        self._begun = True
+        self._gap()
         self.out.print(Text.assemble((f"{exercise.id}  {exercise.title}", "bold cyan"), (f"  on {where}", "dim")))
         self.out.print(Text.assemble(("Claim: ", "bold"), exercise.claim))
 
     def phase(self, name: str) -> None:
-        self.out.print(f"\n{name}", style="bold underline")
+        self._gap()
+        self.out.print(name, style="bold underline")
 
     def step(self, text: str, by_hand: Callable[[], str]) -> None:
-        self.out.print(indented(text, bullet=">"))
+        self.out.print(indented(text, "  > "))
         if self._stepping:
             self.out.print(by_hand(), style="yellow", soft_wrap=True)
             if sys.stdin.isatty():
@@ -51,3 +50,8 @@ class TerminalNarrator(TerminalProgress, Narrator):
 
     def figure(self, figure: Figure) -> None:
         figures.show(self.out, figure)
+
+    def _gap(self) -> None:
+        if self._begun:
+            self.out.print()
+        self._begun = True

@@ -7,34 +7,39 @@ from pathlib import Path
 import pytest
 
 from labctl.kube.releases import NEWEST
+from labctl.progress import SILENT
+from labctl.surgery.doctor import examine
+from labctl.targets import inventory
 from labctl.targets.base import MANIFESTS
 from labctl.targets.sim import open_sim
 
 MANIFEST = f"{MANIFESTS}/kube-scheduler.yaml"
 
 
-def failures(labctl, code):
-    checks = json.loads(labctl("doctor", "-o", "json", code=code).stdout)["checks"]
-    return {check["name"]: f"{check['detail']} {check['cure']}" for check in checks if check["status"] == "fail"}
+def failures(code):
+    found = examine(inventory.find(None), None, None, SILENT)
+    assert found.exit_code == code
+    return {check.name: f"{check.detail} {check.cure}" for check in found.checks if check.status == "fail"}
 
 
 def test_a_sound_target(labctl):
-    assert "sim is ready" in labctl("doctor").stdout
+    checks = json.loads(labctl("doctor", "-o", "json").stdout)["checks"]
+    assert {check["status"] for check in checks} == {"pass"}
     assert not Path("state").exists()
 
 
 def test_a_stray_copy(labctl):
     with closing(open_sim(NEWEST)) as sim:
         sim.hosts[0].create(f"{MANIFESTS}/[old] copy", sim.hosts[0].read(MANIFEST))
-    assert f"{MANIFESTS}/[old] copy. Move it" in failures(labctl, 1)["stray copies"]
+    assert f"{MANIFESTS}/[old] copy. Move it" in failures(1)["stray copies"]
     assert "[old]" in labctl("doctor", code=1).stdout
 
 
-def test_a_crashed_scheduler(labctl):
+def test_a_crashed_scheduler():
     with closing(open_sim(NEWEST)) as sim:
         sim.hosts[0].replace(MANIFEST, sim.hosts[0].read(MANIFEST).replace(b"--leader-elect", b"--leader-eject"))
         sim.clock.sleep(60)
-    found = failures(labctl, 1)
+    found = failures(1)
     assert "leader-eject" in found["scheduler"]
     assert "leader-eject" in found["manifest"]
 
@@ -53,10 +58,10 @@ def test_a_host_that_cannot_be_reached(labctl, laptop, host, check, message):
     Path("inventory.yaml").write_text(
         f"default: a\nclusters:\n  a: {{controlPlane: ['{host}'], sshConfig: ssh_config}}"
     )
-    found = failures(labctl, 3)
+    found = failures(3)
     assert list(found) == [check]
     assert message in found[check]
-    said = labctl("scheduler", "apply", "--set", "parallelism=8", "--yes", code=3).stderr
+    said = labctl("run", "001", "--yes", code=3).stderr
     assert said.startswith("error: ")
     assert message in said.splitlines()[0]
 

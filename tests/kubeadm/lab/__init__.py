@@ -1,7 +1,7 @@
 """A real kubeadm cluster of two hosts, cp and w1, in namespaces with no uplink.
 
-Each host has sshd, sudo, containerd and a kubelet, but no systemd, crictl, kube-proxy or DNS. The only workload image is
-registry.k8s.io/pause:3.10.1. Whatever talks to the hosts must run through ./client.
+Each host has sshd, sudo, containerd and a kubelet, but no systemd, crictl, kube-proxy or DNS. The only workload image
+is registry.k8s.io/pause:3.10.1. Whatever talks to the hosts must run through ./client.
 
     python -m tests.kubeadm.lab up | down
 """
@@ -51,6 +51,7 @@ def is_up():
 def sh(script, *, host="cp", stdin="", check=True):
     """Run a script as root with OpenSSH and kubectl, so that what tests observe owes nothing to labctl."""
     command = [CLIENT, "ssh", "-F", STATE / "ssh_config", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20"]
+    command += ["-o", "ControlMaster=auto", "-o", "ControlPersist=60", "-S", STATE / f"{host}.socket"]
     command += [f"root@{host}", f"export KUBECONFIG=/etc/kubernetes/admin.conf; {script}"]
     done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=300)
     assert not (check and done.returncode), f"{script}\n{done.stdout}{done.stderr}"

@@ -69,7 +69,8 @@ def observe(lab: Lab) -> None:
 def expect(seen: Record, check: Checks) -> None:
     for part, running in seen.facts["running"].items():
         check.real(f"the running scheduler's {part}", running, wording=True)
-        check.real(f"the model's {part}", seen.facts["modelled"][part])
+        if seen.exactly_modelled:
+            check.equal(f"the model has the same {part}", seen.facts["modelled"][part], running)
     for name, winner in seen.facts["winners"].items():
         check.equal(f"with {name}'s weights, the winner", seen.placements[name].pod.node, winner)
     check.predictions()

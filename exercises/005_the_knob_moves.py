@@ -34,7 +34,7 @@ HOPEFULS = 10
 
 def do(lab: Lab) -> None:
     lab.need_made_up_nodes()
-    if lab.release.minor > 25:
+    if lab.minor > 25:
         profiles = [profile(f"at-{percent}", percentageOfNodesToScore=percent) for percent in PERCENTAGES]
         lab.configure("four profiles", profiles=profiles, flags=LOG_COUNTS)
         _sweep(lab, {percent: f"at-{percent}" for percent in PERCENTAGES})

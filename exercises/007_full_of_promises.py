@@ -35,7 +35,7 @@ def do(lab: Lab) -> None:
     lab.note("free", node.free_cpu)
     lab.note("unit", unit)
     helpers = {"plain": [], "init": [container("setup", cpu=HELPER * unit)]}
-    if lab.release.sidecars:
+    if lab.minor >= 29:
         helpers["sidecar"] = [container("proxy", cpu=HELPER * unit, restartPolicy="Always")]
     for label, init_containers in helpers.items():
         if lab.record.placements:
@@ -66,7 +66,7 @@ def expect(seen: Record, check: Checks) -> None:
         lacking = {reason for pod in placement.pending for reason in pod.reasons if reason.startswith("Insufficient")}
         check.real(f"{label}: the reason", sorted(lacking), wording=True)
     if "sidecar" not in seen.placements:
-        check.skip("sidecar: as many fit as the division says", f"{seen.release} has no sidecar containers")
+        check.skip("sidecar: as many fit as the division says", f"{seen.version} has no sidecar containers")
     check.predictions()
 
 

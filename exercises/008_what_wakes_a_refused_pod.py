@@ -13,7 +13,9 @@ A pod with a scheduling gate does not even get that far. It is kept out of the q
    pod. Then make three changes, one at a time: free the room, lift the taint, remove the gate. Before the taint is
    lifted, pin another pod to the full node.
 2. **Observe** how many times each pod has been tried after each change.
-3. **Expect** each change to wake one pod, and to leave the others' counts as they were.
+3. **Expect** freed room to wake the pod that lacked room, and not the one that met a taint. Expect the lifted taint
+   to wake that one. From 1.32 on it also wakes the latecomer, in vain: as a stopgap, the framework subscribes every
+   plugin that listens for new nodes to changes of taints as well, since a new node arrives tainted.
 4. **Teardown** deletes the pods, and puts the node and the logging back.
 
 ## Write down
@@ -23,7 +25,7 @@ Which change woke which pod, and which plugin had refused it.
 
 from labctl.lab import Checks, Lab, Record, pod
 
-CLAIM = "A refused pod is tried again only after a change that could help it, and a gated pod is never tried."
+CLAIM = "A refused pod sleeps until an event that its refusers listen for, and a gated pod is never tried."
 TOPOLOGY = "workhorse"
 BACK_OFF = 2.5  # seconds; longer than a woken pod waits before its second attempt
 
@@ -72,13 +74,13 @@ def expect(seen: Record, check: Checks) -> None:
         return "placed" if now.node else "tried in vain" if now.attempts > then.attempts else "not tried"
 
     check.real("attempts that the log shows for a new pod", seen.placements["filler"].pod.attempts)
-    check.real("room freed: the pod refused for room", since("at first", "room freed", "for-room"))
-    check.real("room freed: the pod refused for a taint", since("at first", "room freed", "for-taint"))
-    check.real("taint lifted: the pod refused for a taint", since("room freed", "taint lifted", "for-taint"))
-    check.real("taint lifted: the pod refused for room", since("latecomer", "taint lifted", "latecomer"))
+    check.equal("room freed: the pod refused for room", since("at first", "room freed", "for-room"), "placed")
+    check.equal("room freed: the pod refused for a taint", since("at first", "room freed", "for-taint"), "not tried")
+    check.equal("taint lifted: the pod refused for a taint", since("room freed", "taint lifted", "for-taint"), "placed")
+    check.real("taint lifted: the pod refused for room", since("latecomer", "taint lifted", "latecomer"), wording=True)
     if "gated" in seen.placements:
         check.real("attempts at the gated pod", seen.placements["still gated"].pod.attempts)
-        check.real("gate removed: the gated pod", since("still gated", "gate removed", "gated"))
+        check.equal("gate removed: the gated pod", since("still gated", "gate removed", "gated"), "placed")
     else:
         check.skip("attempts at the gated pod", f"{seen.release} has no scheduling gates")
     check.predictions()

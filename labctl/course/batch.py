@@ -30,8 +30,8 @@ def take(
             yield judge(exercise, record)
             continue
         record = runner.run(exercise, target, settings, narrator)
-        if as_expected and not record.skipped:
-            path = expected.write(exercise, record.release, recording_of(exercise, record))
+        if as_expected and (recording := recording_of(exercise, record)):
+            path = expected.write(exercise, record.release, recording)
             narrator.note(f"Wrote expected outputs to {path}")
         yield _concluded(exercise, record, narrator, save)
         if tear_down:

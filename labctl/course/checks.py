@@ -8,7 +8,6 @@ from labctl.course import expected, usercode
 from labctl.course.catalog import Exercise
 from labctl.course.record import Placement, Record, as_text
 from labctl.errors import InputError
-from labctl.kube import releases
 
 Status = Literal["pass", "fail", "skip"]
 
@@ -62,7 +61,7 @@ class Checks:
         elif topology and (record.topology is None or record.topology != recording.topology):
             self.skip(name, f"this value is recorded only for the nodes of the topology {recording.topology}")
         elif wording and record.version != recording.version:
-            self.skip(name, _other_wording(record.version, recording.version))
+            self.skip(name, _other_wording(record))
         else:
             self.equal(name, actual, recording.outputs[name])
 
@@ -105,9 +104,8 @@ class Checks:
     def _messages(self, name: str, seen: Placement) -> None:
         if not (seen.prediction and seen.prediction.messages):
             return
-        modelled = releases.named(self._record.release).version
-        if self._record.version != modelled:
-            self.skip(name, _other_wording(self._record.version, modelled))
+        if not self._record.exactly_modelled:
+            self.skip(name, _other_wording(self._record))
         else:
             messages = sorted({pod.message or "" for pod in seen.pending})
             self.equal(name, "\n".join(messages), "\n".join(seen.prediction.messages))
@@ -115,19 +113,23 @@ class Checks:
 
 def judge(exercise: Exercise, record: Record) -> Result:
     """An exercise passes if some check passed and none failed."""
-    checks = _expect(exercise, record).made
+    checks = _expect(exercise, record, expected.read(exercise, record.release)).made
     statuses = {check.status for check in checks}
     status: Status = "fail" if "fail" in statuses else "pass" if "pass" in statuses else "skip"
     reason = (record.skipped or "no check applied") if status == "skip" else None
     return Result(exercise.id, exercise.title, record.target, record.version, status, checks, reason)
 
 
-def recording_of(exercise: Exercise, record: Record) -> expected.Recording:
-    return expected.Recording(record.version, record.topology, _expect(exercise, record).outputs)
+def recording_of(exercise: Exercise, record: Record) -> expected.Recording | None:
+    """None if a check that needs no expected output fails, since such a run is no example to keep."""
+    checks = _expect(exercise, record, None)
+    if not checks.outputs or any(check.status == "fail" for check in checks.made):
+        return None
+    return expected.Recording(record.version, record.topology, checks.outputs)
 
 
-def _expect(exercise: Exercise, record: Record) -> Checks:
-    checks = Checks(record, expected.read(exercise, record.release))
+def _expect(exercise: Exercise, record: Record, recording: expected.Recording | None) -> Checks:
+    checks = Checks(record, recording)
     try:
         if not record.skipped:
             with usercode.blamed():
@@ -137,8 +139,8 @@ def _expect(exercise: Exercise, record: Record) -> Checks:
     return checks
 
 
-def _other_wording(version: str, known: str) -> str:
-    return f"wording changes between patch releases, and this is {version}, not {known}"
+def _other_wording(record: Record) -> str:
+    return f"this can change between patch releases, and is not known for {record.version}"
 
 
 def _plain(value: object) -> Any:

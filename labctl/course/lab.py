@@ -40,7 +40,8 @@ class Lab:
         self._target, self._session, self._settings, self._narrator = target, session, settings, narrator
         self._plugins, self._restoring = plugins, restoring
         self._logged = False
-        self.release = target.release
+        self.release = target.release  # the model's; on a real cluster it can be just the nearest
+        self.minor = int(target.version.split(".")[1])  # the target's own
         self.record = record
         self.show = Show(record, narrator)
         self.model = Model(target, record, settings, plugins)

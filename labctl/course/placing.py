@@ -13,6 +13,7 @@ from labctl.course.workloads import NAMESPACE
 from labctl.errors import NotModelled
 from labctl.kube.kinds import Object, key
 from labctl.progress import Progress
+from labctl.scheduler.sampling import FEWEST_NODES
 from labctl.surgery.objects import is_ours
 from labctl.targets.base import Target, scheduler_log, wait
 
@@ -102,7 +103,7 @@ def _predict(before: Snapshot, objects: Sequence[Object], seed: int, plugins: Ma
         messages=sorted({attempt.message or "" for attempt in last if not attempt.node}),
         victims=sorted(victim.rpartition("/")[2] for attempt in attempts for victim in attempt.victims),
         feasible=[attempt.feasible for attempt in last if attempt.node],
-        sampled=any(100 <= attempt.feasible and attempt.evaluated < nodes for attempt in last),
+        sampled=any(attempt.feasible >= FEWEST_NODES and attempt.evaluated < nodes for attempt in last),
     )
 
 
@@ -119,7 +120,7 @@ def _name(obj: Object) -> str:
 
 
 def _in_lab(obj: Object) -> bool:
-    return obj["kind"] == "Pod" and obj["metadata"].get("namespace") == NAMESPACE
+    return (obj["kind"], obj["metadata"].get("namespace")) == ("Pod", NAMESPACE)
 
 
 def _stays(pod: Object) -> bool:

@@ -6,6 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from labctl.kube import releases
+
 FORMAT = 1
 
 
@@ -157,6 +159,10 @@ class Record(Struct):
     verdicts: dict[str, Verdict] = {}
     facts: dict[str, Any] = {}
     figures: list[Figure] = []
+
+    @property
+    def exactly_modelled(self) -> bool:
+        return self.version == releases.named(self.release).version
 
 
 def as_text(value: object) -> str:

@@ -47,10 +47,9 @@ class Show:
     def rejections(self, title: str, label: str) -> None:
         """Which plugin ruled out each node in a verdict."""
         verdict = self._record.verdicts[label]
-        rows = [[node, refusal.plugin, refusal.reasons] for node, refusal in verdict.rejected.items()]
-        self.table(
-            title, ["node", "refused by", "why"], sorted([*rows, *([n, None, "feasible"] for n in verdict.feasible)])
-        )
+        rows = [(node, refusal.plugin, as_text(refusal.reasons)) for node, refusal in verdict.rejected.items()]
+        rows += [(node, "-", "feasible") for node in verdict.feasible]
+        self.table(title, ["node", "refused by", "why"], sorted(rows))
 
     def reading(self, title: str, label: str) -> None:
         reading = self._record.readings[label]

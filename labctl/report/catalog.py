@@ -13,7 +13,7 @@ def show_list(
     out: Console, exercises: Sequence[Exercise], broken: Mapping[str, str], progress: Mapping[str, Mapping[str, str]]
 ) -> None:
     """`progress` is {target: {id: status}}."""
-    rows = [
+    rows: list[list[Text | str]] = [
         [exercise.id, exercise.title, *(badge(done.get(exercise.id, "-")) for done in progress.values())]
         for exercise in exercises
     ]

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from labctl.course.verifying import Entry
 from labctl.course.record import Bars, Curves, Note, Table
+from labctl.course.verifying import Entry
 from labctl.errors import InputError
 from labctl.report import svg
-
 
 MARK = b"<!-- Written by `labctl report`, which will write it again. Keep notes of your own in a copy. -->"
 

@@ -24,7 +24,8 @@ def apply(
 ) -> None:
     """Change the scheduler's config, prove that it took, and roll back if it did not."""
     from labctl.report import console
-    from labctl.report.surgery import rollout_json, show_plans, show_rollout
+    from labctl.report.plan import show_plans
+    from labctl.report.surgery import rollout_json, show_rollout
     from labctl.surgery import survey
     from labctl.surgery.session import begin
 

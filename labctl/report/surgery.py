@@ -1,14 +1,13 @@
 """What labctl has done to a cluster: its status, its backups, and the outcome of an apply or a restore."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
 from labctl.kube.kinds import Object
-from labctl.report.plan import plan_json, show_plan
-from labctl.surgery.change import Plan
+from labctl.report.plan import plan_json, show_diff
 from labctl.surgery.status import Backup, Restoration, Status
 
 if TYPE_CHECKING:
@@ -64,16 +63,6 @@ def show_backups(out: Console, backups: Sequence[Backup]) -> None:
             out.print(f"  {each.path} did not exist", soft_wrap=True)
 
 
-def show_plans(out: Console, plans: Mapping[str, Plan]) -> None:
-    """Hosts with the same plan share one showing of it."""
-    alike: dict[str, list[str]] = {}
-    for host, plan in plans.items():
-        alike.setdefault(repr(plan_json(plan)), []).append(host)
-    for hosts in alike.values():
-        out.rule(", ".join(hosts), align="left")
-        show_plan(out, plans[hosts[0]])
-
-
 def show_rollout(out: Console, rollout: "Rollout") -> None:
     if rollout.restarted:
         hosts = ", ".join(host for host, plan in rollout.plans.items() if plan.edits)
@@ -105,7 +94,3 @@ def show_restored(out: Console, files: Sequence["Restored"]) -> None:
         out.print(f"{file.host}: {file.outcome} {file.path}", soft_wrap=True)
     if not files:
         out.print("No file needed restoring.")
-
-
-def show_diff(out: Console, diff: str) -> None:
-    out.print(diff, soft_wrap=True)

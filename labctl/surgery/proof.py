@@ -1,17 +1,22 @@
 """Evidence that a host runs what its files say: the revision, /configz, and a Lease that is being renewed."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
+
 from labctl.errors import TargetError
-from labctl.kube import config as configs
-from labctl.kube.config import Config
+from labctl.kube import gotext
+from labctl.kube.config import Config, from_configz
 from labctl.kube.kinds import Object
+from labctl.kube.releases import Release
 from labctl.progress import Progress
 from labctl.surgery.manifests import APISERVER, SCHEDULER
 from labctl.targets.base import Component, Host, Target, wait
 
 TIMEOUT = {SCHEDULER: 120, APISERVER: 300}
+STARTS = 3
 
 T = TypeVar("T")
 
@@ -35,7 +40,12 @@ class Running(NamedTuple):
 
 
 def running_config(target: Target, configz: Object) -> Config:
-    return configs.from_configz(configz, target.release)
+    return _read_configz(msgspec.json.encode(configz), target.release)
+
+
+@lru_cache(maxsize=8)
+def _read_configz(data: bytes, release: Release) -> Config:
+    return from_configz(msgspec.json.decode(data), release)
 
 
 def disagreement(target: Target, wanted: Config, running: Config) -> str:
@@ -46,19 +56,15 @@ def disagreement(target: Target, wanted: Config, running: Config) -> str:
         own = ("schedulerName", "percentageOfNodesToScore")
         profiles = [{key: profile[key] for key in own if key in profile} for profile in expected["profiles"]]
         expected = expected | {"profiles": profiles}
-        return _first_difference(expected, running.document, "")
-    return difference(wanted, running)
+    return difference(expected, running.document)
 
 
-def difference(one: Config, other: Config) -> str:
-    return _first_difference(one.document, other.document, "")
-
-
-def _first_difference(wanted: Any, found: Any, path: str) -> str:
+def difference(wanted: Any, found: Any, path: str = "") -> str:
+    """The first value of `wanted` that `found` does not have."""
     if isinstance(wanted, list) and isinstance(found, list) and len(wanted) == len(found):
         wanted, found = dict(enumerate(wanted)), dict(enumerate(found))
     if isinstance(wanted, dict) and isinstance(found, dict):
-        inner = (_first_difference(value, found.get(name), f"{path}.{name}") for name, value in wanted.items())
+        inner = (difference(value, found.get(name), f"{path}.{name}") for name, value in wanted.items())
         return next(filter(None, inner), "")
     return "" if wanted == found else f"{path[1:]} is {found}, not {wanted}"
 
@@ -78,27 +84,37 @@ class Proof:
             self._old_holder = self._lease(self._goal.config)[0]
 
     def complete(self) -> Running:
-        process = self._until(f"the kubelet to start {self._who}", self._started).process
-        if self._goal.component == APISERVER:
-            self._await_api(process)
-            return Running(process, None)
-        configz = self._while_alive(f"/configz of {self._who}", process, self._host.configz)
-        config = running_config(self._target, configz)
+        """The proof must be of one process: the kubelet may still be replacing it, or it may be crashing in a loop."""
+        process = self._await_process()
+        for _ in range(STARTS):
+            config = self._await_api() if self._goal.component == APISERVER else self._await_scheduler(process)
+            if process == (process := self._await_process()):
+                return Running(process, config)
+        raise Unproved(f"{self._who} keeps restarting")
+
+    def _await_process(self) -> str:
+        return self._until(f"the kubelet to start {self._who}", self._started).process
+
+    def _await_scheduler(self, process: str) -> Config:
+        config = running_config(self._target, self._unless_crashed(f"/configz of {self._who}", self._host.configz))
         # A process that was never stopped has not loaded the files, whatever they say.
         wanted = self._goal.config if process != self._goal.old_process else None
-        if wanted and (difference := disagreement(self._target, wanted, config)):
-            raise Unproved(f"{self._who} runs another config: in /configz, {difference}")
-        self._while_alive("the scheduler's Lease to be renewed", process, self._renewal(config))
-        self._check_alive(process)  # with several hosts, another may have renewed it
-        return Running(process, config)
+        if wanted and (found := disagreement(self._target, wanted, config)):
+            raise Unproved(f"{self._who} runs another config: in /configz, {found}")
+        # The Lease of a process that crashed has to run out first.
+        duration = gotext.nanoseconds(config.document["leaderElection"]["leaseDuration"]) // 10**9
+        self._unless_crashed("the scheduler's Lease to be renewed", self._renewal(config), duration)
+        return config
 
-    def _await_api(self, process: str) -> None:
-        self._while_alive("the API to answer", process, lambda: self._ask(lambda: self._target.api.list("Namespace")))
-        if self._goal.with_scheduler:
-            # The scheduler exits when it loses the API, so a crash means nothing here.
-            config = running_config(self._target, self._until("the scheduler to come back", self._host.configz))
-            renewed = self._renewal(config)
-            self._until("the scheduler to work again", lambda: renewed() and self._host.configz())
+    def _await_api(self) -> Config | None:
+        self._unless_crashed("the API to answer", lambda: self._ask(lambda: self._target.api.list("Namespace")))
+        if not self._goal.with_scheduler:
+            return None
+        # The scheduler exits when it loses the API, so its crash means nothing here.
+        config = running_config(self._target, self._unless_crashed("the scheduler to come back", self._host.configz))
+        renewed = self._renewal(config)
+        self._unless_crashed("the scheduler to work again", lambda: renewed() and self._host.configz())
+        return config
 
     def _started(self) -> Component | None:
         now = self._host.component(self._goal.component)
@@ -108,15 +124,10 @@ class Proof:
             return None
         if now.state == "crashed":
             raise Unproved(f"{self._who} crashed: {now.cause}")
-        self._last_seen = now.cause
-        return now if now.state == "running" else None
-
-    def _check_alive(self, process: str) -> None:
-        now = self._host.component(self._goal.component)
-        if now.state == "crashed":
-            raise Unproved(f"{self._who} crashed: {now.cause}")
-        if now.process != process:
-            raise Unproved(f"{self._who} stopped soon after it started")
+        if now.state != "running":
+            self._last_seen = now.cause
+            return None
+        return now
 
     def _lease(self, config: Config) -> tuple[str, str]:
         election = config.document["leaderElection"]
@@ -146,25 +157,24 @@ class Proof:
             self._last_seen = str(error)
             return None
 
-    def _while_alive(self, what: str, process: str, probe: Callable[[], T | None]) -> T:
+    def _unless_crashed(self, what: str, probe: Callable[[], T | None], grace: int = 0) -> T:
         def watched() -> T | None:
             if not (found := probe()):
-                self._check_alive(process)
+                self._started()
             return found
 
-        return self._until(what, watched)
+        return self._until(what, watched, grace)
 
-    def _until(self, what: str, probe: Callable[[], T | None]) -> T:
-        clock, timeout = self._target.clock, TIMEOUT[self._goal.component]
+    def _until(self, what: str, probe: Callable[[], T | None], grace: int = 0) -> T:
+        clock, timeout = self._target.clock, TIMEOUT[self._goal.component] + grace
         deadline = clock.now() + timeout
         self._last_seen = ""
 
         def timed() -> T | None:
             self._tick()
             if not (found := probe()) and clock.now() > deadline:
-                raise Unproved(
-                    f"gave up after {timeout} s of waiting for {what}" + (self._last_seen and f": {self._last_seen}")
-                )
+                why = self._last_seen and f": {self._last_seen}"
+                raise Unproved(f"gave up after {timeout} s of waiting for {what}{why}")
             return found
 
         return wait(clock, self._progress, what, timed, float("inf"))

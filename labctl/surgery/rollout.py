@@ -32,7 +32,8 @@ class Roller:
         except (Exception, KeyboardInterrupt) as error:
             cause = "Interrupted." if isinstance(error, KeyboardInterrupt) else str(error)
             if (undone := self._undo_all(begun, cause)) and isinstance(error, LabError):
-                raise TargetError(f"{cause}\nThe change was rolled back on {', '.join(undone)}.") from None
+                insist = _insisting(begun[-1]) if isinstance(error, Unproved) else ""
+                raise TargetError(f"{cause}\nThe change was rolled back on {', '.join(undone)}.{insist}") from None
             raise
         try:
             self._commit([step.store for step in steps])
@@ -66,7 +67,7 @@ class Roller:
         except Unproved as error:
             if not step.may_fail:
                 raise
-            self._progress.note(f"warning: {error}. It was not running when labctl found it, either.")
+            self._progress.note(f"warning: the files are as labctl found them, but {error}")
             _remove(store, change.before.files, change.after)
             return None
 
@@ -136,6 +137,15 @@ class Roller:
             f"{byhand.commands(change.before.files, change.manifest)}\n"
             f"The component's log is under /var/log/pods/kube-system_{change.component}-*/."
         )
+
+
+def _insisting(step: Step) -> str:
+    if step.change.ledger:
+        return ""
+    commands = byhand.commands(step.change.after, step.change.manifest)
+    return (
+        f"\nTo have the original files all the same, run this on {step.store.host.name}, and restore again:\n{commands}"
+    )
 
 
 def _switch(store: Store, manifest: str, now: Files, wanted: Files, proof: Proof | None) -> Running | None:

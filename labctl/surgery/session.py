@@ -25,7 +25,7 @@ class Rollout(Struct, frozen=True):
     plans: dict[str, Plan]  # by host
     restarted: bool
     processes: dict[str, str]  # by host
-    config: Config | None  # as /configz showed it; None for kube-apiserver
+    config: Config | None  # the scheduler's, as /configz showed it
 
 
 class Restored(Struct, frozen=True):
@@ -144,7 +144,6 @@ class Session:
         apiserver = self._restoring(APISERVER, accept=accept)
         scheduler = self._restoring(SCHEDULER, accept=accept)
         self._roller.roll(apiserver)  # first, since all else needs the API
-        self.clear()
         stale = [step.store for step in scheduler if steps.leaves_config_unloaded(step)]
         if stale:
             # Only a change of the manifest loads a config, so give it one to be restored from.
@@ -153,6 +152,7 @@ class Session:
         if stale or apiserver:
             scheduler = self._restoring(SCHEDULER, accept=accept)
         self._roller.roll(scheduler)
+        self.clear()  # last, so that a pod that will not go cannot hold up the files
         self._objects.remove_namespaces()
         self.finish()
         return [

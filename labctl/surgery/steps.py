@@ -19,7 +19,7 @@ class Step(NamedTuple):
     store: Store
     change: Pending
     goal: Goal | None = None  # None if the running process is not concerned
-    may_fail: bool = False  # the files are wanted even if the component does not work on them
+    may_fail: bool = False  # the files never worked, or are in place already, so a rollback would gain nothing
 
 
 def edit(
@@ -63,8 +63,10 @@ def restore(target: Target, store: Store, component: str, *, accept: bool) -> St
         wanted = baseline.accepted(store, ledger, now)
     after = {path: wanted.files[path] for path in now.files}
     change = _pending(store, component, ledger.manifest, now, after, process.process, None)
-    proof = goal(target, store, change, after) if survey.launch(store, after[ledger.manifest]) else None
-    return Step(store, change, proof, may_fail=not wanted.working)
+    if not survey.launch(store, after[ledger.manifest]):
+        return Step(store, change)
+    aim = goal(target, store, change, after)
+    return Step(store, change, aim, may_fail=not (wanted.working and aim.must_restart))
 
 
 def leaves_config_unloaded(step: Step) -> bool:

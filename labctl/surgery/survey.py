@@ -29,7 +29,7 @@ def differences(plans: Mapping[str, Plan]) -> list[str]:
     warnings = []
     for name, plan in others:
         assert model.config and plan.config
-        if found := proof.difference(model.config, plan.config):
+        if found := proof.difference(model.config.document, plan.config.document):
             warnings.append(f"the scheduler's config on {name} differs from that on {first}: {found}")
         elif model.edits and plan.edits and _pod(model.edits[-1]) != _pod(plan.edits[-1]):
             warnings.append(f"the scheduler's manifest on {name} differs from that on {first}; each keeps its own")

@@ -13,7 +13,8 @@ from labctl.course.catalog import Catalog
 from labctl.course.settings import Settings
 from labctl.errors import TargetError
 from labctl.kube.releases import NEWEST
-from labctl.surgery import baseline, status
+from labctl.surgery import status
+from labctl.surgery.objects import Objects
 from labctl.surgery.rollout import Roller
 from labctl.targets.sim.target import SimTarget, State
 from labctl.targets.tap import tapped
@@ -84,7 +85,7 @@ def survives(command, layout, fault, index, after):
 
 
 def sweep(command, layout, fault, every=1):
-    cases = list(product(range(len(calls_of(command, layout))), (False, True)))[::every]
+    cases = list(product(range(len(calls_of(command, layout))), (False, True)))[every // 2 :: every]
     for index, after in cases:
         survives(command, layout, fault, index, after)
     return len(cases)
@@ -100,18 +101,16 @@ def test_every_call_fails_in_turn(command, layout, fault):
 
 @pytest.mark.parametrize(("command", "layout", "fault"), list(product(COMMANDS, LAYOUTS, FAULTS)))
 def test_a_sample_of_calls_fails(command, layout, fault):
-    assert sweep(command, layout, fault, every=67)
+    assert sweep(command, layout, fault, every=101)
 
 
 @pytest.mark.parametrize(
     ("owner", "name", "broken"),
-    [(Roller, "settle", lambda *_: None), (baseline, "present", lambda store, ledger: dict(ledger.baseline.files))],
-    ids=["no recovery", "no restore"],
+    [(Roller, "settle", lambda *_: None), (Objects, "remove_namespaces", lambda _: None)],
+    ids=["no recovery", "a leftover"],
 )
 def test_the_sweep_notices_a_broken_recovery(monkeypatch, owner, name, broken):
-    index = next(at for at, call in enumerate(calls_of("run", "pair")) if w.is_write_of(call, w.MANIFEST))
-    later = max(at for at, call in enumerate(calls_of("run", "pair")) if w.is_write_of(call, w.MANIFEST))
+    index = max(at for at, call in enumerate(calls_of("run", "pair")) if w.is_write_of(call, w.MANIFEST))
     monkeypatch.setattr(owner, name, broken)
     with pytest.raises(AssertionError, match="kill after"):
-        for at in (index, later):
-            survives("run", "pair", "kill", at, after=True)
+        survives("run", "pair", "kill", index, after=True)

@@ -197,13 +197,25 @@ def test_a_stray_copy_stops_a_restore(sim, host):
         restore(sim)
 
 
-def test_a_baseline_that_no_longer_starts_is_rolled_back(sim, host):
+def test_a_baseline_that_no_longer_starts_is_rolled_back_unless_the_user_insists(sim, host):
     w.give_own_config(host)
+    original = host.read(MANIFEST)
     apply(sim, Change(flags={"v": "2"}))
     w.edit(host, CONFIG, "30", "300")
     with pytest.raises(TargetError, match="crashed"):
         restore(sim)
-    assert status.read(sim).baseline
+    assert host.read(MANIFEST) != original
+    host.replace(MANIFEST, original)
+    restore(sim)
+    assert status.read(sim).baseline == []
+
+
+def test_a_restore_that_is_rolled_back_says_how_to_insist(sim, host):
+    w.edit(host, MANIFEST, "--leader-elect=true", "--leader-elect-resource-namespace=nowhere")
+    apply(sim, Change(fields={"leaderElection.resourceNamespace": "kube-system"}))
+    with pytest.raises(TargetError, match=r"(?s)rolled back on cp.*all the same.*sudo install"):
+        restore(sim)
+    assert w.schedules_pods(sim)
 
 
 def test_a_teardown_undoes_the_exercise_in_one_restart_and_keeps_the_plumbing(sim, host):

@@ -105,6 +105,33 @@ def test_a_lease_left_by_the_old_process_is_no_proof(sim):
         apply(target, knob(50))
 
 
+def test_a_process_that_keeps_restarting_fails_the_proof(sim, host):
+    def around(call, perform):
+        result = perform()
+        if call.operation == "configz" and host.read(CONFIG) and b"--config" in host.read(MANIFEST):
+            host.runtime.stop("kube-scheduler")
+            host.reconcile()
+        return result
+
+    with pytest.raises(TargetError, match=r"(?s)keeps restarting.*rolled back"):
+        apply(tapped(sim, around), knob(50))
+
+
+def test_a_follower_that_crashes_is_noticed_though_the_leader_renews_the_lease(ha):
+    def die():
+        good = follower.read(CONFIG)
+        follower.runtime.stop("kube-scheduler")
+        follower.replace(CONFIG, b"nonsense")
+        follower.files.replace(CONFIG, good)
+
+    def proving(call):
+        return call.args[:1] == ("Lease",) and b"--config" in follower.read(MANIFEST)
+
+    follower = ha.hosts[2]
+    with pytest.raises(TargetError, match="on cp3 crashed"):
+        apply(w.meddling(ha, proving, die), knob(50))
+
+
 def test_without_leader_election_no_lease_is_needed(sim):
     assert apply(sim, Change(fields={"leaderElection.leaderElect": False})).restarted
 
@@ -248,7 +275,7 @@ def test_a_scheduler_that_is_already_broken_is_cured_and_can_be_restored_to_that
     with begin(sim, notes) as session:
         session.restore()
     assert files(sim) == before
-    assert "not running when labctl found it" in notes.text
+    assert "as labctl found them, but kube-scheduler on cp crashed" in notes.text
 
 
 @pytest.mark.parametrize("name", ["kube-scheduler.yaml.bak", "kube-scheduler.yaml~", "old"])

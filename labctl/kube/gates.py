@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 
 from labctl.errors import InputError
 from labctl.kube import gotext
@@ -12,6 +13,7 @@ OLDEST_EMULATED = 31
 EMULATION_REACH = 3
 
 
+@cache
 def defaults(minor: int) -> dict[str, bool]:
     return {gate: stage(minor, gate) in ON_BY_DEFAULT for gate in GATES}
 

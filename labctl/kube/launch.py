@@ -5,13 +5,14 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from labctl.errors import InputError
 from labctl.kube import documents, flags
+from labctl.kube.fields import FieldError, convert
 from labctl.kube.firstdoc import split_first
 from labctl.kube.kinds import Object
 
@@ -20,6 +21,7 @@ SCHEDULER = "kube-scheduler"
 COMPONENTS = (SCHEDULER, "kube-apiserver")
 SHELLS = ("sh", "bash", "ash", "dash", "zsh")
 MAX_BYTES = 1 << 20
+_STOCK_IMAGE = r"(.*/)?kube-(scheduler|apiserver)(-(amd64|arm64|arm|ppc64le|s390x))?(:v?1\.[^/]*|@.*)?"
 
 
 class Mount(NamedTuple):
@@ -64,10 +66,7 @@ class Launch(Struct, frozen=True):
     @property
     def custom(self) -> bool:
         """Whether the image is someone's own build, which may hold other plugins and flags."""
-        stock = re.fullmatch(
-            r"(.*/)?kube-(scheduler|apiserver)(-(amd64|arm64|arm|ppc64le|s390x))?(:v?1\.[^/]*|@.*)", self.image
-        )
-        return not stock or "scheduler-plugins" in self.image
+        return not re.fullmatch(_STOCK_IMAGE, self.image) or "scheduler-plugins" in self.image
 
     def absolute(self, path: str) -> str:
         return _normal(posixpath.join(self.working_dir, path))
@@ -177,18 +176,12 @@ def _read(manifest: bytes, source: str) -> tuple[Object, _Pod, bool]:
     if not isinstance(document, dict) or (document.get("apiVersion"), document.get("kind")) != ("v1", "Pod"):
         raise InputError(f"{source}: not a static pod's manifest: expected apiVersion v1 and kind Pod")
     try:
-        pod = msgspec.convert(_without_nulls(document), _Pod)
-    except msgspec.ValidationError as error:
+        pod = convert(document, _Pod)
+    except FieldError as error:
         raise InputError(f"{source}: the kubelet cannot read this pod: {error}") from None
     if not pod.spec.containers:
         raise InputError(f"{source}: spec.containers: Required value")
     return document, pod, more or bool(others)
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _likeness(container: _Container) -> tuple[bool, bool]:

@@ -10,9 +10,10 @@ from labctl.kube.config import Config
 from labctl.kube.kinds import Object
 
 # A diff's context can hold an extender's key, an environment variable's value, or the password in a proxy's URL.
-_SECRETS = re.compile(
-    r"""(\b(?:keyData|value)["']?[ \t]*:[ \t]+|"(?:keyData|value)":)(?:"(?:[^"\\]|\\.)*"|[|>].*(?:\n +[\w+/=]+\r?$)*|[^\r\n}]+)|(://[^/:@\s]*:)[^/\s]*(?=@)""",
-    re.MULTILINE,
+_SECRETS = (
+    r"(?m)^(?P<shown>(?P<indent> *)(- )?(keyData|value):).*(\n(?P=indent) +\S.*)*",
+    r"""(?P<shown>[{,]\s*["']?(keyData|value)["']?:) *("([^"\\]|\\.)*"|'[^']*'|[^,}\n]+)""",
+    r"(?P<shown>://[^/:@\s]*:)[^/\s]*(?=@)",
 )
 
 
@@ -42,7 +43,9 @@ class FileEdit(Struct, frozen=True):
 
     def _lines(self, data: bytes) -> list[str]:
         text = documents.utf8(data, self.path).decode()
-        return _SECRETS.sub(lambda found: f"{found[1] or found[2]}(hidden)", text).splitlines()
+        for secret in _SECRETS:
+            text = re.sub(secret, r"\g<shown> (hidden)", text)
+        return text.splitlines()
 
 
 class Move(Struct, frozen=True):

@@ -7,10 +7,12 @@ at a time, and reads the text again after each cut: what it returns is known to 
 import codecs
 import json
 import re
+from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Any
 
 import msgspec
+from ruamel.yaml import YAMLError
 
 from labctl.errors import InputError
 from labctl.kube import documents
@@ -29,14 +31,14 @@ def rewrite(data: bytes, wanted: Object, source: str) -> bytes:
     body = whole.removeprefix("\ufeff")
     text, _ = split_first(body)
     mark, rest = whole.removesuffix(body), body.removeprefix(text)
-    for _ in range(MAX_CUTS):
-        try:
-            (found,) = documents.load(text.encode(), source)
-        except (InputError, ValueError):
-            break
-        if same(found, wanted):
-            return (mark + text + rest).encode(encoding)
-        text = _Text(text).inside(layout(text), found, wanted) or ""
+    with suppress(InputError, YAMLError):  # a cut took away an anchor that is still in use, or the like
+        for _ in range(MAX_CUTS):
+            found = documents.load(text.encode(), source)[0]
+            if same(found, wanted):
+                return (mark + text + rest).encode(encoding)
+            if not (changed := _Text(text).inside(layout(text), found, wanted)):
+                break
+            text = changed
     raise InputError(
         f"{source}: labctl cannot make this change and leave the rest of the file as it is."
         " If the part to change has a YAML anchor, a merge key or a ? key, write it out plainly."
@@ -53,6 +55,17 @@ def _identity(item: Any) -> str:
     if isinstance(item, dict):
         return next((str(item[key]) for key in _IDENTIFYING if key in item), "")
     return str(item).partition("=")[0]
+
+
+def _scalar(value: Any, quote: str, flow: bool) -> str | None:
+    """The value on one line, in the quotes of the one that it replaces. None if it is not that simple."""
+    if isinstance(value, dict | list) or not str(value).isprintable():
+        return None
+    if isinstance(value, str) and quote == "'":
+        return "'" + value.replace("'", "''") + "'"
+    if flow or quote == '"':
+        return json.dumps(value, ensure_ascii=False)
+    return documents.dump([value]).removeprefix("- ").removesuffix("\n")
 
 
 class _Text:
@@ -72,10 +85,10 @@ class _Text:
         # A key that is in `old` but not here came through a merge key. Of a repeated key, the last counts.
         written = {entry.key: index for index, entry in enumerate(node.entries)}
         for key, value in new.items():
-            if key not in old or not same(old[key], value):
-                if key in written:
-                    return self.change(node, written[key], old[key], value)
+            if key not in old:
                 return self.insert(node, len(node.entries), key, value)
+            if not same(old[key], value):
+                return self.change(node, written[key], old[key], value) if key in written else None
         unwanted = next(key for key in old if key not in new)
         return self.delete(node, written[unwanted]) if unwanted in written else None
 
@@ -96,9 +109,8 @@ class _Text:
         node = entry.value
         if changed := self.inside(node, old, new):
             return changed
-        if isinstance(new, str) and node.quote in ("'", '"') and new.isprintable():
-            quoted = "'" + new.replace("'", "''") + "'" if node.quote == "'" else json.dumps(new, ensure_ascii=False)
-            return self.splice(node.start, node.end, quoted)
+        if node.kind is str and node.start < node.end and (scalar := _scalar(new, node.quote, parent.flow)):
+            return self.splice(node.start, node.end, scalar)
         return self.splice(entry.start, node.end, self.render(parent, entry, entry.key, new))
 
     def insert(self, parent: Node, index: int, key: str, value: Any) -> str:
@@ -113,11 +125,14 @@ class _Text:
     def delete(self, parent: Node, index: int) -> str:
         """A comment on the entry's last line stays. The line goes if nothing else is left on it."""
         start, end = parent.entries[index].start, parent.entries[index].value.end
-        if parent.flow and (comma := self.comma_after(end)):
-            end = comma.end()
-        elif parent.flow and (comma := self.comma_after(parent.entries[index - 1].value.end)):
-            return _Text(self.splice(comma.end() - 1, comma.end(), "")).cut(start - 1, end - 1)
-        return self.cut(start, end)
+        if not parent.flow:
+            return self.cut(start, end)
+        if comma := self.comma_after(end):
+            return self.cut(start, comma.end())
+        # The last entry has no comma of its own, so the one before it goes. Comments between the two stay.
+        comma = self.comma_after(parent.entries[index - 1].value.end)
+        assert comma
+        return self.splice(comma.end() - 1, end, self.text[comma.end() : start].rstrip())
 
     def cut(self, start: int, end: int) -> str:
         line_end = self.line_end(end)

@@ -26,8 +26,10 @@ def plan_files(source: str, manifest: bytes, change: Change, kube_version: str |
     with staticpod.blaming(source):
         place = config_place(pod)
     notes, existing, unseen = [], None, place.named and change.config is None
-    if kube_version and pod.stock_minor not in (None, release.minor):
-        notes.append(f"the image is of 1.{pod.stock_minor}, not of {release.name}")
+    if pod.stock_minor not in (None, release.minor):
+        notes.append(
+            f"the image is of 1.{pod.stock_minor}, and labctl checked the result with its model of {release.name}"
+        )
     if unseen:
         existing = _stand_in(pod, f"{source}: the scheduler reads {place.host_path}")
         notes.append(

@@ -11,7 +11,7 @@ from labctl.kube import documents, flags, staticpod
 from labctl.kube.config import Config, loading
 from labctl.kube.kinds import Object
 from labctl.kube.launch import SCHEDULER, Launch, launch
-from labctl.kube.releases import RELEASES, Release
+from labctl.kube.releases import NEWEST, RELEASES, Release
 from labctl.kube.staticpod import Read, blaming
 from labctl.surgery import fields, kubeadm, moves, podedit
 from labctl.surgery.change import Change, FileEdit, Move, Plan
@@ -101,7 +101,7 @@ def _rewritten(data: bytes, wanted: Object, source: str) -> bytes:
 def _exact_release(pod: Launch, release: Release) -> Release:
     """Between the modelled releases, kube.history still knows when flags and config versions came and went."""
     minor = pod.stock_minor
-    if minor and minor > OLDEST and f"1.{minor}" not in RELEASES:
+    if minor and OLDEST < minor < NEWEST.minor and f"1.{minor}" not in RELEASES:
         release = msgspec.structs.replace(release, minor=minor)
     staticpod.scheduler_flags(pod, release)
     if minor and minor < OLDEST:

@@ -70,7 +70,7 @@ def _settings(dice):
         leaderElection=lambda: dice.some(
             0.5,
             leaderElect=lambda: dice.choice([True, False]),
-            leaseDuration=lambda: dice.mostly(["0", "90s", "1.5h", "1h2m3.25s"], ["10s", "-1s", "15", "1d", ""]),
+            leaseDuration=lambda: dice.mostly(["0", "90s", "1.5h", "1h2m3.25s"], ["8s", "-1s", "15", "1d", ""]),
             renewDeadline=lambda: dice.mostly(["0s", "12s", "9000ms"], ["2h", "s"]),
             retryPeriod=lambda: dice.mostly(["1s", "+.5s", "1500us", "7ns"], ["-2s", "1..s"]),
             resourceLock=lambda: dice.mostly(["", "leases"], ["endpoints", "endpointsleases", "x"]),

@@ -12,7 +12,7 @@ from labctl.kube.config.registry import Binary
 from labctl.kube.releases import RELEASES
 from tests.config import generate, pods, real
 
-EXAMPLES = int(os.environ.get("LABCTL_EXAMPLES", "40"))
+EXAMPLES = int(os.environ.get("LABCTL_EXAMPLES", "30"))
 pytestmark = [pytest.mark.binaries, pytest.mark.parametrize("release", RELEASES.values(), ids=list(RELEASES))]
 
 

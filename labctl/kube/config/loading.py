@@ -71,11 +71,19 @@ def read_mapping(data: bytes, source: str) -> Object:
 def _json(data: bytes, source: str) -> Any:
     """To the scheduler, a file that starts with { is JSON, where 1.0 is no integer and YAML is a syntax error."""
     try:
-        document = json.loads(data)
+        json.loads(data, object_pairs_hook=_without_repeats)  # for its line numbers, and to see repeated keys
+        return msgspec.json.decode(data)  # which, like Go, has no NaN
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source}: json parse error: {error} (a file that starts with {{ must be JSON)") from None
-    documents.load(data, source, unique_keys=True)
-    return document
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Object:
+    found: Object = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f'duplicate field "{key}"')
+        found[key] = value
+    return found
 
 
 def build(document: Any, binary: Binary, source: str, overrides: Mapping[str, Any] = {}) -> Config:

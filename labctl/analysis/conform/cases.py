@@ -1,0 +1,56 @@
+"""A question for a scheduler, the real one's answers, and the recordings that keep both."""
+
+import gzip
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from labctl.errors import InputError
+from labctl.kube.kinds import Object
+
+VERSION = 1
+
+
+class Case(Struct, frozen=True, rename="camel"):
+    """Objects are as a user would write them, before the API server's defaults and admission."""
+
+    name: str
+    kube_version: str
+    config: Object
+    objects: list[Object]
+    pods: list[Object]  # asked about one at a time, in this order
+    sequence: bool = False  # whether a placed pod stays for the next one to see
+
+
+class Answer(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """What the real scheduler did on its first attempt at a pod."""
+
+    attempted: bool = True
+    node: str | None = None
+    feasible_nodes: int = 0
+    scores: dict[str, dict[str, int]] = {}  # by node and plugin, without zeros; empty if only one node was feasible
+    message: str | None = None
+    nominated_node: str | None = None
+    victims: list[str] = []
+
+
+class Recording(Struct, frozen=True):
+    version: int
+    case: Case
+    answers: dict[str, Answer]
+
+
+def encode(recordings: Iterable[Recording]) -> bytes:
+    return gzip.compress(msgspec.json.Encoder().encode_lines(recordings), mtime=0)
+
+
+def read(path: Path) -> list[Recording]:
+    try:
+        recordings = msgspec.json.Decoder(Recording).decode_lines(gzip.decompress(path.read_bytes()))
+    except (OSError, EOFError, msgspec.DecodeError) as error:
+        raise InputError(f"{path} is not a readable recording: {error}") from None
+    if unknown := {recording.version for recording in recordings} - {VERSION}:
+        raise InputError(f"{path} has format version {min(unknown)}, and this labctl reads only {VERSION}.")
+    return recordings

@@ -1,0 +1,115 @@
+"""Seeded random cases. A seed and a case's number give the same case on any machine."""
+
+import copy
+
+from labctl.analysis.conform.cases import Case
+from labctl.analysis.conform.generate import cluster, configs, pods
+from labctl.analysis.conform.generate.dice import Dice, present
+from labctl.analysis.conform.generate.volumes import Storage
+from labctl.kube.kinds import Object
+from labctl.kube.releases import Release
+
+PODS = 20
+# Cases take these in turn, so that a short run has some of each.
+SHAPES = (
+    *("plain", "volumes", "crowded", "sequence", "plain", "volume sequence", "crowded volumes", "large"),
+    *("plain", "volumes", "crowded", "sequence", "plain", "volumes", "crowded", "plain"),
+)
+FOCUSES = (
+    *("ports", "ports", "spreading", "spreading", "required affinity", "required anti-affinity", "few pods"),
+    *("preferred affinity", "init containers", "owners", "matchFields", "nominated pods", "terminating"),
+    *("pod-level resources", "resizing", "runtime class", "extended resources", "taints"),
+)
+
+
+def case(release: Release, seed: int, number: int) -> Case:
+    shape = SHAPES[number % len(SHAPES)]
+    dice = Dice(f"{release.name}/{seed}/{number}", release.minor)
+    count = dice.pick(100, 101, 180, 260, 320) if shape == "large" else dice.randint(2, 5 if "crowded" in shape else 9)
+    dice.nodes = [f"n{index:03}" for index in range(count)]
+    _lean(dice, shape)
+    config = configs.config(dice)
+    bound = _bound(dice, shape)
+    asked = _sequence(dice, config) if "sequence" in shape else _singles(dice, shape, config)
+    objects = [*cluster.LASTING, *cluster.priority_classes(dice), *(cluster.node(dice, name) for name in dice.nodes)]
+    objects += cluster.services(dice) + cluster.controllers(dice) + cluster.budgets(dice, bound)
+    if "volume" in shape:
+        objects += _mount(dice, bound + asked)
+    objects += bound + _nominees(dice, config, asked)
+    return Case(f"{release.name}-{seed}-{number}", release.name, config, objects, asked, "sequence" in shape)
+
+
+def _lean(dice: Dice, shape: str) -> None:
+    """Keep other refusals from hiding what the shape is for."""
+    if shape != "plain":
+        for feature in ("taints", "required nodes", "nodeSelector", "required affinity", "extended resources"):
+            dice.leaning[feature] = dice.pick(0, 0.3, 1)
+    if "crowded" not in shape:
+        dice.leaning["budgets"] = 0.3
+    if shape != "large" and dice.chance(0.5):
+        dice.leaning |= dict.fromkeys(dice.some(FOCUSES), 5) | {"roomy nodes": 3}
+
+
+def _bound(dice: Dice, shape: str) -> list[Object]:
+    """In a large cluster no pod outranks these, since preemption there looks at a random sample of the nodes."""
+    count = dice.randint(3, 4) * len(dice.nodes) if "crowded" in shape else dice.randint(0, 14)
+    classes = ["top"] if shape == "large" else [None, None, None, "idle", "low", "low", "mid", "high"]
+    minutes: list[int | None] = dice.sample([None, *range(40)], count)
+    return [
+        pods.bind(dice, pods.pod(dice, f"b{index:02}", dice.choice(classes)), minute)
+        for index, minute in enumerate(minutes)
+    ]
+
+
+def _scheduler_name(dice: Dice, config: Object) -> Object:
+    name = dice.choice(config["profiles"])["schedulerName"]
+    return {} if name == "default-scheduler" else {"schedulerName": name}
+
+
+def _singles(dice: Dice, shape: str, config: Object) -> list[Object]:
+    classes = [None, None, "low", "mid", "high"] * 3 + [*cluster.POLITE] + ["mid", "high"] * 10 * ("crowded" in shape)
+    classes += [] if shape == "large" else ["system-node-critical"]
+    asked = [pods.pod(dice, f"p{index:02}", dice.choice(classes)) for index in range(PODS)]
+    for pod in asked:
+        pod["spec"] |= _scheduler_name(dice, config)
+        if "volume" not in shape and dice.chance(0.02):
+            pod["spec"] |= dice.pick({"schedulingGates": [{"name": "example.test/wait"}]}, {"schedulerName": "absent"})
+        elif dice.minor > 25 and dice.feature("nominated pods", 0.06):  # giving it a status takes a scheduling gate
+            pod["status"] = {"nominatedNodeName": dice.choice([*dice.nodes[:9], "gone"])}
+    return asked
+
+
+def _sequence(dice: Dice, config: Object) -> list[Object]:
+    """Replicas of a few templates. They share a priority: as victims they would tie, having no start time."""
+    priority, profile = dice.pick(None, "mid"), _scheduler_name(dice, config)
+    templates = [pods.pod(dice, "", priority) for _ in range(dice.randint(2, 5))]
+    asked = [copy.deepcopy(dice.choice(templates)) for _ in range(PODS)]
+    for index, pod in enumerate(asked):
+        pod["metadata"]["name"] = f"p{index:02}"
+        pod["spec"] |= profile
+    return asked
+
+
+def _mount(dice: Dice, users: list[Object]) -> list[Object]:
+    storage = Storage(dice)
+    for pod in users:
+        if dice.chance(0.8):
+            storage.mount(pod)
+    return storage.objects
+
+
+def _nominees(dice: Dice, config: Object, asked: list[Object]) -> list[Object]:
+    """Pods that wait for a node and keep room on it. They fit nowhere and never preempt, so they stay nominated."""
+    if "plugins" in config["profiles"][0]:
+        return []
+    for pod in asked:  # a preemptor would take the nomination away from a pod of lower priority
+        if pod["spec"].get("priorityClassName") == "system-node-critical":
+            pod["spec"]["priorityClassName"] = "summit"
+    nominees = []
+    for index in range(3):
+        if dice.feature("nominated pods", 0.2):
+            pod = pods.pod(dice, f"w{index}", "top")
+            pod["spec"].get("affinity", {}).pop("nodeAffinity", None)
+            pod["spec"]["nodeSelector"] = {"nowhere": "true"}
+            nominees.append(pod | {"status": present(nominatedNodeName=dice.choice(dice.nodes))})
+    return nominees

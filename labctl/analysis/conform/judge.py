@@ -1,0 +1,141 @@
+"""Holds the model's answers against the real scheduler's, allowing only for what the real one does at random."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from labctl.analysis.conform.cases import Answer, Case, Recording
+from labctl.analysis.prediction import Plugins, replay, scheduler_for
+from labctl.analysis.snapshot import Snapshot
+from labctl.errors import InputError, NotModelled
+from labctl.kube import config, releases
+from labctl.kube.kinds import Object, key
+from labctl.scheduler.engine import Explanation, Scheduler
+
+Pair = tuple[str, Any, Any]  # what is compared, the real value and the model's
+Placed = list[tuple[Object, str]]
+
+
+class Outcome(StrEnum):
+    """What the real scheduler did with a pod, and so what there was to compare."""
+
+    SCORED = "scored"
+    ONLY_NODE = "onlyNode"
+    SAMPLED = "sampled"
+    REFUSED = "refused"
+    PREEMPTING = "preempting"
+    HELD = "held"
+    NOT_MODELLED = "notModelled"
+
+
+class Difference(NamedTuple):
+    what: str
+    real: Any
+    model: Any
+
+
+class Verdict(NamedTuple):
+    pod: Object
+    outcome: Outcome
+    difference: Difference | None
+    placed: Placed  # the pods of a sequence that came before
+
+
+def snapshot_of(case: Case, pods: Sequence[Object] = ()) -> Snapshot:
+    release = releases.named(case.kube_version)
+    return Snapshot([*case.objects, *pods], config.from_document(case.config, release), release)
+
+
+def judge(recording: Recording, plugins: Plugins = None) -> list[Verdict]:
+    """`plugins` replaces the model's own, by name."""
+    trial = _Trial(recording.case, plugins)
+    verdicts = [trial.verdict(pod, recording.answers[key(pod)]) for pod in recording.case.pods]
+    if trial.placed and not any(verdict.difference or verdict.outcome is Outcome.NOT_MODELLED for verdict in verdicts):
+        replayed = replay(trial.snapshot, trial.placed, trial.plugins)
+        if not replayed.holds:
+            verdicts[-1] = verdicts[-1]._replace(difference=Difference("replay", "holds", replayed.problem))
+    return verdicts
+
+
+class _Trial:
+    """Asks as `explain` does, with all of the pods pending at once, and as `simulate` does, with just the one."""
+
+    def __init__(self, case: Case, plugins: Plugins) -> None:
+        self.case = case
+        self.plugins = plugins
+        self.snapshot = snapshot_of(case)
+        self.placed: Placed = []
+        self._explaining: Scheduler | None = None
+
+    def verdict(self, pod: Object, real: Answer) -> Verdict:
+        outcome, difference, before = _outcome(real), None, list(self.placed)
+        try:
+            explained = self._explain(pod)
+            if real.node and real.feasible_nodes < len(explained.feasible):
+                outcome = Outcome.SAMPLED
+            pairs = [*_explained(real, explained, outcome), *self._simulated(pod, real, explained, outcome)]
+            difference = next((Difference(*pair) for pair in pairs if pair[1] != pair[2]), None)
+        except NotModelled:
+            outcome = Outcome.NOT_MODELLED
+        except InputError as error:
+            difference = Difference("input", "accepted", str(error))
+        if self.case.sequence and real.node:
+            self.placed.append((pod, real.node))
+            if self._explaining:
+                self._explaining.place(key(pod), real.node)
+        return Verdict(pod, outcome, difference, before)
+
+    def _explain(self, pod: Object) -> Explanation:
+        """A nominated pod would take room from the others, and the real scheduler never had them together."""
+        if "status" in pod:
+            return self._scheduler([pod]).explain(key(pod))
+        self._explaining = self._explaining or self._scheduler([pod for pod in self.case.pods if "status" not in pod])
+        return self._explaining.explain(key(pod))
+
+    def _scheduler(self, pending: Sequence[Object]) -> Scheduler:
+        return scheduler_for(self.snapshot, pending, 0, self.plugins)
+
+    def _simulated(self, pod: Object, real: Answer, explained: Explanation, outcome: Outcome) -> Iterator[Pair]:
+        scheduler = self._scheduler([*(earlier for earlier, _ in self.placed), pod])
+        for earlier, node in self.placed:
+            scheduler.place(key(earlier), node)
+        attempt = next((attempt for attempt in scheduler.run() if attempt.pod == key(pod)), None)
+        yield "simulated attempt", real.attempted, attempt is not None
+        if attempt is None:
+            return
+        yield "simulated feasibleNodes", real.feasible_nodes, attempt.feasible
+        yield "simulated message", real.message, attempt.message or None
+        yield "simulated nominated node", real.nominated_node, attempt.nominated or None
+        yield "simulated victims", real.victims, sorted(attempt.victims)
+        if real.node and outcome is not Outcome.SAMPLED:
+            yield "simulated node is among the best", True, attempt.node in explained.best
+
+
+def _outcome(real: Answer) -> Outcome:
+    if not real.attempted:
+        return Outcome.HELD
+    if real.node:
+        return Outcome.ONLY_NODE if real.feasible_nodes == 1 else Outcome.SCORED
+    return Outcome.PREEMPTING if real.nominated_node else Outcome.REFUSED
+
+
+def _explained(real: Answer, model: Explanation, outcome: Outcome) -> Iterator[Pair]:
+    found = sorted(real.scores) or ([real.node] if real.node else [])
+    if outcome is Outcome.SAMPLED:
+        # Where the search starts is hidden, and scores are normalised over the nodes that it happened to find.
+        yield "feasible nodes among those found", found, sorted(set(found) & set(model.feasible))
+        return
+    if outcome is Outcome.SCORED and not real.scores:  # a profile with no score plugin logs no node but the chosen one
+        yield "feasibleNodes", real.feasible_nodes, len(model.feasible)
+        yield "best nodes", sorted(model.feasible), sorted(model.best)
+        yield "the chosen node is feasible", True, real.node in model.feasible
+        return
+    yield "feasible nodes", found, sorted(model.feasible)
+    for node, scores in real.scores.items():
+        yield f"scores on {node}", scores, {name: score for name, score in model.scores.get(node, {}).items() if score}
+    totals = {node: sum(real.scores.get(node, {}).values()) for node in found}
+    yield "best nodes", [node for node in found if totals[node] == max(totals.values())], sorted(model.best)
+    if real.attempted or real.message:  # nothing speaks for a pod that names a scheduler which is not there
+        yield "message", real.message, model.message
+    yield "nominated node", real.nominated_node, model.preemption.node if model.preemption else None
+    yield "victims", real.victims, sorted(model.preemption.victims) if model.preemption else []

@@ -1,0 +1,100 @@
+"""A whole run: real answers are fetched or read, the model is judged on them, and each disagreement is saved."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from labctl.analysis import header
+from labctl.analysis.conform import cases, generate
+from labctl.analysis.conform.cases import Recording
+from labctl.analysis.conform.judge import Difference, Outcome, Verdict, judge, snapshot_of
+from labctl.analysis.prediction import Plugins
+from labctl.errors import InputError
+from labctl.kube import documents
+from labctl.kube.kinds import key
+from labctl.kube.releases import Release
+from labctl.progress import Progress
+
+
+class Disagreement(Struct, frozen=True):
+    case: str
+    pod: str
+    what: str
+    real: Any
+    model: Any
+    file: str
+
+
+class Result(Struct, frozen=True, rename="camel"):
+    """A pod that the model would not answer for is under `outcomes`, and is not one of the `decisions`."""
+
+    kube_versions: list[str]
+    cases: int
+    decisions: int
+    in_sequences: int
+    outcomes: dict[str, int]
+    disagreements: list[Disagreement]
+
+
+def ask_real(
+    release: Release, seed: int, count: int, progress: Progress, record: Path | None = None
+) -> Generator[Recording, None, None]:
+    """Closing this ends the control plane. The `record` file is written once every case has its answers."""
+    from labctl.analysis.conform.real import real_scheduler
+
+    if record and not record.parent.is_dir():
+        raise InputError(f"cannot write {record}: there is no folder {record.parent}")
+    kept = []
+    with real_scheduler(release, progress) as real, progress.counting("cases", count) as advance:
+        for number in range(count):
+            recording = real.ask(generate.case(release, seed, number))
+            if record:
+                kept.append(recording)
+            yield recording
+            advance(1)
+    if record:
+        _write(record, cases.encode(kept))
+
+
+def conform(recordings: Iterable[Recording], folder: Path, progress: Progress, plugins: Plugins = None) -> Result:
+    versions: Counter[str] = Counter()
+    outcomes = Counter(dict.fromkeys(Outcome, 0))
+    in_sequences = 0
+    disagreements = []
+    for recording in recordings:
+        case = recording.case
+        versions[case.kube_version] += 1
+        for verdict in judge(recording, plugins):
+            outcomes[verdict.outcome] += 1
+            in_sequences += case.sequence and verdict.outcome is not Outcome.NOT_MODELLED
+            if difference := verdict.difference:
+                file = _save(recording, verdict, difference, folder)
+                disagreements.append(Disagreement(case.name, key(verdict.pod), *difference, str(file)))
+                progress.note(f"case {case.name}, pod {key(verdict.pod)}: a disagreement on {difference.what}")
+    decisions = outcomes.total() - outcomes[Outcome.NOT_MODELLED]
+    counts = {outcome.value: count for outcome, count in outcomes.items()}
+    return Result(list(versions), versions.total(), decisions, in_sequences, counts, disagreements)
+
+
+def _write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _save(recording: Recording, verdict: Verdict, difference: Difference, folder: Path) -> Path:
+    """A snapshot with just the one pending pod, under a comment that has the real scheduler's answer."""
+    earlier = [pod | {"spec": pod["spec"] | {"nodeName": node}} for pod, node in verdict.placed]
+    snapshot = snapshot_of(recording.case, [*earlier, verdict.pod])
+    path = folder / f"{recording.case.name}-{verdict.pod['metadata']['name']}.yaml"
+    notes = {"differs in": difference.what, "model": difference.model, "real": recording.answers[key(verdict.pod)]}
+    comment = "".join(f"# {name}: {msgspec.json.encode(value).decode()}\n" for name, value in notes.items())
+    saved = header.saved(snapshot.objects, snapshot.config, snapshot.release.version)
+    _write(path, (comment + documents.dump(saved)).encode())
+    return path

@@ -1,6 +1,7 @@
 """What the API server does to a new object before the scheduler sees it: defaults, admission and validation."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import msgspec
 
@@ -47,10 +48,11 @@ def admit(obj: Object, lookup: Lookup, release: Release) -> Object:
             result["metadata"]["namespace"] = metadata.namespace or "default"
         if obj["kind"] == "Namespace":
             result["metadata"]["labels"] = metadata.labels | {NAMESPACE_LABEL: metadata.name}
-        elif obj["kind"] == "Node" and "capacity" in result.get("status", {}):
+        elif obj["kind"] == "Node" and "capacity" in convert(result.get("status", {}), dict[str, Any], "status"):
             result["status"].setdefault("allocatable", result["status"]["capacity"])
         elif obj["kind"] == "Pod":
-            admit_spec(result.setdefault("spec", {}), result["metadata"]["namespace"], Policies(lookup), release)
+            result["spec"] = convert(result.get("spec", {}), dict[str, Any], "spec")
+            admit_spec(result["spec"], result["metadata"]["namespace"], Policies(lookup), release)
     except FieldError as error:
         raise blame(error, "", describe(obj)) from None
     return result
@@ -58,7 +60,7 @@ def admit(obj: Object, lookup: Lookup, release: Release) -> Object:
 
 def admit_spec(spec: Object, namespace: str, policies: Policies, release: Release, *, stored: bool = False) -> PodSpec:
     """Change a pod's null-free spec in place. One that was `stored` before has been through admission already."""
-    given = validation.pod_spec(spec)
+    given = validation.pod_spec(spec, stored=stored)
     _drop_missing_features(spec, release)
     containers = spec["containers"] + spec.get("initContainers", [])
     for container in containers:

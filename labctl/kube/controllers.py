@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from labctl.kube import validation
+from labctl.kube import spelling, validation
 from labctl.kube.fields import FieldError, convert, without_nulls
 from labctl.kube.kinds import KINDS, Object
 from labctl.kube.nodes import Node
@@ -89,14 +89,15 @@ class Controller(Named, frozen=True):
 def check(obj: Object) -> None:
     controller = convert(obj, Controller)
     selector = controller.selector()
-    for name in ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "priorityClassName"):
-        if name in obj["spec"]:
-            raise FieldError("spec", f'unknown field "{name}": it belongs in spec.template.spec')
+    stored = bool(controller.metadata.uid)
+    if not stored:
+        spelling.check(obj["spec"], spelling.CONTROLLER_SPEC, "spec")
+        spelling.check(obj["spec"].get("template") or {}, spelling.POD, "spec.template")
     if controller.spec.template is None:
         if controller.spec.selector is None:
             raise FieldError("spec", "missing required field template")
         return  # enough for default spreading, which reads only the selector
-    validation.pod_spec(without_nulls(controller.spec.template.spec), "spec.template.spec")
+    validation.pod_spec(without_nulls(controller.spec.template.spec), "spec.template.spec", stored=stored)
     validation.check_labels(controller.labels, "spec.template.metadata.labels")
     for index, claim in enumerate(controller.spec.volume_claim_templates):
         convert(claim, Named, f"spec.volumeClaimTemplates[{index}]")

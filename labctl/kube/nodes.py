@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from labctl.kube import spelling
 from labctl.kube.fields import convert
 from labctl.kube.kinds import Object
 from labctl.kube.objects import Amounts, Loose, Named, Taint
@@ -44,6 +45,8 @@ class _Node(Named, frozen=True):
 
 def node_from(obj: Object) -> Node:
     given = convert(obj, _Node)
+    if obj.get("spec") and not given.metadata.uid:
+        spelling.check(obj["spec"], spelling.NODE_SPEC, "spec")
     status = given.status
     field, amounts = ("allocatable", status.allocatable) if status.allocatable else ("capacity", status.capacity)
     room = _room(field, tuple(amounts.items()))

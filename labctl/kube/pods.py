@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from labctl.kube import admission, validation
+from labctl.kube import admission, spelling, validation
 from labctl.kube.fields import FieldError, convert, without_nulls
 from labctl.kube.kinds import Object
 from labctl.kube.objects import Condition, ContainerStatus, Loose, Named, Owner, PodAffinityTerm, PodSpec
@@ -18,6 +18,7 @@ from labctl.kube.selectors import Labels, Requirement, Selector, flatten, matche
 
 # Volumes that any node can provide. Their names often differ between pods that are otherwise alike.
 _HARMLESS_VOLUMES = frozenset(("projected", "configMap", "secret", "emptyDir", "downwardAPI", "hostPath"))
+_BLANK_VOLUME: Object = {"name": "harmless", "emptyDir": {}}
 
 
 class Role(IntEnum):
@@ -106,11 +107,14 @@ def read_pod(obj: Object) -> tuple[str, Draft, State] | None:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
     if status.phase in ("Succeeded", "Failed"):
         return None
+    if not metadata.uid:
+        spelling.check(obj, spelling.POD, "")
+        spelling.check(obj["metadata"], spelling.POD_METADATA, "metadata")
     node = convert(spec.pop("nodeName") or "", str, "spec.nodeName") if "nodeName" in spec else ""
     name = uid = ""
     if spec.get("volumes"):
         volumes = convert(spec["volumes"], list[Object], "spec.volumes")
-        spec["volumes"] = [volume for volume in volumes if _HARMLESS_VOLUMES.isdisjoint(volume)]
+        spec["volumes"] = _that_matter(volumes)
         if any(volume.get("ephemeral") for volume in volumes):
             name, uid = metadata.name, metadata.uid
     namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
@@ -122,6 +126,14 @@ def read_pod(obj: Object) -> tuple[str, Draft, State] | None:
     ready = not status.conditions or status.says("Ready")[0] == "True"
     preempted = terminating and status.says("DisruptionTarget") == ("True", "PreemptionByScheduler")
     return f"{namespace}/{metadata.name}", draft, (node, status.nominated_node_name, started, ready, preempted)
+
+
+def _that_matter(volumes: list[Object]) -> list[Object]:
+    """Harmless ones are blanked, so that the others keep their place in error messages."""
+    kept = [volume if _HARMLESS_VOLUMES.isdisjoint(volume) else _BLANK_VOLUME for volume in volumes]
+    while kept and kept[-1] is _BLANK_VOLUME:
+        kept.pop()
+    return kept
 
 
 def _resize(status: _Status) -> bytes:

@@ -85,14 +85,14 @@ class PodVolume(CloudSources, frozen=True):
     rbd: Rbd | None = None
 
 
-def pod_volumes(volumes: Sequence[Object]) -> tuple[PodVolume, ...]:
+def pod_volumes(volumes: Sequence[Object], path: str = "spec.volumes") -> tuple[PodVolume, ...]:
     """A misspelt source is refused, since its claim would otherwise go unseen."""
     known = (*PodVolume.__struct_encode_fields__, *OTHER_SOURCES)
     for index, volume in enumerate(volumes):
         for name in volume:
             if name not in known:
-                raise FieldError(f"spec.volumes[{index}]", f'unknown field "{name}"{suggestion(name, known)}')
-    return convert(volumes, tuple[PodVolume, ...], "spec.volumes")
+                raise FieldError(f"{path}[{index}]", f'unknown field "{name}"{suggestion(name, known)}')
+    return convert(volumes, tuple[PodVolume, ...], path)
 
 
 class ClaimResources(Loose, frozen=True):

@@ -1,10 +1,9 @@
 """The API server's refusals that types alone do not give, for the fields that bear on scheduling."""
 
 import re
-from functools import lru_cache
 
 from labctl.errors import InputError, suggestion
-from labctl.kube import quantity
+from labctl.kube import quantity, spelling, storage
 from labctl.kube.fields import FieldError, convert
 from labctl.kube.kinds import Object
 from labctl.kube.objects import Amounts, NodeAffinity, PodAffinity, PodAffinityTerm, PodSpec, Resources
@@ -16,23 +15,20 @@ _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
 _LABEL_VALUE = re.compile(f"(?:{_NAME})?")
 _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
-_POD_FIELDS = frozenset(PodSpec.__struct_encode_fields__)
-_CONTAINER_FIELDS = frozenset(("name", "image", "resources", "ports", "restartPolicy"))
-# Other fields are let through, since newer releases add some. These real ones would pass for misspellings.
-_LOOKALIKES = frozenset(("ephemeralContainers", "hostname", "restartPolicy", "resizePolicy", "restartPolicyRules"))
 
 
-def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
-    """Decode and check a pod's spec."""
-    _check_spelling(
-        raw, _POD_FIELDS, ("tolerations", "requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity"), path
-    )
+def pod_spec(raw: Object, path: str = "spec", *, stored: bool = False) -> PodSpec:
+    """Decode and check a pod's spec. What an API server has `stored` is spelt right, even if it is new here."""
+    if not stored:
+        spelling.check(raw, spelling.POD_SPEC, path)
     spec = convert(raw, PodSpec, path)
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
-            where = f"{path}.{field}[{index}]"
-            _check_spelling(raw[field][index], _CONTAINER_FIELDS, ("requests", "limits", *_POD_FIELDS), where)
-            _check_resources(container.resources, f"{where}.resources")
+            if not stored:
+                spelling.check(raw[field][index], spelling.CONTAINER, f"{path}.{field}[{index}]")
+            _check_resources(container.resources, f"{path}.{field}[{index}].resources")
+    if spec.volumes:
+        storage.pod_volumes(spec.volumes, f"{path}.volumes")
     _check_resources(spec.resources, f"{path}.resources")
     check_amounts(spec.overhead, f"{path}.overhead")
     check_labels(spec.node_selector, f"{path}.nodeSelector")
@@ -42,27 +38,6 @@ def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
     _check_pod_affinity(spec.affinity.pod_affinity, f"{path}.affinity.podAffinity")
     _check_pod_affinity(spec.affinity.pod_anti_affinity, f"{path}.affinity.podAntiAffinity")
     return spec
-
-
-def _check_spelling(raw: Object, known: frozenset[str], misplaced: tuple[str, ...], path: str) -> None:
-    for name in raw:
-        if name in known or name in _LOOKALIKES:
-            continue
-        if name in misplaced:
-            raise FieldError(path, f'unknown field "{name}": it belongs at another level')
-        if hint := _misspelling(name, known):
-            raise FieldError(path, f'unknown field "{name}"{hint}')
-
-
-@lru_cache(maxsize=1024)
-def _misspelling(name: str, known: frozenset[str]) -> str:
-    """A known field with the same letters, give or take two, or one of which this is the start."""
-    letters = name.lower()
-    for field in known:
-        near = len(set(letters) ^ set(field.lower())) <= 2 and abs(len(name) - len(field)) <= 2
-        if (near or (len(name) > 7 and field.lower().startswith(letters))) and (hint := suggestion(name, [field])):
-            return suggestion(name, known) or hint
-    return ""
 
 
 def check_amounts(amounts: Amounts, path: str) -> None:

@@ -12,6 +12,8 @@ from labctl.scheduler.view import WhatIf
 
 NOTHING = Event(0)
 ANYTHING = ~NOTHING
+# A new node arrives tainted. So a plugin that listens for new nodes, but not for taints, is woken by all of those.
+_ARRIVAL = Event.NODE_ADDED | Event.NODE_TAINT
 
 
 def of_node(old: Node | None, new: Node | None) -> Event:
@@ -46,6 +48,8 @@ def node_may_help(plan: Plan, refusers: dict[str, Event], node: str, event: Even
         # Local plugins listened for any change to a node, but only a pod that the node would now admit was woken.
         interested = listeners or any(name in local for name in refusers)
         return bool(interested) and bool(passing(plan.standings.filters, plan.pod, View(table, row))[0])
+    if Event.NODE_TAINT in event and any(events & _ARRIVAL == Event.NODE_ADDED for events in refusers.values()):
+        return True
     numbers = np.array([[table.numbers[pod.template] for pod in table.pods[row[0]].values()]], np.int64)
     emptied = WhatIf(table, row, numbers, -np.sign(numbers))
     return any(name not in local or passing([local[name].filter], plan.pod, emptied)[0] for name in listeners)

@@ -2,26 +2,31 @@
 
 from typing import Any
 
+from labctl.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.pods import Pod, Template
+from labctl.scheduler.cycle import Verdict
 from labctl.scheduler.framework import Handle
-from labctl.scheduler.plan import Plans
+from labctl.scheduler.plan import Plan, Plans
 from labctl.scheduler.profiles import Profile
 from labctl.scheduler.table import Table
 
 
 class State:
     def __init__(self, cluster: Cluster, profiles: dict[str, Profile]) -> None:
-        self._cluster, self._profiles = cluster, profiles
+        self.cluster, self._profiles = cluster, profiles
         self._table: Table | None = None
         self._plans: Plans | None = None
         self._shared: dict[Any, Any] = {}
+        self._holds: dict[Template, str | None] = {}
+        self.rank = next(iter(profiles.values())).queue_sort  # all profiles share one queue
+        self.refused: dict[Template, Verdict] = {}  # good until anything changes
         self.nominated = {key: pod for key, pod in cluster.pods.items() if pod.nominated and self._awaited(pod)}
 
     def table(self) -> Table:
         if self._table is None:
-            table = self._table = Table(self._cluster.nodes.values())
-            for pod in self._cluster.pods.values():
+            table = self._table = Table(self.cluster.nodes.values())
+            for pod in self.cluster.pods.values():
                 table.enrol(pod.template)
                 if pod.node in table.rows:
                     table.add(pod, table.rows[pod.node])
@@ -29,27 +34,48 @@ class State:
 
     def plans(self) -> Plans:
         if self._plans is None:
-            handle = Handle(self.table(), self._cluster, {}, self._cluster.release, self._shared)
+            handle = Handle(self.table(), self.cluster, {}, self.cluster.release, self._shared)
             self._plans = Plans(self._profiles, handle)
         return self._plans
 
+    def plan(self, pod: Pod) -> Plan:
+        try:
+            return (self._plans or self.plans()).of(pod.template)
+        except NotModelled as error:
+            raise NotModelled(f"pod {pod.key}: {error.cause}") from None
+
+    def hold(self, pod: Template) -> str | None:
+        """Why a pending pod gets no cycle, if it gets none."""
+        if pod not in self._holds:
+            name = pod.spec.scheduler_name
+            if name not in self._profiles:
+                self._holds[pod] = f'no profile has the schedulerName "{name}", so the pod is ignored'
+            else:
+                self._holds[pod] = (
+                    "the pod is being deleted" if pod.terminating else self._profiles[name].holds_back(pod)
+                )
+        return self._holds[pod]
+
     def nodes_changed(self) -> None:
-        self._table = self._plans = None
+        self._table = None
+        self.objects_changed()
 
     def objects_changed(self) -> None:
         self._plans = None
+        self.refused.clear()
 
     def replace(self, old: Pod | None, new: Pod | None) -> None:
         table = self._table
+        self.refused.clear()
         if old:
             if old.nominated:
                 self.nominated.pop(old.key, None)
             if table and old.node in table.rows:
                 table.remove(old.key, table.rows[old.node])
             if not new:
-                del self._cluster.pods[old.key]
+                del self.cluster.pods[old.key]
         if new:
-            self._cluster.pods[new.key] = new
+            self.cluster.pods[new.key] = new
             if new.nominated and self._awaited(new):
                 self.nominated[new.key] = new
             if table and table.enrol(new.template):

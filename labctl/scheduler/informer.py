@@ -1,0 +1,75 @@
+"""Takes in changes to the cluster: it keeps the state true, queues pending pods, and wakes the refused ones."""
+
+from labctl.kube import kinds
+from labctl.kube.cluster import POLICY_KINDS, bears_on_scheduling
+from labctl.kube.controllers import CONTROLLERS
+from labctl.kube.kinds import Object
+from labctl.kube.pods import Pod, Template
+from labctl.scheduler import events
+from labctl.scheduler.framework import Event
+from labctl.scheduler.queue import Queue
+from labctl.scheduler.state import State
+
+_NOT_STORAGE = ("Namespace", "Service", "PodDisruptionBudget", *POLICY_KINDS, *CONTROLLERS)
+
+
+class Informer:
+    def __init__(self, state: State, queue: Queue) -> None:
+        self._state, self._cluster, self._queue = state, state.cluster, queue
+        self._node_events: dict[str, Event] = {}
+        for pod in self._cluster.pods.values():
+            self._enqueue(pod)
+
+    def changed(self, obj: Object, *, deleted: bool) -> None:
+        if not bears_on_scheduling(obj):
+            return
+        kind, key = obj["kind"], kinds.key(obj)
+        if kind == "Pod":
+            self._pod_changed(key, None if deleted else self._cluster.pod_from(obj))
+            return
+        old_node = self._cluster.nodes.get(key)
+        if deleted:
+            self._cluster.drop(kind, key)
+        else:
+            self._cluster.put(obj)
+        if kind != "Node":
+            self._state.objects_changed()
+            if kind not in _NOT_STORAGE:
+                self._queue.note(Event.STORAGE)
+        elif old_node != (new_node := self._cluster.nodes.get(key)):
+            self._state.nodes_changed()
+            self._node_events[key] = self._node_events.get(key, events.NOTHING) | events.of_node(old_node, new_node)
+
+    def replace(self, old: Pod | None, new: Pod | None) -> None:
+        self._state.replace(old, new)
+        for event in events.of_pod(old, new):
+            self._queue.note(event)
+
+    def wake(self) -> None:
+        """Activate the refused pods that something has happened for."""
+        changes = [(node, event) for node, event in self._node_events.items() if event]
+        self._node_events = {}
+        for key, parked in list(self._queue.parked.items()) if changes else ():
+            plan = self._state.plan(self._cluster.pods[key])
+            if any(events.node_may_help(plan, parked.plugins, *change, self._cluster.release) for change in changes):
+                self._queue.push(key, parked.rank)
+        self._queue.wake()
+
+    def _pod_changed(self, key: str, new: Pod | None) -> None:
+        old = self._cluster.pods.get(key)
+        if old == new:
+            return
+        self.replace(old, new)
+        if old and new and not old.node and not new.node and _alike(old.template, new.template):
+            return  # only its status changed, which is no reason to try it again
+        self._queue.discard(key)
+        if new:
+            self._enqueue(new)
+
+    def _enqueue(self, pod: Pod) -> None:
+        if not pod.node and not self._state.hold(pod.template):
+            self._queue.push(pod.key, self._state.rank(pod.template))
+
+
+def _alike(old: Template, new: Template) -> bool:
+    return (old.spec, old.labels, old.terminating) == (new.spec, new.labels, new.terminating)

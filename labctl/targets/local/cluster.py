@@ -36,7 +36,7 @@ class Removed(Struct):
 
 
 class LocalCluster:
-    def __init__(self, release: Release, progress: Progress) -> None:
+    def __init__(self, release: Release, progress: Progress = SILENT) -> None:
         binaries.check_platform()
         self.plane = ControlPlane(paths.state_dir() / "local" / release.name, release)
         self.files = FolderFiles(self.plane.folder / "host")
@@ -100,7 +100,7 @@ class LocalCluster:
 
 def take_down(releases: Iterable[Release]) -> list[Removed]:
     removed = []
-    for cluster in (LocalCluster(release, SILENT) for release in releases):
+    for cluster in (LocalCluster(release) for release in releases):
         if cluster.plane.folder.exists():
             with cluster.lock():
                 removed.append(cluster.down())

@@ -45,7 +45,4 @@ def topology_labels(args: Sequence[str], release: Release) -> tuple[str, ...]:
 
 
 def _gates(args: Sequence[str], release: Release) -> dict[str, bool]:
-    try:
-        return gates.asked(release.minor, flags.parse(args).all("feature-gates"))
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    return gates.asked(release.minor, flags.parse(args).all("feature-gates"))

@@ -83,7 +83,7 @@ class Controllers:
             totals.update({name: each["status"].get(name, 0) for name in ("replicas", "readyReplicas")})
         status = _replica_status(deployment, totals["replicas"], totals["readyReplicas"])
         if current is None:
-            status |= self._make(iter([controllers.replica_set_of(deployment)]))
+            status |= self._make(deployment, [controllers.replica_set_of(deployment)])
         self._store.put(deployment | {"status": status})
 
     def _replica_set(self, replica_set: Object) -> None:
@@ -96,17 +96,17 @@ class Controllers:
         if (lacking := wanted - len(pods)) > 0 and "deletionTimestamp" not in replica_set["metadata"]:
             pod = controllers.pod_of(replica_set, "")
             pod["metadata"]["generateName"] = f"{replica_set['metadata']['name']}-"
-            status |= self._make(pod for _ in range(lacking))
+            status |= self._make(replica_set, [pod] * lacking)
         self._store.put(replica_set | {"status": status})
 
-    def _make(self, objects: Iterator[Object]) -> Object:
-        """Gives the fields that a failure adds to their maker's status."""
+    def _make(self, maker: Object, objects: list[Object]) -> Object:
+        """Gives the fields that a failure adds to the maker's status. The first failure stays, or each would wake it."""
         try:
             for obj in objects:
                 self._server.create(obj)
         except ApiError as error:
             failure = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": str(error)}
-            return {"conditions": [failure]}
+            return {"conditions": [nodes.condition(maker, "ReplicaFailure") or failure]}
         return {}
 
     def _budget(self, budget: Object) -> None:

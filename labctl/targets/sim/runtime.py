@@ -90,9 +90,26 @@ class SimRuntime:
 
     def _start_scheduler(self, process: Process, pod: Launch, now: float) -> None:
         config = staticpod.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())
+        self._open_files(pod, config)
         process.config = config
         log = klog.Log(process.log, pod.args)
         if log.enabled(2, "configfile"):
             text = indent(documents.dump(config.document), "\t")
             log.plain(now, "configfile", f'"Using component config" config=<\n{text} >')
         log.info(now, 0, "server", "Starting Kubernetes Scheduler", version=f"v{self._release.version}")
+
+    def _open_files(self, pod: Launch, config: Config) -> None:
+        """Those that the config names. `startup` has seen that the kubeconfig is mounted, but not what it holds."""
+
+        def read(path: str) -> bytes | None:
+            return self._files.read(on_host) if (on_host := pod.host_path(path)) else None
+
+        if kubeconfig := config.document["clientConnection"]["kubeconfig"]:
+            if (data := read(kubeconfig)) is None:
+                raise InputError(f"stat {kubeconfig}: no such file or directory")
+            if not data.strip():
+                raise InputError("invalid configuration: no configuration has been provided")
+        for extender in config.extenders:
+            for field in ("certFile", "keyFile", "caFile"):
+                if (path := extender.get("tlsConfig", {}).get(field)) and read(path) is None:
+                    raise InputError(f"couldn't build extenders: open {path}: no such file or directory")

@@ -28,7 +28,7 @@ class Scheduling:
         found = {address(pod): pod["metadata"]["uid"] for pod in self._store if waits(pod)}
         self._left_alone = set(found.values() if leave_waiting_alone else ())
         self._waiting: set[Address] = set(() if leave_waiting_alone else found)
-        self._news: list[tuple[Object, bool]] = []  # each object, and whether it still exists
+        self._news: dict[str, tuple[Object, bool]] = {}  # by uid: the latest state, and whether it still exists
         self._running: tuple[Scheduler, Reporter] | None = None
         self._setup: object = None
         self.failure: Exception | None = None
@@ -44,10 +44,10 @@ class Scheduling:
             self._running = None
         if not self._waiting or (self._running and not self._news):
             return False
-        news, self._news, self._setup = self._news, [], setup
+        news, self._news, self._setup = self._news, {}, setup
         try:
             if self._running:
-                for obj, exists in news:
+                for obj, exists in news.values():
                     self._running[0].update(obj) if exists else self._running[0].remove(obj)
             model, reporter = self._running = self._running or self._start(leader, seed, plugins)
             attempts = model.run()
@@ -87,4 +87,4 @@ class Scheduling:
         else:
             self._waiting.discard(address(obj))
         if self._running:
-            self._news.append((obj, after is not None))
+            self._news[obj["metadata"]["uid"]] = obj, after is not None

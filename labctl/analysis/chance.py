@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 Matrix = NDArray[Any]
 
 LEVEL = 0.01
-FEWEST_TRIALS = 5  # with four a side, one relabelling in 35 is the true one, so nothing can be as rare as LEVEL
-RELABELLINGS = 9999
+FEWEST_TRIALS = 6  # with fewer, even the starkest difference comes up by chance about as often as LEVEL
+RELABELLINGS = 1999
 
 
 def closeness(measures: Matrix) -> Matrix:
@@ -34,6 +34,6 @@ def p_value(views: Sequence[Matrix]) -> float:
     """Each view is a square matrix over the trials, A's first and then as many of B's."""
     true = np.repeat([1.0, -1.0], len(views[0]) // 2)
     labels = np.vstack([true, np.random.default_rng(0).permuted(np.tile(true, (RELABELLINGS, 1)), axis=1)])
-    distances = [((labels @ view) * labels).sum(axis=1) for view in views]
-    as_far = np.min([len(labels) - np.searchsorted(np.sort(each), each) for each in distances], axis=0)
-    return float(np.mean(as_far <= as_far[0]))
+    distances = np.array([((labels @ view) * labels).sum(axis=1) for view in views]).T
+    unusual = ((distances - distances.mean(axis=0)) / np.maximum(distances.std(axis=0), 1e-9)).max(axis=1)
+    return float(np.mean(unusual >= unusual[0]))

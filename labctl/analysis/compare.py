@@ -87,7 +87,8 @@ def compare(
     views = [chance.closeness(np.vstack(pair)) for pair in zip(a.measures(), b.measures(), strict=True)]
     p_value = chance.p_value([*views, chance.agreement(np.vstack([a.choices, b.choices]))])
     identical = np.array_equal(a.choices, b.choices) and np.array_equal(a.evicted, b.evicted)
-    verdict = p_value <= chance.LEVEL if identical or len(seeds) >= chance.FEWEST_TRIALS else None
+    differ = p_value <= chance.LEVEL
+    verdict = differ if differ or identical or len(seeds) >= chance.FEWEST_TRIALS else None
     names = [name for name, _ in configs] if configs[0][0] != configs[1][0] else ["A", "B"]
     sides = [a.side(names[0]), b.side(names[1])]
     return Comparison(a.choices.shape[1], len(seeds), verdict, p_value, identical, sides)

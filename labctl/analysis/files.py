@@ -1,6 +1,7 @@
 """Kubernetes objects from the paths that a user names, found and read as kubectl would."""
 
-import sys
+import io
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -13,7 +14,7 @@ from labctl.kube.kinds import Object
 
 MAX_BYTES = 1 << 30
 SUFFIXES = (".json", ".yaml", ".yml")
-STDIN = Path("-")
+STDIN, STDIN_DESCRIPTOR = Path("-"), 0
 
 
 class _LazyList(TypedDict, total=False):
@@ -37,7 +38,7 @@ class File(NamedTuple):
 
 def read(paths: Sequence[Path], *, recursive: bool = False) -> list[File]:
     """Files, folders, and `-` for standard input. A file that is named twice is read once."""
-    found = {file.resolve(): file for path in paths for file in _expand(path, recursive)}
+    found = {os.path.realpath(file): file for path in paths for file in _expand(path, recursive)}
     return [_parse(read_bytes(path), source_of(path)) for path in found.values()]
 
 
@@ -46,19 +47,23 @@ def source_of(path: Path) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
-    too_large = InputError(f"{source_of(path)}: larger than the limit of {MAX_BYTES >> 30} GiB")
+    source = source_of(path)
     try:
-        with open(sys.stdin.fileno(), "rb", closefd=False) if path == STDIN else path.open("rb") as stream:
+        with open(STDIN_DESCRIPTOR, "rb", closefd=False) if path == STDIN else path.open("rb") as stream:
             if stream.isatty():
-                raise InputError(f"{source_of(path)} is a terminal. Pipe the objects in, or name a file.")
-            if path.is_file() and path.stat().st_size > MAX_BYTES:
-                raise too_large
-            data = stream.read(MAX_BYTES + 1)  # a pipe has no size to ask for
+                raise InputError(f"{source} is a terminal. Pipe the objects in, or name a file.")
+            _check_size(os.fstat(stream.fileno()).st_size, source)
+            data = io.BytesIO()
+            while data.write(stream.read(1 << 20)):
+                _check_size(data.tell(), source)  # a pipe has no size to ask for
+            return data.getvalue()
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise too_large
-    return data
+        raise InputError(f"{source}: {error.strerror}") from None
+
+
+def _check_size(size: int, source: str) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 30} GiB for one file")
 
 
 def _expand(path: Path, recursive: bool) -> list[Path]:

@@ -1,7 +1,9 @@
 """What a user's files and options describe: a cluster, and the scheduler that looks at it."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +18,18 @@ from labctl.kube.kinds import KINDS, Object
 from labctl.kube.releases import Release
 from labctl.progress import Progress
 
-# Kinds that a user may expect pods from. Other kinds are passed over in silence.
-POD_MAKERS = ("CronJob", "DeploymentConfig", "Rollout")
+HINTS = {
+    CONFIG_KIND: " (to use it, give its file with --config)",
+    **dict.fromkeys(("CronJob", "DeploymentConfig", "Rollout"), " (only the pods that are in the files count)"),
+}
+
+
+class Inputs(NamedTuple):
+    paths: Sequence[Path]
+    recursive: bool = False
+    topology: str | None = None
+    inventory: Path | None = None  # the user's own topologies are beside it
+    kube_version: str | None = None
 
 
 class Scenario(NamedTuple):
@@ -25,35 +37,34 @@ class Scenario(NamedTuple):
     configs: list[tuple[str, Config]]  # each with a name to show
 
 
-def load(
-    paths: Sequence[Path],
-    config_files: Sequence[Path | None],
-    progress: Progress,
-    *,
-    topology: str | None = None,
-    inventory_file: Path | None = None,
-    kube_version: str | None = None,
-    recursive: bool = False,
-) -> Scenario:
+def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress) -> Scenario:
     """A config file of None stands for the snapshot's own config, or else the release's default."""
-    if [*paths, *config_files].count(files.STDIN) > 1:
+    if [*inputs.paths, *config_files].count(files.STDIN) > 1:
         raise InputError("Standard input (-) can be read only once.")
-    with progress.waiting("the files to be read"):
-        given = files.read(paths, recursive=recursive)
+    with _no_garbage(), progress.waiting("the files to be read"):
+        given = files.read(inputs.paths, recursive=inputs.recursive)
+        if not any(file.documents for file in given):
+            raise InputError(f"There are no objects in {', '.join(file.source for file in given)}.")
         taken = _header(given)
-        release = _release(kube_version, taken, progress)
+        release = _release(inputs.kube_version, taken, progress)
         binary = Binary(release.minor, taken.feature_gates if taken else {})
         configs = [_from_file(path, binary, progress) if path else _own(taken, binary) for path in config_files]
-        passed: Counter[str] = Counter()
-        sources = [(file.source, _counting(file.objects(), passed)) for file in given]
-        cluster = Cluster.read([*_nodes(topology, inventory_file), *sources], release)
-    for note in _on_passed_over(passed):
-        progress.note(note)
-    if not any(file.documents for file in given):
-        raise InputError(f"There are no objects in {', '.join(file.source for file in given)}.")
+        sources = [(file.source, _noting(file, progress)) for file in given]
+        cluster = Cluster.read([*_nodes(inputs), *sources], release)
     if not cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
     return Scenario(cluster, configs)
+
+
+@contextmanager
+def _no_garbage() -> Iterator[None]:
+    """Reading makes millions of objects and no cycles. The collector's search for some would triple the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _header(given: Iterable[files.File]) -> header.Header | None:
@@ -106,30 +117,25 @@ def _from_file(path: Path, binary: Binary, progress: Progress) -> tuple[str, Con
     return "stdin" if path == files.STDIN else path.stem, config
 
 
-def _nodes(name: str | None, inventory_file: Path | None) -> list[tuple[str, Iterable[Object]]]:
-    if name is None:
+def _nodes(inputs: Inputs) -> list[tuple[str, Iterable[Object]]]:
+    if inputs.topology is None:
         return []
     from labctl.targets import inventory, topology
 
-    folder = inventory.find(inventory_file).folder / "topologies"
-    return [(f"topology {name}", topology.load(name, [folder]).nodes())]
+    folder = inventory.find(inputs.inventory).folder / "topologies"
+    return [(f"topology {inputs.topology}", topology.load(inputs.topology, [folder]).nodes())]
 
 
-def _counting(objects: Iterable[Object], passed: Counter[str]) -> Iterator[Object]:
-    for obj in objects:
+def _noting(file: files.File, progress: Progress) -> Iterator[Object]:
+    """The file's objects. Of those that the model passes over, the user hears of any that may have been meant."""
+    passed: Counter[str] = Counter()
+    for obj in file.objects():
         if obj["kind"] not in KINDS:
             passed[obj["kind"]] += 1
         yield obj
-
-
-def _on_passed_over(passed: Counter[str]) -> Iterator[str]:
     for kind, count in passed.items():
-        if kind == CONFIG_KIND:
-            yield f"A {kind} among the objects is passed over. To use it, give its file with --config."
-        elif kind in POD_MAKERS:
-            yield f"{count:,} of kind {kind}: passed over, so only pods that they have already made count."
-        elif hint := _misspelt(kind):
-            yield f"{count:,} of kind {kind}: passed over{hint}"
+        if hint := HINTS.get(kind) or _misspelt(kind):
+            progress.note(f"{file.source}: passed over {count:,} of kind {kind}{hint}")
 
 
 def _misspelt(kind: str) -> str:

@@ -2,19 +2,14 @@
 
 import gc
 from collections import Counter
-from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, Seed, opened
 from labctl.errors import InputError
-
-if TYPE_CHECKING:
-    from labctl.analysis.scenario import Scenario
-    from labctl.progress import Progress
 
 app = typer.Typer()
 
@@ -40,23 +35,8 @@ class Saved(StrEnum):
     text = "text"
 
 
-def _load(ctx: typer.Context, configs: Sequence[Path | None], progress: "Progress") -> "Scenario":
-    # Imports and reading make millions of objects and no garbage. Looking for some would take a third of the time.
-    gc.disable()
-    from labctl.analysis.scenario import load
-
-    options = {name: ctx.params[name] for name in ("topology", "kube_version", "recursive")}
-    inventory = ctx.params["inventory"]
-    paths = [Path(path) for path in ctx.params["files"]]
-    scenario = load(paths, configs, progress, inventory_file=Path(inventory) if inventory else None, **options)
-    gc.freeze()
-    gc.enable()
-    return scenario
-
-
 @app.command()
 def explain(
-    ctx: typer.Context,
     files: Files,
     pod: Annotated[
         list[str] | None,
@@ -75,11 +55,12 @@ def explain(
     Each pending pod is judged alone, against every node. Nothing is bound or evicted.
     """
     from labctl.analysis.explain import Explainer
+    from labctl.analysis.scenario import Inputs, load
     from labctl.report import explain as view
     from labctl.report.console import TerminalProgress, console
 
     progress = TerminalProgress()
-    cluster, [(_, settings)] = _load(ctx, [config], progress)
+    cluster, [(_, settings)] = load(Inputs(files, recursive, topology, inventory, kube_version), [config], progress)
     explainer = Explainer(cluster, settings, pod or [])
     if output is Format.json:
         view.print_all(explainer, progress)
@@ -91,7 +72,6 @@ def explain(
 
 @app.command()
 def simulate(
-    ctx: typer.Context,
     files: Files,
     topology: Topology = None,
     config: ConfigFile = None,
@@ -107,10 +87,11 @@ def simulate(
     Pods go in queue order, with preemption. A pod with spec.nodeName is already placed.
     """
     from labctl.analysis import simulate as model
+    from labctl.analysis.scenario import Inputs, load
     from labctl.report.console import TerminalProgress, console, print_json
 
     progress = TerminalProgress()
-    cluster, [(_, settings)] = _load(ctx, [config], progress)
+    cluster, [(_, settings)] = load(Inputs(files, recursive, topology, inventory, kube_version), [config], progress)
     if reschedule:
         cluster = model.emptied(cluster, [settings], progress)
     with progress.counting("placing pods", model.count_pending(cluster)) as advance:
@@ -127,7 +108,6 @@ def simulate(
 
 @app.command()
 def compare(
-    ctx: typer.Context,
     files: Files,
     config: Annotated[
         list[Path],
@@ -147,6 +127,7 @@ def compare(
     It says whether the difference is more than ties explain. If no pod is pending, the running ones are placed again.
     """
     from labctl.analysis.compare import compare
+    from labctl.analysis.scenario import Inputs, load
     from labctl.analysis.simulate import count_pending, emptied
     from labctl.report.compare import show
     from labctl.report.console import TerminalProgress, console, print_json
@@ -154,7 +135,7 @@ def compare(
     if len(config) > 2:
         raise InputError(f"compare takes two configs, and got {len(config)}.")
     progress = TerminalProgress()
-    given, configs = _load(ctx, [None, *config][-2:], progress)
+    given, configs = load(Inputs(files, recursive, topology, inventory, kube_version), [None, *config][-2:], progress)
     cluster = given
     if reschedule or not count_pending(given):
         cluster = emptied(given, [settings for _, settings in configs], progress)
@@ -167,8 +148,7 @@ def compare(
     if output is Format.json:
         print_json(result)
     else:
-        now = Counter(pod.node for key, pod in given.pods.items() if pod.node and not cluster.pods[key].node)
-        show(console(), result, cluster, now)
+        show(console(), result, given, cluster)
 
 
 @app.command()
@@ -190,7 +170,7 @@ def snapshot(
     from labctl.report.wording import counted
 
     progress = TerminalProgress()
-    gc.disable()
+    gc.disable()  # the objects are many, and none of them is garbage
     with opened(on, inventory, kube_version, progress, read_only=True) as target, progress.waiting("the objects"):
         taken = take(target)
         document = header.saved(taken.objects, taken.config, target.version)

@@ -1,84 +1,102 @@
 """Counts as bars, several series side by side."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
 from labctl.report.console import table
+from labctl.report.wording import counted, shared_domain
 
-ROWS = 20
+Series = Mapping[str, Mapping[str, int]]
+Notes = Mapping[str, Mapping[str, str]]
+
+ROWS = 30  # with more than these, only the fullest are shown
+FULLEST = BUCKETS = 10
 COLOURS = ("cyan", "magenta", "green", "yellow")
 SHORTEST_BAR, LONGEST_BAR = 4, 30
-CELL_MARGIN = 3
+MARGIN = 3  # between a table's columns
 
 
-def bars(
-    series: Mapping[str, Mapping[str, int]],
-    *,
-    of: str = "node",
-    notes: Mapping[str, Mapping[str, str]] | None = None,
-) -> RenderableType:
+def bars(series: Series, *, of: str = "node", notes: Notes | None = None) -> RenderableType:
     """`series` is {label: {node: count}}. `notes` has the same shape, with text to follow each count."""
     return _Bars(series, of, notes or {})
 
 
-class _Bars(NamedTuple):
-    series: Mapping[str, Mapping[str, int]]
-    of: str
-    notes: Mapping[str, Mapping[str, str]]
+def histogram(series: Series) -> RenderableType:
+    """For more nodes than `bars` shows: how many nodes have each count."""
+    step = max(max(counts.values()) for counts in series.values()) // BUCKETS + 1
+    sizes = {label: Counter(-(-count // step) for count in counts.values()) for label, counts in series.items()}
+    buckets = range(min(map(min, sizes.values())), max(map(max, sizes.values())) + 1)
+    names = [f"{(n - 1) * step + 1:,}-{n * step:,}" if n and step > 1 else str(n) for n in buckets]
+    rows = {label: {name: each[n] for n, name in zip(buckets, names, strict=True)} for label, each in sizes.items()}
+    return Group(Text(" Nodes, by their number of pods:", "dim"), bars(rows, of="pods"))
+
+
+class _Bars:
+    def __init__(self, series: Series, of: str, notes: Notes) -> None:
+        names = list(dict.fromkeys(name for counts in series.values() for name in counts))
+        shown = names if len(names) <= ROWS else _telling(names, series)
+        domain = shared_domain(names)
+        self.of, self.hidden = of, len(names) - len(shown)
+        self.names = [name.removesuffix(domain) for name in shown]
+        self.counts = {label: [counts.get(name, 0) for name in shown] for label, counts in series.items()}
+        self.most = max((count for counts in self.counts.values() for count in counts), default=0)
+        self.figures = {
+            label: _figures(counts, [notes.get(label, {}).get(name, "") for name in shown], self.most)
+            for label, counts in self.counts.items()
+        }
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
-        names = list(dict.fromkeys(name for counts in self.series.values() for name in counts))
-        shown = self._fullest(names)
-        block = "#" if options.ascii_only else "█"
-        figures = [self._figures(label, shown) for label in self.series]
-        if not shown:
+        if not self.names:
             return
-        figure_width = max(len(column[0]) for column in figures) + 1
-        name_width = max(map(cell_len, [self.of, *shown])) + 2
-        column_width = (options.max_width - name_width) // len(figures) - CELL_MARGIN
-        longest_word = max(cell_len(word) for label in self.series for word in label.split(" "))
-        if column_width >= max(figure_width + SHORTEST_BAR, longest_word):
-            cells = self._cells(shown, figures, column_width - figure_width, block)
-            yield table([self.of, *self.series], zip(map(Text, shown), *cells, strict=True))
+        block = "#" if options.ascii_only else "█"
+        length = next((n for n in range(LONGEST_BAR, SHORTEST_BAR - 1, -1) if self._width(n) <= options.max_width), 0)
+        if length:
+            yield table([self.of, *self.counts], zip(map(Text, self.names), *self._cells(length, block), strict=True))
         else:
-            yield from self._stacked(shown, figures, options.max_width - figure_width, block)
-        if hidden := len(names) - len(shown):
-            yield Text(f" and {hidden:,} more {self.of}s, none fuller than these", style="dim")
+            yield from self._stacked(options.max_width, block)
+        if self.hidden:
+            yield Text(f" and {counted(self.hidden, f'more {self.of}')}; these are the fullest", style="dim")
 
-    def _fullest(self, names: list[str]) -> list[str]:
-        if len(names) <= ROWS:
-            return names
-        return sorted(names, key=lambda name: -max(counts.get(name, 0) for counts in self.series.values()))[:ROWS]
+    def _width(self, length: int) -> int:
+        """Of the table, with bars of this length. A label can wrap between its words."""
+        columns = [[self.of, *self.names]]
+        columns += [[*label.split(" "), f"{each[0]} {'#' * length}"] for label, each in self.figures.items()]
+        return sum(max(map(cell_len, column)) + MARGIN for column in columns) - 1
 
-    def _figures(self, label: str, names: list[str]) -> list[str]:
-        """Each count with its note, padded so that the bars start in one column."""
-        counts = [f"{self.series[label].get(name, 0):,}" for name in names]
-        notes = [self.notes.get(label, {}).get(name, "") for name in names]
-        digits = max(map(len, counts), default=0)
-        texts = [f"{count:>{digits}} {note}".rstrip() for count, note in zip(counts, notes, strict=True)]
-        return [text.ljust(max(map(len, texts))) for text in texts]
-
-    def _cells(self, names: list[str], figures: list[list[str]], room: int, block: str) -> list[list[Text]]:
+    def _cells(self, length: int, block: str) -> Iterator[list[Text]]:
         """A column for each series, all to one scale."""
-        most = max(max(counts.values(), default=0) for counts in self.series.values())
-        scale = min(1, max(1, min(room, LONGEST_BAR)) / max(most, 1))
-        columns = []
-        for index, counts in enumerate(self.series.values()):
-            lengths = [max(round(count * scale), count > 0) for count in (counts.get(name, 0) for name in names)]
+        scale = min(1, length / max(self.most, 1))
+        for index, (label, counts) in enumerate(self.counts.items()):
             colour = COLOURS[index % len(COLOURS)]
-            rows = zip(figures[index], lengths, strict=True)
-            columns.append([Text.assemble(figure, " ", (block * length, colour)) for figure, length in rows])
-        return columns
+            yield [
+                Text.assemble(figure, " ", (block * max(round(count * scale), count > 0), colour))
+                for figure, count in zip(self.figures[label], counts, strict=True)
+            ]
 
-    def _stacked(self, names: list[str], figures: list[list[str]], room: int, block: str) -> Iterator[Text]:
-        """For a narrow terminal: the series one below the other, under each name."""
-        label_width = max(map(cell_len, self.series))
-        cells = self._cells(names, figures, room - label_width - 4, block)
-        for row, name in enumerate(names):
+    def _stacked(self, width: int, block: str) -> Iterator[Text]:
+        """For a narrow terminal: under each name, the series one below the other."""
+        label_width = max(map(cell_len, self.counts)) + 4
+        room = width - label_width - max(len(each[0]) for each in self.figures.values()) - 1
+        columns = list(self._cells(max(1, min(room, LONGEST_BAR)), block))
+        for row, name in enumerate(self.names):
             yield Text(f" {name}", style="bold")
-            for label, column in zip(self.series, cells, strict=True):
-                yield Text.assemble(f"   {label:<{label_width}} ", column[row])
+            for label, column in zip(self.counts, columns, strict=True):
+                yield Text.assemble(f"   {label}".ljust(label_width), column[row])
+
+
+def _telling(names: list[str], series: Series) -> list[str]:
+    """The fullest rows of each series in turn."""
+    ranked = [sorted(counts, key=counts.__getitem__, reverse=True)[:FULLEST] for counts in series.values()]
+    turns = [each[rank] for rank in range(FULLEST) for each in ranked if rank < len(each)]
+    chosen = set(list(dict.fromkeys(turns))[:FULLEST])
+    return [name for name in names if name in chosen]
+
+
+def _figures(counts: list[int], notes: list[str], most: int) -> list[str]:
+    """Each count with its note, padded so that the bars start in one column."""
+    texts = [f"{count:>{len(f'{most:,}')},} {note}".rstrip() for count, note in zip(counts, notes, strict=True)]
+    return [text.ljust(max(map(len, texts))) for text in texts]

@@ -1,14 +1,20 @@
-"""Counts and lists in a sentence."""
+"""Counts, lists and names, as they read best."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def some(names: Sequence[str], most: int = 3) -> str:
+def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
     """The first few, and how many more there are."""
     if len(names) <= most + 1:
-        return ", ".join(names)
-    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+        return separator.join(names)
+    return f"{separator.join(names[:most])}{separator.lstrip(',')}and {len(names) - most:,} more"
+
+
+def shared_domain(names: Collection[str]) -> str:
+    """Such as `.eu-west-1.compute.internal`, which a table can leave off. Empty unless all the names have it."""
+    domains = {name.partition(".")[2] for name in names}
+    return f".{domain}" if len(domains) == 1 and (domain := domains.pop())[-1:].isalpha() else ""

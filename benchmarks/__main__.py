@@ -1,0 +1,58 @@
+"""One command for all the measurements."""
+
+import os
+import platform
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from benchmarks.parts import PARTS, Bench, Row
+from benchmarks.timing import Runner
+from benchmarks.workloads import Shape
+from labctl.errors import LabError, suggestion
+from labctl.report.console import TerminalProgress, console, print_json, table
+
+
+def main(
+    parts: Annotated[list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}. Default: all.")] = None,
+    real: Annotated[bool, typer.Option(help="Run the real scheduler too.")] = True,
+    scale: Annotated[float, typer.Option(min=0, help="Multiplies the numbers of nodes and pods.")] = 1,
+    nodes: Annotated[int | None, typer.Option(min=1, help="In place of a workload's own number.")] = None,
+    pods: Annotated[int | None, typer.Option(min=1, help="In place of a workload's own number.")] = None,
+    apps: Annotated[int, typer.Option(min=1, help="How many pod templates take turns.")] = 1,
+    zones: Annotated[int, typer.Option(min=1)] = 3,
+    controllers: Annotated[bool, typer.Option("--controllers", help="Deployments in place of bare pods.")] = False,
+    repeats: Annotated[int, typer.Option(min=1, help="labctl's time is the quickest of so many runs.")] = 5,
+    json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False,
+) -> None:
+    """Time whole labctl processes beside their yardsticks. Exits 1 if a target is missed."""
+
+    def vary(usual: Shape) -> Shape:
+        return Shape(nodes or usual.nodes, pods or usual.pods, apps, zones, controllers)
+
+    for name in set(parts or ()) - PARTS.keys():
+        raise typer.BadParameter(f"there is no part {name}{suggestion(name, PARTS)}")
+    rows: list[Row] = []
+    progress = TerminalProgress()
+    with TemporaryDirectory() as folder:
+        bench = Bench(Runner(Path(folder), repeats), scale, real, vary)
+        for name in parts or PARTS:
+            with progress.waiting(name):
+                rows += PARTS[name](bench)
+    if json:
+        print_json([row._asdict() for row in rows])
+    else:
+        cells = ([*row[:4], row.target + " MISSED" * (not row.met)] for row in rows)
+        console().print(table(["work", "labctl", "beside", "ratio", "target"], cells))
+        console().print(f"\n{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
+    raise typer.Exit(not all(row.met for row in rows))
+
+
+if __name__ == "__main__":
+    try:
+        typer.run(main)
+    except LabError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,160 @@
+"""The measurements. Each part gives rows of the table."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import msgspec
+
+from benchmarks import workloads
+from benchmarks.timing import Runner
+from benchmarks.workloads import WORKLOADS, Shape, as_list
+from labctl.errors import LabError
+from labctl.kube.documents import dump
+
+TIMES_FASTER = {"basic": 20, "spread": 20, "affinity": 20, "mixed": 5, "preemption": 5}
+MOST_ALLOCATED = """\
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+- pluginConfig:
+  - {name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}
+"""
+LIBYAML = """\
+import sys, time, yaml
+data, started = open(sys.argv[1], "rb").read(), time.perf_counter()
+yaml.load(data, yaml.CSafeLoader)
+print(time.perf_counter() - started)
+"""
+
+
+class Row(NamedTuple):
+    work: str
+    labctl: str
+    beside: str = ""
+    ratio: str = ""
+    target: str = ""
+    met: bool = True
+
+
+class Bench(NamedTuple):
+    run: Runner
+    scale: float
+    real: bool
+    vary: Callable[[Shape], Shape]
+
+    def shape(self, usual: Shape) -> Shape:
+        return self.vary(usual._replace(nodes=self.scaled(usual.nodes), pods=self.scaled(usual.pods)))
+
+    def scaled(self, count: int) -> int:
+        return max(1, round(count * self.scale))
+
+    def saved(self, name: str, data: bytes) -> str:
+        (self.run.folder / name).write_bytes(data)
+        return name
+
+    def basic(self, shape: Shape) -> str:
+        return self.saved("basic.json", msgspec.json.encode(as_list(workloads.basic(shape))))
+
+
+def _size(shape: Shape) -> str:
+    return f"{shape.nodes:,} nodes, {shape.pods:,} pods"
+
+
+def _within(work: str, seconds: float, beside: str, others: float, most: float) -> Row:
+    ratio = seconds / others
+    return Row(work, f"{seconds:.2f} s", f"{beside} {others:.2f} s", f"{ratio:.2f}×", f"≤ {most:g}×", ratio <= most)
+
+
+def against_scheduler(name: str, bench: Bench) -> Iterator[Row]:
+    make, usual = WORKLOADS[name]
+    shape = bench.shape(usual)
+    objects, work = make(shape), f"{name}: {_size(shape)}"
+    file = bench.saved(f"{name}.json", msgspec.json.encode(as_list(objects)))
+    seconds = bench.run.labctl("simulate", file, "-o", "json").seconds
+    if not bench.real:
+        yield Row(work, f"{seconds:.2f} s")
+        return
+    from benchmarks.real import schedule
+
+    placed = sum(bool(pod["node"]) for pod in msgspec.json.decode(bench.run.output.read_bytes())["pods"].values())
+    real = schedule(objects, shape.pods)
+    # Where room runs out, ties decide how many fit. A wide gap means that the two did not do the same work.
+    if abs(placed - real.placed) > shape.pods / 50:
+        raise LabError(f"{work}: labctl placed {placed:,} pods, and kube-scheduler {real.placed:,}")
+    ratio, least = real.seconds / seconds, TIMES_FASTER[name]
+    beside = f"kube-scheduler {real.seconds:.1f} s"
+    yield Row(work, f"{seconds:.2f} s", beside, f"{ratio:.1f}× faster", f"≥ {least}×", ratio >= least)
+
+
+def limits(bench: Bench) -> Iterator[Row]:
+    tenth, whole = (bench.shape(Shape(5000, pods)) for pods in (15_000, 150_000))
+    small, large = (bench.run.labctl("simulate", bench.basic(shape), "-o", "json") for shape in (tenth, whole))
+    yield Row(f"memory: {_size(whole)}", f"{large.mebibytes} MiB", target="< 1 GiB", met=large.mebibytes < 1024)
+    at_that_pace = small.seconds * whole.pods / tenth.pods
+    yield _within(f"time: {_size(whole)}", large.seconds, f"at the pace of {tenth.pods:,}", at_that_pace, 2)
+
+
+def yaml(bench: Bench) -> Iterator[Row]:
+    file = bench.saved("basic.yaml", dump(as_list(workloads.basic(bench.shape(WORKLOADS["basic"][1])))).encode())
+    bench.run.python("-c", LIBYAML, file, once=True)
+    loading = float(bench.run.output.read_text())
+    yield _within("basic, as YAML", bench.run.labctl("simulate", file, "-o", "json").seconds, "libyaml", loading, 1.5)
+
+
+def startup(bench: Bench) -> Iterator[Row]:
+    run = bench.run
+    light = run.python("-c", "import typer, rich.console").seconds
+    for command in ("--help", "list"):
+        yield _within(command, run.labctl(command).seconds, "imports", light, 2)
+    heavy = run.python("-c", "import typer, rich.console, numpy, ruamel.yaml").seconds
+    one, every = (min(_afresh(run, "run", which) for _ in range(run.repeats)) for which in ("001", "--all"))
+    yield _within("run 001", one, "imports", heavy, 2)
+    yield _within("run --all", every, "run 001", one, 10)
+
+
+def _afresh(run: Runner, *args: str) -> float:
+    shutil.rmtree(run.folder / "state", ignore_errors=True)
+    return run.labctl(*args, once=True).seconds
+
+
+def commands(bench: Bench) -> Iterator[Row]:
+    def timed(work: str, *args: object) -> Row:
+        return Row(work, f"{bench.run.labctl(*args).seconds:.2f} s")
+
+    config = bench.saved("most-allocated.yaml", MOST_ALLOCATED.encode())
+    for shape in (Shape(10, 20), bench.shape(Shape(5000, 100))):
+        file = bench.basic(shape)
+        yield timed(f"explain: {_size(shape)}", "explain", file)
+        yield timed(f"explain -o json: {_size(shape)}", "explain", file, "-o", "json")
+    for shape in (Shape(10, 20), bench.shape(Shape(500, 1000))):
+        options = "--config", config, "--trials", 100
+        yield timed(f"compare --trials 100: {_size(shape)}", "compare", bench.basic(shape), *options)
+    for which, chosen in (("001", ["001"]), ("--all", [])):
+        _afresh(bench.run, "run", which)
+        yield timed(f"verify after run {which}", "verify", *chosen)
+        yield timed(f"report after run {which}", "report")
+    for shape in (Shape(10, 20), bench.shape(Shape(5000, 10_000))):
+        bench.run.python("-c", _FILL_SIM, bench.basic(shape), once=True)
+        for form in ("yaml", "json"):
+            yield timed(f"snapshot -o {form}: {_size(shape)}", "snapshot", "-o", form)
+
+
+_FILL_SIM = """\
+import json, shutil, sys
+from labctl.kube.releases import NEWEST
+from labctl.targets.sim import open_sim
+shutil.rmtree("state", ignore_errors=True)
+objects, target = json.load(open(sys.argv[1]))["items"], open_sim(NEWEST)
+target.set_nodes([obj for obj in objects if obj["kind"] == "Node"])
+for obj in objects:
+    if obj["kind"] != "Node":
+        target.api.create(obj)
+target.close()
+"""
+
+PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    **{name: partial(against_scheduler, name) for name in WORKLOADS},
+    **{part.__name__: part for part in (limits, yaml, startup, commands)},
+}

@@ -34,6 +34,4 @@ def change_of(sets: list[str] | None, unsets: list[str] | None, config_file: Pat
     config = read_bytes(config_file) if config_file else None
     if config_file and config is not None:
         loading.read_mapping(config, source_of(config_file))
-    for path in unsets or ():
-        fields.steps(path)
     return Change(fields=dict(map(fields.assignment, sets or ())), unset=tuple(unsets or ()), config=config)

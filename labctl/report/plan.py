@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
+from rich.text import Text
 
 from labctl.kube.config.checking import Verdict
 from labctl.kube.kinds import Object
@@ -12,18 +13,18 @@ from labctl.surgery.change import FileEdit, Move, Plan
 from labctl.targets.base import MANIFESTS
 
 _DIFF_STYLES = {"+++": "bold", "---": "bold", "@@": "cyan", "+": "green", "-": "red"}
-_OUTCOMES = {
-    "moved": "moved",
-    "overridden": "removed; the field has another value",
-    "ignored": "ignored beside --config",
-    "kept": "stays a flag, and wins",
+_LEGEND = {
+    "overridden": "the flag is removed, and the change gives the field another value",
+    "ignored": "the scheduler ignores the flag beside --config, so it is left and not copied",
+    "kept": "only the kubelet knows the flag's value, so it stays a flag",
 }
 
 
 def show_diff(out: Console, diff: str) -> None:
-    for line in diff.splitlines():
-        style = next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), None)
-        out.print(line, style=style, soft_wrap=True)
+    text = Text()
+    for line in diff.splitlines(keepends=True):
+        text.append(line, next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), None))
+    out.print(text, end="", soft_wrap=True)
 
 
 def show_edits(out: Console, edits: Iterable[FileEdit]) -> None:
@@ -34,8 +35,11 @@ def show_edits(out: Console, edits: Iterable[FileEdit]) -> None:
 
 def show_moves(out: Console, moves: Sequence[Move]) -> None:
     if moves:
-        rows = ((f"{move.flag}={move.value}", move.field, _OUTCOMES[move.outcome]) for move in moves)
+        rows = ((f"{move.flag} {move.value}", move.field, move.outcome) for move in moves)
         out.print(table(("Flag", "Config field", "Outcome"), rows))
+        for outcome, meaning in _LEGEND.items():
+            if any(move.outcome == outcome for move in moves):
+                out.print(f"{outcome}: {meaning}", style="dim")
         out.print()
 
 
@@ -95,8 +99,8 @@ def show_written(out: Console, config: Path, manifest: Path, plan: Plan) -> None
 def show_verdict(out: Console, verdict: Verdict) -> None:
     out.print(f"kube-scheduler {verdict.release} accepts {verdict.file}", style="green", soft_wrap=True)
     rows = (
-        (profile, ", ".join(f"{name}×{weight}" for name, weight in weights.items()) or "none")
+        (profile, ", ".join(f"{name}={weight}" for name, weight in weights.items()) or "none")
         for profile, weights in verdict.weights.items()
     )
-    out.print(table(("Profile", "Score plugins"), rows))
+    out.print(table(("Profile", "Score plugins and weights"), rows))
     show_warnings(out, verdict.warnings)

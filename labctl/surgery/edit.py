@@ -73,7 +73,7 @@ class _Text:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.newline = "\r\n" if "\r\n" in text else "\n"
+        self.newline = next((end for end in ("\r\n", "\r") if end in text), "\n")
 
     def inside(self, node: Node, old: Any, new: Any) -> str | None:
         """None if the node has to be replaced as a whole."""
@@ -159,10 +159,10 @@ class _Text:
         return self.text[:start] + new + self.text[end:]
 
     def comma_after(self, at: int) -> re.Match[str] | None:
-        return re.compile(r"(?:\s|#.*$)*+,", re.MULTILINE).match(self.text, at)
+        return re.compile(r"(?:\s|#[^\r\n]*)*+,").match(self.text, at)
 
     def line_start(self, at: int) -> int:
-        return self.text.rfind("\n", 0, at) + 1
+        return max(self.text.rfind(end, 0, at) for end in "\r\n") + 1
 
     def line_end(self, at: int) -> int:
         return at + len(re.split("[\r\n]", self.text[at:], maxsplit=1)[0])

@@ -1,9 +1,10 @@
 """Fields of a config document by path: `a.b`, `profiles[0]`, or by name as in `pluginConfig[NodeResourcesFit]`."""
 
 import re
+from itertools import takewhile
 from typing import Any
 
-from labctl.errors import InputError
+from labctl.errors import InputError, suggestion
 from labctl.kube import documents
 from labctl.kube.config import schema
 from labctl.kube.config.effective import DEFAULT_SCHEDULER
@@ -25,16 +26,22 @@ def assignment(text: str) -> tuple[str, Any]:
     path, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set {text}: expected FIELD=VALUE, such as percentageOfNodesToScore=50")
-    if steps(path)[-1] in _text_fields():
+    if text.encode(errors="ignore").decode() != text:
+        raise InputError(f"--set {text!a}: not UTF-8 text")
+    if schema.field_types().get(steps(path)[-1]) in ("string", "duration", "bytes"):
         return path, value
-    found = documents.load(value.encode(errors="replace"), f"--set {path}", unique_keys=True)
+    found = documents.load(value.encode(), f"--set {path}", unique_keys=True)
     if len(found) != 1:
         raise InputError(f"--set {text}: expected one value. To remove the field, use --unset {path}")
     return path, found[0]
 
 
-def _text_fields() -> set[str]:
-    return {"apiVersion", "kind"}.union(*map(schema.text_fields, (schema.CONFIGURATION, *schema.ARGS.values())))
+def check_spelling(path: str) -> None:
+    """Below `args`, a plugin of a custom image may have any field."""
+    known = schema.field_types()
+    for step in takewhile(lambda step: step != "args", steps(path)):
+        if not step.startswith("[") and step not in known:
+            raise InputError(f'{path}: unknown field "{step}"{suggestion(step, known)}')
 
 
 def get(document: Object, path: str) -> Any:

@@ -46,4 +46,4 @@ def _node(event: Any, stream: Iterator[Any], text: str) -> Node:
 
 def _dash(text: str, after: int, before: int) -> int:
     """Only comments, blanks and the list's own anchor lie between one item and the next one's dash."""
-    return [mark.start() for mark in re.compile("#.*|-").finditer(text, after, before) if mark[0] == "-"][-1]
+    return [mark.start() for mark in re.compile(r"#[^\r\n]*|-").finditer(text, after, before) if mark[0] == "-"][-1]

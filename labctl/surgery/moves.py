@@ -50,6 +50,8 @@ def with_settings_of(new: Object, old: Object) -> Object:
 
 def with_change(document: Object, change: Change) -> Object:
     for path in change.unset:
+        if fields.get(document, path) is MISSING:
+            fields.check_spelling(path)
         document = fields.with_field(document, path, MISSING)
     for path, value in _assignments(change).items():
         document = fields.with_field(document, path, value)

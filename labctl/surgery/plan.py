@@ -40,10 +40,6 @@ def plan_scheduler(
         place = config_place(pod)
         moving = moves.movable(pod, place.named)
     existing = read(place.host_path)
-    if pod.custom and place.named and not place.mounted and existing is None:
-        raise InputError(
-            f"{manifest_path}: {place.path} is not on the host. If it is in the image, labctl cannot edit it"
-        )
     text, document, undo = _config_file(pod, place, existing, moving, change)
     edited = _plumbed(pod, place, moving)
     revision = _revision(present, edited.args, text, restart)
@@ -53,13 +49,13 @@ def plan_scheduler(
         result = launch(after, manifest_path)
         config = staticpod.configured(result, {place.host_path: text}.get, release, change.extra_plugins)
     earlier = _running(present, {place.host_path: existing}.get, release, change)
+    _check_reachable(pod, place, existing, earlier, config)
     table = list(moves.outcomes(pod, moving, document))
     warnings = [*_warnings(pod, place, existing, earlier, config), *moves.warnings(table, config), *config.warnings]
 
     edits = [FileEdit(place.host_path, existing, text), FileEdit(manifest_path, manifest, after)]
-    same_config = isinstance(earlier, Config) and earlier.document == config.document
-    unrevised = present.revision is None or present.revision.startswith(_digest(present.args, existing or b""))
-    in_effect = same_config and unrevised and edited.pod == present.pod and not (restart or even_if_in_effect)
+    settled = edited.pod == present.pod and _has_loaded(present, existing)
+    in_effect = settled and (text == existing or _same_effect(earlier, config)) and not (restart or even_if_in_effect)
     return Plan(
         edits=[] if in_effect else [edit for edit in edits if edit.before != edit.after],
         revision=present.revision if in_effect else revision,
@@ -161,6 +157,29 @@ def _running(pod: Launch, read: Read, release: Release, change: Change) -> Confi
         return error
 
 
+def _has_loaded(pod: Launch, config: bytes | None) -> bool:
+    """False if the file has changed since labctl last restarted the scheduler."""
+    return pod.revision is None or pod.revision.startswith(_digest(pod.args, config or b""))
+
+
+def _same_effect(earlier: Config | InputError, config: Config) -> bool:
+    """An effective config leaves out its extenders' secrets, so it cannot show that they are the same."""
+    return isinstance(earlier, Config) and earlier.document == config.document and not config.extenders
+
+
+def _check_reachable(
+    pod: Launch, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
+) -> None:
+    """A kubeconfig that the scheduler could not see before either is not this change's fault, and gets a warning."""
+    if pod.custom and place.named and not place.mounted and existing is None:
+        raise InputError(f"{place.path} is not on the host. If it is in the custom image, labctl cannot edit it")
+    path = fields.get(config.document, moves.KUBECONFIG)
+    was = fields.get(earlier.document, moves.KUBECONFIG) if isinstance(earlier, Config) else None
+    inherited = path and path in (was, flags.parse(pod.args).get("kubeconfig"))
+    if not inherited and (problem := staticpod.connection_problem(pod, config)):
+        raise InputError(f"kube-scheduler would not start: {problem}")
+
+
 def _warnings(
     pod: Launch, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
 ) -> Iterator[str]:
@@ -168,11 +187,6 @@ def _warnings(
         yield f"the scheduler is already broken: --config names {place.path}, which is not mounted. This adds the mount"
     elif problem := staticpod.connection_problem(pod, earlier) if isinstance(earlier, Config) else earlier:
         yield f"the scheduler is already broken: {problem}"
-    if problem := staticpod.connection_problem(pod, config):
-        path = fields.get(config.document, moves.KUBECONFIG)
-        was = fields.get(earlier.document, moves.KUBECONFIG) if isinstance(earlier, Config) else None
-        if not path or path not in (was, flags.parse(pod.args).get("kubeconfig")):
-            raise InputError(f"kube-scheduler would not start: {problem}")
     if existing is not None and not place.named:
         yield f"{place.host_path} exists, but the scheduler does not read it. This replaces it"
     if config.unknown_plugins:

@@ -4,18 +4,14 @@ import json
 import random
 
 from labctl.kube import documents
+from labctl.kube.config import POINTS
+from labctl.kube.config.registry import IN_TREE
+from labctl.kube.history import GATES
 
 GROUP = "kubescheduler.config.k8s.io"
-POINTS = "preEnqueue queueSort preFilter filter postFilter preScore score reserve permit preBind bind postBind".split()
-SCORERS = "TaintToleration NodeAffinity NodeResourcesFit PodTopologySpread InterPodAffinity VolumeBinding".split()
-PLUGINS = [
-    *SCORERS,
-    *"""SchedulingGates PrioritySort NodeUnschedulable NodeName NodePorts VolumeRestrictions EBSLimits CinderLimits
-    NodeVolumeLimits VolumeZone DynamicResources DefaultPreemption NodeResourcesBalancedAllocation ImageLocality
-    DefaultBinder SelectorSpread Coscheduling""".split(),
-]
-GATES = """DynamicResourceAllocation VolumeCapacityPriority StorageCapacityScoring PodSchedulingReadiness AllAlpha
-    DRASchedulerFilterTimeout SidecarContainers MinDomainsInPodTopologySpread PodLevelResources AllBeta""".split()
+SCORERS = [name for name, (_, points) in IN_TREE.items() if "score" in points.split() and "filter" in points.split()]
+PLUGINS = [*IN_TREE, "Coscheduling"]
+GATE_NAMES = [*GATES, *["AllAlpha", "AllBeta", "DynamicResourceAllocation"] * 3]
 
 
 class Dice(random.Random):
@@ -46,7 +42,7 @@ def config(dice):
 
 
 def gate_flags(dice):
-    gates = [f"--feature-gates={dice.choice(GATES)}={dice.choice(['true', 'true', 'false'])}"]
+    gates = [f"--feature-gates={dice.choice(GATE_NAMES)}={dice.choice(['true', 'true', 'false'])}"]
     emulated = [f"--emulated-version=1.{dice.randint(30, 34)}"]
     return dice.choices([[], gates, emulated, gates + emulated], [20, 4, 1, 1])[0]
 
@@ -92,7 +88,7 @@ def _profile(dice, name):
 
 
 def _plugin_set(dice):
-    point = dice.choice(["score", "multiPoint", "filter"] * 8 + POINTS)
+    point = dice.choice(["score", "multiPoint", "filter"] * 8 + list(POINTS))
     likely = SCORERS if point in ("score", "filter", "multiPoint") and dice.random() < 0.9 else PLUGINS
 
     def plugin(name):

@@ -69,7 +69,7 @@ def test_the_value_of_set(text, value):
     assert fields.assignment(text) == (text.partition("=")[0], value)
 
 
-@pytest.mark.parametrize("text", ["parallelism", "parallelism=", "=4", "profiles=[", "profiles[=1"])
+@pytest.mark.parametrize("text", ["parallelism", "parallelism=", "=4", "profiles=[", "profiles[=1", "kind=\udcff"])
 def test_a_bad_set(text):
     with pytest.raises(InputError):
         fields.assignment(text)

@@ -50,7 +50,8 @@ def test_default_plugins_of_1_25(version, table):
 
 def test_a_plugin_named_at_its_point_runs_first_and_with_that_weight():
     text = cases.plugins(
-        "score: {enabled: [{name: Mine, weight: 7}, {name: ImageLocality, weight: 4}], disabled: [{name: NodeAffinity}]},"
+        "score: {enabled: [{name: Mine, weight: 7}, {name: ImageLocality, weight: 4}],"
+        " disabled: [{name: NodeAffinity}]},"
         " multiPoint: {enabled: [{name: TaintToleration}], disabled: [{name: VolumeBinding}]}"
     )
     (profile,) = parse(text, extra_plugins={"Mine": {"score"}}).profiles
@@ -143,7 +144,9 @@ def test_the_effective_document_reads_back_the_same(version):
 
 
 def test_the_effective_document_holds_no_key():
-    effective = parse(f"{HEAD}extenders: [{{tlsConfig: {{keyData: c2VjcmV0}}}}]")
+    effective = parse(
+        f"{HEAD}extenders: [{{urlPrefix: 'http://me:c2VjcmV0@127.0.0.1:1', tlsConfig: {{keyData: c2VjcmV0}}}}]"
+    )
     assert "c2VjcmV0" not in repr(effective)
 
 

@@ -23,6 +23,7 @@ ROWS = {
     ),
     "no final newline": ("a: 1", {"b": 2}, "a: 1\nb: 2"),
     "CRLF": ("a:\r\n- x\r\n- w\r\n", {"a": ["w", {"b": 1, "c": 2}]}, "a:\r\n- w\r\n- b: 1\r\n  c: 2\r\n"),
+    "CR": ("a:\r- x # c\r- w\r", {"a": ["x"], "b": 1}, "a:\r- x # c\rb: 1\r"),
     "after a block scalar": ("a: |\n  x\n\n# end\n", {"b": 1}, "a: |\n  x\nb: 1\n\n# end\n"),
     "a folded item": ("a:\n- >-\n  x\n- w\n", {"a": ["w"]}, "a:\n- w\n"),
     "a removed item's comment": ("a:\n- x # - why\n- w\n", {"a": ["w"]}, "a:\n# - why\n- w\n"),

@@ -361,3 +361,16 @@ def test_a_diff_hides_secrets(line):
     diff = FileEdit("file", f"{line}\n".encode(), f"{line}\nnew: 1\n".encode()).diff()
     assert "s3cret" not in diff
     assert "+new: 1" in diff
+
+
+def test_a_new_key_for_an_extender_is_a_change():
+    host = Host(manifest("kubeadm-1.34.3"))
+    for key in ("YQ==", "Yg=="):
+        assert host.apply(fields={"extenders[0].tlsConfig.keyData": key}).edits
+
+
+def test_a_misspelt_unset_is_refused_but_can_mend_a_file():
+    host = Host(manifest("existing-config-not-mounted"), {"/etc/kubernetes/sched.yaml": MINIMAL + b"paralelism: 1\n"})
+    assert "-paralelism: 1" in changed_lines(host.apply(unset=("paralelism",)).edits[0])
+    with pytest.raises(InputError, match='did you mean "parallelism"'):
+        host.apply(unset=("paralelism",))

@@ -18,7 +18,7 @@ class Profile(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    document: Object  # with every default, and without extenders' client keys; `from_document` takes it back
+    document: Object  # with every default, and without extenders' keys and passwords; `from_document` takes it back
     profiles: list[Profile]
     feature_gates: dict[str, bool]  # those of history.GATES that flags moved off the release's default
     unknown_plugins: list[str]  # enabled, but neither in the release nor declared: a custom image's own

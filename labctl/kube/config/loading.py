@@ -105,6 +105,7 @@ def build(document: Any, binary: Binary, source: str, overrides: Mapping[str, An
 def assemble(document: Object, binary: Binary, warnings: list[str]) -> Config:
     for extender in document.get("extenders", ()):
         extender.get("tlsConfig", {}).pop("keyData", None)
+        extender["urlPrefix"] = re.sub("://[^/]*@", "://", extender["urlPrefix"])
     profiles = []
     for profile in document["profiles"]:
         try:

@@ -182,9 +182,14 @@ CONFIGURATION = struct(
 BIND_ADDRESSES = ("healthzBindAddress", "metricsBindAddress")  # in files of v1beta2 only
 
 
-def text_fields(type: Type) -> set[str]:
-    """The names of the fields below `type` that hold text."""
-    if isinstance(type, Struct):
-        own = {key for key, field in type.fields.items() if field.type in ("string", "duration", "bytes")}
-        return own.union(*(text_fields(field.type) for field in type.fields.values()))
-    return set() if isinstance(type, str) else text_fields(type.item)
+def field_types() -> dict[str, Type]:
+    """Every field by its own name, at any depth."""
+    found: dict[str, Type] = {"apiVersion": "string", "kind": "string"}
+    waiting: list[Type] = [CONFIGURATION, *ARGS.values()]
+    for type in waiting:
+        if isinstance(type, Struct):
+            found |= {key: field.type for key, field in type.fields.items()}
+            waiting += [field.type for field in type.fields.values()]
+        elif not isinstance(type, str):
+            waiting.append(type.item)
+    return found

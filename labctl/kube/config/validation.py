@@ -48,7 +48,7 @@ def _durations(election: Object, binary: Binary) -> Problems:
         why = "LeaseDuration must be greater than RenewDeadline" if older else "must be greater than `RenewDeadline`"
         yield invalid("leaderElection.leaseDuration", election["leaseDuration"], f"{why} ({election['renewDeadline']})")
     if times["renewDeadline"] <= int(JITTER * times["retryPeriod"]):
-        why = f"renewDeadline must be greater than retryPeriod*JitterFactor ({election['retryPeriod']} × {JITTER})"
+        why = f"renewDeadline must be greater than retryPeriod*JitterFactor ({election['retryPeriod']} * {JITTER})"
         yield invalid("leaderElection.renewDeadline", election["renewDeadline"], why)
 
 

@@ -19,6 +19,7 @@ from labctl.kube.kinds import Object
 REVISION = "labctl/revision"
 SCHEDULER = "kube-scheduler"
 COMPONENTS = (SCHEDULER, "kube-apiserver")
+RUNNERS = ("go-runner", "kube-log-runner")
 SHELLS = ("sh", "bash", "ash", "dash", "zsh")
 MAX_BYTES = 1 << 20
 _STOCK_IMAGE = r"(.*/)?kube-(scheduler|apiserver)(-(amd64|arm64|arm|ppc64le|s390x))?(:v?1\.[^/]*|@.*)?"
@@ -196,6 +197,8 @@ def _first_arg(words: list[str], has_command: bool) -> int:
         is_value = at > 0 and words[at - 1].removeprefix("--") in flags.TAKING_VALUES
         if posixpath.basename(word) in COMPONENTS + SHELLS and not word.startswith("-") and not is_value:
             return at + 1
+    if words and posixpath.basename(words[0]) in RUNNERS:
+        return next((at + 1 for at, word in enumerate(words) if at and not word.startswith("-")), 1)
     return 1 if has_command or (words and not words[0].startswith("-")) else 0
 
 

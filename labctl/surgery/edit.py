@@ -12,7 +12,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 import msgspec
-from ruamel.yaml import YAMLError
+from ruamel.yaml.error import YAMLError
 
 from labctl.errors import InputError
 from labctl.kube import documents
@@ -77,9 +77,11 @@ class _Text:
 
     def inside(self, node: Node, old: Any, new: Any) -> str | None:
         """None if the node has to be replaced as a whole."""
-        if not (node.entries and type(new) is node.kind and new):
-            return None
-        return self.in_mapping(node, old, new) if node.kind is dict else self.in_list(node, old, new)
+        if node.kind is dict and isinstance(new, dict) and node.entries and new:
+            return self.in_mapping(node, old, new)
+        if node.kind is list and isinstance(new, list) and node.entries and new:
+            return self.in_list(node, old, new)
+        return None
 
     def in_mapping(self, node: Node, old: Object, new: Object) -> str | None:
         # A key that is in `old` but not here came through a merge key. Of a repeated key, the last counts.

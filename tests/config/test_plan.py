@@ -184,6 +184,7 @@ REFUSED = {
     "shell behind env": (pod(command=["/usr/bin/env", "bash", "-ec"], args=["kube-scheduler"]), "shell wrapper"),
     "two documents": (manifest("multi-document"), "more than one YAML document"),
     "misspelt": (manifest("cka-misspelt-binary"), '"kube-schedulr": executable file not found'),
+    "misspelt behind a runner": (manifest("kops-go-runner").replace(b"bin/kube-sch", b"bin/kube-sh"), "kube-sheduler"),
     "removed flags": (manifest("kubeadm-old-removed-flags"), "unknown flag: --address .*--policy-config-file"),
     "too old": (pod(KUBECONFIG, image="k8s.gcr.io/kube-scheduler:v1.22.1"), "needs 1.25 or later"),
     "another pod": (manifest("cka-second-scheduler"), "another pod, kube-system/second-scheduler"),

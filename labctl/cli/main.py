@@ -1,5 +1,7 @@
 """The command table, and the one place where failures become exit codes."""
 
+import gc
+import os
 import signal
 import sys
 from typing import Annotated
@@ -33,6 +35,10 @@ def labctl(
 
 
 def main() -> None:
+    # The model does no linear algebra, so NumPy need not start threads for it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Commands make many objects and few cycles, so the collector's default pace only costs time.
+    gc.set_threshold(200_000, 50, 100)
     # SIGTERM and a closed terminal unwind as Ctrl-C does, so that a change under way is rolled back.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
@@ -44,3 +50,5 @@ def main() -> None:
     except OSError as error:  # One of the user's own files or folders. A target's failures are LabErrors.
         typer.echo(f"error: {error}", err=True)
         sys.exit(InputError.exit_code)
+    finally:
+        gc.freeze()  # spares the collection at exit

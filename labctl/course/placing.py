@@ -66,7 +66,7 @@ class Watch:
             for event in target.api.list("Event", NAMESPACE)
             if event.get("reason") == "Scheduled"
         }
-        announced = sum(pod["metadata"]["uid"] in bound_at for pod in pods)
+        announced = sum(pod["metadata"]["uid"] in bound_at for pod in pods if _node(pod))
         predicted = sum(self.prediction.counts.values()) if self.prediction else 0
         coming = sum(bool(_node(pod) or pod["status"].get("nominatedNodeName")) for pod in pods)
         if patient and announced < max(predicted, coming):

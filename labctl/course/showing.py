@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from labctl.course.narrator import Narrator
+from labctl.course.reading import PACKAGE
 from labctl.course.record import Bars, Curves, Figure, Note, Record, Table, as_text
 
 
@@ -54,7 +55,8 @@ class Show:
     def reading(self, title: str, label: str) -> None:
         reading = self._record.readings[label]
         if any(cited.where for cited in reading.values()):
-            self.table(title, ["", "value", "cited"], [(k, cited.value, cited.where) for k, cited in reading.items()])
+            rows = [(k, f"{c.value}\n" + (c.where or "").removeprefix(f"{PACKAGE}/")) for k, c in reading.items()]
+            self.table(title, ["", f"value, and where it is under {PACKAGE}"], rows)
         else:
             rows = [(what, cited.value) for what, cited in reading.items()]
             self.table(f"{title} (the model's own answer)", ["", "value"], rows)

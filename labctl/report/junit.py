@@ -1,12 +1,10 @@
 """Results as JUnit XML: a suite for each exercise, and a case for each check."""
 
-import re
 from collections.abc import Sequence
 from xml.etree import ElementTree as ET
 
 from labctl.course.checks import Check, Result
-
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+from labctl.report.markup import xml_bytes
 
 
 def as_junit(results: Sequence[Result]) -> bytes:
@@ -24,5 +22,4 @@ def as_junit(results: Sequence[Result]) -> bytes:
                 ET.SubElement(
                     case, "failure", message=f"expected {check.expected}, got {check.actual}"
                 ).text = check.diff
-    ET.indent(root)
-    return _NOT_XML.sub("\ufffd", ET.tostring(root, "unicode")).encode() + b"\n"
+    return xml_bytes(root)

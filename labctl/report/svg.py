@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from xml.etree import ElementTree as ET
 
 from labctl.course.record import Bars, Curves
+from labctl.report.markup import xml_bytes
 
 # Okabe and Ito's palette, whose colours stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
@@ -28,7 +29,7 @@ def bars_chart(figure: Bars) -> bytes:
             x, y = LEFT + group * (place + 0.1) + width * index, chart.y(series.get(node, 0))
             chart.add("rect", x=x + 1, y=y, width=width - 2, height=BOTTOM - y, fill=_colour(index))
             chart.text(x + width / 2, y - 5, str(series.get(node, 0)))
-    return ET.tostring(chart.root, "unicode").encode()
+    return xml_bytes(chart.root)
 
 
 def curves_chart(figure: Curves) -> bytes:
@@ -41,7 +42,7 @@ def curves_chart(figure: Curves) -> bytes:
     for index, series in enumerate(figure.series.values()):
         path = " ".join(f"{LEFT + x * scale:.1f},{chart.y(y):.1f}" for x, y in series)
         chart.add("polyline", points=path, fill="none", stroke=_colour(index), stroke_width=2.5)
-    return ET.tostring(chart.root, "unicode").encode()
+    return xml_bytes(chart.root)
 
 
 def _colour(index: int) -> str:

@@ -1,0 +1,12 @@
+"""XML that stays well formed whatever text is in it."""
+
+import re
+from xml.etree import ElementTree as ET
+
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def xml_bytes(root: ET.Element) -> bytes:
+    """ElementTree escapes markup, but lets through the control characters that XML has no way to write."""
+    ET.indent(root)
+    return _FORBIDDEN.sub("\ufffd", ET.tostring(root, "unicode")).encode() + b"\n"

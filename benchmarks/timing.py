@@ -3,14 +3,21 @@
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from labctl.errors import LabError
 
 ENOUGH = 5  # seconds; a run this long is not repeated, since noise is small beside it
+
+# A child's peak memory starts at its parent's, so the parent must be a small process.
+_STOPWATCH = """\
+import resource, subprocess, sys, time
+output, started = open(sys.argv[1], "wb"), time.perf_counter()
+code = subprocess.run(sys.argv[2:], stdout=output).returncode
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
+"""
 
 
 class Timing(NamedTuple):
@@ -41,14 +48,9 @@ class Runner(NamedTuple):
     def _run(self, args: tuple[object, ...]) -> Timing:
         # Bytecode is cached, as it is in an installed package.
         env = os.environ | {"LABCTL_STATE_DIR": str(self.folder / "state"), "PYTHONDONTWRITEBYTECODE": ""}
-        command = [sys.executable, *map(str, args)]
-        with self.output.open("wb") as output, TemporaryFile() as errors:
-            started = time.perf_counter()
-            process = subprocess.Popen(command, cwd=self.folder, env=env, stdout=output, stderr=errors)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
-            process.returncode = os.waitstatus_to_exitcode(status)
-            if process.returncode:
-                errors.seek(0)
-                raise LabError(f"{' '.join(command)} exited with {process.returncode}: {errors.read().decode()}")
-        return Timing(seconds, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10))
+        command = [sys.executable, "-c", _STOPWATCH, str(self.output), sys.executable, *map(str, args)]
+        done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
+        if done.returncode:
+            raise LabError(f"python {' '.join(map(str, args))} failed: {done.stderr}")
+        seconds, peak = done.stdout.split()
+        return Timing(float(seconds), int(peak) >> (20 if sys.platform == "darwin" else 10))

@@ -7,7 +7,6 @@ from msgspec import Struct, to_builtins
 
 from labctl.errors import InputError
 from labctl.kube.config import Config
-from labctl.kube.config.registry import IN_TREE
 from labctl.kube.fields import FieldError, convert
 from labctl.kube.kinds import Object
 
@@ -37,11 +36,9 @@ def parse(value: Any, source: str) -> Header:
 
 
 def _without_credentials(config: Config) -> Object:
-    """An extender's address and a foreign plugin's arguments can hold a token, and the model has no use for them."""
+    """An extender's address can hold a password, and the model has no use for it."""
     document: Object = to_builtins(config.document)
     for extender in document.get("extenders", ()):
         extender.pop("tlsConfig", None)
         extender["urlPrefix"] = ""
-    for profile in document["profiles"]:
-        profile["pluginConfig"] = [each for each in profile.get("pluginConfig", ()) if each["name"] in IN_TREE]
     return document

@@ -1,9 +1,7 @@
 """What a user's files and options describe: a cluster, and the scheduler that looks at it."""
 
-import gc
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +39,7 @@ def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress
     """A config file of None stands for the snapshot's own config, or else the release's default."""
     if [*inputs.paths, *config_files].count(files.STDIN) > 1:
         raise InputError("Standard input (-) can be read only once.")
-    with _no_garbage(), progress.waiting("the files to be read"):
+    with progress.waiting("the files to be read"):
         given = files.read(inputs.paths, recursive=inputs.recursive)
         if not any(file.documents for file in given):
             raise InputError(f"There are no objects in {', '.join(file.source for file in given)}.")
@@ -54,17 +52,6 @@ def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress
     if not cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
     return Scenario(cluster, configs)
-
-
-@contextmanager
-def _no_garbage() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles. The collector's search for some would triple the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _header(given: Iterable[files.File]) -> header.Header | None:

@@ -1,6 +1,5 @@
 """Commands: simulate, explain, compare and snapshot."""
 
-import gc
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
@@ -170,7 +169,6 @@ def snapshot(
     from labctl.report.wording import counted
 
     progress = TerminalProgress()
-    gc.disable()  # the objects are many, and none of them is garbage
     with opened(on, inventory, kube_version, progress, read_only=True) as target, progress.waiting("the objects"):
         taken = take(target)
         document = header.saved(taken.objects, taken.config, target.version)

@@ -1,0 +1,111 @@
+"""No exercise passes emptily: break what it claims, or any value that it saw, and a check fails."""
+
+from itertools import pairwise
+
+import msgspec
+import pytest
+
+from labctl.course.checks import judge
+from labctl.course.record import Record
+from labctl.kube.cluster import Cluster
+from labctl.scheduler import engine, sampling
+from labctl.scheduler.framework import Code, Event
+from labctl.scheduler.plugins import PLUGINS
+from labctl.surgery.rollout import Roller
+from labctl.targets.sim import apiflags
+from labctl.targets.sim.scheduling import Scheduling
+from tests.course import gotree
+from tests.course.world import CATALOG, IDS, named, record_of, result_of
+
+
+NEED_MANY_CHANGES = {"at 1%, the window misses it"}
+BREAKS = {
+    "000": (PLUGINS["NodeUnschedulable"], "code", Code.UNSCHEDULABLE, "surprise 1: all three refuse with one code"),
+    "001": (Roller, "roll", lambda self, steps: {}, "each run had its own process"),
+    "003": (PLUGINS["NodeAffinity"], "pre_filter", lambda self, pod, nodes: None, "too small: the message"),
+    "004": (apiflags, "topology_labels", lambda args, release: (), "scheduled has the predicted labels"),
+    "005": (sampling, "NODES_PER_POINT", 100, "500 nodes: feasibleNodes by percentage"),
+    "007": (PLUGINS["NodeResourcesFit"], "filter", lambda self, pod, nodes: [], "plain: placed and pending"),
+    "008": (PLUGINS["TaintToleration"], "events", ~Event(0), "room freed: the pod refused for a taint"),
+    "009": (PLUGINS["PodTopologySpread"], "filter", lambda self, pod, nodes: [], "default: placed and pending"),
+    "010": (Cluster, "budgets_over", lambda self, pod: (), "with a budget: the victims"),
+}
+
+
+@pytest.mark.parametrize("exercise", BREAKS)
+def test_a_scheduler_that_breaks_the_claim_fails(monkeypatch, exercise):
+    owner, attribute, broken, check = BREAKS[exercise]
+    monkeypatch.setattr(owner, attribute, broken)
+    assert check in named(result_of(exercise), "fail")
+
+
+@pytest.mark.parametrize(
+    ("exercise", "check"),
+    [("002", "with v1beta2's weights, the winner"), ("006", "nodes used by packed bare pods")],
+)
+def test_a_scheduler_that_ignores_the_profiles_fails(monkeypatch, exercise, check):
+    start = Scheduling._start
+    real = engine.Scheduler
+
+    def with_default_profiles(cluster, config, *args, **options):
+        alike = [msgspec.structs.replace(config.profiles[0], scheduler_name=p.scheduler_name) for p in config.profiles]
+        return real(cluster, msgspec.structs.replace(config, profiles=alike), *args, **options)
+
+    def start_badly(*args):
+        with monkeypatch.context() as patch:
+            patch.setattr(engine, "Scheduler", with_default_profiles)
+            return start(*args)
+
+    monkeypatch.setattr(Scheduling, "_start", start_badly)
+    assert check in named(result_of(exercise), "fail")
+
+
+def test_a_plugin_that_does_nothing_fails(tmp_path):
+    shipped = (CATALOG.get("011").path.parent / "plugins/energy.py").read_text()
+    (tmp_path / "plugins").mkdir()
+    (tmp_path / "plugins/energy.py").write_text(shipped.replace('"solar"', '"wind"'))
+    assert named(result_of("011", folder=tmp_path), "fail") == ["the Score draws every replica"]
+
+
+def test_a_window_that_never_misses_fails():
+    exercise, record = CATALOG.get("005"), record_of("005")
+    record.placements["hopefuls at 1%"].pods = record.placements["hopefuls at 100%"].pods
+    assert set(named(judge(exercise, record), "fail")) >= NEED_MANY_CHANGES
+
+
+def wrong_values(value):
+    """Copies of a JSON value, each with one thing in it changed."""
+    match value:
+        case bool():
+            yield not value
+        case int():
+            yield from (value + 1, value * 3 + 20)
+        case str():
+            yield from (f"1{value}", "", "w1", "w2", "cp", "node(s) had taints that the pod didn't tolerate")
+        case list():
+            yield from (value[1:], [], [*value, "x"], value[:1] * 10)
+            for index, item in enumerate(value[:3]):
+                yield from ([*value[:index], wrong, *value[index + 1 :]] for wrong in wrong_values(item))
+        case dict():
+            yield value | {"x": 1}
+            if "name" in value:
+                yield value | {"attempts": 9}
+            for (one, first), (_, second) in pairwise(value.items()):
+                yield value | {one: second} if type(first) is type(second) else value
+            for key, item in value.items():
+                yield from (value | {key: wrong} for wrong in wrong_values(item))
+
+
+@pytest.mark.parametrize("exercise_id", IDS)
+def test_every_check_fails_on_some_wrong_record(tmp_path, exercise_id):
+    exercise, record = CATALOG.get(exercise_id), record_of(exercise_id, source=gotree.write(tmp_path / "k8s"))
+    record.figures = []
+    unbroken = set(named(judge(exercise, record), "pass"))
+    assert unbroken
+    for document in wrong_values(msgspec.json.decode(msgspec.json.encode(record))):
+        if document["release"] == record.release:
+            try:
+                unbroken -= set(named(judge(exercise, msgspec.convert(document, Record)), "fail"))
+            except msgspec.ValidationError:
+                continue
+    assert unbroken <= NEED_MANY_CHANGES

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+from labctl.course import runner
+from labctl.course.catalog import Catalog
+from labctl.course.checks import judge
+from labctl.course.settings import Settings
+from labctl.kube import releases
+from labctl.targets.sim import SimTarget
+
+CATALOG = Catalog(Path("/nonexistent"))
+IDS = CATALOG.ids
+
+
+def cluster(release=None, seed=0):
+    return SimTarget(releases.named(release), seed=seed)
+
+
+def record_of(exercise_id, target=None, **settings):
+    return runner.run(CATALOG.get(exercise_id), target or cluster(), Settings(**settings))
+
+
+def result_of(exercise_id, target=None, **settings):
+    return judge(CATALOG.get(exercise_id), record_of(exercise_id, target, **settings))
+
+
+def named(result, status):
+    return [check.name for check in result.checks if check.status == status]
+
+
+def as_real(target, topology="workhorse"):
+    """A simulated cluster that the runner treats as it does one over SSH: the nodes are not labctl's to set."""
+    target.set_nodes(Settings().nodes_of(topology))
+    target.disposable = False
+    return target

@@ -13,7 +13,7 @@ the target, with the target's own nodes and pods, and changes nothing on the tar
    by default, and with each profile.
 2. **Observe** the three distributions, and the scores for a later replica.
 3. **Expect** the Filter to empty the first node, and the Score to draw every replica to the second. Its weight is 10,
-   so it offers 1,000 points, and all the default plugins together have no more than that to offer against it.
+   so it offers 1,000 points, where spreading and free room together can offer no more than 400 against it.
 4. **Teardown** has nothing to do on the target.
 
 Then copy `energy.py` into a `plugins/` folder of your own, beside your inventory or where you run labctl. Yours is

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the checks as JUnit XML.")]
 
 
@@ -35,7 +36,7 @@ def run(
     ids: ExerciseIds = None,
     all_: Annotated[bool, typer.Option("--all", help="Run every exercise.")] = False,
     on: On = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")] = False,
+    dry_run: Dry = False,
     keep: Annotated[bool, typer.Option("--keep", help="Over SSH, leave cordons, taints and big pods too.")] = False,
     teardown: Annotated[bool, typer.Option("--teardown", help="Tear each exercise down after it.")] = False,
     step: Annotated[bool, typer.Option("--step", help="Pause before each step, and show it by hand.")] = False,
@@ -76,7 +77,7 @@ def run(
             show_result(narrator.out, result)
             results.append(result)
     if dry:
-        narrator.out.print(f"That was a dry run on a simulated twin of {target.name}. Nothing was changed or stored.")
+        narrator.dry_run_ended(target.name)
     _conclude(results, output, junit, {"changes": dry.changes} if dry else {})
 
 
@@ -120,7 +121,7 @@ def teardown(
     accept: Annotated[
         bool, typer.Option("--accept", help="With --restore, keep a manifest that someone else has changed.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")] = False,
+    dry_run: Dry = False,
     yes: Yes = False,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
@@ -143,11 +144,11 @@ def teardown(
         subject = DryRun(target, 0, narrator).target if dry_run else target
         done = runner.teardown(subject, Settings(found.folder), narrator, only=only, restore=restore, accept=accept)
     if output is Format.json:
-        print_json({"target": target.name, "tornDown": done, "restored": restore, "dryRun": dry_run})
+        print_json({"target": target.name, "tornDown": done.exercise, "files": done.restored, "dryRun": dry_run})
     elif dry_run:
-        typer.echo("That was a dry run. Nothing was changed.")
+        narrator.dry_run_ended(target.name)
     else:
-        typer.echo(f"Tore down {done} on {target.name}." if done else f"Nothing to tear down on {target.name}.")
+        narrator.torn_down(target.name, done, restore=restore)
 
 
 @app.command()

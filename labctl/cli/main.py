@@ -1,6 +1,7 @@
 """The command table, and the one place where failures become exit codes."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -39,6 +40,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Commands make many objects and few cycles, so the collector's default pace only costs time.
     gc.set_threshold(200_000, 50, 100)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks some character
     # SIGTERM and a closed terminal unwind as Ctrl-C does, so that a change under way is rolled back.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)

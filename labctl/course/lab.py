@@ -100,7 +100,7 @@ class Lab:
         **fields: Any,
     ) -> Restart:
         """Set fields and add profiles in the scheduler's config file, restart it, and prove that it took."""
-        from labctl.surgery.plan import Change
+        from labctl.surgery.change import Change
 
         flags = dict(flags or {})
         told = [f"{name}: {value}" for name, value in fields.items()]

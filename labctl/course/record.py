@@ -9,6 +9,7 @@ from msgspec import Struct
 from labctl.kube import releases
 
 FORMAT = 1
+PREDICTED = ", predicted"  # ends the label of the series that predicts the one before it
 
 
 class Table(Struct, tag="table"):

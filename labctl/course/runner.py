@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from labctl.analysis import snapshot
 from labctl.course import usercode
@@ -13,12 +14,17 @@ from labctl.course.narrator import Narrator
 from labctl.course.record import Record
 from labctl.course.settings import Settings, Skip
 from labctl.errors import InputError, LabError, NotModelled
-from labctl.surgery.session import Session, begin
+from labctl.surgery.session import Restored, Session, begin
 from labctl.targets.base import Target
 from labctl.targets.sim import SimTarget, twin
 
 DEFAULTS = Settings()
 QUIET = Narrator()
+
+
+class TornDown(NamedTuple):
+    exercise: str | None
+    restored: list[Restored]
 
 
 def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narrator: Narrator = QUIET) -> Record:
@@ -56,21 +62,19 @@ def teardown(
     only: str | None = None,
     restore: bool = False,
     accept: bool = False,
-) -> str | None:
-    """Gives the id of the exercise that was torn down. With `only`, any other is left standing."""
+) -> TornDown:
+    """With `only`, any other exercise is left standing."""
     with begin(target, narrator) as session:
         standing = session.standing
         if standing and only not in (None, standing):
             if restore:
                 raise InputError(f"{standing} is standing, not {only}. To restore, run `labctl teardown --restore`.")
             narrator.note(f"{standing} is standing, not {only}, and is left as it is.")
-            return None
+            return TornDown(None, [])
         if standing:
             narrator.phase(f"Teardown of {standing}")
             _tear_down(session, target, settings, narrator, restoring=restore)
-        if restore:
-            session.restore(accept=accept)
-    return standing
+        return TornDown(standing, session.restore(accept=accept) if restore else [])
 
 
 def twin_of(target: Target, seed: int) -> SimTarget:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from labctl.course.narrator import Narrator
 from labctl.course.reading import PACKAGE
-from labctl.course.record import Bars, Curves, Figure, Note, Record, Table, as_text
+from labctl.course.record import PREDICTED, Bars, Curves, Figure, Note, Record, Table, as_text
 
 
 class Show:
@@ -28,7 +28,7 @@ class Show:
             placement = self._record.placements[label]
             series[label] = placement.counts
             if placement.prediction:
-                series[f"{label}, predicted"] = placement.prediction.counts
+                series[label + PREDICTED] = placement.prediction.counts
         self._add(Bars(title, series))
 
     def refusals(self, title: str, *labels: str) -> None:

@@ -47,8 +47,8 @@ def pod(
             "containers": [container("pause", cpu=cpu, memory=memory)],
             "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in CONTROL_PLANE_TAINTS],
             "automountServiceAccountToken": False,
-            # With 0 the API would forget the pod before its kubelet does, which could then refuse the next one.
-            "terminationGracePeriodSeconds": 1,
+            # With 0 the API forgets the pod before its kubelet does, which could then refuse the next for lack of room.
+            "terminationGracePeriodSeconds": 1 if cpu or memory else 0,
             **({"affinity": {"nodeAffinity": affinity}} if affinity else {}),
             **spec,
         },

@@ -34,6 +34,8 @@ def _section(entry: Entry, charts: str, files: dict[str, bytes]) -> Iterator[str
     yield f"**Claim:** {_plain(exercise.claim)}"
     where = f"On {record.target}, Kubernetes {record.version}, {record.started[:10]}."
     yield f"{_plain(where)} Verdict: **{result.status}**. {_plain(result.reason or '')}".strip()
+    if task := exercise.lesson.partition("## Write down")[2].partition("\n#")[0].strip():
+        yield f"**To write down:** {task}"  # the lesson is Markdown already
     for number, figure in enumerate(record.figures, 1):
         yield f"### {_plain(figure.title)}"
         match figure:

@@ -9,10 +9,11 @@ from rich.text import Text
 from labctl.course.catalog import Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.record import Figure
+from labctl.course.runner import TornDown
 from labctl.report import figures
 from labctl.report.console import TerminalProgress, indented
 from labctl.report.plan import show_edits
-from labctl.surgery.plan import Plan
+from labctl.surgery.change import Plan
 
 
 class TerminalNarrator(TerminalProgress, Narrator):
@@ -50,6 +51,19 @@ class TerminalNarrator(TerminalProgress, Narrator):
 
     def figure(self, figure: Figure) -> None:
         figures.show(self.out, figure)
+
+    def torn_down(self, target: str, done: TornDown, *, restore: bool) -> None:
+        if done.exercise:
+            self.out.print(f"Tore down {done.exercise} on {target}.")
+        elif not restore:
+            self.out.print(f"Nothing to tear down on {target}.")
+        if restore:
+            from labctl.report.surgery import show_restored
+
+            show_restored(self.out, done.restored)
+
+    def dry_run_ended(self, target: str) -> None:
+        self.out.print(f"That was a dry run, on a twin of {target}. Nothing was changed or stored.")
 
     def _gap(self) -> None:
         if self._begun:

@@ -1,10 +1,11 @@
 """A record's bars and curves as SVG charts."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import cycle
 from xml.etree import ElementTree as ET
 
-from labctl.course.record import Bars, Curves
+from labctl.course.record import PREDICTED, Bars, Curves
 from labctl.report.markup import xml_bytes
 
 # Okabe and Ito's palette, whose colours stay apart for colour-blind readers.
@@ -27,7 +28,7 @@ def bars_chart(figure: Bars) -> bytes:
         chart.text(LEFT + group * (place + 0.5), BOTTOM + 18, node, fit=group - 4)
         for index, series in enumerate(figure.series.values()):
             x, y = LEFT + group * (place + 0.1) + width * index, chart.y(series.get(node, 0))
-            chart.add("rect", x=x + 1, y=y, width=width - 2, height=BOTTOM - y, fill=_colour(index))
+            chart.add("rect", x=x + 1, y=y, width=width - 2, height=BOTTOM - y, fill=chart.colours[index])
             chart.text(x + width / 2, y - 5, str(series.get(node, 0)))
     return xml_bytes(chart.root)
 
@@ -41,12 +42,17 @@ def curves_chart(figure: Curves) -> bytes:
         chart.text(LEFT + tick * scale, BOTTOM + 18, f"{tick:,}")
     for index, series in enumerate(figure.series.values()):
         path = " ".join(f"{LEFT + x * scale:.1f},{chart.y(y):.1f}" for x, y in series)
-        chart.add("polyline", points=path, fill="none", stroke=_colour(index), stroke_width=2.5)
+        chart.add("polyline", points=path, fill="none", stroke=chart.colours[index], stroke_width=2.5)
     return xml_bytes(chart.root)
 
 
-def _colour(index: int) -> str:
-    return COLOURS[index % len(COLOURS)]
+def _colours(labels: Iterable[str]) -> list[str]:
+    """A prediction has a paler shade of the colour of what it predicts."""
+    colours: list[str] = []
+    fresh = cycle(COLOURS)
+    for label in labels:
+        colours.append(f"{colours[-1][:7]}66" if colours and label.endswith(PREDICTED) else next(fresh))
+    return colours
 
 
 def _ticks(most: int) -> range:
@@ -60,7 +66,7 @@ def _ticks(most: int) -> range:
 class _Chart:
     """The frame: title, labels, legend and the vertical axis."""
 
-    def __init__(self, title: str, x_label: str, y_label: str, legend: Iterable[str], most: int) -> None:
+    def __init__(self, title: str, x_label: str, y_label: str, legend: Collection[str], most: int) -> None:
         self.root = ET.Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {WIDTH} {HEIGHT}")
         self.root.attrib |= {"width": str(WIDTH), "font-family": "sans-serif", "font-size": "13", "role": "img"}
         self.add("title").text = title
@@ -68,12 +74,13 @@ class _Chart:
         self.text(WIDTH / 2, 24, title, fit=WIDTH - 60, font_weight="bold")
         self.text((LEFT + RIGHT) / 2, HEIGHT - 16, x_label)
         self.text(-(TOP + BOTTOM) / 2, 16, y_label, transform="rotate(-90)")
+        self.colours = _colours(legend)
         self._ticks = _ticks(most)
         for tick in self._ticks:
             self.add("line", x1=LEFT, x2=RIGHT, y1=self.y(tick), y2=self.y(tick), stroke="#ddd" if tick else "#333")
             self.text(LEFT - 8, self.y(tick) + 4, f"{tick:,}", text_anchor="end")
         for index, label in enumerate(legend):
-            self.add("rect", x=RIGHT + 16, y=TOP + 22 * index, width=12, height=12, fill=_colour(index))
+            self.add("rect", x=RIGHT + 16, y=TOP + 22 * index, width=12, height=12, fill=self.colours[index])
             self.text(RIGHT + 34, TOP + 22 * index + 11, label, fit=WIDTH - RIGHT - 38, text_anchor="start")
 
     def y(self, value: float) -> float:

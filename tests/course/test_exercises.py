@@ -99,7 +99,7 @@ def test_005_skips_where_nodes_cannot_be_made_up():
     target = as_real(cluster())
     result = result_of("005", target)
     assert (result.status, result.reason) == ("skip", "needs made-up nodes, which only sim and local can have")
-    assert runner.teardown(target) is None
+    assert runner.teardown(target).exercise is None
 
 
 def test_too_few_nodes_is_a_skip_with_the_reason():

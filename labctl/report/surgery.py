@@ -80,7 +80,7 @@ def show_restoration(out: Console, restoration: Restoration) -> None:
     for host, files in groupby(restoration.files, key=lambda file: file.host):
         out.rule(host, align="left")
         for file in files:
-            show_diff(out, file.diff)
+            show_diff(out, file.diff or f"{file.path} is to be removed.")
     if restoration.standing:
         out.print(f"Exercise {restoration.standing} is standing. What it made goes too.")
     if restoration.nodes:

@@ -60,7 +60,7 @@ def after_edit(store: Store, ledger: Ledger, before: State, after: Files) -> Led
         ledger,
         baseline=extended(ledger.baseline),
         newer=ledger.newer and extended(ledger.newer),
-        written=ledger.written | after,
+        written=ledger.written | before.files | after,
     )
 
 

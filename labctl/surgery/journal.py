@@ -65,7 +65,9 @@ class Pending(Struct, frozen=True):
     proved: bool = False  # on every host, so only the bookkeeping remains
 
     def differences(self) -> list[tuple[str, Version | None, Version | None]]:
-        return [(path, old, self.after[path]) for path, old in self.before.files.items() if old != self.after[path]]
+        return [
+            (path, old, self.after[path]) for path, old in sorted(self.before.files.items()) if old != self.after[path]
+        ]
 
 
 class Holding(Struct, frozen=True):

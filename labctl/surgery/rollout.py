@@ -1,6 +1,7 @@
 """Changing a static pod's files one host at a time, so that all hosts end up changed or none does."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -114,11 +115,13 @@ class Roller:
                 f"{store.host.name}: someone has changed {foreign[0]} since, so the files stay as they are"
             )
             return False
-        proof = Proof(
-            self._target, store.host, goal(self._target, store, change, before), self._progress, self._lock.renew
-        )
+        if _may_have_loaded_half(store, change, now):
+            # Only a change of the manifest restarts the process, so give it one to be rolled back from.
+            with suppress(Unproved):
+                _switch(store, change.manifest, now, change.after, self._proof(store, change, change.after))
+            now = {path: store.look(path) for path in before}
         try:
-            _switch(store, change.manifest, now, before, proof if change.before.working else None)
+            _switch(store, change.manifest, now, before, self._proof(store, change, before))
         except Unproved:
             # The files are back, so nothing is left to undo, and nothing must stand in the way of a cure.
             _remove(store, now, before)
@@ -129,6 +132,14 @@ class Roller:
         self._progress.note(f"{store.host.name}: rolled back, and {change.component} {verdict}")
         return True
 
+    def _proof(self, store: Store, change: Pending, files: Files) -> Proof | None:
+        """For a rollback. What did not work before cannot be expected to now."""
+        if not change.before.working:
+            return None
+        return Proof(
+            self._target, store.host, goal(self._target, store, change, files), self._progress, self._lock.renew
+        )
+
     def _failure(self, store: Store, change: Pending, error: object) -> str:
         return (
             f"The rollback failed on {store.host.name}: {error}\n"
@@ -137,6 +148,17 @@ class Roller:
             f"{byhand.commands(change.before.files, change.manifest)}\n"
             f"The component's log is under /var/log/pods/kube-system_{change.component}-*/."
         )
+
+
+def _may_have_loaded_half(store: Store, change: Pending, now: Files) -> bool:
+    """Whether the process has restarted, as after a reboot, with the new config under the old manifest."""
+    before = change.before.files
+    edited = [path for path in before if before[path] and now[path] != before[path]]
+    return (
+        bool(edited)
+        and change.manifest not in edited
+        and store.host.component(change.component).process != change.process
+    )
 
 
 def _insisting(step: Step) -> str:
@@ -167,8 +189,6 @@ def _remove(store: Store, now: Files, wanted: Files) -> None:
 def _abandon(store: Store, change: Pending, now: Files) -> None:
     """Count what was written as done, so that a restore shows the other change as drift."""
     ledger = change.ledger or store.journal.ledgers[change.component]
-    written = {
-        path: version if now[path] == version else change.after[path] for path, version in change.before.files.items()
-    }
+    written = {path: old if now[path] == old else new for path, old, new in change.differences()}
     ledgers = store.journal.ledgers | {change.component: replace(ledger, written=ledger.written | written)}
     store.record(ledgers=ledgers, pending=None)

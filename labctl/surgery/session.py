@@ -20,6 +20,8 @@ from labctl.surgery.rollout import Roller
 from labctl.surgery.store import Store, home
 from labctl.targets.base import Target
 
+Preview = Callable[[Mapping[str, Plan]], None]
+
 
 class Rollout(Struct, frozen=True):
     plans: dict[str, Plan]  # by host
@@ -35,18 +37,21 @@ class Restored(Struct, frozen=True):
 
 
 @contextmanager
-def begin(target: Target, progress: Progress = SILENT) -> Iterator["Session"]:
-    """Take the cluster's lock, and finish or undo whatever an earlier process left outstanding."""
+def begin(target: Target, progress: Progress = SILENT, *, preview: Preview = lambda plans: None) -> Iterator["Session"]:
+    """Take the cluster's lock, and finish or undo whatever an earlier process left outstanding.
+
+    `preview` gets the plans of each change, by host, just before they are rolled out.
+    """
     lock = Lock(target.clock, progress)
     try:
-        yield Session(target, lock, progress)
+        yield Session(target, lock, progress, preview)
     finally:
         lock.release()
 
 
 class Session:
-    def __init__(self, target: Target, lock: Lock, progress: Progress) -> None:
-        self._target, self._lock, self._progress = target, lock, progress
+    def __init__(self, target: Target, lock: Lock, progress: Progress, preview: Preview) -> None:
+        self._target, self._lock, self._progress, self._preview = target, lock, progress, preview
         self._roller = Roller(target, lock, progress)
         self._objects = Objects(target, progress, self._home)
         self._held: list[Store] = []
@@ -192,6 +197,8 @@ class Session:
             steps.edit(self._target, store, component, plan, undo(store, plan), copy_to)
             for store, plan in plans.items()
         ]
+        by_host = {store.host.name: plan for store, plan in plans.items()}
+        self._preview(by_host)
         proved = self._roller.roll([step for step in todo if step])
         running = {
             store.host.name: proved.get(store.host.name)
@@ -199,7 +206,7 @@ class Session:
             for store, plan in plans.items()
         }
         return Rollout(
-            plans={store.host.name: plan for store, plan in plans.items()},
+            plans=by_host,
             restarted=bool(proved),
             processes={name: found.process for name, found in running.items()},
             config=next(iter(running.values())).config,

@@ -52,7 +52,7 @@ class Status(Struct, frozen=True):
 
 
 class Restoration(Struct, frozen=True):
-    files: list[FileDiff]
+    files: list[FileDiff]  # with no diff for a file that goes
     standing: str | None
     nodes: list[str]
     namespaces: list[str]
@@ -84,7 +84,7 @@ def restoration(target: Target, *, accept: bool) -> Restoration | None:
     stores = [Store(host) for host in target.hosts]
     todo = [steps.restore(target, store, name, accept=accept) for store in stores for name in store.journal.ledgers]
     files = [
-        FileDiff(step.store.host.name, path, byhand.difference(step.store, path, old, new))
+        FileDiff(step.store.host.name, path, byhand.difference(step.store, path, old, new) if new else "")
         for step in todo
         for path, old, new in step.change.differences()
     ]

@@ -50,7 +50,7 @@ def test_the_plan_comes_before_the_question_and_no_answer_changes_nothing(remote
     surgery.apply(sets=[f"{w.KNOB}=50"], yes=True)
     with pytest.raises(InputError, match="--yes"):
         surgery.restore()
-    assert f"-{w.KNOB}: 50" in capsys.readouterr().out
+    assert f"{w.CONFIG} is to be removed" in capsys.readouterr().out
     assert w.running_knob(remote) == [50]
 
 

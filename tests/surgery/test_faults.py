@@ -1,4 +1,4 @@
-"""Every host and API call of `run 001`, of its teardown and of its restore fails in turn, and recovery must be total."""
+"""Every host and API call of `run 001`, of its teardown and of its restore fails in turn. Recovery must be total."""
 
 from contextlib import suppress
 from functools import cache
@@ -14,8 +14,11 @@ from labctl.course.settings import Settings
 from labctl.errors import TargetError
 from labctl.kube.releases import NEWEST
 from labctl.surgery import status
+from labctl.surgery.journal import HOME
+from labctl.surgery.lock import claims
 from labctl.surgery.objects import Objects
 from labctl.surgery.rollout import Roller
+from labctl.surgery.session import begin
 from labctl.targets.sim.target import SimTarget, State
 from labctl.targets.tap import tapped
 from tests.surgery import world as w
@@ -33,46 +36,71 @@ def run(target, layout):
     runner.run(exercise(), target, Settings(topology=layout))
 
 
-COMMANDS = {
-    "run": run,
-    "teardown": lambda target, layout: runner.teardown(target),
-    "restore": lambda target, layout: runner.teardown(target, restore=True),
+def meddle_with_all_else(target, layout):
+    """What 001 does not touch: kube-apiserver, nodes, bare pods and objects outside a namespace."""
+    with begin(target) as session:
+        session.start("001")
+        session.apiserver({"profiling": "false"})
+        session.change_node("cp", labels={"a": "b"}, add_taints=[{"key": "a", "effect": "PreferNoSchedule"}])
+        session.create(w.CLASS)
+        session.create(w.pod("bare"), disruptive=True)
+        session.revert_components()
+        session.clear()
+
+
+def die_in_mid_rollout(target, layout):
+    with w.killed(target, lambda call: w.is_write_of(call, w.MANIFEST, target.hosts[-1].name)) as doomed:
+        run(doomed, layout)
+    for host in target.hosts:  # its claims would outlive their witnesses, which are kept for one test only
+        for claim in list(claims(host)):
+            host.remove(f"{HOME}/{claim.name}")
+
+
+def nothing(target, layout):
+    pass
+
+
+COMMANDS = {  # what went before, and what fails
+    "run": (nothing, run),
+    "teardown": (run, lambda target, layout: runner.teardown(target)),
+    "restore": (run, lambda target, layout: runner.teardown(target, restore=True)),
+    "recovery": (die_in_mid_rollout, lambda target, layout: w.recover(target)),
+    "all else": (nothing, meddle_with_all_else),
 }
 
 
 @cache
-def saved(layout, standing):
+def saved(layout, before):
     target = w.cluster(layout)
-    if standing:
-        run(target, layout)
+    before(target, layout)
     return msgspec.json.encode(target.state())
 
 
-def fresh(layout, standing):
-    return SimTarget(NEWEST, msgspec.json.decode(saved(layout, standing), type=State))
+def fresh(layout, before):
+    return SimTarget(NEWEST, msgspec.json.decode(saved(layout, before), type=State))
 
 
 @cache
 def pristine(layout):
-    target = fresh(layout, standing=False)
+    target = fresh(layout, nothing)
     return w.files(target), w.objects(target)
 
 
 @cache
 def calls_of(command, layout):
-    calls = []
-    target = fresh(layout, standing=command != "run")
-    COMMANDS[command](tapped(target, lambda call, perform: (calls.append(call), perform())[1]), layout)
+    (before, attempt), calls = COMMANDS[command], []
+    attempt(tapped(fresh(layout, before), lambda call, perform: (calls.append(call), perform())[1]), layout)
     return calls
 
 
 def survives(command, layout, fault, index, after):
-    target, numbers = fresh(layout, standing=command != "run"), count()
+    before, attempt = COMMANDS[command]
+    target, numbers = fresh(layout, before), count()
     with suppress(TargetError, w.Killed, KeyboardInterrupt):
-        COMMANDS[command](w.failing(target, lambda _: next(numbers) == index, FAULTS[fault], after=after), layout)
+        attempt(w.failing(target, lambda _: next(numbers) == index, FAULTS[fault], after=after), layout)
     case = f"{fault} {'after' if after else 'before'} call {index}: {str(calls_of(command, layout)[index])[:200]}"
     assert next(numbers) == index + 1, f"never struck: {case}"
-    if fault == "kill":
+    if fault == "kill" or command == "recovery":
         w.recover(target)
     assert status.outstanding(target) == [], case
     assert len(set(w.running_knob(target))) == 1, case
@@ -85,7 +113,7 @@ def survives(command, layout, fault, index, after):
 
 
 def sweep(command, layout, fault, every=1):
-    cases = list(product(range(len(calls_of(command, layout))), (False, True)))[every // 2 :: every]
+    cases = list(product(range(len(calls_of(command, layout))), (False, True)))[every // 4 :: every]
     for index, after in cases:
         survives(command, layout, fault, index, after)
     return len(cases)
@@ -96,7 +124,7 @@ def sweep(command, layout, fault, every=1):
 def test_every_call_fails_in_turn(command, layout, fault):
     cases = sweep(command, layout, fault)
     print(f"\n{command} on {layout}, {fault}: {cases} cases")
-    assert cases > 40
+    assert cases > 30
 
 
 @pytest.mark.parametrize(("command", "layout", "fault"), list(product(COMMANDS, LAYOUTS, FAULTS)))

@@ -55,7 +55,7 @@ def test_the_kernel_frees_the_witness_of_a_killed_process(tmp_path):
 def test_a_silent_holder_elsewhere_blocks_for_a_bounded_time_and_then_stops(sim, change_laptop):
     with begin(sim) as first:
         change_laptop()
-        with pytest.raises(LockError, match="frees itself in 1[78]"):
+        with pytest.raises(LockError, match=r"frees itself in 1[78]"):
             w.recover(sim)
         sim.clock.sleep(EXPIRY)
         w.apply(sim, w.knob(2))

@@ -7,7 +7,6 @@ from labctl.targets.tap import tapped
 from tests.surgery import world as w
 
 NAMESPACE = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "sched-lab"}}
-CLASS = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "low"}, "value": -5}
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
@@ -27,7 +26,7 @@ def node(target, name):
 def test_another_process_removes_all_that_was_made_without_waiting(sim):
     before, started = w.objects(sim), sim.clock.now()
     with begin(sim) as session:
-        for obj in (CLASS, w.deployment("web"), w.pod("bare")):
+        for obj in (w.CLASS, w.deployment("web"), w.pod("bare")):
             session.create(obj)
     assert [is_ours(pod) for pod in sim.api.list("Pod", "sched-lab")] == [True] * 3
     w.restore(sim)

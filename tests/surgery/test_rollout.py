@@ -227,6 +227,25 @@ def test_after_a_kill_status_shows_the_change_and_the_next_session_undoes_it(ha)
     assert (files(ha), running_knob(ha)) == (before, [0, 0, 0])
 
 
+def test_a_config_that_a_reboot_loaded_in_mid_change_is_unloaded(sim, host):
+    apply(sim, knob(1))
+    before = files(sim)
+    with w.killed(sim, lambda call: w.is_write_of(call, CONFIG)) as target:
+        apply(target, knob(50))
+    host.runtime.stop("kube-scheduler")
+    host.reconcile()
+    assert running_knob(sim) == [50]
+    w.recover(sim)
+    assert (files(sim), running_knob(sim)) == (before, [1])
+
+
+def test_plans_are_previewed_before_anything_is_written(sim, host):
+    seen = []
+    with begin(sim, preview=lambda plans: seen.append((len(plans["cp"].edits), host.read(CONFIG)))) as session:
+        session.scheduler(knob(1))
+    assert seen == [(2, None)]
+
+
 def test_a_change_proved_everywhere_is_finished_and_not_undone(ha):
     def committing(call):
         return w.is_write_of(call, JOURNAL, "cp") and running_knob(ha) == [50, 50, 50]

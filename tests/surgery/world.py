@@ -21,6 +21,7 @@ API_MANIFEST = f"{MANIFESTS}/kube-apiserver.yaml"
 CONFIG = "/etc/kubernetes/sched-config.yaml"
 COPY = "/root/kube-scheduler.yaml.bak"
 KNOB = "percentageOfNodesToScore"
+CLASS = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "low"}, "value": -5}
 
 OWN_CONFIG = b"""\
 apiVersion: kubescheduler.config.k8s.io/v1

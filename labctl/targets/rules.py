@@ -57,8 +57,8 @@ def check_update(before: Object, after: Object) -> None:
     for field in ("metadata.uid", *_FIXED.get(before["kind"], ())):
         if _at(before, field) != _at(after, field):
             raise FieldError(field, "field is immutable")
-    if before["kind"] == "Pod" and before["spec"] != after.get("spec"):
-        _check_pod_update(before["spec"], after.get("spec") or {})
+    if before["kind"] == "Pod" and before["spec"] != after["spec"]:
+        _check_pod_update(before["spec"], after["spec"])
 
 
 def _check_name(kind: str, name: str) -> None:
@@ -69,7 +69,6 @@ def _check_name(kind: str, name: str) -> None:
 
 
 def _check_pod_update(before: Object, after: Object) -> None:
-    validation.pod_spec(after)
     if any(gate not in before.get("schedulingGates", ()) for gate in after.get("schedulingGates", ())):
         raise FieldError("spec.schedulingGates", "Forbidden: only deletion is allowed")
     if any(each not in after.get("tolerations", ()) for each in before.get("tolerations", ())):

@@ -8,7 +8,7 @@ from labctl.errors import ApiError, TargetError
 from labctl.targets import topology
 from labctl.targets.base import MANIFESTS, Access, FileInfo
 from labctl.targets.manifests import APISERVER, SCHEDULER, SCHEDULER_KUBECONFIG
-from labctl.targets.nodes import CORDON_TAINT, condition
+from labctl.targets.nodes import CONTROL_PLANE, CORDON_TAINT, condition
 from tests.targets.helpers import CONFIG, config, configure, manifest, obj, path_of, percentage, pod_spec, until
 
 ON_W1 = {"kubernetes.io/hostname": "w1"}
@@ -217,7 +217,7 @@ REFUSALS = {
 class TestApi:
     @pytest.mark.parametrize(("act", "status", "words"), REFUSALS.values(), ids=REFUSALS)
     def test_refusals(self, target, space, act, status, words):
-        space.pod("idle", schedulerName="nobody")
+        space.pod("idle", schedulerName="nobody", tolerations=[{"key": "a", "operator": "Exists"}])
         space.pod("placed", nodeName="w1")
         with pytest.raises(ApiError, match=re.escape(words)) as caught:
             act(target.api, space)
@@ -234,6 +234,18 @@ class TestApi:
         assert second["metadata"]["labels"] == {k: v for k, v in first["metadata"]["labels"].items() if k != "a"}
         third = patch({"spec": {"unschedulable": True}, "status": {"allocatable": {"cpu": "9"}}}, status=True)
         assert (third["spec"], third["status"]["allocatable"]["cpu"]) == ({}, "9")
+
+    def test_an_added_toleration_wakes_a_pod(self, target, space):
+        space.pod("p", nodeSelector={"kubernetes.io/hostname": "cp"})
+        space.refused("p")
+        toleration = {"key": CONTROL_PLANE, "operator": "Exists"}
+        assert (
+            len(
+                target.api.patch("Pod", "p", space.name, {"spec": {"tolerations": [toleration]}})["spec"]["tolerations"]
+            )
+            == 3
+        )
+        assert space.running("p")
 
     def test_lists_are_sorted_and_filtered(self, target, space):
         for name, labels in (("b", {"x": "1"}), ("c", {"x": "2"}), ("a", {"x": "1", "y": "1"})):
@@ -306,20 +318,17 @@ class TestControllers:
         space.priority(-1)
         assert until(target, space.pods)[0]["spec"]["priority"] == -1
 
-    def test_budgets_count_running_pods(self, target, space):
-        wanted = {"minAvailable": (1, (1, 1)), "maxUnavailable": ("50%", (1, 1))}
-        space.deployment("web", 3, "600m")
-        for field, (amount, _) in wanted.items():
-            spec = {field: amount, "selector": {"matchLabels": {"app": "web"}}}
-            target.api.create(obj("PodDisruptionBudget", field.lower(), space.name, spec=spec))
-
-        def counted(name):
-            status = space.get(name, "PodDisruptionBudget")["status"]
+    @pytest.mark.parametrize(("rule", "desired"), [({"minAvailable": 2}, 2), ({"maxUnavailable": "50%"}, 1)], ids=str)
+    def test_budgets_count_running_pods(self, target, space, rule, desired):
+        def counted():
+            status = space.get("web", "PodDisruptionBudget")["status"]
             return (status["expectedPods"], status["currentHealthy"]) == (3, 2) and status
 
-        for field, (_, expected) in wanted.items():
-            status = until(target, lambda field=field: counted(field.lower()))
-            assert (status["desiredHealthy"], status["disruptionsAllowed"]) == expected
+        space.deployment("web", 3, "600m")
+        selector = {"selector": {"matchLabels": {"app": "web"}}}
+        target.api.create(obj("PodDisruptionBudget", "web", space.name, spec=rule | selector))
+        status = until(target, counted)
+        assert (status["desiredHealthy"], status["disruptionsAllowed"]) == (desired, 2 - desired)
 
     def test_a_cordon_brings_its_taint(self, target, space):
         target.api.patch("Node", "w1", None, {"spec": {"unschedulable": True}})

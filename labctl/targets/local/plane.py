@@ -35,6 +35,7 @@ CONTROLLER_NAMES = (
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,"
     "disruption,garbagecollector,namespace,serviceaccount"
 )
+MERGE_PATCH = "application/merge-patch+json"
 VERSION = 1
 
 
@@ -137,11 +138,11 @@ class ControlPlane:
         lines = self.log(name).strip().splitlines() or [""]
         return next((line for line in lines if line.startswith("panic: ")), lines[-1])
 
-    def ask(self, name: str, path: str) -> bytes | None:
-        """GET from kube-apiserver or kube-scheduler. None unless it answers 200."""
+    def ask(self, name: str, path: str, patch: bytes | None = None) -> bytes | None:
+        """GET from kube-apiserver or kube-scheduler, or send a merge patch. None unless it answers 200."""
         connection = http.client.HTTPSConnection(LOOPBACK, self._load().ports[name], timeout=5, context=self.tls())
         try:
-            connection.request("GET", path)
+            connection.request("PATCH" if patch else "GET", path, patch, {"Content-Type": MERGE_PATCH})
             response = connection.getresponse()
             return response.read() if response.status == http.client.OK else None
         except (OSError, http.client.HTTPException):

@@ -24,6 +24,7 @@ from labctl.targets.local.plane import APISERVER, CONTROLLERS, SCHEDULER, Contro
 
 VERSION = 1
 HERE = "/proc/self/cwd"  # the plane's folder, by a name that is safe in any flag and easy to take out of a log
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"
 _NAMES_A_PATH = re.compile(r"config$|-(file|dir|path|manifest|to|cafile|certfile|keyfile)$")
 
 
@@ -52,6 +53,8 @@ class LocalRuntime:
         if started.refusal:
             return
         shutil.rmtree(self._plane.folder / "mounts" / name, ignore_errors=True)
+        if name == SCHEDULER:  # one that crashed, or was ended as it started, would keep the Lease for 15 s
+            self._plane.ask(APISERVER, LEASE, b'{"spec": {"holderIdentity": ""}}')
         self._plane.start(name, self._arguments(name, pod))
         if self._plane.running(APISERVER):
             with self._progress.waiting(f"{name} to start"), suppress(TargetError):  # `component` tells of a crash

@@ -73,6 +73,8 @@ class ApiServer:
             key: item for key, item in (merged | {key: before.get(key) for key in kept}).items() if item is not None
         }
         after = amended(after, metadata={field: was.get(field) for field in (*_SERVER_OWNS, "namespace")})
+        if kind == "Pod" and after.get("spec") != before["spec"]:
+            after = self._admitted(after)  # which puts the default tolerations back
         try:
             rules.check_update(before, after)
         except InputError as error:

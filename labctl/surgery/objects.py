@@ -117,9 +117,12 @@ class Objects:
 
     def _remove_namespace(self, name: str) -> None:
         self._ready.discard(name)
-        others = [
-            found for found in self._api.contents(name) if found not in FURNITURE and not found.startswith("Event/")
-        ]
+        try:
+            contents = self._api.contents(name)
+        except ApiError as error:  # such as an add-on's API that is down, which would also stall the deletion
+            self._progress.note(f"namespace {name} stays, since not all that it holds can be listed: {error}")
+            return
+        others = [found for found in contents if found not in FURNITURE and not found.startswith("Event/")]
         if others:
             more = f" and {len(others) - 3} more" if len(others) > 3 else ""
             self._progress.note(f"namespace {name} stays, since it holds {', '.join(others[:3])}{more}")

@@ -141,13 +141,14 @@ class Roller:
         )
 
     def _failure(self, store: Store, change: Pending, error: object) -> str:
-        return (
-            f"The rollback failed on {store.host.name}: {error}\n"
-            f"`labctl teardown --on {self._target.name}` finishes what is outstanding. "
-            "Or put the files back by hand, on that host:\n"
-            f"{byhand.commands(change.before.files, change.manifest)}\n"
-            f"The component's log is under /var/log/pods/kube-system_{change.component}-*/."
-        )
+        advice = f"`labctl teardown --on {self._target.name}` tries again. Or put the files back by hand, on that host:"
+        if isinstance(error, Unproved):
+            advice = (
+                f"The files are back. Look at the kubelet, and at /var/log/pods/kube-system_{change.component}-*/.\n"
+                "To put the files back once more by hand, on that host:"
+            )
+        commands = byhand.commands(change.before.files, change.manifest)
+        return f"The rollback failed on {store.host.name}: {error}\n{advice}\n{commands}"
 
 
 def _may_have_loaded_half(store: Store, change: Pending, now: Files) -> bool:

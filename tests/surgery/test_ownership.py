@@ -56,6 +56,19 @@ def test_an_object_of_a_kind_that_labctl_does_not_know_keeps_the_namespace(sim):
     assert "Secret/theirs" in notes.text
 
 
+def test_a_namespace_that_cannot_be_listed_in_full_stays_and_the_restore_ends(sim):
+    def unavailable(namespace):
+        raise ApiError(503, "service unavailable")
+
+    sim.api.other_contents = unavailable
+    with begin(sim) as session:
+        session.start("x")
+        session.create(w.pod("bare"))
+        session.restore()
+        assert session.standing is None
+    assert sim.api.get("Namespace", "sched-lab")
+
+
 def test_a_namespace_that_the_user_made_stays_even_when_empty(sim):
     sim.api.create(NAMESPACE)
     with begin(sim) as session:

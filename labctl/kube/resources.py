@@ -46,7 +46,7 @@ def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Dem
     requests = over_containers(spec, asked) | pod_level
     padded = over_containers(spec, lambda container: STAND_INS | asked(container))
     if pod_level:
-        bound = padded | requests
+        bound = padded | dict.fromkeys(overhead, 0) | requests  # stand-ins serve only a resource that nothing asks for
     elif spec.init_containers and not release.bound_sidecars_add_in_score:
         bound = _largest_phase(spec)
     else:

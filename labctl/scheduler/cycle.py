@@ -11,7 +11,7 @@ from labctl.kube.releases import Release
 from labctl.scheduler.framework import SKIP, Code, Failure, Ints, Mask, Refusal, Remedy, Status, View, unresolvable
 from labctl.scheduler.plan import Plan
 from labctl.scheduler.refusals import none_available, reasons, refused, reported
-from labctl.scheduler.standings import passing, summed, window
+from labctl.scheduler.standings import FilterCall, passing, summed, window
 
 NO_NODES = "no nodes available to schedule pods"
 
@@ -94,7 +94,10 @@ class Cycle:
             return rows, int(np.count_nonzero((scope - start) % size < length)), None
 
         standings, wanted = plan.standings, size if everywhere else plan.wanted
-        allowed = self._allowed_now() if plan.fresh_filters or self._nominees else None
+        if not standings.pay_off(wanted):
+            feasible = self._passing([call for _, call in plan.filters]).nonzero()[0]
+            return *window(feasible, start, wanted, size), None
+        allowed = self._passing(plan.fresh_filters) if plan.fresh_filters or self._nominees else None
         if standings.far_behind():
             standings.catch_up()
         while True:
@@ -104,9 +107,9 @@ class Cycle:
                 return rows, length, standings.points[rows]
             standings.catch_up()
 
-    def _allowed_now(self) -> Mask:
-        """By the filters whose verdicts are not remembered."""
-        allowed = passing(self._plan.fresh_filters, self._plan.pod, self._plan.everywhere)
+    def _passing(self, filters: list[FilterCall]) -> Mask:
+        """Over all nodes. Those with nominees are held to every filter."""
+        allowed = passing(filters, self._plan.pod, self._plan.everywhere)
         if self._nominees:
             promised = np.array(list(self._nominees), np.int64)
             allowed[promised] = False

@@ -28,9 +28,15 @@ class Standings:
         self.scores: list[tuple[ScoreCall, int]] = []
         self._pod, self._table = pod, table
         self._read = -FEW_CHANGES - 1  # far behind, and with every row to do
+        self._last_asked: int | None = None
         self.passes = np.zeros(table.size, np.bool_)
         self.points = np.empty(table.size, np.int64)
         self.feasible = np.empty(0, np.int64)
+
+    def pay_off(self, window: int) -> bool:
+        """Asked once in each cycle. For a spec that seldom comes up, it is quicker to score just the window afresh."""
+        last, self._last_asked = self._last_asked, len(self._table.changes)
+        return last is not None and self._last_asked - last <= window // 2
 
     def far_behind(self) -> bool:
         return len(self._table.changes) - self._read > FEW_CHANGES

@@ -21,14 +21,14 @@ Change = tuple[int, Template, int]  # the row, and a pod that came (1) or went (
 K = TypeVar("K")
 T = TypeVar("T")
 
-CELLS_IN_A_CACHE = 5_000_000
+CELLS_IN_A_CACHE = 15_000_000
 
 
 class Bounded(dict[K, T]):
     """A cache whose values are about as big as a column. When it is full, the oldest goes."""
 
     def __init__(self, nodes: int) -> None:
-        self._most = CELLS_IN_A_CACHE // max(nodes, 500)
+        self._most = CELLS_IN_A_CACHE // max(nodes, 2000)
 
     def keep(self, key: K, value: T) -> T:
         if len(self) >= self._most:

@@ -27,8 +27,10 @@ class Tally:
         initial: Ints | None = None,
     ) -> None:
         self.log = log
-        self.codes = None if by is None else by.codes
         self.among = by.present if by and among is None else among
+        if by and len(by.numbers) == table.size:
+            by = None  # each node is a domain of its own, numbered as its row is
+        self.codes = None if by is None else by.codes
         self._table, self._weigh = table, weigh
         self._totals = np.zeros(len(by.numbers) + 1 if by else table.size, np.int64)
         if initial is not None:

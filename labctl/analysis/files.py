@@ -22,6 +22,7 @@ class _LazyList(TypedDict, total=False):
 
     apiVersion: Any
     kind: Any
+    metadata: Any
     items: list[msgspec.Raw] | None
     labctl: Any  # a snapshot's header
 
@@ -91,15 +92,25 @@ def _opened(document: Any, source: str) -> Any:
     return outline if _is_list(outline) else _decoded(document, source)
 
 
+def _number(text: str) -> int | float:
+    """kubectl sends 3.0 on as 3."""
+    number = msgspec.json.decode(text, type=float)
+    return int(number) if number.is_integer() and abs(number) < 2**63 else number
+
+
+_decode = msgspec.json.Decoder(float_hook=_number).decode
+
+
 def _decoded(value: Any, where: str) -> Any:
     try:
-        return msgspec.json.decode(value) if type(value) is msgspec.Raw else value
+        return _decode(value) if type(value) is msgspec.Raw else value
     except msgspec.DecodeError as error:
         raise InputError(f"{where}: {error}") from None
 
 
 def _is_list(obj: Any) -> bool:
-    return "items" in obj and str(obj.get("kind", "List")).endswith("List")
+    """A custom resource can have a field called items too, but it has a name."""
+    return "items" in obj and not (isinstance(metadata := obj.get("metadata"), dict) and metadata.get("name"))
 
 
 def _flatten(obj: Any, where: str, implied: Object) -> Iterator[Object]:
@@ -116,7 +127,7 @@ def _flatten(obj: Any, where: str, implied: Object) -> Iterator[Object]:
         return
     if not isinstance(items := obj["items"] or [], list):
         raise InputError(f"{where}: items: expected a list")
-    kind = obj.get("kind", "List").removesuffix("List")
+    kind = str(obj.get("kind")).rpartition("List")[0]
     implied = {"apiVersion": obj.get("apiVersion"), "kind": kind} if kind else {}
     for index, item in enumerate(items):
         place = f"{where}: items[{index}]"

@@ -7,6 +7,7 @@ from msgspec import Struct, to_builtins
 
 from labctl.errors import InputError
 from labctl.kube.config import Config
+from labctl.kube.config.registry import IN_TREE
 from labctl.kube.fields import FieldError, convert
 from labctl.kube.kinds import Object
 
@@ -28,7 +29,7 @@ def saved(objects: Sequence[Object], config: Config, kube_version: str) -> Objec
 
 def parse(value: Any, source: str) -> Header:
     if (version := value.get("version") if isinstance(value, dict) else None) != VERSION:
-        raise InputError(f"{source}: a snapshot of format {version}, but this labctl reads {VERSION}. Take it again.")
+        raise InputError(f"{source}: a snapshot of format {version!r}, but this labctl reads {VERSION}. Take it again.")
     try:
         return convert(value, Header, KEY)
     except FieldError as error:
@@ -36,9 +37,11 @@ def parse(value: Any, source: str) -> Header:
 
 
 def _without_credentials(config: Config) -> Object:
-    """An extender's address can hold a password, and the model has no use for it."""
+    """An extender's address and a foreign plugin's arguments can hold a token, and the model has no use for them."""
     document: Object = to_builtins(config.document)
     for extender in document.get("extenders", ()):
         extender.pop("tlsConfig", None)
         extender["urlPrefix"] = ""
+    for profile in document["profiles"]:
+        profile["pluginConfig"] = [each for each in profile.get("pluginConfig", ()) if each["name"] in IN_TREE]
     return document

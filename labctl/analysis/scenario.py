@@ -115,6 +115,8 @@ def _nodes(inputs: Inputs) -> list[tuple[str, Iterable[Object]]]:
 
 def _noting(file: files.File, progress: Progress) -> Iterator[Object]:
     """The file's objects. Of those that the model passes over, the user hears of any that may have been meant."""
+    if not file.documents:
+        progress.note(f"{file.source} is empty")
     passed: Counter[str] = Counter()
     for obj in file.objects():
         if obj["kind"] not in KINDS:

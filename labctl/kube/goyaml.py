@@ -13,6 +13,8 @@ from typing import Any
 
 import yaml
 from yaml import AliasEvent, DocumentStartEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
+from yaml.parser import ParserError
+from yaml.scanner import ScannerError
 
 from labctl.errors import InputError
 
@@ -35,6 +37,13 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _OTHERS_RESOLVE = re.compile(
     r"(<<|=|[-+]?\.(inf|nan)|[-+]?\d[\d_]*(:[\d_.]+)+|\d{4}-\d\d?-\d\d?([T ].*)?)$", re.IGNORECASE
 )
+_HINTS = {
+    "{{": "Is this a template that was not rendered?",
+    "```": "Remove the Markdown fence.",
+    " // ": "JSON has no comments.",
+    "\xa0": "There is a no-break space here.",
+    "\t": "YAML is indented with spaces, not tabs.",
+}
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
 
@@ -63,10 +72,17 @@ def load(data: bytes, source: str, *, unique_keys: bool = False, as_text: bool =
         mark, start = error.problem_mark, error.context_mark
         assert mark
         context = f" ({error.context} from line {start.line + 1})" if start and start.line != mark.line else ""
-        raise InputError(f"{source}: line {mark.line + 1}: {error.problem}{context}") from None
+        hint = _hint(data, mark.line) if isinstance(error, ScannerError | ParserError) else ""
+        raise InputError(f"{source}: line {mark.line + 1}: {error.problem}{context}{hint}") from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise InputError(f"{source}: line {line}: not YAML or JSON text: {error.reason}") from None
+
+
+def _hint(data: bytes, line: int) -> str:
+    """A likely cause that is hard to see, or that the parser's words do not give."""
+    lines = data.split(b"\n", line + 1)[max(line - 1, 0) : line + 1]
+    return next((f". {hint}" for sign, hint in _HINTS.items() if any(sign.encode() in each for each in lines)), "")
 
 
 def _text_or_null(text: str) -> str | None:

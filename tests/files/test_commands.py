@@ -155,6 +155,7 @@ def test_only_kinds_that_may_have_been_meant_are_remarked_on(run):
 def test_files_without_nodes_or_without_anything(run):
     assert "--topology" in run("simulate", saved("c", [pod("p")])).stderr
     Path("empty").write_text("# nothing\n---\n")
+    assert "empty is empty" in run("simulate", "c", "empty").stderr
     with pytest.raises(InputError, match="no objects in empty"):
         run("simulate", "empty")
 

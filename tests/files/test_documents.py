@@ -60,7 +60,7 @@ LARGE = '{"items": [\n' + '"some text",\n' * 100_000
     ("text", "message"),
     [
         pytest.param("a: 1\nb: [\nc: {\n", "line 4", id="unclosed"),
-        pytest.param("a:\n\t- b", "line 2: found character that cannot start", id="tab"),
+        pytest.param("a:\n\t- b", "line 2: found character that cannot start .* not tabs", id="tab"),
         pytest.param("a: 1\nb: {{ .Values.b }}", "line 2: .*template", id="helm"),
         pytest.param("a: &x 1\n---\nb: *x", "line 3: unknown anchor 'x'", id="anchor of another document"),
         pytest.param("a: &x [*x]", "unknown anchor", id="cycle"),

@@ -26,12 +26,18 @@ A, B = named("a"), named("b")
         {"kind": "List", "items": [{"kind": "List", "items": [A]}, {"kind": "List", "items": None}, B]},
         {"apiVersion": "v1", "kind": "PodList", "items": [{"metadata": {"name": name}} for name in "ab"]},
         [A, B],
+        {"kind": "list", "metadata": {"resourceVersion": ""}, "items": [A, B]},
     ],
-    ids=["List", "nested", "typed", "array"],
+    ids=["List", "nested", "typed", "array", "misspelt"],
 )
 def test_lists_are_flattened(document, prefix):
     Path("f").write_text(prefix + json.dumps(document))
     assert objects("f") == [A, B]
+
+
+def test_a_whole_number_with_a_point_is_an_integer():
+    Path("f").write_text('{"kind": "Deployment", "replicas": 3.0, "cpu": 0.5}')
+    assert json.dumps(objects("f")) == '[{"kind": "Deployment", "replicas": 3, "cpu": 0.5}]'
 
 
 def test_a_custom_kind_may_have_a_field_called_items():

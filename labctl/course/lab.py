@@ -20,7 +20,7 @@ from labctl.targets.base import Target, scheduler_log
 
 if TYPE_CHECKING:
     from labctl.course.placing import Watch
-    from labctl.surgery.session import Rollout, Session
+    from labctl.surgery.session import Session
 
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
@@ -111,7 +111,7 @@ class Lab:
             f"Give the scheduler {', '.join(told)}", lambda: byhand.edit(self._target, "kube-scheduler", flags, config)
         )
         change = Change(fields=fields, flags=dict(flags), profiles=list(profiles), extra_plugins=points(self._plugins))
-        rollout = self._shown(self._session.scheduler(change, also_backup_to=backup))
+        rollout = self._session.scheduler(change, also_backup_to=backup)
         assert rollout.config
         if rollout.restarted:
             self._narrator.note("A new scheduler process runs this config: its /configz says so.")
@@ -129,13 +129,12 @@ class Lab:
         self._narrator.step(
             f"Turn on {gate} in kube-apiserver", lambda: byhand.edit(self._target, "kube-apiserver", flags)
         )
-        self._shown(self._session.apiserver(flags))
+        self._session.apiserver(flags)
 
     def reset(self, **unset: Any) -> None:
         """Put back the fields, profiles and flags that were changed. Keywords are for fields that had no value."""
-        if not self._restoring and (rollout := self._session.revert_components(unset)):
+        if not self._restoring and self._session.revert_components(unset):
             self._narrator.note("The control plane has its earlier settings again.")
-            self._shown(rollout)
 
     def _moved_flags(self) -> list[MovedFlag]:
         """Of the manifest as labctl first found it, so that a second run has the same table as the first."""
@@ -149,10 +148,6 @@ class Lab:
             outcomes = moves.outcomes(pod, moving, moves.with_moved({}, moving))
             return [MovedFlag(move.flag, move.field, move.outcome) for move in outcomes]
         return []
-
-    def _shown(self, rollout: "Rollout") -> "Rollout":
-        self._narrator.changed(rollout.plans)
-        return rollout
 
     # Nodes
 

@@ -23,8 +23,8 @@ class Narrator(Progress):
     def step(self, text: str, by_hand: Callable[[], str]) -> None:
         """A change is about to be made. `by_hand` gives the shell commands that would make it."""
 
-    def changed(self, plans: Mapping[str, "Plan"]) -> None:
-        """These hosts' files were rewritten."""
+    def changing(self, plans: Mapping[str, "Plan"]) -> None:
+        """These hosts' files are about to be rewritten."""
 
     def figure(self, figure: "Figure") -> None:
         """Something to look at."""

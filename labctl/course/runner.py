@@ -37,7 +37,7 @@ def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narra
     if plugins:
         target = twin_of(target, settings.seed)
         target.plugins = plugins
-    with begin(target, narrator) as session:
+    with begin(target, narrator, preview=narrator.changing) as session:
         if session.standing:
             narrator.phase(f"Tearing down {session.standing} first, which is still standing")
             _tear_down(session, target, settings, narrator)
@@ -64,7 +64,7 @@ def teardown(
     accept: bool = False,
 ) -> TornDown:
     """With `only`, any other exercise is left standing."""
-    with begin(target, narrator) as session:
+    with begin(target, narrator, preview=narrator.changing) as session:
         standing = session.standing
         if standing and only not in (None, standing):
             if restore:

@@ -39,7 +39,7 @@ class TerminalNarrator(TerminalProgress, Narrator):
                 self.out.print("  Press Enter, and labctl does this step. ", style="dim", end="")
                 sys.stdin.readline()
 
-    def changed(self, plans: Mapping[str, Plan]) -> None:
+    def changing(self, plans: Mapping[str, Plan]) -> None:
         shown: list[list[str]] = []
         for host, plan in plans.items():
             diffs = [edit.diff() for edit in plan.edits]

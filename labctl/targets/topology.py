@@ -114,7 +114,8 @@ def _check(topology: Topology, source: str) -> None:
         raise InputError(f"{source}: has {total} nodes, and a topology takes from 1 to {MAX_NODES}")
     for group in topology.groups:
         try:
-            rules.check(group.node(max(group.count, 1)))
+            for step in range(len(group.zones) or 1):  # the longest name, and each zone
+                rules.check(group.node(group.count + step))
         except InputError as error:
             raise InputError(f"{source}: the nodes {group.name}: {error}") from None
     names = Counter(group.node_name(number + 1) for group in topology.groups for number in range(group.count))

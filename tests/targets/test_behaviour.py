@@ -11,6 +11,7 @@ from labctl.targets.manifests import APISERVER, SCHEDULER, SCHEDULER_KUBECONFIG
 from labctl.targets.nodes import CONTROL_PLANE, CORDON_TAINT, condition
 from tests.targets.helpers import CONFIG, config, configure, manifest, obj, path_of, percentage, pod_spec, until
 
+GPU = {"name": "c", "image": "pause", "resources": {"requests": {"example.com/gpu": "1"}}}
 ON_W1 = {"kubernetes.io/hostname": "w1"}
 
 
@@ -194,6 +195,28 @@ REFUSALS = {
     "no name": (lambda api, space: space.pod(""), 422, "metadata.name"),
     "negative request": (lambda api, space: space.pod("p", "-1"), 422, "resources.requests"),
     "no class": (lambda api, space: space.pod("p", priorityClassName="no"), 403, "no PriorityClass with name no was"),
+    "own priority": (
+        lambda api, space: space.pod("p", priority=5),
+        403,
+        "priority (5) must not be provided in pod spec",
+    ),
+    "no image": (lambda api, space: space.pod("p", containers=[{"name": "c"}]), 422, "image"),
+    "same container": (
+        lambda api, space: space.pod("p", containers=[GPU | {"resources": {}}] * 2),
+        422,
+        "Duplicate value",
+    ),
+    "no limit": (lambda api, space: space.deployment("d", 1, containers=[GPU]), 422, "Limit must be set for non"),
+    "high priority": (lambda api, space: space.priority(2 * 10**9), 422, "user defined priority is 1000000000"),
+    "reserved class": (lambda api, _: api.create(obj("PriorityClass", "system-x", value=1)), 422, "'system-' prefix"),
+    "two rules": (
+        lambda api, space: api.create(
+            obj("PodDisruptionBudget", "b", space.name, spec={"minAvailable": 1, "maxUnavailable": 1})
+        ),
+        422,
+        "minAvailable and maxUnavailable cannot be both set",
+    ),
+    "old version": (lambda api, _: api.create(obj("Node", "n") | {"apiVersion": "v2"}), 400, "version"),
     "missing": (lambda api, space: api.patch("Deployment", "d", space.name, {}), 404, 'deployments.apps "d" not found'),
     "stale": (node_patch({"metadata": {"resourceVersion": "1"}}), 409, "the object has been modified"),
     "rename": (node_patch({"metadata": {"name": "z"}}), 400, "(z) does not match the name on the URL (w1)"),

@@ -33,7 +33,8 @@ ETCD_URL, ETCD_PEER_URL = "unix://localhost:1", "unix://localhost:2"
 # Without node-lifecycle, nodes that have no kubelet stay usable.
 CONTROLLER_NAMES = (
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,"
-    "disruption,garbagecollector,namespace,serviceaccount"
+    "disruption,garbagecollector,namespace,serviceaccount,"
+    "persistentvolume-binder,pv-protection,pvc-protection,ephemeral-volume"
 )
 MERGE_PATCH = "application/merge-patch+json"
 VERSION = 1
@@ -98,7 +99,7 @@ class ControlPlane:
 
         return RestApi(self.server, self.tls(), grace_period=0)
 
-    def start(self, name: str, flags: Sequence[str] = (), *, cwd: Path | None = None) -> None:
+    def start(self, name: str, flags: Sequence[str] = ()) -> None:
         """Start a process afresh, without waiting. Addresses and credentials are the plane's, whatever `flags` say."""
         self.stop(name)
         state = self._load()
@@ -106,7 +107,11 @@ class ControlPlane:
         own = [flag for flag in flags if flag.removeprefix("--").partition("=")[0] not in wiring]
         binary = binaries.ensure(self.release) / name
         command = [str(binary), *own, *(f"--{flag}={value}" for flag, value in wiring.items())]
-        state.processes[name] = spawn(command, cwd or self.folder, self.log_path(name))
+        try:
+            state.processes[name] = spawn(command, self.folder, self.log_path(name))
+        except OSError as error:
+            cure = f"If it is damaged, delete {binary.parents[1]} to have it installed again."
+            raise TargetError(f"Cannot run {binary}: {error.strerror}. {cure}") from error
         self._save(state)
 
     def stop(self, *names: str) -> None:

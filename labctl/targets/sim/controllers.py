@@ -31,8 +31,9 @@ class Controllers:
 
     def step(self) -> bool:
         """Says whether there was anything to look at."""
-        due, self._due = self._due, {}
+        due = list(self._due)
         for where in due:
+            del self._due[where]
             if obj := self._store.get(*where):
                 self._by_kind[where[0]](obj)
         return bool(due)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from textwrap import indent
 
-from msgspec import Struct
+import msgspec
 
 from labctl.errors import InputError
 from labctl.kube import documents, staticpod
@@ -19,7 +19,7 @@ from labctl.targets.sim import apiflags, klog
 from labctl.targets.sim.clock import VirtualClock
 
 
-class Process(Struct):
+class Process(msgspec.Struct):
     component: Component
     digest: str
     args: list[str]
@@ -45,6 +45,7 @@ class SimRuntime:
     ) -> None:
         self.processes = processes
         self._proven_args = process.args if (process := self.alive(APISERVER)) else []
+        self._configz: dict[str, bytes] = {}
         self._files, self._release, self._clock = files, release, clock
         self._plugins, self._changed = plugins, changed
 
@@ -86,7 +87,9 @@ class SimRuntime:
         scheduler = self.alive(SCHEDULER)
         if not (scheduler and scheduler.config and self.alive(APISERVER)):
             return None
-        return to_configz(scheduler.config, self._release)
+        if (process := scheduler.component.process) not in self._configz:
+            self._configz = {process: msgspec.json.encode(to_configz(scheduler.config, self._release))}
+        return msgspec.json.decode(self._configz[process], type=Object)
 
     def _start_scheduler(self, process: Process, pod: Launch, now: float) -> None:
         config = staticpod.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())

@@ -44,7 +44,8 @@ class Scheduling:
             self._running = None
         if not self._waiting or (self._running and not self._news):
             return False
-        news, self._news, self._setup = self._news, {}, setup
+        news, self._news = self._news, {}
+        self._setup = None  # after Ctrl-C, the model would be ahead of the store
         try:
             if self._running:
                 for obj, exists in news.values():
@@ -56,6 +57,7 @@ class Scheduling:
             return True
         for attempt in attempts:
             reporter.report(attempt)
+        self._setup = setup
         return bool(attempts)
 
     def _start(self, leader: Candidate, seed: int, plugins: Plugins) -> "tuple[Scheduler, Reporter]":

@@ -1,5 +1,6 @@
 """The simulated API server's writes: admission, conflicts, bindings and deletion."""
 
+import re
 from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any
@@ -52,8 +53,13 @@ class ApiServer:
             raise ApiError(500, "resourceVersion should not be set on objects to be created")
         if namespace and "deletionTimestamp" in self._existing("Namespace", "", namespace)["metadata"]:
             reason = f"unable to create new content in namespace {namespace} because it is being terminated"
-            raise ApiError(403, f'{rules.resource(kind)} "{name}" is forbidden: {reason}')
+            raise rules.forbidden(kind, name, reason)
         obj = self._admitted(amended(obj, metadata={"name": name, "namespace": namespace or None}))
+        if obj.setdefault("apiVersion", KINDS[kind].api_version) != KINDS[kind].api_version:
+            raise ApiError(400, f"the API version in the data does not match the expected {KINDS[kind].api_version}")
+        if kind == "Pod" and obj["spec"]["priority"] and not obj["spec"].get("priorityClassName"):
+            reason = f"the integer value of priority ({obj['spec']['priority']}) must not be provided in pod spec"
+            raise rules.forbidden(kind, name, reason)
         if self.store.get(kind, namespace, name):
             raise ApiError(409, f'{rules.resource(kind)} "{name}" already exists')
         _check_modelled(obj)
@@ -87,11 +93,11 @@ class ApiServer:
             self.delete(after)
         return after
 
-    def delete(self, obj: Object) -> None:
-        """With its dependants, and at once: only a finalizer delays it."""
+    def delete(self, obj: Object, owners: frozenset[str] = frozenset()) -> None:
+        """Only a finalizer delays it. Dependants go first, so that Ctrl-C cannot leave any without an owner."""
         kind, namespace, name = address(obj)
         if kind == "Namespace" and name in UNDELETABLE:
-            raise ApiError(403, f'namespaces "{name}" is forbidden: this namespace may not be deleted')
+            raise rules.forbidden(kind, name, "this namespace may not be deleted")
         for inside in self.store.within(name) if kind == "Namespace" else ():
             self.delete(inside)
         if (found := self.store.get(kind, namespace, name)) is None:
@@ -101,9 +107,9 @@ class ApiServer:
             found = amended(found, metadata={"deletionTimestamp": since})
             self.store.put(amended(found, status={"phase": "Terminating"}) if kind == "Namespace" else found)
             return
-        self.store.remove(found)
         for dependant in self.store.owned_by(found):
-            self._collect(dependant, found["metadata"]["uid"])
+            self._collect(dependant, owners | {found["metadata"]["uid"]})
+        self.store.remove(found)
 
     def bind(self, name: str, namespace: str, target: Object) -> None:
         kind, node = target.get("kind", ""), target.get("name")
@@ -143,9 +149,8 @@ class ApiServer:
             rules.check(obj)
             return admission.admit(obj, self.store.list, self.release)
         except InputError as error:
-            if "Class" in str(error) and "found" in str(error):
-                raise ApiError(403, f'{rules.resource(kind)} "{name}" is forbidden: {error}') from None
-            raise rules.invalid(kind, name, error) from None
+            by_admission = re.search(r" spec\.(priority|priorityClassName|runtimeClassName): ", str(error))
+            raise (rules.forbidden if by_admission else rules.invalid)(kind, name, error) from None
 
     def _initialised(self, obj: Object) -> Object:
         match obj["kind"]:
@@ -164,13 +169,13 @@ class ApiServer:
         node = self.store.get("Node", "", pod["spec"].get("nodeName", ""))
         return admission.with_topology_labels(pod, node, self.topology_labels) if node else pod
 
-    def _collect(self, dependant: Object, gone: str) -> None:
-        if (found := self.store.get(*address(dependant))) is None:
+    def _collect(self, dependant: Object, gone: frozenset[str]) -> None:
+        if (found := self.store.get(*address(dependant))) is None or found["metadata"]["uid"] in gone:
             return
-        if owners := [owner for owner in found["metadata"]["ownerReferences"] if owner["uid"] != gone]:
+        if owners := [owner for owner in found["metadata"]["ownerReferences"] if owner["uid"] not in gone]:
             self.store.put(amended(found, metadata={"ownerReferences": owners}))
         else:
-            self.delete(found)
+            self.delete(found, gone)
 
     def _existing(self, kind: str, namespace: str, name: str) -> Object:
         if (found := self.store.get(kind, namespace, name)) is None:

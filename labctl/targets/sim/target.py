@@ -47,6 +47,11 @@ class State(Struct):
     hosts: list[HostState] = []
 
 
+class SimHost(KubeletHost):
+    files: MemoryFiles
+    runtime: SimRuntime
+
+
 class SimTarget:
     """With no `state`, a new cluster of one host and no nodes. A twin has the original hosts `below` its own."""
 
@@ -59,8 +64,7 @@ class SimTarget:
         self.plugins: dict[str, type[Any]] = {}
         self.on_close: Callable[[], None] = lambda: None
         self.clock = VirtualClock(state.now, self._tick)
-        self.hosts: list[KubeletHost] = []
-        self._parts: list[tuple[MemoryFiles, SimRuntime]] = []
+        self.hosts: list[SimHost] = []
         self._leader: Candidate | None = None
         self._paused = False
         self._server = ApiServer(Store(state.objects, state.revision), release, self.clock)
@@ -76,10 +80,7 @@ class SimTarget:
 
     def state(self) -> State:
         store = self._server.store
-        hosts = [
-            HostState(host.name, host.node, files.entries, runtime.processes)
-            for host, (files, runtime) in zip(self.hosts, self._parts, strict=True)
-        ]
+        hosts = [HostState(host.name, host.node, host.files.entries, host.runtime.processes) for host in self.hosts]
         return State(VERSION, self.clock.now(), store.revision, list(store), hosts)
 
     def set_nodes(self, nodes: Sequence[Object]) -> None:
@@ -92,7 +93,7 @@ class SimTarget:
             self._paused = False
         names = [node["metadata"]["name"] for node in nodes if CONTROL_PLANE in node["metadata"].get("labels", {})]
         count = max(len(names), 1)
-        del self.hosts[count:], self._parts[count:]
+        del self.hosts[count:]
         while len(self.hosts) < count:
             self._join(f"cp{len(self.hosts) + 1}")
         for host, name in zip(self.hosts, names, strict=False):
@@ -124,14 +125,14 @@ class SimTarget:
             self._server.topology_labels = apiflags.topology_labels(apiserver.args, self.release)
             candidates = [
                 Candidate(host.node, process, process.config)
-                for host, (_, runtime) in zip(self.hosts, self._parts, strict=True)
-                if (process := runtime.alive(SCHEDULER)) and process.config and runtime.alive(APISERVER)
+                for host in self.hosts
+                if (process := host.runtime.alive(SCHEDULER)) and process.config and host.runtime.alive(APISERVER)
             ]
             self._leader = elect(self._server, candidates, self.clock.moment())
 
     def _apiserver(self) -> Process | None:
         """Clients reach the first that is up, as through a load balancer."""
-        return next(filter(None, (runtime.alive(APISERVER) for _, runtime in self._parts)), None)
+        return next(filter(None, (host.runtime.alive(APISERVER) for host in self.hosts)), None)
 
     def _furnish(self) -> None:
         """What a new API server makes by itself."""
@@ -149,13 +150,12 @@ class SimTarget:
             host.files.replace(path, data)
         host.reconcile()
 
-    def _add_host(self, state: HostState, below: Host | None) -> KubeletHost:
+    def _add_host(self, state: HostState, below: Host | None) -> SimHost:
         files = MemoryFiles(state.files, below)
         runtime = SimRuntime(state.processes, files, self.release, self.clock, self._plugin_points, self._tick)
-        host = KubeletHost(state.name, files, runtime)
+        host = SimHost(state.name, files, runtime)
         host.node = state.node
         self.hosts.append(host)
-        self._parts.append((files, runtime))
         return host
 
     def _plugin_points(self) -> Known:

@@ -43,6 +43,12 @@ def _check_sizes(*sizes: Quantity | None) -> None:
             raise ValueError(str(error)) from None
 
 
+def _check_storage(amounts: Amounts) -> None:
+    if "storage" not in amounts:
+        raise ValueError("storage is missing: give a size, such as 1Gi")
+    _check_sizes(amounts["storage"])
+
+
 class CloudSources(Loose, frozen=True, kw_only=True):
     """The in-tree cloud disks, which a pod or a PersistentVolume can name."""
 
@@ -99,7 +105,7 @@ class ClaimResources(Loose, frozen=True):
     requests: Amounts
 
     def __post_init__(self) -> None:
-        _check_sizes(self.requests.get("storage", ""))
+        _check_storage(self.requests)
 
 
 class ClaimSpec(Loose, frozen=True):
@@ -169,7 +175,7 @@ class VolumeSpec(CloudSources, frozen=True):
     volume_mode: VolumeMode = "Filesystem"
 
     def __post_init__(self) -> None:
-        _check_sizes(self.capacity.get("storage", ""))
+        _check_storage(self.capacity)
 
 
 class Volume(Named, frozen=True):

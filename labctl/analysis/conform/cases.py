@@ -1,6 +1,7 @@
 """A question for a scheduler, the real one's answers, and the recordings that keep both."""
 
 import gzip
+import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from labctl.errors import InputError
-from labctl.kube.kinds import Object
+from labctl.kube.kinds import Object, key
 
 VERSION = 1
 
@@ -36,10 +37,17 @@ class Answer(Struct, frozen=True, rename="camel", omit_defaults=True):
     victims: list[str] = []
 
 
-class Recording(Struct, frozen=True):
+class _Versioned(Struct, frozen=True):
     version: int
+
+
+class Recording(_Versioned, frozen=True):
     case: Case
     answers: dict[str, Answer]
+
+    def __post_init__(self) -> None:
+        if list(self.answers) != [key(pod) for pod in self.case.pods]:
+            raise ValueError("the answers are not those of the case's pods")
 
 
 def encode(recordings: Iterable[Recording]) -> bytes:
@@ -48,9 +56,10 @@ def encode(recordings: Iterable[Recording]) -> bytes:
 
 def read(path: Path) -> list[Recording]:
     try:
-        recordings = msgspec.json.Decoder(Recording).decode_lines(gzip.decompress(path.read_bytes()))
-    except (OSError, EOFError, msgspec.DecodeError) as error:
+        data = gzip.decompress(path.read_bytes())
+        for line in msgspec.json.Decoder(_Versioned).decode_lines(data):
+            if line.version != VERSION:
+                raise InputError(f"{path} has format version {line.version}, and this labctl reads only {VERSION}.")
+        return msgspec.json.Decoder(Recording).decode_lines(data)
+    except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
         raise InputError(f"{path} is not a readable recording: {error}") from None
-    if unknown := {recording.version for recording in recordings} - {VERSION}:
-        raise InputError(f"{path} has format version {min(unknown)}, and this labctl reads only {VERSION}.")
-    return recordings

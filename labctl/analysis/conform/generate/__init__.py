@@ -20,6 +20,8 @@ FOCUSES = (
     *("preferred affinity", "init containers", "owners", "matchFields", "nominated pods", "terminating"),
     *("pod-level resources", "resizing", "runtime class", "extended resources", "taints"),
 )
+VOLUME_FOCUSES = ("ReadWriteOncePod", "volume limits", "shared claims", "volume zones", "inline disks")
+QUIET = ("ports", "spreading", "required anti-affinity", "hugepages", "extended resources", "required nodes", "taints")
 
 
 def case(release: Release, seed: int, number: int) -> Case:
@@ -44,16 +46,19 @@ def _lean(dice: Dice, shape: str) -> None:
     if shape != "plain":
         for feature in ("taints", "required nodes", "nodeSelector", "required affinity", "extended resources"):
             dice.leaning[feature] = dice.pick(0, 0.3, 1)
-    if "crowded" not in shape:
-        dice.leaning["budgets"] = 0.3
-    if shape != "large" and dice.chance(0.5):
+    dice.leaning["budgets"] = dice.pick(0, 1, 2) if "crowded" in shape else 0.3
+    if "crowded" in shape:
+        dice.leaning |= {"roomy nodes": 0, "cordons": 0.3, "hugepages": 0, "missing resources": 0}
+    if "volume" in shape:
+        dice.leaning |= dict.fromkeys(QUIET, 0.2) | {"roomy nodes": 3, dice.choice(VOLUME_FOCUSES): 3}
+    elif shape != "large" and dice.chance(0.5):
         dice.leaning |= dict.fromkeys(dice.some(FOCUSES), 5) | {"roomy nodes": 3}
 
 
 def _bound(dice: Dice, shape: str) -> list[Object]:
     """In a large cluster no pod outranks these, since preemption there looks at a random sample of the nodes."""
     count = dice.randint(3, 4) * len(dice.nodes) if "crowded" in shape else dice.randint(0, 14)
-    classes = ["top"] if shape == "large" else [None, None, None, "idle", "low", "low", "mid", "high"]
+    classes = ["top"] if shape == "large" else [None, None, None, "idle", "idle", "low", "low", "low", "mid", "high"]
     minutes: list[int | None] = dice.sample([None, *range(40)], count)
     return [
         pods.bind(dice, pods.pod(dice, f"b{index:02}", dice.choice(classes)), minute)

@@ -2,6 +2,7 @@
 
 from labctl.analysis.conform.generate.dice import (
     APPS,
+    BATTERIES,
     DIGEST,
     FPGA,
     GPU,
@@ -54,11 +55,11 @@ def priority_classes(dice: Dice) -> list[Object]:
 
 def _labels(dice: Dice, name: str) -> Object:
     host = dice.pick(None, "shared", f"host-{name}") if dice.feature("odd hostnames", 0.06) else name
-    zone = None if dice.feature("no zone", 0.12) else dice.choice(ZONES)
+    zone = None if dice.feature("no zone", 0.12) else dice.pick(*ZONES * 10, "")
     labels = {
         HOST: host,
         ZONE: zone,
-        OLD_ZONE: (zone or dice.choice(ZONES)) if dice.feature("old zone label", 0.15) else None,
+        OLD_ZONE: dice.pick(zone, zone, *ZONES) if dice.feature("old zone label", 0.15) else None,
         REGION: dice.pick("east", "west") if dice.feature("regions", 0.4) else None,
         "rack": dice.maybe(0.65, dice.pick("r1", "r1", "r2", "r2", "")),
         "disk": dice.pick("ssd", "hdd"),
@@ -81,6 +82,7 @@ def _status(dice: Dice) -> Object:
         "ephemeral-storage": dice.maybe(0.9, "20Gi"),
         GPU: dice.maybe(0.5, dice.randint(0, 4)),
         FPGA: dice.maybe(0.3, 2),
+        BATTERIES: dice.maybe(0.4, 3),
         HUGEPAGES: dice.maybe(0.4, "128Mi"),
         "attachable-volumes-csi-disk.test": dice.randint(1, 2) if dice.feature("old volume limits", 0.1) else None,
     }
@@ -144,12 +146,14 @@ def controllers(dice: Dice) -> list[Object]:
 
 
 def budgets(dice: Dice, bound: list[Object]) -> list[Object]:
-    found = []
+    found, every_app = [], {"matchExpressions": [requirement("app", "Exists")]}
     for index in range(5):
         if dice.feature("budgets", 0.5):
             disrupted = {pod["metadata"]["name"]: "2026-01-02T00:00:00Z" for pod in bound if dice.chance(0.08)}
             counts = {"currentHealthy": 3, "desiredHealthy": 1, "expectedPods": 3}
             status = counts | present(disruptionsAllowed=dice.pick(0, 0, 1, 2), disruptedPods=disrupted or None)
-            spec = present(minAvailable=1, selector=pod_selector(dice))
-            found.append(make("PodDisruptionBudget", f"b{index}", dice.choice(NAMESPACES), spec=spec, status=status))
+            spec = present(minAvailable=1, selector=dice.pick(pod_selector(dice), every_app))
+            found.append(
+                make("PodDisruptionBudget", f"b{index}", dice.choice(NAMESPACES[:5]), spec=spec, status=status)
+            )
     return found

@@ -1,10 +1,10 @@
 """Scheduler configs: versions, profiles, plugins turned off or weighted, and every plugin's arguments."""
 
 from labctl.analysis.conform.generate import placement
-from labctl.analysis.conform.generate.dice import FPGA, GPU, HUGEPAGES, Dice, present
+from labctl.analysis.conform.generate.dice import BATTERIES, FPGA, GPU, HUGEPAGES, Dice, present
 from labctl.kube.kinds import Object
 
-RESOURCES = ("cpu", "memory", "ephemeral-storage", GPU, HUGEPAGES)
+RESOURCES = ("cpu", "memory", "ephemeral-storage", GPU, HUGEPAGES, "pods")
 BOTH = ("TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity")
 BALANCE = "NodeResourcesBalancedAllocation"
 PRE_FILTERS = ("NodeAffinity", "NodePorts", "NodeResourcesFit", "VolumeBinding", "InterPodAffinity")
@@ -31,7 +31,7 @@ def _fit(dice: Dice) -> Object:
         strategy["requestedToCapacityRatio"] = {"shape": shape}
     return present(
         scoringStrategy=strategy,
-        ignoredResources=dice.maybe(0.15, dice.some((GPU, FPGA, "cpu", HUGEPAGES))),
+        ignoredResources=dice.maybe(0.15, dice.some((GPU, FPGA, "cpu", HUGEPAGES, BATTERIES))),
         ignoredResourceGroups=dice.maybe(0.15, ["example.test"]),
     )
 

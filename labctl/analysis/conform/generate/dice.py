@@ -14,6 +14,7 @@ ZONES = ("a", "b", "c")
 APPS = ("web", "db", "cache", "batch")
 NAMESPACES = ("default", "default", "default", "default", "team-a", "team-a", "team-b", "limited")
 GPU, FPGA, HUGEPAGES = "example.test/gpu", "other.test/fpga", "hugepages-2Mi"
+BATTERIES = "kubernetes.io/batteries"  # counted like an extended resource, but never ignored as one
 DIGEST = f"example.test/web@sha256:{'0' * 64}"
 IMAGES = ("example.test/web:1", "example.test/db:2", "example.test/tool:latest", "example.test:5000/tiny:latest")
 

@@ -3,6 +3,7 @@
 from labctl.analysis.conform.generate import placement
 from labctl.analysis.conform.generate.dice import (
     APPS,
+    BATTERIES,
     DIGEST,
     FPGA,
     GPU,
@@ -30,7 +31,7 @@ def _resources(dice: Dice) -> Object | None:
         amounts["ephemeral-storage"] = dice.pick("1Gi", "6G", "15Gi")
     requests, limits = dice.pick((amounts, {}), (amounts, {}), ({}, amounts), (amounts, {"cpu": 4, "memory": "4Gi"}))
     if dice.feature("extended resources", 0.1):
-        limits = limits | {dice.pick(GPU, GPU, FPGA): dice.pick(0, 1, 1, "2", 3)}
+        limits = limits | {dice.pick(GPU, GPU, GPU, FPGA, BATTERIES): dice.pick(0, 1, 1, "2", 3)}
     if amounts.keys() & {"cpu", "memory"} and dice.feature("hugepages", 0.03):
         limits = limits | {HUGEPAGES: dice.pick("2Mi", "100Mi")}
     return present(requests=requests or None, limits=limits or None)

@@ -17,11 +17,12 @@ class Storage:
         self.dice = dice
         self.objects = [*self._classes(), *self._drivers()]
         self._claims: list[Object] = []
-        for _ in range(dice.randint(2, 8)):
-            self._volume(dice.pick("manual", "manual", "manual", "zonal"), self._spare())
+        self._favourites = ["manual", *dice.some(("manual", "zonal", "pooled", "standard"), 3)]
+        self._bound_share = dice.pick(0.1, 0.4, 0.7)
+        for _ in range(dice.randint(5, 14)):
+            self._volume(dice.pick("manual", *self._favourites), self._spare())
 
     def mount(self, pod: Object) -> None:
-        self.dice.shuffle(self._claims)
         volumes = [self._source(pod, f"v{index}") for index in range(self.dice.pick(1, 1, 1, 2, 2, 3))]
         pod["spec"]["volumes"] = [{"name": f"v{index}", **source} for index, source in enumerate(volumes)]
 
@@ -55,7 +56,7 @@ class Storage:
         for node in dice.nodes:
             if dice.feature("volume limits", 0.6):
                 drivers = [
-                    present(name=name, nodeID=node, allocatable=dice.maybe(0.9, {"count": dice.pick(0, 1, 1, 2, 3)}))
+                    present(name=name, nodeID=node, allocatable=dice.maybe(0.9, {"count": dice.pick(0, 1, 2, 2, 3, 5)}))
                     for name in dice.some(DRIVERS)
                 ]
                 found.append(make("CSINode", node, spec={"drivers": drivers}))
@@ -64,7 +65,7 @@ class Storage:
     def _source(self, pod: Object, volume: str) -> Object:
         dice = self.dice
         namespace = pod["metadata"]["namespace"]
-        if dice.feature("inline disks", 0.15):
+        if dice.feature("inline disks", 0.1):
             read_only = dice.maybe(0.4, True)
             iscsi = present(targetPortal="127.0.0.1", iqn=f"iqn.2026-01.test:{dice.pick(1, 2)}", lun=dice.pick(0, 1))
             rbd = present(monitors=dice.some(("m1", "m2", "m3")), image="disk", pool=dice.pick(None, "rbd", "fast"))
@@ -82,7 +83,7 @@ class Storage:
         else:
             # Names repeat between namespaces.
             name = f"claim-{len(shared)}"
-            if dice.chance(0.03):
+            if self._broken(0.03):
                 return {"persistentVolumeClaim": {"claimName": "missing"}}
             self._claims.append(self._claim(name, namespace))
         return {"persistentVolumeClaim": {"claimName": name}}
@@ -91,7 +92,7 @@ class Storage:
         """The real side holds a pending pod at a scheduling gate until its claim is ready, and 1.25 has no gates."""
         name, bound = pod["metadata"]["name"], "nodeName" in pod["spec"]
         owned = bound or (self.dice.minor > 25 and self.dice.chance(0.85))
-        if self.dice.chance(0.9 if owned else 0.5):
+        if self.dice.chance(0.95 if owned else 0.5):
             claim = self._claim(f"{name}-{volume}", pod["metadata"]["namespace"])
             owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "controller": True}
             claim["metadata"] |= present(ownerReferences=[owner] if owned else None)
@@ -111,23 +112,26 @@ class Storage:
             volumeAttributesClassName=self.dice.maybe(0.04, "gold"),
         )
 
+    def _broken(self, probability: float) -> bool:
+        return self.dice.feature("broken storage", probability)
+
     def _claim(self, name: str, namespace: str) -> Object:
         dice = self.dice
-        storage_class = dice.pick(*["manual", "zonal", "pooled", "standard"] * 4, None, None, "eager", "", "unknown")
+        storage_class = dice.pick(None, "eager", "", "unknown") if self._broken(0.1) else dice.choice(self._favourites)
         claim = make("PersistentVolumeClaim", name, namespace, spec=self._claim_spec(storage_class))
         reference = {"name": name, "namespace": namespace}
-        if dice.chance(0.5):
-            volume = self._volume(storage_class, {"claimRef": reference}, "Bound") if dice.chance(0.95) else "gone"
+        if dice.chance(self._bound_share):
+            volume = "gone" if self._broken(0.05) else self._volume(storage_class, {"claimRef": reference}, "Bound")
             claim["spec"]["volumeName"] = volume
-            claim["metadata"] |= present(annotations=dice.maybe(0.96, BOUND))
-            claim["status"] = {"phase": "Lost" if dice.chance(0.03) else "Bound"}
-        elif dice.chance(0.12):
+            claim["metadata"] |= {} if self._broken(0.04) else {"annotations": BOUND}
+            claim["status"] = {"phase": "Lost" if self._broken(0.03) else "Bound"}
+        elif dice.chance(0.1):
             claim["metadata"]["annotations"] = {"volume.kubernetes.io/selected-node": dice.choice(dice.nodes)}
         elif dice.chance(0.12):
             self._volume(storage_class, {"claimRef": reference | present(uid=dice.maybe(0.3, "earlier"))})
         elif dice.chance(0.05):
             claim["metadata"]["annotations"] = {"volume.beta.kubernetes.io/storage-class": "manual"}
-        if dice.chance(0.02):
+        if self._broken(0.02):
             claim["metadata"]["deletionTimestamp"] = "2026-01-02T00:00:00Z"
         self.objects.append(claim)
         return claim
@@ -154,7 +158,7 @@ class Storage:
         index = len(self.objects)
         name = f"pv-{index:03}"
         labels = present(speed=dice.maybe(0.5, "fast"))
-        if dice.feature("volume zones", 0.25):
+        if dice.feature("volume zones", 0.35):
             zones = dice.pick("a", "b", "c", "a__b", "b__c", "a____b")
             labels |= dict(dice.some([(ZONE, zones), (OLD_ZONE, zones), (REGION, "east")]))
         # No two are the same size, since the scheduler would choose between them at random.
@@ -164,7 +168,7 @@ class Storage:
         status = {"phase": dice.pick("Released", "Pending") if dice.chance(0.06) else phase}
         volume = make("PersistentVolume", name, None, metadata, spec=spec | self._reach() | extra, status=status)
         self.objects.append(volume)
-        if dice.feature("attachments", 0.15):
+        if dice.feature("attachments", 0.25):
             attached = {"attacher": DISK, "nodeName": dice.choice(dice.nodes), "source": {"persistentVolumeName": name}}
             self.objects.append(make("VolumeAttachment", name, spec=attached))
         return name

@@ -59,9 +59,9 @@ def do(lab: Lab) -> None:
         [deployment("heavy", REPLICAS, schedulerName="heavy-packer", **size)],
     ]
     for label, workload in zip(RUNS, workloads, strict=True):
+        if lab.record.placements:
+            lab.clear()
         lab.place(label, *workload)
-        if label != RUNS[-1]:
-            lab.delete(*workload)
 
 
 def observe(lab: Lab) -> None:

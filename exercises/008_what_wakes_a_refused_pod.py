@@ -55,7 +55,8 @@ def do(lab: Lab) -> None:
 
     if lab.release.scheduling_gates:
         lab.look_again("still gated", gated)
-        lab.look_again("gate removed", lab.patch(gated, {"spec": {"schedulingGates": None}}))
+        lab.patch(gated, {"spec": {"schedulingGates": None}})
+        lab.look_again("gate removed", gated)
 
 
 def observe(lab: Lab) -> None:

@@ -58,7 +58,7 @@ def test_a_closed_pipe_is_quiet_and_breaks_nothing(labctl, command):
     process = subprocess.Popen([*LABCTL, *command.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     process.stdout.close()
     said = process.stderr.read()
-    process.wait()
+    assert process.wait() == 0 or "json" in command or command == "snapshot"
     assert "Error" not in said
     assert "error:" not in said
     labctl("run", "001")

@@ -52,7 +52,7 @@ def run(
     kube_version: KubeVersion = None,
     output: Output = Format.text,
 ) -> None:
-    """Do, observe and expect, and leave the lab standing to be looked at."""
+    """Run exercises, and leave the lab standing."""
     from labctl.course import batch, reading
     from labctl.course.dryrun import DryRun
     from labctl.course.settings import Settings
@@ -140,7 +140,8 @@ def teardown(
     only = catalog.known(exercise_id) if exercise_id else None
     narrator = TerminalNarrator(console(stderr=output is Format.json))
     with opened(on, inventory, kube_version, narrator, read_only=dry_run) as target:
-        confirm(target, "tear down and restore" if restore else "tear down", yes or dry_run)
+        if not (yes or dry_run or target.disposable) and runner.has_work(target, restore=restore):
+            confirm(target, "tear down and restore" if restore else "tear down", yes)
         subject = DryRun(target, 0, narrator).target if dry_run else target
         done = runner.teardown(subject, Settings(found.folder), narrator, only=only, restore=restore, accept=accept)
     if output is Format.json:
@@ -155,7 +156,7 @@ def teardown(
 def status(
     on: On = None, inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text
 ) -> None:
-    """Show what stands on a target, and any change that was left unfinished."""
+    """Show what stands on a target, and any unfinished change."""
     from labctl.report.console import TerminalProgress, console, print_json
     from labctl.report.surgery import show_status
     from labctl.surgery.status import read

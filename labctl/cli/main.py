@@ -44,7 +44,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks some character
     # SIGTERM and a closed terminal unwind as Ctrl-C does, so that a change under way is rolled back.
     for stop in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.default_int_handler)
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, signal.default_int_handler)
     try:
         app(prog_name="labctl")
     except LabError as error:

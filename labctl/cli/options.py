@@ -95,5 +95,9 @@ def confirm(target: "Target", action: str, yes: bool) -> None:
     what = f"{action} on {target.name} ({', '.join(host.name for host in target.hosts)})"
     if not sys.stdin.isatty():
         raise InputError(f"There is no terminal to ask on. Pass --yes to {what}.")
-    if not typer.confirm(f"About to {what}. Go on?", err=True):
+    try:
+        agreed = typer.confirm(f"About to {what}. Go on?", err=True)
+    except typer.Abort:
+        raise KeyboardInterrupt from None
+    if not agreed:
         raise InputError("Nothing was changed.")

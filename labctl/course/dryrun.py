@@ -44,6 +44,8 @@ def _api_write(call: Call) -> str | None:
             return f"patch {kind} {namespace + '/' if namespace else ''}{name} with {patch}"
         case "delete", (kind, name, *namespace):
             return f"delete {kind} {'/'.join(filter(None, [*namespace, name]))}"
+        case "set_nodes", (nodes,):
+            return f"replace the nodes with {len(nodes)} made-up ones"
         case "bind", (name, namespace, target):
             return f"bind Pod {namespace}/{name} to {target.get('name')}"
     return None

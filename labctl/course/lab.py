@@ -14,7 +14,7 @@ from labctl.course.reading import Reader
 from labctl.course.record import MovedFlag, Placement, Record, Restart
 from labctl.course.settings import Settings, Skip
 from labctl.course.showing import Show
-from labctl.errors import ApiError
+from labctl.errors import ApiError, InputError
 from labctl.kube.kinds import Object
 from labctl.targets.base import Target, scheduler_log
 
@@ -197,9 +197,11 @@ class Lab:
 
     def look_again(self, label: str, *pods: Object) -> Placement:
         """Predict and record where bare pods stand after a change that may have woken them."""
+        from labctl.analysis.prediction import _unbound
         from labctl.course.placing import Watch
 
-        watch = Watch(self.model.snapshot(without=pods), pods, self._settings.seed, self._plugins)
+        waiting = [_unbound(self.get(pod)) for pod in pods]
+        watch = Watch(self.model.snapshot(without=pods), waiting, self._settings.seed, self._plugins)
         return self._outcome(label, watch)
 
     def _outcome(self, label: str, watch: "Watch") -> Placement:
@@ -217,10 +219,8 @@ class Lab:
 
     def patch(self, obj: Object, patch: Object) -> Object:
         """Apply a JSON merge patch to an object that the exercise made, and give the result."""
-        from labctl.surgery.objects import is_ours
-
         self._narrator.step(f"Patch {workloads.describe([obj])}", lambda: byhand.patch(obj, patch))
-        self.need(is_ours(self.get(obj)), f"{workloads.describe([obj])} to be labctl's own")
+        self._require_own(obj)
         return self._target.api.patch(obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"), patch)
 
     def bind(self, pod: Object, target: Object) -> str | None:
@@ -228,11 +228,18 @@ class Lab:
         name = pod["metadata"]["name"]
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name, "namespace": workloads.NAMESPACE}}
         self._narrator.step(f"Bind {name} to {target}", lambda: byhand.create([binding | {"target": target}]))
+        self._require_own(pod)
         try:
             self._target.api.bind(name, workloads.NAMESPACE, target)
         except ApiError as error:
             return str(error)
         return None
+
+    def _require_own(self, obj: Object) -> None:
+        from labctl.surgery.objects import is_ours
+
+        if (found := self.get(obj)) and not is_ours(found):
+            raise InputError(f"{workloads.describe([obj])} is someone else's, so labctl leaves it alone")
 
     def delete(self, *objects: Object) -> None:
         """Delete objects that the exercise made, and wait until their pods are gone."""

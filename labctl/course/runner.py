@@ -14,6 +14,7 @@ from labctl.course.narrator import Narrator
 from labctl.course.record import Record
 from labctl.course.settings import Settings, Skip
 from labctl.errors import InputError, LabError, NotModelled
+from labctl.surgery import status
 from labctl.surgery.session import Restored, Session, begin
 from labctl.targets.base import Target
 from labctl.targets.sim import SimTarget, twin
@@ -71,10 +72,18 @@ def teardown(
                 raise InputError(f"{standing} is standing, not {only}. To restore, run `labctl teardown --restore`.")
             narrator.note(f"{standing} is standing, not {only}, and is left as it is.")
             return TornDown(None, [])
+        if standing and restore:
+            status.restoration(target, accept=accept)  # A restore that will be refused is refused before any change.
         if standing:
             narrator.phase(f"Teardown of {standing}")
             _tear_down(session, target, settings, narrator, restoring=restore)
         return TornDown(standing, session.restore(accept=accept) if restore else [])
+
+
+def has_work(target: Target, *, restore: bool) -> bool:
+    """Whether a teardown would change anything."""
+    found = status.read(target)
+    return bool(found.standing or found.outstanding or (restore and status.restoration(target, accept=True)))
 
 
 def twin_of(target: Target, seed: int) -> SimTarget:

@@ -1,5 +1,6 @@
 """The terminal. Markup is off, so text from outside is always shown as it is."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,8 +21,15 @@ NOTICEABLE = 0.5  # seconds; quicker work is not worth a line
 NARROWEST = 24  # columns; below this an indent costs more than it gives
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Go on unheard. rich would exit, which could be in the middle of a change to a cluster."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+        self.quiet = True
+
+
 def console(*, stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def print_json(document: object) -> None:

@@ -1,9 +1,10 @@
 """A target whose every host and API call passes through a function: to report the calls, or to make them fail."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
+from labctl.kube.kinds import Object
 from labctl.targets.base import Target
 
 
@@ -40,6 +41,9 @@ class _TappedTarget:
     @property
     def hosts(self) -> list[_Tap]:
         return [_Tap(host, host.name, self._around) for host in self._inner.hosts]
+
+    def set_nodes(self, nodes: Sequence[Object]) -> None:
+        self._around(Call("api", "set_nodes", (nodes,)), partial(self._inner.set_nodes, nodes))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)

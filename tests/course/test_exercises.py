@@ -4,6 +4,7 @@ import pytest
 
 from labctl.course import runner
 from labctl.course.workloads import NAMESPACE, pod, priority_class
+from labctl.errors import InputError
 from labctl.kube.releases import RELEASES
 from tests.course.world import IDS, as_real, cluster, named, record_of, result_of
 
@@ -135,3 +136,15 @@ def test_no_exercise_evicts_a_pod_that_it_did_not_make(crowded, exercise):
 def test_010_skips_where_someone_else_could_be_the_victim(crowded):
     assert "could evict default/spare-w1" in result_of("010", crowded).reason
     assert (len(crowded.api.list("Pod", "default")), crowded.api.list("Pod", NAMESPACE)) == (2, [])
+
+
+def test_a_restore_that_drift_stops_changes_nothing():
+    target, manifest = cluster(), "/etc/kubernetes/manifests/kube-scheduler.yaml"
+    assert not runner.has_work(target, restore=True)
+    record_of("001", target)
+    target.hosts[0].replace(manifest, target.hosts[0].read(manifest) + b"# mine\n")
+    with pytest.raises(InputError, match="# mine"):
+        runner.teardown(target, restore=True)
+    assert len(target.api.list("Pod", NAMESPACE)) == 20
+    runner.teardown(target)
+    assert (runner.has_work(target, restore=False), runner.has_work(target, restore=True)) == (False, True)

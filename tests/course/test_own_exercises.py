@@ -80,3 +80,11 @@ def test_users_text_stays_text(labctl, mine, tmp_path):
     labctl("report")
     assert r"\[/red\] \<b\>\&amp; \*a\* \| \`b\`" in (tmp_path / "notebook.md").read_text()
     assert ElementTree.parse(tmp_path / "notebook-charts/100-1.svg").find("{*}title").text.startswith("[/red] <b>")
+
+
+def test_an_exercise_cannot_change_someone_elses_pod(labctl, mine):
+    theirs = '{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "theirs", "namespace": "default"}}'
+    spec = '{"spec": {"containers": [{"name": "c", "image": "i"}]}}'
+    meddle = f"lab._target.api.create({theirs} | {spec}); lab.patch({theirs}, {{}})"
+    change(mine, 'lab.note("chosen", chosen.name)', meddle)
+    assert "Pod theirs is someone else's" in labctl("run", "100", code=2).stderr

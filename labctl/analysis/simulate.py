@@ -86,7 +86,7 @@ def emptied(cluster: Cluster, configs: Sequence[Config], progress: Progress) -> 
     unmodelled = [key for key in running if staying.get(key, "").startswith("not modelled")]
     if not moving and unmodelled:
         return lifted(cluster, unmodelled)  # scheduling them gives the refusal
-    progress.note(f"Placing {len(moving):,} running pods again from scratch. DaemonSet and static pods stay.")
+    progress.note(f"Running pods to place again from scratch: {len(moving):,}. DaemonSet and static pods stay.")
     for why, count in Counter(staying[key] for key in running if key in staying).most_common(5):
-        progress.note(f"{count:,} more stay where they are: {why}")
+        progress.note(f"{count:,} more left in place: {why}")
     return lifted(cluster, moving)

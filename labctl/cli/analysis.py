@@ -138,8 +138,8 @@ def compare(
     cluster = given
     if reschedule or not count_pending(given):
         cluster = emptied(given, [settings for _, settings in configs], progress)
-    elif running := len(given.pods) - count_pending(given):
-        progress.note(f"Only pending pods are compared. To place the {running:,} running ones again, add --reschedule.")
+    elif count_pending(given) < len(given.pods):
+        progress.note("Only pending pods are compared. To place the running ones again too, add --reschedule.")
     if not count_pending(cluster):
         raise InputError("There is no pod to place, so there is nothing to compare.")
     with progress.counting("trials", 2 * trials) as advance:

@@ -36,7 +36,7 @@ def load_as(data: bytes, source: str, model: type[T]) -> T:
     """One of labctl's own files. Scalars are text until the model says otherwise, so 1.30 stays 1.30."""
     from labctl.kube import goyaml
 
-    found = goyaml.load(utf8(data, source), source, unique_keys=True, as_text=True)
+    found = goyaml.load(utf8(data, source), source, unique_keys=True, own=True)
     if len(found) > 1:
         raise InputError(f"{source}: expected one document, found {len(found)}")
     document = found[0] if found else {}

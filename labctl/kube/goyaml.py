@@ -62,12 +62,12 @@ def resolve(text: str) -> Any:
     return text
 
 
-def load(data: bytes, source: str, *, unique_keys: bool = False, as_text: bool = False) -> list[Any]:
-    """The documents that are not empty. With `as_text`, every scalar but null is a string."""
+def load(data: bytes, source: str, *, unique_keys: bool = False, own: bool = False) -> list[Any]:
+    """The documents that are not empty. In one of labctl's `own` files, every scalar but null is a string."""
     if len(data) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 20} MiB for YAML. Use JSON.")
     try:
-        return _Builder(data, _text_or_null if as_text else resolve, unique_keys).documents()
+        return _Builder(data, unique_keys, own).documents()
     except yaml.MarkedYAMLError as error:
         mark, start = error.problem_mark, error.context_mark
         assert mark
@@ -96,10 +96,10 @@ def _refusal(problem: str, event: Any) -> yaml.MarkedYAMLError:
 class _Builder:
     """Values straight from the parser's events, so that a limit stops the reading where it is passed."""
 
-    def __init__(self, data: bytes, plain: Callable[[str], Any], unique_keys: bool) -> None:
+    def __init__(self, data: bytes, unique_keys: bool, own: bool) -> None:
         self.next: Callable[[], Any] = yaml.CBaseLoader(data).get_event
-        self.plain = plain
-        self.unique_keys = unique_keys
+        self.plain: Callable[[str], Any] = _text_or_null if own else resolve
+        self.unique_keys, self.own = unique_keys, own
         self.anchors: dict[str, Any] = {}
         self.measured: dict[int, tuple[int, int, Any]] = {}  # by id; holding the value keeps its id from reuse
         self.aliased = 0
@@ -133,17 +133,19 @@ class _Builder:
 
     def mapping(self, depth: int) -> dict[str, Any]:
         result: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
         while type(event := self.next()) is not MappingEndEvent:
             key, value = self.value(event, depth), self.value(self.next(), depth)
             if type(key) is not str:
                 key = _key(key, event)
             if key == "<<" and not getattr(event, "style", None):
-                result.update(_merged(value, event))
+                # Go sets merged keys where the << stands, as if they were written there. YAML's rule lets own keys win.
+                (inherited if self.own else result).update(_merged(value, event))
             elif self.unique_keys and key in result:
                 raise _refusal(f'key "{key}" already set in map', event)
             else:
                 result[key] = value
-        return result
+        return inherited | result if inherited else result
 
     def alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self.anchors:

@@ -107,6 +107,11 @@ def test_own_files_keep_numbers_as_written():
     assert loaded == Settings({"no": [Pool("1.30", 3)]})
 
 
+def test_in_own_files_a_key_overrides_a_merged_one():
+    text = b"pools: {a: [&p {kubeVersion: x, count: 2}, {<<: *p, count: 3}, {count: 4, <<: *p}]}"
+    assert documents.load_as(text, "f", Settings).pools["a"] == [Pool("x", 2), Pool("x", 3), Pool("x", 4)]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -1,11 +1,11 @@
 """A cluster's objects as the scheduler finds them: checked, admitted, and with the pods that controllers would add."""
 
 import copy
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-from labctl.kube import controllers, validation
+from labctl.kube import budgets, controllers, validation
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
 from labctl.kube.expansion import MOST_PODS, Expansion
 from labctl.kube.fields import FieldError, blame, convert, describe
@@ -14,7 +14,7 @@ from labctl.kube.nodes import Node, node_from
 from labctl.kube.objects import Budget, LimitRange, Named, PriorityClass, RuntimeClass, Service
 from labctl.kube.pods import Draft, Pod, State, Template, Templates, read_pod
 from labctl.kube.releases import Release
-from labctl.kube.selectors import Labels, Selector, SelectorIndex, equal_to, flatten, matches
+from labctl.kube.selectors import Labels, Selector, SelectorIndex, equal_to, flatten
 
 T = TypeVar("T")
 
@@ -70,7 +70,9 @@ class Cluster:
             cluster.pods[pod_key] = Pod(pod_key, cluster._template(draft, source, f"Pod {pod_key}"), *state)
         if expand:
             cluster._run_controllers()
-        cluster._settle_budgets()
+        cluster.disruptions_allowed = budgets.allowances(
+            cluster.typed("PodDisruptionBudget", Budget), cluster.pods.values()
+        )
         return cluster
 
     def copy(self) -> "Cluster":
@@ -147,8 +149,7 @@ class Cluster:
         except FieldError as error:
             raise blame(error, "", describe(obj)) from None
         if obj["kind"] == "PodDisruptionBudget":
-            self.disruptions_allowed.pop(key(obj), None)
-            self._settle_budgets()
+            self.disruptions_allowed |= budgets.allowances({key(obj): convert(obj, Budget)}, self.pods.values())
 
     def drop(self, kind: str, name: str) -> None:
         """Remove an object that is not a pod."""
@@ -162,7 +163,7 @@ class Cluster:
             _check_new(node.name, self.nodes, MOST_NODES)
             self.nodes[node.name] = node
             return
-        _check(obj)
+        check_object(obj)
         self.objects[kind][key(obj)] = obj  # a later one replaces an earlier one, as with kubectl apply
         self._sources[kind, key(obj)] = source
         self._changed(kind)
@@ -202,24 +203,6 @@ class Cluster:
         except FieldError as error:
             raise blame(error, source, maker) from None
 
-    def _settle_budgets(self) -> None:
-        """A budget with no status gets the one that the disruption controller would give it."""
-        expected: Counter[Template] = Counter()
-        healthy: Counter[Template] = Counter()
-        for name, budget in self.typed("PodDisruptionBudget", Budget).items():
-            if name in self.disruptions_allowed:
-                continue
-            allowed = budget.status.disruptions_allowed
-            if allowed is None:
-                expected = expected or Counter(pod.template for pod in self.pods.values())
-                healthy = healthy or Counter(pod.template for pod in self.pods.values() if pod.node and pod.ready)
-                namespace, selector = name.partition("/")[0], flatten(budget.spec.selector)
-                covered = [t for t in expected if t.namespace == namespace and matches(selector, t.labels)]
-                up = sum(healthy[template] for template in covered if not template.terminating)
-                spec = self.objects["PodDisruptionBudget"][name].get("spec") or {}
-                allowed = controllers.disruptions_allowed(spec, sum(expected[t] for t in covered), up)
-            self.disruptions_allowed[name] = allowed
-
 
 def _check_new(name: str, known: dict[str, Any], most: int) -> None:
     if name in known:
@@ -228,7 +211,8 @@ def _check_new(name: str, known: dict[str, Any], most: int) -> None:
         raise FieldError("", f"there are more than {most:,} objects of this kind, which is labctl's limit")
 
 
-def _check(obj: Object) -> None:
+def check_object(obj: Object) -> None:
+    """Of any kind but Pod and Node."""
     match obj["kind"]:
         case "PriorityClass":
             convert(obj, PriorityClass)

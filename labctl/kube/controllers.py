@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from itertools import count, islice
-from typing import Any
 
 import msgspec
 
@@ -11,7 +10,7 @@ from labctl.kube import spelling, validation
 from labctl.kube.fields import FieldError, convert, without_nulls
 from labctl.kube.kinds import KINDS, Object
 from labctl.kube.nodes import Node
-from labctl.kube.objects import BudgetSpec, Condition, Count, Loose, Named, PodSpec, barring_taint
+from labctl.kube.objects import Condition, Count, Loose, Named, PodSpec, barring_taint
 from labctl.kube.selectors import LabelSelector, Selector, equal_to, flatten, matches
 
 CONTROLLERS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job")
@@ -232,19 +231,3 @@ def _pinned(spec: Object, node: str) -> Object:
     required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
     affinity = spec.get("affinity", {})
     return spec | {"affinity": affinity | {"nodeAffinity": affinity.get("nodeAffinity", {}) | required}}
-
-
-def disruptions_allowed(budget_spec: Object, expected: int, healthy: int) -> int:
-    """What the disruption controller writes in a budget's status. Percentages round up."""
-
-    def amount(given: Any) -> int:
-        return given if isinstance(given, int) else -(-int(given[:-1]) * expected // 100)
-
-    spec = convert(budget_spec, BudgetSpec, "spec")
-    if spec.max_unavailable is not None:
-        needed = max(expected - amount(spec.max_unavailable), 0)
-    elif spec.min_available is not None:
-        needed = amount(spec.min_available)
-    else:
-        return 0
-    return max(healthy - needed, 0) if expected else 0

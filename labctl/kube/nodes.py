@@ -1,7 +1,9 @@
 """A node, as the scheduler sees it."""
 
 from functools import lru_cache
+from typing import Annotated
 
+from msgspec import Meta as Bounds
 from msgspec import Struct
 
 from labctl.kube import spelling
@@ -15,7 +17,7 @@ from labctl.kube.validation import check_amounts
 
 class Image(Loose, frozen=True):
     names: tuple[str, ...] = ()
-    size_bytes: int = 0
+    size_bytes: Annotated[int, Bounds(ge=-1, lt=2**50)] = 0
 
 
 class Node(Struct, frozen=True):

@@ -59,7 +59,7 @@ def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Dem
         requests=in_units(_sum(requests, overhead)),
         for_balance=in_units(_sum(requests, scored_overhead)),
         for_fit=in_units(_sum(padded, scored_overhead)),
-        for_fit_once_bound=in_units(_sum(bound, overhead)),
+        for_fit_once_bound=in_units(_sum(requests | {name: bound[name] for name in STAND_INS}, overhead)),
         host_ports=tuple([port for container in lasting for port in container.ports if port.host_port]),
     )
 

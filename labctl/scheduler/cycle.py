@@ -139,7 +139,8 @@ class Cycle:
         size, found = self._table.size, []
         for plugin, names in self._named.items():
             outside = np.ones(size, np.bool_)
-            outside[self._rows(names)] = False
+            # The nominated node is filtered before the others, whatever PreFilter said of it.
+            outside[self._rows(names if self._halt else [*names, self._pod.nominated])] = False
             found.append(Refusal(plugin, outside, unresolvable(f"node(s) didn't satisfy plugin(s) [{plugin}]")))
         if self._halt:
             found.append(Refusal(self._halt[0], np.ones(size, np.bool_), self._halt[1]))

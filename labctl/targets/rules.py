@@ -62,7 +62,7 @@ def check(obj: Object) -> None:
     if not all(owner.uid for owner in metadata.owner_references):
         raise FieldError("metadata.ownerReferences.uid", "Required value")
     if obj["kind"] not in ("Node", "Pod"):
-        cluster._check(obj)
+        cluster.check_object(obj)
     if check_kind := _BY_KIND.get(obj["kind"]):
         check_kind(obj)
 

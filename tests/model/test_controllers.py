@@ -105,8 +105,12 @@ def test_a_bad_controller_is_named(obj, words):
 )
 def test_a_budget_without_a_status_gets_one(spec, allowed):
     budget = make("PodDisruptionBudget", "b", spec={"selector": {"matchLabels": {"app": "web"}}, **spec})
-    pods = [pod(name, app="web", nodeName="n") for name in "abc"] + [
-        pod("pending", app="web"),
-        pod("other", nodeName="n"),
-    ]
-    assert cluster([budget, *pods]).disruptions_allowed == {"default/b": allowed}
+    owner = controller("ReplicaSet", "web", replicas=4)
+    assert cluster([budget, owner, *running(owner, 3), pod("other", nodeName="n")]).disruptions_allowed == {
+        "default/b": allowed
+    }
+
+
+def test_max_unavailable_allows_nothing_of_bare_pods():
+    budget = make("PodDisruptionBudget", "b", spec={"selector": {"matchLabels": {"app": "web"}}, "maxUnavailable": 1})
+    assert cluster([budget, pod("a", app="web", nodeName="n")]).disruptions_allowed == {"default/b": 0}

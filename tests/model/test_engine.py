@@ -105,7 +105,7 @@ def test_evictions_use_up_a_budget():
     def victim(name, app, priority):
         return pod(name, app=app, nodeName=name, priority=priority)
 
-    budget = make("PodDisruptionBudget", "b", spec={"maxUnavailable": 1, "selector": {"matchLabels": {"app": "db"}}})
+    budget = make("PodDisruptionBudget", "b", spec={"minAvailable": 1, "selector": {"matchLabels": {"app": "db"}}})
     running = [victim("a", "db", 1), victim("b", "db", 2), victim("c", "web", 3)]
     objects = [*(node(name, 1) for name in "abc"), *running, pod("p", priority=9), pod("q", priority=9)]
     assert [attempt.node for attempt in scheduler(objects).run() if attempt.node] == ["a", "b"]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from labctl.scheduler.framework import (
 )
 from labctl.scheduler.plugins.node_affinity import wanted_nodes
 from labctl.scheduler.plugins.taint_toleration import untolerated
+from labctl.scheduler.table import Label, Table
 from labctl.scheduler.tally import Tally
 
 SYSTEM_DEFAULTS = (SpreadConstraint(3, HOSTNAME, "ScheduleAnyway"), SpreadConstraint(5, ZONE, "ScheduleAnyway"))
@@ -32,59 +32,74 @@ Constraints = list[tuple[SpreadConstraint, Selector | None]]
 
 
 class Rule:
-    """One constraint of one pod, with the count of matching pods in each domain."""
+    """One constraint of one pod, with the count of matching pods in each domain. Only nodes in `among` count."""
 
     def __init__(
-        self, constraint: SpreadConstraint, selector: Selector | None, labelled: Mask, pod: Template, handle: Handle
+        self, constraint: SpreadConstraint, selector: Selector | None, among: Mask, pod: Template, handle: Handle
     ) -> None:
-        table = handle.nodes
-        self.constraint, self.label = constraint, table.label(constraint.topology_key)
-        self.everywhere = np.count_nonzero(self.label.present) == table.size
+        self.constraint, self._selector, self._namespace, self._table = (
+            constraint,
+            selector,
+            pod.namespace,
+            handle.nodes,
+        )
+        self.label = _missing_as_empty(handle.nodes.label(constraint.topology_key))
+        self.everywhere = np.count_nonzero(self.label.present) == handle.nodes.size
+        # A soft constraint on hostnames goes by each node's own pods, whatever its label's value.
         self.by_node = constraint.topology_key == HOSTNAME and constraint.when_unsatisfiable == "ScheduleAnyway"
-        self.leeway = constraint.max_skew - matches(selector, pod.labels)
-        among = self.label.present
-        if not self.by_node:
-            among = among & labelled
-            if constraint.node_affinity_policy == "Honor" and (wanted := wanted_nodes(table, pod.spec)) is not None:
-                among &= wanted
-            if constraint.node_taints_policy == "Honor":
-                among &= ~untolerated(table, pod.spec.tolerations).barred
-        place = (constraint.topology_key, among.tobytes())
-        self.domains = table.cached(("domains", *place), lambda: np.bincount(self.label.codes[among]).nonzero()[0])
+        self._among = self.label.present if self.by_node else among
+        self._place = (constraint.topology_key, self.by_node, self._among.tobytes())
+        self._domains = handle.nodes.cached(
+            self._place, lambda: np.bincount(self.label.codes[self._among]).nonzero()[0]
+        )
+        self._leeway = constraint.max_skew - matches(selector, pod.labels)
+        counts_nothing = selector == () and handle.release.empty_spread_selector_counts_nothing
+        self.pods = self._tally(None if counts_nothing else selector, terminating_too=False)
 
-        def tally(weigh: partial[bool]) -> Tally:
-            return Tally(table, table.log_for(selector), weigh, None if self.by_node else self.label, among)
+    def _tally(self, selector: Selector | None, *, terminating_too: bool) -> Tally:
+        table, namespace = self._table, self._namespace
 
-        counted = None if selector == () and handle.release.empty_spread_selector_counts_nothing else selector
-        key = (pod.namespace, selector, self.by_node, *place)
-        self.pods = table.cached(("spread", *key), lambda: tally(partial(_living, pod.namespace, counted)))
-        # When it only supposes that a pod comes or goes, upstream counts it even if it is terminating.
-        self.supposed = lambda: table.cached(
-            ("supposed", *key), lambda: tally(partial(_alike, pod.namespace, selector))
+        def weigh(other: Template) -> bool:
+            alike = other.namespace == namespace and matches(selector, other.labels)
+            return alike and (terminating_too or not other.terminating)
+
+        return table.cached(
+            (namespace, selector, terminating_too, self._place),
+            lambda: Tally(table, table.log_for(selector), weigh, None if self.by_node else self.label, self._among),
         )
 
     def too_uneven(self, nodes: View) -> Mask:
         totals, codes = self.pods.totals(), self.label.codes[nodes.index]
-        counts = totals[self.domains]
+        counts = totals[self._domains]
         enough_domains = len(counts) >= (self.constraint.min_domains or 1)
         if not nodes.hypothetical:
             fewest = counts[counts.argmin()] if enough_domains else 0
-            return (totals > fewest + self.leeway).take(codes)
-        own = totals[codes] + nodes.change(self.supposed())
+            return (totals > fewest + self._leeway).take(codes)
+        # When it only supposes that a pod comes or goes, upstream asks the selector and nothing else.
+        own = totals[codes] + nodes.change(self._tally(self._selector, terminating_too=True))
         if not enough_domains:
-            return own > self.leeway
+            return own > self._leeway
         # The emptiest of the other domains is the emptiest of all, unless that is the node's own.
         lowest, next_lowest = np.sort(np.append(counts, 2**31))[:2]
-        others = np.where(codes == self.domains[counts.argmin()], next_lowest, lowest)
-        return own - np.where(np.isin(codes, self.domains), np.minimum(own, others), others) > self.leeway
+        others = np.where(codes == self._domains[counts.argmin()], next_lowest, lowest)
+        return own - np.where(np.isin(codes, self._domains), np.minimum(own, others), others) > self._leeway
 
 
-def _alike(namespace: str, selector: Selector | None, other: Template) -> bool:
-    return other.namespace == namespace and matches(selector, other.labels)
+def _missing_as_empty(label: Label) -> Label:
+    """Upstream reads a missing label as an empty one, which shows where nodes need not have the label."""
+    if "" not in label.numbers:
+        return label
+    return label._replace(codes=np.where(label.present, label.codes, label.numbers[""]))
 
 
-def _living(namespace: str, selector: Selector | None, other: Template) -> bool:
-    return not other.terminating and _alike(namespace, selector, other)
+def _included(constraint: SpreadConstraint, labelled: Mask, pod: Template, table: Table) -> Mask:
+    """The nodes that the constraint's two policies leave in."""
+    result = labelled
+    if constraint.node_affinity_policy == "Honor" and (wanted := wanted_nodes(table, pod.spec)) is not None:
+        result = result & wanted
+    if constraint.node_taints_policy == "Honor":
+        result = result & ~untolerated(table, pod.spec.tolerations).barred
+    return result
 
 
 def _own_constraints(pod: Template) -> Constraints:
@@ -109,6 +124,20 @@ def _default_constraints(pod: Template, handle: Handle) -> Constraints:
     return [(constraint, selector) for constraint in given]
 
 
+def _rules(constraints: Constraints, action: str, pod: Template, handle: Handle) -> tuple[list[Rule], Mask]:
+    """Those for one action, and the nodes that have the labels for all of them."""
+    table = handle.nodes
+    chosen = [(each, selector) for each, selector in constraints if each.when_unsatisfiable == action]
+    labelled = np.ones(table.size, np.bool_)
+    # The system's defaults ask for no labels, so that they also serve clusters without zones.
+    if pod.spec.topology_spread_constraints or handle.args["defaultingType"] != "System":
+        for each, _ in chosen:
+            labelled &= table.label(each.topology_key).present
+    return [
+        Rule(each, selector, _included(each, labelled, pod, table), pod, handle) for each, selector in chosen
+    ], labelled
+
+
 class PodTopologySpread:
     reason = "node(s) didn't match pod topology spread constraints"
     label_reason = f"{reason} (missing required label)"
@@ -119,18 +148,10 @@ class PodTopologySpread:
         self._hard: list[Rule] = []
         self._soft: list[Rule] = []
         self._scorable: Mask | None = None  # None if all nodes are
-        own = _own_constraints(pod)
-        constraints = own or _default_constraints(pod, handle)
-        # The system's defaults also serve clusters without zones. Otherwise a node needs all the labels to count.
-        needs_all_labels = own or handle.args["defaultingType"] != "System"
-        for action, rules in (("DoNotSchedule", self._hard), ("ScheduleAnyway", self._soft)) if constraints else ():
-            chosen = [each for each in constraints if each[0].when_unsatisfiable == action]
-            labelled = np.ones(handle.nodes.size, np.bool_)
-            for constraint, _ in chosen if needs_all_labels else ():
-                labelled &= handle.nodes.label(constraint.topology_key).present
-            rules += [Rule(constraint, selector, labelled, pod, handle) for constraint, selector in chosen]
-            if rules is self._soft and np.count_nonzero(labelled) < len(labelled):
-                self._scorable = labelled
+        if constraints := _own_constraints(pod) or _default_constraints(pod, handle):
+            self._hard, _ = _rules(constraints, "DoNotSchedule", pod, handle)
+            self._soft, labelled = _rules(constraints, "ScheduleAnyway", pod, handle)
+            self._scorable = None if np.count_nonzero(labelled) == len(labelled) else labelled
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._hard else SKIP

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 from labctl.errors import ApiError
-from labctl.kube import controllers
+from labctl.kube import budgets, controllers
 from labctl.kube.controllers import HASH_LABEL
 from labctl.kube.fields import convert, without_nulls
 from labctl.kube.kinds import Object
-from labctl.kube.objects import Budget
+from labctl.kube.objects import Budget, BudgetSpec
 from labctl.kube.selectors import flatten, matches
 from labctl.targets import nodes
 from labctl.targets.sim.server import ApiServer
@@ -120,8 +120,8 @@ class Controllers:
             "observedGeneration": budget["metadata"].get("generation", 1),
             "expectedPods": expected,
             "currentHealthy": healthy,
-            "desiredHealthy": _desired_healthy(spec, expected),
-            "disruptionsAllowed": controllers.disruptions_allowed(spec, expected, healthy),
+            "desiredHealthy": budgets.desired_healthy(convert(spec, BudgetSpec), expected),
+            "disruptionsAllowed": budgets.disruptions_allowed(convert(spec, BudgetSpec), expected, healthy),
         }
         self._store.put(budget | {"status": status})
 
@@ -134,11 +134,6 @@ class Controllers:
             if owner.get("controller") and owner["kind"] in controllers.CONTROLLERS
         }
         return sum(found["spec"].get("replicas", 0) for where in owners if (found := self._store.get(*where)))
-
-
-def _desired_healthy(spec: Object, expected: int) -> int:
-    plenty = 1 << 31
-    return plenty - controllers.disruptions_allowed(spec, expected, plenty) if expected else 0
 
 
 def _replica_status(controller: Object, replicas: int, ready: int) -> Object:

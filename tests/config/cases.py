@@ -102,6 +102,7 @@ CASES = {
     ),
     "two binders": Case(f"{HEAD}extenders: [{{bindVerb: a}}, {{bindVerb: b}}]", "only one extender can implement bind"),
     "managed cpu": Case(f"{HEAD}extenders: [{{managedResources: [{{name: cpu}}]}}]", "invalid extended resource name"),
+    "bytes as a list": Case(f"{HEAD}extenders: [{{tlsConfig: {{certData: [1, 255], caData: []}}}}]"),
     "no PEM": Case(f"{HEAD}extenders: [{{tlsConfig: {{caData: YWJj}}}}]", "unable to parse bytes as PEM block"),
     "unknown flag": Case(HEAD, "unknown flag: --nope", flags=("--nope",)),
     "removed flag": Case(HEAD, "unknown flag: --logtostderr", range(29, 100), ("--logtostderr",)),

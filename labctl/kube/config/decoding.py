@@ -96,6 +96,8 @@ class Decoder:
             return value
         if value is None:
             value = ZEROS[type] if isinstance(type, str) else {}
+        if type == "bytes" and isinstance(value, list):  # Go takes a list of numbers too
+            value = binascii.b2a_base64(bytes(self.value(value, Many("int32"), path))).decode().strip()
         _check_kind(value, type, path)
         if isinstance(type, Struct):
             return self.struct(value, type, f"{path}.")

@@ -113,6 +113,7 @@ _V31 = replace(
     minor=31,
     patch=4,
     affinity_label_keys=True,
+    victims_sorted_by_priority=True,
     local_volumes_name_nodes=False,
 )
 _V32 = replace(
@@ -120,7 +121,6 @@ _V32 = replace(
     minor=32,
     patch=3,
     bound_sidecars_add_in_score=True,
-    victims_sorted_by_priority=True,
     queueing_hints=True,
     names_excluded_nodes=True,
     volume_limits_in_allocatable=False,

@@ -422,8 +422,9 @@ class TestScheduler:
         space.pod("big", "9")
         message = space.event("big", "FailedScheduling")["message"]
         space.event("p", "Scheduled")
+        counts = "evaluatedNodes=3 feasibleNodes=1"
         texts = {
-            "bound": f'"Successfully bound pod to node" pod="{space.name}/p" node="w1" evaluatedNodes=3 feasibleNodes=1',
+            "bound": f'"Successfully bound pod to node" pod="{space.name}/p" node="w1" {counts}',
             "refused": f'"Unable to schedule pod; no fit; waiting" pod="{space.name}/big" err="{message}"',
             "tried": f'"Attempting to schedule pod" pod="{space.name}/p"',
             "config": '"Using component config" config=<',

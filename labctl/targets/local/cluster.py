@@ -60,6 +60,7 @@ class LocalCluster:
             plane.start(ETCD)
         self.host.reconcile()
         if not plane.running(ETCD):
+            plane.stop()
             raise TargetError(f"etcd ended: {plane.last_words(ETCD)}\n`labctl local down` gives a fresh start.")
         if plane.running(APISERVER):
             plane.wait_ready(APISERVER)

@@ -76,6 +76,8 @@ class ControlPlane:
 
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o700)
+        for url in (ETCD_URL, ETCD_PEER_URL):  # a killed etcd leaves its sockets behind
+            (self.folder / url.removeprefix("unix://")).unlink(missing_ok=True)
         credentials.generate(self.pki)
         self._save(_State(ports=dict(zip((APISERVER, SCHEDULER), _free_ports(2), strict=True))))
         user = {"client-certificate": f"{self.pki}/admin.crt", "client-key": f"{self.pki}/admin.key"}

@@ -101,7 +101,7 @@ class Controllers:
         self._store.put(replica_set | {"status": status})
 
     def _make(self, maker: Object, objects: list[Object]) -> Object:
-        """Gives the fields that a failure adds to the maker's status. The first failure stays, or each would wake it."""
+        """What a failure adds to the maker's status. The first failure stays, or each new one would wake it."""
         try:
             for obj in objects:
                 self._server.create(obj)

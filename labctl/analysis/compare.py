@@ -79,6 +79,11 @@ class _Trials:
         return Side(name, placed, pending, evicted, in_use, most, nodes, zones)
 
 
+def usual_trials(pods: int) -> int:
+    """With many pods a trial is slow, and ties average out within it."""
+    return 20 if pods <= 2000 else 8
+
+
 def compare(
     cluster: Cluster, configs: Sequence[tuple[str, Config]], seeds: range, advance: Callable[[int], None]
 ) -> Comparison:

@@ -48,7 +48,10 @@ def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress
         binary = Binary(release.minor, taken.feature_gates if taken else {})
         configs = [_from_file(path, binary, progress) if path else _own(taken, binary) for path in config_files]
         sources = [(file.source, _noting(file, progress)) for file in given]
-        cluster = Cluster.read([*_nodes(inputs), *sources], release)
+        try:
+            cluster = Cluster.read([*_nodes(inputs), *sources], release)
+        except RecursionError:  # JSON's parser takes more levels than Python code can walk
+            raise InputError(f"{', '.join(file.source for file in given)}: nested deeper than the limit") from None
     if not cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
     return Scenario(cluster, configs)

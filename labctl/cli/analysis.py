@@ -113,7 +113,9 @@ def compare(
         typer.Option("--config", metavar="FILE", help="Twice; or once, to compare with a snapshot's or the default."),
     ],
     topology: Topology = None,
-    trials: Annotated[int, typer.Option(min=1, max=MOST_TRIALS, help="Runs of each config, each with a seed.")] = 20,
+    trials: Annotated[
+        int | None, typer.Option(min=1, max=MOST_TRIALS, help="Runs of each config. Default: 20, or 8 for many pods.")
+    ] = None,
     seed: Seed = 0,
     reschedule: Reschedule = False,
     recursive: Recursive = False,
@@ -125,7 +127,7 @@ def compare(
 
     It says whether the difference is more than ties explain. If no pod is pending, the running ones are placed again.
     """
-    from labctl.analysis.compare import compare
+    from labctl.analysis.compare import compare, usual_trials
     from labctl.analysis.scenario import Inputs, load
     from labctl.analysis.simulate import count_pending, emptied
     from labctl.report.compare import show
@@ -142,6 +144,7 @@ def compare(
         progress.note("Only pending pods are compared. To place the running ones again too, add --reschedule.")
     if not count_pending(cluster):
         raise InputError("There is no pod to place, so there is nothing to compare.")
+    trials = trials or usual_trials(count_pending(cluster))
     with progress.counting("trials", 2 * trials) as advance:
         result = compare(cluster, configs, range(seed, seed + trials), advance)
     if output is Format.json:

@@ -41,6 +41,8 @@ def show(out: Console, result: Comparison, given: Cluster, compared: Cluster) ->
     headings, cells = zip(*columns, strict=True)
     out.print("", table(["", *headings], zip(TOTALS, *cells, strict=True)))
     out.print(f"\n{_verdict(result)}", style="bold")
+    if result.more_than_ties is False:
+        out.print("Other scores may outweigh what was changed: `labctl explain --config` shows them.", style="dim")
 
 
 def _show_counts(out: Console, of: str, spreads: Mapping[str, Mapping[str, Spread]], now: Mapping[str, int]) -> None:

@@ -145,6 +145,12 @@ def test_a_bad_object_is_named_with_its_file_and_field(run, objects, words):
     assert [word for word in words if word not in str(refusal.value)] == []
 
 
+def test_json_that_is_too_deep_to_walk_is_refused(run):
+    Path("deep").write_text(json.dumps(pod("p", hostname=None, dnsConfig="?")).replace('"?"', "[" * 700 + "]" * 700))
+    with pytest.raises(InputError, match="deep: nested deeper"):
+        run("simulate", "deep")
+
+
 def test_only_kinds_that_may_have_been_meant_are_remarked_on(run):
     kinds = ["ConfigMap", "Secret", "ServiceMonitor", "Endpoints", "Role", "Deploymnet", "CronJob"]
     others = [{"apiVersion": "v1", "kind": kind, "metadata": {"name": "x"}} for kind in kinds]

@@ -77,7 +77,7 @@ def test_a_cluster_whose_pods_all_run_is_placed_again(run, packing, columns):
     running = [pod(f"web-{n}", nodeName=f"n{n % 3 + 1}") for n in range(6)]
     agents = [pod(f"agent-{n}", owner="DaemonSet", nodeName=f"n{n}") for n in (1, 2, 3)]
     done = run("compare", saved("c", [*EQUAL, *running, *agents]), "--config", packing, columns=columns)
-    assert "from scratch: 6" in done.stderr
+    assert "from scratch: 6" in " ".join(done.stderr.split())
     assert max(map(len, done.stdout.splitlines())) <= columns
     text = " ".join(done.stdout.split())
     assert "more than ties explain" in text

@@ -10,7 +10,7 @@ from labctl.kube.storage import SELECTED_NODE, Claim, ClaimRef, Volume
 from labctl.scheduler.framework import Ints, Mask
 from labctl.scheduler.storage import Storage
 
-NO_VOLUME = -1
+NO_VOLUME = 2**31  # above every volume's number
 
 
 class Promises:
@@ -41,19 +41,17 @@ class Shelf:
                 self._reserved[held_by].append(number)
             else:
                 self._free[number] = volume.status.phase in ("", "Available")
-        # Every pair of a free volume and a node that can use it. Local volumes have one pair each.
-        reached = [storage.reach(self._volumes[number]).nonzero()[0] for number in self._free.nonzero()[0].tolist()]
-        self._numbers = np.repeat(self._free.nonzero()[0], np.array([len(rows) for rows in reached], np.int64))
-        self._rows = np.concatenate([np.empty(0, np.int64), *reached])
+        # Volumes of equal affinity form a group. A pair is a group and a node that can use its volumes.
+        examples = {volume.terms: volume for volume in self._volumes}
+        groups = {terms: group for group, terms in enumerate(examples)}
+        reached = [storage.reach(volume).nonzero()[0] for volume in examples.values()]
+        self._groups = np.array([groups[volume.terms] for volume in self._volumes], np.int64)
+        self._pair_groups = np.repeat(np.arange(len(reached)), np.array([len(rows) for rows in reached], np.int64))
+        self._pair_rows = np.concatenate([np.empty(0, np.int64), *reached])
 
     def match(self, claim: Claim, earlier: list[Ints]) -> Ints:
         """A volume's number for each node. `earlier` are the matches of the pod's other claims."""
-        usable = (self._suitable(claim) & self._free)[self._numbers]
-        for taken in earlier:
-            usable &= taken[self._rows] != self._numbers
-        smallest = np.full(self._storage.table.size, len(self._volumes))
-        np.minimum.at(smallest, self._rows[usable], self._numbers[usable])
-        chosen = np.where(smallest == len(self._volumes), NO_VOLUME, smallest)
+        chosen = self._smallest((self._suitable(claim) & self._free).nonzero()[0], earlier)
         # A volume that names the claim is the only one for it, even on nodes that cannot reach that volume.
         for number in reversed(self._reserved_for(claim)):
             open_here = self._storage.everywhere()
@@ -68,6 +66,19 @@ class Shelf:
             self._free[number] = False
             self._reserved[reference(claim)].append(number)
             self._promises.volumes[self._volumes[number].metadata.name] = reference(claim)
+
+    def _smallest(self, numbers: Ints, earlier: list[Ints]) -> Ints:
+        """Each earlier claim can have taken one of a group's smallest, so that many more are looked at."""
+        smallest = np.full(self._storage.table.size, NO_VOLUME)
+        for _ in range(len(earlier) + 1):
+            by_group = np.full(len(self._volumes), NO_VOLUME)
+            np.minimum.at(by_group, self._groups[numbers], numbers)
+            offered = by_group[self._pair_groups]
+            for taken in earlier:
+                offered[offered == taken[self._pair_rows]] = NO_VOLUME
+            np.minimum.at(smallest, self._pair_rows, offered)
+            numbers = numbers[by_group[self._groups[numbers]] != numbers]
+        return smallest
 
     def _reserved_for(self, claim: Claim) -> list[int]:
         exact = reference(claim)

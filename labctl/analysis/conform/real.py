@@ -47,14 +47,14 @@ def real_scheduler(release: Release, progress: Progress) -> Iterator["RealSchedu
 class RealScheduler:
     def __init__(self, plane: ControlPlane, stage: Stage) -> None:
         self._plane = plane
-        self._stage = stage
+        self.stage = stage
 
     def ask(self, case: Case) -> Recording:
-        self._stage.set([*case.objects, BARRIER])
+        self.stage.set([*case.objects, BARRIER])
         self._start(case.config)
         try:
             with self._plane.log_path(SCHEDULER).open("rb") as file:
-                sitting = _Sitting(case, self._stage, Log(file, lambda: self._plane.running(SCHEDULER)))
+                sitting = _Sitting(case, self.stage, Log(file, lambda: self._plane.running(SCHEDULER)))
                 return Recording(VERSION, case, {key(pod): sitting.ask(pod) for pod in case.pods})
         finally:
             self._plane.stop(SCHEDULER)

@@ -21,7 +21,10 @@ FOCUSES = (
     *("pod-level resources", "resizing", "runtime class", "extended resources", "taints"),
 )
 VOLUME_FOCUSES = ("ReadWriteOncePod", "volume limits", "shared claims", "volume zones", "inline disks")
-QUIET = ("ports", "spreading", "required anti-affinity", "hugepages", "extended resources", "required nodes", "taints")
+OBSTACLES = (
+    *("taints", "cordons", "required nodes", "nodeSelector", "required affinity", "required anti-affinity"),
+    *("extended resources", "hugepages", "ephemeral storage", "missing resources", "no zone", "runtime class"),
+)
 
 
 def case(release: Release, seed: int, number: int) -> Case:
@@ -42,26 +45,27 @@ def case(release: Release, seed: int, number: int) -> Case:
 
 
 def _lean(dice: Dice, shape: str) -> None:
-    """Keep other refusals from hiding what the shape is for."""
+    """Keep other refusals from hiding what the shape is for, and bring one or two features to the fore."""
+    leaning = dice.leaning
+    leaning |= {"tight nodes": 0, "budgets": 0.3}
     if shape != "plain":
-        for feature in ("taints", "required nodes", "nodeSelector", "required affinity", "extended resources"):
-            dice.leaning[feature] = dice.pick(0, 0.3, 1)
-    dice.leaning["budgets"] = dice.pick(0, 1, 2) if "crowded" in shape else 0.3
-    if "crowded" in shape:
-        dice.leaning |= {"roomy nodes": 0, "cordons": 0.3, "hugepages": 0, "missing resources": 0}
+        leaning |= {feature: dice.pick(0, 0.2, 0.5) for feature in OBSTACLES}
     if "volume" in shape:
-        dice.leaning |= dict.fromkeys(QUIET, 0.2) | {"roomy nodes": 3, dice.choice(VOLUME_FOCUSES): 3}
+        leaning |= {"roomy nodes": 3, "ports": 0.2, "spreading": 0.2, dice.choice(VOLUME_FOCUSES): 3}
     elif shape != "large" and dice.chance(0.5):
-        dice.leaning |= dict.fromkeys(dice.some(FOCUSES), 5) | {"roomy nodes": 3}
+        leaning |= dict.fromkeys(dice.some(FOCUSES), 5) | {"roomy nodes": 3}
+    if "crowded" in shape:
+        leaning |= {"tight nodes": dice.pick(10, 10, 6), "budgets": dice.pick(0, 1, 2, 2), "best effort": 0.3}
 
 
 def _bound(dice: Dice, shape: str) -> list[Object]:
     """In a large cluster no pod outranks these, since preemption there looks at a random sample of the nodes."""
-    count = dice.randint(3, 4) * len(dice.nodes) if "crowded" in shape else dice.randint(0, 14)
+    count = dice.randint(4, 6) * len(dice.nodes) if "crowded" in shape else dice.randint(0, 14)
     classes = ["top"] if shape == "large" else [None, None, None, "idle", "idle", "low", "low", "low", "mid", "high"]
     minutes: list[int | None] = dice.sample([None, *range(40)], count)
+    nodes = dice.nodes * 6 if "crowded" in shape else dice.choices(dice.nodes, k=count)
     return [
-        pods.bind(dice, pods.pod(dice, f"b{index:02}", dice.choice(classes)), minute)
+        pods.bind(dice, pods.pod(dice, f"b{index:02}", dice.choice(classes)), nodes[index], minute)
         for index, minute in enumerate(minutes)
     ]
 

@@ -88,6 +88,8 @@ def _status(dice: Dice) -> Object:
     }
     if dice.feature("roomy nodes", 0.3):
         room |= {"cpu": dice.pick(16, "31850m", "1e2"), "memory": dice.pick("64Gi", "129e9", "3Ti")}
+    if dice.feature("tight nodes", 0.1):
+        room |= {"cpu": dice.pick(2, "2500m", 3), "memory": dice.pick("6Gi", "8Gi")}
     if dice.feature("missing resources", 0.03):
         del room[dice.pick("cpu", "memory", "pods")]
     room = present(**room)

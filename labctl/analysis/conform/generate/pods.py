@@ -110,9 +110,9 @@ def pod(dice: Dice, name: str, priority_class: str | None) -> Object:
     return make("Pod", name, namespace, metadata, spec=spec | {"terminationGracePeriodSeconds": 0})
 
 
-def bind(dice: Dice, bound: Object, minute: int | None) -> Object:
+def bind(dice: Dice, bound: Object, node: str, minute: int | None) -> Object:
     """Place a pod with no regard for what it asks. Start times differ, since preemption breaks a tie at random."""
-    bound["spec"]["nodeName"] = dice.choice(dice.nodes) if dice.chance(0.98) else "gone"
+    bound["spec"]["nodeName"] = node if dice.chance(0.98) else "gone"
     started = None if minute is None else f"2026-01-01T{minute // 60:02}:{minute % 60:02}:00Z"
     bound["status"] = present(phase=dice.pick("Succeeded", "Failed", "Pending", *["Running"] * 25), startTime=started)
     if dice.feature("terminating", 0.06):

@@ -1,0 +1,41 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from labctl.analysis.conform import generate
+from labctl.analysis.conform.judge import judge
+from labctl.analysis.conform.real import real_scheduler
+from labctl.analysis.snapshot import objects_of
+from labctl.kube.kinds import key
+from labctl.kube.releases import NEWEST
+from labctl.progress import SILENT
+
+pytestmark = pytest.mark.binaries
+
+
+@pytest.mark.parametrize("release", ["1.25", "1.34"])
+def test_the_model_agrees_with_the_real_scheduler(labctl, tmp_path, release):
+    """Eight cases are one of each shape."""
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    arguments = ("--kube-version", release, "--cases", 8, "--seed", 1, "--record", "r.jsonl.gz", "-o", "json")
+    result = json.loads(labctl("conform", *arguments, env={"TMPDIR": str(scratch)}).stdout)
+
+    assert (result["decisions"], result["disagreements"]) == (160, [])
+    assert all(result["outcomes"][outcome] for outcome in ("scored", "onlyNode", "refused", "preempting"))
+    assert json.loads(labctl("conform", "--replay", "r.jsonl.gz", "-o", "json").stdout) == result
+    assert not list(scratch.iterdir())
+    assert not (tmp_path / "state").exists()
+
+
+def test_a_snapshot_gives_the_same_answers_as_the_objects_that_were_written():
+    """Stored objects have been through defaults and admission, and a snapshot then cuts them down."""
+    with real_scheduler(NEWEST, SILENT) as real:
+        for number in (0, 1, 2, 6):
+            case = generate.case(NEWEST, 2, number)
+            # A pending pod is gone by the time of the snapshot, and its ephemeral claims would name a stale UID.
+            case = replace(case, pods=[pod for pod in case.pods if "volumeClaimTemplate" not in str(pod)])
+            recording = real.ask(case)
+            verdicts = judge(replace(recording, case=replace(case, objects=objects_of(real.stage))))
+            assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []

@@ -1,4 +1,4 @@
-"""The objects that controllers would make, and the figures that they would work out."""
+"""The objects that controllers would make."""
 
 import zlib
 from collections.abc import Collection, Iterable, Iterator
@@ -158,10 +158,8 @@ def replicas(controller: Object, missing: int, taken: Collection[str]) -> Iterat
     for name in islice((name for name in names if f"{namespace}/{name}" not in taken), missing):
         pod = pod_of(controller, name)
         if controller["kind"] == "Job":
-            job = controller["metadata"]["name"]
-            pod["metadata"]["labels"] = {"job-name": job, "batch.kubernetes.io/job-name": job} | pod["metadata"][
-                "labels"
-            ]
+            added = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), controller["metadata"]["name"])
+            pod["metadata"]["labels"] = added | pod["metadata"]["labels"]
         yield pod
 
 

@@ -77,9 +77,13 @@ def matches(selector: Selector | None, labels: Labels) -> bool:
     return selector is not None and all(each.holds(labels.get(each.key)) for each in selector)
 
 
-def needed_labels(selector: Selector | None) -> list[tuple[str, str]]:
-    """Labels that whatever the selector matches must have. They let a search start from an index."""
-    return [(each.key, each.values[0]) for each in selector or () if each.operator == "In" and len(each.values) == 1]
+def anchors(selector: Selector | None) -> list[tuple[str, str] | None]:
+    """Where to file a selector in an index: whatever it matches has exactly one of these labels. None is any."""
+    lists = [each for each in selector or () if each.operator == "In"]
+    if not lists:
+        return [None]
+    shortest = min(lists, key=lambda each: len(each.values))
+    return [(shortest.key, value) for value in dict.fromkeys(shortest.values)]
 
 
 class SelectorIndex:
@@ -88,8 +92,7 @@ class SelectorIndex:
     def __init__(self, by_key: Mapping[str, Selector]) -> None:
         self._entries: dict[tuple[str, tuple[str, str] | None], list[tuple[str, Selector]]] = {}
         for key, selector in by_key.items():
-            if selector:
-                label = next(iter(needed_labels(selector)), None)
+            for label in anchors(selector) if selector else ():
                 self._entries.setdefault((key.partition("/")[0], label), []).append((key, selector))
 
     def matching(self, namespace: str, labels: Labels) -> dict[str, Selector]:

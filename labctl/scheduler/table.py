@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from labctl.kube.nodes import Node
 from labctl.kube.objects import ZONE
 from labctl.kube.pods import Pod, Template, Term
-from labctl.kube.selectors import Requirement, Selector, needed_labels
+from labctl.kube.selectors import Requirement, Selector, anchors
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -57,14 +57,15 @@ class Table:
         self.changes: list[Change] = []
         self.changed_rows = array("q")  # of those changes
         # The same changes again by topic, so that a count reads only those that can matter to it.
-        # A topic is a label (key, value), a host port's number, or an affinity term.
+        # A topic is a label (key, value), a choice of labels, a host port's number, or an affinity term.
         self.topics: dict[Hashable, list[Change]] = defaultdict(list)
         # The affinity terms of all pods, under a label that they need of the pods that they select.
         self.terms: dict[tuple[str, str] | None, dict[Term, None]] = defaultdict(dict)
         self.templates: list[Template] = []  # a template's number is its place here, from 1
         self.numbers: dict[Template, int] = {}
         self.namespaces: set[str] = set()
-        self._logs: dict[Template, list[list[Change]]] = {}
+        self._unions: dict[tuple[str, str], list[list[Change]]] = defaultdict(list)  # the choices that a label is in
+        self._logs: dict[Template, list[list[Change]]] = {}  # those that a template's pods are written to
         self._cache: Bounded[Hashable, Any] = Bounded(self.size)
 
     def enrol(self, template: Template) -> bool:
@@ -76,27 +77,43 @@ class Table:
         novel = template.namespace not in self.namespaces or any(term not in self.topics for term in template.terms)
         self.namespaces.add(template.namespace)
         for term in template.terms:
-            self.terms[next(iter(needed_labels(term.selector)), None)][term] = None
-        topics = (*template.labels.items(), *{port.host_port for port in template.demand.host_ports}, *template.terms)
-        self._logs[template] = [self.changes, *(self.topics[topic] for topic in topics)]
+            self.topics.setdefault(term, [])
+            for label in anchors(term.selector):
+                self.terms[label][term] = None
         return novel
 
     def add(self, pod: Pod, row: int) -> None:
         self.pods[row][pod.key] = pod
-        self.changed_rows.append(row)
-        change = (row, pod.template, 1)
-        for log in self._logs[pod.template]:
-            log.append(change)
+        self._record(row, pod.template, 1)
 
     def remove(self, key: str, row: int) -> None:
-        template = self.pods[row].pop(key).template
+        self._record(row, self.pods[row].pop(key).template, -1)
+
+    def _record(self, row: int, template: Template, sign: int) -> None:
+        if (logs := self._logs.get(template)) is None:
+            labels, ports = template.labels.items(), {port.host_port for port in template.demand.host_ports}
+            logs = self._logs[template] = [self.changes, *(self.topics[t] for t in (*labels, *ports, *template.terms))]
+            logs += [union for label in labels for union in self._unions.get(label, ())]
+        change = (row, template, sign)
+        for log in logs:
+            log.append(change)
         self.changed_rows.append(row)
-        for log in self._logs[template]:
-            log.append((row, template, -1))
 
     def log_for(self, selector: Selector | None) -> list[Change]:
         """The shortest log that has every pod that the selector matches."""
-        return min((self.topics[label] for label in needed_labels(selector)), key=len, default=self.changes)
+        logs = [self._log_of(each) for each in selector or () if each.operator == "In"]
+        return min(logs, key=len, default=self.changes)
+
+    def _log_of(self, choice: Requirement) -> list[Change]:
+        labels = [(choice.key, value) for value in dict.fromkeys(choice.values)]
+        if len(labels) == 1:
+            return self.topics[labels[0]]
+        if choice not in self.topics:
+            self.topics[choice] = [change for label in labels for change in self.topics[label]]
+            for label in labels:
+                self._unions[label].append(self.topics[choice])
+            self._logs.clear()
+        return self.topics[choice]
 
     def cached(self, key: Hashable, make: Callable[[], T]) -> T:
         """Something worked out from the nodes, shared by all pods that ask with the same key."""

@@ -101,6 +101,31 @@ def test_a_new_pods_anti_affinity_reaches_templates_that_were_seen_before():
     assert model.explain("default/p").feasible == ["b"]
 
 
+def test_a_selector_with_a_choice_of_values_counts_pods_that_come_before_and_after():
+    either = {"matchExpressions": [{"key": "app", "operator": "In", "values": ["web", "db"]}]}
+    loner = pod("p", affinity={"podAntiAffinity": {REQUIRED: [term("", labelSelector=either)]}})
+    model = scheduler([*map(node, "abc"), pod("first", app="web", nodeName="a"), loner])
+    assert model.explain("default/p").feasible == ["b", "c"]
+    model.update(pod("second", app="web", nodeName="b"))
+    model.remove(pod("first"))
+    assert model.explain("default/p").feasible == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("release", "victims"), [("1.30", ["default/guarded", "default/vip"]), ("1.31", ["default/mid"])]
+)
+def test_older_releases_rank_a_node_by_its_victim_that_breaks_a_budget(release, victims):
+    """Between 1.30.3 and 1.31.4, real schedulers came to rank it by its victim of highest priority."""
+    budget = make("PodDisruptionBudget", "b", spec={"minAvailable": 2, "selector": {"matchLabels": {"app": "db"}}})
+    running = [
+        pod("guarded", 1, "db", nodeName="a", priority=1),
+        pod("vip", nodeName="a", priority=7),
+        pod("mid", 2, "db", nodeName="b", priority=3),
+    ]
+    model = scheduler([budget, node("a", 2), node("b", 2), *running, pod("p", 2, priority=9)], release)
+    assert model.explain("default/p").preemption.victims == victims
+
+
 def test_evictions_use_up_a_budget():
     def victim(name, app, priority):
         return pod(name, app=app, nodeName=name, priority=priority)

@@ -1,5 +1,8 @@
 """Finds the node on which evicting pods of lower priority would make room at the least cost."""
 
+from random import Random
+from typing import NamedTuple
+
 import numpy as np
 
 from labctl.kube.objects import Budget
@@ -8,6 +11,17 @@ from labctl.scheduler.ranking import NO_POD, Ranking
 from labctl.scheduler.refusals import none_available, reasons, refused, reported
 from labctl.scheduler.tally import Tally
 from labctl.scheduler.view import WhatIf
+
+
+class Candidates(NamedTuple):
+    """The masks have a line for each row, with its pods in the ranking's order."""
+
+    rows: Ints
+    victims: Mask
+    breaking: Mask  # the victims whose eviction breaks a budget
+
+    def only(self, lines: Ints) -> "Candidates":
+        return Candidates(self.rows[lines], self.victims[lines], self.breaking[lines])
 
 
 class DefaultPreemption:
@@ -36,7 +50,8 @@ class DefaultPreemption:
             refusals = failure.refusals(self._emptied(rows))
             viable = rows[~refused(refusals, len(rows))]
             if len(viable):
-                return self._choose(failure, viable, self._enough(len(hopeful)) if failure.random else len(viable))
+                enough = self._enough(len(hopeful)) if failure.random else len(viable)
+                return self._choose(self._candidates(failure, viable, enough), failure.random)
             counts |= reasons(
                 reported(refusals, len(rows), first_only=self._handle.release.first_refusal_ends_filtering)
             )
@@ -71,34 +86,32 @@ class DefaultPreemption:
             self._table, rows, ranking.numbers[rows, :width] * lower[:, :width], -lower[:, :width].astype(np.int64)
         )
 
-    def _choose(self, failure: Failure, viable: Ints, enough: int) -> Remedy:
-        """The search stops once it has enough candidates, if one of them breaks no budget."""
-        rows = viable[:enough]
-        victims, breaking = self._victims(failure, rows)
-        if len(viable) > enough and breaking.any(axis=1).all():
-            victims, breaking = self._victims(failure, viable)
-            harmless = (~breaking.any(axis=1)).nonzero()[0]
-            # Upstream keeps no more than `enough` of those that break a budget.
-            kept = harmless[:1] if len(harmless) else np.arange(enough)
-            rows, victims, breaking = viable[kept], victims[kept], breaking[kept]
-        needed = victims.any(axis=1)
+    def _candidates(self, failure: Failure, viable: Ints, enough: int) -> Candidates:
+        """The search stops once it has enough of them, if one of them breaks no budget."""
+        found = self._victims(failure, viable[:enough])
+        if len(viable) <= enough or not found.breaking.any(axis=1).all():
+            return found
+        further = self._victims(failure, viable[enough:])
+        harmless = (~further.breaking.any(axis=1)).nonzero()[0]
+        # Upstream keeps no more of those that break a budget, and the first that breaks none beats them all.
+        return further.only(harmless[:1]) if len(harmless) else found
+
+    def _choose(self, candidates: Candidates, random: Random | None) -> Remedy:
+        names, needed = self._table.names, candidates.victims.any(axis=1)
         if not needed.any():
-            return Remedy(
-                f'preemption: expected at least one victim pod on node "{self._table.names[rows[0]]}"', final=True
-            )
-        rows, victims, breaking = rows[needed], victims[needed], breaking[needed]
-        tied = self._cheapest(rows, victims, breaking)
-        names = [self._table.names[row] for row in rows[tied].tolist()]
-        pick = tied[failure.random.randrange(len(tied)) if failure.random else names.index(min(names))]
+            node = names[candidates.rows[0]]
+            return Remedy(f'preemption: expected at least one victim pod on node "{node}"', final=True)
+        rows, victims, _ = self._cheapest(candidates.only(needed.nonzero()[0]))
+        tied = [names[row] for row in rows.tolist()]
+        pick = random.randrange(len(tied)) if random else tied.index(min(tied))
         pods = self._ranking().pods[rows[pick]]
         keys = tuple(pods[place].key for place in victims[pick].nonzero()[0][::-1].tolist())
-        return Remedy(node=self._table.names[rows[pick]], victims=keys, tied=tuple(names))
+        return Remedy(node=tied[pick], victims=keys, tied=tuple(tied))
 
-    def _victims(self, failure: Failure, rows: Ints) -> tuple[Mask, Mask]:
-        """Which pods must go from each node, and which of those break a budget.
+    def _victims(self, failure: Failure, rows: Ints) -> Candidates:
+        """Pods are put back one at a time, and stay if the preemptor still fits.
 
-        Pods are put back one at a time and stay if the preemptor still fits: first those under a spent budget,
-        and always the more important first.
+        Those under a spent budget go back first, and otherwise the more important do.
         """
         nodes = self._emptied(rows)
         evicted = nodes.signs < 0
@@ -109,7 +122,7 @@ class DefaultPreemption:
                 nodes.signs[:, place] += tried
                 nodes.signs[:, place] -= tried & refused(failure.refusals(nodes), nodes.size)
         victims = nodes.signs < 0
-        return victims, victims & protected
+        return Candidates(rows, victims, victims & protected)
 
     def _protected(self, nodes: WhatIf, evicted: Mask) -> Mask:
         """The pods whose eviction would overdraw a budget, if the more important ones on their node went too."""
@@ -132,8 +145,9 @@ class DefaultPreemption:
             protected |= drawing & (drawn > cluster.disruptions_allowed[name])
         return protected
 
-    def _cheapest(self, rows: Ints, victims: Mask, breaking: Mask) -> Ints:
-        """The places in `rows` of the candidates that tie after each measure of cost has had its say."""
+    def _cheapest(self, candidates: Candidates) -> Candidates:
+        """Those that tie after each measure of cost has had its say."""
+        rows, victims, breaking = candidates
         ranking, width = self._ranking(), victims.shape[1]
         priorities, started = ranking.priorities[rows, :width], ranking.started[rows, :width]
         highest = np.where(victims, priorities, -NO_POD).max(axis=1)
@@ -151,4 +165,4 @@ class DefaultPreemption:
         tied = np.arange(len(rows))
         for cost in costs:
             tied = tied[cost[tied] == cost[tied].min()]
-        return tied
+        return candidates.only(tied)

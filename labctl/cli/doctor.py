@@ -17,9 +17,10 @@ def doctor(
     from labctl.surgery.doctor import examine
     from labctl.targets.inventory import find
 
-    found = examine(find(inventory), on, kube_version, TerminalProgress())
+    known = find(inventory)
+    found = examine(known, on, kube_version, TerminalProgress())
     if output is Format.json:
         print_json(found)
     else:
-        show(console(), found)
+        show(console(), found, known.clusters)
     raise typer.Exit(found.exit_code)

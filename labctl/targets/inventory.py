@@ -12,6 +12,7 @@ from labctl.paths import config_dir
 BUILT_IN = ("sim", "local")
 FILE_NAME = "inventory.yaml"
 
+_EXAMPLE = "  clusters:\n    homelab:\n      controlPlane: [learner@cp]"
 _DESTINATION = r"(?:ssh://)?(?:(?P<user>\w[\w.@\\-]*)@)?(?P<host>\w[\w.+-]*|\[[\w:.%]+\])(?::(?P<port>[0-9]{1,5}))?"
 
 
@@ -59,8 +60,12 @@ class Inventory(Struct, frozen=True):
         name = self.default if on is None else on
         known = [*BUILT_IN, *self.clusters]
         if name not in known:
-            where = f"Add clusters to {self.path}." if self.path else f"No {FILE_NAME} was found."
-            raise InputError(f'unknown target "{name}"{suggestion(name, known)}. Known: {", ".join(known)}. {where}')
+            where = self.path or f"./{FILE_NAME}"
+            how = "" if self.clusters else f"\n{_EXAMPLE}"
+            raise InputError(
+                f'unknown target "{name}"{suggestion(name, known)}. Known: {", ".join(known)}. '
+                f"Your own clusters go in {where}{how}"
+            )
         return name
 
     def file(self, written: str) -> Path:
@@ -85,7 +90,10 @@ def find(path: Path | None) -> Inventory:
 
     from labctl.kube.documents import load_as
 
-    document = load_as(data, str(path), _Document)
+    try:
+        document = load_as(data, str(path), _Document)
+    except InputError as error:
+        raise InputError(f"{error}\nAn inventory looks like this:\n{_EXAMPLE}") from None
     inventory = Inventory(path.absolute(), document.default, document.clusters or {})
     try:
         for name, cluster in inventory.clusters.items():

@@ -45,7 +45,7 @@ def test_doctor_passes_whatever_kubectl_and_proxies_are_set_to(user, host, entry
         ("cp:2", "", 3, "Connection refused", "SSH"),
         ("cp", "UserKnownHostsFile /dev/null", 3, r"host key of cp .* is unknown", "host key"),
         ("cp", "ProxyJump w1\nHost w1\nUserKnownHostsFile /dev/null", 3, r"host key of w1 .* is unknown", "host key"),
-        ("careful@cp", "", 3, "sudo on careful@cp wants a password .* no terminal", "sudo"),
+        ("careful@cp", "", 3, "sudo on careful@cp wants a password.* no terminal", "sudo"),
         ("guest@cp", "", 3, "wants a password|cannot become root", "sudo"),
         ("w1", "", 2, "w1 is not a kubeadm control plane", "kubeadm"),
     ],

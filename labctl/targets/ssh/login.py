@@ -65,7 +65,7 @@ class Login:
         cure = f"Make `{shlex.join(hop.by_hand)}` work with a key: see ssh-copy-id, and IdentityFile in ssh_config."
         if self._locked:
             cure = f"{self._locked[0]} needs its passphrase: run `ssh-add {shlex.quote(str(self._locked[0]))}` first."
-        raise TargetError(f"{hop.name} did not let {hop.user} log in.\n{cure}")
+        raise TargetError(f"{hop.host} did not let {hop.user} log in.\n{cure}")
 
     def _keys(self, agent: socket.socket) -> Iterator[Any]:
         """Those that ssh_config names come first, since a server allows few tries."""

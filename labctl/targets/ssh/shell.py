@@ -72,10 +72,12 @@ class RootShell:
                 raise self._refused(said.replace(_PROMPT, ""))
             return self._channel is not None
 
-        if not self._link.secrets.offer("sudo", f"sudo password for {hop.user} on {hop.name}", accepts):
+        if not self._link.secrets.offer(
+            "sudo", f"sudo password for {hop.user} on {hop.name.rpartition('@')[2]}", accepts
+        ):
             problem = "did not get the right one" if sys.stdin.isatty() else "there is no terminal to ask on"
             raise TargetError(
-                f"sudo on {hop.name} wants a password for {hop.user}, and {problem}.\n"
+                f"sudo on {hop.name} wants a password, and {problem}.\n"
                 f"Run labctl in a terminal and type it, or log in as root, or give {hop.user} NOPASSWD in sudoers."
             )
 

@@ -5,13 +5,16 @@ from pathlib import Path
 import pytest
 
 from labctl.analysis import header, snapshot
+from labctl.analysis.conform import generate
 from labctl.analysis.redact import redact
 from labctl.errors import InputError, NotModelled, TargetError
+from labctl.kube.cluster import Cluster
 from labctl.kube.config import default, from_document
 from labctl.kube.config.loading import build
 from labctl.kube.config.registry import Binary
 from labctl.kube.kinds import KINDS
 from labctl.kube.releases import NEWEST, named
+from labctl.scheduler.engine import Scheduler
 from labctl.surgery import session
 from labctl.surgery.change import Change
 from labctl.targets.base import MANIFESTS
@@ -110,3 +113,19 @@ def test_no_secret_gets_into_a_snapshot():
     settings = build(config(foreign, extenders=extenders), Binary(NEWEST.minor, custom=True), "config")
     assert SECRET not in json.dumps(header.saved(list(map(redact, objects)), settings, NEWEST.version))
     assert SECRET in json.dumps(settings.document)
+
+
+def answers(case, objects):
+    release = named(case.kube_version)
+    scheduler = Scheduler(Cluster.of(objects, release), from_document(case.config, release), release)
+    unmodelled = scheduler.unmodelled()
+    return {key: unmodelled.get(key) or scheduler.explain(key) for key in scheduler.pending()}
+
+
+@pytest.mark.parametrize(
+    "numbers", [range(8), pytest.param(range(8, 100), marks=pytest.mark.slow)], ids=["few", "many"]
+)
+def test_what_a_snapshot_leaves_out_changes_no_decision(numbers):
+    for case in (generate.case(NEWEST, 0, number) for number in numbers):
+        objects = [*case.objects, *case.pods]
+        assert answers(case, map(redact, objects)) == answers(case, objects), case.name

@@ -22,8 +22,7 @@ def up(kube_version: KubeVersion = None, output: Output = Format.text) -> None:
     from labctl.targets.local.cluster import LocalCluster
 
     cluster = LocalCluster(releases.named(kube_version), TerminalProgress())
-    with cluster.lock():
-        cluster.up()
+    with cluster.up():
         if problems := cluster.problems():
             cure = f"Its manifests are under {cluster.files.root}. `labctl local down` gives a fresh start."
             raise TargetError("\n".join([*problems, cure]))

@@ -39,6 +39,33 @@ class TestFiles:
             host.replace(path, b"x")
 
 
+CRASHES = {
+    "no mount": (config(), None, [], f'"command failed" err="open {CONFIG}: no such file or directory"'),
+    "range": (
+        config(percentageOfNodesToScore=101),
+        "File",
+        [],
+        'err="percentageOfNodesToScore: Invalid value: 101: not in valid range [0-100]"',
+    ),
+    "unknown field": (config(Parallelism=1), "File", [], r'err="strict decoding error: unknown field \"Parallelism\""'),
+    "no kubeconfig": (config(clientConnection={}), "File", [], 'try setting KUBERNETES_MASTER environment variable"'),
+    "unmounted kubeconfig": (
+        config(clientConnection={"kubeconfig": "/etc/other"}),
+        "File",
+        [],
+        'err="stat /etc/other: no such file or directory"',
+    ),
+    "extender": (
+        config(extenders=[{"urlPrefix": "https://127.0.0.1:1", "tlsConfig": {"caFile": "/missing"}}]),
+        "File",
+        [],
+        "couldn't build extenders: open /missing: no such file or directory",
+    ),
+    "flag": (config(), "File", ["--profling=1"], "Error: unknown flag: --profling"),
+    "gate": (config(), "File", ["--feature-gates=Nope=true"], "unrecognized feature gate: Nope"),
+}
+
+
 class TestKubelet:
     def test_only_a_change_to_the_pod_restarts_it(self, target, host):
         configure(target, host, percentageOfNodesToScore=7)
@@ -61,30 +88,7 @@ class TestKubelet:
         configure(target, host, revision="2", percentageOfNodesToScore=8)
         assert (host.component(SCHEDULER).revision, percentage(host)) == (None, 0)
 
-    @pytest.mark.parametrize(
-        ("data", "mount", "flags", "words"),
-        [
-            pytest.param(config(), None, [], f"open {CONFIG}: no such file or directory", id="no mount"),
-            pytest.param(config(percentageOfNodesToScore=101), "File", [], "not in valid range [0-100]", id="range"),
-            pytest.param(config(Parallelism=1), "File", [], r"unknown field \"Parallelism\"", id="unknown field"),
-            pytest.param(config(clientConnection={}), "File", [], "no configuration has been provided", id="no API"),
-            pytest.param(
-                config(clientConnection={"kubeconfig": "/etc/other"}),
-                "File",
-                [],
-                "stat /etc/other: no such",
-                id="unseen",
-            ),
-            pytest.param(config(), "File", ["--bogus=1"], "Error: unknown flag: --bogus", id="flag"),
-            pytest.param(
-                config(extenders=[{"urlPrefix": "https://127.0.0.1:1", "tlsConfig": {"caFile": "/missing"}}]),
-                "File",
-                [],
-                "couldn't build extenders: open /missing: no such file or directory",
-                id="extender",
-            ),
-        ],
-    )
+    @pytest.mark.parametrize(("data", "mount", "flags", "words"), CRASHES.values(), ids=CRASHES)
     def test_a_crash_ends_the_log_with_its_cause(self, target, host, data, mount, flags, words):
         host.replace(CONFIG, data)
         host.replace(path_of(SCHEDULER), manifest(target, f"--config={CONFIG}", *flags, revision="x", mount=mount))

@@ -1,7 +1,8 @@
 """Starting and ending the user's local cluster of each release. It runs on between labctl's commands."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -43,14 +44,20 @@ class LocalCluster:
         self.host = KubeletHost("cp", self.files, LocalRuntime(self.plane, self.files, progress))
         self._progress = progress
 
-    def lock(self) -> BinaryIO:
-        """Hold it to call `up` or `down`, or to write to the host."""
+    @contextmanager
+    def up(self) -> Iterator[None]:
+        """Start whatever does not run, and keep other writers out meanwhile. It runs on afterwards."""
+        binaries.ensure(self.plane.release, self._progress)
+        with self._lock():
+            self._start()
+            yield
+
+    def _lock(self) -> BinaryIO:
         return stored.lock(Path(f"{self.plane.folder}.lock"), "the local cluster", PATIENCE)
 
-    def up(self) -> None:
-        """Start whatever does not run. After a reboot, the objects and the host's files are as they were."""
+    def _start(self) -> None:
+        """After a reboot, the objects and the host's files are as they were."""
         plane = self.plane
-        binaries.ensure(plane.release, self._progress)
         if not plane.running(ETCD):
             plane.stop()
             plane.prepare()
@@ -86,10 +93,11 @@ class LocalCluster:
 
     def down(self) -> Removed:
         """End its processes and delete it."""
-        ran = [name for name in NAMES if self.plane.running(name)]
-        self.plane.stop()
-        if self.plane.folder.exists():
-            shutil.rmtree(self.plane.folder)
+        with self._lock():
+            ran = [name for name in NAMES if self.plane.running(name)]
+            self.plane.stop()
+            if self.plane.folder.exists():
+                shutil.rmtree(self.plane.folder)
         return Removed(self.plane.release.version, ran)
 
     def _furnish_host(self) -> None:
@@ -100,9 +108,4 @@ class LocalCluster:
 
 
 def take_down(releases: Iterable[Release]) -> list[Removed]:
-    removed = []
-    for cluster in (LocalCluster(release) for release in releases):
-        if cluster.plane.folder.exists():
-            with cluster.lock():
-                removed.append(cluster.down())
-    return removed
+    return [cluster.down() for cluster in map(LocalCluster, releases) if cluster.plane.folder.exists()]

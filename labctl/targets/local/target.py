@@ -43,8 +43,7 @@ def open_local(release: Release, progress: Progress = SILENT, *, read_only: bool
     cluster = LocalCluster(release, progress)
     with ExitStack() as held:
         if not read_only:
-            held.enter_context(cluster.lock())
-            cluster.up()
+            held.enter_context(cluster.up())
             for problem in cluster.problems():  # no error, since the cure is a change to this very target
                 progress.note(problem)
         elif not cluster.plane.running(ETCD):

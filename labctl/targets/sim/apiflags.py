@@ -34,7 +34,13 @@ def check(args: Sequence[str], release: Release, proven: Sequence[str] = ()) -> 
             _READERS.get(kind or "", str)(flag.text)
         except ValueError as error:
             raise InputError(f'invalid argument {gotext.quote(flag.text)} for "--{flag.name}" flag: {error}') from None
-    if unknown := _gates(args, release).keys() - _gates(proven, release).keys() - types.keys():
+    check_gates(args, release, proven)
+
+
+def check_gates(args: Sequence[str], release: Release, proven: Sequence[str] = ()) -> None:
+    """This serves kube-scheduler too, which has no gate that kube-apiserver lacks."""
+    asked = _gates(args, release).keys() - _gates(proven, release).keys()
+    if unknown := asked and asked - known(release).keys():
         raise InputError(f"unrecognized feature gate: {min(unknown)}")
 
 

@@ -39,9 +39,8 @@ class Controllers:
         return bool(due)
 
     def _notice(self, before: Object | None, after: Object | None) -> None:
-        for where in self._affected(after or before or {}, gone=after is None):
-            if where[0] in self._by_kind:
-                self._due[where] = None
+        for obj in filter(None, (before, after)):
+            self._due |= {where: None for where in self._affected(obj, after is None) if where[0] in self._by_kind}
 
     def _affected(self, obj: Object, gone: bool) -> Iterator[Address]:
         kind, namespace, _ = where = address(obj)
@@ -51,7 +50,9 @@ class Controllers:
         if gone and namespace:
             yield "Namespace", "", namespace
         if kind == "Pod":
-            yield from map(address, self._store.list("PodDisruptionBudget", namespace))
+            for budget in self._store.list("PodDisruptionBudget", namespace):
+                if _covered(budget, [obj]):
+                    yield address(budget)
         elif kind in ("PriorityClass", "RuntimeClass", "LimitRange"):
             yield from (
                 address(each) for each in self._store.list("ReplicaSet") if nodes.condition(each, "ReplicaFailure")
@@ -111,9 +112,7 @@ class Controllers:
         return {}
 
     def _budget(self, budget: Object) -> None:
-        spec, selector = budget.get("spec", {}), flatten(convert(budget, Budget).spec.selector)
-        everyone = self._store.list("Pod", budget["metadata"]["namespace"])
-        pods = [pod for pod in everyone if matches(selector, pod["metadata"].get("labels") or {})]
+        spec, pods = budget.get("spec", {}), _covered(budget, self._store.list("Pod", budget["metadata"]["namespace"]))
         healthy = sum(_active(pod) and _ready(pod) for pod in pods)
         expected = len(pods) if isinstance(spec.get("minAvailable"), int) else self._scale_behind(pods)
         status = {
@@ -134,6 +133,11 @@ class Controllers:
             if owner.get("controller") and owner["kind"] in controllers.CONTROLLERS
         }
         return sum(found["spec"].get("replicas", 0) for where in owners if (found := self._store.get(*where)))
+
+
+def _covered(budget: Object, pods: list[Object]) -> list[Object]:
+    selector = flatten(convert(budget, Budget).spec.selector)
+    return [pod for pod in pods if matches(selector, pod["metadata"].get("labels") or {})]
 
 
 def _replica_status(controller: Object, replicas: int, ready: int) -> Object:

@@ -39,7 +39,11 @@ def line(severity: str, now: float, module: str, text: str) -> str:
 
 
 def last_words(now: float, problem: str) -> str:
-    """Cobra reports a bad command line itself. Later failures go through klog."""
+    """A refusal without labctl's additions: the file's name in front, and hints in brackets behind."""
+    problem = re.sub(r"^(/\S+|the flags): | \([^()]*\)(?=$|[;,])", "", problem)
+    if problem.endswith("no configuration has been provided"):
+        problem += ", try setting KUBERNETES_MASTER environment variable"
+    # Cobra reports a bad command line itself. Later failures go through klog.
     if re.match(r"unknown (shorthand )?flag|invalid argument|flag needs|bad flag|the command does not", problem):
         return f"Error: {problem}"
     if problem.startswith("exec: "):

@@ -44,7 +44,7 @@ class SimRuntime:
         changed: Callable[[], None],
     ) -> None:
         self.processes = processes
-        self._proven_args = process.args if (process := self.alive(APISERVER)) else []
+        self._proven_args = {name: process.args for name, process in processes.items() if process.running}
         self._configz: dict[str, bytes] = {}
         self._files, self._release, self._clock = files, release, clock
         self._plugins, self._changed = plugins, changed
@@ -65,7 +65,7 @@ class SimRuntime:
                 self._start_scheduler(process, pod, now)
             else:
                 staticpod.check_binary(pod, name)
-                apiflags.check(pod.args, self._release, self._proven_args)
+                apiflags.check(pod.args, self._release, self._proven_args.get(name, ()))
         except InputError as error:
             process.log.append(klog.last_words(now, str(error)))
             process.component = Component("crashed", pod.revision, process.component.process, process.log[-1])
@@ -93,6 +93,8 @@ class SimRuntime:
 
     def _start_scheduler(self, process: Process, pod: Launch, now: float) -> None:
         config = staticpod.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())
+        if not pod.custom:
+            apiflags.check_gates(pod.args, self._release, self._proven_args.get(SCHEDULER, ()))
         self._open_files(pod, config)
         process.config = config
         log = klog.Log(process.log, pod.args)

@@ -96,7 +96,7 @@ def check(obj: Object) -> None:
         if controller.spec.selector is None:
             raise FieldError("spec", "missing required field template")
         return  # enough for default spreading, which reads only the selector
-    validation.pod_spec(without_nulls(controller.spec.template.spec), "spec.template.spec", stored=stored)
+    validation.pod_spec(controller.spec.template.spec, "spec.template.spec", stored=stored)
     validation.check_labels(controller.labels, "spec.template.metadata.labels")
     for index, claim in enumerate(controller.spec.volume_claim_templates):
         convert(claim, Named, f"spec.volumeClaimTemplates[{index}]")

@@ -83,15 +83,15 @@ class Expansion:
     def _deployment(self, obj: Object, controller: Controller, namespace: str) -> Iterator[Object]:
         name = controller.metadata.name
         running = len(self._owned[namespace, "Deployment", name])
-        current = None
+        replica_sets = []
         for set_name, replica_set in self._replica_sets[f"{namespace}/{name}"].items():
             running += len(self._owned[namespace, "ReplicaSet", set_name])
             if replica_set is None:
                 replica_set = controllers.replica_set_of(obj, set_name.removeprefix(f"{name}-"))
                 yield replica_set
-            if _template(replica_set) == _template(obj):
-                current = replica_set
+            replica_sets.append(replica_set)
         if lacking := self._allowed(controller.wanted() - running):
+            current = next((each for each in replica_sets if _template(each) == _template(obj)), None)
             if current is None:
                 current = controllers.replica_set_of(obj)
                 yield current

@@ -78,8 +78,25 @@ class _Status(Loose, frozen=True):
         return next(((each.status, each.reason) for each in self.conditions if each.type == condition), ("", ""))
 
 
+def _outline(fields: spelling.Fields, **shapes: Any) -> Any:
+    """A type that keeps just the fields that are read, unchecked, so that pods do not differ by any of the others."""
+    return msgspec.defstruct(
+        "Outline", [(name, shapes.get(name, Any), None) for name in sorted(fields.read)], omit_defaults=True
+    )
+
+
+_Containers = list[_outline(spelling.CONTAINER)] | None  # type: ignore[misc,valid-type]
+_Spec = _outline(
+    spelling.POD_SPEC,
+    containers=_Containers,
+    initContainers=_Containers,
+    nodeName=str | None,
+    volumes=list[Object] | None,
+)
+
+
 class _Pod(Named, frozen=True):
-    spec: dict[str, Any]
+    spec: _Spec  # type: ignore[valid-type]
     status: _Status = _Status()
 
 
@@ -104,19 +121,18 @@ State = tuple[str, str, float, bool, bool]
 def read_pod(obj: Object) -> tuple[str, Draft, State] | None:
     """None for a pod that has finished, and so counts for nothing."""
     pod = convert(obj, _Pod)
-    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    metadata, status = pod.metadata, pod.status
+    spec: Any = pod.spec
     if status.phase in ("Succeeded", "Failed"):
         return None
     if not metadata.uid:
         spelling.check(obj, spelling.POD, "")
         spelling.check(obj["metadata"], spelling.POD_METADATA, "metadata")
-    node = convert(spec.pop("nodeName") or "", str, "spec.nodeName") if "nodeName" in spec else ""
-    name = uid = ""
-    if spec.get("volumes"):
-        volumes = convert(spec["volumes"], list[Object], "spec.volumes")
-        spec["volumes"] = _that_matter(volumes)
-        if any(volume.get("ephemeral") for volume in volumes):
-            name, uid = metadata.name, metadata.uid
+        spelling.check_pod_spec(obj["spec"], "spec")
+    node, spec.nodeName = spec.nodeName or "", None
+    spec.volumes = _that_matter(spec.volumes) if spec.volumes else None
+    has_own_claims = spec.volumes and any(volume.get("ephemeral") for volume in spec.volumes)
+    name, uid = (metadata.name, metadata.uid) if has_own_claims else ("", "")
     namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
     resize = _resize(status) if status.container_statuses else b""
     labels = tuple(metadata.labels.items())
@@ -128,12 +144,12 @@ def read_pod(obj: Object) -> tuple[str, Draft, State] | None:
     return f"{namespace}/{metadata.name}", draft, (node, status.nominated_node_name, started, ready, preempted)
 
 
-def _that_matter(volumes: list[Object]) -> list[Object]:
+def _that_matter(volumes: list[Object]) -> list[Object] | None:
     """Harmless ones are blanked, so that the others keep their place in error messages."""
     kept = [volume if _HARMLESS_VOLUMES.isdisjoint(volume) else _BLANK_VOLUME for volume in volumes]
     while kept and kept[-1] is _BLANK_VOLUME:
         kept.pop()
-    return kept
+    return kept or None
 
 
 def _resize(status: _Status) -> bytes:

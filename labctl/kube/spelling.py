@@ -36,8 +36,8 @@ POD_SPEC = _fields(
     " enableServiceLinks setHostnameAsFQDN",
 )
 CONTAINER = _fields(
-    "image resources ports restartPolicy",
-    "name command args workingDir env envFrom resizePolicy restartPolicyRules volumeMounts volumeDevices livenessProbe"
+    "name image resources ports restartPolicy",
+    "command args workingDir env envFrom resizePolicy restartPolicyRules volumeMounts volumeDevices livenessProbe"
     " readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy"
     " securityContext stdin stdinOnce tty",
 )
@@ -56,6 +56,16 @@ _NESTED = {"requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity
 def check(obj: Object, fields: Fields, path: str) -> None:
     if problem := _problem(tuple(obj), fields):
         raise FieldError(path, problem)
+
+
+def check_pod_spec(spec: Object, path: str) -> None:
+    """Values of the wrong type are left for decoding to report."""
+    check(spec, POD_SPEC, path)
+    for field in ("containers", "initContainers"):
+        if isinstance(containers := spec.get(field), list):
+            for index, container in enumerate(containers):
+                if isinstance(container, dict) and (problem := _problem(tuple(container), CONTAINER)):
+                    raise FieldError(f"{path}.{field}[{index}]", problem)
 
 
 @lru_cache(maxsize=1024)

@@ -20,12 +20,10 @@ _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 def pod_spec(raw: Object, path: str = "spec", *, stored: bool = False) -> PodSpec:
     """Decode and check a pod's spec. What an API server has `stored` is spelt right, even if it is new here."""
     if not stored:
-        spelling.check(raw, spelling.POD_SPEC, path)
+        spelling.check_pod_spec(raw, path)
     spec = convert(raw, PodSpec, path)
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
-            if not stored:
-                spelling.check(raw[field][index], spelling.CONTAINER, f"{path}.{field}[{index}]")
             _check_resources(container.resources, f"{path}.{field}[{index}].resources")
     if spec.volumes:
         storage.pod_volumes(spec.volumes, f"{path}.volumes")

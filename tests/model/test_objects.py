@@ -92,7 +92,9 @@ def test_what_does_not_bear_on_scheduling_is_passed_over():
 
 def test_pods_that_differ_only_in_ways_that_cannot_matter_share_a_template():
     def running(name, on):
-        return pod(name, app="web", nodeName=on, volumes=[{"name": f"kube-api-access-{name}", "projected": {}}])
+        volume = {"name": f"kube-api-access-{name}"}
+        own = {"hostname": name, "containers": [container(1, args=[name], volumeMounts=[volume])]}
+        return pod(name, app="web", nodeName=on, volumes=[volume | {"projected": {}}], **own)
 
     a, b, c = cluster([running("a", "n1"), running("b", "n2"), pod("c", app="db", volumes=[])]).pods.values()
     assert a.template is b.template

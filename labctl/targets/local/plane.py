@@ -15,8 +15,9 @@ from labctl.errors import TargetError
 from labctl.kube.releases import Release
 from labctl.paths import write_atomically
 from labctl.targets import stored
-from labctl.targets.local import binaries
+from labctl.targets.local import binaries, wiring
 from labctl.targets.local.processes import Process, spawn
+from labctl.targets.local.wiring import ETCD_SOCKETS, LOOPBACK
 
 if TYPE_CHECKING:
     from labctl.targets.rest import RestApi
@@ -26,15 +27,6 @@ ETCD, APISERVER, CONTROLLERS, SCHEDULER = NAMES = (
     "kube-apiserver",
     "kube-controller-manager",
     "kube-scheduler",
-)
-LOOPBACK = "127.0.0.1"
-# etcd wants even a socket's name to look like host:port. In the private folder, no other user can reach it.
-ETCD_URL, ETCD_PEER_URL = "unix://localhost:1", "unix://localhost:2"
-# Without node-lifecycle, nodes that have no kubelet stay usable.
-CONTROLLER_NAMES = (
-    "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,"
-    "disruption,garbagecollector,namespace,serviceaccount,"
-    "persistentvolume-binder,pv-protection,pvc-protection,ephemeral-volume"
 )
 MERGE_PATCH = "application/merge-patch+json"
 VERSION = 1
@@ -76,8 +68,8 @@ class ControlPlane:
 
         self.folder.mkdir(parents=True, exist_ok=True)
         self.folder.chmod(0o700)
-        for url in (ETCD_URL, ETCD_PEER_URL):  # a killed etcd leaves its sockets behind
-            (self.folder / url.removeprefix("unix://")).unlink(missing_ok=True)
+        for left_by_a_kill in ETCD_SOCKETS:
+            (self.folder / left_by_a_kill).unlink(missing_ok=True)
         credentials.generate(self.pki)
         self._save(_State(ports=dict(zip((APISERVER, SCHEDULER), _free_ports(2), strict=True))))
         user = {"client-certificate": f"{self.pki}/admin.crt", "client-key": f"{self.pki}/admin.key"}
@@ -105,10 +97,10 @@ class ControlPlane:
         """Start a process afresh, without waiting. Addresses and credentials are the plane's, whatever `flags` say."""
         self.stop(name)
         state = self._load()
-        wiring = self._wiring(name, state.ports.get(name, 0))
-        own = [flag for flag in flags if flag.removeprefix("--").partition("=")[0] not in wiring]
+        fixed = self._wiring(name, state.ports.get(name, 0))
+        own = [flag for flag in flags if flag.removeprefix("--").partition("=")[0] not in fixed]
         binary = binaries.ensure(self.release) / name
-        command = [str(binary), *own, *(f"--{flag}={value}" for flag, value in wiring.items())]
+        command = [str(binary), *own, *(f"--{flag}={value}" for flag, value in fixed.items())]
         try:
             state.processes[name] = spawn(command, self.folder, self.log_path(name))
         except OSError as error:
@@ -171,55 +163,18 @@ class ControlPlane:
                 raise TargetError(f"{name} was not ready after {timeout:g} s. Its log is {self.log_path(name)}")
             time.sleep(0.05)
 
-    def _wiring(self, name: str, port: int) -> dict[str, object]:
-        serving = {
-            "bind-address": LOOPBACK,
-            "secure-port": port,
-            "tls-cert-file": self.pki / "server.crt",
-            "tls-private-key-file": self.pki / "server.key",
-            "client-ca-file": self.pki / "ca.crt",
-        }
-        wiring: dict[str, dict[str, object]] = {
-            ETCD: {
-                "data-dir": "etcd",
-                "listen-client-urls": ETCD_URL,
-                "advertise-client-urls": ETCD_URL,
-                "listen-peer-urls": ETCD_PEER_URL,
-                "initial-advertise-peer-urls": ETCD_PEER_URL,
-                "initial-cluster": f"default={ETCD_PEER_URL}",
-                "enable-grpc-gateway": "false",
-                "unsafe-no-fsync": "true",
-                "heartbeat-interval": 10,
-                "election-timeout": 100,
-            },
-            APISERVER: {
-                **serving,
-                "advertise-address": LOOPBACK,
-                "endpoint-reconciler-type": "none",  # an Endpoints object may not hold a loopback address
-                "etcd-servers": ETCD_URL,
-                "authorization-mode": "RBAC",
-                "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
-                "service-account-key-file": self.pki / "sa.key",
-                "service-account-signing-key-file": self.pki / "sa.key",
-                "service-cluster-ip-range": "10.96.0.0/16",
-                "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
-            },
-            CONTROLLERS: {
-                "kubeconfig": self.kubeconfig,
-                "secure-port": 0,
-                "leader-elect": "false",
-                "controllers": CONTROLLER_NAMES,
-                "kube-api-qps": 1000,
-                "kube-api-burst": 1000,
-            },
-            SCHEDULER: serving,
-        }
-        return wiring[name]
-
     def tls(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.pki / "ca.crt")
         context.load_cert_chain(self.pki / "admin.crt", self.pki / "admin.key")
         return context
+
+    def _wiring(self, name: str, port: int) -> wiring.Flags:
+        return {
+            ETCD: wiring.etcd(),
+            APISERVER: wiring.apiserver(self.pki, port),
+            CONTROLLERS: wiring.controllers(self.kubeconfig),
+            SCHEDULER: wiring.serving(self.pki, port),
+        }[name]
 
     def _load(self) -> _State:
         cure = f"End any process that runs in {self.folder}, and delete that folder."

@@ -1,6 +1,5 @@
 """What kube-controller-manager and the nodes' kubelets do. Only what a write touches is looked at again."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 
 from labctl.errors import ApiError
@@ -8,7 +7,7 @@ from labctl.kube import budgets, controllers
 from labctl.kube.controllers import HASH_LABEL
 from labctl.kube.fields import convert, without_nulls
 from labctl.kube.kinds import Object
-from labctl.kube.objects import Budget, BudgetSpec
+from labctl.kube.objects import Budget
 from labctl.kube.selectors import flatten, matches
 from labctl.targets import nodes
 from labctl.targets.sim.server import ApiServer
@@ -80,10 +79,8 @@ class Controllers:
         current = next((each for each in sets if _template(each) == _template(deployment)), None)
         for each in sets:
             self._store.put(amended(each, spec={"replicas": deployment["spec"]["replicas"] if each is current else 0}))
-        totals = Counter({"replicas": 0})
-        for each in sets:
-            totals.update({name: each["status"].get(name, 0) for name in ("replicas", "readyReplicas")})
-        status = _replica_status(deployment, totals["replicas"], totals["readyReplicas"])
+        replicas, ready = (sum(each["status"].get(name, 0) for each in sets) for name in ("replicas", "readyReplicas"))
+        status = _replica_status(deployment, replicas, ready)
         if current is None:
             status |= self._make(deployment, [controllers.replica_set_of(deployment)])
         self._store.put(deployment | {"status": status})
@@ -91,7 +88,7 @@ class Controllers:
     def _replica_set(self, replica_set: Object) -> None:
         pods = [pod for pod in self._store.owned_by(replica_set) if _active(pod)]
         wanted = replica_set["spec"].get("replicas", 1)
-        pods.sort(key=lambda pod: (not pod["spec"].get("nodeName"), not _ready(pod)))  # the rest by age
+        pods.sort(key=lambda pod: (not pod["spec"].get("nodeName"), not _ready(pod)))  # those that serve are kept first
         for pod in pods[wanted:]:
             self._server.delete(pod)
         status = _replica_status(replica_set, len(pods), sum(map(_ready, pods)))
@@ -112,15 +109,16 @@ class Controllers:
         return {}
 
     def _budget(self, budget: Object) -> None:
-        spec, pods = budget.get("spec", {}), _covered(budget, self._store.list("Pod", budget["metadata"]["namespace"]))
+        spec = convert(budget, Budget).spec
+        pods = _covered(budget, self._store.list("Pod", budget["metadata"]["namespace"]))
         healthy = sum(_active(pod) and _ready(pod) for pod in pods)
-        expected = len(pods) if isinstance(spec.get("minAvailable"), int) else self._scale_behind(pods)
+        expected = len(pods) if isinstance(spec.min_available, int) else self._scale_behind(pods)
         status = {
             "observedGeneration": budget["metadata"].get("generation", 1),
             "expectedPods": expected,
             "currentHealthy": healthy,
-            "desiredHealthy": budgets.desired_healthy(convert(spec, BudgetSpec), expected),
-            "disruptionsAllowed": budgets.disruptions_allowed(convert(spec, BudgetSpec), expected, healthy),
+            "desiredHealthy": budgets.desired_healthy(spec, expected),
+            "disruptionsAllowed": budgets.disruptions_allowed(spec, expected, healthy),
         }
         self._store.put(budget | {"status": status})
 

@@ -85,7 +85,7 @@ class SimTarget:
 
     def set_nodes(self, nodes: Sequence[Object]) -> None:
         """One host for each control-plane node, and at least one. A new host joins with the stock manifests."""
-        self._paused = True
+        self._paused = True  # or waiting pods would land on whichever node came first
         try:
             if replace_all(self.api, nodes):
                 self._scheduling.forget()

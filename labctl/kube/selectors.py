@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 Labels = Mapping[str, str]
+Anchor = tuple[str, str] | None  # a label under which something is filed, or None for any
 
 
 class Strict(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -77,8 +78,8 @@ def matches(selector: Selector | None, labels: Labels) -> bool:
     return selector is not None and all(each.holds(labels.get(each.key)) for each in selector)
 
 
-def anchors(selector: Selector | None) -> list[tuple[str, str] | None]:
-    """Where to file a selector in an index: whatever it matches has exactly one of these labels. None is any."""
+def anchors(selector: Selector | None) -> list[Anchor]:
+    """Where to file a selector in an index: whatever it matches has exactly one of these labels."""
     lists = [each for each in selector or () if each.operator == "In"]
     if not lists:
         return [None]
@@ -90,7 +91,7 @@ class SelectorIndex:
     """Finds the objects that select a pod without trying them all. Those with an empty selector are left out."""
 
     def __init__(self, by_key: Mapping[str, Selector]) -> None:
-        self._entries: dict[tuple[str, tuple[str, str] | None], list[tuple[str, Selector]]] = {}
+        self._entries: dict[tuple[str, Anchor], list[tuple[str, Selector]]] = {}
         for key, selector in by_key.items():
             for label in anchors(selector) if selector else ():
                 self._entries.setdefault((key.partition("/")[0], label), []).append((key, selector))

@@ -14,7 +14,6 @@ from labctl.kube.kinds import Object
 from labctl.kube.pods import Pod, Template
 from labctl.kube.releases import Release
 from labctl.scheduler.cycle import Cycle, Verdict
-from labctl.scheduler.events import ANYTHING
 from labctl.scheduler.explanation import explain
 from labctl.scheduler.framework import Event, Remedy
 from labctl.scheduler.informer import Informer
@@ -138,7 +137,7 @@ class Scheduler:
         for reserve in plan.reserves:
             reserve(pod.template, node)
         self._state.replace(pod, plan.profile.bind(pod, node))
-        self._queue.note(Event.POD_ADDED)
+        self._queue.note_placed(pod.template)
         if pod.nominated and pod.nominated != node:
             self._queue.note(Event.POD_DELETED)
 
@@ -151,9 +150,7 @@ class Scheduler:
         if remedy.victims:
             self._queue.push(pod.key, rank, ahead=True)
         else:
-            self._queue.park(
-                pod.key, rank, {name: getattr(plan.plugins[name], "events", ANYTHING) for name in verdict.plugins}
-            )
+            self._queue.park(pod.key, rank, {name: plan.plugins[name] for name in verdict.plugins})
 
     def _make_room(self, preemptor: Pod, remedy: Remedy) -> None:
         for victim in [self.cluster.pods[key] for key in remedy.victims]:

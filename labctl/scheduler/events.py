@@ -11,7 +11,6 @@ from labctl.scheduler.standings import passing
 from labctl.scheduler.view import WhatIf
 
 NOTHING = Event(0)
-ANYTHING = ~NOTHING
 # A new node arrives tainted. So a plugin that listens for new nodes, but not for taints, is woken by all of those.
 _ARRIVAL = Event.NODE_ADDED | Event.NODE_TAINT
 
@@ -27,6 +26,7 @@ def of_node(old: Node | None, new: Node | None) -> Event:
 
 
 def of_pod(old: Pod | None, new: Pod | None) -> Event:
+    """All but its arrival on a node, which the queue hears of with the pod's labels."""
     was, now = old.node if old else "", new.node if new else ""
     if old and new and was and was == now:
         shrunk = any(
@@ -35,7 +35,7 @@ def of_pod(old: Pod | None, new: Pod | None) -> Event:
         relabelled = (old.template.labels, old.template.terminating) != (new.template.labels, new.template.terminating)
         return (Event.POD_DELETED if shrunk else NOTHING) | (Event.POD_LABEL if relabelled else NOTHING)
     gave_up_room = was or (old and old.nominated and old.nominated != (now or (new.nominated if new else "")))
-    return (Event.POD_DELETED if gave_up_room else NOTHING) | (Event.POD_ADDED if now else NOTHING)
+    return Event.POD_DELETED if gave_up_room else NOTHING
 
 
 def node_may_help(plan: Plan, refusers: dict[str, Event], node: str, event: Event, release: Release) -> bool:

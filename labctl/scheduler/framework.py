@@ -5,6 +5,7 @@ The scheduler makes one instance for each pod template. If the class has an `__i
 all of them at once. A class may also set:
 
 `events`    what can change its mind about a pod that it refused. The default is any event.
+`awaited`   with POD_ADDED, labels (key, value) of which the added pod must have one. The default is any pod.
 `local`     True if its verdict on a node depends only on the pod's spec, that node and the pods on it. Verdicts and
             scores are then remembered, and asked for again only where pods came or went. The default is False.
 `relative`  True if it is local, but scales each score by those of the other nodes in the running.

@@ -44,6 +44,8 @@ class Informer:
         self._state.replace(old, new)
         for event in events.of_pod(old, new):
             self._queue.note(event)
+        if new and new.node and not (old and old.node):
+            self._queue.note_placed(new.template)
 
     def wake(self) -> None:
         """Activate the refused pods that something has happened for."""

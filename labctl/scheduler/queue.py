@@ -8,12 +8,15 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any, NamedTuple
 
+from labctl.kube.pods import Template
+from labctl.kube.selectors import Anchor
 from labctl.scheduler.framework import Event
 
 
 class Parked(NamedTuple):
     rank: Any
     plugins: dict[str, Event]  # those that refused the pod, with the events that each listens for
+    awaited: set[Anchor]  # the labels that a newly placed pod must have one of, to be of any help
     since: int
 
 
@@ -24,7 +27,8 @@ class Queue:
         self._active: dict[str, int] = {}  # each pod's ticket; entries of the heap with another ticket are void
         self._tickets = count(1)
         self._time = 0  # moves on whenever a pod is parked
-        self._happened: dict[Event, int] = {}
+        self._happened: dict[Event, int] = {}  # since the last waking, with the latest time of each
+        self._placed: dict[Template, int] = {}
 
     def push(self, key: str, rank: Any, *, ahead: bool = False) -> None:
         """Pods of equal rank go in the order of their arrival, unless one is put `ahead` of them."""
@@ -47,16 +51,30 @@ class Queue:
         self._active.pop(key, None)
         self.parked.pop(key, None)
 
-    def park(self, key: str, rank: Any, plugins: dict[str, Event]) -> None:
+    def park(self, key: str, rank: Any, refusers: dict[str, Any]) -> None:
+        """`refusers` are the plugins that refused the pod, by name."""
+        events = {name: getattr(plugin, "events", ~Event(0)) for name, plugin in refusers.items()}
+        listeners = [refusers[name] for name in refusers if Event.POD_ADDED in events[name]]
         self._time += 1
-        self.parked[key] = Parked(rank, plugins, self._time)
+        awaited = {label for plugin in listeners for label in getattr(plugin, "awaited", [None])}
+        self.parked[key] = Parked(rank, events, awaited, self._time)
 
     def note(self, event: Event) -> None:
         self._happened[event] = self._time
 
+    def note_placed(self, pod: Template) -> None:
+        self._placed[pod] = self._time
+
     def wake(self) -> None:
-        """Activate each parked pod for which one of its events has been noted since it was parked."""
-        for key, (rank, plugins, since) in list(self.parked.items()):
+        """Activate each parked pod for which something has been noted since it was parked."""
+        arrivals: dict[Anchor, int] = {}
+        for pod, time in self._placed.items() if self.parked else ():
+            for label in (None, *pod.labels.items()):
+                arrivals[label] = max(time, arrivals.get(label, 0))
+        for key, (rank, plugins, awaited, since) in list(self.parked.items()):
             news = [event for event, time in self._happened.items() if time >= since]
-            if any(not plugins or any(event in events for events in plugins.values()) for event in news):
+            if any(arrivals.get(label, 0) >= since for label in awaited) or any(
+                not plugins or any(event in events for events in plugins.values()) for event in news
+            ):
                 self.push(key, rank)
+        self._happened, self._placed = {}, {}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from labctl.kube.nodes import Node
 from labctl.kube.objects import ZONE
 from labctl.kube.pods import Pod, Template, Term
-from labctl.kube.selectors import Requirement, Selector, anchors
+from labctl.kube.selectors import Anchor, Requirement, Selector, anchors
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -60,7 +60,7 @@ class Table:
         # A topic is a label (key, value), a choice of labels, a host port's number, or an affinity term.
         self.topics: dict[Hashable, list[Change]] = defaultdict(list)
         # The affinity terms of all pods, under a label that they need of the pods that they select.
-        self.terms: dict[tuple[str, str] | None, dict[Term, None]] = defaultdict(dict)
+        self.terms: dict[Anchor, dict[Term, None]] = defaultdict(dict)
         self.templates: list[Template] = []  # a template's number is its place here, from 1
         self.numbers: dict[Template, int] = {}
         self.namespaces: set[str] = set()

@@ -7,7 +7,7 @@ from labctl.errors import InputError, NotModelled
 from labctl.kube import config, releases
 from labctl.scheduler.engine import Scheduler
 from labctl.scheduler.framework import unresolvable
-from tests.model.build import REQUIRED, cluster, make, node, outcome, pod, scheduler, term
+from tests.model.build import REQUIRED, cluster, make, node, outcome, pod, scheduler, spread, term
 
 TAINT = [{"key": "k", "effect": "NoSchedule"}]
 
@@ -57,6 +57,21 @@ def test_a_pod_that_needs_a_later_one_is_retried():
     follower = pod("follower", affinity={"podAffinity": {REQUIRED: [term("leader")]}})
     attempts = scheduler([node("n"), follower, pod("huge", 9), pod("leader", app="leader")]).run()
     assert outcome(attempts) == [("follower", None), ("huge", None), ("leader", "n"), ("follower", "n")]
+
+
+def test_only_a_pod_that_is_waited_for_causes_a_retry():
+    chain = [pod(f"p{n}", "1m", f"a{n}", affinity={"podAffinity": {REQUIRED: [term(f"a{n + 1}")]}}) for n in range(9)]
+    attempts = scheduler([node("n"), *chain, pod("last", app="a9")]).run()
+    assert [attempt.node for attempt in attempts] == [None] * 9 + ["n"] * 10
+
+
+def test_a_pod_refused_for_skew_is_retried_when_the_other_domain_fills():
+    nodes = [node("roomy", zone="a"), node("tight", 1, zone="b")]
+    even = pod("even", 2, "web", topologySpreadConstraints=[spread("web")])
+    model = scheduler([*nodes, pod("first", app="web", nodeName="roomy"), even])
+    assert outcome(model.run()) == [("even", None)]
+    model.update(pod("second", app="web", nodeName="tight"))
+    assert outcome(model.run()) == [("even", "roomy")]
 
 
 @pytest.mark.parametrize("release", ["1.25", "1.34"])

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from labctl.kube.pods import Role, Term
-from labctl.kube.selectors import matches
+from labctl.kube.selectors import anchors, matches
 from labctl.scheduler.framework import (
     MAX_SCORE,
     SKIP,
@@ -83,6 +83,7 @@ class InterPodAffinity:
             else:
                 self._weighed.append((_selected((term,), term.topology_key, handle), weight))
         self._sought = [_selected(tuple(required), key, handle) for key in {term.topology_key for term in required}]
+        self.awaited = anchors(required[0].selector) if required else []
         self._seeks_itself = all(term.selects(pod, {}) for term in required)
         self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed

@@ -7,7 +7,7 @@ import numpy as np
 
 from labctl.kube.fields import convert
 from labctl.kube.objects import HOSTNAME, ZONE, SpreadConstraint
-from labctl.kube.selectors import Selector, equal_to, flatten, matches
+from labctl.kube.selectors import Anchor, Selector, anchors, equal_to, flatten, matches
 from labctl.scheduler.framework import (
     MAX_SCORE,
     SKIP,
@@ -37,7 +37,7 @@ class Rule:
     def __init__(
         self, constraint: SpreadConstraint, selector: Selector | None, among: Mask, pod: Template, handle: Handle
     ) -> None:
-        self.constraint, self._selector, self._namespace, self._table = (
+        self.constraint, self.selector, self._namespace, self._table = (
             constraint,
             selector,
             pod.namespace,
@@ -76,7 +76,7 @@ class Rule:
             fewest = counts[counts.argmin()] if enough_domains else 0
             return (totals > fewest + self._leeway).take(codes)
         # When it only supposes that a pod comes or goes, upstream asks the selector and nothing else.
-        own = totals[codes] + nodes.change(self._tally(self._selector, terminating_too=True))
+        own = totals[codes] + nodes.change(self._tally(self.selector, terminating_too=True))
         if not enough_domains:
             return own > self._leeway
         # The emptiest of the other domains is the emptiest of all, unless that is the node's own.
@@ -152,6 +152,10 @@ class PodTopologySpread:
             self._hard, _ = _rules(constraints, "DoNotSchedule", pod, handle)
             self._soft, labelled = _rules(constraints, "ScheduleAnyway", pod, handle)
             self._scorable = None if np.count_nonzero(labelled) == len(labelled) else labelled
+
+    @property
+    def awaited(self) -> list[Anchor]:
+        return [label for rule in self._hard for label in anchors(rule.selector)]
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._hard else SKIP

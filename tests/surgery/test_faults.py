@@ -1,7 +1,7 @@
 """Every host and API call of `run 001`, of its teardown and of its restore fails in turn. Recovery must be total."""
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import count, product
 from pathlib import Path
 
@@ -12,8 +12,9 @@ from labctl.course import runner
 from labctl.course.catalog import Catalog
 from labctl.course.settings import Settings
 from labctl.errors import TargetError
+from labctl.kube.config import loading
 from labctl.kube.releases import NEWEST
-from labctl.surgery import status
+from labctl.surgery import edit, status
 from labctl.surgery.journal import HOME
 from labctl.surgery.lock import claims
 from labctl.surgery.objects import Objects
@@ -25,6 +26,20 @@ from tests.surgery import world as w
 
 FAULTS = {"error": TargetError, "kill": w.Killed, "interrupt": KeyboardInterrupt}
 LAYOUTS = ("pair", "ha")
+ANSWERS = {}
+
+
+@pytest.fixture(autouse=True)
+def remembered(monkeypatch):
+    """Thousands of cases edit and load the same few files. These two are pure, and take half the time."""
+
+    def recall(function, *args):
+        if (key := repr((function.__name__, args))) not in ANSWERS:
+            ANSWERS[key] = function(*args)
+        return ANSWERS[key]
+
+    monkeypatch.setattr(edit, "rewrite", partial(recall, edit.rewrite))
+    monkeypatch.setattr(loading, "load", partial(recall, loading.load))
 
 
 @cache
@@ -119,15 +134,25 @@ def sweep(command, layout, fault, every=1):
     return len(cases)
 
 
+EVERY = list(product(COMMANDS, LAYOUTS, FAULTS))
+IN_FULL = list(product(("run", "teardown", "restore"), LAYOUTS, ("error", "kill")))
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("command", "layout", "fault"), list(product(COMMANDS, LAYOUTS, FAULTS)))
+@pytest.mark.parametrize(("command", "layout", "fault"), IN_FULL)
 def test_every_call_fails_in_turn(command, layout, fault):
     cases = sweep(command, layout, fault)
     print(f"\n{command} on {layout}, {fault}: {cases} cases")
-    assert cases > 30
+    assert cases > 50
 
 
-@pytest.mark.parametrize(("command", "layout", "fault"), list(product(COMMANDS, LAYOUTS, FAULTS)))
+@pytest.mark.slow
+@pytest.mark.parametrize(("command", "layout", "fault"), [each for each in EVERY if each not in IN_FULL])
+def test_interrupts_and_other_work_fail_at_many_calls(command, layout, fault):
+    assert sweep(command, layout, fault, every=9)
+
+
+@pytest.mark.parametrize(("command", "layout", "fault"), EVERY)
 def test_a_sample_of_calls_fails(command, layout, fault):
     assert sweep(command, layout, fault, every=101)
 

@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import count
 from typing import Any, TypeVar
 
 from labctl.kube import budgets, controllers, validation
@@ -56,8 +57,9 @@ class Cluster:
         cluster = cls(release)
         drafts: dict[Draft, Draft] = {}
         waiting: dict[str, tuple[Draft, State, str]] = {}
+        serials = count()
         for source, objects in files:
-            for obj in filter(bears_on_scheduling, objects):
+            for obj in map(_named, filter(bears_on_scheduling, objects), serials):
                 try:
                     if obj["kind"] != "Pod":
                         cluster._add(obj, source)
@@ -202,6 +204,15 @@ class Cluster:
                         self._take(controllers.ephemeral_claims(obj), source, maker)
         except FieldError as error:
             raise blame(error, source, maker) from None
+
+
+def _named(obj: Object, serial: int) -> Object:
+    """The API server makes up a name for an object that has only a generateName."""
+    metadata = obj.get("metadata")
+    if not isinstance(metadata, dict) or metadata.get("name") or not metadata.get("generateName"):
+        return obj
+    name = controllers.pod_name(str(metadata["generateName"]).removesuffix("-"), serial)
+    return obj | {"metadata": metadata | {"name": name}}
 
 
 def _check_new(name: str, known: dict[str, Any], most: int) -> None:

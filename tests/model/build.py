@@ -62,6 +62,20 @@ def scheduler(objects, release=None, *, seed=0, plugins=None, **settings):
     return Scheduler(made, effective, made.release, seed=seed, plugins=plugins)
 
 
+def windows(objects, release=None):
+    """The attempts of a run at 1 percent, and the nodes that each of them scored."""
+    seen = []
+
+    class Onlooker:
+        def score(self, pod, nodes):
+            seen.append(nodes.names)
+            return [0] * len(nodes)
+
+    profile = {"plugins": {"score": {"enabled": [{"name": "Onlooker"}]}}}
+    model = scheduler(objects, release, plugins={"Onlooker": Onlooker}, percentageOfNodesToScore=1, profiles=[profile])
+    return model.run(), seen
+
+
 def outcome(attempts):
     """Each attempt as the pod's name and its node, or None."""
     return [(attempt.pod.partition("/")[2], attempt.node) for attempt in attempts]

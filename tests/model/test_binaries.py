@@ -1,4 +1,4 @@
-"""Validation, admission and controllers, held against a real kube-apiserver and kube-controller-manager."""
+"""Validation, admission, controllers and the sampling window, held against real binaries."""
 
 import subprocess
 from collections import Counter
@@ -6,6 +6,8 @@ from contextlib import closing
 
 import pytest
 
+from labctl.analysis.conform.cases import Case
+from labctl.analysis.conform.real import real_scheduler
 from labctl.errors import ApiError
 from labctl.kube import documents, releases
 from labctl.kube.cluster import Cluster
@@ -15,7 +17,7 @@ from labctl.targets.base import wait
 from labctl.targets.local import binaries
 from labctl.targets.local.plane import CONTROLLERS, ControlPlane
 from labctl.targets.rest import RealClock
-from tests.model.build import REQUIRED, container, controller, make, node, pod, spread, term
+from tests.model.build import REQUIRED, container, controller, make, node, pod, spread, term, windows
 from tests.model.refused import BAD_SPECS
 
 pytestmark = pytest.mark.binaries
@@ -123,3 +125,22 @@ def test_real_controllers_make_the_same_pods_and_a_dump_counts_none_twice(plane,
     )
     assert read_dump("all,nodes,priorityclasses,limitranges,runtimeclasses").pods.keys() == real.keys()
     assert read_dump("nodes,deployments,pods").pods.keys() == real.keys()
+
+
+def test_a_real_scheduler_with_one_thread_takes_the_same_windows():
+    """A new process lists nodes by name and starts at the first, and with no parallelism nothing is left to chance."""
+    nodes = [
+        node(f"n{index:03}", zone="aab"[index % 3] if index < 150 else "c", unschedulable=index % 7 == 0)
+        for index in range(170)
+    ]
+    pods = [make("Pod", f"p{index}", spec={"containers": [container("10m")]}) for index in range(5)]
+    settings = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "parallelism": 1,
+        "percentageOfNodesToScore": 1,
+        "profiles": [{"schedulerName": "default-scheduler"}],
+    }
+    with real_scheduler(releases.NEWEST, SILENT) as real:
+        answers = real.ask(Case("windows", releases.NEWEST.name, settings, nodes, pods, sequence=True)).answers
+    assert [sorted(answer.scores) for answer in answers.values()] == list(map(sorted, windows(nodes + pods)[1]))

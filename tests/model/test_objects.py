@@ -76,6 +76,11 @@ def test_a_late_error_names_its_own_file():
         Cluster.read(files, releases.NEWEST)
 
 
+def test_pods_with_one_generate_name_get_different_names():
+    unnamed = pod("") | {"metadata": {"generateName": "job-"}}
+    assert [key[:12] for key in cluster([unnamed, unnamed]).pods] == ["default/job-"] * 2
+
+
 def test_too_many_nodes(monkeypatch):
     monkeypatch.setattr(cluster_module, "MOST_NODES", 2)
     assert "Node c: there are more than 2" in refusal([node("a"), node("b"), node("c")])

@@ -8,7 +8,7 @@ from labctl.kube.objects import HOSTNAME, ZONE
 from labctl.scheduler.plugins import PLUGINS
 from labctl.scheduler.sampling import nodes_to_find
 from labctl.scheduler.standings import Standings
-from tests.model.build import PREFERRED, REQUIRED, container, controller, node, pod, scheduler, spread, term
+from tests.model.build import PREFERRED, REQUIRED, container, controller, node, pod, scheduler, spread, term, windows
 
 
 @pytest.mark.parametrize(
@@ -25,18 +25,10 @@ def test_the_formula_gives_what_a_real_scheduler_logged(percentage, measured):
 
 
 def test_the_window_moves_on_takes_zones_in_turn_and_counts_only_feasible_nodes():
-    class Seen:
-        windows = []
-
-        def score(self, pod, nodes):
-            self.windows.append(nodes.names)
-            return [0] * len(nodes)
-
     nodes = [node(f"{zone}{index:03}", zone=zone, unschedulable=index < 5) for zone in "ab" for index in range(125)]
-    profile = {"percentageOfNodesToScore": 1, "plugins": {"score": {"enabled": [{"name": "Seen"}]}}}
-    attempts = scheduler([*nodes, *map(pod, "pqr")], plugins={"Seen": Seen}, profiles=[profile]).run()
+    attempts, seen = windows([*nodes, *map(pod, "pqr")])
     assert [(attempt.feasible, attempt.evaluated) for attempt in attempts] == [(100, 110), (100, 100), (100, 110)]
-    ends = [(*window[:2], window[-1]) for window in Seen.windows]
+    ends = [(*window[:2], window[-1]) for window in seen]
     assert ends == [("a005", "b005", "b054"), ("a055", "b055", "b104"), ("a105", "b105", "b034")]
 
 

@@ -60,7 +60,7 @@ def admit(obj: Object, lookup: Lookup, release: Release) -> Object:
 
 def admit_spec(spec: Object, namespace: str, policies: Policies, release: Release, *, stored: bool = False) -> PodSpec:
     """Change a pod's null-free spec in place. One that was `stored` before has been through admission already."""
-    given = validation.pod_spec(spec, stored=stored)
+    given = validation.pod_spec(spec)
     _drop_missing_features(spec, release)
     containers = spec["containers"] + spec.get("initContainers", [])
     for container in containers:

@@ -88,15 +88,13 @@ class Controller(Named, frozen=True):
 def check(obj: Object) -> None:
     controller = convert(obj, Controller)
     selector = controller.selector()
-    stored = bool(controller.metadata.uid)
-    if not stored:
-        spelling.check(obj["spec"], spelling.CONTROLLER_SPEC, "spec")
-        spelling.check(obj["spec"].get("template") or {}, spelling.POD, "spec.template")
+    spelling.check(obj["spec"], spelling.CONTROLLER_SPEC, "spec")
+    spelling.check(obj["spec"].get("template") or {}, spelling.POD, "spec.template")
     if controller.spec.template is None:
         if controller.spec.selector is None:
             raise FieldError("spec", "missing required field template")
         return  # enough for default spreading, which reads only the selector
-    validation.pod_spec(controller.spec.template.spec, "spec.template.spec", stored=stored)
+    validation.pod_spec(controller.spec.template.spec, "spec.template.spec")
     validation.check_labels(controller.labels, "spec.template.metadata.labels")
     for index, claim in enumerate(controller.spec.volume_claim_templates):
         convert(claim, Named, f"spec.volumeClaimTemplates[{index}]")

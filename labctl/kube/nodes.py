@@ -47,7 +47,7 @@ class _Node(Named, frozen=True):
 
 def node_from(obj: Object) -> Node:
     given = convert(obj, _Node)
-    if obj.get("spec") and not given.metadata.uid:
+    if obj.get("spec"):
         spelling.check(obj["spec"], spelling.NODE_SPEC, "spec")
     status = given.status
     field, amounts = ("allocatable", status.allocatable) if status.allocatable else ("capacity", status.capacity)

@@ -125,7 +125,7 @@ def read_pod(obj: Object) -> tuple[str, Draft, State] | None:
     spec: Any = pod.spec
     if status.phase in ("Succeeded", "Failed"):
         return None
-    if not metadata.uid:
+    if not (metadata.uid and spec.nodeName):  # a running pod from a dump is spelt right, however new its cluster
         spelling.check(obj, spelling.POD, "")
         spelling.check(obj["metadata"], spelling.POD_METADATA, "metadata")
         spelling.check_pod_spec(obj["spec"], "spec")

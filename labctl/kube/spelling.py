@@ -50,7 +50,7 @@ CONTROLLER_SPEC = _fields(
 )
 NODE_SPEC = _fields("taints unschedulable", "podCIDR podCIDRs providerID configSource externalID")
 
-_NESTED = {"requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity", "labels"}
+_NESTED = {"requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity", "labels", "taints"}
 
 
 def check(obj: Object, fields: Fields, path: str) -> None:

@@ -17,10 +17,9 @@ _LABEL_VALUE = re.compile(f"(?:{_NAME})?")
 _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
-def pod_spec(raw: Object, path: str = "spec", *, stored: bool = False) -> PodSpec:
-    """Decode and check a pod's spec. What an API server has `stored` is spelt right, even if it is new here."""
-    if not stored:
-        spelling.check_pod_spec(raw, path)
+def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
+    """Decode and check a pod's spec."""
+    spelling.check_pod_spec(raw, path)
     spec = convert(raw, PodSpec, path)
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):

@@ -4,12 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from labctl.analysis.conform import generate
-from labctl.analysis.conform.judge import judge
+from labctl.analysis.conform.judge import Outcome, judge
 from labctl.analysis.conform.real import real_scheduler
 from labctl.analysis.snapshot import objects_of
 from labctl.kube.kinds import key
-from labctl.kube.releases import NEWEST
+from labctl.kube.releases import NEWEST, RELEASES
 from labctl.progress import SILENT
+from tests.conformance import corners
 
 pytestmark = pytest.mark.binaries
 
@@ -39,3 +40,11 @@ def test_a_snapshot_gives_the_same_answers_as_the_objects_that_were_written():
             recording = real.ask(case)
             verdicts = judge(replace(recording, case=replace(case, objects=objects_of(real.stage))))
             assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
+
+
+@pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
+def test_corners_that_random_cases_seldom_reach(release):
+    with real_scheduler(release, SILENT) as real:
+        verdicts = judge(real.ask(corners.case(release)))
+    assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
+    assert Outcome.NOT_MODELLED not in {verdict.outcome for verdict in verdicts}

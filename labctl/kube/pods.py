@@ -134,7 +134,7 @@ def read_pod(obj: Object) -> tuple[str, Draft, State] | None:
     has_own_claims = spec.volumes and any(volume.get("ephemeral") for volume in spec.volumes)
     name, uid = (metadata.name, metadata.uid) if has_own_claims else ("", "")
     namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
-    resize = _resize(status) if status.container_statuses else b""
+    resize = _resize(status) if status.container_statuses or status.init_container_statuses else b""
     labels = tuple(metadata.labels.items())
     encoded = msgspec.json.encode(spec)
     draft = Draft(encoded, namespace, bool(metadata.uid), resize, labels, metadata.controller, terminating, name, uid)

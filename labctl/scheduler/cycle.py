@@ -55,7 +55,8 @@ class Cycle:
             if not self._scope:
                 names = " ".join(sorted(self._named))
                 whom = f"plugin {names}" if len(self._named) == 1 else f"plugin(s) [{names}] simultaneously"
-                self._halt = name, unresolvable(f"node(s) didn't satisfy {whom}")
+                code = Code.UNRESOLVABLE if self._release.excluded_nodes_are_hopeless else Code.UNSCHEDULABLE
+                self._halt = name, Status(code, (f"node(s) didn't satisfy {whom}",))
                 return
         if self._scope and not self._release.tolerates_missing_named_node and not self._error:
             for missing in sorted(name for name in self._scope if name not in self._table.rows)[:1]:
@@ -162,7 +163,8 @@ class Cycle:
             return Verdict(self._error, frozenset(), Remedy(node=""))
         size, filtered, excluded = self._table.size, self.filtered(), self.exclusions()
         hopeless = refused((each for each in filtered if each.status.code is Code.UNRESOLVABLE), size)
-        if self._halt or self._release.excluded_nodes_are_hopeless:
+        refused_outright = self._halt and self._scope != set()  # rather than left with no node
+        if refused_outright or self._release.excluded_nodes_are_hopeless:
             hopeless |= refused(excluded, size)
         order = self._plan.profile.pre_filter_order
         unreached = order[order.index(self._halt[0]) + 1 :] if self._halt else []

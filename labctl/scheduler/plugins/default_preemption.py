@@ -12,6 +12,9 @@ from labctl.scheduler.refusals import none_available, reasons, refused, reported
 from labctl.scheduler.tally import Tally
 from labctl.scheduler.view import WhatIf
 
+# How these plugins fail when a pod is taken away, if their PreFilter never ran.
+NO_STATE = {"VolumeRestrictions": "cannot read", "PodTopologySpread": "reading", "InterPodAffinity": "error reading"}
+
 
 class Candidates(NamedTuple):
     """The masks have a line for each row, with its pods in the ranking's order."""
@@ -46,6 +49,9 @@ class DefaultPreemption:
             hopeful = np.concatenate((hopeful[offset:], hopeful[:offset]))
         rows = hopeful[lower[hopeful] > 0]
         counts = {self.hopeless_reason: table.size - len(hopeful), self.no_victims_reason: len(hopeful) - len(rows)}
+        if len(rows) and (stateless := next((name for name in failure.unreached if name in NO_STATE), None)):
+            cause = f'{NO_STATE[stateless]} "PreFilter{stateless}" from cycleState: not found'
+            return Remedy(f'preemption: running RemovePod on PreFilter plugin "{stateless}": {cause}', final=True)
         if len(rows):
             refusals = failure.refusals(self._emptied(rows))
             viable = rows[~refused(refusals, len(rows))]

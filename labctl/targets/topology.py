@@ -66,7 +66,7 @@ class Group(Struct, frozen=True, rename="camel"):
 
 class Topology(Struct, frozen=True):
     groups: Annotated[tuple[Group, ...], Meta(min_length=1)] = msgspec.field(name="nodes")
-    description: str = ""
+    description: str | None = None
 
     def nodes(self) -> list[Object]:
         return [group.node(number) for group in self.groups for number in range(1, group.count + 1)]

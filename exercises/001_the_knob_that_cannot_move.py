@@ -85,6 +85,8 @@ def expect(seen: Record, check: Checks) -> None:
         check.equal(f"{label}: the percentage in effect", seen.restarts[label].percentage, percentage)
         check.equal(f"{label}: every node was evaluated for every pod", _logged(seen, label)[0], [seen.facts["nodes"]])
         check.real(f"{label}: pods placed", seen.placements[label].placed)
+        # The pair's nodes differ in memory, so on them no pod meets a tie.
+        check.real(f"{label}: pods by node", seen.placements[label].counts, topology=True)
         check.real(f"{label}: feasibleNodes", _logged(seen, label)[1], topology=True)
     check.predictions()
     if all(placement.prediction for placement in seen.placements.values()):

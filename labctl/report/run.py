@@ -56,7 +56,7 @@ class TerminalNarrator(TerminalProgress, Narrator):
         if done.exercise:
             self.out.print(f"Tore down {done.exercise} on {target}.")
         elif not restore:
-            self.out.print(f"Nothing to tear down on {target}.")
+            self.out.print(f"No exercise stands on {target}.")
         if restore:
             from labctl.report.surgery import show_restored
 

@@ -12,6 +12,8 @@ from labctl.kube import config, releases
 from labctl.kube.kinds import Object, key
 from labctl.scheduler.engine import Explanation, Scheduler
 
+SMALLEST_SAMPLE = 100
+
 Pair = tuple[str, Any, Any]  # what is compared, the real value and the model's
 Placed = list[tuple[Object, str]]
 
@@ -71,7 +73,7 @@ class _Trial:
         outcome, difference, before = _outcome(real), None, list(self.placed)
         try:
             explained = self._explain(pod)
-            if real.node and real.feasible_nodes < len(explained.feasible):
+            if real.node and real.feasible_nodes < len(explained.feasible) and self._may_stop_early(pod, real):
                 outcome = Outcome.SAMPLED
             pairs = [*_explained(real, explained, outcome), *self._simulated(pod, real, explained, outcome)]
             difference = next((Difference(*pair) for pair in pairs if pair[1] != pair[2]), None)
@@ -84,6 +86,12 @@ class _Trial:
             if self._explaining:
                 self._explaining.place(key(pod), real.node)
         return Verdict(pod, outcome, difference, before)
+
+    def _may_stop_early(self, pod: Object, real: Answer) -> bool:
+        """With a full sample, or with any node at all if the profile has nothing to score by."""
+        name = pod["spec"].get("schedulerName", "default-scheduler")
+        [profile] = [each for each in self.snapshot.config.profiles if each.scheduler_name == name]
+        return real.feasible_nodes >= SMALLEST_SAMPLE or not profile.plugins["score"]
 
     def _explain(self, pod: Object) -> Explanation:
         """A nominated pod would take room from the others, and the real scheduler never had them together."""

@@ -50,7 +50,7 @@ class RealScheduler:
         self.stage = stage
 
     def ask(self, case: Case) -> Recording:
-        self.stage.set([*case.objects, BARRIER])
+        self.stage.set([obj for obj in (*case.objects, BARRIER) if not _is_nominee(obj)])
         self._start(case.config)
         try:
             with self._plane.log_path(SCHEDULER).open("rb") as file:
@@ -89,10 +89,12 @@ class _Sitting:
             log.wait(0, "Add event for node", node=key(node))
         self._await_volumes(0, self._of_kind("PersistentVolume", "PersistentVolumeClaim"))
         log.wait(0, "Add event for scheduled pod", pod=key(BARRIER))
-        for pod in self._of_kind("Pod"):
-            if "nominatedNodeName" in pod["status"]:
-                log.wait(0, *REFUSED, pod=key(pod))
         self._await_pods()
+        for pod in filter(_is_nominee, case.objects):
+            # Only once it has been refused, or the scheduler's own update could take the nomination away.
+            stage.add({name: value for name, value in pod.items() if name != "status"})
+            self._await_refusal(pod)
+            stage.api.patch(*where(pod), {"status": pod["status"]}, status=True)
 
     def ask(self, pod: Object) -> Answer:
         mark = self._log.mark()
@@ -130,18 +132,21 @@ class _Sitting:
         candidates = [entry for entry in entries if entry["msg"] == "Pod is a potential preemption victim on node"]
         if not candidates:
             return Answer(message=outcome["err"])
-        node = self._log.until(f"nominate a node for {key(pod)}", lambda: self._nominated(pod))
+        node = self._await_refusal(pod)["nominatedNodeName"]
         victims = sorted(entry["pod"] for entry in candidates if entry["node"] == node)
         for victim in victims:
             if "finalizers" not in self._stage.written("Pod", victim)["metadata"]:
                 self._log.wait(mark, "Delete event for scheduled pod", pod=victim)
         return Answer(message=outcome["err"], nominated_node=node, victims=victims)
 
-    def _nominated(self, pod: Object) -> str | None:
-        """The new nomination comes with the condition. Before that, there may be an old one."""
-        status = (self._stage.api.get(*where(pod)) or {})["status"]
-        refused = any(condition.get("reason") == "Unschedulable" for condition in status.get("conditions", ()))
-        return str(status["nominatedNodeName"]) if refused else None
+    def _await_refusal(self, pod: Object) -> Object:
+        """The pod's status, once it has the condition that a new nomination comes with."""
+
+        def refused() -> Object | None:
+            status: Object = (self._stage.api.get(*where(pod)) or {})["status"]
+            return status if "Unschedulable" in [each.get("reason") for each in status.get("conditions", ())] else None
+
+        return self._log.until(f"mark {key(pod)} as unschedulable", refused)
 
     def _undo(self, pod: Object, answer: Answer, mark: int) -> None:
         assumed = self._log.find(mark, "Assumed object")
@@ -176,6 +181,10 @@ class _Sitting:
 
     def _of_kind(self, *kinds: str) -> list[Object]:
         return [obj for obj in self._case.objects if obj["kind"] in kinds]
+
+
+def _is_nominee(obj: Object) -> bool:
+    return "nominatedNodeName" in obj.get("status", {})
 
 
 def _scores(entries: Iterable[Entry]) -> dict[str, dict[str, int]]:

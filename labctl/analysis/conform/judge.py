@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from labctl.analysis.conform.cases import Answer, Case, Recording
@@ -9,6 +10,7 @@ from labctl.analysis.prediction import Plugins, replay, scheduler_for
 from labctl.analysis.snapshot import Snapshot
 from labctl.errors import InputError, NotModelled
 from labctl.kube import config, releases
+from labctl.kube.cluster import Cluster
 from labctl.kube.kinds import Object, key
 from labctl.scheduler.engine import Explanation, Scheduler
 
@@ -100,13 +102,19 @@ class _Trial:
         self._explaining = self._explaining or self._scheduler([pod for pod in self.case.pods if "status" not in pod])
         return self._explaining.explain(key(pod))
 
+    @cached_property
+    def _cluster(self) -> Cluster:
+        return Cluster.of(self.case.objects, self.snapshot.release)
+
     def _scheduler(self, pending: Sequence[Object]) -> Scheduler:
         return scheduler_for(self.snapshot, pending, 0, self.plugins)
 
     def _simulated(self, pod: Object, real: Answer, explained: Explanation, outcome: Outcome) -> Iterator[Pair]:
-        scheduler = self._scheduler([*(earlier for earlier, _ in self.placed), pod])
+        scheduler = Scheduler(self._cluster, self.snapshot.config, self.snapshot.release, plugins=self.plugins)
         for earlier, node in self.placed:
+            scheduler.update(earlier)
             scheduler.place(key(earlier), node)
+        scheduler.update(pod)
         attempt = next((attempt for attempt in scheduler.run() if attempt.pod == key(pod)), None)
         yield "simulated attempt", real.attempted, attempt is not None
         if attempt is None:

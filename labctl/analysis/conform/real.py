@@ -161,6 +161,10 @@ class _Sitting:
             # A newer version from the API makes the scheduler forget what it assumed.
             changed.append(self._stage.written("PersistentVolumeClaim" if "/" in name else "PersistentVolume", name))
             self._touch(changed[-1])
+        for other in self._of_kind("Pod") if answer.node and _has_ports(pod) else ():
+            # A node's host ports are a set. With NodePorts off, the pod may have taken another's with it.
+            if other["spec"].get("nodeName") == answer.node and _has_ports(other):
+                self._touch(other)
         self._await_volumes(mark, changed)
         if answer.node or answer.victims:
             self._await_pods()
@@ -181,6 +185,10 @@ class _Sitting:
 
     def _of_kind(self, *kinds: str) -> list[Object]:
         return [obj for obj in self._case.objects if obj["kind"] in kinds]
+
+
+def _has_ports(pod: Object) -> bool:
+    return any("ports" in each for each in pod["spec"]["containers"] + pod["spec"].get("initContainers", []))
 
 
 def _is_nominee(obj: Object) -> bool:

@@ -104,9 +104,9 @@ class DefaultPreemption:
 
     def _choose(self, candidates: Candidates, random: Random | None) -> Remedy:
         names, needed = self._table.names, candidates.victims.any(axis=1)
-        if not needed.any():
-            node = names[candidates.rows[0]]
-            return Remedy(f'preemption: expected at least one victim pod on node "{node}"', final=True)
+        if not needed.any():  # upstream lists these errors in no fixed order
+            errors = sorted(f'expected at least one victim pod on node "{names[row]}"' for row in candidates.rows)
+            return Remedy(f"preemption: {errors[0] if len(errors) == 1 else '[' + ', '.join(errors) + ']'}", final=True)
         rows, victims, _ = self._cheapest(candidates.only(needed.nonzero()[0]))
         tied = [names[row] for row in rows.tolist()]
         pick = random.randrange(len(tied)) if random else tied.index(min(tied))

@@ -18,9 +18,10 @@ _READERS: dict[str, Callable[[str], object]] = {
 
 @cache
 def known(release: Release) -> dict[str, str]:
-    """The type of each `--flag` and feature gate that the release has."""
-    rows = (row.split() for row in TABLE.read_text().splitlines() if not row.startswith("#"))
-    return {name: kind for name, kind, first, last in rows if int(first) <= release.minor <= int(last)}
+    """The type of each `--flag` and feature gate that the release has. One newer than the table has the last's."""
+    rows = [row.split() for row in TABLE.read_text().splitlines() if not row.startswith("#")]
+    minor = min(release.minor, max(int(last) for *_, last in rows))
+    return {name: kind for name, kind, first, last in rows if int(first) <= minor <= int(last)}
 
 
 def check(args: Sequence[str], release: Release, proven: Sequence[str] = ()) -> None:

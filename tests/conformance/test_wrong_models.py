@@ -93,6 +93,12 @@ def test_a_replay_that_does_not_hold(monkeypatch):
     assert "replay" in differences(wanted=lambda case: case.sequence)
 
 
+def test_only_the_order_of_preemptions_errors_is_tolerated():
+    real = judging._settled("0/2 nodes. preemption: [on b, on a]")
+    assert real == judging._settled("0/2 nodes. preemption: [on a, on b]")
+    assert real != judging._settled("0/2 nodes. preemption: [on a, on c]")
+
+
 def test_a_pod_that_is_not_modelled_is_no_agreement():
     recording = recordings("1.34")[0]
     tried = [verdict for verdict in judge(recording, {"NodePorts": GivesUp}) if verdict.outcome is not Outcome.HELD]

@@ -120,11 +120,17 @@ class _Trial:
         if attempt is None:
             return
         yield "simulated feasibleNodes", real.feasible_nodes, attempt.feasible
-        yield "simulated message", real.message, attempt.message or None
+        yield "simulated message", _settled(real.message), _settled(attempt.message)
         yield "simulated nominated node", real.nominated_node, attempt.nominated or None
         yield "simulated victims", real.victims, sorted(attempt.victims)
         if real.node and outcome is not Outcome.SAMPLED:
             yield "simulated node is among the best", True, attempt.node in explained.best
+
+
+def _settled(message: str | None) -> str | None:
+    """When preemption fails on several nodes, their errors are listed in the order in which threads met them."""
+    head, found, errors = (message or "").partition("preemption: [")
+    return f"{head}{found}{', '.join(sorted(errors.removesuffix(']').split(', ')))}]" if found else message
 
 
 def _outcome(real: Answer) -> Outcome:
@@ -152,6 +158,6 @@ def _explained(real: Answer, model: Explanation, outcome: Outcome) -> Iterator[P
     totals = {node: sum(real.scores.get(node, {}).values()) for node in found}
     yield "best nodes", [node for node in found if totals[node] == max(totals.values())], sorted(model.best)
     if real.attempted or real.message:  # nothing speaks for a pod that names a scheduler which is not there
-        yield "message", real.message, model.message
+        yield "message", _settled(real.message), _settled(model.message)
     yield "nominated node", real.nominated_node, model.preemption.node if model.preemption else None
     yield "victims", real.victims, sorted(model.preemption.victims) if model.preemption else []

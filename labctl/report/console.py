@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 NOTICEABLE = 0.5  # seconds; quicker work is not worth a line
+PIPED_PACE = 10  # seconds between the lines of a count, where they cannot overwrite each other
 NARROWEST = 24  # columns; below this an indent costs more than it gives
 
 
@@ -88,18 +89,27 @@ class TerminalProgress(Progress):
         with self._showing(lambda: f"waiting for {what}"):
             yield
         if (took := time.monotonic() - started) > NOTICEABLE:
-            self.out.print(indented(f"waited {took:.1f} s for {what}"), style="dim")
+            self._aside(f"waited {took:.1f} s for {what}")
 
     @contextmanager
     def counting(self, what: str, total: int) -> Iterator[Callable[[int], None]]:
-        done = 0
+        done, told = 0, time.monotonic()
+
+        def text() -> str:
+            return f"{what}: {done:,} of {total:,}"
 
         def advance(finished: int) -> None:
-            nonlocal done
+            nonlocal done, told
             done += finished
+            if time.monotonic() - told > PIPED_PACE and not self.out.is_terminal:
+                told = time.monotonic()
+                self._aside(f"{text()} ...")
 
-        with self._showing(lambda: f"{what}: {done:,} of {total:,}"):
+        with self._showing(text):
             yield advance
+
+    def _aside(self, text: str) -> None:
+        self.out.print(indented(text), style="dim")
 
     @contextmanager
     def _showing(self, text: Callable[[], str]) -> Iterator[None]:
@@ -108,7 +118,7 @@ class TerminalProgress(Progress):
 
         def show() -> None:
             if not self.out.is_terminal:
-                self.out.print(indented(f"{text()} ..."), style="dim")
+                self._aside(f"{text()} ...")
                 return
             from rich.live import Live
 

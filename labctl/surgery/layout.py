@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, events
 
+# Kubernetes takes `{image: pause:3.10}`, but ruamel.yaml's C parser refuses such a colon or question mark between
+# brackets. Only positions are wanted here, so another character can stand in.
+_INSIDE_A_WORD = re.compile(r"""(?<=[^\s"'\]}\[{,])(:(?=[^\s,\[\]{}])|\?)""")
+
 
 class Node(NamedTuple):
     start: int
@@ -23,7 +27,7 @@ class Entry(NamedTuple):
 
 
 def layout(text: str) -> Node:
-    stream = iter(YAML(typ="safe").parse(text))
+    stream = iter(YAML(typ="safe").parse(_INSIDE_A_WORD.sub("_", text)))
     return _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
 
 

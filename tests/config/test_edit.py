@@ -88,3 +88,9 @@ def test_any_value_can_become_any_other(old, new, style):
     assert rewrite(after, new, "file") == after
     if before.startswith(b'{"') or b"\t" in before:
         assert json.loads(after) == new
+
+
+def test_colons_and_question_marks_between_brackets():
+    before = b"a: {image: pause:3.10, urls: [http://127.0.0.1:1/?q=1], k: 1}\n"
+    wanted = {"a": {"image": "pause:3.10", "urls": ["http://127.0.0.1:1/?q=1"], "k": 1, "m": 2}}
+    assert rewrite(before, wanted, "f") == before.replace(b"1}", b'1, "m": 2}')

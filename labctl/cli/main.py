@@ -1,8 +1,6 @@
 """The command table, and the one place where failures become exit codes."""
 
-import gc
 import io
-import os
 import signal
 import sys
 from typing import Annotated
@@ -13,11 +11,12 @@ from labctl import __version__
 from labctl.cli import analysis, conform, course, doctor, lessons, local, scheduler
 from labctl.errors import InputError, LabError
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for commands in (lessons, course, doctor, analysis, conform):
-    app.add_typer(commands.app)
-app.add_typer(scheduler.app, name="scheduler")
-app.add_typer(local.app, name="local")
+COMMANDS = {
+    info.name or getattr(info.callback, "__name__", ""): info
+    for module in (lessons, course, doctor, analysis, conform)
+    for info in module.app.registered_commands
+}
+GROUPS = {"scheduler": scheduler.app, "local": local.app}
 
 
 def _print_version(wanted: bool) -> None:
@@ -26,7 +25,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def labctl(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -35,11 +33,19 @@ def labctl(
     """Learn and predict the Kubernetes scheduler. Start with: labctl run 001"""
 
 
-def main() -> None:
-    # The model does no linear algebra, so NumPy need not start threads for it.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Commands make many objects and few cycles, so the collector's default pace only costs time.
-    gc.set_threshold(200_000, 50, 100)
+def application(invoked: str = "") -> typer.Typer:
+    """typer takes a while over each command's options, so it is given only the one invoked, if that is known."""
+    app = typer.Typer(callback=labctl, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    names = [invoked] if invoked in COMMANDS or invoked in GROUPS else [*COMMANDS, *GROUPS]
+    app.registered_commands = [COMMANDS[name] for name in names if name in COMMANDS]
+    for name in names:
+        if name in GROUPS:
+            app.add_typer(GROUPS[name], name=name)
+    return app
+
+
+def run() -> int:
+    """Gives the exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks some character
     # SIGTERM and a closed terminal unwind as Ctrl-C does, so that a change under way is rolled back.
@@ -47,12 +53,11 @@ def main() -> None:
         if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
             signal.signal(stop, signal.default_int_handler)
     try:
-        app(prog_name="labctl")
-    except LabError as error:
+        application(*sys.argv[1:2])(prog_name="labctl")
+    except SystemExit as ended:
+        return int(ended.code or 0)
+    except (LabError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
-        sys.exit(error.exit_code)
-    except OSError as error:  # One of the user's own files or folders. A target's failures are LabErrors.
-        typer.echo(f"error: {error}", err=True)
-        sys.exit(InputError.exit_code)
-    finally:
-        gc.freeze()  # spares the collection at exit
+        # A target's failures are LabErrors, so an OSError is about one of the user's own files or folders.
+        return error.exit_code if isinstance(error, LabError) else InputError.exit_code
+    return 0

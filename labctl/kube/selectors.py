@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+LABEL_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"  # a value, or a key after its prefix
+
 Labels = Mapping[str, str]
 Anchor = tuple[str, str] | None  # a label under which something is filed, or None for any
 

@@ -7,13 +7,12 @@ from labctl.kube import quantity, spelling, storage
 from labctl.kube.fields import FieldError, convert
 from labctl.kube.kinds import Object
 from labctl.kube.objects import Amounts, NodeAffinity, PodAffinity, PodAffinityTerm, PodSpec, Resources
-from labctl.kube.selectors import Labels, LabelSelector, NodeSelectorTerm, Selector
+from labctl.kube.selectors import LABEL_NAME, Labels, LabelSelector, NodeSelectorTerm, Selector
 
 LARGEST_AMOUNT = 2**62  # thousandths of a core, or whole units of anything else
 
-_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_LABEL_KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
-_LABEL_VALUE = re.compile(f"(?:{_NAME})?")
+_LABEL_KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_NAME}")
+_LABEL_VALUE = re.compile(f"(?:{LABEL_NAME})?")
 _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 

@@ -5,10 +5,13 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from textwrap import wrap
 from threading import Timer
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console, ConsoleOptions
+from rich.control import strip_control_codes
+from rich.segment import Segment
 from rich.text import Text
 
 from labctl.progress import Progress
@@ -30,7 +33,10 @@ class _Console(Console):
 
 
 def console(*, stderr: bool = False) -> Console:
-    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    out = _Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not out.is_terminal:
+        out.size = out.size  # Otherwise rich looks for a terminal's size again for each line.
+    return out
 
 
 def print_json(document: object) -> None:
@@ -64,14 +70,14 @@ class _Indented(NamedTuple):
     text: str
     margin: Text
 
-    def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Text]:
+    def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Text | Segment]:
         width = len(self.margin)
-        if options.max_width - width < NARROWEST:
+        if (room := options.max_width - width) < NARROWEST:
             yield self.margin + self.text
             return
-        for number, line in enumerate(Text(self.text).wrap(out, options.max_width - width)):
-            line.rstrip()
-            yield Text.assemble(" " * width if number else self.margin, line)
+        lines = [part for line in self.text.splitlines() for part in wrap(line, room, break_on_hyphens=False)]
+        yield from self.margin.render(out)
+        yield Segment(strip_control_codes(f"\n{' ' * width}".join(lines)) + "\n")
 
 
 class TerminalProgress(Progress):

@@ -1,16 +1,11 @@
 """Evidence that a host runs what its files say: the revision, /configz, and a Lease that is being renewed."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
-
-import msgspec
 
 from labctl.errors import TargetError
 from labctl.kube import gotext
 from labctl.kube.config import Config, from_configz
-from labctl.kube.kinds import Object
-from labctl.kube.releases import Release
 from labctl.progress import Progress
 from labctl.surgery.manifests import APISERVER, SCHEDULER
 from labctl.targets.base import Component, Host, Target, wait
@@ -37,15 +32,6 @@ class Goal(NamedTuple):
 class Running(NamedTuple):
     process: str
     config: Config | None
-
-
-def running_config(target: Target, configz: Object) -> Config:
-    return _read_configz(msgspec.json.encode(configz), target.release)
-
-
-@lru_cache(maxsize=8)
-def _read_configz(data: bytes, release: Release) -> Config:
-    return from_configz(msgspec.json.decode(data), release)
 
 
 def disagreement(target: Target, wanted: Config, running: Config) -> str:
@@ -96,7 +82,9 @@ class Proof:
         return self._until(f"the kubelet to start {self._who}", self._started).process
 
     def _await_scheduler(self, process: str) -> Config:
-        config = running_config(self._target, self._unless_crashed(f"/configz of {self._who}", self._host.configz))
+        config = from_configz(
+            self._unless_crashed(f"/configz of {self._who}", self._host.configz), self._target.release
+        )
         # A process that was never stopped has not loaded the files, whatever they say.
         wanted = self._goal.config if process != self._goal.old_process else None
         if wanted and (found := disagreement(self._target, wanted, config)):
@@ -111,7 +99,9 @@ class Proof:
         if not self._goal.with_scheduler:
             return None
         # The scheduler exits when it loses the API, so its crash means nothing here.
-        config = running_config(self._target, self._unless_crashed("the scheduler to come back", self._host.configz))
+        config = from_configz(
+            self._unless_crashed("the scheduler to come back", self._host.configz), self._target.release
+        )
         renewed = self._renewal(config)
         self._unless_crashed("the scheduler to work again", lambda: renewed() and self._host.configz())
         return config

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from labctl.errors import InputError
 from labctl.kube import flags, staticpod
-from labctl.kube.config import Config
+from labctl.kube.config import Config, from_configz
 from labctl.surgery import proof
 from labctl.surgery.change import Change, FileEdit, Plan
 from labctl.surgery.journal import Files, Version
@@ -107,7 +107,7 @@ def _in_effect(target: Target, store: Store, plan: Plan) -> bool:
     now = store.host.component(SCHEDULER)
     configz = now.state == "running" and now.revision == plan.revision and store.host.configz()
     assert plan.config
-    return bool(configz) and not proof.disagreement(target, plan.config, proof.running_config(target, configz or {}))
+    return bool(configz) and not proof.disagreement(target, plan.config, from_configz(configz or {}, target.release))
 
 
 def _pod(edit: FileEdit) -> object:

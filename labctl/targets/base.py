@@ -148,10 +148,13 @@ def scheduler_log(target: Target) -> str:
 def wait(clock: Clock, progress: Progress, what: str, probe: Callable[[], T | None], timeout: float) -> T:
     """Poll until `probe` gives a true value, and return that."""
     started = clock.now()
+    if found := probe():
+        return found
     with progress.waiting(what):
-        while not (found := probe()):
+        while not found:
             waited = clock.now() - started
             if waited > timeout:
                 raise TargetError(f"gave up after {timeout:g} s of waiting for {what}")
             clock.sleep(min(0.05 + waited / 4, 0.5))
+            found = probe()
     return found

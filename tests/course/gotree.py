@@ -16,6 +16,8 @@ func (s *Scheduler) numFeasibleNodesToFind(share, size int32) int32 {
 }
 """
 
+SCORING = "package framework\n\ntype ScorePlugin interface {\n\tPlugin\n\tScore(node string) int\n}\n"
+
 PLUGIN = """package {package}
 
 {assertions}
@@ -54,7 +56,7 @@ PLUGINS = {
 def write(root):
     files = {
         "schedule_one.go": SAMPLING,
-        "framework/interface.go": "package framework\n\ntype ScorePlugin interface {\n\tPlugin\n\tScore(node string) int\n}\n",
+        "framework/interface.go": SCORING,
         "framework/plugins/names/names.go": "package names\n" + "".join(f'const {n} = "{n}"\n' for n in PLUGINS),
         "framework/plugins/registry.go": "package plugins\nvar all = Registry{\n"
         + "".join(f"\t{name.lower()}.Name: {name.lower()}.New,\n" for name in PLUGINS)

@@ -17,7 +17,6 @@ from labctl.targets.sim.scheduling import Scheduling
 from tests.course import gotree
 from tests.course.world import CATALOG, IDS, named, record_of, result_of
 
-
 NEED_MANY_CHANGES = {"at 1%, the window misses it"}
 BREAKS = {
     "000": (PLUGINS["NodeUnschedulable"], "code", Code.UNSCHEDULABLE, "surprise 1: all three refuse with one code"),

@@ -10,7 +10,7 @@ import sys
 def refuse(event, args):
     assert not event.startswith("socket.") or event == "socket.gethostname", event
 sys.addaudithook(refuse)
-from labctl.cli.main import main
+from labctl.__main__ import main
 main()
 """
 

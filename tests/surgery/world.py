@@ -5,11 +5,11 @@ from contextlib import contextmanager
 import pytest
 
 from labctl.errors import TargetError
+from labctl.kube.config import from_configz
 from labctl.kube.kinds import KINDS, key
 from labctl.progress import Progress
 from labctl.surgery.change import Change
 from labctl.surgery.journal import HOME
-from labctl.surgery.proof import running_config
 from labctl.surgery.session import begin
 from labctl.targets import topology
 from labctl.targets.base import MANIFESTS
@@ -71,7 +71,7 @@ def recover(target):
 
 
 def running_knob(target):
-    return [running_config(target, host.configz()).percentage_of_nodes_to_score for host in target.hosts]
+    return [from_configz(host.configz(), target.release).percentage_of_nodes_to_score for host in target.hosts]
 
 
 def processes(target):

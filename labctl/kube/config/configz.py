@@ -1,6 +1,9 @@
 """The scheduler's /configz: the effective config under Go's own field names, with every zero and nil shown."""
 
+from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 from labctl.errors import TargetError
 from labctl.kube.config.decoding import Decoder, version_of
@@ -29,8 +32,14 @@ def to_configz(config: Config, release: Release) -> Object:
 
 def from_configz(answer: Object, release: Release, *, extra_plugins: Known = NO_EXTRAS) -> Config:
     """What a running scheduler says is taken as it is: nothing is merged or validated. It shows no feature gates."""
+    extras = tuple((name, frozenset(points)) for name, points in extra_plugins.items())
+    return _read(msgspec.json.encode(answer), release, extras)
+
+
+@lru_cache(maxsize=8)  # one process is asked again and again
+def _read(answer: bytes, release: Release, extra_plugins: tuple[tuple[str, frozenset[str]], ...]) -> Config:
     try:
-        shown = answer["componentconfig"]
+        shown = msgspec.json.decode(answer)["componentconfig"]
         version = version_of(shown)
         body = _Reader(release.minor, version).struct(shown, CONFIGURATION, "")
         document = {"apiVersion": shown["apiVersion"], "kind": KIND, **body}
@@ -39,7 +48,7 @@ def from_configz(answer: Object, release: Release, *, extra_plugins: Known = NO_
         for key in BIND_ADDRESSES:
             if document.get(key) == "":
                 del document[key]
-        return assemble(document, Binary(release.minor, extra_plugins=extra_plugins, custom=True), [])
+        return assemble(document, Binary(release.minor, extra_plugins=dict(extra_plugins), custom=True), [])
     except (KeyError, TypeError, ValueError) as error:
         raise TargetError(f"the scheduler's /configz is not in the form of {release.name}: {error!r}") from None
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 from labctl.kube.gotext import quote
+from labctl.kube.selectors import LABEL_NAME
 
 Problems = Iterator[str]
 
-_NAME = r"([A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]"
 _DNS_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NAME_RULE = "alphanumeric characters, '-', '_' or '.', and must start and end with an alphanumeric character"
 
@@ -45,10 +45,10 @@ def label_name(path: str, name: str) -> Problems:
     prefix, slash, rest = name.rpartition("/")
     if slash and not (len(prefix) <= 253 and re.fullmatch(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", prefix)):
         yield invalid(path, name, "prefix part must be a lowercase RFC 1123 subdomain")
-    if not re.fullmatch(_NAME, rest):
+    if not re.fullmatch(LABEL_NAME, rest):
         yield invalid(path, name, f"name part must consist of {_NAME_RULE}, and be no more than 63 characters")
 
 
 def label_value(path: str, value: str) -> Problems:
-    if value and not re.fullmatch(_NAME, value):
+    if value and not re.fullmatch(LABEL_NAME, value):
         yield invalid(path, value, f"a valid label must be an empty string or consist of {_NAME_RULE}")

@@ -58,7 +58,8 @@ class NodeResourcesBalancedAllocation:
         deviation = np.abs(gap)
         if len(fractions) > 2:
             deviation = np.where(nodes.of(self._mix.number) > 2, self._deviation(fractions, nodes), deviation)
-        return ((_ONE - deviation) * _HUNDRED).astype(np.int64)
+        scores: Ints = ((_ONE - deviation) * _HUNDRED).astype(np.int64)
+        return scores
 
     def _deviation(self, fractions: list[Floats], nodes: View) -> Floats:
         present, count = self._mix.present[:, nodes.index], np.maximum(nodes.of(self._mix.number), 1)

@@ -98,7 +98,7 @@ class DefaultPreemption:
         if len(viable) <= enough or not found.breaking.any(axis=1).all():
             return found
         further = self._victims(failure, viable[enough:])
-        harmless = (~further.breaking.any(axis=1)).nonzero()[0]
+        harmless = np.flatnonzero(~further.breaking.any(axis=1))
         # Upstream keeps no more of those that break a budget, and the first that breaks none beats them all.
         return further.only(harmless[:1]) if len(harmless) else found
 
@@ -107,7 +107,7 @@ class DefaultPreemption:
         if not needed.any():  # upstream lists these errors in no fixed order
             errors = sorted(f'expected at least one victim pod on node "{names[row]}"' for row in candidates.rows)
             return Remedy(f"preemption: {errors[0] if len(errors) == 1 else '[' + ', '.join(errors) + ']'}", final=True)
-        rows, victims, _ = self._cheapest(candidates.only(needed.nonzero()[0]))
+        rows, victims, _ = self._cheapest(candidates.only(np.flatnonzero(needed)))
         tied = [names[row] for row in rows.tolist()]
         pick = random.randrange(len(tied)) if random else tied.index(min(tied))
         pods = self._ranking().pods[rows[pick]]
@@ -123,7 +123,7 @@ class DefaultPreemption:
         evicted = nodes.signs < 0
         protected = self._protected(nodes, evicted)
         for turn in (protected, evicted & ~protected):
-            for place in turn.any(axis=0).nonzero()[0][::-1].tolist():
+            for place in np.flatnonzero(turn.any(axis=0))[::-1].tolist():
                 tried = turn[:, place]
                 nodes.signs[:, place] += tried
                 nodes.signs[:, place] -= tried & refused(failure.refusals(nodes), nodes.size)

@@ -30,7 +30,8 @@ def _scores(handle: Handle, images: tuple[str, ...]) -> Ints:
         known = np.full(len(rows), len(rows)) if handle.release.image_spread_is_current else np.arange(len(rows)) + 1
         total[list(rows)] += (size * (known / table.size)).astype(np.int64)
     most = MOST_FOR_A_CONTAINER * len(images)
-    return MAX_SCORE * (total.clip(LEAST, most) - LEAST) // (most - LEAST)
+    scores: Ints = MAX_SCORE * (total.clip(LEAST, most) - LEAST) // (most - LEAST)
+    return scores
 
 
 class ImageLocality:

@@ -165,7 +165,8 @@ class NodeResourcesFit:
         amount: Ints = np.maximum(nodes.count(resource.free) - resource.asked, _ZERO)
         if self._by_use:
             amount = resource.allocatable[nodes.index] - amount
-        return amount * _HUNDRED // resource.divisor[nodes.index]
+        percent: Ints = amount * _HUNDRED // resource.divisor[nodes.index]
+        return percent
 
     def _along_curve(self, curve: Ints, nodes: View) -> Ints:
         """Unlike the other strategies, this one leaves out resources that score 0, and rounds to the nearest."""

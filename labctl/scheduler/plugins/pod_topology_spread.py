@@ -82,7 +82,8 @@ class Rule:
         # The emptiest of the other domains is the emptiest of all, unless that is the node's own.
         lowest, next_lowest = np.sort(np.append(counts, 2**31))[:2]
         others = np.where(codes == self._domains[counts.argmin()], next_lowest, lowest)
-        return own - np.where(np.isin(codes, self._domains), np.minimum(own, others), others) > self._leeway
+        skew: Ints = own - np.where(np.isin(codes, self._domains), np.minimum(own, others), others)
+        return skew > self._leeway
 
 
 def _missing_as_empty(label: Label) -> Label:

@@ -179,7 +179,10 @@ class Cycle:
         if self._halt:
             return none_available(size, dict.fromkeys(self._halt[1].reasons, size))
         if self._release.names_excluded_nodes:
-            counts[f"node(s) didn't satisfy plugin(s) [{' '.join(sorted(self._named))}]"] = reasons(excluded).total()
+            # Upstream words this after it has tried the nominated node, so whatever refused that is named too.
+            nominated = self._rows([self._pod.nominated])
+            blamed = sorted({*self._named, *(each.plugin for each in filtered if each.nodes[nominated].any())})
+            counts[f"node(s) didn't satisfy plugin(s) [{' '.join(blamed)}]"] = reasons(excluded).total()
         return none_available(size, counts)
 
     def _post_filter(self, failure: Failure) -> Remedy:

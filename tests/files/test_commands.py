@@ -147,7 +147,8 @@ def test_a_bad_object_is_named_with_its_file_and_field(run, objects, words):
 
 def test_json_that_is_too_deep_to_walk_is_refused(run):
     Path("deep").write_text(json.dumps(pod("p", priority=None, affinity="?")).replace('"?"', "[" * 700 + "]" * 700))
-    with pytest.raises(InputError, match="deep: nested deeper"):
+    # From Python 3.12 on this depth is within the limit, and the field's type is what is wrong.
+    with pytest.raises(InputError, match=r"deep: (nested deeper|Pod default/p: spec\.affinity)"):
         run("simulate", "deep")
 
 

@@ -40,7 +40,7 @@ def scheduler_for(snapshot: Snapshot, objects: Sequence[Object], seed: int, plug
 
 def replay(snapshot: Snapshot, bindings: Sequence[tuple[Object, str]], plugins: Plugins = None) -> Replay:
     """Whether each pod, in its turn, went to one of the model's best nodes. The snapshot is from before the pods."""
-    pods = [_unbound(pod) for pod, _ in bindings]
+    pods = [unbound(pod) for pod, _ in bindings]
     cluster = Cluster.of([*snapshot.objects, *pods], snapshot.release, expand=False)
     search = _Search(cluster, snapshot, plugins, [(key(pod), node) for pod, node in bindings])
     observed = search.as_observed()
@@ -53,7 +53,7 @@ def replay(snapshot: Snapshot, bindings: Sequence[tuple[Object, str]], plugins: 
     return Replay(False, observed, f"{wrong.pod} went to {wrong.node}, but {expected}")
 
 
-def _unbound(pod: Object) -> Object:
+def unbound(pod: Object) -> Object:
     return pod | {"spec": pod["spec"] | {"nodeName": ""}, "status": {}}
 
 

@@ -72,8 +72,9 @@ class Model:
 
     def snapshot(self, without: Sequence[Object] = ()) -> "Snapshot":
         from labctl.analysis import snapshot
+        from labctl.scheduler.framework import points_by_name
 
-        taken = snapshot.take(self._target, extra_plugins=points(self._plugins))
+        taken = snapshot.take(self._target, extra_plugins=points_by_name(self._plugins))
         left_out = {(obj["kind"], key(obj)) for obj in without}
         objects = (
             [obj for obj in taken.objects if (obj["kind"], key(obj)) not in left_out] if without else taken.objects
@@ -84,9 +85,9 @@ class Model:
         self, workload: Object, profile: Object | None, extra: Mapping[str, type], layout: str | None
     ) -> tuple["Scheduler", list[str]]:
         """With the workload's pods pending, and their keys."""
-        from labctl.kube.cluster import Cluster
+        from labctl.analysis.prediction import scheduler_for
         from labctl.kube.config import from_document
-        from labctl.scheduler.engine import Scheduler
+        from labctl.scheduler.framework import points_by_name
         from labctl.surgery.change import Change
         from labctl.surgery.moves import with_change
 
@@ -94,17 +95,11 @@ class Model:
         objects, config = self._settings.nodes_of(layout) if layout else taken.objects, taken.config
         if profile:
             document = with_change(config.document, Change(profiles=[profile]))
-            config = from_document(document, taken.release, extra_plugins=points(plugins))
-        cluster = Cluster.of([*objects, workload], taken.release)
-        scheduler = Scheduler(cluster, config, taken.release, seed=self._settings.seed, plugins=plugins)
+            config = from_document(document, taken.release, extra_plugins=points_by_name(plugins))
+        supposed = msgspec.structs.replace(taken, objects=objects, config=config)
+        scheduler = scheduler_for(supposed, [workload], self._settings.seed, plugins)
         earlier = {key(obj) for obj in objects if obj["kind"] == "Pod"}
         return scheduler, [pod for pod in scheduler.pending() if pod not in earlier and pod.startswith(key(workload))]
-
-
-def points(plugins: Mapping[str, type]) -> dict[str, set[str]]:
-    from labctl.scheduler.framework import points_of
-
-    return {name: points_of(plugin) for name, plugin in plugins.items()}
 
 
 def _plugins(profile: "Profile") -> Plugins:

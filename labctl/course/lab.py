@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from labctl.course import byhand, nodes, workloads
-from labctl.course.asking import Model, points
+from labctl.course.asking import Model
 from labctl.course.narrator import Narrator
 from labctl.course.nodes import Node
 from labctl.course.reading import Reader
@@ -100,6 +100,7 @@ class Lab:
         **fields: Any,
     ) -> Restart:
         """Set fields and add profiles in the scheduler's config file, restart it, and prove that it took."""
+        from labctl.scheduler.framework import points_by_name
         from labctl.surgery.change import Change
 
         flags = dict(flags or {})
@@ -110,7 +111,9 @@ class Lab:
         self._narrator.step(
             f"Give the scheduler {', '.join(told)}", lambda: byhand.edit(self._target, "kube-scheduler", flags, config)
         )
-        change = Change(fields=fields, flags=dict(flags), profiles=list(profiles), extra_plugins=points(self._plugins))
+        change = Change(
+            fields=fields, flags=dict(flags), profiles=list(profiles), extra_plugins=points_by_name(self._plugins)
+        )
         rollout = self._session.scheduler(change, also_backup_to=backup)
         assert rollout.config
         if rollout.restarted:
@@ -197,10 +200,10 @@ class Lab:
 
     def look_again(self, label: str, *pods: Object) -> Placement:
         """Predict and record where bare pods stand after a change that may have woken them."""
-        from labctl.analysis.prediction import _unbound
+        from labctl.analysis.prediction import unbound
         from labctl.course.placing import Watch
 
-        waiting = [_unbound(self.get(pod)) for pod in pods]
+        waiting = [unbound(self.get(pod)) for pod in pods]
         watch = Watch(self.model.snapshot(without=pods), waiting, self._settings.seed, self._plugins)
         return self._outcome(label, watch)
 

@@ -11,7 +11,7 @@ all of them at once. A class may also set:
 `relative`  True if it is local, but scales each score by those of the other nodes in the running.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import Flag, StrEnum, auto
 from random import Random
 from typing import Any, NamedTuple, Protocol
@@ -153,6 +153,11 @@ METHODS = {
 def points_of(plugin: type) -> set[str]:
     """The extension points that a class serves, named as in a config file."""
     return {point for point, method in METHODS.items() if hasattr(plugin, method)}
+
+
+def points_by_name(plugins: Mapping[str, type]) -> dict[str, set[str]]:
+    """What a config has to know of plugins beside the stock ones."""
+    return {name: points_of(plugin) for name, plugin in plugins.items()}
 
 
 def normalized(scores: Ints) -> Ints:

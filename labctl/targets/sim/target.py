@@ -161,6 +161,6 @@ class SimTarget:
     def _plugin_points(self) -> Known:
         if not self.plugins:
             return {}  # spares the import of NumPy
-        from labctl.scheduler.framework import points_of
+        from labctl.scheduler.framework import points_by_name
 
-        return {name: points_of(plugin) for name, plugin in self.plugins.items()}
+        return points_by_name(self.plugins)

@@ -11,7 +11,7 @@ from benchmarks import workloads
 from benchmarks.timing import Runner
 from benchmarks.workloads import WORKLOADS, Shape, as_list
 from labctl.errors import LabError
-from labctl.kube.documents import dump
+from labctl.kube.encoding.documents import dump
 
 TIMES_FASTER = {"basic": 20, "spread": 20, "affinity": 20, "mixed": 5, "preemption": 5}
 MOST_ALLOCATED = """\

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import msgspec
 
 from labctl.errors import TargetError
-from labctl.kube.kinds import Object
-from labctl.kube.releases import named
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import named
 from labctl.targets.local.plane import CONTROLLERS, SCHEDULER, ControlPlane
 
 UNLIMITED_API = (

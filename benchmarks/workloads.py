@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 import typer
 
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 
 HOST = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"

@@ -1,12 +1,12 @@
 """All that an exercise imports."""
 
-from labctl.course.checks import Checks
-from labctl.course.lab import Lab
-from labctl.course.nodes import HOSTNAME, Node
-from labctl.course.record import Placement, Record
-from labctl.course.workloads import budget, container, deployment, pod, pods, priority_class, profile
-from labctl.kube.kinds import Object
-from labctl.scheduler.sampling import nodes_to_find
+from labctl.course.api.lab import Lab
+from labctl.course.api.nodes import HOSTNAME, Node
+from labctl.course.api.workloads import budget, container, deployment, pod, pods, priority_class, profile
+from labctl.course.records.checks import Checks
+from labctl.course.records.record import Placement, Record
+from labctl.kube.objects.kinds import Object
+from labctl.scheduler.cycle.sampling import nodes_to_find
 
 __all__ = [
     "HOSTNAME",

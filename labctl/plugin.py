@@ -1,6 +1,6 @@
 """All that a file of scheduler plugins imports."""
 
-from labctl.scheduler.framework import (
+from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
     Ints,

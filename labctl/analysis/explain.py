@@ -8,11 +8,11 @@ from labctl.analysis.simulate import lifted
 from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
-from labctl.kube.nodes import Node
-from labctl.kube.objects import barring_taint
-from labctl.kube.pods import Template
-from labctl.scheduler.engine import Explanation, Scheduler
+from labctl.kube.objects.nodes import Node
+from labctl.kube.objects.pods import Template
+from labctl.kube.objects.types import barring_taint
 from labctl.scheduler.plugins.node_resources_fit import NodeResourcesFit
+from labctl.scheduler.scheduler import Explanation, Scheduler
 
 
 class Explainer:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from labctl.analysis.snapshot import Snapshot
+from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.kube.cluster import Cluster
-from labctl.kube.kinds import Object, key
-from labctl.scheduler.engine import Attempt, Scheduler
+from labctl.kube.objects.kinds import Object, key
+from labctl.scheduler.scheduler import Attempt, Scheduler
 
 Plugins = Mapping[str, type] | None
 

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
-from labctl.kube.objects import ZONE
-from labctl.kube.pods import Pod
+from labctl.kube.objects.pods import Pod
+from labctl.kube.objects.types import ZONE
 from labctl.progress import Progress
-from labctl.scheduler.engine import Scheduler
+from labctl.scheduler.scheduler import Scheduler
 
 TIED_TO_A_NODE = ("DaemonSet", "Node")  # a Node owns the mirrors of its static pods
 

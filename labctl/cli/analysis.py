@@ -54,8 +54,8 @@ def explain(
     Each pending pod is judged alone, against every node. Nothing is bound or evicted.
     """
     from labctl.analysis.explain import Explainer
-    from labctl.analysis.scenario import Inputs, load
-    from labctl.report import explain as view
+    from labctl.analysis.inputs.scenario import Inputs, load
+    from labctl.report.analysis import explain as view
     from labctl.report.console import TerminalProgress, console
 
     progress = TerminalProgress()
@@ -86,7 +86,7 @@ def simulate(
     Pods go in queue order, with preemption. A pod with spec.nodeName is already placed.
     """
     from labctl.analysis import simulate as model
-    from labctl.analysis.scenario import Inputs, load
+    from labctl.analysis.inputs.scenario import Inputs, load
     from labctl.report.console import TerminalProgress, console, print_json
 
     progress = TerminalProgress()
@@ -98,7 +98,7 @@ def simulate(
     if output is Format.json:
         print_json(result._asdict())
     elif result.pods:
-        from labctl.report.simulate import show
+        from labctl.report.analysis.simulate import show
 
         show(console(), result, cluster)
     else:
@@ -128,9 +128,9 @@ def compare(
     It says whether the difference is more than ties explain. If no pod is pending, the running ones are placed again.
     """
     from labctl.analysis.compare import compare, usual_trials
-    from labctl.analysis.scenario import Inputs, load
+    from labctl.analysis.inputs.scenario import Inputs, load
     from labctl.analysis.simulate import count_pending, emptied
-    from labctl.report.compare import show
+    from labctl.report.analysis.compare import show
     from labctl.report.console import TerminalProgress, console, print_json
 
     if len(config) > 2:
@@ -165,9 +165,9 @@ def snapshot(
     Save them, as in `labctl snapshot > cluster.yaml`, for explain, simulate and compare. This only reads the cluster.
     It takes no Secret, env value or command.
     """
-    from labctl.analysis import header
-    from labctl.analysis.snapshot import take
-    from labctl.kube.documents import dump
+    from labctl.analysis.inputs import header
+    from labctl.analysis.inputs.snapshot import take
+    from labctl.kube.encoding.documents import dump
     from labctl.report.console import TerminalProgress, print_json
     from labctl.report.wording import counted
 

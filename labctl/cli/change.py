@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from labctl.surgery.change import Change
+    from labctl.surgery.editing.change import Change
 
 Sets = Annotated[
     list[str] | None,
@@ -26,12 +26,12 @@ ConfigFile = Annotated[
 
 def change_of(sets: list[str] | None, unsets: list[str] | None, config_file: Path | None) -> "Change":
     """Bad syntax is refused here, before any target is opened."""
-    from labctl.analysis.files import read_bytes, source_of
-    from labctl.kube.config import loading
-    from labctl.surgery import fields
-    from labctl.surgery.change import Change
+    from labctl.analysis.inputs.files import read_bytes, source_of
+    from labctl.kube.config import loader
+    from labctl.surgery.editing import fields
+    from labctl.surgery.editing.change import Change
 
     config = read_bytes(config_file) if config_file else None
     if config_file and config is not None:
-        loading.read_mapping(config, source_of(config_file))
+        loader.read_mapping(config, source_of(config_file))
     return Change(fields=dict(map(fields.assignment, sets or ())), unset=tuple(unsets or ()), config=config)

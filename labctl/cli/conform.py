@@ -42,8 +42,8 @@ def conform(
     from labctl import paths
     from labctl.analysis.conform import cases as recordings
     from labctl.analysis.conform import run
-    from labctl.kube import releases
-    from labctl.report import conform as view
+    from labctl.kube.versions import releases
+    from labctl.report.analysis import conform as view
     from labctl.report.console import TerminalProgress, console, print_json
 
     if replay and (record or kube_version):

@@ -23,7 +23,7 @@ from labctl.cli.options import (
 from labctl.errors import InputError
 
 if TYPE_CHECKING:
-    from labctl.course.checks import Result
+    from labctl.course.records.checks import Result
 
 app = typer.Typer()
 
@@ -53,12 +53,13 @@ def run(
     output: Output = Format.text,
 ) -> None:
     """Run exercises, and leave the lab standing."""
-    from labctl.course import batch, reading
-    from labctl.course.dryrun import DryRun
+    from labctl.course.runner import batch
+    from labctl.course.runner.dryrun import DryRun
     from labctl.course.settings import Settings
+    from labctl.course.source import reader
     from labctl.report.console import console
-    from labctl.report.results import show_result
-    from labctl.report.run import TerminalNarrator
+    from labctl.report.course.results import show_result
+    from labctl.report.course.run import TerminalNarrator
 
     found, catalog = course_of(inventory)
     if bool(ids) == all_:
@@ -66,7 +67,7 @@ def run(
     if record_expected and (dry_run or found.target_name(on) == "sim"):
         raise InputError("Expected outputs come from a real scheduler. Use --on local, without --dry-run.")
     exercises = [catalog.get(exercise_id) for exercise_id in ids or catalog.ids]
-    settings = Settings(found.folder, topology, source and reading.root_of(source), seed, keep)
+    settings = Settings(found.folder, topology, source and reader.root_of(source), seed, keep)
     narrator = TerminalNarrator(console(stderr=output is Format.json), stepping=step)
     results = []
     with opened(on, inventory, kube_version, narrator, read_only=dry_run, seed=seed) as target:
@@ -92,19 +93,19 @@ def verify(
     output: Output = Format.text,
 ) -> None:
     """Judge the newest records again, offline. On sim, first run what has none."""
-    from labctl.course import verifying
+    from labctl.course.runner import verification
     from labctl.report.console import TerminalProgress, console
-    from labctl.report.results import show_result
+    from labctl.report.course.results import show_result
 
     found, catalog = course_of(inventory)
     name = found.target_name(on)
     named = [catalog.get(exercise_id).id for exercise_id in ids or []]
     if record:
-        entries = [verifying.of_file(catalog, record, named)]
+        entries = [verification.of_file(catalog, record, named)]
     else:
         if name == "sim":
-            verifying.run_missing(catalog, kube_version, named, TerminalProgress())
-        entries = verifying.of_target(catalog, name, kube_version, named)
+            verification.run_missing(catalog, kube_version, named, TerminalProgress())
+        entries = verification.of_target(catalog, name, kube_version, named)
     if output is Format.text:
         out = console()
         for number, entry in enumerate(entries):
@@ -128,11 +129,11 @@ def teardown(
     output: Output = Format.text,
 ) -> None:
     """Run the standing exercise's teardown."""
-    from labctl.course import runner
-    from labctl.course.dryrun import DryRun
+    from labctl.course.runner import steps
+    from labctl.course.runner.dryrun import DryRun
     from labctl.course.settings import Settings
     from labctl.report.console import console, print_json
-    from labctl.report.run import TerminalNarrator
+    from labctl.report.course.run import TerminalNarrator
 
     found, catalog = course_of(inventory)
     if accept and not restore:
@@ -140,10 +141,10 @@ def teardown(
     only = catalog.known(exercise_id) if exercise_id else None
     narrator = TerminalNarrator(console(stderr=output is Format.json))
     with opened(on, inventory, kube_version, narrator, read_only=dry_run) as target:
-        if not (yes or dry_run or target.disposable) and runner.has_work(target, restore=restore):
+        if not (yes or dry_run or target.disposable) and steps.has_work(target, restore=restore):
             confirm(target, "tear down and restore" if restore else "tear down", yes)
         subject = DryRun(target, 0, narrator).target if dry_run else target
-        done = runner.teardown(subject, Settings(found.folder), narrator, only=only, restore=restore, accept=accept)
+        done = steps.teardown(subject, Settings(found.folder), narrator, only=only, restore=restore, accept=accept)
     if output is Format.json:
         print_json({"target": target.name, "tornDown": done.exercise, "files": done.restored, "dryRun": dry_run})
     elif dry_run:
@@ -158,7 +159,7 @@ def status(
 ) -> None:
     """Show what stands on a target, and any unfinished change."""
     from labctl.report.console import TerminalProgress, console, print_json
-    from labctl.report.surgery import show_status
+    from labctl.report.surgery.status import show_status
     from labctl.surgery.status import read
 
     with opened(on, inventory, kube_version, TerminalProgress(), read_only=True) as target:
@@ -171,14 +172,14 @@ def status(
 
 def _conclude(results: Sequence["Result"], output: Format, junit: Path | None, extra: dict[str, object]) -> None:
     from labctl.report.console import console, print_json
-    from labctl.report.results import show_summary
+    from labctl.report.course.results import show_summary
 
     if output is Format.json:
         print_json({"exercises": results, **extra})
     else:
         show_summary(console(), results)
     if junit:
-        from labctl.report.junit import as_junit
+        from labctl.report.course.junit import as_junit
 
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(as_junit(results))

@@ -12,9 +12,9 @@ def doctor(
     on: On = None, inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text
 ) -> None:
     """Check that a target is fit for labctl, and say how to cure it."""
+    from labctl.analysis.doctor import examine
+    from labctl.report.analysis.doctor import show
     from labctl.report.console import TerminalProgress, console, print_json
-    from labctl.report.doctor import show
-    from labctl.surgery.doctor import examine
     from labctl.targets.inventory import find
 
     known = find(inventory)

@@ -13,9 +13,9 @@ app = typer.Typer()
 @app.command("list")
 def list_(inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text) -> None:
     """List the exercises, with your progress on each target."""
-    from labctl.course import store
-    from labctl.report.catalog import show_list
+    from labctl.course.records import store
     from labctl.report.console import console, print_json
+    from labctl.report.course.catalog import show_list
 
     found, catalog = course_of(inventory)
     exercises, broken = catalog.load_all()
@@ -43,8 +43,8 @@ def show(
     output: Output = Format.text,
 ) -> None:
     """Read an exercise's lesson."""
-    from labctl.report.catalog import show_lesson
     from labctl.report.console import console, print_json
+    from labctl.report.course.catalog import show_lesson
 
     exercise = course_of(inventory)[1].get(exercise_id)
     if output is Format.text:
@@ -82,12 +82,12 @@ def report(
     output: Output = Format.text,
 ) -> None:
     """Write your notebook as Markdown, from the records of your runs."""
-    from labctl.course import verifying
-    from labctl.report import notebook
+    from labctl.course.runner import verification
     from labctl.report.console import print_json
+    from labctl.report.course import notebook
 
     found, catalog = course_of(inventory)
-    entries = verifying.of_target(catalog, found.target_name(on), kube_version, [])
+    entries = verification.of_target(catalog, found.target_name(on), kube_version, [])
     charts = notebook.write(out, entries)
     if output is Format.text:
         typer.echo(f"Wrote {out} (exercises: {len(entries)}, charts: {len(charts)})")

@@ -16,7 +16,7 @@ def up(kube_version: KubeVersion = None, output: Output = Format.text) -> None:
 
     The first use of a release downloads its binaries from conda-forge.
     """
-    from labctl.kube import releases
+    from labctl.kube.versions import releases
     from labctl.report import local as report
     from labctl.report.console import TerminalProgress, print_json
     from labctl.targets.local.cluster import LocalCluster
@@ -41,7 +41,7 @@ def down(
 
     Run records and the downloaded binaries stay.
     """
-    from labctl.kube import releases
+    from labctl.kube.versions import releases
     from labctl.report import local as report
     from labctl.report.console import print_json
     from labctl.targets.local.cluster import take_down

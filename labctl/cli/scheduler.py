@@ -11,7 +11,7 @@ from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, o
 from labctl.errors import InputError
 
 if TYPE_CHECKING:
-    from labctl.surgery.change import Change
+    from labctl.surgery.editing.change import Change
 
 app = typer.Typer(no_args_is_help=True, help="Check, plan, apply and restore changes to the scheduler's config.")
 
@@ -26,13 +26,13 @@ def check(
     output: Output = Format.text,
 ) -> None:
     """Say whether the scheduler would accept a config file."""
-    from labctl.analysis.files import read_bytes, source_of
-    from labctl.kube import releases
-    from labctl.kube.config import checking
+    from labctl.analysis.inputs.files import read_bytes, source_of
+    from labctl.kube.config import standalone
+    from labctl.kube.versions import releases
     from labctl.report import console
-    from labctl.report.plan import show_verdict
+    from labctl.report.surgery.plan import show_verdict
 
-    verdict = checking.check(read_bytes(file), source_of(file), releases.named(kube_version), feature_gates or [])
+    verdict = standalone.check(read_bytes(file), source_of(file), releases.named(kube_version), feature_gates or [])
     if output is Format.json:
         console.print_json(verdict)
     elif verdict.accepted:
@@ -63,7 +63,7 @@ def plan(
     with --config.
     """
     from labctl.report import console
-    from labctl.report.plan import plan_json, show_preview
+    from labctl.report.surgery.plan import plan_json, show_preview
 
     if manifest and on:
         raise InputError("Give --manifest to work offline, or --on to read a target, but not both.")
@@ -73,7 +73,7 @@ def plan(
     if manifest:
         return _plan_offline(manifest, config, change, out, kube_version, output)
 
-    from labctl.surgery import survey
+    from labctl.surgery.rollout import survey
 
     with opened(on, inventory, kube_version, console.TerminalProgress(), read_only=True) as target:
         plans = survey.plan_hosts(target, change)
@@ -87,10 +87,10 @@ def plan(
 def _plan_offline(
     manifest: Path, config: Path | None, change: "Change", out: Path | None, kube_version: str | None, output: Format
 ) -> None:
-    from labctl.analysis.files import read_bytes, source_of
+    from labctl.analysis.inputs.files import read_bytes, source_of
     from labctl.report import console
-    from labctl.report.plan import plan_json, show_plan, show_written
-    from labctl.surgery import offline
+    from labctl.report.surgery.plan import plan_json, show_plan, show_written
+    from labctl.surgery.editing import offline
 
     plan, files = offline.plan_files(source_of(manifest), read_bytes(manifest), change, kube_version)
     written = offline.write(out, files, inputs=[manifest, *filter(None, [config])]) if out else []

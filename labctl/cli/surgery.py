@@ -24,9 +24,9 @@ def apply(
 ) -> None:
     """Change the scheduler's config, prove that it took, and roll back if it did not."""
     from labctl.report import console
-    from labctl.report.plan import show_plans
-    from labctl.report.surgery import rollout_json, show_rollout
-    from labctl.surgery import survey
+    from labctl.report.surgery.plan import show_plans
+    from labctl.report.surgery.status import rollout_json, show_rollout
+    from labctl.surgery.rollout import survey
     from labctl.surgery.session import begin
 
     change = change_of(sets, unsets, config)
@@ -50,7 +50,7 @@ def backups(
 ) -> None:
     """List the original files that each host keeps."""
     from labctl.report import console
-    from labctl.report.surgery import show_backups
+    from labctl.report.surgery.status import show_backups
     from labctl.surgery import status
 
     with opened(on, inventory, kube_version, console.TerminalProgress(), read_only=True) as target:
@@ -73,7 +73,7 @@ def restore(
 ) -> None:
     """Put the cluster back as labctl found it, and archive that baseline."""
     from labctl.report import console
-    from labctl.report.surgery import show_restoration, show_restored
+    from labctl.report.surgery.status import show_restoration, show_restored
     from labctl.surgery import status
     from labctl.surgery.session import begin
 

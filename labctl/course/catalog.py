@@ -9,9 +9,9 @@ from labctl.errors import InputError, suggestion
 from labctl.paths import shipped
 
 if TYPE_CHECKING:
-    from labctl.course.checks import Checks
-    from labctl.course.lab import Lab
-    from labctl.course.record import Record
+    from labctl.course.api.lab import Lab
+    from labctl.course.records.checks import Checks
+    from labctl.course.records.record import Record
 
 
 class Exercise(NamedTuple):

@@ -7,8 +7,8 @@ from labctl.progress import Progress
 
 if TYPE_CHECKING:
     from labctl.course.catalog import Exercise
-    from labctl.course.record import Figure
-    from labctl.surgery.change import Plan
+    from labctl.course.records.record import Figure
+    from labctl.surgery.editing.change import Plan
 
 
 class Narrator(Progress):

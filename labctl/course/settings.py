@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from labctl.errors import LabError
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 
 
 class Settings(NamedTuple):

@@ -44,7 +44,7 @@ def load(path: Path) -> ModuleType:
 
 def plugins_in(path: Path) -> dict[str, type]:
     """The classes that the file defines which serve an extension point, by name."""
-    from labctl.scheduler.framework import points_of
+    from labctl.scheduler.framework.interface import points_of
 
     module = load(path)
     classes = [cls for cls in vars(module).values() if isinstance(cls, type) and cls.__module__ == module.__name__]

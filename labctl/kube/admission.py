@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 
 from labctl.errors import suggestion
-from labctl.kube import quantity, resources, validation
-from labctl.kube.fields import FieldError, blame, convert, describe, without_nulls
-from labctl.kube.kinds import KINDS, Object
-from labctl.kube.objects import Limit, LimitRange, Meta, Named, PodSpec, PriorityClass, RuntimeClass
-from labctl.kube.releases import Release
+from labctl.kube.objects import quantity, resources, validation
+from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
+from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.types import Limit, LimitRange, Meta, Named, PodSpec, PriorityClass, RuntimeClass
+from labctl.kube.versions.releases import Release
 
 Lookup = Callable[[str], Iterable[Object]]
 """Gives the stored objects of a kind."""

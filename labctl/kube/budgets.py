@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from labctl.kube.objects import Budget, BudgetSpec
-from labctl.kube.pods import Pod
-from labctl.kube.selectors import flatten, matches
+from labctl.kube.objects.pods import Pod
+from labctl.kube.objects.selectors import flatten, matches
+from labctl.kube.objects.types import Budget, BudgetSpec
 
 
 def desired_healthy(spec: BudgetSpec, expected: int) -> int:

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any, TypeVar
 
-from labctl.kube import budgets, controllers, validation
+from labctl.kube import budgets
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
 from labctl.kube.expansion import MOST_PODS, Expansion
-from labctl.kube.fields import FieldError, blame, convert, describe
-from labctl.kube.kinds import KINDS, Object, key
-from labctl.kube.nodes import Node, node_from
-from labctl.kube.objects import Budget, LimitRange, Named, PriorityClass, RuntimeClass, Service
-from labctl.kube.pods import Draft, Pod, State, Template, Templates, read_pod
-from labctl.kube.releases import Release
-from labctl.kube.selectors import Labels, Selector, SelectorIndex, equal_to, flatten
+from labctl.kube.objects import controllers, validation
+from labctl.kube.objects.fields import FieldError, blame, convert, describe
+from labctl.kube.objects.kinds import KINDS, Object, key
+from labctl.kube.objects.nodes import Node, node_from
+from labctl.kube.objects.pods import Draft, Pod, State, Template, Templates, read_pod
+from labctl.kube.objects.selectors import Labels, Selector, SelectorIndex, equal_to, flatten
+from labctl.kube.objects.types import Budget, LimitRange, Named, PriorityClass, RuntimeClass, Service
+from labctl.kube.versions.releases import Release
 
 T = TypeVar("T")
 

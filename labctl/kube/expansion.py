@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from labctl.kube import controllers
-from labctl.kube.controllers import HASH_LABEL, Controller
-from labctl.kube.fields import FieldError, convert, without_nulls
-from labctl.kube.kinds import Object
-from labctl.kube.nodes import Node
-from labctl.kube.pods import Pod
-from labctl.kube.selectors import matches
+from labctl.kube.objects import controllers
+from labctl.kube.objects.controllers import HASH_LABEL, Controller
+from labctl.kube.objects.fields import FieldError, convert, without_nulls
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.nodes import Node
+from labctl.kube.objects.pods import Pod
+from labctl.kube.objects.selectors import matches
 
 MOST_PODS = 500_000
 

@@ -1,14 +1,14 @@
 """Takes in changes to the cluster: it keeps the state true, queues pending pods, and wakes the refused ones."""
 
-from labctl.kube import kinds
 from labctl.kube.cluster import POLICY_KINDS, bears_on_scheduling
-from labctl.kube.controllers import CONTROLLERS
-from labctl.kube.kinds import Object
-from labctl.kube.pods import Pod, Template
-from labctl.scheduler import events
-from labctl.scheduler.framework import Event
-from labctl.scheduler.queue import Queue
-from labctl.scheduler.state import State
+from labctl.kube.objects import kinds
+from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.pods import Pod, Template
+from labctl.scheduler.cache.cache import State
+from labctl.scheduler.framework.interface import Event
+from labctl.scheduler.queue import events
+from labctl.scheduler.queue.scheduling_queue import Queue
 
 _NOT_STORAGE = ("Namespace", "Service", "PodDisruptionBudget", *POLICY_KINDS, *CONTROLLERS)
 

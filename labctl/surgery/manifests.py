@@ -3,7 +3,7 @@
 from functools import cache
 
 from labctl.errors import InputError
-from labctl.kube import documents
+from labctl.kube.encoding import documents
 from labctl.targets.base import MANIFESTS, Host
 
 SCHEDULER = "kube-scheduler"

@@ -7,9 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from labctl.errors import ApiError, InputError, TargetError
-from labctl.kube.kinds import Object
-from labctl.surgery.journal import Setting
-from labctl.surgery.store import Store
+from labctl.kube.objects.kinds import Object
+from labctl.surgery.journal.entries import Setting
+from labctl.surgery.journal.store import Store
 from labctl.targets.base import Api, Target
 
 LABEL, TAINT, CORDON = "label ", "taint ", "cordon"

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import cache
 
 from labctl.errors import ApiError, InputError
-from labctl.kube.kinds import KINDS, Object, key
+from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.progress import Progress
-from labctl.surgery.journal import Holding
-from labctl.surgery.store import Store
+from labctl.surgery.journal.entries import Holding
+from labctl.surgery.journal.store import Store
 from labctl.targets.base import Target, wait
 
 OURS = {"app.kubernetes.io/managed-by": "labctl"}

@@ -9,15 +9,16 @@ from msgspec.structs import replace
 
 from labctl.errors import TargetError
 from labctl.kube.config import Config
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 from labctl.progress import SILENT, Progress
-from labctl.surgery import nodes, proof, steps, survey
-from labctl.surgery.change import Change, Plan
-from labctl.surgery.lock import Lock
+from labctl.surgery import nodes
+from labctl.surgery.editing.change import Change, Plan
+from labctl.surgery.journal.lock import Lock
+from labctl.surgery.journal.store import Store, home
 from labctl.surgery.manifests import APISERVER, SCHEDULER
 from labctl.surgery.objects import Objects
-from labctl.surgery.rollout import Roller
-from labctl.surgery.store import Store, home
+from labctl.surgery.rollout import proof, steps, survey
+from labctl.surgery.rollout.roller import Roller
 from labctl.targets.base import Target
 
 Preview = Callable[[Mapping[str, Plan]], None]

@@ -2,10 +2,11 @@
 
 from msgspec import Struct
 
-from labctl.surgery import baseline, byhand, lock, steps
-from labctl.surgery.journal import Files, Ledger
+from labctl.surgery.journal import lock
+from labctl.surgery.journal.entries import Files, Ledger
+from labctl.surgery.journal.store import Store, home
 from labctl.surgery.manifests import SCHEDULER
-from labctl.surgery.store import Store, home
+from labctl.surgery.rollout import baseline, byhand, steps
 from labctl.targets.base import Component, Target
 
 

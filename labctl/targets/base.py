@@ -7,8 +7,8 @@ from typing import Literal, Protocol, TypeVar
 from msgspec import Struct
 
 from labctl.errors import TargetError
-from labctl.kube.kinds import Object
-from labctl.kube.releases import Release
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
 
 MANIFESTS = "/etc/kubernetes/manifests"

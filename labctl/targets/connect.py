@@ -1,6 +1,6 @@
 """From a target's name to the target. Each kind is imported only when it is wanted."""
 
-from labctl.kube import releases
+from labctl.kube.versions import releases
 from labctl.progress import Progress
 from labctl.targets.base import Target
 from labctl.targets.inventory import Inventory

@@ -88,7 +88,7 @@ def find(path: Path | None) -> Inventory:
     except OSError as error:
         raise InputError(f"cannot read the inventory {path}: {error.strerror}") from None
 
-    from labctl.kube.documents import load_as
+    from labctl.kube.encoding.documents import load_as
 
     try:
         document = load_as(data, str(path), _Document)

@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Protocol
 
 from labctl.errors import InputError, TargetError
-from labctl.kube.kinds import Object
-from labctl.kube.staticpod import Launch, Mount, launch
+from labctl.kube.component.startup import Launch, Mount, launch
+from labctl.kube.objects.kinds import Object
 from labctl.targets.base import MANIFESTS, ROOT_ONLY, Access, Component, FileInfo, Host
 from labctl.targets.manifests import APISERVER, SCHEDULER
 

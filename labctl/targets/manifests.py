@@ -1,6 +1,6 @@
 """The files that kubeadm leaves on a control-plane host, as the sim and local targets start with them."""
 
-from labctl.kube.releases import Release
+from labctl.kube.versions.releases import Release
 from labctl.targets.base import MANIFESTS
 
 APISERVER = "kube-apiserver"

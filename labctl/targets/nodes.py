@@ -3,8 +3,8 @@
 import time
 from collections.abc import Sequence
 
-from labctl.kube import quantity
-from labctl.kube.kinds import Object
+from labctl.kube.objects import quantity
+from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Api
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"

@@ -18,7 +18,7 @@ from kubernetes.client.rest import RESTClientObject
 from urllib3.connection import HTTPSConnection
 
 from labctl.errors import ApiError, TargetError
-from labctl.kube.kinds import KINDS, Object
+from labctl.kube.objects.kinds import KINDS, Object
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for each part of an answer
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable
 
 from labctl.errors import ApiError, InputError
-from labctl.kube import cluster, validation
+from labctl.kube import cluster
 from labctl.kube.admission import SYSTEM_CLASSES
-from labctl.kube.fields import FieldError, convert
-from labctl.kube.kinds import KINDS, Object
-from labctl.kube.nodes import node_from
-from labctl.kube.objects import Loose, Name, Named, Resources
+from labctl.kube.objects import validation
+from labctl.kube.objects.fields import FieldError, convert
+from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.nodes import node_from
+from labctl.kube.objects.types import Loose, Name, Named, Resources
 
 HIGHEST_USER_PRIORITY = 1_000_000_000
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, cast
 
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Target
 
 

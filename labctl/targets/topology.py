@@ -11,8 +11,8 @@ from msgspec import Meta, Struct
 
 from labctl import paths
 from labctl.errors import InputError, suggestion
-from labctl.kube import documents
-from labctl.kube.kinds import Object
+from labctl.kube.encoding import documents
+from labctl.kube.objects.kinds import Object
 from labctl.targets import rules
 from labctl.targets.nodes import CONTROL_PLANE
 

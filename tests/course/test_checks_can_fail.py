@@ -5,13 +5,14 @@ from itertools import pairwise
 import msgspec
 import pytest
 
-from labctl.course.checks import judge
-from labctl.course.record import Record
+from labctl.course.records.checks import judge
+from labctl.course.records.record import Record
 from labctl.kube.cluster import Cluster
-from labctl.scheduler import engine, sampling
-from labctl.scheduler.framework import Code, Event
+from labctl.scheduler import scheduler
+from labctl.scheduler.cycle import sampling
+from labctl.scheduler.framework.interface import Code, Event
 from labctl.scheduler.plugins import PLUGINS
-from labctl.surgery.rollout import Roller
+from labctl.surgery.rollout.roller import Roller
 from labctl.targets.sim import apiflags
 from labctl.targets.sim.scheduling import Scheduling
 from tests.course import gotree
@@ -44,7 +45,7 @@ def test_a_scheduler_that_breaks_the_claim_fails(monkeypatch, exercise):
 )
 def test_a_scheduler_that_ignores_the_profiles_fails(monkeypatch, exercise, check):
     start = Scheduling._start
-    real = engine.Scheduler
+    real = scheduler.Scheduler
 
     def with_default_profiles(cluster, config, *args, **options):
         alike = [msgspec.structs.replace(config.profiles[0], scheduler_name=p.scheduler_name) for p in config.profiles]
@@ -52,7 +53,7 @@ def test_a_scheduler_that_ignores_the_profiles_fails(monkeypatch, exercise, chec
 
     def start_badly(*args):
         with monkeypatch.context() as patch:
-            patch.setattr(engine, "Scheduler", with_default_profiles)
+            patch.setattr(scheduler, "Scheduler", with_default_profiles)
             return start(*args)
 
     monkeypatch.setattr(Scheduling, "_start", start_badly)

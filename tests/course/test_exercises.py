@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from labctl.course import runner
-from labctl.course.workloads import NAMESPACE, pod, priority_class
+from labctl.course.api.workloads import NAMESPACE, pod, priority_class
+from labctl.course.runner import steps
 from labctl.errors import InputError
-from labctl.kube.releases import RELEASES
+from labctl.kube.versions.releases import RELEASES
 from tests.course.world import IDS, as_real, cluster, named, record_of, result_of
 
 # All that a release lacks, besides a source tree.
@@ -92,7 +92,7 @@ def test_keep_leaves_the_cordon():
     target = as_real(cluster())
     record_of("000", target, keep=True)
     assert target.api.get("Node", "w1")["spec"]["unschedulable"]
-    runner.teardown(target)
+    steps.teardown(target)
     assert not target.api.get("Node", "w1")["spec"].get("unschedulable")
 
 
@@ -100,7 +100,7 @@ def test_005_skips_where_nodes_cannot_be_made_up():
     target = as_real(cluster())
     result = result_of("005", target)
     assert (result.status, result.reason) == ("skip", "needs made-up nodes, which only sim and local can have")
-    assert runner.teardown(target).exercise is None
+    assert steps.teardown(target).exercise is None
 
 
 def test_too_few_nodes_is_a_skip_with_the_reason():
@@ -140,11 +140,11 @@ def test_010_skips_where_someone_else_could_be_the_victim(crowded):
 
 def test_a_restore_that_drift_stops_changes_nothing():
     target, manifest = cluster(), "/etc/kubernetes/manifests/kube-scheduler.yaml"
-    assert not runner.has_work(target, restore=True)
+    assert not steps.has_work(target, restore=True)
     record_of("001", target)
     target.hosts[0].replace(manifest, target.hosts[0].read(manifest) + b"# mine\n")
     with pytest.raises(InputError, match="# mine"):
-        runner.teardown(target, restore=True)
+        steps.teardown(target, restore=True)
     assert len(target.api.list("Pod", NAMESPACE)) == 20
-    runner.teardown(target)
-    assert (runner.has_work(target, restore=False), runner.has_work(target, restore=True)) == (False, True)
+    steps.teardown(target)
+    assert (steps.has_work(target, restore=False), steps.has_work(target, restore=True)) == (False, True)

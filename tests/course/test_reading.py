@@ -1,6 +1,6 @@
 import pytest
 
-from labctl.course import citations
+from labctl.course.source import citations
 from tests.course import gotree
 from tests.course.world import named, result_of
 

@@ -1,10 +1,10 @@
 from pathlib import Path
 
-from labctl.course import runner
 from labctl.course.catalog import Catalog
-from labctl.course.checks import judge
+from labctl.course.records.checks import judge
+from labctl.course.runner import steps
 from labctl.course.settings import Settings
-from labctl.kube import releases
+from labctl.kube.versions import releases
 from labctl.targets.sim import SimTarget
 
 CATALOG = Catalog(Path("/nonexistent"))
@@ -16,7 +16,7 @@ def cluster(release=None, seed=0):
 
 
 def record_of(exercise_id, target=None, **settings):
-    return runner.run(CATALOG.get(exercise_id), target or cluster(), Settings(**settings))
+    return steps.run(CATALOG.get(exercise_id), target or cluster(), Settings(**settings))
 
 
 def result_of(exercise_id, target=None, **settings):

@@ -8,7 +8,7 @@ import pytest
 from labctl.cli import surgery
 from labctl.errors import InputError
 from labctl.report.console import console
-from labctl.report.surgery import show_status
+from labctl.report.surgery.status import show_status
 from labctl.surgery import status
 from tests.surgery import world as w
 

@@ -8,17 +8,18 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from labctl.course import runner
 from labctl.course.catalog import Catalog
+from labctl.course.runner import steps
 from labctl.course.settings import Settings
 from labctl.errors import TargetError
-from labctl.kube.config import loading
-from labctl.kube.releases import NEWEST
-from labctl.surgery import edit, status
-from labctl.surgery.journal import HOME
-from labctl.surgery.lock import claims
+from labctl.kube.config import loader
+from labctl.kube.versions.releases import NEWEST
+from labctl.surgery import status
+from labctl.surgery.editing import edit
+from labctl.surgery.journal.entries import HOME
+from labctl.surgery.journal.lock import claims
 from labctl.surgery.objects import Objects
-from labctl.surgery.rollout import Roller
+from labctl.surgery.rollout.roller import Roller
 from labctl.surgery.session import begin
 from labctl.targets.sim.target import SimTarget, State
 from labctl.targets.tap import tapped
@@ -39,7 +40,7 @@ def remembered(monkeypatch):
         return ANSWERS[key]
 
     monkeypatch.setattr(edit, "rewrite", partial(recall, edit.rewrite))
-    monkeypatch.setattr(loading, "load", partial(recall, loading.load))
+    monkeypatch.setattr(loader, "load", partial(recall, loader.load))
 
 
 @cache
@@ -48,7 +49,7 @@ def exercise():
 
 
 def run(target, layout):
-    runner.run(exercise(), target, Settings(topology=layout))
+    steps.run(exercise(), target, Settings(topology=layout))
 
 
 def meddle_with_all_else(target, layout):
@@ -77,8 +78,8 @@ def nothing(target, layout):
 
 COMMANDS = {  # what went before, and what fails
     "run": (nothing, run),
-    "teardown": (run, lambda target, layout: runner.teardown(target)),
-    "restore": (run, lambda target, layout: runner.teardown(target, restore=True)),
+    "teardown": (run, lambda target, layout: steps.teardown(target)),
+    "restore": (run, lambda target, layout: steps.teardown(target, restore=True)),
     "recovery": (die_in_mid_rollout, lambda target, layout: w.recover(target)),
     "all else": (nothing, meddle_with_all_else),
 }
@@ -121,7 +122,7 @@ def survives(command, layout, fault, index, after):
     assert len(set(w.running_knob(target))) == 1, case
     assert w.schedules_pods(target), case
 
-    runner.teardown(target, restore=True)
+    steps.teardown(target, restore=True)
     assert (w.files(target), w.objects(target)) == pristine(layout), case
     assert set(w.running_knob(target)) == {0}, case
     assert w.schedules_pods(target), case

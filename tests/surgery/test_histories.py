@@ -8,7 +8,7 @@ import pytest
 
 from labctl.errors import InputError
 from labctl.surgery import status
-from labctl.surgery.change import Change
+from labctl.surgery.editing.change import Change
 from labctl.surgery.session import begin
 from tests.surgery import world as w
 from tests.surgery.world import CONFIG, MANIFEST

@@ -7,8 +7,8 @@ import pytest
 
 from labctl.progress import SILENT
 from labctl.surgery import status
-from labctl.surgery.journal import HOME
-from labctl.surgery.lock import EXPIRY, Claim, Lock, LockError
+from labctl.surgery.journal.entries import HOME
+from labctl.surgery.journal.lock import EXPIRY, Claim, Lock, LockError
 from labctl.surgery.session import begin
 from labctl.targets.tap import tapped
 from tests.surgery import world as w

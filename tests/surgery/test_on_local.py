@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from labctl.errors import TargetError
-from labctl.kube.releases import NEWEST
-from labctl.surgery.change import Change
+from labctl.kube.versions.releases import NEWEST
+from labctl.surgery.editing.change import Change
 from labctl.surgery.session import begin
 from labctl.targets import topology
 from labctl.targets.local.cluster import LocalCluster

@@ -2,8 +2,8 @@ import pytest
 
 from labctl.errors import InputError, TargetError
 from labctl.surgery import status
-from labctl.surgery.change import Change
-from labctl.surgery.journal import HOME
+from labctl.surgery.editing.change import Change
+from labctl.surgery.journal.entries import HOME
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS, Access
 from tests.surgery import world as w

@@ -3,12 +3,13 @@ import subprocess
 import pytest
 
 from labctl.errors import InputError, TargetError
-from labctl.surgery import byhand, status
-from labctl.surgery.change import Change
-from labctl.surgery.journal import HOME, Version
+from labctl.surgery import status
+from labctl.surgery.editing.change import Change
+from labctl.surgery.journal.entries import HOME, Version
+from labctl.surgery.journal.store import JOURNAL
+from labctl.surgery.rollout import byhand
+from labctl.surgery.rollout.survey import plan_hosts
 from labctl.surgery.session import begin
-from labctl.surgery.store import JOURNAL
-from labctl.surgery.survey import plan_hosts
 from labctl.targets.base import MANIFESTS, Access
 from labctl.targets.tap import tapped
 from tests.surgery import world as w

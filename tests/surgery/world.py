@@ -6,10 +6,10 @@ import pytest
 
 from labctl.errors import TargetError
 from labctl.kube.config import from_configz
-from labctl.kube.kinds import KINDS, key
+from labctl.kube.objects.kinds import KINDS, key
 from labctl.progress import Progress
-from labctl.surgery.change import Change
-from labctl.surgery.journal import HOME
+from labctl.surgery.editing.change import Change
+from labctl.surgery.journal.entries import HOME
 from labctl.surgery.session import begin
 from labctl.targets import topology
 from labctl.targets.base import MANIFESTS

@@ -5,7 +5,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from labctl.kube.releases import RELEASES
+from labctl.kube.versions.releases import RELEASES
 from labctl.targets.local import binaries
 from labctl.targets.local.plane import APISERVER, ControlPlane
 from labctl.targets.sim.apiflags import TABLE

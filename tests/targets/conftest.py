@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from labctl.kube import releases
+from labctl.kube.versions import releases
 from labctl.targets import manifests, topology
 from labctl.targets.base import MANIFESTS
 from labctl.targets.sim import SimTarget

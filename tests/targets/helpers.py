@@ -1,6 +1,6 @@
-from labctl.kube import documents
-from labctl.kube.kinds import KINDS
-from labctl.kube.staticpod import REVISION
+from labctl.kube.component.startup import REVISION
+from labctl.kube.encoding import documents
+from labctl.kube.objects.kinds import KINDS
 from labctl.progress import SILENT
 from labctl.targets import manifests
 from labctl.targets.base import MANIFESTS, wait

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from labctl import paths
 from labctl.errors import InputError, TargetError
-from labctl.kube.releases import NEWEST, RELEASES
+from labctl.kube.versions.releases import NEWEST, RELEASES
 from labctl.targets.local import binaries
 from labctl.targets.local.cluster import take_down
 from labctl.targets.local.plane import ETCD, ControlPlane

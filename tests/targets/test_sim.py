@@ -9,11 +9,11 @@ import pytest
 
 from labctl import paths
 from labctl.errors import NotModelled, TargetError
-from labctl.kube.releases import NEWEST, RELEASES
+from labctl.kube.versions.releases import NEWEST, RELEASES
 from labctl.targets import topology
 from labctl.targets.manifests import APISERVER, SCHEDULER
 from labctl.targets.nodes import condition
-from labctl.targets.sim import SimTarget, open_sim, saving, twin
+from labctl.targets.sim import SimTarget, open_sim, statefile, twin
 from labctl.targets.sim.store import Store
 from labctl.targets.tap import tapped
 from tests.targets.helpers import CONFIG, Space, config, configure, manifest, obj, path_of, percentage, pod_spec
@@ -152,7 +152,7 @@ class TestSaving:
         assert not paths.state_dir().exists()
 
     def test_a_second_writer_is_refused_but_a_reader_is_not(self, path, monkeypatch):
-        monkeypatch.setattr(saving, "PATIENCE", 0)
+        monkeypatch.setattr(statefile, "PATIENCE", 0)
         first = open_sim(NEWEST)
         first.api.delete("Namespace", "a")
         with pytest.raises(TargetError, match="Another labctl is changing the simulated cluster"):
@@ -175,7 +175,7 @@ class TestSaving:
         target = open_sim(NEWEST)
         assert target.api.list("Event")
         target.api.delete("Pod", "second", "a")
-        target.clock.sleep(saving.EVENT_LIFE + 1)
+        target.clock.sleep(statefile.EVENT_LIFE + 1)
         target.close()
         assert open_sim(NEWEST, read_only=True).api.list("Event") == []
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from labctl.errors import InputError
-from labctl.kube.kinds import Object, key
+from labctl.kube.objects.kinds import Object, key
 
 VERSION = 1
 

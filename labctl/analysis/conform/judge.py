@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from labctl.analysis.conform.cases import Answer, Case, Recording
+from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.prediction import Plugins, replay, scheduler_for
-from labctl.analysis.snapshot import Snapshot
 from labctl.errors import InputError, NotModelled
-from labctl.kube import config, releases
+from labctl.kube import config
 from labctl.kube.cluster import Cluster
-from labctl.kube.kinds import Object, key
-from labctl.scheduler.engine import Explanation, Scheduler
+from labctl.kube.objects.kinds import Object, key
+from labctl.kube.versions import releases
+from labctl.scheduler.scheduler import Explanation, Scheduler
 
 SMALLEST_SAMPLE = 100
 

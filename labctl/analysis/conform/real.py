@@ -12,8 +12,8 @@ import msgspec
 from labctl.analysis.conform.cases import VERSION, Answer, Case, Recording
 from labctl.analysis.conform.log import VERBOSITY, Entry, Log
 from labctl.analysis.conform.stage import Stage, idle_pod, where
-from labctl.kube.kinds import Object, key
-from labctl.kube.releases import Release
+from labctl.kube.objects.kinds import Object, key
+from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
 from labctl.targets.local import binaries
 from labctl.targets.local.plane import SCHEDULER, ControlPlane

@@ -8,15 +8,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from labctl.analysis import header
 from labctl.analysis.conform import cases, generate
 from labctl.analysis.conform.cases import Recording
 from labctl.analysis.conform.judge import Difference, Outcome, Verdict, judge, snapshot_of
+from labctl.analysis.inputs import header
 from labctl.analysis.prediction import Plugins
 from labctl.errors import InputError
-from labctl.kube import documents
-from labctl.kube.kinds import key
-from labctl.kube.releases import Release
+from labctl.kube.encoding import documents
+from labctl.kube.objects.kinds import key
+from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
 
 

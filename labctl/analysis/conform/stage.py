@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from labctl.errors import ApiError
-from labctl.kube.kinds import Object, key
+from labctl.kube.objects.kinds import Object, key
 from labctl.progress import SILENT
 from labctl.targets.base import Api, wait
 from labctl.targets.rest import RealClock

@@ -2,7 +2,7 @@
 
 from labctl.kube.config.configz import from_configz, to_configz
 from labctl.kube.config.effective import Config, Profile
-from labctl.kube.config.loading import default, from_document, parse
+from labctl.kube.config.loader import default, from_document, parse
 from labctl.kube.config.registry import POINTS
 
 __all__ = ["POINTS", "Config", "Profile", "default", "from_configz", "from_document", "parse", "to_configz"]

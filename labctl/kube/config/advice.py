@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from labctl.kube.config.decoding import version_of
+from labctl.kube.config.decoder import version_of
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names
 from labctl.kube.config.effective import DEFAULT_SCHEDULER, Profile
 from labctl.kube.config.expansion import about_unknown
 from labctl.kube.config.registry import Binary
-from labctl.kube.gotext import quote
-from labctl.kube.kinds import Object
+from labctl.kube.encoding.gotext import quote
+from labctl.kube.objects.kinds import Object
 
 
 def on_written(document: Object, binary: Binary) -> Iterator[str]:

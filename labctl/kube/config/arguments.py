@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from itertools import pairwise
 
-from labctl.kube import gotext
 from labctl.kube.config.defaults import SHAPES
 from labctl.kube.config.problems import Problems, invalid, label_name, label_value, one_of, unique, within
 from labctl.kube.config.registry import Binary
-from labctl.kube.history import stage
-from labctl.kube.kinds import Object
+from labctl.kube.encoding import gotext
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.history import stage
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 

@@ -6,15 +6,15 @@ from typing import Any
 import msgspec
 
 from labctl.errors import TargetError
-from labctl.kube.config.decoding import Decoder, version_of
+from labctl.kube.config.decoder import Decoder, version_of
 from labctl.kube.config.defaults import close_v1beta2
 from labctl.kube.config.effective import Config
-from labctl.kube.config.loading import assemble
+from labctl.kube.config.loader import assemble
 from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
 from labctl.kube.config.schema import BIND_ADDRESSES, CONFIGURATION, KIND, PLUGIN_CONFIG, Field, Many, Struct, Type
-from labctl.kube.history import has
-from labctl.kube.kinds import Object
-from labctl.kube.releases import Release
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.history import has
+from labctl.kube.versions.releases import Release
 
 _ACRONYMS = ("qps", "url", "tls", "http", "ca")
 

@@ -1,9 +1,9 @@
 """The defaults that depend on other fields or on the binary: above all, each profile's plugins."""
 
-from labctl.kube.config.decoding import Decoder, version_of
+from labctl.kube.config.decoder import Decoder, version_of
 from labctl.kube.config.effective import DEFAULT_SCHEDULER, Weighted
 from labctl.kube.config.registry import Binary
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 
 ALL = "*"
 # VolumeBinding's shape, under the gate that lets it have one.

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 
 DEFAULT_SCHEDULER = "default-scheduler"
 

@@ -4,8 +4,8 @@ from labctl.errors import suggestion
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names, weighted
 from labctl.kube.config.effective import Profile
 from labctl.kube.config.registry import IN_TREE, POINTS, Binary, Known
-from labctl.kube.gotext import quote
-from labctl.kube.kinds import Object
+from labctl.kube.encoding.gotext import quote
+from labctl.kube.objects.kinds import Object
 
 _STRATEGY = "it was removed: set scoringStrategy.type to {} in NodeResourcesFit's pluginConfig"
 _REPLACED = {

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
-from labctl.kube.gotext import quote
-from labctl.kube.selectors import LABEL_NAME
+from labctl.kube.encoding.gotext import quote
+from labctl.kube.objects.selectors import LABEL_NAME
 
 Problems = Iterator[str]
 

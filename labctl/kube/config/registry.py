@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from typing import NamedTuple
 
-from labctl.kube import gates
 from labctl.kube.config.effective import Weighted
-from labctl.kube.history import has, present
+from labctl.kube.versions import gates
+from labctl.kube.versions.history import has, present
 
 Known = Mapping[str, Collection[str]]  # the points that each plugin extends
 NO_EXTRAS: Known = {}

@@ -3,14 +3,14 @@
 import binascii
 import re
 
-from labctl.kube import gotext
 from labctl.kube.config.arguments import VALIDATORS
-from labctl.kube.config.decoding import version_of
+from labctl.kube.config.decoder import version_of
 from labctl.kube.config.defaults import enabled_anywhere, names
 from labctl.kube.config.problems import Problems, invalid, label_name, unique
 from labctl.kube.config.registry import VOLUME_LIMITS, Binary
 from labctl.kube.config.schema import BIND_ADDRESSES, GROUP
-from labctl.kube.kinds import Object
+from labctl.kube.encoding import gotext
+from labctl.kube.objects.kinds import Object
 
 JITTER = 1.2
 

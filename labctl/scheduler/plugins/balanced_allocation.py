@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from labctl.scheduler.framework import MAX_SCORE, SKIP, Handle, Ints, Mask, Status, Template, View
+from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.tally import requested
+from labctl.scheduler.framework.interface import MAX_SCORE, SKIP, Handle, Ints, Mask, Status, Template, View
 from labctl.scheduler.plugins.node_resources_fit import divisor, scored_resources
-from labctl.scheduler.table import Table
-from labctl.scheduler.tally import requested
 
 Floats = NDArray[np.float64]
 

@@ -1,6 +1,6 @@
 """Gives the pod its node."""
 
-from labctl.kube.pods import Pod
+from labctl.kube.objects.pods import Pod
 
 
 class DefaultBinder:

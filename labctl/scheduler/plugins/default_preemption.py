@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labctl.kube.objects import Budget
-from labctl.scheduler.framework import Failure, Handle, Ints, Mask, Remedy, Template
-from labctl.scheduler.ranking import NO_POD, Ranking
-from labctl.scheduler.refusals import none_available, reasons, refused, reported
-from labctl.scheduler.tally import Tally
-from labctl.scheduler.view import WhatIf
+from labctl.kube.objects.types import Budget
+from labctl.scheduler.cache.ranking import NO_POD, Ranking
+from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.cache.view import WhatIf
+from labctl.scheduler.framework.interface import Failure, Handle, Ints, Mask, Remedy, Template
+from labctl.scheduler.framework.refusals import none_available, reasons, refused, reported
 
 # How these plugins fail when a pod is taken away, if their PreFilter never ran.
 NO_STATE = {"VolumeRestrictions": "cannot read", "PodTopologySpread": "reading", "InterPodAffinity": "error reading"}

@@ -1,6 +1,6 @@
 """Resource claims are not modelled. But even for a pod without any, this plugin adds to the message."""
 
-from labctl.scheduler.framework import Failure, Remedy
+from labctl.scheduler.framework.interface import Failure, Remedy
 
 
 class DynamicResources:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labctl.scheduler.framework import MAX_SCORE, Handle, Ints, Template, View
+from labctl.scheduler.framework.interface import MAX_SCORE, Handle, Ints, Template, View
 
 LEAST = 23 * 2**20
 MOST_FOR_A_CONTAINER = 1000 * 2**20

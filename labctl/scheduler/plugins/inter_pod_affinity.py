@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from labctl.kube.pods import Role, Term
-from labctl.kube.selectors import anchors, matches
-from labctl.scheduler.framework import (
+from labctl.kube.objects.pods import Role, Term
+from labctl.kube.objects.selectors import anchors, matches
+from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
     Event,
@@ -19,7 +20,6 @@ from labctl.scheduler.framework import (
     unresolvable,
     unschedulable,
 )
-from labctl.scheduler.tally import Tally
 
 
 def _resolved(term: Term, handle: Handle) -> Term:

@@ -3,11 +3,22 @@
 import numpy as np
 
 from labctl.errors import NotModelled
-from labctl.kube import objects
-from labctl.kube.fields import convert
-from labctl.kube.selectors import NodeSelector, NodeSelectorTerm, equal_to, is_integer
-from labctl.scheduler.framework import SKIP, Event, Handle, Ints, Mask, Status, Template, View, normalized, unresolvable
-from labctl.scheduler.table import Table
+from labctl.kube.objects import types
+from labctl.kube.objects.fields import convert
+from labctl.kube.objects.selectors import NodeSelector, NodeSelectorTerm, equal_to, is_integer
+from labctl.scheduler.cache.table import Table
+from labctl.scheduler.framework.interface import (
+    SKIP,
+    Event,
+    Handle,
+    Ints,
+    Mask,
+    Status,
+    Template,
+    View,
+    normalized,
+    unresolvable,
+)
 
 
 def selected_by_term(table: Table, term: NodeSelectorTerm) -> Mask:
@@ -28,7 +39,7 @@ def selected(table: Table, selector: NodeSelector) -> Mask:
     return result
 
 
-def wanted_nodes(table: Table, spec: objects.PodSpec) -> Mask | None:
+def wanted_nodes(table: Table, spec: types.PodSpec) -> Mask | None:
     """By the pod's nodeSelector and required affinity. None if it has neither."""
     required = spec.affinity.node_affinity.required
     if required is None and not spec.node_selector:
@@ -48,7 +59,7 @@ class NodeAffinity:
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._table = table = handle.nodes
         self._release = handle.release
-        added = convert(handle.args.get("addedAffinity", {}), objects.NodeAffinity, "addedAffinity")
+        added = convert(handle.args.get("addedAffinity", {}), types.NodeAffinity, "addedAffinity")
         self._refusals: list[tuple[Mask, Status]] = []
         wanted = wanted_nodes(table, pod.spec)
         if added.required is not None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from labctl.scheduler.framework import Code, Event, Mask, Status, Template, View
+from labctl.scheduler.framework.interface import Code, Event, Mask, Status, Template, View
 
 
 class NodeName:

@@ -1,10 +1,10 @@
 """Refuses nodes on which a host port that the pod wants is taken."""
 
-from labctl.kube.objects import Port
-from labctl.scheduler.framework import SKIP, Event, Handle, Mask, Status, Template, View, unschedulable
-from labctl.scheduler.table import Table
-from labctl.scheduler.tally import Tally
-from labctl.scheduler.view import WhatIf
+from labctl.kube.objects.types import Port
+from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.cache.view import WhatIf
+from labctl.scheduler.framework.interface import SKIP, Event, Handle, Mask, Status, Template, View, unschedulable
 
 ANY_ADDRESS = ("", "0.0.0.0")
 

@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labctl.kube.kinds import Object
-from labctl.kube.resources import Totals
-from labctl.scheduler.framework import (
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.resources import Totals
+from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     Event,
     Handle,
@@ -20,8 +22,6 @@ from labctl.scheduler.framework import (
     unresolvable,
     unschedulable,
 )
-from labctl.scheduler.table import Table
-from labctl.scheduler.tally import Tally
 
 NATIVE = ("cpu", "memory", "ephemeral-storage")
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from labctl.kube.objects import Taint, tolerates
-from labctl.scheduler.framework import Code, Event, Handle, Mask, Status, Template, View
+from labctl.kube.objects.types import Taint, tolerates
+from labctl.scheduler.framework.interface import Code, Event, Handle, Mask, Status, Template, View
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 

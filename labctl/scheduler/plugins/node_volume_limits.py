@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from labctl.errors import NotModelled
-from labctl.kube.storage import Claim
-from labctl.scheduler.framework import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unschedulable
-from labctl.scheduler.storage import Storage, is_owner
-from labctl.scheduler.table import Change
-from labctl.scheduler.view import WhatIf
+from labctl.kube.objects.storage import Claim
+from labctl.scheduler.cache.table import Change
+from labctl.scheduler.cache.view import WhatIf
+from labctl.scheduler.framework.interface import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unschedulable
+from labctl.scheduler.plugins.volumes.storage import Storage, is_owner
 
 Disk = tuple[str, str]  # a driver, and its handle for a volume
 

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from labctl.kube.fields import convert
-from labctl.kube.objects import HOSTNAME, ZONE, SpreadConstraint
-from labctl.kube.selectors import Anchor, Selector, anchors, equal_to, flatten, matches
-from labctl.scheduler.framework import (
+from labctl.kube.objects.fields import convert
+from labctl.kube.objects.selectors import Anchor, Selector, anchors, equal_to, flatten, matches
+from labctl.kube.objects.types import HOSTNAME, ZONE, SpreadConstraint
+from labctl.scheduler.cache.table import Label, Table
+from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
     Event,
@@ -23,8 +25,6 @@ from labctl.scheduler.framework import (
 )
 from labctl.scheduler.plugins.node_affinity import wanted_nodes
 from labctl.scheduler.plugins.taint_toleration import untolerated
-from labctl.scheduler.table import Label, Table
-from labctl.scheduler.tally import Tally
 
 SYSTEM_DEFAULTS = (SpreadConstraint(3, HOSTNAME, "ScheduleAnyway"), SpreadConstraint(5, ZONE, "ScheduleAnyway"))
 

@@ -1,6 +1,6 @@
 """Orders the queue: higher priority first, and then first come, first served."""
 
-from labctl.scheduler.framework import Template
+from labctl.scheduler.framework.interface import Template
 
 
 class PrioritySort:

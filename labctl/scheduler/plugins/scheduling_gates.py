@@ -1,6 +1,6 @@
 """Keeps a pod out of the queue until its last gate is removed."""
 
-from labctl.scheduler.framework import Status, Template, unresolvable
+from labctl.scheduler.framework.interface import Status, Template, unresolvable
 
 
 class SchedulingGates:

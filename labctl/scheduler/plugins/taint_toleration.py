@@ -4,9 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labctl.kube.objects import Taint, Toleration, barring_taint, tolerates
-from labctl.scheduler.framework import MAX_SCORE, Code, Event, Handle, Ints, Mask, Status, Template, View, normalized
-from labctl.scheduler.table import Table
+from labctl.kube.objects.types import Taint, Toleration, barring_taint, tolerates
+from labctl.scheduler.cache.table import Table
+from labctl.scheduler.framework.interface import (
+    MAX_SCORE,
+    Code,
+    Event,
+    Handle,
+    Ints,
+    Mask,
+    Status,
+    Template,
+    View,
+    normalized,
+)
 
 
 class Untolerated(NamedTuple):

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from labctl.kube.objects import HOSTNAME
-from labctl.kube.selectors import Requirement, flatten
-from labctl.kube.storage import NO_PROVISIONER, Claim, StorageClass, Volume
-from labctl.scheduler.framework import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unresolvable
-from labctl.scheduler.storage import Storage, Use, is_owner, not_found
-from labctl.scheduler.volume_matching import NO_VOLUME, Promises, Shelf, reference
+from labctl.kube.objects.selectors import Requirement, flatten
+from labctl.kube.objects.storage import NO_PROVISIONER, Claim, StorageClass, Volume
+from labctl.kube.objects.types import HOSTNAME
+from labctl.scheduler.framework.interface import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unresolvable
+from labctl.scheduler.plugins.volumes.index import NO_VOLUME, Promises, Shelf, reference
+from labctl.scheduler.plugins.volumes.storage import Storage, Use, is_owner, not_found
 
 
 def _unusable(pod: Template, use: Use) -> str | None:

@@ -2,10 +2,20 @@
 
 from collections import Counter
 
-from labctl.kube.storage import PodVolume
-from labctl.scheduler.framework import SKIP, Event, Handle, Mask, Status, Template, View, unresolvable, unschedulable
-from labctl.scheduler.storage import Storage, not_found
-from labctl.scheduler.tally import Tally
+from labctl.kube.objects.storage import PodVolume
+from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.framework.interface import (
+    SKIP,
+    Event,
+    Handle,
+    Mask,
+    Status,
+    Template,
+    View,
+    unresolvable,
+    unschedulable,
+)
+from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
 
 def clash(one: PodVolume, other: PodVolume) -> bool:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from labctl.kube.objects import ZONE
-from labctl.kube.selectors import Requirement
-from labctl.kube.storage import Claim
-from labctl.scheduler.framework import SKIP, Event, Handle, Mask, Status, Template, View, unresolvable
-from labctl.scheduler.storage import Storage, not_found
+from labctl.kube.objects.selectors import Requirement
+from labctl.kube.objects.storage import Claim
+from labctl.kube.objects.types import ZONE
+from labctl.scheduler.framework.interface import SKIP, Event, Handle, Mask, Status, Template, View, unresolvable
+from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
 REGION = "topology.kubernetes.io/region"
 NEW_LABELS = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 
 from labctl.errors import ApiError, TargetError
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 from labctl.targets import nodes
 from labctl.targets.rest import RealClock, RestApi
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from labctl import paths
 from labctl.errors import InputError, TargetError
-from labctl.kube.releases import Release
+from labctl.kube.versions.releases import Release
 from labctl.progress import SILENT, Progress
 
 CHANNEL = "conda-forge"

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from labctl import paths
 from labctl.errors import TargetError
-from labctl.kube.releases import Release
+from labctl.kube.versions.releases import Release
 from labctl.progress import SILENT, Progress
 from labctl.targets import manifests, stored
 from labctl.targets.kubelet import KubeletHost

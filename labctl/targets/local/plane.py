@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from labctl.errors import TargetError
-from labctl.kube.releases import Release
+from labctl.kube.versions.releases import Release
 from labctl.paths import write_atomically
 from labctl.targets import stored
 from labctl.targets.local import binaries, wiring

@@ -11,10 +11,11 @@ from contextlib import suppress
 import msgspec
 
 from labctl.errors import InputError, TargetError
-from labctl.kube import documents, flags, staticpod
-from labctl.kube.config import loading
-from labctl.kube.kinds import Object
-from labctl.kube.staticpod import Launch
+from labctl.kube.component import flags, startup
+from labctl.kube.component.startup import Launch
+from labctl.kube.config import loader
+from labctl.kube.encoding import documents
+from labctl.kube.objects.kinds import Object
 from labctl.paths import write_atomically
 from labctl.progress import Progress
 from labctl.targets import stored
@@ -46,7 +47,7 @@ class LocalRuntime:
     def start(self, name: str, pod: Launch) -> None:
         started = _Started(pod.digest, pod.revision)
         try:
-            staticpod.check_binary(pod, name)
+            startup.check_binary(pod, name)
         except InputError as error:
             started.refusal = str(error)
         write_atomically(self._plane.folder / f"{name}.json", msgspec.json.encode(started))
@@ -113,7 +114,7 @@ class LocalRuntime:
         """The config file names a path too. False if it could not be read."""
         copy = self._plane.folder / f"mounts/{name}{pod.absolute(config_path)}"
         try:
-            document, _ = loading.read(copy.read_bytes(), config_path)
+            document, _ = loader.read(copy.read_bytes(), config_path)
         except (InputError, OSError):
             return False
         match document:

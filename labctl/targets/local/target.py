@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from labctl.errors import TargetError
-from labctl.kube.kinds import Object
-from labctl.kube.releases import NEWEST, Release
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import NEWEST, Release
 from labctl.progress import SILENT, Progress
 from labctl.targets.local.api import TendingApi, TendingClock
 from labctl.targets.local.cluster import LocalCluster

@@ -1,7 +1,7 @@
 """An embedded cluster: object store, controllers, hosts with a kubelet, and the scheduler model. It opens no socket."""
 
-from labctl.targets.sim.saving import open_sim
+from labctl.targets.sim.statefile import open_sim
 from labctl.targets.sim.target import SimTarget
-from labctl.targets.sim.twinning import twin
+from labctl.targets.sim.twin import twin
 
 __all__ = ["SimTarget", "open_sim", "twin"]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Protocol
 
 from labctl.errors import TargetError
-from labctl.kube.fields import without_nulls
-from labctl.kube.kinds import Object
+from labctl.kube.objects.fields import without_nulls
+from labctl.kube.objects.kinds import Object
 from labctl.targets.sim.server import ApiServer, scope
 
 

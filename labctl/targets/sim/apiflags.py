@@ -5,8 +5,10 @@ from functools import cache, partial
 from pathlib import Path
 
 from labctl.errors import InputError
-from labctl.kube import flags, gates, gotext
-from labctl.kube.releases import Release
+from labctl.kube.component import flags
+from labctl.kube.encoding import gotext
+from labctl.kube.versions import gates
+from labctl.kube.versions.releases import Release
 
 TABLE = Path(__file__).with_suffix(".txt")
 _READERS: dict[str, Callable[[str], object]] = {

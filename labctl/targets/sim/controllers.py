@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 
 from labctl.errors import ApiError
-from labctl.kube import budgets, controllers
-from labctl.kube.controllers import HASH_LABEL
-from labctl.kube.fields import convert, without_nulls
-from labctl.kube.kinds import Object
-from labctl.kube.objects import Budget
-from labctl.kube.selectors import flatten, matches
+from labctl.kube import budgets
+from labctl.kube.objects import controllers
+from labctl.kube.objects.controllers import HASH_LABEL
+from labctl.kube.objects.fields import convert, without_nulls
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.selectors import flatten, matches
+from labctl.kube.objects.types import Budget
 from labctl.targets import nodes
 from labctl.targets.sim.server import ApiServer
 from labctl.targets.sim.store import Address, address, amended

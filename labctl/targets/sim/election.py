@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from labctl.kube import gotext
 from labctl.kube.config import Config
-from labctl.kube.kinds import Object
+from labctl.kube.encoding import gotext
+from labctl.kube.objects.kinds import Object
 from labctl.targets.sim import klog
 from labctl.targets.sim.clock import micro_timestamp
 from labctl.targets.sim.runtime import Process

@@ -4,7 +4,8 @@ import re
 import time
 from fnmatch import fnmatchcase
 
-from labctl.kube import flags, gotext
+from labctl.kube.component import flags
+from labctl.kube.encoding import gotext
 
 KEPT_LINES = 50_000  # a kubelet rotates logs too
 

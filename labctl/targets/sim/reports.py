@@ -1,7 +1,7 @@
 """What the real scheduler writes about each attempt: the binding or the pod's status, Events, and log lines."""
 
-from labctl.kube.kinds import Object, key
-from labctl.scheduler.engine import Attempt
+from labctl.kube.objects.kinds import Object, key
+from labctl.scheduler.scheduler import Attempt
 from labctl.targets.sim import klog
 from labctl.targets.sim.clock import micro_timestamp
 from labctl.targets.sim.election import Candidate

@@ -6,12 +6,13 @@ from textwrap import indent
 import msgspec
 
 from labctl.errors import InputError
-from labctl.kube import documents, staticpod
+from labctl.kube.component import startup
+from labctl.kube.component.startup import Launch
 from labctl.kube.config import Config, to_configz
 from labctl.kube.config.registry import Known
-from labctl.kube.kinds import Object
-from labctl.kube.releases import Release
-from labctl.kube.staticpod import Launch
+from labctl.kube.encoding import documents
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import Release
 from labctl.targets.base import Component
 from labctl.targets.kubelet import Files
 from labctl.targets.manifests import APISERVER, SCHEDULER
@@ -64,7 +65,7 @@ class SimRuntime:
             if name == SCHEDULER:
                 self._start_scheduler(process, pod, now)
             else:
-                staticpod.check_binary(pod, name)
+                startup.check_binary(pod, name)
                 apiflags.check(pod.args, self._release, self._proven_args.get(name, ()))
         except InputError as error:
             process.log.append(klog.last_words(now, str(error)))
@@ -92,7 +93,7 @@ class SimRuntime:
         return msgspec.json.decode(self._configz[process], type=Object)
 
     def _start_scheduler(self, process: Process, pod: Launch, now: float) -> None:
-        config = staticpod.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())
+        config = startup.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())
         if not pod.custom:
             apiflags.check_gates(pod.args, self._release, self._proven_args.get(SCHEDULER, ()))
         self._open_files(pod, config)

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from labctl.kube.cluster import Cluster
-from labctl.kube.kinds import KINDS, Object
+from labctl.kube.objects.kinds import KINDS, Object
 from labctl.targets.sim.election import Candidate
 from labctl.targets.sim.server import ApiServer
 from labctl.targets.sim.store import Address, address
 
 if TYPE_CHECKING:
-    from labctl.scheduler.engine import Scheduler
+    from labctl.scheduler.scheduler import Scheduler
     from labctl.targets.sim.reports import Reporter
 
 Plugins = Mapping[str, type[Any]]
@@ -61,7 +61,7 @@ class Scheduling:
         return bool(attempts)
 
     def _start(self, leader: Candidate, seed: int, plugins: Plugins) -> "tuple[Scheduler, Reporter]":
-        from labctl.scheduler.engine import Scheduler
+        from labctl.scheduler.scheduler import Scheduler
         from labctl.targets.sim.reports import Reporter
 
         release = self._server.release

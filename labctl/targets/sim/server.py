@@ -6,10 +6,11 @@ from hashlib import sha256
 from typing import Any
 
 from labctl.errors import ApiError, InputError, NotModelled
-from labctl.kube import admission, controllers
-from labctl.kube.fields import without_nulls
-from labctl.kube.kinds import KINDS, Object
-from labctl.kube.releases import Release
+from labctl.kube import admission
+from labctl.kube.objects import controllers
+from labctl.kube.objects.fields import without_nulls
+from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.versions.releases import Release
 from labctl.targets import rules
 from labctl.targets.nodes import timestamp, with_conditions
 from labctl.targets.sim.clock import VirtualClock

@@ -4,7 +4,7 @@ import builtins
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from labctl.kube.kinds import KINDS, Object
+from labctl.kube.objects.kinds import KINDS, Object
 
 Address = tuple[str, str, str]  # kind, namespace or "", name
 Watcher = Callable[[Object | None, Object | None], None]  # before, after

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from labctl.kube.admission import SYSTEM_CLASSES
 from labctl.kube.config.registry import Known
-from labctl.kube.kinds import Object
-from labctl.kube.releases import NEWEST, Release
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import NEWEST, Release
 from labctl.targets import manifests
 from labctl.targets.base import Host
 from labctl.targets.kubelet import KubeletHost
@@ -161,6 +161,6 @@ class SimTarget:
     def _plugin_points(self) -> Known:
         if not self.plugins:
             return {}  # spares the import of NumPy
-        from labctl.scheduler.framework import points_by_name
+        from labctl.scheduler.framework.interface import points_by_name
 
         return points_by_name(self.plugins)

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from labctl.errors import InputError, TargetError
-from labctl.kube import documents
-from labctl.kube.kinds import Object
-from labctl.kube.staticpod import REVISION
+from labctl.kube.component.startup import REVISION
+from labctl.kube.encoding import documents
+from labctl.kube.objects.kinds import Object
 from labctl.targets.base import MANIFESTS, Component
 from labctl.targets.ssh.shell import RootShell
 

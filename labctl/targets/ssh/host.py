@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from labctl.errors import TargetError
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 from labctl.targets.base import ROOT_ONLY, Access, Component, FileInfo
 from labctl.targets.ssh import identity
 from labctl.targets.ssh.component import StaticPod

@@ -8,7 +8,7 @@ from cryptography import x509
 from msgspec import Struct
 
 from labctl.errors import InputError
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 from labctl.targets.ssh.shell import RootShell
 
 ADMIN_CONF = "/etc/kubernetes/admin.conf"

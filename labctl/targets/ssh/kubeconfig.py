@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 
 from labctl.errors import InputError, suggestion
-from labctl.kube import documents
+from labctl.kube.encoding import documents
 from labctl.targets.rest import Dial, RestApi, tls_context
 
 Read = Callable[[str], bytes]

@@ -7,8 +7,8 @@ from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 
 from labctl.errors import InputError, LabError, TargetError
-from labctl.kube import releases
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions import releases
 from labctl.progress import Progress
 from labctl.targets.inventory import Inventory
 from labctl.targets.rest import RealClock, RestApi, Untrusted

@@ -11,7 +11,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from labctl.kube.releases import named
+from labctl.kube.versions.releases import named
 from labctl.progress import SILENT
 from labctl.targets.local.binaries import ensure
 

@@ -6,8 +6,8 @@ from labctl.analysis.conform.cases import Case
 from labctl.analysis.conform.generate import cluster, configs, pods
 from labctl.analysis.conform.generate.dice import Dice, present
 from labctl.analysis.conform.generate.volumes import Storage
-from labctl.kube.kinds import Object
-from labctl.kube.releases import Release
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import Release
 
 PODS = 20
 # Cases take these in turn, so that a short run has some of each.

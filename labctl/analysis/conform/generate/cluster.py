@@ -21,7 +21,7 @@ from labctl.analysis.conform.generate.dice import (
 )
 from labctl.analysis.conform.generate.placement import EFFECTS, TAINT_KEYS, pod_selector
 from labctl.analysis.conform.generate.pods import OWNERS
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 
 IMAGE_SIZES = (310_000_000, 890_000_000, 1_900_000_000, 900_000)
 PRIORITIES = {"idle": -10, "low": 10, "mid": 500, "high": 9000}

@@ -2,7 +2,7 @@
 
 from labctl.analysis.conform.generate import placement
 from labctl.analysis.conform.generate.dice import BATTERIES, FPGA, GPU, HUGEPAGES, Dice, present
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 
 RESOURCES = ("cpu", "memory", "ephemeral-storage", GPU, HUGEPAGES, "pods")
 BOTH = ("TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity")

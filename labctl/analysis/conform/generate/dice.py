@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any, TypeVar
 
-from labctl.kube.kinds import KINDS, Object
+from labctl.kube.objects.kinds import KINDS, Object
 
 T = TypeVar("T")
 

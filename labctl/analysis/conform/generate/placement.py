@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from labctl.analysis.conform.generate.dice import APPS, HOST, REGION, ZONE, ZONES, Dice, present, requirement
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

@@ -16,7 +16,7 @@ from labctl.analysis.conform.generate.dice import (
     make,
     present,
 )
-from labctl.kube.kinds import KINDS, Object
+from labctl.kube.objects.kinds import KINDS, Object
 
 CPUS = ("0", "0.0005", "50m", "100m", "100m", "0.25", 0.3, "333m", "500m", "500m", 1, "1500m", 2)
 MEMORIES = ("0", "1500500m", "64Mi", "128M", "200Mi", "200Mi", 268435456, "0.5Gi", "1e9", "1Gi", "3Gi")

@@ -2,7 +2,7 @@
 
 from labctl.analysis.conform.generate.dice import HOST, OLD_ZONE, REGION, ZONE, ZONES, Dice, make, present, requirement
 from labctl.analysis.conform.generate.placement import node_term
-from labctl.kube.kinds import Object
+from labctl.kube.objects.kinds import Object
 
 DISK, POOL = DRIVERS = ("disk.test", "pool.test")
 SIZES = ("1Gi", "1500M", "5Gi", "10Gi")

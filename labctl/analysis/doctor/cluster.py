@@ -1,0 +1,88 @@
+"""The checks that apply to any target: its release, and each host's scheduler and files."""
+
+from functools import partial
+
+from labctl.analysis.doctor.findings import Diagnosis, Warn
+from labctl.errors import InputError, TargetError
+from labctl.surgery import manifests, status
+from labctl.surgery.editing.plan import Change, plan_scheduler
+from labctl.targets.base import MANIFESTS, Host, Target
+
+
+def examine(found: Diagnosis, target: Target) -> None:
+    found.complete = True
+    found.check("release", None, partial(_release, target))
+    for host in target.hosts:
+        if found.check("stray copies", host, partial(_strays, host)):
+            found.check("manifest", host, partial(_manifest, target, host))
+        found.check("scheduler", host, partial(_scheduler, host))
+    found.check("labctl's changes", None, partial(_changes, target))
+
+
+def _release(target: Target) -> str:
+    if target.version != target.release.version:
+        raise Warn(
+            f"{target.version} is not modelled exactly.\n"
+            f"Predictions use the model of {target.release.version}, and checks on wording skip."
+        )
+    return f"{target.version}, which is modelled"
+
+
+def _strays(host: Host) -> str:
+    strays = []
+    for pod, paths in manifests.scan(host).items():
+        usual = f"{MANIFESTS}/{pod.partition('/')[2]}.yaml"
+        real = usual if usual in paths else min(paths, key=len)
+        strays += [path for path in paths if path != real]
+    if strays:
+        raise InputError(
+            f"a second file defines the same pod, and can silently replace it: {', '.join(strays)}.\n"
+            f"Move it out of {MANIFESTS}. The kubelet reads every file there, whatever its extension."
+        )
+    return f"none in {MANIFESTS}"
+
+
+def _manifest(target: Target, host: Host) -> str:
+    path = manifests.find(host, manifests.SCHEDULER)
+    plan = plan_scheduler(path, host.read(path) or b"", host.read, Change(), target.release)
+    if plan.warnings:
+        raise Warn(" ".join(plan.warnings))
+    return "labctl can edit it"
+
+
+def _scheduler(host: Host) -> str:
+    now = host.component(manifests.SCHEDULER)
+    if now.state == "crashed":
+        raise TargetError(
+            f"it crashed: {now.cause}\nCorrect its manifest or config. `labctl status` shows what labctl changed."
+        )
+    if now.state != "running":
+        raise TargetError(
+            f"it is {now.state}.\nWait half a minute. If it stays so, read `journalctl -u kubelet` on the host."
+        )
+    if host.configz() is None:
+        raise TargetError(
+            "it runs, but its /configz does not answer, so no change could be proved.\n"
+            "It needs its secure port, a working API, and --authentication-kubeconfig and --authorization-kubeconfig."
+        )
+    return "runs, and its /configz answers"
+
+
+def _changes(target: Target) -> str:
+    now = status.read(target)
+    on = f"--on {target.name}"
+    if now.lock and not now.lock.dead:
+        raise Warn(f"another labctl is at work: {now.lock.who}.\nWait until it has finished.")
+    if now.outstanding:
+        raise TargetError(
+            f"a change to {now.outstanding[0].component} on {now.outstanding[0].host} was cut short.\n"
+            f"`labctl teardown {on}` finishes or undoes it."
+        )
+    if now.drift:
+        raise TargetError(
+            f"{now.drift[0].path} on {now.drift[0].host} has changed since labctl wrote it.\n"
+            f"`labctl status {on}` shows the difference, and what you can do."
+        )
+    if now.standing:
+        return f"exercise {now.standing} stands; `labctl teardown {on}` removes it"
+    return f"`labctl teardown --restore {on}` undoes them" if now.baseline else "none"

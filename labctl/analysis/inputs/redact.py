@@ -1,0 +1,131 @@
+"""What of an object may go into a snapshot.
+
+Fields are kept by name, never dropped by name: passwords turn up in env values, commands, probes' headers,
+annotations, mount options and driver parameters, and new places for them come with every release.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from labctl.kube.objects.kinds import Object
+
+Filter = Callable[[Any], Any]
+
+_ANNOTATIONS = (
+    "controller.kubernetes.io/pod-deletion-cost",
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+    "kubernetes.io/config.mirror",
+    "labctl/",
+    "pv.kubernetes.io/",
+    "scheduler.alpha.kubernetes.io/",
+    "storage.alpha.kubernetes.io/migrated-plugins",
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "storageclass.kubernetes.io/is-default-class",
+    "volume.beta.kubernetes.io/storage-",
+    "volume.kubernetes.io/",
+)
+
+
+def _only(whole: str, **parts: Filter) -> Filter:
+    """Keeps the fields named in `whole` as they are, and `parts` filtered; of a list, in each item."""
+    names = set(whole.split())
+
+    def keep(value: Any) -> Any:
+        if isinstance(value, list):
+            return [keep(item) for item in value]
+        return {
+            name: item if name in names else parts[name](item)
+            for name, item in value.items()
+            if item is not None and (name in names or name in parts)
+        }
+
+    return keep
+
+
+def _annotations(annotations: Object) -> Object:
+    return {name: text for name, text in annotations.items() if name.startswith(_ANNOTATIONS)}
+
+
+def _volume(**parts: Filter) -> Filter:
+    """A volume, or a PersistentVolume's spec. A source of any type stays, with only what identifies its disk."""
+
+    def keep(volume: Object) -> Object:
+        return {
+            name: parts.get(name, _volume_source)(item) if isinstance(item, dict) else item
+            for name, item in volume.items()
+            if name != "mountOptions"
+        }
+
+    return keep
+
+
+_metadata = _only(
+    "name namespace uid labels ownerReferences creationTimestamp deletionTimestamp generation resourceVersion",
+    annotations=_annotations,
+)
+_volume_source = _only("claimName driver volumeHandle readOnly pdName volumeID iqn monitors pool image reference path")
+_claim = _only("spec", metadata=_metadata)
+_pod_volume = _volume(ephemeral=_only("", volumeClaimTemplate=_claim))
+_container = _only("name image resources ports restartPolicy")
+_pod_spec = _only(
+    "affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority priorityClassName resourceClaims"
+    " resources restartPolicy runtimeClassName schedulerName schedulingGates terminationGracePeriodSeconds"
+    " tolerations topologySpreadConstraints",
+    containers=_container,
+    initContainers=_container,
+    volumes=lambda volumes: [_pod_volume(volume) for volume in volumes],
+)
+_conditions = _only("type status reason lastTransitionTime")
+_container_status = _only("name resources allocatedResources")
+_controller = _only(
+    "apiVersion kind",
+    metadata=_metadata,
+    spec=_only(
+        "completionMode completions ordinals parallelism paused podManagementPolicy replicas selector strategy suspend",
+        template=_only("", metadata=_metadata, spec=_pod_spec),
+        volumeClaimTemplates=_claim,
+    ),
+    status=_only("active failed replicas succeeded completionTime observedGeneration", conditions=_conditions),
+)
+
+
+def _object(whole: str = "", **parts: Filter) -> Filter:
+    return _only(f"apiVersion kind {whole}", metadata=_metadata, **parts)
+
+
+_BY_KIND = {
+    "Pod": _object(
+        spec=_pod_spec,
+        status=_only(
+            "phase startTime nominatedNodeName qosClass resize",
+            conditions=_conditions,
+            containerStatuses=_container_status,
+            initContainerStatuses=_container_status,
+        ),
+    ),
+    "Node": _object(
+        spec=_only("taints unschedulable"), status=_only("allocatable capacity images", conditions=_conditions)
+    ),
+    "PersistentVolume": _object(spec=_volume(capacity=dict, claimRef=dict, nodeAffinity=dict), status=_only("phase")),
+    "PersistentVolumeClaim": _object("spec", status=_only("phase accessModes capacity")),
+    "PodDisruptionBudget": _object("spec status"),
+    "Service": _object(spec=_only("selector ports type")),
+    "PriorityClass": _object("value globalDefault preemptionPolicy"),
+    "RuntimeClass": _object("handler overhead scheduling"),
+    "StorageClass": _object("provisioner volumeBindingMode allowedTopologies"),
+    "CSIStorageCapacity": _object("storageClassName nodeTopology capacity maximumVolumeSize"),
+    "VolumeAttachment": _object(spec=_only("attacher nodeName", source=_only("persistentVolumeName"))),
+    "Namespace": _object(status=_only("phase")),
+    **dict.fromkeys(("LimitRange", "CSIDriver", "CSINode"), _object("spec")),
+    **dict.fromkeys(
+        ("ReplicationController", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"), _controller
+    ),
+}
+_OTHER = _object()
+
+
+def redact(obj: Object) -> Object:
+    """A copy with only what bears on scheduling."""
+    kept: Object = _BY_KIND.get(obj["kind"], _OTHER)(obj)
+    return kept

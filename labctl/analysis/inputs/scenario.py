@@ -1,0 +1,135 @@
+"""What a user's files and options describe: a cluster, and the scheduler that looks at it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from labctl.analysis.inputs import files, header
+from labctl.errors import InputError, NotModelled, suggestion
+from labctl.kube.cluster import Cluster
+from labctl.kube.config import Config, loader
+from labctl.kube.config.registry import Binary
+from labctl.kube.config.schema import KIND as CONFIG_KIND
+from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.versions import releases
+from labctl.kube.versions.releases import Release
+from labctl.progress import Progress
+
+HINTS = {
+    CONFIG_KIND: " (to use it, give its file with --config)",
+    **dict.fromkeys(("CronJob", "DeploymentConfig", "Rollout"), " (only the pods that are in the files count)"),
+}
+
+
+class Inputs(NamedTuple):
+    paths: Sequence[Path]
+    recursive: bool = False
+    topology: str | None = None
+    inventory: Path | None = None  # the user's own topologies are beside it
+    kube_version: str | None = None
+
+
+class Scenario(NamedTuple):
+    cluster: Cluster
+    configs: list[tuple[str, Config]]  # each with a name to show
+
+
+def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress) -> Scenario:
+    """A config file of None stands for the snapshot's own config, or else the release's default."""
+    if [*inputs.paths, *config_files].count(files.STDIN) > 1:
+        raise InputError("Standard input (-) can be read only once.")
+    with progress.waiting("the files to be read"):
+        given = files.read(inputs.paths, recursive=inputs.recursive)
+        if not any(file.documents for file in given):
+            raise InputError(f"There are no objects in {', '.join(file.source for file in given)}.")
+        taken = _header(given)
+        release = _release(inputs.kube_version, taken, progress)
+        binary = Binary(release.minor, taken.feature_gates if taken else {})
+        configs = [_from_file(path, binary, progress) if path else _own(taken, binary) for path in config_files]
+        sources = [(file.source, _noting(file, progress)) for file in given]
+        try:
+            cluster = Cluster.read([*_nodes(inputs), *sources], release)
+        except RecursionError:  # JSON's parser takes more levels than Python code can walk
+            raise InputError(f"{', '.join(file.source for file in given)}: nested deeper than the limit") from None
+    if not cluster.nodes:
+        progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
+    return Scenario(cluster, configs)
+
+
+def _header(given: Iterable[files.File]) -> header.Header | None:
+    found = [
+        (file.source, header.parse(document[header.KEY], file.source))
+        for file in given
+        for document in file.documents
+        if isinstance(document, dict) and header.KEY in document and "items" in document
+    ]
+    for source, other in found[1:]:
+        if other != found[0][1]:
+            raise InputError(f"{found[0][0]} and {source} are snapshots of different schedulers. Give one of them.")
+    return found[0][1] if found else None
+
+
+def _release(asked: str | None, taken: header.Header | None, progress: Progress) -> Release:
+    if asked or not taken:
+        return releases.named(asked)
+    release = releases.nearest(taken.kube_version)
+    if taken.kube_version != release.version:
+        progress.note(f"The snapshot is of {taken.kube_version}. The nearest model, {release.version}, stands in.")
+    return release
+
+
+def _own(taken: header.Header | None, binary: Binary) -> tuple[str, Config]:
+    if taken is None:
+        return "default", loader.build(loader.EMPTY, binary, "the default config")
+    source = "the snapshot's config"
+    original = binary._replace(minor=releases.nearest(taken.kube_version).minor, custom=True)
+    config = loader.build(taken.config, original, source)
+    if original.minor == binary.minor:
+        return "snapshot", config
+    # A running config spells out its own release's defaults, which another release may refuse or weigh otherwise.
+    default = loader.build(loader.EMPTY, original, source)
+    if config.profiles != default.profiles or config.percentage_of_nodes_to_score or config.extenders:
+        raise InputError(
+            f"The snapshot's config is for {taken.kube_version}. Give one for 1.{binary.minor} with --config."
+        )
+    return _own(None, binary)
+
+
+def _from_file(path: Path, binary: Binary, progress: Progress) -> tuple[str, Config]:
+    data, source = files.read_bytes(path), files.source_of(path)
+    for name in loader.load(data, binary._replace(custom=True), source).unknown_plugins:
+        hint = suggestion(name, binary.plugins())
+        raise NotModelled(f"{source} enables {name}, which is out of tree: it does not exist in 1.{binary.minor}{hint}")
+    config = loader.load(data, binary, source)
+    for warning in config.warnings:
+        progress.note(f"warning: {source}: {warning}")
+    return "stdin" if path == files.STDIN else path.stem, config
+
+
+def _nodes(inputs: Inputs) -> list[tuple[str, Iterable[Object]]]:
+    if inputs.topology is None:
+        return []
+    from labctl.targets import inventory, topology
+
+    folder = inventory.find(inputs.inventory).folder / "topologies"
+    return [(f"topology {inputs.topology}", topology.load(inputs.topology, [folder]).nodes())]
+
+
+def _noting(file: files.File, progress: Progress) -> Iterator[Object]:
+    """The file's objects. Of those that the model passes over, the user hears of any that may have been meant."""
+    if not file.documents:
+        progress.note(f"{file.source} is empty")
+    passed: Counter[str] = Counter()
+    for obj in file.objects():
+        if obj["kind"] not in KINDS:
+            passed[obj["kind"]] += 1
+        yield obj
+    for kind, count in passed.items():
+        if hint := HINTS.get(kind) or _misspelt(kind):
+            progress.note(f"{file.source}: passed over {count:,} of kind {kind}{hint}")
+
+
+def _misspelt(kind: str) -> str:
+    """Stricter than a suggestion alone, since ConfigMap or ServiceMonitor is no mistake."""
+    return suggestion(kind, [known for known in KINDS if len(set(known.lower()) ^ set(kind.lower())) <= 1])

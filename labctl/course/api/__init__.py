@@ -1,0 +1,1 @@
+"""What an exercise can do: `Lab` and its parts."""

@@ -1,0 +1,110 @@
+"""`lab.model`: questions for the scheduler model. They change nothing on the target.
+
+The model is imported where it is used, to keep `labctl list` and `verify` quick.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from labctl.course.records.record import Record, Verdict
+from labctl.course.settings import Settings
+from labctl.kube.objects.kinds import Object, key
+from labctl.kube.versions import releases
+from labctl.targets.base import Target
+
+if TYPE_CHECKING:
+    from labctl.analysis.inputs.snapshot import Snapshot
+    from labctl.kube.config import Profile
+    from labctl.scheduler.scheduler import Scheduler
+
+
+class Plugins(NamedTuple):
+    """A profile's plugins."""
+
+    multi_point: list[tuple[str, int]]
+    points: dict[str, list[str]]  # by plugin, after expansion
+    weights: dict[str, int]
+    args: dict[str, Object]
+
+
+class Model:
+    def __init__(self, target: Target, record: Record, settings: Settings, plugins: Mapping[str, type]) -> None:
+        self._target, self._record, self._settings, self._plugins = target, record, settings, plugins
+
+    def explain(
+        self, label: str, workload: Object, *, after: int = 0, topology: str | None = None, plugins: Sequence[type] = ()
+    ) -> Verdict:
+        """Judge a pod against every node, and keep that in the record's `verdicts`.
+
+        `after` places that many of a Deployment's replicas first. `topology` stands in for the whole cluster, and
+        `plugins` join the default profile.
+        """
+        from labctl.course.api.workloads import profile
+
+        extra = {plugin.__name__: plugin for plugin in plugins}
+        changed = profile("default-scheduler", weights=dict.fromkeys(extra, 1)) if extra else None
+        scheduler, pending = self._scheduler(workload, changed, extra, topology)
+        for pod in pending[:after]:
+            scheduler.place(pod, scheduler.explain(pod).best[0])
+        self._record.verdicts[label] = msgspec.convert(scheduler.explain(pending[after]), Verdict, from_attributes=True)
+        return self._record.verdicts[label]
+
+    def predict(self, workload: Object, *, profile: Object | None = None) -> dict[str, int]:
+        """Pods by node, if the scheduler had this profile too."""
+        scheduler, pending = self._scheduler(workload, profile, {}, None)
+        return Counter(attempt.node for attempt in scheduler.run() if attempt.node and attempt.pod in pending)
+
+    def running(self, name: str) -> Plugins:
+        """A profile of the running scheduler, from its /configz."""
+        return _plugins(next(each for each in self.snapshot().config.profiles if each.scheduler_name == name))
+
+    def defaults(self, release: str | None = None, version: str = "v1") -> Plugins:
+        """The default profile for a release (or else the target's) and a version of the config format."""
+        from labctl.kube import config
+
+        document = {"apiVersion": f"kubescheduler.config.k8s.io/{version}", "kind": "KubeSchedulerConfiguration"}
+        return _plugins(
+            config.from_document(document, releases.named(release or self._target.release.name)).profiles[0]
+        )
+
+    def snapshot(self, without: Sequence[Object] = ()) -> "Snapshot":
+        from labctl.analysis.inputs import snapshot
+        from labctl.scheduler.framework.interface import points_by_name
+
+        taken = snapshot.take(self._target, extra_plugins=points_by_name(self._plugins))
+        left_out = {(obj["kind"], key(obj)) for obj in without}
+        objects = (
+            [obj for obj in taken.objects if (obj["kind"], key(obj)) not in left_out] if without else taken.objects
+        )
+        return msgspec.structs.replace(taken, objects=objects)
+
+    def _scheduler(
+        self, workload: Object, profile: Object | None, extra: Mapping[str, type], layout: str | None
+    ) -> tuple["Scheduler", list[str]]:
+        """With the workload's pods pending, and their keys."""
+        from labctl.analysis.prediction import scheduler_for
+        from labctl.kube.config import from_document
+        from labctl.scheduler.framework.interface import points_by_name
+        from labctl.surgery.editing.change import Change
+        from labctl.surgery.editing.moves import with_change
+
+        taken, plugins = self.snapshot(), {**self._plugins, **extra}
+        objects, config = self._settings.nodes_of(layout) if layout else taken.objects, taken.config
+        if profile:
+            document = with_change(config.document, Change(profiles=[profile]))
+            config = from_document(document, taken.release, extra_plugins=points_by_name(plugins))
+        supposed = msgspec.structs.replace(taken, objects=objects, config=config)
+        scheduler = scheduler_for(supposed, [workload], self._settings.seed, plugins)
+        earlier = {key(obj) for obj in objects if obj["kind"] == "Pod"}
+        return scheduler, [pod for pod in scheduler.pending() if pod not in earlier and pod.startswith(key(workload))]
+
+
+def _plugins(profile: "Profile") -> Plugins:
+    served: dict[str, list[str]] = {name: [] for name, _ in profile.multi_point}
+    for point, enabled in profile.plugins.items():
+        for name, _ in enabled:
+            served.setdefault(name, []).append(point)
+    return Plugins(profile.multi_point, served, dict(profile.plugins["score"]), profile.args)

@@ -1,0 +1,66 @@
+"""`lab.show`: figures for the terminal now, and for the notebook later."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from labctl.course.narrator import Narrator
+from labctl.course.records.record import PREDICTED, Bars, Curves, Figure, Note, Record, Table, as_text
+from labctl.course.source.reader import PACKAGE
+
+
+class Show:
+    def __init__(self, record: Record, narrator: Narrator) -> None:
+        self._record, self._narrator = record, narrator
+
+    def text(self, title: str, text: str) -> None:
+        self._add(Note(title, text))
+
+    def table(self, title: str, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+        cells = [["-" if cell is None else as_text(cell) for cell in row] for row in rows]
+        self._add(Table(title, list(columns), cells))
+
+    def curves(self, title: str, x: str, y: str, series: Mapping[str, Mapping[int, int]]) -> None:
+        self._add(Curves(title, x, y, {label: sorted(points.items()) for label, points in series.items()}))
+
+    def placements(self, title: str, *labels: str) -> None:
+        """Pods by node for each of these placements, beside what the model predicted."""
+        series = {}
+        for label in labels:
+            placement = self._record.placements[label]
+            series[label] = placement.counts
+            if placement.prediction:
+                series[label + PREDICTED] = placement.prediction.counts
+        self._add(Bars(title, series))
+
+    def refusals(self, title: str, *labels: str) -> None:
+        """What the scheduler said about the pods that it left pending."""
+        pending = {label: self._record.placements[label].pending for label in labels}
+        rows = [(label, len(pods), pods[0].message) for label, pods in pending.items() if pods]
+        self.table(title, ["placement", "pending", "the scheduler's message"], rows)
+
+    def scores(self, title: str, label: str) -> None:
+        """A verdict's weighted scores by plugin and node."""
+        verdict = self._record.verdicts[label]
+        nodes = list(verdict.scores)
+        plugins = dict.fromkeys(plugin for scores in verdict.scores.values() for plugin in scores)
+        rows = [[plugin, *(verdict.scores[node].get(plugin, 0) for node in nodes)] for plugin in plugins]
+        self.table(title, ["plugin", *nodes], [*rows, ["total", *map(verdict.total, nodes)]])
+
+    def rejections(self, title: str, label: str) -> None:
+        """Which plugin ruled out each node in a verdict."""
+        verdict = self._record.verdicts[label]
+        rows = [(node, refusal.plugin, as_text(refusal.reasons)) for node, refusal in verdict.rejected.items()]
+        rows += [(node, "-", "feasible") for node in verdict.feasible]
+        self.table(title, ["node", "refused by", "why"], sorted(rows))
+
+    def reading(self, title: str, label: str) -> None:
+        reading = self._record.readings[label]
+        if any(cited.where for cited in reading.values()):
+            rows = [(k, f"{c.value}\n" + (c.where or "").removeprefix(f"{PACKAGE}/")) for k, c in reading.items()]
+            self.table(title, ["", f"value, and where it is under {PACKAGE}"], rows)
+        else:
+            rows = [(what, cited.value) for what, cited in reading.items()]
+            self.table(f"{title} (the model's own answer)", ["", "value"], rows)
+
+    def _add(self, figure: Figure) -> None:
+        self._record.figures.append(figure)
+        self._narrator.figure(figure)

@@ -1,0 +1,131 @@
+"""Short ways to write the objects that exercises place. Each gives a plain Kubernetes object."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from labctl.course.api.nodes import CONTROL_PLANE_TAINTS, HOSTNAME, Node
+from labctl.kube.objects.kinds import Object
+
+NAMESPACE = "sched-lab"
+IMAGE = "registry.k8s.io/pause:3.10.1"
+
+
+def container(name: str, *, cpu: int = 0, memory: int = 0, **fields: Any) -> Object:
+    """`cpu` is in millicores and `memory` in MiB. The container does nothing."""
+    requests = ({"cpu": f"{cpu}m"} if cpu else {}) | ({"memory": f"{memory}Mi"} if memory else {})
+    return {"name": name, "image": IMAGE, "resources": {"requests": requests}, **fields}
+
+
+def pod(
+    name: str,
+    *,
+    cpu: int = 0,
+    memory: int = 0,
+    on: Sequence[Node] = (),
+    prefer: Node | None = None,
+    pin: Sequence[str] = (),
+    labels: Mapping[str, str] | None = None,
+    **spec: Any,
+) -> Object:
+    """A pod that tolerates the control plane's taint. Other keywords go into its spec as they are.
+
+    `on` keeps it to those nodes and `prefer` draws it to one, both by label. `pin` requires each name by matchFields.
+    """
+    affinity: Object = {}
+    required = _hosts(on) if on else {}
+    if pin:
+        required["matchFields"] = [{"key": "metadata.name", "operator": "In", "values": [node]} for node in pin]
+    if required:
+        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [required]}
+    if prefer:
+        affinity["preferredDuringSchedulingIgnoredDuringExecution"] = [{"weight": 100, "preference": _hosts([prefer])}]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": NAMESPACE, "labels": {"app": name, **(labels or {})}},
+        "spec": {
+            "containers": [container("pause", cpu=cpu, memory=memory)],
+            "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in CONTROL_PLANE_TAINTS],
+            "automountServiceAccountToken": False,
+            # With 0 the API forgets the pod before its kubelet does, which could then refuse the next for lack of room.
+            "terminationGracePeriodSeconds": 1 if cpu or memory else 0,
+            **({"affinity": {"nodeAffinity": affinity}} if affinity else {}),
+            **spec,
+        },
+    }
+
+
+def pods(name: str, count: int, **options: Any) -> list[Object]:
+    """Bare pods that are all alike. Nothing selects them, so the scheduler does not spread them."""
+    labels = {"app": name, **options.pop("labels", {})}
+    return [pod(f"{name}-{index}", labels=labels, **options) for index in range(count)]
+
+
+def deployment(name: str, replicas: int, **options: Any) -> Object:
+    """The options are those of `pod`."""
+    template = pod(name, **options)
+    labels = template["metadata"]["labels"]
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "namespace": NAMESPACE},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": dict(labels)},
+            "template": {"metadata": {"labels": labels}, "spec": template["spec"]},
+        },
+    }
+
+
+def priority_class(name: str, value: int) -> Object:
+    return {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value}
+
+
+def budget(app: str, min_available: int) -> Object:
+    """A PodDisruptionBudget for the pods that were made under the name `app`."""
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app, "namespace": NAMESPACE},
+        "spec": {"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}},
+    }
+
+
+def profile(
+    name: str, *, weights: Mapping[str, int] | None = None, args: Mapping[str, Object] | None = None, **fields: Any
+) -> Object:
+    """A scheduler profile: the defaults, but for these plugins' weights and arguments. A new plugin is enabled."""
+    result = {"schedulerName": name, **fields}
+    if weights:
+        enabled = [{"name": plugin, "weight": weight} for plugin, weight in weights.items()]
+        result["plugins"] = {"multiPoint": {"enabled": enabled}}
+    if args:
+        result["pluginConfig"] = [{"name": plugin, "args": values} for plugin, values in args.items()]
+    return result
+
+
+def pod_spec(obj: Object) -> Object | None:
+    """A pod's spec, or that of a controller's pods."""
+    template = obj if obj["kind"] == "Pod" else obj.get("spec", {}).get("template", {})
+    spec: Object | None = template.get("spec")
+    return spec
+
+
+def takes_room(obj: Object) -> bool:
+    spec = pod_spec(obj) or {}
+    containers = [*spec.get("containers", []), *spec.get("initContainers", [])]
+    return any(any(each.get("resources", {}).values()) for each in containers)
+
+
+def describe(objects: Sequence[Object]) -> str:
+    names = [obj["metadata"]["name"] for obj in objects]
+    if len(objects) != 1:
+        return (
+            f"{', '.join(names[:-1])} and {names[-1]}" if len(names) < 5 else f"{len(names)} pods, from {names[0]} on"
+        )
+    replicas = objects[0].get("spec", {}).get("replicas")
+    return f"{objects[0]['kind']} {names[0]}" + (f", {replicas} replicas" if replicas else "")
+
+
+def _hosts(nodes: Sequence[Node]) -> Object:
+    return {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [n.labels[HOSTNAME] for n in nodes]}]}

@@ -1,0 +1,156 @@
+"""The checks that `expect` makes, and an exercise's result."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from labctl.course import usercode
+from labctl.course.catalog import Exercise
+from labctl.course.records import expected
+from labctl.course.records.record import Placement, Record, as_text
+from labctl.errors import InputError
+
+Status = Literal["pass", "fail", "skip"]
+
+
+class Check(msgspec.Struct):
+    name: str
+    status: Status
+    expected: str
+    actual: str
+    reason: str | None = None
+    diff: str | None = None
+
+
+class Result(msgspec.Struct):
+    id: str
+    title: str
+    target: str
+    version: str
+    status: Status
+    checks: list[Check]
+    reason: str | None = None
+    record: str | None = None  # its file
+
+
+class Checks:
+    """What `expect` gets. Each method makes one named check, or a few."""
+
+    def __init__(self, record: Record, recording: expected.Recording | None) -> None:
+        self._record, self._recording = record, recording
+        self.made: list[Check] = []
+        self.outputs: dict[str, Any] = {}  # what `real` was given, from which expected outputs are recorded
+
+    def that(self, name: str, holds: bool, *, expected: object, actual: object) -> None:
+        self.made.append(Check(name, "pass" if holds else "fail", as_text(expected), as_text(actual)))
+
+    def equal(self, name: str, actual: object, expected: object) -> None:
+        actual, expected = _plain(actual), _plain(expected)
+        self.that(name, actual == expected, expected=expected, actual=actual)
+        if actual != expected and isinstance(expected, dict | list):
+            self.made[-1].diff = _diff(expected, actual)
+
+    def skip(self, name: str, reason: str) -> None:
+        self.made.append(Check(name, "skip", "", "", reason))
+
+    def real(self, name: str, actual: object, *, wording: bool = False, topology: bool = False) -> None:
+        """Compare with what the real scheduler gave. The flags say what else the value depends on."""
+        self.outputs[name] = _plain(actual)
+        record, recording = self._record, self._recording
+        if recording is None or name not in recording.outputs:
+            self.skip(name, f"no output of a real {record.release} scheduler is recorded for this check")
+        elif topology and (record.topology is None or record.topology != recording.topology):
+            self.skip(name, f"this value is recorded only for the nodes of the topology {recording.topology}")
+        elif wording and record.version != recording.version:
+            self.skip(name, _other_wording(record))
+        else:
+            self.equal(name, actual, recording.outputs[name])
+
+    def readings(self) -> None:
+        """What was read in the source is what the model has."""
+        for label, reading in self._record.readings.items():
+            name = f"{label}: the source agrees with the model"
+            if compared := {what: cited for what, cited in reading.items() if cited.modelled}:
+                self.equal(
+                    name, {k: c.value for k, c in compared.items()}, {k: c.modelled for k, c in compared.items()}
+                )
+            else:
+                self.skip(name, "there was no --source to cite")
+
+    def predictions(self) -> None:
+        """Every placement is one that the model could have made."""
+        for label, placement in self._record.placements.items():
+            self._prediction(f"{label}: the prediction holds", placement)
+            self._messages(f"{label}: the refusal is worded as predicted", placement)
+
+    def _prediction(self, name: str, seen: Placement) -> None:
+        if not (predicted := seen.prediction):
+            self.skip(name, f"not modelled: {seen.unmodelled}")
+            return
+        wanted, found = [f"{sum(predicted.counts.values())} placed"], [f"{seen.placed} placed"]
+        if predicted.sampled:
+            wanted.append(f"feasibleNodes {sorted(set(predicted.feasible))}")
+            found.append(f"feasibleNodes {sorted({pod.feasible or 0 for pod in seen.pods})}")
+        elif seen.placed:
+            strays = [
+                f"{p.name} on {p.node}, not on {as_text(p.best)}" for p in seen.pods if p.node and p.node not in p.best
+            ]
+            wanted.append("each on a best node")
+            found.append(strays[0] if strays else wanted[-1])
+        if predicted.victims or seen.victims:
+            wanted.append(f"evicting {as_text(predicted.victims)}")
+            found.append(f"evicting {as_text(seen.victims)}")
+        self.equal(name, ", ".join(found), ", ".join(wanted))
+
+    def _messages(self, name: str, seen: Placement) -> None:
+        if not (seen.prediction and seen.prediction.messages):
+            return
+        if not self._record.exactly_modelled:
+            self.skip(name, _other_wording(self._record))
+        else:
+            messages = sorted({pod.message or "" for pod in seen.pending})
+            self.equal(name, "\n".join(messages), "\n".join(seen.prediction.messages))
+
+
+def judge(exercise: Exercise, record: Record) -> Result:
+    """An exercise passes if some check passed and none failed."""
+    checks = _expect(exercise, record, expected.read(exercise, record.release)).made
+    statuses = {check.status for check in checks}
+    status: Status = "fail" if "fail" in statuses else "pass" if "pass" in statuses else "skip"
+    reason = (record.skipped or "no check applied") if status == "skip" else None
+    return Result(exercise.id, exercise.title, record.target, record.version, status, checks, reason)
+
+
+def recording_of(exercise: Exercise, record: Record) -> expected.Recording | None:
+    """None if a check that needs no expected output fails, since such a run is no example to keep."""
+    checks = _expect(exercise, record, None)
+    if not checks.outputs or any(check.status == "fail" for check in checks.made):
+        return None
+    return expected.Recording(record.version, record.topology, checks.outputs)
+
+
+def _expect(exercise: Exercise, record: Record, recording: expected.Recording | None) -> Checks:
+    checks = Checks(record, recording)
+    try:
+        if not record.skipped:
+            with usercode.blamed():
+                exercise.expect(record, checks)
+    except InputError as error:
+        checks.that("the record has what `expect` needs", False, expected="no error", actual=str(error))
+    return checks
+
+
+def _other_wording(record: Record) -> str:
+    return f"this can change between patch releases, and is not known for {record.version}"
+
+
+def _plain(value: object) -> Any:
+    """As it would come back from a file, so that a tuple equals a list."""
+    return msgspec.json.decode(msgspec.json.encode(value))
+
+
+def _diff(wanted: object, actual: object) -> str:
+    from difflib import unified_diff
+
+    old, new = (msgspec.json.format(msgspec.json.encode(side, order="sorted")).decode() for side in (wanted, actual))
+    return "\n".join(unified_diff(old.splitlines(), new.splitlines(), "expected", "actual", lineterm=""))

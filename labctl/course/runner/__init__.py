@@ -1,0 +1,1 @@
+"""Running, tearing down and verifying exercises."""

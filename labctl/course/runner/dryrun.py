@@ -1,0 +1,51 @@
+"""A dry run: the exercise runs on a simulated twin, and each write to the twin is reported."""
+
+from collections.abc import Callable
+from typing import Any
+
+from labctl.course.runner.steps import twin_of
+from labctl.kube.objects.kinds import key
+from labctl.progress import Progress
+from labctl.surgery.journal.entries import HOME
+from labctl.targets.base import Target
+from labctl.targets.tap import Call, tapped
+
+
+class DryRun:
+    def __init__(self, target: Target, seed: int, progress: Progress) -> None:
+        self._progress = progress
+        self.changes: list[str] = []
+        self.target = tapped(twin_of(target, seed), self._report)
+
+    def _report(self, call: Call, perform: Callable[[], Any]) -> Any:
+        result = perform()
+        change = _api_write(call) if call.place == "api" else _file_write(call, result)
+        # The journal is rewritten before every change, which is worth saying once.
+        if change and not (HOME in change and change in self.changes):
+            self.changes.append(change)
+            self._progress.note(f"would {change}")
+        return result
+
+
+def _file_write(call: Call, result: object) -> str | None:
+    verb = {"create": "create", "replace": "write", "remove": "remove"}.get(call.operation)
+    if verb is None or result is False:
+        return None
+    if call.args[0].startswith(HOME):
+        return f"keep backups, a journal and a lock in {call.place}:{HOME}"
+    return f"{verb} {call.place}:{call.args[0]}"
+
+
+def _api_write(call: Call) -> str | None:
+    match call.operation, call.args:
+        case "create", (obj, *_):
+            return f"create {obj['kind']} {key(obj)}"
+        case "patch", (kind, name, namespace, patch, *_):
+            return f"patch {kind} {namespace + '/' if namespace else ''}{name} with {patch}"
+        case "delete", (kind, name, *namespace):
+            return f"delete {kind} {'/'.join(filter(None, [*namespace, name]))}"
+        case "set_nodes", (nodes,):
+            return f"replace the nodes with {len(nodes)} made-up ones"
+        case "bind", (name, namespace, target):
+            return f"bind Pod {namespace}/{name} to {target.get('name')}"
+    return None

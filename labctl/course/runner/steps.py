@@ -1,0 +1,155 @@
+"""Running an exercise's steps in order, and tearing down what stands."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from labctl.analysis.inputs import snapshot
+from labctl.course import usercode
+from labctl.course.api.lab import Lab
+from labctl.course.catalog import Catalog, Exercise
+from labctl.course.narrator import Narrator
+from labctl.course.records.record import Record
+from labctl.course.settings import Settings, Skip
+from labctl.errors import InputError, LabError, NotModelled
+from labctl.surgery import status
+from labctl.surgery.session import Restored, Session, begin
+from labctl.targets.base import Target
+from labctl.targets.sim import SimTarget, twin
+
+DEFAULTS = Settings()
+QUIET = Narrator()
+
+
+class TornDown(NamedTuple):
+    exercise: str | None
+    restored: list[Restored]
+
+
+def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narrator: Narrator = QUIET) -> Record:
+    """Do and observe. The record is not yet judged or saved."""
+    layout = settings.topology or exercise.topology
+    nodes = settings.nodes_of(layout) if target.disposable else None
+    record = new_record(exercise.id, target)
+    record.topology = None if nodes is None else layout
+    plugins = _plugins(exercise, settings.folder)
+    if plugins:
+        target = twin_of(target, settings.seed)
+        target.plugins = plugins
+    with begin(target, narrator, preview=narrator.changing) as session:
+        if session.standing:
+            narrator.phase(f"Tearing down {session.standing} first, which is still standing")
+            _tear_down(session, target, settings, narrator)
+        _introduce(exercise, target, narrator)
+        if nodes is not None:
+            target.set_nodes(nodes)
+        session.start(exercise.id)
+        lab = Lab(target, session, record, settings, narrator, plugins)
+        with _tidied(lab, session, target, settings, narrator):
+            for phase, step in (("Do", exercise.do), ("Observe", exercise.observe)):
+                narrator.phase(phase)
+                with usercode.blamed():
+                    step(lab)
+    return record
+
+
+def teardown(
+    target: Target,
+    settings: Settings = DEFAULTS,
+    narrator: Narrator = QUIET,
+    *,
+    only: str | None = None,
+    restore: bool = False,
+    accept: bool = False,
+) -> TornDown:
+    """With `only`, any other exercise is left standing."""
+    with begin(target, narrator, preview=narrator.changing) as session:
+        standing = session.standing
+        if standing and only not in (None, standing):
+            if restore:
+                raise InputError(f"{standing} is standing, not {only}. To restore, run `labctl teardown --restore`.")
+            narrator.note(f"{standing} is standing, not {only}, and is left as it is.")
+            return TornDown(None, [])
+        if standing and restore:
+            status.restoration(target, accept=accept)  # A restore that will be refused is refused before any change.
+        if standing:
+            narrator.phase(f"Teardown of {standing}")
+            _tear_down(session, target, settings, narrator, restoring=restore)
+        return TornDown(standing, session.restore(accept=accept) if restore else [])
+
+
+def has_work(target: Target, *, restore: bool) -> bool:
+    """Whether a teardown would change anything."""
+    found = status.read(target)
+    return bool(found.standing or found.outstanding or (restore and status.restoration(target, accept=True)))
+
+
+def twin_of(target: Target, seed: int) -> SimTarget:
+    """A simulated copy. Nothing that is done to it reaches the target."""
+    return twin(target, snapshot.objects_of(target), seed)
+
+
+def new_record(exercise_id: str, target: Target) -> Record:
+    started = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return Record(exercise_id, target.name, target.version, target.release.name, started)
+
+
+def _introduce(exercise: Exercise, target: Target, narrator: Narrator) -> None:
+    narrator.exercise(exercise, f"{target.name}, Kubernetes {target.version}")
+    if target.version != target.release.version:
+        narrator.note(f"Kubernetes {target.version} is not modelled, so predictions use {target.release.version}.")
+    if exercise.plugins:
+        narrator.note(f"Only the simulator loads Python plugins, so this runs on a simulated copy of {target.name}.")
+
+
+@contextmanager
+def _tidied(lab: Lab, session: Session, target: Target, settings: Settings, narrator: Narrator) -> Iterator[None]:
+    """However the steps end, leave nothing in other people's way."""
+    try:
+        yield
+    except (Skip, InputError) as stop:
+        # An exercise that cannot go on has nothing to look at, so it goes altogether.
+        _tear_down(session, target, settings, narrator)
+        if not isinstance(stop, Skip | NotModelled):
+            raise
+        lab.record.skipped = str(stop)
+    except (LabError, KeyboardInterrupt):
+        with suppress(LabError):  # The first failure is the one to report, and `status` shows what is left.
+            _make_way(session, target, settings)
+        raise
+    else:
+        _make_way(session, target, settings)
+
+
+def _make_way(session: Session, target: Target, settings: Settings) -> None:
+    if not (target.disposable or settings.keep):
+        session.clear(only_disruptive=True)
+
+
+def _tear_down(
+    session: Session, target: Target, settings: Settings, narrator: Narrator, *, restoring: bool = False
+) -> None:
+    """The exercise's own teardown, then whatever the journal says is left."""
+    assert session.standing
+    lab = Lab(target, session, new_record(session.standing, target), settings, narrator, {}, restoring=restoring)
+    try:
+        with usercode.blamed():
+            Catalog(settings.folder).get(session.standing).teardown(lab)
+    except (Skip, InputError) as error:
+        narrator.note(f"Its own teardown did not run to the end, so the journal is used. {error}")
+    session.clear()
+    lab.reset()
+    if not restoring:
+        session.finish()
+
+
+def _plugins(exercise: Exercise, folder: Path) -> dict[str, type]:
+    if not exercise.plugins:
+        return {}
+    places = [home / "plugins" / f"{exercise.plugins}.py" for home in (folder, exercise.path.parent)]
+    path = next(filter(Path.is_file, places), None)
+    if path is None:
+        raise InputError(f"{exercise.path}: PLUGINS names {exercise.plugins}, but there is no {places[0]}")
+    return usercode.plugins_in(path)

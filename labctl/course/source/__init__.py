@@ -1,0 +1,1 @@
+"""The reading steps: answers from the scheduler's Go source."""

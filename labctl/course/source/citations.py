@@ -1,0 +1,105 @@
+"""The answers to the reading steps, taken from the scheduler's source."""
+
+from pathlib import Path
+
+from tree_sitter import Node
+
+from labctl.course.records.record import Cited, Reading
+from labctl.course.source.gosource import GoFile, below, field, text
+from labctl.course.source.reader import PACKAGE
+from labctl.errors import InputError
+
+
+def read(source: Path, subject: str) -> Reading:
+    """`subject` is "sampling", "scoring" or the name of a filter plugin."""
+    match subject:
+        case "sampling":
+            return _sampling(source)
+        case "scoring":
+            return _scoring(source)
+        case _:
+            return _filter_plugin(source, subject)
+
+
+def _sampling(source: Path) -> Reading:
+    file = GoFile(source, "schedule_one.go")
+    function = file.declaration("numFeasibleNodesToFind")
+    early = file.one(below(function, "if_statement"), "early return")
+    differences = (node for node in below(function, "binary_expression") if field(node, "operator") == "-")
+    adaptive = file.one(differences, "adaptive percentage")
+    base, quotient = adaptive.named_children
+    return {
+        "function": file.cite(function, field(function, "name")),
+        "early return": file.cite(early, field(early, "condition")),
+        "node floor": file.literal(file.value_of("minFeasibleNodesToFind")),
+        "percentage floor": file.literal(file.value_of("minFeasibleNodesPercentageToFind")),
+        "adaptive percentage": file.cite(
+            adaptive, f"{file.literal(base).value} - nodes/{file.literal(quotient.named_children[-1]).value}"
+        ),
+    }
+
+
+def _filter_plugin(source: Path, name: str) -> Reading:
+    file = _plugin_file(source, name)
+    names = GoFile(source, "framework/plugins/names/names.go")
+    registry = GoFile(source, "framework/plugins/registry.go")
+    entries = (node for node in below(registry.root, "keyed_element") if text(node).startswith(f"{name.lower()}.Name"))
+    # Go checks `var _ Interface = &Type{}` when it compiles, which is how a plugin declares what it implements.
+    assertions = [node for node in below(file.root, "var_spec") if field(node, "name") == "_"]
+    interfaces = ", ".join(field(node, "type").rpartition(".")[2] for node in assertions)
+    refusal = _refusal(file)
+    code, reason = refusal.named_children[:2]
+    return {
+        "name": names.literal(names.value_of(text(file.value_of("Name")).rpartition(".")[2])),
+        "registered": registry.cite(registry.one(entries, f"entry for {name}")),
+        "interfaces": file.cite(file.one(iter(assertions), "interface assertion"), interfaces),
+        "refuses if": _condition(file, refusal),
+        "code": file.cite(code, text(code).rpartition(".")[2]),
+        "string": file.literal(reason),
+        **_unused_reason(file),
+        "length": Cited(f"{file.lines} lines", f"{file.path}:{file.lines}"),
+    }
+
+
+def _scoring(source: Path) -> Reading:
+    file = GoFile(source, "framework/interface.go")
+    interface = file.declaration("ScorePlugin")
+    method = file.one(below(interface, "method_elem"), "method of ScorePlugin")
+    return {
+        "interface": file.cite(interface, field(interface, "name")),
+        "method": file.cite(method, field(method, "name")),
+    }
+
+
+def _plugin_file(source: Path, name: str) -> GoFile:
+    package = source / PACKAGE
+    for path in sorted(package.glob(f"framework/plugins/{name.lower()}/*.go")):
+        file = GoFile(source, path.relative_to(package).as_posix())
+        if any(field(node, "name") == name for node in below(file.root, "type_spec")):
+            return file
+    raise InputError(f"no file under {package}/framework/plugins/{name.lower()} declares the type {name}")
+
+
+def _refusal(file: GoFile) -> Node:
+    """The arguments of Filter's last NewStatus. Any earlier ones guard against a missing node."""
+    calls = [
+        c for c in below(file.declaration("Filter"), "call_expression") if field(c, "function").endswith("NewStatus")
+    ]
+    return file.one(reversed(calls), "refusal in Filter").named_children[-1]
+
+
+def _condition(file: GoFile, refusal: Node) -> Cited:
+    """The last `if` before the refusal either holds it, or lets the pod through."""
+    tests = [node for node in below(file.declaration("Filter"), "if_statement") if node.start_byte < refusal.start_byte]
+    test = file.one(reversed(tests), "condition in Filter")
+    condition = field(test, "condition")
+    if test.end_byte < refusal.end_byte:
+        condition = condition[1:] if condition.startswith("!") and " " not in condition else f"!({condition})"
+    return file.cite(test, condition)
+
+
+def _unused_reason(file: GoFile) -> Reading:
+    used = {text(node) for node in below(file.declaration("Filter"), "identifier")}
+    constants = [node for node in below(file.root, "const_spec") if field(node, "name").startswith("ErrReason")]
+    names = [field(node, "name") for node in constants]
+    return {"unused constant": file.literal(file.value_of(names[0]))} if names and used.isdisjoint(names) else {}

@@ -1,0 +1,65 @@
+"""Go files of Kubernetes' scheduler, parsed so that what is said about them can cite a line."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import tree_sitter_go
+from tree_sitter import Language, Node, Parser
+
+from labctl.course.records.record import Cited
+from labctl.course.source.reader import PACKAGE
+from labctl.errors import InputError
+
+
+def text(node: Node) -> str:
+    return " ".join((node.text or b"").decode(errors="replace").split())
+
+
+def field(node: Node, name: str) -> str:
+    child = node.child_by_field_name(name)
+    return text(child) if child else ""
+
+
+def below(node: Node, *types: str) -> Iterator[Node]:
+    for child in node.named_children:
+        if child.type in types:
+            yield child
+        yield from below(child, *types)
+
+
+class GoFile:
+    def __init__(self, source: Path, path: str) -> None:
+        self.path = f"{PACKAGE}/{path}"
+        try:
+            data = (source / self.path).read_bytes()
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+        self.lines = len(data.splitlines())
+        self.root = Parser(Language(tree_sitter_go.language())).parse(data).root_node
+
+    def cite(self, node: Node, value: str | None = None) -> Cited:
+        return Cited(text(node) if value is None else value, f"{self.path}:{node.start_point.row + 1}")
+
+    def one(self, nodes: Iterator[Node], what: str) -> Node:
+        if found := next(nodes, None):
+            return found
+        raise InputError(f"{self.path} has no {what}: is this the source of a release from 1.25 to 1.34?")
+
+    def declaration(self, name: str) -> Node:
+        """A function, a method or a type."""
+        declared = below(self.root, "function_declaration", "method_declaration", "type_spec")
+        return self.one((node for node in declared if field(node, "name") == name), name)
+
+    def literal(self, expression: Node) -> Cited:
+        """Follow names, conversions and fmt.Sprintf to the number or string behind them."""
+        if expression.type.endswith("_literal"):
+            return self.cite(expression, text(expression).strip('"`'))
+        if expression.type == "identifier":
+            return self.literal(self.value_of(text(expression)))
+        arguments = self.one(below(expression, "argument_list"), f"literal behind {text(expression)}")
+        return self.literal(self.one(iter(arguments.named_children), f"argument in {text(expression)}"))
+
+    def value_of(self, name: str) -> Node:
+        definitions = below(self.root, "const_spec", "var_spec", "short_var_declaration")
+        named = (node for node in definitions if name in (field(node, "name"), field(node, "left")))
+        return self.one(named, f"definition of {name}").named_children[-1].named_children[0]

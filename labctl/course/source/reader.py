@@ -1,0 +1,82 @@
+"""`lab.read`: the reading steps. Without a source tree, the model answers for itself."""
+
+import sys
+from pathlib import Path
+
+from labctl.course.api.byhand import search
+from labctl.course.narrator import Narrator
+from labctl.course.records.record import Cited, Reading, Record
+from labctl.errors import InputError
+from labctl.kube.versions.releases import Release
+from labctl.scheduler.cycle import sampling
+
+PACKAGE = "pkg/scheduler"
+
+
+def root_of(source: Path) -> Path:
+    """The folder that holds pkg/scheduler: a Kubernetes checkout, or the copy that another project vendors."""
+    for root in (source, source / "vendor/k8s.io/kubernetes"):
+        if (root / PACKAGE).is_dir():
+            return root
+    raise InputError(f"--source {source} does not hold Kubernetes' {PACKAGE}")
+
+
+class Reader:
+    def __init__(self, record: Record, source: Path | None, release: Release, narrator: Narrator) -> None:
+        self._record, self._source, self._release, self._narrator = record, source, release, narrator
+
+    def sampling(self) -> None:
+        """How many nodes the scheduler looks for. The reading is kept as "sampling"."""
+        facts = {
+            "node floor": str(sampling.FEWEST_NODES),
+            "percentage floor": str(sampling.LOWEST_PERCENTAGE),
+            "adaptive percentage": f"{sampling.ADAPTIVE_BASE} - nodes/{sampling.NODES_PER_POINT}",
+        }
+        prose = {"early return": f"all of them, below {sampling.FEWEST_NODES} nodes"}
+        self._read("sampling", "numFeasibleNodesToFind", "schedule_one.go", facts, prose)
+
+    def filter_plugin(self, name: str) -> None:
+        """One of the three smallest filters. The reading is kept under the plugin's name."""
+        from labctl.scheduler.framework.interface import METHODS, points_of
+        from labctl.scheduler.plugins import PLUGINS
+
+        plugin = PLUGINS[name]
+        interfaces = [_interface(point) for point in METHODS if point in points_of(plugin)] + ["EnqueueExtensions"]
+        answers = vars(plugin)
+        facts = {"name": name, "interfaces": ", ".join(interfaces), "code": str(answers["code"])}
+        prose = {"refuses if": str(sys.modules[plugin.__module__].__doc__)}
+        if "named_reason" in answers:
+            # This string changes even between patch releases, so a source tree need not agree with the model on it.
+            named = answers["named_reason"].format(key="%s", value="%s")
+            prose["string"] = named if self._release.names_the_taint else answers["reason"]
+            facts["unused constant"] = answers["unused_reason"]
+        else:
+            facts["string"] = answers["reason"]
+        self._read(name, name, f"framework/plugins/{name.lower()}", facts, prose)
+
+    def scoring(self) -> None:
+        """What a plugin needs in order to score. The reading is kept as "scoring"."""
+        self._read(
+            "scoring",
+            "ScorePlugin",
+            "framework/interface.go",
+            {"interface": _interface("score"), "method": "Score"},
+            {},
+        )
+
+    def _read(self, label: str, subject: str, where: str, facts: dict[str, str], prose: dict[str, str]) -> None:
+        """`facts` are the model's answers that the source must agree with, and `prose` its others."""
+        told = f"Read {subject}" + ("" if self._source else " (no --source, so the model answers)")
+        self._narrator.step(told, lambda: search(subject, (self._source or Path("kubernetes")) / PACKAGE / where))
+        reading: Reading = {what: Cited(value) for what, value in (facts | prose).items()}
+        if self._source:
+            from labctl.course.source import citations
+
+            reading = citations.read(self._source, label)
+            for what, value in facts.items():
+                reading.setdefault(what, Cited("not found")).modelled = value
+        self._record.readings[label] = reading
+
+
+def _interface(point: str) -> str:
+    return f"{point[0].upper()}{point[1:]}Plugin"

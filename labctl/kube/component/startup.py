@@ -1,0 +1,95 @@
+"""What becomes of a scheduler's static pod: the config that it runs with, or the line that it dies with."""
+
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from labctl.errors import InputError, suggestion
+from labctl.kube.component import flags
+from labctl.kube.component.staticpod import REVISION, SCHEDULER, SHELLS, Launch, Mount, launch
+from labctl.kube.config import Config, loader
+from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
+from labctl.kube.versions import gates
+from labctl.kube.versions.releases import RELEASES, Release
+
+__all__ = ["REVISION", "Launch", "Mount", "launch", "startup"]
+
+Read = Callable[[str], bytes | None]  # a host's file by its path, or None if there is none
+
+
+def startup(pod: Launch, read: Read, release: Release, *, extra_plugins: Known = NO_EXTRAS) -> Config:
+    config = configured(pod, read, release, extra_plugins)
+    if problem := connection_problem(pod, config):
+        raise InputError(problem)
+    return config
+
+
+def configured(pod: Launch, read: Read, release: Release, extra_plugins: Known = NO_EXTRAS) -> Config:
+    """The scheduler's start, up to where it would connect to the API."""
+    given = scheduler_flags(pod, release)
+    changed = gates.changed(release.minor, _known(pod, given, "feature-gates"), _known(pod, given, "emulated-version"))
+    binary = Binary(release.minor, changed, extra_plugins, pod.custom)
+    path = given.get("config")
+    overrides = {
+        field: flag.value
+        for name, field in flags.FIELDS.items()
+        if (flag := given.last(name)) and resolved(pod, flag) and (not path or flags.beats_config(name))
+    }
+    if not path:
+        return loader.build(loader.EMPTY, binary, "the flags", overrides)
+    host_path = pod.host_path(path)
+    data = read(host_path) if host_path else None
+    if data is None:
+        raise InputError(f"open {path}: no such file or directory")
+    return loader.load(data, binary, host_path or path, overrides)
+
+
+def scheduler_flags(pod: Launch, release: Release) -> flags.Flags:
+    """Flags that the binary would take. One that is custom or of an unmodelled release may know more of them."""
+    check_binary(pod, SCHEDULER)
+    given = flags.parse(pod.args)
+    if not pod.custom and (pod.stock_minor or 0) <= max(release.minor for release in RELEASES.values()):
+        flags.check_known(given, release.minor)
+    for flag in given:
+        if resolved(pod, flag):
+            _ = flag.value
+    return given
+
+
+def check_binary(pod: Launch, component: str) -> None:
+    program = posixpath.basename(pod.binary)
+    if program in SHELLS:
+        raise InputError(
+            f"the command is a shell wrapper ({pod.binary}), and labctl does not rewrite shell scripts."
+            f" Make the command {component} itself, with one flag to a list item"
+        )
+    if program not in ("", component) and not pod.custom:
+        raise InputError(f'exec: "{pod.binary}": executable file not found in $PATH{suggestion(program, [component])}')
+
+
+def connection_problem(pod: Launch, config: Config) -> str | None:
+    """A static pod has no service account, so it needs a kubeconfig that it can see, or --master."""
+    given = flags.parse(pod.args)
+    path = config.document["clientConnection"]["kubeconfig"]
+    if path and not pod.mount_of(path):
+        return f"stat {path}: no such file or directory (no volume of the pod holds that kubeconfig)"
+    if not path and not given.get("master") and (given.get("config") or not given.get("kubeconfig")):
+        return "invalid configuration: no configuration has been provided (clientConnection.kubeconfig is empty)"
+    return None
+
+
+def resolved(pod: Launch, flag: flags.Flag) -> bool:
+    return pod.unresolved.isdisjoint(flag.words)
+
+
+def _known(pod: Launch, given: flags.Flags, name: str) -> list[str]:
+    return [flag.text for flag in given if flag.name == name and resolved(pod, flag)]
+
+
+@contextmanager
+def blaming(prefix: str) -> Iterator[None]:
+    """Say where a refusal comes from."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{prefix}: {error}") from None

@@ -1,0 +1,41 @@
+"""The verdict on a config file alone, with no manifest beside it."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from labctl.errors import InputError
+from labctl.kube.config.effective import Config
+from labctl.kube.config.loader import load
+from labctl.kube.config.registry import Binary
+from labctl.kube.versions import gates
+from labctl.kube.versions.releases import Release
+
+
+class Verdict(Struct, frozen=True):
+    file: str
+    release: str
+    accepted: bool
+    error: str | None = None
+    warnings: list[str] = []
+    weights: dict[str, dict[str, int]] = {}  # of each profile's score plugins
+
+
+def check(data: bytes, source: str, release: Release, feature_gates: Sequence[str]) -> Verdict:
+    binary = Binary(release.minor, gates.changed(release.minor, feature_gates, []))
+    try:
+        config = load(data, binary, source)
+    except InputError as error:
+        return Verdict(source, release.name, False, str(error))
+    weights = {profile.scheduler_name: dict(profile.plugins["score"]) for profile in config.profiles}
+    return Verdict(source, release.name, True, None, [*config.warnings, *_cautions(config)], weights)
+
+
+def _cautions(config: Config) -> Iterator[str]:
+    if not config.document["clientConnection"]["kubeconfig"]:
+        yield (
+            "clientConnection.kubeconfig is not set, and a static pod's scheduler dies without it."
+            " `labctl scheduler plan` and `apply` fill it in from the manifest"
+        )
+    if config.extenders:
+        yield "extenders are not modelled, so labctl cannot predict where this scheduler puts pods"

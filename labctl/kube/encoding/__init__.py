@@ -1,0 +1,1 @@
+"""YAML, JSON and text, read and written as Go does."""

@@ -1,0 +1,96 @@
+"""A file's bytes as plain values, read as Kubernetes reads them: JSON, or YAML 1.1."""
+
+import codecs
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from labctl.errors import InputError, suggestion
+
+T = TypeVar("T")
+
+HANDWRITTEN = 1 << 20  # bytes; a larger file that starts as JSON does is not YAML's flow style
+
+
+def load(data: bytes, source: str, *, unique_keys: bool = False, json_as: Any = Any) -> list[Any]:
+    """Every document that is not empty. Aliases share their anchor's value, so change nothing in place.
+
+    Of a repeated key the last counts, unless `unique_keys` refuses it. JSON is decoded as the type `json_as`.
+    """
+    data = utf8(data, source)
+    if not unique_keys and re.match(rb'\s*[{[]\s*["{]', data):
+        try:
+            return msgspec.json.Decoder(json_as).decode_lines(data)
+        except RecursionError:
+            raise InputError(f"{source}: nested deeper than the limit") from None
+        except msgspec.DecodeError as error:
+            if len(data) > HANDWRITTEN and b"\n---" not in data:
+                raise InputError(f"{source}: {_with_line(str(error), data)}") from None
+    from labctl.kube.encoding import goyaml
+
+    return goyaml.load(data, source, unique_keys=unique_keys)
+
+
+def load_as(data: bytes, source: str, model: type[T]) -> T:
+    """One of labctl's own files. Scalars are text until the model says otherwise, so 1.30 stays 1.30."""
+    from labctl.kube.encoding import goyaml
+
+    found = goyaml.load(utf8(data, source), source, unique_keys=True, own=True)
+    if len(found) > 1:
+        raise InputError(f"{source}: expected one document, found {len(found)}")
+    document = found[0] if found else {}
+    _check_keys(document, msgspec.inspect.type_info(model), source, "")
+    try:
+        return msgspec.convert(document, model, strict=False)
+    except msgspec.ValidationError as error:
+        what, _, where = str(error).partition(" - at `$")
+        field = where.strip(".`")
+        raise InputError(f"{source}: {field}: {what}" if field else f"{source}: {what}") from None
+
+
+def dump(obj: Any) -> str:
+    """YAML that `load`, and Kubernetes, read back as `obj`."""
+    from labctl.kube.encoding import goyaml
+
+    return goyaml.dump(obj)
+
+
+def utf8(data: bytes, source: str) -> bytes:
+    """The text as UTF-8 with no byte order mark. Like kubectl, this knows UTF-16 by its mark."""
+    if data.isascii():
+        return data
+    try:
+        text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        return text.replace("\n\ufeff", "\n").encode()  # files joined with cat each bring their mark
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{source}: line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def _with_line(problem: str, data: bytes) -> str:
+    what, _, offset = problem.removesuffix(")").partition(" (byte ")
+    line = data.count(b"\n", 0, int(offset) if offset else None) + 1
+    return f"line {line}: {what}"
+
+
+def _check_keys(value: Any, model: "msgspec.inspect.Type", source: str, path: str) -> None:
+    """Refuse a key that the model lacks. msgspec can too, but it does not say which keys it knows."""
+    types = msgspec.inspect
+    match model, value:
+        case types.StructType(fields=fields), dict():
+            known = {field.encode_name: field.type for field in fields}
+            for key, item in value.items():
+                if key not in known:
+                    hint = suggestion(key, known) or f" (known: {', '.join(known)})"
+                    raise InputError(f'{source}: unknown key "{path}{key}"{hint}')
+                _check_keys(item, known[key], source, f"{path}{key}.")
+        case types.DictType(value_type=inner), dict():
+            for key, item in value.items():
+                _check_keys(item, inner, source, f"{path}{key}.")
+        case types.CollectionType(item_type=inner), list():
+            for index, item in enumerate(value):
+                _check_keys(item, inner, source, f"{path.removesuffix('.')}[{index}].")
+        case types.UnionType(types=choices), _:
+            for choice in choices:
+                _check_keys(value, choice, source, path)

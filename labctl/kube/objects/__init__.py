@@ -1,0 +1,1 @@
+"""The fields of Kubernetes objects that scheduling reads, and what they mean."""

@@ -1,0 +1,76 @@
+"""Turning JSON into typed values, with errors that name the source, the object and the field."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from labctl.errors import InputError, suggestion
+from labctl.kube.objects.kinds import KINDS, Object
+
+T = TypeVar("T")
+
+
+class FieldError(InputError):
+    """Raised where only the field is known. Whoever knows the object passes it through `blame`."""
+
+    def __init__(self, field: str, problem: str) -> None:
+        super().__init__(f"{field}: {problem}" if field else problem)
+
+
+def blame(error: InputError, source: str, what: str) -> InputError:
+    return InputError(": ".join(part for part in (source, what, str(error)) if part))
+
+
+def describe(obj: Object) -> str:
+    """Such as `Pod default/web`, however malformed the object is."""
+    kind, metadata = obj.get("kind"), obj.get("metadata")
+    if not isinstance(metadata, dict) or not (name := metadata.get("name") or metadata.get("generateName")):
+        return f"{kind} with no name"
+    if kind in KINDS and KINDS[kind].namespaced:
+        return f"{kind} {metadata.get('namespace') or 'default'}/{name}"
+    return f"{kind} {name}"
+
+
+def without_nulls(value: Any) -> Any:
+    """A deep copy. To Kubernetes, a null field is an absent one."""
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [without_nulls(item) for item in value]
+    return value
+
+
+def convert(value: Any, shape: type[T], field: str = "") -> T:
+    """`field` is where `value` sits in its object."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError:
+        pass  # nulls are rare, so they are looked for only now
+    try:
+        return msgspec.convert(without_nulls(value), shape)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        path = (field + place.rstrip("`").replace("[...]", "")).lstrip(".")
+        raise FieldError(path, _reworded(problem, path.removeprefix(field), shape)) from None
+
+
+def _reworded(problem: str, path: str, shape: type) -> str:
+    wanted = _type_at(msgspec.inspect.type_info(shape), re.findall(r"[A-Za-z]\w*", path))
+    if (found := re.fullmatch("Object contains unknown field `(.*)`", problem)) and hasattr(wanted, "fields"):
+        return f'unknown field "{found[1]}"' + suggestion(found[1], [field.encode_name for field in wanted.fields])
+    if (found := re.fullmatch("Invalid enum value '(.*)'", problem)) and hasattr(wanted, "values"):
+        return f'"{found[1]}" is not one of {", ".join(filter(None, wanted.values))}'
+    if re.fullmatch("Expected `str`, got `(int|float|bool)`", problem):
+        return "must be text: put the value in quotes"
+    return problem.removeprefix("Object ").replace("Expected", "expected").replace("`", "")
+
+
+def _type_at(info: Any, path: list[str]) -> Any:
+    if isinstance(info, msgspec.inspect.UnionType):
+        return _type_at(info.types[0], path)
+    if isinstance(info, msgspec.inspect.CollectionType):
+        return _type_at(info.item_type, path)
+    if path and isinstance(info, msgspec.inspect.StructType):
+        return _type_at({field.encode_name: field.type for field in info.fields}.get(path[0]), path[1:])
+    return info

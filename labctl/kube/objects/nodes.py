@@ -1,0 +1,63 @@
+"""A node, as the scheduler sees it."""
+
+from functools import lru_cache
+from typing import Annotated
+
+from msgspec import Meta as Bounds
+from msgspec import Struct
+
+from labctl.kube.objects import spelling
+from labctl.kube.objects.fields import convert
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.quantity import Quantity
+from labctl.kube.objects.resources import Totals, in_milli, in_units
+from labctl.kube.objects.types import Amounts, Loose, Named, Taint
+from labctl.kube.objects.validation import check_amounts
+
+
+class Image(Loose, frozen=True):
+    names: tuple[str, ...] = ()
+    size_bytes: Annotated[int, Bounds(ge=-1, lt=2**50)] = 0
+
+
+class Node(Struct, frozen=True):
+    name: str
+    labels: dict[str, str]
+    taints: tuple[Taint, ...]
+    unschedulable: bool
+    allocatable: Totals  # CPU in millicores, and all else in whole units
+    images: tuple[Image, ...]
+
+
+class _Spec(Loose, frozen=True):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class _Status(Loose, frozen=True):
+    capacity: Amounts = {}
+    allocatable: Amounts = {}
+    images: tuple[Image, ...] = ()
+
+
+class _Node(Named, frozen=True):
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+def node_from(obj: Object) -> Node:
+    given = convert(obj, _Node)
+    if obj.get("spec"):
+        spelling.check(obj["spec"], spelling.NODE_SPEC, "spec")
+    status = given.status
+    field, amounts = ("allocatable", status.allocatable) if status.allocatable else ("capacity", status.capacity)
+    room = _room(field, tuple(amounts.items()))
+    return Node(
+        given.metadata.name, given.metadata.labels, given.spec.taints, given.spec.unschedulable, room, status.images
+    )
+
+
+@lru_cache(maxsize=256)
+def _room(field: str, amounts: tuple[tuple[str, Quantity], ...]) -> Totals:
+    check_amounts(dict(amounts), f"status.{field}")
+    return in_units(in_milli(dict(amounts)))

@@ -1,0 +1,122 @@
+"""What a pod asks of a node. The scheduler adds this up in slightly different ways for different uses."""
+
+from collections.abc import Callable, Mapping
+
+from msgspec import Struct
+
+from labctl.kube.objects import quantity
+from labctl.kube.objects.fields import convert
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.types import Amounts, Container, ContainerStatus, PodSpec, Port
+from labctl.kube.versions.releases import Release
+
+Totals = dict[str, int]
+
+# In scoring, a container with no request counts as 100m and 200Mi, or such pods would all pile up on one node.
+STAND_INS = {"cpu": 100, "memory": 200 * 2**20 * 1000}
+
+
+class Resize(Struct, frozen=True):
+    """What the kubelet reports for a running pod, which differs from the spec while it is resized in place."""
+
+    containers: tuple[ContainerStatus, ...]
+    infeasible: bool
+
+
+class Demand(Struct, frozen=True):
+    """CPU is in millicores, and all else in whole units."""
+
+    requests: Totals  # must fit, and is taken from the node
+    for_balance: Totals  # of the incoming pod, in NodeResourcesBalancedAllocation's score
+    for_fit: Totals  # of the incoming pod, in NodeResourcesFit's score
+    for_fit_once_bound: Totals
+    host_ports: tuple[Port, ...]
+
+
+def pod_requests(pod: Object, release: Release) -> Totals:
+    """For a pod as the API server stores it."""
+    return demand(convert(pod["spec"], PodSpec, "spec"), release).requests
+
+
+def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Demand:
+    def asked(container: Container) -> Totals:
+        return _container_requests(container, resize if container.is_sidecar or container in spec.containers else None)
+
+    pod_level, overhead = in_milli(spec.resources.requests), in_milli(spec.overhead)
+    requests = over_containers(spec, asked) | pod_level
+    padded = over_containers(spec, lambda container: STAND_INS | asked(container))
+    if pod_level:
+        bound = padded | dict.fromkeys(overhead, 0) | requests  # stand-ins serve only a resource that nothing asks for
+    elif spec.init_containers and not release.bound_sidecars_add_in_score:
+        bound = _largest_phase(spec)
+    else:
+        bound = padded
+    scored_overhead = overhead
+    if "cpu" in overhead and not release.overhead_cpu_scored_in_milli:
+        scored_overhead = overhead | {"cpu": quantity.whole_units(overhead["cpu"])}
+    lasting = spec.containers + tuple(c for c in spec.init_containers if c.is_sidecar and release.sidecars_hold_ports)
+    return Demand(
+        requests=in_units(_sum(requests, overhead)),
+        for_balance=in_units(_sum(requests, scored_overhead)),
+        for_fit=in_units(_sum(padded, scored_overhead)),
+        for_fit_once_bound=in_units(_sum(requests | {name: bound[name] for name in STAND_INS}, overhead)),
+        host_ports=tuple([port for container in lasting for port in container.ports if port.host_port]),
+    )
+
+
+def over_containers(spec: PodSpec, amounts: Callable[[Container], Totals]) -> Totals:
+    """Containers and sidecars add up. Each init container needs room beside the sidecars that started before it."""
+    running: Totals = {}
+    peak: Totals = {}
+    for container in spec.init_containers:
+        with_this = _sum(running, amounts(container))
+        peak = _max(peak, with_this)
+        if container.is_sidecar:
+            running = with_this
+    for container in spec.containers:
+        running = _sum(running, amounts(container))
+    return _max(running, peak)
+
+
+def _largest_phase(spec: PodSpec) -> Totals:
+    """The older sum for bound pods, in which sidecars count only while the pod starts."""
+    sidecars: Totals = {}
+    peak: Totals = {}
+    for container in spec.init_containers:
+        with_this = _sum(sidecars, in_milli(container.resources.requests))
+        peak = _max(peak, STAND_INS | with_this)
+        if container.is_sidecar:
+            sidecars = with_this
+    running: Totals = {}
+    for container in spec.containers:
+        running = _sum(running, STAND_INS | in_milli(container.resources.requests))
+    return _max(running, peak)
+
+
+def _container_requests(container: Container, resize: Resize | None) -> Totals:
+    wanted = in_milli(container.resources.requests)
+    for status in resize.containers if resize else ():
+        if resize and status.name == container.name and status.resources is not None:
+            granted = _max(in_milli(status.resources.requests), in_milli(status.allocated_resources))
+            return granted if resize.infeasible else _max(wanted, granted)
+    return wanted
+
+
+def in_milli(amounts: Amounts) -> Totals:
+    return {name: quantity.milli(amount) for name, amount in amounts.items()}
+
+
+def in_units(thousandths: Mapping[str, int]) -> Totals:
+    return {name: size if name == "cpu" else quantity.whole_units(size) for name, size in thousandths.items()}
+
+
+def _sum(first: Totals, second: Totals) -> Totals:
+    if not first or not second:
+        return first or second
+    return first | {name: first.get(name, 0) + size for name, size in second.items()}
+
+
+def _max(first: Totals, second: Totals) -> Totals:
+    if not first or not second:
+        return first or second
+    return first | {name: max(first.get(name, 0), size) for name, size in second.items()}

@@ -1,0 +1,274 @@
+"""The fields of storage objects, and of a pod's volumes, that scheduling reads."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import Meta as Bounds
+from msgspec import field
+
+from labctl.errors import InputError, suggestion
+from labctl.kube.objects import quantity
+from labctl.kube.objects.fields import FieldError, convert
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.quantity import Quantity
+from labctl.kube.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Strict
+from labctl.kube.objects.types import Amounts, Count, Loose, Name, Named
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
+DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
+CLOUD_PROVISIONERS = tuple(
+    f"kubernetes.io/{name}"
+    for name in ("aws-ebs", "azure-disk", "azure-file", "cinder", "gce-pd", "portworx-volume", "vsphere-volume")
+)
+OTHER_SOURCES = (
+    *("cephfs", "configMap", "csi", "downwardAPI", "emptyDir", "fc", "flexVolume", "flocker", "gitRepo", "glusterfs"),
+    *("hostPath", "image", "nfs", "photonPersistentDisk", "projected", "quobyte", "scaleIO", "secret", "storageos"),
+)
+
+AccessModes = Annotated[
+    frozenset[Literal["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"]], Bounds(min_length=1)
+]
+VolumeMode = Literal["Filesystem", "Block"]
+
+
+def _check_sizes(*sizes: Quantity | None) -> None:
+    """msgspec adds the field's path to a ValueError."""
+    for size in sizes:
+        try:
+            quantity.value("0" if size is None else size)
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+
+def _check_storage(amounts: Amounts) -> None:
+    if "storage" not in amounts:
+        raise ValueError("storage is missing: give a size, such as 1Gi")
+    _check_sizes(amounts["storage"])
+
+
+class CloudSources(Loose, frozen=True, kw_only=True):
+    """The in-tree cloud disks, which a pod or a PersistentVolume can name."""
+
+    aws_elastic_block_store: Object | None = None
+    azure_disk: Object | None = None
+    azure_file: Object | None = None
+    cinder: Object | None = None
+    gce_persistent_disk: Object | None = None
+    portworx_volume: Object | None = None
+    vsphere_volume: Object | None = None
+
+    @property
+    def cloud_source(self) -> str | None:
+        fields = zip(CloudSources.__struct_fields__, CloudSources.__struct_encode_fields__, strict=True)
+        return next((written for name, written in fields if getattr(self, name) is not None), None)
+
+
+class ClaimSource(Strict, frozen=True):
+    claim_name: Name
+    read_only: bool = False
+
+
+class Iscsi(Loose, frozen=True):
+    iqn: str
+    read_only: bool = False
+
+
+class Rbd(Loose, frozen=True):
+    monitors: frozenset[str]
+    image: str
+    pool: str = "rbd"
+    read_only: bool = False
+
+
+class PodVolume(CloudSources, frozen=True):
+    name: Name
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Object | None = None
+    iscsi: Iscsi | None = None
+    rbd: Rbd | None = None
+
+
+def pod_volumes(volumes: Sequence[Object], path: str = "spec.volumes") -> tuple[PodVolume, ...]:
+    """A misspelt source is refused, since its claim would otherwise go unseen."""
+    known = (*PodVolume.__struct_encode_fields__, *OTHER_SOURCES)
+    for index, volume in enumerate(volumes):
+        for name in volume:
+            if name not in known:
+                raise FieldError(f"{path}[{index}]", f'unknown field "{name}"{suggestion(name, known)}')
+    return convert(volumes, tuple[PodVolume, ...], path)
+
+
+class ClaimResources(Loose, frozen=True):
+    requests: Amounts
+
+    def __post_init__(self) -> None:
+        _check_storage(self.requests)
+
+
+class ClaimSpec(Loose, frozen=True):
+    access_modes: AccessModes
+    resources: ClaimResources
+    selector: LabelSelector | None = None
+    storage_class_name: str | None = None
+    volume_attributes_class_name: str = ""
+    volume_mode: VolumeMode = "Filesystem"
+    volume_name: str = ""
+
+
+class Phase(Loose, frozen=True):
+    phase: str = ""
+
+
+class Claim(Named, frozen=True):
+    spec: ClaimSpec
+    status: Phase = Phase()
+
+    @property
+    def key(self) -> str:
+        return f"{self.metadata.namespace or 'default'}/{self.metadata.name}"
+
+    @property
+    def size(self) -> int:
+        return quantity.value(self.spec.resources.requests["storage"])
+
+    @property
+    def bound(self) -> bool:
+        """Naming a volume is not enough: the volume controller must have agreed."""
+        return bool(self.spec.volume_name) and BIND_COMPLETED in self.metadata.annotations
+
+
+class ClaimRef(Loose, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class CsiSource(Loose, frozen=True):
+    driver: Name
+    volume_handle: Name
+
+
+class VolumeAffinity(Strict, frozen=True):
+    required: NodeSelector
+
+    def __post_init__(self) -> None:
+        for term in self.required.node_selector_terms:
+            if any(each.operator in ("Gt", "Lt") and len(each.values) != 1 for each in term.match_expressions):
+                raise ValueError("Gt and Lt take exactly one value")
+
+
+class VolumeSpec(CloudSources, frozen=True):
+    access_modes: AccessModes
+    capacity: Amounts
+    claim_ref: ClaimRef | None = None
+    csi: CsiSource | None = None
+    node_affinity: VolumeAffinity | None = None
+    storage_class_name: str = ""
+    volume_attributes_class_name: str = ""
+    volume_mode: VolumeMode = "Filesystem"
+
+    def __post_init__(self) -> None:
+        _check_storage(self.capacity)
+
+
+class Volume(Named, frozen=True):
+    """A PersistentVolume. One that is written with no status is Available, as its controller would make it."""
+
+    spec: VolumeSpec
+    status: Phase = Phase()
+
+    @property
+    def size(self) -> int:
+        return quantity.value(self.spec.capacity["storage"])
+
+    @property
+    def storage_class(self) -> str:
+        return str(self.metadata.annotations.get(OLD_CLASS, self.spec.storage_class_name))
+
+    @property
+    def terms(self) -> tuple[NodeSelectorTerm, ...] | None:
+        """None if any node can use it."""
+        return self.spec.node_affinity.required.node_selector_terms if self.spec.node_affinity else None
+
+
+class TopologyRequirement(Strict, frozen=True):
+    key: Name
+    values: tuple[str, ...]
+
+
+class TopologyTerm(Strict, frozen=True):
+    match_label_expressions: tuple[TopologyRequirement, ...] = ()
+
+
+class StorageClass(Named, frozen=True):
+    provisioner: Name
+    volume_binding_mode: Literal["Immediate", "WaitForFirstConsumer"] = "Immediate"
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+    @property
+    def waits(self) -> bool:
+        return self.volume_binding_mode == "WaitForFirstConsumer"
+
+    @property
+    def is_default(self) -> bool:
+        return any(self.metadata.annotations.get(name) == "true" for name in DEFAULT_CLASS)
+
+
+class DriverSpec(Loose, frozen=True):
+    storage_capacity: bool = False
+
+
+class Driver(Named, frozen=True):
+    spec: DriverSpec = DriverSpec()
+
+
+class Capacity(Named, frozen=True):
+    storage_class_name: Name
+    node_topology: LabelSelector | None = None
+    capacity: Quantity | None = None
+    maximum_volume_size: Quantity | None = None
+
+    def __post_init__(self) -> None:
+        _check_sizes(self.capacity, self.maximum_volume_size)
+
+    def holds(self, size: int) -> bool:
+        largest = self.capacity if self.maximum_volume_size is None else self.maximum_volume_size
+        return largest is not None and quantity.value(largest) >= size
+
+
+class Allocatable(Loose, frozen=True):
+    count: Count | None = None
+
+
+class NodeDriver(Loose, frozen=True):
+    name: Name
+    allocatable: Allocatable = Allocatable()
+
+
+class CsiNodeSpec(Loose, frozen=True):
+    drivers: tuple[NodeDriver, ...] = ()
+
+
+class CsiNode(Named, frozen=True):
+    spec: CsiNodeSpec = CsiNodeSpec()
+
+
+class AttachmentSource(Loose, frozen=True):
+    volume: str = field(default="", name="persistentVolumeName")
+
+
+class AttachmentSpec(Loose, frozen=True):
+    attacher: str
+    node_name: str
+    source: AttachmentSource
+
+
+class Attachment(Named, frozen=True):
+    spec: AttachmentSpec

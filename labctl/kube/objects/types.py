@@ -1,0 +1,257 @@
+"""The fields of Kubernetes objects that scheduling reads. All other fields are passed over."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta as Bounds
+from msgspec import Struct, field
+
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.quantity import Quantity
+from labctl.kube.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Strict
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+Amounts = dict[str, Quantity]
+Count = Annotated[int, Bounds(ge=0, lt=2**31)]
+Positive = Annotated[int, Bounds(ge=1, lt=2**31)]
+Priority = Annotated[int, Bounds(ge=-(2**31), lt=2**31)]
+Weight = Annotated[int, Bounds(ge=1, le=100)]
+Name = Annotated[str, Bounds(min_length=1)]
+PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
+
+
+class Loose(Struct, frozen=True, rename="camel"):
+    """A part of an object of which only some fields matter here."""
+
+
+class Owner(Loose, frozen=True):
+    kind: str
+    name: str
+    api_version: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class Meta(Loose, frozen=True):
+    name: Name
+    namespace: str = ""
+    uid: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, Any] = {}
+    owner_references: tuple[Owner, ...] = ()
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+
+    @property
+    def controller(self) -> Owner | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class Named(Loose, frozen=True):
+    metadata: Meta
+
+
+class Taint(Strict, frozen=True):
+    key: Name
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    value: str = ""
+    time_added: str | None = None
+
+
+class Toleration(Strict, frozen=True):
+    key: str = ""
+    operator: Literal["", "Equal", "Exists"] = ""
+    value: str = ""
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
+    toleration_seconds: int | None = None
+
+
+def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
+    return any(
+        each.effect in ("", taint.effect)
+        and each.key in ("", taint.key)
+        and (each.operator == "Exists" or each.value == taint.value)
+        for each in tolerations
+    )
+
+
+def barring_taint(tolerations: Iterable[Toleration], taints: Iterable[Taint]) -> Taint | None:
+    """The first taint that keeps the pod off the node."""
+    return next((t for t in taints if t.effect != "PreferNoSchedule" and not tolerates(tolerations, t)), None)
+
+
+class NodePreference(Strict, frozen=True):
+    weight: Weight
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
+class NodeAffinity(Strict, frozen=True):
+    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+    preferred: tuple[NodePreference, ...] = field(default=(), name="preferredDuringSchedulingIgnoredDuringExecution")
+
+
+class PodAffinityTerm(Strict, frozen=True):
+    topology_key: Name
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class PodPreference(Strict, frozen=True):
+    weight: Weight
+    pod_affinity_term: PodAffinityTerm
+
+
+class PodAffinity(Strict, frozen=True):
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name="requiredDuringSchedulingIgnoredDuringExecution")
+    preferred: tuple[PodPreference, ...] = field(default=(), name="preferredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Strict, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class SpreadConstraint(Strict, frozen=True):
+    max_skew: Positive
+    topology_key: Name
+    when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]
+    label_selector: LabelSelector | None = None
+    min_domains: Positive | None = None
+    node_affinity_policy: Literal["Honor", "Ignore"] = "Honor"
+    node_taints_policy: Literal["Honor", "Ignore"] = "Ignore"
+    match_label_keys: tuple[str, ...] = ()
+
+
+class Resources(Strict, frozen=True):
+    requests: Amounts = {}
+    limits: Amounts = {}
+    claims: tuple[Object, ...] = ()
+
+
+class Port(Strict, frozen=True):
+    container_port: Annotated[int, Bounds(ge=1, le=65535)]
+    host_port: Annotated[int, Bounds(ge=0, le=65535)] = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
+    name: str = ""
+
+
+class Container(Loose, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: Resources = Resources()
+    ports: tuple[Port, ...] = ()
+    restart_policy: Literal["", "Always", "OnFailure", "Never"] = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        """For an init container."""
+        return self.restart_policy == "Always"
+
+
+class Gate(Strict, frozen=True):
+    name: Name
+
+
+class PodSpec(Loose, frozen=True):
+    containers: Annotated[tuple[Container, ...], Bounds(min_length=1)]
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources = Resources()
+    overhead: Amounts = {}
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    scheduler_name: str = ""
+    scheduling_gates: tuple[Gate, ...] = ()
+    priority: Priority | None = None
+    priority_class_name: str = ""
+    preemption_policy: PreemptionPolicy | None = None
+    runtime_class_name: str = ""
+    host_network: bool = False
+    volumes: tuple[Object, ...] = ()
+    resource_claims: tuple[Object, ...] = ()
+
+
+class Condition(Loose, frozen=True):
+    type: str
+    status: str = ""
+    reason: str = ""
+
+
+class ContainerStatus(Loose, frozen=True):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: Amounts = {}
+
+
+class PriorityClass(Named, frozen=True):
+    value: Priority = 0
+    global_default: bool = False
+    preemption_policy: PreemptionPolicy = "PreemptLowerPriority"
+
+
+class Overhead(Strict, frozen=True):
+    pod_fixed: Amounts = {}
+
+
+class RuntimeScheduling(Strict, frozen=True):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class RuntimeClass(Named, frozen=True):
+    overhead: Overhead = Overhead()
+    scheduling: RuntimeScheduling = RuntimeScheduling()
+
+
+class Limit(Strict, frozen=True):
+    type: str
+    min: Amounts = {}
+    max: Amounts = {}
+    default: Amounts = {}
+    default_request: Amounts = {}
+    max_limit_request_ratio: Amounts = {}
+
+
+class LimitRangeSpec(Loose, frozen=True):
+    limits: tuple[Limit, ...] = ()
+
+
+class LimitRange(Named, frozen=True):
+    spec: LimitRangeSpec = LimitRangeSpec()
+
+
+class ServiceSpec(Loose, frozen=True):
+    selector: dict[str, str] = {}
+
+
+class Service(Named, frozen=True):
+    spec: ServiceSpec = ServiceSpec()
+
+
+class BudgetSpec(Strict, frozen=True):
+    selector: LabelSelector | None = None
+    min_available: Count | Annotated[str, Bounds(pattern=r"^[0-9]{1,3}%$")] | None = None
+    max_unavailable: Count | Annotated[str, Bounds(pattern=r"^[0-9]{1,3}%$")] | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class BudgetStatus(Loose, frozen=True):
+    disruptions_allowed: Count | None = None
+    disrupted_pods: dict[str, Any] = {}
+
+
+class Budget(Named, frozen=True):
+    spec: BudgetSpec = BudgetSpec()
+    status: BudgetStatus = BudgetStatus()

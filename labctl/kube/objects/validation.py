@@ -1,0 +1,146 @@
+"""The API server's refusals that types alone do not give, for the fields that bear on scheduling."""
+
+import re
+
+from labctl.errors import InputError, suggestion
+from labctl.kube.objects import quantity, spelling, storage
+from labctl.kube.objects.fields import FieldError, convert
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.selectors import LABEL_NAME, Labels, LabelSelector, NodeSelectorTerm, Selector
+from labctl.kube.objects.types import Amounts, NodeAffinity, PodAffinity, PodAffinityTerm, PodSpec, Resources
+
+LARGEST_AMOUNT = 2**62  # thousandths of a core, or whole units of anything else
+
+_LABEL_KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_NAME}")
+_LABEL_VALUE = re.compile(f"(?:{LABEL_NAME})?")
+_NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+
+
+def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
+    """Decode and check a pod's spec."""
+    spelling.check_pod_spec(raw, path)
+    spec = convert(raw, PodSpec, path)
+    for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        for index, container in enumerate(containers):
+            _check_resources(container.resources, f"{path}.{field}[{index}].resources")
+    if spec.volumes:
+        storage.pod_volumes(spec.volumes, f"{path}.volumes")
+    _check_resources(spec.resources, f"{path}.resources")
+    check_amounts(spec.overhead, f"{path}.overhead")
+    check_labels(spec.node_selector, f"{path}.nodeSelector")
+    _check_tolerations(spec, f"{path}.tolerations")
+    _check_spread(spec, f"{path}.topologySpreadConstraints")
+    _check_node_affinity(spec.affinity.node_affinity, f"{path}.affinity.nodeAffinity")
+    _check_pod_affinity(spec.affinity.pod_affinity, f"{path}.affinity.podAffinity")
+    _check_pod_affinity(spec.affinity.pod_anti_affinity, f"{path}.affinity.podAntiAffinity")
+    return spec
+
+
+def check_amounts(amounts: Amounts, path: str) -> None:
+    for name, amount in amounts.items():
+        try:
+            size = quantity.milli(amount) if name == "cpu" else quantity.value(amount)
+        except InputError as error:
+            raise FieldError(f"{path}.{name}", str(error)) from None
+        if not 0 <= size <= LARGEST_AMOUNT:
+            raise FieldError(f"{path}.{name}", f'"{amount}" is {"negative" if size < 0 else "too large"}')
+
+
+def _check_resources(resources: Resources, path: str) -> None:
+    for field, amounts in (("requests", resources.requests), ("limits", resources.limits)):
+        check_amounts(amounts, f"{path}.{field}")
+        for name in amounts:
+            if name not in _NATIVE_RESOURCES and "/" not in name and not name.startswith("hugepages-"):
+                raise FieldError(f"{path}.{field}", f'unknown resource "{name}"{suggestion(name, _NATIVE_RESOURCES)}')
+    for name, limit in resources.limits.items():
+        if quantity.milli(resources.requests.get(name, 0)) > quantity.milli(limit):
+            raise FieldError(f"{path}.requests.{name}", f"must be less than or equal to the limit of {limit}")
+
+
+def check_labels(labels: Labels, path: str) -> None:
+    for key, value in labels.items():
+        _check_key(key, path)
+        if not _LABEL_VALUE.fullmatch(value):
+            raise FieldError(f"{path}.{key}", f'"{value}" is not a valid label value')
+
+
+def _check_key(key: str, path: str) -> None:
+    if not _LABEL_KEY.fullmatch(key):
+        raise FieldError(path, f'"{key}" is not a valid label key')
+
+
+def check_selector(selector: LabelSelector | None, path: str) -> None:
+    if selector is not None:
+        check_labels(selector.match_labels, f"{path}.matchLabels")
+        _check_requirements(
+            selector.match_expressions, ("In", "NotIn", "Exists", "DoesNotExist"), f"{path}.matchExpressions"
+        )
+
+
+def _check_requirements(requirements: Selector, operators: tuple[str, ...], path: str) -> None:
+    for index, each in enumerate(requirements):
+        where = f"{path}[{index}]"
+        _check_key(each.key, f"{where}.key")
+        if each.operator not in operators:
+            raise FieldError(f"{where}.operator", f'"{each.operator}" is not one of {", ".join(operators)}')
+        if each.operator in ("Gt", "Lt") and len(each.values) != 1:
+            raise FieldError(f"{where}.values", f"{each.operator} takes exactly one value")
+        if bool(each.values) == (each.operator in ("Exists", "DoesNotExist")):
+            raise FieldError(
+                f"{where}.values", f"{each.operator} takes {'no' if each.values else 'one or more'} values"
+            )
+
+
+def _check_node_term(term: NodeSelectorTerm, path: str) -> None:
+    operators = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+    _check_requirements(term.match_expressions, operators, f"{path}.matchExpressions")
+    _check_requirements(term.match_fields, ("In", "NotIn"), f"{path}.matchFields")
+    for index, each in enumerate(term.match_fields):
+        if each.key != "metadata.name" or len(each.values) != 1:
+            raise FieldError(f"{path}.matchFields[{index}]", "must have the key metadata.name and exactly one value")
+
+
+def _check_node_affinity(affinity: NodeAffinity, path: str) -> None:
+    if affinity.required is not None:
+        where = f"{path}.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
+        if not affinity.required.node_selector_terms:
+            raise FieldError(where, "must have at least one term")
+        for index, term in enumerate(affinity.required.node_selector_terms):
+            _check_node_term(term, f"{where}[{index}]")
+    for index, each in enumerate(affinity.preferred):
+        _check_node_term(each.preference, f"{path}.preferredDuringSchedulingIgnoredDuringExecution[{index}].preference")
+
+
+def _check_pod_affinity(affinity: PodAffinity, path: str) -> None:
+    for index, term in enumerate(affinity.required):
+        _check_pod_term(term, f"{path}.requiredDuringSchedulingIgnoredDuringExecution[{index}]")
+    for index, each in enumerate(affinity.preferred):
+        where = f"{path}.preferredDuringSchedulingIgnoredDuringExecution[{index}].podAffinityTerm"
+        _check_pod_term(each.pod_affinity_term, where)
+
+
+def _check_pod_term(term: PodAffinityTerm, path: str) -> None:
+    _check_key(term.topology_key, f"{path}.topologyKey")
+    check_selector(term.label_selector, f"{path}.labelSelector")
+    check_selector(term.namespace_selector, f"{path}.namespaceSelector")
+
+
+def _check_spread(spec: PodSpec, path: str) -> None:
+    seen = set()
+    for index, each in enumerate(spec.topology_spread_constraints):
+        check_selector(each.label_selector, f"{path}[{index}].labelSelector")
+        if (each.topology_key, each.when_unsatisfiable) in seen:
+            raise FieldError(
+                f"{path}[{index}]", "repeats the topologyKey and whenUnsatisfiable of an earlier constraint"
+            )
+        seen.add((each.topology_key, each.when_unsatisfiable))
+        if each.min_domains and each.when_unsatisfiable != "DoNotSchedule":
+            raise FieldError(f"{path}[{index}].minDomains", "needs whenUnsatisfiable: DoNotSchedule")
+
+
+def _check_tolerations(spec: PodSpec, path: str) -> None:
+    for index, each in enumerate(spec.tolerations):
+        if each.operator == "Exists" and each.value:
+            raise FieldError(f"{path}[{index}].value", "must be empty when the operator is Exists")
+        if each.operator != "Exists" and not each.key:
+            raise FieldError(f"{path}[{index}].operator", "must be Exists when the key is empty")

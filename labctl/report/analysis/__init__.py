@@ -1,0 +1,1 @@
+"""Views of the model's answers, and of `doctor`'s findings."""

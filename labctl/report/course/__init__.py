@@ -1,0 +1,1 @@
+"""Views of exercises and their runs."""

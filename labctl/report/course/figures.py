@@ -1,0 +1,34 @@
+"""A record's figures in the terminal."""
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+
+from labctl.course.records.record import Bars, Curves, Figure, Note, Table
+from labctl.report.bars import bars
+from labctl.report.console import table
+
+CURVE_ROWS = 12
+
+
+def show(out: Console, figure: Figure) -> None:
+    out.print(f"\n  {figure.title}", style="bold")
+    out.print(Padding(_body(figure), (0, 0, 0, 2 if isinstance(figure, Note) else 1), expand=False))
+
+
+def _body(figure: Figure) -> RenderableType:
+    match figure:
+        case Table():
+            return table(figure.columns, figure.rows)
+        case Bars():
+            return bars(figure.series)
+        case Curves():
+            return bars(_sampled(figure), of=figure.x_label)
+        case Note():
+            return figure.text
+
+
+def _sampled(curves: Curves) -> dict[str, dict[str, int]]:
+    """Bars at a few places along the curves. The notebook draws them whole."""
+    places = sorted({x for points in curves.series.values() for x, _ in points})
+    shown = {*places[:: max(1, len(places) // CURVE_ROWS)], *places[-1:]}
+    return {label: {f"{x:,}": y for x, y in points if x in shown} for label, points in curves.series.items()}

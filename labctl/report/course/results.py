@@ -1,0 +1,46 @@
+"""Checks and verdicts in the terminal."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from labctl.course.records.checks import Check, Result
+from labctl.report.console import badge, indented
+
+
+def show_result(out: Console, result: Result) -> None:
+    for check in result.checks:
+        out.print(indented(check.name, Text.assemble("  ", badge(check.status), "  ")))
+        for label, text, style in _details(check):
+            out.print(indented(text, Text(f"{'':8}{label}", style="dim")), style=style)
+    out.print(Text.assemble("\n", badge(result.status), f"  {result.id} on {result.target}: {_tally(result)}"))
+    if result.record:
+        out.print(f"Record: {result.record}", style="dim", soft_wrap=True)
+
+
+def show_summary(out: Console, results: Sequence[Result]) -> None:
+    if len(results) > 1:
+        out.print("\nSummary", style="bold")
+        for result in results:
+            line = f"{result.id} {result.title}: {_tally(result)}"
+            out.print(indented(line, Text.assemble("  ", badge(result.status), "  ")))
+
+
+def _tally(result: Result) -> str:
+    counts = Counter(check.status for check in result.checks)
+    skipped = f", {counts['skip']} skipped" if counts["skip"] else ""
+    return result.reason or f"{counts['pass']} passed, {counts['fail']} failed{skipped}"
+
+
+def _details(check: Check) -> list[tuple[str, str, str]]:
+    """Lines of a label, a text and its style."""
+    if check.reason:
+        return [("", check.reason, "dim")]
+    if check.diff:
+        return [("", line, {"+": "red", "-": "green"}.get(line[:1], "dim")) for line in check.diff.splitlines()]
+    if check.status == "pass" and check.expected == check.actual:
+        return [("expected and actual: ", check.actual, "dim")]
+    style = "dim" if check.status == "pass" else ""
+    return [("expected: ", check.expected, style), ("actual:   ", check.actual, style)]

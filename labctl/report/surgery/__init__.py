@@ -1,0 +1,1 @@
+"""Views of planned and finished changes to a control plane."""

@@ -1,0 +1,96 @@
+"""What labctl has done to a cluster: its status, its backups, and the outcome of an apply or a restore."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+
+from labctl.kube.objects.kinds import Object
+from labctl.report.surgery.plan import plan_json, show_diff
+from labctl.surgery.status import Backup, Restoration, Status
+
+if TYPE_CHECKING:
+    from labctl.surgery.session import Restored, Rollout
+
+
+def show_status(out: Console, status: Status) -> None:
+    on = f"--on {status.target}"
+    _field(out, "Standing", f"exercise {status.standing}" if status.standing else "nothing")
+    for host, now in status.schedulers.items():
+        text = f"{host}: {now.state}" + (now.cause and f": {now.cause}")
+        _field(out, "Scheduler", text, None if now.state == "running" else "red")
+    if status.changed_nodes:
+        _field(out, "Nodes", f"changed until the teardown: {', '.join(status.changed_nodes)}")
+    baselines = dict.fromkeys(f"{each.host}: {each.component}, taken {each.taken}" for each in status.baseline)
+    for baseline in baselines or ["none"]:
+        _field(out, "Baseline", baseline)
+    if status.lock:
+        stopped = ", which has stopped. The next change takes it over" if status.lock.dead else ""
+        _field(out, "Lock", f"held by {status.lock.who}{stopped}", "yellow")
+    for change in status.outstanding:
+        what = f"{change.host}: a change of {change.component}"
+        if status.lock and not status.lock.dead:
+            _field(out, "Under way", what, "yellow")
+        elif change.proved:
+            _field(out, "Outstanding", f"{what} was proved. `labctl teardown {on}` finishes it", "yellow")
+        else:
+            _field(out, "Outstanding", f"{what} was not finished. `labctl teardown {on}` undoes it. By hand:", "red")
+            out.print(change.by_hand, soft_wrap=True)
+    for drift in status.drift:
+        _field(out, "Drift", f"{drift.host}: someone else changed {drift.path}", "yellow")
+        show_diff(out, drift.diff)
+    if status.drift:
+        out.print(f"A restore stops at this. `labctl scheduler restore {on} --accept` keeps it.", soft_wrap=True)
+
+
+def _field(out: Console, name: str, text: str, style: str | None = None) -> None:
+    out.print(f"{name + ':':<13}{text}", style=style, soft_wrap=True)
+
+
+def show_backups(out: Console, backups: Sequence[Backup]) -> None:
+    """Lines and not a table, so that a path can be copied whole."""
+    if not backups:
+        out.print("There is no backup: labctl has not changed this cluster's files.")
+    heading = ""
+    for each in backups:
+        kind = "archived baseline" if each.archived else "baseline"
+        if heading != (heading := f"{each.host}: {kind} of {each.component}, taken {each.taken}"):
+            out.print(heading, style="dim" if each.archived else "bold", soft_wrap=True)
+        if each.backup:
+            out.print(f"  {each.path} ({each.mode}, {each.owner})\n    {each.backup}", soft_wrap=True)
+        else:
+            out.print(f"  {each.path} did not exist", soft_wrap=True)
+
+
+def show_rollout(out: Console, rollout: "Rollout") -> None:
+    if rollout.restarted:
+        hosts = ", ".join(host for host, plan in rollout.plans.items() if plan.edits)
+        out.print(f"Applied. The scheduler on {hosts} has restarted, and runs the new config.", style="green")
+    else:
+        out.print("Nothing was restarted.")
+
+
+def rollout_json(target: str, rollout: "Rollout") -> Object:
+    hosts = {host: plan_json(plan) | {"process": rollout.processes[host]} for host, plan in rollout.plans.items()}
+    return {"target": target, "changed": rollout.restarted, "restarted": rollout.restarted, "hosts": hosts}
+
+
+def show_restoration(out: Console, restoration: Restoration) -> None:
+    for host, files in groupby(restoration.files, key=lambda file: file.host):
+        out.rule(host, align="left")
+        for file in files:
+            show_diff(out, file.diff or f"{file.path} is to be removed.")
+    if restoration.standing:
+        out.print(f"Exercise {restoration.standing} is standing. What it made goes too.")
+    if restoration.nodes:
+        out.print(f"These nodes get their labels, taints and cordons back: {', '.join(restoration.nodes)}.")
+    for name in restoration.namespaces:
+        out.print(f"The namespace {name} goes, unless it holds someone else's objects.")
+
+
+def show_restored(out: Console, files: Sequence["Restored"]) -> None:
+    for file in files:
+        out.print(f"{file.host}: {file.outcome} {file.path}", soft_wrap=True)
+    if not files:
+        out.print("No file needed restoring.")

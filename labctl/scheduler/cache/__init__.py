@@ -1,0 +1,1 @@
+"""The scheduler's copy of the cluster: nodes as columns, and running totals over their pods."""

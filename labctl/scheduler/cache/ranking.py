@@ -1,0 +1,55 @@
+"""The pods on each node, least important first, as arrays in which preemption can try many nodes at once."""
+
+import math
+
+import numpy as np
+
+from labctl.kube.objects.pods import Pod
+from labctl.scheduler.cache.table import Ints, Table
+
+NO_POD = 2**31  # above every priority
+
+
+def _importance(pods: list[Pod]) -> list[Pod]:
+    """By priority, and then by age.
+
+    Upstream takes a missing start time to be now, and reads the clock anew for each comparison. The outcome is that of
+    two unstarted pods, the one that arrived later counts as the more important. With equal times it is the earlier.
+    """
+    keys = {
+        pod.key: (pod.template.priority, -pod.started, place if pod.started == math.inf else -place)
+        for place, pod in enumerate(pods)
+    }
+    return sorted(pods, key=lambda pod: keys[pod.key])
+
+
+class Ranking:
+    """Each array has a line for each node, filled up at the end with entries that stand for no pod."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._read = 0
+        self._stale = np.zeros(table.size, np.bool_)
+        self.pods: list[list[Pod]] = [[] for _ in range(table.size)]
+        self.numbers = np.zeros((table.size, 0), np.int64)  # of the pods' templates
+        self.priorities = np.zeros((table.size, 0), np.int64)
+        self.started = np.zeros((table.size, 0))
+
+    def update(self, rows: Ints) -> None:
+        """Bring at least these rows up to date."""
+        self._stale[np.frombuffer(self._table.changed_rows[self._read :], np.int64)] = True
+        self._read = len(self._table.changes)
+        for row in rows[self._stale[rows]].tolist():
+            pods = self.pods[row] = _importance(list(self._table.pods[row].values()))
+            if (short := len(pods) - self.numbers.shape[1]) > 0:
+                self._widen(short)
+            padding = self.numbers.shape[1] - len(pods)
+            self.numbers[row] = [self._table.numbers[pod.template] for pod in pods] + [0] * padding
+            self.priorities[row] = [pod.template.priority for pod in pods] + [NO_POD] * padding
+            self.started[row] = [pod.started for pod in pods] + [0] * padding
+        self._stale[rows] = False
+
+    def _widen(self, by: int) -> None:
+        more = ((0, 0), (0, by))
+        self.numbers, self.started = np.pad(self.numbers, more), np.pad(self.started, more)
+        self.priorities = np.pad(self.priorities, more, constant_values=NO_POD)

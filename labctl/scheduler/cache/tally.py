@@ -1,0 +1,77 @@
+"""Running totals over the placed pods: of a resource on each node, say, or of matching pods in each zone."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from labctl.kube.objects.pods import Template
+from labctl.scheduler.cache.table import Change, Ints, Label, Mask, Table
+
+_UNKNOWN = np.iinfo(np.int64).min
+
+
+class Tally:
+    """Each pod adds `weigh(its template)`. Only the changes since the last look are read from `log`.
+
+    Totals are by node, or by the values of the label `by`. They begin at `initial`, or at 0.
+    Pods on nodes outside `among` are left out.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        log: list[Change],
+        weigh: Callable[[Template], int],
+        by: Label | None = None,
+        among: Mask | None = None,
+        initial: Ints | None = None,
+    ) -> None:
+        self.log = log
+        self.among = by.present if by and among is None else among
+        if by and len(by.numbers) == table.size:
+            by = None  # each node is a domain of its own, numbered as its row is
+        self.codes = None if by is None else by.codes
+        self._table, self._weigh = table, weigh
+        self._totals = np.zeros(len(by.numbers) + 1 if by else table.size, np.int64)
+        if initial is not None:
+            self._totals += initial
+        self._read = 0
+        self._weights: dict[Template, int] = {}
+        self._weights_by_number = np.zeros(1, np.int64)
+        # A memoryview reads and writes single cells several times quicker than its array does.
+        self._cells = self._totals.data
+        self._places = range(table.size) if by is None else by.codes.data
+        self._counted = None if self.among is None else self.among.data
+
+    def totals(self) -> Ints:
+        """Not a copy: read it, and do not keep it."""
+        if self._read < len(self.log):
+            weights, cells, places, counted = self._weights, self._cells, self._places, self._counted
+            for row, template, sign in self.log[self._read :]:
+                if (weight := weights.get(template)) is None:
+                    weight = weights[template] = int(self._weigh(template))
+                if weight and (counted is None or counted[row]):
+                    cells[places[row]] += sign * weight
+            self._read = len(self.log)
+        return self._totals
+
+    def weights(self, numbers: Ints) -> Ints:
+        """Of the templates with these numbers, where 0 stands for no pod."""
+        templates = self._table.templates
+        if (short := len(templates) + 1 - len(self._weights_by_number)) > 0:
+            self._weights_by_number = np.append(self._weights_by_number, np.full(short, _UNKNOWN))
+        found = self._weights_by_number[numbers]
+        if found.size and found.min() == _UNKNOWN:
+            for number in set(numbers[found == _UNKNOWN].tolist()):
+                self._weights_by_number[number] = self._weigh(templates[number - 1])
+            found = self._weights_by_number[numbers]
+        return found
+
+
+def requested(table: Table, resource: str) -> Tally:
+    """What the pods on each node have asked for."""
+
+    def weigh(pod: Template) -> int:
+        return pod.demand.requests.get(resource, 0)
+
+    return table.cached(("requested", resource), lambda: Tally(table, table.changes, weigh))

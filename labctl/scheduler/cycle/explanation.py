@@ -1,0 +1,36 @@
+"""A cycle that looks at every node and changes nothing, told node by node."""
+
+from labctl.scheduler.cycle.schedule_one import Cycle
+from labctl.scheduler.framework.interface import Code, Refusal
+from labctl.scheduler.results import Explanation, Preemption, Rejection
+
+
+def explain(cycle: Cycle, names: list[str]) -> Explanation:
+    rows, _, local_points = cycle.search(0, everywhere=True)
+    rejected = _rejections(cycle.exclusions() + cycle.filtered(), names)
+    if not len(rows):
+        message, _, remedy = cycle.verdict(None)
+        preemption = Preemption(remedy.node, sorted(remedy.victims), sorted(remedy.tied)) if remedy.node else None
+        return Explanation(rejected=rejected, message=message, preemption=preemption)
+    by_plugin = {plugin: scores.tolist() for plugin, scores in cycle.scores(rows).items()}
+    places = sorted((names[row], place) for place, row in enumerate(rows.tolist()))
+    return Explanation(
+        feasible=[name for name, _ in places],
+        best=sorted(names[row] for row in cycle.best(rows, local_points).tolist()),
+        scores={name: {plugin: scores[place] for plugin, scores in by_plugin.items()} for name, place in places},
+        rejected=rejected,
+    )
+
+
+def _rejections(refusals: list[Refusal], names: list[str]) -> dict[str, Rejection]:
+    by_node: dict[str, list[Refusal]] = {}
+    for refusal in refusals:
+        for row in refusal.nodes.nonzero()[0].tolist():
+            by_node.setdefault(names[row], []).append(refusal)
+    return {name: _merged(by_node[name]) for name in sorted(by_node)}
+
+
+def _merged(refusals: list[Refusal]) -> Rejection:
+    gravest = next((each for each in refusals if each.status.code is Code.UNRESOLVABLE), refusals[0])
+    reasons = [reason for each in refusals for reason in each.status.reasons]
+    return Rejection(gravest.plugin, gravest.status.code.value, reasons)

@@ -1,0 +1,111 @@
+"""A config's profiles, matched with the classes that play their plugins, and the limits of what is modelled."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from labctl.errors import InputError, NotModelled
+from labctl.kube import config
+from labctl.kube.objects.pods import Pod, Template
+from labctl.scheduler.framework.interface import MAX_SCORE, METHODS, Handle, Ints, View
+from labctl.scheduler.plugins import PLUGINS
+
+# These count only in-tree cloud volumes, and a pod with one of those is refused as not modelled.
+IDLE_PLUGINS = ("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits")
+HARMLESS_GATES = ("DRASchedulerFilterTimeout", "SchedulerQueueingHints")
+# Upstream, these fail every cycle unless their earlier point is enabled too.
+NEED_EARLIER_POINT = {
+    ("preFilter", "filter"): (
+        *("NodePorts", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity"),
+        *("VolumeRestrictions", "VolumeBinding", "DynamicResources"),
+    ),
+    ("preScore", "score"): ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
+}
+
+
+class Profile:
+    def __init__(self, given: config.Profile, whole: config.Config, extra: Mapping[str, type]) -> None:
+        known: dict[str, type] = {**PLUGINS, **extra}
+        own = given.percentage_of_nodes_to_score
+        self.name = given.scheduler_name
+        self.percentage = whole.percentage_of_nodes_to_score if own is None else own
+        self.args = given.args
+        self.weights = dict(given.plugins["score"])
+        self.points = {
+            point: [name for name, _ in given.plugins[point] if hasattr(known.get(name), method)]
+            for point, method in METHODS.items()
+        }
+        self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
+        cycle = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve")
+        self.classes = {name: known[name] for point in cycle for name in self.points[point]}
+        self._doorkeepers = [known[name]() for name in self.points["preEnqueue"]]
+        self._extenders = whole.extenders
+        self._beyond_model = _beyond_model(given, whole, known)
+        self.queue_sort: Callable[[Template], Any] = _first(self.points, "queueSort", known, "PrioritySort").queue_sort
+        self.bind: Callable[[Pod, str], Pod] = _first(self.points, "bind", known, "DefaultBinder").bind
+
+    def holds_back(self, pod: Template) -> str | None:
+        for plugin in self._doorkeepers:
+            if status := plugin.pre_enqueue(pod):
+                return ", ".join(status.reasons)
+        return None
+
+    def check_modelled(self, pod: Template) -> None:
+        if self._beyond_model:
+            raise NotModelled(self._beyond_model)
+        if pod.spec.resource_claims:
+            raise NotModelled("resource claims (spec.resourceClaims)")
+        for extender in self._extenders:
+            managed = {resource["name"] for resource in extender.get("managedResources") or ()}
+            if not managed or managed & pod.demand.requests.keys():
+                raise NotModelled("the config has an extender, whose answers only a real scheduler can get")
+
+    def make(self, name: str, pod: Template, handle: Handle) -> Any:
+        cls = self.classes[name]
+        if cls.__init__ is object.__init__:  # type: ignore[misc]
+            return cls()
+        return cls(pod, Handle(handle.nodes, handle.cluster, self.args.get(name, {}), handle.release, handle.shared))
+
+
+def _first(points: Mapping[str, list[str]], point: str, known: Mapping[str, type], otherwise: str) -> Any:
+    """An unknown plugin's place is filled so that pods can be listed. Scheduling them is refused as not modelled."""
+    return known[next(iter(points[point]), otherwise)]()
+
+
+def _beyond_model(given: config.Profile, whole: config.Config, known: Mapping[str, type]) -> str | None:
+    for gate, enabled in whole.feature_gates.items():
+        if gate not in HARMLESS_GATES:
+            return f"the feature gate {gate}={str(enabled).lower()} changes placement"
+    names = {point: [name for name, _ in plugins] for point, plugins in given.plugins.items()}
+    for name in (name for name, _ in given.multi_point if name in whole.unknown_plugins):
+        return f"profile {given.scheduler_name} has the out-of-tree plugin {name}"
+    for point, listed in names.items():
+        for name in listed:
+            if name not in known and name not in IDLE_PLUGINS:
+                return f"profile {given.scheduler_name} has the plugin {name}"
+            if listed.count(name) > 1:
+                return f"profile {given.scheduler_name} runs {name} twice at {point}"
+    for (earlier, later), needy in NEED_EARLIER_POINT.items():
+        for name in needy:
+            if name in names[later] and name not in names[earlier]:
+                return (
+                    f"profile {given.scheduler_name} has {name} at {later} but not at {earlier}, so cycles would fail"
+                )
+    return None
+
+
+def checked_score(name: str, score: Callable[[Template, View], Any]) -> Callable[[Template, View], Ints]:
+    """A user's own plugin is held to the range that the real scheduler enforces."""
+
+    def checked(pod: Template, nodes: View) -> Ints:
+        scores = np.asarray(score(pod, nodes))
+        if scores.shape != (nodes.size,) or scores.dtype.kind not in "biu":
+            raise InputError(f'plugin "{name}" must return one whole number for each of the {nodes.size} nodes')
+        if len(wrong := scores[(scores < 0) | (scores > MAX_SCORE)]):
+            raise InputError(
+                f'plugin "{name}" returns an invalid score {wrong[0]}, it should in the range of [0, {MAX_SCORE}]'
+            )
+        return scores.astype(np.int64)
+
+    return checked

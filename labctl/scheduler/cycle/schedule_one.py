@@ -1,0 +1,207 @@
+"""One pod's scheduling cycle: PreFilter, the search for feasible nodes, scoring, and PostFilter if there are none."""
+
+from collections.abc import Collection, Mapping, Sequence
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from labctl.kube.objects.pods import Pod, Template
+from labctl.kube.versions.releases import Release
+from labctl.scheduler.cycle.cached_results import FilterCall, passing, summed, window
+from labctl.scheduler.cycle.pipeline import Plan
+from labctl.scheduler.framework.interface import (
+    SKIP,
+    Code,
+    Failure,
+    Ints,
+    Mask,
+    Refusal,
+    Remedy,
+    Status,
+    View,
+    unresolvable,
+)
+from labctl.scheduler.framework.refusals import none_available, reasons, refused, reported
+
+NO_NODES = "no nodes available to schedule pods"
+
+Nominees = Mapping[int, Sequence[Template]]
+"""By row, the other pods that were promised that node and rank at least as high as this one."""
+
+_NO_ROWS = np.empty(0, np.int64)
+
+
+class Verdict(NamedTuple):
+    """On a pod that fits nowhere."""
+
+    message: str
+    plugins: frozenset[str]  # those that refused it, whose events will wake it
+    remedy: Remedy
+
+
+class Cycle:
+    __slots__ = ("_error", "_halt", "_named", "_nominees", "_plan", "_pod", "_release", "_scope", "_table")
+
+    def __init__(self, plan: Plan, pod: Pod, nominees: Nominees, release: Release) -> None:
+        self._plan, self._pod, self._nominees, self._release = plan, pod, nominees, release
+        self._table = plan.everywhere.table
+        self._named: dict[str, Collection[str]] = {}  # by PreFilter plugin, the only nodes that it lets through
+        self._scope: set[str] | None = None  # their intersection
+        self._halt: tuple[str, Status] | None = None
+        self._error: str | None = None if self._table.size else NO_NODES
+        if plan.pre_filters:
+            self._pre_filter()
+
+    def _pre_filter(self) -> None:
+        for name, pre_filter in self._plan.pre_filters:
+            verdict = pre_filter(self._plan.pod, self._plan.everywhere)
+            if verdict is None or verdict is SKIP:
+                continue
+            if isinstance(verdict, Status):
+                self._halt = name, verdict
+                return
+            self._named[name] = verdict
+            self._scope = set(verdict) if self._scope is None else self._scope.intersection(verdict)
+            if not self._scope:
+                names = " ".join(sorted(self._named))
+                whom = f"plugin {names}" if len(self._named) == 1 else f"plugin(s) [{names}] simultaneously"
+                code = Code.UNRESOLVABLE if self._release.excluded_nodes_are_hopeless else Code.UNSCHEDULABLE
+                self._halt = name, Status(code, (f"node(s) didn't satisfy {whom}",))
+                return
+        if self._scope and not self._release.tolerates_missing_named_node and not self._error:
+            for missing in sorted(name for name in self._scope if name not in self._table.rows)[:1]:
+                self._error = f'nodeinfo not found for node name "{missing}"'
+
+    def refusals(self, nodes: View) -> list[Refusal]:
+        """A node must take the pod both with its nominees and without, since they may never arrive."""
+        plain = self._filter(nodes)
+        if not self._nominees:
+            return plain
+        first = self._filter(nodes.with_pods(self._nominees))
+        passed = ~refused(first, nodes.size)
+        return first + [Refusal(plugin, mask & passed, status) for plugin, mask, status in plain]
+
+    def _filter(self, nodes: View) -> list[Refusal]:
+        pod = self._plan.pod
+        return [Refusal(name, *found) for name, call in self._plan.filters for found in call(pod, nodes)]
+
+    def _fitting(self, rows: Ints) -> Ints:
+        return rows[~refused(self.refusals(View(self._table, rows)), len(rows))] if len(rows) else rows
+
+    def _rows(self, names: Collection[str]) -> Ints:
+        return np.array(sorted(self._table.rows[name] for name in names if name in self._table.rows), np.int64)
+
+    def search(self, start: int, *, everywhere: bool = False) -> tuple[Ints, int, Ints | None]:
+        """The feasible rows found, the number of nodes evaluated, and the rows' local scores if those are at hand."""
+        if self._halt or self._error:
+            return _NO_ROWS, 0, None
+        if self._pod.nominated and len(promised := self._fitting(self._rows([self._pod.nominated]))):
+            return promised, 1, None
+        plan, size = self._plan, self._table.size
+        if self._scope is not None:
+            scope = self._rows(self._scope)
+            wanted = size if everywhere else plan.nodes_to_find(len(scope))
+            rows, length = window(self._fitting(scope), start, wanted, size)
+            return rows, int(np.count_nonzero((scope - start) % size < length)), None
+
+        standings, wanted = plan.standings, size if everywhere else plan.wanted
+        if not standings.pay_off(wanted):
+            feasible = self._passing([call for _, call in plan.filters]).nonzero()[0]
+            return *window(feasible, start, wanted, size), None
+        allowed = self._passing(plan.fresh_filters) if plan.fresh_filters or self._nominees else None
+        if standings.far_behind():
+            standings.catch_up()
+        while True:
+            feasible = standings.feasible if allowed is None else (standings.passes & allowed).nonzero()[0]
+            rows, length = window(feasible, start, wanted, size)
+            if not standings.changed_within(start, length):
+                return rows, length, standings.points[rows]
+            standings.catch_up()
+
+    def _passing(self, filters: list[FilterCall]) -> Mask:
+        """Over all nodes. Those with nominees are held to every filter."""
+        allowed = passing(filters, self._plan.pod, self._plan.everywhere)
+        if self._nominees:
+            promised = np.array(list(self._nominees), np.int64)
+            allowed[promised] = False
+            allowed[self._fitting(promised)] = True
+        return allowed
+
+    def best(self, rows: Ints, local_points: Ints | None) -> Ints:
+        """The rows that tie for the highest total."""
+        plan = self._plan
+        if len(rows) == 1:
+            return rows
+        if local_points is None:
+            total = summed(plan.scores.values(), plan.pod, View(self._table, rows), np.zeros(len(rows), np.int64))
+        elif plan.fresh_scores:
+            total = summed(plan.fresh_scores, plan.pod, View(self._table, rows), local_points)
+        else:
+            total = local_points
+        best: Ints = rows[total == total[total.argmax()]]
+        return best
+
+    def scores(self, rows: Ints) -> dict[str, Ints]:
+        nodes = View(self._table, rows)
+        return {name: call(self._plan.pod, nodes) * weight for name, (call, weight) in self._plan.scores.items()}
+
+    def exclusions(self) -> list[Refusal]:
+        """The nodes that no filter saw, each credited to the first PreFilter plugin that ruled it out."""
+        size, found = self._table.size, []
+        for plugin, names in self._named.items():
+            outside = np.ones(size, np.bool_)
+            # The nominated node is filtered before the others, whatever PreFilter said of it.
+            outside[self._rows(names if self._halt else [*names, self._pod.nominated])] = False
+            found.append(Refusal(plugin, outside, unresolvable(f"node(s) didn't satisfy plugin(s) [{plugin}]")))
+        if self._halt:
+            found.append(Refusal(self._halt[0], np.ones(size, np.bool_), self._halt[1]))
+        return reported(found, size, first_only=True) if found else []
+
+    def filtered(self) -> list[Refusal]:
+        """The refusals of the nodes that the filters saw."""
+        if self._halt or self._error:
+            return []
+        size, found = self._table.size, self.refusals(self._plan.everywhere)
+        if self._scope is not None:
+            seen = ~refused(self.exclusions(), size)
+            found = [Refusal(plugin, mask & seen, status) for plugin, mask, status in found]
+        return reported(found, size, first_only=self._release.first_refusal_ends_filtering)
+
+    def verdict(self, random: Random | None) -> Verdict:
+        """After a search that found nothing."""
+        if self._error:
+            return Verdict(self._error, frozenset(), Remedy(node=""))
+        size, filtered, excluded = self._table.size, self.filtered(), self.exclusions()
+        hopeless = refused((each for each in filtered if each.status.code is Code.UNRESOLVABLE), size)
+        refused_outright = self._halt and self._scope != set()  # rather than left with no node
+        if refused_outright or self._release.excluded_nodes_are_hopeless:
+            hopeless |= refused(excluded, size)
+        order = self._plan.profile.pre_filter_order
+        unreached = order[order.index(self._halt[0]) + 1 :] if self._halt else []
+        remedy = self._post_filter(Failure(self._pod, hopeless, self.refusals, unreached, random))
+        message = f"{self._why_not(filtered, excluded)} {remedy.message}".rstrip()
+        return Verdict(message, frozenset(each.plugin for each in filtered + excluded).union(self._named), remedy)
+
+    def _why_not(self, filtered: list[Refusal], excluded: list[Refusal]) -> str:
+        size, counts = self._table.size, reasons(filtered)
+        if self._halt and self._release.pre_filter_message_stands_alone:
+            return f"{none_available(size, {})} {', '.join(self._halt[1].reasons)}."
+        if self._halt:
+            return none_available(size, dict.fromkeys(self._halt[1].reasons, size))
+        if self._release.names_excluded_nodes:
+            # Upstream words this after it has tried the nominated node, so whatever refused that is named too.
+            nominated = self._rows([self._pod.nominated])
+            blamed = sorted({*self._named, *(each.plugin for each in filtered if each.nodes[nominated].any())})
+            counts[f"node(s) didn't satisfy plugin(s) [{' '.join(blamed)}]"] = reasons(excluded).total()
+        return none_available(size, counts)
+
+    def _post_filter(self, failure: Failure) -> Remedy:
+        remedies: list[Remedy] = []
+        for name in self._plan.profile.points["postFilter"]:
+            remedy: Remedy = self._plan.plugins[name].post_filter(failure)
+            if remedy.node or remedy.final:
+                return remedy
+            remedies.append(remedy)
+        withdrawn = any(remedy.node == "" for remedy in remedies)
+        return Remedy(", ".join(remedy.message for remedy in remedies if remedy.message), "" if withdrawn else None)

@@ -1,0 +1,1 @@
+"""The extension points, and what plugins answer at each."""

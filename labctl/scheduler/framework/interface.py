@@ -1,0 +1,166 @@
+"""What a plugin is: a class with the methods of one or more of the protocols below, and an entry in a map.
+
+The scheduler makes one instance for each pod template. If the class has an `__init__`, that gets the template and a
+`Handle`, and is the place for work that need be done only once. Methods get a `View` of many nodes, and answer for
+all of them at once. A class may also set:
+
+`events`    what can change its mind about a pod that it refused. The default is any event.
+`awaited`   with POD_ADDED, labels (key, value) of which the added pod must have one. The default is any pod.
+`local`     True if its verdict on a node depends only on the pod's spec, that node and the pods on it. Verdicts and
+            scores are then remembered, and asked for again only where pods came or went. The default is False.
+`relative`  True if it is local, but scales each score by those of the other nodes in the running.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from enum import Flag, StrEnum, auto
+from random import Random
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from labctl.kube.cluster import Cluster
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.pods import Pod, Template
+from labctl.kube.versions.releases import Release
+from labctl.scheduler.cache.table import Ints, Mask, Table
+from labctl.scheduler.cache.view import View
+
+__all__ = [
+    "MAX_SCORE", "SKIP", "Code", "Event", "Failure", "Filter", "Handle", "Ints", "Mask", "PostFilter", "PreEnqueue",
+    "PreFilter", "PreScore", "Refusal", "Remedy", "Reserve", "Score", "Status", "Template", "View", "normalized",
+    "points_of", "unresolvable", "unschedulable",
+]  # fmt: skip
+
+MAX_SCORE = 100
+
+
+class Code(StrEnum):
+    UNSCHEDULABLE = "Unschedulable"  # evicting pods from the node might help
+    UNRESOLVABLE = "UnschedulableAndUnresolvable"  # it would not
+    SKIP = "Skip"
+
+
+class Status(NamedTuple):
+    code: Code
+    reasons: tuple[str, ...] = ()
+
+
+SKIP = Status(Code.SKIP)
+"""From `pre_filter` or `pre_score`: the plugin has nothing to say about pods of this template."""
+
+
+def unschedulable(*reasons: str) -> Status:
+    return Status(Code.UNSCHEDULABLE, reasons)
+
+
+def unresolvable(*reasons: str) -> Status:
+    return Status(Code.UNRESOLVABLE, reasons)
+
+
+class Event(Flag):
+    NODE_ADDED = auto()
+    NODE_DELETED = auto()
+    NODE_LABEL = auto()
+    NODE_TAINT = auto()  # or cordon
+    NODE_ALLOCATABLE = auto()
+    POD_ADDED = auto()  # to a node
+    POD_LABEL = auto()
+    POD_DELETED = auto()  # or shrunk
+    STORAGE = auto()
+
+
+class Handle(NamedTuple):
+    nodes: Table
+    cluster: Cluster
+    args: Object  # from the profile's pluginConfig, with their defaults
+    release: Release
+    shared: dict[Any, Any]  # lasts as long as the scheduler
+
+
+class Refusal(NamedTuple):
+    plugin: str
+    nodes: Mask
+    status: Status
+
+
+class Failure(NamedTuple):
+    """What a PostFilter plugin is told about a pod that fits nowhere."""
+
+    pod: Pod
+    hopeless: Mask  # the nodes where evicting pods cannot help
+    refusals: Callable[[View], list[Refusal]]  # runs the filters again
+    unreached: Collection[str]  # PreFilter plugins that did not run, since an earlier one refused the pod
+    random: Random | None  # None asks for an answer that leaves nothing to chance
+
+
+class Remedy(NamedTuple):
+    """A PostFilter plugin's answer. With a `node`, that is nominated and the victims are evicted."""
+
+    message: str = ""
+    node: str | None = None  # "" withdraws an earlier nomination, and None leaves it
+    victims: tuple[str, ...] = ()
+    tied: tuple[str, ...] = ()  # all nodes that were as good as `node`
+    final: bool = False  # an error, which keeps later plugins from running
+
+
+class PreEnqueue(Protocol):
+    def pre_enqueue(self, pod: Template) -> Status | None:
+        """A status keeps the pod out of the queue. The class takes no arguments."""
+
+
+class PreFilter(Protocol):
+    def pre_filter(self, pod: Template, nodes: View) -> Status | Collection[str] | None:
+        """SKIP, a status that refuses the pod outright, the names of the only nodes worth filtering, or None."""
+
+
+class Filter(Protocol):
+    def filter(self, pod: Template, nodes: View) -> Iterable[tuple[Mask, Status]]:
+        """Which nodes are refused, and why. Where several pairs cover a node, their reasons are joined."""
+
+
+class PostFilter(Protocol):
+    def post_filter(self, failure: Failure) -> Remedy: ...
+
+
+class PreScore(Protocol):
+    def pre_score(self, pod: Template, nodes: View) -> Status | None:
+        """SKIP or None."""
+
+
+class Score(Protocol):
+    def score(self, pod: Template, nodes: View) -> Ints:
+        """From 0 to MAX_SCORE for each node."""
+
+
+class Reserve(Protocol):
+    def reserve(self, pod: Template, node: str) -> None:
+        """The pod is about to be bound."""
+
+
+METHODS = {
+    "preEnqueue": "pre_enqueue",
+    "queueSort": "queue_sort",
+    "preFilter": "pre_filter",
+    "filter": "filter",
+    "postFilter": "post_filter",
+    "preScore": "pre_score",
+    "score": "score",
+    "reserve": "reserve",
+    "bind": "bind",
+}
+
+
+def points_of(plugin: type) -> set[str]:
+    """The extension points that a class serves, named as in a config file."""
+    return {point for point, method in METHODS.items() if hasattr(plugin, method)}
+
+
+def points_by_name(plugins: Mapping[str, type]) -> dict[str, set[str]]:
+    """What a config has to know of plugins beside the stock ones."""
+    return {name: points_of(plugin) for name, plugin in plugins.items()}
+
+
+def normalized(scores: Ints) -> Ints:
+    """Scaled so that the highest is MAX_SCORE, unless all are 0."""
+    highest = int(scores[scores.argmax()])
+    return scores * MAX_SCORE // highest if highest else np.zeros_like(scores)

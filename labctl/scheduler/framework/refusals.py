@@ -1,0 +1,42 @@
+"""Combining the filters' refusals, and wording them as the FailedScheduling event does."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from labctl.scheduler.framework.interface import Mask, Refusal
+
+
+def refused(refusals: Iterable[Refusal], size: int) -> Mask:
+    result = np.zeros(size, np.bool_)
+    for refusal in refusals:
+        result |= refusal.nodes
+    return result
+
+
+def reported(refusals: Iterable[Refusal], size: int, *, first_only: bool) -> list[Refusal]:
+    """Those that cover some node. With `first_only`, a node is left to the first plugin that refused it."""
+    result: list[Refusal] = []
+    plugin, open_to_it, untouched = "", np.ones(size, np.bool_), np.ones(size, np.bool_)
+    for refusal in refusals:
+        if first_only and refusal.plugin != plugin:
+            plugin, open_to_it = refusal.plugin, untouched
+        if np.count_nonzero(nodes := refusal.nodes & open_to_it):
+            result.append(Refusal(refusal.plugin, nodes, refusal.status))
+            untouched = untouched & ~nodes
+    return result
+
+
+def reasons(refusals: Iterable[Refusal]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for refusal in refusals:
+        for reason in refusal.status.reasons:
+            counts[reason] += int(np.count_nonzero(refusal.nodes))
+    return counts
+
+
+def none_available(nodes: int, counts: Mapping[str, int]) -> str:
+    """The parts are sorted as text, so 10 comes before 2."""
+    parts = sorted(f"{count} {reason}" for reason, count in counts.items() if count)
+    return f"0/{nodes} nodes are available:" + (f" {', '.join(parts)}." if parts else "")

@@ -1,0 +1,1 @@
+"""The scheduling queue, and the events that move pods in it."""

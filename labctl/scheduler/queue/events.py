@@ -1,0 +1,55 @@
+"""Which events a change to a node or a pod amounts to, and whether a node's change is worth a refused pod's retry."""
+
+import numpy as np
+
+from labctl.kube.objects.nodes import Node
+from labctl.kube.objects.pods import Pod
+from labctl.kube.versions.releases import Release
+from labctl.scheduler.cache.view import WhatIf
+from labctl.scheduler.cycle.cached_results import passing
+from labctl.scheduler.cycle.pipeline import Plan
+from labctl.scheduler.framework.interface import Event, View
+
+NOTHING = Event(0)
+# A new node arrives tainted. So a plugin that listens for new nodes, but not for taints, is woken by all of those.
+_ARRIVAL = Event.NODE_ADDED | Event.NODE_TAINT
+
+
+def of_node(old: Node | None, new: Node | None) -> Event:
+    if old is None or new is None:
+        return Event.NODE_ADDED if new else Event.NODE_DELETED
+    return (
+        (Event.NODE_LABEL if old.labels != new.labels else NOTHING)
+        | (Event.NODE_TAINT if (old.taints, old.unschedulable) != (new.taints, new.unschedulable) else NOTHING)
+        | (Event.NODE_ALLOCATABLE if old.allocatable != new.allocatable else NOTHING)
+    )
+
+
+def of_pod(old: Pod | None, new: Pod | None) -> Event:
+    """All but its arrival on a node, which the queue hears of with the pod's labels."""
+    was, now = old.node if old else "", new.node if new else ""
+    if old and new and was and was == now:
+        shrunk = any(
+            new.template.demand.requests.get(name, 0) < size for name, size in old.template.demand.requests.items()
+        )
+        relabelled = (old.template.labels, old.template.terminating) != (new.template.labels, new.template.terminating)
+        return (Event.POD_DELETED if shrunk else NOTHING) | (Event.POD_LABEL if relabelled else NOTHING)
+    gave_up_room = was or (old and old.nominated and old.nominated != (now or (new.nominated if new else "")))
+    return Event.POD_DELETED if gave_up_room else NOTHING
+
+
+def node_may_help(plan: Plan, refusers: dict[str, Event], node: str, event: Event, release: Release) -> bool:
+    table, local = plan.everywhere.table, plan.standings.plugins
+    listeners = [name for name, events in refusers.items() if event & events]
+    if node not in table.rows or not refusers:
+        return bool(listeners) or not refusers
+    row = np.array([table.rows[node]])
+    if not release.queueing_hints:
+        # Local plugins listened for any change to a node, but only a pod that the node would now admit was woken.
+        interested = listeners or any(name in local for name in refusers)
+        return bool(interested) and bool(passing(plan.standings.filters, plan.pod, View(table, row))[0])
+    if Event.NODE_TAINT in event and any(events & _ARRIVAL == Event.NODE_ADDED for events in refusers.values()):
+        return True
+    numbers = np.array([[table.numbers[pod.template] for pod in table.pods[row[0]].values()]], np.int64)
+    emptied = WhatIf(table, row, numbers, -np.sign(numbers))
+    return any(name not in local or passing([local[name].filter], plan.pod, emptied)[0] for name in listeners)

@@ -1,0 +1,176 @@
+"""Make a YAML or JSON file hold a new value, by changing only the text of what differs.
+
+Serialising it again would change quotes, nulls and indentation everywhere. So this cuts and pastes, one difference
+at a time, and reads the text again after each cut: what it returns is known to mean the wanted value.
+"""
+
+import codecs
+import json
+import re
+from contextlib import suppress
+from difflib import SequenceMatcher
+from typing import Any
+
+import msgspec
+from ruamel.yaml.error import YAMLError
+
+from labctl.errors import InputError
+from labctl.kube.encoding import documents
+from labctl.kube.encoding.firstdoc import split_first
+from labctl.kube.objects.kinds import Object
+from labctl.surgery.editing.layout import Entry, Node, layout
+
+MAX_CUTS = 200
+_IDENTIFYING = ("name", "schedulerName")
+
+
+def rewrite(data: bytes, wanted: Object, source: str) -> bytes:
+    """`data` with `wanted` as its first document, in the same encoding and with the same line ends."""
+    encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "utf-8")
+    whole = data.decode(encoding)
+    body = whole.removeprefix("\ufeff")
+    text, _ = split_first(body)
+    mark, rest = whole.removesuffix(body), body.removeprefix(text)
+    with suppress(InputError, YAMLError):  # a cut took away an anchor that is still in use, or the like
+        for _ in range(MAX_CUTS):
+            found = documents.load(text.encode(), source)[0]
+            if same(found, wanted):
+                return (mark + text + rest).encode(encoding)
+            if not (changed := _Text(text).inside(layout(text), found, wanted)):
+                break
+            text = changed
+    raise InputError(
+        f"{source}: labctl cannot make this change and leave the rest of the file as it is."
+        " If the part to change has a YAML anchor, a merge key or a ? key, write it out plainly."
+    )
+
+
+def same(one: Any, other: Any) -> bool:
+    """Unlike ==, this tells true from 1."""
+    return msgspec.json.encode(one, order="sorted") == msgspec.json.encode(other, order="sorted")
+
+
+def _identity(item: Any) -> str:
+    """What makes a list item the same item with another value: a flag's name, or an object's."""
+    if isinstance(item, dict):
+        return next((str(item[key]) for key in _IDENTIFYING if key in item), "")
+    return str(item).partition("=")[0]
+
+
+def _scalar(value: Any, quote: str, flow: bool) -> str | None:
+    """The value on one line, in the quotes of the one that it replaces. None if it is not that simple."""
+    if isinstance(value, dict | list) or not str(value).isprintable():
+        return None
+    if isinstance(value, str) and quote == "'":
+        return "'" + value.replace("'", "''") + "'"
+    if flow or quote == '"':
+        return json.dumps(value, ensure_ascii=False)
+    return documents.dump([value]).removeprefix("- ").removesuffix("\n")
+
+
+class _Text:
+    """Each method gives the whole text after one cut."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.newline = next((end for end in ("\r\n", "\r") if end in text), "\n")
+
+    def inside(self, node: Node, old: Any, new: Any) -> str | None:
+        """None if the node has to be replaced as a whole."""
+        if node.kind is dict and isinstance(new, dict) and node.entries and new:
+            return self.in_mapping(node, old, new)
+        if node.kind is list and isinstance(new, list) and node.entries and new:
+            return self.in_list(node, old, new)
+        return None
+
+    def in_mapping(self, node: Node, old: Object, new: Object) -> str | None:
+        # A key that is in `old` but not here came through a merge key. Of a repeated key, the last counts.
+        written = {entry.key: index for index, entry in enumerate(node.entries)}
+        for key, value in new.items():
+            if key not in old:
+                return self.insert(node, len(node.entries), key, value)
+            if not same(old[key], value):
+                return self.change(node, written[key], old[key], value) if key in written else None
+        unwanted = next(key for key in old if key not in new)
+        return self.delete(node, written[unwanted]) if unwanted in written else None
+
+    def in_list(self, node: Node, old: list[Any], new: list[Any]) -> str:
+        """Additions come first, so that the list is never empty."""
+        steps = SequenceMatcher(None, [*map(_identity, old)], [*map(_identity, new)], autojunk=False).get_opcodes()
+        for action, at, _, source, _ in steps:
+            if action in ("insert", "replace"):
+                return self.insert(node, at, "", new[source])
+        for action, at, *_ in steps:
+            if action == "delete":
+                return self.delete(node, at)
+        at = next(at for at in range(len(new)) if not same(old[at], new[at]))
+        return self.change(node, at, old[at], new[at])
+
+    def change(self, parent: Node, index: int, old: Any, new: Any) -> str:
+        entry = parent.entries[index]
+        node = entry.value
+        if changed := self.inside(node, old, new):
+            return changed
+        if node.kind is str and node.start < node.end and (scalar := _scalar(new, node.quote, parent.flow)):
+            return self.splice(node.start, node.end, scalar)
+        return self.splice(entry.start, node.end, self.render(parent, entry, entry.key, new))
+
+    def insert(self, parent: Node, index: int, key: str, value: Any) -> str:
+        beside = parent.entries[max(index - 1, 0)]
+        written, next_line = self.render(parent, beside, key, value), self.newline + self.indent(beside.start)
+        gap = next_line if not parent.flow else "," + (next_line if self.starts_line(beside.start) else " ")
+        if index == 0:
+            return self.splice(beside.start, beside.start, written + gap)
+        at = beside.value.end if parent.flow else self.line_end(beside.value.end)
+        return self.splice(at, at, gap + written)
+
+    def delete(self, parent: Node, index: int) -> str:
+        """A comment on the entry's last line stays. The line goes if nothing else is left on it."""
+        start, end = parent.entries[index].start, parent.entries[index].value.end
+        if not parent.flow:
+            return self.cut(start, end)
+        if comma := self.comma_after(end):
+            return self.cut(start, comma.end())
+        # The last entry has no comma of its own, so the one before it goes. Comments between the two stay.
+        comma = self.comma_after(parent.entries[index - 1].value.end)
+        assert comma
+        return self.splice(comma.end() - 1, end, self.text[comma.end() : start].rstrip())
+
+    def cut(self, start: int, end: int) -> str:
+        line_end = self.line_end(end)
+        left = self.text[end:line_end].lstrip()
+        if left or not self.starts_line(start):
+            return self.splice(start, line_end, left)
+        return self.text[: self.line_start(start)] + self.text[line_end:].removeprefix("\r").removeprefix("\n")
+
+    def render(self, parent: Node, beside: Entry, key: str, value: Any) -> str:
+        """An entry for `parent`, laid out as its neighbour is."""
+        indent = self.indent(beside.start)
+        if parent.flow:
+            opening = self.text[self.line_start(parent.start) : parent.start]
+            outer = opening.removesuffix(opening.lstrip())
+            step = indent.removeprefix(outer) if self.starts_line(beside.start) else None
+            written = f"{json.dumps(key)}: " * (parent.kind is dict) + json.dumps(
+                value, indent=step, ensure_ascii=False
+            )
+        else:
+            written = documents.dump({key: value} if parent.kind is dict else [value]).removesuffix("\n")
+        return written.replace("\n", self.newline + indent)
+
+    def splice(self, start: int, end: int, new: str) -> str:
+        return self.text[:start] + new + self.text[end:]
+
+    def comma_after(self, at: int) -> re.Match[str] | None:
+        return re.compile(r"(?:\s|#[^\r\n]*)*+,").match(self.text, at)
+
+    def line_start(self, at: int) -> int:
+        return max(self.text.rfind(end, 0, at) for end in "\r\n") + 1
+
+    def line_end(self, at: int) -> int:
+        return at + len(re.split("[\r\n]", self.text[at:], maxsplit=1)[0])
+
+    def starts_line(self, at: int) -> bool:
+        return not self.text[self.line_start(at) : at].strip()
+
+    def indent(self, at: int) -> str:
+        return re.sub(r"[^\t]", " ", self.text[self.line_start(at) : at])

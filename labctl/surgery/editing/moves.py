@@ -1,0 +1,117 @@
+"""Which flags go into the config file, and what the file holds afterwards."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from labctl.errors import InputError
+from labctl.kube.component import flags
+from labctl.kube.component.startup import resolved
+from labctl.kube.component.staticpod import Launch
+from labctl.kube.config import Config
+from labctl.kube.config.effective import DEFAULT_SCHEDULER
+from labctl.kube.encoding import gotext
+from labctl.kube.objects.kinds import Object
+from labctl.surgery.editing import fields
+from labctl.surgery.editing.change import Change, Move
+from labctl.surgery.editing.fields import MISSING
+
+KUBECONFIG = flags.FIELDS["kubeconfig"]
+
+
+def movable(pod: Launch, has_config: bool) -> list[flags.Flag]:
+    """Beside a config file, only the flags that still count: copying an ignored one would change behaviour."""
+    found = []
+    for flag in _mapped(pod):
+        if has_config and not flags.beats_config(flag.name):
+            continue
+        if resolved(pod, flag):
+            found.append(flag)
+        elif not flags.beats_config(flag.name):
+            raise InputError(
+                f"--{flag.name}={flag.text} takes its value from a variable that only the kubelet can resolve,"
+                " and a config file cannot do that. Give the flag a literal value first"
+            )
+    return found
+
+
+def with_moved(document: Object, moving: list[flags.Flag]) -> Object:
+    for flag in moving:
+        document = fields.with_field(document, flags.FIELDS[flag.name], _as_written(flag))
+    return document
+
+
+def with_settings_of(new: Object, old: Object) -> Object:
+    """A whole new file keeps what flags had set, now or in an earlier change, unless it says otherwise."""
+    for field in flags.FIELDS.values():
+        if fields.get(new, field) in (MISSING, None, ""):
+            new = fields.with_field(new, field, fields.get(old, field))
+    return new
+
+
+def with_change(document: Object, change: Change) -> Object:
+    for path in change.unset:
+        if fields.get(document, path) is MISSING:
+            fields.check_spelling(path)
+        document = fields.with_field(document, path, MISSING)
+    for path, value in _assignments(change).items():
+        document = fields.with_field(document, path, value)
+    return document
+
+
+def with_kubeconfig(document: Object, pod: Launch) -> Object:
+    """Beside a config file --kubeconfig is ignored, and a file without the path crashes the scheduler."""
+    given = flags.parse(pod.args)
+    known = [given.get(name) for name in ("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig")]
+    if fields.get(document, KUBECONFIG) not in (MISSING, None, "") or given.get("master") or not any(known):
+        return document
+    return fields.with_field(document, KUBECONFIG, next(filter(None, known)))
+
+
+def undoing(document: Object, change: Change) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The fields to set and to unset that take `change` out of `document` again."""
+    # An item that is taken out of a list gets its place back only with the whole list.
+    removed = [path.rpartition("[")[0] if path.endswith("]") else path for path in change.unset]
+    earlier = dict(fields.earlier(document, path) for path in [*removed, *_assignments(change)])
+    unset = tuple(path for path, value in earlier.items() if value is MISSING)
+    return {path: value for path, value in earlier.items() if value is not MISSING}, unset
+
+
+def outcomes(pod: Launch, moving: list[flags.Flag], document: Object) -> Iterator[Move]:
+    for flag in _mapped(pod):
+        field = flags.FIELDS[flag.name]
+        if flag not in moving:
+            yield Move(f"--{flag.name}", flag.text, field, "kept" if flags.beats_config(flag.name) else "ignored")
+        else:
+            holds = fields.get(document, field) == _as_written(flag)
+            yield Move(f"--{flag.name}", flag.text, field, "moved" if holds else "overridden")
+
+
+def warnings(moves: list[Move], config: Config) -> Iterator[str]:
+    for move in moves:
+        flag, value = f"{move.flag}={move.value}", fields.get(config.document, move.field)
+        if move.outcome == "kept":
+            yield f"{flag} stays a flag, since only the kubelet knows its value, and it wins over {move.field}"
+        elif flags.READERS[move.flag.removeprefix("--")](move.value) == value:
+            continue
+        elif move.outcome == "ignored":
+            yield f"{flag} is ignored beside --config, and was not copied: {move.field} is {gotext.quote(value)}"
+        elif move.outcome == "moved":
+            yield f"{flag} becomes {gotext.quote(value)}: in a file, zero or empty means the default"
+
+
+def _mapped(pod: Launch) -> list[flags.Flag]:
+    given = flags.parse(pod.args)
+    return [flag for name in flags.FIELDS if (flag := given.last(name))]
+
+
+def _as_written(flag: flags.Flag) -> Any:
+    value = flag.value
+    if isinstance(value, float) and not math.isfinite(value):
+        raise InputError(f"--{flag.name}={flag.text} cannot be written in a config file. Give it a finite value first")
+    return flag.text if isinstance(value, str) else value
+
+
+def _assignments(change: Change) -> dict[str, Any]:
+    named = ({"schedulerName": DEFAULT_SCHEDULER} | profile for profile in change.profiles)
+    return change.fields | {f"profiles[{profile['schedulerName']}]": profile for profile in named}

@@ -1,0 +1,80 @@
+"""A plan from copies of the files, with no host to read."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from labctl.errors import InputError
+from labctl.kube.component import startup
+from labctl.kube.component.staticpod import SCHEDULER, Launch
+from labctl.kube.config import loader
+from labctl.kube.encoding import documents
+from labctl.kube.versions import releases
+from labctl.paths import write_atomically
+from labctl.surgery.editing import moves
+from labctl.surgery.editing.editable import config_place, editable
+from labctl.surgery.editing.plan import Change, FileEdit, Plan, plan_scheduler
+from labctl.targets.base import MANIFESTS
+
+
+def plan_files(source: str, manifest: bytes, change: Change, kube_version: str | None) -> tuple[Plan, dict[str, bytes]]:
+    """The plan, and the config and the manifest after it, by file name.
+
+    Where the manifest names a config file, `change.config` is taken for the copy of that file.
+    """
+    pod = editable(manifest, source, SCHEDULER)
+    release = _release(pod, kube_version)
+    with startup.blaming(source):
+        place = config_place(pod)
+    notes, existing, unseen = [], None, place.named and change.config is None
+    if pod.stock_minor not in (None, release.minor):
+        notes.append(
+            f"the image is of 1.{pod.stock_minor}, and labctl checked the result with its model of {release.name}"
+        )
+    if unseen:
+        existing = _stand_in(pod, f"{source}: the scheduler reads {place.host_path}")
+        notes.append(
+            f"the scheduler reads {place.host_path}, which was not given, so this plan starts from an empty config."
+            " Do not put it in place of that file: pass a copy of the file with --config, and plan again"
+        )
+    elif place.named:
+        existing, change = change.config, replace(change, config=None)
+    plan = plan_scheduler(source, manifest, {place.host_path: existing}.get, change, release, even_if_in_effect=True)
+    after = {source: manifest, place.host_path: existing or b""} | {edit.path: edit.after for edit in plan.edits}
+    if unseen:
+        others = [edit for edit in plan.edits if edit.path == source]
+        plan = replace(plan, edits=[FileEdit(place.host_path, None, after[place.host_path]), *others])
+    files = {"sched-config.yaml": after[place.host_path], f"{SCHEDULER}.yaml": after[source]}
+    return replace(plan, warnings=notes + plan.warnings), files
+
+
+def write(folder: Path, files: Mapping[str, bytes], inputs: Sequence[Path]) -> list[Path]:
+    paths = [folder / name for name in files]
+    if folder.resolve() == Path(MANIFESTS).resolve():
+        raise InputError(f"--out {folder}: the kubelet runs what is in that folder. Use `labctl scheduler apply`")
+    for path in paths:
+        if path.resolve() in (given.resolve() for given in inputs):
+            raise InputError(f"--out {folder}: this would overwrite the input {path}. Choose another folder")
+        if path.is_dir():
+            raise InputError(f"--out {folder}: {path} is a folder")
+    try:
+        for path in paths:
+            write_atomically(path, files[path.name])
+    except OSError as error:
+        raise InputError(f"--out {folder}: cannot write in it: {error.strerror}") from None
+    return paths
+
+
+def _release(pod: Launch, kube_version: str | None) -> releases.Release:
+    if kube_version is None and pod.stock_minor:
+        return releases.nearest(f"1.{pod.stock_minor}")
+    return releases.named(kube_version)
+
+
+def _stand_in(pod: Launch, situation: str) -> bytes:
+    """The least that the unseen file can hold."""
+    document = moves.with_kubeconfig(loader.EMPTY, pod)
+    if document == loader.EMPTY and not any(word.startswith("--master") for word in pod.args):
+        raise InputError(f"{situation}, and only that file names its kubeconfig. Pass a copy of it with --config")
+    return documents.dump(document).encode()

@@ -1,0 +1,212 @@
+"""Work out the edits for a change, and read the result as the scheduler would. Nothing here writes anything."""
+
+from collections.abc import Iterator, Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from labctl.errors import InputError
+from labctl.kube.component import flags, startup
+from labctl.kube.component.startup import Read, blaming
+from labctl.kube.component.staticpod import SCHEDULER, Launch, launch
+from labctl.kube.config import Config, loader
+from labctl.kube.encoding import documents
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import NEWEST, RELEASES, Release
+from labctl.surgery.editing import fields, kubeadm, moves, podedit
+from labctl.surgery.editing.change import Change, FileEdit, Move, Plan
+from labctl.surgery.editing.editable import KOPS_FOLDER, Place, config_place, editable
+
+__all__ = ["Change", "FileEdit", "Move", "Plan", "plan_flags", "plan_scheduler"]
+
+OLDEST = min(release.minor for release in RELEASES.values())
+
+
+def plan_scheduler(
+    manifest_path: str,
+    manifest: bytes,
+    read: Read,
+    change: Change,
+    release: Release,
+    *,
+    restart: bool = False,
+    even_if_in_effect: bool = False,
+) -> Plan:
+    """With `restart`, the revision changes even if nothing else does."""
+    present = editable(manifest, manifest_path, SCHEDULER)
+    with blaming(manifest_path):
+        pod = _as_pod(podedit.with_flags(present, change.flags))
+        release = _exact_release(pod, release)
+        place = config_place(pod)
+        moving = moves.movable(pod, place.named)
+    existing = read(place.host_path)
+    text, document, undo = _config_file(pod, place, existing, moving, change)
+    edited = _plumbed(pod, place, moving)
+    revision = _revision(present, edited.args, text, restart)
+    after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
+
+    with blaming(f"kube-scheduler {release.name} would not start"):
+        result = launch(after, manifest_path)
+        config = startup.configured(result, {place.host_path: text}.get, release, change.extra_plugins)
+    earlier = _running(present, {place.host_path: existing}.get, release, change)
+    _check_reachable(pod, place, existing, earlier, config)
+    table = list(moves.outcomes(pod, moving, document))
+    warnings = [*_warnings(pod, place, existing, earlier, config), *moves.warnings(table, config), *config.warnings]
+
+    edits = [FileEdit(place.host_path, existing, text), FileEdit(manifest_path, manifest, after)]
+    settled = edited.pod == present.pod and _has_loaded(present, existing)
+    in_effect = settled and (text == existing or _same_effect(earlier, config)) and not (restart or even_if_in_effect)
+    return Plan(
+        edits=[] if in_effect else [edit for edit in edits if edit.before != edit.after],
+        revision=present.revision if in_effect else revision,
+        undo=msgspec.structs.replace(undo, flags=_earlier_flags(present, change.flags)),
+        moves=table,
+        warnings=warnings,
+        config=config,
+        config_path=place.host_path,
+        kubeadm=_for_kubeadm(result, place, config, change, release),
+    )
+
+
+def plan_flags(manifest_path: str, manifest: bytes, wanted: Mapping[str, str | None]) -> Plan:
+    """For kube-apiserver. Feature gates are added to those that it has."""
+    present = editable(manifest, manifest_path, "kube-apiserver")
+    if gates := wanted.get("feature-gates"):
+        pairs = ",".join([*flags.parse(present.args).all("feature-gates"), gates]).split(",")
+        merged = {pair.partition("=")[0].strip(): pair for pair in pairs if pair}
+        wanted = {**wanted, "feature-gates": ",".join(merged.values())}
+    edited = _as_pod(podedit.with_flags(present, wanted))
+    undo = Change(flags=_earlier_flags(present, wanted))
+    if edited.args == present.args:
+        return Plan([], present.revision, undo)
+    revision = _digest(edited.args, b"")
+    after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
+    return Plan([FileEdit(manifest_path, manifest, after)], revision, undo)
+
+
+def _as_pod(document: Object) -> Launch:
+    return launch(msgspec.json.encode(document), "the edited manifest")
+
+
+def _rewritten(data: bytes, wanted: Object, source: str) -> bytes:
+    from labctl.surgery.editing.edit import rewrite
+
+    return rewrite(data, wanted, source)
+
+
+def _exact_release(pod: Launch, release: Release) -> Release:
+    """Between the modelled releases, kube.history still knows when flags and config versions came and went."""
+    minor = pod.stock_minor
+    if minor and OLDEST < minor < NEWEST.minor and f"1.{minor}" not in RELEASES:
+        release = msgspec.structs.replace(release, minor=minor)
+    startup.scheduler_flags(pod, release)
+    if minor and minor < OLDEST:
+        raise InputError(f"its image is of Kubernetes 1.{minor}, and labctl needs 1.{OLDEST} or later")
+    return release
+
+
+def _config_file(
+    pod: Launch, place: Place, existing: bytes | None, moving: list[flags.Flag], change: Change
+) -> tuple[bytes, Object, Change]:
+    """The new file, its document, and what undoes the change to it."""
+    # FileOrCreate leaves an empty file where the config was missing.
+    text = existing if place.named and existing and existing.strip() else documents.dump(loader.EMPTY).encode()
+    try:
+        document = loader.read_mapping(text, place.host_path)
+    except InputError:
+        if change.config is None:
+            raise
+        text, document = documents.dump(loader.EMPTY).encode(), loader.EMPTY
+    settled = moves.with_kubeconfig(moves.with_moved(document, moving), pod)
+    if change.config is None:
+        document = settled
+        undo = Change(*moves.undoing(settled, change), extra_plugins=change.extra_plugins)
+    else:
+        absent = tuple(field for field in flags.FIELDS.values() if fields.get(settled, field) is fields.MISSING)
+        undo = Change({}, absent, _rewritten(text, settled, place.host_path), extra_plugins=change.extra_plugins)
+        text = change.config
+        document = moves.with_settings_of(loader.read_mapping(text, "the new config"), settled)
+    document = moves.with_kubeconfig(moves.with_change(document, change), pod)
+    return _rewritten(text, document, place.host_path), document, undo
+
+
+def _plumbed(pod: Launch, place: Place, moving: list[flags.Flag]) -> Launch:
+    wanted: dict[str, str | None] = dict.fromkeys(flag.name for flag in moving)
+    if not place.named:
+        wanted["config"] = place.path
+    document = podedit.with_flags(pod, wanted)
+    return _as_pod(document if place.mounted else podedit.with_mount(document, pod.container, place.path))
+
+
+def _digest(args: list[str], config: bytes) -> str:
+    return sha256(msgspec.json.encode([args, config])).hexdigest()[:16]
+
+
+def _revision(present: Launch, args: list[str], config: bytes, restart: bool) -> str:
+    """A change to the config file alone restarts nothing, so its hash goes into the manifest."""
+    digest, now = _digest(args, config), present.revision or ""
+    if not now.startswith(digest):
+        return digest
+    return f"{digest}-{_digest([now], b'')[:6]}" if restart else now
+
+
+def _running(pod: Launch, read: Read, release: Release, change: Change) -> Config | InputError:
+    try:
+        return startup.configured(pod, read, release, change.extra_plugins)
+    except InputError as error:
+        return error
+
+
+def _has_loaded(pod: Launch, config: bytes | None) -> bool:
+    """False if the file has changed since labctl last restarted the scheduler."""
+    return pod.revision is None or pod.revision.startswith(_digest(pod.args, config or b""))
+
+
+def _same_effect(earlier: Config | InputError, config: Config) -> bool:
+    """An effective config leaves out its extenders' secrets, so it cannot show that they are the same."""
+    return isinstance(earlier, Config) and earlier.document == config.document and not config.extenders
+
+
+def _check_reachable(
+    pod: Launch, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
+) -> None:
+    """A kubeconfig that the scheduler could not see before either is not this change's fault, and gets a warning."""
+    if pod.custom and place.named and not place.mounted and existing is None:
+        raise InputError(f"{place.path} is not on the host. If it is in the custom image, labctl cannot edit it")
+    path = fields.get(config.document, moves.KUBECONFIG)
+    was = fields.get(earlier.document, moves.KUBECONFIG) if isinstance(earlier, Config) else None
+    inherited = path and path in (was, flags.parse(pod.args).get("kubeconfig"))
+    if not inherited and (problem := startup.connection_problem(pod, config)):
+        raise InputError(f"kube-scheduler would not start: {problem}")
+
+
+def _warnings(
+    pod: Launch, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
+) -> Iterator[str]:
+    if place.named and not place.mounted:
+        yield f"the scheduler is already broken: --config names {place.path}, which is not mounted. This adds the mount"
+    elif problem := startup.connection_problem(pod, earlier) if isinstance(earlier, Config) else earlier:
+        yield f"the scheduler is already broken: {problem}"
+    if existing is not None and not place.named:
+        yield f"{place.host_path} exists, but the scheduler does not read it. This replaces it"
+    if config.unknown_plugins:
+        yield f"labctl cannot check the custom image's own plugins, and keeps them: {', '.join(config.unknown_plugins)}"
+    if place.path.startswith(KOPS_FOLDER):
+        yield "kOps writes this file anew when the node starts: also make the change under kubeScheduler in its spec"
+
+
+def _earlier_flags(pod: Launch, wanted: Mapping[str, Any]) -> dict[str, str | None]:
+    given = flags.parse(pod.args)
+    earlier = {name: given.all(name) for name in wanted}
+    return {
+        name: None if not values else ",".join(values) if name in flags.CUMULATIVE else values[-1]
+        for name, values in earlier.items()
+    }
+
+
+def _for_kubeadm(pod: Launch, place: Place, config: Config, change: Change, release: Release) -> str:
+    args = {"config": place.path} | {name: text for name, text in change.flags.items() if text is not None}
+    if not config.document["leaderElection"]["leaderElect"]:
+        args["leader-elect"] = "false"  # kubeadm always writes this flag, and it wins over the file
+    return kubeadm.settings("scheduler", args, release.minor, [kubeadm.volume_for(pod, place.path)])

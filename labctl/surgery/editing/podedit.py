@@ -1,0 +1,63 @@
+"""Changes to a static pod as plain values. Each gives a new document and leaves its input alone."""
+
+from collections.abc import Mapping
+from itertools import count
+
+from labctl.kube.component import flags
+from labctl.kube.component.staticpod import REVISION, Launch
+from labctl.kube.objects.kinds import Object
+
+VOLUME = "sched-config"
+
+
+def with_flags(pod: Launch, wanted: Mapping[str, str | None]) -> Object:
+    """Each named flag ends up once, where its last copy was, or not at all for None. New ones go last."""
+    container = pod.pod["spec"]["containers"][pod.container]
+    command, args = container.get("command") or [], container.get("args") or []
+    # One slot for each word, so that positions hold while words come and go.
+    slots = [[word] for word in command + args] or [[]]
+    given = flags.parse(pod.args)
+    added: list[str] = []
+    for name, text in wanted.items():
+        last = given.last(name)
+        if last and given.all(name) == [text]:
+            continue
+        for at in (at for flag in given if flag.name == name for at in flag.words):
+            slots[pod.first_arg + at] = []
+        if text is not None:
+            word = f"--{name}={text.replace('$', '$$')}"  # the kubelet would expand $(...)
+            (slots[pod.first_arg + last.words[0]] if last else added).append(word)
+    # After a bare --, a flag would be an argument.
+    end = pod.first_arg + (given[-1].words.stop if given else 0)
+    slots[max(end - 1, 0)].extend(added)
+    lists = {"command": slots[: len(command)], "args": slots[len(command) :]}
+    changed = {
+        key: [word for slot in part for word in slot] for key, part in lists.items() if container.get(key) or any(part)
+    }
+    return _with_container(pod.pod, pod.container, changed)
+
+
+def with_mount(document: Object, container: int, path: str) -> Object:
+    """Mount the host's file at the same path."""
+    spec = document["spec"]
+    volumes, mounts = spec.get("volumes") or [], spec["containers"][container].get("volumeMounts") or []
+    names = (VOLUME if number == 1 else f"{VOLUME}-{number}" for number in count(1))
+    name = next(name for name in names if all(volume["name"] != name for volume in volumes))
+    # With any type but File, a missing file leaves an empty file or a folder in its place.
+    volume = {"hostPath": {"path": path, "type": "File"}, "name": name}
+    document = document | {"spec": spec | {"volumes": [*volumes, volume]}}
+    mount = {"mountPath": path, "name": name, "readOnly": True}
+    return _with_container(document, container, {"volumeMounts": [*mounts, mount]})
+
+
+def with_revision(document: Object, revision: str) -> Object:
+    metadata = document["metadata"]
+    return document | {
+        "metadata": metadata | {"annotations": (metadata.get("annotations") or {}) | {REVISION: revision}}
+    }
+
+
+def _with_container(document: Object, index: int, fields: Object) -> Object:
+    containers = list(document["spec"]["containers"])
+    containers[index] = containers[index] | fields
+    return document | {"spec": document["spec"] | {"containers": containers}}

@@ -1,0 +1,129 @@
+"""What labctl keeps on each control-plane host, so that any later process can undo its changes."""
+
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from labctl.errors import TargetError
+from labctl.kube.objects.kinds import Object
+from labctl.surgery.editing.change import Change
+from labctl.targets.base import Access
+
+HOME = "/var/lib/labctl"
+FORMAT = 1
+
+T = TypeVar("T")
+
+
+class Version(Struct, frozen=True):
+    """One content of a file. The backup's name holds a digest of it, so equal versions have equal bytes."""
+
+    backup: str
+    access: Access
+
+
+Files = dict[str, Version | None]  # by path; None where the file does not exist
+
+
+class State(Struct, frozen=True):
+    files: Files
+    working: bool  # whether the component was running on these files
+
+
+class Drift(Struct, frozen=True):
+    """Someone else's change to a file."""
+
+    path: str
+    ours: Version | None
+    theirs: Version | None
+
+
+class Ledger(Struct, frozen=True):
+    """All that labctl has done to one component's files since it took their baseline."""
+
+    manifest: str
+    taken: str
+    baseline: State
+    written: Files = {}
+    copies: tuple[str, ...] = ()  # spare copies of the manifest, which no process reads
+    built_on: tuple[Drift, ...] = ()  # others' changes that labctl later edited on top of
+    newer: State | None = None  # the baseline that accepting those would give
+    undo: tuple[Change, ...] = ()  # of the standing exercise's changes, oldest first
+
+
+class Pending(Struct, frozen=True):
+    """A change of files that has begun on this host."""
+
+    component: str
+    manifest: str
+    before: State
+    after: Files
+    process: str  # the one that ran before
+    ledger: Ledger | None  # once the change is done; None for a restore
+    with_scheduler: bool = False  # for kube-apiserver: whether a scheduler worked before, and so has to again
+    proved: bool = False  # on every host, so only the bookkeeping remains
+
+    def differences(self) -> list[tuple[str, Version | None, Version | None]]:
+        return [
+            (path, old, self.after[path]) for path, old in sorted(self.before.files.items()) if old != self.after[path]
+        ]
+
+
+class Holding(Struct, frozen=True):
+    """Where labctl may have made objects."""
+
+    kind: str
+    namespace: str | None
+
+
+class Setting(Struct, frozen=True):
+    """A node's label, taint or cordon. None stands for its absence."""
+
+    before: Object | str | bool | None
+    ours: tuple[Object | str | bool | None, ...] = ()
+    place: int = 0  # among the node's settings before, so that taints go back in their order
+
+
+class Journal(Struct, frozen=True):
+    version: int = FORMAT
+    ledgers: dict[str, Ledger] = {}  # by component
+    pending: Pending | None = None
+    # The rest concerns the whole cluster, and only one host has it.
+    standing: str | None = None
+    holdings: tuple[Holding, ...] = ()
+    namespaces: tuple[str, ...] = ()
+    nodes: dict[str, dict[str, Setting]] = {}
+
+    @property
+    def speaks_for_cluster(self) -> bool:
+        return bool(self.standing or self.holdings or self.namespaces or self.nodes)
+
+
+class Archive(Struct, frozen=True):
+    """A baseline that has been restored."""
+
+    component: str
+    taken: str
+    files: Files
+    version: int = FORMAT
+
+
+class _Versioned(Struct):
+    version: int
+
+
+def encode(record: Struct) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
+
+
+def decode(data: bytes, kind: type[T], source: str) -> T:
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).version
+        if version != FORMAT:
+            raise TargetError(
+                f"{source} has format {version}, and this labctl knows only {FORMAT}. Use the labctl that wrote it."
+            )
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise TargetError(f"{source} is damaged ({error}). Repair it, or move it away to forget it.") from None

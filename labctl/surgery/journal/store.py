@@ -1,0 +1,135 @@
+"""One host's journal and backups, and the files that they describe."""
+
+import hashlib
+import posixpath
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from labctl.errors import InputError, TargetError
+from labctl.surgery import manifests
+from labctl.surgery.journal.entries import HOME, Archive, Journal, Ledger, Version, decode, encode
+from labctl.surgery.journal.lock import Lock
+from labctl.targets.base import Access, Host
+
+JOURNAL = f"{HOME}/journal.json"
+BACKUPS = f"{HOME}/backups"
+ARCHIVE = f"{HOME}/archive"
+
+
+def _backup_path(path: str, data: bytes) -> str:
+    return f"{BACKUPS}/{posixpath.basename(path)}.{_digest(data)}"
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+class Store:
+    """Reading needs no lock."""
+
+    def __init__(self, host: Host, lock: Lock | None = None) -> None:
+        self.host = host
+        self._lock = lock
+        self._journal: Journal | None = None
+        self._contents: dict[str, bytes] = {}
+        self._backed_up: set[str] = set()
+        self._manifests: dict[tuple[str, ...], str] = {}
+
+    @property
+    def journal(self) -> Journal:
+        if self._journal is None:
+            data = self.host.read(JOURNAL)
+            self._journal = Journal() if data is None else decode(data, Journal, f"{self.host.name}:{JOURNAL}")
+        return self._journal
+
+    def manifest(self, component: str) -> str:
+        """Its path. The folder's files are read again only when their names have changed."""
+        paths = manifests.listing(self.host)
+        if (key := (component, *paths)) not in self._manifests:
+            self._manifests[key] = manifests.find(self.host, component, paths)
+        path, ledger = self._manifests[key], self.journal.ledgers.get(component)
+        if ledger and ledger.manifest != path:
+            raise InputError(
+                f"{self.host.name}:{ledger.manifest} has become {path} since labctl backed it up.\n"
+                "Give it its old name again, so that it can be restored."
+            )
+        return path
+
+    def check_lock(self) -> None:
+        assert self._lock, "a change needs the lock"
+        self._lock.renew()
+        self._lock.check(self.host)
+
+    def record(self, **fields: Any) -> None:
+        """Change fields of the journal. One that says nothing is removed."""
+        journal = replace(self.journal, **fields)
+        if journal == self.journal:
+            return
+        self.check_lock()
+        self._journal = None  # a write that fails may still have taken effect
+        if journal == Journal():
+            self.host.remove(JOURNAL)
+        else:
+            self.host.replace(JOURNAL, encode(journal))
+        self._journal = journal
+
+    def version(self, path: str, data: bytes, access: Access) -> Version:
+        backup = _backup_path(path, data)
+        self._contents[backup] = data
+        return Version(backup, access)
+
+    def look(self, path: str) -> Version | None:
+        """The file as it is now."""
+        return self.describe(path, self.host.read(path))
+
+    def describe(self, path: str, data: bytes | None) -> Version | None:
+        """The file as it is now, for a caller that has just read it."""
+        info = self.host.stat(path)
+        if info and info.kind != "file":
+            raise InputError(
+                f"{self.host.name}:{path} is a {info.kind}, which labctl could not put back. Make it a plain file."
+            )
+        return None if info is None or data is None else self.version(path, data, info.access)
+
+    def holds(self, path: str, version: Version | None) -> bool:
+        data = self.host.read(path)
+        return (None if data is None else _backup_path(path, data)) == (version and version.backup)
+
+    def data(self, version: Version) -> bytes:
+        if version.backup not in self._contents:
+            data = self.host.read(version.backup)
+            if data is None or not version.backup.endswith(_digest(data)):
+                raise TargetError(f"The backup {self.host.name}:{version.backup} is missing or has been altered.")
+            self._contents[version.backup] = data
+            self._backed_up.add(version.backup)
+        return self._contents[version.backup]
+
+    def back_up(self, versions: Iterable[Version | None]) -> None:
+        for version in filter(None, versions):
+            data = self.data(version)
+            if version.backup in self._backed_up:
+                continue
+            if not self.host.create(version.backup, data) and self.host.read(version.backup) != data:
+                raise TargetError(f"The backup {self.host.name}:{version.backup} has been altered. Move it away.")
+            self._backed_up.add(version.backup)
+
+    def put(self, path: str, version: Version | None) -> None:
+        if version is None:
+            self.host.remove(path)
+        else:
+            self.host.replace(path, self.data(version), version.access)
+
+    def archive(self, component: str, ledger: Ledger) -> None:
+        data = encode(Archive(component, ledger.taken, ledger.baseline.files))
+        self.host.create(f"{ARCHIVE}/{ledger.taken.replace(':', '')}-{component}.{_digest(data)}.json", data)
+
+    def archives(self) -> list[Archive]:
+        paths = [f"{ARCHIVE}/{name}" for name in self.host.list(ARCHIVE) if name.endswith(".json")]
+        return [decode(self.host.read(path) or b"", Archive, f"{self.host.name}:{path}") for path in paths]
+
+
+def home(stores: list[Store]) -> Store:
+    """The host that keeps what concerns the whole cluster. Two inventories may list the hosts in different orders."""
+    return next((store for store in stores if store.journal.speaks_for_cluster), stores[0])

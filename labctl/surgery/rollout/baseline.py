@@ -1,0 +1,87 @@
+"""The files as labctl found them, what it has written since, and what others have."""
+
+import time
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from labctl.errors import InputError
+from labctl.surgery.journal.entries import Drift, Files, Ledger, State
+from labctl.surgery.journal.store import Store
+from labctl.surgery.rollout import byhand, survey
+from labctl.targets.base import Target
+
+
+def opened(manifest: str, working: bool, now: float) -> Ledger:
+    return Ledger(manifest, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)), State({}, working))
+
+
+def present(store: Store, ledger: Ledger) -> Files:
+    """The files that labctl has written, as they are now. A spare copy that was changed is no longer labctl's."""
+    copies = {path: ledger.written[path] for path in ledger.copies}
+    own = {path: version for path, version in copies.items() if store.holds(path, version)}
+    return {path: store.look(path) for path in ledger.written if path not in copies} | own
+
+
+def drift(ledger: Ledger, now: Files) -> list[Drift]:
+    """The changes by others that putting back the baseline would destroy."""
+    changes = [*ledger.built_on, *(Drift(path, ledger.written[path], now[path]) for path in _changed(ledger, now))]
+    return [change for change in changes if now[change.path] != ledger.baseline.files[change.path]]
+
+
+def accepted(store: Store, ledger: Ledger, now: State) -> State:
+    """The baseline that keeps what others changed. A manifest that is kept also keeps the files that it uses."""
+    base = ledger.newer or ledger.baseline
+    changed = _changed(ledger, now.files)
+    if ledger.manifest not in changed:
+        return replace(base, files=base.files | {path: now.files[path] for path in changed})
+    pod = survey.launch(store, now.files[ledger.manifest])
+    # What a missing or unreadable manifest will need is anyone's guess.
+    used = (
+        [survey.config_path(pod), *(mount.volume_path for mount in pod.mounts)]
+        if pod
+        else now.files.keys() - ledger.copies
+    )
+    return State(base.files | {path: now.files[path] for path in now.files if path in (*changed, *used)}, now.working)
+
+
+def after_edit(store: Store, ledger: Ledger, before: State, after: Files) -> Ledger:
+    """`before` has the files about to be written, and those written earlier."""
+    if _changed(ledger, before.files):
+        built_on = tuple(drift(ledger, before.files))
+        ledger = replace(ledger, built_on=built_on, newer=accepted(store, ledger, before) if built_on else None)
+
+    def extended(state: State) -> State:
+        return replace(
+            state, files=state.files | {path: before.files[path] for path in after if path not in ledger.written}
+        )
+
+    return replace(
+        ledger,
+        baseline=extended(ledger.baseline),
+        newer=ledger.newer and extended(ledger.newer),
+        written=ledger.written | before.files | after,
+    )
+
+
+def refusal(target: Target, store: Store, ledger: Ledger, changes: Sequence[Drift]) -> InputError:
+    paths = " and ".join(dict.fromkeys(change.path for change in changes))
+    return InputError(
+        "\n".join(
+            [
+                f"Someone else changed {paths} on {store.host.name} after the backup of {ledger.taken}. "
+                "Nothing was restored, since that would undo their change:",
+                *(byhand.difference(store, change.path, change.ours, change.theirs) for change in changes),
+                "To keep their change, and take it as the baseline:",
+                f"    labctl scheduler restore --on {target.name} --accept",
+                "To discard it, run this on that host, and then restore again:",
+                byhand.commands(
+                    {change.path: ledger.baseline.files[change.path] for change in changes}, ledger.manifest
+                ),
+            ]
+        )
+    )
+
+
+def _changed(ledger: Ledger, now: Files) -> list[str]:
+    return [path for path in ledger.written if path in now and now[path] != ledger.written[path]]

@@ -1,0 +1,170 @@
+"""Evidence that a host runs what its files say: the revision, /configz, and a Lease that is being renewed."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from labctl.errors import TargetError
+from labctl.kube.config import Config, from_configz
+from labctl.kube.encoding import gotext
+from labctl.progress import Progress
+from labctl.surgery.manifests import APISERVER, SCHEDULER
+from labctl.targets.base import Component, Host, Target, wait
+
+TIMEOUT = {SCHEDULER: 120, APISERVER: 300}
+STARTS = 3
+
+T = TypeVar("T")
+
+
+class Unproved(TargetError):
+    """The host answers, and the component is not as it should be."""
+
+
+class Goal(NamedTuple):
+    component: str
+    revision: str | None
+    config: Config | None  # None if the files do not tell
+    old_process: str
+    must_restart: bool
+    with_scheduler: bool  # for kube-apiserver: whether a scheduler worked before, and so has to again
+
+
+class Running(NamedTuple):
+    process: str
+    config: Config | None
+
+
+def disagreement(target: Target, wanted: Config, running: Config) -> str:
+    """The first field in which /configz differs, or nothing."""
+    expected = wanted.document
+    if wanted.unknown_plugins or target.version.split(".")[:2] != target.release.name.split("."):
+        # labctl does not know this binary's default plugins and arguments.
+        own = ("schedulerName", "percentageOfNodesToScore")
+        profiles = [{key: profile[key] for key in own if key in profile} for profile in expected["profiles"]]
+        expected = expected | {"profiles": profiles}
+    return difference(expected, running.document)
+
+
+def difference(wanted: Any, found: Any, path: str = "") -> str:
+    """The first value of `wanted` that `found` does not have."""
+    if isinstance(wanted, list) and isinstance(found, list) and len(wanted) == len(found):
+        wanted, found = dict(enumerate(wanted)), dict(enumerate(found))
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        inner = (difference(value, found.get(name), f"{path}.{name}") for name, value in wanted.items())
+        return next(filter(None, inner), "")
+    return "" if wanted == found else f"{path[1:]} is {found}, not {wanted}"
+
+
+class Proof:
+    """Make one before the files change, and call `complete` afterwards."""
+
+    def __init__(self, target: Target, host: Host, goal: Goal, progress: Progress, tick: Callable[[], None]) -> None:
+        self._target, self._host, self._goal, self._progress, self._tick = target, host, goal, progress, tick
+        self._who = f"{goal.component} on {host.name}"
+        self._old_holder: str | None = None
+        self._last_seen = ""
+
+    def note_holder(self) -> None:
+        """A new holder of the Lease is proof at once, where a renewal takes seconds to see."""
+        if self._goal.config:
+            self._old_holder = self._lease(self._goal.config)[0]
+
+    def complete(self) -> Running:
+        """The proof must be of one process: the kubelet may still be replacing it, or it may be crashing in a loop."""
+        process = self._await_process()
+        for _ in range(STARTS):
+            config = self._await_api() if self._goal.component == APISERVER else self._await_scheduler(process)
+            if process == (process := self._await_process()):
+                return Running(process, config)
+        raise Unproved(f"{self._who} keeps restarting")
+
+    def _await_process(self) -> str:
+        return self._until(f"the kubelet to start {self._who}", self._started).process
+
+    def _await_scheduler(self, process: str) -> Config:
+        config = from_configz(
+            self._unless_crashed(f"/configz of {self._who}", self._host.configz), self._target.release
+        )
+        # A process that was never stopped has not loaded the files, whatever they say.
+        wanted = self._goal.config if process != self._goal.old_process else None
+        if wanted and (found := disagreement(self._target, wanted, config)):
+            raise Unproved(f"{self._who} runs another config: in /configz, {found}")
+        # The Lease of a process that crashed has to run out first.
+        duration = gotext.nanoseconds(config.document["leaderElection"]["leaseDuration"]) // 10**9
+        self._unless_crashed("the scheduler's Lease to be renewed", self._renewal(config), duration)
+        return config
+
+    def _await_api(self) -> Config | None:
+        self._unless_crashed("the API to answer", lambda: self._ask(lambda: self._target.api.list("Namespace")))
+        if not self._goal.with_scheduler:
+            return None
+        # The scheduler exits when it loses the API, so its crash means nothing here.
+        config = from_configz(
+            self._unless_crashed("the scheduler to come back", self._host.configz), self._target.release
+        )
+        renewed = self._renewal(config)
+        self._unless_crashed("the scheduler to work again", lambda: renewed() and self._host.configz())
+        return config
+
+    def _started(self) -> Component | None:
+        now = self._host.component(self._goal.component)
+        stale = self._goal.must_restart and now.process and now.process == self._goal.old_process
+        if now.revision != self._goal.revision or stale:
+            self._last_seen = "the kubelet has not taken up the manifest"
+            return None
+        if now.state == "crashed":
+            raise Unproved(f"{self._who} crashed: {now.cause}")
+        if now.state != "running":
+            self._last_seen = now.cause
+            return None
+        return now
+
+    def _lease(self, config: Config) -> tuple[str, str]:
+        election = config.document["leaderElection"]
+        lease = self._target.api.get("Lease", election["resourceName"], election["resourceNamespace"]) or {}
+        return lease.get("spec", {}).get("holderIdentity") or "", lease.get("spec", {}).get("renewTime") or ""
+
+    def _renewal(self, config: Config) -> Callable[[], bool]:
+        """A probe. The first reading alone shows nothing, since a dead process leaves its Lease behind."""
+        readings: list[tuple[str, str]] = []
+
+        def renewed() -> bool:
+            if not config.document["leaderElection"]["leaderElect"]:
+                return True
+            if not (reading := self._ask(lambda: self._lease(config))):
+                return False
+            readings.append(reading)
+            holder = reading[0]
+            return bool(holder) and (reading != readings[0] or self._old_holder not in (None, holder))
+
+        return renewed
+
+    def _ask(self, question: Callable[[], T]) -> T | None:
+        """The API may be away for a while."""
+        try:
+            return question()
+        except TargetError as error:
+            self._last_seen = str(error)
+            return None
+
+    def _unless_crashed(self, what: str, probe: Callable[[], T | None], grace: int = 0) -> T:
+        def watched() -> T | None:
+            if not (found := probe()):
+                self._started()
+            return found
+
+        return self._until(what, watched, grace)
+
+    def _until(self, what: str, probe: Callable[[], T | None], grace: int = 0) -> T:
+        clock, timeout = self._target.clock, TIMEOUT[self._goal.component] + grace
+        deadline = clock.now() + timeout
+        self._last_seen = ""
+
+        def timed() -> T | None:
+            self._tick()
+            if not (found := probe()) and clock.now() > deadline:
+                why = self._last_seen and f": {self._last_seen}"
+                raise Unproved(f"gave up after {timeout} s of waiting for {what}{why}")
+            return found
+
+        return wait(clock, self._progress, what, timed, float("inf"))

@@ -1,0 +1,98 @@
+"""One host's part of a change: from a plan, or back to the baseline."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from labctl.kube.config import Config
+from labctl.surgery.editing.change import Change, Plan
+from labctl.surgery.journal.entries import Files, Ledger, Pending, State
+from labctl.surgery.journal.store import Store
+from labctl.surgery.manifests import APISERVER, SCHEDULER, NoManifest
+from labctl.surgery.rollout import baseline, survey
+from labctl.surgery.rollout.proof import Goal
+from labctl.targets.base import ROOT_ONLY, Access, Target
+
+
+class Step(NamedTuple):
+    store: Store
+    change: Pending
+    goal: Goal | None = None  # None if the running process is not concerned
+    may_fail: bool = False  # the files never worked, or are in place already, so a rollback would gain nothing
+
+
+def edit(
+    target: Target, store: Store, component: str, plan: Plan, undo: tuple[Change, ...], copy_to: str | None
+) -> Step | None:
+    """`undo` becomes the ledger's. None if there is nothing to write."""
+    if copy_to and store.host.stat(copy_to):
+        copy_to = None
+    if not (plan.edits or copy_to):
+        return None
+    manifest = plan.edits[-1].path if plan.edits else store.manifest(component)
+    process = store.host.component(component)
+    working = process.state == "running"
+    ledger = store.journal.ledgers.get(component) or baseline.opened(manifest, working, target.clock.now())
+    now = {edit.path: store.describe(edit.path, edit.before) for edit in plan.edits}
+    now |= {path: store.look(path) for path in (manifest, *ledger.written) if path not in (*now, *ledger.copies)}
+    after: Files = {manifest: now[manifest]}
+    for edit in plan.edits:
+        access = old.access if (old := now[edit.path]) else _access_of_new_file(store, now, manifest)
+        after[edit.path] = store.version(edit.path, edit.after, access)
+    if copy_to:
+        original = ledger.baseline.files.get(manifest) or now[manifest]
+        assert original
+        now[copy_to], after[copy_to] = None, store.version(copy_to, store.data(original), original.access)
+        ledger = replace(ledger, copies=tuple(dict.fromkeys([*ledger.copies, copy_to])))
+    ledger = replace(baseline.after_edit(store, ledger, State(now, working), after), undo=undo)
+    change = _pending(store, component, manifest, State(now, working), now | after, process.process, ledger)
+    return Step(store, change, goal(target, store, change, change.after, plan.config) if plan.edits else None)
+
+
+def restore(target: Target, store: Store, component: str, *, accept: bool) -> Step:
+    ledger = store.journal.ledgers[component]
+    process = store.host.component(component)
+    now = State(baseline.present(store, ledger), process.state == "running")
+    with suppress(NoManifest):  # that is drift
+        store.manifest(component)  # refuses a stray copy
+    wanted = ledger.baseline
+    if drift := baseline.drift(ledger, now.files):
+        if not accept:
+            raise baseline.refusal(target, store, ledger, drift)
+        wanted = baseline.accepted(store, ledger, now)
+    after = {path: wanted.files[path] for path in now.files}
+    change = _pending(store, component, ledger.manifest, now, after, process.process, None)
+    if not survey.launch(store, after[ledger.manifest]):
+        return Step(store, change)
+    aim = goal(target, store, change, after)
+    return Step(store, change, aim, may_fail=not (wanted.working and aim.must_restart))
+
+
+def leaves_config_unloaded(step: Step) -> bool:
+    """Whether it changes the config under a manifest that stays the same, which restarts nothing."""
+    before, after = step.change.before.files, step.change.after
+    loaded = survey.config_path(survey.launch(step.store, after[step.change.manifest])) or ""
+    return bool(step.goal and not step.goal.must_restart and before.get(loaded) != after.get(loaded))
+
+
+def goal(target: Target, store: Store, change: Pending, files: Files, config: Config | None = None) -> Goal:
+    """What must be seen once the host has `files`: those from before the change, or those from after it."""
+    old, new = (survey.launch(store, side[change.manifest]) for side in (change.before.files, files))
+    if change.component == SCHEDULER:
+        config = config or survey.config_of(target, store, change.manifest, files)
+    must_restart = (old and old.pod) != (new and new.pod)
+    revision = new.revision if new else None
+    return Goal(change.component, revision, config, change.process, must_restart, change.with_scheduler)
+
+
+def _pending(
+    store: Store, component: str, manifest: str, before: State, after: Files, process: str, ledger: Ledger | None
+) -> Pending:
+    with_scheduler = component == APISERVER and store.host.component(SCHEDULER).state == "running"
+    return Pending(component, manifest, before, after, process, ledger, with_scheduler)
+
+
+def _access_of_new_file(store: Store, now: Files, manifest: str) -> Access:
+    pod = survey.launch(store, now[manifest])
+    return ROOT_ONLY if pod and pod.as_root else Access(0o644)

@@ -1,0 +1,114 @@
+"""Reading a host to plan a change, or to tell what its files would run."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+
+from msgspec.structs import replace
+
+from labctl.errors import InputError
+from labctl.kube.component import flags, startup
+from labctl.kube.config import Config, from_configz
+from labctl.surgery.editing.change import Change, FileEdit, Plan
+from labctl.surgery.editing.plan import plan_flags, plan_scheduler
+from labctl.surgery.journal.entries import Files, Version
+from labctl.surgery.journal.store import Store
+from labctl.surgery.manifests import APISERVER, SCHEDULER
+from labctl.surgery.rollout import proof
+from labctl.targets.base import Target
+
+
+def plan_hosts(target: Target, change: Change) -> dict[str, Plan]:
+    """What applying the change would do on each host. Nothing is written."""
+    return {host.name: scheduler_plan(target, Store(host), [change]) for host in target.hosts}
+
+
+def differences(plans: Mapping[str, Plan]) -> list[str]:
+    """Warnings about hosts whose schedulers will not be alike. Which of them leads is a matter of chance."""
+    (first, model), *others = plans.items()
+    warnings = []
+    for name, plan in others:
+        assert model.config and plan.config
+        if found := proof.difference(model.config.document, plan.config.document):
+            warnings.append(f"the scheduler's config on {name} differs from that on {first}: {found}")
+        elif model.edits and plan.edits and _pod(model.edits[-1]) != _pod(plan.edits[-1]):
+            warnings.append(f"the scheduler's manifest on {name} differs from that on {first}; each keeps its own")
+    return warnings
+
+
+def scheduler_plan(target: Target, store: Store, changes: Sequence[Change], *, restart: bool = False) -> Plan:
+    """One plan for the changes in turn. It has no edits only if the running process already has the result."""
+    path, read = store.manifest(SCHEDULER), cache(store.host.read)
+    with startup.blaming(store.host.name):
+        plan = _in_turn(target, path, read, changes, restart)
+        if flags.parse(startup.launch(read(path) or b"", path).args).get("secure-port") == "0":
+            raise InputError("the scheduler has --secure-port=0, so there is no /configz to prove a change by")
+    if plan.edits or _in_effect(target, store, plan):
+        return plan
+    plan = _in_turn(target, path, read, changes, restart=True)
+    return replace(plan, warnings=[*plan.warnings, "the files are right, but the scheduler is not running on them"])
+
+
+def apiserver_plan(store: Store, wanted: Mapping[str, str | None]) -> Plan:
+    path = store.manifest(APISERVER)
+    with startup.blaming(store.host.name):
+        return plan_flags(path, store.host.read(path) or b"", dict(wanted))
+
+
+def bears_revision(store: Store) -> bool:
+    """False once something, such as a kubeadm upgrade, has dropped labctl's edits of the scheduler's manifest."""
+    path = store.manifest(SCHEDULER)
+    return startup.launch(store.host.read(path) or b"", f"{store.host.name}:{path}").revision is not None
+
+
+def launch(store: Store, manifest: Version | None) -> startup.Launch | None:
+    """None if the kubelet would run nothing for it."""
+    with suppress(InputError):
+        return startup.launch(store.data(manifest), store.host.name) if manifest else None
+    return None
+
+
+def config_path(pod: startup.Launch | None) -> str | None:
+    """The host's file that --config names."""
+    with suppress(InputError):
+        if pod and (path := flags.parse(pod.args).get("config")):
+            return pod.host_path(path)
+    return None
+
+
+def config_of(target: Target, store: Store, manifest: str, files: Files) -> Config | None:
+    """What a scheduler started on these files would run with. None if labctl cannot tell."""
+
+    def read(path: str) -> bytes | None:
+        if path not in files:
+            return store.host.read(path)
+        return store.data(version) if (version := files[path]) else None
+
+    with suppress(InputError):
+        if pod := launch(store, files[manifest]):
+            return startup.startup(pod, read, target.release)
+    return None
+
+
+def _in_turn(target: Target, path: str, read: startup.Read, changes: Sequence[Change], restart: bool) -> Plan:
+    written: dict[str, bytes] = {}
+
+    def read_planned(file: str) -> bytes | None:
+        return written[file] if file in written else read(file)
+
+    for change in changes:
+        plan = plan_scheduler(path, read_planned(path) or b"", read_planned, change, target.release, restart=restart)
+        written |= {edit.path: edit.after for edit in plan.edits}
+    edits = [FileEdit(file, read(file), data) for file, data in written.items() if data != read(file)]
+    return replace(plan, edits=sorted(edits, key=lambda edit: edit.path == path))
+
+
+def _in_effect(target: Target, store: Store, plan: Plan) -> bool:
+    now = store.host.component(SCHEDULER)
+    configz = now.state == "running" and now.revision == plan.revision and store.host.configz()
+    assert plan.config
+    return bool(configz) and not proof.disagreement(target, plan.config, from_configz(configz or {}, target.release))
+
+
+def _pod(edit: FileEdit) -> object:
+    return startup.launch(edit.after, edit.path).pod["spec"]

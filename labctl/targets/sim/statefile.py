@@ -1,0 +1,53 @@
+"""The simulated cluster between processes: one file for each release, replaced whole when the target is closed."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import msgspec
+
+from labctl import paths
+from labctl.errors import TargetError
+from labctl.kube.versions.releases import Release
+from labctl.targets import stored
+from labctl.targets.nodes import timestamp
+from labctl.targets.sim.target import VERSION, SimTarget, State
+
+PATIENCE = 10
+EVENT_LIFE = 3600
+
+
+def open_sim(release: Release, *, read_only: bool = False, seed: int = 0) -> SimTarget:
+    """A writer holds a lock until it closes the target. A reader sees what the last writer left."""
+    path = paths.state_dir() / "sim" / f"{release.name}.json"
+    if read_only:
+        return _load(path, release, seed)
+    with ExitStack() as opening:
+        lock = opening.enter_context(stored.lock(path.with_suffix(".lock"), "the simulated cluster", PATIENCE))
+        target = _load(path, release, seed)
+        opening.pop_all()
+
+    def save() -> None:
+        if not lock.closed:
+            with lock:
+                _save(path, target.state())
+
+    target.on_close = save
+    return target
+
+
+def _load(path: Path, release: Release, seed: int) -> SimTarget:
+    cure = "Delete it to start with a new simulated cluster. Run records are kept elsewhere."
+    state = stored.load(path, State, VERSION, cure)
+    try:
+        return SimTarget(release, state, seed=seed)
+    except (KeyError, TypeError) as error:
+        raise TargetError(f"{path} is damaged ({error!r}). {cure}") from error
+
+
+def _save(path: Path, state: State) -> None:
+    oldest = timestamp(state.now - EVENT_LIFE)
+    state.objects = [o for o in state.objects if o["kind"] != "Event" or o["metadata"]["creationTimestamp"] > oldest]
+    try:
+        paths.write_atomically(path, msgspec.json.encode(state))
+    except OSError as error:
+        raise TargetError(f"Cannot save the simulated cluster in {path}: {error.strerror}") from error

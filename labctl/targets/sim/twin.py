@@ -1,0 +1,68 @@
+"""A simulated copy of any target, on which a whole exercise can run while the original is only read."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from labctl.errors import InputError
+from labctl.kube.component import startup
+from labctl.kube.component.startup import Launch
+from labctl.kube.config import Config, from_configz
+from labctl.kube.objects.kinds import KINDS, Object, key
+from labctl.targets.base import Host, Target
+from labctl.targets.kubelet import static_pods
+from labctl.targets.manifests import APISERVER, SCHEDULER
+from labctl.targets.sim.runtime import Process
+from labctl.targets.sim.target import HostState, SimTarget, State
+
+
+def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:
+    """`objects` are taken as they are: nothing is added for their controllers, and their pending pods stay pending."""
+    held = [_as_stored(obj) for obj in objects if obj["kind"] in KINDS]
+    versions = (obj["metadata"]["resourceVersion"] for obj in held)
+    revision = max((int(version) for version in versions if version.isdecimal()), default=0)
+    hosts = [HostState(host.name, host.node_name(), processes=_processes(target, host)) for host in target.hosts]
+    state = State(now=target.clock.now(), revision=revision, objects=held, hosts=hosts)
+    copy = SimTarget(target.release, state, seed=seed, below=target.hosts)
+    copy.name, copy.version, copy.disposable = target.name, target.version, target.disposable
+    copy.plugins = dict(getattr(target, "plugins", {}))
+    copy.api.other_contents = lambda namespace: [found for found in target.api.contents(namespace) if _unseen(found)]
+    return copy
+
+
+def _as_stored(obj: Object) -> Object:
+    """Objects from a file may lack what the API always fills in."""
+    usual = {"uid": f"{obj['kind']}/{key(obj)}", "resourceVersion": "0"}
+    if KINDS[obj["kind"]].namespaced:
+        usual["namespace"] = "default"
+    parts: Object = {"spec": {}, "status": {}} if obj["kind"] in ("Node", "Pod", "ReplicaSet") else {}
+    return parts | obj | {"metadata": usual | obj["metadata"]}
+
+
+def _unseen(found: str) -> bool:
+    kind = KINDS.get(found.partition("/")[0])
+    return not (kind and kind.bears_on_scheduling)
+
+
+def _processes(target: Target, host: Host) -> dict[str, Process]:
+    """As they run now, which for the scheduler need not be what its files say."""
+    pods, found = static_pods(host), {}
+    for name in (APISERVER, SCHEDULER):
+        component, pod = host.component(name), pods.get(name)
+        if component.state != "absent":
+            current = pod and pod.revision == component.revision
+            found[name] = Process(component, pod.digest if pod and current else "", pod.args if pod else [])
+    if SCHEDULER in found:
+        found[SCHEDULER].config = _running_config(target, host, pods.get(SCHEDULER))
+    return found
+
+
+def _running_config(target: Target, host: Host, pod: Launch | None) -> Config | None:
+    if (configz := host.configz()) is None:
+        return None
+    config = from_configz(configz, target.release)
+    with suppress(InputError):  # the files may no longer be those that it started with
+        if pod:
+            config = replace(config, feature_gates=startup.configured(pod, host.read, target.release).feature_gates)
+    return config

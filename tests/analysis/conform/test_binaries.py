@@ -1,0 +1,50 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from labctl.analysis.conform import generate
+from labctl.analysis.conform.judge import Outcome, judge
+from labctl.analysis.conform.real import real_scheduler
+from labctl.analysis.inputs.snapshot import objects_of
+from labctl.kube.objects.kinds import key
+from labctl.kube.versions.releases import NEWEST, RELEASES
+from labctl.progress import SILENT
+from tests.analysis.conform import corners
+
+pytestmark = pytest.mark.binaries
+
+
+@pytest.mark.parametrize("release", ["1.25", "1.34"])
+def test_the_model_agrees_with_the_real_scheduler(labctl, tmp_path, release):
+    """Eight cases are one of each shape."""
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    arguments = ("--kube-version", release, "--cases", 8, "--seed", 1, "--record", "r.jsonl.gz", "-o", "json")
+    result = json.loads(labctl("conform", *arguments, env={"TMPDIR": str(scratch)}).stdout)
+
+    assert (result["decisions"], result["disagreements"]) == (160, [])
+    assert all(result["outcomes"][outcome] for outcome in ("scored", "onlyNode", "refused", "preempting"))
+    assert json.loads(labctl("conform", "--replay", "r.jsonl.gz", "-o", "json").stdout) == result
+    assert not list(scratch.iterdir())
+    assert not (tmp_path / "state").exists()
+
+
+def test_a_snapshot_gives_the_same_answers_as_the_objects_that_were_written():
+    """Stored objects have been through defaults and admission, and a snapshot then cuts them down."""
+    with real_scheduler(NEWEST, SILENT) as real:
+        for number in (0, 1, 2, 6):
+            case = generate.case(NEWEST, 2, number)
+            # A pending pod is gone by the time of the snapshot, and its ephemeral claims would name a stale UID.
+            case = replace(case, pods=[pod for pod in case.pods if "volumeClaimTemplate" not in str(pod)])
+            recording = real.ask(case)
+            verdicts = judge(replace(recording, case=replace(case, objects=objects_of(real.stage))))
+            assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
+
+
+@pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
+def test_corners_that_random_cases_seldom_reach(release):
+    with real_scheduler(release, SILENT) as real:
+        verdicts = judge(real.ask(corners.case(release)))
+    assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
+    assert Outcome.NOT_MODELLED not in {verdict.outcome for verdict in verdicts}

@@ -1,0 +1,41 @@
+"""That the benchmarks do the work that they name. Nothing here is timed."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.workloads import WORKLOADS, Shape
+from tests.analysis.objects import saved
+
+
+@pytest.mark.parametrize("controllers", [False, True])
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_a_workload_is_what_its_name_says(ask, name, controllers):
+    result = ask("simulate", saved("w", WORKLOADS[name][0](Shape(30, 20, apps=3, controllers=controllers))))
+    assert len(result["pods"]) == 20
+    assert sum(not pod["node"] for pod in result["pods"].values()) == (2 if name == "mixed" else 0)
+    assert len(result["evicted"]) == (40 if name == "preemption" else 0)
+
+
+def benchmark(*args):
+    command = [sys.executable, "-m", "benchmarks", *args, "--scale=0.02", "--repeats=1", "--json"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.stdout, done.stderr
+    rows = json.loads(done.stdout)
+    assert done.returncode == (not all(row["met"] for row in rows))
+    return rows
+
+
+@pytest.mark.slow
+def test_every_part_gives_its_rows():
+    named = {row["work"].split()[0].strip(":,") for row in benchmark("--no-real")}
+    assert named >= {*WORKLOADS, "memory", "--help", "run", "explain", "compare", "snapshot", "verify", "report"}
+
+
+@pytest.mark.binaries
+def test_the_real_scheduler_does_the_same_work():
+    rows = benchmark("mixed", "preemption", "--controllers")
+    assert [row["beside"].split()[0] for row in rows] == ["kube-scheduler"] * 2

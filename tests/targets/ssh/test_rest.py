@@ -1,0 +1,45 @@
+"""The API as the rest of labctl relies on it, against a real kube-apiserver."""
+
+import pytest
+
+from labctl.errors import ApiError
+from labctl.kube.objects.kinds import KINDS
+from labctl.kube.versions.releases import named
+from labctl.targets.local.plane import ControlPlane
+
+pytestmark = pytest.mark.binaries
+
+
+@pytest.mark.parametrize("release", ["1.25", "1.34"])
+def test_an_object_s_life(tmp_path, release):
+    with ControlPlane(tmp_path / "plane", named(release)) as plane:
+        api = plane.api()
+        assert api.version().startswith(release)
+        assert all(item["kind"] == kind for kind in KINDS for item in api.list(kind))
+
+        metadata = {"name": "p", "namespace": "default", "labels": {"a/b": "c"}}
+        pod = {
+            "apiVersion": "v1",
+            "kind": "Pod",
+            "metadata": metadata,
+            "spec": {"containers": [{"name": "c", "image": "i"}]},
+        }
+        created = api.create(pod)
+        assert [len(api.list("Pod", labels={"a/b": value})) for value in "cd"] == [1, 0]
+        assert "Pod/p" in api.contents("default")
+
+        api.bind("p", "default", {"kind": "Node", "name": "n"})
+        api.patch("Pod", "p", "default", {"status": {"phase": "Running"}}, status=True)
+        now = api.get("Pod", "p", "default")
+        assert (now["spec"]["nodeName"], now["status"]["phase"]) == ("n", "Running")
+
+        stale = {"metadata": {"resourceVersion": created["metadata"]["resourceVersion"]}}
+        for conflict in (lambda: api.create(pod), lambda: api.patch("Pod", "p", "default", stale)):
+            with pytest.raises(ApiError, match='pods "p"') as raised:
+                conflict()
+            assert raised.value.status == 409
+
+        api.delete("Pod", "p", "default")
+        api.delete("Pod", "never", "default")
+        assert "Pod/p" not in api.contents("default")
+        assert api.get("Pod", "never", "default") is None

@@ -13,7 +13,7 @@ from labctl.kube.objects import controllers, validation
 from labctl.kube.objects.fields import FieldError, blame, convert, describe
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.kube.objects.nodes import Node, node_from
-from labctl.kube.objects.pods import Draft, Pod, State, Template, Templates, read_pod
+from labctl.kube.objects.pods import Draft, Pod, PodStatus, Template, Templates, read_pod
 from labctl.kube.objects.selectors import Labels, Selector, SelectorIndex, equal_to, flatten
 from labctl.kube.objects.types import Budget, LimitRange, Named, PriorityClass, RuntimeClass, Service
 from labctl.kube.versions.releases import Release
@@ -57,7 +57,7 @@ class Cluster:
         """Objects are taken one at a time, and no pod's dict is kept. Without `expand`, no controller runs."""
         cluster = cls(release)
         drafts: dict[Draft, Draft] = {}
-        waiting: dict[str, tuple[Draft, State, str]] = {}
+        waiting: dict[str, tuple[Draft, PodStatus, str]] = {}
         serials = count()
         for source, objects in files:
             for obj in map(_named, filter(bears_on_scheduling, objects), serials):

@@ -5,7 +5,7 @@ from labctl.kube.objects import kinds
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
-from labctl.scheduler.cache.cache import State
+from labctl.scheduler.cache.cache import Cache
 from labctl.scheduler.framework.interface import Event
 from labctl.scheduler.queue import events
 from labctl.scheduler.queue.scheduling_queue import Queue
@@ -14,8 +14,8 @@ _NOT_STORAGE = ("Namespace", "Service", "PodDisruptionBudget", *POLICY_KINDS, *C
 
 
 class Informer:
-    def __init__(self, state: State, queue: Queue) -> None:
-        self._state, self._cluster, self._queue = state, state.cluster, queue
+    def __init__(self, cache: Cache, queue: Queue) -> None:
+        self._cache, self._cluster, self._queue = cache, cache.cluster, queue
         self._node_events: dict[str, Event] = {}
         for pod in self._cluster.pods.values():
             self._enqueue(pod)
@@ -33,15 +33,15 @@ class Informer:
         else:
             self._cluster.put(obj)
         if kind != "Node":
-            self._state.objects_changed()
+            self._cache.objects_changed()
             if kind not in _NOT_STORAGE:
                 self._queue.note(Event.STORAGE)
         elif old_node != (new_node := self._cluster.nodes.get(key)):
-            self._state.nodes_changed()
+            self._cache.nodes_changed()
             self._node_events[key] = self._node_events.get(key, events.NOTHING) | events.of_node(old_node, new_node)
 
     def replace(self, old: Pod | None, new: Pod | None) -> None:
-        self._state.replace(old, new)
+        self._cache.replace(old, new)
         for event in events.of_pod(old, new):
             self._queue.note(event)
         if new and new.node and not (old and old.node):
@@ -51,10 +51,13 @@ class Informer:
         """Activate the refused pods that something has happened for."""
         changes = [(node, event) for node, event in self._node_events.items() if event]
         self._node_events = {}
-        for key, parked in list(self._queue.parked.items()) if changes else ():
-            plan = self._state.plan(self._cluster.pods[key])
-            if any(events.node_may_help(plan, parked.plugins, *change, self._cluster.release) for change in changes):
-                self._queue.push(key, parked.rank)
+        for key, unschedulable in list(self._queue.unschedulable.items()) if changes else ():
+            pipeline = self._cache.pipeline(self._cluster.pods[key])
+            if any(
+                events.node_may_help(pipeline, unschedulable.plugins, *change, self._cluster.release)
+                for change in changes
+            ):
+                self._queue.push(key, unschedulable.rank)
         self._queue.wake()
 
     def _pod_changed(self, key: str, new: Pod | None) -> None:
@@ -69,8 +72,8 @@ class Informer:
             self._enqueue(new)
 
     def _enqueue(self, pod: Pod) -> None:
-        if not pod.node and not self._state.hold(pod.template):
-            self._queue.push(pod.key, self._state.rank(pod.template))
+        if not pod.node and not self._cache.hold(pod.template):
+            self._queue.push(pod.key, self._cache.rank(pod.template))
 
 
 def _alike(old: Template, new: Template) -> bool:

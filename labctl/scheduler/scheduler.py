@@ -13,12 +13,12 @@ from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.versions.releases import Release
-from labctl.scheduler.cache.cache import State
+from labctl.scheduler.cache.cache import Cache
 from labctl.scheduler.cycle.explanation import explain
-from labctl.scheduler.cycle.pipeline import Plan
+from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.cycle.profile import Profile
-from labctl.scheduler.cycle.schedule_one import Cycle, Verdict
-from labctl.scheduler.framework.interface import Event, Remedy
+from labctl.scheduler.cycle.schedule_one import Cycle, FitError
+from labctl.scheduler.framework.interface import Event, PostFilterResult
 from labctl.scheduler.informer import Informer
 from labctl.scheduler.queue.scheduling_queue import Queue
 from labctl.scheduler.results import Attempt, Explanation
@@ -41,25 +41,25 @@ class Scheduler:
         self.cluster = cluster.copy()
         self._release = release
         profiles = {each.scheduler_name: Profile(each, config, plugins or {}) for each in config.profiles}
-        self._state, self._queue = State(self.cluster, profiles), Queue()
-        self._informer = Informer(self._state, self._queue)
+        self._cache, self._queue = Cache(self.cluster, profiles), Queue()
+        self._informer = Informer(self._cache, self._queue)
         self._random = Random(seed)
         self._start = 0  # where the next search begins
 
     def pending(self) -> list[str]:
         """The keys of all pods without a node, in queue order."""
-        return [pod.key for pod in sorted(self._unbound(), key=lambda pod: self._state.rank(pod.template))]
+        return [pod.key for pod in sorted(self._unbound(), key=lambda pod: self._cache.rank(pod.template))]
 
     def held(self) -> dict[str, str]:
         """The pending pods that get no cycle, each with the reason."""
-        return {pod.key: why for pod in self._unbound() if (why := self._state.hold(pod.template))}
+        return {pod.key: why for pod in self._unbound() if (why := self._cache.hold(pod.template))}
 
     def unmodelled(self) -> dict[str, str]:
         """The pending pods for which `explain` and `run` would raise NotModelled, each with the cause."""
         causes: dict[Template, str] = {}
-        for template in {pod.template: None for pod in self._unbound() if not self._state.hold(pod.template)}:
+        for template in {pod.template: None for pod in self._unbound() if not self._cache.hold(pod.template)}:
             try:
-                self._state.plans().of(template)
+                self._cache.pipelines().of(template)
             except NotModelled as error:
                 causes[template] = error.cause
         return {pod.key: causes[pod.template] for pod in self._unbound() if pod.template in causes}
@@ -67,9 +67,9 @@ class Scheduler:
     def explain(self, key: str) -> Explanation:
         """Judge a pending pod against every node, and change nothing."""
         pod = self._pending(key)
-        if why := self._state.hold(pod.template):
+        if why := self._cache.hold(pod.template):
             return Explanation(message=why)
-        return explain(self._cycle(self._state.plan(pod), pod), self._state.table().names)
+        return explain(self._cycle(self._cache.pipeline(pod), pod), self._cache.table().names)
 
     def place(self, key: str, node: str) -> None:
         """Bind a pending pod, whatever the plugins would say."""
@@ -77,9 +77,9 @@ class Scheduler:
         if node not in self.cluster.nodes:
             raise InputError(f"there is no node {node} to place {key} on")
         self._queue.discard(key)
-        if not self._state.hold(pod.template):
+        if not self._cache.hold(pod.template):
             with suppress(NotModelled):
-                return self._bind(self._state.plan(pod), pod, node)
+                return self._bind(self._cache.pipeline(pod), pod, node)
         return self._informer.replace(pod, replace(pod, node=node))
 
     def run(self, advance: Callable[[int], None] | None = None) -> list[Attempt]:
@@ -105,63 +105,65 @@ class Scheduler:
         """`waiting` counts the active pods of each spec, so that what is remembered for it goes with the last."""
         while (key := self._queue.pop()) is not None:
             pod = self.cluster.pods[key]
-            attempt = self._attempt(self._state.plan(pod), pod)
+            attempt = self._attempt(self._cache.pipeline(pod), pod)
             yield attempt
             if attempt.victims:
                 continue
             spec = id(pod.template.spec)
             waiting[spec] = left = waiting[spec] - 1
             if not left:
-                self._state.plans().forget(pod.template)
+                self._cache.pipelines().forget(pod.template)
             if advance:
                 advance(1)
 
-    def _attempt(self, plan: Plan, pod: Pod) -> Attempt:
-        state, names = self._state, plan.everywhere.table.names
-        verdict = None if state.nominated else state.refused.get(pod.template)
-        if verdict is None:
-            cycle = self._cycle(plan, pod)
+    def _attempt(self, pipeline: Pipeline, pod: Pod) -> Attempt:
+        cache, names = self._cache, pipeline.everywhere.table.names
+        fit_error = None if cache.nominated else cache.refused.get(pod.template)
+        if fit_error is None:
+            cycle = self._cycle(pipeline, pod)
             rows, evaluated, local_points = cycle.search(self._start)
             self._start = (self._start + evaluated) % (len(names) or 1)
             if len(rows):
                 best = cycle.best(rows, local_points)
                 node = names[best.item(int(self._random.random() * len(best)))]
-                self._bind(plan, pod, node)
-                return Attempt(pod.key, node, None, evaluated, len(rows), plan.profile.name)
-            verdict = state.refused[pod.template] = cycle.verdict(self._random)
-        self._fail(plan, pod, verdict)
-        message, _, remedy = verdict
-        return Attempt(pod.key, None, message, len(names), 0, plan.profile.name, remedy.node or None, remedy.victims)
+                self._bind(pipeline, pod, node)
+                return Attempt(pod.key, node, None, evaluated, len(rows), pipeline.profile.name)
+            fit_error = cache.refused[pod.template] = cycle.fit_error(self._random)
+        self._fail(pipeline, pod, fit_error)
+        message, _, result = fit_error
+        return Attempt(
+            pod.key, None, message, len(names), 0, pipeline.profile.name, result.node or None, result.victims
+        )
 
-    def _bind(self, plan: Plan, pod: Pod, node: str) -> None:
-        for reserve in plan.reserves:
+    def _bind(self, pipeline: Pipeline, pod: Pod, node: str) -> None:
+        for reserve in pipeline.reserves:
             reserve(pod.template, node)
-        self._state.replace(pod, plan.profile.bind(pod, node))
+        self._cache.replace(pod, pipeline.profile.bind(pod, node))
         self._queue.note_placed(pod.template)
         if pod.nominated and pod.nominated != node:
             self._queue.note(Event.POD_DELETED)
 
-    def _fail(self, plan: Plan, pod: Pod, verdict: Verdict) -> None:
-        remedy, rank = verdict.remedy, self._state.rank(pod.template)
-        if remedy.node:
-            self._make_room(pod, remedy)
-        if remedy.node is not None and remedy.node != pod.nominated:
-            self._informer.replace(pod, replace(pod, nominated=remedy.node))
-        if remedy.victims:
+    def _fail(self, pipeline: Pipeline, pod: Pod, fit_error: FitError) -> None:
+        result, rank = fit_error.result, self._cache.rank(pod.template)
+        if result.node:
+            self._make_room(pod, result)
+        if result.node is not None and result.node != pod.nominated:
+            self._informer.replace(pod, replace(pod, nominated=result.node))
+        if result.victims:
             self._queue.push(pod.key, rank, ahead=True)
         else:
-            self._queue.park(pod.key, rank, {name: plan.plugins[name] for name in verdict.plugins})
+            self._queue.add_unschedulable(pod.key, rank, {name: pipeline.plugins[name] for name in fit_error.plugins})
 
-    def _make_room(self, preemptor: Pod, remedy: Remedy) -> None:
-        for victim in [self.cluster.pods[key] for key in remedy.victims]:
+    def _make_room(self, preemptor: Pod, result: PostFilterResult) -> None:
+        for victim in [self.cluster.pods[key] for key in result.victims]:
             self.cluster.disrupt(victim)
             self._informer.replace(victim, None)
-        for other in list(self._state.nominated.values()):
-            if other.nominated == remedy.node and other.template.priority < preemptor.template.priority:
+        for other in list(self._cache.nominated.values()):
+            if other.nominated == result.node and other.template.priority < preemptor.template.priority:
                 self._informer.replace(other, replace(other, nominated=""))
 
-    def _cycle(self, plan: Plan, pod: Pod) -> Cycle:
-        return Cycle(plan, pod, self._state.nominees(pod) if self._state.nominated else {}, self._release)
+    def _cycle(self, pipeline: Pipeline, pod: Pod) -> Cycle:
+        return Cycle(pipeline, pod, self._cache.nominees(pod) if self._cache.nominated else {}, self._release)
 
     def _unbound(self) -> Iterator[Pod]:
         return (pod for pod in self.cluster.pods.values() if not pod.node)

@@ -41,7 +41,7 @@ class FileDiff(Struct, frozen=True):
     diff: str
 
 
-class Status(Struct, frozen=True):
+class ClusterStatus(Struct, frozen=True):
     target: str
     standing: str | None
     outstanding: list[Outstanding]
@@ -59,10 +59,10 @@ class Restoration(Struct, frozen=True):
     namespaces: list[str]
 
 
-def read(target: Target) -> Status:
+def read(target: Target) -> ClusterStatus:
     stores = [Store(host) for host in target.hosts]
     journal = home(stores).journal
-    return Status(
+    return ClusterStatus(
         target=target.name,
         standing=journal.standing,
         outstanding=_outstanding(stores),

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Protocol
 
 from labctl.errors import InputError, TargetError
-from labctl.kube.component.startup import Launch, Mount, launch
+from labctl.kube.component.startup import Mount, StaticPod, read_static_pod
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import MANIFESTS, ROOT_ONLY, Access, Component, FileInfo, Host
 from labctl.targets.manifests import APISERVER, SCHEDULER
@@ -28,24 +28,24 @@ class Files(Protocol):
 class Runtime(Protocol):
     """Runs the components' processes, real or simulated."""
 
-    def runs(self, name: str, pod: Launch) -> bool:
+    def runs(self, name: str, pod: StaticPod) -> bool:
         """Whether a process of exactly this pod is alive."""
 
-    def start(self, name: str, pod: Launch) -> None: ...
+    def start(self, name: str, pod: StaticPod) -> None: ...
     def stop(self, name: str) -> None: ...
     def component(self, name: str) -> Component: ...
     def log(self, name: str) -> str: ...
     def configz(self) -> Object | None: ...
 
 
-def static_pods(files: Files | Host) -> dict[str, Launch]:
+def static_pods(files: Files | Host) -> dict[str, StaticPod]:
     """The pods of kube-system by name. Every file without a leading dot counts, and a copy beats the original."""
     found = []
     for entry in files.list(MANIFESTS):
         path = f"{MANIFESTS}/{entry}"
         if not entry.startswith(".") and (data := files.read(path)):
             with suppress(InputError):
-                pod = launch(data, path)
+                pod = read_static_pod(data, path)
                 found.append((entry != f"{pod.name}.yaml", pod))
     found.sort(key=lambda each: each[0])
     return {pod.name: pod for _, pod in found if pod.namespace == "kube-system"}
@@ -106,7 +106,7 @@ class KubeletHost:
             if pod and self._mount(pod):
                 self.runtime.start(name, pod)
 
-    def _mount(self, pod: Launch) -> bool:
+    def _mount(self, pod: StaticPod) -> bool:
         for mount in pod.mounts:
             if mount.volume_path and not self.files.stat(mount.volume_path):
                 with suppress(TargetError):
@@ -119,7 +119,7 @@ class KubeletHost:
         elif mount.type in ("DirectoryOrCreate", ""):
             self.files.make_folder(path)
 
-    def _failed_mount(self, pod: Launch) -> str:
+    def _failed_mount(self, pod: StaticPod) -> str:
         """What the kubelet's FailedMount event would say, if anything."""
         for mount in pod.mounts:
             if mount.volume_path and (needed := _NEEDS.get(mount.type)):

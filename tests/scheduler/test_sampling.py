@@ -5,7 +5,7 @@ import random
 import pytest
 
 from labctl.kube.objects.types import HOSTNAME, ZONE
-from labctl.scheduler.cycle.cached_results import Standings
+from labctl.scheduler.cycle.cached_results import CachedResults
 from labctl.scheduler.cycle.sampling import nodes_to_find
 from labctl.scheduler.plugins import PLUGINS
 from tests.scheduler.build import (
@@ -77,5 +77,5 @@ def test_remembering_changes_no_decision(seed):
 
 
 def test_a_stale_row_would_show(monkeypatch):
-    monkeypatch.setattr(Standings, "changed_within", lambda *_: False)
+    monkeypatch.setattr(CachedResults, "changed_within", lambda *_: False)
     assert scheduler(busy_cluster(0)).run() != forgetful_run(busy_cluster(0))

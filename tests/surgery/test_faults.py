@@ -21,7 +21,7 @@ from labctl.surgery.journal.lock import claims
 from labctl.surgery.objects import Objects
 from labctl.surgery.rollout.roller import Roller
 from labctl.surgery.session import begin
-from labctl.targets.sim.target import SimTarget, State
+from labctl.targets.sim.target import SimState, SimTarget
 from labctl.targets.tap import tapped
 from tests.surgery import world as w
 
@@ -93,7 +93,7 @@ def saved(layout, before):
 
 
 def fresh(layout, before):
-    return SimTarget(NEWEST, msgspec.json.decode(saved(layout, before), type=State))
+    return SimTarget(NEWEST, msgspec.json.decode(saved(layout, before), type=SimState))
 
 
 @cache

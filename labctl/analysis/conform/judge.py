@@ -39,7 +39,7 @@ class Difference(NamedTuple):
     model: Any
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     pod: Object
     outcome: Outcome
     difference: Difference | None
@@ -51,7 +51,7 @@ def snapshot_of(case: Case, pods: Sequence[Object] = ()) -> Snapshot:
     return Snapshot([*case.objects, *pods], config.from_document(case.config, release), release)
 
 
-def judge(recording: Recording, plugins: Plugins = None) -> list[Verdict]:
+def judge(recording: Recording, plugins: Plugins = None) -> list[Judgement]:
     """`plugins` replaces the model's own, by name."""
     trial = _Trial(recording.case, plugins)
     verdicts = [trial.verdict(pod, recording.answers[key(pod)]) for pod in recording.case.pods]
@@ -72,7 +72,7 @@ class _Trial:
         self.placed: Placed = []
         self._explaining: Scheduler | None = None
 
-    def verdict(self, pod: Object, real: Answer) -> Verdict:
+    def verdict(self, pod: Object, real: Answer) -> Judgement:
         outcome, difference, before = _outcome(real), None, list(self.placed)
         try:
             explained = self._explain(pod)
@@ -88,7 +88,7 @@ class _Trial:
             self.placed.append((pod, real.node))
             if self._explaining:
                 self._explaining.place(key(pod), real.node)
-        return Verdict(pod, outcome, difference, before)
+        return Judgement(pod, outcome, difference, before)
 
     def _may_stop_early(self, pod: Object, real: Answer) -> bool:
         """With a full sample, or with any node at all if the profile has nothing to score by."""

@@ -15,11 +15,11 @@ _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _LINE = re.compile(rf'[IWE]\d{{4}} [^\]]*\] "([^"]*)"((?: \w+=(?:{_QUOTED}|\d+))*)')
 _FIELD = re.compile(rf"(\w+)=({_QUOTED}|\d+)")
 
-Entry = dict[str, str]  # a line's fields, and its text under "msg"
+LogLine = dict[str, str]  # a line's fields, and its text under "msg"
 T = TypeVar("T")
 
 
-def parse(line: str) -> Entry | None:
+def parse(line: str) -> LogLine | None:
     found = _LINE.match(line)
     if not found:
         return None
@@ -30,7 +30,7 @@ class Log:
     def __init__(self, file: BinaryIO, alive: Callable[[], bool]) -> None:
         self._file = file
         self._alive = alive
-        self._entries: list[Entry] = []
+        self._entries: list[LogLine] = []
         self._unfinished = b""
         self._last_line = ""
 
@@ -43,13 +43,13 @@ class Log:
                 self._entries.append(entry)
         return len(self._entries)
 
-    def since(self, mark: int) -> list[Entry]:
+    def since(self, mark: int) -> list[LogLine]:
         return self._entries[mark : self.mark()]
 
-    def find(self, mark: int, *messages: str, **fields: str) -> list[Entry]:
+    def find(self, mark: int, *messages: str, **fields: str) -> list[LogLine]:
         return [entry for entry in self.since(mark) if entry["msg"] in messages and fields.items() <= entry.items()]
 
-    def wait(self, mark: int, *messages: str, times: int = 1, **fields: str) -> Entry:
+    def wait(self, mark: int, *messages: str, times: int = 1, **fields: str) -> LogLine:
         """The first line with one of these messages and all of these fields, once there are `times` of them."""
         what = f'log "{messages[0]}" for {", ".join(fields.values())}'
         return self.until(what, lambda: self.find(mark, *messages, **fields)[times - 1 :])[0]

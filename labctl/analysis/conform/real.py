@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from labctl.analysis.conform.cases import VERSION, Answer, Case, Recording
-from labctl.analysis.conform.log import VERBOSITY, Entry, Log
+from labctl.analysis.conform.log import VERBOSITY, Log, LogLine
 from labctl.analysis.conform.stage import Stage, idle_pod, where
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions.releases import Release
@@ -195,7 +195,7 @@ def _is_nominee(obj: Object) -> bool:
     return "nominatedNodeName" in obj.get("status", {})
 
 
-def _scores(entries: Iterable[Entry]) -> dict[str, dict[str, int]]:
+def _scores(entries: Iterable[LogLine]) -> dict[str, dict[str, int]]:
     scores: dict[str, dict[str, int]] = {}
     for entry in entries:
         if entry["msg"] == "Plugin scored node for pod":

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from labctl.analysis.conform import cases, generate
 from labctl.analysis.conform.cases import Recording
-from labctl.analysis.conform.judge import Difference, Outcome, Verdict, judge, snapshot_of
+from labctl.analysis.conform.judge import Difference, Judgement, Outcome, judge, snapshot_of
 from labctl.analysis.inputs import header
 from labctl.analysis.prediction import Plugins
 from labctl.errors import InputError
@@ -88,7 +88,7 @@ def _write(path: Path, data: bytes) -> None:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _save(recording: Recording, verdict: Verdict, difference: Difference, folder: Path) -> Path:
+def _save(recording: Recording, verdict: Judgement, difference: Difference, folder: Path) -> Path:
     """A snapshot with just the one pending pod, under a comment that has the real scheduler's answer."""
     earlier = [pod | {"spec": pod["spec"] | {"nodeName": node}} for pod, node in verdict.placed]
     snapshot = snapshot_of(recording.case, [*earlier, verdict.pod])

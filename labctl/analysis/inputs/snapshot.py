@@ -57,5 +57,5 @@ def _leader(target: Target, config: Config) -> str:
 
 def _feature_gates(host: Host, release: Release) -> dict[str, bool]:
     path = manifests.find(host, SCHEDULER)
-    given = flags.parse(startup.launch(host.read(path) or b"", path).args)
+    given = flags.parse(startup.read_static_pod(host.read(path) or b"", path).args)
     return gates.changed(release.minor, given.all("feature-gates"), given.all("emulated-version"))

@@ -141,12 +141,12 @@ class Lab:
 
     def _moved_flags(self) -> list[MovedFlag]:
         """Of the manifest as labctl first found it, so that a second run has the same table as the first."""
-        from labctl.kube.component.startup import launch
+        from labctl.kube.component.startup import read_static_pod
         from labctl.surgery.editing import moves
         from labctl.surgery.editing.editable import config_place
 
         for path, manifest in self._session.originals().values():
-            pod = launch(manifest, path)
+            pod = read_static_pod(manifest, path)
             moving = moves.movable(pod, config_place(pod).named)
             outcomes = moves.outcomes(pod, moving, moves.with_moved({}, moving))
             return [MovedFlag(move.flag, move.field, move.outcome) for move in outcomes]

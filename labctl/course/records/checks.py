@@ -10,12 +10,12 @@ from labctl.course.records import expected
 from labctl.course.records.record import Placement, Record, as_text
 from labctl.errors import InputError
 
-Status = Literal["pass", "fail", "skip"]
+CheckResult = Literal["pass", "fail", "skip"]
 
 
 class Check(msgspec.Struct):
     name: str
-    status: Status
+    status: CheckResult
     expected: str
     actual: str
     reason: str | None = None
@@ -27,7 +27,7 @@ class Result(msgspec.Struct):
     title: str
     target: str
     version: str
-    status: Status
+    status: CheckResult
     checks: list[Check]
     reason: str | None = None
     record: str | None = None  # its file
@@ -116,7 +116,7 @@ def judge(exercise: Exercise, record: Record) -> Result:
     """An exercise passes if some check passed and none failed."""
     checks = _expect(exercise, record, expected.read(exercise, record.release)).made
     statuses = {check.status for check in checks}
-    status: Status = "fail" if "fail" in statuses else "pass" if "pass" in statuses else "skip"
+    status: CheckResult = "fail" if "fail" in statuses else "pass" if "pass" in statuses else "skip"
     reason = (record.skipped or "no check applied") if status == "skip" else None
     return Result(exercise.id, exercise.title, record.target, record.version, status, checks, reason)
 

@@ -16,7 +16,7 @@ from labctl.kube.versions import releases
 from labctl.progress import Progress
 
 
-class Entry(NamedTuple):
+class Verification(NamedTuple):
     exercise: Exercise
     record: Record
     result: Result
@@ -42,7 +42,7 @@ def run_missing(catalog: Catalog, kube_version: str | None, ids: Sequence[str], 
         list(batch.take(exercises, target, Settings(catalog.folder), Narrator()))
 
 
-def of_target(catalog: Catalog, target: str, kube_version: str | None, ids: Sequence[str]) -> list[Entry]:
+def of_target(catalog: Catalog, target: str, kube_version: str | None, ids: Sequence[str]) -> list[Verification]:
     """With no ids, every exercise that has a record."""
     paths = _find(target, kube_version, ids or catalog.ids)
     missing = [exercise_id for exercise_id, path in paths.items() if path is None]
@@ -53,11 +53,11 @@ def of_target(catalog: Catalog, target: str, kube_version: str | None, ids: Sequ
     return [of_file(catalog, path) for path in paths.values() if path]
 
 
-def of_file(catalog: Catalog, path: Path, ids: Sequence[str] = ()) -> Entry:
+def of_file(catalog: Catalog, path: Path, ids: Sequence[str] = ()) -> Verification:
     record = store.load(path)
     if ids and list(ids) != [record.exercise]:
         raise InputError(f"{path} is a record of {record.exercise}, not of {' '.join(ids)}")
     exercise = catalog.get(record.exercise)
     result = judge(exercise, record)
     result.record = str(path)
-    return Entry(exercise, record, result)
+    return Verification(exercise, record, result)

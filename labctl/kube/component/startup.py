@@ -6,25 +6,25 @@ from contextlib import contextmanager
 
 from labctl.errors import InputError, suggestion
 from labctl.kube.component import flags
-from labctl.kube.component.staticpod import REVISION, SCHEDULER, SHELLS, Launch, Mount, launch
+from labctl.kube.component.staticpod import REVISION, SCHEDULER, SHELLS, Mount, StaticPod
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
 from labctl.kube.versions import gates
 from labctl.kube.versions.releases import RELEASES, Release
 
-__all__ = ["REVISION", "Launch", "Mount", "launch", "startup"]
+__all__ = ["REVISION", "Mount", "StaticPod", "read_static_pod", "startup"]
 
 Read = Callable[[str], bytes | None]  # a host's file by its path, or None if there is none
 
 
-def startup(pod: Launch, read: Read, release: Release, *, extra_plugins: Known = NO_EXTRAS) -> Config:
+def startup(pod: StaticPod, read: Read, release: Release, *, extra_plugins: Known = NO_EXTRAS) -> Config:
     config = configured(pod, read, release, extra_plugins)
     if problem := connection_problem(pod, config):
         raise InputError(problem)
     return config
 
 
-def configured(pod: Launch, read: Read, release: Release, extra_plugins: Known = NO_EXTRAS) -> Config:
+def configured(pod: StaticPod, read: Read, release: Release, extra_plugins: Known = NO_EXTRAS) -> Config:
     """The scheduler's start, up to where it would connect to the API."""
     given = scheduler_flags(pod, release)
     changed = gates.changed(release.minor, _known(pod, given, "feature-gates"), _known(pod, given, "emulated-version"))
@@ -44,7 +44,7 @@ def configured(pod: Launch, read: Read, release: Release, extra_plugins: Known =
     return loader.load(data, binary, host_path or path, overrides)
 
 
-def scheduler_flags(pod: Launch, release: Release) -> flags.Flags:
+def scheduler_flags(pod: StaticPod, release: Release) -> flags.Flags:
     """Flags that the binary would take. One that is custom or of an unmodelled release may know more of them."""
     check_binary(pod, SCHEDULER)
     given = flags.parse(pod.args)
@@ -56,7 +56,7 @@ def scheduler_flags(pod: Launch, release: Release) -> flags.Flags:
     return given
 
 
-def check_binary(pod: Launch, component: str) -> None:
+def check_binary(pod: StaticPod, component: str) -> None:
     program = posixpath.basename(pod.binary)
     if program in SHELLS:
         raise InputError(
@@ -67,7 +67,7 @@ def check_binary(pod: Launch, component: str) -> None:
         raise InputError(f'exec: "{pod.binary}": executable file not found in $PATH{suggestion(program, [component])}')
 
 
-def connection_problem(pod: Launch, config: Config) -> str | None:
+def connection_problem(pod: StaticPod, config: Config) -> str | None:
     """A static pod has no service account, so it needs a kubeconfig that it can see, or --master."""
     given = flags.parse(pod.args)
     path = config.document["clientConnection"]["kubeconfig"]
@@ -78,11 +78,11 @@ def connection_problem(pod: Launch, config: Config) -> str | None:
     return None
 
 
-def resolved(pod: Launch, flag: flags.Flag) -> bool:
+def resolved(pod: StaticPod, flag: flags.Flag) -> bool:
     return pod.unresolved.isdisjoint(flag.words)
 
 
-def _known(pod: Launch, given: flags.Flags, name: str) -> list[str]:
+def _known(pod: StaticPod, given: flags.Flags, name: str) -> list[str]:
     return [flag.text for flag in given if flag.name == name and resolved(pod, flag)]
 
 

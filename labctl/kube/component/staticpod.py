@@ -34,7 +34,7 @@ class Mount(NamedTuple):
     sub_path: str
 
 
-class Launch(Struct, frozen=True):
+class StaticPod(Struct, frozen=True):
     pod: Object  # the manifest's first document; do not modify it
     more_documents: bool
     name: str
@@ -142,7 +142,7 @@ class _Pod(Struct):
 
 
 @lru_cache(maxsize=32)
-def launch(manifest: bytes, source: str) -> Launch:
+def read_static_pod(manifest: bytes, source: str) -> StaticPod:
     """An InputError means that the kubelet would run nothing for this file."""
     document, pod, more = _read(manifest, source)
     containers = pod.spec.containers
@@ -152,7 +152,7 @@ def launch(manifest: bytes, source: str) -> Launch:
     words = [_expand(word, env) for word in container.command + container.args]
     start = _first_arg([word for word, _ in words], bool(container.command))
     users = [context.run_as_user for context in (container.security_context, pod.spec.security_context) if context]
-    return Launch(
+    return StaticPod(
         pod=document,
         more_documents=more,
         name=pod.metadata.name,

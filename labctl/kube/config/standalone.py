@@ -12,7 +12,7 @@ from labctl.kube.versions import gates
 from labctl.kube.versions.releases import Release
 
 
-class Verdict(Struct, frozen=True):
+class ConfigCheck(Struct, frozen=True):
     file: str
     release: str
     accepted: bool
@@ -21,14 +21,14 @@ class Verdict(Struct, frozen=True):
     weights: dict[str, dict[str, int]] = {}  # of each profile's score plugins
 
 
-def check(data: bytes, source: str, release: Release, feature_gates: Sequence[str]) -> Verdict:
+def check(data: bytes, source: str, release: Release, feature_gates: Sequence[str]) -> ConfigCheck:
     binary = Binary(release.minor, gates.changed(release.minor, feature_gates, []))
     try:
         config = load(data, binary, source)
     except InputError as error:
-        return Verdict(source, release.name, False, str(error))
+        return ConfigCheck(source, release.name, False, str(error))
     weights = {profile.scheduler_name: dict(profile.plugins["score"]) for profile in config.profiles}
-    return Verdict(source, release.name, True, None, [*config.warnings, *_cautions(config)], weights)
+    return ConfigCheck(source, release.name, True, None, [*config.warnings, *_cautions(config)], weights)
 
 
 def _cautions(config: Config) -> Iterator[str]:

@@ -115,11 +115,11 @@ class Draft(NamedTuple):
     uid: str
 
 
-State = tuple[str, str, float, bool, bool]
+PodStatus = tuple[str, str, float, bool, bool]
 """The fields of a Pod that follow its template."""
 
 
-def read_pod(obj: Object) -> tuple[str, Draft, State] | None:
+def read_pod(obj: Object) -> tuple[str, Draft, PodStatus] | None:
     """None for a pod that has finished, and so counts for nothing."""
     pod = convert(obj, _Pod)
     metadata, status = pod.metadata, pod.status

@@ -6,14 +6,14 @@ from pathlib import Path
 from urllib.parse import quote
 
 from labctl.course.records.record import Bars, Curves, Note, Table
-from labctl.course.runner.verification import Entry
+from labctl.course.runner.verification import Verification
 from labctl.errors import InputError
 from labctl.report.course import svg
 
 MARK = b"<!-- Written by `labctl report`, which will write it again. Keep notes of your own in a copy. -->"
 
 
-def write(path: Path, entries: Sequence[Entry]) -> list[Path]:
+def write(path: Path, entries: Sequence[Verification]) -> list[Path]:
     """Gives the charts' paths."""
     if path.exists() and not path.read_bytes().startswith(MARK):
         raise InputError(f"{path} is not a notebook that labctl wrote. Choose another file with --out.")
@@ -28,7 +28,7 @@ def write(path: Path, entries: Sequence[Entry]) -> list[Path]:
     return [path.parent / name for name in files]
 
 
-def _section(entry: Entry, charts: str, files: dict[str, bytes]) -> Iterator[str]:
+def _section(entry: Verification, charts: str, files: dict[str, bytes]) -> Iterator[str]:
     exercise, record, result = entry
     yield f"## {_plain(exercise.id)} {_plain(exercise.title)}"
     yield f"**Claim:** {_plain(exercise.claim)}"

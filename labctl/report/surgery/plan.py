@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from labctl.kube.config.standalone import Verdict
+from labctl.kube.config.standalone import ConfigCheck
 from labctl.kube.objects.kinds import Object
 from labctl.report.console import table
 from labctl.surgery.editing.change import FileEdit, Move, Plan
@@ -96,7 +96,7 @@ def show_written(out: Console, config: Path, manifest: Path, plan: Plan) -> None
     out.print(f"Wrote {manifest}. It replaces the manifest; keep any backup outside {MANIFESTS}.", soft_wrap=True)
 
 
-def show_verdict(out: Console, verdict: Verdict) -> None:
+def show_verdict(out: Console, verdict: ConfigCheck) -> None:
     out.print(f"kube-scheduler {verdict.release} accepts {verdict.file}", style="green", soft_wrap=True)
     rows = (
         (profile, ", ".join(f"{name}={weight}" for name, weight in weights.items()) or "none")

@@ -8,13 +8,13 @@ from rich.console import Console
 
 from labctl.kube.objects.kinds import Object
 from labctl.report.surgery.plan import plan_json, show_diff
-from labctl.surgery.status import Backup, Restoration, Status
+from labctl.surgery.status import Backup, ClusterStatus, Restoration
 
 if TYPE_CHECKING:
     from labctl.surgery.session import Restored, Rollout
 
 
-def show_status(out: Console, status: Status) -> None:
+def show_status(out: Console, status: ClusterStatus) -> None:
     on = f"--on {status.target}"
     _field(out, "Standing", f"exercise {status.standing}" if status.standing else "nothing")
     for host, now in status.schedulers.items():

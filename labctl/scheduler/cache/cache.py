@@ -6,21 +6,21 @@ from labctl.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.pods import Pod, Template
 from labctl.scheduler.cache.table import Table
-from labctl.scheduler.cycle.pipeline import Plan, Plans
+from labctl.scheduler.cycle.pipeline import Pipeline, Pipelines
 from labctl.scheduler.cycle.profile import Profile
-from labctl.scheduler.cycle.schedule_one import Verdict
+from labctl.scheduler.cycle.schedule_one import FitError
 from labctl.scheduler.framework.interface import Handle
 
 
-class State:
+class Cache:
     def __init__(self, cluster: Cluster, profiles: dict[str, Profile]) -> None:
         self.cluster, self._profiles = cluster, profiles
         self._table: Table | None = None
-        self._plans: Plans | None = None
+        self._pipelines: Pipelines | None = None
         self._shared: dict[Any, Any] = {}
         self._holds: dict[Template, str | None] = {}
         self.rank = next(iter(profiles.values())).queue_sort  # all profiles share one queue
-        self.refused: dict[Template, Verdict] = {}  # good until anything changes
+        self.refused: dict[Template, FitError] = {}  # good until anything changes
         self.nominated = {key: pod for key, pod in cluster.pods.items() if pod.nominated and self._awaited(pod)}
 
     def table(self) -> Table:
@@ -32,15 +32,15 @@ class State:
                     table.add(pod, table.rows[pod.node])
         return self._table
 
-    def plans(self) -> Plans:
-        if self._plans is None:
+    def pipelines(self) -> Pipelines:
+        if self._pipelines is None:
             handle = Handle(self.table(), self.cluster, {}, self.cluster.release, self._shared)
-            self._plans = Plans(self._profiles, handle)
-        return self._plans
+            self._pipelines = Pipelines(self._profiles, handle)
+        return self._pipelines
 
-    def plan(self, pod: Pod) -> Plan:
+    def pipeline(self, pod: Pod) -> Pipeline:
         try:
-            return (self._plans or self.plans()).of(pod.template)
+            return (self._pipelines or self.pipelines()).of(pod.template)
         except NotModelled as error:
             raise NotModelled(f"pod {pod.key}: {error.cause}") from None
 
@@ -61,7 +61,7 @@ class State:
         self.objects_changed()
 
     def objects_changed(self) -> None:
-        self._plans = None
+        self._pipelines = None
         self.refused.clear()
 
     def replace(self, old: Pod | None, new: Pod | None) -> None:
@@ -79,7 +79,7 @@ class State:
             if new.nominated and self._awaited(new):
                 self.nominated[new.key] = new
             if table and table.enrol(new.template):
-                self._plans = None
+                self._pipelines = None
             if table and new.node in table.rows:
                 table.add(new, table.rows[new.node])
 

@@ -1,4 +1,4 @@
-"""How each node stands with a pod, remembered between cycles, and the window of nodes that a cycle takes."""
+"""Cached filter results and scores for one pod spec, and the window of nodes that a cycle takes."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,7 +15,7 @@ ScoreCall = Callable[[Template, View], Ints]
 FEW_CHANGES = 16
 
 
-class Standings:
+class CachedResults:
     """The local plugins for one pod spec, with their verdict and summed score for every node.
 
     Rows whose pods have changed are worked out again only when a cycle is about to use one of them. In a large

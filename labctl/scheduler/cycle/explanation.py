@@ -9,8 +9,8 @@ def explain(cycle: Cycle, names: list[str]) -> Explanation:
     rows, _, local_points = cycle.search(0, everywhere=True)
     rejected = _rejections(cycle.exclusions() + cycle.filtered(), names)
     if not len(rows):
-        message, _, remedy = cycle.verdict(None)
-        preemption = Preemption(remedy.node, sorted(remedy.victims), sorted(remedy.tied)) if remedy.node else None
+        message, _, result = cycle.fit_error(None)
+        preemption = Preemption(result.node, sorted(result.victims), sorted(result.tied)) if result.node else None
         return Explanation(rejected=rejected, message=message, preemption=preemption)
     by_plugin = {plugin: scores.tolist() for plugin, scores in cycle.scores(rows).items()}
     places = sorted((names[row], place) for place, row in enumerate(rows.tolist()))

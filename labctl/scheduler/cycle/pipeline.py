@@ -2,18 +2,18 @@
 
 from labctl.kube.objects.pods import Template
 from labctl.scheduler.cache.table import Bounded
-from labctl.scheduler.cycle.cached_results import FilterCall, ScoreCall, Standings
+from labctl.scheduler.cycle.cached_results import CachedResults, FilterCall, ScoreCall
 from labctl.scheduler.cycle.profile import Profile, checked_score
 from labctl.scheduler.cycle.sampling import nodes_to_find
 from labctl.scheduler.framework.interface import SKIP, Handle, View
 from labctl.scheduler.plugins import PLUGINS
 
 
-class Plan:
-    def __init__(self, pod: Template, profile: Profile, handle: Handle, standings: Standings | None) -> None:
+class Pipeline:
+    def __init__(self, pod: Template, profile: Profile, handle: Handle, cached: CachedResults | None) -> None:
         profile.check_modelled(pod)
         self.pod, self.profile, self.everywhere = pod, profile, View(handle.nodes)
-        known = standings.plugins if standings else {}
+        known = cached.plugins if cached else {}
         self.plugins = {name: known.get(name) or profile.make(name, pod, handle) for name in profile.classes}
         local = {name: plugin for name, plugin in self.plugins.items() if getattr(plugin, "local", False)}
 
@@ -32,9 +32,9 @@ class Plan:
         steady = {name for name, plugin in local.items() if not getattr(plugin, "relative", False)}
         self.fresh_filters = [call for name, call in self.filters if name not in local]
         self.fresh_scores = [weighted for name, weighted in self.scores.items() if name not in steady]
-        self.standings = standings or Standings(pod, handle.nodes, local)
-        self.standings.filters = [call for name, call in self.filters if name in local]
-        self.standings.scores = [weighted for name, weighted in self.scores.items() if name in steady]
+        self.cached = cached or CachedResults(pod, handle.nodes, local)
+        self.cached.filters = [call for name, call in self.filters if name in local]
+        self.cached.scores = [weighted for name, weighted in self.scores.items() if name in steady]
         self._first_fit = not profile.weights and handle.release.first_fit_without_scores
         self.wanted = self.nodes_to_find(handle.nodes.size)
 
@@ -54,24 +54,26 @@ class Plan:
         }
 
 
-class Plans:
-    """Templates that differ only in labels, such as a StatefulSet's pods, share their standings."""
+class Pipelines:
+    """Templates that differ only in labels, such as a StatefulSet's pods, share their cached results."""
 
     def __init__(self, profiles: dict[str, Profile], handle: Handle) -> None:
         self._profiles, self._handle = profiles, handle
-        self._plans: Bounded[Template, Plan] = Bounded(handle.nodes.size)
-        # By the spec's identity, which cannot be reused while the standings hold on to it.
-        self._standings: Bounded[int, Standings] = Bounded(handle.nodes.size)
+        self._pipelines: Bounded[Template, Pipeline] = Bounded(handle.nodes.size)
+        # By the spec's identity, which cannot be reused while the cached results hold on to it.
+        self._cached: Bounded[int, CachedResults] = Bounded(handle.nodes.size)
 
-    def of(self, pod: Template) -> Plan:
-        if (plan := self._plans.get(pod)) is None:
-            standings = self._standings.get(id(pod.spec))
-            plan = self._plans.keep(pod, Plan(pod, self._profiles[pod.spec.scheduler_name], self._handle, standings))
-            if standings is None:
-                self._standings.keep(id(pod.spec), plan.standings)
-        return plan
+    def of(self, pod: Template) -> Pipeline:
+        if (pipeline := self._pipelines.get(pod)) is None:
+            cached = self._cached.get(id(pod.spec))
+            pipeline = self._pipelines.keep(
+                pod, Pipeline(pod, self._profiles[pod.spec.scheduler_name], self._handle, cached)
+            )
+            if cached is None:
+                self._cached.keep(id(pod.spec), pipeline.cached)
+        return pipeline
 
     def forget(self, pod: Template) -> None:
         """No more pods of this spec are waiting."""
-        self._plans.pop(pod, None)
-        self._standings.pop(id(pod.spec), None)
+        self._pipelines.pop(pod, None)
+        self._cached.pop(id(pod.spec), None)

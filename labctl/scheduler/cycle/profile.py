@@ -39,14 +39,14 @@ class Profile:
         self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
         cycle = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve")
         self.classes = {name: known[name] for point in cycle for name in self.points[point]}
-        self._doorkeepers = [known[name]() for name in self.points["preEnqueue"]]
+        self._pre_enqueue = [known[name]() for name in self.points["preEnqueue"]]
         self._extenders = whole.extenders
         self._beyond_model = _beyond_model(given, whole, known)
         self.queue_sort: Callable[[Template], Any] = _first(self.points, "queueSort", known, "PrioritySort").queue_sort
         self.bind: Callable[[Pod, str], Pod] = _first(self.points, "bind", known, "DefaultBinder").bind
 
     def holds_back(self, pod: Template) -> str | None:
-        for plugin in self._doorkeepers:
+        for plugin in self._pre_enqueue:
             if status := plugin.pre_enqueue(pod):
                 return ", ".join(status.reasons)
         return None

@@ -9,15 +9,15 @@ import numpy as np
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cycle.cached_results import FilterCall, passing, summed, window
-from labctl.scheduler.cycle.pipeline import Plan
+from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.framework.interface import (
     SKIP,
     Code,
     Failure,
     Ints,
     Mask,
+    PostFilterResult,
     Refusal,
-    Remedy,
     Status,
     View,
     unresolvable,
@@ -32,37 +32,37 @@ Nominees = Mapping[int, Sequence[Template]]
 _NO_ROWS = np.empty(0, np.int64)
 
 
-class Verdict(NamedTuple):
-    """On a pod that fits nowhere."""
+class FitError(NamedTuple):
+    """Why a pod fits nowhere."""
 
     message: str
     plugins: frozenset[str]  # those that refused it, whose events will wake it
-    remedy: Remedy
+    result: PostFilterResult
 
 
 class Cycle:
-    __slots__ = ("_error", "_halt", "_named", "_nominees", "_plan", "_pod", "_release", "_scope", "_table")
+    __slots__ = ("_error", "_halt", "_named", "_nominees", "_pipeline", "_pod", "_release", "_scope", "_table")
 
-    def __init__(self, plan: Plan, pod: Pod, nominees: Nominees, release: Release) -> None:
-        self._plan, self._pod, self._nominees, self._release = plan, pod, nominees, release
-        self._table = plan.everywhere.table
+    def __init__(self, pipeline: Pipeline, pod: Pod, nominees: Nominees, release: Release) -> None:
+        self._pipeline, self._pod, self._nominees, self._release = pipeline, pod, nominees, release
+        self._table = pipeline.everywhere.table
         self._named: dict[str, Collection[str]] = {}  # by PreFilter plugin, the only nodes that it lets through
         self._scope: set[str] | None = None  # their intersection
         self._halt: tuple[str, Status] | None = None
         self._error: str | None = None if self._table.size else NO_NODES
-        if plan.pre_filters:
+        if pipeline.pre_filters:
             self._pre_filter()
 
     def _pre_filter(self) -> None:
-        for name, pre_filter in self._plan.pre_filters:
-            verdict = pre_filter(self._plan.pod, self._plan.everywhere)
-            if verdict is None or verdict is SKIP:
+        for name, pre_filter in self._pipeline.pre_filters:
+            status = pre_filter(self._pipeline.pod, self._pipeline.everywhere)
+            if status is None or status is SKIP:
                 continue
-            if isinstance(verdict, Status):
-                self._halt = name, verdict
+            if isinstance(status, Status):
+                self._halt = name, status
                 return
-            self._named[name] = verdict
-            self._scope = set(verdict) if self._scope is None else self._scope.intersection(verdict)
+            self._named[name] = status
+            self._scope = set(status) if self._scope is None else self._scope.intersection(status)
             if not self._scope:
                 names = " ".join(sorted(self._named))
                 whom = f"plugin {names}" if len(self._named) == 1 else f"plugin(s) [{names}] simultaneously"
@@ -83,8 +83,8 @@ class Cycle:
         return first + [Refusal(plugin, mask & passed, status) for plugin, mask, status in plain]
 
     def _filter(self, nodes: View) -> list[Refusal]:
-        pod = self._plan.pod
-        return [Refusal(name, *found) for name, call in self._plan.filters for found in call(pod, nodes)]
+        pod = self._pipeline.pod
+        return [Refusal(name, *found) for name, call in self._pipeline.filters for found in call(pod, nodes)]
 
     def _fitting(self, rows: Ints) -> Ints:
         return rows[~refused(self.refusals(View(self._table, rows)), len(rows))] if len(rows) else rows
@@ -98,30 +98,30 @@ class Cycle:
             return _NO_ROWS, 0, None
         if self._pod.nominated and len(promised := self._fitting(self._rows([self._pod.nominated]))):
             return promised, 1, None
-        plan, size = self._plan, self._table.size
+        pipeline, size = self._pipeline, self._table.size
         if self._scope is not None:
             scope = self._rows(self._scope)
-            wanted = size if everywhere else plan.nodes_to_find(len(scope))
+            wanted = size if everywhere else pipeline.nodes_to_find(len(scope))
             rows, length = window(self._fitting(scope), start, wanted, size)
             return rows, int(np.count_nonzero((scope - start) % size < length)), None
 
-        standings, wanted = plan.standings, size if everywhere else plan.wanted
-        if not standings.pay_off(wanted):
-            feasible = self._passing([call for _, call in plan.filters]).nonzero()[0]
+        cached, wanted = pipeline.cached, size if everywhere else pipeline.wanted
+        if not cached.pay_off(wanted):
+            feasible = self._passing([call for _, call in pipeline.filters]).nonzero()[0]
             return *window(feasible, start, wanted, size), None
-        allowed = self._passing(plan.fresh_filters) if plan.fresh_filters or self._nominees else None
-        if standings.far_behind():
-            standings.catch_up()
+        allowed = self._passing(pipeline.fresh_filters) if pipeline.fresh_filters or self._nominees else None
+        if cached.far_behind():
+            cached.catch_up()
         while True:
-            feasible = standings.feasible if allowed is None else (standings.passes & allowed).nonzero()[0]
+            feasible = cached.feasible if allowed is None else (cached.passes & allowed).nonzero()[0]
             rows, length = window(feasible, start, wanted, size)
-            if not standings.changed_within(start, length):
-                return rows, length, standings.points[rows]
-            standings.catch_up()
+            if not cached.changed_within(start, length):
+                return rows, length, cached.points[rows]
+            cached.catch_up()
 
     def _passing(self, filters: list[FilterCall]) -> Mask:
         """Over all nodes. Those with nominees are held to every filter."""
-        allowed = passing(filters, self._plan.pod, self._plan.everywhere)
+        allowed = passing(filters, self._pipeline.pod, self._pipeline.everywhere)
         if self._nominees:
             promised = np.array(list(self._nominees), np.int64)
             allowed[promised] = False
@@ -130,13 +130,15 @@ class Cycle:
 
     def best(self, rows: Ints, local_points: Ints | None) -> Ints:
         """The rows that tie for the highest total."""
-        plan = self._plan
+        pipeline = self._pipeline
         if len(rows) == 1:
             return rows
         if local_points is None:
-            total = summed(plan.scores.values(), plan.pod, View(self._table, rows), np.zeros(len(rows), np.int64))
-        elif plan.fresh_scores:
-            total = summed(plan.fresh_scores, plan.pod, View(self._table, rows), local_points)
+            total = summed(
+                pipeline.scores.values(), pipeline.pod, View(self._table, rows), np.zeros(len(rows), np.int64)
+            )
+        elif pipeline.fresh_scores:
+            total = summed(pipeline.fresh_scores, pipeline.pod, View(self._table, rows), local_points)
         else:
             total = local_points
         best: Ints = rows[total == total[total.argmax()]]
@@ -144,7 +146,9 @@ class Cycle:
 
     def scores(self, rows: Ints) -> dict[str, Ints]:
         nodes = View(self._table, rows)
-        return {name: call(self._plan.pod, nodes) * weight for name, (call, weight) in self._plan.scores.items()}
+        return {
+            name: call(self._pipeline.pod, nodes) * weight for name, (call, weight) in self._pipeline.scores.items()
+        }
 
     def exclusions(self) -> list[Refusal]:
         """The nodes that no filter saw, each credited to the first PreFilter plugin that ruled it out."""
@@ -162,26 +166,26 @@ class Cycle:
         """The refusals of the nodes that the filters saw."""
         if self._halt or self._error:
             return []
-        size, found = self._table.size, self.refusals(self._plan.everywhere)
+        size, found = self._table.size, self.refusals(self._pipeline.everywhere)
         if self._scope is not None:
             seen = ~refused(self.exclusions(), size)
             found = [Refusal(plugin, mask & seen, status) for plugin, mask, status in found]
         return reported(found, size, first_only=self._release.first_refusal_ends_filtering)
 
-    def verdict(self, random: Random | None) -> Verdict:
+    def fit_error(self, random: Random | None) -> FitError:
         """After a search that found nothing."""
         if self._error:
-            return Verdict(self._error, frozenset(), Remedy(node=""))
+            return FitError(self._error, frozenset(), PostFilterResult(node=""))
         size, filtered, excluded = self._table.size, self.filtered(), self.exclusions()
         hopeless = refused((each for each in filtered if each.status.code is Code.UNRESOLVABLE), size)
         refused_outright = self._halt and self._scope != set()  # rather than left with no node
         if refused_outright or self._release.excluded_nodes_are_hopeless:
             hopeless |= refused(excluded, size)
-        order = self._plan.profile.pre_filter_order
+        order = self._pipeline.profile.pre_filter_order
         unreached = order[order.index(self._halt[0]) + 1 :] if self._halt else []
-        remedy = self._post_filter(Failure(self._pod, hopeless, self.refusals, unreached, random))
-        message = f"{self._why_not(filtered, excluded)} {remedy.message}".rstrip()
-        return Verdict(message, frozenset(each.plugin for each in filtered + excluded).union(self._named), remedy)
+        result = self._post_filter(Failure(self._pod, hopeless, self.refusals, unreached, random))
+        message = f"{self._why_not(filtered, excluded)} {result.message}".rstrip()
+        return FitError(message, frozenset(each.plugin for each in filtered + excluded).union(self._named), result)
 
     def _why_not(self, filtered: list[Refusal], excluded: list[Refusal]) -> str:
         size, counts = self._table.size, reasons(filtered)
@@ -196,12 +200,14 @@ class Cycle:
             counts[f"node(s) didn't satisfy plugin(s) [{' '.join(blamed)}]"] = reasons(excluded).total()
         return none_available(size, counts)
 
-    def _post_filter(self, failure: Failure) -> Remedy:
-        remedies: list[Remedy] = []
-        for name in self._plan.profile.points["postFilter"]:
-            remedy: Remedy = self._plan.plugins[name].post_filter(failure)
-            if remedy.node or remedy.final:
-                return remedy
-            remedies.append(remedy)
-        withdrawn = any(remedy.node == "" for remedy in remedies)
-        return Remedy(", ".join(remedy.message for remedy in remedies if remedy.message), "" if withdrawn else None)
+    def _post_filter(self, failure: Failure) -> PostFilterResult:
+        results: list[PostFilterResult] = []
+        for name in self._pipeline.profile.points["postFilter"]:
+            result: PostFilterResult = self._pipeline.plugins[name].post_filter(failure)
+            if result.node or result.final:
+                return result
+            results.append(result)
+        withdrawn = any(result.node == "" for result in results)
+        return PostFilterResult(
+            ", ".join(result.message for result in results if result.message), "" if withdrawn else None
+        )

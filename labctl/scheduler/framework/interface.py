@@ -26,9 +26,30 @@ from labctl.scheduler.cache.table import Ints, Mask, Table
 from labctl.scheduler.cache.view import View
 
 __all__ = [
-    "MAX_SCORE", "SKIP", "Code", "Event", "Failure", "Filter", "Handle", "Ints", "Mask", "PostFilter", "PreEnqueue",
-    "PreFilter", "PreScore", "Refusal", "Remedy", "Reserve", "Score", "Status", "Template", "View", "normalized",
-    "points_of", "unresolvable", "unschedulable",
+    "MAX_SCORE",
+    "SKIP",
+    "Code",
+    "Event",
+    "Failure",
+    "Filter",
+    "Handle",
+    "Ints",
+    "Mask",
+    "PostFilter",
+    "PostFilterResult",
+    "PreEnqueue",
+    "PreFilter",
+    "PreScore",
+    "Refusal",
+    "Reserve",
+    "Score",
+    "Status",
+    "Template",
+    "View",
+    "normalized",
+    "points_of",
+    "unresolvable",
+    "unschedulable",
 ]  # fmt: skip
 
 MAX_SCORE = 100
@@ -93,7 +114,7 @@ class Failure(NamedTuple):
     random: Random | None  # None asks for an answer that leaves nothing to chance
 
 
-class Remedy(NamedTuple):
+class PostFilterResult(NamedTuple):
     """A PostFilter plugin's answer. With a `node`, that is nominated and the victims are evicted."""
 
     message: str = ""
@@ -119,7 +140,7 @@ class Filter(Protocol):
 
 
 class PostFilter(Protocol):
-    def post_filter(self, failure: Failure) -> Remedy: ...
+    def post_filter(self, failure: Failure) -> PostFilterResult: ...
 
 
 class PreScore(Protocol):

@@ -9,7 +9,7 @@ from labctl.kube.objects.types import Budget
 from labctl.scheduler.cache.ranking import NO_POD, Ranking
 from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
-from labctl.scheduler.framework.interface import Failure, Handle, Ints, Mask, Remedy, Template
+from labctl.scheduler.framework.interface import Failure, Handle, Ints, Mask, PostFilterResult, Template
 from labctl.scheduler.framework.refusals import none_available, reasons, refused, reported
 
 # How these plugins fail when a pod is taken away, if their PreFilter never ran.
@@ -36,11 +36,11 @@ class DefaultPreemption:
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._priority, self._handle, self._table = pod.priority, handle, handle.nodes
 
-    def post_filter(self, failure: Failure) -> Remedy:
+    def post_filter(self, failure: Failure) -> PostFilterResult:
         if failure.pod.template.spec.preemption_policy == "Never":
-            return Remedy(f"preemption: {self.never_reason}")
+            return PostFilterResult(f"preemption: {self.never_reason}")
         if self._still_waiting(failure):
-            return Remedy(f"preemption: {self.waiting_reason}")
+            return PostFilterResult(f"preemption: {self.waiting_reason}")
         table = self._table
         lower = table.cached(("below", self._priority), lambda: Tally(table, table.changes, self._outranks)).totals()
         hopeful = (~failure.hopeless).nonzero()[0]
@@ -51,7 +51,9 @@ class DefaultPreemption:
         counts = {self.hopeless_reason: table.size - len(hopeful), self.no_victims_reason: len(hopeful) - len(rows)}
         if len(rows) and (stateless := next((name for name in failure.unreached if name in NO_STATE), None)):
             cause = f'{NO_STATE[stateless]} "PreFilter{stateless}" from cycleState: not found'
-            return Remedy(f'preemption: running RemovePod on PreFilter plugin "{stateless}": {cause}', final=True)
+            return PostFilterResult(
+                f'preemption: running RemovePod on PreFilter plugin "{stateless}": {cause}', final=True
+            )
         if len(rows):
             refusals = failure.refusals(self._emptied(rows))
             viable = rows[~refused(refusals, len(rows))]
@@ -61,7 +63,7 @@ class DefaultPreemption:
             counts |= reasons(
                 reported(refusals, len(rows), first_only=self._handle.release.first_refusal_ends_filtering)
             )
-        return Remedy(f"preemption: {none_available(table.size, counts)}", node="")
+        return PostFilterResult(f"preemption: {none_available(table.size, counts)}", node="")
 
     def _outranks(self, other: Template) -> bool:
         return other.priority < self._priority
@@ -102,17 +104,19 @@ class DefaultPreemption:
         # Upstream keeps no more of those that break a budget, and the first that breaks none beats them all.
         return further.only(harmless[:1]) if len(harmless) else found
 
-    def _choose(self, candidates: Candidates, random: Random | None) -> Remedy:
+    def _choose(self, candidates: Candidates, random: Random | None) -> PostFilterResult:
         names, needed = self._table.names, candidates.victims.any(axis=1)
         if not needed.any():  # upstream lists these errors in no fixed order
             errors = sorted(f'expected at least one victim pod on node "{names[row]}"' for row in candidates.rows)
-            return Remedy(f"preemption: {errors[0] if len(errors) == 1 else '[' + ', '.join(errors) + ']'}", final=True)
+            return PostFilterResult(
+                f"preemption: {errors[0] if len(errors) == 1 else '[' + ', '.join(errors) + ']'}", final=True
+            )
         rows, victims, _ = self._cheapest(candidates.only(np.flatnonzero(needed)))
         tied = [names[row] for row in rows.tolist()]
         pick = random.randrange(len(tied)) if random else tied.index(min(tied))
         pods = self._ranking().pods[rows[pick]]
         keys = tuple(pods[place].key for place in victims[pick].nonzero()[0][::-1].tolist())
-        return Remedy(node=tied[pick], victims=keys, tied=tuple(tied))
+        return PostFilterResult(node=tied[pick], victims=keys, tied=tuple(tied))
 
     def _victims(self, failure: Failure, rows: Ints) -> Candidates:
         """Pods are put back one at a time, and stay if the preemptor still fits.

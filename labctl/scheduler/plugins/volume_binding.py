@@ -6,7 +6,7 @@ from labctl.kube.objects.selectors import Requirement, flatten
 from labctl.kube.objects.storage import NO_PROVISIONER, Claim, StorageClass, Volume
 from labctl.kube.objects.types import HOSTNAME
 from labctl.scheduler.framework.interface import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unresolvable
-from labctl.scheduler.plugins.volumes.index import NO_VOLUME, Promises, Shelf, reference
+from labctl.scheduler.plugins.volumes.index import NO_VOLUME, Promises, VolumeIndex, reference
 from labctl.scheduler.plugins.volumes.storage import Storage, Use, is_owner, not_found
 
 
@@ -87,7 +87,7 @@ class VolumeBinding:
             if matched[row] == NO_VOLUME:
                 self._promises.nodes[reference(claim)] = node
             else:
-                self._shelf().promise(int(matched[row]), claim)
+                self._volumes().promise(int(matched[row]), claim)
 
     def _waits(self, claim: Claim) -> bool:
         storage_class = self._storage.class_of(claim)
@@ -124,11 +124,11 @@ class VolumeBinding:
         earlier: list[Ints] = []
         for claim in sorted(self._unbound, key=lambda claim: claim.size):
             if self._promises.node_for(claim) is None:
-                earlier.append(self._shelf().match(claim, earlier))
+                earlier.append(self._volumes().match(claim, earlier))
                 yield claim, earlier[-1]
 
-    def _shelf(self) -> Shelf:
-        return self._storage.cached(Shelf, lambda: Shelf(self._storage, self._promises))
+    def _volumes(self) -> VolumeIndex:
+        return self._storage.cached(VolumeIndex, lambda: VolumeIndex(self._storage, self._promises))
 
     def _provisions(self, storage_class: StorageClass) -> Mask:
         allowed = ~self._storage.everywhere()

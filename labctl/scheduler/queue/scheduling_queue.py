@@ -13,7 +13,7 @@ from labctl.kube.objects.selectors import Anchor
 from labctl.scheduler.framework.interface import Event
 
 
-class Parked(NamedTuple):
+class Unschedulable(NamedTuple):
     rank: Any
     plugins: dict[str, Event]  # those that refused the pod, with the events that each listens for
     awaited: set[Anchor]  # the labels that a newly placed pod must have one of, to be of any help
@@ -22,17 +22,17 @@ class Parked(NamedTuple):
 
 class Queue:
     def __init__(self) -> None:
-        self.parked: dict[str, Parked] = {}
+        self.unschedulable: dict[str, Unschedulable] = {}
         self._heap: list[tuple[Any, int, str]] = []
         self._active: dict[str, int] = {}  # each pod's ticket; entries of the heap with another ticket are void
         self._tickets = count(1)
-        self._time = 0  # moves on whenever a pod is parked
+        self._time = 0  # moves on whenever a pod is found unschedulable
         self._happened: dict[Event, int] = {}  # since the last waking, with the latest time of each
         self._placed: dict[Template, int] = {}
 
     def push(self, key: str, rank: Any, *, ahead: bool = False) -> None:
         """Pods of equal rank go in the order of their arrival, unless one is put `ahead` of them."""
-        self.parked.pop(key, None)
+        self.unschedulable.pop(key, None)
         ticket = self._active[key] = -next(self._tickets) if ahead else next(self._tickets)
         heapq.heappush(self._heap, (rank, ticket, key))
 
@@ -49,15 +49,15 @@ class Queue:
 
     def discard(self, key: str) -> None:
         self._active.pop(key, None)
-        self.parked.pop(key, None)
+        self.unschedulable.pop(key, None)
 
-    def park(self, key: str, rank: Any, refusers: dict[str, Any]) -> None:
+    def add_unschedulable(self, key: str, rank: Any, refusers: dict[str, Any]) -> None:
         """`refusers` are the plugins that refused the pod, by name."""
         events = {name: getattr(plugin, "events", ~Event(0)) for name, plugin in refusers.items()}
         listeners = [refusers[name] for name in refusers if Event.POD_ADDED in events[name]]
         self._time += 1
         awaited = {label for plugin in listeners for label in getattr(plugin, "awaited", [None])}
-        self.parked[key] = Parked(rank, events, awaited, self._time)
+        self.unschedulable[key] = Unschedulable(rank, events, awaited, self._time)
 
     def note(self, event: Event) -> None:
         self._happened[event] = self._time
@@ -66,12 +66,12 @@ class Queue:
         self._placed[pod] = self._time
 
     def wake(self) -> None:
-        """Activate each parked pod for which something has been noted since it was parked."""
+        """Activate each unschedulable pod for which something has been noted since its attempt."""
         arrivals: dict[Anchor, int] = {}
-        for pod, time in self._placed.items() if self.parked else ():
+        for pod, time in self._placed.items() if self.unschedulable else ():
             for label in (None, *pod.labels.items()):
                 arrivals[label] = max(time, arrivals.get(label, 0))
-        for key, (rank, plugins, awaited, since) in list(self.parked.items()):
+        for key, (rank, plugins, awaited, since) in list(self.unschedulable.items()):
             news = [event for event, time in self._happened.items() if time >= since]
             if any(arrivals.get(label, 0) >= since for label in awaited) or any(
                 not plugins or any(event in events for events in plugins.values()) for event in news

@@ -18,7 +18,7 @@ from labctl.errors import InputError
 from labctl.kube.encoding import documents
 from labctl.kube.encoding.firstdoc import split_first
 from labctl.kube.objects.kinds import Object
-from labctl.surgery.editing.layout import Entry, Node, layout
+from labctl.surgery.editing.layout import Member, Span, layout
 
 MAX_CUTS = 200
 _IDENTIFYING = ("name", "schedulerName")
@@ -75,7 +75,7 @@ class _Text:
         self.text = text
         self.newline = next((end for end in ("\r\n", "\r") if end in text), "\n")
 
-    def inside(self, node: Node, old: Any, new: Any) -> str | None:
+    def inside(self, node: Span, old: Any, new: Any) -> str | None:
         """None if the node has to be replaced as a whole."""
         if node.kind is dict and isinstance(new, dict) and node.entries and new:
             return self.in_mapping(node, old, new)
@@ -83,7 +83,7 @@ class _Text:
             return self.in_list(node, old, new)
         return None
 
-    def in_mapping(self, node: Node, old: Object, new: Object) -> str | None:
+    def in_mapping(self, node: Span, old: Object, new: Object) -> str | None:
         # A key that is in `old` but not here came through a merge key. Of a repeated key, the last counts.
         written = {entry.key: index for index, entry in enumerate(node.entries)}
         for key, value in new.items():
@@ -94,7 +94,7 @@ class _Text:
         unwanted = next(key for key in old if key not in new)
         return self.delete(node, written[unwanted]) if unwanted in written else None
 
-    def in_list(self, node: Node, old: list[Any], new: list[Any]) -> str:
+    def in_list(self, node: Span, old: list[Any], new: list[Any]) -> str:
         """Additions come first, so that the list is never empty."""
         steps = SequenceMatcher(None, [*map(_identity, old)], [*map(_identity, new)], autojunk=False).get_opcodes()
         for action, at, _, source, _ in steps:
@@ -106,7 +106,7 @@ class _Text:
         at = next(at for at in range(len(new)) if not same(old[at], new[at]))
         return self.change(node, at, old[at], new[at])
 
-    def change(self, parent: Node, index: int, old: Any, new: Any) -> str:
+    def change(self, parent: Span, index: int, old: Any, new: Any) -> str:
         entry = parent.entries[index]
         node = entry.value
         if changed := self.inside(node, old, new):
@@ -115,7 +115,7 @@ class _Text:
             return self.splice(node.start, node.end, scalar)
         return self.splice(entry.start, node.end, self.render(parent, entry, entry.key, new))
 
-    def insert(self, parent: Node, index: int, key: str, value: Any) -> str:
+    def insert(self, parent: Span, index: int, key: str, value: Any) -> str:
         beside = parent.entries[max(index - 1, 0)]
         written, next_line = self.render(parent, beside, key, value), self.newline + self.indent(beside.start)
         gap = next_line if not parent.flow else "," + (next_line if self.starts_line(beside.start) else " ")
@@ -124,7 +124,7 @@ class _Text:
         at = beside.value.end if parent.flow else self.line_end(beside.value.end)
         return self.splice(at, at, gap + written)
 
-    def delete(self, parent: Node, index: int) -> str:
+    def delete(self, parent: Span, index: int) -> str:
         """A comment on the entry's last line stays. The line goes if nothing else is left on it."""
         start, end = parent.entries[index].start, parent.entries[index].value.end
         if not parent.flow:
@@ -143,7 +143,7 @@ class _Text:
             return self.splice(start, line_end, left)
         return self.text[: self.line_start(start)] + self.text[line_end:].removeprefix("\r").removeprefix("\n")
 
-    def render(self, parent: Node, beside: Entry, key: str, value: Any) -> str:
+    def render(self, parent: Span, beside: Member, key: str, value: Any) -> str:
         """An entry for `parent`, laid out as its neighbour is."""
         indent = self.indent(beside.start)
         if parent.flow:

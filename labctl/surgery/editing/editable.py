@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from labctl.errors import InputError
 from labctl.kube.component import flags, startup
-from labctl.kube.component.staticpod import Launch, launch
+from labctl.kube.component.staticpod import StaticPod, read_static_pod
 
 NEW_CONFIG = "/etc/kubernetes/sched-config.yaml"
 KOPS_FOLDER = "/var/lib/kube-scheduler/"
@@ -26,8 +26,8 @@ class Place(NamedTuple):
     mounted: bool
 
 
-def editable(manifest: bytes, source: str, component: str) -> Launch:
-    pod = launch(manifest, source)
+def editable(manifest: bytes, source: str, component: str) -> StaticPod:
+    pod = read_static_pod(manifest, source)
     with startup.blaming(source):
         if pod.more_documents:
             raise InputError(
@@ -45,7 +45,7 @@ def editable(manifest: bytes, source: str, component: str) -> Launch:
     return pod
 
 
-def config_place(pod: Launch) -> Place:
+def config_place(pod: StaticPod) -> Place:
     flag = flags.parse(pod.args).last("config")
     if not flag or not flag.text:
         host_path = pod.host_path(NEW_CONFIG)

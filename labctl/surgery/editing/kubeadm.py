@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from labctl.kube.component.staticpod import Launch
+from labctl.kube.component.staticpod import StaticPod
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.history import has
@@ -18,7 +18,7 @@ def settings(section: str, args: Mapping[str, str], minor: int, volumes: list[Ob
     return documents.dump({"apiVersion": f"kubeadm.k8s.io/{version}", "kind": "ClusterConfiguration", section: extra})
 
 
-def volume_for(pod: Launch, path: str) -> Object:
+def volume_for(pod: StaticPod, path: str) -> Object:
     """kubeadm has no subPath, so this mounts the one file, however the manifest does it."""
     mount = pod.mount_of(path)
     name = mount.name if mount and mount.path == path else "sched-config"

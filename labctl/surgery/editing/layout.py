@@ -11,41 +11,41 @@ from ruamel.yaml import YAML, events
 _INSIDE_A_WORD = re.compile(r"""(?<=[^\s"'\]}\[{,])(:(?=[^\s,\[\]{}])|\?)""")
 
 
-class Node(NamedTuple):
+class Span(NamedTuple):
     start: int
     end: int  # just past its last character; comments and blank lines that follow are not part of it
     kind: type  # dict, list, or str for any scalar or alias
-    entries: "list[Entry]"
+    entries: "list[Member]"
     flow: bool = False  # between brackets, as in JSON
     quote: str = ""
 
 
-class Entry(NamedTuple):
+class Member(NamedTuple):
     start: int  # of its key or its dash, or of the item itself between brackets
     key: str
-    value: Node
+    value: Span
 
 
-def layout(text: str) -> Node:
+def layout(text: str) -> Span:
     stream = iter(YAML(typ="safe").parse(_INSIDE_A_WORD.sub("_", text)))
     return _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
 
 
-def _node(event: Any, stream: Iterator[Any], text: str) -> Node:
+def _node(event: Any, stream: Iterator[Any], text: str) -> Span:
     start = event.start_mark.index
     if not isinstance(event, events.CollectionStartEvent):
         end = start + len(text[start : event.end_mark.index].rstrip())
-        return Node(start, end, str, [], quote=getattr(event, "style", None) or "")
+        return Span(start, end, str, [], quote=getattr(event, "style", None) or "")
     kind, flow = dict if isinstance(event, events.MappingStartEvent) else list, bool(event.flow_style)
-    entries: list[Entry] = []
+    entries: list[Member] = []
     while not isinstance(child := next(stream), events.CollectionEndEvent):
         node = _node(child, stream, text)
         if kind is dict:
-            entries.append(Entry(node.start, getattr(child, "value", ""), _node(next(stream), stream, text)))
+            entries.append(Member(node.start, getattr(child, "value", ""), _node(next(stream), stream, text)))
         else:
             after = entries[-1].value.end if entries else start
-            entries.append(Entry(node.start if flow else _dash(text, after, node.start), "", node))
-    return Node(start, child.end_mark.index if flow else entries[-1].value.end, kind, entries, flow)
+            entries.append(Member(node.start if flow else _dash(text, after, node.start), "", node))
+    return Span(start, child.end_mark.index if flow else entries[-1].value.end, kind, entries, flow)
 
 
 def _dash(text: str, after: int, before: int) -> int:

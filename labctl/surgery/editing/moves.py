@@ -7,7 +7,7 @@ from typing import Any
 from labctl.errors import InputError
 from labctl.kube.component import flags
 from labctl.kube.component.startup import resolved
-from labctl.kube.component.staticpod import Launch
+from labctl.kube.component.staticpod import StaticPod
 from labctl.kube.config import Config
 from labctl.kube.config.effective import DEFAULT_SCHEDULER
 from labctl.kube.encoding import gotext
@@ -19,7 +19,7 @@ from labctl.surgery.editing.fields import MISSING
 KUBECONFIG = flags.FIELDS["kubeconfig"]
 
 
-def movable(pod: Launch, has_config: bool) -> list[flags.Flag]:
+def movable(pod: StaticPod, has_config: bool) -> list[flags.Flag]:
     """Beside a config file, only the flags that still count: copying an ignored one would change behaviour."""
     found = []
     for flag in _mapped(pod):
@@ -59,7 +59,7 @@ def with_change(document: Object, change: Change) -> Object:
     return document
 
 
-def with_kubeconfig(document: Object, pod: Launch) -> Object:
+def with_kubeconfig(document: Object, pod: StaticPod) -> Object:
     """Beside a config file --kubeconfig is ignored, and a file without the path crashes the scheduler."""
     given = flags.parse(pod.args)
     known = [given.get(name) for name in ("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig")]
@@ -77,7 +77,7 @@ def undoing(document: Object, change: Change) -> tuple[dict[str, Any], tuple[str
     return {path: value for path, value in earlier.items() if value is not MISSING}, unset
 
 
-def outcomes(pod: Launch, moving: list[flags.Flag], document: Object) -> Iterator[Move]:
+def outcomes(pod: StaticPod, moving: list[flags.Flag], document: Object) -> Iterator[Move]:
     for flag in _mapped(pod):
         field = flags.FIELDS[flag.name]
         if flag not in moving:
@@ -100,7 +100,7 @@ def warnings(moves: list[Move], config: Config) -> Iterator[str]:
             yield f"{flag} becomes {gotext.quote(value)}: in a file, zero or empty means the default"
 
 
-def _mapped(pod: Launch) -> list[flags.Flag]:
+def _mapped(pod: StaticPod) -> list[flags.Flag]:
     given = flags.parse(pod.args)
     return [flag for name in flags.FIELDS if (flag := given.last(name))]
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from labctl.errors import InputError
 from labctl.kube.component import startup
-from labctl.kube.component.staticpod import SCHEDULER, Launch
+from labctl.kube.component.staticpod import SCHEDULER, StaticPod
 from labctl.kube.config import loader
 from labctl.kube.encoding import documents
 from labctl.kube.versions import releases
@@ -66,13 +66,13 @@ def write(folder: Path, files: Mapping[str, bytes], inputs: Sequence[Path]) -> l
     return paths
 
 
-def _release(pod: Launch, kube_version: str | None) -> releases.Release:
+def _release(pod: StaticPod, kube_version: str | None) -> releases.Release:
     if kube_version is None and pod.stock_minor:
         return releases.nearest(f"1.{pod.stock_minor}")
     return releases.named(kube_version)
 
 
-def _stand_in(pod: Launch, situation: str) -> bytes:
+def _stand_in(pod: StaticPod, situation: str) -> bytes:
     """The least that the unseen file can hold."""
     document = moves.with_kubeconfig(loader.EMPTY, pod)
     if document == loader.EMPTY and not any(word.startswith("--master") for word in pod.args):

@@ -9,7 +9,7 @@ import msgspec
 from labctl.errors import InputError
 from labctl.kube.component import flags, startup
 from labctl.kube.component.startup import Read, blaming
-from labctl.kube.component.staticpod import SCHEDULER, Launch, launch
+from labctl.kube.component.staticpod import SCHEDULER, StaticPod, read_static_pod
 from labctl.kube.config import Config, loader
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
@@ -47,7 +47,7 @@ def plan_scheduler(
     after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
 
     with blaming(f"kube-scheduler {release.name} would not start"):
-        result = launch(after, manifest_path)
+        result = read_static_pod(after, manifest_path)
         config = startup.configured(result, {place.host_path: text}.get, release, change.extra_plugins)
     earlier = _running(present, {place.host_path: existing}.get, release, change)
     _check_reachable(pod, place, existing, earlier, config)
@@ -85,8 +85,8 @@ def plan_flags(manifest_path: str, manifest: bytes, wanted: Mapping[str, str | N
     return Plan([FileEdit(manifest_path, manifest, after)], revision, undo)
 
 
-def _as_pod(document: Object) -> Launch:
-    return launch(msgspec.json.encode(document), "the edited manifest")
+def _as_pod(document: Object) -> StaticPod:
+    return read_static_pod(msgspec.json.encode(document), "the edited manifest")
 
 
 def _rewritten(data: bytes, wanted: Object, source: str) -> bytes:
@@ -95,7 +95,7 @@ def _rewritten(data: bytes, wanted: Object, source: str) -> bytes:
     return rewrite(data, wanted, source)
 
 
-def _exact_release(pod: Launch, release: Release) -> Release:
+def _exact_release(pod: StaticPod, release: Release) -> Release:
     """Between the modelled releases, kube.history still knows when flags and config versions came and went."""
     minor = pod.stock_minor
     if minor and OLDEST < minor < NEWEST.minor and f"1.{minor}" not in RELEASES:
@@ -107,7 +107,7 @@ def _exact_release(pod: Launch, release: Release) -> Release:
 
 
 def _config_file(
-    pod: Launch, place: Place, existing: bytes | None, moving: list[flags.Flag], change: Change
+    pod: StaticPod, place: Place, existing: bytes | None, moving: list[flags.Flag], change: Change
 ) -> tuple[bytes, Object, Change]:
     """The new file, its document, and what undoes the change to it."""
     # FileOrCreate leaves an empty file where the config was missing.
@@ -131,7 +131,7 @@ def _config_file(
     return _rewritten(text, document, place.host_path), document, undo
 
 
-def _plumbed(pod: Launch, place: Place, moving: list[flags.Flag]) -> Launch:
+def _plumbed(pod: StaticPod, place: Place, moving: list[flags.Flag]) -> StaticPod:
     wanted: dict[str, str | None] = dict.fromkeys(flag.name for flag in moving)
     if not place.named:
         wanted["config"] = place.path
@@ -143,7 +143,7 @@ def _digest(args: list[str], config: bytes) -> str:
     return sha256(msgspec.json.encode([args, config])).hexdigest()[:16]
 
 
-def _revision(present: Launch, args: list[str], config: bytes, restart: bool) -> str:
+def _revision(present: StaticPod, args: list[str], config: bytes, restart: bool) -> str:
     """A change to the config file alone restarts nothing, so its hash goes into the manifest."""
     digest, now = _digest(args, config), present.revision or ""
     if not now.startswith(digest):
@@ -151,14 +151,14 @@ def _revision(present: Launch, args: list[str], config: bytes, restart: bool) ->
     return f"{digest}-{_digest([now], b'')[:6]}" if restart else now
 
 
-def _running(pod: Launch, read: Read, release: Release, change: Change) -> Config | InputError:
+def _running(pod: StaticPod, read: Read, release: Release, change: Change) -> Config | InputError:
     try:
         return startup.configured(pod, read, release, change.extra_plugins)
     except InputError as error:
         return error
 
 
-def _has_loaded(pod: Launch, config: bytes | None) -> bool:
+def _has_loaded(pod: StaticPod, config: bytes | None) -> bool:
     """False if the file has changed since labctl last restarted the scheduler."""
     return pod.revision is None or pod.revision.startswith(_digest(pod.args, config or b""))
 
@@ -169,7 +169,7 @@ def _same_effect(earlier: Config | InputError, config: Config) -> bool:
 
 
 def _check_reachable(
-    pod: Launch, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
+    pod: StaticPod, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
 ) -> None:
     """A kubeconfig that the scheduler could not see before either is not this change's fault, and gets a warning."""
     if pod.custom and place.named and not place.mounted and existing is None:
@@ -182,7 +182,7 @@ def _check_reachable(
 
 
 def _warnings(
-    pod: Launch, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
+    pod: StaticPod, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
 ) -> Iterator[str]:
     if place.named and not place.mounted:
         yield f"the scheduler is already broken: --config names {place.path}, which is not mounted. This adds the mount"
@@ -196,7 +196,7 @@ def _warnings(
         yield "kOps writes this file anew when the node starts: also make the change under kubeScheduler in its spec"
 
 
-def _earlier_flags(pod: Launch, wanted: Mapping[str, Any]) -> dict[str, str | None]:
+def _earlier_flags(pod: StaticPod, wanted: Mapping[str, Any]) -> dict[str, str | None]:
     given = flags.parse(pod.args)
     earlier = {name: given.all(name) for name in wanted}
     return {
@@ -205,7 +205,7 @@ def _earlier_flags(pod: Launch, wanted: Mapping[str, Any]) -> dict[str, str | No
     }
 
 
-def _for_kubeadm(pod: Launch, place: Place, config: Config, change: Change, release: Release) -> str:
+def _for_kubeadm(pod: StaticPod, place: Place, config: Config, change: Change, release: Release) -> str:
     args = {"config": place.path} | {name: text for name, text in change.flags.items() if text is not None}
     if not config.document["leaderElection"]["leaderElect"]:
         args["leader-elect"] = "false"  # kubeadm always writes this flag, and it wins over the file

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from itertools import count
 
 from labctl.kube.component import flags
-from labctl.kube.component.staticpod import REVISION, Launch
+from labctl.kube.component.staticpod import REVISION, StaticPod
 from labctl.kube.objects.kinds import Object
 
 VOLUME = "sched-config"
 
 
-def with_flags(pod: Launch, wanted: Mapping[str, str | None]) -> Object:
+def with_flags(pod: StaticPod, wanted: Mapping[str, str | None]) -> Object:
     """Each named flag ends up once, where its last copy was, or not at all for None. New ones go last."""
     container = pod.pod["spec"]["containers"][pod.container]
     command, args = container.get("command") or [], container.get("args") or []

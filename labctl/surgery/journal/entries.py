@@ -26,7 +26,7 @@ class Version(Struct, frozen=True):
 Files = dict[str, Version | None]  # by path; None where the file does not exist
 
 
-class State(Struct, frozen=True):
+class Revision(Struct, frozen=True):
     files: Files
     working: bool  # whether the component was running on these files
 
@@ -44,11 +44,11 @@ class Ledger(Struct, frozen=True):
 
     manifest: str
     taken: str
-    baseline: State
+    baseline: Revision
     written: Files = {}
     copies: tuple[str, ...] = ()  # spare copies of the manifest, which no process reads
     built_on: tuple[Drift, ...] = ()  # others' changes that labctl later edited on top of
-    newer: State | None = None  # the baseline that accepting those would give
+    newer: Revision | None = None  # the baseline that accepting those would give
     undo: tuple[Change, ...] = ()  # of the standing exercise's changes, oldest first
 
 
@@ -57,7 +57,7 @@ class Pending(Struct, frozen=True):
 
     component: str
     manifest: str
-    before: State
+    before: Revision
     after: Files
     process: str  # the one that ran before
     ledger: Ledger | None  # once the change is done; None for a restore

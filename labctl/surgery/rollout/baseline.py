@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from labctl.errors import InputError
-from labctl.surgery.journal.entries import Drift, Files, Ledger, State
+from labctl.surgery.journal.entries import Drift, Files, Ledger, Revision
 from labctl.surgery.journal.store import Store
 from labctl.surgery.rollout import byhand, survey
 from labctl.targets.base import Target
 
 
 def opened(manifest: str, working: bool, now: float) -> Ledger:
-    return Ledger(manifest, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)), State({}, working))
+    return Ledger(manifest, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)), Revision({}, working))
 
 
 def present(store: Store, ledger: Ledger) -> Files:
@@ -29,29 +29,31 @@ def drift(ledger: Ledger, now: Files) -> list[Drift]:
     return [change for change in changes if now[change.path] != ledger.baseline.files[change.path]]
 
 
-def accepted(store: Store, ledger: Ledger, now: State) -> State:
+def accepted(store: Store, ledger: Ledger, now: Revision) -> Revision:
     """The baseline that keeps what others changed. A manifest that is kept also keeps the files that it uses."""
     base = ledger.newer or ledger.baseline
     changed = _changed(ledger, now.files)
     if ledger.manifest not in changed:
         return replace(base, files=base.files | {path: now.files[path] for path in changed})
-    pod = survey.launch(store, now.files[ledger.manifest])
+    pod = survey.read_static_pod(store, now.files[ledger.manifest])
     # What a missing or unreadable manifest will need is anyone's guess.
     used = (
         [survey.config_path(pod), *(mount.volume_path for mount in pod.mounts)]
         if pod
         else now.files.keys() - ledger.copies
     )
-    return State(base.files | {path: now.files[path] for path in now.files if path in (*changed, *used)}, now.working)
+    return Revision(
+        base.files | {path: now.files[path] for path in now.files if path in (*changed, *used)}, now.working
+    )
 
 
-def after_edit(store: Store, ledger: Ledger, before: State, after: Files) -> Ledger:
+def after_edit(store: Store, ledger: Ledger, before: Revision, after: Files) -> Ledger:
     """`before` has the files about to be written, and those written earlier."""
     if _changed(ledger, before.files):
         built_on = tuple(drift(ledger, before.files))
         ledger = replace(ledger, built_on=built_on, newer=accepted(store, ledger, before) if built_on else None)
 
-    def extended(state: State) -> State:
+    def extended(state: Revision) -> Revision:
         return replace(
             state, files=state.files | {path: before.files[path] for path in after if path not in ledger.written}
         )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from labctl.kube.config import Config
 from labctl.surgery.editing.change import Change, Plan
-from labctl.surgery.journal.entries import Files, Ledger, Pending, State
+from labctl.surgery.journal.entries import Files, Ledger, Pending, Revision
 from labctl.surgery.journal.store import Store
 from labctl.surgery.manifests import APISERVER, SCHEDULER, NoManifest
 from labctl.surgery.rollout import baseline, survey
@@ -45,15 +45,15 @@ def edit(
         assert original
         now[copy_to], after[copy_to] = None, store.version(copy_to, store.data(original), original.access)
         ledger = replace(ledger, copies=tuple(dict.fromkeys([*ledger.copies, copy_to])))
-    ledger = replace(baseline.after_edit(store, ledger, State(now, working), after), undo=undo)
-    change = _pending(store, component, manifest, State(now, working), now | after, process.process, ledger)
+    ledger = replace(baseline.after_edit(store, ledger, Revision(now, working), after), undo=undo)
+    change = _pending(store, component, manifest, Revision(now, working), now | after, process.process, ledger)
     return Step(store, change, goal(target, store, change, change.after, plan.config) if plan.edits else None)
 
 
 def restore(target: Target, store: Store, component: str, *, accept: bool) -> Step:
     ledger = store.journal.ledgers[component]
     process = store.host.component(component)
-    now = State(baseline.present(store, ledger), process.state == "running")
+    now = Revision(baseline.present(store, ledger), process.state == "running")
     with suppress(NoManifest):  # that is drift
         store.manifest(component)  # refuses a stray copy
     wanted = ledger.baseline
@@ -63,7 +63,7 @@ def restore(target: Target, store: Store, component: str, *, accept: bool) -> St
         wanted = baseline.accepted(store, ledger, now)
     after = {path: wanted.files[path] for path in now.files}
     change = _pending(store, component, ledger.manifest, now, after, process.process, None)
-    if not survey.launch(store, after[ledger.manifest]):
+    if not survey.read_static_pod(store, after[ledger.manifest]):
         return Step(store, change)
     aim = goal(target, store, change, after)
     return Step(store, change, aim, may_fail=not (wanted.working and aim.must_restart))
@@ -72,13 +72,13 @@ def restore(target: Target, store: Store, component: str, *, accept: bool) -> St
 def leaves_config_unloaded(step: Step) -> bool:
     """Whether it changes the config under a manifest that stays the same, which restarts nothing."""
     before, after = step.change.before.files, step.change.after
-    loaded = survey.config_path(survey.launch(step.store, after[step.change.manifest])) or ""
+    loaded = survey.config_path(survey.read_static_pod(step.store, after[step.change.manifest])) or ""
     return bool(step.goal and not step.goal.must_restart and before.get(loaded) != after.get(loaded))
 
 
 def goal(target: Target, store: Store, change: Pending, files: Files, config: Config | None = None) -> Goal:
     """What must be seen once the host has `files`: those from before the change, or those from after it."""
-    old, new = (survey.launch(store, side[change.manifest]) for side in (change.before.files, files))
+    old, new = (survey.read_static_pod(store, side[change.manifest]) for side in (change.before.files, files))
     if change.component == SCHEDULER:
         config = config or survey.config_of(target, store, change.manifest, files)
     must_restart = (old and old.pod) != (new and new.pod)
@@ -87,12 +87,12 @@ def goal(target: Target, store: Store, change: Pending, files: Files, config: Co
 
 
 def _pending(
-    store: Store, component: str, manifest: str, before: State, after: Files, process: str, ledger: Ledger | None
+    store: Store, component: str, manifest: str, before: Revision, after: Files, process: str, ledger: Ledger | None
 ) -> Pending:
     with_scheduler = component == APISERVER and store.host.component(SCHEDULER).state == "running"
     return Pending(component, manifest, before, after, process, ledger, with_scheduler)
 
 
 def _access_of_new_file(store: Store, now: Files, manifest: str) -> Access:
-    pod = survey.launch(store, now[manifest])
+    pod = survey.read_static_pod(store, now[manifest])
     return ROOT_ONLY if pod and pod.as_root else Access(0o644)

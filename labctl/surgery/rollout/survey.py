@@ -41,7 +41,7 @@ def scheduler_plan(target: Target, store: Store, changes: Sequence[Change], *, r
     path, read = store.manifest(SCHEDULER), cache(store.host.read)
     with startup.blaming(store.host.name):
         plan = _in_turn(target, path, read, changes, restart)
-        if flags.parse(startup.launch(read(path) or b"", path).args).get("secure-port") == "0":
+        if flags.parse(startup.read_static_pod(read(path) or b"", path).args).get("secure-port") == "0":
             raise InputError("the scheduler has --secure-port=0, so there is no /configz to prove a change by")
     if plan.edits or _in_effect(target, store, plan):
         return plan
@@ -58,17 +58,17 @@ def apiserver_plan(store: Store, wanted: Mapping[str, str | None]) -> Plan:
 def bears_revision(store: Store) -> bool:
     """False once something, such as a kubeadm upgrade, has dropped labctl's edits of the scheduler's manifest."""
     path = store.manifest(SCHEDULER)
-    return startup.launch(store.host.read(path) or b"", f"{store.host.name}:{path}").revision is not None
+    return startup.read_static_pod(store.host.read(path) or b"", f"{store.host.name}:{path}").revision is not None
 
 
-def launch(store: Store, manifest: Version | None) -> startup.Launch | None:
+def read_static_pod(store: Store, manifest: Version | None) -> startup.StaticPod | None:
     """None if the kubelet would run nothing for it."""
     with suppress(InputError):
-        return startup.launch(store.data(manifest), store.host.name) if manifest else None
+        return startup.read_static_pod(store.data(manifest), store.host.name) if manifest else None
     return None
 
 
-def config_path(pod: startup.Launch | None) -> str | None:
+def config_path(pod: startup.StaticPod | None) -> str | None:
     """The host's file that --config names."""
     with suppress(InputError):
         if pod and (path := flags.parse(pod.args).get("config")):
@@ -85,7 +85,7 @@ def config_of(target: Target, store: Store, manifest: str, files: Files) -> Conf
         return store.data(version) if (version := files[path]) else None
 
     with suppress(InputError):
-        if pod := launch(store, files[manifest]):
+        if pod := read_static_pod(store, files[manifest]):
             return startup.startup(pod, read, target.release)
     return None
 
@@ -111,4 +111,4 @@ def _in_effect(target: Target, store: Store, plan: Plan) -> bool:
 
 
 def _pod(edit: FileEdit) -> object:
-    return startup.launch(edit.after, edit.path).pod["spec"]
+    return startup.read_static_pod(edit.after, edit.path).pod["spec"]

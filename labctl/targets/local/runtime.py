@@ -12,7 +12,7 @@ import msgspec
 
 from labctl.errors import InputError, TargetError
 from labctl.kube.component import flags, startup
-from labctl.kube.component.startup import Launch
+from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import loader
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
@@ -40,11 +40,11 @@ class LocalRuntime:
     def __init__(self, plane: ControlPlane, files: Files, progress: Progress) -> None:
         self._plane, self._files, self._progress = plane, files, progress
 
-    def runs(self, name: str, pod: Launch) -> bool:
+    def runs(self, name: str, pod: StaticPod) -> bool:
         started = self._started(name)
         return started is not None and started.digest == pod.digest and self._plane.running(name)
 
-    def start(self, name: str, pod: Launch) -> None:
+    def start(self, name: str, pod: StaticPod) -> None:
         started = _Started(pod.digest, pod.revision)
         try:
             startup.check_binary(pod, name)
@@ -88,7 +88,7 @@ class LocalRuntime:
     def _started(self, name: str) -> _Started | None:
         return stored.load(self._plane.folder / f"{name}.json", _Started, VERSION, "Run `labctl local down`.")
 
-    def _arguments(self, name: str, pod: Launch) -> list[str]:
+    def _arguments(self, name: str, pod: StaticPod) -> list[str]:
         try:
             given = flags.parse(pod.args)
         except InputError:
@@ -101,7 +101,7 @@ class LocalRuntime:
             arguments.append(f"--master={self._plane.server}")  # whatever the file says, no other cluster is reached
         return arguments
 
-    def _mounted(self, name: str, pod: Launch, path: str) -> str:
+    def _mounted(self, name: str, pod: StaticPod, path: str) -> str:
         """The path to give the process in place of `path`."""
         if not path or path == "-":
             return path
@@ -110,7 +110,7 @@ class LocalRuntime:
             write_atomically(self._plane.folder / inside, data)
         return f"{HERE}/{inside}"
 
-    def _redirect_kubeconfig(self, name: str, pod: Launch, config_path: str) -> bool:
+    def _redirect_kubeconfig(self, name: str, pod: StaticPod, config_path: str) -> bool:
         """The config file names a path too. False if it could not be read."""
         copy = self._plane.folder / f"mounts/{name}{pod.absolute(config_path)}"
         try:

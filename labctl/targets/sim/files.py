@@ -12,12 +12,12 @@ from labctl.targets.base import ROOT_ONLY, Access, FileInfo, Host
 FOLDER = FileInfo("folder", Access(0o700))
 
 
-class Entry(Struct, frozen=True):
+class MemoryFile(Struct, frozen=True):
     info: FileInfo
     data: bytes | None = None
 
 
-Entries = dict[str, Entry | None]  # None hides a file of the host below
+Entries = dict[str, MemoryFile | None]  # None hides a file of the host below
 
 
 class MemoryFiles:
@@ -61,7 +61,7 @@ class MemoryFiles:
         if (info := self.stat(path)) and info.kind == "folder":
             raise TargetError(f"{path}: Is a directory")
         self.make_folder(posixpath.dirname(path))
-        self.entries[path] = Entry(FileInfo("file", access), data)
+        self.entries[path] = MemoryFile(FileInfo("file", access), data)
 
     def make_folder(self, path: str) -> None:
         path = posixpath.normpath(path)
@@ -69,7 +69,7 @@ class MemoryFiles:
             raise TargetError(f"{path}: not an absolute path")
         if (info := self.stat(path)) is None:
             self.make_folder(posixpath.dirname(path))
-            self.entries[path] = Entry(FOLDER)
+            self.entries[path] = MemoryFile(FOLDER)
         elif info.kind == "file":
             raise TargetError(f"{path}: Not a directory")
 

@@ -7,7 +7,7 @@ import msgspec
 
 from labctl.errors import InputError
 from labctl.kube.component import startup
-from labctl.kube.component.startup import Launch
+from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import Config, to_configz
 from labctl.kube.config.registry import Known
 from labctl.kube.encoding import documents
@@ -54,11 +54,11 @@ class SimRuntime:
         process = self.processes.get(name)
         return process if process and process.running else None
 
-    def runs(self, name: str, pod: Launch) -> bool:
+    def runs(self, name: str, pod: StaticPod) -> bool:
         process = self.alive(name)
         return process is not None and process.digest == pod.digest
 
-    def start(self, name: str, pod: Launch) -> None:
+    def start(self, name: str, pod: StaticPod) -> None:
         now = self._clock.moment()
         process = Process(Component("running", pod.revision, f"{int(now * 1e6):x}"), pod.digest, pod.args)
         try:
@@ -92,7 +92,7 @@ class SimRuntime:
             self._configz = {process: msgspec.json.encode(to_configz(scheduler.config, self._release))}
         return msgspec.json.decode(self._configz[process], type=Object)
 
-    def _start_scheduler(self, process: Process, pod: Launch, now: float) -> None:
+    def _start_scheduler(self, process: Process, pod: StaticPod, now: float) -> None:
         config = startup.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())
         if not pod.custom:
             apiflags.check_gates(pod.args, self._release, self._proven_args.get(SCHEDULER, ()))
@@ -104,7 +104,7 @@ class SimRuntime:
             log.plain(now, "configfile", f'"Using component config" config=<\n{text} >')
         log.info(now, 0, "server", "Starting Kubernetes Scheduler", version=f"v{self._release.version}")
 
-    def _open_files(self, pod: Launch, config: Config) -> None:
+    def _open_files(self, pod: StaticPod, config: Config) -> None:
         """Those that the config names. `startup` has seen that the kubeconfig is mounted, but not what it holds."""
 
         def read(path: str) -> bytes | None:

@@ -10,7 +10,7 @@ from labctl.errors import TargetError
 from labctl.kube.versions.releases import Release
 from labctl.targets import stored
 from labctl.targets.nodes import timestamp
-from labctl.targets.sim.target import VERSION, SimTarget, State
+from labctl.targets.sim.target import VERSION, SimState, SimTarget
 
 PATIENCE = 10
 EVENT_LIFE = 3600
@@ -37,14 +37,14 @@ def open_sim(release: Release, *, read_only: bool = False, seed: int = 0) -> Sim
 
 def _load(path: Path, release: Release, seed: int) -> SimTarget:
     cure = "Delete it to start with a new simulated cluster. Run records are kept elsewhere."
-    state = stored.load(path, State, VERSION, cure)
+    state = stored.load(path, SimState, VERSION, cure)
     try:
         return SimTarget(release, state, seed=seed)
     except (KeyError, TypeError) as error:
         raise TargetError(f"{path} is damaged ({error!r}). {cure}") from error
 
 
-def _save(path: Path, state: State) -> None:
+def _save(path: Path, state: SimState) -> None:
     oldest = timestamp(state.now - EVENT_LIFE)
     state.objects = [o for o in state.objects if o["kind"] != "Event" or o["metadata"]["creationTimestamp"] > oldest]
     try:

@@ -37,7 +37,7 @@ class HostState(Struct):
     processes: dict[str, Process] = {}
 
 
-class State(Struct):
+class SimState(Struct):
     """All that there is to a simulated cluster."""
 
     version: int = VERSION
@@ -56,9 +56,9 @@ class SimTarget:
     """With no `state`, a new cluster of one host and no nodes. A twin has the original hosts `below` its own."""
 
     def __init__(
-        self, release: Release = NEWEST, state: State | None = None, *, seed: int = 0, below: Sequence[Host] = ()
+        self, release: Release = NEWEST, state: SimState | None = None, *, seed: int = 0, below: Sequence[Host] = ()
     ) -> None:
-        state = state or State()
+        state = state or SimState()
         self.name, self.version, self.release, self.disposable = "sim", release.version, release, True
         self.seed = seed
         self.plugins: dict[str, type[Any]] = {}
@@ -78,10 +78,10 @@ class SimTarget:
             self._join("cp")
         self._review()
 
-    def state(self) -> State:
+    def state(self) -> SimState:
         store = self._server.store
         hosts = [HostState(host.name, host.node, host.files.entries, host.runtime.processes) for host in self.hosts]
-        return State(VERSION, self.clock.now(), store.revision, list(store), hosts)
+        return SimState(VERSION, self.clock.now(), store.revision, list(store), hosts)
 
     def set_nodes(self, nodes: Sequence[Object]) -> None:
         """One host for each control-plane node, and at least one. A new host joins with the stock manifests."""

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from labctl.errors import InputError
 from labctl.kube.component import startup
-from labctl.kube.component.startup import Launch
+from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import Config, from_configz
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.targets.base import Host, Target
 from labctl.targets.kubelet import static_pods
 from labctl.targets.manifests import APISERVER, SCHEDULER
 from labctl.targets.sim.runtime import Process
-from labctl.targets.sim.target import HostState, SimTarget, State
+from labctl.targets.sim.target import HostState, SimState, SimTarget
 
 
 def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:
@@ -23,7 +23,7 @@ def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:
     versions = (obj["metadata"]["resourceVersion"] for obj in held)
     revision = max((int(version) for version in versions if version.isdecimal()), default=0)
     hosts = [HostState(host.name, host.node_name(), processes=_processes(target, host)) for host in target.hosts]
-    state = State(now=target.clock.now(), revision=revision, objects=held, hosts=hosts)
+    state = SimState(now=target.clock.now(), revision=revision, objects=held, hosts=hosts)
     copy = SimTarget(target.release, state, seed=seed, below=target.hosts)
     copy.name, copy.version, copy.disposable = target.name, target.version, target.disposable
     copy.plugins = dict(getattr(target, "plugins", {}))
@@ -58,7 +58,7 @@ def _processes(target: Target, host: Host) -> dict[str, Process]:
     return found
 
 
-def _running_config(target: Target, host: Host, pod: Launch | None) -> Config | None:
+def _running_config(target: Target, host: Host, pod: StaticPod | None) -> Config | None:
     if (configz := host.configz()) is None:
         return None
     config = from_configz(configz, target.release)

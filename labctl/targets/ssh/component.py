@@ -69,7 +69,7 @@ class Sighting(NamedTuple):
     container: Container | None
 
 
-class StaticPod:
+class SshComponent:
     def __init__(self, name: str, node: str, shell: RootShell, mirror: Callable[[str], Object | None]) -> None:
         self._name = name
         self._node = node

@@ -13,7 +13,7 @@ from labctl.errors import TargetError
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import ROOT_ONLY, Access, Component, FileInfo
 from labctl.targets.ssh import identity
-from labctl.targets.ssh.component import StaticPod
+from labctl.targets.ssh.component import SshComponent
 from labctl.targets.ssh.kubeconfig import Context
 from labctl.targets.ssh.link import ForwardingOff, Link
 from labctl.targets.ssh.shell import NOTHING, RootShell
@@ -46,7 +46,7 @@ class SshHost:
         # The target sets these two, once the hosts have told it how to reach the API.
         self.admin: Context
         self.mirror: Callable[[str], Object | None]
-        self._pods: dict[str, StaticPod] = {}
+        self._pods: dict[str, SshComponent] = {}
 
     @property
     def name(self) -> str:
@@ -110,9 +110,9 @@ class SshHost:
             except TargetError:
                 return None
 
-    def _pod(self, name: str) -> StaticPod:
+    def _pod(self, name: str) -> SshComponent:
         if name not in self._pods:
-            self._pods[name] = StaticPod(name, self.node_name(), self.shell, self.mirror)
+            self._pods[name] = SshComponent(name, self.node_name(), self.shell, self.mirror)
         return self._pods[name]
 
     def _write(self, script: str, path: str, data: bytes, access: Access) -> bool:

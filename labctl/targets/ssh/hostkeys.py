@@ -14,7 +14,7 @@ class HostKeyError(TargetError):
     pass
 
 
-class Entry(NamedTuple):
+class KnownKey(NamedTuple):
     file: str
     marker: str
     kind: str
@@ -67,11 +67,11 @@ class KnownHost:
         return f"is unknown.\nFirst {accept}."
 
 
-def _entries(name: str, files: list[str]) -> Iterator[Entry]:
+def _entries(name: str, files: list[str]) -> Iterator[KnownKey]:
     """ssh-keygen does the look-up, since paramiko knows neither wildcards nor markers."""
     for file in files:
         for line in openssh("ssh-keygen", "-F", name, "-f", file).stdout.splitlines():
             fields = line.split()
             marker = fields.pop(0) if line.startswith("@") else ""
             if len(fields) >= 3 and not line.startswith("#"):
-                yield Entry(file, marker, fields[1], fields[2])
+                yield KnownKey(file, marker, fields[1], fields[2])

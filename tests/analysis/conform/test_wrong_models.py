@@ -28,14 +28,14 @@ class Misworded(PLUGINS["NodeResourcesFit"]):
 
 class SparesOne(PLUGINS["DefaultPreemption"]):
     def post_filter(self, failure):
-        remedy = super().post_filter(failure)
-        return remedy._replace(victims=remedy.victims[1:] or remedy.victims)
+        result = super().post_filter(failure)
+        return result._replace(victims=result.victims[1:] or result.victims)
 
 
 class NominatesElsewhere(PLUGINS["DefaultPreemption"]):
     def post_filter(self, failure):
-        remedy = super().post_filter(failure)
-        return remedy._replace(node=remedy.node and "n000")
+        result = super().post_filter(failure)
+        return result._replace(node=result.node and "n000")
 
 
 class PromisesNothing(PLUGINS["VolumeBinding"]):

@@ -19,7 +19,7 @@ def parse(text, release=NEWEST, **options):
 
 
 def start(data, *flags, release=NEWEST):
-    pod = startup.launch(pods.pod("--config=/etc/kubernetes/scheduler.conf", *flags), "manifest")
+    pod = startup.read_static_pod(pods.pod("--config=/etc/kubernetes/scheduler.conf", *flags), "manifest")
     return startup.configured(pod, lambda path: data, release)
 
 

@@ -94,7 +94,7 @@ def _host(dice, args, release):
 
 def _run(host):
     """With the config file where the binary can see it."""
-    args = staticpod.launch(host.files[pods.MANIFEST], "manifest").args
+    args = staticpod.read_static_pod(host.files[pods.MANIFEST], "manifest").args
     path = next((word.removeprefix("--config=") for word in args if word.startswith("--config=")), None)
     if path:
         Path("moved.yaml").write_bytes(host.files[path])

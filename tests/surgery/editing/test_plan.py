@@ -143,7 +143,7 @@ def test_a_leader_flag_beats_the_existing_file():
 def test_a_config_that_is_not_mounted_gets_its_mount(existing):
     host = Host(manifest("existing-config-not-mounted"), {"/etc/kubernetes/sched.yaml": existing})
     assert "already broken" in host.apply().warnings[0]
-    assert startup.startup(startup.launch(host.files[MANIFEST], "m"), host.files.get, host.release)
+    assert startup.startup(startup.read_static_pod(host.files[MANIFEST], "m"), host.files.get, host.release)
 
 
 @pytest.mark.parametrize(
@@ -236,7 +236,7 @@ def test_variables_expand_as_in_the_kubelet():
     plan = host.apply(flags={"cert-dir": "/a b/$(A)"})
     assert host.written()["leaderElection"] == {"resourceName": "lock-$(C)$(A)"}
     assert outcomes(plan)["--leader-elect-resource-namespace"] == "kept"
-    assert "--cert-dir=/a b/$(A)" in startup.launch(host.files[MANIFEST], "m").args
+    assert "--cert-dir=/a b/$(A)" in startup.read_static_pod(host.files[MANIFEST], "m").args
 
 
 def test_a_zero_that_becomes_the_default_is_reported():
@@ -335,16 +335,16 @@ def test_the_api_servers_gates_are_merged():
     data = pod(*words).replace(b"kube-scheduler", b"kube-apiserver")
     (edit,) = plan_flags("apiserver.yaml", data, {"feature-gates": "B=false,D=true"}).edits
     merged = "--feature-gates=A=true,B=false,C=true,D=true"
-    assert startup.launch(edit.after, "m").args == ["--allow-privileged", merged, "--etcd-prefix", "/r"]
+    assert startup.read_static_pod(edit.after, "m").args == ["--allow-privileged", merged, "--etcd-prefix", "/r"]
     assert plan_flags("apiserver.yaml", edit.after, {"feature-gates": "D=true"}).edits == []
 
 
 def test_a_comment_is_no_new_pod_but_an_annotation_is():
     host = Host(manifest("kubeadm-1.34.3"))
-    before = startup.launch(host.files[MANIFEST], "m").digest
-    assert startup.launch(b"# a note\n" + host.files[MANIFEST], "m").digest == before
+    before = startup.read_static_pod(host.files[MANIFEST], "m").digest
+    assert startup.read_static_pod(b"# a note\n" + host.files[MANIFEST], "m").digest == before
     host.apply()
-    assert startup.launch(host.files[MANIFEST], "m").digest != before
+    assert startup.read_static_pod(host.files[MANIFEST], "m").digest != before
 
 
 @pytest.mark.parametrize(

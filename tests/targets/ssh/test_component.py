@@ -5,7 +5,7 @@ import pytest
 from labctl.errors import TargetError
 from labctl.kube.component.startup import REVISION
 from labctl.targets.base import Component
-from labctl.targets.ssh.component import Container, Manifest, Sighting, StaticPod, last_words, plain_log
+from labctl.targets.ssh.component import Container, Manifest, Sighting, SshComponent, last_words, plain_log
 
 NEW = Manifest(changed=1000, revision="new")
 
@@ -31,7 +31,7 @@ def static_pod(shown):
             raise TargetError("the API is down")
         return shown
 
-    return StaticPod("kube-scheduler", "cp", Shell(), get)
+    return SshComponent("kube-scheduler", "cp", Shell(), get)
 
 
 ROWS = {

@@ -28,7 +28,7 @@ def reference(claim: Claim) -> ClaimRef:
     return ClaimRef(claim.metadata.name, claim.metadata.namespace or "default", claim.metadata.uid)
 
 
-class Shelf:
+class VolumeIndex:
     """The volumes, numbered from the smallest. Of equal ones, the real scheduler takes any, and this the first."""
 
     def __init__(self, storage: Storage, promises: Promises) -> None:

@@ -1,1 +1,1 @@
-"""Arguments and exit codes. Commands import what they need when called, so that start-up stays quick."""
+"""Arguments and exit codes, in one module for each command."""

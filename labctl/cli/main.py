@@ -1,4 +1,4 @@
-"""The command table, and the one place where failures become exit codes."""
+"""The one place where failures become exit codes."""
 
 import io
 import signal
@@ -8,15 +8,8 @@ from typing import Annotated
 import typer
 
 from labctl import __version__
-from labctl.cli import analysis, conform, course, doctor, lessons, local, scheduler
+from labctl.cli import commands
 from labctl.errors import InputError, LabError
-
-COMMANDS = {
-    info.name or getattr(info.callback, "__name__", ""): info
-    for module in (lessons, course, doctor, analysis, conform)
-    for info in module.app.registered_commands
-}
-GROUPS = {"scheduler": scheduler.app, "local": local.app}
 
 
 def _print_version(wanted: bool) -> None:
@@ -33,14 +26,15 @@ def labctl(
     """Learn and predict the Kubernetes scheduler. Start with: labctl run 001"""
 
 
-def application(invoked: str = "") -> typer.Typer:
-    """typer takes a while over each command's options, so it is given only the one invoked, if that is known."""
-    app = typer.Typer(callback=labctl, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-    names = [invoked] if invoked in COMMANDS or invoked in GROUPS else [*COMMANDS, *GROUPS]
-    app.registered_commands = [COMMANDS[name] for name in names if name in COMMANDS]
-    for name in names:
-        if name in GROUPS:
-            app.add_typer(GROUPS[name], name=name)
+def application() -> typer.Typer:
+    app = typer.Typer(
+        cls=commands.OnDemand,
+        callback=labctl,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    commands.register(app)
     return app
 
 
@@ -53,7 +47,7 @@ def run() -> int:
         if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
             signal.signal(stop, signal.default_int_handler)
     try:
-        application(*sys.argv[1:2])(prog_name="labctl")
+        application()(prog_name="labctl")
     except SystemExit as ended:
         return int(ended.code or 0)
     except (LabError, OSError) as error:

@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from labctl.cli.analysis import app
+from labctl.cli.main import application
 
 
 @pytest.fixture
@@ -11,7 +11,9 @@ def run():
     """A command in this process, which is much quicker than a new one. A LabError is raised, not printed."""
 
     def invoke(*args, columns=80):
-        done = CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False, env={"COLUMNS": str(columns)})
+        done = CliRunner().invoke(
+            application(), list(map(str, args)), catch_exceptions=False, env={"COLUMNS": str(columns)}
+        )
         assert done.exit_code == 0, done.output
         return done
 

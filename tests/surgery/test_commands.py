@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from labctl.cli import surgery
+from labctl.cli.scheduler import apply, restore
 from labctl.errors import InputError
 from labctl.report.console import console
 from labctl.report.surgery.status import show_status
@@ -16,7 +16,8 @@ from tests.surgery import world as w
 @pytest.fixture
 def remote(sim, monkeypatch):
     sim.disposable = False
-    monkeypatch.setattr(surgery, "opened", lambda *args, **options: nullcontext(sim))
+    for command in (apply, restore):
+        monkeypatch.setattr(command, "opened", lambda *args, **options: nullcontext(sim))
     return sim
 
 
@@ -43,13 +44,13 @@ def test_a_config_that_would_be_refused_exits_2(labctl):
 def test_the_plan_comes_before_the_question_and_no_answer_changes_nothing(remote, capsys):
     before = w.files(remote, with_history=True)
     with pytest.raises(InputError, match="--yes"):
-        surgery.apply(sets=[f"{w.KNOB}=50"])
+        apply.command(sets=[f"{w.KNOB}=50"])
     assert f"+{w.KNOB}: 50" in capsys.readouterr().out
     assert w.files(remote, with_history=True) == before
 
-    surgery.apply(sets=[f"{w.KNOB}=50"], yes=True)
+    apply.command(sets=[f"{w.KNOB}=50"], yes=True)
     with pytest.raises(InputError, match="--yes"):
-        surgery.restore()
+        restore.command()
     assert f"{w.CONFIG} is to be removed" in capsys.readouterr().out
     assert w.running_knob(remote) == [50]
 
@@ -58,8 +59,8 @@ def test_apply_settles_what_is_outstanding_before_it_plans(remote):
     with w.killed(remote, lambda call: w.is_write_of(call, w.MANIFEST)) as target:
         w.apply(target, w.knob(50))
     with pytest.raises(InputError, match="outstanding"):
-        surgery.apply(sets=[f"{w.KNOB}=50"])
-    surgery.apply(sets=[f"{w.KNOB}=50"], yes=True)
+        apply.command(sets=[f"{w.KNOB}=50"])
+    apply.command(sets=[f"{w.KNOB}=50"], yes=True)
     assert (w.running_knob(remote), status.read(remote).outstanding) == ([50], [])
 
 

@@ -41,7 +41,7 @@ def test_a_dead_holder_here_is_taken_over_at_once(ha):
 
 def test_the_kernel_frees_the_witness_of_a_killed_process(tmp_path):
     script = (
-        "from labctl.surgery.lock import Lock; from labctl.targets.sim import SimTarget\n"
+        "from labctl.surgery.journal.lock import Lock; from labctl.targets.sim import SimTarget\n"
         "lock = Lock(SimTarget().clock, None); print(lock._name, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -163,7 +163,7 @@ class TestSaving:
 
     def test_a_killed_writer_leaves_the_earlier_state_and_no_lock(self, path):
         script = (
-            "import os; from labctl.kube.releases import NEWEST; from labctl.targets.sim import open_sim\n"
+            "import os; from labctl.kube.versions.releases import NEWEST; from labctl.targets.sim import open_sim\n"
             "open_sim(NEWEST).api.delete('Namespace', 'a'); os.kill(os.getpid(), 9)"
         )
         assert subprocess.run([sys.executable, "-c", script]).returncode == -9

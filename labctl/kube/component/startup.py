@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from labctl.errors import InputError, suggestion
 from labctl.kube.component import flags
-from labctl.kube.component.staticpod import REVISION, SCHEDULER, SHELLS, Mount, StaticPod
+from labctl.kube.component.staticpod import REVISION, SCHEDULER, SHELLS, Mount, StaticPod, read_static_pod
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
 from labctl.kube.versions import gates

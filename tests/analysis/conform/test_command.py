@@ -79,7 +79,7 @@ def test_bad_usage_starts_nothing(labctl, arguments, cause):
 
 def test_a_seed_gives_the_same_cases_in_every_process():
     script = (
-        "from labctl.analysis.conform.generate import case; from labctl.kube.releases import NEWEST;"
+        "from labctl.analysis.conform.generate import case; from labctl.kube.versions.releases import NEWEST;"
         "print([case(NEWEST, 7, number) for number in range(7)])"
     )
     env = os.environ | {"PYTHONHASHSEED": "1"}

@@ -1,22 +1,17 @@
-"""Commands: doctor."""
+"""`labctl doctor`"""
 
 import typer
 
+from labctl.analysis.doctor import examine
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output
+from labctl.report.analysis.doctor import show
+from labctl.report.console import TerminalProgress, console, print_json
+from labctl.targets.inventory import find
 
-app = typer.Typer()
 
-
-@app.command()
-def doctor(
+def command(
     on: On = None, inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text
 ) -> None:
-    """Check that a target is fit for labctl, and say how to cure it."""
-    from labctl.analysis.doctor import examine
-    from labctl.report.analysis.doctor import show
-    from labctl.report.console import TerminalProgress, console, print_json
-    from labctl.targets.inventory import find
-
     known = find(inventory)
     found = examine(known, on, kube_version, TerminalProgress())
     if output is Format.json:

@@ -1,4 +1,4 @@
-"""Commands: conform."""
+"""`labctl conform`"""
 
 from contextlib import closing
 from pathlib import Path
@@ -6,10 +6,14 @@ from typing import Annotated
 
 import typer
 
+from labctl import paths
+from labctl.analysis.conform import cases as recordings
+from labctl.analysis.conform import run
 from labctl.cli.options import Format, KubeVersion, Output
 from labctl.errors import InputError
-
-app = typer.Typer()
+from labctl.kube.versions import releases
+from labctl.report.analysis import conform as view
+from labctl.report.console import TerminalProgress, console, print_json
 
 Cases = Annotated[int, typer.Option("--cases", min=1, max=10_000, help="Random clusters, each with 20 pods to decide.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same cases.")]
@@ -25,8 +29,7 @@ Replay = Annotated[
 ]
 
 
-@app.command()
-def conform(
+def command(
     cases: Cases = 16,
     seed: Seed = 0,
     kube_version: KubeVersion = None,
@@ -35,17 +38,9 @@ def conform(
     replay: Replay = None,
     output: Output = Format.text,
 ) -> None:
-    """Check the model against a real scheduler, on random clusters.
-
+    """
     It runs a control plane of its own on loopback, and leaves the local cluster alone. Exits 1 on a disagreement.
     """
-    from labctl import paths
-    from labctl.analysis.conform import cases as recordings
-    from labctl.analysis.conform import run
-    from labctl.kube.versions import releases
-    from labctl.report.analysis import conform as view
-    from labctl.report.console import TerminalProgress, console, print_json
-
     if replay and (record or kube_version):
         raise InputError("A recording has its own release: use --replay without --record or --kube-version.")
     progress, folder = TerminalProgress(), out or paths.state_dir() / "conform"

@@ -1,12 +1,14 @@
 """The options that say how to change the scheduler's config, which `plan` and `apply` share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from labctl.surgery.editing.change import Change
+from labctl.analysis.inputs.files import read_bytes, source_of
+from labctl.kube.config import loader
+from labctl.surgery.editing import fields
+from labctl.surgery.editing.change import Change
 
 Sets = Annotated[
     list[str] | None,
@@ -24,13 +26,8 @@ ConfigFile = Annotated[
 ]
 
 
-def change_of(sets: list[str] | None, unsets: list[str] | None, config_file: Path | None) -> "Change":
+def change_of(sets: list[str] | None, unsets: list[str] | None, config_file: Path | None) -> Change:
     """Bad syntax is refused here, before any target is opened."""
-    from labctl.analysis.inputs.files import read_bytes, source_of
-    from labctl.kube.config import loader
-    from labctl.surgery.editing import fields
-    from labctl.surgery.editing.change import Change
-
     config = read_bytes(config_file) if config_file else None
     if config_file and config is not None:
         loader.read_mapping(config, source_of(config_file))

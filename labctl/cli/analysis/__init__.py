@@ -1,0 +1,1 @@
+"""The commands that put questions to the model, or examine a target."""

@@ -1,0 +1,19 @@
+"""Options of the commands that read files."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Files = Annotated[
+    list[Path], typer.Argument(metavar="FILE...", help="Kubernetes objects in YAML or JSON, a folder of them, or -.")
+]
+Recursive = Annotated[bool, typer.Option("--recursive", "-R", help="Read subfolders too.")]
+Topology = Annotated[
+    str | None, typer.Option("--topology", metavar="NAME", help="Add made-up nodes, such as pair or fleet:500.")
+]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="A scheduler config. Default: a snapshot's own, or the release's."),
+]
+Reschedule = Annotated[bool, typer.Option("--reschedule", help="Place the running pods again too, from scratch.")]

@@ -1,0 +1,64 @@
+"""The command table. A command's module is imported only when it is invoked, so that start-up stays quick."""
+
+import inspect
+from importlib import import_module
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+GROUPS = {
+    "scheduler": "Check, plan, apply and restore changes to the scheduler's config.",
+    "local": "Start or end a real control plane on this machine's loopback.",
+}
+# The module under labctl.cli whose `command` runs it, and the first line of its help. Its docstring is the rest.
+COMMANDS = {
+    "list": ("course.list", "List the exercises, with your progress on each target."),
+    "show": ("course.show", "Read an exercise's lesson."),
+    "new": ("course.new", "Start an exercise of your own, in exercises/."),
+    "report": ("course.report", "Write your notebook as Markdown, from the records of your runs."),
+    "run": ("course.run", "Run exercises, and leave the lab standing."),
+    "verify": ("course.verify", "Judge the newest records again, offline. On sim, first run what has none."),
+    "teardown": ("course.teardown", "Run the standing exercise's teardown."),
+    "status": ("course.status", "Show what stands on a target, and any unfinished change."),
+    "doctor": ("analysis.doctor", "Check that a target is fit for labctl, and say how to cure it."),
+    "explain": ("analysis.explain", "Say why a pod goes to one node, or stays Pending."),
+    "simulate": ("analysis.simulate", "Place pending pods as the scheduler would."),
+    "compare": ("analysis.compare", "Show what two scheduler configs do with the same pods."),
+    "snapshot": ("analysis.snapshot", "Print a cluster's objects and scheduler config."),
+    "conform": ("analysis.conform", "Check the model against a real scheduler, on random clusters."),
+    "scheduler check": ("scheduler.check", "Say whether the scheduler would accept a config file."),
+    "scheduler plan": ("scheduler.plan", "Show the edits that a change needs, and make none."),
+    "scheduler apply": (
+        "scheduler.apply",
+        "Change the scheduler's config, prove that it took, and roll back if it did not.",
+    ),
+    "scheduler backups": ("scheduler.backups", "List the original files that each host keeps."),
+    "scheduler restore": ("scheduler.restore", "Put the cluster back as labctl found it, and archive that baseline."),
+    "local up": ("local.up", "Start the local cluster, or whatever of it has stopped."),
+    "local down": ("local.down", "End the local cluster's processes and delete it."),
+}
+
+
+class OnDemand(TyperGroup):
+    """A group that lists placeholders, and swaps in the real command once one is chosen."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, placeholder, rest = super().resolve_command(ctx, args)
+        words = f"{self.name} {name}" if self.name in GROUPS else name
+        if words not in COMMANDS:
+            return name, placeholder, rest
+        module, summary = COMMANDS[words]
+        command = import_module(f"labctl.cli.{module}").command
+        app = typer.Typer(add_completion=False, rich_markup_mode=None)
+        app.command(name, help=f"{summary}\n\n{inspect.getdoc(command) or ''}")(command)
+        return name, typer.main.get_command(app), rest
+
+
+def register(app: typer.Typer) -> None:
+    groups = {name: typer.Typer(cls=OnDemand, no_args_is_help=True, help=summary) for name, summary in GROUPS.items()}
+    for words, (_, summary) in COMMANDS.items():
+        group, _, name = words.rpartition(" ")
+        groups.get(group, app).command(name, help=summary)(lambda: None)
+    for name, commands in groups.items():
+        app.add_typer(commands, name=name)

@@ -1,0 +1,25 @@
+"""`labctl list`"""
+
+from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, course_of
+from labctl.course.records import store
+from labctl.report.console import console, print_json
+from labctl.report.course.catalog import show_list
+
+
+def command(inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text) -> None:
+    found, catalog = course_of(inventory)
+    exercises, broken = catalog.load_all()
+    progress = store.progress([found.default, *found.clusters], kube_version)
+    if output is Format.text:
+        show_list(console(), exercises, broken, progress)
+        return
+    rows = [
+        {
+            "id": e.id,
+            "title": e.title,
+            "claim": e.claim,
+            "progress": {on: done.get(e.id) for on, done in progress.items()},
+        }
+        for e in exercises
+    ]
+    print_json({"exercises": rows, "broken": broken})

@@ -1,0 +1,19 @@
+"""`labctl show`"""
+
+from labctl.cli.options import ExerciseId, Format, InventoryFile, KubeVersion, Output, course_of
+from labctl.report.console import console, print_json
+from labctl.report.course.catalog import show_lesson
+
+
+def command(
+    exercise_id: ExerciseId,
+    inventory: InventoryFile = None,
+    kube_version: KubeVersion = None,
+    output: Output = Format.text,
+) -> None:
+    exercise = course_of(inventory)[1].get(exercise_id)
+    if output is Format.text:
+        show_lesson(console(), exercise)
+    else:
+        fields = {name: getattr(exercise, name) for name in ("id", "title", "claim", "topology", "lesson")}
+        print_json(fields | {"path": str(exercise.path)})

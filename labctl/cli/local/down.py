@@ -1,0 +1,22 @@
+"""`labctl local down`"""
+
+from typing import Annotated
+
+import typer
+
+from labctl.cli.options import Format, Output
+from labctl.kube.versions import releases
+from labctl.report import local as report
+from labctl.report.console import print_json
+from labctl.targets.local.cluster import take_down
+
+
+def command(
+    kube_version: Annotated[
+        str | None, typer.Option("--kube-version", metavar="RELEASE", help="Default: every release.")
+    ] = None,
+    output: Output = Format.text,
+) -> None:
+    """Run records and the downloaded binaries stay."""
+    removed = take_down([releases.named(kube_version)] if kube_version else releases.RELEASES.values())
+    print_json({"removed": removed}) if output is Format.json else report.show_down(removed)

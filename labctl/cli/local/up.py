@@ -1,0 +1,19 @@
+"""`labctl local up`"""
+
+from labctl.cli.options import Format, KubeVersion, Output
+from labctl.errors import TargetError
+from labctl.kube.versions import releases
+from labctl.report import local as report
+from labctl.report.console import TerminalProgress, print_json
+from labctl.targets.local.cluster import LocalCluster
+
+
+def command(kube_version: KubeVersion = None, output: Output = Format.text) -> None:
+    """The first use of a release downloads its binaries from conda-forge."""
+    cluster = LocalCluster(releases.named(kube_version), TerminalProgress())
+    with cluster.up():
+        if problems := cluster.problems():
+            cure = f"Its manifests are under {cluster.files.root}. `labctl local down` gives a fresh start."
+            raise TargetError("\n".join([*problems, cure]))
+        running = cluster.summary()
+    print_json(running) if output is Format.json else report.show_up(running)

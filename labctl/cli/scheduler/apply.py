@@ -1,0 +1,36 @@
+"""`labctl scheduler apply`"""
+
+from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, Yes, confirm, opened
+from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
+from labctl.cli.scheduler.settle import settle
+from labctl.report import console
+from labctl.report.surgery.plan import show_plans
+from labctl.report.surgery.status import rollout_json, show_rollout
+from labctl.surgery.rollout import survey
+from labctl.surgery.session import begin
+
+
+def command(
+    sets: Sets = None,
+    unsets: Unsets = None,
+    config: ConfigFile = None,
+    on: On = None,
+    yes: Yes = False,
+    kube_version: KubeVersion = None,
+    inventory: InventoryFile = None,
+    output: Output = Format.text,
+) -> None:
+    change = change_of(sets, unsets, config)
+    out, progress = console.console(stderr=output is Format.json), console.TerminalProgress()
+    with opened(on, inventory, kube_version, progress) as target:
+        settle(target, progress, yes)
+        plans = survey.plan_hosts(target, change)
+        show_plans(out, plans)
+        if any(plan.edits for plan in plans.values()):
+            confirm(target, "restart the scheduler with this config", yes)
+        with begin(target, progress) as session:
+            rollout = session.scheduler(change, as_shown=plans)
+    if output is Format.json:
+        console.print_json(rollout_json(target.name, rollout))
+    else:
+        show_rollout(out, rollout)

@@ -1,0 +1,17 @@
+"""`labctl scheduler backups`"""
+
+from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, opened
+from labctl.report import console
+from labctl.report.surgery.status import show_backups
+from labctl.surgery import status
+
+
+def command(
+    on: On = None, kube_version: KubeVersion = None, inventory: InventoryFile = None, output: Output = Format.text
+) -> None:
+    with opened(on, inventory, kube_version, console.TerminalProgress(), read_only=True) as target:
+        found = status.backups(target)
+    if output is Format.json:
+        console.print_json({"target": target.name, "backups": found})
+    else:
+        show_backups(console.console(), found)

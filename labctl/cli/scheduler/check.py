@@ -1,0 +1,31 @@
+"""`labctl scheduler check`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labctl.analysis.inputs.files import read_bytes, source_of
+from labctl.cli.options import Format, KubeVersion, Output
+from labctl.errors import InputError
+from labctl.kube.config import standalone
+from labctl.kube.versions import releases
+from labctl.report import console
+from labctl.report.surgery.plan import show_verdict
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A KubeSchedulerConfiguration, or - for stdin.")],
+    feature_gates: Annotated[
+        list[str] | None, typer.Option("--feature-gates", metavar="GATE=BOOL,...", help="As the scheduler has them.")
+    ] = None,
+    kube_version: KubeVersion = None,
+    output: Output = Format.text,
+) -> None:
+    verdict = standalone.check(read_bytes(file), source_of(file), releases.named(kube_version), feature_gates or [])
+    if output is Format.json:
+        console.print_json(verdict)
+    elif verdict.accepted:
+        show_verdict(console.console(), verdict)
+    if not verdict.accepted:
+        raise InputError(f"kube-scheduler {verdict.release} would refuse {verdict.error}")

@@ -1,0 +1,38 @@
+"""`labctl scheduler restore`"""
+
+from typing import Annotated
+
+import typer
+
+from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, Yes, confirm, opened
+from labctl.cli.scheduler.settle import settle
+from labctl.report import console
+from labctl.report.surgery.status import show_restoration, show_restored
+from labctl.surgery import status
+from labctl.surgery.session import begin
+
+
+def command(
+    on: On = None,
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Keep what others changed since the backup, as the new baseline.")
+    ] = False,
+    yes: Yes = False,
+    kube_version: KubeVersion = None,
+    inventory: InventoryFile = None,
+    output: Output = Format.text,
+) -> None:
+    out, progress = console.console(stderr=output is Format.json), console.TerminalProgress()
+    with opened(on, inventory, kube_version, progress) as target:
+        settle(target, progress, yes)
+        if restoration := status.restoration(target, accept=accept):
+            show_restoration(out, restoration)
+            confirm(target, "put everything back as labctl found it", yes)
+        with begin(target, progress) as session:
+            files = session.restore(accept=accept) if restoration else []
+    if output is Format.json:
+        console.print_json({"target": target.name, "changed": bool(restoration), "files": files})
+    elif restoration:
+        show_restored(out, files)
+    else:
+        out.print(f"There is nothing to restore on {target.name}.")

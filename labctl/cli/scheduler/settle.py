@@ -1,0 +1,15 @@
+"""Finishing an interrupted change before a new one is planned."""
+
+from labctl.cli.options import confirm
+from labctl.progress import Progress
+from labctl.surgery import status
+from labctl.surgery.session import begin
+from labctl.targets.base import Target
+
+
+def settle(target: Target, progress: Progress, yes: bool) -> None:
+    """A plan made on top of half a change would not be the one that runs."""
+    if status.outstanding(target):
+        confirm(target, "finish or undo an outstanding change", yes)
+        with begin(target, progress):
+            pass

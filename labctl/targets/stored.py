@@ -6,31 +6,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-import msgspec
-
 from labctl.errors import TargetError
+from labctl.formats import Format
 
 T = TypeVar("T")
-
-
-class _Header(msgspec.Struct):
-    version: int
 
 
 def load(path: Path, shape: type[T], version: int, cure: str) -> T | None:
     """None if nothing is stored. `cure` tells the user how to start afresh."""
     try:
-        data = path.read_bytes()
-        found = msgspec.json.decode(data, type=_Header).version
-        if found != version:
-            raise TargetError(f"{path} has format version {found}, and this labctl reads version {version}. {cure}")
-        return msgspec.json.decode(data, type=shape)
+        return Format("cluster state", version, error=TargetError).decode(path.read_bytes(), shape, path, cure)
     except FileNotFoundError:
         return None
     except OSError as error:
         raise TargetError(f"Cannot read {path}: {error.strerror}") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise TargetError(f"{path} is damaged ({error}). {cure}") from error
 
 
 def lock(path: Path, what: str, patience: float) -> BinaryIO:

@@ -186,7 +186,7 @@ class TestSaving:
             (lambda data: b"", "is damaged"),
             (lambda data: data.replace(b'"Pod"', b'"\xff"'), "is damaged"),
             (lambda data: json.dumps(json.loads(data) | {"objects": [{"kind": "Pod"}]}).encode(), "is damaged"),
-            (lambda data: b'{"version": 99, "objects": 1}', "has format version 99"),
+            (lambda data: b'{"version": 99, "objects": 1}', "has format 99"),
         ],
     )
     def test_a_damaged_file_is_named_and_kept(self, path, damage, words):

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from labctl.errors import InputError
+from labctl.formats import Format
 from labctl.kube.objects.kinds import Object, key
 
 VERSION = 1
@@ -37,11 +38,8 @@ class Answer(Struct, frozen=True, rename="camel", omit_defaults=True):
     victims: list[str] = []
 
 
-class _Versioned(Struct, frozen=True):
+class Recording(Struct, frozen=True):
     version: int
-
-
-class Recording(_Versioned, frozen=True):
     case: Case
     answers: dict[str, Answer]
 
@@ -56,10 +54,7 @@ def encode(recordings: Iterable[Recording]) -> bytes:
 
 def read(path: Path) -> list[Recording]:
     try:
-        data = gzip.decompress(path.read_bytes())
-        for line in msgspec.json.Decoder(_Versioned).decode_lines(data):
-            if line.version != VERSION:
-                raise InputError(f"{path} has format version {line.version}, and this labctl reads only {VERSION}.")
-        return msgspec.json.Decoder(Recording).decode_lines(data)
-    except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
+        lines = gzip.decompress(path.read_bytes()).splitlines()
+    except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a readable recording: {error}") from None
+    return [Format("recording", VERSION).decode(line, Recording, path) for line in lines]

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from labctl.errors import InputError
+from labctl.formats import Format
 from labctl.kube.config import Config
 from labctl.kube.config.registry import IN_TREE
 from labctl.kube.objects.fields import FieldError, convert
@@ -28,8 +29,7 @@ def saved(objects: Sequence[Object], config: Config, kube_version: str) -> Objec
 
 
 def parse(value: Any, source: str) -> Header:
-    if (version := value.get("version") if isinstance(value, dict) else None) != VERSION:
-        raise InputError(f"{source}: a snapshot of format {version!r}, but this labctl reads {VERSION}. Take it again.")
+    Format("snapshot", VERSION).check(value.get("version") if isinstance(value, dict) else None, source)
     try:
         return convert(value, Header, KEY)
     except FieldError as error:

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from labctl.course.catalog import Exercise
-from labctl.errors import InputError
+from labctl.formats import Format
 
-FORMAT = 1
+FORMAT = Format("file of expected outputs", 1, key="format")
 
 
 class Recording(msgspec.Struct):
@@ -30,7 +30,7 @@ def write(exercise: Exercise, release: str, recording: Recording) -> Path:
     path = _path(exercise)
     releases = dict(sorted((_load(path).releases | {release: recording}).items()))
     path.parent.mkdir(exist_ok=True)
-    path.write_bytes(msgspec.json.format(msgspec.json.encode(_File(FORMAT, releases)), indent=1) + b"\n")
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(_File(FORMAT.version, releases)), indent=1) + b"\n")
     return path
 
 
@@ -39,12 +39,4 @@ def _path(exercise: Exercise) -> Path:
 
 
 def _load(path: Path) -> _File:
-    if not path.exists():
-        return _File(FORMAT)
-    try:
-        file = msgspec.json.decode(path.read_bytes(), type=_File)
-    except msgspec.DecodeError as error:
-        raise InputError(f"{path} does not hold expected outputs: {error}") from error
-    if file.format != FORMAT:
-        raise InputError(f"{path} has format {file.format}, and this labctl reads {FORMAT}. Upgrade labctl.")
-    return file
+    return FORMAT.decode(path.read_bytes(), _File, path) if path.exists() else _File(FORMAT.version)

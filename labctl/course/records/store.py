@@ -7,8 +7,11 @@ import msgspec
 
 from labctl.course.records.record import FORMAT, Record
 from labctl.errors import InputError
+from labctl.formats import Format
 from labctl.kube.versions import releases
 from labctl.paths import state_dir, write_atomically
+
+RECORD = Format("run record", FORMAT, key="format")
 
 
 class Summary(msgspec.Struct):
@@ -34,12 +37,9 @@ def save(record: Record) -> Path:
 
 def load(path: Path) -> Record:
     try:
-        data = path.read_bytes()
-        if (found := msgspec.json.decode(data, type=Summary).format) != FORMAT:
-            raise InputError(f"{path}: the record has format {found}, and this labctl reads {FORMAT}. Upgrade labctl.")
-        return msgspec.json.decode(data, type=Record)
-    except (OSError, msgspec.DecodeError) as error:
-        raise InputError(f"{path} is not a readable run record: {error}") from error
+        return RECORD.decode(path.read_bytes(), Record, path)
+    except OSError as error:
+        raise InputError(f"{path} is not a readable run record: {error.strerror}") from error
 
 
 def progress(targets: list[str], kube_version: str | None) -> dict[str, dict[str, str]]:

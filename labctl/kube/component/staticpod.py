@@ -173,7 +173,7 @@ def read_static_pod(manifest: bytes, source: str) -> StaticPod:
 def _read(manifest: bytes, source: str) -> tuple[Object, _Pod, bool]:
     if len(manifest) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 20} MiB for a manifest")
-    first, more = split_first(documents.utf8(manifest, source).decode())
+    first, more = split_first(documents.text(manifest, source))
     document, *others = documents.load(first.encode(), source) or [None]
     if not isinstance(document, dict) or (document.get("apiVersion"), document.get("kind")) != ("v1", "Pod"):
         raise InputError(f"{source}: not a static pod's manifest: expected apiVersion v1 and kind Pod")

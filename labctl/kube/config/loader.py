@@ -55,7 +55,7 @@ def read(data: bytes, source: str) -> tuple[Any, bool]:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 20} MiB for a scheduler config")
     if re.match(rb"\s*\{", data):
         return _json(documents.utf8(data, source), source), False
-    first, more = split_first(documents.utf8(data, source).decode())
+    first, more = split_first(documents.text(data, source))
     found = documents.load(first.encode(), source, unique_keys=True)
     return found[0] if found else None, more
 

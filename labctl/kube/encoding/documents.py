@@ -56,16 +56,24 @@ def dump(obj: Any) -> str:
     return goyaml.dump(obj)
 
 
-def utf8(data: bytes, source: str) -> bytes:
-    """The text as UTF-8 with no byte order mark. Like kubectl, this knows UTF-16 by its mark."""
-    if data.isascii():
-        return data
+def encoding_of(data: bytes) -> str:
+    """Like kubectl, this knows UTF-16 by its byte order mark. All else is UTF-8."""
+    return {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "utf-8")
+
+
+def text(data: bytes, source: str) -> str:
+    """A user's file as text, with no byte order mark."""
     try:
-        text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-        return text.replace("\n\ufeff", "\n").encode()  # files joined with cat each bring their mark
+        decoded = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{source}: line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+    return decoded.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # files joined with cat each bring their mark
+
+
+def utf8(data: bytes, source: str) -> bytes:
+    """`text`, for a parser that takes bytes."""
+    return data if data.isascii() else text(data, source).encode()
 
 
 def _with_line(problem: str, data: bytes) -> str:

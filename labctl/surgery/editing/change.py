@@ -42,7 +42,7 @@ class FileEdit(Struct, frozen=True):
         return "".join(f"{line}\n" for line in unified_diff(before, after, origin, self.path, lineterm=""))
 
     def _lines(self, data: bytes) -> list[str]:
-        text = documents.utf8(data, self.path).decode()
+        text = documents.text(data, self.path)
         for secret in _SECRETS:
             text = re.sub(secret, r"\g<shown> (hidden)", text)
         return text.splitlines()

@@ -4,7 +4,6 @@ Serialising it again would change quotes, nulls and indentation everywhere. So t
 at a time, and reads the text again after each cut: what it returns is known to mean the wanted value.
 """
 
-import codecs
 import json
 import re
 from contextlib import suppress
@@ -26,7 +25,7 @@ _IDENTIFYING = ("name", "schedulerName")
 
 def rewrite(data: bytes, wanted: Object, source: str) -> bytes:
     """`data` with `wanted` as its first document, in the same encoding and with the same line ends."""
-    encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "utf-8")
+    encoding = documents.encoding_of(data)
     whole = data.decode(encoding)
     body = whole.removeprefix("\ufeff")
     text, _ = split_first(body)

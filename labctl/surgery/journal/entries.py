@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from labctl.errors import TargetError
+from labctl.formats import Format
 from labctl.kube.objects.kinds import Object
 from labctl.surgery.editing.change import Change
 from labctl.targets.base import Access
@@ -109,21 +110,10 @@ class Archive(Struct, frozen=True):
     version: int = FORMAT
 
 
-class _Versioned(Struct):
-    version: int
-
-
 def encode(record: Struct) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
 
 
 def decode(data: bytes, kind: type[T], source: str) -> T:
-    try:
-        version = msgspec.json.decode(data, type=_Versioned).version
-        if version != FORMAT:
-            raise TargetError(
-                f"{source} has format {version}, and this labctl knows only {FORMAT}. Use the labctl that wrote it."
-            )
-        return msgspec.json.decode(data, type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise TargetError(f"{source} is damaged ({error}). Repair it, or move it away to forget it.") from None
+    journal = Format("journal", FORMAT, error=TargetError)
+    return journal.decode(data, kind, source, "Repair it, or move it away to forget it.")

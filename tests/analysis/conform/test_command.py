@@ -55,7 +55,7 @@ def test_comparing_nothing_is_no_pass(labctl):
         (b"kind: Pod", "not a readable recording"),
         (path_of("1.34").read_bytes()[:500], "not a readable recording"),
         (path_of("1.34").read_bytes()[:50] + b"\xff" * 500, "not a readable recording"),
-        (gzip.compress(b'{"version": 2}'), "format version 2"),
+        (gzip.compress(b'{"version": 2}'), "format 2"),
     ],
     ids=["not gzip", "cut short", "damaged", "newer"],
 )

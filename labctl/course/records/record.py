@@ -160,6 +160,7 @@ class Record(Struct):
     verdicts: dict[str, Verdict] = {}
     facts: dict[str, Any] = {}
     figures: list[Figure] = []
+    varied: bool = False  # the exercise had a learner's own numbers, for which no expected outputs are recorded
 
     @property
     def exactly_modelled(self) -> bool:

@@ -1,0 +1,1 @@
+"""Questions for the learner, their answers, and the marks."""

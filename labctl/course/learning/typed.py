@@ -1,0 +1,110 @@
+"""Answers as people type them. Each function gives what a line means, or None if it cannot be read so."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+
+_WORDS = (
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
+    *("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty"),
+)
+_NOTHING = ("none", "no", "nobody", "nothing", "no one", "no pod", "no pods", "no node", "no nodes", "-")
+_NUMBER = re.compile(r"([+-]?(?:\d{1,3}(?:[, ]\d{3}){1,5}|\d{1,18})(?:\.\d{1,9})?|\.\d{1,9}) ?(.*)", re.ASCII)
+# What may follow a count: nouns, as in "2 pods" or "2 of 4 replicas", but nothing that hedges or scales it.
+_NOUNS = re.compile(r"((out )?of \d+ ?|/ ?\d+ ?)?(%|[a-z()]{3,}( [a-z()]{2,}){0,2})?")
+_NOT_NOUNS = {"or", "to", "not", "hundred", "thousand", "million", "dozen", *_WORDS}
+_FILLERS = re.compile(r"^(on |the )*((node|pod|plugin)[ /])?| (node|pod|plugin)$")
+
+_CPU = dict.fromkeys(("m", "milli", "millicore", "millicpu", "mcpu", "m cpu"), 1) | {
+    "": 1000,
+    "cpu": 1000,
+    "core": 1000,
+}
+_MEMORY = {"": 2**20} | {
+    prefix + ending: base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for ending, base in (("i", 1024), ("ib", 1024), ("", 1000), ("b", 1000))
+}
+_SECONDS = dict.fromkeys(("", "s", "sec", "second"), 1000) | {"ms": 1} | dict.fromkeys(("m", "min", "minute"), 60_000)
+
+
+def count(line: str) -> float | None:
+    number, rest = _number(line)
+    return None if number is None or not _NOUNS.fullmatch(rest) or _NOT_NOUNS & {*rest.split()} else float(number)
+
+
+def cpu(line: str) -> float | None:
+    """In millicores. A bare number is in cores, as in a manifest."""
+    return _measure(line, _CPU, 1)
+
+
+def memory(line: str) -> float | None:
+    """In MiB, which a bare number is taken for."""
+    return _measure(line, _MEMORY, 2**20)
+
+
+def seconds(line: str) -> float | None:
+    return _measure(line, _SECONDS, 1000)
+
+
+NUMBERS: dict[str, Callable[[str], float | None]] = {"count": count, "cpu": cpu, "memory": memory, "seconds": seconds}
+
+
+def yes_or_no(line: str) -> bool | None:
+    return {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}.get(_tidy(line))
+
+
+def name(line: str, known: Sequence[str], *, only: bool) -> str | None:
+    """`node w1` is w1, and `taint toleration` TaintToleration. With `only`, any name but the known is unreadable."""
+    text = _tidy(line)
+    whole, bare = _squashed(text), "none" if text in _NOTHING else _squashed(_FILLERS.sub("", text))
+    names = {_squashed(_tidy(each)) for each in known}
+    return whole if whole in names else bare if bare in names or (bare and not only) else None
+
+
+def names(line: str, known: Sequence[str]) -> frozenset[str] | None:
+    """In any order, with commas, spaces or `and` between them."""
+    text = _tidy(line)
+    if text in _NOTHING:
+        return frozenset()
+    found: list[str | None] = []
+    for part in filter(str.strip, re.split(r"[,;&+]| and ", text)):
+        whole = name(part, known, only=True)
+        words = [word for word in part.split() if word not in ("the", "pod", "pods", "node", "nodes")]
+        found += [whole] if whole else [name(word, known, only=bool(known)) for word in words]
+    return frozenset(filter(None, found)) if found and all(found) else None
+
+
+def choice(line: str, lettered: Mapping[str, str]) -> str | None:
+    """By its words, its letter, or both."""
+    text = _squashed(_tidy(line))
+    by_words = {_squashed(_tidy(words)): words for words in lettered.values()}
+    by_both = {letter + _squashed(_tidy(words)): words for letter, words in lettered.items()}
+    return by_words.get(text) or lettered.get(text) or by_both.get(text)
+
+
+def _tidy(line: str) -> str:
+    return " ".join(line.casefold().split()).lstrip("\ufeff\"'`").rstrip("\"'`.! ")
+
+
+def _squashed(text: str) -> str:
+    """Letters and digits alone, but web-1-1 stays apart from web-11."""
+    return "-".join(re.sub(r"[\W_]", "", part) for part in re.split(r"(?<=\d)[\W_]+(?=\d)", text))
+
+
+def _number(line: str) -> tuple[Decimal | None, str]:
+    """The number that a line begins with, and the rest."""
+    text = _tidy(line)
+    first, _, rest = text.partition(" ")
+    if text in _NOTHING:
+        return Decimal(0), ""
+    if first in _WORDS:
+        return Decimal(_WORDS.index(first)), rest
+    found = _NUMBER.fullmatch(text)
+    return (Decimal(re.sub("[, ]", "", found[1])), found[2]) if found else (None, "")
+
+
+def _measure(line: str, units: Mapping[str, int], per: int) -> float | None:
+    number, unit = _number(line)
+    size = units.get(unit) or (units.get(unit.removesuffix("s")) if len(unit) > 2 else None)
+    return None if number is None or size is None else float(number * size / per)

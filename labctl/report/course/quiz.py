@@ -1,0 +1,69 @@
+"""Putting questions to the learner: on a terminal, or with one answer from each line of standard input."""
+
+import sys
+
+from rich.console import Console
+from rich.text import Text
+
+from labctl.course.learning.questions import Answer, Kind, Question
+from labctl.report.console import indented
+
+FORMS: dict[Kind, str] = {
+    "count": "a number",
+    "cpu": "an amount of CPU, in cores or with m",
+    "memory": "an amount of memory, in Mi or Gi",
+    "seconds": "a number of seconds",
+    "yes or no": "yes or no",
+    "name": "a name",
+    "names": "names, or none",
+    "choice": "a letter",
+}
+GIVE_UP = "?"
+
+
+class Quiz:
+    def __init__(self, out: Console) -> None:
+        self.out = out
+        self.answers: list[Answer] = []
+        self.interactive = sys.stdin.isatty()
+
+    def ask(self, question: Question) -> Answer:
+        """Show the question, read the answer, and say whether it is right and why."""
+        self.out.print()
+        self.out.print(indented(question.text, Text(f"Q{len(self.answers) + 1}. ", style="bold cyan")), style="bold")
+        for letter, words in question.lettered.items():
+            self.out.print(indented(words, f"    {letter}) "))
+        if question.choices and not question.lettered:
+            self.out.print(indented(f"Choose from: {', '.join(question.choices)}"))
+        prompt = f"    ({FORMS[question.kind]}) > "
+        given = self.line(prompt)
+        while self.interactive and given != GIVE_UP and question.read(given) is None:
+            self.out.print(
+                indented(f"That is not one of the answers that fit here. Try again, or {GIVE_UP} to give up.")
+            )
+            given = self.line(prompt)
+        answer = Answer(question, given)
+        self.answers.append(answer)
+        self._mark(answer)
+        return answer
+
+    def line(self, prompt: str) -> str:
+        """Past the end of piped input every line is empty. On a terminal, Ctrl-D stops as Ctrl-C does."""
+        self.out.print(prompt, style="dim", end="")
+        data = sys.stdin.buffer.readline()
+        if self.interactive and not data:
+            self.out.print()
+            raise KeyboardInterrupt
+        text = "".join(filter(str.isprintable, " ".join(data.decode(errors="replace").split())))
+        if not self.interactive:
+            self.out.print(text)
+        return text
+
+    def _mark(self, answer: Answer) -> None:
+        question = answer.question
+        if answer.right:
+            self.out.print(indented(question.why, Text("    Right. ", style="green")))
+            return
+        self.out.print(indented(f"The answer is {' or '.join(question.accepted)}.", Text("    Wrong. ", style="red")))
+        if question.why:
+            self.out.print(indented(question.why, " " * len("    Wrong. ")))

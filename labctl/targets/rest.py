@@ -118,6 +118,18 @@ class RestApi:
             raise ApiError(response.status, message or f"{self.server} answered {response.status} {response.reason}")
         return answer
 
+    def watch(self, path: str) -> Iterator[Object]:
+        """The events of a watch, such as `/api/v1/pods?watch=true`, until the server ends it. It may stay silent."""
+        try:
+            timeout = (TIMEOUT[0], None)
+            response = self._client.request("GET", self.server + path, self._headers, _request_timeout=timeout)
+            if response.status >= 300:
+                raise ApiError(response.status, f"{self.server} answered {response.status} {response.reason}")
+            with response.response as lines:
+                yield from map(msgspec.json.decode, lines)
+        except (urllib3.exceptions.HTTPError, ApiException) as error:
+            raise self._no_answer(error) from None
+
     def _no_answer(self, error: BaseException) -> TargetError:
         while inner := error.__cause__ or next((arg for arg in error.args if isinstance(arg, BaseException)), None):
             error = inner

@@ -9,7 +9,7 @@ _CLIENT_URL, _PEER_URL = (f"unix://{name}" for name in ETCD_SOCKETS)
 # Without node-lifecycle, nodes that have no kubelet stay usable.
 _CONTROLLERS = (
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,"
-    "disruption,garbagecollector,namespace,serviceaccount,"
+    "disruption,garbagecollector,namespace,serviceaccount,resourcequota,"
     "persistentvolume-binder,pv-protection,pvc-protection,ephemeral-volume"
 )
 

@@ -136,8 +136,7 @@ class Scheduler:
         )
 
     def _bind(self, pipeline: Pipeline, pod: Pod, node: str) -> None:
-        for reserve in pipeline.reserves:
-            reserve(pod.template, node)
+        pipeline.reserve(pod, node)
         self._cache.replace(pod, pipeline.profile.bind(pod, node))
         self._queue.note_placed(pod.template)
         if pod.nominated and pod.nominated != node:

@@ -27,6 +27,7 @@ class Node(Struct, frozen=True):
     unschedulable: bool
     allocatable: Totals  # CPU in millicores, and all else in whole units
     images: tuple[Image, ...]
+    annotations: dict[str, str] = {}  # only users' plugins read these
 
 
 class _Spec(Loose, frozen=True):
@@ -52,8 +53,9 @@ def node_from(obj: Object) -> Node:
     status = given.status
     field, amounts = ("allocatable", status.allocatable) if status.allocatable else ("capacity", status.capacity)
     room = _room(field, tuple(amounts.items()))
+    metadata, spec = given.metadata, given.spec
     return Node(
-        given.metadata.name, given.metadata.labels, given.spec.taints, given.spec.unschedulable, room, status.images
+        metadata.name, metadata.labels, spec.taints, spec.unschedulable, room, status.images, metadata.annotations
     )
 
 

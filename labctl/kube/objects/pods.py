@@ -19,6 +19,7 @@ from labctl.kube.versions.releases import Release
 
 # Volumes that any node can provide. Their names often differ between pods that are otherwise alike.
 _HARMLESS_VOLUMES = frozenset(("projected", "configMap", "secret", "emptyDir", "downwardAPI", "hostPath"))
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _BLANK_VOLUME: Object = {"name": "harmless", "emptyDir": {}}
 
 
@@ -65,6 +66,7 @@ class Pod(Struct, frozen=True, gc=False):
     started: float = math.inf
     ready: bool = True
     preempted: bool = False  # terminating because the scheduler evicted it
+    annotations: bytes = b""  # as JSON, and only while pending. Only users' plugins read them, so no template has them
 
 
 class _Status(Loose, frozen=True):
@@ -115,7 +117,7 @@ class Draft(NamedTuple):
     uid: str
 
 
-PodStatus = tuple[str, str, float, bool, bool]
+PodStatus = tuple[str, str, float, bool, bool, bytes]
 """The fields of a Pod that follow its template."""
 
 
@@ -142,7 +144,14 @@ def read_pod(obj: Object) -> tuple[str, Draft, PodStatus] | None:
     started = status.start_time.timestamp() if status.start_time else math.inf
     ready = not status.conditions or status.says("Ready")[0] == "True"
     preempted = terminating and status.says("DisruptionTarget") == ("True", "PreemptionByScheduler")
-    return f"{namespace}/{metadata.name}", draft, (node, status.nominated_node_name, started, ready, preempted)
+    annotations = _annotations(metadata.annotations) if metadata.annotations and not node else b""
+    rest = (node, status.nominated_node_name, started, ready, preempted, annotations)
+    return f"{namespace}/{metadata.name}", draft, rest
+
+
+def _annotations(given: Object) -> bytes:
+    """Without kubectl's copy of the whole pod."""
+    return msgspec.json.encode({name: text for name, text in given.items() if name != _LAST_APPLIED})
 
 
 def _that_matter(volumes: list[Object]) -> list[Object] | None:

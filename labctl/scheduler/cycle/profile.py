@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-
-from labctl.errors import InputError, NotModelled
+from labctl.errors import NotModelled
 from labctl.kube import config
 from labctl.kube.objects.pods import Pod, Template
-from labctl.scheduler.framework.interface import MAX_SCORE, METHODS, Handle, Ints, View
+from labctl.scheduler.framework.interface import METHODS, Handle, points_of
+from labctl.scheduler.framework.user import UserClass
 from labctl.scheduler.plugins import PLUGINS
 
 # These count only in-tree cloud volumes, and a pod with one of those is refused as not modelled.
@@ -32,18 +31,25 @@ class Profile:
         self.percentage = whole.percentage_of_nodes_to_score if own is None else own
         self.args = given.args
         self.weights = dict(given.plugins["score"])
+        served = {name: points_of(cls) for name, cls in known.items()}
         self.points = {
-            point: [name for name, _ in given.plugins[point] if hasattr(known.get(name), method)]
-            for point, method in METHODS.items()
+            point: [name for name, _ in given.plugins[point] if point in served.get(name, ())] for point in METHODS
+        }
+        self._known = known
+        self.users = {
+            name: UserClass(name, cls, points, self.args.get(name, {}))
+            for name, cls in extra.items()
+            if (points := {point for point, names in self.points.items() if name in names})
+            and not (name in PLUGINS and issubclass(cls, PLUGINS[name]))
         }
         self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
-        cycle = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve")
+        cycle = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
         self.classes = {name: known[name] for point in cycle for name in self.points[point]}
-        self._pre_enqueue = [known[name]() for name in self.points["preEnqueue"]]
+        self._pre_enqueue = [self._alone(name) for name in self.points["preEnqueue"]]
         self._extenders = whole.extenders
         self._beyond_model = _beyond_model(given, whole, known)
-        self.queue_sort: Callable[[Template], Any] = _first(self.points, "queueSort", known, "PrioritySort").queue_sort
-        self.bind: Callable[[Pod, str], Pod] = _first(self.points, "bind", known, "DefaultBinder").bind
+        self.queue_sort: Callable[[Template], Any] = self._first("queueSort", "PrioritySort").queue_sort
+        self.bind: Callable[[Pod, str], Pod] = self._first("bind", "DefaultBinder").bind
 
     def holds_back(self, pod: Template) -> str | None:
         for plugin in self._pre_enqueue:
@@ -62,15 +68,20 @@ class Profile:
                 raise NotModelled("the config has an extender, whose answers only a real scheduler can get")
 
     def make(self, name: str, pod: Template, handle: Handle) -> Any:
+        if name in self.users:
+            return self.users[name].plugin(pod, handle)
         cls = self.classes[name]
         if cls.__init__ is object.__init__:  # type: ignore[misc]
             return cls()
         return cls(pod, Handle(handle.nodes, handle.cluster, self.args.get(name, {}), handle.release, handle.shared))
 
+    def _alone(self, name: str) -> Any:
+        """For the points that lie outside any template's pipeline."""
+        return self.users[name].plugin() if name in self.users else self._known[name]()
 
-def _first(points: Mapping[str, list[str]], point: str, known: Mapping[str, type], otherwise: str) -> Any:
-    """An unknown plugin's place is filled so that pods can be listed. Scheduling them is refused as not modelled."""
-    return known[next(iter(points[point]), otherwise)]()
+    def _first(self, point: str, otherwise: str) -> Any:
+        """An unknown plugin's place is filled so that pods can be listed. Scheduling them is not modelled."""
+        return self._alone(next(iter(self.points[point]), otherwise))
 
 
 def _beyond_model(given: config.Profile, whole: config.Config, known: Mapping[str, type]) -> str | None:
@@ -93,19 +104,3 @@ def _beyond_model(given: config.Profile, whole: config.Config, known: Mapping[st
                     f"profile {given.scheduler_name} has {name} at {later} but not at {earlier}, so cycles would fail"
                 )
     return None
-
-
-def checked_score(name: str, score: Callable[[Template, View], Any]) -> Callable[[Template, View], Ints]:
-    """A user's own plugin is held to the range that the real scheduler enforces."""
-
-    def checked(pod: Template, nodes: View) -> Ints:
-        scores = np.asarray(score(pod, nodes))
-        if scores.shape != (nodes.size,) or scores.dtype.kind not in "biu":
-            raise InputError(f'plugin "{name}" must return one whole number for each of the {nodes.size} nodes')
-        if len(wrong := scores[(scores < 0) | (scores > MAX_SCORE)]):
-            raise InputError(
-                f'plugin "{name}" returns an invalid score {wrong[0]}, it should in the range of [0, {MAX_SCORE}]'
-            )
-        return scores.astype(np.int64)
-
-    return checked

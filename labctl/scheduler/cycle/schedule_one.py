@@ -50,6 +50,8 @@ class Cycle:
         self._scope: set[str] | None = None  # their intersection
         self._halt: tuple[str, Status] | None = None
         self._error: str | None = None if self._table.size else NO_NODES
+        if pipeline.users:
+            pipeline.meet(pod)
         if pipeline.pre_filters:
             self._pre_filter()
 

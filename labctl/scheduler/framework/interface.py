@@ -14,10 +14,11 @@ all of them at once. A class may also set:
 from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import Flag, StrEnum, auto
 from random import Random
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from labctl.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
@@ -35,17 +36,24 @@ __all__ = [
     "Handle",
     "Ints",
     "Mask",
+    "Permit",
+    "PluginError",
     "PostFilter",
     "PostFilterResult",
+    "PreBind",
     "PreEnqueue",
     "PreFilter",
     "PreScore",
     "Refusal",
+    "Rejected",
     "Reserve",
     "Score",
     "Status",
     "Template",
+    "Unreserve",
     "View",
+    "Wait",
+    "error",
     "normalized",
     "points_of",
     "unresolvable",
@@ -59,6 +67,7 @@ class Code(StrEnum):
     UNSCHEDULABLE = "Unschedulable"  # evicting pods from the node might help
     UNRESOLVABLE = "UnschedulableAndUnresolvable"  # it would not
     SKIP = "Skip"
+    ERROR = "Error"  # the plugin itself failed, so the pod is tried again after its back-off
 
 
 class Status(NamedTuple):
@@ -76,6 +85,32 @@ def unschedulable(*reasons: str) -> Status:
 
 def unresolvable(*reasons: str) -> Status:
     return Status(Code.UNRESOLVABLE, reasons)
+
+
+def error(message: str) -> Status:
+    return Status(Code.ERROR, (message,))
+
+
+class Wait(NamedTuple):
+    """From `permit`: hold the pod on its node, unbound, for at most this long."""
+
+    seconds: float
+
+
+class PluginError(InputError):
+    """A user's plugin raised an exception, or answered with an error. That fails one attempt of one pod."""
+
+    def __init__(self, plugin: str, message: str) -> None:
+        super().__init__(message)
+        self.plugin = plugin
+
+
+class Rejected(NamedTuple):
+    """A pod that had been given a node was stopped at Reserve, Permit or PreBind."""
+
+    plugin: str
+    message: str  # of the FailedScheduling event
+    error: bool  # rather than unschedulable
 
 
 class Event(Flag):
@@ -154,8 +189,34 @@ class Score(Protocol):
 
 
 class Reserve(Protocol):
-    def reserve(self, pod: Template, node: str) -> None:
-        """The pod is about to be bound."""
+    def reserve(self, pod: Template, node: str) -> Status | None:
+        """The pod has been given this node. A status takes it away again."""
+
+
+@runtime_checkable
+class Unreserve(Protocol):
+    def unreserve(self, pod: Template, node: str) -> None:
+        """The pod will not be bound after all. It is called even if this plugin's `reserve` failed or never ran."""
+
+
+class Permit(Protocol):
+    def permit(self, pod: Template, node: str) -> Status | Wait | None:
+        """None allows the binding. A pod that waits is asked about again whenever something has changed."""
+
+
+class PreBind(Protocol):
+    def pre_bind(self, pod: Template, node: str) -> Status | None:
+        """The last step before the binding. A status stops it."""
+
+
+class QueueSort(Protocol):
+    def queue_sort(self, pod: Template) -> Any:
+        """A key by which pods are sorted. The least goes first."""
+
+
+class Bind(Protocol):
+    def bind(self, pod: Pod, node: str) -> Pod:
+        """The pod as it is once bound."""
 
 
 METHODS = {
@@ -167,13 +228,16 @@ METHODS = {
     "preScore": "pre_score",
     "score": "score",
     "reserve": "reserve",
+    "permit": "permit",
+    "preBind": "pre_bind",
     "bind": "bind",
 }
+ALSO_SERVED_BY = {"filter": "filter_node", "score": "score_node", "reserve": "unreserve"}
 
 
 def points_of(plugin: type) -> set[str]:
     """The extension points that a class serves, named as in a config file."""
-    return {point for point, method in METHODS.items() if hasattr(plugin, method)}
+    return {point for point, method in (*METHODS.items(), *ALSO_SERVED_BY.items()) if hasattr(plugin, method)}
 
 
 def points_by_name(plugins: Mapping[str, type]) -> dict[str, set[str]]:

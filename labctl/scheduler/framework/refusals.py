@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from labctl.scheduler.framework.interface import Mask, Refusal
+from labctl.kube.encoding.gotext import duration
+from labctl.scheduler.framework.interface import Mask, Refusal, Rejected
 
 
 def refused(refusals: Iterable[Refusal], size: int) -> Mask:
@@ -40,3 +41,9 @@ def none_available(nodes: int, counts: Mapping[str, int]) -> str:
     """The parts are sorted as text, so 10 comes before 2."""
     parts = sorted(f"{count} {reason}" for reason, count in counts.items() if count)
     return f"0/{nodes} nodes are available:" + (f" {', '.join(parts)}." if parts else "")
+
+
+def timed_out(plugin: str, seconds: float) -> Rejected:
+    """For a pod that has waited at Permit for as long as this plugin allowed."""
+    reason = f"rejected due to timeout after waiting {duration(f'{seconds:.3f}s')} at plugin {plugin}"
+    return Rejected(plugin, none_available(1, {reason: 1}), error=False)

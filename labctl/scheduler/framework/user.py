@@ -1,0 +1,256 @@
+"""Calls a user's plugin as if it were a stock one: its answers are checked, and its faults fail only one attempt."""
+
+import inspect
+import math
+import reprlib
+from collections.abc import Callable, Collection, Iterable
+from numbers import Real
+from traceback import walk_tb
+from typing import Any, TypeVar
+
+import numpy as np
+
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.pods import Pod, Template
+from labctl.scheduler.framework.info import PodInfo, node_infos, pod_info
+from labctl.scheduler.framework.interface import (
+    MAX_SCORE,
+    SKIP,
+    Code,
+    Event,
+    Failure,
+    Handle,
+    Ints,
+    Mask,
+    PluginError,
+    PostFilterResult,
+    Status,
+    View,
+    Wait,
+    error,
+    unschedulable,
+)
+
+T = TypeVar("T")
+
+
+class _Failed(Exception):
+    """The plugin answered with an Error status, or with something that is no answer."""
+
+
+def _has_plain_init(cls: type) -> bool:
+    """The other kind takes a template and a handle, as the stock plugins do."""
+    parameters = inspect.signature(cls).parameters.values()
+    required = [each.name for each in parameters if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
+    return cls.__init__ is not object.__init__ and len(required) != 2  # type: ignore[misc]
+
+
+class UserClass:
+    """A user's class in one profile. With a plain `__init__` it has one instance, and otherwise one per template."""
+
+    def __init__(self, name: str, cls: type, points: Collection[str], args: Object) -> None:
+        self.name, self.cls, self.points, self._args = name, cls, points, args
+        self._plain = _has_plain_init(cls)
+        self._only: object = None
+
+    def plugin(self, pod: Template | None = None, handle: Handle | None = None) -> "UserPlugin":
+        return UserPlugin(self, lambda: self._instance(pod, handle))
+
+    def _instance(self, pod: Template | None, handle: Handle | None) -> object:
+        if self._plain:
+            if self._only is None:
+                self._only = self.cls(**self._args) if inspect.signature(self.cls).parameters else self.cls()
+            return self._only
+        if handle is None or self.cls.__init__ is object.__init__:  # type: ignore[misc]
+            return self.cls()
+        return self.cls(pod, handle._replace(args=self._args))
+
+
+class UserPlugin:
+    """Up to PreScore and Score a failure is a PluginError. From Reserve on it is an Error status."""
+
+    def __init__(self, of: UserClass, make: Callable[[], object]) -> None:
+        self._name, self._cls, self._points, self._make = of.name, of.cls, of.points, make
+        self._instance: Any = None
+        self._pod: PodInfo | None = None
+        self._skipped = False  # by this cycle's PreFilter
+        self.events: Event = getattr(of.cls, "events", ~Event(0))
+        self.relative = getattr(of.cls, "relative", False) or hasattr(of.cls, "normalize_score")
+        self.local = getattr(of.cls, "local", False) and {"preFilter", "preScore"}.isdisjoint(of.points)
+
+    def meet(self, pod: Pod) -> None:
+        self._pod = pod_info(pod)
+
+    def pre_enqueue(self, pod: Template) -> Status | None:
+        return self._late(lambda: _status(self._instance.pre_enqueue(pod_info(Pod("", pod)))))
+
+    def queue_sort(self, pod: Template) -> Any:
+        lead = f'running QueueSort plugin "{self._name}"'
+        return self._early(lead, lambda: self._instance.queue_sort(pod_info(Pod("", pod))))
+
+    def pre_filter(self, pod: Template, nodes: View) -> Status | Collection[str] | None:
+        def call() -> Status | Collection[str] | None:
+            answer = self._instance.pre_filter(self._pod, nodes)
+            self._skipped = answer is SKIP
+            if isinstance(answer, Collection) and not isinstance(answer, Status | str):
+                return set(map(str, answer))
+            return _status(answer)
+
+        return self._early(f'running PreFilter plugin "{self._name}"', call)
+
+    def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
+        if self._skipped:
+            return []
+        call = self._filter_all if hasattr(self._cls, "filter") else self._filter_each
+        return self._early(f'running "{self._name}" filter plugin', lambda: call(nodes))
+
+    def _filter_all(self, nodes: View) -> list[tuple[Mask, Status]]:
+        found = []
+        answer = self._instance.filter(self._pod, nodes)
+        for pair in answer if isinstance(answer, Iterable) else [] if answer is None else [answer]:
+            if not (isinstance(pair, tuple | list) and len(pair) == 2 and np.shape(pair[0]) == (nodes.size,)):
+                raise _Failed(f"filter must give pairs of a mask over the nodes and a status, not {_shown(answer)}")
+            if (mask := np.asarray(pair[0], np.bool_)).any() and (status := _status(pair[1])):
+                found.append((mask, status))
+        return found
+
+    def _filter_each(self, nodes: View) -> list[tuple[Mask, Status]]:
+        masks: dict[Status, Mask] = {}
+        for place, node in enumerate(node_infos(nodes)):
+            answer = self._instance.filter_node(self._pod, node)
+            if answer is False or answer is np.False_:
+                answer = f"node(s) were refused by {self._name}"
+            if answer is not True and answer is not np.True_ and (status := _status(answer)):
+                if status not in masks:
+                    masks[status] = nodes.nothing()
+                masks[status][place] = True
+        return [(mask, status) for status, mask in masks.items()]
+
+    def post_filter(self, failure: Failure) -> PostFilterResult:
+        def call() -> PostFilterResult:
+            if not isinstance(answer := self._instance.post_filter(failure), PostFilterResult):
+                raise _Failed(f"post_filter must return a PostFilterResult, not {_shown(answer)}")
+            return answer
+
+        return self._early(f'running PostFilter plugin "{self._name}"', call)
+
+    def score(self, pod: Template, nodes: View) -> Ints:
+        lead = f'running PreScore plugin "{self._name}"'
+        if "preScore" in self._points and self._early(lead, lambda: self._skips_score(View(nodes.table))):
+            return np.zeros(nodes.size, np.int64)
+        scores = self._early(f'running Score plugins: plugin "{self._name}" failed with', lambda: self._scores(nodes))
+        if len(wrong := scores[~((scores >= 0) & (scores <= MAX_SCORE))]):
+            raise PluginError(
+                self._name,
+                f'applying score defaultWeights on Score plugins: plugin "{self._name}" returns an invalid score '
+                f"{wrong[0]}, it should in the range of [0, {MAX_SCORE}] after normalizing",
+            )
+        return scores.astype(np.int64)
+
+    def _skips_score(self, nodes: View) -> bool:
+        answer = self._instance.pre_score(self._pod, nodes)
+        if status := _status(answer):
+            raise _Failed(", ".join(status.reasons))
+        return answer is SKIP
+
+    def _scores(self, nodes: View) -> Ints:
+        if hasattr(self._cls, "score"):
+            scores = _numbers(self._instance.score(self._pod, nodes), nodes.size)
+        else:
+            scores = _numbers([self._instance.score_node(self._pod, node) for node in node_infos(nodes)], nodes.size)
+        if nodes.size and hasattr(self._cls, "normalize_score"):
+            return _numbers(self._instance.normalize_score(self._pod, scores), nodes.size)
+        return scores
+
+    def reserve(self, pod: Template, node: str) -> Status | None:
+        if self._skipped or not hasattr(self._cls, "reserve"):
+            return None
+        return self._late(lambda: _status(self._instance.reserve(self._pod, node)))
+
+    def unreserve(self, pod: Template, node: str) -> Status | None:
+        if not hasattr(self._cls, "unreserve"):
+            return None
+        return self._late(lambda: _status(self._instance.unreserve(self._pod, node)))
+
+    def permit(self, pod: Template, node: str) -> Status | Wait | None:
+        def call() -> Status | Wait | None:
+            if not isinstance(answer := self._instance.permit(self._pod, node), Wait):
+                return _status(answer)
+            if not 0 <= answer.seconds <= math.inf:
+                raise _Failed(f"cannot wait for {answer.seconds} seconds")
+            return answer
+
+        return self._late(call)
+
+    def pre_bind(self, pod: Template, node: str) -> Status | None:
+        return self._late(lambda: _status(self._instance.pre_bind(self._pod, node)))
+
+    def bind(self, pod: Pod, node: str) -> Pod:
+        bound: Pod = self._early(f'running Bind plugin "{self._name}"', lambda: self._instance.bind(pod, node))
+        return bound
+
+    def _early(self, lead: str, call: Callable[[], T]) -> T:
+        try:
+            return self._guarded(call)
+        except _Failed as failed:
+            raise PluginError(self._name, f"{lead}: {failed}") from failed.__cause__
+
+    def _late(self, call: Callable[[], T]) -> T | Status:
+        try:
+            return self._guarded(call)
+        except _Failed as failed:
+            return error(str(failed))
+
+    def _guarded(self, call: Callable[[], T]) -> T:
+        try:
+            if self._instance is None:
+                self._instance = self._make()
+            return call()
+        except _Failed:
+            raise
+        except (Exception, SystemExit) as fault:
+            raise _Failed(self._described(fault)) from fault
+
+    def _described(self, fault: BaseException) -> str:
+        """With the innermost line of the plugin's own file."""
+        places = [
+            f"{frame.f_code.co_filename}:{line}: "
+            for frame, line in walk_tb(fault.__traceback__)
+            if frame.f_globals.get("__name__") == self._cls.__module__
+        ]
+        said = f"{''.join(places[-1:])}{type(fault).__name__}: {fault}".removesuffix(": ")
+        if isinstance(fault, AttributeError) and isinstance(fault.obj, View):
+            said += " (filter and score get all nodes at once; filter_node and score_node get one)"
+        return said
+
+
+def _shown(answer: object) -> str:
+    return " ".join(reprlib.repr(answer).split())
+
+
+def _status(answer: object) -> Status | None:
+    """A plain string is the reason of an Unschedulable status."""
+    if answer is None or answer is SKIP:
+        return None
+    if isinstance(answer, str) and answer:
+        return unschedulable(answer)
+    if not isinstance(answer, Status):
+        raise _Failed(f"the answer must be None, a reason or a status, not {_shown(answer)}")
+    status = Status(answer.code, tuple(map(str, answer.reasons)))
+    if status.code is Code.ERROR:
+        raise _Failed(", ".join(status.reasons))
+    return status
+
+
+def _numbers(answer: Any, size: int) -> Ints:
+    """Fractions are kept until the range has been checked."""
+    given = [answer] if isinstance(answer, Status) else answer
+    for each in given if isinstance(given, list) else ():
+        if isinstance(each, Status) and each.code is Code.ERROR:
+            _status(each)
+        if not isinstance(each, Real | np.bool_):
+            raise _Failed(f"a score must be a number, not {_shown(each)}")
+    scores = np.asarray(given)
+    if scores.shape != (size,) or scores.dtype.kind not in "biuf":
+        raise _Failed(f"there must be one number for each of the {size} nodes, not {_shown(answer)}")
+    return scores

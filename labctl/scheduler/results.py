@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from labctl.scheduler.framework.causes import Cause
+
 
 class Attempt(Struct, frozen=True, gc=False):
     """One scheduling cycle. It ends with a node, or with the FailedScheduling message."""
@@ -16,16 +18,18 @@ class Attempt(Struct, frozen=True, gc=False):
     victims: tuple[str, ...] = ()
 
 
-class Rejection(Struct, frozen=True):
+class Rejection(Struct, frozen=True, omit_defaults=True):
     plugin: str
     code: str
     reasons: list[str]
+    causes: list[Cause] = []  # of every plugin that would refuse the node; `Scheduler.causes` gives them
 
 
 class Preemption(Struct, frozen=True):
     node: str
     victims: list[str]
     tied: list[str]  # every node that the real scheduler might pick instead, and `node` itself
+    candidates: dict[str, list[str]] = {}  # the victims on every node where evicting would make room
 
 
 class Explanation(Struct, frozen=True):

@@ -14,10 +14,12 @@ from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.cache import Cache
+from labctl.scheduler.cycle.causes import causes
 from labctl.scheduler.cycle.explanation import explain
 from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.cycle.profile import Profile
 from labctl.scheduler.cycle.schedule_one import Cycle, FitError
+from labctl.scheduler.framework.causes import Cause
 from labctl.scheduler.framework.interface import Event, PostFilterResult
 from labctl.scheduler.informer import Informer
 from labctl.scheduler.queue.scheduling_queue import Queue
@@ -70,6 +72,11 @@ class Scheduler:
         if why := self._cache.hold(pod.template):
             return Explanation(message=why)
         return explain(self._cycle(self._cache.pipeline(pod), pod), self._cache.table().names)
+
+    def causes(self, key: str) -> dict[str, list[Cause]]:
+        """By node, the objects behind each refusal of a pending pod that is not held."""
+        pod = self._pending(key)
+        return causes(self._cache.pipeline(pod), pod, self._cache.nominated.values())
 
     def place(self, key: str, node: str) -> None:
         """Bind a pending pod, whatever the plugins would say."""

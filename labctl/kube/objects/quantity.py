@@ -34,3 +34,13 @@ def value(text: Quantity) -> int:
 
 def whole_units(thousandths: int) -> int:
     return -(-thousandths // 1000)
+
+
+def written(resource: str, amount: int) -> str:
+    """Of millicores or whole units. Bytes that no suffix fits are rounded down, so that room never looks larger."""
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if not resource.startswith(("memory", "ephemeral-storage", "hugepages-")) or amount < 1 << 20:
+        return str(amount)
+    suffix = next((each for each in ("Ti", "Gi", "Mi", "T", "G", "M") if amount % value(f"1{each}") == 0), "Mi")
+    return f"{amount // value(f'1{suffix}')}{suffix}"

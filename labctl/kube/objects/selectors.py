@@ -80,6 +80,22 @@ def matches(selector: Selector | None, labels: Labels) -> bool:
     return selector is not None and all(each.holds(labels.get(each.key)) for each in selector)
 
 
+def written(selector: Selector | None) -> str:
+    """As `kubectl -l` takes it."""
+    if not selector:
+        return "no selector" if selector is None else "any labels"
+    return ",".join(map(_written, selector))
+
+
+def _written(each: Requirement) -> str:
+    key, operator, values = each.key, each.operator, ",".join(each.values)
+    if operator in ("Exists", "DoesNotExist"):
+        return key if operator == "Exists" else f"!{key}"
+    if len(each.values) == 1:
+        return key + {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}[operator] + values
+    return f"{key} {operator.lower()} ({values})"
+
+
 def anchors(selector: Selector | None) -> list[Anchor]:
     """Where to file a selector in an index: whatever it matches has exactly one of these labels."""
     lists = [each for each in selector or () if each.operator == "In"]

@@ -62,6 +62,9 @@ class Taint(Strict, frozen=True):
     value: str = ""
     time_added: str | None = None
 
+    def __str__(self) -> str:
+        return f"{self.key}{'=' * bool(self.value)}{self.value}:{self.effect}"
+
 
 class Toleration(Strict, frozen=True):
     key: str = ""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from labctl.kube.objects.pods import Template
+from labctl.kube.objects.pods import Pod, Template
 from labctl.scheduler.cache.table import Change, Ints, Label, Mask, Table
 
 _UNKNOWN = np.iinfo(np.int64).min
@@ -54,6 +54,17 @@ class Tally:
                     cells[places[row]] += sign * weight
             self._read = len(self.log)
         return self._totals
+
+    def pods(self) -> dict[int, list[Pod]]:
+        """Those that weigh anything, by their place in `totals`."""
+        self.totals()
+        weights, counted = self._weights, self._counted
+        found: dict[int, list[Pod]] = {}
+        for row in sorted({row for row, template, _ in self.log if weights[template]}):
+            if counted is None or counted[row]:
+                pods = (pod for pod in self._table.pods[row].values() if weights.get(pod.template))
+                found.setdefault(self._places[row], []).extend(pods)
+        return found
 
     def weights(self, numbers: Ints) -> Ints:
         """Of the templates with these numbers, where 0 stands for no pod."""

@@ -10,7 +10,10 @@ def explain(cycle: Cycle, names: list[str]) -> Explanation:
     rejected = _rejections(cycle.exclusions() + cycle.filtered(), names)
     if not len(rows):
         message, _, result = cycle.fit_error(None)
-        preemption = Preemption(result.node, sorted(result.victims), sorted(result.tied)) if result.node else None
+        every = {node: sorted(victims) for node, victims in sorted(result.candidates.items())}
+        preemption = (
+            Preemption(result.node, sorted(result.victims), sorted(result.tied), every) if result.node else None
+        )
         return Explanation(rejected=rejected, message=message, preemption=preemption)
     by_plugin = {plugin: scores.tolist() for plugin, scores in cycle.scores(rows).items()}
     places = sorted((names[row], place) for place, row in enumerate(rows.tolist()))

@@ -157,6 +157,7 @@ class PostFilterResult(NamedTuple):
     victims: tuple[str, ...] = ()
     tied: tuple[str, ...] = ()  # all nodes that were as good as `node`
     final: bool = False  # an error, which keeps later plugins from running
+    candidates: Mapping[str, tuple[str, ...]] = {}  # the victims on each node that would do; only for `explain`
 
 
 class PreEnqueue(Protocol):

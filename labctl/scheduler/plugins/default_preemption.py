@@ -111,12 +111,21 @@ class DefaultPreemption:
             return PostFilterResult(
                 f"preemption: {errors[0] if len(errors) == 1 else '[' + ', '.join(errors) + ']'}", final=True
             )
-        rows, victims, _ = self._cheapest(candidates.only(np.flatnonzero(needed)))
+        candidates = candidates.only(np.flatnonzero(needed))
+        rows, victims, _ = self._cheapest(candidates)
         tied = [names[row] for row in rows.tolist()]
         pick = random.randrange(len(tied)) if random else tied.index(min(tied))
-        pods = self._ranking().pods[rows[pick]]
-        keys = tuple(pods[place].key for place in victims[pick].nonzero()[0][::-1].tolist())
-        return PostFilterResult(node=tied[pick], victims=keys, tied=tuple(tied))
+        every = () if random else zip(candidates.rows.tolist(), candidates.victims, strict=True)
+        return PostFilterResult(
+            node=tied[pick],
+            victims=self._keys(rows[pick], victims[pick]),
+            tied=tuple(tied),
+            candidates={names[row]: self._keys(row, its) for row, its in every},
+        )
+
+    def _keys(self, row: int, victims: Mask) -> tuple[str, ...]:
+        pods = self._ranking().pods[row]
+        return tuple(pods[place].key for place in victims.nonzero()[0][::-1].tolist())
 
     def _victims(self, failure: Failure, rows: Ints) -> Candidates:
         """Pods are put back one at a time, and stay if the preemptor still fits.

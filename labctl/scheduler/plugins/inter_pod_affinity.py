@@ -5,8 +5,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from labctl.kube.objects.pods import Role, Term
-from labctl.kube.objects.selectors import anchors, matches
+from labctl.kube.objects.selectors import anchors, matches, written
 from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.framework.causes import (
+    Cause,
+    Causes,
+    alike,
+    having,
+    label_of,
+    listed,
+    named,
+    occupants,
+    references,
+)
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
@@ -63,6 +74,56 @@ def _occupied(tallies: Iterable[Tally], nodes: View) -> Mask:
     return result
 
 
+def _described(term: Term) -> str:
+    spaces = [f"the namespace {listed(sorted(term.namespaces))}"] * bool(term.namespaces)
+    if term.namespace_selector is not None:
+        spaces.append(f"namespaces with {written(term.namespace_selector)}")
+    return f"pods with {written(term.selector)} in {' or '.join(spaces)}, by {term.topology_key}"
+
+
+def _facts(term: Term, /, **more: object) -> dict[str, object]:
+    return {"selector": written(term.selector), "topologyKey": term.topology_key, **more}
+
+
+def _crowded(tally: Tally, term: Term, nodes: View, kind: str, rule: str, /, **facts: object) -> Causes:
+    """The domains that hold a pod which the anti-affinity term selects, or which has it."""
+    for rows, pods in occupants(tally, nodes):
+        domain = nodes.table.nodes[rows[0]].labels.get(term.topology_key)
+        own_node = tally.codes is None
+        where = "the node" if own_node else label_of(term.topology_key, domain)
+        terminating = [pod.key for pod in pods if pod.template.terminating]
+        known = _facts(term, domain=domain, pods=len(pods), terminating=terminating, **facts)
+        yield rows, Cause(kind, rule, f"{where} has {named(pods, with_node=not own_node)}", references(pods), known)
+
+
+def _alone(terms: list[Term], key: str, pod: Template, handle: Handle, nodes: View) -> Causes:
+    """The domains of one topology key that lack a pod which all the required terms select."""
+    tally = _selected(tuple(_resolved(term, handle) for term in terms), key, handle)
+    company = [other for pods in tally.pods().values() for other in pods]
+    rule = "pod affinity needs " + ", and at once ".join(map(_described, terms))
+    if company:
+        found = f"none there, but {named(company, with_node=True)}"
+    else:  # the usual slip is the namespace
+        pods = (other for held in handle.nodes.pods for other in held.values())
+        company = [other for other in pods if all(matches(term.selector, other.template.labels) for term in terms)]
+        found = "no placed pod counts" + f", though {named(company)} has those labels" * bool(company)
+    facts = _facts(next(term for term in terms if term.topology_key == key))
+    labelled = nodes.of(handle.nodes.label(key).present)
+    yield nodes.rows[~labelled].tolist(), Cause("podAffinity", rule, having(nodes, key, None), facts=facts)
+    if tally.totals().any() or not all(_resolved(term, handle).selects(pod, {}) for term in terms):
+        for _, rows in alike(nodes, labelled & ~nodes.any(tally)):
+            yield rows, Cause("podAffinity", rule, found, references(company), facts)
+
+
+def _others_terms(pod: Template, handle: Handle) -> Iterator[Term]:
+    """The terms of all pods that select this one."""
+    namespace_labels = handle.cluster.namespace_labels(pod.namespace)
+    for label in (None, *pod.labels.items()):
+        for term in handle.nodes.terms.get(label, ()):
+            if term.selects(pod, namespace_labels):
+                yield term
+
+
 class InterPodAffinity:
     affinity_reason = "node(s) didn't match pod affinity rules"
     anti_affinity_reason = "node(s) didn't match pod anti-affinity rules"
@@ -70,6 +131,7 @@ class InterPodAffinity:
     events = Event.NODE_ADDED | Event.NODE_LABEL | Event.POD_ADDED | Event.POD_LABEL | Event.POD_DELETED
 
     def __init__(self, pod: Template, handle: Handle) -> None:
+        self._handle = handle
         self._avoided: list[Tally] = []
         self._avoiding: list[Tally] = []
         self._weighed: list[tuple[Tally, int]] = []
@@ -91,16 +153,12 @@ class InterPodAffinity:
             self._heed_others(pod, handle)
 
     def _heed_others(self, pod: Template, handle: Handle) -> None:
-        namespace_labels = handle.cluster.namespace_labels(pod.namespace)
         weights = {Role.REQUIRED: handle.args["hardPodAffinityWeight"], Role.PREFERRED: 1}
-        for label in (None, *pod.labels.items()):
-            for term in handle.nodes.terms.get(label, ()):
-                if not term.selects(pod, namespace_labels):
-                    continue
-                if term.role is Role.FORBIDDEN:
-                    self._avoiding.append(_bearers(term, handle))
-                elif weights[term.role]:
-                    self._weighed.append((_bearers(term, handle), weights[term.role]))
+        for term in _others_terms(pod, handle):
+            if term.role is Role.FORBIDDEN:
+                self._avoiding.append(_bearers(term, handle))
+            elif weights[term.role]:
+                self._weighed.append((_bearers(term, handle), weights[term.role]))
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._sought or self._avoided or self._avoiding else SKIP
@@ -119,6 +177,20 @@ class InterPodAffinity:
             yield refused, _AVOIDED
         if self._avoiding:
             yield _occupied(self._avoiding, nodes) & ~refused, _AVOIDING
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        handle = self._handle
+        required = [term for term in pod.terms if term.role is Role.REQUIRED]
+        for key in dict.fromkeys(term.topology_key for term in required):
+            yield from _alone(required, key, pod, handle, nodes)
+        forbidden = [term for term in pod.terms if term.role is Role.FORBIDDEN]
+        for number, (term, tally) in enumerate(zip(forbidden, self._avoided, strict=True)):
+            rule = f"pod anti-affinity avoids {_described(term)}"
+            yield from _crowded(tally, term, nodes, "podAntiAffinity", rule, term=number)
+        for term in _others_terms(pod, handle):
+            if term.role is Role.FORBIDDEN:
+                rule = f"another pod's anti-affinity avoids {_described(term)}"
+                yield from _crowded(_bearers(term, handle), term, nodes, "othersAntiAffinity", rule)
 
     def _lonely(self, nodes: View) -> Mask:
         unlabelled, unaccompanied = nodes.nothing(), nodes.nothing()

@@ -5,8 +5,9 @@ import numpy as np
 from labctl.errors import NotModelled
 from labctl.kube.objects import types
 from labctl.kube.objects.fields import convert
-from labctl.kube.objects.selectors import NodeSelector, NodeSelectorTerm, equal_to, is_integer
+from labctl.kube.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement, equal_to, is_integer, written
 from labctl.scheduler.cache.table import Table
+from labctl.scheduler.framework.causes import Cause, Causes, alike, having
 from labctl.scheduler.framework.interface import (
     SKIP,
     Event,
@@ -48,6 +49,27 @@ def wanted_nodes(table: Table, spec: types.PodSpec) -> Mask | None:
     return result if required is None else result & selected(table, required)
 
 
+def _failing(nodes: View, each: Requirement, kind: str, rule: str, among: Mask, **facts: object) -> Causes:
+    """The nodes that fail one requirement on a label or on the name."""
+    on_name = each.key == "metadata.name"
+    term = NodeSelectorTerm(match_fields=(each,)) if on_name else NodeSelectorTerm((each,))
+    failing = among & ~nodes.of(selected_by_term(nodes.table, term))
+    for values, rows in alike(nodes, failing, *([] if on_name else [nodes.label(each.key)])):
+        found = "the node has another name" if on_name else having(nodes, each.key, values[0])
+        yield rows, Cause(kind, rule, found, facts={"label": each.key, "needs": written((each,)), **facts})
+
+
+def _failing_all(nodes: View, required: NodeSelector, kind: str, whose: str) -> Causes:
+    refused, terms = ~nodes.of(selected(nodes.table, required)), required.node_selector_terms
+    for number, term in enumerate(terms):
+        source = whose + f", term {number + 1} of {len(terms)}," * (len(terms) > 1)
+        for each in term.match_expressions + term.match_fields:
+            yield from _failing(nodes, each, kind, f"{source} needs {written((each,))}", refused, term=number)
+        if not term.match_expressions and not term.match_fields:
+            rule = f"{source} is empty, and so selects no node"
+            yield nodes.rows[refused].tolist(), Cause(kind, rule, facts={"term": number})
+
+
 class NodeAffinity:
     reason = "node(s) didn't match Pod's node affinity/selector"
     enforced_reason = "node(s) didn't match scheduler-enforced node affinity"
@@ -60,6 +82,7 @@ class NodeAffinity:
         self._table = table = handle.nodes
         self._release = handle.release
         added = convert(handle.args.get("addedAffinity", {}), types.NodeAffinity, "addedAffinity")
+        self._added = added.required
         self._refusals: list[tuple[Mask, Status]] = []
         wanted = wanted_nodes(table, pod.spec)
         if added.required is not None:
@@ -89,6 +112,14 @@ class NodeAffinity:
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         return [(nodes.of(mask), status) for mask, status in self._refusals]
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        for each in equal_to(pod.spec.node_selector):
+            yield from _failing(nodes, each, "nodeSelector", f"nodeSelector needs {written((each,))}", ~nodes.nothing())
+        if (required := pod.spec.affinity.node_affinity.required) is not None:
+            yield from _failing_all(nodes, required, "nodeAffinity", "node affinity")
+        if self._added is not None:
+            yield from _failing_all(nodes, self._added, "addedAffinity", "the profile's addedAffinity")
 
     def pre_score(self, pod: Template, nodes: View) -> Status | None:
         for each in (requirement for term in self._preferred for requirement in term.preference.match_expressions):

@@ -4,6 +4,7 @@ from labctl.kube.objects.types import Port
 from labctl.scheduler.cache.table import Table
 from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
+from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, references
 from labctl.scheduler.framework.interface import SKIP, Event, Handle, Mask, Status, Template, View, unschedulable
 
 ANY_ADDRESS = ("", "0.0.0.0")
@@ -65,3 +66,11 @@ class NodePorts:
                 held = _supposed_ports(nodes, line)
                 taken[line] = any(clash(port, other) for port in pod.demand.host_ports for other in held)
         return [(taken, unschedulable(self.reason))]
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        for port, rivals in zip(pod.demand.host_ports, self._rivals, strict=True):
+            address = f"{port.host_ip}:" * (port.host_ip not in ANY_ADDRESS)
+            rule = f"host port {address}{port.host_port}/{port.protocol}" + " (by hostNetwork)" * pod.spec.host_network
+            facts = {"port": port.host_port, "protocol": port.protocol}
+            for rows, holders in occupants(rivals, nodes):
+                yield rows, Cause("hostPort", rule, f"held by {named(holders)}", references(holders), facts)

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from labctl.kube.objects.kinds import Object
-from labctl.kube.objects.resources import Totals
+from labctl.kube.objects.quantity import written
+from labctl.kube.objects.resources import Totals, in_milli, in_units
 from labctl.scheduler.cache.table import Table
 from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.framework.causes import Cause, Causes, alike
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     Event,
@@ -89,6 +91,19 @@ def _ignored(resource: str, args: Object) -> bool:
     return extended and (resource in args.get("ignoredResources", ()) or group in args.get("ignoredResourceGroups", ()))
 
 
+def _origin(pod: Template, resource: str) -> str:
+    """Where a request comes from, if not just from the containers."""
+    overhead = in_units(in_milli(pod.spec.overhead)).get(resource, 0)
+    parts = [f"with {written(resource, overhead)} of overhead"] * bool(overhead)
+    for each in pod.spec.init_containers:
+        if amount := in_units(in_milli(each.resources.requests)).get(resource):
+            if each.is_sidecar:
+                parts.append(f"with {written(resource, amount)} for the sidecar {each.name}")
+            elif amount + overhead == pod.demand.requests[resource]:
+                parts.append(f"by the init container {each.name}")
+    return f" ({', '.join(parts)})" if parts else ""
+
+
 @cache
 def _curve(shape: tuple[tuple[int, int], ...]) -> Ints:
     """RequestedToCapacityRatio's score at each utilisation from 0 to 100. Go's division rounds towards zero."""
@@ -111,7 +126,7 @@ class NodeResourcesFit:
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         table, strategy = handle.nodes, handle.args["scoringStrategy"]
-        needs = _must_fit(pod.demand.requests, handle)
+        needs = self._asked = _must_fit(pod.demand.requests, handle)
         self._needs = [(_free(table, "pods"), np.array(1), unschedulable(self.pods_reason))] + [
             (_free(table, name), np.array(amount), unschedulable(self.reason.format(resource=name)))
             for name, amount in needs.items()
@@ -147,6 +162,22 @@ class NodeResourcesFit:
         for too_small in self._too_small:
             refusals.append((nodes.of(too_small), unresolvable()))
         return refusals
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        for resource, wanted in ({"pods": 1} | self._asked).items():
+            free = nodes.count(_free(nodes.table, resource))
+            rule = f"{resource}: {written(resource, wanted)} wanted{_origin(pod, resource)}"
+            for (left, whole), rows in alike(nodes, free < wanted, free, nodes.allocatable(resource)):
+                if not whole:
+                    found = "the node has none" if nodes.table.allocatable(resource).any() else "no node has any"
+                elif resource == "pods":
+                    found = f"{whole - left} there, of at most {whole}"
+                elif left < 0:
+                    found = f"{written(resource, whole - left)} of {written(resource, whole)} already requested"
+                else:
+                    found = f"{written(resource, left)} of {written(resource, whole)} not yet requested"
+                facts = {"resource": resource, "wanted": wanted, "free": left, "allocatable": whole}
+                yield rows, Cause("resource", rule, found, facts=facts)
 
     def pre_score(self, pod: Template, nodes: View) -> None:
         """Likewise."""

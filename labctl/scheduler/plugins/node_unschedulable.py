@@ -3,6 +3,7 @@
 import numpy as np
 
 from labctl.kube.objects.types import Taint, tolerates
+from labctl.scheduler.framework.causes import Cause, Causes
 from labctl.scheduler.framework.interface import Code, Event, Handle, Mask, Status, Template, View
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
@@ -21,3 +22,6 @@ class NodeUnschedulable:
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         return [(nodes.of(self._cordoned), Status(self.code, (self.reason,)))] if self._matters else []
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        yield nodes.rows.tolist(), Cause("cordon", "the node is cordoned")

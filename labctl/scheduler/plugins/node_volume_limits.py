@@ -9,6 +9,7 @@ from labctl.errors import NotModelled
 from labctl.kube.objects.storage import Claim
 from labctl.scheduler.cache.table import Change
 from labctl.scheduler.cache.view import WhatIf
+from labctl.scheduler.framework.causes import Cause, Causes, alike
 from labctl.scheduler.framework.interface import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unschedulable
 from labctl.scheduler.plugins.volumes.storage import Storage, is_owner
 
@@ -128,17 +129,30 @@ class NodeVolumeLimits:
                 raise NotModelled(f"the claim {name} is missing or another pod's, and VolumeBinding is not enabled")
         if not self._wanted:
             return []
-        attached = self._attached()
-        supposed = _supposed(nodes)
-        attached.apply(supposed)
         over = nodes.nothing()
+        for new, there, limit in self._counts(nodes).values():
+            over |= (new > 0) & (there + new > limit)
+        return [(over, unschedulable(self.reason))]
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        for driver, (new, there, limit) in self._counts(nodes).items():
+            rule = f"the driver {driver} limits the volumes on a node"
+            for (more, count, most), rows in alike(nodes, (new > 0) & (there + new > limit), new, there, limit):
+                found = f"{count} attached of at most {most}, and the pod adds {more}"
+                facts = {"driver": driver, "attached": count, "limit": most, "wanted": more}
+                yield rows, Cause("volumeLimit", rule, found, facts=facts)
+
+    def _counts(self, nodes: View) -> dict[str, tuple[Ints, Ints, Ints]]:
+        """By driver: the volumes that the pod would add to each node, those that are there, and the limit."""
+        attached, supposed, counts = self._attached(), _supposed(nodes), {}
+        attached.apply(supposed)
         for driver, disks in self._wanted.items():
             new = np.full(nodes.table.size, len(disks))
             for disk in disks:
                 new[list(+attached.users[disk])] -= 1
-            over |= nodes.of((new > 0) & (attached.counts[driver] + new > self._limits(driver)))
+            counts[driver] = nodes.of(new), nodes.of(attached.counts[driver]).copy(), nodes.of(self._limits(driver))
         attached.apply((row, template, -sign) for row, template, sign in supposed)
-        return [(over, unschedulable(self.reason))]
+        return counts
 
     def _limits(self, driver: str) -> Ints:
         return self._storage.cached((NodeVolumeLimits, driver), lambda: _limits(self._storage, driver))

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from labctl.kube.objects.fields import convert
-from labctl.kube.objects.selectors import Anchor, Selector, anchors, equal_to, flatten, matches
+from labctl.kube.objects.selectors import Anchor, Selector, anchors, equal_to, flatten, matches, written
 from labctl.kube.objects.types import HOSTNAME, ZONE, SpreadConstraint
 from labctl.scheduler.cache.table import Label, Table
 from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.framework.causes import Cause, Causes, alike, having, listed
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
@@ -84,6 +85,26 @@ class Rule:
         others = np.where(codes == self._domains[counts.argmin()], next_lowest, lowest)
         skew: Ints = own - np.where(np.isin(codes, self._domains), np.minimum(own, others), others)
         return skew > self._leeway
+
+    def causes(self, nodes: View) -> Causes:
+        given, totals = self.constraint, self.pods.totals()
+        key, values, present = given.topology_key, list(self.label.numbers), nodes.of(self.label.present)
+        rule = f"spreading of pods with {written(self.selector)} by {key}, with maxSkew {given.max_skew}"
+        facts = {"topologyKey": key, "selector": written(self.selector), "maxSkew": given.max_skew}
+        yield nodes.rows[~present].tolist(), Cause("topologyLabel", rule, having(nodes, key, None), facts=facts)
+        counts = {values[code]: totals.item(code) for code in self._domains.tolist() if code < len(values)}
+        emptiest = sorted(counts, key=lambda domain: (counts[domain], domain))
+        if len(counts) < (given.min_domains or 1):
+            fewest, beside = 0, f"0 for want of minDomains {given.min_domains or 1}, as there are {len(counts)}"
+        else:
+            fewest = counts[emptiest[0]]
+            beside = f"{fewest} in {listed([domain for domain in emptiest if counts[domain] == fewest])}"
+        uneven, codes = self.too_uneven(nodes) & present, nodes.of(self.label.codes)
+        for (code, count), rows in alike(nodes, uneven, codes, nodes.count(self.pods)):
+            skew = count + given.max_skew - self._leeway - fewest
+            found = f"{values[code] or 'the empty value'} has {count}, against {beside}, so the skew would be {skew}"
+            known = facts | {"domain": values[code], "pods": count, "fewest": fewest, "skew": skew}
+            yield rows, Cause("skew", rule, found, facts=known)
 
 
 def _missing_as_empty(label: Label) -> Label:
@@ -169,6 +190,10 @@ class PodTopologySpread:
             for mask, status in (*found, (rule.too_uneven(nodes), _UNEVEN)):
                 yield (mask if earlier is None else mask & ~earlier), status
                 earlier = mask if earlier is None else earlier | mask
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        for rule in self._hard:
+            yield from rule.causes(nodes)
 
     def pre_score(self, pod: Template, nodes: View) -> Status | None:
         return SKIP if self._skips and not self._soft else None

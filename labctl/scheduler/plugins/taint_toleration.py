@@ -6,6 +6,7 @@ import numpy as np
 
 from labctl.kube.objects.types import Taint, Toleration, barring_taint, tolerates
 from labctl.scheduler.cache.table import Table
+from labctl.scheduler.framework.causes import Cause, Causes
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     Code,
@@ -67,6 +68,18 @@ class TaintToleration:
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         return [(nodes.of(mask), status) for mask, status in self._refusals]
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        bearers: dict[tuple[str, str, str], tuple[Taint, list[int]]] = {}
+        for row in nodes.rows.tolist():
+            for taint in nodes.table.nodes[row].taints:
+                bearers.setdefault((taint.key, taint.value, taint.effect), (taint, []))[1].append(row)
+        for (key, value, effect), (taint, rows) in bearers.items():
+            if barring_taint(pod.spec.tolerations, [taint]):
+                near = [each for each in pod.spec.tolerations if each.key == key]
+                found = "; ".join(f"its toleration is for {key}={each.value}:{each.effect}" for each in near)
+                facts = {"key": key, "value": value, "effect": effect}
+                yield rows, Cause("taint", f"the pod does not tolerate the taint {taint}", found, facts=facts)
 
     def pre_score(self, pod: Template, nodes: View) -> None:
         """Upstream picks out the tolerations here, which `__init__` has done."""

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from labctl.kube.objects.selectors import Requirement, flatten
+from labctl.kube.objects.selectors import Requirement, Selector, flatten, written
 from labctl.kube.objects.storage import NO_PROVISIONER, Claim, StorageClass, Volume
 from labctl.kube.objects.types import HOSTNAME
+from labctl.scheduler.framework.causes import Causes
 from labctl.scheduler.framework.interface import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unresolvable
+from labctl.scheduler.plugins.volumes import causes
 from labctl.scheduler.plugins.volumes.index import NO_VOLUME, Promises, VolumeIndex, reference
 from labctl.scheduler.plugins.volumes.storage import Storage, Use, is_owner, not_found
 
@@ -32,6 +34,19 @@ def _hostnames(volume: Volume) -> set[str]:
         lists = [set(each.values) for each in term.match_expressions if (each.key, each.operator) == (HOSTNAME, "In")]
         names |= set.intersection(*lists) if lists else set()
     return names
+
+
+def _misnamed(claim: Claim, volume: Volume, nodes: View) -> Causes:
+    if names := _hostnames(volume):
+        other = ~nodes.each(lambda node: node.name in names) & nodes.each(
+            lambda node: node.labels.get(HOSTNAME) in names
+        )
+        yield from causes.out_of_reach(claim, volume, f"a node named {' or '.join(sorted(names))}", [], nodes, other)
+
+
+def _topologies(storage_class: StorageClass) -> list[Selector]:
+    terms = (term.match_label_expressions for term in storage_class.allowed_topologies)
+    return [tuple(Requirement(each.key, "In", each.values) for each in term) for term in terms if term]
 
 
 class VolumeBinding:
@@ -77,6 +92,47 @@ class VolumeBinding:
             (missing, self.missing_volume_reason),
         )
         return [(nodes.of(mask), unresolvable(reason)) for mask, reason in refusals]
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        storage, everywhere = self._storage, nodes.rows.tolist()
+        for use in self._uses:
+            if (claim := use.claim) is None:
+                yield everywhere, causes.missing_claim(pod.namespace, use.name)
+            elif reason := _unusable(pod, use):
+                yield everywhere, causes.of_claim("claim", claim, "cannot be used", reason)
+            elif not claim.bound and not self._waits(claim):
+                yield everywhere, causes.unbound(storage, claim)
+            elif claim.bound and (volume := storage.volumes.get(claim.spec.volume_name)):
+                yield from causes.unreachable(storage, claim, volume, nodes)
+                yield from _misnamed(claim, volume, nodes) if storage.release.local_volumes_name_nodes else ()
+            elif claim.bound:
+                rule = f"is bound to the volume {claim.spec.volume_name}, which does not exist"
+                yield everywhere, causes.of_claim("claim", claim, rule)
+            elif (node := self._promises.node_for(claim)) is not None:
+                chosen = nodes.rows == storage.table.rows.get(node)
+                rule = f"is being provisioned for the node {node}"
+                yield nodes.rows[~chosen].tolist(), causes.of_claim("selectedNode", claim, rule, "", f"Node/{node}")
+                yield from self._not_provisioned(claim, nodes, chosen)
+        for claim, matched in self._matches():
+            if self._waits(claim):
+                yield from self._not_provisioned(claim, nodes, nodes.of(matched) == NO_VOLUME)
+
+    def _not_provisioned(self, claim: Claim, nodes: View, needed: Mask) -> Causes:
+        storage_class = self._storage.classes[self._storage.class_name(claim)]
+        name, allowed = storage_class.metadata.name, nodes.of(self._provisions(storage_class))
+        if storage_class.provisioner == NO_PROVISIONER:
+            why = f"its class {name} provisions none"
+        else:
+            why = f"its class {name} provisions only for {' or '.join(map(written, _topologies(storage_class)))}"
+        yield from causes.no_volume(self._storage, claim, why, nodes, needed & ~allowed)
+        size, driver = claim.spec.resources.requests["storage"], storage_class.provisioner
+        rule, found = (
+            f"asks for {size} of the class {name}",
+            f"{driver} publishes no CSIStorageCapacity that large here",
+        )
+        short = needed & allowed & ~nodes.of(self._has_space(storage_class, claim.size))
+        cause = causes.of_claim("noSpace", claim, rule, found, f"StorageClass/{name}", driver=driver, size=str(size))
+        yield nodes.rows[short].tolist(), cause
 
     def reserve(self, pod: Template, node: str) -> None:
         """Later pods must not be given the same volumes, and those that share a claim must follow it."""
@@ -134,9 +190,8 @@ class VolumeBinding:
         allowed = ~self._storage.everywhere()
         if storage_class.provisioner == NO_PROVISIONER:
             return allowed
-        for term in storage_class.allowed_topologies:
-            if selector := tuple(Requirement(each.key, "In", each.values) for each in term.match_label_expressions):
-                allowed |= self._storage.table.matching(selector)
+        for selector in _topologies(storage_class):
+            allowed |= self._storage.table.matching(selector)
         return allowed if storage_class.allowed_topologies else ~allowed
 
     def _has_space(self, storage_class: StorageClass, size: int) -> Mask:

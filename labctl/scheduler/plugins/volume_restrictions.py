@@ -4,6 +4,7 @@ from collections import Counter
 
 from labctl.kube.objects.storage import PodVolume
 from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, references
 from labctl.scheduler.framework.interface import (
     SKIP,
     Event,
@@ -15,6 +16,7 @@ from labctl.scheduler.framework.interface import (
     unresolvable,
     unschedulable,
 )
+from labctl.scheduler.plugins.volumes import causes
 from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
 
@@ -85,6 +87,20 @@ class VolumeRestrictions:
         taken = in_use + nodes.change(Tally(table, table.changes, self._namesakes)) > 0
         reason = self.claim_reason if storage.release.claim_in_use_reworded else self.old_claim_reason
         return [(mounted, unschedulable(self.disk_reason)), (taken & ~mounted, unschedulable(reason))]
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        storage, table, everywhere = self._storage, nodes.table, nodes.rows.tolist()
+        for name in self._missing:
+            yield everywhere, causes.missing_claim(pod.namespace, name)
+        if self._disks:
+            rule = f"the disk of the volume {' or '.join(disk.name for disk in self._disks)} cannot be shared"
+            for rows, users in occupants(Tally(table, table.changes, self._clashes), nodes):
+                yield rows, Cause("disk", rule, f"mounted by {named(users)}", references(users))
+        placed = [other for pods in table.pods for other in pods.values() if other.template.namespace == pod.namespace]
+        for name in sorted(self._exclusive):
+            if users := [other for other in placed if name in _claim_names(storage, other.template)]:
+                claim, found = storage.claims[f"{pod.namespace}/{name}"], f"in use by {named(users, with_node=True)}"
+                yield everywhere, causes.of_claim("claimInUse", claim, "is ReadWriteOncePod", found, *references(users))
 
     def _clashes(self, other: Template) -> bool:
         return any(clash(disk, source) for source in self._storage.sources(other) for disk in self._disks)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
-from labctl.kube.objects.selectors import Requirement
+from labctl.kube.objects.selectors import Requirement, written
 from labctl.kube.objects.storage import Claim
 from labctl.kube.objects.types import ZONE
+from labctl.scheduler.framework.causes import Causes
 from labctl.scheduler.framework.interface import SKIP, Event, Handle, Mask, Status, Template, View, unresolvable
+from labctl.scheduler.plugins.volumes import causes
 from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
 REGION = "topology.kubernetes.io/region"
@@ -59,6 +61,22 @@ class VolumeZone:
             inside &= nodes.of(self._within(wanted))
         refusals = [(zoned & ~inside, unresolvable(self.reason))]
         return [*refusals, (zoned & inside, unresolvable(self._problem))] if self._problem else refusals
+
+    def causes(self, pod: Template, nodes: View) -> Causes:
+        storage, zoned = self._storage, nodes.nothing()
+        for label in LABELS:
+            zoned |= nodes.of(nodes.table.label(label).present)
+        for name, ephemeral, claim in storage.uses(pod):
+            if ephemeral:
+                continue
+            if claim is None:
+                yield nodes.rows.tolist(), causes.missing_claim(pod.namespace, name)
+            elif volume := storage.volumes.get(claim.spec.volume_name):
+                for wanted in _zones(volume.metadata.labels):
+                    outside = zoned & ~nodes.of(self._within(wanted))
+                    yield from causes.out_of_reach(claim, volume, written((wanted,)), [wanted.key], nodes, outside)
+            elif self._follow(claim):
+                yield nodes.rows.tolist(), causes.unbound(storage, claim)
 
     def _within(self, wanted: Requirement) -> Mask:
         table = self._storage.table

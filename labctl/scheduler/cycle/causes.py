@@ -1,0 +1,88 @@
+"""Asks every plugin that would refuse a node for its causes, whether or not an earlier one has refused it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from labctl.errors import NotModelled
+from labctl.kube.objects.pods import Pod
+from labctl.scheduler.cycle.pipeline import Pipeline
+from labctl.scheduler.framework.causes import Cause, Causes, HasCauses, named, references
+from labctl.scheduler.framework.interface import SKIP, Mask, Status, View, unresolvable
+
+
+def causes(pipeline: Pipeline, pod: Pod, nominated: Iterable[Pod]) -> dict[str, list[Cause]]:
+    """By node. Room is kept for the `nominated` pods that rank at least as high as this one."""
+    table = pipeline.everywhere.table
+    found = _by_row(pipeline, pipeline.everywhere)
+    kept: dict[int, list[Pod]] = defaultdict(list)
+    for other in nominated:
+        if other.key != pod.key and other.template.priority >= pod.template.priority and other.nominated in table.rows:
+            kept[table.rows[other.nominated]].append(other)
+    if kept:
+        fuller = pipeline.everywhere.with_pods({row: [each.template for each in pods] for row, pods in kept.items()})
+        for row, with_them in _by_row(pipeline, fuller).items():
+            if row in kept and with_them != found[row]:
+                rules = {cause.rule for cause in with_them}
+                found[row] = [cause for cause in found[row] if cause.rule not in rules] + [
+                    cause if cause in found[row] else _counting(cause, kept[row]) for cause in with_them
+                ]
+    return {table.names[row]: each for row, each in found.items()}
+
+
+def _counting(cause: Cause, nominees: list[Pod]) -> Cause:
+    found = f"{cause.found}, counting {named(nominees)}, nominated to the node"
+    return replace(cause, found=found, objects=cause.objects + references(nominees))
+
+
+def _by_row(pipeline: Pipeline, nodes: View) -> dict[int, list[Cause]]:
+    """`nodes` are all of them."""
+    found: dict[int, list[Cause]] = defaultdict(list)
+    for name in dict.fromkeys(name for name, _ in (*pipeline.filters, *pipeline.pre_filters)):
+        with suppress(NotModelled):  # by a filter that the real cycle does not reach, or it would have been raised
+            for rows, cause in _of_plugin(pipeline, name, nodes):
+                credited = replace(cause, plugin=name)
+                for row in rows:
+                    found[row].append(credited)
+    return found
+
+
+def _of_plugin(pipeline: Pipeline, name: str, nodes: View) -> Causes:
+    """A plugin that gives no causes, such as a user's own, is quoted."""
+    refusals = [(mask, status) for mask, status in _refusals(pipeline, name, nodes) if mask.any()]
+    if not refusals:
+        return
+    refused = nodes.nothing()
+    for mask, _ in refusals:
+        refused |= mask
+    unexplained = refused.copy()
+    if isinstance(plugin := pipeline.plugins[name], HasCauses):
+        is_refused, is_unexplained = refused.data, unexplained.data
+        for rows, cause in plugin.causes(pipeline.pod, nodes if nodes.hypothetical else _only(nodes, refused)):
+            rows = [row for row in rows if is_refused[row]]
+            for row in rows:
+                is_unexplained[row] = False
+            yield rows, cause
+    for mask, status in refusals:
+        if status.reasons:
+            yield (mask & unexplained).nonzero()[0].tolist(), Cause("other", ", ".join(status.reasons))
+
+
+def _only(nodes: View, chosen: Mask) -> View:
+    return View(nodes.table, chosen.nonzero()[0])
+
+
+def _refusals(pipeline: Pipeline, name: str, nodes: View) -> Iterator[tuple[Mask, Status]]:
+    pre_filter, filter_ = dict(pipeline.pre_filters).get(name), dict(pipeline.filters).get(name)
+    verdict = pre_filter(pipeline.pod, pipeline.everywhere) if pre_filter else None
+    if isinstance(verdict, Status) and verdict is not SKIP:
+        yield ~nodes.nothing(), verdict
+        return
+    if filter_:
+        yield from filter_(pipeline.pod, nodes)
+    if verdict is not None and not isinstance(verdict, Status):
+        outside = ~nodes.nothing()
+        outside[[nodes.table.rows[node] for node in verdict if node in nodes.table.rows]] = False
+        yield outside, unresolvable(f"node(s) didn't satisfy plugin(s) [{name}]")

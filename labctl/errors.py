@@ -7,6 +7,7 @@ class LabError(Exception):
     """The message is plain text. It names the cause and, where there is one, the cure."""
 
     exit_code = 3
+    tracebacks = False  # --debug sets this
 
 
 class InputError(LabError):
@@ -33,6 +34,29 @@ class ApiError(TargetError):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+class Fault(LabError):
+    """A bug in labctl itself."""
+
+    exit_code = 4
+
+    def __init__(self, error: BaseException, context: str = "") -> None:
+        cure = "" if self.tracebacks else "Add --debug for the traceback."
+        lines = [f"a fault inside labctl: {type(error).__name__}: {error}", context, cure]
+        super().__init__("\n".join(filter(None, lines)))
+
+
+def told(error: Exception) -> LabError:
+    """Any exception, as the user is told of it. With --debug, this prints its traceback."""
+    if LabError.tracebacks:
+        import traceback
+
+        traceback.print_exception(error)
+    if isinstance(error, LabError):
+        return error
+    # A target's failures are LabErrors, so an OSError is about one of the user's own files or folders.
+    return InputError(str(error)) if isinstance(error, OSError) else Fault(error)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

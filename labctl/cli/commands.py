@@ -5,7 +5,9 @@ from importlib import import_module
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
+
+from labctl.errors import InputError, LabError
 
 GROUPS = {
     "scheduler": "Check, plan, apply and restore changes to the scheduler's config.",
@@ -18,7 +20,7 @@ COMMANDS = {
     "new": ("course.new", "Start an exercise of your own, in exercises/."),
     "report": ("course.report", "Write your notebook as Markdown, from the records of your runs."),
     "run": ("course.run", "Run exercises, and leave the lab standing."),
-    "verify": ("course.verify", "Judge the newest records again, offline. On sim, first run what has none."),
+    "verify": ("course.verify", "Judge the newest records again, offline. On sim, try what has none."),
     "teardown": ("course.teardown", "Run the standing exercise's teardown."),
     "status": ("course.status", "Show what stands on a target, and any unfinished change."),
     "doctor": ("analysis.doctor", "Check that a target is fit for labctl, and say how to cure it."),
@@ -40,6 +42,35 @@ COMMANDS = {
 }
 
 
+def set_debug(wanted: bool) -> None:
+    if wanted:
+        LabError.tracebacks = True
+
+
+class Command(TyperCommand):
+    """Every command takes --debug, and none drops the first of two values that an option was given."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self.params.append(
+            TyperOption(
+                param_decls=["--debug"],
+                is_flag=True,
+                expose_value=False,
+                callback=lambda _ctx, _param, wanted: set_debug(wanted),
+                help="Print an error's traceback.",
+            )
+        )
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option in given:
+            single = isinstance(option, TyperOption) and not (option.multiple or option.is_flag or option.count)
+            if single and given.count(option) > 1 and option.name != "output" and not ctx.resilient_parsing:
+                raise InputError(f"`{ctx.command_path}` takes {option.opts[0]} only once")
+        return super().parse_args(ctx, args)
+
+
 class OnDemand(TyperGroup):
     """A group that lists placeholders, and swaps in the real command once one is chosen."""
 
@@ -51,7 +82,7 @@ class OnDemand(TyperGroup):
         module, summary = COMMANDS[words]
         command = import_module(f"labctl.cli.{module}").command
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
-        app.command(name, help=f"{summary}\n\n{inspect.getdoc(command) or ''}")(command)
+        app.command(name, cls=Command, help=f"{summary}\n\n{inspect.getdoc(command) or ''}")(command)
         return name, typer.main.get_command(app), rest
 
 

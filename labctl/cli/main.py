@@ -9,7 +9,7 @@ import typer
 
 from labctl import __version__
 from labctl.cli import commands
-from labctl.errors import InputError, LabError
+from labctl.errors import told
 
 
 def _print_version(wanted: bool) -> None:
@@ -22,6 +22,7 @@ def labctl(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
+    debug: Annotated[bool, typer.Option("--debug", callback=commands.set_debug, hidden=True)] = False,
 ) -> None:
     """Learn and predict the Kubernetes scheduler. Start with: labctl run 001"""
 
@@ -50,8 +51,8 @@ def run() -> int:
         application()(prog_name="labctl")
     except SystemExit as ended:
         return int(ended.code or 0)
-    except (LabError, OSError) as error:
-        typer.echo(f"error: {error}", err=True)
-        # A target's failures are LabErrors, so an OSError is about one of the user's own files or folders.
-        return error.exit_code if isinstance(error, LabError) else InputError.exit_code
+    except Exception as error:
+        failure = told(error)
+        typer.echo(f"error: {failure}", err=True)
+        return failure.exit_code
     return 0

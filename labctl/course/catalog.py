@@ -1,24 +1,39 @@
 """The exercises that can be run: those shipped, and the user's own."""
 
-from collections.abc import Callable
+import ast
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from labctl.course import usercode
-from labctl.errors import InputError, suggestion
+from labctl.errors import InputError, LabError, suggestion
 from labctl.paths import shipped
+from labctl.progress import Progress
 
 if TYPE_CHECKING:
     from labctl.course.api.lab import Lab
     from labctl.course.records.checks import Checks
     from labctl.course.records.record import Record
 
+REQUIRED = ("CLAIM", "do", "observe", "expect", "teardown")
+
+
+class Lesson(NamedTuple):
+    """What can be read of an exercise without running its file."""
+
+    id: str
+    path: Path
+    title: str
+    lesson: str  # Markdown
+    claim: str
+    topology: str
+
 
 class Exercise(NamedTuple):
     id: str
     path: Path
     title: str
-    lesson: str  # Markdown
+    lesson: str
     claim: str
     topology: str
     disrupts: str | None  # why `run --all` leaves it out on a cluster that others may be using
@@ -28,59 +43,150 @@ class Exercise(NamedTuple):
     expect: Callable[["Record", "Checks"], None]
     teardown: Callable[["Lab"], None]
 
+    def load_plugins(self, folder: Path, progress: Progress) -> dict[str, type]:
+        """From the user's `folder`, or else from beside the exercise."""
+        if not self.plugins:
+            return {}
+        theirs, beside = (home / "plugins" / f"{self.plugins}.py" for home in (folder, self.path.parent))
+        if usercode.imports(theirs, "labctl.plugin") or (theirs.is_file() and not beside.is_file()):
+            return usercode.plugins_in(theirs)
+        if not beside.is_file():
+            line = _bindings(usercode.parse(self.path)).get("PLUGINS", ast.Pass(lineno=1)).lineno
+            raise InputError(f"{self.path}:{line}: PLUGINS names {self.plugins}, but there is no {theirs}")
+        if theirs.is_file():
+            progress.note(f"{theirs} does not import labctl.plugin, so it is passed over for {beside}.")
+        return usercode.plugins_in(beside)
+
+
+class Broken(NamedTuple):
+    """An exercise whose file does not load."""
+
+    id: str
+    error: LabError
+
 
 class Catalog:
-    """A file is `ID.py` or `ID_any_words.py`. One in the user's `folder` replaces a shipped one with its id."""
+    """A file is `ID.py` or `ID_any_words.py`. One in the user's `folder` replaces a shipped one with its id.
+
+    A file there that does not import `labctl.lab` is someone's other work: it is no exercise, and is never run.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._files = _by_id(shipped("exercises")) | _by_id(folder / "exercises")
-
-    @property
-    def ids(self) -> list[str]:
-        return sorted(self._files)
+        home = folder / "exercises"
+        theirs = [] if usercode.is_shipped(home) else _sources(home)
+        self.passed_over = [path for path in theirs if not _is_exercise(path)]
+        own = _by_id(sorted(set(theirs) - set(self.passed_over)))
+        self._files = _by_id(_sources(shipped("exercises"))) | own
+        self.ids, self.own_ids = sorted(self._files), sorted(own)
 
     def known(self, exercise_id: str) -> str:
-        if exercise_id not in self._files:
-            padded = exercise_id.zfill(3)
-            hint = suggestion(padded, [padded] if padded in self._files else [i for i in self.ids if not i.isdigit()])
-            raise InputError(f'There is no exercise "{exercise_id}"{hint}. `labctl list` shows them.')
-        return exercise_id
+        if exercise_id in self._files:
+            return exercise_id
+        if paths := _by_id(self.passed_over).get(exercise_id):
+            raise InputError(f"{paths[0]}:1: this file does not import labctl.lab, so it is no exercise and is not run")
+        padded = exercise_id.zfill(3)
+        hint = suggestion(padded, [padded] if padded in self._files else [i for i in self.ids if not i.isdigit()])
+        raise InputError(f'There is no exercise "{exercise_id}"{hint}. `labctl list` shows them.')
 
-    def get(self, exercise_id: str) -> Exercise:
+    def lesson(self, exercise_id: str) -> Lesson:
         first, *others = self._files[self.known(exercise_id)]
         if others:
             raise InputError(f'{first} and {others[0]} both have the id "{exercise_id}". Rename one.')
         return _read(exercise_id, first)
 
-    def load_all(self) -> tuple[list[Exercise], dict[str, str]]:
-        """The exercises that load, and the fault of each that does not."""
-        loaded, broken = [], {}
+    def lessons(self) -> tuple[list[Lesson], dict[str, str]]:
+        """Those that can be read, and the fault of each that cannot."""
+        read, broken = [], {}
         for exercise_id in self.ids:
             try:
-                loaded.append(self.get(exercise_id))
+                read.append(self.lesson(exercise_id))
             except InputError as error:
                 broken[exercise_id] = str(error)
-        return loaded, broken
+        return read, broken
+
+    def get(self, exercise_id: str) -> Exercise:
+        """This runs the file."""
+        return _load(self.lesson(exercise_id))
+
+    def get_each(self, ids: Iterable[str]) -> list[Exercise | Broken]:
+        found: list[Exercise | Broken] = []
+        for exercise_id in ids:
+            try:
+                found.append(self.get(exercise_id))
+            except LabError as error:
+                found.append(Broken(exercise_id, error))
+        return found
 
 
-def _by_id(folder: Path) -> dict[str, list[Path]]:
+def _sources(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!_.]*.py"))
+
+
+def _is_exercise(path: Path) -> bool:
+    try:
+        return usercode.imports(path, "labctl.lab")
+    except PermissionError:
+        return False
+
+
+def _by_id(paths: Iterable[Path]) -> dict[str, list[Path]]:
     files: dict[str, list[Path]] = {}
-    for path in sorted(folder.glob("[!_.]*.py")):
+    for path in paths:
         files.setdefault(path.stem.partition("_")[0], []).append(path)
     return files
 
 
-def _read(exercise_id: str, path: Path) -> Exercise:
-    module = usercode.load(path)
-    if missing := [name for name in ("CLAIM", "do", "observe", "expect", "teardown") if not hasattr(module, name)]:
+def _read(exercise_id: str, path: Path) -> Lesson:
+    tree = usercode.parse(path)
+    bound = _bindings(tree)
+    if "*" not in bound:
+        _require(path, bound)
+    title, _, lesson = (ast.get_docstring(tree) or exercise_id).strip().partition("\n")
+    claim, topology = _text(bound.get("CLAIM"), ""), _text(bound.get("TOPOLOGY"), "pair")
+    return Lesson(exercise_id, path, title, lesson.strip(), claim, topology)
+
+
+def _bindings(scope: ast.AST) -> dict[str, ast.stmt | ast.expr | ast.alias]:
+    """The module's names, each with the value or the statement that last binds it."""
+    bound: dict[str, ast.stmt | ast.expr | ast.alias] = {}
+    for node in ast.iter_child_nodes(scope):
+        match node:
+            case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+                bound[name] = node
+            case ast.alias():
+                bound[node.asname or node.name] = node
+            case ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)) if node.value:
+                bound[name] = node.value
+            case ast.Name(name, ast.Store()):
+                bound[name] = node
+            case _:
+                bound |= _bindings(node)
+    return bound
+
+
+def _text(value: ast.AST | None, default: str) -> str:
+    """A value that only running the file would give is shown as its code."""
+    if isinstance(value, ast.Constant):
+        return str(value.value)
+    return ast.unparse(value) if isinstance(value, ast.expr) else default
+
+
+def _require(path: Path, names: Iterable[str]) -> None:
+    if missing := [name for name in REQUIRED if name not in names]:
         raise InputError(f"{path}:1: an exercise must define {', '.join(missing)}")
-    title, _, lesson = (module.__doc__ or exercise_id).strip().partition("\n")
+
+
+def _load(lesson: Lesson) -> Exercise:
+    module = usercode.load(lesson.path)
+    _require(lesson.path, vars(module))
+    for name in REQUIRED[1:]:
+        _require_arguments(lesson.path, name, getattr(module, name))
     return Exercise(
-        exercise_id,
-        path,
-        title,
-        lesson.strip(),
+        lesson.id,
+        lesson.path,
+        lesson.title,
+        lesson.lesson,
         claim=str(module.CLAIM),
         topology=str(getattr(module, "TOPOLOGY", "pair")),
         disrupts=getattr(module, "DISRUPTS", None),
@@ -90,3 +196,15 @@ def _read(exercise_id: str, path: Path) -> Exercise:
         expect=module.expect,
         teardown=module.teardown,
     )
+
+
+def _require_arguments(path: Path, name: str, step: Callable[..., None]) -> None:
+    """A call that fails on its arguments never enters the file, so its traceback would have no line of it."""
+    from inspect import signature
+
+    arguments = ("seen", "check") if name == "expect" else ("lab",)
+    try:
+        signature(step).bind(*arguments)
+    except TypeError:
+        line = _bindings(usercode.parse(path)).get(name, ast.Pass(lineno=1)).lineno
+        raise InputError(f"{path}:{line}: this must be a function {name}({', '.join(arguments)})") from None

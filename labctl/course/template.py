@@ -14,6 +14,8 @@ def write(catalog: Catalog, exercise_id: str) -> Path:
     if exercise_id in catalog.ids:
         raise InputError(f"There is an exercise {exercise_id} already. Choose another id.")
     path = catalog.folder / "exercises" / f"{exercise_id}.py"
+    if path.exists():
+        raise InputError(f"{path} is there already, and is no exercise. Choose another id.")
     path.parent.mkdir(exist_ok=True)
     with path.open("xb") as file:
         file.write((shipped("exercises") / "_template.py").read_bytes())

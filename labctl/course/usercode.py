@@ -1,36 +1,47 @@
-"""Loading exercise and plugin files, and reporting their faults by file and line."""
+"""Exercise and plugin files: reading one, running one, and telling its mistakes from labctl's faults."""
 
+import ast
 import importlib.util
 import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
+from types import FrameType, ModuleType
 
-from labctl.errors import InputError, LabError
+from labctl.errors import ApiError, Fault, InputError, LabError, NotModelled
+from labctl.paths import shipped
 
 _PREFIX = "labctl_file_"
+_ARGUMENTS = ("labctl.course.api.", "labctl.kube.")  # where a wrong argument is first looked into
+_RECORDS = "labctl.course.records."  # where `expect` asks for what a record lacks
 
 
-@contextmanager
-def blamed() -> Iterator[None]:
-    """Turn an exception that passed through a loaded file into a message with the innermost such line."""
+def imports(path: Path, api: str) -> bool:
+    """Whether the file imports this module of labctl's. One that is no valid Python has only to name it."""
+    if not path.is_file() or b"labctl" not in (source := path.read_bytes()):
+        return False
     try:
-        yield
-    except LabError:
-        raise
+        tree = parse(path)
+    except InputError:
+        return api.encode() in source
+    return any(name == api or name.startswith(f"{api}.") for node in ast.walk(tree) for name in _imported(node))
+
+
+def _imported(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ImportFrom) and not node.level:
+        return [f"{node.module}.{alias.name}" for alias in node.names]
+    return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+
+
+def parse(path: Path) -> ast.Module:
+    """Nothing in the file is run."""
+    try:
+        return ast.parse(path.read_bytes(), str(path))
     except SyntaxError as error:
-        raise InputError(f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}") from error
-    except (Exception, SystemExit) as error:
-        places = [
-            f"{frame.f_code.co_filename}:{line}"
-            for frame, line in traceback.walk_tb(error.__traceback__)
-            if frame.f_globals.get("__name__", "").startswith(_PREFIX)
-        ]
-        if not places:
-            raise
-        raise InputError(f"{places[-1]}: {type(error).__name__}: {error}") from error
+        raise InputError(f"{path}:{error.lineno or 1}: SyntaxError: {error.msg}") from error
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InputError(f"{path}:1: this is not Python: {error}") from error
 
 
 def load(path: Path) -> ModuleType:
@@ -42,12 +53,93 @@ def load(path: Path) -> ModuleType:
     return module
 
 
+def is_shipped(path: Path) -> bool:
+    return path.resolve().is_relative_to(shipped("exercises").resolve())
+
+
+@contextmanager
+def blamed() -> Iterator[None]:
+    """Give an exception that passed through a loaded file the innermost such line, or call it labctl's fault."""
+    try:
+        yield
+    except LabError as error:
+        _locate(error)
+        raise
+    except SyntaxError as error:
+        raise InputError(f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}") from error
+    except (Exception, SystemExit) as error:
+        place, inside = _split(error)
+        if not place:
+            raise
+        raise _judged(error, place, inside) from error
+
+
+def _split(error: BaseException) -> tuple[tuple[Path, int] | None, list[FrameType]]:
+    """The innermost line of a loaded file, and the frames that it called."""
+    place, inside = None, list[FrameType]()
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if _module(frame).startswith(_PREFIX):
+            place, inside = (Path(frame.f_code.co_filename), line), []
+        else:
+            inside.append(frame)
+    return place, inside
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", ""))
+
+
+def _locate(error: LabError) -> None:
+    """A refusal of what the user's own file asked for gets that file's line."""
+    refused = error.status in (400, 404, 409, 422) if isinstance(error, ApiError) else isinstance(error, InputError)
+    place, _ = _split(error)
+    if refused and place and not isinstance(error, NotModelled) and not is_shipped(place[0]):
+        error.args = (f"{place[0]}:{place[1]}: {error}",)
+
+
+def _judged(error: BaseException, place: tuple[Path, int], inside: list[FrameType]) -> LabError:
+    where, what = f"{place[0]}:{place[1]}", f"{type(error).__name__}: {error}"
+    ours = [frame for frame in inside if _module(frame).startswith("labctl.")]
+    if all(_module(frame).startswith(_RECORDS) for frame in ours):
+        return InputError(f"{where}: {what}")
+    if is_shipped(place[0]):
+        return Fault(error)
+    call = ours[0].f_code.co_name
+    if isinstance(error, TypeError | LookupError | AttributeError | ValueError) and _module(inside[-1]).startswith(
+        _ARGUMENTS
+    ):
+        return InputError(f"{where}: `{call}` cannot use these arguments: {what}")
+    return Fault(error, f"It came while `{call}` was called from {where}.")
+
+
 def plugins_in(path: Path) -> dict[str, type]:
     """The classes that the file defines which serve an extension point, by name."""
-    from labctl.scheduler.framework.interface import points_of
+    from labctl.scheduler.framework.interface import METHODS, points_of
 
+    if not path.is_file():
+        raise InputError(f"There is no file {path}")
+    if not imports(path, "labctl.plugin"):
+        raise InputError(f"{path}:1: this file does not import labctl.plugin, so it is not run")
     module = load(path)
     classes = [cls for cls in vars(module).values() if isinstance(cls, type) and cls.__module__ == module.__name__]
-    if plugins := {cls.__name__: cls for cls in classes if points_of(cls)}:
-        return plugins
-    raise InputError(f"{path}:1: no class here has a plugin's method, such as filter or score")
+    plugins = {cls.__name__: cls for cls in classes if points_of(cls)}
+    _refuse_misspelt(path, set(plugins), list(METHODS.values()))
+    if not plugins:
+        raise InputError(f"{path}:1: no class here has a plugin's method, such as filter or score")
+    return plugins
+
+
+def _refuse_misspelt(path: Path, plugins: set[str], methods: list[str]) -> None:
+    """A method that nothing calls is a mistake if its name is nearly a plugin's, or its class is of no other use."""
+    from difflib import get_close_matches
+
+    tree = parse(path)
+    used = {getattr(node, "attr", None) or getattr(node, "id", None) for node in ast.walk(tree)}
+    for cls in (node for node in tree.body if isinstance(node, ast.ClassDef)):
+        for method in (node for node in cls.body if isinstance(node, ast.FunctionDef)):
+            if method.name.startswith("_") or method.name in {*used, *methods}:
+                continue
+            close = get_close_matches(method.name.lower(), methods, n=1, cutoff=0.75)
+            if close or cls.name not in plugins | used:
+                hint = f'Did you mean "{close[0]}"?' if close else f"Those are: {', '.join(methods)}."
+                raise InputError(f"{path}:{method.lineno}: {cls.name}.{method.name} is not a plugin's method. {hint}")

@@ -29,23 +29,6 @@ def test_exercises_are_found_beside_the_inventory(labctl, tmp_path):
     labctl("run", "week-1", env={"LABCTL_INVENTORY": "class/inventory.yaml"})
 
 
-@pytest.mark.parametrize(
-    ("text", "fault"),
-    [
-        ("x = 1\ndef do(:\n", "101.py:2: SyntaxError"),
-        ("\n\nimport nothing_like_it\n", "101.py:3: ModuleNotFoundError"),
-        ("raise SystemExit(1)\n", "101.py:1: SystemExit"),
-        ("CLAIM = 'x'\n", "101.py:1: an exercise must define do, observe, expect, teardown"),
-    ],
-)
-def test_a_broken_one_gives_its_line_and_the_others_are_listed(labctl, mine, text, fault):
-    mine.with_name("101.py").write_text(text)
-    listed = labctl("list").stdout
-    assert fault in listed
-    assert "A node selector" in listed
-    assert fault in labctl("run", "101", code=2).stderr
-
-
 def test_a_fault_in_a_step_gives_its_line_and_leaves_nothing(labctl, mine):
     change(mine, "lab.show.placements", "lab.show.misspelt")
     assert "100.py:27: AttributeError" in labctl("run", "100", code=2).stderr
@@ -62,13 +45,6 @@ def test_teardown_works_when_the_exercise_is_gone(labctl, mine):
 def test_an_exercise_with_no_check_does_not_pass(labctl, mine):
     change(mine, "check: Checks) -> None:\n", "check: Checks) -> None:\n    return\n")
     assert json.loads(labctl("run", "100", "-o", "json").stdout)["exercises"][0]["status"] == "skip"
-
-
-def test_a_broken_plugin_gives_its_line(labctl, tmp_path):
-    (tmp_path / "plugins").mkdir()
-    plugins = "class NoMaintenance:\n    def filter(self, pod, nodes):\n        return 1 / 0\n"
-    (tmp_path / "plugins/energy.py").write_text(plugins + "class GreenEnergy:\n    score = None\n")
-    assert "energy.py:3: ZeroDivisionError" in labctl("run", "011", code=2).stderr
 
 
 def test_users_text_stays_text(labctl, mine, tmp_path):

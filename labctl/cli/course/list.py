@@ -8,10 +8,10 @@ from labctl.report.course.catalog import show_list
 
 def command(inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text) -> None:
     found, catalog = course_of(inventory)
-    exercises, broken = catalog.load_all()
+    exercises, broken = catalog.lessons()
     progress = store.progress([found.default, *found.clusters], kube_version)
     if output is Format.text:
-        show_list(console(), exercises, broken, progress)
+        show_list(console(), exercises, broken, progress, catalog.passed_over)
         return
     rows = [
         {
@@ -22,4 +22,4 @@ def command(inventory: InventoryFile = None, kube_version: KubeVersion = None, o
         }
         for e in exercises
     ]
-    print_json({"exercises": rows, "broken": broken})
+    print_json({"exercises": rows, "broken": broken, "passedOver": list(map(str, catalog.passed_over))})

@@ -21,7 +21,7 @@ def command(
     output: Output = Format.text,
 ) -> None:
     found, catalog = course_of(inventory)
-    entries = verification.of_target(catalog, found.target_name(on), kube_version, [])
+    entries = verification.saved(catalog, found.target_name(on), kube_version)
     charts = notebook.write(out, entries)
     if output is Format.text:
         typer.echo(f"Wrote {out} (exercises: {len(entries)}, charts: {len(charts)})")

@@ -5,25 +5,35 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.console import Console
 
-from labctl.cli.options import (
-    Format,
-)
-from labctl.course.records.checks import Result
+from labctl.cli.options import Format
+from labctl.course.runner.conclusion import Conclusion
 from labctl.report.console import console, print_json
 from labctl.report.course.junit import as_junit
-from labctl.report.course.results import show_summary
+from labctl.report.course.results import show_result, show_summary
 
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the checks as JUnit XML.")]
 
 
-def conclude(results: Sequence[Result], output: Format, junit: Path | None, extra: dict[str, object]) -> None:
+def show(out: Console, conclusion: Conclusion) -> None:
+    if conclusion.error_code:
+        typer.echo(f"error: {conclusion.result.reason}", err=True)
+    else:
+        show_result(out, conclusion.result)
+
+
+def conclude(conclusions: Sequence[Conclusion], output: Format, junit: Path | None, extra: dict[str, object]) -> None:
+    results = [conclusion.result for conclusion in conclusions]
     if output is Format.json:
         print_json({"exercises": results, **extra})
     else:
         show_summary(console(), results)
+    end(conclusions, junit)
+
+
+def end(conclusions: Sequence[Conclusion], junit: Path | None) -> None:
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
-        junit.write_bytes(as_junit(results))
-    if any(result.status == "fail" for result in results):
-        raise typer.Exit(1)
+        junit.write_bytes(as_junit(conclusions))
+    raise typer.Exit(max(conclusion.exit_code for conclusion in conclusions))

@@ -1,11 +1,12 @@
 """`labctl run`"""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from labctl.cli.course.results import Junit, conclude
+from labctl.cli.course.results import Junit, conclude, show
 from labctl.cli.options import (
     ExerciseIds,
     Format,
@@ -19,13 +20,13 @@ from labctl.cli.options import (
     course_of,
     opened,
 )
+from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.runner import batch
 from labctl.course.runner.dryrun import DryRun
 from labctl.course.settings import Settings
 from labctl.course.source import reader
 from labctl.errors import InputError
 from labctl.report.console import console
-from labctl.report.course.results import show_result
 from labctl.report.course.run import TerminalNarrator
 
 Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")]
@@ -34,6 +35,7 @@ Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, a
 def command(
     ids: ExerciseIds = None,
     all_: Annotated[bool, typer.Option("--all", help="Run every exercise.")] = False,
+    mine: Annotated[bool, typer.Option("--mine", help="Run every exercise of your own.")] = False,
     on: On = None,
     dry_run: Dry = False,
     keep: Annotated[bool, typer.Option("--keep", help="Over SSH, leave cordons, taints and big pods too.")] = False,
@@ -52,21 +54,28 @@ def command(
     output: Output = Format.text,
 ) -> None:
     found, catalog = course_of(inventory)
-    if bool(ids) == all_:
-        raise InputError("Name exercises or pass --all, as in `labctl run 001`. `labctl list` shows them.")
     if record_expected and (dry_run or found.target_name(on) == "sim"):
         raise InputError("Expected outputs come from a real scheduler. Use --on local, without --dry-run.")
-    exercises = [catalog.get(exercise_id) for exercise_id in ids or catalog.ids]
+    exercises = _chosen(catalog, ids, all_, mine)
     settings = Settings(found.folder, topology, source and reader.root_of(source), seed, keep)
     narrator = TerminalNarrator(console(stderr=output is Format.json), stepping=step)
-    results = []
+    conclusions = []
     with opened(on, inventory, kube_version, narrator, read_only=dry_run, seed=seed) as target:
         dry = DryRun(target, seed, narrator) if dry_run else None
         confirm(target, f"run {' '.join(exercise.id for exercise in exercises)}", yes or dry_run)
-        options = {"whole_course": all_, "save": not dry, "tear_down": teardown, "as_expected": record_expected}
-        for result in batch.take(exercises, dry.target if dry else target, settings, narrator, **options):
-            show_result(narrator.out, result)
-            results.append(result)
+        options = batch.Options(whole_course=not ids, save=not dry, tear_down=teardown, as_expected=record_expected)
+        for conclusion in batch.take(exercises, dry.target if dry else target, settings, narrator, options):
+            show(narrator.out, conclusion)
+            conclusions.append(conclusion)
     if dry:
         narrator.dry_run_ended(target.name)
-    conclude(results, output, junit, {"changes": dry.changes} if dry else {})
+    conclude(conclusions, output, junit, {"changes": dry.changes} if dry else {})
+
+
+def _chosen(catalog: Catalog, ids: list[str] | None, all_: bool, mine: bool) -> Sequence[Exercise | Broken]:
+    """A named exercise that does not load stops the command before anything is changed."""
+    if bool(ids) == (all_ or mine):
+        raise InputError("Name exercises or pass --all or --mine, as in `labctl run 001`. `labctl list` shows them.")
+    if mine and not catalog.own_ids:
+        raise InputError(f"{catalog.folder / 'exercises'} has no exercise of your own. `labctl new ID` starts one.")
+    return list(map(catalog.get, ids)) if ids else catalog.get_each(catalog.own_ids if mine else catalog.ids)

@@ -11,7 +11,7 @@ def command(
     kube_version: KubeVersion = None,
     output: Output = Format.text,
 ) -> None:
-    exercise = course_of(inventory)[1].get(exercise_id)
+    exercise = course_of(inventory)[1].lesson(exercise_id)
     if output is Format.text:
         show_lesson(console(), exercise)
     else:

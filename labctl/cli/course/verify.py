@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli.course.results import Junit, conclude
+from labctl.cli.course.results import Junit, conclude, show
 from labctl.cli.options import (
     ExerciseIds,
     Format,
@@ -17,13 +17,14 @@ from labctl.cli.options import (
 )
 from labctl.course.runner import verification
 from labctl.report.console import TerminalProgress, console
-from labctl.report.course.results import show_result
 
 
 def command(
     ids: ExerciseIds = None,
     on: On = None,
-    record: Annotated[Path | None, typer.Option(metavar="FILE", help="Judge this record.")] = None,
+    record: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Judge this record. Repeat it for more.")
+    ] = None,
     junit: Junit = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
@@ -31,16 +32,15 @@ def command(
 ) -> None:
     found, catalog = course_of(inventory)
     name = found.target_name(on)
-    named = [catalog.get(exercise_id).id for exercise_id in ids or []]
+    named = [catalog.known(exercise_id) for exercise_id in ids or []]
     if record:
-        entries = [verification.of_file(catalog, record, named)]
+        conclusions = verification.of_files(catalog, record, named)
     else:
-        if name == "sim":
-            verification.run_missing(catalog, kube_version, named, TerminalProgress())
-        entries = verification.of_target(catalog, name, kube_version, named)
-    if output is Format.text:
-        out = console()
-        for number, entry in enumerate(entries):
-            out.print("\n" * bool(number) + f"{entry.exercise.id}  {entry.exercise.title}", style="bold cyan")
-            show_result(out, entry.result)
-    conclude([entry.result for entry in entries], output, junit, {})
+        conclusions = list(verification.of_target(catalog, name, kube_version, named, TerminalProgress()))
+    out = console()
+    for number, each in enumerate(conclusions):
+        if output is Format.text and not each.error_code:
+            out.print("\n" * bool(number) + f"{each.result.id}  {each.result.title}", style="bold cyan")
+        if output is Format.text or each.error_code:
+            show(out, each)
+    conclude(conclusions, output, junit, {})

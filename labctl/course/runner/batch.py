@@ -1,48 +1,58 @@
-"""Several exercises on one target: each run, judged and saved."""
+"""Several exercises on one target: each run, judged and saved. One's error does not stop the others."""
 
+import time
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from labctl.course.catalog import Exercise
+from labctl.course.catalog import Broken, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records import expected, store
 from labctl.course.records.checks import Result, judge, recording_of
-from labctl.course.records.record import Record
 from labctl.course.runner import steps
+from labctl.course.runner.conclusion import Conclusion, stopped
 from labctl.course.settings import Settings
 from labctl.targets.base import Target
 
 
+class Options(NamedTuple):
+    whole_course: bool = False
+    save: bool = True
+    tear_down: bool = False
+    as_expected: bool = False  # what the target gives becomes the expected outputs
+
+
 def take(
-    exercises: Sequence[Exercise],
-    target: Target,
-    settings: Settings,
-    narrator: Narrator,
-    *,
-    whole_course: bool = False,
-    save: bool = True,
-    tear_down: bool = False,
-    as_expected: bool = False,
-) -> Iterator[Result]:
-    """With `as_expected`, what the target gives becomes the expected outputs."""
+    exercises: Sequence[Exercise | Broken], target: Target, settings: Settings, narrator: Narrator, options: Options
+) -> Iterator[Conclusion]:
     for exercise in exercises:
-        if whole_course and exercise.disrupts and not target.disposable:
-            record = steps.new_record(exercise.id, target)
-            record.skipped = f"--all leaves it out here, since it {exercise.disrupts}; run it by its id"
-            yield judge(exercise, record)
+        started = time.monotonic()
+        if isinstance(exercise, Broken):
+            yield stopped(exercise, target.name, exercise.error)
             continue
-        record = steps.run(exercise, target, settings, narrator)
-        if as_expected and (recording := recording_of(exercise, record)):
-            path = expected.write(exercise, record.release, recording)
-            narrator.note(f"Wrote expected outputs to {path}")
-        yield _concluded(exercise, record, narrator, save)
-        if tear_down:
-            steps.teardown(target, settings, narrator)
+        try:
+            result = _take(exercise, target, settings, narrator, options)
+            yield Conclusion(result, time.monotonic() - started)
+            if options.tear_down and not _left_out(exercise, target, options):
+                steps.teardown(target, settings, narrator, only=exercise.id)
+        except Exception as error:
+            yield stopped(exercise, target.name, error, time.monotonic() - started)
 
 
-def _concluded(exercise: Exercise, record: Record, narrator: Narrator, save: bool) -> Result:
+def _left_out(exercise: Exercise, target: Target, options: Options) -> bool:
+    return bool(options.whole_course and exercise.disrupts and not target.disposable)
+
+
+def _take(exercise: Exercise, target: Target, settings: Settings, narrator: Narrator, options: Options) -> Result:
+    if _left_out(exercise, target, options):
+        record = steps.new_record(exercise.id, target)
+        record.skipped = f"--all leaves it out here, since it {exercise.disrupts}; run it by its id"
+        return judge(exercise, record)
+    record = steps.run(exercise, target, settings, narrator)
+    if options.as_expected and (recording := recording_of(exercise, record)):
+        narrator.note(f"Wrote expected outputs to {expected.write(exercise, record.release, recording)}")
     result = judge(exercise, record)
     record.status = result.status
-    if save:
+    if options.save:
         result.record = str(store.save(record))
     if result.checks:
         narrator.phase("Expect")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import NamedTuple
 
 from labctl.analysis.inputs import snapshot
@@ -34,7 +33,7 @@ def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narra
     nodes = settings.nodes_of(layout) if target.disposable else None
     record = new_record(exercise.id, target)
     record.topology = None if nodes is None else layout
-    plugins = _plugins(exercise, settings.folder)
+    plugins = exercise.load_plugins(settings.folder, narrator)
     if plugins:
         target = twin_of(target, settings.seed)
         target.plugins = plugins
@@ -143,13 +142,3 @@ def _tear_down(
     lab.reset()
     if not restoring:
         session.finish()
-
-
-def _plugins(exercise: Exercise, folder: Path) -> dict[str, type]:
-    if not exercise.plugins:
-        return {}
-    places = [home / "plugins" / f"{exercise.plugins}.py" for home in (folder, exercise.path.parent)]
-    path = next(filter(Path.is_file, places), None)
-    if path is None:
-        raise InputError(f"{exercise.path}: PLUGINS names {exercise.plugins}, but there is no {places[0]}")
-    return usercode.plugins_in(path)

@@ -1,17 +1,18 @@
 """Judging saved records again, offline."""
 
-from collections.abc import Sequence
-from contextlib import closing
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from labctl.course.catalog import Catalog, Exercise
+from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records import store
 from labctl.course.records.checks import Result, judge
 from labctl.course.records.record import Record
+from labctl.course.runner.conclusion import Conclusion, stopped
 from labctl.course.settings import Settings
-from labctl.errors import InputError
+from labctl.errors import InputError, LabError
 from labctl.kube.versions import releases
 from labctl.progress import Progress
 
@@ -22,42 +23,68 @@ class Verification(NamedTuple):
     result: Result
 
 
+def of_target(
+    catalog: Catalog, target: str, kube_version: str | None, ids: Sequence[str], progress: Progress
+) -> Iterator[Conclusion]:
+    """With no ids, every exercise that has a record. On sim, the others are tried on a scratch cluster."""
+    paths = _find(target, kube_version, ids or catalog.ids)
+    missing = [exercise_id for exercise_id, path in paths.items() if path is None]
+    if missing and target == "sim":
+        progress.note(f"No record yet, so tried on a scratch simulator, and not saved: {' '.join(missing)}")
+    elif missing and (ids or len(missing) == len(paths)):
+        options = f" --on {target}" + f" --kube-version {kube_version}" * bool(kube_version)
+        what = " ".join(missing) if ids else "001"
+        raise InputError(f"There is no record of a run on {target}. Make one with `labctl run {what}{options}`.")
+    for exercise_id, path in paths.items():
+        if path:
+            yield _concluded(catalog, path, [exercise_id], target)
+        elif target == "sim":
+            yield from _tried(catalog, exercise_id, kube_version)
+
+
+def of_files(catalog: Catalog, paths: Sequence[Path], ids: Sequence[str]) -> list[Conclusion]:
+    """Each file must be a record of one of the `ids`, if there are any, and each of those must have one."""
+    found = [_concluded(catalog, path, ids, "") for path in paths]
+    missing = [exercise_id for exercise_id in ids if all(each.result.id != exercise_id for each in found)]
+    if missing and not any(each.error_code for each in found):
+        raise InputError(f"No --record is a record of {' '.join(missing)}")
+    return found
+
+
+def verified(exercise: Exercise, record: Record) -> Verification:
+    return Verification(exercise, record, judge(exercise, record))
+
+
 def _find(target: str, kube_version: str | None, ids: Sequence[str]) -> dict[str, Path | None]:
     """Each exercise's newest record. A real cluster's release is not known offline, so there any release will do."""
     release = releases.named(kube_version).name if kube_version or target in ("sim", "local") else None
     return {exercise_id: store.newest(target, release, exercise_id) for exercise_id in ids}
 
 
-def run_missing(catalog: Catalog, kube_version: str | None, ids: Sequence[str], progress: Progress) -> None:
-    """Give a record to each exercise that has none on sim."""
-    paths = _find("sim", kube_version, ids or catalog.ids)
-    exercises = [catalog.get(exercise_id) for exercise_id, path in paths.items() if path is None]
-    if not exercises:
-        return
+def _concluded(catalog: Catalog, path: Path, ids: Sequence[str], target: str) -> Conclusion:
+    started = time.monotonic()
+    try:
+        record = store.load(path)
+        if ids and record.exercise not in ids:
+            raise InputError(f"{path} is a record of {record.exercise}, not of {' '.join(ids)}")
+        conclusion = Conclusion(judge(catalog.get(record.exercise), record), time.monotonic() - started)
+    except LabError as error:
+        conclusion = stopped(Broken(path.stem, error), target, error)
+    conclusion.result.record = str(path)
+    return conclusion
+
+
+def _tried(catalog: Catalog, exercise_id: str, kube_version: str | None) -> Iterator[Conclusion]:
+    """The standing lab is not touched, and nothing counts as the learner's progress."""
     from labctl.course.runner import batch
-    from labctl.targets.sim import open_sim
+    from labctl.targets.sim import SimTarget
 
-    progress.note(f"No record yet, so running on sim: {' '.join(exercise.id for exercise in exercises)}")
-    with closing(open_sim(releases.named(kube_version))) as target:
-        list(batch.take(exercises, target, Settings(catalog.folder), Narrator()))
-
-
-def of_target(catalog: Catalog, target: str, kube_version: str | None, ids: Sequence[str]) -> list[Verification]:
-    """With no ids, every exercise that has a record."""
-    paths = _find(target, kube_version, ids or catalog.ids)
-    missing = [exercise_id for exercise_id, path in paths.items() if path is None]
-    if missing and (ids or len(missing) == len(paths)):
-        what = " ".join(missing) if ids else "001"
-        options = f" --on {target}" * (target != "sim") + f" --kube-version {kube_version}" * bool(kube_version)
-        raise InputError(f"There is no record of a run on {target}. Make one with `labctl run {what}{options}`.")
-    return [of_file(catalog, path) for path in paths.values() if path]
+    scratch, options = SimTarget(releases.named(kube_version)), batch.Options(save=False)
+    return batch.take(catalog.get_each([exercise_id]), scratch, Settings(catalog.folder), Narrator(), options)
 
 
-def of_file(catalog: Catalog, path: Path, ids: Sequence[str] = ()) -> Verification:
-    record = store.load(path)
-    if ids and list(ids) != [record.exercise]:
-        raise InputError(f"{path} is a record of {record.exercise}, not of {' '.join(ids)}")
-    exercise = catalog.get(record.exercise)
-    result = judge(exercise, record)
-    result.record = str(path)
-    return Verification(exercise, record, result)
+def saved(catalog: Catalog, target: str, kube_version: str | None) -> list[Verification]:
+    paths = [path for path in _find(target, kube_version, catalog.ids).values() if path]
+    if not paths:
+        raise InputError(f"There is no record of a run on {target}. Make one with `labctl run 001`.")
+    return [verified(catalog.get(record.exercise), record) for record in map(store.load, paths)]

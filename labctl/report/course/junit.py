@@ -3,23 +3,38 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree as ET
 
-from labctl.course.records.checks import Check, Result
+from labctl.course.records.checks import Check
+from labctl.course.runner.conclusion import Conclusion
 from labctl.report.markup import xml_bytes
 
 
-def as_junit(results: Sequence[Result]) -> bytes:
+def as_junit(conclusions: Sequence[Conclusion]) -> bytes:
     root = ET.Element("testsuites", name="labctl")
-    for result in results:
-        checks = result.checks or [Check(result.title, "skip", "", "", result.reason)]
-        statuses = [check.status for check in checks]
-        suite = ET.SubElement(root, "testsuite", name=f"{result.id} {result.title}", tests=str(len(checks)), errors="0")
-        suite.attrib |= {"failures": str(statuses.count("fail")), "skipped": str(statuses.count("skip"))}
-        for check in checks:
-            case = ET.SubElement(suite, "testcase", classname=f"{result.target}.{result.id}", name=check.name)
-            if check.status == "skip":
-                ET.SubElement(case, "skipped", message=check.reason or "")
-            elif check.status == "fail":
-                ET.SubElement(
-                    case, "failure", message=f"expected {check.expected}, got {check.actual}"
-                ).text = check.diff
+    for conclusion in conclusions:
+        _add_suite(root, conclusion)
+    _count(root, sum(conclusion.seconds for conclusion in conclusions))
     return xml_bytes(root)
+
+
+def _add_suite(root: ET.Element, conclusion: Conclusion) -> None:
+    """The checks share the exercise's time evenly, since readers of JUnit add up the cases."""
+    result, seconds, error_code = conclusion
+    checks = result.checks or [Check(result.title, "skip", "", "", result.reason)]
+    suite = ET.SubElement(root, "testsuite", name=f"{result.id} {result.title}")
+    for check in checks:
+        case = ET.SubElement(suite, "testcase", classname=f"{result.target}.{result.id}", name=check.name)
+        case.set("time", f"{seconds / len(checks):.6f}")
+        if error_code:
+            ET.SubElement(case, "error", message=result.reason or "")
+        elif check.status == "skip":
+            ET.SubElement(case, "skipped", message=check.reason or "")
+        elif check.status == "fail":
+            ET.SubElement(case, "failure", message=f"expected {check.expected}, got {check.actual}").text = check.diff
+    _count(suite, seconds)
+    suite.set("skipped", str(len(suite.findall("testcase/skipped"))))
+
+
+def _count(element: ET.Element, seconds: float) -> None:
+    for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
+        element.set(name, str(len(element.findall(f".//{tag}"))))
+    element.set("time", f"{seconds:.3f}")

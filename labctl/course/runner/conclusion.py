@@ -1,0 +1,23 @@
+"""How the run or the verification of one exercise ended."""
+
+from typing import NamedTuple
+
+from labctl.course.catalog import Broken, Exercise
+from labctl.course.records.checks import Result
+from labctl.errors import told
+
+
+class Conclusion(NamedTuple):
+    result: Result
+    seconds: float
+    error_code: int = 0  # if an error stopped it, that error's exit code. The result's `reason` is its message
+
+    @property
+    def exit_code(self) -> int:
+        return self.error_code or int(self.result.status == "fail")
+
+
+def stopped(exercise: Exercise | Broken, target: str, error: Exception, seconds: float = 0) -> Conclusion:
+    failure = told(error)
+    title = exercise.title if isinstance(exercise, Exercise) else "(not loaded)"
+    return Conclusion(Result(exercise.id, title, target, "", "fail", [], str(failure)), seconds, failure.exit_code)

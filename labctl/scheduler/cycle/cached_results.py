@@ -54,9 +54,9 @@ class CachedResults:
             nodes = View(table)
         else:
             nodes = View(table, np.frombuffer(table.changed_rows[self._read :], np.int64))
-        self._read = len(table.changes)
         self.points[nodes.index] = summed(self.scores, self._pod, nodes, np.zeros(nodes.size, np.int64))
         passes = passing(self.filters, self._pod, nodes)
+        self._read = len(table.changes)  # only now, since a user's plugin may have failed
         if passes.tobytes() != self.passes[nodes.index].tobytes():
             self.passes[nodes.index] = passes
             self.feasible = self.passes.nonzero()[0]

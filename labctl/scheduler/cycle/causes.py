@@ -16,6 +16,7 @@ from labctl.scheduler.framework.interface import SKIP, Mask, Status, View, unres
 def causes(pipeline: Pipeline, pod: Pod, nominated: Iterable[Pod]) -> dict[str, list[Cause]]:
     """By node. Room is kept for the `nominated` pods that rank at least as high as this one."""
     table = pipeline.everywhere.table
+    pipeline.meet(pod)
     found = _by_row(pipeline, pipeline.everywhere)
     kept: dict[int, list[Pod]] = defaultdict(list)
     for other in nominated:

@@ -1,5 +1,8 @@
 """The plugins that have something to say about one pod template."""
 
+from collections.abc import Container
+from typing import Any
+
 from labctl.kube.objects.pods import Pod, Template
 from labctl.scheduler.cache.table import Bounded
 from labctl.scheduler.cycle.cached_results import CachedResults, FilterCall, ScoreCall
@@ -8,11 +11,16 @@ from labctl.scheduler.cycle.sampling import nodes_to_find
 from labctl.scheduler.framework.interface import (
     SKIP,
     Code,
+    Filter,
     Handle,
     Permit,
+    PostFilter,
     PreBind,
+    PreFilter,
+    PreScore,
     Rejected,
     Reserve,
+    Score,
     Status,
     Unreserve,
     View,
@@ -30,32 +38,30 @@ class Pipeline:
         self.pod, self.profile, self.everywhere = pod, profile, View(handle.nodes)
         known = cached.plugins if cached else {}
         self.plugins = {name: known.get(name) or profile.make(name, pod, handle) for name in profile.classes}
-        local = {name: plugin for name, plugin in self.plugins.items() if getattr(plugin, "local", False)}
-
+        local = {name: plugin for name, plugin in self.plugins.items() if plugin.local}
         # A user's plugin may answer differently for each pod and at each attempt, so only cycles call it.
-        self.users: list[UserPlugin] = [self.plugins[name] for name in profile.users if name in self.plugins]
-        verdicts = {
-            name: None if name in profile.users else self.plugins[name].pre_filter(pod, self.everywhere)
-            for name in profile.points["preFilter"]
-        }
-        self.pre_filters = [
-            (name, self.plugins[name].pre_filter)
-            for name, verdict in verdicts.items()
-            if verdict is not SKIP and (name not in local or verdict is not None)
-        ]
-        self.filters: list[tuple[str, FilterCall]] = [
-            (name, self.plugins[name].filter) for name in profile.points["filter"] if verdicts.get(name) is not SKIP
-        ]
-        self.scores = self._scores()
-        late = {
-            point: [(name, self.plugins[name]) for name in profile.points[point] if verdicts.get(name) is not SKIP]
-            for point in ("reserve", "permit", "preBind")
-        }
-        self.reserves: list[tuple[str, Reserve]] = late["reserve"]
-        self.permits: list[tuple[str, Permit]] = late["permit"]
-        self.pre_binds: list[tuple[str, PreBind]] = late["preBind"]
+        self.users = [plugin for plugin in self.plugins.values() if type(plugin) is UserPlugin] if profile.users else []
 
-        steady = {name for name, plugin in local.items() if not getattr(plugin, "relative", False)}
+        pre_filters: dict[str, PreFilter] = self._at("preFilter")
+        verdicts = {
+            name: None if name in profile.users else plugin.pre_filter(pod, self.everywhere)
+            for name, plugin in pre_filters.items()
+        }
+        skipped = {name for name, verdict in verdicts.items() if verdict is SKIP}
+        self.pre_filters = [
+            (name, plugin.pre_filter)
+            for name, plugin in pre_filters.items()
+            if name not in skipped and (name not in local or verdicts[name] is not None)
+        ]
+        filters: dict[str, Filter] = self._at("filter", skipped)
+        self.filters: list[tuple[str, FilterCall]] = [(name, plugin.filter) for name, plugin in filters.items()]
+        self.post_filters: dict[str, PostFilter] = self._at("postFilter")
+        self.scores = self._scores()
+        self.reserves: dict[str, Reserve] = self._at("reserve", skipped)
+        self.permits: dict[str, Permit] = self._at("permit", skipped)
+        self.pre_binds: dict[str, PreBind] = self._at("preBind", skipped)
+
+        steady = {name for name, plugin in local.items() if not plugin.relative}
         self.fresh_filters = [call for name, call in self.filters if name not in local]
         self.fresh_scores = [weighted for name, weighted in self.scores.items() if name not in steady]
         self.cached = cached or CachedResults(pod, handle.nodes, local)
@@ -75,14 +81,14 @@ class Pipeline:
     def reserve(self, pod: Pod, node: str) -> Rejected | None:
         """After a rejection here or later, the caller runs `unreserve`."""
         self.meet(pod)
-        for name, plugin in self.reserves:
+        for name, plugin in self.reserves.items():
             if status := plugin.reserve(pod.template, node):
                 return _rejected("Reserve", name, status)
         return None
 
     def unreserve(self, pod: Pod, node: str) -> None:
         self.meet(pod)
-        for _, plugin in reversed(self.reserves):
+        for plugin in reversed(self.reserves.values()):
             if isinstance(plugin, Unreserve):
                 plugin.unreserve(pod.template, node)
 
@@ -90,7 +96,7 @@ class Pipeline:
         """Unless one rejects the pod, the seconds for which each waiting plugin would wait."""
         self.meet(pod)
         waits = {}
-        for name, plugin in self.permits:
+        for name, plugin in self.permits.items():
             if isinstance(status := plugin.permit(pod.template, node), Wait):
                 waits[name] = min(status.seconds, LONGEST_WAIT)
             elif status:
@@ -99,18 +105,20 @@ class Pipeline:
 
     def pre_bind(self, pod: Pod, node: str) -> Rejected | None:
         self.meet(pod)
-        for name, plugin in self.pre_binds:
+        for name, plugin in self.pre_binds.items():
             if status := plugin.pre_bind(pod.template, node):
                 return _rejected("PreBind", name, status)
         return None
 
     def _scores(self) -> dict[str, tuple[ScoreCall, int]]:
-        points, plugins = self.profile.points, self.plugins
-        stock = [name for name in points["preScore"] if name not in self.profile.users]
-        skipped = [name for name in stock if plugins[name].pre_score(self.pod, self.everywhere) is SKIP]
-        return {
-            name: (plugins[name].score, self.profile.weights[name]) for name in points["score"] if name not in skipped
-        }
+        pre_scores: dict[str, PreScore] = self._at("preScore", self.profile.users)
+        skipped = [name for name, plugin in pre_scores.items() if plugin.pre_score(self.pod, self.everywhere) is SKIP]
+        scores: dict[str, Score] = self._at("score", skipped)
+        return {name: (plugin.score, self.profile.weights[name]) for name, plugin in scores.items()}
+
+    def _at(self, point: str, but: Container[str] = ()) -> dict[str, Any]:
+        """The plugins of an extension point in running order. The profile has checked that each extends it."""
+        return {name: self.plugins[name] for name in self.profile.points[point] if name not in but}
 
 
 def _rejected(point: str, plugin: str, status: Status) -> Rejected:

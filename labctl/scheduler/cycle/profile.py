@@ -1,12 +1,12 @@
 """A config's profiles, matched with the classes that play their plugins, and the limits of what is modelled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from labctl.errors import NotModelled
 from labctl.kube import config
-from labctl.kube.objects.pods import Pod, Template
-from labctl.scheduler.framework.interface import METHODS, Handle, points_of
+from labctl.kube.objects.pods import Template
+from labctl.scheduler.framework.interface import METHODS, Bind, Handle, Plugin, PreEnqueue, QueueSort, points_of
 from labctl.scheduler.framework.user import UserClass
 from labctl.scheduler.plugins import PLUGINS
 
@@ -44,12 +44,13 @@ class Profile:
         }
         self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
         cycle = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
-        self.classes = {name: known[name] for point in cycle for name in self.points[point]}
-        self._pre_enqueue = [self._alone(name) for name in self.points["preEnqueue"]]
+        self.classes: dict[str, type[Plugin]] = {name: known[name] for point in cycle for name in self.points[point]}
+        self._pre_enqueue: list[PreEnqueue] = [self._alone(name) for name in self.points["preEnqueue"]]
         self._extenders = whole.extenders
         self._beyond_model = _beyond_model(given, whole, known)
-        self.queue_sort: Callable[[Template], Any] = self._first("queueSort", "PrioritySort").queue_sort
-        self.bind: Callable[[Pod, str], Pod] = self._first("bind", "DefaultBinder").bind
+        sorter: QueueSort = self._first("queueSort", "PrioritySort")
+        binder: Bind = self._first("bind", "DefaultBinder")
+        self.queue_sort, self.bind = sorter.queue_sort, binder.bind
 
     def holds_back(self, pod: Template) -> str | None:
         for plugin in self._pre_enqueue:
@@ -67,13 +68,11 @@ class Profile:
             if not managed or managed & pod.demand.requests.keys():
                 raise NotModelled("the config has an extender, whose answers only a real scheduler can get")
 
-    def make(self, name: str, pod: Template, handle: Handle) -> Any:
+    def make(self, name: str, pod: Template, handle: Handle) -> Plugin:
         if name in self.users:
             return self.users[name].plugin(pod, handle)
-        cls = self.classes[name]
-        if cls.__init__ is object.__init__:  # type: ignore[misc]
-            return cls()
-        return cls(pod, Handle(handle.nodes, handle.cluster, self.args.get(name, {}), handle.release, handle.shared))
+        own = Handle(handle.nodes, handle.cluster, self.args.get(name, {}), handle.release, handle.shared)
+        return self.classes[name](pod, own)
 
     def _alone(self, name: str) -> Any:
         """For the points that lie outside any template's pipeline."""

@@ -204,8 +204,8 @@ class Cycle:
 
     def _post_filter(self, failure: Failure) -> PostFilterResult:
         results: list[PostFilterResult] = []
-        for name in self._pipeline.profile.points["postFilter"]:
-            result: PostFilterResult = self._pipeline.plugins[name].post_filter(failure)
+        for plugin in self._pipeline.post_filters.values():
+            result = plugin.post_filter(failure)
             if result.node or result.final:
                 return result
             results.append(result)

@@ -1,14 +1,7 @@
-"""What a plugin is: a class with the methods of one or more of the protocols below, and an entry in a map.
+"""The extension points. A plugin is a class with the methods of one or more of these protocols, and an entry in a map.
 
-The scheduler makes one instance for each pod template. If the class has an `__init__`, that gets the template and a
-`Handle`, and is the place for work that need be done only once. Methods get a `View` of many nodes, and answer for
-all of them at once. A class may also set:
-
-`events`    what can change its mind about a pod that it refused. The default is any event.
-`awaited`   with POD_ADDED, labels (key, value) of which the added pod must have one. The default is any pod.
-`local`     True if its verdict on a node depends only on the pod's spec, that node and the pods on it. Verdicts and
-            scores are then remembered, and asked for again only where pods came or went. The default is False.
-`relative`  True if it is local, but scales each score by those of the other nodes in the running.
+Methods get a `View` of many nodes, and answer for all of them at once. Users' classes need inherit nothing, and may use
+shorter forms: `user.py` adapts them to these.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -22,6 +15,7 @@ from labctl.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
+from labctl.kube.objects.selectors import Anchor
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.table import Ints, Mask, Table
 from labctl.scheduler.cache.view import View
@@ -29,6 +23,7 @@ from labctl.scheduler.cache.view import View
 __all__ = [
     "MAX_SCORE",
     "SKIP",
+    "Bind",
     "Code",
     "Event",
     "Failure",
@@ -37,6 +32,7 @@ __all__ = [
     "Ints",
     "Mask",
     "Permit",
+    "Plugin",
     "PluginError",
     "PostFilter",
     "PostFilterResult",
@@ -44,6 +40,7 @@ __all__ = [
     "PreEnqueue",
     "PreFilter",
     "PreScore",
+    "QueueSort",
     "Refusal",
     "Rejected",
     "Reserve",
@@ -160,9 +157,29 @@ class PostFilterResult(NamedTuple):
     candidates: Mapping[str, tuple[str, ...]] = {}  # the victims on each node that would do; only for `explain`
 
 
+class Plugin:
+    """The scheduler makes one instance for each pod template, so `__init__` is the place for work that is done once.
+
+    At PreEnqueue, QueueSort and Bind there is one instance for the whole profile, which gets no arguments.
+    """
+
+    events: Event = ~Event(0)
+    """What can change its mind about a pod that it refused."""
+    awaited: Collection[Anchor] = (None,)
+    """With POD_ADDED, labels (key, value) of which the added pod must have one. None stands for any pod."""
+    local: bool = False
+    """Whether its verdict on a node depends only on the pod's spec, that node and the pods on it. Verdicts and scores
+    are then remembered, and asked for again only where pods came or went."""
+    relative: bool = False
+    """Whether it is local, but scales each score by those of the other nodes in the running."""
+
+    def __init__(self, pod: Template | None = None, handle: Handle | None = None) -> None:
+        pass
+
+
 class PreEnqueue(Protocol):
     def pre_enqueue(self, pod: Template) -> Status | None:
-        """A status keeps the pod out of the queue. The class takes no arguments."""
+        """A status keeps the pod out of the queue."""
 
 
 class PreFilter(Protocol):

@@ -17,11 +17,11 @@ from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
     Code,
-    Event,
     Failure,
     Handle,
     Ints,
     Mask,
+    Plugin,
     PluginError,
     PostFilterResult,
     Status,
@@ -66,16 +66,17 @@ class UserClass:
         return self.cls(pod, handle._replace(args=self._args))
 
 
-class UserPlugin:
+class UserPlugin(Plugin):
     """Up to PreScore and Score a failure is a PluginError. From Reserve on it is an Error status."""
+
+    relative = True  # so that it scores only the nodes that passed every filter
 
     def __init__(self, of: UserClass, make: Callable[[], object]) -> None:
         self._name, self._cls, self._points, self._make = of.name, of.cls, of.points, make
         self._instance: Any = None
         self._pod: PodInfo | None = None
         self._skipped = False  # by this cycle's PreFilter
-        self.events: Event = getattr(of.cls, "events", ~Event(0))
-        self.relative = getattr(of.cls, "relative", False) or hasattr(of.cls, "normalize_score")
+        self.events = getattr(of.cls, "events", self.events)
         self.local = getattr(of.cls, "local", False) and {"preFilter", "preScore"}.isdisjoint(of.points)
 
     def meet(self, pod: Pod) -> None:

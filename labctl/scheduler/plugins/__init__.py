@@ -1,5 +1,6 @@
 """The default plugins, by upstream's names."""
 
+from labctl.scheduler.framework.interface import Plugin
 from labctl.scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
 from labctl.scheduler.plugins.default_binder import DefaultBinder
 from labctl.scheduler.plugins.default_preemption import DefaultPreemption
@@ -20,7 +21,7 @@ from labctl.scheduler.plugins.volume_binding import VolumeBinding
 from labctl.scheduler.plugins.volume_restrictions import VolumeRestrictions
 from labctl.scheduler.plugins.volume_zone import VolumeZone
 
-PLUGINS: dict[str, type] = {
+PLUGINS: dict[str, type[Plugin]] = {
     plugin.__name__: plugin
     for plugin in (
         SchedulingGates,

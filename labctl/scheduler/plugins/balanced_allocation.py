@@ -7,7 +7,19 @@ from numpy.typing import NDArray
 
 from labctl.scheduler.cache.table import Table
 from labctl.scheduler.cache.tally import requested
-from labctl.scheduler.framework.interface import MAX_SCORE, SKIP, Handle, Ints, Mask, Status, Template, View
+from labctl.scheduler.framework.interface import (
+    MAX_SCORE,
+    SKIP,
+    Handle,
+    Ints,
+    Mask,
+    Plugin,
+    PreScore,
+    Score,
+    Status,
+    Template,
+    View,
+)
 from labctl.scheduler.plugins.node_resources_fit import divisor, scored_resources
 
 Floats = NDArray[np.float64]
@@ -30,7 +42,7 @@ def _mix(table: Table, names: list[str]) -> _Mix:
     return _Mix(present, count, list(halves))
 
 
-class NodeResourcesBalancedAllocation:
+class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
     local = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:

@@ -9,11 +9,22 @@ from labctl.kube.objects.types import Budget
 from labctl.scheduler.cache.ranking import NO_POD, Ranking
 from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
-from labctl.scheduler.framework.interface import Failure, Handle, Ints, Mask, PostFilterResult, Template
+from labctl.scheduler.framework.interface import (
+    Failure,
+    Handle,
+    Ints,
+    Mask,
+    Plugin,
+    PostFilter,
+    PostFilterResult,
+    Template,
+)
 from labctl.scheduler.framework.refusals import none_available, reasons, refused, reported
 
 # How these plugins fail when a pod is taken away, if their PreFilter never ran.
 NO_STATE = {"VolumeRestrictions": "cannot read", "PodTopologySpread": "reading", "InterPodAffinity": "error reading"}
+# No config file can set this argument: the schedulerNames of the only pods that may be evicted.
+ONLY_PODS_OF = "onlyPodsOf"
 
 
 class Candidates(NamedTuple):
@@ -27,7 +38,7 @@ class Candidates(NamedTuple):
         return Candidates(self.rows[lines], self.victims[lines], self.breaking[lines])
 
 
-class DefaultPreemption:
+class DefaultPreemption(Plugin, PostFilter):
     never_reason = "not eligible due to preemptionPolicy=Never."
     waiting_reason = "not eligible due to a terminating pod on the nominated node."
     hopeless_reason = "Preemption is not helpful for scheduling"
@@ -35,6 +46,7 @@ class DefaultPreemption:
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._priority, self._handle, self._table = pod.priority, handle, handle.nodes
+        self._only: frozenset[str] | None = handle.args.get(ONLY_PODS_OF)
 
     def post_filter(self, failure: Failure) -> PostFilterResult:
         if failure.pod.template.spec.preemption_policy == "Never":
@@ -42,7 +54,7 @@ class DefaultPreemption:
         if self._still_waiting(failure):
             return PostFilterResult(f"preemption: {self.waiting_reason}")
         table = self._table
-        lower = table.cached(("below", self._priority), lambda: Tally(table, table.changes, self._outranks)).totals()
+        lower = self._evictable().totals()
         hopeful = (~failure.hopeless).nonzero()[0]
         if failure.random and len(hopeful):
             offset = failure.random.randrange(len(hopeful))
@@ -66,7 +78,11 @@ class DefaultPreemption:
         return PostFilterResult(f"preemption: {none_available(table.size, counts)}", node="")
 
     def _outranks(self, other: Template) -> bool:
-        return other.priority < self._priority
+        return other.priority < self._priority and (self._only is None or other.spec.scheduler_name in self._only)
+
+    def _evictable(self) -> Tally:
+        table = self._table
+        return table.cached(("below", self._priority, self._only), lambda: Tally(table, table.changes, self._outranks))
 
     def _still_waiting(self, failure: Failure) -> bool:
         """For the victims of its last preemption to go."""
@@ -90,9 +106,10 @@ class DefaultPreemption:
         ranking.update(rows)
         lower = ranking.priorities[rows] < self._priority
         width = np.count_nonzero(lower.any(axis=0))
-        return WhatIf(
-            self._table, rows, ranking.numbers[rows, :width] * lower[:, :width], -lower[:, :width].astype(np.int64)
-        )
+        numbers, lower = ranking.numbers[rows, :width], lower[:, :width]
+        if self._only is not None:
+            lower = self._evictable().weights(numbers) > 0
+        return WhatIf(self._table, rows, numbers * lower, -lower.astype(np.int64))
 
     def _candidates(self, failure: Failure, viable: Ints, enough: int) -> Candidates:
         """The search stops once it has enough of them, if one of them breaks no budget."""

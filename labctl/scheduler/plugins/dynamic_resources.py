@@ -1,9 +1,9 @@
 """Resource claims are not modelled. But even for a pod without any, this plugin adds to the message."""
 
-from labctl.scheduler.framework.interface import Failure, PostFilterResult
+from labctl.scheduler.framework.interface import Failure, Plugin, PostFilter, PostFilterResult
 
 
-class DynamicResources:
+class DynamicResources(Plugin, PostFilter):
     reason = "no new claims to deallocate"
     no_state_reason = "not found"  # an error, for want of the state that its PreFilter would have left
 

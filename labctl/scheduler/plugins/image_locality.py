@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labctl.scheduler.framework.interface import MAX_SCORE, Handle, Ints, Template, View
+from labctl.scheduler.framework.interface import MAX_SCORE, Handle, Ints, Plugin, Score, Template, View
 
 LEAST = 23 * 2**20
 MOST_FOR_A_CONTAINER = 1000 * 2**20
@@ -34,7 +34,7 @@ def _scores(handle: Handle, images: tuple[str, ...]) -> Ints:
     return scores
 
 
-class ImageLocality:
+class ImageLocality(Plugin, Score):
     local = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:

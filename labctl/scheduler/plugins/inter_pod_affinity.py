@@ -22,9 +22,14 @@ from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
     Event,
+    Filter,
     Handle,
     Ints,
     Mask,
+    Plugin,
+    PreFilter,
+    PreScore,
+    Score,
     Status,
     Template,
     View,
@@ -124,7 +129,7 @@ def _others_terms(pod: Template, handle: Handle) -> Iterator[Term]:
                 yield term
 
 
-class InterPodAffinity:
+class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
     affinity_reason = "node(s) didn't match pod affinity rules"
     anti_affinity_reason = "node(s) didn't match pod anti-affinity rules"
     existing_reason = "node(s) didn't satisfy existing pods anti-affinity rules"

@@ -11,9 +11,14 @@ from labctl.scheduler.framework.causes import Cause, Causes, alike, having
 from labctl.scheduler.framework.interface import (
     SKIP,
     Event,
+    Filter,
     Handle,
     Ints,
     Mask,
+    Plugin,
+    PreFilter,
+    PreScore,
+    Score,
     Status,
     Template,
     View,
@@ -70,7 +75,7 @@ def _failing_all(nodes: View, required: NodeSelector, kind: str, whose: str) -> 
             yield nodes.rows[refused].tolist(), Cause(kind, rule, facts={"term": number})
 
 
-class NodeAffinity:
+class NodeAffinity(Plugin, PreFilter, Filter, PreScore, Score):
     reason = "node(s) didn't match Pod's node affinity/selector"
     enforced_reason = "node(s) didn't match scheduler-enforced node affinity"
     conflict_reason = "pod affinity terms conflict"

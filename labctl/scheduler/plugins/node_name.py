@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from labctl.scheduler.framework.interface import Code, Event, Mask, Status, Template, View
+from labctl.scheduler.framework.interface import Code, Event, Filter, Mask, Plugin, Status, Template, View
 
 
-class NodeName:
+class NodeName(Plugin, Filter):
     code = Code.UNRESOLVABLE
     reason = "node(s) didn't match the requested node name"
     events = Event.NODE_ADDED

@@ -5,7 +5,19 @@ from labctl.scheduler.cache.table import Table
 from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, references
-from labctl.scheduler.framework.interface import SKIP, Event, Handle, Mask, Status, Template, View, unschedulable
+from labctl.scheduler.framework.interface import (
+    SKIP,
+    Event,
+    Filter,
+    Handle,
+    Mask,
+    Plugin,
+    PreFilter,
+    Status,
+    Template,
+    View,
+    unschedulable,
+)
 
 ANY_ADDRESS = ("", "0.0.0.0")
 
@@ -43,7 +55,7 @@ def _identity(port: Port) -> tuple[str, str, int]:
     return port.host_ip or "0.0.0.0", port.protocol, port.host_port
 
 
-class NodePorts:
+class NodePorts(Plugin, PreFilter, Filter):
     reason = "node(s) didn't have free ports for the requested pod ports"
     events = Event.NODE_ADDED | Event.POD_DELETED
     local = True

@@ -15,9 +15,14 @@ from labctl.scheduler.framework.causes import Cause, Causes, alike
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     Event,
+    Filter,
     Handle,
     Ints,
     Mask,
+    Plugin,
+    PreFilter,
+    PreScore,
+    Score,
     Status,
     Template,
     View,
@@ -118,7 +123,7 @@ def _curve(shape: tuple[tuple[int, int], ...]) -> Ints:
     return np.array([at(percent) for percent in range(101)])
 
 
-class NodeResourcesFit:
+class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
     reason = "Insufficient {resource}"
     pods_reason = "Too many pods"
     events = Event.NODE_ADDED | Event.NODE_ALLOCATABLE | Event.POD_DELETED

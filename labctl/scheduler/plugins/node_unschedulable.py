@@ -4,12 +4,12 @@ import numpy as np
 
 from labctl.kube.objects.types import Taint, tolerates
 from labctl.scheduler.framework.causes import Cause, Causes
-from labctl.scheduler.framework.interface import Code, Event, Handle, Mask, Status, Template, View
+from labctl.scheduler.framework.interface import Code, Event, Filter, Handle, Mask, Plugin, Status, Template, View
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
-class NodeUnschedulable:
+class NodeUnschedulable(Plugin, Filter):
     code = Code.UNRESOLVABLE
     reason = "node(s) were unschedulable"
     events = Event.NODE_ADDED | Event.NODE_TAINT

@@ -10,7 +10,20 @@ from labctl.kube.objects.storage import Claim
 from labctl.scheduler.cache.table import Change
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, alike
-from labctl.scheduler.framework.interface import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unschedulable
+from labctl.scheduler.framework.interface import (
+    SKIP,
+    Event,
+    Filter,
+    Handle,
+    Ints,
+    Mask,
+    Plugin,
+    PreFilter,
+    Status,
+    Template,
+    View,
+    unschedulable,
+)
 from labctl.scheduler.plugins.volumes.storage import Storage, is_owner
 
 Disk = tuple[str, str]  # a driver, and its handle for a volume
@@ -105,7 +118,7 @@ def _supposed(nodes: View) -> list[Change]:
     return [(rows[at[0]], templates[nodes.numbers.item(*at) - 1], nodes.signs.item(*at)) for at in places]
 
 
-class NodeVolumeLimits:
+class NodeVolumeLimits(Plugin, PreFilter, Filter):
     reason = "node(s) exceed max volume count"
     events = Event.STORAGE | Event.POD_DELETED
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labctl.kube.objects.fields import convert
-from labctl.kube.objects.selectors import Anchor, Selector, anchors, equal_to, flatten, matches, written
+from labctl.kube.objects.selectors import Selector, anchors, equal_to, flatten, matches, written
 from labctl.kube.objects.types import HOSTNAME, ZONE, SpreadConstraint
 from labctl.scheduler.cache.table import Label, Table
 from labctl.scheduler.cache.tally import Tally
@@ -15,9 +15,14 @@ from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
     Event,
+    Filter,
     Handle,
     Ints,
     Mask,
+    Plugin,
+    PreFilter,
+    PreScore,
+    Score,
     Status,
     Template,
     View,
@@ -160,7 +165,7 @@ def _rules(constraints: Constraints, action: str, pod: Template, handle: Handle)
     ], labelled
 
 
-class PodTopologySpread:
+class PodTopologySpread(Plugin, PreFilter, Filter, PreScore, Score):
     reason = "node(s) didn't match pod topology spread constraints"
     label_reason = f"{reason} (missing required label)"
     events = ~(Event.NODE_ALLOCATABLE | Event.STORAGE)
@@ -174,10 +179,7 @@ class PodTopologySpread:
             self._hard, _ = _rules(constraints, "DoNotSchedule", pod, handle)
             self._soft, labelled = _rules(constraints, "ScheduleAnyway", pod, handle)
             self._scorable = None if np.count_nonzero(labelled) == len(labelled) else labelled
-
-    @property
-    def awaited(self) -> list[Anchor]:
-        return [label for rule in self._hard for label in anchors(rule.selector)]
+        self.awaited = [label for rule in self._hard for label in anchors(rule.selector)]
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._hard else SKIP

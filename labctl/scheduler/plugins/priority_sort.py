@@ -1,8 +1,8 @@
 """Orders the queue: higher priority first, and then first come, first served."""
 
-from labctl.scheduler.framework.interface import Template
+from labctl.scheduler.framework.interface import Plugin, QueueSort, Template
 
 
-class PrioritySort:
+class PrioritySort(Plugin, QueueSort):
     def queue_sort(self, pod: Template) -> int:
         return -pod.priority

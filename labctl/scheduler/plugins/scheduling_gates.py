@@ -1,9 +1,9 @@
 """Keeps a pod out of the queue until its last gate is removed."""
 
-from labctl.scheduler.framework.interface import Status, Template, unresolvable
+from labctl.scheduler.framework.interface import Plugin, PreEnqueue, Status, Template, unresolvable
 
 
-class SchedulingGates:
+class SchedulingGates(Plugin, PreEnqueue):
     # No event is ever sent for a gated pod. This is the condition that the API server gives it.
     reason = "Scheduling is blocked due to non-empty scheduling gates"
 

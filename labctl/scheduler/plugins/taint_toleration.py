@@ -11,9 +11,13 @@ from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     Code,
     Event,
+    Filter,
     Handle,
     Ints,
     Mask,
+    Plugin,
+    PreScore,
+    Score,
     Status,
     Template,
     View,
@@ -47,7 +51,7 @@ def untolerated(table: Table, tolerations: tuple[Toleration, ...]) -> Untolerate
     return table.cached(("untolerated", tolerations), make)
 
 
-class TaintToleration:
+class TaintToleration(Plugin, Filter, PreScore, Score):
     code = Code.UNRESOLVABLE
     reason = "node(s) had untolerated taint(s)"
     named_reason = "node(s) had untolerated taint {{{key}: {value}}}"  # where the release names the taint

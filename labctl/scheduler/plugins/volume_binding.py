@@ -6,7 +6,21 @@ from labctl.kube.objects.selectors import Requirement, Selector, flatten, writte
 from labctl.kube.objects.storage import NO_PROVISIONER, Claim, StorageClass, Volume
 from labctl.kube.objects.types import HOSTNAME
 from labctl.scheduler.framework.causes import Causes
-from labctl.scheduler.framework.interface import SKIP, Event, Handle, Ints, Mask, Status, Template, View, unresolvable
+from labctl.scheduler.framework.interface import (
+    SKIP,
+    Event,
+    Filter,
+    Handle,
+    Ints,
+    Mask,
+    Plugin,
+    PreFilter,
+    Reserve,
+    Status,
+    Template,
+    View,
+    unresolvable,
+)
 from labctl.scheduler.plugins.volumes import causes
 from labctl.scheduler.plugins.volumes.index import NO_VOLUME, Promises, VolumeIndex, reference
 from labctl.scheduler.plugins.volumes.storage import Storage, Use, is_owner, not_found
@@ -49,7 +63,7 @@ def _topologies(storage_class: StorageClass) -> list[Selector]:
     return [tuple(Requirement(each.key, "In", each.values) for each in term) for term in terms if term]
 
 
-class VolumeBinding:
+class VolumeBinding(Plugin, PreFilter, Filter, Reserve):
     unbound_reason = "pod has unbound immediate PersistentVolumeClaims"
     affinity_reason = "node(s) didn't match PersistentVolume's node affinity"
     old_affinity_reason = "node(s) had volume node affinity conflict"

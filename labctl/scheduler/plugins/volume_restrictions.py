@@ -8,8 +8,11 @@ from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, r
 from labctl.scheduler.framework.interface import (
     SKIP,
     Event,
+    Filter,
     Handle,
     Mask,
+    Plugin,
+    PreFilter,
     Status,
     Template,
     View,
@@ -50,7 +53,7 @@ class _Users:
         return self._counts[namespace, claim]
 
 
-class VolumeRestrictions:
+class VolumeRestrictions(Plugin, PreFilter, Filter):
     disk_reason = "node(s) had no available disk"
     claim_reason = (
         "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode"

@@ -6,7 +6,19 @@ from labctl.kube.objects.selectors import Requirement, written
 from labctl.kube.objects.storage import Claim
 from labctl.kube.objects.types import ZONE
 from labctl.scheduler.framework.causes import Causes
-from labctl.scheduler.framework.interface import SKIP, Event, Handle, Mask, Status, Template, View, unresolvable
+from labctl.scheduler.framework.interface import (
+    SKIP,
+    Event,
+    Filter,
+    Handle,
+    Mask,
+    Plugin,
+    PreFilter,
+    Status,
+    Template,
+    View,
+    unresolvable,
+)
 from labctl.scheduler.plugins.volumes import causes
 from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
@@ -15,7 +27,7 @@ NEW_LABELS = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.be
 LABELS = (*NEW_LABELS, ZONE, REGION)
 
 
-class VolumeZone:
+class VolumeZone(Plugin, PreFilter, Filter):
     reason = "node(s) had no available volume zone"
     no_class_reason = "PersistentVolumeClaim had no pv name and storageClass name"
     no_volume_reason = "PersistentVolume had no name"

@@ -14,10 +14,14 @@ from msgspec.structs import replace
 from labctl import paths
 from labctl.errors import InputError, TargetError
 from labctl.kube.versions.releases import NEWEST, RELEASES
-from labctl.targets.local import binaries
+from labctl.progress import SILENT
+from labctl.targets import topology
+from labctl.targets.base import wait
+from labctl.targets.local import binaries, kubelet
 from labctl.targets.local.cluster import take_down
-from labctl.targets.local.plane import ETCD, ControlPlane
-from labctl.targets.local.processes import spawn
+from labctl.targets.local.plane import ETCD, SCHEDULER, ControlPlane
+from labctl.targets.local.processes import Process, spawn
+from labctl.targets.rest import RealClock
 from labctl.targets.sim import apiflags
 from tests.targets.apiflags import observe
 
@@ -117,11 +121,40 @@ def test_up_survives_a_reboot_and_down_ends_it(labctl, request, monkeypatch, tmp
     second = up()
     assert "namespace/kept" in kubectl("get", "namespaces", "-o", "name")
     plane = ControlPlane(Path(second["folder"]), NEWEST)
-    processes = [plane.process(name) for name in second["pids"]]
-    assert [process.alive() for process in processes] == [True] * 4
+    processes = [plane.process(name) or kubelet.resident(plane) for name in second["pids"]]
+    assert [process.alive() for process in processes] == [True] * 5
     assert "ended etcd, kube-apiserver" in labctl("local", "down").stdout
-    assert [process.alive() for process in processes] == [False] * 4
+    assert [process.alive() for process in processes] == [False] * 5
     assert not plane.folder.exists()
+
+
+@pytest.mark.binaries
+def test_the_kubelet_works_between_commands(labctl, request, tmp_path):
+    request.addfinalizer(lambda: take_down([NEWEST]))
+    running = json.loads(labctl("local", "up", "-o", "json").stdout)
+    plane = ControlPlane(Path(running["folder"]), NEWEST)
+
+    def kubectl(*args, stdin=""):
+        command = [running["kubectl"], "--kubeconfig", running["kubeconfig"], "--cache-dir", tmp_path / "kube", *args]
+        return subprocess.run(command, input=stdin, capture_output=True, text=True, env={}, check=True).stdout
+
+    def restarts_after(change):
+        before = plane.process(SCHEDULER)
+        change(before)
+        wait(RealClock(), SILENT, "a restart", lambda: plane.process(SCHEDULER) not in (before, None), 60)
+        plane.wait_ready(SCHEDULER)
+
+    manifest = plane.folder / "host/etc/kubernetes/manifests/kube-scheduler.yaml"
+    restarts_after(lambda _: manifest.write_text(manifest.read_text().replace("--leader-elect=true", "--v=4")))
+    assert 'FLAG: --v="4"' in plane.log(SCHEDULER)
+    restarts_after(Process.end)
+
+    kubectl("create", "-f", "-", stdin=json.dumps(topology.load("fleet:1").nodes()[0]))
+    kubectl("run", "mine", "--image=pause")
+    kubectl("wait", "pod/mine", "--for=condition=Ready", "--timeout=60s")
+    kubectl("delete", "pod/mine", "--timeout=60s")
+    kubectl("cordon", "node-0001")
+    kubectl("wait", "node/node-0001", "--for=jsonpath={.spec.taints[0].effect}=NoSchedule", "--timeout=60s")
 
 
 @pytest.mark.binaries

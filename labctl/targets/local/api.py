@@ -1,8 +1,11 @@
-"""The real API, with labctl standing in for the nodes' kubelets whenever it looks at pods or waits."""
+"""The real API, and what the nodes' kubelets would do to it.
+
+The resident kubelet does that as pods change. labctl does it too whenever it looks at pods, so as not to wait.
+"""
 
 import builtins
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 
@@ -14,7 +17,7 @@ from labctl.targets.rest import RealClock, RestApi
 
 class TendingApi(RestApi):
     def create(self, obj: Object) -> Object:
-        return self._follow_cordon(super().create(obj))
+        return self.follow_cordon(super().create(obj))
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
         if kind == "Pod":
@@ -29,27 +32,33 @@ class TendingApi(RestApi):
         return super().list(kind, namespace, labels)
 
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
-        return self._follow_cordon(super().patch(kind, name, namespace, patch, status=status))
+        return self.follow_cordon(super().patch(kind, name, namespace, patch, status=status))
 
     def tend(self) -> None:
         """Bound pods start to run, and deleted ones go."""
-        exists = cache(lambda node: self.get("Node", node) is not None)
+        exists = cache(self._exists)
         for pod in super().list("Pod"):
-            metadata = pod["metadata"]
-            path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
-            with suppress(ApiError):  # it has changed meanwhile, and the next look will see to it
-                if metadata.get("deletionGracePeriodSeconds"):
-                    self.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
-                elif nodes.awaits_kubelet(pod) and exists(pod["spec"]["nodeName"]):
-                    same = {"resourceVersion": metadata["resourceVersion"]}
-                    self.request(
-                        "PATCH", f"{path}/status", {"metadata": same, "status": nodes.started(pod, time.time())}
-                    )
+            self.tend_pod(pod, exists)
 
-    def _follow_cordon(self, obj: Object) -> Object:
+    def tend_pod(self, pod: Object, exists: Callable[[str], bool] | None = None) -> None:
+        metadata = pod["metadata"]
+        path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+        with suppress(ApiError):  # it has changed meanwhile, and the next look will see to it
+            if metadata.get("deletionGracePeriodSeconds"):
+                self.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
+            elif nodes.awaits_kubelet(pod) and (exists or self._exists)(pod["spec"]["nodeName"]):
+                same = {"resourceVersion": metadata["resourceVersion"]}
+                self.request("PATCH", f"{path}/status", {"metadata": same, "status": nodes.started(pod, time.time())})
+
+    def follow_cordon(self, obj: Object) -> Object:
         if obj["kind"] == "Node" and (taints := nodes.cordon_taints(obj, time.time())) is not None:
-            super().patch("Node", obj["metadata"]["name"], None, {"spec": {"taints": taints}})
+            same = {"resourceVersion": obj["metadata"]["resourceVersion"]}
+            with suppress(ApiError):  # likewise
+                super().patch("Node", obj["metadata"]["name"], None, {"metadata": same, "spec": {"taints": taints}})
         return obj
+
+    def _exists(self, node: str) -> bool:
+        return self.get("Node", node) is not None
 
 
 class TendingClock(RealClock):

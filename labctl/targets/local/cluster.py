@@ -13,11 +13,9 @@ from labctl.errors import TargetError
 from labctl.kube.versions.releases import Release
 from labctl.progress import SILENT, Progress
 from labctl.targets import manifests, stored
-from labctl.targets.kubelet import KubeletHost
-from labctl.targets.local import binaries
+from labctl.targets.local import binaries, kubelet
 from labctl.targets.local.files import FolderFiles
 from labctl.targets.local.plane import APISERVER, CONTROLLERS, ETCD, NAMES, SCHEDULER, ControlPlane
-from labctl.targets.local.runtime import LocalRuntime
 
 PATIENCE = 30
 
@@ -40,8 +38,8 @@ class LocalCluster:
     def __init__(self, release: Release, progress: Progress = SILENT) -> None:
         binaries.check_platform()
         self.plane = ControlPlane(paths.state_dir() / "local" / release.name, release)
-        self.files = FolderFiles(self.plane.folder / "host")
-        self.host = KubeletHost("cp", self.files, LocalRuntime(self.plane, self.files, progress))
+        self.host = kubelet.LocalHost(self.plane, progress)
+        self.files = self.host.folder
         self._progress = progress
 
     @contextmanager
@@ -59,7 +57,7 @@ class LocalCluster:
         """After a reboot, the objects and the host's files are as they were."""
         plane = self.plane
         if not plane.running(ETCD):
-            plane.stop()
+            self._stop()
             plane.prepare()
             if not self.files.root.exists():
                 self._furnish_host()
@@ -67,12 +65,19 @@ class LocalCluster:
             plane.start(ETCD)
         self.host.reconcile()
         if not plane.running(ETCD):
-            plane.stop()
+            self._stop()
             raise TargetError(f"etcd ended: {plane.last_words(ETCD)}\n`labctl local down` gives a fresh start.")
         if plane.running(APISERVER):
             plane.wait_ready(APISERVER)
-            if not plane.running(CONTROLLERS):
-                plane.start(CONTROLLERS)
+            with self.host.turn():
+                if not plane.running(CONTROLLERS):
+                    plane.start(CONTROLLERS)
+        if not kubelet.resident(plane):
+            kubelet.start(plane)
+
+    def _stop(self) -> None:
+        kubelet.stop(self.plane)  # first, or it would start the others again
+        self.plane.stop()
 
     def problems(self) -> list[str]:
         """Of the two components whose manifests can be edited."""
@@ -85,7 +90,8 @@ class LocalCluster:
 
     def summary(self) -> Running:
         plane = self.plane
-        pids = {name: process.pid for name in NAMES if (process := plane.process(name))}
+        processes = {name: plane.process(name) for name in NAMES} | {kubelet.KUBELET: kubelet.resident(plane)}
+        pids = {name: process.pid for name, process in processes.items() if process}
         kubectl = binaries.ensure(plane.release) / "kubectl"
         return Running(
             plane.release.version, plane.server, str(plane.kubeconfig), str(kubectl), str(plane.folder), pids
@@ -95,7 +101,8 @@ class LocalCluster:
         """End its processes and delete it."""
         with self._lock():
             ran = [name for name in NAMES if self.plane.running(name)]
-            self.plane.stop()
+            ran += [kubelet.KUBELET] * bool(kubelet.resident(self.plane))
+            self._stop()
             if self.plane.folder.exists():
                 shutil.rmtree(self.plane.folder)
         return Removed(self.plane.release.version, ran)
@@ -104,6 +111,7 @@ class LocalCluster:
         staged = FolderFiles(self.plane.folder / "new-host")
         for path, data in manifests.stock(self.plane.release).items():
             staged.replace(path, data)
+        staged.make_folder("/root")
         staged.root.rename(self.files.root)
 
 

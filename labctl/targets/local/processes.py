@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
@@ -36,12 +36,12 @@ class Process(Struct, frozen=True):
         return not self.alive()
 
 
-def spawn(command: Sequence[str], cwd: Path, log: Path) -> Process:
-    """The environment is empty, so that no proxy or in-cluster setting can lead the process off this machine."""
+def spawn(command: Sequence[str], cwd: Path, log: Path, env: Mapping[str, str] = {}) -> Process:
+    """It inherits no environment, so that no proxy or in-cluster setting can lead the process off this machine."""
     log.unlink(missing_ok=True)
     with log.open("ab") as out:
         child = subprocess.Popen(
-            command, cwd=cwd, env={}, stdin=subprocess.DEVNULL, stdout=out, stderr=out, start_new_session=True
+            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=out, start_new_session=True
         )
     process = Process(child.pid, _birth(child.pid))
     Thread(target=child.wait, daemon=True).start()  # leaves no zombie if it ends before labctl does

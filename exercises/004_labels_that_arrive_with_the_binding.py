@@ -6,6 +6,7 @@ scheduler has no part in it. PodTopologyLabels is an admission plugin in the API
 gets a node: by a binding from anyone, or by being created with a `nodeName`.
 
 The label keys are the plugin's configuration, and 1.33 and 1.34 chose different ones. So the node gets both kinds.
+A zone or region that it has already is used as it is. A taint keeps other pods from arriving and taking a made-up one.
 
 ## Steps
 
@@ -23,7 +24,7 @@ The label keys are the plugin's configuration, and 1.33 and 1.34 chose different
 The label keys that your release copies, and the evidence that the scheduler is not the one copying.
 """
 
-from labctl.lab import Checks, Lab, Record, pod
+from labctl.lab import Checks, Lab, Object, Record, pod
 
 CLAIM = "PodTopologyLabels is API server admission, and copies a node's zone and region onto the pod."
 TOPOLOGY = "pair"
@@ -41,9 +42,12 @@ def do(lab: Lab) -> None:
     lab.need(keys, "Kubernetes 1.33 or later")
     (node,) = lab.pick(1)
     lab.enable_api_feature("PodTopologyLabelsAdmission")
-    lab.label(node, NODE_LABELS)
+    lab.taint(node, "lesson", "004")
+    labels = {key: node.labels.get(key, value) for key, value in NODE_LABELS.items()}
+    lab.label(node, labels)
 
-    scheduled = [pod("scheduled", on=[node]), pod("own-value", on=[node], labels={keys[0]: "my-own"})]
+    there: Object = {"on": [node], "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}]}
+    scheduled = [pod("scheduled", **there), pod("own-value", labels={keys[0]: "my-own"}, **there)]
     lab.place("scheduled", *scheduled)
     direct = [pod("named-node", nodeName=node.name), pod("missing-node", nodeName="no-such-node")]
     by_hand = {kind: pod(f"bound-to-{kind.lower() or 'no-kind'}", schedulerName="nobody") for kind in ("", "Pod")}
@@ -53,7 +57,7 @@ def do(lab: Lab) -> None:
 
     pods = [lab.get(each)["metadata"] for each in (*scheduled, *direct, *by_hand.values())]
     lab.note("labels", {pod["name"]: {k: v for k, v in pod["labels"].items() if k in NODE_LABELS} for pod in pods})
-    lab.note("predicted", {key: NODE_LABELS[key] for key in keys})
+    lab.note("predicted", {key: labels[key] for key in keys})
 
 
 def observe(lab: Lab) -> None:

@@ -49,14 +49,16 @@ def do(lab: Lab) -> None:
     least = next(filter(packs, range(1, 100)), 0)
     lab.need(least > 1, "two nodes that are about equally full")
     lab.note("least weight", least)
-    lab.configure("profiles", profiles=[packer("packer", 1), packer("heavy-packer", least + 1)])
-    lab.model.explain("second replica", deployment("trial", 2, schedulerName="packer", **size), after=1)
+    light, heavy = lab.free_name("packer"), lab.free_name("heavy-packer")
+    lab.note("profiles", [light, heavy])
+    lab.configure("profiles", profiles=[packer(light, 1), packer(heavy, least + 1)])
+    lab.model.explain("second replica", deployment("trial", 2, schedulerName=light, **size), after=1)
 
     workloads = [
         pods("loose", REPLICAS, **size),
-        pods("tight", REPLICAS, schedulerName="packer", **size),
-        [deployment("outbid", REPLICAS, schedulerName="packer", **size)],
-        [deployment("heavy", REPLICAS, schedulerName="heavy-packer", **size)],
+        pods("tight", REPLICAS, schedulerName=light, **size),
+        [deployment("outbid", REPLICAS, schedulerName=light, **size)],
+        [deployment("heavy", REPLICAS, schedulerName=heavy, **size)],
     ]
     for label, workload in zip(RUNS, workloads, strict=True):
         if lab.record.placements:
@@ -73,7 +75,7 @@ def observe(lab: Lab) -> None:
 
 def expect(seen: Record, check: Checks) -> None:
     names = seen.restarts["profiles"].profiles
-    served = {"default-scheduler", "packer", "heavy-packer"}
+    served = {"default-scheduler", *seen.facts.get("profiles", ["packer", "heavy-packer"])}
     check.that("one process serves all the profiles", served <= set(names), expected=sorted(served), actual=names)
     used = {label: len(seen.placements[label].counts) for label in RUNS}
     check.real("nodes used by packed bare pods", used["packed"])

@@ -24,6 +24,10 @@ class NotModelled(InputError):
         self.cause = cause
 
 
+class NotOurs(InputError):
+    """An exercise's change would replace a value that someone else has set."""
+
+
 class TargetError(LabError):
     """A host or the API failed, or did not reach the wanted state in time."""
 

@@ -4,11 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from msgspec.structs import replace
-
-from labctl.errors import ApiError, InputError, TargetError
+from labctl.errors import ApiError, InputError, NotOurs, TargetError
 from labctl.kube.objects.kinds import Object
-from labctl.surgery.journal.entries import Setting
+from labctl.surgery.journal.entries import Setting, is_ours, overwritten
 from labctl.surgery.journal.store import Store
 from labctl.targets.base import Api, Target
 
@@ -26,6 +24,7 @@ def change(
     add_taints: Sequence[Object],
     remove_taints: Sequence[str],
     unschedulable: bool | None,
+    preview: Callable[[Object], None],
 ) -> None:
     if not target.disposable and any(taint["effect"] == "NoExecute" for taint in add_taints):
         raise InputError(f"A NoExecute taint on {name} would evict pods that labctl did not make.")
@@ -33,12 +32,14 @@ def change(
     def decide(now: Settings) -> Settings:
         wanted: Settings = {LABEL + key: value for key, value in labels.items()}
         wanted |= {key: None for key, taint in now.items() if key.startswith(TAINT) and taint["key"] in remove_taints}
-        wanted |= {_taint_key(taint): taint for taint in add_taints}
+        wanted |= {_taint_key(taint): _bare(taint) for taint in add_taints if not _has_taint(now, taint)}
         if unschedulable is not None:
             wanted[CORDON] = unschedulable or None
-        _record(store, name, now, wanted)
+        _record(store, name, now, wanted, may_replace=target.disposable)
         return now | wanted
 
+    if node := target.api.get("Node", name):
+        preview(_with_settings(node, decide(_settings(node))))
     if not _update(target.api, name, decide):
         raise TargetError(f"There is no node {name}.")
 
@@ -49,22 +50,21 @@ def give_back(api: Api, store: Store) -> None:
     store.record(nodes={})
 
 
-def _record(store: Store, name: str, now: Settings, wanted: Settings) -> None:
+def _record(store: Store, name: str, now: Settings, wanted: Settings, *, may_replace: bool) -> None:
     settings = dict(store.journal.nodes.get(name, {}))
     for key, value in wanted.items():
         if value == now.get(key):
             continue
-        known = settings.get(key)
-        if known is None or now.get(key) not in (known.before, *known.ours):
-            known = Setting(now.get(key), place=[*now, key].index(key))
-        settings[key] = known if value in known.ours else replace(known, ours=(*known.ours, value))
+        if key in now and not (may_replace or is_ours(settings.get(key), now[key])):
+            raise NotOurs(f"it would {'remove' if value is None else 'replace'} your {key} on {name}")
+        settings[key] = overwritten(settings.get(key), now.get(key), value, [*now, key].index(key))
     if settings:
         store.record(nodes=store.journal.nodes | {name: settings})
 
 
 def _given_back(settings: dict[str, Setting], now: Settings) -> Settings:
     """A setting that no longer has a value of labctl's is someone else's decision, and stays."""
-    ours = {key: setting for key, setting in settings.items() if now.get(key) in setting.ours}
+    ours = {key: setting for key, setting in settings.items() if is_ours(setting, _bare(now.get(key)))}
     result = [(key, value) for key, value in now.items() if key not in ours]
     for key, setting in sorted(ours.items(), key=lambda item: item[1].place):
         result.insert(setting.place, (key, setting.before))
@@ -91,6 +91,22 @@ def _update(api: Api, name: str, decide: Callable[[Settings], Settings]) -> bool
 
 def _taint_key(taint: Object) -> str:
     return f"{TAINT}{taint['key']}:{taint['effect']}"
+
+
+def _bare(value: Any) -> Any:
+    """A taint without the time that a controller gives it, or the empty value that the API drops."""
+    if isinstance(value, dict):
+        return {name: part for name, part in value.items() if part and name != "timeAdded"}
+    return value
+
+
+def _has_taint(now: Settings, taint: Object) -> bool:
+    return bool(_bare(now.get(_taint_key(taint))) == _bare(taint))
+
+
+def _with_settings(node: Object, settings: Settings) -> Object:
+    patch = _patch(node, {}, {key: value for key, value in settings.items() if value is not None})
+    return node | {part: node.get(part, {}) | patch[part] for part in patch}
 
 
 def _settings(node: Object) -> Settings:

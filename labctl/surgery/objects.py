@@ -8,13 +8,31 @@ from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.progress import Progress
 from labctl.surgery.journal.entries import Holding
 from labctl.surgery.journal.store import Store
-from labctl.targets.base import Target, wait
+from labctl.targets.base import Api, Target, wait
 
 OURS = {"app.kubernetes.io/managed-by": "labctl"}
 DISRUPTIVE = {"labctl/disruptive": "true"}
 MADE_AS = "labctl/made-as"  # a user's copy of one of our objects has the labels too, but under another name
 NAMESPACE = "sched-lab"
 TIMEOUT = 180
+NO_ACCOUNT = 'serviceaccount "default" not found'  # with which a new namespace refuses pods for a moment
+
+# It does nothing, and meets the Pod Security Standard `restricted`.
+PAUSE = {
+    "image": "registry.k8s.io/pause:3.10.1",
+    "securityContext": {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "runAsNonRoot": True,
+        "runAsUser": 65535,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    },
+}
+
+USUAL = (
+    Holding("PriorityClass", None),
+    *(Holding(kind, NAMESPACE) for kind in ("PodDisruptionBudget", "Deployment", "Pod")),
+)
 
 # Kubernetes itself puts these in a namespace.
 FURNITURE = ("ServiceAccount/default", "ConfigMap/kube-root-ca.crt")
@@ -26,10 +44,15 @@ def is_ours(obj: Object) -> bool:
 
 
 def _made_by_us(obj: Object) -> bool:
-    return is_ours(obj) and (obj["metadata"].get("annotations") or {}).get(MADE_AS) == _identity(obj)
+    return is_ours(obj) and (obj["metadata"].get("annotations") or {}).get(MADE_AS) == identity(obj)
 
 
-def _identity(obj: Object) -> str:
+def strays(api: Api) -> list[Holding]:
+    """Where there are objects with labctl's marks, such as those pasted from `run --step` after the exercise ended."""
+    return [each for each in USUAL if any(map(_made_by_us, api.list(each.kind, each.namespace, OURS)))]
+
+
+def identity(obj: Object) -> str:
     return f"{obj['kind']}/{key(obj)}"
 
 
@@ -44,7 +67,7 @@ def _marked(obj: Object, disruptive: bool) -> Object:
     if template := obj.get("spec", {}).get("template"):
         obj = obj | {"spec": obj["spec"] | {"template": _with(template, "labels", OURS)}}
     obj = _with(obj, "labels", OURS | DISRUPTIVE if disruptive else OURS)
-    return _with(obj, "annotations", {MADE_AS: _identity(obj)})
+    return _with(obj, "annotations", {MADE_AS: identity(obj)})
 
 
 class Objects:
@@ -57,23 +80,29 @@ class Objects:
         self._home = home
         self._ready: set[str] = set()
 
-    def create(self, obj: Object, disruptive: bool) -> Object:
+    def claim(self, obj: Object, disruptive: bool) -> Object:
         if obj.get("kind") not in KINDS or not obj.get("metadata", {}).get("name"):
             raise InputError(f"An object needs a metadata.name, and one of these kinds: {', '.join(KINDS)}.")
         if obj["kind"] == "Namespace":
-            return self._namespace(obj)
+            return _marked(obj, disruptive=False)
         obj = _marked(obj, disruptive)
-        kind, name, namespace = obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace")
+        namespace = obj["metadata"].get("namespace")
         if namespace and namespace not in self._ready:
             self._namespace({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
         holdings = self._home().journal.holdings
-        self._home().record(holdings=tuple(dict.fromkeys([*holdings, Holding(kind, namespace)])))
+        self._home().record(holdings=tuple(dict.fromkeys([*holdings, Holding(obj["kind"], namespace)])))
+        return obj
+
+    def create(self, obj: Object, disruptive: bool) -> Object:
+        obj = self.claim(obj, disruptive)
+        if obj["kind"] == "Namespace":
+            return self._namespace(obj)
         try:
             return self._post(obj)
         except ApiError as error:
             if error.status != 409:
                 raise
-        self.delete(kind, name, namespace)
+        self.delete(obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
         return self._post(obj)
 
     def delete(self, kind: str, name: str, namespace: str | None) -> None:
@@ -108,6 +137,9 @@ class Objects:
             )
         if not only_disruptive:
             self._home().record(holdings=())
+
+    def adopt_strays(self) -> None:
+        self._home().record(holdings=tuple(dict.fromkeys([*strays(self._api), *self._home().journal.holdings])))
 
     def remove_namespaces(self) -> None:
         for name in self._home().journal.namespaces:
@@ -151,8 +183,7 @@ class Objects:
             try:
                 return self._api.create(obj)
             except ApiError as error:
-                # A new namespace refuses pods for a moment.
-                if 'serviceaccount "default" not found' not in str(error):
+                if NO_ACCOUNT not in str(error):
                     raise
                 return None
 

@@ -11,7 +11,7 @@ from labctl.errors import TargetError
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
 from labctl.progress import SILENT, Progress
-from labctl.surgery import nodes
+from labctl.surgery import nodes, undo
 from labctl.surgery.editing.change import Change, Plan
 from labctl.surgery.journal.lock import Lock
 from labctl.surgery.journal.store import Store, home
@@ -70,7 +70,7 @@ class Session:
 
     def finish(self) -> None:
         self._started = False
-        self._forget_undo()
+        self._forget_settings()
         self._home().record(standing=None)
 
     def scheduler(
@@ -80,7 +80,7 @@ class Session:
 
         `as_shown` has the plans that the user agreed to. No other edit is made.
         """
-        plans = {store: survey.scheduler_plan(self._target, store, [change]) for store in self._settled()}
+        plans = {store: survey.scheduler_plan(self._target, store, change) for store in self._settled()}
         for store, plan in plans.items():
             if as_shown and plan.edits and plan.edits != as_shown[store.host.name].edits:
                 raise TargetError(
@@ -88,25 +88,32 @@ class Session:
                 )
         for warning in survey.differences({store.host.name: plan for store, plan in plans.items()}):
             self._progress.note(f"warning: {warning}")
-        return self._apply(SCHEDULER, plans, self._undo_with, also_backup_to)
+        held = {
+            store: undo.taken(store, plan) if self._started else undo.released(store, plan, change)
+            for store, plan in plans.items()
+        }
+        rollout = self._apply(SCHEDULER, plans, held, also_backup_to)
+        for store, settings in held.items():  # also where no file had to change
+            self._hold(store, settings)
+        return rollout
 
     def apiserver(self, flags: Mapping[str, str | None]) -> Rollout:
         plans = {store: survey.apiserver_plan(store, flags) for store in self._settled()}
-        return self._apply(APISERVER, plans, lambda store, plan: ())
+        return self._apply(APISERVER, plans)
 
     def revert_components(self, defaults: Mapping[str, Any] = {}) -> Rollout | None:
-        """Undo the standing exercise's fields and flags in one restart, and keep the --config plumbing.
+        """Undo what is still the standing exercise's in one restart, and keep the --config plumbing.
 
         A field that had been unset gets its value in `defaults`, if any. None if the scheduler had nothing to undo.
         """
         self._roller.roll(self._restoring(APISERVER, accept=False))
         plans = {
-            store: survey.scheduler_plan(self._target, store, [_or_defaults(each, defaults) for each in reversed(undo)])
+            store: survey.scheduler_plan(self._target, store, change)
             for store in self._stores()
-            if (undo := _undo(store)) and survey.bears_revision(store)
+            if (change := undo.undoing(store, defaults))
         }
-        rollout = self._apply(SCHEDULER, plans, lambda store, plan: ()) if plans else None
-        self._forget_undo()
+        rollout = self._apply(SCHEDULER, plans) if plans else None
+        self._forget_settings()
         return rollout
 
     def originals(self) -> dict[str, tuple[str, bytes]]:
@@ -117,8 +124,12 @@ class Session:
             if (ledger := store.journal.ledgers.get(SCHEDULER)) and (version := ledger.baseline.files[ledger.manifest])
         }
 
+    def claim(self, obj: Object, *, disruptive: bool = False) -> Object:
+        """The object with labctl's marks. Its namespace exists, and whoever now creates it, a teardown deletes it."""
+        return self._objects.claim(obj, disruptive)
+
     def create(self, obj: Object, *, disruptive: bool = False) -> Object:
-        """Mark it as labctl's, and make its namespace if needed. A name that is someone else's is refused."""
+        """Claim it, and create it. A name that is someone else's is refused."""
         return self._objects.create(obj, disruptive)
 
     def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
@@ -133,17 +144,22 @@ class Session:
         add_taints: Sequence[Object] = (),
         remove_taints: Sequence[str] = (),
         unschedulable: bool | None = None,
+        preview: Callable[[Object], None] = lambda node: None,
     ) -> None:
-        nodes.change(self._target, self._home(), name, labels, add_taints, remove_taints, unschedulable)
+        """`preview` gets the node as it is going to be. Whoever makes the change from then on, a teardown undoes it."""
+        nodes.change(self._target, self._home(), name, labels, add_taints, remove_taints, unschedulable, preview)
 
     def clear(self, *, only_disruptive: bool = False) -> None:
         """Delete the objects made, and only then give the nodes back, so that no waiting pod lands on one."""
         try:
             self._objects.clear(only_disruptive)
-        except TargetError:
-            nodes.give_back(self._target.api, self._home())  # a pod that will not go must not keep a node cordoned
-            raise
-        nodes.give_back(self._target.api, self._home())
+        finally:  # a pod that will not go must not keep a node cordoned
+            nodes.give_back(self._target.api, self._home())
+
+    def sweep(self) -> None:
+        """Clear, and also what has labctl's marks without being in the journal."""
+        self._objects.adopt_strays()
+        self.clear()
 
     def restore(self, *, accept: bool = False) -> list[Restored]:
         """Put the cluster back as labctl found it, and archive the baseline. `accept` keeps what others changed."""
@@ -153,12 +169,12 @@ class Session:
         stale = [step.store for step in scheduler if steps.leaves_config_unloaded(step)]
         if stale:
             # Only a change of the manifest loads a config, so give it one to be restored from.
-            plans = {store: survey.scheduler_plan(self._target, store, [Change()], restart=True) for store in stale}
-            self._apply(SCHEDULER, plans, lambda store, plan: ())
+            plans = {store: survey.scheduler_plan(self._target, store, Change(), restart=True) for store in stale}
+            self._apply(SCHEDULER, plans)
         if stale or apiserver:
             scheduler = self._restoring(SCHEDULER, accept=accept)
         self._roller.roll(scheduler)
-        self.clear()  # last, so that a pod that will not go cannot hold up the files
+        self.sweep()  # last, so that a pod that will not go cannot hold up the files
         self._objects.remove_namespaces()
         self.finish()
         return [
@@ -191,11 +207,11 @@ class Session:
         self,
         component: str,
         plans: dict[Store, Plan],
-        undo: Callable[[Store, Plan], tuple[Change, ...]],
+        held: Mapping[Store, undo.Settings] = {},
         copy_to: str | None = None,
     ) -> Rollout:
         todo = [
-            steps.edit(self._target, store, component, plan, undo(store, plan), copy_to)
+            steps.edit(self._target, store, component, plan, held.get(store, {}), copy_to)
             for store, plan in plans.items()
         ]
         by_host = {store.host.name: plan for store, plan in plans.items()}
@@ -213,32 +229,10 @@ class Session:
             config=next(iter(running.values())).config,
         )
 
-    def _undo_with(self, store: Store, plan: Plan) -> tuple[Change, ...]:
-        earlier = _undo(store)
-        if not self._started or any(_covers(undo, plan.undo) for undo in earlier):
-            return earlier
-        return (*earlier, plan.undo)
+    def _hold(self, store: Store, settings: undo.Settings) -> None:
+        if ledger := store.journal.ledgers.get(SCHEDULER):
+            store.record(ledgers=store.journal.ledgers | {SCHEDULER: replace(ledger, settings=settings, undo=())})
 
-    def _forget_undo(self) -> None:
+    def _forget_settings(self) -> None:
         for store in self._stores():
-            store.record(ledgers={name: replace(ledger, undo=()) for name, ledger in store.journal.ledgers.items()})
-
-
-def _undo(store: Store) -> tuple[Change, ...]:
-    ledger = store.journal.ledgers.get(SCHEDULER)
-    return ledger.undo if ledger else ()
-
-
-def _covers(earlier: Change, later: Change) -> bool:
-    """Whether undoing `earlier` makes undoing `later` needless."""
-    paths = {*earlier.fields, *earlier.unset}
-    return (
-        later.config is None
-        and not later.profiles
-        and {*later.fields, *later.unset} <= paths
-        and later.flags.keys() <= earlier.flags.keys()
-    )
-
-
-def _or_defaults(undo: Change, defaults: Mapping[str, Any]) -> Change:
-    return replace(undo, fields=undo.fields | {path: defaults[path] for path in undo.unset if path in defaults})
+            self._hold(store, {})

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from labctl.surgery import objects
 from labctl.surgery.journal import lock
 from labctl.surgery.journal.entries import Files, Ledger
 from labctl.surgery.journal.store import Store, home
@@ -76,6 +77,10 @@ def read(target: Target) -> ClusterStatus:
     )
 
 
+def standing(target: Target) -> str | None:
+    return home([Store(host) for host in target.hosts]).journal.standing
+
+
 def outstanding(target: Target) -> list[Outstanding]:
     return _outstanding([Store(host) for host in target.hosts])
 
@@ -90,7 +95,7 @@ def restoration(target: Target, *, accept: bool) -> Restoration | None:
         for path, old, new in step.change.differences()
     ]
     journal = home(stores).journal
-    if not (todo or journal.speaks_for_cluster):
+    if not (todo or journal.speaks_for_cluster or objects.strays(target.api)):
         return None
     return Restoration(files, journal.standing, list(journal.nodes), list(journal.namespaces))
 

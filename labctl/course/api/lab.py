@@ -6,7 +6,7 @@ Every exercise imports this, and `labctl list` imports every exercise. So the mo
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from labctl.course.api import byhand, nodes, workloads
+from labctl.course.api import byhand, bystanders, nodes, priority, workloads
 from labctl.course.api.model import Model
 from labctl.course.api.nodes import Node
 from labctl.course.api.show import Show
@@ -16,6 +16,7 @@ from labctl.course.settings import Settings, Skip
 from labctl.course.source.reader import Reader
 from labctl.errors import ApiError, InputError
 from labctl.kube.objects.kinds import Object
+from labctl.surgery.objects import identity, is_ours
 from labctl.targets.base import Target, scheduler_log
 
 if TYPE_CHECKING:
@@ -103,6 +104,10 @@ class Lab:
         from labctl.scheduler.framework.interface import points_by_name
         from labctl.surgery.editing.change import Change
 
+        if profiles:
+            asked = bystanders.scheduler_names(self._target.api.list("Pod"))
+            for name in asked.keys() & {profile["schedulerName"] for profile in profiles}:
+                raise Skip(f"its profile {name} would decide where {asked[name]} goes")
         flags = dict(flags or {})
         told = [f"{name}: {value}" for name, value in fields.items()]
         told += [f"the profile {profile['schedulerName']}" for profile in profiles]
@@ -126,6 +131,14 @@ class Lab:
             moved=self._moved_flags(),
         )
         return self.record.restarts[label]
+
+    def free_name(self, name: str) -> str:
+        """For a new profile: `name`, or one like it if a profile or someone's pod has that."""
+        now = self.model.snapshot()
+        used = {profile.scheduler_name for profile in now.config.profiles} | bystanders.scheduler_names(
+            now.objects
+        ).keys()
+        return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(used) + 2))) if each not in used)
 
     def enable_api_feature(self, gate: str) -> None:
         flags = {"feature-gates": f"{gate}=true"}
@@ -161,41 +174,47 @@ class Lab:
         self._target.set_nodes(made)
 
     def cordon(self, node: Node) -> None:
-        self._narrator.step(f"Cordon {node.name}", lambda: byhand.kubectl("cordon", node.name))
         # A controller would add the taint a moment later. Adding it now leaves no moment with only half of a cordon.
-        self._session.change_node(node.name, unschedulable=True, add_taints=[CORDON])
+        command = byhand.kubectl("cordon", node.name)
+        self._change_node(node, f"Cordon {node.name}", command, unschedulable=True, add_taints=[CORDON])
 
     def taint(self, node: Node, key: str, value: str, effect: str = "NoSchedule") -> None:
         taint = f"{key}={value}:{effect}"
-        self._narrator.step(
-            f"Taint {node.name} with {taint}", lambda: byhand.kubectl("taint", "node", node.name, taint)
-        )
-        self._session.change_node(node.name, add_taints=[{"key": key, "value": value, "effect": effect}])
+        command = byhand.kubectl("taint", "node", node.name, taint)
+        added = [{"key": key, "value": value, "effect": effect}]
+        self._change_node(node, f"Taint {node.name} with {taint}", command, add_taints=added)
 
     def untaint(self, node: Node, key: str) -> None:
-        self._narrator.step(
-            f"Take {key} off {node.name}", lambda: byhand.kubectl("taint", "node", node.name, f"{key}-")
-        )
-        self._session.change_node(node.name, remove_taints=[key])
+        command = byhand.kubectl("taint", "node", node.name, f"{key}-")
+        self._change_node(node, f"Take {key} off {node.name}", command, remove_taints=[key])
 
     def label(self, node: Node, labels: Mapping[str, str]) -> None:
         pairs = [f"{name}={value}" for name, value in labels.items()]
         command = byhand.kubectl("label", "--overwrite", "node", node.name, *pairs)
-        self._narrator.step(f"Label {node.name} with {', '.join(pairs)}", lambda: command)
-        self._session.change_node(node.name, labels=dict(labels))
+        self._change_node(node, f"Label {node.name} with {', '.join(pairs)}", command, labels=dict(labels))
+
+    def _change_node(self, node: Node, text: str, command: str, **change: Any) -> None:
+        def preview(changed: Object) -> None:
+            self._narrator.step(text, lambda: command)
+
+        self._session.change_node(node.name, preview=preview, **change)
 
     # Workloads
 
     def place(self, label: str, *objects: Object) -> Placement:
         """Predict where these Pods and Deployments will go, create them, and record where they went."""
-        from labctl.course.api import priority
         from labctl.course.api.watch import Watch
 
-        self._narrator.step(f"Place {workloads.describe(objects)}", lambda: byhand.create(objects))
-        harmless = priority.harmless(objects, self._target.api, self._session)
-        watch = Watch(self.model.snapshot(), harmless, self._settings.seed, self._plugins)
-        for obj in harmless:
-            self._session.create(obj, disruptive=workloads.takes_room(obj))
+        claimed = self._announced(f"Place {workloads.describe(objects)}", objects)
+        before = self.model.snapshot()
+        names = set(map(identity, claimed))
+        if pasted := [obj for obj in before.objects if identity(obj) in names]:
+            for obj in pasted:  # The prediction starts from a cluster without them.
+                self._session.delete(obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace"))
+            before = self.model.snapshot()
+        watch = Watch(before, claimed, self._settings.seed, self._plugins)
+        for obj in claimed:
+            self._session.create(obj)
         return self._outcome(label, watch)
 
     def look_again(self, label: str, *pods: Object) -> Placement:
@@ -214,11 +233,18 @@ class Lab:
 
     def create(self, obj: Object) -> Object:
         """Create any object, without waiting for the scheduler."""
-        from labctl.course.api import priority
+        (claimed,) = self._announced(f"Create {workloads.describe([obj])}", [obj])
+        return self._session.create(claimed)
 
-        self._narrator.step(f"Create {workloads.describe([obj])}", lambda: byhand.create([obj]))
-        (harmless,) = priority.harmless([obj], self._target.api, self._session)
-        return self._session.create(harmless, disruptive=workloads.takes_room(obj))
+    def _announced(self, text: str, objects: Sequence[Object]) -> list[Object]:
+        """The objects as they are to be created. They are shown just so, so that pasted ones are as safe as ours."""
+        harmless = priority.harmless(objects, self._target.api)
+        claimed = [self._session.claim(obj, disruptive=workloads.takes_room(obj)) for obj in harmless]
+        self._narrator.step(text, lambda: byhand.create(claimed))
+        floor = len(claimed) - len(objects)
+        for obj in claimed[:floor]:
+            self._session.create(obj)
+        return claimed[floor:]
 
     def patch(self, obj: Object, patch: Object) -> Object:
         """Apply a JSON merge patch to an object that the exercise made, and give the result."""
@@ -239,8 +265,6 @@ class Lab:
         return None
 
     def _require_own(self, obj: Object) -> None:
-        from labctl.surgery.objects import is_ours
-
         if (found := self.get(obj)) and not is_ours(found):
             raise InputError(f"{workloads.describe([obj])} is someone else's, so labctl leaves it alone")
 

@@ -7,14 +7,16 @@ from labctl.course.api import workloads
 from labctl.course.settings import Skip
 from labctl.kube.objects.kinds import Object, key
 from labctl.surgery.objects import is_ours
-from labctl.surgery.session import Session
 from labctl.targets.base import Api
 
 FLOOR = "labctl-floor"
 
 
-def harmless(objects: Sequence[Object], api: Api, session: Session) -> list[Object]:
-    """Pods with no priority class get a low enough one, if they need it. One with too high a class is a Skip."""
+def harmless(objects: Sequence[Object], api: Api) -> list[Object]:
+    """Pods with no priority class get a low enough one, if they need it. One with too high a class is a Skip.
+
+    If that class has yet to be made, it comes first in the result.
+    """
     copies = deepcopy(list(objects))
     specs = [spec for obj in copies if (spec := workloads.pod_spec(obj))]
     others = [pod for pod in api.list("Pod") if not is_ours(pod)] if specs else []
@@ -24,15 +26,16 @@ def harmless(objects: Sequence[Object], api: Api, session: Session) -> list[Obje
     classes = api.list("PriorityClass")
     values = {found["metadata"]["name"]: found["value"] for found in classes}
     default = min((found["value"] for found in classes if found.get("globalDefault")), default=0)
+    floor = []
     for spec in specs:
         if values.get(spec.get("priorityClassName"), default) <= _priority(lowest):
             continue
         if "priorityClassName" in spec:
             raise Skip(f"its pods could evict {key(lowest)}, whose priority is {_priority(lowest)}")
         if values.get(FLOOR) != _priority(lowest):
-            values[FLOOR] = session.create(workloads.priority_class(FLOOR, _priority(lowest)))["value"]
+            floor = [workloads.priority_class(FLOOR, _priority(lowest))]
         spec["priorityClassName"] = FLOOR
-    return copies
+    return [*floor, *copies]
 
 
 def _priority(pod: Object) -> int:

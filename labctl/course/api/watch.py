@@ -10,15 +10,16 @@ from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.prediction import predict, replay
 from labctl.course.api.workloads import NAMESPACE
 from labctl.course.records.record import Placement, Prediction, SeenPod
-from labctl.errors import NotModelled
+from labctl.errors import NotModelled, TargetError
 from labctl.kube.objects.kinds import Object, key
 from labctl.progress import Progress
 from labctl.scheduler.cycle.sampling import FEWEST_NODES
-from labctl.surgery.objects import is_ours
+from labctl.surgery.objects import NO_ACCOUNT, is_ours
 from labctl.targets.base import Target, scheduler_log, wait
 
 TIMEOUT = 120
 PATIENCE = 25  # seconds for a refused pod that the model would place: more than two of the longest back-offs
+NEW_NAMESPACE = 2  # seconds for which a controller may be refused while a namespace or its quota catches up
 
 _LOGGED = re.compile(rf'"(Successfully bound pod to node|Attempting to schedule pod)" pod="{NAMESPACE}/([^"]+)"(.*)')
 
@@ -39,7 +40,11 @@ class Watch:
         started = target.clock.now()
 
         def answered() -> list[Object] | None:
-            return self._answered(target, patient=target.clock.now() - started < PATIENCE)
+            waited = target.clock.now() - started
+            pods = self._answered(target, patient=waited < PATIENCE)
+            if pods is None and waited > NEW_NAMESPACE:
+                self._check_controllers(target)
+            return pods
 
         pods = wait(target.clock, progress, "the scheduler to decide", answered, TIMEOUT)
         victims = self._victims(target)
@@ -72,6 +77,14 @@ class Watch:
         if patient and announced < max(predicted, coming):
             return None
         return sorted(pods, key=lambda pod: (not _node(pod), bound_at.get(pod["metadata"]["uid"], "")))
+
+    def _check_controllers(self, target: Target) -> None:
+        """Pods that admission refuses never reach the scheduler, and only their controller says why."""
+        for found in target.api.list("ReplicaSet", NAMESPACE):
+            for condition in found.get("status", {}).get("conditions") or []:
+                failed = (condition["type"], condition["status"]) == ("ReplicaFailure", "True")
+                if failed and made_by(self._objects, found) and NO_ACCOUNT not in condition["message"]:
+                    raise TargetError(f"ReplicaSet {key(found)} cannot create its pods: {condition['message']}")
 
     def _victims(self, target: Target) -> list[str]:
         before = {_name(obj) for obj in self._before.objects if _in_lab(obj) and is_ours(obj) and _stays(obj)}

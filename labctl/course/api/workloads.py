@@ -1,19 +1,19 @@
 """Short ways to write the objects that exercises place. Each gives a plain Kubernetes object."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 from labctl.course.api.nodes import CONTROL_PLANE_TAINTS, HOSTNAME, Node
 from labctl.kube.objects.kinds import Object
-
-NAMESPACE = "sched-lab"
-IMAGE = "registry.k8s.io/pause:3.10.1"
+from labctl.surgery.objects import NAMESPACE as NAMESPACE
+from labctl.surgery.objects import PAUSE
 
 
 def container(name: str, *, cpu: int = 0, memory: int = 0, **fields: Any) -> Object:
     """`cpu` is in millicores and `memory` in MiB. The container does nothing."""
     requests = ({"cpu": f"{cpu}m"} if cpu else {}) | ({"memory": f"{memory}Mi"} if memory else {})
-    return {"name": name, "image": IMAGE, "resources": {"requests": requests}, **fields}
+    return {"name": name, **deepcopy(PAUSE), "resources": {"requests": requests}, **fields}
 
 
 def pod(

@@ -12,8 +12,8 @@ from labctl.course.catalog import Catalog, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Record
 from labctl.course.settings import Settings, Skip
-from labctl.errors import InputError, LabError, NotModelled
-from labctl.surgery import status
+from labctl.errors import InputError, LabError, NotModelled, NotOurs
+from labctl.surgery import objects, status
 from labctl.surgery.session import Restored, Session, begin
 from labctl.targets.base import Target
 from labctl.targets.sim import SimTarget, twin
@@ -35,12 +35,13 @@ def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narra
     record.topology = None if nodes is None else layout
     plugins = exercise.load_plugins(settings.folder, narrator)
     if plugins:
+        if status.standing(target):  # on the target itself, since a teardown of the copy would only seem to happen
+            with begin(target, narrator, preview=narrator.changing) as session:
+                _tear_down_earlier(session, target, settings, narrator)
         target = twin_of(target, settings.seed)
         target.plugins = plugins
     with begin(target, narrator, preview=narrator.changing) as session:
-        if session.standing:
-            narrator.phase(f"Tearing down {session.standing} first, which is still standing")
-            _tear_down(session, target, settings, narrator)
+        _tear_down_earlier(session, target, settings, narrator)
         _introduce(exercise, target, narrator)
         if nodes is not None:
             target.set_nodes(nodes)
@@ -76,13 +77,16 @@ def teardown(
         if standing:
             narrator.phase(f"Teardown of {standing}")
             _tear_down(session, target, settings, narrator, restoring=restore)
+        elif not restore:
+            session.sweep()
         return TornDown(standing, session.restore(accept=accept) if restore else [])
 
 
 def has_work(target: Target, *, restore: bool) -> bool:
     """Whether a teardown would change anything."""
     found = status.read(target)
-    return bool(found.standing or found.outstanding or (restore and status.restoration(target, accept=True)))
+    left = status.restoration(target, accept=True) if restore else objects.strays(target.api)
+    return bool(found.standing or found.outstanding or left)
 
 
 def twin_of(target: Target, seed: int) -> SimTarget:
@@ -107,24 +111,30 @@ def _introduce(exercise: Exercise, target: Target, narrator: Narrator) -> None:
 def _tidied(lab: Lab, session: Session, target: Target, settings: Settings, narrator: Narrator) -> Iterator[None]:
     """However the steps end, leave nothing in other people's way."""
     try:
-        yield
-    except (Skip, InputError) as stop:
-        # An exercise that cannot go on has nothing to look at, so it goes altogether.
-        _tear_down(session, target, settings, narrator)
-        if not isinstance(stop, Skip | NotModelled):
-            raise
-        lab.record.skipped = str(stop)
-    except (LabError, KeyboardInterrupt):
+        try:
+            yield
+        except (Skip, InputError) as stop:
+            # An exercise that cannot go on has nothing to look at, so it goes altogether.
+            _tear_down(session, target, settings, narrator)
+            if not isinstance(stop, Skip | NotModelled | NotOurs):
+                raise
+            lab.record.skipped = str(stop)
+        _make_way(session, target, settings)
+    except BaseException:  # also one that comes while tidying
         with suppress(LabError):  # The first failure is the one to report, and `status` shows what is left.
             _make_way(session, target, settings)
         raise
-    else:
-        _make_way(session, target, settings)
 
 
 def _make_way(session: Session, target: Target, settings: Settings) -> None:
     if not (target.disposable or settings.keep):
         session.clear(only_disruptive=True)
+
+
+def _tear_down_earlier(session: Session, target: Target, settings: Settings, narrator: Narrator) -> None:
+    if session.standing:
+        narrator.phase(f"Tearing down {session.standing} first, which is still standing")
+        _tear_down(session, target, settings, narrator)
 
 
 def _tear_down(
@@ -138,7 +148,7 @@ def _tear_down(
             Catalog(settings.folder).get(session.standing).teardown(lab)
     except (Skip, InputError) as error:
         narrator.note(f"Its own teardown did not run to the end, so the journal is used. {error}")
-    session.clear()
+    session.sweep()
     lab.reset()
     if not restoring:
         session.finish()

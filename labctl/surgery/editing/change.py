@@ -60,7 +60,7 @@ class Move(Struct, frozen=True):
 class Plan(Struct, frozen=True):
     edits: list[FileEdit]  # the manifest last; none if the change is in effect already
     revision: str | None  # the manifest's annotation afterwards
-    undo: Change  # the earlier values of just the fields and flags that were set
+    replaced: dict[str, tuple[Any, Any]] = {}  # the old and new values of the scheduler's `settings` that change
     moves: list[Move] = []
     warnings: list[str] = []
     config: Config | None = None  # in effect afterwards; None for kube-apiserver

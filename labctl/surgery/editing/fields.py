@@ -54,16 +54,6 @@ def get(document: Object, path: str) -> Any:
     return value
 
 
-def earlier(document: Object, path: str) -> tuple[str, Any]:
-    """What undoes any change at `path`: its value now, or MISSING for the outermost part that is not there yet."""
-    parts = steps(path)
-    for count in range(1, len(parts) + 1):
-        prefix = _joined(parts[:count])
-        if (value := get(document, prefix)) is MISSING or (count < len(parts) and not value):
-            return prefix, value
-    return path, value
-
-
 def with_field(document: Object, path: str, value: Any) -> Object:
     """A copy with the field set, or removed for MISSING. The original is shared, never changed."""
     parts = steps(path)
@@ -124,7 +114,3 @@ def _key(container: Any, step: str) -> int | str | None:
         if step[1:-1] in (str(index), name):
             return index
     return None
-
-
-def _joined(parts: list[str]) -> str:
-    return "".join(part if part.startswith("[") else f".{part}" for part in parts).removeprefix(".")

@@ -68,15 +68,6 @@ def with_kubeconfig(document: Object, pod: StaticPod) -> Object:
     return fields.with_field(document, KUBECONFIG, next(filter(None, known)))
 
 
-def undoing(document: Object, change: Change) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """The fields to set and to unset that take `change` out of `document` again."""
-    # An item that is taken out of a list gets its place back only with the whole list.
-    removed = [path.rpartition("[")[0] if path.endswith("]") else path for path in change.unset]
-    earlier = dict(fields.earlier(document, path) for path in [*removed, *_assignments(change)])
-    unset = tuple(path for path, value in earlier.items() if value is MISSING)
-    return {path: value for path, value in earlier.items() if value is not MISSING}, unset
-
-
 def outcomes(pod: StaticPod, moving: list[flags.Flag], document: Object) -> Iterator[Move]:
     for flag in _mapped(pod):
         field = flags.FIELDS[flag.name]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
-from typing import Any
 
 import msgspec
 
@@ -14,7 +13,7 @@ from labctl.kube.config import Config, loader
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import NEWEST, RELEASES, Release
-from labctl.surgery.editing import fields, kubeadm, moves, podedit
+from labctl.surgery.editing import fields, kubeadm, moves, podedit, settings
 from labctl.surgery.editing.change import Change, FileEdit, Move, Plan
 from labctl.surgery.editing.editable import KOPS_FOLDER, Place, config_place, editable
 
@@ -41,7 +40,7 @@ def plan_scheduler(
         place = config_place(pod)
         moving = moves.movable(pod, place.named)
     existing = read(place.host_path)
-    text, document, undo = _config_file(pod, place, existing, moving, change)
+    text, document, settled_document = _config_file(pod, place, existing, moving, change)
     edited = _plumbed(pod, place, moving)
     revision = _revision(present, edited.args, text, restart)
     after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
@@ -60,7 +59,10 @@ def plan_scheduler(
     return Plan(
         edits=[] if in_effect else [edit for edit in edits if edit.before != edit.after],
         revision=present.revision if in_effect else revision,
-        undo=msgspec.structs.replace(undo, flags=_earlier_flags(present, change.flags)),
+        replaced=settings.differing(
+            settings.of_config(settled_document) | settings.of_flags(present, change.flags),
+            settings.of_config(document) | settings.of_flags(result, change.flags),
+        ),
         moves=table,
         warnings=warnings,
         config=config,
@@ -77,12 +79,11 @@ def plan_flags(manifest_path: str, manifest: bytes, wanted: Mapping[str, str | N
         merged = {pair.partition("=")[0].strip(): pair for pair in pairs if pair}
         wanted = {**wanted, "feature-gates": ",".join(merged.values())}
     edited = _as_pod(podedit.with_flags(present, wanted))
-    undo = Change(flags=_earlier_flags(present, wanted))
     if edited.args == present.args:
-        return Plan([], present.revision, undo)
+        return Plan([], present.revision)
     revision = _digest(edited.args, b"")
     after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
-    return Plan([FileEdit(manifest_path, manifest, after)], revision, undo)
+    return Plan([FileEdit(manifest_path, manifest, after)], revision)
 
 
 def _as_pod(document: Object) -> StaticPod:
@@ -108,8 +109,8 @@ def _exact_release(pod: StaticPod, release: Release) -> Release:
 
 def _config_file(
     pod: StaticPod, place: Place, existing: bytes | None, moving: list[flags.Flag], change: Change
-) -> tuple[bytes, Object, Change]:
-    """The new file, its document, and what undoes the change to it."""
+) -> tuple[bytes, Object, Object]:
+    """The new file, its document, and that document without the change."""
     # FileOrCreate leaves an empty file where the config was missing.
     text = existing if place.named and existing and existing.strip() else documents.dump(loader.EMPTY).encode()
     try:
@@ -121,14 +122,11 @@ def _config_file(
     settled = moves.with_kubeconfig(moves.with_moved(document, moving), pod)
     if change.config is None:
         document = settled
-        undo = Change(*moves.undoing(settled, change), extra_plugins=change.extra_plugins)
     else:
-        absent = tuple(field for field in flags.FIELDS.values() if fields.get(settled, field) is fields.MISSING)
-        undo = Change({}, absent, _rewritten(text, settled, place.host_path), extra_plugins=change.extra_plugins)
         text = change.config
         document = moves.with_settings_of(loader.read_mapping(text, "the new config"), settled)
     document = moves.with_kubeconfig(moves.with_change(document, change), pod)
-    return _rewritten(text, document, place.host_path), document, undo
+    return _rewritten(text, document, place.host_path), document, settled
 
 
 def _plumbed(pod: StaticPod, place: Place, moving: list[flags.Flag]) -> StaticPod:
@@ -194,15 +192,6 @@ def _warnings(
         yield f"labctl cannot check the custom image's own plugins, and keeps them: {', '.join(config.unknown_plugins)}"
     if place.path.startswith(KOPS_FOLDER):
         yield "kOps writes this file anew when the node starts: also make the change under kubeScheduler in its spec"
-
-
-def _earlier_flags(pod: StaticPod, wanted: Mapping[str, Any]) -> dict[str, str | None]:
-    given = flags.parse(pod.args)
-    earlier = {name: given.all(name) for name in wanted}
-    return {
-        name: None if not values else ",".join(values) if name in flags.CUMULATIVE else values[-1]
-        for name, values in earlier.items()
-    }
 
 
 def _for_kubeadm(pod: StaticPod, place: Place, config: Config, change: Change, release: Release) -> str:

@@ -1,13 +1,13 @@
 """What labctl keeps on each control-plane host, so that any later process can undo its changes."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from labctl.errors import TargetError
 from labctl.formats import Format
-from labctl.kube.objects.kinds import Object
 from labctl.surgery.editing.change import Change
 from labctl.targets.base import Access
 
@@ -40,6 +40,25 @@ class Drift(Struct, frozen=True):
     theirs: Version | None
 
 
+class Setting(Struct, frozen=True):
+    """A node's label, taint or cordon, or the scheduler's field, profile or flag. None stands for its absence."""
+
+    before: Any
+    ours: tuple[Any, ...] = ()
+    place: int = 0  # among the node's settings before, so that taints go back in their order
+
+
+def is_ours(known: Setting | None, value: object) -> bool:
+    return known is not None and value in known.ours
+
+
+def overwritten(known: Setting | None, old: object, new: object, place: int = 0) -> Setting:
+    """The setting once labctl has put `new` in place of `old`. Whatever someone else set last is the one to go back."""
+    if known is None or old not in (known.before, *known.ours):
+        known = Setting(old, place=place)
+    return known if new in known.ours else replace(known, ours=(*known.ours, new))
+
+
 class Ledger(Struct, frozen=True):
     """All that labctl has done to one component's files since it took their baseline."""
 
@@ -50,7 +69,8 @@ class Ledger(Struct, frozen=True):
     copies: tuple[str, ...] = ()  # spare copies of the manifest, which no process reads
     built_on: tuple[Drift, ...] = ()  # others' changes that labctl later edited on top of
     newer: Revision | None = None  # the baseline that accepting those would give
-    undo: tuple[Change, ...] = ()  # of the standing exercise's changes, oldest first
+    settings: dict[str, Setting] = {}  # the standing exercise's
+    undo: tuple[Change, ...] = ()  # what labctl 0.1 stored instead, oldest first
 
 
 class Pending(Struct, frozen=True):
@@ -76,14 +96,6 @@ class Holding(Struct, frozen=True):
 
     kind: str
     namespace: str | None
-
-
-class Setting(Struct, frozen=True):
-    """A node's label, taint or cordon. None stands for its absence."""
-
-    before: Object | str | bool | None
-    ours: tuple[Object | str | bool | None, ...] = ()
-    place: int = 0  # among the node's settings before, so that taints go back in their order
 
 
 class Journal(Struct, frozen=True):

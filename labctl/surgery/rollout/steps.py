@@ -6,8 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from labctl.kube.config import Config
-from labctl.surgery.editing.change import Change, Plan
-from labctl.surgery.journal.entries import Files, Ledger, Pending, Revision
+from labctl.surgery.editing.change import Plan
+from labctl.surgery.journal.entries import Files, Ledger, Pending, Revision, Setting
 from labctl.surgery.journal.store import Store
 from labctl.surgery.manifests import APISERVER, SCHEDULER, NoManifest
 from labctl.surgery.rollout import baseline, survey
@@ -23,9 +23,9 @@ class Step(NamedTuple):
 
 
 def edit(
-    target: Target, store: Store, component: str, plan: Plan, undo: tuple[Change, ...], copy_to: str | None
+    target: Target, store: Store, component: str, plan: Plan, settings: dict[str, Setting], copy_to: str | None
 ) -> Step | None:
-    """`undo` becomes the ledger's. None if there is nothing to write."""
+    """`settings` become the ledger's. None if there is nothing to write."""
     if copy_to and store.host.stat(copy_to):
         copy_to = None
     if not (plan.edits or copy_to):
@@ -45,7 +45,7 @@ def edit(
         assert original
         now[copy_to], after[copy_to] = None, store.version(copy_to, store.data(original), original.access)
         ledger = replace(ledger, copies=tuple(dict.fromkeys([*ledger.copies, copy_to])))
-    ledger = replace(baseline.after_edit(store, ledger, Revision(now, working), after), undo=undo)
+    ledger = replace(baseline.after_edit(store, ledger, Revision(now, working), after), settings=settings, undo=())
     change = _pending(store, component, manifest, Revision(now, working), now | after, process.process, ledger)
     return Step(store, change, goal(target, store, change, change.after, plan.config) if plan.edits else None)
 

@@ -1,8 +1,8 @@
 """Reading a host to plan a change, or to tell what its files would run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ from labctl.targets.base import Target
 
 def plan_hosts(target: Target, change: Change) -> dict[str, Plan]:
     """What applying the change would do on each host. Nothing is written."""
-    return {host.name: scheduler_plan(target, Store(host), [change]) for host in target.hosts}
+    return {host.name: scheduler_plan(target, Store(host), change) for host in target.hosts}
 
 
 def differences(plans: Mapping[str, Plan]) -> list[str]:
@@ -36,16 +36,17 @@ def differences(plans: Mapping[str, Plan]) -> list[str]:
     return warnings
 
 
-def scheduler_plan(target: Target, store: Store, changes: Sequence[Change], *, restart: bool = False) -> Plan:
-    """One plan for the changes in turn. It has no edits only if the running process already has the result."""
+def scheduler_plan(target: Target, store: Store, change: Change, *, restart: bool = False) -> Plan:
+    """The plan has no edits only if the running process already has the result."""
     path, read = store.manifest(SCHEDULER), cache(store.host.read)
+    planned = partial(plan_scheduler, path, read(path) or b"", read, change, target.release)
     with startup.blaming(store.host.name):
-        plan = _in_turn(target, path, read, changes, restart)
+        plan = planned(restart=restart)
         if flags.parse(startup.read_static_pod(read(path) or b"", path).args).get("secure-port") == "0":
             raise InputError("the scheduler has --secure-port=0, so there is no /configz to prove a change by")
     if plan.edits or _in_effect(target, store, plan):
         return plan
-    plan = _in_turn(target, path, read, changes, restart=True)
+    plan = planned(restart=True)
     return replace(plan, warnings=[*plan.warnings, "the files are right, but the scheduler is not running on them"])
 
 
@@ -53,12 +54,6 @@ def apiserver_plan(store: Store, wanted: Mapping[str, str | None]) -> Plan:
     path = store.manifest(APISERVER)
     with startup.blaming(store.host.name):
         return plan_flags(path, store.host.read(path) or b"", dict(wanted))
-
-
-def bears_revision(store: Store) -> bool:
-    """False once something, such as a kubeadm upgrade, has dropped labctl's edits of the scheduler's manifest."""
-    path = store.manifest(SCHEDULER)
-    return startup.read_static_pod(store.host.read(path) or b"", f"{store.host.name}:{path}").revision is not None
 
 
 def read_static_pod(store: Store, manifest: Version | None) -> startup.StaticPod | None:
@@ -88,19 +83,6 @@ def config_of(target: Target, store: Store, manifest: str, files: Files) -> Conf
         if pod := read_static_pod(store, files[manifest]):
             return startup.startup(pod, read, target.release)
     return None
-
-
-def _in_turn(target: Target, path: str, read: startup.Read, changes: Sequence[Change], restart: bool) -> Plan:
-    written: dict[str, bytes] = {}
-
-    def read_planned(file: str) -> bytes | None:
-        return written[file] if file in written else read(file)
-
-    for change in changes:
-        plan = plan_scheduler(path, read_planned(path) or b"", read_planned, change, target.release, restart=restart)
-        written |= {edit.path: edit.after for edit in plan.edits}
-    edits = [FileEdit(file, read(file), data) for file, data in written.items() if data != read(file)]
-    return replace(plan, edits=sorted(edits, key=lambda edit: edit.path == path))
 
 
 def _in_effect(target: Target, store: Store, plan: Plan) -> bool:

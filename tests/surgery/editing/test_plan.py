@@ -1,12 +1,12 @@
 import difflib
 import json
 
-import msgspec
 import pytest
 
 from labctl.errors import InputError
 from labctl.kube.component import startup
 from labctl.kube.encoding import documents
+from labctl.surgery.editing import settings
 from labctl.surgery.editing.plan import Change, FileEdit, plan_flags
 from tests.kube.config import pods
 from tests.kube.config.pods import CONFIG, HEAD, KUBECONFIG, MANIFEST, Host, load, manifest, pod
@@ -284,8 +284,11 @@ def test_a_change_restarts_once_and_its_undo_takes_it_out(change):
     assert plan.edits[-1].path == MANIFEST
     assert plan.revision != plumbed.revision
     assert host.apply(change).edits == []
-    host.apply(msgspec.json.decode(msgspec.json.encode(plan.undo), type=Change))
-    assert (sorted(host.words), host.files[CONFIG]) == (sorted(words), written)
+    now = settings.of_config(documents.load(host.files[CONFIG], CONFIG)[0])
+    host.apply(settings.change_to({path: old for path, (old, _) in plan.replaced.items()}, now))
+    assert sorted(host.words) == sorted(words)
+    assert documents.load(host.files[CONFIG], CONFIG) == documents.load(written, CONFIG)
+    assert change.config or host.files[CONFIG] == written
 
 
 def test_a_new_profile_leaves_the_default_one_running():

@@ -1,0 +1,83 @@
+"""The scheduler's settings that belong to the standing exercise. Each is undone only while it is still labctl's."""
+
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+from labctl.errors import NotOurs
+from labctl.kube.component.startup import read_static_pod
+from labctl.kube.config import loader
+from labctl.kube.objects.kinds import Object
+from labctl.surgery.editing import moves, settings
+from labctl.surgery.editing.change import Change, Plan
+from labctl.surgery.editing.settings import DEFAULT_PROFILE, FLAG, NAMED_DEFAULT, PROFILE
+from labctl.surgery.journal.entries import Ledger, Setting, is_ours, overwritten
+from labctl.surgery.journal.store import Store
+from labctl.surgery.manifests import SCHEDULER
+from labctl.surgery.rollout import survey
+
+Settings = dict[str, Setting]
+
+
+def held(store: Store) -> Settings:
+    ledger = store.journal.ledgers.get(SCHEDULER)
+    if ledger is None:
+        return {}
+    return _from_undo(store, ledger) if ledger.undo else ledger.settings
+
+
+def taken(store: Store, plan: Plan) -> Settings:
+    """After a change by the exercise. It may set any field or flag for a while, but leaves others' profiles alone."""
+    known = dict(held(store))
+    for path, (old, new) in plan.replaced.items():
+        if path.startswith(PROFILE) and old is not None and not is_ours(known.get(path), old):
+            as_stock_or_same = path == DEFAULT_PROFILE and NAMED_DEFAULT | old in (NAMED_DEFAULT, new)
+            if not as_stock_or_same:
+                raise NotOurs(f"it would replace your {path} in {store.host.name}:{plan.config_path}")
+        known[path] = overwritten(known.get(path), old, new)
+    return known
+
+
+def released(store: Store, plan: Plan, change: Change) -> Settings:
+    """After a change by the user, who owns all that it names from then on."""
+    return {
+        path: setting
+        for path, setting in held(store).items()
+        if path not in plan.replaced and not settings.is_named_by(path, change)
+    }
+
+
+def undoing(store: Store, defaults: Mapping[str, Any]) -> Change | None:
+    """A field that had been unset gets its value in `defaults`, if any."""
+    if not (known := held(store)):
+        return None
+    names = [path.removeprefix(FLAG) for path in known if path.startswith(FLAG)]
+    document, flags = _read(store.manifest(SCHEDULER), store.host.read, names)
+    now = settings.of_config(document) | flags
+    wanted = {
+        path: defaults.get(path) if setting.before is None else setting.before
+        for path, setting in known.items()
+        if is_ours(setting, now.get(path))
+    }
+    return settings.change_to(wanted, now) if wanted else None
+
+
+def _read(manifest: str, read: Callable[[str], bytes | None], flags: list[str]) -> tuple[Object, settings.Values]:
+    pod = read_static_pod(read(manifest) or b"", manifest)
+    path = survey.config_path(pod)
+    text = read(path) if path else None
+    return loader.read_mapping(text, path) if path and text else {}, settings.of_flags(pod, flags)
+
+
+def _from_undo(store: Store, ledger: Ledger) -> Settings:
+    """labctl 0.1 stored only the changes that undo an exercise. Its own values are in the files that it last wrote."""
+
+    def written(path: str) -> bytes | None:
+        return store.data(version) if (version := ledger.written.get(path)) else store.host.read(path)
+
+    earlier = {name: text for undo in reversed(ledger.undo) for name, text in undo.flags.items()}
+    document, flags = _read(ledger.manifest, written, list(earlier))
+    before = settings.of_config(reduce(moves.with_change, reversed(ledger.undo), document))
+    before |= {FLAG + name: text for name, text in earlier.items()}
+    differing = settings.differing(before, settings.of_config(document) | flags)
+    return {path: Setting(old, (new,)) for path, (old, new) in differing.items()}

@@ -44,7 +44,11 @@ LETS_THROUGH = """	if !barred {
 
 PLUGINS = {
     "NodeName": ("node(s) didn't match the requested node name", REFUSES.format(test="pod.Wants != node.Name"), []),
-    "NodeUnschedulable": ("node(s) were unschedulable", REFUSES.format(test="node.Cordoned"), []),
+    "NodeUnschedulable": (
+        "node(s) were unschedulable",
+        "\tif !node.Cordoned {\n\t\treturn nil\n\t}\n" + REFUSES.format(test="!tolerated"),
+        [],
+    ),
     "TaintToleration": (
         "node(s) had taints that the pod didn't tolerate",
         LETS_THROUGH,

@@ -28,9 +28,9 @@ def line_at(tree, cited):
         ("NodeName", "registered", "nodename.Name: nodename.New", "nodename.New"),
         ("NodeName", "interfaces", "FilterPlugin, EnqueueExtensions", "var _ fwk.FilterPlugin"),
         ("NodeName", "code", "UnschedulableAndUnresolvable", "NewStatus(fwk.Unsched"),
-        ("NodeUnschedulable", "refuses if", "node.Cordoned", "if node.Cordoned"),
+        ("NodeUnschedulable", "refuses if", "node.Cordoned && !tolerated", "if !node.Cordoned"),
         ("NodeUnschedulable", "string", "node(s) were unschedulable", "const ErrReason"),
-        ("NodeUnschedulable", "length", "19 lines", "}"),
+        ("NodeUnschedulable", "length", "22 lines", "}"),
         ("TaintToleration", "refuses if", "barred", "if !barred"),
         ("TaintToleration", "string", "node(s) had untolerated taint {%s: %s}", "Sprintf"),
         ("TaintToleration", "unused constant", "node(s) had taints that the pod didn't tolerate", "const ErrReason"),
@@ -51,6 +51,17 @@ def test_with_a_source_nothing_is_skipped(tree, exercise):
 def test_a_source_that_disagrees_with_the_model_fails(tree):
     (tree / "pkg/scheduler/schedule_one.go").write_text(gotree.SAMPLING.replace("125", "250"))
     assert named(result_of("001", source=tree), "fail") == ["sampling: the source agrees with the model"]
+
+
+@pytest.mark.parametrize(
+    ("file", "text"), [("CHANGELOG/CHANGELOG-1.25.md", ""), ("../../modules.txt", "# k8s.io/kubernetes v1.25.3\n")]
+)
+def test_a_tree_of_another_release_is_named_and_proves_nothing(tmp_path, file, text):
+    tree = gotree.write(tmp_path / "vendor/k8s.io/kubernetes")
+    (tree / file).parent.mkdir(exist_ok=True)
+    (tree / file).write_text(text)
+    (skipped,) = [check for check in result_of("001", source=tree).checks if check.status == "skip"]
+    assert skipped.reason == "the source is of Kubernetes 1.25, and the cluster runs 1.34.3"
 
 
 def test_a_vendored_tree_is_found(labctl, tmp_path):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import PREDICTED, Bars, Curves, Figure, Note, Record, Table, as_text
-from labctl.course.source.reader import PACKAGE
+from labctl.course.source.tree import PACKAGE
 
 
 class Show:

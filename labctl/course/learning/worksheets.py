@@ -9,9 +9,10 @@ import msgspec
 from labctl.course.learning.questions import Answer
 from labctl.course.records.record import Record
 from labctl.errors import InputError
+from labctl.formats import Format
 from labctl.paths import state_dir, write_atomically
 
-FORMAT = 1
+FORMAT = Format("worksheet", 1, key="format")
 
 T = TypeVar("T")
 
@@ -21,15 +22,11 @@ class Worksheet(msgspec.Struct):
     seed: int
     answers: list[Answer]
     by_hand: bool = False
-    format: int = FORMAT
+    format: int = FORMAT.version
 
     @property
     def learned(self) -> bool:
         return _all_right(self.answers)
-
-
-class _Header(msgspec.Struct):
-    format: int
 
 
 class _Answers(msgspec.Struct):
@@ -60,7 +57,7 @@ def answers() -> dict[str, list[Answer]]:
     for path in state_dir().glob("worksheets/*.json"):
         try:
             found[path.stem] = _decode(path, _Answers).answers
-        except InputError:
+        except (InputError, OSError):
             continue
     return found
 
@@ -74,10 +71,4 @@ def _all_right(given: Sequence[Answer]) -> bool:
 
 
 def _decode(path: Path, shape: type[T]) -> T:
-    try:
-        data = path.read_bytes()
-        if (found := msgspec.json.decode(data, type=_Header).format) != FORMAT:
-            raise InputError(f"{path} has format {found}, and this labctl reads {FORMAT}. Upgrade labctl.")
-        return msgspec.json.decode(data, type=shape)
-    except (OSError, UnicodeDecodeError, msgspec.DecodeError) as error:
-        raise InputError(f"{path} is not a readable worksheet: {error}") from error
+    return FORMAT.decode(path.read_bytes(), shape, path, "Delete it, and learn the exercise again.")

@@ -31,6 +31,7 @@ class Result(msgspec.Struct):
     checks: list[Check]
     reason: str | None = None
     record: str | None = None  # its file
+    finding: str | None = None  # only if it passed
 
 
 class Checks:
@@ -57,7 +58,9 @@ class Checks:
         """Compare with what the real scheduler gave. The flags say what else the value depends on."""
         self.outputs[name] = _plain(actual)
         record, recording = self._record, self._recording
-        if recording is None or name not in recording.outputs:
+        if record.varied:
+            self.skip(name, "a real scheduler's output is recorded only for the numbers that `run` uses")
+        elif recording is None or name not in recording.outputs:
             self.skip(name, f"no output of a real {record.release} scheduler is recorded for this check")
         elif topology and (record.topology is None or record.topology != recording.topology):
             self.skip(name, f"this value is recorded only for the nodes of the topology {recording.topology}")
@@ -70,7 +73,9 @@ class Checks:
         """What was read in the source is what the model has."""
         for label, reading in self._record.readings.items():
             name = f"{label}: the source agrees with the model"
-            if compared := {what: cited for what, cited in reading.items() if cited.modelled}:
+            if self._record.read_another_release:
+                self.skip(name, self._record.both_releases)
+            elif compared := {what: cited for what, cited in reading.items() if cited.modelled}:
                 self.equal(
                     name, {k: c.value for k, c in compared.items()}, {k: c.modelled for k, c in compared.items()}
                 )
@@ -118,7 +123,8 @@ def judge(exercise: Exercise, record: Record) -> Result:
     statuses = {check.status for check in checks}
     status: CheckResult = "fail" if "fail" in statuses else "pass" if "pass" in statuses else "skip"
     reason = (record.skipped or "no check applied") if status == "skip" else None
-    return Result(exercise.id, exercise.title, record.target, record.version, status, checks, reason)
+    finding = (record.finding or exercise.claim) if status == "pass" else None
+    return Result(exercise.id, exercise.title, record.target, record.version, status, checks, reason, finding=finding)
 
 
 def recording_of(exercise: Exercise, record: Record) -> expected.Recording | None:

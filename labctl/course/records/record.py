@@ -160,11 +160,22 @@ class Record(Struct):
     verdicts: dict[str, Verdict] = {}
     facts: dict[str, Any] = {}
     figures: list[Figure] = []
+    finding: str | None = None  # what the run showed, in a sentence or two
+    source: str | None = None  # the release of the tree that was read, where the tree says
     varied: bool = False  # the exercise had a learner's own numbers, for which no expected outputs are recorded
 
     @property
     def exactly_modelled(self) -> bool:
         return self.version == releases.named(self.release).version
+
+    @property
+    def read_another_release(self) -> bool:
+        return self.source is not None and not self.version.startswith(f"{self.source}.")
+
+    @property
+    def both_releases(self) -> str:
+        source = f"is of Kubernetes {self.source}" if self.source else "does not say its release"
+        return f"the source {source}, and the cluster runs {self.version}"
 
 
 def as_text(value: object) -> str:

@@ -6,7 +6,7 @@ from tree_sitter import Node
 
 from labctl.course.records.record import Cited, Reading
 from labctl.course.source.gosource import GoFile, below, field, text
-from labctl.course.source.reader import PACKAGE
+from labctl.course.source.tree import PACKAGE, scoring_file
 from labctl.errors import InputError
 
 
@@ -22,7 +22,7 @@ def read(source: Path, subject: str) -> Reading:
 
 
 def _sampling(source: Path) -> Reading:
-    file = GoFile(source, "schedule_one.go")
+    file = GoFile(source, f"{PACKAGE}/schedule_one.go")
     function = file.declaration("numFeasibleNodesToFind")
     early = file.one(below(function, "if_statement"), "early return")
     differences = (node for node in below(function, "binary_expression") if field(node, "operator") == "-")
@@ -41,8 +41,8 @@ def _sampling(source: Path) -> Reading:
 
 def _filter_plugin(source: Path, name: str) -> Reading:
     file = _plugin_file(source, name)
-    names = GoFile(source, "framework/plugins/names/names.go")
-    registry = GoFile(source, "framework/plugins/registry.go")
+    names = GoFile(source, f"{PACKAGE}/framework/plugins/names/names.go")
+    registry = GoFile(source, f"{PACKAGE}/framework/plugins/registry.go")
     entries = (node for node in below(registry.root, "keyed_element") if text(node).startswith(f"{name.lower()}.Name"))
     # Go checks `var _ Interface = &Type{}` when it compiles, which is how a plugin declares what it implements.
     assertions = [node for node in below(file.root, "var_spec") if field(node, "name") == "_"]
@@ -62,7 +62,7 @@ def _filter_plugin(source: Path, name: str) -> Reading:
 
 
 def _scoring(source: Path) -> Reading:
-    file = GoFile(source, "framework/interface.go")
+    file = GoFile(source, scoring_file(source))
     interface = file.declaration("ScorePlugin")
     method = file.one(below(interface, "method_elem"), "method of ScorePlugin")
     return {
@@ -74,7 +74,7 @@ def _scoring(source: Path) -> Reading:
 def _plugin_file(source: Path, name: str) -> GoFile:
     package = source / PACKAGE
     for path in sorted(package.glob(f"framework/plugins/{name.lower()}/*.go")):
-        file = GoFile(source, path.relative_to(package).as_posix())
+        file = GoFile(source, path.relative_to(source).as_posix())
         if any(field(node, "name") == name for node in below(file.root, "type_spec")):
             return file
     raise InputError(f"no file under {package}/framework/plugins/{name.lower()} declares the type {name}")
@@ -89,13 +89,20 @@ def _refusal(file: GoFile) -> Node:
 
 
 def _condition(file: GoFile, refusal: Node) -> Cited:
-    """The last `if` before the refusal either holds it, or lets the pod through."""
-    tests = [node for node in below(file.declaration("Filter"), "if_statement") if node.start_byte < refusal.start_byte]
-    test = file.one(reversed(tests), "condition in Filter")
-    condition = field(test, "condition")
-    if test.end_byte < refusal.end_byte:
-        condition = condition[1:] if condition.startswith("!") and " " not in condition else f"!({condition})"
-    return file.cite(test, condition)
+    """All that must hold to reach the refusal: each `if` that holds it, and none that lets the pod through first."""
+    tests, conditions = [], []
+    for test in below(file.declaration("Filter"), "if_statement"):
+        condition = field(test, "condition")
+        if test.start_byte < refusal.start_byte < test.end_byte:
+            conditions.append(f"({condition})" if "||" in condition else condition)
+        elif test.end_byte < refusal.start_byte and field(test, "consequence").endswith("return nil }"):
+            conditions.append(
+                condition[1:] if condition.startswith("!") and " " not in condition else f"!({condition})"
+            )
+        else:
+            continue
+        tests.append(test)
+    return file.cite(file.one(iter(tests), "condition in Filter"), " && ".join(conditions))
 
 
 def _unused_reason(file: GoFile) -> Reading:

@@ -7,7 +7,6 @@ import tree_sitter_go
 from tree_sitter import Language, Node, Parser
 
 from labctl.course.records.record import Cited
-from labctl.course.source.reader import PACKAGE
 from labctl.errors import InputError
 
 
@@ -29,7 +28,7 @@ def below(node: Node, *types: str) -> Iterator[Node]:
 
 class GoFile:
     def __init__(self, source: Path, path: str) -> None:
-        self.path = f"{PACKAGE}/{path}"
+        self.path = path
         try:
             data = (source / self.path).read_bytes()
         except OSError as error:
@@ -43,7 +42,7 @@ class GoFile:
     def one(self, nodes: Iterator[Node], what: str) -> Node:
         if found := next(nodes, None):
             return found
-        raise InputError(f"{self.path} has no {what}: is this the source of a release from 1.25 to 1.34?")
+        raise InputError(f"{self.path} has no {what}: is this the source of a release that labctl knows?")
 
     def declaration(self, name: str) -> Node:
         """A function, a method or a type."""

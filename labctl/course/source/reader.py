@@ -2,23 +2,22 @@
 
 import sys
 from pathlib import Path
+from shlex import join
 
-from labctl.course.api.byhand import search
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Cited, Reading, Record
+from labctl.course.source import tree
 from labctl.errors import InputError
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cycle import sampling
-
-PACKAGE = "pkg/scheduler"
 
 
 def root_of(source: Path) -> Path:
     """The folder that holds pkg/scheduler: a Kubernetes checkout, or the copy that another project vendors."""
     for root in (source, source / "vendor/k8s.io/kubernetes"):
-        if (root / PACKAGE).is_dir():
+        if (root / tree.PACKAGE).is_dir():
             return root
-    raise InputError(f"--source {source} does not hold Kubernetes' {PACKAGE}")
+    raise InputError(f"--source {source} does not hold Kubernetes' {tree.PACKAGE}")
 
 
 class Reader:
@@ -67,11 +66,15 @@ class Reader:
     def _read(self, label: str, subject: str, where: str, facts: dict[str, str], prose: dict[str, str]) -> None:
         """`facts` are the model's answers that the source must agree with, and `prose` its others."""
         told = f"Read {subject}" + ("" if self._source else " (no --source, so the model answers)")
-        self._narrator.step(told, lambda: search(subject, (self._source or Path("kubernetes")) / PACKAGE / where))
+        place = (self._source or Path("kubernetes")) / tree.PACKAGE / where
+        self._narrator.step(told, lambda: join(["grep", "-rn", subject, str(place)]))
         reading: Reading = {what: Cited(value) for what, value in (facts | prose).items()}
         if self._source:
             from labctl.course.source import citations
 
+            if not self._record.readings:
+                self._record.source = tree.release_of(self._source)
+                self._narrator.note(f"Note that {self._record.both_releases}.")
             reading = citations.read(self._source, label)
             for what, value in facts.items():
                 reading.setdefault(what, Cited("not found")).modelled = value

@@ -3,21 +3,37 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from labctl.course.records.checks import Check, Result
 from labctl.report.console import badge, indented
+from labctl.report.wording import counted
 
 
-def show_result(out: Console, result: Result) -> None:
-    for check in result.checks:
+def show_result(out: Console, result: Result, *, verbose: bool = False) -> None:
+    """It ends on the finding. Unless `verbose`, the checks that pass get one line between them."""
+    passed = sum(check.status == "pass" for check in result.checks)
+    if passed and not verbose:
+        summed = f"{counted(passed, 'check')} came out as expected (--verbose lists them)"
+        out.print(indented(summed, Text.assemble("  ", badge("pass"), "  ")))
+    show_checks(out, [check for check in result.checks if verbose or check.status != "pass"])
+    if result.record and (verbose or result.status == "fail"):
+        out.print(f"Record: {result.record}", style="dim", soft_wrap=True)
+    out.print(Text.assemble("\n", badge(result.status), f"  {result.id} on {result.target}: {_tally(result)}"))
+    if result.finding:
+        out.print(finding(result.finding))
+
+
+def show_checks(out: Console, checks: Sequence[Check]) -> None:
+    for check in checks:
         out.print(indented(check.name, Text.assemble("  ", badge(check.status), "  ")))
         for label, text, style in _details(check):
             out.print(indented(text, Text(f"{'':8}{label}", style="dim")), style=style)
-    out.print(Text.assemble("\n", badge(result.status), f"  {result.id} on {result.target}: {_tally(result)}"))
-    if result.record:
-        out.print(f"Record: {result.record}", style="dim", soft_wrap=True)
+
+
+def finding(text: str) -> RenderableType:
+    return indented(text, Text("Finding: ", style="bold cyan"))
 
 
 def show_summary(out: Console, results: Sequence[Result]) -> None:

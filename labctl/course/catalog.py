@@ -47,15 +47,19 @@ class Exercise(NamedTuple):
         """From the user's `folder`, or else from beside the exercise."""
         if not self.plugins:
             return {}
+        from labctl.course.pluginfile import plugins_in
+
         theirs, beside = (home / "plugins" / f"{self.plugins}.py" for home in (folder, self.path.parent))
-        if usercode.imports(theirs, "labctl.plugin") or (theirs.is_file() and not beside.is_file()):
-            return usercode.plugins_in(theirs)
-        if not beside.is_file():
+        if usercode.imports(theirs, "labctl.plugin"):
+            return plugins_in(theirs)
+        if not usercode.imports(beside, "labctl.plugin"):
+            for path in filter(Path.is_file, (theirs, beside)):
+                raise InputError(f"{path}:1: this file does not import labctl.plugin, so it is not run")
             line = _bindings(usercode.parse(self.path)).get("PLUGINS", ast.Pass(lineno=1)).lineno
             raise InputError(f"{self.path}:{line}: PLUGINS names {self.plugins}, but there is no {theirs}")
         if theirs.is_file():
             progress.note(f"{theirs} does not import labctl.plugin, so it is passed over for {beside}.")
-        return usercode.plugins_in(beside)
+        return plugins_in(beside)
 
 
 class Broken(NamedTuple):

@@ -1,7 +1,6 @@
 """Exercise and plugin files: reading one, running one, and telling its mistakes from labctl's faults."""
 
 import ast
-import importlib.util
 import sys
 import traceback
 from collections.abc import Iterator
@@ -45,11 +44,12 @@ def parse(path: Path) -> ast.Module:
 
 
 def load(path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(f"{_PREFIX}{path.parent.name}_{path.stem}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    """Never from cached bytecode, which misses an edit that is made within a second and keeps the file's size."""
+    module = ModuleType(f"{_PREFIX}{path.parent.name}_{path.stem}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    tree = parse(path)
     with blamed():
-        spec.loader.exec_module(module)
+        exec(compile(tree, str(path), "exec"), vars(module))
     return module
 
 
@@ -110,36 +110,3 @@ def _judged(error: BaseException, place: tuple[Path, int], inside: list[FrameTyp
     ):
         return InputError(f"{where}: `{call}` cannot use these arguments: {what}")
     return Fault(error, f"It came while `{call}` was called from {where}.")
-
-
-def plugins_in(path: Path) -> dict[str, type]:
-    """The classes that the file defines which serve an extension point, by name."""
-    from labctl.scheduler.framework.interface import METHODS, points_of
-
-    if not path.is_file():
-        raise InputError(f"There is no file {path}")
-    if not imports(path, "labctl.plugin"):
-        raise InputError(f"{path}:1: this file does not import labctl.plugin, so it is not run")
-    module = load(path)
-    classes = [cls for cls in vars(module).values() if isinstance(cls, type) and cls.__module__ == module.__name__]
-    plugins = {cls.__name__: cls for cls in classes if points_of(cls)}
-    _refuse_misspelt(path, set(plugins), list(METHODS.values()))
-    if not plugins:
-        raise InputError(f"{path}:1: no class here has a plugin's method, such as filter or score")
-    return plugins
-
-
-def _refuse_misspelt(path: Path, plugins: set[str], methods: list[str]) -> None:
-    """A method that nothing calls is a mistake if its name is nearly a plugin's, or its class is of no other use."""
-    from difflib import get_close_matches
-
-    tree = parse(path)
-    used = {getattr(node, "attr", None) or getattr(node, "id", None) for node in ast.walk(tree)}
-    for cls in (node for node in tree.body if isinstance(node, ast.ClassDef)):
-        for method in (node for node in cls.body if isinstance(node, ast.FunctionDef)):
-            if method.name.startswith("_") or method.name in {*used, *methods}:
-                continue
-            close = get_close_matches(method.name.lower(), methods, n=1, cutoff=0.75)
-            if close or cls.name not in plugins | used:
-                hint = f'Did you mean "{close[0]}"?' if close else f"Those are: {', '.join(methods)}."
-                raise InputError(f"{path}:{method.lineno}: {cls.name}.{method.name} is not a plugin's method. {hint}")

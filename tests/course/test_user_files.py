@@ -86,8 +86,8 @@ def test_a_mistake_in_an_exercise_names_its_line(cli, exercise, parts, fault):
     ("method", "result", "fault"),
     [
         ("filter(self, pod, nodes)", "1 / 0", "4: ZeroDivisionError"),
-        ("fliter(self, pod, nodes)", "[]", '3: Mine.fliter is not a plugin\'s method. Did you mean "filter"?'),
-        ("Score(self, pod, nodes)", "[]", '3: Mine.Score is not a plugin\'s method. Did you mean "score"?'),
+        ("fliter(self, pod, nodes)", "[]", "3: Mine.fliter is not a plugin's method, and nothing calls it (did"),
+        ("Score(self, pod, nodes)", "[]", "3: Mine.Score is not a plugin's method, and nothing calls it (did"),
         ("rank(self, pod, nodes)", "[]", "3: Mine.rank is not a plugin's method"),
     ],
 )

@@ -1,6 +1,7 @@
 """Pods, as the scheduler sees them. Those that are alike share one template, so that work on it is done once."""
 
 import math
+from collections import Counter
 from datetime import datetime
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -56,6 +57,11 @@ class Template(Struct, frozen=True, eq=False):
     terminating: bool
     name: str  # this and the uid are set only for a pod with ephemeral volumes, whose claims are named after it
     uid: str
+
+    @property
+    def requests(self) -> Counter[str]:
+        """For users' plugins. What the pod does not ask for counts 0."""
+        return Counter(self.demand.requests)
 
 
 class Pod(Struct, frozen=True, gc=False):

@@ -83,6 +83,6 @@ def requested(table: Table, resource: str) -> Tally:
     """What the pods on each node have asked for."""
 
     def weigh(pod: Template) -> int:
-        return pod.demand.requests.get(resource, 0)
+        return 1 if resource == "pods" else pod.demand.requests.get(resource, 0)
 
     return table.cached(("requested", resource), lambda: Tally(table, table.changes, weigh))

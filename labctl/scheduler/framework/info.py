@@ -1,18 +1,20 @@
-"""One pod and one node, as a user's plugin sees them."""
+"""One pod and one node, as a user's plugin sees them. CPU is in millicores, and all else in whole units."""
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
 
 import msgspec
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict
 
+from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod, Template
-from labctl.kube.objects.resources import Totals
+from labctl.kube.objects.types import Taint
 from labctl.scheduler.cache.view import View
 
 
-class PodInfo(Template, frozen=True, eq=False):
+class PodInfo(Template, frozen=True, eq=False, kw_only=True):
     """A pod's template, with what tells it from the other pods that share that."""
 
     annotations: dict[str, str]
@@ -24,27 +26,57 @@ class PodInfo(Template, frozen=True, eq=False):
 
 def pod_info(pod: Pod) -> PodInfo:
     annotations = msgspec.json.decode(pod.annotations) if pod.annotations else {}
-    return replace(PodInfo(*astuple(pod.template), annotations), name=pod.key.partition("/")[2])  # type: ignore[call-arg]
+    fields: Object = asdict(pod.template) | {"name": pod.key.partition("/")[2]}
+    return PodInfo(**fields, annotations=annotations)
+
+
+class _Columns:
+    """What is worked out for all nodes of a view, once any one is asked for it."""
+
+    def __init__(self, nodes: View) -> None:
+        self._nodes = nodes
+        self._requested: dict[str, list[int]] = {}
+
+    @cached_property
+    def pods(self) -> list[list[Template]]:
+        return self._nodes.pods()
+
+    def requested(self, resource: str) -> list[int]:
+        if resource not in self._requested:
+            self._requested[resource] = self._nodes.requested(resource).tolist()
+        return self._requested[resource]
 
 
 class NodeInfo:
-    """CPU is in millicores, and all else in whole units."""
+    """A node with its pods. During preemption those are the pods that would be left. A missing resource counts 0."""
 
-    __slots__ = ("_node", "_place", "_pods", "annotations", "labels", "name")
+    __slots__ = ("_columns", "_node", "_place", "annotations", "labels", "name")
 
-    def __init__(self, node: Node, pods: Callable[[], list[list[Template]]], place: int) -> None:
-        self._node, self._pods, self._place = node, pods, place
+    def __init__(self, node: Node, columns: _Columns, place: int) -> None:
+        self._node, self._columns, self._place = node, columns, place
         self.name, self.labels, self.annotations = node.name, node.labels, node.annotations
 
+    def __repr__(self) -> str:
+        return f"<node {self.name}>"
+
     @property
-    def allocatable(self) -> Totals:
-        return self._node.allocatable
+    def taints(self) -> tuple[Taint, ...]:
+        return self._node.taints
 
     @property
     def pods(self) -> list[Template]:
-        return self._pods()[self._place]
+        return self._columns.pods[self._place]
+
+    @property
+    def allocatable(self) -> Counter[str]:
+        return Counter(self._node.allocatable)
+
+    @property
+    def requested(self) -> Counter[str]:
+        columns, place = self._columns, self._place
+        return Counter({resource: columns.requested(resource)[place] for resource in self._node.allocatable})
 
 
 def node_infos(nodes: View) -> Iterator[NodeInfo]:
-    pods = cache(nodes.pods)
-    return (NodeInfo(nodes.table.nodes[row], pods, place) for place, row in enumerate(nodes.rows.tolist()))
+    columns, every = _Columns(nodes), nodes.table.nodes
+    return (NodeInfo(every[row], columns, place) for place, row in enumerate(nodes.rows.tolist()))

@@ -33,16 +33,36 @@ from labctl.scheduler.framework.interface import (
 
 T = TypeVar("T")
 
+# In running order, each with its arguments.
+USER_METHODS = {
+    "pre_enqueue": "pod",
+    "queue_sort": "pod",
+    "pre_filter": "pod nodes",
+    "filter": "pod nodes",
+    "filter_node": "pod node",
+    "post_filter": "failure",
+    "pre_score": "pod nodes",
+    "score": "pod nodes",
+    "score_node": "pod node",
+    "normalize_score": "pod scores",
+    "reserve": "pod node",
+    "unreserve": "pod node",
+    "permit": "pod node",
+    "pre_bind": "pod node",
+}
+
 
 class _Failed(Exception):
     """The plugin answered with an Error status, or with something that is no answer."""
 
 
-def _has_plain_init(cls: type) -> bool:
+def _has_plain_init(cls: type, args: Object) -> bool:
     """The other kind takes a template and a handle, as the stock plugins do."""
     parameters = inspect.signature(cls).parameters.values()
     required = [each.name for each in parameters if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
-    return cls.__init__ is not object.__init__ and len(required) != 2  # type: ignore[misc]
+    takes_any = any(each.kind is each.VAR_POSITIONAL for each in parameters)
+    stock_like = takes_any or "handle" in {each.name for each in parameters} or len(set(required) - args.keys()) == 2
+    return cls.__init__ is not object.__init__ and not stock_like  # type: ignore[misc]
 
 
 class UserClass:
@@ -50,7 +70,7 @@ class UserClass:
 
     def __init__(self, name: str, cls: type, points: Collection[str], args: Object) -> None:
         self.name, self.cls, self.points, self._args = name, cls, points, args
-        self._plain = _has_plain_init(cls)
+        self._plain = _has_plain_init(cls, args)
         self._only: object = None
 
     def plugin(self, pod: Template | None = None, handle: Handle | None = None) -> "UserPlugin":
@@ -59,7 +79,7 @@ class UserClass:
     def _instance(self, pod: Template | None, handle: Handle | None) -> object:
         if self._plain:
             if self._only is None:
-                self._only = self.cls(**self._args) if inspect.signature(self.cls).parameters else self.cls()
+                self._only = self.cls(**self._args)
             return self._only
         if handle is None or self.cls.__init__ is object.__init__:  # type: ignore[misc]
             return self.cls()

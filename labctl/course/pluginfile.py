@@ -1,0 +1,76 @@
+"""A user's file of scheduler plugins. A method that the scheduler would never call is refused by name and line."""
+
+import ast
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+
+from labctl.course import usercode
+from labctl.errors import InputError, suggestion
+from labctl.scheduler.framework.interface import points_of
+from labctl.scheduler.framework.user import USER_METHODS
+
+
+def plugins_in(path: Path) -> dict[str, type]:
+    """The classes that the file defines which serve an extension point, by name. This runs the file."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}")
+    tree, module = usercode.parse(path), usercode.load(path)
+    classes = {
+        cls.__name__: cls
+        for cls in vars(module).values()
+        if isinstance(cls, type) and cls.__module__ == module.__name__
+    }
+    mentioned = {_mention(node) for node in ast.walk(tree)}
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef) and node.name in classes:
+            for line, fault in _faults(node, classes[node.name], mentioned):
+                raise InputError(f"{path}:{line}: {node.name}.{fault}")
+        elif isinstance(node, ast.FunctionDef) and node.name in USER_METHODS.keys() - mentioned:
+            raise InputError(f"{path}:{node.lineno}: {node.name} would never be called. Put it in a class.")
+    if plugins := {name: cls for name, cls in classes.items() if points_of(cls) and not name.startswith("_")}:
+        return plugins
+    raise InputError(f"{path}:1: no class here has a plugin's method, such as filter_node or score_node")
+
+
+def _mention(node: ast.AST) -> object:
+    match node:
+        case ast.Attribute(attr=name) | ast.Name(id=name) | ast.Constant(value=str(name)):
+            return name
+    return None
+
+
+def _faults(node: ast.ClassDef, cls: type, mentioned: set[object]) -> Iterator[tuple[int, str]]:
+    """`mentioned` are the names that the file uses. A class that it uses, and that is no plugin, is its own affair."""
+    is_helper = not points_of(cls) and node.name in mentioned
+    for method in node.body:
+        if not isinstance(method, ast.FunctionDef | ast.AsyncFunctionDef):
+            continue
+        name = method.name
+        if name in ("_init_", "__int__", "init") and name not in mentioned and not is_helper:
+            yield method.lineno, f'{name} would never be called (did you mean "__init__"?)'
+        elif name in USER_METHODS and not is_helper:
+            yield from ((method.lineno, f"{name} {why}") for why in _unusable(cls, name, mentioned))
+        elif name == "bind" and name not in mentioned:
+            yield method.lineno, "bind would never be called: labctl binds pods itself. Use pre_bind."
+        elif not (name.startswith("_") or name in mentioned or is_helper):
+            hint = suggestion(name, USER_METHODS) or f". A plugin's methods are {', '.join(USER_METHODS)}."
+            yield method.lineno, f"{name} is not a plugin's method, and nothing calls it{hint}"
+    weight = getattr(cls, "weight", 1)
+    if "score" in points_of(cls) and not (type(weight) is int and weight > 0):
+        yield node.lineno, f"weight must be a whole number above 0, not {weight!r}"
+
+
+def _unusable(cls: type, name: str, mentioned: set[object]) -> Iterator[str]:
+    if inspect.iscoroutinefunction(method := getattr(cls, name)):
+        yield "would never be run: take away `async`"
+    if name.endswith("_node") and hasattr(cls, many := name.removesuffix("_node")) and name not in mentioned:
+        yield f"would never be called, since the class has {many} too. Keep one of them."
+    if name in ("pre_score", "normalize_score") and "score" not in points_of(cls) and cls.__name__ not in mentioned:
+        yield "would never be called, since the class has neither score nor score_node"
+    arguments = USER_METHODS[name].split()
+    needs_self = inspect.isfunction(inspect.getattr_static(cls, name))
+    try:
+        inspect.signature(method).bind(*["self"] * needs_self, *arguments)
+    except TypeError:
+        yield f"must take (self, {', '.join(arguments)})"

@@ -28,5 +28,7 @@ def test_the_wheel_holds_the_whole_course(tmp_path):
     run(tools / "labctl", "new", "100")
     run(tools / "labctl", "run", "100")
     run(
-        tools / "python", "-c", "import labctl.targets.ssh.target, labctl.targets.local.target, labctl.course.citations"
+        tools / "python",
+        "-c",
+        "import labctl.targets.ssh.target, labctl.targets.local.target, labctl.course.source.citations",
     )

@@ -7,22 +7,27 @@ import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from http.client import IncompleteRead
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 import msgspec
 import urllib3
 from kubernetes.client import Configuration
 from kubernetes.client.exceptions import ApiException
 from kubernetes.client.rest import RESTClientObject
-from urllib3.connection import HTTPSConnection
 
-from labctl.errors import ApiError, TargetError
+from labctl.errors import ApiError, InputError, TargetError
 from labctl.kube.objects.kinds import KINDS, Object
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for each part of an answer
+PATIENCE = 30  # seconds, in all, that one request waits where the server asks it to come back later
 
 Dial = Callable[[str, int], socket.socket]
+
+_FAILURES = (urllib3.exceptions.HTTPError, ApiException)
+_CUT_OFF = (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError, ssl.SSLZeroReturnError, IncompleteRead)
 
 
 class RealClock:
@@ -79,6 +84,7 @@ class RestApi:
         tls: ssl.SSLContext,
         *,
         token: str = "",
+        headers: Mapping[str, str] | None = None,
         server_name: str | None = None,
         proxy: str | None = None,
         dial: Dial | None = None,
@@ -87,28 +93,25 @@ class RestApi:
         self.server = server.rstrip("/")
         self._grace_period = grace_period
         self._headers = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "labctl"}
+        self._headers.update(headers or {})
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
         settings = Configuration(host=self.server)
-        settings.proxy, settings.no_proxy = proxy, ""
+        settings.no_proxy = ""
+        settings.proxy, settings.proxy_headers = _proxy(proxy) if proxy else (None, None)
         settings.tls_server_name = server_name
         settings.verify_ssl = tls.verify_mode != ssl.CERT_NONE
-        # One more try for a kept connection that the server had closed, and a few when it asks us to slow down.
-        settings.retries = urllib3.Retry(connect=0, read=1, other=0, status=5, redirect=False, raise_on_status=False)
+        settings.retries = urllib3.Retry(0, redirect=False, respect_retry_after_header=False)  # see `_patiently`
         self._client: Any = RESTClientObject(settings)
         pools = self._client.pool_manager
         pools.connection_pool_kw["ssl_context"] = tls
-        pools.pool_classes_by_scheme = pools.pool_classes_by_scheme | {"https": _pool_class(dial)}
+        classes = pools.pool_classes_by_scheme
+        pools.pool_classes_by_scheme = classes | {"https": _pool_class(classes["https"], dial)}
 
     def request(self, method: str, path: str, body: Object | None = None) -> Any:
         """The decoded answer, or its text if it is not JSON."""
-        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = self._headers | {"Content-Type": content_type}
-        try:
-            response = self._client.request(method, self.server + path, headers, body, _request_timeout=TIMEOUT)
-            data = response.read()
-        except (urllib3.exceptions.HTTPError, ApiException) as error:
-            raise self._no_answer(error) from None
+        response = self._patiently(path, partial(self._exchange, method, path, body), body)
+        data = response.data
         try:
             answer = msgspec.json.decode(data)
         except msgspec.DecodeError:
@@ -120,19 +123,52 @@ class RestApi:
 
     def watch(self, path: str) -> Iterator[Object]:
         """The events of a watch, such as `/api/v1/pods?watch=true`, until the server ends it. It may stay silent."""
+        response = self._patiently(path, partial(self._exchange, "GET", path, None, stream=True))
+        if response.status >= 300:
+            raise ApiError(response.status, f"{self.server} answered {response.status} {response.reason}")
         try:
-            timeout = (TIMEOUT[0], None)
-            response = self._client.request("GET", self.server + path, self._headers, _request_timeout=timeout)
-            if response.status >= 300:
-                raise ApiError(response.status, f"{self.server} answered {response.status} {response.reason}")
             with response.response as lines:
                 yield from map(msgspec.json.decode, lines)
-        except (urllib3.exceptions.HTTPError, ApiException) as error:
+        except _FAILURES as error:
             raise self._no_answer(error) from None
 
+    def _exchange(self, method: str, path: str, body: Object | None, *, stream: bool = False) -> Any:
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = self._headers | {"Content-Type": content_type}
+        timeout = (TIMEOUT[0], None) if stream else TIMEOUT
+        response = self._client.request(method, self.server + path, headers, body, _request_timeout=timeout)
+        if not stream or response.status >= 300:
+            response.read()
+        return response
+
+    def _patiently(self, path: str, exchange: Callable[[], Any], body: Object | None = None) -> Any:
+        waited = 0.0
+        while True:
+            response = self._twice_if_cut_off(exchange, body or {})
+            pause = _pause(response, path)
+            if pause is None or (waited := waited + pause) > PATIENCE:
+                return response
+            time.sleep(pause)
+
+    def _twice_if_cut_off(self, exchange: Callable[[], Any], body: Object) -> Any:
+        """A kept connection can end just as it is used. Only an object with no name of its own could be made twice."""
+        try:
+            return exchange()
+        except _FAILURES as error:
+            lost = self._no_answer(error)
+            if not isinstance(_root(error), _CUT_OFF) or body.get("metadata", {}).get("generateName"):
+                raise lost from None
+        self._client.close()  # the other kept connections are as likely to have ended
+        try:
+            response = exchange()
+        except _FAILURES as error:
+            raise self._no_answer(error) from None
+        if response.status == 409:  # perhaps a conflict with the first try, which did arrive
+            raise lost
+        return response
+
     def _no_answer(self, error: BaseException) -> TargetError:
-        while inner := error.__cause__ or next((arg for arg in error.args if isinstance(arg, BaseException)), None):
-            error = inner
+        error = _root(error)
         if isinstance(error, ssl.SSLCertVerificationError):
             return Untrusted(f"the certificate of {self.server} is not trusted: {error.verify_message}")
         return TargetError(f"no answer from {self.server}: {getattr(error, 'strerror', None) or error}")
@@ -152,8 +188,17 @@ class RestApi:
     ) -> builtins.list[Object]:
         selector = ",".join(f"{name}={value}" for name, value in (labels or {}).items())
         query = f"?{urlencode({'labelSelector': selector})}" if selector else ""
-        items = self._object("GET", _path(kind, namespace) + query)["items"] or []
-        return [{"apiVersion": KINDS[kind].api_version, "kind": kind, **item} for item in items]
+        return _items(kind, self._object("GET", _path(kind, namespace) + query))
+
+    def pages(self, kind: str, size: int) -> Iterator[builtins.list[Object]]:
+        """All of a kind, as it was at one moment. If that moment expires first, the ApiError's status is 410."""
+        query: Object = {"limit": size}
+        while True:
+            page = self._object("GET", f"{_path(kind, None)}?{urlencode(query)}")
+            yield _items(kind, page)
+            if not (mark := (page.get("metadata") or {}).get("continue")):
+                return
+            query["continue"] = mark
 
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
         return self._object("PATCH", _path(kind, namespace or "default", name) + ("/status" if status else ""), patch)
@@ -167,15 +212,15 @@ class RestApi:
         self._object("POST", _path("Pod", namespace, name) + "/binding", binding)
 
     def contents(self, namespace: str) -> builtins.list[str]:
-        groups = self._object("GET", "/apis")["groups"]
+        groups = self._object("GET", "/apis").get("groups") or []
         roots = ["/api/v1", *(f"/apis/{group['preferredVersion']['groupVersion']}" for group in groups)]
         scope = f"namespaces/{quote(namespace, safe='')}"
         return [
             f"{resource['kind']}/{item['metadata']['name']}"
             for root in roots
-            for resource in self._object("GET", root)["resources"]
-            if resource["namespaced"] and {"list", "delete"} <= set(resource["verbs"])
-            for item in self._object("GET", f"{root}/{scope}/{resource['name']}")["items"] or []
+            for resource in self._object("GET", root).get("resources") or []
+            if resource.get("namespaced") and {"list", "delete"} <= set(resource.get("verbs") or ())
+            for item in self._object("GET", f"{root}/{scope}/{resource['name']}").get("items") or []
             if not item["metadata"].get("deletionTimestamp")
         ]
 
@@ -204,11 +249,46 @@ def _path(kind: str, namespace: str | None, name: str | None = None) -> str:
     return f"{root}{scope}/{plural}" + ("" if name is None else f"/{quote(name, safe='')}")
 
 
-def _pool_class(dial: Dial | None) -> type[urllib3.HTTPSConnectionPool]:
-    class Connection(HTTPSConnection):
+def _items(kind: str, page: Object) -> list[Object]:
+    return [{"apiVersion": KINDS[kind].api_version, "kind": kind, **item} for item in page["items"] or []]
+
+
+def _root(error: BaseException) -> BaseException:
+    while inner := error.__cause__ or next((arg for arg in error.args if isinstance(arg, BaseException)), None):
+        error = inner
+    return error
+
+
+def _pause(response: Any, path: str) -> float | None:
+    """Seconds to wait, if the server did nothing and asks for the request again. A budget's 429 is an answer."""
+    asked = response.getheader("Retry-After") or ""
+    if asked.isdecimal() and (response.status == 429 or response.status >= 500):
+        return max(int(asked), 0.25)
+    return 1 if response.status == 429 and not path.endswith("/eviction") else None
+
+
+def _proxy(url: str) -> tuple[str, dict[str, str] | None]:
+    """A kubeconfig's proxy-url as urllib3 takes it, and the headers for that proxy."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https", "socks5") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:  # It may hold a password, so it is not quoted.
+        raise InputError("The kubeconfig's proxy-url must be an http://, https:// or socks5:// address.")
+    login, _, address = parts.netloc.rpartition("@")
+    if parts.scheme == "socks5":  # As for kubectl, the proxy looks the server's name up.
+        return f"socks5h://{parts.netloc}", None
+    return f"{parts.scheme}://{address}", urllib3.make_headers(proxy_basic_auth=unquote(login) or None)
+
+
+def _pool_class(base: Any, dial: Dial | None) -> type:
+    """`base` is the pool for a direct connection, or for a SOCKS proxy."""
+
+    class Connection(base.ConnectionCls):  # type: ignore[misc]
         def _new_conn(self) -> socket.socket:
             if dial is None:
-                return super()._new_conn()
+                return super()._new_conn()  # type: ignore[no-any-return]
             dialled = dial(self.host, self.port)
             dialled.settimeout(TIMEOUT[0])
             return dialled
@@ -217,7 +297,4 @@ def _pool_class(dial: Dial | None) -> type[urllib3.HTTPSConnectionPool]:
             super().connect()
             self.is_verified = True  # Not verifying is the caller's choice, and needs no warning for each request.
 
-    class Pool(urllib3.HTTPSConnectionPool):
-        ConnectionCls = Connection
-
-    return Pool
+    return type("Pool", (base,), {"ConnectionCls": Connection})

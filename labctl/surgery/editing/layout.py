@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, events
 
-# Kubernetes takes `{image: pause:3.10}`, but ruamel.yaml's C parser refuses such a colon or question mark between
-# brackets. Only positions are wanted here, so another character can stand in.
+# Kubernetes takes `{image: pause:3.10}` and tabs between tokens, where ruamel.yaml can refuse such a colon, question
+# mark or tab. Only positions are wanted here, so another character can stand in.
 _INSIDE_A_WORD = re.compile(r"""(?<=[^\s"'\]}\[{,])(:(?=[^\s,\[\]{}])|\?)""")
 
 
@@ -27,7 +27,8 @@ class Member(NamedTuple):
 
 
 def layout(text: str) -> Span:
-    stream = iter(YAML(typ="safe").parse(_INSIDE_A_WORD.sub("_", text)))
+    plain = _INSIDE_A_WORD.sub("_", text.replace("\t", " "))
+    stream = iter(YAML(typ="safe", pure=True).parse(plain))  # its C parser has no wheel for the newest Python
     return _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
 
 
@@ -41,11 +42,21 @@ def _node(event: Any, stream: Iterator[Any], text: str) -> Span:
     while not isinstance(child := next(stream), events.CollectionEndEvent):
         node = _node(child, stream, text)
         if kind is dict:
-            entries.append(Member(node.start, getattr(child, "value", ""), _node(next(stream), stream, text)))
+            entries.append(Member(node.start, getattr(child, "value", ""), _value(node, next(stream), stream, text)))
         else:
             after = entries[-1].value.end if entries else start
             entries.append(Member(node.start if flow else _dash(text, after, node.start), "", node))
     return Span(start, child.end_mark.index if flow else entries[-1].value.end, kind, entries, flow)
+
+
+def _value(key: Span, event: Any, stream: Iterator[Any], text: str) -> Span:
+    """The parser puts a value that is left out at a later token. It belongs just after the colon."""
+    value = _node(event, stream, text)
+    if value.start < value.end:
+        return value
+    colon = re.compile(r"[ \t]*:").match(text, key.end)
+    at = colon.end() if colon else key.end
+    return value._replace(start=at, end=at)
 
 
 def _dash(text: str, after: int, before: int) -> int:

@@ -24,13 +24,14 @@ _CANNOT_START = re.compile(r"Err(or)?|ImagePullBackOff|InvalidImageName")
 _FATAL = re.compile(r'^(Error|error|panic):|^F\d{4} |"command failed"')
 
 # Prints fields that each end in NUL: the time, then rows that each start with their kind.
+# Times come from find, since uutils' stat can give whole seconds.
 _LOOK = r"""
 date +%s.%N | tr '\n' '\0'
 for file in "$3"/*; do
-  if [ -f "$file" ] && grep -qsF -e "$1" "$file"; then printf 'manifest %s %s\0' "$(stat -Lc %.9Z "$file")" "$file"; fi
+  if [ -f "$file" ] && grep -qsF -e "$1" "$file"; then find -L "$file" -printf 'manifest %C@ %p\0'; fi
 done
 link=$(ls -td /var/log/containers/"$1-$2"_kube-system_"$1"-*.log 2>/dev/null | head -n 1)
-log=$(readlink "$link") && started=$(stat -c %.9Y "$link") || exit 0
+log=$(readlink "$link") && started=$(find "$link" -printf %T@) || exit 0
 id=${link##*-}; id=${id%.log}
 printf 'container %s %s %s\0' "$started" "$id" "$log"
 for file in $(grep -lsF -e "$id" /proc/[0-9]*/cgroup); do

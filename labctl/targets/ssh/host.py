@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from labctl.errors import TargetError
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import ROOT_ONLY, Access, Component, FileInfo
+from labctl.targets.kubeconfig.context import Context
 from labctl.targets.ssh import identity
 from labctl.targets.ssh.component import SshComponent
-from labctl.targets.ssh.kubeconfig import Context
 from labctl.targets.ssh.link import ForwardingOff, Link
 from labctl.targets.ssh.shell import NOTHING, RootShell
 
@@ -25,18 +25,20 @@ _REMOVE = """if [ -d "$1" ] && [ ! -L "$1" ]; then rmdir --ignore-fail-on-non-em
 
 # A file is staged in its own folder, since a rename cannot cross file systems, and under a name with a leading dot,
 # since the kubelet takes any other file in manifests/ for a pod. It is on disk before it gets its name.
+# Without -d, uutils' sync would flush the whole machine.
 _STAGE = """
 folder=${1%/*}/
 mkdir -p "$folder"
 staged=$(mktemp "$folder.labctl-XXXXXXXX")
 trap 'rm -f "$staged"' EXIT
 trap 'exit 1' HUP INT TERM PIPE
-cat >"$staged"; chown "$3" "$staged"; chmod "$2" "$staged"; sync "$staged"
+cat >"$staged"; chown "$3" "$staged"; chmod "$2" "$staged"; sync -d "$staged"
 """
-_REPLACE = _STAGE + """mv -fT "$staged" "$1"; sync "$folder" """
-_CREATE = (
-    _STAGE + f"""ln -T "$staged" "$1" || {{ [ -e "$1" ] || [ -L "$1" ] && exit {NOTHING}; exit 1; }}; sync "$folder" """
-)
+_REPLACE = _STAGE + """mv -fT "$staged" "$1"; sync -d "$folder" """
+_CREATE = f"""{_STAGE}
+ln -T "$staged" "$1" || {{ [ -e "$1" ] || [ -L "$1" ] && exit {NOTHING}; exit 1; }}
+sync -d "$folder"
+"""
 
 
 class SshHost:

@@ -1,6 +1,7 @@
 """The SSH connection to one host, through its jump hosts. A lost one is opened again on the next use."""
 
 import logging
+import os
 import select
 import shlex
 import socket
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 
 import fabric
 import paramiko
+from paramiko.ssh_exception import IncompatiblePeer
 
 from labctl.errors import TargetError
 from labctl.progress import SILENT, Progress
@@ -101,10 +103,18 @@ class Link:
             connection.client.set_missing_host_key_policy(known)
             self._opened.callback(connection.client.close)
             connection.open()
+        except IncompatiblePeer as error:
+            lacking = {"kex": "KexAlgorithms", "host key": "HostKeyAlgorithms", "ciphers": "Ciphers", "macs": "MACs"}
+            setting = next((name for word, name in lacking.items() if word in str(error)), "algorithms")
+            raise TargetError(
+                f"labctl has none of the {setting} that sshd on {hop.name} allows.\n"
+                f"Add OpenSSH's default {setting} to its sshd_config."
+            ) from None
         except _BROKEN as error:
+            bound = " labctl does not follow BindInterface: use BindAddress." if hop.setting("BindInterface") else ""
             raise TargetError(
                 f"cannot connect to {hop.name} ({hop.host} port {hop.port}): {_cause(error)}.\n"
-                f"Check that the host is up, and that `{shlex.join(hop.by_hand)}` works."
+                f"Check that the host is up, and that `{shlex.join(hop.by_hand)}` works.{bound}"
             ) from None
         connection.transport.set_keepalive(KEEPALIVE)
         return connection
@@ -117,17 +127,27 @@ class Link:
             except paramiko.SSHException as error:
                 raise _not_forwarded(hop.via, f"{hop.name} ({hop.host} port {hop.port})", error) from None
         if hop.proxy_command:
-            ours, theirs = socket.socketpair()
-            with theirs:
-                end = theirs.fileno()
-                proxy = subprocess.Popen(f"exec {hop.proxy_command}", shell=True, stdin=end, stdout=end)
-            self._opened.callback(proxy.wait)
-            self._opened.callback(proxy.kill)
-            return self._opened.enter_context(ours)
+            return self._proxied(hop, hop.proxy_command)
+        source = (address, 0) if (address := hop.setting("BindAddress")) else None
         with self._progress.waiting(f"{hop.name} to answer"):
-            direct = self._opened.enter_context(socket.create_connection((hop.host, hop.port), hop.timeout))
+            direct = self._opened.enter_context(socket.create_connection((hop.host, hop.port), hop.timeout, source))
         direct.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Otherwise each exchange takes 40 ms more.
         return direct
+
+    def _proxied(self, hop: Hop, command: str) -> socket.socket:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            shell, end = os.environ.get("SHELL") or "/bin/sh", theirs.fileno()
+            proxy = subprocess.Popen([shell, "-c", f"exec {command}"], stdin=end, stdout=end)
+        self._opened.callback(proxy.wait)
+        self._opened.callback(proxy.kill)
+        self._opened.enter_context(ours)
+        if not hop.setting("ProxyUseFdpass"):
+            return ours
+        ours.settimeout(hop.timeout)
+        if not (passed := socket.recv_fds(ours, 1, 1)[1]):
+            raise ConnectionError("ProxyUseFdpass is on, and the ProxyCommand passed no connection")
+        return self._opened.enter_context(socket.socket(fileno=passed[0]))
 
 
 class ForwardingOff(TargetError):

@@ -1,6 +1,5 @@
 """Proving who the user is: the agent's keys, key files, and what only they can type."""
 
-import base64
 import getpass
 import shlex
 import socket
@@ -12,14 +11,21 @@ from pathlib import Path
 from typing import Any
 
 import paramiko
-from cryptography.exceptions import UnsupportedAlgorithm
 from paramiko.agent import AgentSSH
 
 from labctl.errors import TargetError
+from labctl.targets.ssh import keys
 from labctl.targets.ssh.route import Hop
 
 TRIES = 3
 AGENT_TIMEOUT = 60  # An agent may ask its user before it signs.
+
+# Settings with which `ssh` can log in and labctl cannot. GSSAPIAuthentication is on by default, so the server is asked.
+_UNSUPPORTED = {
+    "PKCS11Provider": "Add the card to your agent, with `ssh-add -s`.",
+    "HostbasedAuthentication": "Use a key: see ssh-copy-id.",
+    "ControlPath": "It makes a connection of its own, so `ssh -o ControlPath=none` must work too.",
+}
 
 
 class Secrets:
@@ -51,37 +57,62 @@ class Login:
     def __init__(self, hop: Hop, secrets: Secrets) -> None:
         self._hop = hop
         self._secrets = secrets
-        self._files = [path for path in hop.identities if path.is_file()]
+        self._files = [Path(str(path).removesuffix(keys.CERTIFICATE)) for path in hop.identities]
+        beside = [Path(f"{path}{keys.CERTIFICATE}") for path in self._files]
+        self._certificates = [*hop.certificates, *beside]
         self._locked: list[Path] = []
+        self._unusable: list[str] = []
         self._methods: list[str] = []
 
     def authenticate(self, transport: Any) -> None:
+        preferred = self._hop.setting("PreferredAuthentications") or "publickey"
+        with_keys = self._hop.setting("PubkeyAuthentication") and "publickey" in preferred
         with closing(socket.socket(socket.AF_UNIX)) as agent:
-            if any(self._accepted(transport, transport.auth_publickey, key) for key in self._keys(agent)):
+            if with_keys and any(self._offer(transport, key) for key in self._keys(agent)):
                 return
+        if self._accepted(transport, transport.auth_none):  # Its refusal lists what the server would take.
+            return
         if self._hop.may_ask and (self._with_passphrase(transport) or self._with_password(transport)):
             return
+        raise TargetError("\n".join([f"{self._hop.host} did not let {self._hop.user} log in.", *self._cures()]))
+
+    def _cures(self) -> list[str]:
         hop = self._hop
-        cure = f"Make `{shlex.join(hop.by_hand)}` work with a key: see ssh-copy-id, and IdentityFile in ssh_config."
-        if self._locked:
-            cure = f"{self._locked[0]} needs its passphrase: run `ssh-add {shlex.quote(str(self._locked[0]))}` first."
-        raise TargetError(f"{hop.host} did not let {hop.user} log in.\n{cure}")
+        locked = [
+            f"{path} needs its passphrase: run `ssh-add {shlex.quote(str(path))}` first." for path in self._locked
+        ]
+        unsupported = [f"labctl does not use {name}. {how}" for name, how in _UNSUPPORTED.items() if hop.setting(name)]
+        if hop.setting("GSSAPIAuthentication") and any(method.startswith("gssapi") for method in self._methods):
+            unsupported.append("labctl does not use GSSAPIAuthentication (Kerberos). Use a key: see ssh-copy-id.")
+        usual = f"Make `{shlex.join(hop.by_hand)}` work with a key: see ssh-copy-id, and IdentityFile in ssh_config."
+        return [*locked, *self._unusable, *unsupported, *([] if locked or self._unusable else [usual])]
 
     def _keys(self, agent: socket.socket) -> Iterator[Any]:
         """Those that ssh_config names come first, since a server allows few tries."""
         held = self._agent_keys(agent)
-        named = [key for key in held if any(_holds(path, key) for path in self._files)]
+        named = [key for key in held if any(keys.holds(path, key) for path in [*self._files, *self._certificates])]
         yield from named
+        bare = [key for key in named if not key.public_blob]
         for path in self._files:
-            try:
-                if not any(_holds(path, key) for key in named):
-                    yield paramiko.PKey.from_path(path)
-            except TypeError:  # cryptography's way to say that the key is encrypted
-                self._locked.append(path)
-            except (OSError, ValueError, UnsupportedAlgorithm, paramiko.SSHException, paramiko.UnknownKeyType):
-                continue
-        if not self._hop.identities_only:
+            if path.is_file() and path.suffix != ".pub" and not any(keys.holds(path, key) for key in bare):
+                yield from self._loaded(path)
+        if not self._hop.setting("IdentitiesOnly"):
             yield from (key for key in held if key not in named)
+
+    def _loaded(self, path: Path, passphrase: str = "") -> list[Any]:
+        try:
+            return [keys.load(path, passphrase)]
+        except keys.Locked:
+            if path not in self._locked:
+                self._locked.append(path)
+        except keys.Unusable as why:
+            self._unusable.append(f"labctl cannot use the IdentityFile {path}: {why}")
+        return []
+
+    def _offer(self, transport: Any, key: Any) -> bool:
+        """With each certificate that it has, and then alone: a server may refuse the one and take the other."""
+        forms = keys.with_certificates(key, self._certificates)
+        return any(self._accepted(transport, transport.auth_publickey, form) for form in forms)
 
     def _agent_keys(self, connection: socket.socket) -> list[Any]:
         agent = AgentSSH()
@@ -90,26 +121,23 @@ class Login:
                 connection.settimeout(AGENT_TIMEOUT)
                 connection.connect(self._hop.agent)
                 agent._connect(connection)
-        return list(agent.get_keys())
+        return [keys.from_agent(key) for key in agent.get_keys()]
 
     def _with_passphrase(self, transport: Any) -> bool:
-        keys = []
+        unlocked: list[Any] = []
 
         def unlocks(path: Path, passphrase: str) -> bool:
-            with suppress(ValueError, paramiko.SSHException):
-                keys.append(paramiko.PKey.from_path(path, passphrase.encode()))
-            return bool(keys)
+            unlocked.extend(self._loaded(path, passphrase))
+            return bool(unlocked)
 
         return any(
             self._secrets.offer(str(path), f"Passphrase for {path}", partial(unlocks, path))
-            and self._accepted(transport, transport.auth_publickey, keys.pop())
+            and self._offer(transport, unlocked.pop())
             for path in self._locked
         )
 
     def _with_password(self, transport: Any) -> bool:
         account = f"{self._hop.user}@{self._hop.host}"
-        if self._accepted(transport, transport.auth_none):  # Its refusal lists what the server would take.
-            return True
         return bool({"password", "keyboard-interactive"} & set(self._methods)) and self._secrets.offer(
             account, f"{account}'s password", partial(self._accepted, transport, transport.auth_password)
         )
@@ -123,13 +151,3 @@ class Login:
         except paramiko.SSHException:
             pass
         return bool(transport.is_authenticated())
-
-
-def _holds(path: Path, key: Any) -> bool:
-    """Whether an identity file is this key's. Even an encrypted one has the public half in the clear."""
-    for file in (path, path.with_name(f"{path.name}.pub")):
-        with suppress(OSError, ValueError):
-            text = file.read_text()
-            if key.get_base64() in text or key.blob in base64.b64decode("".join(text.splitlines()[1:-1])):
-                return True
-    return False

@@ -1,8 +1,10 @@
 """How `ssh` would reach a destination. OpenSSH itself is asked, since paramiko misreads Include, Match and more."""
 
 import getpass
+import hashlib
 import os
 import re
+import socket
 import subprocess
 from pathlib import Path
 
@@ -23,14 +25,26 @@ class Hop(Struct, frozen=True):
     by_hand: list[str]  # the ssh command that goes the same way
     known_as: str  # in known_hosts
     known_hosts: list[str]
-    remembers_keys: bool
     identities: list[Path]
-    identities_only: bool
+    certificates: list[Path]
     agent: str | None
     may_ask: bool
     timeout: int
     proxy_command: str | None
     via: "Hop | None"
+    settings: dict[str, str]  # all that `ssh -G` printed
+    tokens: dict[str, str]
+
+    def setting(self, name: str) -> str:
+        """Empty where it is off or not set. `ssh -G` has several words for that."""
+        value = self.settings.get(name.lower(), "")
+        return "" if value in ("no", "false", "none") else value
+
+    def expand(self, text: str, **more: str) -> str:
+        return _expand(text, self.tokens | more)
+
+    def path(self, name: str) -> Path | None:
+        return _path(self.expand(value)) if (value := self.setting(name)) else None
 
 
 def resolve(name: str, config: Path | None, jumps: str | None = None, depth: int = 0) -> Hop:
@@ -45,7 +59,7 @@ def resolve(name: str, config: Path | None, jumps: str | None = None, depth: int
     lines = [line.partition(" ")[::2] for line in done.stdout.splitlines()]
     option = dict(lines)
     host, port = option["hostname"], int(option["port"])
-    tokens = {"h": host, "p": str(port), "r": option["user"], "n": wanted.host}
+    tokens = _tokens(option, wanted.host)
     earlier, _, jump = option.get("proxyjump", "").rpartition(",")
     agent = _expand(option.get("identityagent", "SSH_AUTH_SOCK"), tokens)
     return Hop(
@@ -56,14 +70,15 @@ def resolve(name: str, config: Path | None, jumps: str | None = None, depth: int
         by_hand=command,
         known_as=option.get("hostkeyalias") or (host if port == 22 else f"[{host}]:{port}"),
         known_hosts=[path for kind in ("user", "global") for path in _files(option.get(f"{kind}knownhostsfile", ""))],
-        remembers_keys=option.get("userknownhostsfile") not in ("/dev/null", "none"),
         identities=[_path(_expand(value, tokens)) for key, value in lines if key == "identityfile"],
-        identities_only=option["identitiesonly"] == "yes",
+        certificates=[_path(_expand(value, tokens)) for key, value in lines if key == "certificatefile"],
         agent={"none": None, "SSH_AUTH_SOCK": os.environ.get("SSH_AUTH_SOCK")}.get(agent, str(_path(agent))),
         may_ask=option["batchmode"] == "no",
         timeout=int(option["connecttimeout"].replace("none", "0")) or TIMEOUT,
         proxy_command=_expand(option.get("proxycommand", ""), tokens) or None,
         via=resolve(jump, config, earlier, depth + 1) if jump else None,
+        settings=option,
+        tokens=tokens,
     )
 
 
@@ -78,10 +93,18 @@ def openssh(*command: str) -> subprocess.CompletedProcess[str]:
         raise TargetError(f"`{' '.join(command)}` did not finish in {TIMEOUT} s") from None
 
 
+def _tokens(option: dict[str, str], alias: str) -> dict[str, str]:
+    """What ssh_config's % tokens stand for."""
+    here = socket.gethostname()
+    local = {"d": str(Path.home()), "u": getpass.getuser(), "i": str(os.getuid()), "l": here, "L": here.split(".")[0]}
+    remote = {"h": option["hostname"], "p": option["port"], "r": option["user"], "j": option.get("proxyjump", "")}
+    digest = hashlib.sha1("".join([here, *remote.values()]).encode()).hexdigest()
+    return local | remote | {"n": alias, "k": option.get("hostkeyalias", alias), "C": digest, "%": "%"}
+
+
 def _expand(text: str, tokens: dict[str, str]) -> str:
     """`ssh -G` leaves some settings' % tokens as they were written."""
-    known = tokens | {"%": "%", "d": str(Path.home()), "u": getpass.getuser()}
-    return re.sub(r"%(.)", lambda token: known.get(token[1], token[0]), text)
+    return re.sub(r"%(.)", lambda token: tokens.get(token[1], token[0]), text)
 
 
 def _path(text: str) -> Path:

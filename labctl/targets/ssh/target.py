@@ -11,8 +11,9 @@ from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
 from labctl.progress import Progress
 from labctl.targets.inventory import Inventory
+from labctl.targets.kubeconfig import context as kubeconfig
 from labctl.targets.rest import RealClock, RestApi, Untrusted
-from labctl.targets.ssh import identity, kubeconfig, route
+from labctl.targets.ssh import identity, route
 from labctl.targets.ssh.host import SshHost
 from labctl.targets.ssh.identity import ADMIN_CONF, NotKubeadm
 from labctl.targets.ssh.link import Link

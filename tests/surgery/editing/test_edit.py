@@ -37,6 +37,8 @@ ROWS = {
     "an alias that changes": ("a: &x [b]\nc: *x\n", {"c": ["b", "d"]}, "a: &x [b]\nc:\n- b\n- d\n"),
     "an anchor elsewhere": ("a: &x 1\nb: *x\n", {"c": 2}, "a: &x 1\nb: *x\nc: 2\n"),
     "later documents": ("---\na: 1\n---\na: [\n", {"b": 2}, "---\na: 1\nb: 2\n---\na: [\n"),
+    "tabs between tokens": ("a:\t1\t# why\nb: x\t\n", {"a": 2, "b": "w"}, "a:\t2\t# why\nb: w\t\n"),
+    "a null before a comment": ("a: # why\n\nb: 1\nc:\n", {"a": 1, "c": 2}, "a: 1 # why\n\nb: 1\nc: 2\n"),
     "a repeated key": ("a: 1\na: 2\n", {"a": 3}, "a: 1\na: 3\n"),
 }
 

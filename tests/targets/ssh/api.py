@@ -2,6 +2,7 @@
 
 import base64
 import json
+import socket
 import ssl
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -18,6 +19,8 @@ class Api(ThreadingHTTPServer):
         self.answers = {"/version": {"gitVersion": "v1.33.4"}}
         self.requests = []
         self.clients = []
+        self.mishaps = []  # for the next requests: a status and headers, or None to hang up
+        self.headers = []
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "ca.crt")
         tls.load_cert_chain(folder / "server.crt", folder / "server.key")
         tls.verify_mode = ssl.CERT_REQUIRED
@@ -46,12 +49,23 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
         self.server.clients.append(self.connection)
+        self.server.headers.append(self.headers)
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
         answer = self.server.answers.get(self.path)
+        mishap = self.server.mishaps.pop(0) if self.server.mishaps else (200 if answer else 404, {})
+        if mishap is None:
+            self.close_connection = True
+            self.connection.shutdown(socket.SHUT_RDWR)
+            return
         body = json.dumps(answer or {"message": "not found"}).encode()
-        self.send_response(200 if answer else 404)
+        self.send_response(mishap[0])
+        for header in mishap[1].items():
+            self.send_header(*header)
         self.send_header("Content-Length", len(body))
         self.end_headers()
         self.wfile.write(body)
+
+    do_POST = do_PATCH = do_DELETE = do_GET
 
     def log_message(self, *args):
         pass

@@ -5,6 +5,7 @@ import pytest
 from labctl.errors import TargetError
 from labctl.kube.component.startup import REVISION
 from labctl.targets.base import Component
+from labctl.targets.ssh import component
 from labctl.targets.ssh.component import Container, Manifest, Sighting, SshComponent, last_words, plain_log
 
 NEW = Manifest(changed=1000, revision="new")
@@ -97,3 +98,11 @@ def test_log_formats():
 def test_last_words():
     assert last_words("I0102 starting\npanic: nil map\n\ngoroutine 1\n\tmain.go:3\n") == "panic: nil map"
     assert last_words("I0102 starting\nE0102 lost the lease\n\n") == "E0102 lost the lease"
+
+
+def test_a_manifest_s_time_has_its_fraction_of_a_second(laptop, tmp_path, monkeypatch):
+    monkeypatch.setattr(component, "MANIFESTS", str(tmp_path))
+    (manifest := tmp_path / "a b.yaml").write_text("metadata: {name: kube-scheduler}")
+    laptop.serve("cp")
+    seen = SshComponent("kube-scheduler", "cp", laptop.host("cp").shell, None).look()
+    assert seen.manifest.changed == pytest.approx(manifest.stat().st_ctime, abs=1e-5)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from labctl.errors import InputError
+from labctl.targets.kubeconfig import context as kubeconfig
 from labctl.targets.rest import Untrusted
-from labctl.targets.ssh import kubeconfig
 
 
 def load(document, *args, **kwargs):

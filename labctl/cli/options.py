@@ -23,7 +23,7 @@ class Format(StrEnum):
     json = "json"
 
 
-def _target_names(ctx: typer.Context) -> list[str]:
+def target_names(ctx: typer.Context) -> list[str]:
     from labctl.targets import inventory
 
     try:
@@ -45,7 +45,7 @@ Output = Annotated[Format, typer.Option("--output", "-o", help="With json, stdou
 On = Annotated[
     str | None,
     typer.Option(
-        "--on", metavar="TARGET", help="sim, local, or a cluster in the inventory.", autocompletion=_target_names
+        "--on", metavar="TARGET", help="sim, local, or a cluster in the inventory.", autocompletion=target_names
     ),
 ]
 KubeVersion = Annotated[
@@ -90,9 +90,11 @@ def opened(
 
 def confirm(target: "Target", action: str, yes: bool) -> None:
     """Ask before changing a cluster that is not labctl's own."""
-    if yes or target.disposable:
-        return
-    what = f"{action} on {target.name} ({', '.join(host.name for host in target.hosts)})"
+    if not (yes or target.disposable):
+        ask(f"{action} on {target.name} ({', '.join(host.name for host in target.hosts)})")
+
+
+def ask(what: str) -> None:
     if not sys.stdin.isatty():
         raise InputError(f"There is no terminal to ask on. Pass --yes to {what}.")
     try:

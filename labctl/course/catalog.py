@@ -3,17 +3,12 @@
 import ast
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from labctl.course import usercode
 from labctl.errors import InputError, LabError, suggestion
 from labctl.paths import shipped
 from labctl.progress import Progress
-
-if TYPE_CHECKING:
-    from labctl.course.api.lab import Lab
-    from labctl.course.records.checks import Checks
-    from labctl.course.records.record import Record
 
 REQUIRED = ("CLAIM", "do", "observe", "expect", "teardown")
 
@@ -38,10 +33,10 @@ class Exercise(NamedTuple):
     topology: str
     disrupts: str | None  # why `run --all` leaves it out on a cluster that others may be using
     plugins: str | None  # a file of Python plugins, which only a simulated copy of the target can load
-    do: Callable[["Lab"], None]
-    observe: Callable[["Lab"], None]
-    expect: Callable[["Record", "Checks"], None]
-    teardown: Callable[["Lab"], None]
+    do: Callable[..., None]
+    observe: Callable[..., None]
+    expect: Callable[..., None]
+    teardown: Callable[..., None]
 
     def load_plugins(self, folder: Path, progress: Progress) -> dict[str, type]:
         """From the user's `folder`, or else from beside the exercise."""

@@ -1,23 +1,29 @@
 """`labctl list`"""
 
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, course_of
+from labctl.course.learning import worksheets
 from labctl.course.records import store
 from labctl.report.console import console, print_json
-from labctl.report.course.catalog import show_list
+from labctl.report.course.catalog import show_left_out, show_list
 
 
 def command(inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text) -> None:
     found, catalog = course_of(inventory)
     exercises, broken = catalog.lessons()
     progress = store.progress([found.default, *found.clusters], kube_version)
+    learned = worksheets.learned()
     if output is Format.text:
-        show_list(console(), exercises, broken, progress, catalog.passed_over)
+        out = console()
+        show_list(out, exercises, learned, progress)
+        show_left_out(out, broken, catalog.passed_over)
+        out.print("`labctl learn` takes the next one. `labctl run ID` does one while you watch.", style="dim")
         return
     rows = [
         {
             "id": e.id,
             "title": e.title,
             "claim": e.claim,
+            "learned": e.id in learned,
             "progress": {on: done.get(e.id) for on, done in progress.items()},
         }
         for e in exercises

@@ -23,16 +23,19 @@ def show(out: Console, conclusion: Conclusion) -> None:
         show_result(out, conclusion.result)
 
 
-def conclude(conclusions: Sequence[Conclusion], output: Format, junit: Path | None, extra: dict[str, object]) -> None:
+def conclude(
+    conclusions: Sequence[Conclusion],
+    output: Format,
+    junit: Path | None,
+    extra: dict[str, object],
+    *,
+    summary: bool = True,
+) -> None:
     results = [conclusion.result for conclusion in conclusions]
     if output is Format.json:
         print_json({"exercises": results, **extra})
-    else:
+    elif summary:
         show_summary(console(), results)
-    end(conclusions, junit)
-
-
-def end(conclusions: Sequence[Conclusion], junit: Path | None) -> None:
     if junit:
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(as_junit(conclusions))

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
+from labctl.cli import several
 from labctl.cli.course.results import Junit, conclude, show
 from labctl.cli.options import (
     ExerciseIds,
     Format,
     InventoryFile,
     KubeVersion,
-    On,
     Output,
     Seed,
     Yes,
@@ -21,11 +21,14 @@ from labctl.cli.options import (
     opened,
 )
 from labctl.course.catalog import Broken, Catalog, Exercise
+from labctl.course.narrator import Narrator
 from labctl.course.runner import batch
+from labctl.course.runner.conclusion import Conclusion, stopped
 from labctl.course.runner.dryrun import DryRun
 from labctl.course.settings import Settings
 from labctl.course.source import reader
 from labctl.errors import InputError
+from labctl.report.classroom import clusters
 from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator
 
@@ -36,7 +39,7 @@ def command(
     ids: ExerciseIds = None,
     all_: Annotated[bool, typer.Option("--all", help="Run every exercise.")] = False,
     mine: Annotated[bool, typer.Option("--mine", help="Run every exercise of your own.")] = False,
-    on: On = None,
+    on: several.Ons = None,
     dry_run: Dry = False,
     keep: Annotated[bool, typer.Option("--keep", help="Over SSH, leave cordons, taints and big pods too.")] = False,
     teardown: Annotated[bool, typer.Option("--teardown", help="Tear each exercise down after it.")] = False,
@@ -54,22 +57,51 @@ def command(
     output: Output = Format.text,
 ) -> None:
     found, catalog = course_of(inventory)
-    if record_expected and (dry_run or found.target_name(on) == "sim"):
+    first, *others = names = several.named(found, on)
+    if record_expected and (dry_run or first == "sim"):
         raise InputError("Expected outputs come from a real scheduler. Use --on local, without --dry-run.")
+    if others and (step or record_expected):
+        raise InputError("--step and --record-expected take one target")
     exercises = _chosen(catalog, ids, all_, mine)
+    action = f"run {' '.join(exercise.id for exercise in exercises)}"
     settings = Settings(found.folder, topology, source and reader.root_of(source), seed, keep)
+    options = batch.Options(whole_course=not ids, save=not dry_run, tear_down=teardown, as_expected=record_expected)
+
+    def run_on(name: str, narrator: Narrator, yes: bool) -> _Ran:
+        conclusions = []
+        with opened(name, inventory, kube_version, narrator, read_only=dry_run, seed=seed) as target:
+            dry = DryRun(target, seed, narrator) if dry_run else None
+            confirm(target, action, yes or dry_run)
+            for conclusion in batch.take(exercises, dry.target if dry else target, settings, narrator, options):
+                conclusions.append(conclusion)
+                if isinstance(narrator, TerminalNarrator):
+                    show(narrator.out, conclusion)
+        return _Ran(conclusions, dry.changes if dry else [])
+
     narrator = TerminalNarrator(console(stderr=output is Format.json), stepping=step)
-    conclusions = []
-    with opened(on, inventory, kube_version, narrator, read_only=dry_run, seed=seed) as target:
-        dry = DryRun(target, seed, narrator) if dry_run else None
-        confirm(target, f"run {' '.join(exercise.id for exercise in exercises)}", yes or dry_run)
-        options = batch.Options(whole_course=not ids, save=not dry, tear_down=teardown, as_expected=record_expected)
-        for conclusion in batch.take(exercises, dry.target if dry else target, settings, narrator, options):
-            show(narrator.out, conclusion)
-            conclusions.append(conclusion)
-    if dry:
-        narrator.dry_run_ended(target.name)
-    conclude(conclusions, output, junit, {"changes": dry.changes} if dry else {})
+    if others:
+        several.confirm(found, names, action, yes or dry_run)
+        each = several.side_by_side(names, lambda name: run_on(name, Narrator(), True))
+        runs = {name: _or_stopped(name, ran, exercises) for name, ran in each.items()}
+        clusters.show_runs(narrator.out, {name: ran.conclusions for name, ran in runs.items()})
+    else:
+        runs = {first: run_on(first, narrator, yes)}
+    if dry_run:
+        narrator.dry_run_ended("each target" if others else first)
+    changes = {name: ran.changes for name, ran in runs.items()} if others else runs[first].changes
+    conclusions = [conclusion for ran in runs.values() for conclusion in ran.conclusions]
+    conclude(conclusions, output, junit, {"changes": changes} if dry_run else {}, summary=not others)
+
+
+class _Ran(NamedTuple):
+    conclusions: list[Conclusion]
+    changes: list[str]  # that a dry run would make
+
+
+def _or_stopped(name: str, ran: _Ran | clusters.Failure, exercises: Sequence[Exercise | Broken]) -> _Ran:
+    if isinstance(ran, _Ran):
+        return ran
+    return _Ran([stopped(exercise, name, ran.error, ran.exit_code) for exercise in exercises], [])
 
 
 def _chosen(catalog: Catalog, ids: list[str] | None, all_: bool, mine: bool) -> Sequence[Exercise | Broken]:

@@ -1,23 +1,37 @@
 """`labctl status`"""
 
+from labctl.cli import several
 from labctl.cli.options import (
     Format,
     InventoryFile,
     KubeVersion,
-    On,
     Output,
     opened,
 )
+from labctl.progress import SILENT, Progress
+from labctl.report.classroom import clusters
 from labctl.report.console import TerminalProgress, console, print_json
 from labctl.report.surgery.status import show_status
-from labctl.surgery.status import read
+from labctl.surgery.status import ClusterStatus, read
+from labctl.targets.inventory import find
 
 
 def command(
-    on: On = None, inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text
+    on: several.Ons = None,
+    inventory: InventoryFile = None,
+    kube_version: KubeVersion = None,
+    output: Output = Format.text,
 ) -> None:
-    with opened(on, inventory, kube_version, TerminalProgress(), read_only=True) as target:
-        state = read(target)
+    def status_of(name: str, progress: Progress = SILENT) -> ClusterStatus:
+        with opened(name, inventory, kube_version, progress, read_only=True) as target:
+            return read(target)
+
+    first, *others = names = several.named(find(inventory), on)
+    if others:
+        each = several.side_by_side(names, status_of)
+        several.print_targets(each) if output is Format.json else clusters.show_status(console(), each)
+        several.end(each)
+    state = status_of(first, TerminalProgress())
     if output is Format.json:
         print_json(state)
     else:

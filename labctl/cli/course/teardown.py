@@ -4,22 +4,24 @@ from typing import Annotated
 
 import typer
 
+from labctl.cli import several
 from labctl.cli.options import (
     ExerciseId,
     Format,
     InventoryFile,
     KubeVersion,
-    On,
     Output,
     Yes,
     confirm,
     course_of,
     opened,
 )
+from labctl.course.narrator import Narrator
 from labctl.course.runner import steps
 from labctl.course.runner.dryrun import DryRun
 from labctl.course.settings import Settings
 from labctl.errors import InputError
+from labctl.report.classroom import clusters
 from labctl.report.console import console, print_json
 from labctl.report.course.run import TerminalNarrator
 
@@ -28,7 +30,7 @@ Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, a
 
 def command(
     exercise_id: ExerciseId = "",
-    on: On = None,
+    on: several.Ons = None,
     restore: Annotated[bool, typer.Option("--restore", help="Also put the cluster back as labctl found it.")] = False,
     accept: Annotated[
         bool, typer.Option("--accept", help="With --restore, keep a manifest that someone else has changed.")
@@ -43,15 +45,34 @@ def command(
     if accept and not restore:
         raise InputError("--accept goes with --restore")
     only = catalog.known(exercise_id) if exercise_id else None
+    action = "tear down and restore" if restore else "tear down"
+
+    def tear_down(name: str, narrator: Narrator, yes: bool) -> steps.TornDown:
+        with opened(name, inventory, kube_version, narrator, read_only=dry_run) as target:
+            if not (yes or dry_run or target.disposable) and steps.has_work(target, restore=restore):
+                confirm(target, action, yes)
+            subject = DryRun(target, 0, narrator).target if dry_run else target
+            return steps.teardown(subject, Settings(found.folder), narrator, only=only, restore=restore, accept=accept)
+
+    def as_json(name: str, done: steps.TornDown | clusters.Failure) -> object:
+        if isinstance(done, clusters.Failure):
+            return done
+        return {"target": name, "tornDown": done.exercise, "files": done.restored, "dryRun": dry_run}
+
+    first, *others = names = several.named(found, on)
+    if others:
+        several.confirm(found, names, action, yes or dry_run)
+        each = several.side_by_side(names, lambda name: tear_down(name, Narrator(), True))
+        if output is Format.json:
+            several.print_targets({name: as_json(name, done) for name, done in each.items()})
+        else:
+            clusters.show_teardown(console(), each, restore=restore, dry_run=dry_run)
+        several.end(each)
     narrator = TerminalNarrator(console(stderr=output is Format.json))
-    with opened(on, inventory, kube_version, narrator, read_only=dry_run) as target:
-        if not (yes or dry_run or target.disposable) and steps.has_work(target, restore=restore):
-            confirm(target, "tear down and restore" if restore else "tear down", yes)
-        subject = DryRun(target, 0, narrator).target if dry_run else target
-        done = steps.teardown(subject, Settings(found.folder), narrator, only=only, restore=restore, accept=accept)
+    done = tear_down(first, narrator, yes)
     if output is Format.json:
-        print_json({"target": target.name, "tornDown": done.exercise, "files": done.restored, "dryRun": dry_run})
+        print_json(as_json(first, done))
     elif dry_run:
-        narrator.dry_run_ended(target.name)
+        narrator.dry_run_ended(first)
     else:
-        narrator.torn_down(target.name, done, restore=restore)
+        narrator.torn_down(first, done, restore=restore)

@@ -9,7 +9,7 @@ from labctl.course.narrator import Narrator
 from labctl.course.records import expected, store
 from labctl.course.records.checks import Result, judge, recording_of
 from labctl.course.runner import steps
-from labctl.course.runner.conclusion import Conclusion, stopped
+from labctl.course.runner.conclusion import Conclusion, raised
 from labctl.course.settings import Settings
 from labctl.targets.base import Target
 
@@ -27,7 +27,7 @@ def take(
     for exercise in exercises:
         started = time.monotonic()
         if isinstance(exercise, Broken):
-            yield stopped(exercise, target.name, exercise.error)
+            yield raised(exercise, target.name, exercise.error)
             continue
         try:
             result = _take(exercise, target, settings, narrator, options)
@@ -35,7 +35,7 @@ def take(
             if options.tear_down and not _left_out(exercise, target, options):
                 steps.teardown(target, settings, narrator, only=exercise.id)
         except Exception as error:
-            yield stopped(exercise, target.name, error, time.monotonic() - started)
+            yield raised(exercise, target.name, error, time.monotonic() - started)
 
 
 def _left_out(exercise: Exercise, target: Target, options: Options) -> bool:

@@ -17,7 +17,11 @@ class Conclusion(NamedTuple):
         return self.error_code or int(self.result.status == "fail")
 
 
-def stopped(exercise: Exercise | Broken, target: str, error: Exception, seconds: float = 0) -> Conclusion:
-    failure = told(error)
+def stopped(exercise: Exercise | Broken, target: str, reason: str, code: int, seconds: float = 0) -> Conclusion:
     title = exercise.title if isinstance(exercise, Exercise) else "(not loaded)"
-    return Conclusion(Result(exercise.id, title, target, "", "fail", [], str(failure)), seconds, failure.exit_code)
+    return Conclusion(Result(exercise.id, title, target, "", "fail", [], reason), seconds, code)
+
+
+def raised(exercise: Exercise | Broken, target: str, error: Exception, seconds: float = 0) -> Conclusion:
+    failure = told(error)
+    return stopped(exercise, target, str(failure), failure.exit_code, seconds)

@@ -10,7 +10,7 @@ from labctl.course.narrator import Narrator
 from labctl.course.records import store
 from labctl.course.records.checks import Result, judge
 from labctl.course.records.record import Record
-from labctl.course.runner.conclusion import Conclusion, stopped
+from labctl.course.runner.conclusion import Conclusion, raised
 from labctl.course.settings import Settings
 from labctl.errors import InputError, LabError
 from labctl.kube.versions import releases
@@ -69,7 +69,7 @@ def _concluded(catalog: Catalog, path: Path, ids: Sequence[str], target: str) ->
             raise InputError(f"{path} is a record of {record.exercise}, not of {' '.join(ids)}")
         conclusion = Conclusion(judge(catalog.get(record.exercise), record), time.monotonic() - started)
     except LabError as error:
-        conclusion = stopped(Broken(path.stem, error), target, error)
+        conclusion = raised(Broken(path.stem, error), target, error)
     conclusion.result.record = str(path)
     return conclusion
 

@@ -1,39 +1,57 @@
 """The list of exercises, and one exercise's lesson."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from labctl.course.catalog import Lesson
+from labctl.report.classroom.grid import show_grid, verdict
 from labctl.report.console import badge, table
 from labctl.report.wording import some
 
+Verdicts = Mapping[str, Mapping[str, str]]  # {target: {id: status}}
 
-def show_list(
-    out: Console,
-    exercises: Sequence[Lesson],
-    broken: Mapping[str, str],
-    progress: Mapping[str, Mapping[str, str]],
-    passed_over: Sequence[Path],
-) -> None:
-    """`progress` is {target: {id: status}}."""
+
+def show_list(out: Console, lessons: Sequence[Lesson], learned: Set[str], verdicts: Verdicts) -> None:
+    """Targets get a column each while the titles still fit, and otherwise a row each, in a table below."""
+    ids = [lesson.id for lesson in lessons]
+    widths = [max([cell_len(each) for each in column], default=0) for column in (ids, [e.title for e in lessons])]
+    widths += [max(len(name), len("12/12")) for name in ("learned", *verdicts)]
+    beside = verdicts if len(verdicts) == 1 or sum(widths) + 3 * len(widths) - 1 <= out.width else {}
     rows: list[list[Text | str]] = [
-        [exercise.id, exercise.title, *(badge(done.get(exercise.id, "-")) for done in progress.values())]
-        for exercise in exercises
+        [
+            lesson.id,
+            lesson.title,
+            Text("yes", "green") if lesson.id in learned else Text("-", "dim"),
+            *(badge(done.get(lesson.id, "-")) for done in beside.values()),
+        ]
+        for lesson in lessons
     ]
-    passed = [[done.get(exercise.id) for exercise in exercises].count("pass") for done in progress.values()]
-    rows.append(
-        ["", Text("passed", style="dim"), *(Text(f"{count}/{len(exercises)}", style="dim") for count in passed)]
-    )
-    out.print(table(["id", "exercise", *progress], rows))
+    totals = [f"{len(learned & set(ids))}/{len(ids)}", *(_passed(done, ids) for done in beside.values())]
+    out.print(table(["id", "exercise", "learned", *beside], [*rows, ["", "", *(Text(each, "dim") for each in totals)]]))
+    if not beside:
+        run = [each for each in ids if any(each in done for done in verdicts.values())]
+        grid = {
+            name: [*(verdict(done.get(each)) for each in run), (_passed(done, ids), "")]
+            for name, done in verdicts.items()
+        }
+        out.print()
+        show_grid(out, "runs on", [*run, "passed"], grid)
+
+
+def _passed(done: Mapping[str, str], ids: Sequence[str]) -> str:
+    return f"{sum(done.get(each) == 'pass' for each in ids)}/{len(ids)}"
+
+
+def show_left_out(out: Console, broken: Mapping[str, str], passed_over: Sequence[Path]) -> None:
     for exercise_id, fault in broken.items():
         out.print(Text.assemble((f"{exercise_id} is broken: ", "red"), fault), soft_wrap=True)
     if passed_over:
         names = some([path.name for path in passed_over])
         out.print(f"Passed over in exercises/, for want of an import of labctl.lab: {names}", style="dim")
-    out.print("Read one with `labctl show ID`, and run it with `labctl run ID`.", style="dim")
 
 
 def show_lesson(out: Console, exercise: Lesson) -> None:

@@ -1,0 +1,159 @@
+"""One command on several targets, side by side. Each gets a process, so that it is stopped and tidied as if alone."""
+
+import os
+import signal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, TypeVar
+
+import typer
+
+from labctl.cli.options import ask, target_names
+from labctl.errors import InputError, LabError, told
+from labctl.report.classroom.clusters import Failure
+from labctl.report.console import console, print_json
+from labctl.targets.inventory import Inventory
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
+    from multiprocessing.process import BaseProcess
+
+T = TypeVar("T")
+
+AT_ONCE = 10  # beyond this many logins at once, a jump host's sshd starts to drop them (MaxStartups)
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+INTERRUPTED = 130
+
+Ons = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--on",
+        metavar="TARGET",
+        help="sim, local, or a cluster in the inventory. For several, repeat it or give a pattern such as 'lab-*'.",
+        autocompletion=target_names,
+    ),
+]
+
+
+def named(inventory: Inventory, ons: Sequence[str] | None) -> list[str]:
+    """A pattern matches the inventory's clusters, and never sim or local."""
+    names: list[str] = []
+    for word in (word.strip() for on in ons or [inventory.default] for word in on.split(",")):
+        if not set(word) & set("*?["):
+            names.append(inventory.target_name(word))
+        elif matches := [name for name in inventory.clusters if fnmatchcase(name, word)]:
+            names += matches
+        else:
+            raise InputError(f'No cluster in the inventory matches "{word}"')
+    return list(dict.fromkeys(names))
+
+
+def confirm(inventory: Inventory, names: Sequence[str], action: str, yes: bool) -> None:
+    """Ask once for all the clusters that are not labctl's own."""
+    if not yes and (theirs := [name for name in names if name in inventory.clusters]):
+        ask(f"{action} on {', '.join(theirs)}")
+
+
+def side_by_side(names: Sequence[str], work: Callable[[str], T]) -> dict[str, T | Failure]:
+    """What `work` gives for each target, or how it failed there. It has no terminal to ask on."""
+    return _Pool(names, work).run()
+
+
+def end(found: Mapping[str, Any], codes: Iterable[int] = ()) -> NoReturn:
+    raise typer.Exit(max([0, *codes, *(each.exit_code for each in found.values() if isinstance(each, Failure))]))
+
+
+def print_targets(found: Mapping[str, object]) -> None:
+    print_json({"targets": found})
+
+
+class _Pool(Generic[T]):
+    def __init__(self, names: Sequence[str], work: Callable[[str], T]) -> None:
+        self._names, self._work = names, work
+        self._running: dict[Connection, tuple[str, BaseProcess]] = {}
+        self._handlers = {stop: signal.getsignal(stop) for stop in STOPS}
+        self._stopping = False
+
+    def run(self) -> dict[str, T | Failure]:
+        from multiprocessing.connection import wait
+
+        found: dict[str, T | Failure] = {}
+        waiting, out = list(reversed(self._names)), console(stderr=True)
+        with self._passing_on_signals():
+            while self._running or (waiting and not self._stopping):
+                while waiting and len(self._running) < AT_ONCE and not self._stopping:
+                    self._start(waiting.pop())
+                if out.is_terminal:
+                    out.file.write(f"{len(found)} of {len(self._names)} targets done ...\r")
+                    out.file.flush()
+                for pipe in wait(self._running) if self._running else ():
+                    found |= self._collect(pipe)
+        if out.is_terminal:
+            out.file.write("\x1b[K")
+        return {name: found.get(name, Failure("interrupted before it began", INTERRUPTED)) for name in self._names}
+
+    @contextmanager
+    def _passing_on_signals(self) -> Iterator[None]:
+        for stop, handler in self._handlers.items():
+            if handler != signal.SIG_IGN:
+                signal.signal(stop, self._stop)
+        try:
+            yield
+        finally:
+            self._restore_signals()
+
+    def _restore_signals(self) -> None:
+        for stop, handler in self._handlers.items():
+            signal.signal(stop, handler)
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+        for _name, process in list(self._running.values()):
+            process.terminate()
+
+    def _start(self, name: str) -> None:
+        from multiprocessing import get_context
+
+        forking = get_context("fork")
+        ours, theirs = forking.Pipe(duplex=False)
+        process = forking.Process(target=self._serve, args=(name, ours, theirs))
+        process.start()
+        theirs.close()
+        self._running[ours] = name, process
+        if self._stopping:
+            process.terminate()
+
+    def _serve(self, name: str, parents: "Connection", pipe: "Connection") -> None:
+        """In a session of its own, so that a Ctrl-C comes once, from the parent: a second would cut the tidying."""
+        for other in (parents, *self._running):
+            other.close()  # or, with the parent killed, `send` would wait for ever
+        self._running.clear()
+        answer: T | Failure
+        try:
+            os.setsid()
+            self._restore_signals()
+            if self._stopping:
+                raise KeyboardInterrupt
+            answer = self._work(name)
+        except KeyboardInterrupt:
+            answer = Failure("interrupted", INTERRUPTED)
+        except Exception as error:
+            failure = told(error)
+            answer = Failure(str(failure), failure.exit_code)
+        for stop in STOPS:
+            signal.signal(stop, signal.SIG_IGN)
+        pipe.send(answer)
+
+    def _collect(self, pipe: Any) -> dict[str, T | Failure]:
+        name, process = self._running[pipe]
+        try:
+            answer = pipe.recv()
+        except (EOFError, OSError):
+            answer = Failure(
+                f"labctl's process for it was killed. See `labctl status --on {name}`.", LabError.exit_code
+            )
+        del self._running[pipe]
+        pipe.close()
+        process.join()
+        return {name: answer}

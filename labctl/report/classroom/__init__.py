@@ -1,0 +1,1 @@
+"""Views of many clusters, or many learners, at once."""

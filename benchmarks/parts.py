@@ -143,10 +143,10 @@ def commands(bench: Bench) -> Iterator[Row]:
 
 _FILL_SIM = """\
 import json, shutil, sys
-from labctl.kube.releases import NEWEST
+from labctl.kube.versions.releases import DEFAULT
 from labctl.targets.sim import open_sim
 shutil.rmtree("state", ignore_errors=True)
-objects, target = json.load(open(sys.argv[1]))["items"], open_sim(NEWEST)
+objects, target = json.load(open(sys.argv[1]))["items"], open_sim(DEFAULT)
 target.set_nodes([obj for obj in objects if obj["kind"] == "Node"])
 for obj in objects:
     if obj["kind"] != "Node":

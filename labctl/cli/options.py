@@ -50,7 +50,13 @@ On = Annotated[
 ]
 KubeVersion = Annotated[
     str | None,
-    typer.Option("--kube-version", metavar="RELEASE", help="For sim, local and offline work. Default: the newest."),
+    typer.Option(
+        "--kube-version", metavar="RELEASE", help="For sim, local and files. Default: the files' own, or 1.34."
+    ),
+]
+Binaries = Annotated[
+    Path | None,
+    typer.Option("--binaries", metavar="DIR", help="Your own etcd and Kubernetes programs, of any release, for local."),
 ]
 InventoryFile = Annotated[
     Path | None,
@@ -77,13 +83,22 @@ def opened(
     *,
     read_only: bool = False,
     seed: int = 0,
+    binaries: Path | None = None,
 ) -> Iterator["Target"]:
     """The target that the user named. With `read_only`, opening it stores and starts nothing."""
     from labctl.targets import inventory
     from labctl.targets.connect import connect
 
     with closing(
-        connect(inventory.find(inventory_file), on, kube_version, progress, read_only=read_only, seed=seed)
+        connect(
+            inventory.find(inventory_file),
+            on,
+            kube_version,
+            progress,
+            read_only=read_only,
+            seed=seed,
+            binaries=binaries,
+        )
     ) as target:
         yield target
 

@@ -93,8 +93,10 @@ def _drop_missing_features(spec: Object, release: Release) -> None:
         spec.pop("resources", None)
     for container in () if release.sidecars else spec.get("initContainers", ()):
         container.pop("restartPolicy", None)
-    for constraint in () if release.spread_options else spec.get("topologySpreadConstraints", ()):
-        for field in ("minDomains", "matchLabelKeys", "nodeAffinityPolicy", "nodeTaintsPolicy"):
+    kept = {"minDomains": release.spread_min_domains, "matchLabelKeys": release.spread_label_keys}
+    kept |= dict.fromkeys(("nodeAffinityPolicy", "nodeTaintsPolicy"), release.spread_node_policies)
+    for constraint in spec.get("topologySpreadConstraints", ()):
+        for field in (field for field, has in kept.items() if not has):
             constraint.pop(field, None)
 
 

@@ -1,5 +1,7 @@
 """From a target's name to the target. Each kind is imported only when it is wanted."""
 
+from pathlib import Path
+
 from labctl.kube.versions import releases
 from labctl.progress import Progress
 from labctl.targets.base import Target
@@ -14,6 +16,7 @@ def connect(
     *,
     read_only: bool = False,
     seed: int = 0,
+    binaries: Path | None = None,
 ) -> Target:
     """A real cluster's release is read from it, and opening it changes nothing."""
     name = inventory.target_name(on)
@@ -23,9 +26,10 @@ def connect(
 
         return open_sim(release, read_only=read_only, seed=seed)
     if name == "local":
+        from labctl.targets.local.cluster import chosen
         from labctl.targets.local.target import open_local
 
-        return open_local(release, progress, read_only=read_only)
+        return open_local(chosen(kube_version, binaries, progress), progress, read_only=read_only)
 
     from labctl.targets.ssh.target import open_ssh
 

@@ -5,7 +5,7 @@ from labctl.analysis.compare import compare
 from labctl.errors import InputError
 from labctl.kube import config as configs
 from labctl.kube.cluster import Cluster
-from labctl.kube.versions.releases import NEWEST
+from labctl.kube.versions.releases import DEFAULT
 from tests.analysis.objects import PACKING, config, node, pod, pods, saved
 
 EQUAL = [node("n1", zone="a"), node("n2", zone="a"), node("n3", zone="b")]
@@ -62,10 +62,10 @@ def test_ties_alone_are_seldom_called_a_difference(monkeypatch):
     """One config on both sides, but with other seeds on the second, as if a change had only stirred the ties."""
     from labctl.analysis import compare as module
 
-    first, second = configs.default(NEWEST), configs.from_document(config(), NEWEST)
+    first, second = configs.default(DEFAULT), configs.from_document(config(), DEFAULT)
     real = module.simulate
     monkeypatch.setattr(module, "simulate", lambda c, config, seed: real(c, config, seed + 10**6 * (config is second)))
-    cluster = Cluster.of([*EQUAL, *pods(4)], NEWEST)
+    cluster = Cluster.of([*EQUAL, *pods(4)], DEFAULT)
     sides = [("a", first), ("b", second)]
     results = [compare(cluster, sides, range(start, start + 8), lambda done: None) for start in range(0, 320, 8)]
     assert not any(result.identical for result in results)

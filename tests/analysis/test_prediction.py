@@ -5,12 +5,12 @@ import pytest
 from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.prediction import OVERTAKING, predict, replay
 from labctl.kube.config import default
-from labctl.kube.versions.releases import NEWEST
+from labctl.kube.versions.releases import DEFAULT
 from tests.analysis.objects import deployment, node, pod, pods
 
 
 def snapshot(*objects):
-    return Snapshot(list(objects), default(NEWEST), NEWEST)
+    return Snapshot(list(objects), default(DEFAULT), DEFAULT)
 
 
 PAIR = snapshot(node("a"), node("b"))

@@ -13,7 +13,7 @@ from labctl.kube.config import default, from_document
 from labctl.kube.config.loader import build
 from labctl.kube.config.registry import Binary
 from labctl.kube.objects.kinds import KINDS
-from labctl.kube.versions.releases import NEWEST, named
+from labctl.kube.versions.releases import DEFAULT, named
 from labctl.scheduler.scheduler import Scheduler
 from labctl.surgery import session
 from labctl.surgery.editing.change import Change
@@ -47,7 +47,7 @@ def test_a_snapshot_brings_its_objects_config_and_release(run, ask, form):
 
 
 def test_feature_gates_come_along_and_can_put_a_cluster_beyond_the_model(run):
-    target = SimTarget(NEWEST)
+    target = SimTarget(DEFAULT)
     target.set_nodes([node("a")])
     with session.begin(target) as changing:
         changing.scheduler(Change(flags={"feature-gates": "StorageCapacityScoring=true"}))
@@ -58,21 +58,21 @@ def test_feature_gates_come_along_and_can_put_a_cluster_beyond_the_model(run):
 
 
 def test_with_no_scheduler_there_is_no_config_to_take():
-    target = SimTarget(NEWEST)
+    target = SimTarget(DEFAULT)
     target.hosts[0].remove(f"{MANIFESTS}/kube-scheduler.yaml")
     with pytest.raises(TargetError, match="No scheduler answers"):
         snapshot.take(target)
 
 
 def test_another_release_says_so_and_a_default_config_carries_over(run):
-    file = saved("s", header.saved([node("a"), pod("p")], default(NEWEST), "1.35.1"))
+    file = saved("s", header.saved([node("a"), pod("p")], default(DEFAULT), "1.34.1"))
     assert "nearest model" in run("simulate", file).stderr
     assert "Placed 1 of 1" in run("simulate", file, "--kube-version", "1.25").stdout
 
 
 def test_snapshots_that_cannot_be_used(run):
-    plain = header.saved([], default(NEWEST), NEWEST.version)
-    packing = header.saved([], from_document(config(PACKING), NEWEST), NEWEST.version)
+    plain = header.saved([], default(DEFAULT), DEFAULT.version)
+    packing = header.saved([], from_document(config(PACKING), DEFAULT), DEFAULT.version)
     with pytest.raises(InputError, match="different schedulers"):
         run("simulate", saved("a", plain), saved("b", packing))
     with pytest.raises(InputError, match="format 99"):
@@ -110,8 +110,8 @@ def test_no_secret_gets_into_a_snapshot():
         "pluginConfig": [{"name": "Load", "args": {"token": SECRET}}],
     }
     extenders = [{"urlPrefix": f"http://me:{SECRET}@127.0.0.1:1"}]
-    settings = build(config(foreign, extenders=extenders), Binary(NEWEST.minor, custom=True), "config")
-    assert SECRET not in json.dumps(header.saved(list(map(redact, objects)), settings, NEWEST.version))
+    settings = build(config(foreign, extenders=extenders), Binary(DEFAULT, custom=True), "config")
+    assert SECRET not in json.dumps(header.saved(list(map(redact, objects)), settings, DEFAULT.version))
     assert SECRET in json.dumps(settings.document)
 
 
@@ -126,6 +126,6 @@ def answers(case, objects):
     "numbers", [range(8), pytest.param(range(8, 100), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_what_a_snapshot_leaves_out_changes_no_decision(numbers):
-    for case in (generate.case(NEWEST, 0, number) for number in numbers):
+    for case in (generate.case(DEFAULT, 0, number) for number in numbers):
         objects = [*case.objects, *case.pods]
         assert answers(case, map(redact, objects)) == answers(case, objects), case.name

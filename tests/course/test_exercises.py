@@ -5,7 +5,7 @@ import pytest
 from labctl.course.api.workloads import NAMESPACE, pod, priority_class
 from labctl.course.runner import steps
 from labctl.errors import InputError
-from labctl.kube.versions.releases import RELEASES
+from labctl.kube.versions.releases import INSTALLABLE
 from tests.course.world import IDS, as_real, cluster, named, record_of, result_of
 
 # All that a release lacks, besides a source tree.
@@ -25,7 +25,7 @@ def skips(results):
 
 
 @pytest.mark.parametrize(
-    "release", [pytest.param(name, marks=[] if name in ("1.25", "1.34") else pytest.mark.slow) for name in RELEASES]
+    "release", [pytest.param(name, marks=[] if name in ("1.25", "1.34") else pytest.mark.slow) for name in INSTALLABLE]
 )
 def test_the_course_passes_on_sim(labctl, release):
     for command in (["run", "--all", "--dry-run"], ["run", "--all"], ["verify"]):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from labctl.errors import InputError
 from labctl.kube.encoding import documents, goyaml
-from labctl.kube.versions.releases import NEWEST
+from labctl.kube.versions.releases import DEFAULT
 
 # What kubectl makes of each; the last test here asks it.
 MEANINGS = [
@@ -149,6 +149,6 @@ def test_kubectl_gives_those_meanings():
 
     text = "apiVersion: x/v1\nkind: X\nmetadata: {name: x}\nv:\n" + "".join(f"- {text}\n" for text, _ in MEANINGS)
     offline = ["--kubeconfig=/dev/null", "--server=https://127.0.0.1:1", "--local"]
-    command = [binaries.ensure(NEWEST) / "kubectl", "label", *offline, "-f", "-", "a=b", "-o", "json"]
+    command = [binaries.ensure(DEFAULT) / "kubectl", "label", *offline, "-f", "-", "a=b", "-o", "json"]
     done = subprocess.run(command, input=text, text=True, capture_output=True, check=True)
     assert json.loads(done.stdout)["v"] == [meaning for _, meaning in MEANINGS]

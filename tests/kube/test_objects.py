@@ -76,7 +76,7 @@ def test_other_bad_objects(objects, words):
 def test_a_late_error_names_its_own_file():
     files = [("a.yaml", [pod("a", priorityClassName="hihg")]), ("b.yaml", [make("PriorityClass", "high", value=1)])]
     with pytest.raises(InputError, match=r'^a\.yaml: Pod default/a: .*did you mean "high"'):
-        Cluster.read(files, releases.NEWEST)
+        Cluster.read(files, releases.DEFAULT)
 
 
 def test_pods_with_one_generate_name_get_different_names():
@@ -126,7 +126,7 @@ def test_sidecars_add_where_the_release_has_them(release, milli):
 
 def test_admission_leaves_its_argument_alone():
     given = pod("p", containers=[container(resources={"limits": {"cpu": 1}})])
-    admitted = admission.admit(given, lambda kind: [], releases.NEWEST)
+    admitted = admission.admit(given, lambda kind: [], releases.DEFAULT)
     assert admitted["spec"]["containers"][0]["resources"]["requests"] == {"cpu": 1}
     assert given == pod("p", containers=[container(resources={"limits": {"cpu": 1}})])
 

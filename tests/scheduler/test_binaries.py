@@ -142,6 +142,6 @@ def test_a_real_scheduler_with_one_thread_takes_the_same_windows():
         "percentageOfNodesToScore": 1,
         "profiles": [{"schedulerName": "default-scheduler"}],
     }
-    with real_scheduler(releases.NEWEST, SILENT) as real:
-        answers = real.ask(Case("windows", releases.NEWEST.name, settings, nodes, pods, sequence=True)).answers
+    with real_scheduler(releases.DEFAULT, SILENT) as real:
+        answers = real.ask(Case("windows", releases.DEFAULT.name, settings, nodes, pods, sequence=True)).answers
     assert [sorted(answer.scores) for answer in answers.values()] == list(map(sorted, windows(nodes + pods)[1]))

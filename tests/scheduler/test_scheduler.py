@@ -263,6 +263,6 @@ def test_a_profile_beyond_the_model(release, version, plugins, cause):
 
 
 def test_a_feature_gate_that_changes_placement():
-    gated = msgspec.structs.replace(config.default(releases.NEWEST), feature_gates={"PodLevelResources": False})
+    gated = msgspec.structs.replace(config.default(releases.DEFAULT), feature_gates={"PodLevelResources": False})
     with pytest.raises(NotModelled, match="PodLevelResources=false"):
-        Scheduler(cluster([pod("p")]), gated, releases.NEWEST).run()
+        Scheduler(cluster([pod("p")]), gated, releases.DEFAULT).run()

@@ -13,7 +13,7 @@ from labctl.course.runner import steps
 from labctl.course.settings import Settings
 from labctl.errors import TargetError
 from labctl.kube.config import loader
-from labctl.kube.versions.releases import NEWEST
+from labctl.kube.versions.releases import DEFAULT
 from labctl.surgery import status
 from labctl.surgery.editing import edit
 from labctl.surgery.journal.entries import HOME
@@ -93,7 +93,7 @@ def saved(layout, before):
 
 
 def fresh(layout, before):
-    return SimTarget(NEWEST, msgspec.json.decode(saved(layout, before), type=SimState))
+    return SimTarget(DEFAULT, msgspec.json.decode(saved(layout, before), type=SimState))
 
 
 @cache

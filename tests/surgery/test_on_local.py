@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from labctl.errors import TargetError
-from labctl.kube.versions.releases import NEWEST
+from labctl.kube.versions.releases import DEFAULT
 from labctl.surgery.editing.change import Change
 from labctl.surgery.session import begin
 from labctl.targets import topology
@@ -22,8 +22,8 @@ NO_CERTIFICATE = {"urlPrefix": "https://127.0.0.1:1", "tlsConfig": {"caFile": "/
 def running(tmp_path_factory, request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LABCTL_STATE_DIR", str(tmp_path_factory.mktemp("state")))
-        request.addfinalizer(LocalCluster(NEWEST).down)
-        target = open_local(NEWEST)
+        request.addfinalizer(LocalCluster(DEFAULT).down)
+        target = open_local(LocalCluster(DEFAULT))
     with closing(target):
         target.set_nodes(topology.load("pair", []).nodes())
         yield target

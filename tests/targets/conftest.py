@@ -34,7 +34,7 @@ def opened(request, tmp_path_factory):
         patch.setenv("LABCTL_STATE_DIR", str(tmp_path_factory.mktemp("state")))
         cluster = LocalCluster(release)
         request.addfinalizer(cluster.down)
-        local = open_local(release)
+        local = open_local(cluster)
     yield lambda: local
     local.close()
 

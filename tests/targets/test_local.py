@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from labctl import paths
 from labctl.errors import InputError, TargetError
-from labctl.kube.versions.releases import NEWEST, RELEASES
+from labctl.kube.versions import gates
+from labctl.kube.versions.releases import DEFAULT, RELEASES
 from labctl.progress import SILENT
 from labctl.targets import topology
 from labctl.targets.base import wait
@@ -45,11 +46,11 @@ def test_a_process_is_ended(sleeper):
 def test_down_spares_a_stranger_with_the_same_pid(sleeper, labctl, changed):
     boot, tick = sleeper.birth.split("/")
     earlier = replace(sleeper, birth=f"another/{tick}" if changed == "boot" else f"{boot}/{int(tick) - 1}")
-    folder = paths.state_dir() / "local" / NEWEST.name
+    folder = paths.state_dir() / "local" / DEFAULT.name
     state = {"version": 1, "processes": {ETCD: {"pid": earlier.pid, "birth": earlier.birth}}}
     paths.write_atomically(folder / "plane.json", json.dumps(state).encode())
     removed = json.loads(labctl("local", "down", "-o", "json").stdout)["removed"]
-    assert removed == [{"version": NEWEST.version, "ended": []}]
+    assert removed == [{"version": DEFAULT.version, "ended": []}]
     assert sleeper.alive()
     assert not folder.exists()
 
@@ -63,7 +64,7 @@ def test_with_no_cluster_nothing_is_made(labctl):
 def test_off_linux(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     with pytest.raises(InputError, match="Linux only"):
-        binaries.ensure(NEWEST)
+        binaries.ensure(DEFAULT)
 
 
 def test_with_no_network(monkeypatch, tmp_path):
@@ -71,19 +72,19 @@ def test_with_no_network(monkeypatch, tmp_path):
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setattr(binaries, "CHANNEL", "http://127.0.0.1:1/channel")
     with pytest.raises(TargetError, match="needs the network"):
-        binaries.ensure(NEWEST)
+        binaries.ensure(DEFAULT)
     assert [path for path in (tmp_path / "cache").glob("*/*") if path.is_dir()] == []
 
 
 def test_a_damaged_installation_names_its_cure(monkeypatch, tmp_path):
     monkeypatch.setenv("LABCTL_CACHE_DIR", str(tmp_path))
-    (prefix := tmp_path / "kubernetes" / NEWEST.version).mkdir(parents=True)
-    with pytest.raises(TargetError, match=f"delete {prefix} "), ControlPlane(tmp_path / "plane", NEWEST):
+    (prefix := tmp_path / "kubernetes" / DEFAULT.version).mkdir(parents=True)
+    with pytest.raises(TargetError, match=f"delete {prefix} "), ControlPlane(tmp_path / "plane", DEFAULT):
         pass
 
 
 def test_credentials_are_random_and_private(tmp_path):
-    planes = [ControlPlane(tmp_path / name, NEWEST) for name in "ab"]
+    planes = [ControlPlane(tmp_path / name, DEFAULT) for name in "ab"]
     for plane in planes:
         plane.prepare()
     assert len({(plane.pki / name).read_bytes() for plane in planes for name in ("admin.key", "sa.key")}) == 4
@@ -102,7 +103,7 @@ def addresses(pid):
 @pytest.mark.binaries
 def test_up_survives_a_reboot_and_down_ends_it(labctl, request, monkeypatch, tmp_path):
     monkeypatch.setenv("LABCTL_STATE_DIR", str(tmp_path / "odd, [name] é" / ("long" * 30)))
-    request.addfinalizer(lambda: take_down([NEWEST]))
+    request.addfinalizer(lambda: take_down([DEFAULT]))
 
     def up():
         return json.loads(labctl("local", "up", "-o", "json").stdout)
@@ -120,7 +121,7 @@ def test_up_survives_a_reboot_and_down_ends_it(labctl, request, monkeypatch, tmp
         os.kill(pid, signal.SIGKILL)
     second = up()
     assert "namespace/kept" in kubectl("get", "namespaces", "-o", "name")
-    plane = ControlPlane(Path(second["folder"]), NEWEST)
+    plane = ControlPlane(Path(second["folder"]), DEFAULT)
     processes = [plane.process(name) or kubelet.resident(plane) for name in second["pids"]]
     assert [process.alive() for process in processes] == [True] * 5
     assert "ended etcd, kube-apiserver" in labctl("local", "down").stdout
@@ -130,9 +131,9 @@ def test_up_survives_a_reboot_and_down_ends_it(labctl, request, monkeypatch, tmp
 
 @pytest.mark.binaries
 def test_the_kubelet_works_between_commands(labctl, request, tmp_path):
-    request.addfinalizer(lambda: take_down([NEWEST]))
+    request.addfinalizer(lambda: take_down([DEFAULT]))
     running = json.loads(labctl("local", "up", "-o", "json").stdout)
-    plane = ControlPlane(Path(running["folder"]), NEWEST)
+    plane = ControlPlane(Path(running["folder"]), DEFAULT)
 
     def kubectl(*args, stdin=""):
         command = [running["kubectl"], "--kubeconfig", running["kubeconfig"], "--cache-dir", tmp_path / "kube", *args]
@@ -158,6 +159,8 @@ def test_the_kubelet_works_between_commands(labctl, request, tmp_path):
 
 
 @pytest.mark.binaries
-@pytest.mark.parametrize("release", [RELEASES["1.25"], NEWEST], ids=lambda release: release.name)
+@pytest.mark.parametrize("release", [RELEASES["1.25"], DEFAULT], ids=lambda release: release.name)
 def test_sim_knows_the_real_apiservers_flags(release, tmp_path):
-    assert apiflags.known(release) == observe(release, tmp_path)
+    flags, stages = observe(ControlPlane(tmp_path, release, ["--v=1"]))
+    assert apiflags.known(release) == flags
+    assert {gate: each.stage for gate, each in gates.recorded(release.minor).items()} == stages

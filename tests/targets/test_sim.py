@@ -9,7 +9,7 @@ import pytest
 
 from labctl import paths
 from labctl.errors import NotModelled, TargetError
-from labctl.kube.versions.releases import NEWEST, RELEASES
+from labctl.kube.versions.releases import DEFAULT, RELEASES
 from labctl.targets import topology
 from labctl.targets.manifests import APISERVER, SCHEDULER
 from labctl.targets.nodes import condition
@@ -20,7 +20,7 @@ from tests.targets.helpers import CONFIG, Space, config, configure, manifest, ob
 
 
 def cluster(name="pair", target=None, **options):
-    target = target or SimTarget(NEWEST, **options)
+    target = target or SimTarget(DEFAULT, **options)
     target.set_nodes(topology.load(name).nodes())
     return target
 
@@ -128,17 +128,17 @@ def test_after_ctrl_c_at_any_write_a_deletion_leaves_nothing(monkeypatch, operat
 class TestSaving:
     @pytest.fixture
     def path(self):
-        target = cluster(target=open_sim(NEWEST))
+        target = cluster(target=open_sim(DEFAULT))
         configure(target, target.hosts[0], "--vmodule=schedule_one=2", percentageOfNodesToScore=7)
         target.hosts[0].replace(CONFIG, config(percentageOfNodesToScore=8))
         space = Space(target, "a")
         space.pod("first", "1500m")
         space.pod("second", "1500m")
         target.close()
-        return paths.state_dir() / "sim" / f"{NEWEST.name}.json"
+        return paths.state_dir() / "sim" / f"{DEFAULT.name}.json"
 
     def test_the_next_process_goes_on_where_the_last_stopped(self, path):
-        target = open_sim(NEWEST)
+        target = open_sim(DEFAULT)
         assert percentage(target.hosts[0]) == 7
         target.api.delete("Pod", "first", "a")
         assert target.api.get("Pod", "second", "a")["status"]["phase"] == "Running"
@@ -148,36 +148,36 @@ class TestSaving:
         assert open_sim(RELEASES["1.30"], read_only=True).api.list("Node") == []
 
     def test_a_reader_stores_nothing(self):
-        cluster(target=open_sim(NEWEST, read_only=True)).close()
+        cluster(target=open_sim(DEFAULT, read_only=True)).close()
         assert not paths.state_dir().exists()
 
     def test_a_second_writer_is_refused_but_a_reader_is_not(self, path, monkeypatch):
         monkeypatch.setattr(statefile, "PATIENCE", 0)
-        first = open_sim(NEWEST)
+        first = open_sim(DEFAULT)
         first.api.delete("Namespace", "a")
         with pytest.raises(TargetError, match="Another labctl is changing the simulated cluster"):
-            open_sim(NEWEST)
-        assert open_sim(NEWEST, read_only=True).api.get("Namespace", "a")
+            open_sim(DEFAULT)
+        assert open_sim(DEFAULT, read_only=True).api.get("Namespace", "a")
         first.close()
-        assert open_sim(NEWEST, read_only=True).api.get("Namespace", "a") is None
+        assert open_sim(DEFAULT, read_only=True).api.get("Namespace", "a") is None
 
     def test_a_killed_writer_leaves_the_earlier_state_and_no_lock(self, path):
         script = (
-            "import os; from labctl.kube.versions.releases import NEWEST; from labctl.targets.sim import open_sim\n"
-            "open_sim(NEWEST).api.delete('Namespace', 'a'); os.kill(os.getpid(), 9)"
+            "import os; from labctl.kube.versions.releases import DEFAULT; from labctl.targets.sim import open_sim\n"
+            "open_sim(DEFAULT).api.delete('Namespace', 'a'); os.kill(os.getpid(), 9)"
         )
         assert subprocess.run([sys.executable, "-c", script]).returncode == -9
-        target = open_sim(NEWEST)
+        target = open_sim(DEFAULT)
         assert target.api.get("Namespace", "a")
         target.close()
 
     def test_events_expire(self, path):
-        target = open_sim(NEWEST)
+        target = open_sim(DEFAULT)
         assert target.api.list("Event")
         target.api.delete("Pod", "second", "a")
         target.clock.sleep(statefile.EVENT_LIFE + 1)
         target.close()
-        assert open_sim(NEWEST, read_only=True).api.list("Event") == []
+        assert open_sim(DEFAULT, read_only=True).api.list("Event") == []
 
     @pytest.mark.parametrize(
         ("damage", "words"),
@@ -193,7 +193,7 @@ class TestSaving:
         path.write_bytes(damaged := damage(path.read_bytes()))
         for _ in range(2):  # the first failure must not keep the lock
             with pytest.raises(TargetError, match=f"{path} {words}.* Delete it"):
-                open_sim(NEWEST)
+                open_sim(DEFAULT)
         assert path.read_bytes() == damaged
 
 

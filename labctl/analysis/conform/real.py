@@ -34,13 +34,14 @@ NO_RETRY = 3600  # seconds of back-off: longer than any case, so that a pod is t
 
 
 @contextmanager
-def real_scheduler(release: Release, progress: Progress) -> Iterator["RealScheduler"]:
+def real_scheduler(release: Release, progress: Progress, own: binaries.Own | None = None) -> Iterator["RealScheduler"]:
     """A control plane of its own, in a folder that is removed afterwards."""
-    binaries.ensure(release, progress)
+    if not own:
+        binaries.ensure(release, progress)
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="labctl-conform-"))
         with progress.waiting(f"kube-apiserver {release.version}"):
-            plane = stack.enter_context(ControlPlane(Path(folder), release, APISERVER_FLAGS))
+            plane = stack.enter_context(ControlPlane(Path(folder), release, APISERVER_FLAGS, own))
         yield RealScheduler(plane, Stage(stack.enter_context(closing(plane.api()))))
 
 
@@ -72,7 +73,9 @@ class RealScheduler:
             profile.setdefault("plugins", {})["preBind"] = {"disabled": [{"name": "VolumeBinding"}]}
         path = self._plane.folder / "config.json"
         path.write_bytes(msgspec.json.encode(config))
-        keep_backoff = ["--feature-gates=SchedulerPopFromBackoffQ=false"] if self._plane.release.minor >= 33 else []
+        keep_backoff = (
+            ["--feature-gates=SchedulerPopFromBackoffQ=false"] if self._plane.release.pops_from_backoff else []
+        )
         self._plane.start(SCHEDULER, [f"--config={path}", *VERBOSITY, *keep_backoff])
 
 

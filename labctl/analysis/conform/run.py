@@ -18,6 +18,7 @@ from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
+from labctl.targets.local.binaries import Own
 
 
 class Disagreement(Struct, frozen=True):
@@ -41,7 +42,7 @@ class Result(Struct, frozen=True, rename="camel"):
 
 
 def ask_real(
-    release: Release, seed: int, count: int, progress: Progress, record: Path | None = None
+    release: Release, seed: int, count: int, progress: Progress, record: Path | None = None, own: Own | None = None
 ) -> Generator[Recording, None, None]:
     """Closing this ends the control plane. The `record` file is written once every case has its answers."""
     from labctl.analysis.conform.real import real_scheduler
@@ -49,7 +50,7 @@ def ask_real(
     if record and not record.parent.is_dir():
         raise InputError(f"cannot write {record}: there is no folder {record.parent}")
     kept = []
-    with real_scheduler(release, progress) as real, progress.counting("cases", count) as advance:
+    with real_scheduler(release, progress, own) as real, progress.counting("cases", count) as advance:
         for number in range(count):
             recording = real.ask(generate.case(release, seed, number))
             if record:

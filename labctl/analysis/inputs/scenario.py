@@ -44,8 +44,8 @@ def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress
         if not any(file.documents for file in given):
             raise InputError(f"There are no objects in {', '.join(file.source for file in given)}.")
         taken = _header(given)
-        release = _release(inputs.kube_version, taken, progress)
-        binary = Binary(release.minor, taken.feature_gates if taken else {})
+        release = _release(inputs.kube_version, taken, progress).with_gates(taken.feature_gates if taken else {})
+        binary = Binary(release)
         configs = [_from_file(path, binary, progress) if path else _own(taken, binary) for path in config_files]
         sources = [(file.source, _noting(file, progress)) for file in given]
         try:
@@ -83,15 +83,17 @@ def _own(taken: header.Header | None, binary: Binary) -> tuple[str, Config]:
     if taken is None:
         return "default", loader.build(loader.EMPTY, binary, "the default config")
     source = "the snapshot's config"
-    original = binary._replace(minor=releases.nearest(taken.kube_version).minor, custom=True)
+    original = binary._replace(
+        release=releases.nearest(taken.kube_version).with_gates(taken.feature_gates), custom=True
+    )
     config = loader.build(taken.config, original, source)
-    if original.minor == binary.minor:
+    if original.release.minor == binary.release.minor:
         return "snapshot", config
     # A running config spells out its own release's defaults, which another release may refuse or weigh otherwise.
     default = loader.build(loader.EMPTY, original, source)
     if config.profiles != default.profiles or config.percentage_of_nodes_to_score or config.extenders:
         raise InputError(
-            f"The snapshot's config is for {taken.kube_version}. Give one for 1.{binary.minor} with --config."
+            f"The snapshot's config is for {taken.kube_version}. Give one for {binary.release.name} with --config."
         )
     return _own(None, binary)
 
@@ -100,7 +102,8 @@ def _from_file(path: Path, binary: Binary, progress: Progress) -> tuple[str, Con
     data, source = files.read_bytes(path), files.source_of(path)
     for name in loader.load(data, binary._replace(custom=True), source).unknown_plugins:
         hint = suggestion(name, binary.plugins())
-        raise NotModelled(f"{source} enables {name}, which is out of tree: it does not exist in 1.{binary.minor}{hint}")
+        lack = f"it does not exist in {binary.release.name}{hint}"
+        raise NotModelled(f"{source} enables {name}, which is out of tree: {lack}")
     config = loader.load(data, binary, source)
     for warning in config.warnings:
         progress.note(f"warning: {source}: {warning}")

@@ -6,12 +6,11 @@ from msgspec.structs import replace
 from labctl.analysis.inputs.redact import redact
 from labctl.errors import TargetError
 from labctl.kube import config as configs
-from labctl.kube.component import flags, startup
+from labctl.kube.component import flags, gateflags, startup
 from labctl.kube.component.staticpod import SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.config.registry import NO_EXTRAS, Known
 from labctl.kube.objects.kinds import KINDS, Object
-from labctl.kube.versions import gates
 from labctl.kube.versions.releases import Release
 from labctl.surgery import manifests
 from labctl.targets.base import Host, Target
@@ -25,7 +24,7 @@ class Snapshot(Struct, frozen=True):
 
 def take(target: Target, *, extra_plugins: Known = NO_EXTRAS) -> Snapshot:
     config = _running_config(target, extra_plugins)
-    return Snapshot(objects_of(target), config, target.release)
+    return Snapshot(objects_of(target), config, target.release.with_gates(config.feature_gates))
 
 
 def objects_of(target: Target) -> list[Object]:
@@ -58,4 +57,6 @@ def _leader(target: Target, config: Config) -> str:
 def _feature_gates(host: Host, release: Release) -> dict[str, bool]:
     path = manifests.find(host, SCHEDULER)
     given = flags.parse(startup.read_static_pod(host.read(path) or b"", path).args)
-    return gates.changed(release.minor, given.all("feature-gates"), given.all("emulated-version"))
+    return dict(
+        gateflags.applied(release, given.all("feature-gates"), given.all("emulated-version"), custom=True).moved_gates
+    )

@@ -9,11 +9,13 @@ import typer
 from labctl import paths
 from labctl.analysis.conform import cases as recordings
 from labctl.analysis.conform import run
-from labctl.cli.options import Format, KubeVersion, Output
+from labctl.cli.options import Binaries, Format, KubeVersion, Output
 from labctl.errors import InputError
 from labctl.kube.versions import releases
 from labctl.report.analysis import conform as view
 from labctl.report.console import TerminalProgress, console, print_json
+from labctl.targets.local.binaries import own as own_programs
+from labctl.targets.manifests import APISERVER, SCHEDULER
 
 Cases = Annotated[int, typer.Option("--cases", min=1, max=10_000, help="Random clusters, each with 20 pods to decide.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same cases.")]
@@ -33,6 +35,7 @@ def command(
     cases: Cases = 16,
     seed: Seed = 0,
     kube_version: KubeVersion = None,
+    binaries: Binaries = None,
     out: Out = None,
     record: Record = None,
     replay: Replay = None,
@@ -41,13 +44,17 @@ def command(
     """
     It runs a control plane of its own on loopback, and leaves the local cluster alone. Exits 1 on a disagreement.
     """
-    if replay and (record or kube_version):
-        raise InputError("A recording has its own release: use --replay without --record or --kube-version.")
+    if replay and (record or kube_version or binaries):
+        raise InputError(
+            "A recording has its own release: use --replay without --record, --kube-version or --binaries."
+        )
     progress, folder = TerminalProgress(), out or paths.state_dir() / "conform"
     if replay:
         result = run.conform([each for path in replay for each in recordings.read(path)], folder, progress)
     else:
-        with closing(run.ask_real(releases.named(kube_version), seed, cases, progress, record)) as answered:
+        own = own_programs(binaries, kube_version, (APISERVER, SCHEDULER)) if binaries else None
+        release = own.release if own else releases.named(kube_version)
+        with closing(run.ask_real(release, seed, cases, progress, record, own)) as answered:
             result = run.conform(answered, folder, progress)
     if output is Format.json:
         print_json(result)

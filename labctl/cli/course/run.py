@@ -9,6 +9,7 @@ import typer
 from labctl.cli import several
 from labctl.cli.course.results import Junit, conclude, show
 from labctl.cli.options import (
+    Binaries,
     ExerciseIds,
     Format,
     InventoryFile,
@@ -54,6 +55,7 @@ def command(
     yes: Yes = False,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
+    binaries: Binaries = None,
     output: Output = Format.text,
 ) -> None:
     found, catalog = course_of(inventory)
@@ -62,14 +64,16 @@ def command(
         raise InputError("Expected outputs come from a real scheduler. Use --on local, without --dry-run.")
     if others and (step or record_expected):
         raise InputError("--step and --record-expected take one target")
+    if binaries and "local" not in names:
+        raise InputError("--binaries is for the target local. Add --on local.")
     exercises = _chosen(catalog, ids, all_, mine)
     action = f"run {' '.join(exercise.id for exercise in exercises)}"
     settings = Settings(found.folder, topology, source and reader.root_of(source), seed, keep)
     options = batch.Options(whole_course=not ids, save=not dry_run, tear_down=teardown, as_expected=record_expected)
 
     def run_on(name: str, narrator: Narrator, yes: bool) -> _Ran:
-        conclusions = []
-        with opened(name, inventory, kube_version, narrator, read_only=dry_run, seed=seed) as target:
+        conclusions, own = [], binaries if name == "local" else None
+        with opened(name, inventory, kube_version, narrator, read_only=dry_run, seed=seed, binaries=own) as target:
             dry = DryRun(target, seed, narrator) if dry_run else None
             confirm(target, action, yes or dry_run)
             for conclusion in batch.take(exercises, dry.target if dry else target, settings, narrator, options):

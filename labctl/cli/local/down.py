@@ -8,7 +8,7 @@ from labctl.cli.options import Format, Output
 from labctl.kube.versions import releases
 from labctl.report import local as report
 from labctl.report.console import print_json
-from labctl.targets.local.cluster import take_down
+from labctl.targets.local.cluster import existing, take_down
 
 
 def command(
@@ -18,5 +18,5 @@ def command(
     output: Output = Format.text,
 ) -> None:
     """Run records and the downloaded binaries stay."""
-    removed = take_down([releases.named(kube_version)] if kube_version else releases.RELEASES.values())
+    removed = take_down([releases.named(kube_version)] if kube_version else existing())
     print_json({"removed": removed}) if output is Format.json else report.show_down(removed)

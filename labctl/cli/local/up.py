@@ -1,16 +1,15 @@
 """`labctl local up`"""
 
-from labctl.cli.options import Format, KubeVersion, Output
+from labctl.cli.options import Binaries, Format, KubeVersion, Output
 from labctl.errors import TargetError
-from labctl.kube.versions import releases
 from labctl.report import local as report
 from labctl.report.console import TerminalProgress, print_json
-from labctl.targets.local.cluster import LocalCluster
+from labctl.targets.local.cluster import chosen
 
 
-def command(kube_version: KubeVersion = None, output: Output = Format.text) -> None:
-    """The first use of a release downloads its binaries from conda-forge."""
-    cluster = LocalCluster(releases.named(kube_version), TerminalProgress())
+def command(kube_version: KubeVersion = None, binaries: Binaries = None, output: Output = Format.text) -> None:
+    """The first use of a release downloads its binaries from conda-forge, unless --binaries has them."""
+    cluster = chosen(kube_version, binaries, TerminalProgress())
     with cluster.up():
         if problems := cluster.problems():
             cure = f"Its manifests are under {cluster.files.root}. `labctl local down` gives a fresh start."

@@ -8,6 +8,7 @@ import typer
 from labctl.analysis.inputs.files import read_bytes, source_of
 from labctl.cli.options import Format, KubeVersion, Output
 from labctl.errors import InputError
+from labctl.kube.component import gateflags
 from labctl.kube.config import standalone
 from labctl.kube.versions import releases
 from labctl.report import console
@@ -22,7 +23,8 @@ def command(
     kube_version: KubeVersion = None,
     output: Output = Format.text,
 ) -> None:
-    verdict = standalone.check(read_bytes(file), source_of(file), releases.named(kube_version), feature_gates or [])
+    release = gateflags.applied(releases.named(kube_version), feature_gates or [])
+    verdict = standalone.check(read_bytes(file), source_of(file), release)
     if output is Format.json:
         console.print_json(verdict)
     elif verdict.accepted:

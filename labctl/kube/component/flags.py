@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from labctl.errors import InputError, suggestion
 from labctl.kube.encoding import gotext
-from labctl.kube.versions.history import SPANS, present
+from labctl.kube.versions.releases import Release
+from labctl.kube.versions.spans import ALWAYS, since, until
 
 # The config field behind each flag that has one. Where two flags share a field, the later row wins.
 FIELDS = {
@@ -61,13 +62,29 @@ _BY_TYPE: dict[Callable[[str], Any], str] = {
         authorization-kubeconfig bind-address cert-dir client-ca-file config disabled-metrics emulated-version
         feature-gates kube-api-content-type kubeconfig leader-elect-resource-lock leader-elect-resource-name
         leader-elect-resource-namespace lock-object-name lock-object-namespace log-backtrace-at log-dir log-file
-        log-json-info-buffer-size log-text-info-buffer-size logging-format master requestheader-allowed-names
-        requestheader-client-ca-file requestheader-extra-headers-prefix requestheader-group-headers
+        log-json-info-buffer-size log-text-info-buffer-size logging-format master min-compatibility-version
+        requestheader-allowed-names requestheader-client-ca-file requestheader-extra-headers-prefix
+        requestheader-group-headers tls-curve-preferences
         requestheader-uid-headers requestheader-username-headers show-hidden-metrics-for-version stderrthreshold
         tls-cert-file tls-cipher-suites tls-min-version tls-private-key-file tls-sni-cert-key version
         write-config-to""",
 }
 READERS = {name: reader for reader, names in _BY_TYPE.items() for name in names.split()}
+_KLOG = """add-dir-header alsologtostderr log-backtrace-at log-dir log-file log-file-max-size logtostderr one-output
+    skip-headers skip-log-headers stderrthreshold"""
+SPANS = dict.fromkeys(READERS, ALWAYS) | {
+    **dict.fromkeys(_KLOG.split(), until(25)),
+    "lock-object-name": until(28),
+    "lock-object-namespace": until(28),
+    "allow-metric-labels-manifest": since(29),
+    "log-text-info-buffer-size": since(30),
+    "log-text-split-stream": since(30),
+    "disable-http2-serving": since(31),
+    "emulated-version": since(31),
+    "requestheader-uid-headers": since(32),
+    "min-compatibility-version": since(35),
+    "tls-curve-preferences": since(36),
+}
 _STAND_ALONE = {name for name, reader in READERS.items() if reader is gotext.boolean} | {"version"}
 TAKING_VALUES = READERS.keys() - _STAND_ALONE
 CUMULATIVE = ("feature-gates", "vmodule")  # their repeats add up
@@ -147,18 +164,32 @@ def _bare_word(word: str) -> InputError:
     return InputError(f"the command does not take any arguments, got [{gotext.quote(word)}]{cure}")
 
 
-def check_known(flags: Flags, minor: int) -> None:
-    known = present(minor, READERS, "--")
-    unknown = dict.fromkeys(flag.name for flag in flags if flag.name not in known)
+def known(minor: int) -> list[str]:
+    return [name for name, span in SPANS.items() if minor in span]
+
+
+def never_seen(flags: Flags) -> list[str]:
+    """The names that are no flag of any release that labctl knows."""
+    return list(dict.fromkeys(flag.name for flag in flags if flag.name not in READERS and not _long_gone(flag.name)))
+
+
+def _long_gone(name: str) -> bool:
+    return name in _LONG_GONE or "policy-config" in name
+
+
+def check_known(flags: Flags, release: Release) -> None:
+    """A release that is not proved may have flags that labctl has never seen."""
+    names = known(release.minor) + ([] if release.proved else never_seen(flags))
+    unknown = dict.fromkeys(flag.name for flag in flags if flag.name not in names)
     if unknown:
-        raise InputError("; ".join(f"unknown flag: --{name}{_about(name, minor, known)}" for name in unknown))
+        raise InputError("; ".join(f"unknown flag: --{name}{_about(name, release.minor, names)}" for name in unknown))
 
 
 def _about(name: str, minor: int, known: Collection[str]) -> str:
     if " " in name:
         return " (each word needs a list item of its own)"
-    if name in READERS and minor < SPANS[f"--{name}"].start:
+    if name in READERS and minor < SPANS[name].start:
         return f" (added after 1.{minor})"
-    if name in READERS or name in _LONG_GONE or "policy-config" in name:
+    if name in READERS or _long_gone(name):
         return f" (removed by 1.{minor})"
     return suggestion(name, known)

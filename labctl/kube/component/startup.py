@@ -4,13 +4,14 @@ import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from labctl.errors import InputError, suggestion
-from labctl.kube.component import flags
+from labctl.kube.component import flags, gateflags
 from labctl.kube.component.staticpod import REVISION, SCHEDULER, SHELLS, Mount, StaticPod, read_static_pod
-from labctl.kube.config import Config, loader
+from labctl.kube.config import Config, advice, loader
 from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
-from labctl.kube.versions import gates
-from labctl.kube.versions.releases import RELEASES, Release
+from labctl.kube.versions.releases import Release
 
 __all__ = ["REVISION", "Mount", "StaticPod", "read_static_pod", "startup"]
 
@@ -27,8 +28,18 @@ def startup(pod: StaticPod, read: Read, release: Release, *, extra_plugins: Know
 def configured(pod: StaticPod, read: Read, release: Release, extra_plugins: Known = NO_EXTRAS) -> Config:
     """The scheduler's start, up to where it would connect to the API."""
     given = scheduler_flags(pod, release)
-    changed = gates.changed(release.minor, _known(pod, given, "feature-gates"), _known(pod, given, "emulated-version"))
-    binary = Binary(release.minor, changed, extra_plugins, pod.custom)
+    feature_gates, emulated = _known(pod, given, "feature-gates"), _known(pod, given, "emulated-version")
+    binary = Binary(gateflags.applied(release, feature_gates, emulated, custom=pod.custom), extra_plugins, pod.custom)
+    return with_assumed_flags(_loaded(pod, given, read, binary), given, release)
+
+
+def with_assumed_flags(config: Config, given: flags.Flags, release: Release) -> Config:
+    unknown = [] if release.proved else flags.never_seen(given)
+    more = [advice.assumption(f"unknown flag --{name}{suggestion(name, flags.READERS)}", release) for name in unknown]
+    return replace(config, warnings=config.warnings + more, assumptions=config.assumptions + more)
+
+
+def _loaded(pod: StaticPod, given: flags.Flags, read: Read, binary: Binary) -> Config:
     path = given.get("config")
     overrides = {
         field: flag.value
@@ -45,11 +56,11 @@ def configured(pod: StaticPod, read: Read, release: Release, extra_plugins: Know
 
 
 def scheduler_flags(pod: StaticPod, release: Release) -> flags.Flags:
-    """Flags that the binary would take. One that is custom or of an unmodelled release may know more of them."""
+    """Flags that the binary would take. One that is custom or not proved may know more of them."""
     check_binary(pod, SCHEDULER)
     given = flags.parse(pod.args)
-    if not pod.custom and (pod.stock_minor or 0) <= max(release.minor for release in RELEASES.values()):
-        flags.check_known(given, release.minor)
+    if not pod.custom:
+        flags.check_known(given, release)
     for flag in given:
         if resolved(pod, flag):
             _ = flag.value

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 
+from labctl.errors import suggestion
 from labctl.kube.config.decoder import version_of
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names
 from labctl.kube.config.effective import DEFAULT_SCHEDULER, Profile
 from labctl.kube.config.expansion import about_unknown
-from labctl.kube.config.registry import Binary
+from labctl.kube.config.registry import IN_TREE, Binary
 from labctl.kube.encoding.gotext import quote
 from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.gates import stages
+from labctl.kube.versions.releases import Release
 
 
 def on_written(document: Object, binary: Binary) -> Iterator[str]:
@@ -36,6 +39,19 @@ def _on_weight(plugin: Object, at: str, default: int) -> Iterator[str]:
         yield f"{at}: {plugin['name']} has weight 0, which acts as 1. To turn it off, list it under disabled"
     if "weight" not in plugin and default > 1:
         yield f"{at}: {plugin['name']} is enabled without a weight, so it gets 1 and not its default of {default}"
+
+
+def on_unknown(release: Release, plugins: list[str], fields: list[str]) -> Iterator[str]:
+    """What only a release that is not proved gets away with."""
+    if not release.proved:
+        yield from (assumption(f"unknown plugin {quote(name)}{suggestion(name, IN_TREE)}", release) for name in plugins)
+        yield from (assumption(field, release) for field in fields)
+        unknown = [gate for gate, _ in release.moved_gates if stages(release.minor).get(gate) is None]
+        yield from (assumption(f"unknown feature gate {quote(gate)}", release) for gate in unknown)
+
+
+def assumption(unknown: str, release: Release) -> str:
+    return f"{unknown}: labctl assumes that {release.name} has it, and that it does not change where pods go"
 
 
 def on_effective(document: Object, profiles: list[Profile], binary: Binary) -> Iterator[str]:

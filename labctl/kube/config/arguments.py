@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable
 from itertools import pairwise
 
-from labctl.kube.config.defaults import SHAPES
+from labctl.kube.config.defaults import SHAPES, has_binding_timeout
 from labctl.kube.config.problems import Problems, invalid, label_name, label_value, one_of, unique, within
 from labctl.kube.config.registry import Binary
 from labctl.kube.encoding import gotext
 from labctl.kube.objects.kinds import Object
-from labctl.kube.versions.history import stage
+from labctl.kube.versions.gates import stage
 
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
 
@@ -25,12 +25,18 @@ def _preemption(args: Object, path: str, binary: Binary) -> Problems:
 
 
 def _dynamic_resources(args: Object, path: str, binary: Binary) -> Problems:
-    if "filterTimeout" not in args:
-        return
-    if not binary.gate("DRASchedulerFilterTimeout"):
-        yield f"{path}.filterTimeout: Forbidden: DRASchedulingFilterTimeout feature gate is disabled"
-    elif gotext.nanoseconds(args["filterTimeout"]) < 0:
-        yield invalid(f"{path}.filterTimeout", args["filterTimeout"], "must be zero or positive")
+    release = binary.release
+    if "filterTimeout" in args:
+        if release.proved and not release.gate("DRASchedulerFilterTimeout"):
+            yield f"{path}.filterTimeout: Forbidden: DRASchedulingFilterTimeout feature gate is disabled"
+        elif gotext.nanoseconds(args["filterTimeout"]) < 0:
+            yield invalid(f"{path}.filterTimeout", args["filterTimeout"], "must be zero or positive")
+    if "bindingTimeout" in args:
+        if release.proved and not has_binding_timeout(release):
+            gates = "DRADeviceBindingConditions or DRAResourceClaimDeviceStatus"
+            yield f"{path}.bindingTimeout: Forbidden: {gates} feature gate is disabled"
+        elif gotext.nanoseconds(args["bindingTimeout"]) < 10**9:
+            yield invalid(f"{path}.bindingTimeout", args["bindingTimeout"], "must be at least 1 second")
 
 
 def _inter_pod_affinity(args: Object, path: str, binary: Binary) -> Problems:
@@ -91,10 +97,15 @@ def _fit(args: Object, path: str, binary: Binary) -> Problems:
         if not 0 < resource["weight"] <= 100:
             why = f"resource weight of {resource['name']} not in valid range (0, 100]"
             yield invalid(f"{path}.resources[{index}].weight", resource["weight"], why)
-    if "requestedToCapacityRatio" in strategy:
+    wanted, strict = strategy["type"] == "RequestedToCapacityRatio", binary.release.ratio_needs_its_strategy
+    if "requestedToCapacityRatio" in strategy and strict and not wanted:
+        yield f"{path}.requestedToCapacityRatio: Forbidden: must be nil when type is not RequestedToCapacityRatio"
+    elif "requestedToCapacityRatio" in strategy:
         yield from _shape(strategy["requestedToCapacityRatio"].get("shape", []), f"{path}.requestedToCapacityRatio")
-    elif strategy["type"] == "RequestedToCapacityRatio":
-        yield f"{path}.requestedToCapacityRatio: Required value: without it, the scheduler panics on a nil pointer"
+    elif wanted:
+        why = "must be specified when type is RequestedToCapacityRatio"
+        why = why if strict else "without it, the scheduler panics on a nil pointer"
+        yield f"{path}.requestedToCapacityRatio: Required value: {why}"
 
 
 def _shape(points: list[Object], path: str) -> Problems:
@@ -132,10 +143,10 @@ def _volume_binding(args: Object, path: str, binary: Binary) -> Problems:
     if args["bindTimeoutSeconds"] < 0:
         why = "invalid BindTimeoutSeconds, should not be a negative value"
         yield invalid(f"{path}.bindTimeoutSeconds", args["bindTimeoutSeconds"], why)
-    gate = next(gate for gate in SHAPES if stage(binary.minor, gate) != "absent")
-    if binary.gate(gate):
+    gate = next(gate for gate in SHAPES if stage(binary.release.minor, gate) != "absent")
+    if binary.release.gate(gate):
         yield from _shape(args["shape"], path)
-    elif "shape" in args:
+    elif "shape" in args and binary.release.proved:
         why = f"unexpected field `shape`, remove it or turn on the feature gate {gate}"
         yield invalid(f"{path}.shape", args["shape"], why)
 

@@ -1,4 +1,4 @@
-"""The scheduler's /configz: the effective config under Go's own field names, with every zero and nil shown."""
+"""The scheduler's /configz. Up to 1.35 that is the config under Go's own field names, with every zero and nil shown."""
 
 from functools import lru_cache
 from typing import Any
@@ -11,18 +11,40 @@ from labctl.kube.config.defaults import close_v1beta2
 from labctl.kube.config.effective import Config
 from labctl.kube.config.loader import assemble
 from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
-from labctl.kube.config.schema import BIND_ADDRESSES, CONFIGURATION, KIND, PLUGIN_CONFIG, Field, Many, Struct, Type
+from labctl.kube.config.schema import (
+    ARGS,
+    BIND_ADDRESSES,
+    CONFIGURATION,
+    GROUP,
+    KIND,
+    PLUGIN_CONFIG,
+    Field,
+    Many,
+    Struct,
+    Type,
+)
+from labctl.kube.encoding.gotext import quote
 from labctl.kube.objects.kinds import Object
-from labctl.kube.versions.history import has
 from labctl.kube.versions.releases import Release
 
 _ACRONYMS = ("qps", "url", "tls", "http", "ca")
+_OMITTED_IF_ZERO = {
+    KIND: ("delayCacheUntilActive",),
+    "Extender": (
+        *("filterVerb", "preemptVerb", "prioritizeVerb", "weight", "bindVerb"),
+        *("enableHTTPS", "nodeCacheCapable", "ignorable"),
+    ),
+    "ExtenderManagedResource": ("ignoredByScheduler",),
+    "ExtenderTLSConfig": ("insecure", "serverName", "certFile", "keyFile", "caFile"),
+}
 
 
 def to_configz(config: Config, release: Release) -> Object:
     version = version_of(config.document)
+    if release.configz_is_public:
+        return {"componentconfig": _public(config.document, CONFIGURATION, Decoder(release.minor, version))}
     shown = _shown(config.document, CONFIGURATION, Decoder(release.minor, version))
-    if has(release.minor, "/configz has bind addresses"):
+    if release.configz_has_bind_addresses:
         shown |= {_go_name(key): config.document.get(key, "") for key in BIND_ADDRESSES}
     for profile in shown["Profiles"] if version == "v1beta2" else ():
         for plugins in profile["Plugins"].values():
@@ -41,28 +63,57 @@ def _read(answer: bytes, release: Release, extra_plugins: tuple[tuple[str, froze
     try:
         shown = msgspec.json.decode(answer)["componentconfig"]
         version = version_of(shown)
-        body = _Reader(release.minor, version).struct(shown, CONFIGURATION, "")
+        reader = _Reader(release.minor, version)
+        body = reader.struct(shown, CONFIGURATION, "")
         document = {"apiVersion": shown["apiVersion"], "kind": KIND, **body}
         for profile in document["profiles"] if version == "v1beta2" else ():
             close_v1beta2(profile)
         for key in BIND_ADDRESSES:
             if document.get(key) == "":
                 del document[key]
-        return assemble(document, Binary(release.minor, extra_plugins=dict(extra_plugins), custom=True), [])
+        return assemble(document, Binary(release, dict(extra_plugins), custom=True), [], reader.unknown)
     except (KeyError, TypeError, ValueError) as error:
         raise TargetError(f"the scheduler's /configz is not in the form of {release.name}: {error!r}") from None
 
 
 class _Reader(Decoder):
-    """Takes keys in either case, passes over those of other releases, and leaves zeros alone."""
+    """Takes keys in either case, and leaves zeros alone. A key that no release has, and that is set, is unknown."""
 
     def struct(self, given: Object, struct: Struct, path: str) -> Object:
         by_lower = {key.lower(): value for key, value in given.items() if value is not None}
         known = {key: by_lower[key.lower()] for key in self.fields(struct) if key.lower() in by_lower}
+        usual = {key.lower() for key in (*struct.fields, "apiVersion", "kind")}
+        self.unknown += [
+            f"unknown field {quote(path + key)}" for key in given if key.lower() not in usual and _is_set(given[key])
+        ]
         return super().struct(known, struct, path)
 
     def field(self, given: Object, key: str, field: Field, path: str) -> Any:
         return super().field(given, key, field._replace(zero=None), path)
+
+
+def _is_set(value: Any) -> bool:
+    return any(map(_is_set, value.values())) if isinstance(value, dict) else bool(value)
+
+
+def _public(value: Any, type: Type, decoder: Decoder) -> Any:
+    """As a v1 file has it: typed arguments name their type, and Go leaves out some zeros."""
+    if isinstance(type, Many):
+        return [_public(item, type.item, decoder) for item in value]
+    if not isinstance(type, Struct) or type.core:
+        return value
+    types = {key: field.type for key, field in type.fields.items()}
+    if type is PLUGIN_CONFIG:
+        types["args"] = decoder.args_type(value["name"]) or "any"
+    omitted = _OMITTED_IF_ZERO.get(type.name, ())
+    shown = {
+        key: _public(value[key], inner, decoder)
+        for key, inner in types.items()
+        if key in value and (value[key] or key not in omitted)
+    }
+    if type.name in (KIND, *ARGS):
+        return {"kind": type.name, "apiVersion": f"{GROUP}/{decoder.version}", **shown}
+    return {**shown, "weight": shown.get("weight", 0)} if type.name == "Plugin" else shown
 
 
 def _go_name(key: str) -> str:

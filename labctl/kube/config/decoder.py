@@ -11,31 +11,32 @@ from labctl.kube.config.schema import (
     GROUP,
     KIND,
     PLUGIN_CONFIG,
-    VERSIONS,
     ZEROS,
     Field,
     Many,
     Map,
     Struct,
     Type,
+    args_type,
+    versions,
 )
 from labctl.kube.encoding import gotext
 from labctl.kube.encoding.gotext import quote
 from labctl.kube.objects.kinds import Object
-from labctl.kube.versions.history import has, present
+from labctl.kube.versions.releases import Release
 
 _JSON_KINDS = {bool: "bool", int: "number", float: "number", str: "string", list: "array", dict: "object"}
 _EXPECTED = {"bool": "bool", "int32": "number", "int64": "number", "float32": "number"}
 _TYPE_META = ("apiVersion", "kind")
 
 
-def decode(document: Any, minor: int) -> Object:
-    """A ValueError has the binary's refusal."""
-    decoder = Decoder(minor, _version(document, minor))
+def decode(document: Any, release: Release) -> tuple[Object, list[str]]:
+    """A ValueError has the binary's refusal. Of a release that is not proved, unknown fields are returned instead."""
+    decoder = Decoder(release.minor, _version(document, release.minor))
     body = decoder.struct({k: v for k, v in document.items() if k not in _TYPE_META}, CONFIGURATION, "")
-    if decoder.unknown:
+    if decoder.unknown and release.proved:
         raise ValueError(f"strict decoding error: {', '.join(decoder.unknown)}")
-    return {"apiVersion": document["apiVersion"], "kind": KIND, **body}
+    return {"apiVersion": document["apiVersion"], "kind": KIND, **body}, decoder.unknown
 
 
 def version_of(document: Object) -> str:
@@ -49,7 +50,7 @@ def _version(document: Any, minor: int) -> str:
     if not document.get("apiVersion"):
         raise ValueError(f"Object 'apiVersion' is missing: {start}")
     kind, api_version = document["kind"], document["apiVersion"]
-    if kind != KIND or api_version not in [f"{GROUP}/{version}" for version in present(minor, VERSIONS)]:
+    if kind != KIND or api_version not in [f"{GROUP}/{version}" for version in versions(minor)]:
         dropped = "".join(f", and remove {key}" for key in BIND_ADDRESSES if key in document)
         cure = f"use apiVersion {GROUP}/v1{dropped}" if kind == KIND else f"expected kind {KIND}"
         raise ValueError(f"no kind {quote(kind)} is registered for version {quote(api_version)}: {cure}")
@@ -63,11 +64,11 @@ class Decoder:
         self.unknown: list[str] = []
 
     def fields(self, struct: Struct) -> dict[str, Field]:
-        names = present(self.minor, struct.fields, f"{struct.name}.")
+        names = [key for key, field in struct.fields.items() if self.minor in field.span]
         return {key: struct.fields[key] for key in names if key not in BIND_ADDRESSES or self.version == "v1beta2"}
 
     def args_type(self, plugin: str) -> Struct | None:
-        return ARGS.get(f"{plugin}Args") if has(self.minor, f"{plugin}Args") else None
+        return args_type(plugin, self.minor)
 
     def struct(self, given: Object, struct: Struct, path: str) -> Object:
         fields = self.fields(struct)

@@ -3,11 +3,14 @@
 from labctl.kube.config.decoder import Decoder, version_of
 from labctl.kube.config.effective import DEFAULT_SCHEDULER, Weighted
 from labctl.kube.config.registry import Binary
+from labctl.kube.config.schema import ARGS
 from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.gates import Gate
+from labctl.kube.versions.releases import Release
 
 ALL = "*"
 # VolumeBinding's shape, under the gate that lets it have one.
-SHAPES = {
+SHAPES: dict[Gate, list[Object]] = {
     "VolumeCapacityPriority": [{"utilization": 0, "score": 0}, {"utilization": 100, "score": 10}],
     "StorageCapacityScoring": [{"utilization": 0, "score": 10}, {"utilization": 100, "score": 0}],
 }
@@ -24,7 +27,7 @@ def complete(document: Object, binary: Binary) -> None:
             profile["plugins"][point] = _merged(defaults.get(point, []), custom)
         if version == "v1beta2":
             close_v1beta2(profile)
-        _complete_args(profile, Decoder(binary.minor, version), binary)
+        _complete_args(profile, Decoder(binary.release.minor, version), binary)
 
 
 def close_v1beta2(profile: Object) -> None:
@@ -58,6 +61,11 @@ def _merged(defaults: Weighted, custom: Object) -> Object:
     return {key: [{"name": n, "weight": w} for n, w in plugins] for key, plugins in lists.items() if plugins}
 
 
+def has_binding_timeout(release: Release) -> bool:
+    gated = release.gate("DRADeviceBindingConditions") and release.gate("DRAResourceClaimDeviceStatus")
+    return gated and release.minor in ARGS["DynamicResourcesArgs"].fields["bindingTimeout"].span
+
+
 def _complete_args(profile: Object, decoder: Decoder, binary: Binary) -> None:
     entries = profile.get("pluginConfig", [])
     for name in sorted(enabled_anywhere(profile) - {entry["name"] for entry in entries}):
@@ -65,8 +73,10 @@ def _complete_args(profile: Object, decoder: Decoder, binary: Binary) -> None:
             entries.append({"name": name, "args": decoder.args(name, {}, "")})
             profile["pluginConfig"] = entries
     for entry in entries:
-        if entry["name"] == "DynamicResources" and binary.gate("DRASchedulerFilterTimeout"):
+        if entry["name"] == "DynamicResources" and binary.release.gate("DRASchedulerFilterTimeout"):
             entry["args"].setdefault("filterTimeout", "10s")
+        if entry["name"] == "DynamicResources" and has_binding_timeout(binary.release):
+            entry["args"].setdefault("bindingTimeout", "10m0s")
         for gate, shape in SHAPES.items():
-            if entry["name"] == "VolumeBinding" and binary.gate(gate) and not entry["args"].get("shape"):
+            if entry["name"] == "VolumeBinding" and binary.release.gate(gate) and not entry["args"].get("shape"):
                 entry["args"]["shape"] = shape

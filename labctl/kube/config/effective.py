@@ -20,9 +20,11 @@ class Profile(Struct, frozen=True):
 class Config(Struct, frozen=True):
     document: Object  # with every default, and without extenders' keys and passwords; `from_document` takes it back
     profiles: list[Profile]
-    feature_gates: dict[str, bool]  # those of history.GATES that flags moved off the release's default
+    feature_gates: dict[str, bool]  # the release's moved_gates
     unknown_plugins: list[str]  # enabled, but neither in the release nor declared: a custom image's own
-    warnings: list[str]
+    warnings: list[str]  # with the assumptions
+    assumptions: list[str] = []  # about what labctl does not know of a release that is not proved
+    proved: bool = True  # otherwise the unknown plugins are assumed to have no say
 
     @property
     def percentage_of_nodes_to_score(self) -> int:

@@ -3,7 +3,7 @@
 from labctl.errors import suggestion
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names, weighted
 from labctl.kube.config.effective import Profile
-from labctl.kube.config.registry import IN_TREE, POINTS, Binary, Known
+from labctl.kube.config.registry import IN_TREE, PLACEMENT_POINTS, POINTS, Binary, Known
 from labctl.kube.encoding.gotext import quote
 from labctl.kube.objects.kinds import Object
 
@@ -21,11 +21,13 @@ _REPLACED = {
 
 
 def expand(profile: Object, binary: Binary) -> Profile:
-    """A ValueError has the binary's refusal. A custom image's own plugins appear only where they are named."""
+    """A ValueError has the binary's refusal. Unknown plugins appear only where they are named."""
     known, sets = binary.plugins(), profile["plugins"]
     multi_point = names(sets["multiPoint"])
     lists = {}
-    for point in sorted(POINTS, key=lambda point: point != "preFilter"):  # the one whose name a refusal has
+    for point in sorted(
+        (*POINTS, *PLACEMENT_POINTS), key=lambda point: point != "preFilter"
+    ):  # the one whose name a refusal has
         own = sets.get(point, {})
         shared = [] if ALL in names(own, "disabled") else multi_point
         _check_known(point, names(own), shared, known, binary)
@@ -59,10 +61,10 @@ def _interface(point: str) -> str:
 
 def _check_known(point: str, own: list[str], shared: list[str], known: Known, binary: Binary) -> None:
     for name in own + shared:
-        if name not in known and not binary.custom:
+        if name not in known and not binary.may_hold_more:
             raise ValueError(f"{_interface(point)} {quote(name)} does not exist{about_unknown(name, known)}")
     for name in own:
-        if name in known and point not in known[name] and not binary.custom:
+        if name in known and point not in known[name] and not binary.may_hold_more:
             raise ValueError(f"plugin {quote(name)} does not extend {_interface(point)} plugin")
 
 
@@ -73,7 +75,7 @@ def _ordered(point: str, own: list[str], shared: list[str], binary: Binary) -> l
         if len(set(listed)) < len(listed):
             twice = next(name for name in listed if listed.count(name) > 1)
             raise ValueError(f"plugin {quote(twice)} already registered as {quote(_interface(point))}")
-    if binary.has("expansion skips overrides"):
+    if binary.release.expansion_skips_overrides:
         first = _overrides_with_skips(own, shared)
     else:
         first = [name for name in own if name in shared]

@@ -32,13 +32,13 @@ def default(release: Release) -> Config:
 
 def parse(data: bytes, release: Release, source: str, *, extra_plugins: Known = NO_EXTRAS) -> Config:
     """`extra_plugins` gives the points of plugins that this scheduler holds beside the release's own."""
-    return load(data, Binary(release.minor, extra_plugins=extra_plugins), source)
+    return load(data, Binary(release, extra_plugins), source)
 
 
 def from_document(
     document: Object, release: Release, source: str = "scheduler config", *, extra_plugins: Known = NO_EXTRAS
 ) -> Config:
-    return build(document, Binary(release.minor, extra_plugins=extra_plugins), source)
+    return build(document, Binary(release, extra_plugins), source)
 
 
 def load(data: bytes, binary: Binary, source: str, overrides: Mapping[str, Any] = {}) -> Config:
@@ -89,7 +89,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Object:
 def build(document: Any, binary: Binary, source: str, overrides: Mapping[str, Any] = {}) -> Config:
     """`overrides` are flags' values by dotted field. They count after the defaults, so a zero stays zero."""
     try:
-        decoded = decode(document, binary.minor)
+        decoded, unknown = decode(document, binary.release)
         warnings = list(advice.on_written(decoded, binary))
         defaults.complete(decoded, binary)
         for field, value in overrides.items():
@@ -97,12 +97,12 @@ def build(document: Any, binary: Binary, source: str, overrides: Mapping[str, An
             (decoded[section] if section else decoded)[key] = value
         _ignore_extenders_resources(decoded)
         refuse(validation.problems(decoded, binary))
-        return assemble(decoded, binary, warnings)
+        return assemble(decoded, binary, warnings, unknown)
     except ValueError as error:
         raise InputError(f"{source}: {error}") from None
 
 
-def assemble(document: Object, binary: Binary, warnings: list[str]) -> Config:
+def assemble(document: Object, binary: Binary, warnings: list[str], unknown_fields: list[str]) -> Config:
     for extender in document.get("extenders", ()):
         extender.get("tlsConfig", {}).pop("keyData", None)
         extender["urlPrefix"] = re.sub("://[^/]*@", "://", extender["urlPrefix"])
@@ -113,12 +113,16 @@ def assemble(document: Object, binary: Binary, warnings: list[str]) -> Config:
         except ValueError as error:
             raise ValueError(f"creating profile for scheduler name {profile['schedulerName']}: {error}") from None
     enabled = {name for profile in document["profiles"] for name in defaults.enabled_anywhere(profile)}
+    unknown_plugins = sorted(enabled - binary.plugins().keys())
+    assumptions = list(advice.on_unknown(binary.release, unknown_plugins, unknown_fields))
     return Config(
         document=document,
         profiles=profiles,
-        feature_gates=dict(binary.changed_gates),
-        unknown_plugins=sorted(enabled - binary.plugins().keys()),
-        warnings=[*warnings, *advice.on_effective(document, profiles, binary)],
+        feature_gates=dict(binary.release.moved_gates),
+        unknown_plugins=unknown_plugins,
+        warnings=[*warnings, *advice.on_effective(document, profiles, binary), *assumptions],
+        assumptions=assumptions,
+        proved=binary.release.proved,
     )
 
 

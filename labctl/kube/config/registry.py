@@ -5,8 +5,9 @@ from functools import cache
 from typing import NamedTuple
 
 from labctl.kube.config.effective import Weighted
-from labctl.kube.versions import gates
-from labctl.kube.versions.history import has, present
+from labctl.kube.versions.gates import Gate
+from labctl.kube.versions.releases import Release
+from labctl.kube.versions.spans import ALWAYS, since, until
 
 Known = Mapping[str, Collection[str]]  # the points that each plugin extends
 NO_EXTRAS: Known = {}
@@ -16,35 +17,63 @@ POINTS = (
     *("reserve", "permit", "preBind", "bind", "postBind"),
 )
 
-# In the order of the default multiPoint list: the default weight, or None if not enabled, and the points.
-IN_TREE: dict[str, tuple[int | None, str]] = {
-    "SchedulingGates": (0, "preEnqueue"),
-    "PrioritySort": (0, "queueSort"),
-    "NodeUnschedulable": (0, "filter"),
-    "NodeName": (0, "filter"),
-    "TaintToleration": (3, "filter preScore score"),
-    "NodeAffinity": (2, "preFilter filter preScore score"),
-    "NodePorts": (0, "preFilter filter"),
-    "NodeResourcesFit": (1, "preFilter filter preScore score"),
-    "VolumeRestrictions": (0, "preFilter filter"),
-    "EBSLimits": (0, "preFilter filter"),
-    "GCEPDLimits": (0, "preFilter filter"),
-    "NodeVolumeLimits": (0, "preFilter filter"),
-    "AzureDiskLimits": (0, "preFilter filter"),
-    "VolumeBinding": (0, "preFilter filter preScore score reserve preBind"),
-    "VolumeZone": (0, "preFilter filter"),
-    "PodTopologySpread": (2, "preFilter filter preScore score"),
-    "InterPodAffinity": (2, "preFilter filter preScore score"),
-    "DynamicResources": (0, "preEnqueue preFilter filter postFilter preScore reserve preBind postBind"),
-    "DefaultPreemption": (0, "preEnqueue postFilter"),
-    "NodeResourcesBalancedAllocation": (1, "preScore score"),
-    "ImageLocality": (1, "score"),
-    "DefaultBinder": (0, "bind"),
-    "CinderLimits": (None, "preFilter filter"),
-    "SelectorSpread": (None, "preScore score"),
+PLACEMENT_POINTS = ("placementGenerate", "placementScore")  # for groups of pods, which are not modelled
+
+
+class InTree(NamedTuple):
+    weight: int | None  # in the default multiPoint list, or None if it is not there
+    points: dict[str, range]
+    span: range
+    gate: Gate | None  # without which it is not in that list
+
+
+def _plugin(weight: int | None, points: str, span: range = ALWAYS, gate: Gate | None = None, **some: range) -> InTree:
+    """`some` are the points that it extends in some releases only."""
+    return InTree(weight, dict.fromkeys(points.split(), ALWAYS) | some, span, gate)
+
+
+# In the order of the default multiPoint list.
+IN_TREE = {
+    "SchedulingGates": _plugin(0, "preEnqueue", since(26), "PodSchedulingReadiness"),
+    "PrioritySort": _plugin(0, "queueSort"),
+    "NodeUnschedulable": _plugin(0, "filter"),
+    "NodeName": _plugin(0, "filter"),
+    "TaintToleration": _plugin(3, "filter preScore score"),
+    "NodeAffinity": _plugin(2, "preFilter filter preScore score"),
+    "NodePorts": _plugin(0, "preFilter filter"),
+    "NodeResourcesFit": _plugin(1, "preFilter filter score", preScore=since(27), placementScore=since(36)),
+    "VolumeRestrictions": _plugin(0, "preFilter filter"),
+    "EBSLimits": _plugin(0, "filter", until(31), preFilter=since(27)),
+    "GCEPDLimits": _plugin(0, "filter", until(31), preFilter=since(27)),
+    "NodeVolumeLimits": _plugin(0, "filter", preFilter=since(27)),
+    "AzureDiskLimits": _plugin(0, "filter", until(31), preFilter=since(27)),
+    "VolumeBinding": _plugin(0, "preFilter filter score reserve preBind", preScore=since(30)),
+    "VolumeZone": _plugin(0, "filter", preFilter=since(27)),
+    "PodTopologySpread": _plugin(2, "preFilter filter preScore score"),
+    "InterPodAffinity": _plugin(2, "preFilter filter preScore score"),
+    "DynamicResources": _plugin(
+        2,
+        "preEnqueue preFilter filter postFilter reserve",
+        since(26),
+        "DynamicResourceAllocation",
+        preScore=until(31),
+        score=since(35),
+        preBind=since(30),
+        postBind=until(31),
+    ),
+    "DefaultPreemption": _plugin(0, "postFilter", preEnqueue=since(32)),
+    "NodeResourcesBalancedAllocation": _plugin(1, "score", preScore=since(27)),
+    "ImageLocality": _plugin(1, "score"),
+    "DefaultBinder": _plugin(0, "bind"),
+    "NodeDeclaredFeatures": _plugin(0, "preFilter filter", since(35), "NodeDeclaredFeatures"),
+    "GangScheduling": _plugin(0, "preEnqueue permit", since(35), "GangScheduling", reserve=until(35)),
+    "TopologyPlacementGenerator": _plugin(0, "placementGenerate", since(36), "TopologyAwareWorkloadScheduling"),
+    "PodGroupPodsCount": _plugin(1, "placementScore", since(36), "TopologyAwareWorkloadScheduling"),
+    "CinderLimits": _plugin(None, "filter", until(31), preFilter=since(27)),
+    "SelectorSpread": _plugin(None, "preScore score", until(28)),
 }
 VOLUME_LIMITS = ("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits")
-GATED_BY = {"DynamicResources": "DynamicResourceAllocation", "SchedulingGates": "PodSchedulingReadiness"}
+FOR_POD_GROUPS = ("GangScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount")
 
 # v1beta2 has no default multiPoint list. Points that are not here follow IN_TREE's order.
 V1BETA2_ORDER = {
@@ -60,42 +89,47 @@ V1BETA2_WEIGHTS = {"PodTopologySpread": 2}
 class Binary(NamedTuple):
     """One scheduler process, as far as its reading of a config depends on it."""
 
-    minor: int
-    changed_gates: Mapping[str, bool] = {}
+    release: Release
     extra_plugins: Known = NO_EXTRAS
-    custom: bool = False  # it may hold plugins that labctl has never heard of
+    custom: bool = False  # someone's own build
 
-    def has(self, thing: str) -> bool:
-        return has(self.minor, thing)
-
-    def gate(self, name: str) -> bool:
-        return self.changed_gates.get(name, gates.defaults(self.minor)[name])
+    @property
+    def may_hold_more(self) -> bool:
+        """Whether it may have plugins and flags that labctl has never heard of."""
+        return self.custom or not self.release.proved
 
     def plugins(self) -> Known:
-        return {**_in_tree(self.minor), **self.extra_plugins}
+        return {**_in_tree(self.release.minor), **self.extra_plugins}
 
     def default_plugins(self, version: str) -> dict[str, Weighted]:
+        release, held = self.release, _in_tree(self.release.minor)
         enabled = [
-            (name, weight)
-            for name in _in_tree(self.minor)
-            if (weight := IN_TREE[name][0]) is not None
-            and (name not in VOLUME_LIMITS or self.has("in-tree volume limits are valid"))
-            and (name not in GATED_BY or self.gate(GATED_BY[name]))
+            (name, weight if {"score", "placementScore"}.intersection(held[name]) else 0)
+            for name, (weight, _, _, gate) in IN_TREE.items()
+            if name in held
+            and weight is not None
+            and (name not in VOLUME_LIMITS or release.in_tree_volume_limits_are_valid)
+            and (gate is None or release.gate(gate))
         ]
-        if self.has("SchedulingGates comes last"):
+        if release.scheduling_gates_come_last:
             enabled.sort(key=lambda plugin: plugin[0] == "SchedulingGates")
         if version != "v1beta2":
             return {"multiPoint": enabled}
         return {point: self._v1beta2(point, [name for name, _ in enabled]) for point in POINTS}
 
     def _v1beta2(self, point: str, enabled: list[str]) -> Weighted:
-        names = V1BETA2_ORDER.get(point, "").split() or [n for n in enabled if point in _in_tree(self.minor)[n]]
+        held = _in_tree(self.release.minor)
+        names = V1BETA2_ORDER.get(point, "").split() or [name for name in enabled if point in held[name]]
         if point != "score":
             return [(name, 0) for name in names]
-        names += ["VolumeBinding"] * self.gate("VolumeCapacityPriority")
+        names += ["VolumeBinding"] * self.release.gate("VolumeCapacityPriority")
         return [(name, V1BETA2_WEIGHTS.get(name, 1)) for name in names]
 
 
 @cache
 def _in_tree(minor: int) -> dict[str, list[str]]:
-    return {name: present(minor, IN_TREE[name][1].split(), f"{name}.") for name in present(minor, IN_TREE)}
+    return {
+        name: [point for point, span in plugin.points.items() if minor in span]
+        for name, plugin in IN_TREE.items()
+        if minor in plugin.span
+    }

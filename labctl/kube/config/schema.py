@@ -2,11 +2,12 @@
 
 from typing import Any, Literal, NamedTuple
 
-from labctl.kube.config.registry import POINTS
+from labctl.kube.config.registry import PLACEMENT_POINTS, POINTS
+from labctl.kube.versions.spans import ALWAYS, since, until
 
 GROUP = "kubescheduler.config.k8s.io"
 KIND = "KubeSchedulerConfiguration"
-VERSIONS = ("v1", "v1beta3", "v1beta2")
+VERSIONS = {"v1": ALWAYS, "v1beta3": until(28), "v1beta2": until(27)}
 
 Scalar = Literal["bool", "int32", "int64", "float32", "string", "duration", "bytes", "any"]
 ZEROS: dict[str, Any] = {"bool": False, "int32": 0, "int64": 0, "float32": 0, "string": "", "duration": "0s"}
@@ -16,6 +17,7 @@ class Struct(NamedTuple):
     name: str
     fields: dict[str, "Field"]
     core: bool = False  # a type of the core API, which keeps its JSON names in /configz
+    span: range = ALWAYS
 
 
 class Many(NamedTuple):
@@ -33,6 +35,10 @@ class Field(NamedTuple):
     type: Type
     absent: Any = None  # what a missing or null field becomes; None leaves it out
     zero: Any = None  # what 0, "" or [] becomes, where Go cannot tell that from a missing field
+    span: range = ALWAYS
+
+    def since(self, minor: int) -> "Field":
+        return self._replace(span=since(minor))
 
 
 def pointer(type: Type, default: Any = None) -> Field:
@@ -45,8 +51,8 @@ def value(type: Type, default: Any = None) -> Field:
     return Field(type, ZEROS.get(type) if isinstance(type, str) else default, default)
 
 
-def struct(go_name: str, /, *, core: bool = False, **fields: Field | Type) -> Struct:
-    return Struct(go_name, {key: f if isinstance(f, Field) else value(f) for key, f in fields.items()}, core)
+def struct(go_name: str, /, *, core: bool = False, span: range = ALWAYS, **fields: Field | Type) -> Struct:
+    return Struct(go_name, {key: f if isinstance(f, Field) else value(f) for key, f in fields.items()}, core, span)
 
 
 _STRINGS = Many("string")
@@ -93,9 +99,16 @@ ARGS = {
             minCandidateNodesPercentage=pointer("int32", 10),
             minCandidateNodesAbsolute=pointer("int32", 100),
         ),
-        struct("DynamicResourcesArgs", filterTimeout=pointer("duration")),
         struct(
-            "InterPodAffinityArgs", hardPodAffinityWeight=pointer("int32", 1), ignorePreferredTermsOfExistingPods="bool"
+            "DynamicResourcesArgs",
+            span=since(34),
+            filterTimeout=pointer("duration"),
+            bindingTimeout=pointer("duration").since(35),
+        ),
+        struct(
+            "InterPodAffinityArgs",
+            hardPodAffinityWeight=pointer("int32", 1),
+            ignorePreferredTermsOfExistingPods=value("bool").since(27),
         ),
         struct("NodeAffinityArgs", addedAffinity=pointer(_NODE_AFFINITY)),
         struct("NodeResourcesBalancedAllocationArgs", resources=_RESOURCES),
@@ -117,8 +130,13 @@ PLUGIN_CONFIG = struct("PluginConfig", name="string", args="any")
 _PROFILE = struct(
     "KubeSchedulerProfile",
     schedulerName=pointer("string"),
-    percentageOfNodesToScore=pointer("int32"),
-    plugins=Struct("Plugins", dict.fromkeys((*POINTS, "multiPoint"), _PLUGIN_SET)),
+    percentageOfNodesToScore=pointer("int32").since(26),
+    plugins=Struct(
+        "Plugins",
+        dict.fromkeys((*POINTS, "multiPoint"), _PLUGIN_SET)
+        | {"preEnqueue": _PLUGIN_SET.since(26)}
+        | dict.fromkeys(PLACEMENT_POINTS, _PLUGIN_SET.since(36)),
+    ),
     pluginConfig=Many(PLUGIN_CONFIG),
 )
 _TLS = struct(
@@ -177,9 +195,18 @@ CONFIGURATION = struct(
     podMaxBackoffSeconds=pointer("int64", 10),
     profiles=value(Many(_PROFILE), [{}]),
     extenders=Many(_EXTENDER),
-    delayCacheUntilActive="bool",
+    delayCacheUntilActive=value("bool").since(28),
 )
 BIND_ADDRESSES = ("healthzBindAddress", "metricsBindAddress")  # in files of v1beta2 only
+
+
+def versions(minor: int) -> list[str]:
+    return [version for version, span in VERSIONS.items() if minor in span]
+
+
+def args_type(plugin: str, minor: int) -> Struct | None:
+    found = ARGS.get(f"{plugin}Args")
+    return found if found and minor in found.span else None
 
 
 def field_types() -> dict[str, Type]:

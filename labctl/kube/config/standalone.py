@@ -1,6 +1,6 @@
 """The verdict on a config file alone, with no manifest beside it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -8,7 +8,6 @@ from labctl.errors import InputError
 from labctl.kube.config.effective import Config
 from labctl.kube.config.loader import load
 from labctl.kube.config.registry import Binary
-from labctl.kube.versions import gates
 from labctl.kube.versions.releases import Release
 
 
@@ -21,14 +20,21 @@ class ConfigCheck(Struct, frozen=True):
     weights: dict[str, dict[str, int]] = {}  # of each profile's score plugins
 
 
-def check(data: bytes, source: str, release: Release, feature_gates: Sequence[str]) -> ConfigCheck:
-    binary = Binary(release.minor, gates.changed(release.minor, feature_gates, []))
+def check(data: bytes, source: str, release: Release) -> ConfigCheck:
+    binary = Binary(release)
     try:
         config = load(data, binary, source)
     except InputError as error:
         return ConfigCheck(source, release.name, False, str(error))
     weights = {profile.scheduler_name: dict(profile.plugins["score"]) for profile in config.profiles}
-    return ConfigCheck(source, release.name, True, None, [*config.warnings, *_cautions(config)], weights)
+    return ConfigCheck(
+        source,
+        release.name,
+        True,
+        None,
+        [*filter(None, [release.caveat]), *config.warnings, *_cautions(config)],
+        weights,
+    )
 
 
 def _cautions(config: Config) -> Iterator[str]:

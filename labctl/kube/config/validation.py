@@ -8,7 +8,7 @@ from labctl.kube.config.decoder import version_of
 from labctl.kube.config.defaults import enabled_anywhere, names
 from labctl.kube.config.problems import Problems, invalid, label_name, unique
 from labctl.kube.config.registry import VOLUME_LIMITS, Binary
-from labctl.kube.config.schema import BIND_ADDRESSES, GROUP
+from labctl.kube.config.schema import BIND_ADDRESSES, GROUP, args_type
 from labctl.kube.encoding import gotext
 from labctl.kube.objects.kinds import Object
 
@@ -44,7 +44,7 @@ def _durations(election: Object, binary: Binary) -> Problems:
         if time <= 0:
             yield invalid(f"leaderElection.{key}", election[key], "must be greater than zero")
     if times["leaseDuration"] <= times["renewDeadline"]:
-        older = binary.has("messages name both durations")
+        older = binary.release.lease_message_names_both_durations
         why = "LeaseDuration must be greater than RenewDeadline" if older else "must be greater than `RenewDeadline`"
         yield invalid("leaderElection.leaseDuration", election["leaseDuration"], f"{why} ({election['renewDeadline']})")
     if times["renewDeadline"] <= int(JITTER * times["retryPeriod"]):
@@ -53,7 +53,7 @@ def _durations(election: Object, binary: Binary) -> Problems:
 
 
 def _lock(election: Object, binary: Binary) -> Problems:
-    locks = ("leases", "endpointsleases", "configmapsleases") if binary.has("locks other than leases") else ("leases",)
+    locks = ["leases"] + ["endpointsleases", "configmapsleases"] * binary.release.locks_other_than_leases
     if election["resourceLock"] not in locks:
         why = f"resourceLock value must be {' or '.join(map(gotext.quote, locks))}"
         yield invalid("leaderElection.resourceLock", election["resourceLock"], why)
@@ -83,13 +83,13 @@ def _profile(profile: Object, path: str, version: str, binary: Binary) -> Proble
         if name == "NodeResourcesFitArgs":
             yield invalid(f"{at}.name", name, "has to match plugin args (the plugin is NodeResourcesFit)")
         unchecked = name == "NodeResourcesFit" and name not in enabled_anywhere(profile)
-        if name in VALIDATORS and binary.has(f"{name}Args") and not unchecked:
+        if name in VALIDATORS and args_type(name, binary.release.minor) and not unchecked:
             yield from VALIDATORS[name](entry["args"], f"{at}.args", binary)
 
 
 def _withdrawn(name: str, path: str, version: str, binary: Binary) -> Problems:
-    if (name == "SelectorSpread" and binary.has(name) and version == "v1") or (
-        name in VOLUME_LIMITS and not binary.has("in-tree volume limits are valid")
+    if (name == "SelectorSpread" and name in binary.plugins() and version == "v1") or (
+        name in VOLUME_LIMITS and not binary.release.in_tree_volume_limits_are_valid
     ):
         yield invalid(path, name, f'was invalid in version "{GROUP}/v1"')
 

@@ -1,77 +1,133 @@
-"""What --feature-gates and --emulated-version make of the gates that matter to the scheduler."""
+"""Feature gates: the stage of each in each release, and what the model makes of those that bear on scheduling."""
 
-import re
-from collections.abc import Sequence
+from enum import Enum, auto
 from functools import cache
+from typing import Literal, NamedTuple
 
-from labctl.errors import InputError
-from labctl.kube.encoding import gotext
-from labctl.kube.versions.history import GATES, has, stage
+from labctl.kube.versions.gate_table import ROWS
+from labctl.kube.versions.spans import OLDEST
 
-ON_BY_DEFAULT = ("beta", "stable", "locked")
-OLDEST_EMULATED = 31
-EMULATION_REACH = 3
+Stage = Literal["absent", "alpha", "beta-off", "beta", "stable", "stable-off", "locked", "locked-off"]
+ON_BY_DEFAULT: tuple[Stage, ...] = ("beta", "stable", "locked")
+
+Gate = Literal[
+    "CSIMigrationPortworx",
+    "CSIMigrationRBD",
+    "DRADeviceBindingConditions",
+    "DRAExtendedResource",
+    "DRAResourceClaimDeviceStatus",
+    "DRASchedulerFilterTimeout",
+    "DynamicResourceAllocation",
+    "GangScheduling",
+    "InPlacePodLevelResourcesVerticalScaling",
+    "InPlacePodVerticalScaling",
+    "MatchLabelKeysInPodAffinity",
+    "MatchLabelKeysInPodTopologySpread",
+    "MinDomainsInPodTopologySpread",
+    "NodeDeclaredFeatures",
+    "NodeInclusionPolicyInPodTopologySpread",
+    "NominatedNodeNameForExpectation",
+    "OpportunisticBatching",
+    "PodDisruptionConditions",
+    "PodLevelResources",
+    "PodSchedulingReadiness",
+    "PodTopologyLabelsAdmission",
+    "ReadWriteOncePod",
+    "SchedulerPopFromBackoffQ",
+    "SchedulerQueueingHints",
+    "SidecarContainers",
+    "StorageCapacityScoring",
+    "TopologyAwareWorkloadScheduling",
+    "VolumeAttributesClass",
+    "VolumeCapacityPriority",
+    "VolumeLimitScaling",
+    "WorkloadAwarePreemption",
+]
+
+
+class Moved(Enum):
+    """What the model makes of a gate that is moved off its default."""
+
+    FOLLOWED = auto()  # it changes the config, or the scheduler alone, and the model has both behaviours
+    SHARED = auto()  # the same, where the cluster's objects are read under it too
+    SHARED_IF_OFF = auto()  # turned on before its time, the feature was not yet what the model has
+    NOT_MODELLED = auto()
+
+
+class History(NamedTuple):
+    moved: Moved
+    stages: dict[int, Stage]  # by the minor at which each began
+
+
+GATES: dict[Gate, History] = {
+    "CSIMigrationPortworx": History(Moved.NOT_MODELLED, {25: "beta-off", 31: "beta", 33: "locked", 36: "absent"}),
+    "CSIMigrationRBD": History(Moved.NOT_MODELLED, {25: "alpha", 28: "stable-off", 31: "absent"}),
+    "DRADeviceBindingConditions": History(Moved.FOLLOWED, {34: "alpha", 36: "beta"}),
+    "DRAExtendedResource": History(Moved.SHARED, {34: "alpha", 36: "beta"}),
+    "DRAResourceClaimDeviceStatus": History(Moved.FOLLOWED, {32: "alpha", 33: "beta"}),
+    "DRASchedulerFilterTimeout": History(Moved.FOLLOWED, {34: "beta"}),
+    "DynamicResourceAllocation": History(
+        Moved.FOLLOWED, {26: "alpha", 32: "beta-off", 34: "stable", 35: "locked", 38: "absent"}
+    ),
+    "GangScheduling": History(Moved.FOLLOWED, {35: "alpha", 37: "absent"}),
+    "InPlacePodLevelResourcesVerticalScaling": History(Moved.SHARED_IF_OFF, {35: "alpha", 36: "beta"}),
+    "InPlacePodVerticalScaling": History(Moved.SHARED_IF_OFF, {27: "alpha", 33: "beta", 35: "locked"}),
+    "MatchLabelKeysInPodAffinity": History(Moved.SHARED_IF_OFF, {29: "alpha", 31: "beta", 33: "locked", 38: "absent"}),
+    "MatchLabelKeysInPodTopologySpread": History(Moved.SHARED_IF_OFF, {25: "alpha", 27: "beta"}),
+    "MinDomainsInPodTopologySpread": History(
+        Moved.SHARED_IF_OFF, {25: "beta-off", 27: "beta", 30: "locked", 32: "absent"}
+    ),
+    "NodeDeclaredFeatures": History(Moved.SHARED, {35: "alpha", 36: "beta", 37: "locked"}),
+    "NodeInclusionPolicyInPodTopologySpread": History(Moved.SHARED_IF_OFF, {25: "alpha", 26: "beta", 33: "locked"}),
+    "NominatedNodeNameForExpectation": History(Moved.FOLLOWED, {34: "alpha", 35: "beta"}),
+    "OpportunisticBatching": History(Moved.SHARED_IF_OFF, {35: "beta"}),
+    "PodDisruptionConditions": History(Moved.NOT_MODELLED, {25: "alpha", 26: "beta", 31: "locked", 34: "absent"}),
+    "PodLevelResources": History(Moved.SHARED_IF_OFF, {32: "alpha", 34: "beta"}),
+    "PodSchedulingReadiness": History(Moved.SHARED, {26: "alpha", 27: "beta", 30: "locked", 38: "absent"}),
+    "PodTopologyLabelsAdmission": History(Moved.FOLLOWED, {33: "alpha", 35: "beta"}),
+    "ReadWriteOncePod": History(Moved.SHARED_IF_OFF, {25: "alpha", 27: "beta", 29: "locked", 31: "absent"}),
+    "SchedulerPopFromBackoffQ": History(Moved.FOLLOWED, {33: "beta"}),
+    "SchedulerQueueingHints": History(Moved.FOLLOWED, {28: "beta-off", 32: "beta", 34: "locked"}),
+    "SidecarContainers": History(Moved.SHARED_IF_OFF, {28: "alpha", 29: "beta", 33: "locked", 37: "absent"}),
+    "StorageCapacityScoring": History(Moved.NOT_MODELLED, {33: "alpha"}),
+    "TopologyAwareWorkloadScheduling": History(Moved.FOLLOWED, {36: "alpha"}),
+    "VolumeAttributesClass": History(Moved.SHARED_IF_OFF, {29: "alpha", 31: "beta-off", 34: "stable", 36: "locked"}),
+    "VolumeCapacityPriority": History(Moved.NOT_MODELLED, {25: "alpha", 33: "absent"}),
+    "VolumeLimitScaling": History(Moved.NOT_MODELLED, {35: "alpha"}),
+    "WorkloadAwarePreemption": History(Moved.NOT_MODELLED, {36: "alpha", 37: "absent"}),
+}
+
+
+def stage(minor: int, gate: Gate) -> Stage:
+    return _begun(GATES[gate].stages, minor)[-1]
+
+
+def default(minor: int, gate: Gate) -> bool:
+    """Whether the feature is on. One whose gate has been removed stays as it last was."""
+    return next((each for each in reversed(_begun(GATES[gate].stages, minor)) if each != "absent"), "") in ON_BY_DEFAULT
+
+
+def _begun(stages: dict[int, Stage], minor: int) -> list[Stage]:
+    return ["absent", *(stage for start, stage in stages.items() if start <= max(minor, OLDEST))]
+
+
+class Recorded(NamedTuple):
+    stage: Stage
+    needs: list[str]  # the gates without which it may not be on
 
 
 @cache
-def defaults(minor: int) -> dict[str, bool]:
-    return {gate: stage(minor, gate) in ON_BY_DEFAULT for gate in GATES}
-
-
-def changed(minor: int, feature_gates: Sequence[str], emulated_versions: Sequence[str]) -> dict[str, bool]:
-    """The gates that those flags' values move off their defaults. An InputError has the binary's refusal."""
-    emulated = _emulated(minor, emulated_versions)
-    wanted = asked(minor, feature_gates)
-    values = {gate: _value(gate, wanted, minor, emulated) for gate in GATES}
-    return {gate: values[gate] for gate, default in defaults(minor).items() if values[gate] != default}
-
-
-def _value(gate: str, asked: dict[str, bool], minor: int, emulated: int) -> bool:
-    now = stage(emulated, gate) if stage(minor, gate) != "absent" else "absent"
-    if gate not in asked:
-        group = {"alpha": "AllAlpha", "beta": "AllBeta", "beta, off": "AllBeta"}.get(now, gate)
-        return asked.get(group, now in ON_BY_DEFAULT)
-    if stage(minor, gate) == "absent":
-        raise InputError(f"unrecognized feature gate: {gate}")
-    refusal = f"cannot set feature gate {gate} to {gotext.quote(asked[gate])}, feature is"
-    if now == "absent":
-        raise InputError(f"{refusal} PreAlpha at emulated version 1.{emulated}")
-    if now == "locked" and not asked[gate]:
-        raise InputError(f"{refusal} locked to true")
-    return asked[gate]
-
-
-def asked(minor: int, values: Sequence[str]) -> dict[str, bool]:
-    """Every gate that the values of --feature-gates name, known or not."""
-    pairs = [pair.strip() for value in values for pair in value.split(",") if pair]
-    if has(minor, "feature gates name a component"):
-        if len({pair.startswith("kube:") for pair in pairs}) > 1:
-            raise InputError("set kube feature gates with default empty prefix or kube: prefix consistently")
-        pairs = [pair.removeprefix("kube:") for pair in pairs]
+def recorded(minor: int) -> dict[str, Recorded]:
+    """Every gate of a proved release. For any other, those of the last proved one before it."""
     found = {}
-    for pair in pairs:
-        gate, equals, value = (part.strip() for part in pair.partition("="))
-        if not gate.isalnum():
-            raise InputError(f"unrecognized feature gate: {gate}")
-        if not equals:
-            raise InputError(f"missing bool value for {gate}")
-        try:
-            found[gate] = gotext.boolean(value)
-        except ValueError as error:
-            raise InputError(f"invalid value of {gate}={value}, err: {error}") from None
+    for gate, *changes in map(str.split, ROWS.splitlines()):
+        begun = [change.split(":") for change in changes if int(change.partition(":")[0]) <= max(minor, OLDEST)]
+        if begun and begun[-1][1] != "absent":
+            found[gate] = Recorded(begun[-1][1], begun[-1][2:])  # type: ignore[arg-type]
     return found
 
 
-def _emulated(minor: int, values: Sequence[str]) -> int:
-    versions = [version.strip() for value in values for version in value.split(",") if value]
-    if not versions:
-        return minor
-    if len(versions) > 1:
-        raise InputError(f"duplicate version flag, {' and '.join(versions)}")
-    found = re.fullmatch(r"(?:kube *= *)?v?1\.([0-9]{1,3})(?:\.0)?", versions[0])
-    if not found:
-        raise InputError(f"--emulated-version must be a major and a minor version, got: {versions[0]}")
-    oldest = max(OLDEST_EMULATED, minor - EMULATION_REACH)
-    if not oldest <= int(found[1]) <= minor:
-        raise InputError(f"emulation version 1.{found[1]} is not between [1.{oldest}, 1.{minor}.0]")
-    return int(found[1])
+def stages(minor: int) -> dict[str, Stage]:
+    """Every gate that labctl knows this release to have."""
+    known = {gate: each.stage for gate, each in recorded(minor).items()} | {gate: stage(minor, gate) for gate in GATES}
+    return {gate: each for gate, each in known.items() if each != "absent"}

@@ -34,7 +34,7 @@ LONGEST_WAIT = 15 * 60.0  # at Permit
 
 class Pipeline:
     def __init__(self, pod: Template, profile: Profile, handle: Handle, cached: CachedResults | None) -> None:
-        profile.check_modelled(pod)
+        profile.check_modelled(pod, handle.release)
         self.pod, self.profile, self.everywhere = pod, profile, View(handle.nodes)
         known = cached.plugins if cached else {}
         self.plugins = {name: known.get(name) or profile.make(name, pod, handle) for name in profile.classes}

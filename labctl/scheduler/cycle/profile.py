@@ -5,14 +5,15 @@ from typing import Any
 
 from labctl.errors import NotModelled
 from labctl.kube import config
+from labctl.kube.config.registry import FOR_POD_GROUPS
 from labctl.kube.objects.pods import Template
+from labctl.kube.versions.releases import Release
 from labctl.scheduler.framework.interface import METHODS, Bind, Handle, Plugin, PreEnqueue, QueueSort, points_of
 from labctl.scheduler.framework.user import UserClass
 from labctl.scheduler.plugins import PLUGINS
 
 # These count only in-tree cloud volumes, and a pod with one of those is refused as not modelled.
 IDLE_PLUGINS = ("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits")
-HARMLESS_GATES = ("DRASchedulerFilterTimeout", "SchedulerQueueingHints")
 # Upstream, these fail every cycle unless their earlier point is enabled too.
 NEED_EARLIER_POINT = {
     ("preFilter", "filter"): (
@@ -46,7 +47,7 @@ class Profile:
         cycle = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
         self.classes: dict[str, type[Plugin]] = {name: known[name] for point in cycle for name in self.points[point]}
         self._pre_enqueue: list[PreEnqueue] = [self._alone(name) for name in self.points["preEnqueue"]]
-        self._extenders = whole.extenders
+        self._extenders, self._gates = whole.extenders, whole.feature_gates
         self._beyond_model = _beyond_model(given, whole, known)
         sorter: QueueSort = self._first("queueSort", "PrioritySort")
         binder: Bind = self._first("bind", "DefaultBinder")
@@ -58,7 +59,9 @@ class Profile:
                 return ", ".join(status.reasons)
         return None
 
-    def check_modelled(self, pod: Template) -> None:
+    def check_modelled(self, pod: Template, release: Release) -> None:
+        if gate := self._gates and release.unmodelled_gate(self._gates):
+            raise NotModelled(f"the feature gate {gate} changes placement")
         if self._beyond_model:
             raise NotModelled(self._beyond_model)
         if pod.spec.resource_claims:
@@ -84,15 +87,13 @@ class Profile:
 
 
 def _beyond_model(given: config.Profile, whole: config.Config, known: Mapping[str, type]) -> str | None:
-    for gate, enabled in whole.feature_gates.items():
-        if gate not in HARMLESS_GATES:
-            return f"the feature gate {gate}={str(enabled).lower()} changes placement"
+    idle = {*IDLE_PLUGINS, *FOR_POD_GROUPS, *(() if whole.proved else whole.unknown_plugins)}
     names = {point: [name for name, _ in plugins] for point, plugins in given.plugins.items()}
-    for name in (name for name, _ in given.multi_point if name in whole.unknown_plugins):
+    for name in (name for name, _ in given.multi_point if name in whole.unknown_plugins and name not in idle):
         return f"profile {given.scheduler_name} has the out-of-tree plugin {name}"
     for point, listed in names.items():
         for name in listed:
-            if name not in known and name not in IDLE_PLUGINS:
+            if name not in known and name not in idle:
                 return f"profile {given.scheduler_name} has the plugin {name}"
             if listed.count(name) > 1:
                 return f"profile {given.scheduler_name} runs {name} twice at {point}"

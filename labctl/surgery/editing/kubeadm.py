@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from labctl.kube.component.staticpod import StaticPod
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
-from labctl.kube.versions.history import has
+from labctl.kube.versions.releases import Release
 
 
-def settings(section: str, args: Mapping[str, str], minor: int, volumes: list[Object]) -> str:
+def settings(section: str, args: Mapping[str, str], release: Release, volumes: list[Object]) -> str:
     extra: Object = {"extraArgs": dict(args)}
-    if listed := has(minor, "kubeadm v1beta4"):
+    if listed := release.kubeadm_v1beta4:
         extra["extraArgs"] = [{"name": name, "value": value} for name, value in args.items()]
     if volumes:
         extra["extraVolumes"] = volumes

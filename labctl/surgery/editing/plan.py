@@ -12,14 +12,13 @@ from labctl.kube.component.staticpod import SCHEDULER, StaticPod, read_static_po
 from labctl.kube.config import Config, loader
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
-from labctl.kube.versions.releases import NEWEST, RELEASES, Release
+from labctl.kube.versions.releases import Release, nearest
+from labctl.kube.versions.spans import OLDEST
 from labctl.surgery.editing import fields, kubeadm, moves, podedit, settings
 from labctl.surgery.editing.change import Change, FileEdit, Move, Plan
 from labctl.surgery.editing.editable import KOPS_FOLDER, Place, config_place, editable
 
 __all__ = ["Change", "FileEdit", "Move", "Plan", "plan_flags", "plan_scheduler"]
-
-OLDEST = min(release.minor for release in RELEASES.values())
 
 
 def plan_scheduler(
@@ -97,10 +96,10 @@ def _rewritten(data: bytes, wanted: Object, source: str) -> bytes:
 
 
 def _exact_release(pod: StaticPod, release: Release) -> Release:
-    """Between the modelled releases, kube.history still knows when flags and config versions came and went."""
+    """The image says which binary will read the files, even where the API server is of another release."""
     minor = pod.stock_minor
-    if minor and OLDEST < minor < NEWEST.minor and f"1.{minor}" not in RELEASES:
-        release = msgspec.structs.replace(release, minor=minor)
+    if minor and minor >= OLDEST and minor != release.minor and not (image := nearest(f"1.{minor}")).proved:
+        release = image
     startup.scheduler_flags(pod, release)
     if minor and minor < OLDEST:
         raise InputError(f"its image is of Kubernetes 1.{minor}, and labctl needs 1.{OLDEST} or later")
@@ -198,4 +197,4 @@ def _for_kubeadm(pod: StaticPod, place: Place, config: Config, change: Change, r
     args = {"config": place.path} | {name: text for name, text in change.flags.items() if text is not None}
     if not config.document["leaderElection"]["leaderElect"]:
         args["leader-elect"] = "false"  # kubeadm always writes this flag, and it wins over the file
-    return kubeadm.settings("scheduler", args, release.minor, [kubeadm.volume_for(pod, place.path)])
+    return kubeadm.settings("scheduler", args, release, [kubeadm.volume_for(pod, place.path)])

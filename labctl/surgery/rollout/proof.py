@@ -37,7 +37,7 @@ class Running(NamedTuple):
 def disagreement(target: Target, wanted: Config, running: Config) -> str:
     """The first field in which /configz differs, or nothing."""
     expected = wanted.document
-    if wanted.unknown_plugins or target.version.split(".")[:2] != target.release.name.split("."):
+    if wanted.unknown_plugins or not wanted.proved or not target.release.proved:
         # labctl does not know this binary's default plugins and arguments.
         own = ("schedulerName", "percentageOfNodesToScore")
         profiles = [{key: profile[key] for key in own if key in profile} for profile in expected["profiles"]]

@@ -1,22 +1,79 @@
-"""Real Kubernetes binaries, installed from conda-forge into the user's cache on first use."""
+"""Real Kubernetes binaries: the user's own, or conda-forge's, installed into the user's cache on first use."""
 
+import os
+import platform
+import re
 import shutil
+import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from msgspec import Struct
+
 from labctl import paths
 from labctl.errors import InputError, TargetError
-from labctl.kube.versions.releases import Release
+from labctl.kube.versions import releases
+from labctl.kube.versions.releases import INSTALLABLE, Release
 from labctl.progress import SILENT, Progress
 
 CHANNEL = "conda-forge"
 ETCD = "etcd==3.4.16"
+SERVERS = ("kube-apiserver", "kube-scheduler", "kube-controller-manager")
+BRING_YOUR_OWN = (
+    "Put etcd and the Kubernetes server programs in a folder, and give that with --binaries."
+    " They are published at https://kubernetes.io/releases/download/ and https://github.com/etcd-io/etcd/releases"
+)
+
+
+class Own(Struct, frozen=True):
+    """A folder with the user's own programs."""
+
+    folder: str
+    version: str
+
+    @property
+    def release(self) -> Release:
+        return releases.named(self.version)
+
+
+def own(folder: Path, kube_version: str | None = None, servers: Sequence[str] = SERVERS) -> Own:
+    """The release is read from the programs. `kube_version` is what the user said beside that."""
+    check_platform()
+    folder = folder.absolute()
+    if not folder.is_dir():
+        raise InputError(f"--binaries {folder}: there is no such folder")
+    if missing := [name for name in ("etcd", *servers) if not (folder / name).is_file()]:
+        raise InputError(f"--binaries {folder}: it has no {', '.join(missing)}. {BRING_YOUR_OWN}")
+    _reported(folder / "etcd", r"etcd Version: (\S+)")
+    versions = {name: _reported(folder / name, r"Kubernetes v(1\.\d+\.\d+)") for name in servers}
+    if len({releases.named(version) for version in versions.values()}) > 1:
+        listed = ", ".join(f"{name} is {version}" for name, version in versions.items())
+        raise InputError(f"--binaries {folder}: the programs must be of one release, but {listed}")
+    found = Own(str(folder), versions["kube-scheduler"])
+    if kube_version and releases.named(kube_version).name != found.release.name:
+        raise InputError(f"--binaries {folder} holds Kubernetes {found.version}, not {kube_version}. Give one of them.")
+    return found
+
+
+def _reported(program: Path, pattern: str) -> str:
+    try:
+        done = subprocess.run([program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        cure = "" if os.access(program, os.X_OK) else " Make it executable: chmod +x"
+        raise InputError(f"Cannot run {program}: {getattr(error, 'strerror', error)}.{cure}") from None
+    if not (found := re.search(pattern, done.stdout.decode(errors="replace"))):
+        raise InputError(f"{program} --version does not print a version of {program.name}")
+    return found[1]
 
 
 def ensure(release: Release, progress: Progress = SILENT) -> Path:
     """The folder that holds etcd, kubectl and the release's server binaries."""
     check_platform()
+    if release.name not in INSTALLABLE:
+        have = f"{CHANNEL} has no Kubernetes {release.name}: labctl can install {', '.join(INSTALLABLE)}"
+        raise InputError(f"{have}. {BRING_YOUR_OWN}")
     prefix = paths.cache_dir() / "kubernetes" / release.version
     if not prefix.exists():
         try:
@@ -62,6 +119,8 @@ async def _install(release: Release, work: Path) -> None:
         )
         await rattler.install(records, work / "prefix", cache_dir=work / "packages", show_progress=False)
     except SolverError as error:
+        if (machine := platform.machine()) != "x86_64":
+            raise TargetError(f"{CHANNEL} has no build of these programs for {machine}. {BRING_YOUR_OWN}") from error
         raise TargetError(f"{CHANNEL} has no Kubernetes {release.version} for this machine: {error}") from error
     except (GatewayError, InstallerError) as error:
         raise TargetError(

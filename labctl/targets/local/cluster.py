@@ -9,7 +9,8 @@ from typing import BinaryIO
 from msgspec import Struct
 
 from labctl import paths
-from labctl.errors import TargetError
+from labctl.errors import InputError, TargetError
+from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release
 from labctl.progress import SILENT, Progress
 from labctl.targets import manifests, stored
@@ -35,9 +36,9 @@ class Removed(Struct):
 
 
 class LocalCluster:
-    def __init__(self, release: Release, progress: Progress = SILENT) -> None:
+    def __init__(self, release: Release, progress: Progress = SILENT, own: binaries.Own | None = None) -> None:
         binaries.check_platform()
-        self.plane = ControlPlane(paths.state_dir() / "local" / release.name, release)
+        self.plane = ControlPlane(_home() / release.name, release, own=own)
         self.host = kubelet.LocalHost(self.plane, progress)
         self.files = self.host.folder
         self._progress = progress
@@ -45,8 +46,9 @@ class LocalCluster:
     @contextmanager
     def up(self) -> Iterator[None]:
         """Start whatever does not run, and keep other writers out meanwhile. It runs on afterwards."""
-        binaries.ensure(self.plane.release, self._progress)
+        self.plane.programs(self._progress)
         with self._lock():
+            self.plane.check_programs()
             self._start()
             yield
 
@@ -92,20 +94,19 @@ class LocalCluster:
         plane = self.plane
         processes = {name: plane.process(name) for name in NAMES} | {kubelet.KUBELET: kubelet.resident(plane)}
         pids = {name: process.pid for name, process in processes.items() if process}
-        kubectl = binaries.ensure(plane.release) / "kubectl"
-        return Running(
-            plane.release.version, plane.server, str(plane.kubeconfig), str(kubectl), str(plane.folder), pids
-        )
+        kubectl = shutil.which("kubectl", path=plane.programs()) or "kubectl"
+        return Running(plane.version, plane.server, str(plane.kubeconfig), kubectl, str(plane.folder), pids)
 
     def down(self) -> Removed:
         """End its processes and delete it."""
         with self._lock():
             ran = [name for name in NAMES if self.plane.running(name)]
             ran += [kubelet.KUBELET] * bool(kubelet.resident(self.plane))
+            removed = Removed(self.plane.version, ran)
             self._stop()
             if self.plane.folder.exists():
                 shutil.rmtree(self.plane.folder)
-        return Removed(self.plane.release.version, ran)
+        return removed
 
     def _furnish_host(self) -> None:
         staged = FolderFiles(self.plane.folder / "new-host")
@@ -115,5 +116,25 @@ class LocalCluster:
         staged.root.rename(self.files.root)
 
 
-def take_down(releases: Iterable[Release]) -> list[Removed]:
-    return [cluster.down() for cluster in map(LocalCluster, releases) if cluster.plane.folder.exists()]
+def _home() -> Path:
+    return paths.state_dir() / "local"
+
+
+def existing() -> list[Release]:
+    return [releases.named(folder.name) for folder in sorted(_home().glob("1.[0-9][0-9]")) if folder.is_dir()]
+
+
+def chosen(kube_version: str | None, folder: Path | None, progress: Progress = SILENT) -> LocalCluster:
+    """By --kube-version and --binaries. With neither, a cluster of the user's own programs comes first."""
+    if folder:
+        own = binaries.own(folder, kube_version)
+        return LocalCluster(own.release, progress, own)
+    made = [] if kube_version else [each for each in existing() if LocalCluster(each).plane.own]
+    if len(made) > 1:
+        names = " and ".join(release.name for release in made)
+        raise InputError(f"There are local clusters of {names}, made with --binaries. Choose one with --kube-version.")
+    return LocalCluster(made[0] if made else releases.named(kube_version), progress)
+
+
+def take_down(unwanted: Iterable[Release]) -> list[Removed]:
+    return [cluster.down() for cluster in map(LocalCluster, unwanted) if cluster.plane.folder.exists()]

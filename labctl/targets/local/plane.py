@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from labctl.errors import TargetError
+from labctl.errors import InputError, TargetError
 from labctl.kube.versions.releases import Release
 from labctl.paths import write_atomically
+from labctl.progress import SILENT, Progress
 from labctl.targets import stored
 from labctl.targets.local import binaries, wiring
 from labctl.targets.local.processes import Process, spawn
@@ -36,15 +37,22 @@ class _State(msgspec.Struct):
     version: int = VERSION
     ports: dict[str, int] = {}
     processes: dict[str, Process] = {}
+    own: binaries.Own | None = None
 
 
 class ControlPlane:
-    """As a context manager: a running etcd and kube-apiserver, with every process ended on the way out."""
+    """As a context manager: a running etcd and kube-apiserver, with every process ended on the way out.
 
-    def __init__(self, folder: Path, release: Release, apiserver_flags: Sequence[str] = ()) -> None:
+    Without `own` programs it runs those that it was prepared with, or else installed ones.
+    """
+
+    def __init__(
+        self, folder: Path, release: Release, apiserver_flags: Sequence[str] = (), own: binaries.Own | None = None
+    ) -> None:
         self.folder = folder.absolute()
         self.release = release
         self.apiserver_flags = apiserver_flags
+        self._own = own
         self.kubeconfig = self.folder / "admin.conf"
         self.pki = self.folder / "pki"
 
@@ -71,7 +79,7 @@ class ControlPlane:
         for left_by_a_kill in ETCD_SOCKETS:
             (self.folder / left_by_a_kill).unlink(missing_ok=True)
         credentials.generate(self.pki)
-        self._save(_State(ports=dict(zip((APISERVER, SCHEDULER), _free_ports(2), strict=True))))
+        self._save(_State(ports=dict(zip((APISERVER, SCHEDULER), _free_ports(2), strict=True)), own=self.own))
         user = {"client-certificate": f"{self.pki}/admin.crt", "client-key": f"{self.pki}/admin.key"}
         cluster = {"server": self.server, "certificate-authority": f"{self.pki}/ca.crt"}
         kubeconfig = {
@@ -83,6 +91,25 @@ class ControlPlane:
             "current-context": "local",
         }
         write_atomically(self.kubeconfig, msgspec.json.format(msgspec.json.encode(kubeconfig)))
+
+    @property
+    def own(self) -> binaries.Own | None:
+        return self._own or self._load().own
+
+    @property
+    def version(self) -> str:
+        return own.version if (own := self.own) else self.release.version
+
+    def programs(self, progress: Progress = SILENT) -> Path:
+        return Path(own.folder) if (own := self.own) else binaries.ensure(self.release, progress)
+
+    def check_programs(self) -> None:
+        """One etcd's data is not for another, and processes that run cannot be exchanged."""
+        if self._own and (state := self._load()).ports and state.own != self._own:
+            raise InputError(
+                f"The local cluster of {self.release.name} was made with other programs."
+                f" Remove it first: labctl local down --kube-version {self.release.name}"
+            )
 
     @property
     def server(self) -> str:
@@ -99,12 +126,14 @@ class ControlPlane:
         state = self._load()
         fixed = self._wiring(name, state.ports.get(name, 0))
         own = [flag for flag in flags if flag.removeprefix("--").partition("=")[0] not in fixed]
-        binary = binaries.ensure(self.release) / name
+        binary = self.programs() / name
         command = [str(binary), *own, *(f"--{flag}={value}" for flag, value in fixed.items())]
         try:
             state.processes[name] = spawn(command, self.folder, self.log_path(name))
         except OSError as error:
             cure = f"If it is damaged, delete {binary.parents[1]} to have it installed again."
+            if self.own:
+                cure = "The cluster was made with that folder. `labctl local down` gives a fresh start."
             raise TargetError(f"Cannot run {binary}: {error.strerror}. {cure}") from error
         self._save(state)
 

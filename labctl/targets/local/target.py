@@ -1,11 +1,12 @@
 """The local cluster as a Target."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
 from labctl.errors import TargetError
 from labctl.kube.objects.kinds import Object
-from labctl.kube.versions.releases import NEWEST, Release
+from labctl.kube.versions.releases import DEFAULT
 from labctl.progress import SILENT, Progress
 from labctl.targets.local.api import TendingApi, TendingClock
 from labctl.targets.local.cluster import LocalCluster
@@ -24,7 +25,7 @@ class LocalTarget:
 
     def __init__(self, cluster: LocalCluster, held: ExitStack, read_only: bool) -> None:
         plane = cluster.plane
-        self.release, self.version, self.hosts = plane.release, plane.release.version, [cluster.host]
+        self.release, self.version, self.hosts = plane.release, plane.version, [cluster.host]
         api = plane.api() if read_only else TendingApi(plane.server, plane.tls(), grace_period=0)
         self.api: RestApi = held.enter_context(closing(api))
         self.clock = TendingClock(api) if isinstance(api, TendingApi) else RealClock()
@@ -38,15 +39,16 @@ class LocalTarget:
         self._held.close()
 
 
-def open_local(release: Release, progress: Progress = SILENT, *, read_only: bool = False) -> LocalTarget:
+def open_local(cluster: LocalCluster, progress: Progress = SILENT, *, read_only: bool = False) -> LocalTarget:
     """A writer starts the cluster if need be, and holds its lock until the target is closed."""
-    cluster = LocalCluster(release, progress)
+    release = cluster.plane.release
     with ExitStack() as held:
         if not read_only:
             held.enter_context(cluster.up())
             for problem in cluster.problems():  # no error, since the cure is a change to this very target
                 progress.note(problem)
         elif not cluster.plane.running(ETCD):
-            option = "" if release == NEWEST else f" --kube-version {release.name}"
+            option = "" if release == DEFAULT else f" --kube-version {release.name}"
+            option = f" --binaries {shlex.quote(own.folder)}" if (own := cluster.plane.own) else option
             raise TargetError(f"The local cluster is not running. Start it with: labctl local up{option}")
         return LocalTarget(cluster, held, read_only)

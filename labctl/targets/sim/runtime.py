@@ -94,8 +94,6 @@ class SimRuntime:
 
     def _start_scheduler(self, process: Process, pod: StaticPod, now: float) -> None:
         config = startup.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())
-        if not pod.custom:
-            apiflags.check_gates(pod.args, self._release, self._proven_args.get(SCHEDULER, ()))
         self._open_files(pod, config)
         process.config = config
         log = klog.Log(process.log, pod.args)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from labctl.kube.admission import SYSTEM_CLASSES
 from labctl.kube.config.registry import Known
 from labctl.kube.objects.kinds import Object
-from labctl.kube.versions.releases import NEWEST, Release
+from labctl.kube.versions.releases import DEFAULT, Release
 from labctl.targets import manifests
 from labctl.targets.base import Host
 from labctl.targets.kubelet import KubeletHost
@@ -56,7 +56,7 @@ class SimTarget:
     """With no `state`, a new cluster of one host and no nodes. A twin has the original hosts `below` its own."""
 
     def __init__(
-        self, release: Release = NEWEST, state: SimState | None = None, *, seed: int = 0, below: Sequence[Host] = ()
+        self, release: Release = DEFAULT, state: SimState | None = None, *, seed: int = 0, below: Sequence[Host] = ()
     ) -> None:
         state = state or SimState()
         self.name, self.version, self.release, self.disposable = "sim", release.version, release, True

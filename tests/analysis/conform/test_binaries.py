@@ -8,7 +8,7 @@ from labctl.analysis.conform.judge import Outcome, judge
 from labctl.analysis.conform.real import real_scheduler
 from labctl.analysis.inputs.snapshot import objects_of
 from labctl.kube.objects.kinds import key
-from labctl.kube.versions.releases import NEWEST, RELEASES
+from labctl.kube.versions.releases import DEFAULT, INSTALLABLE
 from labctl.progress import SILENT
 from tests.analysis.conform import corners
 
@@ -32,9 +32,9 @@ def test_the_model_agrees_with_the_real_scheduler(labctl, tmp_path, release):
 
 def test_a_snapshot_gives_the_same_answers_as_the_objects_that_were_written():
     """Stored objects have been through defaults and admission, and a snapshot then cuts them down."""
-    with real_scheduler(NEWEST, SILENT) as real:
+    with real_scheduler(DEFAULT, SILENT) as real:
         for number in (0, 1, 2, 6):
-            case = generate.case(NEWEST, 2, number)
+            case = generate.case(DEFAULT, 2, number)
             # A pending pod is gone by the time of the snapshot, and its ephemeral claims would name a stale UID.
             case = replace(case, pods=[pod for pod in case.pods if "volumeClaimTemplate" not in str(pod)])
             recording = real.ask(case)
@@ -42,7 +42,7 @@ def test_a_snapshot_gives_the_same_answers_as_the_objects_that_were_written():
             assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
 
 
-@pytest.mark.parametrize("release", RELEASES.values(), ids=RELEASES)
+@pytest.mark.parametrize("release", INSTALLABLE.values(), ids=INSTALLABLE)
 def test_corners_that_random_cases_seldom_reach(release):
     with real_scheduler(release, SILENT) as real:
         verdicts = judge(real.ask(corners.case(release)))

@@ -79,13 +79,13 @@ def test_bad_usage_starts_nothing(labctl, arguments, cause):
 
 def test_a_seed_gives_the_same_cases_in_every_process():
     script = (
-        "from labctl.analysis.conform.generate import case; from labctl.kube.versions.releases import NEWEST;"
-        "print([case(NEWEST, 7, number) for number in range(7)])"
+        "from labctl.analysis.conform.generate import case; from labctl.kube.versions.releases import DEFAULT;"
+        "print([case(DEFAULT, 7, number) for number in range(7)])"
     )
     env = os.environ | {"PYTHONHASHSEED": "1"}
     there = subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True, check=True).stdout
-    assert there.strip() == str([generate.case(releases.NEWEST, 7, number) for number in range(7)])
-    assert generate.case(releases.NEWEST, 7, 0).pods != generate.case(releases.NEWEST, 8, 0).pods
+    assert there.strip() == str([generate.case(releases.DEFAULT, 7, number) for number in range(7)])
+    assert generate.case(releases.DEFAULT, 7, 0).pods != generate.case(releases.DEFAULT, 8, 0).pods
 
 
 def test_log_lines_keep_quoted_text():

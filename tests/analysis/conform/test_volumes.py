@@ -6,7 +6,7 @@ from labctl.analysis.conform.generate.dice import HOST, make, requirement
 from labctl.errors import InputError, NotModelled
 from labctl.kube import config
 from labctl.kube.cluster import Cluster
-from labctl.kube.versions.releases import NEWEST
+from labctl.kube.versions.releases import DEFAULT
 from labctl.scheduler.scheduler import Scheduler
 
 ROOM = {"allocatable": {"cpu": "4", "memory": "8Gi", "pods": "110"}}
@@ -19,7 +19,7 @@ EBS = {"awsElasticBlockStore": {"volumeID": "vol-1"}}
 
 
 def scheduler(*objects):
-    return Scheduler(Cluster.of([*NODES, *objects], NEWEST, "lab.yaml"), config.default(NEWEST), NEWEST)
+    return Scheduler(Cluster.of([*NODES, *objects], DEFAULT, "lab.yaml"), config.default(DEFAULT), DEFAULT)
 
 
 def pod(name, source, **spec):

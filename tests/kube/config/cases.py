@@ -90,7 +90,9 @@ CASES = {
     "misspelt argument": Case(args("NodeResourcesFit", "scoringstrategy: {}"), "unknown field"),
     "another's arguments": Case(args("NodeAffinity", "kind: VolumeBindingArgs"), "were not of type NodeAffinityArgs"),
     "no strategy": Case(args("NodeResourcesFit", "scoringStrategy: {}"), 'type: Unsupported value: ""'),
-    "no ratio": Case(args("NodeResourcesFit", "scoringStrategy: {type: RequestedToCapacityRatio}"), "nil pointer"),
+    "no ratio": Case(
+        args("NodeResourcesFit", "scoringStrategy: {type: RequestedToCapacityRatio}"), "nil pointer", range(25, 36)
+    ),
     "balance": Case(args("NodeResourcesBalancedAllocation", "resources: [{name: cpu, weight: 2}]"), "must be 1"),
     "constraints": Case(
         args("PodTopologySpread", "defaultConstraints: [{}]"), "when .defaultConstraints are not empty"

@@ -6,10 +6,10 @@ import random
 from labctl.kube.config import POINTS
 from labctl.kube.config.registry import IN_TREE
 from labctl.kube.encoding import documents
-from labctl.kube.versions.history import GATES
+from labctl.kube.versions.gates import GATES
 
 GROUP = "kubescheduler.config.k8s.io"
-SCORERS = [name for name, (_, points) in IN_TREE.items() if "score" in points.split() and "filter" in points.split()]
+SCORERS = [name for name, plugin in IN_TREE.items() if {"score", "filter"} <= plugin.points.keys()]
 PLUGINS = [*IN_TREE, "Coscheduling"]
 GATE_NAMES = [*GATES, *["AllAlpha", "AllBeta", "DynamicResourceAllocation"] * 3]
 

@@ -7,16 +7,16 @@ import pytest
 
 from labctl.kube import config
 from labctl.kube.component import flags
-from labctl.kube.config import standalone
+from labctl.kube.config import schema, standalone
 from labctl.kube.encoding import gotext
-from labctl.kube.versions import gates, history
-from labctl.kube.versions.releases import RELEASES
+from labctl.kube.versions import gates
+from labctl.kube.versions.releases import INSTALLABLE
 from tests.kube.config import real
 from tests.kube.config.cases import CASES
 from tests.kube.config.pods import HEAD
 
 pytestmark = pytest.mark.binaries
-every_release = pytest.mark.parametrize("release", RELEASES.values(), ids=list(RELEASES))
+every_release = pytest.mark.parametrize("release", INSTALLABLE.values(), ids=list(INSTALLABLE))
 
 VARIED = """
 leaderElection: {leaderElect: false, leaseDuration: 90s}
@@ -59,7 +59,7 @@ def test_the_cases_have_the_binarys_verdicts(release):
 
 @every_release
 def test_configz_has_the_binarys_shape(release):
-    for version in history.present(release.minor, ["v1", "v1beta3", "v1beta2"]):
+    for version in schema.versions(release.minor):
         data = (HEAD.replace("/v1", f"/{version}") + VARIED).encode()
         parsed, answer = config.parse(data, release, "varied"), real.start(release, data)
         assert config.to_configz(parsed, release) == answer
@@ -70,20 +70,20 @@ def test_configz_has_the_binarys_shape(release):
 def test_flags_and_gates_are_those_of_the_binarys_help(release):
     text = subprocess.run([real.binary(release), "--help"], capture_output=True, text=True, check=True).stdout
     types = dict(re.findall(r"^ {2,6}(?:-\w, )?--([\w-]+) ?(\S*)", text, re.MULTILINE))
-    assert set(types) == set(history.present(release.minor, flags.READERS, "--"))
+    assert set(types) == set(flags.known(release.minor))
     assert {name for name in types if not types[name]} == {n for n in types if flags.READERS[n] is gotext.boolean}
     listed = {gate: (stage, on) for gate, stage, on in re.findall(r"(\w+)=true\|false \((\w+) - default=(\w+)", text)}
-    for gate, on in gates.defaults(release.minor).items():
-        stage = history.stage(release.minor, gate).partition(",")[0]
-        if gate in listed or stage == "alpha":
-            assert listed[gate] == (stage.upper(), gotext.quote(on)), gate
+    for gate, stage in gates.stages(release.minor).items():
+        if stage.startswith(("alpha", "beta")):
+            assert listed[gate] == (stage.partition("-")[0].upper(), gotext.quote(stage == "beta")), gate
+    assert listed.keys() - gates.stages(release.minor).keys() == {"AllAlpha", "AllBeta"}
 
 
 @pytest.mark.parametrize(("renew", "starts"), [("2400ms", False), ("2401ms", True)])
 def test_the_rule_that_only_a_real_start_checks(renew, starts):
     # With the cache delayed, the scheduler reaches leader election without an API server.
     data = f"{HEAD}delayCacheUntilActive: true\nleaderElection: {{renewDeadline: {renew}}}".encode()
-    release = RELEASES["1.34"]
+    release = INSTALLABLE["1.34"]
     assert real.judge(release, data).document
     assert ("JitterFactor" not in str(real.start(release, data))) == starts
-    assert standalone.check(data, "config", release, []).accepted == starts
+    assert standalone.check(data, "config", release).accepted == starts

@@ -7,18 +7,18 @@ from labctl.kube import config
 from labctl.kube.component import startup
 from labctl.kube.config import standalone
 from labctl.kube.encoding import gotext
-from labctl.kube.versions.releases import NEWEST, RELEASES
+from labctl.kube.versions.releases import DEFAULT, RELEASES
 from tests.kube.config import cases, pods
 from tests.kube.config.pods import HEAD
 
 OLDEST = RELEASES["1.25"]
 
 
-def parse(text, release=NEWEST, **options):
+def parse(text, release=DEFAULT, **options):
     return config.parse(text.encode(), release, "test.yaml", **options)
 
 
-def start(data, *flags, release=NEWEST):
+def start(data, *flags, release=DEFAULT):
     pod = startup.read_static_pod(pods.pod("--config=/etc/kubernetes/scheduler.conf", *flags), "manifest")
     return startup.configured(pod, lambda path: data, release)
 
@@ -71,7 +71,7 @@ def test_a_plugin_named_at_its_point_runs_first_and_with_that_weight():
 
 def test_1_25_repeats_the_last_of_three_overrides():
     text = cases.plugins("score: {enabled: [{name: NodeAffinity}, {name: ImageLocality}, {name: InterPodAffinity}]}")
-    old, new = ([name for name, _ in parse(text, r).profiles[0].plugins["score"]] for r in (OLDEST, NEWEST))
+    old, new = ([name for name, _ in parse(text, r).profiles[0].plugins["score"]] for r in (OLDEST, DEFAULT))
     assert new[:3] == ["NodeAffinity", "ImageLocality", "InterPodAffinity"]
     assert (old[:3], old[-1]) == (["NodeAffinity", "InterPodAffinity", "InterPodAffinity"], "ImageLocality")
 
@@ -99,7 +99,7 @@ def test_gates_change_the_default_plugins(flags, has_claims):
     ],
 )
 def test_warning(name, advice):
-    (warning,) = standalone.check(pods.config(name), name, NEWEST, []).warnings
+    (warning,) = standalone.check(pods.config(name), name, DEFAULT).warnings
     assert advice in warning
 
 
@@ -114,7 +114,7 @@ def test_warning(name, advice):
     ],
 )
 def test_a_refusal_names_the_cure(name, cure):
-    assert cure in standalone.check(pods.config(name), name, NEWEST, []).error
+    assert cure in standalone.check(pods.config(name), name, DEFAULT).error
 
 
 def test_renewal_must_outlast_a_jittered_retry():
@@ -125,18 +125,18 @@ def test_renewal_must_outlast_a_jittered_retry():
 
 def test_a_recorded_configz():
     recorded = json.loads((pods.INPUTS / "configz-1.34.3.json").read_text())
-    written = config.parse(pods.config("minimal") + b"percentageOfNodesToScore: 1", NEWEST, "test.yaml")
-    assert config.to_configz(written, NEWEST) == recorded
-    assert config.from_configz(recorded, NEWEST) == written
+    written = config.parse(pods.config("minimal") + b"percentageOfNodesToScore: 1", DEFAULT, "test.yaml")
+    assert config.to_configz(written, DEFAULT) == recorded
+    assert config.from_configz(recorded, DEFAULT) == written
 
 
 def test_configz_of_another_release_or_image_is_read_for_what_is_known():
-    answer = config.to_configz(config.default(NEWEST), NEWEST)
+    answer = config.to_configz(config.default(DEFAULT), DEFAULT)
     answer["componentconfig"]["FutureField"] = 1
     answer["componentconfig"]["Profiles"][0]["Plugins"]["MultiPoint"]["Enabled"].append({"Name": "Gang", "Weight": 0})
-    assert config.from_configz(answer, NEWEST).unknown_plugins == ["Gang"]
+    assert config.from_configz(answer, DEFAULT).unknown_plugins == ["Gang"]
     with pytest.raises(TargetError):
-        config.from_configz({}, NEWEST)
+        config.from_configz({}, DEFAULT)
 
 
 @pytest.mark.parametrize("version", ["v1", "v1beta2"])

@@ -6,15 +6,14 @@ from pathlib import Path
 import pytest
 
 from labctl.errors import InputError
-from labctl.kube.component import flags, staticpod
+from labctl.kube.component import flags, gateflags, staticpod
 from labctl.kube.config import loader, standalone
 from labctl.kube.config.registry import Binary
-from labctl.kube.versions import gates
-from labctl.kube.versions.releases import RELEASES
+from labctl.kube.versions.releases import INSTALLABLE
 from tests.kube.config import generate, pods, real
 
 EXAMPLES = int(os.environ.get("LABCTL_EXAMPLES", "30"))
-pytestmark = [pytest.mark.binaries, pytest.mark.parametrize("release", RELEASES.values(), ids=list(RELEASES))]
+pytestmark = [pytest.mark.binaries, pytest.mark.parametrize("release", INSTALLABLE.values(), ids=list(INSTALLABLE))]
 
 
 def test_check_agrees_with_the_binary(release):
@@ -39,9 +38,9 @@ def test_check_agrees_with_the_binary(release):
 def _effective(data, args, release):
     try:
         given = flags.parse(args)
-        flags.check_known(given, release.minor)
-        changed = gates.changed(release.minor, given.all("feature-gates"), given.all("emulated-version"))
-        return loader.load(data, Binary(release.minor, changed), "config"), None
+        flags.check_known(given, release)
+        running = gateflags.applied(release, given.all("feature-gates"), given.all("emulated-version"))
+        return loader.load(data, Binary(running), "config"), None
     except InputError as error:
         return None, error
 

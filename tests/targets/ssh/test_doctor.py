@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from labctl.analysis.doctor import examine
-from labctl.kube.versions.releases import NEWEST
+from labctl.kube.versions.releases import DEFAULT
 from labctl.progress import SILENT
 from labctl.targets import inventory
 from labctl.targets.base import MANIFESTS
@@ -29,14 +29,14 @@ def test_a_sound_target(labctl):
 
 
 def test_a_stray_copy(labctl):
-    with closing(open_sim(NEWEST)) as sim:
+    with closing(open_sim(DEFAULT)) as sim:
         sim.hosts[0].create(f"{MANIFESTS}/[old] copy", sim.hosts[0].read(MANIFEST))
     assert f"{MANIFESTS}/[old] copy. Move it" in failures(1)["stray copies"]
     assert "[old]" in labctl("doctor", code=1).stdout
 
 
 def test_a_crashed_scheduler():
-    with closing(open_sim(NEWEST)) as sim:
+    with closing(open_sim(DEFAULT)) as sim:
         sim.hosts[0].replace(MANIFEST, sim.hosts[0].read(MANIFEST).replace(b"--leader-elect", b"--leader-eject"))
         sim.clock.sleep(60)
     found = failures(1)

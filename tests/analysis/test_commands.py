@@ -22,7 +22,7 @@ def test_explain_judges_each_pod_alone(ask):
     answers = ask("explain", saved("c", [*NODES, *pods(2, cpu="6"), pod("old", nodeName="big")]))["pods"]
     assert list(answers) == ["default/web-0", "default/web-1"]
     for answer in answers.values():
-        assert answer.keys() == {"feasible", "best", "scores", "rejected", "message", "preemption"}
+        assert answer.keys() >= {"feasible", "best", "scores", "rejected", "message", "preemption"}
         assert answer["feasible"] == answer["best"] == list(answer["scores"]) == ["big"]
         assert answer["rejected"]["tainted"]["plugin"] == "TaintToleration"
         assert answer["rejected"]["small"]["reasons"] == ["Insufficient cpu"]
@@ -69,9 +69,9 @@ def test_explain_gives_the_facts_that_the_message_lacks(run, columns):
     objects = [*NODES, pod("old", "6500m", nodeName="big"), *pods(3, cpu="2"), pod("ssd", nodeSelector={"disk": "ssd"})]
     text = flat(run("explain", saved("c", objects), columns=columns).stdout)
     assert "default/web-0 and 2 pods like it: Pending" in text
-    assert "cpu: 2 wanted, at most 1500m not yet requested" in text
+    assert "cpu: 2 wanted; 1500m of 8 not yet requested" in text
     assert "taint gpu=[/yes]:NoSchedule" in text
-    assert "no label disk=ssd" in text
+    assert "nodeSelector needs disk=ssd; no node has the label disk" in text
 
 
 @pytest.mark.parametrize("columns", [30, 50, 120])
@@ -119,12 +119,14 @@ def test_a_config_beyond_the_model_gets_no_answer(run, command, settings, cause)
         run(command, saved("c", [*NODES, pod("p")]), "--config", saved("config", settings))
 
 
-def test_an_unmodelled_pod_leaves_no_half_document_and_others_can_still_be_asked(labctl, ask):
+def test_an_unmodelled_pod_is_listed_and_the_rest_are_answered(labctl, ask, run):
     file = saved("c", [*NODES, pod("plain"), pod("trainer", resourceClaims=CLAIMS)])
-    done = labctl("explain", file, "-o", "json", code=2)
+    done = labctl("explain", file, "--pod", "trainer", "-o", "json", code=2)
     assert done.stdout == ""
     assert "not modelled: pod default/trainer" in done.stderr
-    assert list(ask("explain", file, "--pod", "plain")["pods"]) == ["default/plain"]
+    answers = ask("explain", file)
+    assert (list(answers["pods"]), list(answers["notModelled"])) == (["default/plain"], ["default/trainer"])
+    assert "default/trainer: resource claims" in run("explain", file).stdout
 
 
 @pytest.mark.parametrize(

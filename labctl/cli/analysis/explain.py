@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.analysis.explain import Explainer
+from labctl.analysis.explain.explainer import Explainer
 from labctl.analysis.inputs.scenario import Inputs, load
 from labctl.cli.analysis.options import ConfigFile, Files, Recursive, Topology
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output
@@ -32,7 +32,7 @@ def command(
     explainer = Explainer(cluster, settings, pod or [])
     if output is Format.json:
         view.print_all(explainer, progress)
-    elif explainer.keys:
+    elif explainer.groups or explainer.not_modelled:
         view.show_all(console(), explainer)
     else:
         console().print("No pod is pending. To judge a running pod, add --pod NAME.")

@@ -3,7 +3,8 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -13,61 +14,107 @@ from rich.padding import Padding
 from rich.text import Text
 
 from labctl.progress import Progress
+from labctl.report.analysis import causes
 from labctl.report.bars import MARGIN
 from labctl.report.console import indented, table
 from labctl.report.wording import counted, shared_domain, some
 
 if TYPE_CHECKING:
-    from labctl.analysis.explain import Explainer
+    from labctl.analysis.explain.cures import Cure
+    from labctl.analysis.explain.explainer import Answer, Explainer
+    from labctl.scheduler.framework.causes import Cause
     from labctl.scheduler.results import Explanation
 
-IN_FULL = 10  # with more unlike pods than this, each gets only its verdict
+IN_FULL = 10  # with more unlike pods than this, each gets only a few lines
 IN_BRIEF = 40
 ROWS = 10
 NARROWEST_REASON = 32
 
 
 def show_all(out: Console, explainer: "Explainer") -> None:
-    groups = explainer.groups()
-    for key, *alike in groups[:IN_BRIEF]:
-        explanation, pod = explainer.explain(key), explainer.cluster.pods[key]
+    brief, shown = len(explainer.groups) > IN_FULL, 0
+    for (key, *alike), answer in islice(explainer.one_by_one(), IN_BRIEF):
+        shown += 1 + len(alike)
         title = key + f" and {counted(len(alike), 'pod')} like it" * bool(alike)
-        if pod.node:
-            title += f" (as if taken off {pod.node})"
-        if len(groups) > IN_FULL:
-            _show_verdict(out, title, explanation)
-        else:
-            show(out, title, explanation, explainer.clues(key, explanation))
-            out.print()
-    if hidden := sum(map(len, groups[IN_BRIEF:])):
-        out.print(f"and {counted(hidden, 'more pod')}")
-    if len(groups) > IN_FULL:
+        title += f" (as if taken off {answer.taken_off})" * bool(answer.taken_off)
+        _show_verdict(out, title, answer, answer.waiting)
+        for warning in answer.warnings:
+            out.print(indented(f"Warning: {warning}"), style="yellow")
+        if not brief:
+            _show_nodes(out, answer)
+        elif not answer.best:
+            for line in causes.commonest(answer.rejected, 2):
+                out.print(indented(line, "    - "))
+        _show_cures(out, answer, brief)
+    asked = {key for keys in explainer.groups for key in keys} - explainer.not_modelled.keys()
+    if len(asked) > shown:
+        out.print(f"and {counted(len(asked) - shown, 'more pod')}")
+    show_not_modelled(out, explainer.not_modelled)
+    if brief:
         out.print("\nFor a pod's filters and scores, add --pod NAME. For everything, -o json.", style="dim")
 
 
 def print_all(explainer: "Explainer", progress: Progress) -> None:
-    """As JSON, one pod at a time: the whole has an entry for each pair of pod and node."""
-    write, separator = sys.stdout.buffer.write, b"\n"
-    write(b'{"pods": {')
-    with progress.counting("explaining pods", len(explainer.keys)) as advance:
-        for group in explainer.groups():
-            answer = msgspec.json.encode(explainer.explain(group[0]))
-            for key in group:
-                write(b"%s  %s: %s" % (separator, msgspec.json.encode(key), answer))
-                separator = b",\n"
+    """`Answers` as JSON, one pod at a time. Nothing is written until there is an answer."""
+    write, encode = sys.stdout.buffer.write, msgspec.json.encode
+    opening, separator = b'{"kubeVersion": %s, "pods": {' % encode(explainer.kube_version), b"\n"
+    with progress.counting("explaining pods", sum(map(len, explainer.groups))) as advance:
+        for keys, answer in explainer.one_by_one():
+            encoded = encode(answer)
+            for key in keys:
+                write(b"%s%s  %s: %s" % (opening, separator, encode(key), encoded))
+                opening, separator = b"", b",\n"
                 advance(1)
-    write(b"\n}}\n")
+    write(b'%s\n}, "notModelled": %s}\n' % (opening, encode(explainer.not_modelled)))
     sys.stdout.flush()
 
 
-def show(out: Console, title: str, explanation: "Explanation", clues: Mapping[str, str] | None = None) -> None:
+def show(out: Console, title: str, explanation: "Explanation") -> None:
     _show_verdict(out, title, explanation)
+    _show_nodes(out, explanation)
+
+
+def show_not_modelled(out: Console, pods: Mapping[str, str]) -> None:
+    same: dict[str, list[str]] = defaultdict(list)
+    for key, cause in pods.items():
+        same[cause].append(key)
+    if same:
+        out.print(f"{counted(len(pods), 'pod')} not modelled", style="bold yellow")
+    for cause, keys in list(same.items())[:ROWS]:
+        out.print(indented(f"{some(keys)}: {cause}", " - "))
+
+
+def _show_nodes(out: Console, explanation: "Explanation") -> None:
     domain = shared_domain([*explanation.feasible, *explanation.rejected])
     if explanation.scores:
         scores = {node.removesuffix(domain): each for node, each in explanation.scores.items()}
         out.print("", Group(*_scores(scores, out.width)))
     if explanation.rejected:
-        out.print("", Group(*_refusals(explanation, clues or {}, domain, out.width)))
+        out.print("", Group(*_refusals(causes.grouped(explanation.rejected, domain), out.width)))
+    if (plan := explanation.preemption) and len(plan.candidates) > 1:
+        ranked = sorted(plan.candidates, key=lambda node: (node != plan.node, node not in plan.tied))
+        rows = [(node.removesuffix(domain), some(plan.candidates[node], 5)) for node in ranked[:ROWS]]
+        out.print("", table(["room on", "by evicting"], rows))
+        if len(ranked) > ROWS:
+            out.print(f" and {counted(len(ranked) - ROWS, 'more node')}", style="dim")
+
+
+def _show_cures(out: Console, answer: "Answer", brief: bool) -> None:
+    texts = [f"{', and '.join(cure.changes)}: then it {_fits_then(cure)}" for cure in answer.cures]
+    if brief:
+        for text in texts[:1]:
+            out.print(indented(f"Cure: {text}"), style="green")
+        return
+    if texts:
+        out.print(f"\n {'Any one of these' if len(texts) > 1 else 'This'} would place it:", style="bold green")
+        out.print(Group(*(indented(text, "  - ") for text in texts)))
+    elif answer.rejected and not answer.best and not answer.preemption:
+        out.print("", indented("No change that labctl tries would place it.", " "), style="dim")
+    out.print()
+
+
+def _fits_then(cure: "Cure") -> str:
+    return f"fits {cure.node}" + f" and {counted(cure.feasible - 1, 'other node')}" * (cure.feasible > 1)
 
 
 def show_message(out: Console, message: str) -> None:
@@ -75,11 +122,13 @@ def show_message(out: Console, message: str) -> None:
     out.print(indented(message) if out.is_terminal else f"    {message}", soft_wrap=not out.is_terminal)
 
 
-def _show_verdict(out: Console, title: str, explanation: "Explanation") -> None:
+def _show_verdict(out: Console, title: str, explanation: "Explanation", waiting: Sequence["Cause"] = ()) -> None:
     best, fit = explanation.best, len(explanation.feasible)
     fits = f"fits {fit:,} of {counted(fit + len(explanation.rejected), 'node')}"
-    out.print(Text.assemble((title, "bold"), ": ", (fits, "green") if best else ("Pending", "red")))
-    if best:
+    out.print(Text.assemble((title, "bold"), ": ", (fits, "green") if best and not waiting else ("Pending", "red")))
+    if waiting:
+        out.print(Group(*(indented(f"Waiting: {causes.sentence(cause)}") for cause in waiting)))
+    elif best:
         out.print(indented(f"Best: {best[0]}{_ties(best)}"))
     else:
         show_message(out, explanation.message or "")
@@ -116,23 +165,16 @@ def _scores(scores: Mapping[str, Mapping[str, int]], width: int) -> Iterator[Ren
         yield Padding(Text(f"In every total: {', '.join(level)}", "dim"), (0, 1), expand=False)
 
 
-def _refusals(
-    explanation: "Explanation", clues: Mapping[str, str], domain: str, width: int
-) -> Iterator[RenderableType]:
-    same: dict[str, list[str]] = defaultdict(list)
-    for node, each in explanation.rejected.items():
-        why = f"{each.plugin} ({each.code})\n{', '.join(each.reasons)}\n{clues.get(node, '')}"
-        same[why.strip()].append(node.removesuffix(domain))
-    ranked = sorted(same.items(), key=lambda item: -len(item[1]))
-    if _fits([[_column(nodes), "x" * NARROWEST_REASON] for _, nodes in ranked[:ROWS]], width):
-        refusals = table(["refused", "why"], [(_column(nodes), why) for why, nodes in ranked[:ROWS]])
+def _refusals(groups: list[tuple[list[str], str]], width: int) -> Iterator[RenderableType]:
+    if _fits([[_column(nodes), "x" * NARROWEST_REASON] for nodes, _ in groups[:ROWS]], width):
+        refusals = table(["refused", "why"], [(_column(nodes), why) for nodes, why in groups[:ROWS]])
         refusals.columns[0].no_wrap = True
         refusals.leading = 1
         yield refusals
     else:
-        for why, nodes in ranked[:ROWS]:
+        for nodes, why in groups[:ROWS]:
             yield from (indented(f"{some(nodes)}: refused", " - "), indented(why))
-    if hidden := sum(len(nodes) for _, nodes in ranked[ROWS:]):
+    if hidden := sum(len(nodes) for nodes, _ in groups[ROWS:]):
         yield Text(f" and {counted(hidden, 'more node')}, for other reasons", "dim")
 
 

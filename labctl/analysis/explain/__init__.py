@@ -1,0 +1,1 @@
+"""Each pod judged alone: the causes of its refusals, the cures, and the settings that do nothing."""

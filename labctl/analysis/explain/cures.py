@@ -1,0 +1,244 @@
+"""The least changes that would place a pod. None is offered until the model has placed the pod with it."""
+
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from labctl.analysis.explain.fixes import Fix, Fixer
+from labctl.analysis.replicas import STATE_TAINTS, daemons_of, node_like, node_object, pod_object
+from labctl.errors import InputError
+from labctl.kube.cluster import Cluster
+from labctl.kube.config import Config
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.pods import Pod
+from labctl.kube.objects.types import HOSTNAME, ZONE
+from labctl.scheduler.framework.causes import Cause
+from labctl.scheduler.scheduler import Scheduler
+
+MOST_CURES = 5
+ENOUGH_CURES = 2  # with fewer, a last resort is offered too
+MOST_TRIES = 48  # sets of rules that nodes fail
+MOST_MODELS = 4  # kinds of node to add
+KEPT_SCHEDULERS = 16
+# A patch sets these whole, so that it also suits a manifest that left parts of them to defaults.
+WHOLE_FIELDS = frozenset(
+    ("resources", "ports", "tolerations", "nodeSelector", "topologySpreadConstraints", "taints")
+) | {"nodeAffinity", "podAffinity", "podAntiAffinity"}
+
+
+class Cure(Struct, frozen=True, rename="camel"):
+    """Changes that place the pod if all of them are made."""
+
+    changes: list[str]
+    node: str  # one of the best for the pod then
+    feasible: int
+    patch: list[Object]  # a JSON Patch for the pod
+    other_patches: dict[str, list[Object]]  # by Kind/name or Kind/namespace/name
+    create: list[Object]
+    delete: list[str]
+
+
+class Curer:
+    """For the pending pods of one cluster. `scheduler` is that cluster's."""
+
+    def __init__(self, cluster: Cluster, config: Config, scheduler: Scheduler) -> None:
+        self._cluster, self._config, self._scheduler = cluster, config, scheduler
+        self._changed: dict[tuple[str, ...], Scheduler] = {}  # many pods have the same cure, such as one more node
+        self._additions: dict[str, Fix] = {}
+
+    def cures(self, pod: Pod, causes: Mapping[str, Sequence[Cause]]) -> list[Cure]:
+        """The fewest changes come first. No cure has a change that it could do without."""
+        fixer = Fixer(self._cluster, pod)
+        if pod.template.spec.scheduling_gates and not causes:
+            return [cure] if (cure := self._prove(pod, [fixer.ungate()])) else []
+        found = list(islice(self._edits(pod, fixer, causes, last_resort=False), MOST_CURES - 1))
+        found += islice(filter(None, (self._prove(pod, [fix]) for fix in self._further_nodes(causes))), 1)
+        found.sort(key=lambda cure: len(cure.changes))
+        if len(found) < ENOUGH_CURES:
+            drastic = self._edits(pod, fixer, causes, last_resort=True)
+            found += islice((cure for cure in drastic if cure not in found), ENOUGH_CURES - len(found))
+        return found
+
+    def _edits(
+        self, pod: Pod, fixer: Fixer, causes: Mapping[str, Sequence[Cause]], *, last_resort: bool
+    ) -> Iterator[Cure]:
+        """Each cause's first choice of fix is tried, and then each one's last."""
+        seen: set[frozenset[str]] = set()
+        cured: list[frozenset[str]] = []
+        for rules, node, its in _distinct(causes)[:MOST_TRIES]:
+            choices = [
+                [fix for fix in fixer.choices(cause, node) if last_resort or not fix.last_resort] for cause in its
+            ]
+            if not all(choices) or any(each <= rules for each in cured):
+                continue
+            for picked in ([each[0] for each in choices], [each[-1] for each in choices]):
+                fixes = {fix.text: fix for fix in picked}
+                if frozenset(fixes) in seen or last_resort != any(fix.last_resort for fix in picked):
+                    continue
+                cure = self._least(pod, list(fixes.values()))
+                if cure and frozenset(cure.changes) not in seen:
+                    cured.append(rules)
+                    seen.add(frozenset(cure.changes))
+                    yield cure
+                seen.add(frozenset(fixes))
+
+    def _further_nodes(self, causes: Mapping[str, Sequence[Cause]]) -> Iterator[Fix]:
+        """Like those that refuse the pod only for what is on them, the commonest kind first."""
+        kinds: dict[object, list[str]] = defaultdict(list)
+        for name in sorted(causes):
+            if all(map(_gone_on_a_new_node, causes[name])):
+                node = self._cluster.nodes[name]
+                kinds[node.allocatable.get("cpu"), len(node.allocatable), node.taints, node.labels.get(ZONE)].append(
+                    name
+                )
+        for model, *_ in sorted(kinds.values(), key=len, reverse=True)[:MOST_MODELS]:
+            if model not in self._additions:
+                made = node_like(self._cluster, model)
+                name = made[0]["metadata"]["name"]
+                made += [_on(name, daemon) for daemon in daemons_of(self._cluster, model)]
+                self._additions[model] = Fix(f"add one node like {model}", create=made)
+            yield self._additions[model]
+
+    def _least(self, pod: Pod, fixes: list[Fix]) -> Cure | None:
+        """One change can make another needless, as when a wider choice of nodes evens out the spreading."""
+        cure = self._prove(pod, fixes)
+        for fix in list(fixes) if cure else ():
+            fewer = [each for each in fixes if each is not fix]
+            if fewer and (smaller := self._prove(pod, fewer)):
+                fixes, cure = fewer, smaller
+        return cure
+
+    def _prove(self, pod: Pod, fixes: Sequence[Fix]) -> Cure | None:
+        own = f"Pod/{pod.key}"
+        before = {
+            fix.target: pod_object(pod) if fix.target == own else self._object(fix.target)
+            for fix in fixes
+            if fix.target
+        }
+        after = copy.deepcopy(before)
+        for fix in fixes:
+            if fix.edit:
+                fix.edit(after[fix.target])
+        try:
+            changed = self._admitted(pod, before[own], after[own]) if own in after else pod
+            others = [obj for target, obj in after.items() if target != own]
+            cluster = self._with([fix for fix in fixes if fix.target != own], others).cluster.copy()
+            cluster.pods[pod.key] = changed
+            answer = Scheduler(cluster, self._config, cluster.release).explain(pod.key)
+        except InputError:  # the API server would refuse the change, or the model cannot judge it
+            return None
+        if not answer.best:
+            return None
+        patches = {target: list(_patch(before[target], after[target], "")) for target in after}
+        return Cure(
+            [fix.text for fix in fixes],
+            answer.best[0],
+            len(answer.feasible),
+            patches.pop(own, []),
+            patches,
+            [obj for fix in fixes for obj in fix.create],
+            [name for fix in fixes for name in fix.delete],
+        )
+
+    def _object(self, target: str) -> Object:
+        kind, _, key = target.partition("/")
+        return node_object(self._cluster.nodes[key]) if kind == "Node" else self._cluster.objects[kind][key]
+
+    def _admitted(self, pod: Pod, before: Object, after: Object) -> Pod:
+        """The changed pod has to be made anew, and admission may refuse it or undo the change."""
+        try:
+            self._cluster.pod_from(before)
+        except InputError:  # the files lack what admitted it, such as its RuntimeClass
+            after = after | {"metadata": after["metadata"] | {"uid": "stored"}}
+        changed = self._cluster.pod_from(after)
+        assert changed is not None
+        return replace(pod, template=replace(changed.template, uid=pod.template.uid))
+
+    def _with(self, fixes: Sequence[Fix], edited: Sequence[Object]) -> Scheduler:
+        if not fixes:
+            return self._scheduler
+        texts = tuple(fix.text for fix in fixes)
+        if texts not in self._changed:
+            cluster = self._cluster.copy()
+            for obj in (*edited, *(obj for fix in fixes for obj in fix.create)):
+                if obj["kind"] != "Pod":
+                    cluster.put(obj)
+                elif made := cluster.pod_from(obj | {"metadata": obj["metadata"] | {"uid": "stored"}}):
+                    cluster.pods[made.key] = made
+            for name in {name for fix in fixes for name in fix.delete}:
+                del cluster.pods[name.removeprefix("Pod/")]
+            if len(self._changed) >= KEPT_SCHEDULERS:
+                del self._changed[next(iter(self._changed))]
+            self._changed[texts] = Scheduler(cluster, self._config, cluster.release)
+        return self._changed[texts]
+
+
+def _distinct(causes: Mapping[str, Sequence[Cause]]) -> list[tuple[frozenset[str], str, list[Cause]]]:
+    """For each set of rules that some node fails, the node that comes closest. Small sets come first."""
+    closest: dict[frozenset[str], tuple[float, str, list[Cause]]] = {}
+    for node in sorted(causes):
+        its = _of_one_term(causes[node])
+        rules, distance = frozenset(cause.rule for cause in its), sum(map(_distance, its))
+        if rules not in closest or distance < closest[rules][0]:
+            closest[rules] = distance, node, its
+    ranked = sorted(closest, key=lambda rules: (len(rules), closest[rules][:2]))
+    return [(rules, *closest[rules][1:]) for rules in ranked]
+
+
+def _of_one_term(causes: Sequence[Cause]) -> list[Cause]:
+    """A node need match only one term of the node affinity."""
+    failures = Counter(each.facts["term"] for each in causes if each.kind == "nodeAffinity" and "needs" in each.facts)
+    easiest = min(failures, key=failures.__getitem__, default=None)
+    return [each for each in causes if each.kind != "nodeAffinity" or easiest in (None, each.facts["term"])]
+
+
+def _distance(cause: Cause) -> float:
+    facts = cause.facts
+    if cause.kind == "resource":
+        return float(1 - facts["free"] / max(facts["wanted"], 1))
+    return (
+        float(facts["skew"])
+        if cause.kind == "skew"
+        else 0.5 + 0.01 * (len(cause.objects) - len(facts.get("free", ())) * 2)
+    )
+
+
+def _gone_on_a_new_node(cause: Cause) -> bool:
+    if cause.kind == "resource":
+        return bool(cause.facts["wanted"] <= cause.facts["allocatable"])
+    if cause.kind in ("podAntiAffinity", "othersAntiAffinity", "skew"):
+        return bool(cause.facts["topologyKey"] == HOSTNAME)
+    if cause.kind == "taint":
+        return bool(cause.facts["key"].startswith(STATE_TAINTS))
+    return cause.kind in ("hostPort", "volumeLimit", "disk", "cordon")
+
+
+def _on(node: str, daemon: Pod) -> Object:
+    obj = pod_object(daemon)
+    obj["metadata"]["name"] += "-new"
+    obj["spec"].get("affinity", {}).pop("nodeAffinity", None)
+    obj["spec"]["nodeName"] = node
+    return obj
+
+
+def _patch(before: Any, after: Any, path: str) -> Iterator[Object]:
+    """JSON Patch's `add` also replaces a field."""
+    if isinstance(before, list) and isinstance(after, list):
+        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+            yield from _patch(old, new, f"{path}/{index}")
+        return
+    for key in dict.fromkeys([*before, *after]):
+        place = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
+        if key not in after:
+            yield {"op": "remove", "path": place}
+        elif before.get(key) == after[key]:
+            continue
+        elif key in before and key not in WHOLE_FIELDS and isinstance(after[key], dict | list):
+            yield from _patch(before[key], after[key], place)
+        else:
+            yield {"op": "add", "path": place, "value": after[key]}

@@ -1,0 +1,116 @@
+"""Each pod judged alone, against every node of the cluster as it is."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from labctl.analysis.explain.cures import Cure, Curer
+from labctl.analysis.explain.idle import IdleSettings
+from labctl.analysis.simulate import lifted
+from labctl.errors import InputError, NotModelled, suggestion
+from labctl.kube.cluster import Cluster
+from labctl.kube.config import Config
+from labctl.kube.objects.pods import Template
+from labctl.kube.objects.storage import SELECTED_NODE, Claim, StorageClass, pod_volumes
+from labctl.scheduler.framework.causes import Cause
+from labctl.scheduler.results import Explanation
+from labctl.scheduler.scheduler import Scheduler
+
+
+class Answer(Explanation, frozen=True, rename="camel"):
+    """For one pod. Each of its `rejected` has causes."""
+
+    taken_off: str | None = None  # the node of a running pod
+    waiting: list[Cause] = []  # what holds a pod back for which the scheduler has chosen a node
+    cures: list[Cure] = []
+    warnings: list[str] = []
+
+
+class Answers(Struct, frozen=True, rename="camel"):
+    kube_version: str
+    pods: dict[str, Answer]
+    not_modelled: dict[str, str]
+
+
+class Explainer:
+    """`asked` are pods or their controllers, as a user names them. With none, all pending pods are meant."""
+
+    def __init__(self, cluster: Cluster, config: Config, asked: Sequence[str]) -> None:
+        self._cluster, self._config = cluster, config
+        self._scheduler = Scheduler(cluster, config, cluster.release)
+        self._curer, self._idle = Curer(cluster, config, self._scheduler), IdleSettings(cluster)
+        self.kube_version = cluster.release.version
+        keys = list(dict.fromkeys(key for name in asked for key in find(cluster, name))) or self._scheduler.pending()
+        unmodelled = self._scheduler.unmodelled()
+        self.not_modelled = {key: unmodelled[key] for key in keys if key in unmodelled}
+        groups: dict[object, list[str]] = defaultdict(list)
+        for pod in (cluster.pods[key] for key in keys if key not in unmodelled):
+            groups[pod.template, pod.node, pod.nominated and pod.key].append(pod.key)
+        self.groups = list(groups.values())  # of the pods that must get the same answer
+
+    def all(self) -> Answers:
+        pods = {key: answer for keys, answer in self.one_by_one() for key in keys}
+        return Answers(self.kube_version, pods, self.not_modelled)
+
+    def one_by_one(self) -> Iterator[tuple[list[str], Answer]]:
+        """For a view, since the whole has an entry for each pair of pod and node. It can add to `not_modelled`."""
+        answered = False
+        for keys in self.groups:
+            try:
+                answer = self._answer(keys[0])
+            except NotModelled as error:
+                self.not_modelled |= dict.fromkeys(keys, error.cause.removeprefix(f"pod {keys[0]}: "))
+                continue
+            answered = True
+            yield keys, answer
+        for key, cause in () if answered else self.not_modelled.items():
+            raise NotModelled(f"pod {key}: {cause}")
+
+    def _answer(self, key: str) -> Answer:
+        """A running pod is judged as if it were taken off its node."""
+        cluster, scheduler, curer = self._cluster, self._scheduler, self._curer
+        if node := cluster.pods[key].node:
+            cluster = lifted(cluster, [key])
+            scheduler = Scheduler(cluster, self._config, cluster.release)
+            curer = Curer(cluster, self._config, scheduler)
+        pod, found = cluster.pods[key], scheduler.explain(key)
+        causes = scheduler.causes(key) if found.rejected else {}
+        rejected = {name: replace(each, causes=causes.get(name, [])) for name, each in found.rejected.items()}
+        return Answer(
+            **asdict(replace(found, rejected=rejected)),
+            taken_off=node or None,
+            waiting=list(_provisioning(cluster, pod.template)) if found.best and not node else [],
+            cures=[] if found.best else curer.cures(pod, causes),
+            warnings=self._idle.of(pod.template),
+        )
+
+
+def find(cluster: Cluster, name: str) -> list[str]:
+    """`namespace/name` or just a name. Failing a pod of that name, those whose names go on from it."""
+    names = {key: key if "/" in name else key.partition("/")[2] for key in cluster.pods}
+    found = [key for key in names if names[key] == name] or [key for key in names if names[key].startswith(f"{name}-")]
+    if not found:
+        raise InputError(f'No running or pending pod is named "{name}"{suggestion(name, names.values())}.')
+    return found
+
+
+def _provisioning(cluster: Cluster, pod: Template) -> Iterator[Cause]:
+    """The scheduler marks a claim with the node that it chose, and binds the pod only once there is a volume."""
+    for source in pod_volumes(pod.spec.volumes):
+        name = (
+            source.persistent_volume_claim.claim_name if source.persistent_volume_claim else f"{pod.name}-{source.name}"
+        )
+        claim = cluster.typed("PersistentVolumeClaim", Claim).get(f"{pod.namespace}/{name}")
+        if claim and not claim.bound and (node := claim.metadata.annotations.get(SELECTED_NODE)):
+            its_class = cluster.typed("StorageClass", StorageClass).get(claim.spec.storage_class_name or "")
+            provisioner = its_class.provisioner if its_class else ""
+            yield Cause(
+                "provisioning",
+                f"the node {node} is chosen",
+                f"the claim {name} waits for its provisioner {provisioner}".rstrip(),
+                (f"PersistentVolumeClaim/{claim.key}", f"Node/{node}"),
+                {"claim": claim.key, "node": node, "provisioner": provisioner},
+                "VolumeBinding",
+            )

@@ -1,0 +1,269 @@
+"""For each kind of cause, the edits that would take it away."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from labctl.analysis.replicas import STATE_TAINTS, plain
+from labctl.kube.cluster import Cluster
+from labctl.kube.objects import quantity
+from labctl.kube.objects.fields import convert
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.pods import Pod
+from labctl.kube.objects.resources import in_milli, in_units, over_containers
+from labctl.kube.objects.selectors import Requirement, written
+from labctl.kube.objects.storage import Volume
+from labctl.kube.objects.types import HOSTNAME, Container, Taint
+from labctl.scheduler.framework.causes import Cause, listed
+from labctl.scheduler.plugins.node_resources_fit import NATIVE
+from labctl.scheduler.plugins.node_unschedulable import CORDON
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+MOST_TO_REMOVE = 3
+
+
+class Fix(NamedTuple):
+    """`edit` changes the object that `target` names, in place. It may also `create` objects and `delete` pods."""
+
+    text: str
+    target: str = ""
+    edit: Callable[[Object], object] | None = None
+    create: Sequence[Object] = ()
+    delete: Sequence[str] = ()
+    last_resort: bool = False
+
+
+class Fixer:
+    """The fixes for one pod. Each method is for one kind of cause, and gives the choices, the likeliest first."""
+
+    def __init__(self, cluster: Cluster, pod: Pod) -> None:
+        self._cluster, self._template, self._spec = cluster, pod.template, pod.template.spec
+        self._pod = f"Pod/{pod.key}"
+        self._daemon = bool(pod.template.owner and pod.template.owner.kind == "DaemonSet")
+        self._by_kind: dict[str, Callable[[Cause, str], list[Fix]]] = {
+            "resource": self._resource,
+            "taint": self._taint,
+            "cordon": lambda cause, node: [_uncordon(node)],
+            "nodeSelector": self._node_selector,
+            "nodeAffinity": self._node_affinity,
+            "hostPort": self._host_port,
+            "podAffinity": self._pod_affinity,
+            "podAntiAffinity": self._pod_anti_affinity,
+            "skew": self._spreading,
+            "topologyLabel": self._spreading,
+            "noVolume": self._volume,
+            **dict.fromkeys(("volumeAffinity", "unboundClaim", "claim", "noSpace"), self._without_claim),
+            **dict.fromkeys(("othersAntiAffinity", "claimInUse", "disk"), self._removal),
+        }
+
+    def choices(self, cause: Cause, node: str) -> list[Fix]:
+        return self._by_kind[cause.kind](cause, node) if cause.kind in self._by_kind else []
+
+    def ungate(self) -> Fix:
+        gates = [gate.name for gate in self._spec.scheduling_gates]
+        return self._of_spec(f"remove the scheduling gate {listed(gates)}", lambda spec: spec.pop("schedulingGates"))
+
+    def _of_spec(self, text: str, edit: Callable[[Object], object]) -> Fix:
+        return Fix(text, self._pod, lambda pod: edit(pod["spec"]))
+
+    def _resource(self, cause: Cause, node: str) -> list[Fix]:
+        """The largest requests are cut to the same amount, which is the most that fits."""
+        resource, spec = cause.facts["resource"], self._spec
+        room = cause.facts["free"] - _amount(spec.overhead, resource)
+        step = _step(resource)
+
+        def total(cap: int) -> int:
+            def capped(container: Container) -> dict[str, int]:
+                return {resource: min(_amount(container.resources.requests, resource), cap)}
+
+            return over_containers(spec, capped)[resource]
+
+        low, high = 0, max(room, 0) // step
+        while low < high:
+            middle = (low + high + 1) // 2
+            low, high = (middle, high) if total(middle * step) <= room else (low, middle - 1)
+        if resource == "pods" or not low:
+            return []
+        cap, whole = low * step, room // step * step
+        cut = [c for c in spec.containers + spec.init_containers if _amount(c.resources.requests, resource) > cap]
+        names, pod_level = [each.name for each in cut], resource in spec.resources.requests
+
+        def edit(changed: Object) -> None:
+            for container in changed["containers"] + changed.get("initContainers", []):
+                if container.get("name", "") in names:
+                    _request(container["resources"], resource, cap)
+            if pod_level:
+                _request(changed["resources"], resource, whole)
+
+        parts = [f"of the pod to {quantity.written(resource, whole)}"] * pod_level
+        parts += [f"of the container {listed(names)} to {quantity.written(resource, cap)}"] * bool(names)
+        return [self._of_spec(f"lower the {resource} request {', and '.join(parts)}", edit)] if parts else []
+
+    def _taint(self, cause: Cause, node: str) -> list[Fix]:
+        """A pod that tolerated a sick node would be placed, but would not run."""
+        taint = Taint(**cause.facts)
+        if taint.key == CORDON.key:
+            return [_uncordon(node)]
+        if taint.key.startswith(STATE_TAINTS):
+            return [
+                Fix(f"mend {node}, so that it loses the taint {taint}", f"Node/{node}", partial(_untaint, taint.key))
+            ]
+        toleration = {name: value for name, value in cause.facts.items() if value}
+        toleration["operator"] = "Equal" if taint.value else "Exists"
+        return [self._of_spec(f"tolerate {taint}", lambda spec: spec.setdefault("tolerations", []).append(toleration))]
+
+    def _node_selector(self, cause: Cause, node: str) -> list[Fix]:
+        key = cause.facts["label"]
+        value = self._spec.node_selector[key]
+        fixes = [self._of_spec(f"take {key} out of the nodeSelector", lambda spec: spec["nodeSelector"].pop(key))]
+        if key not in self._cluster.nodes[node].labels:
+            text = f"label {node} with {key}={value}"
+            fixes.append(Fix(text, f"Node/{node}", lambda obj: obj["metadata"]["labels"].update({key: value})))
+        return fixes
+
+    def _node_affinity(self, cause: Cause, node: str) -> list[Fix]:
+        needs, number = cause.facts.get("needs"), cause.facts["term"]
+        if needs is None or (self._daemon and cause.facts["label"] == "metadata.name"):
+            return []
+
+        def edit(spec: Object) -> None:
+            affinity = spec["affinity"]["nodeAffinity"]
+            term = affinity[REQUIRED]["nodeSelectorTerms"][number]
+            for field in list(term):
+                term[field] = [each for each in term[field] if written((convert(each, Requirement),)) != needs]
+            if not any(term.values()):  # an empty term would select no node
+                del affinity[REQUIRED]
+
+        return [self._of_spec(f"take {needs} out of the required node affinity", edit)]
+
+    def _host_port(self, cause: Cause, node: str) -> list[Fix]:
+        port = cause.facts["port"]
+
+        def edit(spec: Object) -> None:
+            for container in spec["containers"] + spec.get("initContainers", []):
+                for each in container.get("ports", ()):
+                    if each.get("hostPort") == port:
+                        del each["hostPort"]
+
+        own = [] if self._spec.host_network else [self._of_spec(f"do without the hostPort {port}", edit)]
+        return own + self._removal(cause, node)
+
+    def _pod_affinity(self, cause: Cause, node: str) -> list[Fix]:
+        def edit(spec: Object) -> None:
+            _prefer(spec["affinity"]["podAffinity"], list(spec["affinity"]["podAffinity"][REQUIRED]))
+
+        return [self._of_spec("make the pod affinity preferred, not required", edit)]
+
+    def _pod_anti_affinity(self, cause: Cause, node: str) -> list[Fix]:
+        terms = self._spec.affinity.pod_anti_affinity.required
+        term = [term for at, term in enumerate(terms) if term not in terms[:at]][cause.facts["term"]]
+
+        def edit(spec: Object) -> None:
+            _prefer(spec["affinity"]["podAntiAffinity"], [plain(term)])
+
+        text = f"make the anti-affinity to {cause.facts['selector']} by {term.topology_key} preferred, not required"
+        waiting = self._removal(cause, node) if len(cause.facts["terminating"]) == cause.facts["pods"] else []
+        return [*waiting, self._of_spec(text, edit)]
+
+    def _spreading(self, cause: Cause, node: str) -> list[Fix]:
+        key = cause.facts["topologyKey"]
+        if not self._spec.topology_spread_constraints:  # the profile's own
+            return []
+
+        def hard(spec: Object) -> Object:
+            constraints: list[Object] = spec["topologySpreadConstraints"]
+            return next(c for c in constraints if (c["topologyKey"], c["whenUnsatisfiable"]) == (key, "DoNotSchedule"))
+
+        def soften(spec: Object) -> None:
+            constraint, constraints = hard(spec), spec["topologySpreadConstraints"]
+            if sum(each["topologyKey"] == key for each in constraints) > 1:  # there is a soft one already
+                constraints.remove(constraint)
+            constraint["whenUnsatisfiable"] = "ScheduleAnyway"
+            constraint.pop("minDomains", None)
+
+        soft = self._of_spec(f"make the spreading by {key} ScheduleAnyway", soften)
+        if cause.kind != "skew":
+            return [soft]
+        skew = cause.facts["skew"]
+        return [self._of_spec(f"raise maxSkew for {key} to {skew}", lambda spec: hard(spec).update(maxSkew=skew)), soft]
+
+    def _removal(self, cause: Cause, node: str) -> list[Fix]:
+        pods = [self._cluster.pods[each.removeprefix("Pod/")] for each in cause.objects if each.startswith("Pod/")]
+        if not 0 < len(pods) <= MOST_TO_REMOVE:
+            return []
+        names, going = listed([pod.key for pod in pods]), all(pod.template.terminating for pod in pods)
+        text = f"wait for {names} to finish terminating" if going else f"remove {names} for good"
+        return [Fix(text, delete=[f"Pod/{pod.key}" for pod in pods], last_resort=not going)]
+
+    def _without_claim(self, cause: Cause, node: str) -> list[Fix]:
+        name = cause.facts["claim"].partition("/")[2]
+
+        def edit(spec: Object) -> None:
+            for volume in spec["volumes"]:
+                if volume.get("persistentVolumeClaim", {}).get("claimName") == name:
+                    del volume["persistentVolumeClaim"]
+                    volume["emptyDir"] = {}
+
+        return [self._of_spec(f"do without the claim {name}", edit)._replace(last_resort=True)]
+
+    def _volume(self, cause: Cause, node: str) -> list[Fix]:
+        key, size = cause.facts["claim"], cause.facts["size"]
+        name, claim = key.partition("/")[2], self._cluster.objects["PersistentVolumeClaim"][key]["spec"]
+        volumes = self._cluster.typed("PersistentVolume", Volume)
+        fixes = [
+            Fix(f"make the claim {name} anew, asking for {has}", f"PersistentVolumeClaim/{key}", partial(_ask_for, has))
+            for each in cause.facts["free"][:1]
+            if quantity.value(has := volumes[each].spec.capacity["storage"]) < quantity.value(size)
+        ]
+        host = self._cluster.nodes[node].labels.get(HOSTNAME, node)
+        term = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [host]}]}
+        spec = {
+            "capacity": {"storage": size},
+            "storageClassName": cause.facts["storageClass"],
+            **{field: claim[field] for field in ("accessModes", "volumeMode") if field in claim},
+            "local": {"path": f"/mnt/{name}"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+        }
+        volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": f"for-{name}"}, "spec": spec}
+        text = f"add a volume of {size} and the class {cause.facts['storageClass']} on {node}, for the claim {name}"
+        return [*fixes, Fix(text, create=[volume])]
+
+
+def _ask_for(size: quantity.Quantity, claim: Object) -> None:
+    claim["spec"]["resources"]["requests"]["storage"] = size
+
+
+def _amount(amounts: dict[str, quantity.Quantity], resource: str) -> int:
+    return in_units(in_milli(amounts)).get(resource, 0)
+
+
+def _step(resource: str) -> int:
+    if resource.startswith("hugepages-"):
+        return quantity.value(resource.removeprefix("hugepages-"))
+    return 1 << 20 if resource in ("memory", "ephemeral-storage") else 1
+
+
+def _request(resources: Object, resource: str, amount: int) -> None:
+    """Any but the native resources must have a limit that equals the request."""
+    resources["requests"][resource] = quantity.written(resource, amount)
+    if resource not in NATIVE and resource in resources.get("limits", ()):
+        resources["limits"][resource] = resources["requests"][resource]
+
+
+def _prefer(rules: Object, terms: Iterable[Object]) -> None:
+    for term in terms:
+        rules[REQUIRED] = [each for each in rules[REQUIRED] if each != term]
+        rules.setdefault(PREFERRED, []).append({"weight": 100, "podAffinityTerm": term})
+
+
+def _untaint(key: str, node: Object) -> None:
+    node["spec"]["taints"] = [taint for taint in node["spec"]["taints"] if taint["key"] != key]
+
+
+def _uncordon(node: str) -> Fix:
+    def edit(obj: Object) -> None:
+        obj["spec"]["unschedulable"] = False
+        _untaint(CORDON.key, obj)
+
+    return Fix(f"uncordon {node}", f"Node/{node}", edit)

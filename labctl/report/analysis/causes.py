@@ -1,0 +1,68 @@
+"""The refused nodes, grouped by the rules that they fail, with what was found on them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from labctl.report.wording import counted, some
+
+if TYPE_CHECKING:
+    from labctl.scheduler.framework.causes import Cause
+    from labctl.scheduler.results import Rejection
+
+FINDINGS = 4  # for one rule, where they differ by node
+FEW_NODES = 10  # up to this many get a row for each different finding
+
+
+def grouped(rejected: Mapping[str, "Rejection"], domain: str) -> list[tuple[list[str], str]]:
+    """Nodes and their text, the largest group first. Names lose their shared `domain`."""
+    same: dict[object, dict[str, Rejection]] = defaultdict(dict)
+    for node, each in rejected.items():
+        rules = [(cause.rule, cause.found if len(rejected) <= FEW_NODES else "") for cause in each.causes]
+        same[each.plugin, each.code, *each.reasons, *rules][node.removesuffix(domain)] = each
+    return [(list(group), "\n".join(_lines(group))) for group in sorted(same.values(), key=len, reverse=True)]
+
+
+def commonest(rejected: Mapping[str, "Rejection"], most: int) -> Iterator[str]:
+    """A line for each of the rules that most nodes fail, with one node's finding."""
+    counts: Counter[str] = Counter()
+    examples: dict[str, tuple[str, Cause]] = {}
+    for node, each in rejected.items():
+        counts.update({cause.rule for cause in each.causes})
+        for cause in each.causes:
+            examples.setdefault(cause.rule, (node, cause))
+    for rule in sorted(counts, key=lambda rule: (-counts[rule], rule))[:most]:
+        node, cause = examples[rule]
+        yield f"{counted(counts[rule], 'node')}: {rule}" + f" ({node}: {cause.found})" * bool(cause.found)
+
+
+def sentence(cause: "Cause") -> str:
+    return cause.rule + f"; {cause.found}" * bool(cause.found)
+
+
+def _lines(group: Mapping[str, "Rejection"]) -> Iterator[str]:
+    first = next(iter(group.values()))
+    yield f"{first.plugin} ({first.code})"
+    yield ", ".join(first.reasons)
+    places = {cause.rule: place for place, cause in reversed(list(enumerate(first.causes)))}
+    plugin = first.plugin
+    for place in sorted(places.values(), key=lambda place: (first.causes[place].plugin != first.plugin, place)):
+        cause = first.causes[place]
+        if cause.plugin != plugin:
+            plugin = cause.plugin
+            yield f"and then {plugin}"
+        if cause.kind == "other" and plugin == first.plugin:  # only the reasons again
+            continue
+        findings: dict[str, list[str]] = defaultdict(list)
+        for node, each in sorted(group.items(), key=lambda item: -_room(item[1].causes[place])):
+            findings[each.causes[place].found].append(node)
+        yield f"- {sentence(cause) if len(findings) == 1 else cause.rule}"
+        if len(findings) > 1:
+            yield from (f"  {some(nodes, 1)}: {found}" for found, nodes in list(findings.items())[:FINDINGS])
+        if hidden := sum(map(len, list(findings.values())[FINDINGS:])):
+            yield f"  and {counted(hidden, 'more node')}"
+
+
+def _room(cause: "Cause") -> int:
+    """The nodes that come closest are shown."""
+    return int(cause.facts["free"]) if cause.kind == "resource" else 0

@@ -50,11 +50,10 @@ def _hostnames(volume: Volume) -> set[str]:
     return names
 
 
-def _misnamed(claim: Claim, volume: Volume, nodes: View) -> Causes:
+def _misnamed(claim: Claim, volume: Volume, nodes: View, reached: Mask) -> Causes:
+    """The nodes that could use the volume, but that PreFilter leaves out."""
     if names := _hostnames(volume):
-        other = ~nodes.each(lambda node: node.name in names) & nodes.each(
-            lambda node: node.labels.get(HOSTNAME) in names
-        )
+        other = nodes.of(reached) & nodes.each(lambda node: node.name not in names)
         yield from causes.out_of_reach(claim, volume, f"a node named {' or '.join(sorted(names))}", [], nodes, other)
 
 
@@ -118,7 +117,8 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve):
                 yield everywhere, causes.unbound(storage, claim)
             elif claim.bound and (volume := storage.volumes.get(claim.spec.volume_name)):
                 yield from causes.unreachable(storage, claim, volume, nodes)
-                yield from _misnamed(claim, volume, nodes) if storage.release.local_volumes_name_nodes else ()
+                if storage.release.local_volumes_name_nodes:
+                    yield from _misnamed(claim, volume, nodes, storage.reach(volume))
             elif claim.bound:
                 rule = f"is bound to the volume {claim.spec.volume_name}, which does not exist"
                 yield everywhere, causes.of_claim("claim", claim, rule)

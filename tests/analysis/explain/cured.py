@@ -47,4 +47,6 @@ def applied(case, pod, cure):
     named = {f"{obj['kind']}/{key(obj)}": obj for obj in case.objects}
     assert {*cure.other_patches, *cure.delete} <= named.keys()
     objects = [patched(obj, cure.other_patches.get(name, [])) for name, obj in named.items() if name not in cure.delete]
-    return replace(case, objects=objects + cure.create, pods=[patched(pod, cure.patch)], sequence=False)
+    available = {"status": {"phase": "Available"}}  # as its controller would make a new volume
+    objects += [obj | available if obj["kind"] == "PersistentVolume" else obj for obj in cure.create]
+    return replace(case, objects=objects, pods=[patched(pod, cure.patch)], sequence=False)

@@ -70,7 +70,8 @@ def is_workload(pod: Pod) -> bool:
 def lifted(cluster: Cluster, keys: Iterable[str]) -> Cluster:
     """A copy in which these pods are pending."""
     other = cluster.copy()
-    other.pods.update({key: Pod(key, cluster.pods[key].template) for key in keys})
+    for pod in map(cluster.pods.__getitem__, keys):
+        other.pods[pod.key] = Pod(pod.key, pod.template, annotations=pod.annotations)
     return other
 
 

@@ -121,23 +121,24 @@ class RestApi:
             raise ApiError(response.status, message or f"{self.server} answered {response.status} {response.reason}")
         return answer
 
-    def watch(self, path: str) -> Iterator[Object]:
-        """The events of a watch, such as `/api/v1/pods?watch=true`, until the server ends it. It may stay silent."""
-        response = self._patiently(path, partial(self._exchange, "GET", path, None, stream=True))
+    def watch(self, path: str, silence: float | None = None) -> Iterator[Object]:
+        """The events of a watch, such as `/api/v1/pods?watch=true`, until it ends or is silent for so many seconds."""
+        response = self._patiently(path, partial(self._exchange, "GET", path, None, watch=(TIMEOUT[0], silence)))
         if response.status >= 300:
             raise ApiError(response.status, f"{self.server} answered {response.status} {response.reason}")
         try:
             with response.response as lines:
                 yield from map(msgspec.json.decode, lines)
-        except _FAILURES as error:
+        except (*_FAILURES, msgspec.DecodeError) as error:
             raise self._no_answer(error) from None
 
-    def _exchange(self, method: str, path: str, body: Object | None, *, stream: bool = False) -> Any:
+    def _exchange(
+        self, method: str, path: str, body: Object | None, *, watch: tuple[int, float | None] | None = None
+    ) -> Any:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = self._headers | {"Content-Type": content_type}
-        timeout = (TIMEOUT[0], None) if stream else TIMEOUT
-        response = self._client.request(method, self.server + path, headers, body, _request_timeout=timeout)
-        if not stream or response.status >= 300:
+        response = self._client.request(method, self.server + path, headers, body, _request_timeout=watch or TIMEOUT)
+        if not watch or response.status >= 300:
             response.read()
         return response
 
@@ -178,38 +179,38 @@ class RestApi:
         return str(self._object("GET", "/version")["gitVersion"]).removeprefix("v")
 
     def create(self, obj: Object) -> Object:
-        return self._object("POST", _path(obj["kind"], obj["metadata"].get("namespace") or "default"), obj)
+        return self._object("POST", path_of(obj["kind"], obj["metadata"].get("namespace") or "default"), obj)
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
-        return self._unless_missing("GET", _path(kind, namespace or "default", name))
+        return self._unless_missing("GET", path_of(kind, namespace or "default", name))
 
     def list(
         self, kind: str, namespace: str | None = None, labels: Mapping[str, str] | None = None
     ) -> builtins.list[Object]:
         selector = ",".join(f"{name}={value}" for name, value in (labels or {}).items())
         query = f"?{urlencode({'labelSelector': selector})}" if selector else ""
-        return _items(kind, self._object("GET", _path(kind, namespace) + query))
+        return _items(kind, self._object("GET", path_of(kind, namespace) + query))
 
     def pages(self, kind: str, size: int) -> Iterator[builtins.list[Object]]:
         """All of a kind, as it was at one moment. If that moment expires first, the ApiError's status is 410."""
         query: Object = {"limit": size}
         while True:
-            page = self._object("GET", f"{_path(kind, None)}?{urlencode(query)}")
+            page = self._object("GET", f"{path_of(kind, None)}?{urlencode(query)}")
             yield _items(kind, page)
             if not (mark := (page.get("metadata") or {}).get("continue")):
                 return
             query["continue"] = mark
 
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
-        return self._object("PATCH", _path(kind, namespace or "default", name) + ("/status" if status else ""), patch)
+        return self._object("PATCH", path_of(kind, namespace or "default", name) + ("/status" if status else ""), patch)
 
     def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
         options = {"propagationPolicy": "Background", "gracePeriodSeconds": self._grace_period}
-        self._unless_missing("DELETE", _path(kind, namespace or "default", name), options)
+        self._unless_missing("DELETE", path_of(kind, namespace or "default", name), options)
 
     def bind(self, name: str, namespace: str, target: Object) -> None:
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": target}
-        self._object("POST", _path("Pod", namespace, name) + "/binding", binding)
+        self._object("POST", path_of("Pod", namespace, name) + "/binding", binding)
 
     def contents(self, namespace: str) -> builtins.list[str]:
         groups = self._object("GET", "/apis").get("groups") or []
@@ -242,7 +243,7 @@ class RestApi:
             return None
 
 
-def _path(kind: str, namespace: str | None, name: str | None = None) -> str:
+def path_of(kind: str, namespace: str | None, name: str | None = None) -> str:
     api_version, plural, namespaced, *_ = KINDS[kind]
     root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespaced and namespace else ""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -12,7 +13,7 @@ from labctl.analysis.simulate import lifted
 from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
-from labctl.kube.objects.pods import Template
+from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.storage import SELECTED_NODE, Claim, StorageClass, pod_volumes
 from labctl.scheduler.framework.causes import Cause
 from labctl.scheduler.results import Explanation
@@ -47,8 +48,16 @@ class Explainer:
         self.not_modelled = {key: unmodelled[key] for key in keys if key in unmodelled}
         groups: dict[object, list[str]] = defaultdict(list)
         for pod in (cluster.pods[key] for key in keys if key not in unmodelled):
-            groups[pod.template, pod.node, pod.nominated and pod.key].append(pod.key)
+            groups[pod.template, pod.node, pod.nominated and pod.key, self._own_verdict(pod)].append(pod.key)
         self.groups = list(groups.values())  # of the pods that must get the same answer
+
+    def _own_verdict(self, pod: Pod) -> object:
+        """Users' plugins can tell the pods of one template apart."""
+        if not self._config.classes:
+            return None
+        with suppress(NotModelled):
+            return pod.key if pod.node else repr(self._scheduler.explain(pod.key))
+        return None
 
     def all(self) -> Answers:
         pods = {key: answer for keys, answer in self.one_by_one() for key in keys}

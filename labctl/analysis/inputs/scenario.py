@@ -1,11 +1,11 @@
 """What a user's files and options describe: a cluster, and the scheduler that looks at it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from labctl.analysis.inputs import files, header
+from labctl.analysis.inputs import files, header, plugins
 from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config, loader
@@ -15,6 +15,7 @@ from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
+from labctl.scheduler.framework.interface import points_by_name
 
 HINTS = {
     CONFIG_KIND: " (to use it, give its file with --config)",
@@ -28,6 +29,7 @@ class Inputs(NamedTuple):
     topology: str | None = None
     inventory: Path | None = None  # the user's own topologies are beside it
     kube_version: str | None = None
+    plugins: Mapping[str, type] = {}  # the user's own, by name
 
 
 class Scenario(NamedTuple):
@@ -45,7 +47,7 @@ def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress
             raise InputError(f"There are no objects in {', '.join(file.source for file in given)}.")
         taken = _header(given)
         release = _release(inputs.kube_version, taken, progress).with_gates(taken.feature_gates if taken else {})
-        binary = Binary(release)
+        binary = Binary(release, points_by_name(inputs.plugins))
         configs = [_from_file(path, binary, progress) if path else _own(taken, binary) for path in config_files]
         sources = [(file.source, _noting(file, progress)) for file in given]
         try:
@@ -54,6 +56,11 @@ def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress
             raise InputError(f"{', '.join(file.source for file in given)}: nested deeper than the limit") from None
     if not cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
+    if inputs.plugins:
+        if taken:
+            progress.note("A snapshot keeps almost no annotations, so the plugins see none of its objects' own.")
+        baseline = len(configs) > 1 and config_files[0] is None
+        configs = plugins.joined(configs, inputs.plugins, binary, cluster, progress, first_is_baseline=baseline)
     return Scenario(cluster, configs)
 
 
@@ -101,7 +108,7 @@ def _own(taken: header.Header | None, binary: Binary) -> tuple[str, Config]:
 def _from_file(path: Path, binary: Binary, progress: Progress) -> tuple[str, Config]:
     data, source = files.read_bytes(path), files.source_of(path)
     for name in loader.load(data, binary._replace(custom=True), source).unknown_plugins:
-        hint = suggestion(name, binary.plugins())
+        hint = suggestion(name, binary.plugins()) or ". If you have it in Python, give its file with --plugins"
         lack = f"it does not exist in {binary.release.name}{hint}"
         raise NotModelled(f"{source} enables {name}, which is out of tree: {lack}")
     config = loader.load(data, binary, source)

@@ -6,7 +6,7 @@ import typer
 
 from labctl.analysis.explain.explainer import Explainer
 from labctl.analysis.inputs.scenario import Inputs, load
-from labctl.cli.analysis.options import ConfigFile, Files, Recursive, Topology
+from labctl.cli.analysis.options import ConfigFile, Files, Plugins, Recursive, Topology, classes_in
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output
 from labctl.report.analysis import explain as view
 from labctl.report.console import TerminalProgress, console
@@ -21,6 +21,7 @@ def command(
     topology: Topology = None,
     config: ConfigFile = None,
     seed: Annotated[int, typer.Option("--seed", min=0, help="Changes nothing: every tied node is shown.")] = 0,
+    plugins: Plugins = None,
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
@@ -28,7 +29,8 @@ def command(
 ) -> None:
     """Each pending pod is judged alone, against every node. Nothing is bound or evicted."""
     progress = TerminalProgress()
-    cluster, [(_, settings)] = load(Inputs(files, recursive, topology, inventory, kube_version), [config], progress)
+    inputs = Inputs(files, recursive, topology, inventory, kube_version, classes_in(plugins))
+    cluster, [(_, settings)] = load(inputs, [config], progress)
     explainer = Explainer(cluster, settings, pod or [])
     if output is Format.json:
         view.print_all(explainer, progress)

@@ -17,3 +17,14 @@ ConfigFile = Annotated[
     typer.Option("--config", metavar="FILE", help="A scheduler config. Default: a snapshot's own, or the release's."),
 ]
 Reschedule = Annotated[bool, typer.Option("--reschedule", help="Place the running pods again too, from scratch.")]
+Plugins = Annotated[
+    Path | None, typer.Option("--plugins", metavar="FILE", help="Scheduler plugins of your own, in Python. It is run.")
+]
+
+
+def classes_in(plugins: Path | None) -> dict[str, type]:
+    if plugins is None:
+        return {}
+    from labctl.course.pluginfile import plugins_in
+
+    return plugins_in(plugins)

@@ -2,7 +2,7 @@
 
 from labctl.analysis import simulate as model
 from labctl.analysis.inputs.scenario import Inputs, load
-from labctl.cli.analysis.options import ConfigFile, Files, Recursive, Reschedule, Topology
+from labctl.cli.analysis.options import ConfigFile, Files, Plugins, Recursive, Reschedule, Topology, classes_in
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
 from labctl.report.analysis.simulate import show
 from labctl.report.console import TerminalProgress, console, print_json
@@ -14,6 +14,7 @@ def command(
     config: ConfigFile = None,
     seed: Seed = 0,
     reschedule: Reschedule = False,
+    plugins: Plugins = None,
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
@@ -21,7 +22,8 @@ def command(
 ) -> None:
     """Pods go in queue order, with preemption. A pod with spec.nodeName is already placed."""
     progress = TerminalProgress()
-    cluster, [(_, settings)] = load(Inputs(files, recursive, topology, inventory, kube_version), [config], progress)
+    inputs = Inputs(files, recursive, topology, inventory, kube_version, classes_in(plugins))
+    cluster, [(_, settings)] = load(inputs, [config], progress)
     if reschedule:
         cluster = model.emptied(cluster, [settings], progress)
     with progress.counting("placing pods", model.count_pending(cluster)) as advance:

@@ -25,6 +25,7 @@ class Config(Struct, frozen=True):
     warnings: list[str]  # with the assumptions
     assumptions: list[str] = []  # about what labctl does not know of a release that is not proved
     proved: bool = True  # otherwise the unknown plugins are assumed to have no say
+    classes: dict[str, type] = {}  # of the user's own plugins, by name
 
     @property
     def percentage_of_nodes_to_score(self) -> int:

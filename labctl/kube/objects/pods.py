@@ -72,7 +72,7 @@ class Pod(Struct, frozen=True, gc=False):
     started: float = math.inf
     ready: bool = True
     preempted: bool = False  # terminating because the scheduler evicted it
-    annotations: bytes = b""  # as JSON, and only while pending. Only users' plugins read them, so no template has them
+    annotations: bytes = b""  # as JSON. Only users' plugins read them, so no template has them
 
 
 class _Status(Loose, frozen=True):
@@ -150,7 +150,7 @@ def read_pod(obj: Object) -> tuple[str, Draft, PodStatus] | None:
     started = status.start_time.timestamp() if status.start_time else math.inf
     ready = not status.conditions or status.says("Ready")[0] == "True"
     preempted = terminating and status.says("DisruptionTarget") == ("True", "PreemptionByScheduler")
-    annotations = _annotations(metadata.annotations) if metadata.annotations and not node else b""
+    annotations = _annotations(metadata.annotations) if metadata.annotations else b""
     rest = (node, status.nominated_node_name, started, ready, preempted, annotations)
     return f"{namespace}/{metadata.name}", draft, rest
 

@@ -26,6 +26,7 @@ NEED_EARLIER_POINT = {
 
 class Profile:
     def __init__(self, given: config.Profile, whole: config.Config, extra: Mapping[str, type]) -> None:
+        extra = {**whole.classes, **extra}
         known: dict[str, type] = {**PLUGINS, **extra}
         own = given.percentage_of_nodes_to_score
         self.name = given.scheduler_name
@@ -47,6 +48,7 @@ class Profile:
         cycle = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
         self.classes: dict[str, type[Plugin]] = {name: known[name] for point in cycle for name in self.points[point]}
         self._pre_enqueue: list[PreEnqueue] = [self._alone(name) for name in self.points["preEnqueue"]]
+        self._pre_enqueue += [self.users[name].plugin() for name in self.points["queueSort"] if name in self.users]
         self._extenders, self._gates = whole.extenders, whole.feature_gates
         self._beyond_model = _beyond_model(given, whole, known)
         sorter: QueueSort = self._first("queueSort", "PrioritySort")

@@ -1,6 +1,7 @@
 """Calls a user's plugin as if it were a stock one: its answers are checked, and its faults fail only one attempt."""
 
 import inspect
+import logging
 import math
 import reprlib
 from collections.abc import Callable, Collection, Iterable
@@ -103,11 +104,29 @@ class UserPlugin(Plugin):
         self._pod = pod_info(pod)
 
     def pre_enqueue(self, pod: Template) -> Status | None:
-        return self._late(lambda: _status(self._instance.pre_enqueue(pod_info(Pod("", pod)))))
+        """A failure holds the pod back, and so does one to find its place in the queue."""
+        try:
+            if "queueSort" in self._points:
+                self._early(f'running QueueSort plugin "{self._name}"', lambda: self._rank(pod))
+            if "preEnqueue" in self._points:
+                lead = f'running PreEnqueue plugin "{self._name}"'
+                return self._early(lead, lambda: _status(self._instance.pre_enqueue(pod)))
+        except PluginError as failure:
+            return error(str(failure))
+        return None
 
-    def queue_sort(self, pod: Template) -> Any:
-        lead = f'running QueueSort plugin "{self._name}"'
-        return self._early(lead, lambda: self._instance.queue_sort(pod_info(Pod("", pod))))
+    def queue_sort(self, pod: Template) -> tuple[float, ...]:
+        try:
+            return self._guarded(lambda: self._rank(pod))
+        except _Failed:
+            return (math.inf,)
+
+    def _rank(self, pod: Template) -> tuple[float, ...]:
+        answer = self._instance.queue_sort(pod)
+        rank = answer if isinstance(answer, tuple) else (answer,)
+        if not all(isinstance(each, Real) for each in rank):
+            raise _Failed(f"queue_sort must return a number or a tuple of numbers, not {_shown(answer)}")
+        return rank
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | Collection[str] | None:
         def call() -> Status | Collection[str] | None:
@@ -188,10 +207,13 @@ class UserPlugin(Plugin):
             return None
         return self._late(lambda: _status(self._instance.reserve(self._pod, node)))
 
-    def unreserve(self, pod: Template, node: str) -> Status | None:
-        if not hasattr(self._cls, "unreserve"):
-            return None
-        return self._late(lambda: _status(self._instance.unreserve(self._pod, node)))
+    def unreserve(self, pod: Template, node: str) -> None:
+        """The attempt has failed already, so a failure here can only be logged."""
+        try:
+            if hasattr(self._cls, "unreserve"):
+                self._guarded(lambda: self._instance.unreserve(self._pod, node))
+        except _Failed as failed:
+            logging.getLogger(__name__).warning('running Unreserve plugin "%s": %s', self._name, failed)
 
     def permit(self, pod: Template, node: str) -> Status | Wait | None:
         def call() -> Status | Wait | None:

@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any, TypeVar
 
 import fabric
@@ -38,15 +38,16 @@ class Link:
         self.secrets = secrets
         self._progress = progress
         self._connection: Any = None
-        self._opened = ExitStack()
+        self._opened, self._opening = ExitStack(), Lock()
         self._worker = ThreadPoolExecutor(max_workers=1)
 
     def open(self) -> Any:
         """The live paramiko transport."""
-        if self._connection is None or not self._connection.is_connected:
-            self.close()
-            self._connection = self._connect(self.hop)
-        return self._connection.transport
+        with self._opening:  # many watches notice a lost connection at once
+            if (connection := self._connection) is None or not connection.is_connected:
+                self.close()
+                connection = self._connection = self._connect(self.hop)
+            return connection.transport
 
     def call(self, work: Callable[[], T]) -> T:
         """Do some work on the connection, after any earlier work.

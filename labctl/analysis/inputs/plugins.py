@@ -1,0 +1,45 @@
+"""Which of a command's configs get the classes of `--plugins`."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from labctl.kube.cluster import Cluster
+from labctl.kube.config import Config
+from labctl.kube.config.registry import Binary
+from labctl.progress import Progress
+from labctl.scheduler.framework.enabling import enabled_in, with_plugins
+from labctl.scheduler.plugins import PLUGINS
+
+
+def joined(
+    configs: Sequence[tuple[str, Config]],
+    classes: Mapping[str, type],
+    binary: Binary,
+    cluster: Cluster,
+    progress: Progress,
+    *,
+    first_is_baseline: bool,
+) -> list[tuple[str, Config]]:
+    """If a config enables any of the classes, the configs decide. Otherwise every profile but a baseline's gets all."""
+    new = [name for name in classes if name not in PLUGINS]
+    named = {name for _, config in configs for name in enabled_in(config, new)}
+    if named and (idle := [name for name in new if name not in named]):
+        progress.note(f"No profile enables {', '.join(idle)}, which therefore has no say.")
+    waiting = {pod.template.spec.scheduler_name for pod in cluster.pods.values() if not pod.node}
+    others = [] if named else sorted(waiting - {each.scheduler_name for _, c in configs for each in c.profiles})
+    if not named:
+        progress.note(f"Enabled beside the config's own plugins: {', '.join(classes)}.")
+    if others:
+        progress.note(
+            f"Pods with the schedulerName {' or '.join(others)} are scheduled too, as `scheduler serve` would."
+        )
+    result = []
+    for place, (name, config) in enumerate(configs):
+        if first_is_baseline and not place:
+            result.append((name, with_plugins(config, binary, {}, others)))
+        elif named:
+            result.append((name, replace(config, classes=dict(classes))))
+        else:
+            result.append((f"{name}+plugins", with_plugins(config, binary, classes, others)))
+    return result

@@ -1,0 +1,75 @@
+"""`--plugins` on explain, simulate and compare."""
+
+from pathlib import Path
+
+import pytest
+
+from labctl.errors import InputError
+from tests.analysis.objects import config, deployment, node, pod, saved
+
+NODES = [node("a"), node("b")]
+OBEYS = """
+class Obeys:
+    def filter_node(self, pod, node):
+        return node.name == pod.annotations["wants"]
+
+class LikesA:
+    weight = 7
+    def score_node(self, pod, node):
+        return 100 * (node.name == "a")
+"""
+
+
+def plugins(source=OBEYS):
+    Path("mine.py").write_text(source)
+    return "--plugins", "mine.py"
+
+
+def wanting(name, obj):
+    obj.get("spec").get("template", obj)["metadata"]["annotations"] = {"wants": name}
+    return obj
+
+
+def test_explain_tells_apart_pods_that_differ_only_in_annotations(ask):
+    pods = [wanting("a", pod("one")), wanting("b", pod("two", schedulerName="green"))]
+    answers = ask("explain", saved("c", [*NODES, *pods]), *plugins())["pods"]
+    assert [answer["best"] for answer in answers.values()] == [["a"], ["b"]]
+    assert answers["default/one"]["scores"]["a"]["LikesA"] == 700
+
+
+def test_a_running_pod_keeps_its_annotations(ask):
+    cluster = saved("c", [*NODES, wanting("b", pod("old", nodeName="a"))])
+    assert ask("explain", cluster, "--pod", "old", *plugins())["pods"]["default/old"]["best"] == ["b"]
+    assert ask("simulate", cluster, "--reschedule", *plugins())["pods"]["default/old"]["node"] == "b"
+
+
+def test_simulate_shows_a_plugin_the_annotations_of_a_controllers_pods(ask):
+    placed = ask("simulate", saved("c", [*NODES, wanting("b", deployment("web", 3))]), *plugins())["pods"]
+    assert [each["node"] for each in placed.values()] == ["b"] * 3
+
+
+def test_a_config_that_names_a_plugin_decides(run, ask):
+    own = saved("own", config({"plugins": {"multiPoint": {"enabled": [{"name": "LikesA", "weight": 2}]}}}))
+    args = ("explain", saved("c", [*NODES, pod("p")]), "--config", own, *plugins())
+    assert ask(*args)["pods"]["default/p"]["scores"]["a"]["LikesA"] == 200
+    assert "No profile enables Obeys" in run(*args).stderr
+
+
+def test_compare_needs_no_config_to_show_what_plugins_do(ask):
+    result = ask("compare", saved("c", [*NODES, wanting("b", deployment("web", 4))]), *plugins())
+    assert [(side["name"], side["nodes"]["b"]["mean"]) for side in result["configs"]] == [
+        ("default", 2),
+        ("default+plugins", 4),
+    ]
+
+
+def test_a_queue_sort_takes_the_place_of_the_stock_one(ask):
+    largest_first = plugins("class Largest:\n def queue_sort(self, pod):\n  return -pod.requests['cpu']")
+    cluster = saved("c", [node("a", "4"), pod("small", cpu="2"), pod("large", cpu="3")])
+    placed = ask("simulate", cluster, *largest_first)["pods"]
+    assert {key: each["node"] for key, each in placed.items()} == {"default/large": "a", "default/small": None}
+
+
+def test_an_exception_names_its_line(run):
+    with pytest.raises(InputError, match=r"mine\.py:4: KeyError: 'wants'"):
+        run("explain", saved("c", [*NODES, pod("p")]), *plugins())

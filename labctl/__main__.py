@@ -1,10 +1,9 @@
-"""The process around the command line: what only makes a short-lived Python program start and end sooner."""
+"""The process around the command line: its streams, and what makes a short-lived program start and end sooner."""
 
 import atexit
 import gc
 import os
 import sys
-from contextlib import suppress
 
 
 def main() -> None:
@@ -16,16 +15,21 @@ def main() -> None:
     atexit.register(lambda: _leave(code))  # before any library's handler, so that it runs after them all
 
     from labctl.cli.main import run
+    from labctl.cli.streams import Streams, complain
+    from labctl.errors import InputError
 
+    streams = Streams()
     code = run()
+    if lost := streams.lost():
+        complain(f"the output could not be written: {lost.strerror}")
+        code = code or InputError.exit_code
     sys.exit(code)
 
 
 def _leave(code: int) -> None:
     """Exit without waiting for Python to free each object, one by one."""
     for stream in (sys.stdout, sys.stderr):
-        with suppress(BrokenPipeError):
-            stream.flush()
+        stream.flush()
     os._exit(code)
 
 

@@ -32,6 +32,10 @@ class TargetError(LabError):
     """A host or the API failed, or did not reach the wanted state in time."""
 
 
+class Overdue(TargetError):
+    """What labctl waited for did not happen in time."""
+
+
 class ApiError(TargetError):
     """The API server answered, and refused."""
 

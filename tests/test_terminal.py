@@ -1,6 +1,7 @@
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -72,3 +73,60 @@ def test_completion(labctl, tmp_path, words, offered):
     (tmp_path / "inventory.yaml").write_text("clusters: {homelab: {controlPlane: [cp]}}")
     env = {"_LABCTL_COMPLETE": "complete_bash", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
     assert labctl(env=env).stdout.split() == offered.split()
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+@pytest.mark.parametrize("command", ["run 009 --step", "status -o json"])
+def test_closed_standard_streams_break_nothing(command, closed):
+    done = subprocess.run(["sh", "-c", f'"$@" {closed}', "sh", *LABCTL, *command.split()], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux's /dev/full")
+def test_output_that_a_full_disk_lost_is_a_failure():
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([*LABCTL, "snapshot"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 2
+    assert "could not be written: No space left" in done.stderr
+
+
+def test_a_terminal_that_has_gone_does_not_stop_a_run(labctl):
+    ours, theirs = pty.openpty()
+    os.close(ours)
+    assert subprocess.run([*LABCTL, "run", "009"], stdin=theirs, stdout=theirs, stderr=theirs).returncode == 0
+    os.close(theirs)
+    labctl("verify", "009")
+
+
+HUNG_UP_TWICE = """
+import signal
+from labctl.cli.main import _unwind_on_signals
+_unwind_on_signals()
+for number in signal.SIGHUP, signal.SIGHUP, signal.SIGTERM, signal.SIGINT:
+    try:
+        signal.raise_signal(number)
+        print("goes on")
+    except KeyboardInterrupt:
+        print("stops")
+"""
+
+
+def test_only_ctrl_c_stops_a_rollback():
+    def as_from_a_shell():
+        for number in (signal.SIGHUP, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+
+    said = subprocess.check_output([sys.executable, "-c", HUNG_UP_TWICE], text=True, preexec_fn=as_from_a_shell)
+    assert said.splitlines() == ["stops", "goes on", "goes on", "stops"]
+
+
+def test_escape_characters_in_a_name_reach_neither_the_terminal_nor_the_notebook(labctl, tmp_path):
+    labctl("new", "100")
+    exercise = tmp_path / "exercises" / "100.py"
+    shows = "def observe(lab):\n    lab.show.table('a\\x1b]0;x\\x07', ['b\\x9b2J'], [['c\\x1b[2J']])\n"
+    exercise.write_text(exercise.read_text() + shows)
+    said = labctl("run", "100").stdout + labctl("show", "\x1b[2J\x9b", code=2).stderr
+    labctl("report", "--out", "notebook.md")
+    said += (tmp_path / "notebook.md").read_text()
+    assert said.count("c\ufffd") == 2
+    assert not re.search("[\x1b\x07\x9b]", said)

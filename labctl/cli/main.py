@@ -1,14 +1,13 @@
 """The one place where failures become exit codes."""
 
-import io
 import signal
-import sys
 from typing import Annotated
 
 import typer
 
 from labctl import __version__
 from labctl.cli import commands
+from labctl.cli.streams import complain
 from labctl.errors import told
 
 
@@ -39,20 +38,33 @@ def application() -> typer.Typer:
     return app
 
 
+def _unwind_on_signals() -> None:
+    """SIGTERM and a closed terminal unwind as Ctrl-C does, so that a change under way is rolled back.
+
+    Only another Ctrl-C stops that rollback. A terminal that closes sends two hang-ups: the kernel's and the shell's.
+    """
+    stopping = False
+
+    def stop(number: int, frame: object) -> None:
+        nonlocal stopping
+        if number == signal.SIGINT or not stopping:
+            stopping = True
+            raise KeyboardInterrupt
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
+
+
 def run() -> int:
     """Gives the exit code."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # for a terminal that lacks some character
-    # SIGTERM and a closed terminal unwind as Ctrl-C does, so that a change under way is rolled back.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
-            signal.signal(stop, signal.default_int_handler)
+    _unwind_on_signals()
     try:
         application()(prog_name="labctl")
     except SystemExit as ended:
         return int(ended.code or 0)
     except Exception as error:
         failure = told(error)
-        typer.echo(f"error: {failure}", err=True)
+        complain(failure)
         return failure.exit_code
     return 0

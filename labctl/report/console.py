@@ -1,6 +1,5 @@
-"""The terminal. Markup is off, so text from outside is always shown as it is."""
+"""The terminal. Markup is off, so text from outside is shown as it is, but for control characters."""
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,11 +9,11 @@ from threading import Timer
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.console import Console, ConsoleOptions
-from rich.control import strip_control_codes
 from rich.segment import Segment
 from rich.text import Text
 
 from labctl.progress import Progress
+from labctl.report.wording import printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -26,10 +25,12 @@ NARROWEST = 24  # columns; below this an indent costs more than it gives
 
 
 class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        """Go on unheard. rich would exit, which could be in the middle of a change to a cluster."""
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
-        self.quiet = True
+    def _render_buffer(self, buffer: Iterable[Segment]) -> str:
+        """All that any view prints passes here, just before rich adds its own escape sequences."""
+        return super()._render_buffer(
+            each if each.control or each.text.isprintable() else each._replace(text=printable(each.text))
+            for each in buffer
+        )
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -77,7 +78,7 @@ class _Indented(NamedTuple):
             return
         lines = [part for line in self.text.splitlines() for part in wrap(line, room, break_on_hyphens=False)]
         yield from self.margin.render(out)
-        yield Segment(strip_control_codes(f"\n{' ' * width}".join(lines)) + "\n")
+        yield Segment(f"\n{' ' * width}".join(lines) + "\n")
 
 
 class TerminalProgress(Progress):

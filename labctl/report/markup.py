@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree as ET
 
-_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufffe\uffff]")
 
 
 def xml_bytes(root: ET.Element) -> bytes:

@@ -1,6 +1,15 @@
 """Counts, lists and names, as they read best."""
 
+import re
 from collections.abc import Collection, Sequence
+
+# Control characters but for tab and newline, and those that reverse the direction of what follows.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Text from outside that cannot give a terminal orders."""
+    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
 def counted(count: int, noun: str) -> str:

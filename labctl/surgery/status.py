@@ -1,14 +1,20 @@
 """What labctl has done to a cluster, read without changing or locking anything."""
 
+from contextlib import suppress
+
 from msgspec import Struct
 
+from labctl.errors import TargetError
+from labctl.kube.component.staticpod import COMPONENTS
+from labctl.kube.config import Config, from_configz
 from labctl.surgery import objects
 from labctl.surgery.journal import lock
-from labctl.surgery.journal.entries import Files, Ledger
+from labctl.surgery.journal.entries import BACKUPS, Files, Ledger
 from labctl.surgery.journal.store import Store, home
 from labctl.surgery.manifests import SCHEDULER
-from labctl.surgery.rollout import baseline, byhand, steps
+from labctl.surgery.rollout import baseline, byhand, proof, steps, survey
 from labctl.targets.base import Component, Target
+from labctl.targets.kubelet import static_pods
 
 
 class Backup(Struct, frozen=True):
@@ -40,6 +46,7 @@ class FileDiff(Struct, frozen=True):
     host: str
     path: str
     diff: str
+    reverted: bool = False  # to its original, so that a restore has nothing to lose
 
 
 class ClusterStatus(Struct, frozen=True):
@@ -51,6 +58,9 @@ class ClusterStatus(Struct, frozen=True):
     drift: list[FileDiff]
     schedulers: dict[str, Component]
     changed_nodes: list[str]
+    leader: str | None  # the holder of the scheduler's Lease
+    differences: list[str]  # between the configs that the hosts' schedulers run
+    unrecorded: list[str]
 
 
 class Restoration(Struct, frozen=True):
@@ -63,6 +73,7 @@ class Restoration(Struct, frozen=True):
 def read(target: Target) -> ClusterStatus:
     stores = [Store(host) for host in target.hosts]
     journal = home(stores).journal
+    configs = _running_configs(target)
     return ClusterStatus(
         target=target.name,
         standing=journal.standing,
@@ -74,6 +85,9 @@ def read(target: Target) -> ClusterStatus:
         ],
         schedulers={host.name: host.component(SCHEDULER) for host in target.hosts},
         changed_nodes=list(journal.nodes),
+        leader=_leader(target, configs),
+        differences=survey.config_differences(configs),
+        unrecorded=_unrecorded(stores),
     )
 
 
@@ -108,6 +122,38 @@ def backups(target: Target) -> list[Backup]:
         for archive in reversed(store.archives()):
             found += _backups(store, archive.component, archive.taken, archive.files, archived=True)
     return found
+
+
+def unrecorded(target: Target) -> list[str]:
+    return _unrecorded([Store(host) for host in target.hosts])
+
+
+def _unrecorded(stores: list[Store]) -> list[str]:
+    """A line for each manifest that is labctl's work, and that no journal or set of backups accounts for."""
+    return [
+        f"{store.host.name}: {name} has labctl's annotation, but there is no journal to restore it from. Unless it was"
+        f" kept with --accept or put there by hand, its original is in {BACKUPS}"
+        for store in stores
+        for name, pod in static_pods(store.host).items()
+        if pod.revision and name in COMPONENTS and not (name in store.journal.ledgers or store.journal.pending)
+    ]
+
+
+def _running_configs(target: Target) -> dict[str, Config]:
+    configs = {}
+    for host in target.hosts:
+        with suppress(TargetError):
+            if answer := host.configz():
+                configs[host.name] = from_configz(answer, target.release)
+    return configs
+
+
+def _leader(target: Target, configs: dict[str, Config]) -> str | None:
+    with suppress(TargetError):  # A status is needed most when the API is down.
+        for config in configs.values():
+            if config.document["leaderElection"]["leaderElect"]:
+                return proof.leader(target.api, config) or None
+    return None
 
 
 def _outstanding(stores: list[Store]) -> list[Outstanding]:
@@ -153,8 +199,9 @@ def _holder(target: Target) -> Holder | None:
 def _drift(store: Store, ledger: Ledger) -> list[FileDiff]:
     now = baseline.present(store, ledger)
     if change := store.journal.pending:  # its writes are labctl's own
-        now |= {path: ledger.written[path] for path in now if path in change.after and now[path] == change.after[path]}
+        now |= {path: ledger.written[path] for path in now if change.wrote(path, now[path])}
     return [
-        FileDiff(store.host.name, found.path, byhand.difference(store, found.path, found.ours, found.theirs))
-        for found in baseline.drift(ledger, now)
+        FileDiff(store.host.name, found.path, byhand.difference(store, found.path, found.ours, found.theirs), reverted)
+        for reverted, changes in ((False, baseline.drift(ledger, now)), (True, baseline.reverted(ledger, now)))
+        for found in changes
     ]

@@ -6,7 +6,7 @@ from typing import Literal, Protocol, TypeVar
 
 from msgspec import Struct
 
-from labctl.errors import TargetError
+from labctl.errors import Overdue
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
@@ -37,6 +37,7 @@ class Component(Struct, frozen=True):
     revision: str | None = None  # labctl's annotation on the manifest that this state belongs to, if it had one
     process: str = ""  # differs for each start of the process
     cause: str = ""  # when crashed: the process's own last words
+    held_by: str = ""  # when starting: the log of a stopped container whose exit the kubelet may be backing off from
 
 
 class Host(Protocol):
@@ -154,7 +155,7 @@ def wait(clock: Clock, progress: Progress, what: str, probe: Callable[[], T | No
         while not found:
             waited = clock.now() - started
             if waited > timeout:
-                raise TargetError(f"gave up after {timeout:g} s of waiting for {what}")
+                raise Overdue(f"gave up after {timeout:g} s of waiting for {what}")
             clock.sleep(min(0.05 + waited / 4, 0.5))
             found = probe()
     return found

@@ -16,7 +16,9 @@ def cli(monkeypatch, capfd):
         with monkeypatch.context() as patch:
             patch.setattr(LabError, "tracebacks", False)
             patch.setattr(sys, "argv", ["labctl", *map(str, args)])
-            handlers = {stop: signal.getsignal(stop) for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+            handlers = {
+                stop: signal.getsignal(stop) for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+            }
             found = run()
             for stop, handler in handlers.items():
                 signal.signal(stop, handler)

@@ -9,13 +9,15 @@ MANIFEST = "/etc/kubernetes/manifests/kube-scheduler.yaml"
 CONFIG = "/etc/kubernetes/sched-config.yaml"
 PAUSE = "registry.k8s.io/pause:3.10.1"
 
-_KINDS = "nodes,namespaces,priorityclasses,deployments,replicasets,pods,poddisruptionbudgets,services,configmaps"
+_KINDS = (
+    "nodes,namespaces,priorityclasses,daemonsets,deployments,replicasets,pods,poddisruptionbudgets,services,configmaps"
+)
 
 
-def files(*folders):
+def files(*folders, host="cp"):
     """The kind, mode, owner and digest of everything there."""
     listing = f"find {' '.join(folders)} -printf '%p %y %m %U:%G\\n' -type f -exec sha256sum {{}} +"
-    return sorted(sh(f"{listing} 2>/dev/null; true").splitlines())
+    return sorted(sh(f"{listing} 2>/dev/null; true", host=host).splitlines())
 
 
 def objects():
@@ -29,7 +31,7 @@ def objects():
 
 def fingerprint():
     """What a restore has to give back. It keeps its archive and the backups, which lie elsewhere."""
-    return files("/etc/kubernetes", "/var/lib/labctl/journal.json", "/var/lib/labctl/lock-*"), objects()
+    return files("/etc/kubernetes", "/var/lib/labctl/journal.*", "/var/lib/labctl/lock-*"), objects()
 
 
 def everything():
@@ -41,9 +43,9 @@ def scheduler_process():
     return sh("pidof kube-scheduler", check=False)
 
 
-def percentage():
+def percentage(host="cp"):
     """From the running scheduler's /configz."""
-    answer = sh("kubectl --server https://127.0.0.1:10259 --insecure-skip-tls-verify get --raw /configz")
+    answer = sh("kubectl --server https://127.0.0.1:10259 --insecure-skip-tls-verify get --raw /configz", host=host)
     return json.loads(answer.lower())["componentconfig"].get("percentageofnodestoscore") or 0
 
 

@@ -1,11 +1,27 @@
 """The exercises on a real kubeadm cluster. The `user` fixture checks that each test ends with all as it began."""
 
+import time
+from contextlib import suppress
+from pathlib import Path
+
 import pytest
 
 from tests.kubeadm.lab import PASSWORD, sh
-from tests.kubeadm.observe import CONFIG, MANIFEST, PAUSE, everything, files, percentage, schedules
+from tests.kubeadm.observe import CONFIG, MANIFEST, PAUSE, everything, files, fingerprint, percentage, schedules, until
 
 pytestmark = pytest.mark.kubeadm
+
+HERE = Path(__file__).parent
+OWN_PROFILE = "- schedulerName: packer\n  percentageOfNodesToScore: 20\n"
+OWN_CONFIG = f"""\
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+clientConnection:
+  kubeconfig: /etc/kubernetes/scheduler.conf
+percentageOfNodesToScore: 30
+profiles:
+- schedulerName: default-scheduler
+{OWN_PROFILE}"""
 
 
 def passed(result):
@@ -62,10 +78,59 @@ def test_001_from_dry_run_to_restore(user, own_things):
     assert not user.leaks()
 
 
-def test_000_004_and_006_then_restore(user):
-    for exercise in ("000", "006", "004"):
+@pytest.fixture
+def lived_in(user):
+    """A zone, a DaemonSet that selects it, pods that any other could evict, a profile, and `restricted` namespaces."""
+    sh("kubectl label node w1 topology.kubernetes.io/zone=rack-a")
+    sh("kubectl create -f -", stdin=(HERE / "lived-in.yaml").read_text())
+    sh(f"cp -p {MANIFEST} /root/stock.yaml; cat >{CONFIG}", stdin=OWN_CONFIG)
+    manifest = sh(f"cat {MANIFEST}").replace("- --leader-elect=true", f"- --config={CONFIG}")
+    manifest = manifest.replace("  volumes:\n", f"  volumes:\n  - {{name: own, hostPath: {{path: {CONFIG}}}}}\n")
+    mount = f"    volumeMounts:\n    - {{name: own, mountPath: {CONFIG}}}\n"
+    sh(
+        f"cat >/root/own.yaml; chmod 600 /root/own.yaml; mv /root/own.yaml {MANIFEST}",
+        stdin=manifest.replace("    volumeMounts:\n", mount),
+    )
+    await_percentage(30)
+    for workload in ("daemonset/agent", "deployment/batch"):
+        sh(f"kubectl -n shop rollout status {workload} --timeout 120s")
+    yield
+    sh(f"mv /root/stock.yaml {MANIFEST}; kubectl delete -f -", stdin=(HERE / "lived-in.yaml").read_text())
+    await_percentage(0)
+    sh(f"rm {CONFIG}; kubectl label node w1 topology.kubernetes.io/zone-")
+
+
+def await_percentage(wanted):
+    def runs():
+        with suppress(AssertionError):  # while no scheduler answers
+            return percentage() == wanted
+
+    until(runs)
+
+
+def test_the_exercises_that_change_nodes_or_profiles_leave_all_that_is_the_users(user, lived_in):
+    before = fingerprint()
+    assert not [check for check in user.json("doctor")["checks"] if check["status"] != "pass"]
+    for exercise in ("000", "002", "006", "008", "009", "011", "004"):
         assert passed(user.json("run", exercise, "--yes"))
+        assert OWN_PROFILE in sh(f"cat {CONFIG}")
     user.run("verify")
     user.run("teardown", "--restore", "--yes")
+    assert fingerprint() == before
+    assert percentage() == 30
     assert schedules()
     assert not user.leaks()
+
+
+def test_pods_that_cannot_be_created_stop_the_run_at_once_and_doctor_foresees_it(user):
+    sh("kubectl create namespace sched-lab; kubectl -n sched-lab create quota none --hard=pods=0")
+    try:
+        until(lambda: sh("kubectl -n sched-lab get quota none -o jsonpath={.status.used}"))
+        (check,) = [check for check in user.json("doctor", code=1)["checks"] if check["status"] != "pass"]
+        assert (check["name"], "exceeded quota: none" in check["detail"]) == ("pods", True)
+        started = time.monotonic()
+        assert "cannot create its pods" in user.run("run", "009", "--yes", code=3).stderr
+        assert time.monotonic() - started < 45
+        user.run("teardown", "--restore", "--yes")
+    finally:
+        sh("kubectl delete namespace sched-lab")

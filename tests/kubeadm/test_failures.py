@@ -1,5 +1,6 @@
 """Changes that go wrong. The `user` fixture checks that each test ends with all as it began."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -77,6 +78,33 @@ def test_ctrl_c_in_mid_rollout(user):
     user.finish(process, 130)
     assert percentage() == 0
     assert schedules()
+
+
+def test_a_closed_terminal_leaves_no_cordon_or_taint(user):
+    nodes = "kubectl get nodes -o jsonpath={.items[*].spec}"
+    before = sh(nodes)
+    user.close_terminal("run", "000", "--yes", when="Place Pod barred")
+    assert sh(nodes) == before
+    assert not list((user.folder / "state").rglob("000*")), "the run was not cut short"
+    user.run("teardown", "--restore", "--yes")
+
+
+def test_interrupted_runs_in_a_row_each_end_with_a_working_scheduler(user):
+    """The original pod comes back with the same UID, and the kubelet backs off from it for longer each time."""
+    times = []
+    for _ in range(int(os.environ.get("LABCTL_INTERRUPTIONS", "3"))):
+        process = user.start("run", "001", "--yes")
+        until(lambda: "--config" in sh(f"cat {MANIFEST}"))
+        time.sleep(1.5)
+        process.send_signal(signal.SIGINT)
+        interrupted = time.monotonic()
+        said = user.finish(process, 130).stdout
+        assert "runs as before" in said
+        assert schedules()
+        times.append(round(time.monotonic() - interrupted))
+    print("seconds from Ctrl-C to a scheduled pod:", times)
+    user.run("teardown", "--restore", "--yes")
+    assert max(times) <= 45
 
 
 def test_a_flag_that_crashes_the_api_server_is_rolled_back_with_the_api_down(user):

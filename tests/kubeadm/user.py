@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import select
+import shlex
 import shutil
 import subprocess
 import sys
@@ -66,6 +67,30 @@ class User:
             process.kill()
             os.close(keyboard)
         return screen.decode()
+
+    def close_terminal(self, *args, when):
+        """Run it from a shell on a terminal, close that once `when` shows, and wait until both have ended."""
+        keyboard, terminal = pty.openpty()
+        command = shlex.join([*LABCTL, *args, "--on", "homelab"])
+        ended, held = os.pipe()  # It reads as ended once no process holds it.
+        shell = subprocess.Popen(
+            ["setsid", "--ctty", "bash", "--norc", "-i"],
+            **dict.fromkeys(("stdin", "stdout", "stderr"), terminal),
+            cwd=self.folder,
+            env=self.env | {"HISTFILE": ""},
+            pass_fds=[held],
+        )
+        os.close(terminal)
+        os.close(held)
+        screen = b""
+        with open(keyboard, "r+b", buffering=0) as window:
+            window.write(f"{command}; exit\n".encode())
+            while when.encode() not in screen:
+                assert select.select([window], [], [], 120)[0], screen.decode()
+                screen += window.read(1 << 16)
+        with open(ended, "rb") as pipe:
+            assert select.select([pipe], [], [], 240)[0]
+        shell.wait(10)
 
     def leaks(self):
         """Credentials in what labctl printed, in its records and temporary files, or in what it keeps on the host."""

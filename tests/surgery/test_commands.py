@@ -5,11 +5,14 @@ from contextlib import nullcontext
 
 import pytest
 
+from labctl.analysis.doctor import cluster
+from labctl.analysis.doctor.findings import Diagnosis
 from labctl.cli.scheduler import apply, restore
 from labctl.errors import InputError
 from labctl.report.console import console
 from labctl.report.surgery.status import show_status
 from labctl.surgery import status
+from labctl.surgery.editing.change import FileEdit
 from tests.surgery import world as w
 
 
@@ -73,3 +76,71 @@ def test_status_shows_what_is_outstanding_and_what_has_drifted(sim, host, capsys
     shown = capsys.readouterr().out
     for text in ("which has stopped", "cp: a change of kube-scheduler was not finished", "sudo mv", "# [/bold]"):
         assert text in shown
+
+
+def diagnosis(target):
+    found = Diagnosis(target.name)
+    cluster.examine(found, target)
+    return {check.name: check for check in found.checks}
+
+
+def test_a_manifest_that_is_back_to_its_original_is_drift_that_stops_no_restore(sim, host, capsys):
+    before = w.files(sim)
+    w.apply(sim, w.knob(50))
+    host.replace(w.MANIFEST, before["cp", w.MANIFEST][0])
+    show_status(console(), status.read(sim))
+    shown = capsys.readouterr().out
+    assert "so labctl's change is gone" in shown
+    assert "\nApply the change again" in shown
+    assert diagnosis(sim)["labctl's changes"].status == "fail"
+    w.restore(sim)
+    assert w.files(sim) == before
+
+
+def test_one_reverted_host_of_three_is_named_and_so_is_the_leader(ha):
+    original = ha.hosts[1].read(w.MANIFEST)
+    w.apply(ha, w.knob(50))
+    assert diagnosis(ha)["schedulers alike"].status == "pass"
+    ha.hosts[1].replace(w.MANIFEST, original)
+    found, alike = status.read(ha), diagnosis(ha)["schedulers alike"]
+    holder = ha.api.get("Lease", "kube-scheduler", "kube-system")["spec"]["holderIdentity"]
+    assert holder.startswith(f"{found.leader}_")
+    assert [drift.host for drift in found.drift] == ["cp2"]
+    assert alike.status == "fail"
+    assert f"on cp2 differs from that on cp: {w.KNOB} is 0, not 50. Now {found.leader} holds" in alike.detail
+
+
+def test_a_diff_ends_its_line(remote, capsys):
+    apply.command(sets=[f"{w.KNOB}=50"], yes=True)
+    restore.command(yes=True)
+    lines = capsys.readouterr().out.splitlines()
+    assert f"{w.CONFIG} is to be removed." in lines
+    assert f"cp: restored {w.MANIFEST}" in lines
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "extenders=[{urlPrefix: 'https://127.0.0.1:1/x?a=b&token=hunter2'}]",
+        "extenders=[{urlPrefix: 'https://hunter2@127.0.0.1:1/x'}]",
+    ],
+)
+def test_no_view_shows_a_secret_in_an_extenders_url(ha, monkeypatch, capsys, setting):
+    for command in (apply, restore):
+        monkeypatch.setattr(command, "opened", lambda *args, **options: nullcontext(ha))
+    original = ha.hosts[1].read(w.MANIFEST)
+    apply.command(sets=[setting])
+    ha.hosts[1].replace(w.MANIFEST, original)
+    w.edit(ha.hosts[0], w.CONFIG, "/x", "/y")
+    show_status(console(), status.read(ha))
+    restore.command(accept=True)
+    shown = "".join(capsys.readouterr())
+    assert "127.0.0.1:1/y" in shown
+    assert "hunter2" not in shown
+
+
+@pytest.mark.parametrize("line", ["  apiToken: hunter2", "args: {password: hunter2, a: b}", "  - --api-key=hunter2"])
+def test_a_diff_hides_what_is_named_as_a_secret(line):
+    diff = FileEdit("f", None, line.encode()).diff()
+    assert "(hidden)" in diff
+    assert "hunter2" not in diff

@@ -4,6 +4,7 @@ from functools import partial
 
 from labctl.analysis.doctor.findings import Diagnosis, Warn
 from labctl.errors import ApiError, InputError, TargetError
+from labctl.surgery.objects import NAMESPACE, OURS, PAUSE
 from labctl.targets.ssh import identity
 from labctl.targets.ssh.host import SshHost
 from labctl.targets.ssh.hostkeys import HostKeyError
@@ -22,6 +23,7 @@ def examine(found: Diagnosis, target: SshTarget) -> bool:
     if found.check("API access", None, partial(_access, target), vital=True):
         found.check("control planes", None, partial(_all_listed, target))
         found.check("nodes", None, partial(_nodes, target))
+        found.check("pods", None, partial(_pods, target))
     return True
 
 
@@ -106,3 +108,18 @@ def _nodes(target: SshTarget) -> str:
             "Exercises place no pods there. On a new cluster, install a pod network add-on."
         )
     return f"{len(nodes)} ready"
+
+
+def _pods(target: SshTarget) -> str:
+    """A server-side dry run. Until labctl's namespace exists, `default` shows what a new one is likely to admit."""
+    namespace = NAMESPACE if target.api.get("Namespace", NAMESPACE) else "default"
+    spec = {"containers": [{"name": "pause", **PAUSE}], "automountServiceAccountToken": False}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "labctl-", "labels": OURS}, "spec": spec}
+    try:
+        target.api.request("POST", f"/api/v1/namespaces/{namespace}/pods?dryRun=All", pod)
+    except ApiError as error:
+        raise (TargetError if namespace == NAMESPACE else Warn)(
+            f"a dry run of an exercise's pod in {namespace} was refused: {' '.join(str(error).split())}\n"
+            f"Exempt the namespace {NAMESPACE} from that policy or quota. labctl uses it if you have made it."
+        ) from None
+    return f"a dry run in {namespace} admits an exercise's pod"

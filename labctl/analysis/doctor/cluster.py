@@ -1,6 +1,6 @@
 """The checks that apply to any target: its release, and each host's scheduler and files."""
 
-from functools import partial
+from functools import cache, partial
 
 from labctl.analysis.doctor.findings import Diagnosis, Warn
 from labctl.errors import InputError, TargetError
@@ -16,7 +16,10 @@ def examine(found: Diagnosis, target: Target) -> None:
         if found.check("stray copies", host, partial(_strays, host)):
             found.check("manifest", host, partial(_manifest, target, host))
         found.check("scheduler", host, partial(_scheduler, host))
-    found.check("labctl's changes", None, partial(_changes, target))
+    now = cache(partial(status.read, target))
+    found.check("labctl's changes", None, lambda: _changes(now()))
+    if len(target.hosts) > 1:
+        found.check("schedulers alike", None, lambda: _alike(now()))
 
 
 def _release(target: Target) -> str:
@@ -68,9 +71,18 @@ def _scheduler(host: Host) -> str:
     return "runs, and its /configz answers"
 
 
-def _changes(target: Target) -> str:
-    now = status.read(target)
-    on = f"--on {target.name}"
+def _alike(now: status.ClusterStatus) -> str:
+    leader = f"{now.leader} holds the Lease" if now.leader else "none holds the Lease"
+    if now.differences:
+        raise TargetError(
+            f"{now.differences[0]}. Now {leader}, and any of them may take it.\n"
+            f"`labctl scheduler apply --on {now.target}` gives them all one value."
+        )
+    return f"they run the same config, and {leader}"
+
+
+def _changes(now: status.ClusterStatus) -> str:
+    on = f"--on {now.target}"
     if now.lock and not now.lock.dead:
         raise Warn(f"another labctl is at work: {now.lock.who}.\nWait until it has finished.")
     if now.outstanding:
@@ -79,10 +91,13 @@ def _changes(target: Target) -> str:
             f"`labctl teardown {on}` finishes or undoes it."
         )
     if now.drift:
+        how = "is back to its original" if now.drift[0].reverted else "has changed"
         raise TargetError(
-            f"{now.drift[0].path} on {now.drift[0].host} has changed since labctl wrote it.\n"
+            f"{now.drift[0].path} on {now.drift[0].host} {how} since labctl wrote it.\n"
             f"`labctl status {on}` shows the difference, and what you can do."
         )
+    if now.unrecorded:
+        raise Warn(f"{now.unrecorded[0]}.\nPut the original back by hand, or take the annotation off to keep the file.")
     if now.standing:
         return f"exercise {now.standing} stands; `labctl teardown {on}` removes it"
     return f"`labctl teardown --restore {on}` undoes them" if now.baseline else "none"

@@ -8,6 +8,7 @@ import typer
 from rich.console import Console
 
 from labctl.cli.options import Format
+from labctl.cli.streams import complain
 from labctl.course.runner.conclusion import Conclusion
 from labctl.report.console import console, print_json
 from labctl.report.course.junit import as_junit
@@ -18,7 +19,7 @@ Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help
 
 def show(out: Console, conclusion: Conclusion) -> None:
     if conclusion.error_code:
-        typer.echo(f"error: {conclusion.result.reason}", err=True)
+        complain(conclusion.result.reason)
     else:
         show_result(out, conclusion.result)
 

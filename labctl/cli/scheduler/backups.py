@@ -10,8 +10,8 @@ def command(
     on: On = None, kube_version: KubeVersion = None, inventory: InventoryFile = None, output: Output = Format.text
 ) -> None:
     with opened(on, inventory, kube_version, console.TerminalProgress(), read_only=True) as target:
-        found = status.backups(target)
+        found, unrecorded = status.backups(target), status.unrecorded(target)
     if output is Format.json:
-        console.print_json({"target": target.name, "backups": found})
+        console.print_json({"target": target.name, "backups": found, "unrecorded": unrecorded})
     else:
-        show_backups(console.console(), found)
+        show_backups(console.console(), found, unrecorded)

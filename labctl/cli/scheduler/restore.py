@@ -7,6 +7,7 @@ import typer
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, Yes, confirm, opened
 from labctl.cli.scheduler.settle import settle
 from labctl.report import console
+from labctl.report.surgery.plan import show_warnings
 from labctl.report.surgery.status import show_restoration, show_restored
 from labctl.surgery import status
 from labctl.surgery.session import begin
@@ -28,6 +29,7 @@ def command(
         if restoration := status.restoration(target, accept=accept):
             show_restoration(out, restoration)
             confirm(target, "put everything back as labctl found it", yes)
+        show_warnings(out, status.unrecorded(target))
         with begin(target, progress) as session:
             files = session.restore(accept=accept) if restoration else []
     if output is Format.json:

@@ -84,9 +84,8 @@ def teardown(
 
 def has_work(target: Target, *, restore: bool) -> bool:
     """Whether a teardown would change anything."""
-    found = status.read(target)
     left = status.restoration(target, accept=True) if restore else objects.strays(target.api)
-    return bool(found.standing or found.outstanding or left)
+    return bool(status.standing(target) or status.outstanding(target) or left)
 
 
 def twin_of(target: Target, seed: int) -> SimTarget:

@@ -9,6 +9,7 @@ from labctl.course.records.record import Bars, Curves, Note, Table
 from labctl.course.runner.verification import Verification
 from labctl.errors import InputError
 from labctl.report.course import svg
+from labctl.report.wording import printable
 
 MARK = b"<!-- Written by `labctl report`, which will write it again. Keep notes of your own in a copy. -->"
 
@@ -60,5 +61,5 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def _plain(text: str) -> str:
     """Text that Markdown shows as it is."""
-    escaped = re.sub(r"[\\`*_\[\]<>|#&~$]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", text.strip())
+    escaped = re.sub(r"[\\`*_\[\]<>|#&~$]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", printable(text.strip()))
     return "<br>".join(escaped.splitlines())

@@ -22,8 +22,8 @@ _LEGEND = {
 
 def show_diff(out: Console, diff: str) -> None:
     text = Text()
-    for line in diff.splitlines(keepends=True):
-        text.append(line, next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), None))
+    for line in diff.removesuffix("\n").split("\n"):
+        text.append(f"{line}\n", next((style for start, style in _DIFF_STYLES.items() if line.startswith(start)), None))
     out.print(text, end="", soft_wrap=True)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from labctl.kube.objects.kinds import Object
-from labctl.report.surgery.plan import plan_json, show_diff
+from labctl.report.surgery.plan import plan_json, show_diff, show_warnings
 from labctl.surgery.status import Backup, ClusterStatus, Restoration
 
 if TYPE_CHECKING:
@@ -20,11 +20,17 @@ def show_status(out: Console, status: ClusterStatus) -> None:
     for host, now in status.schedulers.items():
         text = f"{host}: {now.state}" + (now.cause and f": {now.cause}")
         _field(out, "Scheduler", text, None if now.state == "running" else "red")
+    if status.leader:
+        _field(out, "Leader", f"{status.leader} holds the scheduler's Lease")
+    for difference in status.differences:
+        _field(out, "Unlike", difference, "yellow")
     if status.changed_nodes:
         _field(out, "Nodes", f"changed until the teardown: {', '.join(status.changed_nodes)}")
     baselines = dict.fromkeys(f"{each.host}: {each.component}, taken {each.taken}" for each in status.baseline)
     for baseline in baselines or ["none"]:
         _field(out, "Baseline", baseline)
+    for line in status.unrecorded:
+        _field(out, "Unrecorded", line, "yellow")
     if status.lock:
         stopped = ", which has stopped. The next change takes it over" if status.lock.dead else ""
         _field(out, "Lock", f"held by {status.lock.who}{stopped}", "yellow")
@@ -37,20 +43,29 @@ def show_status(out: Console, status: ClusterStatus) -> None:
         else:
             _field(out, "Outstanding", f"{what} was not finished. `labctl teardown {on}` undoes it. By hand:", "red")
             out.print(change.by_hand, soft_wrap=True)
+    _show_drift(out, status)
+
+
+def _show_drift(out: Console, status: ClusterStatus) -> None:
+    on = f"--on {status.target}"
     for drift in status.drift:
-        _field(out, "Drift", f"{drift.host}: someone else changed {drift.path}", "yellow")
+        gone = " back to its original, so labctl's change is gone" if drift.reverted else ""
+        _field(out, "Drift", f"{drift.host}: someone else changed {drift.path}{gone}", "yellow")
         show_diff(out, drift.diff)
-    if status.drift:
+    if not all(drift.reverted for drift in status.drift):
         out.print(f"A restore stops at this. `labctl scheduler restore {on} --accept` keeps it.", soft_wrap=True)
+    elif status.drift:
+        out.print(f"Apply the change again, or finish with `labctl scheduler restore {on}`.", soft_wrap=True)
 
 
 def _field(out: Console, name: str, text: str, style: str | None = None) -> None:
     out.print(f"{name + ':':<13}{text}", style=style, soft_wrap=True)
 
 
-def show_backups(out: Console, backups: Sequence[Backup]) -> None:
+def show_backups(out: Console, backups: Sequence[Backup], unrecorded: Sequence[str]) -> None:
     """Lines and not a table, so that a path can be copied whole."""
-    if not backups:
+    show_warnings(out, unrecorded)
+    if not (backups or unrecorded):
         out.print("There is no backup: labctl has not changed this cluster's files.")
     heading = ""
     for each in backups:

@@ -9,12 +9,22 @@ from labctl.kube.config import Config
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 
-# A diff's context can hold an extender's key, an environment variable's value, or the password in a proxy's URL.
+# A diff can hold an extender's key, an environment variable's value, a plugin's token, or a URL with a login or query.
+_SECRET = r"(keyData|value|[\w-]*(?i:token|password|passwd|secret|api[-_]?key|credentials))"
 _SECRETS = (
-    r"(?m)^(?P<shown>(?P<indent> *)(- )?(keyData|value):).*(\n(?P=indent) +\S.*)*",
-    r"""(?P<shown>[{,]\s*["']?(keyData|value)["']?:) *("([^"\\]|\\.)*"|'[^']*'|[^,}\n]+)""",
-    r"(?P<shown>://[^/:@\s]*:)[^/\s]*(?=@)",
+    rf"""(?m)^(?P<shown>(?P<indent> *)(- )?["']?{_SECRET}["']?:).*(\n(?P=indent) +\S.*)*""",
+    rf"""(?P<shown>[{{,]\s*["']?{_SECRET}["']?:) *("([^"\\]|\\.)*"|'[^']*'|[^,}}\n]+)""",
+    rf"""(?P<shown>\s["']?--{_SECRET}=)[^\s"']+""",
+    r"(?P<shown>://([^/:@\s]*:)?)[^/\s]*(?=@)",
+    r"""(?P<shown>://[^?\s]*\?)[^\s"']+""",
 )
+
+
+def hidden(text: str) -> str:
+    """A file's text, or a message about it, without its secrets."""
+    for secret in _SECRETS:
+        text = re.sub(secret, r"\g<shown> (hidden)", text)
+    return text
 
 
 class Change(Struct, frozen=True, omit_defaults=True):
@@ -42,10 +52,7 @@ class FileEdit(Struct, frozen=True):
         return "".join(f"{line}\n" for line in unified_diff(before, after, origin, self.path, lineterm=""))
 
     def _lines(self, data: bytes) -> list[str]:
-        text = documents.text(data, self.path)
-        for secret in _SECRETS:
-            text = re.sub(secret, r"\g<shown> (hidden)", text)
-        return text.splitlines()
+        return hidden(documents.text(data, self.path)).splitlines()
 
 
 class Move(Struct, frozen=True):

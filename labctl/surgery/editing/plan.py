@@ -53,7 +53,7 @@ def plan_scheduler(
     warnings = [*_warnings(pod, place, existing, earlier, config), *moves.warnings(table, config), *config.warnings]
 
     edits = [FileEdit(place.host_path, existing, text), FileEdit(manifest_path, manifest, after)]
-    settled = edited.pod == present.pod and _has_loaded(present, existing)
+    settled = edited.pod == present.pod and has_loaded(present, existing)
     in_effect = settled and (text == existing or _same_effect(earlier, config)) and not (restart or even_if_in_effect)
     return Plan(
         edits=[] if in_effect else [edit for edit in edits if edit.before != edit.after],
@@ -155,7 +155,7 @@ def _running(pod: StaticPod, read: Read, release: Release, change: Change) -> Co
         return error
 
 
-def _has_loaded(pod: StaticPod, config: bytes | None) -> bool:
+def has_loaded(pod: StaticPod, config: bytes | None) -> bool:
     """False if the file has changed since labctl last restarted the scheduler."""
     return pod.revision is None or pod.revision.startswith(_digest(pod.args, config or b""))
 

@@ -1,5 +1,6 @@
 """What labctl keeps on each control-plane host, so that any later process can undo its changes."""
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -8,13 +9,17 @@ from msgspec.structs import replace
 
 from labctl.errors import TargetError
 from labctl.formats import Format
+from labctl.kube.component.staticpod import COMPONENTS
 from labctl.surgery.editing.change import Change
 from labctl.targets.base import Access
 
 HOME = "/var/lib/labctl"
+BACKUPS = f"{HOME}/backups"
+ARCHIVE = f"{HOME}/archive"
 FORMAT = 1
 
 T = TypeVar("T")
+_STORED = Format("journal", FORMAT, error=TargetError)
 
 
 class Version(Struct, frozen=True):
@@ -84,6 +89,11 @@ class Pending(Struct, frozen=True):
     ledger: Ledger | None  # once the change is done; None for a restore
     with_scheduler: bool = False  # for kube-apiserver: whether a scheduler worked before, and so has to again
     proved: bool = False  # on every host, so only the bookkeeping remains
+    interim: Version | None = None  # a manifest that stands in for a moment, to end the kubelet's back-off
+
+    def wrote(self, path: str, version: Version | None) -> bool:
+        is_interim = path == self.manifest and version is not None and version == self.interim
+        return is_interim or (path in self.after and version == self.after[path])
 
     def differences(self) -> list[tuple[str, Version | None, Version | None]]:
         return [
@@ -127,5 +137,33 @@ def encode(record: Struct) -> bytes:
 
 
 def decode(data: bytes, kind: type[T], source: str) -> T:
-    journal = Format("journal", FORMAT, error=TargetError)
-    return journal.decode(data, kind, source, "Repair it, or move it away to forget it.")
+    return _STORED.decode(data, kind, source, "Repair it, or move it away to forget it.")
+
+
+def decode_journal(data: bytes, source: str, cure: str) -> Journal:
+    journal = _STORED.decode(data, Journal, source, cure)
+    if missing := next(_missing(journal), None):
+        raise _STORED.damaged(source, f"it lacks {missing}", cure)
+    return journal
+
+
+def _missing(journal: Journal) -> Iterator[str]:
+    """The entries that its other entries call for."""
+    if journal == Journal():
+        yield "every entry"
+    ledgers = list(journal.ledgers.items())
+    if change := journal.pending:
+        paths = {change.manifest, *change.before.files, *change.after}
+        yield from (f"pending's {path}" for path in paths - (change.before.files.keys() & change.after.keys()))
+        if change.ledger:
+            ledgers.append((change.component, change.ledger))
+        elif change.component not in journal.ledgers:
+            yield f"the ledger of {change.component}"
+    for component, ledger in ledgers:
+        if component not in COMPONENTS:
+            yield f"a component's name in place of {component}"
+        paths = {ledger.manifest, *ledger.copies, *ledger.written, *ledger.baseline.files}
+        paths |= {drift.path for drift in ledger.built_on}
+        parts = {"written": ledger.written, "baseline": ledger.baseline.files}
+        for name, files in (parts | ({"newer": ledger.newer.files} if ledger.newer else {})).items():
+            yield from (f"{path} under {name}" for path in paths - files.keys())

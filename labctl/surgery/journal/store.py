@@ -9,13 +9,24 @@ from msgspec.structs import replace
 
 from labctl.errors import InputError, TargetError
 from labctl.surgery import manifests
-from labctl.surgery.journal.entries import HOME, Archive, Journal, Ledger, Version, decode, encode
+from labctl.surgery.journal import salvage
+from labctl.surgery.journal.entries import (
+    ARCHIVE,
+    BACKUPS,
+    HOME,
+    Archive,
+    Journal,
+    Ledger,
+    Version,
+    decode,
+    decode_journal,
+    encode,
+)
 from labctl.surgery.journal.lock import Lock
 from labctl.targets.base import Access, Host
 
 JOURNAL = f"{HOME}/journal.json"
-BACKUPS = f"{HOME}/backups"
-ARCHIVE = f"{HOME}/archive"
+SPARE = f"{HOME}/journal.spare"  # a copy, for when the journal is damaged
 
 
 def _backup_path(path: str, data: bytes) -> str:
@@ -40,9 +51,16 @@ class Store:
     @property
     def journal(self) -> Journal:
         if self._journal is None:
-            data = self.host.read(JOURNAL)
-            self._journal = Journal() if data is None else decode(data, Journal, f"{self.host.name}:{JOURNAL}")
+            self._journal = self._read(JOURNAL, "Move it away, and labctl goes on from its spare copy or the backups.")
+        if self._journal is None:
+            self._journal = self._read(SPARE, "Move it away, and labctl goes on from the backups.")
+        if self._journal is None:
+            self._journal = Journal(ledgers=salvage.ledgers(self.host))
         return self._journal
+
+    def _read(self, path: str, cure: str) -> Journal | None:
+        data = self.host.read(path)
+        return None if data is None else decode_journal(data, f"{self.host.name}:{path}", cure)
 
     def manifest(self, component: str) -> str:
         """Its path. The folder's files are read again only when their names have changed."""
@@ -70,9 +88,11 @@ class Store:
         self.check_lock()
         self._journal = None  # a write that fails may still have taken effect
         if journal == Journal():
+            self.host.remove(SPARE)  # first, or it would take the journal's place
             self.host.remove(JOURNAL)
         else:
             self.host.replace(JOURNAL, encode(journal))
+            self.host.replace(SPARE, encode(journal))
         self._journal = journal
 
     def version(self, path: str, data: bytes, access: Access) -> Version:

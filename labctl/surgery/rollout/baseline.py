@@ -29,6 +29,12 @@ def drift(ledger: Ledger, now: Files) -> list[Drift]:
     return [change for change in changes if now[change.path] != ledger.baseline.files[change.path]]
 
 
+def reverted(ledger: Ledger, now: Files) -> list[Drift]:
+    """The files that someone has put back, as `kubeadm upgrade` does, so that labctl's change of them is gone."""
+    paths = [path for path in _changed(ledger, now) if now[path] == ledger.baseline.files[path]]
+    return [Drift(path, ledger.written[path], now[path]) for path in paths]
+
+
 def accepted(store: Store, ledger: Ledger, now: Revision) -> Revision:
     """The baseline that keeps what others changed. A manifest that is kept also keeps the files that it uses."""
     base = ledger.newer or ledger.baseline

@@ -7,11 +7,15 @@ from labctl.errors import TargetError
 from labctl.kube.config import Config, from_configz
 from labctl.kube.encoding import gotext
 from labctl.progress import Progress
+from labctl.surgery.editing.change import hidden
+from labctl.surgery.journal.store import Store
 from labctl.surgery.manifests import APISERVER, SCHEDULER
-from labctl.targets.base import Component, Host, Target, wait
+from labctl.surgery.rollout import backoff
+from labctl.targets.base import Api, Component, Target, wait
 
 TIMEOUT = {SCHEDULER: 120, APISERVER: 300}
 STARTS = 3
+HELD = 5  # seconds for which a kubelet may have a pod up and its container stopped, without being in back-off
 
 T = TypeVar("T")
 
@@ -52,22 +56,36 @@ def difference(wanted: Any, found: Any, path: str = "") -> str:
     if isinstance(wanted, dict) and isinstance(found, dict):
         inner = (difference(value, found.get(name), f"{path}.{name}") for name, value in wanted.items())
         return next(filter(None, inner), "")
-    return "" if wanted == found else f"{path[1:]} is {found}, not {wanted}"
+    return "" if wanted == found else hidden(f"{path[1:]} is {found}, not {wanted}")
+
+
+def lease(api: Api, config: Config) -> tuple[str, str]:
+    """The holder of the scheduler's Lease, and when it was renewed."""
+    election = config.document["leaderElection"]
+    spec = (api.get("Lease", election["resourceName"], election["resourceNamespace"]) or {}).get("spec", {})
+    return spec.get("holderIdentity") or "", spec.get("renewTime") or ""
+
+
+def leader(api: Api, config: Config) -> str:
+    """The host name of the Lease's holder, if it has one."""
+    return lease(api, config)[0].rpartition("_")[0]
 
 
 class Proof:
     """Make one before the files change, and call `complete` afterwards."""
 
-    def __init__(self, target: Target, host: Host, goal: Goal, progress: Progress, tick: Callable[[], None]) -> None:
-        self._target, self._host, self._goal, self._progress, self._tick = target, host, goal, progress, tick
-        self._who = f"{goal.component} on {host.name}"
+    def __init__(self, target: Target, store: Store, goal: Goal, progress: Progress, tick: Callable[[], None]) -> None:
+        self._target, self._store, self._goal, self._progress, self._tick = target, store, goal, progress, tick
+        self._host = store.host
+        self._who = f"{goal.component} on {store.host.name}"
         self._old_holder: str | None = None
+        self._held_since: float | None = None
         self._last_seen = ""
 
     def note_holder(self) -> None:
         """A new holder of the Lease is proof at once, where a renewal takes seconds to see."""
         if self._goal.config:
-            self._old_holder = self._lease(self._goal.config)[0]
+            self._old_holder = lease(self._target.api, self._goal.config)[0]
 
     def complete(self) -> Running:
         """The proof must be of one process: the kubelet may still be replacing it, or it may be crashing in a loop."""
@@ -79,7 +97,14 @@ class Proof:
         raise Unproved(f"{self._who} keeps restarting")
 
     def _await_process(self) -> str:
-        return self._until(f"the kubelet to start {self._who}", self._started).process
+        what, clock = f"the kubelet to start {self._who}", self._target.clock
+        for _ in range(STARTS):
+            self._held_since = None
+            found = self._until(what, self._started_or_held)
+            if not found.held_by:
+                return found.process
+            backoff.end(self._store, found.held_by, clock, self._progress)
+        return self._until(what, self._started).process
 
     def _await_scheduler(self, process: str) -> Config:
         config = from_configz(
@@ -106,23 +131,25 @@ class Proof:
         self._unless_crashed("the scheduler to work again", lambda: renewed() and self._host.configz())
         return config
 
+    def _started_or_held(self) -> Component | None:
+        now, time = self._host.component(self._goal.component), self._target.clock.now()
+        self._held_since = (self._held_since or time) if now.held_by else None
+        return now if self._held_since and time - self._held_since > HELD else self._running(now)
+
     def _started(self) -> Component | None:
-        now = self._host.component(self._goal.component)
+        return self._running(self._host.component(self._goal.component))
+
+    def _running(self, now: Component) -> Component | None:
         stale = self._goal.must_restart and now.process and now.process == self._goal.old_process
         if now.revision != self._goal.revision or stale:
             self._last_seen = "the kubelet has not taken up the manifest"
             return None
         if now.state == "crashed":
-            raise Unproved(f"{self._who} crashed: {now.cause}")
+            raise Unproved(f"{self._who} crashed: {hidden(now.cause)}")
         if now.state != "running":
             self._last_seen = now.cause
             return None
         return now
-
-    def _lease(self, config: Config) -> tuple[str, str]:
-        election = config.document["leaderElection"]
-        lease = self._target.api.get("Lease", election["resourceName"], election["resourceNamespace"]) or {}
-        return lease.get("spec", {}).get("holderIdentity") or "", lease.get("spec", {}).get("renewTime") or ""
 
     def _renewal(self, config: Config) -> Callable[[], bool]:
         """A probe. The first reading alone shows nothing, since a dead process leaves its Lease behind."""
@@ -131,7 +158,7 @@ class Proof:
         def renewed() -> bool:
             if not config.document["leaderElection"]["leaderElect"]:
                 return True
-            if not (reading := self._ask(lambda: self._lease(config))):
+            if not (reading := self._ask(lambda: lease(self._target.api, config))):
                 return False
             readings.append(reading)
             holder = reading[0]

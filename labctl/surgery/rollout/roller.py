@@ -55,7 +55,7 @@ class Roller:
 
     def _advance(self, step: Step) -> Running | None:
         store, change = step.store, step.change
-        proof = step.goal and Proof(self._target, store.host, step.goal, self._progress, self._lock.renew)
+        proof = step.goal and Proof(self._target, store, step.goal, self._progress, self._lock.renew)
         if proof:
             proof.note_holder()
         store.back_up([*change.before.files.values(), *change.after.values()])
@@ -91,7 +91,7 @@ class Roller:
         failures: list[str] = []
         for index, (store, change, *_) in reversed(list(enumerate(steps))):
             try:
-                if store.journal.pending and self._undo(store, change):
+                if store.journal.pending and self._undo(store, store.journal.pending):
                     undone.append(store.host.name)
             except LockError:
                 raise
@@ -109,7 +109,7 @@ class Roller:
         store.check_lock()
         before = change.before.files
         now = {path: store.look(path) for path in before}
-        if foreign := [path for path in now if now[path] not in (before[path], change.after[path])]:
+        if foreign := [path for path in now if now[path] != before[path] and not change.wrote(path, now[path])]:
             _abandon(store, change, now)
             self._progress.note(
                 f"{store.host.name}: someone has changed {foreign[0]} since, so the files stay as they are"
@@ -136,9 +136,7 @@ class Roller:
         """For a rollback. What did not work before cannot be expected to now."""
         if not change.before.working:
             return None
-        return Proof(
-            self._target, store.host, goal(self._target, store, change, files), self._progress, self._lock.renew
-        )
+        return Proof(self._target, store, goal(self._target, store, change, files), self._progress, self._lock.renew)
 
     def _failure(self, store: Store, change: Pending, error: object) -> str:
         advice = f"`labctl teardown --on {self._target.name}` tries again. Or put the files back by hand, on that host:"

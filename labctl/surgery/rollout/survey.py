@@ -29,11 +29,21 @@ def differences(plans: Mapping[str, Plan]) -> list[str]:
     warnings = []
     for name, plan in others:
         assert model.config and plan.config
-        if found := proof.difference(model.config.document, plan.config.document):
-            warnings.append(f"the scheduler's config on {name} differs from that on {first}: {found}")
+        if found := config_differences({first: model.config, name: plan.config}):
+            warnings += found
         elif model.edits and plan.edits and _pod(model.edits[-1]) != _pod(plan.edits[-1]):
             warnings.append(f"the scheduler's manifest on {name} differs from that on {first}; each keeps its own")
     return warnings
+
+
+def config_differences(configs: Mapping[str, Config]) -> list[str]:
+    documents = [(name, config.document) for name, config in configs.items()]
+    return [
+        f"the scheduler's config on {name} differs from that on {first}: {found}"
+        for first, model in documents[:1]
+        for name, other in documents[1:]
+        if (found := proof.difference(dict.fromkeys(other) | model, other))
+    ]
 
 
 def scheduler_plan(target: Target, store: Store, change: Change, *, restart: bool = False) -> Plan:

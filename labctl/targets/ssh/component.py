@@ -3,6 +3,7 @@
 For each container that it starts, a kubelet makes a link in /var/log/containers. The link's name has the container's
 id, which is also in its processes' cgroups; its time is the start; and it points to the log, in a folder named by the
 pod's UID. That UID is a hash of the manifest, which the mirror pod repeats beside the manifest's annotations.
+It is in the cgroups of the pod's sandbox too.
 """
 
 import json
@@ -19,6 +20,7 @@ from labctl.targets.ssh.shell import RootShell
 
 SETTLED = 120  # seconds; ample for a kubelet to notice a manifest (20), stop the old pod (30) and start the new one
 MAX_LOG = 16 << 20
+BACK_OFF = "the kubelet is backing off from a container that ran before the manifest was written"
 
 _CANNOT_START = re.compile(r"Err(or)?|ImagePullBackOff|InvalidImageName")
 _FATAL = re.compile(r'^(Error|error|panic):|^F\d{4} |"command failed"')
@@ -29,6 +31,11 @@ _LOOK = r"""
 date +%s.%N | tr '\n' '\0'
 for file in "$3"/*; do
   if [ -f "$file" ] && grep -qsF -e "$1" "$file"; then find -L "$file" -printf 'manifest %C@ %p\0'; fi
+done
+for link in /var/log/containers/"$1-$2"_kube-system_"$1"-*.log; do
+  log=$(readlink "$link") || continue
+  uid=${log%/*/*}
+  if grep -qsF -e "pod${uid##*_}" /proc/[0-9]*/cgroup; then printf 'sandbox %s\0' "$log"; fi
 done
 link=$(ls -td /var/log/containers/"$1-$2"_kube-system_"$1"-*.log 2>/dev/null | head -n 1)
 log=$(readlink "$link") && started=$(find "$link" -printf %T@) || exit 0
@@ -68,6 +75,7 @@ class Sighting(NamedTuple):
     now: float
     manifest: Manifest | None
     container: Container | None
+    in_sandbox: str = ""  # the log of a container whose pod is up, whether or not it runs itself
 
 
 class SshComponent:
@@ -89,10 +97,11 @@ class SshComponent:
         if row := dict(rows).get("container"):
             started, container_id, log = row.split(" ", 2)
             container = Container(float(started), container_id, log, command)
-        return Sighting(float(now), max(manifests, key=lambda manifest: manifest.changed, default=None), container)
+        manifest = max(manifests, key=lambda manifest: manifest.changed, default=None)
+        return Sighting(float(now), manifest, container, dict(rows).get("sandbox", ""))
 
     def state(self, seen: Sighting) -> Component:
-        now, manifest, container = seen
+        now, manifest, container, in_sandbox = seen
         if container is None or (manifest is None and not container.command):
             return self._awaited(manifest) if manifest else Component("absent")
         # A container from before the manifest's last change may be one that the kubelet is replacing.
@@ -106,6 +115,8 @@ class SshComponent:
                 return Component("running", revision, container.id)
             return Component("starting")  # It runs, but nothing tells for which manifest.
         assert manifest
+        if in_sandbox and (container.started < manifest.changed or revision != manifest.revision):
+            return Component("starting", manifest.revision, cause=BACK_OFF, held_by=in_sandbox)
         if current and revision == manifest.revision:
             return Component("crashed", revision, container.id, last_words(self.log(container, 1 << 16)))
         return self._awaited(manifest)

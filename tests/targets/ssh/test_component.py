@@ -65,6 +65,18 @@ def test_state(now, seen, shown, expected):
     assert static_pod(shown).state(Sighting(now, NEW, seen)) == Component(*expected)
 
 
+@pytest.mark.parametrize("now", [1003, 1300], ids=["at once", "in a five-minute back-off"])
+def test_a_clean_exit_from_before_the_manifest_came_back_is_no_crash(now):
+    stopped = container("b", 5, alive=False)
+    found = static_pod(mirror("b", "new")).state(Sighting(now, NEW, stopped, stopped.log))
+    assert (found.state, found.held_by) == ("starting", stopped.log)
+
+
+def test_a_crash_since_the_manifest_was_written_is_one():
+    crashed = container("b", 1012, alive=False)
+    assert static_pod(None).state(Sighting(1013, NEW, crashed, crashed.log)).state == "crashed"
+
+
 def test_no_manifest():
     assert static_pod(None).state(Sighting(9, None, container("a", 5, alive=False))) == Component("absent")
 

@@ -1,0 +1,44 @@
+"""Ending a kubelet's back-off from a pod that never crashed.
+
+A manifest that comes back has the pod UID that it had. If the kubelet still keeps that pod's stopped container, it
+takes the exit for a crash, and waits twice as long each time, up to five minutes. It drops the container once the pod
+is replaced, so for a moment the same pod stands there under another annotation. Restarting the kubelet would do too,
+but it would admit all of the node's pods anew.
+"""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from labctl.errors import Overdue
+from labctl.kube.component.staticpod import read_static_pod
+from labctl.kube.encoding import documents
+from labctl.progress import Progress
+from labctl.surgery.editing import podedit
+from labctl.surgery.journal.store import Store
+from labctl.targets.base import Clock, wait
+
+TIMEOUT = 90  # seconds; it is usually gone in two, and otherwise at the kubelet's next collection, once a minute
+
+
+def end(store: Store, log: str, clock: Clock, progress: Progress) -> None:
+    """For the change under way. `log` is the stopped container's, and goes with it."""
+    change = store.journal.pending
+    assert change
+    wanted = store.look(change.manifest)
+    if not wanted or wanted not in (change.before.files[change.manifest], change.after[change.manifest]):
+        return  # someone else's, as of just now
+    pod = read_static_pod(store.data(wanted), change.manifest)
+    text = documents.dump(podedit.with_revision(pod.pod, f"interim-{pod.digest}"))
+    interim = store.version(change.manifest, text.encode(), wanted.access)
+    store.record(pending=replace(change, interim=interim))
+    store.put(change.manifest, interim)
+
+    def dropped() -> bool:
+        store.check_lock()
+        return not store.host.stat(log)
+
+    with suppress(Overdue):  # then the back-off has to run out
+        wait(clock, progress, "the kubelet to drop the stopped container", dropped, TIMEOUT)
+    if store.holds(change.manifest, interim):
+        store.put(change.manifest, wanted)

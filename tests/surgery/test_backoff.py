@@ -1,0 +1,55 @@
+"""A kubelet that backs off from the original pod. The kubeadm lab's tests show that a real one behaves so."""
+
+import pytest
+
+from labctl.errors import TargetError
+from labctl.surgery import status
+from labctl.targets.base import Component
+from tests.surgery import world as w
+from tests.surgery.world import MANIFEST
+
+LOG = "/var/log/pods/stopped/0.log"
+
+
+def backing_off(sim):
+    """Once the original manifest is back, its pod is held until another has replaced it."""
+    (host,) = sim.hosts
+    original, returns = host.read(MANIFEST), []
+
+    def around(call, perform):
+        if w.is_write_of(call, MANIFEST):
+            if call.args[1] == original and not returns:
+                returns.append(host.create(LOG, b""))
+            elif call.args[1] != original:
+                host.remove(LOG)
+        if call.operation == "component" and host.stat(LOG):
+            return Component("starting", held_by=LOG)
+        return perform()
+
+    return w.tapped(sim, around)
+
+
+def test_a_rollback_ends_the_back_off_and_leaves_the_original_bytes(sim):
+    before, started = w.files(sim), sim.clock.now()
+    with pytest.raises(TargetError, match="was rolled back"):
+        w.apply(backing_off(w.crashing(sim)), w.knob(50))
+    assert sim.clock.now() - started < 30
+    assert w.files(sim) == before
+
+
+def test_a_restore_ends_it_too(sim):
+    before, target = w.files(sim), backing_off(sim)
+    w.apply(target, w.knob(50))
+    w.restore(target)
+    assert w.files(sim) == before
+
+
+def test_a_kill_under_the_interim_manifest_leaves_a_scheduler_and_no_drift(sim):
+    before, target = w.files(sim), backing_off(sim)
+    w.apply(target, w.knob(50))
+    with w.killed(target, lambda call: w.is_write_of(call, MANIFEST) and b"interim" in call.args[1]) as doomed:
+        w.restore(doomed)
+    assert w.schedules_pods(sim)
+    assert status.read(sim).drift == []
+    w.restore(sim)
+    assert w.files(sim) == before

@@ -19,13 +19,10 @@ BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
-CLOUD_PROVISIONERS = tuple(
-    f"kubernetes.io/{name}"
-    for name in ("aws-ebs", "azure-disk", "azure-file", "cinder", "gce-pd", "portworx-volume", "vsphere-volume")
-)
 OTHER_SOURCES = (
     *("cephfs", "configMap", "csi", "downwardAPI", "emptyDir", "fc", "flexVolume", "flocker", "gitRepo", "glusterfs"),
     *("hostPath", "image", "nfs", "photonPersistentDisk", "projected", "quobyte", "scaleIO", "secret", "storageos"),
+    *("azureFile", "vsphereVolume"),
 )
 
 AccessModes = Annotated[
@@ -49,21 +46,31 @@ def _check_storage(amounts: Amounts) -> None:
     _check_sizes(amounts["storage"])
 
 
+class DiskById(Loose, frozen=True):
+    volume_id: Name = field(name="volumeID")
+
+
+class GceDisk(Loose, frozen=True):
+    pd_name: Name
+    read_only: bool = False
+
+
+class AzureDisk(Loose, frozen=True):
+    """A snapshot of format 1 kept none of these fields."""
+
+    disk_name: str = ""
+    disk_uri: str = field(default="", name="diskURI")
+    kind: str = "Shared"
+
+
 class CloudSources(Loose, frozen=True, kw_only=True):
     """The in-tree cloud disks, which a pod or a PersistentVolume can name."""
 
-    aws_elastic_block_store: Object | None = None
-    azure_disk: Object | None = None
-    azure_file: Object | None = None
-    cinder: Object | None = None
-    gce_persistent_disk: Object | None = None
-    portworx_volume: Object | None = None
-    vsphere_volume: Object | None = None
-
-    @property
-    def cloud_source(self) -> str | None:
-        fields = zip(CloudSources.__struct_fields__, CloudSources.__struct_encode_fields__, strict=True)
-        return next((written for name, written in fields if getattr(self, name) is not None), None)
+    aws_elastic_block_store: DiskById | None = None
+    azure_disk: AzureDisk | None = None
+    cinder: DiskById | None = None
+    gce_persistent_disk: GceDisk | None = None
+    portworx_volume: DiskById | None = None
 
 
 class ClaimSource(Strict, frozen=True):

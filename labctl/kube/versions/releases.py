@@ -64,6 +64,9 @@ class Release:
     volume_zones_read_once = _in(since(27))  # for the pod, before any node; otherwise only on nodes that have a zone
     old_zone_labels_match_new = _in(since(27))
     volume_limits_in_allocatable = _in(until(31))  # as well as in the CSINode
+    cloud_migration_is_complete = _in(since(27))  # otherwise a node's CSINode must list the plugin as migrated
+    portworx_migrates = _under("CSIMigrationPortworx")
+    portworx_migration_is_complete = _in(since(36))
     attachments_count = _in(since(32))
     volume_attributes_classes = _under("VolumeAttributesClass")
 

@@ -12,8 +12,6 @@ from labctl.scheduler.framework.interface import METHODS, Bind, Handle, Plugin, 
 from labctl.scheduler.framework.user import UserClass
 from labctl.scheduler.plugins import PLUGINS
 
-# These count only in-tree cloud volumes, and a pod with one of those is refused as not modelled.
-IDLE_PLUGINS = ("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits")
 # Upstream, these fail every cycle unless their earlier point is enabled too.
 NEED_EARLIER_POINT = {
     ("preFilter", "filter"): (
@@ -89,7 +87,7 @@ class Profile:
 
 
 def _beyond_model(given: config.Profile, whole: config.Config, known: Mapping[str, type]) -> str | None:
-    idle = {*IDLE_PLUGINS, *FOR_POD_GROUPS, *(() if whole.proved else whole.unknown_plugins)}
+    idle = {*FOR_POD_GROUPS, *(() if whole.proved else whole.unknown_plugins)}
     names = {point: [name for name, _ in plugins] for point, plugins in given.plugins.items()}
     for name in (name for name, _ in given.multi_point if name in whole.unknown_plugins and name not in idle):
         return f"profile {given.scheduler_name} has the out-of-tree plugin {name}"

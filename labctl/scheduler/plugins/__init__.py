@@ -6,6 +6,7 @@ from labctl.scheduler.plugins.default_binder import DefaultBinder
 from labctl.scheduler.plugins.default_preemption import DefaultPreemption
 from labctl.scheduler.plugins.dynamic_resources import DynamicResources
 from labctl.scheduler.plugins.image_locality import ImageLocality
+from labctl.scheduler.plugins.in_tree_volume_limits import AzureDiskLimits, CinderLimits, EBSLimits, GCEPDLimits
 from labctl.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from labctl.scheduler.plugins.node_affinity import NodeAffinity
 from labctl.scheduler.plugins.node_name import NodeName
@@ -33,7 +34,11 @@ PLUGINS: dict[str, type[Plugin]] = {
         NodePorts,
         NodeResourcesFit,
         VolumeRestrictions,
+        EBSLimits,
+        GCEPDLimits,
         NodeVolumeLimits,
+        AzureDiskLimits,
+        CinderLimits,
         VolumeBinding,
         VolumeZone,
         PodTopologySpread,

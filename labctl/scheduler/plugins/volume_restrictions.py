@@ -23,8 +23,16 @@ from labctl.scheduler.plugins.volumes import causes
 from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
 
+def _can_clash(source: PodVolume) -> bool:
+    return bool(source.iscsi or source.rbd or source.aws_elastic_block_store or source.gce_persistent_disk)
+
+
 def clash(one: PodVolume, other: PodVolume) -> bool:
-    """Pods can share a disk only if all of them just read it."""
+    """Pods can share a disk only if all of them just read it, and never an EBS volume."""
+    if one.aws_elastic_block_store:
+        return one.aws_elastic_block_store == other.aws_elastic_block_store
+    if (ours := one.gce_persistent_disk) and (theirs := other.gce_persistent_disk):
+        return ours.pd_name == theirs.pd_name and not (ours.read_only and theirs.read_only)
     if one.iscsi and other.iscsi:
         return one.iscsi.iqn == other.iscsi.iqn and not (one.iscsi.read_only and other.iscsi.read_only)
     if one.rbd and other.rbd:
@@ -66,7 +74,7 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
         if not pod.spec.volumes:
             return
         self._storage = storage = Storage.for_pod(pod, handle)
-        self._disks = tuple(source for source in storage.sources(pod) if source.iscsi or source.rbd)
+        self._disks = tuple(source for source in storage.sources(pod) if _can_clash(source))
         uses = [use for use in storage.uses(pod) if not use.ephemeral and handle.release.read_write_once_pod]
         self._missing = [use.name for use in uses if use.claim is None]
         self._exclusive = {name for name, _, claim in uses if claim and "ReadWriteOncePod" in claim.spec.access_modes}

@@ -20,10 +20,10 @@ from labctl.scheduler.framework.interface import (
     unresolvable,
 )
 from labctl.scheduler.plugins.volumes import causes
+from labctl.scheduler.plugins.volumes.migration import OLD_REGION, OLD_ZONE, REGION
 from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
-REGION = "topology.kubernetes.io/region"
-NEW_LABELS = {"failure-domain.beta.kubernetes.io/zone": ZONE, "failure-domain.beta.kubernetes.io/region": REGION}
+NEW_LABELS = {OLD_ZONE: ZONE, OLD_REGION: REGION}
 LABELS = (*NEW_LABELS, ZONE, REGION)
 
 

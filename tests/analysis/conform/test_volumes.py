@@ -42,28 +42,16 @@ def on(node, operator="In"):
 
 
 @pytest.mark.parametrize(
-    ("objects", "cause"),
+    ("source", "cause"),
     [
-        ([pod("p", EBS)], "volume v is awsElasticBlockStore"),
-        ([pod("p", DATA), claim(volumeName="pv"), volume("pv", gcePersistentDisk={})], "pv is gcePersistentDisk"),
-        (
-            [pod("p", DATA), claim(), make("StorageClass", "manual", provisioner="kubernetes.io/azure-disk", **LATE)],
-            "provisioner kubernetes.io/azure-disk",
-        ),
-        (
-            [
-                *(pod("p", DATA), claim(), pod("old", EBS, nodeName="a")),
-                make("StorageClass", "manual", provisioner="ebs.csi.aws.com", **LATE),
-                make("CSINode", "a", spec={"drivers": [{"name": "ebs.csi.aws.com", "allocatable": {"count": 1}}]}),
-            ],
-            "count against this pod's limit",
-        ),
+        ({"azureDisk": {"diskName": "d", "diskURI": "https://blob"}}, "cannot be migrated"),
+        ({"awsElasticBlockStore": {"volumeID": "aws://zone/disk"}}, "cannot be migrated"),
+        ({"azureDisk": {}}, "earlier snapshot"),
     ],
-    ids=["inline", "bound", "provisioned", "a neighbour's, migrated"],
 )
-def test_in_tree_cloud_volumes_are_not_modelled(objects, cause):
-    with pytest.raises(NotModelled, match=f"in-tree cloud volumes.*{cause}"):
-        scheduler(*objects).explain("default/p")
+def test_a_disk_that_the_real_scheduler_fails_on_is_not_modelled(source, cause):
+    with pytest.raises(NotModelled, match=cause):
+        scheduler(pod("p", source), make("CSINode", "a", spec={"drivers": []})).explain("default/p")
 
 
 def test_a_cloud_volume_that_cannot_matter_is_no_obstacle():

@@ -4,6 +4,7 @@ import copy
 
 from labctl.analysis.conform.cases import Case
 from labctl.analysis.conform.generate import cluster, configs, pods
+from labctl.analysis.conform.generate.clouds import CloudStorage
 from labctl.analysis.conform.generate.dice import Dice, present
 from labctl.analysis.conform.generate.volumes import Storage
 from labctl.kube.objects.kinds import Object
@@ -13,7 +14,16 @@ PODS = 20
 # Cases take these in turn, so that a short run has some of each.
 SHAPES = (
     *("plain", "volumes", "crowded", "sequence", "plain", "volume sequence", "crowded volumes", "large"),
-    *("plain", "volumes", "crowded", "sequence", "plain", "volumes", "crowded", "plain"),
+    *(
+        "plain",
+        "cloud volumes",
+        "crowded",
+        "sequence",
+        "plain",
+        "cloud volume sequence",
+        "crowded cloud volumes",
+        "plain",
+    ),
 )
 FOCUSES = (
     *("ports", "ports", "spreading", "spreading", "required affinity", "required anti-affinity", "few pods"),
@@ -36,10 +46,11 @@ def case(release: Release, seed: int, number: int) -> Case:
     config = configs.config(dice)
     bound = _bound(dice, shape)
     asked = _sequence(dice, config) if "sequence" in shape else _singles(dice, shape, config)
-    objects = [*cluster.LASTING, *cluster.priority_classes(dice), *(cluster.node(dice, name) for name in dice.nodes)]
+    objects = [*cluster.LASTING, *cluster.priority_classes(dice)]
+    objects += (nodes := [cluster.node(dice, name) for name in dice.nodes])
     objects += cluster.services(dice) + cluster.controllers(dice) + cluster.budgets(dice, bound)
     if "volume" in shape:
-        objects += _mount(dice, bound + asked)
+        objects += _mount(CloudStorage(dice, nodes) if "cloud" in shape else Storage(dice), bound + asked)
     objects += bound + _nominees(dice, config, asked)
     return Case(f"{release.name}-{seed}-{number}", release.name, config, objects, asked, "sequence" in shape)
 
@@ -99,10 +110,9 @@ def _sequence(dice: Dice, config: Object) -> list[Object]:
     return asked
 
 
-def _mount(dice: Dice, users: list[Object]) -> list[Object]:
-    storage = Storage(dice)
+def _mount(storage: Storage, users: list[Object]) -> list[Object]:
     for pod in users:
-        if dice.chance(0.8):
+        if storage.dice.chance(0.8):
             storage.mount(pod)
     return storage.objects
 

@@ -156,13 +156,16 @@ class Storage:
         source = dice.pick(csi, csi, csi, {"local": {"path": "/data"}} if terms else {"hostPath": {"path": "/data"}})
         return source | present(nodeAffinity=terms and {"required": {"nodeSelectorTerms": terms}})
 
+    def _zones(self) -> str:
+        return self.dice.pick("a", "b", "c", "a__b", "b__c", "a____b")
+
     def _volume(self, storage_class: str | None, extra: Object, phase: str = "Available") -> str:
         dice = self.dice
         index = len(self.objects)
         name = f"pv-{index:03}"
         labels = present(speed=dice.maybe(0.5, "fast"))
         if dice.feature("volume zones", 0.35):
-            zones = dice.pick("a", "b", "c", "a__b", "b__c", "a____b")
+            zones = self._zones()
             labels |= dict(dice.some([(ZONE, zones), (OLD_ZONE, zones), (REGION, "east")]))
         # No two are the same size, since the scheduler would choose between them at random.
         size = {"storage": f"{dice.pick(1100, 2000, 6000, 11000) + index}Mi"}

@@ -33,10 +33,13 @@ def out_of_reach(claim: Claim, volume: Volume, where: str, keys: list[str], node
 
 
 def unreachable(storage: Storage, claim: Claim, volume: Volume, nodes: View) -> Causes:
-    terms = [term.match_expressions for term in volume.terms or ()]
-    keys = list(dict.fromkeys(each.key for term in terms for each in term))
-    where = " or ".join(written(term) for term in terms if term) or "a node that none of its terms selects"
-    return out_of_reach(claim, volume, where, keys, nodes, ~nodes.of(storage.reach(volume)))
+    for affinity, held_to_it in storage.affinities(volume):
+        terms = [term.match_expressions for term in affinity or ()]
+        keys = list(dict.fromkeys(each.key for term in terms for each in term))
+        where = " or ".join(written(term) for term in terms if term) or "a node that none of its terms selects"
+        where += " (as migrated to CSI)" if affinity != volume.terms else ""
+        refused = nodes.of(held_to_it & ~storage.selected_by(affinity))
+        yield from out_of_reach(claim, volume, where, keys, nodes, refused)
 
 
 def unbound(storage: Storage, claim: Claim) -> Cause:

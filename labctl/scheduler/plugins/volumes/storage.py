@@ -1,4 +1,4 @@
-"""What the four volume plugins share: the cluster's claims, volumes and classes, and which of them a pod uses."""
+"""What the volume plugins share: the cluster's claims, volumes and classes, and which of them a pod uses."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
@@ -7,10 +7,14 @@ import numpy as np
 
 from labctl.errors import NotModelled
 from labctl.kube.objects import storage
+from labctl.kube.objects.selectors import NodeSelectorTerm
 from labctl.kube.objects.storage import Claim, PodVolume, StorageClass, Volume
 from labctl.scheduler.framework.interface import Handle, Mask, Template
+from labctl.scheduler.plugins.volumes import migration
+from labctl.scheduler.plugins.volumes.migration import InTreePlugin
 
 T = TypeVar("T")
+Terms = tuple[NodeSelectorTerm, ...] | None
 
 
 class Use(NamedTuple):
@@ -65,8 +69,6 @@ class Storage:
         known: Storage | None = handle.shared.get(cls)
         if not known or known.table is not handle.nodes or list(map(id, objects)) != list(map(id, known._objects)):
             known = handle.shared[cls] = cls(handle, objects)
-        if cloud := known.cloud_volume(pod):
-            raise NotModelled(f"in-tree cloud volumes ({cloud})")
         return known
 
     def cached(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -98,28 +100,49 @@ class Storage:
     def class_of(self, claim: Claim) -> StorageClass | None:
         return self.classes.get(self.class_name(claim))
 
-    def cloud_volume(self, pod: Template) -> str | None:
-        """Words for the pod's first in-tree cloud volume, if it has one."""
-        for source in self.sources(pod):
-            if kind := source.cloud_source:
-                return f"volume {source.name} is {kind}"
-        for claim in (use.claim for use in self.uses(pod) if use.claim):
-            volume, storage_class = self.volumes.get(claim.spec.volume_name), self.class_of(claim)
-            if volume and (kind := volume.spec.cloud_source):
-                return f"PersistentVolume {volume.metadata.name} is {kind}"
-            if not volume and storage_class and storage_class.provisioner in storage.CLOUD_PROVISIONERS:
-                return f"StorageClass {storage_class.metadata.name} has the provisioner {storage_class.provisioner}"
-        return None
+    def class_in_spec(self, claim: Claim) -> StorageClass | None:
+        """Some plugins overlook the old annotation."""
+        annotated = storage.OLD_CLASS in claim.metadata.annotations
+        return self.classes.get(claim.spec.storage_class_name or "") if annotated else self.class_of(claim)
+
+    def migrated(self, plugin: InTreePlugin) -> Mask:
+        """The nodes on which the plugin's disks count as its CSI driver's."""
+        return self._with_csi_node(plugin, lambda each: migration.is_migrated(plugin, each, self.release))
+
+    def _with_csi_node(self, key: Hashable, test: Callable[[storage.CsiNode], bool]) -> Mask:
+        found = (node.name in self.csi_nodes and test(self.csi_nodes[node.name]) for node in self.table.nodes)
+        return self.cached(key, lambda: np.fromiter(found, np.bool_))
 
     def everywhere(self) -> Mask:
         return np.ones(self.table.size, np.bool_)
 
     def reach(self, volume: Volume) -> Mask:
+        return self.selected_by(volume.terms)
+
+    def reach_when_bound(self, volume: Volume) -> Mask:
+        reached = ~self.everywhere()
+        for terms, nodes in self.affinities(volume):
+            reached |= nodes & self.selected_by(terms)
+        return reached
+
+    def affinities(self, volume: Volume) -> list[tuple[Terms, Mask]]:
+        """A bound volume's affinity, and the nodes that are held to it. Migration gives a cloud disk a second one."""
+        disk = migration.cloud_disk(volume.spec, volume.metadata.labels)
+        if disk is None or disk.plugin is migration.PORTWORX:
+            return [(volume.terms, self.everywhere())]
+        plugin = disk.plugin
+        listed = self._with_csi_node((plugin, "listed"), lambda each: migration.is_listed(plugin, each))
+        if disk.handle is None and listed.any():
+            raise NotModelled(f"the scheduler fails on PersistentVolume {volume.metadata.name}: it cannot be migrated")
+        translated = migration.translated_terms(volume, plugin.zone_key) if plugin.zone_key else volume.terms
+        return [(volume.terms, ~listed), (translated, listed)]
+
+    def selected_by(self, terms: Terms) -> Mask:
         """A volume is matched against a node's labels alone, so any `matchFields` holds."""
-        if volume.terms is None:
+        if terms is None:
             return self.everywhere()
         reached = ~self.everywhere()
-        for term in volume.terms:
+        for term in terms:
             if term.match_expressions or term.match_fields:
                 reached |= self.table.matching(term.match_expressions)
         return reached

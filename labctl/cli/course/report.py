@@ -6,24 +6,44 @@ from typing import Annotated
 import typer
 
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, course_of
-from labctl.course.runner import verification
-from labctl.report.console import print_json
+from labctl.course.learning import handins, work
+from labctl.errors import InputError
+from labctl.report.console import console, print_json
 from labctl.report.course import notebook
+from labctl.report.wording import counted
 
 
 def command(
     on: On = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Its charts go in a folder beside it.")] = Path(
-        "notebook.md"
-    ),
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The notebook. Its charts go in a folder beside it.")
+    ] = Path("notebook.md"),
+    hand_in: Annotated[
+        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write only this one file, for `labctl grade`.")
+    ] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Yours, for the hand-in.")] = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
     output: Output = Format.text,
 ) -> None:
+    """What you write in the notebook is kept, and goes into the hand-in."""
+    if (hand_in is None) != (name is None):
+        raise InputError('--hand-in and --name go together: labctl report --hand-in ada.json --name "Ada Lovelace"')
     found, catalog = course_of(inventory)
-    entries = verification.saved(catalog, found.target_name(on), kube_version)
-    charts = notebook.write(out, entries)
-    if output is Format.text:
-        typer.echo(f"Wrote {out} (exercises: {len(entries)}, charts: {len(charts)})")
+    done = work.collect(catalog, found.target_name(on), kube_version)
+    document: dict[str, object]
+    if hand_in and name is not None:
+        made = work.hand_in(handins.checked_name(name), done, notebook.notes_in(out))
+        handins.write(hand_in, made)
+        document = {"handIn": str(hand_in), "name": made.name}
+        learned = sum(sheet.learned for sheet in made.worksheets)
+        notes = f"notes from {out}" if made.notes else f"no notes, since {out} has none"
+        said = f"Wrote {hand_in} for {made.name}: {counted(len(done), 'exercise')}, {learned} learned, and {notes}."
     else:
-        print_json({"notebook": str(out), "charts": list(map(str, charts)), "exercises": [e.result for e in entries]})
+        charts = notebook.write(out, done)
+        document = {"notebook": str(out), "charts": list(map(str, charts))}
+        said = f"Wrote {out} (exercises: {len(done)}, charts: {len(charts)}). What you write in it is kept."
+    if output is Format.text:
+        console().print(said, soft_wrap=True)
+    else:
+        print_json(document | {"exercises": [each.result for each in done]})

@@ -63,6 +63,12 @@ def _summaries() -> list[Summary]:
     return sorted(found, key=lambda summary: summary.started)
 
 
+def newest_of(target: str, kube_version: str | None, ids: list[str]) -> dict[str, Path | None]:
+    """Each exercise's newest record. A real cluster's release is not known offline, so there any release will do."""
+    release = releases.named(kube_version).name if kube_version or target in ("sim", "local") else None
+    return {exercise: newest(target, release, exercise) for exercise in ids}
+
+
 def newest(target: str, release: str | None, exercise: str) -> Path | None:
     """With no release, the latest run on any release."""
     if release:

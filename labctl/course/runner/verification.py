@@ -3,13 +3,11 @@
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from labctl.course.catalog import Broken, Catalog, Exercise
+from labctl.course.catalog import Broken, Catalog
 from labctl.course.narrator import Narrator
 from labctl.course.records import store
-from labctl.course.records.checks import Result, judge
-from labctl.course.records.record import Record
+from labctl.course.records.checks import judge
 from labctl.course.runner.conclusion import Conclusion, raised
 from labctl.course.settings import Settings
 from labctl.errors import InputError, LabError
@@ -17,17 +15,11 @@ from labctl.kube.versions import releases
 from labctl.progress import Progress
 
 
-class Verification(NamedTuple):
-    exercise: Exercise
-    record: Record
-    result: Result
-
-
 def of_target(
     catalog: Catalog, target: str, kube_version: str | None, ids: Sequence[str], progress: Progress
 ) -> Iterator[Conclusion]:
     """With no ids, every exercise that has a record. On sim, the others are tried on a scratch cluster."""
-    paths = _find(target, kube_version, ids or catalog.ids)
+    paths = store.newest_of(target, kube_version, list(ids) or catalog.ids)
     missing = [exercise_id for exercise_id, path in paths.items() if path is None]
     if missing and target == "sim":
         progress.note(f"No record yet, so tried on a scratch simulator, and not saved: {' '.join(missing)}")
@@ -51,16 +43,6 @@ def of_files(catalog: Catalog, paths: Sequence[Path], ids: Sequence[str]) -> lis
     return found
 
 
-def verified(exercise: Exercise, record: Record) -> Verification:
-    return Verification(exercise, record, judge(exercise, record))
-
-
-def _find(target: str, kube_version: str | None, ids: Sequence[str]) -> dict[str, Path | None]:
-    """Each exercise's newest record. A real cluster's release is not known offline, so there any release will do."""
-    release = releases.named(kube_version).name if kube_version or target in ("sim", "local") else None
-    return {exercise_id: store.newest(target, release, exercise_id) for exercise_id in ids}
-
-
 def _concluded(catalog: Catalog, path: Path, ids: Sequence[str], target: str) -> Conclusion:
     started = time.monotonic()
     try:
@@ -81,10 +63,3 @@ def _tried(catalog: Catalog, exercise_id: str, kube_version: str | None) -> Iter
 
     scratch, options = SimTarget(releases.named(kube_version)), batch.Options(save=False)
     return batch.take(catalog.get_each([exercise_id]), scratch, Settings(catalog.folder), Narrator(), options)
-
-
-def saved(catalog: Catalog, target: str, kube_version: str | None) -> list[Verification]:
-    paths = [path for path in _find(target, kube_version, catalog.ids).values() if path]
-    if not paths:
-        raise InputError(f"There is no record of a run on {target}. Make one with `labctl run 001`.")
-    return [verified(catalog.get(record.exercise), record) for record in map(store.load, paths)]

@@ -1,0 +1,42 @@
+"""`labctl grade`"""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labctl.cli.options import InventoryFile, course_of
+from labctl.course.learning.grading import grade
+from labctl.errors import InputError
+from labctl.report.classroom import grades as view
+from labctl.report.console import console, print_json
+
+
+class GradesFormat(StrEnum):
+    text = "text"
+    json = "json"
+    csv = "csv"
+
+
+def command(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Hand-ins, or folders of them.")],
+    missed: Annotated[bool, typer.Option("--missed", help="With -o csv, a row for each missed question.")] = False,
+    inventory: InventoryFile = None,
+    output: Annotated[GradesFormat, typer.Option("--output", "-o")] = GradesFormat.text,
+) -> None:
+    """Exits 1 if a file was damaged or a record could not be judged. The others are graded all the same."""
+    if missed and output is not GradesFormat.csv:
+        raise InputError("--missed goes with -o csv. The other outputs always have the missed questions.")
+    grades = grade(course_of(inventory)[1], paths)
+    if output is GradesFormat.json:
+        print_json(grades)
+    elif output is GradesFormat.csv:
+        sys.stdout.buffer.write(view.missed_csv(grades) if missed else view.learners_csv(grades))
+    elif grades.learners:
+        view.show(console(), grades)
+    view.show_problems(console(stderr=output is not GradesFormat.text), grades)
+    if not grades.learners:
+        raise InputError("No file is a hand-in. A learner makes one with `labctl report --hand-in FILE --name NAME`.")
+    raise typer.Exit(not grades.complete)

@@ -1,0 +1,176 @@
+"""Marks for a class, from its hand-ins. Each answer is marked again, and each record is judged again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+from unicodedata import normalize
+
+from msgspec import Struct
+
+from labctl.course.catalog import Broken, Catalog, Exercise
+from labctl.course.learning import handins
+from labctl.course.learning.questions import Answer
+from labctl.course.records.checks import judge
+from labctl.course.records.record import Record
+from labctl.errors import InputError, LabError, told
+
+
+class Mark(Struct):
+    """One learner's work on one exercise."""
+
+    asked: int
+    right: int
+    missed: list[str]  # the topics of the wrong answers
+    verdict: str  # of the record: pass, fail, skip, or unknown where the grader lacks the exercise
+    learned: bool
+
+
+class Learner(Struct):
+    name: str
+    file: str
+    written: str
+    learned: int
+    exercises: dict[str, Mark]
+    notes: dict[str, str]
+
+
+class Missed(Struct):
+    exercise: str
+    topic: str
+    missed: int
+    asked: int
+
+
+class Problem(Struct):
+    kind: Literal["damaged", "doubled", "not judged"]
+    files: list[str]
+    message: str
+
+
+class Grades(Struct):
+    exercises: list[str]
+    learners: list[Learner]
+    missed: list[Missed]  # most often first
+    problems: list[Problem]
+
+    @property
+    def complete(self) -> bool:
+        """Whether all that was handed in could be judged."""
+        return all(problem.kind == "doubled" for problem in self.problems)
+
+
+class _Graded(Struct):
+    learner: Learner
+    topics: list[tuple[str, str]]  # of each question that was asked, with its exercise
+    runs: set[tuple[str, str, int | None]]  # each record's exercise, start and seed
+
+
+def grade(catalog: Catalog, paths: Sequence[Path]) -> Grades:
+    files = list({path.resolve(): path for given in paths for path in _files(given)}.values())
+    if not files:
+        raise InputError(f"There is no file in {', '.join(map(str, paths))}")
+    marker, graded, problems = _Marker(catalog), [], []
+    for path in files:
+        try:
+            graded.append(marker.graded(path))
+        except LabError as error:
+            problems.append(Problem("damaged", [str(path)], str(told(error))))
+    graded = _newest_of_each_name(graded, problems)
+    problems += [*_shared_work(graded), *marker.unjudged()]
+    learners = [each.learner for each in graded]
+    return Grades(sorted({i for each in learners for i in each.exercises}), learners, _most_missed(graded), problems)
+
+
+def _files(path: Path) -> Iterator[Path]:
+    """At any depth, since course platforms give each learner a folder. Hidden files are the file system's own."""
+    if not path.is_dir():
+        if not path.is_file():
+            raise InputError(f"There is no file or folder {path}")
+        yield path
+        return
+    for each in sorted(path.rglob("*")):
+        if each.is_file() and not any(part.startswith(".") for part in each.relative_to(path).parts):
+            yield each
+
+
+class _Marker:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._exercises: dict[str, Exercise | Broken] = {}
+        self._unjudged: dict[str, list[str]] = defaultdict(list)
+
+    def graded(self, path: Path) -> _Graded:
+        hand_in = handins.read(path)
+        work: list[tuple[Record, Sequence[Answer], int | None]] = [(run, [], None) for run in hand_in.runs]
+        work += [(sheet.record, sheet.answers, sheet.seed) for sheet in hand_in.worksheets]
+        marks = {record.exercise: self._mark(record, answers, path) for record, answers, _ in work}
+        learned = sum(mark.learned for mark in marks.values())
+        return _Graded(
+            Learner(hand_in.name, str(path), hand_in.written, learned, dict(sorted(marks.items())), hand_in.notes),
+            [(record.exercise, answer.question.topic) for record, answers, _ in work for answer in answers],
+            {(record.exercise, record.started, seed) for record, _, seed in work},
+        )
+
+    def unjudged(self) -> Iterator[Problem]:
+        for why, files in self._unjudged.items():
+            yield Problem("not judged", files, why)
+
+    def _mark(self, record: Record, answers: Sequence[Answer], path: Path) -> Mark:
+        missed = [answer.question.topic for answer in answers if not answer.right]
+        verdict = self._verdict(record, path)
+        learned = bool(answers) and not missed and verdict in ("pass", "skip") and not record.skipped
+        return Mark(len(answers), len(answers) - len(missed), missed, verdict, learned)
+
+    def _verdict(self, record: Record, path: Path) -> str:
+        if record.exercise not in self._exercises:
+            (self._exercises[record.exercise],) = self._catalog.get_each([record.exercise])
+        exercise = self._exercises[record.exercise]
+        if isinstance(exercise, Broken):
+            self._unjudged[str(exercise.error)].append(str(path))
+            return "unknown"
+        try:
+            return judge(exercise, record).status
+        except LabError as error:
+            self._unjudged[f"{record.exercise}: {told(error)}"].append(str(path))
+            return "unknown"
+
+
+def _newest_of_each_name(graded: Sequence[_Graded], problems: list[Problem]) -> list[_Graded]:
+    by_name: dict[str, list[_Graded]] = defaultdict(list)
+    for each in graded:
+        by_name[normalize("NFKD", each.learner.name).casefold()].append(each)
+    kept = []
+    for _, same in sorted(by_name.items()):
+        kept.append(newest := max(same, key=lambda each: each.learner.written))
+        if len(same) > 1:
+            message = f"{newest.learner.name} has {len(same)} hand-ins. The newest counts: {newest.learner.file}"
+            problems.append(Problem("doubled", [each.learner.file for each in same], message))
+    return kept
+
+
+def _shared_work(graded: Sequence[_Graded]) -> Iterator[Problem]:
+    """A run that began in the same millisecond, with the same seed, is the same run."""
+    holders: dict[tuple[str, str, int | None], list[int]] = defaultdict(list)
+    for number, each in enumerate(graded):
+        for run in each.runs:
+            holders[run].append(number)
+    shared: dict[tuple[int, ...], list[str]] = defaultdict(list)
+    for (exercise, *_), numbers in holders.items():
+        if len(numbers) > 1:
+            shared[tuple(numbers)].append(exercise)
+    for group, exercises in sorted(shared.items()):
+        message = f"The same run of {' '.join(sorted(exercises))} is in hand-ins of {len(group)} names. Each is graded."
+        yield Problem("doubled", [graded[number].learner.file for number in group], message)
+
+
+def _most_missed(graded: Sequence[_Graded]) -> list[Missed]:
+    asked = Counter(topic for each in graded for topic in each.topics)
+    missed = Counter(
+        (exercise, topic)
+        for each in graded
+        for exercise, mark in each.learner.exercises.items()
+        for topic in mark.missed
+    )
+    found = [Missed(*topic, count, asked[topic]) for topic, count in missed.items()]
+    return sorted(found, key=lambda each: (-each.missed, each.asked, each.exercise, each.topic))

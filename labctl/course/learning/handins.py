@@ -1,0 +1,58 @@
+"""The one file that a learner hands in. It holds no mark: a grader works those out again."""
+
+from pathlib import Path
+
+import msgspec
+
+from labctl.course.learning.worksheets import Worksheet
+from labctl.course.records.record import Record
+from labctl.errors import InputError
+from labctl.formats import Format
+from labctl.kube.encoding.documents import utf8
+
+FORMAT = Format("hand-in", 1, key="handIn")
+LARGEST = 32 << 20  # bytes; the whole course takes under one MiB
+LONGEST_NAME = 100
+
+
+class HandIn(msgspec.Struct, kw_only=True):
+    format: int = msgspec.field(default=FORMAT.version, name=FORMAT.key)
+    name: str
+    written: str
+    worksheets: list[Worksheet]
+    runs: list[Record]  # of exercises that were run, and have no worksheet
+    notes: dict[str, str]  # the learner's own words in the notebook, by exercise
+
+
+def checked_name(name: str) -> str:
+    tidy = " ".join(name.split())
+    if not 0 < len(tidy) <= LONGEST_NAME:
+        raise InputError(f"a name has from 1 to {LONGEST_NAME} characters")
+    return tidy
+
+
+def write(path: Path, hand_in: HandIn) -> None:
+    """It replaces only another hand-in."""
+    if path.is_file() and path.stat().st_size:
+        try:
+            read(path)
+        except InputError:
+            raise InputError(f"{path} is there already, and is no hand-in. Choose another file.") from None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(msgspec.json.encode(hand_in) + b"\n")
+
+
+def read(path: Path) -> HandIn:
+    try:
+        with path.open("rb") as file:
+            data = file.read(min(path.stat().st_size, LARGEST) + 1)
+    except OSError as error:
+        raise FORMAT.damaged(path, error.strerror) from None
+    if len(data) > LARGEST:
+        raise FORMAT.damaged(path, f"it is over {LARGEST >> 20} MiB")
+    hand_in = FORMAT.decode(utf8(data, str(path)), HandIn, path)
+    try:
+        hand_in.name = checked_name(hand_in.name)
+    except InputError as error:
+        raise FORMAT.damaged(path, error) from None
+    return hand_in

@@ -1,0 +1,66 @@
+"""Telling the learner's words from labctl's, in a file that both write to.
+
+Each part is labctl's text between two comments, and then the learner's. A last comment has a checksum of each line
+that labctl wrote, so that a line which the learner added to that text, or changed in it, is known too.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from zlib import crc32
+
+from labctl.formats import Format
+
+FORMAT = Format("notebook", 2)
+OVERVIEW = "overview"
+
+_HEAD = f"<!-- Written by `labctl report`, in format {FORMAT.version}. It keeps whatever you add. -->"
+_HEADS = re.compile(r"<!-- Written by `labctl report`, (?:in format (\d{1,9}))?.*?-->")
+_YOURS = "<!-- Your notes go below this line. -->"
+_PART = re.compile(r"<!-- labctl part: (.+?) -->")
+_SUMS = re.compile(r"<!-- labctl's lines: ([0-9a-f ]*)-->")
+# Format 1 had neither parts nor checksums.
+_OLD_PART = re.compile(r"^(?=## ([\w-]+) .*\n\s*\*\*Claim:\*\*)", re.MULTILINE)
+_OLD_LINES = re.compile(r"\| (Exercise \| Title \| Verdict|--- \| --- \| ---|[^|]+ \| [^|]+ \| (pass|fail|skip)) \|")
+
+
+def is_notebook(text: str) -> bool:
+    return bool(_HEADS.search(text) or _SUMS.search(text))
+
+
+def joined(parts: Mapping[str, str], own: Mapping[str, str]) -> str:
+    blocks = [_HEAD]
+    for name in sorted(parts, key=lambda name: (name != OVERVIEW, name)):
+        blocks += [f"<!-- labctl part: {name} -->", parts[name], _YOURS, own.get(name, "")]
+    return "\n\n".join([*blocks, f"<!-- labctl's lines: {' '.join(sorted(_sums(parts)))} -->"]) + "\n"
+
+
+def notes(text: str, parts: Mapping[str, str]) -> dict[str, str]:
+    """The learner's words, by part. `parts` is what labctl would write now."""
+    version = int(head[1] or 1) if (head := _HEADS.search(text)) else FORMAT.version
+    FORMAT.check(version, "the notebook")
+    ours = _sums(parts) | {each for sums in _SUMS.findall(text) for each in sums.split()}
+    text = _SUMS.sub("", _HEADS.sub("", re.sub(r"\r\n?", "\n", text)))
+    if version == 1:
+        text = f"<!-- labctl part: {OVERVIEW} -->\n" + _OLD_PART.sub(r"<!-- labctl part: \1 -->\n", text)
+    before, *rest = _PART.split(text)
+    found = defaultdict(list, {OVERVIEW: [before]})
+    for name, body in zip(rest[::2], rest[1::2], strict=True):
+        written, _, theirs = body.partition(_YOURS)
+        lines = [line for line in written.split("\n") if not line.strip() or _sum(name, line) not in ours]
+        added = "\n".join(line for line in lines if not (version == 1 and _OLD_LINES.fullmatch(line)))
+        found[name] += [re.sub(r"\n{3,}", "\n\n", added), theirs]
+    return {
+        name: words
+        for name, pieces in found.items()
+        if (words := "\n\n".join(piece.strip("\n") for piece in pieces if piece.strip()))
+    }
+
+
+def _sums(parts: Mapping[str, str]) -> set[str]:
+    return {_sum(name, line) for name, text in parts.items() for line in text.split("\n") if line.strip()}
+
+
+def _sum(part: str, line: str) -> str:
+    """Blind to spaces and to the length of a table's rule, which an editor may tidy."""
+    return f"{crc32(re.sub(r'[ ]+|(?<=-)-+', '', f'{part}:{line.strip()}').encode()):08x}"

@@ -17,6 +17,7 @@ GROUPS = {
 COMMANDS = {
     "list": ("course.list", "List the exercises, with your progress on each target."),
     "show": ("course.show", "Read an exercise's lesson."),
+    "drill": ("course.drill", "Solve short puzzles about the scheduler, marked by the model."),
     "new": ("course.new", "Start an exercise of your own, in exercises/."),
     "report": ("course.report", "Write your notebook as Markdown, or one file to hand in."),
     "grade": ("course.grade", "Turn a class's hand-ins into a table of marks."),

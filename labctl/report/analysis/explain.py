@@ -74,6 +74,20 @@ def show(out: Console, title: str, explanation: "Explanation") -> None:
     _show_nodes(out, explanation)
 
 
+def show_short(out: Console, title: str, answer: "Answer") -> None:
+    """For a few nodes on one screen: a line for each cause, and no cures."""
+    if answer.scores:
+        out.print(Group(*_scores(answer.scores, out.width)))
+    elif plan := answer.preemption:
+        names = {node: ", ".join(key.partition("/")[2] for key in keys) for node, keys in plan.candidates.items()}
+        rows = [(node + " (chosen)" * (node == plan.node), pods) for node, pods in names.items()]
+        out.print(table(["room on", "by evicting"], rows))
+    else:
+        _show_verdict(out, title, answer)
+    for node, each in answer.rejected.items():
+        out.print(indented("\n".join(map(causes.sentence, each.causes)), Text(f"    {node}: ", "bold")))
+
+
 def show_not_modelled(out: Console, pods: Mapping[str, str]) -> None:
     same: dict[str, list[str]] = defaultdict(list)
     for key, cause in pods.items():

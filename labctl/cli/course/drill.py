@@ -1,0 +1,54 @@
+"""`labctl drill`"""
+
+import secrets
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from labctl.cli.options import Format, KubeVersion, Output
+from labctl.course.drill import coach
+from labctl.course.drill.model import Model
+from labctl.course.drill.puzzles import puzzle
+from labctl.course.learning.questions import as_json
+from labctl.kube.versions import releases
+from labctl.report.console import console, print_json
+from labctl.report.course import drill as view
+from labctl.report.course.quiz import Quiz
+
+PIPED_COUNT = 10
+
+
+def command(
+    count: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help=f"Default: no end on a terminal, or else {PIPED_COUNT}.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Fixes the puzzles, whatever you answer or have answered.")
+    ] = None,
+    kube_version: KubeVersion = None,
+    output: Output = Format.text,
+) -> None:
+    """The puzzles get harder as you get them right, and a kind that you miss comes back. A wrong answer exits 1."""
+    release, history, quiz = (
+        releases.named(kube_version),
+        coach.History.load(),
+        Quiz(console(stderr=output is Format.json)),
+    )
+    model, drawn = Model(release), secrets.randbits(32) if seed is None else seed
+    turns = coach.adaptive(drawn, history) if seed is None else coach.fixed(seed)
+    count = count or (None if quiz.interactive else PIPED_COUNT)
+    interrupted = False
+    try:
+        for number, (kind, level) in enumerate(islice(turns, count)):
+            if number and not view.goes_on(quiz):
+                break
+            history.note(
+                kind, view.put(quiz, puzzle(kind, level, f"{drawn}/{number}", model), level, count, model).right
+            )
+    except KeyboardInterrupt:
+        interrupted = count is not None  # it is how an endless drill ends
+    view.show_score(quiz.out, quiz.answers)
+    if output is Format.json:
+        print_json({"answers": as_json(quiz.answers), "kubeVersion": release.version})
+    raise typer.Exit(130 if interrupted else not all(answer.right for answer in quiz.answers))

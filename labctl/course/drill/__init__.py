@@ -1,0 +1,1 @@
+"""Short puzzles from a seeded generator, marked by the model."""

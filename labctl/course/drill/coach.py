@@ -1,0 +1,58 @@
+"""Which kind of puzzle comes next, and how hard it is. What the learner has mastered and missed is kept."""
+
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from random import Random
+
+import msgspec
+
+from labctl.course.drill.puzzles import KINDS, LEVELS
+from labctl.formats import Format
+from labctl.paths import state_dir, write_atomically
+
+FORMAT = Format("drill history", 1, key="format")
+PER_LEVEL = 2  # right answers that lead to the next level
+
+
+class History(msgspec.Struct):
+    format: int = FORMAT.version
+    points: dict[str, int] = {}  # by kind: one more for a right answer, and one fewer for a miss
+    missed: list[str] = []  # the kinds whose last answer was wrong, oldest first
+
+    @classmethod
+    def load(cls) -> "History":
+        path = _path()
+        return FORMAT.decode(path.read_bytes(), cls, path, "Delete it to start afresh.") if path.exists() else cls()
+
+    def level(self, kind: str) -> int:
+        return min(LEVELS, 1 + max(self.points.get(kind, 0), 0) // PER_LEVEL)
+
+    def note(self, kind: str, right: bool) -> None:
+        points = self.points.get(kind, 0) + (1 if right else -1)
+        self.points[kind] = min(max(points, 0), LEVELS * PER_LEVEL - 1)
+        self.missed = [each for each in self.missed if each != kind] + [kind] * (not right)
+        write_atomically(_path(), msgspec.json.encode(self) + b"\n")
+
+
+def _path() -> Path:
+    return state_dir() / "drill.json"
+
+
+def fixed(seed: int) -> Iterator[tuple[str, int]]:
+    """Kinds and levels, whatever is answered: each round has every kind once, and is a level harder."""
+    order = Random(seed)
+    for level in count(1):
+        yield from ((kind, min(level, LEVELS)) for kind in order.sample(list(KINDS), len(KINDS)))
+
+
+def adaptive(seed: int, history: History) -> Iterator[tuple[str, int]]:
+    """Every other puzzle is of a kind that was missed, so that the other kinds still get their turns."""
+    last = ""
+    for regular, _ in fixed(seed):
+        if again := next((kind for kind in history.missed if kind in KINDS and kind != last), None):
+            last = again
+            yield again, history.level(again)
+        if regular != last:
+            last = regular
+            yield regular, history.level(regular)

@@ -1,0 +1,127 @@
+"""Random scenes, in round numbers that can be added up in the head."""
+
+from collections.abc import Callable
+from random import Random
+from typing import Any, TypeVar
+
+from labctl.course.drill.scene import Node, Pod, Scene
+
+APPS = ("cache", "db", "etl", "log", "mail", "queue", "search", "shop")
+DISKS = ("ssd", "hdd")
+TEAMS = ("db", "gpu")
+PORTS = (80, 443, 8080)
+GI = 1024
+
+T = TypeVar("T")
+
+
+class Dice(Random):
+    def nodes(self, count: int, *, alike: bool = False) -> tuple[Node, ...]:
+        sizes = [self.choice((2, 4, 4, 8)) for _ in range(count)]
+        return tuple(
+            Node(f"w{number}", cores * 1000, cores * 2 * GI)
+            for number, cores in enumerate(sizes[:1] * count if alike else sizes, 1)
+        )
+
+    def between(self, least: int, most: int, step: int) -> int:
+        return self.randrange(least, max(least, most) + 1, step)
+
+    def with_room(self, pod: Pod) -> Scene:
+        """Three nodes with one pod each, and on each just enough room for this pod's container, or a little more."""
+        nodes = self.nodes(3)
+        running = tuple(
+            Pod(
+                f"{app}-1",
+                max(node.cpu - pod.cpu - self.between(0, 1000, 250), 250),
+                max(node.memory - pod.memory - self.between(0, 2 * GI, GI), GI),
+                node.name,
+            )
+            for node, app in zip(nodes, self.sample(APPS, 3), strict=True)
+        )
+        return Scene(nodes, running, pod)
+
+    def crowded(self, level: int) -> Scene:
+        """Something stands in the pod's way on every node. At level 3 two things can."""
+        pod = Pod("web", self.between(500, 1500, 250), self.between(GI, 3 * GI, GI))
+        extras = ["selects", "tolerates"] + ["port", "init_cpu", "cpu_limit"] * (level > 1) + ["avoids"] * (level > 2)
+        has = self.sample(extras, min(level, 2))
+        scene = self.with_room(self.having(pod, has))
+        obstacles = [
+            _short_of_cpu,
+            _short_of_memory,
+            _tainted,
+            _cordoned,
+            *(_FOR[each] for each in has if each in _FOR),
+        ]
+        obstacles += obstacles[4:]
+        scene = self._with_decoys(scene)
+        for index in range(3):
+            for obstacle in self.sample(obstacles, self.choice((1, 2, 2)) if level > 2 else 1):
+                scene = obstacle(self, scene, index)
+        return scene
+
+    def having(self, pod: Pod, extras: list[str]) -> Pod:
+        def drawn(name: str, *values: object) -> dict[str, Any]:
+            return {name: self.choice(values)} if name in extras else {}
+
+        fields = (
+            drawn("selects", *DISKS)
+            | drawn("tolerates", *TEAMS)
+            | drawn("port", *PORTS)
+            | drawn("init_cpu", 250, pod.cpu + 250, pod.cpu + 500)
+            | drawn("cpu_limit", 4000, 8000)
+            | drawn("avoids", "batch")
+        )
+        return pod._replace(**fields)
+
+    def _with_decoys(self, scene: Scene) -> Scene:
+        """Every node gets the label that the pod selects, and one a taint that it tolerates."""
+        scene = scene._replace(nodes=tuple(node._replace(disk=scene.pod.selects) for node in scene.nodes))
+        scene = scene.with_node(self.choice(scene.nodes)._replace(taint=scene.pod.tolerates))
+        return _resident(scene, self.randrange(3), port=other(PORTS, scene.pod.port)) if scene.pod.port else scene
+
+
+def other(values: tuple[T, ...], than: object) -> T:
+    return next(value for value in values if value != than)
+
+
+def _resident(scene: Scene, index: int, **changes: Any) -> Scene:
+    running = [pod._replace(**changes) if at == index else pod for at, pod in enumerate(scene.running)]
+    return scene._replace(running=tuple(running))
+
+
+def _short_of_cpu(dice: Dice, scene: Scene, index: int) -> Scene:
+    free = max(scene.pod.cpu, scene.pod.init_cpu) - dice.choice((100, 250, 400))
+    return _resident(scene, index, cpu=scene.nodes[index].cpu - free)
+
+
+def _short_of_memory(dice: Dice, scene: Scene, index: int) -> Scene:
+    return _resident(scene, index, memory=scene.nodes[index].memory - scene.pod.memory + GI)
+
+
+def _tainted(dice: Dice, scene: Scene, index: int) -> Scene:
+    return scene.with_node(scene.nodes[index]._replace(taint=other(TEAMS, scene.pod.tolerates)))
+
+
+def _cordoned(dice: Dice, scene: Scene, index: int) -> Scene:
+    return scene.with_node(scene.nodes[index]._replace(cordoned=True))
+
+
+def _unlabelled(dice: Dice, scene: Scene, index: int) -> Scene:
+    return scene.with_node(scene.nodes[index]._replace(disk=dice.choice(("", other(DISKS, scene.pod.selects)))))
+
+
+def _port_taken(dice: Dice, scene: Scene, index: int) -> Scene:
+    return _resident(scene, index, port=scene.pod.port)
+
+
+def _avoided(dice: Dice, scene: Scene, index: int) -> Scene:
+    return _resident(scene, index, name=f"{scene.pod.avoids}-{index + 1}")
+
+
+_FOR: dict[str, Callable[[Dice, Scene, int], Scene]] = {
+    "selects": _unlabelled,
+    "port": _port_taken,
+    "avoids": _avoided,
+    "init_cpu": _short_of_cpu,
+}

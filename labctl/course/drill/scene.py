@@ -1,0 +1,157 @@
+"""A puzzle's small cluster. The learner's screen and the model's objects are both made from this."""
+
+from typing import NamedTuple
+
+from labctl.kube.objects.kinds import Object
+
+NAMESPACE = "default"
+HOSTNAME = "kubernetes.io/hostname"
+DISK = "disk"  # the one node label that pods select by
+TAINT = "dedicated"  # the key of every taint
+PRIORITIES = (0, 10, 20, 50, 100, 200, 300, 500, 700, 1000)
+
+
+class Node(NamedTuple):
+    name: str
+    cpu: int  # millicores
+    memory: int  # MiB
+    disk: str = ""
+    taint: str = ""  # its value
+    effect: str = "NoSchedule"
+    cordoned: bool = False
+
+
+class Pod(NamedTuple):
+    name: str
+    cpu: int
+    memory: int = 0
+    node: str = ""
+    priority: int = 0
+    port: int = 0
+    protected: bool = False  # by a PodDisruptionBudget that allows no disruption
+    # Only the pending pod has the rest.
+    cpu_limit: int = 0
+    init_cpu: int = 0
+    sidecar: bool = False  # whether the init container keeps running
+    selects: str = ""
+    prefers: str = ""
+    tolerates: str = ""
+    avoids: str = ""  # an app, by required anti-affinity
+    max_skew: int = 0  # of its app, over nodes
+
+    @property
+    def app(self) -> str:
+        return self.name.partition("-")[0]
+
+    @property
+    def key(self) -> str:
+        return f"{NAMESPACE}/{self.name}"
+
+
+class Scene(NamedTuple):
+    nodes: tuple[Node, ...]
+    running: tuple[Pod, ...]
+    pod: Pod  # pending
+    replicas: int = 1
+
+    @property
+    def pending(self) -> list[Pod]:
+        if self.replicas == 1:
+            return [self.pod]
+        return [self.pod._replace(name=f"{self.pod.name}-{number}") for number in range(1, self.replicas + 1)]
+
+    def standing(self) -> list[Object]:
+        """Every object but the pending pods."""
+        budgets = [_budget(pod.app) for pod in self.running if pod.protected]
+        return [*map(_priority_class, PRIORITIES), *map(_node, self.nodes), *map(pod_object, self.running), *budgets]
+
+    def with_node(self, node: Node) -> "Scene":
+        return self._replace(nodes=tuple(node if each.name == node.name else each for each in self.nodes))
+
+    def with_pod(self, pod: Pod) -> "Scene":
+        return self._replace(pod=pod)
+
+
+def cpu_text(millicores: int) -> str:
+    return f"{millicores}m" if millicores % 1000 else str(millicores // 1000)
+
+
+def memory_text(mebibytes: int) -> str:
+    return f"{mebibytes}Mi" if mebibytes % 1024 or not mebibytes else f"{mebibytes // 1024}Gi"
+
+
+def requests(cpu: int, memory: int = 0) -> dict[str, str]:
+    return {"cpu": cpu_text(cpu)} | ({"memory": memory_text(memory)} if memory else {})
+
+
+def pod_object(pod: Pod) -> Object:
+    container = _container("app", pod.cpu, pod.memory)
+    if pod.cpu_limit:
+        container["resources"]["limits"] = requests(pod.cpu_limit)
+    if pod.port:
+        container["ports"] = [{"containerPort": pod.port, "hostPort": pod.port}]
+    init = _container("init", pod.init_cpu, 0) | ({"restartPolicy": "Always"} if pod.sidecar else {})
+    spread = {"maxSkew": pod.max_skew, "whenUnsatisfiable": "DoNotSchedule", **_over_nodes(pod.app)}
+    spec = {
+        "containers": [container],
+        "priorityClassName": f"p{pod.priority}",
+        "nodeName": pod.node,
+        "initContainers": pod.init_cpu and [init],
+        "nodeSelector": pod.selects and {DISK: pod.selects},
+        "tolerations": pod.tolerates and [{"key": TAINT, "value": pod.tolerates, "effect": "NoSchedule"}],
+        "topologySpreadConstraints": pod.max_skew and [spread],
+        "affinity": _affinity(pod),
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": pod.name, "namespace": NAMESPACE, "labels": {"app": pod.app}},
+        "spec": {name: value for name, value in spec.items() if value} | {"terminationGracePeriodSeconds": 0},
+    }
+
+
+def _container(name: str, cpu: int, memory: int) -> Object:
+    return {"name": name, "image": name, "resources": {"requests": requests(cpu, memory)}}
+
+
+def _over_nodes(app: str) -> Object:
+    return {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": app}}}
+
+
+def _affinity(pod: Pod) -> Object:
+    affinity: Object = {}
+    if pod.prefers:
+        term = {"matchExpressions": [{"key": DISK, "operator": "In", "values": [pod.prefers]}]}
+        affinity["nodeAffinity"] = {
+            "preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 1, "preference": term}]
+        }
+    if pod.avoids:
+        affinity["podAntiAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": [_over_nodes(pod.avoids)]}
+    return affinity
+
+
+def _node(node: Node) -> Object:
+    room = requests(node.cpu, node.memory) | {"pods": "110"}
+    taints = [{"key": TAINT, "value": node.taint, "effect": node.effect}] if node.taint else []
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": node.name, "labels": {HOSTNAME: node.name} | ({DISK: node.disk} if node.disk else {})},
+        "spec": {"taints": taints, "unschedulable": node.cordoned},
+        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+    }
+
+
+def _priority_class(value: int) -> Object:
+    header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return header | {"metadata": {"name": f"p{value}"}, "value": value}
+
+
+def _budget(app: str) -> Object:
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app, "namespace": NAMESPACE},
+        "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": app}}},
+        "status": {"disruptionsAllowed": 0, "currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1},
+    }

@@ -11,7 +11,7 @@ import pytest
 from labctl.course.records import store
 from labctl.course.records.record import Record
 from labctl.errors import TargetError
-from labctl.kube.versions.releases import NEWEST
+from labctl.kube.versions.releases import DEFAULT
 from labctl.targets.sim import open_sim
 from labctl.targets.ssh import target as ssh
 from tests.course.world import IDS, as_real
@@ -40,7 +40,7 @@ def clusters(monkeypatch, tmp_path):
             raise TargetError("no route to it")
         with monkeypatch.context() as patch:
             patch.setenv("LABCTL_STATE_DIR", str(tmp_path / name))
-            target = open_sim(NEWEST)
+            target = open_sim(DEFAULT)
         if not target.api.list("Node"):
             as_real(target)
         target.name, target.disposable = name, False
@@ -114,7 +114,7 @@ def test_list_fits_80_columns_with_20_clusters(cli):
     for name in names:
         for exercise_id in IDS:
             status = "fail" if (name, exercise_id) == ("student-07", "003") else "pass"
-            store.save(Record(exercise_id, name, NEWEST.version, NEWEST.name, "2026", status=status))
+            store.save(Record(exercise_id, name, DEFAULT.version, DEFAULT.name, "2026", status=status))
     shown = cli("list").stdout
     assert max(map(len, shown.splitlines())) <= 80
     assert all(name in shown for name in names)

@@ -15,13 +15,14 @@ from labctl.report.course.junit import as_junit
 from labctl.report.course.results import show_result, show_summary
 
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the checks as JUnit XML.")]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List the checks that passed too.")]
 
 
-def show(out: Console, conclusion: Conclusion) -> None:
+def show(out: Console, conclusion: Conclusion, verbose: bool) -> None:
     if conclusion.error_code:
         complain(conclusion.result.reason)
     else:
-        show_result(out, conclusion.result)
+        show_result(out, conclusion.result, verbose=verbose)
 
 
 def conclude(

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import typer
 
 from labctl.cli import several
-from labctl.cli.course.results import Junit, conclude, show
+from labctl.cli.course.results import Junit, Verbose, conclude, show
 from labctl.cli.options import (
     Binaries,
     ExerciseIds,
@@ -51,6 +51,7 @@ def command(
         bool, typer.Option("--record-expected", help="Save what a real scheduler gives as the expected outputs.")
     ] = False,
     seed: Seed = 0,
+    verbose: Verbose = False,
     junit: Junit = None,
     yes: Yes = False,
     inventory: InventoryFile = None,
@@ -79,7 +80,7 @@ def command(
             for conclusion in batch.take(exercises, dry.target if dry else target, settings, narrator, options):
                 conclusions.append(conclusion)
                 if isinstance(narrator, TerminalNarrator):
-                    show(narrator.out, conclusion)
+                    show(narrator.out, conclusion, verbose)
         return _Ran(conclusions, dry.changes if dry else [])
 
     narrator = TerminalNarrator(console(stderr=output is Format.json), stepping=step)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli.course.results import Junit, conclude, show
+from labctl.cli.course.results import Junit, Verbose, conclude, show
 from labctl.cli.options import (
     ExerciseIds,
     Format,
@@ -25,6 +25,7 @@ def command(
     record: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Judge this record. Repeat it for more.")
     ] = None,
+    verbose: Verbose = False,
     junit: Junit = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
@@ -42,5 +43,5 @@ def command(
         if output is Format.text and not each.error_code:
             out.print("\n" * bool(number) + f"{each.result.id}  {each.result.title}", style="bold cyan")
         if output is Format.text or each.error_code:
-            show(out, each)
+            show(out, each, verbose)
     conclude(conclusions, output, junit, {})

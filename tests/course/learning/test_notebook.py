@@ -60,7 +60,8 @@ def test_an_unreadable_notebook_is_left_alone(cli, written):
 def test_what_was_added_to_a_notebook_of_format_1_is_kept(cli, written):
     NOTEBOOK.write_text(
         "<!-- Written by `labctl report`, which will write it again. Keep notes of your own in a copy. -->\n\n"
-        "# Scheduler lab notebook\n\n| Exercise | Title | Verdict |\n| --- | --- | --- |\n| 101 | Title of 101 | pass |\n\n"
+        "# Scheduler lab notebook\n\n"
+        "| Exercise | Title | Verdict |\n| --- | --- | --- |\n| 101 | Title of 101 | pass |\n\n"
         "## 101 Title of 101\n\n**Claim:** A claim.\n\nMine.\n\n### Checks\n"
     )
     cli("report")

@@ -93,8 +93,26 @@ def _locate(error: LabError) -> None:
     """A refusal of what the user's own file asked for gets that file's line."""
     refused = error.status in (400, 404, 409, 422) if isinstance(error, ApiError) else isinstance(error, InputError)
     place, _ = _split(error)
-    if refused and place and not isinstance(error, NotModelled) and not is_shipped(place[0]):
+    if plugin := getattr(error, "plugin", None):  # a PluginError, whose module is too heavy to import here
+        place = _class_named(plugin)
+    if (
+        refused
+        and place
+        and not (isinstance(error, NotModelled) or is_shipped(place[0]) or f"{place[0]}:" in str(error))
+    ):
         error.args = (f"{place[0]}:{place[1]}: {error}",)
+
+
+def _class_named(name: str) -> tuple[Path, int] | None:
+    """A plugin that gave a wrong answer has returned, so no traceback leads to it."""
+    for module in reversed([module for key, module in sys.modules.items() if key.startswith(_PREFIX)]):
+        if isinstance(cls := vars(module).get(name), type) and cls.__module__ == module.__name__:
+            path = Path(str(module.__file__))
+            lines = (
+                node.lineno for node in ast.walk(parse(path)) if isinstance(node, ast.ClassDef) and node.name == name
+            )
+            return path, next(lines, 1)
+    return None
 
 
 def _judged(error: BaseException, place: tuple[Path, int], inside: list[FrameType]) -> LabError:

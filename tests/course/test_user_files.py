@@ -86,6 +86,10 @@ def test_a_mistake_in_an_exercise_names_its_line(cli, exercise, parts, fault):
     ("method", "result", "fault"),
     [
         ("filter(self, pod, nodes)", "1 / 0", "4: ZeroDivisionError"),
+        ("filter(self, pod)", "[]", "3: "),
+        ("filter(self, pod, nodes)", "42", "2: "),
+        ("score(self, pod, nodes)", "'high'", "2: "),
+        ("score(self, pod, nodes)", "nodes.each(lambda node: 101)", "2: "),
         ("fliter(self, pod, nodes)", "[]", "3: Mine.fliter is not a plugin's method, and nothing calls it (did"),
         ("Score(self, pod, nodes)", "[]", "3: Mine.Score is not a plugin's method, and nothing calls it (did"),
         ("rank(self, pod, nodes)", "[]", "3: Mine.rank is not a plugin's method"),

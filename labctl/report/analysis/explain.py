@@ -75,7 +75,7 @@ def show(out: Console, title: str, explanation: "Explanation") -> None:
 
 
 def show_short(out: Console, title: str, answer: "Answer") -> None:
-    """For a few nodes on one screen: a line for each cause, and no cures."""
+    """For a few nodes on one screen: a line for each cause, and of the message only the filters' part."""
     if answer.scores:
         out.print(Group(*_scores(answer.scores, out.width)))
     elif plan := answer.preemption:
@@ -83,7 +83,7 @@ def show_short(out: Console, title: str, answer: "Answer") -> None:
         rows = [(node + " (chosen)" * (node == plan.node), pods) for node, pods in names.items()]
         out.print(table(["room on", "by evicting"], rows))
     else:
-        _show_verdict(out, title, answer)
+        _show_verdict(out, title, msgspec.structs.replace(answer, message=(answer.message or "").split(". ")[0]))
     for node, each in answer.rejected.items():
         out.print(indented("\n".join(map(causes.sentence, each.causes)), Text(f"    {node}: ", "bold")))
 

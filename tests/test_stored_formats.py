@@ -9,8 +9,10 @@ from pathlib import Path
 
 import pytest
 
+ARCHIVES = sorted(Path(__file__).parent.glob("data/stored/*.zip"))
 
-@pytest.mark.parametrize("archive", sorted(Path(__file__).parent.glob("data/stored/*.zip")), ids=lambda path: path.stem)
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.stem)
 def test_an_earlier_state_folder_opens_whole(labctl, tmp_path, archive):
     shutil.unpack_archive(archive, tmp_path / "state")
 
@@ -23,3 +25,13 @@ def test_an_earlier_state_folder_opens_whole(labctl, tmp_path, archive):
     assert {"host": "cp", "path": "/etc/kubernetes/manifests/kube-scheduler.yaml", "outcome": "restored"} in undone[
         "files"
     ]
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.stem)
+def test_an_earlier_standing_exercise_is_torn_down_without_what_was_applied_since(labctl, tmp_path, archive):
+    shutil.unpack_archive(archive, tmp_path / "state")
+    labctl("scheduler", "apply", "--set", "parallelism=3")
+    shown = labctl("teardown").stdout
+    assert "-percentageOfNodesToScore: 100\n+percentageOfNodesToScore: 0\n" in shown
+    assert "-    - --vmodule=" in shown
+    assert "-parallelism" not in shown

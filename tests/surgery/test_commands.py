@@ -8,11 +8,13 @@ import pytest
 from labctl.analysis.doctor import cluster
 from labctl.analysis.doctor.findings import Diagnosis
 from labctl.cli.scheduler import apply, restore
+from labctl.cli.scheduler.notes import on_plans
 from labctl.errors import InputError
 from labctl.report.console import console
 from labctl.report.surgery.status import show_status
 from labctl.surgery import status
-from labctl.surgery.editing.change import FileEdit
+from labctl.surgery.editing.change import Change, FileEdit
+from labctl.surgery.rollout import survey
 from tests.surgery import world as w
 
 
@@ -144,3 +146,21 @@ def test_a_diff_hides_what_is_named_as_a_secret(line):
     diff = FileEdit("f", None, line.encode()).diff()
     assert "(hidden)" in diff
     assert "hunter2" not in diff
+
+
+@pytest.mark.parametrize("field", [w.KNOB, f"profiles[mine].{w.KNOB}"])
+def test_check_plan_and_apply_say_that_the_percentage_does_nothing_on_a_small_cluster(labctl, tmp_path, field):
+    said = "does nothing on a cluster of up to 100 nodes"
+    (tmp_path / "manifest.yaml").write_bytes(w.cluster("pair").hosts[0].read(w.MANIFEST))
+    change = ("--set", f"{field}=20")
+    assert said in labctl("scheduler", "plan", *change, "--manifest", "manifest.yaml", "--out", "out").stdout
+    assert said in labctl("scheduler", "check", "out/sched-config.yaml").stdout
+    assert f"{said}, and this one has " in labctl("scheduler", "apply", *change).stdout
+
+
+@pytest.mark.parametrize(
+    ("layout", "field", "notes"), [("fleet:100", w.KNOB, 1), ("fleet:101", w.KNOB, 0), ("pair", "parallelism", 0)]
+)
+def test_the_note_is_only_for_a_percentage_that_does_nothing(layout, field, notes):
+    target = w.cluster(layout)
+    assert len(on_plans(survey.plan_hosts(target, Change(fields={field: 20})).values(), target)) == notes

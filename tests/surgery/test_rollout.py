@@ -386,3 +386,11 @@ def test_the_commands_for_a_shell_treat_paths_as_text(tmp_path):
     subprocess.run(["sh", "-ec", 'sudo() { "$@"; }\n' + byhand.commands(wanted, str(manifest))], check=True)
     assert (manifest.read_text(), manifest.stat().st_mode & 0o777) == ("back up", 0o640)
     assert {*tmp_path.rglob("*")} == {folder, backup, manifest}
+
+
+def test_applying_what_runs_over_a_hand_edit_that_was_never_loaded(sim, host):
+    apply(sim, knob(50))
+    w.edit(host, CONFIG, ": 50", ": 60")
+    apply(sim, knob(50))
+    assert b": 50" in host.read(CONFIG)
+    assert running_knob(sim) == [50]

@@ -2,9 +2,10 @@
 
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, Yes, confirm, opened
 from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
+from labctl.cli.scheduler.notes import on_plans
 from labctl.cli.scheduler.settle import settle
 from labctl.report import console
-from labctl.report.surgery.plan import show_plans
+from labctl.report.surgery.plan import show_notes, show_plans
 from labctl.report.surgery.status import rollout_json, show_rollout
 from labctl.surgery.rollout import survey
 from labctl.surgery.session import begin
@@ -26,11 +27,12 @@ def command(
         settle(target, progress, yes)
         plans = survey.plan_hosts(target, change)
         show_plans(out, plans)
+        show_notes(out, notes := on_plans(plans.values(), target))
         if any(plan.edits for plan in plans.values()):
             confirm(target, "restart the scheduler with this config", yes)
         with begin(target, progress) as session:
             rollout = session.scheduler(change, as_shown=plans)
     if output is Format.json:
-        console.print_json(rollout_json(target.name, rollout))
+        console.print_json(rollout_json(target.name, rollout) | {"notes": notes})
     else:
         show_rollout(out, rollout)

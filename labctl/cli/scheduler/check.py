@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from labctl.analysis.inputs.files import read_bytes, source_of
 from labctl.cli.options import Format, KubeVersion, Output
@@ -12,7 +13,8 @@ from labctl.kube.component import gateflags
 from labctl.kube.config import standalone
 from labctl.kube.versions import releases
 from labctl.report import console
-from labctl.report.surgery.plan import show_verdict
+from labctl.report.surgery.plan import show_notes, show_verdict
+from labctl.scheduler.cycle.sampling import why_idle
 
 
 def command(
@@ -25,9 +27,11 @@ def command(
 ) -> None:
     release = gateflags.applied(releases.named(kube_version), feature_gates or [])
     verdict = standalone.check(read_bytes(file), source_of(file), release)
+    notes = list(filter(None, [why_idle(None)])) if any(verdict.percentages) else []
     if output is Format.json:
-        console.print_json(verdict)
+        console.print_json(asdict(verdict) | {"notes": notes})
     elif verdict.accepted:
         show_verdict(console.console(), verdict)
+        show_notes(console.console(), notes)
     if not verdict.accepted:
         raise InputError(f"kube-scheduler {verdict.release} would refuse {verdict.error}")

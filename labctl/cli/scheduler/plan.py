@@ -8,9 +8,10 @@ import typer
 from labctl.analysis.inputs.files import read_bytes, source_of
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, opened
 from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
+from labctl.cli.scheduler.notes import on_plans
 from labctl.errors import InputError
 from labctl.report import console
-from labctl.report.surgery.plan import plan_json, show_plan, show_preview, show_written
+from labctl.report.surgery.plan import plan_json, show_notes, show_plan, show_preview, show_written
 from labctl.surgery.editing import offline
 from labctl.surgery.editing.change import Change
 from labctl.surgery.rollout import survey
@@ -45,11 +46,12 @@ def command(
 
     with opened(on, inventory, kube_version, console.TerminalProgress(), read_only=True) as target:
         plans = survey.plan_hosts(target, change)
+        notes = on_plans(plans.values(), target)
     warnings = survey.differences(plans)
     if output is Format.json:
         hosts = {name: plan_json(plan) for name, plan in plans.items()}
-        return console.print_json({"target": target.name, "hosts": hosts, "warnings": warnings})
-    return show_preview(console.console(), plans, warnings)
+        return console.print_json({"target": target.name, "hosts": hosts, "warnings": warnings, "notes": notes})
+    return show_preview(console.console(), plans, warnings, notes)
 
 
 def _plan_offline(
@@ -57,9 +59,11 @@ def _plan_offline(
 ) -> None:
     plan, files = offline.plan_files(source_of(manifest), read_bytes(manifest), change, kube_version)
     written = offline.write(out, files, inputs=[manifest, *filter(None, [config])]) if out else []
+    notes = on_plans([plan], None)
     if output is Format.json:
-        console.print_json(plan_json(plan) | {"written": [str(path) for path in written]})
+        console.print_json(plan_json(plan) | {"written": [str(path) for path in written], "notes": notes})
         return
     show_plan(console.console(), plan)
+    show_notes(console.console(), notes)
     if written:
         show_written(console.console(), written[0], written[1], plan)

@@ -32,5 +32,11 @@ class Config(Struct, frozen=True):
         return int(self.document["percentageOfNodesToScore"])
 
     @property
+    def percentages(self) -> set[int]:
+        """The values of percentageOfNodesToScore that its profiles run with."""
+        field = "percentageOfNodesToScore"
+        return {profile.get(field, self.percentage_of_nodes_to_score) for profile in self.document["profiles"]}
+
+    @property
     def extenders(self) -> list[Object]:
         return list(self.document.get("extenders", ()))

@@ -18,6 +18,7 @@ class ConfigCheck(Struct, frozen=True):
     error: str | None = None
     warnings: list[str] = []
     weights: dict[str, dict[str, int]] = {}  # of each profile's score plugins
+    percentages: list[int] = []  # of nodes to score, in any profile
 
 
 def check(data: bytes, source: str, release: Release) -> ConfigCheck:
@@ -34,6 +35,7 @@ def check(data: bytes, source: str, release: Release) -> ConfigCheck:
         None,
         [*filter(None, [release.caveat]), *config.warnings, *_cautions(config)],
         weights,
+        sorted(config.percentages),
     )
 
 

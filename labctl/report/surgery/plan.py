@@ -48,6 +48,11 @@ def show_warnings(out: Console, warnings: Iterable[str]) -> None:
         out.print(f"warning: {warning}", style="yellow", soft_wrap=True)
 
 
+def show_notes(out: Console, notes: Iterable[str]) -> None:
+    for note in notes:
+        out.print(f"note: {note}", soft_wrap=True)
+
+
 def show_plan(out: Console, plan: Plan) -> None:
     show_edits(out, plan.edits)
     show_moves(out, plan.moves)
@@ -84,9 +89,10 @@ def show_plans(out: Console, plans: Mapping[str, Plan]) -> None:
         show_plan(out, plans[hosts[0]])
 
 
-def show_preview(out: Console, plans: Mapping[str, Plan], warnings: Iterable[str]) -> None:
+def show_preview(out: Console, plans: Mapping[str, Plan], warnings: Iterable[str], notes: Iterable[str]) -> None:
     show_plans(out, plans)
     show_warnings(out, warnings)
+    show_notes(out, notes)
     if any(plan.edits for plan in plans.values()):
         out.print("Nothing was changed. `labctl scheduler apply` takes the same options, and makes the change.")
 

@@ -13,3 +13,14 @@ def nodes_to_find(nodes: int, percentage: int) -> int:
     if percentage == 0:
         percentage = max(ADAPTIVE_BASE - nodes // NODES_PER_POINT, LOWEST_PERCENTAGE)
     return max(nodes * percentage // 100, FEWEST_NODES)
+
+
+def why_idle(nodes: int | None) -> str | None:
+    """Why the percentage does nothing on that many nodes, if so. With no number, where it would do nothing."""
+    if nodes is not None and nodes > FEWEST_NODES:
+        return None
+    here = "" if nodes is None else f", and this one has {nodes}"
+    return (
+        f"percentageOfNodesToScore does nothing on a cluster of up to {FEWEST_NODES} nodes{here}:"
+        f" whatever its value, the scheduler searches until it has found {FEWEST_NODES} that fit"
+    )

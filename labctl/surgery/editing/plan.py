@@ -41,7 +41,7 @@ def plan_scheduler(
     existing = read(place.host_path)
     text, document, settled_document = _config_file(pod, place, existing, moving, change)
     edited = _plumbed(pod, place, moving)
-    revision = _revision(present, edited.args, text, restart)
+    revision = _revision(present, edited.args, text, restart or text != existing)
     after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
 
     with blaming(f"kube-scheduler {release.name} would not start"):

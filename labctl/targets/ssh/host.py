@@ -32,6 +32,7 @@ mkdir -p "$folder"
 staged=$(mktemp "$folder.labctl-XXXXXXXX")
 trap 'rm -f "$staged"' EXIT
 trap 'exit 1' HUP INT TERM PIPE
+[ ! -f "$1" ] || cp --attributes-only --preserve=all "$1" "$staged" || true  # ACLs and labels, where there are any
 cat >"$staged"; chown "$3" "$staged"; chmod "$2" "$staged"; sync -d "$staged"
 """
 _REPLACE = _STAGE + """mv -fT "$staged" "$1"; sync -d "$folder" """

@@ -37,6 +37,15 @@ def test_a_name_is_text(host, tmp_path, name):
     assert os.listdir(folder) == []
 
 
+@pytest.mark.skipif(not hasattr(os, "setxattr"), reason="needs Linux's extended attributes")
+def test_a_replaced_file_keeps_its_extended_attributes(host, tmp_path):
+    path = tmp_path / "labelled"
+    path.write_bytes(b"old")
+    os.setxattr(path, "user.owner", b"platform")
+    host.replace(str(path), b"new", MINE)
+    assert (path.read_bytes(), os.getxattr(path, "user.owner")) == (b"new", b"platform")
+
+
 def test_a_large_file(host, tmp_path):
     data = os.urandom(3 << 20)
     host.replace(f"{tmp_path}/large", data, MINE)

@@ -1,0 +1,18 @@
+"""What `plan` and `apply` say of a config that is right, and yet does nothing here."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from labctl.errors import TargetError
+from labctl.scheduler.cycle.sampling import why_idle
+from labctl.surgery.editing.change import Plan
+from labctl.targets.base import Target
+
+
+def on_plans(plans: Iterable[Plan], target: Target | None) -> list[str]:
+    if not any(plan.config and any(plan.config.percentages) for plan in plans):
+        return []
+    nodes = None
+    with suppress(TargetError):  # A plan needs no API.
+        nodes = len(target.api.list("Node")) if target else None
+    return list(filter(None, [why_idle(nodes)]))

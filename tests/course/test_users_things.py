@@ -1,0 +1,170 @@
+"""An exercise leaves alone what the user has on the cluster, and tidies up however it ends."""
+
+import pytest
+
+from labctl.course.catalog import Catalog
+from labctl.course.narrator import Narrator
+from labctl.course.runner import steps
+from labctl.course.settings import Settings
+from labctl.errors import LabError
+from labctl.kube.config import from_configz
+from labctl.kube.encoding import documents
+from labctl.lab import pod, priority_class
+from labctl.surgery import status
+from labctl.surgery.editing.change import Change
+from tests.course.world import CATALOG, as_real, cluster, record_of, result_of
+from tests.surgery import world as w
+
+ZONE = "topology.kubernetes.io/zone"
+
+
+@pytest.fixture
+def real():
+    return as_real(cluster())
+
+
+@pytest.fixture
+def own(exercise, tmp_path):
+    """Run an exercise that does this."""
+
+    def run(target, do, **settings):
+        exercise("100", do)
+        return steps.run(Catalog(tmp_path).get("100"), target, Settings(tmp_path, **settings))
+
+    return run
+
+
+def profiles(target):
+    config = from_configz(target.hosts[0].configz(), target.release)
+    return {each["schedulerName"]: each.get(w.KNOB) for each in config.document["profiles"]}
+
+
+def nodes(target):
+    return [(node["metadata"]["labels"], node["spec"]) for node in target.api.list("Node")]
+
+
+def theirs(name, **spec):
+    return w.pod(name, "default", **spec)
+
+
+def test_004_uses_the_users_zone_and_no_pod_of_theirs_takes_a_false_label(real):
+    for name in ("w1", "w2"):
+        real.api.patch("Node", name, None, {"metadata": {"labels": {ZONE: "rack-a"}}})
+    record = record_of("004", real, keep=True)
+    assert record.facts["labels"]["scheduled"][ZONE] == "rack-a"
+    assert {labels.get(ZONE) for labels, _ in nodes(real)} == {None, "rack-a"}
+    for number in range(4):
+        real.api.create(theirs(f"meanwhile-{number}"))
+    for found in real.api.list("Pod", "default"):
+        assert found["spec"]["nodeName"]
+        assert "lab-region" not in found["metadata"].get("labels", {}).values()
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        ("label(node, {'disk': 'hdd'})", "replace your label disk"),
+        ("taint(node, 'team', 'lab')", "replace your taint team:NoSchedule"),
+        ("untaint(node, 'team')", "remove your taint team:NoSchedule"),
+    ],
+)
+def test_an_exercise_skips_rather_than_replace_a_label_or_taint(real, own, call, reason):
+    taints = [{"key": "team", "value": "shop", "effect": "NoSchedule"}]
+    real.api.patch("Node", "w1", None, {"metadata": {"labels": {"disk": "ssd"}}, "spec": {"taints": taints}})
+    before = nodes(real)
+    assert f"it would {reason} on w1" in own(real, f"node = lab.nodes()[1]; lab.{call}", keep=True).skipped
+    assert nodes(real) == before
+
+
+def test_006_chooses_another_name_than_the_users_profile_or_scheduler(real):
+    w.apply(real, Change(fields={f"profiles[packer].{w.KNOB}": 20}))
+    real.api.create(theirs("waiting", schedulerName="heavy-packer"))
+    assert result_of("006", real).status == "pass"
+    assert profiles(real) == {"default-scheduler": None, "packer": 20, "packer-2": None, "heavy-packer-2": None}
+    assert not real.api.get("Pod", "waiting", "default")["spec"].get("nodeName")
+    steps.teardown(real)
+    assert profiles(real) == {"default-scheduler": None, "packer": 20}
+
+
+@pytest.mark.parametrize("name", ["mine", "default-scheduler"])
+def test_an_exercise_skips_rather_than_replace_a_profile(real, own, name):
+    w.apply(real, Change(fields={f"profiles[{name}].{w.KNOB}": 20}))
+    before = w.files(real)
+    record = own(real, f"lab.configure('x', profiles=[profile('{name}', weights={{'ImageLocality': 3}})])")
+    assert f"it would replace your profiles[{name}]" in record.skipped
+    assert w.files(real) == before
+
+
+def test_an_exercise_skips_rather_than_schedule_the_pods_of_another_scheduler(real, own):
+    real.api.create(theirs("waiting", schedulerName="volcano"))
+    assert "default/waiting" in own(real, "lab.configure('x', profiles=[profile('volcano')])").skipped
+
+
+def test_a_teardown_keeps_a_profile_that_was_applied_meanwhile(cli):
+    cli("run", "006")
+    cli("scheduler", "apply", "--set", f"profiles[mine].{w.KNOB}=20")
+    cli("teardown")
+    assert "Nothing to change" in cli("scheduler", "plan", "--set", f"profiles[mine].{w.KNOB}=20").stdout
+    assert "Nothing to change" in cli("scheduler", "plan", "--unset", "profiles[packer]").stdout
+
+
+class Paster(Narrator):
+    """Pastes what `--step` prints."""
+
+    def __init__(self, target):
+        self.target, self.manifests = target, []
+
+    def step(self, text, by_hand):
+        command = by_hand()
+        if command.startswith("kubectl create"):
+            for obj in documents.load("\n".join(command.splitlines()[1:-1]).encode(), "pasted"):
+                self.manifests.append(obj)
+                self.target.api.create(obj)
+        elif command.startswith("kubectl cordon"):
+            self.target.api.patch("Node", command.split()[-1], None, {"spec": {"unschedulable": True}})
+
+
+def test_what_step_prints_evicts_nobody_and_is_cleaned_up_whenever_it_is_pasted(real):
+    real.api.create(priority_class("spare", -500))
+    for name in ("w1", "w2"):
+        spare = pod(name, cpu=300, nodeName=name, priorityClassName="spare")
+        real.api.create(spare | {"metadata": {"name": name, "namespace": "default"}})
+    before, paster = w.objects(real), Paster(real)
+    record = steps.run(CATALOG.get("000"), real, Settings(), paster)
+    assert record.placements["a tenant"].placed == 1
+    steps.teardown(real)
+    for obj in paster.manifests:
+        real.api.create(obj)
+    assert steps.has_work(real, restore=False)
+    steps.teardown(real, restore=True)
+    assert w.objects(real) == before
+
+
+def test_011_really_tears_down_what_it_says_that_it_does(real):
+    record_of("001", real)
+    record_of("011", real)
+    assert status.standing(real) != "001"
+    assert w.running_knob(real) == [0]
+
+
+@pytest.mark.parametrize(
+    "error", [OSError(5, "Input/output error"), RuntimeError(), GeneratorExit(), KeyboardInterrupt()]
+)
+def test_whatever_ends_a_run_the_nodes_are_given_back(real, error):
+    class Failing(Narrator):
+        def step(self, text, by_hand):
+            if "barred" in text:
+                raise error
+
+    before = nodes(real)
+    with pytest.raises((type(error), LabError)):
+        steps.run(CATALOG.get("000"), real, Settings(), Failing())
+    assert nodes(real) == before
+
+
+def test_a_signal_that_comes_during_the_tidying_does_not_end_it(real):
+    before = nodes(real)
+    with pytest.raises(KeyboardInterrupt):
+        record_of("000", w.failing(real, lambda call: call.operation == "delete", KeyboardInterrupt, after=False))
+    assert nodes(real) == before
+    assert not real.api.get("Pod", "tenant", "sched-lab")

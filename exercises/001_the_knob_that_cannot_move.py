@@ -1,17 +1,16 @@
 """The knob that cannot move
 
-`percentageOfNodesToScore` lets the scheduler stop searching once it has found enough nodes that fit. It sounds like a
-way to trade quality for speed, and on a large cluster it is. But "enough" has a floor, and a lab cluster lies far
-below it. You will work out from the formula that the setting can do nothing here, and then fail to see it do anything.
+`percentageOfNodesToScore` lets the scheduler stop searching once it has found enough nodes that fit. "Enough" is that
+percentage of all the nodes, rounded down, but never fewer than 100. If it cannot find so many, it looks at them all.
 
 The setting has no flag. It lives in a config file, which kubeadm's scheduler does not have, so most of the work is
 giving it one safely. Three traps lie on the way:
 
-- With `--config`, the `--kubeconfig` flag is ignored, and a file without `clientConnection.kubeconfig` crashes the
-  scheduler. The flag has to move into the file.
-- The kubelet restarts a static pod when its manifest changes, and not when a mounted file does. labctl puts a hash of
-  the config in an annotation, and then asks the new process what it is running.
-- A backup left in `manifests/` is read as a manifest, and silently takes the real one's place.
+- **The ignored flag.** With `--config`, the `--kubeconfig` flag is ignored, and a file without
+  `clientConnection.kubeconfig` crashes the scheduler. The flag has to move into the file.
+- **The unwatched file.** The kubelet restarts a static pod when its manifest changes, and not when a mounted file does.
+  labctl puts a hash of the config in an annotation, and then asks the new process what it is running.
+- **The stray backup.** A copy left in `manifests/` is read as a manifest, and silently takes the real one's place.
 
 ## Steps
 
@@ -19,8 +18,9 @@ giving it one safely. Three traps lie on the way:
    20 pods. Set it to 100, and place them again. The pods tolerate the control plane's taint: with only one node to
    choose from, equal results would prove nothing.
 2. **Observe** both distributions beside their predictions, and how many nodes the log says were looked at.
-3. **Expect** every node to be looked at both times. The counts may still differ, since the scheduler breaks ties at
-   random. So labctl replays each binding through the model, and shows that the runs part ways only at a tie.
+3. **Expect** every node to be looked at both times. The counts may still differ where nodes tie: up to 1.34 the
+   scheduler draws lots between them, and from 1.35 the order in which it found them decides. So labctl replays each
+   binding through the model, and shows that the runs part ways only at a tie.
 4. **Teardown** deletes the pods, and puts the percentage and the logging back. The config file and the backup stay,
    for later exercises. `labctl teardown --restore` removes those too.
 
@@ -48,7 +48,13 @@ def do(lab: Lab) -> None:
     lab.note("nodes", nodes)
     lab.note("first bite", next(size for size in count(1) if nodes_to_find(size, 1) < size))
 
-    workload = deployment("knob", REPLICAS)
+    size, share = lab.vary("large cluster", 500, range(1000, 5001, 100)), lab.vary("share", 30, range(12, 60))
+    asked = f"First on paper. {size:,} nodes all fit a pod, and the percentage is {share}. How many get scored?"
+    lab.ask.count(
+        "formula", asked, nodes_to_find(size, share), why=f"{size:,} × {share} ÷ 100, which is above the floor."
+    )
+
+    workload = deployment("knob", lab.vary("replicas", REPLICAS, range(8, 31)))
     for label, percentage in RUNS.items():
         lab.configure(
             label, percentageOfNodesToScore=percentage, flags=LOG_COUNTS, backup="/root/kube-scheduler.yaml.bak"
@@ -56,6 +62,14 @@ def do(lab: Lab) -> None:
         if lab.record.placements:
             lab.delete(workload)
         lab.place(label, workload)
+        if percentage == 1:
+            asked = f"This cluster has {nodes} nodes. At 1%, how many does the scheduler look at for each pod?"
+            why = f"1% of {nodes} rounds down to nothing, the floor raises that to 100, and there are only {nodes}."
+            lab.ask.count("evaluated", asked, _logged(lab.record, label)[0][0], why=why)
+    asked = "How many nodes has the smallest cluster on which 1% and 100% differ?"
+    lab.ask.count(
+        "first bite", asked, lab.record.facts["first bite"], why="Up to 100 nodes, the floor covers them all."
+    )
 
 
 def observe(lab: Lab) -> None:
@@ -73,6 +87,10 @@ def observe(lab: Lab) -> None:
     lab.show.table("What the log says of each pod", ["run", "evaluatedNodes", "feasibleNodes"], logged)
     lab.note("log names the knob", "percentageofnodestoscore" in lab.log().lower())
     lab.show.text("Does the log name the setting?", "Yes." if seen.facts["log names the knob"] else "No, not once.")
+    lab.show.finding(
+        f"At 1% as at 100%, the scheduler looked at all {seen.facts['nodes']} nodes for every pod. "
+        f"The setting does nothing below {seen.facts['first bite']} nodes."
+    )
 
 
 def expect(seen: Record, check: Checks) -> None:
@@ -117,6 +135,8 @@ def _parting(seen: Record) -> tuple[bool, str]:
     """Until the runs part they have the same cluster, so a pod that goes two ways must have met a tie."""
     for number, (one, other) in enumerate(zip(*(seen.placements[label].pods for label in RUNS), strict=False), 1):
         if one.node != other.node:
+            if not (one.best and other.best):
+                return False, f"They part at pod {number}. With no prediction, labctl cannot say whether that is a tie."
             tied = one.node in other.best and other.node in one.best
             return (
                 tied,

@@ -23,19 +23,14 @@ eligible".
 The three messages, and whether your release names the plugin in them.
 """
 
+from collections.abc import Iterable
+from itertools import combinations
+
 from labctl.lab import Checks, Lab, Record, pod
 
 CLAIM = "PreFilter plugins narrow the nodes before any Filter runs, and a good message names the plugin that did."
 TOPOLOGY = "workhorse"
-PINNED = ["node-0001", "node-0002", "node-0003", "node-0004"]
-LICENSED = {"node-0003", "node-0004", "node-0005"}
-
-
-class Licence:
-    """A PreFilter plugin for software that may run on three machines only."""
-
-    def pre_filter(self, pod: object, nodes: object) -> set[str]:
-        return LICENSED
+PINNED, LICENSED = (1, 2, 3, 4), (3, 4, 5)  # of six nodes
 
 
 def do(lab: Lab) -> None:
@@ -50,16 +45,37 @@ def do(lab: Lab) -> None:
     for label, pinned in cases.items():
         lab.model.explain(label, pinned)
         lab.place(label, pinned)
-    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in PINNED]
+    small, conflict = (lab.record.placements[label].pod for label in ("too small", "conflict"))
+    lacking = sum(
+        refusal.plugin == "NodeResourcesFit" for refusal in lab.record.verdicts["too small"].rejected.values()
+    )
+    asked = f"too-big is pinned to {first.name}, and has too large a request. How many nodes say Insufficient cpu?"
+    lab.ask.count("filtered", asked, lacking, why=f"No Filter ran on the others. The message: {small.message}")
+    asked = f"torn has one term, which requires the name {first.name} and the name {second.name}. Is it placed?"
+    lab.ask.yes_or_no(
+        "conflict", asked, bool(conflict.node), why="A term needs all its parts, and no node has two names."
+    )
+
+    allowed = lab.vary("licensed", LICENSED, [each for each in combinations(range(2, 7), 3) if each[0] <= 4 < each[2]])
+
+    class Licence:
+        """A PreFilter plugin for software that may run on three machines only."""
+
+        def pre_filter(self, pod: object, nodes: object) -> set[str]:
+            return set(_names(allowed))
+
+    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in _names(PINNED)]
     any_of = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
-    lab.model.explain("two plugins", pod("licensed", affinity=any_of), topology="fleet:6", plugins=[Licence])
+    both = lab.model.explain("two plugins", pod("licensed", affinity=any_of), topology="fleet:6", plugins=[Licence])
+    asked = f"Of six nodes, {_scene(allowed)}. Which are left to be filtered?"
+    lab.ask.names("intersection", asked, both.feasible, among=_names(range(1, 7)), why="Those that both plugins allow.")
 
 
 def observe(lab: Lab) -> None:
     lab.show.refusals("What the scheduler said", *lab.record.placements)
     for label in lab.record.placements:
         lab.show.rejections(f"The model's account: {label}", label)
-    lab.show.rejections("Two PreFilter plugins: NodeAffinity allows nodes 1 to 4, and Licence 3 to 5", "two plugins")
+    lab.show.rejections(f"Two PreFilter plugins: {_scene(lab.record.facts['licensed'])}", "two plugins")
 
 
 def expect(seen: Record, check: Checks) -> None:
@@ -74,11 +90,19 @@ def expect(seen: Record, check: Checks) -> None:
     check.equal("a filter refused the pinned node", blamed.pop(seen.facts["pinned"]), "NodeResourcesFit")
     check.equal("PreFilter excluded the others", sorted(set(blamed.values())), ["NodeAffinity"])
 
-    both = seen.verdicts["two plugins"]
-    check.equal("the two sets are intersected", both.feasible, sorted(LICENSED.intersection(PINNED)))
-    credited = [both.rejected[node].plugin for node in (PINNED[0], max(LICENSED))]
-    check.equal("nodes 1 and 5 are credited to the plugin that excluded them", credited, ["Licence", "NodeAffinity"])
+    both, allowed = seen.verdicts["two plugins"], seen.facts.get("licensed", LICENSED)
+    check.equal("the two sets are intersected", both.feasible, _names(each for each in PINNED if each in allowed))
+    credited = [both.rejected[node].plugin for node in _names([PINNED[0], allowed[-1]])]
+    check.equal("two nodes are each credited to the plugin that excluded it", credited, ["Licence", "NodeAffinity"])
 
 
 def teardown(lab: Lab) -> None:
     lab.clear()
+
+
+def _names(numbers: Iterable[int]) -> list[str]:
+    return [f"node-{number:04}" for number in numbers]
+
+
+def _scene(allowed: Iterable[int]) -> str:
+    return f"NodeAffinity allows nodes 1 to 4, and Licence allows {', '.join(map(str, allowed))}"

@@ -1,18 +1,17 @@
 """Labels that arrive with the binding
 
 A pod cannot read its node's labels, yet a database wants to know which zone it is in. Since 1.33 Kubernetes can copy
-the zone and the region onto the pod, where the downward API reaches them. It looks like the scheduler's work, and the
-scheduler has no part in it. PodTopologyLabels is an admission plugin in the API server, which acts whenever a pod
-gets a node: by a binding from anyone, or by being created with a `nodeName`.
+the zone and the region onto the pod, where the downward API reaches them. It looks like the scheduler's work. But
+PodTopologyLabels is an admission plugin: it sits in the API server, and sees each request that gives a pod a node.
 
 The label keys are the plugin's configuration, and 1.33 and 1.34 chose different ones. So the node gets both kinds.
 A zone or region that it has already is used as it is. A taint keeps other pods from arriving and taking a made-up one.
 
 ## Steps
 
-1. **Do.** Turn on the feature gate in kube-apiserver's manifest, with the same backup and rollback as for the
-   scheduler. On a kubeadm cluster **the API is away for about 40 seconds**. Label a node, and bring pods to it in six
-   ways.
+1. **Do.** Turn on the feature gate in kube-apiserver's manifest (from 1.35 it is on by default), with the same backup
+   and rollback as for the scheduler. On a kubeadm cluster **the API is away for about 40 seconds**. Label a node, and
+   bring pods to it in six ways.
 2. **Observe** which labels each pod ends up with.
 3. **Expect** the zone and the region on a scheduled pod and on one that never met the scheduler, even over a value of
    the pod's own. Expect no other label to be copied, and nothing from a node that does not exist or from a binding
@@ -43,7 +42,8 @@ def do(lab: Lab) -> None:
     (node,) = lab.pick(1)
     lab.enable_api_feature("PodTopologyLabelsAdmission")
     lab.taint(node, "lesson", "004")
-    labels = {key: node.labels.get(key, value) for key, value in NODE_LABELS.items()}
+    site = lab.vary("site", "lab", ("north", "south", "east", "west", "hill", "lake", "city", "port"))
+    labels = {key: node.labels.get(key, value.replace("lab", site)) for key, value in NODE_LABELS.items()}
     lab.label(node, labels)
 
     there: Object = {"on": [node], "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}]}
@@ -58,6 +58,15 @@ def do(lab: Lab) -> None:
     pods = [lab.get(each)["metadata"] for each in (*scheduled, *direct, *by_hand.values())]
     lab.note("labels", {pod["name"]: {k: v for k, v in pod["labels"].items() if k in NODE_LABELS} for pod in pods})
     lab.note("predicted", {key: labels[key] for key in keys})
+
+    copied = lab.record.facts["labels"]
+    asked = f"own-value set {keys[0]} to my-own, and was scheduled to {node.name}. What is that label's value now?"
+    among = ["my-own", *(labels[key] for key in keys)]
+    lab.ask.name("own value", asked, copied["own-value"][keys[0]], among=among, why="The node's value overwrites it.")
+    asked = f"named-node was created with nodeName: {node.name}, and never met the scheduler. Does it get the labels?"
+    lab.ask.yes_or_no("no scheduler", asked, bool(copied["named-node"]), why="The API server does the copying.")
+    asked = "Does the scheduled pod get the node's label lesson/rack?"
+    lab.ask.yes_or_no("other labels", asked, "lesson/rack" in copied["scheduled"], why="Only the zone and the region.")
 
 
 def observe(lab: Lab) -> None:

@@ -10,10 +10,10 @@ others start, so the pod needs the larger of the two phases. A sidecar is an ini
 
 ## Steps
 
-1. **Do.** Split a node's free CPU into six units. Ask for four replicas of a pod that requests two units. Then add an
-   init container of three units, and then make that a sidecar. Work out each time how many fit, before you look.
+1. **Do.** Ask a node for more replicas of a pod than it has room for. Then add an init container that requests more
+   than the app, and then make that a sidecar. Work out each time how many fit, before you look.
 2. **Observe** how many were placed, and what the rest were told.
-3. **Expect** 6 ÷ 2, 6 ÷ max(2, 3) and 6 ÷ (2 + 3), rounded down.
+3. **Expect** the node's free CPU divided by the pod's request, rounded down. `labctl learn 007` marks your counts.
 4. **Teardown** deletes the pods.
 
 ## Write down
@@ -25,38 +25,46 @@ from labctl.lab import Checks, Lab, Record, container, deployment
 
 CLAIM = "An idle node refuses a pod, because Insufficient cpu counts requests and not use."
 TOPOLOGY = "pair"
-ROOM, APP, HELPER = 6, 2, 3  # in units
-REQUESTS = {"plain": APP, "init": max(APP, HELPER), "sidecar": APP + HELPER}
+ROOM, APP, HELPER = 6, 2, 3  # in units of the node's free CPU
 
 
 def do(lab: Lab) -> None:
     (node,) = lab.pick(1, cpu=120)
-    unit = node.free_cpu // ROOM
-    lab.note("free", node.free_cpu)
+    room, app = lab.vary("room", ROOM, (16, 20, 25, 40)), lab.vary("app", APP, (2, 3, 4, 5))
+    helper = lab.vary("helper", HELPER, range(app + 1, app + 6))
+    replicas = lab.vary("replicas", 4, range(room // app + 2, room // app + 5))
+    unit, free = node.free_cpu // room, node.free_cpu
+    lab.note("free", free)
     lab.note("unit", unit)
-    helpers = {"plain": [], "init": [container("setup", cpu=HELPER * unit)]}
+    app, helper = app * unit, helper * unit
+    helpers = {"plain": [], "init": [container("setup", cpu=helper)]}
     if lab.minor >= 29:
-        helpers["sidecar"] = [container("proxy", cpu=HELPER * unit, restartPolicy="Always")]
+        helpers["sidecar"] = [container("proxy", cpu=helper, restartPolicy="Always")]
+    scenes = {
+        "plain": (f"{node.name} has {free}m of CPU free, and each replica requests {app}m.", f"{app}m"),
+        "init": (f"Each now also has an init container of {helper}m.", f"max({app}m, {helper}m)"),
+        "sidecar": (f"That container of {helper}m is now a sidecar.", f"({app}m + {helper}m)"),
+    }
     for label, init_containers in helpers.items():
         if lab.record.placements:
             lab.clear()
-        lab.place(label, deployment(label, 4, cpu=APP * unit, on=[node], initContainers=init_containers))
+        placed = lab.place(
+            label, deployment(label, replicas, cpu=app, on=[node], initContainers=init_containers)
+        ).placed
+        scene, request = scenes[label]
+        lab.ask.count(label, f"{scene} How many are placed?", placed, why=f"{free}m ÷ {request}, rounded down.")
 
 
 def observe(lab: Lab) -> None:
     seen = lab.record
+    free = f"{seen.facts['free']}m"
     rows = [
-        (
-            label,
-            f"{seen.facts['free']}m",
-            f"{REQUESTS[label] * seen.facts['unit']}m",
-            _fit(seen, label),
-            placement.placed,
-        )
-        for label, placement in seen.placements.items()
+        (name, free, f"{_request(seen, name)}m", _fit(seen, name), it.placed) for name, it in seen.placements.items()
     ]
     lab.show.table("How many replicas fit", ["pod", "free", "request", "by division", "placed"], rows)
     lab.show.refusals("What the others were told", *seen.placements)
+    counts = ", ".join(f"{each.placed} {label}" for label, each in seen.placements.items())
+    lab.show.finding(f"Pods that use no CPU filled {free} with their requests. These fitted: {counts}.")
 
 
 def expect(seen: Record, check: Checks) -> None:
@@ -74,5 +82,10 @@ def teardown(lab: Lab) -> None:
     lab.clear()
 
 
+def _request(seen: Record, label: str) -> int:
+    app, helper = seen.facts.get("app", APP), seen.facts.get("helper", HELPER)
+    return int({"plain": app, "init": max(app, helper), "sidecar": app + helper}[label] * seen.facts["unit"])
+
+
 def _fit(seen: Record, label: str) -> int:
-    return int(seen.facts["free"] // (REQUESTS[label] * seen.facts["unit"]))
+    return int(seen.facts["free"] // _request(seen, label))

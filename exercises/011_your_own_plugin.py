@@ -2,7 +2,8 @@
 
 Exercise 000 claimed that a plugin is only a type with the right methods and an entry in a map. Here you get to be the
 author. The file `plugins/energy.py`, beside this exercise, has a Filter that refuses nodes under maintenance and a
-Score that favours nodes on solar power. Each is a class with one method.
+Score that favours nodes on solar power. Each is a class with one method. The Score gives 100 or 0, and all the default
+scores together can favour one of these nodes by less than 400.
 
 A real scheduler loads only Go plugins that were compiled into it. So this exercise always runs on a simulated copy of
 the target, with the target's own nodes and pods, and changes nothing on the target itself.
@@ -38,30 +39,42 @@ def do(lab: Lab) -> None:
     lab.label(serviced, {"lesson/maintenance": "true"})
     lab.label(solar, {"lesson/energy": "solar"})
     lab.note("nodes", [serviced.name, solar.name])
-    profiles = [profile("careful", weights={"NoMaintenance": 1}), profile("green", weights={"GreenEnergy": 10})]
+    replicas, weight = lab.vary("replicas", REPLICAS, range(4, 13)), lab.vary("weight", 10, range(5, 20))
+    profiles = [profile("careful", weights={"NoMaintenance": 1}), profile("green", weights={"GreenEnergy": weight})]
     lab.configure("plugins", profiles=profiles)
     for label, scheduler in SCHEDULERS.items():
-        workload = deployment("web", REPLICAS, on=nodes, schedulerName=scheduler)
-        lab.model.explain(label, workload, after=REPLICAS - 1)
+        workload = deployment("web", replicas, on=nodes, schedulerName=scheduler)
+        lab.model.explain(label, workload, after=replicas - 1)
         lab.place(label, workload)
         lab.delete(workload)
 
+    filtered, scored = (lab.record.placements[label].counts for label in ("with the Filter", "with the Score"))
+    asked = f"With the Filter, how many of the replicas are on {serviced.name}?"
+    lab.ask.count(
+        "Filter", asked, filtered.get(serviced.name, 0), why="A Filter's refusal is final, whatever the scores."
+    )
+    last = lab.record.verdicts["with the Score"]
+    asked = f"The Score weighs {weight}. How many points does it give {solar.name}?"
+    lab.ask.count("points", asked, last.scores[solar.name].get("GreenEnergy", 0), why=f"100 × {weight}.")
+    asked = f"With the Score and no Filter, how many of the replicas are on {solar.name}?"
+    lab.ask.count("Score", asked, scored.get(solar.name, 0), why=f"Even for the last one: {last.arithmetic}")
+
 
 def observe(lab: Lab) -> None:
-    lab.show.placements("Six replicas", *SCHEDULERS)
+    lab.show.placements("Where the replicas went", *SCHEDULERS)
     lab.show.rejections("Refusals with the Filter", "with the Filter")
-    lab.show.scores("The sixth replica, with the Score", "with the Score")
+    lab.show.scores("The last replica, with the Score", "with the Score")
 
 
 def expect(seen: Record, check: Checks) -> None:
-    serviced, solar = seen.facts["nodes"]
+    (serviced, solar), replicas = seen.facts["nodes"], seen.facts.get("replicas", REPLICAS)
     check.equal(
         "by default, both nodes get replicas", sorted(seen.placements["default"].counts), sorted([serviced, solar])
     )
-    check.equal("the Filter leaves one node", seen.placements["with the Filter"].counts, {solar: REPLICAS})
+    check.equal("the Filter leaves one node", seen.placements["with the Filter"].counts, {solar: replicas})
     refused = {node: refusal.plugin for node, refusal in seen.verdicts["with the Filter"].rejected.items()}
     check.equal("the refusal is credited to it", refused.get(serviced), "NoMaintenance")
-    check.equal("the Score draws every replica", seen.placements["with the Score"].counts, {solar: REPLICAS})
+    check.equal("the Score draws every replica", seen.placements["with the Score"].counts, {solar: replicas})
     check.equal(
         "it does so without refusing a node", seen.verdicts["with the Score"].feasible, sorted([serviced, solar])
     )

@@ -20,7 +20,8 @@ def do(lab: Lab) -> None:
     chosen, _ = lab.pick(2)  # skips the exercise where there are fewer
     lab.label(chosen, {"lesson/disk": "ssd"})
     lab.note("chosen", chosen.name)
-    lab.place("selected", deployment("web", 3, nodeSelector={"lesson/disk": "ssd"}))
+    web = lab.place("selected", deployment("web", 3, nodeSelector={"lesson/disk": "ssd"}))
+    lab.ask.count("nodes", "They select that label. How many nodes do they use?", len(web.counts))  # for `labctl learn`
 
 
 def observe(lab: Lab) -> None:

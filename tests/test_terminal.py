@@ -40,7 +40,7 @@ def test_colour_unless_no_color(monkeypatch):
 
 
 def test_step_waits_on_a_terminal():
-    assert on_terminal("run", "009", "--step", typed=b"\n" * 3).count("Press Enter") == 3
+    assert on_terminal("run", "009", "--step", typed=b"\n" * 20).count("Press Enter") == 5
 
 
 def test_a_narrow_terminal_loses_no_figure(labctl):

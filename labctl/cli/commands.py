@@ -15,6 +15,7 @@ GROUPS = {
 }
 # The module under labctl.cli whose `command` runs it, and the first line of its help. Its docstring is the rest.
 COMMANDS = {
+    "learn": ("course.learn", "Take the next exercise: predict, see what happens, and be marked."),
     "list": ("course.list", "List the exercises, with your progress on each target."),
     "show": ("course.show", "Read an exercise's lesson."),
     "drill": ("course.drill", "Solve short puzzles about the scheduler, marked by the model."),

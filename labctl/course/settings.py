@@ -13,6 +13,8 @@ class Settings(NamedTuple):
     source: Path | None = None  # for reading steps
     seed: int = 0
     keep: bool = False  # leave even what would be in others' way
+    learning: bool = False  # the seed also picks the exercise's numbers
+    by_hand: bool = False  # the learner does the steps
 
     def nodes_of(self, name: str) -> list[Object]:
         from labctl.targets import topology

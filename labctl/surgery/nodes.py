@@ -44,6 +44,28 @@ def change(
         raise TargetError(f"There is no node {name}.")
 
 
+def adopt(target: Target, store: Store, before: Sequence[Object], name: str, keys: Sequence[str]) -> list[str]:
+    """Journal a learner's labels and taints with these keys, and their cordons. Gives the nodes that have any.
+
+    On a node other than `name`, only a new label or taint is taken for the learner's slip, unless labctl owns it.
+    """
+    earlier = {node["metadata"]["name"]: _settings(node) for node in before}
+    changed = []
+    for node in target.api.list("Node"):
+        now, at = _settings(node), node["metadata"]["name"]
+        then = earlier.get(at, now)
+        theirs = {
+            key: _bare(now.get(key))
+            for key in then | now
+            if _bare(then.get(key)) != _bare(now.get(key))
+            and (key == CORDON or key.partition(" ")[2].partition(":")[0] in keys)
+            and (at == name or target.disposable or not (key == CORDON or key in then))
+        }
+        _record(store, at, then, theirs, may_replace=True)
+        changed += [at] * bool(theirs)
+    return changed
+
+
 def give_back(api: Api, store: Store) -> None:
     for name, settings in store.journal.nodes.items():
         _update(api, name, partial(_given_back, settings))

@@ -13,6 +13,7 @@ from labctl.kube.objects.kinds import Object
 from labctl.progress import SILENT, Progress
 from labctl.surgery import nodes, undo
 from labctl.surgery.editing.change import Change, Plan
+from labctl.surgery.handover import Handover
 from labctl.surgery.journal.lock import Lock
 from labctl.surgery.journal.store import Store, home
 from labctl.surgery.manifests import APISERVER, SCHEDULER
@@ -100,6 +101,21 @@ class Session:
     def apiserver(self, flags: Mapping[str, str | None]) -> Rollout:
         plans = {store: survey.apiserver_plan(store, flags) for store in self._settled()}
         return self._apply(APISERVER, plans)
+
+    def hand_over(self, component: str, change: Change, spare: str | None) -> Iterator[Handover]:
+        """Back up each host's files in turn, for a learner to make the change by hand."""
+        for store in self._settled():
+            if component == SCHEDULER:
+                plan = survey.scheduler_plan(self._target, store, change)
+                settings = undo.taken(store, plan)
+            else:
+                plan, settings = survey.apiserver_plan(store, change.flags), {}
+            yield Handover(self._target, self._roller, store, component, plan, settings, spare)
+
+    def lend_nodes(self, name: str, keys: Sequence[str]) -> Callable[[], list[str]]:
+        """For a learner's task on one node. The function journals what they have changed, and names those nodes."""
+        before = self._target.api.list("Node")
+        return lambda: nodes.adopt(self._target, self._home(), before, name, keys)
 
     def revert_components(self, defaults: Mapping[str, Any] = {}) -> Rollout | None:
         """Undo what is still the standing exercise's in one restart, and keep the --config plumbing.

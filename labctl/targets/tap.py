@@ -22,6 +22,11 @@ def tapped(target: Target, around: Around) -> Target:
     return cast(Target, _TappedTarget(target, around))
 
 
+def untapped(target: Target) -> object:
+    inner: object = target
+    return inner._inner if isinstance(inner, _TappedTarget) else inner
+
+
 class _Tap:
     def __init__(self, inner: object, place: str, around: Around) -> None:
         self._inner, self._place, self._around = inner, place, around

@@ -44,8 +44,15 @@ def test_each_answer_cites_its_line(tree, subject, what, value, on_the_line):
 
 @pytest.mark.parametrize("exercise", ["000", "001"])
 def test_with_a_source_nothing_is_skipped(tree, exercise):
+    plugin = tree / "pkg/scheduler/framework/plugins/tainttoleration/plugin.go"
+    plugin.write_text(plugin.read_text().replace("taint {%s: %s}", "taint(s)"))
     result = result_of(exercise, source=tree)
     assert (result.status, named(result, "skip")) == ("pass", [])
+
+
+def test_words_that_are_not_the_events_are_named(tree):
+    (skipped,) = [check for check in result_of("000", source=tree).checks if check.status == "skip"]
+    assert skipped.reason == "the source has 'node(s) had untolerated taint {%s: %s}', and 1.34.3 other words"
 
 
 def test_a_source_that_disagrees_with_the_model_fails(tree):

@@ -1,12 +1,19 @@
-"""The commands that would make a step's change by hand, for `run --step`."""
+"""The commands that would make a step's change by hand, for `run --step` and `learn --by-hand`."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from shlex import join, quote
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from labctl.kube.objects.kinds import Object
+from labctl.surgery.manifests import SCHEDULER
 from labctl.targets.base import MANIFESTS, Target
+
+if TYPE_CHECKING:
+    from labctl.surgery.editing.change import Change
 
 
 def create(objects: Sequence[Object]) -> str:
@@ -32,24 +39,81 @@ def clear() -> str:
     return kubectl("delete", "deployments,pods,pdb,priorityclasses", "--all-namespaces", f"--selector={selector}")
 
 
-def search(word: str, where: Path) -> str:
-    return join(["grep", "-rn", word, str(where)])
-
-
 def kubectl(*arguments: str) -> str:
     return join(["kubectl", *arguments])
 
 
-def edit(target: Target, component: str, flags: Mapping[str, str], config: Object | None = None) -> str:
+def edit(target: Target, component: str, change: "Change") -> str:
+    from labctl.kube.config.loader import EMPTY
+    from labctl.kube.encoding.documents import dump
+    from labctl.surgery.rollout import survey
+
     manifest = f"{MANIFESTS}/{component}.yaml"
-    lines = []
+    plans = survey.plan_hosts(target, change) if component == SCHEDULER else {}
+    lines = ["# On a kubeadm control plane, as root:"] * (target.name == "sim")
     for host in target.hosts:
-        ssh = f"ssh -t {quote(host.name)} sudo"
-        lines.append(f"{ssh} cp -n {manifest} /root/{component}.yaml.bak  # never into manifests/")
-        if config:
-            lines.append(f"{ssh} vi /etc/kubernetes/sched-config.yaml  # add {json.dumps(config)}")
-        changes = [f"--{name}={value}" for name, value in flags.items()]
-        if config:
-            changes += ["--config and its mount, if missing", "a new annotation, to force a restart"]
-        lines.append(f"{ssh} vi {manifest}  # add {'; '.join(changes)}")
+        shell, plan = Shell(target, host.name), plans.get(host.name)
+        lines.append(shell.run("cp -n", manifest, f"/root/{component}.yaml.bak") + "  # never into manifests/")
+        changes = [f"add --{name}={value}" for name, value in change.flags.items()]
+        if plan and plan.config and plan.config_path:
+            connection = {"clientConnection": {"kubeconfig": plan.config.document["clientConnection"]["kubeconfig"]}}
+            config = EMPTY | connection | change.fields | ({"profiles": change.profiles} if change.profiles else {})
+            lines.append(shell.run("vi", plan.config_path) + "  # so that it has:")
+            lines += [f"#   {line}" for line in dump(config).splitlines()]
+            changes += [f"take out {move.flag}" for move in plan.moves if move.outcome == "moved"]
+            changes += ["add --config and its mount, if missing", "give an annotation a new value, to force a restart"]
+        lines += [shell.run("vi", manifest), *(f"#   {each}" for each in changes)]
     return "\n".join(lines)
+
+
+class Shell:
+    """How the user reaches a host's files. Those of sim cannot be reached, so they are named as on any host."""
+
+    def __init__(self, target: Target, host: str) -> None:
+        self._remote, self._host = target.name not in ("sim", "local"), quote(host)
+        self.root = ""
+        if target.name == "local":
+            from labctl.targets.local.cluster import LocalCluster
+
+            self.root = str(LocalCluster(target.release).files.root)
+
+    def run(self, program: str, *paths: str) -> str:
+        command = f"{program} {join(self.root + path for path in paths)}"
+        return f"ssh -t {self._host} sudo {self._escaped(command)}" if self._remote else command
+
+    def upload(self, file: str, path: str) -> str:
+        if self._remote:
+            return f"ssh {self._host} sudo {self._escaped(f'tee {quote(path)}')} < {file} > /dev/null"
+        return f"cp {file} {quote(self.root + path)}"
+
+    @staticmethod
+    def _escaped(command: str) -> str:
+        """The remote shell reads it a second time."""
+        return quote(command) if "'" in command else command
+
+
+def other_terminal(target: Target) -> str:
+    """What to run in the terminal where the learner works."""
+    if target.name != "local":
+        return "\n".join(
+            [f"kubectl get nodes  # it must reach {target.name}", *(f"ssh {quote(h.name)}" for h in target.hosts)]
+        )
+    from labctl.targets.local.cluster import LocalCluster
+
+    cluster = LocalCluster(target.release)
+    running = cluster.summary()
+    return "\n".join(
+        [
+            f"export KUBECONFIG={quote(running.kubeconfig)}",
+            f"alias kubectl={quote(quote(running.kubectl))}",
+            f"cd {quote(str(cluster.files.root))}  # the host's /",
+        ]
+    )
+
+
+@contextmanager
+def handout(name: str, data: bytes) -> Iterator[str]:
+    """A file for the learner to use during one task, as a shell would name it."""
+    with TemporaryDirectory(prefix="labctl-") as folder:
+        Path(folder, name).write_bytes(data)
+        yield quote(f"{folder}/{name}")

@@ -1,10 +1,25 @@
 """`lab.show`: figures for the terminal now, and for the notebook later."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import PREDICTED, Bars, Curves, Figure, Note, Record, Table, as_text
 from labctl.course.source.tree import PACKAGE
+
+# Parts of the scheduler's messages that have nothing to do with why the pod waits.
+ODD_WORDS = {
+    "no new claims to deallocate": (
+        'Why "no new claims to deallocate"?',
+        "When no node fits, each PostFilter plugin adds its words. These are DynamicResources', which says so of any "
+        "pod that has no resource claims. They are not the reason.",
+    ),
+    r"\. not found$": (
+        'Why "not found"?',
+        "An earlier PreFilter plugin refused the pod, so DynamicResources' PreFilter never ran. Its PostFilter then "
+        "misses the state that it would have left, and says so. Nothing in your cluster is missing.",
+    ),
+}
 
 
 class Show:
@@ -13,6 +28,10 @@ class Show:
 
     def text(self, title: str, text: str) -> None:
         self._add(Note(title, text))
+
+    def finding(self, text: str) -> None:
+        """What the run showed, in its own numbers. A run that passes ends on this, or else on the claim."""
+        self._record.finding = text
 
     def table(self, title: str, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
         cells = [["-" if cell is None else as_text(cell) for cell in row] for row in rows]
@@ -36,6 +55,9 @@ class Show:
         pending = {label: self._record.placements[label].pending for label in labels}
         rows = [(label, len(pods), pods[0].message) for label, pods in pending.items() if pods]
         self.table(title, ["placement", "pending", "the scheduler's message"], rows)
+        for pattern, meaning in ODD_WORDS.items():
+            if any(re.search(pattern, message or "") for _, _, message in rows):
+                self.text(*meaning)
 
     def scores(self, title: str, label: str) -> None:
         """A verdict's weighted scores by plugin and node."""

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from labctl.course.api.nodes import CONTROL_PLANE_TAINTS, HOSTNAME, Node
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import KINDS, Object
 from labctl.surgery.objects import NAMESPACE as NAMESPACE
 from labctl.surgery.objects import PAUSE
 
@@ -102,6 +102,13 @@ def profile(
     if args:
         result["pluginConfig"] = [{"name": plugin, "args": values} for plugin, values in args.items()]
     return result
+
+
+def address(obj: Object) -> tuple[str, str, str | None]:
+    """Its kind, name and namespace. An object that needs a namespace and names none is in the lab's."""
+    kind, metadata = obj["kind"], obj["metadata"]
+    namespaced = kind in KINDS and KINDS[kind].namespaced
+    return kind, metadata["name"], metadata.get("namespace") or (NAMESPACE if namespaced else None)
 
 
 def pod_spec(obj: Object) -> Object | None:

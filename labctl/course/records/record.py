@@ -131,6 +131,11 @@ class Refusal(Struct):
     reasons: list[str]
 
 
+class Preemption(Struct):
+    node: str
+    victims: list[str]  # each as namespace/name
+
+
 class Verdict(Struct):
     """The model's answer for one pod, as `labctl explain` gives it."""
 
@@ -139,9 +144,22 @@ class Verdict(Struct):
     scores: dict[str, dict[str, int]]
     rejected: dict[str, Refusal]
     message: str | None
+    preemption: Preemption | None = None
 
     def total(self, node: str) -> int:
         return sum(self.scores[node].values())
+
+    @property
+    def arithmetic(self) -> str:
+        """Each node's points, from just the plugins that tell the nodes apart."""
+        rows = list(self.scores.values())
+        deciding = [plugin for plugin in (rows[0] if rows else ()) if len({row.get(plugin) for row in rows}) > 1]
+        sums = (
+            f"{node} gets {' + '.join(str(row[plugin]) for plugin in deciding)}"
+            + f" = {sum(row[plugin] for plugin in deciding)}" * (len(deciding) > 1)
+            for node, row in self.scores.items()
+        )
+        return f"From {' + '.join(deciding)}: {', '.join(sums)}." if deciding else "No plugin tells the nodes apart."
 
 
 class Record(Struct):

@@ -141,6 +141,7 @@ def _tear_down(
 ) -> None:
     """The exercise's own teardown, then whatever the journal says is left."""
     assert session.standing
+    settings = settings._replace(by_hand=False)
     lab = Lab(target, session, new_record(session.standing, target), settings, narrator, {}, restoring=restoring)
     try:
         with usercode.blamed():

@@ -1,7 +1,8 @@
 """A record's figures in the terminal."""
 
-from rich.console import Console, RenderableType
+from rich.console import Group, RenderableType
 from rich.padding import Padding
+from rich.text import Text
 
 from labctl.course.records.record import Bars, Curves, Figure, Note, Table
 from labctl.report.bars import bars
@@ -10,9 +11,9 @@ from labctl.report.console import table
 CURVE_ROWS = 12
 
 
-def show(out: Console, figure: Figure) -> None:
-    out.print(f"\n  {figure.title}", style="bold")
-    out.print(Padding(_body(figure), (0, 0, 0, 2 if isinstance(figure, Note) else 1), expand=False))
+def drawn(figure: Figure) -> RenderableType:
+    body = Padding(_body(figure), (0, 0, 0, 2 if isinstance(figure, Note) else 1), expand=False)
+    return Group(Text(f"\n  {figure.title}", style="bold"), body)
 
 
 def _body(figure: Figure) -> RenderableType:

@@ -2,7 +2,8 @@
 
 import sys
 
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
+from rich.styled import Styled
 from rich.text import Text
 
 from labctl.course.learning.questions import Answer, Kind, Question
@@ -26,15 +27,11 @@ class Quiz:
         self.out = out
         self.answers: list[Answer] = []
         self.interactive = sys.stdin.isatty()
+        self.ended = False  # piped input has run out
 
     def ask(self, question: Question) -> Answer:
         """Show the question, read the answer, and say whether it is right and why."""
-        self.out.print()
-        self.out.print(indented(question.text, Text(f"Q{len(self.answers) + 1}. ", style="bold cyan")), style="bold")
-        for letter, words in question.lettered.items():
-            self.out.print(indented(words, f"    {letter}) "))
-        if question.choices and not question.lettered:
-            self.out.print(indented(f"Choose from: {', '.join(question.choices)}"))
+        self.out.print(self.posed(question))
         prompt = f"    ({FORMS[question.kind]}) > "
         given = self.line(prompt)
         while self.interactive and given != GIVE_UP and question.read(given) is None:
@@ -44,14 +41,25 @@ class Quiz:
             given = self.line(prompt)
         answer = Answer(question, given)
         self.answers.append(answer)
-        self._mark(answer)
+        self.out.print(marked(answer))
         return answer
+
+    def posed(self, question: Question) -> RenderableType:
+        lines: list[RenderableType] = [
+            "",
+            Styled(indented(question.text, Text(f"Q{len(self.answers) + 1}. ", style="cyan")), "bold"),
+        ]
+        choices = [indented(words, f"    {letter}) ") for letter, words in question.lettered.items()]
+        if question.choices and not choices:
+            choices = [indented(f"Choose from: {', '.join(question.choices)}")]
+        return Group(*lines, *choices)
 
     def line(self, prompt: str) -> str:
         """Past the end of piped input every line is empty. On a terminal, Ctrl-D stops as Ctrl-C does."""
         self.out.print(prompt, style="dim", end="")
         data = sys.stdin.buffer.readline()
-        if self.interactive and not data:
+        self.ended = not data
+        if self.interactive and self.ended:
             self.out.print()
             raise KeyboardInterrupt
         text = "".join(filter(str.isprintable, " ".join(data.decode(errors="replace").split())))
@@ -59,11 +67,10 @@ class Quiz:
             self.out.print(text)
         return text
 
-    def _mark(self, answer: Answer) -> None:
-        question = answer.question
-        if answer.right:
-            self.out.print(indented(question.why, Text("    Right. ", style="green")))
-            return
-        self.out.print(indented(f"The answer is {' or '.join(question.accepted)}.", Text("    Wrong. ", style="red")))
-        if question.why:
-            self.out.print(indented(question.why, " " * len("    Wrong. ")))
+
+def marked(answer: Answer) -> RenderableType:
+    question = answer.question
+    if answer.right:
+        return indented(question.why, Text("    Right. ", style="green"))
+    told = f"The answer is {' or '.join(question.accepted)}.\n{question.why}"
+    return indented(told, Text("    Wrong. ", style="red"))

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from rich.console import Console, RenderableType
+from rich.console import Console, Group, RenderableType
+from rich.styled import Styled
 from rich.text import Text
 
 from labctl.course.records.checks import Check, Result
@@ -17,7 +18,7 @@ def show_result(out: Console, result: Result, *, verbose: bool = False) -> None:
     if passed and not verbose:
         summed = f"{counted(passed, 'check')} came out as expected (--verbose lists them)"
         out.print(indented(summed, Text.assemble("  ", badge("pass"), "  ")))
-    show_checks(out, [check for check in result.checks if verbose or check.status != "pass"])
+    out.print(listed([check for check in result.checks if verbose or check.status != "pass"]))
     if result.record and (verbose or result.status == "fail"):
         out.print(f"Record: {result.record}", style="dim", soft_wrap=True)
     out.print(Text.assemble("\n", badge(result.status), f"  {result.id} on {result.target}: {_tally(result)}"))
@@ -25,11 +26,13 @@ def show_result(out: Console, result: Result, *, verbose: bool = False) -> None:
         out.print(finding(result.finding))
 
 
-def show_checks(out: Console, checks: Sequence[Check]) -> None:
+def listed(checks: Sequence[Check]) -> RenderableType:
+    lines: list[RenderableType] = []
     for check in checks:
-        out.print(indented(check.name, Text.assemble("  ", badge(check.status), "  ")))
+        lines.append(indented(check.name, Text.assemble("  ", badge(check.status), "  ")))
         for label, text, style in _details(check):
-            out.print(indented(text, Text(f"{'':8}{label}", style="dim")), style=style)
+            lines.append(Styled(indented(text, Text(f"{'':8}{label}", style="dim")), style))
+    return Group(*lines)
 
 
 def finding(text: str) -> RenderableType:

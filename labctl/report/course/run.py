@@ -36,7 +36,8 @@ class TerminalNarrator(TerminalProgress, Narrator):
         if self._stepping:
             self.out.print(by_hand(), style="yellow", soft_wrap=True)
             if sys.stdin.isatty():
-                self.out.print("  Press Enter, and labctl does this step. ", style="dim", end="")
+                self.out.print(indented(text, "  > "))  # again, since a manifest can fill the screen
+                self.out.print("    Press Enter, and labctl does this step. ", style="dim", end="")
                 sys.stdin.readline()
 
     def changing(self, plans: Mapping[str, Plan]) -> None:
@@ -50,7 +51,7 @@ class TerminalNarrator(TerminalProgress, Narrator):
             shown.append(diffs)
 
     def figure(self, figure: Figure) -> None:
-        figures.show(self.out, figure)
+        self.out.print(figures.drawn(figure))
 
     def torn_down(self, target: str, done: TornDown, *, restore: bool) -> None:
         if done.exercise:

@@ -1,0 +1,73 @@
+"""`labctl learn`"""
+
+from pathlib import Path
+from random import SystemRandom
+from shlex import join
+from typing import Annotated
+
+import typer
+
+from labctl.cli.options import (
+    ExerciseId,
+    Format,
+    InventoryFile,
+    KubeVersion,
+    On,
+    Output,
+    Yes,
+    confirm,
+    course_of,
+    opened,
+)
+from labctl.course.api.byhand import other_terminal
+from labctl.course.learning.questions import as_json
+from labctl.course.runner import learning
+from labctl.course.settings import Settings
+from labctl.course.source.reader import root_of
+from labctl.errors import InputError
+from labctl.report.console import console, print_json
+from labctl.report.course.tutor import Tutor
+
+
+def command(
+    exercise_id: ExerciseId = "",
+    on: On = None,
+    by_hand: Annotated[bool, typer.Option("--by-hand", help="Do the steps yourself, in another terminal.")] = False,
+    seed: Annotated[
+        int | None, typer.Option("--seed", min=0, max=2**63 - 1, help="Fixes the numbers. Default: new ones each time.")
+    ] = None,
+    source: Annotated[Path | None, typer.Option(metavar="DIR", help="Kubernetes' source, for reading steps.")] = None,
+    yes: Yes = False,
+    inventory: InventoryFile = None,
+    kube_version: KubeVersion = None,
+    output: Output = Format.text,
+) -> None:
+    """With no ID, the next exercise that is not yet learned. Piped, each line of input is one answer."""
+    found, catalog = course_of(inventory)
+    if by_hand and found.target_name(on) == "sim":
+        raise InputError("--by-hand needs a cluster that kubectl can reach. Add --on local, or name one of your own.")
+    due = [catalog.get(exercise_id).id] if exercise_id else learning.due(catalog)
+    seed = SystemRandom().randrange(10**6) if seed is None else seed
+    settings = Settings(found.folder, source=source and root_of(source), seed=seed, by_hand=by_hand)
+    given = {"--on": on, "--kube-version": kube_version}
+    options = [word for name, value in given.items() if value for word in (name, value)] + ["--by-hand"] * by_hand
+    tutor, sitting = Tutor(console(stderr=output is Format.json)), None
+    if not due:
+        tutor.out.print("You have learned every exercise. Name one to take it again, or try `labctl drill`.")
+    else:
+        with opened(on, inventory, kube_version, tutor, seed=seed) as target:
+            tutor.other_terminal = other_terminal(target) if by_hand else ""
+            for exercise in map(catalog.get, due):  # until one that the target can do
+                confirm(
+                    target, f"run {exercise.id}" + (f", which {exercise.disrupts}," if exercise.disrupts else ""), yes
+                )
+                sitting = learning.sit(exercise, target, settings, tutor)
+                tutor.ended(
+                    sitting, join(["labctl", "learn", exercise.id, *options]), join(["labctl", "learn", *options])
+                )
+                if sitting.result.checks or sitting.answers:
+                    break
+    if output is Format.json:
+        answers = as_json(sitting.answers) if sitting else []
+        print_json({"answers": answers, "seed": seed, "exercise": sitting and sitting.result})
+    raise typer.Exit(int(bool(sitting and not sitting.sound)))

@@ -1,0 +1,76 @@
+"""`lab.ask`: questions for `learn`, which `run` passes over.
+
+Ask just after the step, and give what really happened as the answer. The learner has seen no outcome by then.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from labctl.course.api.nodes import Node
+from labctl.course.learning.questions import Kind, Question
+from labctl.course.narrator import Narrator
+from labctl.course.records.record import SeenPod
+from labctl.errors import InputError
+
+NONE = "none"
+
+
+class Ask:
+    """A `topic` names the question in a class's marks, whatever its numbers. `why` is shown once it is answered."""
+
+    def __init__(self, narrator: Narrator) -> None:
+        self._narrator = narrator
+
+    def count(self, topic: str, text: str, answer: int, *, why: str = "") -> None:
+        self._ask(topic, text, "count", [str(answer)], why)
+
+    def cpu(self, topic: str, text: str, millicores: int, *, why: str = "") -> None:
+        self._ask(topic, text, "cpu", [f"{millicores}m"], why)
+
+    def memory(self, topic: str, text: str, mebibytes: int, *, why: str = "") -> None:
+        self._ask(topic, text, "memory", [f"{mebibytes}Mi"], why)
+
+    def seconds(self, topic: str, text: str, answer: float, *, within: float = 0, why: str = "") -> None:
+        self._ask(topic, text, "seconds", [f"{round(answer, 3):.12g}s"], why, within=within)
+
+    def yes_or_no(self, topic: str, text: str, answer: bool, *, why: str = "") -> None:
+        self._ask(topic, text, "yes or no", ["yes" if answer else "no"], why)
+
+    def name(self, topic: str, text: str, *answers: str, among: Iterable[str] = (), why: str = "") -> None:
+        """One name, such as a plugin's. With several answers, any of them is right."""
+        right = list(dict.fromkeys(answers))
+        self._ask(topic, text, "name", right, why, _listed(among, right))
+
+    def names(self, topic: str, text: str, answer: Iterable[str], *, among: Iterable[str] = (), why: str = "") -> None:
+        """All of these names and no other, in any order."""
+        right = sorted(answer)
+        self._ask(topic, text, "names", [", ".join(right) or NONE], why, _listed(among, right))
+
+    def node(self, topic: str, text: str, pod: SeenPod, *, among: Iterable[Node] = (), why: str = "") -> None:
+        """Where a pod of a placement went, or `none`. Any node that tied with that one is right too."""
+        tied = pod.best if pod.node in pod.best else [pod.node or NONE]
+        self.name(topic, text, *tied, among=[node.name for node in among], why=why)
+
+    def choice(self, topic: str, text: str, answer: str, *, among: Sequence[str], why: str = "") -> None:
+        """One of a few phrases, which are shown with letters."""
+        self._ask(topic, text, "choice", [answer], why, among)
+
+    def _ask(
+        self,
+        topic: str,
+        text: str,
+        kind: Kind,
+        right: list[str],
+        why: str,
+        among: Sequence[str] = (),
+        within: float = 0,
+    ) -> None:
+        question = Question(topic, text, kind, right, list(among), why, within)
+        if not (right and all(map(question.accepts, right))):
+            raise InputError(f'the question "{topic}" could never be answered rightly: its answers are {right}')
+        self._narrator.ask(question)
+
+
+def _listed(among: Iterable[str], right: Sequence[str]) -> list[str]:
+    """In order, so that a name's place gives nothing away."""
+    offered = set(among)
+    return sorted(offered.union(right)) if offered else []

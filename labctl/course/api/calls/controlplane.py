@@ -1,0 +1,102 @@
+"""Changing the scheduler's and the API server's settings."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from labctl.course.api import byhand, bystanders
+from labctl.course.api.calls.base import Calls
+from labctl.course.records.record import MovedFlag, Restart
+from labctl.course.settings import Skip
+from labctl.kube.objects.kinds import Object
+from labctl.surgery.manifests import APISERVER, SCHEDULER
+from labctl.targets.base import scheduler_log
+
+if TYPE_CHECKING:
+    from labctl.surgery.editing.change import Change
+
+
+class ControlPlaneCalls(Calls):
+    def log(self) -> str:
+        """What the scheduler has logged since it last started."""
+        return scheduler_log(self._target)
+
+    def configure(
+        self,
+        label: str,
+        *,
+        flags: Mapping[str, str] | None = None,
+        profiles: Sequence[Object] = (),
+        backup: str | None = None,
+        **fields: Any,
+    ) -> Restart:
+        """Set fields and add profiles in the scheduler's config file, restart it, and prove that it took."""
+        from labctl.scheduler.framework.interface import points_by_name
+        from labctl.surgery.editing.change import Change
+
+        if profiles:
+            asked = bystanders.scheduler_names(self._target.api.list("Pod"))
+            for name in asked.keys() & {profile["schedulerName"] for profile in profiles}:
+                raise Skip(f"its profile {name} would decide where {asked[name]} goes")
+        flags = {**(flags or {})}
+        told = [f"{name}: {value}" for name, value in fields.items()]
+        told += [f"the profile {profile['schedulerName']}" for profile in profiles]
+        change = Change(
+            fields=fields, flags=dict(flags), profiles=list(profiles), extra_plugins=points_by_name(self._plugins)
+        )
+        self._announce_edit(SCHEDULER, change, told, backup)
+        rollout = self._session.scheduler(change, also_backup_to=backup)
+        assert rollout.config
+        if rollout.restarted:
+            self._narrator.note("A new scheduler process runs this config: its /configz says so.")
+        self._logged |= "vmodule" in flags or "v" in flags
+        self.record.restarts[label] = Restart(
+            processes=list(rollout.processes.values()),
+            percentage=rollout.config.percentage_of_nodes_to_score,
+            profiles=[profile.scheduler_name for profile in rollout.config.profiles],
+            moved=self._moved_flags(),
+        )
+        return self.record.restarts[label]
+
+    def free_name(self, name: str) -> str:
+        """For a new profile: `name`, or one like it if a profile or someone's pod has that."""
+        now = self.model.snapshot()
+        used = {profile.scheduler_name for profile in now.config.profiles} | bystanders.scheduler_names(
+            now.objects
+        ).keys()
+        return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(used) + 2))) if each not in used)
+
+    def enable_api_feature(self, gate: str) -> None:
+        from labctl.surgery.editing.change import Change
+
+        change = Change(flags={"feature-gates": f"{gate}=true"})
+        self._announce_edit(APISERVER, change, [], None)
+        self._session.apiserver(change.flags)
+
+    def reset(self, **unset: Any) -> None:
+        """Put back the fields, profiles and flags that were changed. Keywords are for fields that had no value."""
+        if not self._restoring and self._session.revert_components(unset):
+            self._narrator.note("The control plane has its earlier settings again.")
+
+    def _announce_edit(self, component: str, change: "Change", told: list[str], backup: str | None) -> None:
+        if self._by_hand:
+            from labctl.course.api.tasks import files
+
+            handovers = self._session.hand_over(component, change, backup)
+            files.by_hand(self._target, handovers, change, ", ".join(told) or "the defaults", self._narrator)
+        else:
+            told = [*told, *(f"--{name}={value}" for name, value in change.flags.items())]
+            text = f"Give {'the scheduler' if component == SCHEDULER else component} {', '.join(told)}"
+            self._narrator.step(text, lambda: byhand.edit(self._target, component, change))
+
+    def _moved_flags(self) -> list[MovedFlag]:
+        """Of the manifest as labctl first found it, so that a second run has the same table as the first."""
+        from labctl.kube.component.startup import read_static_pod
+        from labctl.surgery.editing import moves
+        from labctl.surgery.editing.editable import config_place
+
+        for path, manifest in self._session.originals().values():
+            pod = read_static_pod(manifest, path)
+            moving = moves.movable(pod, config_place(pod).named)
+            outcomes = moves.outcomes(pod, moving, moves.with_moved({}, moving))
+            return [MovedFlag(move.flag, move.field, move.outcome) for move in outcomes]
+        return []

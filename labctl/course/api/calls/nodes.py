@@ -1,0 +1,65 @@
+"""Finding nodes, and changing them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from labctl.course.api import byhand, nodes
+from labctl.course.api.calls.base import Calls
+from labctl.course.api.nodes import Node
+from labctl.kube.objects.kinds import Object
+
+CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+
+
+class NodeCalls(Calls):
+    def need_made_up_nodes(self) -> None:
+        self.need(self._target.disposable, "made-up nodes, which only sim and local can have")
+
+    def nodes(self) -> list[Node]:
+        return nodes.of(self._target.api, self.release)
+
+    def pick(self, count: int, *, cpu: int = 0, memory: int = 0) -> list[Node]:
+        """Usable nodes with this much room: workers first, and the roomiest first. Skips if there are too few."""
+        found = [node for node in self.nodes() if node.usable and node.free_cpu >= cpu and node.free_memory >= memory]
+        room = f" with {cpu}m of CPU and {memory} MiB free" if cpu or memory else ""
+        self.need(len(found) >= count, f"{count} untainted nodes{room}, and there are {len(found)}")
+        return sorted(found, key=lambda node: (node.control_plane, -node.free_cpu, node.name))[:count]
+
+    def set_topology(self, name: str) -> None:
+        self.need_made_up_nodes()
+        made = self._settings.nodes_of(name)
+        self._narrator.step(f"Set the nodes to {name}", lambda: byhand.create(made[:1]) + f"\n# {len(made)} like it")
+        self._target.set_nodes(made)
+
+    def cordon(self, node: Node) -> None:
+        # A controller would add the taint a moment later. Adding it now leaves no moment with only half of a cordon.
+        command = byhand.kubectl("cordon", node.name)
+        self._change_node(node, f"Cordon {node.name}", command, [], unschedulable=True, add_taints=[CORDON])
+
+    def taint(self, node: Node, key: str, value: str, effect: str = "NoSchedule") -> None:
+        taint = f"{key}={value}:{effect}"
+        command = byhand.kubectl("taint", "node", node.name, taint)
+        added = [{"key": key, "value": value, "effect": effect}]
+        self._change_node(node, f"Taint {node.name} with {taint}", command, [key], add_taints=added)
+
+    def untaint(self, node: Node, key: str) -> None:
+        command = byhand.kubectl("taint", "node", node.name, f"{key}-")
+        self._change_node(node, f"Take {key} off {node.name}", command, [key], remove_taints=[key])
+
+    def label(self, node: Node, labels: Mapping[str, str]) -> None:
+        pairs = [f"{name}={value}" for name, value in labels.items()]
+        command = byhand.kubectl("label", "--overwrite", "node", node.name, *pairs)
+        self._change_node(
+            node, f"Label {node.name} with {', '.join(pairs)}", command, list(labels), labels=dict(labels)
+        )
+
+    def _change_node(self, node: Node, text: str, command: str, keys: Sequence[str], **change: Any) -> None:
+        def preview(changed: Object) -> None:
+            if self._by_hand:
+                from labctl.course.api.tasks.objects import ObjectTasks
+
+                ObjectTasks(self._target, self._session, self._narrator).change_node(text, command, changed, keys)
+            else:
+                self._narrator.step(text, lambda: command)
+
+        self._session.change_node(node.name, preview=preview, **change)

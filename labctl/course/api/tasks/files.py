@@ -1,0 +1,214 @@
+"""A change to a static pod, by hand: the backup, the config file, the flags and the mount, and the traps in them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from functools import partial
+from textwrap import shorten
+from typing import NamedTuple
+
+from labctl.course.api import byhand
+from labctl.course.narrator import Narrator, Task
+from labctl.errors import InputError, TargetError
+from labctl.kube.component import flags, startup
+from labctl.kube.component.startup import StaticPod
+from labctl.kube.config import Config, from_configz
+from labctl.surgery.editing.change import Change, FileEdit
+from labctl.surgery.handover import Handover
+from labctl.surgery.rollout import proof, survey
+from labctl.targets.base import Target, wait
+
+STRAY_BACKUP = (
+    "You fell into the stray-backup trap. The kubelet reads every file in manifests/, whatever its name ends in, so "
+    "{path} can silently take the real manifest's place. Move it out of that folder."
+)
+IGNORED_FLAG = (
+    "You fell into the ignored-flag trap. With --config the scheduler ignores --kubeconfig, and it crashes on a file "
+    "with no clientConnection.kubeconfig. Set that field to {path}."
+)
+UNWATCHED_FILE = (
+    "You fell into the unwatched-file trap. The file is right, but the scheduler has not read it: in its /configz, "
+    "{difference}. The kubelet restarts a static pod only when the pod in its manifest changes, and a comment or a "
+    "touch does not count. Give an annotation a new value."
+)
+PATIENCE = 30  # seconds for the kubelet to take up a manifest; an API server gets four times as long
+
+
+class Stage(NamedTuple):
+    text: str
+    nudge: str
+    amiss: Callable[[], str | None]
+    path: str  # the file to write
+    data: bytes  # as labctl would write it
+
+
+def by_hand(target: Target, handovers: Iterable[Handover], change: Change, told: str, narrator: Narrator) -> None:
+    """Whatever the learner leaves to labctl is put back as it was, for labctl to change in its usual way."""
+    for handover in handovers:
+        done = False
+        try:
+            done = _HostTasks(target, handover, change, told, narrator).take()
+        finally:
+            if not done:
+                handover.put_back()
+
+
+class _HostTasks:
+    def __init__(self, target: Target, handover: Handover, change: Change, told: str, narrator: Narrator) -> None:
+        self._target, self._handover, self._change, self._told, self._narrator = (
+            target,
+            handover,
+            change,
+            told,
+            narrator,
+        )
+        self._host, self._plan, self._name = handover.store.host, handover.plan, handover.component
+        self._shell = byhand.Shell(target, self._host.name)
+        self._planned = {edit.path: edit.after for edit in self._plan.edits}
+        self._manifest = self._planned.get(handover.manifest) or self._host.read(handover.manifest) or b""
+        self._first_process = self._host.component(self._name).process
+        self._needs_restart = bool(self._flags())
+        self._seen = self._pod().digest
+
+    def take(self) -> bool:
+        """Each stage also checks the earlier ones, and the last that the component runs on the files."""
+        stages = list(self._stages())
+        due = [stage for stage in stages if _found([stage.amiss])]
+        for stage in due:
+            last = stage is due[-1]
+            checks = [each.amiss for each in (stages if last else stages[: stages.index(stage) + 1])]
+            amiss = partial(self._check, checks + [self._running] * last)
+            if not last and stage is not due[0] and not amiss():
+                continue
+            if not self._offer(stage, amiss, last):
+                if last or stage.path == self._handover.manifest:
+                    return False
+                self._handover.write(stage.path, stage.data)
+        return True
+
+    def _offer(self, stage: Stage, amiss: Callable[[], str | None], last: bool) -> bool:
+        writes = {stage.path: stage.data} | ({self._handover.manifest: self._manifest} if last else {})
+        hints = [stage.nudge]
+        if stage.path != self._handover.spare:
+            hints.append(
+                "".join(FileEdit(at, self._host.read(at), data).diff() for at, data in writes.items()).rstrip()
+            )
+        with ExitStack() as held:
+            files = {at: held.enter_context(byhand.handout(at.rpartition("/")[2], data)) for at, data in writes.items()}
+            commands = [self._shell.upload(file, at) for at, file in files.items()]
+            if stage.path == self._handover.spare and stage.data == self._host.read(self._handover.manifest):
+                commands[0] = self._shell.run("cp", self._handover.manifest, stage.path)
+            where = f" on {self._host.name}" * (len(self._target.hosts) > 1)
+            return self._narrator.task(Task(stage.text + where, [*hints, "\n".join(commands)], amiss))
+
+    def _stages(self) -> Iterator[Stage]:
+        manifest, spare, config = self._handover.manifest, self._handover.spare, self._plan.config_path
+        if spare:
+            nudge = "A plain copy will do. Mind which folder it goes in."
+            yield Stage(f"Back up {manifest} as {spare}", nudge, self._backup, spare, self._handover.original)
+        named = [f"--{name}={value}" for name, value in self._change.flags.items()]
+        if not config:
+            nudge = "Its flags are the list under `command`. Saving the file restarts it."
+            yield Stage(f"In {manifest}, set {', '.join(named)}", nudge, self._flags, manifest, self._manifest)
+            return
+        data = self._planned.get(config) or self._host.read(config) or b""
+        if self._host.read(config) is None:
+            nudge = (
+                "Its apiVersion is kubescheduler.config.k8s.io/v1, and its kind KubeSchedulerConfiguration. "
+                "Look at the manifest's flags: which of them will the file have to replace?"
+            )
+            yield Stage(f"Write a config file, {config}, with {self._told}", nudge, self._config, config, data)
+        else:
+            nudge = "Edit the file. Then ask yourself what would make the scheduler read it again."
+            yield Stage(
+                f"In {config}, set {self._told}, and have the scheduler run so", nudge, self._config, config, data
+            )
+        moved = [move.flag for move in self._plan.moves if move.outcome == "moved"]
+        text = f"In {manifest}, set {', '.join([f'--config={self._inside()}', *named])}"
+        text += f", and take out {' and '.join(moved)}" * bool(moved)
+        nudge = "Its flags are the list under `command`. The scheduler will crash until it can see the config file."
+        yield Stage(text, nudge, self._flags, manifest, self._manifest)
+        nudge = "It takes a hostPath of type File under `volumes`, and an entry of the same name under `volumeMounts`."
+        yield Stage(f"Mount {config} in the scheduler's container", nudge, self._mount, manifest, self._manifest)
+
+    def _check(self, checks: Sequence[Callable[[], str | None]]) -> str | None:
+        self._handover.adopt()
+        if strays := self._handover.strays():
+            return STRAY_BACKUP.format(path=strays[0])
+        return _found(checks)
+
+    def _backup(self) -> str | None:
+        spare = self._handover.spare or ""
+        if (data := self._host.read(spare)) is None:
+            return f"There is no {spare} yet."
+        return None if data in self._handover.unedited else f"{spare} differs from the manifest as it was."
+
+    def _config(self) -> str | None:
+        path, wanted = self._plan.config_path or "", self._plan.config
+        assert wanted
+        if self._host.read(path) is None:
+            return f"{path} is a folder: remove it." if self._host.stat(path) else f"There is no {path} yet."
+        found = self._configured(startup.read_static_pod(self._manifest, self._handover.manifest)).document
+        kubeconfig = wanted.document["clientConnection"]["kubeconfig"]
+        if kubeconfig and not found["clientConnection"]["kubeconfig"]:
+            return IGNORED_FLAG.format(path=kubeconfig)
+        difference = proof.difference(wanted.document, found)
+        return f"With this file, {shorten(difference, 160)}." if difference else None
+
+    def _flags(self) -> str | None:
+        given = flags.parse(self._pod().args)
+        wanted = ({"config": self._inside()} if self._plan.config_path else {}) | self._change.flags
+        for name, value in wanted.items():
+            if not {*str(value).split(",")} <= {*",".join(given.all(name)).split(",")}:
+                return f"The manifest has no --{name}={value}."
+        return None
+
+    def _mount(self) -> str | None:
+        if survey.config_path(self._pod()) == self._plan.config_path:
+            return None
+        return (
+            f"No mount shows the host's {self._plan.config_path} as {self._inside()}, so the scheduler cannot open it."
+        )
+
+    def _running(self) -> str | None:
+        pod = self._pod()
+        config = self._plan.config and startup.startup(pod, self._host.read, self._target.release)
+        if pod.digest != self._seen or self._host.component(self._name).state != "running":
+            self._seen = pod.digest
+            with suppress(TargetError):
+                patience = PATIENCE if config else 4 * PATIENCE
+                wait(self._target.clock, self._narrator, "the kubelet", lambda: not self._stale(config), patience)
+        return self._stale(config)
+
+    def _stale(self, config: Config | None) -> str | None:
+        now = self._host.component(self._name)
+        configz = config and now.state == "running" and self._host.configz()
+        if now.state != "running" or (config and not configz):
+            return f"{self._name} is {'starting' if now.state == 'running' else now.state}. {now.cause}".strip()
+        if config and configz:
+            running = from_configz(configz, self._target.release)
+            if difference := proof.disagreement(self._target, config, running):
+                return UNWATCHED_FILE.format(difference=shorten(difference, 80))
+        stays = self._needs_restart and now.process == self._first_process
+        return f"The kubelet has not restarted {self._name} yet." if stays else None
+
+    def _configured(self, pod: StaticPod) -> Config:
+        return startup.configured(pod, self._host.read, self._target.release)
+
+    def _inside(self) -> str:
+        """The config file's path in the container."""
+        return flags.parse(startup.read_static_pod(self._manifest, self._handover.manifest).args).get("config") or ""
+
+    def _pod(self) -> StaticPod:
+        if (data := self._host.read(self._handover.manifest)) is None:
+            raise InputError(
+                f"{self._handover.manifest} is gone, so the kubelet has stopped {self._name}. Put it back."
+            )
+        return startup.read_static_pod(data, self._handover.manifest)
+
+
+def _found(checks: Sequence[Callable[[], str | None]]) -> str | None:
+    """The first thing amiss. A file that cannot be read is one."""
+    try:
+        return next(filter(None, (check() for check in checks)), None)
+    except InputError as error:
+        return str(error)

@@ -1,0 +1,39 @@
+"""`learn`: which exercise is next, and one sitting of it."""
+
+from typing import NamedTuple
+
+from labctl.course.catalog import Catalog, Exercise
+from labctl.course.learning import worksheets
+from labctl.course.learning.questions import Answer
+from labctl.course.narrator import Narrator
+from labctl.course.records.checks import Result, judge
+from labctl.course.runner import steps
+from labctl.course.settings import Settings
+from labctl.targets.base import Target
+
+
+class Sitting(NamedTuple):
+    result: Result
+    answers: list[Answer]
+    seed: int
+
+    @property
+    def sound(self) -> bool:
+        """Every answer was right, and no check failed."""
+        return all(answer.right for answer in self.answers) and self.result.status != "fail"
+
+
+def due(catalog: Catalog) -> list[str]:
+    """The exercises that are still to learn. One that turned out to ask nothing has been seen, which is enough."""
+    done = {each for each, given in worksheets.answers().items() if all(answer.right for answer in given)}
+    return [each for each in catalog.ids if each not in done]
+
+
+def sit(exercise: Exercise, target: Target, settings: Settings, narrator: Narrator) -> Sitting:
+    """Only an exercise that ran to its end leaves a worksheet."""
+    record = steps.run(exercise, target, settings._replace(learning=True), narrator)
+    result = judge(exercise, record)
+    record.status, answers = result.status, narrator.answers()
+    if not record.skipped:
+        worksheets.save(worksheets.Worksheet(record, settings.seed, answers, settings.by_hand))
+    return Sitting(result, answers, settings.seed)

@@ -1,0 +1,137 @@
+"""`learn` in the terminal: the lesson without its outcome, the questions and the tasks, one screen at a time."""
+
+import re
+from collections.abc import Callable
+
+from rich.console import Console, Group, RenderableType
+from rich.markdown import Markdown
+from rich.segment import Segment, Segments
+from rich.styled import Styled
+from rich.text import Text
+
+from labctl.course.catalog import Exercise
+from labctl.course.learning.questions import Answer, Question
+from labctl.course.narrator import Narrator, Task
+from labctl.course.records.record import Figure
+from labctl.course.runner.learning import Sitting
+from labctl.errors import InputError
+from labctl.report.console import TerminalProgress, indented
+from labctl.report.course import figures, results
+from labctl.report.course.quiz import Quiz, marked
+
+KEYS = "    (Enter: check, h: hint, d: labctl does it, q: quit) > "
+
+
+class Tutor(TerminalProgress, Narrator):
+    def __init__(self, out: Console) -> None:
+        super().__init__(out)
+        self.other_terminal = ""  # with --by-hand, the commands that set it up
+        self._quiz = Quiz(out)
+        self._unread = 0  # lines printed since the learner last typed
+
+    def exercise(self, exercise: Exercise, where: str) -> None:
+        self._quiz = Quiz(self.out)
+        title = Text.assemble((f"{exercise.id}  {exercise.title}", "bold cyan"), (f"  on {where}\n", "dim"))
+        # The steps say what to expect.
+        self._page(Group(title, Markdown(re.split(r"(?m)^#+ +(?:Steps|Write down)", exercise.lesson)[0]), ""))
+        if self.other_terminal:
+            self._page("You do each task in another terminal, which you set up like this:")
+            self._verbatim(self.other_terminal)
+            self._page("Files are backed up first. What you make for a task goes when the exercise is torn down.")
+
+    def phase(self, name: str) -> None:
+        if name == "Observe":
+            self._page(Text("\nWhat happened", style="bold underline"), room=8)
+        elif name != "Do":
+            self._page(Text(name, style="dim"))
+
+    def note(self, text: str) -> None:
+        self._page(indented(text))
+
+    def outcome(self, text: str) -> None:
+        """Kept back."""
+
+    def step(self, text: str, by_hand: Callable[[], str]) -> None:
+        self._page(indented(text + " (labctl does this one)" * bool(self.other_terminal), "  > "))
+
+    def figure(self, figure: Figure) -> None:
+        self._page(figures.drawn(figure))
+
+    def ask(self, question: Question) -> None:
+        self._make_room(len(self._lines(self._quiz.posed(question))) + 1)
+        self._unread = len(self._lines(marked(self._quiz.ask(question)))) + 1
+        self.out.print()
+
+    def answers(self) -> list[Answer]:
+        return self._quiz.answers
+
+    def task(self, task: Task) -> bool:
+        self._page(Group("", Styled(indented(task.text, Text("Task: ", style="cyan")), "bold")), room=1)
+        hinted = 0
+        while True:
+            key = self._typed(KEYS).casefold()
+            if key in ("d", "do"):
+                return False
+            if key in ("q", "quit"):
+                raise KeyboardInterrupt
+            if key in ("h", "hint", "?"):
+                self._hint(task.hints, min(hinted, len(task.hints) - 1))
+                hinted += 1
+            elif key:
+                self.note("Commands go in your other terminal. Here, press Enter, or h, d or q and then Enter.")
+            elif amiss := task.amiss():
+                self._page(indented(amiss, Text("    Not yet. ", style="yellow")))
+                if self._quiz.ended:
+                    raise InputError("Standard input has ended, and a task is not done. --by-hand wants a terminal.")
+            else:
+                self._page(Text("    Done.", style="green"))
+                return True
+
+    def ended(self, sitting: Sitting, again: str, onward: str) -> None:
+        """`again` is the command for another try, and `onward` the one for the next exercise."""
+        result, answers = sitting.result, sitting.answers
+        if result.status == "skip" and result.reason and not result.checks:
+            self._page(indented(f"{result.id} cannot be taken here: {result.reason}.\n", ""))
+            return
+        if failed := [check for check in result.checks if check.status == "fail"]:
+            self._page(Group("", "The cluster did not do all that the lesson expects:", results.listed(failed)))
+        right = sum(answer.right for answer in answers)
+        if not answers:
+            mark = Text(f"{result.id} asks no questions.")
+        elif right == len(answers):
+            mark = Text(f"{right} of {right} right: {result.id} is learned. Next: {onward}", style="green")
+        else:
+            mark = Text(f"{right} of {len(answers)} right. Try again, with new numbers: {again}", style="yellow")
+        self._page(Group("", *([results.finding(result.finding), ""] if result.finding else []), mark))
+
+    def _hint(self, hints: list[str], number: int) -> None:
+        lead = Text(f"    Hint {number + 1} of {len(hints)}. ", style="cyan")
+        self._page(indented("" if number else hints[0], lead))
+        if number:
+            self._verbatim(hints[number])
+
+    def _verbatim(self, commands: str) -> None:
+        """Not wrapped or paged, so that it can be copied."""
+        self._make_room(height := len(self._lines(commands)))
+        self.out.print(commands, style="yellow", soft_wrap=True)
+        self._unread += height
+
+    def _page(self, block: RenderableType, room: int = 0) -> None:
+        """A block starts a new screen if it does not fit on this one, with `room` more lines."""
+        lines, screen = self._lines(block), max(self.out.height - 2, 1)
+        for start in range(0, len(lines), screen):
+            part = lines[start : start + screen]
+            self._make_room(len(part) + room)
+            self.out.print(Segments([segment for line in part for segment in (*line, Segment.line())]), end="")
+            self._unread += len(part)
+
+    def _make_room(self, lines: int) -> None:
+        if self._quiz.interactive and self.out.is_terminal and self._unread and self._unread + lines >= self.out.height:
+            self._typed("(Enter for more) ")
+
+    def _typed(self, prompt: str) -> str:
+        self._unread = 0
+        return self._quiz.line(prompt)
+
+    def _lines(self, block: RenderableType) -> list[list[Segment]]:
+        return self.out.render_lines(block, pad=False)

@@ -1,0 +1,90 @@
+"""A component's files on one host, lent to a learner. They are backed up first, and the edits count as labctl's."""
+
+from msgspec.structs import replace
+
+from labctl.surgery import manifests
+from labctl.surgery.editing.change import Plan
+from labctl.surgery.journal.entries import Files, Pending, Revision, Setting
+from labctl.surgery.journal.store import Store
+from labctl.surgery.rollout import baseline, steps
+from labctl.surgery.rollout.roller import Roller
+from labctl.targets.base import ROOT_ONLY, Target
+
+
+class Handover:
+    def __init__(
+        self,
+        target: Target,
+        roller: Roller,
+        store: Store,
+        component: str,
+        plan: Plan,
+        settings: dict[str, Setting],
+        spare: str | None,
+    ) -> None:
+        """`plan` is what the learner is to do, and `spare` is where they are to keep a copy of the manifest."""
+        self._target, self._roller = target, roller
+        self.store, self.component, self.plan = store, component, plan
+        self.manifest = store.manifest(component)
+        self.spare = spare if spare and not store.host.stat(spare) else None
+        working = store.host.component(component).state == "running"
+        ledger = store.journal.ledgers.get(component) or baseline.opened(self.manifest, working, target.clock.now())
+        self._lent = {path: store.look(path) for path in (self.manifest, plan.config_path) if path}
+        now = {path: store.look(path) for path in ledger.written if path not in ledger.copies} | self._lent
+        copies: Files = {self.spare: None} if self.spare else {}
+        store.back_up(now.values())
+        ledger = baseline.after_edit(store, ledger, Revision(now | copies, working), self._lent | copies)
+        ledger = replace(ledger, copies=tuple(dict.fromkeys([*ledger.copies, *copies])), settings=settings, undo=())
+        store.record(ledgers=store.journal.ledgers | {component: ledger})
+        self.unedited = [store.data(each) for files in (ledger.baseline.files, now) if (each := files[self.manifest])]
+        self.original = self.unedited[0]
+
+    def strays(self) -> list[str]:
+        """Copies of the manifest that the kubelet reads too. There were none at first."""
+        found = manifests.scan(self.store.host).get(f"kube-system/{self.component}", [])
+        return [path for path in found if path != self.manifest]
+
+    def adopt(self) -> Files:
+        """From now on a restore undoes the edits so far, where it would refuse to undo a stranger's."""
+        store, ledger = self.store, self.store.journal.ledgers[self.component]
+        paths = [*self._lent, *filter(None, [self.spare])]
+        now = {path: store.look(path) for path in paths if self._is_plain(path)}
+        store.back_up(now.values())
+        store.record(ledgers=store.journal.ledgers | {self.component: replace(ledger, written=ledger.written | now)})
+        return now
+
+    def write(self, path: str, data: bytes) -> None:
+        """Do a part for the learner, which restarts nothing."""
+        self._remove_strays()
+        if not self._is_plain(path):
+            self.store.host.remove(path)
+        found = self.store.host.stat(path)
+        self.store.host.replace(path, data, found.access if found else ROOT_ONLY)
+        self.adopt()
+
+    def put_back(self) -> None:
+        """The manifest and the config file are as they were lent, and the component runs as it did."""
+        store = self.store
+        self._remove_strays()
+        now = {path: version for path, version in self.adopt().items() if path in self._lent}
+        if self.manifest not in now:
+            store.host.remove(self.manifest)
+            now[self.manifest] = None
+        wanted = {path: self._lent[path] for path in now}
+        if now != wanted:
+            ledger, process = store.journal.ledgers[self.component], store.host.component(self.component).process
+            ledger = replace(ledger, written=ledger.written | wanted)
+            change = Pending(self.component, self.manifest, Revision(now, working=False), wanted, process, ledger)
+            self._roller.roll([steps.Step(store, change, steps.goal(self._target, store, change, wanted), True)])
+        for path in self._lent.keys() - now.keys():  # such as the folder that a mount with no type leaves
+            store.host.remove(path)
+            store.put(path, self._lent[path])
+        self.adopt()
+
+    def _remove_strays(self) -> None:
+        for path in self.strays():
+            self.store.host.remove(path)
+
+    def _is_plain(self, path: str) -> bool:
+        found = self.store.host.stat(path)
+        return found is None or found.kind == "file"

@@ -6,9 +6,11 @@ import pty
 import select
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 
 from tests.kubeadm import lab
 
@@ -34,7 +36,11 @@ class User:
         streams = streams or {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [*LABCTL, *map(str, args), "--on", "homelab"]
         env = self.env | (env or {})
-        return subprocess.Popen(command, cwd=self.folder, env=env, text=True, start_new_session=True, **streams)
+        # Tests that were started in the background would hand down an ignored SIGINT.
+        hears_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(
+            command, cwd=self.folder, env=env, text=True, start_new_session=True, preexec_fn=hears_ctrl_c, **streams
+        )
 
     def run(self, *args, code=0, env=None):
         return self.finish(self.start(*args, env=env), code)

@@ -84,8 +84,9 @@ def teardown(
 
 def has_work(target: Target, *, restore: bool) -> bool:
     """Whether a teardown would change anything."""
-    left = status.restoration(target, accept=True) if restore else objects.strays(target.api)
-    return bool(status.standing(target) or status.outstanding(target) or left)
+    if status.standing(target) or status.outstanding(target):  # which need no API
+        return True
+    return bool(status.restoration(target, accept=True) if restore else objects.strays(target.api))
 
 
 def twin_of(target: Target, seed: int) -> SimTarget:

@@ -31,6 +31,9 @@ T = TypeVar("T")
 # Otherwise paramiko prints a traceback for each failure that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
+# Ctrl-C and a closed terminal reach a ProxyCommand too, just when the rollback needs it.
+_UNINTERRUPTED = ("/bin/sh", "-c", 'trap "" HUP INT QUIT; exec "$@"', "sh")
+
 
 class Link:
     def __init__(self, hop: Hop, secrets: Secrets, progress: Progress = SILENT) -> None:
@@ -139,7 +142,7 @@ class Link:
         ours, theirs = socket.socketpair()
         with theirs:
             shell, end = os.environ.get("SHELL") or "/bin/sh", theirs.fileno()
-            proxy = subprocess.Popen([shell, "-c", f"exec {command}"], stdin=end, stdout=end)
+            proxy = subprocess.Popen([*_UNINTERRUPTED, shell, "-c", f"exec {command}"], stdin=end, stdout=end)
         self._opened.callback(proxy.wait)
         self._opened.callback(proxy.kill)
         self._opened.enter_context(ours)

@@ -46,6 +46,14 @@ def test_proxy_command(laptop):
     assert laptop.servers[0].logins
 
 
+def test_a_proxy_command_outlives_ctrl_c_and_a_closed_terminal(laptop):
+    laptop.serve("jump"), laptop.serve("cp")
+    laptop.configure(
+        f"Host cp\n ProxyCommand sh -c 'kill -INT $$; kill -HUP $$; exec ssh -q -F {laptop.config} -W %h:%p jump'"
+    )
+    assert works(laptop.host("cp"))
+
+
 def test_jump_host_that_jumps_through_itself(laptop):
     laptop.configure("Host a\n ProxyJump b\nHost b\n ProxyJump a")
     with pytest.raises(InputError, match="circle"):

@@ -7,7 +7,10 @@ from msgspec import Struct
 
 from labctl.analysis import chance
 from labctl.analysis.chance import Matrix
-from labctl.analysis.simulate import by_zone, is_workload, simulate, zone_of
+from labctl.analysis.simulate import Run, by_zone, zone_of
+from labctl.cluster.drain import is_workload
+from labctl.cluster.files.read import Files
+from labctl.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 
@@ -47,15 +50,17 @@ class _Trials:
     def __init__(self, cluster: Cluster, config: Config, seeds: range, advance: Callable[[int], None]) -> None:
         self.names = sorted(cluster.nodes)
         self.zone_names = list(by_zone(cluster, {}))
-        column: dict[str | None, int] = {name: index for index, name in enumerate([*self.names, None])}
+        column = {name: index for index, name in enumerate([*self.names, ""])}
         pending = [key for key, pod in cluster.pods.items() if not pod.node]
-        workload = {key: pod.node for key, pod in cluster.pods.items() if is_workload(pod)}
         choices, extras = [], []
         for seed in seeds:
-            pods, evicted = simulate(cluster, config, seed)
-            choices.append(np.array([column[pods[key].node] for key in pending], np.int32))
-            used = {node or pods[key].node for key, node in workload.items() if key not in evicted}
-            extras.append((len(evicted), len(used & cluster.nodes.keys())))
+            run = Run(Files(cluster), config, seed).to_rest()
+            if unmodelled := next((each for each in run.attempts.values() if each.not_modelled), None):
+                raise NotModelled(f"pod {unmodelled.pod}: {unmodelled.not_modelled}")
+            pods = run.cluster.pods
+            choices.append(np.array([column[pods[key].node if key in pods else ""] for key in pending], np.int32))
+            used = {pod.node for pod in pods.values() if is_workload(pod)}
+            extras.append((len(run.engine.store.disruptions), len(used & cluster.nodes.keys())))
             advance(1)
         self.choices: Matrix = np.array(choices)
         counts = np.array([np.bincount(row, minlength=len(column)) for row in choices])

@@ -4,9 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from labctl.analysis.inputs.snapshot import Snapshot
+from labctl.analysis.simulate import Run
+from labctl.cluster.api.store import ref_of
+from labctl.cluster.files.read import read_files
+from labctl.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object, key
-from labctl.scheduler.scheduler import Attempt, Scheduler
+from labctl.scheduler.effects import Attempt
+from labctl.scheduler.scheduler import Scheduler
 
 Plugins = Mapping[str, type] | None
 
@@ -29,19 +34,34 @@ class Replay(NamedTuple):
 
 
 def predict(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins = None) -> list[Attempt]:
-    """The cycles that would follow if `objects` were created."""
-    return scheduler_for(snapshot, objects, seed, plugins).run()
+    """If `objects` were created: the preemptions of their pods, and then the last attempt of each."""
+    run = _run(snapshot, objects, seed, plugins).to_rest()
+    owners, made = run.engine.store.owners, set(map(ref_of, objects))
+    theirs = {
+        name
+        for name, pod in run.cluster.pods.items()
+        if ("Pod", name) in made or (pod.template.owner and owners.top(owners.of_pod(pod.template).ref) in made)
+    }
+    attempts = [attempt for attempt in (*run.preemptions, *run.attempts.values()) if attempt.pod in theirs]
+    if unmodelled := next((attempt for attempt in attempts if attempt.not_modelled), None):
+        raise NotModelled(f"pod {unmodelled.pod}: {unmodelled.not_modelled}")
+    return attempts
 
 
 def scheduler_for(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins = None) -> Scheduler:
-    cluster = Cluster.of([*snapshot.objects, *objects], snapshot.release)
+    """With the objects' pods pending."""
+    cluster = _run(snapshot, objects, seed, plugins).answer().cluster
     return Scheduler(cluster, snapshot.config, snapshot.release, seed=seed, plugins=plugins)
+
+
+def _run(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins) -> Run:
+    return Run(read_files([("", [*snapshot.objects, *objects])], snapshot.release), snapshot.config, seed, plugins)
 
 
 def replay(snapshot: Snapshot, bindings: Sequence[tuple[Object, str]], plugins: Plugins = None) -> Replay:
     """Whether each pod, in its turn, went to one of the model's best nodes. The snapshot is from before the pods."""
     pods = [unbound(pod) for pod, _ in bindings]
-    cluster = Cluster.of([*snapshot.objects, *pods], snapshot.release, expand=False)
+    cluster = Cluster.of([*snapshot.objects, *pods], snapshot.release)
     search = _Search(cluster, snapshot, plugins, [(key(pod), node) for pod, node in bindings])
     observed = search.as_observed()
     wrong = next((step for step in observed if step.node not in step.best), None)

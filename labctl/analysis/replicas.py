@@ -1,12 +1,9 @@
 """The model's pods and nodes as objects again, so that a question can be put about a changed or a further one."""
 
-from functools import cache
-from typing import Any
-
 import msgspec
-from msgspec import Struct
 
 from labctl.kube.cluster import Cluster
+from labctl.kube.objects.fields import plain
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
@@ -64,32 +61,3 @@ def daemons_of(cluster: Cluster, node: str) -> list[Pod]:
 def _label(value: str) -> str:
     """A node's name can be longer than a label's value."""
     return value if len(value) <= 63 else value[-63:].lstrip("-._")
-
-
-def plain(value: Any) -> Any:
-    """As a user would write it: without the fields that have their defaults."""
-    if isinstance(value, tuple | list):
-        return [plain(each) for each in value]
-    if isinstance(value, dict):
-        return {key: plain(each) for key, each in value.items()}
-    if not isinstance(value, Struct):
-        return value
-    fields = ((key, getattr(value, name), default) for name, key, default in _fields(type(value)))
-    obj = {key: plain(each) for key, each, default in fields if each != default}
-    # The API server merges these keys into the selector, and refuses a new pod that has them in both places.
-    merged = (*obj.get("matchLabelKeys", ()), *obj.get("mismatchLabelKeys", ()))
-    if merged and (listed := obj.get("labelSelector", {}).get("matchExpressions")):
-        obj["labelSelector"]["matchExpressions"] = [each for each in listed if each["key"] not in merged]
-    return obj
-
-
-@cache
-def _fields(shape: type[Struct]) -> list[tuple[str, str, Any]]:
-    return [
-        (
-            each.name,
-            each.encode_name,
-            each.default if each.default_factory is msgspec.NODEFAULT else each.default_factory(),
-        )
-        for each in msgspec.structs.fields(shape)
-    ]

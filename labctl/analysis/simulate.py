@@ -1,4 +1,4 @@
-"""Where a cluster's pending pods would go, and where its running pods would if they were placed again."""
+"""What a change leads to: the engine runs a cluster's files until nothing more can happen."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,14 +6,23 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from labctl.cluster import workloads
+from labctl.cluster.api.store import Disruption, Reason, Store
+from labctl.cluster.drain import is_workload
+from labctl.cluster.engine import Engine
+from labctl.cluster.files.apply import apply_all
+from labctl.cluster.files.read import Files
+from labctl.cluster.workloads import Workload
+from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
+from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import ZONE
-from labctl.progress import Progress
+from labctl.progress import SILENT, Progress
+from labctl.scheduler.effects import Attempt, Effect
+from labctl.scheduler.framework.interface import PluginError
 from labctl.scheduler.scheduler import Scheduler
-
-TIED_TO_A_NODE = ("DaemonSet", "Node")  # a Node owns the mirrors of its static pods
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -21,30 +30,202 @@ class Outcome(Struct, frozen=True, gc=False):
     message: str | None
 
 
-class Eviction(Struct, frozen=True):
+class Eviction(Struct, frozen=True, rename="camel"):
     node: str
-    by: str
+    by: str  # the preemptor or the taint; otherwise the reason again
+    reason: Reason
+    has_controller: bool  # without one, it does not come back
 
 
-class Simulation(NamedTuple):
-    pods: dict[str, Outcome]  # those that were pending, in queue order
+class Change(NamedTuple):
+    """What is done to the cluster after its files are applied. Nodes are given by name, or as LABEL=VALUE."""
+
+    drain: Sequence[str] = ()
+    lose: Sequence[str] = ()
+    reschedule: bool = False
+
+
+class Simulation(Struct, frozen=True, rename="camel"):
+    """The state at rest."""
+
+    kube_version: str
+    pods: dict[str, Outcome]  # those that were pending or were made, in the order of their first attempts
     evicted: dict[str, Eviction]
+    workloads: dict[str, Workload]
+    changed: list[str]  # the workloads that were applied, or that have had pods made, placed or evicted
+    not_modelled: dict[str, str]
+    problems: dict[str, str]  # what the change leaves worse off or stuck, or cannot be judged
 
     def by_node(self) -> Counter[str]:
         return Counter(outcome.node for outcome in self.pods.values() if outcome.node)
 
 
-def simulate(cluster: Cluster, config: Config, seed: int, advance: Callable[[int], None] | None = None) -> Simulation:
-    scheduler = Scheduler(cluster, config, cluster.release, seed=seed)
-    held = {key: Outcome(None, why) for key, why in scheduler.held().items()}
-    pods, evicted = {}, {}
-    for attempt in scheduler.run(advance):
-        pods[attempt.pod] = Outcome(attempt.node, attempt.message)
-        for victim in attempt.victims:
-            evicted[victim] = Eviction(attempt.nominated or "", attempt.pod)
-            if victim in pods:
-                pods[victim] = Outcome(None, f"Preempted by {attempt.pod} on node {attempt.nominated}")
-    return Simulation(pods | held, evicted)
+class Run:
+    """One run of the engine on a copy of the files' cluster, with each pod's last attempt."""
+
+    def __init__(self, files: Files, config: Config, seed: int = 0, plugins: Mapping[str, type] | None = None) -> None:
+        self.files, self._config, self._seed, self._plugins = files, config, seed, plugins
+        self.engine = Engine(Store.of(files.cluster.copy(), seed))
+        self.cluster = self.engine.cluster
+        self.attempts: dict[str, Attempt] = {}
+        self.preemptions: list[Attempt] = []
+        self._held: dict[str, str] = {}
+        self._advance: Callable[[int], None] | None = None
+
+    def answer(self) -> "Run":
+        """The controllers answer the files. No pod is scheduled, unless an object is applied twice."""
+        self._apply()
+        self.engine.run()
+        return self
+
+    def to_rest(self, change: Change = Change(), progress: Progress = SILENT) -> "Run":  # noqa: B008 (immutable)
+        engine, cluster = self.engine, self.cluster
+        self._apply()
+        if change.reschedule:
+            engine.run()
+            for pod in [cluster.pods[key] for key in movable(cluster, [self._config], progress)]:
+                cluster.set_pod(pod, Pod(pod.key, pod.template, annotations=pod.annotations))
+        drained, lost = _nodes(cluster, change.drain), _nodes(cluster, change.lose)
+        for name in lost:
+            engine.store.set_node(cluster.nodes[name], None)
+        engine.kubelet.start()
+        engine.clock.run_due()
+        engine.drain.start({name: None for name in drained if name not in lost})
+        with progress.counting("placing pods", count_pending(cluster)) as advance:
+            self._advance = None if progress is SILENT else advance
+            self._schedule()
+        return self
+
+    def outcomes(self) -> dict[str, Outcome]:
+        """A pod that its controller has deleted since is left out."""
+        pods, found = self.cluster.pods, {}
+        victims = {each.pod.key: each for each in self.engine.store.disruptions if each.reason == "preemption"}
+        for key, attempt in self.attempts.items():
+            if key in pods:
+                found[key] = Outcome(attempt.node, attempt.message)
+            elif victim := victims.get(key):
+                found[key] = Outcome(None, f"Preempted by {victim.by} on node {victim.pod.node}")
+        return found | {key: Outcome(None, why) for key, why in self._held.items()}
+
+    def _apply(self) -> None:
+        self.engine.start()
+        apply_all(self.engine.store, self.files.updates, self._schedule)
+
+    def _schedule(self) -> None:
+        self.engine.clock.run_due()
+        scheduler = Scheduler(self.cluster, self._config, self.cluster.release, seed=self._seed, plugins=self._plugins)
+        self.engine.add(scheduler, self._record)
+        self.engine.run()
+        self._held = scheduler.held()
+        self.engine.remove(scheduler)
+
+    def _record(self, effect: Effect) -> None:
+        if isinstance(effect, Attempt):
+            if effect.fault:
+                raise PluginError(effect.fault, f"pod {effect.pod}: {effect.message}")
+            if self._advance and effect.pod not in self.attempts:
+                self._advance(1)
+            self.attempts[effect.pod] = effect
+            if effect.victims:
+                self.preemptions.append(effect)
+
+
+def simulate(
+    files: Files,
+    config: Config,
+    seed: int = 0,
+    change: Change = Change(),  # noqa: B008 (immutable)
+    progress: Progress = SILENT,
+) -> tuple[Simulation, Cluster]:
+    """Also gives the cluster at rest."""
+    run = Run(files, config, seed)
+    store = run.engine.store
+    before = {ref: workloads.status(store, ref, {}) for ref in workloads.all_refs(store)}
+    pods = run.to_rest(change, progress).outcomes()
+    unmodelled = _not_modelled(run)
+    reasons = {key: each.message for key, each in pods.items() if each.message} | run.engine.drain.refused
+    reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}
+    after = {ref: workloads.status(store, ref, reasons) for ref in workloads.all_refs(store)}
+    problems = {
+        "/".join(ref): now.why or "it has fewer pods running"
+        for ref, now in after.items()
+        if (now.why and ref in files.applied) or _worse(before.get(ref), now)
+    }
+    problems |= _pod_problems(run, reasons)
+    problems |= {key: f"not modelled: {why}" for key, why in unmodelled.items() if key not in files.stored_pending}
+    moved = {each.pod.template for each in store.disruptions} | {
+        each.template for each in map(run.cluster.pods.get, pods) if each
+    }
+    touched = files.applied | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
+    result = Simulation(
+        run.cluster.release.version,
+        {key: each for key, each in pods.items() if key not in unmodelled} if unmodelled else pods,
+        {each.pod.key: _eviction(each) for each in store.disruptions},
+        {"/".join(ref): each for ref, each in after.items()},
+        ["/".join(ref) for ref in after if ref in touched],
+        unmodelled,
+        problems,
+    )
+    return result, run.cluster
+
+
+def _eviction(disruption: Disruption) -> Eviction:
+    pod = disruption.pod
+    owner = pod.template.owner
+    return Eviction(pod.node, disruption.by, disruption.reason, bool(owner and owner.kind != "Node"))
+
+
+def _not_modelled(run: Run) -> dict[str, str]:
+    store = run.engine.store
+    found = {key: each.not_modelled for key, each in run.attempts.items() if each.not_modelled}
+    found = {key: cause for key, cause in found.items() if key in run.cluster.pods}
+    for ref, error in store.failures.items():
+        if isinstance(error, NotModelled):
+            found["/".join(store.owners.top(ref))] = error.cause
+    for pod in (each.pod for each in store.disruptions if each.pod.template.owner):
+        if (kind := store.owners.of_pod(pod.template).ref[0]) not in (*CONTROLLERS, "Node"):
+            found[pod.key] = f"whether its owner, a {kind}, replaces it"
+    return found
+
+
+def _worse(before: Workload | None, now: Workload) -> bool:
+    before = before or Workload(0, 0, 0, 0)
+    short = max(now.wanted - now.running, 0) > max(before.wanted - before.running, 0)
+    return short or now.pending > before.pending or bool(now.why and not before.why)
+
+
+def _pod_problems(run: Run, reasons: Mapping[str, str]) -> dict[str, str]:
+    """Of the pods that no workload speaks for, and of those that a drain cannot evict."""
+    store, pods, refused = run.engine.store, run.cluster.pods, run.engine.drain.refused
+    found = {
+        each.pod.key: f"it is evicted from {each.pod.node} ({each.reason}), and has no controller to replace it"
+        for each in store.disruptions
+        if not each.pod.template.owner
+    }
+    for key, why in reasons.items():
+        if key in refused:
+            found[key] = f"it cannot be evicted from {pods[key].node}: {why}"
+        elif key in pods and key not in run.files.stored_pending and not _in_a_workload(store, pods[key]):
+            found[key] = f"it is Pending: {why}"
+    return found
+
+
+def _in_a_workload(store: Store, pod: Pod) -> bool:
+    return bool(pod.template.owner) and store.owners.of_pod(pod.template).ref[0] in CONTROLLERS
+
+
+def _nodes(cluster: Cluster, asked: Sequence[str]) -> dict[str, None]:
+    found: dict[str, None] = {}
+    for text in asked:
+        label, equals, value = (part.strip() for part in text.partition("="))
+        names = [name for name, node in cluster.nodes.items() if node.labels.get(label) == value] if equals else [label]
+        if not equals and label not in cluster.nodes:
+            raise InputError(f'There is no node "{text}"{suggestion(label, cluster.nodes)}.')
+        if not names:
+            labels = {f"{key}={each}" for node in cluster.nodes.values() for key, each in node.labels.items()}
+            raise InputError(f"No node has the label {text}{suggestion(text, labels)}.")
+        found |= dict.fromkeys(names)
+    return found
 
 
 def count_pending(cluster: Cluster) -> int:
@@ -63,10 +244,6 @@ def zone_of(cluster: Cluster, node: str) -> str:
     return cluster.nodes[node].labels.get(ZONE, "(none)")
 
 
-def is_workload(pod: Pod) -> bool:
-    return not (pod.template.owner and pod.template.owner.kind in TIED_TO_A_NODE)
-
-
 def lifted(cluster: Cluster, keys: Iterable[str]) -> Cluster:
     """A copy in which these pods are pending."""
     other = cluster.copy()
@@ -75,8 +252,8 @@ def lifted(cluster: Cluster, keys: Iterable[str]) -> Cluster:
     return other
 
 
-def emptied(cluster: Cluster, configs: Sequence[Config], progress: Progress) -> Cluster:
-    """A copy in which every running pod that all of these configs could place again is pending."""
+def movable(cluster: Cluster, configs: Sequence[Config], progress: Progress) -> list[str]:
+    """The running pods that all of these configs could place again."""
     running = [key for key, pod in cluster.pods.items() if pod.node in cluster.nodes and is_workload(pod)]
     trial = lifted(cluster, running)
     staying: dict[str, str] = {}
@@ -86,8 +263,8 @@ def emptied(cluster: Cluster, configs: Sequence[Config], progress: Progress) -> 
     moving = [key for key in running if key not in staying]
     unmodelled = [key for key in running if staying.get(key, "").startswith("not modelled")]
     if not moving and unmodelled:
-        return lifted(cluster, unmodelled)  # scheduling them gives the refusal
+        return unmodelled  # scheduling them gives the refusal
     progress.note(f"Running pods to place again from scratch: {len(moving):,}. DaemonSet and static pods stay.")
     for why, count in Counter(staying[key] for key in running if key in staying).most_common(5):
         progress.note(f"{count:,} more left in place: {why}")
-    return lifted(cluster, moving)
+    return moving

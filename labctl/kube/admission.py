@@ -6,9 +6,11 @@ from typing import Any
 import msgspec
 
 from labctl.errors import suggestion
-from labctl.kube.objects import quantity, resources, validation
-from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
+from labctl.kube import limitrange
+from labctl.kube.objects import resources, validation
+from labctl.kube.objects.fields import FieldError, convert, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.storage import Claim, StorageClass, class_name
 from labctl.kube.objects.types import Limit, LimitRange, Meta, Named, PodSpec, PriorityClass, RuntimeClass
 from labctl.kube.versions.releases import Release
 
@@ -22,6 +24,16 @@ SYSTEM_CLASSES = {
 }
 
 
+class Forbidden(FieldError):
+    """An admission plugin's refusal, rather than validation's."""
+
+
+class MissingClass(Forbidden):
+    def __init__(self, field: str, problem: str, kind: str, name: str) -> None:
+        super().__init__(field, problem)
+        self.kind, self.name = kind, name
+
+
 class Policies:
     """The objects that admission consults."""
 
@@ -32,30 +44,37 @@ class Policies:
         self.default_class = min(defaults, key=lambda each: each.value, default=None)
         runtimes = [convert(obj, RuntimeClass) for obj in lookup("RuntimeClass")]
         self.runtime_classes = {each.metadata.name: each for each in runtimes}
-        self.container_limits: dict[str, list[Limit]] = {}
+        self.limits: dict[str, list[Limit]] = {}
         for each in (convert(obj, LimitRange) for obj in lookup("LimitRange")):
-            limits = self.container_limits.setdefault(each.metadata.namespace or "default", [])
-            limits += [limit for limit in each.spec.limits if limit.type == "Container"]
+            self.limits.setdefault(each.metadata.namespace or "default", []).extend(each.spec.limits)
 
 
 def admit(obj: Object, lookup: Lookup, release: Release) -> Object:
-    """A copy of a new object, as it would be stored. A refusal is an InputError."""
+    """A copy of a new object, as it would be stored. A refusal is a FieldError."""
     result: Object = without_nulls(obj)
-    try:
-        metadata = convert(obj, Named).metadata
-        validation.check_labels(metadata.labels, "metadata.labels")
-        if KINDS[obj["kind"]].namespaced:
-            result["metadata"]["namespace"] = metadata.namespace or "default"
-        if obj["kind"] == "Namespace":
-            result["metadata"]["labels"] = metadata.labels | {NAMESPACE_LABEL: metadata.name}
-        elif obj["kind"] == "Node" and "capacity" in convert(result.get("status", {}), dict[str, Any], "status"):
-            result["status"].setdefault("allocatable", result["status"]["capacity"])
-        elif obj["kind"] == "Pod":
-            result["spec"] = convert(result.get("spec", {}), dict[str, Any], "spec")
-            admit_spec(result["spec"], result["metadata"]["namespace"], Policies(lookup), release)
-    except FieldError as error:
-        raise blame(error, "", describe(obj)) from None
+    metadata = convert(obj, Named).metadata
+    validation.check_labels(metadata.labels, "metadata.labels")
+    if KINDS[obj["kind"]].namespaced:
+        result["metadata"]["namespace"] = metadata.namespace or "default"
+    if obj["kind"] == "Namespace":
+        result["metadata"]["labels"] = metadata.labels | {NAMESPACE_LABEL: metadata.name}
+    elif obj["kind"] == "Node" and "capacity" in convert(result.get("status", {}), dict[str, Any], "status"):
+        result["status"].setdefault("allocatable", result["status"]["capacity"])
+    elif obj["kind"] == "Pod":
+        result["spec"] = convert(result.get("spec", {}), dict[str, Any], "spec")
+        admit_spec(result["spec"], result["metadata"]["namespace"], Policies(lookup), release)
+    elif obj["kind"] == "PersistentVolumeClaim":
+        _admit_claim(result, lookup)
     return result
+
+
+def _admit_claim(obj: Object, lookup: Lookup) -> None:
+    claim = convert(obj, Claim)
+    classes = {each["metadata"]["name"]: convert(each, StorageClass) for each in lookup("StorageClass")}
+    if claim.spec.storage_class_name is None and (name := class_name(claim, classes)):
+        obj["spec"]["storageClassName"] = name
+    if problem := limitrange.claim_problem(claim, Policies(lookup).limits.get(obj["metadata"]["namespace"], ())):
+        raise Forbidden("", problem)
 
 
 def admit_spec(spec: Object, namespace: str, policies: Policies, release: Release, *, stored: bool = False) -> PodSpec:
@@ -69,12 +88,16 @@ def admit_spec(spec: Object, namespace: str, policies: Policies, release: Releas
         _default_pod_level(spec)
     spec["schedulerName"] = given.scheduler_name or "default-scheduler"
     if not stored:
-        for limit in policies.container_limits.get(namespace, ()):
-            _apply_limit(spec, limit)
+        limitrange.set_defaults(spec, policies.limits.get(namespace, ()))
         _apply_runtime_class(spec, given, policies)
         _tolerate_brief_outages(spec, given)
     _apply_priority(spec, given, policies, stored)
-    return convert(spec, PodSpec, "spec")
+    admitted = convert(spec, PodSpec, "spec")
+    if not stored:
+        validation.check_defaulted(admitted, bool(policies.limits))
+        if problem := policies.limits and limitrange.pod_problem(admitted, policies.limits.get(namespace, ())):
+            raise Forbidden("", problem)
+    return admitted
 
 
 def with_topology_labels(pod: Object, node: Object, keys: Sequence[str]) -> Object:
@@ -116,34 +139,17 @@ def _default_pod_level(spec: Object) -> None:
         spec["resources"]["requests"] = limits | from_containers | spec["resources"].get("requests", {})
 
 
-def _apply_limit(spec: Object, limit: Limit) -> None:
-    limits = limit.max | limit.default
-    requests = limit.min | limits | limit.default_request
-    for field in ("containers", "initContainers"):
-        for index, container in enumerate(spec.get(field, ())):
-            amounts = container.setdefault("resources", {})
-            amounts["limits"] = limits | amounts.get("limits", {})
-            amounts["requests"] = requests | amounts.get("requests", {})
-            path = f"spec.{field}[{index}].resources"
-            for name, least in limit.min.items():
-                if quantity.milli(amounts["requests"][name]) < quantity.milli(least):
-                    raise FieldError(f"{path}.requests.{name}", f"is below the LimitRange's minimum of {least}")
-            for name, most in limit.max.items():
-                if max(quantity.milli(amounts[side][name]) for side in ("requests", "limits")) > quantity.milli(most):
-                    raise FieldError(f"{path}.limits.{name}", f"is above the LimitRange's maximum of {most}")
-
-
 def _apply_runtime_class(spec: Object, given: PodSpec, policies: Policies) -> None:
     if not (name := given.runtime_class_name):
         return
     if (runtime := policies.runtime_classes.get(name)) is None:
         hint = suggestion(name, policies.runtime_classes)
-        raise FieldError("spec.runtimeClassName", f'RuntimeClass "{name}" not found{hint}')
+        raise MissingClass("spec.runtimeClassName", f'RuntimeClass "{name}" not found{hint}', "RuntimeClass", name)
     if runtime.overhead.pod_fixed:
         spec["overhead"] = runtime.overhead.pod_fixed
     for key, value in runtime.scheduling.node_selector.items():
         if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
-            raise FieldError(f"spec.nodeSelector.{key}", f'conflicts with "{value}" in RuntimeClass {name}')
+            raise Forbidden(f"spec.nodeSelector.{key}", f'conflicts with "{value}" in RuntimeClass {name}')
     added = [each for each in runtime.scheduling.tolerations if each not in given.tolerations]
     spec["tolerations"] = spec.get("tolerations", []) + without_nulls(msgspec.to_builtins(added))
 
@@ -161,14 +167,15 @@ def _apply_priority(spec: Object, given: PodSpec, policies: Policies, stored: bo
     found = policies.priority_classes.get(name) if name else policies.default_class
     if given.priority is not None:
         if name and found and found.value != given.priority and not stored:
-            raise FieldError("spec.priority", f"{given.priority} differs from {found.value} in PriorityClass {name}")
+            raise Forbidden("spec.priority", f"{given.priority} differs from {found.value} in PriorityClass {name}")
         spec.setdefault("preemptionPolicy", found.preemption_policy if name and found else "PreemptLowerPriority")
     elif found:
         spec["priorityClassName"], spec["priority"] = found.metadata.name, found.value
         spec.setdefault("preemptionPolicy", found.preemption_policy)
     elif name:
         hint = suggestion(name, policies.priority_classes)
-        raise FieldError("spec.priorityClassName", f"no PriorityClass with name {name} was found{hint}")
+        problem = f"no PriorityClass with name {name} was found{hint}"
+        raise MissingClass("spec.priorityClassName", problem, "PriorityClass", name)
     else:
         spec["priority"] = 0
         spec.setdefault("preemptionPolicy", "PreemptLowerPriority")

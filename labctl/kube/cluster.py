@@ -1,26 +1,22 @@
-"""A cluster's objects as the scheduler finds them: checked, admitted, and with the pods that controllers would add."""
+"""A cluster's objects as an informer holds them: pods and nodes in compact form, and the rest as they are stored."""
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
-from labctl.kube import budgets
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
-from labctl.kube.expansion import MOST_PODS, Expansion
 from labctl.kube.objects import controllers, validation
 from labctl.kube.objects.fields import FieldError, blame, convert, describe
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.kube.objects.nodes import Node, node_from
-from labctl.kube.objects.pods import Draft, Pod, PodStatus, Template, Templates, read_pod
+from labctl.kube.objects.pods import Draft, Pod, Template, Templates, read_pod
 from labctl.kube.objects.selectors import Labels, Selector, SelectorIndex, equal_to, flatten
-from labctl.kube.objects.types import Budget, LimitRange, Named, PriorityClass, RuntimeClass, Service
+from labctl.kube.objects.types import Budget, LimitRange, Named, PriorityClass, Quota, RuntimeClass, Service
 from labctl.kube.versions.releases import Release
 
 T = TypeVar("T")
 
-MOST_NODES = 20_000
 POLICY_KINDS = ("PriorityClass", "RuntimeClass", "LimitRange")
 SPREAD_OWNERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
 
@@ -38,64 +34,110 @@ def bears_on_scheduling(obj: Object) -> bool:
 
 
 class Cluster:
+    """Handlers are called after each change, with the old value and the new one. None stands for no object."""
+
     def __init__(self, release: Release) -> None:
         self.release = release
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}  # by key, in the order of their arrival
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)  # all other kinds, by kind and key
         self.disruptions_allowed: dict[str, int] = {}  # by the budget's key
-        self._sources: dict[tuple[str, str], str] = {}
+        self.sources: dict[tuple[str, str], str] = {}  # the file of each of `objects`, for error messages
+        self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []
+        self.on_node: list[Callable[[Node | None, Node | None], None]] = []
+        self.on_object: list[Callable[[str, str, Object | None, Object | None], None]] = []  # kind and key first
+        self._decoded: dict[tuple[str, str, type], tuple[Object, Any]] = {}  # each beside what it was decoded from
         self._typed: dict[str, dict[type, Any]] = defaultdict(dict)
         self._templates: Templates | None = None
 
     @classmethod
-    def of(cls, objects: Iterable[Object], release: Release, source: str = "", *, expand: bool = True) -> "Cluster":
-        return cls.read([(source, objects)], release, expand=expand)
-
-    @classmethod
-    def read(cls, files: Iterable[tuple[str, Iterable[Object]]], release: Release, *, expand: bool = True) -> "Cluster":
-        """Objects are taken one at a time, and no pod's dict is kept. Without `expand`, no controller runs."""
+    def of(cls, objects: Iterable[Object], release: Release, source: str = "") -> "Cluster":
+        """Just these objects, admitted. No controller has seen them: `labctl.cluster` is for that."""
         cluster = cls(release)
-        drafts: dict[Draft, Draft] = {}
-        waiting: dict[str, tuple[Draft, PodStatus, str]] = {}
-        serials = count()
-        for source, objects in files:
-            for obj in map(_named, filter(bears_on_scheduling, objects), serials):
-                try:
-                    if obj["kind"] != "Pod":
-                        cluster._add(obj, source)
-                    elif found := read_pod(obj):
-                        _check_new(found[0], waiting, MOST_PODS)
-                        waiting[found[0]] = drafts.setdefault(found[1], found[1]), found[2], source
-                except FieldError as error:
-                    raise blame(error, source, describe(obj)) from None
-        for pod_key, (draft, state, source) in waiting.items():
-            cluster.pods[pod_key] = Pod(pod_key, cluster._template(draft, source, f"Pod {pod_key}"), *state)
-        if expand:
-            cluster._run_controllers()
-        cluster.disruptions_allowed = budgets.allowances(
-            cluster.typed("PodDisruptionBudget", Budget), cluster.pods.values()
-        )
+        for obj in sorted(filter(bears_on_scheduling, objects), key=lambda obj: obj["kind"] == "Pod"):
+            cluster.update(obj, source)
         return cluster
 
     def copy(self) -> "Cluster":
+        """Without the handlers."""
         other = copy.copy(self)
         other.nodes, other.pods = dict(self.nodes), dict(self.pods)
         other.disruptions_allowed = dict(self.disruptions_allowed)
         other.objects = defaultdict(dict, {kind: dict(found) for kind, found in self.objects.items()})
+        other.on_pod, other.on_node, other.on_object = [], [], []
         other._typed = defaultdict(dict, self._typed)
         return other
+
+    def update(self, obj: Object, source: str = "") -> None:
+        """Add or replace an object of any kind, after checking it. An error names the source and the object."""
+        try:
+            if obj["kind"] == "Pod":
+                new = self.pod_from(obj)
+                if (old := self.pods.get(new.key if new else key(obj))) != new:
+                    self.set_pod(old, new)
+            elif obj["kind"] == "Node":
+                node = node_from(obj)
+                self.set_node(self.nodes.get(node.name), node)
+            else:
+                check_object(obj)
+                if source:
+                    self.sources[obj["kind"], key(obj)] = source
+                self.put(obj)
+        except FieldError as error:
+            raise blame(error, source, describe(obj)) from None
+
+    def remove(self, kind: str, name: str) -> None:
+        """Of any kind, by its key. A missing object is no error."""
+        if kind == "Pod" and name in self.pods:
+            self.set_pod(self.pods[name], None)
+        elif kind == "Node" and name in self.nodes:
+            self.set_node(self.nodes[name], None)
+        elif name in self.objects[kind]:
+            self._changed(kind, name, self.objects[kind].pop(name), None)
+
+    def set_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if new:
+            self.pods[new.key] = new
+        elif old:
+            del self.pods[old.key]
+        for handler in self.on_pod:
+            handler(old, new)
+
+    def set_node(self, old: Node | None, new: Node | None) -> None:
+        if old == new:
+            return
+        if new:
+            self.nodes[new.name] = new
+        elif old:
+            del self.nodes[old.name]
+        for handler in self.on_node:
+            handler(old, new)
+
+    def put(self, obj: Object) -> None:
+        """Add or replace an object that is neither a pod nor a node, unchecked."""
+        kind, name = obj["kind"], key(obj)
+        old, self.objects[kind][name] = self.objects[kind].get(name), obj
+        if kind == "PodDisruptionBudget":
+            self.disruptions_allowed[name] = convert(obj, Budget).status.disruptions_allowed or 0
+        self._changed(kind, name, old, obj)
+
+    def get(self, kind: str, name: str, shape: type[T]) -> T | None:
+        """One object, decoded."""
+        if (obj := self.objects[kind].get(name)) is None:
+            return None
+        known = self._decoded.get((kind, name, shape))
+        if known is None or known[0] is not obj:
+            try:
+                known = self._decoded[kind, name, shape] = obj, convert(obj, shape)
+            except FieldError as error:
+                raise blame(error, self.sources.get((kind, name), ""), describe(obj)) from None
+        found: T = known[1]
+        return found
 
     def typed(self, kind: str, shape: type[T]) -> dict[str, T]:
         """The objects of a kind by key, decoded. It is the same dict for as long as none of them changes."""
         if shape not in self._typed[kind]:
-            found = {}
-            for name, obj in self.objects[kind].items():
-                try:
-                    found[name] = convert(obj, shape)
-                except FieldError as error:
-                    raise blame(error, self._sources.get((kind, name), ""), describe(obj)) from None
-            self._typed[kind][shape] = found
+            self._typed[kind][shape] = {name: self.get(kind, name, shape) for name in self.objects[kind]}
         result: dict[str, T] = self._typed[kind][shape]
         return result
 
@@ -111,7 +153,7 @@ class Cluster:
                 result += selector
         owner = pod.owner
         if owner and owner.kind in SPREAD_OWNERS and owner.api_version == KINDS[owner.kind].api_version:
-            found = self.typed(owner.kind, controllers.Controller).get(f"{pod.namespace}/{owner.name}")
+            found = self.get(owner.kind, f"{pod.namespace}/{owner.name}", controllers.Controller)
             result += (found and found.selector()) or ()
         return result
 
@@ -119,108 +161,33 @@ class Cluster:
         """To the scheduler, a budget with an empty selector covers no pod, and none covers an unlabelled one."""
         return self._selecting("PodDisruptionBudget", pod) if pod.labels else ()
 
-    def disrupt(self, pod: Pod) -> None:
-        """Charge an eviction to the pod's budgets, as their controller soon would."""
-        for name in self.budgets_over(pod.template):
-            self.disruptions_allowed[name] = max(self.disruptions_allowed[name] - 1, 0)
+    def pod_from(self, obj: Object) -> Pod | None:
+        """The pod as it would be in this cluster, or None if it has finished. A refusal is a FieldError."""
+        found = read_pod(obj)
+        return Pod(found[0], self.template_of(found[1]), *found[2]) if found else None
+
+    def template_of(self, draft: Draft) -> Template:
+        if self._templates is None:
+            self._templates = Templates(Policies(lambda kind: self.objects[kind].values()), self.release)
+        return self._templates.of(draft)
 
     def _selecting(self, kind: str, pod: Template) -> dict[str, Selector]:
         if SelectorIndex not in self._typed[kind]:
-            if kind == "Service":
-                selectors = {name: equal_to(each.spec.selector) for name, each in self.typed(kind, Service).items()}
-            else:
-                selectors = {name: flatten(each.spec.selector) or () for name, each in self.typed(kind, Budget).items()}
-            self._typed[kind][SelectorIndex] = SelectorIndex(selectors)
+            self._typed[kind][SelectorIndex] = SelectorIndex(dict(self._selectors(kind)))
         index: SelectorIndex = self._typed[kind][SelectorIndex]
         return index.matching(pod.namespace, pod.labels)
 
-    def pod_from(self, obj: Object, source: str = "", what: str = "") -> Pod | None:
-        """The pod as it would be in this cluster, or None if it has finished."""
-        try:
-            found = read_pod(obj)
-        except FieldError as error:
-            raise blame(error, source, what or describe(obj)) from None
-        return Pod(found[0], self._template(found[1], source, what or f"Pod {found[0]}"), *found[2]) if found else None
+    def _selectors(self, kind: str) -> Iterator[tuple[str, Selector]]:
+        if kind == "Service":
+            return ((name, equal_to(each.spec.selector)) for name, each in self.typed(kind, Service).items())
+        return ((name, flatten(each.spec.selector) or ()) for name, each in self.typed(kind, Budget).items())
 
-    def put(self, obj: Object) -> None:
-        """Add or replace an object that is not a pod."""
-        try:
-            if obj["kind"] == "Node":
-                self.nodes[key(obj)] = node_from(obj)
-            else:
-                self._add(obj, "")
-        except FieldError as error:
-            raise blame(error, "", describe(obj)) from None
-        if obj["kind"] == "PodDisruptionBudget":
-            self.disruptions_allowed |= budgets.allowances({key(obj): convert(obj, Budget)}, self.pods.values())
-
-    def drop(self, kind: str, name: str) -> None:
-        """Remove an object that is not a pod."""
-        (self.nodes if kind == "Node" else self.objects[kind]).pop(name, None)
-        self._changed(kind)
-
-    def _add(self, obj: Object, source: str) -> None:
-        kind = obj["kind"]
-        if kind == "Node":
-            node = node_from(obj)
-            _check_new(node.name, self.nodes, MOST_NODES)
-            self.nodes[node.name] = node
-            return
-        check_object(obj)
-        self.objects[kind][key(obj)] = obj  # a later one replaces an earlier one, as with kubectl apply
-        self._sources[kind, key(obj)] = source
-        self._changed(kind)
-
-    def _changed(self, kind: str) -> None:
+    def _changed(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
         self._typed.pop(kind, None)
         if kind in POLICY_KINDS:
             self._templates = None
-
-    def _template(self, draft: Draft, source: str, what: str) -> Template:
-        if self._templates is None:
-            self._templates = Templates(Policies(lambda kind: self.objects[kind].values()), self.release)
-        try:
-            return self._templates.of(draft)
-        except FieldError as error:
-            raise blame(error, source, what) from None
-
-    def _run_controllers(self) -> None:
-        given = [place for place in self._sources if place[0] in controllers.CONTROLLERS]
-        if given:
-            expansion = Expansion(self.pods, self.nodes, self.objects)
-            for kind, name in given:
-                self._take(expansion.missing(self.objects[kind][name]), self._sources[kind, name], f"{kind} {name}")
-
-    def _take(self, made: Iterator[Object], source: str, maker: str) -> None:
-        its_pod = f"a pod of {maker}"
-        try:
-            for obj in made:
-                if obj["kind"] != "Pod":
-                    if key(obj) not in self.objects[obj["kind"]]:
-                        self._add(obj, source)
-                elif pod := self.pod_from(obj, source, its_pod):
-                    _check_new(pod.key, self.pods, MOST_PODS)
-                    self.pods[pod.key] = pod
-                    if pod.template.name:
-                        self._take(controllers.ephemeral_claims(obj), source, maker)
-        except FieldError as error:
-            raise blame(error, source, maker) from None
-
-
-def _named(obj: Object, serial: int) -> Object:
-    """The API server makes up a name for an object that has only a generateName."""
-    metadata = obj.get("metadata")
-    if not isinstance(metadata, dict) or metadata.get("name") or not metadata.get("generateName"):
-        return obj
-    name = controllers.pod_name(str(metadata["generateName"]).removesuffix("-"), serial)
-    return obj | {"metadata": metadata | {"name": name}}
-
-
-def _check_new(name: str, known: dict[str, Any], most: int) -> None:
-    if name in known:
-        raise FieldError("metadata.name", "another object of this kind has the same name")
-    if len(known) >= most:
-        raise FieldError("", f"there are more than {most:,} objects of this kind, which is labctl's limit")
+        for handler in self.on_object:
+            handler(kind, name, old, new)
 
 
 def check_object(obj: Object) -> None:
@@ -232,6 +199,8 @@ def check_object(obj: Object) -> None:
             validation.check_labels(convert(obj, Service).spec.selector, "spec.selector")
         case "PodDisruptionBudget":
             validation.check_selector(convert(obj, Budget).spec.selector, "spec.selector")
+        case "ResourceQuota":
+            validation.check_amounts(convert(obj, Quota).spec.hard, "spec.hard")
         case "RuntimeClass":
             validation.check_amounts(convert(obj, RuntimeClass).overhead.pod_fixed, "overhead.podFixed")
         case "LimitRange":
@@ -241,6 +210,7 @@ def check_object(obj: Object) -> None:
                     "max": limit.max,
                     "default": limit.default,
                     "defaultRequest": limit.default_request,
+                    "maxLimitRequestRatio": limit.max_limit_request_ratio,
                 }
                 for side, amounts in sides.items():
                     validation.check_amounts(amounts, f"spec.limits[{index}].{side}")

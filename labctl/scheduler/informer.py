@@ -1,80 +1,113 @@
-"""Takes in changes to the cluster: it keeps the state true, queues pending pods, and wakes the refused ones."""
+"""The scheduler's event handlers: they keep its cache true, queue pending pods, and wake the unschedulable ones."""
 
-from labctl.kube.cluster import POLICY_KINDS, bears_on_scheduling
-from labctl.kube.objects import kinds
-from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.errors import NotModelled
+from labctl.kube.cluster import SPREAD_OWNERS
 from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod, Template
 from labctl.scheduler.cache.cache import Cache
-from labctl.scheduler.framework.interface import Event
+from labctl.scheduler.cycle.profiles import Profiles
+from labctl.scheduler.framework.interface import Event, PluginError
 from labctl.scheduler.queue import events
 from labctl.scheduler.queue.scheduling_queue import Queue
 
-_NOT_STORAGE = ("Namespace", "Service", "PodDisruptionBudget", *POLICY_KINDS, *CONTROLLERS)
+STORAGE_KINDS = (
+    *("PersistentVolumeClaim", "PersistentVolume", "StorageClass"),
+    *("CSIDriver", "CSINode", "CSIStorageCapacity", "VolumeAttachment"),
+)
 
 
 class Informer:
-    def __init__(self, cache: Cache, queue: Queue) -> None:
-        self._cache, self._cluster, self._queue = cache, cache.cluster, queue
+    def __init__(self, cache: Cache, profiles: Profiles, queue: Queue) -> None:
+        self._cache, self._profiles, self._queue = cache, profiles, queue
         self._node_events: dict[str, Event] = {}
-        for pod in self._cluster.pods.values():
-            self._enqueue(pod)
+        self._updated: dict[str, None] = {}  # unschedulable pods that were changed themselves
+        self.objects_seen = 0  # moves on with each change to a node or an object that plugins read
+        self.pods_seen = 0  # and with each change to a pod, but for its status and its binding as assumed
+        self.loosened = 0  # `queue.latest` when something last happened that might make room
 
-    def changed(self, obj: Object, *, deleted: bool) -> None:
-        if not bears_on_scheduling(obj):
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new and new.node and self._cache.confirm(new):
+            self._queue.bound(new.key)
             return
-        kind, key = obj["kind"], kinds.key(obj)
-        if kind == "Pod":
-            self._pod_changed(key, None if deleted else self._cluster.pod_from(obj))
+        was = self._cache.pod_changed(old, new)
+        if was is new:
             return
-        old_node = self._cluster.nodes.get(key)
-        if deleted:
-            self._cluster.drop(kind, key)
-        else:
-            self._cluster.put(obj)
-        if kind != "Node":
-            self._cache.objects_changed()
-            if kind not in _NOT_STORAGE:
-                self._queue.note(Event.STORAGE)
-        elif old_node != (new_node := self._cluster.nodes.get(key)):
-            self._cache.nodes_changed()
-            self._node_events[key] = self._node_events.get(key, events.NOTHING) | events.of_node(old_node, new_node)
-
-    def replace(self, old: Pod | None, new: Pod | None) -> None:
-        self._cache.replace(old, new)
-        for event in events.of_pod(old, new):
-            self._queue.note(event)
-        if new and new.node and not (old and old.node):
+        self.pods_seen += not (was and new and was.template is new.template and was.node == new.node)
+        for event in events.of_pod(was, new):
+            self.note(event)
+        if new and new.node and not (was and was.node):
             self._queue.note_placed(new.template)
+        if new and not new.node and self._profiles.responsible_for(new.template):
+            self._pending_changed(old, new)
+        elif old and not old.node:
+            self._queue.remove(old.key)
+            if old.key in self._cache.nominator.nodes:
+                self._cache.nominate(old, "")
 
-    def wake(self) -> None:
-        """Activate the refused pods that something has happened for."""
-        changes = [(node, event) for node, event in self._node_events.items() if event]
-        self._node_events = {}
-        for key, unschedulable in list(self._queue.unschedulable.items()) if changes else ():
-            pipeline = self._cache.pipeline(self._cluster.pods[key])
-            if any(
-                events.node_may_help(pipeline, unschedulable.plugins, *change, self._cluster.release)
-                for change in changes
-            ):
-                self._queue.push(key, unschedulable.rank)
-        self._queue.wake()
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        self._cache.nodes_changed()
+        self._profiles.nodes_changed()
+        self.objects_seen += 1
+        self.loosened = self._queue.latest
+        if node := new or old:
+            self._node_events[node.name] = self._node_events.get(node.name, events.NOTHING) | events.of_node(old, new)
 
-    def _pod_changed(self, key: str, new: Pod | None) -> None:
-        old = self._cluster.pods.get(key)
-        if old == new:
+    def object_changed(self, kind: str, key: str, old: Object | None, new: Object | None) -> None:
+        """A controller's selector cannot change, so only its coming and going matter."""
+        if kind in STORAGE_KINDS:
+            self.note(Event.STORAGE)
+        elif kind in ("Namespace", "Service", "PodDisruptionBudget"):
+            self.loosened = self._queue.latest
+        elif kind not in SPREAD_OWNERS or (old and new):
             return
-        self.replace(old, new)
-        if old and new and not old.node and not new.node and _alike(old.template, new.template):
-            return  # only its status changed, which is no reason to try it again
-        self._queue.discard(key)
-        if new:
-            self._enqueue(new)
+        self.objects_seen += 1
+        self._profiles.objects_changed()
 
-    def _enqueue(self, pod: Pod) -> None:
-        if not pod.node and not self._cache.hold(pod.template):
-            self._queue.push(pod.key, self._cache.rank(pod.template))
+    def note(self, event: Event) -> None:
+        self._queue.note(event)
+        self.loosened = self._queue.latest
+
+    def wake(self, now: float) -> None:
+        """Move the unschedulable pods that something has happened for."""
+        changes = [(node, event) for node, event in self._node_events.items() if event]
+        updated, self._node_events, self._updated = self._updated, {}, {}
+        for key in filter(self._queue.unschedulable.__contains__, updated):
+            self._queue.move(key, now, "PodUpdate")
+        for key, failed in list(self._queue.unschedulable.items()) if changes else ():
+            if event := next((event for node, event in changes if self._helps(key, failed.plugins, node, event)), None):
+                self._queue.move(key, now, event)
+        self._queue.wake(now)
+
+    def _helps(self, key: str, refusers: dict[str, Event], node: str, event: Event) -> bool:
+        """A hint that fails counts as a yes, as upstream."""
+        pod = self._cache.cluster.pods[key]
+        try:
+            pipeline = self._profiles.pipeline(pod.template)
+            pipeline.meet(pod)
+            return events.node_may_help(pipeline, refusers, node, event, self._cache.cluster.release)
+        except (PluginError, NotModelled):
+            return True
+
+    def _pending_changed(self, old: Pod | None, new: Pod) -> None:
+        queue, nominated = self._queue, self._cache.nominator.nodes.get(new.key, "")
+        node = new.nominated if new.nominated != (old.nominated if old else "") else nominated
+        if node != nominated or (node and old and old.template is not new.template):
+            self._cache.nominate(new, node)
+        if old and not old.node and _alike(old.template, new.template):
+            return  # only its status changed, which is no reason to try it again
+        if self._profiles.hold(new.template):
+            queue.gate(new.key)
+        elif new.key in queue.unschedulable:
+            self._updated[new.key] = None
+        elif new.key not in queue.active and new.key not in queue.backoff:
+            queue.add(new.key, self._profiles.rank(new.template), "PodUpdate" if old else "PodAdd")
+
+    def enqueue_all(self) -> None:
+        for pod in self._cache.cluster.pods.values():
+            if not pod.node and self._profiles.responsible_for(pod.template):
+                self._pending_changed(None, pod)
 
 
 def _alike(old: Template, new: Template) -> bool:
-    return (old.spec, old.labels, old.terminating) == (new.spec, new.labels, new.terminating)
+    return old is new or (old.spec, old.labels, old.terminating) == (new.spec, new.labels, new.terminating)

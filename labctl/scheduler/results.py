@@ -1,21 +1,8 @@
-"""What the scheduler answers."""
+"""What the scheduler answers about a pod that it only judges."""
 
 from msgspec import Struct
 
 from labctl.scheduler.framework.causes import Cause
-
-
-class Attempt(Struct, frozen=True, gc=False):
-    """One scheduling cycle. It ends with a node, or with the FailedScheduling message."""
-
-    pod: str
-    node: str | None
-    message: str | None
-    evaluated: int
-    feasible: int
-    scheduler_name: str
-    nominated: str | None = None
-    victims: tuple[str, ...] = ()
 
 
 class Rejection(Struct, frozen=True, omit_defaults=True):

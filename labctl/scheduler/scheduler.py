@@ -1,35 +1,36 @@
-"""The scheduler: it keeps its own copy of a cluster, hears of changes to it, and runs cycles for the pending pods."""
+"""The scheduler, stepped by its caller's clock. It changes nothing itself: it gives effects for the caller to apply."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from random import Random
-
-from msgspec.structs import replace
 
 from labctl.errors import InputError, NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
-from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.versions.releases import Release
+from labctl.scheduler.binding import Binding
 from labctl.scheduler.cache.cache import Cache
+from labctl.scheduler.cache.table import Ints
 from labctl.scheduler.cycle.causes import causes
 from labctl.scheduler.cycle.explanation import explain
 from labctl.scheduler.cycle.pipeline import Pipeline
-from labctl.scheduler.cycle.profile import Profile
+from labctl.scheduler.cycle.profiles import Profiles
 from labctl.scheduler.cycle.schedule_one import Cycle, FitError
+from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
 from labctl.scheduler.framework.causes import Cause
-from labctl.scheduler.framework.interface import Event, PostFilterResult
+from labctl.scheduler.framework.interface import Event, PluginError, Rejected
 from labctl.scheduler.informer import Informer
+from labctl.scheduler.observer import Observer, Scores
 from labctl.scheduler.queue.scheduling_queue import Queue
-from labctl.scheduler.results import Attempt, Explanation
+from labctl.scheduler.results import Explanation
 
 __all__ = ["Attempt", "Explanation", "Scheduler"]
 
 
 class Scheduler:
-    """`plugins` adds a user's own classes by name, or replaces the default ones."""
+    """It reads `cluster`, and after `watch` follows its changes. `plugins` adds or replaces classes by name."""
 
     def __init__(
         self,
@@ -39,29 +40,51 @@ class Scheduler:
         *,
         seed: int = 0,
         plugins: Mapping[str, type] | None = None,
+        observer: Observer | None = None,
     ) -> None:
-        self.cluster = cluster.copy()
-        self._release = release
-        profiles = {each.scheduler_name: Profile(each, config, plugins or {}) for each in config.profiles}
-        self._cache, self._queue = Cache(self.cluster, profiles), Queue()
-        self._informer = Informer(self._cache, self._queue)
+        release = release.with_gates(config.feature_gates)
+        self.cluster, self._release, self._observer = cluster, release, observer
+        self.cache = Cache(cluster)
+        self.profiles = Profiles(config, plugins or {}, self.cache)
+        backoff = config.document["podInitialBackoffSeconds"], config.document["podMaxBackoffSeconds"]
+        self.queue = Queue(backoff, pops_from_backoff=release.pops_from_backoff, observer=observer)
+        self._informer = Informer(self.cache, self.profiles, self.queue)
         self._random = Random(seed)
+        self._now = 0.0
         self._start = 0  # where the next search begins
+        self._bindings: dict[str, Binding] = {}  # those that wait at Permit or PreBind
+        self._fit_errors: dict[Template, tuple[tuple[int, int], FitError]] = {}  # each good until anything changes
+        self._futile: dict[str, int] = {}  # pods that failed late or with an error, with `_progress` at the time
+        self._bound = 0
+        self._informer.enqueue_all()
+
+    def watch(self) -> None:
+        self.cluster.on_pod.append(self._informer.pod_changed)
+        self.cluster.on_node.append(self._informer.node_changed)
+        self.cluster.on_object.append(self._informer.object_changed)
+
+    def stop(self) -> None:
+        """Unreserve the pods that wait, and stop watching."""
+        for binding in self._bindings.values():
+            binding.pipeline.unreserve(binding.pod, binding.node)
+        self.cluster.on_pod.remove(self._informer.pod_changed)
+        self.cluster.on_node.remove(self._informer.node_changed)
+        self.cluster.on_object.remove(self._informer.object_changed)
 
     def pending(self) -> list[str]:
         """The keys of all pods without a node, in queue order."""
-        return [pod.key for pod in sorted(self._unbound(), key=lambda pod: self._cache.rank(pod.template))]
+        return [pod.key for pod in sorted(self._unbound(), key=lambda pod: self.profiles.rank(pod.template))]
 
     def held(self) -> dict[str, str]:
         """The pending pods that get no cycle, each with the reason."""
-        return {pod.key: why for pod in self._unbound() if (why := self._cache.hold(pod.template))}
+        return {pod.key: why for pod in self._unbound() if (why := self.profiles.hold(pod.template))}
 
     def unmodelled(self) -> dict[str, str]:
-        """The pending pods for which `explain` and `run` would raise NotModelled, each with the cause."""
+        """The pending pods for which `explain` would raise NotModelled, each with the cause."""
         causes: dict[Template, str] = {}
-        for template in {pod.template: None for pod in self._unbound() if not self._cache.hold(pod.template)}:
+        for template in {pod.template: None for pod in self._unbound() if not self.profiles.hold(pod.template)}:
             try:
-                self._cache.pipelines().of(template)
+                self.profiles.pipeline(template)
             except NotModelled as error:
                 causes[template] = error.cause
         return {pod.key: causes[pod.template] for pod in self._unbound() if pod.template in causes}
@@ -69,113 +92,226 @@ class Scheduler:
     def explain(self, key: str) -> Explanation:
         """Judge a pending pod against every node, and change nothing."""
         pod = self._pending(key)
-        if why := self._cache.hold(pod.template):
+        if why := self.profiles.hold(pod.template):
             return Explanation(message=why)
-        return explain(self._cycle(self._cache.pipeline(pod), pod), self._cache.table().names)
+        try:
+            return explain(self._cycle(self.profiles.pipeline(pod.template), pod), self.cache.table().names)
+        except NotModelled as error:
+            raise NotModelled(f"pod {key}: {error.cause}") from None
 
     def causes(self, key: str) -> dict[str, list[Cause]]:
         """By node, the objects behind each refusal of a pending pod that is not held."""
         pod = self._pending(key)
-        return causes(self._cache.pipeline(pod), pod, self._cache.nominated.values())
+        nominees = map(self.cache.pending, self.cache.nominator.nodes)
+        return causes(self.profiles.pipeline(pod.template), pod, list(nominees), self._nominees(pod))
 
     def place(self, key: str, node: str) -> None:
-        """Bind a pending pod, whatever the plugins would say."""
+        """Assume a pending pod on a node for good, whatever the plugins would say."""
         pod = self._pending(key)
         if node not in self.cluster.nodes:
             raise InputError(f"there is no node {node} to place {key} on")
-        self._queue.discard(key)
-        if not self._cache.hold(pod.template):
+        self.queue.remove(key)
+        if not self.profiles.hold(pod.template):
             with suppress(NotModelled):
-                return self._bind(self._cache.pipeline(pod), pod, node)
-        return self._informer.replace(pod, replace(pod, node=node))
+                self.profiles.pipeline(pod.template).reserve(pod, node)
+        self._assume(pod, Pod(key, pod.template, node))
 
-    def run(self, advance: Callable[[int], None] | None = None) -> list[Attempt]:
-        """Run cycles until every pending pod is refused or held. `advance` hears of each pod's first turn.
+    def step(self, now: float) -> Iterator[Effect]:
+        """Do all that can be done at this moment. The caller may change the cluster, or stop, after any Attempt."""
+        self._now = now
+        self.queue.flush(now)
+        while True:
+            if self._bindings:
+                yield from self._resume()
+            self._informer.wake(now)
+            if not self.queue.ready():
+                return
+            yield from self._drain()
 
-        Victims go at once, and their preemptor is tried again next. So a pod can have several attempts.
-        """
-        attempts: list[Attempt] = []
-        self._informer.wake()
-        while waiting := Counter(id(self.cluster.pods[key].template.spec) for key in self._queue.active()):
-            attempts += self._drain(waiting, None if attempts else advance)
-            self._informer.wake()
-        return attempts
+    def first_attempt(self, key: str) -> Attempt | None:
+        """What the pod's next cycle comes to, before any wait at Permit or PreBind. No effect need be applied."""
+        effects = (effect for effect in self.step(self._now) if isinstance(effect, Attempt) and effect.pod == key)
+        return next(effects, None) or (self._bindings[key].attempt if key in self._bindings else None)
 
-    def update(self, obj: Object) -> None:
-        """An object was created or changed."""
-        self._informer.changed(obj, deleted=False)
+    def waiting(self) -> list[str]:
+        """The pods that wait at Permit or PreBind."""
+        return list(self._bindings)
 
-    def remove(self, obj: Object) -> None:
-        self._informer.changed(obj, deleted=True)
+    def next_due(self) -> float:
+        """When to step again if the cluster does not change meanwhile. It may be infinity."""
+        return min((self.queue.next_due(), *(binding.deadline for binding in self._bindings.values())))
 
-    def _drain(self, waiting: Counter[int], advance: Callable[[int], None] | None) -> Iterator[Attempt]:
-        """`waiting` counts the active pods of each spec, so that what is remembered for it goes with the last."""
-        while (key := self._queue.pop()) is not None:
-            pod = self.cluster.pods[key]
-            attempt = self._attempt(self._cache.pipeline(pod), pod)
-            yield attempt
-            if attempt.victims:
+    def at_rest(self) -> bool:
+        """After a step: whether every attempt that is still to come would only repeat an earlier one."""
+        retried = (*self.queue.backoff, *self._bindings)
+        return all(self._futile.get(key) == self._progress() for key in retried) and not self.queue.any_failed_before(
+            self._informer.loosened
+        )
+
+    def forget(self, key: str) -> None:
+        """The caller could not bind the pod. It is tried again after its back-off."""
+        if assumed := self.cache.assumed.get(key):
+            self._unassume(self.profiles.pipeline(assumed.template), self.cluster.pods[key], assumed.node)
+            self.queue.add_errored(key, self.profiles.rank(assumed.template), self._now)
+
+    def _drain(self) -> Iterator[Effect]:
+        """The active pods of each spec are counted, so that what is cached for it goes with the last."""
+        waiting = Counter([id(self.cluster.pods[key].template.spec) for key in self.queue.active])
+        while (key := self.queue.pop()) is not None:
+            pod = self.cache.pending(key)
+            if self._observer:
+                self._observer.attempting(pod)
+            try:
+                pipeline = self.profiles.pipeline(pod.template)
+                outcome = self._schedule(pipeline, pod)
+            except (NotModelled, PluginError) as error:
+                yield self._errored(pod, error)
                 continue
+            if isinstance(outcome, Attempt):
+                yield outcome
+            elif outcome:
+                yield from self._refused(pipeline, pod, outcome)
+                if key in self.queue.active:
+                    continue
             spec = id(pod.template.spec)
             waiting[spec] = left = waiting[spec] - 1
             if not left:
-                self._cache.pipelines().forget(pod.template)
-            if advance:
-                advance(1)
+                self.profiles.forget(pod.template)
 
-    def _attempt(self, pipeline: Pipeline, pod: Pod) -> Attempt:
-        cache, names = self._cache, pipeline.everywhere.table.names
-        fit_error = None if cache.nominated else cache.refused.get(pod.template)
-        if fit_error is None:
-            cycle = self._cycle(pipeline, pod)
-            rows, evaluated, local_points = cycle.search(self._start)
-            self._start = (self._start + evaluated) % (len(names) or 1)
-            if len(rows):
-                best = cycle.best(rows, local_points)
-                node = names[best.item(int(self._random.random() * len(best)))]
-                self._bind(pipeline, pod, node)
-                return Attempt(pod.key, node, None, evaluated, len(rows), pipeline.profile.name)
-            fit_error = cache.refused[pod.template] = cycle.fit_error(self._random)
-        self._fail(pipeline, pod, fit_error)
-        message, _, result = fit_error
-        return Attempt(
-            pod.key, None, message, len(names), 0, pipeline.profile.name, result.node or None, result.victims
-        )
+    def _schedule(self, pipeline: Pipeline, pod: Pod) -> Attempt | FitError | None:
+        """None for a pod that waits in its binding cycle."""
+        if (known := self._fit_errors.get(pod.template)) and known[0] == self._state() and not pod.nominated:
+            return known[1]
+        names, cycle = pipeline.everywhere.table.names, self._cycle(pipeline, pod)
+        rows, evaluated, local_points = cycle.search(self._start)
+        self._start = (self._start + evaluated) % (len(names) or 1)
+        if not len(rows):
+            fit_error = cycle.fit_error(self._random)
+            if not (pipeline.users or pod.nominated):
+                self._fit_errors[pod.template] = self._state(), fit_error
+            return fit_error
+        best = cycle.best(rows, local_points)
+        node = names[best.item(int(self._random.random() * len(best)))]
+        if self._observer:
+            if len(rows) > 1:
+                self._observer.scored(pod, lambda: _scores(cycle, rows, names))
+            self._observer.assumed(pod, node)
+        attempt = Attempt(pod.key, node, None, evaluated, len(rows), pipeline.profile.name)
+        self._assume(pod, pipeline.profile.bind(pod, node))
+        if not (pipeline.reserves or pipeline.permits or pipeline.pre_binds):
+            self._bound += 1
+            return attempt
+        binding = Binding(pipeline, pod, node, attempt, self._now)
+        if binding.advance(self.cluster, self._now):
+            return self._conclude(binding)
+        self._bindings[pod.key] = binding
+        return None
 
-    def _bind(self, pipeline: Pipeline, pod: Pod, node: str) -> None:
-        pipeline.reserve(pod, node)
-        self._cache.replace(pod, pipeline.profile.bind(pod, node))
-        self._queue.note_placed(pod.template)
-        if pod.nominated and pod.nominated != node:
-            self._queue.note(Event.POD_DELETED)
+    def _resume(self) -> Iterator[Effect]:
+        """Volumes are bound only here, so that the plugins' view of them is not rebuilt for each pod."""
+        for key, binding in list(self._bindings.items()):
+            if key not in self.cache.assumed:  # it was deleted, or someone else bound it
+                del self._bindings[key]
+                binding.pipeline.unreserve(binding.pod, binding.node)
+                self.profiles.objects_changed()
+            elif binding.advance(self.cluster, self._now):
+                del self._bindings[key]
+                yield self._conclude(binding)
+            else:
+                yield from binding.unsent()
 
-    def _fail(self, pipeline: Pipeline, pod: Pod, fit_error: FitError) -> None:
-        result, rank = fit_error.result, self._cache.rank(pod.template)
-        if result.node:
-            self._make_room(pod, result)
-        if result.node is not None and result.node != pod.nominated:
-            self._informer.replace(pod, replace(pod, nominated=result.node))
-        if result.victims:
-            self._queue.push(pod.key, rank, ahead=True)
+    def _conclude(self, binding: Binding) -> Attempt:
+        pipeline, pod, attempt = binding.pipeline, binding.pod, binding.attempt
+        if (rejected := binding.rejected) is None:
+            self._bound += 1
+            return attempt
+        self._unassume(pipeline, pod, binding.node)
+        rank = self.profiles.rank(pod.template)
+        if rejected.error:
+            self.queue.add_errored(pod.key, rank, self._now)
         else:
-            self._queue.add_unschedulable(pod.key, rank, {name: pipeline.plugins[name] for name in fit_error.plugins})
+            self.queue.add_unschedulable(pod.key, rank, {rejected.plugin: pipeline.plugins[rejected.plugin]}, self._now)
+        self._futile[pod.key] = self._progress()
+        name = attempt.scheduler_name
+        return Attempt(pod.key, None, rejected.message, attempt.evaluated, attempt.feasible, name, error=rejected.error)
 
-    def _make_room(self, preemptor: Pod, result: PostFilterResult) -> None:
-        for victim in [self.cluster.pods[key] for key in result.victims]:
-            self.cluster.disrupt(victim)
-            self._informer.replace(victim, None)
-        for other in list(self._cache.nominated.values()):
-            if other.nominated == result.node and other.template.priority < preemptor.template.priority:
-                self._informer.replace(other, replace(other, nominated=""))
+    def _assume(self, pod: Pod, bound: Pod) -> None:
+        self.cache.assume(bound)
+        self.queue.note_placed(pod.template)
+        if pod.nominated and pod.nominated != bound.node:
+            self._informer.note(Event.POD_DELETED)
+
+    def _unassume(self, pipeline: Pipeline, pod: Pod, node: str) -> None:
+        pipeline.unreserve(pod, node)
+        self.cache.forget(pod.key)
+        self.profiles.objects_changed()
+        self.queue.note(Event.POD_DELETED)
+
+    def _errored(self, pod: Pod, error: NotModelled | PluginError) -> Attempt:
+        cause = error.cause if isinstance(error, NotModelled) else None
+        if cause:
+            self.queue.remove(pod.key)
+        else:
+            self.queue.add_errored(pod.key, self.profiles.rank(pod.template), self._now)
+            self._futile[pod.key] = self._progress()
+        name, fault = pod.template.spec.scheduler_name, error.plugin if isinstance(error, PluginError) else None
+        return Attempt(pod.key, None, str(error), 0, 0, name, pod.nominated or None, (), True, fault, cause)
+
+    def _refused(self, pipeline: Pipeline, pod: Pod, fit_error: FitError) -> Iterator[Effect]:
+        message, plugins, result = fit_error
+        rank, nominated = self.profiles.rank(pod.template), pod.nominated if result.node is None else result.node
+        self.queue.add_unschedulable(pod.key, rank, {name: pipeline.plugins[name] for name in plugins}, self._now)
+        if nominated != pod.nominated:
+            self.cache.nominate(pod, nominated)
+        if result.node:
+            yield from self._make_room(pod, result.node, result.victims)
+        size, name = pipeline.everywhere.table.size, pipeline.profile.name
+        yield Attempt(pod.key, None, message, size, 0, name, nominated or None, result.victims)
+        # Victims with no grace period are gone already, and their preemptor need not wait for the news.
+        if (
+            result.victims
+            and pod.key in self.queue.unschedulable
+            and self.cluster.pods.keys().isdisjoint(result.victims)
+        ):
+            self.queue.add(pod.key, rank, Event.POD_DELETED, ahead=True)
+
+    def _make_room(self, preemptor: Pod, node: str, victims: tuple[str, ...]) -> Iterator[Effect]:
+        for victim in victims:
+            if (binding := self._bindings.get(victim)) and not binding.permitted:
+                binding.rejected = Rejected(next(iter(binding.pipeline.permits)), "preempted", error=False)
+            else:
+                yield Evict(victim, node, preemptor.key)
+        for key, template in list(self.cache.nominator.pods[node].items()):
+            if template.priority < preemptor.template.priority:
+                self.cache.nominate(self.cluster.pods[key], "")
+                yield Nominate(key, "")
 
     def _cycle(self, pipeline: Pipeline, pod: Pod) -> Cycle:
-        return Cycle(pipeline, pod, self._cache.nominees(pod) if self._cache.nominated else {}, self._release)
+        return Cycle(pipeline, pod, self._nominees(pod) if self.cache.nominator.nodes else None, self._release)
+
+    def _nominees(self, pod: Pod) -> Ints | None:
+        return self.cache.nominator.ahead_of(pod, self.cache.table())
+
+    def _state(self) -> tuple[int, int]:
+        return self.cache.generation, self._informer.objects_seen
+
+    def _progress(self) -> int:
+        """Moves on with all that could change an attempt's outcome, but not with a failed attempt's own traces."""
+        return self._bound + self._informer.objects_seen + self._informer.pods_seen
 
     def _unbound(self) -> Iterator[Pod]:
-        return (pod for pod in self.cluster.pods.values() if not pod.node)
+        return (pod for pod in self.cluster.pods.values() if not pod.node and pod.key not in self.cache.assumed)
 
     def _pending(self, key: str) -> Pod:
         pod = self.cluster.pods.get(key)
-        if pod is None or pod.node:
+        if pod is None or pod.node or key in self.cache.assumed:
             raise InputError(f"{key} is not a pending pod")
-        return pod
+        return self.cache.pending(key)
+
+
+def _scores(cycle: Cycle, rows: Ints, names: list[str]) -> Scores:
+    by_plugin = {plugin: scores.tolist() for plugin, scores in cycle.scores(rows).items()}
+    return {
+        names[row]: {plugin: scores[place] for plugin, scores in by_plugin.items()}
+        for place, row in enumerate(rows.tolist())
+    }

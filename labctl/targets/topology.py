@@ -10,10 +10,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from labctl import paths
+from labctl.cluster.api import validation
 from labctl.errors import InputError, suggestion
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
-from labctl.targets import rules
 from labctl.targets.nodes import CONTROL_PLANE
 
 MAX_NODES = 20_000
@@ -115,7 +115,8 @@ def _check(topology: Topology, source: str) -> None:
     for group in topology.groups:
         try:
             for step in range(len(group.zones) or 1):  # the longest name, and each zone
-                rules.check(group.node(group.count + step))
+                validation.check_form(node := group.node(group.count + step))
+                validation.check_rules(node)
         except InputError as error:
             raise InputError(f"{source}: the nodes {group.name}: {error}") from None
     names = Counter(group.node_name(number + 1) for group in topology.groups for number in range(group.count))

@@ -43,10 +43,10 @@ def test_both_tell_of_preemption(ask, run):
         "c", [node("n"), pod("old", "3", nodeName="n"), pod("new", "3", priorityClassName="system-node-critical")]
     )
     assert ask("explain", file)["pods"]["default/new"]["preemption"]["victims"] == ["default/old"]
-    assert ask("simulate", file) == {
-        "pods": {"default/new": {"node": "n", "message": None}},
-        "evicted": {"default/old": {"node": "n", "by": "default/new"}},
-    }
+    result = ask("simulate", file)
+    assert result["pods"] == {"default/new": {"node": "n", "message": None}}
+    eviction = {"node": "n", "by": "default/new", "reason": "preemption", "hasController": False}
+    assert result["evicted"] == {"default/old": eviction}
     assert "would evict default/old from n" in run("explain", file).stdout
     assert "1 pod evicted" in run("simulate", file).stdout
 

@@ -63,8 +63,8 @@ def test_ties_alone_are_seldom_called_a_difference(monkeypatch):
     from labctl.analysis import compare as module
 
     first, second = configs.default(DEFAULT), configs.from_document(config(), DEFAULT)
-    real = module.simulate
-    monkeypatch.setattr(module, "simulate", lambda c, config, seed: real(c, config, seed + 10**6 * (config is second)))
+    real = module.Run
+    monkeypatch.setattr(module, "Run", lambda c, config, seed: real(c, config, seed + 10**6 * (config is second)))
     cluster = Cluster.of([*EQUAL, *pods(4)], DEFAULT)
     sides = [("a", first), ("b", second)]
     results = [compare(cluster, sides, range(start, start + 8), lambda done: None) for start in range(0, 320, 8)]

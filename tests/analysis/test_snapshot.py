@@ -6,13 +6,13 @@ import pytest
 
 from labctl.analysis.conform import generate
 from labctl.analysis.inputs import header, snapshot
-from labctl.analysis.inputs.redact import redact
 from labctl.errors import InputError, NotModelled, TargetError
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import default, from_document
 from labctl.kube.config.loader import build
 from labctl.kube.config.registry import Binary
 from labctl.kube.objects.kinds import KINDS
+from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import DEFAULT, named
 from labctl.scheduler.scheduler import Scheduler
 from labctl.surgery import session

@@ -2,8 +2,8 @@ from collections import Counter
 
 import pytest
 
+from labctl.cluster.controllers import base, deployment
 from labctl.errors import InputError
-from labctl.kube.objects import controllers
 from tests.scheduler.build import cluster, controller, make, node, outcome, pod, scheduler
 
 
@@ -11,13 +11,17 @@ def pending(objects):
     return [key for key, each in cluster(objects).pods.items() if not each.node]
 
 
+def named(obj, name):
+    return obj | {"metadata": obj["metadata"] | {"name": name}}
+
+
 def running(owner, count):
-    pods = [controllers.pod_of(owner, f"old-{index}") for index in range(count)]
+    pods = [named(base.pod_of(owner), f"old-{index}") for index in range(count)]
     return [each | {"spec": each["spec"] | {"nodeName": "n"}} for each in pods]
 
 
 DEPLOYMENT = controller("Deployment", "web", replicas=5)
-REPLICA_SET = controllers.replica_set_of(DEPLOYMENT, "7d4b9c")
+REPLICA_SET = deployment.replica_set_of(DEPLOYMENT, 5, "7d4b9c")
 SCALED_DOWN = controller("Deployment", "web", replicas=1)
 JOB = controller("Job", "batch", parallelism=3, completions=10)
 TERMINATING = [each | {"metadata": each["metadata"] | {"deletionTimestamp": "now"}} for each in running(REPLICA_SET, 2)]
@@ -48,9 +52,12 @@ def test_no_pod_is_counted_twice(objects, count):
 
 
 def test_a_stateful_set_fills_its_gaps_and_makes_their_claims():
-    claim = {"metadata": {"name": "data"}, "spec": {}}
-    stateful = controller("StatefulSet", "db", replicas=3, volumeClaimTemplates=[claim])
-    objects = [stateful, running(stateful, 1)[0] | {"metadata": controllers.pod_of(stateful, "db-1")["metadata"]}]
+    claim = {
+        "metadata": {"name": "data"},
+        "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+    }
+    stateful = controller("StatefulSet", "db", replicas=3, volumeClaimTemplates=[claim], podManagementPolicy="Parallel")
+    objects = [stateful, running(stateful, 1)[0] | {"metadata": named(base.pod_of(stateful), "db-1")["metadata"]}]
     assert pending(objects) == ["default/db-0", "default/db-2"]
     assert list(cluster(objects).objects["PersistentVolumeClaim"]) == ["default/data-db-0", "default/data-db-2"]
 
@@ -85,7 +92,6 @@ def test_a_deployments_pods_are_spread_by_default_and_bare_ones_are_not():
         (controller("Deployment", "web", tolerations=[]), 'spec: unknown field "tolerations"'),
         (controller("Deployment", "web", selector={"matchLabels": {"app": "db"}}), "spec.selector"),
         (controller("Deployment", "web", {"nodeSelecter": {}}), 'spec.template.spec: unknown field "nodeSelecter"'),
-        (controller("Deployment", "web", {"priorityClassName": "x"}), "spec.priorityClassName: no PriorityClass"),
     ],
 )
 def test_a_bad_controller_is_named(obj, words):

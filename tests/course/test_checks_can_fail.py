@@ -14,7 +14,7 @@ from labctl.scheduler.framework.interface import Code, Event
 from labctl.scheduler.plugins import PLUGINS
 from labctl.surgery.rollout.roller import Roller
 from labctl.targets.sim import apiflags
-from labctl.targets.sim.scheduling import Scheduling
+from labctl.targets.sim.scheduler.scheduling import Scheduling
 from tests.course import gotree
 from tests.course.world import CATALOG, IDS, named, record_of, result_of
 
@@ -44,7 +44,7 @@ def test_a_scheduler_that_breaks_the_claim_fails(monkeypatch, exercise):
     [("002", "with v1beta2's weights, the winner"), ("006", "nodes used by packed bare pods")],
 )
 def test_a_scheduler_that_ignores_the_profiles_fails(monkeypatch, exercise, check):
-    start = Scheduling._start
+    start = Scheduling._scheduler
     real = scheduler.Scheduler
 
     def with_default_profiles(cluster, config, *args, **options):
@@ -56,7 +56,7 @@ def test_a_scheduler_that_ignores_the_profiles_fails(monkeypatch, exercise, chec
             patch.setattr(scheduler, "Scheduler", with_default_profiles)
             return start(*args)
 
-    monkeypatch.setattr(Scheduling, "_start", start_badly)
+    monkeypatch.setattr(Scheduling, "_scheduler", start_badly)
     assert check in named(result_of(exercise), "fail")
 
 

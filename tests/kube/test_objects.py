@@ -1,9 +1,8 @@
 import pytest
 
+from labctl.cluster.files import read
 from labctl.errors import InputError
 from labctl.kube import admission
-from labctl.kube import cluster as cluster_module
-from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity
 from labctl.kube.objects.resources import pod_requests
 from labctl.kube.versions import releases
@@ -76,7 +75,7 @@ def test_other_bad_objects(objects, words):
 def test_a_late_error_names_its_own_file():
     files = [("a.yaml", [pod("a", priorityClassName="hihg")]), ("b.yaml", [make("PriorityClass", "high", value=1)])]
     with pytest.raises(InputError, match=r'^a\.yaml: Pod default/a: .*did you mean "high"'):
-        Cluster.read(files, releases.DEFAULT)
+        read.read_files(files, releases.DEFAULT)
 
 
 def test_pods_with_one_generate_name_get_different_names():
@@ -85,7 +84,7 @@ def test_pods_with_one_generate_name_get_different_names():
 
 
 def test_too_many_nodes(monkeypatch):
-    monkeypatch.setattr(cluster_module, "MOST_NODES", 2)
+    monkeypatch.setattr(read, "MOST_NODES", 2)
     assert "Node c: there are more than 2" in refusal([node("a"), node("b"), node("c")])
 
 

@@ -1,10 +1,14 @@
 """Short ways to write objects and to ask the model about them."""
 
+from labctl.analysis.simulate import Run
+from labctl.cluster.api.store import Store, ref_of
+from labctl.cluster.engine import Engine
+from labctl.cluster.files.read import read_files
 from labctl.kube import config
-from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import KINDS
 from labctl.kube.objects.types import HOSTNAME, ZONE
 from labctl.kube.versions import releases
+from labctl.scheduler.effects import Attempt
 from labctl.scheduler.framework.interface import points_of
 from labctl.scheduler.scheduler import Scheduler
 
@@ -51,7 +55,31 @@ def spread(app, key=ZONE, when="DoNotSchedule", **fields):
 
 
 def cluster(objects, release=None):
-    return Cluster.of(objects, releases.named(release), "test.yaml")
+    """Once the controllers have answered the objects."""
+    files = read_files([("test.yaml", objects)], releases.named(release))
+    return Run(files, config.default(files.cluster.release)).answer().cluster.copy()
+
+
+class Model(Scheduler):
+    """A scheduler in an engine of its own, on a copy of the cluster."""
+
+    def __init__(self, given, *args, **options):
+        super().__init__(given.copy(), *args, **options)
+        self.engine = Engine(Store.of(self.cluster))
+        self.effects, self.times = [], []
+        self.engine.add(self, lambda effect: (self.effects.append(effect), self.times.append(self.engine.clock.now)))
+
+    def run(self, seconds=None):
+        """The attempts from now until rest, or for that long."""
+        earlier = len(self.effects)
+        self.engine.run(None if seconds is None else self.engine.clock.now + seconds)
+        return [effect for effect in self.effects[earlier:] if isinstance(effect, Attempt)]
+
+    def update(self, obj):
+        self.cluster.update(obj)
+
+    def remove(self, obj):
+        self.cluster.remove(*ref_of(obj))
 
 
 def scheduler(objects, release=None, *, seed=0, plugins=None, **settings):
@@ -60,7 +88,7 @@ def scheduler(objects, release=None, *, seed=0, plugins=None, **settings):
     document = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", **settings}
     extra = {name: points_of(cls) for name, cls in (plugins or {}).items() if name in str(settings)}
     effective = config.from_document(document, made.release, extra_plugins=extra)
-    return Scheduler(made, effective, made.release, seed=seed, plugins=plugins)
+    return Model(made, effective, made.release, seed=seed, plugins=plugins)
 
 
 def windows(objects, release=None):

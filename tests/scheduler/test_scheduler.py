@@ -3,12 +3,12 @@
 import msgspec
 import pytest
 
-from labctl.errors import InputError, NotModelled
+from labctl.errors import NotModelled
 from labctl.kube import config
 from labctl.kube.versions import releases
 from labctl.scheduler.framework.interface import unresolvable
 from labctl.scheduler.scheduler import Scheduler
-from tests.scheduler.build import REQUIRED, cluster, make, node, outcome, pod, scheduler, spread, term
+from tests.scheduler.build import REQUIRED, Model, cluster, make, node, outcome, pod, scheduler, spread, term
 
 TAINT = [{"key": "k", "effect": "NoSchedule"}]
 
@@ -30,7 +30,7 @@ def test_ties_follow_the_seed():
 def test_neither_explaining_nor_running_changes_the_cluster_given():
     given = cluster([node("n", 1), pod("low", nodeName="n"), pod("high", priority=1)])
     before = dict(given.pods)
-    model = Scheduler(given, config.default(given.release), given.release)
+    model = Model(given, config.default(given.release), given.release)
     assert model.explain("default/high") == model.explain("default/high")
     assert model.run()[0].victims == ("default/low",)
     assert given.pods == before
@@ -84,12 +84,12 @@ def test_a_refused_pod_sleeps_until_an_event_that_can_help(release):
         assert outcome(model.run()) == [("p", None)]
         model.update(make("Service", "s"))
         model.update(pod("p", status={"phase": "Pending"}))
-        assert model.run() == []
+        assert model.run(60) == []
         model.remove(filler)
-    assert outcome(full.run()) == [("p", "full")]
-    assert tainted.run() == []
+    assert outcome(full.run(60)) == [("p", "full")]
+    assert tainted.run(60) == []
     tainted.update(node("n", taints=TAINT, labels={"new": "label"}))
-    assert tainted.run() == []
+    assert tainted.run(60) == []
     tainted.update(node("n"))
     assert outcome(tainted.run()) == [("p", "n")]
 
@@ -102,7 +102,7 @@ def test_a_pod_is_retried_when_it_gains_a_toleration():
 
 
 def test_hearing_of_its_own_work_changes_nothing():
-    low = pod("low", nodeName="n")
+    low = pod("low", nodeName="n", terminationGracePeriodSeconds=0)
     model = scheduler([node("n", 1), low, pod("high", priority=1), pod("late")])
     assert outcome(model.run()) == [("high", None), ("high", "n"), ("late", None)]
     model.remove(low)
@@ -211,8 +211,9 @@ def test_a_users_plugin_filters_and_scores():
 
 def test_a_score_out_of_range_is_refused():
     ssds = [node(f"ssd{speed}", labels={"disk": "ssd", "speed": speed}) for speed in ("10", "101")]
-    with pytest.raises(InputError, match='plugin "OnlySsd" returns an invalid score 101'):
-        with_plugins([*ssds, pod("p")], OnlySsd).run()
+    [attempt] = with_plugins([*ssds, pod("p")], OnlySsd).run()
+    assert attempt.error
+    assert 'plugin "OnlySsd" returns an invalid score 101' in attempt.message
 
 
 def test_pre_filter_results_intersect_and_each_exclusion_is_credited():
@@ -231,7 +232,9 @@ def test_a_resource_claim_stops_only_the_answer_for_its_own_pod():
     assert model.explain("default/p").feasible == ["n"]
     assert list(model.unmodelled()) == ["default/q"]
     with pytest.raises(NotModelled, match="pod default/q: resource claims"):
-        model.run()
+        model.explain("default/q")
+    placed, passed_over = model.run()
+    assert (placed.node, passed_over.not_modelled) == ("n", "resource claims (spec.resourceClaims)")
 
 
 def test_an_extender_matters_only_to_the_pods_that_it_manages():
@@ -265,4 +268,4 @@ def test_a_profile_beyond_the_model(release, version, plugins, cause):
 def test_a_feature_gate_that_changes_placement():
     gated = msgspec.structs.replace(config.default(releases.DEFAULT), feature_gates={"PodLevelResources": False})
     with pytest.raises(NotModelled, match="PodLevelResources=false"):
-        Scheduler(cluster([pod("p")]), gated, releases.DEFAULT).run()
+        Scheduler(cluster([pod("p")]), gated, releases.DEFAULT).explain("default/p")

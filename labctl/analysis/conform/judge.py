@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from labctl.analysis.conform.cases import Answer, Case, Recording
 from labctl.analysis.inputs.snapshot import Snapshot
-from labctl.analysis.prediction import Plugins, replay, scheduler_for
+from labctl.analysis.prediction import Plugins, replay
 from labctl.errors import InputError, NotModelled
 from labctl.kube import config
 from labctl.kube.cluster import Cluster
@@ -108,21 +108,23 @@ class _Trial:
         return Cluster.of(self.case.objects, self.snapshot.release)
 
     def _scheduler(self, pending: Sequence[Object]) -> Scheduler:
-        return scheduler_for(self.snapshot, pending, 0, self.plugins)
+        """No controller runs, as none does beside the real scheduler."""
+        cluster = self._cluster.copy()
+        for pod in pending:
+            cluster.update(pod)
+        return Scheduler(cluster, self.snapshot.config, self.snapshot.release, plugins=self.plugins)
 
     def _simulated(self, pod: Object, real: Answer, explained: Explanation, outcome: Outcome) -> Iterator[Pair]:
-        scheduler = Scheduler(self._cluster, self.snapshot.config, self.snapshot.release, plugins=self.plugins)
+        scheduler = self._scheduler([*(earlier for earlier, _ in self.placed), pod])
         for earlier, node in self.placed:
-            scheduler.update(earlier)
             scheduler.place(key(earlier), node)
-        scheduler.update(pod)
-        attempt = next((attempt for attempt in scheduler.run() if attempt.pod == key(pod)), None)
+        attempt = scheduler.first_attempt(key(pod))
         yield "simulated attempt", real.attempted, attempt is not None
         if attempt is None:
             return
         yield "simulated feasibleNodes", real.feasible_nodes, attempt.feasible
         yield "simulated message", _settled(real.message), _settled(attempt.message)
-        yield "simulated nominated node", real.nominated_node, attempt.nominated or None
+        yield "simulated nominated node", real.nominated_node, attempt.nominated if attempt.victims else None
         yield "simulated victims", real.victims, sorted(attempt.victims)
         if real.node and outcome is not Outcome.SAMPLED:
             yield "simulated node is among the best", True, attempt.node in explained.best

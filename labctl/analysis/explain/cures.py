@@ -167,7 +167,7 @@ class Curer:
             cluster = self._cluster.copy()
             for obj in (*edited, *(obj for fix in fixes for obj in fix.create)):
                 if obj["kind"] != "Pod":
-                    cluster.put(obj)
+                    cluster.update(obj)
                 elif made := cluster.pod_from(obj | {"metadata": obj["metadata"] | {"uid": "stored"}}):
                     cluster.pods[made.key] = made
             for name in {name for fix in fixes for name in fix.delete}:

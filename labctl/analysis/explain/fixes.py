@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from labctl.analysis.replicas import STATE_TAINTS, plain
+from labctl.analysis.replicas import STATE_TAINTS
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity
-from labctl.kube.objects.fields import convert
+from labctl.kube.objects.fields import convert, plain
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.resources import in_milli, in_units, over_containers

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from labctl.kube.cluster import Cluster
+from labctl.cluster.files.read import Files
 from labctl.kube.config import Config
 from labctl.kube.config.registry import Binary
 from labctl.progress import Progress
@@ -16,7 +16,7 @@ def joined(
     configs: Sequence[tuple[str, Config]],
     classes: Mapping[str, type],
     binary: Binary,
-    cluster: Cluster,
+    files: Files,
     progress: Progress,
     *,
     first_is_baseline: bool,
@@ -26,7 +26,7 @@ def joined(
     named = {name for _, config in configs for name in enabled_in(config, new)}
     if named and (idle := [name for name in new if name not in named]):
         progress.note(f"No profile enables {', '.join(idle)}, which therefore has no say.")
-    waiting = {pod.template.spec.scheduler_name for pod in cluster.pods.values() if not pod.node}
+    waiting = files.scheduler_names()
     others = [] if named else sorted(waiting - {each.scheduler_name for _, c in configs for each in c.profiles})
     if not named:
         progress.note(f"Enabled beside the config's own plugins: {', '.join(classes)}.")

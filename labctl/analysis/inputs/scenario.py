@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from labctl.analysis.inputs import files, header, plugins
+from labctl.analysis.simulate import Run
+from labctl.cluster.files.read import Files, read_files
 from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config, loader
@@ -30,6 +32,7 @@ class Inputs(NamedTuple):
     inventory: Path | None = None  # the user's own topologies are beside it
     kube_version: str | None = None
     plugins: Mapping[str, type] = {}  # the user's own, by name
+    namespace: str = "default"  # of the objects that name none
 
 
 class Scenario(NamedTuple):
@@ -38,6 +41,17 @@ class Scenario(NamedTuple):
 
 
 def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress) -> Scenario:
+    """The cluster once its controllers have answered the files. Their new pods are still pending."""
+    given, configs = read(inputs, config_files, progress)
+    run = Run(given, configs[0][1]).answer()
+    for ref, error in run.engine.store.failures.items():
+        progress.note(f"{' '.join(run.engine.store.owners.top(ref))} lacks a pod or a claim: {error}")
+    return Scenario(run.cluster.copy(), configs)
+
+
+def read(
+    inputs: Inputs, config_files: Sequence[Path | None], progress: Progress
+) -> tuple[Files, list[tuple[str, Config]]]:
     """A config file of None stands for the snapshot's own config, or else the release's default."""
     if [*inputs.paths, *config_files].count(files.STDIN) > 1:
         raise InputError("Standard input (-) can be read only once.")
@@ -51,17 +65,17 @@ def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress
         configs = [_from_file(path, binary, progress) if path else _own(taken, binary) for path in config_files]
         sources = [(file.source, _noting(file, progress)) for file in given]
         try:
-            cluster = Cluster.read([*_nodes(inputs), *sources], release)
+            found = read_files([*_nodes(inputs), *sources], release, inputs.namespace)
         except RecursionError:  # JSON's parser takes more levels than Python code can walk
             raise InputError(f"{', '.join(file.source for file in given)}: nested deeper than the limit") from None
-    if not cluster.nodes:
+    if not found.cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
     if inputs.plugins:
         if taken:
             progress.note("A snapshot keeps almost no annotations, so the plugins see none of its objects' own.")
         baseline = len(configs) > 1 and config_files[0] is None
-        configs = plugins.joined(configs, inputs.plugins, binary, cluster, progress, first_is_baseline=baseline)
-    return Scenario(cluster, configs)
+        configs = plugins.joined(configs, inputs.plugins, binary, found, progress, first_is_baseline=baseline)
+    return found, configs
 
 
 def _header(given: Iterable[files.File]) -> header.Header | None:

@@ -3,7 +3,6 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.analysis.inputs.redact import redact
 from labctl.errors import TargetError
 from labctl.kube import config as configs
 from labctl.kube.component import flags, gateflags, startup
@@ -11,6 +10,7 @@ from labctl.kube.component.staticpod import SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.config.registry import NO_EXTRAS, Known
 from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import Release
 from labctl.surgery import manifests
 from labctl.targets.base import Host, Target

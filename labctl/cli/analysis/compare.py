@@ -7,7 +7,7 @@ import typer
 
 from labctl.analysis.compare import compare, usual_trials
 from labctl.analysis.inputs.scenario import Inputs, load
-from labctl.analysis.simulate import count_pending, emptied
+from labctl.analysis.simulate import count_pending, lifted, movable
 from labctl.cli.analysis.options import Files, Plugins, Recursive, Reschedule, Topology, classes_in
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
 from labctl.errors import InputError
@@ -47,7 +47,7 @@ def command(
     given, configs = load(inputs, [None, None, *config][-2:], progress)
     cluster = given
     if reschedule or not count_pending(given):
-        cluster = emptied(given, [settings for _, settings in configs], progress)
+        cluster = lifted(given, movable(given, [settings for _, settings in configs], progress))
     elif count_pending(given) < len(given.pods):
         progress.note("Only pending pods are compared. To place the running ones again too, add --reschedule.")
     if not count_pending(cluster):

@@ -16,6 +16,9 @@ ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="A scheduler config. Default: a snapshot's own, or the release's."),
 ]
+Namespace = Annotated[
+    str, typer.Option("--namespace", "-n", metavar="NAME", help="For the objects that name none, as with kubectl.")
+]
 Reschedule = Annotated[bool, typer.Option("--reschedule", help="Place the running pods again too, from scratch.")]
 Plugins = Annotated[
     Path | None, typer.Option("--plugins", metavar="FILE", help="Scheduler plugins of your own, in Python. It is run.")

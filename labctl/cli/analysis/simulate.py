@@ -1,15 +1,43 @@
 """`labctl simulate`"""
 
-from labctl.analysis import simulate as model
-from labctl.analysis.inputs.scenario import Inputs, load
-from labctl.cli.analysis.options import ConfigFile, Files, Plugins, Recursive, Reschedule, Topology, classes_in
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labctl.analysis.inputs.scenario import Inputs, read
+from labctl.analysis.simulate import Change, simulate
+from labctl.cli.analysis.options import (
+    ConfigFile,
+    Files,
+    Namespace,
+    Plugins,
+    Recursive,
+    Reschedule,
+    Topology,
+    classes_in,
+)
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
-from labctl.report.analysis.simulate import show
+from labctl.errors import NotModelled
 from labctl.report.console import TerminalProgress, console, print_json
+
+Drain = Annotated[
+    list[str] | None, typer.Option("--drain", metavar="NODES", help="Cordon and evict: a node, or LABEL=VALUE.")
+]
+Lose = Annotated[list[str] | None, typer.Option("--lose", metavar="NODES", help="Remove them and their pods at once.")]
+Check = Annotated[
+    bool, typer.Option("--check", help="Exit 1 if anything is left worse off or stuck, or cannot be judged.")
+]
+Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write that verdict as JUnit XML.")]
 
 
 def command(
     files: Files,
+    drain: Drain = None,
+    lose: Lose = None,
+    check: Check = False,
+    junit: Junit = None,
+    namespace: Namespace = "default",
     topology: Topology = None,
     config: ConfigFile = None,
     seed: Seed = 0,
@@ -20,17 +48,24 @@ def command(
     inventory: InventoryFile = None,
     output: Output = Format.text,
 ) -> None:
-    """Pods go in queue order, with preemption. A pod with spec.nodeName is already placed."""
+    """Objects with a uid are the cluster as it is. The others are applied to it in order, as kubectl apply would."""
     progress = TerminalProgress()
-    inputs = Inputs(files, recursive, topology, inventory, kube_version, classes_in(plugins))
-    cluster, [(_, settings)] = load(inputs, [config], progress)
-    if reschedule:
-        cluster = model.emptied(cluster, [settings], progress)
-    with progress.counting("placing pods", model.count_pending(cluster)) as advance:
-        result = model.simulate(cluster, settings, seed, advance)
+    inputs = Inputs(files, recursive, topology, inventory, kube_version, classes_in(plugins), namespace)
+    given, [(_, settings)] = read(inputs, [config], progress)
+    result, after = simulate(given, settings, seed, Change(drain or (), lose or (), reschedule), progress)
+    if junit:
+        from labctl.report.analysis.junit import as_junit
+
+        junit.parent.mkdir(parents=True, exist_ok=True)
+        junit.write_bytes(as_junit(result))
+    if result.not_modelled and not (check or result.pods or result.evicted):
+        subject, cause = next(iter(result.not_modelled.items()))
+        raise NotModelled(f"{'pod ' * (subject not in result.workloads)}{subject}: {cause}")
     if output is Format.json:
-        print_json(result._asdict())
-    elif result.pods:
-        show(console(), result, cluster)
+        print_json(result)
     else:
-        console().print("No pod is pending. To place the running pods again, add --reschedule.")
+        from labctl.report.analysis.simulate import show
+
+        show(console(), result, after, checking=check)
+    if check and result.problems:
+        raise typer.Exit(1)

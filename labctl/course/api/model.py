@@ -54,8 +54,10 @@ class Model:
 
     def predict(self, workload: Object, *, profile: Object | None = None) -> dict[str, int]:
         """Pods by node, if the scheduler had this profile too."""
-        scheduler, pending = self._scheduler(workload, profile, {}, None)
-        return Counter(attempt.node for attempt in scheduler.run() if attempt.node and attempt.pod in pending)
+        from labctl.analysis.prediction import predict
+
+        attempts = predict(self._supposed(profile, self._plugins, None), [workload], self._settings.seed, self._plugins)
+        return Counter(attempt.node for attempt in attempts if attempt.node)
 
     def running(self, name: str) -> Plugins:
         """A profile of the running scheduler, from its /configz."""
@@ -86,20 +88,25 @@ class Model:
     ) -> tuple["Scheduler", list[str]]:
         """With the workload's pods pending, and their keys."""
         from labctl.analysis.prediction import scheduler_for
+
+        plugins = {**self._plugins, **extra}
+        supposed = self._supposed(profile, plugins, layout)
+        scheduler = scheduler_for(supposed, [workload], self._settings.seed, plugins)
+        earlier = {key(obj) for obj in supposed.objects if obj["kind"] == "Pod"}
+        return scheduler, [pod for pod in scheduler.pending() if pod not in earlier and pod.startswith(key(workload))]
+
+    def _supposed(self, profile: Object | None, plugins: Mapping[str, type], layout: str | None) -> "Snapshot":
         from labctl.kube.config import from_document
         from labctl.scheduler.framework.interface import points_by_name
         from labctl.surgery.editing.change import Change
         from labctl.surgery.editing.moves import with_change
 
-        taken, plugins = self.snapshot(), {**self._plugins, **extra}
+        taken = self.snapshot()
         objects, config = self._settings.nodes_of(layout) if layout else taken.objects, taken.config
         if profile:
             document = with_change(config.document, Change(profiles=[profile]))
             config = from_document(document, taken.release, extra_plugins=points_by_name(plugins))
-        supposed = msgspec.structs.replace(taken, objects=objects, config=config)
-        scheduler = scheduler_for(supposed, [workload], self._settings.seed, plugins)
-        earlier = {key(obj) for obj in objects if obj["kind"] == "Pod"}
-        return scheduler, [pod for pod in scheduler.pending() if pod not in earlier and pod.startswith(key(workload))]
+        return msgspec.structs.replace(taken, objects=objects, config=config)
 
 
 def _plugins(profile: "Profile") -> Plugins:

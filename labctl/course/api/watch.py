@@ -47,6 +47,9 @@ class Watch:
             return pods
 
         pods = wait(target.clock, progress, "the scheduler to decide", answered, TIMEOUT)
+        for message in (_refusal(pod) or "" for pod in pods):
+            if message.startswith("not modelled: "):  # only a simulated scheduler says so
+                raise NotModelled(message.removeprefix("not modelled: "))
         victims = self._victims(target)
         seen = {_name(pod): SeenPod(_name(pod), _node(pod), _refusal(pod)) for pod in pods}
         if logged:
@@ -107,8 +110,7 @@ def made_by(objects: Sequence[Object], found: Object) -> bool:
 
 
 def _predict(before: Snapshot, objects: Sequence[Object], seed: int, plugins: Mapping[str, type]) -> Prediction:
-    earlier = {key(obj) for obj in before.objects if obj["kind"] == "Pod"}
-    attempts = [attempt for attempt in predict(before, list(objects), seed, plugins) if attempt.pod not in earlier]
+    attempts = predict(before, objects, seed, plugins)
     last = {attempt.pod: attempt for attempt in attempts}.values()
     nodes = sum(obj["kind"] == "Node" for obj in before.objects)
     return Prediction(

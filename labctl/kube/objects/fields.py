@@ -1,9 +1,11 @@
 """Turning JSON into typed values, with errors that name the source, the object and the field."""
 
 import re
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from labctl.errors import InputError, suggestion
 from labctl.kube.objects.kinds import KINDS, Object
@@ -74,3 +76,32 @@ def _type_at(info: Any, path: list[str]) -> Any:
     if path and isinstance(info, msgspec.inspect.StructType):
         return _type_at({field.encode_name: field.type for field in info.fields}.get(path[0]), path[1:])
     return info
+
+
+def plain(value: Any) -> Any:
+    """As a user would write it: without the fields that have their defaults."""
+    if isinstance(value, tuple | list):
+        return [plain(each) for each in value]
+    if isinstance(value, dict):
+        return {key: plain(each) for key, each in value.items()}
+    if not isinstance(value, Struct):
+        return value
+    fields = ((key, getattr(value, name), default) for name, key, default in _fields(type(value)))
+    obj = {key: plain(each) for key, each, default in fields if each != default}
+    # The API server merges these keys into the selector, and refuses a new pod that has them in both places.
+    merged = (*obj.get("matchLabelKeys", ()), *obj.get("mismatchLabelKeys", ()))
+    if merged and (listed := obj.get("labelSelector", {}).get("matchExpressions")):
+        obj["labelSelector"]["matchExpressions"] = [each for each in listed if each["key"] not in merged]
+    return obj
+
+
+@cache
+def _fields(shape: type[Struct]) -> list[tuple[str, str, Any]]:
+    return [
+        (
+            each.name,
+            each.encode_name,
+            each.default if each.default_factory is msgspec.NODEFAULT else each.default_factory(),
+        )
+        for each in msgspec.structs.fields(shape)
+    ]

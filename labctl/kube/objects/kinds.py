@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 Object = dict[str, Any]
 
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
 
 class Kind(NamedTuple):
     api_version: str
@@ -18,6 +20,7 @@ KINDS = {
     "PriorityClass": Kind("scheduling.k8s.io/v1", "priorityclasses", False),
     "RuntimeClass": Kind("node.k8s.io/v1", "runtimeclasses", False),
     "LimitRange": Kind("v1", "limitranges", True),
+    "ResourceQuota": Kind("v1", "resourcequotas", True),
     "StorageClass": Kind("storage.k8s.io/v1", "storageclasses", False),
     "CSIDriver": Kind("storage.k8s.io/v1", "csidrivers", False),
     "CSINode": Kind("storage.k8s.io/v1", "csinodes", False),
@@ -34,6 +37,7 @@ KINDS = {
     "DaemonSet": Kind("apps/v1", "daemonsets", True),
     "Job": Kind("batch/v1", "jobs", True),
     "Pod": Kind("v1", "pods", True),
+    "ControllerRevision": Kind("apps/v1", "controllerrevisions", True, bears_on_scheduling=False),
     "ServiceAccount": Kind("v1", "serviceaccounts", True, bears_on_scheduling=False),
     "Event": Kind("v1", "events", True, bears_on_scheduling=False),
     "Lease": Kind("coordination.k8s.io/v1", "leases", True, bears_on_scheduling=False),
@@ -46,3 +50,9 @@ def key(obj: Object) -> str:
     if KINDS[obj["kind"]].namespaced:
         return f"{metadata.get('namespace') or 'default'}/{metadata['name']}"
     return str(metadata["name"])
+
+
+def amended(obj: Object, **parts: Object) -> Object:
+    """A copy with fields of `metadata`, `spec` or `status` set. None removes one."""
+    merged = {part: (obj.get(part) or {}) | fields for part, fields in parts.items()}
+    return obj | {part: {k: v for k, v in fields.items() if v is not None} for part, fields in merged.items()}

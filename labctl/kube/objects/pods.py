@@ -12,15 +12,15 @@ from msgspec import Struct
 from labctl.kube import admission
 from labctl.kube.objects import spelling, validation
 from labctl.kube.objects.fields import FieldError, convert, without_nulls
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import LAST_APPLIED, Object
 from labctl.kube.objects.resources import Demand, Resize, demand
-from labctl.kube.objects.selectors import Labels, Requirement, Selector, flatten, matches
+from labctl.kube.objects.selectors import Labels, Requirement, Selector, flatten, is_integer, matches
 from labctl.kube.objects.types import Condition, ContainerStatus, Loose, Named, Owner, PodAffinityTerm, PodSpec
 from labctl.kube.versions.releases import Release
 
 # Volumes that any node can provide. Their names often differ between pods that are otherwise alike.
 _HARMLESS_VOLUMES = frozenset(("projected", "configMap", "secret", "emptyDir", "downwardAPI", "hostPath"))
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _BLANK_VOLUME: Object = {"name": "harmless", "emptyDir": {}}
 
 
@@ -73,6 +73,7 @@ class Pod(Struct, frozen=True, gc=False):
     ready: bool = True
     preempted: bool = False  # terminating because the scheduler evicted it
     annotations: bytes = b""  # as JSON. Only users' plugins read them, so no template has them
+    deletion_cost: int = 0
 
 
 class _Status(Loose, frozen=True):
@@ -123,7 +124,7 @@ class Draft(NamedTuple):
     uid: str
 
 
-PodStatus = tuple[str, str, float, bool, bool, bytes]
+PodStatus = tuple[str, str, float, bool, bool, bytes, int]
 """The fields of a Pod that follow its template."""
 
 
@@ -148,16 +149,28 @@ def read_pod(obj: Object) -> tuple[str, Draft, PodStatus] | None:
     encoded = msgspec.json.encode(spec)
     draft = Draft(encoded, namespace, bool(metadata.uid), resize, labels, metadata.controller, terminating, name, uid)
     started = status.start_time.timestamp() if status.start_time else math.inf
-    ready = not status.conditions or status.says("Ready")[0] == "True"
+    ready = not status.conditions or status.says("Ready")[0] in (
+        "",
+        "True",
+    )  # with no such condition, it is about to be
     preempted = terminating and status.says("DisruptionTarget") == ("True", "PreemptionByScheduler")
     annotations = _annotations(metadata.annotations) if metadata.annotations else b""
-    rest = (node, status.nominated_node_name, started, ready, preempted, annotations)
+    cost = str(metadata.annotations.get(_DELETION_COST, "")) if metadata.annotations else ""
+    rest = (
+        node,
+        status.nominated_node_name,
+        started,
+        ready,
+        preempted,
+        annotations,
+        int(cost) if cost and is_integer(cost) else 0,
+    )
     return f"{namespace}/{metadata.name}", draft, rest
 
 
 def _annotations(given: Object) -> bytes:
     """Without kubectl's copy of the whole pod."""
-    return msgspec.json.encode({name: text for name, text in given.items() if name != _LAST_APPLIED})
+    return msgspec.json.encode({name: text for name, text in given.items() if name != LAST_APPLIED})
 
 
 def _that_matter(volumes: list[Object]) -> list[Object] | None:

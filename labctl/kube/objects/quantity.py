@@ -44,3 +44,14 @@ def written(resource: str, amount: int) -> str:
         return str(amount)
     suffix = next((each for each in ("Ti", "Gi", "Mi", "T", "G", "M") if amount % value(f"1{each}") == 0), "Mi")
     return f"{amount // value(f'1{suffix}')}{suffix}"
+
+
+def canonical(thousandths: int, resource: str) -> str:
+    """As the API server prints an amount. Sizes in bytes get a binary suffix where one is exact."""
+    if thousandths % 1000:
+        return f"{thousandths}m"
+    whole = thousandths // 1000
+    binary = {suffix: 1 << bits for suffix, bits in _BINARY.items() if re.search("memory|storage$|hugepages", resource)}
+    decimal = {suffix: 10**power for suffix, power in _DECIMAL.items() if power >= 0}
+    suffix, unit = next(each for each in reversed((decimal | binary).items()) if not whole % each[1])
+    return f"{whole // unit}{suffix}" if whole else "0"

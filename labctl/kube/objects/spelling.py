@@ -29,8 +29,8 @@ POD_METADATA = _fields(
 POD_SPEC = _fields(
     "containers initContainers resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints"
     " schedulerName schedulingGates priority priorityClassName preemptionPolicy runtimeClassName hostNetwork volumes"
-    " resourceClaims",
-    "ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds dnsPolicy dnsConfig os"
+    " terminationGracePeriodSeconds activeDeadlineSeconds resourceClaims",
+    "ephemeralContainers restartPolicy dnsPolicy dnsConfig os"
     " serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC hostUsers shareProcessNamespace"
     " securityContext imagePullSecrets hostname hostnameOverride subdomain hostAliases readinessGates"
     " enableServiceLinks setHostnameAsFQDN",
@@ -42,11 +42,11 @@ CONTAINER = _fields(
     " securityContext stdin stdinOnce tty",
 )
 CONTROLLER_SPEC = _fields(
-    "template selector replicas parallelism completions suspend ordinals volumeClaimTemplates",
-    "strategy updateStrategy serviceName minReadySeconds revisionHistoryLimit progressDeadlineSeconds paused"
-    " podManagementPolicy persistentVolumeClaimRetentionPolicy activeDeadlineSeconds backoffLimit backoffLimitPerIndex"
-    " completionMode manualSelector maxFailedIndexes podFailurePolicy podReplacementPolicy successPolicy managedBy"
-    " ttlSecondsAfterFinished",
+    "template selector replicas parallelism completions suspend ordinals volumeClaimTemplates strategy updateStrategy"
+    " paused podManagementPolicy persistentVolumeClaimRetentionPolicy backoffLimit completionMode podFailurePolicy"
+    " podReplacementPolicy",
+    "serviceName minReadySeconds revisionHistoryLimit progressDeadlineSeconds activeDeadlineSeconds managedBy"
+    " backoffLimitPerIndex manualSelector maxFailedIndexes successPolicy ttlSecondsAfterFinished",
 )
 NODE_SPEC = _fields("taints unschedulable", "podCIDR podCIDRs providerID configSource externalID")
 

@@ -1,17 +1,17 @@
 """The fields of storage objects, and of a pod's volumes, that scheduling reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta as Bounds
-from msgspec import field
+from msgspec import Struct, field
 
 from labctl.errors import InputError, suggestion
 from labctl.kube.objects import quantity
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.quantity import Quantity
-from labctl.kube.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Strict
+from labctl.kube.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Strict, flatten, matches
 from labctl.kube.objects.types import Amounts, Count, Loose, Name, Named
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -157,6 +157,14 @@ class ClaimRef(Loose, frozen=True):
         return f"{self.namespace}/{self.name}"
 
 
+class BindVolume(Struct, frozen=True):
+    """The scheduler's choice for a claim: an existing volume, or else the node to provision one for."""
+
+    claim: ClaimRef
+    volume: str | None
+    node: str | None
+
+
 class CsiSource(Loose, frozen=True):
     driver: Name
     volume_handle: Name
@@ -199,6 +207,20 @@ class Volume(Named, frozen=True):
     def storage_class(self) -> str:
         return str(self.metadata.annotations.get(OLD_CLASS, self.spec.storage_class_name))
 
+    def serves(self, claim: Claim, storage_class: str) -> bool:
+        """Whether it is of the claim's class and mode, and large enough."""
+        return (
+            self.storage_class == storage_class
+            and self.size >= claim.size
+            and self.spec.volume_mode == claim.spec.volume_mode
+            and self.metadata.deletion_timestamp is None
+        )
+
+    def selected_by(self, claim: Claim) -> bool:
+        """What a claim asks beyond that, of a volume that is not reserved for it."""
+        selected = matches(flatten(claim.spec.selector) or (), self.metadata.labels)
+        return selected and claim.spec.access_modes <= self.spec.access_modes
+
     @property
     def terms(self) -> tuple[NodeSelectorTerm, ...] | None:
         """None if any node can use it."""
@@ -226,6 +248,15 @@ class StorageClass(Named, frozen=True):
     @property
     def is_default(self) -> bool:
         return any(self.metadata.annotations.get(name) == "true" for name in DEFAULT_CLASS)
+
+
+def class_name(claim: Claim, classes: Mapping[str, StorageClass]) -> str:
+    """Admission gives a new claim that mentions no class the default one: the newest, and then the first by name."""
+    name = claim.metadata.annotations.get(OLD_CLASS, claim.spec.storage_class_name)
+    if name is not None or claim.metadata.uid:
+        return str(name or "")
+    defaults = [each.metadata for _, each in sorted(classes.items()) if each.is_default]
+    return max(defaults, key=lambda each: each.creation_timestamp or "").name if defaults else ""
 
 
 class DriverSpec(Loose, frozen=True):
@@ -257,6 +288,7 @@ class Allocatable(Loose, frozen=True):
 class NodeDriver(Loose, frozen=True):
     name: Name
     allocatable: Allocatable = Allocatable()
+    topology_keys: tuple[str, ...] = ()
 
 
 class CsiNodeSpec(Loose, frozen=True):

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.quantity import Quantity
-from labctl.kube.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Strict
+from labctl.kube.objects.selectors import LabelSelector, NodeSelector, NodeSelectorTerm, Requirement, Strict
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -19,6 +19,7 @@ Positive = Annotated[int, Bounds(ge=1, lt=2**31)]
 Priority = Annotated[int, Bounds(ge=-(2**31), lt=2**31)]
 Weight = Annotated[int, Bounds(ge=1, le=100)]
 Name = Annotated[str, Bounds(min_length=1)]
+Share = Count | Annotated[str, Bounds(pattern=r"^[0-9]{1,4}%$")]  # of a number of pods
 PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
 
 
@@ -184,12 +185,15 @@ class PodSpec(Loose, frozen=True):
     host_network: bool = False
     volumes: tuple[Object, ...] = ()
     resource_claims: tuple[Object, ...] = ()
+    termination_grace_period_seconds: Annotated[int, Bounds(ge=-(2**53), lt=2**53)] = 30
+    active_deadline_seconds: int | None = None
 
 
 class Condition(Loose, frozen=True):
     type: str
     status: str = ""
     reason: str = ""
+    message: str = ""
 
 
 class ContainerStatus(Loose, frozen=True):
@@ -235,6 +239,34 @@ class LimitRange(Named, frozen=True):
     spec: LimitRangeSpec = LimitRangeSpec()
 
 
+class ScopeRequirement(Strict, frozen=True):
+    scope_name: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+
+class ScopeSelector(Strict, frozen=True):
+    match_expressions: tuple[ScopeRequirement, ...] = ()
+
+
+class QuotaSpec(Strict, frozen=True):
+    hard: Amounts = {}
+    scopes: tuple[str, ...] = ()
+    scope_selector: ScopeSelector = ScopeSelector()
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        """All scopes, each with its name for a key."""
+        chosen = [
+            Requirement(each.scope_name, each.operator, each.values) for each in self.scope_selector.match_expressions
+        ]
+        return chosen + [Requirement(scope, "Exists") for scope in self.scopes]
+
+
+class Quota(Named, frozen=True):
+    spec: QuotaSpec = QuotaSpec()
+
+
 class ServiceSpec(Loose, frozen=True):
     selector: dict[str, str] = {}
 
@@ -245,13 +277,14 @@ class Service(Named, frozen=True):
 
 class BudgetSpec(Strict, frozen=True):
     selector: LabelSelector | None = None
-    min_available: Count | Annotated[str, Bounds(pattern=r"^[0-9]{1,3}%$")] | None = None
-    max_unavailable: Count | Annotated[str, Bounds(pattern=r"^[0-9]{1,3}%$")] | None = None
+    min_available: Share | None = None
+    max_unavailable: Share | None = None
     unhealthy_pod_eviction_policy: str = ""
 
 
 class BudgetStatus(Loose, frozen=True):
     disruptions_allowed: Count | None = None
+    expected_pods: Count = 0
     disrupted_pods: dict[str, Any] = {}
 
 

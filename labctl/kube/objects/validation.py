@@ -36,6 +36,20 @@ def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
     return spec
 
 
+def check_defaulted(spec: PodSpec, limit_ranges: bool) -> None:
+    """What holds of a new pod once it has its defaults. Only a LimitRange can put a limit below a request."""
+    for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        for index, container in enumerate(containers):
+            requests, limits = container.resources.requests, container.resources.limits
+            if limit_ranges:
+                _check_resources(container.resources, f"spec.{field}[{index}].resources")
+            for name in requests:
+                exact = name not in _NATIVE_RESOURCES and "kubernetes.io/" not in name
+                if exact and (name not in limits or quantity.milli(limits[name]) != quantity.milli(requests[name])):
+                    problem = "Limit must be set for non overcommitable resources, and must equal the request"
+                    raise FieldError(f"spec.{field}[{index}].resources.limits.{name}", problem)
+
+
 def check_amounts(amounts: Amounts, path: str) -> None:
     for name, amount in amounts.items():
         try:

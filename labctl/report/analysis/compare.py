@@ -7,7 +7,8 @@ from rich.console import Console
 
 from labctl.analysis.chance import FEWEST_TRIALS
 from labctl.analysis.compare import Comparison, Spread
-from labctl.analysis.simulate import by_zone, is_workload
+from labctl.analysis.simulate import by_zone
+from labctl.cluster.drain import is_workload
 from labctl.kube.cluster import Cluster
 from labctl.report.bars import ROWS, bars, histogram
 from labctl.report.console import table

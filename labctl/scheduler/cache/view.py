@@ -1,6 +1,6 @@
 """What a plugin is shown: some of the nodes, as they are or as they would be with pods added or taken away."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -77,13 +77,10 @@ class View:
     def nothing(self) -> Mask:
         return np.zeros(self.size, np.bool_)
 
-    def with_pods(self, added: Mapping[int, Sequence[Template]]) -> "WhatIf":
-        """`added` is by row."""
-        rows = self.rows
-        numbers = np.zeros((self.table.size, max(map(len, added.values()))), np.int64)
-        for row, templates in added.items():
-            numbers[row, : len(templates)] = [self.table.numbers[template] for template in templates]
-        return WhatIf(self.table, rows, numbers[rows], np.sign(numbers[rows]))
+    def with_pods(self, added: Ints) -> "WhatIf":
+        """`added` has a line of template numbers for each row of the table, where 0 stands for no pod."""
+        numbers = added[self.index]
+        return WhatIf(self.table, self.rows, numbers, np.sign(numbers))
 
 
 class WhatIf(View):
@@ -124,7 +121,7 @@ class WhatIf(View):
         change: Ints = np.vecdot(weights, self.signs)
         return change
 
-    def with_pods(self, added: Mapping[int, Sequence[Template]]) -> "WhatIf":
+    def with_pods(self, added: Ints) -> "WhatIf":
         more = super().with_pods(added)
         return WhatIf(
             self.table, self.rows, np.hstack([self.numbers, more.numbers]), np.hstack([self.signs, more.signs])

@@ -10,11 +10,11 @@ from labctl.errors import NotModelled
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.framework.causes import Cause, Causes, HasCauses, named, references
-from labctl.scheduler.framework.interface import SKIP, Mask, Status, View, unresolvable
+from labctl.scheduler.framework.interface import SKIP, Ints, Mask, Status, View, unresolvable
 
 
-def causes(pipeline: Pipeline, pod: Pod, nominated: Iterable[Pod]) -> dict[str, list[Cause]]:
-    """By node. Room is kept for the `nominated` pods that rank at least as high as this one."""
+def causes(pipeline: Pipeline, pod: Pod, nominated: Iterable[Pod], numbers: Ints | None) -> dict[str, list[Cause]]:
+    """By node. Room is kept for the `nominated` pods that rank at least as high as this one: `numbers` has them."""
     table = pipeline.everywhere.table
     pipeline.meet(pod)
     found = _by_row(pipeline, pipeline.everywhere)
@@ -22,8 +22,8 @@ def causes(pipeline: Pipeline, pod: Pod, nominated: Iterable[Pod]) -> dict[str, 
     for other in nominated:
         if other.key != pod.key and other.template.priority >= pod.template.priority and other.nominated in table.rows:
             kept[table.rows[other.nominated]].append(other)
-    if kept:
-        fuller = pipeline.everywhere.with_pods({row: [each.template for each in pods] for row, pods in kept.items()})
+    if numbers is not None:
+        fuller = pipeline.everywhere.with_pods(numbers)
         for row, with_them in _by_row(pipeline, fuller).items():
             if row in kept and with_them != found[row]:
                 rules = {cause.rule for cause in with_them}

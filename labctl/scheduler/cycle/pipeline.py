@@ -149,6 +149,10 @@ class Pipelines:
                 self._cached.keep(id(pod.spec), pipeline.cached)
         return pipeline
 
+    def refresh(self) -> None:
+        """An object has changed that plugins read when they are set up. Local ones read none, so their results stay."""
+        self._pipelines.clear()
+
     def forget(self, pod: Template) -> None:
         """No more pods of this spec are waiting."""
         self._pipelines.pop(pod, None)

@@ -1,12 +1,12 @@
 """One pod's scheduling cycle: PreFilter, the search for feasible nodes, scoring, and PostFilter if there are none."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
-from labctl.kube.objects.pods import Pod, Template
+from labctl.kube.objects.pods import Pod
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cycle.cached_results import FilterCall, passing, summed, window
 from labctl.scheduler.cycle.pipeline import Pipeline
@@ -26,8 +26,8 @@ from labctl.scheduler.framework.refusals import none_available, reasons, refused
 
 NO_NODES = "no nodes available to schedule pods"
 
-Nominees = Mapping[int, Sequence[Template]]
-"""By row, the other pods that were promised that node and rank at least as high as this one."""
+Nominees = Ints | None
+"""By row, the template numbers of the other pods that were promised that node and rank at least as high as this one."""
 
 _NO_ROWS = np.empty(0, np.int64)
 
@@ -78,7 +78,7 @@ class Cycle:
     def refusals(self, nodes: View) -> list[Refusal]:
         """A node must take the pod both with its nominees and without, since they may never arrive."""
         plain = self._filter(nodes)
-        if not self._nominees:
+        if self._nominees is None:
             return plain
         first = self._filter(nodes.with_pods(self._nominees))
         passed = ~refused(first, nodes.size)
@@ -111,7 +111,9 @@ class Cycle:
         if not cached.pay_off(wanted):
             feasible = self._passing([call for _, call in pipeline.filters]).nonzero()[0]
             return *window(feasible, start, wanted, size), None
-        allowed = self._passing(pipeline.fresh_filters) if pipeline.fresh_filters or self._nominees else None
+        allowed = (
+            self._passing(pipeline.fresh_filters) if pipeline.fresh_filters or self._nominees is not None else None
+        )
         if cached.far_behind():
             cached.catch_up()
         while True:
@@ -124,8 +126,8 @@ class Cycle:
     def _passing(self, filters: list[FilterCall]) -> Mask:
         """Over all nodes. Those with nominees are held to every filter."""
         allowed = passing(filters, self._pipeline.pod, self._pipeline.everywhere)
-        if self._nominees:
-            promised = np.array(list(self._nominees), np.int64)
+        if self._nominees is not None:
+            promised = np.flatnonzero(self._nominees.any(axis=1))
             allowed[promised] = False
             allowed[self._fitting(promised)] = True
         return allowed

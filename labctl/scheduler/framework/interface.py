@@ -16,6 +16,7 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.selectors import Anchor
+from labctl.kube.objects.storage import BindVolume
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.table import Ints, Mask, Table
 from labctl.scheduler.cache.view import View
@@ -225,6 +226,15 @@ class Permit(Protocol):
 class PreBind(Protocol):
     def pre_bind(self, pod: Template, node: str) -> Status | None:
         """The last step before the binding. A status stops it."""
+
+
+@runtime_checkable
+class BindsVolumes(Protocol):
+    """A PreBind plugin whose pod must wait until other controllers have bound its claims."""
+
+    timeout: float
+
+    def bindings(self) -> list[BindVolume]: ...
 
 
 class QueueSort(Protocol):

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from labctl.kube import migration
+from labctl.kube.migration import InTreePlugin
 from labctl.kube.objects.nodes import Node
 from labctl.scheduler.framework.interface import Event, Ints, Mask, Template
 from labctl.scheduler.plugins.node_volume_limits import NO_LIMIT, Disk, VolumeLimits
-from labctl.scheduler.plugins.volumes import migration
-from labctl.scheduler.plugins.volumes.migration import InTreePlugin
 from labctl.scheduler.plugins.volumes.storage import Storage
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from labctl.errors import NotModelled
+from labctl.kube import migration
 from labctl.scheduler.cache.table import Change
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, alike
@@ -23,7 +24,6 @@ from labctl.scheduler.framework.interface import (
     View,
     unschedulable,
 )
-from labctl.scheduler.plugins.volumes import migration
 from labctl.scheduler.plugins.volumes.storage import Storage, is_owner
 
 Disk = tuple[str, str]  # a driver, and its handle for a volume

@@ -3,21 +3,24 @@
 from collections.abc import Iterator
 
 from labctl.kube.objects.selectors import Requirement, Selector, flatten, written
-from labctl.kube.objects.storage import NO_PROVISIONER, Claim, StorageClass, Volume
+from labctl.kube.objects.storage import NO_PROVISIONER, BindVolume, Claim, StorageClass, Volume
 from labctl.kube.objects.types import HOSTNAME
 from labctl.scheduler.framework.causes import Causes
 from labctl.scheduler.framework.interface import (
     SKIP,
+    BindsVolumes,
     Event,
     Filter,
     Handle,
     Ints,
     Mask,
     Plugin,
+    PreBind,
     PreFilter,
     Reserve,
     Status,
     Template,
+    Unreserve,
     View,
     unresolvable,
 )
@@ -62,7 +65,7 @@ def _topologies(storage_class: StorageClass) -> list[Selector]:
     return [tuple(Requirement(each.key, "In", each.values) for each in term) for term in terms if term]
 
 
-class VolumeBinding(Plugin, PreFilter, Filter, Reserve):
+class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, BindsVolumes):
     unbound_reason = "pod has unbound immediate PersistentVolumeClaims"
     affinity_reason = "node(s) didn't match PersistentVolume's node affinity"
     old_affinity_reason = "node(s) had volume node affinity conflict"
@@ -74,6 +77,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve):
     def __init__(self, pod: Template, handle: Handle) -> None:
         if not pod.spec.volumes:
             return
+        self._shared, self.timeout = handle.shared, handle.args["bindTimeoutSeconds"]
         self._storage = Storage.for_pod(pod, handle)
         self._promises: Promises = handle.shared.setdefault(Promises, Promises())
         self._uses = self._storage.uses(pod)
@@ -159,6 +163,17 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve):
             else:
                 self._volumes().promise(int(matched[row]), claim)
 
+    def unreserve(self, pod: Template, node: str) -> None:
+        if pod.spec.volumes:
+            self._promises.withdraw(self._unbound)
+            self._shared.pop(Storage, None)
+
+    def pre_bind(self, pod: Template, node: str) -> None:
+        """The scheduler asks for `bindings`, and waits for them."""
+
+    def bindings(self) -> list[BindVolume]:
+        return [self._promises.binding(claim) for claim in self._unbound]
+
     def _waits(self, claim: Claim) -> bool:
         storage_class = self._storage.class_of(claim)
         return storage_class is not None and storage_class.waits and not claim.spec.volume_name
@@ -169,7 +184,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve):
         for volume in self._bound:
             if volume is None:
                 return ~reached, reached
-            reached &= self._storage.reach(volume)
+            reached &= self._storage.reach_when_bound(volume)
         return ~reached, ~self._storage.everywhere()
 
     def _check_unbound(self) -> tuple[Mask, Mask]:

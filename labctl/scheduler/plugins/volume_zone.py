@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from labctl.kube.migration import OLD_REGION, OLD_ZONE, REGION
 from labctl.kube.objects.selectors import Requirement, written
 from labctl.kube.objects.storage import Claim
 from labctl.kube.objects.types import ZONE
@@ -20,7 +21,6 @@ from labctl.scheduler.framework.interface import (
     unresolvable,
 )
 from labctl.scheduler.plugins.volumes import causes
-from labctl.scheduler.plugins.volumes.migration import OLD_REGION, OLD_ZONE, REGION
 from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
 NEW_LABELS = {OLD_ZONE: ZONE, OLD_REGION: REGION}

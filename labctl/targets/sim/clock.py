@@ -4,26 +4,26 @@ import math
 import time
 from collections.abc import Callable
 
+from labctl.cluster.clock import Clock
 from labctl.targets.nodes import timestamp
 
 
 class VirtualClock:
-    def __init__(self, not_before: float, on_tick: Callable[[], None]) -> None:
+    def __init__(self, not_before: float, on_sleep: Callable[[float], None]) -> None:
         # From a whole second, so that which timestamps are equal does not depend on when labctl was started.
-        self._now = float(math.ceil(max(time.time(), not_before)))
-        self._on_tick = on_tick
+        self.work = Clock(float(math.ceil(max(time.time(), not_before))))
+        self._on_sleep = on_sleep
 
     def now(self) -> float:
-        return self._now
+        return self.work.now
 
     def sleep(self, seconds: float) -> None:
-        self._now += seconds
-        self._on_tick()
+        self._on_sleep(self.work.now + seconds)
 
     def moment(self) -> float:
         """Now, but later than any moment given before: events' times show their order."""
-        self._now += 1e-5
-        return self._now
+        self.work.now += 1e-5
+        return self.work.now
 
 
 def micro_timestamp(seconds: float) -> str:

@@ -1,13 +1,16 @@
 """The simulated cluster, put together: hosts, API, controllers, scheduler and virtual time."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from labctl.cluster.clock import Clock
+from labctl.cluster.engine import Engine
 from labctl.kube.admission import SYSTEM_CLASSES
 from labctl.kube.config.registry import Known
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions.releases import DEFAULT, Release
 from labctl.targets import manifests
 from labctl.targets.base import Host
@@ -15,15 +18,16 @@ from labctl.targets.kubelet import KubeletHost
 from labctl.targets.manifests import APISERVER, SCHEDULER
 from labctl.targets.nodes import CONTROL_PLANE, replace_all
 from labctl.targets.sim import apiflags
-from labctl.targets.sim.api import SimApi
+from labctl.targets.sim.apiserver.api import SimApi
+from labctl.targets.sim.apiserver.controllers import Controllers
+from labctl.targets.sim.apiserver.etcd import Etcd
+from labctl.targets.sim.apiserver.server import ApiServer
+from labctl.targets.sim.apiserver.store import SimStore
 from labctl.targets.sim.clock import VirtualClock
-from labctl.targets.sim.controllers import Controllers
-from labctl.targets.sim.election import Candidate, elect
 from labctl.targets.sim.files import Entries, MemoryFiles
 from labctl.targets.sim.runtime import Process, SimRuntime
-from labctl.targets.sim.scheduling import Scheduling
-from labctl.targets.sim.server import ApiServer
-from labctl.targets.sim.store import Store
+from labctl.targets.sim.scheduler.election import Candidate, elect
+from labctl.targets.sim.scheduler.scheduling import Scheduling, Setup
 
 VERSION = 1
 NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
@@ -47,6 +51,12 @@ class SimState(Struct):
     hosts: list[HostState] = []
 
 
+class _Running(NamedTuple):
+    store: SimStore
+    engine: Engine
+    scheduling: Scheduling
+
+
 class SimHost(KubeletHost):
     files: MemoryFiles
     runtime: SimRuntime
@@ -63,13 +73,16 @@ class SimTarget:
         self.seed = seed
         self.plugins: dict[str, type[Any]] = {}
         self.on_close: Callable[[], None] = lambda: None
-        self.clock = VirtualClock(state.now, self._tick)
+        self.clock = VirtualClock(state.now, self._sleep)
         self.hosts: list[SimHost] = []
         self._leader: Candidate | None = None
         self._paused = False
-        self._server = ApiServer(Store(state.objects, state.revision), release, self.clock)
+        self._server = ApiServer(Etcd(state.objects, state.revision), release, self.clock)
         self._controllers = Controllers(self._server)
-        self._scheduling = Scheduling(self._server, leave_waiting_alone=bool(below))
+        self._is_twin = bool(below)
+        waiting = (obj for obj in state.objects if below and obj["kind"] == "Pod" and not obj["spec"].get("nodeName"))
+        self._left_alone = set(map(key, waiting))
+        self._running: _Running | None = None
         self.api = SimApi(self._server, self)
         self._furnish()
         for index, host in enumerate(state.hosts):
@@ -79,16 +92,15 @@ class SimTarget:
         self._review()
 
     def state(self) -> SimState:
-        store = self._server.store
+        etcd = self._server.etcd
         hosts = [HostState(host.name, host.node, host.files.entries, host.runtime.processes) for host in self.hosts]
-        return SimState(VERSION, self.clock.now(), store.revision, list(store), hosts)
+        return SimState(VERSION, self.clock.now(), etcd.revision, list(etcd), hosts)
 
     def set_nodes(self, nodes: Sequence[Object]) -> None:
         """One host for each control-plane node, and at least one. A new host joins with the stock manifests."""
         self._paused = True  # or waiting pods would land on whichever node came first
         try:
-            if replace_all(self.api, nodes):
-                self._scheduling.forget()
+            replace_all(self.api, nodes)
         finally:
             self._paused = False
         names = [node["metadata"]["name"] for node in nodes if CONTROL_PLANE in node["metadata"].get("labels", {})]
@@ -106,19 +118,57 @@ class SimTarget:
     def api_is_up(self) -> bool:
         return self._apiserver() is not None
 
-    def settle(self) -> Exception | None:
-        while self.api_is_up() and not self._paused and (self._controllers.step() or self._schedule()):
-            pass
-        failure, self._scheduling.failure = self._scheduling.failure, None
-        return failure
+    @property
+    def engine(self) -> Engine:
+        return self._started().engine
 
-    def _schedule(self) -> bool:
-        return self._leader is not None and self._scheduling.step(self._leader, self.seed, self.plugins)
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self._started()
+        try:
+            yield
+        except KeyboardInterrupt:
+            self._stop()
+            raise
+        self._run(self.clock.now())
+
+    def _started(self) -> _Running:
+        """A command that only reads never needs the engine. A twin's objects rest until something changes for them."""
+        if self._running is None:
+            store = SimStore(self._server, self.seed)
+            engine = Engine(store)
+            engine.budgets.on_status.append(lambda key: store.report_budget(key, engine.budgets.status(key)))
+            self._running = _Running(store, engine, Scheduling(engine, self._server, self._left_alone))
+            if not self._is_twin:
+                for part in (engine, engine.kubelet, self._controllers):
+                    part.start()
+        return self._running
+
+    def _stop(self) -> None:
+        """An engine that was interrupted may be ahead of etcd, so the next write starts a new one."""
+        if self._running:
+            self._running.store.close()
+        self._running, self.clock.work = None, Clock(self.clock.now())
+
+    def _run(self, until: float) -> None:
+        if self.api_is_up() and not self._paused:
+            _, engine, scheduling = self._started()
+            try:
+                scheduling.follow(self._leader and Setup(self._leader, self.seed, dict(self.plugins)))
+                engine.run(until)
+            except BaseException:
+                self._stop()
+                raise
+        self.clock.work.now = max(self.clock.now(), until)
+
+    def _sleep(self, until: float) -> None:
+        self._run(until)
+        self._tick()
 
     def _tick(self) -> None:
         """Time has passed, or a process has started or stopped."""
         self._review()
-        self.settle()
+        self._run(self.clock.now())
 
     def _review(self) -> None:
         if apiserver := self._apiserver():
@@ -141,7 +191,7 @@ class SimTarget:
             header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
             wanted.append(header | {"value": each.value, "preemptionPolicy": each.preemption_policy})
         for obj in wanted:
-            if not self._server.store.get(obj["kind"], "", obj["metadata"]["name"]):
+            if not self._server.etcd.get(obj["kind"], "", obj["metadata"]["name"]):
                 self._server.create(obj)
 
     def _join(self, name: str) -> None:

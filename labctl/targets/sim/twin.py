@@ -5,11 +5,16 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from labctl.cluster.api.owners import controller_of
+from labctl.cluster.files import dump
 from labctl.errors import InputError
+from labctl.kube.cluster import Cluster
 from labctl.kube.component import startup
 from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import Config, from_configz
+from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import KINDS, Object, key
+from labctl.kube.versions.releases import Release
 from labctl.targets.base import Host, Target
 from labctl.targets.kubelet import static_pods
 from labctl.targets.manifests import APISERVER, SCHEDULER
@@ -19,7 +24,7 @@ from labctl.targets.sim.target import HostState, SimState, SimTarget
 
 def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:
     """`objects` are taken as they are: nothing is added for their controllers, and their pending pods stay pending."""
-    held = [_as_stored(obj) for obj in objects if obj["kind"] in KINDS]
+    held = _completed([_as_stored(obj) for obj in objects if obj["kind"] in KINDS], target.release)
     versions = (obj["metadata"]["resourceVersion"] for obj in held)
     revision = max((int(version) for version in versions if version.isdecimal()), default=0)
     hosts = [HostState(host.name, host.node_name(), processes=_processes(target, host)) for host in target.hosts]
@@ -29,6 +34,15 @@ def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:
     copy.plugins = dict(getattr(target, "plugins", {}))
     copy.api.other_contents = lambda namespace: [found for found in target.api.contents(namespace) if _unseen(found)]
     return copy
+
+
+def _completed(objects: list[Object], release: Release) -> list[Object]:
+    """With what the engine must know of real controllers, so as not to roll their pods."""
+    owned = [obj for obj in objects if obj["kind"] in CONTROLLERS or (obj["kind"] == "Pod" and controller_of(obj))]
+    cluster = Cluster.of(owned, release)
+    dump.complete(cluster)
+    others = [obj for obj in objects if obj["kind"] not in CONTROLLERS]
+    return others + [_as_stored(obj) for found in cluster.objects.values() for obj in found.values()]
 
 
 def _as_stored(obj: Object) -> Object:

@@ -7,7 +7,7 @@ from labctl.errors import InputError, NotModelled
 from labctl.kube import config
 from labctl.kube.cluster import Cluster
 from labctl.kube.versions.releases import DEFAULT
-from labctl.scheduler.scheduler import Scheduler
+from tests.scheduler.build import Model
 
 ROOM = {"allocatable": {"cpu": "4", "memory": "8Gi", "pods": "110"}}
 NODES = [make("Node", name, metadata={"labels": {HOST: name}}, status=ROOM) for name in ("a", "b", "c")]
@@ -19,7 +19,7 @@ EBS = {"awsElasticBlockStore": {"volumeID": "vol-1"}}
 
 
 def scheduler(*objects):
-    return Scheduler(Cluster.of([*NODES, *objects], DEFAULT, "lab.yaml"), config.default(DEFAULT), DEFAULT)
+    return Model(Cluster.of([*NODES, *objects], DEFAULT, "lab.yaml"), config.default(DEFAULT), DEFAULT)
 
 
 def pod(name, source, **spec):
@@ -80,7 +80,9 @@ def test_each_replica_of_a_stateful_set_takes_a_volume_of_its_own():
     template = {"metadata": {"labels": {"app": "db"}}, "spec": {"containers": [{"name": "c"}]}}
     spec = {"replicas": 3, "selector": {"matchLabels": {"app": "db"}}, "template": template}
     claims = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": WANTS}]}
-    attempts = scheduler(make("StatefulSet", "db", spec=spec | claims), MANUAL, on("a"), on("c")).run()
+    model = scheduler(MANUAL, on("a"), on("c"))
+    model.update(make("StatefulSet", "db", spec=spec | claims))
+    attempts = model.run()
     assert {attempt.node for attempt in attempts[:2]} == {"a", "c"}
     assert "3 node(s) didn't find available persistent volumes to bind" in attempts[2].message
 
@@ -88,7 +90,7 @@ def test_each_replica_of_a_stateful_set_takes_a_volume_of_its_own():
 def test_a_new_volume_wakes_a_refused_pod_and_earlier_promises_stand():
     other = pod("q", {"persistentVolumeClaim": {"claimName": "more"}})
     model = scheduler(pod("p", DATA), other, claim(), claim("more"), MANUAL, on("a"))
-    assert [attempt.node for attempt in model.run()] == ["a", None]
+    assert {attempt.pod: attempt.node for attempt in model.run()} == {"default/p": "a", "default/q": None}
     model.update(make("CSIDriver", "unrelated.test"))
     assert [attempt.node for attempt in model.run()] == [None]
     model.update(on("b"))

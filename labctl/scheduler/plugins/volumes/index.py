@@ -5,8 +5,7 @@ from collections import defaultdict
 import msgspec
 import numpy as np
 
-from labctl.kube.objects.selectors import flatten, matches
-from labctl.kube.objects.storage import SELECTED_NODE, Claim, ClaimRef, Volume
+from labctl.kube.objects.storage import SELECTED_NODE, BindVolume, Claim, ClaimRef, Volume
 from labctl.scheduler.framework.interface import Ints, Mask
 from labctl.scheduler.plugins.volumes.storage import Storage
 
@@ -18,10 +17,20 @@ class Promises:
 
     def __init__(self) -> None:
         self.volumes: dict[str, ClaimRef] = {}
+        self.by_claim: dict[ClaimRef, str] = {}
         self.nodes: dict[ClaimRef, str] = {}  # where each claim's volume is to be provisioned
 
     def node_for(self, claim: Claim) -> str | None:
         return claim.metadata.annotations.get(SELECTED_NODE, self.nodes.get(reference(claim)))
+
+    def binding(self, claim: Claim) -> BindVolume:
+        held = reference(claim)
+        return BindVolume(held, self.by_claim.get(held), None if held in self.by_claim else self.node_for(claim))
+
+    def withdraw(self, claims: list[Claim]) -> None:
+        for held in map(reference, claims):
+            self.nodes.pop(held, None)
+            self.volumes.pop(self.by_claim.pop(held, ""), None)
 
 
 def reference(claim: Claim) -> ClaimRef:
@@ -62,6 +71,7 @@ class VolumeIndex:
         return chosen
 
     def promise(self, number: int, claim: Claim) -> None:
+        self._promises.by_claim[reference(claim)] = self._volumes[number].metadata.name
         if self._free[number]:
             self._free[number] = False
             self._reserved[reference(claim)].append(number)
@@ -88,20 +98,12 @@ class VolumeIndex:
 
     def _holds(self, volume: Volume, claim: Claim) -> bool:
         attributes = volume.spec.volume_attributes_class_name == claim.spec.volume_attributes_class_name
-        return (
-            volume.storage_class == self._storage.class_name(claim)
-            and volume.size >= claim.size
-            and volume.spec.volume_mode == claim.spec.volume_mode
-            and (attributes or not self._storage.release.volume_attributes_classes)
-            and volume.metadata.deletion_timestamp is None
-        )
+        alike = attributes or not self._storage.release.volume_attributes_classes
+        return alike and volume.serves(claim, self._storage.class_name(claim))
 
     def _suitable(self, claim: Claim) -> Mask:
-        selector = flatten(claim.spec.selector) or ()
-
         def suits(volume: Volume) -> bool:
-            modes = claim.spec.access_modes <= volume.spec.access_modes
-            return modes and self._holds(volume, claim) and matches(selector, volume.metadata.labels)
+            return volume.selected_by(claim) and self._holds(volume, claim)
 
         alike = self._storage.class_name(claim), msgspec.json.encode(claim.spec)
         return self._storage.cached(alike, lambda: np.array([suits(volume) for volume in self._volumes], np.bool_))

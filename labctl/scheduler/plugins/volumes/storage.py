@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from labctl.errors import NotModelled
+from labctl.kube import migration
+from labctl.kube.migration import InTreePlugin
 from labctl.kube.objects import storage
 from labctl.kube.objects.selectors import NodeSelectorTerm
 from labctl.kube.objects.storage import Claim, PodVolume, StorageClass, Volume
 from labctl.scheduler.framework.interface import Handle, Mask, Template
-from labctl.scheduler.plugins.volumes import migration
-from labctl.scheduler.plugins.volumes.migration import InTreePlugin
 
 T = TypeVar("T")
 Terms = tuple[NodeSelectorTerm, ...] | None
@@ -50,9 +50,6 @@ class Storage:
         self.csi_nodes: dict[str, storage.CsiNode] = objects[5]
         self.attachments: dict[str, storage.Attachment] = objects[6]
         self._cache: dict[Hashable, Any] = {}
-        # Of several defaults, the newest wins, and then the first by name.
-        defaults = [each.metadata for _, each in sorted(self.classes.items()) if each.is_default]
-        self._default_class = max(defaults, key=lambda each: each.creation_timestamp or "").name if defaults else ""
 
     @classmethod
     def for_pod(cls, pod: Template, handle: Handle) -> "Storage":
@@ -91,11 +88,7 @@ class Storage:
         return [Use(name, ephemeral, self.claims.get(f"{pod.namespace}/{name}")) for name, ephemeral in names]
 
     def class_name(self, claim: Claim) -> str:
-        """Admission gives the default class to a new claim that does not mention one."""
-        name = claim.metadata.annotations.get(storage.OLD_CLASS, claim.spec.storage_class_name)
-        if name is None:
-            return "" if claim.metadata.uid else self._default_class
-        return str(name)
+        return storage.class_name(claim, self.classes)
 
     def class_of(self, claim: Claim) -> StorageClass | None:
         return self.classes.get(self.class_name(claim))

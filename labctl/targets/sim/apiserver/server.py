@@ -1,25 +1,24 @@
 """The simulated API server's writes: admission, conflicts, bindings and deletion."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from hashlib import sha256
 from typing import Any
 
-from labctl.errors import ApiError, InputError, NotModelled
+from labctl.cluster.api import validation
+from labctl.errors import ApiError, NotModelled
 from labctl.kube import admission
 from labctl.kube.objects import controllers
-from labctl.kube.objects.fields import without_nulls
-from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.fields import convert, without_nulls
+from labctl.kube.objects.kinds import KINDS, Object, amended
 from labctl.kube.versions.releases import Release
-from labctl.targets import rules
 from labctl.targets.nodes import timestamp, with_conditions
+from labctl.targets.sim.apiserver.etcd import Etcd, address
 from labctl.targets.sim.clock import VirtualClock
-from labctl.targets.sim.store import Store, address, amended
 
 UNDELETABLE = ("default", "kube-public", "kube-system")
 MOST_REPLICAS = 50_000
 _GATED = {"reason": "SchedulingGated", "message": "Scheduling is blocked due to non-empty scheduling gates"}
-_SERVER_OWNS = ("creationTimestamp", "deletionTimestamp", "generation", "resourceVersion")
+_SERVER_OWNS = ("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation", "resourceVersion")
 
 
 def merge(value: Any, patch: Any) -> Any:
@@ -42,9 +41,10 @@ def scope(kind: str, namespace: str | None) -> str:
 
 
 class ApiServer:
-    def __init__(self, store: Store, release: Release, clock: VirtualClock) -> None:
-        self.store, self.release, self.clock = store, release, clock
+    def __init__(self, etcd: Etcd, release: Release, clock: VirtualClock) -> None:
+        self.etcd, self.release, self.clock = etcd, release, clock
         self.topology_labels: Sequence[str] = ()
+        self.check_quota: Callable[[Object], None] = lambda obj: None
 
     def create(self, obj: Object) -> Object:
         kind, given = obj["kind"], obj.get("metadata") or {}
@@ -54,18 +54,19 @@ class ApiServer:
             raise ApiError(500, "resourceVersion should not be set on objects to be created")
         if namespace and "deletionTimestamp" in self._existing("Namespace", "", namespace)["metadata"]:
             reason = f"unable to create new content in namespace {namespace} because it is being terminated"
-            raise rules.forbidden(kind, name, reason)
+            raise validation.forbidden(kind, name, reason)
         obj = self._admitted(amended(obj, metadata={"name": name, "namespace": namespace or None}))
         if obj.setdefault("apiVersion", KINDS[kind].api_version) != KINDS[kind].api_version:
             raise ApiError(400, f"the API version in the data does not match the expected {KINDS[kind].api_version}")
         if kind == "Pod" and obj["spec"]["priority"] and not obj["spec"].get("priorityClassName"):
             reason = f"the integer value of priority ({obj['spec']['priority']}) must not be provided in pod spec"
-            raise rules.forbidden(kind, name, reason)
-        if self.store.get(kind, namespace, name):
-            raise ApiError(409, f'{rules.resource(kind)} "{name}" already exists')
+            raise validation.forbidden(kind, name, reason)
+        if self.etcd.get(kind, namespace, name):
+            raise ApiError(409, f'{validation.resource(kind)} "{name}" already exists')
         _check_modelled(obj)
+        self.check_quota(obj)
         born = self.birth() | {"generation": 1, "deletionTimestamp": None}
-        return self.store.put(self._initialised(amended(obj, metadata=born)))
+        return self.etcd.put(self._initialised(amended(obj, metadata=born)))
 
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, status: bool) -> Object:
         before = self._existing(kind, scope(kind, namespace), name)
@@ -74,7 +75,7 @@ class ApiServer:
             raise ApiError(400, f"the name of the object ({renamed}) does not match the name on the URL ({name})")
         if merged["metadata"].get("resourceVersion", was["resourceVersion"]) != was["resourceVersion"]:
             reason = "the object has been modified; please apply your changes to the latest version and try again"
-            raise _conflict(rules.resource(kind), name, reason)
+            raise _conflict(validation.resource(kind), name, reason)
         kept = ("apiVersion", "kind", "spec" if status else "status")
         after = {
             key: item for key, item in (merged | {key: before.get(key) for key in kept}).items() if item is not None
@@ -82,35 +83,34 @@ class ApiServer:
         after = amended(after, metadata={field: was.get(field) for field in (*_SERVER_OWNS, "namespace")})
         if kind == "Pod" and after.get("spec") != before["spec"]:
             after = self._admitted(after)  # which puts the default tolerations back
-        try:
-            rules.check_update(before, after)
-        except InputError as error:
-            raise rules.invalid(kind, name, error) from None
+        with validation.refusals(before):
+            validation.check_update(before, after)
         _check_modelled(after)
         if after.get("spec") != before.get("spec"):
             after = amended(after, metadata={"generation": was.get("generation", 0) + 1})
-        after = self.store.put(after)
+        after = self.etcd.put(after)
         if "deletionTimestamp" in was:
             self.delete(after)
         return after
 
-    def delete(self, obj: Object, owners: frozenset[str] = frozenset()) -> None:
-        """Only a finalizer delays it. Dependants go first, so that Ctrl-C cannot leave any without an owner."""
+    def delete(self, obj: Object, owners: frozenset[str] = frozenset(), *, force: bool = False) -> None:
+        """A finalizer or a grace period delays it. Dependants go first, so that Ctrl-C leaves none ownerless."""
         kind, namespace, name = address(obj)
         if kind == "Namespace" and name in UNDELETABLE:
-            raise rules.forbidden(kind, name, "this namespace may not be deleted")
-        for inside in self.store.within(name) if kind == "Namespace" else ():
-            self.delete(inside)
-        if (found := self.store.get(kind, namespace, name)) is None:
+            raise validation.forbidden(kind, name, "this namespace may not be deleted")
+        for inside in self.etcd.within(name) if kind == "Namespace" else ():
+            self.delete(inside, force=force)
+        if (found := self.etcd.get(kind, namespace, name)) is None:
             return
-        if found["metadata"].get("finalizers") or (kind == "Namespace" and self.store.within(name)):
-            since = found["metadata"].get("deletionTimestamp") or timestamp(self.clock.now())
-            found = amended(found, metadata={"deletionTimestamp": since})
-            self.store.put(amended(found, status={"phase": "Terminating"}) if kind == "Namespace" else found)
+        grace = 0 if force else _grace_period(found)
+        if grace or found["metadata"].get("finalizers") or (kind == "Namespace" and self.etcd.within(name)):
+            since = found["metadata"].get("deletionTimestamp") or timestamp(self.clock.now() + grace)
+            found = amended(found, metadata={"deletionTimestamp": since, "deletionGracePeriodSeconds": grace})
+            self.etcd.put(amended(found, status={"phase": "Terminating"}) if kind == "Namespace" else found)
             return
-        for dependant in self.store.owned_by(found):
-            self._collect(dependant, owners | {found["metadata"]["uid"]})
-        self.store.remove(found)
+        for dependant in self.etcd.owned_by(found):
+            self._collect(dependant, owners | {found["metadata"]["uid"]}, force)
+        self.etcd.remove(found)
 
     def bind(self, name: str, namespace: str, target: Object) -> None:
         kind, node = target.get("kind", ""), target.get("name")
@@ -126,7 +126,7 @@ class ApiServer:
         if pod["spec"].get("schedulingGates"):
             raise _conflict("pods/binding", name, f"pod {name} has non-empty .spec.schedulingGates")
         pod = self.with_scheduled(amended(pod, spec={"nodeName": node}), "True")
-        self.store.put(self._with_topology_labels(pod) if kind else pod)
+        self.etcd.put(self._with_topology_labels(pod) if kind else pod)
 
     def with_scheduled(self, pod: Object, status: str, **details: str) -> Object:
         """The pod with its PodScheduled condition set."""
@@ -137,21 +137,17 @@ class ApiServer:
 
     def birth(self) -> Object:
         """Metadata for the object that is stored next."""
-        text = sha256(str(self.store.revision).encode()).hexdigest()
+        text = sha256(str(self.etcd.revision).encode()).hexdigest()
         uid = "-".join((text[:8], text[8:12], text[12:16], text[16:20], text[20:32]))
         return {"uid": uid, "creationTimestamp": timestamp(self.clock.now())}
 
     def _generated(self, prefix: str | None) -> str:
-        return prefix + controllers.pod_name(prefix, self.store.revision)[-5:] if prefix else ""
+        return prefix + controllers.pod_name(prefix, self.etcd.revision)[-5:] if prefix else ""
 
     def _admitted(self, obj: Object) -> Object:
-        kind, _, name = address(obj)
-        try:
-            rules.check(obj)
-            return admission.admit(obj, self.store.list, self.release)
-        except InputError as error:
-            by_admission = re.search(r" spec\.(priority|priorityClassName|runtimeClassName): ", str(error))
-            raise (rules.forbidden if by_admission else rules.invalid)(kind, name, error) from None
+        with validation.refusals(obj):
+            validation.check_form(obj)
+            return validation.admitted(obj, self.etcd.list, self.release)
 
     def _initialised(self, obj: Object) -> Object:
         match obj["kind"]:
@@ -159,7 +155,11 @@ class ApiServer:
                 return obj | {"status": {"phase": "Active"}}
             case "Node":
                 return {"spec": {}, "status": {}} | obj
-            case "Deployment" | "ReplicaSet":
+            case "DaemonSet" | "Job":
+                return obj | {"status": {}}
+            case "PersistentVolume" | "PersistentVolumeClaim":
+                return obj | {"status": {"phase": "Available" if obj["kind"] == "PersistentVolume" else "Pending"}}
+            case "Deployment" | "ReplicaSet" | "ReplicationController" | "StatefulSet":
                 return obj | {"spec": {"replicas": 1} | obj["spec"], "status": {}}
             case "Pod":
                 pod = self._with_topology_labels(obj | {"status": {"phase": "Pending"}})
@@ -167,20 +167,20 @@ class ApiServer:
         return obj
 
     def _with_topology_labels(self, pod: Object) -> Object:
-        node = self.store.get("Node", "", pod["spec"].get("nodeName", ""))
+        node = self.etcd.get("Node", "", pod["spec"].get("nodeName", ""))
         return admission.with_topology_labels(pod, node, self.topology_labels) if node else pod
 
-    def _collect(self, dependant: Object, gone: frozenset[str]) -> None:
-        if (found := self.store.get(*address(dependant))) is None or found["metadata"]["uid"] in gone:
+    def _collect(self, dependant: Object, gone: frozenset[str], force: bool) -> None:
+        if (found := self.etcd.get(*address(dependant))) is None or found["metadata"]["uid"] in gone:
             return
         if owners := [owner for owner in found["metadata"]["ownerReferences"] if owner["uid"] not in gone]:
-            self.store.put(amended(found, metadata={"ownerReferences": owners}))
+            self.etcd.put(amended(found, metadata={"ownerReferences": owners}))
         else:
-            self.delete(found, gone)
+            self.delete(found, gone, force=force)
 
     def _existing(self, kind: str, namespace: str, name: str) -> Object:
-        if (found := self.store.get(kind, namespace, name)) is None:
-            raise ApiError(404, f'{rules.resource(kind)} "{name}" not found')
+        if (found := self.etcd.get(kind, namespace, name)) is None:
+            raise ApiError(404, f'{validation.resource(kind)} "{name}" not found')
         return found
 
 
@@ -188,9 +188,13 @@ def _conflict(resource: str, name: str, reason: str) -> ApiError:
     return ApiError(409, f'Operation cannot be fulfilled on {resource} "{name}": {reason}')
 
 
+def _grace_period(obj: Object) -> int:
+    """Of a pod that has a node and has not finished."""
+    if obj["kind"] != "Pod" or not obj["spec"].get("nodeName") or obj["status"].get("phase") in ("Succeeded", "Failed"):
+        return 0
+    return int(obj["metadata"].get("deletionGracePeriodSeconds", obj["spec"].get("terminationGracePeriodSeconds", 30)))
+
+
 def _check_modelled(obj: Object) -> None:
-    if obj["kind"] in ("Deployment", "ReplicaSet"):
-        if obj["spec"].get("replicas", 1) > MOST_REPLICAS:
-            raise NotModelled(f"more than {MOST_REPLICAS:,} replicas on sim. `labctl simulate` takes more")
-    elif obj["kind"] in controllers.CONTROLLERS:
-        raise NotModelled(f"the {obj['kind']} controller on sim. Use --on local, or `labctl simulate`")
+    if obj["kind"] in controllers.CONTROLLERS and convert(obj, controllers.Controller).wanted() > MOST_REPLICAS:
+        raise NotModelled(f"more than {MOST_REPLICAS:,} replicas on sim. `labctl simulate` takes more")

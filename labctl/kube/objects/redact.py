@@ -13,6 +13,8 @@ Filter = Callable[[Any], Any]
 
 _ANNOTATIONS = (
     "controller.kubernetes.io/pod-deletion-cost",
+    "deployment.kubernetes.io/desired-replicas",
+    "deployment.kubernetes.io/max-replicas",
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
     "kubernetes.io/config.mirror",
@@ -64,29 +66,38 @@ _metadata = _only(
     "name namespace uid labels ownerReferences creationTimestamp deletionTimestamp generation resourceVersion",
     annotations=_annotations,
 )
-_volume_source = _only("claimName driver volumeHandle readOnly pdName volumeID iqn monitors pool image reference path")
+_volume_source = _only(
+    "claimName driver volumeHandle readOnly pdName volumeID diskName diskURI kind iqn monitors pool image"
+    " reference path"
+)
 _claim = _only("spec", metadata=_metadata)
 _pod_volume = _volume(ephemeral=_only("", volumeClaimTemplate=_claim))
 _container = _only("name image resources ports restartPolicy")
 _pod_spec = _only(
-    "affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority priorityClassName resourceClaims"
-    " resources restartPolicy runtimeClassName schedulerName schedulingGates terminationGracePeriodSeconds"
-    " tolerations topologySpreadConstraints",
+    "activeDeadlineSeconds affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority"
+    " priorityClassName resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates"
+    " terminationGracePeriodSeconds tolerations topologySpreadConstraints",
     containers=_container,
     initContainers=_container,
     volumes=lambda volumes: [_pod_volume(volume) for volume in volumes],
 )
 _conditions = _only("type status reason lastTransitionTime")
 _container_status = _only("name resources allocatedResources")
+redact_template = _only("", metadata=_metadata, spec=_pod_spec)
 _controller = _only(
     "apiVersion kind",
     metadata=_metadata,
     spec=_only(
-        "completionMode completions ordinals parallelism paused podManagementPolicy replicas selector strategy suspend",
-        template=_only("", metadata=_metadata, spec=_pod_spec),
+        "completionMode completions ordinals parallelism paused podManagementPolicy replicas selector strategy"
+        " suspend updateStrategy persistentVolumeClaimRetentionPolicy backoffLimit"
+        " podFailurePolicy podReplacementPolicy",
+        template=redact_template,
         volumeClaimTemplates=_claim,
     ),
-    status=_only("active failed replicas succeeded completionTime observedGeneration", conditions=_conditions),
+    status=_only(
+        "active failed replicas succeeded completionTime observedGeneration currentRevision updateRevision",
+        conditions=_conditions,
+    ),
 )
 
 
@@ -109,11 +120,11 @@ _BY_KIND = {
     ),
     "PersistentVolume": _object(spec=_volume(capacity=dict, claimRef=dict, nodeAffinity=dict), status=_only("phase")),
     "PersistentVolumeClaim": _object("spec", status=_only("phase accessModes capacity")),
-    "PodDisruptionBudget": _object("spec status"),
+    **dict.fromkeys(("PodDisruptionBudget", "ResourceQuota"), _object("spec status")),
     "Service": _object(spec=_only("selector ports type")),
     "PriorityClass": _object("value globalDefault preemptionPolicy"),
     "RuntimeClass": _object("handler overhead scheduling"),
-    "StorageClass": _object("provisioner volumeBindingMode allowedTopologies"),
+    "StorageClass": _object("provisioner reclaimPolicy volumeBindingMode allowedTopologies"),
     "CSIStorageCapacity": _object("storageClassName nodeTopology capacity maximumVolumeSize"),
     "VolumeAttachment": _object(spec=_only("attacher nodeName", source=_only("persistentVolumeName"))),
     "Namespace": _object(status=_only("phase")),

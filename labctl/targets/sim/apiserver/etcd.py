@@ -14,13 +14,7 @@ def address(obj: Object) -> Address:
     return obj["kind"], obj["metadata"].get("namespace") or "", obj["metadata"]["name"]
 
 
-def amended(obj: Object, **parts: Object) -> Object:
-    """A copy with fields of `metadata`, `spec` or `status` set. None removes one."""
-    merged = {part: (obj.get(part) or {}) | fields for part, fields in parts.items()}
-    return obj | {part: {k: v for k, v in fields.items() if v is not None} for part, fields in merged.items()}
-
-
-class Store:
+class Etcd:
     def __init__(self, objects: Iterable[Object] = (), revision: int = 0) -> None:
         self.revision = revision
         self.watchers: builtins.list[Watcher] = []

@@ -1,25 +1,27 @@
 """What the API server refuses, beyond what the model's own reading of an object does."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from labctl.errors import ApiError, InputError
-from labctl.kube import cluster
-from labctl.kube.admission import SYSTEM_CLASSES
+from labctl.kube import admission, cluster
+from labctl.kube.admission import SYSTEM_CLASSES, Forbidden
 from labctl.kube.objects import validation
+from labctl.kube.objects.controllers import CONTROLLERS, Controller
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.nodes import node_from
-from labctl.kube.objects.types import Loose, Name, Named, Resources
+from labctl.kube.objects.selectors import LabelSelector, flatten
+from labctl.kube.objects.storage import Claim
+from labctl.kube.objects.types import Loose, Name, Named
+from labctl.kube.versions.releases import Release
 
 HIGHEST_USER_PRIORITY = 1_000_000_000
 
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_FIXED = {
-    "PriorityClass": ("value", "preemptionPolicy"),
-    "Deployment": ("spec.selector",),
-    "ReplicaSet": ("spec.selector",),
-}
+_NONE = (0, "0%")
 _POD_MAY_CHANGE = {"activeDeadlineSeconds", "tolerations", "schedulingGates"}
 _GATED_POD_MAY_CHANGE = {"nodeSelector", "affinity"}
 
@@ -27,7 +29,6 @@ _GATED_POD_MAY_CHANGE = {"nodeSelector", "affinity"}
 class _Container(Loose, frozen=True):
     name: Name
     image: Name
-    resources: Resources = Resources()
 
 
 class _PodSpec(Loose, frozen=True):
@@ -55,26 +56,62 @@ def _group(kind: str) -> str:
     return group and f".{group}"
 
 
-def check(obj: Object) -> None:
+@contextmanager
+def refusals(obj: Object) -> Iterator[None]:
+    """Words a FieldError about a new or changed object as the API server's answer."""
+    try:
+        yield
+    except Forbidden as error:
+        raise forbidden(obj["kind"], obj["metadata"].get("name", ""), error) from None
+    except FieldError as error:
+        raise invalid(obj["kind"], obj["metadata"].get("name", ""), error) from None
+
+
+def admitted(obj: Object, lookup: admission.Lookup, release: Release) -> Object:
+    """A new object as it is stored."""
+    if obj["kind"] not in ("Node", "Pod"):
+        cluster.check_object(obj)
+    check_rules(obj)
+    return admission.admit(obj, lookup, release)
+
+
+def check_rules(obj: Object) -> None:
+    if check_kind := _BY_KIND.get(obj["kind"]):
+        check_kind(obj)
+
+
+def check_form(obj: Object) -> None:
+    """Names and the like, which bear on no outcome. A client is held to them, and a sketch in a file is not."""
     metadata = convert(obj, Named).metadata
     _check_name(metadata.name, "metadata.name", single=obj["kind"] in ("Namespace", "Service"))
     validation.check_labels(metadata.labels, "metadata.labels")
     convert(metadata.annotations, dict[str, str], "metadata.annotations")
     if not all(owner.uid for owner in metadata.owner_references):
         raise FieldError("metadata.ownerReferences.uid", "Required value")
-    if obj["kind"] not in ("Node", "Pod"):
-        cluster.check_object(obj)
-    if check_kind := _BY_KIND.get(obj["kind"]):
-        check_kind(obj)
+    if obj["kind"] == "Pod":
+        _check_pod(obj)
+    elif obj["kind"] in CONTROLLERS:
+        _check_pod(convert(obj.get("spec"), dict[str, Any], "spec").get("template") or {}, "spec.template.spec")
 
 
 def check_update(before: Object, after: Object) -> None:
-    check(after)
-    for field in ("metadata.uid", *_FIXED.get(before["kind"], ())):
-        if _at(before, field) != _at(after, field):
-            raise FieldError(field, "field is immutable")
+    check_form(after)
+    if after["kind"] not in ("Node", "Pod"):
+        cluster.check_object(after)
+    check_rules(after)
+    check_immutable(before, after)
     if before["kind"] == "Pod" and before["spec"] != after["spec"]:
         _check_pod_update(before["spec"], after["spec"])
+
+
+def check_immutable(before: Object, after: Object) -> None:
+    for field, essence in ({"metadata.uid": str} | _FIXED.get(before["kind"], {})).items():
+        if essence(_at(before, field)) != essence(_at(after, field)):
+            raise FieldError(field, "field is immutable")
+
+
+def pod_is_immutable() -> FieldError:
+    return FieldError("spec", "Forbidden: pod updates may not change fields other than images and tolerations")
 
 
 def _check_name(name: str, field: str, *, single: bool) -> None:
@@ -100,14 +137,6 @@ def _check_pod(pod: Object, path: str = "spec") -> None:
         raise FieldError(f"{path}.containers", "Duplicate value: each container needs a name of its own")
     for container in (*spec.containers, *spec.init_containers):
         _check_name(container.name, f"{path}.containers.name", single=True)
-        for name in container.resources.requests.keys() - container.resources.limits.keys():
-            if name.startswith("hugepages-") or ("/" in name and "kubernetes.io/" not in name):
-                problem = "Required value: Limit must be set for non overcommitable resources"
-                raise FieldError(f"{path}.containers.resources.limits.{name}", problem)
-
-
-def _check_controller(controller: Object) -> None:
-    _check_pod(controller["spec"].get("template") or {}, "spec.template.spec")
 
 
 def _check_priority_class(obj: Object) -> None:
@@ -126,11 +155,52 @@ def _check_budget(budget: Object) -> None:
         raise FieldError("spec", "minAvailable and maxUnavailable cannot be both set")
 
 
+def _check_deployment(obj: Object) -> None:
+    strategy = convert(obj, Controller).spec.strategy
+    limits = strategy.rolling_update
+    if strategy.type == "Recreate" and (obj["spec"].get("strategy") or {}).get("rollingUpdate"):
+        raise FieldError(
+            "spec.strategy.rollingUpdate", "Forbidden: may not be specified when strategy `type` is 'Recreate'"
+        )
+    if limits.max_surge in _NONE and limits.max_unavailable in _NONE:
+        raise FieldError("spec.strategy.rollingUpdate.maxUnavailable", "may not be 0 when `maxSurge` is 0")
+
+
+def _check_daemon_set(obj: Object) -> None:
+    strategy = convert(obj, Controller).spec.update_strategy
+    surges = strategy.rolling_update.max_surge not in (None, *_NONE)
+    if strategy.type != "OnDelete" and surges == (strategy.rolling_update.max_unavailable not in _NONE):
+        raise FieldError(
+            "spec.updateStrategy.rollingUpdate", "exactly one of maxSurge and maxUnavailable must be above 0"
+        )
+
+
+def _selector(selector: Any) -> object:
+    return set(flatten(convert(selector or {}, LabelSelector)) or ())
+
+
+def _claims(templates: Any) -> object:
+    claims = [convert(each, Claim) for each in templates or ()]
+    return [(each.metadata.name, each.size, each.spec.access_modes, each.spec.storage_class_name) for each in claims]
+
+
+# The fields that cannot change, each with what gives its meaning however it is written.
+_FIXED: dict[str, dict[str, Callable[[Any], object]]] = {
+    "PriorityClass": {"value": str, "preemptionPolicy": lambda policy: policy or "PreemptLowerPriority"},
+    "StorageClass": {"provisioner": str, "volumeBindingMode": lambda mode: mode or "Immediate"},
+    "PersistentVolumeClaim": {"spec.storageClassName": str, "spec.accessModes": sorted},
+    "Job": {"spec.template": lambda template: template},
+    **{kind: {"spec.selector": _selector} for kind in ("Deployment", "ReplicaSet", "DaemonSet")},
+    "StatefulSet": {
+        "spec.selector": _selector,
+        "spec.podManagementPolicy": lambda policy: policy or "OrderedReady",
+        "spec.volumeClaimTemplates": _claims,
+    },
+}
 _BY_KIND: dict[str, Callable[[Object], None]] = {
     "Node": _check_node,
-    "Pod": _check_pod,
-    "Deployment": _check_controller,
-    "ReplicaSet": _check_controller,
+    "Deployment": _check_deployment,
+    "DaemonSet": _check_daemon_set,
     "PriorityClass": _check_priority_class,
     "PodDisruptionBudget": _check_budget,
 }
@@ -148,9 +218,9 @@ def _check_pod_update(before: Object, after: Object) -> None:
         return {key: value for key, value in (spec | images).items() if key not in free}
 
     if fixed(before) != fixed(after):
-        raise FieldError("spec", "Forbidden: pod updates may not change fields other than images and tolerations")
+        raise pod_is_immutable()
 
 
-def _at(obj: Object, field: str) -> object:
+def _at(obj: Object, field: str) -> Any:
     part, _, name = field.rpartition(".")
     return (obj.get(part, {}) if part else obj).get(name)

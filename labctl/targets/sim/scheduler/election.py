@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 from labctl.kube.config import Config
 from labctl.kube.encoding import gotext
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import Object, amended
 from labctl.targets.sim import klog
+from labctl.targets.sim.apiserver.server import ApiServer
 from labctl.targets.sim.clock import micro_timestamp
 from labctl.targets.sim.runtime import Process
-from labctl.targets.sim.server import ApiServer
-from labctl.targets.sim.store import amended
 
 
 class Candidate(NamedTuple):
@@ -35,12 +34,12 @@ def _leads(server: ApiServer, candidate: Candidate, alive: set[str], now: float)
     if not settings["leaderElect"]:
         return True
     namespace, name = settings["resourceNamespace"], settings["resourceName"]
-    if not server.store.get("Namespace", "", namespace):
+    if not server.etcd.get("Namespace", "", namespace):
         return False
-    lease = server.store.get("Lease", namespace, name) or server.create(_blank(namespace, name))
+    lease = server.etcd.get("Lease", namespace, name) or server.create(_blank(namespace, name))
     spec, renewed = lease.get("spec", {}), {"renewTime": micro_timestamp(now)}
     if spec.get("holderIdentity") == candidate.identity:
-        server.store.put(amended(lease, spec=renewed))
+        server.etcd.put(amended(lease, spec=renewed))
         return True
     if spec.get("holderIdentity") in alive:
         return False
@@ -50,7 +49,7 @@ def _leads(server: ApiServer, candidate: Candidate, alive: set[str], now: float)
         "acquireTime": renewed["renewTime"],
         "leaseTransitions": spec.get("leaseTransitions", -1) + 1,
     }
-    server.store.put(amended(lease, spec=taken | renewed))
+    server.etcd.put(amended(lease, spec=taken | renewed))
     candidate.process.log.append(
         klog.line("I", now, "leaderelection", f"successfully acquired lease {namespace}/{name}")
     )

@@ -1,20 +1,21 @@
-"""The Api of the simulated cluster. When a write returns, the controllers and the scheduler have answered it."""
+"""The Api of the simulated cluster. When a write returns, all that follows from it without a wait has happened."""
 
 import builtins
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from labctl.errors import TargetError
 from labctl.kube.objects.fields import without_nulls
 from labctl.kube.objects.kinds import Object
-from labctl.targets.sim.server import ApiServer, scope
+from labctl.targets.sim.apiserver.server import ApiServer, scope
 
 
 class Surroundings(Protocol):
     def api_is_up(self) -> bool: ...
 
-    def settle(self) -> Exception | None:
-        """Run everything until nothing more happens. Gives what stopped the scheduler, if something did."""
+    def writing(self) -> AbstractContextManager[None]:
+        """Afterwards, all that is due at this moment is done."""
 
 
 class SimApi:
@@ -30,39 +31,39 @@ class SimApi:
         return self._api_server
 
     def create(self, obj: Object) -> Object:
-        created: Object = without_nulls(self._server.create(obj))
-        if failure := self._cluster.settle():
-            raise failure
+        with self._cluster.writing():
+            created: Object = without_nulls(self._server.create(obj))
         return created
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
-        found: Object | None = without_nulls(self._server.store.get(kind, scope(kind, namespace), name))
+        found: Object | None = without_nulls(self._server.etcd.get(kind, scope(kind, namespace), name))
         return found
 
     def list(
         self, kind: str, namespace: str | None = None, labels: Mapping[str, str] | None = None
     ) -> builtins.list[Object]:
-        found = self._server.store.list(kind, scope(kind, namespace) if namespace else None)
+        found = self._server.etcd.list(kind, scope(kind, namespace) if namespace else None)
         if not labels:
             return found
         return [obj for obj in found if labels.items() <= (obj["metadata"].get("labels") or {}).items()]
 
     def contents(self, namespace: str) -> builtins.list[str]:
-        staying = (obj for obj in self._server.store.within(namespace) if "deletionTimestamp" not in obj["metadata"])
+        staying = (obj for obj in self._server.etcd.within(namespace) if "deletionTimestamp" not in obj["metadata"])
         return sorted(
             {*(f"{obj['kind']}/{obj['metadata']['name']}" for obj in staying), *self.other_contents(namespace)}
         )
 
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
-        patched: Object = without_nulls(self._server.patch(kind, name, namespace, patch, status))
-        self._cluster.settle()
+        with self._cluster.writing():
+            patched: Object = without_nulls(self._server.patch(kind, name, namespace, patch, status))
         return patched
 
     def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
-        if found := self._server.store.get(kind, scope(kind, namespace), name):
-            self._server.delete(found)
-            self._cluster.settle()
+        """With no grace period, as on `local`."""
+        if found := self._server.etcd.get(kind, scope(kind, namespace), name):
+            with self._cluster.writing():
+                self._server.delete(found, force=True)
 
     def bind(self, name: str, namespace: str, target: Object) -> None:
-        self._server.bind(name, namespace, target)
-        self._cluster.settle()
+        with self._cluster.writing():
+            self._server.bind(name, namespace, target)

@@ -1,0 +1,1 @@
+"""What the API server does: it stores objects, and refuses some."""

@@ -1,0 +1,168 @@
+"""ResourceQuota: what each namespace's objects use, and the admission that refuses one too many."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from labctl.cluster.api.validation import forbidden
+from labctl.kube.cluster import Cluster
+from labctl.kube.objects import quantity, resources
+from labctl.kube.objects.fields import convert
+from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.pods import Pod, Template
+from labctl.kube.objects.selectors import Requirement
+from labctl.kube.objects.storage import Claim
+from labctl.kube.objects.types import Quota
+
+Usage = dict[str, int]  # in thousandths, by the name that a quota gives the resource
+
+ONE = 1000
+_MUST_SPECIFY = ("cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory")
+_COUNTED_BY_PLURAL = ("Service", "ReplicationController", "PersistentVolumeClaim", "ResourceQuota")
+
+
+class Quotas:
+    """Usage is counted from the objects themselves, when a namespace with a quota first has one to admit."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._by_namespace: dict[str, dict[str, Quota]] = {}
+        self._used: dict[str, Counter[str]] | None = None  # by the quota's key
+        self._usages: dict[Template, Usage] = {}
+        self._index()
+
+    def admit_pod(self, pod: Pod) -> None:
+        if pod.template.namespace in self._by_namespace:
+            name = pod.key.partition("/")[2]
+            for key, quota in self._over(pod.template):
+                if unspecified := _unspecified(pod.template, quota):
+                    raise forbidden("Pod", name, f"failed quota: {quota.metadata.name}: must specify {unspecified}")
+                self._admit("Pod", name, key, quota, self._pod_usage(pod.template))
+
+    def admit_object(self, obj: Object) -> None:
+        for key, quota in self._unscoped(obj):
+            self._admit(obj["kind"], obj["metadata"]["name"], key, quota, _usage(obj))
+
+    def used(self, key: str) -> Counter[str]:
+        if self._used is None:
+            self._used = defaultdict(Counter)
+            for pod in self._cluster.pods.values():
+                self.pod_changed(None, pod)
+            for objects in self._cluster.objects.values():
+                for obj in objects.values():
+                    self._count(obj, 1)
+        return self._used[key]
+
+    def pod_changed(self, old: Pod | None, new: Pod | None) -> bool:
+        """Says whether a quota has more room now."""
+        if self._used is None:
+            return False
+        freed = False
+        for pod, sign in ((old, -1), (new, 1)):
+            for key, _ in self._over(pod.template) if pod else ():
+                assert pod
+                self._used[key].update({name: sign * size for name, size in self._pod_usage(pod.template).items()})
+                freed = new is None
+        return freed
+
+    def object_changed(self, kind: str, key: str, old: Object | None, new: Object | None) -> bool:
+        """Says whether a quota may have more room now."""
+        if kind == "ResourceQuota":
+            if (old or {}).get("spec") == (new or {}).get("spec"):
+                return False
+            self._index()
+            return True
+        if self._used is None:
+            return False
+        for obj, sign in ((old, -1), (new, 1)):
+            if obj:
+                self._count(obj, sign)
+        return new is None
+
+    def _index(self) -> None:
+        self._by_namespace, self._used = {}, None
+        for key, quota in sorted(self._cluster.typed("ResourceQuota", Quota).items()):
+            self._by_namespace.setdefault(key.partition("/")[0], {})[key] = quota
+
+    def _admit(self, kind: str, name: str, key: str, quota: Quota, usage: Usage) -> None:
+        hard, used = resources.in_milli(quota.spec.hard), self.used(key)
+        if over := sorted(each for each in hard if usage.get(each) and used[each] + usage[each] > hard[each]):
+            requested, now, limited = (
+                ",".join(f"{each}={quantity.canonical(sizes[each], each)}" for each in over)
+                for sizes in (usage, used, hard)
+            )
+            facts = f"requested: {requested}, used: {now}, limited: {limited}"
+            raise forbidden(kind, name, f"exceeded quota: {quota.metadata.name}, {facts}")
+
+    def _count(self, obj: Object, sign: int) -> None:
+        for key, _ in self._unscoped(obj):
+            self.used(key).update({name: sign * size for name, size in _usage(obj).items()})
+
+    def _unscoped(self, obj: Object) -> Iterator[tuple[str, Quota]]:
+        if KINDS[obj["kind"]].namespaced:
+            quotas = self._by_namespace.get(obj["metadata"].get("namespace") or "default", {})
+            yield from ((key, quota) for key, quota in quotas.items() if not quota.spec.requirements)
+
+    def _over(self, pod: Template) -> Iterator[tuple[str, Quota]]:
+        for key, quota in self._by_namespace.get(pod.namespace, {}).items():
+            if all(_in_scope(pod, each) for each in quota.spec.requirements):
+                yield key, quota
+
+    def _pod_usage(self, pod: Template) -> Usage:
+        if pod not in self._usages:
+            spec, usage = pod.spec, {"pods": ONE, "count/pods": ONE}
+            for name, size in pod.demand.requests.items():
+                usage[f"requests.{name}"] = size if name == "cpu" else size * ONE
+                if "/" not in name:
+                    usage[name] = usage[f"requests.{name}"]
+            limits = resources.over_containers(spec, lambda each: resources.in_milli(each.resources.limits))
+            overhead = resources.in_milli(spec.overhead)
+            for name, size in (limits | resources.in_milli(spec.resources.limits)).items():
+                usage[f"limits.{name}"] = size + overhead.get(name, 0)
+            self._usages[pod] = usage
+        return self._usages[pod]
+
+
+def _usage(obj: Object) -> Usage:
+    kind = KINDS[obj["kind"]]
+    group = kind.api_version.rpartition("/")[0]
+    usage = {f"count/{kind.plural}{group and '.'}{group}": ONE}
+    if obj["kind"] in _COUNTED_BY_PLURAL:
+        usage[kind.plural] = ONE
+    if obj["kind"] == "PersistentVolumeClaim":
+        claim = convert(obj, Claim)
+        usage["requests.storage"] = claim.size * ONE
+        prefix = f"{claim.spec.storage_class_name}.storageclass.storage.k8s.io/"
+        usage |= {prefix + name: usage[name] for name in ("requests.storage", kind.plural)}
+    return usage
+
+
+def _in_scope(pod: Template, scope: Requirement) -> bool:
+    spec = pod.spec
+    match scope.key:
+        case "Terminating" | "NotTerminating":
+            return (spec.active_deadline_seconds is not None) == (scope.key == "Terminating")
+        case "BestEffort" | "NotBestEffort":
+            asks = [spec.resources, *(each.resources for each in spec.containers + spec.init_containers)]
+            sizes = (resources.in_milli(each.limits | each.requests) for each in asks)
+            return any(each.get("cpu") or each.get("memory") for each in sizes) == (scope.key == "NotBestEffort")
+        case "PriorityClass":
+            return scope.holds(spec.priority_class_name or None)
+        case "CrossNamespacePodAffinity":
+            return any(term.namespace_selector is not None or term.namespaces != {pod.namespace} for term in pod.terms)
+    return False
+
+
+def _unspecified(pod: Template, quota: Quota) -> str:
+    """A quota on CPU or memory takes only pods whose containers all say how much they need."""
+    spec, found = pod.spec, []
+    for name in () if spec.resources.requests or spec.resources.limits else sorted(quota.spec.hard):
+        side, _, resource = name.rpartition(".")
+        lacking = [
+            each.name
+            for each in spec.containers + spec.init_containers
+            if name in _MUST_SPECIFY
+            and resource not in (each.resources.limits if side == "limits" else each.resources.requests)
+        ]
+        if lacking:
+            found.append(f"{name} for: {','.join(sorted(lacking))}")
+    return "; ".join(found)

@@ -1,0 +1,200 @@
+"""The writes that controllers, stand-ins and the scheduler make. Pods stay compact, and no status is written."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from random import Random
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from labctl.cluster.api import validation
+from labctl.cluster.api.owners import Owners, Ref, controller_of
+from labctl.cluster.api.quota import Quotas
+from labctl.cluster.clock import Clock, Work
+from labctl.errors import ApiError, InputError, NotModelled
+from labctl.kube import admission
+from labctl.kube.cluster import POLICY_KINDS, Cluster
+from labctl.kube.objects.controllers import pod_name
+from labctl.kube.objects.kinds import Object, key
+from labctl.kube.objects.nodes import Node
+from labctl.kube.objects.pods import Pod, Template
+from labctl.kube.objects.types import Owner
+
+MOST_PODS = 500_000
+
+Reason = Literal["preemption", "drain", "lost node", "taint"]
+ObjectHandler = Callable[[str, Object | None, Object | None], None]  # the key, the old object and the new one
+
+
+class Disruption(Struct, frozen=True):
+    """A pod that was taken off its node by something other than its own controller."""
+
+    pod: Pod
+    reason: Reason
+    by: str  # the preemptor or the taint; otherwise the reason again
+
+
+class Store:
+    """A refusal is an ApiError in the API server's words."""
+
+    def __init__(self, cluster: Cluster, clock: Clock, seed: int = 0) -> None:
+        self.cluster, self.clock, self.random = cluster, clock, Random(seed)
+        self.owners = Owners(cluster)
+        self.quotas = Quotas(cluster)
+        self.failures: dict[Ref, ApiError | NotModelled] = {}  # why each controller cannot create what it lacks
+        self.disruptions: list[Disruption] = []
+        self.controllers: dict[str, Work] = {}  # by kind; each is run for an object when it or what it owns changes
+        self.on_kind: dict[str, list[ObjectHandler]] = defaultdict(list)
+        self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not for a mere binding or nomination
+        self._serials: Counter[str] = Counter()
+        self._gone: set[str] = set()
+        self._terminating: dict[Template, Template] = {}
+        cluster.on_pod.append(self._pod_changed)
+        cluster.on_object += [self.owners.object_changed, self._object_changed]
+
+    @classmethod
+    def of(cls, cluster: Cluster, seed: int = 0) -> "Store":
+        """Its clock starts just after the youngest pod did."""
+        latest = max((pod.started for pod in cluster.pods.values() if pod.started < math.inf), default=0)
+        return cls(cluster, Clock(latest + 1), seed)
+
+    def enqueue(self, ref: Ref) -> None:
+        if sync := self.controllers.get(ref[0]):
+            self.clock.soon(sync, ref[1])
+
+    def synced(self, ref: Ref) -> None:
+        """A controller has been over this object, so its owner sees new counts."""
+        if (obj := self.cluster.objects[ref[0]].get(ref[1])) and (owner := controller_of(obj)):
+            self.enqueue(owner)
+
+    @contextmanager
+    def creating(self, ref: Ref) -> Iterator[None]:
+        """A refusal ends the block and is kept. The controller runs again when a quota or a policy gives cause."""
+        self.failures.pop(ref, None)
+        try:
+            yield
+        except (ApiError, NotModelled) as error:
+            self.failures[ref] = error
+
+    def create(self, obj: Object) -> None:
+        """Of any kind but Pod and Node."""
+        with validation.refusals(obj):
+            admitted = validation.admitted(obj, lambda kind: self.cluster.objects[kind].values(), self.cluster.release)
+        self.quotas.admit_object(admitted)
+        self.put(admitted)
+
+    def put(self, obj: Object) -> None:
+        self.cluster.put(obj)
+
+    def delete(self, ref: Ref) -> None:
+        self.cluster.remove(*ref)
+
+    def set_node(self, old: Node, new: Node | None) -> None:
+        self.cluster.set_node(old, new)
+
+    def generated_names(self, owner_key: str) -> Iterator[str]:
+        """They look random, but are the same on every run, and none is given twice."""
+        namespace, _, prefix = owner_key.partition("/")
+        while True:
+            self._serials[owner_key] += 1
+            name = pod_name(prefix, self._serials[owner_key] - 1)
+            if f"{namespace}/{name}" not in self.cluster.pods and f"{namespace}/{name}" not in self._gone:
+                yield name
+
+    def create_pods(self, pod: Object, names: Iterable[str]) -> None:
+        """Pods that differ only in name. They are admitted once, unless each has claims named after it."""
+        cluster, first = self.cluster, None
+        for name in names:
+            if len(cluster.pods) >= MOST_PODS:
+                raise InputError(f"the controllers make more than {MOST_PODS:,} pods, which is labctl's limit")
+            if first is None or first.template.name:
+                first = self._admitted(pod | {"metadata": pod["metadata"] | {"name": name}})
+            new = replace(first, key=f"{first.template.namespace}/{name}")
+            if new.key in cluster.pods:
+                raise ApiError(409, f'pods "{name}" already exists')
+            self.quotas.admit_pod(new)
+            cluster.set_pod(None, new)
+
+    def bind(self, pod: Pod, node: str) -> None:
+        """The stand-in kubelet starts it at once."""
+        self.cluster.set_pod(pod, Pod(pod.key, pod.template, node, "", self.clock.now))
+
+    def nominate(self, pod: Pod, node: str) -> None:
+        if pod.nominated != node:
+            self.cluster.set_pod(pod, replace(pod, nominated=node))
+
+    def set_owner(self, pod: Pod, owner: Owner | None) -> None:
+        self.cluster.set_pod(pod, replace(pod, template=replace(pod.template, owner=owner)))
+
+    def delete_pod(self, pod: Pod, *, preempted: bool = False) -> None:
+        """A pod on a node stays for its grace period."""
+        template = pod.template
+        if not pod.node or not template.spec.termination_grace_period_seconds:
+            self.remove_pod(pod)
+        elif not template.terminating:
+            if template not in self._terminating:
+                self._terminating[template] = replace(template, terminating=True)
+            self.cluster.set_pod(pod, replace(pod, template=self._terminating[template], preempted=preempted))
+
+    def remove_pod(self, pod: Pod) -> None:
+        self._gone.add(pod.key)
+        self.cluster.set_pod(pod, None)
+
+    def disrupt(self, pod: Pod, reason: Reason, by: str = "") -> None:
+        if not pod.template.terminating:
+            self.disruptions.append(Disruption(pod, reason, by or reason))
+        if reason == "lost node":
+            self.remove_pod(pod)
+        else:
+            self.delete_pod(pod, preempted=reason == "preemption")
+
+    def _admitted(self, pod: Object) -> Pod:
+        with validation.refusals(pod):
+            try:
+                admitted = self.cluster.pod_from(pod)
+            except admission.MissingClass as error:
+                if not self.cluster.objects[error.kind]:
+                    raise NotModelled(f"it names the {error.kind} {error.name}, and the files hold none") from None
+                raise
+        assert admitted
+        return admitted
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.template.owner:
+            owned = self.owners.of_pod(old.template)
+            owned.remove(old)
+            self.enqueue(owned.ref)
+        if new and new.template.owner:
+            owned = self.owners.of_pod(new.template)
+            owned.add(new)
+            self.enqueue(owned.ref)
+        if not (old and new and old.template is new.template):
+            if self.quotas.pod_changed(old, new) and old:
+                self._retry_failures(old.template.namespace)
+            for handler in self.on_pod:
+                handler(old, new)
+
+    def _object_changed(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
+        freed = self.quotas.object_changed(kind, name, old, new)
+        if kind in POLICY_KINDS or freed:
+            self._retry_failures(name.rpartition("/")[0])
+        self.enqueue((kind, name))
+        if new is None:
+            self.failures.pop((kind, name), None)
+        for handler in self.on_kind.get(kind, ()):
+            handler(name, old, new)
+
+    def _retry_failures(self, namespace: str) -> None:
+        self.clock.soon(self._retry, namespace)
+
+    def _retry(self, namespace: str) -> None:
+        for ref in self.failures:
+            if not namespace or ref[1].startswith(f"{namespace}/"):
+                self.enqueue(ref)
+
+
+def ref_of(obj: Object) -> Ref:
+    return obj["kind"], key(obj)

@@ -1,0 +1,42 @@
+"""Virtual time, and the work that is due at each moment."""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Callable
+from itertools import count
+
+Work = Callable[[str], None]  # takes an object's key
+
+
+class Clock:
+    def __init__(self, now: float = 0) -> None:
+        self.now = now
+        self._queue: deque[tuple[Work, str]] = deque()
+        self._queued: set[tuple[Work, str]] = set()
+        self._timers: list[tuple[float, int, Work, str]] = []
+        self._serials = count()
+
+    def soon(self, work: Work, key: str) -> None:
+        """At this moment, after the work that is queued already. As in a work queue, asking twice counts once."""
+        if (item := (work, key)) not in self._queued:
+            self._queued.add(item)
+            self._queue.append(item)
+
+    def after(self, seconds: float, work: Work, key: str) -> None:
+        heapq.heappush(self._timers, (self.now + seconds, next(self._serials), work, key))
+
+    def next_due(self) -> float:
+        if self._queue:
+            return self.now
+        return self._timers[0][0] if self._timers else math.inf
+
+    def run_due(self) -> None:
+        """Do all that is due by now, and all that this makes due."""
+        while self.next_due() <= self.now:
+            while self._timers and self._timers[0][0] <= self.now:
+                self.soon(*heapq.heappop(self._timers)[2:])
+            while self._queue:
+                work, key = item = self._queue.popleft()
+                self._queued.remove(item)
+                work(key)

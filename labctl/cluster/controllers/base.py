@@ -1,0 +1,85 @@
+"""What the workload controllers share: how they are run, and the objects that they make from a template."""
+
+import zlib
+
+import msgspec
+
+from labctl.cluster.api.owners import Owned
+from labctl.cluster.api.store import Store
+from labctl.errors import ApiError
+from labctl.kube.objects.controllers import REVISION_LABEL, Controller, letters
+from labctl.kube.objects.kinds import KINDS, Object
+
+# Annotations with which a dump's controllers are marked as they are read.
+INFERRED = "labctl/inferred"  # it is not in the files, but its pods or ReplicaSets tell of it
+REFUSED = "labctl/refused"  # why the real API refuses its pods, where the cause is not in the files
+INJECTED = "labctl/injected"  # the containers that a webhook has added to its pods, as JSON
+
+
+class WorkloadController:
+    def __init__(self, store: Store, kind: str) -> None:
+        self.store, self.cluster, self.kind = store, store.cluster, kind
+        store.controllers[kind] = self._sync
+
+    def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
+        raise NotImplementedError
+
+    def _sync(self, key: str) -> None:
+        typed, ref = self.cluster.get(self.kind, key, Controller), (self.kind, key)
+        if typed and typed.spec.template and not typed.metadata.deletion_timestamp:
+            with self.store.creating(ref):
+                self.sync(self.cluster.objects[self.kind][key], typed, self.store.owners.pods_of(ref))
+            self.store.synced(ref)
+
+
+def owned_by(owner: Object, name: str, labels: Object) -> Object:
+    """A dependant's metadata."""
+    kind, metadata = owner["kind"], owner["metadata"]
+    reference = {"apiVersion": KINDS[kind].api_version, "kind": kind, "name": metadata["name"], "controller": True}
+    if metadata.get("uid"):
+        reference["uid"] = metadata["uid"]
+    namespace = metadata.get("namespace") or "default"
+    return {"name": name, "namespace": namespace, "labels": labels, "ownerReferences": [reference]}
+
+
+def annotations_of(obj: Object) -> Object:
+    return obj["metadata"].get("annotations") or {}
+
+
+def labels_of(template: Object) -> Object:
+    return (template.get("metadata") or {}).get("labels") or {}
+
+
+def with_labels(template: Object, labels: Object) -> Object:
+    return template | {"metadata": (template.get("metadata") or {}) | {"labels": labels}}
+
+
+def pod_of(controller: Object, template: Object | None = None, labels: Object | None = None) -> Object:
+    """A nameless pod from a template, by default the controller's own. It shares the template's parts."""
+    marks, template = annotations_of(controller), template or controller["spec"]["template"]
+    if REFUSED in marks:
+        raise ApiError(403, marks[REFUSED])
+    metadata = owned_by(controller, "", labels_of(template) | (labels or {}))
+    if annotations := (template.get("metadata") or {}).get("annotations"):
+        metadata["annotations"] = annotations
+    spec = template["spec"]
+    for field, injected in msgspec.json.decode(marks[INJECTED]).items() if INJECTED in marks else ():
+        own = spec.get(field) or []
+        spec = spec | {field: own + [each for each in injected if all(each["name"] != c.get("name") for c in own)]}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def digest(template: Object) -> str:
+    """labctl's own hash of a template, in place of upstream's."""
+    return letters(zlib.crc32(msgspec.json.encode(template, order="sorted")), 7)
+
+
+def revision_of(template: Object) -> str:
+    """Of a StatefulSet or DaemonSet. A template from a dump is labelled with the hash that its real pods have."""
+    labels = labels_of(template)
+    return str(labels[REVISION_LABEL]) if REVISION_LABEL in labels else digest(template)
+
+
+def claim_of(template: Object, metadata: Object) -> Object:
+    metadata = (template.get("metadata") or {}) | metadata
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template.get("spec")}

@@ -1,0 +1,158 @@
+"""Gives a DaemonSet one pod on each node that suits it, and replaces outdated pods a few nodes at a time."""
+
+import math
+from collections import defaultdict
+from itertools import islice
+
+from labctl.cluster.api.owners import Owned
+from labctl.cluster.api.store import Store
+from labctl.cluster.controllers import base
+from labctl.cluster.controllers.base import WorkloadController
+from labctl.kube.objects.controllers import REVISION_LABEL, Controller, scaled
+from labctl.kube.objects.fields import convert, without_nulls
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.nodes import Node
+from labctl.kube.objects.pods import Pod
+from labctl.kube.objects.types import PodSpec, barring_taint
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_TOLERATED = (
+    *((name, "NoExecute") for name in ("not-ready", "unreachable")),
+    *((name, "NoSchedule") for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")),
+)
+
+
+def daemon_spec(spec: Object) -> Object:
+    """A template's spec, with the tolerations that every DaemonSet's pods get."""
+    spec = dict(without_nulls(spec))
+    tolerated = [*_TOLERATED, *([("network-unavailable", "NoSchedule")] if spec.get("hostNetwork") else [])]
+    added = [{"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": how} for name, how in tolerated]
+    return spec | {"tolerations": spec.get("tolerations", []) + added}
+
+
+def suits(spec: PodSpec, node: Node, *, running: bool = False) -> bool:
+    """A pod that is `running` there already is driven off only by a NoExecute taint."""
+    required = spec.affinity.node_affinity.required
+    taints = [each for each in node.taints if each.effect == "NoExecute"] if running else node.taints
+    return (
+        spec.node_name in ("", node.name)
+        and spec.node_selector.items() <= node.labels.items()
+        and (required is None or required.selects(node.name, node.labels))
+        and barring_taint(spec.tolerations, taints) is None
+    )
+
+
+def node_of(pod: Pod) -> str:
+    """The node that a DaemonSet's pod runs on, or is pinned to."""
+    required = pod.template.spec.affinity.node_affinity.required
+    terms = required.node_selector_terms if required else ()
+    return pod.node or next((field.values[0] for term in terms for field in term.match_fields), "")
+
+
+def _pinned(spec: Object, node: str) -> Object:
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    affinity = spec.get("affinity", {})
+    pinned = affinity.get("nodeAffinity", {}) | {REQUIRED: {"nodeSelectorTerms": [term]}}
+    return spec | {"nodeName": "", "affinity": affinity | {"nodeAffinity": pinned}}
+
+
+class _Daemons:
+    """Where one version of a DaemonSet stands. It is kept up to date node by node, as a rollout takes many syncs."""
+
+    def __init__(self, obj: Object, owned: Owned, nodes: dict[str, Node]) -> None:
+        self.obj = obj
+        self.revision = base.revision_of(obj["spec"]["template"])
+        self.spec = daemon_spec(obj["spec"]["template"]["spec"])
+        self.typed = convert(self.spec, PodSpec)
+        self.pods: dict[str, dict[str, Pod]] = defaultdict(dict)  # by node and key
+        self.stale: dict[str, None] = dict.fromkeys(nodes)  # the nodes to look at
+        self.suited: set[str] = set()
+        self.busy: set[str] = set()  # those that count against maxUnavailable, or against maxSurge
+        self.outdated: dict[str, Pod] = {}  # those that have just an old pod, which is Ready
+        owned.changed = {pod.key: pod for pod in owned}
+
+
+class DaemonSetController(WorkloadController):
+    def __init__(self, store: Store, kind: str) -> None:
+        super().__init__(store, kind)
+        self._known: dict[str, _Daemons] = {}
+        store.cluster.on_node.append(self._node_changed)
+
+    def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
+        daemons = self._known.get(owned.ref[1])
+        if daemons is None or daemons.obj["spec"] is not obj["spec"]:
+            daemons = self._known[owned.ref[1]] = _Daemons(obj, owned, self.cluster.nodes)
+        changed, owned.changed = owned.changed or {}, {}
+        for key, last in changed.items():
+            daemons.stale[node := node_of(last)] = None
+            daemons.pods[node].pop(key, None)
+            if pod := owned.get(key):
+                daemons.pods[node][key] = pod
+        self._find_suited(daemons, inferred=base.INFERRED in typed.metadata.annotations)
+        strategy = typed.spec.update_strategy
+        rolling, limits = strategy.type != "OnDelete", strategy.rolling_update
+        surge = scaled(limits.max_surge, 0, len(daemons.suited), math.ceil) if rolling else 0
+        lacking = [node for node in daemons.stale if self._review(daemons, node, rolling, bool(surge))]
+        daemons.stale = dict.fromkeys(lacking)
+        if rolling and daemons.outdated:
+            allowed = surge or max(scaled(limits.max_unavailable, 1, len(daemons.suited), math.ceil), 1)
+            for node in self._some(daemons.outdated, allowed - len(daemons.busy)):
+                lacking.append(node) if surge else self.store.delete_pod(daemons.outdated[node])
+        for node in lacking:
+            made = base.pod_of(
+                obj, obj["spec"]["template"] | {"spec": daemons.spec}, {REVISION_LABEL: daemons.revision}
+            )
+            made["spec"] = _pinned(made["spec"], node)
+            self.store.create_pods(made, islice(self.store.generated_names(owned.ref[1]), 1))
+
+    def _find_suited(self, daemons: _Daemons, *, inferred: bool) -> None:
+        """Of a DaemonSet that is not in the files, all that is known is which nodes had its pods."""
+        for name in daemons.stale:
+            node = self.cluster.nodes.get(name)
+            suited = (
+                node and suits(daemons.typed, node) and (not inferred or daemons.pods[name] or name in daemons.suited)
+            )
+            (daemons.suited.add if suited else daemons.suited.discard)(name)
+
+    def _review(self, daemons: _Daemons, name: str, rolling: bool, surging: bool) -> bool:
+        """Delete what should not be on a node, and note how it stands. Says whether it needs a new pod."""
+        node, pods, suited = self.cluster.nodes.get(name), daemons.pods[name], name in daemons.suited
+        active = [pod for pod in pods.values() if not pod.template.terminating]
+        new = [pod for pod in active if pod.template.labels.get(REVISION_LABEL, "") == daemons.revision]
+        old = [pod for pod in active if pod not in new]
+        daemons.outdated.pop(name, None)
+        daemons.busy.discard(name)
+        if not (node and suits(daemons.typed, node, running=True)):
+            self._delete([pod for pod in active if node or not pod.node])
+            return False
+        self._delete(new[1:] + old[1:])
+        new_ready, old_ready = (bool(each and each[0].node and each[0].ready) for each in (new, old))
+        if rolling and old and not new and old_ready:
+            daemons.outdated[name] = old[0]
+            if surging and not suited:
+                self._delete(old)
+        if surging:
+            if old and new and (new_ready or not old_ready):
+                self._delete(old)
+            elif old and new:
+                daemons.busy.add(name)
+            return suited and not new and not old_ready
+        if (suited or pods) and not (len(active) == 1 and (new_ready or old_ready)):
+            daemons.busy.add(name)
+        if old and (new or (rolling and not old_ready)):
+            self._delete(old)
+        return suited and not pods
+
+    def _some(self, nodes: dict[str, Pod], count: int) -> list[str]:
+        """Upstream takes them in the order of a Go map."""
+        return self.store.random.sample(list(nodes), min(count, len(nodes))) if count > 0 else []
+
+    def _delete(self, pods: list[Pod]) -> None:
+        for pod in pods:
+            self.store.delete_pod(pod)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        for daemons in self._known.values():
+            daemons.stale |= {node.name: None for node in (old, new) if node}
+        for key in self.cluster.objects[self.kind]:
+            self.store.enqueue((self.kind, key))

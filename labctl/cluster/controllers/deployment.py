@@ -1,0 +1,167 @@
+"""Rolls a Deployment from its old ReplicaSets to the one with its present template, by scaling them."""
+
+import math
+from typing import NamedTuple
+
+from labctl.cluster.api.owners import Owned
+from labctl.cluster.api.store import Store
+from labctl.cluster.controllers import base
+from labctl.cluster.controllers.base import WorkloadController
+from labctl.kube.objects.controllers import HASH_LABEL, Controller, scaled
+from labctl.kube.objects.kinds import Object, amended
+
+REVISION = "deployment.kubernetes.io/revision"
+DESIRED = "deployment.kubernetes.io/desired-replicas"
+MOST = "deployment.kubernetes.io/max-replicas"
+
+
+class ReplicaSet(NamedTuple):
+    obj: Object
+    replicas: int
+    pods: Owned
+
+    @property
+    def available(self) -> int:
+        return min(self.pods.ready, self.replicas)
+
+    def number(self, annotation: str) -> int | None:
+        text = str(base.annotations_of(self.obj).get(annotation))
+        return int(text) if text.isdecimal() and len(text) < 19 else None
+
+
+def replica_sets(store: Store, key: str) -> list[ReplicaSet]:
+    """A Deployment's, the oldest first."""
+    found = [
+        ReplicaSet(store.cluster.objects[ref[0]][ref[1]], typed.spec.replicas, store.owners.pods_of(ref))
+        for ref in store.owners.dependants(("Deployment", key))
+        if ref[0] == "ReplicaSet" and (typed := store.cluster.get(*ref, Controller))
+    ]
+    return sorted(found, key=lambda each: str(each.obj["metadata"].get("creationTimestamp") or "~"))
+
+
+def newest(deployment: Object, sets: list[ReplicaSet]) -> ReplicaSet | None:
+    """The one that has the Deployment's present template."""
+    wanted = _essence(deployment)
+    return next((each for each in sets if _essence(each.obj) == wanted), None)
+
+
+def _essence(controller: Object) -> tuple[object, ...]:
+    template = controller["spec"].get("template") or {}
+    labels = base.labels_of(template) | {HASH_LABEL: None}
+    return template.get("spec"), labels, (template.get("metadata") or {}).get("annotations") or {}
+
+
+def replica_set_of(deployment: Object, replicas: int, pod_hash: str = "") -> Object:
+    """The ReplicaSet for a Deployment's present template."""
+    spec, name = deployment["spec"], deployment["metadata"]["name"]
+    mark = {HASH_LABEL: pod_hash or base.digest(spec["template"])}
+    labels = base.labels_of(spec["template"]) | mark
+    selector = spec["selector"] | {"matchLabels": (spec["selector"].get("matchLabels") or {}) | mark}
+    metadata = base.owned_by(deployment, f"{name}-{mark[HASH_LABEL]}", labels)
+    if injected := base.annotations_of(deployment).get(base.INJECTED):
+        metadata["annotations"] = {base.INJECTED: injected}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "metadata": metadata,
+        "spec": {"replicas": replicas, "selector": selector, "template": base.with_labels(spec["template"], labels)},
+    }
+
+
+class DeploymentController(WorkloadController):
+    """Each change to a ReplicaSet brings the Deployment back here, so a sync need only take the next step."""
+
+    def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
+        if base.INFERRED in typed.metadata.annotations:
+            return
+        sets = replica_sets(self.store, owned.ref[1])
+        rollout = _Rollout(self.store, obj, typed, sets)
+        rescaled = any(each.replicas and each.number(DESIRED) not in (None, typed.spec.replicas) for each in sets)
+        if typed.spec.paused or rescaled:
+            rollout.scale()
+        elif typed.spec.strategy.type == "Recreate":
+            rollout.recreate()
+        else:
+            rollout.roll()
+
+
+class _Rollout:
+    def __init__(self, store: Store, obj: Object, typed: Controller, sets: list[ReplicaSet]) -> None:
+        self._store, self._obj, self._sets = store, obj, sets
+        self._new = newest(obj, sets)
+        self._old = [each for each in sets if each is not self._new]
+        self._wanted = wanted = typed.spec.replicas
+        self._rolling = typed.spec.strategy.type != "Recreate"
+        limits = typed.spec.strategy.rolling_update
+        self._surge = scaled(limits.max_surge, "25%", wanted, math.ceil) if self._rolling else 0
+        unavailable = scaled(limits.max_unavailable, "25%", wanted, math.floor)
+        self._least_available = max(wanted - (unavailable if unavailable or self._surge else 1), 0)
+        self._total = sum(each.replicas for each in sets)
+
+    def recreate(self) -> None:
+        for each in self._old:
+            self._resize(each, 0)
+        if not any(each.replicas or each.pods.active or each.pods.terminating for each in self._old):
+            self._resize_new(self._wanted)
+
+    def roll(self) -> None:
+        has = self._new.replicas if self._new else 0
+        size = min(has + max(self._wanted + self._surge - self._total, 0), self._wanted)
+        if self._new is None or size != has:
+            self._resize_new(size)
+            return
+        # Unavailable old pods go first, but never so many pods in all that the new ones could not make up for them.
+        allowance = self._total - self._least_available - (has - self._new.available)
+        if allowance <= 0:
+            return
+        spare = sum(each.available for each in self._sets) - self._least_available
+        for each in self._old:
+            unhealthy = min(each.replicas - each.available, allowance)
+            healthy = max(min(each.replicas - unhealthy, spare), 0)
+            allowance, spare = allowance - unhealthy, spare - healthy
+            if unhealthy or healthy:
+                self._resize(each, each.replicas - unhealthy - healthy)
+
+    def scale(self) -> None:
+        """While paused, or after a change of `replicas`: the sets that have pods keep their proportions."""
+        active = [each for each in self._sets if each.replicas]
+        new = self._new
+        if len(active) <= 1:
+            if only := active[0] if active else new or (self._sets[-1] if self._sets else None):
+                self._resize(only, self._wanted)
+        elif new and self._wanted == new.replicas == new.number(DESIRED) == new.available:
+            for each in self._old:
+                self._resize(each, 0)
+        elif self._rolling:
+            self._scale_in_proportion(active)
+
+    def _scale_in_proportion(self, active: list[ReplicaSet]) -> None:
+        allowed = self._wanted + self._surge if self._wanted else 0
+        left = change = allowed - self._total
+        active = sorted(active[::-1] if change > 0 else active, key=lambda each: -each.replicas)
+        sizes = []
+        for each in active:
+            share = int(each.replicas * allowed / (each.number(MOST) or self._total) + 0.5) - each.replicas
+            share = (min if change > 0 else max)(share, left) if left else 0
+            sizes.append(each.replicas + share)
+            left -= share
+        sizes[0] = max(sizes[0] + left, 0)
+        for each, size in zip(active, sizes, strict=True):
+            self._resize(each, size)
+
+    def _resize_new(self, size: int) -> None:
+        if self._new:
+            self._resize(self._new, size)
+            return
+        made = replica_set_of(self._obj, size)
+        revision = 1 + max((each.number(REVISION) or 0 for each in self._sets), default=0)
+        self._store.create(self._annotated(made, {REVISION: str(revision)}))
+
+    def _resize(self, replica_set: ReplicaSet, size: int) -> None:
+        stale = size and replica_set.number(DESIRED) not in (None, self._wanted)
+        if size != replica_set.replicas or stale:
+            self._store.put(amended(self._annotated(replica_set.obj, {}), spec={"replicas": size}))
+
+    def _annotated(self, replica_set: Object, more: Object) -> Object:
+        sizes = {DESIRED: str(self._wanted), MOST: str(self._wanted + self._surge)}
+        return amended(replica_set, metadata={"annotations": base.annotations_of(replica_set) | sizes | more})

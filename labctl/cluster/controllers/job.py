@@ -1,0 +1,70 @@
+"""Keeps a Job's pods at their number. They never finish here, but one that is evicted counts as a failure."""
+
+import heapq
+from collections import defaultdict
+from itertools import count, islice
+
+from labctl.cluster.api.owners import Owned
+from labctl.cluster.api.store import Store
+from labctl.cluster.controllers.base import WorkloadController, pod_of
+from labctl.kube.objects.controllers import Controller
+from labctl.kube.objects.kinds import Object, amended
+from labctl.kube.objects.pods import Pod
+
+INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
+FIRST_DELAY, LONGEST_DELAY = 10, 600  # seconds before a failed pod is replaced, doubling with each failure
+_FAILED = {"type": "Failed", "status": "True"}
+
+
+class JobController(WorkloadController):
+    def __init__(self, store: Store, kind: str) -> None:
+        super().__init__(store, kind)
+        self._lost: dict[str, int] = defaultdict(int)  # pods that others have deleted since each Job's last sync
+        self._not_before: dict[str, float] = {}
+        self._deleting = False
+        store.on_pod.append(self._pod_changed)
+
+    def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
+        key, clock = owned.ref[1], self.store.clock
+        if (lost := self._lost.pop(key, 0)) and typed.wanted() and typed.spec.on_disruption != "Ignore":
+            self._fail(obj, typed, key, lost)
+            return
+        surplus = len(owned.active) - typed.wanted()
+        self._deleting = True
+        for pod in heapq.nsmallest(
+            surplus, owned.active.values(), lambda pod: (bool(pod.node), pod.ready, -pod.started)
+        ):
+            self.store.delete_pod(pod)
+        self._deleting = False
+        lacking = -surplus - (len(owned.terminating) if typed.spec.waits_for_terminating else 0)
+        if lacking > 0 and clock.now >= self._not_before.get(key, clock.now):
+            self._create(obj, typed, owned, lacking)
+
+    def _fail(self, obj: Object, typed: Controller, key: str, lost: int) -> None:
+        failed, spec = typed.status.failed + lost, typed.spec
+        status: Object = {"failed": failed}
+        if spec.on_disruption == "FailJob":
+            status["conditions"] = [_FAILED | {"reason": "PodFailurePolicy"}]
+        elif failed > spec.backoff_limit:
+            status["conditions"] = [_FAILED | {"reason": "BackoffLimitExceeded"}]
+        delay = min(FIRST_DELAY * 2 ** min(failed - 1, 10), LONGEST_DELAY)
+        self._not_before[key] = self.store.clock.now + delay
+        self.store.clock.after(delay, self._sync, key)
+        self.store.put(amended(obj, status=status))
+
+    def _create(self, obj: Object, typed: Controller, owned: Owned, lacking: int) -> None:
+        labels = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), typed.metadata.name[:63].rstrip("-."))
+        if typed.spec.completion_mode != "Indexed":
+            self.store.create_pods(pod_of(obj, None, labels), islice(self.store.generated_names(owned.ref[1]), lacking))
+            return
+        taken = {pod.template.labels.get(INDEX_LABEL) for pod in owned.active.values()}
+        for index in islice((index for index in map(str, count()) if index not in taken), lacking):
+            names = self.store.generated_names(f"{owned.ref[1]}-{index}")
+            self.store.create_pods(pod_of(obj, None, labels | {INDEX_LABEL: index}), islice(names, 1))
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        deleted = old and not old.template.terminating and (new is None or new.template.terminating)
+        if old and deleted and old.template.owner and not self._deleting:
+            kind, key = self.store.owners.of_pod(old.template).ref
+            if kind == self.kind:
+                self._lost[key] += 1

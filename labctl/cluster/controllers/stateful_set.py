@@ -1,0 +1,142 @@
+"""Gives a StatefulSet a pod and its claims for each ordinal, and replaces outdated pods from the highest down."""
+
+from labctl.cluster.api.owners import Owned
+from labctl.cluster.api.store import Store
+from labctl.cluster.controllers import base
+from labctl.cluster.controllers.base import WorkloadController
+from labctl.kube.objects.controllers import REVISION_LABEL, Controller
+from labctl.kube.objects.kinds import Object, amended, key
+from labctl.kube.objects.pods import Pod
+
+
+def revision_object(stateful_set: Object, revision: str, template: Object) -> Object:
+    """Keeps a template for the pods below a partition, which are made again as they were."""
+    metadata = base.owned_by(stateful_set, _revision_name(stateful_set, revision), {})
+    return {"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata, "data": template}
+
+
+def _revision_name(stateful_set: Object, revision: str) -> str:
+    prefix = f"{stateful_set['metadata']['name']}-"
+    return prefix + revision.removeprefix(prefix)
+
+
+def ordinal_of(pod_key: str) -> int:
+    digits = pod_key.rpartition("-")[2]
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else -1
+
+
+class _Ordinals:
+    """Where one version of a StatefulSet stands. It is updated pod by pod, as an ordered set takes many syncs."""
+
+    def __init__(self, obj: Object, typed: Controller, owned: Owned) -> None:
+        self.obj, self._owned = obj, owned
+        self.revision = base.revision_of(obj["spec"]["template"])
+        self.wanted = range(typed.spec.ordinals.start, typed.spec.ordinals.start + typed.spec.replicas)
+        self.unhealthy = set(self.wanted)  # missing, terminating or not Ready
+        self.missing = set(self.wanted)
+        self.outdated: set[int] = set()
+        self.condemned: set[int] = set()
+        owned.changed = {pod.key: pod for pod in owned}
+
+    def pod(self, ordinal: int) -> Pod | None:
+        return self._owned.get(f"{self._owned.ref[1]}-{ordinal}")
+
+    def healthy(self, pod: Pod | None) -> bool:
+        return bool(pod and pod.node and pod.ready and not pod.template.terminating)
+
+    def catch_up(self) -> None:
+        changed, self._owned.changed = self._owned.changed or {}, {}
+        for ordinal in map(ordinal_of, changed):
+            pod, wanted = self.pod(ordinal), ordinal in self.wanted
+            for group, member in (
+                (self.unhealthy, wanted and not self.healthy(pod)),
+                (self.missing, wanted and pod is None),
+                (self.outdated, wanted and pod and pod.template.labels.get(REVISION_LABEL, "") != self.revision),
+                (self.condemned, not wanted and pod),
+            ):
+                (group.add if member else group.discard)(ordinal)
+
+
+class StatefulSetController(WorkloadController):
+    def __init__(self, store: Store, kind: str) -> None:
+        super().__init__(store, kind)
+        self._known: dict[str, _Ordinals] = {}
+        self._leaving: dict[str, list[str]] = {}  # the claims that go with each pod that was scaled away
+        store.on_pod.append(self._pod_changed)
+
+    def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
+        ordinals = self._known.get(owned.ref[1])
+        if ordinals is None or ordinals.obj["spec"] is not obj["spec"]:
+            ordinals = self._known[owned.ref[1]] = _Ordinals(obj, typed, owned)
+        ordinals.catch_up()
+        self._record_revisions(obj, typed, ordinals)
+        if typed.spec.pod_management_policy == "Parallel":
+            for ordinal in sorted(ordinals.missing):
+                self._create(obj, typed, ordinals, ordinal)
+            for ordinal in ordinals.condemned:
+                self._condemn(typed, ordinals, ordinal)
+        elif ordinals.unhealthy:
+            if (first := min(ordinals.unhealthy)) in ordinals.missing:
+                self._create(obj, typed, ordinals, first)
+            return
+        elif ordinals.condemned:
+            last = max(ordinals.condemned)
+            others = (each for each in ordinals.condemned if each != last)
+            if ordinals.healthy(ordinals.pod(last)) or all(ordinals.healthy(ordinals.pod(each)) for each in others):
+                self._condemn(typed, ordinals, last)
+            return
+        if typed.spec.update_strategy.type != "OnDelete":
+            self._update(typed, ordinals)
+
+    def _update(self, typed: Controller, ordinals: _Ordinals) -> None:
+        """The highest outdated pod goes, once all above it are healthy."""
+        target = max(ordinals.outdated, default=-1)
+        lowest = ordinals.wanted.start + typed.spec.update_strategy.rolling_update.partition
+        if target >= lowest and target >= max(ordinals.unhealthy, default=-1) and (pod := ordinals.pod(target)):
+            self.store.delete_pod(pod)
+
+    def _record_revisions(self, obj: Object, typed: Controller, ordinals: _Ordinals) -> None:
+        revision = revision_object(obj, ordinals.revision, obj["spec"]["template"])
+        if key(revision) not in self.cluster.objects["ControllerRevision"]:
+            self.store.put(revision)
+        finished = not (ordinals.unhealthy or ordinals.outdated or ordinals.condemned)
+        current = ordinals.revision if finished or not typed.status.current_revision else typed.status.current_revision
+        if (current, ordinals.revision) != (typed.status.current_revision, typed.status.update_revision):
+            self.store.put(amended(obj, status={"currentRevision": current, "updateRevision": ordinals.revision}))
+
+    def _create(self, obj: Object, typed: Controller, ordinals: _Ordinals, ordinal: int) -> None:
+        name, namespace = f"{typed.metadata.name}-{ordinal}", typed.metadata.namespace or "default"
+        template, revision = obj["spec"]["template"], ordinals.revision
+        if ordinal < ordinals.wanted.start + typed.spec.update_strategy.rolling_update.partition:
+            current = typed.status.current_revision
+            if kept := self.cluster.objects["ControllerRevision"].get(f"{namespace}/{_revision_name(obj, current)}"):
+                template, revision = kept["data"], current
+        identity = {
+            REVISION_LABEL: revision,
+            "statefulset.kubernetes.io/pod-name": name[-63:].lstrip("-."),
+            "apps.kubernetes.io/pod-index": str(ordinal),
+        }
+        pod = base.pod_of(obj, template, identity)
+        volumes = {volume.get("name"): volume for volume in pod["spec"].get("volumes") or ()}
+        for wanted in typed.spec.volume_claim_templates:
+            volume = wanted["metadata"]["name"]
+            volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
+            if f"{namespace}/{volume}-{name}" not in self.cluster.objects["PersistentVolumeClaim"]:
+                self.store.create(base.claim_of(wanted, {"name": f"{volume}-{name}", "namespace": namespace}))
+        self.store.create_pods(amended(pod, spec={"volumes": list(volumes.values()) or None}), [name])
+
+    def _condemn(self, typed: Controller, ordinals: _Ordinals, ordinal: int) -> None:
+        if pod := ordinals.pod(ordinal):
+            if typed.spec.persistent_volume_claim_retention_policy.when_scaled == "Delete":
+                namespace, _, name = pod.key.partition("/")
+                volumes = (each["metadata"]["name"] for each in typed.spec.volume_claim_templates)
+                self._leaving[pod.key] = [f"{namespace}/{volume}-{name}" for volume in volumes]
+            self.store.delete_pod(pod)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and not new and old.key in self._leaving:
+            self.store.clock.soon(self._delete_claims, old.key)
+
+    def _delete_claims(self, pod_key: str) -> None:
+        for claim in self._leaving.pop(pod_key):
+            self.store.delete(("PersistentVolumeClaim", claim))

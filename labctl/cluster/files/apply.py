@@ -1,0 +1,153 @@
+"""`kubectl apply` of an object over the one that the cluster has."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from labctl.cluster.api import validation
+from labctl.cluster.api.owners import Ref
+from labctl.cluster.api.store import Store, ref_of
+from labctl.cluster.controllers import base, deployment
+from labctl.cluster.files import dump, templates
+from labctl.cluster.files.read import Update
+from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL
+from labctl.kube.objects.fields import FieldError, blame, describe, plain, without_nulls
+from labctl.kube.objects.kinds import LAST_APPLIED, Object, amended, key
+from labctl.kube.objects.nodes import Node, node_from
+from labctl.kube.objects.pods import Pod
+
+# Fields that others set, such as an autoscaler or `kubectl rollout pause`, so that a file without them leaves them.
+_SET_BY_OTHERS = ("replicas", "paused", "suspend")
+
+
+def apply_all(store: Store, updates: Iterable[Update], rest: Callable[[], None]) -> None:
+    """`rest` runs the cluster until nothing more happens."""
+    fresh: set[Ref] | None = None  # applied since the last rest; before the first, that is all of the new objects too
+    for source, new, repeats in updates:
+        if repeats and not isinstance(new, Pod) and (fresh is None or ref_of(new) in fresh):
+            rest()
+            fresh = set()
+        try:
+            if isinstance(new, Pod):
+                _apply_pod(store, new)
+            else:
+                _apply(store, new)
+                if fresh is not None:
+                    fresh.add(ref_of(new))
+        except FieldError as error:
+            raise blame(error, source, f"Pod {new.key}" if isinstance(new, Pod) else describe(new)) from None
+
+
+def _apply(store: Store, given: Object) -> None:
+    cluster, name = store.cluster, key(given)
+    if given["kind"] == "Node":
+        if old := cluster.nodes.get(name):
+            store.set_node(old, _node(old, given))
+    elif stored := cluster.objects[given["kind"]].get(name):
+        merged = _merged(store, stored, without_nulls(given))
+        if base.INFERRED not in base.annotations_of(stored):
+            validation.check_immutable(stored, merged)
+        store.put(merged)
+    else:
+        store.put(given)
+
+
+def _apply_pod(store: Store, given: Pod) -> None:
+    """Little of a pod may change. A new image or toleration matters only to one that is pending."""
+    if (old := store.cluster.pods.get(given.key)) is None:
+        store.cluster.set_pod(None, given)
+        return
+    was, new = old.template, given.template
+    spec = replace(
+        new.spec,
+        tolerations=was.spec.tolerations,
+        containers=_with_images(new.spec.containers, was.spec.containers),
+        init_containers=_with_images(new.spec.init_containers, was.spec.init_containers),
+    )
+    gated = bool(was.spec.scheduling_gates)
+    if not gated and not templates.made_from({"spec": plain(spec)}, was, store.cluster):
+        raise validation.pod_is_immutable()
+    labels = was.labels | new.labels
+    template = replace(was, labels=labels) if old.node else replace(new, labels=labels, owner=was.owner)
+    if (template.labels, template.spec) != (was.labels, was.spec):
+        store.cluster.set_pod(old, replace(old, template=template))
+
+
+def _with_images(containers: tuple[Any, ...], others: tuple[Any, ...]) -> tuple[Any, ...]:
+    images = {each.name: each.image for each in others}
+    return tuple(replace(each, image=images.get(each.name, each.image)) for each in containers)
+
+
+def _node(old: Node, given: Object) -> Node:
+    """What the file does not mention stays."""
+    new, spec = node_from(given), given.get("spec") or {}
+    unschedulable = new.unschedulable if "unschedulable" in spec else old.unschedulable
+    taints = new.taints if "taints" in spec else old.taints
+    if old.unschedulable and not unschedulable:
+        taints = tuple(each for each in taints if each.key != "node.kubernetes.io/unschedulable")
+    labels, room = old.labels | new.labels, old.allocatable | new.allocatable
+    return replace(old, labels=labels, taints=taints, unschedulable=unschedulable, allocatable=room)
+
+
+def _merged(store: Store, stored: Object, given: Object) -> Object:
+    last = _last_applied(stored)
+    metadata = dict(stored["metadata"])
+    for field in ("labels", "annotations"):
+        dropped = {*(last.get("metadata", {}).get(field) or ()), LAST_APPLIED, base.INFERRED, base.REFUSED}
+        kept = {name: value for name, value in (metadata.get(field) or {}).items() if name not in dropped}
+        metadata[field] = kept | given["metadata"].get(field, {})
+    kind, merged = given["kind"], given | {"metadata": metadata, "status": stored.get("status") or {}}
+    if kind in CONTROLLERS and "template" in given["spec"]:
+        kept = {name: stored["spec"].get(name) for name in _SET_BY_OTHERS if name not in last.get("spec", {})}
+        selector = {"selector": stored["spec"].get("selector")} if kind == "Job" else {}
+        spec = kept | selector | given["spec"] | {"template": _template(store, stored, given, last)}
+        return amended(merged | {"spec": {}}, spec=spec)
+    if kind in ("PersistentVolume", "PersistentVolumeClaim"):
+        return amended(merged | {"spec": stored["spec"]}, spec=given["spec"])
+    return merged
+
+
+def _last_applied(stored: Object) -> Object:
+    try:
+        found = msgspec.json.decode(base.annotations_of(stored).get(LAST_APPLIED) or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, TypeError):
+        return {}
+    return {part: found[part] for part in ("metadata", "spec") if isinstance(found.get(part), dict)}
+
+
+def _template(store: Store, stored: Object, given: Object, last: Object) -> Object:
+    """The stored template itself where the file does not change it, or that of an earlier revision that it matches."""
+    new: Object = given["spec"]["template"]
+    old: Object | None = stored["spec"].get("template")
+    ref, inferred = (given["kind"], key(given)), base.INFERRED in base.annotations_of(stored)
+    if old and not inferred:
+        as_last_time = last.get("spec", {}).get("template")
+        if templates.same(new, old) or (
+            isinstance(as_last_time, dict) and templates.same(new, as_last_time) and templates.contained(new, old)
+        ):
+            return old
+    if ref[0] == "Deployment":
+        return _earlier_revision(store, given) or new
+    if ref[0] in ("StatefulSet", "DaemonSet"):
+        outgoing = None if inferred or not old else base.revision_of(old)
+        pods = (pod for pod in store.owners.pods_of(ref) if pod.template.labels.get(REVISION_LABEL, "") != outgoing)
+        if (revision := dump.revision_among(new, pods, store.cluster)) is not None:
+            return base.with_labels(new, base.labels_of(new) | {REVISION_LABEL: revision})
+    return new
+
+
+def _earlier_revision(store: Store, given: Object) -> Object | None:
+    """A ReplicaSet that only its pods told of is given the file's template, if they were made from it."""
+    new = given["spec"]["template"]
+    for replica_set, replicas, pods in reversed(deployment.replica_sets(store, key(given))):
+        old = replica_set["spec"].get("template")
+        if base.INFERRED in base.annotations_of(replica_set):
+            if any(templates.made_from(new, pod.template, store.cluster) for pod in list(pods)[:1]):
+                pod_hash = replica_set["metadata"]["name"].removeprefix(f"{given['metadata']['name']}-")
+                store.put(deployment.replica_set_of(given, replicas, pod_hash))
+                return None
+        elif old and templates.same(new, old):
+            return base.with_labels(old, {k: v for k, v in base.labels_of(old).items() if k != HASH_LABEL})
+    return None

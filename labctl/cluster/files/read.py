@@ -1,0 +1,204 @@
+"""Reads a user's objects: those with a uid are the cluster as it is, and the others are applied to it in order."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+
+from labctl.cluster.api import validation
+from labctl.cluster.api.owners import Ref, controller_of
+from labctl.cluster.api.quota import Quotas
+from labctl.cluster.api.store import MOST_PODS, ref_of
+from labctl.cluster.files import dump
+from labctl.errors import ApiError
+from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
+from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
+from labctl.kube.objects.fields import FieldError, blame, convert, describe
+from labctl.kube.objects.kinds import KINDS, Object, amended, key
+from labctl.kube.objects.nodes import node_from
+from labctl.kube.objects.pods import Draft, Pod, PodStatus, read_pod
+from labctl.kube.versions.releases import Release
+
+MOST_NODES = 20_000
+_READ_BY_ADMISSION = ("PriorityClass", "RuntimeClass", "LimitRange", "ResourceQuota")
+# A dump may have their pods or ReplicaSets without them, and then applying one is an update.
+_FOUND_THROUGH_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
+
+
+class Update(NamedTuple):
+    """An object that is applied over one of its kind and name."""
+
+    source: str
+    new: Object | Pod
+    repeats: bool  # the other was applied too, so the cluster first comes to rest with that one
+
+
+class Files(NamedTuple):
+    """No controller has seen `cluster` yet. It has the new objects too, but not `updates`."""
+
+    cluster: Cluster
+    updates: list[Update] = []
+    applied: set[Ref] = set()  # the controllers that have no uid
+    stored_pending: set[str] = set()  # the pods that were Pending before anything was applied
+
+    def scheduler_names(self) -> set[str]:
+        """Those that the pending pods ask for, and the applied controllers' templates."""
+        objects = [self.cluster.objects[kind][name] for kind, name in self.applied]
+        objects += [each.new for each in self.updates if not isinstance(each.new, Pod)]
+        templates = filter(None, (obj["spec"].get("template") for obj in objects if obj["kind"] in CONTROLLERS))
+        pending = {pod.template.spec.scheduler_name for pod in self.cluster.pods.values() if not pod.node}
+        return pending | {each["spec"].get("schedulerName") or "default-scheduler" for each in templates}
+
+
+def read_files(files: Iterable[tuple[str, Iterable[Object]]], release: Release, namespace: str = "default") -> Files:
+    """Objects are taken one at a time, and no pod's dict is kept. `namespace` is for those that name none."""
+    reader, serials = _Reader(Cluster(release)), count()
+    for source, objects in files:
+        for obj in filter(bears_on_scheduling, objects):
+            try:
+                reader.take(_named(obj, namespace, serials), source)
+            except FieldError as error:
+                raise blame(error, source, describe(obj)) from None
+    return reader.finish()
+
+
+class _Reader:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._drafts: dict[Draft, Draft] = {}
+        self._pods: dict[str, tuple[Draft, PodStatus, str]] = {}
+        self._pod_updates: dict[str, tuple[Draft, PodStatus, str]] = {}
+        self._nodes: set[tuple[str, bool]] = set()
+        self._applied: list[tuple[str, Object]] = []
+
+    def take(self, obj: Object, source: str) -> None:
+        if obj["kind"] == "Pod":
+            if found := read_pod(obj):
+                self._take_pod(found[0], (self._drafts.setdefault(found[1], found[1]), found[2], source))
+            return
+        if obj["kind"] == "Node":
+            node, stored = node_from(obj), bool(obj["metadata"].get("uid"))
+            _check_new((node.name, stored) in self._nodes, len(self._nodes), MOST_NODES)
+            self._nodes.add((node.name, stored))
+            if stored or (node.name, True) not in self._nodes:
+                self._cluster.nodes[node.name] = node
+        else:
+            check_object(obj)
+            if stored := bool(obj["metadata"].get("uid")):
+                self._put(obj, source)
+            else:
+                validation.check_rules(obj)
+        if not stored:
+            self._applied.append((source, obj))
+
+    def finish(self) -> Files:
+        """Policies reach every pod, wherever in the files they stand."""
+        cluster = self._cluster
+        applied = {ref_of(obj) for _, obj in self._applied if obj["kind"] in CONTROLLERS}
+        updates = list(self._add(lambda kind: kind not in _FOUND_THROUGH_PODS))
+        self._infer_classes()
+        stored_pending = self._admit_pods()
+        dump.complete(cluster, applied)
+        updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
+        updates += [Update(each[2], self._pod(name, *each), False) for name, each in self._pod_updates.items()]
+        self._check_size(updates)
+        return Files(cluster, updates, applied, stored_pending)
+
+    def _add(self, chosen: Callable[[str], bool]) -> Iterator[Update]:
+        """Store the applied objects that are new, and give the others."""
+        seen = set()
+        for source, obj in (each for each in self._applied if chosen(each[1]["kind"])):
+            kind, name = ref = ref_of(obj)
+            if kind == "Node":
+                if (name, True) in self._nodes:
+                    yield Update(source, obj, False)
+            elif name in self._cluster.objects[kind] and kind not in _READ_BY_ADMISSION:
+                yield Update(source, obj, ref in seen and kind in CONTROLLERS)
+            else:
+                self._put(obj, source)
+            seen.add(ref)
+
+    def _put(self, obj: Object, source: str) -> None:
+        self._cluster.sources[obj["kind"], key(obj)] = source
+        self._cluster.put(obj)
+
+    def _take_pod(self, name: str, entry: tuple[Draft, PodStatus, str]) -> None:
+        if (other := self._pods.get(name)) and other[0].stored != entry[0].stored and name not in self._pod_updates:
+            self._pods[name], self._pod_updates[name] = (other, entry) if other[0].stored else (entry, other)
+        else:
+            _check_new(other is not None, len(self._pods), MOST_PODS)
+            self._pods[name] = entry
+
+    def _pod(self, name: str, draft: Draft, status: PodStatus, source: str) -> Pod:
+        try:
+            return Pod(name, self._cluster.template_of(draft), *status)
+        except FieldError as error:
+            raise blame(error, source, f"Pod {name}") from None
+
+    def _admit_pods(self) -> set[str]:
+        cluster, pods = self._cluster, self._pods
+        limited = {name.partition("/")[0] for name in cluster.objects["ResourceQuota"]}
+        new = []
+        for name, (draft, status, source) in pods.items():
+            pod = self._pod(name, draft, status, source)
+            if draft.namespace in limited and not draft.stored and not pod.node:
+                new.append(pod)
+            else:
+                cluster.pods[name] = pod
+        quotas = Quotas(cluster)
+        for pod in new:
+            try:
+                quotas.admit_pod(pod)
+            except ApiError as error:
+                raise blame(FieldError("", str(error)), pods[pod.key][2], f"Pod {pod.key}") from None
+            cluster.pods[pod.key] = pod
+            quotas.pod_changed(None, pod)
+        return {name for name, (draft, status, _) in pods.items() if draft.stored and not status[0]}
+
+    def _infer_classes(self) -> None:
+        """A dump seldom has the classes that its pods name, but the pods show what admission took from them."""
+        for raw in {draft.spec for draft in self._drafts if draft.stored and b"ClassName" in draft.spec}:
+            spec = msgspec.json.decode(raw)
+            priority = {"value": spec.get("priority"), "preemptionPolicy": spec.get("preemptionPolicy")}
+            for kind, name, fields in (
+                ("PriorityClass", spec.get("priorityClassName"), priority),
+                ("RuntimeClass", spec.get("runtimeClassName"), {"overhead": {"podFixed": spec.get("overhead")}}),
+            ):
+                if name and isinstance(name, str) and name not in self._cluster.objects[kind]:
+                    obj = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": {"name": name}, **fields}
+                    with suppress(FieldError):  # the pod is refused for that next
+                        check_object(obj)
+                        self._cluster.put(obj)
+
+    def _check_size(self, updates: list[Update]) -> None:
+        objects = self._cluster.objects
+        given = {ref: (source, objects[ref[0]][ref[1]]) for ref, source in self._cluster.sources.items()}
+        given |= {ref_of(each.new): (each.source, each.new) for each in updates if not isinstance(each.new, Pod)}
+        total = 0
+        for (kind, _), (source, obj) in given.items():
+            if kind in CONTROLLERS and not (kind == "ReplicaSet" and controller_of(obj)):
+                total += convert(obj, Controller).wanted()
+            if total > MOST_PODS:
+                problem = f"this makes more than {MOST_PODS:,} pods, which is labctl's limit"
+                raise blame(FieldError("spec.replicas", problem), source, describe(obj))
+
+
+def _named(obj: Object, namespace: str, serials: Iterator[int]) -> Object:
+    """The API server makes up a name for an object that has only a generateName."""
+    metadata = obj.get("metadata")
+    if not isinstance(metadata, dict):
+        return obj
+    if namespace != "default" and KINDS[obj["kind"]].namespaced and not metadata.get("namespace"):
+        obj = amended(obj, metadata={"namespace": namespace})
+    if metadata.get("name") or not metadata.get("generateName"):
+        return obj
+    return amended(obj, metadata={"name": pod_name(str(metadata["generateName"]).removesuffix("-"), next(serials))})
+
+
+def _check_new(known: bool, others: int, most: int) -> None:
+    if known:
+        raise FieldError("metadata.name", "another object of this kind has the same name")
+    if others >= most:
+        raise FieldError("", f"there are more than {most:,} objects of this kind, which is labctl's limit")

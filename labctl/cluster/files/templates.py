@@ -1,0 +1,173 @@
+"""Whether a pod template from a file is the cluster's, which the API has filled in and a snapshot has pruned."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from labctl.cluster.controllers import base
+from labctl.errors import InputError
+from labctl.kube.cluster import Cluster
+from labctl.kube.objects import quantity, resources
+from labctl.kube.objects.controllers import HASH_LABEL, REVISION_LABEL
+from labctl.kube.objects.fields import plain
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.pods import Template
+from labctl.kube.objects.redact import redact_template
+from labctl.kube.objects.types import Container, PodSpec, SpreadConstraint
+
+RESTARTED = "kubectl.kubernetes.io/restartedAt"
+# What the API server fills in, by the field's name, wherever in a template that stands.
+_DEFAULTS = {
+    "dnsPolicy": "ClusterFirst",
+    "schedulerName": "default-scheduler",
+    "terminationGracePeriodSeconds": 30,
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+    "protocol": "TCP",
+    "scheme": "HTTP",
+    "timeoutSeconds": 1,
+    "periodSeconds": 10,
+    "successThreshold": 1,
+    "failureThreshold": 3,
+    "defaultMode": 0o644,
+    "expirationSeconds": 3600,
+    "volumeMode": "Filesystem",
+    "apiVersion": "v1",
+    "divisor": "0",
+    **dict.fromkeys(("initialDelaySeconds", "hostPort"), 0),
+    **dict.fromkeys(("readOnly", "hostNetwork", "hostPID", "hostIPC", "stdin", "stdinOnce", "tty"), False),
+}
+_USERS_KEYS = ("labels", "annotations", "matchLabels", "nodeSelector")
+_SELECTING_ALL = ("labelSelector", "namespaceSelector")  # when empty
+_ADDED_LABELS = (HASH_LABEL, REVISION_LABEL, "job-name", "controller-uid")
+_PODS_OWN_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "pod-template-generation")
+
+
+def same(given: Object, stored: Object) -> bool:
+    """Where the stored template has only the fields that a snapshot keeps, only those are compared."""
+    kept = _normal(stored)
+    pruned = not stored["spec"].get("dnsPolicy") and _normal(redact_template(stored)) == kept
+    return _normal(redact_template(given) if pruned else given) == kept
+
+
+def contained(given: Object, stored: Object) -> bool:
+    """Whether the stored template has all that the given one has, and perhaps more."""
+    return _within(_normal(given), _normal(stored))
+
+
+def made_from(template: Object, pod: Template, cluster: Cluster) -> bool:
+    """As far as scheduling can tell. Admission may have given the pod more containers, requests and tolerations."""
+    labels = base.labels_of(template)
+    metadata = {"name": pod.name or "pod", "namespace": pod.namespace, "labels": pod.labels}
+    spec = {name: value for name, value in template["spec"].items() if name != "runtimeClassName"}
+    try:
+        made = cluster.pod_from(
+            {"metadata": metadata, "spec": spec | {"priority": pod.priority, "priorityClassName": ""}}
+        )
+    except InputError:
+        return False
+    assert made
+    ours, theirs = made.template.spec, pod.spec
+    required = ours.affinity.node_affinity.required, theirs.affinity.node_affinity.required
+    return (
+        {name: labels[name] for name in labels if name not in _ADDED_LABELS}.items() <= pod.labels.items()
+        and _has_containers(theirs.containers, ours.containers)
+        and _has_containers(theirs.init_containers, ours.init_containers)
+        and all(each in theirs.tolerations for each in ours.tolerations if each.toleration_seconds is None)
+        and (ours.node_selector == theirs.node_selector or bool(theirs.runtime_class_name))
+        and ours.affinity.node_affinity.preferred == theirs.affinity.node_affinity.preferred
+        and (required[0] == required[1] or bool(pod.owner and pod.owner.kind == "DaemonSet"))
+        and made.template.terms == pod.terms
+        and _spreading(ours) == _spreading(theirs)
+        and _claims(ours) <= _claims(theirs)
+        and ours.scheduler_name == theirs.scheduler_name
+        and (template["spec"].get("priorityClassName") or theirs.priority_class_name) == theirs.priority_class_name
+        and (template["spec"].get("runtimeClassName") or "") == theirs.runtime_class_name
+    )
+
+
+def from_pod(pod: Template) -> Object:
+    """A template that would make such a pod."""
+    labels = {name: value for name, value in pod.labels.items() if name not in _PODS_OWN_LABELS}
+    return {"metadata": {"labels": labels}, "spec": plain(pod.spec)}
+
+
+def _has_containers(theirs: tuple[Container, ...], ours: tuple[Container, ...]) -> bool:
+    by_name = {each.name: each for each in theirs}
+    return all(
+        (other := by_name.get(each.name))
+        and each.image == other.image
+        and resources.in_milli(each.resources.requests).items() <= resources.in_milli(other.resources.requests).items()
+        and [port.host_port for port in each.ports] == [port.host_port for port in other.ports]
+        for each in ours
+    )
+
+
+def _spreading(spec: PodSpec) -> list[SpreadConstraint]:
+    """Without what the API server merges into a selector for matchLabelKeys."""
+    found = []
+    for each in spec.topology_spread_constraints:
+        selector = each.label_selector
+        if selector:
+            own = tuple(r for r in selector.match_expressions if r.key not in each.match_label_keys)
+            selector = replace(selector, match_expressions=own)
+        found.append(replace(each, label_selector=selector))
+    return found
+
+
+def _claims(spec: PodSpec) -> set[str]:
+    return {volume["name"] for volume in spec.volumes if "persistentVolumeClaim" in volume or "ephemeral" in volume}
+
+
+def _normal(template: Object) -> Object:
+    metadata, spec = template.get("metadata") or {}, dict(template.get("spec") or {})
+    labels = {
+        k: v
+        for k, v in (metadata.get("labels") or {}).items()
+        if k.rpartition("batch.kubernetes.io/")[2] not in _ADDED_LABELS
+    }
+    annotations = {k: v for k, v in (metadata.get("annotations") or {}).items() if k != RESTARTED}
+    spec["serviceAccountName"] = spec.pop("serviceAccount", None) or spec.get("serviceAccountName")
+    spec["restartPolicy"] = spec.get("restartPolicy") or "Always"
+    found: Object = _normal_value("", {"labels": labels, "annotations": annotations, "spec": spec})
+    return found
+
+
+def _normal_value(name: str, value: Any) -> Any:
+    """Without the fields that are empty or have their default, and with sizes as numbers."""
+    if isinstance(value, list):
+        return [_normal_value(name, item) for item in value]
+    if not isinstance(value, dict) or name in _USERS_KEYS:
+        return value
+    if name in ("requests", "limits", "overhead"):
+        return {resource: _size(amount) for resource, amount in value.items()}
+    found = {}
+    for field, given in value.items():
+        item = _size(given) if field == "sizeLimit" else _normal_value(field, given)
+        empty = item in (None, "", []) or (item == {} and field not in _SELECTING_ALL)
+        if not (empty or _is_default(field, item, name, value)):
+            found[field] = item
+    return found
+
+
+def _is_default(field: str, item: Any, parent_name: str, parent: Object) -> bool:
+    if field in ("imagePullPolicy", "pullPolicy"):
+        image = str(parent.get("image") or parent.get("reference")).rpartition("/")[2]
+        latest = image.partition("@")[0].endswith(":latest") or ":" not in image
+        return bool(item == ("Always" if latest else "IfNotPresent"))
+    return (field in _DEFAULTS and item == _DEFAULTS[field]) or (parent_name, field, item) == ("httpGet", "path", "/")
+
+
+def _size(amount: Any) -> Any:
+    try:
+        return quantity.milli(str(amount))
+    except InputError:
+        return amount
+
+
+def _within(given: Any, stored: Any) -> bool:
+    if isinstance(given, dict) and isinstance(stored, dict):
+        return all(name in stored and _within(item, stored[name]) for name, item in given.items())
+    if isinstance(given, list) and isinstance(stored, list):
+        return all(any(_within(item, other) for other in stored) for item in given)
+    return bool(given == stored)

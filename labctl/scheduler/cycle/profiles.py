@@ -1,0 +1,57 @@
+"""A config's profiles at work on one cluster: which pods they take, and the pipeline for each pod template."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from labctl.kube.config import Config
+from labctl.kube.objects.pods import Template
+from labctl.scheduler.cache.cache import Cache
+from labctl.scheduler.cycle.pipeline import Pipeline, Pipelines
+from labctl.scheduler.cycle.profile import Profile
+from labctl.scheduler.framework.interface import Handle
+
+
+class Profiles:
+    def __init__(self, config: Config, plugins: Mapping[str, type], cache: Cache) -> None:
+        self.by_name = {each.scheduler_name: Profile(each, config, plugins) for each in config.profiles}
+        self.rank = next(iter(self.by_name.values())).queue_sort  # all profiles share one queue
+        self.shared: dict[Any, Any] = {}
+        self._cache, self._novelties = cache, 0
+        self._pipelines: Pipelines | None = None
+        self._holds: dict[Template, str | None] = {}
+
+    def responsible_for(self, pod: Template) -> bool:
+        return pod.spec.scheduler_name in self.by_name and not pod.terminating
+
+    def hold(self, pod: Template) -> str | None:
+        """Why a pending pod gets no cycle, if it gets none."""
+        if pod not in self._holds:
+            name = pod.spec.scheduler_name
+            if name not in self.by_name:
+                self._holds[pod] = f'no profile has the schedulerName "{name}", so the pod is ignored'
+            else:
+                self._holds[pod] = "the pod is being deleted" if pod.terminating else self.by_name[name].holds_back(pod)
+        return self._holds[pod]
+
+    def pipeline(self, pod: Template) -> Pipeline:
+        if self._pipelines is None:
+            cluster = self._cache.cluster
+            self._pipelines = Pipelines(
+                self.by_name, Handle(self._cache.table(), cluster, {}, cluster.release, self.shared)
+            )
+        if self._novelties != self._cache.novelties:
+            self._novelties = self._cache.novelties
+            self._pipelines.refresh()
+        return self._pipelines.of(pod)
+
+    def forget(self, pod: Template) -> None:
+        """No more pods of this spec are waiting."""
+        if self._pipelines:
+            self._pipelines.forget(pod)
+
+    def nodes_changed(self) -> None:
+        self._pipelines = None
+
+    def objects_changed(self) -> None:
+        if self._pipelines:
+            self._pipelines.refresh()

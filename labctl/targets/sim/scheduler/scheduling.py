@@ -1,0 +1,62 @@
+"""Starts the leader's scheduler in the engine. That waits until a pod does, since it takes NumPy and a node table."""
+
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from labctl.cluster.engine import Engine
+from labctl.kube.objects.pods import Pod
+from labctl.targets.sim.apiserver.server import ApiServer
+from labctl.targets.sim.scheduler.election import Candidate
+from labctl.targets.sim.scheduler.reports import Reporter
+
+if TYPE_CHECKING:
+    from labctl.scheduler.scheduler import Scheduler
+
+
+class Setup(NamedTuple):
+    leader: Candidate
+    seed: int
+    plugins: Mapping[str, type[Any]]
+
+
+class Scheduling:
+    """A twin's pods that waited from the start are `left_alone`: its original's scheduler has had its say on them."""
+
+    def __init__(self, engine: Engine, server: ApiServer, left_alone: Collection[str]) -> None:
+        self._engine, self._server, self._left_alone = engine, server, left_alone
+        self._setup: Setup | None = None
+        self._running: Scheduler | None = None
+        engine.cluster.on_pod.append(self._pod_changed)
+
+    def follow(self, setup: Setup | None) -> None:
+        """A new leader, or a restarted one, begins with empty queues."""
+        if _identity(setup) != _identity(self._setup):
+            if self._running:
+                self._engine.remove(self._running)
+            self._setup, self._running = setup, None
+            self._engine.clock.soon(self._start, "")
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new and not new.node and not self._running:
+            self._engine.clock.soon(self._start, "")
+
+    def _start(self, _: str) -> None:
+        cluster = self._engine.cluster
+        waits = any(not pod.node and pod.key not in self._left_alone for pod in cluster.pods.values())
+        if self._setup and waits and not self._running:
+            self._running = self._scheduler(self._setup)
+
+    def _scheduler(self, setup: Setup) -> "Scheduler":
+        from labctl.scheduler.scheduler import Scheduler
+
+        (leader, seed, plugins), cluster = setup, self._engine.cluster
+        reporter = Reporter(self._server, leader)
+        scheduler = Scheduler(cluster, leader.config, cluster.release, seed=seed, plugins=plugins, observer=reporter)
+        for key in self._left_alone:
+            scheduler.queue.remove(key)
+        self._engine.add(scheduler, reporter.report)
+        return scheduler
+
+
+def _identity(setup: Setup | None) -> object:
+    return setup and (setup.leader.identity, setup.seed, setup.plugins)

@@ -76,6 +76,65 @@ def test_an_exercise_skips_rather_than_replace_a_label_or_taint(real, own, call,
     assert nodes(real) == before
 
 
+def daemon_set(**spec):
+    made = w.deployment("agent") | {"kind": "DaemonSet", "metadata": {"name": "agent", "namespace": "default"}}
+    del made["spec"]["replicas"]
+    made["spec"]["template"]["spec"] |= spec
+    return made
+
+
+def their_pods(target):
+    return {pod["metadata"]["uid"]: pod["metadata"].get("labels") for pod in target.api.list("Pod", "default")}
+
+
+def without(label):
+    terms = [{"matchExpressions": [{"key": label, "operator": "DoesNotExist"}]}]
+    return {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    }
+
+
+@pytest.mark.parametrize(
+    ("spec", "reason"),
+    [
+        ({"nodeSelector": {ZONE: "rack-a"}}, None),
+        (without("lesson/rack"), "would make the pod default/agent-"),
+        (
+            {"nodeSelector": {"lesson/rack": "lab-rack"}, "tolerations": [{"operator": "Exists"}]},
+            "would make the DaemonSet agent start a pod on w1",
+        ),
+    ],
+    ids=["selects the zone", "shuns a label", "selects a label"],
+)
+def test_004_changes_no_pod_of_a_daemon_set(real, spec, reason):
+    real.api.patch("Node", "w1", None, {"metadata": {"labels": {ZONE: "rack-a"}}})
+    real.api.create(daemon_set(**spec))
+    before = their_pods(real)
+    skipped = record_of("004", real, keep=True).skipped
+    assert reason in skipped if reason else (before and not skipped)
+    assert their_pods(real) == before
+
+
+def test_a_no_execute_taint_may_evict_only_labctls_pods(own):
+    target = cluster()
+    do = "node = lab.pick(1)[0]; lab.place('x', pod('x', on=[node])); lab.taint(node, 'a', 'b', 'NoExecute')"
+    assert not own(target, do).skipped
+    steps.teardown(target)
+    target.api.create(theirs("tenant", nodeName="w1"))
+    assert "would make the pod default/tenant go" in own(target, do).skipped
+    assert target.api.get("Pod", "tenant", "default")
+
+
+def test_a_controller_that_cannot_create_its_pods_ends_the_run_at_once(real):
+    real.api.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "sched-lab"}})
+    quota = {"metadata": {"name": "none", "namespace": "sched-lab"}, "spec": {"hard": {"pods": "0"}}}
+    real.api.create({"apiVersion": "v1", "kind": "ResourceQuota", **quota})
+    started = real.clock.now()
+    with pytest.raises(LabError, match=r"cannot create its pods.*exceeded quota: none"):
+        record_of("001", real)
+    assert real.clock.now() - started < 20
+
+
 def test_006_chooses_another_name_than_the_users_profile_or_scheduler(real):
     w.apply(real, Change(fields={f"profiles[packer].{w.KNOB}": 20}))
     real.api.create(theirs("waiting", schedulerName="heavy-packer"))
@@ -124,7 +183,7 @@ class Paster(Narrator):
             self.target.api.patch("Node", command.split()[-1], None, {"spec": {"unschedulable": True}})
 
 
-def test_what_step_prints_evicts_nobody_and_is_cleaned_up_whenever_it_is_pasted(real):
+def test_what_step_prints_evicts_nobody_and_is_cleaned_up(real):
     real.api.create(priority_class("spare", -500))
     for name in ("w1", "w2"):
         spare = pod(name, cpu=300, nodeName=name, priorityClassName="spare")
@@ -132,6 +191,13 @@ def test_what_step_prints_evicts_nobody_and_is_cleaned_up_whenever_it_is_pasted(
     before, paster = w.objects(real), Paster(real)
     record = steps.run(CATALOG.get("000"), real, Settings(), paster)
     assert record.placements["a tenant"].placed == 1
+    steps.teardown(real, restore=True)
+    assert w.objects(real) == before
+
+
+def test_what_is_pasted_after_the_teardown_goes_with_the_next(real):
+    before, paster = w.objects(real), Paster(real)
+    steps.run(CATALOG.get("000"), real, Settings(), paster)
     steps.teardown(real)
     for obj in paster.manifests:
         real.api.create(obj)

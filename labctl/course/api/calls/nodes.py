@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from labctl.course.api import byhand, nodes
+from labctl.course.api import byhand, bystanders, nodes
 from labctl.course.api.calls.base import Calls
 from labctl.course.api.nodes import Node
 from labctl.kube.objects.kinds import Object
@@ -55,6 +55,7 @@ class NodeCalls(Calls):
 
     def _change_node(self, node: Node, text: str, command: str, keys: Sequence[str], **change: Any) -> None:
         def preview(changed: Object) -> None:
+            bystanders.spare(self._target, changed)
             if self._by_hand:
                 from labctl.course.api.tasks.objects import ObjectTasks
 

@@ -141,6 +141,39 @@ def commands(bench: Bench) -> Iterator[Row]:
             yield timed(f"snapshot -o {form}: {_size(shape)}", "snapshot", "-o", form)
 
 
+def grade(bench: Bench) -> Iterator[Row]:
+    run, count = bench.run, bench.scaled(200)
+    run.python("-c", _HAND_IN, count, once=True)
+    size = sum(path.stat().st_size for path in (run.folder / "class").iterdir())
+    run.python("-c", _READ_HAND_INS)
+    yardstick = float(run.output.read_text()) + run.labctl("list").seconds
+    work = f"grade: {count} hand-ins of the whole course, {size >> 20} MiB"
+    yield _within(work, run.labctl("grade", "class").seconds, "list and json.load", yardstick, 2)
+
+
+_HAND_IN = """\
+import pathlib, subprocess, sys
+from labctl.course.catalog import Catalog
+from labctl.course.learning import handins, work
+catalog = Catalog(pathlib.Path())
+for each in catalog.ids:
+    subprocess.run([sys.executable, "-m", "labctl", "learn", each], input=b"", capture_output=True)
+hand_in = work.hand_in("", work.collect(catalog, "sim", None), {})
+for number in range(int(sys.argv[1])):
+    hand_in.name = f"Learner {number}"
+    for worksheet in hand_in.worksheets:
+        worksheet.seed = number
+    handins.write(pathlib.Path("class", f"{number}.json"), hand_in)
+"""
+
+_READ_HAND_INS = """\
+import json, pathlib, time
+started = time.perf_counter()
+for path in pathlib.Path("class").iterdir():
+    json.loads(path.read_bytes())
+print(time.perf_counter() - started)
+"""
+
 _FILL_SIM = """\
 import json, shutil, sys
 from labctl.kube.versions.releases import DEFAULT
@@ -156,5 +189,5 @@ target.close()
 
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     **{name: partial(against_scheduler, name) for name in WORKLOADS},
-    **{part.__name__: part for part in (limits, yaml, startup, commands)},
+    **{part.__name__: part for part in (limits, yaml, startup, commands, grade)},
 }

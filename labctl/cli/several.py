@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 AT_ONCE = 10  # beyond this many logins at once, a jump host's sshd starts to drop them (MaxStartups)
-STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 INTERRUPTED = 130
 
 Ons = Annotated[
@@ -68,12 +68,17 @@ def print_targets(found: Mapping[str, object]) -> None:
     print_json({"targets": found})
 
 
+def _signal(process: "BaseProcess", number: int) -> None:
+    if process.pid and process.is_alive():
+        os.kill(process.pid, number)
+
+
 class _Pool(Generic[T]):
     def __init__(self, names: Sequence[str], work: Callable[[str], T]) -> None:
         self._names, self._work = names, work
         self._running: dict[Connection, tuple[str, BaseProcess]] = {}
         self._handlers = {stop: signal.getsignal(stop) for stop in STOPS}
-        self._stopping = False
+        self._stopping = 0  # the signal that came
 
     def run(self) -> dict[str, T | Failure]:
         from multiprocessing.connection import wait
@@ -107,10 +112,10 @@ class _Pool(Generic[T]):
         for stop, handler in self._handlers.items():
             signal.signal(stop, handler)
 
-    def _stop(self, *_: object) -> None:
-        self._stopping = True
+    def _stop(self, number: int, _frame: object = None) -> None:
+        self._stopping = number
         for _name, process in list(self._running.values()):
-            process.terminate()
+            _signal(process, number)
 
     def _start(self, name: str) -> None:
         from multiprocessing import get_context
@@ -122,13 +127,13 @@ class _Pool(Generic[T]):
         theirs.close()
         self._running[ours] = name, process
         if self._stopping:
-            process.terminate()
+            _signal(process, self._stopping)
 
     def _serve(self, name: str, parents: "Connection", pipe: "Connection") -> None:
         """In a session of its own, so that a Ctrl-C comes once, from the parent: a second would cut the tidying."""
-        for other in (parents, *self._running):
+        others, self._running = list(self._running), {}
+        for other in (parents, *others):
             other.close()  # or, with the parent killed, `send` would wait for ever
-        self._running.clear()
         answer: T | Failure
         try:
             os.setsid()

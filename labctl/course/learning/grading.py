@@ -38,6 +38,7 @@ class Learner(Struct):
 class Missed(Struct):
     exercise: str
     topic: str
+    question: str  # as one learner had it
     missed: int
     asked: int
 
@@ -62,7 +63,7 @@ class Grades(Struct):
 
 class _Graded(Struct):
     learner: Learner
-    topics: list[tuple[str, str]]  # of each question that was asked, with its exercise
+    questions: dict[tuple[str, str], str]  # each one's text, by exercise and topic
     runs: set[tuple[str, str, int | None]]  # each record's exercise, start and seed
 
 
@@ -108,7 +109,7 @@ class _Marker:
         learned = sum(mark.learned for mark in marks.values())
         return _Graded(
             Learner(hand_in.name, str(path), hand_in.written, learned, dict(sorted(marks.items())), hand_in.notes),
-            [(record.exercise, answer.question.topic) for record, answers, _ in work for answer in answers],
+            {(record.exercise, a.question.topic): a.question.text for record, answers, _ in work for a in answers},
             {(record.exercise, record.started, seed) for record, _, seed in work},
         )
 
@@ -165,12 +166,13 @@ def _shared_work(graded: Sequence[_Graded]) -> Iterator[Problem]:
 
 
 def _most_missed(graded: Sequence[_Graded]) -> list[Missed]:
-    asked = Counter(topic for each in graded for topic in each.topics)
+    asked = Counter(topic for each in graded for topic in each.questions)
+    texts = {topic: text for each in reversed(graded) for topic, text in each.questions.items()}
     missed = Counter(
         (exercise, topic)
         for each in graded
         for exercise, mark in each.learner.exercises.items()
-        for topic in mark.missed
+        for topic in set(mark.missed)
     )
-    found = [Missed(*topic, count, asked[topic]) for topic, count in missed.items()]
+    found = [Missed(*topic, texts[topic], count, asked[topic]) for topic, count in missed.items()]
     return sorted(found, key=lambda each: (-each.missed, each.asked, each.exercise, each.topic))

@@ -44,10 +44,12 @@ class Question(Struct, omit_defaults=True):
                 return typed.NUMBERS[self.kind](line)
 
     def accepts(self, line: str) -> bool:
-        given, right = self.read(line), [self.read(each) for each in self.accepted]
+        if (given := self.read(line)) is None or line in self.accepted:
+            return given is not None
+        right = [self.read(each) for each in self.accepted]
         if isinstance(given, float):
             return any(isinstance(each, float) and abs(given - each) <= self.within for each in right)
-        return given is not None and given in right
+        return given in right
 
 
 class Answer(Struct):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 
 _WORDS = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
@@ -83,10 +84,12 @@ def choice(line: str, lettered: Mapping[str, str]) -> str | None:
     return by_words.get(text) or lettered.get(text) or by_both.get(text)
 
 
+@lru_cache(4096)  # a class's hand-ins have the same few words over and over
 def _tidy(line: str) -> str:
     return " ".join(line.casefold().split()).lstrip("\ufeff\"'`").rstrip("\"'`.! ")
 
 
+@lru_cache(4096)
 def _squashed(text: str) -> str:
     """Letters and digits alone, but web-1-1 stays apart from web-11."""
     return "-".join(re.sub(r"[\W_]", "", part) for part in re.split(r"(?<=\d)[\W_]+(?=\d)", text))

@@ -1,5 +1,6 @@
 """Expected outputs: what a real scheduler gave for each check, kept beside the exercise and keyed by release."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ def write(exercise: Exercise, release: str, recording: Recording) -> Path:
     releases = dict(sorted((_load(path).releases | {release: recording}).items()))
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(msgspec.json.format(msgspec.json.encode(_File(FORMAT.version, releases)), indent=1) + b"\n")
+    _decoded.cache_clear()
     return path
 
 
@@ -39,4 +41,10 @@ def _path(exercise: Exercise) -> Path:
 
 
 def _load(path: Path) -> _File:
-    return FORMAT.decode(path.read_bytes(), _File, path) if path.exists() else _File(FORMAT.version)
+    return _decoded(path, path.stat().st_mtime_ns) if path.exists() else _File(FORMAT.version)
+
+
+@cache
+def _decoded(path: Path, modified: int) -> _File:
+    """Grading a class asks for each file hundreds of times."""
+    return FORMAT.decode(path.read_bytes(), _File, path)

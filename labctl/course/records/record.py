@@ -101,7 +101,7 @@ class Placement(Struct):
 
     @property
     def placed(self) -> int:
-        return sum(self.counts.values())
+        return len([pod for pod in self.pods if pod.node])
 
     @property
     def pending(self) -> list[SeenPod]:
@@ -199,6 +199,8 @@ class Record(Struct):
 def as_text(value: object) -> str:
     """A JSON value as a person would write it, for a table's cell or a check."""
     match value:
+        case str():
+            return value
         case dict() if value:
             return "; ".join(f"{key}: {_inner(item)}" for key, item in value.items())
         case list() | tuple() if value:

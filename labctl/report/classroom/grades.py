@@ -12,7 +12,7 @@ from labctl.report.classroom.grid import EMPTY, Cell, show_grid
 from labctl.report.console import indented, table
 from labctl.report.wording import printable, some
 
-MOST_MISSED = 10
+MOST_MISSED = 5
 LEGEND = {
     "ran": "ran: run, with no questions answered",
     "skip": "skip: the run was skipped",
@@ -35,8 +35,11 @@ def show(out: Console, grades: Grades) -> None:
     out.print("; ".join(legend), style="dim")
     if grades.missed:
         out.print("\nMost often missed", style="bold")
-        missed = [(each.exercise, each.topic, f"{each.missed} of {each.asked}") for each in grades.missed[:MOST_MISSED]]
-        out.print(table(["exercise", "question", "missed"], missed))
+        missed = [
+            (each.exercise, f"{each.topic}: {each.question}", f"{each.missed} of {each.asked}")
+            for each in grades.missed[:MOST_MISSED]
+        ]
+        out.print(table(["id", "question, as one learner had it", "missed"], missed))
 
 
 def show_problems(out: Console, grades: Grades) -> None:
@@ -63,8 +66,8 @@ def learners_csv(grades: Grades) -> bytes:
 
 
 def missed_csv(grades: Grades) -> bytes:
-    rows = ([each.exercise, each.topic, each.missed, each.asked] for each in grades.missed)
-    return _csv(["exercise", "question", "missed", "asked"], rows)
+    rows = ([each.exercise, each.topic, each.question, each.missed, each.asked] for each in grades.missed)
+    return _csv(["exercise", "topic", "question", "missed", "asked"], rows)
 
 
 def _row(learner: Learner, exercises: Sequence[str]) -> list[str | int]:

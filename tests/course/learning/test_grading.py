@@ -63,7 +63,7 @@ def test_marks_and_verdicts_are_worked_out_again(cli):
     assert grades["problems"] == []
     rows = csv.DictReader(cli("grade", "class", "-o", "csv").stdout.splitlines())
     assert [row["exercise 100 %"] for row in rows] == ["100", "50", "FAIL", "0"]
-    assert cli("grade", "class", "-o", "csv", "--missed").stdout.splitlines()[1] == '"\'100","topic 1",2,4'
+    assert cli("grade", "class", "-o", "csv", "--missed").stdout.splitlines()[1] == '"\'100","topic 1","How many?",2,4'
 
 
 def test_damaged_and_doubled_files_are_reported_and_the_rest_graded(cli):

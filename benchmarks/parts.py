@@ -188,6 +188,7 @@ target.close()
 """
 
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+    "grade": grade,
     **{name: partial(against_scheduler, name) for name in WORKLOADS},
-    **{part.__name__: part for part in (limits, yaml, startup, commands, grade)},
+    **{part.__name__: part for part in (limits, yaml, startup, commands)},
 }

@@ -49,6 +49,8 @@ def command(
     except KeyboardInterrupt:
         interrupted = count is not None  # it is how an endless drill ends
     view.show_score(quiz.out, quiz.answers)
+    if release.caveat:
+        quiz.out.print(release.caveat, style="yellow")
     if output is Format.json:
         print_json({"answers": as_json(quiz.answers), "kubeVersion": release.version})
     raise typer.Exit(130 if interrupted else not all(answer.right for answer in quiz.answers))

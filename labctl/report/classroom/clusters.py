@@ -8,6 +8,7 @@ from msgspec import Struct
 from rich.console import Console
 from rich.text import Text
 
+from labctl.kube.versions import releases
 from labctl.report.classroom.grid import show_grid, verdict
 from labctl.report.console import indented, table
 from labctl.report.wording import counted
@@ -53,6 +54,8 @@ def show_status(out: Console, found: Mapping[str, "ClusterStatus | Failure"]) ->
             "unfinished change": status.outstanding,
             "locked": status.lock,
             "drift": status.drift,
+            "hosts differ": status.differences,
+            "unrecorded change": status.unrecorded,
             "nodes changed": status.changed_nodes,
             "not restored": status.baseline,
         }
@@ -88,7 +91,8 @@ def _run_problems(runs: Sequence["Conclusion"]) -> list[str]:
         failed = "; ".join(check.name for check in result.checks if check.status == "fail")
         reason = "skipped: " * (result.status == "skip") + (result.reason or "")
         ids[f"failed: {failed}" if failed else reason].append(result.id)
-    return [f"{' '.join(which)}: {problem}" for problem, which in ids.items()]
+    caveats = {releases.nearest(each.result.version).caveat for each in runs if each.result.version}
+    return [*filter(None, caveats), *(f"{' '.join(which)}: {problem}" for problem, which in ids.items())]
 
 
 def _show_table(

@@ -1,0 +1,162 @@
+"""`learn --by-hand` on real binaries, through a real terminal, with real kubectl in another shell."""
+
+import fcntl
+import json
+import os
+import pty
+import re
+import select
+import signal
+import struct
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.binaries
+
+MANIFEST, CONFIG = "etc/kubernetes/manifests/kube-scheduler.yaml", "etc/kubernetes/sched-config.yaml"
+PROMPT = re.compile(r"(\) > |\(Enter for more\) )$")
+
+
+class Learner:
+    def __init__(self, running, exercise):
+        self.running, self.host = running, Path(running["folder"], "host")
+        self.terminal, theirs = pty.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
+        command = [sys.executable, "-m", "labctl", "learn", exercise, "--on", "local", "--by-hand", "--seed", "1"]
+        env = os.environ | {"TERM": "dumb", "COLUMNS": "80", "LINES": "24"}
+        self.process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env)
+        os.close(theirs)
+        self.screen = self.read()
+
+    def read(self):
+        """Up to the next question or task, or to the end."""
+        shown = ""
+        while not (found := PROMPT.search(shown)) or "more" in found[0]:
+            if found:
+                shown += "\n"
+                os.write(self.terminal, b"\n")
+            assert select.select([self.terminal], [], [], 180)[0], shown
+            try:
+                shown += re.sub(r"\x1b\[[\d;?]*\w|\r", "", os.read(self.terminal, 1 << 16).decode(errors="replace"))
+            except OSError:
+                break
+        print(shown, end="")
+        return shown
+
+    def types(self, line=""):
+        os.write(self.terminal, f"{line}\n".encode())
+        self.screen = self.read()
+        return " ".join(self.screen.split())
+
+    def shell(self, script):
+        env = {"KUBECONFIG": self.running["kubeconfig"], "HOME": str(Path.cwd())}
+        env["PATH"] = f"{Path(self.running['kubectl']).parent}:{os.defpath}"
+        done = subprocess.run(["bash", "-ec", script], cwd=self.host, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def edits(self, path, old, new):
+        text = (self.host / path).read_text()
+        assert old in text
+        (self.host / path).write_text(text.replace(old, new, 1))
+
+    def follows_the_hints(self):
+        while not re.search(r"Hint (\d) of \1", self.types("h")):
+            pass
+        self.shell(re.search(r"(?s)Hint \d of \d\. *\n(.*)\n +\(Enter", self.screen)[1].replace("(Enter for more)", ""))
+        assert "Done." in self.types()
+
+
+@pytest.fixture
+def learner(labctl):
+    running, started = json.loads(labctl("local", "up", "-o", "json").stdout), []
+    yield lambda exercise: started.append(Learner(running, exercise)) or started[-1]
+    for each in started:
+        each.process.kill()
+        each.process.wait()
+        os.close(each.terminal)
+    labctl("local", "down")
+
+
+def files(host):
+    return {path: path.read_bytes() for top in ("etc", "root") for path in (host / top).rglob("*") if path.is_file()}
+
+
+def test_001_with_each_trap_and_then_rightly(labctl, learner):
+    me = learner("001")
+    original = files(me.host)
+    assert "Back up" in me.types("644 nodes")
+
+    me.shell(f"cp {MANIFEST} {MANIFEST}.bak")
+    assert "stray-backup trap" in me.types()
+    me.shell(f"mv {MANIFEST}.bak root/")
+    assert "Done. Task: Write a config file" in me.types()
+
+    head = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+    (me.host / CONFIG).write_text(f"{head}percentageOfNodesToScore: 1\n")
+    assert "ignored-flag trap" in me.types()
+    me.edits(CONFIG, "percentage", "clientConnection: {kubeconfig: /etc/kubernetes/scheduler.conf}\npercentage")
+    assert "Done." in me.types()
+
+    me.edits(MANIFEST, "--kubeconfig=/etc/kubernetes/scheduler.conf", f"--config=/{CONFIG}")
+    assert "no --vmodule" in me.types()
+    me.edits(MANIFEST, "    - --config", "    - --vmodule=schedule_one=2\n    - --config")
+    assert "Done. Task: Mount" in me.types()
+    assert "No mount shows" in me.types()
+    me.edits(MANIFEST, "    volumeMounts:\n", f"    volumeMounts:\n    - {{name: config, mountPath: /{CONFIG}}}\n")
+    assert 'Not found: "config"' in me.types()
+    me.edits(MANIFEST, "  volumes:\n", f"  volumes:\n  - {{name: config, hostPath: {{path: /{CONFIG}, type: File}}}}\n")
+    assert "Done. Task: Place Deployment knob" in me.types()
+
+    me.shell("kubectl -n sched-lab create deployment knob --image=pause")
+    assert "Not yet. In Deployment knob, spec.replicas is 1" in me.types()
+    me.shell("kubectl -n sched-lab delete deployment knob --cascade=foreground")
+    me.follows_the_hints()
+    assert "Right." in me.types("two")
+
+    me.edits(CONFIG, "Score: 1", "Score: 100")
+    assert "unwatched-file trap" in me.types()
+    me.edits(MANIFEST, "metadata:\n", "metadata:\n  annotations: {mine: again}\n")
+    assert "Done. Task: Delete" in me.types()
+    me.follows_the_hints()
+    me.follows_the_hints()
+    assert "3 of 3 right: 001 is learned" in me.types("101")
+    assert me.process.wait() == 0
+
+    labctl("teardown", "--on", "local")
+    assert "percentageOfNodesToScore: 0" in (me.host / CONFIG).read_text()
+    assert me.shell("kubectl get deployments,pods -A -o name") == ""
+    labctl("scheduler", "restore", "--on", "local")
+    assert files(me.host) == original
+
+
+def test_a_learner_who_breaks_the_scheduler_and_leaves_gets_it_back(labctl, learner):
+    me = learner("008")
+    original = files(me.host)
+    assert "Task: In /etc/kubernetes/manifests" in me.types("d")
+    me.shell(f"cp {MANIFEST} {MANIFEST}~; echo 'kind: [' > {MANIFEST}")
+    me.process.send_signal(signal.SIGHUP)
+    me.read()
+    assert me.process.wait() != 0
+    assert files(me.host) == original
+    labctl("local", "up")
+    labctl("teardown", "--restore", "--on", "local")
+
+
+def test_slips_made_for_a_task_go_with_the_exercise(labctl, learner):
+    me = learner("009")
+    me.shell("kubectl taint node w1 lesson=009:NoSchedule; kubectl taint node w2 lesson=oops:NoExecute")
+    assert "w1 has changed" in me.types()
+    me.shell("kubectl taint node w1 lesson-")
+    assert "w2 has the taint lesson=oops:NoExecute, and should have" in me.types()
+    assert "Task: Place" in me.types("d")
+    me.shell("kubectl -n sched-lab run stcuk --image=pause; kubectl run not-the-labs --image=pause")
+    assert "Pod stcuk is no part of this task" in me.types()
+    me.types("q")
+    labctl("teardown", "--on", "local")
+    assert me.shell("kubectl get pods -A -o name") == "pod/not-the-labs\n"
+    assert "lesson" not in me.shell("kubectl get nodes -o yaml")

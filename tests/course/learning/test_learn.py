@@ -1,0 +1,168 @@
+"""What must hold of `learn` for every shipped exercise, whichever are added."""
+
+import io
+import json
+import re
+import sys
+from typing import NamedTuple
+
+import pytest
+from rich.console import Console
+
+from labctl.course.learning import worksheets
+from labctl.course.records.checks import judge
+from labctl.course.runner import learning
+from labctl.course.settings import Settings
+from labctl.report.course.tutor import Tutor
+from tests.course.world import CATALOG, IDS, cluster, named
+
+SEEDS = (1, 2, 3)
+
+
+class Taken(NamedTuple):
+    sitting: learning.Sitting
+    worksheet: worksheets.Worksheet
+    screens: list[str]  # what was shown before each answer was read, since the one before it
+
+
+def sit(exercise, seed, lines=(), release=None):
+    shown, marks, typed = io.StringIO(), [], iter(lines)
+
+    class Keyboard:
+        buffer = property(lambda self: self)
+
+        def isatty(self):
+            return False
+
+        def readline(self):
+            marks.append(shown.tell())
+            return next(typed, "").encode() + b"\n"
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "stdin", Keyboard())
+        tutor = Tutor(Console(file=shown, width=2000, markup=False))
+        sitting = learning.sit(CATALOG.get(exercise), cluster(release, seed), Settings(seed=seed), tutor)
+    screens = [shown.getvalue()[start:end] for start, end in zip([0, *marks], marks, strict=False)]
+    return Taken(sitting, worksheets.load(exercise), screens)
+
+
+def questions(taken):
+    return [answer.question for answer in taken.sitting.answers]
+
+
+def near_miss(question):
+    """A readable answer that is wrong."""
+    if number := re.fullmatch(r"([\d.]+)(m|Mi|s|)", question.expected):
+        return f"{float(number[1]) + question.within + 1}{number[2]}"
+    others = [*question.choices, "yes", "no", "none", "something-else"]
+    return next(each for each in others if question.read(each) is not None and not question.accepts(each))
+
+
+def leaks(taken):
+    """What was shown before a question, of the things that only its answer or the ending should bring."""
+    record, exercise = taken.worksheet.record, CATALOG.get(taken.worksheet.record.exercise)
+    outcomes = [exercise.claim, record.finding, "What happened", "Teardown"]
+    outcomes += [f"{label}: {placement.summary}" for label, placement in record.placements.items()]
+    found, before = [], ""
+    for question, screen in zip(questions(taken), taken.screens, strict=True):
+        before += screen
+        since_mark = re.sub(r"(?s)^.*?    (Right|Wrong)\. .*?\n\n", "", screen)
+        found += [text for text in outcomes if text and text in before]
+        found += [question.why] * bool(question.why and question.why in since_mark)
+        # A name that has to be recalled, or a long number, is not there by chance.
+        if not question.choices and question.kind != "yes or no" and len(question.expected) > 3:
+            found += re.findall(rf"(?<![\w-]){re.escape(question.expected)}(?![\w-])", since_mark)
+    return found
+
+
+@pytest.mark.parametrize("exercise", IDS)
+def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
+    blank = sit(exercise, SEEDS[0])
+    if blank.worksheet is None:
+        assert "needs a real scheduler" in blank.sitting.result.reason
+        return
+    asked = questions(blank)
+    assert asked
+    assert len({question.topic for question in asked}) == len(asked)
+    assert not any(answer.right for answer in blank.sitting.answers)
+    assert not any(question.accepts(near_miss(question)) for question in asked)
+    assert (blank.sitting.sound, worksheets.learned()) == (False, set())
+    assert leaks(blank) == []
+
+    right = sit(exercise, SEEDS[0], [f"  {question.expected.upper()} " for question in asked])
+    assert questions(right) == asked
+    assert (right.sitting.sound, worksheets.learned()) == (True, {exercise})
+    assert judge(CATALOG.get(exercise), right.worksheet.record).status == "pass"
+
+    if right.worksheet.record.varied or any(question.kind in ("count", "cpu", "memory") for question in asked):
+        mine = [question.expected for question in asked]
+        assert any([each.expected for each in questions(sit(exercise, seed))] != mine for seed in SEEDS[1:])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("exercise", IDS)
+def test_it_holds_with_any_numbers_and_on_old_releases(exercise):
+    for seed, release in enumerate(["1.25", "1.29", "1.31", "1.33", None, None, None, None], 10):
+        assert named(sit(exercise, seed, release=release).sitting.result, "fail") == [], (seed, release)
+
+
+def test_an_outcome_told_too_early_is_noticed(monkeypatch):
+    monkeypatch.setattr(Tutor, "outcome", Tutor.note)
+    assert leaks(sit("007", 1))
+
+
+def learn(labctl, *arguments, lines=(), code=0):
+    stdin = "".join(f"{line}\r\n" for line in lines)
+    return json.loads(labctl("learn", *arguments, "-o", "json", stdin=stdin, code=code).stdout)
+
+
+def test_learn_moves_on_once_all_is_right_and_a_run_takes_nothing_away(labctl):
+    first = learn(labctl, code=1)
+    assert first["exercise"]["id"] == "000"
+    assert all({"question", "given", "expected", "right"} <= answer.keys() for answer in first["answers"])
+    expected = [answer["expected"] for answer in first["answers"]]
+    assert all(answer["right"] for answer in learn(labctl, "--seed", first["seed"], lines=expected)["answers"])
+    labctl("run", "000")
+    second = learn(labctl, code=1)
+    assert (second["exercise"]["id"], second["seed"] != first["seed"]) == ("001", True)
+
+
+def test_learn_passes_over_what_the_target_cannot_do(cli, exercise, monkeypatch):
+    exercise("100", do="lab.need_real_scheduler()")
+    exercise("101")
+    monkeypatch.setattr(learning, "due", lambda catalog: ["100", "101"])
+    shown = cli("learn").stdout
+    assert "100 cannot be taken here: needs a real scheduler" in shown
+    assert "101 asks no questions" in shown
+    assert "needs a real scheduler" in cli("run", "100", "--dry-run").stdout
+
+
+def test_any_node_that_tied_is_right(labctl, exercise):
+    exercise(
+        "100",
+        do="lab.ask.node('t', 'Where?', lab.place('p', pod('p', on=lab.pick(2))).pod)",
+        more="TOPOLOGY='workhorse'",
+    )
+    for node, code in (("w1", 0), ("w2", 0), ("cp", 1)):
+        learn(labctl, "100", "--seed", 1, lines=[node], code=code)
+
+
+def test_a_question_with_no_right_answer_is_the_authors_mistake(cli, exercise):
+    exercise("100", do="lab.ask.count('t', 'How many?', 'several')")
+    assert '100.py:4: the question "t" could never be answered' in cli("run", "100", code=2).stderr
+
+
+def test_bind_and_events_take_what_the_other_calls_take(cli, exercise):
+    steps = [
+        "lone, placed = pod('lone', schedulerName='nobody'), pod('placed')",
+        "lab.create(lone)",
+        "lab.place('placed', placed)",
+        "lab.note('seen', [lab.bind(lone, lab.pick(1)[0]), lab.get(lone)['spec']['nodeName'], lab.events(placed)])",
+    ]
+    exercise("100", do="; ".join(steps), expect="check.equal('it', seen.facts['seen'], [None, 'w1', ['Scheduled']])")
+    cli("run", "100")
+
+
+def test_by_hand_needs_a_cluster(cli, tmp_path):
+    assert "--on local" in cli("learn", "001", "--by-hand", code=2).stderr
+    assert not (tmp_path / "state").exists()

@@ -23,7 +23,7 @@ def labctl(
     ] = False,
     debug: Annotated[bool, typer.Option("--debug", callback=commands.set_debug, hidden=True)] = False,
 ) -> None:
-    """Learn and predict the Kubernetes scheduler. Start with: labctl run 001"""
+    """Learn and predict the Kubernetes scheduler. Start with: labctl learn"""
 
 
 def application() -> typer.Typer:

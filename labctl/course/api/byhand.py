@@ -77,6 +77,10 @@ class Shell:
 
             self.root = str(LocalCluster(target.release).files.root)
 
+    def shown(self, path: str) -> str:
+        """On local it is from the host's folder, so that nobody edits the file of that name on their own machine."""
+        return f".{path}" if self.root else path
+
     def run(self, program: str, *paths: str) -> str:
         command = f"{program} {join(self.root + path for path in paths)}"
         return f"ssh -t {self._host} sudo {self._escaped(command)}" if self._remote else command
@@ -106,7 +110,7 @@ def other_terminal(target: Target) -> str:
         [
             f"export KUBECONFIG={quote(running.kubeconfig)}",
             f"alias kubectl={quote(quote(running.kubectl))}",
-            f"cd {quote(str(cluster.files.root))}  # the host's /",
+            f"cd {quote(str(cluster.files.root))}  # the host's /, where tasks' ./ paths start",
         ]
     )
 

@@ -1,7 +1,7 @@
 """`learn` in the terminal: the lesson without its outcome, the questions and the tasks, one screen at a time."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from rich.console import Console, Group, RenderableType
 from rich.markdown import Markdown
@@ -18,7 +18,12 @@ from labctl.errors import InputError
 from labctl.report.console import TerminalProgress, indented
 from labctl.report.course import figures, results
 from labctl.report.course.quiz import Quiz, marked
+from labctl.surgery.editing.change import Plan
 
+BY_HAND = (
+    "Steps marked > are labctl's, and tasks are yours. Files are backed up first, and what you make for a task goes "
+    "when the exercise is torn down. Work in another terminal, set up like this:"
+)
 KEYS = "    (Enter: check, h: hint, d: labctl does it, q: quit) > "
 
 
@@ -35,9 +40,8 @@ class Tutor(TerminalProgress, Narrator):
         # The steps say what to expect.
         self._page(Group(title, Markdown(re.split(r"(?m)^#+ +(?:Steps|Write down)", exercise.lesson)[0]), ""))
         if self.other_terminal:
-            self._page("You do each task in another terminal, which you set up like this:")
-            self._verbatim(self.other_terminal)
-            self._page("Files are backed up first. What you make for a task goes when the exercise is torn down.")
+            self._page(BY_HAND, room=len(self._lines(self.other_terminal)))
+            self._verbatim(f"{self.other_terminal}\n")
 
     def phase(self, name: str) -> None:
         if name == "Observe":
@@ -52,7 +56,11 @@ class Tutor(TerminalProgress, Narrator):
         """Kept back."""
 
     def step(self, text: str, by_hand: Callable[[], str]) -> None:
-        self._page(indented(text + " (labctl does this one)" * bool(self.other_terminal), "  > "))
+        self._page(indented(text, "  > "))
+
+    def changing(self, plans: Mapping[str, Plan]) -> None:
+        if self.other_terminal and (paths := {edit.path: None for plan in plans.values() for edit in plan.edits}):
+            self.step(f"Finish the edit of {' and '.join(paths)}", str)
 
     def figure(self, figure: Figure) -> None:
         self._page(figures.drawn(figure))

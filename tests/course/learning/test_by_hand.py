@@ -1,84 +1,44 @@
 """`learn --by-hand` on real binaries, through a real terminal, with real kubectl in another shell."""
 
-import fcntl
 import json
 import os
-import pty
-import re
-import select
 import signal
-import struct
 import subprocess
 import sys
-import termios
 from pathlib import Path
 
 import pytest
 
+from tests.course.learning.learner import Learner
+
 pytestmark = pytest.mark.binaries
 
 MANIFEST, CONFIG = "etc/kubernetes/manifests/kube-scheduler.yaml", "etc/kubernetes/sched-config.yaml"
-PROMPT = re.compile(r"(\) > |\(Enter for more\) )$")
 
 
-class Learner:
+class LocalLearner(Learner):
     def __init__(self, running, exercise):
-        self.running, self.host = running, Path(running["folder"], "host")
-        self.terminal, theirs = pty.openpty()
-        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 24, 80, 0, 0))
+        self.host = Path(running["folder"], "host")
         command = [sys.executable, "-m", "labctl", "learn", exercise, "--on", "local", "--by-hand", "--seed", "1"]
-        env = os.environ | {"TERM": "dumb", "COLUMNS": "80", "LINES": "24"}
-        self.process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env)
-        os.close(theirs)
-        self.screen = self.read()
-
-    def read(self):
-        """Up to the next question or task, or to the end."""
-        shown = ""
-        while not (found := PROMPT.search(shown)) or "more" in found[0]:
-            if found:
-                shown += "\n"
-                os.write(self.terminal, b"\n")
-            assert select.select([self.terminal], [], [], 180)[0], shown
-            try:
-                shown += re.sub(r"\x1b\[[\d;?]*\w|\r", "", os.read(self.terminal, 1 << 16).decode(errors="replace"))
-            except OSError:
-                break
-        print(shown, end="")
-        return shown
-
-    def types(self, line=""):
-        os.write(self.terminal, f"{line}\n".encode())
-        self.screen = self.read()
-        return " ".join(self.screen.split())
-
-    def shell(self, script):
-        env = {"KUBECONFIG": self.running["kubeconfig"], "HOME": str(Path.cwd())}
-        env["PATH"] = f"{Path(self.running['kubectl']).parent}:{os.defpath}"
-        done = subprocess.run(["bash", "-ec", script], cwd=self.host, env=env, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        env = {"KUBECONFIG": running["kubeconfig"], "HOME": str(Path.cwd())}
+        env["PATH"] = f"{Path(running['kubectl']).parent}:{os.defpath}"
+        super().__init__(
+            lambda env, **streams: subprocess.Popen(command, env=os.environ | env, **streams),
+            lambda script: subprocess.check_output(["bash", "-ec", script], cwd=self.host, env=env, text=True),
+        )
 
     def edits(self, path, old, new):
         text = (self.host / path).read_text()
         assert old in text
         (self.host / path).write_text(text.replace(old, new, 1))
 
-    def follows_the_hints(self):
-        while not re.search(r"Hint (\d) of \1", self.types("h")):
-            pass
-        self.shell(re.search(r"(?s)Hint \d of \d\. *\n(.*)\n +\(Enter", self.screen)[1].replace("(Enter for more)", ""))
-        assert "Done." in self.types()
-
 
 @pytest.fixture
 def learner(labctl):
     running, started = json.loads(labctl("local", "up", "-o", "json").stdout), []
-    yield lambda exercise: started.append(Learner(running, exercise)) or started[-1]
+    yield lambda exercise: started.append(LocalLearner(running, exercise)) or started[-1]
     for each in started:
-        each.process.kill()
-        each.process.wait()
-        os.close(each.terminal)
+        each.close()
     labctl("local", "down")
 
 
@@ -110,7 +70,7 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
     me.edits(MANIFEST, "    volumeMounts:\n", f"    volumeMounts:\n    - {{name: config, mountPath: /{CONFIG}}}\n")
     assert 'Not found: "config"' in me.types()
     me.edits(MANIFEST, "  volumes:\n", f"  volumes:\n  - {{name: config, hostPath: {{path: /{CONFIG}, type: File}}}}\n")
-    assert "Done. Task: Place Deployment knob" in me.types()
+    assert "Task: Place Deployment knob" in me.types()
 
     me.shell("kubectl -n sched-lab create deployment knob --image=pause")
     assert "Not yet. In Deployment knob, spec.replicas is 1" in me.types()
@@ -120,8 +80,8 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
 
     me.edits(CONFIG, "Score: 1", "Score: 100")
     assert "unwatched-file trap" in me.types()
-    me.edits(MANIFEST, "metadata:\n", "metadata:\n  annotations: {mine: again}\n")
-    assert "Done. Task: Delete" in me.types()
+    me.edits(MANIFEST, "  annotations:\n", "  annotations:\n    mine: again\n")
+    assert "Task: Delete" in me.types()
     me.follows_the_hints()
     me.follows_the_hints()
     assert "3 of 3 right: 001 is learned" in me.types("101")
@@ -137,7 +97,7 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
 def test_a_learner_who_breaks_the_scheduler_and_leaves_gets_it_back(labctl, learner):
     me = learner("008")
     original = files(me.host)
-    assert "Task: In /etc/kubernetes/manifests" in me.types("d")
+    assert "Task: In ./etc/kubernetes/manifests" in me.types("d")
     me.shell(f"cp {MANIFEST} {MANIFEST}~; echo 'kind: [' > {MANIFEST}")
     me.process.send_signal(signal.SIGHUP)
     me.read()

@@ -82,7 +82,7 @@ class ControlPlaneCalls(Calls):
             from labctl.course.api.tasks import files
 
             handovers = self._session.hand_over(component, change, backup)
-            files.by_hand(self._target, handovers, change, ", ".join(told) or "the defaults", self._narrator)
+            files.by_hand(self._target, handovers, change, ", ".join(told) or "no new setting", self._narrator)
         else:
             told = [*told, *(f"--{name}={value}" for name, value in change.flags.items())]
             text = f"Give {'the scheduler' if component == SCHEDULER else component} {', '.join(told)}"

@@ -102,13 +102,16 @@ class _HostTasks:
 
     def _stages(self) -> Iterator[Stage]:
         manifest, spare, config = self._handover.manifest, self._handover.spare, self._plan.config_path
+        shown = self._shell.shown
         if spare:
             nudge = "A plain copy will do. Mind which folder it goes in."
-            yield Stage(f"Back up {manifest} as {spare}", nudge, self._backup, spare, self._handover.original)
+            yield Stage(
+                f"Back up {shown(manifest)} as {shown(spare)}", nudge, self._backup, spare, self._handover.original
+            )
         named = [f"--{name}={value}" for name, value in self._change.flags.items()]
         if not config:
             nudge = "Its flags are the list under `command`. Saving the file restarts it."
-            yield Stage(f"In {manifest}, set {', '.join(named)}", nudge, self._flags, manifest, self._manifest)
+            yield Stage(f"In {shown(manifest)}, set {', '.join(named)}", nudge, self._flags, manifest, self._manifest)
             return
         data = self._planned.get(config) or self._host.read(config) or b""
         if self._host.read(config) is None:
@@ -116,37 +119,47 @@ class _HostTasks:
                 "Its apiVersion is kubescheduler.config.k8s.io/v1, and its kind KubeSchedulerConfiguration. "
                 "Look at the manifest's flags: which of them will the file have to replace?"
             )
-            yield Stage(f"Write a config file, {config}, with {self._told}", nudge, self._config, config, data)
+            yield Stage(f"Write a config file, {shown(config)}, with {self._told}", nudge, self._config, config, data)
         else:
             nudge = "Edit the file. Then ask yourself what would make the scheduler read it again."
             yield Stage(
-                f"In {config}, set {self._told}, and have the scheduler run so", nudge, self._config, config, data
+                f"In {shown(config)}, set {self._told}, and have the scheduler run so",
+                nudge,
+                self._config,
+                config,
+                data,
             )
         moved = [move.flag for move in self._plan.moves if move.outcome == "moved"]
-        text = f"In {manifest}, set {', '.join([f'--config={self._inside()}', *named])}"
+        text = f"In {shown(manifest)}, set {', '.join([f'--config={self._inside()}', *named])}"
         text += f", and take out {' and '.join(moved)}" * bool(moved)
         nudge = "Its flags are the list under `command`. The scheduler will crash until it can see the config file."
         yield Stage(text, nudge, self._flags, manifest, self._manifest)
         nudge = "It takes a hostPath of type File under `volumes`, and an entry of the same name under `volumeMounts`."
-        yield Stage(f"Mount {config} in the scheduler's container", nudge, self._mount, manifest, self._manifest)
+        yield Stage(
+            f"Mount the host's {config} in the scheduler's container", nudge, self._mount, manifest, self._manifest
+        )
 
     def _check(self, checks: Sequence[Callable[[], str | None]]) -> str | None:
         self._handover.adopt()
         if strays := self._handover.strays():
-            return STRAY_BACKUP.format(path=strays[0])
+            return STRAY_BACKUP.format(path=self._shell.shown(strays[0]))
         return _found(checks)
 
     def _backup(self) -> str | None:
         spare = self._handover.spare or ""
         if (data := self._host.read(spare)) is None:
-            return f"There is no {spare} yet."
+            return f"There is no {self._shell.shown(spare)} yet."
         return None if data in self._handover.unedited else f"{spare} differs from the manifest as it was."
 
     def _config(self) -> str | None:
         path, wanted = self._plan.config_path or "", self._plan.config
         assert wanted
         if self._host.read(path) is None:
-            return f"{path} is a folder: remove it." if self._host.stat(path) else f"There is no {path} yet."
+            return (
+                f"{path} is a folder: remove it."
+                if self._host.stat(path)
+                else f"There is no {self._shell.shown(path)} yet."
+            )
         found = self._configured(startup.read_static_pod(self._manifest, self._handover.manifest)).document
         kubeconfig = wanted.document["clientConnection"]["kubeconfig"]
         if kubeconfig and not found["clientConnection"]["kubeconfig"]:

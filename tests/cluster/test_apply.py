@@ -1,0 +1,159 @@
+"""Applying a file over a real cluster's dump, in each form that users have one."""
+
+import copy
+import gzip
+import json
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from labctl.analysis.simulate import Change, simulate
+from labctl.cluster.files.read import read_files
+from labctl.errors import InputError
+from labctl.kube import config
+from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.redact import redact
+from labctl.kube.versions.releases import DEFAULT
+from tests.scheduler.build import container, controller, make, node, pod
+
+RECORDED = Path(__file__).parents[1] / "data" / "changes" / "1.34.jsonl.gz"
+FORMS = {
+    "kubectl": lambda objects: objects,
+    "snapshot": lambda objects: [redact(obj) for obj in objects],
+    "no Deployments": lambda objects: [obj for obj in objects if obj["kind"] != "Deployment"],
+    "no controllers": lambda objects: [obj for obj in objects if obj["kind"] not in CONTROLLERS],
+}
+
+
+@cache
+def recorded(*changes):
+    cases = map(json.loads, gzip.open(RECORDED, "rt"))
+    return [case for case in cases if case["name"].endswith(changes)]
+
+
+def result_of(*files, **change):
+    given = read_files([(f"{number}.yaml", objects) for number, objects in enumerate(files)], DEFAULT)
+    return simulate(given, config.default(DEFAULT), 0, Change(**change))[0]
+
+
+def made(result, objects):
+    return result.pods.keys() - {f"default/{obj['metadata']['name']}" for obj in objects}
+
+
+def at_rest(case):
+    """Without its controllers, a dump cannot show that one of them lacks pods."""
+    result = result_of(case["objects"])
+    return all(each.wanted == each.running + each.pending for each in result.workloads.values())
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_unchanged_file_rolls_nothing(form):
+    cases = [case for case in recorded("same") if at_rest(case)]
+    assert len(cases) > 5
+    for case in cases:
+        result = result_of(FORMS[form](case["objects"]), case["files"])
+        assert (case["name"], made(result, case["objects"])) == (case["name"], set())
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_changed_request_rolls_in_every_form(form):
+    for case in (case for case in recorded("same") if at_rest(case)):
+        [changed] = copy.deepcopy(case["files"])
+        changed["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "333m"}}
+        name = f"{changed['kind']}/default/{changed['metadata']['name']}"
+        whole, ours = (result_of(FORMS[each](case["objects"]), [changed]).workloads[name] for each in ("kubectl", form))
+        assert (case["name"], ours.running + ours.pending) == (case["name"], whole.running + whole.pending)
+        assert (case["name"], ours.updated > 0) == (case["name"], whole.updated > 0)
+
+
+def dumped(workload, **template_spec):
+    """A Deployment with one running pod, as the API would give them."""
+    stored = copy.deepcopy(workload)
+    stored["metadata"]["uid"] = "d"
+    stored["spec"]["template"]["spec"] |= {"dnsPolicy": "ClusterFirst", **template_spec}
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web-abc", "controller": True}
+    metadata = {"uid": "p", "ownerReferences": [owner], "labels": {"app": "web", "pod-template-hash": "abc"}}
+    running = make("Pod", "web-abc-1", metadata, spec=stored["spec"]["template"]["spec"] | {"nodeName": "n"})
+    return [node("n"), stored, running]
+
+
+def web(**fields):
+    return controller("Deployment", "web", {"containers": [container("100m", **fields)]})
+
+
+PROBE = {"httpGet": {"port": 80}}
+FILLED_PROBE = {"httpGet": {"port": 80, "path": "/", "scheme": "HTTP"}, "periodSeconds": 10, "timeoutSeconds": 1}
+
+
+@pytest.mark.parametrize(
+    ("stored", "given", "rolls"),
+    [
+        ({"readinessProbe": FILLED_PROBE}, {"readinessProbe": PROBE}, False),
+        ({"readinessProbe": FILLED_PROBE}, {"readinessProbe": PROBE | {"periodSeconds": 5}}, True),
+        ({"imagePullPolicy": "Always"}, {}, False),
+        ({"imagePullPolicy": "Never"}, {}, True),
+        ({}, {"resources": {"requests": {"cpu": 0.1}}}, False),
+        ({"env": [{"name": "A", "value": "1"}]}, {"env": [{"name": "A", "value": "2"}]}, True),
+        ({"env": [{"name": "A", "value": "1"}]}, {}, True),
+    ],
+)
+def test_only_a_real_difference_rolls(stored, given, rolls):
+    assert bool(result_of(dumped(web(**stored)), [web(**given)]).pods) == rolls
+
+
+def test_what_others_added_since_the_last_apply_is_no_difference():
+    objects = dumped(web(env=[{"name": "SET_BY_HAND", "value": "1"}]))
+    objects[1]["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(web())}
+    assert result_of(objects, [web()]).pods == {}
+
+
+def test_a_file_without_replicas_leaves_the_autoscalers():
+    objects = dumped(web())
+    objects[1]["spec"]["replicas"] = 3
+    assert result_of(objects, [web()]).workloads["Deployment/default/web"].wanted == 3
+
+
+def test_an_injected_sidecar_is_in_the_new_pods_too():
+    objects = dumped(web())
+    objects[2]["spec"] = objects[2]["spec"] | {"containers": [container("100m"), container("3", "proxy")]}
+    stuck = result_of(objects, [web(image="v2")]).workloads["Deployment/default/web"]
+    assert "Insufficient cpu" in stuck.why
+
+
+def test_a_priority_class_is_learned_from_the_pods():
+    objects = dumped(web(), priorityClassName="high")
+    objects[2]["spec"]["priority"] = 100
+    result = result_of([*objects, node("m", 1), pod("low", nodeName="m")], lose=["n"])
+    assert result.evicted["default/low"].reason == "preemption"
+
+
+def test_a_second_version_rolls_over_the_first():
+    huge = controller("Deployment", "web", {"containers": [container("64")]})
+    found = result_of([node("n")], [web()], [huge]).workloads["Deployment/default/web"]
+    assert (found.running, found.updated, found.pending) == (1, 0, 1)
+
+
+def test_a_new_taint_evicts_but_one_that_was_there_does_not():
+    taints = [{"key": "k", "effect": "NoExecute"}]
+    stored = node("n")
+    stored["metadata"]["uid"] = "n"
+    running = pod("p", nodeName="n")
+    assert result_of([stored, running], [node("n", taints=taints)]).evicted["default/p"].by == "k"
+    assert result_of([node("n", taints=taints), running]).evicted == {}
+
+
+@pytest.mark.parametrize(
+    ("changed", "words"),
+    [
+        (
+            web()
+            | {"spec": web()["spec"] | {"selector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}}},
+            "Deployment default/web: spec.selector: field is immutable",
+        ),
+        (pod("web-abc-1", 2), "Pod default/web-abc-1: spec: Forbidden: pod updates may not change"),
+    ],
+)
+def test_what_cannot_change_is_refused(changed, words):
+    with pytest.raises(InputError, match=rf"^1\.yaml: {words}"):
+        result_of(dumped(web()), [changed])

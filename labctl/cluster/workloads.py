@@ -46,8 +46,8 @@ def status(store: Store, ref: Ref, reasons: Mapping[str, str]) -> Workload:
     pods = [pod for each in owned for pod in each.active.values()]
     running = [pod for pod in pods if pod.node]
     wanted, updated = typed.wanted(), running
-    if base.INFERRED in typed.metadata.annotations and ref[0] in ("Deployment", "DaemonSet"):
-        wanted = wanted if ref[0] == "Deployment" else len(pods)
+    if base.INFERRED in typed.metadata.annotations and ref[0] == "DaemonSet":
+        wanted = len(pods)
     elif ref[0] == "Deployment":
         new = deployment.newest(obj, deployment.replica_sets(store, ref[1]))
         updated = [pod for pod in new.pods.active.values() if pod.node] if new else []

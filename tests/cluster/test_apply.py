@@ -28,7 +28,7 @@ FORMS = {
 
 @cache
 def recorded(*changes):
-    cases = map(json.loads, gzip.open(RECORDED, "rt"))
+    cases = map(json.loads, gzip.decompress(RECORDED.read_bytes()).splitlines())
     return [case for case in cases if case["name"].endswith(changes)]
 
 

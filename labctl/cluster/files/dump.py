@@ -117,11 +117,14 @@ def _ordinals_and_claims(spec: Object, owned: Owned) -> Object:
 
 def _inferred_deployment(cluster: Cluster, owners: Owners, ref: Ref) -> Object:
     sets = [typed for each in owners.dependants(ref) if (typed := cluster.get(*each, Controller))]
-    largest = max(sets, key=lambda each: each.spec.replicas)
-    template = cluster.objects["ReplicaSet"][f"{ref[1].partition('/')[0]}/{largest.metadata.name}"]["spec"].get(
+    newest = max(
+        sets,
+        key=lambda each: (str(each.metadata.annotations.get(deployment.REVISION, "")).zfill(20), each.spec.replicas),
+    )
+    template = cluster.objects["ReplicaSet"][f"{ref[1].partition('/')[0]}/{newest.metadata.name}"]["spec"].get(
         "template"
     )
-    desired = str(largest.metadata.annotations.get(deployment.DESIRED))
+    desired = str(newest.metadata.annotations.get(deployment.DESIRED))
     replicas = int(desired) if desired.isdecimal() and len(desired) < 9 else sum(each.spec.replicas for each in sets)
     return _stub(ref, {"replicas": replicas, "template": template})
 

@@ -46,7 +46,7 @@ def why_pending(dice: Dice, level: int, model: Model) -> Puzzle | None:
     wrong = [reason for reason, could in plausible if could and reason != right]
     if len(wrong) < 3 or (level > 1 and right == REASONS[0] and len(model.explain(scene).rejected[node].causes) < 2):
         return None
-    choices = sorted([right, *dice.sample(wrong, 3)])
+    choices = [right, *dice.sample(wrong, 3)]
     text = f"{pod.name} is Pending. Which reason does the scheduler give for {node}?"
     why = "It names the first filter to refuse: cordon, taints, selector, ports, room, and then anti-affinity."
     return Puzzle(scene, Question("why Pending", text, "choice", [right], choices, why * (level > 2)), scene, node)
@@ -150,7 +150,7 @@ def which_cure(dice: Dice, level: int, model: Model) -> Puzzle | None:
     if not curing or len(vain) < 3:
         return None
     right = dice.choice(curing)
-    choices = sorted([right, *dice.sample(vain, 3)])
+    choices = [right, *dice.sample(vain, 3)]
     text, why = f"{scene.pod.name} is Pending. Which one change gives it a node?", f"Then it fits {fits[right][0]}."
     question = Question("which cure", text, "choice", [right], choices, why)
     return Puzzle(scene, question, scene, changes={words: changes[words] for words in choices})
@@ -194,6 +194,8 @@ def puzzle(kind: str, level: int, seed: str, model: Model) -> Puzzle:
     dice = Dice(seed)
     while True:
         if (found := KINDS[kind](dice, level, model)) and _fits_a_screen(found):
+            if found.question.lettered:
+                dice.shuffle(found.question.choices)
             return found
 
 

@@ -63,6 +63,12 @@ def test_every_kind_and_level_has_one_answer_on_every_release(release):
         assert question.accepts(question.expected)
 
 
+@pytest.mark.parametrize("kind", ["why Pending", "which cure"])
+def test_no_letter_is_a_good_guess(kind):
+    questions = [puzzle(kind, 1, str(seed), Model(releases.DEFAULT)).question for seed in range(40)]
+    assert max(sum(question.accepts(letter) for question in questions) for letter in "abcd") < 18
+
+
 def take(history, right, turns):
     taken = []
     for kind, level in islice(coach.adaptive(0, history), turns):

@@ -1,18 +1,23 @@
 """Two configs on one cluster, each over many seeds, so that their difference can be told from that of ties."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from labctl.analysis import chance
 from labctl.analysis.chance import Matrix
-from labctl.analysis.simulate import Run, by_zone, zone_of
+from labctl.analysis.simulate import Run, by_zone, count_pending, lifted, movable, zone_of
+from labctl.analysis.usage import Usage, usage
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
-from labctl.errors import NotModelled
+from labctl.errors import InputError, NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
+from labctl.progress import Progress
+
+MOST_TRIALS = 1000
 
 
 class Spread(Struct, frozen=True, gc=False):
@@ -33,6 +38,8 @@ class Side(Struct, frozen=True, rename="camel"):
     most_on_one_node: Spread
     nodes: dict[str, Spread]
     zones: dict[str, Spread]
+    usage: Usage  # in the first trial, and so is
+    stuck: dict[str, str]  # the message for each Pending pod
 
 
 class Comparison(Struct, frozen=True, rename="camel"):
@@ -42,32 +49,40 @@ class Comparison(Struct, frozen=True, rename="camel"):
     p_value: float
     identical: bool  # in each trial, both configs put every pod on the same node
     configs: list[Side]
+    now: Side | None  # where the pods that were placed again run today
+    before: Usage
+    kube_version: str
+
+
+class _Outcome(NamedTuple):
+    cluster: Cluster
+    evicted: int
+    stuck: dict[str, str]
 
 
 class _Trials:
-    """One config's outcomes, with a row for each trial."""
+    """One side's outcomes for the pods that are pending in `cluster`, with a row for each trial."""
 
-    def __init__(self, cluster: Cluster, config: Config, seeds: range, advance: Callable[[int], None]) -> None:
+    def __init__(self, cluster: Cluster, outcomes: Iterable[_Outcome]) -> None:
         self.names = sorted(cluster.nodes)
         self.zone_names = list(by_zone(cluster, {}))
         column = {name: index for index, name in enumerate([*self.names, ""])}
         pending = [key for key, pod in cluster.pods.items() if not pod.node]
-        choices, extras = [], []
-        for seed in seeds:
-            run = Run(Files(cluster), config, seed).to_rest()
-            if unmodelled := next((each for each in run.attempts.values() if each.not_modelled), None):
-                raise NotModelled(f"pod {unmodelled.pod}: {unmodelled.not_modelled}")
-            pods = run.cluster.pods
+        choices: list[Matrix] = []
+        extras = []
+        for after, evicted, stuck in outcomes:
+            if not choices:
+                self.usage, self.stuck = usage(after), stuck
+            pods = after.pods
             choices.append(np.array([column[pods[key].node if key in pods else ""] for key in pending], np.int32))
             used = {pod.node for pod in pods.values() if is_workload(pod)}
-            extras.append((len(run.engine.store.disruptions), len(used & cluster.nodes.keys())))
-            advance(1)
+            extras.append((evicted, len(used & cluster.nodes.keys())))
         self.choices: Matrix = np.array(choices)
         counts = np.array([np.bincount(row, minlength=len(column)) for row in choices])
         self.nodes, self.pending = counts[:, :-1], counts[:, -1]
         self.evicted, self.in_use = np.array(extras).T
         zones = np.array([zone_of(cluster, name) for name in self.names], np.str_)
-        self.zones = np.zeros((len(seeds), len(self.zone_names)), np.int64)
+        self.zones = np.zeros((len(choices), len(self.zone_names)), np.int64)
         for index, zone in enumerate(self.zone_names):
             self.zones[:, index] = self.nodes[:, zones == zone].sum(axis=1)
 
@@ -81,27 +96,68 @@ class _Trials:
         placed, pending, evicted, in_use, most = _spreads(np.column_stack(totals))
         nodes = dict(zip(self.names, _spreads(self.nodes), strict=True))
         zones = dict(zip(self.zone_names, _spreads(self.zones), strict=True))
-        return Side(name, placed, pending, evicted, in_use, most, nodes, zones)
+        return Side(name, placed, pending, evicted, in_use, most, nodes, zones, self.usage, self.stuck)
 
 
-def usual_trials(pods: int) -> int:
+def _usual_trials(pods: int) -> int:
     """With many pods a trial is slow, and ties average out within it."""
     return 20 if pods <= 2000 else 8
 
 
+def _run(cluster: Cluster, config: Config, seeds: range, advance: Callable[[int], None]) -> Iterator[_Outcome]:
+    for seed in seeds:
+        run = Run(Files(cluster), config, seed).to_rest()
+        if unmodelled := next((each for each in run.attempts.values() if each.not_modelled), None):
+            raise NotModelled(f"pod {unmodelled.pod}: {unmodelled.not_modelled}")
+        stuck = (
+            {key: each.message or "" for key, each in run.outcomes().items() if not each.node}
+            if seed == seeds[0]
+            else {}
+        )
+        yield _Outcome(run.cluster, len(run.engine.store.disruptions), stuck)
+        advance(1)
+
+
+def _to_place(given: Cluster, configs: Sequence[Config], progress: Progress, reschedule: bool) -> Cluster:
+    cluster = given
+    if reschedule or not count_pending(given):
+        cluster = lifted(given, movable(given, configs, progress))
+    elif count_pending(given) < len(given.pods):
+        progress.note("Only pending pods are compared. To place the running ones again too, add --reschedule.")
+    if not count_pending(cluster):
+        raise InputError("There is no pod to place, so there is nothing to compare.")
+    return cluster
+
+
 def compare(
-    cluster: Cluster, configs: Sequence[tuple[str, Config]], seeds: range, advance: Callable[[int], None]
+    files: Files,
+    configs: Sequence[tuple[str, Config]],
+    seed: int,
+    trials: int | None,
+    progress: Progress,
+    *,
+    reschedule: bool,
 ) -> Comparison:
     """Both configs get the same seeds, so two that decide alike come out identical."""
-    a, b = (_Trials(cluster, config, seeds, advance) for _, config in configs)
+    run = Run(files, configs[0][1]).answer()
+    for name, error in run.failures().items():
+        progress.note(f"{name} lacks a pod or a claim: {error}")
+    given = run.cluster.copy()
+    cluster = _to_place(given, [config for _, config in configs], progress, reschedule)
+    seeds = range(seed, seed + (trials or _usual_trials(count_pending(cluster))))
+    with progress.counting("trials", 2 * len(seeds)) as advance:
+        a, b = (_Trials(cluster, _run(cluster, config, seeds, advance)) for _, config in configs)
     views = [chance.closeness(np.vstack(pair)) for pair in zip(a.measures(), b.measures(), strict=True)]
     p_value = chance.p_value([*views, chance.agreement(np.vstack([a.choices, b.choices]))])
     identical = np.array_equal(a.choices, b.choices) and np.array_equal(a.evicted, b.evicted)
     differ = p_value <= chance.LEVEL
     verdict = differ if differ or identical or len(seeds) >= chance.FEWEST_TRIALS else None
-    names = [name for name, _ in configs] if configs[0][0] != configs[1][0] else ["A", "B"]
+    names = [name for name, _ in configs] if len({"now", "before", configs[0][0], configs[1][0]}) == 4 else ["A", "B"]
     sides = [a.side(names[0]), b.side(names[1])]
-    return Comparison(a.choices.shape[1], len(seeds), verdict, p_value, identical, sides)
+    moved = count_pending(cluster) > count_pending(given)
+    now = _Trials(cluster, [_Outcome(given, 0, {})]).side("now") if moved else None
+    pods, version = a.choices.shape[1], cluster.release.version
+    return Comparison(pods, len(seeds), verdict, p_value, identical, sides, now, usage(given), version)
 
 
 def _spreads(counts: Matrix) -> list[Spread]:

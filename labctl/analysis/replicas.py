@@ -2,6 +2,7 @@
 
 import msgspec
 
+from labctl.cluster.drain import is_workload
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.fields import plain
 from labctl.kube.objects.kinds import Object
@@ -53,9 +54,9 @@ def node_like(cluster: Cluster, model: str, number: int = 1) -> list[Object]:
 
 
 def daemons_of(cluster: Cluster, node: str) -> list[Pod]:
-    """The DaemonSet pods, of which a further such node would get its own."""
+    """The DaemonSet and static pods, of which a further such node would get its own."""
     pods = (pod for pod in cluster.pods.values() if pod.node == node and not pod.template.terminating)
-    return [pod for pod in pods if pod.template.owner and pod.template.owner.kind == "DaemonSet"]
+    return [pod for pod in pods if not is_workload(pod)]
 
 
 def _label(value: str) -> str:

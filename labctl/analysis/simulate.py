@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from labctl.analysis.usage import NO_ZONE, Usage, usage
 from labctl.cluster import workloads
 from labctl.cluster.api.store import Disruption, Reason, Store
 from labctl.cluster.drain import is_workload
@@ -55,6 +56,8 @@ class Simulation(Struct, frozen=True, rename="camel"):
     changed: list[str]  # the workloads that were applied, or that have had pods made, placed or evicted
     not_modelled: dict[str, str]
     problems: dict[str, str]  # what the change leaves worse off or stuck, or cannot be judged
+    before: Usage
+    after: Usage
 
     def by_node(self) -> Counter[str]:
         return Counter(outcome.node for outcome in self.pods.values() if outcome.node)
@@ -93,7 +96,7 @@ class Run:
         engine.drain.start({name: None for name in drained if name not in lost})
         with progress.counting("placing pods", count_pending(cluster)) as advance:
             self._advance = None if progress is SILENT else advance
-            self._schedule()
+            self.schedule()
         return self
 
     def outcomes(self) -> dict[str, Outcome]:
@@ -107,11 +110,26 @@ class Run:
                 found[key] = Outcome(None, f"Preempted by {victim.by} on node {victim.pod.node}")
         return found | {key: Outcome(None, why) for key, why in self._held.items()}
 
+    def failures(self) -> dict[str, Exception]:
+        """By workload, why it cannot create a pod or a claim."""
+        store = self.engine.store
+        return {"/".join(store.owners.top(ref)): error for ref, error in store.failures.items()}
+
+    def not_modelled(self) -> dict[str, str]:
+        store = self.engine.store
+        found = {key: each.not_modelled for key, each in self.attempts.items() if each.not_modelled}
+        found = {key: cause for key, cause in found.items() if key in self.cluster.pods}
+        found |= {name: error.cause for name, error in self.failures().items() if isinstance(error, NotModelled)}
+        for pod in (each.pod for each in store.disruptions if each.pod.template.owner):
+            if (kind := store.owners.of_pod(pod.template).ref[0]) not in (*CONTROLLERS, "Node"):
+                found[pod.key] = f"whether its owner, a {kind}, replaces it"
+        return found
+
     def _apply(self) -> None:
         self.engine.start()
-        apply_all(self.engine.store, self.files.updates, self._schedule)
+        apply_all(self.engine.store, self.files.updates, self.schedule)
 
-    def _schedule(self) -> None:
+    def schedule(self) -> None:
         self.engine.clock.run_due()
         scheduler = Scheduler(self.cluster, self._config, self.cluster.release, seed=self._seed, plugins=self._plugins)
         self.engine.add(scheduler, self._record)
@@ -136,13 +154,12 @@ def simulate(
     seed: int = 0,
     change: Change = Change(),  # noqa: B008 (immutable)
     progress: Progress = SILENT,
-) -> tuple[Simulation, Cluster]:
-    """Also gives the cluster at rest."""
+) -> Simulation:
     run = Run(files, config, seed)
     store = run.engine.store
     before = {ref: workloads.status(store, ref, {}) for ref in workloads.all_refs(store)}
     pods = run.to_rest(change, progress).outcomes()
-    unmodelled = _not_modelled(run)
+    unmodelled = run.not_modelled()
     reasons = {key: each.message for key, each in pods.items() if each.message} | run.engine.drain.refused
     reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}
     after = {ref: workloads.status(store, ref, reasons) for ref in workloads.all_refs(store)}
@@ -157,7 +174,7 @@ def simulate(
         each.template for each in map(run.cluster.pods.get, pods) if each
     }
     touched = files.applied | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
-    result = Simulation(
+    return Simulation(
         run.cluster.release.version,
         {key: each for key, each in pods.items() if key not in unmodelled} if unmodelled else pods,
         {each.pod.key: _eviction(each) for each in store.disruptions},
@@ -165,27 +182,15 @@ def simulate(
         ["/".join(ref) for ref in after if ref in touched],
         unmodelled,
         problems,
+        usage(files.cluster),
+        usage(run.cluster),
     )
-    return result, run.cluster
 
 
 def _eviction(disruption: Disruption) -> Eviction:
     pod = disruption.pod
     owner = pod.template.owner
     return Eviction(pod.node, disruption.by, disruption.reason, bool(owner and owner.kind != "Node"))
-
-
-def _not_modelled(run: Run) -> dict[str, str]:
-    store = run.engine.store
-    found = {key: each.not_modelled for key, each in run.attempts.items() if each.not_modelled}
-    found = {key: cause for key, cause in found.items() if key in run.cluster.pods}
-    for ref, error in store.failures.items():
-        if isinstance(error, NotModelled):
-            found["/".join(store.owners.top(ref))] = error.cause
-    for pod in (each.pod for each in store.disruptions if each.pod.template.owner):
-        if (kind := store.owners.of_pod(pod.template).ref[0]) not in (*CONTROLLERS, "Node"):
-            found[pod.key] = f"whether its owner, a {kind}, replaces it"
-    return found
 
 
 def _worse(before: Workload | None, now: Workload) -> bool:
@@ -241,7 +246,7 @@ def by_zone(cluster: Cluster, by_node: Mapping[str, int]) -> dict[str, int]:
 
 
 def zone_of(cluster: Cluster, node: str) -> str:
-    return cluster.nodes[node].labels.get(ZONE, "(none)")
+    return cluster.nodes[node].labels.get(ZONE, NO_ZONE)
 
 
 def lifted(cluster: Cluster, keys: Iterable[str]) -> Cluster:

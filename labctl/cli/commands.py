@@ -30,6 +30,7 @@ COMMANDS = {
     "explain": ("analysis.explain", "Say why a pod goes to one node, or stays Pending."),
     "simulate": ("analysis.simulate", "Place pending pods as the scheduler would."),
     "compare": ("analysis.compare", "Show what two scheduler configs do with the same pods."),
+    "capacity": ("analysis.capacity", "Say how many more pods fit, or nodes are needed, or which cannot be lost."),
     "snapshot": ("analysis.snapshot", "Print a cluster's objects and scheduler config."),
     "conform": ("analysis.conform", "Check the model against a real scheduler, on random clusters."),
     "scheduler check": ("scheduler.check", "Say whether the scheduler would accept a config file."),

@@ -1,4 +1,4 @@
-"""XML that stays well formed whatever text is in it."""
+"""XML and HTML that stay well formed whatever text is in them."""
 
 import re
 from xml.etree import ElementTree as ET
@@ -10,3 +10,8 @@ def xml_bytes(root: ET.Element) -> bytes:
     """ElementTree escapes markup, but lets through the control characters that XML has no way to write."""
     ET.indent(root)
     return _FORBIDDEN.sub("\ufffd", ET.tostring(root, "unicode")).encode() + b"\n"
+
+
+def html_bytes(root: ET.Element) -> bytes:
+    """The text of a `style` element is written as it is, so that must be labctl's own."""
+    return b"<!doctype html>\n" + _FORBIDDEN.sub("\ufffd", ET.tostring(root, "unicode", method="html")).encode() + b"\n"

@@ -1,7 +1,7 @@
 """Counts, lists and names, as they read best."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 # Control characters but for tab and newline, and those that reverse the direction of what follows.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -21,6 +21,14 @@ def some(names: Sequence[str], most: int = 3, separator: str = ", ") -> str:
     if len(names) <= most + 1:
         return separator.join(names)
     return f"{separator.join(names[:most])}{separator.lstrip(',')}and {len(names) - most:,} more"
+
+
+def grouped(reasons: Mapping[str, str]) -> list[tuple[list[str], str]]:
+    """The names that share each reason, the commonest first."""
+    same: dict[str, list[str]] = {}
+    for name, why in reasons.items():
+        same.setdefault(why, []).append(name)
+    return sorted(((names, why) for why, names in same.items()), key=lambda group: -len(group[0]))
 
 
 def shared_domain(names: Collection[str]) -> str:

@@ -46,7 +46,7 @@ class Informer:
                 self._cache.nominate(old, "")
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
-        self._cache.nodes_changed()
+        self._cache.node_changed(old, new)
         self._profiles.nodes_changed()
         self.objects_seen += 1
         self.loosened = self._queue.latest

@@ -71,6 +71,18 @@ class Scheduler:
         self.cluster.on_node.remove(self._informer.node_changed)
         self.cluster.on_object.remove(self._informer.object_changed)
 
+    def keep_lost_nodes(self) -> None:
+        """For a caller that removes nodes and puts them back many times: the table is then not made anew for each.
+
+        A lost node takes no pod and is in no topology domain, but messages still count it. Where a profile lacks the
+        filter that refuses such nodes, or has a user's plugin that would see them, this does nothing.
+        """
+        if all(
+            "NodeUnschedulable" in each.points["filter"] and not each.users for each in self.profiles.by_name.values()
+        ):
+            self.cache.keeps_lost_nodes = True
+            self.cache.table()
+
     def pending(self) -> list[str]:
         """The keys of all pods without a node, in queue order."""
         return [pod.key for pod in sorted(self._unbound(), key=lambda pod: self.profiles.rank(pod.template))]
@@ -91,13 +103,16 @@ class Scheduler:
 
     def explain(self, key: str) -> Explanation:
         """Judge a pending pod against every node, and change nothing."""
-        pod = self._pending(key)
+        return self.judge(self._pending(key))
+
+    def judge(self, pod: Pod) -> Explanation:
+        """The same for a pod that need not be the cluster's, such as a pending one with a change."""
         if why := self.profiles.hold(pod.template):
             return Explanation(message=why)
         try:
             return explain(self._cycle(self.profiles.pipeline(pod.template), pod), self.cache.table().names)
         except NotModelled as error:
-            raise NotModelled(f"pod {key}: {error.cause}") from None
+            raise NotModelled(f"pod {pod.key}: {error.cause}") from None
 
     def causes(self, key: str) -> dict[str, list[Cause]]:
         """By node, the objects behind each refusal of a pending pod that is not held."""

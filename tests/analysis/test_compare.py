@@ -2,10 +2,12 @@ import pytest
 
 from labctl.analysis import chance
 from labctl.analysis.compare import compare
+from labctl.cluster.files.read import Files
 from labctl.errors import InputError
 from labctl.kube import config as configs
 from labctl.kube.cluster import Cluster
 from labctl.kube.versions.releases import DEFAULT
+from labctl.progress import SILENT
 from tests.analysis.objects import PACKING, config, node, pod, pods, saved
 
 EQUAL = [node("n1", zone="a"), node("n2", zone="a"), node("n3", zone="b")]
@@ -64,10 +66,10 @@ def test_ties_alone_are_seldom_called_a_difference(monkeypatch):
 
     first, second = configs.default(DEFAULT), configs.from_document(config(), DEFAULT)
     real = module.Run
-    monkeypatch.setattr(module, "Run", lambda c, config, seed: real(c, config, seed + 10**6 * (config is second)))
+    monkeypatch.setattr(module, "Run", lambda c, config, seed=0: real(c, config, seed + 10**6 * (config is second)))
     cluster = Cluster.of([*EQUAL, *pods(4)], DEFAULT)
     sides = [("a", first), ("b", second)]
-    results = [compare(cluster, sides, range(start, start + 8), lambda done: None) for start in range(0, 320, 8)]
+    results = [compare(Files(cluster), sides, start, 8, SILENT, reschedule=False) for start in range(0, 320, 8)]
     assert not any(result.identical for result in results)
     assert sum(result.more_than_ties for result in results) <= 2
 

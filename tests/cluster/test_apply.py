@@ -34,7 +34,7 @@ def recorded(*changes):
 
 def result_of(*files, **change):
     given = read_files([(f"{number}.yaml", objects) for number, objects in enumerate(files)], DEFAULT)
-    return simulate(given, config.default(DEFAULT), 0, Change(**change))[0]
+    return simulate(given, config.default(DEFAULT), 0, Change(**change))
 
 
 def made(result, objects):

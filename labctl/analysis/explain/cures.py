@@ -14,7 +14,7 @@ from labctl.analysis.replicas import STATE_TAINTS, daemons_of, node_like, node_o
 from labctl.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import Object, amended
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import HOSTNAME, ZONE
 from labctl.scheduler.framework.causes import Cause
@@ -127,9 +127,7 @@ class Curer:
         try:
             changed = self._admitted(pod, before[own], after[own]) if own in after else pod
             others = [obj for target, obj in after.items() if target != own]
-            cluster = self._with([fix for fix in fixes if fix.target != own], others).cluster.copy()
-            cluster.pods[pod.key] = changed
-            answer = Scheduler(cluster, self._config, cluster.release).explain(pod.key)
+            answer = self._with([fix for fix in fixes if fix.target != own], others).judge(changed)
         except InputError:  # the API server would refuse the change, or the model cannot judge it
             return None
         if not answer.best:
@@ -154,7 +152,7 @@ class Curer:
         try:
             self._cluster.pod_from(before)
         except InputError:  # the files lack what admitted it, such as its RuntimeClass
-            after = after | {"metadata": after["metadata"] | {"uid": "stored"}}
+            after = amended(after, metadata={"uid": "stored"})
         changed = self._cluster.pod_from(after)
         assert changed is not None
         return replace(pod, template=replace(changed.template, uid=pod.template.uid))
@@ -166,10 +164,7 @@ class Curer:
         if texts not in self._changed:
             cluster = self._cluster.copy()
             for obj in (*edited, *(obj for fix in fixes for obj in fix.create)):
-                if obj["kind"] != "Pod":
-                    cluster.update(obj)
-                elif made := cluster.pod_from(obj | {"metadata": obj["metadata"] | {"uid": "stored"}}):
-                    cluster.pods[made.key] = made
+                cluster.update(amended(obj, metadata={"uid": "stored"}) if obj["kind"] == "Pod" else obj)
             for name in {name for fix in fixes for name in fix.delete}:
                 del cluster.pods[name.removeprefix("Pod/")]
             if len(self._changed) >= KEPT_SCHEDULERS:

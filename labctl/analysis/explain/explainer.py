@@ -1,7 +1,7 @@
 """Each pod judged alone, against every node of the cluster as it is."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -20,10 +20,20 @@ from labctl.scheduler.results import Explanation
 from labctl.scheduler.scheduler import Scheduler
 
 
+class Limit(Struct, frozen=True):
+    """A rule that refused nodes fail, and what was found on one of them."""
+
+    rule: str
+    nodes: int
+    node: str
+    found: str
+
+
 class Answer(Explanation, frozen=True, rename="camel"):
     """For one pod. Each of its `rejected` has causes."""
 
     taken_off: str | None = None  # the node of a running pod
+    limits: list[Limit] = []  # the causes, added up by rule
     waiting: list[Cause] = []  # what holds a pod back for which the scheduler has chosen a node
     cures: list[Cure] = []
     warnings: list[str] = []
@@ -33,12 +43,15 @@ class Answers(Struct, frozen=True, rename="camel"):
     kube_version: str
     pods: dict[str, Answer]
     not_modelled: dict[str, str]
+    not_created: dict[str, str]  # by workload, why the API refuses its pods or claims
 
 
 class Explainer:
     """`asked` are pods or their controllers, as a user names them. With none, all pending pods are meant."""
 
-    def __init__(self, cluster: Cluster, config: Config, asked: Sequence[str]) -> None:
+    def __init__(
+        self, cluster: Cluster, config: Config, asked: Sequence[str], failures: Mapping[str, Exception] | None = None
+    ) -> None:
         self._cluster, self._config = cluster, config
         self._scheduler = Scheduler(cluster, config, cluster.release)
         self._curer, self._idle = Curer(cluster, config, self._scheduler), IdleSettings(cluster)
@@ -46,6 +59,12 @@ class Explainer:
         keys = list(dict.fromkeys(key for name in asked for key in find(cluster, name))) or self._scheduler.pending()
         unmodelled = self._scheduler.unmodelled()
         self.not_modelled = {key: unmodelled[key] for key in keys if key in unmodelled}
+        self.not_created: dict[str, str] = {}
+        for name, error in (failures or {}).items():
+            if isinstance(error, NotModelled):
+                self.not_modelled[name] = error.cause
+            else:
+                self.not_created[name] = str(error)
         groups: dict[object, list[str]] = defaultdict(list)
         for pod in (cluster.pods[key] for key in keys if key not in unmodelled):
             groups[pod.template, pod.node, pod.nominated and pod.key, self._own_verdict(pod)].append(pod.key)
@@ -61,7 +80,7 @@ class Explainer:
 
     def all(self) -> Answers:
         pods = {key: answer for keys, answer in self.one_by_one() for key in keys}
-        return Answers(self.kube_version, pods, self.not_modelled)
+        return Answers(self.kube_version, pods, self.not_modelled, self.not_created)
 
     def one_by_one(self) -> Iterator[tuple[list[str], Answer]]:
         """For a view, since the whole has an entry for each pair of pod and node. It can add to `not_modelled`."""
@@ -75,7 +94,7 @@ class Explainer:
             answered = True
             yield keys, answer
         for key, cause in () if answered else self.not_modelled.items():
-            raise NotModelled(f"pod {key}: {cause}")
+            raise NotModelled(f"{'pod ' * (key in self._cluster.pods)}{key}: {cause}")
 
     def _answer(self, key: str) -> Answer:
         """A running pod is judged as if it were taken off its node."""
@@ -90,10 +109,22 @@ class Explainer:
         return Answer(
             **asdict(replace(found, rejected=rejected)),
             taken_off=node or None,
+            limits=limits(causes),
             waiting=list(_provisioning(cluster, pod.template)) if found.best and not node else [],
             cures=[] if found.best else curer.cures(pod, causes),
             warnings=self._idle.of(pod.template),
         )
+
+
+def limits(causes: Mapping[str, Sequence[Cause]]) -> list[Limit]:
+    """The rule that most nodes fail comes first. Its example is the node that comes closest."""
+    failing: dict[str, dict[str, Cause]] = defaultdict(dict)
+    for node in sorted(causes):
+        for cause in causes[node]:
+            failing[cause.rule][node] = cause
+    closest = {rule: max(nodes, key=lambda node: nodes[node].room) for rule, nodes in failing.items()}
+    found = [Limit(rule, len(failing[rule]), node, failing[rule][node].found) for rule, node in closest.items()]
+    return sorted(found, key=lambda limit: -limit.nodes)
 
 
 def find(cluster: Cluster, name: str) -> list[str]:

@@ -6,10 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from labctl.analysis.inputs import files, header, plugins
-from labctl.analysis.simulate import Run
 from labctl.cluster.files.read import Files, read_files
 from labctl.errors import InputError, NotModelled, suggestion
-from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import Binary
 from labctl.kube.config.schema import KIND as CONFIG_KIND
@@ -26,8 +24,7 @@ HINTS = {
 
 
 class Inputs(NamedTuple):
-    paths: Sequence[Path]
-    recursive: bool = False
+    given: Sequence[files.File]
     topology: str | None = None
     inventory: Path | None = None  # the user's own topologies are beside it
     kube_version: str | None = None
@@ -35,28 +32,12 @@ class Inputs(NamedTuple):
     namespace: str = "default"  # of the objects that name none
 
 
-class Scenario(NamedTuple):
-    cluster: Cluster
-    configs: list[tuple[str, Config]]  # each with a name to show
-
-
-def load(inputs: Inputs, config_files: Sequence[Path | None], progress: Progress) -> Scenario:
-    """The cluster once its controllers have answered the files. Their new pods are still pending."""
-    given, configs = read(inputs, config_files, progress)
-    run = Run(given, configs[0][1]).answer()
-    for ref, error in run.engine.store.failures.items():
-        progress.note(f"{' '.join(run.engine.store.owners.top(ref))} lacks a pod or a claim: {error}")
-    return Scenario(run.cluster.copy(), configs)
-
-
 def read(
-    inputs: Inputs, config_files: Sequence[Path | None], progress: Progress
+    inputs: Inputs, config_files: Sequence[Path | bytes | None], progress: Progress
 ) -> tuple[Files, list[tuple[str, Config]]]:
     """A config file of None stands for the snapshot's own config, or else the release's default."""
-    if [*inputs.paths, *config_files].count(files.STDIN) > 1:
-        raise InputError("Standard input (-) can be read only once.")
-    with progress.waiting("the files to be read"):
-        given = files.read(inputs.paths, recursive=inputs.recursive)
+    given = inputs.given
+    with progress.waiting("the objects to be read"):
         if not any(file.documents for file in given):
             raise InputError(f"There are no objects in {', '.join(file.source for file in given)}.")
         taken = _header(given)
@@ -119,8 +100,10 @@ def _own(taken: header.Header | None, binary: Binary) -> tuple[str, Config]:
     return _own(None, binary)
 
 
-def _from_file(path: Path, binary: Binary, progress: Progress) -> tuple[str, Config]:
-    data, source = files.read_bytes(path), files.source_of(path)
+def _from_file(path: Path | bytes, binary: Binary, progress: Progress) -> tuple[str, Config]:
+    data, source = (
+        (path, "the given config") if isinstance(path, bytes) else (files.read_bytes(path), files.source_of(path))
+    )
     for name in loader.load(data, binary._replace(custom=True), source).unknown_plugins:
         hint = suggestion(name, binary.plugins()) or ". If you have it in Python, give its file with --plugins"
         lack = f"it does not exist in {binary.release.name}{hint}"
@@ -128,7 +111,7 @@ def _from_file(path: Path, binary: Binary, progress: Progress) -> tuple[str, Con
     config = loader.load(data, binary, source)
     for warning in config.warnings:
         progress.note(f"warning: {source}: {warning}")
-    return "stdin" if path == files.STDIN else path.stem, config
+    return "given" if isinstance(path, bytes) else "stdin" if path == files.STDIN else path.stem, config
 
 
 def _nodes(inputs: Inputs) -> list[tuple[str, Iterable[Object]]]:

@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
-from labctl.analysis.explain.explainer import Explainer
-from labctl.analysis.inputs.scenario import Inputs, load
-from labctl.cli.analysis.options import ConfigFile, Files, Plugins, Recursive, Topology, classes_in
+from labctl import library
+from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, reading
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output
 from labctl.report.analysis import explain as view
-from labctl.report.console import TerminalProgress, console
+from labctl.report.console import console
 
 
 def command(
@@ -18,6 +17,7 @@ def command(
         list[str] | None,
         typer.Option("--pod", metavar="NAME", help="Only this pod, or this controller's. It may be a running one."),
     ] = None,
+    namespace: Namespace = "default",
     topology: Topology = None,
     config: ConfigFile = None,
     seed: Annotated[int, typer.Option("--seed", min=0, help="Changes nothing: every tied node is shown.")] = 0,
@@ -28,13 +28,9 @@ def command(
     output: Output = Format.text,
 ) -> None:
     """Each pending pod is judged alone, against every node. Nothing is bound or evicted."""
-    progress = TerminalProgress()
-    inputs = Inputs(files, recursive, topology, inventory, kube_version, classes_in(plugins))
-    cluster, [(_, settings)] = load(inputs, [config], progress)
-    explainer = Explainer(cluster, settings, pod or [])
+    options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
+    explainer = library.explainer(*files, pod=pod or (), config=config, **options)
     if output is Format.json:
-        view.print_all(explainer, progress)
-    elif explainer.groups or explainer.not_modelled:
-        view.show_all(console(), explainer)
+        view.print_all(explainer, options["progress"])
     else:
-        console().print("No pod is pending. To judge a running pod, add --pod NAME.")
+        view.show_all(console(), explainer)

@@ -1,9 +1,15 @@
 """Options of the commands that read files."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from labctl.errors import InputError
+from labctl.report.console import TerminalProgress
+
+if TYPE_CHECKING:
+    from labctl.library import Options
 
 Files = Annotated[
     list[Path], typer.Argument(metavar="FILE...", help="Kubernetes objects in YAML or JSON, a folder of them, or -.")
@@ -23,6 +29,34 @@ Reschedule = Annotated[bool, typer.Option("--reschedule", help="Place the runnin
 Plugins = Annotated[
     Path | None, typer.Option("--plugins", metavar="FILE", help="Scheduler plugins of your own, in Python. It is run.")
 ]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write a page with pictures.")]
+
+
+def reading(
+    namespace: str,
+    topology: str | None,
+    plugins: Path | None,
+    recursive: bool,
+    version: str | None,
+    inventory: Path | None,
+) -> "Options":
+    return {
+        "namespace": namespace,
+        "topology": topology,
+        "plugins": classes_in(plugins),
+        "recursive": recursive,
+        "kube_version": version,
+        "inventory": inventory,
+        "progress": TerminalProgress(),
+    }
+
+
+def write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def classes_in(plugins: Path | None) -> dict[str, type]:

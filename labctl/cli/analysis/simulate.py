@@ -5,21 +5,22 @@ from typing import Annotated
 
 import typer
 
-from labctl.analysis.inputs.scenario import Inputs, read
-from labctl.analysis.simulate import Change, simulate
+from labctl import library
 from labctl.cli.analysis.options import (
     ConfigFile,
     Files,
+    Html,
     Namespace,
     Plugins,
     Recursive,
     Reschedule,
     Topology,
-    classes_in,
+    reading,
+    write,
 )
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
 from labctl.errors import NotModelled
-from labctl.report.console import TerminalProgress, console, print_json
+from labctl.report.console import console, print_json
 
 Drain = Annotated[
     list[str] | None, typer.Option("--drain", metavar="NODES", help="Cordon and evict: a node, or LABEL=VALUE.")
@@ -37,6 +38,7 @@ def command(
     lose: Lose = None,
     check: Check = False,
     junit: Junit = None,
+    html: Html = None,
     namespace: Namespace = "default",
     topology: Topology = None,
     config: ConfigFile = None,
@@ -49,23 +51,26 @@ def command(
     output: Output = Format.text,
 ) -> None:
     """Objects with a uid are the cluster as it is. The others are applied to it in order, as kubectl apply would."""
-    progress = TerminalProgress()
-    inputs = Inputs(files, recursive, topology, inventory, kube_version, classes_in(plugins), namespace)
-    given, [(_, settings)] = read(inputs, [config], progress)
-    result, after = simulate(given, settings, seed, Change(drain or (), lose or (), reschedule), progress)
+    options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
+    result = library.simulate(
+        *files, drain=drain or (), lose=lose or (), reschedule=reschedule, seed=seed, config=config, **options
+    )
     if junit:
         from labctl.report.analysis.junit import as_junit
 
-        junit.parent.mkdir(parents=True, exist_ok=True)
-        junit.write_bytes(as_junit(result))
+        write(junit, as_junit(result))
     if result.not_modelled and not (check or result.pods or result.evicted):
         subject, cause = next(iter(result.not_modelled.items()))
         raise NotModelled(f"{'pod ' * (subject not in result.workloads)}{subject}: {cause}")
+    if html:
+        from labctl.report.analysis import pages
+
+        write(html, pages.of_simulation(result))
     if output is Format.json:
         print_json(result)
     else:
         from labctl.report.analysis.simulate import show
 
-        show(console(), result, after, checking=check)
+        show(console(), result, checking=check)
     if check and result.problems:
         raise typer.Exit(1)

@@ -1,12 +1,13 @@
 """The refused nodes, grouped by the rules that they fail, with what was found on them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from labctl.report.wording import counted, some
 
 if TYPE_CHECKING:
+    from labctl.analysis.explain.explainer import Limit
     from labctl.scheduler.framework.causes import Cause
     from labctl.scheduler.results import Rejection
 
@@ -14,7 +15,7 @@ FINDINGS = 4  # for one rule, where they differ by node
 FEW_NODES = 10  # up to this many get a row for each different finding
 
 
-def grouped(rejected: Mapping[str, "Rejection"], domain: str) -> list[tuple[list[str], str]]:
+def by_rules(rejected: Mapping[str, "Rejection"], domain: str) -> list[tuple[list[str], str]]:
     """Nodes and their text, the largest group first. Names lose their shared `domain`."""
     same: dict[object, dict[str, Rejection]] = defaultdict(dict)
     for node, each in rejected.items():
@@ -23,17 +24,8 @@ def grouped(rejected: Mapping[str, "Rejection"], domain: str) -> list[tuple[list
     return [(list(group), "\n".join(_lines(group))) for group in sorted(same.values(), key=len, reverse=True)]
 
 
-def commonest(rejected: Mapping[str, "Rejection"], most: int) -> Iterator[str]:
-    """A line for each of the rules that most nodes fail, with one node's finding."""
-    counts: Counter[str] = Counter()
-    examples: dict[str, tuple[str, Cause]] = {}
-    for node, each in rejected.items():
-        counts.update({cause.rule for cause in each.causes})
-        for cause in each.causes:
-            examples.setdefault(cause.rule, (node, cause))
-    for rule in sorted(counts, key=lambda rule: (-counts[rule], rule))[:most]:
-        node, cause = examples[rule]
-        yield f"{counted(counts[rule], 'node')}: {rule}" + f" ({node}: {cause.found})" * bool(cause.found)
+def of_limit(limit: "Limit") -> str:
+    return f"{counted(limit.nodes, 'node')}: {limit.rule}" + f" ({limit.node}: {limit.found})" * bool(limit.found)
 
 
 def sentence(cause: "Cause") -> str:
@@ -54,15 +46,10 @@ def _lines(group: Mapping[str, "Rejection"]) -> Iterator[str]:
         if cause.kind == "other" and plugin == first.plugin:  # only the reasons again
             continue
         findings: dict[str, list[str]] = defaultdict(list)
-        for node, each in sorted(group.items(), key=lambda item: -_room(item[1].causes[place])):
+        for node, each in sorted(group.items(), key=lambda item: -item[1].causes[place].room):
             findings[each.causes[place].found].append(node)
         yield f"- {sentence(cause) if len(findings) == 1 else cause.rule}"
         if len(findings) > 1:
             yield from (f"  {some(nodes, 1)}: {found}" for found, nodes in list(findings.items())[:FINDINGS])
         if hidden := sum(map(len, list(findings.values())[FINDINGS:])):
             yield f"  and {counted(hidden, 'more node')}"
-
-
-def _room(cause: "Cause") -> int:
-    """The nodes that come closest are shown."""
-    return int(cause.facts["free"]) if cause.kind == "resource" else 0

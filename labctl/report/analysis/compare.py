@@ -1,59 +1,54 @@
 """Two configs side by side, and whether ties explain what differs."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 from rich.console import Console
 
 from labctl.analysis.chance import FEWEST_TRIALS
-from labctl.analysis.compare import Comparison, Spread
-from labctl.analysis.simulate import by_zone
-from labctl.cluster.drain import is_workload
-from labctl.kube.cluster import Cluster
+from labctl.analysis.compare import Comparison, Side, Spread
+from labctl.report.analysis import usage
 from labctl.report.bars import ROWS, bars, histogram
 from labctl.report.console import table
 from labctl.report.wording import counted
 
-NOW = "now"
-TOTALS = {
-    "placed": "placed",
-    "Pending": "pending",
-    "evicted": "evicted",
-    "nodes in use": "nodes_in_use",
-    "most on a node": "most_on_one_node",
-}
 
-
-def show(out: Console, result: Comparison, given: Cluster, compared: Cluster) -> None:
-    """The two clusters differ by the running pods that were placed again."""
-    sides = result.configs
-    now = Counter(pod.node for key, pod in given.pods.items() if pod.node and not compared.pods[key].node)
-    size = f"{counted(result.pods, 'pod')} on {counted(len(given.nodes), 'node')}"
-    out.print(f"{size}, {counted(result.trials, 'trial')} of each config.", style="bold")
+def show(out: Console, result: Comparison) -> None:
+    sides = [result.now, *result.configs] if result.now else result.configs
+    out.print(headline(result), style="bold")
     out.print("Counts are the first trial's. Ranges are over all trials.", style="dim")
-    _show_counts(out, "node", {side.name: side.nodes for side in sides}, now)
+    _show_counts(out, "node", {side.name: side.nodes for side in sides})
     if sides[0].zones:
-        _show_counts(out, "zone", {side.name: side.zones for side in sides}, by_zone(given, now) if now else {})
-    columns = [(side.name, [_with_range(getattr(side, field)) for field in TOTALS.values()]) for side in sides]
-    if now:
-        in_use = {pod.node for pod in given.pods.values() if is_workload(pod)} & given.nodes.keys()
-        figures = now.total(), result.pods - now.total(), 0, len(in_use), max(now.values())
-        columns.insert(0, (NOW, [f"{figure:,}" for figure in figures]))
-    headings, cells = zip(*columns, strict=True)
-    out.print("", table(["", *headings], zip(TOTALS, *cells, strict=True)))
-    out.print(f"\n{_verdict(result)}", style="bold")
+        _show_counts(out, "zone", {side.name: side.zones for side in sides})
+    usage.show_sides(out, {side.name: side.usage for side in sides})
+    columns = [totals(side) for side in sides]
+    rows = [(what, *(column[what] for column in columns)) for what in columns[0]]
+    out.print("", table(["", *(side.name for side in sides)], rows))
+    out.print(f"\n{verdict(result)}", style="bold")
     if result.more_than_ties is False:
         out.print("Other scores may outweigh what was changed: `labctl explain --config` shows them.", style="dim")
 
 
-def _show_counts(out: Console, of: str, spreads: Mapping[str, Mapping[str, Spread]], now: Mapping[str, int]) -> None:
+def headline(result: Comparison) -> str:
+    size = f"{counted(result.pods, 'pod')} on {counted(len(result.before.nodes), 'node')}"
+    return f"{size}, {counted(result.trials, 'trial')} of each config."
+
+
+def totals(side: Side) -> dict[str, str]:
+    spreads = {
+        "placed": side.placed,
+        "Pending": side.pending,
+        "evicted": side.evicted,
+        "nodes in use": side.nodes_in_use,
+        "most on a node": side.most_on_one_node,
+    }
+    return {what: f"{spread.first:,} {_range(spread)}".strip() for what, spread in spreads.items()}
+
+
+def _show_counts(out: Console, of: str, spreads: Mapping[str, Mapping[str, Spread]]) -> None:
     series = {side: {name: each.first for name, each in found.items()} for side, found in spreads.items()}
     notes = {side: {name: _range(each) for name, each in found.items()} for side, found in spreads.items()}
-    names = next(iter(series.values()))
-    if now:
-        series = {NOW: {name: now.get(name, 0) for name in names}} | series
     out.print("", bars(series, of=of, notes=notes))
-    if of == "node" and len(names) > ROWS:
+    if of == "node" and len(next(iter(series.values()))) > ROWS:
         out.print("", histogram(series))
 
 
@@ -61,11 +56,7 @@ def _range(spread: Spread) -> str:
     return f"({spread.min:,}-{spread.max:,})" if spread.min != spread.max else ""
 
 
-def _with_range(spread: Spread) -> str:
-    return f"{spread.first:,} {_range(spread)}".strip()
-
-
-def _verdict(result: Comparison) -> str:
+def verdict(result: Comparison) -> str:
     if result.identical:
         return "No difference: in every trial, both configs put each pod on the same node."
     if result.more_than_ties is None:

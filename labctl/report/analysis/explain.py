@@ -17,7 +17,7 @@ from labctl.progress import Progress
 from labctl.report.analysis import causes
 from labctl.report.bars import MARGIN
 from labctl.report.console import indented, table
-from labctl.report.wording import counted, shared_domain, some
+from labctl.report.wording import counted, grouped, shared_domain, some
 
 if TYPE_CHECKING:
     from labctl.analysis.explain.cures import Cure
@@ -43,13 +43,16 @@ def show_all(out: Console, explainer: "Explainer") -> None:
         if not brief:
             _show_nodes(out, answer)
         elif not answer.best:
-            for line in causes.commonest(answer.rejected, 2):
-                out.print(indented(line, "    - "))
+            for limit in answer.limits[:2]:
+                out.print(indented(causes.of_limit(limit), "    - "))
         _show_cures(out, answer, brief)
     asked = {key for keys in explainer.groups for key in keys} - explainer.not_modelled.keys()
     if len(asked) > shown:
         out.print(f"and {counted(len(asked) - shown, 'more pod')}")
-    show_not_modelled(out, explainer.not_modelled)
+    if not (explainer.groups or explainer.not_modelled):
+        out.print("No pod is pending. To judge a running pod, add --pod NAME.")
+    show_reasons(out, "refused by the API server, and so short of pods or claims", explainer.not_created, "bold red")
+    show_reasons(out, "not modelled", explainer.not_modelled, "bold yellow")
     if brief:
         out.print("\nFor a pod's filters and scores, add --pod NAME. For everything, -o json.", style="dim")
 
@@ -65,7 +68,8 @@ def print_all(explainer: "Explainer", progress: Progress) -> None:
                 write(b"%s%s  %s: %s" % (opening, separator, encode(key), encoded))
                 opening, separator = b"", b",\n"
                 advance(1)
-    write(b'%s\n}, "notModelled": %s}\n' % (opening, encode(explainer.not_modelled)))
+    rest = encode(explainer.not_modelled), encode(explainer.not_created)
+    write(b'%s\n}, "notModelled": %s, "notCreated": %s}\n' % (opening, *rest))
     sys.stdout.flush()
 
 
@@ -88,14 +92,23 @@ def show_short(out: Console, title: str, answer: "Answer") -> None:
         out.print(indented("\n".join(map(causes.sentence, each.causes)), Text(f"    {node}: ", "bold")))
 
 
-def show_not_modelled(out: Console, pods: Mapping[str, str]) -> None:
-    same: dict[str, list[str]] = defaultdict(list)
-    for key, cause in pods.items():
-        same[cause].append(key)
-    if same:
-        out.print(f"{counted(len(pods), 'pod')} not modelled", style="bold yellow")
-    for cause, keys in list(same.items())[:ROWS]:
-        out.print(indented(f"{some(keys)}: {cause}", " - "))
+def show_reasons(out: Console, title: str, reasons: Mapping[str, str], style: str) -> None:
+    if groups := grouped(reasons):
+        out.print(f"\n{len(reasons):,} {title}", style=style)
+    for names, why in groups[:ROWS]:
+        out.print(indented(f"{some(names)}: {why}", " - "))
+    if hidden := sum(len(names) for names, _ in groups[ROWS:]):
+        out.print(f" and {hidden:,} more", style="dim")
+
+
+def show_pending(out: Console, messages: Mapping[str, str]) -> None:
+    if groups := grouped(messages):
+        out.print(f"\n{counted(len(messages), 'pod')} Pending", style="bold red")
+    for keys, message in groups[:ROWS]:
+        out.print(indented(some(keys), " - "))
+        show_message(out, message)
+    if hidden := sum(len(keys) for keys, _ in groups[ROWS:]):
+        out.print(f" and {hidden:,} more, with other messages", style="dim")
 
 
 def _show_nodes(out: Console, explanation: "Explanation") -> None:
@@ -104,7 +117,7 @@ def _show_nodes(out: Console, explanation: "Explanation") -> None:
         scores = {node.removesuffix(domain): each for node, each in explanation.scores.items()}
         out.print("", Group(*_scores(scores, out.width)))
     if explanation.rejected:
-        out.print("", Group(*_refusals(causes.grouped(explanation.rejected, domain), out.width)))
+        out.print("", Group(*_refusals(causes.by_rules(explanation.rejected, domain), out.width)))
     if (plan := explanation.preemption) and len(plan.candidates) > 1:
         ranked = sorted(plan.candidates, key=lambda node: (node != plan.node, node not in plan.tied))
         rows = [(node.removesuffix(domain), some(plan.candidates[node], 5)) for node in ranked[:ROWS]]

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from labctl.kube.cluster import Cluster
+from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.cache.nominator import Nominator
 from labctl.scheduler.cache.table import Table
@@ -15,6 +16,7 @@ class Cache:
         self.nominator = Nominator()
         self.generation = 0  # moves on whenever a pod comes to a node or leaves one, or a nomination changes
         self.novelties = 0  # moves on when a pod brings an affinity term or a namespace that is new
+        self.keeps_lost_nodes = False
         self._table: Table | None = None
 
     def table(self) -> Table:
@@ -26,8 +28,18 @@ class Cache:
                     table.add(pod, table.rows[pod.node])
         return self._table
 
-    def nodes_changed(self) -> None:
-        self._table = None
+    def node_changed(self, old: Node | None, new: Node | None) -> None:
+        table, node = self._table if self.keeps_lost_nodes else None, old or new
+        if (
+            table
+            and node
+            and not (old and new)
+            and node.name in table.rows
+            and node is table.nodes[table.rows[node.name]]
+        ):
+            (table.lost.discard if new else table.lost.add)(table.rows[node.name])
+        else:
+            self._table = None
 
     def pending(self, key: str) -> Pod:
         """With the nomination that the scheduler last gave it, which its status may not show yet."""

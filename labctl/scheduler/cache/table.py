@@ -53,6 +53,7 @@ class Table:
         self.names = [node.name for node in self.nodes]
         self.rows = {name: row for row, name in enumerate(self.names)}
         self.size = len(self.nodes)
+        self.lost: set[int] = set()  # the rows of nodes that are gone, under `Scheduler.keep_lost_nodes`
         self.pods: list[dict[str, Pod]] = [{} for _ in self.nodes]
         self.changes: list[Change] = []
         self.changed_rows = array("q")  # of those changes
@@ -122,6 +123,13 @@ class Table:
             found = make()
             self._cache.keep(key, found)
         return found
+
+    def remaining(self) -> Mask:
+        """The nodes that are not lost."""
+        result = np.ones(self.size, np.bool_)
+        if self.lost:
+            result[list(self.lost)] = False
+        return result
 
     def allocatable(self, resource: str) -> Ints:
         return self.cached(

@@ -28,6 +28,11 @@ class Cause(Struct, frozen=True, gc=False):
     facts: dict[str, Any] = {}
     plugin: str = ""
 
+    @property
+    def room(self) -> int:
+        """Of the nodes that are short of one resource, that with the most comes closest."""
+        return int(self.facts["free"]) if self.kind == "resource" else 0
+
 
 Causes = Iterator[tuple[Sequence[int], Cause]]
 """Each with the table's rows that it holds for."""

@@ -21,7 +21,11 @@ class NodeUnschedulable(Plugin, Filter):
         self._matters = np.count_nonzero(self._cordoned) and not tolerates(pod.spec.tolerations, CORDON)
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
-        return [(nodes.of(self._cordoned), Status(self.code, (self.reason,)))] if self._matters else []
+        found = [(nodes.of(self._cordoned), Status(self.code, (self.reason,)))] if self._matters else []
+        if not nodes.table.lost:
+            return found
+        lost = ~nodes.of(nodes.table.remaining())
+        return [(lost, Status(self.code, ("node(s) were lost",))), *((mask & ~lost, status) for mask, status in found)]
 
     def causes(self, pod: Template, nodes: View) -> Causes:
         yield nodes.rows.tolist(), Cause("cordon", "the node is cordoned")

@@ -155,7 +155,7 @@ def _rules(constraints: Constraints, action: str, pod: Template, handle: Handle)
     """Those for one action, and the nodes that have the labels for all of them."""
     table = handle.nodes
     chosen = [(each, selector) for each, selector in constraints if each.when_unsatisfiable == action]
-    labelled = np.ones(table.size, np.bool_)
+    labelled = table.remaining()
     # The system's defaults ask for no labels, so that they also serve clusters without zones.
     if pod.spec.topology_spread_constraints or handle.args["defaultingType"] != "System":
         for each, _ in chosen:

@@ -1,0 +1,84 @@
+"""How many more nodes of one kind the pending pods need."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from labctl.analysis.replicas import daemons_of, node_like
+from labctl.analysis.simulate import Run
+from labctl.cluster.drain import is_workload
+from labctl.cluster.files.read import Files
+from labctl.errors import InputError, NotModelled, suggestion
+from labctl.kube.cluster import Cluster
+from labctl.kube.config import Config
+from labctl.kube.objects.nodes import node_from
+from labctl.progress import Progress
+
+
+class MoreNodes(Struct, frozen=True, rename="camel"):
+    kube_version: str
+    like: str
+    nodes: int | None  # None if pods are Pending, and no number of such nodes would place any
+    pending_before: int
+    still_pending: dict[str, str]  # with the scheduler's message
+    not_modelled: dict[str, str]
+
+
+class _Trial(NamedTuple):
+    pending: dict[str, str]
+    running: int
+    spare: bool  # a new node got none of the pods, so that no further one would
+
+    def as_good_as(self, other: "_Trial") -> bool:
+        return not self.pending or (len(self.pending) <= len(other.pending) and self.running >= other.running)
+
+
+def more_nodes(files: Files, config: Config, model: str, seed: int, progress: Progress) -> MoreNodes:
+    """The number is doubled until more would not help, and then narrowed down by halves."""
+    if model not in files.cluster.nodes:
+        raise InputError(f'There is no node "{model}"{suggestion(model, files.cluster.nodes)}.')
+    run = Run(files, config, seed).to_rest()
+    trials, unmodelled = {0: _outcome(run, set())}, run.not_modelled()
+    if unmodelled and not trials[0].pending:
+        raise NotModelled(": ".join(next(iter(unmodelled.items()))))
+    too_few, enough = -1, 0
+    with progress.waiting("the nodes to be counted"):
+        while trials[enough].pending and not trials[enough].spare:
+            enough = 2 * enough or 1
+            trials[enough] = _with_nodes(run.cluster, config, model, enough, seed)
+        best = trials[enough]
+        while enough - too_few > 1:
+            middle = (too_few + enough) // 2
+            if middle not in trials:
+                trials[middle] = _with_nodes(run.cluster, config, model, middle, seed)
+            too_few, enough = (too_few, middle) if trials[middle].as_good_as(best) else (middle, enough)
+    left = trials[enough].pending
+    nodes = None if left and not enough else enough
+    return MoreNodes(run.cluster.release.version, model, nodes, len(trials[0].pending), left, unmodelled)
+
+
+def _with_nodes(at_rest: Cluster, config: Config, model: str, count: int, seed: int) -> _Trial:
+    """They join cordoned, so that their DaemonSet pods get there first, as on a node that is not yet Ready."""
+    cluster, daemons, names = at_rest.copy(), daemons_of(at_rest, model), set()
+    for number in range(1, count + 1):
+        obj, *others = node_like(cluster, model, number)
+        node = node_from(obj)
+        names.add(node.name)
+        cluster.nodes[node.name] = replace(node, unschedulable=True)
+        cluster.pods |= {(key := f"{pod.key}-new-{number}"): replace(pod, key=key, node=node.name) for pod in daemons}
+        for other in others:
+            cluster.put(other)
+    run = Run(Files(cluster), config, seed).to_rest()
+    for node in [node for name, node in run.cluster.nodes.items() if name in names]:
+        run.engine.store.set_node(node, replace(node, unschedulable=False))
+    run.schedule()
+    return _outcome(run, names)
+
+
+def _outcome(run: Run, new: set[str]) -> _Trial:
+    """No further node helps a DaemonSet's pod, or one that is held back."""
+    pods = [pod for pod in run.cluster.pods.values() if is_workload(pod)]
+    attempts = filter(None, (run.attempts.get(pod.key) for pod in pods if not pod.node))
+    pending = {each.pod: each.message or "" for each in attempts if not each.not_modelled}
+    return _Trial(pending, sum(bool(pod.node) for pod in pods), bool(new - {pod.node for pod in pods}))

@@ -1,0 +1,155 @@
+"""How many more of a pod fit: its workload is scaled up, or the pod is copied, until one is refused."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+
+from msgspec import Struct
+
+from labctl.analysis.explain.explainer import Limit, find, limits
+from labctl.analysis.replicas import pod_object
+from labctl.analysis.simulate import Run
+from labctl.cluster import workloads
+from labctl.cluster.api.owners import Owners, Ref
+from labctl.cluster.api.store import Store
+from labctl.cluster.files.read import Files
+from labctl.errors import ApiError, InputError, NotModelled
+from labctl.kube.config import Config
+from labctl.kube.objects.controllers import CONTROLLERS, Controller
+from labctl.kube.objects.kinds import amended
+from labctl.kube.objects.pods import Pod
+from labctl.progress import Progress
+from labctl.scheduler.effects import Effect, Evict
+from labctl.scheduler.scheduler import Scheduler
+
+FIRST_BATCH, LARGEST_BATCH = 16, 2048
+
+
+class MorePods(Struct, frozen=True, rename="camel"):
+    kube_version: str
+    subject: str  # as Kind/namespace/name
+    fits: int  # beside those of them that run in the files
+    message: str  # why the next one does not
+    preempts: bool  # the next one would evict pods of lower priority
+    limits: list[Limit]  # the rules that the next one fails
+    by_node: dict[str, int]  # where they went
+
+
+class _Copies:
+    """Of a pod that has no controller of a kind that is modelled."""
+
+    def __init__(self, store: Store, pod: Pod, files: Files) -> None:
+        self.name, self._store, self._pod = f"Pod/{pod.key}", store, pod
+        self._keys = [pod.key]
+        self.before = Counter([given.node] if (given := files.cluster.pods.get(pod.key)) and given.node else [])
+        self.refusal: Exception | None = None
+
+    def pods(self) -> list[Pod]:
+        return [pod for pod in map(self._store.cluster.pods.get, self._keys) if pod]
+
+    def wanted(self) -> int:
+        return len(self._keys)
+
+    def add(self, count: int) -> None:
+        names = list(islice(self._store.generated_names(self._pod.key), count))
+        self._keys += [f"{self._pod.template.namespace}/{name}" for name in names]
+        try:
+            self._store.create_pods(pod_object(self._pod), names)
+        except (ApiError, NotModelled) as error:
+            self.refusal = error
+
+
+class _Replicas:
+    """Of a workload, whose controller gives each pod its name and its claims."""
+
+    def __init__(self, store: Store, ref: Ref, files: Files) -> None:
+        if ref[0] == "DaemonSet":
+            raise InputError(f"{ref[1]} is a DaemonSet, which has one pod on each node. To ask about it, use simulate.")
+        self.name, self._store, self._ref = "/".join(ref), store, ref
+        owners = Owners(files.cluster)
+        owned = (each for ref, each in owners.pods.items() if owners.top(ref) == self._ref)
+        self.before = Counter(
+            pod.node for each in owned for pod in each.active.values() if pod.node in files.cluster.nodes
+        )
+
+    @property
+    def refusal(self) -> Exception | None:
+        refs = (each.ref for each in workloads.groups(self._store, self._ref))
+        return next(filter(None, map(self._store.failures.get, refs)), None)
+
+    def pods(self) -> list[Pod]:
+        return [pod for each in workloads.groups(self._store, self._ref) for pod in each.active.values()]
+
+    def wanted(self) -> int:
+        typed = self._store.cluster.get(*self._ref, Controller)
+        assert typed
+        return typed.wanted()
+
+    def add(self, count: int) -> None:
+        wanted, obj = self.wanted() + count, self._store.cluster.objects[self._ref[0]][self._ref[1]]
+        if self._ref[0] == "Job":  # as a new one
+            spec = {"parallelism": wanted, "completions": wanted, "suspend": False}
+            self._store.put(amended(obj, spec=spec) | {"status": {}})
+        else:
+            self._store.put(amended(obj, spec={"replicas": wanted}))
+
+
+class _WouldEvict(Exception):
+    pass
+
+
+def more_pods(files: Files, config: Config, name: str, seed: int, progress: Progress) -> MorePods:
+    """Other pending pods have their turn first. No pod is evicted for these."""
+    run = Run(files, config, seed).answer()
+    engine, cluster = run.engine, run.cluster
+    subject = _subject(engine.store, name, files)
+
+    def watch(effect: Effect) -> None:
+        if isinstance(effect, Evict) and any(pod.key == effect.preemptor for pod in subject.pods()):
+            raise _WouldEvict
+
+    scheduler = Scheduler(cluster, config, cluster.release, seed=seed)
+    engine.add(scheduler, watch)
+    engine.kubelet.start()
+    with suppress(_WouldEvict), progress.waiting("the cluster to fill"):
+        _fill(engine.run, subject)
+    pods = [scheduler.cache.assumed.get(pod.key, pod) for pod in subject.pods()]
+    running = Counter(pod.node for pod in pods if pod.node)
+    fits, by_node = max(running.total() - subject.before.total(), 0), dict(sorted((running - subject.before).items()))
+    if refused := next((pod.key for pod in pods if not pod.node), None):
+        found = scheduler.explain(refused)
+        message = found.message or "it waits for its volumes, or for a plugin's permit"
+        failed = limits(scheduler.causes(refused)) if found.rejected else []
+        return MorePods(cluster.release.version, subject.name, fits, message, bool(found.preemption), failed, by_node)
+    if isinstance(subject.refusal, NotModelled):
+        raise NotModelled(f"{subject.name}: {subject.refusal.cause}")
+    message = str(subject.refusal or "its controller makes no more pods, since one of them is not Ready")
+    return MorePods(cluster.release.version, subject.name, fits, message, False, [], by_node)
+
+
+def _fill(rest: Callable[[], None], subject: _Copies | _Replicas) -> None:
+    batch = FIRST_BATCH
+    rest()
+    while all(nodes := [pod.node for pod in subject.pods()]) and len(nodes) >= subject.wanted():
+        wanted = subject.wanted()
+        subject.add(batch)
+        rest()
+        if subject.wanted() <= wanted:
+            return
+        batch = min(2 * batch, LARGEST_BATCH)
+
+
+def _subject(store: Store, name: str, files: Files) -> _Copies | _Replicas:
+    """A workload or a pod of just that name, or else the one whose pods' names go on from it."""
+    cluster, owners = store.cluster, store.owners
+    refs = {ref for ref in workloads.all_refs(store) if name in (ref[1], ref[1].partition("/")[2], "/".join(ref))}
+    bare: dict[object, Pod] = {}
+    for pod in map(cluster.pods.__getitem__, () if refs else find(cluster, name)):
+        if pod.template.owner and (ref := owners.of_pod(pod.template).ref)[0] in CONTROLLERS:
+            refs.add(owners.top(ref))
+        else:
+            bare.setdefault((pod.template.namespace, id(pod.template.spec)), pod)
+    if len(names := sorted([*map("/".join, refs), *(pod.key for pod in bare.values())])) > 1:
+        raise InputError(f'"{name}" could be {" or ".join(names[:5])}. Give one of these names.')
+    return _Replicas(store, refs.pop(), files) if refs else _Copies(store, bare.popitem()[1], files)

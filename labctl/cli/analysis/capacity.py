@@ -1,0 +1,44 @@
+"""`labctl capacity`"""
+
+from typing import Annotated
+
+import typer
+
+from labctl import library
+from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, reading
+from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
+from labctl.errors import InputError
+from labctl.report.analysis.capacity import show
+from labctl.report.console import console, print_json
+
+
+def command(
+    files: Files,
+    pod: Annotated[str | None, typer.Option(metavar="NAME", help="How many more of this pod or workload fit?")] = None,
+    nodes_like: Annotated[
+        str | None, typer.Option(metavar="NODE", help="How many more such nodes do the pending pods need?")
+    ] = None,
+    survive: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Lose the nodes of each value in turn. Also: node, zone.")
+    ] = None,
+    namespace: Namespace = "default",
+    topology: Topology = None,
+    config: ConfigFile = None,
+    seed: Seed = 0,
+    plugins: Plugins = None,
+    recursive: Recursive = False,
+    kube_version: KubeVersion = None,
+    inventory: InventoryFile = None,
+    output: Output = Format.text,
+) -> None:
+    """The files are applied first, as in simulate. Quotas, DaemonSet pods and claims count."""
+    if [pod, nodes_like, survive].count(None) != 2:
+        raise InputError("Give exactly one of --pod NAME, --nodes-like NODE and --survive LABEL.")
+    options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
+    result = library.capacity(
+        *files, pod=pod, nodes_like=nodes_like, survive=survive, seed=seed, config=config, **options
+    )
+    if output is Format.json:
+        print_json(result)
+    else:
+        show(console(), result)

@@ -1,0 +1,43 @@
+"""What has changed in a cluster, so that it can be put back."""
+
+from labctl.kube.cluster import Cluster
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.nodes import Node
+from labctl.kube.objects.pods import Pod
+
+
+class Journal:
+    """Holds each changed pod, node and object as it first was. None stands for one that did not exist."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.pods: dict[str, Pod | None] = {}
+        self._nodes: dict[str, Node | None] = {}
+        self._objects: dict[tuple[str, str], Object | None] = {}
+        cluster.on_pod.append(self._pod_changed)
+        cluster.on_node.append(self._node_changed)
+        cluster.on_object.append(self._object_changed)
+
+    def undo(self) -> bool:
+        """Says whether there was anything to undo. The cluster's handlers hear of it as of any other change."""
+        cluster, changed = self._cluster, bool(self.pods or self._nodes or self._objects)
+        for name, node in list(self._nodes.items()):
+            cluster.set_node(cluster.nodes.get(name), node)
+        for (kind, key), obj in list(self._objects.items()):
+            cluster.put(obj) if obj else cluster.remove(kind, key)
+        for key, pod in list(self.pods.items()):
+            if (now := cluster.pods.get(key)) is not pod:
+                cluster.set_pod(now, pod)
+        self.pods, self._nodes, self._objects = {}, {}, {}
+        return changed
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if pod := old or new:
+            self.pods.setdefault(pod.key, old)
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if node := old or new:
+            self._nodes.setdefault(node.name, old)
+
+    def _object_changed(self, kind: str, key: str, old: Object | None, new: Object | None) -> None:
+        self._objects.setdefault((kind, key), old)

@@ -1,0 +1,243 @@
+"""The simulator's questions as functions, which `import labctl` gives and the commands call."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple, TypedDict, Unpack, overload
+
+import msgspec
+
+from labctl.analysis import compare as comparing
+from labctl.analysis import simulate as simulating
+from labctl.analysis.capacity.losses import Losses, losses
+from labctl.analysis.capacity.more_nodes import MoreNodes, more_nodes
+from labctl.analysis.capacity.more_pods import MorePods, more_pods
+from labctl.analysis.compare import Comparison
+from labctl.analysis.explain.explainer import Answers, Explainer
+from labctl.analysis.inputs import files, scenario
+from labctl.analysis.simulate import Change, Run, Simulation
+from labctl.cluster.files.read import Files
+from labctl.errors import InputError, NotModelled, suggestion
+from labctl.kube.config import Config
+from labctl.progress import Progress
+
+__all__ = [
+    "Answers", "Comparison", "InputError", "Loaded", "Losses", "MoreNodes", "MorePods", "NotModelled", "Simulation",
+    "capacity", "compare", "explain", "explainer", "load", "simulate",
+]  # fmt: skip
+
+PathOrObject = str | os.PathLike[str] | dict[str, Any]
+Names = str | Sequence[str]
+
+
+class Options(TypedDict, total=False):
+    """How sources are read. All but `progress` are the commands' options of the same names."""
+
+    kube_version: str | None
+    namespace: str
+    topology: str | None
+    recursive: bool
+    inventory: str | os.PathLike[str] | None
+    plugins: Mapping[str, type]
+    progress: Progress
+
+
+class Loaded(NamedTuple):
+    """Sources that have been read and checked. No question changes them."""
+
+    documents: list[files.File]
+    options: Options
+    admitted: tuple[Files, list[tuple[str, Config]]]
+
+    def __repr__(self) -> str:
+        cluster = self.admitted[0].cluster
+        return f"<labctl.Loaded: {len(cluster.nodes):,} nodes and {len(cluster.pods):,} pods>"
+
+
+Source = PathOrObject | Loaded | Sequence["Source"]
+
+
+class _Logged(Progress):
+    def note(self, text: str) -> None:
+        logging.getLogger("labctl").warning(text)
+
+
+def load(*sources: Source, **options: Unpack[Options]) -> Loaded:
+    """Read paths and objects once, for any number of questions."""
+    documents, options = _documents(sources, options)
+    return Loaded(documents, options, _admitted(documents, [None], options))
+
+
+def explain(
+    *sources: Source, pod: Names = (), config: PathOrObject | None = None, **options: Unpack[Options]
+) -> Answers:
+    """Judge each pending pod alone, or those that `pod` names, with the causes of refusals and their cures."""
+    return explainer(*sources, pod=pod, config=config, **options).all()
+
+
+def explainer(
+    *sources: Source, pod: Names = (), config: PathOrObject | None = None, **options: Unpack[Options]
+) -> Explainer:
+    """Gives the answers of `explain` one by one, for when they would not all fit in memory."""
+    given, [(_, settings)] = _read(sources, [config], options)
+    run = Run(given, settings).answer()
+    return Explainer(run.cluster.copy(), settings, _listed(pod), run.failures())
+
+
+def simulate(
+    *sources: Source,
+    drain: Names = (),
+    lose: Names = (),
+    reschedule: bool = False,
+    seed: int = 0,
+    config: PathOrObject | None = None,
+    **options: Unpack[Options],
+) -> Simulation:
+    """Apply the objects that have no uid, drain or lose nodes, and give the state at rest."""
+    given, [(_, settings)] = _read(sources, [config], options)
+    change = Change(_listed(drain), _listed(lose), reschedule)
+    return simulating.simulate(given, settings, seed, change, _progress(options))
+
+
+def compare(
+    *sources: Source,
+    config: PathOrObject | Sequence[PathOrObject] = (),
+    trials: int | None = None,
+    reschedule: bool = False,
+    seed: int = 0,
+    **options: Unpack[Options],
+) -> Comparison:
+    """Place the same pods under two configs. With one, the other is a snapshot's own or the default."""
+    named = [config] if isinstance(config, str | os.PathLike | dict) else list(config)
+    if len(named) > 2 or not (named or _inherited(sources, options).get("plugins")):
+        raise InputError(f"compare takes two configs, and got {len(named)}.")
+    if trials is not None and not 1 <= trials <= comparing.MOST_TRIALS:
+        raise InputError(f"trials must be from 1 to {comparing.MOST_TRIALS:,}.")
+    given, configs = _read(sources, [None, None, *named][-2:], options)
+    return comparing.compare(given, configs, seed, trials, _progress(options), reschedule=reschedule)
+
+
+@overload
+def capacity(
+    *sources: Source, pod: str, seed: int = 0, config: PathOrObject | None = None, **options: Unpack[Options]
+) -> MorePods: ...
+@overload
+def capacity(
+    *sources: Source, nodes_like: str, seed: int = 0, config: PathOrObject | None = None, **options: Unpack[Options]
+) -> MoreNodes: ...
+@overload
+def capacity(
+    *sources: Source, survive: str, seed: int = 0, config: PathOrObject | None = None, **options: Unpack[Options]
+) -> Losses: ...
+@overload
+def capacity(
+    *sources: Source,
+    pod: str | None,
+    nodes_like: str | None,
+    survive: str | None,
+    seed: int = 0,
+    config: PathOrObject | None = None,
+    **options: Unpack[Options],
+) -> MorePods | MoreNodes | Losses: ...
+def capacity(
+    *sources: Source,
+    pod: str | None = None,
+    nodes_like: str | None = None,
+    survive: str | None = None,
+    seed: int = 0,
+    config: PathOrObject | None = None,
+    **options: Unpack[Options],
+) -> MorePods | MoreNodes | Losses:
+    """How many more of a pod fit, how many more nodes like one are needed, or which values of a label can be lost."""
+    if [pod, nodes_like, survive].count(None) != 2:
+        raise InputError("Give exactly one of pod, nodes_like and survive.")
+    given, [(_, settings)] = _read(sources, [config], options)
+    if pod is not None:
+        return more_pods(given, settings, pod, seed, _progress(options))
+    if nodes_like is not None:
+        return more_nodes(given, settings, nodes_like, seed, _progress(options))
+    return losses(given, settings, survive or "", seed, _progress(options))
+
+
+def _read(
+    sources: Sequence[Source], configs: list[PathOrObject | None], options: Options
+) -> tuple[Files, list[tuple[str, Config]]]:
+    if len(sources) == 1 and isinstance(sources[0], Loaded) and configs == [None] and options.keys() <= {"progress"}:
+        return sources[0].admitted
+    paths = [each for each in (*_flat(sources), *configs) if isinstance(each, str | os.PathLike)]
+    if list(map(Path, paths)).count(files.STDIN) > 1:
+        raise InputError("Standard input (-) can be read only once.")
+    documents, options = _documents(sources, options)
+    return _admitted(documents, configs, options)
+
+
+def _documents(sources: Sequence[Source], options: Options) -> tuple[list[files.File], Options]:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{name}'{suggestion(name, Options.__annotations__)}")
+    options, found = _inherited(sources, options), []
+    with _progress(options).waiting("the files to be read"):
+        for kind, group in groupby(
+            _flat(sources), lambda each: Path if isinstance(each, str | os.PathLike) else type(each)
+        ):
+            alike: list[Any] = list(group)
+            if kind is Path:
+                found += files.read(list(map(Path, alike)), recursive=options.get("recursive", False))
+            elif kind is Loaded:
+                found += [file for each in alike for file in each.documents]
+            else:
+                found.append(files.File("the given objects", msgspec.json.decode(_encoded(alike))))
+    if not found:
+        raise InputError("There are no objects: give a path, or an object as a dict.")
+    return found, options
+
+
+def _admitted(
+    documents: list[files.File], configs: list[PathOrObject | None], options: Options
+) -> tuple[Files, list[tuple[str, Config]]]:
+    inventory = options.get("inventory")
+    inputs = scenario.Inputs(
+        documents,
+        options.get("topology"),
+        Path(inventory) if inventory else None,
+        options.get("kube_version"),
+        options.get("plugins", {}),
+        options.get("namespace", "default"),
+    )
+    given = [_encoded(each) if isinstance(each, dict) else None if each is None else Path(each) for each in configs]
+    return scenario.read(inputs, given, _progress(options))
+
+
+def _flat(sources: Sequence[Source]) -> Iterator[PathOrObject | Loaded]:
+    for each in sources:
+        if isinstance(each, str | os.PathLike | dict | Loaded):
+            yield each
+        elif isinstance(each, list | tuple):
+            yield from _flat(each)
+        else:
+            raise TypeError(f"a source is a path, a dict or a list of them, and not a {type(each).__name__}")
+
+
+def _inherited(sources: Sequence[Source], options: Options) -> Options:
+    """What `load` was given stands, unless the question gives its own."""
+    for each in _flat(sources):
+        if isinstance(each, Loaded):
+            options = each.options | options
+    return options
+
+
+def _encoded(objects: object) -> bytes:
+    """As a file would have them, so that they are read in the one way and the caller's own are never changed."""
+    try:
+        return msgspec.json.encode(objects)
+    except (TypeError, RecursionError) as error:
+        raise InputError(f"the given objects are not plain JSON values: {error}") from None
+
+
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _progress(options: Options) -> Progress:
+    return options.get("progress") or _Logged()

@@ -1,0 +1,56 @@
+from itertools import islice
+
+import pytest
+from msgspec.structs import replace
+
+import labctl
+from labctl.analysis.conform import generate
+from labctl.analysis.conform.real import real_scheduler
+from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.versions.releases import named
+from labctl.progress import SILENT
+
+MOST = 40
+
+
+def at_rest(objects):
+    """Without all that a controller or a kubelet would act on, since the real scheduler runs alone here."""
+    nodes = {obj["metadata"]["name"] for obj in objects if obj["kind"] == "Node"}
+    for obj in objects:
+        if obj["kind"] == "Pod":
+            obj["metadata"].pop("ownerReferences", None)
+            if obj["spec"].get("nodeName") in nodes and "deletionTimestamp" not in obj["metadata"]:
+                yield obj
+        elif obj["kind"] not in CONTROLLERS:
+            yield obj
+
+
+def questions():
+    """For each cluster, its first pod of which a few fit, whichever way the ties fall."""
+    for number in range(400):
+        case = generate.case(named(None), 4, number)
+        if generate.SHAPES[number % len(generate.SHAPES)] not in ("plain", "crowded", "sequence"):
+            continue
+        case = replace(case, objects=list(at_rest(case.objects)), sequence=True)
+        for pod in (pod for pod in case.pods if "status" not in pod):
+            pod["metadata"].pop("ownerReferences", None)
+            pod["spec"]["priorityClassName"] = "polite"  # it never preempts
+            answers = (
+                labctl.capacity(case.objects, pod, pod=pod["metadata"]["name"], config=case.config, seed=seed).fits
+                for seed in range(8)
+            )
+            if 1 < (fits := next(answers)) <= MOST and set(answers) == {fits}:
+                yield case, pod, fits
+                break
+
+
+@pytest.mark.binaries
+def test_as_many_fit_as_the_real_scheduler_places_on_fifty_clusters():
+    counts = []
+    with real_scheduler(named(None), SILENT) as real:
+        for case, pod, fits in islice(questions(), 50):
+            copies = [pod | {"metadata": pod["metadata"] | {"name": f"copy-{n}"}} for n in range(fits + 2)]
+            answers = real.ask(replace(case, pods=copies)).answers.values()
+            counts.append((case.name, fits, sum(bool(answer.node) for answer in answers)))
+    assert len(counts) == 50
+    assert [(name, fits, placed) for name, fits, placed in counts if fits != placed] == []

@@ -216,7 +216,7 @@ def _flat(sources: Sequence[Source]) -> Iterator[PathOrObject | Loaded]:
         elif isinstance(each, list | tuple):
             yield from _flat(each)
         else:
-            raise TypeError(f"a source is a path, a dict or a list of them, and not a {type(each).__name__}")
+            raise TypeError(f"a source is a path, a dict or a list of them, and not of the type {type(each).__name__}")
 
 
 def _inherited(sources: Sequence[Source], options: Options) -> Options:

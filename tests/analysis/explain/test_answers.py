@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from labctl.kube.objects.types import HOSTNAME, ZONE
-from tests.analysis.objects import node, pod, saved
+from tests.analysis.objects import deployment, node, pod, saved
 
 CASES = Path(__file__).parents[2] / "data" / "cases"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -131,3 +131,10 @@ def test_settings_that_do_nothing(answer, settings, words):
     tainted = node("t", taints=[{"key": "gpu", "value": "yes", "effect": "NoSchedule"}])
     warnings = answer(node("n"), tainted, pod("p", **settings))["warnings"]
     assert [words in each for each in warnings] == ([True] if words else [])
+
+
+def test_a_workload_whose_pods_the_api_refuses_is_named(run, ask):
+    quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": "0"}}}
+    file = saved("c", [node("n"), quota, deployment("web", 1)])
+    assert "exceeded quota: q" in ask("explain", file)["notCreated"]["Deployment/default/web"]
+    assert "exceeded quota: q" in flat(run("explain", file).stdout)

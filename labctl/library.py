@@ -154,11 +154,14 @@ def capacity(
     if [pod, nodes_like, survive].count(None) != 2:
         raise InputError("Give exactly one of pod, nodes_like and survive.")
     given, [(_, settings)] = _read(sources, [config], options)
+    answer: MorePods | MoreNodes | Losses
     if pod is not None:
-        return more_pods(given, settings, pod, seed, _progress(options))
-    if nodes_like is not None:
-        return more_nodes(given, settings, nodes_like, seed, _progress(options))
-    return losses(given, settings, survive or "", seed, _progress(options))
+        answer = more_pods(given, settings, pod, seed, _progress(options))
+    elif nodes_like is not None:
+        answer = more_nodes(given, settings, nodes_like, seed, _progress(options))
+    else:
+        answer = losses(given, settings, survive or "", seed, _progress(options))
+    return msgspec.structs.replace(answer, unread=given.cluster.gaps.unread)
 
 
 def _read(

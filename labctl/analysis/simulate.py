@@ -58,6 +58,7 @@ class Simulation(Struct, frozen=True, rename="camel"):
     problems: dict[str, str]  # what the change leaves worse off or stuck, or cannot be judged
     before: Usage
     after: Usage
+    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
 
     def by_node(self) -> Counter[str]:
         return Counter(outcome.node for outcome in self.pods.values() if outcome.node)
@@ -173,6 +174,7 @@ def simulate(
     moved = {each.pod.template for each in store.disruptions} | {
         each.template for each in map(run.cluster.pods.get, pods) if each
     }
+    unread = files.cluster.gaps.unread
     touched = files.applied | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
     return Simulation(
         run.cluster.release.version,
@@ -181,9 +183,10 @@ def simulate(
         {"/".join(ref): each for ref, each in after.items()},
         ["/".join(ref) for ref in after if ref in touched],
         unmodelled,
-        problems,
+        problems | {kind: f"cannot be judged: the snapshot lacks this kind ({why})" for kind, why in unread.items()},
         usage(files.cluster),
         usage(run.cluster),
+        unread,
     )
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
 from labctl.kube.objects import controllers, validation
@@ -33,11 +33,20 @@ def bears_on_scheduling(obj: Object) -> bool:
     return "." not in group or kind.api_version.startswith(f"{group}/")
 
 
+class Gaps(NamedTuple):
+    """What a real cluster may hold beyond the files that this one was read from."""
+
+    kinds: frozenset[str] = frozenset()  # the files hold none, so one that is missing may exist
+    unread: dict[str, str] = {}  # why a snapshot lacks a kind, if that could change an answer
+    claims: frozenset[str] = frozenset()  # the files lack these, though running pods mount them
+
+
 class Cluster:
     """Handlers are called after each change, with the old value and the new one. None stands for no object."""
 
     def __init__(self, release: Release) -> None:
         self.release = release
+        self.gaps = Gaps()
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}  # by key, in the order of their arrival
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)  # all other kinds, by kind and key

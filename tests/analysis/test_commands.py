@@ -155,8 +155,9 @@ def test_json_that_is_too_deep_to_walk_is_refused(run):
 
 
 def test_only_kinds_that_may_have_been_meant_are_remarked_on(run):
-    kinds = ["ConfigMap", "Secret", "ServiceMonitor", "Endpoints", "Role", "Deploymnet", "CronJob"]
-    others = [{"apiVersion": "v1", "kind": kind, "metadata": {"name": "x"}} for kind in kinds]
+    groups = {"v1": "ConfigMap Secret Endpoints", "example.test/v1": "ServiceMonitor Role Deploymnet"}
+    others = [{"apiVersion": group, "kind": kind} for group, kinds in groups.items() for kind in kinds.split()]
+    others.append({"apiVersion": "batch/v1", "kind": "CronJob", "spec": {"jobTemplate": deployment("job", 1)}})
     notes = flat(run("simulate", saved("c", [*NODES, *others, config()])).stderr)
     assert re.findall(r"of kind (\w+)", notes) == ["Deploymnet", "CronJob", "KubeSchedulerConfiguration"]
 

@@ -57,7 +57,7 @@ def test_a_folder_gives_its_manifests_in_order_and_each_once():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("NAME READY STATUS", "f: document 1: expected a Kubernetes object, found 'NAME READY STATUS'"),
+        ("NAME READY STATUS", "f: document 1: expected a Kubernetes object, found plain text"),
         ("kind: Pod\n---\nreplicaCount: 1", 'f: document 2: not a Kubernetes object: "kind" is missing'),
         ('{"kind": "List", "items": [{"kind": "Pod"}, 3]}', "f: document 1: items[1]: expected a Kubernetes object"),
         ('{"kind": "List", "items": 3}', "f: document 1: items: expected a list"),
@@ -84,3 +84,55 @@ def test_a_file_past_the_limit_is_refused():
         sparse.truncate(files.MAX_BYTES + 1)
     with pytest.raises(InputError, match="f: larger than the limit of 1 GiB"):
         objects("f")
+
+
+@pytest.mark.parametrize("text", ["DB_PASSWORD=hunter2", '["hunter2"]', "kind: List\nitems: [hunter2]", "a: *hunter2"])
+def test_what_is_no_object_is_not_quoted(text):
+    Path(".env").write_text(text)
+    with pytest.raises(InputError, match=r"^\.env: ") as refusal:
+        objects(".env")
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "resources: [a.yaml]",
+        "apiVersion: v2\nname: chart",
+        '[{"op": "add"}]',
+        "items: [pear]",
+        "a: {{ .Values }}: x",
+        "",
+    ],
+)
+def test_in_a_folder_what_is_no_object_is_passed_over_with_a_note(text):
+    Path("d").mkdir()
+    Path("d/a.json").write_text(json.dumps(A))
+    Path("d/other.yaml").write_text(text)
+    assert objects("d") == [A]
+    assert [bool(file.notes) for file in files.read([Path("d")])] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["apiVersion: v1\nmetadata: {name: a}", "kind: Pod\nspec: [", '{"kind": "Pod", ', "kind: Pod\n---\nreplicas: 2"],
+)
+def test_in_a_folder_a_damaged_manifest_is_still_an_error(text):
+    Path("d").mkdir()
+    Path("d/a.yaml").write_text(text)
+    with pytest.raises(InputError, match=r"a\.yaml"):
+        objects("d")
+
+
+@pytest.mark.parametrize("form", ["json", "yaml", "utf-16", "cut short"])
+def test_a_cluster_info_dump_is_read_without_its_logs(form):
+    def logs(name, text):
+        of = f"logs for container c of pod d/{name}"
+        return f"==== START {of} ====\n{text}==== END {of} ====\n"
+
+    first, second = (json.dumps({"apiVersion": "v1", "kind": "PodList", "items": [obj]}, indent=4) for obj in (A, B))
+    between = "---\n" if form == "yaml" else ""
+    text = f"{first}\n{logs('a', json.dumps(named('logged')))}{logs('e', '')}{between}{second}\n{logs('b', 'é: [')}"
+    data = text.replace("\n", "\r\n").encode("utf-16") if form == "utf-16" else text.encode("latin-1")
+    Path("f").write_bytes(data[:-20] if form == "cut short" else data)
+    assert objects("f") == [A, B]

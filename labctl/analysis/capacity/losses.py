@@ -38,6 +38,7 @@ class Losses(Struct, frozen=True, rename="camel"):
     pending_before: int
     unlabelled: int  # the nodes that lack the label, and so are in no loss
     losses: dict[str, Loss]
+    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
 
 
 def losses(files: Files, config: Config, label: str, seed: int, progress: Progress) -> Losses:

@@ -23,6 +23,7 @@ class MoreNodes(Struct, frozen=True, rename="camel"):
     pending_before: int
     still_pending: dict[str, str]  # with the scheduler's message
     not_modelled: dict[str, str]
+    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
 
 
 class _Trial(NamedTuple):

@@ -34,6 +34,7 @@ class MorePods(Struct, frozen=True, rename="camel"):
     preempts: bool  # the next one would evict pods of lower priority
     limits: list[Limit]  # the rules that the next one fails
     by_node: dict[str, int]  # where they went
+    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
 
 
 class _Copies:

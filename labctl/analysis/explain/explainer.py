@@ -44,6 +44,7 @@ class Answers(Struct, frozen=True, rename="camel"):
     pods: dict[str, Answer]
     not_modelled: dict[str, str]
     not_created: dict[str, str]  # by workload, why the API refuses its pods or claims
+    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
 
 
 class Explainer:
@@ -55,7 +56,7 @@ class Explainer:
         self._cluster, self._config = cluster, config
         self._scheduler = Scheduler(cluster, config, cluster.release)
         self._curer, self._idle = Curer(cluster, config, self._scheduler), IdleSettings(cluster)
-        self.kube_version = cluster.release.version
+        self.kube_version, self.unread = cluster.release.version, cluster.gaps.unread
         keys = list(dict.fromkeys(key for name in asked for key in find(cluster, name))) or self._scheduler.pending()
         unmodelled = self._scheduler.unmodelled()
         self.not_modelled = {key: unmodelled[key] for key in keys if key in unmodelled}
@@ -80,7 +81,7 @@ class Explainer:
 
     def all(self) -> Answers:
         pods = {key: answer for keys, answer in self.one_by_one() for key in keys}
-        return Answers(self.kube_version, pods, self.not_modelled, self.not_created)
+        return Answers(self.kube_version, pods, self.not_modelled, self.not_created, self.unread)
 
     def one_by_one(self) -> Iterator[tuple[list[str], Answer]]:
         """For a view, since the whole has an entry for each pair of pod and node. It can add to `not_modelled`."""

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
@@ -15,6 +16,14 @@ from labctl.kube.objects.kinds import Object
 MAX_BYTES = 1 << 30
 SUFFIXES = (".json", ".yaml", ".yml")
 STDIN, STDIN_DESCRIPTOR = Path("-"), 0
+
+_SCALARS = {str: "plain text", bool: "a boolean", type(None): "null"}  # A value is never quoted: it may be a password.
+_LOG_START = re.compile(rb"\n==== START logs (for [^\r\n]* ====)")
+_KIND = re.compile(rb"""(?m)(^[- \t]*|[{,]\s*)["']?(kind|apiVersion)["']?\s*:""")
+_DUMP_NOTE = (
+    "passed over the logs of `kubectl cluster-info dump`. Such a dump has no StatefulSets, Jobs, budgets or storage,"
+    " and without --all-namespaces it lacks most pods"
+)
 
 
 class _LazyList(TypedDict, total=False):
@@ -30,6 +39,7 @@ class _LazyList(TypedDict, total=False):
 class File(NamedTuple):
     source: str
     documents: list[Any]
+    notes: tuple[str, ...] = ()  # what was passed over
 
     def objects(self) -> Iterator[Object]:
         """With Lists flattened. Each has a kind."""
@@ -40,7 +50,40 @@ class File(NamedTuple):
 def read(paths: Sequence[Path], *, recursive: bool = False) -> list[File]:
     """Files, folders, and `-` for standard input. A file that is named twice is read once."""
     found = {os.path.realpath(file): file for path in paths for file in _expand(path, recursive)}
-    return [_parse(read_bytes(path), source_of(path)) for path in found.values()]
+    return [_named(path) if path in paths else _in_folder(path) for path in found.values()]
+
+
+def _named(path: Path) -> File:
+    file = parse(read_bytes(path), source_of(path))
+    if file.documents:
+        return file
+    if path == STDIN or not path.is_file():
+        raise InputError(f"There are no objects in {file.source}. Did the command that writes to it fail?")
+    return file._replace(notes=(f"{file.source} is empty",))
+
+
+def _in_folder(path: Path) -> File:
+    """Folders also hold Helm values and the like. What may be a damaged manifest is still an error."""
+    data, source = read_bytes(path), str(path)
+    try:
+        file = parse(data, source)
+        if any(map(_looks_like_object, file.documents)):
+            return file
+    except InputError:
+        if _KIND.search(data.replace(b"\0", b"")):
+            raise
+    hint = " (to apply it, pipe in `kubectl kustomize`)" if path.stem.lower() == "kustomization" else ""
+    return File(source, [], (f"{source}: passed over: it holds no Kubernetes object{hint}",))
+
+
+def _looks_like_object(document: Any) -> bool:
+    if isinstance(document, list):
+        return any(isinstance(item, dict) and _looks_like_object(item) for item in document)
+    if not isinstance(document, dict):
+        return False
+    if isinstance(document.get("items"), list) and _is_list(document):
+        return "kind" in document or _looks_like_object([_decoded(item, "") for item in document["items"][:1]])
+    return "kind" in document or len(document.keys() & {"apiVersion", "metadata", "spec"}) > 1
 
 
 def source_of(path: Path) -> str:
@@ -78,8 +121,23 @@ def _expand(path: Path, recursive: bool) -> list[Path]:
     return found
 
 
-def _parse(data: bytes, source: str) -> File:
-    return File(source, [_opened(each, source) for each in documents.load(data, source, json_as=msgspec.Raw)])
+def parse(data: bytes, source: str) -> File:
+    if documents.encoding_of(data) != "utf-8":
+        data = documents.utf8(data, source)
+    objects = _without_logs(data)
+    found = [_opened(each, source) for each in documents.load(objects, source, json_as=msgspec.Raw)]
+    return File(source, found, () if objects is data else (f"{source}: {_DUMP_NOTE}",))
+
+
+def _without_logs(data: bytes) -> bytes:
+    """`kubectl cluster-info dump` puts containers' logs between its lists. Line numbers stay as they are."""
+    kept, at = [], 0
+    while start := _LOG_START.search(data, at):
+        mark = b"==== END logs " + start[1]
+        end = found + len(mark) if (found := data.find(mark, start.end())) >= 0 else len(data)
+        kept += [data[at : start.start()], b"\n" * data.count(b"\n", start.start(), end)]
+        at = end
+    return b"".join([*kept, data[at:]]) if kept else data
 
 
 def _opened(document: Any, source: str) -> Any:
@@ -118,7 +176,7 @@ def _flatten(obj: Any, where: str, implied: Object) -> Iterator[Object]:
     if isinstance(obj, list):  # as `jq .items` gives
         obj = {"items": obj}
     if not isinstance(obj, dict):
-        raise InputError(f"{where}: expected a Kubernetes object, found {str(obj)[:40]!r}")
+        raise InputError(f"{where}: expected a Kubernetes object, found {_SCALARS.get(type(obj), 'a number')}")
     if not _is_list(obj):
         obj = implied | obj if implied else obj
         if not obj.get("kind") or not isinstance(obj["kind"], str):

@@ -13,19 +13,29 @@ from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 
 KEY = "labctl"
-VERSION = 1
+VERSION = 2  # adds `unread`, and `config` may be null. A snapshot that needs neither is written as format 1.
 
 
 class Header(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     version: int
     kube_version: str
-    config: Object
+    config: Object | None  # None where only the API was read
     feature_gates: dict[str, bool] = {}
+    unread: dict[str, str] = {}  # why, by kind
 
 
 def saved(objects: Sequence[Object], config: Config, kube_version: str) -> Object:
-    header = Header(VERSION, kube_version, _without_credentials(config), config.feature_gates)
-    return {"apiVersion": "v1", "kind": "List", KEY: to_builtins(header), "items": objects}
+    header = to_builtins(Header(1, kube_version, _without_credentials(config), config.feature_gates))
+    del header["unread"]
+    return _document(header, objects)
+
+
+def saved_without_config(objects: Sequence[Object], kube_version: str, unread: dict[str, str]) -> Object:
+    return _document(to_builtins(Header(VERSION, kube_version, None, unread=unread)), objects)
+
+
+def _document(header: Object, objects: Sequence[Object]) -> Object:
+    return {"apiVersion": "v1", "kind": "List", KEY: header, "items": objects}
 
 
 def parse(value: Any, source: str) -> Header:

@@ -1,26 +1,21 @@
 """What a user's files and options describe: a cluster, and the scheduler that looks at it."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from labctl.analysis.inputs import files, header, plugins
+from labctl.analysis.inputs import files, header, passed, plugins
+from labctl.analysis.inputs.configs import unwrapped
+from labctl.analysis.inputs.gaps import Census
 from labctl.cluster.files.read import Files, read_files
 from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import Binary
-from labctl.kube.config.schema import KIND as CONFIG_KIND
-from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
 from labctl.scheduler.framework.interface import points_by_name
-
-HINTS = {
-    CONFIG_KIND: " (to use it, give its file with --config)",
-    **dict.fromkeys(("CronJob", "DeploymentConfig", "Rollout"), " (only the pods that are in the files count)"),
-}
 
 
 class Inputs(NamedTuple):
@@ -44,11 +39,17 @@ def read(
         release = _release(inputs.kube_version, taken, progress).with_gates(taken.feature_gates if taken else {})
         binary = Binary(release, points_by_name(inputs.plugins))
         configs = [_from_file(path, binary, progress) if path else _own(taken, binary) for path in config_files]
-        sources = [(file.source, _noting(file, progress)) for file in given]
+        census = Census(taken)
+        sources = [(file.source, census.of(passed.noting(file, progress))) for file in given]
         try:
             found = read_files([*_nodes(inputs), *sources], release, inputs.namespace)
         except RecursionError:  # JSON's parser takes more levels than Python code can walk
             raise InputError(f"{', '.join(file.source for file in given)}: nested deeper than the limit") from None
+    found.cluster.gaps = census.gaps(found.cluster)
+    for kind, why in found.cluster.gaps.unread.items():
+        progress.note(f"warning: the snapshot has no {kind} ({why}), and that could change this answer.")
+    if taken and taken.config is None and None in config_files:
+        progress.note("The snapshot has no scheduler config, so the release's default stands in. See --config.")
     if not found.cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
     if inputs.plugins:
@@ -82,7 +83,7 @@ def _release(asked: str | None, taken: header.Header | None, progress: Progress)
 
 
 def _own(taken: header.Header | None, binary: Binary) -> tuple[str, Config]:
-    if taken is None:
+    if taken is None or taken.config is None:
         return "default", loader.build(loader.EMPTY, binary, "the default config")
     source = "the snapshot's config"
     original = binary._replace(
@@ -101,9 +102,8 @@ def _own(taken: header.Header | None, binary: Binary) -> tuple[str, Config]:
 
 
 def _from_file(path: Path | bytes, binary: Binary, progress: Progress) -> tuple[str, Config]:
-    data, source = (
-        (path, "the given config") if isinstance(path, bytes) else (files.read_bytes(path), files.source_of(path))
-    )
+    given = (path, "the given config") if isinstance(path, bytes) else (files.read_bytes(path), files.source_of(path))
+    data, source = unwrapped(*given)
     for name in loader.load(data, binary._replace(custom=True), source).unknown_plugins:
         hint = suggestion(name, binary.plugins()) or ". If you have it in Python, give its file with --plugins"
         lack = f"it does not exist in {binary.release.name}{hint}"
@@ -121,22 +121,3 @@ def _nodes(inputs: Inputs) -> list[tuple[str, Iterable[Object]]]:
 
     folder = inventory.find(inputs.inventory).folder / "topologies"
     return [(f"topology {inputs.topology}", topology.load(inputs.topology, [folder]).nodes())]
-
-
-def _noting(file: files.File, progress: Progress) -> Iterator[Object]:
-    """The file's objects. Of those that the model passes over, the user hears of any that may have been meant."""
-    if not file.documents:
-        progress.note(f"{file.source} is empty")
-    passed: Counter[str] = Counter()
-    for obj in file.objects():
-        if obj["kind"] not in KINDS:
-            passed[obj["kind"]] += 1
-        yield obj
-    for kind, count in passed.items():
-        if hint := HINTS.get(kind) or _misspelt(kind):
-            progress.note(f"{file.source}: passed over {count:,} of kind {kind}{hint}")
-
-
-def _misspelt(kind: str) -> str:
-    """Stricter than a suggestion alone, since ConfigMap or ServiceMonitor is no mistake."""
-    return suggestion(kind, [known for known in KINDS if len(set(known.lower()) ^ set(kind.lower())) <= 1])

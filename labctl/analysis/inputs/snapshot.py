@@ -1,9 +1,12 @@
 """A cluster at one moment, with its scheduler's config."""
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.errors import TargetError
+from labctl.analysis.inputs import header
+from labctl.errors import ApiError, TargetError
 from labctl.kube import config as configs
 from labctl.kube.component import flags, gateflags, startup
 from labctl.kube.component.staticpod import SCHEDULER
@@ -12,8 +15,16 @@ from labctl.kube.config.registry import NO_EXTRAS, Known
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import Release
+from labctl.progress import Progress
 from labctl.surgery import manifests
 from labctl.targets.base import Host, Target
+
+if TYPE_CHECKING:
+    from labctl.targets.rest import RestApi
+
+READ = [name for name, kind in KINDS.items() if kind.bears_on_scheduling]
+PAGE = 500
+_UNREAD = {403: "forbidden", 404: "not served"}
 
 
 class Snapshot(Struct, frozen=True):
@@ -28,8 +39,40 @@ def take(target: Target, *, extra_plugins: Known = NO_EXTRAS) -> Snapshot:
 
 
 def objects_of(target: Target) -> list[Object]:
-    kinds = [name for name, kind in KINDS.items() if kind.bears_on_scheduling]
-    return [redact(obj) for kind in kinds for obj in target.api.list(kind)]
+    return [redact(obj) for kind in READ for obj in target.api.list(kind)]
+
+
+def read_api(api: "RestApi", progress: Progress) -> Object:
+    """The saved form of any cluster, from GET requests alone. Its scheduler's config cannot be had that way."""
+    objects: list[Object] = []
+    unread = {}
+    try:
+        version = api.version()
+        for kind in READ:
+            with progress.waiting(KINDS[kind].plural):
+                try:
+                    objects += _all_of(api, kind)
+                except ApiError as error:
+                    if error.status not in _UNREAD:
+                        raise
+                    unread[kind] = _UNREAD[error.status]
+    except ApiError as error:
+        cure = " The credentials may have expired: log in again, as for kubectl." * (error.status == 401)
+        raise TargetError(f"{api.server} refused: {error}.{cure}") from None
+    if len(unread) == len(READ):
+        raise TargetError(f"{api.server} lets this user list nothing in all namespaces. That takes a ClusterRole.")
+    for kind, why in unread.items():
+        progress.note(f"warning: the snapshot has no {kind}: listing {KINDS[kind].plural} is {why}")
+    return header.saved_without_config(objects, version, unread)
+
+
+def _all_of(api: "RestApi", kind: str) -> list[Object]:
+    try:
+        return [redact(obj) for page in api.pages(kind, PAGE) for obj in page]
+    except ApiError as error:
+        if error.status != 410:
+            raise
+        return [redact(obj) for obj in api.list(kind)]  # The pages took too long, so it has to be all at once.
 
 
 def _running_config(target: Target, extra_plugins: Known) -> Config:

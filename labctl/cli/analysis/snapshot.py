@@ -1,15 +1,20 @@
 """`labctl snapshot`"""
 
 from collections import Counter
+from contextlib import closing
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from labctl.analysis.inputs import header
-from labctl.analysis.inputs.snapshot import take
+from labctl.analysis.inputs.snapshot import read_api, take
 from labctl.cli.options import InventoryFile, KubeVersion, On, opened
+from labctl.errors import InputError
 from labctl.kube.encoding.documents import dump
+from labctl.kube.objects.kinds import Object
+from labctl.progress import Progress
 from labctl.report.console import TerminalProgress, print_json
 from labctl.report.wording import counted
 
@@ -20,8 +25,19 @@ class Saved(StrEnum):
     text = "text"
 
 
+ContextName = Annotated[
+    str | None, typer.Option("--context", metavar="NAME", help="Read any cluster, by a context of your kubeconfig.")
+]
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option("--kubeconfig", metavar="FILE", help="Its only context, or the one that --context names."),
+]
+
+
 def command(
     on: On = None,
+    context: ContextName = None,
+    kubeconfig: Kubeconfig = None,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
     output: Annotated[Saved, typer.Option("--output", "-o", help="text is yaml. json is faster.")] = Saved.yaml,
@@ -31,14 +47,29 @@ def command(
     It takes no Secret, env value or command.
     """
     progress = TerminalProgress()
-    with opened(on, inventory, kube_version, progress, read_only=True) as target, progress.waiting("the objects"):
-        taken = take(target)
-        document = header.saved(taken.objects, taken.config, target.version)
+    if context is None and kubeconfig is None:
+        with opened(on, inventory, kube_version, progress, read_only=True) as target, progress.waiting("the objects"):
+            taken = take(target)
+            name, document = target.name, header.saved(taken.objects, taken.config, target.version)
+    elif on or kube_version:
+        raise InputError(
+            "--context and --kubeconfig name the cluster, which has its own release: leave out --on and --kube-version."
+        )
+    else:
+        name, document = _from_kubeconfig(context, kubeconfig, progress)
     if output is Saved.json:
         print_json(document)
     else:
         with progress.waiting("the YAML to be written"):
             text = dump(document)
         typer.echo(text.encode(), nl=False)
-    kinds = Counter(obj["kind"] for obj in taken.objects)
-    progress.note(f"{target.name}, {target.version}: {counted(kinds['Node'], 'node')}, {counted(kinds['Pod'], 'pod')}")
+    kinds, version = Counter(obj["kind"] for obj in document["items"]), document[header.KEY]["kubeVersion"]
+    progress.note(f"{name}, {version}: {counted(kinds['Node'], 'node')}, {counted(kinds['Pod'], 'pod')}")
+
+
+def _from_kubeconfig(name: str | None, file: Path | None, progress: Progress) -> tuple[str, Object]:
+    from labctl.targets.kubeconfig import named  # the kubernetes client is slow to load
+
+    name, context = named.find(name, file)
+    with closing(context.api()) as api:
+        return name, read_api(api, progress)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.analysis.inputs.files import read_bytes, source_of
+from labctl.analysis.inputs import configs
 from labctl.kube.config import loader
 from labctl.surgery.editing import fields
 from labctl.surgery.editing.change import Change
@@ -28,7 +28,8 @@ ConfigFile = Annotated[
 
 def change_of(sets: list[str] | None, unsets: list[str] | None, config_file: Path | None) -> Change:
     """Bad syntax is refused here, before any target is opened."""
-    config = read_bytes(config_file) if config_file else None
-    if config_file and config is not None:
-        loader.read_mapping(config, source_of(config_file))
+    config = None
+    if config_file:
+        config, source = configs.read(config_file)
+        loader.read_mapping(config, source)
     return Change(fields=dict(map(fields.assignment, sets or ())), unset=tuple(unsets or ()), config=config)

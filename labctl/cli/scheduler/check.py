@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import asdict
 
-from labctl.analysis.inputs.files import read_bytes, source_of
+from labctl.analysis.inputs import configs
 from labctl.cli.options import Format, KubeVersion, Output
 from labctl.errors import InputError
 from labctl.kube.component import gateflags
@@ -26,7 +26,7 @@ def command(
     output: Output = Format.text,
 ) -> None:
     release = gateflags.applied(releases.named(kube_version), feature_gates or [])
-    verdict = standalone.check(read_bytes(file), source_of(file), release)
+    verdict = standalone.check(*configs.read(file), release)
     notes = list(filter(None, [why_idle(None)])) if any(verdict.percentages) else []
     if output is Format.json:
         console.print_json(asdict(verdict) | {"notes": notes})

@@ -121,7 +121,8 @@ class StatefulSetController(WorkloadController):
         for wanted in typed.spec.volume_claim_templates:
             volume = wanted["metadata"]["name"]
             volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": f"{volume}-{name}"}}
-            if f"{namespace}/{volume}-{name}" not in self.cluster.objects["PersistentVolumeClaim"]:
+            claim = f"{namespace}/{volume}-{name}"
+            if claim not in self.cluster.objects["PersistentVolumeClaim"] and claim not in self.cluster.gaps.claims:
                 self.store.create(base.claim_of(wanted, {"name": f"{volume}-{name}", "namespace": namespace}))
         self.store.create_pods(amended(pod, spec={"volumes": list(volumes.values()) or None}), [name])
 

@@ -149,7 +149,7 @@ class _Builder:
 
     def alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self.anchors:
-            raise _refusal(f"unknown anchor '{event.anchor}' referenced", event)
+            raise _refusal("unknown anchor referenced. If the value is text that starts with *, quote it", event)
         value = self.anchors[event.anchor]
         size, height = self.measure(value)
         self.aliased += size

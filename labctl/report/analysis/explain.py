@@ -68,8 +68,8 @@ def print_all(explainer: "Explainer", progress: Progress) -> None:
                 write(b"%s%s  %s: %s" % (opening, separator, encode(key), encoded))
                 opening, separator = b"", b",\n"
                 advance(1)
-    rest = encode(explainer.not_modelled), encode(explainer.not_created)
-    write(b'%s\n}, "notModelled": %s, "notCreated": %s}\n' % (opening, *rest))
+    rest = encode(explainer.not_modelled), encode(explainer.not_created), encode(explainer.unread)
+    write(b'%s\n}, "notModelled": %s, "notCreated": %s, "unread": %s}\n' % (opening, *rest))
     sys.stdout.flush()
 
 

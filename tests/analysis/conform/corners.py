@@ -136,17 +136,28 @@ def _without_volumes():
     ]
 
 
+def _many_disks():
+    """Each side of the limits that a node has when it gives none: 25 on a Nitro instance, and otherwise 39."""
+    disks = [{"name": f"v{at}", "awsElasticBlockStore": {"volumeID": f"vol-{at}"}} for at in range(40)]
+    return [], [pod(f"disks-{count}", volumes=disks[:count]) for count in (25, 26, 39, 40)]
+
+
 def case(release):
     objects = [
         *cluster.LASTING,
         *(make("PriorityClass", name, value=value) for name, value in cluster.PRIORITIES.items()),
         make("PriorityClass", "top", value=9500, preemptionPolicy="Never"),
-        node("a", {ZONE: "z1"}),
+        node("a", {ZONE: "z1", "node.kubernetes.io/instance-type": "m5.large"}),
         node("b", {ZONE: "z2"}, **{LONG_LIMIT: 0}),
         node("c", {}),
     ]
     pods = []
-    parts = [_bound_volumes, _waiting_claims, _without_volumes, *[_exclusive_claims] * (release.minor > 25)]
+    parts = [
+        _bound_volumes,
+        _waiting_claims,
+        _without_volumes,
+        *[_exclusive_claims, _many_disks] * (release.minor > 25),
+    ]
     for its_objects, its_pods in (part() for part in parts):
         objects += its_objects
         pods += its_pods

@@ -20,6 +20,7 @@ class Api(ThreadingHTTPServer):
         self.requests = []
         self.clients = []
         self.mishaps = []  # for the next requests: a status and headers, or None to hang up
+        self.refusals = {}  # a status, by path
         self.headers = []
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "ca.crt")
         tls.load_cert_chain(folder / "server.crt", folder / "server.key")
@@ -52,7 +53,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.headers.append(self.headers)
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         answer = self.server.answers.get(self.path)
-        mishap = self.server.mishaps.pop(0) if self.server.mishaps else (200 if answer else 404, {})
+        status = self.server.refusals.get(self.path, 200 if answer else 404)
+        mishap = self.server.mishaps.pop(0) if self.server.mishaps else (status, {})
         if mishap is None:
             self.close_connection = True
             self.connection.shutdown(socket.SHUT_RDWR)

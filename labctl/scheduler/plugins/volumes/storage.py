@@ -7,8 +7,10 @@ import numpy as np
 
 from labctl.errors import NotModelled
 from labctl.kube import migration
+from labctl.kube.cluster import Gaps
 from labctl.kube.migration import InTreePlugin
 from labctl.kube.objects import storage
+from labctl.kube.objects.kinds import KINDS
 from labctl.kube.objects.selectors import NodeSelectorTerm
 from labctl.kube.objects.storage import Claim, PodVolume, StorageClass, Volume
 from labctl.scheduler.framework.interface import Handle, Mask, Template
@@ -66,7 +68,34 @@ class Storage:
         known: Storage | None = handle.shared.get(cls)
         if not known or known.table is not handle.nodes or list(map(id, objects)) != list(map(id, known._objects)):
             known = handle.shared[cls] = cls(handle, objects)
+        gaps = handle.cluster.gaps
+        for use in known.uses(pod) if gaps.kinds or gaps.claims else ():
+            in_use = use.claim is None and f"{pod.namespace}/{use.name}" in gaps.claims
+            if kind := "PersistentVolumeClaim" if in_use else known._lacking(use, gaps):
+                lack = f"hold no {kind}" if kind in gaps.kinds else "lack it"
+                cure = f"Add `kubectl get -A -o json {KINDS[kind].plural}`"
+                raise NotModelled(f"it has the claim {use.name}, and the files {lack}. {cure}")
         return known
+
+    def _lacking(self, use: Use, gaps: Gaps) -> str | None:
+        """The kind of the object that a claim needs next, if the files hold none and the cluster may."""
+        claim, kind = use.claim, None
+        if claim is None:
+            kind = None if use.ephemeral else "PersistentVolumeClaim"
+        elif claim.spec.volume_name:
+            if claim.spec.volume_name not in self.volumes and claim.status.phase != "Lost":
+                kind = "PersistentVolume"
+        elif storage_class := self.class_of(claim):
+            if storage_class.provisioner == storage.NO_PROVISIONER and "PersistentVolume" in gaps.unread:
+                kind = "PersistentVolume"
+        elif (name := self.class_name(claim)) or (claim.spec.storage_class_name is None and not claim.metadata.uid):
+            kind = None if name in self.cached("static classes", self._static_classes) else "StorageClass"
+        return kind if kind in gaps.kinds else None
+
+    def _static_classes(self) -> set[str]:
+        """A volume that was written by hand can name a class that does not exist."""
+        made = "pv.kubernetes.io/provisioned-by"
+        return {each.storage_class for each in self.volumes.values() if made not in each.metadata.annotations}
 
     def cached(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._cache:

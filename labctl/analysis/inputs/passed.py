@@ -1,0 +1,103 @@
+"""Objects that the model does not read. The user hears of each kind that may have been meant to count."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from labctl.analysis.inputs import configs
+from labctl.analysis.inputs.files import File
+from labctl.errors import InputError, suggestion
+from labctl.kube.cluster import bears_on_scheduling
+from labctl.kube.config.schema import KIND as CONFIG_KIND
+from labctl.kube.objects.kinds import KINDS, Object
+from labctl.progress import Progress
+
+# Every kind of the API groups that Kubernetes itself serves, where a slip could hide an object from the model.
+BUILT_IN = {
+    "": "Binding ComponentStatus ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume"
+    " PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
+    "admissionregistration.k8s.io": "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding"
+    " MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding"
+    " ValidatingWebhookConfiguration",
+    "apiextensions.k8s.io": "CustomResourceDefinition",
+    "apiregistration.k8s.io": "APIService",
+    "apps": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+    "autoscaling": "HorizontalPodAutoscaler Scale",
+    "batch": "CronJob Job",
+    "certificates.k8s.io": "CertificateSigningRequest ClusterTrustBundle PodCertificateRequest",
+    "coordination.k8s.io": "Lease LeaseCandidate",
+    "discovery.k8s.io": "EndpointSlice",
+    "events.k8s.io": "Event",
+    "flowcontrol.apiserver.k8s.io": "FlowSchema PriorityLevelConfiguration",
+    "networking.k8s.io": "IPAddress Ingress IngressClass NetworkPolicy ServiceCIDR",
+    "node.k8s.io": "RuntimeClass",
+    "policy": "Eviction PodDisruptionBudget PodSecurityPolicy",
+    "rbac.authorization.k8s.io": "ClusterRole ClusterRoleBinding Role RoleBinding",
+    "resource.k8s.io": "DeviceClass DeviceTaintRule ResourceClaim ResourceClaimTemplate ResourceSlice",
+    "scheduling.k8s.io": "PodGroup PriorityClass Workload",
+    "storage.k8s.io": "CSIDriver CSINode CSIStorageCapacity StorageClass VolumeAttachment VolumeAttributesClass",
+}
+_USE_CONFIG = " (to use it, give its file with --config)"
+_HAS_PODS = ", with pod templates (only the pods that are in the files count)"
+_HINTS = {
+    CONFIG_KIND: _USE_CONFIG,
+    "Kustomization": " (to apply it, pipe in `kubectl kustomize`)",
+    "Config": " (a kubeconfig: `labctl snapshot --kubeconfig FILE` reads its cluster)",
+    "Status": " (the API server's answer to a request that gave no object)",
+}
+
+
+def noting(file: File, progress: Progress) -> Iterator[Object]:
+    """The file's objects. A kind that the API server would not know is refused."""
+    for note in file.notes:
+        progress.note(note)
+    passed: Counter[tuple[str, str]] = Counter()
+    for obj in file.objects():
+        known = KINDS.get(obj["kind"])
+        if not known or obj.get("apiVersion") != known.api_version:
+            _check_kind(obj, file.source)
+            if not bears_on_scheduling(obj) and (hint := _hint(obj)):
+                passed[obj["kind"], hint] += 1
+        yield obj
+    for (kind, hint), count in passed.items():
+        progress.note(f"{file.source}: passed over {count:,} of kind {kind}{hint}")
+
+
+def _check_kind(obj: Object, source: str) -> None:
+    """What a server has stored exists, and an alpha or beta version may have kinds that are newer than labctl."""
+    kind, metadata = obj["kind"], obj.get("metadata")
+    stable = re.fullmatch(r"(?:(.+)/)?v\d+", str(obj.get("apiVersion")))
+    if not stable or (kinds := BUILT_IN.get(stable[1] or "")) is None or kind in kinds.split():
+        return
+    if kind in ("Config", "Status") or kind.endswith("List") or (isinstance(metadata, dict) and metadata.get("uid")):
+        return
+    homes = [group or "v1" for group, others in BUILT_IN.items() if kind in others.split()]
+    hint = f" (it is in {homes[0]})" if homes else suggestion(kind, kinds.split())
+    raise InputError(f'{source}: there is no kind "{kind}" in {stable[0]}{hint}')
+
+
+def _hint(obj: Object) -> str:
+    if obj["kind"] == "ConfigMap":
+        return f", with a scheduler config{_USE_CONFIG}" if configs.in_config_map(obj) else ""
+    if obj["kind"] != "CustomResourceDefinition" and _has_pod_template(obj):
+        return _HAS_PODS
+    return _HINTS.get(obj["kind"]) or _misspelt(obj["kind"])
+
+
+def _has_pod_template(obj: Object) -> bool:
+    left: list[Any] = [value for name, value in obj.items() if name not in ("metadata", "status")]
+    while left:
+        if isinstance(value := left.pop(), list):
+            left += value
+        elif isinstance(value, dict):
+            if isinstance(value.get("containers"), list) or value.keys() & {"podTemplate", "podSpec", "workloadRef"}:
+                return True
+            left += value.values()
+    return False
+
+
+def _misspelt(kind: str) -> str:
+    """Stricter than a suggestion alone, since ConfigMap or ServiceMonitor is no mistake."""
+    near = [known for known in KINDS if len(set(known.lower()) ^ set(kind.lower())) <= 1]
+    return "" if kind in KINDS else suggestion(kind, near)

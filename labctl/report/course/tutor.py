@@ -32,6 +32,7 @@ class Tutor(TerminalProgress, Narrator):
         super().__init__(out)
         self.other_terminal = ""  # with --by-hand, the commands that set it up
         self._quiz = Quiz(out)
+        self._phase = ""
         self._unread = 0  # lines printed since the learner last typed
 
     def exercise(self, exercise: Exercise, where: str) -> None:
@@ -44,6 +45,7 @@ class Tutor(TerminalProgress, Narrator):
             self._verbatim(f"{self.other_terminal}\n")
 
     def phase(self, name: str) -> None:
+        self._phase = name
         if name == "Observe":
             self._page(Text("\nWhat happened", style="bold underline"), room=8)
         elif name != "Do":
@@ -59,7 +61,8 @@ class Tutor(TerminalProgress, Narrator):
         self._page(indented(text, "  > "))
 
     def changing(self, plans: Mapping[str, Plan]) -> None:
-        if self.other_terminal and (paths := {edit.path: None for plan in plans.values() for edit in plan.edits}):
+        paths = dict.fromkeys(edit.path for plan in plans.values() for edit in plan.edits)
+        if paths and self.other_terminal and self._phase == "Do":
             self.step(f"Finish the edit of {' and '.join(paths)}", str)
 
     def figure(self, figure: Figure) -> None:

@@ -81,6 +81,11 @@ class ControlPlaneCalls(Calls):
         if self._by_hand:
             from labctl.course.api.tasks import files
 
+            if backup and not self.record.restarts and all(host.stat(backup) for host in self._target.hosts):
+                self._narrator.note(
+                    "The backup is there from an earlier time, and what is done already is no task. To do it all, "
+                    f"stop and run `labctl teardown --restore --on {self._target.name}`."
+                )
             handovers = self._session.hand_over(component, change, backup)
             files.by_hand(self._target, handovers, change, ", ".join(told) or "no new setting", self._narrator)
         else:

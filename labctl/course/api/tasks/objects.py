@@ -11,7 +11,7 @@ from labctl.errors import InputError, TargetError
 from labctl.kube.encoding.documents import dump
 from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object
-from labctl.surgery.objects import OURS, identity
+from labctl.surgery.objects import OURS, identity, is_ours
 from labctl.surgery.session import Session
 from labctl.targets.base import Target, wait
 
@@ -26,14 +26,16 @@ class ObjectTasks:
         """`objects` have labctl's marks. Whatever of their kinds the learner makes meanwhile gets those too."""
         wanted = set(map(identity, objects))
         earlier = {obj["metadata"]["uid"] for obj in self._alike(objects)}
+        home = self._api.get("Namespace", workloads.NAMESPACE)
+        own = [workloads.NAMESPACE] if home and is_ours(home) else []
 
         def adopt() -> list[Object]:
-            # Outside labctl's namespace, only the name tells the learner's object from a stranger's.
+            # Outside a namespace that labctl made, only the name tells the learner's object from a stranger's.
             made = [
                 obj
                 for obj in self._alike(objects)
                 if obj["metadata"]["uid"] not in earlier
-                and (obj["metadata"].get("namespace") == workloads.NAMESPACE or identity(obj) in wanted)
+                and (obj["metadata"].get("namespace") in own or identity(obj) in wanted)
             ]
             for obj in made:
                 marks = self._session.claim(obj, disruptive=workloads.takes_room(obj))["metadata"]

@@ -5,9 +5,8 @@ The first line above is the title. The rest is the lesson, in Markdown, which `l
 ## Steps
 
 1. **Do.** Label one node, and place three replicas that select that label.
-2. **Observe** where they went.
-3. **Expect** all of them on that node.
-4. **Teardown** deletes the pods and takes the label off.
+2. **Observe** where they went, and **expect** all of them on that node.
+3. **Teardown** deletes the pods and takes the label off.
 """
 
 from labctl.lab import Checks, Lab, Record, deployment

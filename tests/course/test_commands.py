@@ -128,8 +128,10 @@ def test_run_can_tear_down_after_itself(labctl):
 
 def test_step_shows_commands_and_never_waits_without_a_terminal(labctl):
     shown = labctl("run", "000", "001", "--step").stdout
-    for command in ("kubectl cordon w1", "kubectl create -f -", "ssh -t cp sudo vi /etc/kubernetes/sched-config.yaml"):
+    for command in ("kubectl cordon w1", "kubectl create -f -", "\nvi /etc/kubernetes/sched-config.yaml"):
         assert command in shown
+    assert "#     kubeconfig: /etc/kubernetes/scheduler.conf" in shown
+    assert "ssh" not in shown
     assert "Press Enter" not in shown
 
 

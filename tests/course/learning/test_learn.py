@@ -2,8 +2,11 @@
 
 import io
 import json
+import os
 import re
+import subprocess
 import sys
+from contextlib import closing
 from typing import NamedTuple
 
 import pytest
@@ -14,6 +17,7 @@ from labctl.course.records.checks import judge
 from labctl.course.runner import learning
 from labctl.course.settings import Settings
 from labctl.report.course.tutor import Tutor
+from tests.course.learning.learner import Learner
 from tests.course.world import CATALOG, IDS, cluster, named
 
 SEEDS = (1, 2, 3)
@@ -102,7 +106,7 @@ def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
 @pytest.mark.slow
 @pytest.mark.parametrize("exercise", IDS)
 def test_it_holds_with_any_numbers_and_on_old_releases(exercise):
-    for seed, release in enumerate(["1.25", "1.29", "1.31", "1.33", None, None, None, None], 10):
+    for seed, release in enumerate(["1.25", "1.29", "1.31", "1.33", "1.35", "1.36", None, None], 10):
         assert named(sit(exercise, seed, release=release).sitting.result, "fail") == [], (seed, release)
 
 
@@ -166,3 +170,19 @@ def test_bind_and_events_take_what_the_other_calls_take(cli, exercise):
 def test_by_hand_needs_a_cluster(cli, tmp_path):
     assert "--on local" in cli("learn", "001", "--by-hand", code=2).stderr
     assert not (tmp_path / "state").exists()
+
+
+def test_a_terminal_gets_a_screen_at_a_time_and_a_second_try_at_nonsense():
+    command = [sys.executable, "-m", "labctl", "learn", "002", "--seed", "1"]
+    with closing(
+        Learner(lambda env, **streams: subprocess.Popen(command, env=os.environ | env, **streams), None)
+    ) as me:
+        shown = me.screen
+        assert "Try again" in me.types("the moon")
+        for answer in ("node W1", "w2", "600 points", "w1"):
+            me.types(answer)
+            shown += me.screen
+        assert me.process.wait() == 0
+    screens = re.split(r"\(Enter for more\) \s*|\) > .*\n", shown)
+    assert len(screens) > 6
+    assert max(screen.count("\n") for screen in screens) < 24

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import msgspec
 
 from labctl.errors import TargetError
+from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import named
-from labctl.targets.local.plane import CONTROLLERS, SCHEDULER, ControlPlane
+from labctl.targets.local.plane import CONTROLLERS, ControlPlane
 
 UNLIMITED_API = (
     "--enable-priority-and-fairness=false",

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from labctl.surgery import manifests
 from labctl.surgery.editing.change import Plan
 from labctl.surgery.journal.entries import Files, Pending, Revision, Setting
 from labctl.surgery.journal.store import Store
 from labctl.surgery.rollout import baseline, steps
 from labctl.surgery.rollout.roller import Roller
+from labctl.targets import staticpods
 from labctl.targets.base import ROOT_ONLY, Target
 
 
@@ -41,7 +41,7 @@ class Handover:
 
     def strays(self) -> list[str]:
         """Copies of the manifest that the kubelet reads too. There were none at first."""
-        found = manifests.scan(self.store.host).get(f"kube-system/{self.component}", [])
+        found = staticpods.scan(self.store.host).get(f"kube-system/{self.component}", [])
         return [path for path in found if path != self.manifest]
 
     def adopt(self) -> Files:

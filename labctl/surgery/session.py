@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.errors import TargetError
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
 from labctl.progress import SILENT, Progress
@@ -16,7 +17,6 @@ from labctl.surgery.editing.change import Change, Plan
 from labctl.surgery.handover import Handover
 from labctl.surgery.journal.lock import Lock
 from labctl.surgery.journal.store import Store, home
-from labctl.surgery.manifests import APISERVER, SCHEDULER
 from labctl.surgery.objects import Objects
 from labctl.surgery.rollout import proof, steps, survey
 from labctl.surgery.rollout.roller import Roller

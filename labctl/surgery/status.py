@@ -5,16 +5,15 @@ from contextlib import suppress
 from msgspec import Struct
 
 from labctl.errors import TargetError
-from labctl.kube.component.staticpod import COMPONENTS
+from labctl.kube.component.descriptor import COMPONENTS, SCHEDULER
 from labctl.kube.config import Config, from_configz
 from labctl.surgery import objects
 from labctl.surgery.journal import lock
 from labctl.surgery.journal.entries import BACKUPS, Files, Ledger
 from labctl.surgery.journal.store import Store, home
-from labctl.surgery.manifests import SCHEDULER
 from labctl.surgery.rollout import baseline, byhand, proof, steps, survey
 from labctl.targets.base import Component, Target
-from labctl.targets.kubelet import static_pods
+from labctl.targets.staticpods import static_pods
 
 
 class Backup(Struct, frozen=True):

@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 from labctl.errors import NotOurs
+from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.component.startup import read_static_pod
 from labctl.kube.config import loader
 from labctl.kube.objects.kinds import Object
@@ -13,7 +14,6 @@ from labctl.surgery.editing.change import Change, Plan
 from labctl.surgery.editing.settings import DEFAULT_PROFILE, FLAG, NAMED_DEFAULT, PROFILE
 from labctl.surgery.journal.entries import Ledger, Setting, is_ours, overwritten
 from labctl.surgery.journal.store import Store
-from labctl.surgery.manifests import SCHEDULER
 from labctl.surgery.rollout import survey
 
 Settings = dict[str, Setting]

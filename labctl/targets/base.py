@@ -7,6 +7,7 @@ from typing import Literal, Protocol, TypeVar
 from msgspec import Struct
 
 from labctl.errors import Overdue
+from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
@@ -143,7 +144,7 @@ class Target(Protocol):
 
 def scheduler_log(target: Target) -> str:
     """Of all hosts, since any of them may be the leader."""
-    return "\n".join(host.log("kube-scheduler") for host in target.hosts)
+    return "\n".join(host.log(SCHEDULER) for host in target.hosts)
 
 
 def wait(clock: Clock, progress: Progress, what: str, probe: Callable[[], T | None], timeout: float) -> T:

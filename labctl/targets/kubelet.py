@@ -4,11 +4,12 @@ import builtins
 from contextlib import suppress
 from typing import Protocol
 
-from labctl.errors import InputError, TargetError
-from labctl.kube.component.startup import Mount, StaticPod, read_static_pod
+from labctl.errors import TargetError
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
+from labctl.kube.component.startup import Mount, StaticPod
 from labctl.kube.objects.kinds import Object
-from labctl.targets.base import MANIFESTS, ROOT_ONLY, Access, Component, FileInfo, Host
-from labctl.targets.manifests import APISERVER, SCHEDULER
+from labctl.targets.base import ROOT_ONLY, Access, Component, FileInfo
+from labctl.targets.staticpods import static_pods
 
 _NEEDS = {"File": "file", "FileOrCreate": "file", "Directory": "folder", "DirectoryOrCreate": "folder"}
 
@@ -36,19 +37,6 @@ class Runtime(Protocol):
     def component(self, name: str) -> Component: ...
     def log(self, name: str) -> str: ...
     def configz(self) -> Object | None: ...
-
-
-def static_pods(files: Files | Host) -> dict[str, StaticPod]:
-    """The pods of kube-system by name. Every file without a leading dot counts, and a copy beats the original."""
-    found = []
-    for entry in files.list(MANIFESTS):
-        path = f"{MANIFESTS}/{entry}"
-        if not entry.startswith(".") and (data := files.read(path)):
-            with suppress(InputError):
-                pod = read_static_pod(data, path)
-                found.append((entry != f"{pod.name}.yaml", pod))
-    found.sort(key=lambda each: each[0])
-    return {pod.name: pod for _, pod in found if pod.namespace == "kube-system"}
 
 
 class KubeletHost:

@@ -1,10 +1,9 @@
 """The files that kubeadm leaves on a control-plane host, as the sim and local targets start with them."""
 
+from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.versions.releases import Release
-from labctl.targets.base import MANIFESTS
+from labctl.targets.staticpods import usual_path
 
-APISERVER = "kube-apiserver"
-SCHEDULER = "kube-scheduler"
 SCHEDULER_KUBECONFIG = "/etc/kubernetes/scheduler.conf"
 
 _APISERVER_FLAGS = (
@@ -82,14 +81,16 @@ def stock(release: Release) -> dict[str, bytes]:
     """Both static pods' manifests, by path."""
 
     def pod(name: str, flags: tuple[str, ...], **rest: object) -> tuple[str, bytes]:
-        text = _POD.format(name=name, flags="\n    - ".join(flags), version=release.version, **rest)
-        return f"{MANIFESTS}/{name}.yaml", text.encode()
+        text = _POD.format(
+            name=name, flags="\n    - ".join(flags), version=release.version, port=COMPONENTS[name].port, **rest
+        )
+        return usual_path(name), text.encode()
 
     certificates = {"volume": "k8s-certs", "path": "/etc/kubernetes/pki", "type": "DirectoryOrCreate"}
     kubeconfig = {"volume": "kubeconfig", "path": SCHEDULER_KUBECONFIG, "type": "FileOrCreate"}
     return dict(
         [
-            pod(APISERVER, _APISERVER_FLAGS, health="/livez", port=6443, cpu="250m", **certificates),
-            pod(SCHEDULER, _SCHEDULER_FLAGS, health="/healthz", port=10259, cpu="100m", **kubeconfig),
+            pod(APISERVER, _APISERVER_FLAGS, health="/livez", cpu="250m", **certificates),
+            pod(SCHEDULER, _SCHEDULER_FLAGS, health="/healthz", cpu="100m", **kubeconfig),
         ]
     )

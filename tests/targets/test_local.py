@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from labctl import paths
 from labctl.errors import InputError, TargetError
+from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.versions import gates
 from labctl.kube.versions.releases import DEFAULT, RELEASES
 from labctl.progress import SILENT
@@ -20,7 +21,7 @@ from labctl.targets import topology
 from labctl.targets.base import wait
 from labctl.targets.local import binaries, kubelet
 from labctl.targets.local.cluster import take_down
-from labctl.targets.local.plane import ETCD, SCHEDULER, ControlPlane
+from labctl.targets.local.plane import ETCD, ControlPlane
 from labctl.targets.local.processes import Process, spawn
 from labctl.targets.rest import RealClock
 from labctl.targets.sim import apiflags

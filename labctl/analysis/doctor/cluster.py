@@ -4,8 +4,10 @@ from functools import cache, partial
 
 from labctl.analysis.doctor.findings import Diagnosis, Warn
 from labctl.errors import InputError, TargetError
-from labctl.surgery import manifests, status
+from labctl.kube.component.descriptor import SCHEDULER
+from labctl.surgery import status
 from labctl.surgery.editing.plan import Change, plan_scheduler
+from labctl.targets import staticpods
 from labctl.targets.base import MANIFESTS, Host, Target
 
 
@@ -32,11 +34,7 @@ def _release(target: Target) -> str:
 
 
 def _strays(host: Host) -> str:
-    strays = []
-    for pod, paths in manifests.scan(host).items():
-        usual = f"{MANIFESTS}/{pod.partition('/')[2]}.yaml"
-        real = usual if usual in paths else min(paths, key=len)
-        strays += [path for path in paths if path != real]
+    strays = [path for paths in staticpods.scan(host).values() for path in paths[1:]]
     if strays:
         raise InputError(
             f"a second file defines the same pod, and can silently replace it: {', '.join(strays)}.\n"
@@ -46,7 +44,7 @@ def _strays(host: Host) -> str:
 
 
 def _manifest(target: Target, host: Host) -> str:
-    path = manifests.find(host, manifests.SCHEDULER)
+    path = staticpods.find(host, SCHEDULER)
     plan = plan_scheduler(path, host.read(path) or b"", host.read, Change(), target.release)
     if plan.warnings:
         raise Warn(" ".join(plan.warnings))
@@ -54,7 +52,7 @@ def _manifest(target: Target, host: Host) -> str:
 
 
 def _scheduler(host: Host) -> str:
-    now = host.component(manifests.SCHEDULER)
+    now = host.component(SCHEDULER)
     if now.state == "crashed":
         raise TargetError(
             f"it crashed: {now.cause}\nCorrect its manifest or config. `labctl status` shows what labctl changed."

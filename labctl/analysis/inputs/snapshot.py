@@ -9,14 +9,14 @@ from labctl.analysis.inputs import header
 from labctl.errors import ApiError, TargetError
 from labctl.kube import config as configs
 from labctl.kube.component import flags, gateflags, startup
-from labctl.kube.component.staticpod import SCHEDULER
+from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.config.registry import NO_EXTRAS, Known
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
-from labctl.surgery import manifests
+from labctl.targets import staticpods
 from labctl.targets.base import Host, Target
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def _leader(target: Target, config: Config) -> str:
 
 
 def _feature_gates(host: Host, release: Release) -> dict[str, bool]:
-    path = manifests.find(host, SCHEDULER)
+    path = staticpods.find(host, SCHEDULER)
     given = flags.parse(startup.read_static_pod(host.read(path) or b"", path).args)
     return dict(
         gateflags.applied(release, given.all("feature-gates"), given.all("emulated-version"), custom=True).moved_gates

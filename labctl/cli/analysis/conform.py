@@ -11,11 +11,11 @@ from labctl.analysis.conform import cases as recordings
 from labctl.analysis.conform import run
 from labctl.cli.options import Binaries, Format, KubeVersion, Output
 from labctl.errors import InputError
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions import releases
 from labctl.report.analysis import conform as view
 from labctl.report.console import TerminalProgress, console, print_json
 from labctl.targets.local.binaries import own as own_programs
-from labctl.targets.manifests import APISERVER, SCHEDULER
 
 Cases = Annotated[int, typer.Option("--cases", min=1, max=10_000, help="Random clusters, each with 20 pods to decide.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same cases.")]

@@ -8,9 +8,10 @@ from shlex import join, quote
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
-from labctl.surgery.manifests import SCHEDULER
-from labctl.targets.base import MANIFESTS, Target
+from labctl.targets.base import Target
+from labctl.targets.staticpods import usual_path
 
 if TYPE_CHECKING:
     from labctl.surgery.editing.change import Change
@@ -48,7 +49,7 @@ def edit(target: Target, component: str, change: "Change") -> str:
     from labctl.kube.encoding.documents import dump
     from labctl.surgery.rollout import survey
 
-    manifest = f"{MANIFESTS}/{component}.yaml"
+    manifest = usual_path(component)
     plans = survey.plan_hosts(target, change) if component == SCHEDULER else {}
     lines = ["# On a kubeadm control plane, as root:"] * (target.name == "sim")
     for host in target.hosts:

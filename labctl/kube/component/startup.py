@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from labctl.errors import InputError, suggestion
 from labctl.kube.component import flags, gateflags
-from labctl.kube.component.staticpod import REVISION, SCHEDULER, SHELLS, Mount, StaticPod, read_static_pod
+from labctl.kube.component.descriptor import SCHEDULER
+from labctl.kube.component.staticpod import REVISION, SHELLS, Mount, StaticPod, read_static_pod
 from labctl.kube.config import Config, advice, loader
 from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
 from labctl.kube.versions.releases import Release

@@ -12,14 +12,13 @@ from msgspec import Struct
 
 from labctl.errors import InputError
 from labctl.kube.component import flags
+from labctl.kube.component.descriptor import COMPONENTS
 from labctl.kube.encoding import documents
 from labctl.kube.encoding.firstdoc import split_first
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 
 REVISION = "labctl/revision"
-SCHEDULER = "kube-scheduler"
-COMPONENTS = (SCHEDULER, "kube-apiserver")
 RUNNERS = ("go-runner", "kube-log-runner")
 SHELLS = ("sh", "bash", "ash", "dash", "zsh")
 MAX_BYTES = 1 << 20
@@ -196,7 +195,7 @@ def _first_arg(words: list[str], has_command: bool) -> int:
     for at, word in enumerate(words):
         # In `--leader-elect-resource-name kube-scheduler` the name is a value.
         is_value = at > 0 and words[at - 1].removeprefix("--") in flags.TAKING_VALUES
-        if posixpath.basename(word) in COMPONENTS + SHELLS and not word.startswith("-") and not is_value:
+        if posixpath.basename(word) in (*COMPONENTS, *SHELLS) and not word.startswith("-") and not is_value:
             return at + 1
     if words and posixpath.basename(words[0]) in RUNNERS:
         return next((at + 1 for at, word in enumerate(words) if at and not word.startswith("-")), 1)

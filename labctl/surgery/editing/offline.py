@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from labctl.errors import InputError
 from labctl.kube.component import startup
-from labctl.kube.component.staticpod import SCHEDULER, StaticPod
+from labctl.kube.component.descriptor import SCHEDULER
+from labctl.kube.component.staticpod import StaticPod
 from labctl.kube.config import loader
 from labctl.kube.encoding import documents
 from labctl.kube.versions import releases

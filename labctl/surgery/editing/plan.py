@@ -7,8 +7,9 @@ import msgspec
 
 from labctl.errors import InputError
 from labctl.kube.component import flags, startup
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import Read, blaming
-from labctl.kube.component.staticpod import SCHEDULER, StaticPod, read_static_pod
+from labctl.kube.component.staticpod import StaticPod, read_static_pod
 from labctl.kube.config import Config, loader
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
@@ -72,7 +73,7 @@ def plan_scheduler(
 
 def plan_flags(manifest_path: str, manifest: bytes, wanted: Mapping[str, str | None]) -> Plan:
     """For kube-apiserver. Feature gates are added to those that it has."""
-    present = editable(manifest, manifest_path, "kube-apiserver")
+    present = editable(manifest, manifest_path, APISERVER)
     if gates := wanted.get("feature-gates"):
         pairs = ",".join([*flags.parse(present.args).all("feature-gates"), gates]).split(",")
         merged = {pair.partition("=")[0].strip(): pair for pair in pairs if pair}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from labctl.errors import TargetError
 from labctl.formats import Format
-from labctl.kube.component.staticpod import COMPONENTS
+from labctl.kube.component.descriptor import COMPONENTS
 from labctl.surgery.editing.change import Change
 from labctl.targets.base import Access
 

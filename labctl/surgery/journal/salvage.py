@@ -7,11 +7,12 @@ import posixpath
 from contextlib import suppress
 
 from labctl.errors import InputError
-from labctl.kube.component.staticpod import COMPONENTS, read_static_pod
-from labctl.surgery import manifests
+from labctl.kube.component.descriptor import COMPONENTS
+from labctl.kube.component.staticpod import read_static_pod
 from labctl.surgery.editing.editable import config_place
 from labctl.surgery.editing.plan import has_loaded
 from labctl.surgery.journal.entries import ARCHIVE, BACKUPS, Files, Ledger, Revision, Version
+from labctl.targets import staticpods
 from labctl.targets.base import Host
 
 
@@ -23,7 +24,7 @@ def ledgers(host: Host) -> dict[str, Ledger]:
     for component in COMPONENTS:
         if component not in archives and any(component in name for name in names):
             with suppress(InputError):
-                if ledger := _ledger(host, manifests.find(host, component), names):
+                if ledger := _ledger(host, staticpods.find(host, component), names):
                     found[component] = ledger
     return found
 

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from labctl.errors import InputError, TargetError
-from labctl.surgery import manifests
 from labctl.surgery.journal import salvage
 from labctl.surgery.journal.entries import (
     ARCHIVE,
@@ -23,6 +22,7 @@ from labctl.surgery.journal.entries import (
     encode,
 )
 from labctl.surgery.journal.lock import Lock
+from labctl.targets import staticpods
 from labctl.targets.base import Access, Host
 
 JOURNAL = f"{HOME}/journal.json"
@@ -64,9 +64,9 @@ class Store:
 
     def manifest(self, component: str) -> str:
         """Its path. The folder's files are read again only when their names have changed."""
-        paths = manifests.listing(self.host)
+        paths = staticpods.listing(self.host)
         if (key := (component, *paths)) not in self._manifests:
-            self._manifests[key] = manifests.find(self.host, component, paths)
+            self._manifests[key] = staticpods.find(self.host, component, paths)
         path, ledger = self._manifests[key], self.journal.ledgers.get(component)
         if ledger and ledger.manifest != path:
             raise InputError(

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from labctl.errors import TargetError
+from labctl.kube.component.descriptor import APISERVER, COMPONENTS
 from labctl.kube.config import Config, from_configz
 from labctl.kube.encoding import gotext
 from labctl.progress import Progress
 from labctl.surgery.editing.change import hidden
 from labctl.surgery.journal.store import Store
-from labctl.surgery.manifests import APISERVER, SCHEDULER
 from labctl.surgery.rollout import backoff
 from labctl.targets.base import Api, Component, Target, wait
 
-TIMEOUT = {SCHEDULER: 120, APISERVER: 300}
 STARTS = 3
 HELD = 5  # seconds for which a kubelet may have a pod up and its container stopped, without being in back-off
 
@@ -183,7 +182,7 @@ class Proof:
         return self._until(what, watched, grace)
 
     def _until(self, what: str, probe: Callable[[], T | None], grace: int = 0) -> T:
-        clock, timeout = self._target.clock, TIMEOUT[self._goal.component] + grace
+        clock, timeout = self._target.clock, COMPONENTS[self._goal.component].patience + grace
         deadline = clock.now() + timeout
         self._last_seen = ""
 

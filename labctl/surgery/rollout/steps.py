@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
 from labctl.surgery.editing.change import Plan
 from labctl.surgery.journal.entries import Files, Ledger, Pending, Revision, Setting
 from labctl.surgery.journal.store import Store
-from labctl.surgery.manifests import APISERVER, SCHEDULER, NoManifest
 from labctl.surgery.rollout import baseline, survey
 from labctl.surgery.rollout.proof import Goal
 from labctl.targets.base import ROOT_ONLY, Access, Target
+from labctl.targets.staticpods import NoManifest
 
 
 class Step(NamedTuple):

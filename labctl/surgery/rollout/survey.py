@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from labctl.errors import InputError
 from labctl.kube.component import flags, startup
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config, from_configz
 from labctl.surgery.editing.change import Change, FileEdit, Plan
 from labctl.surgery.editing.plan import plan_flags, plan_scheduler
 from labctl.surgery.journal.entries import Files, Version
 from labctl.surgery.journal.store import Store
-from labctl.surgery.manifests import APISERVER, SCHEDULER
 from labctl.surgery.rollout import proof
 from labctl.targets.base import Target
 

@@ -10,13 +10,14 @@ from msgspec import Struct
 
 from labctl import paths
 from labctl.errors import InputError, TargetError
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release
 from labctl.progress import SILENT, Progress
 from labctl.targets import manifests, stored
 from labctl.targets.local import binaries, kubelet
 from labctl.targets.local.files import FolderFiles
-from labctl.targets.local.plane import APISERVER, CONTROLLERS, ETCD, NAMES, SCHEDULER, ControlPlane
+from labctl.targets.local.plane import CONTROLLERS, ETCD, NAMES, ControlPlane
 
 PATIENCE = 30
 

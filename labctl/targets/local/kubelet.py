@@ -16,16 +16,18 @@ import msgspec
 
 from labctl import paths
 from labctl.errors import LabError
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
 from labctl.progress import SILENT, Progress
 from labctl.targets import stored
 from labctl.targets.base import Component
-from labctl.targets.kubelet import KubeletHost, static_pods
+from labctl.targets.kubelet import KubeletHost
 from labctl.targets.local.files import FolderFiles
-from labctl.targets.local.plane import APISERVER, ETCD, SCHEDULER, ControlPlane
+from labctl.targets.local.plane import ETCD, ControlPlane
 from labctl.targets.local.processes import Process, spawn
 from labctl.targets.local.runtime import LocalRuntime
+from labctl.targets.staticpods import static_pods
 
 KUBELET = "kubelet"
 PERIOD = 0.4  # seconds between looks at the manifests

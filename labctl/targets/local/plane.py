@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from labctl.errors import InputError, TargetError
+from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.versions.releases import Release
 from labctl.paths import write_atomically
 from labctl.progress import SILENT, Progress
@@ -23,12 +24,8 @@ from labctl.targets.local.wiring import ETCD_SOCKETS, LOOPBACK
 if TYPE_CHECKING:
     from labctl.targets.rest import RestApi
 
-ETCD, APISERVER, CONTROLLERS, SCHEDULER = NAMES = (
-    "etcd",
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-)
+ETCD, CONTROLLERS = "etcd", "kube-controller-manager"
+NAMES = (ETCD, APISERVER, CONTROLLERS, SCHEDULER)
 MERGE_PATCH = "application/merge-patch+json"
 VERSION = 1
 
@@ -179,7 +176,7 @@ class ControlPlane:
             connection.close()
 
     def ready(self, name: str) -> bool:
-        return self.ask(name, "/readyz" if name == APISERVER else "/healthz") is not None
+        return self.ask(name, COMPONENTS[name].health) is not None
 
     def wait_ready(self, name: str, timeout: float = 120) -> None:
         """Wait for kube-apiserver or kube-scheduler. If it dies, the error has its last words."""

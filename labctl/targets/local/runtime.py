@@ -12,6 +12,7 @@ import msgspec
 
 from labctl.errors import InputError, TargetError
 from labctl.kube.component import flags, startup
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import loader
 from labctl.kube.encoding import documents
@@ -21,7 +22,7 @@ from labctl.progress import Progress
 from labctl.targets import stored
 from labctl.targets.base import Component
 from labctl.targets.kubelet import Files
-from labctl.targets.local.plane import APISERVER, CONTROLLERS, SCHEDULER, ControlPlane
+from labctl.targets.local.plane import CONTROLLERS, ControlPlane
 
 VERSION = 1
 HERE = "/proc/self/cwd"  # the plane's folder, by a name that is safe in any flag and easy to take out of a log

@@ -7,6 +7,7 @@ import msgspec
 
 from labctl.errors import InputError
 from labctl.kube.component import startup
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import Config, to_configz
 from labctl.kube.config.registry import Known
@@ -15,7 +16,6 @@ from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 from labctl.targets.base import Component
 from labctl.targets.kubelet import Files
-from labctl.targets.manifests import APISERVER, SCHEDULER
 from labctl.targets.sim import apiflags, klog
 from labctl.targets.sim.clock import VirtualClock
 

@@ -9,13 +9,13 @@ from msgspec import Struct
 from labctl.cluster.clock import Clock
 from labctl.cluster.engine import Engine
 from labctl.kube.admission import SYSTEM_CLASSES
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config.registry import Known
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions.releases import DEFAULT, Release
 from labctl.targets import manifests
 from labctl.targets.base import Host
 from labctl.targets.kubelet import KubeletHost
-from labctl.targets.manifests import APISERVER, SCHEDULER
 from labctl.targets.nodes import CONTROL_PLANE, replace_all
 from labctl.targets.sim import apiflags
 from labctl.targets.sim.apiserver.api import SimApi

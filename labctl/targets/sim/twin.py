@@ -10,16 +10,16 @@ from labctl.cluster.files import dump
 from labctl.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.component import startup
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import Config, from_configz
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.kube.versions.releases import Release
 from labctl.targets.base import Host, Target
-from labctl.targets.kubelet import static_pods
-from labctl.targets.manifests import APISERVER, SCHEDULER
 from labctl.targets.sim.runtime import Process
 from labctl.targets.sim.target import HostState, SimState, SimTarget
+from labctl.targets.staticpods import static_pods
 
 
 def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:

@@ -11,10 +11,11 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from labctl.errors import InputError, TargetError
+from labctl.errors import TargetError
+from labctl.kube.component.descriptor import NAMESPACE
 from labctl.kube.component.startup import REVISION
-from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
+from labctl.targets import staticpods
 from labctl.targets.base import MANIFESTS, Component
 from labctl.targets.ssh.shell import RootShell
 
@@ -153,12 +154,10 @@ class SshComponent:
         if row not in self._manifests:
             changed, path = row.split(" ", 1)
             data = self._shell.run(f"read {path}", 'cat "$1" || true', path) or b""
-            try:
-                metadata = documents.load(data, path)[0]["metadata"]
-                found = Manifest(float(changed), (metadata.get("annotations") or {}).get(REVISION))
-                self._manifests[row] = found if metadata["name"] == self._name else None
-            except (InputError, LookupError, TypeError, AttributeError):
-                self._manifests[row] = None
+            defined = staticpods.defined_by(data)
+            self._manifests[row] = None
+            if defined and defined.pod == f"{NAMESPACE}/{self._name}":
+                self._manifests[row] = Manifest(float(changed), defined.revision)
         return self._manifests[row]
 
 

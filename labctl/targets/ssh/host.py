@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from labctl.errors import TargetError
+from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import ROOT_ONLY, Access, Component, FileInfo
 from labctl.targets.kubeconfig.context import Context
@@ -90,8 +91,8 @@ class SshHost:
         pod = self._pod(name)
         seen = pod.look()
         found = pod.state(seen)
-        if name == "kube-apiserver" and found.state == "running" and seen.container:
-            ready = self._ask(seen.container.address(6443), "/readyz") == "ok"
+        if name == APISERVER and found.state == "running" and seen.container:
+            ready = self._ask(seen.container.address(COMPONENTS[name].port), COMPONENTS[name].health) == "ok"
             return found if ready else replace(found, state="starting")
         return found
 
@@ -100,8 +101,10 @@ class SshHost:
         return self._pod(name).log(container) if container else ""
 
     def configz(self) -> Object | None:
-        container = self._pod("kube-scheduler").look().container
-        answer = self._ask(container.address(10259), "/configz") if container and container.command else None
+        container = self._pod(SCHEDULER).look().container
+        if not (container and container.command):
+            return None
+        answer = self._ask(container.address(COMPONENTS[SCHEDULER].port), "/configz")
         return answer if isinstance(answer, dict) else None
 
     def _ask(self, address: str, path: str) -> Any:

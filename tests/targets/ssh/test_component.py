@@ -114,7 +114,9 @@ def test_last_words():
 
 def test_a_manifest_s_time_has_its_fraction_of_a_second(laptop, tmp_path, monkeypatch):
     monkeypatch.setattr(component, "MANIFESTS", str(tmp_path))
-    (manifest := tmp_path / "a b.yaml").write_text("metadata: {name: kube-scheduler}")
+    (manifest := tmp_path / "a b.yaml").write_text(
+        "{kind: Pod, metadata: {name: kube-scheduler, namespace: kube-system}}"
+    )
     laptop.serve("cp")
     seen = SshComponent("kube-scheduler", "cp", laptop.host("cp").shell, None).look()
     assert seen.manifest.changed == pytest.approx(manifest.stat().st_ctime, abs=1e-5)

@@ -7,8 +7,8 @@ from labctl.course.api import byhand, bystanders
 from labctl.course.api.calls.base import Calls
 from labctl.course.records.record import MovedFlag, Restart
 from labctl.course.settings import Skip
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.objects.kinds import Object
-from labctl.surgery.manifests import APISERVER, SCHEDULER
 from labctl.targets.base import scheduler_log
 
 if TYPE_CHECKING:

@@ -1,0 +1,90 @@
+"""Which file in manifests/ defines which static pod, decided as the kubelet decides it: by content, not by name."""
+
+import builtins
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple, Protocol
+
+from labctl.errors import InputError
+from labctl.kube.component.descriptor import NAMESPACE
+from labctl.kube.component.staticpod import REVISION, StaticPod, read_static_pod
+from labctl.kube.encoding import documents
+from labctl.targets.base import MANIFESTS, Host
+
+
+class NoManifest(InputError):
+    pass
+
+
+class Readable(Protocol):
+    """As the same methods of Host."""
+
+    def list(self, folder: str) -> builtins.list[str]: ...
+    def read(self, path: str) -> bytes | None: ...
+
+
+class Defined(NamedTuple):
+    pod: str  # namespace/name
+    revision: str | None
+
+
+def usual_path(name: str) -> str:
+    return f"{MANIFESTS}/{name}.yaml"
+
+
+def listing(host: Readable) -> list[str]:
+    """The kubelet reads every file whose name has no leading dot, whatever its extension."""
+    return [f"{MANIFESTS}/{name}" for name in host.list(MANIFESTS) if not name.startswith(".")]
+
+
+@lru_cache(maxsize=64)
+def defined_by(data: bytes) -> Defined | None:
+    """None for a file that the kubelet passes over."""
+    with suppress(InputError, LookupError, TypeError, AttributeError):
+        pod = documents.load(data, "a manifest")[0]
+        metadata = pod["metadata"]
+        if pod["kind"] == "Pod":
+            key = f"{metadata.get('namespace') or 'default'}/{metadata['name']}"
+            return Defined(key, (metadata.get("annotations") or {}).get(REVISION))
+    return None
+
+
+def scan(host: Readable, paths: list[str] | None = None) -> dict[str, list[str]]:
+    """The files that define each `namespace/name`: its manifest, and then any stray copies."""
+    pods: dict[str, list[str]] = {}
+    for path in listing(host) if paths is None else paths:
+        if defined := defined_by(host.read(path) or b""):
+            pods.setdefault(defined.pod, []).append(path)
+    for pod, found in pods.items():
+        usual = usual_path(pod.partition("/")[2])
+        found.sort(key=(usual if usual in found else min(found, key=len)).__ne__)
+    return pods
+
+
+def find(host: Host, component: str, paths: list[str] | None = None) -> str:
+    """The component's one manifest."""
+    paths = listing(host) if paths is None else paths
+    found = scan(host, paths).get(f"{NAMESPACE}/{component}", [])
+    if found[1:]:
+        raise InputError(
+            f"{host.name} has a stray copy of {found[0]}: {', '.join(found[1:])}\n"
+            "Move it out of that folder. The kubelet reads every file there, so a copy can silently replace the pod."
+        )
+    if found:
+        return found[0]
+    if usual_path(component) in paths:
+        return usual_path(component)  # damaged; whoever reads it names the cause
+    raise NoManifest(
+        f"No file in {host.name}:{MANIFESTS} defines the pod {NAMESPACE}/{component}.\n"
+        "labctl needs a control plane of static pods, as kubeadm makes. `labctl doctor` can tell you more."
+    )
+
+
+def static_pods(host: Readable) -> dict[str, StaticPod]:
+    """The pods of kube-system that the kubelet would run, by name. A copy beats the original."""
+    pods = {}
+    for path in (path for paths in scan(host).values() for path in paths):
+        with suppress(InputError):
+            if (pod := read_static_pod(host.read(path) or b"", path)).namespace == NAMESPACE:
+                pods[pod.name] = pod
+    return pods

@@ -102,6 +102,7 @@ def test_interrupted_runs_in_a_row_each_end_with_a_working_scheduler(user):
         assert "runs as before" in said
         assert schedules()
         times.append(round(time.monotonic() - interrupted))
+        print(*(line for line in said.splitlines() if "waited" in line), sep="\n", end="\n\n")
     print("seconds from Ctrl-C to a scheduled pod:", times)
     user.run("teardown", "--restore", "--yes")
     assert max(times) <= 45

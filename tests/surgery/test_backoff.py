@@ -1,5 +1,7 @@
 """A kubelet that backs off from the original pod. The kubeadm lab's tests show that a real one behaves so."""
 
+from itertools import count
+
 import pytest
 
 from labctl.errors import TargetError
@@ -11,16 +13,16 @@ from tests.surgery.world import MANIFEST
 LOG = "/var/log/pods/stopped/0.log"
 
 
-def backing_off(sim):
-    """Once the original manifest is back, its pod is held until another has replaced it."""
+def backing_off(sim, misses=0):
+    """Once the original manifest is back, its pod is held until the kubelet sees another replace it."""
     (host,) = sim.hosts
-    original, returns = host.read(MANIFEST), []
+    original, returns, replaced = host.read(MANIFEST), [], count()
 
     def around(call, perform):
         if w.is_write_of(call, MANIFEST):
             if call.args[1] == original and not returns:
                 returns.append(host.create(LOG, b""))
-            elif call.args[1] != original:
+            elif call.args[1] != original and returns and next(replaced) >= misses:
                 host.remove(LOG)
         if call.operation == "component" and host.stat(LOG):
             return Component("starting", held_by=LOG)
@@ -29,11 +31,12 @@ def backing_off(sim):
     return w.tapped(sim, around)
 
 
-def test_a_rollback_ends_the_back_off_and_leaves_the_original_bytes(sim):
+@pytest.mark.parametrize("misses", [0, 1, 2])
+def test_a_rollback_ends_the_back_off_and_leaves_the_original_bytes(sim, misses):
     before, started = w.files(sim), sim.clock.now()
     with pytest.raises(TargetError, match="was rolled back"):
-        w.apply(backing_off(w.crashing(sim)), w.knob(50))
-    assert sim.clock.now() - started < 30
+        w.apply(backing_off(w.crashing(sim), misses), w.knob(50))
+    assert sim.clock.now() - started < 45
     assert w.files(sim) == before
 
 

@@ -18,10 +18,12 @@ from labctl.surgery.editing import podedit
 from labctl.surgery.journal.store import Store
 from labctl.targets.base import Clock, wait
 
-TIMEOUT = 90  # seconds; it is usually gone in two, and otherwise at the kubelet's next collection, once a minute
+# Seconds for each try. The kubelet drops the container in about two, unless it misses that moment; then it takes
+# another try, or its collection once a minute. The interim pod starts after ten, and serves during a long wait.
+TRIES = (6, 6, 90)
 
 
-def end(store: Store, log: str, clock: Clock, progress: Progress) -> None:
+def end(store: Store, log: str, timeout: float, clock: Clock, progress: Progress) -> None:
     """For the change under way. `log` is the stopped container's, and goes with it."""
     change = store.journal.pending
     assert change
@@ -38,7 +40,7 @@ def end(store: Store, log: str, clock: Clock, progress: Progress) -> None:
         store.check_lock()
         return not store.host.stat(log)
 
-    with suppress(Overdue):  # then the back-off has to run out
-        wait(clock, progress, "the kubelet to drop the stopped container", dropped, TIMEOUT)
+    with suppress(Overdue):
+        wait(clock, progress, "the kubelet to drop the stopped container", dropped, timeout)
     if store.holds(change.manifest, interim):
         store.put(change.manifest, wanted)

@@ -97,12 +97,12 @@ class Proof:
 
     def _await_process(self) -> str:
         what, clock = f"the kubelet to start {self._who}", self._target.clock
-        for _ in range(STARTS):
+        for timeout in backoff.TRIES:
             self._held_since = None
             found = self._until(what, self._started_or_held)
             if not found.held_by:
                 return found.process
-            backoff.end(self._store, found.held_by, clock, self._progress)
+            backoff.end(self._store, found.held_by, timeout, clock, self._progress)
         return self._until(what, self._started).process
 
     def _await_scheduler(self, process: str) -> Config:

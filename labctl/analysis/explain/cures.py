@@ -21,7 +21,7 @@ from labctl.scheduler.framework.causes import Cause
 from labctl.scheduler.scheduler import Scheduler
 
 MOST_CURES = 5
-ENOUGH_CURES = 2  # with fewer, a last resort is offered too
+LAST_RESORTS = 2  # offered only where no edit would do
 MOST_TRIES = 48  # sets of rules that nodes fail
 MOST_MODELS = 4  # kinds of node to add
 KEPT_SCHEDULERS = 16
@@ -57,17 +57,14 @@ class Curer:
         if pod.template.spec.scheduling_gates and not causes:
             return [cure] if (cure := self._prove(pod, [fixer.ungate()])) else []
         found = list(islice(self._edits(pod, fixer, causes, last_resort=False), MOST_CURES - 1))
+        drastic = [] if found else list(islice(self._edits(pod, fixer, causes, last_resort=True), LAST_RESORTS))
         found += islice(filter(None, (self._prove(pod, [fix]) for fix in self._further_nodes(causes))), 1)
-        found.sort(key=lambda cure: len(cure.changes))
-        if len(found) < ENOUGH_CURES:
-            drastic = self._edits(pod, fixer, causes, last_resort=True)
-            found += islice((cure for cure in drastic if cure not in found), ENOUGH_CURES - len(found))
-        return found
+        return sorted(found, key=lambda cure: len(cure.changes)) + drastic
 
     def _edits(
         self, pod: Pod, fixer: Fixer, causes: Mapping[str, Sequence[Cause]], *, last_resort: bool
     ) -> Iterator[Cure]:
-        """Each cause's first choice of fix is tried, and then each one's last."""
+        """Each cause's first choice of fix is tried, then each one's second, and so on."""
         seen: set[frozenset[str]] = set()
         cured: list[frozenset[str]] = []
         for rules, node, its in _distinct(causes)[:MOST_TRIES]:
@@ -76,7 +73,8 @@ class Curer:
             ]
             if not all(choices) or any(each <= rules for each in cured):
                 continue
-            for picked in ([each[0] for each in choices], [each[-1] for each in choices]):
+            for turn in range(max(map(len, choices), default=0)):
+                picked = [each[min(turn, len(each) - 1)] for each in choices]
                 fixes = {fix.text: fix for fix in picked}
                 if frozenset(fixes) in seen or last_resort != any(fix.last_resort for fix in picked):
                     continue

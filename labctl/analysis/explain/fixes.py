@@ -186,7 +186,13 @@ class Fixer:
         if cause.kind != "skew":
             return [soft]
         skew = cause.facts["skew"]
-        return [self._of_spec(f"raise maxSkew for {key} to {skew}", lambda spec: hard(spec).update(maxSkew=skew)), soft]
+        return [
+            self._of_spec(f"raise maxSkew for {key} to {skew}", lambda spec: hard(spec).update(maxSkew=skew)),
+            self._of_spec(
+                f"set nodeTaintsPolicy to Honor for {key}", lambda spec: hard(spec).update(nodeTaintsPolicy="Honor")
+            ),
+            soft,
+        ]
 
     def _removal(self, cause: Cause, node: str) -> list[Fix]:
         pods = [self._cluster.pods[each.removeprefix("Pod/")] for each in cause.objects if each.startswith("Pod/")]

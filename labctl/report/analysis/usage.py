@@ -50,8 +50,14 @@ def _short(number: float) -> str:
 def show_change(out: Console, before: Usage, after: Usage) -> None:
     if before.nodes or after.nodes:
         _show(out, [Column(name, name, after, before) for name in resources([before, after])], [before, after])
-    if before.nodes != after.nodes:
+    if any(_grew(share, before.nodes.get(name)) for name, share in after.nodes.items()):
         out.print(f" In a bar, {_blocks(out)[1]} is what was added.", style="dim")
+
+
+def _grew(after: Share, before: Share | None) -> bool:
+    return before is not None and any(
+        amount > before.requested.get(name, 0) for name, amount in after.requested.items()
+    )
 
 
 def show_sides(out: Console, sides: Mapping[str, Usage]) -> None:

@@ -1,6 +1,7 @@
 """Refuses nodes that lack room for the pod's requests, and scores the rest by how full they would be."""
 
 from functools import cache
+from heapq import nlargest
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from labctl.kube.objects.quantity import written
 from labctl.kube.objects.resources import Totals, in_milli, in_units
 from labctl.scheduler.cache.table import Table
 from labctl.scheduler.cache.tally import Tally
-from labctl.scheduler.framework.causes import Cause, Causes, alike
+from labctl.scheduler.framework.causes import Cause, Causes, alike, named, references
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     Event,
@@ -31,6 +32,7 @@ from labctl.scheduler.framework.interface import (
 )
 
 NATIVE = ("cpu", "memory", "ephemeral-storage")
+HOLDERS = 2  # named in a cause
 
 # Numbers are kept as arrays, since NumPy takes as long to convert a Python number as to compute with it.
 _ZERO, _HUNDRED = np.array(0), np.array(MAX_SCORE)
@@ -94,6 +96,27 @@ def _ignored(resource: str, args: Object) -> bool:
     extended = "/" in resource and "kubernetes.io/" not in resource
     group = resource.partition("/")[0]
     return extended and (resource in args.get("ignoredResources", ()) or group in args.get("ignoredResourceGroups", ()))
+
+
+def _room(table: Table, resource: str, left: int, whole: int) -> str:
+    if not whole:
+        return "the node has none" if table.allocatable(resource).any() else "no node has any"
+    if resource == "pods":
+        return f"{whole - left} there, of at most {whole}"
+    if left < 0:
+        return f"{written(resource, whole - left)} of {written(resource, whole)} already requested"
+    return f"{written(resource, left)} of {written(resource, whole)} not yet requested"
+
+
+def _largest(table: Table, resource: str, row: int) -> tuple[str, tuple[str, ...]]:
+    """Words for the pods that have requested the most on a node, and references to them."""
+    known: dict[int, tuple[str, tuple[str, ...]]] = table.cached(("largest", resource, len(table.changes)), dict)
+    if row not in known:
+        asked = {pod.key: pod.template.demand.requests.get(resource, 0) for pod in table.pods[row].values()}
+        pods = [table.pods[row][key] for key in nlargest(HOLDERS, asked, asked.__getitem__) if asked[key]]
+        words = ", ".join(f"{named([pod])} has {written(resource, asked[pod.key])}" for pod in pods)
+        known[row] = f"; {words}" * bool(pods), references(pods)
+    return known[row]
 
 
 def _origin(pod: Template, resource: str) -> str:
@@ -169,20 +192,16 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         return refusals
 
     def causes(self, pod: Template, nodes: View) -> Causes:
+        """Where the node is large enough, the pods that have requested the most are named."""
+        table = nodes.table
         for resource, wanted in ({"pods": 1} | self._asked).items():
-            free = nodes.count(_free(nodes.table, resource))
+            free, allocatable = nodes.count(_free(table, resource)), nodes.allocatable(resource)
             rule = f"{resource}: {written(resource, wanted)} wanted{_origin(pod, resource)}"
-            for (left, whole), rows in alike(nodes, free < wanted, free, nodes.allocatable(resource)):
-                if not whole:
-                    found = "the node has none" if nodes.table.allocatable(resource).any() else "no node has any"
-                elif resource == "pods":
-                    found = f"{whole - left} there, of at most {whole}"
-                elif left < 0:
-                    found = f"{written(resource, whole - left)} of {written(resource, whole)} already requested"
-                else:
-                    found = f"{written(resource, left)} of {written(resource, whole)} not yet requested"
+            own_row = np.where((allocatable >= wanted) & (resource != "pods"), nodes.rows, -1)
+            for (left, whole, row), rows in alike(nodes, free < wanted, free, allocatable, own_row):
+                holders, objects = _largest(table, resource, row) if row >= 0 else ("", ())
                 facts = {"resource": resource, "wanted": wanted, "free": left, "allocatable": whole}
-                yield rows, Cause("resource", rule, found, facts=facts)
+                yield rows, Cause("resource", rule, _room(table, resource, left, whole) + holders, objects, facts)
 
     def pre_score(self, pod: Template, nodes: View) -> None:
         """Likewise."""

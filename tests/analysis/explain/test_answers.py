@@ -58,7 +58,7 @@ def test_each_node_has_its_own_amounts_and_every_plugin_that_refuses_it(answer):
     found = answer(node("big", "8"), tainted, pod("old", "6500m", nodeName="big"), pod("p", "2"))
     causes = {name: [(c["plugin"], c["found"]) for c in each["causes"]] for name, each in found["rejected"].items()}
     assert causes == {
-        "big": [("NodeResourcesFit", "1500m of 8 not yet requested")],
+        "big": [("NodeResourcesFit", "1500m of 8 not yet requested; default/old has 6500m")],
         "small": [("TaintToleration", ""), ("NodeResourcesFit", "1 of 1 not yet requested")],
     }
     assert changes(found) == [["lower the cpu request of the container app to 1500m"], ["add one node like big"]]
@@ -102,6 +102,15 @@ def test_the_skew_of_each_domain(answer):
     found = answer(node("a", zone="a"), node("b", zone="b"), node("c", "100m", zone="c"), *placed, asked)
     assert [found["rejected"][name]["causes"][0]["facts"]["skew"] for name in "ab"] == [3, 2]
     assert [f"raise maxSkew for {ZONE} to 2"] in changes(found)
+
+
+def test_a_tainted_node_that_counts_as_the_emptiest_domain_can_be_left_out(answer):
+    rule = {"maxSkew": 1, "topologyKey": HOSTNAME, "whenUnsatisfiable": "DoNotSchedule"}
+    asked = pod("p", topologySpreadConstraints=[rule | {"labelSelector": {"matchLabels": {"app": "p"}}}])
+    found = answer(
+        node("a"), node("cp", taints=[{"key": "cp", "effect": "NoSchedule"}]), pod("p-0", nodeName="a"), asked
+    )
+    assert [f"set nodeTaintsPolicy to Honor for {HOSTNAME}"] in changes(found)
 
 
 def test_room_that_is_kept_for_a_nominated_pod_is_named(answer):

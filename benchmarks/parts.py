@@ -88,6 +88,19 @@ def against_scheduler(name: str, bench: Bench) -> Iterator[Row]:
     yield Row(work, f"{seconds:.2f} s", beside, f"{ratio:.1f}× faster", f"≥ {least}×", ratio >= least)
 
 
+def serve(bench: Bench) -> Iterator[Row]:
+    if not bench.real:
+        return
+    from benchmarks.live import race
+
+    shape = bench.shape(Shape(500, 2000))._replace(controllers=False)
+    ours, theirs, strays, overcommitted = race(workloads.basic(shape))
+    work, beside = f"serve: {_size(shape)}", f"kube-scheduler {theirs:.1f} s"
+    yield Row(work, f"{ours:.1f} s", beside, f"{theirs / ours:.2f}× faster", "> 1×", ours < theirs)
+    yield Row("serve: pods off the best nodes", str(strays), target="0", met=not strays)
+    yield Row("serve: overcommitted nodes", str(overcommitted), target="0", met=not overcommitted)
+
+
 def limits(bench: Bench) -> Iterator[Row]:
     tenth, whole = (bench.shape(Shape(5000, pods)) for pods in (15_000, 150_000))
     small, large = (bench.run.labctl("simulate", bench.basic(shape), "-o", "json") for shape in (tenth, whole))
@@ -190,5 +203,5 @@ target.close()
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "grade": grade,
     **{name: partial(against_scheduler, name) for name in WORKLOADS},
-    **{part.__name__: part for part in (limits, yaml, startup, commands)},
+    **{part.__name__: part for part in (serve, limits, yaml, startup, commands)},
 }

@@ -33,25 +33,27 @@ class Result(NamedTuple):
 def schedule(objects: list[Object], pending: int) -> Result:
     """From the start of the scheduler's process until each of the `pending` pods has its final answer."""
     with TemporaryDirectory() as folder, ControlPlane(Path(folder), named("1.34"), UNLIMITED_API) as plane:
-        _create(plane, objects, pending)
-        config = plane.folder / "scheduler.json"
-        config.write_bytes(msgspec.json.encode(_config(plane)))
-        started = time.monotonic()
-        plane.start(SCHEDULER, [f"--config={config}"])
+        create(plane, objects, pending)
+        started = start(plane)
         plane.wait_ready(SCHEDULER)
         return _watch(plane, pending, started)
 
 
-def _config(plane: ControlPlane) -> Object:
-    return {
+def start(plane: ControlPlane) -> float:
+    """Start the scheduler, and give the time at which that was."""
+    config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": str(plane.kubeconfig), "qps": 100_000, "burst": 100_000},
         "leaderElection": {"leaderElect": False},
     }
+    (path := plane.folder / "scheduler.json").write_bytes(msgspec.json.encode(config))
+    started = time.monotonic()
+    plane.start(SCHEDULER, [f"--config={path}"])
+    return started
 
 
-def _create(plane: ControlPlane, objects: list[Object], pending: int) -> None:
+def create(plane: ControlPlane, objects: list[Object], pending: int) -> None:
     api = plane.api()
     with ThreadPoolExecutor(4) as pool:
         for kind in dict.fromkeys(obj["kind"] for obj in objects):
@@ -60,7 +62,7 @@ def _create(plane: ControlPlane, objects: list[Object], pending: int) -> None:
         plane.start(CONTROLLERS)
         deadline = time.monotonic() + TIMEOUT
         while sum(each["status"].get("replicas", 0) for each in api.list("Deployment")) < pending:
-            _pause(deadline, "the Deployments' pods")
+            pause(deadline, "the Deployments' pods")
         plane.stop(CONTROLLERS)
 
 
@@ -77,7 +79,7 @@ def _watch(plane: ControlPlane, pending: int, started: float) -> Result:
             answered = answered or Result(elapsed, placed)
             if placed == pending or elapsed - answered.seconds > QUIET:
                 return answered
-        _pause(started + TIMEOUT, "the scheduler")
+        pause(started + TIMEOUT, "the scheduler")
 
 
 def _metric(metrics: str, name: str) -> int:
@@ -85,7 +87,7 @@ def _metric(metrics: str, name: str) -> int:
     return int(float(found[1])) if found else 0
 
 
-def _pause(deadline: float, what: str) -> None:
+def pause(deadline: float, what: str) -> None:
     if time.monotonic() > deadline:
         raise TargetError(f"gave up after {TIMEOUT} s of waiting for {what}")
     time.sleep(POLL)

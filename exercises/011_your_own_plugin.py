@@ -5,20 +5,22 @@ author. The file `plugins/energy.py`, beside this exercise, has a Filter that re
 Score that favours nodes on solar power. Each is a class with one method. The Score gives 100 or 0, and all the default
 scores together can favour one of these nodes by less than 400.
 
-A real scheduler loads only Go plugins that were compiled into it. So this exercise always runs on a simulated copy of
-the target, with the target's own nodes and pods, and changes nothing on the target itself.
+kube-scheduler loads only Go plugins that were compiled into it. But a cluster can have more than one scheduler, and a
+pod names the one that it wants. So labctl starts a second one, in Python, with the stock plugins and yours. It watches
+the cluster's API, and binds the pods that name one of its profiles.
 
 ## Steps
 
-1. **Do.** Label one node as under maintenance, and another as solar. Add a profile for each plugin. Place six replicas
-   by default, and with each profile.
+1. **Do.** Label one node as under maintenance, and another as solar. Start the second scheduler, with a profile for
+   each plugin. Place six replicas by default, and with each profile.
 2. **Observe** the three distributions, and the scores for a later replica.
 3. **Expect** the Filter to empty the first node, and the Score to draw every replica to the second. Its weight is 10,
    so it offers 1,000 points, where spreading and free room together can offer no more than 400 against it.
-4. **Teardown** has nothing to do on the target.
+4. **Teardown** takes the labels off. The second scheduler ends with the run.
 
 Then copy `energy.py` into a `plugins/` folder of your own, beside your inventory or where you run labctl. Yours is
-found first. Change it, run this again, and see which checks notice.
+found first. Change it, run this again, and see which checks notice. To try it on pods of your own, give them
+`schedulerName: mine`, and run `labctl scheduler serve --plugins plugins/energy.py --name mine --on TARGET`.
 
 ## Write down
 
@@ -29,9 +31,8 @@ from labctl.lab import Checks, Lab, Record, deployment, profile
 
 CLAIM = "A Filter and a Score plugin of a few lines each, loaded into a profile, move a distribution."
 TOPOLOGY = "workhorse"
-PLUGINS = "energy"
 REPLICAS = 6
-SCHEDULERS = {"default": "default-scheduler", "with the Filter": "careful", "with the Score": "green"}
+RUNS = ("default", "with the Filter", "with the Score")
 
 
 def do(lab: Lab) -> None:
@@ -40,13 +41,15 @@ def do(lab: Lab) -> None:
     lab.label(solar, {"lesson/energy": "solar"})
     lab.note("nodes", [serviced.name, solar.name])
     replicas, weight = lab.vary("replicas", REPLICAS, range(4, 13)), lab.vary("weight", 10, range(5, 20))
-    profiles = [profile("careful", weights={"NoMaintenance": 1}), profile("green", weights={"GreenEnergy": weight})]
-    lab.configure("plugins", profiles=profiles)
-    for label, scheduler in SCHEDULERS.items():
+    careful, green = lab.free_name("careful"), lab.free_name("green")
+    profiles = profile(careful, weights={"NoMaintenance": 1}), profile(green, weights={"GreenEnergy": weight})
+    second = lab.serve("energy", *profiles)
+    for label, scheduler in zip(RUNS, ("default-scheduler", careful, green), strict=True):
         workload = deployment("web", replicas, on=nodes, schedulerName=scheduler)
         lab.model.explain(label, workload, after=replicas - 1)
         lab.place(label, workload)
         lab.delete(workload)
+    lab.note("bound by the second scheduler", second.bound)
 
     filtered, scored = (lab.record.placements[label].counts for label in ("with the Filter", "with the Score"))
     asked = f"With the Filter, how many of the replicas are on {serviced.name}?"
@@ -61,7 +64,7 @@ def do(lab: Lab) -> None:
 
 
 def observe(lab: Lab) -> None:
-    lab.show.placements("Where the replicas went", *SCHEDULERS)
+    lab.show.placements("Where the replicas went", *RUNS)
     lab.show.rejections("Refusals with the Filter", "with the Filter")
     lab.show.scores("The last replica, with the Score", "with the Score")
 
@@ -78,9 +81,11 @@ def expect(seen: Record, check: Checks) -> None:
     check.equal(
         "it does so without refusing a node", seen.verdicts["with the Score"].feasible, sorted([serviced, solar])
     )
+    if (bound := seen.facts.get("bound by the second scheduler")) is not None:
+        ours = sorted(pod.name for label in RUNS[1:] for pod in seen.placements[label].pods)
+        check.equal("the second scheduler bound those pods, and no others", sorted(bound), ours)
     check.predictions()
 
 
 def teardown(lab: Lab) -> None:
     lab.clear()
-    lab.reset()

@@ -1,17 +1,19 @@
-"""Two plugins for exercise 011. Each method gets many nodes at once, and answers with one value for each."""
+"""Two plugins for exercise 011. Each method answers for one node, and the scheduler runs it over all of them."""
 
-from labctl.plugin import MAX_SCORE, Ints, Mask, Status, Template, View, unresolvable
+from labctl.plugin import MAX_SCORE, NodeInfo, PodInfo, Status, unresolvable
 
 
 class NoMaintenance:
     """A Filter: refuses nodes that are labelled as under maintenance."""
 
-    def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
-        return [(nodes.label("lesson/maintenance") == "true", unresolvable("node(s) were under maintenance"))]
+    def filter_node(self, pod: PodInfo, node: NodeInfo) -> Status | None:
+        if node.labels.get("lesson/maintenance") == "true":
+            return unresolvable("node(s) were under maintenance")
+        return None
 
 
 class GreenEnergy:
     """A Score: full marks for nodes that run on solar power, and none for the rest."""
 
-    def score(self, pod: Template, nodes: View) -> Ints:
-        return nodes.each(lambda node: MAX_SCORE if node.labels.get("lesson/energy") == "solar" else 0)
+    def score_node(self, pod: PodInfo, node: NodeInfo) -> int:
+        return MAX_SCORE if node.labels.get("lesson/energy") == "solar" else 0

@@ -10,7 +10,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 from labctl.errors import InputError, LabError
 
 GROUPS = {
-    "scheduler": "Check, plan, apply and restore changes to the scheduler's config.",
+    "scheduler": "Check, plan, apply and restore changes to the scheduler's config, or run a scheduler of your own.",
     "local": "Start or end a real control plane on this machine's loopback.",
 }
 # The module under labctl.cli whose `command` runs it, and the first line of its help. Its docstring is the rest.
@@ -41,6 +41,7 @@ COMMANDS = {
     ),
     "scheduler backups": ("scheduler.backups", "List the original files that each host keeps."),
     "scheduler restore": ("scheduler.restore", "Put the cluster back as labctl found it, and archive that baseline."),
+    "scheduler serve": ("scheduler.serve", "Run your Python plugins as a second scheduler, on a live cluster."),
     "local up": ("local.up", "Start the local cluster, or whatever of it has stopped."),
     "local down": ("local.down", "End the local cluster's processes and delete it."),
 }

@@ -39,22 +39,27 @@ class Exercise(NamedTuple):
     teardown: Callable[..., None]
 
     def load_plugins(self, folder: Path, progress: Progress) -> dict[str, type]:
-        """From the user's `folder`, or else from beside the exercise."""
         if not self.plugins:
             return {}
         from labctl.course.pluginfile import plugins_in
 
-        theirs, beside = (home / "plugins" / f"{self.plugins}.py" for home in (folder, self.path.parent))
-        if usercode.imports(theirs, "labctl.plugin"):
-            return plugins_in(theirs)
-        if not usercode.imports(beside, "labctl.plugin"):
-            for path in filter(Path.is_file, (theirs, beside)):
-                raise InputError(f"{path}:1: this file does not import labctl.plugin, so it is not run")
-            line = _bindings(usercode.parse(self.path)).get("PLUGINS", ast.Pass(lineno=1)).lineno
-            raise InputError(f"{self.path}:{line}: PLUGINS names {self.plugins}, but there is no {theirs}")
-        if theirs.is_file():
-            progress.note(f"{theirs} does not import labctl.plugin, so it is passed over for {beside}.")
-        return plugins_in(beside)
+        return plugins_in(plugin_file(self.plugins, self.path, folder, progress))
+
+
+def plugin_file(name: str, exercise: Path, folder: Path, progress: Progress) -> Path:
+    """From the user's `folder`, or else from beside the exercise."""
+    theirs, beside = (home / "plugins" / f"{name}.py" for home in (folder, exercise.parent))
+    if usercode.imports(theirs, "labctl.plugin"):
+        return theirs
+    if not usercode.imports(beside, "labctl.plugin"):
+        for path in filter(Path.is_file, (theirs, beside)):
+            raise InputError(f"{path}:1: this file does not import labctl.plugin, so it is not run")
+        line = _bindings(usercode.parse(exercise)).get("PLUGINS")
+        asker = f"{exercise}:{line.lineno}: PLUGINS" if line else "The exercise"
+        raise InputError(f"{asker} names {name}, but there is no {theirs}")
+    if theirs.is_file():
+        progress.note(f"{theirs} does not import labctl.plugin, so it is passed over for {beside}.")
+    return beside
 
 
 class Broken(NamedTuple):

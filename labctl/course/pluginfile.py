@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from labctl.course import usercode
 from labctl.errors import InputError, suggestion
 from labctl.scheduler.framework.interface import points_of
 from labctl.scheduler.framework.user import USER_METHODS
+
+STILL = 0.1  # seconds
 
 
 def plugins_in(path: Path) -> dict[str, type]:
@@ -31,6 +34,31 @@ def plugins_in(path: Path) -> dict[str, type]:
     if plugins := {name: cls for name, cls in classes.items() if points_of(cls) and not name.startswith("_")}:
         return plugins
     raise InputError(f"{path}:1: no class here has a plugin's method, such as filter_node or score_node")
+
+
+class Saves:
+    """Tells when a file has been saved again. Make it before the file is first read."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._read = self._seen = self._stamp()
+        self._seen_at = 0.0
+
+    def happened(self) -> bool:
+        """Only once the file has stood still for a moment, since an editor may write it in several steps."""
+        if (stamp := self._stamp()) != self._seen:
+            self._seen, self._seen_at = stamp, time.monotonic()
+        if stamp == self._read or time.monotonic() - self._seen_at < STILL:
+            return False
+        self._read = stamp
+        return True
+
+    def _stamp(self) -> tuple[int, ...]:
+        try:
+            found = self._path.stat()
+        except OSError:
+            return ()
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 def _mention(node: ast.AST) -> object:

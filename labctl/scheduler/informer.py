@@ -94,7 +94,7 @@ class Informer:
         node = new.nominated if new.nominated != (old.nominated if old else "") else nominated
         if node != nominated or (node and old and old.template is not new.template):
             self._cache.nominate(new, node)
-        if old and not old.node and _alike(old.template, new.template):
+        if old and not old.node and _alike(old.template, new.template) and not self._annotated(old, new):
             return  # only its status changed, which is no reason to try it again
         if self._profiles.hold(new.template):
             queue.gate(new.key)
@@ -102,6 +102,11 @@ class Informer:
             self._updated[new.key] = None
         elif new.key not in queue.active and new.key not in queue.backoff:
             queue.add(new.key, self._profiles.rank(new.template), "PodUpdate" if old else "PodAdd")
+
+    def _annotated(self, old: Pod, new: Pod) -> bool:
+        """Only users' plugins read annotations."""
+        profile = self._profiles.by_name[new.template.spec.scheduler_name]
+        return old.annotations != new.annotations and bool(profile.users)
 
     def enqueue_all(self) -> None:
         for pod in self._cache.cluster.pods.values():

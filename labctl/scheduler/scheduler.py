@@ -129,7 +129,8 @@ class Scheduler:
         if not self.profiles.hold(pod.template):
             with suppress(NotModelled):
                 self.profiles.pipeline(pod.template).reserve(pod, node)
-        self._assume(pod, Pod(key, pod.template, node))
+        self.cache.assume(Pod(key, pod.template, node))
+        self._note_assumed(pod, node)
 
     def step(self, now: float) -> Iterator[Effect]:
         """Do all that can be done at this moment. The caller may change the cluster, or stop, after any Attempt."""
@@ -167,6 +168,7 @@ class Scheduler:
         """The caller could not bind the pod. It is tried again after its back-off."""
         if assumed := self.cache.assumed.get(key):
             self._unassume(self.profiles.pipeline(assumed.template), self.cluster.pods[key], assumed.node)
+            self.queue.note(Event.POD_DELETED)
             self.queue.add_errored(key, self.profiles.rank(assumed.template), self._now)
 
     def _drain(self) -> Iterator[Effect]:
@@ -212,12 +214,17 @@ class Scheduler:
                 self._observer.scored(pod, lambda: _scores(cycle, rows, names))
             self._observer.assumed(pod, node)
         attempt = Attempt(pod.key, node, None, evaluated, len(rows), pipeline.profile.name)
-        self._assume(pod, pipeline.profile.bind(pod, node))
+        self.cache.assume(pipeline.profile.bind(pod, node))
         if not (pipeline.reserves or pipeline.permits or pipeline.pre_binds):
+            self._note_assumed(pod, node)
             self._bound += 1
             return attempt
         binding = Binding(pipeline, pod, node, attempt, self._now)
-        if binding.advance(self.cluster, self._now):
+        ended = binding.advance(self.cluster, self._now)
+        # No other cycle saw a pod that is rejected at once. If it woke others, two such would never stop.
+        if not binding.rejected:
+            self._note_assumed(pod, node)
+        if ended:
             return self._conclude(binding)
         self._bindings[pod.key] = binding
         return None
@@ -231,6 +238,8 @@ class Scheduler:
                 self.profiles.objects_changed()
             elif binding.advance(self.cluster, self._now):
                 del self._bindings[key]
+                if binding.rejected:
+                    self.queue.note(Event.POD_DELETED)
                 yield self._conclude(binding)
             else:
                 yield from binding.unsent()
@@ -250,17 +259,15 @@ class Scheduler:
         name = attempt.scheduler_name
         return Attempt(pod.key, None, rejected.message, attempt.evaluated, attempt.feasible, name, error=rejected.error)
 
-    def _assume(self, pod: Pod, bound: Pod) -> None:
-        self.cache.assume(bound)
+    def _note_assumed(self, pod: Pod, node: str) -> None:
         self.queue.note_placed(pod.template)
-        if pod.nominated and pod.nominated != bound.node:
+        if pod.nominated and pod.nominated != node:
             self._informer.note(Event.POD_DELETED)
 
     def _unassume(self, pipeline: Pipeline, pod: Pod, node: str) -> None:
         pipeline.unreserve(pod, node)
         self.cache.forget(pod.key)
         self.profiles.objects_changed()
-        self.queue.note(Event.POD_DELETED)
 
     def _errored(self, pod: Pod, error: NotModelled | PluginError) -> Attempt:
         cause = error.cause if isinstance(error, NotModelled) else None

@@ -97,8 +97,8 @@ class Api(Protocol):
     def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
         """Start the deletion, of dependants too. A missing object is no error."""
 
-    def bind(self, name: str, namespace: str, target: Object) -> None:
-        """Bind a pod. `target` is the Binding's, such as {"kind": "Node", "name": "w1"}."""
+    def bind(self, name: str, namespace: str, target: Object, *, uid: str = "") -> None:
+        """Bind a pod, if it has any `uid` given. `target` is such as {"kind": "Node", "name": "w1"}."""
 
 
 class Clock(Protocol):

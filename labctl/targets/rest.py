@@ -208,8 +208,8 @@ class RestApi:
         options = {"propagationPolicy": "Background", "gracePeriodSeconds": self._grace_period}
         self._unless_missing("DELETE", path_of(kind, namespace or "default", name), options)
 
-    def bind(self, name: str, namespace: str, target: Object) -> None:
-        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": target}
+    def bind(self, name: str, namespace: str, target: Object, *, uid: str = "") -> None:
+        binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name, "uid": uid}, "target": target}
         self._object("POST", path_of("Pod", namespace, name) + "/binding", binding)
 
     def contents(self, namespace: str) -> builtins.list[str]:

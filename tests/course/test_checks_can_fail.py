@@ -9,6 +9,7 @@ from labctl.course.records.checks import judge
 from labctl.course.records.record import Record
 from labctl.kube.cluster import Cluster
 from labctl.scheduler import scheduler
+from labctl.scheduler.cache.cache import Cache
 from labctl.scheduler.cycle import sampling
 from labctl.scheduler.framework.interface import Code, Event
 from labctl.scheduler.plugins import PLUGINS
@@ -65,6 +66,67 @@ def test_a_plugin_that_does_nothing_fails(tmp_path):
     (tmp_path / "plugins").mkdir()
     (tmp_path / "plugins/energy.py").write_text(shipped.replace('"solar"', '"wind"'))
     assert named(result_of("011", folder=tmp_path), "fail") == ["the Score draws every replica"]
+
+
+@pytest.mark.parametrize(
+    ("exercise", "plugins", "old", "new", "checks"),
+    [
+        (
+            *("018", "gang", "Wait(seconds=900)", "None"),
+            [
+                "a pod at Permit has no node in the API",
+                "the default scheduler does not",
+                "the API takes both bindings",
+                "more is promised than was free",
+            ],
+        ),
+        (
+            *("019", "failing", '.append("Unreserve")', ""),
+            [*(f"Unreserve follows an error at {at}" for at in ("Reserve", "PreBind")), "Unreserve follows that too"],
+        ),
+        (
+            *("019", "failing", 'self._fail_once(pod, "Filter")', "None"),
+            ["each error costs one attempt", "and a back-off", "the API has an Event for each attempt"],
+        ),
+        (
+            *("019", "failing", "!= point or", '!= point.replace("Reserve", "Filter") or point == "Filter" or'),
+            ["an error at Filter leaves nothing to undo"],
+        ),
+        ("019", "failing", "Wait(seconds=3)", '"no"', ["the wait runs out", "meanwhile another pod is refused"]),
+    ],
+    ids=["no wait", "no Unreserve", "no error", "a later error", "no wait at Permit"],
+)
+def test_the_second_schedulers_lessons_fail_without_their_causes(tmp_path, exercise, plugins, old, new, checks):
+    shipped = (CATALOG.get(exercise).path.parent / f"plugins/{plugins}.py").read_text()
+    (tmp_path / "plugins").mkdir()
+    (tmp_path / f"plugins/{plugins}.py").write_text(shipped.replace(old, new))
+    assert set(named(result_of(exercise, folder=tmp_path), "fail")) >= set(checks)
+
+
+def test_profiles_that_did_not_share_a_cache_would_fail(monkeypatch):
+    assume = Cache.assume
+
+    def uncounted(self, bound):
+        lightest = msgspec.structs.replace(bound.template.demand, requests={})
+        template = msgspec.structs.replace(bound.template, demand=lightest)
+        self.table().enrol(template)
+        assume(self, msgspec.structs.replace(bound, template=template))
+
+    monkeypatch.setattr(Cache, "assume", uncounted)
+    assert "the other profile counts it" in named(result_of("018"), "fail")
+
+
+@pytest.mark.parametrize(
+    ("exercise", "fact", "value", "check"),
+    [
+        ("011", "bound by the second scheduler", [], "the second scheduler bound those pods, and no others"),
+        ("018", "kubelet", "Admitted", "the kubelet fails the pod that came last"),
+    ],
+)
+def test_what_only_a_real_cluster_could_get_wrong_fails(exercise, fact, value, check):
+    record = record_of(exercise)
+    record.facts[fact] = value
+    assert named(judge(CATALOG.get(exercise), record), "fail") == [check]
 
 
 def test_a_window_that_never_misses_fails():

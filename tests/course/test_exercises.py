@@ -6,7 +6,8 @@ from labctl.course.api.workloads import NAMESPACE, pod, priority_class
 from labctl.course.runner import steps
 from labctl.errors import InputError
 from labctl.kube.versions.releases import INSTALLABLE
-from tests.course.world import IDS, as_real, cluster, named, record_of, result_of
+from labctl.lab import deployment, profile
+from tests.course.world import CATALOG, IDS, as_real, cluster, named, record_of, result_of
 
 # All that a release lacks, besides a source tree.
 LACKING = {
@@ -72,10 +73,16 @@ def test_011_has_the_numbers_that_its_plugins_imply():
     assert (scores["w1"]["GreenEnergy"], scores["w2"]["GreenEnergy"]) == (0, 1000)
 
 
-def test_011_leaves_the_target_alone():
+def test_an_exercise_with_plugins_in_the_clusters_own_scheduler_runs_on_a_copy():
+    def do(lab):
+        lab.label(lab.pick(2)[1], {"lesson/energy": "solar"})
+        lab.configure("plugins", profiles=[profile("green", weights={"GreenEnergy": 10})])
+        lab.place("web", deployment("web", 4, schedulerName="green"))
+
     target = as_real(cluster())
     before = target.state()
-    assert result_of("011", target).status == "pass"
+    record = steps.run(CATALOG.get("011")._replace(plugins="energy", do=do, observe=lambda lab: None), target)
+    assert record.placements["web"].counts == {"w2": 4}
     assert (target.state().objects, target.state().hosts) == (before.objects, before.hosts)
 
 

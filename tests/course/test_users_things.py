@@ -206,9 +206,9 @@ def test_what_is_pasted_after_the_teardown_goes_with_the_next(real):
     assert w.objects(real) == before
 
 
-def test_011_really_tears_down_what_it_says_that_it_does(real):
+def test_an_exercise_on_a_copy_really_tears_down_what_it_says_that_it_does(real):
     record_of("001", real)
-    record_of("011", real)
+    steps.run(CATALOG.get("011")._replace(plugins="energy"), real)
     assert status.standing(real) != "001"
     assert w.running_knob(real) == [0]
 

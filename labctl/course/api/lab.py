@@ -12,13 +12,14 @@ from labctl.course.api.ask import Ask
 from labctl.course.api.calls.controlplane import ControlPlaneCalls
 from labctl.course.api.calls.nodes import NodeCalls
 from labctl.course.api.calls.objects import ObjectCalls
+from labctl.course.api.calls.second import SecondSchedulerCalls
 from labctl.course.api.show import Show
 from labctl.course.source.reader import Reader
 
 T = TypeVar("T")
 
 
-class Lab(ControlPlaneCalls, NodeCalls, ObjectCalls):
+class Lab(ControlPlaneCalls, NodeCalls, ObjectCalls, SecondSchedulerCalls):
     @cached_property
     def ask(self) -> Ask:
         return Ask(self._narrator)

@@ -17,7 +17,7 @@ from labctl.targets.base import Target
 
 if TYPE_CHECKING:
     from labctl.analysis.inputs.snapshot import Snapshot
-    from labctl.kube.config import Profile
+    from labctl.kube.config import Config, Profile
     from labctl.scheduler.scheduler import Scheduler
 
 
@@ -33,6 +33,7 @@ class Plugins(NamedTuple):
 class Model:
     def __init__(self, target: Target, record: Record, settings: Settings, plugins: Mapping[str, type]) -> None:
         self._target, self._record, self._settings, self._plugins = target, record, settings, plugins
+        self.served: list[Config] = []  # of second schedulers, whose profiles are predicted like the cluster's own
 
     def explain(
         self, label: str, workload: Object, *, after: int = 0, topology: str | None = None, plugins: Sequence[type] = ()
@@ -81,7 +82,7 @@ class Model:
         objects = (
             [obj for obj in taken.objects if (obj["kind"], key(obj)) not in left_out] if without else taken.objects
         )
-        return msgspec.structs.replace(taken, objects=objects)
+        return msgspec.structs.replace(taken, objects=objects, config=self._with_served(taken.config))
 
     def _scheduler(
         self, workload: Object, profile: Object | None, extra: Mapping[str, type], layout: str | None
@@ -105,8 +106,17 @@ class Model:
         objects, config = self._settings.nodes_of(layout) if layout else taken.objects, taken.config
         if profile:
             document = with_change(config.document, Change(profiles=[profile]))
-            config = from_document(document, taken.release, extra_plugins=points_by_name(plugins))
+            config = self._with_served(from_document(document, taken.release, extra_plugins=points_by_name(plugins)))
         return msgspec.structs.replace(taken, objects=objects, config=config)
+
+    def _with_served(self, config: "Config") -> "Config":
+        for other in self.served:
+            every = other.percentage_of_nodes_to_score
+            profiles = [msgspec.structs.replace(each, percentage_of_nodes_to_score=every) for each in other.profiles]
+            config = msgspec.structs.replace(
+                config, profiles=config.profiles + profiles, classes=config.classes | other.classes
+            )
+        return config
 
 
 def _plugins(profile: "Profile") -> Plugins:

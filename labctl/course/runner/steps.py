@@ -47,7 +47,7 @@ def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narra
             target.set_nodes(nodes)
         session.start(exercise.id)
         lab = Lab(target, session, record, settings, narrator, plugins)
-        with _tidied(lab, session, target, settings, narrator):
+        with _tidied(lab, session, target, settings, narrator), lab.background:
             for phase, step in (("Do", exercise.do), ("Observe", exercise.observe)):
                 narrator.phase(phase)
                 with usercode.blamed():
@@ -104,7 +104,7 @@ def _introduce(exercise: Exercise, target: Target, narrator: Narrator) -> None:
     if target.version != target.release.version:
         narrator.note(f"Kubernetes {target.version} is not modelled, so predictions use {target.release.version}.")
     if exercise.plugins:
-        narrator.note(f"Only the simulator loads Python plugins, so this runs on a simulated copy of {target.name}.")
+        narrator.note(f"PLUGINS puts Python into the scheduler, so this runs on a simulated copy of {target.name}.")
 
 
 @contextmanager
@@ -145,7 +145,7 @@ def _tear_down(
     settings = settings._replace(by_hand=False)
     lab = Lab(target, session, new_record(session.standing, target), settings, narrator, {}, restoring=restoring)
     try:
-        with usercode.blamed():
+        with usercode.blamed(), lab.background:
             Catalog(settings.folder).get(session.standing).teardown(lab)
     except (Skip, InputError) as error:
         narrator.note(f"Its own teardown did not run to the end, so the journal is used. {error}")

@@ -117,6 +117,7 @@ class Event(Flag):
     NODE_LABEL = auto()
     NODE_TAINT = auto()  # or cordon
     NODE_ALLOCATABLE = auto()
+    NODE_ANNOTATION = auto()
     POD_ADDED = auto()  # to a node
     POD_LABEL = auto()
     POD_DELETED = auto()  # or shrunk

@@ -72,16 +72,16 @@ class UserClass:
     def __init__(self, name: str, cls: type, points: Collection[str], args: Object) -> None:
         self.name, self.cls, self.points, self._args = name, cls, points, args
         self._plain = _has_plain_init(cls, args)
-        self._only: object = None
+        self.only: object = None
 
     def plugin(self, pod: Template | None = None, handle: Handle | None = None) -> "UserPlugin":
         return UserPlugin(self, lambda: self._instance(pod, handle))
 
     def _instance(self, pod: Template | None, handle: Handle | None) -> object:
         if self._plain:
-            if self._only is None:
-                self._only = self.cls(**self._args)
-            return self._only
+            if self.only is None:
+                self.only = self.cls(**self._args)
+            return self.only
         if handle is None or self.cls.__init__ is object.__init__:  # type: ignore[misc]
             return self.cls()
         return self.cls(pod, handle._replace(args=self._args))

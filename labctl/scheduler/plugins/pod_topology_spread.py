@@ -168,7 +168,7 @@ def _rules(constraints: Constraints, action: str, pod: Template, handle: Handle)
 class PodTopologySpread(Plugin, PreFilter, Filter, PreScore, Score):
     reason = "node(s) didn't match pod topology spread constraints"
     label_reason = f"{reason} (missing required label)"
-    events = ~(Event.NODE_ALLOCATABLE | Event.STORAGE)
+    events = ~(Event.NODE_ALLOCATABLE | Event.NODE_ANNOTATION | Event.STORAGE)
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._skips = handle.release.spread_skips_unconstrained

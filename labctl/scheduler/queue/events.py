@@ -22,6 +22,7 @@ def of_node(old: Node | None, new: Node | None) -> Event:
         (Event.NODE_LABEL if old.labels != new.labels else NOTHING)
         | (Event.NODE_TAINT if (old.taints, old.unschedulable) != (new.taints, new.unschedulable) else NOTHING)
         | (Event.NODE_ALLOCATABLE if old.allocatable != new.allocatable else NOTHING)
+        | (Event.NODE_ANNOTATION if old.annotations != new.annotations else NOTHING)
     )
 
 

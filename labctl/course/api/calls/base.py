@@ -1,6 +1,7 @@
 """What all of `Lab`'s calls work with."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from labctl.course.api.model import Model
@@ -36,7 +37,7 @@ class Calls:
         self.record = record
         self.model = Model(target, record, settings, plugins)
 
-    @property
+    @cached_property
     def _simulated(self) -> bool:
         from labctl.targets.sim import SimTarget
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from labctl.errors import TargetError
+from labctl.errors import ApiError, TargetError
 from labctl.kube.objects.fields import without_nulls
 from labctl.kube.objects.kinds import Object
 from labctl.targets.sim.apiserver.server import ApiServer, scope
@@ -64,6 +64,8 @@ class SimApi:
             with self._cluster.writing():
                 self._server.delete(found, force=True)
 
-    def bind(self, name: str, namespace: str, target: Object) -> None:
+    def bind(self, name: str, namespace: str, target: Object, *, uid: str = "") -> None:
+        if uid and (pod := self.get("Pod", name, namespace)) and pod["metadata"]["uid"] != uid:
+            raise ApiError(409, f'Operation cannot be fulfilled on pods/binding "{name}": Precondition failed: UID')
         with self._cluster.writing():
             self._server.bind(name, namespace, target)

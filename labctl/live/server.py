@@ -1,0 +1,212 @@
+"""A stepped scheduler, with its effects turned into writes to the API. Its caller brings the news and the time."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from labctl.errors import ApiError
+from labctl.kube.config import Config
+from labctl.kube.objects.kinds import Object, key
+from labctl.kube.objects.pods import Pod
+from labctl.kube.versions.releases import Release
+from labctl.live.mirror import Mirror
+from labctl.live.writes import PodRef, Series, Writes
+from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
+from labctl.scheduler.plugins.default_preemption import ONLY_PODS_OF
+from labctl.scheduler.scheduler import Scheduler
+
+LONGEST_STEP = 0.05  # seconds of cycles, before the news is read again
+
+Outcome = Literal["bound", "waiting", "held", "unschedulable", "error", "evicted", "warning"]
+
+
+class Report(NamedTuple):
+    """What became of a pod, for whoever watches this scheduler work."""
+
+    at: float
+    outcome: Outcome
+    pod: str
+    text: str
+
+
+class Sender(Protocol):
+    def send(self, pod: str, write: Callable[[], None], *, urgent: bool = True) -> None:
+        """Make the write, now or later. The urgent ones for one pod are made in their order."""
+
+    def is_idle(self) -> bool:
+        """Whether all that was sent has been written."""
+
+
+class Server:
+    """`accepts` can leave out pods that have one of the config's schedulerNames. `tell` is called from any thread."""
+
+    def __init__(
+        self,
+        config: Config,
+        release: Release,
+        writes: Writes,
+        sender: Sender,
+        tell: Callable[[Report], None],
+        *,
+        accepts: Callable[[Object], bool] = lambda pod: True,
+        seed: int = 0,
+    ) -> None:
+        self._release, self._writes, self._sender, self._tell, self._seed = release, writes, sender, tell, seed
+        names = {profile.scheduler_name for profile in config.profiles}
+        self.mirror = Mirror(
+            release, lambda pod: pod["spec"].get("schedulerName") in names and accepts(pod), self._unreadable
+        )
+        self.mirror.cluster.on_pod.append(self._pod_changed)
+        self._scheduler: Scheduler | None = None
+        self._next: Config | None = config
+        self._now = 0.0
+        self._unconfirmed: set[str] = set()  # pods whose binding was sent, and has not come back through the watch
+        self._refused_binds: deque[tuple[PodRef, str]] = deque()  # from the sender's threads
+        self._series: dict[str, Series] = {}  # each pending pod's last FailedScheduling
+        self._told: dict[str, str] = {}  # why a pod waits or is held
+
+    def reconfigure(self, config: Config) -> None:
+        """With the same schedulerNames. Every pending pod is then tried afresh."""
+        self._next = config
+
+    def step(self, now: float) -> float:
+        """Gives the time at which to step again, unless there is news before that."""
+        self._now = max(self._now, now)
+        while self._refused_binds:
+            self._forget(*self._refused_binds.popleft())
+        if self._next and self._unconfirmed:  # a new scheduler would not know of the room that they take
+            return now + LONGEST_STEP
+        if self._next:
+            self._start(self._next)
+        assert self._scheduler
+        ends = time.monotonic() + LONGEST_STEP
+        for effect in self._scheduler.step(now):
+            self._apply(effect)
+            if isinstance(effect, Attempt) and time.monotonic() > ends:
+                return now
+        self._tell_of_idle(self._scheduler)
+        return self._scheduler.next_due()
+
+    def stop(self) -> None:
+        """Pods that wait at Permit are unreserved."""
+        if self._scheduler:
+            self._scheduler.stop()
+        self._scheduler, self._told = None, {}
+
+    def has_written(self) -> bool:
+        return self._sender.is_idle()
+
+    def plugin(self, name: str) -> object:
+        """The instance of a user's class that has only one, if it has been made."""
+        profiles = self._scheduler.profiles.by_name.values() if self._scheduler else ()
+        made = (profile.users[name].only for profile in profiles if name in profile.users)
+        return next((each for each in made if each is not None), None)
+
+    def _start(self, config: Config) -> None:
+        self.stop()
+        names = frozenset(profile.scheduler_name for profile in config.profiles)
+        profiles = [
+            replace(each, args=each.args | {"DefaultPreemption": preemption | {ONLY_PODS_OF: names}})
+            for each in config.profiles
+            for preemption in [each.args.get("DefaultPreemption", {})]
+        ]
+        own = replace(config, profiles=profiles)
+        self._scheduler, self._next = Scheduler(self.mirror.cluster, own, self._release, seed=self._seed), None
+        self._scheduler.watch()
+
+    def _apply(self, effect: Effect) -> None:
+        own = self.mirror.own
+        match effect:
+            case Attempt(pod=name, node=str(node)):
+                self._unconfirmed.add(name)
+                self._told.pop(name, None)
+                self._sender.send(name, partial(self._bind, own[name], node, self._moment()))
+            case Attempt(pod=name):
+                self._told.pop(name, None)
+                self._failed(own[name], effect.message or "", error=effect.error, nominated=effect.nominated)
+            case Evict(pod=name, node=node, preemptor=by) if name in own:
+                self._sender.send(name, partial(self._evict, own[name], own[by], node, self._moment()))
+            case Evict(pod=name):
+                self._tell(Report(self._now, "warning", name, "a plugin chose it as a victim, but it is not ours"))
+            case Nominate(pod=name, node=node):
+                self._sender.send(name, partial(self._writes.nominate, own[name], node))
+            case _:
+                self._sender.send(effect.claim.key, partial(self._writes.bind_volume, effect))
+
+    def _bind(self, pod: PodRef, node: str, at: float) -> None:
+        try:
+            found = self._writes.bind(pod, node)
+        except ApiError as error:
+            self._refused_binds.append((pod, f'running Bind plugin "DefaultBinder": {error}'))
+            return
+        if found == node:
+            self._tell(Report(at, "bound", pod.key, node))
+            self._event(pod, "Scheduled", _first(pod, f"Successfully assigned {pod.key} to {node}", at), at)
+        else:  # The watch brings the same news, and that corrects the cache.
+            happened = f"someone else bound it to {found}" if found else "it was deleted"
+            self._tell(Report(at, "warning", pod.key, f"not bound to {node}: {happened}"))
+
+    def _forget(self, pod: PodRef, message: str) -> None:
+        if self._scheduler and self.mirror.own.get(pod.key) == pod and pod.key in self._unconfirmed:
+            self._unconfirmed.remove(pod.key)
+            self._scheduler.forget(pod.key)
+            self._failed(pod, message, error=True)
+
+    def _failed(self, pod: PodRef, message: str, *, error: bool, nominated: str | None = None) -> None:
+        at, last = self._moment(), self._series.get(pod.key)
+        repeated = last and last.message == message
+        series = last._replace(times=last.times + 1) if last and repeated else _first(pod, message, at)
+        self._series[pod.key] = series
+        reason = "SchedulerError" if error else "Unschedulable"
+        self._sender.send(pod.key, partial(self._writes.unscheduled, pod, reason, message, nominated, at))
+        self._event(pod, "FailedScheduling", series, at)
+        self._tell(Report(at, "error" if error else "unschedulable", pod.key, message))
+
+    def _evict(self, victim: PodRef, by: PodRef, node: str, at: float) -> None:
+        if self._writes.evict(victim, by, at):
+            self._tell(Report(at, "evicted", victim.key, f"from {node}, for {by.key}"))
+            self._event(victim, "Preempted", _first(victim, f"Preempted by pod {by.uid} on node {node}", at), at)
+
+    def _event(self, pod: PodRef, reason: str, series: Series, at: float) -> None:
+        self._sender.send(pod.key, partial(self._writes.event, pod, reason, series, at), urgent=False)
+
+    def _moment(self) -> float:
+        """Each is later than the last, so that Events have names of their own, and sort as the decisions were made."""
+        self._now += 2e-6
+        return self._now
+
+    def _tell_of_idle(self, scheduler: Scheduler) -> None:
+        """The API hears nothing of a pod that is held before the queue, or that waits in its binding cycle."""
+        assumed, pods = scheduler.cache.assumed, self.mirror.cluster.pods
+        idle: dict[str, tuple[Outcome, str]] = {
+            name: ("waiting", assumed[name].node) for name in scheduler.waiting() if name in assumed
+        }
+        for name in scheduler.queue.gated:
+            idle[name] = "held", scheduler.profiles.hold(pods[name].template) or ""
+        for name, (outcome, text) in idle.items():
+            if self._told.get(name) != text:
+                self._told[name] = text
+                self._tell(Report(self._now, outcome, name, text))
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and not old.node and (new is None or new.node):
+            self._unconfirmed.discard(old.key)
+            self._series.pop(old.key, None)
+            self._told.pop(old.key, None)
+
+    def _unreadable(self, obj: Object, why: str) -> None:
+        name = key(obj)
+        if obj["kind"] != "Pod":
+            self._tell(Report(self._now, "warning", name, f"passed over: {why}"))
+        elif node := obj["spec"].get("nodeName"):
+            self._tell(Report(self._now, "warning", name, f"taken to fill {node}: {why}"))
+        else:
+            self._failed(self.mirror.own[name], f"not modelled: {why}", error=True)
+
+
+def _first(pod: PodRef, message: str, at: float) -> Series:
+    return Series(f"{pod.name[:230]}.{int(at * 1e9):x}", message, 1)

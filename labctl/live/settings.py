@@ -1,0 +1,57 @@
+"""The live scheduler's config, from a name, a config file and a user's plugins."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from labctl.errors import InputError, NotModelled
+from labctl.kube.config import Config, loader
+from labctl.kube.config.registry import Binary
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import Release
+from labctl.scheduler.framework.enabling import enabled_in, with_plugins
+from labctl.scheduler.framework.interface import points_by_name
+from labctl.scheduler.plugins import PLUGINS
+
+# A pod's schedulerName is a DNS subdomain. An Event's source is a label key, and so has at most 63 characters.
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
+
+EVERY_NODE = loader.EMPTY | {"percentageOfNodesToScore": 100}
+
+
+class Settings(NamedTuple):
+    """`document` is a config as it was written. `name` is for its only profile."""
+
+    name: str | None = None
+    document: Object = EVERY_NODE
+    source: str = "the scheduler's config"
+
+    def config(self, release: Release, classes: Mapping[str, type]) -> Config:
+        """If the document enables any of the classes, it decides. Otherwise every profile gets them all."""
+        binary = Binary(release, points_by_name(classes))
+        config = loader.build(self.document, binary, self.source)
+        if config.extenders:
+            raise NotModelled(f"{self.source} has an extender, which only kube-scheduler can call")
+        if self.name is not None and self.name not in names_of(config):
+            if len(config.profiles) > 1:
+                raise InputError(f"{self.source} has several profiles, each with its name. Leave out --name.")
+            profile = config.document["profiles"][0] | {"schedulerName": self.name}
+            config = loader.build(config.document | {"profiles": [profile]}, binary, self.source)
+        for name in names_of(config):
+            if not _NAME.fullmatch(name):
+                raise InputError(f'"{name}" cannot name a scheduler: use up to 63 small letters, digits and dashes')
+        if enabled_in(config, classes.keys() - PLUGINS.keys()):
+            return replace(config, classes=dict(classes))
+        return with_plugins(config, binary, classes)
+
+    def limits(self, config: Config) -> tuple[float, int]:
+        """Writes in a second, and in a burst. Unless the document sets a limit, the API server's own has to do."""
+        connection = config.document["clientConnection"]
+        asked = self.document.get("clientConnection") or {}
+        return connection["qps"] if asked.keys() & {"qps", "burst"} else 0, connection["burst"]
+
+
+def names_of(config: Config) -> list[str]:
+    return [profile.scheduler_name for profile in config.profiles]

@@ -1,0 +1,157 @@
+"""A server on a real API: a thread for each watch, a few that write, and the caller's own for the cycles."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import count
+from queue import Empty, PriorityQueue, SimpleQueue
+from threading import Event, Lock, Thread
+from typing import cast
+
+from labctl.errors import ApiError, TargetError
+from labctl.kube.config import Config
+from labctl.kube.objects.kinds import Object, key
+from labctl.live.mirror import WATCHED
+from labctl.live.server import Report, Server
+from labctl.live.settings import Settings
+from labctl.live.writes import Writes
+from labctl.targets.base import Target
+from labctl.targets.rest import RestApi
+from labctl.targets.watch import LONGEST_PAUSE, Changed, Listed, News, Reach, Reflector
+
+LANES = 8  # writes under way at once
+LONGEST_IDLE = 0.2  # seconds; as long as a refused binding, a saved file or a stop can go unnoticed
+LAST_WRITES = 5  # seconds that a stop waits for what has been decided to be written
+
+_Job = tuple[bool, int, str, Callable[[], None] | None]
+
+
+class Lanes:
+    """Threads that write. A pod keeps to one lane, and Events wait for all else. With `qps`, the rest keep to it."""
+
+    def __init__(self, tell: Callable[[Report], None], qps: float = 0, burst: int = 1) -> None:
+        self._tell, self._qps, self._burst = tell, qps, burst
+        self._queues: list[PriorityQueue[_Job]] = [PriorityQueue() for _ in range(LANES)]
+        self._threads = [Thread(target=self._work, args=(queue,), daemon=True) for queue in self._queues]
+        self._tickets, self._closed = count(), Event()
+        self._due, self._lock = {False: 0.0, True: 0.0}, Lock()  # when each of the two token buckets is full again
+        for thread in self._threads:
+            thread.start()
+
+    def send(self, pod: str, write: Callable[[], None], *, urgent: bool = True) -> None:
+        self._queues[hash(pod) % LANES].put((not urgent, next(self._tickets), pod, write))
+
+    def is_idle(self) -> bool:
+        return not any(queue.unfinished_tasks for queue in self._queues)
+
+    def close(self) -> None:
+        ends = time.monotonic() + LAST_WRITES
+        try:
+            while not self.is_idle() and time.monotonic() < ends:
+                time.sleep(0.01)
+        finally:
+            self._closed.set()
+            for queue in self._queues:
+                queue.put((False, -1, "", None))
+
+    def _work(self, queue: PriorityQueue[_Job]) -> None:
+        while (job := queue.get())[3] and not self._closed.is_set():
+            is_event, _, pod, write = job
+            if self._qps > 0:
+                self._await_turn(is_event)
+            self._insist(pod, write)  # type: ignore[arg-type]
+            queue.task_done()
+
+    def _await_turn(self, is_event: bool) -> None:
+        """Events have a limit of their own, as kube-scheduler sends them through a second client."""
+        with self._lock:
+            now = time.monotonic()
+            due = self._due[is_event] = max(self._due[is_event], now) + 1 / self._qps
+        self._closed.wait(max(due - now - self._burst / self._qps, 0))
+
+    def _insist(self, pod: str, write: Callable[[], None]) -> None:
+        """A write that got no answer may have been made. So its pod stays assumed, and it is sent until one comes."""
+        pause = 0.1
+        while not self._closed.is_set():
+            try:
+                write()
+            except ApiError as error:
+                self._tell(Report(time.time(), "warning", pod, f"the API refused a write: {error}"))
+            except TargetError:
+                self._closed.wait(pause)
+                pause = min(pause * 2, LONGEST_PAUSE)
+                continue
+            return
+
+
+class Watches:
+    """Feeds a server. Until each kind has been listed once, a failure is raised. After that it is only told."""
+
+    def __init__(self, api: RestApi, server: Server, tell: Callable[[Report], None]) -> None:
+        self.server, self._tell = server, tell
+        self._news: SimpleQueue[News] = SimpleQueue()
+        self._unlisted, self._lost = set(WATCHED), set[str]()
+        self.stop = Event()
+        for kind in WATCHED:
+            Thread(target=Reflector(api, kind, self._news.put, self.stop).run, daemon=True).start()
+
+    def synchronise(self) -> None:
+        while self._unlisted:
+            self._take(self._news.get())
+
+    def run(self, now_and_then: Callable[[], None] = lambda: None) -> None:
+        """Until `stop` is set."""
+        then = 0.0
+        while not self.stop.is_set():
+            if time.monotonic() >= then:
+                now_and_then()
+                then = time.monotonic() + LONGEST_IDLE / 2
+            # Without the pods or the nodes, it would promise room that may be gone.
+            due = time.time() + LONGEST_IDLE if self._lost & {"Pod", "Node"} else self.server.step(time.time())
+            with suppress(Empty):
+                self._take(self._news.get(timeout=min(max(due - time.time(), 0), LONGEST_IDLE)))
+                for _ in range(self._news.qsize()):
+                    self._take(self._news.get())
+
+    def _take(self, news: News) -> None:
+        mirror = self.server.mirror
+        match news:
+            case Changed(obj, deleted=False):
+                mirror.update(obj)
+            case Changed(obj):
+                mirror.remove(obj["kind"], key(obj))
+            case Listed(kind, objects):
+                mirror.replace(kind, objects)
+                self._unlisted.discard(kind)
+            case Reach(kind, None):
+                self._lost.discard(kind)
+                if not self._lost:
+                    self._tell(Report(time.time(), "warning", "", "the API answers again"))
+            case Reach(kind, TargetError() as error):
+                if kind in self._unlisted:
+                    raise TargetError(f"cannot list the objects of kind {kind}: {error}")
+                if not self._lost:
+                    self._tell(Report(time.time(), "warning", "", f"lost the API, and trying again: {error}"))
+                self._lost.add(kind)
+
+
+@contextmanager
+def serving(
+    target: Target,
+    config: Config,
+    settings: Settings,
+    tell: Callable[[Report], None],
+    *,
+    accepts: Callable[[Object], bool] = lambda pod: True,
+    seed: int = 0,
+) -> Iterator[Watches]:
+    """With the cluster listed, and ready to `run`. On the way out, what has been decided is still written."""
+    with closing(Lanes(tell, *settings.limits(config))) as lanes:
+        server = Server(config, target.release, Writes(target.api), lanes, tell, accepts=accepts, seed=seed)
+        watches = Watches(cast(RestApi, target.api), server, tell)
+        try:
+            watches.synchronise()
+            yield watches
+        finally:
+            watches.stop.set()
+            server.stop()

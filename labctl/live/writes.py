@@ -1,0 +1,160 @@
+"""What a scheduler writes to the API: bindings, conditions, deletions and Events, worded as kube-scheduler's are."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from labctl.errors import ApiError
+from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.storage import SELECTED_NODE, BindVolume
+from labctl.targets.base import Api
+
+LONGEST_NOTE = 1024  # bytes, of an Event
+CONFLICTS = 5  # in a row, before a patch is given up
+
+
+class PodRef(NamedTuple):
+    """A pod of the same name with another uid is another pod, and nothing is written to it."""
+
+    namespace: str
+    name: str
+    uid: str
+    scheduler_name: str
+
+    @classmethod
+    def of(cls, pod: Object) -> "PodRef":
+        metadata = pod["metadata"]
+        return cls(metadata["namespace"], metadata["name"], metadata["uid"], pod["spec"]["schedulerName"])
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Series(NamedTuple):
+    """An Event that may come again."""
+
+    name: str
+    message: str
+    times: int
+
+
+class Writes:
+    """Each method may be called again after it got no answer. A refusal by the API is an ApiError."""
+
+    def __init__(self, api: Api) -> None:
+        self._api = api
+
+    def bind(self, pod: PodRef, node: str) -> str | None:
+        """The pod's node afterwards, which is another if someone else was quicker, or None if the pod is gone."""
+        try:
+            self._api.bind(pod.name, pod.namespace, {"kind": "Node", "name": node}, uid=pod.uid)
+        except ApiError:
+            found = self._get(pod)
+            if found and not found["spec"].get("nodeName"):
+                raise
+            return found and found["spec"]["nodeName"]  # type: ignore[return-value]
+        return node
+
+    def unscheduled(self, pod: PodRef, reason: str, message: str, nominated: str | None, now: float) -> None:
+        condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+
+        def status(found: Object) -> Object:
+            if found["spec"].get("nodeName"):
+                return {}
+            return _with_condition(found, condition, now) | _with_nomination(found, nominated)
+
+        self._patch_status(pod, status)
+
+    def nominate(self, pod: PodRef, node: str) -> None:
+        self._patch_status(pod, lambda found: _with_nomination(found, node))
+
+    def evict(self, victim: PodRef, by: PodRef, now: float) -> bool:
+        """False if it was gone already."""
+        message = f"{by.scheduler_name}: preempting to accommodate a higher priority pod"
+        mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": message}
+        if there := self._patch_status(victim, lambda found: _with_condition(found, mark, now)):
+            self._api.delete("Pod", victim.name, victim.namespace)
+        return there
+
+    def bind_volume(self, binding: BindVolume) -> None:
+        """The volume controller does the rest. A volume that another claim has got meanwhile is left alone."""
+        claim = binding.claim
+        if not binding.volume:
+            metadata = {"uid": claim.uid, "annotations": {SELECTED_NODE: binding.node}}
+            self._api.patch("PersistentVolumeClaim", claim.name, claim.namespace, {"metadata": metadata})
+        elif (volume := self._api.get("PersistentVolume", binding.volume)) and not volume["spec"].get("claimRef"):
+            same = {"resourceVersion": volume["metadata"]["resourceVersion"]}
+            marked = {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}
+            held = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace}
+            spec = {"claimRef": held | {"name": claim.name, "uid": claim.uid}}
+            self._api.patch("PersistentVolume", binding.volume, None, {"metadata": same | marked, "spec": spec})
+
+    def event(self, pod: PodRef, reason: str, series: Series, now: float) -> None:
+        """A repeat is counted in the first Event, if that is still there."""
+        at = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        counted = {"series": {"count": series.times, "lastObservedTime": at}} if series.times > 1 else {}
+        if counted:
+            with suppress(ApiError):
+                self._api.patch("Event", series.name, pod.namespace, counted)
+                return
+        note = series.message.encode()
+        event = {
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": series.name, "namespace": pod.namespace},
+            "involvedObject": {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "namespace": pod.namespace,
+                "name": pod.name,
+                "uid": pod.uid,
+            },
+            "type": "Warning" if reason == "FailedScheduling" else "Normal",
+            "reason": reason,
+            "action": {"Scheduled": "Binding", "FailedScheduling": "Scheduling", "Preempted": "Preempting"}[reason],
+            "message": (note if len(note) <= LONGEST_NOTE else note[: LONGEST_NOTE - 4] + b" ...").decode(
+                errors="ignore"
+            ),
+            "eventTime": at,
+            "reportingComponent": pod.scheduler_name,
+            "reportingInstance": f"{pod.scheduler_name}-labctl",
+        }
+        self._api.create(event | counted)
+
+    def _get(self, pod: PodRef) -> Object | None:
+        found = self._api.get("Pod", pod.name, pod.namespace)
+        return found if found and found["metadata"]["uid"] == pod.uid else None
+
+    def _patch_status(self, pod: PodRef, status: Callable[[Object], Object]) -> bool:
+        """A merge patch replaces all conditions, so it is tied to the version that was read. False for no such pod."""
+        conflicts = 0
+        while found := self._get(pod):
+            try:
+                if changes := status(found):
+                    same = {"resourceVersion": found["metadata"]["resourceVersion"]}
+                    self._api.patch("Pod", pod.name, pod.namespace, {"metadata": same, "status": changes}, status=True)
+                return True
+            except ApiError as error:
+                if error.status not in (404, 409) or (conflicts := conflicts + 1) == CONFLICTS:
+                    raise
+        return False
+
+
+def _with_condition(pod: Object, condition: Object, now: float) -> Object:
+    """The change to the pod's status, if any. The time of transition moves only with the condition's status."""
+    conditions = pod.get("status", {}).get("conditions") or []
+    old: Object = next((each for each in conditions if each["type"] == condition["type"]), {})
+    if condition.items() <= old.items():
+        return {}
+    moved = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    since = old.get("lastTransitionTime") if old.get("status") == condition["status"] else moved
+    return {
+        "conditions": [*(each for each in conditions if each is not old), condition | {"lastTransitionTime": since}]
+    }
+
+
+def _with_nomination(pod: Object, node: str | None) -> Object:
+    same = (pod.get("status", {}).get("nominatedNodeName") or "") == (node or "")
+    return {} if same else {"nominatedNodeName": node or None}

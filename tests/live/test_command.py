@@ -1,0 +1,136 @@
+"""`labctl scheduler serve`, as a process of its own on real binaries."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+
+from labctl.errors import TargetError
+from labctl.kube.versions.releases import DEFAULT
+from labctl.progress import SILENT
+from labctl.targets.base import wait
+from labctl.targets.local.cluster import LocalCluster
+from labctl.targets.local.plane import APISERVER
+from labctl.targets.local.target import open_local
+from labctl.targets.rest import RealClock
+from tests.scheduler.build import make, node, pod
+
+PLUGIN = """
+class Obeys:
+    def filter_node(self, pod, node):
+        return node.name == pod.annotations["wants"]
+"""
+ON_B = {
+    "nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["b"]}]}]
+}
+
+
+def test_what_cannot_be_served_is_refused_before_anything_starts(labctl):
+    assert "--on local" in labctl("scheduler", "serve", code=2).stderr
+    Path("mine.py").write_text(PLUGIN.replace("filter_node", "filterNode"))
+    refused = labctl("scheduler", "serve", "--plugins", "mine.py", "--on", "local", code=2).stderr
+    assert 'did you mean "filter_node"' in refused
+    assert not Path("state/local").exists()
+
+
+class Lab:
+    def __init__(self, cluster):
+        self.cluster, self.api = cluster, cluster.plane.api()
+
+    def until(self, probe):
+        def patiently():
+            with suppress(TargetError):
+                return probe()
+
+        return wait(RealClock(), SILENT, f"a probe; the output is\n{self.said()}", patiently, 90)
+
+    def said(self):
+        return Path("said").read_text()
+
+    def add(self, name, wants=None, cpu=1, **spec):
+        metadata = {"annotations": {"wants": wants}} if wants else {}
+        self.until(lambda: self.api.create(pod(name, cpu, metadata=metadata, **{"schedulerName": "mine", **spec})))
+
+    def node_of(self, name):
+        return self.until(lambda: self.api.get("Pod", name)["spec"].get("nodeName"))
+
+    def refusal(self, name):
+        (found,) = self.until(lambda: self.api.get("Pod", name)["status"].get("conditions"))
+        return found["reason"], found["message"]
+
+    def event(self, name, reason):
+        def about():
+            return [e for e in self.api.list("Event") if (e["involvedObject"]["name"], e["reason"]) == (name, reason)]
+
+        return self.until(about)[0]
+
+
+@pytest.fixture
+def lab(request):
+    cluster = LocalCluster(DEFAULT)
+    request.addfinalizer(cluster.down)
+    with closing(open_local(cluster)) as target:
+        target.set_nodes([node("a"), node("b")])
+    Path("mine.py").write_text(PLUGIN)
+    command = [sys.executable, "-m", "labctl", "scheduler", "serve", "--plugins", "mine.py", "--name", "mine"]
+    with (
+        Path("said").open("w") as said,
+        subprocess.Popen([*command, "--on", "local"], stdout=said, stderr=said) as process,
+    ):
+        try:
+            yield Lab(cluster)
+            process.terminate()
+            assert process.wait(30) == 0
+        finally:
+            process.kill()
+    assert "Traceback" not in Path("said").read_text()
+
+
+@pytest.mark.binaries
+def test_it_serves_through_mistakes_reloads_and_a_restart_of_the_api(lab, labctl):
+    lab.add("first", "b")
+    assert lab.node_of("first") == "b"
+    event = lab.event("first", "Scheduled")
+    assert (event["message"], event["reportingComponent"]) == ("Successfully assigned default/first to b", "mine")
+    taken = labctl("scheduler", "serve", "--name", "default-scheduler", "--on", "local", code=2)
+    assert "the cluster's own scheduler" in taken.stderr
+
+    lab.add("careless", nodeSelector={"kubernetes.io/hostname": "b"})
+    assert lab.refusal("careless") == (
+        "SchedulerError",
+        "running \"Obeys\" filter plugin: mine.py:4: KeyError: 'wants'",
+    )
+    lab.until(lambda: lab.event("careless", "FailedScheduling").get("series"))
+    Path("mine.py").write_text("class (")
+    lab.until(lambda: "The plugins stay as they were: mine.py:1: SyntaxError" in lab.said())
+    Path("mine.py").write_text(PLUGIN.replace('["wants"]', '.get("wants", "b")'))
+    assert lab.node_of("careless") == "b"
+
+    os.kill(lab.cluster.plane.process(APISERVER).pid, signal.SIGKILL)
+    lab.until(lambda: "lost the API" in lab.said())
+    with lab.cluster.up():
+        lab.add("theirs", cpu=2, nodeName="a", schedulerName="default-scheduler")
+    lab.add("ours", "a", cpu=2)
+    assert lab.node_of("ours") == "a"
+
+    lab.api.create(make("PriorityClass", "high", value=100))
+    lab.add("too-large", "a", cpu=3, priorityClassName="high")
+    assert lab.refusal("too-large")[0] == "Unschedulable"
+    lab.add("urgent", "a", cpu=2, priorityClassName="high")
+    assert (lab.node_of("urgent"), lab.api.get("Pod", "ours")) == ("a", None)
+    assert lab.event("ours", "Preempted")["message"].endswith(" on node a")
+    assert not lab.api.get("Pod", "theirs")["metadata"].get("deletionTimestamp")
+
+    waits = {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"}
+    shared = {"storageClassName": "disks", "accessModes": ["ReadWriteOnce"]}
+    disk = {"capacity": {"storage": "1Gi"}, "local": {"path": "/disk"}, "nodeAffinity": {"required": ON_B}}
+    lab.api.create(make("StorageClass", "disks", **waits))
+    lab.api.create(make("PersistentVolume", "disk", spec=shared | disk))
+    lab.api.create(make("PersistentVolumeClaim", "data", spec=shared | {"resources": {"requests": {"storage": "1Gi"}}}))
+    lab.add("stateful", "b", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+    assert lab.node_of("stateful") == "b"
+    assert lab.api.get("PersistentVolumeClaim", "data")["spec"]["volumeName"] == "disk"

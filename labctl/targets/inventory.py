@@ -113,8 +113,8 @@ def _check(name: str, cluster: Cluster) -> None:
     if not cluster.control_plane:
         raise InputError(
             f"clusters.{name} needs controlPlane, a list of SSH destinations such as [learner@cp]. A managed cluster "
-            "(EKS, GKE, AKS) or Talos has none, and labctl cannot change its scheduler; `labctl explain` and "
-            "`labctl simulate` still take its `kubectl get -o yaml` dumps."
+            "(EKS, GKE, AKS) or Talos has none, and labctl cannot change its scheduler; "
+            "`labctl snapshot --context NAME` still reads it, for `labctl explain` and `labctl simulate`."
         )
     try:
         destinations = {Destination.parse(text) for text in cluster.control_plane}

@@ -140,6 +140,21 @@ def test_a_forbidden_kind_is_named_in_the_snapshot_and_in_the_answers_that_it_co
     assert ask("simulate", cluster, plain)["kubeVersion"].startswith("1.31")
 
 
+def test_without_its_nodes_a_snapshot_calls_no_pod_pending(servers, run, ask):
+    servers[0].refusals = {first_page("Node"): 403}
+    taken = saved("cluster", ask("snapshot", "--kubeconfig", written(servers[0].kubeconfig())))
+    with pytest.raises(InputError, match=r"not modelled: the snapshot has no Node \(forbidden\)"):
+        run("simulate", taken, saved("app", pod("p")))
+
+
+def test_a_damaged_kubeconfig_is_located(servers, run):
+    with pytest.raises(InputError, match='no user "admin", which the context'):
+        run("snapshot", "--kubeconfig", written(servers[0].kubeconfig() | {"users": []}))
+    Path("tabbed").write_text("users:\n\t- hunter2")
+    with pytest.raises(InputError, match=r"cannot be read at line 2\.$"):
+        run("snapshot", "--kubeconfig", "tabbed")
+
+
 def test_the_documented_kubectl_list_has_the_kinds_that_the_model_reads():
     text = (Path(__file__).parents[2] / "docs/simulator.md").read_text().replace("\\\n", "")
     listed = text.partition("kubectl get -A -o json ")[2].split()[0]

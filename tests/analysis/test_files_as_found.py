@@ -148,3 +148,15 @@ def test_a_config_inside_a_config_map(run, ask):
     for data, message in (({}, "no ConfigMap in it holds"), (held["data"] | {"b": json.dumps(config())}, "several")):
         with pytest.raises(InputError, match=message):
             run("explain", cluster, "--config", saved("other", held | {"data": data}))
+
+
+def test_a_namespace_selector_needs_the_namespaces(ask):
+    term = {
+        "topologyKey": "kubernetes.io/hostname",
+        "labelSelector": {},
+        "namespaceSelector": {"matchLabels": {"a": "b"}},
+    }
+    near = pod("p", affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    app = saved("app", [near, pod("plain")])
+    assert "hold no Namespace" in ask("explain", NODES, app)["notModelled"]["default/p"]
+    assert ask("explain", NODES, app, saved("ns", thing("v1", "Namespace")))["pods"]["default/p"]["message"]

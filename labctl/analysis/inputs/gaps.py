@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from labctl.analysis.inputs.header import Header
+from labctl.errors import NotModelled
 from labctl.kube.cluster import Cluster, Gaps
 from labctl.kube.objects.kinds import Object
 
@@ -45,7 +46,11 @@ class Census:
 
     def gaps(self, cluster: Cluster) -> Gaps:
         """A snapshot has every kind that it does not name as unread."""
-        lacking = [] if self._is_snapshot else [kind for kind in _TRULY_MISSING if not cluster.objects[kind]]
+        if "Node" in self._unread and not cluster.nodes:
+            raise NotModelled(f"the snapshot has no Node ({self._unread['Node']}). Add a file of them, or --topology")
+        lacking = (
+            [] if self._is_snapshot else [kind for kind in (*_TRULY_MISSING, "Namespace") if not cluster.objects[kind]]
+        )
         absent = {*self._unread, *(kind for kind in lacking if kind not in self._truly_missing)}
         unread = {kind: why for kind, why in self._unread.items() if kind not in self._unneeded}
         claims = cluster.objects[CLAIM]

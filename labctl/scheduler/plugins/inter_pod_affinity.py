@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from labctl.errors import NotModelled
+from labctl.kube.admission import NAMESPACE_LABEL
 from labctl.kube.objects.pods import Role, Term
 from labctl.kube.objects.selectors import anchors, matches, written
 from labctl.scheduler.cache.tally import Tally
@@ -43,6 +45,9 @@ def _resolved(term: Term, handle: Handle) -> Term:
     if not term.namespace_selector:
         return term
     cluster = handle.cluster
+    by_label = any(each.key != NAMESPACE_LABEL for each in term.namespace_selector)
+    if by_label and term.role is not Role.PREFERRED and "Namespace" in cluster.gaps.kinds:
+        raise NotModelled("it has a namespaceSelector, and the files hold no Namespace. Add `kubectl get -o json ns`")
     known = handle.nodes.namespaces | cluster.objects["Namespace"].keys()
     chosen = {name for name in known if matches(term.namespace_selector, cluster.namespace_labels(name))}
     lingering = term.namespace_selector if handle.release.namespace_selector_lingers else None

@@ -75,8 +75,10 @@ def unquoted(source: str, cure: str = "") -> Iterator[None]:
         yield
     except Unusable:
         raise
-    except (InputError, ValueError, LookupError, TypeError, AttributeError, StopIteration):
-        raise Unusable(f"{source} is not a complete kubeconfig.\n{cure}".strip()) from None
+    except (InputError, ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
+        line = re.match(rf"{re.escape(source)}: (line \d+):", str(error))
+        where = f": it cannot be read at {line[1]}" if line else ""
+        raise Unusable(f"{source} is not a complete kubeconfig{where}.\n{cure}".strip()) from None
 
 
 def entries(data: bytes, source: str) -> Entries:

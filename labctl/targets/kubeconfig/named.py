@@ -43,6 +43,9 @@ def find(name: str | None, file: Path | None) -> tuple[str, Context]:
         raise context.no_context(source, name, known, "Give --context with")
     with context.unquoted(source, f'Check the cluster and the user of the context "{name}".'):
         chosen = known.contexts[name]
+        for kind, given in (("cluster", known.clusters), ("user", known.users)):
+            if chosen.get(kind) and chosen[kind] not in given:
+                raise Unusable(f'{source} has no {kind} "{chosen[kind]}", which the context "{name}" names.')
         cluster, user = known.clusters[chosen["cluster"]], known.users[chosen["user"]] if chosen.get("user") else {}
         return name, context.build(cluster, user | _logged_in(user, cluster, source), source, _read_bytes)
 

@@ -29,7 +29,7 @@ fact ls -d /etc/rancher/k3s /etc/rancher/rke2 /var/lib/rancher/k3s /var/lib/ranc
 fact grep -s ^NAME= /etc/os-release
 """
 
-_OFFLINE = "`labctl explain` and `labctl simulate` still take its `kubectl get -o yaml` dumps."
+_OFFLINE = "`labctl snapshot --context NAME` still reads it, for `labctl explain` and `labctl simulate`."
 _MANAGED = "the provider runs its scheduler, on hosts that you cannot reach"
 
 # Its marks (in a host's paths, a version, an OS name or a node's labels), its name, and why labctl leaves it alone.

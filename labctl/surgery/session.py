@@ -18,7 +18,7 @@ from labctl.surgery.handover import Handover
 from labctl.surgery.journal.lock import Lock
 from labctl.surgery.journal.store import Store, home
 from labctl.surgery.objects import Objects
-from labctl.surgery.rollout import proof, steps, survey
+from labctl.surgery.rollout import baseline, proof, steps, survey
 from labctl.surgery.rollout.roller import Roller
 from labctl.targets.base import Target
 
@@ -81,7 +81,7 @@ class Session:
 
         `as_shown` has the plans that the user agreed to. No other edit is made.
         """
-        plans = {store: survey.scheduler_plan(self._target, store, change) for store in self._settled()}
+        plans = {store: survey.scheduler_plan(self._target, store, change) for store in self._every_host()}
         for store, plan in plans.items():
             if as_shown and plan.edits and plan.edits != as_shown[store.host.name].edits:
                 raise TargetError(
@@ -99,17 +99,17 @@ class Session:
         return rollout
 
     def apiserver(self, flags: Mapping[str, str | None]) -> Rollout:
-        plans = {store: survey.apiserver_plan(store, flags) for store in self._settled()}
-        return self._apply(APISERVER, plans)
+        plans = {store: survey.apiserver_plan(store, flags) for store in self._every_host()}
+        return self._apply(APISERVER, plans, {store: undo.taken(store, plans[store], APISERVER) for store in plans})
 
     def hand_over(self, component: str, change: Change, spare: str | None) -> Iterator[Handover]:
         """Back up each host's files in turn, for a learner to make the change by hand."""
-        for store in self._settled():
+        for store in self._every_host():
             if component == SCHEDULER:
                 plan = survey.scheduler_plan(self._target, store, change)
-                settings = undo.taken(store, plan)
             else:
-                plan, settings = survey.apiserver_plan(store, change.flags), {}
+                plan = survey.apiserver_plan(store, change.flags)
+            settings = undo.taken(store, plan, component)
             yield Handover(self._target, self._roller, store, component, plan, settings, spare)
 
     def lend_nodes(self, name: str, keys: Sequence[str]) -> Callable[[], list[str]]:
@@ -122,11 +122,11 @@ class Session:
 
         A field that had been unset gets its value in `defaults`, if any. None if the scheduler had nothing to undo.
         """
-        self._roller.roll(self._restoring(APISERVER, accept=False))
+        self._revert_apiserver()
         plans = {
             store: survey.scheduler_plan(self._target, store, change)
             for store in self._stores()
-            if (change := undo.undoing(store, defaults))
+            if (change := undo.undoing(store, SCHEDULER, defaults))
         }
         rollout = self._apply(SCHEDULER, plans) if plans else None
         self._forget_settings()
@@ -214,6 +214,20 @@ class Session:
     def _settled(self) -> list[Store]:
         self._roller.settle(self._stores())
         return self._stores()
+
+    def _every_host(self) -> list[Store]:
+        stores = self._settled()
+        survey.require_every_host(self._target)
+        return stores
+
+    def _revert_apiserver(self) -> None:
+        """To its original bytes or, if someone has edited it since, by taking only labctl's flags out."""
+        ledgers = {store: store.journal.ledgers.get(APISERVER) for store in self._settled()}
+        if not any(each and baseline.drift(each, baseline.present(store, each)) for store, each in ledgers.items()):
+            self._roller.roll(self._restoring(APISERVER, accept=False))
+        elif changes := {store: change for store in ledgers if (change := undo.undoing(store, APISERVER, {}))}:
+            plans = {store: survey.apiserver_plan(store, changes[store].flags, keep_gates=False) for store in changes}
+            self._apply(APISERVER, plans)
 
     def _restoring(self, component: str, *, accept: bool) -> list[steps.Step]:
         changed = [store for store in self._settled() if component in store.journal.ledgers]

@@ -1,4 +1,4 @@
-"""The scheduler's settings that belong to the standing exercise. Each is undone only while it is still labctl's."""
+"""A component's settings that belong to the standing exercise. Each is undone only while it is still labctl's."""
 
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -19,16 +19,16 @@ from labctl.surgery.rollout import survey
 Settings = dict[str, Setting]
 
 
-def held(store: Store) -> Settings:
-    ledger = store.journal.ledgers.get(SCHEDULER)
+def held(store: Store, component: str = SCHEDULER) -> Settings:
+    ledger = store.journal.ledgers.get(component)
     if ledger is None:
         return {}
     return _from_undo(store, ledger) if ledger.undo else ledger.settings
 
 
-def taken(store: Store, plan: Plan) -> Settings:
+def taken(store: Store, plan: Plan, component: str = SCHEDULER) -> Settings:
     """After a change by the exercise. It may set any field or flag for a while, but leaves others' profiles alone."""
-    known = dict(held(store))
+    known = dict(held(store, component))
     for path, (old, new) in plan.replaced.items():
         if path.startswith(PROFILE) and old is not None and not is_ours(known.get(path), old):
             as_stock_or_same = path == DEFAULT_PROFILE and NAMED_DEFAULT | old in (NAMED_DEFAULT, new)
@@ -47,12 +47,12 @@ def released(store: Store, plan: Plan, change: Change) -> Settings:
     }
 
 
-def undoing(store: Store, defaults: Mapping[str, Any]) -> Change | None:
+def undoing(store: Store, component: str, defaults: Mapping[str, Any]) -> Change | None:
     """A field that had been unset gets its value in `defaults`, if any."""
-    if not (known := held(store)):
+    if not (known := held(store, component)):
         return None
     names = [path.removeprefix(FLAG) for path in known if path.startswith(FLAG)]
-    document, flags = _read(store.manifest(SCHEDULER), store.host.read, names)
+    document, flags = _read(store.manifest(component), store.host.read, names)
     now = settings.of_config(document) | flags
     wanted = {
         path: defaults.get(path) if setting.before is None else setting.before

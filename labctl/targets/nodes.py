@@ -1,11 +1,11 @@
 """Nodes that have no kubelet, and what sim and local do in its place."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object
-from labctl.targets.base import Api
+from labctl.targets.base import Api, Host
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
@@ -13,6 +13,13 @@ CORDON_TAINT = "node.kubernetes.io/unschedulable"
 
 def timestamp(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def unlisted(api: Api, hosts: Iterable[Host]) -> dict[str, Object]:
+    """Control-plane nodes that are none of these hosts. A scheduler there could lead, with the old config."""
+    listed = {host.node_name() for host in hosts}
+    found = {node["metadata"]["name"]: node for node in api.list("Node", labels={CONTROL_PLANE: ""})}
+    return {name: found[name] for name in sorted(found.keys() - listed)}
 
 
 def condition(obj: Object, kind: str) -> Object:

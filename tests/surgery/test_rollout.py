@@ -394,3 +394,32 @@ def test_applying_what_runs_over_a_hand_edit_that_was_never_loaded(sim, host):
     apply(sim, knob(50))
     assert b": 50" in host.read(CONFIG)
     assert running_knob(sim) == [50]
+
+
+@pytest.mark.parametrize("gates", ["", "    - --feature-gates=ImageVolume=true\n"])
+def test_a_teardown_takes_only_its_gate_out_of_an_api_server_that_was_edited_meanwhile(sim, host, gates):
+    w.edit(host, API_MANIFEST, "    - --secure-port", f"{gates}    - --secure-port")
+    for cpu in (250, 251):
+        with begin(sim) as session:
+            session.start("004")
+            session.apiserver({"feature-gates": "PodTopologyLabelsAdmission=true"})
+            w.edit(host, API_MANIFEST, f"cpu: {cpu}m", f"cpu: {cpu + 1}m")
+            session.revert_components()
+            session.finish()
+        manifest = host.read(API_MANIFEST).decode()
+        assert (f"cpu: {cpu + 1}m" in manifest, gates in manifest, "PodTopology" in manifest) == (True, True, False)
+
+
+def test_a_change_of_only_some_control_planes_is_refused_but_a_restore_is_not(ha):
+    class Partly:
+        hosts, disposable = ha.hosts[:2], False
+
+        def __getattr__(self, name):
+            return getattr(ha, name)
+
+    apply(ha, knob(50))
+    with pytest.raises(InputError, match="leaves out cp3"):
+        apply(Partly(), knob(60))
+    assert running_knob(ha) == [50, 50, 50]
+    w.restore(Partly())
+    assert running_knob(ha) == [0, 0, 50]

@@ -5,6 +5,7 @@ from functools import partial
 from labctl.analysis.doctor.findings import Diagnosis, Warn
 from labctl.errors import ApiError, InputError, TargetError
 from labctl.surgery.objects import NAMESPACE, OURS, PAUSE
+from labctl.targets.nodes import unlisted
 from labctl.targets.ssh import identity
 from labctl.targets.ssh.host import SshHost
 from labctl.targets.ssh.hostkeys import HostKeyError
@@ -86,9 +87,9 @@ def _access(target: SshTarget) -> str:
 
 
 def _all_listed(target: SshTarget) -> str:
-    if unlisted := target.unlisted():
+    if others := unlisted(target.api, target.hosts):
         raise InputError(
-            f"the inventory leaves out {', '.join(unlisted)}, whose scheduler could lead with the old config.\n"
+            f"the inventory leaves out {', '.join(others)}, whose scheduler could lead with the old config.\n"
             "List every control plane under controlPlane."
         )
     return "all are in the inventory"

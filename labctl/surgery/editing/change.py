@@ -67,7 +67,7 @@ class Move(Struct, frozen=True):
 class Plan(Struct, frozen=True):
     edits: list[FileEdit]  # the manifest last; none if the change is in effect already
     revision: str | None  # the manifest's annotation afterwards
-    replaced: dict[str, tuple[Any, Any]] = {}  # the old and new values of the scheduler's `settings` that change
+    replaced: dict[str, tuple[Any, Any]] = {}  # the old and new values of the `settings` that change
     moves: list[Move] = []
     warnings: list[str] = []
     config: Config | None = None  # in effect afterwards; None for kube-apiserver

@@ -71,10 +71,12 @@ def plan_scheduler(
     )
 
 
-def plan_flags(manifest_path: str, manifest: bytes, wanted: Mapping[str, str | None]) -> Plan:
-    """For kube-apiserver. Feature gates are added to those that it has."""
+def plan_flags(
+    manifest_path: str, manifest: bytes, wanted: Mapping[str, str | None], *, keep_gates: bool = True
+) -> Plan:
+    """For kube-apiserver. With `keep_gates`, feature gates are added to those that it has."""
     present = editable(manifest, manifest_path, APISERVER)
-    if gates := wanted.get("feature-gates"):
+    if keep_gates and (gates := wanted.get("feature-gates")):
         pairs = ",".join([*flags.parse(present.args).all("feature-gates"), gates]).split(",")
         merged = {pair.partition("=")[0].strip(): pair for pair in pairs if pair}
         wanted = {**wanted, "feature-gates": ",".join(merged.values())}
@@ -83,7 +85,8 @@ def plan_flags(manifest_path: str, manifest: bytes, wanted: Mapping[str, str | N
         return Plan([], present.revision)
     revision = _digest(edited.args, b"")
     after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
-    return Plan([FileEdit(manifest_path, manifest, after)], revision)
+    replaced = settings.differing(settings.of_flags(present, wanted), settings.of_flags(edited, wanted))
+    return Plan([FileEdit(manifest_path, manifest, after)], revision, replaced)
 
 
 def _as_pod(document: Object) -> StaticPod:

@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from labctl.errors import InputError
+from labctl.errors import InputError, TargetError
 from labctl.kube.component import flags, startup
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config, from_configz
@@ -15,12 +15,25 @@ from labctl.surgery.editing.plan import plan_flags, plan_scheduler
 from labctl.surgery.journal.entries import Files, Version
 from labctl.surgery.journal.store import Store
 from labctl.surgery.rollout import proof
+from labctl.targets import nodes
 from labctl.targets.base import Target
 
 
 def plan_hosts(target: Target, change: Change) -> dict[str, Plan]:
     """What applying the change would do on each host. Nothing is written."""
     return {host.name: scheduler_plan(target, Store(host), change) for host in target.hosts}
+
+
+def require_every_host(target: Target) -> None:
+    """A change of only some control planes would be proved, and yet hold only while one of those leads."""
+    others = {}
+    with suppress(TargetError):  # A change may be the cure for an API that is down.
+        others = {} if target.disposable else nodes.unlisted(target.api, target.hosts)
+    if ready := [name for name, node in others.items() if nodes.condition(node, "Ready").get("status") == "True"]:
+        raise InputError(
+            f"The inventory leaves out {', '.join(ready)}, which would go on with the old settings.\n"
+            "List every control plane under controlPlane."
+        )
 
 
 def differences(plans: Mapping[str, Plan]) -> list[str]:
@@ -60,10 +73,10 @@ def scheduler_plan(target: Target, store: Store, change: Change, *, restart: boo
     return replace(plan, warnings=[*plan.warnings, "the files are right, but the scheduler is not running on them"])
 
 
-def apiserver_plan(store: Store, wanted: Mapping[str, str | None]) -> Plan:
+def apiserver_plan(store: Store, wanted: Mapping[str, str | None], *, keep_gates: bool = True) -> Plan:
     path = store.manifest(APISERVER)
     with startup.blaming(store.host.name):
-        return plan_flags(path, store.host.read(path) or b"", dict(wanted))
+        return plan_flags(path, store.host.read(path) or b"", wanted, keep_gates=keep_gates)
 
 
 def read_static_pod(store: Store, manifest: Version | None) -> startup.StaticPod | None:

@@ -12,14 +12,13 @@ from labctl.kube.versions import releases
 from labctl.progress import Progress
 from labctl.targets.inventory import Inventory
 from labctl.targets.kubeconfig import context as kubeconfig
+from labctl.targets.nodes import unlisted
 from labctl.targets.rest import RealClock, RestApi, Untrusted
 from labctl.targets.ssh import identity, route
 from labctl.targets.ssh.host import SshHost
 from labctl.targets.ssh.identity import ADMIN_CONF, NotKubeadm
 from labctl.targets.ssh.link import Link
 from labctl.targets.ssh.login import Secrets
-
-CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 
 
 class SshTarget:
@@ -94,11 +93,6 @@ class SshTarget:
                 found = "is another machine" if node else "does not exist"
                 raise self._other_cluster(host, f"at {self.api.server}, the node {host.node_name()} {found}")
 
-    def unlisted(self) -> list[str]:
-        """Control-plane nodes that the inventory leaves out. A scheduler there could lead, with the old config."""
-        listed = {host.node_name() for host in self.hosts}
-        return sorted({node["metadata"]["name"] for node in self.api.list("Node", labels=CONTROL_PLANE)} - listed)
-
     def refuse_other_kinds(self) -> None:
         """Talos and managed clusters have no control plane to log in to. A kubeconfig can show that."""
         if self._kubeconfig:
@@ -154,7 +148,7 @@ def open_ssh(inventory: Inventory, name: str, progress: Progress) -> SshTarget:
         target.prepare()
         target.check_same_cluster()
         with suppress(TargetError):
-            if unlisted := target.unlisted():
-                progress.note(f"warning: the inventory leaves out these control planes: {', '.join(unlisted)}")
+            if others := unlisted(target.api, target.hosts):
+                progress.note(f"warning: the inventory leaves out these control planes: {', '.join(others)}")
         unless_fit.pop_all()
     return target

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
+from benchmarks.objects import Shape
 from benchmarks.parts import PARTS, Bench, Row
 from benchmarks.timing import Runner
-from benchmarks.workloads import Shape
 from labctl.errors import LabError, suggestion
 from labctl.report.console import TerminalProgress, console, print_json, table
 

@@ -8,12 +8,15 @@ from typing import NamedTuple
 import msgspec
 
 from benchmarks import workloads
-from benchmarks.timing import Runner
-from benchmarks.workloads import WORKLOADS, Shape, as_list
+from benchmarks.objects import Shape, as_list
+from benchmarks.shapes import FEATURES, GROWING
+from benchmarks.timing import Runner, Timing
+from benchmarks.workloads import WORKLOADS
 from labctl.errors import LabError
 from labctl.kube.encoding.documents import dump
+from labctl.kube.objects.kinds import Object
 
-TIMES_FASTER = {"basic": 20, "spread": 20, "affinity": 20, "mixed": 5, "preemption": 5}
+TIMES_FASTER = {"production": 60, "basic": 20, "spread": 20, "affinity": 20, "mixed": 20, "preemption": 5}
 MOST_ALLOCATED = """\
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
@@ -57,6 +60,10 @@ class Bench(NamedTuple):
     def basic(self, shape: Shape) -> str:
         return self.saved("basic.json", msgspec.json.encode(as_list(workloads.basic(shape))))
 
+    def simulate(self, objects: list[Object]) -> Timing:
+        file = self.saved("simulated.json", msgspec.json.encode(as_list(objects)))
+        return self.run.labctl("simulate", file, "-o", "json")
+
 
 def _size(shape: Shape) -> str:
     return f"{shape.nodes:,} nodes, {shape.pods:,} pods"
@@ -71,8 +78,7 @@ def against_scheduler(name: str, bench: Bench) -> Iterator[Row]:
     make, usual = WORKLOADS[name]
     shape = bench.shape(usual)
     objects, work = make(shape), f"{name}: {_size(shape)}"
-    file = bench.saved(f"{name}.json", msgspec.json.encode(as_list(objects)))
-    seconds = bench.run.labctl("simulate", file, "-o", "json").seconds
+    seconds = bench.simulate(objects).seconds
     if not bench.real:
         yield Row(work, f"{seconds:.2f} s")
         return
@@ -103,10 +109,31 @@ def serve(bench: Bench) -> Iterator[Row]:
 
 def limits(bench: Bench) -> Iterator[Row]:
     tenth, whole = (bench.shape(Shape(5000, pods)) for pods in (15_000, 150_000))
-    small, large = (bench.run.labctl("simulate", bench.basic(shape), "-o", "json") for shape in (tenth, whole))
-    yield Row(f"memory: {_size(whole)}", f"{large.mebibytes} MiB", target="< 1 GiB", met=large.mebibytes < 1024)
+    small, large = (bench.simulate(workloads.basic(shape)) for shape in (tenth, whole))
+    yield Row(f"memory: {_size(whole)}", f"{large.mebibytes} MiB", target="< 256 MiB", met=large.mebibytes < 256)
     at_that_pace = small.seconds * whole.pods / tenth.pods
     yield _within(f"time: {_size(whole)}", large.seconds, f"at the pace of {tenth.pods:,}", at_that_pace, 2)
+
+
+def features(bench: Bench) -> Iterator[Row]:
+    for name, (make, size, what) in FEATURES.items():
+        plain, heavy = (bench.simulate(make(bench.scaled(size), has)) for has in (False, True))
+        yield _costs(f"{name}: {what.format(bench.scaled(size))}", heavy, "without", plain, 3)
+
+
+def growth(bench: Bench) -> Iterator[Row]:
+    idle = bench.simulate(workloads.basic(Shape(1, 1)))
+    for name, (make, size, what) in GROWING.items():
+        tenth, whole = (bench.simulate(make(bench.scaled(each))) for each in (size // 10, size))
+        seconds, mebibytes = (start + 10 * max(small - start, 0) for start, small in zip(idle, tenth, strict=True))
+        linear = Timing(seconds, int(mebibytes))
+        yield _costs(f"{name}: {what.format(bench.scaled(size))}", whole, "at the pace of a tenth", linear, 3)
+
+
+def _costs(work: str, own: Timing, beside: str, other: Timing, most: float) -> Row:
+    ratios = own.seconds / other.seconds, own.mebibytes / other.mebibytes
+    mine, its = (f"{each.seconds:.2f} s, {each.mebibytes} MiB" for each in (own, other))
+    return Row(work, mine, f"{beside} {its}", "{:.1f}×, {:.1f}×".format(*ratios), f"≤ {most:g}×", max(ratios) <= most)
 
 
 def yaml(bench: Bench) -> Iterator[Row]:

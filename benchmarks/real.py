@@ -58,7 +58,7 @@ def create(plane: ControlPlane, objects: list[Object], pending: int) -> None:
     with ThreadPoolExecutor(4) as pool:
         for kind in dict.fromkeys(obj["kind"] for obj in objects):
             list(pool.map(api.create, (obj for obj in objects if obj["kind"] == kind)))
-    if any(obj["kind"] == "Deployment" for obj in objects):
+    if sum(obj["kind"] == "Pod" and "nodeName" not in obj["spec"] for obj in objects) < pending:
         plane.start(CONTROLLERS)
         deadline = time.monotonic() + TIMEOUT
         while sum(each["status"].get("replicas", 0) for each in api.list("Deployment")) < pending:

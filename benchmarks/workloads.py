@@ -3,89 +3,46 @@
 import random
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import typer
 
+from benchmarks.dumps import printed
+from benchmarks.objects import (
+    HOST,
+    ZONE,
+    Shape,
+    apart,
+    as_list,
+    asking,
+    controller,
+    made,
+    node,
+    node_name,
+    pod,
+    preferring,
+    spreading,
+)
+from benchmarks.production import production
 from labctl.kube.objects.kinds import Object
-
-HOST = "kubernetes.io/hostname"
-ZONE = "topology.kubernetes.io/zone"
-
-
-class Shape(NamedTuple):
-    nodes: int
-    pods: int
-    apps: int = 1  # the pods are of this many templates, taking turns
-    zones: int = 3
-    controllers: bool = False  # Deployments in place of bare pods
-    seed: int = 0
-
-
-def _node(index: int, shape: Shape, cpu: int, memory: int, labels: Object | None = None) -> Object:
-    name = f"node-{index:05}"
-    room = {"cpu": str(cpu), "memory": f"{memory}Gi", "pods": "110"}
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name, "labels": {HOST: name, ZONE: f"zone-{index % shape.zones}", **(labels or {})}},
-        "status": {"capacity": room, "allocatable": room},
-    }
 
 
 def _three_sizes(shape: Shape) -> Iterator[Object]:
     sizes = random.Random(shape.seed).choices((8, 16, 32), k=shape.nodes)
-    return (_node(index, shape, cpu, cpu * 4) for index, cpu in enumerate(sizes))
-
-
-def _spec(milli_cpu: int, mebibytes: int, **more: Any) -> Object:
-    requests = {"cpu": f"{milli_cpu}m", "memory": f"{mebibytes}Mi"}
-    return {"containers": [{"name": "app", "image": "pause:3.10", "resources": {"requests": requests}}], **more}
-
-
-def _pod(name: str, app: str, spec: Object) -> Object:
-    metadata = {"name": name, "namespace": "default", "labels": {"app": app}}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
-
-
-def _deployment(app: str, replicas: int, spec: Object) -> Object:
-    template = {"metadata": {"labels": {"app": app}}, "spec": spec}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": app, "namespace": "default"},
-        "spec": {"replicas": replicas, "selector": _selector(app), "template": template},
-    }
-
-
-def _selector(app: str) -> Object:
-    return {"matchLabels": {"app": app}}
+    return (node(index, cpu, cpu * 4, zones=shape.zones) for index, cpu in enumerate(sizes))
 
 
 def _pods(shape: Shape, spec_of: Callable[[int, str], Object]) -> Iterator[Object]:
     apps = [(f"app-{number}", spec_of(number, f"app-{number}")) for number in range(min(shape.apps, shape.pods))]
     if shape.controllers:
-        return (_deployment(app, len(range(at, shape.pods, len(apps))), spec) for at, (app, spec) in enumerate(apps))
-    return (_pod(f"pod-{index:06}", *apps[index % len(apps)]) for index in range(shape.pods))
+        sizes = (len(range(at, shape.pods, len(apps))) for at in range(len(apps)))
+        return (controller("Deployment", *app, replicas=size) for app, size in zip(apps, sizes, strict=True))
+    return (pod(f"pod-{index:06}", *apps[index % len(apps)]) for index in range(shape.pods))
 
 
 def _small(number: int, **more: Any) -> Object:
-    return _spec(100 + 10 * (number % 20), 128 + 32 * (number % 7), **more)
-
-
-def _spread(app: str, key: str, when: str) -> Object:
-    return {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": when, "labelSelector": _selector(app)}
-
-
-def _apart(app: str) -> Object:
-    term = {"topologyKey": HOST, "labelSelector": _selector(app)}
-    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
-
-
-def _together(app: str) -> Object:
-    term = {"weight": 50, "podAffinityTerm": {"topologyKey": ZONE, "labelSelector": _selector(app)}}
-    return {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}
+    return asking(100 + 10 * (number % 20), 128 + 32 * (number % 7), **more)
 
 
 def basic(shape: Shape) -> list[Object]:
@@ -97,7 +54,7 @@ def spread(shape: Shape) -> list[Object]:
     """A hard constraint over zones and a soft one over hosts."""
 
     def spec(number: int, app: str) -> Object:
-        constraints = [_spread(app, ZONE, "DoNotSchedule"), _spread(app, HOST, "ScheduleAnyway")]
+        constraints = [spreading(app, ZONE, "DoNotSchedule"), spreading(app, HOST, "ScheduleAnyway")]
         return _small(number, topologySpreadConstraints=constraints)
 
     return [*_three_sizes(shape), *_pods(shape, spec)]
@@ -105,7 +62,7 @@ def spread(shape: Shape) -> list[Object]:
 
 def affinity(shape: Shape) -> list[Object]:
     """Required anti-affinity by host, and preferred affinity by zone."""
-    pods = _pods(shape, lambda number, app: _small(number, affinity=_apart(app) | _together(app)))
+    pods = _pods(shape, lambda number, app: _small(number, affinity=apart(app) | preferring(app, ZONE, "podAffinity")))
     return [*_three_sizes(shape), *pods]
 
 
@@ -118,11 +75,11 @@ def mixed(shape: Shape) -> list[Object]:
 
 def _unlike_node(index: int, shape: Shape, rng: random.Random) -> Object:
     labels = {"disk": rng.choice(("ssd", "hdd")), "rack": f"rack-{rng.randrange(40)}"}
-    node = _node(index, shape, rng.randint(4, 64), rng.randint(16, 256), labels)
+    unlike = node(index, rng.randint(4, 64), rng.randint(16, 256), labels, shape.zones)
     if rng.random() < 0.2:
         effect = rng.choice(("NoSchedule", "PreferNoSchedule"))
-        node["spec"] = {"taints": [{"key": "team", "value": f"team-{rng.randrange(5)}", "effect": effect}]}
-    return node
+        unlike["spec"] = {"taints": [{"key": "team", "value": f"team-{rng.randrange(5)}", "effect": effect}]}
+    return unlike
 
 
 def _unlike_spec(number: int, app: str, rng: random.Random) -> Object:
@@ -131,27 +88,28 @@ def _unlike_spec(number: int, app: str, rng: random.Random) -> Object:
     extras: list[Object] = [
         {"nodeSelector": {"disk": rng.choice(("ssd", "hdd"))}},
         {"tolerations": [{"key": "team", "value": f"team-{rng.randrange(5)}"}]},
-        {"topologySpreadConstraints": [_spread(app, ZONE, rng.choice(("DoNotSchedule", "ScheduleAnyway")))]},
+        {"topologySpreadConstraints": [spreading(app, ZONE, rng.choice(("DoNotSchedule", "ScheduleAnyway")))]},
         {"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}},
-        {"affinity": _apart(f"app-{rng.randrange(number + 1)}")},
+        {"affinity": apart(f"app-{rng.randrange(number + 1)}")},
     ]
     chosen = {field: value for extra in rng.sample(extras, rng.randrange(3)) for field, value in extra.items()}
     too_big = 100_000 if number % 10 == 9 else 0
-    return _spec(too_big + rng.randint(50, 2000), 64 + number, **chosen)
+    return asking(too_big + rng.randint(50, 2000), 64 + number, **chosen)
 
 
 def preemption(shape: Shape) -> list[Object]:
     """Nodes that are full, and pods of a higher priority that each need two victims."""
-    nodes = [_node(index, shape, 4, 16) for index in range(shape.nodes)]
-    names = [node["metadata"]["name"] for node in nodes]
-    victim = _spec(1000, 512, terminationGracePeriodSeconds=0)  # no kubelet is there to end it
-    low = [_pod(f"low-{name}-{slot}", "low", victim | {"nodeName": name}) for name in names for slot in range(4)]
-    high = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 1000}
-    pods = _pods(shape, lambda number, app: _spec(2000, 512 + number, priorityClassName="high"))
+    nodes = [node(index, 4, 16, zones=shape.zones) for index in range(shape.nodes)]
+    names = map(node_name, range(shape.nodes))
+    victim = asking(1000, 512, terminationGracePeriodSeconds=0)  # no kubelet is there to end it
+    low = [pod(f"low-{name}-{slot}", "low", victim | {"nodeName": name}) for name in names for slot in range(4)]
+    high = made("PriorityClass", "high", value=1000)
+    pods = _pods(shape, lambda number, app: asking(2000, 512 + number, priorityClassName="high"))
     return [high, *nodes, *low, *pods]
 
 
 WORKLOADS: dict[str, tuple[Callable[[Shape], list[Object]], Shape]] = {
+    "production": (production, Shape(1000, 12_000)),
     "basic": (basic, Shape(5000, 10_000)),
     "spread": (spread, Shape(5000, 5000)),
     "affinity": (affinity, Shape(5000, 3000)),
@@ -160,15 +118,20 @@ WORKLOADS: dict[str, tuple[Callable[[Shape], list[Object]], Shape]] = {
 }
 
 
-def as_list(objects: list[Object]) -> Object:
-    return {"apiVersion": "v1", "kind": "List", "items": objects}
-
-
-def _write(name: str, nodes: int = 0, pods: int = 0, apps: int = 1, zones: int = 3, controllers: bool = False) -> None:
-    """Print a workload as JSON. A size of 0 means the workload's own."""
+def _write(
+    name: str,
+    nodes: int = 0,
+    pods: int = 0,
+    apps: int = 1,
+    zones: int = 3,
+    controllers: bool = False,
+    dump: bool = False,
+) -> None:
+    """Print a workload as JSON. A size of 0 means its own. A dump has the pods running, as kubectl prints them."""
     make, usual = WORKLOADS[name]
     shape = Shape(nodes or usual.nodes, pods or usual.pods, apps, zones, controllers)
-    sys.stdout.buffer.write(msgspec.json.encode(as_list(make(shape))))
+    objects = make(shape)
+    sys.stdout.buffer.write(printed(objects) if dump else msgspec.json.encode(as_list(objects)))
 
 
 if __name__ == "__main__":

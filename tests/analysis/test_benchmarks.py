@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.workloads import WORKLOADS, Shape
+from benchmarks.dumps import dumped
+from benchmarks.objects import Shape
+from benchmarks.production import production
+from benchmarks.workloads import WORKLOADS
 from tests.analysis.objects import saved
 
 
@@ -18,6 +21,12 @@ def test_a_workload_is_what_its_name_says(ask, name, controllers):
     assert len(result["pods"]) == 20
     assert sum(not pod["node"] for pod in result["pods"].values()) == (2 if name == "mixed" else 0)
     assert len(result["evicted"]) == (40 if name == "preemption" else 0)
+
+
+def test_the_production_dump_is_at_rest(ask):
+    result = ask("simulate", saved("w", dumped(production(Shape(30, 60)))))
+    assert not result["pods"]
+    assert sum(each["updated"] for each in result["workloads"].values()) == 60
 
 
 def benchmark(*args):

@@ -5,12 +5,21 @@ from collections.abc import Callable, Iterable
 
 from labctl.errors import InputError
 from labctl.kube.cluster import SPREAD_OWNERS, Cluster
+from labctl.kube.objects import storage
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions.releases import Release
 from labctl.live.writes import PodRef
-from labctl.scheduler.informer import STORAGE_KINDS
 
-WATCHED = ("Node", "Namespace", "Service", "PodDisruptionBudget", *SPREAD_OWNERS, *STORAGE_KINDS, "Pod")
+_STORAGE: dict[str, type] = {
+    "PersistentVolumeClaim": storage.Claim,
+    "PersistentVolume": storage.Volume,
+    "StorageClass": storage.StorageClass,
+    "CSIDriver": storage.Driver,
+    "CSINode": storage.CsiNode,
+    "CSIStorageCapacity": storage.Capacity,
+    "VolumeAttachment": storage.Attachment,
+}
+WATCHED = ("Node", "Namespace", "Service", "PodDisruptionBudget", *SPREAD_OWNERS, *_STORAGE, "Pod")
 ANOTHER = "another scheduler"  # a schedulerName that no profile can have
 _ALL_ROOM = {"cpu": "100000", "memory": "100Ti"}
 
@@ -59,6 +68,8 @@ class Mirror:
             obj = obj | {"spec": obj["spec"] | {"schedulerName": ANOTHER}}
         try:
             self.cluster.update(obj)
+            if kind in _STORAGE:  # now, rather than in the middle of a cycle
+                self.cluster.get(kind, name, _STORAGE[kind])
         except InputError as error:
             self._refuse(obj, str(error))
 

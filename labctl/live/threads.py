@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from itertools import count
 from queue import Empty, PriorityQueue, SimpleQueue
 from threading import Event, Lock, Thread
@@ -23,20 +24,33 @@ LANES = 8  # writes under way at once
 LONGEST_IDLE = 0.2  # seconds; as long as a refused binding, a saved file or a stop can go unnoticed
 LAST_WRITES = 5  # seconds that a stop waits for what has been decided to be written
 
-_Job = tuple[bool, int, str, Callable[[], None] | None]
+_Job = tuple[bool, int, str, Callable[[], None]]
+
+
+def _start(work: Callable[[], None], failed: Callable[[Exception], None]) -> None:
+    """A thread that died unheard would leave the scheduler deciding on stale news, or never binding."""
+
+    def run() -> None:
+        try:
+            work()
+        except Exception as error:
+            failed(error)
+
+    Thread(target=run, daemon=True).start()
 
 
 class Lanes:
     """Threads that write. A pod keeps to one lane, and Events wait for all else. With `qps`, the rest keep to it."""
 
-    def __init__(self, tell: Callable[[Report], None], qps: float = 0, burst: int = 1) -> None:
+    def __init__(
+        self, tell: Callable[[Report], None], failed: Callable[[Exception], None], qps: float = 0, burst: int = 1
+    ) -> None:
         self._tell, self._qps, self._burst = tell, qps, burst
         self._queues: list[PriorityQueue[_Job]] = [PriorityQueue() for _ in range(LANES)]
-        self._threads = [Thread(target=self._work, args=(queue,), daemon=True) for queue in self._queues]
         self._tickets, self._closed = count(), Event()
         self._due, self._lock = {False: 0.0, True: 0.0}, Lock()  # when each of the two token buckets is full again
-        for thread in self._threads:
-            thread.start()
+        for queue in self._queues:
+            _start(partial(self._work, queue), failed)
 
     def send(self, pod: str, write: Callable[[], None], *, urgent: bool = True) -> None:
         self._queues[hash(pod) % LANES].put((not urgent, next(self._tickets), pod, write))
@@ -52,14 +66,14 @@ class Lanes:
         finally:
             self._closed.set()
             for queue in self._queues:
-                queue.put((False, -1, "", None))
+                queue.put((False, -1, "", lambda: None))
 
     def _work(self, queue: PriorityQueue[_Job]) -> None:
-        while (job := queue.get())[3] and not self._closed.is_set():
-            is_event, _, pod, write = job
+        while not self._closed.is_set():
+            is_event, _, pod, write = queue.get()
             if self._qps > 0:
                 self._await_turn(is_event)
-            self._insist(pod, write)  # type: ignore[arg-type]
+            self._insist(pod, write)
             queue.task_done()
 
     def _await_turn(self, is_event: bool) -> None:
@@ -87,13 +101,15 @@ class Lanes:
 class Watches:
     """Feeds a server. Until each kind has been listed once, a failure is raised. After that it is only told."""
 
-    def __init__(self, api: RestApi, server: Server, tell: Callable[[Report], None]) -> None:
+    def __init__(
+        self, api: RestApi, server: Server, tell: Callable[[Report], None], news: SimpleQueue[News | Exception]
+    ) -> None:
         self.server, self._tell = server, tell
-        self._news: SimpleQueue[News] = SimpleQueue()
+        self._news = news
         self._unlisted, self._lost = set(WATCHED), set[str]()
         self.stop = Event()
         for kind in WATCHED:
-            Thread(target=Reflector(api, kind, self._news.put, self.stop).run, daemon=True).start()
+            _start(Reflector(api, kind, news.put, self.stop).run, news.put)
 
     def synchronise(self) -> None:
         while self._unlisted:
@@ -113,9 +129,11 @@ class Watches:
                 for _ in range(self._news.qsize()):
                     self._take(self._news.get())
 
-    def _take(self, news: News) -> None:
+    def _take(self, news: News | Exception) -> None:
         mirror = self.server.mirror
         match news:
+            case Exception():
+                raise news
             case Changed(obj, deleted=False):
                 mirror.update(obj)
             case Changed(obj):
@@ -146,9 +164,10 @@ def serving(
     seed: int = 0,
 ) -> Iterator[Watches]:
     """With the cluster listed, and ready to `run`. On the way out, what has been decided is still written."""
-    with closing(Lanes(tell, *settings.limits(config))) as lanes:
+    news: SimpleQueue[News | Exception] = SimpleQueue()
+    with closing(Lanes(tell, news.put, *settings.limits(config))) as lanes:
         server = Server(config, target.release, Writes(target.api), lanes, tell, accepts=accepts, seed=seed)
-        watches = Watches(cast(RestApi, target.api), server, tell)
+        watches = Watches(cast(RestApi, target.api), server, tell, news)
         try:
             watches.synchronise()
             yield watches

@@ -51,10 +51,11 @@ class Writes:
         try:
             self._api.bind(pod.name, pod.namespace, {"kind": "Node", "name": node}, uid=pod.uid)
         except ApiError:
-            found = self._get(pod)
-            if found and not found["spec"].get("nodeName"):
+            if (found := self._get(pod)) is None:
+                return None
+            if not found["spec"].get("nodeName"):
                 raise
-            return found and found["spec"]["nodeName"]  # type: ignore[return-value]
+            return str(found["spec"]["nodeName"])
         return node
 
     def unscheduled(self, pod: PodRef, reason: str, message: str, nominated: str | None, now: float) -> None:

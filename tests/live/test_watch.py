@@ -1,6 +1,7 @@
 """The reflector and the lanes, against an API that answers from a script."""
 
 import time
+from queue import SimpleQueue
 from threading import Event
 from urllib.parse import parse_qs, urlsplit
 
@@ -68,7 +69,7 @@ def test_a_write_is_sent_until_it_is_answered_and_events_go_last():
         opened.wait(10)
         raise faults.pop()
 
-    lanes = Lanes(reports.append)
+    lanes = Lanes(reports.append, print)
     lanes.send("p", flaky)
     lanes.send("p", lambda: done.append("event"), urgent=False)
     lanes.send("p", lambda: done.append("binding"))
@@ -79,8 +80,14 @@ def test_a_write_is_sent_until_it_is_answered_and_events_go_last():
 
 
 def test_writes_keep_to_a_limit():
-    times, lanes, began = [], Lanes(print, qps=50, burst=5), time.monotonic()
+    times, lanes, began = [], Lanes(print, print, qps=50, burst=5), time.monotonic()
     for index in range(15):
         lanes.send(str(index), lambda: times.append(time.monotonic() - began))
     lanes.close()
     assert len(times) == 15 and max(times) >= 0.19
+
+
+def test_a_thread_that_fails_is_heard_of():
+    faults = SimpleQueue()
+    Lanes(print, faults.put).send("p", lambda: 1 / 0)
+    assert isinstance(faults.get(timeout=10), ZeroDivisionError)

@@ -13,11 +13,12 @@ import numpy as np
 
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
-from labctl.scheduler.framework.info import PodInfo, node_infos, pod_info
+from labctl.scheduler.framework.info import NodeInfo, PodInfo, node_infos, pod_info
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
     Code,
+    Event,
     Failure,
     Handle,
     Ints,
@@ -97,8 +98,9 @@ class UserPlugin(Plugin):
         self._instance: Any = None
         self._pod: PodInfo | None = None
         self._skipped = False  # by this cycle's PreFilter
-        self.events = getattr(of.cls, "events", self.events)
-        self.local = getattr(of.cls, "local", False) and {"preFilter", "preScore"}.isdisjoint(of.points)
+        if isinstance(events := getattr(of.cls, "events", None), Event):
+            self.events = events
+        self.local = getattr(of.cls, "local", False) is True and {"preFilter", "preScore"}.isdisjoint(of.points)
 
     def meet(self, pod: Pod) -> None:
         self._pod = pod_info(pod)
@@ -264,6 +266,8 @@ class UserPlugin(Plugin):
         said = f"{''.join(places[-1:])}{type(fault).__name__}: {fault}".removesuffix(": ")
         if isinstance(fault, AttributeError) and isinstance(fault.obj, View):
             said += " (filter and score get all nodes at once; filter_node and score_node get one)"
+        elif isinstance(fault, AttributeError) and isinstance(fault.obj, str) and fault.name in NodeInfo.__slots__:
+            said += " (from reserve on, `node` is just the node's name)"
         return said
 
 

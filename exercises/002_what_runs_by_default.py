@@ -91,7 +91,7 @@ def expect(seen: Record, check: Checks) -> None:
     for part, running in seen.facts["running"].items():
         check.real(f"the running scheduler's {part}", running, wording=True)
         if seen.exactly_modelled:
-            check.equal(f"the model has the same {part}", seen.facts["modelled"][part], running)
+            check.predicted(f"the model has the same {part}", seen.facts["modelled"][part], running)
     for name, winner in seen.facts["winners"].items():
         check.equal(f"with {name}'s weights, the winner", seen.placements[name].pod.node, winner)
     check.predictions()

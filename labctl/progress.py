@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 
 class Progress:
@@ -9,6 +10,15 @@ class Progress:
 
     def note(self, text: str) -> None:
         """Something that happened, or that the user should know."""
+
+    def note_once(self, text: str) -> None:
+        if text not in self._noted:
+            self._noted.add(text)
+            self.note(text)
+
+    @cached_property
+    def _noted(self) -> set[str]:
+        return set()
 
     @contextmanager
     def waiting(self, what: str) -> Iterator[None]:

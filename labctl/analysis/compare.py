@@ -1,6 +1,7 @@
 """Two configs on one cluster, each over many seeds, so that their difference can be told from that of ties."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,7 @@ class Comparison(Struct, frozen=True, rename="camel"):
     now: Side | None  # where the pods that were placed again run today
     before: Usage
     kube_version: str
+    ties_by_lot: bool  # otherwise by the order of the nodes, of which each trial had another
 
 
 class _Outcome(NamedTuple):
@@ -106,7 +108,7 @@ def _usual_trials(pods: int) -> int:
 
 def _run(cluster: Cluster, config: Config, seeds: range, advance: Callable[[int], None]) -> Iterator[_Outcome]:
     for seed in seeds:
-        run = Run(Files(cluster), config, seed).to_rest()
+        run = Run(Files(cluster if seed == seeds[0] else _reordered(cluster, seed)), config, seed).to_rest()
         if unmodelled := next((each for each in run.attempts.values() if each.not_modelled), None):
             raise NotModelled(f"pod {unmodelled.pod}: {unmodelled.not_modelled}")
         stuck = (
@@ -116,6 +118,15 @@ def _run(cluster: Cluster, config: Config, seeds: range, advance: Callable[[int]
         )
         yield _Outcome(run.cluster, len(run.engine.store.disruptions), stuck)
         advance(1)
+
+
+def _reordered(cluster: Cluster, seed: int) -> Cluster:
+    """Where the order of the nodes decides ties, that is what a trial varies, as a restart of the scheduler can."""
+    if cluster.release.ties_drawn_by_lot:
+        return cluster
+    shuffled = cluster.copy()
+    shuffled.nodes = dict(Random(seed).sample(list(cluster.nodes.items()), len(cluster.nodes)))
+    return shuffled
 
 
 def _to_place(given: Cluster, configs: Sequence[Config], progress: Progress, reschedule: bool) -> Cluster:
@@ -157,7 +168,18 @@ def compare(
     moved = count_pending(cluster) > count_pending(given)
     now = _Trials(cluster, [_Outcome(given, 0, {})]).side("now") if moved else None
     pods, version = a.choices.shape[1], cluster.release.version
-    return Comparison(pods, len(seeds), verdict, p_value, identical, sides, now, usage(given), version)
+    return Comparison(
+        pods,
+        len(seeds),
+        verdict,
+        p_value,
+        identical,
+        sides,
+        now,
+        usage(given),
+        version,
+        cluster.release.ties_drawn_by_lot,
+    )
 
 
 def _spreads(counts: Matrix) -> list[Spread]:

@@ -63,7 +63,7 @@ InventoryFile = Annotated[
     typer.Option("--inventory", envvar="LABCTL_INVENTORY", metavar="FILE", help="Default: ./inventory.yaml."),
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Change a cluster over SSH without asking.")]
-Seed = Annotated[int, typer.Option("--seed", min=0, help="Seeds the random choices, such as ties.")]
+Seed = Annotated[int, typer.Option("--seed", min=0, help="Seeds the random choices, such as ties up to 1.34.")]
 
 
 def course_of(inventory_file: Path | None) -> tuple["Inventory", "Catalog"]:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
-from labctl.kube.objects import controllers, validation
-from labctl.kube.objects.fields import FieldError, blame, convert, describe
+from labctl.kube.objects import controllers, unknown, validation
+from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, key
-from labctl.kube.objects.nodes import Node, node_from
-from labctl.kube.objects.pods import Draft, Pod, Template, Templates, read_pod
+from labctl.kube.objects.nodes import Node, Tainted, node_from
+from labctl.kube.objects.pods import Draft, Pod, PodStatus, Template, Templates, read_pod
 from labctl.kube.objects.selectors import Labels, Selector, SelectorIndex, equal_to, flatten
 from labctl.kube.objects.types import Budget, LimitRange, Named, PriorityClass, Quota, RuntimeClass, Service
 from labctl.kube.versions.releases import Release
@@ -18,6 +18,12 @@ from labctl.kube.versions.releases import Release
 T = TypeVar("T")
 
 POLICY_KINDS = ("PriorityClass", "RuntimeClass", "LimitRange")
+_STRICT_IN_PART = {
+    "Node": Tainted,
+    "PodDisruptionBudget": Budget,
+    "LimitRange": LimitRange,
+    "RuntimeClass": RuntimeClass,
+}
 SPREAD_OWNERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
 
 
@@ -52,6 +58,7 @@ class Cluster:
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)  # all other kinds, by kind and key
         self.disruptions_allowed: dict[str, int] = {}  # by the budget's key
         self.sources: dict[tuple[str, str], str] = {}  # the file of each of `objects`, for error messages
+        self.passed_over: set[str] = set()  # by `known_part`
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []
         self.on_node: list[Callable[[Node | None, Node | None], None]] = []
         self.on_object: list[Callable[[str, str, Object | None, Object | None], None]] = []  # kind and key first
@@ -80,6 +87,7 @@ class Cluster:
     def update(self, obj: Object, source: str = "") -> None:
         """Add or replace an object of any kind, after checking it. An error names the source and the object."""
         try:
+            obj = self.known_part(obj)
             if obj["kind"] == "Pod":
                 new = self.pod_from(obj)
                 if (old := self.pods.get(new.key if new else key(obj))) != new:
@@ -88,7 +96,7 @@ class Cluster:
                 node = node_from(obj)
                 self.set_node(self.nodes.get(node.name), node)
             else:
-                check_object(obj)
+                check_object(obj, may_be_newer=self.release.is_newer_than_proved)
                 if source:
                     self.sources[obj["kind"], key(obj)] = source
                 self.put(obj)
@@ -173,12 +181,31 @@ class Cluster:
     def pod_from(self, obj: Object) -> Pod | None:
         """The pod as it would be in this cluster, or None if it has finished. A refusal is a FieldError."""
         found = read_pod(obj)
-        return Pod(found[0], self.template_of(found[1]), *found[2]) if found else None
+        return self.admitted(*found) if found else None
 
-    def template_of(self, draft: Draft) -> Template:
+    def admitted(self, name: str, draft: Draft, status: PodStatus) -> Pod:
+        template, node = self._admission().of(draft), status[0]
+        return Pod(name, self.as_bound(template, node) if node and not draft.stored else template, *status)
+
+    def as_bound(self, pod: Template, node: str) -> Template:
+        """With the labels that the API server copies from the node."""
+        if not (self.release.copies_topology_labels and node in self.nodes):
+            return pod
+        return self._admission().with_topology_labels(pod, self.nodes[node].labels, self.release.topology_labels)
+
+    def known_part(self, obj: Object) -> Object:
+        """On a release later than those that are proved, without the fields that would be refused as misspelt."""
+        if not (self.release.is_newer_than_proved and obj["kind"] in _STRICT_IN_PART):
+            return obj
+        known: Object = without_nulls(obj)
+        found = unknown.set_aside(known, _STRICT_IN_PART[obj["kind"]], "")
+        self.passed_over |= {f"{each} of a {obj['kind']}" for each in found}
+        return known
+
+    def _admission(self) -> Templates:
         if self._templates is None:
             self._templates = Templates(Policies(lambda kind: self.objects[kind].values()), self.release)
-        return self._templates.of(draft)
+        return self._templates
 
     def _selecting(self, kind: str, pod: Template) -> dict[str, Selector]:
         if SelectorIndex not in self._typed[kind]:
@@ -199,7 +226,7 @@ class Cluster:
             handler(kind, name, old, new)
 
 
-def check_object(obj: Object) -> None:
+def check_object(obj: Object, *, may_be_newer: bool = False) -> None:
     """Of any kind but Pod and Node."""
     match obj["kind"]:
         case "PriorityClass":
@@ -224,6 +251,6 @@ def check_object(obj: Object) -> None:
                 for side, amounts in sides.items():
                     validation.check_amounts(amounts, f"spec.limits[{index}].{side}")
         case kind if kind in controllers.CONTROLLERS:
-            controllers.check(obj)
+            controllers.check(obj, may_be_newer)
         case _:
             convert(obj, Named)

@@ -18,6 +18,7 @@ from labctl.scheduler.cycle.explanation import explain
 from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.cycle.profiles import Profiles
 from labctl.scheduler.cycle.schedule_one import Cycle, FitError
+from labctl.scheduler.cycle.selection import Selector
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
 from labctl.scheduler.framework.causes import Cause
 from labctl.scheduler.framework.interface import Event, PluginError, Rejected
@@ -50,6 +51,7 @@ class Scheduler:
         self.queue = Queue(backoff, pops_from_backoff=release.pops_from_backoff, observer=observer)
         self._informer = Informer(self.cache, self.profiles, self.queue)
         self._random = Random(seed)
+        self._selector = Selector(release, self._random)
         self._now = 0.0
         self._start = 0  # where the next search begins
         self._bindings: dict[str, Binding] = {}  # those that wait at Permit or PreBind
@@ -167,7 +169,8 @@ class Scheduler:
     def forget(self, key: str) -> None:
         """The caller could not bind the pod. It is tried again after its back-off."""
         if assumed := self.cache.assumed.get(key):
-            self._unassume(self.profiles.pipeline(assumed.template), self.cluster.pods[key], assumed.node)
+            pod = self.cluster.pods[key]
+            self._unassume(self.profiles.pipeline(pod.template), pod, assumed.node)
             self.queue.note(Event.POD_DELETED)
             self.queue.add_errored(key, self.profiles.rank(assumed.template), self._now)
 
@@ -200,15 +203,18 @@ class Scheduler:
         if (known := self._fit_errors.get(pod.template)) and known[0] == self._state() and not pod.nominated:
             return known[1]
         names, cycle = pipeline.everywhere.table.names, self._cycle(pipeline, pod)
-        rows, evaluated, local_points = cycle.search(self._start)
-        self._start = (self._start + evaluated) % (len(names) or 1)
+        start = self._start
+        if (rows := self._selector.hint(pipeline, pod, cycle, self._now)) is not None:
+            evaluated, local_points = 1, None
+        else:
+            rows, evaluated, local_points = cycle.search(start)
+            self._start = (start + evaluated) % (len(names) or 1)
         if not len(rows):
             fit_error = cycle.fit_error(self._random)
             if not (pipeline.users or pod.nominated):
                 self._fit_errors[pod.template] = self._state(), fit_error
             return fit_error
-        best = cycle.best(rows, local_points)
-        node = names[best.item(int(self._random.random() * len(best)))]
+        node = names[self._selector.select(pipeline, cycle, rows, local_points, start, self._now)]
         if self._observer:
             if len(rows) > 1:
                 self._observer.scored(pod, lambda: _scores(cycle, rows, names))
@@ -260,7 +266,7 @@ class Scheduler:
         return Attempt(pod.key, None, rejected.message, attempt.evaluated, attempt.feasible, name, error=rejected.error)
 
     def _note_assumed(self, pod: Pod, node: str) -> None:
-        self.queue.note_placed(pod.template)
+        self.queue.note_placed(self.cluster.as_bound(pod.template, node))
         if pod.nominated and pod.nominated != node:
             self._informer.note(Event.POD_DELETED)
 

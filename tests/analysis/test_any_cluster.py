@@ -46,7 +46,7 @@ def servers(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("KUBECONFIG", raising=False)
     made = [Api(tmp_path / name) for name in ("lab", "production")]
-    made[0].answers |= {first_page(kind): {"items": []} for kind in snapshot.READ}
+    made[0].answers |= {first_page(kind): {"items": []} for kind in snapshot.kinds_read(DEFAULT)}
     made[0].answers["/version"] = {"gitVersion": "v1.31.13-eks-ecaa3a6"}
     made[0].answers[first_page("Node")] = {"items": [node("a")]}
     yield made
@@ -120,7 +120,7 @@ def test_a_login_that_fails_says_why(servers, run, user, message):
 
 @pytest.mark.parametrize(("status", "message"), [(401, "log in again"), (403, "ClusterRole"), (500, "refused")])
 def test_no_snapshot_comes_of_a_cluster_that_gives_nothing(servers, run, status, message):
-    servers[0].refusals = dict.fromkeys(map(first_page, snapshot.READ), status)
+    servers[0].refusals = dict.fromkeys(map(first_page, snapshot.kinds_read(DEFAULT)), status)
     with pytest.raises(TargetError, match=message):
         run("snapshot", "--kubeconfig", written(servers[0].kubeconfig()))
 
@@ -158,7 +158,7 @@ def test_a_damaged_kubeconfig_is_located(servers, run):
 def test_the_documented_kubectl_list_has_the_kinds_that_the_model_reads():
     text = (Path(__file__).parents[2] / "docs/simulator.md").read_text().replace("\\\n", "")
     listed = text.partition("kubectl get -A -o json ")[2].split()[0]
-    assert sorted(listed.split(",")) == sorted(KINDS[kind].plural for kind in snapshot.READ)
+    assert sorted(listed.split(",")) == sorted(KINDS[kind].plural for kind in snapshot.kinds_read(DEFAULT))
 
 
 @pytest.mark.binaries
@@ -171,7 +171,7 @@ def test_a_real_api_with_a_login_plugin_and_a_read_only_role_sees_only_reads(tmp
         tmp_path / "plane", DEFAULT, [f"--{flag}={tmp_path / at}" for flag, at in files.items()]
     ) as plane:
         api, rbac = plane.api(), "/apis/rbac.authorization.k8s.io/v1"
-        allowed = [KINDS[kind].plural for kind in snapshot.READ if kind != "PodDisruptionBudget"]
+        allowed = [KINDS[kind].plural for kind in snapshot.kinds_read(DEFAULT) if kind != "PodDisruptionBudget"]
         named = {"metadata": {"name": "reader"}}
         rule = {"apiGroups": ["*"], "resources": allowed, "verbs": ["list"]}
         api.request("POST", f"{rbac}/clusterroles", named | {"rules": [rule]})

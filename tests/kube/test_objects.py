@@ -58,7 +58,7 @@ def test_a_bad_pod_is_refused_with_the_file_the_object_and_the_field(spec, words
         ([node("a", taint=[])], 'Node a: spec: unknown field "taint" (did you mean "taints"?)'),
         ([node("a", taints=[{"key": "k"}])], "Node a: spec.taints[0]: missing required field effect"),
         ([pod("a") | {"nodeSelector": {}}], 'Pod default/a: unknown field "nodeSelector": it belongs at another level'),
-        ([pod("a", metadata={"uid": "1"}, toleration=[])], 'Pod default/a: spec: unknown field "toleration"'),
+        ([pod("a", toleration=[])], 'Pod default/a: spec: unknown field "toleration"'),
         ([pod("a", metadata={"label": {}})], 'Pod default/a: metadata: unknown field "label"'),
         ([{"kind": "Pod", "metadata": {}}], "Pod with no name: metadata: missing required field name"),
         ([make("Service", "s", spec={"selector": ["a"]})], "Service default/s: spec.selector: expected object"),

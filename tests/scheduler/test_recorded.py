@@ -47,7 +47,7 @@ def differences(recorded_on, modelled_as):
     return found, total
 
 
-@pytest.mark.parametrize("release", ["1.25", "1.31", "1.34"])
+@pytest.mark.parametrize("release", ["1.25", "1.31", "1.34", "1.35", "1.36"])
 def test_the_model_makes_every_recorded_decision(release):
     found, total = differences(release, release)
     assert total > 200

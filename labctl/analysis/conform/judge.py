@@ -13,6 +13,7 @@ from labctl.kube import config
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions import releases
+from labctl.scheduler.cycle.selection import is_signable
 from labctl.scheduler.scheduler import Explanation, Scheduler
 
 SMALLEST_SAMPLE = 100
@@ -27,6 +28,7 @@ class Outcome(StrEnum):
     SCORED = "scored"
     ONLY_NODE = "onlyNode"
     SAMPLED = "sampled"
+    BATCHED = "batched"
     REFUSED = "refused"
     PREEMPTING = "preempting"
     HELD = "held"
@@ -71,19 +73,35 @@ class _Trial:
         self.snapshot = snapshot_of(case)
         self.placed: Placed = []
         self._explaining: Scheduler | None = None
+        self._runners_up: dict[str, int] = {}  # the real totals that a batch has yet to use
+        settings = self.snapshot.config
+        # Whether the real search still starts at the first node, and finds the others in their order.
+        self._in_order = (
+            not self.snapshot.release.ties_drawn_by_lot
+            and settings.document["parallelism"] == 1
+            and all(profile.plugins["score"] for profile in settings.profiles)
+            and sum(obj["kind"] == "Node" for obj in case.objects) < SMALLEST_SAMPLE
+        )
 
     def verdict(self, pod: Object, real: Answer) -> Judgement:
         outcome, difference, before = _outcome(real), None, list(self.placed)
+        self._in_order &= "matchFields" not in str(pod["spec"].get("affinity"))  # a narrowed search moves the start
         try:
             explained = self._explain(pod)
             if real.node and real.feasible_nodes < len(explained.feasible) and self._may_stop_early(pod, real):
                 outcome = Outcome.SAMPLED
-            pairs = [*_explained(real, explained, outcome), *self._simulated(pod, real, explained, outcome)]
+            if outcome is Outcome.ONLY_NODE and len(explained.feasible) > 1 and self._may_batch(pod, explained):
+                outcome, pairs = Outcome.BATCHED, list(self._batched(real, explained))
+            else:
+                pairs = [*_explained(real, explained, outcome), *self._simulated(pod, real, explained, outcome)]
             difference = next((Difference(*pair) for pair in pairs if pair[1] != pair[2]), None)
         except NotModelled:
             outcome = Outcome.NOT_MODELLED
         except InputError as error:
             difference = Difference("input", "accepted", str(error))
+        if outcome is not Outcome.BATCHED:
+            self._runners_up = {node: sum(scores.values()) for node, scores in real.scores.items()}
+        self._runners_up.pop(real.node or "", None)
         if self.case.sequence and real.node:
             self.placed.append((pod, real.node))
             if self._explaining:
@@ -95,6 +113,18 @@ class _Trial:
         name = pod["spec"].get("schedulerName", "default-scheduler")
         [profile] = [each for each in self.snapshot.config.profiles if each.scheduler_name == name]
         return real.feasible_nodes >= SMALLEST_SAMPLE or not profile.plugins["score"]
+
+    def _may_batch(self, pod: Object, explained: Explanation) -> bool:
+        """Whether it does depends on the time between the two pods, too."""
+        if not (self.snapshot.release.batching and self.placed and self._runners_up and self._explaining):
+            return False
+        (last, node), scheduler = self.placed[-1], self._explaining
+        pipeline = scheduler.profiles.pipeline(scheduler.cluster.pods[key(pod)].template)
+        return last["spec"] == pod["spec"] and node not in explained.feasible and is_signable(pipeline)
+
+    def _batched(self, real: Answer, explained: Explanation) -> Iterator[Pair]:
+        yield "the runner-up is feasible", True, real.node in explained.feasible
+        yield "the runner-up's total", self._runners_up.get(real.node or ""), max(self._runners_up.values())
 
     def _explain(self, pod: Object) -> Explanation:
         """A nominated pod would take room from the others, and the real scheduler never had them together."""
@@ -128,6 +158,8 @@ class _Trial:
         yield "simulated victims", real.victims, sorted(attempt.victims)
         if real.node and outcome is not Outcome.SAMPLED:
             yield "simulated node is among the best", True, attempt.node in explained.best
+        if outcome is Outcome.SCORED and self._in_order:
+            yield "simulated winner of a tie", real.node, attempt.node
 
 
 def _settled(message: str | None) -> str | None:

@@ -8,7 +8,7 @@ from typing import BinaryIO, TypeVar
 
 from labctl.errors import TargetError
 
-VERBOSITY = ["-v=2", "--vmodule=schedule_one=10,eventhandlers=4,assume_cache=10,default_preemption=5"]
+VERBOSITY = ["-v=2", "--vmodule=schedule_one=10,eventhandlers=4,*assume_cache=10,default_preemption=5"]
 TIMEOUT = 60
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -27,6 +28,9 @@ REFUSED = (
     "Error scheduling pod; retrying",
 )
 CACHED = "Adding object to assume cache"
+VOLUME_UPDATES = re.compile(
+    rb'scheduler_event_handling_duration_seconds_count\{event="PersistentVolume\w*Update"\} (\d+)'
+)
 # Without the watch cache, the scheduler's first lists are never stale, and come in the order of their names.
 APISERVER_FLAGS = ("--watch-cache=false", "--enable-priority-and-fairness=false")
 BARRIER = idle_pod("barrier")
@@ -56,7 +60,7 @@ class RealScheduler:
         self._start(case.config)
         try:
             with self._plane.log_path(SCHEDULER).open("rb") as file:
-                sitting = _Sitting(case, self.stage, Log(file, lambda: self._plane.running(SCHEDULER)))
+                sitting = _Sitting(case, self._plane, self.stage, Log(file, lambda: self._plane.running(SCHEDULER)))
                 return Recording(VERSION, case, {key(pod): sitting.ask(pod) for pod in case.pods})
         finally:
             self._plane.stop(SCHEDULER)
@@ -74,24 +78,27 @@ class RealScheduler:
             profile.setdefault("plugins", {})["preBind"] = {"disabled": [{"name": "VolumeBinding"}]}
         path = self._plane.folder / "config.json"
         path.write_bytes(msgspec.json.encode(config))
-        keep_backoff = (
-            ["--feature-gates=SchedulerPopFromBackoffQ=false"] if self._plane.release.pops_from_backoff else []
-        )
-        self._plane.start(SCHEDULER, [f"--config={path}", *VERBOSITY, *keep_backoff])
+        release = self._plane.release
+        off = ["SchedulerPopFromBackoffQ"] * release.pops_from_backoff + ["WatchListClient"] * release.streams_lists
+        gates = [f"--feature-gates={gate}=false" for gate in off]
+        self._plane.start(SCHEDULER, [f"--config={path}", *VERBOSITY, *gates])
 
 
 class _Sitting:
     """One scheduler process. No pod is created until the log shows that it has taken in every earlier change."""
 
-    def __init__(self, case: Case, stage: Stage, log: Log) -> None:
+    def __init__(self, case: Case, plane: ControlPlane, stage: Stage, log: Log) -> None:
         self._case = case
+        self._plane = plane
+        self._volume_updates = 0
         self._stage = stage
         self._log = log
         self._profiles = [profile["schedulerName"] for profile in case.config["profiles"]]
         self._stamps = map(str, itertools.count())
         for node in self._of_kind("Node"):
             log.wait(0, "Add event for node", node=key(node))
-        self._await_volumes(0, self._of_kind("PersistentVolume", "PersistentVolumeClaim"))
+        if plane.release.logs_cached_volumes:  # later ones try no pod until all that they listed is in their caches
+            self._await_volumes(0, self._of_kind("PersistentVolume", "PersistentVolumeClaim"))
         log.wait(0, "Add event for scheduled pod", pod=key(BARRIER))
         self._await_pods()
         for pod in filter(_is_nominee, case.objects):
@@ -161,7 +168,7 @@ class _Sitting:
             if "finalizers" not in victim["metadata"]:
                 self._stage.add(victim)
                 changed += self._stage.claims_of(victim)
-        for name in {entry["cacheKey"] for entry in assumed}:
+        for name in {entry.get("cacheKey") or entry["key"] for entry in assumed}:
             # A newer version from the API makes the scheduler forget what it assumed.
             changed.append(self._stage.written("PersistentVolumeClaim" if "/" in name else "PersistentVolume", name))
             self._touch(changed[-1])
@@ -179,10 +186,17 @@ class _Sitting:
         self._touch(BARRIER)
         self._log.wait(mark, "Update event for scheduled pod", pod=key(BARRIER))
 
-    def _await_volumes(self, mark: int, objects: Iterable[Object]) -> None:
-        """Each profile has caches of its own for volumes and claims."""
-        for obj in objects:
-            self._log.wait(mark, CACHED, times=len(self._profiles), cacheKey=key(obj))
+    def _await_volumes(self, mark: int, objects: list[Object]) -> None:
+        """Each of these has been changed once since the mark."""
+        if self._plane.release.logs_cached_volumes:
+            for obj in objects:  # each profile has caches of its own
+                self._log.wait(mark, CACHED, times=len(self._profiles), cacheKey=key(obj))
+        elif objects:
+            self._volume_updates += len(objects)
+            self._log.until("count the changes to volumes", lambda: self._counted_updates() >= self._volume_updates)
+
+    def _counted_updates(self) -> int:
+        return sum(map(int, VOLUME_UPDATES.findall(self._plane.ask(SCHEDULER, "/metrics") or b"")))
 
     def _touch(self, obj: Object) -> None:
         self._stage.api.patch(*where(obj), {"metadata": {"annotations": {"touched": next(self._stamps)}}})

@@ -3,6 +3,7 @@
 from functools import cache, partial
 
 from labctl.analysis.doctor.findings import Diagnosis, Warn
+from labctl.analysis.inputs.snapshot import assumptions
 from labctl.errors import InputError, TargetError
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.surgery import status
@@ -25,12 +26,16 @@ def examine(found: Diagnosis, target: Target) -> None:
 
 
 def _release(target: Target) -> str:
+    if not target.release.proved:
+        raise Warn(
+            "\n".join([*assumptions(target), "A prediction that misses is shown, and skips instead of failing."])
+        )
     if target.version != target.release.version:
         raise Warn(
             f"{target.version} is not modelled exactly.\n"
             f"Predictions use the model of {target.release.version}, and checks on wording skip."
         )
-    return f"{target.version}, which is modelled"
+    return f"{target.version}, which is modelled, and proved against its binaries"
 
 
 def _strays(host: Host) -> str:

@@ -1,5 +1,6 @@
 """What a user's files and options describe: a cluster, and the scheduler that looks at it."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -7,15 +8,18 @@ from typing import NamedTuple
 from labctl.analysis.inputs import files, header, passed, plugins
 from labctl.analysis.inputs.configs import unwrapped
 from labctl.analysis.inputs.gaps import Census
+from labctl.analysis.inputs.release import release_of
 from labctl.cluster.files.read import Files, read_files
 from labctl.errors import InputError, NotModelled, suggestion
+from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import Binary
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
-from labctl.kube.versions.releases import Release
 from labctl.progress import Progress
 from labctl.scheduler.framework.interface import points_by_name
+
+MOST_NOTES = 5
 
 
 class Inputs(NamedTuple):
@@ -36,9 +40,11 @@ def read(
         if not any(file.documents for file in given):
             raise InputError(f"There are no objects in {', '.join(file.source for file in given)}.")
         taken = _header(given)
-        release = _release(inputs.kube_version, taken, progress).with_gates(taken.feature_gates if taken else {})
+        release = release_of(inputs.kube_version, taken, given, progress)
         binary = Binary(release, points_by_name(inputs.plugins))
-        configs = [_from_file(path, binary, progress) if path else _own(taken, binary) for path in config_files]
+        configs = [
+            _from_file(path, binary, progress) if path else _own(taken, binary, progress) for path in config_files
+        ]
         census = Census(taken)
         sources = [(file.source, census.of(passed.noting(file, progress))) for file in given]
         try:
@@ -50,6 +56,7 @@ def read(
         progress.note(f"warning: the snapshot has no {kind} ({why}), and that could change this answer.")
     if taken and taken.config is None and None in config_files:
         progress.note("The snapshot has no scheduler config, so the release's default stands in. See --config.")
+    _note_unknown(found.cluster, progress)
     if not found.cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
     if inputs.plugins:
@@ -73,16 +80,20 @@ def _header(given: Iterable[files.File]) -> header.Header | None:
     return found[0][1] if found else None
 
 
-def _release(asked: str | None, taken: header.Header | None, progress: Progress) -> Release:
-    if asked or not taken:
-        return releases.named(asked)
-    release = releases.nearest(taken.kube_version)
-    if taken.kube_version != release.version:
-        progress.note(f"The snapshot is of {taken.kube_version}. The nearest model, {release.version}, stands in.")
-    return release
+def _note_unknown(cluster: Cluster, progress: Progress) -> None:
+    """A pending pod with such a field is listed as not modelled. But these are in the answer, so they are named."""
+    running = Counter(
+        pod.template.not_modelled for pod in cluster.pods.values() if pod.node and pod.template.not_modelled
+    )
+    for cause, count in running.most_common(MOST_NOTES):
+        progress.note(f"Running pods with {cause}: {count:,}. That is not modelled, and they count as any other pod.")
+    if len(running) > MOST_NOTES:
+        progress.note(f"The same goes for {len(running) - MOST_NOTES:,} more such causes.")
+    if cluster.passed_over:
+        progress.note(f"Passed over {', '.join(sorted(cluster.passed_over))}.")
 
 
-def _own(taken: header.Header | None, binary: Binary) -> tuple[str, Config]:
+def _own(taken: header.Header | None, binary: Binary, progress: Progress) -> tuple[str, Config]:
     if taken is None or taken.config is None:
         return "default", loader.build(loader.EMPTY, binary, "the default config")
     source = "the snapshot's config"
@@ -91,6 +102,8 @@ def _own(taken: header.Header | None, binary: Binary) -> tuple[str, Config]:
     )
     config = loader.build(taken.config, original, source)
     if original.release.minor == binary.release.minor:
+        for assumption in config.assumptions:
+            progress.note(f"warning: {source}: {assumption}")
         return "snapshot", config
     # A running config spells out its own release's defaults, which another release may refuse or weigh otherwise.
     default = loader.build(loader.EMPTY, original, source)
@@ -98,7 +111,7 @@ def _own(taken: header.Header | None, binary: Binary) -> tuple[str, Config]:
         raise InputError(
             f"The snapshot's config is for {taken.kube_version}. Give one for {binary.release.name} with --config."
         )
-    return _own(None, binary)
+    return _own(None, binary, progress)
 
 
 def _from_file(path: Path | bytes, binary: Binary, progress: Progress) -> tuple[str, Config]:

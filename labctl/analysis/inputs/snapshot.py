@@ -1,12 +1,12 @@
 """A cluster at one moment, with its scheduler's config."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from labctl.analysis.inputs import header
-from labctl.errors import ApiError, TargetError
+from labctl.errors import ApiError, LabError, TargetError
 from labctl.kube import config as configs
 from labctl.kube.component import flags, gateflags, startup
 from labctl.kube.component.descriptor import SCHEDULER
@@ -14,7 +14,7 @@ from labctl.kube.config import Config
 from labctl.kube.config.registry import NO_EXTRAS, Known
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.redact import redact
-from labctl.kube.versions.releases import Release
+from labctl.kube.versions.releases import Release, nearest
 from labctl.progress import Progress
 from labctl.targets import staticpods
 from labctl.targets.base import Host, Target
@@ -22,7 +22,6 @@ from labctl.targets.base import Host, Target
 if TYPE_CHECKING:
     from labctl.targets.rest import RestApi
 
-READ = [name for name, kind in KINDS.items() if kind.bears_on_scheduling]
 PAGE = 500
 _UNREAD = {403: "forbidden", 404: "not served"}
 
@@ -38,8 +37,21 @@ def take(target: Target, *, extra_plugins: Known = NO_EXTRAS) -> Snapshot:
     return Snapshot(objects_of(target), config, target.release.with_gates(config.feature_gates))
 
 
+def assumptions(target: Target) -> list[str]:
+    """What labctl takes on trust about a target whose release is not proved."""
+    found = [target.release.caveat] if target.release.caveat else []
+    if found:
+        with suppress(LabError):  # whoever needs the scheduler says that it is down
+            found += _running_config(target, NO_EXTRAS).assumptions
+    return found
+
+
+def kinds_read(release: Release) -> list[str]:
+    return [name for name, kind in KINDS.items() if kind.bears_on_scheduling and release.minor in kind.span]
+
+
 def objects_of(target: Target) -> list[Object]:
-    return [redact(obj) for kind in READ for obj in target.api.list(kind)]
+    return [redact(obj) for kind in kinds_read(target.release) for obj in target.api.list(kind)]
 
 
 def read_api(api: "RestApi", progress: Progress) -> Object:
@@ -48,7 +60,7 @@ def read_api(api: "RestApi", progress: Progress) -> Object:
     unread = {}
     try:
         version = api.version()
-        for kind in READ:
+        for kind in (kinds := kinds_read(nearest(version))):
             with progress.waiting(KINDS[kind].plural):
                 try:
                     objects += _all_of(api, kind)
@@ -59,8 +71,10 @@ def read_api(api: "RestApi", progress: Progress) -> Object:
     except ApiError as error:
         cure = " The credentials may have expired: log in again, as for kubectl." * (error.status == 401)
         raise TargetError(f"{api.server} refused: {error}.{cure}") from None
-    if len(unread) == len(READ):
+    if len(unread) == len(kinds):
         raise TargetError(f"{api.server} lets this user list nothing in all namespaces. That takes a ClusterRole.")
+    if caveat := nearest(version).caveat:
+        progress.note(caveat)
     for kind, why in unread.items():
         progress.note(f"warning: the snapshot has no {kind}: listing {KINDS[kind].plural} is {why}")
     return header.saved_without_config(objects, version, unread)
@@ -78,17 +92,17 @@ def _all_of(api: "RestApi", kind: str) -> list[Object]:
 def _running_config(target: Target, extra_plugins: Known) -> Config:
     """The files may have changed since the scheduler started, so it is asked. Where there are several, the leader."""
     running = [
-        (host, configs.from_configz(answer, target.release, extra_plugins=extra_plugins))
+        (host, _config_of(host, answer, target.release, extra_plugins))
         for host in target.hosts
         if (answer := host.configz())
     ]
     if not running:
         raise TargetError(f"No scheduler answers on {target.name}. `labctl doctor --on {target.name}` can say why.")
-    host, config = running[0]
+    _, config = running[0]
     if len(running) > 1:
         leader = _leader(target, config)
-        host, config = next((each for each in running if each[0].node_name() == leader), running[0])
-    return replace(config, feature_gates=_feature_gates(host, target.release))
+        _, config = next((each for each in running if each[0].node_name() == leader), running[0])
+    return config
 
 
 def _leader(target: Target, config: Config) -> str:
@@ -97,9 +111,10 @@ def _leader(target: Target, config: Config) -> str:
     return str(lease.get("spec", {}).get("holderIdentity")).rpartition("_")[0]
 
 
-def _feature_gates(host: Host, release: Release) -> dict[str, bool]:
+def _config_of(host: Host, configz: Object, release: Release, extra_plugins: Known) -> Config:
+    """/configz shows neither flags nor feature gates."""
     path = staticpods.find(host, SCHEDULER)
     given = flags.parse(startup.read_static_pod(host.read(path) or b"", path).args)
-    return dict(
-        gateflags.applied(release, given.all("feature-gates"), given.all("emulated-version"), custom=True).moved_gates
-    )
+    release = gateflags.applied(release, given.all("feature-gates"), given.all("emulated-version"), custom=True)
+    config = configs.from_configz(configz, release, extra_plugins=extra_plugins)
+    return startup.with_assumed_flags(config, given, release)

@@ -51,6 +51,8 @@ def command(
         with opened(on, inventory, kube_version, progress, read_only=True) as target, progress.waiting("the objects"):
             taken = take(target)
             name, document = target.name, header.saved(taken.objects, taken.config, target.version)
+        for assumption in filter(None, [taken.release.caveat, *taken.config.assumptions]):
+            progress.note(assumption)
     elif on or kube_version:
         raise InputError(
             "--context and --kubeconfig name the cluster, which has its own release: leave out --on and --kube-version."

@@ -120,7 +120,7 @@ class Store:
 
     def bind(self, pod: Pod, node: str) -> None:
         """The stand-in kubelet starts it at once."""
-        self.cluster.set_pod(pod, Pod(pod.key, pod.template, node, "", self.clock.now))
+        self.cluster.set_pod(pod, Pod(pod.key, self.cluster.as_bound(pod.template, node), node, "", self.clock.now))
 
     def nominate(self, pod: Pod, node: str) -> None:
         if pod.nominated != node:

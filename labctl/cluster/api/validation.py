@@ -70,7 +70,7 @@ def refusals(obj: Object) -> Iterator[None]:
 def admitted(obj: Object, lookup: admission.Lookup, release: Release) -> Object:
     """A new object as it is stored."""
     if obj["kind"] not in ("Node", "Pod"):
-        cluster.check_object(obj)
+        cluster.check_object(obj, may_be_newer=release.is_newer_than_proved)
     check_rules(obj)
     return admission.admit(obj, lookup, release)
 

@@ -78,6 +78,7 @@ class _Reader:
             if found := read_pod(obj):
                 self._take_pod(found[0], (self._drafts.setdefault(found[1], found[1]), found[2], source))
             return
+        obj = self._cluster.known_part(obj)
         if obj["kind"] == "Node":
             node, stored = node_from(obj), bool(obj["metadata"].get("uid"))
             _check_new((node.name, stored) in self._nodes, len(self._nodes), MOST_NODES)
@@ -85,7 +86,7 @@ class _Reader:
             if stored or (node.name, True) not in self._nodes:
                 self._cluster.nodes[node.name] = node
         else:
-            check_object(obj)
+            check_object(obj, may_be_newer=self._cluster.release.is_newer_than_proved)
             if stored := bool(obj["metadata"].get("uid")):
                 self._put(obj, source)
             else:
@@ -133,7 +134,7 @@ class _Reader:
 
     def _pod(self, name: str, draft: Draft, status: PodStatus, source: str) -> Pod:
         try:
-            return Pod(name, self._cluster.template_of(draft), *status)
+            return self._cluster.admitted(name, draft, status)
         except FieldError as error:
             raise blame(error, source, f"Pod {name}") from None
 

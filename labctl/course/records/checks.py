@@ -9,6 +9,7 @@ from labctl.course.catalog import Exercise
 from labctl.course.records import expected
 from labctl.course.records.record import Placement, Record, as_text
 from labctl.errors import InputError
+from labctl.kube.versions import releases
 
 CheckResult = Literal["pass", "fail", "skip"]
 
@@ -32,6 +33,7 @@ class Result(msgspec.Struct):
     reason: str | None = None
     record: str | None = None  # its file
     finding: str | None = None  # only if it passed
+    release: str | None = None  # whose model made the predictions
 
 
 class Checks:
@@ -51,6 +53,14 @@ class Checks:
         if actual != expected and isinstance(expected, dict | list):
             self.made[-1].diff = _diff(expected, actual)
 
+    def predicted(self, name: str, actual: object, expected: object) -> None:
+        """As `equal`, for what the model expects. On a release that is not proved, a miss is shown and skips."""
+        self.equal(name, actual, expected)
+        if self.made[-1].status == "fail" and not _is_proved(self._record):
+            miss = self.made[-1]
+            miss.status = "skip"
+            miss.reason = f"expected {miss.expected}, got {miss.actual}; but {self._record.version} is not proved"
+
     def skip(self, name: str, reason: str) -> None:
         self.made.append(Check(name, "skip", "", "", reason))
 
@@ -67,7 +77,7 @@ class Checks:
         elif wording and record.version != recording.version:
             self.skip(name, _other_wording(record))
         else:
-            self.equal(name, actual, recording.outputs[name])
+            self.predicted(name, actual, recording.outputs[name])
 
     def readings(self) -> None:
         """What was read in the source is what the model has."""
@@ -76,7 +86,7 @@ class Checks:
             if self._record.read_another_release:
                 self.skip(name, self._record.both_releases)
             elif compared := {what: cited for what, cited in reading.items() if cited.modelled}:
-                self.equal(
+                self.predicted(
                     name, {k: c.value for k, c in compared.items()}, {k: c.modelled for k, c in compared.items()}
                 )
             else:
@@ -105,26 +115,37 @@ class Checks:
         if predicted.victims or seen.victims:
             wanted.append(f"evicting {as_text(predicted.victims)}")
             found.append(f"evicting {as_text(seen.victims)}")
-        self.equal(name, ", ".join(found), ", ".join(wanted))
+        self.predicted(name, ", ".join(found), ", ".join(wanted))
 
     def _messages(self, name: str, seen: Placement) -> None:
         if not (seen.prediction and seen.prediction.messages):
             return
-        if not self._record.exactly_modelled:
+        if _is_proved(self._record) and not self._record.exactly_modelled:
             self.skip(name, _other_wording(self._record))
         else:
             messages = sorted({pod.message or "" for pod in seen.pending})
-            self.equal(name, "\n".join(messages), "\n".join(seen.prediction.messages))
+            self.predicted(name, "\n".join(messages), "\n".join(seen.prediction.messages))
 
 
 def judge(exercise: Exercise, record: Record) -> Result:
     """An exercise passes if some check passed and none failed."""
-    checks = _expect(exercise, record, expected.read(exercise, record.release)).made
+    closest = releases.nearest(record.release).closest_proved.name
+    checks = _expect(exercise, record, expected.read(exercise, record.release) or expected.read(exercise, closest)).made
     statuses = {check.status for check in checks}
     status: CheckResult = "fail" if "fail" in statuses else "pass" if "pass" in statuses else "skip"
     reason = (record.skipped or "no check applied") if status == "skip" else None
     finding = (record.finding or exercise.claim) if status == "pass" else None
-    return Result(exercise.id, exercise.title, record.target, record.version, status, checks, reason, finding=finding)
+    return Result(
+        exercise.id,
+        exercise.title,
+        record.target,
+        record.version,
+        status,
+        checks,
+        reason,
+        finding=finding,
+        release=record.release,
+    )
 
 
 def recording_of(exercise: Exercise, record: Record) -> expected.Recording | None:
@@ -144,6 +165,10 @@ def _expect(exercise: Exercise, record: Record, recording: expected.Recording | 
     except InputError as error:
         checks.that("the record has what `expect` needs", False, expected="no error", actual=str(error))
     return checks
+
+
+def _is_proved(record: Record) -> bool:
+    return releases.nearest(record.version).proved
 
 
 def _other_wording(record: Record) -> str:

@@ -101,8 +101,10 @@ def new_record(exercise_id: str, target: Target) -> Record:
 
 def _introduce(exercise: Exercise, target: Target, narrator: Narrator) -> None:
     narrator.exercise(exercise, f"{target.name}, Kubernetes {target.version}")
-    if target.version != target.release.version:
-        narrator.note(f"Kubernetes {target.version} is not modelled, so predictions use {target.release.version}.")
+    for assumption in snapshot.assumptions(target):
+        narrator.note_once(assumption)
+    if target.release.proved and target.version != target.release.version:
+        narrator.note_once(f"Kubernetes {target.version} is not modelled, so predictions use {target.release.version}.")
     if exercise.plugins:
         narrator.note(f"PLUGINS puts Python into the scheduler, so this runs on a simulated copy of {target.name}.")
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from labctl.kube.objects import spelling, validation
-from labctl.kube.objects.fields import FieldError, convert
+from labctl.kube.objects.fields import FieldError, convert, without_nulls
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.selectors import LabelSelector, Selector, Strict, equal_to, flatten, matches
 from labctl.kube.objects.storage import Claim
@@ -128,16 +128,23 @@ class Controller(Named, frozen=True):
         return min(spec.parallelism, spec.completions - status.succeeded)
 
 
-def check(obj: Object) -> None:
+def check(obj: Object, may_be_newer: bool) -> None:
     controller = convert(obj, Controller)
     selector = controller.selector()
-    spelling.check(obj["spec"], spelling.CONTROLLER_SPEC, "spec")
-    spelling.check(obj["spec"].get("template") or {}, spelling.POD, "spec.template")
+    may_be_newer |= bool(controller.metadata.uid)
+    if not may_be_newer:
+        spelling.check(obj["spec"], spelling.CONTROLLER_SPEC, "spec")
+        spelling.check(obj["spec"].get("template") or {}, spelling.POD, "spec.template")
     if controller.spec.template is None:
         if controller.spec.selector is None:
             raise FieldError("spec", "missing required field template")
         return  # enough for default spreading, which reads only the selector
-    validation.check_defaulted(validation.pod_spec(controller.spec.template.spec, "spec.template.spec"), False)
+    spec, path = controller.spec.template.spec, "spec.template.spec"
+    try:
+        validation.check_defaulted(validation.pod_spec(spec, path), False)
+    except FieldError:  # the pods that it makes are set aside one by one
+        if not (may_be_newer and (spelling.in_pod_spec(spec, path) or validation.set_aside(without_nulls(spec)))):
+            raise
     validation.check_labels(controller.labels, "spec.template.metadata.labels")
     for index, claim in enumerate(controller.spec.volume_claim_templates):
         convert(claim, Claim, f"spec.volumeClaimTemplates[{index}]")

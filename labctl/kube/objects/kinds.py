@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from labctl.kube.versions.spans import ALWAYS, since
+
 Object = dict[str, Any]
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
@@ -12,6 +14,7 @@ class Kind(NamedTuple):
     plural: str
     namespaced: bool
     bears_on_scheduling: bool = True
+    span: range = ALWAYS  # the releases on which labctl reads it
 
 
 KINDS = {
@@ -26,6 +29,7 @@ KINDS = {
     "CSINode": Kind("storage.k8s.io/v1", "csinodes", False),
     "CSIStorageCapacity": Kind("storage.k8s.io/v1", "csistoragecapacities", True),
     "VolumeAttachment": Kind("storage.k8s.io/v1", "volumeattachments", False),
+    "DeviceClass": Kind("resource.k8s.io/v1", "deviceclasses", False, span=since(36)),
     "PersistentVolume": Kind("v1", "persistentvolumes", False),
     "PersistentVolumeClaim": Kind("v1", "persistentvolumeclaims", True),
     "Service": Kind("v1", "services", True),

@@ -28,6 +28,7 @@ class Node(Struct, frozen=True):
     allocatable: Totals  # CPU in millicores, and all else in whole units
     images: tuple[Image, ...]
     annotations: dict[str, str] = {}  # only users' plugins read these
+    features: tuple[str, ...] = ()  # those that its kubelet declares
 
 
 class _Spec(Loose, frozen=True):
@@ -39,10 +40,14 @@ class _Status(Loose, frozen=True):
     capacity: Amounts = {}
     allocatable: Amounts = {}
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
-class _Node(Named, frozen=True):
+class Tainted(Named, frozen=True):
     spec: _Spec = _Spec()
+
+
+class _Node(Tainted, frozen=True):
     status: _Status = _Status()
 
 
@@ -55,7 +60,14 @@ def node_from(obj: Object) -> Node:
     room = _room(field, tuple(amounts.items()))
     metadata, spec = given.metadata, given.spec
     return Node(
-        metadata.name, metadata.labels, spec.taints, spec.unschedulable, room, status.images, metadata.annotations
+        metadata.name,
+        metadata.labels,
+        spec.taints,
+        spec.unschedulable,
+        room,
+        status.images,
+        metadata.annotations,
+        status.declared_features,
     )
 
 

@@ -2,12 +2,15 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from labctl.kube import admission
 from labctl.kube.objects import spelling, validation
@@ -15,7 +18,17 @@ from labctl.kube.objects.fields import FieldError, convert, without_nulls
 from labctl.kube.objects.kinds import LAST_APPLIED, Object
 from labctl.kube.objects.resources import Demand, Resize, demand
 from labctl.kube.objects.selectors import Labels, Requirement, Selector, flatten, is_integer, matches
-from labctl.kube.objects.types import Condition, ContainerStatus, Loose, Named, Owner, PodAffinityTerm, PodSpec
+from labctl.kube.objects.types import (
+    Amounts,
+    Condition,
+    ContainerStatus,
+    Loose,
+    Named,
+    Owner,
+    PodAffinityTerm,
+    PodSpec,
+    Resources,
+)
 from labctl.kube.versions.releases import Release
 
 # Volumes that any node can provide. Their names often differ between pods that are otherwise alike.
@@ -57,6 +70,7 @@ class Template(Struct, frozen=True, eq=False):
     terminating: bool
     name: str  # this and the uid are set only for a pod with ephemeral volumes, whose claims are named after it
     uid: str
+    not_modelled: str = ""  # why it cannot be scheduled by the model. Once it has a node, it counts as any other pod
 
     @property
     def requests(self) -> Counter[str]:
@@ -83,6 +97,8 @@ class _Status(Loose, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Resources | None = None
+    allocated_resources: Amounts = {}
 
     def says(self, condition: str) -> tuple[str, str]:
         return next(((each.status, each.reason) for each in self.conditions if each.type == condition), ("", ""))
@@ -122,6 +138,7 @@ class Draft(NamedTuple):
     terminating: bool
     name: str
     uid: str
+    unknown: tuple[spelling.Unknown, ...] = ()
 
 
 PodStatus = tuple[str, str, float, bool, bool, bytes, int]
@@ -138,16 +155,19 @@ def read_pod(obj: Object) -> tuple[str, Draft, PodStatus] | None:
     if not (metadata.uid and spec.nodeName):  # a running pod from a dump is spelt right, however new its cluster
         spelling.check(obj, spelling.POD, "")
         spelling.check(obj["metadata"], spelling.POD_METADATA, "metadata")
-        spelling.check_pod_spec(obj["spec"], "spec")
+    strange = spelling.in_pod_spec(obj["spec"], "spec")
     node, spec.nodeName = spec.nodeName or "", None
     spec.volumes = _that_matter(spec.volumes) if spec.volumes else None
     has_own_claims = spec.volumes and any(volume.get("ephemeral") for volume in spec.volumes)
     name, uid = (metadata.name, metadata.uid) if has_own_claims else ("", "")
     namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
-    resize = _resize(status) if status.container_statuses or status.init_container_statuses else b""
+    reported = status.container_statuses or status.init_container_statuses or status.resources
+    resize = _resize(status, spec.resources) if reported else b""
     labels = tuple(metadata.labels.items())
     encoded = msgspec.json.encode(spec)
-    draft = Draft(encoded, namespace, bool(metadata.uid), resize, labels, metadata.controller, terminating, name, uid)
+    draft = Draft(
+        encoded, namespace, bool(metadata.uid), resize, labels, metadata.controller, terminating, name, uid, strange
+    )
     started = status.start_time.timestamp() if status.start_time else math.inf
     ready = not status.conditions or status.says("Ready")[0] in (
         "",
@@ -181,9 +201,10 @@ def _that_matter(volumes: list[Object]) -> list[Object] | None:
     return kept or None
 
 
-def _resize(status: _Status) -> bytes:
+def _resize(status: _Status, pod_level: object) -> bytes:
     infeasible = status.says("PodResizePending")[1] == "Infeasible"
-    return msgspec.json.encode(Resize(status.container_statuses + status.init_container_statuses, infeasible))
+    whole = ContainerStatus("", status.resources, status.allocated_resources) if pod_level else ContainerStatus()
+    return msgspec.json.encode(Resize(status.container_statuses + status.init_container_statuses, infeasible, whole))
 
 
 class Templates:
@@ -192,37 +213,68 @@ class Templates:
     def __init__(self, policies: admission.Policies, release: Release) -> None:
         self._policies, self._release = policies, release
         self._templates: dict[Draft, Template] = {}
-        self._specs: dict[tuple[Any, ...], tuple[PodSpec, Demand]] = {}
+        self._on_nodes: dict[tuple[Template, tuple[tuple[str, str], ...]], Template] = {}
+        self._specs: dict[tuple[Any, ...], tuple[PodSpec, Demand, list[str]]] = {}
 
     def of(self, draft: Draft) -> Template:
         if (template := self._templates.get(draft)) is None:
             template = self._templates[draft] = self._template(draft)
         return template
 
+    def with_topology_labels(self, template: Template, node_labels: Labels, keys: Sequence[str]) -> Template:
+        """PodTopologyLabels: the template with those of its node's labels, which overwrite its own."""
+        copied = tuple([(key, node_labels[key]) for key in keys if key in node_labels])
+        if not copied:
+            return template
+        if (found := self._on_nodes.get((template, copied))) is None:
+            found = self._on_nodes[template, copied] = replace(template, labels=template.labels | dict(copied))
+        return found
+
     def _template(self, draft: Draft) -> Template:
         labels = dict(draft.labels)
+        if not self._may_be_newer(draft):
+            spelling.refuse_mistakes(draft.unknown)
         validation.check_labels(labels, "metadata.labels")
         if (admitted := self._specs.get(draft[:4])) is None:
             admitted = self._specs[draft[:4]] = self._admitted(draft)
-        spec, wants = admitted
+        spec, wants, beyond = admitted
         terms = _terms(spec, draft.namespace, labels if self._release.affinity_label_keys else {})
-        return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *draft[5:])
+        why = ", ".join([*beyond, *(each.in_words() for each in draft.unknown)])
+        return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *draft[5:9], why)
 
-    def _admitted(self, draft: Draft) -> tuple[PodSpec, Demand]:
+    def _may_be_newer(self, draft: Draft) -> bool:
+        return draft.stored or self._release.is_newer_than_proved
+
+    def _admitted(self, draft: Draft) -> tuple[PodSpec, Demand, list[str]]:
         raw = msgspec.json.decode(draft.spec)
         if b"null" in draft.spec:
             raw = without_nulls(raw)
-        spec = admission.admit_spec(raw, draft.namespace, self._policies, self._release, stored=draft.stored)
+        admit = partial(admission.admit_spec, raw, draft.namespace, self._policies, self._release, stored=draft.stored)
+        try:
+            spec, beyond = admit(), []
+        except FieldError:
+            if not (self._may_be_newer(draft) and (beyond := validation.set_aside(raw))):
+                raise
+            spec = admit()
         resize = None
         if draft.resize and self._release.resize_status_counts:
             resize = msgspec.json.decode(draft.resize, type=Resize)
-            for index, status in enumerate(resize.containers):
+            for index, status in enumerate((*resize.containers, resize.pod)):
                 amounts = status.allocated_resources | (status.resources.requests if status.resources else {})
-                validation.check_amounts(amounts, f"status.containerStatuses[{index}].resources")
+                where = "status" if status is resize.pod else f"status.containerStatuses[{index}]"
+                validation.check_amounts(amounts, f"{where}.resources")
         wants = demand(spec, self._release, resize)
         if max(wants.for_fit.values()) > validation.LARGEST_AMOUNT:
             raise FieldError("spec.containers", "the requests add up to too large an amount")
-        return spec, wants
+        return spec, wants, beyond + _beyond_model(spec)
+
+
+def _beyond_model(spec: PodSpec) -> list[str]:
+    """Fields that are known, but that only a gate which is off by default lets through."""
+    groups = {"schedulingGroup": spec.scheduling_group, "workloadRef": spec.workload_ref}
+    operators = sorted({each.operator for each in spec.tolerations} & {"Gt", "Lt"})
+    gang = [f"gang scheduling (spec.{name})" for name, group in groups.items() if group]
+    return gang + [f"the toleration operator {operator}" for operator in operators]
 
 
 def _terms(spec: PodSpec, namespace: str, labels: Labels) -> dict[Term, int]:

@@ -7,6 +7,7 @@ annotations, mount options and driver parameters, and new places for them come w
 from collections.abc import Callable
 from typing import Any
 
+from labctl.kube.objects import spelling
 from labctl.kube.objects.kinds import Object
 
 Filter = Callable[[Any], Any]
@@ -45,6 +46,18 @@ def _only(whole: str, **parts: Filter) -> Filter:
     return keep
 
 
+def _naming_unknown(fields: spelling.Fields, whole: str, **parts: Filter) -> Filter:
+    """As `_only`. But an unknown field may bear on scheduling, so its name stays, without its value."""
+    known, only = fields.read | fields.unread, _only(whole, **parts)
+
+    def keep(value: Any) -> Any:
+        if isinstance(value, list):
+            return [keep(item) for item in value]
+        return only(value) | dict.fromkeys(sorted(value.keys() - known), "redacted")
+
+    return keep
+
+
 def _annotations(annotations: Object) -> Object:
     return {name: text for name, text in annotations.items() if name.startswith(_ANNOTATIONS)}
 
@@ -72,11 +85,12 @@ _volume_source = _only(
 )
 _claim = _only("spec", metadata=_metadata)
 _pod_volume = _volume(ephemeral=_only("", volumeClaimTemplate=_claim))
-_container = _only("name image resources ports restartPolicy")
-_pod_spec = _only(
+_container = _naming_unknown(spelling.CONTAINER, "name image resources ports restartPolicy restartPolicyRules")
+_pod_spec = _naming_unknown(
+    spelling.POD_SPEC,
     "activeDeadlineSeconds affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority"
     " priorityClassName resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates"
-    " terminationGracePeriodSeconds tolerations topologySpreadConstraints",
+    " terminationGracePeriodSeconds tolerations topologySpreadConstraints hostUsers schedulingGroup workloadRef",
     containers=_container,
     initContainers=_container,
     volumes=lambda volumes: [_pod_volume(volume) for volume in volumes],
@@ -109,14 +123,15 @@ _BY_KIND = {
     "Pod": _object(
         spec=_pod_spec,
         status=_only(
-            "phase startTime nominatedNodeName qosClass resize",
+            "phase startTime nominatedNodeName qosClass resize resources allocatedResources",
             conditions=_conditions,
             containerStatuses=_container_status,
             initContainerStatuses=_container_status,
         ),
     ),
     "Node": _object(
-        spec=_only("taints unschedulable"), status=_only("allocatable capacity images", conditions=_conditions)
+        spec=_only("taints unschedulable"),
+        status=_only("allocatable capacity images declaredFeatures", conditions=_conditions),
     ),
     "PersistentVolume": _object(spec=_volume(capacity=dict, claimRef=dict, nodeAffinity=dict), status=_only("phase")),
     "PersistentVolumeClaim": _object("spec", status=_only("phase accessModes capacity")),
@@ -126,6 +141,7 @@ _BY_KIND = {
     "RuntimeClass": _object("handler overhead scheduling"),
     "StorageClass": _object("provisioner reclaimPolicy volumeBindingMode allowedTopologies"),
     "CSIStorageCapacity": _object("storageClassName nodeTopology capacity maximumVolumeSize"),
+    "DeviceClass": _object(spec=_only("extendedResourceName")),
     "VolumeAttachment": _object(spec=_only("attacher nodeName", source=_only("persistentVolumeName"))),
     "Namespace": _object(status=_only("phase")),
     **dict.fromkeys(("LimitRange", "CSIDriver", "CSINode"), _object("spec")),

@@ -21,6 +21,7 @@ class Resize(Struct, frozen=True):
 
     containers: tuple[ContainerStatus, ...]
     infeasible: bool
+    pod: ContainerStatus  # for its pod-level resources
 
 
 class Demand(Struct, frozen=True):
@@ -43,6 +44,9 @@ def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Dem
         return _container_requests(container, resize if container.is_sidecar or container in spec.containers else None)
 
     pod_level, overhead = in_milli(spec.resources.requests), in_milli(spec.overhead)
+    if resize and resize.pod.resources is not None and release.pod_resize_status_counts:
+        in_effect = _while_resized(pod_level, resize.pod, resize.infeasible)
+        pod_level = {name: in_effect.get(name, 0) for name in pod_level}
     requests = over_containers(spec, asked) | pod_level
     padded = over_containers(spec, lambda container: STAND_INS | asked(container))
     if pod_level:
@@ -97,9 +101,15 @@ def _container_requests(container: Container, resize: Resize | None) -> Totals:
     wanted = in_milli(container.resources.requests)
     for status in resize.containers if resize else ():
         if resize and status.name == container.name and status.resources is not None:
-            granted = _max(in_milli(status.resources.requests), in_milli(status.allocated_resources))
-            return granted if resize.infeasible else _max(wanted, granted)
+            return _while_resized(wanted, status, resize.infeasible)
     return wanted
+
+
+def _while_resized(wanted: Totals, status: ContainerStatus, infeasible: bool) -> Totals:
+    granted = _max(
+        in_milli(status.resources.requests if status.resources else {}), in_milli(status.allocated_resources)
+    )
+    return granted if infeasible else _max(wanted, granted)
 
 
 def in_milli(amounts: Amounts) -> Totals:

@@ -1,12 +1,14 @@
 """Catches a misspelt or misplaced field that would otherwise be passed over, and so change the answer unnoticed.
 
-Other unknown fields are let through, since newer releases add some.
+Other unknown fields are no error, since newer releases add some.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from labctl.errors import suggestion
+from labctl.kube.objects import unknown
 from labctl.kube.objects.fields import FieldError
 from labctl.kube.objects.kinds import Object
 
@@ -29,15 +31,15 @@ POD_METADATA = _fields(
 POD_SPEC = _fields(
     "containers initContainers resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints"
     " schedulerName schedulingGates priority priorityClassName preemptionPolicy runtimeClassName hostNetwork volumes"
-    " terminationGracePeriodSeconds activeDeadlineSeconds resourceClaims",
+    " terminationGracePeriodSeconds activeDeadlineSeconds resourceClaims hostUsers schedulingGroup workloadRef",
     "ephemeralContainers restartPolicy dnsPolicy dnsConfig os"
-    " serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC hostUsers shareProcessNamespace"
+    " serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC shareProcessNamespace"
     " securityContext imagePullSecrets hostname hostnameOverride subdomain hostAliases readinessGates"
     " enableServiceLinks setHostnameAsFQDN",
 )
 CONTAINER = _fields(
-    "name image resources ports restartPolicy",
-    "command args workingDir env envFrom resizePolicy restartPolicyRules volumeMounts volumeDevices livenessProbe"
+    "name image resources ports restartPolicy restartPolicyRules",
+    "command args workingDir env envFrom resizePolicy volumeMounts volumeDevices livenessProbe"
     " readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy"
     " securityContext stdin stdinOnce tty",
 )
@@ -53,29 +55,44 @@ NODE_SPEC = _fields("taints unschedulable", "podCIDR podCIDRs providerID configS
 _NESTED = {"requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity", "labels", "taints"}
 
 
+class Unknown(NamedTuple):
+    path: str
+    name: str
+    mistake: str | None  # why it would be refused in a user's own file
+
+    def in_words(self) -> str:
+        return unknown.field(self.path, self.name) + (self.mistake or "").removeprefix(f'unknown field "{self.name}"')
+
+
 def check(obj: Object, fields: Fields, path: str) -> None:
-    if problem := _problem(tuple(obj), fields):
-        raise FieldError(path, problem)
+    refuse_mistakes(_unknown(tuple(obj), fields, path))
 
 
-def check_pod_spec(spec: Object, path: str) -> None:
+def refuse_mistakes(found: Iterable[Unknown]) -> None:
+    for path, _, mistake in found:
+        if mistake:
+            raise FieldError(path, mistake)
+
+
+def in_pod_spec(spec: Object, path: str) -> tuple[Unknown, ...]:
     """Values of the wrong type are left for decoding to report."""
-    check(spec, POD_SPEC, path)
+    found = _unknown(tuple(spec), POD_SPEC, path)
     for field in ("containers", "initContainers"):
         if isinstance(containers := spec.get(field), list):
             for index, container in enumerate(containers):
-                if isinstance(container, dict) and (problem := _problem(tuple(container), CONTAINER)):
-                    raise FieldError(f"{path}.{field}[{index}]", problem)
+                if isinstance(container, dict) and (more := _unknown(tuple(container), CONTAINER, "")):
+                    found += tuple(each._replace(path=f"{path}.{field}[{index}]") for each in more)
+    return found
 
 
 @lru_cache(maxsize=1024)
-def _problem(names: tuple[str, ...], fields: Fields) -> str | None:
-    for name in names:
-        if name in fields.read or name in fields.unread:
-            continue
-        if name in POD_SPEC.read or name in _NESTED:
-            return f'unknown field "{name}": it belongs at another level'
-        hint = suggestion(name, fields.read | fields.unread)
-        if hint and hint == suggestion(name, fields.read):
-            return f'unknown field "{name}"{hint}'
-    return None
+def _unknown(names: tuple[str, ...], fields: Fields, path: str) -> tuple[Unknown, ...]:
+    known = fields.read | fields.unread
+    return tuple(Unknown(path, name, _mistake(name, fields)) for name in names if name not in known)
+
+
+def _mistake(name: str, fields: Fields) -> str | None:
+    if name in POD_SPEC.read or name in _NESTED:
+        return f'unknown field "{name}": it belongs at another level'
+    hint = suggestion(name, fields.read | fields.unread)
+    return f'unknown field "{name}"{hint}' if hint and hint == suggestion(name, fields.read) else None

@@ -98,13 +98,15 @@ class PodVolume(CloudSources, frozen=True):
     rbd: Rbd | None = None
 
 
+VOLUME_FIELDS = (*PodVolume.__struct_encode_fields__, *OTHER_SOURCES)
+
+
 def pod_volumes(volumes: Sequence[Object], path: str = "spec.volumes") -> tuple[PodVolume, ...]:
     """A misspelt source is refused, since its claim would otherwise go unseen."""
-    known = (*PodVolume.__struct_encode_fields__, *OTHER_SOURCES)
     for index, volume in enumerate(volumes):
         for name in volume:
-            if name not in known:
-                raise FieldError(f"{path}[{index}]", f'unknown field "{name}"{suggestion(name, known)}')
+            if name not in VOLUME_FIELDS:
+                raise FieldError(f"{path}[{index}]", f'unknown field "{name}"{suggestion(name, VOLUME_FIELDS)}')
     return convert(volumes, tuple[PodVolume, ...], path)
 
 

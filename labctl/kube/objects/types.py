@@ -69,7 +69,7 @@ class Taint(Strict, frozen=True):
 
 class Toleration(Strict, frozen=True):
     key: str = ""
-    operator: Literal["", "Equal", "Exists"] = ""
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = ""
     value: str = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
     toleration_seconds: int | None = None
@@ -77,11 +77,15 @@ class Toleration(Strict, frozen=True):
 
 def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     return any(
-        each.effect in ("", taint.effect)
-        and each.key in ("", taint.key)
-        and (each.operator == "Exists" or each.value == taint.value)
+        each.effect in ("", taint.effect) and each.key in ("", taint.key) and _accepts(each, taint.value)
         for each in tolerations
     )
+
+
+def _accepts(toleration: Toleration, value: str) -> bool:
+    if toleration.operator in ("Gt", "Lt"):
+        return Requirement(toleration.key, toleration.operator, (toleration.value,)).holds(value)
+    return toleration.operator == "Exists" or toleration.value == value
 
 
 def barring_taint(tolerations: Iterable[Toleration], taints: Iterable[Taint]) -> Taint | None:
@@ -149,12 +153,17 @@ class Port(Strict, frozen=True):
     name: str = ""
 
 
+class RestartRule(Loose, frozen=True):
+    action: str = ""
+
+
 class Container(Loose, frozen=True):
     name: str = ""
     image: str = ""
     resources: Resources = Resources()
     ports: tuple[Port, ...] = ()
     restart_policy: Literal["", "Always", "OnFailure", "Never"] = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -187,6 +196,9 @@ class PodSpec(Loose, frozen=True):
     resource_claims: tuple[Object, ...] = ()
     termination_grace_period_seconds: Annotated[int, Bounds(ge=-(2**53), lt=2**53)] = 30
     active_deadline_seconds: int | None = None
+    host_users: bool | None = None
+    scheduling_group: Object | None = None
+    workload_ref: Object | None = None  # 1.35's name for that
 
 
 class Condition(Loose, frozen=True):
@@ -265,6 +277,14 @@ class QuotaSpec(Strict, frozen=True):
 
 class Quota(Named, frozen=True):
     spec: QuotaSpec = QuotaSpec()
+
+
+class DeviceClassSpec(Loose, frozen=True):
+    extended_resource_name: str = ""
+
+
+class DeviceClass(Named, frozen=True):
+    spec: DeviceClassSpec = DeviceClassSpec()
 
 
 class ServiceSpec(Loose, frozen=True):

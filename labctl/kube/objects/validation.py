@@ -3,7 +3,7 @@
 import re
 
 from labctl.errors import InputError, suggestion
-from labctl.kube.objects import quantity, spelling, storage
+from labctl.kube.objects import quantity, spelling, storage, unknown
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.selectors import LABEL_NAME, Labels, LabelSelector, NodeSelectorTerm, Selector
@@ -18,7 +18,7 @@ _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
     """Decode and check a pod's spec."""
-    spelling.check_pod_spec(raw, path)
+    spelling.refuse_mistakes(spelling.in_pod_spec(raw, path))
     spec = convert(raw, PodSpec, path)
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
@@ -48,6 +48,16 @@ def check_defaulted(spec: PodSpec, limit_ranges: bool) -> None:
                 if exact and (name not in limits or quantity.milli(limits[name]) != quantity.milli(requests[name])):
                     problem = "Limit must be set for non overcommitable resources, and must equal the request"
                     raise FieldError(f"spec.{field}[{index}].resources.limits.{name}", problem)
+
+
+def set_aside(raw: Object, path: str = "spec") -> list[str]:
+    """Remove from a pod's spec, in place, the fields and choices that `pod_spec` does not know, and say which."""
+    found, volumes = unknown.set_aside(raw, PodSpec, path), raw.get("volumes")
+    for index, volume in enumerate(volumes if isinstance(volumes, list) else ()):
+        for name in sorted(volume.keys() - storage.VOLUME_FIELDS) if isinstance(volume, dict) else ():
+            found.append(unknown.field(f"{path}.volumes[{index}]", name))
+            del volume[name]
+    return found
 
 
 def check_amounts(amounts: Amounts, path: str) -> None:

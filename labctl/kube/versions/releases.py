@@ -99,6 +99,7 @@ class Release:
     claim_in_use_reworded = _in(since(34))
     preemptor_named_by_uid = _in(since(27))  # in the Event on its victim
     preemption_names_its_node = _in(since(37))  # in the preempting pod's message
+    mentions_claims_to_deallocate = _in(until(36))  # also for a pod that has none
 
     # The config file, /configz, flags and the log
     scheduling_gates_come_last = _in(until(29))  # among the default plugins
@@ -111,6 +112,7 @@ class Release:
     configz_is_public = _in(since(36))  # in the form of a v1 file; otherwise under Go's own field names
     gates_name_a_component = _in(since(31))
     kubeadm_v1beta4 = _in(since(31))
+    streams_lists = _in(since(35))  # so nodes can reach a starting scheduler in any order
     logs_cached_volumes = _in(until(34))
 
     @property
@@ -135,6 +137,10 @@ class Release:
     def proved(self) -> bool:
         """Against its binaries. Otherwise what labctl does not know is a warning, and a missed prediction skips."""
         return self.minor in _PROVED
+
+    @property
+    def is_newer_than_proved(self) -> bool:
+        return self.minor > max(_PROVED)
 
     @property
     def closest_proved(self) -> "Release":

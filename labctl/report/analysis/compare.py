@@ -26,6 +26,8 @@ def show(out: Console, result: Comparison) -> None:
     out.print(f"\n{verdict(result)}", style="bold")
     if result.more_than_ties is False:
         out.print("Other scores may outweigh what was changed: `labctl explain --config` shows them.", style="dim")
+    order = " The order of the nodes decides its ties, so each trial had another." * (not result.ties_by_lot)
+    out.print(f"Kubernetes {result.kube_version}.{order}", style="dim")
 
 
 def headline(result: Comparison) -> str:

@@ -13,6 +13,7 @@ COMPARED = {
     Outcome.SCORED: ("scored several nodes", "feasible nodes, every plugin's score"),
     Outcome.ONLY_NODE: ("found one node", "that node"),
     Outcome.SAMPLED: ("stopped at a sample", "feasibleNodes, and that each is feasible"),
+    Outcome.BATCHED: ("took a batch's runner-up", "that it is feasible, and the next best"),
     Outcome.REFUSED: ("refused the pod", "the message"),
     Outcome.PREEMPTING: ("preempted", "the message, nominated node and victims"),
     Outcome.HELD: ("never tried the pod", "that it is held, and a gate's message"),

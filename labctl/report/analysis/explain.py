@@ -55,6 +55,7 @@ def show_all(out: Console, explainer: "Explainer") -> None:
     show_reasons(out, "not modelled", explainer.not_modelled, "bold yellow")
     if brief:
         out.print("\nFor a pod's filters and scores, add --pod NAME. For everything, -o json.", style="dim")
+    out.print(f"Kubernetes {explainer.kube_version}.", style="dim")
 
 
 def print_all(explainer: "Explainer", progress: Progress) -> None:

@@ -47,11 +47,15 @@ class Cache:
         return pod if pod.nominated == node else replace(pod, nominated=node)
 
     def assume(self, bound: Pod) -> None:
+        """With the labels that its binding is about to bring."""
+        table = self._table or self.table()
+        if (template := self.cluster.as_bound(bound.template, bound.node)) is not bound.template:
+            self.novelties += table.enrol(template)
+            bound = replace(bound, template=template)
         self.assumed[bound.key] = bound
         if self.nominator.nodes:
             self.nominate(bound, "")
         self.generation += 1
-        table = self._table or self.table()
         table.add(bound, table.rows[bound.node])
 
     def forget(self, key: str) -> None:

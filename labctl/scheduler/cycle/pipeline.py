@@ -28,6 +28,7 @@ from labctl.scheduler.framework.interface import (
 )
 from labctl.scheduler.framework.refusals import none_available
 from labctl.scheduler.framework.user import UserPlugin
+from labctl.scheduler.plugins.dynamic_resources import check_no_devices
 
 LONGEST_WAIT = 15 * 60.0  # at Permit
 
@@ -35,6 +36,7 @@ LONGEST_WAIT = 15 * 60.0  # at Permit
 class Pipeline:
     def __init__(self, pod: Template, profile: Profile, handle: Handle, cached: CachedResults | None) -> None:
         profile.check_modelled(pod, handle.release)
+        check_no_devices(pod, handle)
         self.pod, self.profile, self.everywhere = pod, profile, View(handle.nodes)
         known = cached.plugins if cached else {}
         self.plugins = {name: known.get(name) or profile.make(name, pod, handle) for name in profile.classes}

@@ -16,7 +16,7 @@ from labctl.scheduler.plugins import PLUGINS
 NEED_EARLIER_POINT = {
     ("preFilter", "filter"): (
         *("NodePorts", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity"),
-        *("VolumeRestrictions", "VolumeBinding", "DynamicResources"),
+        *("VolumeRestrictions", "VolumeBinding", "DynamicResources", "NodeDeclaredFeatures"),
     ),
     ("preScore", "score"): ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
 }
@@ -64,6 +64,8 @@ class Profile:
             raise NotModelled(f"the feature gate {gate} changes placement")
         if self._beyond_model:
             raise NotModelled(self._beyond_model)
+        if pod.not_modelled:
+            raise NotModelled(pod.not_modelled)
         if pod.spec.resource_claims:
             raise NotModelled("resource claims (spec.resourceClaims)")
         for extender in self._extenders:

@@ -132,21 +132,31 @@ class Cycle:
             allowed[self._fitting(promised)] = True
         return allowed
 
+    def fits(self, row: int) -> bool:
+        return not (self._halt or self._error) and len(self._fitting(np.array([row]))) == 1
+
+    @property
+    def unordered(self) -> bool:
+        """The nodes that PreFilter names are searched in the random order of a Go map."""
+        return self._scope is not None
+
     def best(self, rows: Ints, local_points: Ints | None) -> Ints:
         """The rows that tie for the highest total."""
-        pipeline = self._pipeline
         if len(rows) == 1:
             return rows
-        if local_points is None:
-            total = summed(
-                pipeline.scores.values(), pipeline.pod, View(self._table, rows), np.zeros(len(rows), np.int64)
-            )
-        elif pipeline.fresh_scores:
-            total = summed(pipeline.fresh_scores, pipeline.pod, View(self._table, rows), local_points)
-        else:
-            total = local_points
+        total = self.totals(rows, local_points)
         best: Ints = rows[total == total[total.argmax()]]
         return best
+
+    def totals(self, rows: Ints, local_points: Ints | None) -> Ints:
+        pipeline = self._pipeline
+        if local_points is None:
+            return summed(
+                pipeline.scores.values(), pipeline.pod, View(self._table, rows), np.zeros(len(rows), np.int64)
+            )
+        if pipeline.fresh_scores:
+            return summed(pipeline.fresh_scores, pipeline.pod, View(self._table, rows), local_points)
+        return local_points
 
     def scores(self, rows: Ints) -> dict[str, Ints]:
         nodes = View(self._table, rows)

@@ -118,6 +118,7 @@ class Event(Flag):
     NODE_TAINT = auto()  # or cordon
     NODE_ALLOCATABLE = auto()
     NODE_ANNOTATION = auto()
+    NODE_FEATURES = auto()
     POD_ADDED = auto()  # to a node
     POD_LABEL = auto()
     POD_DELETED = auto()  # or shrunk

@@ -9,6 +9,7 @@ from labctl.scheduler.plugins.image_locality import ImageLocality
 from labctl.scheduler.plugins.in_tree_volume_limits import AzureDiskLimits, CinderLimits, EBSLimits, GCEPDLimits
 from labctl.scheduler.plugins.inter_pod_affinity import InterPodAffinity
 from labctl.scheduler.plugins.node_affinity import NodeAffinity
+from labctl.scheduler.plugins.node_declared_features import NodeDeclaredFeatures
 from labctl.scheduler.plugins.node_name import NodeName
 from labctl.scheduler.plugins.node_ports import NodePorts
 from labctl.scheduler.plugins.node_resources_fit import NodeResourcesFit
@@ -48,5 +49,6 @@ PLUGINS: dict[str, type[Plugin]] = {
         NodeResourcesBalancedAllocation,
         ImageLocality,
         DefaultBinder,
+        NodeDeclaredFeatures,
     )
 }

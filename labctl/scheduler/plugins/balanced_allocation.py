@@ -1,4 +1,7 @@
-"""Prefers nodes on which the resources would be about equally used: 100 times (1 - their standard deviation)."""
+"""Prefers nodes on which the resources would be about equally used: 100 times (1 - their standard deviation).
+
+From 1.36 the score is for how much the pod improves that balance, with 75 for no change.
+"""
 
 from typing import NamedTuple
 
@@ -25,6 +28,7 @@ from labctl.scheduler.plugins.node_resources_fit import divisor, scored_resource
 Floats = NDArray[np.float64]
 
 _ONE, _HUNDRED = np.array(1.0), np.array(float(MAX_SCORE))
+_HALF = MAX_SCORE // 2
 
 
 class _Mix(NamedTuple):
@@ -52,6 +56,7 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
         self._resources = [
             (requested(table, name), np.array(asked.get(name, 0)), divisor(table, name)) for name in names
         ]
+        self._scores_change = handle.release.balance_scores_the_change
         self._mix = table.cached(("mix", *names), lambda: _mix(table, names))
 
     def pre_score(self, pod: Template, nodes: View) -> Status | None:
@@ -60,9 +65,14 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
     def score(self, pod: Template, nodes: View) -> Ints:
         if self._skipped:
             return np.zeros(nodes.size, np.int64)
-        fractions = [
-            np.minimum((nodes.count(taken) + asked) / room[nodes.index], _ONE) for taken, asked, room in self._resources
-        ]
+        columns = [(nodes.count(taken), asked, room[nodes.index]) for taken, asked, room in self._resources]
+        with_pod = self._balance([np.minimum((taken + asked) / room, _ONE) for taken, asked, room in columns], nodes)
+        if not self._scores_change:
+            return with_pod
+        without = self._balance([np.minimum(taken / room, _ONE) for taken, _, room in columns], nodes)
+        return _HALF + (_HALF + with_pod - without) // 2
+
+    def _balance(self, fractions: list[Floats], nodes: View) -> Ints:
         # Upstream has one formula for two resources and one for more, and their last digits can differ.
         gap = np.zeros(nodes.size)
         for fraction, halves in zip(fractions, self._mix.halves, strict=True):

@@ -133,9 +133,12 @@ class DefaultPreemption(Plugin, PostFilter):
         tied = [names[row] for row in rows.tolist()]
         pick = random.randrange(len(tied)) if random else tied.index(min(tied))
         every = () if random else zip(candidates.rows.tolist(), candidates.victims, strict=True)
+        evicted = self._keys(rows[pick], victims[pick])
+        found = f"found a potential placement for pod on node {tied[pick]}, preempting {len(evicted)} victims"
         return PostFilterResult(
+            f"preemption: {found}" if self._handle.release.preemption_names_its_node else "",
             node=tied[pick],
-            victims=self._keys(rows[pick], victims[pick]),
+            victims=evicted,
             tied=tuple(tied),
             candidates={names[row]: self._keys(row, its) for row, its in every},
         )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from labctl.kube.objects.types import PodSpec
 from labctl.scheduler.framework.interface import MAX_SCORE, Handle, Ints, Plugin, Score, Template, View
 
 LEAST = 23 * 2**20
@@ -22,16 +23,21 @@ def _holders(handle: Handle) -> dict[str, tuple[int, dict[int, None]]]:
     return found
 
 
-def _scores(handle: Handle, images: tuple[str, ...]) -> Ints:
+def _scores(handle: Handle, images: tuple[str, ...], counted: int) -> Ints:
     table = handle.nodes
     holders = table.cached("images", lambda: _holders(handle))
     total = np.zeros(table.size, np.int64)
     for size, rows in (holders[name] for name in map(_tagged, images) if name in holders):
         known = np.full(len(rows), len(rows)) if handle.release.image_spread_is_current else np.arange(len(rows)) + 1
         total[list(rows)] += (size * (known / table.size)).astype(np.int64)
-    most = MOST_FOR_A_CONTAINER * len(images)
+    most = MOST_FOR_A_CONTAINER * counted
     scores: Ints = MAX_SCORE * (total.clip(LEAST, most) - LEAST) // (most - LEAST)
     return scores
+
+
+def _image_volumes(spec: PodSpec) -> tuple[str, ...]:
+    sources = [volume["image"] for volume in spec.volumes if isinstance(volume.get("image"), dict)]
+    return tuple([str(source.get("reference", "")) for source in sources])
 
 
 class ImageLocality(Plugin, Score):
@@ -40,7 +46,10 @@ class ImageLocality(Plugin, Score):
     def __init__(self, pod: Template, handle: Handle) -> None:
         containers = pod.spec.containers + (pod.spec.init_containers if handle.release.init_images_count else ())
         images = tuple([container.image for container in containers])
-        self._scores = handle.nodes.cached(("image scores", images), lambda: _scores(handle, images))
+        if pod.spec.volumes and handle.release.image_volumes_count:
+            images += _image_volumes(pod.spec)
+        counted = len(images if handle.release.image_volumes_raise_ceiling else containers)
+        self._scores = handle.nodes.cached(("image scores", images, counted), lambda: _scores(handle, images, counted))
 
     def score(self, pod: Template, nodes: View) -> Ints:
         return self._scores[nodes.index]

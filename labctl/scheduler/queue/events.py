@@ -23,6 +23,7 @@ def of_node(old: Node | None, new: Node | None) -> Event:
         | (Event.NODE_TAINT if (old.taints, old.unschedulable) != (new.taints, new.unschedulable) else NOTHING)
         | (Event.NODE_ALLOCATABLE if old.allocatable != new.allocatable else NOTHING)
         | (Event.NODE_ANNOTATION if old.annotations != new.annotations else NOTHING)
+        | (Event.NODE_FEATURES if old.features != new.features else NOTHING)
     )
 
 

@@ -29,7 +29,7 @@ def plan_files(source: str, manifest: bytes, change: Change, kube_version: str |
     with startup.blaming(source):
         place = config_place(pod)
     notes, existing, unseen = [], None, place.named and change.config is None
-    if pod.stock_minor not in (None, release.minor):
+    if pod.stock_minor not in (None, release.minor) and _release(pod, None).proved:
         notes.append(
             f"the image is of 1.{pod.stock_minor}, and labctl checked the result with its model of {release.name}"
         )

@@ -52,6 +52,7 @@ def plan_scheduler(
     _check_reachable(pod, place, existing, earlier, config)
     table = list(moves.outcomes(pod, moving, document))
     warnings = [*_warnings(pod, place, existing, earlier, config), *moves.warnings(table, config), *config.warnings]
+    warnings += filter(None, [release.caveat])
 
     edits = [FileEdit(place.host_path, existing, text), FileEdit(manifest_path, manifest, after)]
     settled = edited.pod == present.pod and has_loaded(present, existing)

@@ -8,9 +8,10 @@ from labctl.analysis.conform.judge import Outcome, judge
 from labctl.analysis.conform.real import real_scheduler
 from labctl.analysis.inputs.snapshot import objects_of
 from labctl.kube.objects.kinds import key
-from labctl.kube.versions.releases import DEFAULT, INSTALLABLE
+from labctl.kube.versions.releases import DEFAULT
 from labctl.progress import SILENT
 from tests.analysis.conform import corners
+from tests.programs import AT_HAND, OWN
 
 pytestmark = pytest.mark.binaries
 
@@ -42,9 +43,9 @@ def test_a_snapshot_gives_the_same_answers_as_the_objects_that_were_written():
             assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
 
 
-@pytest.mark.parametrize("release", INSTALLABLE.values(), ids=INSTALLABLE)
+@pytest.mark.parametrize("release", AT_HAND.values(), ids=AT_HAND)
 def test_corners_that_random_cases_seldom_reach(release):
-    with real_scheduler(release, SILENT) as real:
+    with real_scheduler(release, SILENT, OWN.get(release)) as real:
         verdicts = judge(real.ask(corners.case(release)))
     assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
     assert Outcome.NOT_MODELLED not in {verdict.outcome for verdict in verdicts}

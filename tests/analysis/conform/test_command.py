@@ -67,7 +67,7 @@ def test_a_bad_recording(labctl, data, cause):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--kube-version", "1.3"], "1.3 is not modelled"),
+        (["--kube-version", "1.3"], "1.3 is older than labctl"),
         (["--cases", "0"], "--cases"),
         (["--record", "nowhere/r.gz"], "there is no folder nowhere"),
         (["--replay", "r.gz", "--record", "s.gz"], "without --record"),

@@ -2,12 +2,12 @@ import pytest
 
 from labctl.analysis.conform.judge import Outcome, judge
 from labctl.kube.objects.kinds import key
-from labctl.kube.versions.releases import INSTALLABLE
+from labctl.kube.versions.releases import RELEASES
 from labctl.scheduler.plugins import PLUGINS
 from tests.analysis.conform.recorded import recordings
 
 
-@pytest.mark.parametrize("release", INSTALLABLE)
+@pytest.mark.parametrize("release", RELEASES)
 def test_the_model_gives_the_recorded_answers(release):
     verdicts = [(each.case.name, verdict) for each in recordings(release) for verdict in judge(each)]
     assert [(case, key(verdict.pod), verdict.difference) for case, verdict in verdicts if verdict.difference] == []
@@ -16,7 +16,7 @@ def test_the_model_gives_the_recorded_answers(release):
 
 
 def answers():
-    return [answer for release in INSTALLABLE for each in recordings(release) for answer in each.answers.values()]
+    return [answer for release in RELEASES for each in recordings(release) for answer in each.answers.values()]
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ ACCEPTED_FILES = """minimal json-tab-indented most-allocated-two-profiles kubesp
     only-custom-profile no-kubeconfig"""
 SHAPE = "shape: [{utilization: 0, score: 1}]"
 
+STRAY_RATIO = "scoringStrategy: {type: MostAllocated, requestedToCapacityRatio: {shape: [{score: 1}]}}"
 CASES = {
     **{name: Case(shared(name)) for name in ACCEPTED_FILES.split()},
     "empty": Case("", "Object 'Kind' is missing"),
@@ -93,6 +94,24 @@ CASES = {
     "no ratio": Case(
         args("NodeResourcesFit", "scoringStrategy: {type: RequestedToCapacityRatio}"), "nil pointer", range(25, 36)
     ),
+    "no ratio, checked": Case(
+        args("NodeResourcesFit", "scoringStrategy: {type: RequestedToCapacityRatio}"),
+        "must be specified",
+        range(36, 100),
+    ),
+    "a stray ratio": Case(args("NodeResourcesFit", STRAY_RATIO), minors=range(25, 36)),
+    "a stray ratio, checked": Case(args("NodeResourcesFit", STRAY_RATIO), "must be nil when type", range(36, 100)),
+    "binding timeout, gate off": Case(args("DynamicResources", "bindingTimeout: 1m"), "is disabled", range(35, 36)),
+    "binding timeout": Case(args("DynamicResources", "bindingTimeout: 1m"), minors=range(36, 100)),
+    "a short binding timeout": Case(
+        args("DynamicResources", "bindingTimeout: 1ms"), "at least 1 second", range(36, 100)
+    ),
+    "a gate that another needs": Case(
+        HEAD, "depends on features that are disabled", range(36, 37), ("--feature-gates=NodeDeclaredFeatures=false",)
+    ),
+    "a removed gate": Case(HEAD, "unrecognized feature gate", flags=("--feature-gates=EvenPodsSpread=true",)),
+    "a stable gate": Case(HEAD, minors=range(25, 26), flags=("--feature-gates=CSIMigration=true",)),
+    "every alpha gate": Case(HEAD, flags=("--feature-gates=AllAlpha=true,AllBeta=true",)),
     "balance": Case(args("NodeResourcesBalancedAllocation", "resources: [{name: cpu, weight: 2}]"), "must be 1"),
     "constraints": Case(
         args("PodTopologySpread", "defaultConstraints: [{}]"), "when .defaultConstraints are not empty"

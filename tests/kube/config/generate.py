@@ -4,7 +4,7 @@ import json
 import random
 
 from labctl.kube.config import POINTS
-from labctl.kube.config.registry import IN_TREE
+from labctl.kube.config.registry import IN_TREE, PLACEMENT_POINTS
 from labctl.kube.encoding import documents
 from labctl.kube.versions.gates import GATES
 
@@ -43,7 +43,7 @@ def config(dice):
 
 def gate_flags(dice):
     gates = [f"--feature-gates={dice.choice(GATE_NAMES)}={dice.choice(['true', 'true', 'false'])}"]
-    emulated = [f"--emulated-version=1.{dice.randint(30, 34)}"]
+    emulated = [f"--emulated-version=1.{dice.randint(30, 36)}"]
     return dice.choices([[], gates, emulated, gates + emulated], [20, 4, 1, 1])[0]
 
 
@@ -88,7 +88,7 @@ def _profile(dice, name):
 
 
 def _plugin_set(dice):
-    point = dice.choice(["score", "multiPoint", "filter"] * 8 + list(POINTS))
+    point = dice.choice(["score", "multiPoint", "filter"] * 8 + [*POINTS, *PLACEMENT_POINTS])
     likely = SCORERS if point in ("score", "filter", "multiPoint") and dice.random() < 0.9 else PLUGINS
 
     def plugin(name):
@@ -169,7 +169,10 @@ ARGS = {
         minCandidateNodesPercentage=lambda: dice.mostly([0, 100], [101, -1]),
         minCandidateNodesAbsolute=lambda: dice.mostly([0, 1, 500], [-1]),
     ),
-    "DynamicResources": lambda dice: dice.some(0.7, filterTimeout=lambda: dice.mostly(["0s", "90s"], ["-1s", 5])),
+    "DynamicResources": lambda dice: (
+        dice.some(0.7, filterTimeout=lambda: dice.mostly(["0s", "90s"], ["-1s", 5]))
+        | dice.some(0.2, bindingTimeout=lambda: dice.mostly(["1s"], ["0s"]))
+    ),
     "InterPodAffinity": lambda dice: dice.some(
         0.5,
         hardPodAffinityWeight=lambda: dice.mostly([0, 100], [101, -1]),

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from labctl.kube.encoding import documents
-from labctl.progress import SILENT
-from labctl.targets.local import binaries
+from tests.programs import folder_of
 
 NO_API = "https://127.0.0.1:1"
 
@@ -32,7 +31,7 @@ class Answer(NamedTuple):
 
 @cache
 def binary(release):
-    return binaries.ensure(release, SILENT) / "kube-scheduler"
+    return folder_of(release) / "kube-scheduler"
 
 
 def write_config(release, *args):

@@ -10,13 +10,13 @@ from labctl.kube.component import flags
 from labctl.kube.config import schema, standalone
 from labctl.kube.encoding import gotext
 from labctl.kube.versions import gates
-from labctl.kube.versions.releases import INSTALLABLE
 from tests.kube.config import real
 from tests.kube.config.cases import CASES
 from tests.kube.config.pods import HEAD
+from tests.programs import AT_HAND
 
 pytestmark = pytest.mark.binaries
-every_release = pytest.mark.parametrize("release", INSTALLABLE.values(), ids=list(INSTALLABLE))
+every_release = pytest.mark.parametrize("release", AT_HAND.values(), ids=list(AT_HAND))
 
 VARIED = """
 leaderElection: {leaderElect: false, leaseDuration: 90s}
@@ -83,7 +83,7 @@ def test_flags_and_gates_are_those_of_the_binarys_help(release):
 def test_the_rule_that_only_a_real_start_checks(renew, starts):
     # With the cache delayed, the scheduler reaches leader election without an API server.
     data = f"{HEAD}delayCacheUntilActive: true\nleaderElection: {{renewDeadline: {renew}}}".encode()
-    release = INSTALLABLE["1.34"]
+    release = AT_HAND["1.34"]
     assert real.judge(release, data).document
     assert ("JitterFactor" not in str(real.start(release, data))) == starts
     assert standalone.check(data, "config", release).accepted == starts

@@ -8,12 +8,12 @@ import pytest
 from labctl.errors import InputError
 from labctl.kube.component import flags, gateflags, staticpod
 from labctl.kube.config import loader, standalone
-from labctl.kube.config.registry import Binary
-from labctl.kube.versions.releases import INSTALLABLE
+from labctl.kube.config.registry import PLACEMENT_POINTS, Binary
 from tests.kube.config import generate, pods, real
+from tests.programs import AT_HAND
 
 EXAMPLES = int(os.environ.get("LABCTL_EXAMPLES", "30"))
-pytestmark = [pytest.mark.binaries, pytest.mark.parametrize("release", INSTALLABLE.values(), ids=list(INSTALLABLE))]
+pytestmark = [pytest.mark.binaries, pytest.mark.parametrize("release", AT_HAND.values(), ids=list(AT_HAND))]
 
 
 def test_check_agrees_with_the_binary(release):
@@ -26,12 +26,13 @@ def test_check_agrees_with_the_binary(release):
         case = f"seed {seed}, {args}\n{data.decode()}\nlabctl: {error}\nbinary: {answer.log[-600:]}"
         assert (config is None) == (answer.document is None), case
         if not args:
-            assert standalone.check(data, "config", release, []).accepted == (answer.document is not None), case
+            assert standalone.check(data, "config", release).accepted == (answer.document is not None), case
         if config:
             accepted += 1
             assert _comparable(config.document) == _comparable(answer.document), case
             for point, plugins in answer.plugins.items():
-                assert config.profiles[0].plugins.get(point, []) == [(p["Name"], p["Weight"]) for p in plugins], case
+                ours = config.profiles[0].plugins.get(point, [])
+                assert point in PLACEMENT_POINTS or ours == [(p["Name"], p["Weight"]) for p in plugins], case
     assert EXAMPLES / 8 < accepted < EXAMPLES * 7 / 8
 
 

@@ -3,7 +3,9 @@
 Each host has sshd, sudo, containerd and a kubelet, but no systemd, crictl, kube-proxy or DNS. The only workload image
 is registry.k8s.io/pause:3.10.1. Whatever talks to the hosts must run through ./client.
 
-    python -m tests.kubeadm.lab up | down
+    python -m tests.kubeadm.lab up [DIR] | down
+
+DIR is a folder as for --binaries. Its control plane runs, under the kubelets of 1.34.
 """
 
 import os
@@ -36,8 +38,8 @@ def lacking():
     return None
 
 
-def up():
-    subprocess.run([HERE / "up.sh", ensure(named("1.34"), SILENT)], check=True, timeout=900)
+def up(*own):
+    subprocess.run([HERE / "up.sh", ensure(named("1.34"), SILENT), *own], check=True, timeout=900)
 
 
 def down():

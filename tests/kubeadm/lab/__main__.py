@@ -3,9 +3,9 @@ import sys
 from tests.kubeadm import lab
 
 match sys.argv[1:]:
-    case ["up"]:
-        sys.exit(lab.lacking() or lab.up())
+    case ["up", *own] if len(own) <= 1:
+        sys.exit(lab.lacking() or lab.up(*own))
     case ["down"]:
         lab.down()
     case _:
-        sys.exit("usage: python -m tests.kubeadm.lab up | down")
+        sys.exit("usage: python -m tests.kubeadm.lab up [DIR] | down")

@@ -30,6 +30,7 @@ FOCUSES = (
     *("preferred affinity", "init containers", "owners", "matchFields", "nominated pods", "terminating"),
     *("pod-level resources", "resizing", "runtime class", "extended resources", "taints"),
 )
+NEW_FOCUSES = ("restart rules", "image volumes", "pod-level resources", "pod-level resources")
 VOLUME_FOCUSES = ("ReadWriteOncePod", "volume limits", "shared claims", "volume zones", "inline disks")
 OBSTACLES = (
     *("taints", "cordons", "required nodes", "nodeSelector", "required affinity", "required anti-affinity"),
@@ -44,10 +45,16 @@ def case(release: Release, seed: int, number: int) -> Case:
     dice.nodes = [f"n{index:03}" for index in range(count)]
     _lean(dice, shape)
     config = configs.config(dice)
+    if shape == "sequence" and dice.feature_since(35, "batches", 0.5):
+        _for_batches(dice, config)
+    in_order = shape != "large" and dice.feature_since(35, "ties", 0.5)
+    if in_order:  # one thread finds the nodes in their order, so a tie has one right outcome
+        config["parallelism"] = 1
+        dice.leaning |= {"matchFields": 0, "taints": 0.2, "preferred nodes": 0.3}
     bound = _bound(dice, shape)
     asked = _sequence(dice, config) if "sequence" in shape else _singles(dice, shape, config)
     objects = [*cluster.LASTING, *cluster.priority_classes(dice)]
-    objects += (nodes := [cluster.node(dice, name) for name in dice.nodes])
+    objects += (nodes := _nodes(dice, alike=in_order))
     objects += cluster.services(dice) + cluster.controllers(dice) + cluster.budgets(dice, bound)
     if "volume" in shape:
         objects += _mount(CloudStorage(dice, nodes) if "cloud" in shape else Storage(dice), bound + asked)
@@ -64,9 +71,22 @@ def _lean(dice: Dice, shape: str) -> None:
     if "volume" in shape:
         leaning |= {"roomy nodes": 3, "ports": 0.2, "spreading": 0.2, dice.choice(VOLUME_FOCUSES): 3}
     elif shape != "large" and dice.chance(0.5):
-        leaning |= dict.fromkeys(dice.some(FOCUSES), 5) | {"roomy nodes": 3}
+        leaning |= dict.fromkeys(dice.some(FOCUSES + NEW_FOCUSES * (dice.minor >= 35)), 5) | {"roomy nodes": 3}
     if "crowded" in shape:
         leaning |= {"tight nodes": dice.pick(10, 10, 6), "budgets": dice.pick(0, 1, 2, 2), "best effort": 0.3}
+
+
+def _for_batches(dice: Dice, config: Object) -> None:
+    """Like pods in a row, of which a node takes only one, and no default spreading."""
+    dice.leaning |= {"ports": 7, "spreading": 0, "runs": 1}
+    for profile in config["profiles"]:
+        others = [each for each in profile.get("pluginConfig", ()) if each["name"] != "PodTopologySpread"]
+        profile["pluginConfig"] = [*others, {"name": "PodTopologySpread", "args": {"defaultingType": "List"}}]
+
+
+def _nodes(dice: Dice, *, alike: bool) -> list[Object]:
+    nodes = [cluster.node(dice, name) for name in dice.nodes]
+    return [node | {"status": dice.choice(nodes[:2])["status"]} for node in nodes] if alike else nodes
 
 
 def _bound(dice: Dice, shape: str) -> list[Object]:
@@ -104,6 +124,8 @@ def _sequence(dice: Dice, config: Object) -> list[Object]:
     priority, profile = dice.pick(None, "mid"), _scheduler_name(dice, config)
     templates = [pods.pod(dice, "", priority) for _ in range(dice.randint(2, 5))]
     asked = [copy.deepcopy(dice.choice(templates)) for _ in range(PODS)]
+    if "runs" in dice.leaning:
+        asked.sort(key=templates.index)
     for index, pod in enumerate(asked):
         pod["metadata"]["name"] = f"p{index:02}"
         pod["spec"] |= profile

@@ -12,6 +12,7 @@ from labctl.analysis.conform.generate.dice import (
     NAMESPACES,
     OLD_ZONE,
     REGION,
+    RESTART_ALL,
     ZONE,
     ZONES,
     Dice,
@@ -99,7 +100,8 @@ def _status(dice: Dice) -> Object:
         if dice.feature("images", 0.3)
     ]
     sizes = dice.pick({"allocatable": room, "capacity": room | {"cpu": 96}}, {"allocatable": room}, {"capacity": room})
-    return sizes | present(images=images or None)
+    features = dice.some((RESTART_ALL, "ExtendWebSocketsToKubelet")) if dice.feature_since(35, "features", 0.6) else []
+    return sizes | present(images=images or None, declaredFeatures=sorted(features) or None)
 
 
 def node(dice: Dice, name: str) -> Object:

@@ -16,6 +16,7 @@ NAMESPACES = ("default", "default", "default", "default", "team-a", "team-a", "t
 GPU, FPGA, HUGEPAGES = "example.test/gpu", "other.test/fpga", "hugepages-2Mi"
 BATTERIES = "kubernetes.io/batteries"  # counted like an extended resource, but never ignored as one
 DIGEST = f"example.test/web@sha256:{'0' * 64}"
+RESTART_ALL = "RestartAllContainersOnContainerExits"
 IMAGES = ("example.test/web:1", "example.test/db:2", "example.test/tool:latest", "example.test:5000/tiny:latest")
 
 
@@ -30,6 +31,10 @@ class Dice(Random):
 
     def chance(self, probability: float) -> bool:
         return self.random() < probability
+
+    def feature_since(self, minor: int, name: str, probability: float) -> bool:
+        """For what an older API server refuses."""
+        return self.minor >= minor and self.feature(name, probability)
 
     def feature(self, name: str, probability: float) -> bool:
         return self.chance(probability * self.leaning.setdefault(name, self.choice((0, 0.5, 1, 1, 3))))

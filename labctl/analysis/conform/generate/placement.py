@@ -46,6 +46,9 @@ def pod_selector(dice: Dice) -> Object | None:
     """An empty selector matches every pod, and a missing one matches none."""
     if dice.chance(0.1):
         return dice.pick({}, {}, None)
+    if dice.feature_since(35, "copied labels", 0.12):  # the API server gives a bound pod its node's zone and region
+        copied = dice.pick(requirement(ZONE, dice.pick("In", "NotIn"), dice.some(ZONES)), requirement(REGION, "Exists"))
+        return {"matchExpressions": [copied]}
     if dice.chance(0.6):
         return {"matchLabels": {"app": dice.choice(APPS)}}
     expression = dice.pick(

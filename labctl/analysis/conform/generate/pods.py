@@ -78,6 +78,14 @@ def _workload(dice: Dice, namespace: str) -> Object:
         _add_ports(dice, spec)
     if dice.feature("pod-level resources", 0.05) and namespace != "limited":
         _add_pod_resources(dice, spec)
+    if dice.feature_since(35, "restart rules", 0.1):
+        action = dice.pick("Restart", *["RestartAllContainers"] * 3 * (dice.minor > 35))
+        container = dice.choice(spec["containers"] + spec.get("initContainers", []))
+        if container.setdefault("restartPolicy", "Never") == "Never":
+            container["restartPolicyRules"] = [{"action": action, "exitCodes": {"operator": "In", "values": [42]}}]
+    if dice.feature_since(35, "image volumes", 0.15):
+        images = dice.some((*IMAGES, "example.test/tool"))
+        spec["volumes"] = [{"name": f"image{index}", "image": {"reference": each}} for index, each in enumerate(images)]
     return spec
 
 
@@ -121,6 +129,11 @@ def bind(dice: Dice, bound: Object, node: str, minute: int | None) -> Object:
         bound["status"] |= present(conditions=dice.maybe(0.6, [preempted]))
     if dice.feature("resizing", 0.05):
         _resize(dice, bound)
+    if "resources" in bound["spec"] and dice.feature_since(35, "pod-level resizing", 0.7):
+        running, allocated = (
+            present(cpu=dice.maybe(0.8, dice.choice(CPUS)), memory=dice.choice(MEMORIES)) for _ in "ra"
+        )
+        bound["status"] |= present(resources=dice.maybe(0.9, {"requests": running}), allocatedResources=allocated)
     return bound
 
 

@@ -25,7 +25,7 @@ class Storage:
     def mount(self, pod: Object) -> None:
         volumes = [self._source(pod, f"v{index}") for index in range(self.dice.pick(1, 1, 1, 2, 2, 3))]
         # A claim that is mounted twice is promised two volumes, and the next pod would get either one at random.
-        pod["spec"]["volumes"] = [
+        pod["spec"]["volumes"] = pod["spec"].get("volumes", []) + [
             {"name": f"v{index}", **source} for index, source in enumerate(volumes) if source not in volumes[:index]
         ]
 

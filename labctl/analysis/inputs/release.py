@@ -1,0 +1,68 @@
+"""Which release a user's files are answered for: an option, a snapshot's header, the nodes, or else the default."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from labctl.analysis.inputs.files import File
+from labctl.analysis.inputs.header import Header
+from labctl.errors import InputError
+from labctl.kube.objects.types import Loose
+from labctl.kube.versions import releases
+from labctl.kube.versions.releases import Release
+from labctl.progress import Progress
+
+
+class _NodeInfo(Loose, frozen=True):
+    kubelet_version: str = ""
+
+
+class _Status(Loose, frozen=True):
+    node_info: _NodeInfo = _NodeInfo()
+
+
+class _Node(Loose, frozen=True):
+    status: _Status = _Status()
+
+
+_decode_node = msgspec.json.Decoder(_Node).decode
+
+
+def release_of(asked: str | None, taken: Header | None, given: Iterable[File], progress: Progress) -> Release:
+    """With a snapshot's feature gates. The user hears of whatever is assumed."""
+    if asked:
+        release = releases.named(asked)
+    elif taken:
+        release = releases.nearest(taken.kube_version)
+        if release.proved and taken.kube_version != release.version:
+            progress.note(f"The snapshot is of {taken.kube_version}. The nearest model, {release.version}, stands in.")
+    else:
+        release = _of_kubelets(given, progress)
+    if release.caveat:
+        progress.note(release.caveat)
+    return release.with_gates(taken.feature_gates if taken else {})
+
+
+def _of_kubelets(given: Iterable[File], progress: Progress) -> Release:
+    """The newest, since a kubelet may be older than its control plane but never newer."""
+    found = []
+    for version in sorted({version for file in given for version in _kubelet_versions(file.documents) if version}):
+        try:
+            found.append(releases.nearest(version))
+        except InputError:
+            progress.note(f"A node's kubeletVersion, {version}, is not a Kubernetes version, and is passed over.")
+    return max(found, key=lambda release: (release.minor, release.patch), default=releases.DEFAULT)
+
+
+def _kubelet_versions(documents: Iterable[Any]) -> Iterator[str]:
+    """A dump's items are still JSON, and only this field of each is decoded. What is malformed is reported later."""
+    for document in documents:
+        items = document.get("items") if isinstance(document, dict) else document
+        if isinstance(items, list):
+            yield from _kubelet_versions(items)
+            continue
+        with suppress(msgspec.DecodeError):
+            node = _decode_node(document) if type(document) is msgspec.Raw else msgspec.convert(document, _Node)
+            yield node.status.node_info.kubelet_version

@@ -1,0 +1,59 @@
+"""Sets aside the parts of an object that the model does not know.
+
+In a user's own file such a part is a mistake. But what an API server has stored, or what is written for a release that
+is not proved, may be newer than labctl.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from msgspec import inspect
+
+_type_info = cache(inspect.type_info)
+
+
+def set_aside(value: Any, shape: Any, path: str) -> list[str]:
+    """Remove, in place, what `shape` would refuse for its name alone, and say what that was."""
+    return list(_walk(value, _type_info(shape), path))
+
+
+def _walk(value: Any, info: inspect.Type, path: str) -> Iterator[str]:
+    if isinstance(info, inspect.UnionType):
+        yield from _walk(value, info.types[0], path)
+    elif isinstance(info, inspect.CollectionType) and isinstance(value, list):
+        for index, item in enumerate(list(value)):
+            choices = _unknown_choices(item, info.item_type)
+            if choices and getattr(info.item_type, "forbid_unknown_fields", False):
+                yield from (_choice(item, key, f"{path}[{index}]") for key in choices)
+                value.remove(item)  # such as a toleration, which means nothing without its operator
+            else:
+                yield from _walk(item, info.item_type, f"{path}[{index}]")
+    elif isinstance(info, inspect.StructType) and isinstance(value, dict):
+        fields, choices = {field.encode_name: field.type for field in info.fields}, _unknown_choices(value, info)
+        for key in list(value):
+            if key in choices or (key not in fields and info.forbid_unknown_fields):
+                yield _choice(value, key, path) if key in choices else field(path, key)
+                del value[key]
+            elif key in fields:
+                yield from _walk(value[key], fields[key], f"{path}.{key}")
+
+
+def _unknown_choices(value: Any, info: inspect.Type) -> list[str]:
+    """The fields whose text is none of their type's literals."""
+    if not (isinstance(value, dict) and isinstance(info, inspect.StructType)):
+        return []
+    types = {each.encode_name: getattr(each.type, "types", [each.type])[0] for each in info.fields}
+    return [
+        key
+        for key, type in types.items()
+        if isinstance(type, inspect.LiteralType) and isinstance(value.get(key), str) and value[key] not in type.values
+    ]
+
+
+def _choice(value: Any, key: str, path: str) -> str:
+    return f"the unknown {key} {value[key]} ({path.lstrip('.')})"
+
+
+def field(path: str, name: str) -> str:
+    return f"the unknown field {f'{path}.{name}'.lstrip('.')}"

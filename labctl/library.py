@@ -83,7 +83,7 @@ def explainer(
     """Gives the answers of `explain` one by one, for when they would not all fit in memory."""
     given, [(_, settings)] = _read(sources, [config], options)
     run = Run(given, settings).answer()
-    return Explainer(run.cluster.copy(), settings, _listed(pod), run.failures())
+    return Explainer(run.cluster, settings, _listed(pod), run.failures())
 
 
 def simulate(

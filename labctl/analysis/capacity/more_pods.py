@@ -1,7 +1,6 @@
 """How many more of a pod fit: its workload is scaled up, or the pod is copied, until one is refused."""
 
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import islice
 
@@ -13,6 +12,7 @@ from labctl.analysis.simulate import Run
 from labctl.cluster import workloads
 from labctl.cluster.api.owners import Owners, Ref
 from labctl.cluster.api.store import Store
+from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import Files
 from labctl.errors import ApiError, InputError, NotModelled
 from labctl.kube.config import Config
@@ -114,7 +114,7 @@ def more_pods(files: Files, config: Config, name: str, seed: int, progress: Prog
     engine.add(scheduler, watch)
     engine.kubelet.start()
     with suppress(_WouldEvict), progress.waiting("the cluster to fill"):
-        _fill(engine.run, subject)
+        _fill(engine, subject)
     pods = [scheduler.cache.assumed.get(pod.key, pod) for pod in subject.pods()]
     running = Counter(pod.node for pod in pods if pod.node)
     fits, by_node = max(running.total() - subject.before.total(), 0), dict(sorted((running - subject.before).items()))
@@ -129,13 +129,17 @@ def more_pods(files: Files, config: Config, name: str, seed: int, progress: Prog
     return MorePods(cluster.release.version, subject.name, fits, message, False, [], by_node)
 
 
-def _fill(rest: Callable[[], None], subject: _Copies | _Replicas) -> None:
-    batch = FIRST_BATCH
-    rest()
+def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:
+    engine.run()
+    batch, most = (
+        FIRST_BATCH,
+        subject.wanted() + sum(node.allocatable.get("pods", 0) for node in engine.cluster.nodes.values()),
+    )
     while all(nodes := [pod.node for pod in subject.pods()]) and len(nodes) >= subject.wanted():
-        wanted = subject.wanted()
+        if (wanted := subject.wanted()) > most:
+            raise InputError(f"There is no limit to {subject.name}: its profile does not filter by NodeResourcesFit.")
         subject.add(batch)
-        rest()
+        engine.run()
         if subject.wanted() <= wanted:
             return
         batch = min(2 * batch, LARGEST_BATCH)

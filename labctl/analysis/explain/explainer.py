@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from labctl.analysis.explain.cures import Cure, Curer
 from labctl.analysis.explain.idle import IdleSettings
-from labctl.analysis.simulate import lifted
 from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
@@ -53,15 +53,19 @@ class Explainer:
     def __init__(
         self, cluster: Cluster, config: Config, asked: Sequence[str], failures: Mapping[str, Exception] | None = None
     ) -> None:
+        cluster = cluster.copy()
         self._cluster, self._config = cluster, config
         self._scheduler = Scheduler(cluster, config, cluster.release)
+        self._scheduler.watch()
         self._curer, self._idle = Curer(cluster, config, self._scheduler), IdleSettings(cluster)
         self.kube_version, self.unread = cluster.release.version, cluster.gaps.unread
-        keys = list(dict.fromkeys(key for name in asked for key in find(cluster, name))) or self._scheduler.pending()
+        failed = {name: error for name, error in (failures or {}).items() if not asked or _is_among(name, asked)}
+        found = (find(cluster, name, needed=not any(_is_among(each, [name]) for each in failed)) for name in asked)
+        keys = list(dict.fromkeys(chain.from_iterable(found))) if asked else self._scheduler.pending()
         unmodelled = self._scheduler.unmodelled()
         self.not_modelled = {key: unmodelled[key] for key in keys if key in unmodelled}
         self.not_created: dict[str, str] = {}
-        for name, error in (failures or {}).items():
+        for name, error in failed.items():
             if isinstance(error, NotModelled):
                 self.not_modelled[name] = error.cause
             else:
@@ -99,19 +103,25 @@ class Explainer:
 
     def _answer(self, key: str) -> Answer:
         """A running pod is judged as if it were taken off its node."""
-        cluster, scheduler, curer = self._cluster, self._scheduler, self._curer
-        if node := cluster.pods[key].node:
-            cluster = lifted(cluster, [key])
-            scheduler = Scheduler(cluster, self._config, cluster.release)
-            curer = Curer(cluster, self._config, scheduler)
-        pod, found = cluster.pods[key], scheduler.explain(key)
-        causes = scheduler.causes(key) if found.rejected else {}
+        cluster, pod = self._cluster, self._cluster.pods[key]
+        if not pod.node:
+            return self._judged(pod, self._curer, "")
+        lifted = Pod(key, pod.template, annotations=pod.annotations)
+        cluster.set_pod(pod, lifted)
+        try:
+            return self._judged(lifted, Curer(cluster, self._config, self._scheduler), pod.node)
+        finally:
+            cluster.set_pod(lifted, pod)
+
+    def _judged(self, pod: Pod, curer: Curer, node: str) -> Answer:
+        found = self._scheduler.explain(pod.key)
+        causes = self._scheduler.causes(pod.key) if found.rejected else {}
         rejected = {name: replace(each, causes=causes.get(name, [])) for name, each in found.rejected.items()}
         return Answer(
             **asdict(replace(found, rejected=rejected)),
             taken_off=node or None,
             limits=limits(causes),
-            waiting=list(_provisioning(cluster, pod.template)) if found.best and not node else [],
+            waiting=list(_provisioning(self._cluster, pod.template)) if found.best and not node else [],
             cures=[] if found.best else curer.cures(pod, causes),
             warnings=self._idle.of(pod.template),
         )
@@ -128,11 +138,15 @@ def limits(causes: Mapping[str, Sequence[Cause]]) -> list[Limit]:
     return sorted(found, key=lambda limit: -limit.nodes)
 
 
-def find(cluster: Cluster, name: str) -> list[str]:
+def _is_among(workload: str, names: Sequence[str]) -> bool:
+    return any(workload.endswith(f"/{name}") for name in names)
+
+
+def find(cluster: Cluster, name: str, *, needed: bool = True) -> list[str]:
     """`namespace/name` or just a name. Failing a pod of that name, those whose names go on from it."""
     names = {key: key if "/" in name else key.partition("/")[2] for key in cluster.pods}
     found = [key for key in names if names[key] == name] or [key for key in names if names[key].startswith(f"{name}-")]
-    if not found:
+    if needed and not found:
         raise InputError(f'No running or pending pod is named "{name}"{suggestion(name, names.values())}.')
     return found
 

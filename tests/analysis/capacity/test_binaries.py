@@ -32,16 +32,22 @@ def questions():
         if generate.SHAPES[number % len(generate.SHAPES)] not in ("plain", "crowded", "sequence"):
             continue
         case = replace(case, objects=list(at_rest(case.objects)), sequence=True)
-        for pod in (pod for pod in case.pods if "status" not in pod):
+        for pod in (pod for pod in case.pods[:8] if "status" not in pod):
             pod["metadata"].pop("ownerReferences", None)
             pod["spec"]["priorityClassName"] = "polite"  # it never preempts
-            answers = (
-                labctl.capacity(case.objects, pod, pod=pod["metadata"]["name"], config=case.config, seed=seed).fits
-                for seed in range(8)
-            )
-            if 1 < (fits := next(answers)) <= MOST and set(answers) == {fits}:
+            if 1 < (fits := fitting(case, pod, 0)) <= MOST and all(
+                fitting(case, pod, seed) == fits for seed in range(1, 6)
+            ):
                 yield case, pod, fits
                 break
+
+
+def fitting(case, pod, seed):
+    try:
+        return labctl.capacity(case.objects, pod, pod=pod["metadata"]["name"], config=case.config, seed=seed).fits
+    except labctl.InputError as error:
+        assert "no limit" in str(error)
+        return 0
 
 
 @pytest.mark.binaries

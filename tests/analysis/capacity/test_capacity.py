@@ -5,7 +5,7 @@ import pytest
 import labctl
 from labctl.errors import InputError, NotModelled
 from labctl.kube.objects.types import HOSTNAME, ZONE
-from tests.analysis.objects import deployment, node, pod, saved
+from tests.analysis.objects import config, deployment, node, pod, saved
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 CLAIMS = [{"name": "gpu", "resourceClaimName": "gpu"}]
@@ -31,6 +31,7 @@ def spread(app, key, **more):
     return {"topologySpreadConstraints": [rule | {"labelSelector": {"matchLabels": {"app": app}}} | more]}
 
 
+WITHOUT_FIT = {"plugins": {"filter": {"disabled": [{"name": "NodeResourcesFit"}]}}}
 NODES = [node("a", zone="x"), node("b", zone="y")]
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "storageClassName": "disk"}
 CLASS = thing(
@@ -86,6 +87,7 @@ def test_no_pod_is_evicted_to_make_room():
         ([pod("p", resourceClaims=CLAIMS)], {"nodes_like": "a"}, NotModelled, "resource claims"),
         ([], {"nodes_like": "aa"}, InputError, 'did you mean "a"'),
         ([], {"survive": "topology.kubernetes.io/zones"}, InputError, "did you mean"),
+        ([pod("p")], {"pod": "p", "config": config(WITHOUT_FIT)}, InputError, "no limit"),
         ([], {}, InputError, "exactly one"),
     ],
 )

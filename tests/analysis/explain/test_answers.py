@@ -146,4 +146,12 @@ def test_a_workload_whose_pods_the_api_refuses_is_named(run, ask):
     quota = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": "0"}}}
     file = saved("c", [node("n"), quota, deployment("web", 1)])
     assert "exceeded quota: q" in ask("explain", file)["notCreated"]["Deployment/default/web"]
-    assert "exceeded quota: q" in flat(run("explain", file).stdout)
+    assert "exceeded quota: q" in flat(run("explain", file, "--pod", "web").stdout)
+
+
+def test_each_running_pod_is_put_back_before_the_next_is_judged(ask):
+    file = saved(
+        "c", [node("a"), node("b"), pod("web-1", "3", nodeName="a"), pod("web-2", "3", nodeName="b"), pod("web-3", "3")]
+    )
+    answers = ask("explain", file, "--pod", "web")["pods"].values()
+    assert [(each["takenOff"], each["feasible"]) for each in answers] == [("a", ["a"]), ("b", ["b"]), (None, [])]

@@ -17,6 +17,7 @@ from labctl.errors import InputError, NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.progress import Progress
+from labctl.scheduler.cycle.sampling import why_idle
 
 MOST_TRIALS = 1000
 
@@ -54,6 +55,7 @@ class Comparison(Struct, frozen=True, rename="camel"):
     before: Usage
     kube_version: str
     ties_by_lot: bool  # otherwise by the order of the nodes, of which each trial had another
+    notes: list[str]  # on what differs between the configs, and cannot matter on this cluster
 
 
 class _Outcome(NamedTuple):
@@ -168,6 +170,7 @@ def compare(
     moved = count_pending(cluster) > count_pending(given)
     now = _Trials(cluster, [_Outcome(given, 0, {})]).side("now") if moved else None
     pods, version = a.choices.shape[1], cluster.release.version
+    idle = why_idle(len(cluster.nodes))
     return Comparison(
         pods,
         len(seeds),
@@ -179,6 +182,7 @@ def compare(
         usage(given),
         version,
         cluster.release.ties_drawn_by_lot,
+        [idle] if idle and configs[0][1].percentages != configs[1][1].percentages else [],
     )
 
 

@@ -39,9 +39,10 @@ def test_the_first_trial_is_what_simulate_gives(ask, packing):
 
 def test_a_knob_that_does_nothing_makes_no_difference(run):
     one, hundred = (saved(f"at-{n}", config(percentageOfNodesToScore=n)) for n in (1, 100))
-    assert (
-        "No difference" in run("compare", saved("c", [*EQUAL, *pods(7)]), "--config", one, "--config", hundred).stdout
-    )
+    said = " ".join(run("compare", saved("c", [*EQUAL, *pods(7)]), "--config", one, "--config", hundred).stdout.split())
+    assert "No difference" in said
+    assert "does nothing on a cluster of up to 100 nodes, and this one has 3" in said
+    assert "outweigh" not in said
 
 
 def test_pods_that_only_change_places_are_a_difference(ask, packing):

@@ -16,6 +16,7 @@ from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import Release, nearest
 from labctl.progress import Progress
+from labctl.surgery.rollout import proof
 from labctl.targets import staticpods
 from labctl.targets.base import Host, Target
 
@@ -100,15 +101,9 @@ def _running_config(target: Target, extra_plugins: Known) -> Config:
         raise TargetError(f"No scheduler answers on {target.name}. `labctl doctor --on {target.name}` can say why.")
     _, config = running[0]
     if len(running) > 1:
-        leader = _leader(target, config)
+        leader = proof.leader(target.api, config)
         _, config = next((each for each in running if each[0].node_name() == leader), running[0])
     return config
-
-
-def _leader(target: Target, config: Config) -> str:
-    election = config.document["leaderElection"]
-    lease = target.api.get("Lease", election["resourceName"], election["resourceNamespace"]) or {}
-    return str(lease.get("spec", {}).get("holderIdentity")).rpartition("_")[0]
 
 
 def _config_of(host: Host, configz: Object, release: Release, extra_plugins: Known) -> Config:

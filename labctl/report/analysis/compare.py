@@ -24,7 +24,9 @@ def show(out: Console, result: Comparison) -> None:
     rows = [(what, *(column[what] for column in columns)) for what in columns[0]]
     out.print("", table(["", *(side.name for side in sides)], rows))
     out.print(f"\n{verdict(result)}", style="bold")
-    if result.more_than_ties is False:
+    for note in result.notes:
+        out.print(f"{note}.")
+    if result.more_than_ties is False and not (result.notes and result.identical):
         out.print("Other scores may outweigh what was changed: `labctl explain --config` shows them.", style="dim")
     order = " The order of the nodes decides its ties, so each trial had another." * (not result.ties_by_lot)
     out.print(f"Kubernetes {result.kube_version}.{order}", style="dim")

@@ -27,7 +27,7 @@ def of_simulation(result: Simulation) -> bytes:
 
 
 def of_comparison(result: Comparison) -> bytes:
-    lines = [compare.headline(result), compare.verdict(result)]
+    lines = [compare.headline(result), compare.verdict(result), *result.notes]
     lines += [
         f"{side.name}: {', '.join(f'{what} {figure}' for what, figure in compare.totals(side).items())}."
         for side in result.configs

@@ -2,7 +2,19 @@
 
 from labctl.course.api.lab import Lab
 from labctl.course.api.nodes import HOSTNAME, Node
-from labctl.course.api.workloads import budget, container, deployment, pod, pods, priority_class, profile
+from labctl.course.api.workloads import (
+    budget,
+    claim,
+    container,
+    deployment,
+    lingering,
+    local_volume,
+    pod,
+    pods,
+    priority_class,
+    profile,
+    storage_class,
+)
 from labctl.course.records.checks import Checks
 from labctl.course.records.record import Placement, Record
 from labctl.kube.objects.kinds import Object
@@ -17,11 +29,15 @@ __all__ = [
     "Placement",
     "Record",
     "budget",
+    "claim",
     "container",
     "deployment",
+    "lingering",
+    "local_volume",
     "nodes_to_find",
     "pod",
     "pods",
     "priority_class",
     "profile",
+    "storage_class",
 ]

@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.simulate import Run
+from labctl.cluster import workloads
 from labctl.cluster.api.store import ref_of
 from labctl.cluster.files.read import read_files
+from labctl.cluster.workloads import Workload
 from labctl.errors import NotModelled
 from labctl.kube.cluster import Cluster
+from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import Object, key
 from labctl.scheduler.effects import Attempt
 from labctl.scheduler.scheduler import Scheduler
@@ -46,6 +49,15 @@ def predict(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: P
     if unmodelled := next((attempt for attempt in attempts if attempt.not_modelled), None):
         raise NotModelled(f"pod {unmodelled.pod}: {unmodelled.not_modelled}")
     return attempts
+
+
+def after_patch(snapshot: Snapshot, workload: Object, patch: Object, seed: int) -> Workload:
+    """How one of the snapshot's workloads comes to rest after a merge patch."""
+    run = _run(snapshot, [], seed, None)
+    run.engine.store.put(merge(run.cluster.objects[workload["kind"]][key(workload)], patch))
+    if unmodelled := next((each.not_modelled for each in run.to_rest().attempts.values() if each.not_modelled), None):
+        raise NotModelled(unmodelled)
+    return workloads.status(run.engine.store, ref_of(workload), {})
 
 
 def scheduler_for(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins = None) -> Scheduler:

@@ -29,6 +29,3 @@ class Observer(Protocol):
 
     def scored(self, pod: Pod, scores: Callable[[], Scores]) -> None:
         """Only where there were several feasible nodes."""
-
-    def assumed(self, pod: Pod, node: str) -> None:
-        """The scheduling cycle has ended, and the binding cycle begins."""

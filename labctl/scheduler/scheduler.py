@@ -215,10 +215,8 @@ class Scheduler:
                 self._fit_errors[pod.template] = self._state(), fit_error
             return fit_error
         node = names[self._selector.select(pipeline, cycle, rows, local_points, start, self._now)]
-        if self._observer:
-            if len(rows) > 1:
-                self._observer.scored(pod, lambda: _scores(cycle, rows, names))
-            self._observer.assumed(pod, node)
+        if self._observer and len(rows) > 1:
+            self._observer.scored(pod, lambda: _scores(cycle, rows, names))
         attempt = Attempt(pod.key, node, None, evaluated, len(rows), pipeline.profile.name)
         self.cache.assume(pipeline.profile.bind(pod, node))
         if not (pipeline.reserves or pipeline.permits or pipeline.pre_binds):

@@ -75,6 +75,12 @@ class Host(Protocol):
     def configz(self) -> Object | None:
         """The scheduler's /configz as it answers, or None if it does not."""
 
+    def metrics(self) -> str | None:
+        """The same of its /metrics."""
+
+    def kill(self, name: str) -> None:
+        """End a component's process with no warning. Its kubelet starts it again."""
+
 
 class Api(Protocol):
     """Objects come back with `kind` and `apiVersion`. A refusal is an ApiError, and no answer a TargetError."""
@@ -99,6 +105,9 @@ class Api(Protocol):
 
     def bind(self, name: str, namespace: str, target: Object, *, uid: str = "") -> None:
         """Bind a pod, if it has any `uid` given. `target` is such as {"kind": "Node", "name": "w1"}."""
+
+    def evict(self, name: str, namespace: str) -> None:
+        """Delete a pod through the Eviction API. A budget's refusal has the status 429."""
 
 
 class Clock(Protocol):

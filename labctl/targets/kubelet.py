@@ -37,6 +37,8 @@ class Runtime(Protocol):
     def component(self, name: str) -> Component: ...
     def log(self, name: str) -> str: ...
     def configz(self) -> Object | None: ...
+    def metrics(self) -> str | None: ...
+    def kill(self, name: str, pod: StaticPod) -> None: ...
 
 
 class KubeletHost:
@@ -81,6 +83,13 @@ class KubeletHost:
 
     def configz(self) -> Object | None:
         return self.runtime.configz()
+
+    def metrics(self) -> str | None:
+        return self.runtime.metrics()
+
+    def kill(self, name: str) -> None:
+        if (pod := static_pods(self.files).get(name)) and self.runtime.runs(name, pod):
+            self.runtime.kill(name, pod)
 
     def reconcile(self) -> None:
         """Restart what has a new pod, and try again what has crashed, since a file may have cured it."""

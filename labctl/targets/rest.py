@@ -212,6 +212,10 @@ class RestApi:
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name, "uid": uid}, "target": target}
         self._object("POST", path_of("Pod", namespace, name) + "/binding", binding)
 
+    def evict(self, name: str, namespace: str) -> None:
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        self._object("POST", path_of("Pod", namespace, name) + "/eviction", eviction)
+
     def contents(self, namespace: str) -> builtins.list[str]:
         groups = self._object("GET", "/apis").get("groups") or []
         roots = ["/api/v1", *(f"/apis/{group['preferredVersion']['groupVersion']}" for group in groups)]

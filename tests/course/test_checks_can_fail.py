@@ -5,19 +5,42 @@ from itertools import pairwise
 import msgspec
 import pytest
 
+from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.course.records.checks import judge
 from labctl.course.records.record import Record
 from labctl.kube.cluster import Cluster
+from labctl.kube.objects.kinds import amended
+from labctl.kube.objects.storage import StorageClass
+from labctl.kube.versions.releases import Release
 from labctl.scheduler import scheduler
 from labctl.scheduler.cache.cache import Cache
+from labctl.scheduler.cache.nominator import Nominator
 from labctl.scheduler.cycle import sampling
 from labctl.scheduler.framework.interface import Code, Event
 from labctl.scheduler.plugins import PLUGINS
+from labctl.scheduler.queue.scheduling_queue import Queue
 from labctl.surgery.rollout.roller import Roller
 from labctl.targets.sim import apiflags
+from labctl.targets.sim.apiserver.server import ApiServer
+from labctl.targets.sim.runtime import SimRuntime
+from labctl.targets.sim.scheduler.log import SchedulerLog
 from labctl.targets.sim.scheduler.scheduling import Scheduling
 from tests.course import gotree
 from tests.course.world import CATALOG, IDS, named, record_of, result_of
+
+
+def bind_again(self, name, namespace, target, **options):
+    self.etcd.put(amended(self.etcd.get("Pod", namespace, name), spec={"nodeName": target["name"]}))
+
+
+def answered_at_once(self, attempt, ended=SchedulerLog.ended):
+    ended(self, attempt)
+    self._answered("")
+
+
+def without_back_off(self, key, failed, now, event):
+    self._activate(key, failed.rank, failed.ticket, event)
+
 
 NEED_MANY_CHANGES = {"at 1%, the window misses it"}
 BREAKS = {
@@ -30,6 +53,16 @@ BREAKS = {
     "008": (PLUGINS["TaintToleration"], "events", ~Event(0), "room freed: the pod refused for a taint"),
     "009": (PLUGINS["PodTopologySpread"], "filter", lambda self, pod, nodes: [], "default: placed and pending"),
     "010": (Cluster, "budgets_over", lambda self, pod: (), "with a budget: the victims"),
+    "012": (ApiServer, "bind", bind_again, "the answer to a second Binding"),
+    "013": (SchedulerLog, "ended", answered_at_once, "a cycle starts before the last pod is bound"),
+    "014": (Queue, "gate", lambda self, key: None, "a gated pod is counted apart"),
+    "015": (Queue, "_requeue", without_back_off, "the gaps double up to the ceiling"),
+    "016": (Nominator, "ahead_of", lambda self, pod, table: None, "the lesser pod, with half the node free"),
+    "017": (DisruptionController, "check_eviction", lambda self, pod: None, "evictions stop at the minimum"),
+    "020": (SimRuntime, "kill", lambda self, name, pod: self.start(name, pod), "the gap is the Lease's duration"),
+    "021": (PLUGINS["InterPodAffinity"], "filter", lambda self, pod, nodes: [], "as it was: running, new and pending"),
+    "022": (StorageClass, "waits", False, "WaitForFirstConsumer: the volume's node"),
+    "023": (Release, "ties_drawn_by_lot", property(lambda self: False), "nodes that got any pod"),
 }
 
 

@@ -11,9 +11,9 @@ from tests.course.world import CATALOG, IDS, as_real, cluster, named, record_of,
 
 # All that a release lacks, besides a source tree.
 LACKING = {
-    "1.25": ["no such node", "004", "sidecar", "attempts at the gated pod", "Honor"],
-    "1.29": ["no such node", "004"],
-    "1.30": ["004"],
+    "1.25": ["no such node", "004", "sidecar", "attempts at the gated pod", "Honor", "matchLabelKeys"],
+    "1.29": ["no such node", "004", "matchLabelKeys"],
+    "1.30": ["004", "matchLabelKeys"],
     "1.31": ["004"],
     "1.32": ["004"],
 }
@@ -86,7 +86,7 @@ def test_an_exercise_with_plugins_in_the_clusters_own_scheduler_runs_on_a_copy()
     assert (target.state().objects, target.state().hosts) == (before.objects, before.hosts)
 
 
-@pytest.mark.parametrize("exercise", [each for each in IDS if each != "005"])
+@pytest.mark.parametrize("exercise", [each for each in IDS if each not in ("005", "023")])
 def test_on_a_real_pair_it_passes_and_leaves_nothing_in_the_way(exercise):
     target = as_real(cluster(), "pair")
     nodes = [(node["metadata"]["labels"], node["spec"]) for node in target.api.list("Node")]

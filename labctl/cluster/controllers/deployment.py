@@ -41,8 +41,11 @@ def replica_sets(store: Store, key: str) -> list[ReplicaSet]:
 
 def newest(deployment: Object, sets: list[ReplicaSet]) -> ReplicaSet | None:
     """The one that has the Deployment's present template."""
-    wanted = _essence(deployment)
-    return next((each for each in sets if _essence(each.obj) == wanted), None)
+    return next((each for each in sets if has_template(each.obj, deployment)), None)
+
+
+def has_template(replica_set: Object, deployment: Object) -> bool:
+    return _essence(replica_set) == _essence(deployment)
 
 
 def _essence(controller: Object) -> tuple[object, ...]:

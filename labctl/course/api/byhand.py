@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
-from labctl.targets.base import Target
+from labctl.targets.base import Host, Target
 from labctl.targets.staticpods import usual_path
 
 if TYPE_CHECKING:
@@ -33,11 +33,29 @@ def patch(obj: Object, change: Object) -> str:
     return on_objects("patch", [obj], "--type=merge", "--patch", json.dumps(change))
 
 
+def evict(name: str, namespace: str) -> str:
+    eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}})
+    path = f"/api/v1/namespaces/{namespace}/pods/{name}/eviction"
+    return f"echo {quote(eviction)} | {kubectl('create', '--raw', path, '-f', '-')}"
+
+
+def kill(target: Target, host: Host) -> str:
+    """Not on local, where another process of that name may be someone else's."""
+    if target.name == "local":
+        return "# On a kubeadm control plane: sudo pkill -9 -x kube-scheduler"
+    return Shell(target, host.name).run("pkill -9 -x kube-scheduler").rstrip()
+
+
 def clear() -> str:
     from labctl.surgery.objects import OURS
 
     selector = ",".join(map("=".join, OURS.items()))
-    return kubectl("delete", "deployments,pods,pdb,priorityclasses", "--all-namespaces", f"--selector={selector}")
+    return kubectl(
+        "delete",
+        "deployments,pods,pdb,pvc,pv,storageclasses,priorityclasses",
+        "--all-namespaces",
+        f"--selector={selector}",
+    )
 
 
 def kubectl(*arguments: str) -> str:

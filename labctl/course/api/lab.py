@@ -10,8 +10,9 @@ from typing import TypeVar
 
 from labctl.course.api.ask import Ask
 from labctl.course.api.calls.controlplane import ControlPlaneCalls
+from labctl.course.api.calls.disrupting import DisruptingCalls
 from labctl.course.api.calls.nodes import NodeCalls
-from labctl.course.api.calls.objects import ObjectCalls
+from labctl.course.api.calls.observing import ObservingCalls
 from labctl.course.api.calls.second import SecondSchedulerCalls
 from labctl.course.api.show import Show
 from labctl.course.source.reader import Reader
@@ -19,7 +20,7 @@ from labctl.course.source.reader import Reader
 T = TypeVar("T")
 
 
-class Lab(ControlPlaneCalls, NodeCalls, ObjectCalls, SecondSchedulerCalls):
+class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, DisruptingCalls, SecondSchedulerCalls):
     @cached_property
     def ask(self) -> Ask:
         return Ask(self._narrator)

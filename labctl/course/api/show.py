@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from labctl.course.narrator import Narrator
-from labctl.course.records.record import PREDICTED, Bars, Curves, Figure, Note, Record, Table, as_text
+from labctl.course.records.record import PREDICTED, Bars, Curves, Figure, Note, Record, Table, Timeline, as_text
 from labctl.course.source.tree import PACKAGE
 
 # Parts of the scheduler's messages that have nothing to do with why the pod waits.
@@ -39,6 +39,9 @@ class Show:
 
     def curves(self, title: str, x: str, y: str, series: Mapping[str, Mapping[int, int]]) -> None:
         self._add(Curves(title, x, y, {label: sorted(points.items()) for label, points in series.items()}))
+
+    def timeline(self, title: str, label: str) -> None:
+        self._add(Timeline(title, self._record.timelines[label]))
 
     def placements(self, title: str, *labels: str) -> None:
         """Pods by node for each of these placements, beside what the model predicted."""

@@ -77,6 +77,40 @@ def deployment(name: str, replicas: int, **options: Any) -> Object:
     }
 
 
+def lingering(pod: Object, seconds: int) -> Object:
+    """The pod, made to take all of this grace period when it is deleted: its preStop hook never returns."""
+    slow = deepcopy(pod)
+    slow["spec"]["terminationGracePeriodSeconds"] = seconds
+    slow["spec"]["containers"][0]["lifecycle"] = {"preStop": {"exec": {"command": ["/pause"]}}}
+    return slow
+
+
+def storage_class(name: str, mode: str) -> Object:
+    """For volumes that are made by hand. `mode` is Immediate or WaitForFirstConsumer."""
+    header = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}}
+    return header | {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": mode}
+
+
+def local_volume(name: str, storage_class: str, gibibytes: int, node: Node) -> Object:
+    """Its path does not exist, so it cannot be mounted."""
+    spec = {
+        "storageClassName": storage_class,
+        "accessModes": ["ReadWriteOnce"],
+        "capacity": {"storage": f"{gibibytes}Gi"},
+        "persistentVolumeReclaimPolicy": "Retain",
+        "local": {"path": "/nonexistent/labctl"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [_hosts([node])]}},
+    }
+    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}
+
+
+def claim(name: str, storage_class: str, gibibytes: int) -> Object:
+    requests = {"storage": f"{gibibytes}Gi"}
+    spec = {"storageClassName": storage_class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": requests}}
+    metadata = {"name": name, "namespace": NAMESPACE}
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
+
+
 def priority_class(name: str, value: int) -> Object:
     return {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value}
 

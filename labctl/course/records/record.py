@@ -35,7 +35,27 @@ class Note(Struct, tag="note"):
     text: str
 
 
-Figure = Table | Bars | Curves | Note
+class Moment(Struct, order=True):
+    at: float  # seconds from the first of its time line
+    subject: str
+    what: str
+
+
+class Timeline(Struct, tag="timeline"):
+    title: str
+    moments: list[Moment]
+
+    @property
+    def letters(self) -> dict[str, str]:
+        """A mark for each thing that happened: the first of its letters that no earlier one has taken."""
+        found: dict[str, str] = {}
+        for what in dict.fromkeys(each.what for each in self.moments):
+            free = (letter for letter in what.upper() if letter.isalpha() and letter not in found.values())
+            found[what] = next(free, "*")
+        return found
+
+
+Figure = Table | Bars | Curves | Note | Timeline
 
 
 class Cited(Struct):
@@ -71,6 +91,7 @@ class SeenPod(Struct, omit_defaults=True):
     feasible: int | None = None
     attempts: int = 0
     best: list[str] = []  # the model's best nodes at this pod's turn in the replay
+    nominated: str | None = None  # only from `lab.wait`
 
     @property
     def reasons(self) -> list[str]:
@@ -176,6 +197,7 @@ class Record(Struct):
     restarts: dict[str, Restart] = {}
     placements: dict[str, Placement] = {}
     verdicts: dict[str, Verdict] = {}
+    timelines: dict[str, list[Moment]] = {}
     facts: dict[str, Any] = {}
     figures: list[Figure] = []
     finding: str | None = None  # what the run showed, in a sentence or two

@@ -28,6 +28,8 @@ class DryRun:
 
 
 def _file_write(call: Call, result: object) -> str | None:
+    if call.operation == "kill":
+        return f"kill {call.args[0]} on {call.place}"
     verb = {"create": "create", "replace": "write", "remove": "remove"}.get(call.operation)
     if verb is None or result is False:
         return None
@@ -44,6 +46,8 @@ def _api_write(call: Call) -> str | None:
             return f"patch {kind} {namespace + '/' if namespace else ''}{name} with {patch}"
         case "delete", (kind, name, *namespace):
             return f"delete {kind} {'/'.join(filter(None, [*namespace, name]))}"
+        case "evict", (name, namespace):
+            return f"evict Pod {namespace}/{name}"
         case "set_nodes", (nodes,):
             return f"replace the nodes with {len(nodes)} made-up ones"
         case "bind", (name, namespace, target):

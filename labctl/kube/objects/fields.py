@@ -43,6 +43,19 @@ def without_nulls(value: Any) -> Any:
     return value
 
 
+def merge(value: Any, patch: Any) -> Any:
+    """RFC 7386, which leaves `value` as it is."""
+    if not isinstance(patch, dict):
+        return without_nulls(patch)
+    result = dict(value) if isinstance(value, dict) else {}
+    for name, item in patch.items():
+        if item is None:
+            result.pop(name, None)
+        else:
+            result[name] = merge(result.get(name), item)
+    return result
+
+
 def convert(value: Any, shape: type[T], field: str = "") -> T:
     """`field` is where `value` sits in its object."""
     try:

@@ -113,6 +113,7 @@ class Release:
     gates_name_a_component = _in(since(31))
     kubeadm_v1beta4 = _in(since(31))
     streams_lists = _in(since(35))  # so nodes can reach a starting scheduler in any order
+    events_named_by_action = _in(since(32))  # in the queue's metrics and log
     logs_cached_volumes = _in(until(34))
 
     @property

@@ -4,9 +4,10 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from labctl.course.records.record import Bars, Curves, Figure, Note, Table
+from labctl.course.records.record import Bars, Curves, Figure, Note, Table, Timeline
 from labctl.report.bars import bars
 from labctl.report.console import table
+from labctl.report.course.timeline import Lanes
 
 CURVE_ROWS = 12
 
@@ -24,6 +25,8 @@ def _body(figure: Figure) -> RenderableType:
             return bars(figure.series)
         case Curves():
             return bars(_sampled(figure), of=figure.x_label)
+        case Timeline():
+            return Lanes(figure)
         case Note():
             return figure.text
 

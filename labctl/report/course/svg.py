@@ -1,11 +1,11 @@
-"""A record's bars and curves as SVG charts."""
+"""A record's bars, curves and time lines as SVG charts."""
 
 import math
 from collections.abc import Collection, Iterable
 from itertools import cycle
 from xml.etree import ElementTree as ET
 
-from labctl.course.records.record import PREDICTED, Bars, Curves
+from labctl.course.records.record import PREDICTED, Bars, Curves, Timeline
 from labctl.report.markup import xml_bytes
 
 # Okabe and Ito's palette, whose colours stay apart for colour-blind readers.
@@ -13,6 +13,32 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 WIDTH, HEIGHT = 760, 380
 LEFT, RIGHT, TOP, BOTTOM = 70, 560, 50, 320  # the plot; the legend is to its right
 MOST_GROUPS = 10
+
+
+def chart(figure: Bars | Curves | Timeline) -> bytes:
+    if isinstance(figure, Timeline):
+        return timeline_chart(figure)
+    return bars_chart(figure) if isinstance(figure, Bars) else curves_chart(figure)
+
+
+def timeline_chart(figure: Timeline) -> bytes:
+    kinds = list(figure.letters)
+    chart = _Chart(figure.title, "seconds", "", kinds, None)
+    ticks = _ticks(math.ceil(max((each.at for each in figure.moments), default=0)))
+    scale = (RIGHT - LEFT) / ticks[-1]
+    for tick in ticks:
+        chart.add("line", x1=LEFT + tick * scale, x2=LEFT + tick * scale, y1=TOP, y2=BOTTOM, stroke="#ddd")
+        chart.text(LEFT + tick * scale, BOTTOM + 18, f"{tick:,}")
+    subjects = list(dict.fromkeys(each.subject for each in figure.moments))
+    lanes = {name: TOP + (BOTTOM - TOP) * (place + 0.5) / len(subjects) for place, name in enumerate(subjects)}
+    for name, y in lanes.items():
+        chart.add("line", x1=LEFT, x2=RIGHT, y1=y, y2=y, stroke="#333")
+        chart.text(LEFT - 8, y + 4, name, fit=LEFT - 10, text_anchor="end")
+    for each in figure.moments:
+        kind = kinds.index(each.what)  # each kind is a little higher, so that close ones do not hide each other
+        y = lanes[each.subject] + 9 * ((len(kinds) - 1) / 2 - kind)
+        chart.add("circle", cx=LEFT + each.at * scale, cy=y, r=5, fill=chart.colours[kind])
+    return xml_bytes(chart.root)
 
 
 def bars_chart(figure: Bars) -> bytes:
@@ -64,9 +90,9 @@ def _ticks(most: int) -> range:
 
 
 class _Chart:
-    """The frame: title, labels, legend and the vertical axis."""
+    """The frame: title, labels, legend and a vertical axis up to `most`, if there is one."""
 
-    def __init__(self, title: str, x_label: str, y_label: str, legend: Collection[str], most: int) -> None:
+    def __init__(self, title: str, x_label: str, y_label: str, legend: Collection[str], most: int | None) -> None:
         self.root = ET.Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {WIDTH} {HEIGHT}")
         self.root.attrib |= {"width": str(WIDTH), "font-family": "sans-serif", "font-size": "13", "role": "img"}
         self.add("title").text = title
@@ -75,7 +101,7 @@ class _Chart:
         self.text((LEFT + RIGHT) / 2, HEIGHT - 16, x_label)
         self.text(-(TOP + BOTTOM) / 2, 16, y_label, transform="rotate(-90)")
         self.colours = _colours(legend)
-        self._ticks = _ticks(most)
+        self._ticks = range(0) if most is None else _ticks(most)
         for tick in self._ticks:
             self.add("line", x1=LEFT, x2=RIGHT, y1=self.y(tick), y2=self.y(tick), stroke="#ddd" if tick else "#333")
             self.text(LEFT - 8, self.y(tick) + 4, f"{tick:,}", text_anchor="end")

@@ -7,6 +7,7 @@ import builtins
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 
 from labctl.errors import ApiError, TargetError
@@ -45,6 +46,8 @@ class TendingApi(RestApi):
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         with suppress(ApiError):  # it has changed meanwhile, and the next look will see to it
             if metadata.get("deletionGracePeriodSeconds"):
+                if lingers(pod):
+                    return
                 self.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
             elif nodes.awaits_kubelet(pod) and (exists or self._exists)(pod["spec"]["nodeName"]):
                 same = {"resourceVersion": metadata["resourceVersion"]}
@@ -59,6 +62,14 @@ class TendingApi(RestApi):
 
     def _exists(self, node: str) -> bool:
         return self.get("Node", node) is not None
+
+
+def lingers(pod: Object) -> float:
+    """The seconds left to a deleted pod. As with the pause image, only a preStop hook keeps one from ending at once."""
+    if not any("preStop" in each.get("lifecycle", {}) for each in pod["spec"]["containers"]):
+        return 0
+    deadline = pod["metadata"].get("deletionTimestamp")
+    return max(datetime.fromisoformat(deadline).timestamp() - time.time(), 0) if deadline else 0
 
 
 class TendingClock(RealClock):

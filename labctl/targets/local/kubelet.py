@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Thread
+from threading import Thread, Timer
 
 import msgspec
 
@@ -52,6 +52,10 @@ class LocalHost(KubeletHost):
         with self.turn():
             paths.write_atomically(self._acted_on, self.digests())
             super().reconcile()
+
+    def kill(self, name: str) -> None:
+        with self.turn():
+            super().kill(name)
 
     def digests(self) -> bytes:
         return msgspec.json.encode({name: pod.digest for name, pod in static_pods(self.files).items()}, order="sorted")
@@ -95,7 +99,7 @@ def stop(plane: ControlPlane) -> None:
 
 
 def _serve(plane: ControlPlane) -> None:
-    from labctl.targets.local.api import TendingApi
+    from labctl.targets.local.api import TendingApi, lingers
 
     api = TendingApi(plane.server, plane.tls(), grace_period=0)
 
@@ -107,7 +111,17 @@ def _serve(plane: ControlPlane) -> None:
                         tend(event["object"])
             time.sleep(PERIOD)
 
-    Thread(target=follow, args=("/api/v1/pods", api.tend_pod), daemon=True).start()
+    def tend(pod: Object) -> None:
+        if seconds := lingers(pod):
+            Timer(seconds + 0.01, tend_later, (pod,)).start()
+        else:
+            api.tend_pod(pod)
+
+    def tend_later(pod: Object) -> None:
+        with suppress(LabError):
+            api.tend_pod(pod)
+
+    Thread(target=follow, args=("/api/v1/pods", tend), daemon=True).start()
     Thread(target=follow, args=("/api/v1/nodes", api.follow_cordon), daemon=True).start()
     _keep_components(plane)
 

@@ -37,11 +37,20 @@ class Process(Struct, frozen=True):
 
 
 def spawn(command: Sequence[str], cwd: Path, log: Path, env: Mapping[str, str] = {}) -> Process:
-    """It inherits no environment, so that no proxy or in-cluster setting can lead the process off this machine."""
+    """It inherits no environment, so that no proxy or in-cluster setting can lead the process off this machine.
+
+    Its log is in UTC, as a container's is.
+    """
     log.unlink(missing_ok=True)
     with log.open("ab") as out:
         child = subprocess.Popen(
-            command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=out, start_new_session=True
+            command,
+            cwd=cwd,
+            env={"TZ": "UTC", **env},
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=out,
+            start_new_session=True,
         )
     process = Process(child.pid, _birth(child.pid))
     Thread(target=child.wait, daemon=True).start()  # leaves no zombie if it ends before labctl does

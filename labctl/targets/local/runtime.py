@@ -86,6 +86,15 @@ class LocalRuntime:
         answer = self._plane.ask(SCHEDULER, "/configz") if self._plane.running(SCHEDULER) else None
         return msgspec.json.decode(_as_inside(answer.decode(), SCHEDULER), type=Object) if answer else None
 
+    def metrics(self) -> str | None:
+        answer = self._plane.ask(SCHEDULER, "/metrics") if self._plane.running(SCHEDULER) else None
+        return answer.decode() if answer else None
+
+    def kill(self, name: str, pod: StaticPod) -> None:
+        if process := self._plane.process(name):
+            process.end()
+        self._plane.start(name, self._arguments(name, pod))
+
     def _started(self, name: str) -> _Started | None:
         return stored.load(self._plane.folder / f"{name}.json", _Started, VERSION, "Run `labctl local down`.")
 

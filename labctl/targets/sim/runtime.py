@@ -26,6 +26,8 @@ class Process(msgspec.Struct):
     args: list[str]
     config: Config | None = None  # a scheduler's, as it was read at the start
     log: list[str] = []
+    counters: dict[str, int] = {}  # of its metrics, by sample
+    killed: tuple[str, float] | None = None  # the process before it, if that was killed, and when
 
     @property
     def running(self) -> bool:
@@ -43,12 +45,14 @@ class SimRuntime:
         clock: VirtualClock,
         plugins: Callable[[], Known],
         changed: Callable[[], None],
+        metrics: Callable[[Process], str],
     ) -> None:
         self.processes = processes
         self._proven_args = {name: process.args for name, process in processes.items() if process.running}
         self._configz: dict[str, bytes] = {}
         self._files, self._release, self._clock = files, release, clock
         self._plugins, self._changed = plugins, changed
+        self._metrics = metrics
 
     def alive(self, name: str) -> Process | None:
         process = self.processes.get(name)
@@ -58,9 +62,13 @@ class SimRuntime:
         process = self.alive(name)
         return process is not None and process.digest == pod.digest
 
-    def start(self, name: str, pod: StaticPod) -> None:
+    def kill(self, name: str, pod: StaticPod) -> None:
+        self.start(name, pod, killed=self.processes[name].component.process)
+
+    def start(self, name: str, pod: StaticPod, killed: str = "") -> None:
         now = self._clock.moment()
         process = Process(Component("running", pod.revision, f"{int(now * 1e6):x}"), pod.digest, pod.args)
+        process.killed = (killed, now) if killed else None
         try:
             if name == SCHEDULER:
                 self._start_scheduler(process, pod, now)
@@ -91,6 +99,10 @@ class SimRuntime:
         if (process := scheduler.component.process) not in self._configz:
             self._configz = {process: msgspec.json.encode(to_configz(scheduler.config, self._release))}
         return msgspec.json.decode(self._configz[process], type=Object)
+
+    def metrics(self) -> str | None:
+        scheduler = self.alive(SCHEDULER)
+        return self._metrics(scheduler) if scheduler and self.alive(APISERVER) else None
 
     def _start_scheduler(self, process: Process, pod: StaticPod, now: float) -> None:
         config = startup.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())

@@ -202,11 +202,17 @@ class SimTarget:
 
     def _add_host(self, state: HostState, below: Host | None) -> SimHost:
         files = MemoryFiles(state.files, below)
-        runtime = SimRuntime(state.processes, files, self.release, self.clock, self._plugin_points, self._tick)
+        runtime = SimRuntime(
+            state.processes, files, self.release, self.clock, self._plugin_points, self._tick, self._metrics
+        )
         host = SimHost(state.name, files, runtime)
         host.node = state.node
         self.hosts.append(host)
         return host
+
+    def _metrics(self, process: Process) -> str:
+        self._tick()
+        return self._started().scheduling.metrics(process)
 
     def _plugin_points(self) -> Known:
         if not self.plugins:

@@ -46,6 +46,13 @@ for file in $(grep -lsF -e "$id" /proc/[0-9]*/cgroup); do
   printf 'process %s\0' "$(tr '\0' ' ' 2>/dev/null <"${file%cgroup}cmdline")"
 done
 """
+# A runtime's own monitor can be in a cgroup with the container's id too, so the process's name must match.
+_KILL = r"""
+for file in $(grep -lsF -e "$1" /proc/[0-9]*/cgroup); do
+  pid=${file#/proc/}; pid=${pid%/cgroup}
+  if [ "$(cat "/proc/$pid/comm" 2>/dev/null)" = "$2" ]; then kill -9 "$pid"; fi
+done
+"""
 _LOG = """for file in "$1".*[0-9z] "$1"; do [ ! -f "$file" ] || gzip -dcf "$file"; done | tail -c "$2" """
 
 
@@ -125,6 +132,9 @@ class SshComponent:
     def log(self, container: Container, limit: int = MAX_LOG) -> str:
         said = self._shell.run(f"read the log of {self._name}", _LOG, container.log, str(limit)) or b""
         return plain_log(said.decode(errors="replace"))
+
+    def kill(self, container: Container) -> None:
+        self._shell.run(f"kill {self._name}", _KILL, container.id, self._name)
 
     def _learn(self, container: Container, manifest: Manifest | None) -> None:
         annotations = self._mirror_pod().get("metadata", {}).get("annotations", {})

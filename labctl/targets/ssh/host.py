@@ -101,11 +101,22 @@ class SshHost:
         return self._pod(name).log(container) if container else ""
 
     def configz(self) -> Object | None:
-        container = self._pod(SCHEDULER).look().container
-        if not (container and container.command):
-            return None
-        answer = self._ask(container.address(COMPONENTS[SCHEDULER].port), "/configz")
+        answer = self._ask_scheduler("/configz")
         return answer if isinstance(answer, dict) else None
+
+    def metrics(self) -> str | None:
+        answer = self._ask_scheduler("/metrics")
+        return answer if isinstance(answer, str) else None
+
+    def kill(self, name: str) -> None:
+        if container := self._pod(name).look().container:
+            self._pod(name).kill(container)
+
+    def _ask_scheduler(self, path: str) -> Any:
+        container = self._pod(SCHEDULER).look().container
+        return (
+            self._ask(container.address(COMPONENTS[SCHEDULER].port), path) if container and container.command else None
+        )
 
     def _ask(self, address: str, path: str) -> Any:
         with closing(self.admin.endpoint(address, self.link.dial)) as endpoint:

@@ -1,6 +1,7 @@
 """What all of `Lab`'s calls work with."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,8 @@ from labctl.course.api.model import Model
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Record
 from labctl.course.settings import Settings, Skip
-from labctl.targets.base import Target
+from labctl.errors import Overdue
+from labctl.targets.base import Target, wait
 from labctl.targets.tap import untapped
 
 if TYPE_CHECKING:
@@ -46,6 +48,11 @@ class Calls:
     @property
     def _by_hand(self) -> bool:
         return self._settings.by_hand and not self._simulated
+
+    def _wait_for(self, what: str, done: Callable[[], object], seconds: float) -> None:
+        """What has not happened in that time is for a check to find."""
+        with suppress(Overdue):
+            wait(self._target.clock, self._narrator, what, done, seconds)
 
     def need(self, holds: object, what: str) -> None:
         """Skip the exercise unless `holds`. `what` completes "needs ..."."""

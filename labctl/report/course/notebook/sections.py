@@ -8,7 +8,7 @@ from labctl.course.catalog import Exercise
 from labctl.course.learning.questions import Answer
 from labctl.course.learning.work import Work
 from labctl.course.learning.worksheets import Worksheet
-from labctl.course.records.record import Bars, Curves, Note, Table
+from labctl.course.records.record import Note, Table
 from labctl.report.course import svg
 from labctl.report.wording import printable
 
@@ -70,9 +70,9 @@ def _observed(work: Work, charts: str, files: dict[str, bytes]) -> Iterator[str]
                 yield _plain(figure.text)
             case Table():
                 yield _table(figure.columns, figure.rows)
-            case Bars() | Curves():
+            case _:
                 path = f"{charts}/{exercise.id}-{number}.svg"
-                files[path] = svg.bars_chart(figure) if isinstance(figure, Bars) else svg.curves_chart(figure)
+                files[path] = svg.chart(figure)
                 yield f"![{_plain(figure.title)}]({quote(path)})"
     if result.checks:
         yield "### Checks"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from labctl.cluster.engine import Engine
 from labctl.errors import ApiError, TargetError
 from labctl.kube.objects.fields import without_nulls
 from labctl.kube.objects.kinds import Object
@@ -12,6 +13,9 @@ from labctl.targets.sim.apiserver.server import ApiServer, scope
 
 
 class Surroundings(Protocol):
+    @property
+    def engine(self) -> Engine: ...
+
     def api_is_up(self) -> bool: ...
 
     def writing(self) -> AbstractContextManager[None]:
@@ -69,3 +73,12 @@ class SimApi:
             raise ApiError(409, f'Operation cannot be fulfilled on pods/binding "{name}": Precondition failed: UID')
         with self._cluster.writing():
             self._server.bind(name, namespace, target)
+
+    def evict(self, name: str, namespace: str) -> None:
+        if self.get("Pod", name, namespace) is None:
+            raise ApiError(404, f'pods "{name}" not found')
+        with self._cluster.writing():
+            engine = self._cluster.engine
+            if pod := engine.cluster.pods.get(f"{namespace}/{name}"):
+                engine.budgets.check_eviction(pod)
+                engine.store.delete_pod(pod)

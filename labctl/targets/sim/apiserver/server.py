@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from hashlib import sha256
-from typing import Any
 
 from labctl.cluster.api import validation
 from labctl.errors import ApiError, NotModelled
 from labctl.kube import admission
 from labctl.kube.objects import controllers
-from labctl.kube.objects.fields import convert, without_nulls
+from labctl.kube.objects.fields import convert, merge
 from labctl.kube.objects.kinds import KINDS, Object, amended
 from labctl.kube.versions.releases import Release
 from labctl.targets.nodes import timestamp, with_conditions
@@ -19,19 +18,6 @@ UNDELETABLE = ("default", "kube-public", "kube-system")
 MOST_REPLICAS = 50_000
 _GATED = {"reason": "SchedulingGated", "message": "Scheduling is blocked due to non-empty scheduling gates"}
 _SERVER_OWNS = ("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "generation", "resourceVersion")
-
-
-def merge(value: Any, patch: Any) -> Any:
-    """RFC 7386, which leaves `value` as it is."""
-    if not isinstance(patch, dict):
-        return without_nulls(patch)
-    result = dict(value) if isinstance(value, dict) else {}
-    for name, item in patch.items():
-        if item is None:
-            result.pop(name, None)
-        else:
-            result[name] = merge(result.get(name), item)
-    return result
 
 
 def scope(kind: str, namespace: str | None) -> str:

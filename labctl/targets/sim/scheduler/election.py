@@ -23,8 +23,12 @@ class Candidate(NamedTuple):
 
 
 def elect(server: ApiServer, candidates: Sequence[Candidate], now: float) -> Candidate | None:
-    """Let each take or renew its Lease. A stopped scheduler gives its own up, so nobody waits for one to expire."""
+    """Let each take or renew its Lease. A stopped scheduler gives its own up, but a killed one's has to expire."""
     alive = {candidate.identity for candidate in candidates}
+    for each in candidates:
+        duration = gotext.nanoseconds(each.config.document["leaderElection"]["leaseDuration"]) / 1e9
+        if each.process.killed and now < each.process.killed[1] + duration:
+            alive.add(f"{each.node}_{each.process.killed[0]}")
     leaders = [candidate for candidate in candidates if _leads(server, candidate, alive, now)]
     return leaders[0] if leaders else None
 

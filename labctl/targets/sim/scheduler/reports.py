@@ -1,4 +1,4 @@
-"""What the real scheduler writes about each attempt: the binding or the pod's status, Events, and log lines."""
+"""What the real scheduler writes about each attempt: the pod's status, Events, log lines and metrics."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.effects import Attempt, Effect, Evict
-from labctl.targets.sim import klog
 from labctl.targets.sim.apiserver.server import ApiServer
 from labctl.targets.sim.clock import micro_timestamp
+from labctl.targets.sim.scheduler import metrics
 from labctl.targets.sim.scheduler.election import Candidate
+from labctl.targets.sim.scheduler.log import SchedulerLog
 
 if TYPE_CHECKING:
     from labctl.scheduler.observer import QueueEvent, QueueName, Scores
@@ -21,40 +22,36 @@ _ACTIONS = {"Scheduled": "Binding", "FailedScheduling": "Scheduling", "Preempted
 class Reporter:
     def __init__(self, server: ApiServer, leader: Candidate) -> None:
         self._server, self._etcd, self._leader = server, server.etcd, leader
-        self._log = klog.Log(leader.process.log, leader.process.args)
+        self._log = SchedulerLog(leader.process, server.clock)
         self._sent: dict[tuple[str, str, str], str] = {}
 
     def report(self, effect: Effect) -> None:
         """All but the effect itself, which the engine applies next."""
         if isinstance(effect, Attempt) and (pod := self._pod(effect.pod)):
+            self._log.ended(effect)
+            metrics.count_attempt(self._leader.process, effect)
             self._bound(pod, effect) if effect.node else self._refused(pod, effect)
         elif isinstance(effect, Evict) and (victim := self._pod(effect.pod)) and (pod := self._pod(effect.preemptor)):
             by = f"pod {pod['metadata']['uid']}" if self._server.release.preemptor_named_by_uid else key(pod)
+            self._log.preempted(effect)
             self._event(victim, "Preempted", f"Preempted by {by} on node {effect.node}", pod)
 
     def queued(self, key: str, queue: "QueueName", event: "QueueEvent") -> None:
-        pass
+        label = metrics.label_of(event, self._server.release)
+        metrics.count_queued(self._leader.process, queue, label)
+        self._log.queued(key, queue, label, new=event == "PodAdd")
 
     def attempting(self, pod: Pod) -> None:
-        self._info(3, "Attempting to schedule pod", pod=pod.key)
+        self._log.attempting(pod.key)
 
     def scored(self, pod: Pod, scores: "Callable[[], Scores]") -> None:
-        pass
-
-    def assumed(self, pod: Pod, node: str) -> None:
-        pass
+        self._log.scored(pod.key, scores)
 
     def _bound(self, pod: Object, attempt: Attempt) -> None:
-        counts = {"evaluatedNodes": attempt.evaluated, "feasibleNodes": attempt.feasible}
-        self._info(2, "Successfully bound pod to node", pod=attempt.pod, node=attempt.node, **counts)
         self._event(pod, "Scheduled", f"Successfully assigned {attempt.pod} to {attempt.node}", pod)
 
     def _refused(self, pod: Object, attempt: Attempt) -> None:
         message = attempt.message or ""
-        if attempt.error:
-            self._info(0, "Error scheduling pod; retrying", err=message, pod=attempt.pod)
-        else:
-            self._info(2, "Unable to schedule pod; no fit; waiting", pod=attempt.pod, err=message)
         self._event(pod, "FailedScheduling", message, pod)
         reason = "SchedulerError" if attempt.error else "Unschedulable"
         self._etcd.put(self._server.with_scheduled(pod, "False", reason=reason, message=message))
@@ -85,9 +82,6 @@ class Reporter:
             "reportingInstance": f"{scheduler}-{self._leader.node}",
         }
         self._etcd.put(event if scheduled is pod else event | {"related": _reference(scheduled)})
-
-    def _info(self, level: int, message: str, **values: object) -> None:
-        self._log.info(self._server.clock.moment(), level, "schedule_one", message, **values)
 
     def _pod(self, pod_key: str) -> Object | None:
         return self._etcd.get("Pod", *pod_key.split("/"))

@@ -48,7 +48,8 @@ def race(objects: list[Object]) -> Race:
         real.create(plane, named, pending)
         started = time.monotonic()
         command = [sys.executable, "-m", "labctl", "scheduler", "serve", "--name", NAME, "--on", "local"]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        # In a session of its own, as kube-scheduler is, since Linux shares out a busy CPU by session.
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, start_new_session=True) as process:
             try:
                 ours = _until_bound(plane, started)
                 order = _decided(plane, pending, started)

@@ -20,7 +20,7 @@ from labctl.targets.base import Target
 from labctl.targets.rest import RestApi
 from labctl.targets.watch import LONGEST_PAUSE, Changed, Listed, News, Reach, Reflector
 
-LANES = 8  # writes under way at once
+LANES = 24  # writes under way at once
 LONGEST_IDLE = 0.2  # seconds; as long as a refused binding, a saved file or a stop can go unnoticed
 LAST_WRITES = 5  # seconds that a stop waits for what has been decided to be written
 

@@ -98,6 +98,7 @@ class RestApi:
             self._headers["Authorization"] = f"Bearer {token}"
         settings = Configuration(host=self.server)
         settings.no_proxy = ""
+        settings.connection_pool_maxsize = 64  # the live scheduler has some 40 in use
         settings.proxy, settings.proxy_headers = _proxy(proxy) if proxy else (None, None)
         settings.tls_server_name = server_name
         settings.verify_ssl = tls.verify_mode != ssl.CERT_NONE

@@ -17,7 +17,7 @@ class Attempt(Struct, frozen=True, gc=False):
     nominated: str | None = None  # the pod's nominatedNodeName from now on
     victims: tuple[str, ...] = ()  # each has had its Evict
     error: bool = False  # the reason is SchedulerError, rather than Unschedulable
-    fault: str | None = None  # the user's plugin that failed in the scheduling cycle
+    fault: str | None = None  # the user's plugin that failed
     not_modelled: str | None = None  # the cause. Such a pod is not tried again
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from random import Random
 
+from msgspec.structs import replace
+
 from labctl.errors import InputError, NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
@@ -260,8 +262,8 @@ class Scheduler:
         else:
             self.queue.add_unschedulable(pod.key, rank, {rejected.plugin: pipeline.plugins[rejected.plugin]}, self._now)
         self._futile[pod.key] = self._progress()
-        name = attempt.scheduler_name
-        return Attempt(pod.key, None, rejected.message, attempt.evaluated, attempt.feasible, name, error=rejected.error)
+        fault = rejected.plugin if rejected.error and rejected.plugin in pipeline.profile.users else None
+        return replace(attempt, node=None, message=rejected.message, error=rejected.error, fault=fault)
 
     def _note_assumed(self, pod: Pod, node: str) -> None:
         self.queue.note_placed(self.cluster.as_bound(pod.template, node))

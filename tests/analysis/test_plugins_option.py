@@ -73,3 +73,9 @@ def test_a_queue_sort_takes_the_place_of_the_stock_one(ask):
 def test_an_exception_names_its_line(run):
     with pytest.raises(InputError, match=r"mine\.py:4: KeyError: 'wants'"):
         run("explain", saved("c", [*NODES, pod("p")]), *plugins())
+
+
+def test_simulate_stops_at_a_late_exception_too(run):
+    late = plugins("class Late:\n def reserve(self, pod, node):\n  return node.name")
+    with pytest.raises(InputError, match=r'running Reserve plugin "Late": mine\.py:3: .* just the node.s name'):
+        run("simulate", saved("c", [*NODES, pod("p")]), *late)

@@ -56,6 +56,7 @@ class Comparison(Struct, frozen=True, rename="camel"):
     kube_version: str
     ties_by_lot: bool  # otherwise by the order of the nodes, of which each trial had another
     notes: list[str]  # on what differs between the configs, and cannot matter on this cluster
+    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
 
 
 class _Outcome(NamedTuple):
@@ -183,6 +184,7 @@ def compare(
         version,
         cluster.release.ties_drawn_by_lot,
         [idle] if idle and configs[0][1].percentages != configs[1][1].percentages else [],
+        unread=cluster.gaps.unread,
     )
 
 

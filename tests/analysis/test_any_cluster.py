@@ -12,7 +12,7 @@ from labctl.kube.objects.kinds import KINDS
 from labctl.kube.versions.releases import DEFAULT
 from labctl.targets.local.plane import ControlPlane
 from labctl.targets.rest import path_of
-from tests.analysis.objects import node, pod, saved
+from tests.analysis.objects import config, node, pod, saved
 from tests.targets.ssh.api import Api
 
 PLUGIN = f"""#!{sys.executable}
@@ -136,6 +136,9 @@ def test_a_forbidden_kind_is_named_in_the_snapshot_and_in_the_answers_that_it_co
         assert ask(command, cluster, plain)["unread"] == {"LimitRange": "forbidden"}
         assert ask(command, cluster, disk)["unread"] == taken["labctl"]["unread"]
     assert ask("capacity", cluster, plain, "--pod", "p")["unread"] == {"LimitRange": "forbidden"}
+    assert ask("compare", cluster, plain, "--config", saved("config", config()))["unread"] == {
+        "LimitRange": "forbidden"
+    }
     assert "LimitRange" in ask("simulate", cluster, plain)["problems"]
     assert ask("simulate", cluster, plain)["kubeVersion"].startswith("1.31")
 

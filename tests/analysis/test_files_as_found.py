@@ -160,3 +160,14 @@ def test_a_namespace_selector_needs_the_namespaces(ask):
     app = saved("app", [near, pod("plain")])
     assert "hold no Namespace" in ask("explain", NODES, app)["notModelled"]["default/p"]
     assert ask("explain", NODES, app, saved("ns", thing("v1", "Namespace")))["pods"]["default/p"]["message"]
+
+
+@pytest.mark.parametrize("field", ["priorityClassName", "runtimeClassName"])
+def test_a_pod_whose_class_is_missing_with_its_kind_blocks_no_other(run, ask, field):
+    app = saved("app", [pod("p", **{field: "special"}), pod("plain")])
+    answer = ask("simulate", NODES, app)
+    assert "special, and the files hold none" in answer["notModelled"]["default/p"]
+    assert list(answer["pods"]) == ["default/plain"]
+    others = [thing("scheduling.k8s.io/v1", "PriorityClass", value=1), thing("node.k8s.io/v1", "RuntimeClass")]
+    with pytest.raises(InputError, match=field):
+        run("simulate", NODES, app, saved("classes", others))

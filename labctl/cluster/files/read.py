@@ -6,6 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from labctl.cluster.api import validation
 from labctl.cluster.api.owners import Ref, controller_of
@@ -13,6 +14,7 @@ from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.store import MOST_PODS, ref_of
 from labctl.cluster.files import dump
 from labctl.errors import ApiError
+from labctl.kube.admission import MissingClass
 from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
 from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
 from labctl.kube.objects.fields import FieldError, blame, convert, describe
@@ -136,7 +138,14 @@ class _Reader:
         try:
             return self._cluster.admitted(name, draft, status)
         except FieldError as error:
-            raise blame(error, source, f"Pod {name}") from None
+            if not isinstance(error, MissingClass) or self._cluster.objects[error.kind] or status[0]:
+                raise blame(error, source, f"Pod {name}") from None
+            # The cluster may well have the class. The pod is kept without it, so that it can be listed.
+            field = "priorityClassName" if error.kind == "PriorityClass" else "runtimeClassName"
+            spec = msgspec.json.encode(msgspec.json.decode(draft.spec) | {field: None})
+            pod = self._pod(name, draft._replace(spec=spec), status, source)
+            why = f"it names the {error.kind} {error.name}, and the files hold none"
+            return replace(pod, template=replace(pod.template, not_modelled=why))
 
     def _admit_pods(self) -> set[str]:
         cluster, pods = self._cluster, self._pods

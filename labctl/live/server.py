@@ -139,15 +139,14 @@ class Server:
 
     def _bind(self, pod: PodRef, node: str, at: float) -> None:
         try:
-            found = self._writes.bind(pod, node)
+            happened = self._writes.bind(pod, node)
         except ApiError as error:
             self._refused_binds.append((pod, f'running Bind plugin "DefaultBinder": {error}'))
             return
-        if found == node:
+        if happened is None:
             self._tell(Report(at, "bound", pod.key, node))
             self._event(pod, "Scheduled", _first(pod, f"Successfully assigned {pod.key} to {node}", at), at)
         else:  # The watch brings the same news, and that corrects the cache.
-            happened = f"someone else bound it to {found}" if found else "it was deleted"
             self._tell(Report(at, "warning", pod.key, f"not bound to {node}: {happened}"))
 
     def _forget(self, pod: PodRef, message: str) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from labctl.errors import ApiError
+from labctl.errors import ApiError, TargetError
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.storage import SELECTED_NODE, BindVolume
 from labctl.targets.base import Api
@@ -45,18 +45,24 @@ class Writes:
 
     def __init__(self, api: Api) -> None:
         self._api = api
+        self._unanswered: set[tuple[str, str]] = set()  # bindings that may have been made, by uid and node
 
     def bind(self, pod: PodRef, node: str) -> str | None:
-        """The pod's node afterwards, which is another if someone else was quicker, or None if the pod is gone."""
+        """None if this bound the pod, and otherwise what had happened to it. If it is still pending, an ApiError."""
         try:
             self._api.bind(pod.name, pod.namespace, {"kind": "Node", "name": node}, uid=pod.uid)
         except ApiError:
             if (found := self._get(pod)) is None:
-                return None
-            if not found["spec"].get("nodeName"):
+                return "it was deleted"
+            if not (actual := found["spec"].get("nodeName")):
                 raise
-            return str(found["spec"]["nodeName"])
-        return node
+            if (pod.uid, actual) not in self._unanswered:
+                return f"someone else bound it to {actual}"
+        except TargetError:
+            self._unanswered.add((pod.uid, node))
+            raise
+        self._unanswered.discard((pod.uid, node))
+        return None
 
     def unscheduled(self, pod: PodRef, reason: str, message: str, nominated: str | None, now: float) -> None:
         condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}

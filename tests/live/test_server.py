@@ -2,10 +2,11 @@
 
 import pytest
 
-from labctl.errors import ApiError
+from labctl.errors import ApiError, TargetError
 from labctl.kube.versions.releases import DEFAULT
 from labctl.live.polling import Polling
 from labctl.live.settings import Settings
+from labctl.live.writes import PodRef, Writes
 from labctl.plugin import Wait
 from labctl.targets.sim import SimTarget
 from labctl.targets.tap import tapped
@@ -111,6 +112,26 @@ def test_a_pod_that_someone_else_bound_first_is_counted_where_it_is():
     served.add("p", 4, nodeSelector={"kubernetes.io/hostname": "a"})
     served.add("q", 4)
     assert (served.outcomes("p"), served.events("p"), served.node_of("q")) == (["warning"], [], "a")
+
+
+@pytest.mark.parametrize(("answer_lost", "told"), [(True, None), (False, "someone else bound it to a")])
+def test_a_conflict_on_the_same_node_is_ours_only_after_a_lost_answer(answer_lost, told):
+    def lose_the_answer(call, perform):
+        perform()
+        raise TargetError("no answer")
+
+    target = SimTarget(DEFAULT)
+    target.set_nodes([node("a")])
+    ours = PodRef.of(target.api.create(pod("p", schedulerName="mine")))
+    writes = Writes(tapped(target, lambda call, perform: around(call, perform)).api)
+    if answer_lost:
+        around = lose_the_answer
+        with pytest.raises(TargetError):
+            writes.bind(ours, "a")
+    else:
+        target.api.bind("p", "default", {"kind": "Node", "name": "a"})
+    around = lambda call, perform: perform()  # noqa: E731
+    assert writes.bind(ours, "a") == told
 
 
 def test_a_decision_does_not_bind_a_new_pod_of_the_same_name():

@@ -111,4 +111,5 @@ def test_interrupted_runs_in_a_row_each_end_with_a_working_scheduler(user):
 def test_a_flag_that_crashes_the_api_server_is_rolled_back_with_the_api_down(user):
     done = subprocess.run([CLIENT, sys.executable, "-c", BREAK_THE_API], capture_output=True, text=True, timeout=600)
     assert 'invalid argument "many"' in done.stdout, done.stderr
+    assert "The change was rolled back" in done.stdout, done.stdout
     assert schedules()

@@ -1,5 +1,6 @@
 """A kubelet that backs off from the original pod. The kubeadm lab's tests show that a real one behaves so."""
 
+from contextlib import nullcontext
 from itertools import count
 
 import pytest
@@ -56,3 +57,18 @@ def test_a_kill_under_the_interim_manifest_leaves_a_scheduler_and_no_drift(sim):
     assert status.read(sim).drift == []
     w.restore(sim)
     assert w.files(sim) == before
+
+
+@pytest.mark.parametrize("ended", [["interim"] * 5, ["first", "first", "second"]], ids=["a stop", "a crash loop"])
+def test_an_interim_process_that_is_stopped_is_no_crash(sim, ended):
+    target, shown = backing_off(sim), iter(ended)
+    w.apply(target, w.knob(50))
+
+    def around(call, perform):
+        found = perform()
+        back = call.operation == "component" and found.state == "running" and found.revision is None
+        return Component("crashed", None, process) if back and (process := next(shown, None)) else found
+
+    with pytest.raises(TargetError, match="crashed") if "second" in ended else nullcontext():
+        w.restore(w.tapped(target, around))
+    assert w.running_knob(sim) == [50 if "second" in ended else 0]

@@ -79,6 +79,8 @@ class Proof:
         self._who = f"{goal.component} on {store.host.name}"
         self._old_holder: str | None = None
         self._held_since: float | None = None
+        self._after_interim = False
+        self._interim_process: str | None = None
         self._last_seen = ""
 
     def note_holder(self) -> None:
@@ -103,6 +105,7 @@ class Proof:
             if not found.held_by:
                 return found.process
             backoff.end(self._store, found.held_by, timeout, clock, self._progress)
+            self._after_interim, self._interim_process = True, None
         return self._until(what, self._started).process
 
     def _await_scheduler(self, process: str) -> Config:
@@ -143,12 +146,18 @@ class Proof:
         if now.revision != self._goal.revision or stale:
             self._last_seen = "the kubelet has not taken up the manifest"
             return None
-        if now.state == "crashed":
+        if now.state == "crashed" and not self._may_be_interim(now.process):
             raise Unproved(f"{self._who} crashed: {hidden(now.cause)}")
         if now.state != "running":
             self._last_seen = now.cause
             return None
         return now
+
+    def _may_be_interim(self, process: str) -> bool:
+        """One that starts just as it is replaced, and is then stopped, looks like a crash. But a crash repeats."""
+        if self._after_interim and self._interim_process is None:
+            self._interim_process = process
+        return process == self._interim_process
 
     def _renewal(self, config: Config) -> Callable[[], bool]:
         """A probe. The first reading alone shows nothing, since a dead process leaves its Lease behind."""

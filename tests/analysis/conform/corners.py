@@ -167,3 +167,18 @@ def case(release):
         "profiles": [{"schedulerName": name, "plugins": plugins} for name, plugins in PROFILES.items()],
     }
     return Case("corners", release.name, config, objects, pods)
+
+
+def batch(release):
+    """Like pods, of which each node takes one, on nodes of which some tie. One filter thread keeps their order."""
+    nodes = [node(f"n{index}", {}, cpu=cpu) for index, cpu in enumerate((4, 4, 8, 8, 4, 16, 8, 16, 4))]
+    holder = {"name": "c", "image": "pause", "ports": [{"containerPort": 80, "hostPort": 80}]}
+    pods = [pod(f"p{index}", containers=[holder | {"resources": {"requests": {"cpu": 1}}}]) for index in range(4)]
+    no_spreading = {"name": "PodTopologySpread", "args": {"defaultingType": "List"}}
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "parallelism": 1,
+        "profiles": [{"schedulerName": "default-scheduler", "pluginConfig": [no_spreading]}],
+    }
+    return Case("batch", release.name, config, nodes, pods, sequence=True)

@@ -49,3 +49,9 @@ def test_corners_that_random_cases_seldom_reach(release):
         verdicts = judge(real.ask(corners.case(release)))
     assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
     assert Outcome.NOT_MODELLED not in {verdict.outcome for verdict in verdicts}
+
+
+@pytest.mark.parametrize("release", [DEFAULT, *OWN], ids=lambda release: release.name)
+def test_like_pods_in_a_row(release):
+    with real_scheduler(release, SILENT, OWN.get(release)) as real:
+        assert not any(verdict.difference for verdict in judge(real.ask(corners.batch(release))))

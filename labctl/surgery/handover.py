@@ -1,14 +1,21 @@
 """A component's files on one host, lent to a learner. They are backed up first, and the edits count as labctl's."""
 
+from contextlib import suppress
+
 from msgspec.structs import replace
 
+from labctl.errors import TargetError
+from labctl.progress import Progress
 from labctl.surgery.editing.change import Plan
 from labctl.surgery.journal.entries import Files, Pending, Revision, Setting
 from labctl.surgery.journal.store import Store
-from labctl.surgery.rollout import baseline, steps
+from labctl.surgery.rollout import baseline, steps, survey
 from labctl.surgery.rollout.roller import Roller
 from labctl.targets import staticpods
-from labctl.targets.base import ROOT_ONLY, Target
+from labctl.targets.base import ROOT_ONLY, Target, wait
+
+NOTICE = 5  # seconds in which a kubelet acts on a change in its folder, if it is going to
+RETURN = 120
 
 
 class Handover:
@@ -16,6 +23,7 @@ class Handover:
         self,
         target: Target,
         roller: Roller,
+        progress: Progress,
         store: Store,
         component: str,
         plan: Plan,
@@ -23,11 +31,11 @@ class Handover:
         spare: str | None,
     ) -> None:
         """`plan` is what the learner is to do, and `spare` is where they are to keep a copy of the manifest."""
-        self._target, self._roller = target, roller
+        self._target, self._roller, self._progress = target, roller, progress
         self.store, self.component, self.plan = store, component, plan
         self.manifest = store.manifest(component)
         self.spare = spare if spare and not store.host.stat(spare) else None
-        working = store.host.component(component).state == "running"
+        self._working = working = store.host.component(component).state == "running"
         ledger = store.journal.ledgers.get(component) or baseline.opened(self.manifest, working, target.clock.now())
         self._lent = {path: store.look(path) for path in (self.manifest, plan.config_path) if path}
         now = {path: store.look(path) for path in ledger.written if path not in ledger.copies} | self._lent
@@ -64,22 +72,45 @@ class Handover:
 
     def put_back(self) -> None:
         """The manifest and the config file are as they were lent, and the component runs as it did."""
-        store = self.store
-        self._remove_strays()
+        store, process = self.store, self.store.host.component(self.component).process
         now = {path: version for path, version in self.adopt().items() if path in self._lent}
-        if self.manifest not in now:
-            store.host.remove(self.manifest)
-            now[self.manifest] = None
         wanted = {path: self._lent[path] for path in now}
-        if now != wanted:
-            ledger, process = store.journal.ledgers[self.component], store.host.component(self.component).process
+        theirs, ours = (survey.read_static_pod(store, files.get(self.manifest)) for files in (now, self._lent))
+        if self.manifest in now and now != wanted:
+            ledger = store.journal.ledgers[self.component]
             ledger = replace(ledger, written=ledger.written | wanted)
             change = Pending(self.component, self.manifest, Revision(now, working=False), wanted, process, ledger)
-            self._roller.roll([steps.Step(store, change, steps.goal(self._target, store, change, wanted), True)])
-        for path in self._lent.keys() - now.keys():  # such as the folder that a mount with no type leaves
-            store.host.remove(path)
-            store.put(path, self._lent[path])
+            self._roller.roll([steps.Step(store, change)])
+        strays = self.strays()
+        self._remove_strays()
+        self._put_back_others()
+        if self._working and (strays or (theirs and theirs.digest) != (ours and ours.digest)):
+            self._await_restart(process)
+            self._put_back_others()  # while the learner's pod lasted, the kubelet may have made its mount again
         self.adopt()
+
+    def _put_back_others(self) -> None:
+        """Such as the folder that a mount with no type leaves in a file's place."""
+        for path, version in self._lent.items():
+            if not self._is_plain(path):
+                self.store.host.remove(path)
+            if not self.store.holds(path, version):
+                self.store.put(path, version)
+
+    def _await_restart(self, old: str) -> None:
+        """When a stray copy goes, a kubelet may stop the pod, and start it only at its next look at the folder."""
+
+        def runs(*, anew: bool) -> bool:
+            now = self.store.host.component(self.component)
+            return now.state == "running" and not (anew and now.process == old)
+
+        clock, what = self._target.clock, f"{self.component} to run again"
+        with suppress(TargetError):
+            wait(clock, self._progress, what, lambda: runs(anew=True) or not runs(anew=False), NOTICE)
+        try:
+            wait(clock, self._progress, what, lambda: runs(anew=False), RETURN)
+        except TargetError as error:
+            self._progress.note(f"warning: the files are back, but labctl {error}")
 
     def _remove_strays(self) -> None:
         for path in self.strays():

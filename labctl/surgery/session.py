@@ -110,7 +110,7 @@ class Session:
             else:
                 plan = survey.apiserver_plan(store, change.flags)
             settings = undo.taken(store, plan, component)
-            yield Handover(self._target, self._roller, store, component, plan, settings, spare)
+            yield Handover(self._target, self._roller, self._progress, store, component, plan, settings, spare)
 
     def lend_nodes(self, name: str, keys: Sequence[str]) -> Callable[[], list[str]]:
         """For a learner's task on one node. The function journals what they have changed, and names those nodes."""

@@ -117,7 +117,7 @@ class Tutor(TerminalProgress, Narrator):
 
     def _hint(self, hints: list[str], number: int) -> None:
         lead = Text(f"    Hint {number + 1} of {len(hints)}. ", style="cyan")
-        self._page(indented("" if number else hints[0], lead))
+        self._page(indented("" if number else hints[0], lead), room=len(self._lines(hints[number])) if number else 0)
         if number:
             self._verbatim(hints[number])
 

@@ -54,13 +54,8 @@ def by_hand(target: Target, handovers: Iterable[Handover], change: Change, told:
 
 class _HostTasks:
     def __init__(self, target: Target, handover: Handover, change: Change, told: str, narrator: Narrator) -> None:
-        self._target, self._handover, self._change, self._told, self._narrator = (
-            target,
-            handover,
-            change,
-            told,
-            narrator,
-        )
+        self._target, self._handover, self._narrator = target, handover, narrator
+        self._change, self._told = change, told
         self._host, self._plan, self._name = handover.store.host, handover.plan, handover.component
         self._shell = byhand.Shell(target, self._host.name)
         self._planned = {edit.path: edit.after for edit in self._plan.edits}
@@ -77,8 +72,8 @@ class _HostTasks:
             last = stage is due[-1]
             checks = [each.amiss for each in (stages if last else stages[: stages.index(stage) + 1])]
             amiss = partial(self._check, checks + [self._running] * last)
-            if not last and stage is not due[0] and not amiss():
-                continue
+            if stage is not due[0] and not _found([stage.amiss]) and not amiss():
+                continue  # done along with an earlier one
             if not self._offer(stage, amiss, last):
                 if last or stage.path == self._handover.manifest:
                     return False
@@ -98,7 +93,7 @@ class _HostTasks:
             if stage.path == self._handover.spare and stage.data == self._host.read(self._handover.manifest):
                 commands[0] = self._shell.run("cp", self._handover.manifest, stage.path)
             where = f" on {self._host.name}" * (len(self._target.hosts) > 1)
-            return self._narrator.task(Task(stage.text + where, [*hints, "\n".join(commands)], amiss))
+            return self._narrator.task(Task(stage.text + where, [*filter(None, hints), "\n".join(commands)], amiss))
 
     def _stages(self) -> Iterator[Stage]:
         manifest, spare, config = self._handover.manifest, self._handover.spare, self._plan.config_path

@@ -6,7 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+from labctl import library
+from labctl.report.analysis import pages
 from tests.analysis.objects import PACKING, config, deployment, node, pod, saved
 
 HOSTILE = '"><img src=x onerror=alert(1)></style><script>alert(1)</script>'
@@ -59,6 +62,11 @@ def test_the_page_has_the_figures_of_the_json_and_users_text_stays_text(labctl):
         words for words in ("1/12", "7/8", "b: lost", "Insufficient cpu", "&lt;script&gt;") if words not in page
     ] == []
     assert not re.search(r"<(script|img)|https?:", page)
+
+
+def test_the_page_names_a_kind_that_the_snapshot_lacks():
+    result = replace(library.simulate(node("a")), unread={"ResourceQuota": "forbidden"})
+    assert b"ResourceQuota" in pages.of_simulation(result)
 
 
 def test_a_page_that_cannot_be_written(labctl):

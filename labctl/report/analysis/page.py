@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement
 
 from labctl.analysis.usage import NO_ZONE, Share, Usage
-from labctl.report.analysis.usage import amounts, fraction, resources
+from labctl.report.analysis.usage import amounts, fraction, resources, titled
 from labctl.report.markup import html_bytes
 from labctl.report.wording import counted, some
 
@@ -78,7 +78,7 @@ def _totals(body: Element, states: Mapping[str, Usage], names: list[str]) -> Non
     ):
         if len(known := sorted({name for each in groups for name in each})) > 1:
             for name in known:
-                _row(rows, f"{word} {name}", [each.get(name) for each in groups], names)
+                _row(rows, titled(word, name), [each.get(name) for each in groups], names)
 
 
 def _nodes(main: Element, states: Mapping[str, Usage], names: list[str]) -> None:

@@ -21,6 +21,7 @@ def of_simulation(result: Simulation) -> bytes:
         _of_pods(pending, "Pending"),
         _of_pods(evicted, "evicted"),
         Troubles(f"{len(result.not_modelled):,} not modelled", grouped(result.not_modelled)),
+        _of_unread(result.unread),
     ]
     lines = [simulate.headline(result), f"Kubernetes {result.kube_version}."]
     return page("labctl simulate", lines, troubles, {"before": result.before, "after": result.after})
@@ -34,12 +35,17 @@ def of_comparison(result: Comparison) -> bytes:
     ]
     lines.append(f"Kubernetes {result.kube_version}. The pictures are of the first trial.")
     troubles = [_of_pods(side.stuck, f"Pending with {side.name}") for side in result.configs]
+    troubles.append(_of_unread(result.unread))
     return page(
         "labctl compare",
         lines,
         troubles,
         {"before": result.before} | {side.name: side.usage for side in result.configs},
     )
+
+
+def _of_unread(kinds: Mapping[str, str]) -> Troubles:
+    return Troubles("Kinds that the snapshot lacks, and that could change this", grouped(kinds))
 
 
 def _of_pods(reasons: Mapping[str, str], state: str) -> Troubles:

@@ -43,6 +43,11 @@ def amounts(share: Share, resource: str) -> str:
     return "/".join(_short(amount / unit) for amount in pair) + suffix if any(pair) else ""
 
 
+def titled(word: str, name: str) -> str:
+    """Of a zone or a pool, whose name may say so already."""
+    return name if name.startswith(word) else f"{word} {name}"
+
+
 def _short(number: float) -> str:
     return f"{number:.3g}" if 0.01 <= number < 100 else f"{number:,.0f}"
 
@@ -73,7 +78,7 @@ def _show(out: Console, columns: Sequence[Column], states: Sequence[Usage], head
     rows = [("nodes", name, name.removesuffix(domain)) for name in shown]
     for part, word, wanted in (("zones", "zone", True), ("pools", "pool", len(names) > ROWS)):
         groups = sorted({name for each in states for name in getattr(each, part)})
-        rows += [(part, name, f"{word} {name}") for name in groups if wanted and 1 < len(groups) <= ROWS]
+        rows += [(part, name, titled(word, name)) for name in groups if wanted and 1 < len(groups) <= ROWS]
     rows += [("total", "", "all nodes")] * (len(names) > 1)
     labels = [Text(label, "" if part == "nodes" else "bold") for part, _, label in rows]
     room, places = out.width - max(map(cell_len, [heading, *(row[2] for row in rows)])) - 2, [row[:2] for row in rows]

@@ -101,8 +101,11 @@ class Handover:
         """When a stray copy goes, a kubelet may stop the pod, and start it only at its next look at the folder."""
 
         def runs(*, anew: bool) -> bool:
-            now = self.store.host.component(self.component)
-            return now.state == "running" and not (anew and now.process == old)
+            host = self.store.host
+            now = host.component(self.component)
+            if now.state != "running" or (anew and now.process == old):
+                return False
+            return self.plan.config is None or host.configz() is not None  # a scheduler runs before it answers
 
         clock, what = self._target.clock, f"{self.component} to run again"
         with suppress(TargetError):

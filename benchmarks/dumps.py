@@ -1,11 +1,12 @@
 """A workload with its pods running, as `kubectl get -A -o json` prints it: with defaults, statuses and all the rest."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 
 import labctl
-from benchmarks.objects import as_list, uid_of
+from benchmarks.objects import as_list, controller, owned, uid_of
 from labctl.kube.objects.kinds import LAST_APPLIED, Object, amended, key
 
 FIRST_START = datetime(2026, 1, 5, tzinfo=UTC)
@@ -21,8 +22,18 @@ def printed(objects: list[Object]) -> bytes:
 def dumped(objects: list[Object]) -> list[Object]:
     """The pods run where labctl places them. Those that a controller has yet to make are not in it."""
     nodes = {name: outcome.node for name, outcome in labctl.simulate(objects).pods.items()}
-    stored = [_stored(obj, serial, nodes.get(key(obj))) for serial, obj in enumerate(objects)]
+    stored = [_stored(obj, serial, nodes.get(key(obj))) for serial, obj in enumerate(_with_deployments(objects))]
     return sorted(stored, key=lambda obj: (obj["kind"], key(obj)))
+
+
+def _with_deployments(objects: list[Object]) -> Iterator[Object]:
+    for obj in objects:
+        if obj["kind"] == "ReplicaSet":
+            spec, app, namespace = obj["spec"], obj["metadata"]["labels"]["app"], obj["metadata"]["namespace"]
+            deployment = controller("Deployment", app, spec["template"]["spec"], namespace, replicas=spec["replicas"])
+            yield from (deployment, owned(obj, deployment))
+        else:
+            yield obj
 
 
 def _stored(obj: Object, serial: int, node: str | None) -> Object:

@@ -3,7 +3,7 @@
 import uuid
 from typing import Any, NamedTuple
 
-from labctl.kube.objects.kinds import KINDS, Object, key
+from labctl.kube.objects.kinds import KINDS, Object, amended, key
 
 HOST = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -26,6 +26,11 @@ def made(kind: str, name: str, namespace: str = "default", labels: Object | None
 
 def uid_of(obj: Object) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{obj['kind']}/{key(obj)}"))
+
+
+def owned(obj: Object, owner: Object) -> Object:
+    reference = {"apiVersion": "apps/v1", "kind": owner["kind"], "name": owner["metadata"]["name"], "controller": True}
+    return amended(obj, metadata={"ownerReferences": [reference | {"uid": uid_of(owner)}]})
 
 
 def node_name(index: int) -> str:

@@ -14,10 +14,10 @@ from benchmarks.objects import (
     controller,
     made,
     node,
+    owned,
     preferring,
     service,
     spreading,
-    uid_of,
 )
 from labctl.kube.objects.controllers import HASH_LABEL, letters, pod_name
 from labctl.kube.objects.kinds import Object, amended
@@ -43,7 +43,7 @@ POOLS = {  # with their shares of the nodes
 
 
 def production(shape: Shape) -> list[Object]:
-    """Each application has a Deployment, its ReplicaSet, a Service and pending pods, in the API's order."""
+    """Each application has a Service, a ReplicaSet and its pending pods, in the order in which the API lists them."""
     rng = random.Random(shape.seed)
     sizes = _power_law(shape.pods, max(1, int(shape.pods / PODS_PER_APP)))
     rng.shuffle(sizes)
@@ -52,7 +52,7 @@ def production(shape: Shape) -> list[Object]:
     for number, size in enumerate(sizes):
         app, namespace = f"app-{number:04}", f"team-{number * NAMESPACES // len(sizes):02}"
         deployment = controller("Deployment", app, _spec(app, size * 20 < shape.nodes, rng), namespace, replicas=size)
-        objects += [service(app, namespace), deployment, *(() if shape.controllers else _dependants(deployment))]
+        objects += [service(app, namespace), *([deployment] if shape.controllers else _dependants(deployment))]
     return objects
 
 
@@ -109,12 +109,7 @@ def _dependants(deployment: Object) -> Iterator[Object]:
     labels = {"app": app, HASH_LABEL: letters(zlib.crc32(app.encode()), 7)}
     name, template = f"{app}-{labels[HASH_LABEL]}", amended(spec["template"], metadata={"labels": labels})
     own = spec | {"selector": {"matchLabels": labels}, "template": template}
-    replica_set = _owned(made("ReplicaSet", name, namespace, labels, spec=own), deployment)
+    replica_set = made("ReplicaSet", name, namespace, labels, spec=own)
     yield replica_set
     for each in sorted(pod_name(name, serial) for serial in range(spec["replicas"])):
-        yield _owned(made("Pod", each, namespace, labels, spec=template["spec"]), replica_set)
-
-
-def _owned(obj: Object, owner: Object) -> Object:
-    reference = {"apiVersion": "apps/v1", "kind": owner["kind"], "name": owner["metadata"]["name"], "controller": True}
-    return amended(obj, metadata={"ownerReferences": [reference | {"uid": uid_of(owner)}]})
+        yield owned(made("Pod", each, namespace, labels, spec=template["spec"]), replica_set)

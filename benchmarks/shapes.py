@@ -1,8 +1,24 @@
 """Clusters in which one thing is far larger than usual, to show whether time or memory grows faster than the job."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
-from benchmarks.objects import Shape, apart, asking, controller, made, node, node_name, pod, selector, service
+from benchmarks.objects import (
+    HOST,
+    ZONE,
+    Shape,
+    apart,
+    asking,
+    controller,
+    made,
+    node,
+    node_name,
+    pod,
+    selector,
+    service,
+    spreading,
+)
 from benchmarks.workloads import preemption
 from labctl.kube.objects.kinds import Object, amended
 
@@ -42,14 +58,165 @@ def bare_pods(count: int) -> list[Object]:
     return [*_nodes(count // 8 + 1), *sets, *(pod(f"bare-{n}", f"bare-{n}", SMALL) for n in range(count))]
 
 
+def _changed(kind: str, app: str, **fields: Any) -> list[Object]:
+    """Applied twice, it comes to rest and then rolls."""
+    return [controller(kind, app, spec, **fields) for spec in (SMALL, asking(110, 128))]
+
+
+def surge(count: int) -> list[Object]:
+    strategy = {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}
+    return [*_nodes(count // 10 + 1), *_changed("Deployment", "web", replicas=count, strategy=strategy)]
+
+
+def daemons(nodes: int, has: bool = False) -> list[Object]:
+    """The pods that are stuck would fit on an empty node."""
+    busy = [pod(f"busy-{n}", "busy", asking(8000, 128, nodeName=node_name(n))) for n in range(nodes)]
+    stuck = [pod(f"stuck-{n}", f"stuck-{n % 10}", asking(9000 + n % 10, 128)) for n in range(100 * has)]
+    return [*_nodes(nodes), *busy, *stuck, *_changed("DaemonSet", "agent")]
+
+
+def _claim(storage_class: str) -> Object:
+    room = {"requests": {"storage": "1Gi"}}
+    return {"accessModes": ["ReadWriteOnce"], "storageClassName": storage_class, "resources": room}
+
+
+def _storage(nodes: int, provisioner: str, binding: str = "WaitForFirstConsumer") -> list[Object]:
+    drivers = [{"name": "disk.example", "nodeID": "any", "allocatable": {"count": 25}}]
+    limits = [made("CSINode", node_name(index), spec={"drivers": drivers}) for index in range(nodes)]
+    return [made("StorageClass", "disk", provisioner=provisioner, volumeBindingMode=binding), *limits]
+
+
+def _with_claims(count: int) -> Object:
+    claims = [{"metadata": {"name": "data"}, "spec": _claim("disk")}]
+    return controller("StatefulSet", "db", SMALL, replicas=count, volumeClaimTemplates=claims)
+
+
+def claims(count: int) -> list[Object]:
+    return [*_nodes(count // 10 + 1), *_storage(count // 10 + 1, "disk.example"), _with_claims(count)]
+
+
+def volumes(binding: str, count: int) -> list[Object]:
+    def local(number: int) -> Object:
+        term = {"matchExpressions": [{"key": HOST, "operator": "In", "values": [node_name(number // 10)]}]}
+        spec = {"capacity": {"storage": f"{1 + number % 3}Gi"}, "local": {"path": f"/disks/{number}"}}
+        usable = {"accessModes": ["ReadWriteOnce"], "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}
+        return made("PersistentVolume", f"disk-{number}", spec=spec | usable | {"storageClassName": "disk"})
+
+    storage = _storage(0, "kubernetes.io/no-provisioner", binding)
+    return [*_nodes(count // 10 + 1), *storage, *map(local, range(count)), _with_claims(count)]
+
+
+def indexed(count: int) -> list[Object]:
+    spec = {"parallelism": count, "completions": count, "completionMode": "Indexed"}
+    job = made("Job", "work", spec=spec | {"template": {"spec": SMALL | {"restartPolicy": "Never"}}})
+    return [*_nodes(count // 10 + 1), job]
+
+
+def taints(count: int) -> list[Object]:
+    tainted = [
+        each | {"spec": {"taints": [{"key": "team", "value": f"team-{number}", "effect": "NoSchedule"}]}}
+        for number, each in enumerate(_nodes(count))
+    ]
+    specs = (SMALL | {"tolerations": [{"key": "team", "value": f"team-{number}"}]} for number in range(count))
+    return [*tainted, *(pod(f"pod-{number}", "web", spec) for number, spec in enumerate(specs))]
+
+
+def releases(count: int) -> list[Object]:
+    """Every selector begins with a label that all pods have."""
+    objects = _nodes(count // 10 + 1)
+    for name in (f"release-{number}" for number in range(count)):
+        labels = {"app": "web", "release": name}
+        own = {"matchLabels": labels}
+        objects += [
+            made("Service", name, spec={"selector": labels}),
+            made("PodDisruptionBudget", name, spec={"minAvailable": 1, "selector": own}),
+            made("Pod", name, labels=labels, spec=SMALL | {"affinity": apart("web", labelSelector=own)}),
+        ]
+    return objects
+
+
+def tenants(count: int) -> list[Object]:
+    objects = _nodes(count // 10 + 1)
+    for space in (f"team-{number}" for number in range(count)):
+        objects += [
+            made("ResourceQuota", "pods", space, spec={"hard": {"pods": "1"}}),
+            made("LimitRange", "usual", space, spec={"limits": [{"type": "Container", "default": {"cpu": "1"}}]}),
+            controller("Deployment", "web", SMALL | {"affinity": apart("web")}, space, replicas=2),
+        ]
+    return objects
+
+
+def resources(count: int) -> list[Object]:
+    def device(number: int) -> Object:
+        return {f"example.com/device-{number}": "1"}
+
+    nodes = [
+        amended(each, status={"allocatable": each["status"]["capacity"] | device(number)})
+        for number, each in enumerate(_nodes(count))
+    ]
+    containers = ({"name": "app", "image": "pause:3.10", "resources": {"limits": device(n)}} for n in range(count))
+    return [*nodes, *(pod(f"pod-{n}", "web", {"containers": [each]}) for n, each in enumerate(containers))]
+
+
+def _preemption(nodes: int, low: Callable[[int], Object], high: Callable[[int], Object]) -> list[Object]:
+    """With more in the specs of the victims and of the preemptors."""
+    objects = preemption(Shape(nodes, nodes))
+    for number, obj in enumerate(objects):
+        if obj["kind"] == "Pod":
+            objects[number] = amended(obj, spec=(low if "nodeName" in obj["spec"] else high)(number))
+    return objects
+
+
+def grace(nodes: int, has: bool) -> list[Object]:
+    return _preemption(nodes, lambda _: {"terminationGracePeriodSeconds": 30 * has}, lambda _: {})
+
+
+def priorities(nodes: int, has: bool) -> list[Object]:
+    classes = [made("PriorityClass", f"class-{number}", value=number) for number in range(6 * nodes + 1)]
+
+    def ranked(number: int) -> Object:
+        return {"priorityClassName": f"class-{number}"} if has else {}
+
+    return [*classes, *_preemption(nodes, ranked, ranked)]
+
+
+def constraints(nodes: int, has: bool) -> list[Object]:
+    spread = [spreading("app-0", ZONE, "DoNotSchedule") | {"maxSkew": 3}]
+    rules = {"affinity": apart("app-0"), "topologySpreadConstraints": spread}
+    return _preemption(nodes, lambda _: {}, lambda _: rules if has else {})
+
+
+def victims_claims(nodes: int, has: bool) -> list[Object]:
+    def mounting(number: int) -> Object:
+        return {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": f"data-{number}"}}]} if has else {}
+
+    claims = [made("PersistentVolumeClaim", f"data-{number}", spec=_claim("disk")) for number in range(6 * nodes + 1)]
+    return [*_storage(nodes, "disk.example"), *claims, *_preemption(nodes, mounting, mounting)]
+
+
 FEATURES: dict[str, tuple[Callable[[int, bool], list[Object]], int, str]] = {
     "budgets": (budgets, 1200, "preemption on {:,} nodes, with one for every four pods"),
     "namespaces": (namespaces, 6000, "{:,}, each with a Service and a pod of the same label"),
     "namespaceSelector": (namespace_selector, 3000, "anti-affinity across {:,} namespaces"),
+    "grace": (grace, 1200, "preemption on {:,} nodes, with victims that take 30 s to go"),
+    "priorities": (priorities, 1200, "preemption on {:,} nodes, with a class for each pod"),
+    "constraints": (constraints, 1200, "preemption on {:,} nodes, with spreading and anti-affinity"),
+    "victims' claims": (victims_claims, 1200, "preemption on {:,} nodes, with a claim for each pod"),
+    "stuck pods": (daemons, 2000, "a DaemonSet rolls over {:,} nodes while 100 pods are pending"),
 }
 """Each is made with its feature and without, at a size."""
 
 GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "adoption": (bare_pods, 4000, "{:,} ReplicaSets beside as many bare pods"),
+    "surge": (surge, 4000, "a Deployment of {:,} rolls with maxSurge 1"),
+    "daemons": (daemons, 4000, "a DaemonSet rolls over {:,} nodes"),
+    "claims": (claims, 4000, "an ordered StatefulSet of {:,} with provisioned volumes"),
+    "local volumes": (partial(volumes, "WaitForFirstConsumer"), 4000, "the same with {:,} local ones"),
+    "static volumes": (partial(volumes, "Immediate"), 4000, "the same with {:,} that are bound at once"),
+    "indexed": (indexed, 4000, "an indexed Job of {:,}"),
+    "taints": (taints, 4000, "{:,} nodes, each with a taint that one pod tolerates"),
+    "releases": (releases, 4000, "{:,} Services, budgets and terms that share a label"),
+    "tenants": (tenants, 4000, "{:,} namespaces, each with a full quota and anti-affinity"),
+    "resources": (resources, 4000, "{:,} extended resources"),
 }
 """Each is made at its size and at a tenth of that."""

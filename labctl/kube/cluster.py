@@ -11,7 +11,7 @@ from labctl.kube.objects.fields import FieldError, blame, convert, describe, wit
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.kube.objects.nodes import Node, Tainted, node_from
 from labctl.kube.objects.pods import Draft, Pod, PodStatus, Template, Templates, read_pod
-from labctl.kube.objects.selectors import Labels, Selector, SelectorIndex, equal_to, flatten
+from labctl.kube.objects.selectors import Labels, Requirement, Selector, SelectorIndex, equal_to, flatten
 from labctl.kube.objects.types import Budget, LimitRange, Named, PriorityClass, Quota, RuntimeClass, Service
 from labctl.kube.versions.releases import Release
 
@@ -63,7 +63,9 @@ class Cluster:
         self.on_node: list[Callable[[Node | None, Node | None], None]] = []
         self.on_object: list[Callable[[str, str, Object | None, Object | None], None]] = []  # kind and key first
         self._decoded: dict[tuple[str, str, type], tuple[Object, Any]] = {}  # each beside what it was decoded from
-        self._typed: dict[str, dict[type, Any]] = defaultdict(dict)
+        self._changed_keys: dict[str, list[str]] = defaultdict(list)  # by kind, with an entry for each change
+        self._typed: dict[tuple[str, type], tuple[int, dict[str, Any]]] = {}  # each beside its kind's version
+        self._indexes: dict[str, SelectorIndex] = {}  # by kind
         self._templates: Templates | None = None
 
     @classmethod
@@ -81,7 +83,9 @@ class Cluster:
         other.disruptions_allowed = dict(self.disruptions_allowed)
         other.objects = defaultdict(dict, {kind: dict(found) for kind, found in self.objects.items()})
         other.on_pod, other.on_node, other.on_object = [], [], []
-        other._typed = defaultdict(dict, self._typed)
+        other._changed_keys = defaultdict(list, {kind: keys[:] for kind, keys in self._changed_keys.items()})
+        other._typed = {key: (version, dict(found)) for key, (version, found) in self._typed.items()}
+        other._indexes = dict(self._indexes)
         return other
 
     def update(self, obj: Object, source: str = "") -> None:
@@ -152,11 +156,24 @@ class Cluster:
         return found
 
     def typed(self, kind: str, shape: type[T]) -> dict[str, T]:
-        """The objects of a kind by key, decoded. It is the same dict for as long as none of them changes."""
-        if shape not in self._typed[kind]:
-            self._typed[kind][shape] = {name: self.get(kind, name, shape) for name in self.objects[kind]}
-        result: dict[str, T] = self._typed[kind][shape]
-        return result
+        """The objects of a kind by key, decoded. It is always the same dict, which each call brings up to date."""
+        version, found = self._typed.get((kind, shape)) or (0, {})
+        if not version or version < self.version(kind):
+            for name in self.changed_since(kind, version) if version else self.objects[kind]:
+                if (decoded := self.get(kind, name, shape)) is None:
+                    found.pop(name, None)
+                else:
+                    found[name] = decoded
+            self._typed[kind, shape] = self.version(kind), found
+        return found
+
+    def version(self, kind: str) -> int:
+        """Moves on with each change to an object of the kind. Not for pods and nodes."""
+        return len(self._changed_keys[kind])
+
+    def changed_since(self, kind: str, version: int) -> Iterable[str]:
+        """The keys of the objects that have been added, replaced or removed."""
+        return dict.fromkeys(self._changed_keys[kind][version:])
 
     def namespace_labels(self, name: str) -> Labels:
         found = self.typed("Namespace", Named).get(name)
@@ -164,7 +181,7 @@ class Cluster:
 
     def peers_selector(self, pod: Template) -> Selector:
         """Selects the pods that share this one's Services and its controller."""
-        result: Selector = ()
+        result: list[Requirement] = []
         if self.objects["Service"]:
             for selector in self._selecting("Service", pod).values():
                 result += selector
@@ -172,7 +189,7 @@ class Cluster:
         if owner and owner.kind in SPREAD_OWNERS and owner.api_version == KINDS[owner.kind].api_version:
             found = self.get(owner.kind, f"{pod.namespace}/{owner.name}", controllers.Controller)
             result += (found and found.selector()) or ()
-        return result
+        return tuple(dict.fromkeys(result))
 
     def budgets_over(self, pod: Template) -> Iterable[str]:
         """To the scheduler, a budget with an empty selector covers no pod, and none covers an unlabelled one."""
@@ -208,10 +225,9 @@ class Cluster:
         return self._templates
 
     def _selecting(self, kind: str, pod: Template) -> dict[str, Selector]:
-        if SelectorIndex not in self._typed[kind]:
-            self._typed[kind][SelectorIndex] = SelectorIndex(dict(self._selectors(kind)))
-        index: SelectorIndex = self._typed[kind][SelectorIndex]
-        return index.matching(pod.namespace, pod.labels)
+        if kind not in self._indexes:
+            self._indexes[kind] = SelectorIndex(dict(self._selectors(kind)))
+        return self._indexes[kind].matching(pod.namespace, pod.labels)
 
     def _selectors(self, kind: str) -> Iterator[tuple[str, Selector]]:
         if kind == "Service":
@@ -219,7 +235,8 @@ class Cluster:
         return ((name, flatten(each.spec.selector) or ()) for name, each in self.typed(kind, Budget).items())
 
     def _changed(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
-        self._typed.pop(kind, None)
+        self._changed_keys[kind].append(name)
+        self._indexes.pop(kind, None)
         if kind in POLICY_KINDS:
             self._templates = None
         for handler in self.on_object:

@@ -236,7 +236,7 @@ class Scheduler:
         return None
 
     def _resume(self) -> Iterator[Effect]:
-        """Volumes are bound only here, so that the plugins' view of them is not rebuilt for each pod."""
+        """Volumes are bound only here, so that pipelines are not set up anew after each pod."""
         for key, binding in list(self._bindings.items()):
             if key not in self.cache.assumed:  # it was deleted, or someone else bound it
                 del self._bindings[key]

@@ -1,5 +1,7 @@
 """A controller adopts the ownerless pods or ReplicaSets that its selector matches, and releases a relabelled pod."""
 
+from collections.abc import Iterable
+
 from labctl.cluster.api.owners import controller_of
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base
@@ -7,7 +9,7 @@ from labctl.kube.objects.controllers import Controller
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import Object, amended
 from labctl.kube.objects.pods import Pod, Template
-from labctl.kube.objects.selectors import SelectorIndex, matches
+from labctl.kube.objects.selectors import Labels, SelectorIndex, matches
 from labctl.kube.objects.types import Owner
 
 _ADOPTERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
@@ -18,21 +20,31 @@ class Adoption:
 
     def __init__(self, store: Store) -> None:
         self._store, self._cluster = store, store.cluster
+        self._indexes: dict[str, SelectorIndex] = {}  # by kind
         store.on_pod.append(self._pod_changed)
         for kind in (*_ADOPTERS, "Deployment"):
             store.on_kind[kind].append(self._controller_changed)
 
     def start(self) -> None:
-        self._adopt("")
+        objects = self._cluster.objects
+        for obj in [obj for obj in objects["ReplicaSet"].values() if objects["Deployment"] and not controller_of(obj)]:
+            metadata = obj["metadata"]
+            if key := self._adopter("Deployment", metadata.get("namespace") or "default", metadata.get("labels") or {}):
+                self._store.put(amended(obj, metadata={"ownerReferences": _references(objects["Deployment"][key])}))
+        if any(objects[kind] for kind in _ADOPTERS):
+            self._adopt_pods(self._cluster.pods.values())
 
     def _controller_changed(self, key: str, old: Object | None, new: Object | None) -> None:
-        if old is None and new and not controller_of(new):
-            self._adopt("")
+        if obj := new or old:
+            if not (old and new and _claim(old) == _claim(new)):
+                self._indexes.pop(obj["kind"], None)
+            if old is None and not controller_of(obj):
+                self.start()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and not new.template.terminating:
             if new.template.owner is None:
-                self._store.clock.soon(self._adopt, "")
+                self._store.clock.soon(self._adopt, new.key)
             elif old and old.template.labels != new.template.labels:
                 self._store.clock.soon(self._release, new.key)
 
@@ -43,36 +55,34 @@ class Adoption:
             if controller and (selector := controller.selector()) and not matches(selector, pod.template.labels):
                 self._store.set_owner(pod, None)
 
-    def _adopt(self, _: str) -> None:
-        objects = self._cluster.objects
-        if orphans := [obj for obj in objects["ReplicaSet"].values() if not controller_of(obj)]:
-            deployments = self._index("Deployment")
-            for obj in orphans:
-                metadata = obj["metadata"]
-                for key in list(
-                    deployments.matching(metadata.get("namespace") or "default", metadata.get("labels") or {})
-                )[:1]:
-                    self._store.put(amended(obj, metadata={"ownerReferences": _references(objects["Deployment"][key])}))
-        if any(objects[kind] for kind in _ADOPTERS):
-            self._adopt_pods()
+    def _adopt(self, key: str) -> None:
+        if pod := self._cluster.pods.get(key):
+            self._adopt_pods([pod])
 
-    def _adopt_pods(self) -> None:
+    def _adopt_pods(self, pods: Iterable[Pod]) -> None:
         orphans: dict[Template, list[Pod]] = {}
-        for pod in self._cluster.pods.values():
+        for pod in pods:
             if not (pod.template.owner or pod.template.terminating):
                 orphans.setdefault(pod.template, []).append(pod)
-        for kind in _ADOPTERS if orphans else ():
-            index = self._index(kind)
+        for kind in filter(self._cluster.objects.get, _ADOPTERS):
             for template in list(orphans):
-                for key in list(index.matching(template.namespace, template.labels))[:1]:
+                if key := self._adopter(kind, template.namespace, template.labels):
                     owner = convert(_references(self._cluster.objects[kind][key])[0], Owner)
                     for pod in orphans.pop(template):
                         if kind != "StatefulSet" or pod.key.rpartition("-")[0] == key:
                             self._store.set_owner(pod, owner)
 
-    def _index(self, kind: str) -> SelectorIndex:
-        controllers = self._cluster.typed(kind, Controller).items()
-        return SelectorIndex({key: each.selector() or () for key, each in controllers if each.spec.template})
+    def _adopter(self, kind: str, namespace: str, labels: Labels) -> str | None:
+        if kind not in self._indexes:
+            controllers = self._cluster.typed(kind, Controller).items()
+            selectors = {key: each.selector() or () for key, each in controllers if each.spec.template}
+            self._indexes[kind] = SelectorIndex(selectors)
+        return next(iter(self._indexes[kind].matching(namespace, labels)), None)
+
+
+def _claim(controller: Object) -> tuple[object, bool]:
+    """What decides which pods it adopts."""
+    return controller["spec"].get("selector"), bool(controller["spec"].get("template"))
 
 
 def _references(owner: Object) -> list[Object]:

@@ -1,12 +1,14 @@
 """Label selectors and node selectors: their fields, and what they match."""
 
 import re
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
 LABEL_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"  # a value, or a key after its prefix
+
+T = TypeVar("T")
 
 Labels = Mapping[str, str]
 Anchor = tuple[str, str] | None  # a label under which something is filed, or None for any
@@ -77,7 +79,10 @@ def flatten(selector: LabelSelector | None) -> Selector | None:
 
 
 def matches(selector: Selector | None, labels: Labels) -> bool:
-    return selector is not None and all(each.holds(labels.get(each.key)) for each in selector)
+    for each in selector or ():
+        if not each.holds(labels.get(each.key)):
+            return False
+    return selector is not None
 
 
 def written(selector: Selector | None) -> str:
@@ -96,24 +101,45 @@ def _written(each: Requirement) -> str:
     return f"{key} {operator.lower()} ({values})"
 
 
+def _choices(selector: Selector | None) -> list[list[Anchor]]:
+    """Whatever the selector matches has exactly one label of each list."""
+    lists = (each for each in selector or () if each.operator == "In")
+    return [[(each.key, value) for value in dict.fromkeys(each.values)] for each in lists] or [[None]]
+
+
 def anchors(selector: Selector | None) -> list[Anchor]:
-    """Where to file a selector in an index: whatever it matches has exactly one of these labels."""
-    lists = [each for each in selector or () if each.operator == "In"]
-    if not lists:
-        return [None]
-    shortest = min(lists, key=lambda each: len(each.values))
-    return [(shortest.key, value) for value in dict.fromkeys(shortest.values)]
+    """Whatever the selector matches has exactly one of these labels."""
+    return min(_choices(selector), key=len)
+
+
+class LabelIndex(Generic[T]):
+    """Things that have a selector, filed so that a pod is held against few of them."""
+
+    def __init__(self) -> None:
+        self._spaces: dict[str | None, dict[Anchor, list[T]]] = {}
+
+    def add(self, item: T, namespace: str | None, selector: Selector | None) -> None:
+        """It goes under the label that the fewest others need. A namespace of None stands for any."""
+        filed = self._spaces.setdefault(namespace, {})
+        for label in min(_choices(selector), key=lambda labels: sum(len(filed.get(each, ())) + 1 for each in labels)):
+            filed.setdefault(label, []).append(item)
+
+    def near(self, namespace: str, labels: Labels) -> Iterator[T]:
+        """All that select such a pod, and some that do not."""
+        for space in (namespace, None):
+            if filed := self._spaces.get(space):
+                for label in (None, *labels.items()):
+                    yield from filed.get(label, ())
 
 
 class SelectorIndex:
     """Finds the objects that select a pod without trying them all. Those with an empty selector are left out."""
 
     def __init__(self, by_key: Mapping[str, Selector]) -> None:
-        self._entries: dict[tuple[str, Anchor], list[tuple[str, Selector]]] = {}
+        self._index: LabelIndex[tuple[str, Selector]] = LabelIndex()
         for key, selector in by_key.items():
-            for label in anchors(selector) if selector else ():
-                self._entries.setdefault((key.partition("/")[0], label), []).append((key, selector))
+            if selector:
+                self._index.add((key, selector), key.partition("/")[0], selector)
 
     def matching(self, namespace: str, labels: Labels) -> dict[str, Selector]:
-        near = (entry for label in (None, *labels.items()) for entry in self._entries.get((namespace, label), ()))
-        return {key: selector for key, selector in near if matches(selector, labels)}
+        return {key: selector for key, selector in self._index.near(namespace, labels) if matches(selector, labels)}

@@ -15,7 +15,7 @@ class Cache:
         self.assumed: dict[str, Pod] = {}  # counted on their nodes, though the cluster has them pending
         self.nominator = Nominator()
         self.generation = 0  # moves on whenever a pod comes to a node or leaves one, or a nomination changes
-        self.novelties = 0  # moves on when a pod brings an affinity term or a namespace that is new
+        self.novelties = 0  # moves on when a pod brings an affinity term that is new
         self.keeps_lost_nodes = False
         self._table: Table | None = None
 

@@ -3,15 +3,16 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from itertools import zip_longest
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod, Template, Term
-from labctl.kube.objects.selectors import Anchor, Requirement, Selector, anchors
+from labctl.kube.objects.selectors import LabelIndex, Requirement, Selector
 from labctl.kube.objects.types import ZONE
 
 Ints = NDArray[np.int64]
@@ -21,20 +22,35 @@ Change = tuple[int, Template, int]  # the row, and a pod that came (1) or went (
 K = TypeVar("K")
 T = TypeVar("T")
 
-CELLS_IN_A_CACHE = 15_000_000
+CACHED_CELLS = 2_000_000
 
 
-class Bounded(dict[K, T]):
-    """A cache whose values are about as big as a column. When it is full, the oldest goes."""
+class Recent(Generic[K, T]):
+    """A cache whose values are about as big as a column. Those that were not asked for lately go."""
 
-    def __init__(self, nodes: int) -> None:
-        self._most = CELLS_IN_A_CACHE // max(nodes, 2000)
+    def __init__(self, nodes: int, cells: int) -> None:
+        self._most = max(cells // max(nodes, 2000) // 2, 100)
+        self._young: dict[K, T] = {}
+        self._old: dict[K, T] = {}
+
+    def get(self, key: K) -> T | None:
+        found = self._young.get(key)
+        if found is None and self._old and (found := self._old.pop(key, None)) is not None:
+            self.keep(key, found)
+        return found
 
     def keep(self, key: K, value: T) -> T:
-        if len(self) >= self._most:
-            del self[next(iter(self))]
-        self[key] = value
+        if len(self._young) >= self._most:
+            self._young, self._old = {}, self._young
+        self._young[key] = value
         return value
+
+    def discard(self, key: K) -> None:
+        self._young.pop(key, None)
+        self._old.pop(key, None)
+
+    def clear(self) -> None:
+        self._young, self._old = {}, {}
 
 
 class Label(NamedTuple):
@@ -58,29 +74,28 @@ class Table:
         self.changes: list[Change] = []
         self.changed_rows = array("q")  # of those changes
         # The same changes again by topic, so that a count reads only those that can matter to it.
-        # A topic is a label (key, value), a choice of labels, a host port's number, or an affinity term.
+        # A topic is a namespace, a label or a choice of labels there or anywhere, a host port, or an affinity term.
         self.topics: dict[Hashable, list[Change]] = defaultdict(list)
-        # The affinity terms of all pods, under a label that they need of the pods that they select.
-        self.terms: dict[Anchor, dict[Term, None]] = defaultdict(dict)
+        self.terms: LabelIndex[Term] = LabelIndex()  # the affinity terms of all pods
         self.templates: list[Template] = []  # a template's number is its place here, from 1
         self.numbers: dict[Template, int] = {}
-        self.namespaces: set[str] = set()
-        self._unions: dict[tuple[str, str], list[list[Change]]] = defaultdict(list)  # the choices that a label is in
+        self._unions: dict[Hashable, list[list[Change]]] = defaultdict(list)  # the choices that a label is in
         self._logs: dict[Template, list[list[Change]]] = {}  # those that a template's pods are written to
-        self._cache: Bounded[Hashable, Any] = Bounded(self.size)
+        self._lasting: dict[Hashable, Any] = {}
+        self._cache: Recent[Hashable, Any] = Recent(self.size, CACHED_CELLS)
 
     def enrol(self, template: Template) -> bool:
-        """Make a template known before any pod of it is placed. True if it brings a new affinity term or namespace."""
+        """Make a template known before any pod of it is placed. True if it brings a new affinity term."""
         if template in self.numbers:
             return False
         self.templates.append(template)
         self.numbers[template] = len(self.templates)
-        novel = template.namespace not in self.namespaces or any(term not in self.topics for term in template.terms)
-        self.namespaces.add(template.namespace)
+        novel = False
         for term in template.terms:
-            self.topics.setdefault(term, [])
-            for label in anchors(term.selector):
-                self.terms[label][term] = None
+            if term not in self.topics:
+                novel, self.topics[term] = True, []
+                for namespace in term.namespaces if term.namespace_selector is None else [None]:
+                    self.terms.add(term, namespace, term.selector)
         return novel
 
     def add(self, pod: Pod, row: int) -> None:
@@ -92,29 +107,39 @@ class Table:
 
     def _record(self, row: int, template: Template, sign: int) -> None:
         if (logs := self._logs.get(template)) is None:
-            labels, ports = template.labels.items(), {port.host_port for port in template.demand.host_ports}
-            logs = self._logs[template] = [self.changes, *(self.topics[t] for t in (*labels, *ports, *template.terms))]
-            logs += [union for label in labels for union in self._unions.get(label, ())]
+            logs = self._logs[template] = self._logs_of(template)
         change = (row, template, sign)
         for log in logs:
             log.append(change)
         self.changed_rows.append(row)
 
-    def log_for(self, selector: Selector | None) -> list[Change]:
-        """The shortest log that has every pod that the selector matches."""
-        logs = [self._log_of(each) for each in selector or () if each.operator == "In"]
-        return min(logs, key=len, default=self.changes)
+    def _logs_of(self, template: Template) -> list[list[Change]]:
+        labels = [(space, *label) for label in template.labels.items() for space in (template.namespace, None)]
+        ports = {port.host_port for port in template.demand.host_ports}
+        extended = [("resource", name) for name in template.demand.for_fit_once_bound if "/" in name]
+        topics = template.namespace, *labels, *ports, *extended, *template.terms
+        unions = [union for label in labels for union in self._unions.get(label, ())] if self._unions else []
+        return [self.changes, *map(self.topics.__getitem__, topics), *unions]
 
-    def _log_of(self, choice: Requirement) -> list[Change]:
-        labels = [(choice.key, value) for value in dict.fromkeys(choice.values)]
-        if len(labels) == 1:
-            return self.topics[labels[0]]
-        if choice not in self.topics:
-            self.topics[choice] = [change for label in labels for change in self.topics[label]]
+    def log_for(self, selector: Selector | None, namespace: str | None) -> list[Change]:
+        """The shortest log that has every pod that the selector matches, in one namespace or in all."""
+        logs = [self._log_of(each, namespace) for each in selector or () if each.operator == "In"]
+        return min(logs, key=len) if logs else self.changes if namespace is None else self.topics[namespace]
+
+    def _log_of(self, choice: Requirement, namespace: str | None) -> list[Change]:
+        if len(choice.values) == 1:
+            return self.topics[namespace, choice.key, choice.values[0]]
+        if (namespace, choice) not in self.topics:
+            labels = [(namespace, choice.key, value) for value in dict.fromkeys(choice.values)]
+            self.topics[namespace, choice] = [change for label in labels for change in self.topics[label]]
             for label in labels:
-                self._unions[label].append(self.topics[choice])
+                self._unions[label].append(self.topics[namespace, choice])
             self._logs.clear()
-        return self.topics[choice]
+        return self.topics[namespace, choice]
+
+    def log_of_requests(self, resource: str) -> list[Change]:
+        """A log that has every pod that asks for the resource."""
+        return self.topics["resource", resource] if "/" in resource else self.changes
 
     def cached(self, key: Hashable, make: Callable[[], T]) -> T:
         """Something worked out from the nodes, shared by all pods that ask with the same key."""
@@ -122,6 +147,13 @@ class Table:
         if found is None:
             found = make()
             self._cache.keep(key, found)
+        return found
+
+    def lasting(self, make: Callable[["Table"], T]) -> T:
+        """The same for one of the few things that are too costly to make twice."""
+        if make not in self._lasting:
+            self._lasting[make] = make(self)
+        found: T = self._lasting[make]
         return found
 
     def remaining(self) -> Mask:
@@ -132,16 +164,19 @@ class Table:
         return result
 
     def allocatable(self, resource: str) -> Ints:
-        return self.cached(
-            ("allocatable", resource),
-            lambda: np.array([node.allocatable.get(resource, 0) for node in self.nodes], np.int64),
-        )
+        def make() -> Ints:
+            column = np.zeros(self.size, np.int64)
+            rows = self.lasting(_rows_by_resource).get(resource, [])
+            column[rows] = [self.nodes[row].allocatable[resource] for row in rows]
+            return column
+
+        return self.cached(("allocatable", resource), make)
 
     def label(self, key: str) -> Label:
         def make() -> Label:
             numbers: dict[str, int] = {}
-            found = [numbers.setdefault(n.labels[key], len(numbers)) if key in n.labels else -1 for n in self.nodes]
-            codes = np.array(found, np.int64)
+            rows, codes = self.lasting(_rows_by_label).get(key, []), np.full(self.size, -1)
+            codes[rows] = [numbers.setdefault(self.nodes[row].labels[key], len(numbers)) for row in rows]
             return Label(np.where(codes < 0, len(numbers), codes), numbers, codes >= 0)
 
         return self.cached(("label", key), make)
@@ -150,7 +185,7 @@ class Table:
         """The nodes whose labels match."""
         result = np.ones(self.size, np.bool_)
         for requirement in selector:
-            result &= self._holding(requirement)
+            result &= self.cached(requirement, partial(self._holding, requirement))
         return result
 
     def _holding(self, requirement: Requirement) -> Mask:
@@ -162,6 +197,22 @@ class Table:
             if value in label.numbers:
                 verdicts[label.numbers[value]] = requirement.holds(value)
         return verdicts[label.codes]
+
+
+def _rows_by_key(mappings: Iterable[Iterable[str]]) -> dict[str, list[int]]:
+    rows = defaultdict(list)
+    for row, keys in enumerate(mappings):
+        for key in keys:
+            rows[key].append(row)
+    return rows
+
+
+def _rows_by_resource(table: Table) -> dict[str, list[int]]:
+    return _rows_by_key(node.allocatable for node in table.nodes)
+
+
+def _rows_by_label(table: Table) -> dict[str, list[int]]:
+    return _rows_by_key(node.labels for node in table.nodes)
 
 
 def _zones_in_turn(nodes: Iterable[Node]) -> list[Node]:

@@ -85,4 +85,4 @@ def requested(table: Table, resource: str) -> Tally:
     def weigh(pod: Template) -> int:
         return 1 if resource == "pods" else pod.demand.requests.get(resource, 0)
 
-    return table.cached(("requested", resource), lambda: Tally(table, table.changes, weigh))
+    return table.cached(("requested", resource), lambda: Tally(table, table.log_of_requests(resource), weigh))

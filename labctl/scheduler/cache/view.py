@@ -21,6 +21,7 @@ class View:
 
     __slots__ = ("index", "size", "table")
     hypothetical = False
+    worded = True  # whether a filter's reasons are read
 
     def __init__(self, table: Table, rows: Ints | None = None) -> None:
         self.table = table
@@ -81,6 +82,13 @@ class View:
         """`added` has a line of template numbers for each row of the table, where 0 stands for no pod."""
         numbers = added[self.index]
         return WhatIf(self.table, self.rows, numbers, np.sign(numbers))
+
+
+class Sieve(View):
+    """For asking only whether nodes pass, so that a filter need not tell its refusals apart."""
+
+    __slots__ = ()
+    worded = False
 
 
 class WhatIf(View):

@@ -7,12 +7,14 @@ import numpy as np
 
 from labctl.kube.objects.pods import Template
 from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.view import Sieve
 from labctl.scheduler.framework.interface import Ints, Mask, Status, View
 
 FilterCall = Callable[[Template, View], Iterable[tuple[Mask, Status]]]
 ScoreCall = Callable[[Template, View], Ints]
 
 FEW_CHANGES = 16
+_NO_MASK, _NO_ROWS = np.empty(0, np.bool_), np.empty(0, np.int64)
 
 
 class CachedResults:
@@ -22,16 +24,32 @@ class CachedResults:
     cluster the sampling window has just moved past those rows, so many changes are caught up with at once.
     """
 
-    def __init__(self, pod: Template, table: Table, plugins: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        pod: Template,
+        table: Table,
+        plugins: dict[str, Any],
+        filters: list[tuple[str, FilterCall]],
+        scores: dict[str, tuple[ScoreCall, int]],
+    ) -> None:
+        """`filters` and `scores` are the pipeline's, of which it takes those that it can remember."""
         self.plugins = plugins
-        self.filters: list[FilterCall] = []
-        self.scores: list[tuple[ScoreCall, int]] = []
+        self.filters = {name: call for name, call in filters if name in plugins}
+        self.scores = {name: each for name, each in scores.items() if name in plugins and not plugins[name].relative}
         self._pod, self._table = pod, table
         self._read = -FEW_CHANGES - 1  # far behind, and with every row to do
         self._last_asked: int | None = None
-        self.passes = np.zeros(table.size, np.bool_)
-        self.points = np.empty(table.size, np.int64)
-        self.feasible = np.empty(0, np.int64)
+        self.passes, self.points, self.feasible = _NO_MASK, _NO_ROWS, _NO_ROWS
+
+    def _begin(self) -> None:
+        """The static plugins are asked now, and no more."""
+        nodes, static = Sieve(self._table), {name for name, plugin in self.plugins.items() if plugin.static}
+        self._filters = [call for name, call in self.filters.items() if name not in static]
+        self._scores = [each for name, each in self.scores.items() if name not in static]
+        self._open = passing([call for name, call in self.filters.items() if name in static], self._pod, nodes)
+        scores = [each for name, each in self.scores.items() if name in static]
+        self._least = summed(scores, self._pod, nodes, np.zeros(nodes.size, np.int64))
+        self.passes, self.points = nodes.nothing(), np.empty(nodes.size, np.int64)
 
     def pay_off(self, window: int) -> bool:
         """Asked once in each cycle. For a spec that seldom comes up, it is quicker to score just the window afresh."""
@@ -50,12 +68,15 @@ class CachedResults:
 
     def catch_up(self) -> None:
         table = self._table
+        if self._read < 0:
+            self._begin()
         if self._read < 0 or len(table.changes) - self._read > table.size // 2:
-            nodes = View(table)
+            nodes, least = Sieve(table), self._least.copy()
         else:
-            nodes = View(table, np.frombuffer(table.changed_rows[self._read :], np.int64))
-        self.points[nodes.index] = summed(self.scores, self._pod, nodes, np.zeros(nodes.size, np.int64))
-        passes = passing(self.filters, self._pod, nodes)
+            nodes = Sieve(table, np.frombuffer(table.changed_rows[self._read :], np.int64))
+            least = nodes.of(self._least)
+        self.points[nodes.index] = summed(self._scores, self._pod, nodes, least)
+        passes = passing(self._filters, self._pod, nodes) & nodes.of(self._open)
         self._read = len(table.changes)  # only now, since a user's plugin may have failed
         if passes.tobytes() != self.passes[nodes.index].tobytes():
             self.passes[nodes.index] = passes

@@ -4,7 +4,7 @@ from collections.abc import Container
 from typing import Any
 
 from labctl.kube.objects.pods import Pod, Template
-from labctl.scheduler.cache.table import Bounded
+from labctl.scheduler.cache.table import Recent
 from labctl.scheduler.cycle.cached_results import CachedResults, FilterCall, ScoreCall
 from labctl.scheduler.cycle.profile import Profile
 from labctl.scheduler.cycle.sampling import nodes_to_find
@@ -31,6 +31,7 @@ from labctl.scheduler.framework.user import UserPlugin
 from labctl.scheduler.plugins.dynamic_resources import check_no_devices
 
 LONGEST_WAIT = 15 * 60.0  # at Permit
+CACHED_CELLS = 15_000_000
 
 
 class Pipeline:
@@ -63,12 +64,9 @@ class Pipeline:
         self.permits: dict[str, Permit] = self._at("permit", skipped)
         self.pre_binds: dict[str, PreBind] = self._at("preBind", skipped)
 
-        steady = {name for name, plugin in local.items() if not plugin.relative}
-        self.fresh_filters = [call for name, call in self.filters if name not in local]
-        self.fresh_scores = [weighted for name, weighted in self.scores.items() if name not in steady]
-        self.cached = cached or CachedResults(pod, handle.nodes, local)
-        self.cached.filters = [call for name, call in self.filters if name in local]
-        self.cached.scores = [weighted for name, weighted in self.scores.items() if name in steady]
+        self.cached = cached = cached or CachedResults(pod, handle.nodes, local, self.filters, self.scores)
+        self.fresh_filters = [call for name, call in self.filters if name not in cached.filters]
+        self.fresh_scores = [weighted for name, weighted in self.scores.items() if name not in cached.scores]
         self._first_fit = not profile.weights and handle.release.first_fit_without_scores
         self.wanted = self.nodes_to_find(handle.nodes.size)
 
@@ -137,9 +135,9 @@ class Pipelines:
 
     def __init__(self, profiles: dict[str, Profile], handle: Handle) -> None:
         self._profiles, self._handle = profiles, handle
-        self._pipelines: Bounded[Template, Pipeline] = Bounded(handle.nodes.size)
+        self._pipelines: Recent[Template, Pipeline] = Recent(handle.nodes.size, CACHED_CELLS)
         # By the spec's identity, which cannot be reused while the cached results hold on to it.
-        self._cached: Bounded[int, CachedResults] = Bounded(handle.nodes.size)
+        self._cached: Recent[int, CachedResults] = Recent(handle.nodes.size, CACHED_CELLS)
 
     def of(self, pod: Template) -> Pipeline:
         if (pipeline := self._pipelines.get(pod)) is None:
@@ -157,5 +155,5 @@ class Pipelines:
 
     def forget(self, pod: Template) -> None:
         """No more pods of this spec are waiting."""
-        self._pipelines.pop(pod, None)
-        self._cached.pop(id(pod.spec), None)
+        self._pipelines.discard(pod)
+        self._cached.discard(id(pod.spec))

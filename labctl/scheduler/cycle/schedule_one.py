@@ -8,6 +8,7 @@ import numpy as np
 
 from labctl.kube.objects.pods import Pod
 from labctl.kube.versions.releases import Release
+from labctl.scheduler.cache.view import Sieve
 from labctl.scheduler.cycle.cached_results import FilterCall, passing, summed, window
 from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.framework.interface import (
@@ -125,7 +126,7 @@ class Cycle:
 
     def _passing(self, filters: list[FilterCall]) -> Mask:
         """Over all nodes. Those with nominees are held to every filter."""
-        allowed = passing(filters, self._pipeline.pod, self._pipeline.everywhere)
+        allowed = passing(filters, self._pipeline.pod, Sieve(self._table))
         if self._nominees is not None:
             promised = np.flatnonzero(self._nominees.any(axis=1))
             allowed[promised] = False

@@ -173,6 +173,8 @@ class Plugin:
     local: bool = False
     """Whether its verdict on a node depends only on the pod's spec, that node and the pods on it. Verdicts and scores
     are then remembered, and asked for again only where pods came or went."""
+    static: bool = False
+    """Whether it is local, and does not even look at the pods on a node. It is then never asked again."""
     relative: bool = False
     """Whether it is local, but scales each score by those of the other nodes in the running."""
 

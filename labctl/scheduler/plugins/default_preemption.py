@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labctl.kube.objects.types import Budget
+from labctl.scheduler.cache.coverage import BUDGET, Coverage
 from labctl.scheduler.cache.ranking import NO_POD, Ranking
 from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
@@ -36,6 +36,14 @@ class Candidates(NamedTuple):
 
     def only(self, lines: Ints) -> "Candidates":
         return Candidates(self.rows[lines], self.victims[lines], self.breaking[lines])
+
+
+def _earlier_equals(values: Ints) -> Ints:
+    """For each value, how often it has come before."""
+    order = values.argsort(kind="stable")
+    ordered, counts = values[order], np.empty_like(values)
+    counts[order] = np.arange(len(values)) - ordered.searchsorted(ordered)
+    return counts
 
 
 class DefaultPreemption(Plugin, PostFilter):
@@ -98,7 +106,7 @@ class DefaultPreemption(Plugin, PostFilter):
         return int(max(nodes * args["minCandidateNodesPercentage"] // 100, args["minCandidateNodesAbsolute"], 1))
 
     def _ranking(self) -> Ranking:
-        return self._table.cached("ranking", lambda: Ranking(self._table))
+        return self._table.lasting(Ranking)
 
     def _emptied(self, rows: Ints) -> WhatIf:
         """The nodes without any of their pods of lower priority."""
@@ -167,21 +175,20 @@ class DefaultPreemption(Plugin, PostFilter):
         """The pods whose eviction would overdraw a budget, if the more important ones on their node went too."""
         cluster, table = self._handle.cluster, self._table
         protected = np.zeros_like(evicted)
-        budgets = cluster.typed("PodDisruptionBudget", Budget)
-        if not budgets:
+        if not cluster.objects[BUDGET]:
             return protected
-        covered: dict[str, Mask] = {}
-        for number in np.bincount(nodes.numbers[evicted]).nonzero()[0].tolist():
-            for name in cluster.budgets_over(table.templates[number - 1]):
-                covered.setdefault(name, np.zeros(len(table.templates) + 1, np.bool_))[number] = True
-        for name, by_number in covered.items():
-            drawing = by_number[nodes.numbers] & evicted
-            if already_counted := budgets[name].status.disrupted_pods:
-                for line, place in np.argwhere(drawing).tolist():
-                    pod = self._ranking().pods[nodes.rows[line]][place]
-                    drawing[line, place] = pod.key.partition("/")[2] not in already_counted
-            drawn = drawing[:, ::-1].cumsum(axis=1)[:, ::-1]
-            protected |= drawing & (drawn > cluster.disruptions_allowed[name])
+        coverage = table.cached((Coverage, cluster.version(BUDGET)), lambda: Coverage(table, cluster))
+        # An entry for each pod and budget over it: line by line, and in each the more important pods first.
+        over = coverage.of((nodes.numbers * evicted)[:, ::-1])
+        lines, places, _ = found = over.nonzero()
+        budgets, places = over[found], evicted.shape[1] - 1 - places
+        drawing = np.ones(len(budgets), np.bool_)
+        for entry in coverage.counts_some_already[budgets].nonzero()[0].tolist():
+            pod = self._ranking().pods[nodes.rows[lines[entry]]][places[entry]]
+            drawing[entry] = pod.key.partition("/")[2] not in coverage.already_counted[budgets[entry]]
+        lines, places, budgets = lines[drawing], places[drawing], budgets[drawing]
+        overdrawn = _earlier_equals(lines * len(coverage.already_counted) + budgets) >= coverage.allowed(budgets)
+        protected[lines[overdrawn], places[overdrawn]] = True
         return protected
 
     def _cheapest(self, candidates: Candidates) -> Candidates:

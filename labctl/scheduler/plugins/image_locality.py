@@ -1,5 +1,7 @@
 """Prefers nodes that already hold the pod's images: the more so for large images that many nodes have."""
 
+from functools import partial
+
 import numpy as np
 
 from labctl.kube.objects.types import PodSpec
@@ -23,15 +25,21 @@ def _holders(handle: Handle) -> dict[str, tuple[int, dict[int, None]]]:
     return found
 
 
-def _scores(handle: Handle, images: tuple[str, ...], counted: int) -> Ints:
+def _worth(handle: Handle, image: str) -> Ints:
+    """On each node that holds it, the image's size times the share of the nodes that do."""
     table = handle.nodes
-    holders = table.cached("images", lambda: _holders(handle))
-    total = np.zeros(table.size, np.int64)
-    for size, rows in (holders[name] for name in map(_tagged, images) if name in holders):
-        known = np.full(len(rows), len(rows)) if handle.release.image_spread_is_current else np.arange(len(rows)) + 1
-        total[list(rows)] += (size * (known / table.size)).astype(np.int64)
-    most = MOST_FOR_A_CONTAINER * counted
-    scores: Ints = MAX_SCORE * (total.clip(LEAST, most) - LEAST) // (most - LEAST)
+    size, rows = table.cached("images", lambda: _holders(handle)).get(_tagged(image), (0, {}))
+    known = len(rows) if handle.release.image_spread_is_current else np.arange(len(rows)) + 1
+    column = np.zeros(table.size, np.int64)
+    if rows:
+        column[list(rows)] = size * (known / table.size)
+    return column
+
+
+def _scores(handle: Handle, images: tuple[str, ...], counted: int) -> Ints:
+    table, most = handle.nodes, MOST_FOR_A_CONTAINER * counted
+    total = sum(table.cached(("image", image), partial(_worth, handle, image)) for image in images)
+    scores: Ints = MAX_SCORE * (np.minimum(np.maximum(total, LEAST), most) - LEAST) // (most - LEAST)
     return scores
 
 
@@ -41,7 +49,7 @@ def _image_volumes(spec: PodSpec) -> tuple[str, ...]:
 
 
 class ImageLocality(Plugin, Score):
-    local = True
+    local = static = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         containers = pod.spec.containers + (pod.spec.init_containers if handle.release.init_images_count else ())

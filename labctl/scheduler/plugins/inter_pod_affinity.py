@@ -40,29 +40,33 @@ from labctl.scheduler.framework.interface import (
 )
 
 
-def _resolved(term: Term, handle: Handle) -> Term:
-    """An incoming pod's term, with its namespaceSelector turned into the names of the namespaces that it matches."""
+def _selects(term: Term, other: Template, handle: Handle) -> bool:
+    """For an incoming pod's term. Some releases also hold its namespaceSelector against no labels at all."""
     if not term.namespace_selector:
-        return term
-    cluster = handle.cluster
-    by_label = any(each.key != NAMESPACE_LABEL for each in term.namespace_selector)
-    if by_label and term.role is not Role.PREFERRED and "Namespace" in cluster.gaps.kinds:
-        raise NotModelled("it has a namespaceSelector, and the files hold no Namespace. Add `kubectl get -o json ns`")
-    known = handle.nodes.namespaces | cluster.objects["Namespace"].keys()
-    chosen = {name for name in known if matches(term.namespace_selector, cluster.namespace_labels(name))}
-    lingering = term.namespace_selector if handle.release.namespace_selector_lingers else None
-    return term._replace(namespaces=term.namespaces | chosen, namespace_selector=lingering)
+        return term.selects(other, {})
+    lingering = handle.release.namespace_selector_lingers and term.selects(other, {})
+    return lingering or term.selects(other, handle.cluster.namespace_labels(other.namespace))
 
 
 def _selected(terms: tuple[Term, ...], topology_key: str, handle: Handle) -> Tally:
-    """The pods that all of these resolved terms select, in each domain."""
-    table = handle.nodes
+    """The pods that all of an incoming pod's terms select, in each domain."""
+    table, first = handle.nodes, terms[0]
 
     def weigh(other: Template) -> int:
-        return all(term.selects(other, {}) for term in terms)
+        return all(_selects(term, other, handle) for term in terms)
 
-    key = ("selected", topology_key, *(term[2:] for term in terms))
-    return table.cached(key, lambda: Tally(table, table.log_for(terms[0].selector), weigh, table.label(topology_key)))
+    def make() -> Tally:
+        only = min(first.namespaces) if len(first.namespaces) == 1 and first.namespace_selector is None else None
+        return Tally(table, table.log_for(first.selector, only), weigh, table.label(topology_key))
+
+    version = any(term.namespace_selector for term in terms) and handle.cluster.version("Namespace")
+    return table.cached(("selected", topology_key, version, *(term[2:] for term in terms)), make)
+
+
+def _check_modelled(term: Term, handle: Handle) -> None:
+    by_label = any(each.key != NAMESPACE_LABEL for each in term.namespace_selector or ())
+    if by_label and term.role is not Role.PREFERRED and "Namespace" in handle.cluster.gaps.kinds:
+        raise NotModelled("it has a namespaceSelector, and the files hold no Namespace. Add `kubectl get -o json ns`")
 
 
 def _bearers(term: Term, handle: Handle) -> Tally:
@@ -108,7 +112,7 @@ def _crowded(tally: Tally, term: Term, nodes: View, kind: str, rule: str, /, **f
 
 def _alone(terms: list[Term], key: str, pod: Template, handle: Handle, nodes: View) -> Causes:
     """The domains of one topology key that lack a pod which all the required terms select."""
-    tally = _selected(tuple(_resolved(term, handle) for term in terms), key, handle)
+    tally = _selected(tuple(terms), key, handle)
     company = [other for pods in tally.pods().values() for other in pods]
     rule = "pod affinity needs " + ", and at once ".join(map(_described, terms))
     if company:
@@ -120,18 +124,16 @@ def _alone(terms: list[Term], key: str, pod: Template, handle: Handle, nodes: Vi
     facts = _facts(next(term for term in terms if term.topology_key == key))
     labelled = nodes.of(handle.nodes.label(key).present)
     yield nodes.rows[~labelled].tolist(), Cause("podAffinity", rule, having(nodes, key, None), facts=facts)
-    if tally.totals().any() or not all(_resolved(term, handle).selects(pod, {}) for term in terms):
+    if tally.totals().any() or not all(_selects(term, pod, handle) for term in terms):
         for _, rows in alike(nodes, labelled & ~nodes.any(tally)):
             yield rows, Cause("podAffinity", rule, found, references(company), facts)
 
 
 def _others_terms(pod: Template, handle: Handle) -> Iterator[Term]:
     """The terms of all pods that select this one."""
-    namespace_labels = handle.cluster.namespace_labels(pod.namespace)
-    for label in (None, *pod.labels.items()):
-        for term in handle.nodes.terms.get(label, ()):
-            if term.selects(pod, namespace_labels):
-                yield term
+    for term in handle.nodes.terms.near(pod.namespace, pod.labels):
+        if term.selects(pod, handle.cluster.namespace_labels(pod.namespace) if term.namespace_selector else {}):
+            yield term
 
 
 class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
@@ -146,8 +148,8 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         self._avoiding: list[Tally] = []
         self._weighed: list[tuple[Tally, int]] = []
         required: list[Term] = []
-        for given, weight in pod.terms.items():
-            term = _resolved(given, handle)
+        for term, weight in pod.terms.items():
+            _check_modelled(term, handle)
             if term.role is Role.REQUIRED:
                 required.append(term)
             elif term.role is Role.FORBIDDEN:
@@ -156,13 +158,9 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
                 self._weighed.append((_selected((term,), term.topology_key, handle), weight))
         self._sought = [_selected(tuple(required), key, handle) for key in {term.topology_key for term in required}]
         self.awaited = anchors(required[0].selector) if required else []
-        self._seeks_itself = all(term.selects(pod, {}) for term in required)
+        self._seeks_itself = all(_selects(term, pod, handle) for term in required)
         self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed
-        if handle.nodes.terms:
-            self._heed_others(pod, handle)
-
-    def _heed_others(self, pod: Template, handle: Handle) -> None:
         weights = {Role.REQUIRED: handle.args["hardPodAffinityWeight"], Role.PREFERRED: 1}
         for term in _others_terms(pod, handle):
             if term.role is Role.FORBIDDEN:

@@ -80,7 +80,7 @@ class NodeAffinity(Plugin, PreFilter, Filter, PreScore, Score):
     enforced_reason = "node(s) didn't match scheduler-enforced node affinity"
     conflict_reason = "pod affinity terms conflict"
     events = Event.NODE_ADDED | Event.NODE_LABEL
-    local = True
+    local = static = True
     relative = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:

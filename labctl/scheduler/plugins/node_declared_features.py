@@ -41,7 +41,7 @@ class NodeDeclaredFeatures(Plugin, PreFilter, Filter):
     code = Code.UNRESOLVABLE
     reason = "node(s) didn't match Pod's required features"
     events = Event.NODE_ADDED | Event.NODE_FEATURES
-    local = True
+    local = static = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._needed = needed_features(pod.spec) if handle.release.declared_features else {}

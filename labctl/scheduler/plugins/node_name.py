@@ -9,7 +9,7 @@ class NodeName(Plugin, Filter):
     code = Code.UNRESOLVABLE
     reason = "node(s) didn't match the requested node name"
     events = Event.NODE_ADDED
-    local = True
+    local = static = True
 
     def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
         if pod.spec.node_name:

@@ -61,7 +61,8 @@ def _free(table: Table, resource: str) -> Tally:
         return -1 if resource == "pods" else -pod.demand.requests.get(resource, 0)
 
     return table.cached(
-        ("free", resource), lambda: Tally(table, table.changes, weigh, initial=table.allocatable(resource))
+        ("free", resource),
+        lambda: Tally(table, table.log_of_requests(resource), weigh, initial=table.allocatable(resource)),
     )
 
 
@@ -70,7 +71,9 @@ def _free_for_scoring(table: Table, resource: str) -> Tally:
         return -pod.demand.for_fit_once_bound.get(resource, 0)
 
     key = ("free for scoring", resource)
-    return table.cached(key, lambda: Tally(table, table.changes, weigh, initial=table.allocatable(resource)))
+    return table.cached(
+        key, lambda: Tally(table, table.log_of_requests(resource), weigh, initial=table.allocatable(resource))
+    )
 
 
 def _smallest(table: Table, resource: str) -> int:

@@ -13,7 +13,7 @@ class NodeUnschedulable(Plugin, Filter):
     code = Code.UNRESOLVABLE
     reason = "node(s) were unschedulable"
     events = Event.NODE_ADDED | Event.NODE_TAINT
-    local = True
+    local = static = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         table = handle.nodes

@@ -8,6 +8,7 @@ import numpy as np
 from labctl.errors import NotModelled
 from labctl.kube import migration
 from labctl.scheduler.cache.table import Change
+from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, alike
 from labctl.scheduler.framework.interface import (
@@ -24,7 +25,7 @@ from labctl.scheduler.framework.interface import (
     View,
     unschedulable,
 )
-from labctl.scheduler.plugins.volumes.storage import Storage, is_owner
+from labctl.scheduler.plugins.volumes.storage import CLAIM, VOLUME, Storage, is_owner
 
 Disk = tuple[str, str]  # a driver, and its handle for a volume
 
@@ -46,39 +47,73 @@ class _Attached:
 
     def __init__(self, storage: Storage, counter: "type[VolumeLimits]") -> None:
         self._storage, self._counter, self._read = storage, counter, 0
+        self._versions = {kind: storage.cluster.version(kind) for kind in (CLAIM, VOLUME)}
         self.counts: dict[str, Ints] = defaultdict(lambda: np.zeros(storage.table.size, np.int64))
         self.users: dict[Disk, Counter[int]] = defaultdict(Counter)  # how many pods, by row
-        self.stray_claim: str | None = None  # an ephemeral claim that is not its pod's: upstream fails on it
+        self.stray_claims: dict[Template, str] = {}  # ephemeral claims that are not their pods': upstream fails on them
+        self._placed: dict[Template, Counter[int]] = defaultdict(Counter)
+        self._disks: dict[Template, list[tuple[Disk, Mask | None]]] = {}
+        self._readers: dict[tuple[str, str], set[Template]] = defaultdict(set)  # whose disks each object bears on
+        self._held_volumes = {each.spec.source.volume for each in storage.attachments.values()}
         self._held = set(counter.held(storage))
         for (driver, _), row in self._held:
             self.counts[driver][row] += 1
 
-    def catch_up(self) -> None:
-        storage = self._storage
-        changes = [change for change in storage.table.changes[self._read :] if change[1].spec.volumes]
-        self._read = len(storage.table.changes)
-        self.apply(changes)
-        for _, pod, _ in changes:
-            for _, ephemeral, claim in storage.uses(pod):
-                if ephemeral and claim and not is_owner(pod, claim):
-                    self.stray_claim = claim.key
+    def catch_up(self) -> bool:
+        """It can unless an attachment's volume has changed."""
+        cluster, table = self._storage.cluster, self._storage.table
+        changed = [(kind, key) for kind, since in self._versions.items() for key in cluster.changed_since(kind, since)]
+        if any(kind == VOLUME and key in self._held_volumes for kind, key in changed):
+            return False
+        self._versions = {kind: cluster.version(kind) for kind in self._versions}
+        for pod in {pod for ref in changed for pod in self._readers.pop(ref, ())}:
+            placed = [(row, pod, count) for row, count in self._placed[pod].items() if count]
+            self._place((row, pod, -count) for row, _, count in placed)
+            self._disks.pop(pod, None)
+            self._place(placed)
+        changes, self._read = table.changes[self._read :], len(table.changes)
+        self._place(change for change in changes if change[1].spec.volumes)
+        return True
+
+    def _place(self, changes: Iterable[Change]) -> None:
+        for row, pod, sign in changes:
+            self.apply([(row, pod, sign)])
+            self._placed[pod][row] += sign
+            self.stray_claims.pop(pod, None)
+            for _, ephemeral, claim in self._storage.uses(pod):
+                if ephemeral and claim and not is_owner(pod, claim) and self._placed[pod].total():
+                    self.stray_claims[pod] = claim.key
 
     def apply(self, changes: Iterable[Change]) -> None:
         for row, pod, sign in changes:
-            for disk in {disk for disk, on in self._counter.disks(self._storage, pod) if on is None or on[row]}:
+            for disk in {disk for disk, on in self._disks_of(pod) if on is None or on[row]}:
                 users = self.users[disk]
                 before = users[row]
                 users[row] += sign
                 if (disk, row) not in self._held:
                     self.counts[disk[0]][row] += (users[row] > 0) - (before > 0)
 
+    def _disks_of(self, pod: Template) -> list[tuple[Disk, Mask | None]]:
+        if pod not in self._disks:
+            self._disks[pod] = list(self._counter.disks(self._storage, pod))
+            for name, _, claim in self._storage.uses(pod):
+                self._readers[CLAIM, f"{pod.namespace}/{name}"].add(pod)
+                if claim and claim.spec.volume_name:
+                    self._readers[VOLUME, claim.spec.volume_name].add(pod)
+        return self._disks[pod]
 
-def _supposed(nodes: View) -> list[Change]:
+
+def _supposed(nodes: View, room: Ints) -> list[Change]:
+    """Only on the nodes where they could matter: those with no `room` to spare for the volumes of added pods."""
     if not isinstance(nodes, WhatIf):
         return []
-    templates, rows = nodes.table.templates, nodes.rows.tolist()
-    places = np.argwhere(nodes.signs).tolist()
-    return [(rows[at[0]], templates[nodes.numbers.item(*at) - 1], nodes.signs.item(*at)) for at in places]
+    table, rows = nodes.table, nodes.rows
+    volumes = table.cached("volumes", lambda: Tally(table, [], lambda pod: len(pod.spec.volumes))).weights(
+        nodes.numbers
+    )
+    tight = np.vecdot(volumes, nodes.signs > 0) > room
+    places = np.argwhere(nodes.signs * volumes * tight[:, None]).tolist()
+    return [(rows.item(at[0]), table.templates[nodes.numbers.item(*at) - 1], nodes.signs.item(*at)) for at in places]
 
 
 class VolumeLimits(Plugin, PreFilter, Filter):
@@ -141,7 +176,9 @@ class VolumeLimits(Plugin, PreFilter, Filter):
 
     def _counts(self, nodes: View) -> dict[str, tuple[Ints, Ints, Ints]]:
         """By driver: the volumes that the pod would add to each node, those that are there, and the limit."""
-        attached, supposed, counts = self._attached(), _supposed(nodes), {}
+        attached, counts = self._attached(), {}
+        rooms = [self._limits(name) - attached.counts[name] - len(disks) for name, disks in self._wanted.items()]
+        supposed = _supposed(nodes, nodes.of(np.minimum.reduce(rooms))) if rooms else []
         attached.apply(supposed)
         for driver, disks in self._wanted.items():
             new = np.zeros(nodes.table.size, np.int64)
@@ -157,10 +194,9 @@ class VolumeLimits(Plugin, PreFilter, Filter):
         return self._storage.cached((type(self), driver), lambda: self.limits(self._storage, driver))
 
     def _attached(self) -> _Attached:
-        attached = self._storage.cached(type(self), lambda: _Attached(self._storage, type(self)))
-        attached.catch_up()
-        if attached.stray_claim:
-            raise NotModelled(f"the claim {attached.stray_claim} does not belong to the placed pod that uses it")
+        attached = self._storage.followed(type(self), lambda: _Attached(self._storage, type(self)))
+        for claim in attached.stray_claims.values():
+            raise NotModelled(f"the claim {claim} does not belong to the placed pod that uses it")
         return attached
 
 

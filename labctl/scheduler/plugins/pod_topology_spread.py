@@ -7,7 +7,7 @@ import numpy as np
 
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.selectors import Selector, anchors, equal_to, flatten, matches, written
-from labctl.kube.objects.types import HOSTNAME, ZONE, SpreadConstraint
+from labctl.kube.objects.types import HOSTNAME, ZONE, PodSpec, SpreadConstraint
 from labctl.scheduler.cache.table import Label, Table
 from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.framework.causes import Cause, Causes, alike, having, listed
@@ -37,41 +37,42 @@ SYSTEM_DEFAULTS = (SpreadConstraint(3, HOSTNAME, "ScheduleAnyway"), SpreadConstr
 Constraints = list[tuple[SpreadConstraint, Selector | None]]
 
 
+class Domains:
+    """Where a constraint counts pods: the values of its label, on the nodes that are `included`."""
+
+    def __init__(self, table: Table, key: str, by_node: bool, included: Mask) -> None:
+        self.label = _missing_as_empty(table.label(key))
+        self.everywhere = np.count_nonzero(self.label.present) == table.size
+        self.by_node = by_node
+        self.among = self.label.present if by_node else included
+        self.codes = np.bincount(self.label.codes[self.among]).nonzero()[0]
+
+
 class Rule:
-    """One constraint of one pod, with the count of matching pods in each domain. Only nodes in `among` count."""
+    """One constraint of one pod, with the count of matching pods in each domain."""
 
     def __init__(
-        self, constraint: SpreadConstraint, selector: Selector | None, among: Mask, pod: Template, handle: Handle
+        self, constraint: SpreadConstraint, selector: Selector | None, domains: Domains, pod: Template, handle: Handle
     ) -> None:
-        self.constraint, self.selector, self._namespace, self._table = (
-            constraint,
-            selector,
-            pod.namespace,
-            handle.nodes,
-        )
-        self.label = _missing_as_empty(handle.nodes.label(constraint.topology_key))
-        self.everywhere = np.count_nonzero(self.label.present) == handle.nodes.size
-        # A soft constraint on hostnames goes by each node's own pods, whatever its label's value.
-        self.by_node = constraint.topology_key == HOSTNAME and constraint.when_unsatisfiable == "ScheduleAnyway"
-        self._among = self.label.present if self.by_node else among
-        self._place = (constraint.topology_key, self.by_node, self._among.tobytes())
-        self._domains = handle.nodes.cached(
-            self._place, lambda: np.bincount(self.label.codes[self._among]).nonzero()[0]
-        )
+        self.constraint, self.selector = constraint, selector
+        self._namespace, self._table, self._where = pod.namespace, handle.nodes, domains
+        self.label, self.everywhere, self.by_node = domains.label, domains.everywhere, domains.by_node
+        self._domains = domains.codes
         self._leeway = constraint.max_skew - matches(selector, pod.labels)
         counts_nothing = selector == () and handle.release.empty_spread_selector_counts_nothing
         self.pods = self._tally(None if counts_nothing else selector, terminating_too=False)
 
     def _tally(self, selector: Selector | None, *, terminating_too: bool) -> Tally:
-        table, namespace = self._table, self._namespace
+        table, namespace, where = self._table, self._namespace, self._where
 
         def weigh(other: Template) -> bool:
             alike = other.namespace == namespace and matches(selector, other.labels)
             return alike and (terminating_too or not other.terminating)
 
+        by = None if where.by_node else where.label
         return table.cached(
-            (namespace, selector, terminating_too, self._place),
-            lambda: Tally(table, table.log_for(selector), weigh, None if self.by_node else self.label, self._among),
+            (namespace, selector, terminating_too, where),
+            lambda: Tally(table, table.log_for(selector, namespace), weigh, by, where.among),
         )
 
     def too_uneven(self, nodes: View) -> Mask:
@@ -119,14 +120,32 @@ def _missing_as_empty(label: Label) -> Label:
     return label._replace(codes=np.where(label.present, label.codes, label.numbers[""]))
 
 
-def _included(constraint: SpreadConstraint, labelled: Mask, pod: Template, table: Table) -> Mask:
-    """The nodes that the constraint's two policies leave in."""
-    result = labelled
-    if constraint.node_affinity_policy == "Honor" and (wanted := wanted_nodes(table, pod.spec)) is not None:
-        result = result & wanted
-    if constraint.node_taints_policy == "Honor":
-        result = result & ~untolerated(table, pod.spec.tolerations).barred
+def _labelled(table: Table, keys: tuple[str, ...]) -> Mask:
+    """The nodes that have all of the labels."""
+    result = table.remaining()
+    for key in keys:
+        result &= table.label(key).present
     return result
+
+
+def _domains(constraint: SpreadConstraint, keys: tuple[str, ...], spec: PodSpec, table: Table) -> Domains:
+    """On the nodes that have the labels `keys`, and that the constraint's two policies leave in."""
+    key = constraint.topology_key
+    # A soft constraint on hostnames goes by each node's own pods, whatever its label's value.
+    by_node = key == HOSTNAME and constraint.when_unsatisfiable == "ScheduleAnyway"
+    affinity = constraint.node_affinity_policy == "Honor" and not by_node
+    tolerations = spec.tolerations if constraint.node_taints_policy == "Honor" and not by_node else None
+
+    def make() -> Domains:
+        included = _labelled(table, keys)
+        if affinity and (wanted := wanted_nodes(table, spec)) is not None:
+            included &= wanted
+        if tolerations is not None:
+            included &= ~untolerated(table, tolerations).barred
+        return Domains(table, key, by_node, included)
+
+    wants = (*spec.node_selector.items(), spec.affinity.node_affinity.required) if affinity else None
+    return table.cached((Domains, key, by_node, keys, wants, tolerations, frozenset(table.lost)), make)
 
 
 def _own_constraints(pod: Template) -> Constraints:
@@ -151,18 +170,14 @@ def _default_constraints(pod: Template, handle: Handle) -> Constraints:
     return [(constraint, selector) for constraint in given]
 
 
-def _rules(constraints: Constraints, action: str, pod: Template, handle: Handle) -> tuple[list[Rule], Mask]:
-    """Those for one action, and the nodes that have the labels for all of them."""
-    table = handle.nodes
+def _rules(constraints: Constraints, action: str, pod: Template, handle: Handle) -> tuple[list[Rule], tuple[str, ...]]:
+    """Those for one action, and the labels that a node must have for them."""
     chosen = [(each, selector) for each, selector in constraints if each.when_unsatisfiable == action]
-    labelled = table.remaining()
     # The system's defaults ask for no labels, so that they also serve clusters without zones.
-    if pod.spec.topology_spread_constraints or handle.args["defaultingType"] != "System":
-        for each, _ in chosen:
-            labelled &= table.label(each.topology_key).present
-    return [
-        Rule(each, selector, _included(each, labelled, pod, table), pod, handle) for each, selector in chosen
-    ], labelled
+    strict = pod.spec.topology_spread_constraints or handle.args["defaultingType"] != "System"
+    keys = tuple([each.topology_key for each, _ in chosen]) if strict else ()
+    table, spec = handle.nodes, pod.spec
+    return [Rule(each, selector, _domains(each, keys, spec, table), pod, handle) for each, selector in chosen], keys
 
 
 class PodTopologySpread(Plugin, PreFilter, Filter, PreScore, Score):
@@ -177,8 +192,9 @@ class PodTopologySpread(Plugin, PreFilter, Filter, PreScore, Score):
         self._scorable: Mask | None = None  # None if all nodes are
         if constraints := _own_constraints(pod) or _default_constraints(pod, handle):
             self._hard, _ = _rules(constraints, "DoNotSchedule", pod, handle)
-            self._soft, labelled = _rules(constraints, "ScheduleAnyway", pod, handle)
-            self._scorable = None if np.count_nonzero(labelled) == len(labelled) else labelled
+            self._soft, keys = _rules(constraints, "ScheduleAnyway", pod, handle)
+            if handle.nodes.lost or (keys and not all(rule.everywhere for rule in self._soft)):
+                self._scorable = _labelled(handle.nodes, keys)
         self.awaited = [label for rule in self._hard for label in anchors(rule.selector)]
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:

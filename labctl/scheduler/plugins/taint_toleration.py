@@ -1,5 +1,8 @@
 """Refuses nodes with a taint that the pod does not tolerate, and marks down those that only prefer it to stay away."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -25,28 +28,49 @@ from labctl.scheduler.framework.interface import (
 )
 
 
+class _Taints:
+    """The distinct taints, numbered from 1. The first column has each node's first one, or 0, and so on."""
+
+    def __init__(self, table: Table) -> None:
+        numbers: dict[Taint, int] = {}
+        width = max((len(node.taints) for node in table.nodes), default=0)
+        self.columns = np.zeros((width, table.size), np.int64)
+        for row, node in enumerate(table.nodes):
+            for place, each in enumerate(node.taints):
+                taint = Taint(each.key, each.effect, each.value)
+                self.columns[place, row] = numbers.setdefault(taint, len(numbers) + 1)
+        self.by_number = {number: taint for taint, number in numbers.items()}
+        self.soft = np.array([False, *(taint.effect == "PreferNoSchedule" for taint in numbers)])
+        self._near: dict[tuple[str, str | None], list[int]] = defaultdict(list)  # by key, with a value or with any
+        for taint, number in numbers.items():
+            for near in product((taint.key, ""), (taint.value, None)):
+                self._near[near].append(number)
+
+    def tolerated(self, tolerations: tuple[Toleration, ...]) -> Mask:
+        """By number."""
+        result = np.zeros_like(self.soft)
+        result[0] = True
+        for each in tolerations:
+            for number in self._near.get((each.key, each.value if each.operator in ("", "Equal") else None), ()):
+                result[number] |= tolerates([each], self.by_number[number])
+        return result
+
+
 class Untolerated(NamedTuple):
-    barring: dict[tuple[str, str], Mask]  # by the key and value of each node's first such taint
+    barring: Ints  # the number of each node's first such taint, or 0
     barred: Mask
     discouraging: Ints | None  # how many PreferNoSchedule taints each node has, or None if no node has any
 
 
 def untolerated(table: Table, tolerations: tuple[Toleration, ...]) -> Untolerated:
-    def nodes_by_taints() -> dict[tuple[Taint, ...], Ints]:
-        rows: dict[tuple[Taint, ...], list[int]] = {}
-        for row, node in enumerate(table.nodes):
-            if node.taints:
-                rows.setdefault(node.taints, []).append(row)
-        return {taints: np.array(found) for taints, found in rows.items()}
-
     def make() -> Untolerated:
-        barring: dict[tuple[str, str], Mask] = {}
-        barred, discouraging = np.zeros(table.size, np.bool_), np.zeros(table.size, np.int64)
-        for taints, rows in table.cached("taints", nodes_by_taints).items():
-            if taint := barring_taint(tolerations, taints):
-                barring.setdefault((taint.key, taint.value), np.zeros_like(barred))[rows] = barred[rows] = True
-            discouraging[rows] = sum(t.effect == "PreferNoSchedule" and not tolerates(tolerations, t) for t in taints)
-        return Untolerated(barring, barred, discouraging if discouraging.any() else None)
+        taints = table.lasting(_Taints)
+        others = ~taints.tolerated(tolerations)
+        hard, soft = others & ~taints.soft, others & taints.soft
+        barring = np.zeros(table.size, np.int64)
+        for column in taints.columns[::-1]:
+            barring = np.where(hard[column], column, barring)
+        return Untolerated(barring, barring > 0, soft[taints.columns].sum(axis=0) if soft.any() else None)
 
     return table.cached(("untolerated", tolerations), make)
 
@@ -57,21 +81,21 @@ class TaintToleration(Plugin, Filter, PreScore, Score):
     named_reason = "node(s) had untolerated taint {{{key}: {value}}}"  # where the release names the taint
     unused_reason = "node(s) had taints that the pod didn't tolerate"  # upstream's constant, which no event shows
     events = Event.NODE_ADDED | Event.NODE_TAINT
-    local = True
+    local = static = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:
-        barring, barred, self._discouraging = untolerated(handle.nodes, pod.spec.tolerations)
+        self._barring, self._barred, self._discouraging = untolerated(handle.nodes, pod.spec.tolerations)
         self.relative = self._discouraging is not None
-        if handle.release.names_the_taint:
-            barred_for = {
-                self.named_reason.format(key=key, value=value): mask for (key, value), mask in barring.items()
-            }
-        else:
-            barred_for = {self.reason: barred} if barring else {}
-        self._refusals = [(mask, Status(self.code, (reason,))) for reason, mask in barred_for.items()]
+        self._names_the_taint = handle.release.names_the_taint
 
-    def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
-        return [(nodes.of(mask), status) for mask, status in self._refusals]
+    def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
+        if not (self._names_the_taint and nodes.worded):
+            yield nodes.of(self._barred), Status(self.code, (self.reason,))
+            return
+        barring, taints = nodes.of(self._barring), nodes.table.lasting(_Taints).by_number
+        for number in set(barring.tolist()) - {0}:
+            reason = self.named_reason.format(key=taints[number].key, value=taints[number].value)
+            yield barring == number, Status(self.code, (reason,))
 
     def causes(self, pod: Template, nodes: View) -> Causes:
         bearers: dict[tuple[str, str, str], tuple[Taint, list[int]]] = {}

@@ -77,7 +77,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
     def __init__(self, pod: Template, handle: Handle) -> None:
         if not pod.spec.volumes:
             return
-        self._shared, self.timeout = handle.shared, handle.args["bindTimeoutSeconds"]
+        self.timeout = handle.args["bindTimeoutSeconds"]
         self._storage = Storage.for_pod(pod, handle)
         self._promises: Promises = handle.shared.setdefault(Promises, Promises())
         self._uses = self._storage.uses(pod)
@@ -166,7 +166,6 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
     def unreserve(self, pod: Template, node: str) -> None:
         if pod.spec.volumes:
             self._promises.withdraw(self._unbound)
-            self._shared.pop(Storage, None)
 
     def pre_bind(self, pod: Template, node: str) -> None:
         """The scheduler asks for `bindings`, and waits for them."""
@@ -213,7 +212,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
                 yield claim, earlier[-1]
 
     def _volumes(self) -> VolumeIndex:
-        return self._storage.cached(VolumeIndex, lambda: VolumeIndex(self._storage, self._promises))
+        return self._storage.followed(VolumeIndex, lambda: VolumeIndex(self._storage, self._promises))
 
     def _provisions(self, storage_class: StorageClass) -> Mask:
         allowed = ~self._storage.everywhere()

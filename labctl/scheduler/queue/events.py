@@ -49,7 +49,7 @@ def node_may_help(pipeline: Pipeline, refusers: dict[str, Event], node: str, eve
     if not release.queueing_hints:
         # Local plugins listened for any change to a node, but only a pod that the node would now admit was woken.
         interested = listeners or any(name in local for name in refusers)
-        return bool(interested) and bool(passing(pipeline.cached.filters, pipeline.pod, View(table, row))[0])
+        return bool(interested) and bool(passing(pipeline.cached.filters.values(), pipeline.pod, View(table, row))[0])
     if Event.NODE_TAINT in event and any(events & _ARRIVAL == Event.NODE_ADDED for events in refusers.values()):
         return True
     numbers = np.array([[table.numbers[pod.template] for pod in table.pods[row[0]].values()]], np.int64)

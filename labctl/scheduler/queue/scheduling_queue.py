@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 from msgspec import Struct
@@ -134,7 +134,7 @@ class Queue:
 
     def any_failed_before(self, ticket: int) -> bool:
         """Whether an unschedulable pod's last attempt was no later than the one that `latest` then stood at."""
-        return any(failed.ticket <= ticket for failed in self.unschedulable.values())
+        return any(failed.ticket <= ticket for failed in islice(self.unschedulable.values(), 1))
 
     def _helps(self, failed: Failed, arrivals: dict[Anchor, int]) -> Event | None:
         for event, latest in self._happened.items():

@@ -7,7 +7,7 @@ import numpy as np
 
 from labctl.kube.objects.storage import SELECTED_NODE, BindVolume, Claim, ClaimRef, Volume
 from labctl.scheduler.framework.interface import Ints, Mask
-from labctl.scheduler.plugins.volumes.storage import Storage
+from labctl.scheduler.plugins.volumes.storage import VOLUME, Storage
 
 NO_VOLUME = 2**31  # above every volume's number
 
@@ -19,6 +19,7 @@ class Promises:
         self.volumes: dict[str, ClaimRef] = {}
         self.by_claim: dict[ClaimRef, str] = {}
         self.nodes: dict[ClaimRef, str] = {}  # where each claim's volume is to be provisioned
+        self.withdrawals = 0
 
     def node_for(self, claim: Claim) -> str | None:
         return claim.metadata.annotations.get(SELECTED_NODE, self.nodes.get(reference(claim)))
@@ -28,6 +29,7 @@ class Promises:
         return BindVolume(held, self.by_claim.get(held), None if held in self.by_claim else self.node_for(claim))
 
     def withdraw(self, claims: list[Claim]) -> None:
+        self.withdrawals += 1
         for held in map(reference, claims):
             self.nodes.pop(held, None)
             self.volumes.pop(self.by_claim.pop(held, ""), None)
@@ -37,19 +39,24 @@ def reference(claim: Claim) -> ClaimRef:
     return ClaimRef(claim.metadata.name, claim.metadata.namespace or "default", claim.metadata.uid)
 
 
+def _rank(volume: Volume) -> tuple[int, str]:
+    return volume.size, volume.metadata.name
+
+
 class VolumeIndex:
-    """The volumes, numbered from the smallest. Of equal ones, the real scheduler takes any, and this the first."""
+    """The free volumes are numbered from the smallest, and those that are reserved for a claim follow.
+
+    Of equal ones, the real scheduler takes any, and this the first.
+    """
 
     def __init__(self, storage: Storage, promises: Promises) -> None:
         self._storage, self._promises = storage, promises
-        self._volumes = sorted(storage.volumes.values(), key=lambda volume: (volume.size, volume.metadata.name))
-        self._free = np.zeros(len(self._volumes), np.bool_)
-        self._reserved: dict[ClaimRef, list[int]] = defaultdict(list)
-        for number, volume in enumerate(self._volumes):
-            if held_by := volume.spec.claim_ref or promises.volumes.get(volume.metadata.name):
-                self._reserved[held_by].append(number)
-            else:
-                self._free[number] = volume.status.phase in ("", "Available")
+        self._version, self._withdrawals = storage.cluster.version(VOLUME), promises.withdrawals
+        self._volumes = sorted(filter(self._is_free, storage.volumes.values()), key=_rank)
+        self._numbers = {volume.metadata.name: number for number, volume in enumerate(self._volumes)}
+        self._free = np.ones(len(self._volumes), np.bool_)
+        self._reserved: dict[ClaimRef, set[int]] = defaultdict(set)
+        self._suitables: dict[tuple[str, bytes], Mask] = {}
         # Volumes of equal affinity form a group. A pair is a group and a node that can use its volumes.
         examples = {volume.terms: volume for volume in self._volumes}
         groups = {terms: group for group, terms in enumerate(examples)}
@@ -57,6 +64,34 @@ class VolumeIndex:
         self._groups = np.array([groups[volume.terms] for volume in self._volumes], np.int64)
         self._pair_groups = np.repeat(np.arange(len(reached)), np.array([len(rows) for rows in reached], np.int64))
         self._pair_rows = np.concatenate([np.empty(0, np.int64), *reached])
+        for name in storage.volumes:
+            if name not in self._numbers:
+                self._set_aside(name)
+
+    def catch_up(self) -> bool:
+        """It can while volumes are only taken, or are made for their claims."""
+        cluster, volumes = self._storage.cluster, self._storage.volumes
+        for name in cluster.changed_since(VOLUME, self._version):
+            if name in volumes and self._is_free(volumes[name]):
+                return False
+            self._set_aside(name)
+        self._version = cluster.version(VOLUME)
+        return self._withdrawals == self._promises.withdrawals
+
+    def _holder(self, volume: Volume) -> ClaimRef | None:
+        return volume.spec.claim_ref or self._promises.volumes.get(volume.metadata.name)
+
+    def _is_free(self, volume: Volume) -> bool:
+        return not self._holder(volume) and volume.status.phase in ("", "Available")
+
+    def _set_aside(self, name: str) -> None:
+        """For a volume that is not free, or is gone. One that is reserved gets a new number, which voids the last."""
+        if (number := self._numbers.pop(name, NO_VOLUME)) < len(self._free):
+            self._free[number] = False
+        if (volume := self._storage.volumes.get(name)) and (holder := self._holder(volume)):
+            self._numbers[name] = len(self._volumes)
+            self._reserved[holder].add(len(self._volumes))
+            self._volumes.append(volume)
 
     def match(self, claim: Claim, earlier: list[Ints]) -> Ints:
         """A volume's number for each node. `earlier` are the matches of the pod's other claims."""
@@ -71,17 +106,17 @@ class VolumeIndex:
         return chosen
 
     def promise(self, number: int, claim: Claim) -> None:
-        self._promises.by_claim[reference(claim)] = self._volumes[number].metadata.name
-        if self._free[number]:
-            self._free[number] = False
-            self._reserved[reference(claim)].append(number)
-            self._promises.volumes[self._volumes[number].metadata.name] = reference(claim)
+        volume = self._volumes[number]
+        self._promises.by_claim[reference(claim)] = volume.metadata.name
+        if self._is_free(volume):
+            self._promises.volumes[volume.metadata.name] = reference(claim)
+            self._set_aside(volume.metadata.name)
 
     def _smallest(self, numbers: Ints, earlier: list[Ints]) -> Ints:
         """Each earlier claim can have taken one of a group's smallest, so that many more are looked at."""
         smallest = np.full(self._storage.table.size, NO_VOLUME)
         for _ in range(len(earlier) + 1):
-            by_group = np.full(len(self._volumes), NO_VOLUME)
+            by_group = np.full(len(self._free), NO_VOLUME)
             np.minimum.at(by_group, self._groups[numbers], numbers)
             offered = by_group[self._pair_groups]
             for taken in earlier:
@@ -93,8 +128,11 @@ class VolumeIndex:
     def _reserved_for(self, claim: Claim) -> list[int]:
         exact = reference(claim)
         references = {exact, ClaimRef(exact.name, exact.namespace)}
-        numbers = sorted(number for each in references for number in self._reserved.get(each, ()))
-        return [number for number in numbers if self._holds(self._volumes[number], claim)]
+        found = {number: self._volumes[number] for each in references for number in self._reserved.get(each, ())}
+        current = (number for number, volume in found.items() if self._numbers.get(volume.metadata.name) == number)
+        return sorted(
+            (number for number in current if self._holds(found[number], claim)), key=lambda n: _rank(found[n])
+        )
 
     def _holds(self, volume: Volume, claim: Claim) -> bool:
         attributes = volume.spec.volume_attributes_class_name == claim.spec.volume_attributes_class_name
@@ -106,4 +144,6 @@ class VolumeIndex:
             return volume.selected_by(claim) and self._holds(volume, claim)
 
         alike = self._storage.class_name(claim), msgspec.json.encode(claim.spec)
-        return self._storage.cached(alike, lambda: np.array([suits(volume) for volume in self._volumes], np.bool_))
+        if alike not in self._suitables:
+            self._suitables[alike] = np.array(list(map(suits, self._volumes[: len(self._free)])), np.bool_)
+        return self._suitables[alike]

@@ -1,13 +1,13 @@
 """What the volume plugins share: the cluster's claims, volumes and classes, and which of them a pod uses."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from labctl.errors import NotModelled
 from labctl.kube import migration
-from labctl.kube.cluster import Gaps
+from labctl.kube.cluster import Cluster, Gaps
 from labctl.kube.migration import InTreePlugin
 from labctl.kube.objects import storage
 from labctl.kube.objects.kinds import KINDS
@@ -15,8 +15,18 @@ from labctl.kube.objects.selectors import NodeSelectorTerm
 from labctl.kube.objects.storage import Claim, PodVolume, StorageClass, Volume
 from labctl.scheduler.framework.interface import Handle, Mask, Template
 
+
+class Follower(Protocol):
+    def catch_up(self) -> bool:
+        """Says whether it could."""
+
+
+F = TypeVar("F", bound=Follower)
 T = TypeVar("T")
 Terms = tuple[NodeSelectorTerm, ...] | None
+
+CLAIM, VOLUME = "PersistentVolumeClaim", "PersistentVolume"
+_SETTINGS = "StorageClass", "CSIDriver", "CSIStorageCapacity", "CSINode", "VolumeAttachment"
 
 
 class Use(NamedTuple):
@@ -39,35 +49,34 @@ def is_owner(pod: Template, claim: Claim) -> bool:
     return owner.uid == pod.uid if owner.uid else (owner.kind, owner.name) == ("Pod", pod.name)
 
 
-class Storage:
-    """Good for as long as no node and no storage object changes."""
+def _versions(cluster: Cluster) -> list[int]:
+    return [cluster.version(kind) for kind in _SETTINGS]
 
-    def __init__(self, handle: Handle, objects: tuple[Any, ...]) -> None:
-        self.table, self.release, self._objects = handle.nodes, handle.release, objects
-        self.claims: dict[str, Claim] = objects[0]
-        self.volumes: dict[str, Volume] = objects[1]
-        self.classes: dict[str, StorageClass] = objects[2]
-        self.drivers: dict[str, storage.Driver] = objects[3]
-        self.capacities: dict[str, storage.Capacity] = objects[4]
-        self.csi_nodes: dict[str, storage.CsiNode] = objects[5]
-        self.attachments: dict[str, storage.Attachment] = objects[6]
+
+class Storage:
+    """It follows the claims and volumes. It is good for as long as no node and no other storage object changes."""
+
+    def __init__(self, handle: Handle) -> None:
+        self.table, self.release, self.cluster = handle.nodes, handle.release, handle.cluster
+        typed = self.cluster.typed
+        self._catch_up()
+        self.classes = typed("StorageClass", StorageClass)
+        self.drivers = typed("CSIDriver", storage.Driver)
+        self.capacities = typed("CSIStorageCapacity", storage.Capacity)
+        self.csi_nodes = typed("CSINode", storage.CsiNode)
+        self.attachments = typed("VolumeAttachment", storage.Attachment)
+        self._versions = _versions(self.cluster)
         self._cache: dict[Hashable, Any] = {}
+
+    def _catch_up(self) -> None:
+        self.claims, self.volumes = self.cluster.typed(CLAIM, Claim), self.cluster.typed(VOLUME, Volume)
 
     @classmethod
     def for_pod(cls, pod: Template, handle: Handle) -> "Storage":
-        typed = handle.cluster.typed
-        objects = (
-            typed("PersistentVolumeClaim", Claim),
-            typed("PersistentVolume", Volume),
-            typed("StorageClass", StorageClass),
-            typed("CSIDriver", storage.Driver),
-            typed("CSIStorageCapacity", storage.Capacity),
-            typed("CSINode", storage.CsiNode),
-            typed("VolumeAttachment", storage.Attachment),
-        )
         known: Storage | None = handle.shared.get(cls)
-        if not known or known.table is not handle.nodes or list(map(id, objects)) != list(map(id, known._objects)):
-            known = handle.shared[cls] = cls(handle, objects)
+        if not (known and known.table is handle.nodes and known._versions == _versions(handle.cluster)):
+            known = handle.shared[cls] = cls(handle)
+        known._catch_up()
         gaps = handle.cluster.gaps
         for use in known.uses(pod) if gaps.kinds or gaps.claims else ():
             in_use = use.claim is None and f"{pod.namespace}/{use.name}" in gaps.claims
@@ -89,7 +98,8 @@ class Storage:
             if storage_class.provisioner == storage.NO_PROVISIONER and "PersistentVolume" in gaps.unread:
                 kind = "PersistentVolume"
         elif (name := self.class_name(claim)) or (claim.spec.storage_class_name is None and not claim.metadata.uid):
-            kind = None if name in self.cached("static classes", self._static_classes) else "StorageClass"
+            static = self.cached(("static classes", self.cluster.version(VOLUME)), self._static_classes)
+            kind = None if name in static else "StorageClass"
         return kind if kind in gaps.kinds else None
 
     def _static_classes(self) -> set[str]:
@@ -101,6 +111,14 @@ class Storage:
         if key not in self._cache:
             self._cache[key] = make()
         found: T = self._cache[key]
+        return found
+
+    def followed(self, key: Hashable, make: Callable[[], F]) -> F:
+        """The same for something that follows changes, and is made anew when it cannot."""
+        self._catch_up()
+        found: F | None = self._cache.get(key)
+        while not (found and found.catch_up()):
+            found = self._cache[key] = make()
         return found
 
     def sources(self, pod: Template) -> tuple[PodVolume, ...]:

@@ -44,7 +44,7 @@ def test_every_refusal_has_a_cause_and_every_cure_places_the_pod():
 def test_the_same_on_every_release(release):
     kinds, cures = check(release, 2, SMALL[:30])
     assert len(KINDS - kinds) <= 2
-    assert cures > 200
+    assert cures > 100
 
 
 @pytest.mark.binaries

@@ -64,8 +64,8 @@ def _summaries() -> list[Summary]:
 
 
 def newest_of(target: str, kube_version: str | None, ids: list[str]) -> dict[str, Path | None]:
-    """Each exercise's newest record. A real cluster's release is not known offline, so there any release will do."""
-    release = releases.named(kube_version).name if kube_version or target in ("sim", "local") else None
+    """Each exercise's newest record. A real cluster's release is read from it, so there any release will do."""
+    release = releases.named(kube_version).name if kube_version or target == "sim" else None
     return {exercise: newest(target, release, exercise) for exercise in ids}
 
 

@@ -28,6 +28,7 @@ from labctl.lab import Checks, Lab, Object, Record, pod, profile
 CLAIM = "An error before a node is chosen costs one attempt. After it, room was held and Unreserve has to give it back."
 POINTS = ("Filter", "Reserve", "PreBind")
 FAIL_AT = "lesson/fail-at"
+SCHEDULERS_EVENTS = ("FailedScheduling", "Scheduled")  # a kubelet adds its own
 
 
 def do(lab: Lab) -> None:
@@ -48,7 +49,7 @@ def do(lab: Lab) -> None:
     lab.note(
         "stories", {at: [(round(r.at - began, 2), r.outcome, r.text) for r in each] for at, each in stories.items()}
     )
-    lab.note("events", {at: lab.events(pods[at]) for at in POINTS})
+    lab.note("events", {at: [each for each in lab.events(pods[at]) if each in SCHEDULERS_EVENTS] for at in POINTS})
 
     undone = [at for at in POINTS if "Unreserve" in calls[at]]
     why = "Unreserve follows any failure once a node has been chosen. Filter comes before that."

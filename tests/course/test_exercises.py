@@ -155,3 +155,11 @@ def test_a_restore_that_drift_stops_changes_nothing():
     assert len(target.api.list("Pod", NAMESPACE)) == 20
     steps.teardown(target)
     assert (steps.has_work(target, restore=False), steps.has_work(target, restore=True)) == (False, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["1.35", "1.36"])
+def test_the_course_passes_on_releases_that_no_package_has(labctl, release):
+    results = json.loads(labctl("run", "--all", "--kube-version", release, "-o", "json").stdout)["exercises"]
+    assert [result["status"] for result in results] == ["pass"] * len(IDS)
+    assert {c["status"] for each in results for c in each["checks"] if "the prediction holds" in c["name"]} == {"pass"}

@@ -52,7 +52,7 @@ def test_a_seed_fixes_the_puzzles_and_only_right_answers_pass(drill):
     drill(lines, "--seed", 2, "--count", 15, code=1)
 
 
-@pytest.mark.parametrize("release", releases.INSTALLABLE)
+@pytest.mark.parametrize("release", releases.RELEASES)
 def test_every_kind_and_level_has_one_answer_on_every_release(release):
     model = Model(releases.named(release))
     for kind, level in SHAPES:

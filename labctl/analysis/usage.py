@@ -1,7 +1,8 @@
 """What the pods have requested, against what the nodes have: by node, by zone and by pool."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -51,17 +52,15 @@ def usage(cluster: Cluster) -> Usage:
                 total[resource] = total.get(resource, 0) + amount
     asked = {resource for total in requested.values() for resource, amount in total.items() if amount}
     asked |= {"cpu", "memory", "pods"}
-    shares = {
-        name: NodeShare(
-            1,
-            requested[name],
-            {each: amount for each, amount in node.allocatable.items() if amount and (each in asked or "/" in each)},
-            node.labels.get(ZONE, NO_ZONE),
-            pool_of(node),
-            node.unschedulable,
-        )
-        for name, node in sorted(cluster.nodes.items())
-    }
+    shown: dict[int, Totals] = {}  # nodes of one size share their allocatable
+    shares = {}
+    for name in sorted(cluster.nodes):
+        node = cluster.nodes[name]
+        if (room := shown.get(id(node.allocatable))) is None:
+            room = {each: size for each, size in node.allocatable.items() if size and (each in asked or "/" in each)}
+            shown[id(node.allocatable)] = room
+        zone = node.labels.get(ZONE, NO_ZONE)
+        shares[name] = NodeShare(1, requested[name], room, zone, pool_of(node), node.unschedulable)
     zones, pools = defaultdict(list), defaultdict(list)
     for share in shares.values():
         zones[share.zone].append(share)
@@ -72,19 +71,32 @@ def usage(cluster: Cluster) -> Usage:
 
 def pool_of(node: Node) -> str:
     """By the label that the common installers give. Failing that, by the node's role, or else by its size."""
-    for label in POOL_LABELS:
-        if pool := node.labels.get(label):
+    named, roles = _pool_labels(tuple(node.labels))
+    for label in named:
+        if pool := node.labels[label]:
             return pool
-    if roles := sorted(label.removeprefix(ROLE) for label in node.labels if label.startswith(ROLE)):
-        return ",".join(roles)
-    room = node.allocatable
-    return f"{written('cpu', room.get('cpu', 0))} CPU, {round(room.get('memory', 0) / 2**30)}Gi"
+    return roles or _size(node.allocatable.get("cpu", 0), node.allocatable.get("memory", 0))
 
 
-def _sum(shares: Iterable[Share]) -> Share:
-    nodes, requested, allocatable = 0, Counter[str](), Counter[str]()
-    for share in shares:
-        nodes += share.nodes
-        requested.update(share.requested)
-        allocatable.update(share.allocatable)
-    return Share(nodes, dict(requested), dict(allocatable))
+@lru_cache(maxsize=256)
+def _pool_labels(keys: tuple[str, ...]) -> tuple[list[str], str]:
+    roles = sorted(key.removeprefix(ROLE) for key in keys if key.startswith(ROLE))
+    return [label for label in POOL_LABELS if label in keys], ",".join(roles)
+
+
+@lru_cache(maxsize=256)
+def _size(cpu: int, memory: int) -> str:
+    return f"{written('cpu', cpu)} CPU, {round(memory / 2**30)}Gi"
+
+
+def _sum(shares: Collection[Share]) -> Share:
+    requested, allocatable = [share.requested for share in shares], [share.allocatable for share in shares]
+    return Share(sum([share.nodes for share in shares]), _added(requested), _added(allocatable))
+
+
+def _added(amounts: list[Totals]) -> Totals:
+    total: Totals = {}
+    for each in amounts:
+        for resource, amount in each.items():
+            total[resource] = total.get(resource, 0) + amount
+    return total

@@ -177,14 +177,17 @@ class Scheduler:
             self.queue.add_errored(key, self.profiles.rank(assumed.template), self._now)
 
     def _drain(self) -> Iterator[Effect]:
-        """The active pods of each spec are counted, so that what is cached for it goes with the last."""
-        waiting = Counter([id(self.cluster.pods[key].template.spec) for key in self.queue.active])
+        """The active pods are counted, so that what is set up for a template or a spec goes with its last."""
+        templates = [self.cluster.pods[key].template for key in self.queue.active]
+        by_template, by_spec = dict(Counter(templates)), dict(Counter([id(each.spec) for each in templates]))
         while (key := self.queue.pop()) is not None:
             pod = self.cache.pending(key)
+            template, spec = pod.template, id(pod.template.spec)
             if self._observer:
                 self._observer.attempting(pod)
             try:
-                pipeline = self.profiles.pipeline(pod.template)
+                pipeline = self.profiles.pipeline(template)
+                pipeline.cached.waiting = by_spec.get(spec, 1)
                 outcome = self._schedule(pipeline, pod)
             except (NotModelled, PluginError) as error:
                 yield self._errored(pod, error)
@@ -193,12 +196,12 @@ class Scheduler:
                 yield outcome
             elif outcome:
                 yield from self._refused(pipeline, pod, outcome)
-                if key in self.queue.active:
+                if key in self.queue.active or self.queue.retried(key):
                     continue
-            spec = id(pod.template.spec)
-            waiting[spec] = left = waiting[spec] - 1
-            if not left:
-                self.profiles.forget(pod.template)
+            by_template[template] = left = by_template.get(template, 1) - 1
+            by_spec[spec] = by_spec.get(spec, 1) - 1
+            if left <= 0:
+                self.profiles.forget(template, spec_too=by_spec[spec] <= 0)
 
     def _schedule(self, pipeline: Pipeline, pod: Pod) -> Attempt | FitError | None:
         """None for a pod that waits in its binding cycle."""

@@ -40,7 +40,7 @@ class Census:
             if self._unneeded and obj["kind"] not in _NEEDED_BY:
                 text = str(spec)
                 self._unneeded = {kind: field for kind, field in self._unneeded.items() if not field.search(text)}
-            if obj["kind"] == "Pod" and isinstance(spec, dict) and not spec.get("nodeName"):
+            if obj["kind"] == "Pod" and isinstance(spec, dict) and not spec.get("nodeName") and "status" in obj:
                 self._truly_missing |= {kind for kind, said in _TRULY_MISSING.items() if said.search(_messages(obj))}
             yield obj
 

@@ -235,8 +235,9 @@ class Templates:
         if not self._may_be_newer(draft):
             spelling.refuse_mistakes(draft.unknown)
         validation.check_labels(labels, "metadata.labels")
-        if (admitted := self._specs.get(draft[:4])) is None:
-            admitted = self._specs[draft[:4]] = self._admitted(draft)
+        alike = draft.spec, draft.namespace in self._policies.limits and draft.namespace, draft.stored, draft.resize
+        if (admitted := self._specs.get(alike)) is None:
+            admitted = self._specs[alike] = self._admitted(draft)
         spec, wants, beyond = admitted
         terms = _terms(spec, draft.namespace, labels if self._release.affinity_label_keys else {})
         why = ", ".join([*beyond, *(each.in_words() for each in draft.unknown)])

@@ -31,7 +31,7 @@ class Tally:
         if by and len(by.numbers) == table.size:
             by = None  # each node is a domain of its own, numbered as its row is
         self.codes = None if by is None else by.codes
-        self._table, self._weigh = table, weigh
+        self._table, self.weigh = table, weigh
         self._totals = np.zeros(len(by.numbers) + 1 if by else table.size, np.int64)
         if initial is not None:
             self._totals += initial
@@ -49,7 +49,7 @@ class Tally:
             weights, cells, places, counted = self._weights, self._cells, self._places, self._counted
             for row, template, sign in self.log[self._read :]:
                 if (weight := weights.get(template)) is None:
-                    weight = weights[template] = int(self._weigh(template))
+                    weight = weights[template] = int(self.weigh(template))
                 if weight and (counted is None or counted[row]):
                     cells[places[row]] += sign * weight
             self._read = len(self.log)
@@ -74,7 +74,7 @@ class Tally:
         found = self._weights_by_number[numbers]
         if found.size and found.min() == _UNKNOWN:
             for number in set(numbers[found == _UNKNOWN].tolist()):
-                self._weights_by_number[number] = self._weigh(templates[number - 1])
+                self._weights_by_number[number] = self.weigh(templates[number - 1])
             found = self._weights_by_number[numbers]
         return found
 

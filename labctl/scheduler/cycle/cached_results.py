@@ -7,13 +7,15 @@ import numpy as np
 
 from labctl.kube.objects.pods import Template
 from labctl.scheduler.cache.table import Table
-from labctl.scheduler.cache.view import Sieve
+from labctl.scheduler.cache.view import OneMore, Sieve
 from labctl.scheduler.framework.interface import Ints, Mask, Status, View
+from labctl.scheduler.framework.user import UserPlugin
 
 FilterCall = Callable[[Template, View], Iterable[tuple[Mask, Status]]]
 ScoreCall = Callable[[Template, View], Ints]
 
 FEW_CHANGES = 16
+CALL_IN_ROWS = 1000  # asking the plugins about one row takes about as long as asking about this many more
 _NO_MASK, _NO_ROWS = np.empty(0, np.bool_), np.empty(0, np.int64)
 
 
@@ -22,6 +24,7 @@ class CachedResults:
 
     Rows whose pods have changed are worked out again only when a cycle is about to use one of them. In a large
     cluster the sampling window has just moved past those rows, so many changes are caught up with at once.
+    Where many pods of the spec come in a row, all nodes are also worked out with one more, which is the next change.
     """
 
     def __init__(
@@ -39,7 +42,10 @@ class CachedResults:
         self._pod, self._table = pod, table
         self._read = -FEW_CHANGES - 1  # far behind, and with every row to do
         self._last_asked: int | None = None
+        self.waiting = 1  # the pods of the spec that are about to have a cycle, this one among them
         self.passes, self.points, self.feasible = _NO_MASK, _NO_ROWS, _NO_ROWS
+        self._foreseen, self._next_passes, self._next_points = _NO_MASK, _NO_MASK, _NO_ROWS
+        self._repaid_after = self._served = 0  # changes that were foreseen
 
     def _begin(self) -> None:
         """The static plugins are asked now, and no more."""
@@ -49,15 +55,33 @@ class CachedResults:
         self._open = passing([call for name, call in self.filters.items() if name in static], self._pod, nodes)
         scores = [each for name, each in self.scores.items() if name in static]
         self._least = summed(scores, self._pod, nodes, np.zeros(nodes.size, np.int64))
+        self._stock = not any(type(plugin) is UserPlugin for plugin in self.plugins.values())
         self.passes, self.points = nodes.nothing(), np.empty(nodes.size, np.int64)
 
     def pay_off(self, window: int) -> bool:
         """Asked once in each cycle. For a spec that seldom comes up, it is quicker to score just the window afresh."""
         last, self._last_asked = self._last_asked, len(self._table.changes)
-        return last is not None and self._last_asked - last <= window // 2
+        if last is None:
+            size = self._table.size
+            self._repaid_after = self._served = size * (size + CALL_IN_ROWS) // (CALL_IN_ROWS * window or 1) + 1
+            return self.waiting > 1 and size <= window + CALL_IN_ROWS
+        return self._last_asked - last <= window // 2
 
-    def far_behind(self) -> bool:
-        return len(self._table.changes) - self._read > FEW_CHANGES
+    def follow(self) -> None:
+        """Take in the changes that were foreseen, and catch up if there are many others."""
+        changes = self._table.changes
+        while len(self._foreseen) and self._read < len(changes):
+            row, pod, sign = changes[self._read]
+            if not (pod.spec is self._pod.spec and sign > 0 and self._foreseen[row]):
+                break
+            self._foreseen[row], self.points[row] = False, self._next_points[row]
+            if self.passes[row] != self._next_passes[row]:
+                self.passes[row] = self._next_passes[row]
+                self.feasible = self.passes.nonzero()[0]
+            self._read += 1
+            self._served += 1
+        if len(changes) - self._read > FEW_CHANGES:
+            self.catch_up()
 
     def changed_within(self, start: int, length: int) -> bool:
         size = self._table.size
@@ -67,20 +91,28 @@ class CachedResults:
         return False
 
     def catch_up(self) -> None:
-        table = self._table
-        if self._read < 0:
+        table, first = self._table, self._read < 0
+        if first:
             self._begin()
-        if self._read < 0 or len(table.changes) - self._read > table.size // 2:
-            nodes, least = Sieve(table), self._least.copy()
+        if first or len(table.changes) - self._read > table.size // 2:
+            nodes = Sieve(table)
         else:
             nodes = Sieve(table, np.frombuffer(table.changed_rows[self._read :], np.int64))
-            least = nodes.of(self._least)
-        self.points[nodes.index] = summed(self._scores, self._pod, nodes, least)
-        passes = passing(self._filters, self._pod, nodes) & nodes.of(self._open)
+        passes, self.points[nodes.index] = self._work_out(nodes)
+        in_a_row = not first and table.changes[-1][1].spec is self._pod.spec
         self._read = len(table.changes)  # only now, since a user's plugin may have failed
         if passes.tobytes() != self.passes[nodes.index].tobytes():
             self.passes[nodes.index] = passes
             self.feasible = self.passes.nonzero()[0]
+        if in_a_row and self._stock and min(self.waiting, self._served) >= self._repaid_after:
+            self._next_passes, self._next_points = self._work_out(OneMore(table, self._pod))
+            self._foreseen, self._served = np.ones(table.size, np.bool_), 0
+        elif len(self._foreseen):
+            self._foreseen[nodes.index] = False
+
+    def _work_out(self, nodes: View) -> tuple[Mask, Ints]:
+        points = summed(self._scores, self._pod, nodes, nodes.of(self._least).copy())
+        return passing(self._filters, self._pod, nodes) & nodes.of(self._open), points
 
 
 def passing(filters: Iterable[FilterCall], pod: Template, nodes: View) -> Mask:

@@ -1,26 +1,23 @@
 """The plugins that have something to say about one pod template."""
 
-from collections.abc import Container
+from collections.abc import Callable, Collection, Container
 from typing import Any
 
 from labctl.kube.objects.pods import Pod, Template
 from labctl.scheduler.cache.table import Recent
 from labctl.scheduler.cycle.cached_results import CachedResults, FilterCall, ScoreCall
-from labctl.scheduler.cycle.profile import Profile
+from labctl.scheduler.cycle.profile import Lineup, Profile
 from labctl.scheduler.cycle.sampling import nodes_to_find
 from labctl.scheduler.framework.interface import (
     SKIP,
     Code,
-    Filter,
     Handle,
     Permit,
+    Plugin,
     PostFilter,
     PreBind,
-    PreFilter,
-    PreScore,
     Rejected,
     Reserve,
-    Score,
     Status,
     Unreserve,
     View,
@@ -30,39 +27,46 @@ from labctl.scheduler.framework.refusals import none_available
 from labctl.scheduler.framework.user import UserPlugin
 from labctl.scheduler.plugins.dynamic_resources import check_no_devices
 
+PreFilterCall = Callable[[Template, View], Status | Collection[str] | None]
+
 LONGEST_WAIT = 15 * 60.0  # at Permit
 CACHED_CELLS = 15_000_000
 
 
 class Pipeline:
-    def __init__(self, pod: Template, profile: Profile, handle: Handle, cached: CachedResults | None) -> None:
+    def __init__(
+        self, pod: Template, profile: Profile, lineup: Lineup, handle: Handle, cached: CachedResults | None
+    ) -> None:
         profile.check_modelled(pod, handle.release)
         check_no_devices(pod, handle)
-        self.pod, self.profile, self.everywhere = pod, profile, View(handle.nodes)
-        known = cached.plugins if cached else {}
-        self.plugins = {name: known.get(name) or profile.make(name, pod, handle) for name in profile.classes}
-        local = {name: plugin for name, plugin in self.plugins.items() if plugin.local}
+        self.pod, self.profile, self.everywhere = pod, profile, (everywhere := View(handle.nodes))
+        known, points, users = cached.plugins if cached else {}, lineup.points, profile.users
+        # The profile has checked that each plugin extends the points where it stands.
+        plugins: dict[str, Any] = {name: known.get(name) or make(pod) for name, make in lineup.makers.items()}
+        self.plugins: dict[str, Plugin] = plugins
+        local = known or {name: plugin for name, plugin in plugins.items() if plugin.local}
         # A user's plugin may answer differently for each pod and at each attempt, so only cycles call it.
-        self.users = [plugin for plugin in self.plugins.values() if type(plugin) is UserPlugin] if profile.users else []
+        self.users: list[UserPlugin] = [plugins[name] for name in plugins if name in users] if users else []
 
-        pre_filters: dict[str, PreFilter] = self._at("preFilter")
-        verdicts = {
-            name: None if name in profile.users else plugin.pre_filter(pod, self.everywhere)
-            for name, plugin in pre_filters.items()
-        }
-        skipped = {name for name, verdict in verdicts.items() if verdict is SKIP}
-        self.pre_filters = [
-            (name, plugin.pre_filter)
-            for name, plugin in pre_filters.items()
-            if name not in skipped and (name not in local or verdicts[name] is not None)
+        skipped: set[str] = set()
+        self.pre_filters: list[tuple[str, PreFilterCall]] = []
+        for name in points["preFilter"]:
+            verdict = None if name in users else plugins[name].pre_filter(pod, everywhere)
+            if verdict is SKIP:
+                skipped.add(name)
+            elif verdict is not None or name not in local:
+                self.pre_filters.append((name, plugins[name].pre_filter))
+        self.filters: list[tuple[str, FilterCall]] = [
+            (name, plugins[name].filter) for name in points["filter"] if name not in skipped
         ]
-        filters: dict[str, Filter] = self._at("filter", skipped)
-        self.filters: list[tuple[str, FilterCall]] = [(name, plugin.filter) for name, plugin in filters.items()]
-        self.post_filters: dict[str, PostFilter] = self._at("postFilter")
-        self.scores = self._scores()
-        self.reserves: dict[str, Reserve] = self._at("reserve", skipped)
-        self.permits: dict[str, Permit] = self._at("permit", skipped)
-        self.pre_binds: dict[str, PreBind] = self._at("preBind", skipped)
+        self.post_filters: list[PostFilter] = [plugins[name] for name in points["postFilter"]]
+        idle = [n for n in points["preScore"] if n not in users and plugins[n].pre_score(pod, everywhere) is SKIP]
+        self.scores: dict[str, tuple[ScoreCall, int]] = {
+            name: (plugins[name].score, profile.weights[name]) for name in points["score"] if name not in idle
+        }
+        self.reserves: dict[str, Reserve] = _among(plugins, points["reserve"], skipped)
+        self.permits: dict[str, Permit] = _among(plugins, points["permit"], skipped)
+        self.pre_binds: dict[str, PreBind] = _among(plugins, points["preBind"], skipped)
 
         self.cached = cached = cached or CachedResults(pod, handle.nodes, local, self.filters, self.scores)
         self.fresh_filters = [call for name, call in self.filters if name not in cached.filters]
@@ -110,15 +114,9 @@ class Pipeline:
                 return _rejected("PreBind", name, status)
         return None
 
-    def _scores(self) -> dict[str, tuple[ScoreCall, int]]:
-        pre_scores: dict[str, PreScore] = self._at("preScore", self.profile.users)
-        skipped = [name for name, plugin in pre_scores.items() if plugin.pre_score(self.pod, self.everywhere) is SKIP]
-        scores: dict[str, Score] = self._at("score", skipped)
-        return {name: (plugin.score, self.profile.weights[name]) for name, plugin in scores.items()}
 
-    def _at(self, point: str, but: Container[str] = ()) -> dict[str, Any]:
-        """The plugins of an extension point in running order. The profile has checked that each extends it."""
-        return {name: self.plugins[name] for name in self.profile.points[point] if name not in but}
+def _among(plugins: dict[str, Any], names: list[str], but: Container[str]) -> dict[str, Any]:
+    return {name: plugins[name] for name in names if name not in but} if names else {}
 
 
 def _rejected(point: str, plugin: str, status: Status) -> Rejected:
@@ -135,6 +133,7 @@ class Pipelines:
 
     def __init__(self, profiles: dict[str, Profile], handle: Handle) -> None:
         self._profiles, self._handle = profiles, handle
+        self._lineups: dict[tuple[Profile, bool], Lineup] = {}
         self._pipelines: Recent[Template, Pipeline] = Recent(handle.nodes.size, CACHED_CELLS)
         # By the spec's identity, which cannot be reused while the cached results hold on to it.
         self._cached: Recent[int, CachedResults] = Recent(handle.nodes.size, CACHED_CELLS)
@@ -142,9 +141,10 @@ class Pipelines:
     def of(self, pod: Template) -> Pipeline:
         if (pipeline := self._pipelines.get(pod)) is None:
             cached = self._cached.get(id(pod.spec))
-            pipeline = self._pipelines.keep(
-                pod, Pipeline(pod, self._profiles[pod.spec.scheduler_name], self._handle, cached)
-            )
+            profile, volumes = self._profiles[pod.spec.scheduler_name], bool(pod.spec.volumes)
+            if (lineup := self._lineups.get((profile, volumes))) is None:
+                lineup = self._lineups[profile, volumes] = profile.lineup(self._handle, volumes=volumes)
+            pipeline = self._pipelines.keep(pod, Pipeline(pod, profile, lineup, self._handle, cached))
             if cached is None:
                 self._cached.keep(id(pod.spec), pipeline.cached)
         return pipeline
@@ -153,7 +153,8 @@ class Pipelines:
         """An object has changed that plugins read when they are set up. Local ones read none, so their results stay."""
         self._pipelines.clear()
 
-    def forget(self, pod: Template) -> None:
-        """No more pods of this spec are waiting."""
+    def forget(self, pod: Template, *, spec_too: bool) -> None:
+        """No more pods of this template are waiting, and perhaps none of its spec."""
         self._pipelines.discard(pod)
-        self._cached.discard(id(pod.spec))
+        if spec_too:
+            self._cached.discard(id(pod.spec))

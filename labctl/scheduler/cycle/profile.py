@@ -1,7 +1,7 @@
 """A config's profiles, matched with the classes that play their plugins, and the limits of what is modelled."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from labctl.errors import NotModelled
 from labctl.kube import config
@@ -20,6 +20,17 @@ NEED_EARLIER_POINT = {
     ),
     ("preScore", "score"): ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
 }
+
+
+class Lineup(NamedTuple):
+    """A profile's plugins, ready to be set up for pods on one table."""
+
+    makers: dict[str, Callable[[Template], Plugin]]
+    points: dict[str, list[str]]
+
+
+def _given(make: Callable[[Template, Handle], Plugin], handle: Handle) -> Callable[[Template], Plugin]:
+    return lambda pod: make(pod, handle)
 
 
 class Profile:
@@ -73,11 +84,15 @@ class Profile:
             if not managed or managed & pod.demand.requests.keys():
                 raise NotModelled("the config has an extender, whose answers only a real scheduler can get")
 
-    def make(self, name: str, pod: Template, handle: Handle) -> Plugin:
-        if name in self.users:
-            return self.users[name].plugin(pod, handle)
-        own = Handle(handle.nodes, handle.cluster, self.args.get(name, {}), handle.release, handle.shared)
-        return self.classes[name](pod, own)
+    def lineup(self, handle: Handle, *, volumes: bool) -> Lineup:
+        """For the pods that have volumes, or for the others."""
+        makers: dict[str, Callable[[Template], Plugin]] = {}
+        for name, cls in self.classes.items():
+            if name in self.users:
+                makers[name] = _given(self.users[name].plugin, handle)
+            elif volumes or not cls.only_with_volumes:
+                makers[name] = _given(cls, handle._replace(args=self.args.get(name, {})))
+        return Lineup(makers, {point: list(filter(makers.get, names)) for point, names in self.points.items()})
 
     def _alone(self, name: str) -> Any:
         """For the points that lie outside any template's pipeline."""

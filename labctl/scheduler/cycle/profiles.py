@@ -44,10 +44,9 @@ class Profiles:
             self._pipelines.refresh()
         return self._pipelines.of(pod)
 
-    def forget(self, pod: Template) -> None:
-        """No more pods of this spec are waiting."""
+    def forget(self, pod: Template, *, spec_too: bool) -> None:
         if self._pipelines:
-            self._pipelines.forget(pod)
+            self._pipelines.forget(pod, spec_too=spec_too)
 
     def nodes_changed(self) -> None:
         self._pipelines = None

@@ -115,8 +115,7 @@ class Cycle:
         allowed = (
             self._passing(pipeline.fresh_filters) if pipeline.fresh_filters or self._nominees is not None else None
         )
-        if cached.far_behind():
-            cached.catch_up()
+        cached.follow()
         while True:
             feasible = cached.feasible if allowed is None else (cached.passes & allowed).nonzero()[0]
             rows, length = window(feasible, start, wanted, size)
@@ -217,7 +216,7 @@ class Cycle:
 
     def _post_filter(self, failure: Failure) -> PostFilterResult:
         results: list[PostFilterResult] = []
-        for plugin in self._pipeline.post_filters.values():
+        for plugin in self._pipeline.post_filters:
             result = plugin.post_filter(failure)
             if result.node or result.final:
                 return result

@@ -118,5 +118,6 @@ class _Batch:
         self.last, self.heap = last, heap
 
     def takes(self, pipeline: Pipeline, now: float) -> bool:
-        alike = pipeline.pod.spec is self._pod.spec and pipeline.pod.labels == self._pod.labels
+        pod = pipeline.pod
+        alike = pod.spec is self._pod.spec and (pod.namespace, pod.labels) == (self._pod.namespace, self._pod.labels)
         return alike and pipeline.everywhere.table is self._table and now <= self._begun + BATCH_LIFE

@@ -177,6 +177,8 @@ class Plugin:
     """Whether it is local, and does not even look at the pods on a node. It is then never asked again."""
     relative: bool = False
     """Whether it is local, but scales each score by those of the other nodes in the running."""
+    only_with_volumes: bool = False
+    """Whether it has nothing to say about a pod without volumes. It is then not even set up."""
 
     def __init__(self, pod: Template | None = None, handle: Handle | None = None) -> None:
         pass

@@ -26,6 +26,8 @@ from labctl.scheduler.framework.interface import (
     unresolvable,
 )
 
+_NOTHING_ADDED = types.NodeAffinity()
+
 
 def selected_by_term(table: Table, term: NodeSelectorTerm) -> Mask:
     if not term.match_expressions and not term.match_fields:
@@ -86,7 +88,8 @@ class NodeAffinity(Plugin, PreFilter, Filter, PreScore, Score):
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._table = table = handle.nodes
         self._release = handle.release
-        added = convert(handle.args.get("addedAffinity", {}), types.NodeAffinity, "addedAffinity")
+        given = handle.args.get("addedAffinity")
+        added = convert(given, types.NodeAffinity, "addedAffinity") if given else _NOTHING_ADDED
         self._added = added.required
         self._refusals: list[tuple[Mask, Status]] = []
         wanted = wanted_nodes(table, pod.spec)

@@ -1,9 +1,8 @@
 """Refuses nodes that lack room for the pod's requests, and scores the rest by how full they would be."""
 
-from functools import cache
+from functools import cache, lru_cache
 from heapq import nlargest
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
@@ -35,15 +34,32 @@ NATIVE = ("cpu", "memory", "ephemeral-storage")
 HOLDERS = 2  # named in a cause
 
 # Numbers are kept as arrays, since NumPy takes as long to convert a Python number as to compute with it.
-_ZERO, _HUNDRED = np.array(0), np.array(MAX_SCORE)
+_ZERO, _ONE, _HUNDRED = np.array(0), np.array(1), np.array(MAX_SCORE)
 
 
-class _Scored(NamedTuple):
-    free: Tally
-    asked: Ints
-    allocatable: Ints
-    divisor: Ints
-    weight: int
+class _Resource:
+    """One resource over all nodes."""
+
+    def __init__(self, table: Table, name: str) -> None:
+        def asked(pod: Template) -> int:
+            return -1 if name == "pods" else -pod.demand.requests.get(name, 0)
+
+        def scored(pod: Template) -> int:
+            return -pod.demand.for_fit_once_bound.get(name, 0)
+
+        self.allocatable, self.divisor, log = table.allocatable(name), divisor(table, name), table.log_of_requests(name)
+        self.free = Tally(table, log, asked, initial=self.allocatable)
+        self.free_for_scoring = Tally(table, log, scored, initial=self.allocatable)
+        self.smallest = int(self.allocatable.min(initial=2**62))
+
+
+@lru_cache(maxsize=256)
+def _lack(reason: str, resource: str) -> Status:
+    return unschedulable(reason.format(resource=resource))
+
+
+def _resource(table: Table, name: str) -> _Resource:
+    return table.cached((_Resource, name), lambda: _Resource(table, name))
 
 
 def scored_resources(given: list[Object], asked: Totals) -> list[tuple[str, int]]:
@@ -54,30 +70,6 @@ def scored_resources(given: list[Object], asked: Totals) -> list[tuple[str, int]
 def divisor(table: Table, resource: str) -> Ints:
     """The allocatable amount, but 1 where there is none."""
     return table.cached(("divisor", resource), lambda: np.maximum(table.allocatable(resource), 1))
-
-
-def _free(table: Table, resource: str) -> Tally:
-    def weigh(pod: Template) -> int:
-        return -1 if resource == "pods" else -pod.demand.requests.get(resource, 0)
-
-    return table.cached(
-        ("free", resource),
-        lambda: Tally(table, table.log_of_requests(resource), weigh, initial=table.allocatable(resource)),
-    )
-
-
-def _free_for_scoring(table: Table, resource: str) -> Tally:
-    def weigh(pod: Template) -> int:
-        return -pod.demand.for_fit_once_bound.get(resource, 0)
-
-    key = ("free for scoring", resource)
-    return table.cached(
-        key, lambda: Tally(table, table.log_of_requests(resource), weigh, initial=table.allocatable(resource))
-    )
-
-
-def _smallest(table: Table, resource: str) -> int:
-    return table.cached(("smallest", resource), lambda: int(table.allocatable(resource).min(initial=2**62)))
 
 
 def _total_weights(table: Table, scored: list[tuple[str, int]]) -> Ints:
@@ -158,26 +150,16 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
     def __init__(self, pod: Template, handle: Handle) -> None:
         table, strategy = handle.nodes, handle.args["scoringStrategy"]
         needs = self._asked = _must_fit(pod.demand.requests, handle)
-        self._needs = [(_free(table, "pods"), np.array(1), unschedulable(self.pods_reason))] + [
-            (_free(table, name), np.array(amount), unschedulable(self.reason.format(resource=name)))
-            for name, amount in needs.items()
-        ]
-        self._too_small = [
-            table.allocatable(name) < amount
-            for name, amount in needs.items()
-            if handle.release.oversize_is_unresolvable and amount > _smallest(table, name)
-        ]
-        scored = scored_resources(strategy["resources"], pod.demand.for_fit)
-        self._scored = [
-            _Scored(
-                _free_for_scoring(table, name),
-                np.array(pod.demand.for_fit.get(name, 0)),
-                table.allocatable(name),
-                divisor(table, name),
-                weight,
-            )
-            for name, weight in scored
-        ]
+        self._needs = [(_resource(table, "pods").free, _ONE, _lack(self.pods_reason, "pods"))]
+        self._too_small = []
+        for name, amount in needs.items():
+            resource = _resource(table, name)
+            self._needs.append((resource.free, np.array(amount), _lack(self.reason, name)))
+            if amount > resource.smallest and handle.release.oversize_is_unresolvable:
+                self._too_small.append(resource.allocatable < amount)
+        asked = pod.demand.for_fit
+        scored = scored_resources(strategy["resources"], asked)
+        self._scored = [(_resource(table, name), np.array(asked.get(name, 0)), weight) for name, weight in scored]
         self._weights = table.cached(("weights", *scored), lambda: _total_weights(table, scored))
         self._by_use = strategy["type"] != "LeastAllocated"
         self._curve = None
@@ -198,7 +180,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         """Where the node is large enough, the pods that have requested the most are named."""
         table = nodes.table
         for resource, wanted in ({"pods": 1} | self._asked).items():
-            free, allocatable = nodes.count(_free(table, resource)), nodes.allocatable(resource)
+            free, allocatable = nodes.count(_resource(table, resource).free), nodes.allocatable(resource)
             rule = f"{resource}: {written(resource, wanted)} wanted{_origin(pod, resource)}"
             own_row = np.where((allocatable >= wanted) & (resource != "pods"), nodes.rows, -1)
             for (left, whole, row), rows in alike(nodes, free < wanted, free, allocatable, own_row):
@@ -213,14 +195,14 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         if self._curve is not None:
             return self._along_curve(self._curve, nodes)
         total = np.zeros(nodes.size, np.int64)
-        for resource in self._scored:
-            percent = self._percent(resource, nodes)
-            total += percent if resource.weight == 1 else percent * resource.weight
+        for resource, asked, weight in self._scored:
+            percent = self._percent(resource, asked, nodes)
+            total += percent if weight == 1 else percent * weight
         return total // self._weights[nodes.index]
 
-    def _percent(self, resource: _Scored, nodes: View) -> Ints:
+    def _percent(self, resource: _Resource, asked: Ints, nodes: View) -> Ints:
         """How much of the resource would be free, or for the other strategies in use."""
-        amount: Ints = np.maximum(nodes.count(resource.free) - resource.asked, _ZERO)
+        amount: Ints = np.maximum(nodes.count(resource.free_for_scoring) - asked, _ZERO)
         if self._by_use:
             amount = resource.allocatable[nodes.index] - amount
         percent: Ints = amount * _HUNDRED // resource.divisor[nodes.index]
@@ -229,8 +211,8 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
     def _along_curve(self, curve: Ints, nodes: View) -> Ints:
         """Unlike the other strategies, this one leaves out resources that score 0, and rounds to the nearest."""
         total, weights = np.zeros(nodes.size, np.int64), np.zeros(nodes.size, np.int64)
-        for resource in self._scored:
-            score = curve[self._percent(resource, nodes)] * (nodes.of(resource.allocatable) > 0)
-            total += score * resource.weight
-            weights += (score > 0) * resource.weight
+        for resource, asked, weight in self._scored:
+            score = curve[self._percent(resource, asked, nodes)] * (nodes.of(resource.allocatable) > 0)
+            total += score * weight
+            weights += (score > 0) * weight
         return (total / np.maximum(weights, 1) + 0.5).astype(np.int64)

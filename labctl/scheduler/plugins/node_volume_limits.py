@@ -7,7 +7,7 @@ import numpy as np
 
 from labctl.errors import NotModelled
 from labctl.kube import migration
-from labctl.scheduler.cache.table import Change
+from labctl.scheduler.cache.table import Change, Table
 from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, alike
@@ -103,14 +103,16 @@ class _Attached:
         return self._disks[pod]
 
 
+def _volumes_of_pods(table: Table) -> Tally:
+    return Tally(table, table.changes, lambda pod: len(pod.spec.volumes))
+
+
 def _supposed(nodes: View, room: Ints) -> list[Change]:
     """Only on the nodes where they could matter: those with no `room` to spare for the volumes of added pods."""
     if not isinstance(nodes, WhatIf):
         return []
     table, rows = nodes.table, nodes.rows
-    volumes = table.cached("volumes", lambda: Tally(table, [], lambda pod: len(pod.spec.volumes))).weights(
-        nodes.numbers
-    )
+    volumes = table.lasting(_volumes_of_pods).weights(nodes.numbers)
     tight = np.vecdot(volumes, nodes.signs > 0) > room
     places = np.argwhere(nodes.signs * volumes * tight[:, None]).tolist()
     return [(rows.item(at[0]), table.templates[nodes.numbers.item(*at) - 1], nodes.signs.item(*at)) for at in places]
@@ -120,6 +122,7 @@ class VolumeLimits(Plugin, PreFilter, Filter):
     """The counting that this plugin shares with those for in-tree disks. They differ in what they count."""
 
     reason = "node(s) exceed max volume count"
+    only_with_volumes = True
     least_added: int  # volumes that the pod must add to a node, for the node to be refused
 
     @classmethod
@@ -139,8 +142,6 @@ class VolumeLimits(Plugin, PreFilter, Filter):
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._wanted: dict[str, dict[Disk, Mask]] = {}  # by driver, where some node has a limit for it
         self._unknown: list[str] = []
-        if not pod.spec.volumes:
-            return
         self._storage = storage = Storage.for_pod(pod, handle)
         for disk, on in self.disks(storage, pod):
             if (self._limits(disk[0]) != NO_LIMIT).any():

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.selectors import Selector, anchors, equal_to, flatten, matches, written
@@ -33,6 +35,7 @@ from labctl.scheduler.plugins.node_affinity import wanted_nodes
 from labctl.scheduler.plugins.taint_toleration import untolerated
 
 SYSTEM_DEFAULTS = (SpreadConstraint(3, HOSTNAME, "ScheduleAnyway"), SpreadConstraint(5, ZONE, "ScheduleAnyway"))
+_HALF, _HUNDRED = np.array(0.5), np.array(MAX_SCORE)
 
 Constraints = list[tuple[SpreadConstraint, Selector | None]]
 
@@ -91,6 +94,18 @@ class Rule:
         others = np.where(codes == self._domains[counts.argmin()], next_lowest, lowest)
         skew: Ints = own - np.where(np.isin(codes, self._domains), np.minimum(own, others), others)
         return skew > self._leeway
+
+    def crowding(self, nodes: View) -> NDArray[np.float64]:
+        """Each pod in a node's domain weighs more, the more domains there are among these nodes."""
+        if self.by_node:
+            counts, domains = nodes.count(self.pods), nodes.size
+        else:
+            codes = self.label.codes[nodes.index]
+            counts, domains = self.pods.totals().take(codes), int(np.count_nonzero(np.bincount(codes)))
+        part: NDArray[Any] = counts * math.log(domains + 2)
+        if self.constraint.max_skew > 1:
+            part += self.constraint.max_skew - 1.0
+        return part if self.everywhere else part * nodes.of(self.label.present)
 
     def causes(self, nodes: View) -> Causes:
         given, totals = self.constraint, self.pods.totals()
@@ -225,14 +240,15 @@ class PodTopologySpread(Plugin, PreFilter, Filter, PreScore, Score):
         return scores
 
     def _score(self, nodes: View) -> Ints:
-        crowding = np.zeros(nodes.size)
+        crowding = None
         for rule in self._soft:
-            domains = nodes.size if rule.by_node else np.count_nonzero(np.bincount(nodes.of(rule.label.codes)))
-            part = nodes.count(rule.pods) * math.log(domains + 2) + float(rule.constraint.max_skew - 1)
-            crowding += part if rule.everywhere else part * nodes.of(rule.label.present)
-        rounded = (crowding + 0.5).astype(np.int64)
+            crowding = rule.crowding(nodes) if crowding is None else crowding + rule.crowding(nodes)
+        if crowding is None:
+            return np.full(nodes.size, MAX_SCORE)
+        rounded = (crowding + _HALF).astype(np.int64)
         least, most = rounded.item(rounded.argmin()), rounded.item(rounded.argmax())
-        return (most + least - rounded) * MAX_SCORE // most if most else rounded + MAX_SCORE
+        scores: Ints = (most + least - rounded) * _HUNDRED // most if most else rounded + _HUNDRED
+        return scores
 
 
 _UNEVEN = unschedulable(PodTopologySpread.reason)

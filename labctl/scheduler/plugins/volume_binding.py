@@ -73,10 +73,9 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
     no_space_reason = "node(s) did not have enough free storage"
     missing_volume_reason = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
     events = Event.STORAGE | Event.NODE_ADDED | Event.NODE_LABEL
+    only_with_volumes = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:
-        if not pod.spec.volumes:
-            return
         self.timeout = handle.args["bindTimeoutSeconds"]
         self._storage = Storage.for_pod(pod, handle)
         self._promises: Promises = handle.shared.setdefault(Promises, Promises())
@@ -86,7 +85,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
         self._unbound = [claim for claim in claims if not claim.bound]
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | set[str] | None:
-        if not pod.spec.volumes or not self._uses:
+        if not self._uses:
             return SKIP
         for use in self._uses:
             if reason := _unusable(pod, use):
@@ -154,8 +153,6 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
 
     def reserve(self, pod: Template, node: str) -> None:
         """Later pods must not be given the same volumes, and those that share a claim must follow it."""
-        if not pod.spec.volumes:
-            return
         row = self._storage.table.rows[node]
         for claim, matched in list(self._matches()):
             if matched[row] == NO_VOLUME:
@@ -164,8 +161,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
                 self._volumes().promise(int(matched[row]), claim)
 
     def unreserve(self, pod: Template, node: str) -> None:
-        if pod.spec.volumes:
-            self._promises.withdraw(self._unbound)
+        self._promises.withdraw(self._unbound)
 
     def pre_bind(self, pod: Template, node: str) -> None:
         """The scheduler asks for `bindings`, and waits for them."""

@@ -69,10 +69,9 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
     )
     old_claim_reason = "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
     events = Event.STORAGE | Event.NODE_ADDED | Event.POD_DELETED
+    only_with_volumes = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:
-        if not pod.spec.volumes:
-            return
         self._storage = storage = Storage.for_pod(pod, handle)
         self._disks = tuple(source for source in storage.sources(pod) if _can_clash(source))
         uses = [use for use in storage.uses(pod) if not use.ephemeral and handle.release.read_write_once_pod]
@@ -80,8 +79,6 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
         self._exclusive = {name for name, _, claim in uses if claim and "ReadWriteOncePod" in claim.spec.access_modes}
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
-        if not pod.spec.volumes:
-            return SKIP
         if self._missing:
             return unresolvable(not_found("persistentvolumeclaim", self._missing[0]))
         return None if self._disks or self._exclusive else SKIP

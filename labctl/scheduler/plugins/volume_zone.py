@@ -32,12 +32,11 @@ class VolumeZone(Plugin, PreFilter, Filter):
     no_class_reason = "PersistentVolumeClaim had no pv name and storageClass name"
     no_volume_reason = "PersistentVolume had no name"
     events = Event.STORAGE | Event.NODE_ADDED | Event.NODE_LABEL
+    only_with_volumes = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._wanted: list[Requirement] = []
         self._problem: str | None = None  # with the first claim that cannot be followed to its volume
-        if not pod.spec.volumes:
-            return
         self._storage = Storage.for_pod(pod, handle)
         for name, ephemeral, claim in self._storage.uses(pod):
             if not ephemeral and not self._problem:

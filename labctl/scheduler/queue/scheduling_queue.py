@@ -66,6 +66,10 @@ class Queue:
         if self._failed:
             self._failed.pop(key, None)
 
+    def retried(self, key: str) -> bool:
+        """Whether the pod has been refused more than once, and still waits."""
+        return key in self.unschedulable and self.unschedulable[key].refusals > 1
+
     def pop(self) -> str | None:
         while self._active_heap:
             _, ticket, key = heapq.heappop(self._active_heap)

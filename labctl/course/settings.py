@@ -17,7 +17,7 @@ class Settings(NamedTuple):
     by_hand: bool = False  # the learner does the steps
 
     def nodes_of(self, name: str) -> list[Object]:
-        from labctl.targets import topology
+        from labctl.targets.fakes import topology
 
         return topology.load(name, [self.folder / "topologies"]).nodes()
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from labctl.course.records.checks import Checks
 from labctl.course.records.record import Record
 from labctl.kube.versions import releases
-from labctl.targets import manifests, topology
+from labctl.targets.fakes import manifests, topology
 from labctl.targets.sim import open_sim, runtime
 from tests.analysis.objects import pod
 

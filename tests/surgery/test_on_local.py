@@ -8,7 +8,7 @@ from labctl.errors import TargetError
 from labctl.kube.versions.releases import DEFAULT
 from labctl.surgery.editing.change import Change
 from labctl.surgery.session import begin
-from labctl.targets import topology
+from labctl.targets.fakes import topology
 from labctl.targets.local.cluster import LocalCluster
 from labctl.targets.local.target import open_local
 from tests.surgery import world as w

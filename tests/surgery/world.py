@@ -11,8 +11,8 @@ from labctl.progress import Progress
 from labctl.surgery.editing.change import Change
 from labctl.surgery.journal.entries import HOME
 from labctl.surgery.session import begin
-from labctl.targets import topology
 from labctl.targets.base import MANIFESTS
+from labctl.targets.fakes import topology
 from labctl.targets.sim import SimTarget
 from labctl.targets.tap import tapped
 

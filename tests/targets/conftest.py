@@ -6,8 +6,8 @@ import os
 import pytest
 
 from labctl.kube.versions import releases
-from labctl.targets import manifests, topology
 from labctl.targets.base import MANIFESTS
+from labctl.targets.fakes import manifests, topology
 from labctl.targets.sim import SimTarget
 from tests.targets.helpers import CONFIG, Space
 

@@ -17,8 +17,8 @@ from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.versions import gates
 from labctl.kube.versions.releases import DEFAULT, RELEASES
 from labctl.progress import SILENT
-from labctl.targets import topology
 from labctl.targets.base import wait
+from labctl.targets.fakes import topology
 from labctl.targets.local import binaries, kubelet
 from labctl.targets.local.cluster import take_down
 from labctl.targets.local.plane import ETCD, ControlPlane

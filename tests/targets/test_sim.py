@@ -11,7 +11,7 @@ from labctl import paths
 from labctl.errors import NotModelled, TargetError
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions.releases import DEFAULT, RELEASES
-from labctl.targets import topology
+from labctl.targets.fakes import topology
 from labctl.targets.nodes import condition
 from labctl.targets.sim import SimTarget, open_sim, statefile, twin
 from labctl.targets.sim.apiserver.etcd import Etcd

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from labctl.errors import InputError
-from labctl.targets import topology
+from labctl.targets.fakes import topology
 
 GPUS = """\
 nodes:

@@ -130,7 +130,8 @@ def _from_file(path: Path | bytes, binary: Binary, progress: Progress) -> tuple[
 def _nodes(inputs: Inputs) -> list[tuple[str, Iterable[Object]]]:
     if inputs.topology is None:
         return []
-    from labctl.targets import inventory, topology
+    from labctl.targets import inventory
+    from labctl.targets.fakes import topology
 
     folder = inventory.find(inputs.inventory).folder / "topologies"
     return [(f"topology {inputs.topology}", topology.load(inputs.topology, [folder]).nodes())]

@@ -14,7 +14,7 @@ from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release
 from labctl.progress import SILENT, Progress
-from labctl.targets import manifests, stored
+from labctl.targets.fakes import manifests, stored
 from labctl.targets.local import binaries, kubelet
 from labctl.targets.local.files import FolderFiles
 from labctl.targets.local.plane import CONTROLLERS, ETCD, NAMES, ControlPlane

@@ -20,9 +20,9 @@ from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
 from labctl.progress import SILENT, Progress
-from labctl.targets import stored
 from labctl.targets.base import Component
-from labctl.targets.kubelet import KubeletHost
+from labctl.targets.fakes import stored
+from labctl.targets.fakes.kubelet import KubeletHost
 from labctl.targets.local.files import FolderFiles
 from labctl.targets.local.plane import ETCD, ControlPlane
 from labctl.targets.local.processes import Process, spawn

@@ -16,7 +16,7 @@ from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.versions.releases import Release
 from labctl.paths import write_atomically
 from labctl.progress import SILENT, Progress
-from labctl.targets import stored
+from labctl.targets.fakes import stored
 from labctl.targets.local import binaries, wiring
 from labctl.targets.local.processes import Process, spawn
 from labctl.targets.local.wiring import ETCD_SOCKETS, LOOPBACK

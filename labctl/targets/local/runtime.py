@@ -19,9 +19,9 @@ from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.paths import write_atomically
 from labctl.progress import Progress
-from labctl.targets import stored
 from labctl.targets.base import Component
-from labctl.targets.kubelet import Files
+from labctl.targets.fakes import stored
+from labctl.targets.fakes.kubelet import Files
 from labctl.targets.local.plane import CONTROLLERS, ControlPlane
 
 VERSION = 1

@@ -15,7 +15,7 @@ from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 from labctl.targets.base import Component
-from labctl.targets.kubelet import Files
+from labctl.targets.fakes.kubelet import Files
 from labctl.targets.sim import apiflags, klog
 from labctl.targets.sim.clock import VirtualClock
 

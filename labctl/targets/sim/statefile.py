@@ -8,7 +8,7 @@ import msgspec
 from labctl import paths
 from labctl.errors import TargetError
 from labctl.kube.versions.releases import Release
-from labctl.targets import stored
+from labctl.targets.fakes import stored
 from labctl.targets.nodes import timestamp
 from labctl.targets.sim.target import VERSION, SimState, SimTarget
 

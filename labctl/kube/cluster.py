@@ -10,9 +10,10 @@ from labctl.kube.objects import controllers, unknown, validation
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.kube.objects.nodes import Node, Tainted, node_from
-from labctl.kube.objects.pods import Draft, Pod, PodStatus, Template, Templates, read_pod
+from labctl.kube.objects.pods import Draft, Pod, PodStatus, Template, read_pod
 from labctl.kube.objects.selectors import Labels, Requirement, Selector, SelectorIndex, equal_to, flatten
 from labctl.kube.objects.types import Budget, LimitRange, Named, PriorityClass, Quota, RuntimeClass, Service
+from labctl.kube.templates import Templates
 from labctl.kube.versions.releases import Release
 
 T = TypeVar("T")

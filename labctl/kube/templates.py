@@ -1,0 +1,112 @@
+"""From a pod's draft to its template, by way of admission."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from labctl.kube import admission
+from labctl.kube.objects import spelling, validation
+from labctl.kube.objects.fields import FieldError, without_nulls
+from labctl.kube.objects.pods import Draft, Role, Template, Term
+from labctl.kube.objects.resources import Demand, Resize, demand
+from labctl.kube.objects.selectors import Labels, Requirement, flatten
+from labctl.kube.objects.types import PodAffinityTerm, PodSpec
+from labctl.kube.versions.releases import Release
+
+
+class Templates:
+    """Admits each distinct draft once."""
+
+    def __init__(self, policies: admission.Policies, release: Release) -> None:
+        self._policies, self._release = policies, release
+        self._templates: dict[Draft, Template] = {}
+        self._on_nodes: dict[tuple[Template, tuple[tuple[str, str], ...]], Template] = {}
+        self._specs: dict[tuple[Any, ...], tuple[PodSpec, Demand, list[str]]] = {}
+
+    def of(self, draft: Draft) -> Template:
+        if (template := self._templates.get(draft)) is None:
+            template = self._templates[draft] = self._template(draft)
+        return template
+
+    def with_topology_labels(self, template: Template, node_labels: Labels, keys: Sequence[str]) -> Template:
+        """PodTopologyLabels: the template with those of its node's labels, which overwrite its own."""
+        copied = tuple([(key, node_labels[key]) for key in keys if key in node_labels])
+        if not copied:
+            return template
+        if (found := self._on_nodes.get((template, copied))) is None:
+            found = self._on_nodes[template, copied] = replace(template, labels=template.labels | dict(copied))
+        return found
+
+    def _template(self, draft: Draft) -> Template:
+        labels = dict(draft.labels)
+        if not self._may_be_newer(draft):
+            spelling.refuse_mistakes(draft.unknown)
+        validation.check_labels(labels, "metadata.labels")
+        alike = draft.spec, draft.namespace in self._policies.limits and draft.namespace, draft.stored, draft.resize
+        if (admitted := self._specs.get(alike)) is None:
+            admitted = self._specs[alike] = self._admitted(draft)
+        spec, wants, beyond = admitted
+        terms = _terms(spec, draft.namespace, labels if self._release.affinity_label_keys else {})
+        why = ", ".join([*beyond, *(each.in_words() for each in draft.unknown)])
+        return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *draft[5:9], why)
+
+    def _may_be_newer(self, draft: Draft) -> bool:
+        return draft.stored or self._release.is_newer_than_proved
+
+    def _admitted(self, draft: Draft) -> tuple[PodSpec, Demand, list[str]]:
+        raw = msgspec.json.decode(draft.spec)
+        if b"null" in draft.spec:
+            raw = without_nulls(raw)
+        admit = partial(admission.admit_spec, raw, draft.namespace, self._policies, self._release, stored=draft.stored)
+        try:
+            spec, beyond = admit(), []
+        except FieldError:
+            if not (self._may_be_newer(draft) and (beyond := validation.set_aside(raw))):
+                raise
+            spec = admit()
+        resize = None
+        if draft.resize and self._release.resize_status_counts:
+            resize = msgspec.json.decode(draft.resize, type=Resize)
+            for index, status in enumerate((*resize.containers, resize.pod)):
+                amounts = status.allocated_resources | (status.resources.requests if status.resources else {})
+                where = "status" if status is resize.pod else f"status.containerStatuses[{index}]"
+                validation.check_amounts(amounts, f"{where}.resources")
+        wants = demand(spec, self._release, resize)
+        if max(wants.for_fit.values()) > validation.LARGEST_AMOUNT:
+            raise FieldError("spec.containers", "the requests add up to too large an amount")
+        return spec, wants, beyond + _beyond_model(spec)
+
+
+def _beyond_model(spec: PodSpec) -> list[str]:
+    """Fields that are known, but that only a gate which is off by default lets through."""
+    groups = {"schedulingGroup": spec.scheduling_group, "workloadRef": spec.workload_ref}
+    operators = sorted({each.operator for each in spec.tolerations} & {"Gt", "Lt"})
+    gang = [f"gang scheduling (spec.{name})" for name, group in groups.items() if group]
+    return gang + [f"the toleration operator {operator}" for operator in operators]
+
+
+def _terms(spec: PodSpec, namespace: str, labels: Labels) -> dict[Term, int]:
+    affinity, anti = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
+    weights: dict[Term, int] = {}
+    for rules, role, sign in ((affinity, Role.REQUIRED, 1), (anti, Role.FORBIDDEN, -1)):
+        given = [(role, term, 1) for term in rules.required]
+        given += [(Role.PREFERRED, each.pod_affinity_term, sign * each.weight) for each in rules.preferred]
+        for its_role, term, weight in given:
+            key = _term(its_role, term, namespace, labels)
+            weights[key] = weights.get(key, 0) + weight
+    return weights
+
+
+def _term(role: Role, term: PodAffinityTerm, namespace: str, labels: Labels) -> Term:
+    selector = flatten(term.label_selector)
+    if selector is not None:
+        # The API server merges these keys into the selector, so a stored pod may have them there already.
+        keys = labels.keys() - {each.key for each in selector}
+        selector += tuple(Requirement(key, "In", (labels[key],)) for key in term.match_label_keys if key in keys)
+        selector += tuple(Requirement(key, "NotIn", (labels[key],)) for key in term.mismatch_label_keys if key in keys)
+    own = not term.namespaces and term.namespace_selector is None
+    namespaces = frozenset([namespace] if own else term.namespaces)
+    return Term(role, term.topology_key, selector, namespaces, flatten(term.namespace_selector))

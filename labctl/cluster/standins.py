@@ -10,6 +10,10 @@ from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.storage import SELECTED_NODE, Claim, CsiNode, StorageClass, Volume, class_name
 from labctl.kube.objects.types import ZONE
 
+# Real pods never go at the same instant, and the scheduler may fill the room that the first one leaves. A few fixed
+# lags, in seconds, give it those turns without one for each pod of a large drain.
+LAGS = (0, 0.001, 0.002, 0.003)
+
 
 class Kubelet:
     """A pod is Ready as soon as it is bound. A deleted one goes when its grace period is over."""
@@ -25,7 +29,9 @@ class Kubelet:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.template.terminating and not (old and old.template.terminating):
-            self._store.clock.after(new.template.spec.termination_grace_period_seconds, self._end, new.key)
+            clock = self._store.clock
+            due = round(clock.now + new.template.spec.termination_grace_period_seconds, 1)
+            clock.after(due - clock.now + self._store.random.choice(LAGS), self._end, new.key)
 
     def _end(self, key: str) -> None:
         if (pod := self._store.cluster.pods.get(key)) and pod.template.terminating:

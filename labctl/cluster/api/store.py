@@ -191,9 +191,13 @@ class Store:
         self.clock.soon(self._retry, namespace)
 
     def _retry(self, namespace: str) -> None:
-        for ref in self.failures:
-            if not namespace or ref[1].startswith(f"{namespace}/"):
-                self.enqueue(ref)
+        """Each has a back-off of its own. That of a controller which the cluster had already has grown longer."""
+        refs = [ref for ref in self.failures if not namespace or ref[1].startswith(f"{namespace}/")]
+        self.random.shuffle(refs)
+        objects = self.cluster.objects
+        refs.sort(key=lambda ref: "uid" in objects.get(ref[0], {}).get(ref[1], {}).get("metadata", ()))
+        for ref in refs:
+            self.enqueue(ref)
 
 
 def ref_of(obj: Object) -> Ref:

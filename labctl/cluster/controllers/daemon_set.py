@@ -67,6 +67,7 @@ class _Daemons:
         self.pods: dict[str, dict[str, Pod]] = defaultdict(dict)  # by node and key
         self.stale: dict[str, None] = dict.fromkeys(nodes)  # the nodes to look at
         self.suited: set[str] = set()
+        self.unsuited: set[str] = set()  # those that have a pod all the same
         self.busy: set[str] = set()  # those that count against maxUnavailable, or against maxSurge
         self.outdated: dict[str, Pod] = {}  # those that have just an old pod, which is Ready
         owned.changed = {pod.key: pod for pod in owned}
@@ -94,16 +95,27 @@ class DaemonSetController(WorkloadController):
         surge = scaled(limits.max_surge, 0, len(daemons.suited), math.ceil) if rolling else 0
         lacking = [node for node in daemons.stale if self._review(daemons, node, rolling, bool(surge))]
         daemons.stale = dict.fromkeys(lacking)
-        if rolling and daemons.outdated:
-            allowed = surge or max(scaled(limits.max_unavailable, 1, len(daemons.suited), math.ceil), 1)
-            for node in self._some(daemons.outdated, allowed - len(daemons.busy)):
-                lacking.append(node) if surge else self.store.delete_pod(daemons.outdated[node])
+        if surge and daemons.outdated:
+            lacking += self._surge(daemons, owned, surge)
+        elif rolling and daemons.outdated:
+            allowed = max(scaled(limits.max_unavailable, 1, len(daemons.suited), math.ceil), 1)
+            self._delete([daemons.outdated[node] for node in self._some(daemons.outdated, allowed - len(daemons.busy))])
         for node in lacking:
             made = base.pod_of(
                 obj, obj["spec"]["template"] | {"spec": daemons.spec}, {REVISION_LABEL: daemons.revision}
             )
             made["spec"] = _pinned(made["spec"], node)
             self.store.create_pods(made, islice(self.store.generated_names(owned.ref[1]), 1))
+
+    def _surge(self, daemons: _Daemons, owned: Owned, surge: int) -> list[str]:
+        """The nodes that get a new pod beside the old. Where none may go, the old one goes if it can be spared."""
+        outdated = daemons.outdated
+        if daemons.unsuited and self.cluster.release.daemon_surge_skips_unsuited:
+            stranded = {node: outdated[node] for node in sorted(daemons.unsuited) if node in outdated}
+            outdated = {node: pod for node, pod in outdated.items() if node not in stranded}
+            available = {pod.node for pod in owned.active.values() if pod.node and pod.ready}
+            self._delete([stranded[node] for node in self._some(stranded, len(available) - len(daemons.suited))])
+        return self._some(outdated, surge - len(daemons.busy))
 
     def _find_suited(self, daemons: _Daemons, *, inferred: bool) -> None:
         """Of a DaemonSet that is not in the files, all that is known is which nodes had its pods."""
@@ -113,11 +125,13 @@ class DaemonSetController(WorkloadController):
                 node and suits(daemons.typed, node) and (not inferred or daemons.pods[name] or name in daemons.suited)
             )
             (daemons.suited.add if suited else daemons.suited.discard)(name)
+            (daemons.unsuited.add if daemons.pods[name] and not suited else daemons.unsuited.discard)(name)
 
     def _review(self, daemons: _Daemons, name: str, rolling: bool, surging: bool) -> bool:
         """Delete what should not be on a node, and note how it stands. Says whether it needs a new pod."""
         node, pods, suited = self.cluster.nodes.get(name), daemons.pods[name], name in daemons.suited
         active = [pod for pod in pods.values() if not pod.template.terminating]
+        active.sort(key=lambda pod: (not pod.node, pod.started))  # of several that are alike, the first stays
         new = [pod for pod in active if pod.template.labels.get(REVISION_LABEL, "") == daemons.revision]
         old = [pod for pod in active if pod not in new]
         daemons.outdated.pop(name, None)
@@ -129,15 +143,14 @@ class DaemonSetController(WorkloadController):
         new_ready, old_ready = (bool(each and each[0].node and each[0].ready) for each in (new, old))
         if rolling and old and not new and old_ready:
             daemons.outdated[name] = old[0]
-            if surging and not suited:
-                self._delete(old)
         if surging:
             if old and new and (new_ready or not old_ready):
                 self._delete(old)
             elif old and new:
                 daemons.busy.add(name)
             return suited and not new and not old_ready
-        if (suited or pods) and not (len(active) == 1 and (new_ready or old_ready)):
+        spared = rolling and old and not new and not self.cluster.release.unready_daemons_count
+        if (suited or pods) and not (len(active) == 1 and (new_ready or old_ready or spared)):
             daemons.busy.add(name)
         if old and (new or (rolling and not old_ready)):
             self._delete(old)

@@ -20,13 +20,15 @@ class JobController(WorkloadController):
     def __init__(self, store: Store, kind: str) -> None:
         super().__init__(store, kind)
         self._lost: dict[str, int] = defaultdict(int)  # pods that others have deleted since each Job's last sync
+        self._ignored: dict[str, int] = defaultdict(int)  # those that its policy does not count, but for the back-off
         self._not_before: dict[str, float] = {}
+        self._failing: set[str] = set()
         self._deleting = False
         store.on_pod.append(self._pod_changed)
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
         key, clock = owned.ref[1], self.store.clock
-        if (lost := self._lost.pop(key, 0)) and typed.wanted() and typed.spec.on_disruption != "Ignore":
+        if (lost := self._lost.pop(key, 0)) and typed.wanted():
             self._fail(obj, typed, key, lost)
             return
         surplus = len(owned.active) - typed.wanted()
@@ -41,13 +43,16 @@ class JobController(WorkloadController):
             self._create(obj, typed, owned, lacking)
 
     def _fail(self, obj: Object, typed: Controller, key: str, lost: int) -> None:
-        failed, spec = typed.status.failed + lost, typed.spec
+        spec = typed.spec
+        ignored = lost if spec.on_disruption == "Ignore" else 0
+        self._ignored[key] += ignored
+        failed = typed.status.failed + lost - ignored
         status: Object = {"failed": failed}
         if spec.on_disruption == "FailJob":
             status["conditions"] = [_FAILED | {"reason": "PodFailurePolicy"}]
         elif failed > spec.backoff_limit:
             status["conditions"] = [_FAILED | {"reason": "BackoffLimitExceeded"}]
-        delay = min(FIRST_DELAY * 2 ** min(failed - 1, 10), LONGEST_DELAY)
+        delay = min(FIRST_DELAY * 2 ** min(failed + self._ignored[key] - 1, 10), LONGEST_DELAY)
         self._not_before[key] = self.store.clock.now + delay
         self.store.clock.after(delay, self._sync, key)
         self.store.put(amended(obj, status=status))
@@ -63,8 +68,14 @@ class JobController(WorkloadController):
             self.store.create_pods(pod_of(obj, None, labels | {INDEX_LABEL: index}), islice(names, 1))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        deleted = old and not old.template.terminating and (new is None or new.template.terminating)
-        if old and deleted and old.template.owner and not self._deleting:
-            kind, key = self.store.owners.of_pod(old.template).ref
-            if kind == self.kind:
+        """A pod fails when its deletion begins or, if the Job waits for terminating pods, when it has gone."""
+        if not (old and old.template.owner and old.template.owner.kind == self.kind):
+            return
+        if not old.template.terminating and (new is None or new.template.terminating) and not self._deleting:
+            self._failing.add(old.key)
+        if old.key in self._failing:
+            key = self.store.owners.of_pod(old.template).ref[1]
+            job = self.cluster.get(self.kind, key, Controller)
+            if new is None or not (job and job.spec.waits_for_terminating):
+                self._failing.remove(old.key)
                 self._lost[key] += 1

@@ -71,7 +71,7 @@ class StatefulSetController(WorkloadController):
         ordinals.catch_up()
         self._record_revisions(obj, typed, ordinals)
         if typed.spec.pod_management_policy == "Parallel":
-            for ordinal in sorted(ordinals.missing):
+            for ordinal in self._in_batches(ordinals):
                 self._create(obj, typed, ordinals, ordinal)
             for ordinal in ordinals.condemned:
                 self._condemn(typed, ordinals, ordinal)
@@ -87,6 +87,13 @@ class StatefulSetController(WorkloadController):
             return
         if typed.spec.update_strategy.type != "OnDelete":
             self._update(typed, ordinals)
+
+    def _in_batches(self, ordinals: _Ordinals) -> list[int]:
+        """The missing ones. Upstream takes 1, 2, 4 and so on at a time, and those of a batch race each other."""
+        if not self.cluster.release.parallel_pods_made_in_batches:
+            return sorted(ordinals.missing)
+        start, random = ordinals.wanted.start, self.store.random.random
+        return sorted(sorted(ordinals.missing), key=lambda each: ((each - start + 1).bit_length(), random()))
 
     def _update(self, typed: Controller, ordinals: _Ordinals) -> None:
         """The highest outdated pod goes, once all above it are healthy."""

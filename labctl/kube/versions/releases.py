@@ -83,7 +83,13 @@ class Release:
     ties_drawn_by_lot = _in(until(34))  # otherwise the order of the feasible nodes decides
     batching = _under("OpportunisticBatching")
 
+    # Controllers
+    parallel_pods_made_in_batches = _in(since(27))  # a StatefulSet's; otherwise in the order of their ordinals
+    daemon_surge_skips_unsuited = _in(since(29))  # otherwise a node that a new pod cannot tolerate gets one too
+    unready_daemons_count = _in(since(31))  # against maxUnavailable, already in the sync that replaces them
+
     # Preemption and retries
+    retried_when_an_avoider_goes = _in(since(36))  # otherwise a hint looks only at the pod's own anti-affinity
     excluded_nodes_are_hopeless = _in(since(30))
     waits_only_for_preempted = _in(since(27))  # otherwise for any terminating pod on the nominated node
     victims_sorted_by_priority = _in(since(31))  # otherwise those that break a budget come first

@@ -158,6 +158,8 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
                 self._weighed.append((_selected((term,), term.topology_key, handle), weight))
         self._sought = [_selected(tuple(required), key, handle) for key in {term.topology_key for term in required}]
         self.awaited = anchors(required[0].selector) if required else []
+        if handle.release.queueing_hints and not (self._avoided or handle.release.retried_when_an_avoider_goes):
+            self.events &= ~Event.POD_DELETED
         self._seeks_itself = all(_selects(term, pod, handle) for term in required)
         self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed

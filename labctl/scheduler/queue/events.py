@@ -34,7 +34,7 @@ def of_pod(old: Pod | None, new: Pod | None) -> Event:
         shrunk = any(
             new.template.demand.requests.get(name, 0) < size for name, size in old.template.demand.requests.items()
         )
-        relabelled = (old.template.labels, old.template.terminating) != (new.template.labels, new.template.terminating)
+        relabelled = old.template.labels != new.template.labels
         return (Event.POD_DELETED if shrunk else NOTHING) | (Event.POD_LABEL if relabelled else NOTHING)
     gave_up_room = was or (old and old.nominated and old.nominated != (now or (new.nominated if new else "")))
     return Event.POD_DELETED if gave_up_room else NOTHING

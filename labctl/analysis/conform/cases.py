@@ -48,13 +48,16 @@ class Recording(Struct, frozen=True):
             raise ValueError("the answers are not those of the case's pods")
 
 
-def encode(recordings: Iterable[Recording]) -> bytes:
+def encode(recordings: Iterable[Struct]) -> bytes:
     return gzip.compress(msgspec.json.Encoder().encode_lines(recordings), mtime=0)
 
 
-def read(path: Path) -> list[Recording]:
+def lines_of(path: Path) -> list[bytes]:
     try:
-        lines = gzip.decompress(path.read_bytes()).splitlines()
+        return gzip.decompress(path.read_bytes()).splitlines()
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a readable recording: {error}") from None
-    return [Format("recording", VERSION).decode(line, Recording, path) for line in lines]
+
+
+def read(path: Path) -> list[Recording]:
+    return [Format("recording", VERSION).decode(line, Recording, path) for line in lines_of(path)]

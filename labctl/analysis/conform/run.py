@@ -47,8 +47,7 @@ def ask_real(
     """Closing this ends the control plane. The `record` file is written once every case has its answers."""
     from labctl.analysis.conform.real import real_scheduler
 
-    if record and not record.parent.is_dir():
-        raise InputError(f"cannot write {record}: there is no folder {record.parent}")
+    check_folder(record)
     kept = []
     with real_scheduler(release, progress, own) as real, progress.counting("cases", count) as advance:
         for number in range(count):
@@ -58,7 +57,7 @@ def ask_real(
             yield recording
             advance(1)
     if record:
-        _write(record, cases.encode(kept))
+        write(record, cases.encode(kept))
 
 
 def conform(recordings: Iterable[Recording], folder: Path, progress: Progress, plugins: Plugins = None) -> Result:
@@ -81,7 +80,13 @@ def conform(recordings: Iterable[Recording], folder: Path, progress: Progress, p
     return Result(list(versions), versions.total(), decisions, in_sequences, counts, disagreements)
 
 
-def _write(path: Path, data: bytes) -> None:
+def check_folder(record: Path | None) -> None:
+    """Before a long run, rather than after it."""
+    if record and not record.parent.is_dir():
+        raise InputError(f"cannot write {record}: there is no folder {record.parent}")
+
+
+def write(path: Path, data: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
@@ -97,5 +102,5 @@ def _save(recording: Recording, verdict: Judgement, difference: Difference, fold
     notes = {"differs in": difference.what, "model": difference.model, "real": recording.answers[key(verdict.pod)]}
     comment = "".join(f"# {name}: {msgspec.json.encode(value).decode()}\n" for name, value in notes.items())
     saved = header.saved(snapshot.objects, snapshot.config, snapshot.release.version)
-    _write(path, (comment + documents.dump(saved)).encode())
+    write(path, (comment + documents.dump(saved)).encode())
     return path

@@ -1,0 +1,52 @@
+"""Changes that are built for what random ones seldom reach. `python -m` on this module adds them to the recording."""
+
+from labctl.analysis.conform.cases import encode
+from labctl.analysis.conform.changes.cases import Change
+from labctl.analysis.conform.changes.real import real_cluster
+from labctl.analysis.conform.generate.dice import HOST, make
+from labctl.kube.versions import releases
+from labctl.progress import SILENT
+from tests.analysis.conform.changes.recorded import path_of, recordings
+
+RELEASE = releases.named("1.34")
+
+
+def node(name):
+    room = {"cpu": "2", "memory": "8Gi", "pods": "110"}
+    return make("Node", name, metadata={"labels": {HOST: name}}, status={"capacity": room, "allocatable": room})
+
+
+def template(name, cpu, **spec):
+    container = {"name": "main", "image": f"example.test/{name}:1", "resources": {"requests": {"cpu": cpu}}}
+    return {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container], **spec}}
+
+
+def deployment(name, **spec):
+    selector = {"matchLabels": {"app": name}}
+    return make("Deployment", name, spec={"selector": selector, "template": template(name, "2", **spec)})
+
+
+def job(name, **spec):
+    return make("Job", name, spec={"template": template(name, "100m", restartPolicy="Never"), **spec})
+
+
+def corner(name, *history, **change):
+    return Change(f"corner-{name}", RELEASE.version, [[node("n0")], *history], **change)
+
+
+CORNERS = [
+    # The pod that came last cannot preempt, so only its place in the queue gives it the new node.
+    corner(
+        "queue-order",
+        [deployment("db")],
+        [deployment("batch")],
+        [deployment("web", priorityClassName="patient")],
+        files=[node("n1")],
+    ),
+    corner("job-fails", [job("web", backoffLimit=0), job("db")], [node("n1")], drain=["n0"]),
+]
+
+if __name__ == "__main__":
+    others = [each for each in recordings("1.34") if not each.change.name.startswith("corner-")]
+    with real_cluster(RELEASE, SILENT) as real:
+        path_of("1.34").write_bytes(encode([*others, *map(real.record, CORNERS)]))

@@ -1,0 +1,33 @@
+import json
+
+import pytest
+
+from labctl.analysis.conform.changes.cases import Pace
+from labctl.analysis.conform.changes.real import real_cluster
+from labctl.kube.versions.releases import DEFAULT
+from labctl.progress import SILENT
+from tests.analysis.conform.changes.recorded import judged
+
+pytestmark = pytest.mark.binaries
+
+
+@pytest.mark.parametrize("release", ["1.25", "1.34"])
+def test_the_engine_ends_as_a_real_cluster_does(labctl, tmp_path, release):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    arguments = ("--kube-version", release, "--changes", 5, "--seed", 1, "--record", "r.jsonl.gz", "-o", "json")
+    result = json.loads(labctl("conform", *arguments, env={"TMPDIR": str(scratch)}).stdout)
+
+    assert (result["changes"], result["disagreements"], result["notModelled"]) == (5, [], {})
+    assert json.loads(labctl("conform", "--replay", "r.jsonl.gz", "-o", "json").stdout) == result
+    assert not list(scratch.iterdir())
+
+
+def test_a_cluster_that_is_made_again_from_its_dump_ends_alike():
+    """An unchanged file must roll nothing there either, so each revision and owner has to come back as it was."""
+    unchanged = [each for each, _ in judged("1.34") if each.change.name.endswith("-same")]
+    assert unchanged
+    with real_cluster(DEFAULT, SILENT) as real:
+        for recording in unchanged:
+            first, *_, last = real.again(recording, Pace.ERRATIC).runs
+            assert (last.rest, last.pods) == (first.rest, first.pods)

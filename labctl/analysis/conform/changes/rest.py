@@ -132,8 +132,8 @@ class Settler:
         return job is not None or end is not None
 
     def outlast_back_offs(self) -> None:
-        """Before a jump in time. Only between two pods can it matter which is still backing off."""
-        if len(self._unbound()) > 1:
+        """Before a jump in time. A pod that was still backing off would lose its turn to a new one."""
+        if self._unbound():
             time.sleep(BACK_OFF)
 
     def _job_waits(self) -> list[float]:

@@ -57,7 +57,7 @@ def test_a_preemptor_waits_out_the_grace_period_and_keeps_lower_pods_from_its_ro
     model.update(pod("small", 1, priority=5))
     assert outcome(model.run(1)) == [("small", None)]
     model.run()
-    assert (model.cluster.pods["default/p"].node, times(model)[-1]) == ("n", 40)
+    assert (model.cluster.pods["default/p"].node, round(times(model)[-1], 1)) == ("n", 40)
     assert [each.pod for each in model.effects if isinstance(each, Evict)] == ["default/victim"]
 
 

@@ -14,7 +14,8 @@ The scheduler's `/metrics` show this. `scheduler_pending_pods` says how many are
    add a gated pod.
 2. **Observe** both metrics at each stage, less what they showed at the start.
 3. **Expect** each refused pod to move three times: into active as it is made, to unschedulable as it is refused, and
-   into active again as the taint goes. Its back-off is over by then, so it skips that queue.
+   into active again as the taint goes. Its back-off is over by then, so it skips that queue. Kubernetes 1.32 also
+   counts the write of the refusal to the pod, which moves nothing.
 4. **Teardown** deletes the pods, and puts the node back.
 
 ## Write down

@@ -5,7 +5,7 @@ import pytest
 from labctl.course.api.workloads import NAMESPACE, pod, priority_class
 from labctl.course.runner import steps
 from labctl.errors import InputError
-from labctl.kube.versions.releases import INSTALLABLE
+from labctl.kube.versions.releases import RELEASES
 from labctl.lab import deployment, profile
 from tests.course.world import CATALOG, IDS, as_real, cluster, named, record_of, result_of
 
@@ -26,7 +26,7 @@ def skips(results):
 
 
 @pytest.mark.parametrize(
-    "release", [pytest.param(name, marks=[] if name in ("1.25", "1.34") else pytest.mark.slow) for name in INSTALLABLE]
+    "release", [pytest.param(name, marks=[] if name in ("1.25", "1.34") else pytest.mark.slow) for name in RELEASES]
 )
 def test_the_course_passes_on_sim(labctl, release):
     for command in (["run", "--all", "--dry-run"], ["run", "--all"], ["verify"]):
@@ -155,11 +155,3 @@ def test_a_restore_that_drift_stops_changes_nothing():
     assert len(target.api.list("Pod", NAMESPACE)) == 20
     steps.teardown(target)
     assert (steps.has_work(target, restore=False), steps.has_work(target, restore=True)) == (False, True)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("release", ["1.35", "1.36"])
-def test_the_course_passes_on_releases_that_no_package_has(labctl, release):
-    results = json.loads(labctl("run", "--all", "--kube-version", release, "-o", "json").stdout)["exercises"]
-    assert [result["status"] for result in results] == ["pass"] * len(IDS)
-    assert {c["status"] for each in results for c in each["checks"] if "the prediction holds" in c["name"]} == {"pass"}

@@ -120,6 +120,7 @@ class Release:
     kubeadm_v1beta4 = _in(since(31))
     streams_lists = _in(since(35))  # so nodes can reach a starting scheduler in any order
     events_named_by_action = _in(since(32))  # in the queue's metrics and log
+    counts_refused_pods_update = _in(range(32, 33))  # as a move, though the pod stays unschedulable
     logs_cached_volumes = _in(until(34))
 
     @property

@@ -54,7 +54,13 @@ class Reporter:
         message = attempt.message or ""
         self._event(pod, "FailedScheduling", message, pod)
         reason = "SchedulerError" if attempt.error else "Unschedulable"
-        self._etcd.put(self._server.with_scheduled(pod, "False", reason=reason, message=message))
+        updated, release = (
+            self._server.with_scheduled(pod, "False", reason=reason, message=message),
+            self._server.release,
+        )
+        if release.counts_refused_pods_update and updated["status"] != pod.get("status"):
+            metrics.count_queued(self._leader.process, "unschedulable", metrics.label_of("PodUpdate", release))
+        self._etcd.put(updated)
 
     def _event(self, pod: Object, reason: str, message: str, scheduled: Object) -> None:
         """An Event about the same version of a pod starts a series, whose count is next written half an hour on."""

@@ -9,7 +9,7 @@ import msgspec
 
 from benchmarks import workloads
 from benchmarks.objects import Shape, as_list
-from benchmarks.shapes import FEATURES, GROWING
+from benchmarks.shapes import FEATURES, GROWING, OPTIONS
 from benchmarks.timing import Runner, Timing
 from benchmarks.workloads import WORKLOADS
 from labctl.errors import LabError
@@ -60,9 +60,9 @@ class Bench(NamedTuple):
     def basic(self, shape: Shape) -> str:
         return self.saved("basic.json", msgspec.json.encode(as_list(workloads.basic(shape))))
 
-    def simulate(self, objects: list[Object]) -> Timing:
+    def simulate(self, objects: list[Object], *options: str) -> Timing:
         file = self.saved("simulated.json", msgspec.json.encode(as_list(objects)))
-        return self.run.labctl("simulate", file, "-o", "json")
+        return self.run.labctl("simulate", file, "-o", "json", *options)
 
 
 def _size(shape: Shape) -> str:
@@ -124,7 +124,7 @@ def features(bench: Bench) -> Iterator[Row]:
 def growth(bench: Bench) -> Iterator[Row]:
     idle = bench.simulate(workloads.basic(Shape(1, 1)))
     for name, (make, size, what) in GROWING.items():
-        tenth, whole = (bench.simulate(make(bench.scaled(each))) for each in (size // 10, size))
+        tenth, whole = (bench.simulate(make(bench.scaled(each)), *OPTIONS.get(name, ())) for each in (size // 10, size))
         seconds, mebibytes = (start + 10 * max(small - start, 0) for start, small in zip(idle, tenth, strict=True))
         linear = Timing(seconds, int(mebibytes))
         yield _costs(f"{name}: {what.format(bench.scaled(size))}", whole, "at the pace of a tenth", linear, 3)

@@ -14,6 +14,7 @@ from benchmarks.objects import (
     made,
     node,
     node_name,
+    owned,
     pod,
     selector,
     service,
@@ -73,6 +74,16 @@ def daemons(nodes: int, has: bool = False) -> list[Object]:
     busy = [pod(f"busy-{n}", "busy", asking(8000, 128, nodeName=node_name(n))) for n in range(nodes)]
     stuck = [pod(f"stuck-{n}", f"stuck-{n % 10}", asking(9000 + n % 10, 128)) for n in range(100 * has)]
     return [*_nodes(nodes), *busy, *stuck, *_changed("DaemonSet", "agent")]
+
+
+def drain(count: int) -> list[Object]:
+    """Half of the nodes are old, and hold all of the pods."""
+    old = count // 10 + 1
+    nodes = [node(index, 16, 64, {"old": "yes"} if index < old else {}) for index in range(2 * old)]
+    replica_set = controller("ReplicaSet", "web", SMALL, replicas=count)
+    pods = (pod(f"web-{n}", "web", SMALL | {"nodeName": node_name(n % old)}) for n in range(count))
+    budget = made("PodDisruptionBudget", "web", spec={"maxUnavailable": 1, "selector": selector("web")})
+    return [*nodes, replica_set, budget, *(owned(each, replica_set) for each in pods)]
 
 
 def _claim(storage_class: str) -> Object:
@@ -210,6 +221,7 @@ GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "adoption": (bare_pods, 4000, "{:,} ReplicaSets beside as many bare pods"),
     "surge": (surge, 4000, "a Deployment of {:,} rolls with maxSurge 1"),
     "daemons": (daemons, 4000, "a DaemonSet rolls over {:,} nodes"),
+    "drain": (drain, 4000, "{:,} pods under a budget that lets one go at a time"),
     "claims": (claims, 4000, "an ordered StatefulSet of {:,} with provisioned volumes"),
     "local volumes": (partial(volumes, "WaitForFirstConsumer"), 4000, "the same with {:,} local ones"),
     "static volumes": (partial(volumes, "Immediate"), 4000, "the same with {:,} that are bound at once"),
@@ -220,3 +232,6 @@ GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "resources": (resources, 4000, "{:,} extended resources"),
 }
 """Each is made at its size and at a tenth of that."""
+
+OPTIONS = {"drain": ("--drain", "old=yes")}
+"""What `simulate` is given beside the file."""

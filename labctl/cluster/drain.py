@@ -1,7 +1,7 @@
 """`kubectl drain --ignore-daemonsets --force`: cordon the nodes, and evict their pods as budgets allow."""
 
-from collections import defaultdict
-from collections.abc import Collection
+from collections import defaultdict, deque
+from collections.abc import Collection, Hashable
 
 from msgspec.structs import replace
 
@@ -23,8 +23,9 @@ class Drain:
     def __init__(self, store: Store, budgets: DisruptionController) -> None:
         self._store, self._cluster, self._budgets = store, store.cluster, budgets
         self.refused: dict[str, str] = {}  # why, by the pod's key
-        self._waiting: dict[str, list[str]] = defaultdict(list)  # by the budget's key
-        budgets.on_status.append(lambda budget: self._evict(self._waiting.pop(budget, [])))
+        # By the budget's key, and then by all else that decides whether an eviction is allowed.
+        self._waiting: dict[str, dict[Hashable, deque[str]]] = defaultdict(lambda: defaultdict(deque))
+        budgets.on_status.append(self._retry)
         store.on_pod.append(self._pod_changed)
 
     def start(self, nodes: Collection[str]) -> None:
@@ -33,19 +34,28 @@ class Drain:
         keys = [pod.key for pod in self._cluster.pods.values() if pod.node in nodes and is_workload(pod)]
         self._store.random.shuffle(keys)  # each has a goroutine of its own
         self.refused |= dict.fromkeys(keys, "")
-        self._evict(keys)
+        for pod in [self._cluster.pods[key] for key in keys]:
+            if not self._evict(pod.key):
+                budgets = self._budgets.budgets_over(pod.template)
+                self._waiting[budgets[0]][pod.ready, *budgets].append(pod.key)
 
-    def _evict(self, keys: list[str]) -> None:
-        for pod in [self._cluster.pods[key] for key in keys if key in self.refused]:
+    def _retry(self, budget: str) -> None:
+        for keys in self._waiting.get(budget, {}).values():
+            while keys and self._evict(keys[0]):
+                keys.popleft()
+
+    def _evict(self, key: str) -> bool:
+        """Says whether the pod is dealt with."""
+        if key in self.refused:
+            pod = self._cluster.pods[key]
             try:
                 self._budgets.check_eviction(pod)
             except ApiError as error:
-                budgets = self._budgets.budgets_over(pod.template)
-                self.refused[pod.key] = f"{error} ({', '.join(budgets)})"
-                self._waiting[budgets[0]].append(pod.key)
-            else:
-                del self.refused[pod.key]
-                self._store.disrupt(pod, "drain")
+                self.refused[key] = f"{error} ({', '.join(self._budgets.budgets_over(pod.template))})"
+                return False
+            del self.refused[key]
+            self._store.disrupt(pod, "drain")
+        return True
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and (new is None or new.template.terminating):

@@ -73,7 +73,10 @@ def _admit_claim(obj: Object, lookup: Lookup) -> None:
     classes = {each["metadata"]["name"]: convert(each, StorageClass) for each in lookup("StorageClass")}
     if claim.spec.storage_class_name is None and (name := class_name(claim, classes)):
         obj["spec"]["storageClassName"] = name
-    if problem := limitrange.claim_problem(claim, Policies(lookup).limits.get(obj["metadata"]["namespace"], ())):
+    namespace = obj["metadata"]["namespace"]
+    ranges = (each for each in lookup("LimitRange") if (each["metadata"].get("namespace") or "default") == namespace)
+    limits = [limit for each in ranges for limit in convert(each, LimitRange).spec.limits]
+    if problem := limitrange.claim_problem(claim, limits):
         raise Forbidden("", problem)
 
 

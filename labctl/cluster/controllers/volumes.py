@@ -1,7 +1,9 @@
 """The PersistentVolume controller: it binds claims to volumes, asks for new ones, and releases old ones."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
+
+import msgspec
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.base import annotations_of
@@ -35,6 +37,7 @@ class VolumeController:
         self._store, self._cluster, self._provision = store, store.cluster, provision
         self._reserved: dict[str, dict[str, None]] = defaultdict(dict)  # the volumes that name each claim's key
         self._free: dict[str, dict[str, None]] = defaultdict(dict)  # by class
+        self._suitable: dict[tuple[str, bytes], deque[Volume]] = {}  # by a claim's class and spec, the best first
         self._indexed = False
         store.controllers[CLAIM] = self._sync
         store.on_kind[CLAIM].append(self._claim_changed)
@@ -92,10 +95,20 @@ class VolumeController:
                 return volume
         if waits or claim.spec.volume_name:
             return None
-        free = filter(None, (self._cluster.get(VOLUME, name, Volume) for name in self._free[storage_class]))
-        suitable = [each for each in free if each.serves(claim, storage_class) and each.selected_by(claim)]
-        random = self._store.random.random
-        return min(suitable, key=lambda each: (len(each.spec.access_modes), each.size, random()), default=None)
+        return self._smallest(claim, storage_class)
+
+    def _smallest(self, claim: Claim, storage_class: str) -> Volume | None:
+        """Claims that are alike take turns at one list, which is good until another volume is free."""
+        free, alike = self._free[storage_class], (storage_class, msgspec.json.encode(claim.spec))
+        if alike not in self._suitable:
+            volumes = filter(None, (self._cluster.get(VOLUME, name, Volume) for name in free))
+            found = [each for each in volumes if each.serves(claim, storage_class) and each.selected_by(claim)]
+            random = self._store.random.random
+            self._suitable[alike] = deque(sorted(found, key=lambda v: (len(v.spec.access_modes), v.size, random())))
+        suitable = self._suitable[alike]
+        while suitable and suitable[0].metadata.name not in free:
+            suitable.popleft()
+        return suitable[0] if suitable else None
 
     def _bind(self, claim: Claim, volume: Volume) -> None:
         objects, name = self._cluster.objects, volume.metadata.name
@@ -126,6 +139,8 @@ class VolumeController:
         held_by = volume.spec.claim_ref
         group = self._reserved[held_by.key] if held_by else self._free[volume.storage_class]
         group.update({name: None}) if present else group.pop(name, None)
+        if present and not held_by:
+            self._suitable.clear()
 
     def _volume_changed(self, name: str, old: Object | None, new: Object | None) -> None:
         for obj, present in ((old, False), (new, True)):

@@ -34,6 +34,7 @@ class Ranking:
         self.numbers = np.zeros((table.size, 0), np.int64)  # of the pods' templates
         self.priorities = np.zeros((table.size, 0), np.int64)
         self.started = np.zeros((table.size, 0))
+        self.lowest = np.full(table.size, NO_POD)  # the priority of each node's least important pod
 
     def update(self, rows: Ints) -> None:
         """Bring at least these rows up to date."""
@@ -46,6 +47,7 @@ class Ranking:
             padding = self.numbers.shape[1] - len(pods)
             self.numbers[row] = [self._table.numbers[pod.template] for pod in pods] + [0] * padding
             self.priorities[row] = [pod.template.priority for pod in pods] + [NO_POD] * padding
+            self.lowest[row] = pods[0].template.priority if pods else NO_POD
             self.started[row] = [pod.started for pod in pods] + [0] * padding
         self._stale[rows] = False
 

@@ -1,5 +1,6 @@
 """The nodes as columns, and a log of the pods that came and went, from which all counts are kept up to date."""
 
+import math
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -79,6 +80,7 @@ class Table:
         self.terms: LabelIndex[Term] = LabelIndex()  # the affinity terms of all pods
         self.templates: list[Template] = []  # a template's number is its place here, from 1
         self.numbers: dict[Template, int] = {}
+        self.lowest_priority = math.inf  # of those templates
         self._unions: dict[Hashable, list[list[Change]]] = defaultdict(list)  # the choices that a label is in
         self._logs: dict[Template, list[list[Change]]] = {}  # those that a template's pods are written to
         self._lasting: dict[Hashable, Any] = {}
@@ -90,7 +92,7 @@ class Table:
             return False
         self.templates.append(template)
         self.numbers[template] = len(self.templates)
-        novel = False
+        self.lowest_priority, novel = min(self.lowest_priority, template.priority), False
         for term in template.terms:
             if term not in self.topics:
                 novel, self.topics[term] = True, []

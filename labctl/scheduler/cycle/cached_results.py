@@ -111,8 +111,9 @@ class CachedResults:
             self._foreseen[nodes.index] = False
 
     def _work_out(self, nodes: View) -> tuple[Mask, Ints]:
-        points = summed(self._scores, self._pod, nodes, nodes.of(self._least).copy())
-        return passing(self._filters, self._pod, nodes) & nodes.of(self._open), points
+        """A score counts only where the node passes."""
+        passes, points = passing(self._filters, self._pod, nodes) & nodes.of(self._open), nodes.of(self._least)
+        return passes, summed(self._scores, self._pod, nodes, points.copy()) if np.count_nonzero(passes) else points
 
 
 def passing(filters: Iterable[FilterCall], pod: Template, nodes: View) -> Mask:

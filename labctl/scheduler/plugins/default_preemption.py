@@ -62,12 +62,11 @@ class DefaultPreemption(Plugin, PostFilter):
         if self._still_waiting(failure):
             return PostFilterResult(f"preemption: {self.waiting_reason}")
         table = self._table
-        lower = self._evictable().totals()
         hopeful = (~failure.hopeless).nonzero()[0]
         if failure.random and len(hopeful):
             offset = failure.random.randrange(len(hopeful))
             hopeful = np.concatenate((hopeful[offset:], hopeful[:offset]))
-        rows = hopeful[lower[hopeful] > 0]
+        rows = self._with_victims(hopeful)
         counts = {self.hopeless_reason: table.size - len(hopeful), self.no_victims_reason: len(hopeful) - len(rows)}
         if len(rows) and (stateless := next((name for name in failure.unreached if name in NO_STATE), None)):
             cause = f'{NO_STATE[stateless]} "PreFilter{stateless}" from cycleState: not found'
@@ -92,6 +91,15 @@ class DefaultPreemption(Plugin, PostFilter):
         table = self._table
         return table.cached(("below", self._priority, self._only), lambda: Tally(table, table.changes, self._outranks))
 
+    def _with_victims(self, rows: Ints) -> Ints:
+        if self._table.lowest_priority >= self._priority:
+            return rows[:0]
+        if self._only is not None:
+            return rows[self._evictable().totals()[rows] > 0]
+        ranking = self._ranking()
+        ranking.update(rows)
+        return rows[ranking.lowest[rows] < self._priority]
+
     def _still_waiting(self, failure: Failure) -> bool:
         """For the victims of its last preemption to go."""
         row = self._table.rows.get(failure.pod.nominated)
@@ -112,9 +120,9 @@ class DefaultPreemption(Plugin, PostFilter):
         """The nodes without any of their pods of lower priority."""
         ranking = self._ranking()
         ranking.update(rows)
-        lower = ranking.priorities[rows] < self._priority
+        lower = ranking.priorities.take(rows, axis=0) < self._priority
         width = np.count_nonzero(lower.any(axis=0))
-        numbers, lower = ranking.numbers[rows, :width], lower[:, :width]
+        numbers, lower = ranking.numbers.take(rows, axis=0)[:, :width], lower[:, :width]
         if self._only is not None:
             lower = self._evictable().weights(numbers) > 0
         return WhatIf(self._table, rows, numbers * lower, -lower.astype(np.int64))

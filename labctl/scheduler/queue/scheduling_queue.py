@@ -2,7 +2,9 @@
 
 import heapq
 import math
+from functools import cache, reduce
 from itertools import count, islice
+from operator import or_
 from typing import Any
 
 from msgspec import Struct
@@ -25,7 +27,13 @@ class Failed(Struct, gc=False):
     refusals: int = 0
     errors: int = 0  # in a row
     plugins: dict[str, Event] = {}  # those that refused it, with the events that each listens for
+    events: Event = ~Event(0)  # all of those
     awaited: set[Anchor] = set()  # the labels that a newly placed pod must have one of, to be of any help
+
+
+@cache
+def _any_of(*events: Event) -> Event:
+    return reduce(or_, events) if events else ~Event(0)
 
 
 class Queue:
@@ -90,8 +98,10 @@ class Queue:
         """`refusers` are plugins by name. With none, any event wakes the pod."""
         failed = self._fail(key, rank, now, error=False)
         failed.plugins = {name: plugin.events for name, plugin in refusers.items()}
-        listeners = [refusers[name] for name, events in failed.plugins.items() if Event.POD_ADDED in events]
-        failed.awaited = {label for plugin in listeners for label in plugin.awaited}
+        failed.events, failed.awaited = _any_of(*failed.plugins.values()), set()
+        if Event.POD_ADDED in failed.events:
+            listeners = [plugin for plugin in refusers.values() if Event.POD_ADDED in plugin.events]
+            failed.awaited = {label for plugin in listeners for label in plugin.awaited}
         self.unschedulable[key] = failed
         self._tell(key, "unschedulable", "ScheduleAttemptFailure")
 
@@ -142,15 +152,13 @@ class Queue:
 
     def _helps(self, failed: Failed, arrivals: dict[Anchor, int]) -> Event | None:
         for event, latest in self._happened.items():
-            if latest >= failed.ticket and (
-                not failed.plugins or any(event in each for each in failed.plugins.values())
-            ):
+            if latest >= failed.ticket and event in failed.events:
                 return event
         return Event.POD_ADDED if any(arrivals.get(label, 0) >= failed.ticket for label in failed.awaited) else None
 
     def _fail(self, key: str, rank: Any, now: float, *, error: bool) -> Failed:
         self._leave(key)
-        failed = self._failed.setdefault(key, Failed(rank))
+        failed = self._failed.get(key) or self._failed.setdefault(key, Failed(rank))
         failed.rank, failed.at = rank, now
         failed.ticket = self.latest = next(self._tickets)
         failed.errors = failed.errors + 1 if error else 0

@@ -49,7 +49,8 @@ def test_the_options_of_load_stand_unless_a_question_gives_its_own():
 
 
 def test_what_is_passed_over_is_logged(caplog):
-    labctl.load(OBJECTS, {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}})
+    spec = {"jobTemplate": {"spec": {"template": pod("p")}}}
+    labctl.load(OBJECTS, {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"}, "spec": spec})
     assert "CronJob" in caplog.text
 
 

@@ -10,6 +10,7 @@ from labctl.kube.encoding.documents import dump
 from tests.analysis.objects import PACKING, config, deployment, node, pod, pods, saved
 
 GPU = {"key": "gpu", "value": "[/yes]", "effect": "NoSchedule"}
+SILVER = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "silver"}, "value": 1}
 NODES = [node("big", "8"), node("small", "1"), node("tainted", taints=[GPU])]
 CLAIMS = [{"name": "gpu", "resourceClaimName": "gpu"}]
 
@@ -133,7 +134,7 @@ def test_an_unmodelled_pod_is_listed_and_the_rest_are_answered(labctl, ask, run)
     ("objects", "words"),
     [
         ([pod("p", "lots")], ["Pod default/p", "spec.containers[0].resources.requests", "lots"]),
-        ([pod("p", priorityClassName="gold")], ["Pod default/p", "priorityClassName", "gold"]),
+        ([SILVER, pod("p", priorityClassName="gold")], ["Pod default/p", "priorityClassName", "gold"]),
         ([pod("p", nodeSelecter={"a": "b"})], ["Pod default/p", "nodeSelecter", "nodeSelector"]),
         ([node("big")], ["Node big", "metadata.name"]),
         ([deployment("web", 2_000_000_000)], ["Deployment default/web", "spec.replicas", "limit"]),

@@ -100,7 +100,7 @@ def test_verify_runs_what_has_no_record_on_sim_only(labctl, tmp_path):
         ("run 001 1", 'did you mean "001"'),
         ("run", "Name exercises or pass --all"),
         ("run 001 --on nowhere", "nowhere"),
-        ("run 001 --kube-version 1.3", "1.3 is not modelled"),
+        ("run 001 --kube-version 1.3", "1.3 is older than"),
         ("run 001 --topology piar", "pair"),
         ("run 001 --record-expected", "come from a real scheduler"),
         ("teardown 999", 'no exercise "999"'),
@@ -138,7 +138,7 @@ def test_step_shows_commands_and_never_waits_without_a_terminal(labctl):
 def test_list_shows_progress_for_each_target(labctl, record):
     listed = {each["id"]: each["progress"] for each in json.loads(labctl("list", "-o", "json").stdout)["exercises"]}
     assert (listed["001"], listed["002"]) == ({"sim": "pass"}, {"sim": None})
-    assert "1/12" in labctl("list").stdout
+    assert f"1/{len(listed)}" in labctl("list").stdout
 
 
 def test_list_and_help_do_not_import_the_heavy_libraries():

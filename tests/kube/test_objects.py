@@ -44,7 +44,8 @@ def refusal(objects):
 
 @pytest.mark.parametrize(("spec", "words"), BAD_SPECS.values(), ids=BAD_SPECS)
 def test_a_bad_pod_is_refused_with_the_file_the_object_and_the_field(spec, words):
-    message = refusal([pod("web", **spec)])
+    classes = [make("PriorityClass", "other", value=1), make("RuntimeClass", "other", handler="runc")]
+    message = refusal([*classes, pod("web", **spec)])
     assert message.startswith("test.yaml: Pod default/web: spec")
     assert words in message
 

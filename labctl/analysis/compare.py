@@ -1,13 +1,13 @@
 """Two configs on one cluster, each over many seeds, so that their difference can be told from that of ties."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from labctl.analysis import chance
+from labctl.analysis import chance, parallel
 from labctl.analysis.chance import Matrix
 from labctl.analysis.simulate import Run, by_zone, count_pending, lifted, movable, zone_of
 from labctl.analysis.usage import Usage, usage
@@ -20,6 +20,7 @@ from labctl.progress import Progress
 from labctl.scheduler.cycle.sampling import why_idle
 
 MOST_TRIALS = 1000
+WORTH_A_PROCESS = 500  # pods to place, over all trials
 
 
 class Spread(Struct, frozen=True, gc=False):
@@ -60,32 +61,33 @@ class Comparison(Struct, frozen=True, rename="camel"):
 
 
 class _Outcome(NamedTuple):
-    cluster: Cluster
+    choices: Matrix  # for each pod that was pending, its node's place among the sorted names; past the last for none
     evicted: int
-    stuck: dict[str, str]
+    in_use: int
+    usage: Usage | None = None  # only the first trial has these two
+    stuck: dict[str, str] = {}
+
+
+def _outcome(before: Cluster, after: Cluster, evicted: int) -> _Outcome:
+    column, pods = {name: index for index, name in enumerate([*sorted(before.nodes), ""])}, after.pods
+    choices = [column[pods[key].node if key in pods else ""] for key, pod in before.pods.items() if not pod.node]
+    used = {pod.node for pod in pods.values() if is_workload(pod)}
+    return _Outcome(np.array(choices, np.int32), evicted, len(used & before.nodes.keys()))
 
 
 class _Trials:
     """One side's outcomes for the pods that are pending in `cluster`, with a row for each trial."""
 
-    def __init__(self, cluster: Cluster, outcomes: Iterable[_Outcome]) -> None:
+    def __init__(self, cluster: Cluster, outcomes: Sequence[_Outcome]) -> None:
         self.names = sorted(cluster.nodes)
         self.zone_names = list(by_zone(cluster, {}))
-        column = {name: index for index, name in enumerate([*self.names, ""])}
-        pending = [key for key, pod in cluster.pods.items() if not pod.node]
-        choices: list[Matrix] = []
-        extras = []
-        for after, evicted, stuck in outcomes:
-            if not choices:
-                self.usage, self.stuck = usage(after), stuck
-            pods = after.pods
-            choices.append(np.array([column[pods[key].node if key in pods else ""] for key in pending], np.int32))
-            used = {pod.node for pod in pods.values() if is_workload(pod)}
-            extras.append((evicted, len(used & cluster.nodes.keys())))
+        assert outcomes[0].usage
+        self.usage, self.stuck = outcomes[0].usage, outcomes[0].stuck
+        choices = [each.choices for each in outcomes]
         self.choices: Matrix = np.array(choices)
-        counts = np.array([np.bincount(row, minlength=len(column)) for row in choices])
+        counts = np.array([np.bincount(row, minlength=len(self.names) + 1) for row in choices])
         self.nodes, self.pending = counts[:, :-1], counts[:, -1]
-        self.evicted, self.in_use = np.array(extras).T
+        self.evicted, self.in_use = np.array([(each.evicted, each.in_use) for each in outcomes]).T
         zones = np.array([zone_of(cluster, name) for name in self.names], np.str_)
         self.zones = np.zeros((len(choices), len(self.zone_names)), np.int64)
         for index, zone in enumerate(self.zone_names):
@@ -109,18 +111,29 @@ def _usual_trials(pods: int) -> int:
     return 20 if pods <= 2000 else 8
 
 
-def _run(cluster: Cluster, config: Config, seeds: range, advance: Callable[[int], None]) -> Iterator[_Outcome]:
-    for seed in seeds:
+def _run(cluster: Cluster, configs: Sequence[Config], seeds: range, progress: Progress) -> list[_Trials]:
+    def trial(which: tuple[Config, int]) -> _Outcome:
+        config, seed = which
         run = Run(Files(cluster if seed == seeds[0] else _reordered(cluster, seed)), config, seed).to_rest()
         if unmodelled := next((each for each in run.attempts.values() if each.not_modelled), None):
             raise NotModelled(f"pod {unmodelled.pod}: {unmodelled.not_modelled}")
-        stuck = (
-            {key: each.message or "" for key, each in run.outcomes().items() if not each.node}
-            if seed == seeds[0]
-            else {}
-        )
-        yield _Outcome(run.cluster, len(run.engine.store.disruptions), stuck)
-        advance(1)
+        found = _outcome(cluster, run.cluster, len(run.engine.store.disruptions))
+        if seed != seeds[0]:
+            return found
+        stuck = {key: each.message or "" for key, each in run.outcomes().items() if not each.node}
+        return found._replace(usage=usage(run.cluster), stuck=stuck)
+
+    trials, outcomes = [(config, seed) for config in configs for seed in seeds], []
+    # A user's plugin may print, or keep something from trial to trial, which must not depend on the cores.
+    most = 1 if any(config.classes for config in configs) else len(trials) * count_pending(cluster) // WORTH_A_PROCESS
+    with (
+        parallel.mapped(trial, trials, max(min(parallel.cores(), most), 1)) as answers,
+        progress.counting("trials", len(trials)) as advance,
+    ):
+        for outcome in answers:
+            outcomes.append(outcome)
+            advance(1)
+    return [_Trials(cluster, outcomes[start : start + len(seeds)]) for start in range(0, len(trials), len(seeds))]
 
 
 def _reordered(cluster: Cluster, seed: int) -> Cluster:
@@ -159,8 +172,7 @@ def compare(
     given = run.cluster.copy()
     cluster = _to_place(given, [config for _, config in configs], progress, reschedule)
     seeds = range(seed, seed + (trials or _usual_trials(count_pending(cluster))))
-    with progress.counting("trials", 2 * len(seeds)) as advance:
-        a, b = (_Trials(cluster, _run(cluster, config, seeds, advance)) for _, config in configs)
+    a, b = _run(cluster, [config for _, config in configs], seeds, progress)
     views = [chance.closeness(np.vstack(pair)) for pair in zip(a.measures(), b.measures(), strict=True)]
     p_value = chance.p_value([*views, chance.agreement(np.vstack([a.choices, b.choices]))])
     identical = np.array_equal(a.choices, b.choices) and np.array_equal(a.evicted, b.evicted)
@@ -169,7 +181,8 @@ def compare(
     names = [name for name, _ in configs] if len({"now", "before", configs[0][0], configs[1][0]}) == 4 else ["A", "B"]
     sides = [a.side(names[0]), b.side(names[1])]
     moved = count_pending(cluster) > count_pending(given)
-    now = _Trials(cluster, [_Outcome(given, 0, {})]).side("now") if moved else None
+    before = usage(given)
+    now = _Trials(cluster, [_outcome(cluster, given, 0)._replace(usage=before)]).side("now") if moved else None
     pods, version = a.choices.shape[1], cluster.release.version
     idle = why_idle(len(cluster.nodes))
     return Comparison(
@@ -180,7 +193,7 @@ def compare(
         identical,
         sides,
         now,
-        usage(given),
+        before,
         version,
         cluster.release.ties_drawn_by_lot,
         [idle] if idle and configs[0][1].percentages != configs[1][1].percentages else [],

@@ -82,10 +82,13 @@ class _Indented(NamedTuple):
 
 
 class TerminalProgress(Progress):
-    """Live on a terminal. Piped, it prints a line when a wait turns out slow, and another when it ends."""
+    """Live on a terminal. Piped, it prints a line when a wait turns out slow, and another when it ends.
 
-    def __init__(self, out: Console | None = None) -> None:
-        self.out = out or console(stderr=True)
+    With `piped` off it prints only notes there, for work whose messages should not vary with the machine's speed.
+    """
+
+    def __init__(self, out: Console | None = None, *, piped: bool = True) -> None:
+        self.out, self._piped = out or console(stderr=True), piped
 
     def note(self, text: str) -> None:
         self.out.print(indented(text))
@@ -116,7 +119,8 @@ class TerminalProgress(Progress):
             yield advance
 
     def _aside(self, text: str) -> None:
-        self.out.print(indented(text), style="dim")
+        if self._piped or self.out.is_terminal:
+            self.out.print(indented(text), style="dim")
 
     @contextmanager
     def _showing(self, text: Callable[[], str]) -> Iterator[None]:

@@ -47,7 +47,7 @@ def reading(
         "recursive": recursive,
         "kube_version": version,
         "inventory": inventory,
-        "progress": TerminalProgress(),
+        "progress": TerminalProgress(piped=False),
     }
 
 

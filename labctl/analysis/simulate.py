@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from labctl.analysis import cron_jobs
 from labctl.analysis.usage import NO_ZONE, Usage, usage
 from labctl.cluster import workloads
 from labctl.cluster.api.store import Disruption, Reason, Store
@@ -124,11 +125,28 @@ class Run:
         for pod in (each.pod for each in store.disruptions if each.pod.template.owner):
             if (kind := store.owners.of_pod(pod.template).ref[0]) not in (*CONTROLLERS, "Node"):
                 found[pod.key] = f"whether its owner, a {kind}, replaces it"
+        return found | self._past_the_scheduler()
+
+    def _past_the_scheduler(self) -> dict[str, str]:
+        """The new pods of a template with a nodeName are left to that node's kubelet, which may well refuse them."""
+        cluster, given, pods = self.cluster, self.files.cluster.pods, []
+        for (kind, key), owned in self.engine.store.owners.pods.items():
+            obj = cluster.objects[kind].get(key) if kind in CONTROLLERS else None
+            if obj and (template := obj["spec"].get("template")) and template["spec"].get("nodeName"):
+                pods += [pod for pod in owned.active.values() if pod.node and given.get(pod.key) is not pod]
+        found, shares = {}, usage(cluster).nodes if pods else {}
+        for pod in pods:
+            if (share := shares.get(pod.node)) is None:
+                found[pod.key] = f"it names the node {pod.node}, which is not there"
+            elif any(share.requested[name] > share.allocatable.get(name, 0) for name in pod.template.demand.requests):
+                found[pod.key] = f"it names the node {pod.node}, which has no room for it"
         return found
 
     def _apply(self) -> None:
         self.engine.start()
         apply_all(self.engine.store, self.files.updates, self.schedule)
+        for autoscaler in self.files.autoscalers:
+            autoscaler.scale(self.engine.store)
 
     def schedule(self) -> None:
         self.engine.clock.run_due()
@@ -163,7 +181,8 @@ def simulate(
     unmodelled = run.not_modelled()
     reasons = {key: each.message for key, each in pods.items() if each.message} | run.engine.drain.refused
     reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}
-    after = {ref: workloads.status(store, ref, reasons) for ref in workloads.all_refs(store)}
+    refs = dict.fromkeys((*workloads.all_refs(store), *(ref for ref in before if store.owners.top(ref) == ref)))
+    after = {ref: workloads.status(store, ref, reasons) for ref in refs}
     problems = {
         "/".join(ref): now.why or "it has fewer pods running"
         for ref, now in after.items()
@@ -171,10 +190,11 @@ def simulate(
     }
     problems |= _pod_problems(run, reasons)
     problems |= {key: f"not modelled: {why}" for key, why in unmodelled.items() if key not in files.stored_pending}
+    problems |= cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed)
+    problems |= {subject: f"cannot be judged: {why}" for subject, why in _unjudged(run).items()}
     moved = {each.pod.template for each in store.disruptions} | {
         each.template for each in map(run.cluster.pods.get, pods) if each
     }
-    unread = files.cluster.gaps.unread
     touched = files.applied | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
     return Simulation(
         run.cluster.release.version,
@@ -183,11 +203,18 @@ def simulate(
         {"/".join(ref): each for ref, each in after.items()},
         ["/".join(ref) for ref in after if ref in touched],
         unmodelled,
-        problems | {kind: f"cannot be judged: the snapshot lacks this kind ({why})" for kind, why in unread.items()},
+        problems,
         usage(files.cluster),
         usage(run.cluster),
-        unread,
+        files.cluster.gaps.unread,
     )
+
+
+def _unjudged(run: Run) -> dict[str, str]:
+    files, objects = run.files, run.cluster.objects
+    found = {kind: f"the snapshot lacks this kind ({why})" for kind, why in files.cluster.gaps.unread.items()}
+    lacking = sorted(ref for ref in files.applied if not objects[ref[0]][ref[1]]["spec"].get("template"))
+    return found | files.unjudged | {"/".join(ref): "it has no pod template" for ref in lacking}
 
 
 def _eviction(disruption: Disruption) -> Eviction:

@@ -40,6 +40,7 @@ class File(NamedTuple):
     source: str
     documents: list[Any]
     notes: tuple[str, ...] = ()  # what was passed over
+    empty: bool = False  # it was named, and has no document
 
     def objects(self) -> Iterator[Object]:
         """With Lists flattened. Each has a kind."""
@@ -59,7 +60,7 @@ def _named(path: Path) -> File:
         return file
     if path == STDIN or not path.is_file():
         raise InputError(f"There are no objects in {file.source}. Did the command that writes to it fail?")
-    return file._replace(notes=(f"{file.source} is empty",))
+    return file._replace(notes=(f"{file.source} is empty",), empty=True)
 
 
 def _in_folder(path: Path) -> File:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from labctl.analysis.inputs.header import Header
 from labctl.errors import NotModelled
 from labctl.kube.cluster import Cluster, Gaps
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import Object, is_stored
 
 CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
 # The real scheduler's words, in a pending pod's status, that show that the object is missing from the cluster too.
@@ -54,12 +54,8 @@ class Census:
         absent = {*self._unread, *(kind for kind in lacking if kind not in self._truly_missing)}
         unread = {kind: why for kind, why in self._unread.items() if kind not in self._unneeded}
         claims = cluster.objects[CLAIM]
-        has_its_claims = CLAIM not in self._unread if self._is_snapshot else any(map(_is_stored, claims.values()))
+        has_its_claims = CLAIM not in self._unread if self._is_snapshot else any(map(is_stored, claims.values()))
         return Gaps(frozenset(absent), unread, frozenset() if has_its_claims else _in_use(cluster) - claims.keys())
-
-
-def _is_stored(obj: Object) -> bool:
-    return bool(obj["metadata"].get("uid"))
 
 
 def _messages(pod: Object) -> str:

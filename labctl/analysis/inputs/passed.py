@@ -10,7 +10,8 @@ from labctl.analysis.inputs.files import File
 from labctl.errors import InputError, suggestion
 from labctl.kube.cluster import bears_on_scheduling
 from labctl.kube.config.schema import KIND as CONFIG_KIND
-from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.fields import describe
+from labctl.kube.objects.kinds import KINDS, Object, is_stored
 from labctl.progress import Progress
 
 # Every kind of the API groups that Kubernetes itself serves, where a slip could hide an object from the model.
@@ -45,11 +46,16 @@ _HINTS = {
     "Kustomization": " (to apply it, pipe in `kubectl kustomize`)",
     "Config": " (a kubeconfig: `labctl snapshot --kubeconfig FILE` reads its cluster)",
     "Status": " (the API server's answer to a request that gave no object)",
+    "HorizontalPodAutoscaler": ", but for minReplicas and maxReplicas",
 }
+_CRON_JOB = ", which starts no Job here (`simulate --check` tries one, if it is applied)"
+_HIDES_PODS = (_HAS_PODS, _HINTS["Kustomization"], _HINTS["Status"])
 
 
-def noting(file: File, progress: Progress) -> Iterator[Object]:
-    """The file's objects. A kind that the API server would not know is refused."""
+def noting(file: File, progress: Progress, unjudged: dict[str, str]) -> Iterator[Object]:
+    """The file's objects. A kind that the API server would not know is refused. `unjudged` is filled in."""
+    if file.empty:
+        unjudged[file.source] = "it is empty. Did the command that writes to it fail?"
     for note in file.notes:
         progress.note(note)
     passed: Counter[tuple[str, str]] = Counter()
@@ -59,6 +65,8 @@ def noting(file: File, progress: Progress) -> Iterator[Object]:
             _check_kind(obj, file.source)
             if not bears_on_scheduling(obj) and (hint := _hint(obj)):
                 passed[obj["kind"], hint] += 1
+                if not is_stored(obj) and hint in _HIDES_PODS:
+                    unjudged[f"{file.source}: {describe(obj)}"] = f"passed over{hint}"
         yield obj
     for (kind, hint), count in passed.items():
         progress.note(f"{file.source}: passed over {count:,} of kind {kind}{hint}")
@@ -66,11 +74,11 @@ def noting(file: File, progress: Progress) -> Iterator[Object]:
 
 def _check_kind(obj: Object, source: str) -> None:
     """What a server has stored exists, and an alpha or beta version may have kinds that are newer than labctl."""
-    kind, metadata = obj["kind"], obj.get("metadata")
+    kind = obj["kind"]
     stable = re.fullmatch(r"(?:(.+)/)?v\d+", str(obj.get("apiVersion")))
     if not stable or (kinds := BUILT_IN.get(stable[1] or "")) is None or kind in kinds.split():
         return
-    if kind in ("Config", "Status") or kind.endswith("List") or (isinstance(metadata, dict) and metadata.get("uid")):
+    if kind in ("Config", "Status") or kind.endswith("List") or is_stored(obj):
         return
     homes = [group or "v1" for group, others in BUILT_IN.items() if kind in others.split()]
     hint = f" (it is in {homes[0]})" if homes else suggestion(kind, kinds.split())
@@ -80,7 +88,9 @@ def _check_kind(obj: Object, source: str) -> None:
 def _hint(obj: Object) -> str:
     if obj["kind"] == "ConfigMap":
         return f", with a scheduler config{_USE_CONFIG}" if configs.in_config_map(obj) else ""
-    if obj["kind"] != "CustomResourceDefinition" and _has_pod_template(obj):
+    if obj["kind"] == "CronJob" and str(obj.get("apiVersion")).startswith("batch/"):
+        return _CRON_JOB
+    if obj["kind"] not in ("CustomResourceDefinition", "PodMetrics") and _has_pod_template(obj):
         return _HAS_PODS
     return _HINTS.get(obj["kind"]) or _misspelt(obj["kind"])
 

@@ -46,7 +46,8 @@ def read(
             _from_file(path, binary, progress) if path else _own(taken, binary, progress) for path in config_files
         ]
         census = Census(taken)
-        sources = [(file.source, census.of(passed.noting(file, progress))) for file in given]
+        unjudged: dict[str, str] = {}
+        sources = [(file.source, census.of(passed.noting(file, progress, unjudged))) for file in given]
         try:
             found = read_files([*_nodes(inputs), *sources], release, inputs.namespace)
         except RecursionError:  # JSON's parser takes more levels than Python code can walk
@@ -59,12 +60,13 @@ def read(
     _note_unknown(found.cluster, progress)
     if not found.cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
+        unjudged["Node"] = "the files hold none"
     if inputs.plugins:
         if taken:
             progress.note("A snapshot keeps almost no annotations, so the plugins see none of its objects' own.")
         baseline = len(configs) > 1 and config_files[0] is None
         configs = plugins.joined(configs, inputs.plugins, binary, found, progress, first_is_baseline=baseline)
-    return found, configs
+    return found._replace(unjudged=unjudged), configs
 
 
 def _header(given: Iterable[files.File]) -> header.Header | None:

@@ -8,14 +8,13 @@ from typing import NamedTuple
 from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store
 from labctl.errors import ApiError
-from labctl.kube.objects.controllers import CONTROLLERS, Controller, scaled
+from labctl.kube.objects.controllers import CONTROLLERS, SCALABLE, Controller, scaled
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.selectors import SelectorIndex, flatten
 from labctl.kube.objects.types import Budget
 
 KIND = "PodDisruptionBudget"
-_SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 
 
 class BudgetStatus(NamedTuple):
@@ -91,9 +90,9 @@ class DisruptionController:
         total = 0
         for ref in {self._store.owners.top(ref) for ref, count in members.by_owner.items() if ref and count}:
             self._by_workload[ref].add(key)
-            if ref[0] in CONTROLLERS and ref[0] not in _SCALABLE:
+            if ref[0] in CONTROLLERS and ref[0] not in SCALABLE:
                 return 0
-            if ref[0] in _SCALABLE and (controller := self._cluster.get(*ref, Controller)):
+            if ref[0] in SCALABLE and (controller := self._cluster.get(*ref, Controller)):
                 total += controller.spec.replicas
             else:
                 return budget.status.expected_pods or members.by_owner.total() - members.by_owner[None]

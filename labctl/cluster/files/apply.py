@@ -99,10 +99,13 @@ def _merged(store: Store, stored: Object, given: Object) -> Object:
         kept = {name: value for name, value in (metadata.get(field) or {}).items() if name not in dropped}
         metadata[field] = kept | given["metadata"].get(field, {})
     kind, merged = given["kind"], given | {"metadata": metadata, "status": stored.get("status") or {}}
-    if kind in CONTROLLERS and "template" in given["spec"]:
+    if kind in CONTROLLERS:
         kept = {name: stored["spec"].get(name) for name in _SET_BY_OTHERS if name not in last.get("spec", {})}
         selector = {"selector": stored["spec"].get("selector")} if kind == "Job" else {}
-        spec = kept | selector | given["spec"] | {"template": _template(store, stored, given, last)}
+        template = (
+            _template(store, stored, given, last) if "template" in given["spec"] else stored["spec"].get("template")
+        )
+        spec = kept | selector | given["spec"] | {"template": template}
         return amended(merged | {"spec": {}}, spec=spec)
     if kind in ("PersistentVolume", "PersistentVolumeClaim"):
         return amended(merged | {"spec": stored["spec"]}, spec=given["spec"])

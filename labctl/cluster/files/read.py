@@ -12,21 +12,24 @@ from labctl.cluster.api import validation
 from labctl.cluster.api.owners import Ref, controller_of
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.store import MOST_PODS, ref_of
-from labctl.cluster.files import dump
+from labctl.cluster.files import autoscalers, dump
+from labctl.cluster.files.autoscalers import Autoscaler
 from labctl.errors import ApiError
-from labctl.kube.admission import MissingClass
+from labctl.kube.admission import MissingClass, admit
 from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
 from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
-from labctl.kube.objects.fields import FieldError, blame, convert, describe
-from labctl.kube.objects.kinds import KINDS, Object, amended, key
+from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
+from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored, key
 from labctl.kube.objects.nodes import node_from
 from labctl.kube.objects.pods import Draft, Pod, PodStatus, read_pod
 from labctl.kube.versions.releases import Release
 
 MOST_NODES = 20_000
 _READ_BY_ADMISSION = ("PriorityClass", "RuntimeClass", "LimitRange", "ResourceQuota")
+_READ_FIRST = (*_READ_BY_ADMISSION, "StorageClass")
 # A dump may have their pods or ReplicaSets without them, and then applying one is an update.
 _FOUND_THROUGH_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
+_SCALERS = ((autoscalers.KIND, "autoscaling"), ("CronJob", "batch"))  # each with its API group
 
 
 class Update(NamedTuple):
@@ -44,6 +47,9 @@ class Files(NamedTuple):
     updates: list[Update] = []
     applied: set[Ref] = set()  # the controllers that have no uid
     stored_pending: set[str] = set()  # the pods that were Pending before anything was applied
+    autoscalers: list[Autoscaler] = []  # those that are applied, or whose workload is
+    cron_jobs: list[Object] = []  # those that are applied
+    unjudged: dict[str, str] = {}  # what was to be applied, but could not be read as a change, with the reason
 
     def scheduler_names(self) -> set[str]:
         """Those that the pending pods ask for, and the applied controllers' templates."""
@@ -58,9 +64,12 @@ def read_files(files: Iterable[tuple[str, Iterable[Object]]], release: Release, 
     """Objects are taken one at a time, and no pod's dict is kept. `namespace` is for those that name none."""
     reader, serials = _Reader(Cluster(release)), count()
     for source, objects in files:
-        for obj in filter(bears_on_scheduling, objects):
+        for obj in objects:
             try:
-                reader.take(_named(obj, namespace, serials), source)
+                if bears_on_scheduling(obj):
+                    reader.take(_named(obj, namespace, serials), source)
+                elif (obj["kind"], str(obj.get("apiVersion")).partition("/")[0]) in _SCALERS:
+                    reader.take_scaler(_named(obj, namespace, serials))
             except FieldError as error:
                 raise blame(error, source, describe(obj)) from None
     return reader.finish()
@@ -74,6 +83,8 @@ class _Reader:
         self._pod_updates: dict[str, tuple[Draft, PodStatus, str]] = {}
         self._nodes: set[tuple[str, bool]] = set()
         self._applied: list[tuple[str, Object]] = []
+        self._autoscalers: dict[tuple[str, str], Autoscaler] = {}
+        self._cron_jobs: list[Object] = []
 
     def take(self, obj: Object, source: str) -> None:
         if obj["kind"] == "Pod":
@@ -82,36 +93,52 @@ class _Reader:
             return
         obj = self._cluster.known_part(obj)
         if obj["kind"] == "Node":
-            node, stored = node_from(obj), bool(obj["metadata"].get("uid"))
+            node, stored = node_from(obj), is_stored(obj)
             _check_new((node.name, stored) in self._nodes, len(self._nodes), MOST_NODES)
             self._nodes.add((node.name, stored))
             if stored or (node.name, True) not in self._nodes:
                 self._cluster.nodes[node.name] = node
         else:
             check_object(obj, may_be_newer=self._cluster.release.is_newer_than_proved)
-            if stored := bool(obj["metadata"].get("uid")):
+            if obj["kind"] in CONTROLLERS:  # templates are compared, and the API server stores them without nulls
+                obj = obj | {"spec": without_nulls(obj["spec"])}
+            if stored := is_stored(obj) and not self._is_edited_copy(obj):
                 self._put(obj, source)
             else:
                 validation.check_rules(obj)
         if not stored:
             self._applied.append((source, obj))
 
+    def take_scaler(self, obj: Object) -> None:
+        if obj["kind"] == autoscalers.KIND:
+            found = convert(obj, Autoscaler)
+            self._autoscalers[found.metadata.namespace or "default", found.metadata.name] = found
+        elif not is_stored(obj):
+            self._cron_jobs.append(obj)
+
     def finish(self) -> Files:
         """Policies reach every pod, wherever in the files they stand."""
         cluster = self._cluster
         applied = {ref_of(obj) for _, obj in self._applied if obj["kind"] in CONTROLLERS}
-        updates = list(self._add(lambda kind: kind not in _FOUND_THROUGH_PODS))
+        updates = list(self._add(lambda kind: kind in _READ_FIRST))
+        updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         self._infer_classes()
         stored_pending = self._admit_pods()
         dump.complete(cluster, applied)
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
         updates += [Update(each[2], self._pod(name, *each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
-        return Files(cluster, updates, applied, stored_pending)
+        scaling = [each for each in self._autoscalers.values() if not each.metadata.uid or each.target in applied]
+        return Files(cluster, updates, applied, stored_pending, scaling, self._cron_jobs)
+
+    def _is_edited_copy(self, obj: Object) -> bool:
+        """As `kubectl get -o yaml` and an editor give: a workload that the cluster has, with another spec."""
+        stored = self._cluster.objects[obj["kind"]].get(key(obj)) if obj["kind"] in CONTROLLERS else None
+        return stored is not None and stored["spec"] != obj["spec"] and not controller_of(obj)
 
     def _add(self, chosen: Callable[[str], bool]) -> Iterator[Update]:
         """Store the applied objects that are new, and give the others."""
-        seen = set()
+        seen, quotas = set(), Quotas(self._cluster)
         for source, obj in (each for each in self._applied if chosen(each[1]["kind"])):
             kind, name = ref = ref_of(obj)
             if kind == "Node":
@@ -120,8 +147,22 @@ class _Reader:
             elif name in self._cluster.objects[kind] and kind not in _READ_BY_ADMISSION:
                 yield Update(source, obj, ref in seen and kind in CONTROLLERS)
             else:
+                try:
+                    self._admit(obj, quotas)
+                except (FieldError, ApiError) as error:
+                    raise blame(FieldError("", str(error)), source, describe(obj)) from None
                 self._put(obj, source)
             seen.add(ref)
+
+    def _admit(self, obj: Object, quotas: Quotas) -> None:
+        objects, (kind, name) = self._cluster.objects, ref_of(obj)
+        if kind in _READ_FIRST:
+            if (old := objects[kind].get(name)) and is_stored(old):
+                validation.check_immutable(old, obj | {"metadata": old["metadata"]})
+        elif objects["ResourceQuota"] or objects["LimitRange"]:
+            admitted = admit(obj, lambda kind: objects[kind].values(), self._cluster.release)
+            quotas.admit_object(admitted)
+            quotas.object_changed(kind, name, None, admitted)
 
     def _put(self, obj: Object, source: str) -> None:
         self._cluster.sources[obj["kind"], key(obj)] = source
@@ -200,7 +241,8 @@ def _named(obj: Object, namespace: str, serials: Iterator[int]) -> Object:
     metadata = obj.get("metadata")
     if not isinstance(metadata, dict):
         return obj
-    if namespace != "default" and KINDS[obj["kind"]].namespaced and not metadata.get("namespace"):
+    namespaced = obj["kind"] not in KINDS or KINDS[obj["kind"]].namespaced
+    if namespace != "default" and namespaced and not metadata.get("namespace"):
         obj = amended(obj, metadata={"namespace": namespace})
     if metadata.get("name") or not metadata.get("generateName"):
         return obj

@@ -12,6 +12,7 @@ from labctl.kube.objects.storage import Claim
 from labctl.kube.objects.types import Condition, Count, Loose, Named, Share
 
 CONTROLLERS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job")
+SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 HASH_LABEL = "pod-template-hash"
 REVISION_LABEL = "controller-revision-hash"
 

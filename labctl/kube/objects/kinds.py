@@ -56,6 +56,11 @@ def key(obj: Object) -> str:
     return str(metadata["name"])
 
 
+def is_stored(obj: Object) -> bool:
+    """Whether it came from an API server, however malformed it is."""
+    return isinstance(metadata := obj.get("metadata"), dict) and bool(metadata.get("uid"))
+
+
 def amended(obj: Object, **parts: Object) -> Object:
     """A copy with fields of `metadata`, `spec` or `status` set. None removes one."""
     merged = {part: (obj.get(part) or {}) | fields for part, fields in parts.items()}

@@ -90,6 +90,20 @@ class Rbd(Loose, frozen=True):
     read_only: bool = False
 
 
+class _ClaimTemplateMeta(Loose, frozen=True):
+    labels: dict[str, str] = {}
+
+
+class _ClaimTemplate(Loose, frozen=True):
+    metadata: _ClaimTemplateMeta = _ClaimTemplateMeta()
+
+
+class _Ephemeral(Loose, frozen=True):
+    """The rest is checked when the claim is made."""
+
+    volume_claim_template: _ClaimTemplate = _ClaimTemplate()
+
+
 class PodVolume(CloudSources, frozen=True):
     name: Name
     persistent_volume_claim: ClaimSource | None = None
@@ -107,7 +121,11 @@ def pod_volumes(volumes: Sequence[Object], path: str = "spec.volumes") -> tuple[
         for name in volume:
             if name not in VOLUME_FIELDS:
                 raise FieldError(f"{path}[{index}]", f'unknown field "{name}"{suggestion(name, VOLUME_FIELDS)}')
-    return convert(volumes, tuple[PodVolume, ...], path)
+    typed = convert(volumes, tuple[PodVolume, ...], path)
+    for index, each in enumerate(typed):
+        if each.ephemeral:
+            convert(each.ephemeral, _Ephemeral, f"{path}[{index}].ephemeral")
+    return typed
 
 
 class ClaimResources(Loose, frozen=True):

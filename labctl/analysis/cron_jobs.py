@@ -1,0 +1,79 @@
+"""Whether the Jobs of new CronJobs could run. A CronJob makes no pod when it is applied, so each is tried alone."""
+
+from collections.abc import Iterator, Sequence
+
+from labctl.cluster import workloads
+from labctl.cluster.api.store import Store, ref_of
+from labctl.cluster.engine import Engine
+from labctl.errors import ApiError
+from labctl.kube.cluster import Cluster
+from labctl.kube.config import Config
+from labctl.kube.objects.fields import FieldError, convert
+from labctl.kube.objects.kinds import Object, amended
+from labctl.kube.objects.types import Loose, Named
+from labctl.scheduler.effects import Attempt, Effect
+from labctl.scheduler.scheduler import Scheduler
+
+
+class _JobTemplate(Loose, frozen=True):
+    spec: Object
+
+
+class _Spec(Loose, frozen=True):
+    job_template: _JobTemplate
+    suspend: bool = False
+
+
+class _CronJob(Named, frozen=True):
+    spec: _Spec
+
+
+def stuck(cron_jobs: Sequence[Object], at_rest: Cluster, config: Config, seed: int) -> Iterator[tuple[str, str]]:
+    """Each CronJob whose Job cannot start all its pods, with the reason."""
+    if not cron_jobs:
+        return
+    trial = _Trial(at_rest, config, seed)
+    for obj in cron_jobs:
+        metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
+        try:
+            why = trial.run(convert(obj, _CronJob))
+        except (FieldError, ApiError) as error:
+            why = str(error)
+        if why:
+            name = f"CronJob/{metadata.get('namespace') or 'default'}/{metadata.get('name')}"
+            yield name, f"its Job could not run: {why}"
+
+
+class _Trial:
+    def __init__(self, at_rest: Cluster, config: Config, seed: int) -> None:
+        self._engine = engine = Engine(Store.of(at_rest.copy(), seed))
+        self._scheduler = Scheduler(engine.cluster, config, at_rest.release, seed=seed)
+        self._reasons: dict[str, str] = {}
+        engine.add(self._scheduler, self._record)
+        for key in self._scheduler.pending():
+            self._scheduler.queue.remove(key)
+
+    def run(self, cron_job: _CronJob) -> str | None:
+        if cron_job.spec.suspend:
+            return None
+        store, namespace = self._engine.store, cron_job.metadata.namespace or "default"
+        metadata = {
+            "name": next(store.generated_names(f"{namespace}/{cron_job.metadata.name}")),
+            "namespace": namespace,
+        }
+        job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": cron_job.spec.job_template.spec}
+        store.create(job)
+        self._engine.run()
+        kind, key = ref = ref_of(job)
+        pending = store.owners.pods_of(ref).unready.values()
+        held = {pod.key: why for pod in pending if (why := self._scheduler.profiles.hold(pod.template))}
+        why = workloads.status(store, ref, self._reasons | held).why
+        store.put(amended(store.cluster.objects[kind][key], spec={"suspend": True}))
+        self._engine.run()
+        store.delete(ref)
+        self._reasons.clear()
+        return why
+
+    def _record(self, effect: Effect) -> None:
+        if isinstance(effect, Attempt) and effect.message:
+            self._reasons[effect.pod] = effect.message

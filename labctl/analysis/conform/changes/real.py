@@ -15,7 +15,7 @@ import msgspec
 from labctl.analysis.conform.changes import generate
 from labctl.analysis.conform.changes.cases import FORMAT, Change, Pace, Recording, Run
 from labctl.analysis.conform.changes.census import census, owner_of, selected
-from labctl.analysis.conform.changes.mirror import WATCHED, Mirror, collection, path_of
+from labctl.analysis.conform.changes.mirror import TIMEOUT, WATCHED, Mirror, collection, path_of
 from labctl.analysis.conform.changes.rest import Settler, seconds_of
 from labctl.analysis.conform.changes.standins import Drain, Kubelet, try_request
 from labctl.analysis.conform.generate.dice import make
@@ -125,7 +125,10 @@ class RealCluster:
     def _clear(self) -> None:
         """A new namespace leaves nothing behind in the caches of controllers and admission."""
         at_once = "?gracePeriodSeconds=0&propagationPolicy=Background"
+        deadline = time.monotonic() + TIMEOUT
         while left := {obj["kind"] for obj in self._mirror.of(*WATCHED)}:
+            if time.monotonic() > deadline:
+                raise TargetError(f"objects of the last change were still there after {TIMEOUT} s: {sorted(left)}")
             for kind in WATCHED:
                 if kind in left:
                     try_request(self._api, "DELETE", collection(kind, self._namespace) + at_once)

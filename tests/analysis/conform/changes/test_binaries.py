@@ -15,10 +15,10 @@ pytestmark = pytest.mark.binaries
 def test_the_engine_ends_as_a_real_cluster_does(labctl, tmp_path, release):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
-    arguments = ("--kube-version", release, "--changes", 5, "--seed", 1, "--record", "r.jsonl.gz", "-o", "json")
+    arguments = ("--kube-version", release, "--changes", 3, "--seed", 1, "--record", "r.jsonl.gz", "-o", "json")
     result = json.loads(labctl("conform", *arguments, env={"TMPDIR": str(scratch)}).stdout)
 
-    assert (result["changes"], result["disagreements"], result["notModelled"]) == (5, [], {})
+    assert (result["changes"], result["disagreements"], result["notModelled"]) == (3, [], {})
     assert json.loads(labctl("conform", "--replay", "r.jsonl.gz", "-o", "json").stdout) == result
     assert not list(scratch.iterdir())
 

@@ -106,6 +106,14 @@ def claims(count: int) -> list[Object]:
     return [*_nodes(count // 10 + 1), *_storage(count // 10 + 1, "disk.example"), _with_claims(count)]
 
 
+def ordinals(count: int) -> list[Object]:
+    return [
+        *_nodes(count // 10 + 1),
+        *_changed("StatefulSet", "db", replicas=count),
+        controller("StatefulSet", "db", SMALL, replicas=0),
+    ]
+
+
 def volumes(binding: str, count: int) -> list[Object]:
     def local(number: int) -> Object:
         term = {"matchExpressions": [{"key": HOST, "operator": "In", "values": [node_name(number // 10)]}]}
@@ -222,6 +230,7 @@ GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "surge": (surge, 4000, "a Deployment of {:,} rolls with maxSurge 1"),
     "daemons": (daemons, 4000, "a DaemonSet rolls over {:,} nodes"),
     "drain": (drain, 4000, "{:,} pods under a budget that lets one go at a time"),
+    "ordinals": (ordinals, 2000, "an ordered StatefulSet of {:,} is made, rolled and scaled away"),
     "claims": (claims, 4000, "an ordered StatefulSet of {:,} with provisioned volumes"),
     "local volumes": (partial(volumes, "WaitForFirstConsumer"), 4000, "the same with {:,} local ones"),
     "static volumes": (partial(volumes, "Immediate"), 4000, "the same with {:,} that are bound at once"),

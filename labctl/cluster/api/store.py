@@ -50,6 +50,7 @@ class Store:
         self.on_kind: dict[str, list[ObjectHandler]] = defaultdict(list)
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not for a mere binding or nomination
         self._serials: Counter[str] = Counter()
+        self._freed: set[str] = set()  # the namespaces whose failures are to be retried, or "" for all
         self._gone: set[str] = set()
         self._terminating: dict[Template, Template] = {}
         cluster.on_pod.append(self._pod_changed)
@@ -188,11 +189,13 @@ class Store:
             handler(name, old, new)
 
     def _retry_failures(self, namespace: str) -> None:
-        self.clock.soon(self._retry, namespace)
+        self._freed.add(namespace)
+        self.clock.soon(self._retry, "")
 
-    def _retry(self, namespace: str) -> None:
+    def _retry(self, _: str) -> None:
         """Each has a back-off of its own. That of a controller which the cluster had already has grown longer."""
-        refs = [ref for ref in self.failures if not namespace or ref[1].startswith(f"{namespace}/")]
+        freed, self._freed = self._freed, set()
+        refs = [ref for ref in self.failures if "" in freed or ref[1].partition("/")[0] in freed]
         self.random.shuffle(refs)
         objects = self.cluster.objects
         refs.sort(key=lambda ref: "uid" in objects.get(ref[0], {}).get(ref[1], {}).get("metadata", ()))

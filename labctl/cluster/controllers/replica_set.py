@@ -1,40 +1,94 @@
 """Keeps a ReplicaSet's or ReplicationController's pods at their number."""
 
 import heapq
-from collections import Counter
+from collections import defaultdict
 from itertools import islice
 
-from labctl.cluster.api.owners import Owned, controller_of
+from labctl.cluster.api.owners import Owned, Ref, controller_of
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.base import WorkloadController, pod_of
 from labctl.kube.objects.controllers import Controller
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod
 
+Rank = tuple[float, ...]
+
+
+class _Family:
+    """The ReplicaSets of one Deployment, each with its pods in the order in which it would give them up.
+
+    It is kept up to date pod by pod, as a rollout takes many syncs. A pod is put in its heap again whenever its rank
+    may have fallen, and an entry whose rank has risen is put right when it comes to the top.
+    """
+
+    def __init__(self, store: Store, sets: list[Owned], began: float, *, crowding_counts: bool) -> None:
+        self.sets, self._clock, self._began, self._crowding_counts = sets, store.clock, began, crowding_counts
+        self._dump_age = 2 ** (store.random.random() * 20)  # how long ago the dump was taken is not known
+        self._uids: dict[str, float] = defaultdict(store.random.random)
+        self._heaps: dict[Owned, list[tuple[Rank, str]]] = {}
+        self._nodes: dict[str, str] = {}  # by the key of each active pod that has one
+        self._on: dict[str, dict[str, Owned]] = defaultdict(dict)  # the same pods by node
+        for each in sets:
+            each.changed = dict(each.active)
+
+    def least_needed(self, owned: Owned, count: int) -> list[Pod]:
+        self._catch_up()
+        if owned not in self._heaps:
+            self._heaps[owned] = sorted((self._rank(pod), key) for key, pod in owned.active.items())
+        heap, found = self._heaps[owned], dict[str, Pod]()
+        while len(found) < count:
+            rank, key = heapq.heappop(heap)
+            if (pod := owned.active.get(key)) and rank == self._rank(pod):
+                found[key] = pod
+            elif pod and rank < self._rank(pod):
+                heapq.heappush(heap, (self._rank(pod), key))
+        owned.changed = dict(found)  # so that any that stays is put back
+        return list(found.values())
+
+    def _catch_up(self) -> None:
+        changed = {key: each for each in self.sets for key in each.changed or () if key in each.active}
+        for each in self.sets:
+            for key in each.changed or ():
+                self._on[self._nodes.pop(key, "")].pop(key, None)
+            each.changed = {}
+        for key, each in changed.items():
+            if node := each.active[key].node:
+                self._nodes[key], self._on[node][key] = node, each
+        for node in dict.fromkeys(self._nodes.get(key, "") for key in changed):
+            changed |= self._on[node]
+        for key, each in changed.items():
+            if each in self._heaps:
+                heapq.heappush(self._heaps[each], (self._rank(each.active[key]), key))
+
+    def _rank(self, pod: Pod) -> Rank:
+        """Pending before running, unready before ready, then by deletion cost, by crowding, and the younger.
+
+        Upstream compares ages by their power of two, and then goes by UID.
+        """
+        age = max(self._clock.now - pod.started, 0) + (self._dump_age if pod.started < self._began else 0)
+        crowding = len(self._on[pod.node]) * self._crowding_counts
+        return bool(pod.node), pod.ready, pod.deletion_cost, -crowding, int(age).bit_length(), self._uids[pod.key]
+
 
 class ReplicaSetController(WorkloadController):
     def __init__(self, store: Store, kind: str) -> None:
         super().__init__(store, kind)
         self._began = store.clock.now
+        self._families: dict[Ref, _Family] = {}  # by ReplicaSet
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
         surplus = len(owned.active) - typed.spec.replicas
         if surplus < 0:
             self.store.create_pods(pod_of(obj), islice(self.store.generated_names(owned.ref[1]), -surplus))
-        for pod in self._least_needed(obj, owned, surplus) if surplus > 0 else ():
-            self.store.delete_pod(pod)
+        elif surplus > 0:
+            for pod in self._family(obj, owned).least_needed(owned, surplus):
+                self.store.delete_pod(pod)
 
-    def _least_needed(self, obj: Object, owned: Owned, count: int) -> list[Pod]:
-        """Pending before running, unready before ready, then by deletion cost, by crowding, and the younger."""
-        owners, random = self.store.owners, self.store.random.random
-        parent = controller_of(obj)
-        related = [owners.pods_of(ref) for ref in owners.dependants(parent)] if parent else []
-        crowding = Counter(pod.node for each in related for pod in each.active.values())
-        now, dump_age = self.store.clock.now, 2 ** (random() * 20)  # how long ago the dump was taken is not known
-
-        def rank(pod: Pod) -> tuple[float, ...]:
-            """Upstream compares ages by their power of two, and then goes by UID."""
-            age = max(now - pod.started, 0) + (dump_age if pod.started < self._began else 0)
-            return bool(pod.node), pod.ready, pod.deletion_cost, -crowding[pod.node], int(age).bit_length(), random()
-
-        return heapq.nsmallest(count, owned.active.values(), key=rank)
+    def _family(self, obj: Object, owned: Owned) -> _Family:
+        owners, parent = self.store.owners, controller_of(obj)
+        sets = [owners.pods_of(ref) for ref in owners.dependants(parent) if ref[0] == self.kind] if parent else [owned]
+        family = self._families.get(owned.ref)
+        if family is None or family.sets != sets or any(self._families[each.ref] is not family for each in sets):
+            family = _Family(self.store, sets, self._began, crowding_counts=bool(parent))
+            self._families |= {each.ref: family for each in sets}
+        return family

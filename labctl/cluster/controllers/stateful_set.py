@@ -1,5 +1,7 @@
 """Gives a StatefulSet a pod and its claims for each ordinal, and replaces outdated pods from the highest down."""
 
+from bisect import bisect_left, bisect_right
+
 from labctl.cluster.api.owners import Owned
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base
@@ -32,10 +34,11 @@ class _Ordinals:
         self.obj, self._owned = obj, owned
         self.revision = base.revision_of(obj["spec"]["template"])
         self.wanted = range(typed.spec.ordinals.start, typed.spec.ordinals.start + typed.spec.replicas)
-        self.unhealthy = set(self.wanted)  # missing, terminating or not Ready
-        self.missing = set(self.wanted)
-        self.outdated: set[int] = set()
-        self.condemned: set[int] = set()
+        # Each is in rising order.
+        self.unhealthy = list(self.wanted)  # missing, terminating or not Ready
+        self.missing = list(self.wanted)
+        self.outdated: list[int] = []
+        self.condemned: list[int] = []
         owned.changed = {pod.key: pod for pod in owned}
 
     def pod(self, ordinal: int) -> Pod | None:
@@ -54,7 +57,7 @@ class _Ordinals:
                 (self.outdated, wanted and pod and pod.template.labels.get(REVISION_LABEL, "") != self.revision),
                 (self.condemned, not wanted and pod),
             ):
-                (group.add if member else group.discard)(ordinal)
+                group[bisect_left(group, ordinal) : bisect_right(group, ordinal)] = [ordinal] if member else []
 
 
 class StatefulSetController(WorkloadController):
@@ -76,13 +79,13 @@ class StatefulSetController(WorkloadController):
             for ordinal in ordinals.condemned:
                 self._condemn(typed, ordinals, ordinal)
         elif ordinals.unhealthy:
-            if (first := min(ordinals.unhealthy)) in ordinals.missing:
+            if ordinals.pod(first := ordinals.unhealthy[0]) is None:
                 self._create(obj, typed, ordinals, first)
             return
         elif ordinals.condemned:
-            last = max(ordinals.condemned)
-            others = (each for each in ordinals.condemned if each != last)
-            if ordinals.healthy(ordinals.pod(last)) or all(ordinals.healthy(ordinals.pod(each)) for each in others):
+            pod = ordinals.pod(last := ordinals.condemned[-1])
+            others = (ordinals.pod(each) for each in ordinals.condemned if each != last)
+            if ordinals.healthy(pod) or (pod and pod.template.terminating) or all(map(ordinals.healthy, others)):
                 self._condemn(typed, ordinals, last)
             return
         if typed.spec.update_strategy.type != "OnDelete":
@@ -91,15 +94,15 @@ class StatefulSetController(WorkloadController):
     def _in_batches(self, ordinals: _Ordinals) -> list[int]:
         """The missing ones. Upstream takes 1, 2, 4 and so on at a time, and those of a batch race each other."""
         if not self.cluster.release.parallel_pods_made_in_batches:
-            return sorted(ordinals.missing)
+            return ordinals.missing
         start, random = ordinals.wanted.start, self.store.random.random
-        return sorted(sorted(ordinals.missing), key=lambda each: ((each - start + 1).bit_length(), random()))
+        return sorted(ordinals.missing, key=lambda each: ((each - start + 1).bit_length(), random()))
 
     def _update(self, typed: Controller, ordinals: _Ordinals) -> None:
         """The highest outdated pod goes, once all above it are healthy."""
-        target = max(ordinals.outdated, default=-1)
+        target = max(ordinals.outdated[-1:], default=-1)
         lowest = ordinals.wanted.start + typed.spec.update_strategy.rolling_update.partition
-        if target >= lowest and target >= max(ordinals.unhealthy, default=-1) and (pod := ordinals.pod(target)):
+        if target >= lowest and target >= max(ordinals.unhealthy[-1:], default=-1) and (pod := ordinals.pod(target)):
             self.store.delete_pod(pod)
 
     def _record_revisions(self, obj: Object, typed: Controller, ordinals: _Ordinals) -> None:

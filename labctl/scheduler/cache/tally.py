@@ -71,11 +71,11 @@ class Tally:
         templates = self._table.templates
         if (short := len(templates) + 1 - len(self._weights_by_number)) > 0:
             self._weights_by_number = np.append(self._weights_by_number, np.full(short, _UNKNOWN))
-        found = self._weights_by_number[numbers]
-        if found.size and found.min() == _UNKNOWN:
+        found = self._weights_by_number.take(numbers)
+        if found.size and found.item(found.argmin()) == _UNKNOWN:
             for number in set(numbers[found == _UNKNOWN].tolist()):
                 self._weights_by_number[number] = self.weigh(templates[number - 1])
-            found = self._weights_by_number[numbers]
+            found = self._weights_by_number.take(numbers)
         return found
 
 

@@ -218,5 +218,6 @@ class DefaultPreemption(Plugin, PostFilter):
         )
         tied = np.arange(len(rows))
         for cost in costs:
-            tied = tied[cost[tied] == cost[tied].min()]
+            among = cost[tied]
+            tied = tied[among == among[among.argmin()]]
         return candidates.only(tied)

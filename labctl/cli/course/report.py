@@ -43,7 +43,9 @@ def command(
         charts = notebook.write(out, done)
         document = {"notebook": str(out), "charts": list(map(str, charts))}
         said = f"Wrote {out} (exercises: {len(done)}, charts: {len(charts)}). What you write in it is kept."
+    if left_out := work.left_out(catalog, done):
+        said += f"\nLeft out: {' '.join(left_out)}, run only on another target or release. See --on and --kube-version."
     if output is Format.text:
         console().print(said, soft_wrap=True)
     else:
-        print_json(document | {"exercises": [each.result for each in done]})
+        print_json(document | {"exercises": [each.result for each in done], "leftOut": left_out})

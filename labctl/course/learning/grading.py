@@ -1,5 +1,6 @@
 """Marks for a class, from its hand-ins. Each answer is marked again, and each record is judged again."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -68,7 +69,11 @@ class _Graded(Struct):
 
 
 def grade(catalog: Catalog, paths: Sequence[Path]) -> Grades:
-    files = list({path.resolve(): path for given in paths for path in _files(given)}.values())
+    for path in paths:
+        if not (path.is_dir() or path.is_file()):
+            raise InputError(f"There is no file or folder {path}")
+    seen: set[str] = set()
+    files = [path for given in paths for path in _files(given, seen)]
     if not files:
         raise InputError(f"There is no file in {', '.join(map(str, paths))}")
     marker, graded, problems = _Marker(catalog), [], []
@@ -76,23 +81,34 @@ def grade(catalog: Catalog, paths: Sequence[Path]) -> Grades:
         try:
             graded.append(marker.graded(path))
         except LabError as error:
-            problems.append(Problem("damaged", [str(path)], str(told(error))))
+            problems.append(Problem("damaged", [_shown(path)], _shown(told(error))))
     graded = _newest_of_each_name(graded, problems)
     problems += [*_shared_work(graded), *marker.unjudged()]
     learners = [each.learner for each in graded]
     return Grades(sorted({i for each in learners for i in each.exercises}), learners, _most_missed(graded), problems)
 
 
-def _files(path: Path) -> Iterator[Path]:
-    """At any depth, since course platforms give each learner a folder. Hidden files are the file system's own."""
-    if not path.is_dir():
-        if not path.is_file():
-            raise InputError(f"There is no file or folder {path}")
+def _files(path: Path, seen: set[str]) -> Iterator[Path]:
+    """At any depth, since course platforms give each learner a folder. Hidden files are the file system's own.
+
+    A folder that cannot be listed is given as a file, so that reading it reports it.
+    """
+    if (real := os.path.realpath(path)) in seen:
+        return
+    seen.add(real)
+    try:
+        inside = sorted(path.iterdir())
+    except OSError:
         yield path
         return
-    for each in sorted(path.rglob("*")):
-        if each.is_file() and not any(part.startswith(".") for part in each.relative_to(path).parts):
-            yield each
+    for each in inside:
+        if not each.name.startswith("."):
+            yield from _files(each, seen)
+
+
+def _shown(named: object) -> str:
+    """A file's name need not be UTF-8, as when it comes out of a zip file from Windows."""
+    return os.fsencode(str(named)).decode(errors="replace")
 
 
 class _Marker:
@@ -108,7 +124,7 @@ class _Marker:
         marks = {record.exercise: self._mark(record, answers, path) for record, answers, _ in work}
         learned = sum(mark.learned for mark in marks.values())
         return _Graded(
-            Learner(hand_in.name, str(path), hand_in.written, learned, dict(sorted(marks.items())), hand_in.notes),
+            Learner(hand_in.name, _shown(path), hand_in.written, learned, dict(sorted(marks.items())), hand_in.notes),
             {(record.exercise, a.question.topic): a.question.text for record, answers, _ in work for a in answers},
             {(record.exercise, record.started, seed) for record, _, seed in work},
         )
@@ -128,13 +144,17 @@ class _Marker:
             (self._exercises[record.exercise],) = self._catalog.get_each([record.exercise])
         exercise = self._exercises[record.exercise]
         if isinstance(exercise, Broken):
-            self._unjudged[str(exercise.error)].append(str(path))
-            return "unknown"
-        try:
-            return judge(exercise, record).status
-        except LabError as error:
-            self._unjudged[f"{record.exercise}: {told(error)}"].append(str(path))
-            return "unknown"
+            why = str(exercise.error)
+        else:
+            try:
+                verdict = judge(exercise, record).status
+                if verdict != "skip" or record.status == "skip":
+                    return verdict
+                why = f"{record.exercise}: no check applies to the record, although it has a verdict of its own"
+            except LabError as error:
+                why = f"{record.exercise}: {told(error)}"
+        self._unjudged[why].append(_shown(path))
+        return "unknown"
 
 
 def _newest_of_each_name(graded: Sequence[_Graded], problems: list[Problem]) -> list[_Graded]:

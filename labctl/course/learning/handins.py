@@ -1,6 +1,8 @@
 """The one file that a learner hands in. It holds no mark: a grader works those out again."""
 
+import re
 from pathlib import Path
+from stat import S_ISREG
 
 import msgspec
 
@@ -28,6 +30,8 @@ def checked_name(name: str) -> str:
     tidy = " ".join(name.split())
     if not 0 < len(tidy) <= LONGEST_NAME:
         raise InputError(f"a name has from 1 to {LONGEST_NAME} characters")
+    if re.search("[\ud800-\udfff]", tidy):
+        raise InputError("the name is not UTF-8 text")
     return tidy
 
 
@@ -44,12 +48,16 @@ def write(path: Path, hand_in: HandIn) -> None:
 
 def read(path: Path) -> HandIn:
     try:
+        if not S_ISREG(path.stat().st_mode) and not path.is_dir():
+            raise FORMAT.damaged(path, "it is no ordinary file")
         with path.open("rb") as file:
             data = file.read(min(path.stat().st_size, LARGEST) + 1)
     except OSError as error:
         raise FORMAT.damaged(path, error.strerror) from None
     if len(data) > LARGEST:
         raise FORMAT.damaged(path, f"it is over {LARGEST >> 20} MiB")
+    if data.startswith(b"PK\x03\x04"):
+        raise InputError(f"{path} is a zip file. Unpack it, and grade what it holds.")
     hand_in = FORMAT.decode(utf8(data, str(path)), HandIn, path)
     try:
         hand_in.name = checked_name(hand_in.name)

@@ -41,6 +41,12 @@ def collect(catalog: Catalog, target: str, kube_version: str | None) -> list[Wor
     return found
 
 
+def left_out(catalog: Catalog, done: list[Work]) -> list[str]:
+    """The exercises that were run only on another target or release."""
+    ran = {each for verdicts in store.progress([], None).values() for each in verdicts}
+    return sorted(ran.intersection(catalog.ids) - {work.exercise.id for work in done})
+
+
 def hand_in(name: str, done: list[Work], notes: dict[str, str]) -> HandIn:
     return HandIn(
         name=name,

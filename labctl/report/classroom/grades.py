@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
@@ -13,6 +14,7 @@ from labctl.report.console import indented, table
 from labctl.report.wording import printable, some
 
 MOST_MISSED = 5
+_VALUE = re.compile(r"(?i)true|false|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ ./-]*\d[\d ,./-]*")
 LEGEND = {
     "ran": "ran: run, with no questions answered",
     "skip": "skip: the run was skipped",
@@ -95,4 +97,4 @@ def _csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
 def _as_text(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from taking the rest for a formula, a number or a date."""
     cell = printable(cell)
-    return f"'{cell}" if cell and not cell[0].isalpha() else cell
+    return f"'{cell}" if cell and (not cell[0].isalpha() or _VALUE.fullmatch(cell)) else cell

@@ -1,7 +1,9 @@
 import csv
 import json
+import os
 import shutil
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
@@ -101,3 +103,42 @@ def test_names_stay_text(cli):
     shown = cli("grade", "class").stdout
     assert "[red]" in shown
     assert "\x1b" not in shown
+
+
+def test_a_name_that_reads_as_a_date_stays_text(cli):
+    for number, name in enumerate(["April 2", "Mary Jones", "True"]):
+        hand_in(str(number), name, worksheet("100", "2", seed=number))
+    rows = csv.DictReader(cli("grade", "class", "-o", "csv").stdout.splitlines())
+    assert [row["name"] for row in rows] == ["'April 2", "Mary Jones", "'True"]
+
+
+def test_nothing_in_the_folder_is_passed_over_unnamed(cli):
+    hand_in("../elsewhere/ada", "Ada", worksheet("100", "2", seed=1))
+    hand_in("bob", "Bob", worksheet("100", "2", seed=2))
+    Path("class/bob").rename(os.fsdecode(b"class/Jos\x82"))
+    for link, to in {"linked": "../elsewhere", "loop": ".", "dead": "nowhere"}.items():
+        Path("class", link).symlink_to(to)
+    os.mkfifo("class/pipe")
+    with ZipFile("class/cy.zip", "w") as packed:
+        packed.write("elsewhere/ada")
+    grades = graded(cli, code=1)
+    assert [each["file"] for each in grades["learners"]] == ["class/linked/ada", "class/Jos\ufffd"]
+    assert [each["files"] for each in grades["problems"]] == [["class/cy.zip"], ["class/dead"], ["class/pipe"]]
+    assert "Unpack it" in grades["problems"][0]["message"]
+
+
+def test_a_record_emptied_of_what_is_checked_is_not_learned(cli, exercise):
+    exercise("101", expect="[check.equal(name, value, 1) for name, value in seen.facts.items()]")
+    sheet = worksheet("101", "2")
+    sheet.record.facts.clear()
+    hand_in("a", "Ada", sheet)
+    grades = graded(cli, code=1)
+    assert (grades["learners"][0]["learned"], grades["problems"][0]["kind"]) == (0, "not judged")
+
+
+def test_a_hand_in_names_the_runs_that_it_lacks(cli):
+    worksheets.save(worksheet("100", "2"))
+    cli("run", "009", "--kube-version", "1.36")
+    assert "Left out: 009" in cli("report", "--hand-in", "ada.json", "--name", "Ada").stdout
+    assert "Left out" not in cli("report", "--hand-in", "ada.json", "--name", "Ada", "--kube-version", "1.36").stdout
+    assert "not UTF-8" in cli("report", "--hand-in", "ada.json", "--name", os.fsdecode(b"Jos\x82"), code=2).stderr

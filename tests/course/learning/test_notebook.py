@@ -63,6 +63,7 @@ def test_what_was_added_to_a_notebook_of_format_1_is_kept(cli, written):
         "# Scheduler lab notebook\n\n"
         "| Exercise | Title | Verdict |\n| --- | --- | --- |\n| 101 | Title of 101 | pass |\n\n"
         "## 101 Title of 101\n\n**Claim:** A claim.\n\nMine.\n\n### Checks\n"
+        "| a check that is gone | pass | 1 | 1 |\n"
     )
     cli("report")
     assert NOTEBOOK.read_text().replace("Mine.", "") == written

@@ -21,7 +21,10 @@ _PART = re.compile(r"<!-- labctl part: (.+?) -->")
 _SUMS = re.compile(r"<!-- labctl's lines: ([0-9a-f ]*)-->")
 # Format 1 had neither parts nor checksums.
 _OLD_PART = re.compile(r"^(?=## ([\w-]+) .*\n\s*\*\*Claim:\*\*)", re.MULTILINE)
-_OLD_LINES = re.compile(r"\| (Exercise \| Title \| Verdict|--- \| --- \| ---|[^|]+ \| [^|]+ \| (pass|fail|skip)) \|")
+_OLD_LINES = re.compile(
+    r"\| (Exercise \| Title \| Verdict|--- \| --- \| ---|[^|]+ \| [^|]+ \| (pass|fail|skip)"
+    r"|[^|]+ \| (pass|fail|skip) \| [^|]* \| [^|]*) \|"  # a check, which the exercise may have dropped since
+)
 
 
 def is_notebook(text: str) -> bool:

@@ -9,8 +9,9 @@ from typing import Annotated
 
 import typer
 
+from benchmarks.bench import Bench, Row
 from benchmarks.objects import Shape
-from benchmarks.parts import PARTS, Bench, Row
+from benchmarks.parts import PARTS
 from benchmarks.timing import Runner
 from labctl.errors import LabError, suggestion
 from labctl.report.console import TerminalProgress, console, print_json, table
@@ -26,6 +27,9 @@ def main(
     zones: Annotated[int, typer.Option(min=1)] = 3,
     controllers: Annotated[bool, typer.Option("--controllers", help="Deployments in place of bare pods.")] = False,
     repeats: Annotated[int, typer.Option(min=1, help="labctl's time is the quickest of so many runs.")] = 5,
+    released: Annotated[
+        Path | None, typer.Option(exists=True, resolve_path=True, help="A checkout of 0.1.0, to time compare beside.")
+    ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False,
 ) -> None:
     """Time whole labctl processes beside their yardsticks. Exits 1 if a target is missed."""
@@ -38,7 +42,7 @@ def main(
     rows: list[Row] = []
     progress = TerminalProgress()
     with TemporaryDirectory() as folder:
-        bench = Bench(Runner(Path(folder), repeats), scale, real, vary)
+        bench = Bench(Runner(Path(folder), repeats), scale, real, vary, released)
         for name in parts or PARTS:
             with progress.waiting(name):
                 rows += PARTS[name](bench)

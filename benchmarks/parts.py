@@ -3,27 +3,19 @@
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
 
 import msgspec
 
-from benchmarks import workloads
+from benchmarks import questions, workloads
+from benchmarks.bench import MOST_ALLOCATED, Bench, Row, size_of, within
 from benchmarks.objects import Shape, as_list
 from benchmarks.shapes import FEATURES, GROWING, OPTIONS
 from benchmarks.timing import Runner, Timing
 from benchmarks.workloads import WORKLOADS
 from labctl.errors import LabError
 from labctl.kube.encoding.documents import dump
-from labctl.kube.objects.kinds import Object
 
 TIMES_FASTER = {"production": 60, "basic": 20, "spread": 20, "affinity": 20, "mixed": 20, "preemption": 5}
-MOST_ALLOCATED = """\
-apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-profiles:
-- pluginConfig:
-  - {name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}
-"""
 LIBYAML = """\
 import sys, time, yaml
 data, started = open(sys.argv[1], "rb").read(), time.perf_counter()
@@ -32,52 +24,10 @@ print(time.perf_counter() - started)
 """
 
 
-class Row(NamedTuple):
-    work: str
-    labctl: str
-    beside: str = ""
-    ratio: str = ""
-    target: str = ""
-    met: bool = True
-
-
-class Bench(NamedTuple):
-    run: Runner
-    scale: float
-    real: bool
-    vary: Callable[[Shape], Shape]
-
-    def shape(self, usual: Shape) -> Shape:
-        return self.vary(usual._replace(nodes=self.scaled(usual.nodes), pods=self.scaled(usual.pods)))
-
-    def scaled(self, count: int) -> int:
-        return max(1, round(count * self.scale))
-
-    def saved(self, name: str, data: bytes) -> str:
-        (self.run.folder / name).write_bytes(data)
-        return name
-
-    def basic(self, shape: Shape) -> str:
-        return self.saved("basic.json", msgspec.json.encode(as_list(workloads.basic(shape))))
-
-    def simulate(self, objects: list[Object], *options: str) -> Timing:
-        file = self.saved("simulated.json", msgspec.json.encode(as_list(objects)))
-        return self.run.labctl("simulate", file, "-o", "json", *options)
-
-
-def _size(shape: Shape) -> str:
-    return f"{shape.nodes:,} nodes, {shape.pods:,} pods"
-
-
-def _within(work: str, seconds: float, beside: str, others: float, most: float) -> Row:
-    ratio = seconds / others
-    return Row(work, f"{seconds:.2f} s", f"{beside} {others:.2f} s", f"{ratio:.2f}×", f"≤ {most:g}×", ratio <= most)
-
-
 def against_scheduler(name: str, bench: Bench) -> Iterator[Row]:
     make, usual = WORKLOADS[name]
     shape = bench.shape(usual)
-    objects, work = make(shape), f"{name}: {_size(shape)}"
+    objects, work = make(shape), f"{name}: {size_of(shape)}"
     seconds = bench.simulate(objects).seconds
     if not bench.real:
         yield Row(work, f"{seconds:.2f} s")
@@ -101,7 +51,7 @@ def serve(bench: Bench) -> Iterator[Row]:
 
     shape = bench.shape(Shape(500, 2000))._replace(controllers=False)
     ours, theirs, strays, overcommitted = race(workloads.basic(shape))
-    work, beside = f"serve: {_size(shape)}", f"kube-scheduler {theirs:.1f} s"
+    work, beside = f"serve: {size_of(shape)}", f"kube-scheduler {theirs:.1f} s"
     yield Row(work, f"{ours:.1f} s", beside, f"{theirs / ours:.2f}× faster", "> 1×", ours < theirs)
     yield Row("serve: pods off the best nodes", str(strays), target="0", met=not strays)
     yield Row("serve: overcommitted nodes", str(overcommitted), target="0", met=not overcommitted)
@@ -110,9 +60,9 @@ def serve(bench: Bench) -> Iterator[Row]:
 def limits(bench: Bench) -> Iterator[Row]:
     tenth, whole = (bench.shape(Shape(5000, pods)) for pods in (15_000, 150_000))
     small, large = (bench.simulate(workloads.basic(shape)) for shape in (tenth, whole))
-    yield Row(f"memory: {_size(whole)}", f"{large.mebibytes} MiB", target="< 256 MiB", met=large.mebibytes < 256)
+    yield Row(f"memory: {size_of(whole)}", f"{large.mebibytes} MiB", target="< 256 MiB", met=large.mebibytes < 256)
     at_that_pace = small.seconds * whole.pods / tenth.pods
-    yield _within(f"time: {_size(whole)}", large.seconds, f"at the pace of {tenth.pods:,}", at_that_pace, 2)
+    yield within(f"time: {size_of(whole)}", large.seconds, f"at the pace of {tenth.pods:,}", at_that_pace, 2)
 
 
 def features(bench: Bench) -> Iterator[Row]:
@@ -132,26 +82,29 @@ def growth(bench: Bench) -> Iterator[Row]:
 
 def _costs(work: str, own: Timing, beside: str, other: Timing, most: float) -> Row:
     ratios = own.seconds / other.seconds, own.mebibytes / other.mebibytes
-    mine, its = (f"{each.seconds:.2f} s, {each.mebibytes} MiB" for each in (own, other))
-    return Row(work, mine, f"{beside} {its}", "{:.1f}×, {:.1f}×".format(*ratios), f"≤ {most:g}×", max(ratios) <= most)
+    return Row(
+        work, str(own), f"{beside} {other}", "{:.1f}×, {:.1f}×".format(*ratios), f"≤ {most:g}×", max(ratios) <= most
+    )
 
 
 def yaml(bench: Bench) -> Iterator[Row]:
     file = bench.saved("basic.yaml", dump(as_list(workloads.basic(bench.shape(WORKLOADS["basic"][1])))).encode())
     bench.run.python("-c", LIBYAML, file, once=True)
     loading = float(bench.run.output.read_text())
-    yield _within("basic, as YAML", bench.run.labctl("simulate", file, "-o", "json").seconds, "libyaml", loading, 1.5)
+    yield within("basic, as YAML", bench.run.labctl("simulate", file, "-o", "json").seconds, "libyaml", loading, 1.5)
 
 
 def startup(bench: Bench) -> Iterator[Row]:
     run = bench.run
     light = run.python("-c", "import typer, rich.console").seconds
     for command in ("--help", "list"):
-        yield _within(command, run.labctl(command).seconds, "imports", light, 2)
+        yield within(command, run.labctl(command).seconds, "imports", light, 2)
     heavy = run.python("-c", "import typer, rich.console, numpy, ruamel.yaml").seconds
     one, every = (min(_afresh(run, "run", which) for _ in range(run.repeats)) for which in ("001", "--all"))
-    yield _within("run 001", one, "imports", heavy, 2)
-    yield _within("run --all", every, "run 001", one, 10)
+    yield within("run 001", one, "imports", heavy, 2)
+    yield within("run --all", every, "run 001", one, 10)
+    for command in ("learn", "drill"):  # with no input, each ends at its first question
+        yield within(f"{command}, to its first question", run.labctl(command, code=1).seconds, "imports", heavy, 2)
 
 
 def _afresh(run: Runner, *args: str) -> float:
@@ -166,11 +119,11 @@ def commands(bench: Bench) -> Iterator[Row]:
     config = bench.saved("most-allocated.yaml", MOST_ALLOCATED.encode())
     for shape in (Shape(10, 20), bench.shape(Shape(5000, 100))):
         file = bench.basic(shape)
-        yield timed(f"explain: {_size(shape)}", "explain", file)
-        yield timed(f"explain -o json: {_size(shape)}", "explain", file, "-o", "json")
+        yield timed(f"explain: {size_of(shape)}", "explain", file)
+        yield timed(f"explain -o json: {size_of(shape)}", "explain", file, "-o", "json")
     for shape in (Shape(10, 20), bench.shape(Shape(500, 1000))):
         options = "--config", config, "--trials", 100
-        yield timed(f"compare --trials 100: {_size(shape)}", "compare", bench.basic(shape), *options)
+        yield timed(f"compare --trials 100: {size_of(shape)}", "compare", bench.basic(shape), *options)
     for which, chosen in (("001", ["001"]), ("--all", [])):
         _afresh(bench.run, "run", which)
         yield timed(f"verify after run {which}", "verify", *chosen)
@@ -178,7 +131,7 @@ def commands(bench: Bench) -> Iterator[Row]:
     for shape in (Shape(10, 20), bench.shape(Shape(5000, 10_000))):
         bench.run.python("-c", _FILL_SIM, bench.basic(shape), once=True)
         for form in ("yaml", "json"):
-            yield timed(f"snapshot -o {form}: {_size(shape)}", "snapshot", "-o", form)
+            yield timed(f"snapshot -o {form}: {size_of(shape)}", "snapshot", "-o", form)
 
 
 def grade(bench: Bench) -> Iterator[Row]:
@@ -188,7 +141,7 @@ def grade(bench: Bench) -> Iterator[Row]:
     run.python("-c", _READ_HAND_INS)
     yardstick = float(run.output.read_text()) + run.labctl("list").seconds
     work = f"grade: {count} hand-ins of the whole course, {size >> 20} MiB"
-    yield _within(work, run.labctl("grade", "class").seconds, "list and json.load", yardstick, 2)
+    yield within(work, run.labctl("grade", "class").seconds, "list and json.load", yardstick, 2)
 
 
 _HAND_IN = """\
@@ -231,4 +184,5 @@ PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "grade": grade,
     **{name: partial(against_scheduler, name) for name in WORKLOADS},
     **{part.__name__: part for part in (serve, limits, yaml, startup, commands)},
+    **questions.PARTS,
 }

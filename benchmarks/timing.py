@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from labctl.errors import LabError
 
-ENOUGH = 5  # seconds; a run this long is not repeated, since noise is small beside it
+ENOUGH = 5  # seconds; runs that add up to this are not repeated, since noise is small beside them
 
 # A child's peak memory starts at its parent's, so the parent must be a small process.
 _STOPWATCH = """\
@@ -24,6 +24,9 @@ class Timing(NamedTuple):
     seconds: float
     mebibytes: int
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.mebibytes} MiB"
+
 
 class Runner(NamedTuple):
     """Commands run in `folder`, with their own state. The last one's standard output stays in `output`."""
@@ -35,22 +38,22 @@ class Runner(NamedTuple):
     def output(self) -> Path:
         return self.folder / "output"
 
-    def labctl(self, *args: object, once: bool = False) -> Timing:
-        return self.python("-m", "labctl", *args, once=once)
+    def labctl(self, *args: object, once: bool = False, code: int = 0) -> Timing:
+        return self.python("-m", "labctl", *args, once=once, code=code)
 
-    def python(self, *args: object, once: bool = False) -> Timing:
-        """The quickest of several runs."""
-        timings = [self._run(args)]
-        while not once and len(timings) < self.repeats and timings[0].seconds < ENOUGH:
-            timings.append(self._run(args))
+    def python(self, *args: object, once: bool = False, code: int = 0) -> Timing:
+        """The quickest of several runs, each of which must exit with `code`."""
+        timings = [self._run(args, code)]
+        while not once and len(timings) < self.repeats and sum(each.seconds for each in timings) < ENOUGH:
+            timings.append(self._run(args, code))
         return min(timings)
 
-    def _run(self, args: tuple[object, ...]) -> Timing:
+    def _run(self, args: tuple[object, ...], code: int) -> Timing:
         # Bytecode is cached, as it is in an installed package.
         env = os.environ | {"LABCTL_STATE_DIR": str(self.folder / "state"), "PYTHONDONTWRITEBYTECODE": ""}
         command = [sys.executable, "-c", _STOPWATCH, str(self.output), sys.executable, *map(str, args)]
-        done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
-        if done.returncode:
+        done = subprocess.run(command, cwd=self.folder, env=env, input="", capture_output=True, text=True)
+        if done.returncode != code:
             raise LabError(f"python {' '.join(map(str, args))} failed: {done.stderr}")
         seconds, peak = done.stdout.split()
         return Timing(float(seconds), int(peak) >> (20 if sys.platform == "darwin" else 10))

@@ -42,7 +42,7 @@ def benchmark(*args):
 def test_every_part_gives_its_rows():
     named = {row["work"].split()[0].strip(":,") for row in benchmark("--no-real")}
     assert named >= {*WORKLOADS, "memory", "--help", "run", "explain", "compare", "snapshot", "verify", "report"}
-    assert "grade" in named
+    assert named >= {"grade", "learn", "drill", "read", "roll", "drain", "capacity"}
 
 
 @pytest.mark.binaries

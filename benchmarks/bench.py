@@ -1,0 +1,63 @@
+"""What every part is given, and the rows that it gives."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from benchmarks import workloads
+from benchmarks.objects import Shape, as_list
+from benchmarks.timing import Runner, Timing
+from labctl.kube.objects.kinds import Object
+
+MOST_ALLOCATED = """\
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+- pluginConfig:
+  - {name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated}}}
+"""
+
+
+class Row(NamedTuple):
+    work: str
+    labctl: str
+    beside: str = ""
+    ratio: str = ""
+    target: str = ""
+    met: bool = True
+
+
+class Bench(NamedTuple):
+    run: Runner
+    scale: float
+    real: bool
+    vary: Callable[[Shape], Shape]
+    released: Path | None = None  # a checkout of 0.1.0
+
+    def shape(self, usual: Shape) -> Shape:
+        return self.vary(usual._replace(nodes=self.scaled(usual.nodes), pods=self.scaled(usual.pods)))
+
+    def scaled(self, count: int) -> int:
+        return max(1, round(count * self.scale))
+
+    def saved(self, name: str, data: bytes) -> str:
+        (self.run.folder / name).write_bytes(data)
+        return name
+
+    def basic(self, shape: Shape) -> str:
+        return self.saved("basic.json", msgspec.json.encode(as_list(workloads.basic(shape))))
+
+    def simulate(self, objects: list[Object], *options: str) -> Timing:
+        file = self.saved("simulated.json", msgspec.json.encode(as_list(objects)))
+        return self.run.labctl("simulate", file, "-o", "json", *options)
+
+
+def size_of(shape: Shape) -> str:
+    return f"{shape.nodes:,} nodes, {shape.pods:,} pods"
+
+
+def within(work: str, seconds: float, beside: str, others: float, most: float) -> Row:
+    ratio = seconds / others
+    return Row(work, f"{seconds:.2f} s", f"{beside} {others:.2f} s", f"{ratio:.2f}×", f"≤ {most:g}×", ratio <= most)

@@ -67,10 +67,10 @@ def told(error: Exception) -> LabError:
     return InputError(str(error)) if isinstance(error, OSError) else Fault(error)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
+def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """A " (did you mean ...?)" to append to a message, or nothing if no known word is close."""
     from difflib import get_close_matches
 
     by_lower = {name.lower(): name for name in known}
-    close = get_close_matches(word.lower(), by_lower, n=1)
+    close = get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
     return f' (did you mean "{by_lower[close[0]]}"?)' if close else ""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
-from labctl.kube.objects import controllers, unknown, validation
+from labctl.kube.objects import controllers, spelling, unknown, validation
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.kube.objects.nodes import Node, Tainted, node_from
@@ -25,6 +25,7 @@ _STRICT_IN_PART = {
     "LimitRange": LimitRange,
     "RuntimeClass": RuntimeClass,
 }
+_SPECS = {"Node": spelling.NODE_SPEC} | dict.fromkeys(controllers.CONTROLLERS, spelling.CONTROLLER_SPEC)
 SPREAD_OWNERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
 
 
@@ -212,11 +213,14 @@ class Cluster:
         return self._admission().with_topology_labels(pod, self.nodes[node].labels, self.release.topology_labels)
 
     def known_part(self, obj: Object) -> Object:
-        """On a release later than those that are proved, without the fields that would be refused as misspelt."""
-        if not (self.release.is_newer_than_proved and obj["kind"] in _STRICT_IN_PART):
+        """On a release later than those that are proved, without the fields that the model does not know."""
+        shape, fields = _STRICT_IN_PART.get(obj["kind"]), _SPECS.get(obj["kind"])
+        if not (self.release.is_newer_than_proved and (shape or fields)):
             return obj
         known: Object = without_nulls(obj)
-        found = unknown.set_aside(known, _STRICT_IN_PART[obj["kind"]], "")
+        found = unknown.set_aside(known, shape, "") if shape else []
+        if fields and isinstance(known.get("spec"), dict):
+            found += spelling.set_aside(known["spec"], fields, "spec")
         self.passed_over |= {f"{each} of a {obj['kind']}" for each in found}
         return known
 

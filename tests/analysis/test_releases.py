@@ -106,3 +106,23 @@ def test_a_gate_that_is_off_is_followed(ask):
     for moved, feasible in (({}, []), ({"PodLevelResources": False}, ["a"])):
         dump = {"kind": "List", "labctl": header | {"featureGates": moved}, "items": [node("a"), big]}
         assert ask("explain", saved("dump", dump))["pods"]["default/p"]["feasible"] == feasible
+
+
+@pytest.mark.parametrize("field", ["rackAffinity2030", "schedulingHints", "placementPolicy"])
+def test_a_field_that_is_only_somewhat_like_a_known_one_stops_no_answer(ask, field):
+    answer = ask("simulate", saved("mine", [node("a"), pod("odd", **{field: "x"}), pod("p")]))
+    assert (field in answer["notModelled"]["default/odd"], answer["pods"]["default/p"]["node"]) == (True, "a")
+
+
+def test_a_newer_releases_fields_of_nodes_and_controllers_are_named(run):
+    worker, web = node("a"), deployment("web", 1)
+    worker["spec"], web["spec"]["replicaFloor"] = {"quarantined": True}, 1
+    said = " ".join(run("simulate", saved("mine", [worker, web]), "--kube-version", "1.99").stderr.split())
+    assert "spec.quarantined of a Node" in said
+    assert "spec.replicaFloor" in said
+
+
+def test_a_newer_releases_unknown_plugin_in_a_given_config_is_a_warning(run):
+    profile = {"plugins": {"multiPoint": {"enabled": [{"name": "Teapot"}]}}}
+    given = saved("mine", [node("a"), pod("p")]), "--config", saved("new", config(profile))
+    assert 'unknown plugin "Teapot"' in " ".join(run("simulate", *given, "--kube-version", "1.99").stderr.split())

@@ -119,7 +119,8 @@ def _own(taken: header.Header | None, binary: Binary, progress: Progress) -> tup
 def _from_file(path: Path | bytes, binary: Binary, progress: Progress) -> tuple[str, Config]:
     given = (path, "the given config") if isinstance(path, bytes) else (files.read_bytes(path), files.source_of(path))
     data, source = unwrapped(*given)
-    for name in loader.load(data, binary._replace(custom=True), source).unknown_plugins:
+    unknown = loader.load(data, binary._replace(custom=True), source).unknown_plugins
+    for name in unknown if binary.release.proved else ():  # otherwise it may be a new one, and gets a warning
         hint = suggestion(name, binary.plugins()) or ". If you have it in Python, give its file with --plugins"
         lack = f"it does not exist in {binary.release.name}{hint}"
         raise NotModelled(f"{source} enables {name}, which is out of tree: {lack}")

@@ -52,16 +52,18 @@ CONTROLLER_SPEC = _fields(
 )
 NODE_SPEC = _fields("taints unschedulable", "podCIDR podCIDRs providerID configSource externalID")
 
+_SLIP = 0.81  # as alike as priorityClass and priorityClassName, and more than schedulingHints and schedulingGates
 _NESTED = {"requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity", "labels", "taints"}
 
 
 class Unknown(NamedTuple):
     path: str
     name: str
-    mistake: str | None  # why it would be refused in a user's own file
+    hint: str  # what may have been meant
+    mistake: bool  # whether it is refused in a user's own file
 
     def in_words(self) -> str:
-        return unknown.field(self.path, self.name) + (self.mistake or "").removeprefix(f'unknown field "{self.name}"')
+        return unknown.field(self.path, self.name) + self.hint
 
 
 def check(obj: Object, fields: Fields, path: str) -> None:
@@ -69,9 +71,17 @@ def check(obj: Object, fields: Fields, path: str) -> None:
 
 
 def refuse_mistakes(found: Iterable[Unknown]) -> None:
-    for path, _, mistake in found:
+    for path, name, hint, mistake in found:
         if mistake:
-            raise FieldError(path, mistake)
+            raise FieldError(path, f'unknown field "{name}"{hint}')
+
+
+def set_aside(obj: Object, fields: Fields, path: str) -> list[str]:
+    """Remove the unknown fields in place, and say what they were."""
+    found = _unknown(tuple(obj), fields, path)
+    for each in found:
+        del obj[each.name]
+    return [each.in_words() for each in found]
 
 
 def in_pod_spec(spec: Object, path: str) -> tuple[Unknown, ...]:
@@ -88,11 +98,14 @@ def in_pod_spec(spec: Object, path: str) -> tuple[Unknown, ...]:
 @lru_cache(maxsize=1024)
 def _unknown(names: tuple[str, ...], fields: Fields, path: str) -> tuple[Unknown, ...]:
     known = fields.read | fields.unread
-    return tuple(Unknown(path, name, _mistake(name, fields)) for name in names if name not in known)
+    return tuple(Unknown(path, name, *_judged(name, fields)) for name in names if name not in known)
 
 
-def _mistake(name: str, fields: Fields) -> str | None:
+def _judged(name: str, fields: Fields) -> tuple[str, bool]:
+    """A hint, and whether it is a mistake. In a pod's spec that takes more, as any other makes it not modelled."""
     if name in POD_SPEC.read or name in _NESTED:
-        return f'unknown field "{name}": it belongs at another level'
+        return ": it belongs at another level", True
     hint = suggestion(name, fields.read | fields.unread)
-    return f'unknown field "{name}"{hint}' if hint and hint == suggestion(name, fields.read) else None
+    if not hint or hint != suggestion(name, fields.read):
+        return "", False
+    return hint, fields not in (POD_SPEC, CONTAINER) or bool(suggestion(name, fields.read, cutoff=_SLIP))

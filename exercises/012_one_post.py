@@ -29,7 +29,7 @@ SCHEDULERS_EVENTS = {"Scheduled", "FailedScheduling"}
 
 def do(lab: Lab) -> None:
     nodes = lab.pick(2)
-    tainted, other = nodes
+    tainted, other = nodes[:: lab.vary("order", 1, (1, -1))]
     lab.taint(tainted, "lesson", "012")
     orphan = lab.create(pod("orphan", schedulerName=lab.free_name("nobody")))
     lab.pause(2, "a scheduler that will not come")

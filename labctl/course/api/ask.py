@@ -19,6 +19,7 @@ class Ask:
 
     def __init__(self, narrator: Narrator) -> None:
         self._narrator = narrator
+        self._topics: set[str] = set()
 
     def count(self, topic: str, text: str, answer: int, *, why: str = "") -> None:
         self._ask(topic, text, "count", [str(answer)], why)
@@ -33,6 +34,8 @@ class Ask:
         self._ask(topic, text, "seconds", [f"{round(answer, 3):.12g}s"], why, within=within)
 
     def yes_or_no(self, topic: str, text: str, answer: bool, *, why: str = "") -> None:
+        if isinstance(answer, str):
+            raise InputError(f'the question "{topic}" takes True or False for its answer, and not text')
         self._ask(topic, text, "yes or no", ["yes" if answer else "no"], why)
 
     def name(self, topic: str, text: str, *answers: str, among: Iterable[str] = (), why: str = "") -> None:
@@ -42,7 +45,7 @@ class Ask:
 
     def names(self, topic: str, text: str, answer: Iterable[str], *, among: Iterable[str] = (), why: str = "") -> None:
         """All of these names and no other, in any order."""
-        right = sorted(answer)
+        right = [answer] if isinstance(answer, str) else sorted(answer)
         self._ask(topic, text, "names", [", ".join(right) or NONE], why, _listed(among, right))
 
     def node(self, topic: str, text: str, pod: SeenPod, *, among: Iterable[Node] = (), why: str = "") -> None:
@@ -64,8 +67,11 @@ class Ask:
         among: Sequence[str] = (),
         within: float = 0,
     ) -> None:
-        question = Question(topic, text, kind, right, list(among), why, within)
-        if not (right and all(map(question.accepts, right))):
+        question = Question(str(topic), str(text), kind, list(map(str, right)), list(map(str, among)), str(why), within)
+        if topic in self._topics:
+            raise InputError(f'two questions have the topic "{topic}", so their marks could not be told apart')
+        self._topics.add(topic)
+        if not (right and all(map(question.accepts, question.accepted))):
             raise InputError(f'the question "{topic}" could never be answered rightly: its answers are {right}')
         self._narrator.ask(question)
 

@@ -3,10 +3,12 @@
 Every exercise imports this, and `labctl verify` imports every exercise. So the model is imported where it is used.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import cached_property
 from random import Random
 from typing import TypeVar
+
+import msgspec
 
 from labctl.course.api.ask import Ask
 from labctl.course.api.calls.controlplane import ControlPlaneCalls
@@ -40,8 +42,7 @@ class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, DisruptingCalls, SecondS
     def vary(self, name: str, usual: T, others: Iterable[T]) -> T:
         """`usual` under `run`, and under `learn` one of `others`, by the seed. It is kept in the record's `facts`."""
         value = usual
-        if self._settings.learning:
-            choices = list(others)
+        if self._settings.learning and (choices := sorted(others, key=repr) if isinstance(others, Set) else [*others]):
             # Neighbouring seeds are dealt from one shuffled pack, so that they differ.
             pack, turn = divmod(self._settings.seed, len(choices))
             Random(f"{self.record.exercise} {name} {pack}").shuffle(choices)
@@ -52,6 +53,7 @@ class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, DisruptingCalls, SecondS
 
     def note(self, name: str, value: object) -> None:
         """Keep a JSON value for `expect`, in the record's `facts`."""
+        msgspec.json.encode(value)  # so that one which cannot be stored is refused at its own line
         self.record.facts[name] = value
 
     def pause(self, seconds: float, what: str) -> None:

@@ -27,15 +27,15 @@ class Show:
         self._record, self._narrator = record, narrator
 
     def text(self, title: str, text: str) -> None:
-        self._add(Note(title, text))
+        self._add(Note(str(title), str(text)))
 
     def finding(self, text: str) -> None:
         """What the run showed, in its own numbers. A run that passes ends on this, or else on the claim."""
-        self._record.finding = text
+        self._record.finding = str(text)
 
     def table(self, title: str, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
         cells = [["-" if cell is None else as_text(cell) for cell in row] for row in rows]
-        self._add(Table(title, list(columns), cells))
+        self._add(Table(str(title), list(map(str, columns)), cells))
 
     def curves(self, title: str, x: str, y: str, series: Mapping[str, Mapping[int, int]]) -> None:
         self._add(Curves(title, x, y, {label: sorted(points.items()) for label, points in series.items()}))

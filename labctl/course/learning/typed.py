@@ -9,16 +9,17 @@ _WORDS = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
     *("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty"),
 )
-_NOTHING = ("none", "no", "nobody", "nothing", "no one", "no pod", "no pods", "no node", "no nodes", "-")
+_NOTHING = re.compile(r"none( of them)?|nobody|nothing|nowhere|no( one| (pod|node|replica|victim)s?)?|-")
 _NUMBER = re.compile(r"([+-]?(?:\d{1,3}(?:[, ]\d{3}){1,5}|\d{1,18})(?:\.\d{1,9})?|\.\d{1,9}) ?(.*)", re.ASCII)
 # What may follow a count: nouns, as in "2 pods" or "2 of 4 replicas", but nothing that hedges or scales it.
 _NOUNS = re.compile(r"((out )?of \d+ ?|/ ?\d+ ?)?(%|[a-z()]{3,}( [a-z()]{2,}){0,2})?")
-_NOT_NOUNS = {"or", "to", "not", "hundred", "thousand", "million", "dozen", *_WORDS}
-_FILLERS = re.compile(r"^(on |the )*((node|pod|plugin)[ /])?| (node|pod|plugin)$")
+_NOT_NOUNS = {"or", "to", "not", "more", "fewer", "less", "hundred", "thousand", "million", "dozen", *_WORDS}
+_FILLERS = re.compile(r"^(on |the )*((node|pod|plugin)[ /]|(default|sched-lab)/)?| (node|pod|plugin)$")
 
-_CPU = dict.fromkeys(("m", "milli", "millicore", "millicpu", "mcpu", "m cpu"), 1) | {
+_CPU = dict.fromkeys(("m", "milli", "millicore", "millicpu", "mcpu", "m cpu", "m of cpu"), 1) | {
     "": 1000,
     "cpu": 1000,
+    "vcpu": 1000,
     "core": 1000,
 }
 _MEMORY = {"": 2**20} | {
@@ -58,7 +59,7 @@ def yes_or_no(line: str) -> bool | None:
 def name(line: str, known: Sequence[str], *, only: bool) -> str | None:
     """`node w1` is w1, and `taint toleration` TaintToleration. With `only`, any name but the known is unreadable."""
     text = _tidy(line)
-    whole, bare = _squashed(text), "none" if text in _NOTHING else _squashed(_FILLERS.sub("", text))
+    whole, bare = _squashed(text), "none" if _NOTHING.fullmatch(text) else _squashed(_FILLERS.sub("", text))
     names = {_squashed(_tidy(each)) for each in known}
     return whole if whole in names else bare if bare in names or (bare and not only) else None
 
@@ -66,7 +67,7 @@ def name(line: str, known: Sequence[str], *, only: bool) -> str | None:
 def names(line: str, known: Sequence[str]) -> frozenset[str] | None:
     """In any order, with commas, spaces or `and` between them."""
     text = _tidy(line)
-    if text in _NOTHING:
+    if _NOTHING.fullmatch(text):
         return frozenset()
     found: list[str | None] = []
     for part in filter(str.strip, re.split(r"[,;&+]| and ", text)):
@@ -99,7 +100,7 @@ def _number(line: str) -> tuple[Decimal | None, str]:
     """The number that a line begins with, and the rest."""
     text = _tidy(line)
     first, _, rest = text.partition(" ")
-    if text in _NOTHING:
+    if _NOTHING.fullmatch(text):
         return Decimal(0), ""
     if first in _WORDS:
         return Decimal(_WORDS.index(first)), rest

@@ -106,6 +106,7 @@ class Tutor(TerminalProgress, Narrator):
             return
         if failed := [check for check in result.checks if check.status == "fail"]:
             self._page(Group("", "The cluster did not do all that the lesson expects:", results.listed(failed)))
+            self._page("A hand-in shows this as FAIL, whatever you answered, until you take it again and it passes.")
         right = sum(answer.right for answer in answers)
         if not answers:
             mark = Text(f"{result.id} asks no questions.")

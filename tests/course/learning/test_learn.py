@@ -186,3 +186,30 @@ def test_a_terminal_gets_a_screen_at_a_time_and_a_second_try_at_nonsense():
     screens = re.split(r"\(Enter for more\) \s*|\) > .*\n", shown)
     assert len(screens) > 6
     assert max(screen.count("\n") for screen in screens) < 24
+
+
+@pytest.mark.parametrize(
+    ("do", "said"),
+    [
+        ("lab.ask.yes_or_no('t', 'Well?', 'no')", "True or False"),
+        ("lab.ask.count('t', 'One?', 1); lab.ask.count('t', 'Two?', 2)", "two questions have the topic"),
+        ("lab.note('n', object())", "`note` cannot use"),
+    ],
+)
+def test_a_mistake_in_a_question_or_a_fact_has_its_line(cli, exercise, do, said):
+    exercise("100", do=do)
+    error = cli("run", "100", code=2).stderr
+    assert "100.py:4: " in error
+    assert said in error
+
+
+def test_numbers_where_text_is_due_leave_a_worksheet_that_opens(labctl, exercise):
+    steps = [
+        "lab.ask.choice('a', 'Which?', 2, among=[1, 2], why=3)",
+        "lab.ask.names('b', 'Who?', 'web')",
+        "lab.show.table('t', [1], [[2]]); lab.show.text('n', 3); lab.show.finding(lab.vary('v', 4, []))",
+        "lab.bind(lab.create(pod('lone', schedulerName='nobody')), 'w1')",
+    ]
+    exercise("100", do="; ".join(steps))
+    learn(labctl, "100", lines=["2", "web"])
+    assert worksheets.load("100").record.finding == "4"

@@ -107,14 +107,15 @@ class ObjectCalls(Calls):
             return str(error)
         return None
 
-    def bind(self, pod: Object, node: Node | Object) -> str | None:
+    def bind(self, pod: Object, node: Node | str | Object) -> str | None:
         """Bind a pod as a scheduler would, to a node or a Binding's `target`. Gives the API's refusal, if any."""
         self._require_own(pod)
         _, name, namespace = workloads.address(pod)
-        target = {"kind": "Node", "name": node.name} if isinstance(node, Node) else node
+        node = node.name if isinstance(node, Node) else node
+        target = {"kind": "Node", "name": node} if isinstance(node, str) else node
         metadata = {"name": name, "namespace": namespace}
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
-        text = f"Bind {name} to {node.name if isinstance(node, Node) else json.dumps(target)}"
+        text = f"Bind {name} to {node if isinstance(node, str) else json.dumps(target)}"
         # A refusal leaves nothing on the cluster to check a learner's work by.
         if self._by_hand and target.get("kind") in (None, "", "Node") and not self.get(pod)["spec"].get("nodeName"):
             if self._tasks().bind(text, pod, binding):

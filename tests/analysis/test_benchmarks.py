@@ -10,6 +10,7 @@ import pytest
 from benchmarks.dumps import dumped
 from benchmarks.objects import Shape
 from benchmarks.production import production
+from benchmarks.shapes import FEATURES, GROWING, OPTIONS
 from benchmarks.workloads import WORKLOADS
 from tests.analysis.objects import saved
 
@@ -27,6 +28,16 @@ def test_the_production_dump_is_at_rest(ask):
     result = ask("simulate", saved("w", dumped(production(Shape(30, 60)))))
     assert not result["pods"]
     assert sum(each["updated"] for each in result["workloads"].values()) == 60
+
+
+@pytest.mark.parametrize("name", [*FEATURES, *GROWING])
+def test_a_shape_gives_the_model_its_work(ask, name):
+    objects = FEATURES[name][0](12, True) if name in FEATURES else GROWING[name][0](12)
+    result = ask("simulate", saved("w", objects), *OPTIONS.get(name, ()))
+    assert not result["notModelled"]
+    placed = [bool(pod["node"]) for pod in result["pods"].values()]
+    assert placed.count(True) == {"adoption": 24, "ordinals": 0}.get(name, 12)
+    assert placed.count(False) == (100 if name == "stuck pods" else 0)
 
 
 def benchmark(*args):

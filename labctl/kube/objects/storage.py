@@ -296,9 +296,11 @@ class Capacity(Named, frozen=True):
     def __post_init__(self) -> None:
         _check_sizes(self.capacity, self.maximum_volume_size)
 
-    def holds(self, size: int) -> bool:
+    @property
+    def largest(self) -> int:
+        """The size of the largest volume that it can give, or -1 if it does not say."""
         largest = self.capacity if self.maximum_volume_size is None else self.maximum_volume_size
-        return largest is not None and quantity.value(largest) >= size
+        return -1 if largest is None else quantity.value(largest)
 
 
 class Allocatable(Loose, frozen=True):

@@ -61,18 +61,25 @@ class _Attached:
 
     def catch_up(self) -> bool:
         """It can unless an attachment's volume has changed."""
-        cluster, table = self._storage.cluster, self._storage.table
+        versions = {kind: self._storage.cluster.version(kind) for kind in self._versions}
+        if versions != self._versions and not self._follow_objects():
+            return False
+        self._versions, log = versions, self._storage.table.changes
+        if self._read < len(log):
+            changes, self._read = log[self._read :], len(log)
+            self._place(change for change in changes if change[1].spec.volumes)
+        return True
+
+    def _follow_objects(self) -> bool:
+        cluster = self._storage.cluster
         changed = [(kind, key) for kind, since in self._versions.items() for key in cluster.changed_since(kind, since)]
         if any(kind == VOLUME and key in self._held_volumes for kind, key in changed):
             return False
-        self._versions = {kind: cluster.version(kind) for kind in self._versions}
         for pod in {pod for ref in changed for pod in self._readers.pop(ref, ())}:
             placed = [(row, pod, count) for row, count in self._placed[pod].items() if count]
             self._place((row, pod, -count) for row, _, count in placed)
             self._disks.pop(pod, None)
             self._place(placed)
-        changes, self._read = table.changes[self._read :], len(table.changes)
-        self._place(change for change in changes if change[1].spec.volumes)
         return True
 
     def _place(self, changes: Iterable[Change]) -> None:

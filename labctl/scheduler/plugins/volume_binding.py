@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from labctl.kube.objects.selectors import Requirement, Selector, flatten, written
 from labctl.kube.objects.storage import NO_PROVISIONER, BindVolume, Claim, StorageClass, Volume
 from labctl.kube.objects.types import HOSTNAME
@@ -27,6 +29,8 @@ from labctl.scheduler.framework.interface import (
 from labctl.scheduler.plugins.volumes import causes
 from labctl.scheduler.plugins.volumes.index import NO_VOLUME, Promises, VolumeIndex, reference
 from labctl.scheduler.plugins.volumes.storage import Storage, Use, is_owner, not_found
+
+LARGEST = 2**63 - 1  # of the sizes that an array holds
 
 
 def _unusable(pod: Template, use: Use) -> str | None:
@@ -83,6 +87,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
         claims = [use.claim for use in self._uses if use.claim]
         self._bound = [self._storage.volumes.get(claim.spec.volume_name) for claim in claims if claim.bound]
         self._unbound = [claim for claim in claims if not claim.bound]
+        self._refusals: tuple[tuple[int, int], list[tuple[Mask, Status]]] | None = None
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | set[str] | None:
         if not self._uses:
@@ -98,6 +103,13 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
         return set.intersection(*named) if named else None
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
+        """The pods on a node make no difference, but what was promised to them does."""
+        promised = (self._promises.reservations, self._promises.withdrawals) if self._unbound else (0, 0)
+        if self._refusals is None or self._refusals[0] != promised:
+            self._refusals = promised, self._check()
+        return [(nodes.of(mask), status) for mask, status in self._refusals[1]]
+
+    def _check(self) -> list[tuple[Mask, Status]]:
         out_of_reach, missing = self._check_bound()
         no_volume, no_space = self._check_unbound()
         reworded = self._storage.release.volume_affinity_reworded
@@ -107,7 +119,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
             (no_space, self.no_space_reason),
             (missing, self.missing_volume_reason),
         )
-        return [(nodes.of(mask), unresolvable(reason)) for mask, reason in refusals]
+        return [(mask, unresolvable(reason)) for mask, reason in refusals if np.count_nonzero(mask)]
 
     def causes(self, pod: Template, nodes: View) -> Causes:
         storage, everywhere = self._storage, nodes.rows.tolist()
@@ -154,6 +166,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
     def reserve(self, pod: Template, node: str) -> None:
         """Later pods must not be given the same volumes, and those that share a claim must follow it."""
         row = self._storage.table.rows[node]
+        self._promises.reservations += 1
         for claim, matched in list(self._matches()):
             if matched[row] == NO_VOLUME:
                 self._promises.nodes[reference(claim)] = node
@@ -225,12 +238,12 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
         if driver is None or not driver.spec.storage_capacity:
             return storage.everywhere()
 
-        def published() -> Mask:
-            enough = ~storage.everywhere()
+        def largest() -> Ints:
+            sizes = np.full(storage.table.size, -1)
             for capacity in storage.capacities.values():
                 selector = flatten(capacity.node_topology)
-                if capacity.storage_class_name == name and selector is not None and capacity.holds(size):
-                    enough |= storage.table.matching(selector)
-            return enough
+                if capacity.storage_class_name == name and selector is not None:
+                    np.maximum(sizes, min(capacity.largest, LARGEST), out=sizes, where=storage.table.matching(selector))
+            return sizes
 
-        return storage.cached((name, size), published)
+        return storage.cached(("capacity", name), largest) >= min(size, LARGEST)

@@ -1,8 +1,11 @@
 """Refuses nodes where a disk that the pod names is mounted already, and all nodes while another pod has its claim."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import partial
 
 from labctl.kube.objects.storage import PodVolume
+from labctl.scheduler.cache.table import Change
 from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, references
 from labctl.scheduler.framework.interface import (
@@ -23,8 +26,13 @@ from labctl.scheduler.plugins.volumes import causes
 from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
 
-def _can_clash(source: PodVolume) -> bool:
-    return bool(source.iscsi or source.rbd or source.aws_elastic_block_store or source.gce_persistent_disk)
+def _disk_name(source: PodVolume) -> str | None:
+    """Disks can clash only if they have one, and it is the same."""
+    if source.aws_elastic_block_store:
+        return source.aws_elastic_block_store.volume_id
+    if source.gce_persistent_disk:
+        return source.gce_persistent_disk.pd_name
+    return source.iscsi.iqn if source.iscsi else source.rbd.image if source.rbd else None
 
 
 def clash(one: PodVolume, other: PodVolume) -> bool:
@@ -46,19 +54,23 @@ def _claim_names(storage: Storage, pod: Template) -> list[str]:
 
 
 class _Users:
-    """How many placed pods have each claim."""
+    """How many placed pods have each claim, and the changes to those that name each disk."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage, self._read = storage, 0
-        self._counts: Counter[tuple[str, str]] = Counter()
+        self.of_claims: Counter[tuple[str, str]] = Counter()  # by namespace and name
+        self.of_disks: dict[str | None, list[Change]] = defaultdict(list)
 
-    def of(self, namespace: str, claim: str) -> int:
-        changes = self._storage.table.changes
-        for _, pod, sign in changes[self._read :]:
-            for name in _claim_names(self._storage, pod):
-                self._counts[pod.namespace, name] += sign
+    def catch_up(self) -> bool:
+        storage, changes = self._storage, self._storage.table.changes
+        for change in (change for change in changes[self._read :] if change[1].spec.volumes):
+            _, pod, sign = change
+            for name in _claim_names(storage, pod):
+                self.of_claims[pod.namespace, name] += sign
+            for disk in set(map(_disk_name, storage.sources(pod))) - {None}:
+                self.of_disks[disk].append(change)
         self._read = len(changes)
-        return self._counts[namespace, claim]
+        return True
 
 
 class VolumeRestrictions(Plugin, PreFilter, Filter):
@@ -73,7 +85,7 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._storage = storage = Storage.for_pod(pod, handle)
-        self._disks = tuple(source for source in storage.sources(pod) if _can_clash(source))
+        self._disks = tuple(source for source in storage.sources(pod) if _disk_name(source) is not None)
         uses = [use for use in storage.uses(pod) if not use.ephemeral and handle.release.read_write_once_pod]
         self._missing = [use.name for use in uses if use.claim is None]
         self._exclusive = {name for name, _, claim in uses if claim and "ReadWriteOncePod" in claim.spec.access_modes}
@@ -85,13 +97,16 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         storage, table = self._storage, nodes.table
-        users = storage.cached(_Users, lambda: _Users(storage))
-        in_use = sum(users.of(pod.namespace, name) > 0 for name in self._exclusive)
+        users = storage.followed(_Users, lambda: _Users(storage))
+        in_use = sum(users.of_claims[pod.namespace, name] > 0 for name in self._exclusive)
         if not in_use and not self._disks:  # upstream has skipped the filter, so not even a nominated pod counts
             return []
         mounted = nodes.nothing()
-        if self._disks:
-            mounted = nodes.any(table.cached(self._disks, lambda: Tally(table, table.changes, self._clashes)))
+        for disk in self._disks:
+            log = users.of_disks[_disk_name(disk)]
+            mounted |= nodes.any(
+                table.cached((users, disk), partial(Tally, table, log, partial(self._clashes, [disk])))
+            )
         taken = in_use + nodes.change(Tally(table, table.changes, self._namesakes)) > 0
         reason = self.claim_reason if storage.release.claim_in_use_reworded else self.old_claim_reason
         return [(mounted, unschedulable(self.disk_reason)), (taken & ~mounted, unschedulable(reason))]
@@ -102,7 +117,7 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
             yield everywhere, causes.missing_claim(pod.namespace, name)
         if self._disks:
             rule = f"the disk of the volume {' or '.join(disk.name for disk in self._disks)} cannot be shared"
-            for rows, users in occupants(Tally(table, table.changes, self._clashes), nodes):
+            for rows, users in occupants(Tally(table, table.changes, partial(self._clashes, self._disks)), nodes):
                 yield rows, Cause("disk", rule, f"mounted by {named(users)}", references(users))
         placed = [other for pods in table.pods for other in pods.values() if other.template.namespace == pod.namespace]
         for name in sorted(self._exclusive):
@@ -110,8 +125,8 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
                 claim, found = storage.claims[f"{pod.namespace}/{name}"], f"in use by {named(users, with_node=True)}"
                 yield everywhere, causes.of_claim("claimInUse", claim, "is ReadWriteOncePod", found, *references(users))
 
-    def _clashes(self, other: Template) -> bool:
-        return any(clash(disk, source) for source in self._storage.sources(other) for disk in self._disks)
+    def _clashes(self, disks: Sequence[PodVolume], other: Template) -> bool:
+        return any(clash(disk, source) for source in self._storage.sources(other) for disk in disks)
 
     def _namesakes(self, other: Template) -> int:
         """When upstream supposes a pod added or gone, it goes by the claim's name, whatever the namespace."""

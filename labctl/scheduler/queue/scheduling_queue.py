@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections import defaultdict
 from functools import cache, reduce
 from itertools import count, islice
 from operator import or_
@@ -45,6 +46,8 @@ class Queue:
         self.active: dict[str, int] = {}  # each pod's ticket; entries of a heap with another ticket are void
         self.backoff: dict[str, int] = {}
         self.unschedulable: dict[str, Failed] = {}  # the oldest first
+        self._listeners: dict[Event, dict[str, Failed]] = defaultdict(dict)  # the same pods, by their `events`
+        self._awaiting: dict[Anchor, dict[str, Failed]] = defaultdict(dict)  # and by their `awaited`
         self.gated: set[str] = set()
         self._failed: dict[str, Failed] = {}
         self._active_heap: list[tuple[Any, int, str]] = []
@@ -102,7 +105,9 @@ class Queue:
         if Event.POD_ADDED in failed.events:
             listeners = [plugin for plugin in refusers.values() if Event.POD_ADDED in plugin.events]
             failed.awaited = {label for plugin in listeners for label in plugin.awaited}
-        self.unschedulable[key] = failed
+        self.unschedulable[key] = self._listeners[failed.events][key] = failed
+        for label in failed.awaited:
+            self._awaiting[label][key] = failed
         self._tell(key, "unschedulable", "ScheduleAttemptFailure")
 
     def add_errored(self, key: str, rank: Any, now: float) -> None:
@@ -111,7 +116,7 @@ class Queue:
 
     def move(self, key: str, now: float, event: QueueEvent) -> None:
         """An unschedulable pod may fit now."""
-        self._requeue(key, self.unschedulable.pop(key), now, event)
+        self._requeue(key, self._take_unschedulable(key), now, event)
 
     def note(self, event: Event) -> None:
         self._happened[event] = self.latest
@@ -125,7 +130,10 @@ class Queue:
         for pod, latest in self._placed.items() if self.unschedulable else ():
             for label in (None, *pod.labels.items()):
                 arrivals[label] = max(latest, arrivals.get(label, 0))
-        for key, failed in list(self.unschedulable.items()) if arrivals or self._happened else ():
+        groups = [pods for events, pods in self._listeners.items() if any(each in events for each in self._happened)]
+        groups += filter(None, map(self._awaiting.get, arrivals))
+        concerned = {failed.ticket: (key, failed) for pods in groups for key, failed in pods.items()}
+        for key, failed in map(concerned.__getitem__, sorted(concerned)):
             if event := self._helps(failed, arrivals):
                 self.move(key, now, event)
         self._happened, self._placed = {}, {}
@@ -187,9 +195,18 @@ class Queue:
         return heap[0] if heap else None
 
     def _leave(self, key: str) -> None:
-        for queue in (self.active, self.backoff, self.unschedulable):
-            queue.pop(key, None)
+        self.active.pop(key, None)
+        self.backoff.pop(key, None)
         self.gated.discard(key)
+        if key in self.unschedulable:
+            self._take_unschedulable(key)
+
+    def _take_unschedulable(self, key: str) -> Failed:
+        failed = self.unschedulable.pop(key)
+        del self._listeners[failed.events][key]
+        for label in failed.awaited:
+            del self._awaiting[label][key]
+        return failed
 
     def _tell(self, key: str, queue: QueueName, event: QueueEvent) -> None:
         if self._observer:

@@ -19,7 +19,7 @@ class Promises:
         self.volumes: dict[str, ClaimRef] = {}
         self.by_claim: dict[ClaimRef, str] = {}
         self.nodes: dict[ClaimRef, str] = {}  # where each claim's volume is to be provisioned
-        self.withdrawals = 0
+        self.reservations = self.withdrawals = 0  # of pods
 
     def node_for(self, claim: Claim) -> str | None:
         return claim.metadata.annotations.get(SELECTED_NODE, self.nodes.get(reference(claim)))

@@ -122,6 +122,16 @@ def test_the_exercises_that_change_nodes_or_profiles_leave_all_that_is_the_users
     assert not user.leaks()
 
 
+def test_the_exercises_that_read_metrics_preempt_kill_the_leader_or_make_volumes_leave_nothing(user):
+    before = fingerprint()
+    results = user.json("run", "014", "016", "020", "022", "--yes")["exercises"]
+    assert [each["status"] for each in results] == ["pass"] * 4
+    user.run("teardown", "--restore", "--yes")
+    assert fingerprint() == before
+    assert schedules()
+    assert not user.leaks()
+
+
 def test_pods_that_cannot_be_created_stop_the_run_at_once_and_doctor_foresees_it(user):
     sh("kubectl create namespace sched-lab; kubectl -n sched-lab create quota none --hard=pods=0")
     try:

@@ -152,3 +152,12 @@ def test_kubectl_gives_those_meanings():
     command = [binaries.ensure(DEFAULT) / "kubectl", "label", *offline, "-f", "-", "a=b", "-o", "json"]
     done = subprocess.run(command, input=text, text=True, capture_output=True, check=True)
     assert json.loads(done.stdout)["v"] == [meaning for _, meaning in MEANINGS]
+
+
+def test_utf8_is_checked_across_pieces_and_not_copied(monkeypatch):
+    monkeypatch.setattr(documents, "PIECE", 5)
+    data = ("a🙂é\n" * 9).encode()
+    assert documents.utf8(data, "f") is data
+    for bad in (b"\xff\n", "🙂".encode()[:3]):
+        with pytest.raises(InputError, match="f: line 10: not UTF-8"):
+            documents.utf8(data + bad, "f")

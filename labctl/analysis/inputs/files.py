@@ -97,10 +97,12 @@ def read_bytes(path: Path) -> bytes:
         with open(STDIN_DESCRIPTOR, "rb", closefd=False) if path == STDIN else path.open("rb") as stream:
             if stream.isatty():
                 raise InputError(f"{source} is a terminal. Pipe the objects in, or name a file.")
-            _check_size(os.fstat(stream.fileno()).st_size, source)
-            data = io.BytesIO()
-            while data.write(stream.read(1 << 20)):
-                _check_size(data.tell(), source)  # a pipe has no size to ask for
+            _check_size(size := os.fstat(stream.fileno()).st_size, source)
+            data = io.BytesIO(stream.read(size))  # which shares the bytes, unless more follow
+            data.seek(0, io.SEEK_END)
+            while more := stream.read(1 << 20):
+                _check_size(data.tell() + len(more), source)  # a pipe has no size to ask for
+                data.write(more)
             return data.getvalue()
     except OSError as error:
         raise InputError(f"{source}: {error.strerror}") from None

@@ -23,7 +23,9 @@ class _Status(Loose, frozen=True):
     node_info: _NodeInfo = _NodeInfo()
 
 
-class _Node(Loose, frozen=True):
+class _Node(Loose, frozen=True, tag_field="kind", tag="Node"):
+    """Decoding stops at another kind. A NodeList's items have none."""
+
     status: _Status = _Status()
 
 

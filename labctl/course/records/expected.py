@@ -24,11 +24,11 @@ class _File(msgspec.Struct):
 
 
 def read(exercise: Exercise, release: str) -> Recording | None:
-    return _load(_path(exercise)).releases.get(release)
+    return _load(_path(exercise.path, exercise.id)).releases.get(release)
 
 
 def write(exercise: Exercise, release: str, recording: Recording) -> Path:
-    path = _path(exercise)
+    path = _path(exercise.path, exercise.id)
     releases = dict(sorted((_load(path).releases | {release: recording}).items()))
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(msgspec.json.format(msgspec.json.encode(_File(FORMAT.version, releases)), indent=1) + b"\n")
@@ -36,12 +36,16 @@ def write(exercise: Exercise, release: str, recording: Recording) -> Path:
     return path
 
 
-def _path(exercise: Exercise) -> Path:
-    return exercise.path.parent / "expected" / f"{exercise.id}.json"
+@cache
+def _path(exercise: Path, exercise_id: str) -> Path:
+    return exercise.parent / "expected" / f"{exercise_id}.json"
 
 
 def _load(path: Path) -> _File:
-    return _decoded(path, path.stat().st_mtime_ns) if path.exists() else _File(FORMAT.version)
+    try:
+        return _decoded(path, path.stat().st_mtime_ns)
+    except (FileNotFoundError, NotADirectoryError):
+        return _File(FORMAT.version)
 
 
 @cache

@@ -236,4 +236,4 @@ def as_text(value: object) -> str:
 
 
 def _inner(value: object) -> str:
-    return f"({as_text(value)})" if value and isinstance(value, dict | list | tuple) else as_text(value)
+    return f"({as_text(value)})" if value and isinstance(value, (dict, list, tuple)) else as_text(value)

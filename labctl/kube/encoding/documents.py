@@ -11,6 +11,7 @@ from labctl.errors import InputError, suggestion
 T = TypeVar("T")
 
 HANDWRITTEN = 1 << 20  # bytes; a larger file that starts as JSON does is not YAML's flow style
+PIECE = 1 << 16  # bytes
 
 
 def load(data: bytes, source: str, *, unique_keys: bool = False, json_as: Any = Any) -> list[Any]:
@@ -63,17 +64,24 @@ def encoding_of(data: bytes) -> str:
 
 def text(data: bytes, source: str) -> str:
     """A user's file as text, with no byte order mark."""
-    try:
-        decoded = data.decode(encoding_of(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{source}: line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-    return decoded.removeprefix("\ufeff").replace("\n\ufeff", "\n")  # files joined with cat each bring their mark
+    return utf8(data, source).decode()
 
 
 def utf8(data: bytes, source: str) -> bytes:
-    """`text`, for a parser that takes bytes."""
-    return data if data.isascii() else text(data, source).encode()
+    """`text`, for a parser that takes bytes. UTF-8 is checked in pieces: one emoji makes a str four times its size."""
+    if data.isascii():
+        return data
+    at = 0
+    try:
+        if (encoding := encoding_of(data)) != "utf-8":
+            data = data.decode(encoding).encode()
+        while at < len(data):
+            at += codecs.utf_8_decode(data[at : at + PIECE], "strict", at + PIECE >= len(data))[1]
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, at + error.start) + 1
+        raise InputError(f"{source}: line {line}: not UTF-8 text. Save the file as UTF-8.") from None
+    mark = codecs.BOM_UTF8
+    return data.removeprefix(mark).replace(b"\n" + mark, b"\n")  # files joined with cat each bring their mark
 
 
 def _with_line(problem: str, data: bytes) -> str:

@@ -126,10 +126,7 @@ def _run(cluster: Cluster, configs: Sequence[Config], seeds: range, progress: Pr
     trials, outcomes = [(config, seed) for config in configs for seed in seeds], []
     # A user's plugin may print, or keep something from trial to trial, which must not depend on the cores.
     most = 1 if any(config.classes for config in configs) else len(trials) * count_pending(cluster) // WORTH_A_PROCESS
-    with (
-        parallel.mapped(trial, trials, max(min(parallel.cores(), most), 1)) as answers,
-        progress.counting("trials", len(trials)) as advance,
-    ):
+    with parallel.mapped(trial, trials, most) as answers, progress.counting("trials", len(trials)) as advance:
         for outcome in answers:
             outcomes.append(outcome)
             advance(1)

@@ -21,12 +21,12 @@ def cores() -> int:
 
 
 @contextmanager
-def mapped(work: Callable[[T], R], items: Sequence[T], processes: int) -> Iterator[Iterator[R]]:
-    """As `map`, for work that changes nothing. No process outlives the block.
+def mapped(work: Callable[[T], R], items: Sequence[T], most: int) -> Iterator[Iterator[R]]:
+    """As `map`, for work that changes nothing, in at `most` so many processes. None outlives the block.
 
     What a worker fails to answer is done in this process, so an error is raised here, as it would be on one core.
     """
-    count = min(processes, len(items))
+    count = max(min(most, cores(), len(items)), 1)
     with ExitStack() as stack:
         pipes: list[BinaryIO] = []
         with suppress(OSError):  # the system allows no more processes

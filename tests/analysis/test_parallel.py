@@ -17,6 +17,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarn
 ON_THREE_CORES = "from labctl import __main__, library; library.comparing.parallel.cores = lambda: 3; __main__.main()"
 
 
+@pytest.fixture(autouse=True)
+def three_cores(monkeypatch):
+    monkeypatch.setattr(parallel, "cores", lambda: 3)
+
+
 def comparison(count, trials):
     file = saved("c", [*(node(f"n{number}", "64", zone="ab"[number % 2]) for number in range(9)), *pods(count)])
     return ["compare", str(file), "--config", str(saved("packing.json", config(PACKING))), "--trials", str(trials)]

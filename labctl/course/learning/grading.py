@@ -9,12 +9,15 @@ from unicodedata import normalize
 
 from msgspec import Struct
 
+from labctl.analysis import parallel
 from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.learning import handins
 from labctl.course.learning.questions import Answer
 from labctl.course.records.checks import judge
 from labctl.course.records.record import Record
 from labctl.errors import InputError, LabError, told
+
+WORTH_A_PROCESS = 40  # hand-ins
 
 
 class Mark(Struct):
@@ -66,6 +69,7 @@ class _Graded(Struct):
     learner: Learner
     questions: dict[tuple[str, str], str]  # each one's text, by exercise and topic
     runs: set[tuple[str, str, int | None]]  # each record's exercise, start and seed
+    unjudged: list[str]  # why, for each record that could not be judged
 
 
 def grade(catalog: Catalog, paths: Sequence[Path]) -> Grades:
@@ -76,14 +80,12 @@ def grade(catalog: Catalog, paths: Sequence[Path]) -> Grades:
     files = [path for given in paths for path in _files(given, seen)]
     if not files:
         raise InputError(f"There is no file in {', '.join(map(str, paths))}")
-    marker, graded, problems = _Marker(catalog), [], []
-    for path in files:
-        try:
-            graded.append(marker.graded(path))
-        except LabError as error:
-            problems.append(Problem("damaged", [_shown(path)], _shown(told(error))))
-    graded = _newest_of_each_name(graded, problems)
-    problems += [*_shared_work(graded), *marker.unjudged()]
+    with parallel.mapped(_Marker(catalog).graded, files, len(files) // WORTH_A_PROCESS) as answers:
+        found = list(answers)
+    problems = [each for each in found if isinstance(each, Problem)]
+    readable = [each for each in found if isinstance(each, _Graded)]
+    graded = _newest_of_each_name(readable, problems)
+    problems += [*_shared_work(graded), *_unjudged(readable)]
     learners = [each.learner for each in graded]
     return Grades(sorted({i for each in learners for i in each.exercises}), learners, _most_missed(graded), problems)
 
@@ -115,31 +117,31 @@ class _Marker:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._exercises: dict[str, Exercise | Broken] = {}
-        self._unjudged: dict[str, list[str]] = defaultdict(list)
 
-    def graded(self, path: Path) -> _Graded:
-        hand_in = handins.read(path)
+    def graded(self, path: Path) -> _Graded | Problem:
+        try:
+            hand_in = handins.read(path)
+        except LabError as error:
+            return Problem("damaged", [_shown(path)], _shown(told(error)))
+        unjudged: list[str] = []
         work: list[tuple[Record, Sequence[Answer], int | None]] = [(run, [], None) for run in hand_in.runs]
         work += [(sheet.record, sheet.answers, sheet.seed) for sheet in hand_in.worksheets]
-        marks = {record.exercise: self._mark(record, answers, path) for record, answers, _ in work}
+        marks = {record.exercise: self._mark(record, answers, unjudged) for record, answers, _ in work}
         learned = sum(mark.learned for mark in marks.values())
         return _Graded(
             Learner(hand_in.name, _shown(path), hand_in.written, learned, dict(sorted(marks.items())), hand_in.notes),
             {(record.exercise, a.question.topic): a.question.text for record, answers, _ in work for a in answers},
             {(record.exercise, record.started, seed) for record, _, seed in work},
+            unjudged,
         )
 
-    def unjudged(self) -> Iterator[Problem]:
-        for why, files in self._unjudged.items():
-            yield Problem("not judged", files, why)
-
-    def _mark(self, record: Record, answers: Sequence[Answer], path: Path) -> Mark:
+    def _mark(self, record: Record, answers: Sequence[Answer], unjudged: list[str]) -> Mark:
         missed = [answer.question.topic for answer in answers if not answer.right]
-        verdict = self._verdict(record, path)
+        verdict = self._verdict(record, unjudged)
         learned = bool(answers) and not missed and verdict in ("pass", "skip") and not record.skipped
         return Mark(len(answers), len(answers) - len(missed), missed, verdict, learned)
 
-    def _verdict(self, record: Record, path: Path) -> str:
+    def _verdict(self, record: Record, unjudged: list[str]) -> str:
         if record.exercise not in self._exercises:
             (self._exercises[record.exercise],) = self._catalog.get_each([record.exercise])
         exercise = self._exercises[record.exercise]
@@ -153,8 +155,16 @@ class _Marker:
                 why = f"{record.exercise}: no check applies to the record, although it has a verdict of its own"
             except LabError as error:
                 why = f"{record.exercise}: {told(error)}"
-        self._unjudged[why].append(_shown(path))
+        unjudged.append(why)
         return "unknown"
+
+
+def _unjudged(graded: Sequence[_Graded]) -> list[Problem]:
+    files: dict[str, list[str]] = defaultdict(list)
+    for each in graded:
+        for why in each.unjudged:
+            files[why].append(each.learner.file)
+    return [Problem("not judged", named, why) for why, named in files.items()]
 
 
 def _newest_of_each_name(graded: Sequence[_Graded], problems: list[Problem]) -> list[_Graded]:

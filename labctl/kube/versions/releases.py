@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from labctl.errors import InputError
 from labctl.kube.versions import gates
@@ -150,7 +150,7 @@ class Release:
     def is_newer_than_proved(self) -> bool:
         return self.minor > max(_PROVED)
 
-    @property
+    @cached_property
     def closest_proved(self) -> "Release":
         return min(RELEASES.values(), key=lambda release: (abs(release.minor - self.minor), -release.minor))
 
@@ -198,6 +198,7 @@ def named(name: str | None) -> Release:
     return release
 
 
+@lru_cache(maxsize=256)
 def nearest(version: str) -> Release:
     """The model for a version in any spelling, such as `1.30`, `v1.31.13-eks-ecaa3a6` or `v1.28.9+k3s1`."""
     found = re.fullmatch(r"[vV]?1\.([0-9]{1,3})(?:\.([0-9]{1,4}|[xX*]))?(?:[-+_.~][!-~]*)?", version.strip())

@@ -7,7 +7,8 @@ from zipfile import ZipFile
 
 import pytest
 
-from labctl.course.learning import handins, work, worksheets
+from labctl.analysis import parallel
+from labctl.course.learning import grading, handins, work, worksheets
 from tests.course.learning.sheets import worksheet
 
 
@@ -91,6 +92,17 @@ def test_damaged_and_doubled_files_are_reported_and_the_rest_graded(cli):
     assert "No file is a hand-in" in cli("grade", "class/cut", code=2).stderr
     shutil.rmtree("class")
     assert "no file or folder" in cli("grade", "class", code=2).stderr
+
+
+def test_grades_are_the_same_on_any_number_of_cores(cli, monkeypatch):
+    for number, exercise in enumerate(["100", "777", "100", "777", "100"]):
+        hand_in(str(number), f"Learner {number}", worksheet(exercise, str(number), seed=number))
+    Path("class/cut").write_bytes(b"{")
+    alone = graded(cli, code=1)
+    monkeypatch.setattr(parallel, "cores", lambda: 3)
+    monkeypatch.setattr(grading, "WORTH_A_PROCESS", 1)
+    assert graded(cli, code=1) == alone
+    assert [each["files"] for each in alone["problems"]] == [["class/cut"], ["class/1", "class/3"]]
 
 
 def test_names_stay_text(cli):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from labctl.analysis import cron_jobs
+from labctl.analysis.check import cron_jobs, problems
 from labctl.analysis.usage import NO_ZONE, Usage, usage
 from labctl.cluster import workloads
 from labctl.cluster.api.store import Disruption, Reason, Store
@@ -183,15 +183,9 @@ def simulate(
     reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}
     refs = dict.fromkeys((*workloads.all_refs(store), *(ref for ref in before if store.owners.top(ref) == ref)))
     after = {ref: workloads.status(store, ref, reasons) for ref in refs}
-    problems = {
-        "/".join(ref): now.why or "it has fewer pods running"
-        for ref, now in after.items()
-        if (now.why and ref in files.applied) or _worse(before.get(ref), now)
-    }
-    problems |= _pod_problems(run, reasons)
-    problems |= {key: f"not modelled: {why}" for key, why in unmodelled.items() if key not in files.stored_pending}
-    problems |= cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed)
-    problems |= {subject: f"cannot be judged: {why}" for subject, why in _unjudged(run).items()}
+    found = problems.of_workloads(files, before, after) | problems.of_pods(files, run.engine, reasons, unmodelled)
+    found |= cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed)
+    found |= problems.of_input(files, run.cluster)
     moved = {each.pod.template for each in store.disruptions} | {
         each.template for each in map(run.cluster.pods.get, pods) if each
     }
@@ -203,50 +197,17 @@ def simulate(
         {"/".join(ref): each for ref, each in after.items()},
         ["/".join(ref) for ref in after if ref in touched],
         unmodelled,
-        problems,
+        found,
         usage(files.cluster),
         usage(run.cluster),
         files.cluster.gaps.unread,
     )
 
 
-def _unjudged(run: Run) -> dict[str, str]:
-    files, objects = run.files, run.cluster.objects
-    found = {kind: f"the snapshot lacks this kind ({why})" for kind, why in files.cluster.gaps.unread.items()}
-    lacking = sorted(ref for ref in files.applied if not objects[ref[0]][ref[1]]["spec"].get("template"))
-    return found | files.unjudged | {"/".join(ref): "it has no pod template" for ref in lacking}
-
-
 def _eviction(disruption: Disruption) -> Eviction:
     pod = disruption.pod
     owner = pod.template.owner
     return Eviction(pod.node, disruption.by, disruption.reason, bool(owner and owner.kind != "Node"))
-
-
-def _worse(before: Workload | None, now: Workload) -> bool:
-    before = before or Workload(0, 0, 0, 0)
-    short = max(now.wanted - now.running, 0) > max(before.wanted - before.running, 0)
-    return short or now.pending > before.pending or bool(now.why and not before.why)
-
-
-def _pod_problems(run: Run, reasons: Mapping[str, str]) -> dict[str, str]:
-    """Of the pods that no workload speaks for, and of those that a drain cannot evict."""
-    store, pods, refused = run.engine.store, run.cluster.pods, run.engine.drain.refused
-    found = {
-        each.pod.key: f"it is evicted from {each.pod.node} ({each.reason}), and has no controller to replace it"
-        for each in store.disruptions
-        if not each.pod.template.owner
-    }
-    for key, why in reasons.items():
-        if key in refused:
-            found[key] = f"it cannot be evicted from {pods[key].node}: {why}"
-        elif key in pods and key not in run.files.stored_pending and not _in_a_workload(store, pods[key]):
-            found[key] = f"it is Pending: {why}"
-    return found
-
-
-def _in_a_workload(store: Store, pod: Pod) -> bool:
-    return bool(pod.template.owner) and store.owners.of_pod(pod.template).ref[0] in CONTROLLERS
 
 
 def _nodes(cluster: Cluster, asked: Sequence[str]) -> dict[str, None]:

@@ -69,6 +69,12 @@ def test_each_applied_cron_job_is_tried_alone():
     assert not result.pods
 
 
+@pytest.mark.parametrize(("spec", "why"), [({}, "no pod template"), (job_spec() | {"parallelism": 2**30}, "limit")])
+def test_a_cron_job_that_cannot_be_tried(spec, why):
+    found = labctl.simulate(NODES, made("batch/v1", "CronJob", spec={"jobTemplate": {"spec": spec}}))
+    assert why in found.problems["CronJob/default/x"]
+
+
 @pytest.mark.parametrize(("replicas", "wanted"), [(1, 3), (4, 4), (9, 5), (0, 0)])
 @pytest.mark.parametrize("uid", [None, "u"])
 def test_an_autoscaler_holds_the_replicas_within_its_bounds(replicas, wanted, uid):
@@ -78,6 +84,14 @@ def test_an_autoscaler_holds_the_replicas_within_its_bounds(replicas, wanted, ui
 
 def test_a_null_in_a_template_is_an_absent_field():
     assert labctl.simulate(NODES, deployment("web", 2, affinity=None)).workloads[WEB].updated == 2
+
+
+def test_a_null_in_a_budget_is_an_absent_field():
+    spec = {"minAvailable": 1, "maxUnavailable": None, "selector": {}}
+    budget = made("policy/v1", "PodDisruptionBudget", spec=spec)
+    assert (
+        "cannot be evicted" in labctl.simulate(NODES, budget, pod("p", nodeName="a"), drain="a").problems["default/p"]
+    )
 
 
 def test_a_file_without_a_template_keeps_the_one_that_runs():
@@ -94,7 +108,7 @@ def test_a_template_that_names_its_node(options, why):
 
 
 @pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
-def test_an_edited_copy_from_the_cluster_is_applied(kind):
+def test_an_edited_copy_from_the_cluster_is_applied(kind, caplog):
     objects, original = next(
         (case["objects"], obj) for case in recorded("same") for obj in case["objects"] if obj["kind"] == kind
     )
@@ -102,6 +116,9 @@ def test_an_edited_copy_from_the_cluster_is_applied(kind):
     edited["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "64"}}
     assert labctl.simulate(objects, original).workloads[name].updated > 0
     assert labctl.simulate(objects, edited).workloads[name].updated == 0
+    assert "remove its uid" not in caplog.text
+    labctl.simulate([edited if obj is original else obj for obj in objects])
+    assert f"{name}: the template has other requests" in caplog.text
 
 
 def test_a_cron_jobs_job_that_a_drain_fails_is_reported():
@@ -138,6 +155,16 @@ def test_a_cron_jobs_job_that_a_drain_fails_is_reported():
             made("scheduling.k8s.io/v1", "PriorityClass", uid="u", value=1),
             made("scheduling.k8s.io/v1", "PriorityClass", value=2),
             "value: field is immutable",
+        ),
+        (
+            made("v1", "PersistentVolumeClaim", uid="u", spec=CLAIM),
+            made("v1", "PersistentVolumeClaim", spec=CLAIM | {"accessModes": True}),
+            "spec.accessModes: expected",
+        ),
+        (
+            [],
+            made("batch/v1", "Job", spec={"template": job_spec()["template"] | {"metadata": {"annotations": "a"}}}),
+            "spec.template.metadata.annotations: expected object",
         ),
         (
             [],

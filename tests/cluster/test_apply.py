@@ -82,6 +82,10 @@ def web(**fields):
     return controller("Deployment", "web", {"containers": [container("100m", **fields)]})
 
 
+def cores(divisor):
+    return {"env": [{"name": "N", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu", "divisor": divisor}}}]}
+
+
 PROBE = {"httpGet": {"port": 80}}
 FILLED_PROBE = {"httpGet": {"port": 80, "path": "/", "scheme": "HTTP"}, "periodSeconds": 10, "timeoutSeconds": 1}
 
@@ -96,10 +100,27 @@ FILLED_PROBE = {"httpGet": {"port": 80, "path": "/", "scheme": "HTTP"}, "periodS
         ({}, {"resources": {"requests": {"cpu": 0.1}}}, False),
         ({"env": [{"name": "A", "value": "1"}]}, {"env": [{"name": "A", "value": "2"}]}, True),
         ({"env": [{"name": "A", "value": "1"}]}, {}, True),
+        (cores("1"), cores(1), False),
+        (cores("0"), cores(None), False),
+        (cores("1"), cores("1m"), True),
     ],
 )
 def test_only_a_real_difference_rolls(stored, given, rolls):
     assert bool(result_of(dumped(web(**stored)), [web(**given)]).pods) == rolls
+
+
+@pytest.mark.parametrize(("given", "rolls"), [(None, False), ("then", False), ("now", True)])
+def test_a_restart_rolls_only_if_the_file_has_a_new_one(given, rolls):
+    before, after = web(), web()
+    for obj, when in ((before, "then"), (after, given)):
+        obj["spec"]["template"]["metadata"]["annotations"] = {"kubectl.kubernetes.io/restartedAt": when}
+    assert bool(result_of(dumped(before), [after]).pods) == rolls
+
+
+@pytest.mark.parametrize(("key", "rolls"), [("dedicated", True), ("node.kubernetes.io/memory-pressure", False)])
+def test_a_toleration_that_only_the_pods_have(key, rolls):
+    host, _, running = dumped(web(), tolerations=[{"key": key, "operator": "Exists"}])
+    assert bool(result_of([host, running], [web()]).pods) == rolls
 
 
 def test_what_others_added_since_the_last_apply_is_no_difference():

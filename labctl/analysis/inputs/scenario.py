@@ -58,6 +58,12 @@ def read(
     if taken and taken.config is None and None in config_files:
         progress.note("The snapshot has no scheduler config, so the release's default stands in. See --config.")
     _note_unknown(found.cluster, progress)
+    if edited := found.maybe_edited:
+        names = "/".join(edited[0]) + (f" and {len(edited) - 1:,} more" if edited[1:] else "")
+        progress.note(
+            f"warning: {names}: the template has other requests than the pods, but it has a uid, and so rolls nothing."
+            " If you edited it, remove its uid."
+        )
     if not found.cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
         unjudged["Node"] = "the files hold none"

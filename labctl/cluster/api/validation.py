@@ -15,7 +15,7 @@ from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.nodes import node_from
 from labctl.kube.objects.selectors import LabelSelector, flatten
 from labctl.kube.objects.storage import Claim
-from labctl.kube.objects.types import Loose, Name, Named
+from labctl.kube.objects.types import Budget, Loose, Name, Named
 from labctl.kube.versions.releases import Release
 
 HIGHEST_USER_PRIORITY = 1_000_000_000
@@ -144,14 +144,15 @@ def _check_priority_class(obj: Object) -> None:
         return
     if obj["metadata"]["name"].startswith("system-"):
         raise FieldError("metadata.name", "Forbidden: names with 'system-' prefix are reserved for system use only")
-    if obj.get("value", 0) > HIGHEST_USER_PRIORITY:
+    if (obj.get("value") or 0) > HIGHEST_USER_PRIORITY:
         raise FieldError(
             "value", f"Forbidden: maximum allowed value of a user defined priority is {HIGHEST_USER_PRIORITY}"
         )
 
 
 def _check_budget(budget: Object) -> None:
-    if {"minAvailable", "maxUnavailable"} <= (budget.get("spec") or {}).keys():
+    spec = convert(budget, Budget).spec
+    if spec.min_available is not None and spec.max_unavailable is not None:
         raise FieldError("spec", "minAvailable and maxUnavailable cannot be both set")
 
 

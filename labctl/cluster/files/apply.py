@@ -13,13 +13,15 @@ from labctl.cluster.controllers import base, deployment
 from labctl.cluster.files import dump, templates
 from labctl.cluster.files.read import Update
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL
-from labctl.kube.objects.fields import FieldError, blame, describe, plain, without_nulls
+from labctl.kube.objects.fields import FieldError, blame, convert, describe, plain, without_nulls
 from labctl.kube.objects.kinds import LAST_APPLIED, Object, amended, key
 from labctl.kube.objects.nodes import Node, node_from
 from labctl.kube.objects.pods import Pod
+from labctl.kube.objects.storage import Claim, Volume
 
 # Fields that others set, such as an autoscaler or `kubectl rollout pause`, so that a file without them leaves them.
 _SET_BY_OTHERS = ("replicas", "paused", "suspend")
+_BOUND_BY_OTHERS: dict[str, type] = {"PersistentVolume": Volume, "PersistentVolumeClaim": Claim}
 
 
 def apply_all(store: Store, updates: Iterable[Update], rest: Callable[[], None]) -> None:
@@ -107,8 +109,10 @@ def _merged(store: Store, stored: Object, given: Object) -> Object:
         )
         spec = kept | selector | given["spec"] | {"template": template}
         return amended(merged | {"spec": {}}, spec=spec)
-    if kind in ("PersistentVolume", "PersistentVolumeClaim"):
-        return amended(merged | {"spec": stored["spec"]}, spec=given["spec"])
+    if shape := _BOUND_BY_OTHERS.get(kind):
+        convert(stored, shape)
+        merged = amended(merged | {"spec": stored["spec"]}, spec=convert(given.get("spec", {}), dict[str, Any], "spec"))
+        convert(merged, shape)
     return merged
 
 

@@ -1,7 +1,7 @@
 """Fills in what a dump leaves unsaid about its controllers, so that they rest where the real ones do."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 import msgspec
 
@@ -12,7 +12,7 @@ from labctl.cluster.files import templates
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import plain
-from labctl.kube.objects.kinds import KINDS, Object, amended
+from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored
 from labctl.kube.objects.pods import Pod
 
 _GENERATION = "deprecated.daemonset.template.generation"
@@ -26,8 +26,8 @@ _CAUSES = {
 }
 
 
-def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> None:
-    """`applied` are the controllers that files will put over what is found here."""
+def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> list[Ref]:
+    """`applied` are the controllers that files will put over what is found here. Gives those that may be edited."""
     owners = Owners(cluster)
     cluster.on_object.append(owners.object_changed)
     missing = [
@@ -49,6 +49,20 @@ def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> None:
             if ref[0] in ("StatefulSet", "DaemonSet"):
                 _note_revisions(cluster, owned)
     cluster.on_object.remove(owners.object_changed)
+    return [ref for ref in _unlike_their_pods(cluster, owners) if ref not in applied]
+
+
+def _unlike_their_pods(cluster: Cluster, owners: Owners) -> Iterator[Ref]:
+    """Templates that are taken to be rolled out, but ask for more or less: by an edit, or else a webhook's doing."""
+    for ref, owned in owners.pods.items():
+        obj = cluster.objects[ref[0]][ref[1]] if ref[0] in ("ReplicaSet", "StatefulSet", "DaemonSet") else None
+        top = owners.top(ref)
+        if obj and (top == ref or not is_stored(obj)) and is_stored(cluster.objects[top[0]][top[1]]):
+            template = obj["spec"].get("template") or {"spec": {}}
+            revision = base.labels_of(template).get(REVISION_LABEL)
+            pod = next((each.template for each in owned if each.template.labels.get(REVISION_LABEL) == revision), None)
+            if pod and top[0] != "ReplicaSet" and not templates.has_requests_of(pod, template):
+                yield top
 
 
 def revision_among(template: Object, pods: Iterable[Pod], cluster: Cluster) -> str | None:

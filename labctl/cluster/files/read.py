@@ -49,6 +49,7 @@ class Files(NamedTuple):
     stored_pending: set[str] = set()  # the pods that were Pending before anything was applied
     autoscalers: list[Autoscaler] = []  # those that are applied, or whose workload is
     cron_jobs: list[Object] = []  # those that are applied
+    maybe_edited: list[Ref] = []  # stored workloads whose up-to-date pods lack their template's requests
     unjudged: dict[str, str] = {}  # what was to be applied, but could not be read as a change, with the reason
 
     def scheduler_names(self) -> set[str]:
@@ -124,12 +125,12 @@ class _Reader:
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         self._infer_classes()
         stored_pending = self._admit_pods()
-        dump.complete(cluster, applied)
+        edited = dump.complete(cluster, applied)
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
         updates += [Update(each[2], self._pod(name, *each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
         scaling = [each for each in self._autoscalers.values() if not each.metadata.uid or each.target in applied]
-        return Files(cluster, updates, applied, stored_pending, scaling, self._cron_jobs)
+        return Files(cluster, updates, applied, stored_pending, scaling, self._cron_jobs, edited)
 
     def _is_edited_copy(self, obj: Object) -> bool:
         """As `kubectl get -o yaml` and an editor give: a workload that the cluster has, with another spec."""

@@ -9,11 +9,11 @@ from labctl.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources
 from labctl.kube.objects.controllers import HASH_LABEL, REVISION_LABEL
-from labctl.kube.objects.fields import plain
+from labctl.kube.objects.fields import convert, plain
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Template
 from labctl.kube.objects.redact import redact_template
-from labctl.kube.objects.types import Container, PodSpec, SpreadConstraint
+from labctl.kube.objects.types import Container, PodSpec, SpreadConstraint, Toleration
 
 RESTARTED = "kubectl.kubernetes.io/restartedAt"
 # What the API server fills in, by the field's name, wherever in a template that stands.
@@ -33,8 +33,7 @@ _DEFAULTS = {
     "expirationSeconds": 3600,
     "volumeMode": "Filesystem",
     "apiVersion": "v1",
-    "divisor": "0",
-    **dict.fromkeys(("initialDelaySeconds", "hostPort"), 0),
+    **dict.fromkeys(("divisor", "initialDelaySeconds", "hostPort"), 0),
     **dict.fromkeys(("readOnly", "hostNetwork", "hostPID", "hostIPC", "stdin", "stdinOnce", "tty"), False),
 }
 _USERS_KEYS = ("labels", "annotations", "matchLabels", "nodeSelector")
@@ -46,13 +45,23 @@ _PODS_OWN_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/po
 def same(given: Object, stored: Object) -> bool:
     """Where the stored template has only the fields that a snapshot keeps, only those are compared."""
     kept = _normal(stored)
-    pruned = not stored["spec"].get("dnsPolicy") and _normal(redact_template(stored)) == kept
-    return _normal(redact_template(given) if pruned else given) == kept
+    if not stored["spec"].get("dnsPolicy") and _normal(redact_template(stored)) == kept:
+        return _normal(redact_template(given)) == kept
+    return _normal(given) == kept and _restarted(given) in (None, _restarted(stored))
 
 
 def contained(given: Object, stored: Object) -> bool:
     """Whether the stored template has all that the given one has, and perhaps more."""
     return _within(_normal(given), _normal(stored))
+
+
+def has_requests_of(pod: Template, template: Object) -> bool:
+    """Whether the pod asks for all that the template's containers do."""
+    asked = {each.name: resources.in_milli(each.resources.requests).items() for each in pod.spec.containers}
+    containers = convert(template["spec"].get("containers") or (), tuple[Container, ...])
+    return all(
+        resources.in_milli(each.resources.requests).items() <= asked.get(each.name, set()) for each in containers
+    )
 
 
 def made_from(template: Object, pod: Template, cluster: Cluster) -> bool:
@@ -74,6 +83,7 @@ def made_from(template: Object, pod: Template, cluster: Cluster) -> bool:
         and _has_containers(theirs.containers, ours.containers)
         and _has_containers(theirs.init_containers, ours.init_containers)
         and all(each in theirs.tolerations for each in ours.tolerations if each.toleration_seconds is None)
+        and all(each in ours.tolerations or _may_be_admitted(each, pod) for each in theirs.tolerations)
         and (ours.node_selector == theirs.node_selector or bool(theirs.runtime_class_name))
         and ours.affinity.node_affinity.preferred == theirs.affinity.node_affinity.preferred
         and (required[0] == required[1] or bool(pod.owner and pod.owner.kind == "DaemonSet"))
@@ -90,6 +100,17 @@ def from_pod(pod: Template) -> Object:
     """A template that would make such a pod."""
     labels = {name: value for name, value in pod.labels.items() if name not in _PODS_OWN_LABELS}
     return {"metadata": {"labels": labels}, "spec": plain(pod.spec)}
+
+
+def _restarted(template: Object) -> object:
+    """`kubectl rollout restart` sets this, so a file that lacks it changes nothing."""
+    return ((template.get("metadata") or {}).get("annotations") or {}).get(RESTARTED)
+
+
+def _may_be_admitted(toleration: Toleration, pod: Template) -> bool:
+    """By the API server or the DaemonSet controller, for an extended resource, or for a RuntimeClass."""
+    key = toleration.key
+    return key.startswith("node.kubernetes.io/") or key in pod.demand.requests or bool(pod.spec.runtime_class_name)
 
 
 def _has_containers(theirs: tuple[Container, ...], ours: tuple[Container, ...]) -> bool:
@@ -143,7 +164,7 @@ def _normal_value(name: str, value: Any) -> Any:
         return {resource: _size(amount) for resource, amount in value.items()}
     found = {}
     for field, given in value.items():
-        item = _size(given) if field == "sizeLimit" else _normal_value(field, given)
+        item = _size(given) if field in ("sizeLimit", "divisor") else _normal_value(field, given)
         empty = item in (None, "", []) or (item == {} and field not in _SELECTING_ALL)
         if not (empty or _is_default(field, item, name, value)):
             found[field] = item

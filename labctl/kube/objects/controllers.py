@@ -21,6 +21,7 @@ _LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own choice, which spells
 
 class _TemplateMeta(Loose, frozen=True):
     labels: dict[str, str] = {}
+    annotations: Object = {}
 
 
 class _PodTemplate(Loose, frozen=True):

@@ -92,6 +92,7 @@ class Rbd(Loose, frozen=True):
 
 class _ClaimTemplateMeta(Loose, frozen=True):
     labels: dict[str, str] = {}
+    annotations: Object = {}
 
 
 class _ClaimTemplate(Loose, frozen=True):

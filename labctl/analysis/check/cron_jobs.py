@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from labctl.cluster import workloads
-from labctl.cluster.api.store import Store, ref_of
+from labctl.cluster.api.store import MOST_PODS, Store, ref_of
 from labctl.cluster.engine import Engine
 from labctl.errors import ApiError
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
+from labctl.kube.objects.controllers import Controller
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object, amended
 from labctl.kube.objects.types import Loose, Named
@@ -62,6 +63,10 @@ class _Trial:
             "namespace": namespace,
         }
         job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": cron_job.spec.job_template.spec}
+        if (typed := convert(job, Controller)).spec.template is None:
+            return "it has no pod template"
+        if typed.wanted() > MOST_PODS:
+            return f"it makes more than {MOST_PODS:,} pods, which is labctl's limit"
         store.create(job)
         self._engine.run()
         kind, key = ref = ref_of(job)

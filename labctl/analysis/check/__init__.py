@@ -1,0 +1,1 @@
+"""What `simulate --check` fails on."""

@@ -1,0 +1,53 @@
+"""What a change leaves worse off or stuck, and what cannot be judged: by subject, with the reason."""
+
+from collections.abc import Mapping
+
+from labctl.cluster.api.owners import Ref
+from labctl.cluster.api.store import Store
+from labctl.cluster.engine import Engine
+from labctl.cluster.files.read import Files
+from labctl.cluster.workloads import Workload
+from labctl.kube.cluster import Cluster
+from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.pods import Pod
+
+
+def of_workloads(files: Files, before: Mapping[Ref, Workload], after: Mapping[Ref, Workload]) -> dict[str, str]:
+    return {
+        "/".join(ref): now.why or "it has fewer pods running"
+        for ref, now in after.items()
+        if (now.why and ref in files.applied) or _worse(before.get(ref), now)
+    }
+
+
+def of_pods(files: Files, engine: Engine, reasons: Mapping[str, str], unmodelled: Mapping[str, str]) -> dict[str, str]:
+    """Those that no workload speaks for, that a drain cannot evict, or that are not modelled."""
+    store, pods, refused = engine.store, engine.cluster.pods, engine.drain.refused
+    found = {
+        each.pod.key: f"it is evicted from {each.pod.node} ({each.reason}), and has no controller to replace it"
+        for each in store.disruptions
+        if not each.pod.template.owner
+    }
+    for key, why in reasons.items():
+        if key in refused:
+            found[key] = f"it cannot be evicted from {pods[key].node}: {why}"
+        elif key in pods and key not in files.stored_pending and not _in_a_workload(store, pods[key]):
+            found[key] = f"it is Pending: {why}"
+    return found | {key: f"not modelled: {why}" for key, why in unmodelled.items() if key not in files.stored_pending}
+
+
+def of_input(files: Files, at_rest: Cluster) -> dict[str, str]:
+    found = {kind: f"the snapshot lacks this kind ({why})" for kind, why in files.cluster.gaps.unread.items()}
+    lacking = sorted(ref for ref in files.applied if not at_rest.objects[ref[0]][ref[1]]["spec"].get("template"))
+    found |= files.unjudged | {"/".join(ref): "it has no pod template" for ref in lacking}
+    return {subject: f"cannot be judged: {why}" for subject, why in found.items()}
+
+
+def _worse(before: Workload | None, now: Workload) -> bool:
+    before = before or Workload(0, 0, 0, 0)
+    short = max(now.wanted - now.running, 0) > max(before.wanted - before.running, 0)
+    return short or now.pending > before.pending or bool(now.why and not before.why)
+
+
+def _in_a_workload(store: Store, pod: Pod) -> bool:
+    return bool(pod.template.owner) and store.owners.of_pod(pod.template).ref[0] in CONTROLLERS

@@ -65,6 +65,8 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
     me.edits(MANIFEST, "--kubeconfig=/etc/kubernetes/scheduler.conf", f"--config=/{CONFIG}")
     assert "no --vmodule" in me.types()
     me.edits(MANIFEST, "    - --config", "    - --vmodule=schedule_one=2\n    - --config")
+    assert "still has --leader-elect" in me.types()
+    me.edits(MANIFEST, "    - --leader-elect=true\n", "")
     assert "Done. Task: Mount" in me.types()
     assert "No mount shows" in me.types()
     me.edits(MANIFEST, "    volumeMounts:\n", f"    volumeMounts:\n    - {{name: config, mountPath: /{CONFIG}}}\n")
@@ -80,7 +82,7 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
 
     me.edits(CONFIG, "Score: 1", "Score: 100")
     assert "unwatched-file trap" in me.types()
-    me.edits(MANIFEST, "  annotations:\n", "  annotations:\n    mine: again\n")
+    me.edits(MANIFEST, "metadata:\n", "metadata:\n  annotations: {mine: again}\n")
     assert "Task: Delete" in me.types()
     me.follows_the_hints()
     me.follows_the_hints()

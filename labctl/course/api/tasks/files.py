@@ -28,7 +28,7 @@ IGNORED_FLAG = (
 UNWATCHED_FILE = (
     "You fell into the unwatched-file trap. The file is right, but the scheduler has not read it: in its /configz, "
     "{difference}. The kubelet restarts a static pod only when the pod in its manifest changes, and a comment or a "
-    "touch does not count. Give an annotation a new value."
+    "touch does not count. Add an annotation, or give one a new value."
 )
 PATIENCE = 30  # seconds for the kubelet to take up a manifest; an API server gets four times as long
 
@@ -60,6 +60,7 @@ class _HostTasks:
         self._shell = byhand.Shell(target, self._host.name)
         self._planned = {edit.path: edit.after for edit in self._plan.edits}
         self._manifest = self._planned.get(handover.manifest) or self._host.read(handover.manifest) or b""
+        self._moved = [move.flag for move in self._plan.moves if move.outcome == "moved"]
         self._first_process = self._host.component(self._name).process
         self._needs_restart = bool(self._flags())
         self._seen = self._pod().digest
@@ -124,9 +125,8 @@ class _HostTasks:
                 config,
                 data,
             )
-        moved = [move.flag for move in self._plan.moves if move.outcome == "moved"]
         text = f"In {shown(manifest)}, set {', '.join([f'--config={self._inside()}', *named])}"
-        text += f", and take out {' and '.join(moved)}" * bool(moved)
+        text += f", and take out {' and '.join(self._moved)}" * bool(self._moved)
         nudge = "Its flags are the list under `command`. The scheduler will crash until it can see the config file."
         yield Stage(text, nudge, self._flags, manifest, self._manifest)
         nudge = "It takes a hostPath of type File under `volumes`, and an entry of the same name under `volumeMounts`."
@@ -168,7 +168,8 @@ class _HostTasks:
         for name, value in wanted.items():
             if not {*str(value).split(",")} <= {*",".join(given.all(name)).split(",")}:
                 return f"The manifest has no --{name}={value}."
-        return None
+        left = [flag for flag in self._moved if given.all(flag.removeprefix("--"))]
+        return f"The manifest still has {left[0]}. Its setting is in the config file now." if left else None
 
     def _mount(self) -> str | None:
         if survey.config_path(self._pod()) == self._plan.config_path:

@@ -1,6 +1,7 @@
 """The command table. A command's module is imported only when it is invoked, so that start-up stays quick."""
 
 import inspect
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -8,6 +9,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from labctl.errors import InputError, LabError
+from labctl.report import stdout
 
 GROUPS = {
     "scheduler": "Check, plan, apply and restore changes to the scheduler's config, or run a scheduler of your own.",
@@ -74,6 +76,10 @@ class Command(TyperCommand):
             if single and given.count(option) > 1 and option.name != "output" and not ctx.resilient_parsing:
                 raise InputError(f"`{ctx.command_path}` takes {option.opts[0]} only once")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with stdout.reserved() if ctx.params.get("output") in ("json", "csv") else nullcontext():
+            return super().invoke(ctx)
 
 
 class OnDemand(TyperGroup):

@@ -31,7 +31,7 @@ class Streams:
         while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
             os.set_inheritable(spare, True)
         os.close(spare)
-        self._stdout = _Output(1, "w", closefd=False)
+        self._stdout = _Output(os.dup(1), "w", closefd=False)  # so that 1 can be led elsewhere
         sys.stdin = sys.stdin or io.TextIOWrapper(io.BufferedReader(io.FileIO(0, closefd=False)))
         sys.stdout = _text(self._stdout, sys.stdout, "replace")  # for a terminal that lacks some character
         sys.stderr = _text(_Output(2, "w", closefd=False), sys.stderr, "backslashreplace")

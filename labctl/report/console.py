@@ -1,6 +1,5 @@
 """The terminal. Markup is off, so text from outside is shown as it is, but for control characters."""
 
-import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from rich.segment import Segment
 from rich.text import Text
 
 from labctl.progress import Progress
+from labctl.report import stdout
 from labctl.report.wording import printable
 
 if TYPE_CHECKING:
@@ -43,8 +43,9 @@ def console(*, stderr: bool = False) -> Console:
 def print_json(document: object) -> None:
     import msgspec
 
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n")
-    sys.stdout.flush()
+    out = stdout.for_document()
+    out.write(msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n")
+    out.flush()
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence["RenderableType"]]) -> "Table":

@@ -139,3 +139,10 @@ def test_one_exercises_error_does_not_end_the_others(cli, exercise):
 
 def test_mine_needs_an_exercise_of_ones_own(cli):
     assert "no exercise of your own" in cli("run", "--mine", code=2).stderr
+
+
+def test_what_a_users_file_prints_stays_out_of_json(labctl, exercise):
+    exercise("100", "print('by print'); os.system('echo by a child')", more="import os; print('on import')")
+    done = labctl("run", "100", "-o", "json")
+    assert json.loads(done.stdout)["exercises"]
+    assert {"by print", "by a child", "on import"} <= set(done.stderr.splitlines())

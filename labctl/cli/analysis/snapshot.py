@@ -15,6 +15,7 @@ from labctl.errors import InputError
 from labctl.kube.encoding.documents import dump
 from labctl.kube.objects.kinds import Object
 from labctl.progress import Progress
+from labctl.report import stdout
 from labctl.report.console import TerminalProgress, print_json
 from labctl.report.wording import counted
 
@@ -64,7 +65,7 @@ def command(
     else:
         with progress.waiting("the YAML to be written"):
             text = dump(document)
-        typer.echo(text.encode(), nl=False)
+        stdout.for_document().write(text.encode())
     kinds, version = Counter(obj["kind"] for obj in document["items"]), document[header.KEY]["kubeVersion"]
     progress.note(f"{name}, {version}: {counted(kinds['Node'], 'node')}, {counted(kinds['Pod'], 'pod')}")
 

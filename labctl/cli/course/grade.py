@@ -1,6 +1,5 @@
 """`labctl grade`"""
 
-import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 from labctl.cli.options import InventoryFile, course_of
 from labctl.course.learning.grading import grade
 from labctl.errors import InputError
+from labctl.report import stdout
 from labctl.report.classroom import grades as view
 from labctl.report.console import console, print_json
 
@@ -33,7 +33,7 @@ def command(
     if output is GradesFormat.json:
         print_json(grades)
     elif output is GradesFormat.csv:
-        sys.stdout.buffer.write(view.missed_csv(grades) if missed else view.learners_csv(grades))
+        stdout.for_document().write(view.missed_csv(grades) if missed else view.learners_csv(grades))
     elif grades.learners:
         view.show(console(), grades)
     view.show_problems(console(stderr=output is not GradesFormat.text), grades)

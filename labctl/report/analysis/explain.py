@@ -1,7 +1,6 @@
 """Why this node, and why not that one."""
 
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -14,6 +13,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from labctl.progress import Progress
+from labctl.report import stdout
 from labctl.report.analysis import causes
 from labctl.report.bars import MARGIN
 from labctl.report.console import indented, table
@@ -60,7 +60,7 @@ def show_all(out: Console, explainer: "Explainer") -> None:
 
 def print_all(explainer: "Explainer", progress: Progress) -> None:
     """`Answers` as JSON, one pod at a time. Nothing is written until there is an answer."""
-    write, encode = sys.stdout.buffer.write, msgspec.json.encode
+    write, encode = stdout.for_document().write, msgspec.json.encode
     opening, separator = b'{"kubeVersion": %s, "pods": {' % encode(explainer.kube_version), b"\n"
     with progress.counting("explaining pods", sum(map(len, explainer.groups))) as advance:
         for keys, answer in explainer.one_by_one():
@@ -71,7 +71,6 @@ def print_all(explainer: "Explainer", progress: Progress) -> None:
                 advance(1)
     rest = encode(explainer.not_modelled), encode(explainer.not_created), encode(explainer.unread)
     write(b'%s\n}, "notModelled": %s, "notCreated": %s, "unread": %s}\n' % (opening, *rest))
-    sys.stdout.flush()
 
 
 def show(out: Console, title: str, explanation: "Explanation") -> None:

@@ -118,6 +118,11 @@ class Cluster:
         elif name in self.objects[kind]:
             self._changed(kind, name, self.objects[kind].pop(name), None)
 
+    def trim(self) -> None:
+        """Drop what is remembered of pods and objects that have gone."""
+        self._admission().keep_only({pod.template for pod in self.pods.values()})
+        self._decoded = {key: known for key, known in self._decoded.items() if key[1] in self.objects[key[0]]}
+
     def set_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new:
             self.pods[new.key] = new

@@ -40,6 +40,12 @@ class Templates:
             found = self._on_nodes[template, copied] = replace(template, labels=template.labels | dict(copied))
         return found
 
+    def keep_only(self, live: set[Template]) -> None:
+        specs = {id(each.spec) for each in live}
+        self._templates = {draft: each for draft, each in self._templates.items() if each in live}
+        self._on_nodes = {key: each for key, each in self._on_nodes.items() if key[0] in live}
+        self._specs = {key: admitted for key, admitted in self._specs.items() if id(admitted[0]) in specs}
+
     def _template(self, draft: Draft) -> Template:
         labels = dict(draft.labels)
         if not self._may_be_newer(draft):

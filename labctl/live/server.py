@@ -20,6 +20,7 @@ from labctl.scheduler.plugins.default_preemption import ONLY_PODS_OF
 from labctl.scheduler.scheduler import Scheduler
 
 LONGEST_STEP = 0.05  # seconds of cycles, before the news is read again
+TRIM_AFTER = 500  # pods that went or changed, or as many as there are, before the caches are trimmed
 
 Outcome = Literal["bound", "waiting", "held", "unschedulable", "error", "evicted", "warning"]
 
@@ -68,6 +69,7 @@ class Server:
         self._refused_binds: deque[tuple[PodRef, str]] = deque()  # from the sender's threads
         self._series: dict[str, Series] = {}  # each pending pod's last FailedScheduling
         self._told: dict[str, str] = {}  # why a pod waits or is held
+        self._outdated = 0  # pods that went, or got another template, since the caches were trimmed
 
     def reconfigure(self, config: Config) -> None:
         """With the same schedulerNames. Every pending pod is then tried afresh."""
@@ -83,6 +85,10 @@ class Server:
         if self._next:
             self._start(self._next)
         assert self._scheduler
+        if self._outdated > max(TRIM_AFTER, len(self.mirror.cluster.pods)):
+            self._outdated = 0
+            self.mirror.cluster.trim()
+            self._scheduler.trim()
         ends = time.monotonic() + LONGEST_STEP
         for effect in self._scheduler.step(now):
             self._apply(effect)
@@ -192,6 +198,8 @@ class Server:
                 self._tell(Report(self._now, outcome, name, text))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if old and (new is None or new.template is not old.template):
+            self._outdated += 1
         if old and not old.node and (new is None or new.node):
             self._unconfirmed.discard(old.key)
             self._series.pop(old.key, None)

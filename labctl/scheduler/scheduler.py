@@ -75,6 +75,13 @@ class Scheduler:
         self.cluster.on_node.remove(self._informer.node_changed)
         self.cluster.on_object.remove(self._informer.object_changed)
 
+    def trim(self) -> None:
+        """Between steps, drop what is cached for pods that have gone. A caller that runs for long needs this."""
+        self.cache.trim()
+        self.profiles.trim()
+        self._fit_errors.clear()
+        self._futile = {key: progress for key, progress in self._futile.items() if key in self.cluster.pods}
+
     def keep_lost_nodes(self) -> None:
         """For a caller that removes nodes and puts them back many times: the table is then not made anew for each.
 

@@ -1,5 +1,8 @@
 """The live scheduler's decisions and writes, on sim's API."""
 
+import gc
+import sys
+
 import pytest
 
 from labctl.errors import ApiError, TargetError
@@ -217,3 +220,24 @@ def test_a_volume_that_cannot_be_read_is_named_and_passed_over():
     served.clock.server.mirror.update(odd)
     assert [report.text[:12] for report in served.reports] == ["passed over:"]
     assert not served.clock.server.mirror.cluster.objects["PersistentVolume"]
+
+
+def test_nothing_is_kept_of_pods_that_are_long_gone(monkeypatch):
+    monkeypatch.setattr("labctl.live.server.TRIM_AFTER", 2)
+    served = Served()
+    served.add("stays", 2)
+    served.add("fitted", "123m")
+    served.add("never-fitted", 99)
+    pods = served.clock.server.mirror.cluster.pods
+    specs = [pods[f"default/{name}"].template.spec for name in ("fitted", "never-fitted")]
+    for name in ("fitted", "never-fitted"):
+        served.api.delete("Pod", name)
+    for number in range(4):
+        served.add("passing", f"{number + 1}00m")
+        served.api.delete("Pod", "passing")
+    served.add("fits", 2)
+    served.add("over", 1)
+    assert [served.node_of(name) for name in ("fits", "over")] == ["a", None]
+    gc.collect()
+    unused = [object()]
+    assert list(map(sys.getrefcount, specs)) == 2 * list(map(sys.getrefcount, unused))

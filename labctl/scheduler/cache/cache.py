@@ -41,6 +41,10 @@ class Cache:
         else:
             self._table = None
 
+    def trim(self) -> None:
+        """A table numbers every template that it has met."""
+        self._table = None
+
     def pending(self, key: str) -> Pod:
         """With the nomination that the scheduler last gave it, which its status may not show yet."""
         pod, node = self.cluster.pods[key], self.nominator.nodes.get(key, "")

@@ -48,6 +48,11 @@ class Profiles:
         if self._pipelines:
             self._pipelines.forget(pod, spec_too=spec_too)
 
+    def trim(self) -> None:
+        live = {pod.template for pod in self._cache.cluster.pods.values()}
+        self._holds = {pod: why for pod, why in self._holds.items() if pod in live}
+        self._pipelines = None
+
     def nodes_changed(self) -> None:
         self._pipelines = None
 

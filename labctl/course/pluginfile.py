@@ -8,7 +8,7 @@ from pathlib import Path
 
 from labctl.course import usercode
 from labctl.errors import InputError, suggestion
-from labctl.scheduler.framework.interface import points_of
+from labctl.scheduler.framework.interface import HELPERS, points_of, serves
 from labctl.scheduler.framework.user import USER_METHODS
 
 STILL = 0.1  # seconds
@@ -25,6 +25,12 @@ def plugins_in(path: Path) -> dict[str, type]:
         if isinstance(cls, type) and cls.__module__ == module.__name__
     }
     mentioned = {_mention(node) for node in ast.walk(tree)}
+    called = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute) and not _is_inherited(node)}
+    for cls in classes.values():
+        if helpers := {name for name in called & USER_METHODS.keys() if hasattr(cls, name) and not _fits(cls, name)}:
+            setattr(cls, HELPERS, helpers)
+        elif hasattr(cls, HELPERS):  # from its base class
+            setattr(cls, HELPERS, ())
     for node in tree.body:
         if isinstance(node, ast.ClassDef) and node.name in classes:
             for line, fault in _faults(node, classes[node.name], mentioned):
@@ -68,6 +74,23 @@ def _mention(node: ast.AST) -> object:
     return None
 
 
+def _is_inherited(node: ast.Attribute) -> bool:
+    match node.value:
+        case ast.Call(func=ast.Name(id="super")):
+            return True
+    return False
+
+
+def _fits(cls: type, name: str) -> bool:
+    """Whether the scheduler's call would go through."""
+    needs_self = inspect.isfunction(inspect.getattr_static(cls, name))
+    try:
+        inspect.signature(getattr(cls, name)).bind(*["self"] * needs_self, *USER_METHODS[name].split())
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
 def _faults(node: ast.ClassDef, cls: type, mentioned: set[object]) -> Iterator[tuple[int, str]]:
     """`mentioned` are the names that the file uses. A class that it uses, and that is no plugin, is its own affair."""
     is_helper = not points_of(cls) and node.name in mentioned
@@ -77,7 +100,7 @@ def _faults(node: ast.ClassDef, cls: type, mentioned: set[object]) -> Iterator[t
         name = method.name
         if name in ("_init_", "__int__", "init") and name not in mentioned and not is_helper:
             yield method.lineno, f'{name} would never be called (did you mean "__init__"?)'
-        elif name in USER_METHODS and not is_helper:
+        elif name in USER_METHODS and serves(cls, name) and not is_helper:
             yield from ((method.lineno, f"{name} {why}") for why in _unusable(cls, name, mentioned))
         elif name == "bind" and name not in mentioned:
             yield method.lineno, "bind would never be called: labctl binds pods itself. Use pre_bind."
@@ -90,15 +113,11 @@ def _faults(node: ast.ClassDef, cls: type, mentioned: set[object]) -> Iterator[t
 
 
 def _unusable(cls: type, name: str, mentioned: set[object]) -> Iterator[str]:
-    if inspect.iscoroutinefunction(method := getattr(cls, name)):
+    if inspect.iscoroutinefunction(getattr(cls, name)):
         yield "would never be run: take away `async`"
-    if name.endswith("_node") and hasattr(cls, many := name.removesuffix("_node")) and name not in mentioned:
+    if name.endswith("_node") and serves(cls, many := name.removesuffix("_node")) and name not in mentioned:
         yield f"would never be called, since the class has {many} too. Keep one of them."
     if name in ("pre_score", "normalize_score") and "score" not in points_of(cls) and cls.__name__ not in mentioned:
         yield "would never be called, since the class has neither score nor score_node"
-    arguments = USER_METHODS[name].split()
-    needs_self = inspect.isfunction(inspect.getattr_static(cls, name))
-    try:
-        inspect.signature(method).bind(*["self"] * needs_self, *arguments)
-    except TypeError:
-        yield f"must take (self, {', '.join(arguments)})"
+    if not _fits(cls, name):
+        yield f"must take (self, {', '.join(USER_METHODS[name].split())})"

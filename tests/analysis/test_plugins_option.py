@@ -79,3 +79,31 @@ def test_simulate_stops_at_a_late_exception_too(run):
     late = plugins("class Late:\n def reserve(self, pod, node):\n  return node.name")
     with pytest.raises(InputError, match=r'running Reserve plugin "Late": mine\.py:3: .* just the node.s name'):
         run("simulate", saved("c", [*NODES, pod("p")]), *late)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class A:\n def score(s, pod, nodes): return nodes.each(s.score_node)\n def score_node(s, node): return 5",
+        "class A:\n def score(s, pod, nodes): return s.normalize_score(2)\n def normalize_score(s, n): return [5] * n",
+        "class A:\n def score(s, pod, nodes): return nodes.each(s.permit)\n def permit(s, node): return 5",
+        "class B:\n def score(s, node): return 5\nclass A:\n def score(s, pod, nodes): return nodes.each(B().score)",
+    ],
+)
+def test_a_helper_may_have_the_name_of_a_plugins_method(ask, source):
+    args = saved("c", [*NODES, pod("p")]), *plugins(source)
+    assert ask("explain", *args)["pods"]["default/p"]["scores"]["a"]["A"] == 5
+    assert ask("simulate", *args)["pods"]["default/p"]["node"]
+
+
+@pytest.mark.parametrize(
+    ("result", "said"),
+    [("node='c'", "there is no node 'c'"), ("node='a', victims=['default/q']", "a victim must be .* not 'default/q'")],
+)
+def test_a_post_filter_may_name_only_what_is_there(ask, result, said):
+    source = (
+        "from labctl.plugin import *\nclass A:\n def filter_node(s, pod, node): return False\n"
+        f" def post_filter(s, failure): return PostFilterResult({result})"
+    )
+    with pytest.raises(InputError, match=said):
+        ask("simulate", saved("c", [*NODES, pod("p"), pod("q", nodeName="b")]), *plugins(source))

@@ -269,9 +269,16 @@ METHODS = {
 ALSO_SERVED_BY = {"filter": "filter_node", "score": "score_node", "reserve": "unreserve"}
 
 
+HELPERS = "_labctl_helpers"  # on a user's class: its own methods that only share a name with a plugin's
+
+
+def serves(plugin: type, method: str) -> bool:
+    return hasattr(plugin, method) and method not in getattr(plugin, HELPERS, ())
+
+
 def points_of(plugin: type) -> set[str]:
     """The extension points that a class serves, named as in a config file."""
-    return {point for point, method in (*METHODS.items(), *ALSO_SERVED_BY.items()) if hasattr(plugin, method)}
+    return {point for point, method in (*METHODS.items(), *ALSO_SERVED_BY.items()) if serves(plugin, method)}
 
 
 def points_by_name(plugins: Mapping[str, type]) -> dict[str, set[str]]:

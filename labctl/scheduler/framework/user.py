@@ -30,6 +30,7 @@ from labctl.scheduler.framework.interface import (
     View,
     Wait,
     error,
+    serves,
     unschedulable,
 )
 
@@ -76,7 +77,7 @@ class UserClass:
         self.only: object = None
 
     def plugin(self, pod: Template | None = None, handle: Handle | None = None) -> "UserPlugin":
-        return UserPlugin(self, lambda: self._instance(pod, handle))
+        return UserPlugin(self, lambda: self._instance(pod, handle), handle)
 
     def _instance(self, pod: Template | None, handle: Handle | None) -> object:
         if self._plain:
@@ -93,8 +94,9 @@ class UserPlugin(Plugin):
 
     relative = True  # so that it scores only the nodes that passed every filter
 
-    def __init__(self, of: UserClass, make: Callable[[], object]) -> None:
+    def __init__(self, of: UserClass, make: Callable[[], object], handle: Handle | None) -> None:
         self._name, self._cls, self._points, self._make = of.name, of.cls, of.points, make
+        self._handle = handle
         self._instance: Any = None
         self._pod: PodInfo | None = None
         self._skipped = False  # by this cycle's PreFilter
@@ -143,7 +145,7 @@ class UserPlugin(Plugin):
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         if self._skipped:
             return []
-        call = self._filter_all if hasattr(self._cls, "filter") else self._filter_each
+        call = self._filter_all if serves(self._cls, "filter") else self._filter_each
         return self._early(f'running "{self._name}" filter plugin', lambda: call(nodes))
 
     def _filter_all(self, nodes: View) -> list[tuple[Mask, Status]]:
@@ -172,7 +174,14 @@ class UserPlugin(Plugin):
         def call() -> PostFilterResult:
             if not isinstance(answer := self._instance.post_filter(failure), PostFilterResult):
                 raise _Failed(f"post_filter must return a PostFilterResult, not {_shown(answer)}")
-            return answer
+            assert self._handle
+            table = self._handle.nodes
+            if answer.node and answer.node not in table.rows:
+                raise _Failed(f"there is no node {_shown(answer.node)} to nominate")
+            there = table.pods[table.rows[answer.node]] if answer.node else {}
+            for victim in (each for each in answer.victims if each not in there):
+                raise _Failed(f"a victim must be the NAMESPACE/NAME of a pod on the chosen node, not {_shown(victim)}")
+            return answer._replace(message=str(answer.message), victims=tuple(dict.fromkeys(answer.victims)))
 
         return self._early(f'running PostFilter plugin "{self._name}"', call)
 
@@ -196,23 +205,23 @@ class UserPlugin(Plugin):
         return answer is SKIP
 
     def _scores(self, nodes: View) -> Ints:
-        if hasattr(self._cls, "score"):
+        if serves(self._cls, "score"):
             scores = _numbers(self._instance.score(self._pod, nodes), nodes.size)
         else:
             scores = _numbers([self._instance.score_node(self._pod, node) for node in node_infos(nodes)], nodes.size)
-        if nodes.size and hasattr(self._cls, "normalize_score"):
+        if nodes.size and serves(self._cls, "normalize_score"):
             return _numbers(self._instance.normalize_score(self._pod, scores), nodes.size)
         return scores
 
     def reserve(self, pod: Template, node: str) -> Status | None:
-        if self._skipped or not hasattr(self._cls, "reserve"):
+        if self._skipped or not serves(self._cls, "reserve"):
             return None
         return self._late(lambda: _status(self._instance.reserve(self._pod, node)))
 
     def unreserve(self, pod: Template, node: str) -> None:
         """The attempt has failed already, so a failure here can only be logged."""
         try:
-            if hasattr(self._cls, "unreserve"):
+            if serves(self._cls, "unreserve"):
                 self._guarded(lambda: self._instance.unreserve(self._pod, node))
         except _Failed as failed:
             logging.getLogger(__name__).warning('running Unreserve plugin "%s": %s', self._name, failed)

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.errors import TargetError
+from labctl.errors import LabError, TargetError
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
@@ -128,7 +128,7 @@ class Session:
             for store in self._stores()
             if (change := undo.undoing(store, SCHEDULER, defaults))
         }
-        rollout = self._apply(SCHEDULER, plans) if plans else None
+        rollout = self._undo(SCHEDULER, plans) if plans else None
         self._forget_settings()
         return rollout
 
@@ -179,6 +179,8 @@ class Session:
 
     def restore(self, *, accept: bool = False) -> list[Restored]:
         """Put the cluster back as labctl found it, and archive the baseline. `accept` keeps what others changed."""
+        if accept:
+            self._revert_in_edited_files()
         apiserver = self._restoring(APISERVER, accept=accept)
         scheduler = self._restoring(SCHEDULER, accept=accept)
         self._roller.roll(apiserver)  # first, since all else needs the API
@@ -227,7 +229,26 @@ class Session:
             self._roller.roll(self._restoring(APISERVER, accept=False))
         elif changes := {store: change for store in ledgers if (change := undo.undoing(store, APISERVER, {}))}:
             plans = {store: survey.apiserver_plan(store, changes[store].flags, keep_gates=False) for store in changes}
-            self._apply(APISERVER, plans)
+            self._undo(APISERVER, plans)
+
+    def _undo(self, component: str, plans: dict[Store, Plan]) -> Rollout:
+        known = {store: undo.held(store, component) for store in plans}
+        rollout = self._apply(component, plans)
+        for store, settings in known.items():
+            undo.drop_from_accepted(store, component, settings)
+        return rollout
+
+    def _revert_in_edited_files(self) -> None:
+        """A file that is kept for someone's edit must not keep the standing exercise's settings too."""
+        if any(
+            undo.held(store, component) and baseline.drift(ledger, baseline.present(store, ledger))
+            for store in self._settled()
+            for component, ledger in store.journal.ledgers.items()
+        ):
+            try:
+                self.revert_components()
+            except LabError as error:  # Their edit may be what broke the component, and the rest can be restored.
+                self._progress.note(f"warning: the edited files may keep settings of {self.standing}: {error}")
 
     def _restoring(self, component: str, *, accept: bool) -> list[steps.Step]:
         changed = [store for store in self._settled() if component in store.journal.ledgers]

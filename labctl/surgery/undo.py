@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
 
-from labctl.errors import NotOurs
+from msgspec.structs import replace
+
+from labctl.errors import InputError, NotOurs
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.component.startup import read_static_pod
 from labctl.kube.config import loader
@@ -12,7 +14,7 @@ from labctl.kube.objects.kinds import Object
 from labctl.surgery.editing import moves, settings
 from labctl.surgery.editing.change import Change, Plan
 from labctl.surgery.editing.settings import DEFAULT_PROFILE, FLAG, NAMED_DEFAULT, PROFILE
-from labctl.surgery.journal.entries import Ledger, Setting, is_ours, overwritten
+from labctl.surgery.journal.entries import Files, Ledger, Setting, is_ours, overwritten
 from labctl.surgery.journal.store import Store
 from labctl.surgery.rollout import survey
 
@@ -51,15 +53,38 @@ def undoing(store: Store, component: str, defaults: Mapping[str, Any]) -> Change
     """A field that had been unset gets its value in `defaults`, if any."""
     if not (known := held(store, component)):
         return None
-    names = [path.removeprefix(FLAG) for path in known if path.startswith(FLAG)]
-    document, flags = _read(store.manifest(component), store.host.read, names)
-    now = settings.of_config(document) | flags
+    now = _values(store.manifest(component), store.host.read, known)
     wanted = {
         path: defaults.get(path) if setting.before is None else setting.before
         for path, setting in known.items()
         if is_ours(setting, now.get(path))
     }
     return settings.change_to(wanted, now) if wanted else None
+
+
+def drop_from_accepted(store: Store, component: str, undone: Settings) -> None:
+    """A file that was edited while the exercise stood has its settings too. `--accept` now keeps it without them."""
+    ledger = store.journal.ledgers.get(component)
+    if not (ledger and ledger.newer):
+        return
+    kept = {path: each for path, each in ledger.newer.files.items() if each != ledger.baseline.files[path]}
+    try:
+        values = _values(ledger.manifest, _reader(store, kept), undone)
+    except InputError:  # a broken file, which has been mended since
+        return
+    if any(is_ours(setting, values.get(path)) for path, setting in undone.items()):
+        newer = replace(ledger.newer, files=ledger.newer.files | {path: ledger.written[path] for path in kept})
+        store.record(ledgers=store.journal.ledgers | {component: replace(ledger, newer=newer)})
+
+
+def _reader(store: Store, files: Files) -> Callable[[str], bytes | None]:
+    """These versions, and the host's present file where there is none."""
+    return lambda path: store.data(version) if (version := files.get(path)) else store.host.read(path)
+
+
+def _values(manifest: str, read: Callable[[str], bytes | None], known: Settings) -> settings.Values:
+    document, flags = _read(manifest, read, [path.removeprefix(FLAG) for path in known if path.startswith(FLAG)])
+    return settings.of_config(document) | flags
 
 
 def _read(manifest: str, read: Callable[[str], bytes | None], flags: list[str]) -> tuple[Object, settings.Values]:
@@ -71,12 +96,8 @@ def _read(manifest: str, read: Callable[[str], bytes | None], flags: list[str]) 
 
 def _from_undo(store: Store, ledger: Ledger) -> Settings:
     """labctl 0.1 stored only the changes that undo an exercise. Its own values are in the files that it last wrote."""
-
-    def written(path: str) -> bytes | None:
-        return store.data(version) if (version := ledger.written.get(path)) else store.host.read(path)
-
     earlier = {name: text for undo in reversed(ledger.undo) for name, text in undo.flags.items()}
-    document, flags = _read(ledger.manifest, written, list(earlier))
+    document, flags = _read(ledger.manifest, _reader(store, ledger.written), list(earlier))
     before = settings.of_config(reduce(moves.with_change, reversed(ledger.undo), document))
     before |= {FLAG + name: text for name, text in earlier.items()}
     differing = settings.differing(before, settings.of_config(document) | flags)

@@ -234,3 +234,40 @@ def test_a_signal_that_comes_during_the_tidying_does_not_end_it(real):
         record_of("000", w.failing(real, lambda call: call.operation == "delete", KeyboardInterrupt, after=False))
     assert nodes(real) == before
     assert not real.api.get("Pod", "tenant", "sched-lab")
+
+
+def test_a_made_up_zone_is_taken_off_a_pod_that_tolerates_everything(real):
+    record_of("004", real, keep=True)
+    anywhere = {"tolerations": [{"operator": "Exists"}], "nodeSelector": {"kubernetes.io/hostname": "w1"}}
+    real.api.create(theirs("agent", **anywhere))
+    real.api.patch("Pod", "agent", "default", {"metadata": {"labels": {"app": "agent"}}})
+    assert real.api.get("Pod", "agent", "default")["metadata"]["labels"][ZONE] == "lab-zone"
+    steps.teardown(real)
+    assert real.api.get("Pod", "agent", "default")["metadata"]["labels"] == {"app": "agent"}
+
+
+@pytest.mark.parametrize("first", ["nothing", "teardown", "apply", "apply and teardown"])
+@pytest.mark.parametrize(
+    ("path", "old", "new"), [(w.MANIFEST, "100m", "200m"), (w.CONFIG, "\nkind:", "\nparallelism: 4\nkind:")]
+)
+def test_an_accepted_edit_is_kept_without_the_exercises_settings(real, first, path, old, new):
+    host = real.hosts[0]
+    record_of("006", real)
+    w.edit(host, path, old, new)
+    if "apply" in first:
+        w.apply(real, Change(fields={"podMaxBackoffSeconds": 20}))
+    if "teardown" in first:
+        steps.teardown(real)
+    w.restore(real, accept=True)
+    assert new.encode() in host.read(path)
+    assert b"packer" not in host.read(w.CONFIG)
+    assert list(profiles(real)) == ["default-scheduler"]
+
+
+def test_an_accepted_api_server_manifest_loses_the_exercises_gate(real):
+    host, path = real.hosts[0], w.MANIFEST.replace("scheduler", "apiserver")
+    record_of("004", real)
+    host.replace(path, host.read(path) + b"# mine\n")
+    steps.teardown(real, restore=True, accept=True)
+    assert b"# mine" in host.read(path)
+    assert b"PodTopologyLabelsAdmission" not in host.read(path)

@@ -16,6 +16,11 @@ Cell = TypeVar("Cell", bound=np.generic)
 _ALL = slice(None)
 
 
+def squeezed(column: NDArray[Cell]) -> NDArray[Cell]:
+    """Just its one value, if it is the same on all nodes, since that is quicker to compute with."""
+    return column[:1].reshape(()) if len(column) and (column == column[0]).all() else column
+
+
 class View:
     """Every method gives one value for each node in the view, in the same order."""
 
@@ -40,8 +45,8 @@ class View:
         return [self.table.names[row] for row in self.rows.tolist()]
 
     def of(self, column: NDArray[Cell]) -> NDArray[Cell]:
-        """This view's part of a column over all nodes."""
-        return column[self.index]
+        """This view's part of a column over all nodes. One that is `squeezed` into a number stays so."""
+        return column[self.index] if column.ndim else column
 
     def each(self, function: Callable[[Node], Any]) -> NDArray[Any]:
         return np.array([function(self.table.nodes[row]) for row in self.rows.tolist()])

@@ -3,19 +3,17 @@
 From 1.36 the score is for how much the pod improves that balance, with 75 for no change.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from labctl.scheduler.cache.table import Table
 from labctl.scheduler.cache.tally import requested
+from labctl.scheduler.cache.view import squeezed
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
     Handle,
     Ints,
-    Mask,
     Plugin,
     PreScore,
     Score,
@@ -31,19 +29,17 @@ _ONE, _HUNDRED = np.array(1.0), np.array(float(MAX_SCORE))
 _HALF = MAX_SCORE // 2
 
 
-class _Mix(NamedTuple):
-    """Which of the resources each node has. Arrays have a line for each resource."""
+class _Mix:
+    """Some resources over all nodes, and which of them each node has. Arrays have a line for each resource."""
 
-    present: Mask
-    number: Ints
-    halves: list[Floats]  # on a node with just two, 0.5 for the first and -0.5 for the second; otherwise 0
-
-
-def _mix(table: Table, names: list[str]) -> _Mix:
-    present = np.array([table.allocatable(name) > 0 for name in names], np.bool_).reshape(len(names), table.size)
-    count = present.sum(axis=0)
-    halves = np.where(present.cumsum(axis=0) == 1, 0.5, -0.5) * (present & (count == 2))
-    return _Mix(present, count, list(halves))
+    def __init__(self, table: Table, names: list[str]) -> None:
+        self.taken, self.rooms = [requested(table, name) for name in names], [divisor(table, name) for name in names]
+        present = np.array([table.allocatable(name) > 0 for name in names], np.bool_).reshape(len(names), table.size)
+        self.present, self.number = present, present.sum(axis=0)
+        # On a node with just two, 0.5 for the first and -0.5 for the second; otherwise 0.
+        self.halves = list(
+            map(squeezed, np.where(present.cumsum(axis=0) == 1, 0.5, -0.5) * (present & (self.number == 2)))
+        )
 
 
 class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
@@ -53,11 +49,9 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
         table, asked = handle.nodes, pod.demand.for_balance
         names = [name for name, _ in scored_resources(handle.args["resources"], asked)]
         self._skipped = handle.release.balance_skips_best_effort and not any(asked.get(name) for name in names)
-        self._resources = [
-            (requested(table, name), np.array(asked.get(name, 0)), divisor(table, name)) for name in names
-        ]
+        self._asked = [np.array(asked.get(name, 0)) for name in names]
         self._scores_change = handle.release.balance_scores_the_change
-        self._mix = table.cached(("mix", *names), lambda: _mix(table, names))
+        self._mix = table.cached((_Mix, *names), lambda: _Mix(table, names))
 
     def pre_score(self, pod: Template, nodes: View) -> Status | None:
         return SKIP if self._skipped else None
@@ -65,7 +59,8 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
     def score(self, pod: Template, nodes: View) -> Ints:
         if self._skipped:
             return np.zeros(nodes.size, np.int64)
-        columns = [(nodes.count(taken), asked, room[nodes.index]) for taken, asked, room in self._resources]
+        resources = zip(self._mix.taken, self._asked, self._mix.rooms, strict=True)
+        columns = [(nodes.count(taken), asked, room[nodes.index]) for taken, asked, room in resources]
         with_pod = self._balance([np.minimum((taken + asked) / room, _ONE) for taken, asked, room in columns], nodes)
         if not self._scores_change:
             return with_pod
@@ -76,7 +71,7 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
         # Upstream has one formula for two resources and one for more, and their last digits can differ.
         gap = np.zeros(nodes.size)
         for fraction, halves in zip(fractions, self._mix.halves, strict=True):
-            gap += fraction * halves[nodes.index]
+            gap += fraction * nodes.of(halves)
         deviation = np.abs(gap)
         if len(fractions) > 2:
             deviation = np.where(nodes.of(self._mix.number) > 2, self._deviation(fractions, nodes), deviation)

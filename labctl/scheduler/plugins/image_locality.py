@@ -25,20 +25,22 @@ def _holders(handle: Handle) -> dict[str, tuple[int, dict[int, None]]]:
     return found
 
 
-def _worth(handle: Handle, image: str) -> Ints:
-    """On each node that holds it, the image's size times the share of the nodes that do."""
-    table = handle.nodes
-    size, rows = table.cached("images", lambda: _holders(handle)).get(_tagged(image), (0, {}))
+def _worth(handle: Handle, size: int, rows: dict[int, None]) -> Ints:
+    """On each node that holds it, an image's size times the share of the nodes that do."""
     known = len(rows) if handle.release.image_spread_is_current else np.arange(len(rows)) + 1
-    column = np.zeros(table.size, np.int64)
-    if rows:
-        column[list(rows)] = size * (known / table.size)
+    column = np.zeros(handle.nodes.size, np.int64)
+    column[list(rows)] = size * (known / handle.nodes.size)
     return column
 
 
 def _scores(handle: Handle, images: tuple[str, ...], counted: int) -> Ints:
     table, most = handle.nodes, MOST_FOR_A_CONTAINER * counted
-    total = sum(table.cached(("image", image), partial(_worth, handle, image)) for image in images)
+    holders = table.cached("images", lambda: _holders(handle))
+    held = [name for name in map(_tagged, images) if name in holders]
+    # Most images are on too few nodes to count for anything.
+    if sum(max(holders[name][0], 0) * len(holders[name][1]) for name in held) <= LEAST * table.size:
+        return table.cached("no marks", lambda: np.zeros(table.size, np.int64))
+    total = sum(table.cached(("image", name), partial(_worth, handle, *holders[name])) for name in held)
     scores: Ints = MAX_SCORE * (np.minimum(np.maximum(total, LEAST), most) - LEAST) // (most - LEAST)
     return scores
 

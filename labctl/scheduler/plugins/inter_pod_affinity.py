@@ -159,16 +159,15 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         self._sought = [_selected(tuple(required), key, handle) for key in {term.topology_key for term in required}]
         self.awaited = anchors(required[0].selector) if required else []
         if handle.release.queueing_hints and not (self._avoided or handle.release.retried_when_an_avoider_goes):
-            self.events &= ~Event.POD_DELETED
+            self.events = _BUT_DELETIONS
         self._seeks_itself = all(_selects(term, pod, handle) for term in required)
         self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed
-        weights = {Role.REQUIRED: handle.args["hardPodAffinityWeight"], Role.PREFERRED: 1}
         for term in _others_terms(pod, handle):
             if term.role is Role.FORBIDDEN:
                 self._avoiding.append(_bearers(term, handle))
-            elif weights[term.role]:
-                self._weighed.append((_bearers(term, handle), weights[term.role]))
+            elif weight := handle.args["hardPodAffinityWeight"] if term.role is Role.REQUIRED else 1:
+                self._weighed.append((_bearers(term, handle), weight))
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._sought or self._avoided or self._avoiding else SKIP
@@ -225,6 +224,7 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         return (float(MAX_SCORE) * ((total - least) / (most - least or 1))).astype(np.int64)
 
 
+_BUT_DELETIONS = InterPodAffinity.events & ~Event.POD_DELETED
 _LONELY = unresolvable(InterPodAffinity.affinity_reason)
 _AVOIDED = unschedulable(InterPodAffinity.anti_affinity_reason)
 _AVOIDING = unschedulable(InterPodAffinity.existing_reason)

@@ -11,6 +11,7 @@ from labctl.kube.objects.quantity import written
 from labctl.kube.objects.resources import Totals, in_milli, in_units
 from labctl.scheduler.cache.table import Table
 from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.cache.view import squeezed
 from labctl.scheduler.framework.causes import Cause, Causes, alike, named, references
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
@@ -77,7 +78,7 @@ def _total_weights(table: Table, scored: list[tuple[str, int]]) -> Ints:
     total = np.zeros(table.size, np.int64)
     for name, weight in scored:
         total += (table.allocatable(name) > 0) * weight
-    return np.maximum(total, 1)
+    return squeezed(np.maximum(total, 1))
 
 
 def _must_fit(asked: Totals, handle: Handle) -> Totals:
@@ -88,9 +89,10 @@ def _must_fit(asked: Totals, handle: Handle) -> Totals:
 
 
 def _ignored(resource: str, args: Object) -> bool:
-    extended = "/" in resource and "kubernetes.io/" not in resource
+    if "/" not in resource or "kubernetes.io/" in resource:
+        return False
     group = resource.partition("/")[0]
-    return extended and (resource in args.get("ignoredResources", ()) or group in args.get("ignoredResourceGroups", ()))
+    return resource in args.get("ignoredResources", ()) or group in args.get("ignoredResourceGroups", ())
 
 
 def _room(table: Table, resource: str, left: int, whole: int) -> str:
@@ -198,7 +200,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         for resource, asked, weight in self._scored:
             percent = self._percent(resource, asked, nodes)
             total += percent if weight == 1 else percent * weight
-        return total // self._weights[nodes.index]
+        return total // nodes.of(self._weights)
 
     def _percent(self, resource: _Resource, asked: Ints, nodes: View) -> Ints:
         """How much of the resource would be free, or for the other strategies in use."""

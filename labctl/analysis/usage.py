@@ -61,10 +61,12 @@ def usage(cluster: Cluster) -> Usage:
             shown[id(node.allocatable)] = room
         zone = node.labels.get(ZONE, NO_ZONE)
         shares[name] = NodeShare(1, requested[name], room, zone, pool_of(node), node.unschedulable)
-    zones, pools = defaultdict(list), defaultdict(list)
+    alike, zones, pools = defaultdict(list), defaultdict(list), defaultdict(list)
     for share in shares.values():
-        zones[share.zone].append(share)
-        pools[share.pool].append(share)
+        alike[share.zone, share.pool].append(share)
+    for (zone, pool), group in alike.items():
+        zones[zone].append(together := _sum(group))
+        pools[pool].append(together)
     by_zone, by_pool = ({name: _sum(groups[name]) for name in sorted(groups)} for groups in (zones, pools))
     return Usage(_sum(by_zone.values()), by_zone, by_pool, shares)
 

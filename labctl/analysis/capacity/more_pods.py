@@ -23,7 +23,7 @@ from labctl.progress import Progress
 from labctl.scheduler.effects import Effect, Evict
 from labctl.scheduler.scheduler import Scheduler
 
-FIRST_BATCH, LARGEST_BATCH = 16, 2048
+FIRST_BATCH, LARGE_BATCH = 16, 2048
 
 
 class MorePods(Struct, frozen=True, rename="camel"):
@@ -142,7 +142,7 @@ def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:
         engine.run()
         if subject.wanted() <= wanted:
             return
-        batch = min(2 * batch, LARGEST_BATCH)
+        batch = min(2 * batch, max(LARGE_BATCH, wanted // 8))  # each round looks at all the pods again
 
 
 def _subject(store: Store, name: str, files: Files) -> _Copies | _Replicas:

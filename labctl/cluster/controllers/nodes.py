@@ -1,6 +1,8 @@
 """What a node's change does to its pods: those of a lost node go at once, and a NoExecute taint drives some off."""
 
 import math
+from collections import defaultdict
+from functools import cached_property
 
 from labctl.cluster.api.store import Store
 from labctl.kube.objects.nodes import Node
@@ -30,7 +32,8 @@ class NodeController:
 
     def _sync(self, _: str) -> None:
         changed, self._changed, clock = self._changed, set(), self._store.clock
-        for pod in [pod for pod in self._cluster.pods.values() if pod.node in changed] if changed else ():
+        keys = sorted(key for name in changed for key in self._pods_by_node[name])
+        for pod in [self._cluster.pods[key] for key in keys]:
             if (node := self._cluster.nodes.get(pod.node)) is None:
                 self._store.disrupt(pod, "lost node")
             elif (seconds := _patience(pod, node)[0]) == math.inf:
@@ -38,6 +41,22 @@ class NodeController:
             elif clock.now + seconds < self._deadlines.get(pod.key, math.inf):
                 self._deadlines[pod.key] = clock.now + seconds
                 clock.after(seconds, self._evict, pod.key)
+
+    @cached_property
+    def _pods_by_node(self) -> dict[str, set[str]]:
+        """Kept only from the first change to a node, since most runs have none."""
+        found: dict[str, set[str]] = defaultdict(set)
+
+        def moved(old: Pod | None, new: Pod | None) -> None:
+            if old:
+                found[old.node].discard(old.key)
+            if new:
+                found[new.node].add(new.key)
+
+        for pod in self._cluster.pods.values():
+            moved(None, pod)
+        self._cluster.on_pod.append(moved)
+        return found
 
     def _evict(self, key: str) -> None:
         pod = self._cluster.pods.get(key)

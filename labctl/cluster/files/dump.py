@@ -40,6 +40,8 @@ def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> list[Ref]:
         owner = controller_of(replica_set)
         if owner and owner[0] == "Deployment" and owner[1] not in cluster.objects["Deployment"]:
             cluster.put(_inferred_deployment(cluster, owners, owner))
+        elif owner and owner[0] == "Deployment":
+            _share_spec(cluster, replica_set, cluster.objects["Deployment"][owner[1]])
         _note_refusal(cluster, ("ReplicaSet", key))
     for key in cluster.objects["ReplicationController"]:
         _note_refusal(cluster, ("ReplicationController", key))
@@ -141,6 +143,14 @@ def _inferred_deployment(cluster: Cluster, owners: Owners, ref: Ref) -> Object:
     desired = str(newest.metadata.annotations.get(deployment.DESIRED))
     replicas = int(desired) if desired.isdecimal() and len(desired) < 9 else sum(each.spec.replicas for each in sets)
     return _stub(ref, {"replicas": replicas, "template": template})
+
+
+def _share_spec(cluster: Cluster, replica_set: Object, parent: Object) -> None:
+    """Each sync of a Deployment compares the two pod specs, which takes no time once they are one object."""
+    template = replica_set["spec"].get("template")
+    if template and deployment.has_template(replica_set, parent):
+        shared = template | {"spec": parent["spec"]["template"]["spec"]}
+        cluster.put(amended(replica_set, spec={"template": shared}))
 
 
 def _annotate(cluster: Cluster, ref: Ref, name: str, text: str) -> None:

@@ -80,8 +80,10 @@ def grade(catalog: Catalog, paths: Sequence[Path]) -> Grades:
     files = [path for given in paths for path in _files(given, seen)]
     if not files:
         raise InputError(f"There is no file in {', '.join(map(str, paths))}")
-    with parallel.mapped(_Marker(catalog).graded, files, len(files) // WORTH_A_PROCESS) as answers:
-        found = list(answers)
+    marker = _Marker(catalog)
+    found = [marker.graded(files[0])]  # which loads the exercises, once for all the processes
+    with parallel.mapped(marker.graded, files[1:], len(files) // WORTH_A_PROCESS) as answers:
+        found += answers
     problems = [each for each in found if isinstance(each, Problem)]
     readable = [each for each in found if isinstance(each, _Graded)]
     graded = _newest_of_each_name(readable, problems)

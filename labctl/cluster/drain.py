@@ -22,6 +22,7 @@ class Drain:
 
     def __init__(self, store: Store, budgets: DisruptionController) -> None:
         self._store, self._cluster, self._budgets = store, store.cluster, budgets
+        self.nodes: Collection[str] = ()
         self.refused: dict[str, str] = {}  # why, by the pod's key
         # By the budget's key, and then by all else that decides whether an eviction is allowed.
         self._waiting: dict[str, dict[Hashable, deque[str]]] = defaultdict(lambda: defaultdict(deque))
@@ -29,6 +30,7 @@ class Drain:
         store.on_pod.append(self._pod_changed)
 
     def start(self, nodes: Collection[str]) -> None:
+        self.nodes = nodes
         for node in [self._cluster.nodes[name] for name in nodes]:
             self._store.set_node(node, replace(node, unschedulable=True))
         keys = [pod.key for pod in self._cluster.pods.values() if pod.node in nodes and is_workload(pod)]

@@ -88,6 +88,8 @@ def _why(
         return None
     if pod := next((pod for pod in pods if not pod.ready), None):
         return f"it waits for {_name(pod)}, which is not Ready"
+    if pod := next((pod for each in owned for pod in each.terminating.values()), None):
+        return f"it waits for {_name(pod)} to end on {pod.node}"
     return "it is paused" if typed.spec.paused else "its controller can go no further"
 
 

@@ -121,6 +121,26 @@ def test_an_edited_copy_from_the_cluster_is_applied(kind, caplog):
     assert f"{name}: the template has other requests" in caplog.text
 
 
+def test_a_file_that_is_applied_again_has_the_last_word():
+    one, two = (saved(f"{count}.json", deployment("web", count)) for count in (1, 2))
+    assert labctl.simulate(NODES, one, two, one).workloads[WEB].wanted == 1
+
+
+@pytest.mark.parametrize(
+    ("taints", "change", "subjects"),
+    [
+        (["unreachable"], "drain", ["StatefulSet/default/owner", "default/owner-0"]),
+        (["unreachable"], "lose", []),
+        (["unreachable", "out-of-service"], "drain", []),
+    ],
+)
+def test_a_pod_on_an_unreachable_node_never_ends(taints, change, subjects):
+    dead = node("dead", taints=[{"key": f"node.kubernetes.io/{name}", "effect": "NoSchedule"} for name in taints])
+    stateful_set = made("apps/v1", "StatefulSet", "owner", "u", spec=deployment("owner", 1)["spec"])
+    running = pod("owner-0", owner="StatefulSet", nodeName="dead")
+    assert list(labctl.simulate(NODES, dead, stateful_set, running, **{change: "dead"}).problems) == subjects
+
+
 def test_a_cron_jobs_job_that_a_drain_fails_is_reported():
     job, running = (
         made("batch/v1", "Job", "owner", "j", spec=job_spec() | {"backoffLimit": 0}),

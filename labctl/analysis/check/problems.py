@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store
+from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import Files
 from labctl.cluster.workloads import Workload
@@ -28,6 +29,9 @@ def of_pods(files: Files, engine: Engine, reasons: Mapping[str, str], unmodelled
         for each in store.disruptions
         if not each.pod.template.owner
     }
+    for node in engine.drain.nodes:
+        stranded = (key for key in engine.kubelet.stranded.get(node, ()) if key in pods and is_workload(pods[key]))
+        found |= dict.fromkeys(stranded, f"the drain waits for it to end, and {node} is unreachable")
     for key, why in reasons.items():
         if key in refused:
             found[key] = f"it cannot be evicted from {pods[key].node}: {why}"

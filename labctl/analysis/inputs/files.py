@@ -49,9 +49,10 @@ class File(NamedTuple):
 
 
 def read(paths: Sequence[Path], *, recursive: bool = False) -> list[File]:
-    """Files, folders, and `-` for standard input. A file that is named twice is read once."""
-    found = {os.path.realpath(file): file for path in paths for file in _expand(path, recursive)}
-    return [_named(path) if path in paths else _in_folder(path) for path in found.values()]
+    """Files, folders, and `-` for standard input. A file that is named twice is read once, in its last place."""
+    listed = [file for path in paths for file in _expand(path, recursive)]
+    found = {os.path.realpath(file): file for file in reversed(listed)}
+    return [_named(path) if path in paths else _in_folder(path) for path in reversed(found.values())]
 
 
 def _named(path: Path) -> File:

@@ -42,10 +42,11 @@ class CachedResults:
         self._pod, self._table = pod, table
         self._read = -FEW_CHANGES - 1  # far behind, and with every row to do
         self._last_asked: int | None = None
-        self.waiting = 1  # the pods of the spec that are about to have a cycle, this one among them
+        self.waiting = 1  # the pods of the spec that seem to come in a row from here on, this one among them
         self.passes, self.points, self.feasible = _NO_MASK, _NO_ROWS, _NO_ROWS
         self._foreseen, self._next_passes, self._next_points = _NO_MASK, _NO_MASK, _NO_ROWS
-        self._repaid_after = self._served = 0  # changes that were foreseen
+        self._served = 0  # changes that were foreseen
+        self._repaid_after = 0  # so many of those save as much time as foreseeing them takes
 
     def _begin(self) -> None:
         """The static plugins are asked now, and no more."""

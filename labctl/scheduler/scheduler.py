@@ -85,7 +85,7 @@ class Scheduler:
     def keep_lost_nodes(self) -> None:
         """For a caller that removes nodes and puts them back many times: the table is then not made anew for each.
 
-        A lost node takes no pod and is in no topology domain, but messages still count it. Where a profile lacks the
+        A lost node takes no pod, and is in no topology domain and no message. Where a profile lacks the
         filter that refuses such nodes, or has a user's plugin that would see them, this does nothing.
         """
         if all(

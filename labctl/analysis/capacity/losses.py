@@ -1,9 +1,11 @@
 """Which single node, zone or other group of nodes the cluster cannot lose."""
 
 from collections import Counter, defaultdict
+from itertools import islice
 
 from msgspec import Struct
 
+from labctl.analysis.capacity.foreign import foreign
 from labctl.analysis.simulate import Run
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
@@ -20,6 +22,7 @@ from labctl.scheduler.scheduler import Scheduler
 
 SHORT_LABELS = {"zone": ZONE, "node": HOSTNAME, "hostname": HOSTNAME}
 UNDO_ROUNDS = 3
+MOST_NAMED = 10  # in each loss, of the pods that may be anywhere
 
 
 class Loss(Struct, frozen=True, rename="camel"):
@@ -44,7 +47,10 @@ class Losses(Struct, frozen=True, rename="camel"):
 def losses(files: Files, config: Config, label: str, seed: int, progress: Progress) -> Losses:
     known = {key for node in files.cluster.nodes.values() for key in node.labels}
     label = label if label in known else SHORT_LABELS.get(label, label)
-    cluster = Run(files, config, seed).to_rest().cluster
+    run = Run(files, config, seed).to_rest()
+    cluster = run.cluster
+    unplaced = run.not_modelled() | foreign(cluster.pods.values(), config)
+    anywhere = {key: cause for key, cause in unplaced.items() if key not in files.stored_pending}
     groups: dict[str, list[str]] = defaultdict(list)
     for name, node in cluster.nodes.items():
         if (value := node.labels.get(label, name if label == HOSTNAME else None)) is not None:
@@ -56,10 +62,10 @@ def losses(files: Files, config: Config, label: str, seed: int, progress: Progre
         for value in sorted(groups):
             if rehearsal is None or not rehearsal.undo():
                 rehearsal = _Rehearsal(cluster, config, seed)
-            found[value] = rehearsal.lose(groups[value])
+            found[value] = rehearsal.lose(groups[value], anywhere)
             advance(1)
     pending, unlabelled = (
-        sum(not pod.node for pod in cluster.pods.values()),
+        sum(not pod.node and key not in anywhere for key, pod in cluster.pods.items()),
         len(cluster.nodes) - sum(map(len, groups.values())),
     )
     return Losses(cluster.release.version, label, pending, unlabelled, found)
@@ -70,7 +76,7 @@ class _Rehearsal:
 
     def __init__(self, at_rest: Cluster, config: Config, seed: int) -> None:
         self._engine = Run(Files(at_rest), config, seed).answer().engine
-        self._cluster, self._store = self._engine.cluster, self._engine.store
+        self._cluster, self._store, self._config = self._engine.cluster, self._engine.store, config
         self._scheduler = Scheduler(self._cluster, config, self._cluster.release, seed=seed)
         self._scheduler.keep_lost_nodes()
         self._engine.add(self._scheduler, self._record)
@@ -79,7 +85,8 @@ class _Rehearsal:
         self._journal = Journal(self._cluster)
         self._pass_over(self._pending_before)
 
-    def lose(self, nodes: list[str]) -> Loss:
+    def lose(self, nodes: list[str], anywhere: dict[str, str]) -> Loss:
+        """`anywhere` has the new pods and workloads that the model could not place, so any loss may hit them."""
         self._attempts.clear()
         for name in nodes:
             self._store.set_node(self._cluster.nodes[name], None)
@@ -92,8 +99,8 @@ class _Rehearsal:
                 continue
             attempt, lost = self._attempts.get(key), _runs(old) - _runs(new)
             if new and not new.node and key not in self._pending_before:
-                if attempt and attempt.not_modelled:
-                    unmodelled[key], lost = attempt.not_modelled, lost - 1
+                if cause := attempt.not_modelled if attempt else foreign([new], self._config).get(key):
+                    unmodelled[key], lost = cause, lost - 1
                 else:
                     pending.append(attempt.message if attempt else self._scheduler.profiles.hold(new.template))
             if not pod.template.owner:
@@ -102,6 +109,7 @@ class _Rehearsal:
                 short["/".join(self._store.owners.top(ref))] += lost
             elif lost > 0:
                 unmodelled[key] = f"whether its owner, a {ref[0]}, replaces it"
+        unmodelled |= islice(anywhere.items(), MOST_NAMED)
         survives = False if pending or +short or gone else None if unmodelled else True
         return Loss(len(nodes), survives, len(pending), next(iter(pending), None), dict(+short), gone, unmodelled)
 

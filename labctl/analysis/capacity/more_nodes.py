@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from labctl.analysis.capacity.foreign import foreign
 from labctl.analysis.replicas import daemons_of, node_like
 from labctl.analysis.simulate import Run
 from labctl.cluster.drain import is_workload
@@ -23,6 +24,7 @@ class MoreNodes(Struct, frozen=True, rename="camel"):
     pending_before: int
     still_pending: dict[str, str]  # with the scheduler's message
     not_modelled: dict[str, str]
+    not_created: dict[str, str]  # by workload, why the API refuses its pods, which therefore ask for no node
     unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
 
 
@@ -56,7 +58,9 @@ def more_nodes(files: Files, config: Config, model: str, seed: int, progress: Pr
             too_few, enough = (too_few, middle) if trials[middle].as_good_as(best) else (middle, enough)
     left = trials[enough].pending
     nodes = None if left and not enough else enough
-    return MoreNodes(run.cluster.release.version, model, nodes, len(trials[0].pending), left, unmodelled)
+    unmodelled |= foreign(run.cluster.pods.values(), config)
+    refused = {name: str(error) for name, error in run.failures().items() if name not in unmodelled}
+    return MoreNodes(run.cluster.release.version, model, nodes, len(trials[0].pending), left, unmodelled, refused)
 
 
 def _with_nodes(at_rest: Cluster, config: Config, model: str, count: int, seed: int) -> _Trial:

@@ -6,7 +6,8 @@ from itertools import islice
 
 from msgspec import Struct
 
-from labctl.analysis.explain.explainer import Limit, find, limits
+from labctl.analysis.explain.explainer import Limit, limits
+from labctl.analysis.names import find, means
 from labctl.analysis.replicas import pod_object
 from labctl.analysis.simulate import Run
 from labctl.cluster import workloads
@@ -34,6 +35,7 @@ class MorePods(Struct, frozen=True, rename="camel"):
     preempts: bool  # the next one would evict pods of lower priority
     limits: list[Limit]  # the rules that the next one fails
     by_node: dict[str, int]  # where they went
+    not_modelled: dict[str, str]  # other pods and workloads, which may take some of that room
     unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
 
 
@@ -67,6 +69,8 @@ class _Replicas:
     def __init__(self, store: Store, ref: Ref, files: Files) -> None:
         if ref[0] == "DaemonSet":
             raise InputError(f"{ref[1]} is a DaemonSet, which has one pod on each node. To ask about it, use simulate.")
+        if node := store.cluster.objects[ref[0]][ref[1]]["spec"].get("template", {}).get("spec", {}).get("nodeName"):
+            raise NotModelled(f"{'/'.join(ref)}: its pods name the node {node}, so no scheduler sees them")
         self.name, self._store, self._ref = "/".join(ref), store, ref
         owners = Owners(files.cluster)
         owned = (each for ref, each in owners.pods.items() if owners.top(ref) == self._ref)
@@ -122,11 +126,14 @@ def more_pods(files: Files, config: Config, name: str, seed: int, progress: Prog
         found = scheduler.explain(refused)
         message = found.message or "it waits for its volumes, or for a plugin's permit"
         failed = limits(scheduler.causes(refused)) if found.rejected else []
-        return MorePods(cluster.release.version, subject.name, fits, message, bool(found.preemption), failed, by_node)
-    if isinstance(subject.refusal, NotModelled):
+        preempts = bool(found.preemption)
+    elif isinstance(subject.refusal, NotModelled):
         raise NotModelled(f"{subject.name}: {subject.refusal.cause}")
-    message = str(subject.refusal or "its controller makes no more pods, since one of them is not Ready")
-    return MorePods(cluster.release.version, subject.name, fits, message, False, [], by_node)
+    else:
+        message = str(subject.refusal or "its controller makes no more pods: it is paused, or one of them is not Ready")
+        preempts, failed = False, []
+    unmodelled = scheduler.unmodelled() | run.not_modelled()
+    return MorePods(cluster.release.version, subject.name, fits, message, preempts, failed, by_node, unmodelled)
 
 
 def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:
@@ -148,7 +155,7 @@ def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:
 def _subject(store: Store, name: str, files: Files) -> _Copies | _Replicas:
     """A workload or a pod of just that name, or else the one whose pods' names go on from it."""
     cluster, owners = store.cluster, store.owners
-    refs = {ref for ref in workloads.all_refs(store) if name in (ref[1], ref[1].partition("/")[2], "/".join(ref))}
+    refs = {ref for ref in workloads.all_refs(store) if means(name, ref)}
     bare: dict[object, Pod] = {}
     for pod in map(cluster.pods.__getitem__, () if refs else find(cluster, name)):
         if pod.template.owner and (ref := owners.of_pod(pod.template).ref)[0] in CONTROLLERS:

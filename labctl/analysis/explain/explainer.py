@@ -10,7 +10,8 @@ from msgspec.structs import asdict, replace
 
 from labctl.analysis.explain.cures import Cure, Curer
 from labctl.analysis.explain.idle import IdleSettings
-from labctl.errors import InputError, NotModelled, suggestion
+from labctl.analysis.names import find, means
+from labctl.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.pods import Pod, Template
@@ -139,16 +140,8 @@ def limits(causes: Mapping[str, Sequence[Cause]]) -> list[Limit]:
 
 
 def _is_among(workload: str, names: Sequence[str]) -> bool:
-    return any(workload.endswith(f"/{name}") for name in names)
-
-
-def find(cluster: Cluster, name: str, *, needed: bool = True) -> list[str]:
-    """`namespace/name` or just a name. Failing a pod of that name, those whose names go on from it."""
-    names = {key: key if "/" in name else key.partition("/")[2] for key in cluster.pods}
-    found = [key for key in names if names[key] == name] or [key for key in names if names[key].startswith(f"{name}-")]
-    if needed and not found:
-        raise InputError(f'No running or pending pod is named "{name}"{suggestion(name, names.values())}.')
-    return found
+    kind, _, key = workload.partition("/")
+    return any(means(name, (kind, key)) for name in names)
 
 
 def _provisioning(cluster: Cluster, pod: Template) -> Iterator[Cause]:

@@ -35,11 +35,14 @@ def _show_pods(out: Console, result: MorePods) -> None:
         out.print(indented(causes.of_limit(limit), "    - "))
     if result.by_node:
         out.print("", bars({"more pods": result.by_node}))
+    show_reasons(out, "not modelled, which may take some of that room", result.not_modelled, "bold yellow")
 
 
 def _show_nodes(out: Console, result: MoreNodes) -> None:
     left = len(result.still_pending)
-    if not result.pending_before:
+    if not result.pending_before and (result.not_modelled or result.not_created):
+        out.print("No more nodes are needed, unless for what is listed below.", style="bold")
+    elif not result.pending_before:
         out.print("No pod is Pending, so no more nodes are needed.", style="bold")
     elif result.nodes is None:
         out.print(f"No number of nodes like {result.like} would help.", style="bold red")
@@ -47,6 +50,7 @@ def _show_nodes(out: Console, result: MoreNodes) -> None:
         outcome = f"{counted(left, 'pod')} would still be" if left else "no pod would be"
         out.print(f"Add {counted(result.nodes, 'node')} like {result.like}. Then {outcome} Pending.", style="bold")
     show_pending(out, result.still_pending)
+    show_reasons(out, "refused by the API server, and so not counted", result.not_created, "bold red")
     show_reasons(out, "not modelled", result.not_modelled, "bold yellow")
 
 

@@ -23,7 +23,7 @@ from labctl.scheduler.framework.interface import (
     View,
     unresolvable,
 )
-from labctl.scheduler.framework.refusals import none_available, reasons, refused, reported
+from labctl.scheduler.framework.refusals import none_available, reasons, refused, reported, within
 
 NO_NODES = "no nodes available to schedule pods"
 
@@ -50,7 +50,7 @@ class Cycle:
         self._named: dict[str, Collection[str]] = {}  # by PreFilter plugin, the only nodes that it lets through
         self._scope: set[str] | None = None  # their intersection
         self._halt: tuple[str, Status] | None = None
-        self._error: str | None = None if self._table.size else NO_NODES
+        self._error: str | None = None if self._table.size > len(self._table.lost) else NO_NODES
         if pipeline.users:
             pipeline.meet(pod)
         if pipeline.pre_filters:
@@ -83,7 +83,7 @@ class Cycle:
             return plain
         first = self._filter(nodes.with_pods(self._nominees))
         passed = ~refused(first, nodes.size)
-        return first + [Refusal(plugin, mask & passed, status) for plugin, mask, status in plain]
+        return first + within(plain, passed)
 
     def _filter(self, nodes: View) -> list[Refusal]:
         pod = self._pipeline.pod
@@ -182,8 +182,7 @@ class Cycle:
             return []
         size, found = self._table.size, self.refusals(self._pipeline.everywhere)
         if self._scope is not None:
-            seen = ~refused(self.exclusions(), size)
-            found = [Refusal(plugin, mask & seen, status) for plugin, mask, status in found]
+            found = within(found, ~refused(self.exclusions(), size))
         return reported(found, size, first_only=self._release.first_refusal_ends_filtering)
 
     def fit_error(self, random: Random | None) -> FitError:
@@ -192,6 +191,9 @@ class Cycle:
             return FitError(self._error, frozenset(), PostFilterResult(node=""))
         size, filtered, excluded = self._table.size, self.filtered(), self.exclusions()
         hopeless = refused((each for each in filtered if each.status.code is Code.UNRESOLVABLE), size)
+        if self._table.lost:
+            there = self._table.remaining()
+            filtered, excluded, hopeless = within(filtered, there), within(excluded, there), hopeless | ~there
         refused_outright = self._halt and self._scope != set()  # rather than left with no node
         if refused_outright or self._release.excluded_nodes_are_hopeless:
             hopeless |= refused(excluded, size)
@@ -202,7 +204,7 @@ class Cycle:
         return FitError(message, frozenset(each.plugin for each in filtered + excluded).union(self._named), result)
 
     def _why_not(self, filtered: list[Refusal], excluded: list[Refusal]) -> str:
-        size, counts = self._table.size, reasons(filtered)
+        size, counts = self._table.size - len(self._table.lost), reasons(filtered)
         if self._halt and self._release.pre_filter_message_stands_alone:
             return f"{none_available(size, {})} {', '.join(self._halt[1].reasons)}."
         if self._halt:

@@ -16,6 +16,10 @@ def refused(refusals: Iterable[Refusal], size: int) -> Mask:
     return result
 
 
+def within(refusals: Iterable[Refusal], nodes: Mask) -> list[Refusal]:
+    return [Refusal(plugin, mask & nodes, status) for plugin, mask, status in refusals]
+
+
 def reported(refusals: Iterable[Refusal], size: int, *, first_only: bool) -> list[Refusal]:
     """Those that cover some node. With `first_only`, a node is left to the first plugin that refused it."""
     result: list[Refusal] = []

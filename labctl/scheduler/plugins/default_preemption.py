@@ -61,13 +61,13 @@ class DefaultPreemption(Plugin, PostFilter):
             return PostFilterResult(f"preemption: {self.never_reason}")
         if self._still_waiting(failure):
             return PostFilterResult(f"preemption: {self.waiting_reason}")
-        table = self._table
+        size = self._table.size - len(self._table.lost)
         hopeful = (~failure.hopeless).nonzero()[0]
         if failure.random and len(hopeful):
             offset = failure.random.randrange(len(hopeful))
             hopeful = np.concatenate((hopeful[offset:], hopeful[:offset]))
         rows = self._with_victims(hopeful)
-        counts = {self.hopeless_reason: table.size - len(hopeful), self.no_victims_reason: len(hopeful) - len(rows)}
+        counts = {self.hopeless_reason: size - len(hopeful), self.no_victims_reason: len(hopeful) - len(rows)}
         if len(rows) and (stateless := next((name for name in failure.unreached if name in NO_STATE), None)):
             cause = f'{NO_STATE[stateless]} "PreFilter{stateless}" from cycleState: not found'
             return PostFilterResult(
@@ -82,7 +82,7 @@ class DefaultPreemption(Plugin, PostFilter):
             counts |= reasons(
                 reported(refusals, len(rows), first_only=self._handle.release.first_refusal_ends_filtering)
             )
-        return PostFilterResult(f"preemption: {none_available(table.size, counts)}", node="")
+        return PostFilterResult(f"preemption: {none_available(size, counts)}", node="")
 
     def _outranks(self, other: Template) -> bool:
         return other.priority < self._priority and (self._only is None or other.spec.scheduler_name in self._only)

@@ -22,10 +22,9 @@ class NodeUnschedulable(Plugin, Filter):
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         found = [(nodes.of(self._cordoned), Status(self.code, (self.reason,)))] if self._matters else []
-        if not nodes.table.lost:
-            return found
-        lost = ~nodes.of(nodes.table.remaining())
-        return [(lost, Status(self.code, ("node(s) were lost",))), *((mask & ~lost, status) for mask, status in found)]
+        if nodes.table.lost:
+            found.append((~nodes.of(nodes.table.remaining()), Status(self.code, ())))
+        return found
 
     def causes(self, pod: Template, nodes: View) -> Causes:
         yield nodes.rows.tolist(), Cause("cordon", "the node is cordoned")

@@ -85,6 +85,7 @@ def test_no_pod_is_evicted_to_make_room():
         ([workload("DaemonSet", "p", 1)], {"pod": "p"}, InputError, "DaemonSet"),
         ([pod("p", resourceClaims=CLAIMS)], {"pod": "p"}, NotModelled, "resource claims"),
         ([pod("p", resourceClaims=CLAIMS)], {"nodes_like": "a"}, NotModelled, "resource claims"),
+        ([deployment("p", 1, nodeName="a")], {"pod": "p"}, NotModelled, "name the node a"),
         ([], {"nodes_like": "aa"}, InputError, 'did you mean "a"'),
         ([], {"survive": "topology.kubernetes.io/zones"}, InputError, "did you mean"),
         ([pod("p")], {"pod": "p", "config": config(WITHOUT_FIT)}, InputError, "no limit"),
@@ -131,6 +132,54 @@ def test_a_loss_that_cannot_be_judged_is_not_survived():
     assert [loss.survives for loss in labctl.capacity(NODES, owned, survive="node").losses.values()] == [None, True]
 
 
+@pytest.mark.parametrize(
+    "spec", [{"resourceClaims": CLAIMS}, {"priorityClassName": "high"}, {"schedulerName": "other"}]
+)
+def test_no_loss_is_survived_by_a_workload_that_the_model_cannot_place(spec):
+    result = labctl.capacity(NODES, deployment("p", 2, **spec), survive="node")
+    assert [(loss.survives, bool(loss.not_modelled)) for loss in result.losses.values()] == [(None, True)] * 2
+    assert result.pending_before == 0
+
+
+def test_another_scheduler_may_well_replace_its_lost_pod():
+    running = pod("db", owner="ReplicaSet", nodeName="a", schedulerName="other")
+    running["metadata"]["uid"] = "1"
+    assert [loss.survives for loss in labctl.capacity(NODES, running, survive="node").losses.values()] == [None, True]
+
+
+@pytest.mark.parametrize("release", ["1.25", "1.29", "1.34"])
+@pytest.mark.parametrize(("label", "value"), [(ZONE, "x"), ("all", "yes")])
+def test_a_message_counts_no_lost_node(release, label, value):
+    nodes = [
+        each | {"metadata": each["metadata"] | {"labels": each["metadata"]["labels"] | {"all": "yes"}}}
+        for each in NODES
+    ]
+    objects = [nodes, deployment("p", 1, nodeSelector={ZONE: "x"})]
+    [outcome] = labctl.simulate(objects, lose=f"{label}={value}", kube_version=release).pods.values()
+    assert labctl.capacity(objects, survive=label, kube_version=release).losses[value].message == outcome.message
+
+
+def test_what_is_not_counted_is_named(run, ask):
+    quota = thing("ResourceQuota", "q", spec={"hard": {"pods": "2"}})
+    file = saved("c", [*NODES, quota, pod("theirs", schedulerName="other"), deployment("web", 30)])
+    answer = ask("capacity", file, "--nodes-like", "a")
+    assert (answer["nodes"], [*answer["notModelled"], *answer["notCreated"]]) == (
+        0,
+        ["default/theirs", "Deployment/default/web"],
+    )
+    assert "No pod is Pending" not in run("capacity", file, "--nodes-like", "a").stdout
+    assert list(labctl.capacity(NODES, pod("p"), pod("q", resourceClaims=CLAIMS), pod="p").not_modelled) == [
+        "default/q"
+    ]
+
+
+@pytest.mark.parametrize("name", ["web", "default/web", "deploy/web", "deployment.apps/web", "Deployment/default/web"])
+def test_a_workload_by_each_of_its_names_and_without_its_namesakes(name):
+    objects = [NODES, deployment("web", 1), deployment("web-db", 2)]
+    assert labctl.capacity(objects, pod=name).subject == "Deployment/default/web"
+    assert len(labctl.explain(objects, pod=name).pods) == 1
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_a_loss_after_others_were_undone_is_that_of_simulate(seed):
     """All pods are of one size and have at most one rule, so that ties do not change the counts."""
@@ -156,6 +205,7 @@ def test_a_loss_after_others_were_undone_is_that_of_simulate(seed):
         }
         assert loss.pending == sum(each.pending for each in lost.values()), value
         assert loss.short == {name: count for name, count in short.items() if count}, value
+        assert not loss.pending or any((each.why or "").endswith(loss.message) for each in lost.values()), value
 
 
 def test_the_command(run, ask):

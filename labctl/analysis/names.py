@@ -1,0 +1,37 @@
+"""The pods and workloads that a user means by a name."""
+
+from labctl.cluster.api.owners import Owners, Ref
+from labctl.errors import InputError, suggestion
+from labctl.kube.cluster import Cluster
+
+_SHORT = {
+    "Pod": "po",
+    "Deployment": "deploy",
+    "ReplicaSet": "rs",
+    "ReplicationController": "rc",
+    "StatefulSet": "sts",
+    "DaemonSet": "ds",
+}
+
+
+def means(name: str, ref: Ref) -> bool:
+    """`name` or `namespace/name`, perhaps after a kind as labctl or kubectl spells it: `deploy/web`."""
+    kind, key = ref
+    own = key, key.partition("/")[2]
+    word, _, rest = name.partition("/")
+    if rest in own and word.lower().partition(".")[0] in (kind.lower(), f"{kind.lower()}s", _SHORT.get(kind)):
+        return True
+    return name in own
+
+
+def find(cluster: Cluster, name: str, *, needed: bool = True) -> list[str]:
+    """The pods of that name, or else a workload's, or else those whose names go on from it."""
+    if found := [key for key in cluster.pods if means(name, ("Pod", key))]:
+        return found
+    owners = Owners(cluster)
+    owned = (each for ref, each in owners.pods.items() if means(name, ref) or means(name, owners.top(ref)))
+    names = {key: key if "/" in name else key.partition("/")[2] for key in cluster.pods}
+    found = [pod.key for each in owned for pod in each] or [key for key in names if names[key].startswith(f"{name}-")]
+    if needed and not found:
+        raise InputError(f'No running or pending pod is named "{name}"{suggestion(name, names.values())}.')
+    return found

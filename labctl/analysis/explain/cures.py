@@ -54,12 +54,18 @@ class Curer:
     def cures(self, pod: Pod, causes: Mapping[str, Sequence[Cause]]) -> list[Cure]:
         """The fewest changes come first. No cure has a change that it could do without."""
         fixer = Fixer(self._cluster, pod)
-        if pod.template.spec.scheduling_gates and not causes:
-            return [cure] if (cure := self._prove(pod, [fixer.ungate()])) else []
+        if not causes and (fixes := self._releases(pod, fixer)):
+            return [cure] if (cure := self._least(pod, fixes)) else []
         found = list(islice(self._edits(pod, fixer, causes, last_resort=False), MOST_CURES - 1))
         drastic = [] if found else list(islice(self._edits(pod, fixer, causes, last_resort=True), LAST_RESORTS))
         found += islice(filter(None, (self._prove(pod, [fix]) for fix in self._further_nodes(causes))), 1)
         return sorted(found, key=lambda cure: len(cure.changes)) + drastic
+
+    def _releases(self, pod: Pod, fixer: Fixer) -> list[Fix]:
+        """For what keeps a pod from having a scheduling cycle at all."""
+        spec, names = pod.template.spec, [profile.scheduler_name for profile in self._config.profiles]
+        fixes = [fixer.ungate()] if spec.scheduling_gates else []
+        return fixes if spec.scheduler_name in names else [*fixes, fixer.reassign(names[0])]
 
     def _edits(
         self, pod: Pod, fixer: Fixer, causes: Mapping[str, Sequence[Cause]], *, last_resort: bool

@@ -64,6 +64,9 @@ class Fixer:
         gates = [gate.name for gate in self._spec.scheduling_gates]
         return self._of_spec(f"remove the scheduling gate {listed(gates)}", lambda spec: spec.pop("schedulingGates"))
 
+    def reassign(self, scheduler: str) -> Fix:
+        return self._of_spec(f"set the schedulerName to {scheduler}", lambda spec: spec.update(schedulerName=scheduler))
+
     def _of_spec(self, text: str, edit: Callable[[Object], object]) -> Fix:
         return Fix(text, self._pod, lambda pod: edit(pod["spec"]))
 

@@ -81,6 +81,13 @@ def test_no_cure_is_one_that_admission_would_refuse(answer):
     assert changes(answer(node("n", "1"), floor, pod("p", "3"))) == []
 
 
+def test_a_pod_that_no_profile_takes_is_given_to_one(answer):
+    held = pod("p", schedulerName="defualt-scheduler", schedulingGates=[{"name": "quota"}])
+    assert changes(answer(node("a"), held)) == [
+        ["remove the scheduling gate quota", "set the schedulerName to default-scheduler"]
+    ]
+
+
 def test_a_sick_node_is_mended_and_not_tolerated(answer):
     sick = node("n", taints=[{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}])
     assert [each[0].split()[0] for each in changes(answer(sick, pod("p")))] == ["mend", "add"]

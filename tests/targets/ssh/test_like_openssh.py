@@ -246,6 +246,30 @@ def test_a_hardened_server(site):
     site.both_log_in()
 
 
+def test_kerberos_is_named_only_where_the_server_offers_it(site):
+    site.authorize("")
+    site.ssh("GSSAPIAuthentication yes")
+    assert "Kerberos" not in site.refusal()
+    site.sshd("GSSAPIAuthentication yes")
+    assert "does not use GSSAPIAuthentication (Kerberos)" in site.refusal()
+
+
+def test_a_host_key_that_only_dns_would_vouch_for(site):
+    site.laptop.known_hosts.write_text("")
+    site.ssh("VerifyHostKeyDNS yes")
+    assert "does not use VerifyHostKeyDNS" in site.refusal()
+
+
+def test_bind_interface_is_named_where_the_host_is_not_reached(site):
+    site.ssh("BindInterface lo")
+    assert site.refusal() is None
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        site.laptop.configure(f"Host off\nHostName 127.0.0.1\nPort {closed.getsockname()[1]}\nBindInterface lo")
+        with pytest.raises(TargetError, match="does not follow BindInterface"):
+            site.laptop.host("off").link.open()
+
+
 def test_what_labctl_lacks_is_named(site):
     site.sshd("Ciphers chacha20-poly1305@openssh.com")
     assert site.ssh_logs_in()

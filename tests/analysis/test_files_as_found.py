@@ -123,6 +123,54 @@ def test_a_kind_that_its_built_in_group_lacks_is_an_error(run, api_version, kind
         run("simulate", NODES, saved("app", thing(api_version, kind)))
 
 
+@pytest.mark.parametrize(
+    ("api_version", "kind", "hint"),
+    [
+        ("app/v1", "Deployment", "it is in apps"),
+        ("extensions/v1beta1", "Deployment", "it is in apps"),
+        ("apps/v1beta1", "Deploymnet", 'mean "Deployment"'),
+        (None, "Deploymnet", 'mean "Deployment"'),
+    ],
+)
+def test_so_is_a_slip_outside_a_stable_group(run, api_version, kind, hint):
+    with pytest.raises(InputError, match=f'no kind "{kind}".*{hint}'):
+        run("simulate", NODES, saved("app", thing(api_version, kind)))
+
+
+def test_a_version_that_is_no_longer_served_gets_a_warning(run):
+    budget = thing("policy/v1beta1", "PodDisruptionBudget", spec={"minAvailable": 1, "selector": {}})
+    assert "of policy/v1beta1 is read as policy/v1" in run("simulate", NODES, saved("app", budget), columns=500).stderr
+
+
+def test_a_running_pod_s_namespace_selector_needs_the_namespaces_too(ask):
+    term = {
+        "labelSelector": {"matchLabels": {"app": "p"}},
+        "namespaceSelector": {"matchLabels": {"team": "a"}},
+        "topologyKey": "kubernetes.io/hostname",
+    }
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    given = [node("a"), pod("old", nodeName="a", affinity=affinity), pod("p"), pod("plain")]
+    answer = ask("explain", saved("c", given))
+    assert list(answer["pods"]) == ["default/plain"]
+    assert "hold no Namespace" in answer["notModelled"]["default/p"]
+    namespace = thing("v1", "Namespace", metadata={"name": "default", "labels": {"team": "a"}})
+    assert "anti-affinity" in ask("explain", saved("c", [*given, namespace]))["pods"]["default/p"]["message"]
+
+
+@pytest.mark.parametrize("text", ["hunter2: a\nhunter2: b", '{"hunter2": 1, "hunter2": 2}'])
+def test_a_file_that_is_no_config_has_no_key_quoted(run, text):
+    Path("other").write_text(text)
+    with pytest.raises(InputError, match="'Kind' is missing") as refusal:
+        run("explain", NODES, "--config", "other")
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_the_page_has_each_problem_that_the_check_has(run):
+    rollout = thing("argoproj.io/v1alpha1", "Rollout", spec={"template": {"spec": {"containers": [{}]}}})
+    run("simulate", NODES, saved("app", rollout), "--html", "page.html")
+    assert "Rollout x" in Path("page.html").read_text()
+
+
 def test_a_kind_that_may_be_newer_than_labctl_is_not(ask):
     newer = [
         thing("scheduling.k8s.io/v1alpha3", "Flock"),

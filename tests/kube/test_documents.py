@@ -116,7 +116,9 @@ def test_in_own_files_a_key_overrides_a_merged_one():
     ("text", "message"),
     [
         ("pools: {a: [{kubeVerison: 1}]}", 'unknown key "pools.a[0].kubeVerison" (did you mean "kubeVersion"?)'),
-        ("zzz: 1", 'unknown key "zzz" (known: pools)'),
+        ("zzz: 1", "f: it has none of the keys pools"),
+        ("zzz: 1\nzzz: 2", "f: line 2: this key is already set"),
+        ("pools: {}\nzzz: 1", 'unknown key "zzz" (known: pools)'),
         ("pools: {a: [{count: few}]}", ".count: Expected `int`"),
         ("pools: {}\n---\npools: {}", "expected one document, found 2"),
     ],

@@ -59,30 +59,38 @@ def noting(file: File, progress: Progress, unjudged: dict[str, str]) -> Iterator
     for note in file.notes:
         progress.note(note)
     passed: Counter[tuple[str, str]] = Counter()
+    other_versions: dict[str, object] = {}
     for obj in file.objects():
         known = KINDS.get(obj["kind"])
         if not known or obj.get("apiVersion") != known.api_version:
             _check_kind(obj, file.source)
+            if known and obj.get("apiVersion") and bears_on_scheduling(obj) and not is_stored(obj):
+                other_versions[obj["kind"]] = obj["apiVersion"]
             if not bears_on_scheduling(obj) and (hint := _hint(obj)):
                 passed[obj["kind"], hint] += 1
                 if not is_stored(obj) and hint in _HIDES_PODS:
                     unjudged[f"{file.source}: {describe(obj)}"] = f"passed over{hint}"
         yield obj
+    for kind, version in other_versions.items():
+        instead = f"is read as {KINDS[kind].api_version}, but the API server may not serve it"
+        progress.note(f"warning: {file.source}: the {kind} of {version} {instead}")
     for (kind, hint), count in passed.items():
         progress.note(f"{file.source}: passed over {count:,} of kind {kind}{hint}")
 
 
 def _check_kind(obj: Object, source: str) -> None:
     """What a server has stored exists, and an alpha or beta version may have kinds that are newer than labctl."""
-    kind = obj["kind"]
-    stable = re.fullmatch(r"(?:(.+)/)?v\d+", str(obj.get("apiVersion")))
-    if not stable or (kinds := BUILT_IN.get(stable[1] or "")) is None or kind in kinds.split():
+    kind, given = obj["kind"], obj.get("apiVersion")
+    group, _, version = str(given or "").rpartition("/")
+    kinds = BUILT_IN.get(group, "").split()
+    if kind in kinds or kind in ("Config", "Status") or kind.endswith("List") or is_stored(obj):
         return
-    if kind in ("Config", "Status") or kind.endswith("List") or is_stored(obj):
-        return
-    homes = [group or "v1" for group, others in BUILT_IN.items() if kind in others.split()]
-    hint = f" (it is in {homes[0]})" if homes else suggestion(kind, kinds.split())
-    raise InputError(f'{source}: there is no kind "{kind}" in {stable[0]}{hint}')
+    stable = kinds and re.fullmatch(r"v\d+", version)
+    misplaced = given and bears_on_scheduling(obj)  # as in `extensions/v1beta1`, or `app/v1`
+    if stable or misplaced or (kinds and _misspelt(kind)):
+        homes = [group or "v1" for group, others in BUILT_IN.items() if kind in others.split()]
+        hint = f" (it is in {homes[0]})" if homes else _misspelt(kind) or suggestion(kind, kinds)
+        raise InputError(f'{source}: there is no kind "{kind}"{f" in {given}" if given else ""}{hint}')
 
 
 def _hint(obj: Object) -> str:

@@ -53,10 +53,12 @@ def read(data: bytes, source: str) -> tuple[Any, bool]:
     """The first document, not to be modified, and whether another follows it."""
     if len(data) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 20} MiB for a scheduler config")
-    if re.match(rb"\s*\{", data):
-        return _json(documents.utf8(data, source), source), False
-    first, more = split_first(documents.text(data, source))
-    found = documents.load(first.encode(), source, unique_keys=True)
+    text = documents.text(data, source)
+    is_config = KIND in text  # Any other file may hold passwords, so no error is to quote its keys.
+    if is_config and re.match(rb"\s*\{", data):
+        return _json(text.encode(), source), False
+    first, more = split_first(text)
+    found = documents.load(first.encode(), source, unique_keys=is_config)
     return found[0] if found else None, more
 
 

@@ -98,6 +98,8 @@ def _check_keys(value: Any, model: "msgspec.inspect.Type", source: str, path: st
             known = {field.encode_name: field.type for field in fields}
             for key, item in value.items():
                 if key not in known:
+                    if not (path or suggestion(key, known) or value.keys() & known):  # It may be a file of passwords.
+                        raise InputError(f"{source}: it has none of the keys {', '.join(known)}")
                     hint = suggestion(key, known) or f" (known: {', '.join(known)})"
                     raise InputError(f'{source}: unknown key "{path}{key}"{hint}')
                 _check_keys(item, known[key], source, f"{path}{key}.")

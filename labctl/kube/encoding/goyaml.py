@@ -142,7 +142,7 @@ class _Builder:
                 # Go sets merged keys where the << stands, as if they were written there. YAML's rule lets own keys win.
                 (inherited if self.own else result).update(_merged(value, event))
             elif self.unique_keys and key in result:
-                raise _refusal(f'key "{key}" already set in map', event)
+                raise _refusal("this key is already set" if self.own else f'key "{key}" already set in map', event)
             else:
                 result[key] = value
         return inherited | result if inherited else result

@@ -16,12 +16,15 @@ def of_simulation(result: Simulation) -> bytes:
         key: f"by {each.by}" + ", and no controller brings it back" * (not each.has_controller)
         for key, each in result.evicted.items()
     }
+    told = {*pending, *evicted, *result.not_modelled, *result.unread}
+    told |= {name for name, each in result.workloads.items() if each.why}
     troubles = [
         Troubles(f"{counted(len(stuck), 'workload')} stuck", stuck),
         _of_pods(pending, "Pending"),
         _of_pods(evicted, "evicted"),
         Troubles(f"{len(result.not_modelled):,} not modelled", grouped(result.not_modelled)),
         _of_unread(result.unread),
+        Troubles("Other problems", grouped({name: why for name, why in result.problems.items() if name not in told})),
     ]
     lines = [simulate.headline(result), f"Kubernetes {result.kube_version}."]
     return page("labctl simulate", lines, troubles, {"before": result.before, "after": result.after})

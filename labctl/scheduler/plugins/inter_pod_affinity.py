@@ -63,10 +63,21 @@ def _selected(terms: tuple[Term, ...], topology_key: str, handle: Handle) -> Tal
     return table.cached(("selected", topology_key, version, *(term[2:] for term in terms)), make)
 
 
-def _check_modelled(term: Term, handle: Handle) -> None:
-    by_label = any(each.key != NAMESPACE_LABEL for each in term.namespace_selector or ())
-    if by_label and term.role is not Role.PREFERRED and "Namespace" in handle.cluster.gaps.kinds:
-        raise NotModelled("it has a namespaceSelector, and the files hold no Namespace. Add `kubectl get -o json ns`")
+def _check_modelled(pod: Template, handle: Handle) -> None:
+    """Without the Namespaces, no one can tell whom a term that selects them by label refuses."""
+    if "Namespace" not in handle.cluster.gaps.kinds:
+        return
+    lack = "a namespaceSelector, and the files hold no Namespace. Add `kubectl get -o json ns`"
+    if any(term.role is not Role.PREFERRED and _by_namespace_labels(term) for term in pod.terms):
+        raise NotModelled(f"it has {lack}")
+    for term in filter(_by_namespace_labels, handle.nodes.terms.near(pod.namespace, pod.labels)):
+        in_doubt = pod.namespace not in term.namespaces and matches(term.selector, pod.labels)
+        if term.role is Role.FORBIDDEN and in_doubt and _bearers(term, handle).totals().any():
+            raise NotModelled(f"a running pod's anti-affinity to {written(term.selector)} has {lack}")
+
+
+def _by_namespace_labels(term: Term) -> bool:
+    return any(each.key != NAMESPACE_LABEL for each in term.namespace_selector or ())
 
 
 def _bearers(term: Term, handle: Handle) -> Tally:
@@ -148,8 +159,8 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         self._avoiding: list[Tally] = []
         self._weighed: list[tuple[Tally, int]] = []
         required: list[Term] = []
+        _check_modelled(pod, handle)
         for term, weight in pod.terms.items():
-            _check_modelled(term, handle)
             if term.role is Role.REQUIRED:
                 required.append(term)
             elif term.role is Role.FORBIDDEN:

@@ -183,6 +183,6 @@ target.close()
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "grade": grade,
     **{name: partial(against_scheduler, name) for name in WORKLOADS},
-    **{part.__name__: part for part in (serve, limits, yaml, startup, commands)},
+    **{part.__name__: part for part in (features, growth, serve, limits, yaml, startup, commands)},
     **questions.PARTS,
 }

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+import labctl
 from benchmarks.bench import Bench, Row
 from benchmarks.objects import Shape
 from benchmarks.parts import PARTS
@@ -26,7 +27,7 @@ def main(
     apps: Annotated[int, typer.Option(min=1, help="How many pod templates take turns.")] = 1,
     zones: Annotated[int, typer.Option(min=1)] = 3,
     controllers: Annotated[bool, typer.Option("--controllers", help="Deployments in place of bare pods.")] = False,
-    repeats: Annotated[int, typer.Option(min=1, help="labctl's time is the quickest of so many runs.")] = 5,
+    repeats: Annotated[int, typer.Option(min=1, help="labctl's time is the quickest of up to so many runs.")] = 5,
     released: Annotated[
         Path | None, typer.Option(exists=True, resolve_path=True, help="A checkout of 0.1.0, to time compare beside.")
     ] = None,
@@ -43,16 +44,23 @@ def main(
     progress = TerminalProgress()
     with TemporaryDirectory() as folder:
         bench = Bench(Runner(Path(folder), repeats), scale, real, vary, released)
-        for name in parts or PARTS:
-            with progress.waiting(name):
-                rows += PARTS[name](bench)
+        bench.run.python("-m", "compileall", "-q", Path(labctl.__file__).parent, once=True)
+        try:
+            for name in parts or PARTS:
+                with progress.waiting(name):
+                    rows += PARTS[name](bench)
+        finally:  # an error or Ctrl-C does not lose what has been measured
+            _show(rows, json)
+    raise typer.Exit(not all(row.met for row in rows))
+
+
+def _show(rows: list[Row], json: bool) -> None:
     if json:
         print_json([row._asdict() for row in rows])
     else:
         cells = ([*row[:4], row.target + " MISSED" * (not row.met)] for row in rows)
         console().print(table(["work", "labctl", "beside", "ratio", "target"], cells))
         console().print(f"\n{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
-    raise typer.Exit(not all(row.met for row in rows))
 
 
 if __name__ == "__main__":

@@ -42,6 +42,10 @@ class Bench(NamedTuple):
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
 
+    def roughly(self) -> "Bench":
+        """With each command run once, for the many rows that look only for a blow-up."""
+        return self._replace(run=self.run._replace(repeats=1))
+
     def saved(self, name: str, data: bytes) -> str:
         (self.run.folder / name).write_bytes(data)
         return name

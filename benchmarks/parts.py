@@ -66,12 +66,14 @@ def limits(bench: Bench) -> Iterator[Row]:
 
 
 def features(bench: Bench) -> Iterator[Row]:
+    bench = bench.roughly()
     for name, (make, size, what) in FEATURES.items():
         plain, heavy = (bench.simulate(make(bench.scaled(size), has)) for has in (False, True))
         yield _costs(f"{name}: {what.format(bench.scaled(size))}", heavy, "without", plain, 3)
 
 
 def growth(bench: Bench) -> Iterator[Row]:
+    bench = bench.roughly()
     idle = bench.simulate(workloads.basic(Shape(1, 1)))
     for name, (make, size, what) in GROWING.items():
         tenth, whole = (bench.simulate(make(bench.scaled(each)), *OPTIONS.get(name, ())) for each in (size // 10, size))

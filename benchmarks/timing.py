@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from labctl.errors import LabError
 
-ENOUGH = 5  # seconds; runs that add up to this are not repeated, since noise is small beside them
+ENOUGH = 3  # seconds; runs that add up to this are not repeated, since noise is small beside them
 
 # A child's peak memory starts at its parent's, so the parent must be a small process.
 _STOPWATCH = """\

@@ -43,7 +43,7 @@ def test_a_shape_gives_the_model_its_work(ask, name):
 def benchmark(*args):
     command = [sys.executable, "-m", "benchmarks", *args, "--scale=0.02", "--repeats=1", "--json"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
-    assert done.stdout, done.stderr
+    assert "error:" not in done.stderr and "Traceback" not in done.stderr, done.stderr
     rows = json.loads(done.stdout)
     assert done.returncode == (not all(row["met"] for row in rows))
     return rows

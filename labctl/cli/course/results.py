@@ -11,7 +11,6 @@ from labctl.cli.options import Format
 from labctl.cli.streams import complain
 from labctl.course.runner.conclusion import Conclusion
 from labctl.report.console import console, print_json
-from labctl.report.course.junit import as_junit
 from labctl.report.course.results import show_result, show_summary
 
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the checks as JUnit XML.")]
@@ -39,6 +38,8 @@ def conclude(
     elif summary:
         show_summary(console(), results)
     if junit:
+        from labctl.report.course.junit import as_junit
+
         junit.parent.mkdir(parents=True, exist_ok=True)
         junit.write_bytes(as_junit(conclusions))
     raise typer.Exit(max(conclusion.exit_code for conclusion in conclusions))

@@ -107,7 +107,8 @@ class TerminalProgress(Progress):
         done, told = 0, time.monotonic()
 
         def text() -> str:
-            return f"{what}: {done:,} of {total:,}"
+            """The work may turn out to be more than was known, as when a rollout makes pods."""
+            return f"{what}: {done:,}" + f" of {total:,}" * (done <= total)
 
         def advance(finished: int) -> None:
             nonlocal done, told

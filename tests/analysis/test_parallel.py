@@ -72,6 +72,15 @@ def test_progress_is_not_piped(run, monkeypatch):
     assert run(*comparison(3, 2)).stderr == ""
 
 
+def test_a_count_that_passes_its_total_drops_it(capsys, monkeypatch):
+    monkeypatch.setattr(console, "PIPED_PACE", -1)
+    monkeypatch.setattr(console, "NOTICEABLE", 600)
+    with console.TerminalProgress().counting("pods", 2) as advance:
+        advance(2)
+        advance(1)
+    assert capsys.readouterr().err.split("\n") == ["    pods: 2 of 2 ...", "    pods: 3 ...", ""]
+
+
 def at_work(pids):
     def state(pid):
         try:

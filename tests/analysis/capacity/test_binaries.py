@@ -5,10 +5,13 @@ from msgspec.structs import replace
 
 import labctl
 from labctl.analysis.conform import generate
+from labctl.analysis.conform.changes.cases import Change
+from labctl.analysis.conform.changes.real import real_cluster
 from labctl.analysis.conform.real import real_scheduler
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.versions.releases import named
 from labctl.progress import SILENT
+from tests.analysis.capacity.test_capacity import CLASS, DATABASE, NODES, thing, workload
 
 MOST = 40
 
@@ -60,3 +63,32 @@ def test_as_many_fit_as_the_real_scheduler_places_on_fifty_clusters():
             counts.append((case.name, fits, sum(bool(answer.node) for answer in answers)))
     assert len(counts) == 50
     assert [(name, fits, placed) for name, fits, placed in counts if fits != placed] == []
+
+
+def scaled(obj, replicas):
+    return obj | {"spec": obj["spec"] | {"replicas": replicas}}
+
+
+def local_volume(name, host):
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [host]}]}
+    spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "disk"}
+    spec |= {"local": {"path": "/mnt"}, "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}
+    return thing("PersistentVolume", name, spec=spec)
+
+
+@pytest.mark.binaries
+def test_as_many_fit_as_real_controllers_run_beside_daemons_quotas_and_volumes():
+    web, by_hand = workload("Deployment", "web", 1), CLASS | {"provisioner": "kubernetes.io/no-provisioner"}
+    cases = {
+        "daemons": ([workload("DaemonSet", "agent", 1)], web),
+        "quota": ([thing("ResourceQuota", "q", spec={"hard": {"requests.cpu": "3500m"}})], web),
+        "volumes": ([by_hand, *(local_volume(f"v{at}", host) for at, host in enumerate("aab"))], DATABASE),
+    }
+    found = {}
+    with real_cluster(named(None), SILENT) as real:
+        for name, (others, subject) in cases.items():
+            change = Change(name, named(None).version, [[*NODES, *others], [subject]], [scaled(subject, 12)])
+            recording = real.record(change)
+            answer = labctl.capacity(recording.before, by_hand, pod=subject["metadata"]["name"])
+            found[name] = answer.fits, recording.runs[0].rest[answer.subject].running - 1
+    assert found == {"daemons": (5, 5), "quota": (2, 2), "volumes": (2, 2)}

@@ -179,6 +179,8 @@ def _read(
 def _documents(sources: Sequence[Source], options: Options) -> tuple[list[files.File], Options]:
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument '{name}'{suggestion(name, Options.__annotations__)}")
+    if not isinstance(options.get("kube_version") or "", str):  # 1.30 would be 1.3
+        raise TypeError('kube_version is text, such as "1.30"')
     options, found = _inherited(sources, options), []
     with _progress(options).waiting("the files to be read"):
         for kind, group in groupby(

@@ -63,6 +63,7 @@ def test_what_is_passed_over_is_logged(caplog):
         ([{"kind": "Pod", "metadata": object()}], {}, labctl.InputError, "not plain JSON"),
         ([3], {}, TypeError, "type int"),
         (OBJECTS, {"kube_verison": "1.30"}, TypeError, 'did you mean "kube_version"'),
+        (OBJECTS, {"kube_version": 1.30}, TypeError, "is text"),
         (OBJECTS, {"config": config(percentageOfNodesToScore=200)}, labctl.InputError, "percentageOfNodesToScore"),
     ],
 )

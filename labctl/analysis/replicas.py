@@ -2,6 +2,7 @@
 
 import msgspec
 
+from labctl.cluster.controllers.daemon_set import node_of
 from labctl.cluster.drain import is_workload
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.fields import plain
@@ -11,7 +12,14 @@ from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import HOSTNAME
 
 # Taints that say what state a node is in, and not what it is for.
-STATE_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupt")
+STATE_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cilium.io/agent-not-ready",
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupt",
+    "karpenter.sh/unregistered",
+)
 
 
 def pod_object(pod: Pod) -> Object:
@@ -54,9 +62,9 @@ def node_like(cluster: Cluster, model: str, number: int = 1) -> list[Object]:
 
 
 def daemons_of(cluster: Cluster, node: str) -> list[Pod]:
-    """The DaemonSet and static pods, of which a further such node would get its own."""
-    pods = (pod for pod in cluster.pods.values() if pod.node == node and not pod.template.terminating)
-    return [pod for pod in pods if not is_workload(pod)]
+    """The DaemonSet and static pods, of which a further such node would get its own. Some may be pending."""
+    pods = (pod for pod in cluster.pods.values() if pod.node in (node, "") and not pod.template.terminating)
+    return [pod for pod in pods if not is_workload(pod) and node_of(pod) == node]
 
 
 def _label(value: str) -> str:

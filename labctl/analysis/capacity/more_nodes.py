@@ -65,7 +65,8 @@ def more_nodes(files: Files, config: Config, model: str, seed: int, progress: Pr
 
 def _with_nodes(at_rest: Cluster, config: Config, model: str, count: int, seed: int) -> _Trial:
     """They join cordoned, so that their DaemonSet pods get there first, as on a node that is not yet Ready."""
-    cluster, daemons, names = at_rest.copy(), daemons_of(at_rest, model), set()
+    cluster, names = at_rest.copy(), set()
+    daemons = [pod for pod in daemons_of(at_rest, model) if pod.node]  # the controller makes the others
     for number in range(1, count + 1):
         obj, *others = node_like(cluster, model, number)
         node = node_from(obj)

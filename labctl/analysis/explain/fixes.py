@@ -87,7 +87,7 @@ class Fixer:
             middle = (low + high + 1) // 2
             low, high = (middle, high) if total(middle * step) <= room else (low, middle - 1)
         if resource == "pods" or not low:
-            return []
+            return [] if resource in (*NATIVE, "pods") else [self._without_resource(resource)]
         cap, whole = low * step, room // step * step
         cut = [c for c in spec.containers + spec.init_containers if _amount(c.resources.requests, resource) > cap]
         names, pod_level = [each.name for each in cut], resource in spec.resources.requests
@@ -102,6 +102,14 @@ class Fixer:
         parts = [f"of the pod to {quantity.written(resource, whole)}"] * pod_level
         parts += [f"of the container {listed(names)} to {quantity.written(resource, cap)}"] * bool(names)
         return [self._of_spec(f"lower the {resource} request {', and '.join(parts)}", edit)] if parts else []
+
+    def _without_resource(self, resource: str) -> Fix:
+        def edit(spec: Object) -> None:
+            for holder in (spec, *spec["containers"], *spec.get("initContainers", ())):
+                for amounts in ("requests", "limits"):
+                    holder.get("resources", {}).get(amounts, {}).pop(resource, None)
+
+        return self._of_spec(f"do without {resource}", edit)._replace(last_resort=True)
 
     def _taint(self, cause: Cause, node: str) -> list[Fix]:
         """A pod that tolerated a sick node would be placed, but would not run."""

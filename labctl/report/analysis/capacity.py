@@ -43,7 +43,7 @@ def _show_nodes(out: Console, result: MoreNodes) -> None:
     if not result.pending_before and (result.not_modelled or result.not_created):
         out.print("No more nodes are needed, unless for what is listed below.", style="bold")
     elif not result.pending_before:
-        out.print("No pod is Pending, so no more nodes are needed.", style="bold")
+        out.print("No more nodes are needed: no pod is Pending for lack of one.", style="bold")
     elif result.nodes is None:
         out.print(f"No number of nodes like {result.like} would help.", style="bold red")
     else:

@@ -167,7 +167,7 @@ def test_what_is_not_counted_is_named(run, ask):
         0,
         ["default/theirs", "Deployment/default/web"],
     )
-    assert "No pod is Pending" not in run("capacity", file, "--nodes-like", "a").stdout
+    assert "unless for what is listed" in run("capacity", file, "--nodes-like", "a").stdout
     assert list(labctl.capacity(NODES, pod("p"), pod("q", resourceClaims=CLAIMS), pod="p").not_modelled) == [
         "default/q"
     ]

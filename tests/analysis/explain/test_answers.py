@@ -74,6 +74,25 @@ def test_a_further_node_must_have_room_beside_its_daemons(answer):
     assert ["add one node like n"] not in cures("1100m")
 
 
+def test_also_beside_a_daemon_that_finds_no_room_on_the_present_one(answer):
+    def cures(cpu):
+        agent = deployment("agent", 1, cpu=cpu) | {"kind": "DaemonSet"}
+        del agent["spec"]["replicas"]
+        return changes(answer(node("n"), pod("o", "4", nodeName="n"), agent, pod("p", "3")))
+
+    assert (cures("1"), cures("1100m")) == ([["add one node like n"]], [])
+
+
+def test_a_resource_that_no_node_has_can_be_done_without(answer):
+    container = {"name": "app", "image": "pause", "resources": {"limits": {"nvidia.com/gpu": 1}}}
+    assert changes(answer(node("n"), pod("p", containers=[container]))) == [["do without nvidia.com/gpu"]]
+
+
+def test_a_node_that_its_cloud_has_not_set_up_is_not_tolerated(answer):
+    taint = {"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}
+    assert [each[0].split()[0] for each in changes(answer(node("n", taints=[taint]), pod("p")))] == ["mend", "add"]
+
+
 def test_no_cure_is_one_that_admission_would_refuse(answer):
     limits = {"limits": [{"type": "Container", "min": {"cpu": "2"}}]}
     floor = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "floor"}, "spec": limits}

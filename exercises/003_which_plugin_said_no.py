@@ -67,7 +67,8 @@ def do(lab: Lab) -> None:
     terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in _names(PINNED)]
     any_of = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
     both = lab.model.explain("two plugins", pod("licensed", affinity=any_of), topology="fleet:6", plugins=[Licence])
-    asked = f"Of six nodes, {_scene(allowed)}. Which are left to be filtered?"
+    low, *_, high = _names(PINNED)
+    asked = f"NodeAffinity allows {low} to {high}, and Licence {', '.join(_names(allowed))}. Which get filtered?"
     lab.ask.names("intersection", asked, both.feasible, among=_names(range(1, 7)), why="Those that both plugins allow.")
 
 
@@ -75,7 +76,9 @@ def observe(lab: Lab) -> None:
     lab.show.refusals("What the scheduler said", *lab.record.placements)
     for label in lab.record.placements:
         lab.show.rejections(f"The model's account: {label}", label)
-    lab.show.rejections(f"Two PreFilter plugins: {_scene(lab.record.facts['licensed'])}", "two plugins")
+    licensed = ", ".join(map(str, lab.record.facts["licensed"]))
+    title = f"Two PreFilter plugins: NodeAffinity allows nodes 1 to 4, and Licence allows {licensed}"
+    lab.show.rejections(title, "two plugins")
 
 
 def expect(seen: Record, check: Checks) -> None:
@@ -102,7 +105,3 @@ def teardown(lab: Lab) -> None:
 
 def _names(numbers: Iterable[int]) -> list[str]:
     return [f"node-{number:04}" for number in numbers]
-
-
-def _scene(allowed: Iterable[int]) -> str:
-    return f"NodeAffinity allows nodes 1 to 4, and Licence allows {', '.join(map(str, allowed))}"

@@ -33,11 +33,13 @@ def command(
     done = work.collect(catalog, found.target_name(on), kube_version)
     document: dict[str, object]
     if hand_in and name is not None:
-        made = work.hand_in(handins.checked_name(name), done, notebook.notes_in(out))
+        own = notebook.notes_in(out)
+        made = work.hand_in(handins.checked_name(name), done, own or {})
         handins.write(hand_in, made)
         document = {"handIn": str(hand_in), "name": made.name}
         learned = sum(sheet.learned for sheet in made.worksheets)
-        notes = f"notes from {out}" if made.notes else f"no notes, since {out} has none"
+        lack = "lacks the comments that mark labctl's notebook" if own is None else "has none"
+        notes = f"notes from {out}" if own else f"no notes, since {out} {lack}"
         said = f"Wrote {hand_in} for {made.name}: {counted(len(done), 'exercise')}, {learned} learned, and {notes}."
     else:
         charts = notebook.write(out, done)

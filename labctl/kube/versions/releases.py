@@ -95,7 +95,6 @@ class Release:
     victims_sorted_by_priority = _in(since(31))  # otherwise those that break a budget come first
     queueing_hints = _under("SchedulerQueueingHints")
     pops_from_backoff = _under("SchedulerPopFromBackoffQ")
-    nominates_while_binding = _under("NominatedNodeNameForExpectation")
 
     # Wording
     pre_filter_message_stands_alone = _in(since(27))  # otherwise it is counted once for each node

@@ -154,3 +154,10 @@ def test_a_hand_in_names_the_runs_that_it_lacks(cli):
     assert "Left out: 009" in cli("report", "--hand-in", "ada.json", "--name", "Ada").stdout
     assert "Left out" not in cli("report", "--hand-in", "ada.json", "--name", "Ada", "--kube-version", "1.36").stdout
     assert "not UTF-8" in cli("report", "--hand-in", "ada.json", "--name", os.fsdecode(b"Jos\x82"), code=2).stderr
+
+
+def test_a_hand_in_says_when_it_cannot_find_the_notes_in_a_notebook(cli):
+    worksheets.save(worksheet("100", "2"))
+    assert "notebook.md has none" in cli("report", "--hand-in", "ada.json", "--name", "Ada").stdout
+    Path("notebook.md").write_text("My notes, with the comments taken out.")
+    assert "lacks the comments" in cli("report", "--hand-in", "ada.json", "--name", "Ada").stdout

@@ -28,9 +28,10 @@ def write(path: Path, done: Sequence[Work]) -> list[Path]:
     return [path.parent / name for name in charts]
 
 
-def notes_in(path: Path) -> dict[str, str]:
+def notes_in(path: Path) -> dict[str, str] | None:
+    """None if the file holds something, but has none of labctl's comments."""
     old = _read(path)
-    return layout.notes(old, {}) if layout.is_notebook(old) else {}
+    return layout.notes(old, {}) if layout.is_notebook(old) or not old.strip() else None
 
 
 def _read(path: Path) -> str:

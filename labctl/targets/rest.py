@@ -177,7 +177,7 @@ class RestApi:
 
     def version(self) -> str:
         """Such as `1.34.3`, or `1.30.4+k3s1`."""
-        return str(self._object("GET", "/version")["gitVersion"]).removeprefix("v")
+        return str(self._object("GET", "/version", having="gitVersion")["gitVersion"]).removeprefix("v")
 
     def create(self, obj: Object) -> Object:
         return self._object("POST", path_of(obj["kind"], obj["metadata"].get("namespace") or "default"), obj)
@@ -190,13 +190,13 @@ class RestApi:
     ) -> builtins.list[Object]:
         selector = ",".join(f"{name}={value}" for name, value in (labels or {}).items())
         query = f"?{urlencode({'labelSelector': selector})}" if selector else ""
-        return _items(kind, self._object("GET", path_of(kind, namespace) + query))
+        return _items(kind, self._object("GET", path_of(kind, namespace) + query, having="items"))
 
     def pages(self, kind: str, size: int) -> Iterator[builtins.list[Object]]:
         """All of a kind, as it was at one moment. If that moment expires first, the ApiError's status is 410."""
         query: Object = {"limit": size}
         while True:
-            page = self._object("GET", f"{path_of(kind, None)}?{urlencode(query)}")
+            page = self._object("GET", f"{path_of(kind, None)}?{urlencode(query)}", having="items")
             yield _items(kind, page)
             if not (mark := (page.get("metadata") or {}).get("continue")):
                 return
@@ -233,9 +233,9 @@ class RestApi:
     def close(self) -> None:
         self._client.close()
 
-    def _object(self, method: str, path: str, body: Object | None = None) -> Object:
+    def _object(self, method: str, path: str, body: Object | None = None, *, having: str = "") -> Object:
         answer = self.request(method, path, body)
-        if not isinstance(answer, dict):
+        if not isinstance(answer, dict) or (having and having not in answer):
             raise TargetError(f"{self.server} does not answer as a Kubernetes API server does")
         return answer
 

@@ -125,6 +125,13 @@ def test_no_snapshot_comes_of_a_cluster_that_gives_nothing(servers, run, status,
         run("snapshot", "--kubeconfig", written(servers[0].kubeconfig()))
 
 
+@pytest.mark.parametrize("path", ["/version", first_page("Pod")])
+def test_another_server_s_json_is_not_taken_for_an_answer(servers, run, path):
+    servers[0].answers[path] = {"message": "please log in"}
+    with pytest.raises(TargetError, match="does not answer as a Kubernetes API server"):
+        run("snapshot", "--kubeconfig", written(servers[0].kubeconfig()))
+
+
 def test_a_forbidden_kind_is_named_in_the_snapshot_and_in_the_answers_that_it_could_change(servers, run, ask):
     servers[0].refusals = {first_page("LimitRange"): 403, first_page("CSINode"): 403}
     taken = ask("snapshot", "--kubeconfig", written(servers[0].kubeconfig()))

@@ -13,6 +13,7 @@ from labctl.analysis.simulate import Run
 from labctl.cluster import workloads
 from labctl.cluster.api.owners import Owners, Ref
 from labctl.cluster.api.store import Store
+from labctl.cluster.controllers import base, deployment
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import Files
 from labctl.errors import ApiError, InputError, NotModelled
@@ -93,11 +94,19 @@ class _Replicas:
 
     def add(self, count: int) -> None:
         wanted, obj = self.wanted() + count, self._store.cluster.objects[self._ref[0]][self._ref[1]]
+        inferred = base.INFERRED in base.annotations_of(obj)
+        if inferred and obj["spec"].get("volumeClaimTemplates"):
+            lack = "the files hold only its pods. Add `kubectl get -A -o json statefulsets`"
+            raise NotModelled(f"{self.name}: a new pod needs new claims, and {lack}")
         if self._ref[0] == "Job":  # as a new one
             spec = {"parallelism": wanted, "completions": wanted, "suspend": False}
             self._store.put(amended(obj, spec=spec) | {"status": {}})
         else:
             self._store.put(amended(obj, spec={"replicas": wanted}))
+        if inferred and self._ref[0] == "Deployment":  # which scales nothing itself
+            sets = deployment.replica_sets(self._store, self._ref[1])
+            newest = deployment.newest(obj, sets) or sets[-1]
+            self._store.put(amended(newest.obj, spec={"replicas": newest.replicas + count}))
 
 
 class _WouldEvict(Exception):

@@ -64,6 +64,23 @@ def test_more_pods(objects, fits, words):
     assert words in result.message
 
 
+@pytest.mark.parametrize("kind", ["ReplicaSet", "ReplicationController", "StatefulSet", "Job"])
+def test_a_dump_of_only_nodes_and_pods(kind):
+    running = pod("web-0", "1", nodeName="a")
+    name = "web-abc" if kind == "ReplicaSet" else "web"
+    running["metadata"] |= {"uid": "1", "ownerReferences": [{"kind": kind, "name": name, "controller": True}]}
+    running["metadata"]["labels"]["pod-template-hash"] = "abc"
+    for asked in ("web", "web-0"):
+        result = labctl.capacity(NODES, running, pod=asked)
+        assert (result.fits, "2 Insufficient cpu" in result.message) == (7, True)
+
+
+def test_such_a_dump_does_not_show_what_a_new_claim_would_ask_for():
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "data-owner-0"}}]
+    with pytest.raises(NotModelled, match="statefulsets"):
+        labctl.capacity(NODES, pod("owner-0", owner="StatefulSet", nodeName="a", volumes=volumes), pod="owner")
+
+
 def test_each_replica_of_a_stateful_set_needs_a_volume_of_its_own():
     drivers = [{"name": "d.test", "nodeID": "n", "allocatable": {"count": 2}}]
     limits = [thing("CSINode", name, "storage.k8s.io/v1", spec={"drivers": drivers}) for name in "ab"]

@@ -5,6 +5,7 @@ from collections import defaultdict
 import msgspec
 import numpy as np
 
+from labctl.kube.cluster import Cluster
 from labctl.kube.objects.storage import SELECTED_NODE, BindVolume, Claim, ClaimRef, Volume
 from labctl.scheduler.framework.interface import Ints, Mask
 from labctl.scheduler.plugins.volumes.storage import VOLUME, Storage
@@ -13,13 +14,20 @@ NO_VOLUME = 2**31  # above every volume's number
 
 
 class Promises:
-    """What the scheduler has told the volume controllers to do. It outlasts any change to the cluster's objects."""
+    """What the scheduler has told the volume controllers to do. It outlasts any other change to the cluster."""
 
     def __init__(self) -> None:
         self.volumes: dict[str, ClaimRef] = {}
         self.by_claim: dict[ClaimRef, str] = {}
         self.nodes: dict[ClaimRef, str] = {}  # where each claim's volume is to be provisioned
         self.reservations = self.withdrawals = 0  # of pods
+        self._version = 0
+
+    def catch_up(self, cluster: Cluster) -> None:
+        """As in upstream's assume cache, news of a volume replaces what was assumed of it."""
+        for name in cluster.changed_since(VOLUME, self._version):
+            self.volumes.pop(name, None)
+        self._version = cluster.version(VOLUME)
 
     def node_for(self, claim: Claim) -> str | None:
         return claim.metadata.annotations.get(SELECTED_NODE, self.nodes.get(reference(claim)))
@@ -51,6 +59,7 @@ class VolumeIndex:
 
     def __init__(self, storage: Storage, promises: Promises) -> None:
         self._storage, self._promises = storage, promises
+        promises.catch_up(storage.cluster)
         self._version, self._withdrawals = storage.cluster.version(VOLUME), promises.withdrawals
         self._volumes = sorted(filter(self._is_free, storage.volumes.values()), key=_rank)
         self._numbers = {volume.metadata.name: number for number, volume in enumerate(self._volumes)}
@@ -71,6 +80,7 @@ class VolumeIndex:
     def catch_up(self) -> bool:
         """It can while volumes are only taken, or are made for their claims."""
         cluster, volumes = self._storage.cluster, self._storage.volumes
+        self._promises.catch_up(cluster)
         for name in cluster.changed_since(VOLUME, self._version):
             if name in volumes and self._is_free(volumes[name]):
                 return False

@@ -74,7 +74,7 @@ def test_flags_and_gates_are_those_of_the_binarys_help(release):
     assert {name for name in types if not types[name]} == {n for n in types if flags.READERS[n] is gotext.boolean}
     listed = {gate: (stage, on) for gate, stage, on in re.findall(r"(\w+)=true\|false \((\w+) - default=(\w+)", text)}
     for gate, stage in gates.stages(release.minor).items():
-        if stage.startswith(("alpha", "beta")):
+        if stage.startswith(("alpha", "beta")) and gate != "WindowsHostNetwork":  # alpha, and yet on by default
             assert listed[gate] == (stage.partition("-")[0].upper(), gotext.quote(stage == "beta")), gate
     assert listed.keys() - gates.stages(release.minor).keys() == {"AllAlpha", "AllBeta"}
 

@@ -15,7 +15,8 @@ def test_an_object_s_life(tmp_path, release):
     with ControlPlane(tmp_path / "plane", named(release)) as plane:
         api = plane.api()
         assert api.version().startswith(release)
-        assert all(item["kind"] == kind for kind in KINDS for item in api.list(kind))
+        served = [name for name, kind in KINDS.items() if plane.release.minor in kind.span]
+        assert all(item["kind"] == kind for kind in served for item in api.list(kind))
 
         metadata = {"name": "p", "namespace": "default", "labels": {"a/b": "c"}}
         pod = {

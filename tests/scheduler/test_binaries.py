@@ -9,7 +9,6 @@ import pytest
 from labctl.analysis.conform.cases import Case
 from labctl.analysis.conform.real import real_scheduler
 from labctl.errors import ApiError
-from labctl.kube.cluster import Cluster
 from labctl.kube.encoding import documents
 from labctl.kube.objects.types import HOSTNAME
 from labctl.kube.versions import releases
@@ -18,7 +17,7 @@ from labctl.targets.base import wait
 from labctl.targets.local import binaries
 from labctl.targets.local.plane import CONTROLLERS, ControlPlane
 from labctl.targets.rest import RealClock
-from tests.scheduler.build import REQUIRED, container, controller, make, node, pod, spread, term, windows
+from tests.scheduler.build import REQUIRED, cluster, container, controller, make, node, pod, spread, term, windows
 from tests.scheduler.refused import BAD_SPECS
 
 pytestmark = pytest.mark.binaries
@@ -110,7 +109,7 @@ def test_real_controllers_make_the_same_pods_and_a_dump_counts_none_twice(plane,
         kubectl = binaries.ensure(plane.release) / "kubectl"
         command = [kubectl, "--kubeconfig", plane.kubeconfig, "--cache-dir", "cache", "get", kinds, "-A", "-o", "yaml"]
         [dump] = documents.load(subprocess.run(command, capture_output=True, check=True).stdout, "dump")
-        return Cluster.of(dump["items"], plane.release)
+        return cluster(dump["items"], plane.release.name)
 
     for obj in POLICIES:
         api.create(obj)
@@ -118,9 +117,10 @@ def test_real_controllers_make_the_same_pods_and_a_dump_counts_none_twice(plane,
     for obj in WORKLOADS:
         api.create(obj)
     plane.start(CONTROLLERS)
-    predicted = Cluster.of(POLICIES + WORKLOADS, plane.release).pods
+    predicted = cluster(POLICIES + WORKLOADS, plane.release.name).pods
+    assert len(predicted) == 12
     wait(RealClock(), SILENT, "the controllers' pods", lambda: len(api.list("Pod")) >= len(predicted), 60)
-    real = read_dump("pods").pods
+    real = read_dump("nodes,pods").pods
     assert Counter(essence(each.template) for each in real.values()) == Counter(
         essence(each.template) for each in predicted.values()
     )

@@ -39,7 +39,8 @@ def test_a_snapshot_gives_the_same_answers_as_the_objects_that_were_written():
             # A pending pod is gone by the time of the snapshot, and its ephemeral claims would name a stale UID.
             case = replace(case, pods=[pod for pod in case.pods if "volumeClaimTemplate" not in str(pod)])
             recording = real.ask(case)
-            verdicts = judge(replace(recording, case=replace(case, objects=objects_of(real.stage))))
+            stored = objects_of(SimpleNamespace(api=real.stage.api, release=DEFAULT))
+            verdicts = judge(replace(recording, case=replace(case, objects=stored)))
             assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
 
 

@@ -176,7 +176,9 @@ class ControlPlane:
             connection.close()
 
     def ready(self, name: str) -> bool:
-        return self.ask(name, COMPONENTS[name].health) is not None
+        """A new API server of 1.25 can be healthy before it has made the default namespace."""
+        paths = [COMPONENTS[name].health, *(["/api/v1/namespaces/default"] if name == APISERVER else [])]
+        return all(self.ask(name, path) is not None for path in paths)
 
     def wait_ready(self, name: str, timeout: float = 120) -> None:
         """Wait for kube-apiserver or kube-scheduler. If it dies, the error has its last words."""

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace

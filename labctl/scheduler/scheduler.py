@@ -100,7 +100,7 @@ class Scheduler:
 
     def held(self) -> dict[str, str]:
         """The pending pods that get no cycle, each with the reason."""
-        return {pod.key: why for pod in self._unbound() if (why := self.profiles.hold(pod.template))}
+        return {pod.key: why for pod in self._unbound() if (why := self.profiles.hold(pod.template, strict=True))}
 
     def unmodelled(self) -> dict[str, str]:
         """The pending pods for which `explain` would raise NotModelled, each with the cause."""
@@ -118,7 +118,7 @@ class Scheduler:
 
     def judge(self, pod: Pod) -> Explanation:
         """The same for a pod that need not be the cluster's, such as a pending one with a change."""
-        if why := self.profiles.hold(pod.template):
+        if why := self.profiles.hold(pod.template, strict=True):
             return Explanation(message=why)
         try:
             return explain(self._cycle(self.profiles.pipeline(pod.template), pod), self.cache.table().names)

@@ -107,3 +107,10 @@ def test_a_post_filter_may_name_only_what_is_there(ask, result, said):
     )
     with pytest.raises(InputError, match=said):
         ask("simulate", saved("c", [*NODES, pod("p"), pod("q", nodeName="b")]), *plugins(source))
+
+
+@pytest.mark.parametrize("command", ["explain", "simulate", "compare"])
+@pytest.mark.parametrize("method", ["pre_enqueue", "queue_sort"])
+def test_a_fault_before_the_queue_is_no_answer(run, command, method):
+    with pytest.raises(InputError, match=r"mine\.py:2: ZeroDivisionError"):
+        run(command, saved("c", [*NODES, pod("p")]), *plugins(f"class A:\n def {method}(s, pod): return 1 / 0"))

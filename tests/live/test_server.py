@@ -241,3 +241,27 @@ def test_nothing_is_kept_of_pods_that_are_long_gone(monkeypatch):
     gc.collect()
     unused = [object()]
     assert list(map(sys.getrefcount, specs)) == 2 * list(map(sys.getrefcount, unused))
+
+
+def test_a_reason_that_is_no_unicode_does_not_end_the_scheduler():
+    class Odd:
+        def filter_node(self, pod, node):
+            if pod.name == "raises":
+                raise ValueError("caf\udce9")
+            return "caf\udce9"
+
+    served = Served(Odd)
+    for name in ("raises", "refused"):
+        served.add(name)
+        assert "caf?" in served.condition(name)[1]
+
+
+def test_a_fault_before_the_queue_holds_back_only_its_pod():
+    class Gate:
+        def pre_enqueue(self, pod):
+            return None if pod.requests["cpu"] == 1000 else 1 / 0
+
+    served = Served(Gate)
+    served.add("held", 2)
+    served.add("passes")
+    assert (served.outcomes("held"), served.outcomes("passes")) == (["held"], ["bound"])

@@ -8,7 +8,7 @@ from labctl.kube.objects.pods import Template
 from labctl.scheduler.cache.cache import Cache
 from labctl.scheduler.cycle.pipeline import Pipeline, Pipelines
 from labctl.scheduler.cycle.profile import Profile
-from labctl.scheduler.framework.interface import Handle
+from labctl.scheduler.framework.interface import Handle, PluginError
 
 
 class Profiles:
@@ -18,20 +18,28 @@ class Profiles:
         self.shared: dict[Any, Any] = {}
         self._cache, self._novelties = cache, 0
         self._pipelines: Pipelines | None = None
-        self._holds: dict[Template, str | None] = {}
+        self._holds: dict[Template, str | PluginError | None] = {}
 
     def responsible_for(self, pod: Template) -> bool:
         return pod.spec.scheduler_name in self.by_name and not pod.terminating
 
-    def hold(self, pod: Template) -> str | None:
-        """Why a pending pod gets no cycle, if it gets none."""
+    def hold(self, pod: Template, *, strict: bool = False) -> str | None:
+        """Why a pending pod gets no cycle, if it gets none. With `strict`, the fault of a user's plugin is raised."""
         if pod not in self._holds:
-            name = pod.spec.scheduler_name
-            if name not in self.by_name:
-                self._holds[pod] = f'no profile has the schedulerName "{name}", so the pod is ignored'
-            else:
-                self._holds[pod] = "the pod is being deleted" if pod.terminating else self.by_name[name].holds_back(pod)
-        return self._holds[pod]
+            self._holds[pod] = self._why_held(pod)
+        if not isinstance(why := self._holds[pod], PluginError):
+            return why
+        if strict:
+            raise why
+        return str(why)
+
+    def _why_held(self, pod: Template) -> str | PluginError | None:
+        if (name := pod.spec.scheduler_name) not in self.by_name:
+            return f'no profile has the schedulerName "{name}", so the pod is ignored'
+        try:
+            return "the pod is being deleted" if pod.terminating else self.by_name[name].holds_back(pod)
+        except PluginError as fault:
+            return fault
 
     def pipeline(self, pod: Template) -> Pipeline:
         if self._pipelines is None:

@@ -108,16 +108,13 @@ class UserPlugin(Plugin):
         self._pod = pod_info(pod)
 
     def pre_enqueue(self, pod: Template) -> Status | None:
-        """A failure holds the pod back, and so does one to find its place in the queue."""
-        try:
-            if "queueSort" in self._points:
-                self._early(f'running QueueSort plugin "{self._name}"', lambda: self._rank(pod))
-            if "preEnqueue" in self._points:
-                lead = f'running PreEnqueue plugin "{self._name}"'
-                return self._early(lead, lambda: _status(self._instance.pre_enqueue(pod)))
-        except PluginError as failure:
-            return error(str(failure))
-        return None
+        """A failure to find the pod's place in the queue is raised here too, since that is what can hold it back."""
+        if "queueSort" in self._points:
+            self._early(f'running QueueSort plugin "{self._name}"', lambda: self._rank(pod))
+        if "preEnqueue" not in self._points:
+            return None
+        lead = f'running PreEnqueue plugin "{self._name}"'
+        return self._early(lead, lambda: _status(self._instance.pre_enqueue(pod)))
 
     def queue_sort(self, pod: Template) -> tuple[float, ...]:
         try:
@@ -181,7 +178,7 @@ class UserPlugin(Plugin):
             there = table.pods[table.rows[answer.node]] if answer.node else {}
             for victim in (each for each in answer.victims if each not in there):
                 raise _Failed(f"a victim must be the NAMESPACE/NAME of a pod on the chosen node, not {_shown(victim)}")
-            return answer._replace(message=str(answer.message), victims=tuple(dict.fromkeys(answer.victims)))
+            return answer._replace(message=_text(answer.message), victims=tuple(dict.fromkeys(answer.victims)))
 
         return self._early(f'running PostFilter plugin "{self._name}"', call)
 
@@ -263,7 +260,7 @@ class UserPlugin(Plugin):
         except _Failed:
             raise
         except (Exception, SystemExit) as fault:
-            raise _Failed(self._described(fault)) from fault
+            raise _Failed(_text(self._described(fault))) from fault
 
     def _described(self, fault: BaseException) -> str:
         """With the innermost line of the plugin's own file."""
@@ -280,6 +277,11 @@ class UserPlugin(Plugin):
         return said
 
 
+def _text(said: object) -> str:
+    """Without lone surrogates, as from a file's name, which no JSON can carry."""
+    return str(said).encode(errors="replace").decode()
+
+
 def _shown(answer: object) -> str:
     return " ".join(reprlib.repr(answer).split())
 
@@ -289,10 +291,10 @@ def _status(answer: object) -> Status | None:
     if answer is None or answer is SKIP:
         return None
     if isinstance(answer, str) and answer:
-        return unschedulable(answer)
+        return unschedulable(_text(answer))
     if not isinstance(answer, Status):
         raise _Failed(f"the answer must be None, a reason or a status, not {_shown(answer)}")
-    status = Status(answer.code, tuple(map(str, answer.reasons)))
+    status = Status(answer.code, tuple(map(_text, answer.reasons)))
     if status.code is Code.ERROR:
         raise _Failed(", ".join(status.reasons))
     return status

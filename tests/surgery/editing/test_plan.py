@@ -360,6 +360,8 @@ def test_a_comment_is_no_new_pod_but_an_annotation_is():
         "- name: TOKEN\n  value: 's3cret'",
         "- {name: TOKEN, value: s3cret}",
         "urlPrefix: https://me:s3cret@127.0.0.1:1",
+        "urlPrefix: https://me:s3cret@127.0.0.1:1/x?token=s3cret",
+        "urlPrefix: https://s3cret@127.0.0.1:1/x?token=s3cret",
     ],
 )
 def test_a_diff_hides_secrets(line):

@@ -29,7 +29,7 @@ else:
         return getattr(import_module("labctl.library"), name)
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Answers", "Comparison", "InputError", "Loaded", "Losses", "MoreNodes", "MorePods", "NotModelled", "Simulation",
     "capacity", "compare", "explain", "load", "simulate",

@@ -18,6 +18,8 @@ def plugins_in(path: Path) -> dict[str, type]:
     """The classes that the file defines which serve an extension point, by name. This runs the file."""
     if not path.is_file():
         raise InputError(f"There is no file {path}")
+    if path.suffix != ".py":  # such as a file of secrets, which an error would quote
+        raise InputError(f"{path} is no file of plugins: its name must end in .py")
     tree, module = usercode.parse(path), usercode.load(path)
     classes = {
         cls.__name__: cls

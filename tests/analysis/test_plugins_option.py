@@ -114,3 +114,9 @@ def test_a_post_filter_may_name_only_what_is_there(ask, result, said):
 def test_a_fault_before_the_queue_is_no_answer(run, command, method):
     with pytest.raises(InputError, match=r"mine\.py:2: ZeroDivisionError"):
         run(command, saved("c", [*NODES, pod("p")]), *plugins(f"class A:\n def {method}(s, pod): return 1 / 0"))
+
+
+def test_a_file_that_is_not_python_is_neither_run_nor_quoted(run):
+    Path(".env").write_text("TOKEN=hunter2\n")
+    with pytest.raises(InputError, match=r"^\.env is no file of plugins: its name must end in \.py$"):
+        run("simulate", saved("c", [*NODES, pod("p")]), "--plugins", ".env")

@@ -18,9 +18,9 @@ from labctl.surgery.editing import podedit
 from labctl.surgery.journal.store import Store
 from labctl.targets.base import Clock, wait
 
-# Seconds for each try. The kubelet drops the container in about two, unless it misses that moment; then it takes
+# Seconds for each try. The kubelet drops the container in about one, unless it misses that moment; then it takes
 # another try, or its collection once a minute. The interim pod starts after ten, and serves during a long wait.
-TRIES = (6, 6, 90)
+TRIES = (3, 3, 3, 6, 90)
 
 
 def end(store: Store, log: str, timeout: float, clock: Clock, progress: Progress) -> None:

@@ -19,7 +19,7 @@ WRONG = {
         "cloud_disk",
         lambda *args: (disk := DISK(*args)) and disk._replace(handle=disk.name),
     ),
-    "disks never clash": (volume_restrictions, "_can_clash", lambda source: bool(source.iscsi or source.rbd)),
+    "disks never clash": (volume_restrictions, "clash", lambda one, other: False),
     "a disk that is there is free": (in_tree_volume_limits.InTreeLimits, "least_added", 1),
     "another default": (PLUGINS["GCEPDLimits"], "default", 20),
     **{

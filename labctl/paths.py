@@ -5,6 +5,8 @@ from pathlib import Path
 
 import platformdirs
 
+from labctl.errors import InputError
+
 
 def state_dir() -> Path:
     """Run records and the sim and local clusters. Asking for it does not create it."""
@@ -33,3 +35,11 @@ def write_atomically(path: Path, data: bytes) -> None:
     staged.touch(mode=0o600)
     staged.write_bytes(data)
     staged.replace(path)
+
+
+def write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

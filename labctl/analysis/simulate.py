@@ -19,7 +19,6 @@ from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import CONTROLLERS
-from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import ZONE
 from labctl.progress import SILENT, Progress
 from labctl.scheduler.effects import Attempt, Effect
@@ -89,7 +88,7 @@ class Run:
         if change.reschedule:
             engine.run()
             for pod in [cluster.pods[key] for key in movable(cluster, [self._config], progress)]:
-                cluster.set_pod(pod, Pod(pod.key, pod.template, annotations=pod.annotations))
+                cluster.set_pod(pod, pod.lifted())
         drained, lost = _nodes(cluster, change.drain), _nodes(cluster, change.lose)
         for name in lost:
             engine.store.set_node(cluster.nodes[name], None)
@@ -244,7 +243,7 @@ def lifted(cluster: Cluster, keys: Iterable[str]) -> Cluster:
     """A copy in which these pods are pending."""
     other = cluster.copy()
     for pod in map(cluster.pods.__getitem__, keys):
-        other.pods[pod.key] = Pod(pod.key, pod.template, annotations=pod.annotations)
+        other.pods[pod.key] = pod.lifted()
     return other
 
 

@@ -17,6 +17,7 @@ from labctl.errors import InputError
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import Release
+from labctl.paths import write
 from labctl.progress import Progress
 from labctl.targets.local.binaries import Own
 
@@ -84,14 +85,6 @@ def check_folder(record: Path | None) -> None:
     """Before a long run, rather than after it."""
     if record and not record.parent.is_dir():
         raise InputError(f"cannot write {record}: there is no folder {record.parent}")
-
-
-def write(path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _save(recording: Recording, verdict: Judgement, difference: Difference, folder: Path) -> Path:

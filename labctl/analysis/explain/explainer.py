@@ -107,7 +107,7 @@ class Explainer:
         cluster, pod = self._cluster, self._cluster.pods[key]
         if not pod.node:
             return self._judged(pod, self._curer, "")
-        lifted = Pod(key, pod.template, annotations=pod.annotations)
+        lifted = pod.lifted()
         cluster.set_pod(pod, lifted)
         try:
             return self._judged(lifted, Curer(cluster, self._config, self._scheduler), pod.node)

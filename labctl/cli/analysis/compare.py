@@ -7,9 +7,10 @@ import typer
 
 from labctl import library
 from labctl.analysis.compare import MOST_TRIALS
-from labctl.cli.analysis.options import Files, Html, Namespace, Plugins, Recursive, Reschedule, Topology, reading, write
+from labctl.cli.analysis.options import Files, Html, Namespace, Plugins, Recursive, Reschedule, Topology, reading
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
 from labctl.errors import InputError
+from labctl.paths import write
 from labctl.report.analysis.compare import show
 from labctl.report.console import console, print_json
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labctl.errors import InputError
 from labctl.report.console import TerminalProgress
 
 if TYPE_CHECKING:
@@ -49,14 +48,6 @@ def reading(
         "inventory": inventory,
         "progress": TerminalProgress(piped=False),
     }
-
-
-def write(path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def classes_in(plugins: Path | None) -> dict[str, type]:

@@ -16,10 +16,10 @@ from labctl.cli.analysis.options import (
     Reschedule,
     Topology,
     reading,
-    write,
 )
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
 from labctl.errors import NotModelled
+from labctl.paths import write
 from labctl.report.console import console, print_json
 
 Drain = Annotated[

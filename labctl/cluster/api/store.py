@@ -158,7 +158,7 @@ class Store:
                 admitted = self.cluster.pod_from(pod)
             except admission.MissingClass as error:
                 if not self.cluster.objects[error.kind]:
-                    raise NotModelled(f"it names the {error.kind} {error.name}, and the files hold none") from None
+                    raise NotModelled(error.if_none_are_held) from None
                 raise
         assert admitted
         return admitted

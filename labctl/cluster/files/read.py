@@ -186,8 +186,7 @@ class _Reader:
             field = "priorityClassName" if error.kind == "PriorityClass" else "runtimeClassName"
             spec = msgspec.json.encode(msgspec.json.decode(draft.spec) | {field: None})
             pod = self._pod(name, draft._replace(spec=spec), status, source)
-            why = f"it names the {error.kind} {error.name}, and the files hold none"
-            return replace(pod, template=replace(pod.template, not_modelled=why))
+            return replace(pod, template=replace(pod.template, not_modelled=error.if_none_are_held))
 
     def _admit_pods(self) -> set[str]:
         cluster, pods = self._cluster, self._pods

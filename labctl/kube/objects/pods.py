@@ -83,6 +83,10 @@ class Pod(Struct, frozen=True, gc=False):
     annotations: bytes = b""  # as JSON. Only users' plugins read them, so no template has them
     deletion_cost: int = 0
 
+    def lifted(self) -> "Pod":
+        """Taken off its node, and pending again."""
+        return Pod(self.key, self.template, annotations=self.annotations)
+
 
 class _Status(Loose, frozen=True):
     phase: str = ""

@@ -10,9 +10,10 @@ from labctl.analysis.conform import cases
 from labctl.analysis.conform.changes import generate
 from labctl.analysis.conform.changes.cases import Counts, Pace, Recording
 from labctl.analysis.conform.changes.judge import Judgement, Verdict, dump_of, judge
-from labctl.analysis.conform.run import check_folder, write
+from labctl.analysis.conform.run import check_folder
 from labctl.kube.encoding import documents
 from labctl.kube.versions.releases import Release
+from labctl.paths import write
 from labctl.progress import Progress
 from labctl.targets.local.binaries import Own
 

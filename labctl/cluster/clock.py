@@ -16,6 +16,8 @@ class Clock:
         self._queued: set[tuple[Work, str]] = set()
         self._timers: list[tuple[float, int, Work, str]] = []
         self._serials = count()
+        self.turn = 0  # how often the schedulers have been asked
+        self._deferred: list[tuple[Work, str]] = []
 
     def soon(self, work: Work, key: str) -> None:
         """At this moment, after the work that is queued already. As in a work queue, asking twice counts once."""
@@ -25,6 +27,18 @@ class Clock:
 
     def after(self, seconds: float, work: Work, key: str) -> None:
         heapq.heappush(self._timers, (self.now + seconds, next(self._serials), work, key))
+
+    def defer(self, work: Work, key: str) -> None:
+        """At this moment, once the schedulers have had their turn."""
+        self._deferred.append((work, key))
+
+    def end_turn(self) -> bool:
+        """Do the deferred work, ahead of all that the turn has brought about. Says whether there was any."""
+        self.turn += 1
+        deferred, self._deferred = self._deferred, []
+        for work, key in deferred:
+            work(key)
+        return bool(deferred)
 
     def next_due(self) -> float:
         if self._queue:

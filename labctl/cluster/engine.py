@@ -80,6 +80,7 @@ class Engine:
                     listener(effect)
                     self._apply(effect)
                     busy = True
+            busy |= self.clock.end_turn()
 
     def run(self, until: float | None = None) -> None:
         """Up to that time or, with none, until nothing more can change."""

@@ -75,11 +75,16 @@ class ReplicaSetController(WorkloadController):
         super().__init__(store, kind)
         self._began = store.clock.now
         self._families: dict[Ref, _Family] = {}  # by ReplicaSet
+        self._created_in: dict[Ref, int] = {}  # the clock's turn when each last made pods
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
-        surplus = len(owned.active) - typed.spec.replicas
+        """Upstream deletes no pod until it has seen those that it made, and by then the scheduler has seen them too."""
+        surplus, clock = len(owned.active) - typed.spec.replicas, self.store.clock
         if surplus < 0:
+            self._created_in[owned.ref] = clock.turn
             self.store.create_pods(pod_of(obj), islice(self.store.generated_names(owned.ref[1]), -surplus))
+        elif surplus > 0 and self._created_in.get(owned.ref) == clock.turn:
+            clock.defer(self._sync, owned.ref[1])
         elif surplus > 0:
             for pod in self._family(obj, owned).least_needed(owned, surplus):
                 self.store.delete_pod(pod)

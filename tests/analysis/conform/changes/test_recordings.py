@@ -1,9 +1,11 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from labctl.analysis.conform.changes import judge
 from labctl.cluster.api.quota import Quotas
+from labctl.cluster.clock import Clock
 from labctl.cluster.controllers import daemon_set, deployment, stateful_set
 from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.cluster.controllers.ephemeral import EphemeralController
@@ -11,7 +13,7 @@ from labctl.cluster.controllers.job import JobController
 from labctl.cluster.controllers.nodes import NodeController
 from labctl.cluster.standins import Provisioner
 from labctl.scheduler.queue.scheduling_queue import Queue
-from tests.analysis.conform.changes.recorded import RELEASES, judged
+from tests.analysis.conform.changes.recorded import RELEASES, judged, recordings
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -19,6 +21,33 @@ def test_the_engine_ends_as_the_real_cluster_did(release):
     assert [each.change.name for each, verdict in judged(release) if verdict in ("disagreed", "notModelled")] == []
     verdicts = Counter(verdict for _, verdict in judged(release))
     assert verdicts["agreed"] > max(20, 0.7 * verdicts.total())
+
+
+def named(name):
+    return next(each for each in recordings("1.34") if each.change.name == name)
+
+
+def test_pods_are_placed_before_their_replica_set_takes_some_back(monkeypatch):
+    """One file scales a Deployment from 1 to 8 and edits it, so the old ReplicaSet goes to 8 and at once to 5."""
+    recording = named("1.34-501-21-edit")
+    [end] = judge.judge(recording).ends
+    assert [run.rest for run in recording.runs if run.pace == "steady"] == [end] * 4
+
+    def at_once(self, work, key):
+        self.turn += 1
+        self.soon(work, key)
+
+    monkeypatch.setattr(Clock, "defer", at_once)
+    assert judge.judge(recording).verdict == "disagreed"
+
+
+def test_which_pending_pod_gets_freed_room_is_a_race_only_by_the_real_runs():
+    """Pods of equal priority go by their last attempts, which the loss of a node puts in any order."""
+    recording = named("1.34-3-57-partition")
+    judgement = judge.judge(recording)
+    others = [run for run in recording.runs if run.rest not in judgement.ends]
+    assert (judgement.verdict, len(others), len(recording.runs)) == ("race", 5, 7)
+    assert judge.judge(replace(recording, runs=others)).verdict == "disagreed"
 
 
 def nothing(*_, **__):

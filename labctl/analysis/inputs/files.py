@@ -129,7 +129,7 @@ def parse(data: bytes, source: str) -> File:
     if documents.encoding_of(data) != "utf-8":
         data = documents.utf8(data, source)
     objects = _without_logs(data)
-    found = [_opened(each, source) for each in documents.load(objects, source, json_as=msgspec.Raw)]
+    found = [_opened(each, source) for each in documents.load(objects, source, lazy=True)]
     return File(source, found, () if objects is data else (f"{source}: {_DUMP_NOTE}",))
 
 
@@ -145,6 +145,8 @@ def _without_logs(data: bytes) -> bytes:
 
 
 def _opened(document: Any, source: str) -> Any:
+    if isinstance(document, dict) and isinstance(document.get("items"), list) and not _is_list(document):
+        return document | {"items": [_decoded(item, source) for item in document["items"]]}
     if not isinstance(document, msgspec.Raw):
         return document
     try:

@@ -14,23 +14,24 @@ HANDWRITTEN = 1 << 20  # bytes; a larger file that starts as JSON does is not YA
 PIECE = 1 << 16  # bytes
 
 
-def load(data: bytes, source: str, *, unique_keys: bool = False, json_as: Any = Any) -> list[Any]:
+def load(data: bytes, source: str, *, unique_keys: bool = False, lazy: bool = False) -> list[Any]:
     """Every document that is not empty. Aliases share their anchor's value, so change nothing in place.
 
-    Of a repeated key the last counts, unless `unique_keys` refuses it. JSON is decoded as the type `json_as`.
+    Of a repeated key the last counts, unless `unique_keys` refuses it. If `lazy`, a document, or one of its
+    `items`, may be left as `msgspec.Raw`.
     """
     data = utf8(data, source)
     if not unique_keys and re.match(rb'\s*[{[]\s*["{]', data):
         try:
-            return msgspec.json.Decoder(json_as).decode_lines(data)
+            return msgspec.json.Decoder(msgspec.Raw if lazy else Any).decode_lines(data)
         except RecursionError:
             raise InputError(f"{source}: nested deeper than the limit") from None
         except msgspec.DecodeError as error:
             if len(data) > HANDWRITTEN and b"\n---" not in data:
                 raise InputError(f"{source}: {_with_line(str(error), data)}") from None
-    from labctl.kube.encoding import goyaml
+    from labctl.kube.encoding import goyaml, shapes
 
-    return goyaml.load(data, source, unique_keys=unique_keys)
+    return shapes.load(data, source) if lazy else goyaml.load(data, source, unique_keys=unique_keys)
 
 
 def load_as(data: bytes, source: str, model: type[T]) -> T:

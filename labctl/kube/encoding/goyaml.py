@@ -64,8 +64,7 @@ def resolve(text: str) -> Any:
 
 def load(data: bytes, source: str, *, unique_keys: bool = False, own: bool = False) -> list[Any]:
     """The documents that are not empty. In one of labctl's `own` files, every scalar but null is a string."""
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 20} MiB for YAML. Use JSON.")
+    check_size(data, source)
     try:
         return _Builder(data, unique_keys, own).documents()
     except yaml.MarkedYAMLError as error:
@@ -77,6 +76,11 @@ def load(data: bytes, source: str, *, unique_keys: bool = False, own: bool = Fal
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise InputError(f"{source}: line {line}: not YAML or JSON text: {error.reason}") from None
+
+
+def check_size(data: bytes, source: str) -> None:
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 20} MiB for YAML. Use JSON.")
 
 
 def _hint(data: bytes, line: int) -> str:

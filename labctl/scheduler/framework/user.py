@@ -1,7 +1,6 @@
 """Calls a user's plugin as if it were a stock one: its answers are checked, and its faults fail only one attempt."""
 
 import inspect
-import logging
 import math
 import reprlib
 from collections.abc import Callable, Collection, Iterable
@@ -221,6 +220,8 @@ class UserPlugin(Plugin):
             if serves(self._cls, "unreserve"):
                 self._guarded(lambda: self._instance.unreserve(self._pod, node))
         except _Failed as failed:
+            import logging
+
             logging.getLogger(__name__).warning('running Unreserve plugin "%s": %s', self._name, failed)
 
     def permit(self, pod: Template, node: str) -> Status | Wait | None:

@@ -28,7 +28,7 @@ class Member(NamedTuple):
 
 def layout(text: str) -> Span:
     plain = _INSIDE_A_WORD.sub("_", text.replace("\t", " "))
-    stream = iter(YAML(typ="safe", pure=True).parse(plain))  # its C parser has no wheel for the newest Python
+    stream = iter(YAML(typ="safe").parse(plain))
     return _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
 
 

@@ -2,13 +2,14 @@ import json
 
 import pytest
 import yaml
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from labctl.errors import InputError
 from labctl.surgery.editing.edit import rewrite, same
 from tests.kube.config.pods import load
 
+ONE_PARSER = HealthCheck.function_scoped_fixture  # for all of its examples
 ROWS = {
     "a scalar keeps its comment": ("a: 1  # why\nb: 'no'\nc: ~\n", {"a": 2}, "a: 2  # why\nb: 'no'\nc: ~\n"),
     "quotes stay": ("a: 'x'\nb: \"x\"\n", {"a": "it's", "b": "y"}, "a: 'it''s'\nb: \"y\"\n"),
@@ -39,8 +40,16 @@ ROWS = {
     "later documents": ("---\na: 1\n---\na: [\n", {"b": 2}, "---\na: 1\nb: 2\n---\na: [\n"),
     "tabs between tokens": ("a:\t1\t# why\nb: x\t\n", {"a": 2, "b": "w"}, "a:\t2\t# why\nb: w\t\n"),
     "a null before a comment": ("a: # why\n\nb: 1\nc:\n", {"a": 1, "c": 2}, "a: 1 # why\n\nb: 1\nc: 2\n"),
+    "after wide characters": ("# é€🙂\na: 🙂\nb: 1\n", {"b": 2}, "# é€🙂\na: 🙂\nb: 2\n"),
     "a repeated key": ("a: 1\na: 2\n", {"a": 3}, "a: 1\na: 3\n"),
 }
+
+
+@pytest.fixture(autouse=True, params=["as installed", "in Python"])
+def parser(request, monkeypatch):
+    """The newest Python has no parser in C."""
+    if request.param == "in Python":
+        monkeypatch.setattr("ruamel.yaml.main.CParser", None)
 
 
 @pytest.mark.parametrize(("before", "changes", "after"), ROWS.values(), ids=list(ROWS))
@@ -81,7 +90,7 @@ STYLES = [
 ]
 
 
-@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+@settings(max_examples=120, derandomize=True, deadline=None, database=None, suppress_health_check=[ONE_PARSER])
 @given(mappings, mappings, st.sampled_from(STYLES))
 def test_any_value_can_become_any_other(old, new, style):
     before = style(old).encode()

@@ -165,6 +165,17 @@ def tenants(count: int) -> list[Object]:
     return objects
 
 
+def quota(count: int) -> list[Object]:
+    """It has room for one more pod, and no two ask for the same."""
+    hard = {"pods": str(count + 1), "cpu": str(count)}
+    versions = (
+        controller("Deployment", f"app-{number}", asking(cpu, 128 + number), replicas=1)
+        for cpu in (100, 110)
+        for number in range(count)
+    )
+    return [*_nodes(count // 10 + 1), made("ResourceQuota", "team", spec={"hard": hard}), *versions]
+
+
 def resources(count: int) -> list[Object]:
     def device(number: int) -> Object:
         return {f"example.com/device-{number}": "1"}
@@ -238,6 +249,7 @@ GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "taints": (taints, 4000, "{:,} nodes, each with a taint that one pod tolerates"),
     "releases": (releases, 4000, "{:,} Services, budgets and terms that share a label"),
     "tenants": (tenants, 4000, "{:,} namespaces, each with a full quota and anti-affinity"),
+    "quota": (quota, 2000, "{:,} Deployments roll under one full quota"),
     "resources": (resources, 4000, "{:,} extended resources"),
 }
 """Each is made at its size and at a tenth of that."""

@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
@@ -59,13 +60,15 @@ class Cluster:
         self.pods: dict[str, Pod] = {}  # by key, in the order of their arrival
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)  # all other kinds, by kind and key
         self.disruptions_allowed: dict[str, int] = {}  # by the budget's key
+        self.unseen_usage: dict[str, dict[str, int]] = {}  # by the quota's key, what objects beyond the files use
         self.sources: dict[tuple[str, str], str] = {}  # the file of each of `objects`, for error messages
         self.passed_over: set[str] = set()  # by `known_part`
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []
         self.on_node: list[Callable[[Node | None, Node | None], None]] = []
         self.on_object: list[Callable[[str, str, Object | None, Object | None], None]] = []  # kind and key first
         self._decoded: dict[tuple[str, str, type], tuple[Object, Any]] = {}  # each beside what it was decoded from
-        self._changed_keys: dict[str, list[str]] = defaultdict(list)  # by kind, with an entry for each change
+        self._versions: dict[str, int] = defaultdict(int)  # by kind
+        self._changes: dict[str, dict[str, int]] = defaultdict(dict)  # by kind, each key's last version, in that order
         self._typed: dict[tuple[str, type], tuple[int, dict[str, Any]]] = {}  # each beside its kind's version
         self._indexes: dict[str, SelectorIndex] = {}  # by kind
         self._templates: Templates | None = None
@@ -85,7 +88,8 @@ class Cluster:
         other.disruptions_allowed = dict(self.disruptions_allowed)
         other.objects = defaultdict(dict, {kind: dict(found) for kind, found in self.objects.items()})
         other.on_pod, other.on_node, other.on_object = [], [], []
-        other._changed_keys = defaultdict(list, {kind: keys[:] for kind, keys in self._changed_keys.items()})
+        other._versions = copy.copy(self._versions)
+        other._changes = defaultdict(dict, {kind: dict(found) for kind, found in self._changes.items()})
         other._typed = {key: (version, dict(found)) for key, (version, found) in self._typed.items()}
         other._indexes = dict(self._indexes)
         return other
@@ -119,7 +123,12 @@ class Cluster:
             self._changed(kind, name, self.objects[kind].pop(name), None)
 
     def trim(self) -> None:
-        """Drop what is remembered of pods and objects that have gone."""
+        """Drop what is remembered of pods and objects that have gone, so that `changed_since` no longer gives them."""
+        for (kind, _), (_, found) in self._typed.items():
+            for name in found.keys() - self.objects[kind].keys():
+                del found[name]
+        for kind, changes in self._changes.items():
+            self._changes[kind] = {name: version for name, version in changes.items() if name in self.objects[kind]}
         self._admission().keep_only({pod.template for pod in self.pods.values()})
         self._decoded = {key: known for key, known in self._decoded.items() if key[1] in self.objects[key[0]]}
 
@@ -176,11 +185,12 @@ class Cluster:
 
     def version(self, kind: str) -> int:
         """Moves on with each change to an object of the kind. Not for pods and nodes."""
-        return len(self._changed_keys[kind])
+        return self._versions[kind]
 
     def changed_since(self, kind: str, version: int) -> Iterable[str]:
         """The keys of the objects that have been added, replaced or removed."""
-        return dict.fromkeys(self._changed_keys[kind][version:])
+        later = takewhile(lambda change: change[1] > version, reversed(self._changes[kind].items()))
+        return [name for name, _ in later][::-1]
 
     def namespace_labels(self, name: str) -> Labels:
         found = self.typed("Namespace", Named).get(name)
@@ -245,7 +255,9 @@ class Cluster:
         return ((name, flatten(each.spec.selector) or ()) for name, each in self.typed(kind, Budget).items())
 
     def _changed(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
-        self._changed_keys[kind].append(name)
+        self._versions[kind] += 1
+        self._changes[kind].pop(name, None)
+        self._changes[kind][name] = self._versions[kind]
         self._indexes.pop(kind, None)
         if kind in POLICY_KINDS:
             self._templates = None
@@ -263,7 +275,9 @@ def check_object(obj: Object, *, may_be_newer: bool = False) -> None:
         case "PodDisruptionBudget":
             validation.check_selector(convert(obj, Budget).spec.selector, "spec.selector")
         case "ResourceQuota":
-            validation.check_amounts(convert(obj, Quota).spec.hard, "spec.hard")
+            quota = convert(obj, Quota)
+            validation.check_amounts(quota.spec.hard, "spec.hard")
+            validation.check_amounts(quota.status.used, "status.used")
         case "RuntimeClass":
             validation.check_amounts(convert(obj, RuntimeClass).overhead.pod_fixed, "overhead.podFixed")
         case "LimitRange":

@@ -20,7 +20,7 @@ from labctl.scheduler.plugins.default_preemption import ONLY_PODS_OF
 from labctl.scheduler.scheduler import Scheduler
 
 LONGEST_STEP = 0.05  # seconds of cycles, before the news is read again
-TRIM_AFTER = 500  # pods that went or changed, or as many as there are, before the caches are trimmed
+TRIM_AFTER = 500  # outdated pods and objects, or as many as there are pods, before the caches are trimmed
 
 Outcome = Literal["bound", "waiting", "held", "unschedulable", "error", "evicted", "warning"]
 
@@ -62,6 +62,7 @@ class Server:
             release, lambda pod: pod["spec"].get("schedulerName") in names and accepts(pod), self._unreadable
         )
         self.mirror.cluster.on_pod.append(self._pod_changed)
+        self.mirror.cluster.on_object.append(self._object_changed)
         self._scheduler: Scheduler | None = None
         self._next: Config | None = config
         self._now = 0.0
@@ -69,7 +70,7 @@ class Server:
         self._refused_binds: deque[tuple[PodRef, str]] = deque()  # from the sender's threads
         self._series: dict[str, Series] = {}  # each pending pod's last FailedScheduling
         self._told: dict[str, str] = {}  # why a pod waits or is held
-        self._outdated = 0  # pods that went, or got another template, since the caches were trimmed
+        self._outdated = 0  # since the caches were trimmed: pods and objects that went, and pods' old templates
 
     def reconfigure(self, config: Config) -> None:
         """With the same schedulerNames. Every pending pod is then tried afresh."""
@@ -204,6 +205,9 @@ class Server:
             self._unconfirmed.discard(old.key)
             self._series.pop(old.key, None)
             self._told.pop(old.key, None)
+
+    def _object_changed(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
+        self._outdated += new is None
 
     def _unreadable(self, obj: Object, why: str) -> None:
         name = key(obj)

@@ -2,8 +2,11 @@
 
 import pytest
 
+from benchmarks import shapes
+from labctl.cluster.api.quota import Quotas
 from labctl.errors import InputError
-from tests.cluster.test_apply import result_of
+from labctl.kube.objects.kinds import amended
+from tests.cluster.test_apply import dumped, result_of
 from tests.scheduler.build import container, controller, make, node, pod
 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}}
@@ -45,6 +48,58 @@ def test_a_full_quota_lets_a_rollout_go_on_as_old_pods_end():
     )
     result = result_of([node("n"), make("ResourceQuota", "q", spec={"hard": {"pods": 3}}), first], [second])
     assert result.workloads["Deployment/default/web"].updated == 3
+
+
+def test_freed_room_wakes_only_as_many_controllers_as_it_admits(monkeypatch):
+    tries, admit = [], Quotas.admit_pod
+    monkeypatch.setattr(Quotas, "admit_pod", lambda *args: tries.append(1) or admit(*args))
+    result = result_of(shapes.quota(60))
+    assert [each.updated for each in result.workloads.values()] == [1] * 60
+    assert len(tries) < 5 * 60
+
+
+def test_freed_room_goes_past_a_pod_that_is_too_large_and_one_that_lacks_something_else():
+    def asking(name, cpu, memory, replicas=1):
+        resources = {"requests": {"cpu": cpu, "memory": memory}}
+        return controller(
+            "Deployment", name, {"containers": [container() | {"resources": resources}]}, replicas=replicas
+        )
+
+    quota = make("ResourceQuota", "q", spec={"hard": {"cpu": "1", "memory": "1Gi"}})
+    waiting = [asking("large", "2", "1Mi"), asking("hungry", "100m", "2Gi"), asking("small", "1", "1Mi")]
+    result = result_of([node("n"), quota, asking("first", "1", "1Mi"), *waiting], [asking("first", "1", "1Mi", 0)])
+    assert {name for name, each in result.workloads.items() if each.running} == {"Deployment/default/small"}
+
+
+def reporting(used, **hard):
+    return make("ResourceQuota", "q", {"uid": "q"}, spec={"hard": hard}, status={"hard": hard, "used": used})
+
+
+@pytest.mark.parametrize("applied_again", [False, True])
+def test_a_quota_counts_the_pods_that_a_dump_lacks(applied_again):
+    again = [make("ResourceQuota", "q", spec={"hard": {"cpu": "1100m"}})] * applied_again
+    found = web(reporting({"cpu": "900m"}, cpu="1"), *again)
+    assert found.running == 1 + applied_again
+    assert f"used: cpu={'1100m' if applied_again else '1'}," in found.why
+
+
+@pytest.mark.parametrize("kinds", [("Deployment", "Pod"), ("Deployment",), ("Pod",), ()])
+def test_no_pod_is_counted_twice_whatever_a_dump_has_of_it(kinds):
+    """The engine makes the pods of a Deployment that comes without them."""
+    first, stored, running = dumped(controller("Deployment", "web", replicas=1))
+    given = [each for each in (stored | {"status": {"replicas": 1}}, running) if each["kind"] in kinds]
+    quota = reporting({"pods": "2", "count/deployments.apps": "1"}, pods="4", **{"count/deployments.apps": "2"})
+    result = result_of([first, quota, *given], [controller("Deployment", "new", replicas=3)])
+    assert result.workloads["Deployment/default/new"].running == 2
+
+
+def test_the_claims_of_a_stateful_set_that_a_dump_lacks_count_once():
+    claims = [{"metadata": {"name": "d"}, "spec": CLAIM | {"storageClassName": "c"}}]
+    wanting = controller("StatefulSet", "db", replicas=5, volumeClaimTemplates=claims)
+    stored = amended(wanting, metadata={"uid": "s"}, status={"replicas": 2})
+    quota = reporting({"requests.storage": "6Gi"}, **{"requests.storage": "8Gi"})
+    result = result_of([node("n"), quota, make("StorageClass", "c", provisioner="disk.test"), stored])
+    assert result.workloads["StatefulSet/default/db"].running == 3
 
 
 def test_a_quota_on_storage_stops_a_stateful_set():

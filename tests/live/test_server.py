@@ -265,3 +265,20 @@ def test_a_fault_before_the_queue_holds_back_only_its_pod():
     served.add("held", 2)
     served.add("passes")
     assert (served.outcomes("held"), served.outcomes("passes")) == (["held"], ["bound"])
+
+
+def test_objects_that_come_change_and_go_leave_nothing_behind(monkeypatch):
+    monkeypatch.setattr("labctl.live.server.TRIM_AFTER", 10)
+    served = Served()
+    cluster = served.clock.server.mirror.cluster
+    served.api.create(make("Service", "stays", spec={"selector": {"app": "web"}, "ports": [{"port": 80}]}))
+    served.add("first")
+    for number in range(60):
+        served.api.create(make("Service", f"s{number}", spec={"selector": {"app": "web"}, "ports": [{"port": 80}]}))
+        served.api.patch("Service", "stays", "default", {"metadata": {"labels": {"round": str(number)}}})
+        served.clock.sleep(0.3)
+        served.api.delete("Service", f"s{number}", "default")
+    served.add("last", wait=1)
+    assert cluster.version("Service") > 150
+    assert 0 < len(cluster.changed_since("Service", 0)) <= 12
+    assert served.node_of("last") == "a"

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from labctl.cluster.api.validation import forbidden
+from labctl.cluster.api.validation import forbidden, resource
+from labctl.errors import ApiError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources
 from labctl.kube.objects.fields import convert
@@ -20,6 +21,14 @@ _MUST_SPECIFY = ("cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu
 _COUNTED_BY_PLURAL = ("Service", "ReplicationController", "PersistentVolumeClaim", "ResourceQuota")
 
 
+class Exceeded(ApiError):
+    """With one of the resources that are short, and how much of it was asked for."""
+
+    def __init__(self, refusal: ApiError, quota: str, resource: str, requested: int) -> None:
+        super().__init__(refusal.status, str(refusal))
+        self.quota, self.resource, self.requested = quota, resource, requested
+
+
 class Quotas:
     """Usage is counted from the objects themselves, when a namespace with a quota first has one to admit."""
 
@@ -27,6 +36,7 @@ class Quotas:
         self._cluster = cluster
         self._by_namespace: dict[str, dict[str, Quota]] = {}
         self._used: dict[str, Counter[str]] | None = None  # by the quota's key
+        self._hard: dict[str, Usage] = {}
         self._usages: dict[Template, Usage] = {}
         self._index()
 
@@ -36,33 +46,43 @@ class Quotas:
             for key, quota in self._over(pod.template):
                 if unspecified := _unspecified(pod.template, quota):
                     raise forbidden("Pod", name, f"failed quota: {quota.metadata.name}: must specify {unspecified}")
-                self._admit("Pod", name, key, quota, self._pod_usage(pod.template))
+                self._admit("Pod", name, key, self._pod_usage(pod.template))
 
     def admit_object(self, obj: Object) -> None:
-        for key, quota in self._unscoped(obj):
-            self._admit(obj["kind"], obj["metadata"]["name"], key, quota, _usage(obj))
+        for key in self._unscoped(obj):
+            self._admit(obj["kind"], obj["metadata"]["name"], key, _usage(obj))
+
+    def room(self, key: str, resource: str) -> int:
+        return self._hard[key][resource] - self.used(key)[resource]
 
     def used(self, key: str) -> Counter[str]:
         if self._used is None:
-            self._used = defaultdict(Counter)
-            for pod in self._cluster.pods.values():
-                self.pod_changed(None, pod)
+            self._used = defaultdict(Counter, {key: Counter(each) for key, each in self._cluster.unseen_usage.items()})
+            for template, count in Counter(pod.template for pod in self._cluster.pods.values()).items():
+                self.count_pod(template, count)
             for objects in self._cluster.objects.values():
                 for obj in objects.values():
-                    self._count(obj, 1)
+                    self.count_object(obj, 1)
         return self._used[key]
+
+    def count_pod(self, pod: Template, times: int) -> bool:
+        """Says whether any quota is over it."""
+        keys = [key for key, _ in self._over(pod)]
+        for key in keys:
+            self.used(key).update({name: times * size for name, size in self._pod_usage(pod).items()})
+        return bool(keys)
+
+    def count_object(self, obj: Object, times: int) -> None:
+        for key in self._unscoped(obj):
+            self.used(key).update({name: times * size for name, size in _usage(obj).items()})
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> bool:
         """Says whether a quota has more room now."""
         if self._used is None:
             return False
-        freed = False
-        for pod, sign in ((old, -1), (new, 1)):
-            for key, _ in self._over(pod.template) if pod else ():
-                assert pod
-                self._used[key].update({name: sign * size for name, size in self._pod_usage(pod.template).items()})
-                freed = new is None
-        return freed
+        if new:
+            self.count_pod(new.template, 1)
+        return bool(old and self.count_pod(old.template, -1) and new is None)
 
     def object_changed(self, kind: str, key: str, old: Object | None, new: Object | None) -> bool:
         """Says whether a quota may have more room now."""
@@ -75,32 +95,30 @@ class Quotas:
             return False
         for obj, sign in ((old, -1), (new, 1)):
             if obj:
-                self._count(obj, sign)
+                self.count_object(obj, sign)
         return new is None
 
     def _index(self) -> None:
         self._by_namespace, self._used = {}, None
         for key, quota in sorted(self._cluster.typed("ResourceQuota", Quota).items()):
             self._by_namespace.setdefault(key.partition("/")[0], {})[key] = quota
+            self._hard[key] = resources.in_milli(quota.spec.hard)
 
-    def _admit(self, kind: str, name: str, key: str, quota: Quota, usage: Usage) -> None:
-        hard, used = resources.in_milli(quota.spec.hard), self.used(key)
+    def _admit(self, kind: str, name: str, key: str, usage: Usage) -> None:
+        hard, used = self._hard[key], self.used(key)
         if over := sorted(each for each in hard if usage.get(each) and used[each] + usage[each] > hard[each]):
             requested, now, limited = (
                 ",".join(f"{each}={quantity.canonical(sizes[each], each)}" for each in over)
                 for sizes in (usage, used, hard)
             )
             facts = f"requested: {requested}, used: {now}, limited: {limited}"
-            raise forbidden(kind, name, f"exceeded quota: {quota.metadata.name}, {facts}")
+            refusal = forbidden(kind, name, f"exceeded quota: {key.partition('/')[2]}, {facts}")
+            raise Exceeded(refusal, key, over[0], usage[over[0]])
 
-    def _count(self, obj: Object, sign: int) -> None:
-        for key, _ in self._unscoped(obj):
-            self.used(key).update({name: sign * size for name, size in _usage(obj).items()})
-
-    def _unscoped(self, obj: Object) -> Iterator[tuple[str, Quota]]:
+    def _unscoped(self, obj: Object) -> Iterator[str]:
         if KINDS[obj["kind"]].namespaced:
             quotas = self._by_namespace.get(obj["metadata"].get("namespace") or "default", {})
-            yield from ((key, quota) for key, quota in quotas.items() if not quota.spec.requirements)
+            yield from (key for key, quota in quotas.items() if not quota.spec.requirements)
 
     def _over(self, pod: Template) -> Iterator[tuple[str, Quota]]:
         for key, quota in self._by_namespace.get(pod.namespace, {}).items():
@@ -122,10 +140,13 @@ class Quotas:
         return self._usages[pod]
 
 
+def count_of(kind: str) -> str:
+    """A quota's name for the number of such objects."""
+    return f"count/{resource(kind)}"
+
+
 def _usage(obj: Object) -> Usage:
-    kind = KINDS[obj["kind"]]
-    group = kind.api_version.rpartition("/")[0]
-    usage = {f"count/{kind.plural}{group and '.'}{group}": ONE}
+    kind, usage = KINDS[obj["kind"]], {count_of(obj["kind"]): ONE}
     if obj["kind"] in _COUNTED_BY_PLURAL:
         usage[kind.plural] = ONE
     if obj["kind"] == "PersistentVolumeClaim":

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from labctl.cluster.api import validation
 from labctl.cluster.api.owners import Owners, Ref, controller_of
-from labctl.cluster.api.quota import Quotas
+from labctl.cluster.api.quota import Exceeded, Quotas
+from labctl.cluster.api.waiters import Waiters
 from labctl.cluster.clock import Clock, Work
 from labctl.errors import ApiError, InputError, NotModelled
 from labctl.kube import admission
@@ -50,7 +51,9 @@ class Store:
         self.on_kind: dict[str, list[ObjectHandler]] = defaultdict(list)
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not for a mere binding or nomination
         self._serials: Counter[str] = Counter()
-        self._freed: set[str] = set()  # the namespaces whose failures are to be retried, or "" for all
+        self._waiters = Waiters(self.quotas, self.random)
+        self._freed: dict[str, None] = {}  # the namespaces whose quotas have more room
+        self._new_policies: set[str] = set()  # those whose failures are all to be retried, or "" for every one
         self._gone: set[str] = set()
         self._terminating: dict[Template, Template] = {}
         cluster.on_pod.append(self._pod_changed)
@@ -74,11 +77,17 @@ class Store:
     @contextmanager
     def creating(self, ref: Ref) -> Iterator[None]:
         """A refusal ends the block and is kept. The controller runs again when a quota or a policy gives cause."""
-        self.failures.pop(ref, None)
+        self.forget_failure(ref)
         try:
             yield
         except (ApiError, NotModelled) as error:
             self.failures[ref] = error
+            if isinstance(error, Exceeded):
+                self._waiters.add(ref, error, late=self._retries_late(ref))
+
+    def forget_failure(self, ref: Ref) -> None:
+        if self.failures.pop(ref, None):
+            self._waiters.discard(ref)
 
     def create(self, obj: Object) -> None:
         """Of any kind but Pod and Node."""
@@ -174,33 +183,43 @@ class Store:
             self.enqueue(owned.ref)
         if not (old and new and old.template is new.template):
             if self.quotas.pod_changed(old, new) and old:
-                self._retry_failures(old.template.namespace)
+                self._retry_in(old.template.namespace)
             for handler in self.on_pod:
                 handler(old, new)
 
     def _object_changed(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
         freed = self.quotas.object_changed(kind, name, old, new)
         if kind in POLICY_KINDS or freed:
-            self._retry_failures(name.rpartition("/")[0])
+            self._retry_in(name.rpartition("/")[0], new_policy=kind in POLICY_KINDS or kind == "ResourceQuota")
         self.enqueue((kind, name))
         if new is None:
-            self.failures.pop((kind, name), None)
+            self.forget_failure((kind, name))
         for handler in self.on_kind.get(kind, ()):
             handler(name, old, new)
 
-    def _retry_failures(self, namespace: str) -> None:
-        self._freed.add(namespace)
-        self.clock.soon(self._retry, "")
+    def _retry_in(self, namespace: str, *, new_policy: bool = False) -> None:
+        """Retries wait for a back-off, so they come after what controllers do at once."""
+        if not self._freed:
+            self.clock.after(0, self._retry, "")
+        self._freed[namespace] = None
+        if new_policy:
+            self._new_policies.add(namespace)
 
     def _retry(self, _: str) -> None:
+        freed, changed, self._freed, self._new_policies = self._freed, self._new_policies, {}, set()
+        if changed:
+            refs = [ref for ref in self.failures if "" in changed or ref[1].partition("/")[0] in changed]
+            self.random.shuffle(refs)
+            for ref in sorted(refs, key=self._retries_late):
+                self._waiters.discard(ref)
+                self.enqueue(ref)
+        for namespace in freed:
+            while woken := self._waiters.pop(namespace):
+                self.controllers[woken[0]](woken[1])
+
+    def _retries_late(self, ref: Ref) -> bool:
         """Each has a back-off of its own. That of a controller which the cluster had already has grown longer."""
-        freed, self._freed = self._freed, set()
-        refs = [ref for ref in self.failures if "" in freed or ref[1].partition("/")[0] in freed]
-        self.random.shuffle(refs)
-        objects = self.cluster.objects
-        refs.sort(key=lambda ref: "uid" in objects.get(ref[0], {}).get(ref[1], {}).get("metadata", ()))
-        for ref in refs:
-            self.enqueue(ref)
+        return "uid" in self.cluster.objects.get(ref[0], {}).get(ref[1], {}).get("metadata", ())
 
 
 def ref_of(obj: Object) -> Ref:

@@ -37,6 +37,6 @@ class EphemeralController:
                     self._store.create(base.claim_of(wanted, base.owned_by(owner, name, base.labels_of(wanted))))
 
     def _collect(self, key: str) -> None:
-        self._store.failures.pop(("Pod", key), None)
+        self._store.forget_failure(("Pod", key))
         for ref in self._store.owners.dependants(("Pod", key)):
             self._store.delete(ref)

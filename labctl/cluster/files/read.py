@@ -12,7 +12,7 @@ from labctl.cluster.api import validation
 from labctl.cluster.api.owners import Ref, controller_of
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.store import MOST_PODS, ref_of
-from labctl.cluster.files import autoscalers, dump
+from labctl.cluster.files import autoscalers, dump, unseen
 from labctl.cluster.files.autoscalers import Autoscaler
 from labctl.errors import ApiError
 from labctl.kube.admission import MissingClass, admit
@@ -22,6 +22,7 @@ from labctl.kube.objects.fields import FieldError, blame, convert, describe, wit
 from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored, key
 from labctl.kube.objects.nodes import node_from
 from labctl.kube.objects.pods import Draft, Pod, PodStatus, read_pod
+from labctl.kube.objects.types import Quota
 from labctl.kube.versions.releases import Release
 
 MOST_NODES = 20_000
@@ -121,9 +122,11 @@ class _Reader:
         """Policies reach every pod, wherever in the files they stand."""
         cluster = self._cluster
         applied = {ref_of(obj) for _, obj in self._applied if obj["kind"] in CONTROLLERS}
+        reporting = {name: each for name, each in cluster.typed("ResourceQuota", Quota).items() if each.status.used}
         updates = list(self._add(lambda kind: kind in _READ_FIRST))
-        updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         self._infer_classes()
+        self._note_unseen(reporting)
+        updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending = self._admit_pods()
         edited = dump.complete(cluster, applied)
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
@@ -187,6 +190,12 @@ class _Reader:
             spec = msgspec.json.encode(msgspec.json.decode(draft.spec) | {field: None})
             pod = self._pod(name, draft._replace(spec=spec), status, source)
             return replace(pod, template=replace(pod.template, not_modelled=error.if_none_are_held))
+
+    def _note_unseen(self, quotas: dict[str, Quota]) -> None:
+        if limited := {name.partition("/")[0] for name in quotas}:
+            stored = (name for name, (draft, _, _) in self._pods.items() if draft.stored and draft.namespace in limited)
+            pods = (self._pod(name, *self._pods[name]) for name in stored)
+            self._cluster.unseen_usage = unseen.usage(self._cluster, quotas, pods)
 
     def _admit_pods(self) -> set[str]:
         cluster, pods = self._cluster, self._pods

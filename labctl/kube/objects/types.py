@@ -275,8 +275,13 @@ class QuotaSpec(Strict, frozen=True):
         return chosen + [Requirement(scope, "Exists") for scope in self.scopes]
 
 
+class QuotaStatus(Loose, frozen=True):
+    used: Amounts = {}
+
+
 class Quota(Named, frozen=True):
     spec: QuotaSpec = QuotaSpec()
+    status: QuotaStatus = QuotaStatus()
 
 
 class DeviceClassSpec(Loose, frozen=True):

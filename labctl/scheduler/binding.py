@@ -46,8 +46,8 @@ class Binding:
             self.rejected = timed_out(plugin, seconds) if now >= self.deadline else None
         else:
             self.permitted, self.rejected = True, self.pipeline.pre_bind(self.pod, self.node)
-            for name, binder in () if self.rejected else self.pipeline.pre_binds.items():
-                if isinstance(binder, BindsVolumes):
+            for name in () if self.rejected else self.pipeline.stages.pre_binds:
+                if isinstance(binder := self.pipeline.plugins[name], BindsVolumes):
                     self._unsent = binder.bindings()
                     self._volumes, self.deadline = (name, self._unsent), now + binder.timeout
 

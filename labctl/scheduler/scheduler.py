@@ -223,7 +223,7 @@ class Scheduler:
             self._start = (start + evaluated) % (len(names) or 1)
         if not len(rows):
             fit_error = cycle.fit_error(self._random)
-            if not (pipeline.users or pod.nominated):
+            if not (pipeline.stages.users or pod.nominated):
                 self._fit_errors[pod.template] = self._state(), fit_error
             return fit_error
         node = names[self._selector.select(pipeline, cycle, rows, local_points, start, self._now)]
@@ -231,7 +231,7 @@ class Scheduler:
             self._observer.scored(pod, lambda: _scores(cycle, rows, names))
         attempt = Attempt(pod.key, node, None, evaluated, len(rows), pipeline.profile.name)
         self.cache.assume(pipeline.profile.bind(pod, node))
-        if not (pipeline.reserves or pipeline.permits or pipeline.pre_binds):
+        if not ((stages := pipeline.stages).reserves or stages.permits or stages.pre_binds):
             self._note_assumed(pod, node)
             self._bound += 1
             return attempt
@@ -316,7 +316,7 @@ class Scheduler:
     def _make_room(self, preemptor: Pod, node: str, victims: tuple[str, ...]) -> Iterator[Effect]:
         for victim in victims:
             if (binding := self._bindings.get(victim)) and not binding.permitted:
-                binding.rejected = Rejected(next(iter(binding.pipeline.permits)), "preempted", error=False)
+                binding.rejected = Rejected(binding.pipeline.stages.permits[0], "preempted", error=False)
             else:
                 yield Evict(victim, node, preemptor.key)
         for key, template in list(self.cache.nominator.pods[node].items()):

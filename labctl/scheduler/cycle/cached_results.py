@@ -1,6 +1,6 @@
 """Cached filter results and scores for one pod spec, and the window of nodes that a cycle takes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,12 @@ import numpy as np
 from labctl.kube.objects.pods import Template
 from labctl.scheduler.cache.table import Table
 from labctl.scheduler.cache.view import OneMore, Sieve
-from labctl.scheduler.framework.interface import Ints, Mask, Status, View
-from labctl.scheduler.framework.user import UserPlugin
-
-FilterCall = Callable[[Template, View], Iterable[tuple[Mask, Status]]]
-ScoreCall = Callable[[Template, View], Ints]
+from labctl.scheduler.cycle.lineup import Names, Stages, Weights
+from labctl.scheduler.framework.interface import Ints, Mask, View
 
 FEW_CHANGES = 16
 CALL_IN_ROWS = 1000  # asking the plugins about one row takes about as long as asking about this many more
+EVEN = np.array(0)  # the total where no score tells the nodes apart
 _NO_MASK, _NO_ROWS = np.empty(0, np.bool_), np.empty(0, np.int64)
 
 
@@ -27,19 +25,9 @@ class CachedResults:
     Where many pods of the spec come in a row, all nodes are also worked out with one more, which is the next change.
     """
 
-    def __init__(
-        self,
-        pod: Template,
-        table: Table,
-        plugins: dict[str, Any],
-        filters: list[tuple[str, FilterCall]],
-        scores: dict[str, tuple[ScoreCall, int]],
-    ) -> None:
-        """`filters` and `scores` are the pipeline's, of which it takes those that it can remember."""
-        self.plugins = plugins
-        self.filters = {name: call for name, call in filters if name in plugins}
-        self.scores = {name: each for name, each in scores.items() if name in plugins and not plugins[name].relative}
-        self._pod, self._table = pod, table
+    def __init__(self, pod: Template, table: Table, plugins: Mapping[str, Any], stages: Stages) -> None:
+        self.plugins = {name: plugins[name] for name in stages.local}
+        self._pod, self._table, self._stages = pod, table, stages
         self._read = -FEW_CHANGES - 1  # far behind, and with every row to do
         self._last_asked: int | None = None
         self.waiting = 1  # the pods of the spec that seem to come in a row from here on, this one among them
@@ -50,13 +38,10 @@ class CachedResults:
 
     def _begin(self) -> None:
         """The static plugins are asked now, and no more."""
-        nodes, static = Sieve(self._table), {name for name, plugin in self.plugins.items() if plugin.static}
-        self._filters = [call for name, call in self.filters.items() if name not in static]
-        self._scores = [each for name, each in self.scores.items() if name not in static]
-        self._open = passing([call for name, call in self.filters.items() if name in static], self._pod, nodes)
-        scores = [each for name, each in self.scores.items() if name in static]
-        self._least = summed(scores, self._pod, nodes, np.zeros(nodes.size, np.int64))
-        self._stock = not any(type(plugin) is UserPlugin for plugin in self.plugins.values())
+        nodes, stages = Sieve(self._table), self._stages
+        self._closed = refusing(self.plugins, stages.static_filters, self._pod, nodes)
+        self._least = summed(self.plugins, stages.static_scores, self._pod, nodes)
+        self._stock = self.plugins.keys().isdisjoint(stages.users)
         self.passes, self.points = nodes.nothing(), np.empty(nodes.size, np.int64)
 
     def pay_off(self, window: int) -> bool:
@@ -106,29 +91,33 @@ class CachedResults:
             self.passes[nodes.index] = passes
             self.feasible = self.passes.nonzero()[0]
         if in_a_row and self._stock and min(self.waiting, self._served) >= self._repaid_after:
-            self._next_passes, self._next_points = self._work_out(OneMore(table, self._pod))
+            self._next_passes, points = self._work_out(OneMore(table, self._pod))
+            self._next_points = points if points.ndim else self.points
             self._foreseen, self._served = np.ones(table.size, np.bool_), 0
         elif len(self._foreseen):
             self._foreseen[nodes.index] = False
 
     def _work_out(self, nodes: View) -> tuple[Mask, Ints]:
-        """A score counts only where the node passes."""
-        passes, points = passing(self._filters, self._pod, nodes) & nodes.of(self._open), nodes.of(self._least)
-        return passes, summed(self._scores, self._pod, nodes, points.copy()) if np.count_nonzero(passes) else points
+        plugins, stages, pod = self.plugins, self._stages, self._pod
+        passes = ~refusing(plugins, stages.local_filters, pod, nodes, nodes.of(self._closed))
+        return passes, summed(plugins, stages.local_scores, pod, nodes, nodes.of(self._least))
 
 
-def passing(filters: Iterable[FilterCall], pod: Template, nodes: View) -> Mask:
-    refused = nodes.nothing()
-    for call in filters:
-        for mask, _ in call(pod, nodes):
-            refused |= mask
-    return ~refused
+def refusing(plugins: Mapping[str, Any], names: Names, pod: Template, nodes: View, also: Mask | None = None) -> Mask:
+    """The nodes that any of these filters refuses. It may be a plugin's own array, so do not change it."""
+    for name in names:
+        for mask, _ in plugins[name].filter(pod, nodes):
+            also = mask if also is None else also | mask
+    return nodes.nothing() if also is None else also
 
 
-def summed(scores: Iterable[tuple[ScoreCall, int]], pod: Template, nodes: View, total: Ints) -> Ints:
-    """Adds to `total` in place."""
-    for call, weight in scores:
-        total += call(pod, nodes) if weight == 1 else call(pod, nodes) * weight
+def summed(plugins: Mapping[str, Any], weights: Weights, pod: Template, nodes: View, total: Ints = EVEN) -> Ints:
+    """Likewise. A score that is the same on all nodes decides nothing, and is left out."""
+    for name, weight in weights:
+        if (scores := plugins[name].score(pod, nodes)).ndim:
+            if weight is not None:
+                scores = scores * weight
+            total = scores if total is EVEN else total + scores
     return total
 
 

@@ -41,7 +41,7 @@ def _counting(cause: Cause, nominees: list[Pod]) -> Cause:
 def _by_row(pipeline: Pipeline, nodes: View) -> dict[int, list[Cause]]:
     """`nodes` are all of them."""
     found: dict[int, list[Cause]] = defaultdict(list)
-    for name in dict.fromkeys(name for name, _ in (*pipeline.filters, *pipeline.pre_filters)):
+    for name in dict.fromkeys(pipeline.stages.filters + pipeline.stages.pre_filters):
         with suppress(NotModelled):  # by a filter that the real cycle does not reach, or it would have been raised
             for rows, cause in _of_plugin(pipeline, name, nodes):
                 credited = replace(cause, plugin=name)
@@ -76,13 +76,13 @@ def _only(nodes: View, chosen: Mask) -> View:
 
 
 def _refusals(pipeline: Pipeline, name: str, nodes: View) -> Iterator[tuple[Mask, Status]]:
-    pre_filter, filter_ = dict(pipeline.pre_filters).get(name), dict(pipeline.filters).get(name)
-    verdict = pre_filter(pipeline.pod, pipeline.everywhere) if pre_filter else None
+    plugin, stages = pipeline.plugins[name], pipeline.stages
+    verdict = plugin.pre_filter(pipeline.pod, pipeline.everywhere) if name in stages.pre_filters else None
     if isinstance(verdict, Status) and verdict is not SKIP:
         yield ~nodes.nothing(), verdict
         return
-    if filter_:
-        yield from filter_(pipeline.pod, nodes)
+    if name in stages.filters:
+        yield from plugin.filter(pipeline.pod, nodes)
     if verdict is not None and not isinstance(verdict, Status):
         outside = ~nodes.nothing()
         outside[[nodes.table.rows[node] for node in verdict if node in nodes.table.rows]] = False

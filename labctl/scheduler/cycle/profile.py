@@ -1,14 +1,14 @@
 """A config's profiles, matched with the classes that play their plugins, and the limits of what is modelled."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 from labctl.errors import NotModelled
 from labctl.kube import config
 from labctl.kube.config.registry import FOR_POD_GROUPS
 from labctl.kube.objects.pods import Template
 from labctl.kube.versions.releases import Release
-from labctl.scheduler.framework.interface import METHODS, Bind, Handle, Plugin, PreEnqueue, QueueSort, points_of
+from labctl.scheduler.framework.interface import METHODS, Bind, Plugin, PreEnqueue, QueueSort, points_of
 from labctl.scheduler.framework.user import UserClass
 from labctl.scheduler.plugins import PLUGINS
 
@@ -20,17 +20,6 @@ NEED_EARLIER_POINT = {
     ),
     ("preScore", "score"): ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
 }
-
-
-class Lineup(NamedTuple):
-    """A profile's plugins, ready to be set up for pods on one table."""
-
-    makers: dict[str, Callable[[Template], Plugin]]
-    points: dict[str, list[str]]
-
-
-def _given(make: Callable[[Template, Handle], Plugin], handle: Handle) -> Callable[[Template], Plugin]:
-    return lambda pod: make(pod, handle)
 
 
 class Profile:
@@ -56,6 +45,8 @@ class Profile:
         self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
         cycle = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
         self.classes: dict[str, type[Plugin]] = {name: known[name] for point in cycle for name in self.points[point]}
+        stock = (cls for name, cls in self.classes.items() if name not in self.users)
+        self.concerns = list(dict.fromkeys(cls.concerns for cls in stock))
         self._pre_enqueue: list[PreEnqueue] = [self._alone(name) for name in self.points["preEnqueue"]]
         self._pre_enqueue += [self.users[name].plugin() for name in self.points["queueSort"] if name in self.users]
         self._extenders, self._gates = whole.extenders, whole.feature_gates
@@ -83,16 +74,6 @@ class Profile:
             managed = {resource["name"] for resource in extender.get("managedResources") or ()}
             if not managed or managed & pod.demand.requests.keys():
                 raise NotModelled("the config has an extender, whose answers only a real scheduler can get")
-
-    def lineup(self, handle: Handle, *, volumes: bool) -> Lineup:
-        """For the pods that have volumes, or for the others."""
-        makers: dict[str, Callable[[Template], Plugin]] = {}
-        for name, cls in self.classes.items():
-            if name in self.users:
-                makers[name] = _given(self.users[name].plugin, handle)
-            elif volumes or not cls.only_with_volumes:
-                makers[name] = _given(cls, handle._replace(args=self.args.get(name, {})))
-        return Lineup(makers, {point: list(filter(makers.get, names)) for point, names in self.points.items()})
 
     def _alone(self, name: str) -> Any:
         """For the points that lie outside any template's pipeline."""

@@ -9,7 +9,8 @@ import numpy as np
 from labctl.kube.objects.pods import Pod
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.view import Sieve
-from labctl.scheduler.cycle.cached_results import FilterCall, passing, summed, window
+from labctl.scheduler.cycle.cached_results import refusing, summed, window
+from labctl.scheduler.cycle.lineup import Names
 from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.framework.interface import (
     SKIP,
@@ -51,14 +52,15 @@ class Cycle:
         self._scope: set[str] | None = None  # their intersection
         self._halt: tuple[str, Status] | None = None
         self._error: str | None = None if self._table.size > len(self._table.lost) else NO_NODES
-        if pipeline.users:
+        if pipeline.stages.users:
             pipeline.meet(pod)
-        if pipeline.pre_filters:
+        if pipeline.stages.pre_filters:
             self._pre_filter()
 
     def _pre_filter(self) -> None:
-        for name, pre_filter in self._pipeline.pre_filters:
-            status = pre_filter(self._pipeline.pod, self._pipeline.everywhere)
+        pipeline = self._pipeline
+        for name in pipeline.stages.pre_filters:
+            status = pipeline.plugins[name].pre_filter(pipeline.pod, pipeline.everywhere)
             if status is None or status is SKIP:
                 continue
             if isinstance(status, Status):
@@ -86,8 +88,8 @@ class Cycle:
         return first + within(plain, passed)
 
     def _filter(self, nodes: View) -> list[Refusal]:
-        pod = self._pipeline.pod
-        return [Refusal(name, *found) for name, call in self._pipeline.filters for found in call(pod, nodes)]
+        pod, plugins, names = self._pipeline.pod, self._pipeline.plugins, self._pipeline.stages.filters
+        return [Refusal(name, *found) for name in names for found in plugins[name].filter(pod, nodes)]
 
     def _fitting(self, rows: Ints) -> Ints:
         return rows[~refused(self.refusals(View(self._table, rows)), len(rows))] if len(rows) else rows
@@ -110,27 +112,26 @@ class Cycle:
 
         cached, wanted = pipeline.cached, size if everywhere else pipeline.wanted
         if not cached.pay_off(wanted):
-            feasible = self._passing([call for _, call in pipeline.filters]).nonzero()[0]
+            feasible = (~self._refusing(pipeline.stages.filters)).nonzero()[0]
             return *window(feasible, start, wanted, size), None
-        allowed = (
-            self._passing(pipeline.fresh_filters) if pipeline.fresh_filters or self._nominees is not None else None
-        )
+        fresh = pipeline.stages.fresh_filters
+        barred = self._refusing(fresh) if fresh or self._nominees is not None else None
         cached.follow()
         while True:
-            feasible = cached.feasible if allowed is None else (cached.passes & allowed).nonzero()[0]
+            feasible = cached.feasible if barred is None else (cached.passes > barred).nonzero()[0]
             rows, length = window(feasible, start, wanted, size)
             if not cached.changed_within(start, length):
                 return rows, length, cached.points[rows]
             cached.catch_up()
 
-    def _passing(self, filters: list[FilterCall]) -> Mask:
+    def _refusing(self, filters: Names) -> Mask:
         """Over all nodes. Those with nominees are held to every filter."""
-        allowed = passing(filters, self._pipeline.pod, Sieve(self._table))
+        barred = refusing(self._pipeline.plugins, filters, self._pipeline.pod, Sieve(self._table))
         if self._nominees is not None:
-            promised = np.flatnonzero(self._nominees.any(axis=1))
-            allowed[promised] = False
-            allowed[self._fitting(promised)] = True
-        return allowed
+            promised = self._nominees.any(axis=1)
+            barred = barred | promised
+            barred[self._fitting(promised.nonzero()[0])] = False
+        return barred
 
     def fits(self, row: int) -> bool:
         return not (self._halt or self._error) and len(self._fitting(np.array([row]))) == 1
@@ -149,19 +150,20 @@ class Cycle:
         return best
 
     def totals(self, rows: Ints, local_points: Ints | None) -> Ints:
-        pipeline = self._pipeline
+        """But for a number that is the same on all of these rows."""
+        plugins, stages, pod = self._pipeline.plugins, self._pipeline.stages, self._pipeline.pod
         if local_points is None:
-            return summed(
-                pipeline.scores.values(), pipeline.pod, View(self._table, rows), np.zeros(len(rows), np.int64)
-            )
-        if pipeline.fresh_scores:
-            return summed(pipeline.fresh_scores, pipeline.pod, View(self._table, rows), local_points)
+            total = summed(plugins, stages.scores, pod, View(self._table, rows))
+            return total if total.ndim else np.zeros(len(rows), np.int64)
+        if stages.fresh_scores:
+            return summed(plugins, stages.fresh_scores, pod, View(self._table, rows), local_points)
         return local_points
 
     def scores(self, rows: Ints) -> dict[str, Ints]:
-        nodes = View(self._table, rows)
+        pipeline, nodes = self._pipeline, View(self._table, rows)
         return {
-            name: call(self._pipeline.pod, nodes) * weight for name, (call, weight) in self._pipeline.scores.items()
+            name: pipeline.plugins[name].score(pipeline.pod, nodes) * np.full(len(rows), pipeline.profile.weights[name])
+            for name, _ in pipeline.stages.scores
         }
 
     def exclusions(self) -> list[Refusal]:
@@ -218,8 +220,8 @@ class Cycle:
 
     def _post_filter(self, failure: Failure) -> PostFilterResult:
         results: list[PostFilterResult] = []
-        for plugin in self._pipeline.post_filters:
-            result = plugin.post_filter(failure)
+        for name in self._pipeline.stages.post_filters:
+            result: PostFilterResult = self._pipeline.plugins[name].post_filter(failure)
             if result.node or result.final:
                 return result
             results.append(result)

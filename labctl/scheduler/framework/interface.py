@@ -52,6 +52,7 @@ __all__ = [
     "View",
     "Wait",
     "error",
+    "has_volumes",
     "normalized",
     "points_of",
     "unresolvable",
@@ -177,11 +178,18 @@ class Plugin:
     """Whether it is local, and does not even look at the pods on a node. It is then never asked again."""
     relative: bool = False
     """Whether it is local, but scales each score by those of the other nodes in the running."""
-    only_with_volumes: bool = False
-    """Whether it has nothing to say about a pod without volumes. It is then not even set up."""
 
     def __init__(self, pod: Template | None = None, handle: Handle | None = None) -> None:
         pass
+
+    @staticmethod
+    def concerns(pod: Template) -> bool:
+        """Whether it could have anything to say about a pod with this spec. If not, it is not even set up."""
+        return True
+
+
+def has_volumes(pod: Template) -> bool:
+    return bool(pod.spec.volumes)
 
 
 class PreEnqueue(Protocol):
@@ -210,7 +218,7 @@ class PreScore(Protocol):
 
 class Score(Protocol):
     def score(self, pod: Template, nodes: View) -> Ints:
-        """From 0 to MAX_SCORE for each node."""
+        """From 0 to MAX_SCORE for each node, or `squeezed` into one number for all."""
 
 
 class Reserve(Protocol):

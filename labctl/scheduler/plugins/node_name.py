@@ -11,6 +11,9 @@ class NodeName(Plugin, Filter):
     events = Event.NODE_ADDED
     local = static = True
 
+    @staticmethod
+    def concerns(pod: Template) -> bool:
+        return bool(pod.spec.node_name)
+
     def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
-        if pod.spec.node_name:
-            yield nodes.each(lambda node: node.name != pod.spec.node_name), Status(self.code, (self.reason,))
+        yield nodes.each(lambda node: node.name != pod.spec.node_name), Status(self.code, (self.reason,))

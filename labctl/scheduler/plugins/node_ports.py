@@ -6,7 +6,6 @@ from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, references
 from labctl.scheduler.framework.interface import (
-    SKIP,
     Event,
     Filter,
     Handle,
@@ -60,11 +59,15 @@ class NodePorts(Plugin, PreFilter, Filter):
     events = Event.NODE_ADDED | Event.POD_DELETED
     local = True
 
+    @staticmethod
+    def concerns(pod: Template) -> bool:
+        return bool(pod.demand.host_ports)
+
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._rivals = [_rivals(handle.nodes, port) for port in pod.demand.host_ports]
 
-    def pre_filter(self, pod: Template, nodes: View) -> Status | None:
-        return None if self._rivals else SKIP
+    def pre_filter(self, pod: Template, nodes: View) -> None:
+        """Upstream gathers the pod's ports here, which the template has done."""
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         taken = nodes.nothing()

@@ -24,6 +24,7 @@ from labctl.scheduler.framework.interface import (
     Template,
     Unreserve,
     View,
+    has_volumes,
     unresolvable,
 )
 from labctl.scheduler.plugins.volumes import causes
@@ -77,7 +78,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
     no_space_reason = "node(s) did not have enough free storage"
     missing_volume_reason = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
     events = Event.STORAGE | Event.NODE_ADDED | Event.NODE_LABEL
-    only_with_volumes = True
+    concerns = staticmethod(has_volumes)
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self.timeout = handle.args["bindTimeoutSeconds"]

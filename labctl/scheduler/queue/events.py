@@ -6,7 +6,7 @@ from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.view import WhatIf
-from labctl.scheduler.cycle.cached_results import passing
+from labctl.scheduler.cycle.cached_results import refusing
 from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.framework.interface import Event, View
 
@@ -41,7 +41,7 @@ def of_pod(old: Pod | None, new: Pod | None) -> Event:
 
 
 def node_may_help(pipeline: Pipeline, refusers: dict[str, Event], node: str, event: Event, release: Release) -> bool:
-    table, local = pipeline.everywhere.table, pipeline.cached.plugins
+    table, local, stages = pipeline.everywhere.table, pipeline.cached.plugins, pipeline.stages
     listeners = [name for name, events in refusers.items() if event & events]
     if node not in table.rows or not refusers:
         return bool(listeners) or not refusers
@@ -49,9 +49,10 @@ def node_may_help(pipeline: Pipeline, refusers: dict[str, Event], node: str, eve
     if not release.queueing_hints:
         # Local plugins listened for any change to a node, but only a pod that the node would now admit was woken.
         interested = listeners or any(name in local for name in refusers)
-        return bool(interested) and bool(passing(pipeline.cached.filters.values(), pipeline.pod, View(table, row))[0])
+        filters = stages.static_filters + stages.local_filters
+        return bool(interested) and not refusing(local, filters, pipeline.pod, View(table, row))[0]
     if Event.NODE_TAINT in event and any(events & _ARRIVAL == Event.NODE_ADDED for events in refusers.values()):
         return True
     numbers = np.array([[table.numbers[pod.template] for pod in table.pods[row[0]].values()]], np.int64)
     emptied = WhatIf(table, row, numbers, -np.sign(numbers))
-    return any(name not in local or passing([local[name].filter], pipeline.pod, emptied)[0] for name in listeners)
+    return any(name not in local or not refusing(local, (name,), pipeline.pod, emptied)[0] for name in listeners)

@@ -1,0 +1,99 @@
+"""Which of a profile's plugins are set up for a pod, and which of those then run at each point."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from labctl.kube.objects.pods import Template
+from labctl.scheduler.cycle.profile import Profile
+from labctl.scheduler.framework.interface import SKIP, Handle, Ints, Plugin, View
+
+Names = tuple[str, ...]
+Weights = tuple[tuple[str, Ints | None], ...]
+"""Score plugins, each with its weight, or with None for 1."""
+
+
+class Stages(NamedTuple):
+    """The plugins that run, by name and in order. Most templates have the same."""
+
+    users: Names
+    local: Names
+    pre_filters: Names
+    filters: Names
+    post_filters: Names
+    scores: Weights
+    reserves: Names
+    permits: Names
+    pre_binds: Names
+    # The filters and scores again, by when they are asked: once, where pods came or went, or in every cycle.
+    static_filters: Names
+    local_filters: Names
+    fresh_filters: Names
+    static_scores: Weights
+    local_scores: Weights
+    fresh_scores: Weights
+
+
+class Lineup:
+    """For the pods that the same plugins concern."""
+
+    def __init__(self, profile: Profile, handle: Handle, pod: Template) -> None:
+        self._profile = profile
+        self._makers: list[tuple[str, Callable[[Template, Handle], Plugin], Handle]] = []
+        for name, cls in profile.classes.items():
+            if name in profile.users:
+                self._makers.append((name, profile.users[name].plugin, handle))
+            elif cls.concerns(pod):
+                self._makers.append((name, cls, handle._replace(args=profile.args.get(name, {}))))
+        present = {name for name, _, _ in self._makers}
+        self._points = {point: tuple(n for n in names if n in present) for point, names in profile.points.items()}
+        # A user's plugin may answer differently for each pod and at each attempt, so only cycles call it.
+        self._pre_filters = [name for name in self._points["preFilter"] if name not in profile.users]
+        self._pre_scores = [name for name in self._points["preScore"] if name not in profile.users]
+        self._stages: dict[tuple[Names, ...], Stages] = {}
+
+    def set_up(self, pod: Template, nodes: View, known: Mapping[str, Plugin]) -> tuple[dict[str, Any], Stages]:
+        """The plugins by name. `known` are the local ones of another template with the same spec."""
+        plugins: dict[str, Any] = {name: known.get(name) or make(pod, handle) for name, make, handle in self._makers}
+        skipped, wordy = [], []
+        for name in self._pre_filters:
+            if (verdict := plugins[name].pre_filter(pod, nodes)) is SKIP:
+                skipped.append(name)
+            elif verdict is not None:
+                wordy.append(name)
+        idle = [name for name in self._pre_scores if plugins[name].pre_score(pod, nodes) is SKIP]
+        relative = [name for name in self._points["score"] if plugins[name].relative]
+        answers = tuple(skipped), tuple(wordy), tuple(idle), tuple(relative)
+        if (stages := self._stages.get(answers)) is None:
+            stages = self._stages[answers] = self._stages_of(plugins, *answers)
+        return plugins, stages
+
+    def _stages_of(
+        self, plugins: dict[str, Plugin], skipped: Names, wordy: Names, idle: Names, relative: Names
+    ) -> Stages:
+        """A local PreFilter that had nothing to say is not asked again."""
+        points, weights = self._points, self._profile.weights
+        local = tuple(name for name, plugin in plugins.items() if plugin.local)
+        static = {name for name in local if plugins[name].static}
+        unskipped = {point: tuple(name for name in names if name not in skipped) for point, names in points.items()}
+        filters = unskipped["filter"]
+        scores = tuple((n, None if weights[n] == 1 else np.array(weights[n])) for n in points["score"] if n not in idle)
+        lasting = set(local) - set(relative)
+        return Stages(
+            users=tuple(name for name in plugins if name in self._profile.users),
+            local=local,
+            pre_filters=tuple(name for name in unskipped["preFilter"] if name in wordy or name not in local),
+            filters=filters,
+            post_filters=points["postFilter"],
+            scores=scores,
+            reserves=unskipped["reserve"],
+            permits=unskipped["permit"],
+            pre_binds=unskipped["preBind"],
+            static_filters=tuple(name for name in filters if name in static),
+            local_filters=tuple(name for name in filters if name in local and name not in static),
+            fresh_filters=tuple(name for name in filters if name not in local),
+            static_scores=tuple(each for each in scores if each[0] in lasting & static),
+            local_scores=tuple(each for each in scores if each[0] in lasting - static),
+            fresh_scores=tuple(each for each in scores if each[0] not in lasting),
+        )

@@ -110,11 +110,11 @@ class Controller(Named, frozen=True):
     def selector(self) -> Selector | None:
         if self.kind == "ReplicationController":
             return equal_to(convert(self.spec.selector or self.labels, dict[str, str], "spec.selector"))
-        if self.spec.selector is None:
-            return None
-        selector = convert(self.spec.selector, LabelSelector, "spec.selector")
-        validation.check_selector(selector, "spec.selector")
-        return flatten(selector)
+        return flatten(self.label_selector())
+
+    def label_selector(self) -> LabelSelector | None:
+        """Of any kind but a ReplicationController."""
+        return None if self.spec.selector is None else convert(self.spec.selector, LabelSelector, "spec.selector")
 
     def wanted(self) -> int:
         """How many pods should be running now. A DaemonSet goes by nodes instead."""
@@ -133,6 +133,8 @@ class Controller(Named, frozen=True):
 def check(obj: Object, may_be_newer: bool) -> None:
     controller = convert(obj, Controller)
     selector = controller.selector()
+    if controller.kind != "ReplicationController":
+        validation.check_selector(controller.label_selector(), "spec.selector")
     may_be_newer |= bool(controller.metadata.uid)
     if not may_be_newer:
         spelling.check(obj["spec"], spelling.CONTROLLER_SPEC, "spec")

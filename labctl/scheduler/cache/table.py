@@ -40,6 +40,12 @@ class Recent(Generic[K, T]):
             self.keep(key, found)
         return found
 
+    def of(self, key: K, make: Callable[[], T]) -> T:
+        if (found := self._young.get(key)) is None:
+            found = self._old.pop(key, None)
+            found = self.keep(key, make() if found is None else found)
+        return found
+
     def keep(self, key: K, value: T) -> T:
         if len(self._young) >= self._most:
             self._young, self._old = {}, self._young
@@ -145,10 +151,7 @@ class Table:
 
     def cached(self, key: Hashable, make: Callable[[], T]) -> T:
         """Something worked out from the nodes, shared by all pods that ask with the same key."""
-        found: T | None = self._cache.get(key)
-        if found is None:
-            found = make()
-            self._cache.keep(key, found)
+        found: T = self._cache.of(key, make)
         return found
 
     def lasting(self, make: Callable[["Table"], T]) -> T:

@@ -17,6 +17,8 @@ class Tally:
     Pods on nodes outside `among` are left out.
     """
 
+    _weights_by_number = np.zeros(1, np.int64)
+
     def __init__(
         self,
         table: Table,
@@ -37,7 +39,6 @@ class Tally:
             self._totals += initial
         self._read = 0
         self._weights: dict[Template, int] = {}
-        self._weights_by_number = np.zeros(1, np.int64)
         # A memoryview reads and writes single cells several times quicker than its array does.
         self._cells = self._totals.data
         self._places = range(table.size) if by is None else by.codes.data

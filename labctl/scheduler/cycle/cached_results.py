@@ -1,5 +1,6 @@
 """Cached filter results and scores for one pod spec, and the window of nodes that a cycle takes."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from labctl.scheduler.cycle.lineup import Names, Stages, Weights
 from labctl.scheduler.framework.interface import Ints, Mask, View
 
 FEW_CHANGES = 16
-CALL_IN_ROWS = 1000  # asking the plugins about one row takes about as long as asking about this many more
+CALL_IN_ROWS = 2000  # asking the plugins about one row takes about as long as asking about this many more
 EVEN = np.array(0)  # the total where no score tells the nodes apart
 _NO_MASK, _NO_ROWS = np.empty(0, np.bool_), np.empty(0, np.int64)
 
@@ -33,8 +34,8 @@ class CachedResults:
         self.waiting = 1  # the pods of the spec that seem to come in a row from here on, this one among them
         self.passes, self.points, self.feasible = _NO_MASK, _NO_ROWS, _NO_ROWS
         self._foreseen, self._next_passes, self._next_points = _NO_MASK, _NO_MASK, _NO_ROWS
-        self._served = 0  # changes that were foreseen
-        self._repaid_after = 0  # so many of those save as much time as foreseeing them takes
+        self._served = math.inf  # changes that were foreseen the last time
+        self._window = 1
 
     def _begin(self) -> None:
         """The static plugins are asked now, and no more."""
@@ -48,9 +49,8 @@ class CachedResults:
         """Asked once in each cycle. For a spec that seldom comes up, it is quicker to score just the window afresh."""
         last, self._last_asked = self._last_asked, len(self._table.changes)
         if last is None:
-            size = self._table.size
-            self._repaid_after = self._served = size * (size + CALL_IN_ROWS) // (CALL_IN_ROWS * window or 1) + 1
-            return self.waiting > 1 and size <= window + CALL_IN_ROWS
+            self._window = window or 1
+            return self.waiting > 1 and self._table.size <= window + CALL_IN_ROWS
         return self._last_asked - last <= window // 2
 
     def follow(self) -> None:
@@ -85,22 +85,28 @@ class CachedResults:
         else:
             nodes = Sieve(table, np.frombuffer(table.changed_rows[self._read :], np.int64))
         passes, self.points[nodes.index] = self._work_out(nodes)
-        in_a_row = not first and table.changes[-1][1].spec is self._pod.spec
+        in_a_row = first or table.changes[-1][1].spec is self._pod.spec
         self._read = len(table.changes)  # only now, since a user's plugin may have failed
         if passes.tobytes() != self.passes[nodes.index].tobytes():
             self.passes[nodes.index] = passes
             self.feasible = self.passes.nonzero()[0]
-        if in_a_row and self._stock and min(self.waiting, self._served) >= self._repaid_after:
+        if in_a_row and self._stock and min(self.waiting, self._served) > self._repaid_after():
             self._next_passes, points = self._work_out(OneMore(table, self._pod))
             self._next_points = points if points.ndim else self.points
             self._foreseen, self._served = np.ones(table.size, np.bool_), 0
         elif len(self._foreseen):
             self._foreseen[nodes.index] = False
 
+    def _repaid_after(self) -> float:
+        """So many pods would have their rows caught up with in the time that foreseeing takes."""
+        return max(len(self.feasible) / self._window, 1) * (1 + self._table.size / CALL_IN_ROWS)
+
     def _work_out(self, nodes: View) -> tuple[Mask, Ints]:
+        """A score counts only where the node passes."""
         plugins, stages, pod = self.plugins, self._stages, self._pod
         passes = ~refusing(plugins, stages.local_filters, pod, nodes, nodes.of(self._closed))
-        return passes, summed(plugins, stages.local_scores, pod, nodes, nodes.of(self._least))
+        scores = stages.local_scores if np.count_nonzero(passes) else ()
+        return passes, summed(plugins, scores, pod, nodes, nodes.of(self._least))
 
 
 def refusing(plugins: Mapping[str, Any], names: Names, pod: Template, nodes: View, also: Mask | None = None) -> Mask:

@@ -1,6 +1,6 @@
 """A cycle that looks at every node and changes nothing, told node by node."""
 
-from labctl.scheduler.cycle.schedule_one import Cycle
+from labctl.scheduler.cycle.schedule_one import Cycle, highest
 from labctl.scheduler.framework.interface import Code, Refusal
 from labctl.scheduler.results import Explanation, Preemption, Rejection
 
@@ -15,11 +15,12 @@ def explain(cycle: Cycle, names: list[str]) -> Explanation:
             Preemption(result.node, sorted(result.victims), sorted(result.tied), every) if result.node else None
         )
         return Explanation(rejected=rejected, message=message, preemption=preemption)
+    best = rows if len(rows) == 1 else rows[highest(cycle.totals(rows, local_points))]
     by_plugin = {plugin: scores.tolist() for plugin, scores in cycle.scores(rows).items()}
     places = sorted((names[row], place) for place, row in enumerate(rows.tolist()))
     return Explanation(
         feasible=[name for name, _ in places],
-        best=sorted(names[row] for row in cycle.best(rows, local_points).tolist()),
+        best=sorted(names[row] for row in best.tolist()),
         scores={name: {plugin: scores[place] for plugin, scores in by_plugin.items()} for name, place in places},
         rejected=rejected,
     )

@@ -42,6 +42,12 @@ class FitError(NamedTuple):
     result: PostFilterResult
 
 
+def highest(totals: Ints) -> Ints:
+    """The places of those that tie for the top."""
+    places: Ints = (totals == totals[totals.argmax(), ...]).nonzero()[0]
+    return places
+
+
 class Cycle:
     __slots__ = ("_error", "_halt", "_named", "_nominees", "_pipeline", "_pod", "_release", "_scope", "_table")
 
@@ -140,14 +146,6 @@ class Cycle:
     def unordered(self) -> bool:
         """The nodes that PreFilter names are searched in the random order of a Go map."""
         return self._scope is not None
-
-    def best(self, rows: Ints, local_points: Ints | None) -> Ints:
-        """The rows that tie for the highest total."""
-        if len(rows) == 1:
-            return rows
-        total = self.totals(rows, local_points)
-        best: Ints = rows[total == total[total.argmax()]]
-        return best
 
     def totals(self, rows: Ints, local_points: Ints | None) -> Ints:
         """But for a number that is the same on all of these rows."""

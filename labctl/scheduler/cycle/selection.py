@@ -8,7 +8,7 @@ import numpy as np
 from labctl.kube.objects.pods import Pod
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cycle.pipeline import Pipeline
-from labctl.scheduler.cycle.schedule_one import Cycle
+from labctl.scheduler.cycle.schedule_one import Cycle, highest
 from labctl.scheduler.framework.interface import Ints
 from labctl.scheduler.plugins import PLUGINS
 
@@ -41,14 +41,14 @@ class Selector:
 
     def select(self, pipeline: Pipeline, cycle: Cycle, rows: Ints, points: Ints | None, start: int, now: float) -> int:
         """`rows` and `points` are what a search from `start` found."""
-        if self._release.ties_drawn_by_lot or cycle.unordered:
-            best = cycle.best(rows, points)
-            return int(best.item(int(self._random.random() * len(best))))
+        by_lot = self._release.ties_drawn_by_lot or cycle.unordered
+        lot = self._random.random() if by_lot else 0
         if len(rows) == 1:
             return int(rows.item(0))
-        totals = cycle.totals(rows, points)
+        tied = highest(totals := cycle.totals(rows, points))
+        if by_lot:
+            return int(rows.item(tied.item(int(lot * len(tied)))))
         first = int(((rows - start) % pipeline.everywhere.size).argmin()) if start else 0
-        tied = (totals == totals[totals.argmax()]).nonzero()[0]
         places = (tied - first) % len(rows) if first else tied
         row = int(rows.item(tied.item(_preorder(len(rows).bit_length())[places].argmin())))
         if self._release.batching and is_signable(pipeline):

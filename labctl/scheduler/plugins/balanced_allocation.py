@@ -26,6 +26,7 @@ from labctl.scheduler.plugins.node_resources_fit import divisor, scored_resource
 Floats = NDArray[np.float64]
 
 _ONE, _HUNDRED = np.array(1.0), np.array(float(MAX_SCORE))
+_NOTHING, _NO_GAP = np.array(0), np.array(0.0)
 _HALF = MAX_SCORE // 2
 
 
@@ -33,7 +34,8 @@ class _Mix:
     """Some resources over all nodes, and which of them each node has. Arrays have a line for each resource."""
 
     def __init__(self, table: Table, names: list[str]) -> None:
-        self.taken, self.rooms = [requested(table, name) for name in names], [divisor(table, name) for name in names]
+        self.taken = [requested(table, name) for name in names]
+        self.rooms = [divisor(table, name).astype(np.float64) for name in names]
         present = np.array([table.allocatable(name) > 0 for name in names], np.bool_).reshape(len(names), table.size)
         self.present, self.number = present, present.sum(axis=0)
         # On a node with just two, 0.5 for the first and -0.5 for the second; otherwise 0.
@@ -48,7 +50,7 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
     def __init__(self, pod: Template, handle: Handle) -> None:
         table, asked = handle.nodes, pod.demand.for_balance
         names = [name for name, _ in scored_resources(handle.args["resources"], asked)]
-        self._skipped = handle.release.balance_skips_best_effort and not any(asked.get(name) for name in names)
+        self._skipped = handle.release.balance_skips_best_effort and not any(map(asked.get, names))
         self._asked = [np.array(asked.get(name, 0)) for name in names]
         self._scores_change = handle.release.balance_scores_the_change
         self._mix = table.cached((_Mix, *names), lambda: _Mix(table, names))
@@ -59,19 +61,19 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
     def score(self, pod: Template, nodes: View) -> Ints:
         if self._skipped:
             return np.zeros(nodes.size, np.int64)
-        resources = zip(self._mix.taken, self._asked, self._mix.rooms, strict=True)
-        columns = [(nodes.count(taken), asked, room[nodes.index]) for taken, asked, room in resources]
-        with_pod = self._balance([np.minimum((taken + asked) / room, _ONE) for taken, asked, room in columns], nodes)
+        with_pod = self._balance(nodes, self._asked)
         if not self._scores_change:
             return with_pod
-        without = self._balance([np.minimum(taken / room, _ONE) for taken, _, room in columns], nodes)
-        return _HALF + (_HALF + with_pod - without) // 2
+        return _HALF + (_HALF + with_pod - self._balance(nodes, [_NOTHING] * len(self._asked))) // 2
 
-    def _balance(self, fractions: list[Floats], nodes: View) -> Ints:
+    def _balance(self, nodes: View, added: list[Ints]) -> Ints:
         # Upstream has one formula for two resources and one for more, and their last digits can differ.
-        gap = np.zeros(nodes.size)
-        for fraction, halves in zip(fractions, self._mix.halves, strict=True):
-            gap += fraction * nodes.of(halves)
+        mix, fractions, gap = self._mix, [], _NO_GAP
+        for at, asked in enumerate(added):
+            fraction = np.minimum((nodes.count(mix.taken[at]) + asked) / mix.rooms[at][nodes.index], _ONE)
+            fractions.append(fraction)
+            half = fraction * nodes.of(mix.halves[at])
+            gap = gap + half if at else half
         deviation = np.abs(gap)
         if len(fractions) > 2:
             deviation = np.where(nodes.of(self._mix.number) > 2, self._deviation(fractions, nodes), deviation)

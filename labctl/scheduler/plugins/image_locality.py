@@ -9,6 +9,7 @@ from labctl.scheduler.framework.interface import MAX_SCORE, Handle, Ints, Plugin
 
 LEAST = 23 * 2**20
 MOST_FOR_A_CONTAINER = 1000 * 2**20
+_NO_MARKS = np.array(0)
 
 
 def _tagged(image: str) -> str:
@@ -19,9 +20,12 @@ def _holders(handle: Handle) -> dict[str, tuple[int, dict[int, None]]]:
     """By image name: the size that was reported first, and the rows that hold it, in the order of their arrival."""
     found: dict[str, tuple[int, dict[int, None]]] = {}
     for node in handle.cluster.nodes.values():
+        row = handle.nodes.rows[node.name]
         for image in node.images:
             for name in image.names:
-                found.setdefault(name, (image.size_bytes, {}))[1][handle.nodes.rows[node.name]] = None
+                if name not in found:
+                    found[name] = image.size_bytes, {}
+                found[name][1][row] = None
     return found
 
 
@@ -39,7 +43,7 @@ def _scores(handle: Handle, images: tuple[str, ...], counted: int) -> Ints:
     held = [name for name in map(_tagged, images) if name in holders]
     # Most images are on too few nodes to count for anything.
     if sum(max(holders[name][0], 0) * len(holders[name][1]) for name in held) <= LEAST * table.size:
-        return table.cached("no marks", lambda: np.zeros(table.size, np.int64))
+        return _NO_MARKS
     total = sum(table.cached(("image", name), partial(_worth, handle, *holders[name])) for name in held)
     scores: Ints = MAX_SCORE * (np.minimum(np.maximum(total, LEAST), most) - LEAST) // (most - LEAST)
     return scores
@@ -62,4 +66,4 @@ class ImageLocality(Plugin, Score):
         self._scores = handle.nodes.cached(("image scores", images, counted), lambda: _scores(handle, images, counted))
 
     def score(self, pod: Template, nodes: View) -> Ints:
-        return self._scores[nodes.index]
+        return nodes.of(self._scores)

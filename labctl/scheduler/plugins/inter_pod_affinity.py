@@ -63,14 +63,12 @@ def _selected(terms: tuple[Term, ...], topology_key: str, handle: Handle) -> Tal
     return table.cached(("selected", topology_key, version, *(term[2:] for term in terms)), make)
 
 
-def _check_modelled(pod: Template, handle: Handle) -> None:
+def _check_modelled(pod: Template, near: list[Term], handle: Handle) -> None:
     """Without the Namespaces, no one can tell whom a term that selects them by label refuses."""
-    if "Namespace" not in handle.cluster.gaps.kinds:
-        return
     lack = "a namespaceSelector, and the files hold no Namespace. Add `kubectl get -o json ns`"
     if any(term.role is not Role.PREFERRED and _by_namespace_labels(term) for term in pod.terms):
         raise NotModelled(f"it has {lack}")
-    for term in filter(_by_namespace_labels, handle.nodes.terms.near(pod.namespace, pod.labels)):
+    for term in filter(_by_namespace_labels, near):
         in_doubt = pod.namespace not in term.namespaces and matches(term.selector, pod.labels)
         if term.role is Role.FORBIDDEN and in_doubt and _bearers(term, handle).totals().any():
             raise NotModelled(f"a running pod's anti-affinity to {written(term.selector)} has {lack}")
@@ -92,11 +90,11 @@ def _bearers(term: Term, handle: Handle) -> Tally:
 
 
 def _occupied(tallies: Iterable[Tally], nodes: View) -> Mask:
-    result = nodes.nothing()
+    result = None
     for tally in tallies:
         if tally.log or nodes.hypothetical:
-            result |= nodes.any(tally)
-    return result
+            result = nodes.any(tally) if result is None else result | nodes.any(tally)
+    return nodes.nothing() if result is None else result
 
 
 def _described(term: Term) -> str:
@@ -140,11 +138,9 @@ def _alone(terms: list[Term], key: str, pod: Template, handle: Handle, nodes: Vi
             yield rows, Cause("podAffinity", rule, found, references(company), facts)
 
 
-def _others_terms(pod: Template, handle: Handle) -> Iterator[Term]:
-    """The terms of all pods that select this one."""
-    for term in handle.nodes.terms.near(pod.namespace, pod.labels):
-        if term.selects(pod, handle.cluster.namespace_labels(pod.namespace) if term.namespace_selector else {}):
-            yield term
+def _is_selected(pod: Template, term: Term, handle: Handle) -> bool:
+    """By another pod's term."""
+    return term.selects(pod, handle.cluster.namespace_labels(pod.namespace) if term.namespace_selector else {})
 
 
 class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
@@ -159,7 +155,9 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         self._avoiding: list[Tally] = []
         self._weighed: list[tuple[Tally, int]] = []
         required: list[Term] = []
-        _check_modelled(pod, handle)
+        near = list(handle.nodes.terms.near(pod.namespace, pod.labels))
+        if (pod.terms or near) and "Namespace" in handle.cluster.gaps.kinds:
+            _check_modelled(pod, near, handle)
         for term, weight in pod.terms.items():
             if term.role is Role.REQUIRED:
                 required.append(term)
@@ -167,14 +165,18 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
                 self._avoided.append(_selected((term,), term.topology_key, handle))
             else:
                 self._weighed.append((_selected((term,), term.topology_key, handle), weight))
-        self._sought = [_selected(tuple(required), key, handle) for key in {term.topology_key for term in required}]
-        self.awaited = anchors(required[0].selector) if required else []
+        self._sought: list[Tally] = []
+        self.awaited, self._seeks_itself = [], True
+        if required:
+            self._sought = [_selected(tuple(required), key, handle) for key in {term.topology_key for term in required}]
+            self.awaited = anchors(required[0].selector)
+            self._seeks_itself = all(_selects(term, pod, handle) for term in required)
         if handle.release.queueing_hints and not (self._avoided or handle.release.retried_when_an_avoider_goes):
             self.events = _BUT_DELETIONS
-        self._seeks_itself = all(_selects(term, pod, handle) for term in required)
         self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed
-        for term in _others_terms(pod, handle):
+        self._others = near and [term for term in near if _is_selected(pod, term, handle)]
+        for term in self._others:
             if term.role is Role.FORBIDDEN:
                 self._avoiding.append(_bearers(term, handle))
             elif weight := handle.args["hardPodAffinityWeight"] if term.role is Role.REQUIRED else 1:
@@ -207,7 +209,7 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         for number, (term, tally) in enumerate(zip(forbidden, self._avoided, strict=True)):
             rule = f"pod anti-affinity avoids {_described(term)}"
             yield from _crowded(tally, term, nodes, "podAntiAffinity", rule, term=number)
-        for term in _others_terms(pod, handle):
+        for term in self._others:
             if term.role is Role.FORBIDDEN:
                 rule = f"another pod's anti-affinity avoids {_described(term)}"
                 yield from _crowded(_bearers(term, handle), term, nodes, "othersAntiAffinity", rule)
@@ -227,14 +229,17 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         return SKIP if self._ignores_others or not self._weighed else None
 
     def score(self, pod: Template, nodes: View) -> Ints:
-        total = np.zeros(nodes.size, np.int64)
+        total = None
         for tally, weight in self._weighed:
             if tally.log:
-                total += nodes.count(tally) * weight
+                total = nodes.count(tally) * weight if total is None else total + nodes.count(tally) * weight
+        if total is None:
+            return _ZERO
         least, most = total.item(total.argmin()), total.item(total.argmax())
-        return (float(MAX_SCORE) * ((total - least) / (most - least or 1))).astype(np.int64)
+        return _ZERO if least == most else (_HUNDRED * ((total - least) / float(most - least))).astype(np.int64)
 
 
+_ZERO, _HUNDRED = np.array(0), np.array(float(MAX_SCORE))
 _BUT_DELETIONS = InterPodAffinity.events & ~Event.POD_DELETED
 _LONELY = unresolvable(InterPodAffinity.affinity_reason)
 _AVOIDED = unschedulable(InterPodAffinity.anti_affinity_reason)

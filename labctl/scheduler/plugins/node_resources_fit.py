@@ -1,6 +1,6 @@
 """Refuses nodes that lack room for the pod's requests, and scores the rest by how full they would be."""
 
-from functools import cache, lru_cache
+from functools import cache
 from heapq import nlargest
 from itertools import pairwise
 
@@ -32,10 +32,11 @@ from labctl.scheduler.framework.interface import (
 )
 
 NATIVE = ("cpu", "memory", "ephemeral-storage")
+_NO_NATIVE = dict.fromkeys(NATIVE, 0)
 HOLDERS = 2  # named in a cause
 
 # Numbers are kept as arrays, since NumPy takes as long to convert a Python number as to compute with it.
-_ZERO, _ONE, _HUNDRED = np.array(0), np.array(1), np.array(MAX_SCORE)
+_ZERO, _HUNDRED = np.array(0), np.array(MAX_SCORE)
 
 
 class _Resource:
@@ -51,12 +52,8 @@ class _Resource:
         self.allocatable, self.divisor, log = table.allocatable(name), divisor(table, name), table.log_of_requests(name)
         self.free = Tally(table, log, asked, initial=self.allocatable)
         self.free_for_scoring = Tally(table, log, scored, initial=self.allocatable)
-        self.smallest = int(self.allocatable.min(initial=2**62))
-
-
-@lru_cache(maxsize=256)
-def _lack(reason: str, resource: str) -> Status:
-    return unschedulable(reason.format(resource=resource))
+        # A larger request is too large for some node. Lack of room for one pod does not count as that.
+        self.smallest = 1 if name == "pods" else int(self.allocatable.min(initial=2**62))
 
 
 def _resource(table: Table, name: str) -> _Resource:
@@ -73,19 +70,22 @@ def divisor(table: Table, resource: str) -> Ints:
     return table.cached(("divisor", resource), lambda: np.maximum(table.allocatable(resource), 1))
 
 
-def _total_weights(table: Table, scored: list[tuple[str, int]]) -> Ints:
-    """Of the resources that each node has."""
+def _scoring(table: Table, scored: list[tuple[str, int]]) -> tuple[list[tuple[str, _Resource, int]], Ints]:
+    """The scored resources, and the total weight of those that each node has."""
     total = np.zeros(table.size, np.int64)
     for name, weight in scored:
         total += (table.allocatable(name) > 0) * weight
-    return squeezed(np.maximum(total, 1))
+    return [(name, _resource(table, name), weight) for name, weight in scored], squeezed(np.maximum(total, 1))
 
 
 def _must_fit(asked: Totals, handle: Handle) -> Totals:
-    checked = {name: asked[name] for name in (*NATIVE, *asked) if asked.get(name)}
+    checked = {name: amount for name, amount in (_NO_NATIVE | asked).items() if amount}
     if not handle.release.fit_ignores_unrequested and (checked or asked.keys() - NATIVE):
-        checked = dict.fromkeys(NATIVE, 0) | asked
-    return {name: amount for name, amount in checked.items() if not _ignored(name, handle.args)}
+        checked = _NO_NATIVE | asked
+    for name in asked.keys() - NATIVE:
+        if _ignored(name, handle.args):
+            checked.pop(name, None)
+    return checked
 
 
 def _ignored(resource: str, args: Object) -> bool:
@@ -151,23 +151,27 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         table, strategy = handle.nodes, handle.args["scoringStrategy"]
-        needs = self._asked = _must_fit(pod.demand.requests, handle)
-        self._needs = [(_resource(table, "pods").free, _ONE, _lack(self.pods_reason, "pods"))]
-        self._too_small = []
-        for name, amount in needs.items():
-            resource = _resource(table, name)
-            self._needs.append((resource.free, np.array(amount), _lack(self.reason, name)))
+        self._asked = {"pods": 1} | _must_fit(pod.demand.requests, handle)
+        names = tuple(self._asked)
+        checked = table.cached((type(self), names), lambda: self._checked(table, names))
+        self._needs, self._too_small = [], []
+        for (resource, lack), amount in zip(checked, self._asked.values(), strict=True):
+            self._needs.append((resource.free, np.array(amount), lack))
             if amount > resource.smallest and handle.release.oversize_is_unresolvable:
                 self._too_small.append(resource.allocatable < amount)
         asked = pod.demand.for_fit
         scored = scored_resources(strategy["resources"], asked)
-        self._scored = [(_resource(table, name), np.array(asked.get(name, 0)), weight) for name, weight in scored]
-        self._weights = table.cached(("weights", *scored), lambda: _total_weights(table, scored))
+        resources, self._weights = table.cached((_scoring, *scored), lambda: _scoring(table, scored))
+        self._scored = [(resource, np.array(asked.get(name, 0)), weight) for name, resource, weight in resources]
         self._by_use = strategy["type"] != "LeastAllocated"
         self._curve = None
         if strategy["type"] == "RequestedToCapacityRatio":
             shape = strategy["requestedToCapacityRatio"]["shape"]
             self._curve = _curve(tuple((point["utilization"], point["score"]) for point in shape))
+
+    def _checked(self, table: Table, names: tuple[str, ...]) -> list[tuple[_Resource, Status]]:
+        lacks = {name: self.reason.format(resource=name) for name in names} | {"pods": self.pods_reason}
+        return [(_resource(table, name), unschedulable(reason)) for name, reason in lacks.items()]
 
     def pre_filter(self, pod: Template, nodes: View) -> None:
         """Upstream adds up the requests here, which the template has done."""
@@ -181,7 +185,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
     def causes(self, pod: Template, nodes: View) -> Causes:
         """Where the node is large enough, the pods that have requested the most are named."""
         table = nodes.table
-        for resource, wanted in ({"pods": 1} | self._asked).items():
+        for resource, wanted in self._asked.items():
             free, allocatable = nodes.count(_resource(table, resource).free), nodes.allocatable(resource)
             rule = f"{resource}: {written(resource, wanted)} wanted{_origin(pod, resource)}"
             own_row = np.where((allocatable >= wanted) & (resource != "pods"), nodes.rows, -1)
@@ -196,10 +200,12 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
     def score(self, pod: Template, nodes: View) -> Ints:
         if self._curve is not None:
             return self._along_curve(self._curve, nodes)
-        total = np.zeros(nodes.size, np.int64)
+        total = _ZERO
         for resource, asked, weight in self._scored:
             percent = self._percent(resource, asked, nodes)
-            total += percent if weight == 1 else percent * weight
+            if weight != 1:
+                percent *= weight
+            total = percent if total is _ZERO else total + percent
         return total // nodes.of(self._weights)
 
     def _percent(self, resource: _Resource, asked: Ints, nodes: View) -> Ints:

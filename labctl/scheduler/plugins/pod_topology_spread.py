@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -58,15 +59,18 @@ class Rule:
         self, constraint: SpreadConstraint, selector: Selector | None, domains: Domains, pod: Template, handle: Handle
     ) -> None:
         self.constraint, self.selector = constraint, selector
-        self._namespace, self._table, self._where = pod.namespace, handle.nodes, domains
+        self._pod, self._table, self._where = pod, handle.nodes, domains
         self.label, self.everywhere, self.by_node = domains.label, domains.everywhere, domains.by_node
         self._domains = domains.codes
-        self._leeway = constraint.max_skew - matches(selector, pod.labels)
         counts_nothing = selector == () and handle.release.empty_spread_selector_counts_nothing
         self.pods = self._tally(None if counts_nothing else selector, terminating_too=False)
 
+    @cached_property
+    def _leeway(self) -> int:
+        return self.constraint.max_skew - matches(self.selector, self._pod.labels)
+
     def _tally(self, selector: Selector | None, *, terminating_too: bool) -> Tally:
-        table, namespace, where = self._table, self._namespace, self._where
+        table, namespace, where = self._table, self._pod.namespace, self._where
 
         def weigh(other: Template) -> bool:
             alike = other.namespace == namespace and matches(selector, other.labels)
@@ -96,16 +100,16 @@ class Rule:
         return skew > self._leeway
 
     def crowding(self, nodes: View) -> NDArray[np.float64]:
-        """Each pod in a node's domain weighs more, the more domains there are among these nodes."""
+        """Each pod in a node's domain weighs more, the more domains there are among these nodes.
+
+        Upstream adds maxSkew - 1 on each node that has the label. Where all have it, that is left to the caller.
+        """
         if self.by_node:
-            counts, domains = nodes.count(self.pods), nodes.size
+            part: NDArray[Any] = nodes.count(self.pods) * _weight(nodes.size)
         else:
             codes = self.label.codes[nodes.index]
-            counts, domains = self.pods.totals().take(codes), int(np.count_nonzero(np.bincount(codes)))
-        part: NDArray[Any] = counts * math.log(domains + 2)
-        if self.constraint.max_skew > 1:
-            part += self.constraint.max_skew - 1.0
-        return part if self.everywhere else part * nodes.of(self.label.present)
+            part = self.pods.totals()[codes] * _weight(np.count_nonzero(np.bincount(codes)))
+        return part if self.everywhere else (part + (self.constraint.max_skew - 1)) * nodes.of(self.label.present)
 
     def causes(self, nodes: View) -> Causes:
         given, totals = self.constraint, self.pods.totals()
@@ -126,6 +130,11 @@ class Rule:
             found = f"{values[code] or 'the empty value'} has {count}, against {beside}, so the skew would be {skew}"
             known = facts | {"domain": values[code], "pods": count, "fewest": fewest, "skew": skew}
             yield rows, Cause("skew", rule, found, facts=known)
+
+
+@lru_cache(maxsize=1024)
+def _weight(domains: int) -> NDArray[np.float64]:
+    return np.array(math.log(domains + 2))
 
 
 def _missing_as_empty(label: Label) -> Label:
@@ -187,7 +196,8 @@ def _default_constraints(pod: Template, handle: Handle) -> Constraints:
 
 def _rules(constraints: Constraints, action: str, pod: Template, handle: Handle) -> tuple[list[Rule], tuple[str, ...]]:
     """Those for one action, and the labels that a node must have for them."""
-    chosen = [(each, selector) for each, selector in constraints if each.when_unsatisfiable == action]
+    if not (chosen := [pair for pair in constraints if pair[0].when_unsatisfiable == action]):
+        return [], ()
     # The system's defaults ask for no labels, so that they also serve clusters without zones.
     strict = pod.spec.topology_spread_constraints or handle.args["defaultingType"] != "System"
     keys = tuple([each.topology_key for each, _ in chosen]) if strict else ()
@@ -211,6 +221,7 @@ class PodTopologySpread(Plugin, PreFilter, Filter, PreScore, Score):
             if handle.nodes.lost or (keys and not all(rule.everywhere for rule in self._soft)):
                 self._scorable = _labelled(handle.nodes, keys)
         self.awaited = [label for rule in self._hard for label in anchors(rule.selector)]
+        self._base = sum([rule.constraint.max_skew - 1 for rule in self._soft if rule.everywhere])
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._hard else SKIP
@@ -242,12 +253,16 @@ class PodTopologySpread(Plugin, PreFilter, Filter, PreScore, Score):
     def _score(self, nodes: View) -> Ints:
         crowding = None
         for rule in self._soft:
-            crowding = rule.crowding(nodes) if crowding is None else crowding + rule.crowding(nodes)
+            if rule.pods.log or not rule.everywhere:
+                crowding = rule.crowding(nodes) if crowding is None else crowding + rule.crowding(nodes)
         if crowding is None:
-            return np.full(nodes.size, MAX_SCORE)
+            return _HUNDRED
         rounded = (crowding + _HALF).astype(np.int64)
         least, most = rounded.item(rounded.argmin()), rounded.item(rounded.argmax())
-        scores: Ints = (most + least - rounded) * _HUNDRED // most if most else rounded + _HUNDRED
+        if least == most:
+            return _HUNDRED
+        most += self._base
+        scores: Ints = (np.array(most + least) - rounded) * _HUNDRED // np.array(most)
         return scores
 
 

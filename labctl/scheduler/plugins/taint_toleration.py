@@ -27,6 +27,8 @@ from labctl.scheduler.framework.interface import (
     normalized,
 )
 
+_FULL_MARKS = np.array(MAX_SCORE)
+
 
 class _Taints:
     """The distinct taints, numbered from 1. The first column has each node's first one, or 0, and so on."""
@@ -114,5 +116,5 @@ class TaintToleration(Plugin, Filter, PreScore, Score):
 
     def score(self, pod: Template, nodes: View) -> Ints:
         if self._discouraging is None:
-            return nodes.table.cached("full marks", lambda: np.full(nodes.table.size, MAX_SCORE))[nodes.index]
-        return MAX_SCORE - normalized(nodes.of(self._discouraging))
+            return _FULL_MARKS
+        return _FULL_MARKS - normalized(nodes.of(self._discouraging))

@@ -50,7 +50,9 @@ class Queue:
         self._awaiting: dict[Anchor, dict[str, Failed]] = defaultdict(dict)  # and by their `awaited`
         self.gated: set[str] = set()
         self._failed: dict[str, Failed] = {}
-        self._active_heap: list[tuple[Any, int, str]] = []
+        self._active_ranks: list[Any] = []  # a heap
+        self._active_heaps: dict[Any, list[int]] = {}  # of tickets, by rank. Numbers compare quicker than tuples
+        self._holders: dict[int, str] = {}  # of those tickets
         self._backoff_heaps: tuple[list[tuple[float, Any, int, str]], ...] = ([], [])  # after refusals, after errors
         self._tickets = count(1)
         self.latest = 0  # the ticket of the last failure
@@ -82,9 +84,11 @@ class Queue:
         return key in self.unschedulable and self.unschedulable[key].refusals > 1
 
     def pop(self) -> str | None:
-        while self._active_heap:
-            _, ticket, key = heapq.heappop(self._active_heap)
-            if self.active.get(key) == ticket:
+        while self._active_ranks:
+            ticket = heapq.heappop(tickets := self._active_heaps[self._active_ranks[0]])
+            if not tickets:
+                del self._active_heaps[heapq.heappop(self._active_ranks)]
+            if self.active.get(key := self._holders.pop(ticket, "")) == ticket:
                 del self.active[key]
                 return key
         if self._pops_from_backoff and (first := self._first_in(self._backoff_heaps[0])):
@@ -184,8 +188,11 @@ class Queue:
         self._tell(key, "backoff", event)
 
     def _activate(self, key: str, rank: Any, ticket: int, event: QueueEvent) -> None:
-        self.active[key] = ticket
-        heapq.heappush(self._active_heap, (rank, ticket, key))
+        self.active[key], self._holders[ticket] = ticket, key
+        if rank not in self._active_heaps:
+            self._active_heaps[rank] = []
+            heapq.heappush(self._active_ranks, rank)
+        heapq.heappush(self._active_heaps[rank], ticket)
         if self._observer:
             self._observer.queued(key, "active", event)
 

@@ -1,8 +1,10 @@
 """The simulator's questions as functions, which `import labctl` gives and the commands call."""
 
+import gc
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, Unpack, overload
@@ -211,7 +213,23 @@ def _admitted(
         options.get("namespace", "default"),
     )
     given = [_encoded(each) if isinstance(each, dict) else None if each is None else Path(each) for each in configs]
-    return scenario.read(inputs, given, _progress(options))
+    with _collector_paused():
+        return scenario.read(inputs, given, _progress(options))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Reading makes a great many objects and no cycles, so looking through them for garbage only costs time."""
+    if not gc.isenabled() or gc.get_freeze_count():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # which leaves them all in the oldest generation, unvisited
+        gc.enable()
 
 
 def _flat(sources: Sequence[Source]) -> Iterator[PathOrObject | Loaded]:

@@ -92,7 +92,8 @@ def admit_spec(spec: Object, namespace: str, policies: Policies, release: Releas
         _default_pod_level(spec)
     spec["schedulerName"] = given.scheduler_name or "default-scheduler"
     if not stored:
-        limitrange.set_defaults(spec, policies.limits.get(namespace, ()))
+        if namespace in policies.limits:
+            limitrange.set_defaults(spec, policies.limits[namespace])
         _apply_runtime_class(spec, given, policies)
         _tolerate_brief_outages(spec, given)
     _apply_priority(spec, given, policies, stored)
@@ -120,10 +121,12 @@ def _drop_missing_features(spec: Object, release: Release) -> None:
         spec.pop("resources", None)
     for container in () if release.sidecars else spec.get("initContainers", ()):
         container.pop("restartPolicy", None)
-    kept = {"minDomains": release.spread_min_domains, "matchLabelKeys": release.spread_label_keys}
-    kept |= dict.fromkeys(("nodeAffinityPolicy", "nodeTaintsPolicy"), release.spread_node_policies)
     for constraint in spec.get("topologySpreadConstraints", ()):
-        for field in (field for field, has in kept.items() if not has):
+        if not release.spread_min_domains:
+            constraint.pop("minDomains", None)
+        if not release.spread_label_keys:
+            constraint.pop("matchLabelKeys", None)
+        for field in () if release.spread_node_policies else ("nodeAffinityPolicy", "nodeTaintsPolicy"):
             constraint.pop(field, None)
 
 
@@ -159,8 +162,9 @@ def _apply_runtime_class(spec: Object, given: PodSpec, policies: Policies) -> No
 
 
 def _tolerate_brief_outages(spec: Object, given: PodSpec) -> None:
+    tolerated = [each.key for each in given.tolerations if each.effect in ("", "NoExecute")]
     for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
-        if not any(each.key in ("", key) and each.effect in ("", "NoExecute") for each in given.tolerations):
+        if key not in tolerated and "" not in tolerated:
             toleration = {"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
             spec.setdefault("tolerations", []).append(toleration)
 

@@ -56,8 +56,9 @@ class Templates:
             admitted = self._specs[alike] = self._admitted(draft)
         spec, wants, beyond = admitted
         terms = _terms(spec, draft.namespace, labels if self._release.affinity_label_keys else {})
-        why = ", ".join([*beyond, *(each.in_words() for each in draft.unknown)])
-        return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *draft[5:9], why)
+        why = ", ".join([*beyond, *map(spelling.Unknown.in_words, draft.unknown)])
+        identity = draft.owner, draft.terminating, draft.name, draft.uid
+        return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *identity, why)
 
     def _may_be_newer(self, draft: Draft) -> bool:
         return draft.stored or self._release.is_newer_than_proved
@@ -88,27 +89,31 @@ class Templates:
 
 def _beyond_model(spec: PodSpec) -> list[str]:
     """Fields that are known, but that only a gate which is off by default lets through."""
-    groups = {"schedulingGroup": spec.scheduling_group, "workloadRef": spec.workload_ref}
-    operators = sorted({each.operator for each in spec.tolerations} & {"Gt", "Lt"})
-    gang = [f"gang scheduling (spec.{name})" for name, group in groups.items() if group]
-    return gang + [f"the toleration operator {operator}" for operator in operators]
+    found = ["gang scheduling (spec.schedulingGroup)"] if spec.scheduling_group else []
+    if spec.workload_ref:
+        found.append("gang scheduling (spec.workloadRef)")
+    operators = {
+        f"the toleration operator {each.operator}" for each in spec.tolerations if each.operator in ("Gt", "Lt")
+    }
+    return found + sorted(operators)
 
 
 def _terms(spec: PodSpec, namespace: str, labels: Labels) -> dict[Term, int]:
     affinity, anti = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
     weights: dict[Term, int] = {}
     for rules, role, sign in ((affinity, Role.REQUIRED, 1), (anti, Role.FORBIDDEN, -1)):
-        given = [(role, term, 1) for term in rules.required]
-        given += [(Role.PREFERRED, each.pod_affinity_term, sign * each.weight) for each in rules.preferred]
-        for its_role, term, weight in given:
-            key = _term(its_role, term, namespace, labels)
-            weights[key] = weights.get(key, 0) + weight
+        for term in rules.required:
+            key = _term(role, term, namespace, labels)
+            weights[key] = weights.get(key, 0) + 1
+        for each in rules.preferred:
+            key = _term(Role.PREFERRED, each.pod_affinity_term, namespace, labels)
+            weights[key] = weights.get(key, 0) + sign * each.weight
     return weights
 
 
 def _term(role: Role, term: PodAffinityTerm, namespace: str, labels: Labels) -> Term:
     selector = flatten(term.label_selector)
-    if selector is not None:
+    if selector is not None and (term.match_label_keys or term.mismatch_label_keys):
         # The API server merges these keys into the selector, so a stored pod may have them there already.
         keys = labels.keys() - {each.key for each in selector}
         selector += tuple(Requirement(key, "In", (labels[key],)) for key in term.match_label_keys if key in keys)

@@ -1,7 +1,6 @@
 """Which release a user's files are answered for: an option, a snapshot's header, the nodes, or else the default."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -61,10 +60,13 @@ def _of_kubelets(given: Iterable[File], progress: Progress) -> Release:
 def _kubelet_versions(documents: Iterable[Any]) -> Iterator[str]:
     """A dump's items are still JSON, and only this field of each is decoded. What is malformed is reported later."""
     for document in documents:
-        items = document.get("items") if isinstance(document, dict) else document
-        if isinstance(items, list):
-            yield from _kubelet_versions(items)
-            continue
-        with suppress(msgspec.DecodeError):
+        if type(document) is not msgspec.Raw:
+            items = document.get("items") if isinstance(document, dict) else document
+            if isinstance(items, list):
+                yield from _kubelet_versions(items)
+                continue
+        try:
             node = _decode_node(document) if type(document) is msgspec.Raw else msgspec.convert(document, _Node)
-            yield node.status.node_info.kubelet_version
+        except msgspec.DecodeError:
+            continue
+        yield node.status.node_info.kubelet_version

@@ -18,7 +18,7 @@ from labctl.errors import ApiError
 from labctl.kube.admission import MissingClass, admit
 from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
 from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
-from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
+from labctl.kube.objects.fields import FieldError, blame, convert, describe, has_nulls, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored, key
 from labctl.kube.objects.nodes import node_from
 from labctl.kube.objects.pods import Draft, Pod, PodStatus, read_pod
@@ -103,7 +103,7 @@ class _Reader:
         else:
             check_object(obj, may_be_newer=self._cluster.release.is_newer_than_proved)
             if obj["kind"] in CONTROLLERS:  # templates are compared, and the API server stores them without nulls
-                obj = obj | {"spec": without_nulls(obj["spec"])}
+                obj = obj | {"spec": without_nulls(obj["spec"])} if has_nulls(obj["spec"]) else obj
             if stored := is_stored(obj) and not self._is_edited_copy(obj):
                 self._put(obj, source)
             else:
@@ -188,7 +188,7 @@ class _Reader:
             # The cluster may well have the class. The pod is kept without it, so that it can be listed.
             field = "priorityClassName" if error.kind == "PriorityClass" else "runtimeClassName"
             spec = msgspec.json.encode(msgspec.json.decode(draft.spec) | {field: None})
-            pod = self._pod(name, draft._replace(spec=spec), status, source)
+            pod = self._pod(name, replace(draft, spec=spec), status, source)
             return replace(pod, template=replace(pod.template, not_modelled=error.if_none_are_held))
 
     def _note_unseen(self, quotas: dict[str, Quota]) -> None:
@@ -237,9 +237,10 @@ class _Reader:
         given = {ref: (source, objects[ref[0]][ref[1]]) for ref, source in self._cluster.sources.items()}
         given |= {ref_of(each.new): (each.source, each.new) for each in updates if not isinstance(each.new, Pod)}
         total = 0
-        for (kind, _), (source, obj) in given.items():
+        for (kind, name), (source, obj) in given.items():
             if kind in CONTROLLERS and not (kind == "ReplicaSet" and controller_of(obj)):
-                total += convert(obj, Controller).wanted()
+                stored = obj is objects[kind].get(name) and self._cluster.get(kind, name, Controller)
+                total += (stored or convert(obj, Controller)).wanted()
             if total > MOST_PODS:
                 problem = f"this makes more than {MOST_PODS:,} pods, which is labctl's limit"
                 raise blame(FieldError("spec.replicas", problem), source, describe(obj))
@@ -250,8 +251,11 @@ def _named(obj: Object, namespace: str, serials: Iterator[int]) -> Object:
     metadata = obj.get("metadata")
     if not isinstance(metadata, dict):
         return obj
-    namespaced = obj["kind"] not in KINDS or KINDS[obj["kind"]].namespaced
-    if namespace != "default" and namespaced and not metadata.get("namespace"):
+    if (
+        namespace != "default"
+        and not metadata.get("namespace")
+        and (obj["kind"] not in KINDS or KINDS[obj["kind"]].namespaced)
+    ):
         obj = amended(obj, metadata={"namespace": namespace})
     if metadata.get("name") or not metadata.get("generateName"):
         return obj

@@ -37,10 +37,17 @@ def describe(obj: Object) -> str:
 def without_nulls(value: Any) -> Any:
     """A deep copy. To Kubernetes, a null field is an absent one."""
     if isinstance(value, dict):
-        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+        return {
+            key: item if type(item) is str else without_nulls(item) for key, item in value.items() if item is not None
+        }
     if isinstance(value, list):
         return [without_nulls(item) for item in value]
     return value
+
+
+def has_nulls(value: Any) -> bool:
+    """Or text that has that word. It is many times quicker than a copy."""
+    return b"null" in msgspec.json.encode(value)
 
 
 def merge(value: Any, patch: Any) -> Any:

@@ -99,7 +99,10 @@ class _Status(Loose, frozen=True):
     allocated_resources: Amounts = {}
 
     def says(self, condition: str) -> tuple[str, str]:
-        return next(((each.status, each.reason) for each in self.conditions if each.type == condition), ("", ""))
+        for each in self.conditions:
+            if each.type == condition:
+                return each.status, each.reason
+        return "", ""
 
 
 def _outline(fields: spelling.Fields, **shapes: Any) -> Any:
@@ -124,7 +127,7 @@ class _Pod(Named, frozen=True):
     status: _Status = _Status()
 
 
-class Draft(NamedTuple):
+class Draft(Struct, frozen=True, gc=False, cache_hash=True):
     """A template before admission, which must wait until the PriorityClasses and the like have been read."""
 
     spec: bytes
@@ -167,10 +170,8 @@ def read_pod(obj: Object) -> tuple[str, Draft, PodStatus] | None:
         encoded, namespace, bool(metadata.uid), resize, labels, metadata.controller, terminating, name, uid, strange
     )
     started = status.start_time.timestamp() if status.start_time else math.inf
-    ready = not status.conditions or status.says("Ready")[0] in (
-        "",
-        "True",
-    )  # with no such condition, it is about to be
+    # With no such condition, it is about to be.
+    ready = not status.conditions or status.says("Ready")[0] in ("", "True")
     preempted = terminating and status.says("DisruptionTarget") == ("True", "PreemptionByScheduler")
     annotations = _annotations(metadata.annotations) if metadata.annotations else b""
     cost = str(metadata.annotations.get(_DELETION_COST, "")) if metadata.annotations else ""

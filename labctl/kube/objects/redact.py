@@ -48,7 +48,7 @@ def _only(whole: str, **parts: Filter) -> Filter:
 
 def _naming_unknown(fields: spelling.Fields, whole: str, **parts: Filter) -> Filter:
     """As `_only`. But an unknown field may bear on scheduling, so its name stays, without its value."""
-    known, only = fields.read | fields.unread, _only(whole, **parts)
+    known, only = fields.known, _only(whole, **parts)
 
     def keep(value: Any) -> Any:
         if isinstance(value, list):

@@ -40,15 +40,15 @@ def pod_requests(pod: Object, release: Release) -> Totals:
 
 
 def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Demand:
-    def asked(container: Container) -> Totals:
-        return _container_requests(container, resize if container.is_sidecar or container in spec.containers else None)
-
+    asked = {id(each): _container_requests(each, resize) for each in spec.containers}
+    for each in spec.init_containers:
+        asked[id(each)] = _container_requests(each, resize if each.is_sidecar else None)
     pod_level, overhead = in_milli(spec.resources.requests), in_milli(spec.overhead)
     if resize and resize.pod.resources is not None and release.pod_resize_status_counts:
         in_effect = _while_resized(pod_level, resize.pod, resize.infeasible)
         pod_level = {name: in_effect.get(name, 0) for name in pod_level}
-    requests = over_containers(spec, asked) | pod_level
-    padded = over_containers(spec, lambda container: STAND_INS | asked(container))
+    requests = over_containers(spec, lambda container: asked[id(container)]) | pod_level
+    padded = over_containers(spec, lambda container: STAND_INS | asked[id(container)])
     if pod_level:
         bound = padded | dict.fromkeys(overhead, 0) | requests  # stand-ins serve only a resource that nothing asks for
     elif spec.init_containers and not release.bound_sidecars_add_in_score:
@@ -58,12 +58,19 @@ def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Dem
     scored_overhead = overhead
     if "cpu" in overhead and not release.overhead_cpu_scored_in_milli:
         scored_overhead = overhead | {"cpu": quantity.whole_units(overhead["cpu"])}
-    lasting = spec.containers + tuple(c for c in spec.init_containers if c.is_sidecar and release.sidecars_hold_ports)
+    lasting = spec.containers
+    if spec.init_containers and release.sidecars_hold_ports:
+        lasting += tuple(each for each in spec.init_containers if each.is_sidecar)
+    fitted = in_units(_sum(requests, overhead))
+
+    def total(amounts: Totals, more: Totals) -> Totals:
+        return fitted if amounts == requests and more is overhead else in_units(_sum(amounts, more))
+
     return Demand(
-        requests=in_units(_sum(requests, overhead)),
-        for_balance=in_units(_sum(requests, scored_overhead)),
-        for_fit=in_units(_sum(padded, scored_overhead)),
-        for_fit_once_bound=in_units(_sum(requests | {name: bound[name] for name in STAND_INS}, overhead)),
+        requests=fitted,
+        for_balance=total(requests, scored_overhead),
+        for_fit=total(padded, scored_overhead),
+        for_fit_once_bound=total(requests | {"cpu": bound["cpu"], "memory": bound["memory"]}, overhead),
         host_ports=tuple([port for container in lasting for port in container.ports if port.host_port]),
     )
 
@@ -113,7 +120,7 @@ def _while_resized(wanted: Totals, status: ContainerStatus, infeasible: bool) ->
 
 
 def in_milli(amounts: Amounts) -> Totals:
-    return {name: quantity.milli(amount) for name, amount in amounts.items()}
+    return {name: quantity.milli(amount) for name, amount in amounts.items()} if amounts else {}
 
 
 def in_units(thousandths: Mapping[str, int]) -> Totals:

@@ -15,11 +15,11 @@ from labctl.kube.objects.kinds import Object
 
 class Fields(NamedTuple):
     read: frozenset[str]  # those that bear on scheduling
-    unread: frozenset[str]
+    known: frozenset[str]  # those, and all the others
 
 
 def _fields(read: str, unread: str) -> Fields:
-    return Fields(frozenset(read.split()), frozenset(unread.split()))
+    return Fields(frozenset(read.split()), frozenset(f"{read} {unread}".split()))
 
 
 POD = _fields("metadata spec status", "apiVersion kind")
@@ -67,7 +67,8 @@ class Unknown(NamedTuple):
 
 
 def check(obj: Object, fields: Fields, path: str) -> None:
-    refuse_mistakes(_unknown(tuple(obj), fields, path))
+    if not fields.known.issuperset(obj):
+        refuse_mistakes(_unknown(tuple(obj), fields, path))
 
 
 def refuse_mistakes(found: Iterable[Unknown]) -> None:
@@ -86,26 +87,25 @@ def set_aside(obj: Object, fields: Fields, path: str) -> list[str]:
 
 def in_pod_spec(spec: Object, path: str) -> tuple[Unknown, ...]:
     """Values of the wrong type are left for decoding to report."""
-    found = _unknown(tuple(spec), POD_SPEC, path)
+    found = () if POD_SPEC.known.issuperset(spec) else _unknown(tuple(spec), POD_SPEC, path)
     for field in ("containers", "initContainers"):
         if isinstance(containers := spec.get(field), list):
             for index, container in enumerate(containers):
-                if isinstance(container, dict) and (more := _unknown(tuple(container), CONTAINER, "")):
-                    found += tuple(each._replace(path=f"{path}.{field}[{index}]") for each in more)
+                if isinstance(container, dict) and not CONTAINER.known.issuperset(container):
+                    found += _unknown(tuple(container), CONTAINER, f"{path}.{field}[{index}]")
     return found
 
 
 @lru_cache(maxsize=1024)
 def _unknown(names: tuple[str, ...], fields: Fields, path: str) -> tuple[Unknown, ...]:
-    known = fields.read | fields.unread
-    return tuple(Unknown(path, name, *_judged(name, fields)) for name in names if name not in known)
+    return tuple(Unknown(path, name, *_judged(name, fields)) for name in names if name not in fields.known)
 
 
 def _judged(name: str, fields: Fields) -> tuple[str, bool]:
     """A hint, and whether it is a mistake. In a pod's spec that takes more, as any other makes it not modelled."""
     if name in POD_SPEC.read or name in _NESTED:
         return ": it belongs at another level", True
-    hint = suggestion(name, fields.read | fields.unread)
+    hint = suggestion(name, fields.known)
     if not hint or hint != suggestion(name, fields.read):
         return "", False
     return hint, fields not in (POD_SPEC, CONTAINER) or bool(suggestion(name, fields.read, cutoff=_SLIP))

@@ -1,18 +1,20 @@
 """The API server's refusals that types alone do not give, for the fields that bear on scheduling."""
 
 import re
+from functools import lru_cache
 
 from labctl.errors import InputError, suggestion
 from labctl.kube.objects import quantity, spelling, storage, unknown
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.selectors import LABEL_NAME, Labels, LabelSelector, NodeSelectorTerm, Selector
-from labctl.kube.objects.types import Amounts, NodeAffinity, PodAffinity, PodAffinityTerm, PodSpec, Resources
+from labctl.kube.objects.types import Affinity, Amounts, NodeAffinity, PodAffinity, PodAffinityTerm, PodSpec, Resources
 
 LARGEST_AMOUNT = 2**62  # thousandths of a core, or whole units of anything else
 
-_LABEL_KEY = re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_NAME}")
-_LABEL_VALUE = re.compile(f"(?:{LABEL_NAME})?")
+_is_label_key = lru_cache(1024)(re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_NAME}").fullmatch)
+_is_label_value = re.compile(f"(?:{LABEL_NAME})?").fullmatch
+_BARE = PodSpec(())  # its parts are those of any spec that leaves them out
 _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
@@ -25,14 +27,18 @@ def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
             _check_resources(container.resources, f"{path}.{field}[{index}].resources")
     if spec.volumes:
         storage.pod_volumes(spec.volumes, f"{path}.volumes")
-    _check_resources(spec.resources, f"{path}.resources")
-    check_amounts(spec.overhead, f"{path}.overhead")
-    check_labels(spec.node_selector, f"{path}.nodeSelector")
-    _check_tolerations(spec, f"{path}.tolerations")
-    _check_spread(spec, f"{path}.topologySpreadConstraints")
-    _check_node_affinity(spec.affinity.node_affinity, f"{path}.affinity.nodeAffinity")
-    _check_pod_affinity(spec.affinity.pod_affinity, f"{path}.affinity.podAffinity")
-    _check_pod_affinity(spec.affinity.pod_anti_affinity, f"{path}.affinity.podAntiAffinity")
+    if spec.resources is not _BARE.resources:
+        _check_resources(spec.resources, f"{path}.resources")
+    if spec.overhead:
+        check_amounts(spec.overhead, f"{path}.overhead")
+    if spec.node_selector:
+        check_labels(spec.node_selector, f"{path}.nodeSelector")
+    if spec.tolerations:
+        _check_tolerations(spec, f"{path}.tolerations")
+    if spec.topology_spread_constraints:
+        _check_spread(spec, f"{path}.topologySpreadConstraints")
+    if spec.affinity is not _BARE.affinity:
+        _check_affinity(spec.affinity, f"{path}.affinity")
     return spec
 
 
@@ -72,7 +78,8 @@ def check_amounts(amounts: Amounts, path: str) -> None:
 
 def _check_resources(resources: Resources, path: str) -> None:
     for field, amounts in (("requests", resources.requests), ("limits", resources.limits)):
-        check_amounts(amounts, f"{path}.{field}")
+        if amounts:
+            check_amounts(amounts, f"{path}.{field}")
         for name in amounts:
             if name not in _NATIVE_RESOURCES and "/" not in name and not name.startswith("hugepages-"):
                 raise FieldError(f"{path}.{field}", f'unknown resource "{name}"{suggestion(name, _NATIVE_RESOURCES)}')
@@ -84,21 +91,21 @@ def _check_resources(resources: Resources, path: str) -> None:
 def check_labels(labels: Labels, path: str) -> None:
     for key, value in labels.items():
         _check_key(key, path)
-        if not _LABEL_VALUE.fullmatch(value):
+        if not _is_label_value(value):
             raise FieldError(f"{path}.{key}", f'"{value}" is not a valid label value')
 
 
 def _check_key(key: str, path: str) -> None:
-    if not _LABEL_KEY.fullmatch(key):
+    if not _is_label_key(key):
         raise FieldError(path, f'"{key}" is not a valid label key')
 
 
 def check_selector(selector: LabelSelector | None, path: str) -> None:
     if selector is not None:
         check_labels(selector.match_labels, f"{path}.matchLabels")
-        _check_requirements(
-            selector.match_expressions, ("In", "NotIn", "Exists", "DoesNotExist"), f"{path}.matchExpressions"
-        )
+    if selector is not None and selector.match_expressions:
+        operators = "In", "NotIn", "Exists", "DoesNotExist"
+        _check_requirements(selector.match_expressions, operators, f"{path}.matchExpressions")
 
 
 def _check_requirements(requirements: Selector, operators: tuple[str, ...], path: str) -> None:
@@ -122,6 +129,12 @@ def _check_node_term(term: NodeSelectorTerm, path: str) -> None:
     for index, each in enumerate(term.match_fields):
         if each.key != "metadata.name" or len(each.values) != 1:
             raise FieldError(f"{path}.matchFields[{index}]", "must have the key metadata.name and exactly one value")
+
+
+def _check_affinity(affinity: Affinity, path: str) -> None:
+    _check_node_affinity(affinity.node_affinity, f"{path}.nodeAffinity")
+    _check_pod_affinity(affinity.pod_affinity, f"{path}.podAffinity")
+    _check_pod_affinity(affinity.pod_anti_affinity, f"{path}.podAntiAffinity")
 
 
 def _check_node_affinity(affinity: NodeAffinity, path: str) -> None:

@@ -15,7 +15,9 @@ from benchmarks.objects import Shape
 from benchmarks.parts import PARTS
 from benchmarks.timing import Runner
 from labctl.errors import LabError, suggestion
-from labctl.report.console import TerminalProgress, console, print_json, table
+from labctl.report.console import console, table
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 
 
 def main(

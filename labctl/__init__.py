@@ -4,31 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from labctl.library import (
-        Answers,
-        Comparison,
-        InputError,
-        Loaded,
-        Losses,
-        MoreNodes,
-        MorePods,
-        NotModelled,
-        Simulation,
-        capacity,
-        compare,
-        explain,
-        load,
-        simulate,
-    )  # fmt: skip
+    from labctl.analysis.capacity.losses import Losses
+    from labctl.analysis.capacity.more_nodes import MoreNodes
+    from labctl.analysis.capacity.more_pods import MorePods
+    from labctl.analysis.compare import Comparison
+    from labctl.analysis.explain.explainer import Answers
+    from labctl.analysis.simulate import Simulation
+    from labctl.errors import InputError, NotModelled
+    from labctl.library import Loaded, capacity, compare, explain, load, simulate
 else:
 
     def __getattr__(name):
         """The model and NumPy are loaded only once the library is used."""
         if name not in __all__:
             raise AttributeError(f"module 'labctl' has no attribute '{name}'")
-        return getattr(import_module("labctl.library"), name)
+        return getattr(import_module(f"labctl.{_HOMES.get(name, 'library')}"), name)
 
 
+_HOMES = {
+    "Answers": "analysis.explain.explainer",
+    "Comparison": "analysis.compare",
+    "InputError": "errors",
+    "Losses": "analysis.capacity.losses",
+    "MoreNodes": "analysis.capacity.more_nodes",
+    "MorePods": "analysis.capacity.more_pods",
+    "NotModelled": "errors",
+    "Simulation": "analysis.simulate",
+}
 __version__ = "0.2.0"
 __all__ = [
     "Answers", "Comparison", "InputError", "Loaded", "Losses", "MoreNodes", "MorePods", "NotModelled", "Simulation",

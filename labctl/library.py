@@ -1,34 +1,29 @@
 """The simulator's questions as functions, which `import labctl` gives and the commands call."""
 
 import gc
-import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import msgspec
 
-from labctl.analysis import compare as comparing
 from labctl.analysis import simulate as simulating
-from labctl.analysis.capacity.losses import Losses, losses
-from labctl.analysis.capacity.more_nodes import MoreNodes, more_nodes
-from labctl.analysis.capacity.more_pods import MorePods, more_pods
-from labctl.analysis.compare import Comparison
-from labctl.analysis.explain.explainer import Answers, Explainer
 from labctl.analysis.inputs import files, scenario
 from labctl.analysis.simulate import Change, Run, Simulation
 from labctl.cluster.files.read import Files
-from labctl.errors import InputError, NotModelled, suggestion
+from labctl.errors import InputError, suggestion
 from labctl.kube.config import Config
 from labctl.progress import Progress
 
-__all__ = [
-    "Answers", "Comparison", "InputError", "Loaded", "Losses", "MoreNodes", "MorePods", "NotModelled", "Simulation",
-    "capacity", "compare", "explain", "explainer", "load", "simulate",
-]  # fmt: skip
+if TYPE_CHECKING:  # each question's modules are loaded when it is asked
+    from labctl.analysis.capacity.losses import Losses
+    from labctl.analysis.capacity.more_nodes import MoreNodes
+    from labctl.analysis.capacity.more_pods import MorePods
+    from labctl.analysis.compare import Comparison
+    from labctl.analysis.explain.explainer import Answers, Explainer
 
 PathOrObject = str | os.PathLike[str] | dict[str, Any]
 Names = str | Sequence[str]
@@ -63,6 +58,8 @@ Source = PathOrObject | Loaded | Sequence["Source"]
 
 class _Logged(Progress):
     def note(self, text: str) -> None:
+        import logging
+
         logging.getLogger("labctl").warning(text)
 
 
@@ -74,15 +71,17 @@ def load(*sources: Source, **options: Unpack[Options]) -> Loaded:
 
 def explain(
     *sources: Source, pod: Names = (), config: PathOrObject | None = None, **options: Unpack[Options]
-) -> Answers:
+) -> "Answers":
     """Judge each pending pod alone, or those that `pod` names, with the causes of refusals and their cures."""
     return explainer(*sources, pod=pod, config=config, **options).all()
 
 
 def explainer(
     *sources: Source, pod: Names = (), config: PathOrObject | None = None, **options: Unpack[Options]
-) -> Explainer:
+) -> "Explainer":
     """Gives the answers of `explain` one by one, for when they would not all fit in memory."""
+    from labctl.analysis.explain.explainer import Explainer
+
     given, [(_, settings)] = _read(sources, [config], options)
     run = Run(given, settings).answer()
     return Explainer(run.cluster, settings, _listed(pod), run.failures())
@@ -110,8 +109,10 @@ def compare(
     reschedule: bool = False,
     seed: int = 0,
     **options: Unpack[Options],
-) -> Comparison:
+) -> "Comparison":
     """Place the same pods under two configs. With one, the other is a snapshot's own or the default."""
+    from labctl.analysis import compare as comparing
+
     named = [config] if isinstance(config, str | os.PathLike | dict) else list(config)
     if len(named) > 2 or not (named or _inherited(sources, options).get("plugins")):
         raise InputError(f"compare takes two configs, and got {len(named)}.")
@@ -124,15 +125,15 @@ def compare(
 @overload
 def capacity(
     *sources: Source, pod: str, seed: int = 0, config: PathOrObject | None = None, **options: Unpack[Options]
-) -> MorePods: ...
+) -> "MorePods": ...
 @overload
 def capacity(
     *sources: Source, nodes_like: str, seed: int = 0, config: PathOrObject | None = None, **options: Unpack[Options]
-) -> MoreNodes: ...
+) -> "MoreNodes": ...
 @overload
 def capacity(
     *sources: Source, survive: str, seed: int = 0, config: PathOrObject | None = None, **options: Unpack[Options]
-) -> Losses: ...
+) -> "Losses": ...
 @overload
 def capacity(
     *sources: Source,
@@ -142,7 +143,7 @@ def capacity(
     seed: int = 0,
     config: PathOrObject | None = None,
     **options: Unpack[Options],
-) -> MorePods | MoreNodes | Losses: ...
+) -> "MorePods | MoreNodes | Losses": ...
 def capacity(
     *sources: Source,
     pod: str | None = None,
@@ -151,8 +152,12 @@ def capacity(
     seed: int = 0,
     config: PathOrObject | None = None,
     **options: Unpack[Options],
-) -> MorePods | MoreNodes | Losses:
+) -> "MorePods | MoreNodes | Losses":
     """How many more of a pod fit, how many more nodes like one are needed, or which values of a label can be lost."""
+    from labctl.analysis.capacity.losses import losses
+    from labctl.analysis.capacity.more_nodes import more_nodes
+    from labctl.analysis.capacity.more_pods import more_pods
+
     if [pod, nodes_like, survive].count(None) != 2:
         raise InputError("Give exactly one of pod, nodes_like and survive.")
     given, [(_, settings)] = _read(sources, [config], options)

@@ -1,8 +1,8 @@
 """What the pods have requested, against what the nodes have: by node, by zone and by pool."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from functools import lru_cache
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -19,6 +19,7 @@ POOL_LABELS = (
     *("kubernetes.azure.com/agentpool", "agentpool", "kops.k8s.io/instancegroup", "doks.digitalocean.com/node-pool"),
     *("nodepool", "node-pool", "pool", "node.kubernetes.io/instance-type"),
 )
+_IDLE = {"cpu": 0, "memory": 0, "pods": 0}
 
 
 class Share(Struct, frozen=True, gc=False):
@@ -44,31 +45,38 @@ class Usage(Struct, frozen=True):
 
 def usage(cluster: Cluster) -> Usage:
     """A pod counts until it is gone, as it does for the scheduler."""
-    requested: dict[str, Totals] = {name: {"cpu": 0, "memory": 0, "pods": 0} for name in cluster.nodes}
-    for pod in cluster.pods.values():
-        if (total := requested.get(pod.node)) is not None:
-            total["pods"] += 1
-            for resource, amount in pod.template.demand.requests.items():
-                total[resource] = total.get(resource, 0) + amount
-    asked = {resource for total in requested.values() for resource, amount in total.items() if amount}
-    asked |= {"cpu", "memory", "pods"}
+    requested = _requested(cluster)
+    asked = {resource for total in requested.values() for resource, amount in total.items() if amount} | _IDLE.keys()
     shown: dict[int, Totals] = {}  # nodes of one size share their allocatable
-    shares = {}
-    for name in sorted(cluster.nodes):
-        node = cluster.nodes[name]
+    shares: dict[str, NodeShare] = {}
+    alike: dict[tuple[str, str], list[Share]] = defaultdict(list)
+    for name, node in sorted(cluster.nodes.items(), key=itemgetter(0)):
         if (room := shown.get(id(node.allocatable))) is None:
             room = {each: size for each, size in node.allocatable.items() if size and (each in asked or "/" in each)}
             shown[id(node.allocatable)] = room
-        zone = node.labels.get(ZONE, NO_ZONE)
-        shares[name] = NodeShare(1, requested[name], room, zone, pool_of(node), node.unschedulable)
-    alike, zones, pools = defaultdict(list), defaultdict(list), defaultdict(list)
-    for share in shares.values():
-        alike[share.zone, share.pool].append(share)
+        zone, pool = place = node.labels.get(ZONE, NO_ZONE), pool_of(node)
+        shares[name] = share = NodeShare(1, requested.get(name) or _IDLE.copy(), room, zone, pool, node.unschedulable)
+        alike[place].append(share)
+    zones, pools = defaultdict(list), defaultdict(list)
     for (zone, pool), group in alike.items():
         zones[zone].append(together := _sum(group))
         pools[pool].append(together)
     by_zone, by_pool = ({name: _sum(groups[name]) for name in sorted(groups)} for groups in (zones, pools))
-    return Usage(_sum(by_zone.values()), by_zone, by_pool, shares)
+    return Usage(_sum(list(by_zone.values())), by_zone, by_pool, shares)
+
+
+def _requested(cluster: Cluster) -> dict[str, Totals]:
+    """On each node that has a pod."""
+    requested: dict[str, Totals] = {}
+    for pod in cluster.pods.values():
+        if (total := requested.get(pod.node)) is None:
+            if pod.node not in cluster.nodes:
+                continue
+            total = requested[pod.node] = _IDLE.copy()
+        total["pods"] += 1
+        for resource, amount in pod.template.demand.requests.items():
+            total[resource] = total.get(resource, 0) + amount
+    return requested
 
 
 def pool_of(node: Node) -> str:
@@ -86,12 +94,14 @@ def _pool_labels(keys: tuple[str, ...]) -> tuple[list[str], str]:
     return [label for label in POOL_LABELS if label in keys], ",".join(roles)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _size(cpu: int, memory: int) -> str:
     return f"{written('cpu', cpu)} CPU, {round(memory / 2**30)}Gi"
 
 
-def _sum(shares: Collection[Share]) -> Share:
+def _sum(shares: list[Share]) -> Share:
+    if len(shares) == 1:
+        return Share(shares[0].nodes, shares[0].requested, shares[0].allocatable)
     requested, allocatable = [share.requested for share in shares], [share.allocatable for share in shares]
     return Share(sum([share.nodes for share in shares]), _added(requested), _added(allocatable))
 

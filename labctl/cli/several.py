@@ -12,7 +12,8 @@ import typer
 from labctl.cli.options import ask, target_names
 from labctl.errors import InputError, LabError, told
 from labctl.report.classroom.clusters import Failure
-from labctl.report.console import console, print_json
+from labctl.report.console import console
+from labctl.report.stdout import print_json
 from labctl.targets.inventory import Inventory
 
 if TYPE_CHECKING:

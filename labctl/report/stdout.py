@@ -1,4 +1,4 @@
-"""Standard output, kept for one document while users' plugins and exercises run."""
+"""Standard output, for JSON. It is kept for one document while users' plugins and exercises run."""
 
 import os
 import sys
@@ -26,3 +26,12 @@ def reserved() -> Iterator[None]:
 
 def for_document() -> BinaryIO:
     return _reserved[-1] if _reserved else sys.stdout.buffer
+
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    out = for_document()
+    out.write(msgspec.json.format(msgspec.json.encode(document), indent=2))
+    out.write(b"\n")
+    out.flush()

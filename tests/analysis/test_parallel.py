@@ -10,11 +10,11 @@ import pytest
 
 from labctl.analysis import parallel
 from labctl.errors import NotModelled
-from labctl.report import console
+from labctl.report import progress
 from tests.analysis.objects import PACKING, config, node, pods, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")  # pytest-xdist's own threads
-ON_THREE_CORES = "from labctl import __main__, library; library.comparing.parallel.cores = lambda: 3; __main__.main()"
+ON_THREE_CORES = "import labctl.__main__, labctl.analysis.parallel as p; p.cores = lambda: 3; labctl.__main__.main()"
 
 
 @pytest.fixture(autouse=True)
@@ -67,15 +67,15 @@ def test_a_comparison_is_the_same_on_any_number_of_cores(ask, monkeypatch, relea
 
 
 def test_progress_is_not_piped(run, monkeypatch):
-    monkeypatch.setattr(console, "NOTICEABLE", 0)
-    monkeypatch.setattr(console, "PIPED_PACE", 0)
+    monkeypatch.setattr(progress, "NOTICEABLE", 0)
+    monkeypatch.setattr(progress, "PIPED_PACE", 0)
     assert run(*comparison(3, 2)).stderr == ""
 
 
 def test_a_count_that_passes_its_total_drops_it(capsys, monkeypatch):
-    monkeypatch.setattr(console, "PIPED_PACE", -1)
-    monkeypatch.setattr(console, "NOTICEABLE", 600)
-    with console.TerminalProgress().counting("pods", 2) as advance:
+    monkeypatch.setattr(progress, "PIPED_PACE", -1)
+    monkeypatch.setattr(progress, "NOTICEABLE", 600)
+    with progress.TerminalProgress().counting("pods", 2) as advance:
         advance(2)
         advance(1)
     assert capsys.readouterr().err.split("\n") == ["    pods: 2 of 2 ...", "    pods: 3 ...", ""]

@@ -128,6 +128,9 @@ def _expand(path: Path, recursive: bool) -> list[Path]:
 def parse(data: bytes, source: str) -> File:
     if documents.encoding_of(data) != "utf-8":
         data = documents.utf8(data, source)
+    if outline := _outline(data):  # one List, as most large files are
+        documents.utf8(data, source)
+        return File(source, [outline])
     objects = _without_logs(data)
     found = [_opened(each, source) for each in documents.load(objects, source, lazy=True)]
     return File(source, found, () if objects is data else (f"{source}: {_DUMP_NOTE}",))
@@ -149,11 +152,16 @@ def _opened(document: Any, source: str) -> Any:
         return document | {"items": [_decoded(item, source) for item in document["items"]]}
     if not isinstance(document, msgspec.Raw):
         return document
+    return _outline(document) or _decoded(document, source)
+
+
+def _outline(json: bytes | msgspec.Raw) -> _LazyList | None:
+    """None for all but a List."""
     try:
-        outline = msgspec.json.decode(document, type=_LazyList)
-    except msgspec.ValidationError:
-        outline = {}
-    return outline if _is_list(outline) else _decoded(document, source)
+        outline = msgspec.json.decode(json, type=_LazyList)
+    except (ValueError, RecursionError):
+        return None
+    return outline if _is_list(outline) else None
 
 
 def _number(text: str) -> int | float:

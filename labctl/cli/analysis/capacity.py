@@ -9,7 +9,8 @@ from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, R
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
 from labctl.errors import InputError
 from labctl.report.analysis.capacity import show
-from labctl.report.console import console, print_json
+from labctl.report.console import console
+from labctl.report.stdout import print_json
 
 
 def command(

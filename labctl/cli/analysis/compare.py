@@ -12,7 +12,8 @@ from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
 from labctl.errors import InputError
 from labctl.paths import write
 from labctl.report.analysis.compare import show
-from labctl.report.console import console, print_json
+from labctl.report.console import console
+from labctl.report.stdout import print_json
 
 
 def command(

@@ -18,7 +18,9 @@ from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release
 from labctl.report.analysis import changes as changes_view
 from labctl.report.analysis import conform as view
-from labctl.report.console import TerminalProgress, console, print_json
+from labctl.report.console import console
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 from labctl.targets.local.binaries import SERVERS, Own
 from labctl.targets.local.binaries import own as own_programs
 

@@ -8,7 +8,9 @@ from labctl.cli.options import Format, InventoryFile, KubeVersion, Output
 from labctl.progress import SILENT
 from labctl.report.analysis.doctor import show
 from labctl.report.classroom import clusters
-from labctl.report.console import TerminalProgress, console, print_json
+from labctl.report.console import console
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 from labctl.targets.inventory import find
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labctl.report.console import TerminalProgress
+from labctl.report.progress import TerminalProgress
 
 if TYPE_CHECKING:
     from labctl.library import Options

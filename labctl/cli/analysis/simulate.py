@@ -20,7 +20,7 @@ from labctl.cli.analysis.options import (
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
 from labctl.errors import NotModelled
 from labctl.paths import write
-from labctl.report.console import console, print_json
+from labctl.report.stdout import print_json
 
 Drain = Annotated[
     list[str] | None, typer.Option("--drain", metavar="NODES", help="Cordon and evict: a node, or LABEL=VALUE.")
@@ -70,6 +70,7 @@ def command(
         print_json(result)
     else:
         from labctl.report.analysis.simulate import show
+        from labctl.report.console import console
 
         show(console(), result, checking=check)
     if check and result.problems:

@@ -16,7 +16,8 @@ from labctl.kube.encoding.documents import dump
 from labctl.kube.objects.kinds import Object
 from labctl.progress import Progress
 from labctl.report import stdout
-from labctl.report.console import TerminalProgress, print_json
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 from labctl.report.wording import counted
 
 

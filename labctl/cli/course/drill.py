@@ -12,9 +12,10 @@ from labctl.course.drill.model import Model
 from labctl.course.drill.puzzles import puzzle
 from labctl.course.learning.questions import as_json
 from labctl.kube.versions import releases
-from labctl.report.console import console, print_json
+from labctl.report.console import console
 from labctl.report.course import drill as view
 from labctl.report.course.quiz import Quiz
+from labctl.report.stdout import print_json
 
 PIPED_COUNT = 10
 

@@ -11,7 +11,8 @@ from labctl.course.learning.grading import grade
 from labctl.errors import InputError
 from labctl.report import stdout
 from labctl.report.classroom import grades as view
-from labctl.report.console import console, print_json
+from labctl.report.console import console
+from labctl.report.stdout import print_json
 
 
 class GradesFormat(StrEnum):

@@ -25,8 +25,9 @@ from labctl.course.runner import learning
 from labctl.course.settings import Settings
 from labctl.course.source.reader import root_of
 from labctl.errors import InputError
-from labctl.report.console import console, print_json
+from labctl.report.console import console
 from labctl.report.course.tutor import Tutor
+from labctl.report.stdout import print_json
 
 
 def command(

@@ -3,8 +3,9 @@
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, course_of
 from labctl.course.learning import worksheets
 from labctl.course.records import store
-from labctl.report.console import console, print_json
+from labctl.report.console import console
 from labctl.report.course.catalog import show_left_out, show_list
+from labctl.report.stdout import print_json
 
 
 def command(inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text) -> None:

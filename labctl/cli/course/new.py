@@ -6,7 +6,7 @@ import typer
 
 from labctl.cli.options import Format, InventoryFile, Output, course_of
 from labctl.course import template
-from labctl.report.console import print_json
+from labctl.report.stdout import print_json
 
 
 def command(

@@ -8,8 +8,9 @@ import typer
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, course_of
 from labctl.course.learning import handins, work
 from labctl.errors import InputError
-from labctl.report.console import console, print_json
+from labctl.report.console import console
 from labctl.report.course import notebook
+from labctl.report.stdout import print_json
 from labctl.report.wording import counted
 
 

@@ -10,8 +10,9 @@ from rich.console import Console
 from labctl.cli.options import Format
 from labctl.cli.streams import complain
 from labctl.course.runner.conclusion import Conclusion
-from labctl.report.console import console, print_json
+from labctl.report.console import console
 from labctl.report.course.results import show_result, show_summary
+from labctl.report.stdout import print_json
 
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the checks as JUnit XML.")]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="List the checks that passed too.")]

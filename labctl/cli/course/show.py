@@ -1,8 +1,9 @@
 """`labctl show`"""
 
 from labctl.cli.options import ExerciseId, Format, InventoryFile, KubeVersion, Output, course_of
-from labctl.report.console import console, print_json
+from labctl.report.console import console
 from labctl.report.course.catalog import show_lesson
+from labctl.report.stdout import print_json
 
 
 def command(

@@ -10,7 +10,9 @@ from labctl.cli.options import (
 )
 from labctl.progress import SILENT, Progress
 from labctl.report.classroom import clusters
-from labctl.report.console import TerminalProgress, console, print_json
+from labctl.report.console import console
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 from labctl.report.surgery.status import show_status
 from labctl.surgery.status import ClusterStatus, read
 from labctl.targets.inventory import find

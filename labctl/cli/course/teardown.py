@@ -22,8 +22,9 @@ from labctl.course.runner.dryrun import DryRun
 from labctl.course.settings import Settings
 from labctl.errors import InputError
 from labctl.report.classroom import clusters
-from labctl.report.console import console, print_json
+from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator
+from labctl.report.stdout import print_json
 
 Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")]
 

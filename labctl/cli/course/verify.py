@@ -16,7 +16,8 @@ from labctl.cli.options import (
     course_of,
 )
 from labctl.course.runner import verification
-from labctl.report.console import TerminalProgress, console
+from labctl.report.console import console
+from labctl.report.progress import TerminalProgress
 
 
 def command(

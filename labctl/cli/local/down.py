@@ -7,7 +7,7 @@ import typer
 from labctl.cli.options import Format, Output
 from labctl.kube.versions import releases
 from labctl.report import local as report
-from labctl.report.console import print_json
+from labctl.report.stdout import print_json
 from labctl.targets.local.cluster import existing, take_down
 
 

@@ -3,7 +3,8 @@
 from labctl.cli.options import Binaries, Format, KubeVersion, Output
 from labctl.errors import TargetError
 from labctl.report import local as report
-from labctl.report.console import TerminalProgress, print_json
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 from labctl.targets.local.cluster import chosen
 
 

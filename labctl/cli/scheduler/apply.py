@@ -5,6 +5,8 @@ from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
 from labctl.cli.scheduler.notes import on_plans
 from labctl.cli.scheduler.settle import settle
 from labctl.report import console
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 from labctl.report.surgery.plan import show_notes, show_plans
 from labctl.report.surgery.status import rollout_json, show_rollout
 from labctl.surgery.rollout import survey
@@ -22,7 +24,7 @@ def command(
     output: Output = Format.text,
 ) -> None:
     change = change_of(sets, unsets, config)
-    out, progress = console.console(stderr=output is Format.json), console.TerminalProgress()
+    out, progress = console.console(stderr=output is Format.json), TerminalProgress()
     with opened(on, inventory, kube_version, progress) as target:
         settle(target, progress, yes)
         plans = survey.plan_hosts(target, change)
@@ -33,6 +35,6 @@ def command(
         with begin(target, progress) as session:
             rollout = session.scheduler(change, as_shown=plans)
     if output is Format.json:
-        console.print_json(rollout_json(target.name, rollout) | {"notes": notes})
+        print_json(rollout_json(target.name, rollout) | {"notes": notes})
     else:
         show_rollout(out, rollout)

@@ -2,6 +2,8 @@
 
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, opened
 from labctl.report import console
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 from labctl.report.surgery.status import show_backups
 from labctl.surgery import status
 
@@ -9,9 +11,9 @@ from labctl.surgery import status
 def command(
     on: On = None, kube_version: KubeVersion = None, inventory: InventoryFile = None, output: Output = Format.text
 ) -> None:
-    with opened(on, inventory, kube_version, console.TerminalProgress(), read_only=True) as target:
+    with opened(on, inventory, kube_version, TerminalProgress(), read_only=True) as target:
         found, unrecorded = status.backups(target), status.unrecorded(target)
     if output is Format.json:
-        console.print_json({"target": target.name, "backups": found, "unrecorded": unrecorded})
+        print_json({"target": target.name, "backups": found, "unrecorded": unrecorded})
     else:
         show_backups(console.console(), found, unrecorded)

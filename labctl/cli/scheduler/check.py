@@ -13,6 +13,7 @@ from labctl.kube.component import gateflags
 from labctl.kube.config import standalone
 from labctl.kube.versions import releases
 from labctl.report import console
+from labctl.report.stdout import print_json
 from labctl.report.surgery.plan import show_notes, show_verdict
 from labctl.scheduler.cycle.sampling import why_idle
 
@@ -29,7 +30,7 @@ def command(
     verdict = standalone.check(*configs.read(file), release)
     notes = list(filter(None, [why_idle(None)])) if any(verdict.percentages) else []
     if output is Format.json:
-        console.print_json(asdict(verdict) | {"notes": notes})
+        print_json(asdict(verdict) | {"notes": notes})
     elif verdict.accepted:
         show_verdict(console.console(), verdict)
         show_notes(console.console(), notes)

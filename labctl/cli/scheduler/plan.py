@@ -11,6 +11,8 @@ from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
 from labctl.cli.scheduler.notes import on_plans
 from labctl.errors import InputError
 from labctl.report import console
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 from labctl.report.surgery.plan import plan_json, show_notes, show_plan, show_preview, show_written
 from labctl.surgery.editing import offline
 from labctl.surgery.editing.change import Change
@@ -44,13 +46,13 @@ def command(
     if manifest:
         return _plan_offline(manifest, config, change, out, kube_version, output)
 
-    with opened(on, inventory, kube_version, console.TerminalProgress(), read_only=True) as target:
+    with opened(on, inventory, kube_version, TerminalProgress(), read_only=True) as target:
         plans = survey.plan_hosts(target, change)
         notes = on_plans(plans.values(), target)
     warnings = survey.differences(plans)
     if output is Format.json:
         hosts = {name: plan_json(plan) for name, plan in plans.items()}
-        return console.print_json({"target": target.name, "hosts": hosts, "warnings": warnings, "notes": notes})
+        return print_json({"target": target.name, "hosts": hosts, "warnings": warnings, "notes": notes})
     return show_preview(console.console(), plans, warnings, notes)
 
 
@@ -61,7 +63,7 @@ def _plan_offline(
     written = offline.write(out, files, inputs=[manifest, *filter(None, [config])]) if out else []
     notes = on_plans([plan], None)
     if output is Format.json:
-        console.print_json(plan_json(plan) | {"written": [str(path) for path in written], "notes": notes})
+        print_json(plan_json(plan) | {"written": [str(path) for path in written], "notes": notes})
         return
     show_plan(console.console(), plan)
     show_notes(console.console(), notes)

@@ -7,6 +7,8 @@ import typer
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, Yes, confirm, opened
 from labctl.cli.scheduler.settle import settle
 from labctl.report import console
+from labctl.report.progress import TerminalProgress
+from labctl.report.stdout import print_json
 from labctl.report.surgery.plan import show_warnings
 from labctl.report.surgery.status import show_restoration, show_restored
 from labctl.surgery import status
@@ -23,7 +25,7 @@ def command(
     inventory: InventoryFile = None,
     output: Output = Format.text,
 ) -> None:
-    out, progress = console.console(stderr=output is Format.json), console.TerminalProgress()
+    out, progress = console.console(stderr=output is Format.json), TerminalProgress()
     with opened(on, inventory, kube_version, progress) as target:
         settle(target, progress, yes)
         if restoration := status.restoration(target, accept=accept):
@@ -33,7 +35,7 @@ def command(
         with begin(target, progress) as session:
             files = session.restore(accept=accept) if restoration else []
     if output is Format.json:
-        console.print_json({"target": target.name, "changed": bool(restoration), "files": files})
+        print_json({"target": target.name, "changed": bool(restoration), "files": files})
     elif restoration:
         show_restored(out, files)
     else:

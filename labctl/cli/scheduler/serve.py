@@ -15,8 +15,8 @@ from labctl.kube.config import from_configz, loader
 from labctl.kube.config.effective import DEFAULT_SCHEDULER
 from labctl.live.settings import Settings, names_of
 from labctl.live.threads import serving
-from labctl.report.console import TerminalProgress
 from labctl.report.live import Lines
+from labctl.report.progress import TerminalProgress
 from labctl.targets import inventory as inventories
 from labctl.targets.base import Target
 

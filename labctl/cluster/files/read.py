@@ -239,7 +239,7 @@ class _Reader:
         total = 0
         for (kind, name), (source, obj) in given.items():
             if kind in CONTROLLERS and not (kind == "ReplicaSet" and controller_of(obj)):
-                stored = obj is objects[kind].get(name) and self._cluster.get(kind, name, Controller)
+                stored = self._cluster.get(kind, name, Controller) if obj is objects[kind].get(name) else None
                 total += (stored or convert(obj, Controller)).wanted()
             if total > MOST_PODS:
                 problem = f"this makes more than {MOST_PODS:,} pods, which is labctl's limit"
@@ -251,11 +251,8 @@ def _named(obj: Object, namespace: str, serials: Iterator[int]) -> Object:
     metadata = obj.get("metadata")
     if not isinstance(metadata, dict):
         return obj
-    if (
-        namespace != "default"
-        and not metadata.get("namespace")
-        and (obj["kind"] not in KINDS or KINDS[obj["kind"]].namespaced)
-    ):
+    unplaced = namespace != "default" and not metadata.get("namespace")
+    if unplaced and (obj["kind"] not in KINDS or KINDS[obj["kind"]].namespaced):
         obj = amended(obj, metadata={"namespace": namespace})
     if metadata.get("name") or not metadata.get("generateName"):
         return obj

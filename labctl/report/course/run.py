@@ -10,8 +10,9 @@ from labctl.course.catalog import Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Figure
 from labctl.course.runner.steps import TornDown
-from labctl.report.console import TerminalProgress, indented
+from labctl.report.console import indented
 from labctl.report.course import figures
+from labctl.report.progress import TerminalProgress
 from labctl.report.surgery.plan import show_edits
 from labctl.surgery.editing.change import Plan
 

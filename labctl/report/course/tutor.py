@@ -15,9 +15,10 @@ from labctl.course.narrator import Narrator, Task
 from labctl.course.records.record import Figure
 from labctl.course.runner.learning import Sitting
 from labctl.errors import InputError
-from labctl.report.console import TerminalProgress, indented
+from labctl.report.console import indented
 from labctl.report.course import figures, results
 from labctl.report.course.quiz import Quiz, marked
+from labctl.report.progress import TerminalProgress
 from labctl.surgery.editing.change import Plan
 
 BY_HAND = (

@@ -124,7 +124,7 @@ class Cycle:
         barred = self._refusing(fresh) if fresh or self._nominees is not None else None
         cached.follow()
         while True:
-            feasible = cached.feasible if barred is None else (cached.passes > barred).nonzero()[0]
+            feasible = cached.feasible if barred is None else np.greater(cached.passes, barred).nonzero()[0]
             rows, length = window(feasible, start, wanted, size)
             if not cached.changed_within(start, length):
                 return rows, length, cached.points[rows]
@@ -134,9 +134,9 @@ class Cycle:
         """Over all nodes. Those with nominees are held to every filter."""
         barred = refusing(self._pipeline.plugins, filters, self._pipeline.pod, Sieve(self._table))
         if self._nominees is not None:
-            promised = self._nominees.any(axis=1)
-            barred = barred | promised
-            barred[self._fitting(promised.nonzero()[0])] = False
+            promised, barred = np.flatnonzero(self._nominees.any(axis=1)), barred.copy()
+            barred[promised] = True
+            barred[self._fitting(promised)] = False
         return barred
 
     def fits(self, row: int) -> bool:

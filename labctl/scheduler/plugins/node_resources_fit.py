@@ -200,7 +200,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
     def score(self, pod: Template, nodes: View) -> Ints:
         if self._curve is not None:
             return self._along_curve(self._curve, nodes)
-        total = _ZERO
+        total: Ints = _ZERO
         for resource, asked, weight in self._scored:
             percent = self._percent(resource, asked, nodes)
             if weight != 1:

@@ -27,7 +27,7 @@ from labctl.scheduler.framework.interface import (
     normalized,
 )
 
-_FULL_MARKS = np.array(MAX_SCORE)
+_FULL_MARKS: Ints = np.array(MAX_SCORE)
 
 
 class _Taints:

@@ -48,7 +48,7 @@ class OpensGates(PLUGINS["SchedulingGates"]):
         return None
 
 
-class GivesUp(PLUGINS["NodePorts"]):
+class GivesUp(PLUGINS["NodeAffinity"]):
     def __init__(self, pod, handle):
         raise NotModelled("anything")
 
@@ -101,7 +101,7 @@ def test_only_the_order_of_preemptions_errors_is_tolerated():
 
 def test_a_pod_that_is_not_modelled_is_no_agreement():
     recording = recordings("1.34")[0]
-    tried = [verdict for verdict in judge(recording, {"NodePorts": GivesUp}) if verdict.outcome is not Outcome.HELD]
+    tried = [verdict for verdict in judge(recording, {"NodeAffinity": GivesUp}) if verdict.outcome is not Outcome.HELD]
     assert {verdict.outcome for verdict in tried} == {Outcome.NOT_MODELLED}
 
 

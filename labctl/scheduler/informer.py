@@ -109,9 +109,17 @@ class Informer:
         return old.annotations != new.annotations and bool(profile.users)
 
     def enqueue_all(self) -> None:
+        """What holds for a pod holds for the next of its template."""
+        queue, like, rank = self._queue, None, None
         for pod in self._cache.cluster.pods.values():
-            if not pod.node and self._profiles.responsible_for(pod.template):
+            if pod.node:
+                continue
+            if pod.template is like and not pod.nominated:
+                queue.add(pod.key, rank)
+            elif self._profiles.responsible_for(pod.template):
                 self._pending_changed(None, pod)
+                if pod.key in queue.active:
+                    like, rank = pod.template, self._profiles.rank(pod.template)
 
 
 def _alike(old: Template, new: Template) -> bool:

@@ -140,8 +140,7 @@ class Scheduler:
         if not self.profiles.hold(pod.template):
             with suppress(NotModelled):
                 self.profiles.pipeline(pod.template).reserve(pod, node)
-        self.cache.assume(Pod(key, pod.template, node))
-        self._note_assumed(pod, node)
+        self._note_assumed(pod, self.cache.assume(Pod(key, pod.template, node)), node)
 
     def step(self, now: float) -> Iterator[Effect]:
         """Do all that can be done at this moment. The caller may change the cluster, or stop, after any Attempt."""
@@ -214,9 +213,9 @@ class Scheduler:
         """None for a pod that waits in its binding cycle."""
         if (known := self._fit_errors.get(pod.template)) and known[0] == self._state() and not pod.nominated:
             return known[1]
-        names, cycle = pipeline.everywhere.table.names, self._cycle(pipeline, pod)
-        start = self._start
-        if (rows := self._selector.hint(pipeline, pod, cycle, self._now)) is not None:
+        names, profile, cycle = pipeline.everywhere.table.names, pipeline.profile, self._cycle(pipeline, pod)
+        start, selector = self._start, self._selector
+        if selector.batch and (rows := selector.hint(pipeline, pod, cycle, self._now)) is not None:
             evaluated, local_points = 1, None
         else:
             rows, evaluated, local_points = cycle.search(start)
@@ -226,20 +225,20 @@ class Scheduler:
             if not (pipeline.stages.users or pod.nominated):
                 self._fit_errors[pod.template] = self._state(), fit_error
             return fit_error
-        node = names[self._selector.select(pipeline, cycle, rows, local_points, start, self._now)]
+        node = names[selector.select(pipeline, cycle, rows, local_points, start, self._now)]
         if self._observer and len(rows) > 1:
             self._observer.scored(pod, lambda: _scores(cycle, rows, names))
-        attempt = Attempt(pod.key, node, None, evaluated, len(rows), pipeline.profile.name)
-        self.cache.assume(pipeline.profile.bind(pod, node))
-        if not ((stages := pipeline.stages).reserves or stages.permits or stages.pre_binds):
-            self._note_assumed(pod, node)
+        attempt = Attempt(pod.key, node, None, evaluated, len(rows), profile.name)
+        assumed = self.cache.assume(profile.bind(pod, node))
+        if pipeline.stages.binds_at_once:
+            self._note_assumed(pod, assumed, node)
             self._bound += 1
             return attempt
         binding = Binding(pipeline, pod, node, attempt, self._now)
         ended = binding.advance(self.cluster, self._now)
         # No other cycle saw a pod that is rejected at once. If it woke others, two such would never stop.
         if not binding.rejected:
-            self._note_assumed(pod, node)
+            self._note_assumed(pod, assumed, node)
         if ended:
             return self._conclude(binding)
         self._bindings[pod.key] = binding
@@ -275,8 +274,8 @@ class Scheduler:
         fault = rejected.plugin if rejected.error and rejected.plugin in pipeline.profile.users else None
         return replace(attempt, node=None, message=rejected.message, error=rejected.error, fault=fault)
 
-    def _note_assumed(self, pod: Pod, node: str) -> None:
-        self.queue.note_placed(self.cluster.as_bound(pod.template, node))
+    def _note_assumed(self, pod: Pod, assumed: Template, node: str) -> None:
+        self.queue.note_placed(assumed)
         if pod.nominated and pod.nominated != node:
             self._informer.note(Event.POD_DELETED)
 

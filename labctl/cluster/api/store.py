@@ -173,15 +173,17 @@ class Store:
         return admitted
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        owned, alike = None, old and new and old.template is new.template
         if old and old.template.owner:
             owned = self.owners.of_pod(old.template)
             owned.remove(old)
             self.enqueue(owned.ref)
         if new and new.template.owner:
-            owned = self.owners.of_pod(new.template)
+            if not (alike and owned):
+                owned = self.owners.of_pod(new.template)
+                self.enqueue(owned.ref)
             owned.add(new)
-            self.enqueue(owned.ref)
-        if not (old and new and old.template is new.template):
+        if not alike:
             if self.quotas.pod_changed(old, new) and old:
                 self._retry_in(old.template.namespace)
             for handler in self.on_pod:

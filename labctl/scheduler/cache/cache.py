@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.nodes import Node
-from labctl.kube.objects.pods import Pod
+from labctl.kube.objects.pods import Pod, Template
 from labctl.scheduler.cache.nominator import Nominator
 from labctl.scheduler.cache.table import Table
 
@@ -50,8 +50,8 @@ class Cache:
         pod, node = self.cluster.pods[key], self.nominator.nodes.get(key, "")
         return pod if pod.nominated == node else replace(pod, nominated=node)
 
-    def assume(self, bound: Pod) -> None:
-        """With the labels that its binding is about to bring."""
+    def assume(self, bound: Pod) -> Template:
+        """With the labels that its binding is about to bring. Gives its template with those."""
         table = self._table or self.table()
         if (template := self.cluster.as_bound(bound.template, bound.node)) is not bound.template:
             self.novelties += table.enrol(template)
@@ -61,6 +61,7 @@ class Cache:
             self.nominate(bound, "")
         self.generation += 1
         table.add(bound, table.rows[bound.node])
+        return template
 
     def forget(self, key: str) -> None:
         self._replace(self.assumed.pop(key), None)

@@ -33,7 +33,7 @@ class CachedResults:
         self._last_asked: int | None = None
         self.waiting = 1  # the pods of the spec that seem to come in a row from here on, this one among them
         self.passes, self.points, self.feasible = _NO_MASK, _NO_ROWS, _NO_ROWS
-        self._foreseen, self._next_passes, self._next_points = _NO_MASK, _NO_MASK, _NO_ROWS
+        self._next: tuple[bytearray, memoryview, memoryview] | None = None  # the foreseen rows, and their results
         self._served = math.inf  # changes that were foreseen the last time
         self._window = 1
 
@@ -44,6 +44,7 @@ class CachedResults:
         self._least = summed(self.plugins, stages.static_scores, self._pod, nodes)
         self._stock = self.plugins.keys().isdisjoint(stages.users)
         self.passes, self.points = nodes.nothing(), np.empty(nodes.size, np.int64)
+        self._verdicts, self._cells = self.passes.data, self.points.data  # quicker for single cells
 
     def pay_off(self, window: int) -> bool:
         """Asked once in each cycle. For a spec that seldom comes up, it is quicker to score just the window afresh."""
@@ -56,13 +57,14 @@ class CachedResults:
     def follow(self) -> None:
         """Take in the changes that were foreseen, and catch up if there are many others."""
         changes = self._table.changes
-        while len(self._foreseen) and self._read < len(changes):
+        while self._read < len(changes) and self._next:
             row, pod, sign = changes[self._read]
-            if not (pod.spec is self._pod.spec and sign > 0 and self._foreseen[row]):
+            foreseen, passes, points = self._next
+            if not (pod.spec is self._pod.spec and sign > 0 and foreseen[row]):
                 break
-            self._foreseen[row], self.points[row] = False, self._next_points[row]
-            if self.passes[row] != self._next_passes[row]:
-                self.passes[row] = self._next_passes[row]
+            foreseen[row], self._cells[row] = False, points[row]
+            if self._verdicts[row] != passes[row]:
+                self._verdicts[row] = passes[row]
                 self.feasible = self.passes.nonzero()[0]
             self._read += 1
             self._served += 1
@@ -91,11 +93,11 @@ class CachedResults:
             self.passes[nodes.index] = passes
             self.feasible = self.passes.nonzero()[0]
         if in_a_row and self._stock and min(self.waiting, self._served) > self._repaid_after():
-            self._next_passes, points = self._work_out(OneMore(table, self._pod))
-            self._next_points = points if points.ndim else self.points
-            self._foreseen, self._served = np.ones(table.size, np.bool_), 0
-        elif len(self._foreseen):
-            self._foreseen[nodes.index] = False
+            passes, points = self._work_out(OneMore(table, self._pod))
+            self._next = bytearray(b"\1" * table.size), passes.data, points.data if points.ndim else self._cells
+            self._served = 0
+        elif self._next:
+            np.frombuffer(self._next[0], np.bool_)[nodes.index] = False
 
     def _repaid_after(self) -> float:
         """So many pods would have their rows caught up with in the time that foreseeing takes."""

@@ -1,9 +1,10 @@
 """Which of a profile's plugins are set up for a pod, and which of those then run at each point."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from labctl.kube.objects.pods import Template
 from labctl.scheduler.cycle.profile import Profile
@@ -14,7 +15,7 @@ Weights = tuple[tuple[str, Ints | None], ...]
 """Score plugins, each with its weight, or with None for 1."""
 
 
-class Stages(NamedTuple):
+class Stages(Struct, frozen=True):
     """The plugins that run, by name and in order. Most templates have the same."""
 
     users: Names
@@ -26,6 +27,7 @@ class Stages(NamedTuple):
     reserves: Names
     permits: Names
     pre_binds: Names
+    binds_at_once: bool  # there are none of those three
     # The filters and scores again, by when they are asked: once, where pods came or went, or in every cycle.
     static_filters: Names
     local_filters: Names
@@ -90,6 +92,7 @@ class Lineup:
             reserves=unskipped["reserve"],
             permits=unskipped["permit"],
             pre_binds=unskipped["preBind"],
+            binds_at_once=not (unskipped["reserve"] or unskipped["permit"] or unskipped["preBind"]),
             static_filters=tuple(name for name in filters if name in static),
             local_filters=tuple(name for name in filters if name in local and name not in static),
             fresh_filters=tuple(name for name in filters if name not in local),

@@ -23,20 +23,20 @@ class Selector:
 
     def __init__(self, release: Release, random: Random) -> None:
         self._release, self._random = release, random
-        self._batch: _Batch | None = None
+        self.batch: _Batch | None = None
 
     def hint(self, pipeline: Pipeline, pod: Pod, cycle: Cycle, now: float) -> Ints | None:
         """OpportunisticBatching: the runner-up alone, for a pod that is like the last but does not fit beside it.
 
-        To be asked once at the start of every cycle.
+        To be asked once at the start of every cycle, if there is a `batch`.
         """
-        batch, self._batch = self._batch, None
+        batch, self.batch = self.batch, None
         if not (batch and batch.heap and batch.takes(pipeline, now)) or pod.nominated or cycle.fits(batch.last):
             return None
         batch.last = batch.heap.pop()
         if not cycle.fits(batch.last):
             return None
-        self._batch = batch
+        self.batch = batch
         return np.array([batch.last])
 
     def select(self, pipeline: Pipeline, cycle: Cycle, rows: Ints, points: Ints | None, start: int, now: float) -> int:
@@ -52,7 +52,7 @@ class Selector:
         places = (tied - first) % len(rows) if first else tied
         row = int(rows.item(tied.item(_preorder(len(rows).bit_length())[places].argmin())))
         if self._release.batching and is_signable(pipeline):
-            self._batch = _Batch(pipeline, now, row, _Heap(np.roll(totals, -first), np.roll(rows, -first)))
+            self.batch = _Batch(pipeline, now, row, _Heap(np.roll(totals, -first), np.roll(rows, -first)))
         return row
 
 

@@ -22,6 +22,7 @@ Change = tuple[int, Template, int]  # the row, and a pod that came (1) or went (
 
 K = TypeVar("K")
 T = TypeVar("T")
+V = TypeVar("V")
 
 CACHED_CELLS = 2_000_000
 
@@ -40,10 +41,11 @@ class Recent(Generic[K, T]):
             self.keep(key, found)
         return found
 
-    def of(self, key: K, make: Callable[[], T]) -> T:
-        if (found := self._young.get(key)) is None:
+    def of(self: "Recent[K, Any]", key: K, make: Callable[[], V]) -> V:
+        found: V | None = self._young.get(key)
+        if found is None:
             found = self._old.pop(key, None)
-            found = self.keep(key, make() if found is None else found)
+            self.keep(key, found := make() if found is None else found)
         return found
 
     def keep(self, key: K, value: T) -> T:
@@ -90,7 +92,8 @@ class Table:
         self._unions: dict[Hashable, list[list[Change]]] = defaultdict(list)  # the choices that a label is in
         self._logs: dict[Template, list[list[Change]]] = {}  # those that a template's pods are written to
         self._lasting: dict[Hashable, Any] = {}
-        self._cache: Recent[Hashable, Any] = Recent(self.size, CACHED_CELLS)
+        self.cached = Recent[Hashable, Any](self.size, CACHED_CELLS).of
+        """Something worked out from the nodes, shared by all pods that ask with the same key."""
 
     def enrol(self, template: Template) -> bool:
         """Make a template known before any pod of it is placed. True if it brings a new affinity term."""
@@ -149,13 +152,8 @@ class Table:
         """A log that has every pod that asks for the resource."""
         return self.topics["resource", resource] if "/" in resource else self.changes
 
-    def cached(self, key: Hashable, make: Callable[[], T]) -> T:
-        """Something worked out from the nodes, shared by all pods that ask with the same key."""
-        found: T = self._cache.of(key, make)
-        return found
-
     def lasting(self, make: Callable[["Table"], T]) -> T:
-        """The same for one of the few things that are too costly to make twice."""
+        """As `cached`, for one of the few things that are too costly to make twice."""
         if make not in self._lasting:
             self._lasting[make] = make(self)
         found: T = self._lasting[make]

@@ -10,6 +10,17 @@ from labctl.scheduler.cache.table import Change, Ints, Label, Mask, Table
 _UNKNOWN = np.iinfo(np.int64).min
 
 
+class _Weights(dict[Template, int]):
+    """Each is worked out when it is first looked up."""
+
+    __slots__ = ("weigh",)
+    weigh: Callable[[Template], int]
+
+    def __missing__(self, pod: Template) -> int:
+        weight = self[pod] = int(self.weigh(pod))
+        return weight
+
+
 class Tally:
     """Each pod adds `weigh(its template)`. Only the changes since the last look are read from `log`.
 
@@ -38,7 +49,8 @@ class Tally:
         if initial is not None:
             self._totals += initial
         self._read = 0
-        self._weights: dict[Template, int] = {}
+        self._weights = _Weights()
+        self._weights.weigh = weigh
         # A memoryview reads and writes single cells several times quicker than its array does.
         self._cells = self._totals.data
         self._places = range(table.size) if by is None else by.codes.data
@@ -49,21 +61,18 @@ class Tally:
         if self._read < len(self.log):
             weights, cells, places, counted = self._weights, self._cells, self._places, self._counted
             for row, template, sign in self.log[self._read :]:
-                if (weight := weights.get(template)) is None:
-                    weight = weights[template] = int(self.weigh(template))
-                if weight and (counted is None or counted[row]):
-                    cells[places[row]] += sign * weight
+                if counted is None or counted[row]:
+                    cells[places[row]] += sign * weights[template]
             self._read = len(self.log)
         return self._totals
 
     def pods(self) -> dict[int, list[Pod]]:
         """Those that weigh anything, by their place in `totals`."""
-        self.totals()
         weights, counted = self._weights, self._counted
         found: dict[int, list[Pod]] = {}
         for row in sorted({row for row, template, _ in self.log if weights[template]}):
             if counted is None or counted[row]:
-                pods = (pod for pod in self._table.pods[row].values() if weights.get(pod.template))
+                pods = (pod for pod in self._table.pods[row].values() if weights[pod.template])
                 found.setdefault(self._places[row], []).extend(pods)
         return found
 

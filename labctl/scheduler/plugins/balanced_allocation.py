@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labctl.scheduler.cache.table import Table
-from labctl.scheduler.cache.tally import requested
 from labctl.scheduler.cache.view import squeezed
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
@@ -21,7 +20,7 @@ from labctl.scheduler.framework.interface import (
     Template,
     View,
 )
-from labctl.scheduler.plugins.node_resources_fit import divisor, scored_resources
+from labctl.scheduler.plugins.node_resources_fit import resource_of, scored_resources
 
 Floats = NDArray[np.float64]
 
@@ -34,8 +33,8 @@ class _Mix:
     """Some resources over all nodes, and which of them each node has. Arrays have a line for each resource."""
 
     def __init__(self, table: Table, names: list[str]) -> None:
-        self.taken = [requested(table, name) for name in names]
-        self.rooms = [divisor(table, name).astype(np.float64) for name in names]
+        self.resources = [resource_of(table, name) for name in names]
+        self.rooms = [each.divisor.astype(np.float64) for each in self.resources]
         present = np.array([table.allocatable(name) > 0 for name in names], np.bool_).reshape(len(names), table.size)
         self.present, self.number = present, present.sum(axis=0)
         # On a node with just two, 0.5 for the first and -0.5 for the second; otherwise 0.
@@ -69,11 +68,11 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
     def _balance(self, nodes: View, added: list[Ints]) -> Ints:
         # Upstream has one formula for two resources and one for more, and their last digits can differ.
         mix, fractions, gap = self._mix, [], _NO_GAP
-        for at, asked in enumerate(added):
-            fraction = np.minimum((nodes.count(mix.taken[at]) + asked) / mix.rooms[at][nodes.index], _ONE)
-            fractions.append(fraction)
-            half = fraction * nodes.of(mix.halves[at])
-            gap = gap + half if at else half
+        for resource, room, halves, asked in zip(mix.resources, mix.rooms, mix.halves, added, strict=True):
+            taken = resource.allocatable[nodes.index] - nodes.count(resource.free) + asked
+            fractions.append(fraction := np.minimum(taken / room[nodes.index], _ONE))
+            half = fraction * nodes.of(halves)
+            gap = half if gap is _NO_GAP else gap + half
         deviation = np.abs(gap)
         if len(fractions) > 2:
             deviation = np.where(nodes.of(self._mix.number) > 2, self._deviation(fractions, nodes), deviation)

@@ -39,7 +39,7 @@ HOLDERS = 2  # named in a cause
 _ZERO, _HUNDRED = np.array(0), np.array(MAX_SCORE)
 
 
-class _Resource:
+class Resource:
     """One resource over all nodes."""
 
     def __init__(self, table: Table, name: str) -> None:
@@ -49,15 +49,16 @@ class _Resource:
         def scored(pod: Template) -> int:
             return -pod.demand.for_fit_once_bound.get(name, 0)
 
-        self.allocatable, self.divisor, log = table.allocatable(name), divisor(table, name), table.log_of_requests(name)
+        self.allocatable, log = table.allocatable(name), table.log_of_requests(name)
+        self.divisor = np.maximum(self.allocatable, 1)
         self.free = Tally(table, log, asked, initial=self.allocatable)
         self.free_for_scoring = Tally(table, log, scored, initial=self.allocatable)
         # A larger request is too large for some node. Lack of room for one pod does not count as that.
         self.smallest = 1 if name == "pods" else int(self.allocatable.min(initial=2**62))
 
 
-def _resource(table: Table, name: str) -> _Resource:
-    return table.cached((_Resource, name), lambda: _Resource(table, name))
+def resource_of(table: Table, name: str) -> Resource:
+    return table.cached((Resource, name), lambda: Resource(table, name))
 
 
 def scored_resources(given: list[Object], asked: Totals) -> list[tuple[str, int]]:
@@ -65,17 +66,12 @@ def scored_resources(given: list[Object], asked: Totals) -> list[tuple[str, int]
     return [(each["name"], each["weight"]) for each in given if each["name"] in NATIVE or asked.get(each["name"])]
 
 
-def divisor(table: Table, resource: str) -> Ints:
-    """The allocatable amount, but 1 where there is none."""
-    return table.cached(("divisor", resource), lambda: np.maximum(table.allocatable(resource), 1))
-
-
-def _scoring(table: Table, scored: list[tuple[str, int]]) -> tuple[list[tuple[str, _Resource, int]], Ints]:
+def _scoring(table: Table, scored: list[tuple[str, int]]) -> tuple[list[tuple[str, Resource, int]], Ints]:
     """The scored resources, and the total weight of those that each node has."""
     total = np.zeros(table.size, np.int64)
     for name, weight in scored:
         total += (table.allocatable(name) > 0) * weight
-    return [(name, _resource(table, name), weight) for name, weight in scored], squeezed(np.maximum(total, 1))
+    return [(name, resource_of(table, name), weight) for name, weight in scored], squeezed(np.maximum(total, 1))
 
 
 def _must_fit(asked: Totals, handle: Handle) -> Totals:
@@ -169,9 +165,9 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
             shape = strategy["requestedToCapacityRatio"]["shape"]
             self._curve = _curve(tuple((point["utilization"], point["score"]) for point in shape))
 
-    def _checked(self, table: Table, names: tuple[str, ...]) -> list[tuple[_Resource, Status]]:
+    def _checked(self, table: Table, names: tuple[str, ...]) -> list[tuple[Resource, Status]]:
         lacks = {name: self.reason.format(resource=name) for name in names} | {"pods": self.pods_reason}
-        return [(_resource(table, name), unschedulable(reason)) for name, reason in lacks.items()]
+        return [(resource_of(table, name), unschedulable(reason)) for name, reason in lacks.items()]
 
     def pre_filter(self, pod: Template, nodes: View) -> None:
         """Upstream adds up the requests here, which the template has done."""
@@ -186,7 +182,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         """Where the node is large enough, the pods that have requested the most are named."""
         table = nodes.table
         for resource, wanted in self._asked.items():
-            free, allocatable = nodes.count(_resource(table, resource).free), nodes.allocatable(resource)
+            free, allocatable = nodes.count(resource_of(table, resource).free), nodes.allocatable(resource)
             rule = f"{resource}: {written(resource, wanted)} wanted{_origin(pod, resource)}"
             own_row = np.where((allocatable >= wanted) & (resource != "pods"), nodes.rows, -1)
             for (left, whole, row), rows in alike(nodes, free < wanted, free, allocatable, own_row):
@@ -208,7 +204,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
             total = percent if total is _ZERO else total + percent
         return total // nodes.of(self._weights)
 
-    def _percent(self, resource: _Resource, asked: Ints, nodes: View) -> Ints:
+    def _percent(self, resource: Resource, asked: Ints, nodes: View) -> Ints:
         """How much of the resource would be free, or for the other strategies in use."""
         amount: Ints = np.maximum(nodes.count(resource.free_for_scoring) - asked, _ZERO)
         if self._by_use:

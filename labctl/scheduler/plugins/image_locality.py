@@ -1,10 +1,9 @@
 """Prefers nodes that already hold the pod's images: the more so for large images that many nodes have."""
 
-from functools import partial
-
 import numpy as np
 
 from labctl.kube.objects.types import PodSpec
+from labctl.kube.versions.releases import Release
 from labctl.scheduler.framework.interface import MAX_SCORE, Handle, Ints, Plugin, Score, Template, View
 
 LEAST = 23 * 2**20
@@ -16,36 +15,43 @@ def _tagged(image: str) -> str:
     return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
 
 
-def _holders(handle: Handle) -> dict[str, tuple[int, dict[int, None]]]:
-    """By image name: the size that was reported first, and the rows that hold it, in the order of their arrival."""
-    found: dict[str, tuple[int, dict[int, None]]] = {}
+class _Image:
+    """On each node that holds it, it is worth its size times the share of the nodes that do."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size  # the first that was reported
+        self.rows: dict[int, None] = {}  # in the order of their arrival
+        self._worth: tuple[Ints, Ints] | None = None
+
+    def add_to(self, total: Ints, release: Release) -> None:
+        if self._worth is None:
+            known = len(self.rows) if release.image_spread_is_current else np.arange(len(self.rows)) + 1
+            self._worth = np.array(list(self.rows)), np.array(self.size * (known / len(total)), np.int64)
+        total[self._worth[0]] += self._worth[1]
+
+
+def _images(handle: Handle) -> dict[str, _Image]:
+    found: dict[str, _Image] = {}
     for node in handle.cluster.nodes.values():
         row = handle.nodes.rows[node.name]
         for image in node.images:
             for name in image.names:
                 if name not in found:
-                    found[name] = image.size_bytes, {}
-                found[name][1][row] = None
+                    found[name] = _Image(image.size_bytes)
+                found[name].rows[row] = None
     return found
 
 
-def _worth(handle: Handle, size: int, rows: dict[int, None]) -> Ints:
-    """On each node that holds it, an image's size times the share of the nodes that do."""
-    known = len(rows) if handle.release.image_spread_is_current else np.arange(len(rows)) + 1
-    column = np.zeros(handle.nodes.size, np.int64)
-    column[list(rows)] = size * (known / handle.nodes.size)
-    return column
-
-
-def _scores(handle: Handle, images: tuple[str, ...], counted: int) -> Ints:
-    table, most = handle.nodes, MOST_FOR_A_CONTAINER * counted
-    holders = table.cached("images", lambda: _holders(handle))
-    held = [name for name in map(_tagged, images) if name in holders]
+def _scores(handle: Handle, names: tuple[str, ...], counted: int) -> Ints:
+    table, span = handle.nodes, MOST_FOR_A_CONTAINER * counted - LEAST
+    held = list(filter(None, map(table.cached(_images, lambda: _images(handle)).get, map(_tagged, names))))
     # Most images are on too few nodes to count for anything.
-    if sum(max(holders[name][0], 0) * len(holders[name][1]) for name in held) <= LEAST * table.size:
+    if sum([max(image.size, 0) * len(image.rows) for image in held]) <= LEAST * table.size:
         return _NO_MARKS
-    total = sum(table.cached(("image", name), partial(_worth, handle, *holders[name])) for name in held)
-    scores: Ints = MAX_SCORE * (np.minimum(np.maximum(total, LEAST), most) - LEAST) // (most - LEAST)
+    total = np.full(table.size, -LEAST)
+    for image in held:
+        image.add_to(total, handle.release)
+    scores: Ints = np.minimum(np.maximum(total, _NO_MARKS), span) * MAX_SCORE // span
     return scores
 
 

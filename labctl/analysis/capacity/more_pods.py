@@ -50,7 +50,7 @@ class _Copies:
         self.refusal: Exception | None = None
 
     def pods(self) -> list[Pod]:
-        return [pod for pod in map(self._store.cluster.pods.get, self._keys) if pod]
+        return list(filter(None, map(self._store.cluster.pods.get, self._keys)))
 
     def wanted(self) -> int:
         return len(self._keys)
@@ -158,7 +158,7 @@ def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:
         engine.run()
         if subject.wanted() <= wanted:
             return
-        batch = min(2 * batch, max(LARGE_BATCH, wanted // 8))  # each round looks at all the pods again
+        batch = min(2 * batch, max(LARGE_BATCH, wanted // 4))  # each round looks at all the pods again
 
 
 def _subject(store: Store, name: str, files: Files) -> _Copies | _Replicas:

@@ -109,9 +109,9 @@ class Store:
         """They look random, but are the same on every run, and none is given twice."""
         namespace, _, prefix = owner_key.partition("/")
         while True:
-            self._serials[owner_key] += 1
-            name = pod_name(prefix, self._serials[owner_key] - 1)
-            if f"{namespace}/{name}" not in self.cluster.pods and f"{namespace}/{name}" not in self._gone:
+            serial = self._serials[owner_key]
+            self._serials[owner_key], name = serial + 1, pod_name(prefix, serial)
+            if (key := f"{namespace}/{name}") not in self.cluster.pods and key not in self._gone:
                 yield name
 
     def create_pods(self, pod: Object, names: Iterable[str]) -> None:

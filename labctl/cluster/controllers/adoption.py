@@ -21,6 +21,7 @@ class Adoption:
     def __init__(self, store: Store) -> None:
         self._store, self._cluster = store, store.cluster
         self._indexes: dict[str, SelectorIndex] = {}  # by kind
+        self._orphans: dict[str, None] = {}  # the pods that have come or changed without an owner
         store.on_pod.append(self._pod_changed)
         for kind in (*_ADOPTERS, "Deployment"):
             store.on_kind[kind].append(self._controller_changed)
@@ -44,7 +45,8 @@ class Adoption:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and not new.template.terminating:
             if new.template.owner is None:
-                self._store.clock.soon(self._adopt, new.key)
+                self._orphans[new.key] = None
+                self._store.clock.soon(self._adopt, "")
             elif old and old.template.labels != new.template.labels:
                 self._store.clock.soon(self._release, new.key)
 
@@ -55,9 +57,9 @@ class Adoption:
             if controller and (selector := controller.selector()) and not matches(selector, pod.template.labels):
                 self._store.set_owner(pod, None)
 
-    def _adopt(self, key: str) -> None:
-        if pod := self._cluster.pods.get(key):
-            self._adopt_pods([pod])
+    def _adopt(self, _: str) -> None:
+        keys, self._orphans = self._orphans, {}
+        self._adopt_pods(filter(None, map(self._cluster.pods.get, keys)))
 
     def _adopt_pods(self, pods: Iterable[Pod]) -> None:
         orphans: dict[Template, list[Pod]] = {}

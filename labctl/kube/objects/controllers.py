@@ -163,7 +163,11 @@ def scaled(share: int | str | None, default: int | str, total: int, rounded: Cal
 
 
 def letters(number: int, length: int) -> str:
-    return "".join([_LETTERS[number // len(_LETTERS) ** place % len(_LETTERS)] for place in range(length)])
+    text = ""
+    for _ in range(length):
+        number, digit = divmod(number, len(_LETTERS))
+        text += _LETTERS[digit]
+    return text
 
 
 def pod_name(controller_name: str, serial: int) -> str:

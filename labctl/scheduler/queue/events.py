@@ -27,7 +27,7 @@ def of_node(old: Node | None, new: Node | None) -> Event:
     )
 
 
-def of_pod(old: Pod | None, new: Pod | None) -> Event:
+def of_pod(old: Pod | None, new: Pod | None) -> list[Event]:
     """All but its arrival on a node, which the queue hears of with the pod's labels."""
     was, now = old.node if old else "", new.node if new else ""
     if old and new and was and was == now:
@@ -35,9 +35,9 @@ def of_pod(old: Pod | None, new: Pod | None) -> Event:
             new.template.demand.requests.get(name, 0) < size for name, size in old.template.demand.requests.items()
         )
         relabelled = old.template.labels != new.template.labels
-        return (Event.POD_DELETED if shrunk else NOTHING) | (Event.POD_LABEL if relabelled else NOTHING)
+        return [Event.POD_LABEL] * relabelled + [Event.POD_DELETED] * shrunk
     gave_up_room = was or (old and old.nominated and old.nominated != (now or (new.nominated if new else "")))
-    return Event.POD_DELETED if gave_up_room else NOTHING
+    return [Event.POD_DELETED] if gave_up_room else []
 
 
 def node_may_help(pipeline: Pipeline, refusers: dict[str, Event], node: str, event: Event, release: Release) -> bool:

@@ -20,13 +20,12 @@ def made(api_version, kind, name="x", uid=None, **fields):
 
 
 def job_spec(**options):
-    return {"template": deployment("job", 1, **options)["spec"]["template"]}
+    return {"template": deployment("job", 1, restartPolicy="Never", **options)["spec"]["template"]}
 
 
 def cron_job(name, uid=None, suspend=False, **options):
-    return made(
-        "batch/v1", "CronJob", name, uid, spec={"suspend": suspend, "jobTemplate": {"spec": job_spec(**options)}}
-    )
+    spec = {"schedule": "@daily", "suspend": suspend, "jobTemplate": {"spec": job_spec(**options)}}
+    return made("batch/v1", "CronJob", name, uid, spec=spec)
 
 
 def autoscaler(least, most, uid=None):
@@ -118,7 +117,7 @@ def test_an_edited_copy_from_the_cluster_is_applied(kind, caplog):
     assert labctl.simulate(objects, edited).workloads[name].updated == 0
     assert "remove its uid" not in caplog.text
     labctl.simulate([edited if obj is original else obj for obj in objects])
-    assert f"{name}: the template has other requests" in caplog.text
+    assert f"{name}: its template and its pods differ in requests" in caplog.text
 
 
 def test_a_file_that_is_applied_again_has_the_last_word():

@@ -101,7 +101,14 @@ def test_a_passed_over_object_with_pod_templates_gets_a_note(run):
     knative = thing("serving.knative.dev/v1", "Service", spec={"template": {"spec": {"containers": [{}]}}})
     quiet = [thing("v1", "Secret"), thing("monitoring.coreos.com/v1", "ServiceMonitor", spec={})]
     notes = run("simulate", NODES, saved("app", [knative, *quiet]), columns=500).stderr
-    assert notes.count("passed over") == notes.count("of kind Service, with pod templates") == 1
+    assert notes.count("of kind") == notes.count("of kind Service, with pod templates") == 1
+
+
+def test_every_other_kind_that_is_passed_over_is_named_once(run):
+    database = thing("postgresql.cnpg.io/v1", "Cluster", spec={"instances": 3})
+    given = saved("a", [database, thing("v1", "Secret")]), saved("b", [database, thing("v1", "ServiceAccount")])
+    [note] = run("simulate", NODES, *given, "--check", columns=500).stderr.splitlines()
+    assert "passed over: Cluster.postgresql.cnpg.io (2), Secret (1), ServiceAccount (1). Pods that an operator" in note
 
 
 def test_a_kustomization_in_a_folder(run):

@@ -13,6 +13,7 @@ WANTS = {"accessModes": ["ReadWriteOnce"], "storageClassName": "disk", "resource
 
 def workload(kind, name, **spec):
     template = {"metadata": {"labels": {"app": name}}, "spec": pod_spec(tolerations=[{"operator": "Exists"}])}
+    template["spec"]["restartPolicy"] = "Never" if kind == "Job" else "Always"
     selector = {} if kind == "Job" else {"selector": {"matchLabels": {"app": name}}}
     return obj(kind, name, "a", spec={**selector, "template": template, **spec})
 

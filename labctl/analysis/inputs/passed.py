@@ -1,4 +1,4 @@
-"""Objects that the model does not read. The user hears of each kind that may have been meant to count."""
+"""Objects that the model does not read. The user hears of each kind, and more if it may have been meant to count."""
 
 import re
 from collections import Counter
@@ -52,8 +52,11 @@ _CRON_JOB = ", which starts no Job here (`simulate --check` tries one, if it is 
 _HIDES_PODS = (_HAS_PODS, _HINTS["Kustomization"], _HINTS["Status"])
 
 
-def noting(file: File, progress: Progress, unjudged: dict[str, str]) -> Iterator[Object]:
-    """The file's objects. A kind that the API server would not know is refused. `unjudged` is filled in."""
+def noting(file: File, progress: Progress, unjudged: dict[str, str], unread: Counter[str]) -> Iterator[Object]:
+    """The file's objects. A kind that the API server would not know is refused.
+
+    `unjudged` is filled in, and so is `unread`, with the kinds that have had no note.
+    """
     if file.empty:
         unjudged[file.source] = "it is empty. Did the command that writes to it fail?"
     for note in file.notes:
@@ -62,7 +65,7 @@ def noting(file: File, progress: Progress, unjudged: dict[str, str]) -> Iterator
     other_versions: dict[str, object] = {}
     for obj in file.objects():
         known = KINDS.get(obj["kind"])
-        if not known or obj.get("apiVersion") != known.api_version:
+        if not (known and known.bears_on_scheduling) or obj.get("apiVersion") != known.api_version:
             _check_kind(obj, file.source)
             if known and obj.get("apiVersion") and bears_on_scheduling(obj) and not is_stored(obj):
                 other_versions[obj["kind"]] = obj["apiVersion"]
@@ -70,12 +73,28 @@ def noting(file: File, progress: Progress, unjudged: dict[str, str]) -> Iterator
                 passed[obj["kind"], hint] += 1
                 if not is_stored(obj) and hint in _HIDES_PODS:
                     unjudged[f"{file.source}: {describe(obj)}"] = f"passed over{hint}"
+            elif not bears_on_scheduling(obj):
+                unread[_kind_of(obj)] += 1
         yield obj
     for kind, version in other_versions.items():
         instead = f"is read as {KINDS[kind].api_version}, but the API server may not serve it"
         progress.note(f"warning: {file.source}: the {kind} of {version} {instead}")
     for (kind, hint), count in passed.items():
         progress.note(f"{file.source}: passed over {count:,} of kind {kind}{hint}")
+
+
+def note_unread(unread: Counter[str], progress: Progress) -> None:
+    if unread:
+        kinds = ", ".join(f"{kind} ({count:,})" for kind, count in sorted(unread.items()))
+        custom = any("." in kind for kind in unread)
+        caveat = " Pods that an operator makes count only if they are in the files." if custom else ""
+        progress.note(f"Kinds that are passed over: {kinds}.{caveat}")
+
+
+def _kind_of(obj: Object) -> str:
+    """A custom kind comes with its group, as kubectl writes it."""
+    group = str(obj.get("apiVersion") or "").rpartition("/")[0]
+    return obj["kind"] if group in BUILT_IN else f"{obj['kind']}.{group}"
 
 
 def _check_kind(obj: Object, source: str) -> None:

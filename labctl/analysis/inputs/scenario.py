@@ -8,7 +8,10 @@ from typing import NamedTuple
 from labctl.analysis.inputs import files, header, passed, plugins
 from labctl.analysis.inputs.configs import unwrapped
 from labctl.analysis.inputs.gaps import Census
+from labctl.analysis.inputs.refused import Refused
 from labctl.analysis.inputs.release import release_of
+from labctl.cluster.api.owners import Ref
+from labctl.cluster.files.edits import Edit
 from labctl.cluster.files.read import Files, read_files
 from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.cluster import Cluster
@@ -20,6 +23,10 @@ from labctl.progress import Progress
 from labctl.scheduler.framework.interface import points_by_name
 
 MOST_NOTES = 5
+_ROLLS = "so it counts as edited, and rolls"
+_MAY_BE_EDITED = (
+    "by an edit or a webhook, and nothing rolls. If you edited it, remove its uid. If not, give its manifest too"
+)
 
 
 class Inputs(NamedTuple):
@@ -47,9 +54,13 @@ def read(
         ]
         census = Census(taken)
         unjudged: dict[str, str] = {}
-        sources = [(file.source, census.of(passed.noting(file, progress, unjudged))) for file in given]
+        unread, refused = Counter[str](), Refused()
+        sources = [
+            (file.source, refused.among(census.of(passed.noting(file, progress, unjudged, unread)), file.source))
+            for file in given
+        ]
         try:
-            found = read_files([*_nodes(inputs), *sources], release, inputs.namespace)
+            found = read_files([*_nodes(inputs), *sources], release, inputs.namespace, saved=True)
         except RecursionError:  # JSON's parser takes more levels than Python code can walk
             raise InputError(f"{', '.join(file.source for file in given)}: nested deeper than the limit") from None
     found.cluster.gaps = census.gaps(found.cluster)
@@ -58,12 +69,9 @@ def read(
     if taken and taken.config is None and None in config_files:
         progress.note("The snapshot has no scheduler config, so the release's default stands in. See --config.")
     _note_unknown(found.cluster, progress)
-    if edited := found.maybe_edited:
-        names = "/".join(edited[0]) + (f" and {len(edited) - 1:,} more" if edited[1:] else "")
-        progress.note(
-            f"warning: {names}: the template has other requests than the pods, but it has a uid, and so rolls nothing."
-            " If you edited it, remove its uid."
-        )
+    passed.note_unread(unread, progress)
+    refused.warn(progress)
+    unjudged |= refused.why | _note_edits(found.edited, progress)
     if not found.cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
         unjudged["Node"] = "the files hold none"
@@ -86,6 +94,19 @@ def _header(given: Iterable[files.File]) -> header.Header | None:
         if other != found[0][1]:
             raise InputError(f"{found[0][0]} and {source} are snapshots of different schedulers. Give one of them.")
     return found[0][1] if found else None
+
+
+def _note_edits(edited: Mapping[Ref, Edit], progress: Progress) -> dict[str, str]:
+    """Gives those that cannot be judged."""
+    words = {
+        ref: f"its template and its pods differ in {what}, " + (_ROLLS if rolls else _MAY_BE_EDITED)
+        for ref, (what, rolls) in edited.items()
+    }
+    for ref in list(words)[:MOST_NOTES]:
+        progress.note(f"{'' if edited[ref].rolls else 'warning: '}{'/'.join(ref)}: {words[ref]}.")
+    if len(words) > MOST_NOTES:
+        progress.note(f"{len(words) - MOST_NOTES:,} more templates differ from their pods.")
+    return {"/".join(ref): why for ref, why in words.items() if not edited[ref].rolls}
 
 
 def _note_unknown(cluster: Cluster, progress: Progress) -> None:

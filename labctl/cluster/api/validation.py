@@ -1,10 +1,11 @@
 """What the API server refuses, beyond what the model's own reading of an object does."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from labctl.cluster.api import form
+from labctl.cluster.api.refusals import invalid_value, one_of, required
 from labctl.errors import ApiError, InputError
 from labctl.kube import admission, cluster
 from labctl.kube.admission import SYSTEM_CLASSES, Forbidden
@@ -15,27 +16,15 @@ from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.nodes import node_from
 from labctl.kube.objects.selectors import LabelSelector, flatten
 from labctl.kube.objects.storage import Claim
-from labctl.kube.objects.types import Budget, Loose, Name, Named
+from labctl.kube.objects.types import Budget, Named
 from labctl.kube.versions.releases import Release
 
 HIGHEST_USER_PRIORITY = 1_000_000_000
 
-_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NONE = (0, "0%")
+_RESTART_POLICY = "spec.template.spec.restartPolicy"
 _POD_MAY_CHANGE = {"activeDeadlineSeconds", "tolerations", "schedulingGates"}
 _GATED_POD_MAY_CHANGE = {"nodeSelector", "affinity"}
-
-
-class _Container(Loose, frozen=True):
-    name: Name
-    image: Name
-
-
-class _PodSpec(Loose, frozen=True):
-    containers: tuple[_Container, ...]
-    init_containers: tuple[_Container, ...] = ()
-    node_name: str = ""
-    scheduling_gates: tuple[Object, ...] = ()
 
 
 def resource(kind: str) -> str:
@@ -49,6 +38,10 @@ def invalid(kind: str, name: object, error: InputError) -> ApiError:
 
 def forbidden(kind: str, name: str, reason: object) -> ApiError:
     return ApiError(403, f'{resource(kind)} "{name}" is forbidden: {reason}')
+
+
+def namespace_is_terminating(namespace: str) -> str:
+    return f"unable to create new content in namespace {namespace} because it is being terminated"
 
 
 def _group(kind: str) -> str:
@@ -81,17 +74,14 @@ def check_rules(obj: Object) -> None:
 
 
 def check_form(obj: Object) -> None:
-    """Names and the like, which bear on no outcome. A client is held to them, and a sketch in a file is not."""
-    metadata = convert(obj, Named).metadata
-    _check_name(metadata.name, "metadata.name", single=obj["kind"] in ("Namespace", "Service"))
-    validation.check_labels(metadata.labels, "metadata.labels")
-    convert(metadata.annotations, dict[str, str], "metadata.annotations")
-    if not all(owner.uid for owner in metadata.owner_references):
-        raise FieldError("metadata.ownerReferences.uid", "Required value")
+    """Names and the like, which bear on no outcome. A client is held to them, and a file gets a warning."""
+    if not all(owner.uid for owner in convert(obj, Named).metadata.owner_references):
+        raise required("metadata.ownerReferences.uid")
+    form.check(obj)
     if obj["kind"] == "Pod":
-        _check_pod(obj)
-    elif obj["kind"] in CONTROLLERS:
-        _check_pod(convert(obj.get("spec"), dict[str, Any], "spec").get("template") or {}, "spec.template.spec")
+        validation.check_labels(convert(obj, Named).metadata.labels, "metadata.labels")
+    elif obj["kind"] in CONTROLLERS and convert(obj, Controller).spec.template is None:
+        raise required("spec.template")
 
 
 def check_update(before: Object, after: Object) -> None:
@@ -114,29 +104,12 @@ def pod_is_immutable() -> FieldError:
     return FieldError("spec", "Forbidden: pod updates may not change fields other than images and tolerations")
 
 
-def _check_name(name: str, field: str, *, single: bool) -> None:
-    if not re.fullmatch(_LABEL if single else rf"{_LABEL}(\.{_LABEL})*", name) or len(name) > (63 if single else 253):
-        shape = "label" if single else "subdomain"
-        raise FieldError(field, f'Invalid value: "{name}": must be a lowercase RFC 1123 {shape}')
-
-
 def _check_node(node: Object) -> None:
     taints = node_from(node).taints
     if len({(taint.key, taint.effect) for taint in taints}) < len(taints):
         raise FieldError("spec.taints", "Duplicate value: taints must be unique by key and effect pair")
     for taint in taints:
         validation.check_labels({taint.key: taint.value}, "spec.taints")
-
-
-def _check_pod(pod: Object, path: str = "spec") -> None:
-    spec = convert(pod.get("spec") or {}, _PodSpec, path)
-    if spec.node_name and spec.scheduling_gates:
-        raise FieldError(f"{path}.nodeName", "Forbidden: cannot be set until all schedulingGates have been cleared")
-    names = [container.name for container in (*spec.containers, *spec.init_containers)]
-    if len(set(names)) < len(names):
-        raise FieldError(f"{path}.containers", "Duplicate value: each container needs a name of its own")
-    for container in (*spec.containers, *spec.init_containers):
-        _check_name(container.name, f"{path}.containers.name", single=True)
 
 
 def _check_priority_class(obj: Object) -> None:
@@ -155,25 +128,74 @@ def _check_budget(budget: Object) -> None:
     if spec.min_available is not None and spec.max_unavailable is not None:
         raise FieldError("spec", "minAvailable and maxUnavailable cannot be both set")
 
+    _check_percentage(spec.min_available, "spec.minAvailable")
+    _check_percentage(spec.max_unavailable, "spec.maxUnavailable")
+    one_of("spec.unhealthyPodEvictionPolicy", spec.unhealthy_pod_eviction_policy, "AlwaysAllow", "IfHealthyBudget")
+
+
+def _check_percentage(share: int | str | None, field: str) -> None:
+    if isinstance(share, str) and int(share[:-1]) > 100:
+        raise invalid_value(field, share, "must not be greater than 100%")
+
+
+def _long_running(obj: Object) -> Controller:
+    """Checks what holds for every controller but a Job."""
+    typed = convert(obj, Controller)
+    if typed.spec.selector is not None and typed.kind != "ReplicationController" and not typed.selector():
+        raise invalid_value("spec.selector", {}, f"empty selector is invalid for {typed.kind.lower()}")
+    pod = typed.spec.template.spec if typed.spec.template else {}
+    one_of(_RESTART_POLICY, pod.get("restartPolicy"), "Always")
+    if pod.get("activeDeadlineSeconds") is not None:
+        owner = "ReplicaSet" if typed.kind == "Deployment" else typed.kind
+        problem = f"Forbidden: activeDeadlineSeconds in {owner} is not Supported"
+        raise FieldError("spec.template.spec.activeDeadlineSeconds", problem)
+    return typed
+
 
 def _check_deployment(obj: Object) -> None:
-    strategy = convert(obj, Controller).spec.strategy
+    strategy, path = _long_running(obj).spec.strategy, "spec.strategy.rollingUpdate"
     limits = strategy.rolling_update
-    if strategy.type == "Recreate" and (obj["spec"].get("strategy") or {}).get("rollingUpdate"):
-        raise FieldError(
-            "spec.strategy.rollingUpdate", "Forbidden: may not be specified when strategy `type` is 'Recreate'"
-        )
+    one_of("spec.strategy.type", strategy.type, "Recreate", "RollingUpdate")
+    if strategy.type == "Recreate" and obj["spec"]["strategy"].get("rollingUpdate") is not None:
+        raise FieldError(path, "Forbidden: may not be specified when strategy `type` is 'Recreate'")
     if limits.max_surge in _NONE and limits.max_unavailable in _NONE:
-        raise FieldError("spec.strategy.rollingUpdate.maxUnavailable", "may not be 0 when `maxSurge` is 0")
+        raise FieldError(f"{path}.maxUnavailable", "may not be 0 when `maxSurge` is 0")
+    _check_percentage(limits.max_unavailable, f"{path}.maxUnavailable")
 
 
 def _check_daemon_set(obj: Object) -> None:
-    strategy = convert(obj, Controller).spec.update_strategy
-    surges = strategy.rolling_update.max_surge not in (None, *_NONE)
-    if strategy.type != "OnDelete" and surges == (strategy.rolling_update.max_unavailable not in _NONE):
-        raise FieldError(
-            "spec.updateStrategy.rollingUpdate", "exactly one of maxSurge and maxUnavailable must be above 0"
-        )
+    strategy, path = _long_running(obj).spec.update_strategy, "spec.updateStrategy.rollingUpdate"
+    limits = strategy.rolling_update
+    one_of("spec.updateStrategy.type", strategy.type, "RollingUpdate", "OnDelete")
+    if strategy.type == "OnDelete":
+        return
+    if (limits.max_surge not in (None, *_NONE)) == (limits.max_unavailable not in _NONE):
+        raise FieldError(path, "exactly one of maxSurge and maxUnavailable must be above 0")
+    _check_percentage(limits.max_unavailable, f"{path}.maxUnavailable")
+    _check_percentage(limits.max_surge, f"{path}.maxSurge")
+
+
+def _check_stateful_set(obj: Object) -> None:
+    spec = _long_running(obj).spec
+    one_of("spec.updateStrategy.type", spec.update_strategy.type, "RollingUpdate", "OnDelete")
+    if spec.update_strategy.type == "OnDelete" and obj["spec"]["updateStrategy"].get("rollingUpdate") is not None:
+        raise FieldError("spec.updateStrategy.rollingUpdate", "only allowed for updateStrategy 'RollingUpdate'")
+    when_scaled = spec.persistent_volume_claim_retention_policy.when_scaled
+    one_of("spec.persistentVolumeClaimRetentionPolicy.whenScaled", when_scaled, "Retain", "Delete")
+
+
+def _check_job(obj: Object) -> None:
+    spec = convert(obj, Controller).spec
+    one_of("spec.completionMode", spec.completion_mode, "NonIndexed", "Indexed")
+    # The API gives one completion to a Job that has neither number.
+    if spec.completion_mode == "Indexed" and spec.completions is None and obj["spec"].get("parallelism") is not None:
+        raise required("spec.completions", "when completion mode is Indexed")
+    policy = spec.template and spec.template.spec.get("restartPolicy")
+    if policy == "Always":
+        raise required(_RESTART_POLICY, 'valid values: "OnFailure", "Never"')
+    one_of(_RESTART_POLICY, policy, "OnFailure", "Never")
+    if policy == "OnFailure" and spec.pod_failure_policy:
+        raise invalid_value(_RESTART_POLICY, policy, 'only "Never" is supported when podFailurePolicy is specified')
 
 
 def _selector(selector: Any) -> object:
@@ -198,10 +220,14 @@ _FIXED: dict[str, dict[str, Callable[[Any], object]]] = {
         "spec.volumeClaimTemplates": _claims,
     },
 }
-_BY_KIND: dict[str, Callable[[Object], None]] = {
+_BY_KIND: dict[str, Callable[[Object], object]] = {
     "Node": _check_node,
     "Deployment": _check_deployment,
     "DaemonSet": _check_daemon_set,
+    "StatefulSet": _check_stateful_set,
+    "ReplicaSet": _long_running,
+    "ReplicationController": _long_running,
+    "Job": _check_job,
     "PriorityClass": _check_priority_class,
     "PodDisruptionBudget": _check_budget,
 }

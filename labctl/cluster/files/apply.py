@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from labctl.cluster.api import validation
@@ -94,7 +93,7 @@ def _node(old: Node, given: Object) -> Node:
 
 
 def _merged(store: Store, stored: Object, given: Object) -> Object:
-    last = _last_applied(stored)
+    last = templates.last_applied(stored)
     metadata = dict(stored["metadata"])
     for field in ("labels", "annotations"):
         dropped = {*(last.get("metadata", {}).get(field) or ()), LAST_APPLIED, base.INFERRED, base.REFUSED}
@@ -114,14 +113,6 @@ def _merged(store: Store, stored: Object, given: Object) -> Object:
         merged = amended(merged | {"spec": stored["spec"]}, spec=convert(given.get("spec", {}), dict[str, Any], "spec"))
         convert(merged, shape)
     return merged
-
-
-def _last_applied(stored: Object) -> Object:
-    try:
-        found = msgspec.json.decode(base.annotations_of(stored).get(LAST_APPLIED) or "{}", type=dict[str, Any])
-    except (msgspec.DecodeError, TypeError):
-        return {}
-    return {part: found[part] for part in ("metadata", "spec") if isinstance(found.get(part), dict)}
 
 
 def _template(store: Store, stored: Object, given: Object, last: Object) -> Object:

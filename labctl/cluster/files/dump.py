@@ -1,18 +1,18 @@
 """Fills in what a dump leaves unsaid about its controllers, so that they rest where the real ones do."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 
 import msgspec
 
 from labctl.cluster.api.owners import Owned, Owners, Ref, controller_of
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.controllers.stateful_set import ordinal_of, revision_object
-from labctl.cluster.files import templates
+from labctl.cluster.files import edits, templates
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import plain
-from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored
+from labctl.kube.objects.kinds import KINDS, Object, amended
 from labctl.kube.objects.pods import Pod
 
 _GENERATION = "deprecated.daemonset.template.generation"
@@ -26,7 +26,7 @@ _CAUSES = {
 }
 
 
-def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> list[Ref]:
+def complete(cluster: Cluster, applied: Collection[Ref] = (), *, find_edits: bool = False) -> dict[Ref, edits.Edit]:
     """`applied` are the controllers that files will put over what is found here. Gives those that may be edited."""
     owners = Owners(cluster)
     cluster.on_object.append(owners.object_changed)
@@ -47,24 +47,12 @@ def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> list[Ref]:
         _note_refusal(cluster, ("ReplicationController", key))
     for ref, owned in owners.pods.items():
         if ref[0] in CONTROLLERS and owned.active and cluster.objects[ref[0]][ref[1]]["spec"].get("template"):
-            _note_injected(cluster, owners, owned)
             if ref[0] in ("StatefulSet", "DaemonSet"):
                 _note_revisions(cluster, owned)
+            _note_injected(cluster, owners, owned)
+    edited = edits.settle(cluster, owners) if find_edits else {}
     cluster.on_object.remove(owners.object_changed)
-    return [ref for ref in _unlike_their_pods(cluster, owners) if ref not in applied]
-
-
-def _unlike_their_pods(cluster: Cluster, owners: Owners) -> Iterator[Ref]:
-    """Templates that are taken to be rolled out, but ask for more or less: by an edit, or else a webhook's doing."""
-    for ref, owned in owners.pods.items():
-        obj = cluster.objects[ref[0]][ref[1]] if ref[0] in ("ReplicaSet", "StatefulSet", "DaemonSet") else None
-        top = owners.top(ref)
-        if obj and (top == ref or not is_stored(obj)) and is_stored(cluster.objects[top[0]][top[1]]):
-            template = obj["spec"].get("template") or {"spec": {}}
-            revision = base.labels_of(template).get(REVISION_LABEL)
-            pod = next((each.template for each in owned if each.template.labels.get(REVISION_LABEL) == revision), None)
-            if pod and top[0] != "ReplicaSet" and not templates.has_requests_of(pod, template):
-                yield top
+    return {ref: edit for ref, edit in edited.items() if edit.rolls or ref not in applied}
 
 
 def revision_among(template: Object, pods: Iterable[Pod], cluster: Cluster) -> str | None:
@@ -177,7 +165,8 @@ def _note_injected(cluster: Cluster, owners: Owners, owned: Owned) -> None:
         own = [each.get("name") for each in template["spec"].get(field) or ()]
         if len(containers) > len(own) and set(own) <= {each.name for each in containers}:
             injected[field] = [plain(each) for each in containers if each.name not in own]
-    if injected and (owned.ref[0] == "ReplicaSet" or templates.made_from(template, pod, cluster)):
+    is_current = pod.labels.get(REVISION_LABEL, "") == base.labels_of(template).get(REVISION_LABEL)
+    if injected and (owned.ref[0] == "ReplicaSet" or is_current or templates.made_from(template, pod, cluster)):
         for ref in {owned.ref, owners.top(owned.ref)}:
             _annotate(cluster, ref, base.INJECTED, msgspec.json.encode(injected).decode())
 

@@ -14,6 +14,7 @@ from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.store import MOST_PODS, ref_of
 from labctl.cluster.files import autoscalers, dump, unseen
 from labctl.cluster.files.autoscalers import Autoscaler
+from labctl.cluster.files.edits import Edit
 from labctl.errors import ApiError
 from labctl.kube.admission import MissingClass, admit
 from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
@@ -22,7 +23,7 @@ from labctl.kube.objects.fields import FieldError, blame, convert, describe, has
 from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored, key
 from labctl.kube.objects.nodes import node_from
 from labctl.kube.objects.pods import Draft, Pod, PodStatus, read_pod
-from labctl.kube.objects.types import Quota
+from labctl.kube.objects.types import Named, Quota
 from labctl.kube.versions.releases import Release
 
 MOST_NODES = 20_000
@@ -46,11 +47,11 @@ class Files(NamedTuple):
 
     cluster: Cluster
     updates: list[Update] = []
-    applied: set[Ref] = set()  # the controllers that have no uid
+    applied: set[Ref] = set()  # the controllers that have no uid, or were edited inside the dump
     stored_pending: set[str] = set()  # the pods that were Pending before anything was applied
     autoscalers: list[Autoscaler] = []  # those that are applied, or whose workload is
     cron_jobs: list[Object] = []  # those that are applied
-    maybe_edited: list[Ref] = []  # stored workloads whose up-to-date pods lack their template's requests
+    edited: dict[Ref, Edit] = {}  # stored workloads whose template differs from that of their up-to-date pods
     unjudged: dict[str, str] = {}  # what was to be applied, but could not be read as a change, with the reason
 
     def scheduler_names(self) -> set[str]:
@@ -62,8 +63,13 @@ class Files(NamedTuple):
         return pending | {each["spec"].get("schedulerName") or "default-scheduler" for each in templates}
 
 
-def read_files(files: Iterable[tuple[str, Iterable[Object]]], release: Release, namespace: str = "default") -> Files:
-    """Objects are taken one at a time, and no pod's dict is kept. `namespace` is for those that name none."""
+def read_files(
+    files: Iterable[tuple[str, Iterable[Object]]], release: Release, namespace: str = "default", *, saved: bool = False
+) -> Files:
+    """Objects are taken one at a time, and no pod's dict is kept. `namespace` is for those that name none.
+
+    `saved` files are a user's, and not a cluster as labctl has just read it, so they may have been edited.
+    """
     reader, serials = _Reader(Cluster(release)), count()
     for source, objects in files:
         for obj in objects:
@@ -74,7 +80,7 @@ def read_files(files: Iterable[tuple[str, Iterable[Object]]], release: Release, 
                     reader.take_scaler(_named(obj, namespace, serials))
             except FieldError as error:
                 raise blame(error, source, describe(obj)) from None
-    return reader.finish()
+    return reader.finish(saved)
 
 
 class _Reader:
@@ -87,6 +93,7 @@ class _Reader:
         self._applied: list[tuple[str, Object]] = []
         self._autoscalers: dict[tuple[str, str], Autoscaler] = {}
         self._cron_jobs: list[Object] = []
+        self._terminating: set[str] = set()  # namespaces
 
     def take(self, obj: Object, source: str) -> None:
         if obj["kind"] == "Pod":
@@ -118,9 +125,11 @@ class _Reader:
         elif not is_stored(obj):
             self._cron_jobs.append(obj)
 
-    def finish(self) -> Files:
+    def finish(self, saved: bool) -> Files:
         """Policies reach every pod, wherever in the files they stand."""
         cluster = self._cluster
+        if saved:  # on a live cluster, labctl waits for its own namespace to go
+            self._check_namespaces()
         applied = {ref_of(obj) for _, obj in self._applied if obj["kind"] in CONTROLLERS}
         reporting = {name: each for name, each in cluster.typed("ResourceQuota", Quota).items() if each.status.used}
         updates = list(self._add(lambda kind: kind in _READ_FIRST))
@@ -128,7 +137,8 @@ class _Reader:
         self._note_unseen(reporting)
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending = self._admit_pods()
-        edited = dump.complete(cluster, applied)
+        edited = dump.complete(cluster, applied, find_edits=saved)
+        applied |= {ref for ref, edit in edited.items() if edit.rolls}
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
         updates += [Update(each[2], self._pod(name, *each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
@@ -160,6 +170,8 @@ class _Reader:
 
     def _admit(self, obj: Object, quotas: Quotas) -> None:
         objects, (kind, name) = self._cluster.objects, ref_of(obj)
+        if name not in objects[kind]:
+            self._check_namespace(name.rpartition("/")[0])
         if kind in _READ_FIRST:
             if (old := objects[kind].get(name)) and is_stored(old):
                 validation.check_immutable(old, obj | {"metadata": old["metadata"]})
@@ -167,6 +179,21 @@ class _Reader:
             admitted = admit(obj, lambda kind: objects[kind].values(), self._cluster.release)
             quotas.admit_object(admitted)
             quotas.object_changed(kind, name, None, admitted)
+
+    def _check_namespaces(self) -> None:
+        """Nothing new may go in one that is being deleted. Other kinds are checked as they are admitted."""
+        namespaces = self._cluster.objects["Namespace"]
+        self._terminating = {name for name, obj in namespaces.items() if _is_terminating(obj)}
+        for name, (draft, _, source) in self._pods.items() if self._terminating else ():
+            if not draft.stored:
+                self._check_namespace(draft.namespace, source, f"Pod {name}")
+        for obj in self._cron_jobs if self._terminating else ():
+            with suppress(FieldError):  # one with no name fails the check
+                self._check_namespace(convert(obj, Named).metadata.namespace or "default", "", describe(obj))
+
+    def _check_namespace(self, namespace: str, source: str = "", what: str = "") -> None:
+        if namespace in self._terminating:
+            raise blame(FieldError("", validation.namespace_is_terminating(namespace)), source, what)
 
     def _put(self, obj: Object, source: str) -> None:
         self._cluster.sources[obj["kind"], key(obj)] = source
@@ -257,6 +284,11 @@ def _named(obj: Object, namespace: str, serials: Iterator[int]) -> Object:
     if metadata.get("name") or not metadata.get("generateName"):
         return obj
     return amended(obj, metadata={"name": pod_name(str(metadata["generateName"]).removesuffix("-"), next(serials))})
+
+
+def _is_terminating(namespace: Object) -> bool:
+    phase = status.get("phase") if isinstance(status := namespace.get("status"), dict) else None
+    return is_stored(namespace) and (bool(namespace["metadata"].get("deletionTimestamp")) or phase == "Terminating")
 
 
 def _check_new(known: bool, others: int, most: int) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from labctl.cluster.controllers import base
@@ -9,8 +10,8 @@ from labctl.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources
 from labctl.kube.objects.controllers import HASH_LABEL, REVISION_LABEL
-from labctl.kube.objects.fields import convert, plain
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.fields import plain
+from labctl.kube.objects.kinds import LAST_APPLIED, Object
 from labctl.kube.objects.pods import Template
 from labctl.kube.objects.redact import redact_template
 from labctl.kube.objects.types import Container, PodSpec, SpreadConstraint, Toleration
@@ -37,6 +38,10 @@ _DEFAULTS = {
     **dict.fromkeys(("readOnly", "hostNetwork", "hostPID", "hostIPC", "stdin", "stdinOnce", "tty"), False),
 }
 _USERS_KEYS = ("labels", "annotations", "matchLabels", "nodeSelector")
+_PLACING = (
+    *("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"),
+    *("schedulerName", "priorityClassName", "runtimeClassName"),
+)
 _SELECTING_ALL = ("labelSelector", "namespaceSelector")  # when empty
 _ADDED_LABELS = (HASH_LABEL, REVISION_LABEL, "job-name", "controller-uid")
 _PODS_OWN_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "pod-template-generation")
@@ -55,28 +60,45 @@ def contained(given: Object, stored: Object) -> bool:
     return _within(_normal(given), _normal(stored))
 
 
-def has_requests_of(pod: Template, template: Object) -> bool:
-    """Whether the pod asks for all that the template's containers do."""
-    asked = {each.name: resources.in_milli(each.resources.requests).items() for each in pod.spec.containers}
-    containers = convert(template["spec"].get("containers") or (), tuple[Container, ...])
-    return all(
-        resources.in_milli(each.resources.requests).items() <= asked.get(each.name, set()) for each in containers
-    )
+def last_applied(stored: Object) -> Object:
+    """The metadata and the spec of the file that kubectl last applied, if it has noted one."""
+    try:
+        found = msgspec.json.decode(base.annotations_of(stored).get(LAST_APPLIED) or "{}", type=dict[str, Any])
+    except (msgspec.DecodeError, TypeError):
+        return {}
+    return {part: found[part] for part in ("metadata", "spec") if isinstance(found.get(part), dict)}
+
+
+def made(template: Object, pod: Template, cluster: Cluster, *, stored: bool = False) -> Template | None:
+    """What the template would give in this pod's place. If `stored`, it gets the API's defaults and no admission."""
+    metadata = {"name": pod.name or "pod", "namespace": pod.namespace, "labels": pod.labels, "uid": "uid" * stored}
+    spec = {name: value for name, value in template["spec"].items() if stored or name != "runtimeClassName"}
+    spec |= {"priority": pod.priority} | ({} if stored else {"priorityClassName": ""})
+    try:
+        found = cluster.pod_from({"metadata": metadata, "spec": spec})
+    except InputError:
+        return None
+    return found.template if found else None
+
+
+def placement_lacking(ours: PodSpec, pod: Template) -> str:
+    """A field that decides placement, if the pod lacks some of what `ours` has in it."""
+    given, has = (_normal_value("", plain(spec)) for spec in (ours, pod.spec))
+    # The DaemonSet controller replaces a pod's required node affinity, and those of its tolerations that run out.
+    given["tolerations"] = [each for each in given.get("tolerations", ()) if "tolerationSeconds" not in each]
+    if pod.owner and pod.owner.kind == "DaemonSet":
+        given.get("affinity", {}).get("nodeAffinity", {}).pop("requiredDuringSchedulingIgnoredDuringExecution", None)
+    for field in _PLACING:
+        if given.get(field) and not _within(given[field], has.get(field)):
+            return field
+    return "" if _host_ports(ours) <= _host_ports(pod.spec) else "hostPort"
 
 
 def made_from(template: Object, pod: Template, cluster: Cluster) -> bool:
     """As far as scheduling can tell. Admission may have given the pod more containers, requests and tolerations."""
-    labels = base.labels_of(template)
-    metadata = {"name": pod.name or "pod", "namespace": pod.namespace, "labels": pod.labels}
-    spec = {name: value for name, value in template["spec"].items() if name != "runtimeClassName"}
-    try:
-        made = cluster.pod_from(
-            {"metadata": metadata, "spec": spec | {"priority": pod.priority, "priorityClassName": ""}}
-        )
-    except InputError:
+    if not (new := made(template, pod, cluster)):
         return False
-    assert made
-    ours, theirs = made.template.spec, pod.spec
+    labels, ours, theirs = base.labels_of(template), new.spec, pod.spec
     required = ours.affinity.node_affinity.required, theirs.affinity.node_affinity.required
     return (
         {name: labels[name] for name in labels if name not in _ADDED_LABELS}.items() <= pod.labels.items()
@@ -87,7 +109,7 @@ def made_from(template: Object, pod: Template, cluster: Cluster) -> bool:
         and (ours.node_selector == theirs.node_selector or bool(theirs.runtime_class_name))
         and ours.affinity.node_affinity.preferred == theirs.affinity.node_affinity.preferred
         and (required[0] == required[1] or bool(pod.owner and pod.owner.kind == "DaemonSet"))
-        and made.template.terms == pod.terms
+        and new.terms == pod.terms
         and _spreading(ours) == _spreading(theirs)
         and _claims(ours) <= _claims(theirs)
         and ours.scheduler_name == theirs.scheduler_name
@@ -134,6 +156,10 @@ def _spreading(spec: PodSpec) -> list[SpreadConstraint]:
             selector = replace(selector, match_expressions=own)
         found.append(replace(each, label_selector=selector))
     return found
+
+
+def _host_ports(spec: PodSpec) -> set[int]:
+    return {port.host_port for each in spec.containers for port in each.ports if port.host_port}
 
 
 def _claims(spec: PodSpec) -> set[str]:

@@ -27,6 +27,7 @@ _ANNOTATIONS = (
     "storageclass.kubernetes.io/is-default-class",
     "volume.beta.kubernetes.io/storage-",
     "volume.kubernetes.io/",
+    "vpaUpdates",
 )
 
 

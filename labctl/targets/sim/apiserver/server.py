@@ -39,8 +39,7 @@ class ApiServer:
         if given.get("resourceVersion"):
             raise ApiError(500, "resourceVersion should not be set on objects to be created")
         if namespace and "deletionTimestamp" in self._existing("Namespace", "", namespace)["metadata"]:
-            reason = f"unable to create new content in namespace {namespace} because it is being terminated"
-            raise validation.forbidden(kind, name, reason)
+            raise validation.forbidden(kind, name, validation.namespace_is_terminating(namespace))
         obj = self._admitted(amended(obj, metadata={"name": name, "namespace": namespace or None}))
         if obj.setdefault("apiVersion", KINDS[kind].api_version) != KINDS[kind].api_version:
             raise ApiError(400, f"the API version in the data does not match the expected {KINDS[kind].api_version}")

@@ -29,9 +29,13 @@ def load(data: bytes, source: str, *, unique_keys: bool = False, lazy: bool = Fa
         except msgspec.DecodeError as error:
             if len(data) > HANDWRITTEN and b"\n---" not in data:
                 raise InputError(f"{source}: {_with_line(str(error), data)}") from None
-    from labctl.kube.encoding import goyaml, shapes
+    if lazy:
+        from labctl.kube.encoding import shapes
 
-    return shapes.load(data, source) if lazy else goyaml.load(data, source, unique_keys=unique_keys)
+        return shapes.load(data, source)
+    from labctl.kube.encoding import goyaml
+
+    return goyaml.load(data, source, unique_keys=unique_keys)
 
 
 def load_as(data: bytes, source: str, model: type[T]) -> T:

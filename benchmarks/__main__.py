@@ -14,6 +14,7 @@ from benchmarks.bench import Bench, Row
 from benchmarks.objects import Shape
 from benchmarks.parts import PARTS
 from benchmarks.timing import Runner
+from labctl.cli.main import unwind_on_signals
 from labctl.errors import LabError, suggestion
 from labctl.report.console import console, table
 from labctl.report.progress import TerminalProgress
@@ -66,6 +67,7 @@ def _show(rows: list[Row], json: bool) -> None:
 
 
 if __name__ == "__main__":
+    unwind_on_signals()
     try:
         typer.run(main)
     except LabError as error:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import NamedTuple
 
 from labctl.errors import LabError
@@ -12,9 +13,11 @@ ENOUGH = 3  # seconds; runs that add up to this are not repeated, since noise is
 
 # A child's peak memory starts at its parent's, so the parent must be a small process.
 _STOPWATCH = """\
-import resource, subprocess, sys, time
+import resource, signal, subprocess, sys, time
 output, started = open(sys.argv[1], "wb"), time.perf_counter()
-code = subprocess.run(sys.argv[2:], stdout=output).returncode
+child = subprocess.Popen(sys.argv[2:], stdout=output)
+signal.signal(signal.SIGTERM, lambda *_: child.terminate())
+code = child.wait()
 print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 sys.exit(code)
 """
@@ -52,8 +55,13 @@ class Runner(NamedTuple):
         # Bytecode is cached, as it is in an installed package.
         env = os.environ | {"LABCTL_STATE_DIR": str(self.folder / "state"), "PYTHONDONTWRITEBYTECODE": ""}
         command = [sys.executable, "-c", _STOPWATCH, str(self.output), sys.executable, *map(str, args)]
-        done = subprocess.run(command, cwd=self.folder, env=env, input="", capture_output=True, text=True)
-        if done.returncode != code:
-            raise LabError(f"python {' '.join(map(str, args))} failed: {done.stderr}")
-        seconds, peak = done.stdout.split()
+        with subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, cwd=self.folder, env=env) as stopwatch:
+            try:
+                figures, errors = stopwatch.communicate()
+            finally:
+                stopwatch.terminate()
+                stopwatch.wait()
+        if stopwatch.returncode != code:
+            raise LabError(f"python {' '.join(map(str, args))} failed: {errors.decode(errors='replace')}")
+        seconds, peak = figures.split()
         return Timing(float(seconds), int(peak) >> (20 if sys.platform == "darwin" else 10))

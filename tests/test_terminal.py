@@ -100,8 +100,8 @@ def test_a_terminal_that_has_gone_does_not_stop_a_run(labctl):
 
 HUNG_UP_TWICE = """
 import signal
-from labctl.cli.main import _unwind_on_signals
-_unwind_on_signals()
+from labctl.cli.main import unwind_on_signals
+unwind_on_signals()
 for number in signal.SIGHUP, signal.SIGHUP, signal.SIGTERM, signal.SIGINT:
     try:
         signal.raise_signal(number)

@@ -38,7 +38,7 @@ def application() -> typer.Typer:
     return app
 
 
-def _unwind_on_signals() -> None:
+def unwind_on_signals() -> None:
     """SIGTERM and a closed terminal unwind as Ctrl-C does, so that a change under way is rolled back.
 
     Only another Ctrl-C stops that rollback. A terminal that closes sends two hang-ups: the kernel's and the shell's.
@@ -58,7 +58,7 @@ def _unwind_on_signals() -> None:
 
 def run() -> int:
     """Gives the exit code."""
-    _unwind_on_signals()
+    unwind_on_signals()
     try:
         application()(prog_name="labctl")
     except SystemExit as ended:

@@ -1,8 +1,12 @@
 """That the benchmarks do the work that they name. Nothing here is timed."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -60,3 +64,30 @@ def test_every_part_gives_its_rows():
 def test_the_real_scheduler_does_the_same_work():
     rows = benchmark("mixed", "preemption", "--controllers")
     assert [row["beside"].split()[0] for row in rows] == ["kube-scheduler"] * 2
+
+
+def descendants(pid):
+    threads = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for each in threads for child in each.read_text().split()]
+    return [each for child in children for each in (child, *descendants(child))]
+
+
+@pytest.mark.binaries
+@pytest.mark.parametrize(("part", "awaited"), [("preemption", b"kube-apiserver"), ("growth", b"\0simulate\0")])
+def test_sigterm_leaves_no_process_behind(part, awaited):
+    command = [sys.executable, "-m", "benchmarks", part, "--scale=0.3", "--repeats=1"]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.DEVNULL) as process:
+        started = []
+        while process.poll() is None and not started:
+            time.sleep(0.05)
+            with suppress(OSError):
+                found = descendants(process.pid)
+                if len(found) > 1 and any(awaited in Path(f"/proc/{pid}/cmdline").read_bytes() for pid in found):
+                    started = found
+        time.sleep(0.1)
+        process.terminate()
+    left = [pid for pid in started if Path(f"/proc/{pid}").exists()]
+    for pid in left:
+        os.kill(pid, signal.SIGKILL)
+    assert started
+    assert not left

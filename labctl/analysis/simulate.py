@@ -22,8 +22,7 @@ from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.types import ZONE
 from labctl.progress import SILENT, Progress
 from labctl.scheduler.effects import Attempt, Effect
-from labctl.scheduler.framework.interface import PluginError
-from labctl.scheduler.scheduler import Scheduler
+from labctl.scheduler.scheduler import Scheduler, raise_fault
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -158,7 +157,7 @@ class Run:
     def _record(self, effect: Effect) -> None:
         if isinstance(effect, Attempt):
             if effect.fault:
-                raise PluginError(effect.fault, f"pod {effect.pod}: {effect.message}")
+                raise_fault(effect)
             if self._advance and effect.pod not in self.attempts:
                 self._advance(1)
             self.attempts[effect.pod] = effect

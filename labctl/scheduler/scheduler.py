@@ -29,7 +29,7 @@ from labctl.scheduler.observer import Observer, Scores
 from labctl.scheduler.queue.scheduling_queue import Queue
 from labctl.scheduler.results import Explanation
 
-__all__ = ["Attempt", "Explanation", "Scheduler"]
+__all__ = ["Attempt", "Explanation", "Scheduler", "raise_fault"]
 
 
 class Scheduler:
@@ -344,6 +344,12 @@ class Scheduler:
         if pod is None or pod.node or key in self.cache.assumed:
             raise InputError(f"{key} is not a pending pod")
         return self.cache.pending(key)
+
+
+def raise_fault(attempt: Attempt) -> None:
+    """For a caller that gives answers: the fault of a user's plugin is none."""
+    if attempt.fault:
+        raise PluginError(attempt.fault, f"pod {attempt.pod}: {attempt.message}")
 
 
 def _scores(cycle: Cycle, rows: Ints, names: list[str]) -> Scores:

@@ -6,6 +6,7 @@ import pytest
 
 from labctl.errors import InputError
 from tests.analysis.objects import config, deployment, node, pod, saved
+from tests.analysis.test_check import cron_job
 
 NODES = [node("a"), node("b")]
 OBEYS = """
@@ -114,6 +115,12 @@ def test_a_post_filter_may_name_only_what_is_there(ask, result, said):
 def test_a_fault_before_the_queue_is_no_answer(run, command, method):
     with pytest.raises(InputError, match=r"mine\.py:2: ZeroDivisionError"):
         run(command, saved("c", [*NODES, pod("p")]), *plugins(f"class A:\n def {method}(s, pod): return 1 / 0"))
+
+
+@pytest.mark.parametrize("method", ["pre_enqueue(s, pod)", "filter_node(s, pod, node)"])
+def test_a_fault_in_a_cron_jobs_trial_is_no_answer(run, method):
+    with pytest.raises(InputError, match=r"mine\.py:2: ZeroDivisionError"):
+        run("simulate", saved("c", [*NODES, cron_job("nightly")]), *plugins(f"class A:\n def {method}: return 1 / 0"))
 
 
 def test_a_file_that_is_not_python_is_neither_run_nor_quoted(run):

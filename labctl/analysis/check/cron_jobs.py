@@ -13,7 +13,7 @@ from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object, amended
 from labctl.kube.objects.types import Loose, Named
 from labctl.scheduler.effects import Attempt, Effect
-from labctl.scheduler.scheduler import Scheduler
+from labctl.scheduler.scheduler import Scheduler, raise_fault
 
 
 class _JobTemplate(Loose, frozen=True):
@@ -71,7 +71,7 @@ class _Trial:
         self._engine.run()
         kind, key = ref = ref_of(job)
         pending = store.owners.pods_of(ref).unready.values()
-        held = {pod.key: why for pod in pending if (why := self._scheduler.profiles.hold(pod.template))}
+        held = {pod.key: why for pod in pending if (why := self._scheduler.profiles.hold(pod.template, strict=True))}
         why = workloads.status(store, ref, self._reasons | held).why
         store.put(amended(store.cluster.objects[kind][key], spec={"suspend": True}))
         self._engine.run()
@@ -81,4 +81,5 @@ class _Trial:
 
     def _record(self, effect: Effect) -> None:
         if isinstance(effect, Attempt) and effect.message:
+            raise_fault(effect)
             self._reasons[effect.pod] = effect.message

@@ -4,10 +4,9 @@ from rich.console import Console
 
 from labctl.analysis.conform.changes.cases import Counts
 from labctl.analysis.conform.changes.judge import Verdict
-from labctl.analysis.conform.changes.run import Result
-from labctl.report.console import table
+from labctl.analysis.conform.changes.run import Disagreement, Result
+from labctl.report.analysis.conform import Miss, show_counts, show_misses
 
-SHOWN = 10
 MEANINGS = {
     Verdict.AGREED: ("agree", "every run of both sides ended alike"),
     Verdict.TIE: ("tie", "the engine's end depends on its seed, and one is the real end"),
@@ -18,21 +17,8 @@ MEANINGS = {
 
 
 def show(out: Console, result: Result) -> None:
-    for each in result.disagreements[:SHOWN]:
-        out.print(f"Change {each.change} (real runs: {each.real_runs})", style="bold red")
-        if each.error:
-            out.print(f"  the engine refused it: {each.error}")
-        for name, difference in each.differences.items():
-            out.print(f"  {name}\n    real   {_told(difference.real)}\n    model  {_told(difference.model)}")
-        out.print(f"  {each.command}\n", soft_wrap=True)
-    if (more := len(result.disagreements) - SHOWN) > 0:
-        out.print(f"... and {more:,} more, saved beside those.\n")
-    rows = [
-        (word, f"{count:,}", meaning)
-        for verdict, (word, meaning) in MEANINGS.items()
-        if (count := result.verdicts[verdict])
-    ]
-    out.print(table(("Verdict", "Changes", "Meaning"), rows))
+    show_misses(out, [_miss(each) for each in result.disagreements])
+    show_counts(out, ("Verdict", "Changes", "Meaning"), MEANINGS, result.verdicts)
     counts = result.verdicts
     out.print(
         f"\n{counts[Verdict.AGREED]:,} of {result.changes:,} changes end as on Kubernetes"
@@ -40,6 +26,13 @@ def show(out: Console, result: Result) -> None:
         f" Disagreements: {counts[Verdict.DISAGREED]:,}.",
         style="bold green" if result.passed else "bold red",
     )
+
+
+def _miss(found: Disagreement) -> Miss:
+    lines = [f"the engine refused it: {found.error}"] if found.error else []
+    for name, difference in found.differences.items():
+        lines += [name, f"  real   {_told(difference.real)}", f"  model  {_told(difference.model)}"]
+    return Miss(f"Change {found.change} (real runs: {found.real_runs})", lines, found.command)
 
 
 def _told(counts: Counts | None) -> str:

@@ -1,12 +1,16 @@
 """What a conformance run compared, and where the model and the real scheduler disagreed."""
 
 import shlex
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from rich.console import Console
 
 from labctl.analysis.conform.judge import Outcome
 from labctl.analysis.conform.run import Result
 from labctl.report.console import table
+
+K = TypeVar("K", bound=str)
 
 SHOWN = 10
 COMPARED = {
@@ -21,22 +25,44 @@ COMPARED = {
 }
 
 
+class Miss(NamedTuple):
+    title: str
+    lines: list[str]
+    command: str  # repeats the model's side
+
+
 def show(out: Console, result: Result) -> None:
-    for each in result.disagreements[:SHOWN]:
-        out.print(f"Case {each.case}, pod {each.pod}: {each.what}", style="bold red")
-        out.print(f"  real   {each.real}\n  model  {each.model}")
-        out.print(f"  labctl explain {shlex.quote(each.file)}\n", soft_wrap=True)
-    if (more := len(result.disagreements) - SHOWN) > 0:
-        out.print(f"... and {more:,} more, saved beside those.\n")
-    rows = [
-        (what, f"{count:,}", compared)
-        for outcome, (what, compared) in COMPARED.items()
-        if (count := result.outcomes[outcome])
+    misses = [
+        Miss(
+            f"Case {each.case}, pod {each.pod}: {each.what}",
+            [f"real   {each.real}", f"model  {each.model}"],
+            f"labctl explain {shlex.quote(each.file)}",
+        )
+        for each in result.disagreements
     ]
-    out.print(table(("The real scheduler", "Pods", "Compared"), rows))
-    agreed = result.decisions - len(result.disagreements)
+    show_misses(out, misses)
+    show_counts(out, ("The real scheduler", "Pods", "Compared"), COMPARED, result.outcomes)
+    agreed = result.decisions - len(misses)
     out.print(
         f"\n{agreed:,} of {result.decisions:,} decisions agree with Kubernetes {', '.join(result.kube_versions)}.",
-        style="bold red" if result.disagreements else "bold green",
+        style="bold red" if misses else "bold green",
     )
     out.print(f"Cases: {result.cases:,}. Decisions in sequences: {result.in_sequences:,}.")
+
+
+def show_misses(out: Console, misses: Sequence[Miss]) -> None:
+    for title, lines, command in misses[:SHOWN]:
+        out.print(title, style="bold red")
+        for line in lines:
+            out.print(f"  {line}")
+        out.print(f"  {command}\n", soft_wrap=True)
+    if (more := len(misses) - SHOWN) > 0:
+        out.print(f"... and {more:,} more, saved beside those.\n")
+
+
+def show_counts(
+    out: Console, headers: Sequence[str], words: Mapping[K, tuple[str, str]], counts: Mapping[str, int]
+) -> None:
+    """A row for each that occurred, with its name and its meaning."""
+    rows = [(name, f"{counts[each]:,}", meaning) for each, (name, meaning) in words.items() if counts[each]]
+    out.print(table(headers, rows))

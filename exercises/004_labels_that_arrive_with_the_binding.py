@@ -6,7 +6,8 @@ PodTopologyLabels is an admission plugin: it sits in the API server, and sees ea
 
 The label keys are the plugin's configuration, and 1.33 and 1.34 chose different ones. So the node gets both kinds.
 A zone or region that it has already is used as it is. A taint keeps other pods from arriving and taking a made-up one.
-If a pod tolerates that too, labctl takes the copy off it when it gives the node back.
+If a pod tolerates that too, labctl takes the copy off it when it gives the node back. The exercise skips where one of
+your pods could lose a zone label of its own.
 
 ## Steps
 

@@ -6,13 +6,14 @@ from typing import Any
 
 from labctl.errors import ApiError, InputError, NotOurs, TargetError
 from labctl.kube.objects.kinds import Object
+from labctl.progress import Progress
+from labctl.surgery import copies
 from labctl.surgery.journal.entries import Setting, is_ours, overwritten
 from labctl.surgery.journal.store import Store
 from labctl.targets.base import Api, Target
 
 LABEL, TAINT, CORDON = "label ", "taint ", "cordon"
 ATTEMPTS = 8
-COPIED_TO_PODS = (f"{LABEL}topology.kubernetes.io/", f"{LABEL}topology.k8s.io/")
 
 Settings = dict[str, Any]  # a node's labels, taints and cordon side by side; None removes one
 
@@ -67,30 +68,16 @@ def adopt(target: Target, store: Store, before: Sequence[Object], name: str, key
     return changed
 
 
-def give_back(api: Api, store: Store) -> None:
+def give_back(api: Api, store: Store, progress: Progress) -> None:
     for name, settings in store.journal.nodes.items():
         _update(api, name, partial(_given_back, settings))
-        _take_off_pods(api, name, settings)
+        made_up = {
+            key.removeprefix(LABEL): setting
+            for key, setting in settings.items()
+            if key.removeprefix(LABEL).startswith(copies.PREFIXES) and setting.before is None
+        }
+        copies.take_back(api, name, made_up, progress)
     store.record(nodes={})
-
-
-def _take_off_pods(api: Api, node: str, settings: dict[str, Setting]) -> None:
-    """The API server copies a made-up zone to any pod that arrives, and no taint keeps out one that tolerates all."""
-    made_up = {
-        key.removeprefix(LABEL): setting
-        for key, setting in settings.items()
-        if key.startswith(COPIED_TO_PODS) and setting.before is None
-    }
-    for pod in api.list("Pod") if made_up else ():
-        metadata = pod["metadata"]
-        labels, written = metadata.get("labels") or {}, str(metadata.get("managedFields"))  # A copy has no manager.
-        copies = [key for key in made_up.keys() & labels if is_ours(made_up[key], labels[key])]
-        if pod["spec"].get("nodeName") == node and (gone := {key: None for key in copies if f"f:{key}" not in written}):
-            try:
-                api.patch("Pod", metadata["name"], metadata["namespace"], {"metadata": {"labels": gone}})
-            except ApiError as error:
-                if error.status != 404:
-                    raise
 
 
 def _record(store: Store, name: str, now: Settings, wanted: Settings, *, may_replace: bool) -> None:

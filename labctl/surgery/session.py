@@ -64,6 +64,10 @@ class Session:
     def standing(self) -> str | None:
         return self._home().journal.standing
 
+    def renew(self) -> None:
+        """Keeps the lock while nothing else is done."""
+        self._lock.renew()
+
     def start(self, exercise_id: str) -> None:
         """From here on, changes belong to this exercise."""
         self._home().record(standing=exercise_id)
@@ -123,11 +127,7 @@ class Session:
         A field that had been unset gets its value in `defaults`, if any. None if the scheduler had nothing to undo.
         """
         self._revert_apiserver()
-        plans = {
-            store: survey.scheduler_plan(self._target, store, change)
-            for store in self._stores()
-            if (change := undo.undoing(store, SCHEDULER, defaults))
-        }
+        plans = self._undoing(SCHEDULER, defaults)
         rollout = self._undo(SCHEDULER, plans) if plans else None
         self._forget_settings()
         return rollout
@@ -170,7 +170,7 @@ class Session:
         try:
             self._objects.clear(only_disruptive)
         finally:  # a pod that will not go must not keep a node cordoned
-            nodes.give_back(self._target.api, self._home())
+            nodes.give_back(self._target.api, self._home(), self._progress)
 
     def sweep(self) -> None:
         """Clear, and also what has labctl's marks without being in the journal."""
@@ -227,9 +227,12 @@ class Session:
         ledgers = {store: store.journal.ledgers.get(APISERVER) for store in self._settled()}
         if not any(each and baseline.drift(each, baseline.present(store, each)) for store, each in ledgers.items()):
             self._roller.roll(self._restoring(APISERVER, accept=False))
-        elif changes := {store: change for store in ledgers if (change := undo.undoing(store, APISERVER, {}))}:
-            plans = {store: survey.apiserver_plan(store, changes[store].flags, keep_gates=False) for store in changes}
+        elif plans := self._undoing(APISERVER, {}):
             self._undo(APISERVER, plans)
+
+    def _undoing(self, component: str, defaults: Mapping[str, Any]) -> dict[Store, Plan]:
+        plans = {store: undo.plan_for(self._target, store, component, defaults) for store in self._stores()}
+        return {store: plan for store, plan in plans.items() if plan}
 
     def _undo(self, component: str, plans: dict[Store, Plan]) -> Rollout:
         known = {store: undo.held(store, component) for store in plans}

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from labctl.errors import TargetError
+from labctl.errors import LabError, TargetError
 from labctl.kube.component.descriptor import COMPONENTS, SCHEDULER
 from labctl.kube.config import Config, from_configz
-from labctl.surgery import objects
+from labctl.surgery import objects, undo
 from labctl.surgery.journal import lock
 from labctl.surgery.journal.entries import BACKUPS, Files, Ledger
 from labctl.surgery.journal.store import Store, home
@@ -102,15 +102,25 @@ def restoration(target: Target, *, accept: bool) -> Restoration | None:
     """What a restore would do, or the refusal that it would give. None if labctl has changed nothing."""
     stores = [Store(host) for host in target.hosts]
     todo = [steps.restore(target, store, name, accept=accept) for store in stores for name in store.journal.ledgers]
-    files = [
-        FileDiff(step.store.host.name, path, byhand.difference(step.store, path, old, new) if new else "")
-        for step in todo
-        for path, old, new in step.change.differences()
-    ]
+    files = [file for step in todo for file in _to_restore(target, step)]
     journal = home(stores).journal
     if not (todo or journal.speaks_for_cluster or objects.strays(target.api)):
         return None
     return Restoration(files, journal.standing, list(journal.nodes), list(journal.namespaces))
+
+
+def _to_restore(target: Target, step: steps.Step) -> list[FileDiff]:
+    """A file that is kept for someone's edit first loses the standing exercise's settings."""
+    store, component, host = step.store, step.change.component, step.store.host.name
+    diffs = {
+        path: byhand.difference(store, path, old, new) if new else "" for path, old, new in step.change.differences()
+    }
+    with suppress(LabError):  # the restore warns of it, and goes on
+        kept = undo.kept_with(store, store.journal.ledgers[component], step.change.after, undo.held(store, component))
+        if kept and (plan := undo.plan_for(target, store, component, {})):
+            diffs = {path: diff for path, diff in diffs.items() if path not in kept}
+            diffs |= {edit.path: edit.diff() for edit in plan.edits if edit.path in kept}
+    return [FileDiff(host, path, diff) for path, diff in diffs.items()]
 
 
 def backups(target: Target) -> list[Backup]:

@@ -17,6 +17,7 @@ from labctl.surgery.editing.settings import DEFAULT_PROFILE, FLAG, NAMED_DEFAULT
 from labctl.surgery.journal.entries import Files, Ledger, Setting, is_ours, overwritten
 from labctl.surgery.journal.store import Store
 from labctl.surgery.rollout import survey
+from labctl.targets.base import Target
 
 Settings = dict[str, Setting]
 
@@ -67,14 +68,28 @@ def drop_from_accepted(store: Store, component: str, undone: Settings) -> None:
     ledger = store.journal.ledgers.get(component)
     if not (ledger and ledger.newer):
         return
-    kept = {path: each for path, each in ledger.newer.files.items() if each != ledger.baseline.files[path]}
-    try:
-        values = _values(ledger.manifest, _reader(store, kept), undone)
-    except InputError:  # a broken file, which has been mended since
-        return
-    if any(is_ours(setting, values.get(path)) for path, setting in undone.items()):
+    if kept := kept_with(store, ledger, ledger.newer.files, undone):
         newer = replace(ledger.newer, files=ledger.newer.files | {path: ledger.written[path] for path in kept})
         store.record(ledgers=store.journal.ledgers | {component: replace(ledger, newer=newer)})
+
+
+def kept_with(store: Store, ledger: Ledger, accepted: Files, known: Settings) -> Files:
+    """Those of the accepted files that are not the baseline's, if any of these settings is in them."""
+    kept = {path: each for path, each in accepted.items() if each != ledger.baseline.files[path]}
+    try:
+        values = _values(ledger.manifest, _reader(store, kept), known)
+    except InputError:  # a broken file, which has been mended since
+        return {}
+    return kept if any(is_ours(setting, values.get(path)) for path, setting in known.items()) else {}
+
+
+def plan_for(target: Target, store: Store, component: str, defaults: Mapping[str, Any]) -> Plan | None:
+    """None if there is nothing to undo."""
+    if not (change := undoing(store, component, defaults)):
+        return None
+    if component == SCHEDULER:
+        return survey.scheduler_plan(target, store, change)
+    return survey.apiserver_plan(store, change.flags, keep_gates=False)
 
 
 def _reader(store: Store, files: Files) -> Callable[[str], bytes | None]:

@@ -1,5 +1,8 @@
 """An exercise leaves alone what the user has on the cluster, and tidies up however it ends."""
 
+import json
+import re
+
 import pytest
 
 from labctl.course.catalog import Catalog
@@ -9,9 +12,11 @@ from labctl.course.settings import Settings
 from labctl.errors import LabError
 from labctl.kube.config import from_configz
 from labctl.kube.encoding import documents
+from labctl.kube.objects.kinds import LAST_APPLIED, amended
 from labctl.lab import pod, priority_class
 from labctl.surgery import status
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import Change, FileEdit
+from labctl.surgery.session import begin
 from tests.course.world import CATALOG, as_real, cluster, record_of, result_of
 from tests.surgery import world as w
 
@@ -246,6 +251,49 @@ def test_a_made_up_zone_is_taken_off_a_pod_that_tolerates_everything(real):
     assert real.api.get("Pod", "agent", "default")["metadata"]["labels"] == {"app": "agent"}
 
 
+def zoned(kind, **spec):
+    """With a zone label of its own."""
+    obj = theirs("agent", **spec)
+    if kind == "Pod":
+        applied = json.dumps({"metadata": {"name": "agent", "labels": {ZONE: "mine"}}})
+        return amended(obj, metadata={"labels": {ZONE: "mine"}, "annotations": {LAST_APPLIED: applied}})
+    template = {"metadata": {"labels": {"app": "agent", ZONE: "mine"}}, "spec": obj["spec"]}
+    return amended(w.deployment("agent", 1), metadata={"namespace": "default"}, spec={"template": template})
+
+
+ANYWHERE = {"tolerations": [{"operator": "Exists"}], "nodeSelector": {"kubernetes.io/hostname": "w1"}}
+
+
+@pytest.mark.parametrize("kind", ["Pod", "Deployment"])
+def test_a_pod_that_arrives_meanwhile_gets_its_own_zone_back(real, kind):
+    record_of("004", real, keep=True)
+    real.api.create(zoned(kind, **ANYWHERE))
+    assert [each["metadata"]["labels"][ZONE] for each in real.api.list("Pod", "default")] == ["lab-zone"]
+    steps.teardown(real)
+    assert [each["metadata"]["labels"][ZONE] for each in real.api.list("Pod", "default")] == ["mine"]
+
+
+def test_a_pod_whose_own_zone_cannot_be_known_is_named(real):
+    record_of("004", real, keep=True)
+    managed = [{"manager": "client", "fieldsV1": {"f:metadata": {"f:labels": {f"f:{ZONE}": {}}}}}]
+    real.api.create(amended(zoned("Pod", **ANYWHERE), metadata={"annotations": None, "managedFields": managed}))
+    with begin(real, notes := w.Notes()) as session:
+        session.clear()
+    assert f"default/agent set {ZONE} itself" in notes.text
+
+
+@pytest.mark.parametrize(
+    ("spec", "zone", "status"), [(ANYWHERE, None, "skip"), ({}, None, "pass"), ({}, "rack-a", "skip")]
+)
+def test_004_skips_where_a_workload_could_lose_its_own_zone(real, spec, zone, status):
+    for name in ("w1", "w2"):
+        real.api.patch("Node", name, None, {"metadata": {"labels": {ZONE: zone}}})
+    real.api.create(zoned("Deployment", **spec))
+    result = result_of("004", real)
+    assert result.status == status
+    assert status == "pass" or "Deployment default/agent" in result.reason
+
+
 @pytest.mark.parametrize("first", ["nothing", "teardown", "apply", "apply and teardown"])
 @pytest.mark.parametrize(
     ("path", "old", "new"), [(w.MANIFEST, "100m", "200m"), (w.CONFIG, "\nkind:", "\nparallelism: 4\nkind:")]
@@ -258,7 +306,12 @@ def test_an_accepted_edit_is_kept_without_the_exercises_settings(real, first, pa
         w.apply(real, Change(fields={"podMaxBackoffSeconds": 20}))
     if "teardown" in first:
         steps.teardown(real)
+    before = {each: host.read(each) for each in (w.MANIFEST, w.CONFIG)}
+    shown = {each.path: each.diff for each in status.restoration(real, accept=True).files}
     w.restore(real, accept=True)
+    for each, data in before.items():
+        made = FileEdit(each, data, host.read(each)).diff()
+        assert re.findall(r"(?m)^[-+](?!--|\+\+).*", shown.get(each, "")) == re.findall(r"(?m)^[-+](?!--|\+\+).*", made)
     assert new.encode() in host.read(path)
     assert b"packer" not in host.read(w.CONFIG)
     assert list(profiles(real)) == ["default-scheduler"]

@@ -1,6 +1,7 @@
 """What an exercise's changes would do to pods that are not labctl's. The model is loaded only when it is asked."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from labctl.course.api import workloads
 from labctl.course.settings import Skip
@@ -9,12 +10,40 @@ from labctl.kube.objects.kinds import Object, key
 from labctl.surgery.objects import OURS, is_ours
 from labctl.targets.base import Target
 
+if TYPE_CHECKING:
+    from labctl.kube.objects.types import Taint
+
 
 def scheduler_names(objects: Iterable[Object]) -> dict[str, str]:
     """The schedulers that others' pods name, each with one such pod. A profile of that name would take them."""
     specs = ((obj, workloads.pod_spec(obj) or {}) for obj in objects if not is_ours(obj))
     asked = {spec.get("schedulerName") or DEFAULT_SCHEDULER: key(obj) for obj, spec in specs}
     return {name: who for name, who in asked.items() if name != DEFAULT_SCHEDULER}
+
+
+def keep_own_zones(target: Target) -> None:
+    """Before the API server is told to copy the zones that the nodes have already."""
+    from labctl.analysis.inputs import snapshot
+
+    if not target.release.copies_topology_labels:
+        present = {name for node in target.api.list("Node") for name in node["metadata"].get("labels", ())}
+        if copied := present.intersection(target.release.topology_labels):
+            _keep_own_labels(snapshot.objects_of(target), copied)
+
+
+def _keep_own_labels(objects: Iterable[Object], copied: Collection[str], taints: Sequence["Taint"] = ()) -> None:
+    """Skip if the API server could copy these labels of a node over those of someone's pod that is yet to be bound."""
+    from labctl.kube.objects.fields import convert
+    from labctl.kube.objects.types import Toleration, tolerates
+
+    for obj in objects:
+        spec, template = workloads.pod_spec(obj), obj if obj["kind"] == "Pod" else obj.get("spec", {}).get("template")
+        if spec is None or is_ours(obj) or (obj["kind"] == "Pod" and spec.get("nodeName")):
+            continue
+        own = [name for name in (template.get("metadata") or {}).get("labels") or () if name in copied]
+        tolerations = convert(spec.get("tolerations") or [], list[Toleration]) if own else []
+        if own and (spec.get("nodeName") or all(tolerates(tolerations, taint) for taint in taints)):
+            raise Skip(f"a node's {own[0]} would be copied over that label of the {obj['kind']} {key(obj)}")
 
 
 def spare(target: Target, changed: Object) -> None:
@@ -25,7 +54,8 @@ def spare(target: Target, changed: Object) -> None:
     from labctl.cluster.files.read import read_files
     from labctl.kube.objects.nodes import node_from
 
-    engine = Engine(Store.of(read_files([("", snapshot.objects_of(target))], target.release).cluster))
+    objects = snapshot.objects_of(target)
+    engine = Engine(Store.of(read_files([("", objects)], target.release).cluster))
     engine.start()
     engine.run()
 
@@ -35,6 +65,8 @@ def spare(target: Target, changed: Object) -> None:
 
     before, new = theirs(), node_from(changed)
     old = engine.cluster.nodes[new.name]
+    copied = [name for name in target.release.topology_labels if old.labels.get(name) != new.labels.get(name)]
+    _keep_own_labels(objects, copied, [taint for taint in new.taints if taint.effect != "PreferNoSchedule"])
     engine.store.set_node(old, new)
     engine.run()
     if gone := before - theirs():

@@ -68,6 +68,8 @@ class ControlPlaneCalls(Calls):
     def enable_api_feature(self, gate: str) -> None:
         from labctl.surgery.editing.change import Change
 
+        if gate == "PodTopologyLabelsAdmission":
+            bystanders.keep_own_zones(self._target)
         change = Change(flags={"feature-gates": f"{gate}=true"})
         self._announce_edit(APISERVER, change, [], None)
         self._session.apiserver(change.flags)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from labctl.course.learning.questions import Answer, Question
     from labctl.course.records.record import Figure
     from labctl.surgery.editing.change import Plan
+    from labctl.surgery.session import Session
 
 
 class Task(NamedTuple):
@@ -22,6 +23,13 @@ class Task(NamedTuple):
 
 class Narrator(Progress):
     """Says nothing. The terminal's version is in `labctl.report.course.run`."""
+
+    session: "Session | None" = None  # while one is open
+
+    def renew_lock(self) -> None:
+        """For as long as a prompt waits, nothing else does."""
+        if self.session:
+            self.session.renew()
 
     def exercise(self, exercise: "Exercise", where: str) -> None:
         """An exercise begins."""

@@ -26,13 +26,18 @@ class Worksheet(msgspec.Struct):
 
     @property
     def learned(self) -> bool:
-        return _all_right(self.answers)
+        return bool(self.answers) and is_sound(self.answers, self.record.status)
 
 
-class _Answers(msgspec.Struct):
-    """Without the record, which is slow to read."""
+class _Verdict(msgspec.Struct):
+    status: str = "skip"
+
+
+class _Outline(msgspec.Struct):
+    """Without the rest of the record, which is slow to read."""
 
     answers: list[Answer]
+    record: _Verdict
 
 
 def path_of(exercise: str) -> Path:
@@ -40,7 +45,7 @@ def path_of(exercise: str) -> Path:
 
 
 def save(worksheet: Worksheet) -> None:
-    """It replaces the exercise's earlier one, unless only that was all right."""
+    """It replaces the exercise's earlier one, unless only that was learned."""
     exercise = worksheet.record.exercise
     if worksheet.learned or exercise not in learned():
         write_atomically(path_of(exercise), msgspec.json.format(msgspec.json.encode(worksheet), indent=1) + b"\n")
@@ -51,23 +56,29 @@ def load(exercise: str) -> Worksheet | None:
     return _decode(path, Worksheet) if path.exists() else None
 
 
-def answers() -> dict[str, list[Answer]]:
-    """By exercise. A damaged worksheet is passed over here, and reported by whatever loads it."""
-    found = {}
-    for path in state_dir().glob("worksheets/*.json"):
-        try:
-            found[path.stem] = _decode(path, _Answers).answers
-        except (InputError, OSError):
-            continue
-    return found
+def done() -> dict[str, list[Answer]]:
+    """The answers of each exercise that needs no other try. Some may have asked nothing."""
+    return {name: each.answers for name, each in _outlines().items() if is_sound(each.answers, each.record.status)}
 
 
 def learned() -> set[str]:
-    return {exercise for exercise, given in answers().items() if _all_right(given)}
+    return {exercise for exercise, given in done().items() if given}
 
 
-def _all_right(given: Sequence[Answer]) -> bool:
-    return bool(given) and all(answer.right for answer in given)
+def is_sound(given: Sequence[Answer], status: str) -> bool:
+    """Every answer was right, and no check failed."""
+    return all(answer.right for answer in given) and status != "fail"
+
+
+def _outlines() -> dict[str, _Outline]:
+    """A damaged worksheet is passed over here, and reported by whatever loads it."""
+    found = {}
+    for path in state_dir().glob("worksheets/*.json"):
+        try:
+            found[path.stem] = _decode(path, _Outline)
+        except (InputError, OSError):
+            continue
+    return found
 
 
 def _decode(path: Path, shape: type[T]) -> T:

@@ -19,13 +19,12 @@ class Sitting(NamedTuple):
 
     @property
     def sound(self) -> bool:
-        """Every answer was right, and no check failed."""
-        return all(answer.right for answer in self.answers) and self.result.status != "fail"
+        return worksheets.is_sound(self.answers, self.result.status)
 
 
 def due(catalog: Catalog) -> list[str]:
     """The exercises that are still to learn. One that turned out to ask nothing has been seen, which is enough."""
-    done = {each for each, given in worksheets.answers().items() if all(answer.right for answer in given)}
+    done = worksheets.done()
     return [each for each in catalog.ids if each not in done]
 
 

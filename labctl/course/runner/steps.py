@@ -36,11 +36,11 @@ def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narra
     plugins = exercise.load_plugins(settings.folder, narrator)
     if plugins:
         if status.standing(target):  # on the target itself, since a teardown of the copy would only seem to happen
-            with begin(target, narrator, preview=narrator.changing) as session:
+            with _session(target, narrator) as session:
                 _tear_down_earlier(session, target, settings, narrator)
         target = twin_of(target, settings.seed)
         target.plugins = plugins
-    with begin(target, narrator, preview=narrator.changing) as session:
+    with _session(target, narrator) as session:
         _tear_down_earlier(session, target, settings, narrator)
         _introduce(exercise, target, narrator)
         if nodes is not None:
@@ -65,7 +65,7 @@ def teardown(
     accept: bool = False,
 ) -> TornDown:
     """With `only`, any other exercise is left standing."""
-    with begin(target, narrator, preview=narrator.changing) as session:
+    with _session(target, narrator) as session:
         standing = session.standing
         if standing and only not in (None, standing):
             if restore:
@@ -80,6 +80,16 @@ def teardown(
         elif not restore:
             session.sweep()
         return TornDown(standing, session.restore(accept=accept) if restore else [])
+
+
+@contextmanager
+def _session(target: Target, narrator: Narrator) -> Iterator[Session]:
+    with begin(target, narrator, preview=narrator.changing) as session:
+        narrator.session = session
+        try:
+            yield session
+        finally:
+            narrator.session = None
 
 
 def has_work(target: Target, *, restore: bool) -> bool:

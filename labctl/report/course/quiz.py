@@ -1,6 +1,7 @@
 """Putting questions to the learner: on a terminal, or with one answer from each line of standard input."""
 
 import sys
+from collections.abc import Callable
 
 from rich.console import Console, Group, RenderableType
 from rich.styled import Styled
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from labctl.course.learning.questions import Answer, Kind, Question
 from labctl.report.console import indented
+from labctl.report.course.prompt import read_line
 
 FORMS: dict[Kind, str] = {
     "count": "a number",
@@ -23,8 +25,8 @@ GIVE_UP = "?"
 
 
 class Quiz:
-    def __init__(self, out: Console) -> None:
-        self.out = out
+    def __init__(self, out: Console, upkeep: Callable[[], None] = lambda: None) -> None:
+        self.out, self._upkeep = out, upkeep
         self.answers: list[Answer] = []
         self.interactive = sys.stdin.isatty()
         self.ended = False  # piped input has run out
@@ -56,13 +58,12 @@ class Quiz:
 
     def line(self, prompt: str) -> str:
         """Past the end of piped input every line is empty. On a terminal, Ctrl-D stops as Ctrl-C does."""
-        self.out.print(prompt, style="dim", end="")
-        data = sys.stdin.buffer.readline()
-        self.ended = not data
+        typed = read_line(self.out, prompt, self._upkeep)
+        self.ended = typed is None
         if self.interactive and self.ended:
             self.out.print()
             raise KeyboardInterrupt
-        text = "".join(filter(str.isprintable, " ".join(data.decode(errors="replace").split())))
+        text = "".join(filter(str.isprintable, " ".join((typed or "").split())))
         if not self.interactive:
             self.out.print(text)
         return text

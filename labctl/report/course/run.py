@@ -12,6 +12,7 @@ from labctl.course.records.record import Figure
 from labctl.course.runner.steps import TornDown
 from labctl.report.console import indented
 from labctl.report.course import figures
+from labctl.report.course.prompt import read_line
 from labctl.report.progress import TerminalProgress
 from labctl.report.surgery.plan import show_edits
 from labctl.surgery.editing.change import Plan
@@ -38,8 +39,7 @@ class TerminalNarrator(TerminalProgress, Narrator):
             self.out.print(by_hand(), style="yellow", soft_wrap=True)
             if sys.stdin.isatty():
                 self.out.print(indented(text, "  > "))  # again, since a manifest can fill the screen
-                self.out.print("    Press Enter, and labctl does this step. ", style="dim", end="")
-                sys.stdin.readline()
+                read_line(self.out, "    Press Enter, and labctl does this step. ", self.renew_lock)
 
     def changing(self, plans: Mapping[str, Plan]) -> None:
         shown: list[list[str]] = []

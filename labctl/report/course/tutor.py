@@ -32,12 +32,12 @@ class Tutor(TerminalProgress, Narrator):
     def __init__(self, out: Console) -> None:
         super().__init__(out)
         self.other_terminal = ""  # with --by-hand, the commands that set it up
-        self._quiz = Quiz(out)
+        self._quiz = Quiz(out, self.renew_lock)
         self._phase = ""
         self._unread = 0  # lines printed since the learner last typed
 
     def exercise(self, exercise: Exercise, where: str) -> None:
-        self._quiz = Quiz(self.out)
+        self._quiz = Quiz(self.out, self.renew_lock)
         title = Text.assemble((f"{exercise.id}  {exercise.title}", "bold cyan"), (f"  on {where}\n", "dim"))
         # The steps say what to expect.
         self._page(Group(title, Markdown(re.split(r"(?m)^#+ +(?:Steps|Write down)", exercise.lesson)[0]), ""))
@@ -111,6 +111,8 @@ class Tutor(TerminalProgress, Narrator):
         right = sum(answer.right for answer in answers)
         if not answers:
             mark = Text(f"{result.id} asks no questions.")
+        elif right == len(answers) and failed:
+            mark = Text(f"{right} of {right} right, but {result.id} is not learned yet: {again}", style="yellow")
         elif right == len(answers):
             mark = Text(f"{right} of {right} right: {result.id} is learned. Next: {onward}", style="green")
         else:

@@ -8,7 +8,7 @@ import select
 import struct
 import termios
 
-PROMPT = re.compile(r"(\) > |\(Enter for more\) )$")
+PROMPT = re.compile(r"(\) > |to stop > |\(Enter for more\) )\Z")
 
 
 class Learner:
@@ -36,7 +36,8 @@ class Learner:
                 os.write(self.terminal, b"\n")
             assert select.select([self.terminal], [], [], 180)[0], shown
             try:
-                shown += re.sub(r"\x1b\[[\d;?]*\w|\r", "", os.read(self.terminal, 1 << 16).decode(errors="replace"))
+                shown += os.read(self.terminal, 1 << 16).decode(errors="replace")
+                shown = re.sub(r"\x1b\[[\d;?]*[a-zA-Z]|\r", "", shown)  # a code can come in two parts
             except OSError:
                 break
         print(shown, end="")

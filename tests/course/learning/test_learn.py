@@ -6,7 +6,10 @@ import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import closing
+from functools import partial
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import pytest
@@ -14,9 +17,12 @@ from rich.console import Console
 
 from labctl.course.learning import worksheets
 from labctl.course.records.checks import judge
-from labctl.course.runner import learning
+from labctl.course.runner import learning, steps
 from labctl.course.settings import Settings
+from labctl.report.course import prompt
+from labctl.report.course.run import TerminalNarrator
 from labctl.report.course.tutor import Tutor
+from labctl.surgery.journal.lock import EXPIRY, claims
 from tests.course.learning.learner import Learner
 from tests.course.world import CATALOG, IDS, cluster, named
 
@@ -186,6 +192,51 @@ def test_a_terminal_gets_a_screen_at_a_time_and_a_second_try_at_nonsense():
     screens = re.split(r"\(Enter for more\) \s*|\) > .*\n", shown)
     assert len(screens) > 6
     assert max(screen.count("\n") for screen in screens) < 24
+
+
+@pytest.mark.parametrize("options", [["learn", "002"], ["learn", "002", "-o", "json"], ["drill"]])
+def test_arrow_keys_edit_the_line(options):
+    command = [sys.executable, "-m", "labctl", *options, "--seed", "1"]
+
+    def start(env, **streams):
+        return subprocess.Popen(command, env=os.environ | env | {"TERM": "xterm"}, **streams)
+
+    with closing(Learner(start, None)) as me:
+        # Left, backspace and right leave only the question mark, which gives up.
+        assert "Wrong. The answer is" in me.types("x?\x1b[D\x7f\x1b[C")
+        assert "^[" not in me.screen
+
+
+def test_right_answers_with_a_failing_check_are_not_learned(cli, exercise, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"1\n1\n")))
+    exercise("100", do="lab.ask.count('t', 'One?', 1)", expect="check.equal('one', 1, 2)")
+    assert "100 is not learned yet" in cli("learn", "100", code=1).stdout
+    assert (worksheets.learned(), worksheets.done(), worksheets.load("100").learned) == (set(), {}, False)
+    exercise("100", do="lab.ask.count('t', 'One?', 1)")
+    cli("learn", "100")
+    assert worksheets.learned() == {"100"}
+
+
+@pytest.mark.parametrize("narrator", [Tutor, partial(TerminalNarrator, stepping=True)])
+def test_the_lock_is_renewed_while_a_prompt_waits(monkeypatch, narrator):
+    target, ages = cluster(), []
+
+    def age():
+        return target.clock.now() - next(claims(target.hosts[0])).renewed
+
+    def dawdle():
+        target.clock.sleep(EXPIRY)
+        deadline = time.monotonic() + 10
+        while age() >= EXPIRY and time.monotonic() < deadline:
+            time.sleep(0.01)
+        ages.append(age())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(prompt, "UPKEEP_EVERY", 0.01)
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True, buffer=SimpleNamespace(readline=dawdle)))
+    with pytest.raises(KeyboardInterrupt):
+        steps.run(CATALOG.get("002"), target, Settings(learning=True), narrator(Console(file=io.StringIO())))
+    assert ages[0] < EXPIRY
 
 
 @pytest.mark.parametrize(

@@ -165,6 +165,25 @@ def tenants(count: int) -> list[Object]:
     return objects
 
 
+def _having(key: str) -> Object:
+    return {"matchExpressions": [{"key": key, "operator": "Exists"}]}
+
+
+def label_keys(count: int) -> list[Object]:
+    keys = [f"group-{number}" for number in range(count)]
+    specs = {key: SMALL | {"affinity": apart("", labelSelector=_having(key))} for key in keys}
+    return [*_nodes(count // 10 + 1), *(made("Pod", key, labels={key: "yes"}, spec=specs[key]) for key in keys)]
+
+
+def mismatches(count: int) -> list[Object]:
+    """Each tenant's pods keep together, and take turns in the queue with all the others'."""
+    others = apart("", labelSelector=_having("tenant"), mismatchLabelKeys=["tenant"])
+    own = apart("", labelSelector={}, matchLabelKeys=["tenant"])["podAntiAffinity"]
+    spec, tenants = SMALL | {"affinity": others | {"podAffinity": own}}, count // 4 + 1
+    pods = (made("Pod", f"pod-{n}", labels={"tenant": f"t-{n % tenants}"}, spec=spec) for n in range(count))
+    return [*_nodes(tenants), *pods]
+
+
 def quota(count: int) -> list[Object]:
     """It has room for one more pod, and no two ask for the same."""
     hard = {"pods": str(count + 1), "cpu": str(count)}
@@ -249,6 +268,8 @@ GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "taints": (taints, 4000, "{:,} nodes, each with a taint that one pod tolerates"),
     "releases": (releases, 4000, "{:,} Services, budgets and terms that share a label"),
     "tenants": (tenants, 4000, "{:,} namespaces, each with a full quota and anti-affinity"),
+    "Exists": (label_keys, 4000, "{:,} anti-affinity terms, each with only a key of its own"),
+    "mismatchLabelKeys": (mismatches, 4000, "{:,} pods that share a node with no other tenant's"),
     "quota": (quota, 2000, "{:,} Deployments roll under one full quota"),
     "resources": (resources, 4000, "{:,} extended resources"),
 }

@@ -55,7 +55,7 @@ class Templates:
         if (admitted := self._specs.get(alike)) is None:
             admitted = self._specs[alike] = self._admitted(draft)
         spec, wants, beyond = admitted
-        terms = _terms(spec, draft.namespace, labels if self._release.affinity_label_keys else {})
+        terms = _terms(spec, draft.namespace, labels if self._release.affinity_label_keys else {}, draft.stored)
         why = ", ".join([*beyond, *map(spelling.Unknown.in_words, draft.unknown)])
         identity = draft.owner, draft.terminating, draft.name, draft.uid
         return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *identity, why)
@@ -98,26 +98,30 @@ def _beyond_model(spec: PodSpec) -> list[str]:
     return found + sorted(operators)
 
 
-def _terms(spec: PodSpec, namespace: str, labels: Labels) -> dict[Term, int]:
+def _terms(spec: PodSpec, namespace: str, labels: Labels, stored: bool) -> dict[Term, int]:
     affinity, anti = spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity
     weights: dict[Term, int] = {}
     for rules, role, sign in ((affinity, Role.REQUIRED, 1), (anti, Role.FORBIDDEN, -1)):
         for term in rules.required:
-            key = _term(role, term, namespace, labels)
+            key = _term(role, term, namespace, labels, stored)
             weights[key] = weights.get(key, 0) + 1
         for each in rules.preferred:
-            key = _term(Role.PREFERRED, each.pod_affinity_term, namespace, labels)
+            key = _term(Role.PREFERRED, each.pod_affinity_term, namespace, labels, stored)
             weights[key] = weights.get(key, 0) + sign * each.weight
     return weights
 
 
-def _term(role: Role, term: PodAffinityTerm, namespace: str, labels: Labels) -> Term:
+def _term(role: Role, term: PodAffinityTerm, namespace: str, labels: Labels, stored: bool) -> Term:
     selector = flatten(term.label_selector)
     if selector is not None and (term.match_label_keys or term.mismatch_label_keys):
         # The API server merges these keys into the selector, so a stored pod may have them there already.
         keys = labels.keys() - {each.key for each in selector}
         selector += tuple(Requirement(key, "In", (labels[key],)) for key in term.match_label_keys if key in keys)
-        selector += tuple(Requirement(key, "NotIn", (labels[key],)) for key in term.mismatch_label_keys if key in keys)
+        # The selector may say more of a mismatched key, as in "has a tenant, but not mine".
+        merged = [each for each in selector if each.operator == "NotIn"]
+        for each in (Requirement(key, "NotIn", (labels[key],)) for key in term.mismatch_label_keys if key in labels):
+            if not any(other == each or (stored and other.key == each.key) for other in merged):
+                selector += (each,)
     own = not term.namespaces and term.namespace_selector is None
     namespaces = frozenset([namespace] if own else term.namespaces)
     return Term(role, term.topology_key, selector, namespaces, flatten(term.namespace_selector))

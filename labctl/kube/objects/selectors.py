@@ -1,12 +1,14 @@
 """Label selectors and node selectors: their fields, and what they match."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
 LABEL_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"  # a value, or a key after its prefix
+
+MOST_EXCLUSIONS = 3  # each doubles the parts of `without_exclusions`
 
 T = TypeVar("T")
 
@@ -104,31 +106,49 @@ def _written(each: Requirement) -> str:
 def _choices(selector: Selector | None) -> list[list[Anchor]]:
     """Whatever the selector matches has exactly one label of each list."""
     lists = (each for each in selector or () if each.operator == "In")
-    return [[(each.key, value) for value in dict.fromkeys(each.values)] for each in lists] or [[None]]
+    return [[(each.key, value) for value in dict.fromkeys(each.values)] for each in lists]
 
 
 def anchors(selector: Selector | None) -> list[Anchor]:
     """Whatever the selector matches has exactly one of these labels."""
-    return min(_choices(selector), key=len)
+    return min(_choices(selector), key=len, default=[None])
+
+
+def without_exclusions(selector: Selector | None) -> list[tuple[Selector | None, int]]:
+    """Selectors with no NotIn, each with a sign. Over those that match any labels, the signs add up to 1 or to 0.
+
+    They do to 1 just where this selector matches. One with too many exclusions comes back as it is.
+    """
+    excluded = [each for each in selector or () if each.operator == "NotIn"]
+    if selector is None or not 0 < len(excluded) <= MOST_EXCLUSIONS:
+        return [(selector, 1)]
+    parts = [(tuple(each for each in selector if each.operator != "NotIn"), 1)]
+    for each in excluded:
+        parts += [((*part, Requirement(each.key, "In", each.values)), -sign) for part, sign in parts]
+    return [*parts]
 
 
 class LabelIndex(Generic[T]):
     """Things that have a selector, filed so that a pod is held against few of them."""
 
     def __init__(self) -> None:
-        self._spaces: dict[str | None, dict[Anchor, list[T]]] = {}
+        self._spaces: dict[str | None, dict[Anchor | str, list[T]]] = {}
+        self._has_keys = False
 
     def add(self, item: T, namespace: str | None, selector: Selector | None) -> None:
-        """It goes under the label that the fewest others need. A namespace of None stands for any."""
+        """It goes under the label, or the bare key, that the fewest others need. A namespace of None stands for any."""
         filed = self._spaces.setdefault(namespace, {})
-        for label in min(_choices(selector), key=lambda labels: sum(len(filed.get(each, ())) + 1 for each in labels)):
+        keys = [[each.key] for each in selector or () if each.operator == "Exists"]
+        choices: list[Sequence[Anchor | str]] = [*_choices(selector), *keys] or [[None]]
+        self._has_keys |= bool(keys)
+        for label in min(choices, key=lambda labels: sum(len(filed.get(each, ())) + 1 for each in labels)):
             filed.setdefault(label, []).append(item)
 
     def near(self, namespace: str, labels: Labels) -> Iterator[T]:
         """All that select such a pod, and some that do not."""
         for space in (namespace, None):
             if filed := self._spaces.get(space):
-                for label in (None, *labels.items()):
+                for label in (None, *labels.items(), *labels) if self._has_keys else (None, *labels.items()):
                     yield from filed.get(label, ())
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod, Template, Term
-from labctl.kube.objects.selectors import LabelIndex, Requirement, Selector
+from labctl.kube.objects.selectors import LabelIndex, Requirement, Selector, without_exclusions
 from labctl.kube.objects.types import ZONE
 
 Ints = NDArray[np.int64]
@@ -83,13 +83,18 @@ class Table:
         self.changes: list[Change] = []
         self.changed_rows = array("q")  # of those changes
         # The same changes again by topic, so that a count reads only those that can matter to it.
-        # A topic is a namespace, a label or a choice of labels there or anywhere, a host port, or an affinity term.
+        # A topic is a namespace; a label, a key or a choice of labels, there or anywhere; a host port; or a term.
         self.topics: dict[Hashable, list[Change]] = defaultdict(list)
-        self.terms: LabelIndex[Term] = LabelIndex()  # the affinity terms of all pods
+        # The affinity terms of all pods. One that excludes a value, as mismatchLabelKeys makes it, selects nearly all
+        # pods. So it is set aside, and its `parts` stand in for it: one that many share, and narrow ones.
+        self.terms: LabelIndex[Term] = LabelIndex()
+        self.excluding: LabelIndex[Term] = LabelIndex()
+        self.parts: dict[Term, list[tuple[Term, int]]] = {}  # each with its sign
         self.templates: list[Template] = []  # a template's number is its place here, from 1
         self.numbers: dict[Template, int] = {}
         self.lowest_priority = math.inf  # of those templates
         self._unions: dict[Hashable, list[list[Change]]] = defaultdict(list)  # the choices that a label is in
+        self._logs_keys = False  # which few selectors need
         self._logs: dict[Template, list[list[Change]]] = {}  # those that a template's pods are written to
         self._lasting: dict[Hashable, Any] = {}
         self.cached = Recent[Hashable, Any](self.size, CACHED_CELLS).of
@@ -104,10 +109,30 @@ class Table:
         self.lowest_priority, novel = min(self.lowest_priority, template.priority), False
         for term in template.terms:
             if term not in self.topics:
-                novel, self.topics[term] = True, []
-                for namespace in term.namespaces if term.namespace_selector is None else [None]:
-                    self.terms.add(term, namespace, term.selector)
+                novel = True
+                self._file(term)
         return novel
+
+    def _file(self, term: Term) -> None:
+        self.topics[term], index = [], self.terms
+        if len(selectors := without_exclusions(term.selector)) > 1:
+            self.parts[term] = [(term._replace(selector=selector), sign) for selector, sign in selectors]
+            index = self.excluding
+            for part, _ in self.parts[term]:
+                if part not in self.topics:
+                    self._file(part)
+        for namespace in term.namespaces if term.namespace_selector is None else [None]:
+            index.add(term, namespace, term.selector)
+
+    def terms_in_parts(self, template: Template) -> dict[Term, int]:
+        """An enrolled template's terms as `terms` has them, with their weights."""
+        if not self.parts:
+            return template.terms
+        weights: dict[Term, int] = defaultdict(int)
+        for term, weight in template.terms.items():
+            for part, sign in self.parts.get(term) or [(term, 1)]:
+                weights[part] += sign * weight
+        return weights
 
     def add(self, pod: Pod, row: int) -> None:
         self.pods[row][pod.key] = pod
@@ -128,16 +153,20 @@ class Table:
         labels = [(space, *label) for label in template.labels.items() for space in (template.namespace, None)]
         ports = {port.host_port for port in template.demand.host_ports}
         extended = [("resource", name) for name in template.demand.for_fit_once_bound if "/" in name]
-        topics = template.namespace, *labels, *ports, *extended, *template.terms
+        terms = template.terms | self.terms_in_parts(template) if self.parts else template.terms
+        topics = template.namespace, *labels, *ports, *extended, *terms, *(_keys(template) if self._logs_keys else ())
         unions = [union for label in labels for union in self._unions.get(label, ())] if self._unions else []
         return [self.changes, *map(self.topics.__getitem__, topics), *unions]
 
     def log_for(self, selector: Selector | None, namespace: str | None) -> list[Change]:
         """The shortest log that has every pod that the selector matches, in one namespace or in all."""
-        logs = [self._log_of(each, namespace) for each in selector or () if each.operator == "In"]
+        logs = [self._log_of(each, namespace) for each in selector or () if each.operator in ("In", "Exists")]
         return min(logs, key=len) if logs else self.changes if namespace is None else self.topics[namespace]
 
     def _log_of(self, choice: Requirement, namespace: str | None) -> list[Change]:
+        if choice.operator == "Exists":
+            self._log_keys()
+            return self.topics[namespace, choice.key, None]
         if len(choice.values) == 1:
             return self.topics[namespace, choice.key, choice.values[0]]
         if (namespace, choice) not in self.topics:
@@ -147,6 +176,14 @@ class Table:
                 self._unions[label].append(self.topics[namespace, choice])
             self._logs.clear()
         return self.topics[namespace, choice]
+
+    def _log_keys(self) -> None:
+        if not self._logs_keys:
+            self._logs_keys = True
+            self._logs.clear()
+            for change in self.changes:
+                for topic in _keys(change[1]):
+                    self.topics[topic].append(change)
 
     def log_of_requests(self, resource: str) -> list[Change]:
         """A log that has every pod that asks for the resource."""
@@ -200,6 +237,10 @@ class Table:
             if value in label.numbers:
                 verdicts[label.numbers[value]] = requirement.holds(value)
         return verdicts[label.codes]
+
+
+def _keys(template: Template) -> list[Hashable]:
+    return [(space, key, None) for key in template.labels for space in (template.namespace, None)]
 
 
 def _rows_by_key(mappings: Iterable[Iterable[str]]) -> dict[str, list[int]]:

@@ -1,6 +1,7 @@
 """Running totals over the placed pods: of a resource on each node, say, or of matching pods in each zone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -87,6 +88,24 @@ class Tally:
                 self._weights_by_number[number] = self.weigh(templates[number - 1])
             found = self._weights_by_number.take(numbers)
         return found
+
+
+class Sum(Tally):
+    """Of tallies over the same domains, each with a sign. Its totals cost no more than theirs, as they need no log."""
+
+    def __init__(self, table: Table, parts: Sequence[tuple[Tally, int]], by: Label) -> None:
+        super().__init__(table, table.changes, lambda pod: sum(sign * each.weigh(pod) for each, sign in parts), by)
+        self._parts = parts
+
+    def totals(self) -> Ints:
+        return reduce(np.add, (each.totals() * sign for each, sign in self._parts))
+
+    def pods(self) -> dict[int, list[Pod]]:
+        super().totals()  # which weighs each pod
+        return super().pods()
+
+    def weights(self, numbers: Ints) -> Ints:
+        return reduce(np.add, (each.weights(numbers) * sign for each, sign in self._parts))
 
 
 def requested(table: Table, resource: str) -> Tally:

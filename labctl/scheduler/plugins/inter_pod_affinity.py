@@ -1,5 +1,6 @@
 """Draws a pod towards some pods and away from others, by its own terms and by those of the pods already placed."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from labctl.errors import NotModelled
 from labctl.kube.admission import NAMESPACE_LABEL
 from labctl.kube.objects.pods import Role, Term
-from labctl.kube.objects.selectors import anchors, matches, written
-from labctl.scheduler.cache.tally import Tally
+from labctl.kube.objects.selectors import anchors, matches, without_exclusions, written
+from labctl.scheduler.cache.tally import Sum, Tally
 from labctl.scheduler.framework.causes import (
     Cause,
     Causes,
@@ -63,12 +64,21 @@ def _selected(terms: tuple[Term, ...], topology_key: str, handle: Handle) -> Tal
     return table.cached(("selected", topology_key, version, *(term[2:] for term in terms)), make)
 
 
+def _counted(term: Term, handle: Handle) -> Tally:
+    """The same for one term. Terms that differ in what they exclude share the work."""
+    key, selectors = term.topology_key, without_exclusions(term.selector)
+    if len(selectors) == 1:
+        return _selected((term,), key, handle)
+    parts = [(_selected((term._replace(selector=selector),), key, handle), sign) for selector, sign in selectors]
+    return Sum(handle.nodes, parts, handle.nodes.label(key))
+
+
 def _check_modelled(pod: Template, near: list[Term], handle: Handle) -> None:
     """Without the Namespaces, no one can tell whom a term that selects them by label refuses."""
     lack = "a namespaceSelector, and the files hold no Namespace. Add `kubectl get -o json ns`"
     if any(term.role is not Role.PREFERRED and _by_namespace_labels(term) for term in pod.terms):
         raise NotModelled(f"it has {lack}")
-    for term in filter(_by_namespace_labels, near):
+    for term in filter(_by_namespace_labels, _as_written(pod, handle)) if any(map(_by_namespace_labels, near)) else ():
         in_doubt = pod.namespace not in term.namespaces and matches(term.selector, pod.labels)
         if term.role is Role.FORBIDDEN and in_doubt and _bearers(term, handle).totals().any():
             raise NotModelled(f"a running pod's anti-affinity to {written(term.selector)} has {lack}")
@@ -78,15 +88,33 @@ def _by_namespace_labels(term: Term) -> bool:
     return any(each.key != NAMESPACE_LABEL for each in term.namespace_selector or ())
 
 
-def _bearers(term: Term, handle: Handle) -> Tally:
-    """The weight that placed pods give to a term of theirs, in each domain."""
+def _as_written(pod: Template, handle: Handle) -> Iterator[Term]:
+    """All pods' terms that select this one, and some that do not."""
+    for index in (handle.nodes.terms, handle.nodes.excluding):
+        yield from index.near(pod.namespace, pod.labels)
+
+
+def _bearers(term: Term, handle: Handle, *, in_parts: bool = False) -> Tally:
+    """The weight that placed pods give to a term of theirs, or to one of its parts, in each domain."""
     table = handle.nodes
+
+    def weigh(other: Template) -> int:
+        return (table.terms_in_parts(other) if in_parts else other.terms).get(term, 0)
+
     return table.cached(
-        term,
-        lambda: Tally(
-            table, table.topics[term], lambda other: other.terms.get(term, 0), table.label(term.topology_key)
-        ),
+        (term, in_parts), lambda: Tally(table, table.topics[term], weigh, table.label(term.topology_key))
     )
+
+
+def _avoiders(terms: list[Term], handle: Handle) -> list[Tally]:
+    """The placed pods that have these anti-affinity terms. Parts mean something only when they are added up."""
+    table = handle.nodes
+    if not table.parts:
+        return [_bearers(term, handle, in_parts=True) for term in terms]
+    by_key = defaultdict(list)
+    for term in terms:
+        by_key[term.topology_key].append((_bearers(term, handle, in_parts=True), 1))
+    return [Sum(table, parts, table.label(key)) for key, parts in by_key.items()]
 
 
 def _occupied(tallies: Iterable[Tally], nodes: View) -> Mask:
@@ -152,7 +180,6 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._handle = handle
         self._avoided: list[Tally] = []
-        self._avoiding: list[Tally] = []
         self._weighed: list[tuple[Tally, int]] = []
         required: list[Term] = []
         near = list(handle.nodes.terms.near(pod.namespace, pod.labels))
@@ -162,25 +189,29 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
             if term.role is Role.REQUIRED:
                 required.append(term)
             elif term.role is Role.FORBIDDEN:
-                self._avoided.append(_selected((term,), term.topology_key, handle))
+                self._avoided.append(_counted(term, handle))
             else:
-                self._weighed.append((_selected((term,), term.topology_key, handle), weight))
+                self._weighed.append((_counted(term, handle), weight))
         self._sought: list[Tally] = []
         self.awaited, self._seeks_itself = [], True
         if required:
-            self._sought = [_selected(tuple(required), key, handle) for key in {term.topology_key for term in required}]
+            self._sought = [
+                _selected(tuple(required), key, handle) if required[1:] else _counted(required[0], handle)
+                for key in {term.topology_key for term in required}
+            ]
             self.awaited = anchors(required[0].selector)
             self._seeks_itself = all(_selects(term, pod, handle) for term in required)
         if handle.release.queueing_hints and not (self._avoided or handle.release.retried_when_an_avoider_goes):
             self.events = _BUT_DELETIONS
         self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed
-        self._others = near and [term for term in near if _is_selected(pod, term, handle)]
-        for term in self._others:
+        forbidding = []
+        for term in near and [term for term in near if _is_selected(pod, term, handle)]:
             if term.role is Role.FORBIDDEN:
-                self._avoiding.append(_bearers(term, handle))
+                forbidding.append(term)
             elif weight := handle.args["hardPodAffinityWeight"] if term.role is Role.REQUIRED else 1:
-                self._weighed.append((_bearers(term, handle), weight))
+                self._weighed.append((_bearers(term, handle, in_parts=True), weight))
+        self._avoiding = _avoiders(forbidding, handle) if forbidding else []
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._sought or self._avoided or self._avoiding else SKIP
@@ -209,8 +240,8 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         for number, (term, tally) in enumerate(zip(forbidden, self._avoided, strict=True)):
             rule = f"pod anti-affinity avoids {_described(term)}"
             yield from _crowded(tally, term, nodes, "podAntiAffinity", rule, term=number)
-        for term in self._others:
-            if term.role is Role.FORBIDDEN:
+        for term in _as_written(pod, handle):
+            if term.role is Role.FORBIDDEN and _is_selected(pod, term, handle):
                 rule = f"another pod's anti-affinity avoids {_described(term)}"
                 yield from _crowded(_bearers(term, handle), term, nodes, "othersAntiAffinity", rule)
 

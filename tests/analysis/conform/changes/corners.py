@@ -4,6 +4,7 @@ from labctl.analysis.conform.cases import encode
 from labctl.analysis.conform.changes.cases import Change
 from labctl.analysis.conform.changes.real import real_cluster
 from labctl.analysis.conform.generate.dice import HOST, make
+from labctl.kube.objects.kinds import amended
 from labctl.kube.versions import releases
 from labctl.progress import SILENT
 from tests.analysis.conform.changes.recorded import path_of, recordings
@@ -30,6 +31,14 @@ def job(name, **spec):
     return make("Job", name, spec={"template": template(name, "100m", restartPolicy="Never"), **spec})
 
 
+def tenant(name):
+    """Its pods share a node with each other, and with no other tenant's."""
+    others = {"labelSelector": {"matchExpressions": [{"key": "app", "operator": "Exists"}]}, "topologyKey": HOST}
+    rule = {"requiredDuringSchedulingIgnoredDuringExecution": [others | {"mismatchLabelKeys": ["app"]}]}
+    pods = template(name, "100m", affinity={"podAntiAffinity": rule})
+    return make("Deployment", name, spec={"replicas": 2, "selector": {"matchLabels": {"app": name}}, "template": pods})
+
+
 def corner(name, *history, **change):
     return Change(f"corner-{name}", RELEASE.version, [[node("n0")], *history], **change)
 
@@ -44,6 +53,7 @@ CORNERS = [
         files=[node("n1")],
     ),
     corner("job-fails", [job("web", backoffLimit=0), job("db")], [node("n1")], drain=["n0"]),
+    corner("tenants", [tenant("db")], files=[amended(tenant("db"), spec={"replicas": 3}), tenant("web")]),
 ]
 
 if __name__ == "__main__":

@@ -1,0 +1,75 @@
+"""Affinity terms that need only a key, or that exclude a value. Many of them must not cost their square."""
+
+from random import Random
+
+import pytest
+
+import labctl
+from benchmarks import shapes
+from labctl.kube.objects import selectors
+from labctl.kube.objects.kinds import amended
+from labctl.kube.objects.pods import Term
+from tests.scheduler.build import HOSTNAME, ZONE, make, node, pod
+
+REQUIRED, PREFERRED = (f"{each}DuringSchedulingIgnoredDuringExecution" for each in ("required", "preferred"))
+HAS_TENANT = {"key": "tenant", "operator": "Exists"}
+
+
+def tenant(name, owner, *expressions, **spec):
+    rule = {"topologyKey": HOSTNAME, "labelSelector": {"matchExpressions": [HAS_TENANT, *expressions]}}
+    affinity = {"podAntiAffinity": {REQUIRED: [rule | {"mismatchLabelKeys": ["tenant"]}]}}
+    return pod(name, "100m", metadata={"labels": {"tenant": owner}}, affinity=affinity, **spec)
+
+
+@pytest.mark.parametrize("merged", [[], [{"key": "tenant", "operator": "NotIn", "values": ["a"]}]])
+def test_a_mismatched_key_may_be_in_the_selector_too(merged):
+    first = amended(tenant("first", "a", *merged, nodeName="n"), metadata={"uid": "u"})
+    found = labctl.simulate([node("n"), first, tenant("same", "a"), tenant("other", "b"), pod("none")]).pods
+    assert {key: each.node for key, each in found.items()} == {
+        "default/same": "n",
+        "default/other": None,
+        "default/none": "n",
+    }
+
+
+@pytest.mark.parametrize("shape", [shapes.label_keys, shapes.mismatches])
+def test_a_pod_is_held_against_few_terms(monkeypatch, shape):
+    tries, selects = [], Term.selects
+    monkeypatch.setattr(Term, "selects", lambda *args: tries.append(1) or selects(*args))
+    assert all(each.node for each in labctl.simulate(shape(200)).pods.values())
+    assert len(tries) < 15 * 200
+
+
+def random_cluster(random):
+    def requirement():
+        operator = random.choice(["In", "NotIn", "NotIn", "Exists"])
+        values = random.sample("xyz", random.randint(1, 2)) * (operator != "Exists")
+        return {"key": random.choice("ab"), "operator": operator, "values": values}
+
+    def term():
+        selector = {"matchExpressions": [requirement() for _ in range(random.randint(1, 3))]}
+        return {"topologyKey": random.choice([HOSTNAME, ZONE]), "labelSelector": selector}
+
+    def rules():
+        preferred = [{"weight": random.randint(1, 100), "podAffinityTerm": term()} for _ in range(random.randint(0, 2))]
+        return {REQUIRED: [term()] * (random.random() < 0.25), PREFERRED: preferred}
+
+    def some_pod(number):
+        labels = {key: random.choice("xyz") for key in "ab" if random.random() < 0.8}
+        place = {"nodeName": f"n{number % 6}"} if number < 9 else {"priorityClassName": "high"} if number % 2 else {}
+        affinity = {"podAffinity": rules(), "podAntiAffinity": rules()}
+        return pod(f"p{number}", metadata={"labels": labels}, affinity=affinity, **place)
+
+    nodes = [amended(node(f"n{n}", 3), metadata={"labels": {HOSTNAME: f"n{n}", ZONE: f"z{n % 3}"}}) for n in range(6)]
+    return [*nodes, make("PriorityClass", "high", value=9), *map(some_pod, range(18))]
+
+
+def test_a_term_counts_in_parts_as_it_does_whole(monkeypatch):
+    def answers():
+        clusters = [random_cluster(Random(seed)) for seed in range(12)]
+        return [(labctl.simulate(each), labctl.explain(each, pod="p10")) for each in clusters]
+
+    in_parts = answers()
+    monkeypatch.setattr(selectors, "MOST_EXCLUSIONS", 0)
+    assert in_parts == answers()
+    assert any(simulation.evicted for simulation, _ in in_parts)

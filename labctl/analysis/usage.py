@@ -1,6 +1,6 @@
 """What the pods have requested, against what the nodes have: by node, by zone and by pool."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache
 from operator import itemgetter
 
@@ -47,6 +47,7 @@ def usage(cluster: Cluster) -> Usage:
     """A pod counts until it is gone, as it does for the scheduler."""
     requested = _requested(cluster)
     asked = {resource for total in requested.values() for resource, amount in total.items() if amount} | _IDLE.keys()
+    idle = _IDLE.copy()
     shown: dict[int, Totals] = {}  # nodes of one size share their allocatable
     shares: dict[str, NodeShare] = {}
     alike: dict[tuple[str, str], list[Share]] = defaultdict(list)
@@ -55,7 +56,7 @@ def usage(cluster: Cluster) -> Usage:
             room = {each: size for each, size in node.allocatable.items() if size and (each in asked or "/" in each)}
             shown[id(node.allocatable)] = room
         zone, pool = place = node.labels.get(ZONE, NO_ZONE), pool_of(node)
-        shares[name] = share = NodeShare(1, requested.get(name) or _IDLE.copy(), room, zone, pool, node.unschedulable)
+        shares[name] = share = NodeShare(1, requested.get(name, idle), room, zone, pool, node.unschedulable)
         alike[place].append(share)
     zones, pools = defaultdict(list), defaultdict(list)
     for (zone, pool), group in alike.items():
@@ -107,8 +108,10 @@ def _sum(shares: list[Share]) -> Share:
 
 
 def _added(amounts: list[Totals]) -> Totals:
+    """Many are one and the same dict."""
     total: Totals = {}
-    for each in amounts:
+    times = Counter(map(id, amounts))
+    for address, each in dict(zip(map(id, amounts), amounts, strict=True)).items():
         for resource, amount in each.items():
-            total[resource] = total.get(resource, 0) + amount
+            total[resource] = total.get(resource, 0) + amount * times[address]
     return total

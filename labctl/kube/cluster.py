@@ -11,7 +11,7 @@ from labctl.kube.objects import controllers, spelling, unknown, validation
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.kube.objects.nodes import Node, Tainted, node_from
-from labctl.kube.objects.pods import Draft, Pod, PodStatus, Template, read_pod
+from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus, Template
 from labctl.kube.objects.selectors import Labels, Requirement, Selector, SelectorIndex, equal_to, flatten
 from labctl.kube.objects.types import Budget, LimitRange, Named, PriorityClass, Quota, RuntimeClass, Service
 from labctl.kube.templates import Templates
@@ -214,7 +214,7 @@ class Cluster:
 
     def pod_from(self, obj: Object) -> Pod | None:
         """The pod as it would be in this cluster, or None if it has finished. A refusal is a FieldError."""
-        found = read_pod(obj)
+        found = PodReader().read(obj)
         return self.admitted(*found) if found else None
 
     def admitted(self, name: str, draft: Draft, status: PodStatus) -> Pod:

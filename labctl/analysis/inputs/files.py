@@ -193,7 +193,7 @@ def _flatten(obj: Any, where: str, implied: Object) -> Iterator[Object]:
         raise InputError(f"{where}: expected a Kubernetes object, found {_SCALARS.get(type(obj), 'a number')}")
     if not _is_list(obj):
         obj = implied | obj if implied else obj
-        if not obj.get("kind") or not isinstance(obj["kind"], str):
+        if not _has_kind(obj):
             raise InputError(f'{where}: not a Kubernetes object: "kind" is missing')
         yield obj
         return
@@ -202,5 +202,12 @@ def _flatten(obj: Any, where: str, implied: Object) -> Iterator[Object]:
     kind = str(obj.get("kind")).rpartition("List")[0]
     implied = {"apiVersion": obj.get("apiVersion"), "kind": kind} if kind else {}
     for index, item in enumerate(items):
-        place = f"{where}: items[{index}]"
-        yield from _flatten(_decoded(item, place), place, implied)
+        found = _decoded(item, place := f"{where}: items[{index}]")
+        if not implied and type(found) is dict and "items" not in found and _has_kind(found):
+            yield found
+        else:
+            yield from _flatten(found, place, implied)
+
+
+def _has_kind(obj: Object) -> bool:
+    return isinstance(kind := obj.get("kind"), str) and kind != ""

@@ -36,11 +36,10 @@ class Census:
 
     def of(self, objects: Iterable[Object]) -> Iterator[Object]:
         for obj in objects:
-            spec = obj.get("spec")
             if self._unneeded and obj["kind"] not in _NEEDED_BY:
-                text = str(spec)
+                text = str(obj.get("spec"))
                 self._unneeded = {kind: field for kind, field in self._unneeded.items() if not field.search(text)}
-            if obj["kind"] == "Pod" and isinstance(spec, dict) and not spec.get("nodeName") and "status" in obj:
+            if "status" in obj and obj["kind"] == "Pod" and _is_pending(obj.get("spec")):
                 self._truly_missing |= {kind for kind, said in _TRULY_MISSING.items() if said.search(_messages(obj))}
             yield obj
 
@@ -56,6 +55,10 @@ class Census:
         claims = cluster.objects[CLAIM]
         has_its_claims = CLAIM not in self._unread if self._is_snapshot else any(map(is_stored, claims.values()))
         return Gaps(frozenset(absent), unread, frozenset() if has_its_claims else _in_use(cluster) - claims.keys())
+
+
+def _is_pending(spec: object) -> bool:
+    return isinstance(spec, dict) and not spec.get("nodeName")
 
 
 def _messages(pod: Object) -> str:

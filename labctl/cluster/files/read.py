@@ -22,7 +22,7 @@ from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, has_nulls, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored, key
 from labctl.kube.objects.nodes import node_from
-from labctl.kube.objects.pods import Draft, Pod, PodStatus, read_pod
+from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus
 from labctl.kube.objects.types import Named, Quota
 from labctl.kube.versions.releases import Release
 
@@ -75,7 +75,7 @@ def read_files(
         for obj in objects:
             try:
                 if bears_on_scheduling(obj):
-                    reader.take(_named(obj, namespace, serials), source)
+                    (reader.take_pod if obj["kind"] == "Pod" else reader.take)(_named(obj, namespace, serials), source)
                 elif (obj["kind"], str(obj.get("apiVersion")).partition("/")[0]) in _SCALERS:
                     reader.take_scaler(_named(obj, namespace, serials))
             except FieldError as error:
@@ -85,38 +85,53 @@ def read_files(
 
 class _Reader:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self._cluster, self._pod_reader = cluster, PodReader()
         self._drafts: dict[Draft, Draft] = {}
         self._pods: dict[str, tuple[Draft, PodStatus, str]] = {}
         self._pod_updates: dict[str, tuple[Draft, PodStatus, str]] = {}
-        self._nodes: set[tuple[str, bool]] = set()
+        self._stored_nodes: set[str] = set()
+        self._applied_nodes: dict[str, tuple[str, bytes]] = {}  # as JSON, which is a tenth of the size
         self._applied: list[tuple[str, Object]] = []
         self._autoscalers: dict[tuple[str, str], Autoscaler] = {}
         self._cron_jobs: list[Object] = []
         self._terminating: set[str] = set()  # namespaces
 
     def take(self, obj: Object, source: str) -> None:
-        if obj["kind"] == "Pod":
-            if found := read_pod(obj):
-                self._take_pod(found[0], (self._drafts.setdefault(found[1], found[1]), found[2], source))
-            return
+        """Of any kind but Pod."""
         obj = self._cluster.known_part(obj)
         if obj["kind"] == "Node":
-            node, stored = node_from(obj), is_stored(obj)
-            _check_new((node.name, stored) in self._nodes, len(self._nodes), MOST_NODES)
-            self._nodes.add((node.name, stored))
-            if stored or (node.name, True) not in self._nodes:
-                self._cluster.nodes[node.name] = node
+            self._take_node(obj, source)
+            return
+        check_object(obj, may_be_newer=self._cluster.release.is_newer_than_proved)
+        if obj["kind"] in CONTROLLERS and has_nulls(obj["spec"]):  # templates are compared, and stored without them
+            obj = obj | {"spec": without_nulls(obj["spec"])}
+        if is_stored(obj) and not self._is_edited_copy(obj):
+            self._put(obj, source)
         else:
-            check_object(obj, may_be_newer=self._cluster.release.is_newer_than_proved)
-            if obj["kind"] in CONTROLLERS:  # templates are compared, and the API server stores them without nulls
-                obj = obj | {"spec": without_nulls(obj["spec"])} if has_nulls(obj["spec"]) else obj
-            if stored := is_stored(obj) and not self._is_edited_copy(obj):
-                self._put(obj, source)
-            else:
-                validation.check_rules(obj)
-        if not stored:
+            validation.check_rules(obj)
             self._applied.append((source, obj))
+
+    def _take_node(self, obj: Object, source: str) -> None:
+        node, stored, nodes = node_from(obj), is_stored(obj), self._cluster.nodes
+        known = node.name in (self._stored_nodes if stored else self._applied_nodes)
+        _check_new(known, len(self._stored_nodes) + len(self._applied_nodes), MOST_NODES)
+        if stored:
+            self._stored_nodes.add(node.name)
+        else:
+            self._applied_nodes[node.name] = source, msgspec.json.encode(obj)
+        if stored or node.name not in nodes:
+            nodes[node.name] = node
+
+    def take_pod(self, obj: Object, source: str) -> None:
+        if (found := self._pod_reader.read(obj)) is None:
+            return
+        name, draft, status = found
+        entry = self._drafts.setdefault(draft, draft), status, source
+        other = self._pods.setdefault(name, entry)
+        if other is not entry and other[0].stored != draft.stored and name not in self._pod_updates:
+            self._pods[name], self._pod_updates[name] = (other, entry) if other[0].stored else (entry, other)
+        elif other is not entry or len(self._pods) > MOST_PODS:
+            _check_new(other is not entry, len(self._pods) - 1, MOST_PODS)
 
     def take_scaler(self, obj: Object) -> None:
         if obj["kind"] == autoscalers.KIND:
@@ -135,6 +150,8 @@ class _Reader:
         updates = list(self._add(lambda kind: kind in _READ_FIRST))
         self._infer_classes()
         self._note_unseen(reporting)
+        over_stored = (each for name, each in self._applied_nodes.items() if name in self._stored_nodes)
+        updates += [Update(source, msgspec.json.decode(json), False) for source, json in over_stored]
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending = self._admit_pods()
         edited = dump.complete(cluster, applied, find_edits=saved)
@@ -155,10 +172,7 @@ class _Reader:
         seen, quotas = set(), Quotas(self._cluster)
         for source, obj in (each for each in self._applied if chosen(each[1]["kind"])):
             kind, name = ref = ref_of(obj)
-            if kind == "Node":
-                if (name, True) in self._nodes:
-                    yield Update(source, obj, False)
-            elif name in self._cluster.objects[kind] and kind not in _READ_BY_ADMISSION:
+            if name in self._cluster.objects[kind] and kind not in _READ_BY_ADMISSION:
                 yield Update(source, obj, ref in seen and kind in CONTROLLERS)
             else:
                 try:
@@ -198,13 +212,6 @@ class _Reader:
     def _put(self, obj: Object, source: str) -> None:
         self._cluster.sources[obj["kind"], key(obj)] = source
         self._cluster.put(obj)
-
-    def _take_pod(self, name: str, entry: tuple[Draft, PodStatus, str]) -> None:
-        if (other := self._pods.get(name)) and other[0].stored != entry[0].stored and name not in self._pod_updates:
-            self._pods[name], self._pod_updates[name] = (other, entry) if other[0].stored else (entry, other)
-        else:
-            _check_new(other is not None, len(self._pods), MOST_PODS)
-            self._pods[name] = entry
 
     def _pod(self, name: str, draft: Draft, status: PodStatus, source: str) -> Pod:
         try:

@@ -123,8 +123,17 @@ _Spec = _outline(
 
 
 class _Pod(Named, frozen=True):
-    spec: _Spec  # type: ignore[valid-type]
+    spec: Any
     status: _Status = _Status()
+
+
+class _ReadSpec(Struct, frozen=True, gc=False):
+    given: Object
+    outline: bytes  # without the node
+    node: str
+    has_own_claims: bool
+    has_pod_level: bool
+    unknown: tuple[spelling.Unknown, ...]
 
 
 class Draft(Struct, frozen=True, gc=False, cache_hash=True):
@@ -146,50 +155,60 @@ PodStatus = tuple[str, str, float, bool, bool, bytes, int]
 """The fields of a Pod that follow its template."""
 
 
-def read_pod(obj: Object) -> tuple[str, Draft, PodStatus] | None:
-    """None for a pod that has finished, and so counts for nothing."""
-    pod = convert(obj, _Pod)
-    metadata, status = pod.metadata, pod.status
-    spec: Any = pod.spec
-    if status.phase in ("Succeeded", "Failed"):
-        return None
-    if not (metadata.uid and spec.nodeName):  # a running pod from a dump is spelt right, however new its cluster
-        spelling.check(obj, spelling.POD, "")
-        spelling.check(obj["metadata"], spelling.POD_METADATA, "metadata")
-    strange = spelling.in_pod_spec(obj["spec"], "spec")
+class PodReader:
+    """Pods that are alike mostly come in a row, and their spec is then read once."""
+
+    def __init__(self) -> None:
+        self._last: _ReadSpec | None = None
+
+    def read(self, obj: Object) -> tuple[str, Draft, PodStatus] | None:
+        """None for a pod that has finished, and so counts for nothing."""
+        pod, spec = convert(obj, _Pod), self._last
+        metadata, status = pod.metadata, pod.status
+        if spec is None or pod.spec != spec.given:
+            spec = self._last = _read_spec(pod.spec)
+        if status.phase in ("Succeeded", "Failed"):
+            return None
+        if not (metadata.uid and spec.node):  # a running pod from a dump is spelt right, however new its cluster
+            spelling.check(obj, spelling.POD, "")
+            spelling.check(obj["metadata"], spelling.POD_METADATA, "metadata")
+        namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
+        reported = status.container_statuses or status.init_container_statuses or status.resources
+        draft = Draft(
+            spec.outline,
+            namespace,
+            bool(metadata.uid),
+            _resize(status, spec.has_pod_level) if reported else b"",
+            tuple(metadata.labels.items()),
+            metadata.controller if metadata.owner_references else None,
+            terminating,
+            metadata.name if spec.has_own_claims else "",
+            metadata.uid if spec.has_own_claims else "",
+            spec.unknown,
+        )
+        started = status.start_time.timestamp() if status.start_time else math.inf
+        # With no such condition, it is about to be.
+        ready = not status.conditions or status.says("Ready")[0] in ("", "True")
+        preempted = terminating and status.says("DisruptionTarget") == ("True", "PreemptionByScheduler")
+        annotations, cost = _annotations(metadata.annotations) if metadata.annotations else (b"", 0)
+        rest = spec.node, status.nominated_node_name, started, ready, preempted, annotations, cost
+        return f"{namespace}/{metadata.name}", draft, rest
+
+
+def _read_spec(given: Any) -> _ReadSpec:
+    spec: Any = convert(given, _Spec, "spec")
     node, spec.nodeName = spec.nodeName or "", None
     spec.volumes = _that_matter(spec.volumes) if spec.volumes else None
-    has_own_claims = spec.volumes and any(volume.get("ephemeral") for volume in spec.volumes)
-    name, uid = (metadata.name, metadata.uid) if has_own_claims else ("", "")
-    namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
-    reported = status.container_statuses or status.init_container_statuses or status.resources
-    resize = _resize(status, spec.resources) if reported else b""
-    labels = tuple(metadata.labels.items())
-    encoded = msgspec.json.encode(spec)
-    draft = Draft(
-        encoded, namespace, bool(metadata.uid), resize, labels, metadata.controller, terminating, name, uid, strange
-    )
-    started = status.start_time.timestamp() if status.start_time else math.inf
-    # With no such condition, it is about to be.
-    ready = not status.conditions or status.says("Ready")[0] in ("", "True")
-    preempted = terminating and status.says("DisruptionTarget") == ("True", "PreemptionByScheduler")
-    annotations = _annotations(metadata.annotations) if metadata.annotations else b""
-    cost = str(metadata.annotations.get(_DELETION_COST, "")) if metadata.annotations else ""
-    rest = (
-        node,
-        status.nominated_node_name,
-        started,
-        ready,
-        preempted,
-        annotations,
-        int(cost) if cost and is_integer(cost) else 0,
-    )
-    return f"{namespace}/{metadata.name}", draft, rest
+    has_own_claims = any(volume.get("ephemeral") for volume in spec.volumes) if spec.volumes else False
+    strange = spelling.in_pod_spec(given, "spec")
+    return _ReadSpec(given, msgspec.json.encode(spec), node, has_own_claims, bool(spec.resources), strange)
 
 
-def _annotations(given: Object) -> bytes:
-    """Without kubectl's copy of the whole pod."""
-    return msgspec.json.encode({name: text for name, text in given.items() if name != LAST_APPLIED})
+def _annotations(given: Object) -> tuple[bytes, int]:
+    """Without kubectl's copy of the whole pod. The deletion cost comes too."""
+    cost = str(given.get(_DELETION_COST, ""))
+    kept = {name: text for name, text in given.items() if name != LAST_APPLIED}
+    return msgspec.json.encode(kept), int(cost) if cost and is_integer(cost) else 0
 
 
 def _that_matter(volumes: list[Object]) -> list[Object] | None:
@@ -200,7 +219,7 @@ def _that_matter(volumes: list[Object]) -> list[Object] | None:
     return kept or None
 
 
-def _resize(status: _Status, pod_level: object) -> bytes:
+def _resize(status: _Status, pod_level: bool) -> bytes:
     infeasible = status.says("PodResizePending")[1] == "Infeasible"
     whole = ContainerStatus("", status.resources, status.allocated_resources) if pod_level else ContainerStatus()
     return msgspec.json.encode(Resize(status.container_statuses + status.init_container_statuses, infeasible, whole))

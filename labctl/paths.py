@@ -2,24 +2,32 @@
 
 import os
 from pathlib import Path
-
-import platformdirs
+from typing import TYPE_CHECKING
 
 from labctl.errors import InputError
+
+if TYPE_CHECKING:
+    from platformdirs import PlatformDirsABC
 
 
 def state_dir() -> Path:
     """Run records and the sim and local clusters. Asking for it does not create it."""
-    return Path(os.environ.get("LABCTL_STATE_DIR") or platformdirs.user_state_path("labctl")).absolute()
+    return Path(os.environ.get("LABCTL_STATE_DIR") or _usual().user_state_path).absolute()
 
 
 def cache_dir() -> Path:
     """Downloaded Kubernetes binaries."""
-    return Path(os.environ.get("LABCTL_CACHE_DIR") or platformdirs.user_cache_path("labctl")).absolute()
+    return Path(os.environ.get("LABCTL_CACHE_DIR") or _usual().user_cache_path).absolute()
 
 
 def config_dir() -> Path:
-    return platformdirs.user_config_path("labctl")
+    return _usual().user_config_path
+
+
+def _usual() -> "PlatformDirsABC":
+    from platformdirs import PlatformDirs
+
+    return PlatformDirs("labctl")
 
 
 def shipped(folder: str) -> Path:

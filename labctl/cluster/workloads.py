@@ -58,7 +58,8 @@ def status(store: Store, ref: Ref, reasons: Mapping[str, str]) -> Workload:
             spec = convert(daemon_set.daemon_spec(obj["spec"]["template"]["spec"]), PodSpec)
             wanted = sum(daemon_set.suits(spec, node) for node in store.cluster.nodes.values())
     behind = len(running) < wanted or _due_for_update(typed, running, updated)
-    why = _why(store, typed, owned, pods, reasons, behind=behind)
+    in_doubt = behind or len(running) < len(pods) or store.failures or reasons or ref[0] == "Job"
+    why = _why(store, typed, owned, pods, reasons, behind=behind) if in_doubt else None
     return Workload(wanted, len(running), len(updated), len(pods) - len(running), why)
 
 

@@ -97,7 +97,7 @@ class Catalog:
         first, *others = self._files[self.known(exercise_id)]
         if others:
             raise InputError(f'{first} and {others[0]} both have the id "{exercise_id}". Rename one.')
-        return _read(exercise_id, first)
+        return _read(exercise_id, first, is_shipped=exercise_id not in self.own_ids)
 
     def lessons(self) -> tuple[list[Lesson], dict[str, str]]:
         """Those that can be read, and the fault of each that cannot."""
@@ -141,10 +141,11 @@ def _by_id(paths: Iterable[Path]) -> dict[str, list[Path]]:
     return files
 
 
-def _read(exercise_id: str, path: Path) -> Lesson:
-    tree = usercode.parse(path)
+def _read(exercise_id: str, path: Path, *, is_shipped: bool) -> Lesson:
+    """A shipped exercise has its lesson above its first function."""
+    tree = usercode.parse(path, until=b"\ndef " if is_shipped else None)
     bound = _bindings(tree)
-    if "*" not in bound:
+    if "*" not in bound and not is_shipped:
         _require(path, bound)
     title, _, lesson = (ast.get_docstring(tree) or exercise_id).strip().partition("\n")
     claim, topology = _text(bound.get("CLAIM"), ""), _text(bound.get("TOPOLOGY"), "pair")

@@ -33,24 +33,32 @@ def _imported(node: ast.AST) -> list[str]:
     return [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
 
 
-def parse(path: Path) -> ast.Module:
+def parse(path: Path, *, until: bytes | None = None) -> ast.Module:
     """Nothing in the file is run."""
-    try:
-        return ast.parse(path.read_bytes(), str(path))
-    except SyntaxError as error:
-        raise InputError(f"{path}:{error.lineno or 1}: SyntaxError: {error.msg}") from error
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise InputError(f"{path}:1: this is not Python: {error}") from error
+    with _as_python(path):
+        source = path.read_bytes()
+        return ast.parse(source.partition(until)[0] if until else source, str(path))
 
 
 def load(path: Path) -> ModuleType:
     """Never from cached bytecode, which misses an edit that is made within a second and keeps the file's size."""
     module = ModuleType(f"{_PREFIX}{path.parent.name}_{path.stem}")
     module.__file__, sys.modules[module.__name__] = str(path), module
-    tree = parse(path)
+    with _as_python(path):
+        code = compile(path.read_bytes(), str(path), "exec")
     with blamed():
-        exec(compile(tree, str(path), "exec"), vars(module))
+        exec(code, vars(module))
     return module
+
+
+@contextmanager
+def _as_python(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except SyntaxError as error:
+        raise InputError(f"{path}:{error.lineno or 1}: SyntaxError: {error.msg}") from error
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InputError(f"{path}:1: this is not Python: {error}") from error
 
 
 def is_shipped(path: Path) -> bool:

@@ -59,7 +59,7 @@ class TerminalProgress(Progress):
         def advance(finished: int) -> None:
             nonlocal done, told
             done += finished
-            if time.monotonic() - told > PIPED_PACE and not self.out.is_terminal:
+            if self._piped and time.monotonic() - told > PIPED_PACE and not self.out.is_terminal:
                 told = time.monotonic()
                 self._aside(f"{text()} ...")
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from random import Random
 
 from msgspec.structs import replace
@@ -227,7 +228,7 @@ class Scheduler:
             return fit_error
         node = names[selector.select(pipeline, cycle, rows, local_points, start, self._now)]
         if self._observer and len(rows) > 1:
-            self._observer.scored(pod, lambda: _scores(cycle, rows, names))
+            self._observer.scored(pod, partial(_scores, cycle, rows, names))
         attempt = Attempt(pod.key, node, None, evaluated, len(rows), profile.name)
         assumed = self.cache.assume(profile.bind(pod, node))
         if pipeline.stages.binds_at_once:

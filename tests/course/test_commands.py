@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from labctl.course.catalog import Catalog
+
 NO_SOCKETS = """
 import sys
 def refuse(event, args):
@@ -171,3 +173,11 @@ def test_the_notebook_has_charts_and_never_overwrites_a_users_file(labctl, recor
     (tmp_path / "mine.md").write_text("notes")
     labctl("report", "--out", "mine.md", code=2)
     assert (tmp_path / "mine.md").read_text() == "notes"
+
+
+def test_a_shipped_exercise_is_listed_as_it_loads(tmp_path):
+    catalog = Catalog(tmp_path)
+    for lesson in catalog.lessons()[0]:
+        loaded = catalog.get(lesson.id)
+        assert (lesson.claim, lesson.topology) == (loaded.claim, loaded.topology)
+        assert lesson.title and lesson.lesson

@@ -74,8 +74,10 @@ def read_files(
     for source, objects in files:
         for obj in objects:
             try:
-                if bears_on_scheduling(obj):
-                    (reader.take_pod if obj["kind"] == "Pod" else reader.take)(_named(obj, namespace, serials), source)
+                if obj["kind"] == "Pod" and (obj.get("apiVersion") == "v1" or bears_on_scheduling(obj)):
+                    reader.take_pod(_named(obj, namespace, serials), source)
+                elif bears_on_scheduling(obj):
+                    reader.take(_named(obj, namespace, serials), source)
                 elif (obj["kind"], str(obj.get("apiVersion")).partition("/")[0]) in _SCALERS:
                     reader.take_scaler(_named(obj, namespace, serials))
             except FieldError as error:
@@ -86,7 +88,6 @@ def read_files(
 class _Reader:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._pod_reader = cluster, PodReader()
-        self._drafts: dict[Draft, Draft] = {}
         self._pods: dict[str, tuple[Draft, PodStatus, str]] = {}
         self._pod_updates: dict[str, tuple[Draft, PodStatus, str]] = {}
         self._stored_nodes: set[str] = set()
@@ -126,7 +127,7 @@ class _Reader:
         if (found := self._pod_reader.read(obj)) is None:
             return
         name, draft, status = found
-        entry = self._drafts.setdefault(draft, draft), status, source
+        entry = draft, status, source
         other = self._pods.setdefault(name, entry)
         if other is not entry and other[0].stored != draft.stored and name not in self._pod_updates:
             self._pods[name], self._pod_updates[name] = (other, entry) if other[0].stored else (entry, other)
@@ -253,7 +254,7 @@ class _Reader:
 
     def _infer_classes(self) -> None:
         """A dump seldom has the classes that its pods name, but the pods show what admission took from them."""
-        for raw in {draft.spec for draft in self._drafts if draft.stored and b"ClassName" in draft.spec}:
+        for raw in {draft.spec for draft in self._pod_reader.drafts if draft.stored and b"ClassName" in draft.spec}:
             spec = msgspec.json.decode(raw)
             priority = {"value": spec.get("priority"), "preemptionPolicy": spec.get("preemptionPolicy")}
             for kind, name, fields in (

@@ -160,6 +160,8 @@ class PodReader:
 
     def __init__(self) -> None:
         self._last: _ReadSpec | None = None
+        self._draft: Draft | None = None
+        self.drafts: dict[Draft, Draft] = {}  # equal ones are one object
 
     def read(self, obj: Object) -> tuple[str, Draft, PodStatus] | None:
         """None for a pod that has finished, and so counts for nothing."""
@@ -186,13 +188,15 @@ class PodReader:
             metadata.uid if spec.has_own_claims else "",
             spec.unknown,
         )
+        if self._draft is None or draft != self._draft:
+            self._draft = self.drafts.setdefault(draft, draft)
         started = status.start_time.timestamp() if status.start_time else math.inf
         # With no such condition, it is about to be.
         ready = not status.conditions or status.says("Ready")[0] in ("", "True")
         preempted = terminating and status.says("DisruptionTarget") == ("True", "PreemptionByScheduler")
         annotations, cost = _annotations(metadata.annotations) if metadata.annotations else (b"", 0)
         rest = spec.node, status.nominated_node_name, started, ready, preempted, annotations, cost
-        return f"{namespace}/{metadata.name}", draft, rest
+        return f"{namespace}/{metadata.name}", self._draft, rest
 
 
 def _read_spec(given: Any) -> _ReadSpec:

@@ -100,6 +100,7 @@ def stage(minor: int, gate: Gate) -> Stage:
     return _begun(GATES[gate].stages, minor)[-1]
 
 
+@cache
 def default(minor: int, gate: Gate) -> bool:
     """Whether the feature is on. One whose gate has been removed stays as it last was."""
     return next((each for each in reversed(_begun(GATES[gate].stages, minor)) if each != "absent"), "") in ON_BY_DEFAULT

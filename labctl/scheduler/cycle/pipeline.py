@@ -90,15 +90,16 @@ class Pipelines:
         self._cached: Recent[int, CachedResults] = Recent(handle.nodes.size, CACHED_CELLS)
 
     def of(self, pod: Template) -> Pipeline:
-        if (pipeline := self._pipelines.get(pod)) is None:
-            cached = self._cached.get(id(pod.spec))
-            profile = self._profiles[pod.spec.scheduler_name]
-            concerned = profile, *[concerns(pod) for concerns in profile.concerns]
-            if (lineup := self._lineups.get(concerned)) is None:
-                lineup = self._lineups[concerned] = Lineup(profile, self._handle, pod)
-            pipeline = self._pipelines.keep(pod, Pipeline(pod, profile, lineup, self._handle, cached))
-            if cached is None:
-                self._cached.keep(id(pod.spec), pipeline.cached)
+        return self._pipelines.get(pod) or self._pipelines.keep(pod, self._set_up(pod))
+
+    def _set_up(self, pod: Template) -> Pipeline:
+        profile, cached = self._profiles[pod.spec.scheduler_name], self._cached.get(id(pod.spec))
+        concerned = profile, *[concerns(pod) for concerns in profile.concerns]
+        if (lineup := self._lineups.get(concerned)) is None:
+            lineup = self._lineups[concerned] = Lineup(profile, self._handle, pod)
+        pipeline = Pipeline(pod, profile, lineup, self._handle, cached)
+        if cached is None:
+            self._cached.keep(id(pod.spec), pipeline.cached)
         return pipeline
 
     def refresh(self) -> None:

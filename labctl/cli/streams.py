@@ -33,6 +33,8 @@ class Streams:
         os.close(spare)
         self._stdout = _Output(os.dup(1), "w", closefd=False)  # so that 1 can be led elsewhere
         sys.stdin = sys.stdin or io.TextIOWrapper(io.BufferedReader(io.FileIO(0, closefd=False)))
+        if isinstance(sys.stdin, io.TextIOWrapper):
+            sys.stdin.reconfigure(errors="replace")  # now, since it cannot be done after the first read
         sys.stdout = _text(self._stdout, sys.stdout, "replace")  # for a terminal that lacks some character
         sys.stderr = _text(_Output(2, "w", closefd=False), sys.stderr, "backslashreplace")
 

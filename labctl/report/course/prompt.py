@@ -1,7 +1,6 @@
 """Waiting for a line from the user, with line editing on a terminal, and without letting the cluster's lock lapse."""
 
 import importlib
-import io
 import re
 import sys
 import threading
@@ -29,8 +28,6 @@ def _edited(out: Console, prompt: str) -> str | None:
     """`input` edits only once readline is loaded, and only where `sys.stdout` is a terminal on descriptor 1."""
     with suppress(ImportError):  # not every build of Python has it
         importlib.import_module("readline")
-    if isinstance(sys.stdin, io.TextIOWrapper) and sys.stdin.errors == "strict":
-        sys.stdin.reconfigure(errors="replace")
     with out.capture() as styled:
         out.print(prompt, style="dim", end="", soft_wrap=True)
     with (

@@ -8,7 +8,7 @@ import select
 import struct
 import termios
 
-PROMPT = re.compile(r"(\) > |to stop > |\(Enter for more\) )\Z")
+PROMPT = re.compile(r"(\) > |to stop > |\[y/N\]: |\(Enter for more\) )\Z")
 
 
 class Learner:

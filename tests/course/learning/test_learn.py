@@ -207,6 +207,29 @@ def test_arrow_keys_edit_the_line(options):
         assert "^[" not in me.screen
 
 
+ASKED_FIRST = """
+from labctl.__main__ import main
+from labctl.cli import options
+from labctl.cli.course import learn
+learn.confirm = lambda target, action, yes: options.ask(action)
+main()
+"""
+
+
+def test_a_prompt_may_follow_a_confirmation():
+    """As on a cluster of the inventory. Most locales decode standard input strictly."""
+
+    def start(env, **streams):
+        env = os.environ | env | {"PYTHONIOENCODING": "utf-8:strict"}
+        return subprocess.Popen([sys.executable, "-c", ASKED_FIRST, "learn", "002"], env=env, **streams)
+
+    with closing(Learner(start, None)) as me:
+        me.types("y")
+        os.write(me.terminal, b"\xff")
+        assert "Try again" in me.types()
+        assert "Wrong. The answer is" in me.types("?")
+
+
 def test_right_answers_with_a_failing_check_are_not_learned(cli, exercise, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"1\n1\n")))
     exercise("100", do="lab.ask.count('t', 'One?', 1)", expect="check.equal('one', 1, 2)")

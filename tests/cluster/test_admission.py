@@ -3,9 +3,13 @@
 import pytest
 
 from benchmarks import shapes
+from labctl.analysis.simulate import Run
 from labctl.cluster.api.quota import Quotas
+from labctl.cluster.files.read import read_files
 from labctl.errors import InputError
+from labctl.kube import config
 from labctl.kube.objects.kinds import amended
+from labctl.kube.versions.releases import DEFAULT
 from tests.cluster.test_apply import dumped, result_of
 from tests.scheduler.build import container, controller, make, node, pod
 
@@ -69,6 +73,23 @@ def test_freed_room_goes_past_a_pod_that_is_too_large_and_one_that_lacks_somethi
     waiting = [asking("large", "2", "1Mi"), asking("hungry", "100m", "2Gi"), asking("small", "1", "1Mi")]
     result = result_of([node("n"), quota, asking("first", "1", "1Mi"), *waiting], [asking("first", "1", "1Mi", 0)])
     assert {name for name, each in result.workloads.items() if each.running} == {"Deployment/default/small"}
+
+
+@pytest.mark.parametrize("resource", ["pods", "count/replicasets.apps"])
+def test_freed_room_is_noticed_after_a_change_to_a_quota_elsewhere(resource):
+    quota = make("ResourceQuota", "q", spec={"hard": {resource: 1}})
+    given = [node("n"), quota, controller("ReplicaSet", "first", replicas=1)]
+    run = Run(read_files([("", given)], DEFAULT), config.default(DEFAULT)).answer()
+    store = run.engine.store
+    store.create(controller("Deployment", "second", replicas=1))
+    run.schedule()
+    assert run.failures().keys() == {"Deployment/default/second"}
+    store.create(make("ResourceQuota", "q", {"namespace": "other"}, spec={"hard": {"pods": 1}}))
+    store.delete(("ReplicaSet", "default/first"))
+    for each in list(run.cluster.pods.values()):
+        store.delete_pod(each)
+    run.schedule()
+    assert not run.failures()
 
 
 def reporting(used, **hard):

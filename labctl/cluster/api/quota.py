@@ -65,24 +65,22 @@ class Quotas:
                     self.count_object(obj, 1)
         return self._used[key]
 
-    def count_pod(self, pod: Template, times: int) -> bool:
-        """Says whether any quota is over it."""
-        keys = [key for key, _ in self._over(pod)]
-        for key in keys:
+    def count_pod(self, pod: Template, times: int) -> None:
+        for key, _ in self._over(pod):
             self.used(key).update({name: times * size for name, size in self._pod_usage(pod).items()})
-        return bool(keys)
 
     def count_object(self, obj: Object, times: int) -> None:
         for key in self._unscoped(obj):
             self.used(key).update({name: times * size for name, size in _usage(obj).items()})
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> bool:
-        """Says whether a quota has more room now."""
-        if self._used is None:
-            return False
-        if new:
-            self.count_pod(new.template, 1)
-        return bool(old and self.count_pod(old.template, -1) and new is None)
+        """Says whether a quota may have more room now."""
+        if self._used is not None:
+            if old:
+                self.count_pod(old.template, -1)
+            if new:
+                self.count_pod(new.template, 1)
+        return new is None and old is not None and old.template.namespace in self._by_namespace
 
     def object_changed(self, kind: str, key: str, old: Object | None, new: Object | None) -> bool:
         """Says whether a quota may have more room now."""
@@ -91,12 +89,12 @@ class Quotas:
                 return False
             self._index()
             return True
-        if self._used is None:
-            return False
-        for obj, sign in ((old, -1), (new, 1)):
-            if obj:
-                self.count_object(obj, sign)
-        return new is None
+        if self._used is not None:
+            if old:
+                self.count_object(old, -1)
+            if new:
+                self.count_object(new, 1)
+        return new is None and key.partition("/")[0] in self._by_namespace
 
     def _index(self) -> None:
         self._by_namespace, self._used = {}, None

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML, events
 # Kubernetes takes `{image: pause:3.10}` and tabs between tokens, where ruamel.yaml can refuse such a colon, question
 # mark or tab. Only positions are wanted here, so another character can stand in.
 _INSIDE_A_WORD = re.compile(r"""(?<=[^\s"'\]}\[{,])(:(?=[^\s,\[\]{}])|\?)""")
+_SURROGATE = re.compile(r"(?<=\\u)[dD](?=[89a-fA-F])")  # JSON escapes an emoji as two, which the C parser refuses
 
 
 class Span(NamedTuple):
@@ -27,7 +28,7 @@ class Member(NamedTuple):
 
 
 def layout(text: str) -> Span:
-    plain = _INSIDE_A_WORD.sub("_", text.replace("\t", " "))
+    plain = _INSIDE_A_WORD.sub("_", _SURROGATE.sub("0", text.replace("\t", " ")))
     stream = iter(YAML(typ="safe").parse(plain))
     return _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
 

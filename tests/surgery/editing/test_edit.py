@@ -41,6 +41,7 @@ ROWS = {
     "tabs between tokens": ("a:\t1\t# why\nb: x\t\n", {"a": 2, "b": "w"}, "a:\t2\t# why\nb: w\t\n"),
     "a null before a comment": ("a: # why\n\nb: 1\nc:\n", {"a": 1, "c": 2}, "a: 1 # why\n\nb: 1\nc: 2\n"),
     "after wide characters": ("# é€🙂\na: 🙂\nb: 1\n", {"b": 2}, "# é€🙂\na: 🙂\nb: 2\n"),
+    "an escaped emoji": (r'{"a": "\ud83d\ude42", "b": 1}', {"b": 2}, r'{"a": "\ud83d\ude42", "b": 2}'),
     "a repeated key": ("a: 1\na: 2\n", {"a": 3}, "a: 1\na: 3\n"),
 }
 

@@ -71,6 +71,12 @@ def test_a_queue_sort_takes_the_place_of_the_stock_one(ask):
     assert {key: each["node"] for key, each in placed.items()} == {"default/large": "a", "default/small": None}
 
 
+def test_a_rank_that_is_not_a_number_is_no_answer(run):
+    unranked = plugins("class A:\n def queue_sort(self, pod):\n  return 1, float('nan')")
+    with pytest.raises(InputError, match=r"queue_sort must return a number .* not \(1, nan\)"):
+        run("simulate", saved("c", [*NODES, pod("p")]), *unranked)
+
+
 def test_an_exception_names_its_line(run):
     with pytest.raises(InputError, match=r"mine\.py:4: KeyError: 'wants'"):
         run("explain", saved("c", [*NODES, pod("p")]), *plugins())

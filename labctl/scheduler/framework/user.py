@@ -124,7 +124,7 @@ class UserPlugin(Plugin):
     def _rank(self, pod: Template) -> tuple[float, ...]:
         answer = self._instance.queue_sort(pod)
         rank = answer if isinstance(answer, tuple) else (answer,)
-        if not all(isinstance(each, Real) for each in rank):
+        if not all(isinstance(each, Real) and each == each for each in rank):  # NaN would disorder the other pods too
             raise _Failed(f"queue_sort must return a number or a tuple of numbers, not {_shown(answer)}")
         return rank
 

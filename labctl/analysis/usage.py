@@ -108,7 +108,7 @@ def _sum(shares: list[Share]) -> Share:
 
 
 def _added(amounts: list[Totals]) -> Totals:
-    """Many are one and the same dict."""
+    """Nodes of one size share one dict, as idle nodes do, so each dict is read once and multiplied."""
     total: Totals = {}
     times = Counter(map(id, amounts))
     for address, each in dict(zip(map(id, amounts), amounts, strict=True)).items():

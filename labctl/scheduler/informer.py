@@ -109,7 +109,7 @@ class Informer:
         return old.annotations != new.annotations and bool(profile.users)
 
     def enqueue_all(self) -> None:
-        """What holds for a pod holds for the next of its template."""
+        """Into an empty queue. Once a pod is active, those of its template that follow it need no looking into."""
         queue, like, rank = self._queue, None, None
         for pod in self._cache.cluster.pods.values():
             if pod.node:

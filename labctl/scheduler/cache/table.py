@@ -42,6 +42,7 @@ class Recent(Generic[K, T]):
         return found
 
     def of(self: "Recent[K, Any]", key: K, make: Callable[[], V]) -> V:
+        """It is made and kept if it is not there."""
         found: V | None = self._young.get(key)
         if found is None:
             found = self._old.pop(key, None)

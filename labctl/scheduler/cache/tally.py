@@ -100,10 +100,6 @@ class Sum(Tally):
     def totals(self) -> Ints:
         return reduce(np.add, (each.totals() * sign for each, sign in self._parts))
 
-    def pods(self) -> dict[int, list[Pod]]:
-        super().totals()  # which weighs each pod
-        return super().pods()
-
     def weights(self, numbers: Ints) -> Ints:
         return reduce(np.add, (each.weights(numbers) * sign for each, sign in self._parts))
 

@@ -120,7 +120,10 @@ def refusing(plugins: Mapping[str, Any], names: Names, pod: Template, nodes: Vie
 
 
 def summed(plugins: Mapping[str, Any], weights: Weights, pod: Template, nodes: View, total: Ints = EVEN) -> Ints:
-    """Likewise. A score that is the same on all nodes decides nothing, and is left out."""
+    """`total` plus the weighted scores, but for those that are one number for all nodes and so decide nothing.
+
+    It may be a plugin's own array, so do not change it.
+    """
     for name, weight in weights:
         if (scores := plugins[name].score(pod, nodes)).ndim:
             if weight is not None:

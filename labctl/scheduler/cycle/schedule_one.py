@@ -148,7 +148,7 @@ class Cycle:
         return self._scope is not None
 
     def totals(self, rows: Ints, local_points: Ints | None) -> Ints:
-        """But for a number that is the same on all of these rows."""
+        """For ranking these rows. They may all fall short of the true totals by the same amount."""
         plugins, stages, pod = self._pipeline.plugins, self._pipeline.stages, self._pipeline.pod
         if local_points is None:
             total = summed(plugins, stages.scores, pod, View(self._table, rows))

@@ -65,7 +65,7 @@ def _selected(terms: tuple[Term, ...], topology_key: str, handle: Handle) -> Tal
 
 
 def _counted(term: Term, handle: Handle) -> Tally:
-    """The same for one term. Terms that differ in what they exclude share the work."""
+    """The pods that one term selects, in each domain. Terms that differ in what they exclude share the work."""
     key, selectors = term.topology_key, without_exclusions(term.selector)
     if len(selectors) == 1:
         return _selected((term,), key, handle)
@@ -78,7 +78,9 @@ def _check_modelled(pod: Template, near: list[Term], handle: Handle) -> None:
     lack = "a namespaceSelector, and the files hold no Namespace. Add `kubectl get -o json ns`"
     if any(term.role is not Role.PREFERRED and _by_namespace_labels(term) for term in pod.terms):
         raise NotModelled(f"it has {lack}")
-    for term in filter(_by_namespace_labels, _as_written(pod, handle)) if any(map(_by_namespace_labels, near)) else ():
+    if not any(map(_by_namespace_labels, near)):  # a term that is set aside has a part there
+        return
+    for term in filter(_by_namespace_labels, _as_written(pod, handle)):
         in_doubt = pod.namespace not in term.namespaces and matches(term.selector, pod.labels)
         if term.role is Role.FORBIDDEN and in_doubt and _bearers(term, handle).totals().any():
             raise NotModelled(f"a running pod's anti-affinity to {written(term.selector)} has {lack}")
@@ -206,7 +208,9 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed
         forbidding = []
-        for term in near and [term for term in near if _is_selected(pod, term, handle)]:
+        for term in near:
+            if not _is_selected(pod, term, handle):
+                continue
             if term.role is Role.FORBIDDEN:
                 forbidding.append(term)
             elif weight := handle.args["hardPodAffinityWeight"] if term.role is Role.REQUIRED else 1:

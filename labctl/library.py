@@ -4,7 +4,7 @@ import gc
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:  # each question's modules are loaded when it is asked
 
 PathOrObject = str | os.PathLike[str] | dict[str, Any]
 Names = str | Sequence[str]
+
+_readings = count()
 
 
 class Options(TypedDict, total=False):
@@ -225,15 +227,17 @@ def _admitted(
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Reading makes a great many objects and no cycles, so looking through them for garbage only costs time."""
-    if not gc.isenabled() or gc.get_freeze_count():
+    if not gc.isenabled():
         yield
         return
     gc.disable()
     try:
         yield
     finally:
-        gc.freeze()
-        gc.unfreeze()  # which leaves them all in the oldest generation, unvisited
+        # This moves all objects to the oldest generation, unvisited. Were it done each time, no garbage would be freed.
+        if not next(_readings) and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
         gc.enable()
 
 

@@ -1,4 +1,5 @@
 import copy
+import gc
 import json
 import subprocess
 import sys
@@ -11,6 +12,17 @@ import labctl
 from tests.analysis.objects import PACKING, config, deployment, node, pod, saved
 
 OBJECTS = [node("a", zone="x"), node("b", zone="y"), deployment("web", 3, cpu="1"), pod("big", "5")]
+
+
+def test_questions_in_a_loop_leave_their_garbage_to_the_collector():
+    def alive_after(questions):
+        for _ in range(questions):
+            labctl.simulate(OBJECTS)
+        gc.collect(1)
+        return len(gc.get_objects())
+
+    start = alive_after(2)
+    assert alive_after(20) - start < 2000
 
 
 def test_the_import_alone_loads_no_model():

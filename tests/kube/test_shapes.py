@@ -102,6 +102,14 @@ def test_objects_of_one_shape_are_parsed_once(joined, monkeypatch):
     assert b"".join(parsed).count(b"labels") <= 2
 
 
+def test_a_bad_object_ends_the_search_for_shapes(monkeypatch):
+    parsed, load = [], goyaml.load
+    monkeypatch.setattr(goyaml, "load", lambda data, source: parsed.append(data) or load(data, source))
+    with pytest.raises(InputError, match="f: line 2: nested deeper"):
+        shapes.load(b"".join(b"---\na%d: %b\n" % (n, b"[" * 200) for n in range(50)), "f")
+    assert len(parsed) == 2
+
+
 def test_a_custom_resource_keeps_its_items():
     text = b"kind: Basket\nmetadata:\n  name: b\nitems:\n- fruit: yes\n"
     assert [obj["items"] for obj in files.parse(text, "f").objects()] == [[{"fruit": True}]]

@@ -18,7 +18,7 @@ import msgspec
 from labctl.errors import InputError
 from labctl.kube.encoding import goyaml
 
-LARGEST_OBJECT = 1 << 20  # bytes
+LARGEST_OBJECT = 1 << 16  # bytes; a larger one is mostly block text, which libyaml reads faster than it can be split
 
 _HOLE = b"hole" + SystemRandom().randbytes(8).hex().encode()  # which no file has
 _NUMBERED = re.compile(rb'"%b(\d+)"' % _HOLE)
@@ -38,12 +38,13 @@ def load(data: bytes, source: str) -> list[Any]:
     goyaml.check_size(data, source)
     taken: dict[str, msgspec.Raw] = {}
     rest, at = [], 0
-    for start, end, lead in _objects(data):
-        if end - start <= LARGEST_OBJECT and (json := _as_json(data[start:end], lead)):
-            name = b"%b%d" % (_HOLE, len(taken))
-            taken[name.decode()] = msgspec.Raw(json)
-            rest += [data[at:start], lead, name, b"\n"]
-            at = end
+    with suppress(InputError):  # The file is then most likely bad, and libyaml is to say so soon.
+        for start, end, lead in _objects(data):
+            if end - start <= LARGEST_OBJECT and (json := _as_json(data[start:end], lead)):
+                name = b"%b%d" % (_HOLE, len(taken))
+                taken[name.decode()] = msgspec.Raw(json)
+                rest += [data[at:start], lead, name, b"\n"]
+                at = end
     _split.cache_clear()
     _form.cache_clear()
     if taken:
@@ -93,10 +94,10 @@ def _form(shape: bytes, lead: bytes) -> bytes | None:
     if _NEEDS_ITS_FILE.search(shape):
         return None
     first, *others = shape.split(_HOLE)
+    obj = _alone(first + b"".join(b"%b%d%b" % (_HOLE, *each) for each in enumerate(others)), lead)
     try:
-        obj = _alone(first + b"".join(b"%b%d%b" % (_HOLE, *each) for each in enumerate(others)), lead)
         parts = _NUMBERED.split(msgspec.json.encode(obj).replace(b"%", b"%%"))
-    except (InputError, ValueError):  # the second for an integer of thousands of digits
+    except ValueError:  # an integer of thousands of digits
         return None
     whole = list(map(int, parts[1::2])) == list(range(len(others)))
     return b"%b".join(parts[::2]) if whole and isinstance(obj, dict) else None

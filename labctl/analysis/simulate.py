@@ -183,7 +183,7 @@ def simulate(
     after = {ref: workloads.status(store, ref, reasons) for ref in refs}
     found = problems.of_workloads(files, before, after) | problems.of_pods(files, run.engine, reasons, unmodelled)
     found |= cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed)
-    found |= problems.of_input(files, run.cluster)
+    found |= problems.of_input(files, run.cluster, only_files=not any(change))
     moved = {each.pod.template for each in store.disruptions} | {
         each.template for each in map(run.cluster.pods.get, pods) if each
     }

@@ -6,7 +6,11 @@ import json
 import pytest
 
 import labctl
+from labctl.analysis.inputs import header
+from labctl.kube.objects.fields import convert, plain
 from labctl.kube.objects.kinds import LAST_APPLIED
+from labctl.kube.objects.types import PodAffinityTerm
+from tests.analysis.objects import deployment, node
 from tests.cluster.test_apply import recorded
 
 KINDS = pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet", "Deployment"])
@@ -56,7 +60,7 @@ def test_a_clear_edit_rolls_as_if_it_were_applied(kind, edit, caplog):
     assert result.pods
     assert (len(result.pods), result.workloads) == (len(applied.pods), applied.workloads)
     assert result.problems.keys() == applied.problems.keys()
-    assert "counts as edited, and rolls" in caplog.text
+    assert "counts as edited" in caplog.text
 
 
 @KINDS
@@ -97,6 +101,7 @@ def as_manifest(obj):
         lambda spec: spec["tolerations"].append({"key": "spot", "operator": "Exists"}),
         lambda spec: spec.setdefault("nodeSelector", {}).update({"kubernetes.io/os": "linux"}),
         container(image="mirror.local:5000/example.com/app:1"),
+        container(image="127.0.0.1:31999/app:1-zarf-3793515731"),
         container(image=f"example.com/app@sha256:{'0' * 64}"),
     ],
 )
@@ -110,13 +115,70 @@ def test_a_webhook_rolls_nothing(kind, webhook, applied, caplog):
 
 
 @KINDS
-@pytest.mark.parametrize("sign", ["annotation", "last applied"])
+@pytest.mark.parametrize("sign", ["annotation", "last applied", "generation"])
 def test_an_autoscaler_of_requests_rolls_nothing(kind, sign):
     dump = Dump(kind, applied=sign == "last applied")
     for pod in dump.pods:
         container(resources={"requests": {"cpu": "7m"}})(pod["spec"])
         pod["metadata"]["annotations"] = {"vpaUpdates": "Pod resources updated"} if sign == "annotation" else {}
+        pod["metadata"]["generation"] = 2 if sign == "generation" else 1
     assert dump.made() == (0, "")
+
+
+@KINDS
+def test_a_template_that_is_as_last_applied_is_not_edited(kind):
+    dump = Dump(kind, applied=True)
+    for pod in dump.pods:
+        container(image="example.com/app:1-fips")(pod["spec"])
+    assert dump.made() == (0, "")
+
+
+def test_a_last_applied_file_without_requests_explains_none():
+    dump = Dump("StatefulSet")
+    container(resources={})(dump.spec)
+    dump.workload["metadata"]["annotations"][LAST_APPLIED] = json.dumps({"spec": dump.workload["spec"]})
+    container(resources=HUGE)(dump.spec)  # by `kubectl set resources`, and a webhook cuts them down
+    for pod in dump.pods:
+        container(resources={"requests": {"cpu": "7m"}})(pod["spec"])
+    assert not dump.made()[0]
+
+
+def test_an_image_that_was_set_on_the_pods_rolls_nothing():
+    dump = Dump("StatefulSet")
+    for pod in dump.pods:
+        container(image="example.com/app:2")(pod["spec"])
+        pod["metadata"]["generation"] = 2
+    assert not dump.made()[0]
+
+
+def test_a_toleration_that_admission_has_merged_into_a_wider_one():
+    dump = Dump("StatefulSet")
+    dump.spec["tolerations"] = [{"key": "spot", "value": "yes", "effect": "NoSchedule"}]
+    for pod in dump.pods:
+        pod["spec"]["tolerations"].append({"key": "spot", "operator": "Exists"})
+    assert dump.made() == (0, "")
+
+
+def test_a_deployment_whose_rollout_has_made_no_pod_is_not_edited():
+    dump = Dump("Deployment")
+    container(image="example.com/app:2")(dump.spec)
+    del dump.workload["status"]["updatedReplicas"]
+    assert dump.made() == (0, "")
+
+
+def test_a_doubt_fails_no_other_change_and_no_snapshot(caplog):
+    dump = Dump("DaemonSet")
+    container(resources=HUGE)(dump.spec)
+    assert dump.name in labctl.simulate(dump.objects).problems
+    snapshot = header.saved_without_config(dump.objects, "1.34", {})
+    for sources, change in (
+        ([dump.objects, deployment("other", 0)], {}),
+        ([dump.objects, node("spare")], {"lose": "spare"}),
+        ([snapshot], {}),
+    ):
+        caplog.clear()
+        assert dump.name not in labctl.simulate(*sources, **change).problems
+        assert "differ in requests" in caplog.text
 
 
 @KINDS
@@ -126,3 +188,10 @@ def test_the_new_pods_get_the_injected_sidecar(kind):
     for pod in dump.pods:
         pod["spec"]["containers"].append(SIDECAR | {"resources": HUGE})
     assert "Insufficient cpu" in dump.made()[1]
+
+
+def test_a_template_from_a_pod_loses_only_what_was_merged_into_its_selector():
+    own, merged = {"key": "tenant", "operator": "Exists"}, {"key": "tenant", "operator": "NotIn", "values": ["a"]}
+    term = {"topologyKey": "zone", "mismatchLabelKeys": ["tenant"]}
+    stored = convert(term | {"labelSelector": {"matchExpressions": [own, merged]}}, PodAffinityTerm)
+    assert plain(stored) == term | {"labelSelector": {"matchExpressions": [own]}}

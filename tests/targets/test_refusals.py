@@ -102,6 +102,9 @@ FORM = [
 ALLOWED = [
     workload("Deployment", {"restartPolicy": "Always"}, strategy=rolling(maxSurge="200%", maxUnavailable="100%")),
     workload("Job", {"restartPolicy": "OnFailure", "activeDeadlineSeconds": 5}, completionMode="Indexed"),
+    workload("Job", name="x" * 64, manualSelector=True, selector=SELECTOR, suspend=True),
+    workload("StatefulSet", name="unlimited", replicas=0, revisionHistoryLimit=-1),
+    made("PodDisruptionBudget", "Any:Name", spec={"minAvailable": 1}),
     workload(
         "StatefulSet",
         {"containers": [CONTAINER | {"volumeMounts": [MOUNT]}]},
@@ -133,7 +136,7 @@ def test_the_api_server_refuses_them(space):
 
 def test_what_comes_close_is_allowed(space, caplog):
     for obj in ALLOWED:
-        if obj["kind"] == "Pod" or space.target.name != "sim":
+        if obj["kind"] in ("Pod", "PodDisruptionBudget") or space.target.name != "sim":
             space.api.create(amended(obj, metadata={"namespace": space.name}))
         assert not labctl.simulate([node("a"), obj]).problems
     assert "refuse" not in caplog.text
@@ -180,6 +183,6 @@ def test_what_a_server_has_stored_is_not_judged():
 def test_nothing_new_in_a_terminating_namespace(obj):
     namespace = made("Namespace", status={"phase": "Terminating"})
     cluster, obj = [node("a"), amended(namespace, metadata={"uid": "u"})], amended(obj, metadata={"namespace": "x"})
-    with pytest.raises(InputError, match="unable to create new content in namespace x because it is being terminated"):
+    with pytest.raises(InputError, match=r"^the given objects: .* in namespace x because it is being terminated"):
         labctl.simulate(cluster, obj)
     labctl.simulate(cluster, amended(obj, metadata={"uid": "v"}))

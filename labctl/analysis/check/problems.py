@@ -40,10 +40,11 @@ def of_pods(files: Files, engine: Engine, reasons: Mapping[str, str], unmodelled
     return found | {key: f"not modelled: {why}" for key, why in unmodelled.items() if key not in files.stored_pending}
 
 
-def of_input(files: Files, at_rest: Cluster) -> dict[str, str]:
+def of_input(files: Files, at_rest: Cluster, *, only_files: bool) -> dict[str, str]:
     found = {kind: f"the snapshot lacks this kind ({why})" for kind, why in files.cluster.gaps.unread.items()}
     lacking = sorted(ref for ref in files.applied if not at_rest.objects[ref[0]][ref[1]]["spec"].get("template"))
     found |= files.unjudged | {"/".join(ref): "it has no pod template" for ref in lacking}
+    found |= files.doubts if only_files else {}
     return {subject: f"cannot be judged: {why}" for subject, why in found.items()}
 
 

@@ -23,7 +23,7 @@ from labctl.progress import Progress
 from labctl.scheduler.framework.interface import points_by_name
 
 MOST_NOTES = 5
-_ROLLS = "so it counts as edited, and rolls"
+_EDITED = "so it counts as edited"
 _MAY_BE_EDITED = (
     "by an edit or a webhook, and nothing rolls. If you edited it, remove its uid. If not, give its manifest too"
 )
@@ -71,7 +71,10 @@ def read(
     _note_unknown(found.cluster, progress)
     passed.note_unread(unread, progress)
     refused.warn(progress)
-    unjudged |= refused.why | _note_edits(found.edited, progress)
+    unjudged |= refused.why
+    doubts = _note_edits(found.edited, progress)
+    if taken or found.applied - found.edited.keys():  # A snapshot is not for editing, and a manifest is the change.
+        doubts = {}
     if not found.cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
         unjudged["Node"] = "the files hold none"
@@ -80,7 +83,7 @@ def read(
             progress.note("A snapshot keeps almost no annotations, so the plugins see none of its objects' own.")
         baseline = len(configs) > 1 and config_files[0] is None
         configs = plugins.joined(configs, inputs.plugins, binary, found, progress, first_is_baseline=baseline)
-    return found._replace(unjudged=unjudged), configs
+    return found._replace(unjudged=unjudged, doubts=doubts), configs
 
 
 def _header(given: Iterable[files.File]) -> header.Header | None:
@@ -99,14 +102,14 @@ def _header(given: Iterable[files.File]) -> header.Header | None:
 def _note_edits(edited: Mapping[Ref, Edit], progress: Progress) -> dict[str, str]:
     """Gives those that cannot be judged."""
     words = {
-        ref: f"its template and its pods differ in {what}, " + (_ROLLS if rolls else _MAY_BE_EDITED)
-        for ref, (what, rolls) in edited.items()
+        ref: f"its template and its pods differ in {what}, " + (_EDITED if certain else _MAY_BE_EDITED)
+        for ref, (what, certain) in edited.items()
     }
     for ref in list(words)[:MOST_NOTES]:
-        progress.note(f"{'' if edited[ref].rolls else 'warning: '}{'/'.join(ref)}: {words[ref]}.")
+        progress.note(f"{'' if edited[ref].certain else 'warning: '}{'/'.join(ref)}: {words[ref]}.")
     if len(words) > MOST_NOTES:
         progress.note(f"{len(words) - MOST_NOTES:,} more templates differ from their pods.")
-    return {"/".join(ref): why for ref, why in words.items() if not edited[ref].rolls}
+    return {"/".join(ref): why for ref, why in words.items() if not edited[ref].certain}
 
 
 def _note_unknown(cluster: Cluster, progress: Progress) -> None:

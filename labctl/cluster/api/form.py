@@ -23,7 +23,8 @@ _SHAPES = {
     "subdomain": (re.compile(rf"{_LABEL}(?:\.{_LABEL})*"), 253, "'-' or '.'"),
 }
 _NAMED_BY_A_LABEL = ("Namespace", "Service", "StatefulSet")
-_LONGEST_NAME = {"Job": 63, "CronJob": 52}
+_NAMED_FREELY = ("Event", "PodDisruptionBudget")
+_LONGEST_NAME = {"Job": 63, "CronJob": 52}  # since it goes into a label of the pods
 _PORT_NAME_FAULTS = {
     ".{16}": "must be no more than 15 characters",
     "[^-a-z0-9]": "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)",
@@ -99,7 +100,6 @@ class _Workload(Loose, frozen=True):
     template: _Part | None = None
     volume_claim_templates: tuple[_Part, ...] = ()
     min_ready_seconds: Count = 0
-    revision_history_limit: Count = 0
     progress_deadline_seconds: Count = 600
     ttl_seconds_after_finished: Count = 0
 
@@ -114,11 +114,14 @@ def check(obj: Object) -> None:
     """Of any kind. A pod's labels are left to its admission, which sees each set of them once."""
     kind, part = obj["kind"], convert(obj, _Part)
     name = part.metadata.name or (part.metadata.generate_name and f"{part.metadata.generate_name[:58]}x")
-    _check_name(name, "metadata.name", "label" if kind in _NAMED_BY_A_LABEL else "subdomain", _LONGEST_NAME.get(kind))
     _check_namespace(part.metadata.namespace)
     if kind == "Pod":
+        _check_name(name, "metadata.name", "subdomain")
         _check_pod(msgspec.json.encode(part.spec), "spec")
         return
+    if kind not in _NAMED_FREELY:
+        longest = None if part.spec.get("manualSelector") else _LONGEST_NAME.get(kind)
+        _check_name(name, "metadata.name", "label" if kind in _NAMED_BY_A_LABEL else "subdomain", longest)
     validation.check_labels(part.metadata.labels, "metadata.labels")
     if kind == "CronJob":
         _check_cron_job(convert(part.spec, _CronJob, "spec"))

@@ -127,7 +127,6 @@ def _check_budget(budget: Object) -> None:
     spec = convert(budget, Budget).spec
     if spec.min_available is not None and spec.max_unavailable is not None:
         raise FieldError("spec", "minAvailable and maxUnavailable cannot be both set")
-
     _check_percentage(spec.min_available, "spec.minAvailable")
     _check_percentage(spec.max_unavailable, "spec.maxUnavailable")
     one_of("spec.unhealthyPodEvictionPolicy", spec.unhealthy_pod_eviction_policy, "AlwaysAllow", "IfHealthyBudget")

@@ -8,7 +8,7 @@ import msgspec
 from labctl.cluster.api.owners import Owned, Owners, Ref, controller_of
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.controllers.stateful_set import ordinal_of, revision_object
-from labctl.cluster.files import edits, templates
+from labctl.cluster.files import templates
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import plain
@@ -26,8 +26,8 @@ _CAUSES = {
 }
 
 
-def complete(cluster: Cluster, applied: Collection[Ref] = (), *, find_edits: bool = False) -> dict[Ref, edits.Edit]:
-    """`applied` are the controllers that files will put over what is found here. Gives those that may be edited."""
+def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> Owners:
+    """`applied` are the controllers that files will put over what is found here. Gives the owners as they then are."""
     owners = Owners(cluster)
     cluster.on_object.append(owners.object_changed)
     missing = [
@@ -50,9 +50,8 @@ def complete(cluster: Cluster, applied: Collection[Ref] = (), *, find_edits: boo
             if ref[0] in ("StatefulSet", "DaemonSet"):
                 _note_revisions(cluster, owned)
             _note_injected(cluster, owners, owned)
-    edited = edits.settle(cluster, owners) if find_edits else {}
     cluster.on_object.remove(owners.object_changed)
-    return {ref: edit for ref, edit in edited.items() if edit.rolls or ref not in applied}
+    return owners
 
 
 def revision_among(template: Object, pods: Iterable[Pod], cluster: Cluster) -> str | None:

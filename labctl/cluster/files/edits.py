@@ -3,7 +3,7 @@
 Admission adds to a pod, and webhooks also change its requests and where its images come from. Neither is an edit.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -19,22 +19,22 @@ from labctl.kube.objects.kinds import Object, amended, is_stored
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.types import PodSpec
 
-_RESIZED = b'"vpaUpdates"'  # the annotation of a pod whose requests a VerticalPodAutoscaler has set
+_AUTOSCALED = b'"vpaUpdates"'  # the annotation of a pod whose requests a VerticalPodAutoscaler has set
 _CHOSEN_LATER = "auto"  # an image for Istio's webhook to fill in
 
 
 class Edit(NamedTuple):
     what: str  # differs between the template and its pods
-    rolls: bool  # or else a webhook may have done it, and it cannot be judged
+    certain: bool  # or else a webhook may have done it, and nothing rolls
 
 
-def settle(cluster: Cluster, owners: Owners) -> dict[Ref, Edit]:
-    """Find them, and make the pods of those that roll out of date."""
+def settle(cluster: Cluster, owners: Owners, updated_pods: Container[str]) -> dict[Ref, Edit]:
+    """Find them, and make the pods of the certain ones out of date."""
     found = {}
     for ref, top, pods in _up_to_date(cluster, owners):
-        if edit := _edit(cluster, cluster.objects[top[0]][top[1]], pods):
+        if edit := _edit(cluster, cluster.objects[top[0]][top[1]], pods, updated_pods):
             found[top] = edit
-            if edit.rolls:
+            if edit.certain:
                 _outdate(cluster, cluster.objects[ref[0]][ref[1]], pods[0].template)
     return found
 
@@ -47,33 +47,51 @@ def _up_to_date(cluster: Cluster, owners: Owners) -> Iterator[tuple[Ref, Ref, li
             continue
         # A ReplicaSet that the dump has rolls nothing. One that it lacks was given its Deployment's template.
         top = controller_of(obj) if ref[0] == "ReplicaSet" and not is_stored(obj) else ref
-        if top and top[0] != "ReplicaSet" and is_stored(cluster.objects[top[0]].get(top[1], obj)):
-            revision = base.labels_of(template).get(REVISION_LABEL)
-            if pods := [pod for pod in owned if pod.template.labels.get(REVISION_LABEL) == revision]:
-                yield ref, top, pods
+        if not top or top[0] == "ReplicaSet" or not is_stored(cluster.objects[top[0]].get(top[1], obj)):
+            continue
+        revision = base.labels_of(template).get(REVISION_LABEL)
+        pods = [pod for pod in owned.active.values() if pod.template.labels.get(REVISION_LABEL) == revision]
+        if pods and not (top[0] == "Deployment" and _has_only_old_pods(cluster, top)):
+            yield ref, top, pods
 
 
-def _edit(cluster: Cluster, workload: Object, pods: list[Pod]) -> Edit | None:
+def _has_only_old_pods(cluster: Cluster, deployment: Ref) -> bool:
+    """By its own account, as when it was changed while paused, or its new pods are refused."""
+    typed = cluster.get(*deployment, Controller)
+    return bool(typed and typed.status.conditions and not typed.status.updated_replicas)
+
+
+def _edit(cluster: Cluster, workload: Object, pods: list[Pod], updated_pods: Container[str]) -> Edit | None:
     """One pod that is like the template shows that it has been rolled out."""
     edit = None
-    for pod in {id(each.template.spec): each for each in pods}.values():
-        if not (edit := _difference(cluster, workload, pod)):
+    examples = {(id(each.template.spec), each.key in updated_pods): each for each in pods}
+    for (_, updated), pod in examples.items():
+        if not (edit := _difference(cluster, workload, pod, updated)):
             break
     return edit
 
 
-def _difference(cluster: Cluster, workload: Object, pod: Pod) -> Edit | None:
+def _difference(cluster: Cluster, workload: Object, pod: Pod, updated: bool) -> Edit | None:
+    """A pod that has been `updated` in place may have got other requests or another image that way."""
     template = workload["spec"]["template"]
     if templates.made_from(template, pod.template, cluster):
+        return None
+    applied = _last_template(workload)
+    if applied and templates.same(applied, template):
         return None
     if not (made := templates.made(template, pod.template, cluster, stored=True)):
         return None  # it has a field that the model does not know
     if what := _lacking(made.spec, pod.template):
-        return Edit(what, True)
-    what, applied = _unlike(made.spec, pod), _last_template(workload)
-    if applied and _RESIZED not in pod.annotations and templates.made_from(applied, pod.template, cluster):
-        return Edit(what or "spec", True)
-    return Edit(what, False) if what and not (applied and templates.same(applied, template)) else None
+        return Edit(what, not (updated and what == "image"))
+    resized = updated or _AUTOSCALED in pod.annotations
+    requests = {} if resized else _other_requests(made.spec, pod.template.spec)
+    what = "image" if _has_other_images(made.spec, pod.template.spec) else "requests" if requests else ""
+    if applied and not resized and templates.made_from(applied, pod.template, cluster):
+        former = templates.made(applied, pod.template, cluster)
+        asked = _requests(former.spec) if former else {}
+        if all(asked.get(key) == amount for key, amount in requests.items()):
+            return Edit(what or "spec", True)
+    return Edit(what, False) if what else None
 
 
 def _last_template(workload: Object) -> Object | None:
@@ -87,39 +105,61 @@ def _last_template(workload: Object) -> Object | None:
 
 
 def _lacking(ours: PodSpec, pod: Template) -> str:
-    """What of the template the pod lacks, where no webhook would have taken it away."""
-    theirs = {each.name: each for each in (*pod.spec.containers, *pod.spec.init_containers)}
-    for each in (*ours.containers, *ours.init_containers):
-        if each.name not in theirs:
+    """What of the template the pod lacks, where a webhook would hardly have taken it away."""
+    theirs = _images(pod.spec)
+    for name, image in _images(ours).items():
+        if name not in theirs:
             return "containers"
-        mine, other = _versions(each.image), _versions(theirs[each.name].image)
-        if each.image != _CHOSEN_LATER and any(a and b and a != b for a, b in zip(mine, other, strict=True)):
+        if image != _CHOSEN_LATER and _is_other_version(_Image.of(image), _Image.of(theirs[name])):
             return "image"
     return templates.placement_lacking(ours, pod)
 
 
-def _unlike(ours: PodSpec, pod: Pod) -> str:
-    """What either an edit or a webhook may have changed."""
-    theirs = {each.name: each for each in (*pod.template.spec.containers, *pod.template.spec.init_containers)}
-    for each in (*ours.containers, *ours.init_containers):
-        other = theirs[each.name]
-        if each.image != _CHOSEN_LATER and not _repository(other.image).endswith(_repository(each.image)):
-            return "image"
-        asked, has = (resources.in_milli(one.resources.requests).items() for one in (each, other))
-        if not asked <= has and _RESIZED not in pod.annotations:
-            return "requests"
-    return ""
+class _Image(NamedTuple):
+    path: str  # a mirror has its own
+    name: str
+    tag: str
+    digest: str
+
+    @classmethod
+    def of(cls, image: str) -> "_Image":
+        rest, _, digest = image.partition("@")
+        path, _, rest = rest.rpartition("/")
+        name, _, tag = rest.partition(":")
+        return cls(path, name, tag or ("" if digest else "latest"), digest)
 
 
-def _repository(image: str) -> str:
-    """Its last part only, since a mirror has a path of its own."""
-    return image.partition("@")[0].rpartition("/")[2].partition(":")[0]
+def _is_other_version(ours: _Image, theirs: _Image) -> bool:
+    """A webhook may put a digest in a tag's place, and a mirror may add to the tag."""
+    if ours.digest and theirs.digest:
+        return ours.digest != theirs.digest
+    mirrored = ours.path != theirs.path and theirs.tag.startswith(f"{ours.tag}-")
+    return bool(ours.tag and theirs.tag) and ours.tag != theirs.tag and not mirrored
 
 
-def _versions(image: str) -> tuple[str, str]:
-    """The tag and the digest. A webhook may put the one in the other's place."""
-    name, _, digest = image.partition("@")
-    return name.rpartition("/")[2].partition(":")[2] or ("" if digest else "latest"), digest
+def _has_other_images(ours: PodSpec, pod: PodSpec) -> bool:
+    theirs = _images(pod)
+    chosen = {name: image for name, image in _images(ours).items() if image != _CHOSEN_LATER}
+    return not all(_Image.of(theirs[name]).name.endswith(_Image.of(image).name) for name, image in chosen.items())
+
+
+def _images(spec: PodSpec) -> dict[str, str]:
+    return {each.name: each.image for each in (*spec.containers, *spec.init_containers)}
+
+
+def _requests(spec: PodSpec) -> dict[tuple[str, str], int]:
+    """By container and resource."""
+    return {
+        (each.name, resource): amount
+        for each in (*spec.containers, *spec.init_containers)
+        for resource, amount in resources.in_milli(each.resources.requests).items()
+    }
+
+
+def _other_requests(ours: PodSpec, pod: PodSpec) -> dict[tuple[str, str], int | None]:
+    """What the pod has, where the template asks for another amount."""
+    has = _requests(pod)
+    return {key: has.get(key) for key, amount in _requests(ours).items() if has.get(key) != amount}
 
 
 def _outdate(cluster: Cluster, owner: Object, pod: Template) -> None:

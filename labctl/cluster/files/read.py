@@ -12,9 +12,8 @@ from labctl.cluster.api import validation
 from labctl.cluster.api.owners import Ref, controller_of
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.store import MOST_PODS, ref_of
-from labctl.cluster.files import autoscalers, dump, unseen
+from labctl.cluster.files import autoscalers, dump, edits, unseen
 from labctl.cluster.files.autoscalers import Autoscaler
-from labctl.cluster.files.edits import Edit
 from labctl.errors import ApiError
 from labctl.kube.admission import MissingClass, admit
 from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
@@ -51,8 +50,9 @@ class Files(NamedTuple):
     stored_pending: set[str] = set()  # the pods that were Pending before anything was applied
     autoscalers: list[Autoscaler] = []  # those that are applied, or whose workload is
     cron_jobs: list[Object] = []  # those that are applied
-    edited: dict[Ref, Edit] = {}  # stored workloads whose template differs from that of their up-to-date pods
+    edited: dict[Ref, edits.Edit] = {}  # stored workloads whose template differs from that of their up-to-date pods
     unjudged: dict[str, str] = {}  # what was to be applied, but could not be read as a change, with the reason
+    doubts: dict[str, str] = {}  # the same for what may have been edited, which counts where nothing else is changed
 
     def scheduler_names(self) -> set[str]:
         """Those that the pending pods ask for, and the applied controllers' templates."""
@@ -79,7 +79,7 @@ def read_files(
                 elif bears_on_scheduling(obj):
                     reader.take(_named(obj, namespace, serials), source)
                 elif (obj["kind"], str(obj.get("apiVersion")).partition("/")[0]) in _SCALERS:
-                    reader.take_scaler(_named(obj, namespace, serials))
+                    reader.take_scaler(_named(obj, namespace, serials), source)
             except FieldError as error:
                 raise blame(error, source, describe(obj)) from None
     return reader.finish(saved)
@@ -94,8 +94,7 @@ class _Reader:
         self._applied_nodes: dict[str, tuple[str, bytes]] = {}  # as JSON, which is a tenth of the size
         self._applied: list[tuple[str, Object]] = []
         self._autoscalers: dict[tuple[str, str], Autoscaler] = {}
-        self._cron_jobs: list[Object] = []
-        self._terminating: set[str] = set()  # namespaces
+        self._cron_jobs: list[tuple[str, Object]] = []
 
     def take(self, obj: Object, source: str) -> None:
         """Of any kind but Pod."""
@@ -134,12 +133,12 @@ class _Reader:
         elif other is not entry or len(self._pods) > MOST_PODS:
             _check_new(other is not entry, len(self._pods) - 1, MOST_PODS)
 
-    def take_scaler(self, obj: Object) -> None:
+    def take_scaler(self, obj: Object, source: str) -> None:
         if obj["kind"] == autoscalers.KIND:
             found = convert(obj, Autoscaler)
             self._autoscalers[found.metadata.namespace or "default", found.metadata.name] = found
         elif not is_stored(obj):
-            self._cron_jobs.append(obj)
+            self._cron_jobs.append((source, obj))
 
     def finish(self, saved: bool) -> Files:
         """Policies reach every pod, wherever in the files they stand."""
@@ -155,13 +154,15 @@ class _Reader:
         updates += [Update(source, msgspec.json.decode(json), False) for source, json in over_stored]
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending = self._admit_pods()
-        edited = dump.complete(cluster, applied, find_edits=saved)
-        applied |= {ref for ref, edit in edited.items() if edit.rolls}
+        owners = dump.complete(cluster, applied)
+        found = edits.settle(cluster, owners, self._pod_reader.updated) if saved else {}
+        edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}
+        applied |= {ref for ref, edit in edited.items() if edit.certain}
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
         updates += [Update(each[2], self._pod(name, *each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
         scaling = [each for each in self._autoscalers.values() if not each.metadata.uid or each.target in applied]
-        return Files(cluster, updates, applied, stored_pending, scaling, self._cron_jobs, edited)
+        return Files(cluster, updates, applied, stored_pending, scaling, [obj for _, obj in self._cron_jobs], edited)
 
     def _is_edited_copy(self, obj: Object) -> bool:
         """As `kubectl get -o yaml` and an editor give: a workload that the cluster has, with another spec."""
@@ -185,8 +186,6 @@ class _Reader:
 
     def _admit(self, obj: Object, quotas: Quotas) -> None:
         objects, (kind, name) = self._cluster.objects, ref_of(obj)
-        if name not in objects[kind]:
-            self._check_namespace(name.rpartition("/")[0])
         if kind in _READ_FIRST:
             if (old := objects[kind].get(name)) and is_stored(old):
                 validation.check_immutable(old, obj | {"metadata": old["metadata"]})
@@ -196,19 +195,19 @@ class _Reader:
             quotas.object_changed(kind, name, None, admitted)
 
     def _check_namespaces(self) -> None:
-        """Nothing new may go in one that is being deleted. Other kinds are checked as they are admitted."""
-        namespaces = self._cluster.objects["Namespace"]
-        self._terminating = {name for name, obj in namespaces.items() if _is_terminating(obj)}
-        for name, (draft, _, source) in self._pods.items() if self._terminating else ():
-            if not draft.stored:
-                self._check_namespace(draft.namespace, source, f"Pod {name}")
-        for obj in self._cron_jobs if self._terminating else ():
+        """Nothing new may go in one that is being deleted."""
+        objects = self._cluster.objects
+        if not (terminating := {name for name, obj in objects["Namespace"].items() if _is_terminating(obj)}):
+            return
+        new = [(source, "Pod", name) for name, (draft, _, source) in self._pods.items() if not draft.stored]
+        new += [(source, *ref_of(obj)) for source, obj in self._applied if key(obj) not in objects[obj["kind"]]]
+        for source, obj in self._cron_jobs:
             with suppress(FieldError):  # one with no name fails the check
-                self._check_namespace(convert(obj, Named).metadata.namespace or "default", "", describe(obj))
-
-    def _check_namespace(self, namespace: str, source: str = "", what: str = "") -> None:
-        if namespace in self._terminating:
-            raise blame(FieldError("", validation.namespace_is_terminating(namespace)), source, what)
+                metadata = convert(obj, Named).metadata
+                new.append((source, "CronJob", f"{metadata.namespace or 'default'}/{metadata.name}"))
+        for source, kind, name in new:
+            if (namespace := name.rpartition("/")[0]) in terminating:
+                raise blame(FieldError("", validation.namespace_is_terminating(namespace)), source, f"{kind} {name}")
 
     def _put(self, obj: Object, source: str) -> None:
         self._cluster.sources[obj["kind"], key(obj)] = source

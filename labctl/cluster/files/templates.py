@@ -39,7 +39,7 @@ _DEFAULTS = {
 }
 _USERS_KEYS = ("labels", "annotations", "matchLabels", "nodeSelector")
 _PLACING = (
-    *("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"),
+    *("nodeSelector", "affinity", "topologySpreadConstraints"),
     *("schedulerName", "priorityClassName", "runtimeClassName"),
 )
 _SELECTING_ALL = ("labelSelector", "namespaceSelector")  # when empty
@@ -83,10 +83,12 @@ def made(template: Object, pod: Template, cluster: Cluster, *, stored: bool = Fa
 
 def placement_lacking(ours: PodSpec, pod: Template) -> str:
     """A field that decides placement, if the pod lacks some of what `ours` has in it."""
+    # The DaemonSet controller replaces tolerations that run out, and admission drops one in favour of a wider one.
+    lasting = (each for each in ours.tolerations if each.toleration_seconds is None)
+    if not all(any(_covers(other, each) for other in pod.spec.tolerations) for each in lasting):
+        return "tolerations"
     given, has = (_normal_value("", plain(spec)) for spec in (ours, pod.spec))
-    # The DaemonSet controller replaces a pod's required node affinity, and those of its tolerations that run out.
-    given["tolerations"] = [each for each in given.get("tolerations", ()) if "tolerationSeconds" not in each]
-    if pod.owner and pod.owner.kind == "DaemonSet":
+    if pod.owner and pod.owner.kind == "DaemonSet":  # whose controller replaces this
         given.get("affinity", {}).get("nodeAffinity", {}).pop("requiredDuringSchedulingIgnoredDuringExecution", None)
     for field in _PLACING:
         if given.get(field) and not _within(given[field], has.get(field)):
@@ -133,6 +135,11 @@ def _may_be_admitted(toleration: Toleration, pod: Template) -> bool:
     """By the API server or the DaemonSet controller, for an extended resource, or for a RuntimeClass."""
     key = toleration.key
     return key.startswith("node.kubernetes.io/") or key in pod.demand.requests or bool(pod.spec.runtime_class_name)
+
+
+def _covers(wider: Toleration, other: Toleration) -> bool:
+    values = wider.operator == "Exists" or (other.operator != "Exists" and wider.value == other.value)
+    return wider.key in ("", other.key) and wider.effect in ("", other.effect) and values
 
 
 def _has_containers(theirs: tuple[Container, ...], ours: tuple[Container, ...]) -> bool:

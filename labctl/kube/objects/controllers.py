@@ -92,6 +92,7 @@ class _Spec(Loose, frozen=True):
 class _Status(Loose, frozen=True):
     succeeded: Count = 0
     failed: Count = 0
+    updated_replicas: Count = 0
     current_revision: str = ""
     update_revision: str = ""
     conditions: tuple[Condition, ...] = ()

@@ -109,9 +109,10 @@ def plain(value: Any) -> Any:
     fields = ((key, getattr(value, name), default) for name, key, default in _fields(type(value)))
     obj = {key: plain(each) for key, each, default in fields if each != default}
     # The API server merges these keys into the selector, and refuses a new pod that has them in both places.
-    merged = (*obj.get("matchLabelKeys", ()), *obj.get("mismatchLabelKeys", ()))
+    merged = [(key, "In") for key in obj.get("matchLabelKeys", ())]
+    merged += [(key, "NotIn") for key in obj.get("mismatchLabelKeys", ())]
     if merged and (listed := obj.get("labelSelector", {}).get("matchExpressions")):
-        obj["labelSelector"]["matchExpressions"] = [each for each in listed if each["key"] not in merged]
+        obj["labelSelector"]["matchExpressions"] = [e for e in listed if (e["key"], e["operator"]) not in merged]
     return obj
 
 

@@ -162,6 +162,7 @@ class PodReader:
         self._last: _ReadSpec | None = None
         self._draft: Draft | None = None
         self.drafts: dict[Draft, Draft] = {}  # equal ones are one object
+        self.updated: set[str] = set()  # the running pods whose spec has been changed, as by a resize
 
     def read(self, obj: Object) -> tuple[str, Draft, PodStatus] | None:
         """None for a pod that has finished, and so counts for nothing."""
@@ -171,10 +172,12 @@ class PodReader:
             spec = self._last = _read_spec(pod.spec)
         if status.phase in ("Succeeded", "Failed"):
             return None
+        namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
         if not (metadata.uid and spec.node):  # a running pod from a dump is spelt right, however new its cluster
             spelling.check(obj, spelling.POD, "")
             spelling.check(obj["metadata"], spelling.POD_METADATA, "metadata")
-        namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
+        elif metadata.generation > 1:
+            self.updated.add(f"{namespace}/{metadata.name}")
         reported = status.container_statuses or status.init_container_statuses or status.resources
         draft = Draft(
             spec.outline,

@@ -110,7 +110,8 @@ _controller = _only(
         volumeClaimTemplates=_claim,
     ),
     status=_only(
-        "active failed replicas succeeded completionTime observedGeneration currentRevision updateRevision",
+        "active failed replicas succeeded completionTime observedGeneration currentRevision updateRevision"
+        " updatedReplicas",
         conditions=_conditions,
     ),
 )

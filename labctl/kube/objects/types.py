@@ -39,6 +39,7 @@ class Meta(Loose, frozen=True):
     name: Name
     namespace: str = ""
     uid: str = ""
+    generation: int = 0
     labels: dict[str, str] = {}
     annotations: dict[str, Any] = {}
     owner_references: tuple[Owner, ...] = ()

@@ -14,6 +14,7 @@ from tests.cluster.test_apply import dumped, result_of
 from tests.scheduler.build import container, controller, make, node, pod
 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "2Gi"}}}
+DEFAULTS = config.default(DEFAULT)
 BY_CLASS = {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": ["high"]}]}
 
 
@@ -79,7 +80,7 @@ def test_freed_room_goes_past_a_pod_that_is_too_large_and_one_that_lacks_somethi
 def test_freed_room_is_noticed_after_a_change_to_a_quota_elsewhere(resource):
     quota = make("ResourceQuota", "q", spec={"hard": {resource: 1}})
     given = [node("n"), quota, controller("ReplicaSet", "first", replicas=1)]
-    run = Run(read_files([("", given)], DEFAULT), config.default(DEFAULT)).answer()
+    run = Run(read_files([("", given)], DEFAULT), DEFAULTS).answer()
     store = run.engine.store
     store.create(controller("Deployment", "second", replicas=1))
     run.schedule()
@@ -90,6 +91,14 @@ def test_freed_room_is_noticed_after_a_change_to_a_quota_elsewhere(resource):
         store.delete_pod(each)
     run.schedule()
     assert not run.failures()
+
+
+def test_a_waiter_whose_quota_no_longer_limits_that_resource_goes_on():
+    quota = make("ResourceQuota", "q", spec={"hard": {"pods": 1}})
+    run = Run(read_files([("", [node("n"), quota, controller("ReplicaSet", "web", replicas=3)])], DEFAULT), DEFAULTS)
+    run.to_rest().engine.store.put(amended(quota, spec={"hard": {"pods": None, "cpu": "200m"}}))
+    run.schedule()
+    assert len(run.cluster.pods) == 2
 
 
 def reporting(used, **hard):

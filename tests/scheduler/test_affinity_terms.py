@@ -9,7 +9,7 @@ from benchmarks import shapes
 from labctl.kube.objects import selectors
 from labctl.kube.objects.kinds import amended
 from labctl.kube.objects.pods import Term
-from tests.scheduler.build import HOSTNAME, ZONE, make, node, pod
+from tests.scheduler.build import HOSTNAME, ZONE, make, node, pod, scheduler
 
 REQUIRED, PREFERRED = (f"{each}DuringSchedulingIgnoredDuringExecution" for each in ("required", "preferred"))
 HAS_TENANT = {"key": "tenant", "operator": "Exists"}
@@ -73,3 +73,13 @@ def test_a_term_counts_in_parts_as_it_does_whole(monkeypatch):
     monkeypatch.setattr(selectors, "MOST_EXCLUSIONS", 0)
     assert in_parts == answers()
     assert any(simulation.evicted for simulation, _ in in_parts)
+
+
+def test_a_key_that_is_first_asked_for_late_still_sees_an_earlier_pod_go():
+    first = pod("first", metadata={"labels": {"tenant": "a"}}, nodeName="a")
+    model = scheduler([node("a"), node("b"), first])
+    rule = {"topologyKey": HOSTNAME, "labelSelector": {"matchExpressions": [HAS_TENANT]}}
+    model.update(pod("shy", affinity={"podAntiAffinity": {REQUIRED: [rule]}}))
+    assert model.explain("default/shy").feasible == ["b"]
+    model.remove(first)
+    assert model.explain("default/shy").feasible == ["a", "b"]

@@ -3,10 +3,12 @@
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
+from labctl.kube import config
 from labctl.plugin import Wait, error, unschedulable
 from labctl.scheduler.effects import Attempt, Evict
-from tests.scheduler.build import node, outcome, pod, scheduler
+from tests.scheduler.build import Model, cluster, controller, node, outcome, pod, scheduler
 
 
 def times(model, name="p"):
@@ -132,3 +134,15 @@ def test_a_pod_whose_bind_failed_is_forgotten_and_tried_again():
     assert next(model.step(model.engine.clock.now)).pod == "default/p"
     model.forget("default/p")
     assert outcome(model.run(2)) == [("q", "n"), ("p", None)]
+
+
+def test_the_pods_of_a_gated_template_all_stay_out_of_a_new_queue():
+    model = scheduler([node("n"), controller("ReplicaSet", "web", {"schedulingGates": [{"name": "g"}]}, replicas=3)])
+    assert (len(model.queue.gated), model.run()) == (3, [])
+
+
+def test_a_new_scheduler_knows_of_each_nomination_among_like_pods():
+    made = cluster([node("n"), controller("ReplicaSet", "web", replicas=3)])
+    last = list(made.pods.values())[-1]
+    made.set_pod(last, replace(last, nominated="n"))
+    assert Model(made, config.default(made.release), made.release).cache.nominator.nodes == {last.key: "n"}

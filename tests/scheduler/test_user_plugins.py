@@ -3,6 +3,7 @@
 import inspect
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from labctl.course.pluginfile import plugins_in
@@ -201,3 +202,16 @@ class A(_Base):
 """
     assert [(name, cls.weight) for name, cls in loaded(source).items()] == [("A", 2)]
     assert loaded(source.replace("= 2", "= 3"))["A"].weight == 3
+
+
+def test_a_filters_own_mask_is_not_changed_for_a_nominated_pod():
+    refused = np.array([True, False, False])
+
+    class Fixed:
+        def filter(self, pod, nodes):
+            return [(refused[nodes.index], "refused")]
+
+    waiting = pod("waiting", 4, status={"nominatedNodeName": "b"})
+    objects = [node("a"), node("b"), node("c"), pod("first"), pod("second"), waiting]
+    assert [attempt.node for attempt in model(objects, Fixed).run()] == ["c", "c", "b"]
+    assert refused.tolist() == [True, False, False]

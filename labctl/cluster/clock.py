@@ -46,11 +46,11 @@ class Clock:
         return self._timers[0][0] if self._timers else math.inf
 
     def run_due(self) -> None:
-        """Do all that is due by now, and all that this makes due."""
+        """Do all that is due by now, and all that this makes due. Timers fire once the queue is empty."""
         while self.next_due() <= self.now:
-            while self._timers and self._timers[0][0] <= self.now:
-                self.soon(*heapq.heappop(self._timers)[2:])
             while self._queue:
                 work, key = item = self._queue.popleft()
                 self._queued.remove(item)
                 work(key)
+            while self._timers and self._timers[0][0] <= self.now:
+                self.soon(*heapq.heappop(self._timers)[2:])

@@ -23,12 +23,16 @@ class NodeController:
         """Files with no node at all say nothing about any."""
         if self._cluster.nodes:
             self._changed |= {pod.node for pod in self._cluster.pods.values()} - self._cluster.nodes.keys() - {""}
-            self._store.clock.soon(self._sync, "")
+            self._sync_next()
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old and (new is None or _evicting(old) != _evicting(new)):
             self._changed.add(old.name)
-            self._store.clock.soon(self._sync, "")
+            self._sync_next()
+
+    def _sync_next(self) -> None:
+        """Other controllers answer a node's change before its pods go, so the quota that this frees is not theirs."""
+        self._store.clock.after(0, self._sync, "")
 
     def _sync(self, _: str) -> None:
         changed, self._changed, clock = self._changed, set(), self._store.clock

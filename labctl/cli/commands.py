@@ -85,6 +85,13 @@ class Command(TyperCommand):
 class OnDemand(TyperGroup):
     """A group that lists placeholders, and swaps in the real command once one is chosen."""
 
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        own = self.name if self.name in GROUPS else ""
+        summaries = {words.rpartition(" "): summary for words, (_, summary) in COMMANDS.items()}
+        listed = {name: TyperCommand(name, help=text) for (group, _, name), text in summaries.items() if group == own}
+        self.commands = {**listed, **self.commands}
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, placeholder, rest = super().resolve_command(ctx, args)
         words = f"{self.name} {name}" if self.name in GROUPS else name
@@ -98,9 +105,5 @@ class OnDemand(TyperGroup):
 
 
 def register(app: typer.Typer) -> None:
-    groups = {name: typer.Typer(cls=OnDemand, no_args_is_help=True, help=summary) for name, summary in GROUPS.items()}
-    for words, (_, summary) in COMMANDS.items():
-        group, _, name = words.rpartition(" ")
-        groups.get(group, app).command(name, help=summary)(lambda: None)
-    for name, commands in groups.items():
-        app.add_typer(commands, name=name)
+    for name, summary in GROUPS.items():
+        app.add_typer(typer.Typer(cls=OnDemand, no_args_is_help=True, help=summary), name=name)

@@ -8,7 +8,7 @@ from labctl.kube import config
 from labctl.kube.config.registry import FOR_POD_GROUPS
 from labctl.kube.objects.pods import Template
 from labctl.kube.versions.releases import Release
-from labctl.scheduler.framework.interface import METHODS, Bind, Plugin, PreEnqueue, QueueSort, points_of
+from labctl.scheduler.framework.interface import METHODS, Bind, Plugin, PreEnqueue, QueueSort, points_by_name
 from labctl.scheduler.framework.user import UserClass
 from labctl.scheduler.plugins import PLUGINS
 
@@ -20,6 +20,7 @@ NEED_EARLIER_POINT = {
     ),
     ("preScore", "score"): ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
 }
+_STOCK_POINTS = points_by_name(PLUGINS)
 
 
 class Profile:
@@ -31,7 +32,7 @@ class Profile:
         self.percentage = whole.percentage_of_nodes_to_score if own is None else own
         self.args = given.args
         self.weights = dict(given.plugins["score"])
-        served = {name: points_of(cls) for name, cls in known.items()}
+        served = _STOCK_POINTS | points_by_name(extra)
         self.points = {
             point: [name for name, _ in given.plugins[point] if point in served.get(name, ())] for point in METHODS
         }

@@ -70,6 +70,7 @@ class _Daemons:
         self.unsuited: set[str] = set()  # those that have a pod all the same
         self.busy: set[str] = set()  # those that count against maxUnavailable, or against maxSurge
         self.outdated: dict[str, Pod] = {}  # those that have just an old pod, which is Ready
+        self.unready: dict[str, Pod] = {}  # or which is not, and so goes at once
         owned.changed = {pod.key: pod for pod in owned}
 
 
@@ -95,15 +96,18 @@ class DaemonSetController(WorkloadController):
         surge = scaled(limits.max_surge, 0, len(daemons.suited), math.ceil) if rolling else 0
         lacking = [node for node in daemons.stale if self._review(daemons, node, rolling, bool(surge))]
         daemons.stale = dict.fromkeys(lacking)
+        self._create(obj, daemons, owned, lacking)  # as upstream, nothing is rolled while one of these is refused
+        self._delete(list(daemons.unready.values()))
         if surge and daemons.outdated:
-            lacking += self._surge(daemons, owned, surge)
+            self._create(obj, daemons, owned, self._surge(daemons, owned, surge))
         elif rolling and daemons.outdated:
             allowed = max(scaled(limits.max_unavailable, 1, len(daemons.suited), math.ceil), 1)
             self._delete([daemons.outdated[node] for node in self._some(daemons.outdated, allowed - len(daemons.busy))])
-        for node in lacking:
-            made = base.pod_of(
-                obj, obj["spec"]["template"] | {"spec": daemons.spec}, {REVISION_LABEL: daemons.revision}
-            )
+
+    def _create(self, obj: Object, daemons: _Daemons, owned: Owned, nodes: list[str]) -> None:
+        for node in nodes:
+            template = obj["spec"]["template"] | {"spec": daemons.spec}
+            made = base.pod_of(obj, template, {REVISION_LABEL: daemons.revision})
             made["spec"] = _pinned(made["spec"], node)
             self.store.create_pods(made, islice(self.store.generated_names(owned.ref[1]), 1))
 
@@ -135,6 +139,7 @@ class DaemonSetController(WorkloadController):
         new = [pod for pod in active if pod.template.labels.get(REVISION_LABEL, "") == daemons.revision]
         old = [pod for pod in active if pod not in new]
         daemons.outdated.pop(name, None)
+        daemons.unready.pop(name, None)
         daemons.busy.discard(name)
         if not (node and suits(daemons.typed, node, running=True)):
             self._delete([pod for pod in active if node or not pod.node])
@@ -152,8 +157,10 @@ class DaemonSetController(WorkloadController):
         spared = rolling and old and not new and not self.cluster.release.unready_daemons_count
         if (suited or pods) and not (len(active) == 1 and (new_ready or old_ready or spared)):
             daemons.busy.add(name)
-        if old and (new or (rolling and not old_ready)):
+        if old and new:
             self._delete(old)
+        elif old and rolling and not old_ready:
+            daemons.unready[name] = old[0]
         return suited and not pods
 
     def _some(self, nodes: dict[str, Pod], count: int) -> list[str]:

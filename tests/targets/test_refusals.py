@@ -101,7 +101,7 @@ FORM = [
 ]
 ALLOWED = [
     workload("Deployment", {"restartPolicy": "Always"}, strategy=rolling(maxSurge="200%", maxUnavailable="100%")),
-    workload("Job", {"restartPolicy": "OnFailure", "activeDeadlineSeconds": 5}, completionMode="Indexed"),
+    workload("Job", {"restartPolicy": "OnFailure", "activeDeadlineSeconds": 5}, completionMode="Indexed", suspend=True),
     workload("Job", name="x" * 64, manualSelector=True, selector=SELECTOR, suspend=True),
     workload("StatefulSet", name="unlimited", replicas=0, revisionHistoryLimit=-1),
     made("PodDisruptionBudget", "Any:Name", spec={"minAvailable": 1}),

@@ -31,7 +31,7 @@ _HOMES = {
     "NotModelled": "errors",
     "Simulation": "analysis.simulate",
 }
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = [
     "Answers", "Comparison", "InputError", "Loaded", "Losses", "MoreNodes", "MorePods", "NotModelled", "Simulation",
     "capacity", "compare", "explain", "load", "simulate",

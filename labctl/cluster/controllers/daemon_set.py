@@ -56,6 +56,12 @@ def _pinned(spec: Object, node: str) -> Object:
     return spec | {"nodeName": "", "affinity": affinity | {"nodeAffinity": pinned}}
 
 
+def _never_preempts(owned: Owned) -> bool:
+    """Any other gets its room on a node, however late it comes."""
+    pod = next(iter(owned), None)
+    return pod is not None and pod.template.spec.preemption_policy == "Never"
+
+
 class _Daemons:
     """Where one version of a DaemonSet stands. It is kept up to date node by node, as a rollout takes many syncs."""
 
@@ -90,7 +96,11 @@ class DaemonSetController(WorkloadController):
             daemons.pods[node].pop(key, None)
             if pod := owned.get(key):
                 daemons.pods[node][key] = pod
+        arrived = [name for name in daemons.stale if name not in daemons.suited and not daemons.pods[name]]
         self._find_suited(daemons, inferred=base.INFERRED in typed.metadata.annotations)
+        if daemons.suited.intersection(arrived) and _never_preempts(owned):
+            self.store.clock.defer(self._sync, owned.ref[1])  # the pods that were waiting get a new node first
+            return
         strategy = typed.spec.update_strategy
         rolling, limits = strategy.type != "OnDelete", strategy.rolling_update
         surge = scaled(limits.max_surge, 0, len(daemons.suited), math.ceil) if rolling else 0

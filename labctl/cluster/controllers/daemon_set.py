@@ -163,6 +163,10 @@ class DaemonSetController(WorkloadController):
                 self._delete(old)
             elif old and new:
                 daemons.busy.add(name)
+            elif old and not (suited or old_ready):
+                if not self.cluster.release.daemon_surge_skips_unsuited:
+                    return True
+                daemons.unready[name] = old[0]
             return suited and not new and not old_ready
         spared = rolling and old and not new and not self.cluster.release.unready_daemons_count
         if (suited or pods) and not (len(active) == 1 and (new_ready or old_ready or spared)):

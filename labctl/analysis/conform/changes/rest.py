@@ -138,7 +138,7 @@ class Settler:
 
     def _job_waits(self) -> list[float]:
         """The seconds left of each back-off. These cannot be skipped."""
-        waits = []
+        waits: list[float] = []
         for job in self._mirror.of("Job"):
             spec, uid = job["spec"], job["metadata"]["uid"]
             pods = [pod for pod in self._mirror.of("Pod") if owner_of(pod).get("uid") == uid]
@@ -149,7 +149,7 @@ class Settler:
             lost = max(job["status"].get("failed", 0), self._mirror.lost[uid] + len(pods) - active)
             if lost and active < wanted and not ended:
                 left = JOB_BACK_OFF * 2 ** (lost - 1) + JOB_BATCH - self._unchanged_for(uid, lost)
-                waits += [min(left, 1)] if left > 0 or any(map(standins.is_over, pods)) else []
+                waits += [min(left, 1)] if left > 0 else [1] * any(map(standins.is_over, pods))
         return waits
 
     def _retry_all(self, kubelet: Kubelet) -> bool:

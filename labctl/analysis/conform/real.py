@@ -108,6 +108,8 @@ class _Sitting:
             stage.api.patch(*where(pod), {"status": pod["status"]}, status=True)
 
     def ask(self, pod: Object) -> Answer:
+        if _is_nominee(pod):
+            self._unmark_victims()
         mark = self._log.mark()
         stored = self._create(pod)
         if stored["spec"].get("schedulingGates") or stored["spec"]["schedulerName"] not in self._profiles:
@@ -116,6 +118,14 @@ class _Sitting:
         if not (answer.node and self._case.sequence):
             self._undo(pod, answer, mark)
         return answer
+
+    def _unmark_victims(self) -> None:
+        """A victim that was terminating already keeps its DisruptionTarget, which would make a nominee wait."""
+        for other in self._of_kind("Pod"):
+            if "finalizers" in other["metadata"]:
+                conditions = other.get("status", {}).get("conditions")
+                self._stage.api.patch(*where(other), {"status": {"conditions": conditions}}, status=True)
+        self._await_pods()
 
     def _create(self, pod: Object) -> Object:
         claims = self._stage.claims_of(pod)

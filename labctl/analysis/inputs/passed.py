@@ -67,13 +67,14 @@ def noting(file: File, progress: Progress, unjudged: dict[str, str], unread: Cou
         known = KINDS.get(obj["kind"])
         if not (known and known.bears_on_scheduling) or obj.get("apiVersion") != known.api_version:
             _check_kind(obj, file.source)
-            if known and obj.get("apiVersion") and bears_on_scheduling(obj) and not is_stored(obj):
-                other_versions[obj["kind"]] = obj["apiVersion"]
-            if not bears_on_scheduling(obj) and (hint := _hint(obj)):
+            if bears_on_scheduling(obj):
+                if known and obj.get("apiVersion") and not is_stored(obj):
+                    other_versions[obj["kind"]] = obj["apiVersion"]
+            elif hint := _hint(obj):
                 passed[obj["kind"], hint] += 1
                 if not is_stored(obj) and hint in _HIDES_PODS:
                     unjudged[f"{file.source}: {describe(obj)}"] = f"passed over{hint}"
-            elif not bears_on_scheduling(obj):
+            else:
                 unread[_kind_of(obj)] += 1
         yield obj
     for kind, version in other_versions.items():

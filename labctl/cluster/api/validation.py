@@ -75,11 +75,12 @@ def check_rules(obj: Object) -> None:
 
 def check_form(obj: Object) -> None:
     """Names and the like, which bear on no outcome. A client is held to them, and a file gets a warning."""
-    if not all(owner.uid for owner in convert(obj, Named).metadata.owner_references):
+    metadata = convert(obj, Named).metadata
+    if not all(owner.uid for owner in metadata.owner_references):
         raise required("metadata.ownerReferences.uid")
     form.check(obj)
     if obj["kind"] == "Pod":
-        validation.check_labels(convert(obj, Named).metadata.labels, "metadata.labels")
+        validation.check_labels(metadata.labels, "metadata.labels")
     elif obj["kind"] in CONTROLLERS and convert(obj, Controller).spec.template is None:
         raise required("spec.template")
 

@@ -101,9 +101,10 @@ def _check_key(key: str, path: str) -> None:
 
 
 def check_selector(selector: LabelSelector | None, path: str) -> None:
-    if selector is not None:
-        check_labels(selector.match_labels, f"{path}.matchLabels")
-    if selector is not None and selector.match_expressions:
+    if selector is None:
+        return
+    check_labels(selector.match_labels, f"{path}.matchLabels")
+    if selector.match_expressions:
         operators = "In", "NotIn", "Exists", "DoesNotExist"
         _check_requirements(selector.match_expressions, operators, f"{path}.matchExpressions")
 

@@ -43,10 +43,9 @@ class Recent(Generic[K, T]):
 
     def of(self: "Recent[K, Any]", key: K, make: Callable[[], V]) -> V:
         """It is made and kept if it is not there."""
-        found: V | None = self._young.get(key)
+        found: V | None = self.get(key)
         if found is None:
-            found = self._old.pop(key, None)
-            self.keep(key, found := make() if found is None else found)
+            self.keep(key, found := make())
         return found
 
     def keep(self, key: K, value: T) -> T:

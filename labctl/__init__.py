@@ -7,9 +7,9 @@ if TYPE_CHECKING:
     from labctl.analysis.capacity.losses import Losses
     from labctl.analysis.capacity.more_nodes import MoreNodes
     from labctl.analysis.capacity.more_pods import MorePods
-    from labctl.analysis.compare import Comparison
+    from labctl.analysis.compare.comparison import Comparison
     from labctl.analysis.explain.explainer import Answers
-    from labctl.analysis.simulate import Simulation
+    from labctl.analysis.simulate.simulation import Simulation
     from labctl.errors import InputError, NotModelled
     from labctl.library import Loaded, capacity, compare, explain, load, simulate
 else:
@@ -23,13 +23,13 @@ else:
 
 _HOMES = {
     "Answers": "analysis.explain.explainer",
-    "Comparison": "analysis.compare",
+    "Comparison": "analysis.compare.comparison",
     "InputError": "errors",
     "Losses": "analysis.capacity.losses",
     "MoreNodes": "analysis.capacity.more_nodes",
     "MorePods": "analysis.capacity.more_pods",
     "NotModelled": "errors",
-    "Simulation": "analysis.simulate",
+    "Simulation": "analysis.simulate.simulation",
 }
 __version__ = "0.2.1"
 __all__ = [

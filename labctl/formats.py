@@ -1,16 +1,17 @@
 """Reading what labctl has stored. Each format has a version, and a later release opens every earlier one."""
 
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from labctl.errors import InputError, LabError
 
 T = TypeVar("T")
 
 
-class Format(NamedTuple):
+class Format(Struct, frozen=True):
     """A later version may add fields that have defaults. Any other change needs a migration in `decode`."""
 
     name: str  # as in "not a readable run record"

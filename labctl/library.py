@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
 import msgspec
 
-from labctl.analysis import simulate as simulating
 from labctl.analysis.inputs import files, scenario
-from labctl.analysis.simulate import Change, Run, Simulation
+from labctl.analysis.run import Change, Run
 from labctl.cluster.files.read import Files
 from labctl.errors import InputError, suggestion
 from labctl.kube.config import Config
@@ -22,8 +21,9 @@ if TYPE_CHECKING:  # each question's modules are loaded when it is asked
     from labctl.analysis.capacity.losses import Losses
     from labctl.analysis.capacity.more_nodes import MoreNodes
     from labctl.analysis.capacity.more_pods import MorePods
-    from labctl.analysis.compare import Comparison
+    from labctl.analysis.compare.comparison import Comparison
     from labctl.analysis.explain.explainer import Answers, Explainer
+    from labctl.analysis.simulate.simulation import Simulation
 
 PathOrObject = str | os.PathLike[str] | dict[str, Any]
 Names = str | Sequence[str]
@@ -97,11 +97,13 @@ def simulate(
     seed: int = 0,
     config: PathOrObject | None = None,
     **options: Unpack[Options],
-) -> Simulation:
+) -> "Simulation":
     """Apply the objects that have no uid, drain or lose nodes, and give the state at rest."""
+    from labctl.analysis.simulate import simulation
+
     given, [(_, settings)] = _read(sources, [config], options)
     change = Change(_listed(drain), _listed(lose), reschedule)
-    return simulating.simulate(given, settings, seed, change, _progress(options))
+    return simulation.simulate(given, settings, seed, change, _progress(options))
 
 
 def compare(
@@ -113,15 +115,15 @@ def compare(
     **options: Unpack[Options],
 ) -> "Comparison":
     """Place the same pods under two configs. With one, the other is a snapshot's own or the default."""
-    from labctl.analysis import compare as comparing
+    from labctl.analysis.compare import comparison
 
     named = [config] if isinstance(config, str | os.PathLike | dict) else list(config)
     if len(named) > 2 or not (named or _inherited(sources, options).get("plugins")):
         raise InputError(f"compare takes two configs, and got {len(named)}.")
-    if trials is not None and not 1 <= trials <= comparing.MOST_TRIALS:
-        raise InputError(f"trials must be from 1 to {comparing.MOST_TRIALS:,}.")
+    if trials is not None and not 1 <= trials <= comparison.MOST_TRIALS:
+        raise InputError(f"trials must be from 1 to {comparison.MOST_TRIALS:,}.")
     given, configs = _read(sources, [None, None, *named][-2:], options)
-    return comparing.compare(given, configs, seed, trials, _progress(options), reschedule=reschedule)
+    return comparison.compare(given, configs, seed, trials, _progress(options), reschedule=reschedule)
 
 
 @overload

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from labctl.analysis.inputs.snapshot import Snapshot
-from labctl.analysis.simulate import Run
+from labctl.analysis.run import Run
 from labctl.cluster import workloads
 from labctl.cluster.api.store import ref_of
 from labctl.cluster.files.read import read_files
@@ -28,7 +30,7 @@ class Step(NamedTuple):
     best: list[str]
 
 
-class Replay(NamedTuple):
+class Replay(Struct, frozen=True):
     """`steps` has every binding: in an order that holds or, where there is none, in the order observed."""
 
     holds: bool

@@ -3,7 +3,8 @@
 import ast
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from labctl.course import usercode
 from labctl.errors import InputError, LabError, suggestion
@@ -13,7 +14,7 @@ from labctl.progress import Progress
 REQUIRED = ("CLAIM", "do", "observe", "expect", "teardown")
 
 
-class Lesson(NamedTuple):
+class Lesson(Struct, frozen=True):
     """What can be read of an exercise without running its file."""
 
     id: str
@@ -24,7 +25,7 @@ class Lesson(NamedTuple):
     topology: str
 
 
-class Exercise(NamedTuple):
+class Exercise(Struct, frozen=True):
     id: str
     path: Path
     title: str
@@ -62,7 +63,7 @@ def plugin_file(name: str, exercise: Path, folder: Path, progress: Progress) -> 
     return beside
 
 
-class Broken(NamedTuple):
+class Broken(Struct, frozen=True):
     """An exercise whose file does not load."""
 
     id: str

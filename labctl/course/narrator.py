@@ -1,7 +1,9 @@
 """How a run tells its story while it happens."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from labctl.progress import Progress
 
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from labctl.surgery.session import Session
 
 
-class Task(NamedTuple):
+class Task(Struct, frozen=True):
     """A step for the learner to do by hand."""
 
     text: str

@@ -1,13 +1,14 @@
 """What the user asked of a run, and how an exercise declines one."""
 
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from labctl.errors import LabError
 from labctl.kube.objects.kinds import Object
 
 
-class Settings(NamedTuple):
+class Settings(Struct, frozen=True):
     folder: Path = Path()  # holds the user's own exercises/, topologies/ and plugins/
     topology: str | None = None  # in place of the exercise's own
     source: Path | None = None  # for reading steps

@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import FrameType, ModuleType
 
@@ -41,11 +42,12 @@ def parse(path: Path, *, until: bytes | None = None) -> ast.Module:
 
 
 def load(path: Path) -> ModuleType:
-    """Never from cached bytecode, which misses an edit that is made within a second and keeps the file's size."""
+    """A user's file is compiled anew, since cached bytecode misses an edit within a second that keeps its size."""
     module = ModuleType(f"{_PREFIX}{path.parent.name}_{path.stem}")
     module.__file__, sys.modules[module.__name__] = str(path), module
     with _as_python(path):
-        code = compile(path.read_bytes(), str(path), "exec")
+        cached = is_shipped(path) and SourceFileLoader(module.__name__, str(path)).get_code(module.__name__)
+        code = cached or compile(path.read_bytes(), str(path), "exec")
     with blamed():
         exec(code, vars(module))
     return module

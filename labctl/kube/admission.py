@@ -9,7 +9,7 @@ from labctl.errors import suggestion
 from labctl.kube import limitrange
 from labctl.kube.objects import resources, validation
 from labctl.kube.objects.fields import FieldError, convert, without_nulls
-from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object
 from labctl.kube.objects.storage import Claim, StorageClass, class_name
 from labctl.kube.objects.types import Limit, LimitRange, Meta, Named, PodSpec, PriorityClass, RuntimeClass
 from labctl.kube.versions.releases import Release
@@ -90,7 +90,7 @@ def admit_spec(spec: Object, namespace: str, policies: Policies, release: Releas
         _default_container(container, given.host_network)
     if spec.get("resources"):
         _default_pod_level(spec)
-    spec["schedulerName"] = given.scheduler_name or "default-scheduler"
+    spec["schedulerName"] = given.scheduler_name or DEFAULT_SCHEDULER
     if not stored:
         if namespace in policies.limits:
             limitrange.set_defaults(spec, policies.limits[namespace])

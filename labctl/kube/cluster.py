@@ -4,7 +4,9 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from itertools import takewhile
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
 from labctl.kube.objects import controllers, spelling, unknown, validation
@@ -42,7 +44,7 @@ def bears_on_scheduling(obj: Object) -> bool:
     return "." not in group or kind.api_version.startswith(f"{group}/")
 
 
-class Gaps(NamedTuple):
+class Gaps(Struct, frozen=True):
     """What a real cluster may hold beyond the files that this one was read from."""
 
     kinds: frozenset[str] = frozenset()  # the files hold none, so one that is missing may exist

@@ -1,8 +1,8 @@
 """CSI migration: the CSI volume that an in-tree cloud disk stands for, on the nodes that have migrated its plugin."""
 
 import re
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.errors import NotModelled
@@ -16,7 +16,7 @@ OLD_ZONE, OLD_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 
 
-class InTreePlugin(NamedTuple):
+class InTreePlugin(Struct, frozen=True):
     name: str  # as a StorageClass names its provisioner
     driver: str
     zone_key: str | None = None  # takes the place of the zone label in a volume's affinity
@@ -31,7 +31,7 @@ PORTWORX = InTreePlugin("kubernetes.io/portworx-volume", "pxd.portworx.com")
 IN_TREE = {plugin.name: plugin for plugin in (EBS, GCE_PD, AZURE_DISK, CINDER, PORTWORX)}
 
 
-class CloudDisk(NamedTuple):
+class CloudDisk(Struct, frozen=True):
     plugin: InTreePlugin
     name: str
     handle: str | None  # the CSI driver's name for it; None if the translation fails

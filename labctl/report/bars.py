@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
-from labctl.report.console import table
+from labctl.report.console import MARGIN, table
 from labctl.report.wording import counted, shared_domain
 
 Series = Mapping[str, Mapping[str, int]]
@@ -17,7 +17,6 @@ ROWS = 30  # with more than these, only the fullest are shown
 FULLEST = BUCKETS = 10
 COLOURS = ("cyan", "magenta", "green", "yellow")
 SHORTEST_BAR, LONGEST_BAR = 4, 30
-MARGIN = 3  # between a table's columns
 
 
 def bars(series: Series, *, of: str = "node", notes: Notes | None = None) -> RenderableType:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.table import Table
 
+MARGIN = 3  # between a table's columns
 NARROWEST = 24  # columns; below this an indent costs more than it gives
 
 

@@ -1,15 +1,16 @@
 """Counts, lists and names, as they read best."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 
 # Control characters but for tab and newline, and those that reverse the direction of what follows.
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROLS = dict.fromkeys(
+    (*range(0x09), *range(0x0B, 0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)), "\ufffd"
+)
 
 
 def printable(text: str) -> str:
     """Text from outside that cannot give a terminal orders."""
-    return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+    return text if text.isprintable() else text.replace("\r\n", "\n").translate(_CONTROLS)
 
 
 def counted(count: int, noun: str) -> str:

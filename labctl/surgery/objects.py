@@ -8,26 +8,13 @@ from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.progress import Progress
 from labctl.surgery.journal.entries import Holding
 from labctl.surgery.journal.store import Store
+from labctl.surgery.ours import NAMESPACE, OURS, identity, is_ours
 from labctl.targets.base import Api, Target, wait
 
-OURS = {"app.kubernetes.io/managed-by": "labctl"}
 DISRUPTIVE = {"labctl/disruptive": "true"}
 MADE_AS = "labctl/made-as"  # a user's copy of one of our objects has the labels too, but under another name
-NAMESPACE = "sched-lab"
 TIMEOUT = 180
 NO_ACCOUNT = 'serviceaccount "default" not found'  # with which a new namespace refuses pods for a moment
-
-# It does nothing, and meets the Pod Security Standard `restricted`.
-PAUSE = {
-    "image": "registry.k8s.io/pause:3.10.1",
-    "securityContext": {
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "runAsNonRoot": True,
-        "runAsUser": 65535,
-        "seccompProfile": {"type": "RuntimeDefault"},
-    },
-}
 
 USUAL = (
     Holding("PriorityClass", None),
@@ -38,11 +25,6 @@ USUAL = (
 FURNITURE = ("ServiceAccount/default", "ConfigMap/kube-root-ca.crt")
 
 
-def is_ours(obj: Object) -> bool:
-    """Whether labctl made this object, or the controller of this pod."""
-    return OURS.items() <= (obj["metadata"].get("labels") or {}).items()
-
-
 def _made_by_us(obj: Object) -> bool:
     return is_ours(obj) and (obj["metadata"].get("annotations") or {}).get(MADE_AS) == identity(obj)
 
@@ -50,10 +32,6 @@ def _made_by_us(obj: Object) -> bool:
 def strays(api: Api) -> list[Holding]:
     """Where there are objects with labctl's marks, such as those pasted from `run --step` after the exercise ended."""
     return [each for each in USUAL if any(map(_made_by_us, api.list(each.kind, each.namespace, OURS)))]
-
-
-def identity(obj: Object) -> str:
-    return f"{obj['kind']}/{key(obj)}"
 
 
 def _with(obj: Object, field: str, entries: dict[str, str]) -> Object:

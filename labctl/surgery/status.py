@@ -11,7 +11,7 @@ from labctl.surgery import objects, undo
 from labctl.surgery.journal import lock
 from labctl.surgery.journal.entries import BACKUPS, Files, Ledger
 from labctl.surgery.journal.store import Store, home
-from labctl.surgery.rollout import baseline, byhand, proof, steps, survey
+from labctl.surgery.rollout import baseline, byhand, lease, steps, survey
 from labctl.targets.base import Component, Target
 from labctl.targets.staticpods import static_pods
 
@@ -161,7 +161,7 @@ def _leader(target: Target, configs: dict[str, Config]) -> str | None:
     with suppress(TargetError):  # A status is needed most when the API is down.
         for config in configs.values():
             if config.document["leaderElection"]["leaderElect"]:
-                return proof.leader(target.api, config) or None
+                return lease.leader(target.api, config) or None
     return None
 
 

@@ -169,3 +169,7 @@ def wait(clock: Clock, progress: Progress, what: str, probe: Callable[[], T | No
             clock.sleep(min(0.05 + waited / 4, 0.5))
             found = probe()
     return found
+
+
+def usual_path(component: str) -> str:
+    return f"{MANIFESTS}/{component}.yaml"

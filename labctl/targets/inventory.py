@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -16,7 +15,7 @@ _EXAMPLE = "  clusters:\n    homelab:\n      controlPlane: [learner@cp]"
 _DESTINATION = r"(?:ssh://)?(?:(?P<user>\w[\w.@\\-]*)@)?(?P<host>\w[\w.+-]*|\[[\w:.%]+\])(?::(?P<port>[0-9]{1,5}))?"
 
 
-class Destination(NamedTuple):
+class Destination(Struct, frozen=True):
     host: str
     user: str | None = None
     port: int | None = None

@@ -3,13 +3,15 @@
 import builtins
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Protocol
+
+from msgspec import Struct
 
 from labctl.errors import InputError
 from labctl.kube.component.descriptor import NAMESPACE
 from labctl.kube.component.staticpod import REVISION, StaticPod, read_static_pod
 from labctl.kube.encoding import documents
-from labctl.targets.base import MANIFESTS, Host
+from labctl.targets.base import MANIFESTS, Host, usual_path
 
 
 class NoManifest(InputError):
@@ -23,13 +25,9 @@ class Readable(Protocol):
     def read(self, path: str) -> bytes | None: ...
 
 
-class Defined(NamedTuple):
+class Defined(Struct, frozen=True):
     pod: str  # namespace/name
     revision: str | None
-
-
-def usual_path(name: str) -> str:
-    return f"{MANIFESTS}/{name}.yaml"
 
 
 def listing(host: Readable) -> list[str]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
+
+from msgspec import Struct
 
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Target
 
 
-class Call(NamedTuple):
+class Call(Struct, frozen=True):
     place: str  # a host's name, or "api"
     operation: str
     args: tuple[Any, ...]

@@ -1,7 +1,7 @@
 import pytest
 
-from labctl.analysis import chance
-from labctl.analysis.compare import compare
+from labctl.analysis.compare import chance
+from labctl.analysis.compare.comparison import compare
 from labctl.cluster.files.read import Files
 from labctl.errors import InputError
 from labctl.kube import config as configs
@@ -63,7 +63,7 @@ def test_too_few_trials_give_no_verdict(ask, packing):
 
 def test_ties_alone_are_seldom_called_a_difference(monkeypatch):
     """One config on both sides, but with other seeds on the second, as if a change had only stirred the ties."""
-    from labctl.analysis import compare as module
+    from labctl.analysis.compare import comparison as module
 
     first, second = configs.default(DEFAULT), configs.from_document(config(), DEFAULT)
     real = module.Run

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks import shapes
-from labctl.analysis.simulate import Run
+from labctl.analysis.run import Run
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.files.read import read_files
 from labctl.errors import InputError

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from labctl.analysis.simulate import Change, simulate
+from labctl.analysis.run import Change
+from labctl.analysis.simulate.simulation import simulate
 from labctl.cluster.files.read import read_files
 from labctl.errors import InputError
 from labctl.kube import config

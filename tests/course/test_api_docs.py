@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 import labctl.lab
 from labctl.course.records.checks import Checks
 from labctl.course.runner import steps
@@ -19,7 +21,7 @@ def rows():
 
 
 def during_a_run(do):
-    steps.run(CATALOG.get("009")._replace(do=do, observe=lambda lab: None), cluster())
+    steps.run(replace(CATALOG.get("009"), do=do, observe=lambda lab: None), cluster())
 
 
 def methods(prefix, owner):

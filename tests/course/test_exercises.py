@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from labctl.course.api.workloads import NAMESPACE, pod, priority_class
 from labctl.course.runner import steps
@@ -81,7 +82,7 @@ def test_an_exercise_with_plugins_in_the_clusters_own_scheduler_runs_on_a_copy()
 
     target = as_real(cluster())
     before = target.state()
-    record = steps.run(CATALOG.get("011")._replace(plugins="energy", do=do, observe=lambda lab: None), target)
+    record = steps.run(replace(CATALOG.get("011"), plugins="energy", do=do, observe=lambda lab: None), target)
     assert record.placements["web"].counts == {"w2": 4}
     assert (target.state().objects, target.state().hosts) == (before.objects, before.hosts)
 

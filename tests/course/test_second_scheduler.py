@@ -1,6 +1,7 @@
 """`lab.serve`: a second scheduler is journalled, spares the user's pods, and ends with its Lease or with the run."""
 
 import pytest
+from msgspec.structs import replace
 
 from labctl.course.runner import steps
 from labctl.course.settings import Settings
@@ -10,7 +11,7 @@ from tests.scheduler import build
 
 
 def run(do, target):
-    return steps.run(CATALOG.get("011")._replace(do=do, observe=lambda lab: None), target, Settings())
+    return steps.run(replace(CATALOG.get("011"), do=do, observe=lambda lab: None), target, Settings())
 
 
 def leases(target):

@@ -1,6 +1,6 @@
 """Short ways to write objects and to ask the model about them."""
 
-from labctl.analysis.simulate import Run
+from labctl.analysis.run import Run
 from labctl.cluster.api.store import Store, ref_of
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import read_files

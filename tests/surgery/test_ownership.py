@@ -1,7 +1,7 @@
 import pytest
 
 from labctl.errors import ApiError, InputError
-from labctl.surgery.objects import is_ours
+from labctl.surgery.ours import is_ours
 from labctl.surgery.session import begin
 from labctl.targets.tap import tapped
 from tests.surgery import world as w

@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec import Struct
 
 from labctl.analysis.capacity.foreign import foreign
-from labctl.analysis.simulate import Run
+from labctl.analysis.run import Run
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
 from labctl.cluster.journal import Journal

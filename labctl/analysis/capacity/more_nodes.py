@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from labctl.analysis.capacity.foreign import foreign
 from labctl.analysis.replicas import daemons_of, node_like
-from labctl.analysis.simulate import Run
+from labctl.analysis.run import Run
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
 from labctl.errors import InputError, NotModelled, suggestion

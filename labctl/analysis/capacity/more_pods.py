@@ -9,7 +9,7 @@ from msgspec import Struct
 from labctl.analysis.explain.explainer import Limit, limits
 from labctl.analysis.names import find, means
 from labctl.analysis.replicas import pod_object
-from labctl.analysis.simulate import Run
+from labctl.analysis.run import Run
 from labctl.cluster import workloads
 from labctl.cluster.api.owners import Owners, Ref
 from labctl.cluster.api.store import Store

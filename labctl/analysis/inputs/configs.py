@@ -9,8 +9,8 @@ from labctl.kube.config.schema import KIND
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 
-_CONFIG = re.compile(rf"""\bkind["']?\s*:\s*["']?{KIND}\b""")
-_CONFIG_MAP = re.compile(r"""^[^#\n]*\bkind["']?\s*:\s*["']?ConfigMap""", re.MULTILINE)
+_CONFIG = rf"""\bkind["']?\s*:\s*["']?{KIND}\b"""
+_CONFIG_MAP = r"""(?m)^[^#\n]*\bkind["']?\s*:\s*["']?ConfigMap"""
 
 
 def read(path: Path) -> tuple[bytes, str]:
@@ -19,7 +19,7 @@ def read(path: Path) -> tuple[bytes, str]:
 
 def unwrapped(data: bytes, source: str) -> tuple[bytes, str]:
     """The config's own bytes, and a name for it in messages."""
-    if not _CONFIG_MAP.search(documents.text(data, source)):
+    if not re.search(_CONFIG_MAP, documents.text(data, source)):
         return data, source
     objects = list(files.parse(data, source).objects())
     if objects and objects[0]["kind"] == KIND:
@@ -40,4 +40,4 @@ def unwrapped(data: bytes, source: str) -> tuple[bytes, str]:
 def in_config_map(obj: Object) -> dict[str, str]:
     data = obj.get("data") if obj["kind"] == "ConfigMap" else None
     entries = data.items() if isinstance(data, dict) else ()
-    return {name: text for name, text in entries if isinstance(text, str) and _CONFIG.search(text)}
+    return {name: text for name, text in entries if isinstance(text, str) and re.search(_CONFIG, text)}

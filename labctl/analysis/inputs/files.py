@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, TypedDict
 
 import msgspec
+from msgspec import Struct
 
 from labctl.errors import InputError
 from labctl.kube.encoding import documents
@@ -19,7 +20,7 @@ STDIN, STDIN_DESCRIPTOR = Path("-"), 0
 
 _SCALARS = {str: "plain text", bool: "a boolean", type(None): "null"}  # A value is never quoted: it may be a password.
 _LOG_START = re.compile(rb"\n==== START logs (for [^\r\n]* ====)")
-_KIND = re.compile(rb"""(?m)(^[- \t]*|[{,]\s*)["']?(kind|apiVersion)["']?\s*:""")
+_KIND = rb"""(?m)(^[- \t]*|[{,]\s*)["']?(kind|apiVersion)["']?\s*:"""
 _DUMP_NOTE = (
     "passed over the logs of `kubectl cluster-info dump`. Such a dump has no StatefulSets, Jobs, budgets or storage,"
     " and without --all-namespaces it lacks most pods"
@@ -36,7 +37,7 @@ class _LazyList(TypedDict, total=False):
     labctl: Any  # a snapshot's header
 
 
-class File(NamedTuple):
+class File(Struct, frozen=True):
     source: str
     documents: list[Any]
     notes: tuple[str, ...] = ()  # what was passed over
@@ -61,7 +62,7 @@ def _named(path: Path) -> File:
         return file
     if path == STDIN or not path.is_file():
         raise InputError(f"There are no objects in {file.source}. Did the command that writes to it fail?")
-    return file._replace(notes=(f"{file.source} is empty",), empty=True)
+    return msgspec.structs.replace(file, notes=(f"{file.source} is empty",), empty=True)
 
 
 def _in_folder(path: Path) -> File:
@@ -72,7 +73,7 @@ def _in_folder(path: Path) -> File:
         if any(map(_looks_like_object, file.documents)):
             return file
     except InputError:
-        if _KIND.search(data.replace(b"\0", b"")):
+        if re.search(_KIND, data.replace(b"\0", b"")):
             raise
     hint = " (to apply it, pipe in `kubectl kustomize`)" if path.stem.lower() == "kustomization" else ""
     return File(source, [], (f"{source}: passed over: it holds no Kubernetes object{hint}",))

@@ -11,17 +11,17 @@ from labctl.kube.objects.kinds import Object, is_stored
 CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
 # The real scheduler's words, in a pending pod's status, that show that the object is missing from the cluster too.
 _TRULY_MISSING = {
-    CLAIM: re.compile(r'persistentvolumeclaim "[^"]*" not found'),
-    VOLUME: re.compile(r"non-existent p|didn't find available persistent volumes"),
-    CLASS: re.compile(r"unbound immediate PersistentVolumeClaims"),
+    CLAIM: r'persistentvolumeclaim "[^"]*" not found',
+    VOLUME: r"non-existent p|didn't find available persistent volumes",
+    CLASS: r"unbound immediate PersistentVolumeClaims",
 }
 # These kinds bear only on pods that have such a field. The others can bear on any.
 _NEEDED_BY = {
     **dict.fromkeys(
         (CLAIM, VOLUME, CLASS, "CSIDriver", "CSINode", "CSIStorageCapacity", "VolumeAttachment"),
-        re.compile(r"'(persistentVolumeClaim|volumeClaimTemplates?|volumeID|pdName|diskName)'"),
+        r"'(persistentVolumeClaim|volumeClaimTemplates?|volumeID|pdName|diskName)'",
     ),
-    "RuntimeClass": re.compile("'runtimeClassName'"),
+    "RuntimeClass": "'runtimeClassName'",
 }
 
 
@@ -38,9 +38,10 @@ class Census:
         for obj in objects:
             if self._unneeded and obj["kind"] not in _NEEDED_BY:
                 text = str(obj.get("spec"))
-                self._unneeded = {kind: field for kind, field in self._unneeded.items() if not field.search(text)}
+                self._unneeded = {kind: field for kind, field in self._unneeded.items() if not re.search(field, text)}
             if "status" in obj and obj["kind"] == "Pod" and _is_pending(obj.get("spec")):
-                self._truly_missing |= {kind for kind, said in _TRULY_MISSING.items() if said.search(_messages(obj))}
+                said = _messages(obj)
+                self._truly_missing |= {kind for kind, words in _TRULY_MISSING.items() if re.search(words, said)}
             yield obj
 
     def gaps(self, cluster: Cluster) -> Gaps:

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from labctl.analysis.inputs import files, header, passed, plugins
+from msgspec import Struct
+from msgspec.structs import replace
+
+from labctl.analysis.inputs import files, header, passed
 from labctl.analysis.inputs.configs import unwrapped
 from labctl.analysis.inputs.gaps import Census
 from labctl.analysis.inputs.refused import Refused
@@ -29,7 +31,7 @@ _MAY_BE_EDITED = (
 )
 
 
-class Inputs(NamedTuple):
+class Inputs(Struct, frozen=True):
     given: Sequence[files.File]
     topology: str | None = None
     inventory: Path | None = None  # the user's own topologies are beside it
@@ -79,11 +81,13 @@ def read(
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")
         unjudged["Node"] = "the files hold none"
     if inputs.plugins:
+        from labctl.analysis.inputs import plugins
+
         if taken:
             progress.note("A snapshot keeps almost no annotations, so the plugins see none of its objects' own.")
         baseline = len(configs) > 1 and config_files[0] is None
         configs = plugins.joined(configs, inputs.plugins, binary, found, progress, first_is_baseline=baseline)
-    return found._replace(unjudged=unjudged, doubts=doubts), configs
+    return replace(found, unjudged=unjudged, doubts=doubts), configs
 
 
 def _header(given: Iterable[files.File]) -> header.Header | None:
@@ -129,8 +133,8 @@ def _own(taken: header.Header | None, binary: Binary, progress: Progress) -> tup
     if taken is None or taken.config is None:
         return "default", loader.build(loader.EMPTY, binary, "the default config")
     source = "the snapshot's config"
-    original = binary._replace(
-        release=releases.nearest(taken.kube_version).with_gates(taken.feature_gates), custom=True
+    original = replace(
+        binary, release=releases.nearest(taken.kube_version).with_gates(taken.feature_gates), custom=True
     )
     config = loader.build(taken.config, original, source)
     if original.release.minor == binary.release.minor:
@@ -149,7 +153,7 @@ def _own(taken: header.Header | None, binary: Binary, progress: Progress) -> tup
 def _from_file(path: Path | bytes, binary: Binary, progress: Progress) -> tuple[str, Config]:
     given = (path, "the given config") if isinstance(path, bytes) else (files.read_bytes(path), files.source_of(path))
     data, source = unwrapped(*given)
-    unknown = loader.load(data, binary._replace(custom=True), source).unknown_plugins
+    unknown = loader.load(data, replace(binary, custom=True), source).unknown_plugins
     for name in unknown if binary.release.proved else ():  # otherwise it may be a new one, and gets a warning
         hint = suggestion(name, binary.plugins()) or ". If you have it in Python, give its file with --plugins"
         lack = f"it does not exist in {binary.release.name}{hint}"

@@ -16,7 +16,7 @@ from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import Release, nearest
 from labctl.progress import Progress
-from labctl.surgery.rollout import proof
+from labctl.surgery.rollout import lease
 from labctl.targets import staticpods
 from labctl.targets.base import Host, Target
 
@@ -101,7 +101,7 @@ def _running_config(target: Target, extra_plugins: Known) -> Config:
         raise TargetError(f"No scheduler answers on {target.name}. `labctl doctor --on {target.name}` can say why.")
     _, config = running[0]
     if len(running) > 1:
-        leader = proof.leader(target.api, config)
+        leader = lease.leader(target.api, config)
         _, config = next((each for each in running if each[0].node_name() == leader), running[0])
     return config
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from labctl import library
-from labctl.analysis.compare import MOST_TRIALS
+from labctl.analysis.compare.comparison import MOST_TRIALS
 from labctl.cli.analysis.options import Files, Html, Namespace, Plugins, Recursive, Reschedule, Topology, reading
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
 from labctl.errors import InputError

@@ -7,8 +7,6 @@ import typer
 from labctl import library
 from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, reading
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output
-from labctl.report.analysis import explain as view
-from labctl.report.console import console
 
 
 def command(
@@ -31,6 +29,11 @@ def command(
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
     explainer = library.explainer(*files, pod=pod or (), config=config, **options)
     if output is Format.json:
-        view.print_all(explainer, options["progress"])
+        from labctl.report.analysis.explain_json import print_all
+
+        print_all(explainer, options["progress"])
     else:
-        view.show_all(console(), explainer)
+        from labctl.report.analysis.explain import show_all
+        from labctl.report.console import console
+
+        show_all(console(), explainer)

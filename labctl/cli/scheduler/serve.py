@@ -12,7 +12,7 @@ from labctl.cli.options import InventoryFile, KubeVersion, On, Seed, Yes, confir
 from labctl.course.pluginfile import Saves
 from labctl.errors import InputError, LabError
 from labctl.kube.config import from_configz, loader
-from labctl.kube.config.effective import DEFAULT_SCHEDULER
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER
 from labctl.live.settings import Settings, names_of
 from labctl.live.threads import serving
 from labctl.report.live import Lines

@@ -7,6 +7,8 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from labctl.cluster.api.owners import Owners, Ref, controller_of
 from labctl.cluster.controllers import base
 from labctl.cluster.controllers.stateful_set import revision_object
@@ -115,7 +117,7 @@ def _lacking(ours: PodSpec, pod: Template) -> str:
     return templates.placement_lacking(ours, pod)
 
 
-class _Image(NamedTuple):
+class _Image(Struct, frozen=True):
     path: str  # a mirror has its own
     name: str
     tag: str

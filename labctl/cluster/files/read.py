@@ -6,6 +6,7 @@ from itertools import count
 from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.cluster.api import validation
@@ -19,7 +20,7 @@ from labctl.kube.admission import MissingClass, admit
 from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
 from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, has_nulls, without_nulls
-from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored, key
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object, amended, is_stored, key
 from labctl.kube.objects.nodes import node_from
 from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus
 from labctl.kube.objects.types import Named, Quota
@@ -41,7 +42,7 @@ class Update(NamedTuple):
     repeats: bool  # the other was applied too, so the cluster first comes to rest with that one
 
 
-class Files(NamedTuple):
+class Files(Struct, frozen=True):
     """No controller has seen `cluster` yet. It has the new objects too, but not `updates`."""
 
     cluster: Cluster
@@ -60,7 +61,7 @@ class Files(NamedTuple):
         objects += [each.new for each in self.updates if not isinstance(each.new, Pod)]
         templates = filter(None, (obj["spec"].get("template") for obj in objects if obj["kind"] in CONTROLLERS))
         pending = {pod.template.spec.scheduler_name for pod in self.cluster.pods.values() if not pod.node}
-        return pending | {each["spec"].get("schedulerName") or "default-scheduler" for each in templates}
+        return pending | {each["spec"].get("schedulerName") or DEFAULT_SCHEDULER for each in templates}
 
 
 def read_files(

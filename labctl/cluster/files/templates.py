@@ -11,7 +11,7 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources
 from labctl.kube.objects.controllers import HASH_LABEL, REVISION_LABEL
 from labctl.kube.objects.fields import plain
-from labctl.kube.objects.kinds import LAST_APPLIED, Object
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, LAST_APPLIED, Object
 from labctl.kube.objects.pods import Template
 from labctl.kube.objects.redact import redact_template
 from labctl.kube.objects.types import Container, PodSpec, SpreadConstraint, Toleration
@@ -20,7 +20,7 @@ RESTARTED = "kubectl.kubernetes.io/restartedAt"
 # What the API server fills in, by the field's name, wherever in a template that stands.
 _DEFAULTS = {
     "dnsPolicy": "ClusterFirst",
-    "schedulerName": "default-scheduler",
+    "schedulerName": DEFAULT_SCHEDULER,
     "terminationGracePeriodSeconds": 30,
     "terminationMessagePath": "/dev/termination-log",
     "terminationMessagePolicy": "File",

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
-from labctl.targets.base import Host, Target
-from labctl.targets.staticpods import usual_path
+from labctl.surgery.ours import OURS
+from labctl.targets.base import Host, Target, usual_path
 
 if TYPE_CHECKING:
     from labctl.surgery.editing.change import Change
@@ -47,8 +47,6 @@ def kill(target: Target, host: Host) -> str:
 
 
 def clear() -> str:
-    from labctl.surgery.objects import OURS
-
     selector = ",".join(map("=".join, OURS.items()))
     return kubectl(
         "delete",

@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING
 
 from labctl.course.api import workloads
 from labctl.course.settings import Skip
-from labctl.kube.config.effective import DEFAULT_SCHEDULER
-from labctl.kube.objects.kinds import Object, key
-from labctl.surgery.objects import OURS, is_ours
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object, key
+from labctl.surgery.ours import OURS, is_ours
 from labctl.targets.base import Target
 
 if TYPE_CHECKING:

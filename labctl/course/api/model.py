@@ -11,7 +11,7 @@ import msgspec
 
 from labctl.course.records.record import Record, Verdict
 from labctl.course.settings import Settings
-from labctl.kube.objects.kinds import Object, key
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object, key
 from labctl.kube.versions import releases
 from labctl.targets.base import Target
 
@@ -46,7 +46,7 @@ class Model:
         from labctl.course.api.workloads import profile
 
         extra = {plugin.__name__: plugin for plugin in plugins}
-        changed = profile("default-scheduler", weights=dict.fromkeys(extra, 1)) if extra else None
+        changed = profile(DEFAULT_SCHEDULER, weights=dict.fromkeys(extra, 1)) if extra else None
         scheduler, pending = self._scheduler(workload, changed, extra, topology)
         for pod in pending[:after]:
             scheduler.place(pod, scheduler.explain(pod).best[0])

@@ -6,7 +6,7 @@ from copy import deepcopy
 from labctl.course.api import workloads
 from labctl.course.settings import Skip
 from labctl.kube.objects.kinds import Object, key
-from labctl.surgery.objects import is_ours
+from labctl.surgery.ours import is_ours
 from labctl.targets.base import Api
 
 FLOOR = "labctl-floor"

@@ -5,8 +5,8 @@ import time
 from calendar import timegm
 from typing import NamedTuple
 
-_LINE = re.compile(r'^[IWE](\d{4} \d\d:\d\d:\d\d)(\.\d+) +\d+ (\w+)\.go:\d+\] "((?:[^"\\]|\\.)*)"(.*)', re.MULTILINE)
-_VALUE = re.compile(r' (\w+)=(?:"((?:[^"\\]|\\.)*)"|(\S+))')
+_LINE = r'(?m)^[IWE](\d{4} \d\d:\d\d:\d\d)(\.\d+) +\d+ (\w+)\.go:\d+\] "((?:[^"\\]|\\.)*)"(.*)'
+_VALUE = r' (\w+)=(?:"((?:[^"\\]|\\.)*)"|(\S+))'
 
 
 class LogLine(NamedTuple):
@@ -19,9 +19,9 @@ class LogLine(NamedTuple):
 def parse(log: str, now: float) -> list[LogLine]:
     """The structured lines. klog leaves out the year, and a container's clock is in UTC."""
     year, lines = time.gmtime(now).tm_year, []
-    for when, fraction, file, message, rest in _LINE.findall(log):
+    for when, fraction, file, message, rest in re.findall(_LINE, log):
         month, day, *clock = map(int, (when[:2], when[2:4], *when[5:].split(":")))
         times = (timegm((each, month, day, *clock)) for each in (year - 1, year, year + 1))
-        values = {name: quoted or bare for name, quoted, bare in _VALUE.findall(rest)}
+        values = {name: quoted or bare for name, quoted, bare in re.findall(_VALUE, rest)}
         lines.append(LogLine(min(times, key=lambda at: abs(at - now)) + float(fraction), file, message, values))
     return lines

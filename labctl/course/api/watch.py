@@ -14,7 +14,8 @@ from labctl.errors import NotModelled, TargetError
 from labctl.kube.objects.kinds import Object, key
 from labctl.progress import Progress
 from labctl.scheduler.cycle.sampling import FEWEST_NODES
-from labctl.surgery.objects import NO_ACCOUNT, is_ours
+from labctl.surgery.objects import NO_ACCOUNT
+from labctl.surgery.ours import is_ours
 from labctl.targets.base import Target, scheduler_log, wait
 
 TIMEOUT = 120

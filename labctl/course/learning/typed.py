@@ -9,12 +9,12 @@ _WORDS = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
     *("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty"),
 )
-_NOTHING = re.compile(r"none( of them)?|nobody|nothing|nowhere|no( one| (pod|node|replica|victim)s?)?|-")
-_NUMBER = re.compile(r"([+-]?(?:\d{1,3}(?:[, ]\d{3}){1,5}|\d{1,18})(?:\.\d{1,9})?|\.\d{1,9}) ?(.*)", re.ASCII)
+_NOTHING = r"none( of them)?|nobody|nothing|nowhere|no( one| (pod|node|replica|victim)s?)?|-"
+_NUMBER = r"(?a)([+-]?(?:\d{1,3}(?:[, ]\d{3}){1,5}|\d{1,18})(?:\.\d{1,9})?|\.\d{1,9}) ?(.*)"
 # What may follow a count: nouns, as in "2 pods" or "2 of 4 replicas", but nothing that hedges or scales it.
-_NOUNS = re.compile(r"((out )?of \d+ ?|/ ?\d+ ?)?(%|[a-z()]{3,}( [a-z()]{2,}){0,2})?")
+_NOUNS = r"((out )?of \d+ ?|/ ?\d+ ?)?(%|[a-z()]{3,}( [a-z()]{2,}){0,2})?"
 _NOT_NOUNS = {"or", "to", "not", "more", "fewer", "less", "hundred", "thousand", "million", "dozen", *_WORDS}
-_FILLERS = re.compile(r"^(on |the )*((node|pod|plugin)[ /]|(default|sched-lab)/)?| (node|pod|plugin)$")
+_FILLERS = r"^(on |the )*((node|pod|plugin)[ /]|(default|sched-lab)/)?| (node|pod|plugin)$"
 
 _CPU = dict.fromkeys(("m", "milli", "millicore", "millicpu", "mcpu", "m cpu", "m of cpu"), 1) | {
     "": 1000,
@@ -32,7 +32,7 @@ _SECONDS = dict.fromkeys(("", "s", "sec", "second"), 1000) | {"ms": 1} | dict.fr
 
 def count(line: str) -> float | None:
     number, rest = _number(line)
-    return None if number is None or not _NOUNS.fullmatch(rest) or _NOT_NOUNS & {*rest.split()} else float(number)
+    return None if number is None or not re.fullmatch(_NOUNS, rest) or _NOT_NOUNS & {*rest.split()} else float(number)
 
 
 def cpu(line: str) -> float | None:
@@ -59,7 +59,7 @@ def yes_or_no(line: str) -> bool | None:
 def name(line: str, known: Sequence[str], *, only: bool) -> str | None:
     """`node w1` is w1, and `taint toleration` TaintToleration. With `only`, any name but the known is unreadable."""
     text = _tidy(line)
-    whole, bare = _squashed(text), "none" if _NOTHING.fullmatch(text) else _squashed(_FILLERS.sub("", text))
+    whole, bare = _squashed(text), "none" if re.fullmatch(_NOTHING, text) else _squashed(re.sub(_FILLERS, "", text))
     names = {_squashed(_tidy(each)) for each in known}
     return whole if whole in names else bare if bare in names or (bare and not only) else None
 
@@ -67,7 +67,7 @@ def name(line: str, known: Sequence[str], *, only: bool) -> str | None:
 def names(line: str, known: Sequence[str]) -> frozenset[str] | None:
     """In any order, with commas, spaces or `and` between them."""
     text = _tidy(line)
-    if _NOTHING.fullmatch(text):
+    if re.fullmatch(_NOTHING, text):
         return frozenset()
     found: list[str | None] = []
     for part in filter(str.strip, re.split(r"[,;&+]| and ", text)):
@@ -100,11 +100,11 @@ def _number(line: str) -> tuple[Decimal | None, str]:
     """The number that a line begins with, and the rest."""
     text = _tidy(line)
     first, _, rest = text.partition(" ")
-    if _NOTHING.fullmatch(text):
+    if re.fullmatch(_NOTHING, text):
         return Decimal(0), ""
     if first in _WORDS:
         return Decimal(_WORDS.index(first)), rest
-    found = _NUMBER.fullmatch(text)
+    found = re.fullmatch(_NUMBER, text)
     return (Decimal(re.sub("[, ]", "", found[1])), found[2]) if found else (None, "")
 
 

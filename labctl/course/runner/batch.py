@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from labctl.course.catalog import Broken, Exercise
 from labctl.course.narrator import Narrator
@@ -14,7 +15,7 @@ from labctl.course.settings import Settings
 from labctl.targets.base import Target
 
 
-class Options(NamedTuple):
+class Options(Struct, frozen=True):
     whole_course: bool = False
     save: bool = True
     tear_down: bool = False

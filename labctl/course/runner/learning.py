@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from labctl.course.catalog import Catalog, Exercise
 from labctl.course.learning import worksheets
 from labctl.course.learning.questions import Answer
@@ -30,7 +32,7 @@ def due(catalog: Catalog) -> list[str]:
 
 def sit(exercise: Exercise, target: Target, settings: Settings, narrator: Narrator) -> Sitting:
     """Only an exercise that ran to its end leaves a worksheet."""
-    record = steps.run(exercise, target, settings._replace(learning=True), narrator)
+    record = steps.run(exercise, target, replace(settings, learning=True), narrator)
     result = judge(exercise, record)
     record.status, answers = result.status, narrator.answers()
     if not record.skipped:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from labctl.analysis.inputs import snapshot
 from labctl.course import usercode
@@ -22,7 +24,7 @@ DEFAULTS = Settings()
 QUIET = Narrator()
 
 
-class TornDown(NamedTuple):
+class TornDown(Struct, frozen=True):
     exercise: str | None
     restored: list[Restored]
 
@@ -154,7 +156,7 @@ def _tear_down(
 ) -> None:
     """The exercise's own teardown, then whatever the journal says is left."""
     assert session.standing
-    settings = settings._replace(by_hand=False)
+    settings = replace(settings, by_hand=False)
     lab = Lab(target, session, new_record(session.standing, target), settings, narrator, {}, restoring=restoring)
     try:
         with usercode.blamed(), lab.background:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from labctl.errors import InputError, suggestion
 from labctl.kube.encoding import gotext
@@ -92,7 +94,7 @@ _SHORTHANDS = {"v": "v", "h": "help"}
 _LONG_GONE = ("address", "port", "algorithm-provider", "scheduler-name", "hard-pod-affinity-symmetric-weight")
 
 
-class Flag(NamedTuple):
+class Flag(Struct, frozen=True):
     name: str  # the long name, with no leading dashes and with - for _
     text: str  # its value as the process gets it
     words: range  # where it is in the arguments

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from hashlib import sha256
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -25,7 +24,7 @@ MAX_BYTES = 1 << 20
 _STOCK_IMAGE = r"(.*/)?kube-(scheduler|apiserver)(-(amd64|arm64|arm|ppc64le|s390x))?(:v?1\.[^/]*|@.*)?"
 
 
-class Mount(NamedTuple):
+class Mount(Struct, frozen=True):
     name: str
     path: str  # in the container
     volume_path: str | None  # on the host; None for a volume that is no hostPath

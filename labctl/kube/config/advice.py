@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from labctl.errors import suggestion
 from labctl.kube.config.decoder import version_of
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names
-from labctl.kube.config.effective import DEFAULT_SCHEDULER, Profile
+from labctl.kube.config.effective import Profile
 from labctl.kube.config.expansion import about_unknown
 from labctl.kube.config.registry import IN_TREE, Binary
 from labctl.kube.encoding.gotext import quote
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object
 from labctl.kube.versions.gates import stages
 from labctl.kube.versions.releases import Release
 

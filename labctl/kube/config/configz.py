@@ -89,7 +89,7 @@ class _Reader(Decoder):
         return super().struct(known, struct, path)
 
     def field(self, given: Object, key: str, field: Field, path: str) -> Any:
-        return super().field(given, key, field._replace(zero=None), path)
+        return super().field(given, key, msgspec.structs.replace(field, zero=None), path)
 
 
 def _is_set(value: Any) -> bool:

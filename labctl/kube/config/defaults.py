@@ -1,10 +1,10 @@
 """The defaults that depend on other fields or on the binary: above all, each profile's plugins."""
 
 from labctl.kube.config.decoder import Decoder, version_of
-from labctl.kube.config.effective import DEFAULT_SCHEDULER, Weighted
+from labctl.kube.config.effective import Weighted
 from labctl.kube.config.registry import Binary
 from labctl.kube.config.schema import ARGS
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object
 from labctl.kube.versions.gates import Gate
 from labctl.kube.versions.releases import Release
 

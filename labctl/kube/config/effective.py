@@ -4,8 +4,6 @@ from msgspec import Struct
 
 from labctl.kube.objects.kinds import Object
 
-DEFAULT_SCHEDULER = "default-scheduler"
-
 Weighted = list[tuple[str, int]]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from labctl.kube.config.effective import Weighted
 from labctl.kube.versions.gates import Gate
 from labctl.kube.versions.releases import Release
@@ -86,7 +88,7 @@ V1BETA2_ORDER = {
 V1BETA2_WEIGHTS = {"PodTopologySpread": 2}
 
 
-class Binary(NamedTuple):
+class Binary(Struct, frozen=True):
     """One scheduler process, as far as its reading of a config depends on it."""
 
     release: Release

@@ -1,6 +1,8 @@
 """The fields of a KubeSchedulerConfiguration, their Go types and their plain defaults."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+import msgspec
 
 from labctl.kube.config.registry import PLACEMENT_POINTS, POINTS
 from labctl.kube.versions.spans import ALWAYS, since, until
@@ -13,32 +15,32 @@ Scalar = Literal["bool", "int32", "int64", "float32", "string", "duration", "byt
 ZEROS: dict[str, Any] = {"bool": False, "int32": 0, "int64": 0, "float32": 0, "string": "", "duration": "0s"}
 
 
-class Struct(NamedTuple):
+class Struct(msgspec.Struct, frozen=True):
     name: str
     fields: dict[str, "Field"]
     core: bool = False  # a type of the core API, which keeps its JSON names in /configz
     span: range = ALWAYS
 
 
-class Many(NamedTuple):
+class Many(msgspec.Struct, frozen=True):
     item: "Type"
 
 
-class Map(NamedTuple):
+class Map(msgspec.Struct, frozen=True):
     item: "Type"
 
 
 Type = Scalar | Struct | Many | Map
 
 
-class Field(NamedTuple):
+class Field(msgspec.Struct, frozen=True):
     type: Type
     absent: Any = None  # what a missing or null field becomes; None leaves it out
     zero: Any = None  # what 0, "" or [] becomes, where Go cannot tell that from a missing field
     span: range = ALWAYS
 
     def since(self, minor: int) -> "Field":
-        return self._replace(span=since(minor))
+        return msgspec.structs.replace(self, span=since(minor))
 
 
 def pointer(type: Type, default: Any = None) -> Field:

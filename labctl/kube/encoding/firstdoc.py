@@ -2,14 +2,14 @@
 
 import re
 
-_MARKER = re.compile(r"^(---|\.\.\.)(?=\s|$)", re.MULTILINE)
-_CONTENT = re.compile(r"^[ \t]*[^\s#%]", re.MULTILINE)
+_MARKER = r"(?m)^(---|\.\.\.)(?=\s|$)"
+_CONTENT = r"(?m)^[ \t]*[^\s#%]"
 
 
 def split_first(text: str) -> tuple[str, bool]:
     """The text up to the end of the first document, and whether a later one has anything in it."""
-    start = _CONTENT.search(text)
-    end = _MARKER.search(text, start.end()) if start else None
+    start = re.search(_CONTENT, text)
+    end = re.compile(_MARKER).search(text, start.end()) if start else None
     if not end:
         return text, False
-    return text[: end.start()], bool(_CONTENT.search(_MARKER.sub("", text[end.start() :])))
+    return text[: end.start()], bool(re.search(_CONTENT, re.sub(_MARKER, "", text[end.start() :])))

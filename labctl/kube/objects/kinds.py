@@ -7,6 +7,7 @@ from labctl.kube.versions.spans import ALWAYS, since
 Object = dict[str, Any]
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+DEFAULT_SCHEDULER = "default-scheduler"
 
 
 class Kind(NamedTuple):

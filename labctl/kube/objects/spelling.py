@@ -7,13 +7,15 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from labctl.errors import suggestion
 from labctl.kube.objects import unknown
 from labctl.kube.objects.fields import FieldError
 from labctl.kube.objects.kinds import Object
 
 
-class Fields(NamedTuple):
+class Fields(Struct, frozen=True):
     read: frozenset[str]  # those that bear on scheduling
     known: frozenset[str]  # those, and all the others
 

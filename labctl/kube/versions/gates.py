@@ -4,6 +4,8 @@ from enum import Enum, auto
 from functools import cache
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from labctl.kube.versions.gate_table import ROWS
 from labctl.kube.versions.spans import OLDEST
 
@@ -53,7 +55,7 @@ class Moved(Enum):
     NOT_MODELLED = auto()
 
 
-class History(NamedTuple):
+class History(Struct, frozen=True):
     moved: Moved
     stages: dict[int, Stage]  # by the minor at which each began
 

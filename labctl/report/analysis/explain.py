@@ -12,11 +12,8 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from labctl.progress import Progress
-from labctl.report import stdout
 from labctl.report.analysis import causes
-from labctl.report.bars import MARGIN
-from labctl.report.console import indented, table
+from labctl.report.console import MARGIN, indented, table
 from labctl.report.wording import counted, grouped, shared_domain, some
 
 if TYPE_CHECKING:
@@ -56,21 +53,6 @@ def show_all(out: Console, explainer: "Explainer") -> None:
     if brief:
         out.print("\nFor a pod's filters and scores, add --pod NAME. For everything, -o json.", style="dim")
     out.print(f"Kubernetes {explainer.kube_version}.", style="dim")
-
-
-def print_all(explainer: "Explainer", progress: Progress) -> None:
-    """`Answers` as JSON, one pod at a time. Nothing is written until there is an answer."""
-    write, encode = stdout.for_document().write, msgspec.json.encode
-    opening, separator = b'{"kubeVersion": %s, "pods": {' % encode(explainer.kube_version), b"\n"
-    with progress.counting("explaining pods", sum(map(len, explainer.groups))) as advance:
-        for keys, answer in explainer.one_by_one():
-            encoded = encode(answer)
-            for key in keys:
-                write(b"%s%s  %s: %s" % (opening, separator, encode(key), encoded))
-                opening, separator = b"", b",\n"
-                advance(1)
-    rest = encode(explainer.not_modelled), encode(explainer.not_created), encode(explainer.unread)
-    write(b'%s\n}, "notModelled": %s, "notCreated": %s, "unread": %s}\n' % (opening, *rest))
 
 
 def show(out: Console, title: str, explanation: "Explanation") -> None:

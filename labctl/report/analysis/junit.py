@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree as ET
 
-from labctl.analysis.simulate import Simulation
+from labctl.analysis.simulate.simulation import Simulation
 from labctl.report.markup import xml_bytes
 
 

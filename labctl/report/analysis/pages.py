@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from labctl.analysis.compare import Comparison
-from labctl.analysis.simulate import Simulation
+from labctl.analysis.compare.comparison import Comparison
+from labctl.analysis.simulate.simulation import Simulation
 from labctl.report.analysis import compare, simulate
 from labctl.report.analysis.page import Troubles, page
 from labctl.report.wording import counted, grouped

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.text import Text
 
 from labctl.analysis.usage import Share, Usage
-from labctl.report.bars import FULLEST, MARGIN, ROWS
-from labctl.report.console import table
+from labctl.report.bars import FULLEST, ROWS
+from labctl.report.console import MARGIN, table
 from labctl.report.wording import counted, shared_domain
 
 BARS = (10, 8, 5)  # a shorter one is taken if that saves a table

@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from itertools import zip_longest
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from labctl.kube.objects.nodes import Node
@@ -62,7 +63,7 @@ class Recent(Generic[K, T]):
         self._young, self._old = {}, {}
 
 
-class Label(NamedTuple):
+class Label(Struct, frozen=True):
     """One label key over all nodes. Its values are numbered, and the last number stands for "missing"."""
 
     codes: Ints

@@ -1,16 +1,19 @@
 """A config's profiles, matched with the classes that play their plugins, and the limits of what is modelled."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from labctl.errors import NotModelled
 from labctl.kube import config
 from labctl.kube.config.registry import FOR_POD_GROUPS
+from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Template
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.framework.interface import METHODS, Bind, Plugin, PreEnqueue, QueueSort, points_by_name
-from labctl.scheduler.framework.user import UserClass
 from labctl.scheduler.plugins import PLUGINS
+
+if TYPE_CHECKING:
+    from labctl.scheduler.framework.user import UserClass
 
 # Upstream, these fail every cycle unless their earlier point is enabled too.
 NEED_EARLIER_POINT = {
@@ -38,7 +41,7 @@ class Profile:
         }
         self._known = known
         self.users = {
-            name: UserClass(name, cls, points, self.args.get(name, {}))
+            name: _adapted(name, cls, points, self.args.get(name, {}))
             for name, cls in extra.items()
             if (points := {point for point, names in self.points.items() if name in names})
             and not (name in PLUGINS and issubclass(cls, PLUGINS[name]))
@@ -83,6 +86,12 @@ class Profile:
     def _first(self, point: str, otherwise: str) -> Any:
         """An unknown plugin's place is filled so that pods can be listed. Scheduling them is not modelled."""
         return self._alone(next(iter(self.points[point]), otherwise))
+
+
+def _adapted(name: str, cls: type, points: set[str], args: Object) -> "UserClass":
+    from labctl.scheduler.framework.user import UserClass
+
+    return UserClass(name, cls, points, args)
 
 
 def _beyond_model(given: config.Profile, whole: config.Config, known: Mapping[str, type]) -> str | None:

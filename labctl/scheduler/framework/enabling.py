@@ -27,7 +27,7 @@ def with_plugins(config: Config, binary: Binary, classes: Mapping[str, type], mo
         for name in [name for name in classes if name not in enabled_anywhere(profile)]:
             for point in points[name]:
                 _enable(profile, point, name, getattr(classes[name], "weight", 1))
-    binary = binary._replace(extra_plugins=points, custom=bool(config.unknown_plugins))
+    binary = replace(binary, extra_plugins=points, custom=bool(config.unknown_plugins))
     return replace(loader.build(document, binary, "the config with your plugins"), classes=dict(classes))
 
 

@@ -10,6 +10,7 @@ from random import Random
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from msgspec import Struct
 
 from labctl.errors import InputError
 from labctl.kube.cluster import Cluster
@@ -104,7 +105,7 @@ class PluginError(InputError):
         self.plugin = plugin
 
 
-class Rejected(NamedTuple):
+class Rejected(Struct, frozen=True):
     """A pod that had been given a node was stopped at Reserve, Permit or PreBind."""
 
     plugin: str

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from labctl.kube.objects.fields import convert
@@ -141,7 +142,7 @@ def _missing_as_empty(label: Label) -> Label:
     """Upstream reads a missing label as an empty one, which shows where nodes need not have the label."""
     if "" not in label.numbers:
         return label
-    return label._replace(codes=np.where(label.present, label.codes, label.numbers[""]))
+    return replace(label, codes=np.where(label.present, label.codes, label.numbers[""]))
 
 
 def _labelled(table: Table, keys: tuple[str, ...]) -> Mask:

@@ -1,6 +1,6 @@
 """Which manifests labctl may edit, and where a scheduler's config file is or will be."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from labctl.errors import InputError
 from labctl.kube.component import flags, startup
@@ -19,7 +19,7 @@ REGENERATED = {
 }
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     path: str  # as the process sees it
     host_path: str
     named: bool  # whether the manifest has --config already

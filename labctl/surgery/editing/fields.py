@@ -6,9 +6,8 @@ from typing import Any
 
 from labctl.errors import InputError, suggestion
 from labctl.kube.config import schema
-from labctl.kube.config.effective import DEFAULT_SCHEDULER
 from labctl.kube.encoding import documents
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object
 
 MISSING: Any = object()
 _STEP = re.compile(r"\[[^\]]+\]|[^.\[\]]+")

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import replace
 from ruamel.yaml import YAML, events
 
 # Kubernetes takes `{image: pause:3.10}` and tabs between tokens, where ruamel.yaml can refuse such a colon, question
@@ -12,7 +14,7 @@ _INSIDE_A_WORD = re.compile(r"""(?<=[^\s"'\]}\[{,])(:(?=[^\s,\[\]{}])|\?)""")
 _SURROGATE = re.compile(r"(?<=\\u)[dD](?=[89a-fA-F])")  # JSON escapes an emoji as two, which the C parser refuses
 
 
-class Span(NamedTuple):
+class Span(Struct, frozen=True):
     start: int
     end: int  # just past its last character; comments and blank lines that follow are not part of it
     kind: type  # dict, list, or str for any scalar or alias
@@ -21,7 +23,7 @@ class Span(NamedTuple):
     quote: str = ""
 
 
-class Member(NamedTuple):
+class Member(Struct, frozen=True):
     start: int  # of its key or its dash, or of the item itself between brackets
     key: str
     value: Span
@@ -57,7 +59,7 @@ def _value(key: Span, event: Any, stream: Iterator[Any], text: str) -> Span:
         return value
     colon = re.compile(r"[ \t]*:").match(text, key.end)
     at = colon.end() if colon else key.end
-    return value._replace(start=at, end=at)
+    return replace(value, start=at, end=at)
 
 
 def _dash(text: str, after: int, before: int) -> int:

@@ -9,9 +9,8 @@ from labctl.kube.component import flags
 from labctl.kube.component.startup import resolved
 from labctl.kube.component.staticpod import StaticPod
 from labctl.kube.config import Config
-from labctl.kube.config.effective import DEFAULT_SCHEDULER
 from labctl.kube.encoding import gotext
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object
 from labctl.surgery.editing import fields
 from labctl.surgery.editing.change import Change, Move
 from labctl.surgery.editing.fields import MISSING

@@ -8,8 +8,7 @@ from typing import Any
 
 from labctl.kube.component import flags
 from labctl.kube.component.staticpod import StaticPod
-from labctl.kube.config.effective import DEFAULT_SCHEDULER
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object
 from labctl.surgery.editing import fields
 from labctl.surgery.editing.change import Change
 

@@ -1,7 +1,9 @@
 """Evidence that a host runs what its files say: the revision, /configz, and a Lease that is being renewed."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from labctl.errors import TargetError
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS
@@ -11,7 +13,8 @@ from labctl.progress import Progress
 from labctl.surgery.editing.change import hidden
 from labctl.surgery.journal.store import Store
 from labctl.surgery.rollout import backoff
-from labctl.targets.base import Api, Component, Target, wait
+from labctl.surgery.rollout.lease import lease
+from labctl.targets.base import Component, Target, wait
 
 STARTS = 3
 HELD = 5  # seconds for which a kubelet may have a pod up and its container stopped, without being in back-off
@@ -23,7 +26,7 @@ class Unproved(TargetError):
     """The host answers, and the component is not as it should be."""
 
 
-class Goal(NamedTuple):
+class Goal(Struct, frozen=True):
     component: str
     revision: str | None
     config: Config | None  # None if the files do not tell
@@ -32,7 +35,7 @@ class Goal(NamedTuple):
     with_scheduler: bool  # for kube-apiserver: whether a scheduler worked before, and so has to again
 
 
-class Running(NamedTuple):
+class Running(Struct, frozen=True):
     process: str
     config: Config | None
 
@@ -56,18 +59,6 @@ def difference(wanted: Any, found: Any, path: str = "") -> str:
         inner = (difference(value, found.get(name), f"{path}.{name}") for name, value in wanted.items())
         return next(filter(None, inner), "")
     return "" if wanted == found else hidden(f"{path[1:]} is {found}, not {wanted}")
-
-
-def lease(api: Api, config: Config) -> tuple[str, str]:
-    """The holder of the scheduler's Lease, and when it was renewed."""
-    election = config.document["leaderElection"]
-    spec = (api.get("Lease", election["resourceName"], election["resourceNamespace"]) or {}).get("spec", {})
-    return spec.get("holderIdentity") or "", spec.get("renewTime") or ""
-
-
-def leader(api: Api, config: Config) -> str:
-    """The host name of the Lease's holder, if it has one."""
-    return lease(api, config)[0].rpartition("_")[0]
 
 
 class Proof:

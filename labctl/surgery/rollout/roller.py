@@ -55,7 +55,7 @@ class Roller:
 
     def _advance(self, step: Step) -> Running | None:
         store, change = step.store, step.change
-        proof = step.goal and Proof(self._target, store, step.goal, self._progress, self._lock.renew)
+        proof = Proof(self._target, store, step.goal, self._progress, self._lock.renew) if step.goal else None
         if proof:
             proof.note_holder()
         store.back_up([*change.before.files.values(), *change.after.values()])

@@ -2,7 +2,7 @@
 
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.versions.releases import Release
-from labctl.targets.staticpods import usual_path
+from labctl.targets.base import usual_path
 
 SCHEDULER_KUBECONFIG = "/etc/kubernetes/scheduler.conf"
 

@@ -154,7 +154,7 @@ class SimTarget:
         if self.api_is_up() and not self._paused:
             _, engine, scheduling = self._started()
             try:
-                scheduling.follow(self._leader and Setup(self._leader, self.seed, dict(self.plugins)))
+                scheduling.follow(Setup(self._leader, self.seed, dict(self.plugins)) if self._leader else None)
                 engine.run(until)
             except BaseException:
                 self._stop()

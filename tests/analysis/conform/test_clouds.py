@@ -1,6 +1,7 @@
 """In-tree cloud volumes, against recorded real decisions."""
 
 import pytest
+from msgspec.structs import replace
 
 from labctl.analysis.conform.judge import Outcome, judge
 from labctl.kube import migration
@@ -17,7 +18,7 @@ WRONG = {
     "a disk's name is its handle": (
         migration,
         "cloud_disk",
-        lambda *args: (disk := DISK(*args)) and disk._replace(handle=disk.name),
+        lambda *args: (disk := DISK(*args)) and replace(disk, handle=disk.name),
     ),
     "disks never clash": (volume_restrictions, "clash", lambda one, other: False),
     "a disk that is there is free": (in_tree_volume_limits.InTreeLimits, "least_added", 1),

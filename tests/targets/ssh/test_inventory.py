@@ -90,7 +90,7 @@ def test_refused(text, message):
     ],
 )
 def test_destinations(text, meant):
-    assert Destination.parse(text) == meant
+    assert Destination.parse(text) == Destination(*meant)
 
 
 def test_files_are_relative_to_the_inventory(tmp_path):

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from labctl.analysis import simulate
 from labctl.analysis.conform.changes.cases import Counts, Recording, Rest
 from labctl.analysis.conform.changes.census import census, evictable, owner_of, selected
 from labctl.analysis.inputs import scenario
 from labctl.analysis.inputs.files import File
 from labctl.analysis.inputs.scenario import Inputs
+from labctl.analysis.run import Change
+from labctl.analysis.simulate.simulation import simulate
 from labctl.errors import InputError, NotModelled
 from labctl.kube.objects.kinds import Object, key
 from labctl.progress import SILENT
@@ -65,7 +66,7 @@ def _predictions(recording: Recording) -> Iterator[Rest]:
     drained = [node["metadata"]["name"] for node in selected(recording.before, change.drain)]
     pods = [obj for obj in (*recording.before, *change.files) if obj["kind"] == "Pod"]
     for seed in range(MOST_SEEDS):
-        result = simulate.simulate(files, config, seed, simulate.Change(change.drain, change.lose))
+        result = simulate(files, config, seed, Change(change.drain, change.lose))
         if result.not_modelled:
             raise NotModelled(next(iter(result.not_modelled.values())))
         rest = {name: Counts(each.running, each.updated, each.pending) for name, each in result.workloads.items()}

@@ -10,7 +10,7 @@ from labctl.course.api.nodes import Node
 from labctl.course.records.record import Placement
 from labctl.errors import ApiError, InputError
 from labctl.kube.objects.kinds import Object
-from labctl.surgery.objects import identity, is_ours
+from labctl.surgery.ours import identity, is_ours
 
 if TYPE_CHECKING:
     from labctl.course.api.tasks.objects import ObjectTasks

@@ -13,7 +13,7 @@ from labctl.course.settings import Skip
 from labctl.errors import InputError, LabError, NotModelled, TargetError
 from labctl.kube.objects.kinds import Object, key
 from labctl.progress import Progress
-from labctl.surgery.objects import is_ours
+from labctl.surgery.ours import is_ours
 from labctl.targets.base import Clock, Target, wait
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from labctl.errors import InputError, TargetError
 from labctl.kube.encoding.documents import dump
 from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object
-from labctl.surgery.objects import OURS, identity, is_ours
+from labctl.surgery.ours import OURS, identity, is_ours
 from labctl.surgery.session import Session
 from labctl.targets.base import Target, wait
 

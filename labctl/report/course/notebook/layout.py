@@ -20,8 +20,8 @@ _YOURS = "<!-- Your notes go below this line. -->"
 _PART = re.compile(r"<!-- labctl part: (.+?) -->")
 _SUMS = re.compile(r"<!-- labctl's lines: ([0-9a-f ]*)-->")
 # Format 1 had neither parts nor checksums.
-_OLD_PART = re.compile(r"^(?=## ([\w-]+) .*\n\s*\*\*Claim:\*\*)", re.MULTILINE)
-_OLD_LINES = re.compile(
+_OLD_PART = r"(?m)^(?=## ([\w-]+) .*\n\s*\*\*Claim:\*\*)"
+_OLD_LINES = (
     r"\| (Exercise \| Title \| Verdict|--- \| --- \| ---|[^|]+ \| [^|]+ \| (pass|fail|skip)"
     r"|[^|]+ \| (pass|fail|skip) \| [^|]* \| [^|]*) \|"  # a check, which the exercise may have dropped since
 )
@@ -45,13 +45,13 @@ def notes(text: str, parts: Mapping[str, str]) -> dict[str, str]:
     ours = _sums(parts) | {each for sums in _SUMS.findall(text) for each in sums.split()}
     text = _SUMS.sub("", _HEADS.sub("", re.sub(r"\r\n?", "\n", text)))
     if version == 1:
-        text = f"<!-- labctl part: {OVERVIEW} -->\n" + _OLD_PART.sub(r"<!-- labctl part: \1 -->\n", text)
+        text = f"<!-- labctl part: {OVERVIEW} -->\n" + re.sub(_OLD_PART, r"<!-- labctl part: \1 -->\n", text)
     before, *rest = _PART.split(text)
     found = defaultdict(list, {OVERVIEW: [before]})
     for name, body in zip(rest[::2], rest[1::2], strict=True):
         written, _, theirs = body.partition(_YOURS)
         lines = [line for line in written.split("\n") if not line.strip() or _sum(name, line) not in ours]
-        added = "\n".join(line for line in lines if not (version == 1 and _OLD_LINES.fullmatch(line)))
+        added = "\n".join(line for line in lines if not (version == 1 and re.fullmatch(_OLD_LINES, line)))
         found[name] += [re.sub(r"\n{3,}", "\n\n", added), theirs]
     return {
         name: words
@@ -66,4 +66,5 @@ def _sums(parts: Mapping[str, str]) -> set[str]:
 
 def _sum(part: str, line: str) -> str:
     """Blind to spaces and to the length of a table's rule, which an editor may tidy."""
-    return f"{crc32(re.sub(r'[ ]+|(?<=-)-+', '', f'{part}:{line.strip()}').encode()):08x}"
+    bare = re.sub("--+", "-", f"{part}:{line.strip()}").replace(" ", "")
+    return f"{crc32(bare.encode()):08x}"

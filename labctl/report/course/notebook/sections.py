@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from urllib.parse import quote
 
 from labctl.course.catalog import Exercise
@@ -85,6 +86,7 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
+@lru_cache(maxsize=1024)
 def _plain(text: str) -> str:
     """Text that Markdown shows as it is."""
     escaped = re.sub(r"[\\`*_\[\]<>|#&~$]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", printable(text.strip()))

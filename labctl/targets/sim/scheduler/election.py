@@ -1,7 +1,8 @@
 """Which of the running schedulers leads, and the Lease that shows it."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from labctl.kube.config import Config
 from labctl.kube.encoding import gotext
@@ -12,7 +13,7 @@ from labctl.targets.sim.clock import micro_timestamp
 from labctl.targets.sim.runtime import Process
 
 
-class Candidate(NamedTuple):
+class Candidate(Struct, frozen=True):
     node: str
     process: Process
     config: Config

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from labctl.kube.objects.kinds import Object, key
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object, key
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.effects import Attempt, Effect, Evict
 from labctl.targets.sim.apiserver.server import ApiServer
@@ -70,7 +70,7 @@ class Reporter:
         if earlier := self._etcd.get("Event", metadata["namespace"], name):
             self._etcd.put({"series": {"count": 2, "lastObservedTime": micro_timestamp(now)}} | earlier)
             return
-        scheduler = scheduled["spec"].get("schedulerName", "default-scheduler")
+        scheduler = scheduled["spec"].get("schedulerName", DEFAULT_SCHEDULER)
         event = {
             "apiVersion": "v1",
             "kind": "Event",

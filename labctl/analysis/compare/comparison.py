@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from labctl.analysis import chance, parallel
-from labctl.analysis.chance import Matrix
-from labctl.analysis.simulate import Run, by_zone, count_pending, lifted, movable, zone_of
+from labctl.analysis import parallel
+from labctl.analysis.compare import chance
+from labctl.analysis.compare.chance import Matrix
+from labctl.analysis.run import Run, by_zone, count_pending, lifted, movable, zone_of
 from labctl.analysis.usage import Usage, usage
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files

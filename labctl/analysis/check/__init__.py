@@ -1,1 +1,0 @@
-"""What `simulate --check` fails on."""

@@ -1,0 +1,1 @@
+"""What a change leads to, and whether it passes the check."""

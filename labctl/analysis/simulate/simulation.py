@@ -1,0 +1,83 @@
+"""What a change leads to: the state at rest, and what is worse off than before."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from labctl.analysis.run import Change, Outcome, Run
+from labctl.analysis.simulate import cron_jobs, problems
+from labctl.analysis.usage import Usage, usage
+from labctl.cluster import workloads
+from labctl.cluster.api.store import Disruption, Reason
+from labctl.cluster.files.read import Files
+from labctl.cluster.workloads import Workload
+from labctl.kube.config import Config
+from labctl.progress import SILENT, Progress
+
+
+class Eviction(Struct, frozen=True, rename="camel"):
+    node: str
+    by: str  # the preemptor or the taint; otherwise the reason again
+    reason: Reason
+    has_controller: bool  # without one, it does not come back
+
+
+class Simulation(Struct, frozen=True, rename="camel"):
+    """The state at rest."""
+
+    kube_version: str
+    pods: dict[str, Outcome]  # those that were pending or were made, in the order of their first attempts
+    evicted: dict[str, Eviction]
+    workloads: dict[str, Workload]
+    changed: list[str]  # the workloads that were applied, or that have had pods made, placed or evicted
+    not_modelled: dict[str, str]
+    problems: dict[str, str]  # what the change leaves worse off or stuck, or cannot be judged
+    before: Usage
+    after: Usage
+    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
+
+    def by_node(self) -> Counter[str]:
+        return Counter(outcome.node for outcome in self.pods.values() if outcome.node)
+
+
+def simulate(
+    files: Files,
+    config: Config,
+    seed: int = 0,
+    change: Change = Change(),  # noqa: B008 (immutable)
+    progress: Progress = SILENT,
+) -> Simulation:
+    run = Run(files, config, seed)
+    store = run.engine.store
+    before = {ref: workloads.status(store, ref, {}) for ref in workloads.all_refs(store)}
+    pods = run.to_rest(change, progress).outcomes()
+    unmodelled = run.not_modelled()
+    reasons = {key: each.message for key, each in pods.items() if each.message} | run.engine.drain.refused
+    reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}
+    refs = dict.fromkeys((*workloads.all_refs(store), *(ref for ref in before if store.owners.top(ref) == ref)))
+    after = {ref: workloads.status(store, ref, reasons) for ref in refs}
+    found = problems.of_workloads(files, before, after) | problems.of_pods(files, run.engine, reasons, unmodelled)
+    found |= cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed)
+    found |= problems.of_input(files, run.cluster, only_files=not any(change))
+    moved = {each.pod.template for each in store.disruptions} | {
+        each.template for each in map(run.cluster.pods.get, pods) if each
+    }
+    touched = files.applied | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
+    return Simulation(
+        run.cluster.release.version,
+        {key: each for key, each in pods.items() if key not in unmodelled} if unmodelled else pods,
+        {each.pod.key: _eviction(each) for each in store.disruptions},
+        {"/".join(ref): each for ref, each in after.items()},
+        ["/".join(ref) for ref in after if ref in touched],
+        unmodelled,
+        found,
+        usage(files.cluster),
+        usage(run.cluster),
+        files.cluster.gaps.unread,
+    )
+
+
+def _eviction(disruption: Disruption) -> Eviction:
+    pod = disruption.pod
+    owner = pod.template.owner
+    return Eviction(pod.node, disruption.by, disruption.reason, bool(owner and owner.kind != "Node"))

@@ -1,0 +1,22 @@
+"""`explain -o json`, which can be far larger than memory."""
+
+import msgspec
+
+from labctl.analysis.explain.explainer import Explainer
+from labctl.progress import Progress
+from labctl.report import stdout
+
+
+def print_all(explainer: Explainer, progress: Progress) -> None:
+    """`Answers` as JSON, one pod at a time. Nothing is written until there is an answer."""
+    write, encode = stdout.for_document().write, msgspec.json.encode
+    opening, separator = b'{"kubeVersion": %s, "pods": {' % encode(explainer.kube_version), b"\n"
+    with progress.counting("explaining pods", sum(map(len, explainer.groups))) as advance:
+        for keys, answer in explainer.one_by_one():
+            encoded = encode(answer)
+            for key in keys:
+                write(b"%s%s  %s: %s" % (opening, separator, encode(key), encoded))
+                opening, separator = b"", b",\n"
+                advance(1)
+    rest = encode(explainer.not_modelled), encode(explainer.not_created), encode(explainer.unread)
+    write(b'%s\n}, "notModelled": %s, "notCreated": %s, "unread": %s}\n' % (opening, *rest))

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from labctl.analysis.capacity.more_nodes import MoreNodes
     from labctl.analysis.capacity.more_pods import MorePods
     from labctl.analysis.compare.comparison import Comparison
-    from labctl.analysis.explain.explainer import Answers
+    from labctl.analysis.explain.answers import Answers
     from labctl.analysis.simulate.simulation import Simulation
     from labctl.errors import InputError, NotModelled
     from labctl.library import Loaded, capacity, compare, explain, load, simulate
@@ -22,7 +22,7 @@ else:
 
 
 _HOMES = {
-    "Answers": "analysis.explain.explainer",
+    "Answers": "analysis.explain.answers",
     "Comparison": "analysis.compare.comparison",
     "InputError": "errors",
     "Losses": "analysis.capacity.losses",

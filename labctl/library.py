@@ -22,7 +22,8 @@ if TYPE_CHECKING:  # each question's modules are loaded when it is asked
     from labctl.analysis.capacity.more_nodes import MoreNodes
     from labctl.analysis.capacity.more_pods import MorePods
     from labctl.analysis.compare.comparison import Comparison
-    from labctl.analysis.explain.explainer import Answers, Explainer
+    from labctl.analysis.explain.answers import Answers
+    from labctl.analysis.explain.explainer import Explainer
     from labctl.analysis.simulate.simulation import Simulation
 
 PathOrObject = str | os.PathLike[str] | dict[str, Any]

@@ -1,6 +1,7 @@
 """The one place where failures become exit codes."""
 
 import signal
+import sys
 from typing import Annotated
 
 import typer
@@ -26,10 +27,11 @@ def labctl(
     """Learn and predict the Kubernetes scheduler. Start with: labctl learn"""
 
 
-def application() -> typer.Typer:
+def application(*, add_completion: bool = True) -> typer.Typer:
     app = typer.Typer(
         cls=commands.OnDemand,
         callback=labctl,
+        add_completion=add_completion,
         no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -60,7 +62,8 @@ def run() -> int:
     """Gives the exit code."""
     unwind_on_signals()
     try:
-        application()(prog_name="labctl")
+        # The options that install completion take a millisecond to make, and are of no use after a command's name.
+        application(add_completion=commands.COMMANDS.keys().isdisjoint(sys.argv[1:2]))(prog_name="labctl")
     except SystemExit as ended:
         return int(ended.code or 0)
     except Exception as error:

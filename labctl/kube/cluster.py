@@ -231,9 +231,9 @@ class Cluster:
 
     def known_part(self, obj: Object) -> Object:
         """On a release later than those that are proved, without the fields that the model does not know."""
-        shape, fields = _STRICT_IN_PART.get(obj["kind"]), _SPECS.get(obj["kind"])
-        if not (self.release.is_newer_than_proved and (shape or fields)):
+        if not (self.release.is_newer_than_proved and (obj["kind"] in _STRICT_IN_PART or obj["kind"] in _SPECS)):
             return obj
+        shape, fields = _STRICT_IN_PART.get(obj["kind"]), _SPECS.get(obj["kind"])
         known: Object = without_nulls(obj)
         found = unknown.set_aside(known, shape, "") if shape else []
         if fields and isinstance(known.get("spec"), dict):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from rich.console import Console, ConsoleOptions
 from rich.segment import Segment
@@ -54,9 +54,21 @@ def indented(text: str, margin: Text | str = "    ") -> "RenderableType":
     return _Indented(text, Text.assemble(margin))
 
 
-class _Indented(NamedTuple):
-    text: str
-    margin: Text
+class Shifted:
+    """To the right, by so many columns. Unlike rich's Padding, it need not measure what it holds."""
+
+    def __init__(self, body: "RenderableType", columns: int) -> None:
+        self._body, self._columns = body, columns
+
+    def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        narrower = options.update_width(options.max_width - self._columns)
+        for line in Segment.split_lines(out.render(self._body, narrower)):
+            yield from (Segment(" " * self._columns), *line, Segment.line())
+
+
+class _Indented:
+    def __init__(self, text: str, margin: Text) -> None:
+        self.text, self.margin = text, margin
 
     def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Text | Segment]:
         width = len(self.margin)

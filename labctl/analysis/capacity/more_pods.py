@@ -6,7 +6,8 @@ from itertools import islice
 
 from msgspec import Struct
 
-from labctl.analysis.explain.explainer import Limit, limits
+from labctl.analysis.explain.answers import Limit
+from labctl.analysis.explain.explainer import limits
 from labctl.analysis.names import find, means
 from labctl.analysis.replicas import pod_object
 from labctl.analysis.run import Run

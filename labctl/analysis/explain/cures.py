@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from labctl.analysis.explain.answers import Cure
 from labctl.analysis.explain.fixes import Fix, Fixer
 from labctl.analysis.replicas import STATE_TAINTS, daemons_of, node_like, node_object, pod_object
 from labctl.errors import InputError
@@ -29,18 +29,6 @@ KEPT_SCHEDULERS = 16
 WHOLE_FIELDS = frozenset(
     ("resources", "ports", "tolerations", "nodeSelector", "topologySpreadConstraints", "taints")
 ) | {"nodeAffinity", "podAffinity", "podAntiAffinity"}
-
-
-class Cure(Struct, frozen=True, rename="camel"):
-    """Changes that place the pod if all of them are made."""
-
-    changes: list[str]
-    node: str  # one of the best for the pod then
-    feasible: int
-    patch: list[Object]  # a JSON Patch for the pod
-    other_patches: dict[str, list[Object]]  # by Kind/name or Kind/namespace/name
-    create: list[Object]
-    delete: list[str]
 
 
 class Curer:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
+from typing import TYPE_CHECKING
 
-from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from labctl.analysis.explain.cures import Cure, Curer
+from labctl.analysis.explain.answers import Answer, Answers, Cure, Limit
 from labctl.analysis.explain.idle import IdleSettings
 from labctl.analysis.names import find, means
 from labctl.errors import NotModelled
@@ -17,35 +17,10 @@ from labctl.kube.config import Config
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.storage import SELECTED_NODE, Claim, StorageClass, pod_volumes
 from labctl.scheduler.framework.causes import Cause
-from labctl.scheduler.results import Explanation
 from labctl.scheduler.scheduler import Scheduler
 
-
-class Limit(Struct, frozen=True):
-    """A rule that refused nodes fail, and what was found on one of them."""
-
-    rule: str
-    nodes: int
-    node: str
-    found: str
-
-
-class Answer(Explanation, frozen=True, rename="camel"):
-    """For one pod. Each of its `rejected` has causes."""
-
-    taken_off: str | None = None  # the node of a running pod
-    limits: list[Limit] = []  # the causes, added up by rule
-    waiting: list[Cause] = []  # what holds a pod back for which the scheduler has chosen a node
-    cures: list[Cure] = []
-    warnings: list[str] = []
-
-
-class Answers(Struct, frozen=True, rename="camel"):
-    kube_version: str
-    pods: dict[str, Answer]
-    not_modelled: dict[str, str]
-    not_created: dict[str, str]  # by workload, why the API refuses its pods or claims
-    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
+if TYPE_CHECKING:
+    from labctl.analysis.explain.cures import Curer
 
 
 class Explainer:
@@ -58,7 +33,8 @@ class Explainer:
         self._cluster, self._config = cluster, config
         self._scheduler = Scheduler(cluster, config, cluster.release)
         self._scheduler.watch()
-        self._curer, self._idle = Curer(cluster, config, self._scheduler), IdleSettings(cluster)
+        self._curer: Curer | None = None
+        self._idle = IdleSettings(cluster)
         self.kube_version, self.unread = cluster.release.version, cluster.gaps.unread
         failed = {name: error for name, error in (failures or {}).items() if not asked or _is_among(name, asked)}
         found = (find(cluster, name, needed=not any(_is_among(each, [name]) for each in failed)) for name in asked)
@@ -106,15 +82,15 @@ class Explainer:
         """A running pod is judged as if it were taken off its node."""
         cluster, pod = self._cluster, self._cluster.pods[key]
         if not pod.node:
-            return self._judged(pod, self._curer, "")
+            return self._judged(pod, "")
         lifted = pod.lifted()
         cluster.set_pod(pod, lifted)
         try:
-            return self._judged(lifted, Curer(cluster, self._config, self._scheduler), pod.node)
+            return self._judged(lifted, pod.node)
         finally:
             cluster.set_pod(lifted, pod)
 
-    def _judged(self, pod: Pod, curer: Curer, node: str) -> Answer:
+    def _judged(self, pod: Pod, node: str) -> Answer:
         found = self._scheduler.explain(pod.key)
         causes = self._scheduler.causes(pod.key) if found.rejected else {}
         rejected = {name: replace(each, causes=causes.get(name, [])) for name, each in found.rejected.items()}
@@ -123,9 +99,18 @@ class Explainer:
             taken_off=node or None,
             limits=limits(causes),
             waiting=list(_provisioning(self._cluster, pod.template)) if found.best and not node else [],
-            cures=[] if found.best else curer.cures(pod, causes),
+            cures=[] if found.best else self._cures(pod, causes, lifted=bool(node)),
             warnings=self._idle.of(pod.template),
         )
+
+    def _cures(self, pod: Pod, causes: Mapping[str, Sequence[Cause]], *, lifted: bool) -> list[Cure]:
+        """A curer keeps changed copies of the cluster, which do not hold while a running pod is lifted."""
+        from labctl.analysis.explain.cures import Curer
+
+        if lifted:
+            return Curer(self._cluster, self._config, self._scheduler).cures(pod, causes)
+        self._curer = self._curer or Curer(self._cluster, self._config, self._scheduler)
+        return self._curer.cures(pod, causes)
 
 
 def limits(causes: Mapping[str, Sequence[Cause]]) -> list[Limit]:

@@ -42,6 +42,7 @@ class File(Struct, frozen=True):
     documents: list[Any]
     notes: tuple[str, ...] = ()  # what was passed over
     empty: bool = False  # it was named, and has no document
+    may_have_kubelets: bool = True  # if not, it need not be searched for their versions
 
     def objects(self) -> Iterator[Object]:
         """With Lists flattened. Each has a kind."""
@@ -129,12 +130,13 @@ def _expand(path: Path, recursive: bool) -> list[Path]:
 def parse(data: bytes, source: str) -> File:
     if documents.encoding_of(data) != "utf-8":
         data = documents.utf8(data, source)
+    kubelets = b"kubeletVersion" in data
     if outline := _outline(data):  # one List, as most large files are
         documents.utf8(data, source)
-        return File(source, [outline])
+        return File(source, [outline], may_have_kubelets=kubelets)
     objects = _without_logs(data)
     found = [_opened(each, source) for each in documents.load(objects, source, lazy=True)]
-    return File(source, found, () if objects is data else (f"{source}: {_DUMP_NOTE}",))
+    return File(source, found, () if objects is data else (f"{source}: {_DUMP_NOTE}",), may_have_kubelets=kubelets)
 
 
 def _without_logs(data: bytes) -> bytes:

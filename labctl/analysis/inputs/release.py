@@ -48,8 +48,8 @@ def release_of(asked: str | None, taken: Header | None, given: Iterable[File], p
 
 def _of_kubelets(given: Iterable[File], progress: Progress) -> Release:
     """The newest, since a kubelet may be older than its control plane but never newer."""
-    found = []
-    for version in sorted({version for file in given for version in _kubelet_versions(file.documents) if version}):
+    found, documents = [], [document for file in given if file.may_have_kubelets for document in file.documents]
+    for version in sorted(set(_kubelet_versions(documents)) - {""}):
         try:
             found.append(releases.nearest(version))
         except InputError:

@@ -8,10 +8,9 @@ import typer
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, course_of
 from labctl.course.learning import handins, work
 from labctl.errors import InputError
-from labctl.report.console import console
 from labctl.report.course import notebook
 from labctl.report.stdout import print_json
-from labctl.report.wording import counted
+from labctl.report.wording import counted, printable
 
 
 def command(
@@ -49,6 +48,6 @@ def command(
     if left_out := work.left_out(catalog, done):
         said += f"\nLeft out: {' '.join(left_out)}, run only on another target or release. See --on and --kube-version."
     if output is Format.text:
-        console().print(said, soft_wrap=True)
+        print(printable(said))
     else:
         print_json(document | {"exercises": [each.result for each in done], "leftOut": left_out})

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from labctl.analysis.explain.explainer import Answer, Explainer
+from labctl.analysis.explain.answers import Answer
+from labctl.analysis.explain.explainer import Explainer
 from labctl.course.drill.scene import Pod, Scene, pod_object
 from labctl.kube import config
 from labctl.kube.cluster import Cluster

@@ -18,7 +18,7 @@ from labctl.errors import InputError, LabError, NotModelled, NotOurs
 from labctl.surgery import objects, status
 from labctl.surgery.session import Restored, Session, begin
 from labctl.targets.base import Target
-from labctl.targets.sim import SimTarget, twin
+from labctl.targets.sim import SimTarget
 
 DEFAULTS = Settings()
 QUIET = Narrator()
@@ -103,6 +103,8 @@ def has_work(target: Target, *, restore: bool) -> bool:
 
 def twin_of(target: Target, seed: int) -> SimTarget:
     """A simulated copy. Nothing that is done to it reaches the target."""
+    from labctl.targets.sim.twin import twin
+
     return twin(target, snapshot.objects_of(target), seed)
 
 

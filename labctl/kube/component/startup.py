@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -42,18 +43,26 @@ def with_assumed_flags(config: Config, given: flags.Flags, release: Release) -> 
 
 def _loaded(pod: StaticPod, given: flags.Flags, read: Read, binary: Binary) -> Config:
     path = given.get("config")
-    overrides = {
-        field: flag.value
+    overrides = tuple(
+        (field, flag.value)
         for name, field in flags.FIELDS.items()
         if (flag := given.last(name)) and resolved(pod, flag) and (not path or flags.beats_config(name))
-    }
+    )
     if not path:
-        return loader.build(loader.EMPTY, binary, "the flags", overrides)
+        return _built(None, "the flags", binary, overrides)
     host_path = pod.host_path(path)
     data = read(host_path) if host_path else None
     if data is None:
         raise InputError(f"open {path}: no such file or directory")
-    return loader.load(data, binary, host_path or path, overrides)
+    return _built(data, host_path or path, binary, overrides)
+
+
+@lru_cache(maxsize=16)
+def _built(data: bytes | None, source: str, binary: Binary, overrides: tuple[tuple[str, object], ...]) -> Config:
+    """One config is planned, started, and then compared with the next. No caller may change it."""
+    if data is None:
+        return loader.build(loader.EMPTY, binary, source, dict(overrides))
+    return loader.load(data, binary, source, dict(overrides))
 
 
 def scheduler_flags(pod: StaticPod, release: Release) -> flags.Flags:

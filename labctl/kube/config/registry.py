@@ -95,6 +95,9 @@ class Binary(Struct, frozen=True):
     extra_plugins: Known = NO_EXTRAS
     custom: bool = False  # someone's own build
 
+    def __hash__(self) -> int:
+        return hash((self.release, *self.extra_plugins, self.custom))
+
     @property
     def may_hold_more(self) -> bool:
         """Whether it may have plugins and flags that labctl has never heard of."""

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from labctl.errors import InputError
 from labctl.kube.versions import gates
@@ -24,8 +26,7 @@ def _under(gate: Gate) -> "cached_property[bool]":
     return cached_property(lambda release: release.gate(gate))
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(Struct, frozen=True, dict=True):
     """Nothing is known of 1.26 to 1.28 but their notes, so a change whose release those do not give is put at 1.27."""
 
     minor: int
@@ -145,7 +146,7 @@ class Release:
         """Against its binaries. Otherwise what labctl does not know is a warning, and a missed prediction skips."""
         return self.minor in _PROVED
 
-    @property
+    @cached_property
     def is_newer_than_proved(self) -> bool:
         return self.minor > max(_PROVED)
 

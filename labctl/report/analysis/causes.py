@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from labctl.report.wording import counted, some
 
 if TYPE_CHECKING:
-    from labctl.analysis.explain.explainer import Limit
+    from labctl.analysis.explain.answers import Limit
     from labctl.scheduler.framework.causes import Cause
     from labctl.scheduler.results import Rejection
 

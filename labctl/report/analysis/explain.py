@@ -17,8 +17,8 @@ from labctl.report.console import MARGIN, indented, table
 from labctl.report.wording import counted, grouped, shared_domain, some
 
 if TYPE_CHECKING:
-    from labctl.analysis.explain.cures import Cure
-    from labctl.analysis.explain.explainer import Answer, Explainer
+    from labctl.analysis.explain.answers import Answer, Cure
+    from labctl.analysis.explain.explainer import Explainer
     from labctl.scheduler.framework.causes import Cause
     from labctl.scheduler.results import Explanation
 

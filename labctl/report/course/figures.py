@@ -1,19 +1,18 @@
 """A record's figures in the terminal."""
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 from rich.text import Text
 
 from labctl.course.records.record import Bars, Curves, Figure, Note, Table, Timeline
 from labctl.report.bars import bars
-from labctl.report.console import table
+from labctl.report.console import Shifted, table
 from labctl.report.course.timeline import Lanes
 
 CURVE_ROWS = 12
 
 
 def drawn(figure: Figure) -> RenderableType:
-    body = Padding(_body(figure), (0, 0, 0, 2 if isinstance(figure, Note) else 1), expand=False)
+    body = Shifted(_body(figure), 2 if isinstance(figure, Note) else 1)
     return Group(Text(f"\n  {figure.title}", style="bold"), body)
 
 

@@ -205,13 +205,7 @@ class Table:
         return result
 
     def allocatable(self, resource: str) -> Ints:
-        def make() -> Ints:
-            column = np.zeros(self.size, np.int64)
-            rows = self.lasting(_rows_by_resource).get(resource, [])
-            column[rows] = [self.nodes[row].allocatable[resource] for row in rows]
-            return column
-
-        return self.cached(("allocatable", resource), make)
+        return self.cached(("allocatable", resource), lambda: self.lasting(_Sizes).column(resource))
 
     def label(self, key: str) -> Label:
         def make() -> Label:
@@ -252,8 +246,19 @@ def _rows_by_key(mappings: Iterable[Iterable[str]]) -> dict[str, list[int]]:
     return rows
 
 
-def _rows_by_resource(table: Table) -> dict[str, list[int]]:
-    return _rows_by_key(node.allocatable for node in table.nodes)
+class _Sizes:
+    """Nodes of one size share their allocatable, so each size is read once."""
+
+    def __init__(self, table: Table) -> None:
+        sizes = {id(node.allocatable): node.allocatable for node in table.nodes}
+        numbers = dict(zip(sizes, range(len(sizes)), strict=True))
+        self._sizes, self._having = list(sizes.values()), _rows_by_key(sizes.values())
+        self._codes = np.array([numbers[id(node.allocatable)] for node in table.nodes], np.int64)
+
+    def column(self, resource: str) -> Ints:
+        amounts, having = np.zeros(len(self._sizes), np.int64), self._having.get(resource, [])
+        amounts[having] = [self._sizes[number][resource] for number in having]
+        return amounts[self._codes]
 
 
 def _rows_by_label(table: Table) -> dict[str, list[int]]:

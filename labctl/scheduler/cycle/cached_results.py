@@ -139,7 +139,7 @@ def window(feasible: Ints, start: int, wanted: int, nodes: int) -> tuple[Ints, i
     """
     if len(feasible) <= wanted:
         return feasible, nodes
-    first = int(feasible.searchsorted(start))
+    first = start if len(feasible) == nodes else int(feasible.searchsorted(start))
     end = first + wanted
     if end < len(feasible):
         return feasible[first:end], (feasible.item(end) - start) % nodes

@@ -43,13 +43,14 @@ class Lineup:
     def __init__(self, profile: Profile, handle: Handle, pod: Template) -> None:
         self._profile = profile
         self._makers: list[tuple[str, Callable[[Template, Handle], Plugin], Handle]] = []
-        for name, cls in profile.classes.items():
+        points, classes = profile.enabled(for_volumes=True) if pod.spec.volumes else (profile.points, profile.classes)
+        for name, cls in classes.items():
             if name in profile.users:
                 self._makers.append((name, profile.users[name].plugin, handle))
             elif cls.concerns(pod):
                 self._makers.append((name, cls, handle._replace(args=profile.args.get(name, {}))))
         present = {name for name, _, _ in self._makers}
-        self._points = {point: tuple(n for n in names if n in present) for point, names in profile.points.items()}
+        self._points = {point: tuple(n for n in names if n in present) for point, names in points.items()}
         # A user's plugin may answer differently for each pod and at each attempt, so only cycles call it.
         self._pre_filters = [name for name in self._points["preFilter"] if name not in profile.users]
         self._pre_scores = [name for name in self._points["preScore"] if name not in profile.users]

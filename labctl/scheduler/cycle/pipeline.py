@@ -94,7 +94,7 @@ class Pipelines:
 
     def _set_up(self, pod: Template) -> Pipeline:
         profile, cached = self._profiles[pod.spec.scheduler_name], self._cached.get(id(pod.spec))
-        concerned = profile, *[concerns(pod) for concerns in profile.concerns]
+        concerned = profile, bool(pod.spec.volumes), *[concerns(pod) for concerns in profile.concerns]
         if (lineup := self._lineups.get(concerned)) is None:
             lineup = self._lineups[concerned] = Lineup(profile, self._handle, pod)
         pipeline = Pipeline(pod, profile, lineup, self._handle, cached)

@@ -1,6 +1,8 @@
 """A config's profiles, matched with the classes that play their plugins, and the limits of what is modelled."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from functools import cache
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from labctl.errors import NotModelled
@@ -9,8 +11,8 @@ from labctl.kube.config.registry import FOR_POD_GROUPS
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Template
 from labctl.kube.versions.releases import Release
-from labctl.scheduler.framework.interface import METHODS, Bind, Plugin, PreEnqueue, QueueSort, points_by_name
-from labctl.scheduler.plugins import PLUGINS
+from labctl.scheduler.framework.interface import METHODS, Bind, Plugin, PreEnqueue, QueueSort, points_by_name, points_of
+from labctl.scheduler.plugins import FOR_VOLUMES, PLUGINS
 
 if TYPE_CHECKING:
     from labctl.scheduler.framework.user import UserClass
@@ -23,41 +25,43 @@ NEED_EARLIER_POINT = {
     ),
     ("preScore", "score"): ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
 }
-_STOCK_POINTS = points_by_name(PLUGINS)
+_IN_A_CYCLE = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
 
 
 class Profile:
     def __init__(self, given: config.Profile, whole: config.Config, extra: Mapping[str, type]) -> None:
-        extra = {**whole.classes, **extra}
-        known: dict[str, type] = {**PLUGINS, **extra}
+        self._given, self._extra = given, {**whole.classes, **extra}
         own = given.percentage_of_nodes_to_score
         self.name = given.scheduler_name
         self.percentage = whole.percentage_of_nodes_to_score if own is None else own
         self.args = given.args
         self.weights = dict(given.plugins["score"])
-        served = _STOCK_POINTS | points_by_name(extra)
-        self.points = {
-            point: [name for name, _ in given.plugins[point] if point in served.get(name, ())] for point in METHODS
-        }
-        self._known = known
+        self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
+        self.points, self.classes = self.enabled(for_volumes=False)
         self.users = {
             name: _adapted(name, cls, points, self.args.get(name, {}))
-            for name, cls in extra.items()
+            for name, cls in self._extra.items()
             if (points := {point for point, names in self.points.items() if name in names})
             and not (name in PLUGINS and issubclass(cls, PLUGINS[name]))
         }
-        self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
-        cycle = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
-        self.classes: dict[str, type[Plugin]] = {name: known[name] for point in cycle for name in self.points[point]}
         stock = (cls for name, cls in self.classes.items() if name not in self.users)
         self.concerns = list(dict.fromkeys(cls.concerns for cls in stock))
         self._pre_enqueue: list[PreEnqueue] = [self._alone(name) for name in self.points["preEnqueue"]]
         self._pre_enqueue += [self.users[name].plugin() for name in self.points["queueSort"] if name in self.users]
         self._extenders, self._gates = whole.extenders, whole.feature_gates
-        self._beyond_model = _beyond_model(given, whole, known)
+        self._beyond_model = _beyond_model(given, whole, {*PLUGINS, *self._extra})
         sorter: QueueSort = self._first("queueSort", "PrioritySort")
         binder: Bind = self._first("bind", "DefaultBinder")
         self.queue_sort, self.bind = sorter.queue_sort, binder.bind
+
+    def enabled(self, *, for_volumes: bool) -> tuple[dict[str, list[str]], dict[str, type[Plugin]]]:
+        """The plugins at each point that they serve, and the classes of those that run in a cycle."""
+        listed = {point: [name for name, _ in self._given.plugins[point]] for point in METHODS}
+        stock = PLUGINS.keys() - (() if for_volumes else FOR_VOLUMES)
+        served = {name: _stock_points(name) for name in stock.intersection(chain(*listed.values()))}
+        served |= points_by_name(self._extra)
+        points = {point: [name for name in names if point in served.get(name, ())] for point, names in listed.items()}
+        return points, {name: self._class(name) for point in _IN_A_CYCLE for name in points[point]}
 
     def holds_back(self, pod: Template) -> str | None:
         for plugin in self._pre_enqueue:
@@ -79,13 +83,21 @@ class Profile:
             if not managed or managed & pod.demand.requests.keys():
                 raise NotModelled("the config has an extender, whose answers only a real scheduler can get")
 
+    def _class(self, name: str) -> Any:
+        return self._extra[name] if name in self._extra else PLUGINS[name]
+
     def _alone(self, name: str) -> Any:
         """For the points that lie outside any template's pipeline."""
-        return self.users[name].plugin() if name in self.users else self._known[name]()
+        return self.users[name].plugin() if name in self.users else self._class(name)()
 
     def _first(self, point: str, otherwise: str) -> Any:
         """An unknown plugin's place is filled so that pods can be listed. Scheduling them is not modelled."""
         return self._alone(next(iter(self.points[point]), otherwise))
+
+
+@cache
+def _stock_points(name: str) -> set[str]:
+    return points_of(PLUGINS[name])
 
 
 def _adapted(name: str, cls: type, points: set[str], args: Object) -> "UserClass":
@@ -94,7 +106,7 @@ def _adapted(name: str, cls: type, points: set[str], args: Object) -> "UserClass
     return UserClass(name, cls, points, args)
 
 
-def _beyond_model(given: config.Profile, whole: config.Config, known: Mapping[str, type]) -> str | None:
+def _beyond_model(given: config.Profile, whole: config.Config, known: Set[str]) -> str | None:
     idle = {*FOR_POD_GROUPS, *(() if whole.proved else whole.unknown_plugins)}
     names = {point: [name for name, _ in plugins] for point, plugins in given.plugins.items()}
     for name in (name for name, _ in given.multi_point if name in whole.unknown_plugins and name not in idle):

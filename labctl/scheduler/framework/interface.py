@@ -53,7 +53,6 @@ __all__ = [
     "View",
     "Wait",
     "error",
-    "has_volumes",
     "normalized",
     "points_of",
     "unresolvable",
@@ -187,10 +186,6 @@ class Plugin:
     def concerns(pod: Template) -> bool:
         """Whether it could have anything to say about a pod with this spec. If not, it is not even set up."""
         return True
-
-
-def has_volumes(pod: Template) -> bool:
-    return bool(pod.spec.volumes)
 
 
 class PreEnqueue(Protocol):

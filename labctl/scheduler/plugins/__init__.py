@@ -1,54 +1,57 @@
-"""The default plugins, by upstream's names."""
+"""The default plugins, by upstream's names. Each one's module is imported when it is first asked for."""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib import import_module
 
 from labctl.scheduler.framework.interface import Plugin
-from labctl.scheduler.plugins.balanced_allocation import NodeResourcesBalancedAllocation
-from labctl.scheduler.plugins.default_binder import DefaultBinder
-from labctl.scheduler.plugins.default_preemption import DefaultPreemption
-from labctl.scheduler.plugins.dynamic_resources import DynamicResources
-from labctl.scheduler.plugins.image_locality import ImageLocality
-from labctl.scheduler.plugins.in_tree_volume_limits import AzureDiskLimits, CinderLimits, EBSLimits, GCEPDLimits
-from labctl.scheduler.plugins.inter_pod_affinity import InterPodAffinity
-from labctl.scheduler.plugins.node_affinity import NodeAffinity
-from labctl.scheduler.plugins.node_declared_features import NodeDeclaredFeatures
-from labctl.scheduler.plugins.node_name import NodeName
-from labctl.scheduler.plugins.node_ports import NodePorts
-from labctl.scheduler.plugins.node_resources_fit import NodeResourcesFit
-from labctl.scheduler.plugins.node_unschedulable import NodeUnschedulable
-from labctl.scheduler.plugins.node_volume_limits import NodeVolumeLimits
-from labctl.scheduler.plugins.pod_topology_spread import PodTopologySpread
-from labctl.scheduler.plugins.priority_sort import PrioritySort
-from labctl.scheduler.plugins.scheduling_gates import SchedulingGates
-from labctl.scheduler.plugins.taint_toleration import TaintToleration
-from labctl.scheduler.plugins.volume_binding import VolumeBinding
-from labctl.scheduler.plugins.volume_restrictions import VolumeRestrictions
-from labctl.scheduler.plugins.volume_zone import VolumeZone
 
-PLUGINS: dict[str, type[Plugin]] = {
-    plugin.__name__: plugin
-    for plugin in (
-        SchedulingGates,
-        PrioritySort,
-        NodeUnschedulable,
-        NodeName,
-        TaintToleration,
-        NodeAffinity,
-        NodePorts,
-        NodeResourcesFit,
-        VolumeRestrictions,
-        EBSLimits,
-        GCEPDLimits,
-        NodeVolumeLimits,
-        AzureDiskLimits,
-        CinderLimits,
-        VolumeBinding,
-        VolumeZone,
-        PodTopologySpread,
-        InterPodAffinity,
-        DynamicResources,
-        DefaultPreemption,
-        NodeResourcesBalancedAllocation,
-        ImageLocality,
-        DefaultBinder,
-        NodeDeclaredFeatures,
-    )
+# These have nothing to say about a pod without volumes, and so are not even loaded for one.
+FOR_VOLUMES = {
+    "VolumeRestrictions": "volume_restrictions",
+    "NodeVolumeLimits": "node_volume_limits",
+    **dict.fromkeys(("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"), "in_tree_volume_limits"),
+    "VolumeBinding": "volume_binding",
+    "VolumeZone": "volume_zone",
 }
+_MODULES = FOR_VOLUMES | {
+    "SchedulingGates": "scheduling_gates",
+    "PrioritySort": "priority_sort",
+    "NodeUnschedulable": "node_unschedulable",
+    "NodeName": "node_name",
+    "TaintToleration": "taint_toleration",
+    "NodeAffinity": "node_affinity",
+    "NodePorts": "node_ports",
+    "NodeResourcesFit": "node_resources_fit",
+    "PodTopologySpread": "pod_topology_spread",
+    "InterPodAffinity": "inter_pod_affinity",
+    "DynamicResources": "dynamic_resources",
+    "DefaultPreemption": "default_preemption",
+    "NodeResourcesBalancedAllocation": "balanced_allocation",
+    "ImageLocality": "image_locality",
+    "DefaultBinder": "default_binder",
+    "NodeDeclaredFeatures": "node_declared_features",
+}
+
+
+@cache
+def _loaded(name: str) -> type[Plugin]:
+    plugin: type[Plugin] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return plugin
+
+
+class _Plugins(Mapping[str, type[Plugin]]):
+    def __getitem__(self, name: str) -> type[Plugin]:
+        return _loaded(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in _MODULES
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MODULES)
+
+    def __len__(self) -> int:
+        return len(_MODULES)
+
+
+PLUGINS = _Plugins()

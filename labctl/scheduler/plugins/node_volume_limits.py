@@ -23,7 +23,6 @@ from labctl.scheduler.framework.interface import (
     Status,
     Template,
     View,
-    has_volumes,
     unschedulable,
 )
 from labctl.scheduler.plugins.volumes.storage import CLAIM, VOLUME, Storage, is_owner
@@ -130,7 +129,6 @@ class VolumeLimits(Plugin, PreFilter, Filter):
     """The counting that this plugin shares with those for in-tree disks. They differ in what they count."""
 
     reason = "node(s) exceed max volume count"
-    concerns = staticmethod(has_volumes)
     least_added: int  # volumes that the pod must add to a node, for the node to be refused
 
     @classmethod

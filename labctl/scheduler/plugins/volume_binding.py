@@ -24,7 +24,6 @@ from labctl.scheduler.framework.interface import (
     Template,
     Unreserve,
     View,
-    has_volumes,
     unresolvable,
 )
 from labctl.scheduler.plugins.volumes import causes
@@ -78,7 +77,6 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
     no_space_reason = "node(s) did not have enough free storage"
     missing_volume_reason = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)"
     events = Event.STORAGE | Event.NODE_ADDED | Event.NODE_LABEL
-    concerns = staticmethod(has_volumes)
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self.timeout = handle.args["bindTimeoutSeconds"]

@@ -19,7 +19,6 @@ from labctl.scheduler.framework.interface import (
     Status,
     Template,
     View,
-    has_volumes,
     unresolvable,
     unschedulable,
 )
@@ -82,7 +81,6 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
     )
     old_claim_reason = "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
     events = Event.STORAGE | Event.NODE_ADDED | Event.POD_DELETED
-    concerns = staticmethod(has_volumes)
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._storage = storage = Storage.for_pod(pod, handle)

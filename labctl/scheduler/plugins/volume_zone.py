@@ -18,7 +18,6 @@ from labctl.scheduler.framework.interface import (
     Status,
     Template,
     View,
-    has_volumes,
     unresolvable,
 )
 from labctl.scheduler.plugins.volumes import causes
@@ -33,7 +32,6 @@ class VolumeZone(Plugin, PreFilter, Filter):
     no_class_reason = "PersistentVolumeClaim had no pv name and storageClass name"
     no_volume_reason = "PersistentVolume had no name"
     events = Event.STORAGE | Event.NODE_ADDED | Event.NODE_LABEL
-    concerns = staticmethod(has_volumes)
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._wanted: list[Requirement] = []

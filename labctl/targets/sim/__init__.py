@@ -2,6 +2,5 @@
 
 from labctl.targets.sim.statefile import open_sim
 from labctl.targets.sim.target import SimTarget
-from labctl.targets.sim.twin import twin
 
-__all__ = ["SimTarget", "open_sim", "twin"]
+__all__ = ["SimTarget", "open_sim"]

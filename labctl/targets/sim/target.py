@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from labctl.cluster.clock import Clock
-from labctl.cluster.engine import Engine
 from labctl.kube.admission import SYSTEM_CLASSES
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config.registry import Known
@@ -22,12 +21,14 @@ from labctl.targets.sim.apiserver.api import SimApi
 from labctl.targets.sim.apiserver.controllers import Controllers
 from labctl.targets.sim.apiserver.etcd import Etcd
 from labctl.targets.sim.apiserver.server import ApiServer
-from labctl.targets.sim.apiserver.store import SimStore
 from labctl.targets.sim.clock import VirtualClock
 from labctl.targets.sim.files import Entries, MemoryFiles
 from labctl.targets.sim.runtime import Process, SimRuntime
 from labctl.targets.sim.scheduler.election import Candidate, elect
-from labctl.targets.sim.scheduler.scheduling import Scheduling, Setup
+
+if TYPE_CHECKING:
+    from labctl.cluster.engine import Engine
+    from labctl.targets.sim.running import Running
 
 VERSION = 1
 NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
@@ -49,12 +50,6 @@ class SimState(Struct):
     revision: int = 0
     objects: list[Object] = []
     hosts: list[HostState] = []
-
-
-class _Running(NamedTuple):
-    store: SimStore
-    engine: Engine
-    scheduling: Scheduling
 
 
 class SimHost(KubeletHost):
@@ -82,7 +77,7 @@ class SimTarget:
         self._is_twin = bool(below)
         waiting = (obj for obj in state.objects if below and obj["kind"] == "Pod" and not obj["spec"].get("nodeName"))
         self._left_alone = set(map(key, waiting))
-        self._running: _Running | None = None
+        self._running: Running | None = None
         self.api = SimApi(self._server, self)
         self._furnish()
         for index, host in enumerate(state.hosts):
@@ -119,7 +114,7 @@ class SimTarget:
         return self._apiserver() is not None
 
     @property
-    def engine(self) -> Engine:
+    def engine(self) -> "Engine":
         return self._started().engine
 
     @contextmanager
@@ -132,15 +127,14 @@ class SimTarget:
             raise
         self._run(self.clock.now())
 
-    def _started(self) -> _Running:
+    def _started(self) -> "Running":
         """A command that only reads never needs the engine. A twin's objects rest until something changes for them."""
         if self._running is None:
-            store = SimStore(self._server, self.seed)
-            engine = Engine(store)
-            engine.budgets.on_status.append(lambda key: store.report_budget(key, engine.budgets.status(key)))
-            self._running = _Running(store, engine, Scheduling(engine, self._server, self._left_alone))
+            from labctl.targets.sim.running import Running
+
+            self._running = Running(self._server, self.seed, self._left_alone)
             if not self._is_twin:
-                for part in (engine, engine.kubelet, self._controllers):
+                for part in (self._running.engine, self._running.engine.kubelet, self._controllers):
                     part.start()
         return self._running
 
@@ -152,10 +146,9 @@ class SimTarget:
 
     def _run(self, until: float) -> None:
         if self.api_is_up() and not self._paused:
-            _, engine, scheduling = self._started()
+            running = self._started()
             try:
-                scheduling.follow(Setup(self._leader, self.seed, dict(self.plugins)) if self._leader else None)
-                engine.run(until)
+                running.run(until, self._leader, self.seed, self.plugins)
             except BaseException:
                 self._stop()
                 raise

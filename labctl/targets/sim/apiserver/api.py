@@ -3,18 +3,20 @@
 import builtins
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from labctl.cluster.engine import Engine
 from labctl.errors import ApiError, TargetError
 from labctl.kube.objects.fields import without_nulls
 from labctl.kube.objects.kinds import Object
 from labctl.targets.sim.apiserver.server import ApiServer, scope
 
+if TYPE_CHECKING:
+    from labctl.cluster.engine import Engine
+
 
 class Surroundings(Protocol):
     @property
-    def engine(self) -> Engine: ...
+    def engine(self) -> "Engine": ...
 
     def api_is_up(self) -> bool: ...
 

@@ -26,6 +26,11 @@ def main() -> None:
     sys.exit(code)
 
 
+# CPython maps and unmaps 16 KiB each time that calls cross the end of a chunk of its frame stack, as imports often do.
+# A frame of just over 256 KiB gets a chunk of twice that, in which all later calls have room.
+main.__code__ = main.__code__.replace(co_stacksize=2**15)
+
+
 def _leave(code: int) -> None:
     """Exit without waiting for Python to free each object, one by one."""
     for stream in (sys.stdout, sys.stderr):

@@ -19,7 +19,6 @@ SUFFIXES = (".json", ".yaml", ".yml")
 STDIN, STDIN_DESCRIPTOR = Path("-"), 0
 
 _SCALARS = {str: "plain text", bool: "a boolean", type(None): "null"}  # A value is never quoted: it may be a password.
-_LOG_START = re.compile(rb"\n==== START logs (for [^\r\n]* ====)")
 _KIND = rb"""(?m)(^[- \t]*|[{,]\s*)["']?(kind|apiVersion)["']?\s*:"""
 _DUMP_NOTE = (
     "passed over the logs of `kubectl cluster-info dump`. Such a dump has no StatefulSets, Jobs, budgets or storage,"
@@ -141,8 +140,8 @@ def parse(data: bytes, source: str) -> File:
 
 def _without_logs(data: bytes) -> bytes:
     """`kubectl cluster-info dump` puts containers' logs between its lists. Line numbers stay as they are."""
-    kept, at = [], 0
-    while start := _LOG_START.search(data, at):
+    kept, at, starts = [], 0, re.compile(rb"\n==== START logs (for [^\r\n]* ====)")
+    while start := starts.search(data, at):
         mark = b"==== END logs " + start[1]
         end = found + len(mark) if (found := data.find(mark, start.end())) >= 0 else len(data)
         kept += [data[at : start.start()], b"\n" * data.count(b"\n", start.start(), end)]

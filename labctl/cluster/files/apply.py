@@ -10,11 +10,10 @@ from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store, ref_of
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.files import dump, templates
-from labctl.cluster.files.read import Update
+from labctl.cluster.files.read import AppliedNode, Update
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, plain, without_nulls
 from labctl.kube.objects.kinds import LAST_APPLIED, Object, amended, key
-from labctl.kube.objects.nodes import Node, node_from
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.storage import Claim, Volume
 
@@ -27,6 +26,9 @@ def apply_all(store: Store, updates: Iterable[Update], rest: Callable[[], None])
     """`rest` runs the cluster until nothing more happens."""
     fresh: set[Ref] | None = None  # applied since the last rest; before the first, that is all of the new objects too
     for source, new, repeats in updates:
+        if isinstance(new, AppliedNode):
+            _apply_node(store, new)
+            continue
         if repeats and not isinstance(new, Pod) and (fresh is None or ref_of(new) in fresh):
             rest()
             fresh = set()
@@ -42,11 +44,7 @@ def apply_all(store: Store, updates: Iterable[Update], rest: Callable[[], None])
 
 
 def _apply(store: Store, given: Object) -> None:
-    cluster, name = store.cluster, key(given)
-    if given["kind"] == "Node":
-        if old := cluster.nodes.get(name):
-            store.set_node(old, _node(old, given))
-    elif stored := cluster.objects[given["kind"]].get(name):
+    if stored := store.cluster.objects[given["kind"]].get(key(given)):
         merged = _merged(store, stored, without_nulls(given))
         if base.INFERRED not in base.annotations_of(stored):
             validation.check_immutable(stored, merged)
@@ -81,15 +79,17 @@ def _with_images(containers: tuple[Any, ...], others: tuple[Any, ...]) -> tuple[
     return tuple(replace(each, image=images.get(each.name, each.image)) for each in containers)
 
 
-def _node(old: Node, given: Object) -> Node:
+def _apply_node(store: Store, given: AppliedNode) -> None:
     """What the file does not mention stays."""
-    new, spec = node_from(given), given.get("spec") or {}
-    unschedulable = new.unschedulable if "unschedulable" in spec else old.unschedulable
-    taints = new.taints if "taints" in spec else old.taints
+    new, old = given.node, store.cluster.nodes.get(given.node.name)
+    if old is None:
+        return
+    unschedulable = new.unschedulable if "unschedulable" in given.mentions else old.unschedulable
+    taints = new.taints if "taints" in given.mentions else old.taints
     if old.unschedulable and not unschedulable:
         taints = tuple(each for each in taints if each.key != "node.kubernetes.io/unschedulable")
     labels, room = old.labels | new.labels, old.allocatable | new.allocatable
-    return replace(old, labels=labels, taints=taints, unschedulable=unschedulable, allocatable=room)
+    store.set_node(old, replace(old, labels=labels, taints=taints, unschedulable=unschedulable, allocatable=room))
 
 
 def _merged(store: Store, stored: Object, given: Object) -> Object:

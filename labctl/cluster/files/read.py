@@ -21,7 +21,7 @@ from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
 from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, has_nulls, without_nulls
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object, amended, is_stored, key
-from labctl.kube.objects.nodes import node_from
+from labctl.kube.objects.nodes import Node, node_from
 from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus
 from labctl.kube.objects.types import Named, Quota
 from labctl.kube.versions.releases import Release
@@ -34,11 +34,19 @@ _FOUND_THROUGH_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
 _SCALERS = ((autoscalers.KIND, "autoscaling"), ("CronJob", "batch"))  # each with its API group
 
 
+class AppliedNode(Struct, frozen=True, gc=False):
+    """Over a stored node, whose taints and cordon stay unless the file mentions them."""
+
+    source: str
+    node: Node
+    mentions: tuple[str, ...]  # the fields of its spec
+
+
 class Update(NamedTuple):
     """An object that is applied over one of its kind and name."""
 
     source: str
-    new: Object | Pod
+    new: Object | Pod | AppliedNode
     repeats: bool  # the other was applied too, so the cluster first comes to rest with that one
 
 
@@ -58,7 +66,7 @@ class Files(Struct, frozen=True):
     def scheduler_names(self) -> set[str]:
         """Those that the pending pods ask for, and the applied controllers' templates."""
         objects = [self.cluster.objects[kind][name] for kind, name in self.applied]
-        objects += [each.new for each in self.updates if not isinstance(each.new, Pod)]
+        objects += [each.new for each in self.updates if isinstance(each.new, dict)]
         templates = filter(None, (obj["spec"].get("template") for obj in objects if obj["kind"] in CONTROLLERS))
         pending = {pod.template.spec.scheduler_name for pod in self.cluster.pods.values() if not pod.node}
         return pending | {each["spec"].get("schedulerName") or DEFAULT_SCHEDULER for each in templates}
@@ -92,7 +100,7 @@ class _Reader:
         self._pods: dict[str, tuple[Draft, PodStatus, str]] = {}
         self._pod_updates: dict[str, tuple[Draft, PodStatus, str]] = {}
         self._stored_nodes: set[str] = set()
-        self._applied_nodes: dict[str, tuple[str, bytes]] = {}  # as JSON, which is a tenth of the size
+        self._applied_nodes: dict[str, AppliedNode] = {}
         self._applied: list[tuple[str, Object]] = []
         self._autoscalers: dict[tuple[str, str], Autoscaler] = {}
         self._cron_jobs: list[tuple[str, Object]] = []
@@ -119,7 +127,7 @@ class _Reader:
         if stored:
             self._stored_nodes.add(node.name)
         else:
-            self._applied_nodes[node.name] = source, msgspec.json.encode(obj)
+            self._applied_nodes[node.name] = AppliedNode(source, node, tuple(obj.get("spec") or ()))
         if stored or node.name not in nodes:
             nodes[node.name] = node
 
@@ -152,7 +160,7 @@ class _Reader:
         self._infer_classes()
         self._note_unseen(reporting)
         over_stored = (each for name, each in self._applied_nodes.items() if name in self._stored_nodes)
-        updates += [Update(source, msgspec.json.decode(json), False) for source, json in over_stored]
+        updates += [Update(each.source, each, False) for each in over_stored]
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending = self._admit_pods()
         owners = dump.complete(cluster, applied)
@@ -270,7 +278,7 @@ class _Reader:
     def _check_size(self, updates: list[Update]) -> None:
         objects = self._cluster.objects
         given = {ref: (source, objects[ref[0]][ref[1]]) for ref, source in self._cluster.sources.items()}
-        given |= {ref_of(each.new): (each.source, each.new) for each in updates if not isinstance(each.new, Pod)}
+        given |= {ref_of(each.new): (each.source, each.new) for each in updates if isinstance(each.new, dict)}
         total = 0
         for (kind, name), (source, obj) in given.items():
             if kind in CONTROLLERS and not (kind == "ReplicaSet" and controller_of(obj)):

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import sha256
 
 import msgspec
@@ -32,7 +32,7 @@ class Mount(Struct, frozen=True):
     sub_path: str
 
 
-class StaticPod(Struct, frozen=True):
+class StaticPod(Struct, frozen=True, dict=True):
     pod: Object  # the manifest's first document; do not modify it
     more_documents: bool
     name: str
@@ -52,7 +52,7 @@ class StaticPod(Struct, frozen=True):
     def revision(self) -> str | None:
         return self.annotations.get(REVISION)
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """Changes when the kubelet would restart the pod, and so not with comments or layout."""
         return sha256(msgspec.json.encode(self.pod, order="sorted")).hexdigest()[:16]

@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -46,13 +47,18 @@ def load_as(data: bytes, source: str, model: type[T]) -> T:
     if len(found) > 1:
         raise InputError(f"{source}: expected one document, found {len(found)}")
     document = found[0] if found else {}
-    _check_keys(document, msgspec.inspect.type_info(model), source, "")
+    _check_keys(document, _type_info(cast(type, model)), source, "")
     try:
         return msgspec.convert(document, model, strict=False)
     except msgspec.ValidationError as error:
         what, _, where = str(error).partition(" - at `$")
         field = where.strip(".`")
         raise InputError(f"{source}: {field}: {what}" if field else f"{source}: {what}") from None
+
+
+@cache
+def _type_info(model: type) -> "msgspec.inspect.Type":
+    return msgspec.inspect.type_info(model)
 
 
 def dump(obj: Any) -> str:

@@ -178,10 +178,9 @@ class Release(Struct, frozen=True, dict=True):
 
     def with_gates(self, values: Mapping[str, bool]) -> "Release":
         """In place of any that it had. A gate that is not in GATES is kept, so that it can be named."""
-        usual: dict[str, bool] = {gate: gates.default(self.minor, gate) for gate in GATES}
-        return replace(
-            self, moved_gates=tuple(sorted(each for each in values.items() if usual.get(each[0]) != each[1]))
-        )
+        usual: dict[str, bool] = {gate: gates.default(self.minor, gate) for gate in GATES if gate in values}
+        moved = tuple(sorted(each for each in values.items() if usual.get(each[0]) != each[1]))
+        return self if moved == self.moved_gates else replace(self, moved_gates=moved)
 
 
 RELEASES = {f"1.{minor}": Release(minor, patch) for minor, patch in _PROVED.items()}
@@ -205,4 +204,4 @@ def nearest(version: str) -> Release:
     if not found:
         raise InputError(f"{version!r} is not a Kubernetes version. Write one such as {DEFAULT.name}.")
     minor, patch = int(found[1]), found[2] or ""
-    return Release(minor, _PROVED.get(minor, int(patch) if patch.isdecimal() else 0))
+    return RELEASES.get(f"1.{minor}") or Release(minor, int(patch) if patch.isdecimal() else 0)

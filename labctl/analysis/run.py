@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from labctl.analysis.usage import NO_ZONE, usage
+from labctl.analysis.usage import usage
 from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
@@ -16,7 +16,6 @@ from labctl.errors import InputError, NotModelled, suggestion
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import CONTROLLERS
-from labctl.kube.objects.types import ZONE
 from labctl.progress import SILENT, Progress
 from labctl.scheduler.effects import Attempt, Effect
 from labctl.scheduler.scheduler import Scheduler, raise_fault
@@ -153,18 +152,6 @@ def _nodes(cluster: Cluster, asked: Sequence[str]) -> dict[str, None]:
 
 def count_pending(cluster: Cluster) -> int:
     return sum(not pod.node for pod in cluster.pods.values())
-
-
-def by_zone(cluster: Cluster, by_node: Mapping[str, int]) -> dict[str, int]:
-    """Empty if no node has a zone."""
-    zones = dict.fromkeys(sorted({zone_of(cluster, name) for name in cluster.nodes}), 0)
-    for name, count in by_node.items():
-        zones[zone_of(cluster, name)] += count
-    return zones if any(ZONE in node.labels for node in cluster.nodes.values()) else {}
-
-
-def zone_of(cluster: Cluster, node: str) -> str:
-    return cluster.nodes[node].labels.get(ZONE, NO_ZONE)
 
 
 def lifted(cluster: Cluster, keys: Iterable[str]) -> Cluster:

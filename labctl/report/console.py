@@ -41,7 +41,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence["RenderableType"]]) ->
 
     result = Table(*(Column(name, overflow="fold") for name in columns), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        result.add_row(*row)
+        result.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))  # which rich would do twice
     return result
 
 

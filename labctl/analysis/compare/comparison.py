@@ -10,13 +10,14 @@ from msgspec import Struct
 from labctl.analysis import parallel
 from labctl.analysis.compare import chance
 from labctl.analysis.compare.chance import Matrix
-from labctl.analysis.run import Run, by_zone, count_pending, lifted, movable, zone_of
-from labctl.analysis.usage import Usage, usage
+from labctl.analysis.run import Run, count_pending, lifted, movable
+from labctl.analysis.usage import NO_ZONE, Usage, usage
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
 from labctl.errors import InputError, NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
+from labctl.kube.objects.types import ZONE
 from labctl.progress import Progress
 from labctl.scheduler.cycle.sampling import why_idle
 
@@ -81,7 +82,6 @@ class _Trials:
 
     def __init__(self, cluster: Cluster, outcomes: Sequence[_Outcome]) -> None:
         self.names = sorted(cluster.nodes)
-        self.zone_names = list(by_zone(cluster, {}))
         assert outcomes[0].usage
         self.usage, self.stuck = outcomes[0].usage, outcomes[0].stuck
         choices = [each.choices for each in outcomes]
@@ -89,7 +89,9 @@ class _Trials:
         counts = np.array([np.bincount(row, minlength=len(self.names) + 1) for row in choices])
         self.nodes, self.pending = counts[:, :-1], counts[:, -1]
         self.evicted, self.in_use = np.array([(each.evicted, each.in_use) for each in outcomes]).T
-        zones = np.array([zone_of(cluster, name) for name in self.names], np.str_)
+        labels = [cluster.nodes[name].labels for name in self.names]
+        zones = np.array([each.get(ZONE, NO_ZONE) for each in labels], np.str_)
+        self.zone_names: list[str] = sorted(set(zones.tolist())) if any(ZONE in each for each in labels) else []
         self.zones = np.zeros((len(choices), len(self.zone_names)), np.int64)
         for index, zone in enumerate(self.zone_names):
             self.zones[:, index] = self.nodes[:, zones == zone].sum(axis=1)

@@ -32,7 +32,7 @@ def main(
     controllers: Annotated[bool, typer.Option("--controllers", help="Deployments in place of bare pods.")] = False,
     repeats: Annotated[int, typer.Option(min=1, help="labctl's time is the quickest of up to so many runs.")] = 5,
     released: Annotated[
-        Path | None, typer.Option(exists=True, resolve_path=True, help="A checkout of 0.1.0, to time compare beside.")
+        Path | None, typer.Option(exists=True, resolve_path=True, help="A checkout of 0.1.0, to time commands beside.")
     ] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False,
 ) -> None:

@@ -9,6 +9,7 @@ import msgspec
 from benchmarks import questions, workloads
 from benchmarks.bench import MOST_ALLOCATED, Bench, Row, size_of, within
 from benchmarks.objects import Shape, as_list
+from benchmarks.released import released
 from benchmarks.shapes import FEATURES, GROWING, OPTIONS
 from benchmarks.timing import Runner, Timing
 from benchmarks.workloads import WORKLOADS
@@ -185,6 +186,6 @@ target.close()
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "grade": grade,
     **{name: partial(against_scheduler, name) for name in WORKLOADS},
-    **{part.__name__: part for part in (features, growth, serve, limits, yaml, startup, commands)},
+    **{part.__name__: part for part in (features, growth, serve, limits, yaml, startup, commands, released)},
     **questions.PARTS,
 }

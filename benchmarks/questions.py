@@ -22,7 +22,6 @@ _LOAD = "import gc, os, sys; gc.disable(); import labctl; labctl.load(sys.argv[1
 _DECODE = "import gc, json, os, sys; gc.disable(); kept = json.loads(open(sys.argv[1], 'rb').read()); os._exit(0)"
 _MAIN = "from labctl.__main__ import main; main()"
 _ON_ONE_CORE = f"import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); {_MAIN}"
-_FROM_CHECKOUT = f"import sys; sys.path.insert(0, sys.argv.pop(1)); {_MAIN}"
 
 
 class _Dump(NamedTuple):
@@ -76,7 +75,7 @@ def compare(bench: Bench) -> Iterator[Row]:
     else:
         yield Row(work, str(own))
     if bench.released:
-        yield within(work, own.seconds, "0.1.0", run.python("-c", _FROM_CHECKOUT, bench.released, *args).seconds, 0.33)
+        yield within(work, own.seconds, "0.1.0", run._replace(checkout=bench.released).labctl(*args).seconds, 0.33)
 
 
 def roll(bench: Bench) -> Iterator[Row]:

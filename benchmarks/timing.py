@@ -36,6 +36,7 @@ class Runner(NamedTuple):
 
     folder: Path
     repeats: int
+    checkout: Path | None = None  # in place of the installed labctl
 
     @property
     def output(self) -> Path:
@@ -54,6 +55,7 @@ class Runner(NamedTuple):
     def _run(self, args: tuple[object, ...], code: int) -> Timing:
         # Bytecode is cached, as it is in an installed package.
         env = os.environ | {"LABCTL_STATE_DIR": str(self.folder / "state"), "PYTHONDONTWRITEBYTECODE": ""}
+        env |= {"PYTHONPATH": str(self.checkout)} if self.checkout else {}
         command = [sys.executable, "-c", _STOPWATCH, str(self.output), sys.executable, *map(str, args)]
         with subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, cwd=self.folder, env=env) as stopwatch:
             try:

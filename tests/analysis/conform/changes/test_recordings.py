@@ -1,3 +1,4 @@
+import math
 from collections import Counter
 
 import pytest
@@ -6,7 +7,7 @@ from msgspec.structs import replace
 from labctl.analysis.conform.changes import judge
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.clock import Clock
-from labctl.cluster.controllers import daemon_set, deployment, stateful_set
+from labctl.cluster.controllers import daemon_set, deployment, job, stateful_set
 from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.cluster.controllers.ephemeral import EphemeralController
 from labctl.cluster.controllers.job import JobController
@@ -38,6 +39,18 @@ def test_pods_are_placed_before_their_replica_set_takes_some_back(monkeypatch):
         self.soon(work, key)
 
     monkeypatch.setattr(Clock, "defer", at_once)
+    assert judge.judge(recording).verdict == "disagreed"
+
+
+@pytest.mark.parametrize(("name", "running", "pending"), [("seed-3-drain", 2, 2), ("seed-21-drain", 1, 0)])
+def test_a_drained_job_is_not_at_rest_until_its_back_off_is_over(name, running, pending, monkeypatch):
+    """Until then, a real cluster still shows the first Job's 4 pods on their nodes, and none of the second's."""
+    recording = named(name)
+    [end] = judge.judge(recording).ends
+    assert [run.rest for run in recording.runs] == [end] * 3
+    assert [(each.running, each.pending) for key, each in end.items() if key.startswith("Job/")] == [(running, pending)]
+    monkeypatch.setattr(job, "LONGEST_DELAY", math.inf)
+    monkeypatch.setattr(job, "FIRST_DELAY", math.inf)
     assert judge.judge(recording).verdict == "disagreed"
 
 

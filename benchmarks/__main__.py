@@ -15,7 +15,7 @@ from benchmarks.objects import Shape
 from benchmarks.parts import PARTS
 from benchmarks.timing import Runner
 from labctl.cli.main import unwind_on_signals
-from labctl.errors import LabError, suggestion
+from labctl.common.errors import LabError, suggestion
 from labctl.report.console import console, table
 from labctl.report.progress import TerminalProgress
 from labctl.report.stdout import print_json

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from benchmarks import real
 from labctl.analysis.prediction import unbound
-from labctl.errors import LabError
+from labctl.common.errors import LabError
 from labctl.kube.cluster import Cluster
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.config import default

@@ -13,7 +13,7 @@ from benchmarks.released import released
 from benchmarks.shapes import FEATURES, GROWING, OPTIONS
 from benchmarks.timing import Runner, Timing
 from benchmarks.workloads import WORKLOADS
-from labctl.errors import LabError
+from labctl.common.errors import LabError
 from labctl.kube.encoding.documents import dump
 
 TIMES_FASTER = {"production": 60, "basic": 20, "spread": 20, "affinity": 20, "mixed": 20, "preemption": 5}

@@ -13,7 +13,7 @@ from benchmarks.objects import as_list, asking, node_name, pod
 from benchmarks.production import production
 from benchmarks.timing import Timing
 from benchmarks.workloads import WORKLOADS
-from labctl.errors import LabError
+from labctl.common.errors import LabError
 from labctl.kube.encoding.documents import dump
 from labctl.kube.objects.kinds import Object
 

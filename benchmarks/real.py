@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import named

@@ -7,7 +7,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import NamedTuple
 
-from labctl.errors import LabError
+from labctl.common.errors import LabError
 
 ENOUGH = 3  # seconds; runs that add up to this are not repeated, since noise is small beside them
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from labctl.analysis.compare.comparison import Comparison
     from labctl.analysis.explain.answers import Answers
     from labctl.analysis.simulate.simulation import Simulation
-    from labctl.errors import InputError, NotModelled
+    from labctl.common.errors import InputError, NotModelled
     from labctl.library import Loaded, capacity, compare, explain, load, simulate
 else:
 
@@ -24,11 +24,11 @@ else:
 _HOMES = {
     "Answers": "analysis.explain.answers",
     "Comparison": "analysis.compare.comparison",
-    "InputError": "errors",
+    "InputError": "common.errors",
     "Losses": "analysis.capacity.losses",
     "MoreNodes": "analysis.capacity.more_nodes",
     "MorePods": "analysis.capacity.more_pods",
-    "NotModelled": "errors",
+    "NotModelled": "common.errors",
     "Simulation": "analysis.simulate.simulation",
 }
 __version__ = "0.2.1"

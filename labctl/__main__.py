@@ -16,7 +16,7 @@ def main() -> None:
 
     from labctl.cli.main import run
     from labctl.cli.streams import Streams, complain
-    from labctl.errors import InputError
+    from labctl.common.errors import InputError
 
     streams = Streams()
     code = run()

@@ -13,9 +13,9 @@ import msgspec
 from labctl.analysis.inputs import files, scenario
 from labctl.analysis.run import Change, Run
 from labctl.cluster.files.read import Files
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
+from labctl.common.progress import Progress
 from labctl.kube.config import Config
-from labctl.progress import Progress
 
 if TYPE_CHECKING:  # each question's modules are loaded when it is asked
     from labctl.analysis.capacity.losses import Losses

@@ -1,7 +1,7 @@
 """The pods and workloads that a user means by a name."""
 
 from labctl.cluster.api.owners import Owners, Ref
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
 from labctl.kube.cluster import Cluster
 
 _SHORT = {

@@ -11,7 +11,7 @@ from labctl.cluster import workloads
 from labctl.cluster.api.store import ref_of
 from labctl.cluster.files.read import read_files
 from labctl.cluster.workloads import Workload
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import Object, key

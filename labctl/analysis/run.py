@@ -12,11 +12,11 @@ from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.apply import apply_all
 from labctl.cluster.files.read import Files
-from labctl.errors import InputError, NotModelled, suggestion
+from labctl.common.errors import InputError, NotModelled, suggestion
+from labctl.common.progress import SILENT, Progress
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import CONTROLLERS
-from labctl.progress import SILENT, Progress
 from labctl.scheduler.effects import Attempt, Effect
 from labctl.scheduler.scheduler import Scheduler, raise_fault
 

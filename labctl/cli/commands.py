@@ -8,7 +8,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from labctl.errors import InputError, LabError
+from labctl.common.errors import InputError, LabError
 from labctl.report import stdout
 
 GROUPS = {

@@ -9,7 +9,7 @@ import typer
 from labctl import __version__
 from labctl.cli import commands
 from labctl.cli.streams import complain
-from labctl.errors import told
+from labctl.common.errors import told
 
 
 def _print_version(wanted: bool) -> None:

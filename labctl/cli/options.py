@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from labctl.errors import InputError, LabError
+from labctl.common.errors import InputError, LabError
 
 if TYPE_CHECKING:
+    from labctl.common.progress import Progress
     from labctl.course.catalog import Catalog
-    from labctl.progress import Progress
     from labctl.targets.base import Target
     from labctl.targets.inventory import Inventory
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, TypeVar
 import typer
 
 from labctl.cli.options import ask, target_names
-from labctl.errors import InputError, LabError, told
+from labctl.common.errors import InputError, LabError, told
 from labctl.report.classroom.clusters import Failure
 from labctl.report.console import console
 from labctl.report.stdout import print_json

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.disruption import DisruptionController
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.objects.pods import Pod
 
 TIED_TO_A_NODE = ("DaemonSet", "Node")  # a Node owns the mirrors of its static pods

@@ -17,7 +17,7 @@ from labctl.cluster.controllers.stateful_set import StatefulSetController
 from labctl.cluster.controllers.volumes import VolumeController
 from labctl.cluster.drain import Drain
 from labctl.cluster.standins import Kubelet, Provisioner
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
 
 if TYPE_CHECKING:  # sim runs without NumPy until a pod waits

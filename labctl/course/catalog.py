@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from labctl.common.errors import InputError, LabError, suggestion
+from labctl.common.paths import shipped
+from labctl.common.progress import Progress
 from labctl.course import usercode
-from labctl.errors import InputError, LabError, suggestion
-from labctl.paths import shipped
-from labctl.progress import Progress
 
 REQUIRED = ("CLAIM", "do", "observe", "expect", "teardown")
 

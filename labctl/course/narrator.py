@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from labctl.progress import Progress
+from labctl.common.progress import Progress
 
 if TYPE_CHECKING:
     from labctl.course.catalog import Exercise

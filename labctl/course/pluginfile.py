@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from labctl.common.errors import InputError, suggestion
 from labctl.course import usercode
-from labctl.errors import InputError, suggestion
 from labctl.scheduler.framework.interface import HELPERS, points_of, serves
 from labctl.scheduler.framework.user import USER_METHODS
 

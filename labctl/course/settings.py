@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from labctl.errors import LabError
+from labctl.common.errors import LabError
 from labctl.kube.objects.kinds import Object
 
 

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from labctl.common.errors import InputError
+from labctl.common.paths import shipped
 from labctl.course.catalog import Catalog
-from labctl.errors import InputError
-from labctl.paths import shipped
 
 
 def write(catalog: Catalog, exercise_id: str) -> Path:

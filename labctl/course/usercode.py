@@ -9,8 +9,8 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import FrameType, ModuleType
 
-from labctl.errors import ApiError, Fault, InputError, LabError, NotModelled
-from labctl.paths import shipped
+from labctl.common.errors import ApiError, Fault, InputError, LabError, NotModelled
+from labctl.common.paths import shipped
 
 _PREFIX = "labctl_file_"
 _ARGUMENTS = ("labctl.course.api.", "labctl.kube.")  # where a wrong argument is first looked into

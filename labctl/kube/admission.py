@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from labctl.errors import suggestion
+from labctl.common.errors import suggestion
 from labctl.kube import limitrange
 from labctl.kube.objects import resources, validation
 from labctl.kube.objects.fields import FieldError, convert, without_nulls

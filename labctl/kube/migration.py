@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube.objects.selectors import NodeSelectorTerm, Requirement
 from labctl.kube.objects.storage import CloudSources, CsiNode, Volume
 from labctl.kube.objects.types import ZONE

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.cluster import SPREAD_OWNERS, Cluster
 from labctl.kube.objects import storage
 from labctl.kube.objects.kinds import Object, key

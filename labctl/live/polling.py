@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
 from labctl.live.mirror import WATCHED

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.objects.pods import Pod

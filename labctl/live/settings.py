@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from labctl.errors import InputError, NotModelled
+from labctl.common.errors import InputError, NotModelled
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import Binary
 from labctl.kube.objects.kinds import Object

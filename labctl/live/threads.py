@@ -9,7 +9,7 @@ from queue import Empty, PriorityQueue, SimpleQueue
 from threading import Event, Lock, Thread
 from typing import cast
 
-from labctl.errors import ApiError, TargetError
+from labctl.common.errors import ApiError, TargetError
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object, key
 from labctl.live.mirror import WATCHED

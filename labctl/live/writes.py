@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from labctl.errors import ApiError, TargetError
+from labctl.common.errors import ApiError, TargetError
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.storage import SELECTED_NODE, BindVolume
 from labctl.targets.base import Api

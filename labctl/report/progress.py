@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from threading import Timer
 from typing import TYPE_CHECKING
 
-from labctl.progress import Progress
+from labctl.common.progress import Progress
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -1,6 +1,6 @@
 """The scheduler's event handlers: they keep its cache true, queue pending pods, and wake the unschedulable ones."""
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube.cluster import SPREAD_OWNERS
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.nodes import Node

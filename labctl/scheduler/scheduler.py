@@ -8,7 +8,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from labctl.errors import InputError, NotModelled
+from labctl.common.errors import InputError, NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.pods import Pod, Template

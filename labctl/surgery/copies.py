@@ -5,12 +5,12 @@ from contextlib import suppress
 
 import msgspec
 
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
+from labctl.common.progress import Progress
 from labctl.kube.objects.controllers import CONTROLLERS, Controller
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import LAST_APPLIED, Object, key
 from labctl.kube.objects.types import Named
-from labctl.progress import Progress
 from labctl.surgery.journal.entries import Setting, is_ours
 from labctl.targets.base import Api
 

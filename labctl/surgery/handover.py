@@ -4,8 +4,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from labctl.errors import TargetError
-from labctl.progress import Progress
+from labctl.common.errors import TargetError
+from labctl.common.progress import Progress
 from labctl.surgery.editing.change import Plan
 from labctl.surgery.journal.entries import Files, Pending, Revision, Setting
 from labctl.surgery.journal.store import Store

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from labctl.errors import ApiError, InputError, NotOurs, TargetError
+from labctl.common.errors import ApiError, InputError, NotOurs, TargetError
+from labctl.common.progress import Progress
 from labctl.kube.objects.kinds import Object
-from labctl.progress import Progress
 from labctl.surgery import copies
 from labctl.surgery.journal.entries import Setting, is_ours, overwritten
 from labctl.surgery.journal.store import Store

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import cache
 
-from labctl.errors import ApiError, InputError
+from labctl.common.errors import ApiError, InputError
+from labctl.common.progress import Progress
 from labctl.kube.objects.kinds import KINDS, Object, key
-from labctl.progress import Progress
 from labctl.surgery.journal.entries import Holding
 from labctl.surgery.journal.store import Store
 from labctl.surgery.ours import NAMESPACE, OURS, identity, is_ours

@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.errors import LabError, TargetError
+from labctl.common.errors import LabError, TargetError
+from labctl.common.progress import SILENT, Progress
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
-from labctl.progress import SILENT, Progress
 from labctl.surgery import nodes, undo
 from labctl.surgery.editing.change import Change, Plan
 from labctl.surgery.handover import Handover

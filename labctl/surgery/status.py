@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from labctl.errors import LabError, TargetError
+from labctl.common.errors import LabError, TargetError
 from labctl.kube.component.descriptor import COMPONENTS, SCHEDULER
 from labctl.kube.config import Config, from_configz
 from labctl.surgery import objects, undo

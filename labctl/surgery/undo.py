@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from labctl.errors import InputError, NotOurs
+from labctl.common.errors import InputError, NotOurs
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.component.startup import read_static_pod
 from labctl.kube.config import loader

@@ -6,11 +6,11 @@ from typing import Literal, Protocol, TypeVar
 
 from msgspec import Struct
 
-from labctl.errors import Overdue
+from labctl.common.errors import Overdue
+from labctl.common.progress import Progress
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
-from labctl.progress import Progress
 
 MANIFESTS = "/etc/kubernetes/manifests"
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from labctl.common.progress import Progress
 from labctl.kube.versions import releases
-from labctl.progress import Progress
 from labctl.targets.base import Target
 from labctl.targets.inventory import Inventory
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from labctl.errors import InputError, suggestion
-from labctl.paths import config_dir
+from labctl.common.errors import InputError, suggestion
+from labctl.common.paths import config_dir
 
 BUILT_IN = ("sim", "local")
 FILE_NAME = "inventory.yaml"

@@ -18,7 +18,7 @@ from kubernetes.client import Configuration
 from kubernetes.client.exceptions import ApiException
 from kubernetes.client.rest import RESTClientObject
 
-from labctl.errors import ApiError, InputError, TargetError
+from labctl.common.errors import ApiError, InputError, TargetError
 from labctl.kube.objects.kinds import KINDS, Object
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for each part of an answer

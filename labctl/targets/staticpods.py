@@ -7,7 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component.descriptor import NAMESPACE
 from labctl.kube.component.staticpod import REVISION, StaticPod, read_static_pod
 from labctl.kube.encoding import documents

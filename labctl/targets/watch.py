@@ -5,7 +5,7 @@ from threading import Event
 from typing import NamedTuple
 from urllib.parse import urlencode
 
-from labctl.errors import ApiError, TargetError
+from labctl.common.errors import ApiError, TargetError
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.targets.rest import RestApi, path_of
 

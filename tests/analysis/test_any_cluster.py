@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from labctl.analysis.inputs import snapshot
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
 from labctl.kube.objects.kinds import KINDS
 from labctl.kube.versions.releases import DEFAULT
 from labctl.targets.local.plane import ControlPlane

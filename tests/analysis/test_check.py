@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import labctl
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from tests.analysis.objects import deployment, node, pod, saved
 from tests.cluster.test_apply import recorded
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from labctl.errors import InputError, NotModelled
+from labctl.common.errors import InputError, NotModelled
 from labctl.kube.encoding.documents import dump
 from tests.analysis.objects import PACKING, config, deployment, node, pod, pods, saved
 

@@ -3,11 +3,11 @@ import pytest
 from labctl.analysis.compare import chance
 from labctl.analysis.compare.comparison import compare
 from labctl.cluster.files.read import Files
-from labctl.errors import InputError
+from labctl.common.errors import InputError
+from labctl.common.progress import SILENT
 from labctl.kube import config as configs
 from labctl.kube.cluster import Cluster
 from labctl.kube.versions.releases import DEFAULT
-from labctl.progress import SILENT
 from tests.analysis.objects import PACKING, config, node, pod, pods, saved
 
 EQUAL = [node("n1", zone="a"), node("n2", zone="a"), node("n3", zone="b")]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from labctl.analysis.inputs import files
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 
 
 def named(name, kind="Pod"):

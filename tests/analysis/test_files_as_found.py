@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from tests.analysis.objects import PACKING, config, node, pod, saved
 
 CASES = Path(__file__).parents[1] / "data/cases"

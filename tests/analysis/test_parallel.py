@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from labctl.analysis import parallel
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.report import progress
 from tests.analysis.objects import PACKING, config, node, pods, saved
 

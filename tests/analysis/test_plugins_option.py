@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from tests.analysis.objects import config, deployment, node, pod, saved
 from tests.analysis.test_check import cron_job
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.objects.types import ZONE
 from labctl.kube.versions import gates, releases
 from tests.analysis.objects import config, deployment, node, pod, pods, saved

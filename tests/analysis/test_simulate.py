@@ -6,7 +6,7 @@ from xml.etree import ElementTree as ET
 
 import pytest
 
-from labctl.errors import InputError, NotModelled
+from labctl.common.errors import InputError, NotModelled
 from tests.analysis.objects import deployment, node, pod, saved
 
 CASES = Path(__file__).parents[1] / "data" / "cases"

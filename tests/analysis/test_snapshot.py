@@ -6,7 +6,7 @@ import pytest
 
 from labctl.analysis.conform import generate
 from labctl.analysis.inputs import header, snapshot
-from labctl.errors import InputError, NotModelled, TargetError
+from labctl.common.errors import InputError, NotModelled, TargetError
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import default, from_document
 from labctl.kube.config.loader import build

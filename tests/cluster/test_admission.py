@@ -6,7 +6,7 @@ from benchmarks import shapes
 from labctl.analysis.run import Run
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.files.read import read_files
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube import config
 from labctl.kube.objects.kinds import amended
 from labctl.kube.versions.releases import DEFAULT

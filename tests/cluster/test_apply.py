@@ -11,7 +11,7 @@ import pytest
 from labctl.analysis.run import Change
 from labctl.analysis.simulate.simulation import simulate
 from labctl.cluster.files.read import read_files
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube import config
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.redact import redact

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from labctl.cluster.controllers import base, deployment
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from tests.scheduler.build import cluster, controller, make, node, outcome, pod, scheduler
 
 

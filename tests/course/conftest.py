@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from labctl.cli.main import run
-from labctl.errors import LabError
+from labctl.common.errors import LabError
 
 
 @pytest.fixture

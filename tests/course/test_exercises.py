@@ -3,9 +3,9 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from labctl.common.errors import InputError
 from labctl.course.api.workloads import NAMESPACE, pod, priority_class
 from labctl.course.runner import steps
-from labctl.errors import InputError
 from labctl.kube.versions.releases import RELEASES
 from labctl.lab import deployment, profile
 from tests.course.world import CATALOG, IDS, as_real, cluster, named, record_of, result_of

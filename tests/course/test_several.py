@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 
 import pytest
 
+from labctl.common.errors import TargetError
 from labctl.course.records import store
 from labctl.course.records.record import Record
-from labctl.errors import TargetError
 from labctl.kube.versions.releases import DEFAULT
 from labctl.targets.sim import open_sim
 from labctl.targets.ssh import target as ssh

@@ -6,11 +6,11 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from labctl.common.errors import LabError
 from labctl.course.catalog import Catalog
 from labctl.course.narrator import Narrator
 from labctl.course.runner import steps
 from labctl.course.settings import Settings
-from labctl.errors import LabError
 from labctl.kube.config import from_configz
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import LAST_APPLIED, amended

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.encoding import documents, goyaml
 from labctl.kube.versions.releases import DEFAULT
 

@@ -1,7 +1,7 @@
 import pytest
 
 from labctl.cluster.files import read
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube import admission
 from labctl.kube.objects import quantity
 from labctl.kube.objects.resources import pod_requests

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from labctl.analysis.inputs import files
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.encoding import documents, goyaml, shapes
 
 SIMPLE = [

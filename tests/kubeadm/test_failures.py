@@ -26,8 +26,8 @@ extenders:
 """
 
 BREAK_THE_API = """
-from labctl.errors import TargetError
-from labctl.progress import SILENT
+from labctl.common.errors import TargetError
+from labctl.common.progress import SILENT
 from labctl.surgery.session import begin
 from labctl.targets import connect, inventory
 

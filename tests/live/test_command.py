@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
+from labctl.common.progress import SILENT
 from labctl.kube.versions.releases import DEFAULT
-from labctl.progress import SILENT
 from labctl.targets.base import wait
 from labctl.targets.local.cluster import LocalCluster
 from labctl.targets.local.plane import APISERVER

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from labctl.errors import ApiError, TargetError
+from labctl.common.errors import ApiError, TargetError
 from labctl.kube.versions.releases import DEFAULT
 from labctl.live.polling import Polling
 from labctl.live.settings import Settings

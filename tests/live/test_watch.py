@@ -5,7 +5,7 @@ from queue import SimpleQueue
 from threading import Event
 from urllib.parse import parse_qs, urlsplit
 
-from labctl.errors import ApiError, TargetError
+from labctl.common.errors import ApiError, TargetError
 from labctl.live.threads import Lanes
 from labctl.targets.watch import Changed, Listed, Reach, Reflector
 

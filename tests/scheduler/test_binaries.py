@@ -8,11 +8,11 @@ import pytest
 
 from labctl.analysis.conform.cases import Case
 from labctl.analysis.conform.real import real_scheduler
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
+from labctl.common.progress import SILENT
 from labctl.kube.encoding import documents
 from labctl.kube.objects.types import HOSTNAME
 from labctl.kube.versions import releases
-from labctl.progress import SILENT
 from labctl.targets.base import wait
 from labctl.targets.local import binaries
 from labctl.targets.local.plane import CONTROLLERS, ControlPlane

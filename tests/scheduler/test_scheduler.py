@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube import config
 from labctl.kube.versions import releases
 from labctl.scheduler.framework.interface import unresolvable

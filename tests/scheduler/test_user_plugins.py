@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from labctl.common.errors import InputError
 from labctl.course.pluginfile import plugins_in
-from labctl.errors import InputError
 from labctl.plugin import SKIP, error, normalized, unresolvable
 from labctl.scheduler.framework.interface import PluginError
 from tests.scheduler.build import node, pod, scheduler

@@ -5,7 +5,7 @@ from itertools import count
 
 import pytest
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.surgery import status
 from labctl.targets.base import Component
 from tests.surgery import world as w

@@ -9,7 +9,7 @@ from labctl.analysis.doctor import cluster
 from labctl.analysis.doctor.findings import Diagnosis
 from labctl.cli.scheduler import apply, restore
 from labctl.cli.scheduler.notes import on_plans
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.report.console import console
 from labctl.report.surgery.status import show_status
 from labctl.surgery import status

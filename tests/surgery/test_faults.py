@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from labctl.common.errors import TargetError
 from labctl.course.catalog import Catalog
 from labctl.course.runner import steps
 from labctl.course.settings import Settings
-from labctl.errors import TargetError
 from labctl.kube.config import loader
 from labctl.kube.versions.releases import DEFAULT
 from labctl.surgery import status

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.surgery import status
 from labctl.surgery.editing.change import Change
 from labctl.surgery.session import begin

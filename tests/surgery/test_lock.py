@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from labctl.progress import SILENT
+from labctl.common.progress import SILENT
 from labctl.surgery import status
 from labctl.surgery.journal.entries import HOME
 from labctl.surgery.journal.lock import EXPIRY, Claim, Lock, LockError

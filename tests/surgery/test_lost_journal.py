@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
 from labctl.surgery import status
 from labctl.surgery.journal.store import JOURNAL, SPARE
 from labctl.surgery.session import begin

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.kube.versions.releases import DEFAULT
 from labctl.surgery.editing.change import Change
 from labctl.surgery.session import begin

@@ -1,6 +1,6 @@
 import pytest
 
-from labctl.errors import ApiError, InputError
+from labctl.common.errors import ApiError, InputError
 from labctl.surgery.ours import is_ours
 from labctl.surgery.session import begin
 from labctl.targets.tap import tapped

@@ -1,6 +1,6 @@
 import pytest
 
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
 from labctl.surgery import status
 from labctl.surgery.editing.change import Change
 from labctl.surgery.journal.entries import HOME

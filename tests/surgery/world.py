@@ -4,10 +4,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
+from labctl.common.progress import Progress
 from labctl.kube.config import from_configz
 from labctl.kube.objects.kinds import KINDS, key
-from labctl.progress import Progress
 from labctl.surgery.editing.change import Change
 from labctl.surgery.journal.entries import HOME
 from labctl.surgery.session import begin

@@ -1,8 +1,8 @@
+from labctl.common.progress import SILENT
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.component.startup import REVISION
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import KINDS
-from labctl.progress import SILENT
 from labctl.targets.base import MANIFESTS, wait
 from labctl.targets.fakes import manifests
 from labctl.targets.fakes.manifests import SCHEDULER_KUBECONFIG

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from labctl.errors import ApiError, TargetError
+from labctl.common.errors import ApiError, TargetError
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.targets.base import MANIFESTS, Access, FileInfo
 from labctl.targets.fakes import topology

@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from labctl import paths
-from labctl.errors import InputError, TargetError
+from labctl.common import paths
+from labctl.common.errors import InputError, TargetError
+from labctl.common.progress import SILENT
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.versions import gates
 from labctl.kube.versions.releases import DEFAULT, RELEASES
-from labctl.progress import SILENT
 from labctl.targets.base import wait
 from labctl.targets.fakes import topology
 from labctl.targets.local import binaries, kubelet

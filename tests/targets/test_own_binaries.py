@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.versions.releases import DEFAULT, named
 from labctl.targets.local import binaries
 

@@ -3,7 +3,7 @@
 import pytest
 
 import labctl
-from labctl.errors import ApiError, InputError
+from labctl.common.errors import ApiError, InputError
 from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import KINDS, amended
 from tests.analysis.objects import node

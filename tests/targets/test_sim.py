@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from labctl import paths
-from labctl.errors import NotModelled, TargetError
+from labctl.common import paths
+from labctl.common.errors import NotModelled, TargetError
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions.releases import DEFAULT, RELEASES
 from labctl.targets.fakes import topology

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.targets.fakes import topology
 
 GPUS = """\

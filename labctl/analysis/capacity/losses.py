@@ -10,13 +10,13 @@ from labctl.analysis.run import Run
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
 from labctl.cluster.journal import Journal
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
+from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import HOSTNAME, ZONE
-from labctl.progress import Progress
 from labctl.scheduler.effects import Attempt, Effect
 from labctl.scheduler.scheduler import Scheduler
 

@@ -10,11 +10,11 @@ from labctl.analysis.replicas import daemons_of, node_like
 from labctl.analysis.run import Run
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
-from labctl.errors import InputError, NotModelled, suggestion
+from labctl.common.errors import InputError, NotModelled, suggestion
+from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.nodes import node_from
-from labctl.progress import Progress
 
 
 class MoreNodes(Struct, frozen=True, rename="camel"):

@@ -17,12 +17,12 @@ from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import Files
-from labctl.errors import ApiError, InputError, NotModelled
+from labctl.common.errors import ApiError, InputError, NotModelled
+from labctl.common.progress import Progress
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import CONTROLLERS, Controller
 from labctl.kube.objects.kinds import amended
 from labctl.kube.objects.pods import Pod
-from labctl.progress import Progress
 from labctl.scheduler.effects import Effect, Evict
 from labctl.scheduler.scheduler import Scheduler
 

@@ -14,11 +14,11 @@ from labctl.analysis.run import Run, count_pending, lifted, movable
 from labctl.analysis.usage import NO_ZONE, Usage, usage
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
-from labctl.errors import InputError, NotModelled
+from labctl.common.errors import InputError, NotModelled
+from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.types import ZONE
-from labctl.progress import Progress
 from labctl.scheduler.cycle.sampling import why_idle
 
 MOST_TRIALS = 1000

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from labctl.errors import InputError
-from labctl.formats import Format
+from labctl.common.errors import InputError
+from labctl.common.formats import Format
 from labctl.kube.objects.kinds import Object, key
 
 VERSION = 1

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from labctl.analysis.conform.cases import Answer, Case, Recording
 from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.prediction import Plugins, replay
-from labctl.errors import InputError, NotModelled
+from labctl.common.errors import InputError, NotModelled
 from labctl.kube import config
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object, key

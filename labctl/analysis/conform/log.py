@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import BinaryIO, TypeVar
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 
 VERBOSITY = ["-v=2", "--vmodule=schedule_one=10,eventhandlers=4,*assume_cache=10,default_preemption=5"]
 TIMEOUT = 60

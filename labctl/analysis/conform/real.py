@@ -13,10 +13,10 @@ import msgspec
 from labctl.analysis.conform.cases import VERSION, Answer, Case, Recording
 from labctl.analysis.conform.log import VERBOSITY, Log, LogLine
 from labctl.analysis.conform.stage import Stage, idle_pod, where
+from labctl.common.progress import Progress
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions.releases import Release
-from labctl.progress import Progress
 from labctl.targets.local import binaries
 from labctl.targets.local.plane import ControlPlane
 

@@ -13,12 +13,12 @@ from labctl.analysis.conform.cases import Recording
 from labctl.analysis.conform.judge import Difference, Judgement, Outcome, judge, snapshot_of
 from labctl.analysis.inputs import header
 from labctl.analysis.prediction import Plugins
-from labctl.errors import InputError
+from labctl.common.errors import InputError
+from labctl.common.paths import write
+from labctl.common.progress import Progress
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import Release
-from labctl.paths import write
-from labctl.progress import Progress
 from labctl.targets.local.binaries import Own
 
 

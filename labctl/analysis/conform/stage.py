@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
+from labctl.common.progress import SILENT
 from labctl.kube.objects.kinds import Object, key
-from labctl.progress import SILENT
 from labctl.targets.base import Api, wait
 from labctl.targets.rest import RealClock
 

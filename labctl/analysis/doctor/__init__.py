@@ -4,7 +4,7 @@ from contextlib import closing
 
 from labctl.analysis.doctor import cluster
 from labctl.analysis.doctor.findings import Diagnosis
-from labctl.progress import Progress
+from labctl.common.progress import Progress
 from labctl.targets.connect import connect
 from labctl.targets.inventory import Inventory
 

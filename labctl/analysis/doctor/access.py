@@ -3,7 +3,7 @@
 from functools import partial
 
 from labctl.analysis.doctor.findings import Diagnosis, Warn
-from labctl.errors import ApiError, InputError, TargetError
+from labctl.common.errors import ApiError, InputError, TargetError
 from labctl.surgery.ours import NAMESPACE, OURS, PAUSE
 from labctl.targets.nodes import unlisted
 from labctl.targets.ssh import identity

@@ -4,7 +4,7 @@ from functools import cache, partial
 
 from labctl.analysis.doctor.findings import Diagnosis, Warn
 from labctl.analysis.inputs.snapshot import assumptions
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.surgery import status
 from labctl.surgery.editing.plan import Change, plan_scheduler

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from labctl.errors import LabError
+from labctl.common.errors import LabError
 from labctl.targets.base import Host
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 from labctl.analysis.explain.answers import Answer, Answers, Cure, Limit
 from labctl.analysis.explain.idle import IdleSettings
 from labctl.analysis.names import find, means
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.pods import Pod, Template

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from labctl.analysis.inputs import files
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.config.schema import KIND
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object

@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 import msgspec
 from msgspec import Struct
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 

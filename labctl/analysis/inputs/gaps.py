@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from labctl.analysis.inputs.header import Header
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster, Gaps
 from labctl.kube.objects.kinds import Object, is_stored
 

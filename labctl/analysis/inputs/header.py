@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from labctl.errors import InputError
-from labctl.formats import Format
+from labctl.common.errors import InputError
+from labctl.common.formats import Format
 from labctl.kube.config import Config
 from labctl.kube.config.registry import IN_TREE
 from labctl.kube.objects.fields import FieldError, convert

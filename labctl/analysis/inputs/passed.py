@@ -7,12 +7,12 @@ from typing import Any
 
 from labctl.analysis.inputs import configs
 from labctl.analysis.inputs.files import File
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
+from labctl.common.progress import Progress
 from labctl.kube.cluster import bears_on_scheduling
 from labctl.kube.config.schema import KIND as CONFIG_KIND
 from labctl.kube.objects.fields import describe
 from labctl.kube.objects.kinds import KINDS, Object, is_stored
-from labctl.progress import Progress
 
 # Every kind of the API groups that Kubernetes itself serves, where a slip could hide an object from the model.
 BUILT_IN = {

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from labctl.cluster.files.read import Files
+from labctl.common.progress import Progress
 from labctl.kube.config import Config
 from labctl.kube.config.registry import Binary
-from labctl.progress import Progress
 from labctl.scheduler.framework.enabling import enabled_in, with_plugins
 from labctl.scheduler.plugins import PLUGINS
 

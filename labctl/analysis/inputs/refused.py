@@ -6,11 +6,11 @@ That bears on no placement, so a sketch still gets its answer. But the user is w
 from collections.abc import Iterable, Iterator
 
 from labctl.cluster.api import form
-from labctl.errors import InputError
+from labctl.common.errors import InputError
+from labctl.common.progress import Progress
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.fields import describe
 from labctl.kube.objects.kinds import KINDS, Object
-from labctl.progress import Progress
 
 MOST = 20
 _VERSIONS = {kind: KINDS[kind].api_version for kind in ("Pod", *CONTROLLERS)} | {"CronJob": "batch/v1"}

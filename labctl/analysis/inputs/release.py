@@ -7,11 +7,11 @@ import msgspec
 
 from labctl.analysis.inputs.files import File
 from labctl.analysis.inputs.header import Header
-from labctl.errors import InputError
+from labctl.common.errors import InputError
+from labctl.common.progress import Progress
 from labctl.kube.objects.types import Loose
 from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release
-from labctl.progress import Progress
 
 
 class _NodeInfo(Loose, frozen=True):

@@ -15,13 +15,13 @@ from labctl.analysis.inputs.release import release_of
 from labctl.cluster.api.owners import Ref
 from labctl.cluster.files.edits import Edit
 from labctl.cluster.files.read import Files, read_files
-from labctl.errors import InputError, NotModelled, suggestion
+from labctl.common.errors import InputError, NotModelled, suggestion
+from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import Binary
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
-from labctl.progress import Progress
 from labctl.scheduler.framework.interface import points_by_name
 
 MOST_NOTES = 5

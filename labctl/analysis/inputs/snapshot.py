@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from labctl.analysis.inputs import header
-from labctl.errors import ApiError, LabError, TargetError
+from labctl.common.errors import ApiError, LabError, TargetError
+from labctl.common.progress import Progress
 from labctl.kube import config as configs
 from labctl.kube.component import flags, gateflags, startup
 from labctl.kube.component.descriptor import SCHEDULER
@@ -15,7 +16,6 @@ from labctl.kube.config.registry import NO_EXTRAS, Known
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import Release, nearest
-from labctl.progress import Progress
 from labctl.surgery.rollout import lease
 from labctl.targets import staticpods
 from labctl.targets.base import Host, Target

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from labctl.cluster import workloads
 from labctl.cluster.api.store import MOST_PODS, Store, ref_of
 from labctl.cluster.engine import Engine
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import Controller

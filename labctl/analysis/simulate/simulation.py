@@ -11,8 +11,8 @@ from labctl.cluster import workloads
 from labctl.cluster.api.store import Disruption, Reason
 from labctl.cluster.files.read import Files
 from labctl.cluster.workloads import Workload
+from labctl.common.progress import SILENT, Progress
 from labctl.kube.config import Config
-from labctl.progress import SILENT, Progress
 
 
 class Eviction(Struct, frozen=True, rename="camel"):

@@ -7,7 +7,7 @@ import typer
 from labctl import library
 from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, reading
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.report.analysis.capacity import show
 from labctl.report.console import console
 from labctl.report.stdout import print_json

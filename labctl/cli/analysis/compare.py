@@ -9,8 +9,8 @@ from labctl import library
 from labctl.analysis.compare.comparison import MOST_TRIALS
 from labctl.cli.analysis.options import Files, Html, Namespace, Plugins, Recursive, Reschedule, Topology, reading
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
-from labctl.errors import InputError
-from labctl.paths import write
+from labctl.common.errors import InputError
+from labctl.common.paths import write
 from labctl.report.analysis.compare import show
 from labctl.report.console import console
 from labctl.report.stdout import print_json

@@ -5,7 +5,7 @@ import typer
 from labctl.analysis.doctor import examine
 from labctl.cli import several
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output
-from labctl.progress import SILENT
+from labctl.common.progress import SILENT
 from labctl.report.analysis.doctor import show
 from labctl.report.classroom import clusters
 from labctl.report.console import console

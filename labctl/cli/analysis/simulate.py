@@ -18,8 +18,8 @@ from labctl.cli.analysis.options import (
     reading,
 )
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
-from labctl.errors import NotModelled
-from labctl.paths import write
+from labctl.common.errors import NotModelled
+from labctl.common.paths import write
 from labctl.report.stdout import print_json
 
 Drain = Annotated[

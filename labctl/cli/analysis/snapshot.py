@@ -11,10 +11,10 @@ import typer
 from labctl.analysis.inputs import header
 from labctl.analysis.inputs.snapshot import read_api, take
 from labctl.cli.options import InventoryFile, KubeVersion, On, opened
-from labctl.errors import InputError
+from labctl.common.errors import InputError
+from labctl.common.progress import Progress
 from labctl.kube.encoding.documents import dump
 from labctl.kube.objects.kinds import Object
-from labctl.progress import Progress
 from labctl.report import stdout
 from labctl.report.progress import TerminalProgress
 from labctl.report.stdout import print_json

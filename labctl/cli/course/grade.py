@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from labctl.cli.options import InventoryFile, course_of
+from labctl.common.errors import InputError
 from labctl.course.learning.grading import grade
-from labctl.errors import InputError
 from labctl.report import stdout
 from labctl.report.classroom import grades as view
 from labctl.report.console import console

@@ -19,12 +19,12 @@ from labctl.cli.options import (
     course_of,
     opened,
 )
+from labctl.common.errors import InputError
 from labctl.course.api.byhand import other_terminal
 from labctl.course.learning.questions import as_json
 from labctl.course.runner import learning
 from labctl.course.settings import Settings
 from labctl.course.source.reader import root_of
-from labctl.errors import InputError
 from labctl.report.console import console
 from labctl.report.course.tutor import Tutor
 from labctl.report.stdout import print_json

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, course_of
+from labctl.common.errors import InputError
 from labctl.course.learning import handins, work
-from labctl.errors import InputError
 from labctl.report.course import notebook
 from labctl.report.stdout import print_json
 from labctl.report.wording import counted, printable

@@ -21,6 +21,7 @@ from labctl.cli.options import (
     course_of,
     opened,
 )
+from labctl.common.errors import InputError
 from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.runner import batch
@@ -28,7 +29,6 @@ from labctl.course.runner.conclusion import Conclusion, stopped
 from labctl.course.runner.dryrun import DryRun
 from labctl.course.settings import Settings
 from labctl.course.source import reader
-from labctl.errors import InputError
 from labctl.report.classroom import clusters
 from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator

@@ -8,7 +8,7 @@ from labctl.cli.options import (
     Output,
     opened,
 )
-from labctl.progress import SILENT, Progress
+from labctl.common.progress import SILENT, Progress
 from labctl.report.classroom import clusters
 from labctl.report.console import console
 from labctl.report.progress import TerminalProgress

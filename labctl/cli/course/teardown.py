@@ -16,11 +16,11 @@ from labctl.cli.options import (
     course_of,
     opened,
 )
+from labctl.common.errors import InputError
 from labctl.course.narrator import Narrator
 from labctl.course.runner import steps
 from labctl.course.runner.dryrun import DryRun
 from labctl.course.settings import Settings
-from labctl.errors import InputError
 from labctl.report.classroom import clusters
 from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator

@@ -1,7 +1,7 @@
 """`labctl local up`"""
 
 from labctl.cli.options import Binaries, Format, KubeVersion, Output
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.report import local as report
 from labctl.report.progress import TerminalProgress
 from labctl.report.stdout import print_json

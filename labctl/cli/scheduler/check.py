@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from labctl.analysis.inputs import configs
 from labctl.cli.options import Format, KubeVersion, Output
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component import gateflags
 from labctl.kube.config import standalone
 from labctl.kube.versions import releases

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.scheduler.cycle.sampling import why_idle
 from labctl.surgery.editing.change import Plan
 from labctl.targets.base import Target

@@ -9,7 +9,7 @@ from labctl.analysis.inputs.files import read_bytes, source_of
 from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, opened
 from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
 from labctl.cli.scheduler.notes import on_plans
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.report import console
 from labctl.report.progress import TerminalProgress
 from labctl.report.stdout import print_json

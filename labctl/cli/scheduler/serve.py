@@ -9,8 +9,8 @@ import typer
 from labctl.analysis.inputs import files
 from labctl.cli.analysis.options import Plugins, classes_in
 from labctl.cli.options import InventoryFile, KubeVersion, On, Seed, Yes, confirm, opened
+from labctl.common.errors import InputError, LabError
 from labctl.course.pluginfile import Saves
-from labctl.errors import InputError, LabError
 from labctl.kube.config import from_configz, loader
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER
 from labctl.live.settings import Settings, names_of

@@ -1,7 +1,7 @@
 """Finishing an interrupted change before a new one is planned."""
 
 from labctl.cli.options import confirm
-from labctl.progress import Progress
+from labctl.common.progress import Progress
 from labctl.surgery import status
 from labctl.surgery.session import begin
 from labctl.targets.base import Target

@@ -15,7 +15,7 @@ from labctl.cluster.api.owners import Owners, Ref, controller_of
 from labctl.cluster.api.quota import Exceeded, Quotas
 from labctl.cluster.api.waiters import Waiters
 from labctl.cluster.clock import Clock, Work
-from labctl.errors import ApiError, InputError, NotModelled
+from labctl.common.errors import ApiError, InputError, NotModelled
 from labctl.kube import admission
 from labctl.kube.cluster import POLICY_KINDS, Cluster
 from labctl.kube.objects.controllers import pod_name

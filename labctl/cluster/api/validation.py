@@ -6,7 +6,7 @@ from typing import Any
 
 from labctl.cluster.api import form
 from labctl.cluster.api.refusals import invalid_value, one_of, required
-from labctl.errors import ApiError, InputError
+from labctl.common.errors import ApiError, InputError
 from labctl.kube import admission, cluster
 from labctl.kube.admission import SYSTEM_CLASSES, Forbidden
 from labctl.kube.objects import validation

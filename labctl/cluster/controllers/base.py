@@ -6,7 +6,7 @@ import msgspec
 
 from labctl.cluster.api.owners import Owned
 from labctl.cluster.api.store import Store
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller, letters
 from labctl.kube.objects.kinds import KINDS, Object
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.objects.controllers import CONTROLLERS, SCALABLE, Controller, scaled
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template

@@ -15,7 +15,7 @@ from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.store import MOST_PODS, ref_of
 from labctl.cluster.files import autoscalers, dump, edits, unseen
 from labctl.cluster.files.autoscalers import Autoscaler
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.admission import MissingClass, admit
 from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
 from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name

@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from labctl.cluster.controllers import base
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources
 from labctl.kube.objects.controllers import HASH_LABEL, REVISION_LABEL

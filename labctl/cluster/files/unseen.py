@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from labctl.cluster.api.owners import Owners, Ref
 from labctl.cluster.api.quota import Quotas, Usage, count_of
 from labctl.cluster.controllers import base
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import kinds, resources
 from labctl.kube.objects.controllers import CONTROLLERS

@@ -5,11 +5,11 @@ Ask just after the step, and give what really happened as the answer. The learne
 
 from collections.abc import Iterable, Sequence
 
+from labctl.common.errors import InputError
 from labctl.course.api.nodes import Node
 from labctl.course.learning.questions import Kind, Question
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import SeenPod
-from labctl.errors import InputError
 
 NONE = "none"
 

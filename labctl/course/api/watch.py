@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.prediction import predict, replay
+from labctl.common.errors import NotModelled, TargetError
+from labctl.common.progress import Progress
 from labctl.course.api.workloads import NAMESPACE
 from labctl.course.records.record import Placement, Prediction, SeenPod
-from labctl.errors import NotModelled, TargetError
 from labctl.kube.objects.kinds import Object, key
-from labctl.progress import Progress
 from labctl.scheduler.cycle.sampling import FEWEST_NODES
 from labctl.surgery.objects import NO_ACCOUNT
 from labctl.surgery.ours import is_ours

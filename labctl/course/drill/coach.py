@@ -7,9 +7,9 @@ from random import Random
 
 import msgspec
 
+from labctl.common.formats import Format
+from labctl.common.paths import state_dir, write_atomically
 from labctl.course.drill.puzzles import KINDS, LEVELS
-from labctl.formats import Format
-from labctl.paths import state_dir, write_atomically
 
 FORMAT = Format("drill history", 1, key="format")
 PER_LEVEL = 2  # right answers that lead to the next level

@@ -10,12 +10,12 @@ from unicodedata import normalize
 from msgspec import Struct
 
 from labctl.analysis import parallel
+from labctl.common.errors import InputError, LabError, told
 from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.learning import handins
 from labctl.course.learning.questions import Answer
 from labctl.course.records.checks import judge
 from labctl.course.records.record import Record
-from labctl.errors import InputError, LabError, told
 
 WORTH_A_PROCESS = 40  # hand-ins
 

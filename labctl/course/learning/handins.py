@@ -6,10 +6,10 @@ from stat import S_ISREG
 
 import msgspec
 
+from labctl.common.errors import InputError
+from labctl.common.formats import Format
 from labctl.course.learning.worksheets import Worksheet
 from labctl.course.records.record import Record
-from labctl.errors import InputError
-from labctl.formats import Format
 from labctl.kube.encoding.documents import utf8
 
 FORMAT = Format("hand-in", 1, key="handIn")

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from labctl.common.errors import InputError
 from labctl.course.catalog import Catalog, Exercise
 from labctl.course.learning import worksheets
 from labctl.course.learning.handins import HandIn
@@ -10,7 +11,6 @@ from labctl.course.learning.worksheets import Worksheet
 from labctl.course.records import store
 from labctl.course.records.checks import Result, judge
 from labctl.course.records.record import Record
-from labctl.errors import InputError
 
 
 class Work(NamedTuple):

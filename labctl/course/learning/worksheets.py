@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import msgspec
 
+from labctl.common.errors import InputError
+from labctl.common.formats import Format
+from labctl.common.paths import state_dir, write_atomically
 from labctl.course.learning.questions import Answer
 from labctl.course.records.record import Record
-from labctl.errors import InputError
-from labctl.formats import Format
-from labctl.paths import state_dir, write_atomically
 
 FORMAT = Format("worksheet", 1, key="format")
 

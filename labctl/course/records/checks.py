@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import msgspec
 
+from labctl.common.errors import InputError
 from labctl.course import usercode
 from labctl.course.catalog import Exercise
 from labctl.course.records import expected
 from labctl.course.records.record import Placement, Record, as_text
-from labctl.errors import InputError
 from labctl.kube.versions import releases
 
 CheckResult = Literal["pass", "fail", "skip"]

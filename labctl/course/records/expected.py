@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from labctl.common.formats import Format
 from labctl.course.catalog import Exercise
-from labctl.formats import Format
 
 FORMAT = Format("file of expected outputs", 1, key="format")
 

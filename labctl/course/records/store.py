@@ -5,11 +5,11 @@ from urllib.parse import quote
 
 import msgspec
 
+from labctl.common.errors import InputError
+from labctl.common.formats import Format
+from labctl.common.paths import state_dir, write_atomically
 from labctl.course.records.record import FORMAT, Record
-from labctl.errors import InputError
-from labctl.formats import Format
 from labctl.kube.versions import releases
-from labctl.paths import state_dir, write_atomically
 
 RECORD = Format("run record", FORMAT, key="format")
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from labctl.common.errors import told
 from labctl.course.catalog import Broken, Exercise
 from labctl.course.records.checks import Result
-from labctl.errors import told
 
 
 class Conclusion(NamedTuple):

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from labctl.common.progress import Progress
 from labctl.course.runner.steps import twin_of
 from labctl.kube.objects.kinds import key
-from labctl.progress import Progress
 from labctl.surgery.journal.entries import HOME
 from labctl.targets.base import Target
 from labctl.targets.tap import Call, tapped

@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.analysis.inputs import snapshot
+from labctl.common.errors import InputError, LabError, NotModelled, NotOurs
 from labctl.course import usercode
 from labctl.course.api.lab import Lab
 from labctl.course.catalog import Catalog, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Record
 from labctl.course.settings import Settings, Skip
-from labctl.errors import InputError, LabError, NotModelled, NotOurs
 from labctl.surgery import objects, status
 from labctl.surgery.session import Restored, Session, begin
 from labctl.targets.base import Target

@@ -4,15 +4,15 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from labctl.common.errors import InputError, LabError
+from labctl.common.progress import Progress
 from labctl.course.catalog import Broken, Catalog
 from labctl.course.narrator import Narrator
 from labctl.course.records import store
 from labctl.course.records.checks import judge
 from labctl.course.runner.conclusion import Conclusion, raised
 from labctl.course.settings import Settings
-from labctl.errors import InputError, LabError
 from labctl.kube.versions import releases
-from labctl.progress import Progress
 
 
 def of_target(

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from tree_sitter import Node
 
+from labctl.common.errors import InputError
 from labctl.course.records.record import Cited, Reading
 from labctl.course.source.gosource import GoFile, below, field, text
 from labctl.course.source.tree import PACKAGE, scoring_file
-from labctl.errors import InputError
 
 
 def read(source: Path, subject: str) -> Reading:

@@ -6,8 +6,8 @@ from pathlib import Path
 import tree_sitter_go
 from tree_sitter import Language, Node, Parser
 
+from labctl.common.errors import InputError
 from labctl.course.records.record import Cited
-from labctl.errors import InputError
 
 
 def text(node: Node) -> str:

@@ -4,10 +4,10 @@ import sys
 from pathlib import Path
 from shlex import join
 
+from labctl.common.errors import InputError
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Cited, Reading, Record
 from labctl.course.source import tree
-from labctl.errors import InputError
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cycle import sampling
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
 from labctl.kube.encoding import gotext
 from labctl.kube.versions.releases import Release
 from labctl.kube.versions.spans import ALWAYS, since, until

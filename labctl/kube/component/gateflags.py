@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
 from labctl.kube.encoding import gotext
 from labctl.kube.versions import gates
 from labctl.kube.versions.gates import GATES, ON_BY_DEFAULT, Stage

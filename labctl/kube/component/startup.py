@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
 from labctl.kube.component import flags, gateflags
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.component.staticpod import REVISION, SHELLS, Mount, StaticPod, read_static_pod

@@ -9,7 +9,7 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component import flags
 from labctl.kube.component.descriptor import COMPONENTS
 from labctl.kube.encoding import documents

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from labctl.errors import suggestion
+from labctl.common.errors import suggestion
 from labctl.kube.config.decoder import version_of
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names
 from labctl.kube.config.effective import Profile

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.kube.config.decoder import Decoder, version_of
 from labctl.kube.config.defaults import close_v1beta2
 from labctl.kube.config.effective import Config

@@ -3,7 +3,7 @@
 import binascii
 from typing import Any
 
-from labctl.errors import suggestion
+from labctl.common.errors import suggestion
 from labctl.kube.config.schema import (
     ARGS,
     BIND_ADDRESSES,

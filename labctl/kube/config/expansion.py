@@ -1,6 +1,6 @@
 """From a profile's merged lists to the plugins that run at each point, as the scheduling framework builds them."""
 
-from labctl.errors import suggestion
+from labctl.common.errors import suggestion
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names, weighted
 from labctl.kube.config.effective import Profile
 from labctl.kube.config.registry import IN_TREE, PLACEMENT_POINTS, POINTS, Binary, Known

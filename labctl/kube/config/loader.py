@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.config import advice, defaults, validation
 from labctl.kube.config.decoder import decode
 from labctl.kube.config.effective import Config

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.config.effective import Config
 from labctl.kube.config.loader import load
 from labctl.kube.config.registry import Binary

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
 
 T = TypeVar("T")
 

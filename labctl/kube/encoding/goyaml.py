@@ -16,7 +16,7 @@ from yaml import AliasEvent, DocumentStartEvent, MappingEndEvent, MappingStartEv
 from yaml.parser import ParserError
 from yaml.scanner import ScannerError
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 
 MAX_BYTES = 256 << 20
 MAX_DEPTH = 100

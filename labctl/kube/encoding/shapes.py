@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.encoding import goyaml
 
 LARGEST_OBJECT = 1 << 16  # bytes; a larger one is mostly block text, which libyaml reads faster than it can be split

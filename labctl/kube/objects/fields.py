@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
 from labctl.kube.objects.kinds import KINDS, Object
 
 T = TypeVar("T")

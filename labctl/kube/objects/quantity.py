@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 
 Quantity = str | int | float
 

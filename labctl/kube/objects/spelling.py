@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from labctl.errors import suggestion
+from labctl.common.errors import suggestion
 from labctl.kube.objects import unknown
 from labctl.kube.objects.fields import FieldError
 from labctl.kube.objects.kinds import Object

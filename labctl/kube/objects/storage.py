@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta as Bounds
 from msgspec import Struct, field
 
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
 from labctl.kube.objects import quantity
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
 from labctl.kube.objects import quantity, spelling, storage, unknown
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object

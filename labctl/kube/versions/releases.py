@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.versions import gates
 from labctl.kube.versions.gates import GATES, Gate, Moved
 from labctl.kube.versions.spans import OLDEST, since, until

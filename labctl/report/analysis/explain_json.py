@@ -3,7 +3,7 @@
 import msgspec
 
 from labctl.analysis.explain.explainer import Explainer
-from labctl.progress import Progress
+from labctl.common.progress import Progress
 from labctl.report import stdout
 
 

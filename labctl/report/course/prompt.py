@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 
 from rich.console import Console
 
-from labctl.errors import LabError
+from labctl.common.errors import LabError
 from labctl.report import stdout
 
 UPKEEP_EVERY = 1.0  # seconds

@@ -9,12 +9,12 @@ from rich.segment import Segment, Segments
 from rich.styled import Styled
 from rich.text import Text
 
+from labctl.common.errors import InputError
 from labctl.course.catalog import Exercise
 from labctl.course.learning.questions import Answer, Question
 from labctl.course.narrator import Narrator, Task
 from labctl.course.records.record import Figure
 from labctl.course.runner.learning import Sitting
-from labctl.errors import InputError
 from labctl.report.console import indented
 from labctl.report.course import figures, results
 from labctl.report.course.quiz import Quiz, marked

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.framework.causes import Cause, Causes, HasCauses, named, references

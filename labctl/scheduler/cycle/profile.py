@@ -5,7 +5,7 @@ from functools import cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube import config
 from labctl.kube.config.registry import FOR_POD_GROUPS
 from labctl.kube.objects.kinds import Object

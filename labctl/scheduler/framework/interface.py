@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 from msgspec import Struct
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template

@@ -1,6 +1,6 @@
 """Resource claims are not modelled. But even for a pod without any, this plugin adds to the message."""
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube.objects.types import DeviceClass
 from labctl.scheduler.framework.interface import Failure, Handle, Plugin, PostFilter, PostFilterResult, Template
 

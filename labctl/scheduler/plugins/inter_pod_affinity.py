@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube.admission import NAMESPACE_LABEL
 from labctl.kube.objects.pods import Role, Term
 from labctl.kube.objects.selectors import anchors, matches, without_exclusions, written

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube.objects import types
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement, equal_to, is_integer, written

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube import migration
 from labctl.scheduler.cache.table import Change, Table
 from labctl.scheduler.cache.tally import Tally

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from ruamel.yaml.error import YAMLError
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.encoding import documents
 from labctl.kube.encoding.firstdoc import split_first
 from labctl.kube.objects.kinds import Object

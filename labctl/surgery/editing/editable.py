@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component import flags, startup
 from labctl.kube.component.staticpod import StaticPod, read_static_pod
 

@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 from typing import Any
 
-from labctl.errors import InputError, suggestion
+from labctl.common.errors import InputError, suggestion
 from labctl.kube.config import schema
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object

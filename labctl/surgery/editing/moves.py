@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component import flags
 from labctl.kube.component.startup import resolved
 from labctl.kube.component.staticpod import StaticPod

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
+from labctl.common.paths import write_atomically
 from labctl.kube.component import startup
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.component.staticpod import StaticPod
 from labctl.kube.config import loader
 from labctl.kube.encoding import documents
 from labctl.kube.versions import releases
-from labctl.paths import write_atomically
 from labctl.surgery.editing import moves
 from labctl.surgery.editing.editable import config_place, editable
 from labctl.surgery.editing.plan import Change, FileEdit, Plan, plan_scheduler

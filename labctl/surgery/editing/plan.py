@@ -5,7 +5,7 @@ from hashlib import sha256
 
 import msgspec
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component import flags, startup
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import Read, blaming

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.errors import TargetError
-from labctl.formats import Format
+from labctl.common.errors import TargetError
+from labctl.common.formats import Format
 from labctl.kube.component.descriptor import COMPONENTS
 from labctl.surgery.editing.change import Change
 from labctl.targets.base import Access

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from labctl.errors import TargetError
-from labctl.progress import Progress
+from labctl.common.errors import TargetError
+from labctl.common.progress import Progress
 from labctl.surgery.journal.entries import FORMAT, HOME, decode, encode
 from labctl.targets.base import Clock, Host
 

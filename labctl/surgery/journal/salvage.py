@@ -6,7 +6,7 @@ Each manifest that labctl wrote has a revision, which is a hash of its config. A
 import posixpath
 from contextlib import suppress
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component.descriptor import COMPONENTS
 from labctl.kube.component.staticpod import read_static_pod
 from labctl.surgery.editing.editable import config_place

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
 from labctl.surgery.journal import salvage
 from labctl.surgery.journal.entries import (
     ARCHIVE,

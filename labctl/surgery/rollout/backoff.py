@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from labctl.errors import Overdue
+from labctl.common.errors import Overdue
+from labctl.common.progress import Progress
 from labctl.kube.component.staticpod import read_static_pod
 from labctl.kube.encoding import documents
-from labctl.progress import Progress
 from labctl.surgery.editing import podedit
 from labctl.surgery.journal.store import Store
 from labctl.targets.base import Clock, wait

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.surgery.journal.entries import Drift, Files, Ledger, Revision
 from labctl.surgery.journal.store import Store
 from labctl.surgery.rollout import byhand, survey

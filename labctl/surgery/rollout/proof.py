@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
+from labctl.common.progress import Progress
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS
 from labctl.kube.config import Config, from_configz
 from labctl.kube.encoding import gotext
-from labctl.progress import Progress
 from labctl.surgery.editing.change import hidden
 from labctl.surgery.journal.store import Store
 from labctl.surgery.rollout import backoff

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from labctl.errors import LabError, TargetError
-from labctl.progress import Progress
+from labctl.common.errors import LabError, TargetError
+from labctl.common.progress import Progress
 from labctl.surgery.journal.entries import Files, Pending
 from labctl.surgery.journal.lock import Lock, LockError
 from labctl.surgery.journal.store import Store

@@ -4,7 +4,7 @@ import builtins
 from contextlib import suppress
 from typing import Protocol
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import Mount, StaticPod
 from labctl.kube.objects.kinds import Object

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from labctl.errors import TargetError
-from labctl.formats import Format
+from labctl.common.errors import TargetError
+from labctl.common.formats import Format
 
 T = TypeVar("T")
 

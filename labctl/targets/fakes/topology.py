@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from labctl import paths
 from labctl.cluster.api import validation
-from labctl.errors import InputError, suggestion
+from labctl.common import paths
+from labctl.common.errors import InputError, suggestion
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.targets.nodes import CONTROL_PLANE

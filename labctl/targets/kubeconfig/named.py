@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
 from labctl.kube.objects.kinds import Object
 from labctl.targets.kubeconfig import context
 from labctl.targets.kubeconfig.context import Context, Entries, Unusable

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import cache
 
-from labctl.errors import ApiError, TargetError
+from labctl.common.errors import ApiError, TargetError
 from labctl.kube.objects.kinds import Object
 from labctl.targets import nodes
 from labctl.targets.rest import RealClock, RestApi

@@ -12,11 +12,11 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
-from labctl import paths
-from labctl.errors import InputError, TargetError
+from labctl.common import paths
+from labctl.common.errors import InputError, TargetError
+from labctl.common.progress import SILENT, Progress
 from labctl.kube.versions import releases
 from labctl.kube.versions.releases import INSTALLABLE, Release
-from labctl.progress import SILENT, Progress
 
 CHANNEL = "conda-forge"
 ETCD = "etcd==3.4.16"

@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 from msgspec import Struct
 
-from labctl import paths
-from labctl.errors import InputError, TargetError
+from labctl.common import paths
+from labctl.common.errors import InputError, TargetError
+from labctl.common.progress import SILENT, Progress
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release
-from labctl.progress import SILENT, Progress
 from labctl.targets.fakes import manifests, stored
 from labctl.targets.local import binaries, kubelet
 from labctl.targets.local.files import FolderFiles

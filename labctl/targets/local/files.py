@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.targets.base import ROOT_ONLY, Access, FileInfo
 
 MISSING = (FileNotFoundError, NotADirectoryError)

@@ -14,12 +14,12 @@ from threading import Thread, Timer
 
 import msgspec
 
-from labctl import paths
-from labctl.errors import LabError
+from labctl.common import paths
+from labctl.common.errors import LabError
+from labctl.common.progress import SILENT, Progress
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
-from labctl.progress import SILENT, Progress
 from labctl.targets.base import Component
 from labctl.targets.fakes import stored
 from labctl.targets.fakes.kubelet import KubeletHost

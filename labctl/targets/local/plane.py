@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
+from labctl.common.paths import write_atomically
+from labctl.common.progress import SILENT, Progress
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.versions.releases import Release
-from labctl.paths import write_atomically
-from labctl.progress import SILENT, Progress
 from labctl.targets.fakes import stored
 from labctl.targets.local import binaries, wiring
 from labctl.targets.local.processes import Process, spawn

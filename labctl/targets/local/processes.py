@@ -11,7 +11,7 @@ from threading import Thread
 
 from msgspec import Struct
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 
 
 class Process(Struct, frozen=True):

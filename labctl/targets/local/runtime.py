@@ -10,15 +10,15 @@ from contextlib import suppress
 
 import msgspec
 
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
+from labctl.common.paths import write_atomically
+from labctl.common.progress import Progress
 from labctl.kube.component import flags, startup
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import loader
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
-from labctl.paths import write_atomically
-from labctl.progress import Progress
 from labctl.targets.base import Component
 from labctl.targets.fakes import stored
 from labctl.targets.fakes.kubelet import Files

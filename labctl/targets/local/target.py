@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
+from labctl.common.progress import SILENT, Progress
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import DEFAULT
-from labctl.progress import SILENT, Progress
 from labctl.targets.local.api import TendingApi, TendingClock
 from labctl.targets.local.cluster import LocalCluster
 from labctl.targets.local.plane import ETCD

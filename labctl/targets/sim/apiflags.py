@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component import flags, gateflags
 from labctl.kube.encoding import gotext
 from labctl.kube.versions import gates

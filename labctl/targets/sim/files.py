@@ -6,7 +6,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.targets.base import ROOT_ONLY, Access, FileInfo, Host
 
 FOLDER = FileInfo("folder", Access(0o700))

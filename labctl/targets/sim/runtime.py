@@ -5,7 +5,7 @@ from textwrap import indent
 
 import msgspec
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component import startup
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import StaticPod

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from labctl import paths
-from labctl.errors import TargetError
+from labctl.common import paths
+from labctl.common.errors import TargetError
 from labctl.kube.versions.releases import Release
 from labctl.targets.fakes import stored
 from labctl.targets.nodes import timestamp

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from labctl.cluster.api.owners import controller_of
 from labctl.cluster.files import dump
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.component import startup
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.kube.component.descriptor import NAMESPACE
 from labctl.kube.component.startup import REVISION
 from labctl.kube.objects.kinds import Object

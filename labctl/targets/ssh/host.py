@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import ROOT_ONLY, Access, Component, FileInfo

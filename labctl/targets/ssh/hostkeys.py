@@ -16,7 +16,7 @@ import paramiko
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import SSHCertificateType
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.targets.ssh import keys
 from labctl.targets.ssh.route import Hop, openssh
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from cryptography import x509
 from msgspec import Struct
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.objects.kinds import Object
 from labctl.targets.ssh.shell import RootShell
 

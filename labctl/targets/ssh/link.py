@@ -16,8 +16,8 @@ import fabric
 import paramiko
 from paramiko.ssh_exception import IncompatiblePeer
 
-from labctl.errors import TargetError
-from labctl.progress import SILENT, Progress
+from labctl.common.errors import TargetError
+from labctl.common.progress import SILENT, Progress
 from labctl.targets.ssh.hostkeys import KnownHost
 from labctl.targets.ssh.login import Login, Secrets
 from labctl.targets.ssh.route import Hop

@@ -13,7 +13,7 @@ from typing import Any
 import paramiko
 from paramiko.agent import AgentSSH
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.targets.ssh import keys
 from labctl.targets.ssh.route import Hop
 

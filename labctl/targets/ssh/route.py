@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
 from labctl.targets.inventory import Destination
 
 MAX_JUMPS = 8

@@ -6,7 +6,7 @@ import shlex
 import sys
 from typing import Any
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.targets.ssh.link import TIMEOUT, Link
 
 NOTHING = 44  # a script's exit code for "there is no such thing"

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 
-from labctl.errors import InputError, LabError, TargetError
+from labctl.common.errors import InputError, LabError, TargetError
+from labctl.common.progress import Progress
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
-from labctl.progress import Progress
 from labctl.targets.inventory import Inventory
 from labctl.targets.kubeconfig import context as kubeconfig
 from labctl.targets.nodes import unlisted

@@ -8,9 +8,9 @@ from labctl.analysis.conform import generate
 from labctl.analysis.conform.changes.cases import Change
 from labctl.analysis.conform.changes.real import real_cluster
 from labctl.analysis.conform.real import real_scheduler
+from labctl.common.progress import SILENT
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.versions.releases import named
-from labctl.progress import SILENT
 from tests.analysis.capacity.test_capacity import CLASS, DATABASE, NODES, thing, workload
 
 MOST = 40

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 import labctl
-from labctl.errors import InputError, NotModelled
+from labctl.common.errors import InputError, NotModelled
 from labctl.kube.objects.types import HOSTNAME, ZONE
 from tests.analysis.objects import config, deployment, node, pod, saved
 

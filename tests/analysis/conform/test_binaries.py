@@ -8,9 +8,9 @@ from labctl.analysis.conform import generate
 from labctl.analysis.conform.judge import Outcome, judge
 from labctl.analysis.conform.real import real_scheduler
 from labctl.analysis.inputs.snapshot import objects_of
+from labctl.common.progress import SILENT
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import DEFAULT
-from labctl.progress import SILENT
 from tests.analysis.conform import corners
 from tests.programs import AT_HAND, OWN
 

@@ -3,7 +3,7 @@
 import pytest
 
 from labctl.analysis.conform.generate.dice import HOST, make, requirement
-from labctl.errors import InputError, NotModelled
+from labctl.common.errors import InputError, NotModelled
 from labctl.kube import config
 from labctl.kube.cluster import Cluster
 from labctl.kube.versions.releases import DEFAULT

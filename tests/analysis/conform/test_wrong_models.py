@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from labctl.analysis.conform import judge as judging
 from labctl.analysis.conform.judge import Outcome, judge
 from labctl.analysis.prediction import Replay
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.scheduler.cycle import pipeline
 from labctl.scheduler.plugins import PLUGINS
 from tests.analysis.conform.recorded import recordings

@@ -9,12 +9,12 @@ import pytest
 
 from labctl.analysis.conform.cases import Case
 from labctl.analysis.conform.real import real_scheduler
+from labctl.common.progress import SILENT
 from labctl.course.drill import coach
 from labctl.course.drill.model import Model
 from labctl.course.drill.puzzles import KINDS, LEVELS, puzzle
 from labctl.course.drill.scene import pod_object
 from labctl.kube.versions import releases
-from labctl.progress import SILENT
 
 CONFIG = {
     "apiVersion": "kubescheduler.config.k8s.io/v1",

@@ -1,10 +1,10 @@
 import msgspec
 import pytest
 
+from labctl.common.errors import InputError
 from labctl.course.learning import worksheets
 from labctl.course.learning.questions import Answer, Question
 from labctl.course.records.record import Record
-from labctl.errors import InputError
 
 
 def question(kind, *accepted, **options):

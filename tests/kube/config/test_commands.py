@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.surgery.editing import fields
 from tests.kube.config.pods import INPUTS, load
 

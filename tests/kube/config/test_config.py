@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
 from labctl.kube import config
 from labctl.kube.component import startup
 from labctl.kube.config import standalone

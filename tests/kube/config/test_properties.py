@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component import flags, gateflags, staticpod
 from labctl.kube.config import loader, standalone
 from labctl.kube.config.registry import PLACEMENT_POINTS, Binary

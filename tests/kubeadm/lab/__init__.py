@@ -13,8 +13,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from labctl.common.progress import SILENT
 from labctl.kube.versions.releases import named
-from labctl.progress import SILENT
 from labctl.targets.local.binaries import ensure
 
 HERE = Path(__file__).parent

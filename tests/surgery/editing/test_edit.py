@@ -5,7 +5,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.surgery.editing.edit import rewrite, same
 from tests.kube.config.pods import load
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.kube.component import startup
 from labctl.kube.encoding import documents
 from labctl.surgery.editing import settings

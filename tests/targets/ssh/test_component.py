@@ -2,7 +2,7 @@
 
 import pytest
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.kube.component.startup import REVISION
 from labctl.targets.base import Component
 from labctl.targets.ssh import component

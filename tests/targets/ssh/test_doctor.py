@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from labctl.analysis.doctor import examine
+from labctl.common.progress import SILENT
 from labctl.kube.versions.releases import DEFAULT
-from labctl.progress import SILENT
 from labctl.targets import inventory
 from labctl.targets.base import MANIFESTS
 from labctl.targets.sim import open_sim

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.targets.base import Access, FileInfo
 from labctl.targets.ssh import link
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from labctl.errors import InputError, TargetError
-from labctl.progress import Progress
+from labctl.common.errors import InputError, TargetError
+from labctl.common.progress import Progress
 from labctl.targets import inventory
 from labctl.targets.ssh import identity
 from labctl.targets.ssh.target import open_ssh

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from labctl.errors import InputError
-from labctl.paths import config_dir
+from labctl.common.errors import InputError
+from labctl.common.paths import config_dir
 from labctl.targets.inventory import Cluster, Destination, find
 
 CLEAN = "default: home\nclusters:\n  home:  # café\n    controlPlane: [learner@cp]\n    sshConfig: ./ssh_config\n"

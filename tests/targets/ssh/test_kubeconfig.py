@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 from labctl.targets.kubeconfig import context as kubeconfig
 from labctl.targets.rest import Untrusted
 

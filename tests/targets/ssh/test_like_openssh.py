@@ -15,7 +15,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 
 pytestmark = pytest.mark.slow
 

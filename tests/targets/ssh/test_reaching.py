@@ -7,7 +7,7 @@ import time
 import paramiko
 import pytest
 
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
 from labctl.targets.ssh.hostkeys import HostKeyError
 
 

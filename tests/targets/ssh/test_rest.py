@@ -2,7 +2,7 @@
 
 import pytest
 
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.objects.kinds import KINDS
 from labctl.kube.versions.releases import named
 from labctl.targets.local.plane import ControlPlane

@@ -8,7 +8,7 @@ from threading import Thread
 
 import pytest
 
-from labctl.errors import ApiError, InputError, TargetError
+from labctl.common.errors import ApiError, InputError, TargetError
 from labctl.targets.kubeconfig import context
 from tests.targets.ssh.server import _join
 

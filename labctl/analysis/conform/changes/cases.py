@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from labctl.analysis.conform.cases import lines_of
-from labctl.formats import Format
+from labctl.common.formats import Format
 from labctl.kube.objects.kinds import Object
 
 FORMAT = Format("recording of changes", 1)

@@ -14,9 +14,9 @@ from labctl.analysis.inputs.files import File
 from labctl.analysis.inputs.scenario import Inputs
 from labctl.analysis.run import Change
 from labctl.analysis.simulate.simulation import simulate
-from labctl.errors import InputError, NotModelled
+from labctl.common.errors import InputError, NotModelled
+from labctl.common.progress import SILENT
 from labctl.kube.objects.kinds import Object, key
-from labctl.progress import SILENT
 
 SEEDS = 8  # each change gets these, to see whether the engine itself rests on a tie
 MOST_SEEDS = 64  # before it is held that the engine never ends as the real cluster did

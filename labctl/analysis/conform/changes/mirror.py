@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from labctl.analysis.conform.changes.census import owner_of
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.targets.rest import RestApi
 

@@ -20,11 +20,11 @@ from labctl.analysis.conform.changes.rest import Settler, seconds_of
 from labctl.analysis.conform.changes.standins import Drain, Kubelet, try_request
 from labctl.analysis.conform.generate.dice import make
 from labctl.analysis.conform.stage import Stage
-from labctl.errors import InputError, TargetError
+from labctl.common.errors import InputError, TargetError
+from labctl.common.progress import Progress
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
-from labctl.progress import Progress
 from labctl.targets.local import binaries
 from labctl.targets.local.plane import CONTROLLERS, ControlPlane
 from labctl.targets.rest import RestApi

@@ -11,7 +11,7 @@ from labctl.analysis.conform.changes.census import WORKLOADS, owner_of
 from labctl.analysis.conform.changes.mirror import OWN_NAMESPACE, Mirror, path_of
 from labctl.analysis.conform.changes.standins import Kubelet, try_request
 from labctl.analysis.conform.generate.dice import make
-from labctl.errors import TargetError
+from labctl.common.errors import TargetError
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.targets import nodes

@@ -11,10 +11,10 @@ from labctl.analysis.conform.changes import generate
 from labctl.analysis.conform.changes.cases import Counts, Pace, Recording
 from labctl.analysis.conform.changes.judge import Judgement, Verdict, dump_of, judge
 from labctl.analysis.conform.run import check_folder
+from labctl.common.paths import write
+from labctl.common.progress import Progress
 from labctl.kube.encoding import documents
 from labctl.kube.versions.releases import Release
-from labctl.paths import write
-from labctl.progress import Progress
 from labctl.targets.local.binaries import Own
 
 # The further real runs that a change gets, for as long as none has ended as the engine does.

@@ -10,7 +10,7 @@ from labctl.analysis.conform.changes.census import evictable, owner_of
 from labctl.analysis.conform.changes.generate import PROVISIONER, only_on
 from labctl.analysis.conform.changes.mirror import Mirror, path_of
 from labctl.analysis.conform.generate.dice import ZONE, make, present
-from labctl.errors import ApiError
+from labctl.common.errors import ApiError
 from labctl.kube.objects.kinds import Object
 from labctl.targets import nodes
 from labctl.targets.rest import RestApi

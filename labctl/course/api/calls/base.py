@@ -5,11 +5,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from labctl.common.errors import Overdue
 from labctl.course.api.model import Model
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Record
 from labctl.course.settings import Settings, Skip
-from labctl.errors import Overdue
 from labctl.targets.base import Target, wait
 from labctl.targets.tap import untapped
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from labctl.common.errors import ApiError, NotModelled
 from labctl.course.api import byhand, workloads
 from labctl.course.api.calls.objects import ObjectCalls
 from labctl.course.api.nodes import Node
-from labctl.errors import ApiError, NotModelled
 from labctl.kube.objects.kinds import Object
 from labctl.targets.nodes import condition
 

@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from labctl.common.errors import ApiError, InputError
 from labctl.course.api import byhand, priority, workloads
 from labctl.course.api.calls.base import Calls
 from labctl.course.api.nodes import Node
 from labctl.course.records.record import Placement
-from labctl.errors import ApiError, InputError
 from labctl.kube.objects.kinds import Object
 from labctl.surgery.ours import identity, is_ours
 

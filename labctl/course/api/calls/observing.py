@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from labctl.common.errors import TargetError
 from labctl.course.api import byhand, schedulerlog, workloads
 from labctl.course.api.calls.base import Calls
 from labctl.course.api.schedulerlog import LogLine
 from labctl.course.records.record import Moment, SeenPod
-from labctl.errors import TargetError
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Host, scheduler_log

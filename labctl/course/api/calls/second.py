@@ -6,13 +6,13 @@ from functools import cached_property
 from shlex import join
 from typing import TYPE_CHECKING, Any, cast
 
+from labctl.common.errors import InputError, LabError, NotModelled, TargetError
+from labctl.common.progress import Progress
 from labctl.course.api import workloads
 from labctl.course.api.calls.base import Calls
 from labctl.course.catalog import Catalog, plugin_file
 from labctl.course.settings import Skip
-from labctl.errors import InputError, LabError, NotModelled, TargetError
 from labctl.kube.objects.kinds import Object, key
-from labctl.progress import Progress
 from labctl.surgery.ours import is_ours
 from labctl.targets.base import Clock, Target, wait
 

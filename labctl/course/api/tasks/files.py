@@ -6,9 +6,9 @@ from functools import partial
 from textwrap import shorten
 from typing import NamedTuple
 
+from labctl.common.errors import InputError, TargetError
 from labctl.course.api import byhand
 from labctl.course.narrator import Narrator, Task
-from labctl.errors import InputError, TargetError
 from labctl.kube.component import flags, startup
 from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import Config, from_configz

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from labctl.common.errors import InputError, TargetError
 from labctl.course.api import byhand, workloads
 from labctl.course.api.watch import made_by
 from labctl.course.narrator import Narrator, Task
-from labctl.errors import InputError, TargetError
 from labctl.kube.encoding.documents import dump
 from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object

@@ -4,10 +4,10 @@ import stat
 from collections.abc import Sequence
 from pathlib import Path
 
+from labctl.common.errors import InputError
+from labctl.common.paths import write_atomically
 from labctl.course.learning.work import Work
-from labctl.errors import InputError
 from labctl.kube.encoding.documents import text
-from labctl.paths import write_atomically
 from labctl.report.course.notebook import layout, sections
 
 

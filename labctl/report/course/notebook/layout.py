@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from zlib import crc32
 
-from labctl.formats import Format
+from labctl.common.formats import Format
 
 FORMAT = Format("notebook", 2)
 OVERVIEW = "overview"

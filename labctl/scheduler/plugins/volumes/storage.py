@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from labctl.errors import NotModelled
+from labctl.common.errors import NotModelled
 from labctl.kube import migration
 from labctl.kube.cluster import Cluster, Gaps
 from labctl.kube.migration import InTreePlugin

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Protocol
 
-from labctl.errors import ApiError, TargetError
+from labctl.common.errors import ApiError, TargetError
 from labctl.kube.objects.fields import without_nulls
 from labctl.kube.objects.kinds import Object
 from labctl.targets.sim.apiserver.server import ApiServer, scope

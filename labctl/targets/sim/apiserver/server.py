@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from hashlib import sha256
 
 from labctl.cluster.api import validation
-from labctl.errors import ApiError, NotModelled
+from labctl.common.errors import ApiError, NotModelled
 from labctl.kube import admission
 from labctl.kube.objects import controllers
 from labctl.kube.objects.fields import convert, merge

@@ -8,7 +8,7 @@ from labctl.cluster import workloads
 from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store, ref_of
 from labctl.cluster.controllers.disruption import BudgetStatus
-from labctl.errors import ApiError, InputError
+from labctl.common.errors import ApiError, InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import KINDS, Object, amended

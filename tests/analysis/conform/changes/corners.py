@@ -4,9 +4,9 @@ from labctl.analysis.conform.cases import encode
 from labctl.analysis.conform.changes.cases import Change
 from labctl.analysis.conform.changes.real import real_cluster
 from labctl.analysis.conform.generate.dice import HOST, make
+from labctl.common.progress import SILENT
 from labctl.kube.objects.kinds import amended
 from labctl.kube.versions import releases
-from labctl.progress import SILENT
 from tests.analysis.conform.changes.recorded import path_of, recordings
 
 RELEASE = releases.named("1.34")

@@ -4,8 +4,8 @@ import pytest
 
 from labctl.analysis.conform.changes.cases import Pace
 from labctl.analysis.conform.changes.real import real_cluster
+from labctl.common.progress import SILENT
 from labctl.kube.versions.releases import DEFAULT
-from labctl.progress import SILENT
 from tests.analysis.conform.changes.recorded import judged
 
 pytestmark = pytest.mark.binaries

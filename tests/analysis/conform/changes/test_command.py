@@ -14,8 +14,8 @@ from labctl.analysis.conform.cases import encode
 from labctl.analysis.conform.changes import generate, real, run
 from labctl.analysis.conform.changes.cases import Counts
 from labctl.analysis.conform.changes.judge import judge
+from labctl.common.progress import SILENT
 from labctl.kube.versions.releases import DEFAULT
-from labctl.progress import SILENT
 from tests.analysis.conform.changes.recorded import first
 from tests.analysis.conform.recorded import path_of
 

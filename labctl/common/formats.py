@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from labctl.errors import InputError, LabError
+from labctl.common.errors import InputError, LabError
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labctl.errors import InputError
+from labctl.common.errors import InputError
 
 if TYPE_CHECKING:
     from platformdirs import PlatformDirsABC
@@ -32,7 +32,7 @@ def _usual() -> "PlatformDirsABC":
 
 def shipped(folder: str) -> Path:
     """`exercises` or `topologies`: inside the package in a wheel, beside it in a checkout."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 

@@ -1,0 +1,1 @@
+"""What all other packages use: failures, stored formats, folders and progress."""

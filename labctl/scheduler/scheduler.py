@@ -215,7 +215,7 @@ class Scheduler:
         if (known := self._fit_errors.get(pod.template)) and known[0] == self._state() and not pod.nominated:
             return known[1]
         names, profile, cycle = pipeline.everywhere.table.names, pipeline.profile, self._cycle(pipeline, pod)
-        start, selector = self._start, self._selector
+        start, selector = self._start % (len(names) or 1), self._selector  # nodes may have gone since
         if selector.batch and (rows := selector.hint(pipeline, pod, cycle, self._now)) is not None:
             evaluated, local_points = 1, None
         else:

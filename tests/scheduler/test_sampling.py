@@ -44,6 +44,27 @@ def test_the_window_moves_on_takes_zones_in_turn_and_counts_only_feasible_nodes(
     assert ends == [("a005", "b005", "b054"), ("a055", "b055", "b104"), ("a105", "b105", "b034")]
 
 
+def test_the_window_goes_round_when_the_cluster_has_shrunk_below_its_start():
+    """Upstream takes its next start modulo the number of nodes that there are."""
+    seen = []
+
+    class Onlooker:
+        def score(self, pod, nodes):
+            seen.append(nodes.names)
+            return [0] * len(nodes)
+
+    nodes = [node(f"n{index:03}") for index in range(300)]
+    profile = {"plugins": {"score": {"enabled": [{"name": "Onlooker"}]}}}
+    settings = {"percentageOfNodesToScore": 1, "profiles": [profile]}
+    model = scheduler([*nodes, *map(pod, "pq")], plugins={"Onlooker": Onlooker}, **settings)
+    model.run()
+    for each in nodes[120:]:
+        model.remove(each)
+    model.update(pod("r"))
+    [attempt] = model.run()
+    assert (attempt.feasible, seen[-1][0], seen[-1][-1]) == (100, "n080", "n059")
+
+
 def busy_cluster(seed):
     rng = random.Random(seed)
     taints = [[], [], [], [{"key": "k", "effect": "NoSchedule"}], [{"key": "k", "effect": "PreferNoSchedule"}]]

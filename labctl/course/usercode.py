@@ -2,6 +2,7 @@
 
 import ast
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,11 +43,12 @@ def parse(path: Path, *, until: bytes | None = None) -> ast.Module:
 
 
 def load(path: Path) -> ModuleType:
-    """A user's file is compiled anew, since cached bytecode misses an edit within a second that keeps its size."""
+    """Bytecode is cached only in labctl's own folder, and not for a file just saved: it knows only whole seconds."""
     module = ModuleType(f"{_PREFIX}{path.parent.name}_{path.stem}")
     module.__file__, sys.modules[module.__name__] = str(path), module
     with _as_python(path):
-        cached = is_shipped(path) and SourceFileLoader(module.__name__, str(path)).get_code(module.__name__)
+        settled = is_shipped(path) and path.stat().st_mtime < time.time() - 2
+        cached = settled and SourceFileLoader(module.__name__, str(path)).get_code(module.__name__)
         code = cached or compile(path.read_bytes(), str(path), "exec")
     with blamed():
         exec(code, vars(module))

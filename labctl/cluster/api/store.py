@@ -19,12 +19,13 @@ from labctl.common.errors import ApiError, InputError, NotModelled
 from labctl.kube import admission
 from labctl.kube.cluster import POLICY_KINDS, Cluster
 from labctl.kube.objects.controllers import pod_name
-from labctl.kube.objects.kinds import Object, key
+from labctl.kube.objects.kinds import Object, is_stored, key
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.types import Owner
 
 MOST_PODS = 500_000
+SHORT_BACK_OFFS = 0.2  # the share of seeds under which the controllers that a dump shows refused have only just been
 
 Reason = Literal["preemption", "drain", "lost node", "taint"]
 ObjectHandler = Callable[[str, Object | None, Object | None], None]  # the key, the old object and the new one
@@ -52,6 +53,7 @@ class Store:
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not for a mere binding or nomination
         self._serials: Counter[str] = Counter()
         self._waiters = Waiters(self.quotas, self.random)
+        self._long_back_offs = Random(seed).random() > SHORT_BACK_OFFS
         self._freed: dict[str, None] = {}  # the namespaces whose quotas have more room
         self._new_policies: set[str] = set()  # those whose failures are all to be retried, or "" for every one
         self._gone: set[str] = set()
@@ -220,8 +222,8 @@ class Store:
                 self.controllers[woken[0]](woken[1])
 
     def _retries_late(self, ref: Ref) -> bool:
-        """Each has a back-off of its own. That of a controller which the cluster had already has grown longer."""
-        return "uid" in self.cluster.objects.get(ref[0], {}).get(ref[1], {}).get("metadata", ())
+        """Each has a back-off of its own. That of a controller which the cluster had already has most likely grown."""
+        return self._long_back_offs and is_stored(self.cluster.objects.get(ref[0], {}).get(ref[1], {}))
 
 
 def ref_of(obj: Object) -> Ref:

@@ -10,10 +10,10 @@ from labctl.cluster.controllers import base
 from labctl.cluster.controllers.base import WorkloadController
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller, scaled
 from labctl.kube.objects.fields import convert, without_nulls
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import Object, is_stored
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
-from labctl.kube.objects.types import PodSpec, barring_taint
+from labctl.kube.objects.types import PodSpec, PriorityClass, barring_taint
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _TOLERATED = (
@@ -56,12 +56,6 @@ def _pinned(spec: Object, node: str) -> Object:
     return spec | {"nodeName": "", "affinity": affinity | {"nodeAffinity": pinned}}
 
 
-def _never_preempts(owned: Owned) -> bool:
-    """Any other gets its room on a node, however late it comes."""
-    pod = next(iter(owned), None)
-    return pod is not None and pod.template.spec.preemption_policy == "Never"
-
-
 class _Daemons:
     """Where one version of a DaemonSet stands. It is kept up to date node by node, as a rollout takes many syncs."""
 
@@ -76,7 +70,8 @@ class _Daemons:
         self.unsuited: set[str] = set()  # those that have a pod all the same
         self.busy: set[str] = set()  # those that count against maxUnavailable, or against maxSurge
         self.outdated: dict[str, Pod] = {}  # those that have just an old pod, which is Ready
-        self.unready: dict[str, Pod] = {}  # or which is not, and so goes at once
+        self.unready: dict[str, Pod] = {}  # or which is not, and so need not wait for its turn
+        self.waits_in: int | None = None  # the clock's turn that it leaves to the scheduler
         owned.changed = {pod.key: pod for pod in owned}
 
 
@@ -98,8 +93,10 @@ class DaemonSetController(WorkloadController):
                 daemons.pods[node][key] = pod
         arrived = [name for name in daemons.stale if name not in daemons.suited and not daemons.pods[name]]
         self._find_suited(daemons, inferred=base.INFERRED in typed.metadata.annotations)
-        if daemons.suited.intersection(arrived) and _never_preempts(owned):
+        if daemons.suited.intersection(arrived) and self._never_preempts(daemons, owned):
+            daemons.waits_in = self.store.clock.turn
             self.store.clock.defer(self._sync, owned.ref[1])  # the pods that were waiting get a new node first
+        if daemons.waits_in == self.store.clock.turn:
             return
         strategy = typed.spec.update_strategy
         rolling, limits = strategy.type != "OnDelete", strategy.rolling_update
@@ -113,6 +110,13 @@ class DaemonSetController(WorkloadController):
         elif rolling and daemons.outdated:
             allowed = max(scaled(limits.max_unavailable, 1, len(daemons.suited), math.ceil), 1)
             self._delete([daemons.outdated[node] for node in self._some(daemons.outdated, allowed - len(daemons.busy))])
+
+    def _never_preempts(self, daemons: _Daemons, owned: Owned) -> bool:
+        """Any other gets its room on a node, however late it comes."""
+        if pod := next(iter(owned), None):
+            return pod.template.spec.preemption_policy == "Never"
+        named = self.cluster.get("PriorityClass", daemons.typed.priority_class_name, PriorityClass)
+        return is_stored(daemons.obj) and named is not None and named.preemption_policy == "Never"
 
     def _create(self, obj: Object, daemons: _Daemons, owned: Owned, nodes: list[str]) -> None:
         for node in nodes:

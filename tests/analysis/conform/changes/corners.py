@@ -39,6 +39,11 @@ def tenant(name):
     return make("Deployment", name, spec={"replicas": 2, "selector": {"matchLabels": {"app": name}}, "template": pods})
 
 
+def agent(**spec):
+    pods = template("agent", "1", priorityClassName="patient", **spec)
+    return make("DaemonSet", "agent", spec={"selector": {"matchLabels": {"app": "agent"}}, "template": pods})
+
+
 def corner(name, *history, **change):
     return Change(f"corner-{name}", RELEASE.version, [[node("n0")], *history], **change)
 
@@ -54,6 +59,14 @@ CORNERS = [
     ),
     corner("job-fails", [job("web", backoffLimit=0), job("db")], [node("n1")], drain=["n0"]),
     corner("tenants", [tenant("db")], files=[amended(tenant("db"), spec={"replicas": 3}), tenant("web")]),
+    # A DaemonSet that never preempts comes second to a new node, also while another goes, or as its first.
+    corner("replaced-node", [agent()], [deployment("web")], files=[node("n1")], lose=["n0"]),
+    corner(
+        "first-of-a-pool",
+        [agent(nodeSelector={HOST: "n1"}), deployment("db")],
+        [deployment("web")],
+        files=[node("n1")],
+    ),
 ]
 
 if __name__ == "__main__":

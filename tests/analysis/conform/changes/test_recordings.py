@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from labctl.analysis.conform.changes import judge
+from labctl.cluster.api import store
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.clock import Clock
 from labctl.cluster.controllers import daemon_set, deployment, job, stateful_set
@@ -51,6 +52,14 @@ def test_a_drained_job_is_not_at_rest_until_its_back_off_is_over(name, running, 
     assert [(each.running, each.pending) for key, each in end.items() if key.startswith("Job/")] == [(running, pending)]
     monkeypatch.setattr(job, "LONGEST_DELAY", math.inf)
     monkeypatch.setattr(job, "FIRST_DELAY", math.inf)
+    assert judge.judge(recording).verdict == "disagreed"
+
+
+def test_a_controller_that_was_refused_already_wins_freed_quota_under_some_seeds(monkeypatch):
+    """A StatefulSet waits for quota while a Deployment rolls within it. Ten real runs ended in five ways."""
+    recording = named("1.34-801-13-pause")
+    assert judge.judge(recording).verdict == "race"
+    monkeypatch.setattr(store, "SHORT_BACK_OFFS", 0)
     assert judge.judge(recording).verdict == "disagreed"
 
 

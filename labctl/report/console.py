@@ -41,7 +41,8 @@ def table(columns: Sequence[str], rows: Iterable[Sequence["RenderableType"]]) ->
 
     result = Table(*(Column(name, overflow="fold") for name in columns), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        result.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))  # which rich would do twice
+        # rich would make a string into a Text twice: to measure it, and to draw it.
+        result.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
     return result
 
 

@@ -91,7 +91,8 @@ class _Trials:
         self.evicted, self.in_use = np.array([(each.evicted, each.in_use) for each in outcomes]).T
         labels = [cluster.nodes[name].labels for name in self.names]
         zones = np.array([each.get(ZONE, NO_ZONE) for each in labels], np.str_)
-        self.zone_names: list[str] = sorted(set(zones.tolist())) if any(ZONE in each for each in labels) else []
+        has_zones = any(ZONE in each for each in labels)
+        self.zone_names: list[str] = sorted(set(zones.tolist())) if has_zones else []
         self.zones = np.zeros((len(choices), len(self.zone_names)), np.int64)
         for index, zone in enumerate(self.zone_names):
             self.zones[:, index] = self.nodes[:, zones == zone].sum(axis=1)

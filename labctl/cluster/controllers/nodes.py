@@ -31,7 +31,7 @@ class NodeController:
             self._sync_next()
 
     def _sync_next(self) -> None:
-        """Other controllers answer a node's change before its pods go, so the quota that this frees is not theirs."""
+        """A timer fires once the queue is empty. So other controllers answer first, and miss the freed quota."""
         self._store.clock.after(0, self._sync, "")
 
     def _sync(self, _: str) -> None:

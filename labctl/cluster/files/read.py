@@ -35,9 +35,8 @@ _SCALERS = ((autoscalers.KIND, "autoscaling"), ("CronJob", "batch"))  # each wit
 
 
 class AppliedNode(Struct, frozen=True, gc=False):
-    """Over a stored node, whose taints and cordon stay unless the file mentions them."""
+    """A node from a file. The stored one of its name keeps its taints and cordon, unless the file mentions them."""
 
-    source: str
     node: Node
     mentions: tuple[str, ...]  # the fields of its spec
 
@@ -100,7 +99,7 @@ class _Reader:
         self._pods: dict[str, tuple[Draft, PodStatus, str]] = {}
         self._pod_updates: dict[str, tuple[Draft, PodStatus, str]] = {}
         self._stored_nodes: set[str] = set()
-        self._applied_nodes: dict[str, AppliedNode] = {}
+        self._applied_nodes: dict[str, tuple[str, AppliedNode]] = {}
         self._applied: list[tuple[str, Object]] = []
         self._autoscalers: dict[tuple[str, str], Autoscaler] = {}
         self._cron_jobs: list[tuple[str, Object]] = []
@@ -127,7 +126,7 @@ class _Reader:
         if stored:
             self._stored_nodes.add(node.name)
         else:
-            self._applied_nodes[node.name] = AppliedNode(source, node, tuple(obj.get("spec") or ()))
+            self._applied_nodes[node.name] = source, AppliedNode(node, tuple(obj.get("spec") or ()))
         if stored or node.name not in nodes:
             nodes[node.name] = node
 
@@ -160,7 +159,7 @@ class _Reader:
         self._infer_classes()
         self._note_unseen(reporting)
         over_stored = (each for name, each in self._applied_nodes.items() if name in self._stored_nodes)
-        updates += [Update(each.source, each, False) for each in over_stored]
+        updates += [Update(source, node, False) for source, node in over_stored]
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending = self._admit_pods()
         owners = dump.complete(cluster, applied)

@@ -44,7 +44,7 @@ class TerminalNarrator(TerminalProgress, Narrator):
     def changing(self, plans: Mapping[str, Plan]) -> None:
         shown: list[list[str]] = []
         for host, plan in plans.items():
-            diffs = [edit.diff() for edit in plan.edits] if len(plans) > 1 else []
+            diffs = [edit.diff() for edit in plan.edits] if len(plans) > 1 else []  # only to compare hosts
             if diffs in shown:
                 self.note(f"The same on {host}.")
             else:

@@ -37,7 +37,7 @@ class Profile:
         self.args = given.args
         self.weights = dict(given.plugins["score"])
         self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
-        self.points, self.classes = self.enabled(for_volumes=False)
+        self.points, self.classes = self.enabled(for_volumes=False)  # a lineup adds those where a pod needs them
         self.users = {
             name: _adapted(name, cls, points, self.args.get(name, {}))
             for name, cls in self._extra.items()

@@ -149,7 +149,10 @@ class Settler:
             lost = max(job["status"].get("failed", 0), self._mirror.lost[uid] + len(pods) - active)
             if lost and active < wanted and not ended:
                 left = JOB_BACK_OFF * 2 ** (lost - 1) + JOB_BATCH - self._unchanged_for(uid, lost)
-                waits += [min(left, 1)] if left > 0 else [1] * any(map(standins.is_over, pods))
+                if left > 0:
+                    waits.append(min(left, 1))
+                elif any(map(standins.is_over, pods)):  # the controller has yet to let go of it
+                    waits.append(1)
         return waits
 
     def _retry_all(self, kubelet: Kubelet) -> bool:

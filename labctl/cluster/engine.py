@@ -18,6 +18,7 @@ from labctl.cluster.controllers.volumes import VolumeController
 from labctl.cluster.drain import Drain
 from labctl.cluster.standins import Kubelet, Provisioner
 from labctl.common.errors import NotModelled
+from labctl.kube.objects.pods import Pod
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
 
 if TYPE_CHECKING:  # sim runs without NumPy until a pod waits
@@ -48,6 +49,8 @@ class Engine:
         for kind, controller in WORKLOAD_CONTROLLERS.items():
             controller(store, kind)
         self._most_disruptions = 0
+        self._stepping = False
+        self.cluster.on_pod.insert(0, self._pod_changed)  # ahead of the store's, which queues the pod's controller
 
     def start(self) -> None:
         """Pods that are terminating already are left to `kubelet.start`."""
@@ -74,13 +77,7 @@ class Engine:
         busy = True
         while busy:
             self.clock.run_due()
-            busy = False
-            for scheduler, listener in list(self.schedulers.items()):
-                for effect in scheduler.step(self.clock.now):
-                    listener(effect)
-                    self._apply(effect)
-                    busy = True
-            busy |= self.clock.end_turn()
+            busy = self._step() | self.clock.end_turn()
 
     def run(self, until: float | None = None) -> None:
         """Up to that time or, with none, until nothing more can change."""
@@ -95,6 +92,28 @@ class Engine:
                 self.clock.now = max(until, self.clock.now)
                 return
             self.clock.now = max(due, self.clock.now)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        """A scheduler hears that a pod has gone, and retries those that wait, before a controller can replace it."""
+        if new is None and old and old.node and any(each.queue.unschedulable for each in self.schedulers):
+            self.clock.soon(self._retry_waiting, "")
+
+    def _retry_waiting(self, _: str) -> None:
+        if not self._stepping:
+            self._step()
+
+    def _step(self) -> bool:
+        """Says whether any scheduler had something to do."""
+        busy, self._stepping = False, True
+        try:
+            for scheduler, listener in list(self.schedulers.items()):
+                for effect in scheduler.step(self.clock.now):
+                    listener(effect)
+                    self._apply(effect)
+                    busy = True
+        finally:
+            self._stepping = False
+        return busy
 
     def _apply(self, effect: Effect) -> None:
         store, pods = self.store, self.cluster.pods

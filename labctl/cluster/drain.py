@@ -26,6 +26,7 @@ class Drain:
         self.refused: dict[str, str] = {}  # why, by the pod's key
         # By the budget's key, and then by all else that decides whether an eviction is allowed.
         self._waiting: dict[str, dict[Hashable, deque[str]]] = defaultdict(lambda: defaultdict(deque))
+        self._drawn_on: dict[str, int] = {}  # by budget, the clock's turn in which it last let a pod go
         budgets.on_status.append(self._retry)
         store.on_pod.append(self._pod_changed)
 
@@ -45,6 +46,8 @@ class Drain:
         for keys in self._waiting.get(budget, {}).values():
             while keys and self._evict(keys[0]):
                 keys.popleft()
+            if keys and not self.refused.get(keys[-1], "gone") and (why := self.refused[keys[0]]):
+                self.refused |= {key: why for key in keys if key in self.refused}
 
     def _evict(self, key: str) -> bool:
         """Says whether the pod is dealt with."""
@@ -55,8 +58,20 @@ class Drain:
             except ApiError as error:
                 self.refused[key] = f"{error} ({', '.join(self._budgets.budgets_over(pod.template))})"
                 return False
+            if not self._has_its_turn(pod):
+                return False
             del self.refused[key]
             self._store.disrupt(pod, "drain")
+        return True
+
+    def _has_its_turn(self, pod: Pod) -> bool:
+        """Evictions under one budget conflict and are retried, so each replacement is tried before the next goes."""
+        clock = self._store.clock
+        for budget in self._budgets.budgets_over(pod.template):
+            if self._drawn_on.get(budget) == clock.turn:
+                return False
+            self._drawn_on[budget] = clock.turn
+            clock.defer(self._retry, budget)
         return True
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:

@@ -25,6 +25,14 @@ class Clock:
             self._queued.add(item)
             self._queue.append(item)
 
+    def before(self, other: tuple[Work, str] | None, work: Work, key: str) -> None:
+        """As `soon`. If that queues it, the other work comes behind it, even if that was queued already."""
+        if (work, key) not in self._queued:
+            self.soon(work, key)
+            if other in self._queued:
+                self._queue.remove(other)
+                self._queue.append(other)
+
     def after(self, seconds: float, work: Work, key: str) -> None:
         heapq.heappush(self._timers, (self.now + seconds, next(self._serials), work, key))
 

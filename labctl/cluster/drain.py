@@ -30,11 +30,13 @@ class Drain:
         budgets.on_status.append(self._retry)
         store.on_pod.append(self._pod_changed)
 
-    def start(self, nodes: Collection[str]) -> None:
+    def cordon(self, nodes: Collection[str]) -> None:
         self.nodes = nodes
         for node in [self._cluster.nodes[name] for name in nodes]:
             self._store.set_node(node, replace(node, unschedulable=True))
-        keys = [pod.key for pod in self._cluster.pods.values() if pod.node in nodes and is_workload(pod)]
+
+    def evict(self) -> None:
+        keys = [pod.key for pod in self._cluster.pods.values() if pod.node in self.nodes and is_workload(pod)]
         self._store.random.shuffle(keys)  # each has a goroutine of its own
         self.refused |= dict.fromkeys(keys, "")
         for pod in [self._cluster.pods[key] for key in keys]:

@@ -40,6 +40,9 @@ class Quotas:
         self._usages: dict[Template, Usage] = {}
         self._index()
 
+    def apply_in(self, namespace: str) -> bool:
+        return namespace in self._by_namespace
+
     def admit_pod(self, pod: Pod) -> None:
         if pod.template.namespace in self._by_namespace:
             name = pod.key.partition("/")[2]

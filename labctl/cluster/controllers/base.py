@@ -24,6 +24,14 @@ class WorkloadController:
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
         raise NotImplementedError
 
+    def batch(self, owned: Owned, lacking: int) -> int:
+        """How many pods to make now. Upstream makes 1, 2, 4 and so on, which shows where several share a quota."""
+        return (
+            min(lacking, len(owned.unready) + 1)
+            if self.store.quotas.apply_in(owned.ref[1].partition("/")[0])
+            else lacking
+        )
+
     def _sync(self, key: str) -> None:
         typed, ref = self.cluster.get(self.kind, key, Controller), (self.kind, key)
         if typed and typed.spec.template and not typed.metadata.deletion_timestamp:

@@ -1,11 +1,13 @@
 """Gives a StatefulSet a pod and its claims for each ordinal, and replaces outdated pods from the highest down."""
 
 from bisect import bisect_left, bisect_right
+from collections import Counter
 
 from labctl.cluster.api.owners import Owned
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base
 from labctl.cluster.controllers.base import WorkloadController
+from labctl.common.errors import NotModelled
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller
 from labctl.kube.objects.kinds import Object, amended, key
 from labctl.kube.objects.pods import Pod
@@ -39,7 +41,14 @@ class _Ordinals:
         self.missing = list(self.wanted)
         self.outdated: list[int] = []
         self.condemned: list[int] = []
+        self._revisions: dict[int, str] = {}  # of the pods that are not being deleted
+        self._counts: Counter[str] = Counter()  # of those revisions
         owned.changed = {pod.key: pod for pod in owned}
+        self.current_replicas = self.count(typed.status.current_revision)  # as the last sync left it
+
+    def count(self, revision: str) -> int:
+        self.catch_up()
+        return self._counts[revision]
 
     def pod(self, ordinal: int) -> Pod | None:
         return self._owned.get(f"{self._owned.ref[1]}-{ordinal}")
@@ -51,6 +60,11 @@ class _Ordinals:
         changed, self._owned.changed = self._owned.changed or {}, {}
         for ordinal in map(ordinal_of, changed):
             pod, wanted = self.pod(ordinal), ordinal in self.wanted
+            if ordinal in self._revisions:
+                self._counts[self._revisions.pop(ordinal)] -= 1
+            if pod and not pod.template.terminating:
+                self._revisions[ordinal] = revision = pod.template.labels.get(REVISION_LABEL, "")
+                self._counts[revision] += 1
             for group, member in (
                 (self.unhealthy, wanted and not self.healthy(pod)),
                 (self.missing, wanted and pod is None),
@@ -73,8 +87,14 @@ class StatefulSetController(WorkloadController):
             ordinals = self._known[owned.ref[1]] = _Ordinals(obj, typed, owned)
         ordinals.catch_up()
         self._record_revisions(obj, typed, ordinals)
+        try:
+            self._act(obj, typed, ordinals, owned)
+        finally:
+            ordinals.current_replicas = ordinals.count(typed.status.current_revision)
+
+    def _act(self, obj: Object, typed: Controller, ordinals: _Ordinals, owned: Owned) -> None:
         if typed.spec.pod_management_policy == "Parallel":
-            for ordinal in self._in_batches(ordinals):
+            for ordinal in self._in_batches(ordinals)[: self.batch(owned, len(ordinals.missing))]:
                 self._create(obj, typed, ordinals, ordinal)
             for ordinal in ordinals.condemned:
                 self._condemn(typed, ordinals, ordinal)
@@ -114,13 +134,21 @@ class StatefulSetController(WorkloadController):
         if (current, ordinals.revision) != (typed.status.current_revision, typed.status.update_revision):
             self.store.put(amended(obj, status={"currentRevision": current, "updateRevision": ordinals.revision}))
 
+    def _version(self, obj: Object, typed: Controller, ordinals: _Ordinals, ordinal: int) -> tuple[Object, str]:
+        """The template and revision of a new pod. A bare RollingUpdate is partitioned where it has got to."""
+        strategy, current = obj["spec"].get("updateStrategy") or {}, typed.status.current_revision
+        bare = strategy.get("type") == "RollingUpdate" and strategy.get("rollingUpdate") is None
+        partition = ordinals.current_replicas if bare else typed.spec.update_strategy.rolling_update.partition
+        if not current or ordinal >= ordinals.wanted.start + partition:
+            return obj["spec"]["template"], ordinals.revision
+        namespace = typed.metadata.namespace or "default"
+        if kept := self.cluster.objects["ControllerRevision"].get(f"{namespace}/{_revision_name(obj, current)}"):
+            return kept["data"], current
+        raise NotModelled(f"below its partition it makes pods of the revision {current}, and the files hold none")
+
     def _create(self, obj: Object, typed: Controller, ordinals: _Ordinals, ordinal: int) -> None:
         name, namespace = f"{typed.metadata.name}-{ordinal}", typed.metadata.namespace or "default"
-        template, revision = obj["spec"]["template"], ordinals.revision
-        if ordinal < ordinals.wanted.start + typed.spec.update_strategy.rolling_update.partition:
-            current = typed.status.current_revision
-            if kept := self.cluster.objects["ControllerRevision"].get(f"{namespace}/{_revision_name(obj, current)}"):
-                template, revision = kept["data"], current
+        template, revision = self._version(obj, typed, ordinals, ordinal)
         identity = {
             REVISION_LABEL: revision,
             "statefulset.kubernetes.io/pod-name": name[-63:].lstrip("-."),

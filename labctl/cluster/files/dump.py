@@ -12,7 +12,7 @@ from labctl.cluster.files import templates
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import plain
-from labctl.kube.objects.kinds import KINDS, Object, amended
+from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored
 from labctl.kube.objects.pods import Pod
 
 _GENERATION = "deprecated.daemonset.template.generation"
@@ -50,6 +50,10 @@ def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> Owners:
             if ref[0] in ("StatefulSet", "DaemonSet"):
                 _note_revisions(cluster, owned)
             _note_injected(cluster, owners, owned)
+    for key, stateful_set in list(cluster.objects["StatefulSet"].items()):
+        owned = owners.pods_of(("StatefulSet", key))
+        if not owned.active and is_stored(stateful_set) and stateful_set["spec"].get("template"):
+            _note_revisions(cluster, owned)
     cluster.on_object.remove(owners.object_changed)
     return owners
 
@@ -185,14 +189,17 @@ def _note_revisions(cluster: Cluster, owned: Owned) -> None:
     if revision is not None:
         cluster.put(obj := with_revision(obj, revision))
     if typed.kind == "StatefulSet":
-        current_revision = typed.status.current_revision or min(
-            pods, key=lambda pod: ordinal_of(pod.key)
-        ).template.labels.get(REVISION_LABEL, "")
-        example = next((pod for pod in pods if pod.template.labels.get(REVISION_LABEL, "") == current_revision), None)
-        template = (
-            obj["spec"]["template"]
-            if current_revision == revision or not example
-            else templates.from_pod(example.template)
-        )
-        cluster.put(amended(obj, status={"currentRevision": current_revision}))
-        cluster.put(revision_object(obj, current_revision, template))
+        _note_current_revision(cluster, obj, typed.status.current_revision, pods)
+
+
+def _note_current_revision(cluster: Cluster, stateful_set: Object, current: str, pods: list[Pod]) -> None:
+    """Keep the template that a rollout started from, if that is the present one or a pod still has it."""
+    by_ordinal = sorted(pods, key=lambda pod: ordinal_of(pod.key))
+    current = current or next((pod.template.labels.get(REVISION_LABEL, "") for pod in by_ordinal), "")
+    cluster.put(amended(stateful_set, status={"currentRevision": current}))
+    template = stateful_set["spec"]["template"]
+    if current != base.labels_of(template).get(REVISION_LABEL):
+        examples = (pod.template for pod in pods if pod.template.labels.get(REVISION_LABEL, "") == current)
+        template = next(map(templates.from_pod, examples), None)
+    if template:
+        cluster.put(revision_object(stateful_set, current, template))

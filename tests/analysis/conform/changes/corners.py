@@ -44,6 +44,12 @@ def agent(**spec):
     return make("DaemonSet", "agent", spec={"selector": {"matchLabels": {"app": "agent"}}, "template": pods})
 
 
+def database(cpu, grace):
+    pods = template("db", cpu, priorityClassName="high", terminationGracePeriodSeconds=grace)
+    spec = {"serviceName": "none", "selector": {"matchLabels": {"app": "db"}}, "template": pods}
+    return make("StatefulSet", "db", spec=spec)
+
+
 def corner(name, *history, **change):
     return Change(f"corner-{name}", RELEASE.version, [[node("n0")], *history], **change)
 
@@ -66,6 +72,11 @@ CORNERS = [
         [agent(nodeSelector={HOST: "n1"}), deployment("db")],
         [deployment("web")],
         files=[node("n1")],
+    ),
+    # The Job's pod gets the room before the replacement is made, and then fails the Job by being preempted.
+    *(
+        corner(f"gap-{grace}", [database("2", grace)], [job("web", backoffLimit=0)], files=[database("1950m", grace)])
+        for grace in (30, 0)
     ),
 ]
 

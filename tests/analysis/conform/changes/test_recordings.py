@@ -9,18 +9,27 @@ from labctl.cluster.api import store
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.clock import Clock
 from labctl.cluster.controllers import daemon_set, deployment, job, stateful_set
+from labctl.cluster.controllers.base import WorkloadController
 from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.cluster.controllers.ephemeral import EphemeralController
 from labctl.cluster.controllers.job import JobController
 from labctl.cluster.controllers.nodes import NodeController
+from labctl.cluster.drain import Drain
+from labctl.cluster.engine import Engine
 from labctl.cluster.standins import Provisioner
 from labctl.scheduler.queue.scheduling_queue import Queue
 from tests.analysis.conform.changes.recorded import RELEASES, judged, recordings
 
+# Below its partition, a StatefulSet makes pods from a template that no pod of the dump has.
+LOST_TEMPLATES = ("1.34-3-15-partition", "1.34-821-43-drain")
+
 
 @pytest.mark.parametrize("release", RELEASES)
 def test_the_engine_ends_as_the_real_cluster_did(release):
-    assert [each.change.name for each, verdict in judged(release) if verdict in ("disagreed", "notModelled")] == []
+    unmatched = {
+        each.change.name: verdict for each, verdict in judged(release) if verdict in ("disagreed", "notModelled")
+    }
+    assert unmatched == dict.fromkeys(LOST_TEMPLATES if release == "1.34" else (), "notModelled")
     verdicts = Counter(verdict for _, verdict in judged(release))
     assert verdicts["agreed"] > max(20, 0.7 * verdicts.total())
 
@@ -63,6 +72,13 @@ def test_a_controller_that_was_refused_already_wins_freed_quota_under_some_seeds
     assert judge.judge(recording).verdict == "disagreed"
 
 
+def test_controllers_share_out_a_quota_by_starting_slowly(monkeypatch):
+    recording = named("1.34-817-8-quota")
+    assert judge.judge(recording).verdict == "race"
+    monkeypatch.setattr(WorkloadController, "batch", lambda self, owned, lacking: lacking)
+    assert judge.judge(recording).verdict == "disagreed"
+
+
 def test_which_pending_pod_gets_freed_room_is_a_race_only_by_the_real_runs():
     """Pods of equal priority go by their last attempts, which the loss of a node puts in any order."""
     recording = named("1.34-3-57-partition")
@@ -97,6 +113,9 @@ FAULTS = {
     "ephemeral volumes get no claim": (EphemeralController, "_sync", nothing),
     "nothing is provisioned": (Provisioner, "provision", nothing),
     "the queue ignores priority": (Queue, "_activate", first_come_first_served),
+    "a replacement is made before waiting pods are retried": (Engine, "_retry_waiting", nothing),
+    "a budget's evictions all come at once": (Drain, "_has_its_turn", lambda self, pod: True),
+    "a bare RollingUpdate has no partition": (stateful_set._Ordinals, "count", lambda self, revision: 0),
     "a refused pod waits for the flush": (Queue, "_helps", nothing),
 }
 

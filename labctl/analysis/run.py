@@ -62,15 +62,12 @@ class Run:
         drained, lost = _nodes(cluster, change.drain), _nodes(cluster, change.lose)
         for name in lost:
             engine.store.set_node(cluster.nodes[name], None)
-        engine.drain.cordon({name: None for name in drained if name not in lost})
         engine.kubelet.start()
-        # Pods that were waiting are retried as soon as one goes. Otherwise it is quicker to queue all pods at once.
-        scheduler = self._add_scheduler() if self.files.stored_pending else None
         engine.clock.run_due()
-        engine.drain.evict()
+        engine.drain.start({name: None for name in drained if name not in lost})
         with progress.counting("placing pods", count_pending(cluster)) as advance:
             self._advance = None if progress is SILENT else advance
-            self.schedule(scheduler)
+            self.schedule()
         return self
 
     def outcomes(self) -> dict[str, Outcome]:
@@ -120,17 +117,13 @@ class Run:
         for autoscaler in self.files.autoscalers:
             autoscaler.scale(self.engine.store)
 
-    def schedule(self, scheduler: Scheduler | None = None) -> None:
+    def schedule(self) -> None:
         self.engine.clock.run_due()
-        scheduler = scheduler or self._add_scheduler()
+        scheduler = Scheduler(self.cluster, self._config, self.cluster.release, seed=self._seed, plugins=self._plugins)
+        self.engine.add(scheduler, self._record)
         self.engine.run()
         self._held = scheduler.held()
         self.engine.remove(scheduler)
-
-    def _add_scheduler(self) -> Scheduler:
-        scheduler = Scheduler(self.cluster, self._config, self.cluster.release, seed=self._seed, plugins=self._plugins)
-        self.engine.add(scheduler, self._record)
-        return scheduler
 
     def _record(self, effect: Effect) -> None:
         if isinstance(effect, Attempt):

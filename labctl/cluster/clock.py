@@ -16,7 +16,7 @@ class Clock:
         self._queued: set[tuple[Work, str]] = set()
         self._timers: list[tuple[float, int, Work, str]] = []
         self._serials = count()
-        self.turn = 0  # how often the schedulers have been asked
+        self.turn = 0  # how often all controllers have finished, and the schedulers have been asked
         self._deferred: list[tuple[Work, str]] = []
 
     def soon(self, work: Work, key: str) -> None:
@@ -24,14 +24,6 @@ class Clock:
         if (item := (work, key)) not in self._queued:
             self._queued.add(item)
             self._queue.append(item)
-
-    def before(self, other: tuple[Work, str] | None, work: Work, key: str) -> None:
-        """As `soon`. If that queues it, the other work comes behind it, even if that was queued already."""
-        if (work, key) not in self._queued:
-            self.soon(work, key)
-            if other in self._queued:
-                self._queue.remove(other)
-                self._queue.append(other)
 
     def after(self, seconds: float, work: Work, key: str) -> None:
         heapq.heappush(self._timers, (self.now + seconds, next(self._serials), work, key))

@@ -1,6 +1,6 @@
 """`kubectl drain --ignore-daemonsets --force`: cordon the nodes, and evict their pods as budgets allow."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Hashable
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from labctl.common.errors import ApiError
 from labctl.kube.objects.pods import Pod
 
 TIED_TO_A_NODE = ("DaemonSet", "Node")  # a Node owns the mirrors of its static pods
+ONE_BY_ONE = 16  # evictions under a budget. The rest go in growing groups, as each may have all waiting pods retried
 
 
 def is_workload(pod: Pod) -> bool:
@@ -23,59 +24,66 @@ class Drain:
     def __init__(self, store: Store, budgets: DisruptionController) -> None:
         self._store, self._cluster, self._budgets = store, store.cluster, budgets
         self.nodes: Collection[str] = ()
-        self.refused: dict[str, str] = {}  # why, by the pod's key
+        self._left: dict[str, None] = {}  # the keys of the pods that are yet to go
         # By the budget's key, and then by all else that decides whether an eviction is allowed.
         self._waiting: dict[str, dict[Hashable, deque[str]]] = defaultdict(lambda: defaultdict(deque))
-        self._drawn_on: dict[str, int] = {}  # by budget, the clock's turn in which it last let a pod go
+        self._evicted: Counter[str] = Counter()  # by budget
+        self._in_this_turn: Counter[str] = Counter()
         budgets.on_status.append(self._retry)
         store.on_pod.append(self._pod_changed)
 
-    def cordon(self, nodes: Collection[str]) -> None:
+    def start(self, nodes: Collection[str]) -> None:
         self.nodes = nodes
         for node in [self._cluster.nodes[name] for name in nodes]:
             self._store.set_node(node, replace(node, unschedulable=True))
-
-    def evict(self) -> None:
-        keys = [pod.key for pod in self._cluster.pods.values() if pod.node in self.nodes and is_workload(pod)]
+        keys = [pod.key for pod in self._cluster.pods.values() if pod.node in nodes and is_workload(pod)]
         self._store.random.shuffle(keys)  # each has a goroutine of its own
-        self.refused |= dict.fromkeys(keys, "")
+        self._left |= dict.fromkeys(keys)
         for pod in [self._cluster.pods[key] for key in keys]:
             if not self._evict(pod.key):
                 budgets = self._budgets.budgets_over(pod.template)
                 self._waiting[budgets[0]][pod.ready, *budgets].append(pod.key)
 
+    def refused(self) -> dict[str, str]:
+        """At rest, why each pod that is left cannot be evicted."""
+        return {key: self._refusal(self._cluster.pods[key]) for key in self._left}
+
+    def _refusal(self, pod: Pod) -> str:
+        try:
+            self._budgets.check_eviction(pod)
+        except ApiError as error:
+            return f"{error} ({', '.join(self._budgets.budgets_over(pod.template))})"
+        return ""
+
     def _retry(self, budget: str) -> None:
         for keys in self._waiting.get(budget, {}).values():
             while keys and self._evict(keys[0]):
                 keys.popleft()
-            if keys and not self.refused.get(keys[-1], "gone") and (why := self.refused[keys[0]]):
-                self.refused |= {key: why for key in keys if key in self.refused}
 
     def _evict(self, key: str) -> bool:
         """Says whether the pod is dealt with."""
-        if key in self.refused:
+        if key in self._left:
             pod = self._cluster.pods[key]
-            try:
-                self._budgets.check_eviction(pod)
-            except ApiError as error:
-                self.refused[key] = f"{error} ({', '.join(self._budgets.budgets_over(pod.template))})"
+            if self._refusal(pod) or not self._has_its_turn(pod):
                 return False
-            if not self._has_its_turn(pod):
-                return False
-            del self.refused[key]
+            del self._left[key]
             self._store.disrupt(pod, "drain")
         return True
 
     def _has_its_turn(self, pod: Pod) -> bool:
         """Evictions under one budget conflict and are retried, so each replacement is tried before the next goes."""
-        clock = self._store.clock
         for budget in self._budgets.budgets_over(pod.template):
-            if self._drawn_on.get(budget) == clock.turn:
+            if self._in_this_turn[budget] > self._evicted[budget] // ONE_BY_ONE:
                 return False
-            self._drawn_on[budget] = clock.turn
-            clock.defer(self._retry, budget)
+            if not self._in_this_turn[budget]:
+                self._store.clock.defer(self._next_turn, budget)
+            self._in_this_turn[budget] += 1
         return True
+
+    def _next_turn(self, budget: str) -> None:
+        self._evicted[budget] += self._in_this_turn.pop(budget)
+        self._retry(budget)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and (new is None or new.template.terminating):
-            self.refused.pop(old.key, None)
+            self._left.pop(old.key, None)

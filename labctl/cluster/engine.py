@@ -50,7 +50,6 @@ class Engine:
             controller(store, kind)
         self._most_disruptions = 0
         self._stepping = False
-        self._unstepped = False  # a scheduler has been added, and has yet to try the pods that it found waiting
         self.cluster.on_pod.insert(0, self._pod_changed)  # ahead of the store's, which queues the pod's controller
 
     def start(self) -> None:
@@ -68,7 +67,6 @@ class Engine:
         """The listener hears of each effect before it is applied."""
         scheduler.watch()
         self.schedulers[scheduler] = listener
-        self._unstepped = True
 
     def remove(self, scheduler: "Scheduler") -> None:
         scheduler.stop()
@@ -97,20 +95,17 @@ class Engine:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """A scheduler hears that a pod has gone, and retries those that wait, before a controller can replace it."""
-        if new or not (old and old.node):
-            return
-        if self._unstepped or any(each.queue.unschedulable for each in self.schedulers):
-            kind, key = self.store.owners.of_pod(old.template).ref if old.template.owner else ("", "")
-            sync = self.store.controllers.get(kind)
-            self.clock.before((sync, key) if sync else None, self._retry_waiting, "")
+        if new is None and old and old.node and any(each.queue.unschedulable for each in self.schedulers):
+            self.clock.soon(self._retry_waiting, "")
 
     def _retry_waiting(self, _: str) -> None:
-        if not self._stepping:
+        """Not where new pods are queued too, or any waiting pod would change the order of those."""
+        if not (self._stepping or any(each.queue.active for each in self.schedulers)):
             self._step()
 
     def _step(self) -> bool:
         """Says whether any scheduler had something to do."""
-        busy, self._stepping, self._unstepped = False, True, False
+        busy, self._stepping = False, True
         try:
             for scheduler, listener in list(self.schedulers.items()):
                 for effect in scheduler.step(self.clock.now):

@@ -23,7 +23,7 @@ def of_workloads(files: Files, before: Mapping[Ref, Workload], after: Mapping[Re
 
 def of_pods(files: Files, engine: Engine, reasons: Mapping[str, str], unmodelled: Mapping[str, str]) -> dict[str, str]:
     """Those that no workload speaks for, that a drain cannot evict, or that are not modelled."""
-    store, pods, refused = engine.store, engine.cluster.pods, engine.drain.refused
+    store, pods, refused = engine.store, engine.cluster.pods, engine.drain.refused()
     found = {
         each.pod.key: f"it is evicted from {each.pod.node} ({each.reason}), and has no controller to replace it"
         for each in store.disruptions

@@ -52,7 +52,7 @@ def simulate(
     before = {ref: workloads.status(store, ref, {}) for ref in workloads.all_refs(store)}
     pods = run.to_rest(change, progress).outcomes()
     unmodelled = run.not_modelled()
-    reasons = {key: each.message for key, each in pods.items() if each.message} | run.engine.drain.refused
+    reasons = {key: each.message for key, each in pods.items() if each.message} | run.engine.drain.refused()
     reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}
     refs = dict.fromkeys((*workloads.all_refs(store), *(ref for ref in before if store.owners.top(ref) == ref)))
     after = {ref: workloads.status(store, ref, reasons) for ref in refs}

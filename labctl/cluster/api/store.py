@@ -25,7 +25,7 @@ from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.types import Owner
 
 MOST_PODS = 500_000
-SHORT_BACK_OFFS = 0.2  # the share of seeds under which the controllers that a dump shows refused have only just been
+SHORT_BACK_OFFS = 0.2  # the share of seeds under which a dump's controllers retry as soon as new ones do
 
 Reason = Literal["preemption", "drain", "lost node", "taint"]
 ObjectHandler = Callable[[str, Object | None, Object | None], None]  # the key, the old object and the new one

@@ -4,7 +4,7 @@ import zlib
 
 import msgspec
 
-from labctl.cluster.api.owners import Owned
+from labctl.cluster.api.owners import Owned, Ref
 from labctl.cluster.api.store import Store
 from labctl.common.errors import ApiError
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller, letters
@@ -19,18 +19,20 @@ INJECTED = "labctl/injected"  # the containers that a webhook has added to its p
 class WorkloadController:
     def __init__(self, store: Store, kind: str) -> None:
         self.store, self.cluster, self.kind = store, store.cluster, kind
+        self._batches: dict[Ref, tuple[int, int]] = {}  # the clock's turn and the size of each one's last
         store.controllers[kind] = self._sync
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
         raise NotImplementedError
 
-    def batch(self, owned: Owned, lacking: int) -> int:
-        """How many pods to make now. Upstream makes 1, 2, 4 and so on, which shows where several share a quota."""
-        return (
-            min(lacking, len(owned.unready) + 1)
-            if self.store.quotas.apply_in(owned.ref[1].partition("/")[0])
-            else lacking
-        )
+    def batch(self, ref: Ref, lacking: int) -> int:
+        """How many pods to make in this sync. Upstream makes 1, 2, 4 and so on, which shows where a quota is shared."""
+        if not (lacking and self.store.quotas.apply_in(ref[1].partition("/")[0])):
+            return lacking
+        turn, last = self._batches.get(ref, (None, 0))
+        size = min(2 * last if turn == self.store.clock.turn else 1, lacking)
+        self._batches[ref] = self.store.clock.turn, size
+        return size
 
     def _sync(self, key: str) -> None:
         typed, ref = self.cluster.get(self.kind, key, Controller), (self.kind, key)

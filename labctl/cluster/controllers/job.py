@@ -40,7 +40,7 @@ class JobController(WorkloadController):
         self._deleting = False
         lacking = -surplus - (len(owned.terminating) if typed.spec.waits_for_terminating else 0)
         if lacking > 0 and clock.now >= self._not_before.get(key, clock.now):
-            self._create(obj, typed, owned, self.batch(owned, lacking))
+            self._create(obj, typed, owned, self.batch(owned.ref, lacking))
 
     def _fail(self, obj: Object, typed: Controller, key: str, lost: int) -> None:
         spec = typed.spec

@@ -82,7 +82,7 @@ class ReplicaSetController(WorkloadController):
         surplus, clock = len(owned.active) - typed.spec.replicas, self.store.clock
         if surplus < 0:
             self._created_in[owned.ref] = clock.turn
-            names = islice(self.store.generated_names(owned.ref[1]), self.batch(owned, -surplus))
+            names = islice(self.store.generated_names(owned.ref[1]), self.batch(owned.ref, -surplus))
             self.store.create_pods(pod_of(obj), names)
         elif surplus > 0 and self._created_in.get(owned.ref) == clock.turn:
             clock.defer(self._sync, owned.ref[1])

@@ -94,8 +94,11 @@ class StatefulSetController(WorkloadController):
 
     def _act(self, obj: Object, typed: Controller, ordinals: _Ordinals, owned: Owned) -> None:
         if typed.spec.pod_management_policy == "Parallel":
-            for ordinal in self._in_batches(ordinals)[: self.batch(owned, len(ordinals.missing))]:
+            size = self.batch(owned.ref, len(ordinals.missing))
+            for ordinal in self._in_batches(ordinals)[:size]:
                 self._create(obj, typed, ordinals, ordinal)
+            if size < len(ordinals.missing):  # the next batch may be refused, and then nothing more is done
+                return
             for ordinal in ordinals.condemned:
                 self._condemn(typed, ordinals, ordinal)
         elif ordinals.unhealthy:
@@ -144,7 +147,7 @@ class StatefulSetController(WorkloadController):
         namespace = typed.metadata.namespace or "default"
         if kept := self.cluster.objects["ControllerRevision"].get(f"{namespace}/{_revision_name(obj, current)}"):
             return kept["data"], current
-        raise NotModelled(f"below its partition it makes pods of the revision {current}, and the files hold none")
+        raise NotModelled(f"below its partition it makes pods of the revision {current}, which no pod here has")
 
     def _create(self, obj: Object, typed: Controller, ordinals: _Ordinals, ordinal: int) -> None:
         name, namespace = f"{typed.metadata.name}-{ordinal}", typed.metadata.namespace or "default"

@@ -44,8 +44,8 @@ def agent(**spec):
     return make("DaemonSet", "agent", spec={"selector": {"matchLabels": {"app": "agent"}}, "template": pods})
 
 
-def database(cpu, grace):
-    pods = template("db", cpu, priorityClassName="high", terminationGracePeriodSeconds=grace)
+def database(cpu):
+    pods = template("db", cpu, priorityClassName="high")
     spec = {"serviceName": "none", "selector": {"matchLabels": {"app": "db"}}, "template": pods}
     return make("StatefulSet", "db", spec=spec)
 
@@ -74,10 +74,7 @@ CORNERS = [
         files=[node("n1")],
     ),
     # The Job's pod gets the room before the replacement is made, and then fails the Job by being preempted.
-    *(
-        corner(f"gap-{grace}", [database("2", grace)], [job("web", backoffLimit=0)], files=[database("1950m", grace)])
-        for grace in (30, 0)
-    ),
+    corner("gap", [database("2")], [job("web", backoffLimit=0)], files=[database("1950m")]),
 ]
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ def test_a_controller_that_was_refused_already_wins_freed_quota_under_some_seeds
 def test_controllers_share_out_a_quota_by_starting_slowly(monkeypatch):
     recording = named("1.34-817-8-quota")
     assert judge.judge(recording).verdict == "race"
-    monkeypatch.setattr(WorkloadController, "batch", lambda self, owned, lacking: lacking)
+    monkeypatch.setattr(WorkloadController, "batch", lambda self, ref, lacking: lacking)
     assert judge.judge(recording).verdict == "disagreed"
 
 

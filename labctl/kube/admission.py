@@ -84,7 +84,7 @@ def _admit_claim(obj: Object, lookup: Lookup) -> None:
 def admit_spec(spec: Object, namespace: str, policies: Policies, release: Release, *, stored: bool = False) -> PodSpec:
     """Change a pod's null-free spec in place. One that was `stored` before has been through admission already."""
     given = validation.pod_spec(spec)
-    _drop_missing_features(spec, release)
+    drop_missing_features(spec, release)
     containers = spec["containers"] + spec.get("initContainers", [])
     for container in containers:
         _default_container(container, given.host_network)
@@ -114,7 +114,8 @@ def with_topology_labels(pod: Object, node: Object, keys: Sequence[str]) -> Obje
     return pod | {"metadata": pod["metadata"] | {"labels": (pod["metadata"].get("labels") or {}) | copied}}
 
 
-def _drop_missing_features(spec: Object, release: Release) -> None:
+def drop_missing_features(spec: Object, release: Release) -> None:
+    """In place, from the valid and null-free spec of a pod or a template."""
     if not release.scheduling_gates:
         spec.pop("schedulingGates", None)
     if not release.pod_level_resources:
@@ -128,6 +129,13 @@ def _drop_missing_features(spec: Object, release: Release) -> None:
             constraint.pop("matchLabelKeys", None)
         for field in () if release.spread_node_policies else ("nodeAffinityPolicy", "nodeTaintsPolicy"):
             constraint.pop(field, None)
+    for kind in () if release.affinity_label_keys else ("podAffinity", "podAntiAffinity"):
+        rules = spec.get("affinity", {}).get(kind, {})
+        preferred = rules.get("preferredDuringSchedulingIgnoredDuringExecution", ())
+        terms = [each.get("podAffinityTerm", {}) for each in preferred]
+        for term in (*terms, *rules.get("requiredDuringSchedulingIgnoredDuringExecution", ())):
+            term.pop("matchLabelKeys", None)
+            term.pop("mismatchLabelKeys", None)
 
 
 def _default_container(container: Object, host_network: bool) -> None:

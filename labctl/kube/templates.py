@@ -55,7 +55,7 @@ class Templates:
         if (admitted := self._specs.get(alike)) is None:
             admitted = self._specs[alike] = self._admitted(draft)
         spec, wants, beyond = admitted
-        terms = _terms(spec, draft.namespace, labels if self._release.affinity_label_keys else {}, draft.stored)
+        terms = _terms(spec, draft.namespace, labels, draft.stored)
         why = ", ".join([*beyond, *map(spelling.Unknown.in_words, draft.unknown)])
         identity = draft.owner, draft.terminating, draft.name, draft.uid
         return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *identity, why)

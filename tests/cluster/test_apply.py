@@ -8,15 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from labctl.analysis.run import Change
+from labctl.analysis.run import Change, Run
 from labctl.analysis.simulate.simulation import simulate
 from labctl.cluster.files.read import read_files
 from labctl.common.errors import InputError
 from labctl.kube import config
 from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.kinds import LAST_APPLIED
 from labctl.kube.objects.redact import redact
-from labctl.kube.versions.releases import DEFAULT
-from tests.scheduler.build import container, controller, make, node, pod
+from labctl.kube.versions.releases import DEFAULT, named
+from tests.scheduler.build import container, controller, make, node, pod, spread, term
 
 RECORDED = Path(__file__).parents[1] / "data" / "changes" / "1.34.jsonl.gz"
 FORMS = {
@@ -33,9 +34,9 @@ def recorded(*changes):
     return [case for case in cases if case["name"].endswith(changes)]
 
 
-def result_of(*files, **change):
-    given = read_files([(f"{number}.yaml", objects) for number, objects in enumerate(files)], DEFAULT)
-    return simulate(given, config.default(DEFAULT), 0, Change(**change))
+def result_of(*files, release=DEFAULT, **change):
+    given = read_files([(f"{number}.yaml", objects) for number, objects in enumerate(files)], release)
+    return simulate(given, config.default(release), 0, Change(**change))
 
 
 def made(result, objects):
@@ -128,6 +129,54 @@ def test_what_others_added_since_the_last_apply_is_no_difference():
     objects = dumped(web(env=[{"name": "SET_BY_HAND", "value": "1"}]))
     objects[1]["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(web())}
     assert result_of(objects, [web()]).pods == {}
+
+
+def keyed(**keys):
+    rule = {"weight": 1, "podAffinityTerm": term("web", **keys)}
+    return {"affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [rule]}}}
+
+
+@pytest.mark.parametrize(
+    ("lacking", "rule"),
+    [("1.25", lambda **keys: {"topologySpreadConstraints": [spread("web", **keys)]}), ("1.30", keyed)],
+)
+def test_a_field_that_the_release_drops_is_no_difference(lacking, rule):
+    stored, given = (controller("Deployment", "web", rule(**keys)) for keys in ({}, {"matchLabelKeys": ["tier"]}))
+    assert not result_of(dumped(stored), [given], release=named(lacking)).pods
+    assert result_of(dumped(stored), [given]).pods
+
+
+def rolling(**fields):
+    return {"type": "RollingUpdate"} | ({"rollingUpdate": fields} if fields else {})
+
+
+@pytest.mark.parametrize(
+    ("kind", "former", "stored", "given", "applied"),
+    [
+        ("StatefulSet", None, rolling(partition=2), None, rolling(partition=2)),
+        ("StatefulSet", rolling(), rolling(partition=2), rolling(), rolling(partition=2)),
+        ("StatefulSet", rolling(partition=2), rolling(partition=2), rolling(), rolling()),
+        ("Deployment", None, {"type": "Recreate"}, {}, {"type": "Recreate"}),
+        ("Deployment", None, rolling(maxSurge=0), {"type": "Recreate"}, {"type": "Recreate"}),
+        ("Deployment", None, rolling(maxSurge=0), rolling(maxUnavailable=2), rolling(maxSurge=0, maxUnavailable=2)),
+        ("Deployment", {"type": "Recreate"}, {"type": "Recreate"}, None, None),
+    ],
+)
+def test_a_strategy_that_was_patched_in_outlasts_a_file_without_it(kind, former, stored, given, applied):
+    """As kubectl 1.34 leaves each, but for the API's defaults."""
+    field = "strategy" if kind == "Deployment" else "updateStrategy"
+    last, live, new = (
+        controller(kind, "web", **({} if each is None else {field: each})) for each in (former, stored, given)
+    )
+    live["metadata"] |= {"uid": "u", "annotations": {LAST_APPLIED: json.dumps(last)}}
+    run = Run(read_files([("dump", [live]), ("file", [new])], DEFAULT), config.default(DEFAULT)).answer()
+    assert run.cluster.objects[kind]["default/web"]["spec"].get(field) == applied
+
+
+def test_new_workloads_make_their_pods_in_the_order_of_the_files():
+    kinds = ("Deployment", "Job", "Deployment", "DaemonSet", "StatefulSet")
+    result = result_of([node("n"), *(controller(kind, f"w{place}") for place, kind in enumerate(kinds))])
+    assert [key.partition("-")[0] for key in result.pods] == [f"default/w{place}" for place in range(5)]
 
 
 def test_a_file_without_replicas_leaves_the_autoscalers():

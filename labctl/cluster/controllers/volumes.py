@@ -39,6 +39,7 @@ class VolumeController:
         self._free: dict[str, dict[str, None]] = defaultdict(dict)  # by class
         self._suitable: dict[tuple[str, bytes], deque[Volume]] = {}  # by a claim's class and spec, the best first
         self._indexed = False
+        self._made_in: dict[str, int] = {}  # the clock's turn, for each claim that is new
         store.controllers[CLAIM] = self._sync
         store.on_kind[CLAIM].append(self._claim_changed)
         store.on_kind[VOLUME].append(self._volume_changed)
@@ -67,8 +68,10 @@ class VolumeController:
             return
         name = class_name(claim, self._cluster.typed("StorageClass", StorageClass))
         storage_class = self._cluster.get("StorageClass", name, StorageClass)
-        waits = storage_class is not None and storage_class.waits
-        if volume := self._match(claim, name, waits):
+        waits, clock = storage_class is not None and storage_class.waits, self._store.clock
+        if not waits and self._made_in.get(key) == clock.turn:  # the pod that was made with it is tried sooner
+            clock.defer(self._sync, key)
+        elif volume := self._match(claim, name, waits):
             self._bind(claim, volume)
         elif (
             storage_class
@@ -78,7 +81,7 @@ class VolumeController:
             and PROVISIONER not in claim.metadata.annotations
         ):
             self._annotate(key, {PROVISIONER: storage_class.provisioner})
-            self._store.clock.soon(self._provision, key)
+            clock.soon(self._provision, key)
 
     def _match(self, claim: Claim, storage_class: str, waits: bool) -> Volume | None:
         """The volume that the claim names, or that names the claim. Failing that, the smallest that will do."""
@@ -151,7 +154,9 @@ class VolumeController:
             self._store.clock.soon(*((self._sync, held_by.key) if held_by else (self._sync_all, "")))
 
     def _claim_changed(self, key: str, old: Object | None, new: Object | None) -> None:
-        if old and not new and (name := old["spec"].get("volumeName")):
+        if not old:
+            self._made_in[key] = self._store.clock.turn
+        elif not new and (name := old["spec"].get("volumeName")):
             self._store.clock.soon(self._release, name)
 
     def _release(self, name: str) -> None:

@@ -11,13 +11,14 @@ from labctl.cluster.api.store import Store, ref_of
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.files import dump, templates
 from labctl.cluster.files.read import AppliedNode, Update
+from labctl.kube.admission import drop_missing_features
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, plain, without_nulls
 from labctl.kube.objects.kinds import LAST_APPLIED, Object, amended, key
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.storage import Claim, Volume
 
-# Fields that others set, such as an autoscaler or `kubectl rollout pause`, so that a file without them leaves them.
+# Where the last applied file is not known, these count as set by others: an autoscaler, or `kubectl rollout pause`.
 _SET_BY_OTHERS = ("replicas", "paused", "suspend")
 _BOUND_BY_OTHERS: dict[str, type] = {"PersistentVolume": Volume, "PersistentVolumeClaim": Claim}
 
@@ -101,18 +102,32 @@ def _merged(store: Store, stored: Object, given: Object) -> Object:
         metadata[field] = kept | given["metadata"].get(field, {})
     kind, merged = given["kind"], given | {"metadata": metadata, "status": stored.get("status") or {}}
     if kind in CONTROLLERS:
-        kept = {name: stored["spec"].get(name) for name in _SET_BY_OTHERS if name not in last.get("spec", {})}
-        selector = {"selector": stored["spec"].get("selector")} if kind == "Job" else {}
         template = (
             _template(store, stored, given, last) if "template" in given["spec"] else stored["spec"].get("template")
         )
-        spec = kept | selector | given["spec"] | {"template": template}
+        spec = _controller_spec(kind, stored["spec"], last.get("spec"), given["spec"]) | {"template": template}
         return amended(merged | {"spec": {}}, spec=spec)
     if shape := _BOUND_BY_OTHERS.get(kind):
         convert(stored, shape)
         merged = amended(merged | {"spec": stored["spec"]}, spec=convert(given.get("spec", {}), dict[str, Any], "spec"))
         convert(merged, shape)
     return merged
+
+
+def _controller_spec(kind: str, stored: Object, former: Object | None, given: Object) -> Object:
+    generated = ("selector",) if kind == "Job" else ()
+    spec: Object = _three_way(stored, former or dict.fromkeys(stored.keys() - {*_SET_BY_OTHERS, *generated}), given)
+    if kind == "Deployment" and given.get("strategy"):  # its patch strategy is retainKeys
+        spec["strategy"] = {name: spec["strategy"][name] for name in given["strategy"]}
+    return spec
+
+
+def _three_way(stored: Any, former: Any, given: Any) -> Any:
+    """What is given, over those stored fields that the former file did not have."""
+    if not (isinstance(stored, dict) and isinstance(former, dict) and isinstance(given, dict)):
+        return given
+    kept = {name: value for name, value in stored.items() if name not in former}
+    return kept | {name: _three_way(stored.get(name), former.get(name, {}), value) for name, value in given.items()}
 
 
 def _template(store: Store, stored: Object, given: Object, last: Object) -> Object:
@@ -122,8 +137,9 @@ def _template(store: Store, stored: Object, given: Object, last: Object) -> Obje
     ref, inferred = (given["kind"], key(given)), base.INFERRED in base.annotations_of(stored)
     if old and not inferred:
         as_last_time = last.get("spec", {}).get("template")
-        if templates.same(new, old) or (
-            isinstance(as_last_time, dict) and templates.same(new, as_last_time) and templates.contained(new, old)
+        ours, theirs = _as_stored(store, new), _as_stored(store, old)
+        if templates.same(ours, theirs) or (
+            isinstance(as_last_time, dict) and templates.same(new, as_last_time) and templates.contained(ours, theirs)
         ):
             return old
     if ref[0] == "Deployment":
@@ -136,6 +152,13 @@ def _template(store: Store, stored: Object, given: Object, last: Object) -> Obje
     return new
 
 
+def _as_stored(store: Store, template: Object) -> Object:
+    """Without the fields that this release drops."""
+    copy: Object = without_nulls(template)
+    drop_missing_features(copy["spec"], store.cluster.release)
+    return copy
+
+
 def _earlier_revision(store: Store, given: Object) -> Object | None:
     """A ReplicaSet that only its pods told of is given the file's template, if they were made from it."""
     new = given["spec"]["template"]
@@ -146,6 +169,6 @@ def _earlier_revision(store: Store, given: Object) -> Object | None:
                 pod_hash = replica_set["metadata"]["name"].removeprefix(f"{given['metadata']['name']}-")
                 store.put(deployment.replica_set_of(given, replicas, pod_hash))
                 return None
-        elif old and templates.same(new, old):
+        elif old and templates.same(_as_stored(store, new), _as_stored(store, old)):
             return base.with_labels(old, {k: v for k, v in base.labels_of(old).items() if k != HASH_LABEL})
     return None

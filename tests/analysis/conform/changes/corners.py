@@ -50,6 +50,16 @@ def database(cpu):
     return make("StatefulSet", "db", spec=spec)
 
 
+def with_a_claim():
+    """A volume that is bound at once, and a StatefulSet that will claim it and never preempts."""
+    size = {"storage": "1Gi"}
+    both = {"accessModes": ["ReadWriteOnce"], "storageClassName": "by-hand-at-once"}
+    claim = {"metadata": {"name": "data"}, "spec": both | {"resources": {"requests": size}}}
+    spec = {"template": template("db", "2", priorityClassName="patient"), "volumeClaimTemplates": [claim]}
+    volume = make("PersistentVolume", "v", spec=both | {"capacity": size, "hostPath": {"path": "/data"}})
+    return [volume, amended(database("2"), spec=spec)]
+
+
 def corner(name, *history, **change):
     return Change(f"corner-{name}", RELEASE.version, [[node("n0")], *history], **change)
 
@@ -75,6 +85,8 @@ CORNERS = [
     ),
     # The Job's pod gets the room before the replacement is made, and then fails the Job by being preempted.
     corner("gap", [database("2")], [job("web", backoffLimit=0)], files=[database("1950m")]),
+    # A pod is tried before its new claim is bound, so it loses the room despite its priority.
+    corner("unbound-claim", files=[deployment("web"), *with_a_claim()]),
 ]
 
 if __name__ == "__main__":

@@ -14,8 +14,10 @@ from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.cluster.controllers.ephemeral import EphemeralController
 from labctl.cluster.controllers.job import JobController
 from labctl.cluster.controllers.nodes import NodeController
+from labctl.cluster.controllers.volumes import VolumeController
 from labctl.cluster.drain import Drain
 from labctl.cluster.engine import Engine
+from labctl.cluster.files import apply
 from labctl.cluster.standins import Provisioner
 from labctl.scheduler.queue.scheduling_queue import Queue
 from tests.analysis.conform.changes.recorded import RELEASES, judged, recordings
@@ -79,6 +81,14 @@ def test_controllers_share_out_a_quota_by_starting_slowly(monkeypatch):
     assert judge.judge(recording).verdict == "disagreed"
 
 
+def test_the_first_in_the_files_has_a_lead_under_a_quota(monkeypatch):
+    """A new Deployment takes all of it, although the StatefulSet behind it needs no ReplicaSet first."""
+    recording = named("1.34-831-49-new")
+    assert judge.judge(recording).verdict == "tie"
+    monkeypatch.setattr(Engine, "_lead", Engine._arrive)
+    assert judge.judge(recording).verdict == "disagreed"
+
+
 def test_which_pending_pod_gets_freed_room_is_a_race_only_by_the_real_runs():
     """Pods of equal priority go by their last attempts, which the loss of a node puts in any order."""
     recording = named("1.34-3-57-partition")
@@ -111,6 +121,8 @@ FAULTS = {
     "quotas admit every pod": (Quotas, "admit_pod", nothing),
     "a lost node keeps its pods": (NodeController, "_sync", nothing),
     "ephemeral volumes get no claim": (EphemeralController, "_sync", nothing),
+    "a new claim is bound before its pod is tried": (VolumeController, "_claim_changed", nothing),
+    "a file's template keeps what the release drops": (apply, "_as_stored", lambda store, template: template),
     "nothing is provisioned": (Provisioner, "provision", nothing),
     "the queue ignores priority": (Queue, "_activate", first_come_first_served),
     "a replacement is made before waiting pods are retried": (Engine, "_retry_waiting", nothing),

@@ -10,7 +10,7 @@ from labctl.analysis.usage import usage
 from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
-from labctl.cluster.files.apply import apply_all
+from labctl.cluster.files.apply import apply_all, send_in_turn
 from labctl.cluster.files.read import Files
 from labctl.common.errors import InputError, NotModelled, suggestion
 from labctl.common.progress import SILENT, Progress
@@ -113,6 +113,7 @@ class Run:
 
     def _apply(self) -> None:
         self.engine.start()
+        send_in_turn(self.engine.store, self.files.applied)
         apply_all(self.engine.store, self.files.updates, self.schedule)
         for autoscaler in self.files.autoscalers:
             autoscaler.scale(self.engine.store)

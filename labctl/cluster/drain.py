@@ -11,7 +11,8 @@ from labctl.common.errors import ApiError
 from labctl.kube.objects.pods import Pod
 
 TIED_TO_A_NODE = ("DaemonSet", "Node")  # a Node owns the mirrors of its static pods
-ONE_BY_ONE = 16  # evictions under a budget. The rest go in growing groups, as each may have all waiting pods retried
+# Evictions under a budget. Each further lot of this many adds one to a turn, as a turn may retry all waiting pods.
+ONE_BY_ONE = 16
 
 
 def is_workload(pod: Pod) -> bool:
@@ -71,7 +72,7 @@ class Drain:
         return True
 
     def _has_its_turn(self, pod: Pod) -> bool:
-        """Evictions under one budget conflict and are retried, so each replacement is tried before the next goes."""
+        """Evictions under one budget conflict and are retried, so replacements are tried between them."""
         for budget in self._budgets.budgets_over(pod.template):
             if self._in_this_turn[budget] > self._evicted[budget] // ONE_BY_ONE:
                 return False

@@ -1,11 +1,9 @@
 """Runs a store's controllers, stand-ins and schedulers, moving the clock on to whatever is due next."""
 
 import math
-from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.adoption import Adoption
 from labctl.cluster.controllers.daemon_set import DaemonSetController
@@ -20,7 +18,6 @@ from labctl.cluster.controllers.volumes import VolumeController
 from labctl.cluster.drain import Drain
 from labctl.cluster.standins import Kubelet, Provisioner
 from labctl.common.errors import NotModelled
-from labctl.kube.objects.kinds import is_stored
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
 
@@ -53,23 +50,18 @@ class Engine:
             controller(store, kind)
         self._most_disruptions = 0
         self._stepping = False
-        self._arriving: deque[Ref] = deque()  # the new workloads that their controllers have yet to see
         self.cluster.on_pod.insert(0, self._pod_changed)  # ahead of the store's, which queues the pod's controller
 
     def start(self) -> None:
         """Pods that are terminating already are left to `kubelet.start`."""
         for controller in (*self._others, self._volumes, self.budgets):
             controller.start()
-        objects, sources = self.cluster.objects, self.cluster.sources
-        in_the_files = (ref for ref in sources if ref[0] in WORKLOAD_CONTROLLERS)  # which gives the order
-        for ref in dict.fromkeys(
-            (*in_the_files, *((kind, key) for kind in WORKLOAD_CONTROLLERS for key in objects[kind]))
+        in_the_files = (ref for ref in self.cluster.sources if ref[0] in WORKLOAD_CONTROLLERS)  # which gives the order
+        for ref in (
+            *in_the_files,
+            *((kind, key) for kind in WORKLOAD_CONTROLLERS for key in self.cluster.objects[kind]),
         ):
-            if ref in sources and not is_stored(objects[ref[0]].get(ref[1], {})):
-                self._arriving.append(ref)
-            else:
-                self.store.enqueue(ref)
-        self._arrive("")
+            self.store.enqueue(ref)
 
     def add(self, scheduler: "Scheduler", listener: Callable[[Effect], None]) -> None:
         """The listener hears of each effect before it is applied."""
@@ -100,16 +92,6 @@ class Engine:
                 self.clock.now = max(until, self.clock.now)
                 return
             self.clock.now = max(due, self.clock.now)
-
-    def _arrive(self, _: str) -> None:
-        """kubectl sends one object after another, so each has a lead of a sync or more over the next."""
-        if self._arriving:
-            self.store.enqueue(self._arriving.popleft())
-        if self._arriving:
-            self._lead("")
-
-    def _lead(self, _: str) -> None:
-        self.clock.soon(self.store.random.choice((self._lead, self._arrive)), "")
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """A scheduler hears that a pod has gone, and retries those that wait, before a controller can replace it."""

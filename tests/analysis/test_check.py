@@ -81,6 +81,19 @@ def test_an_autoscaler_holds_the_replicas_within_its_bounds(replicas, wanted, ui
     assert found.workloads["Deployment/shop/web"].running == wanted
 
 
+def test_a_cron_job_whose_pod_runs_at_its_second_attempt_passes():
+    urgent = made("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=9)
+    found = labctl.simulate(
+        node("a"), pod("p", "3", nodeName="a"), urgent, cron_job("c", cpu="3", priorityClassName="urgent")
+    )
+    assert found.problems == {}
+
+
+def test_an_autoscaler_gives_its_workload_no_earlier_turn():
+    found = labctl.simulate(node("a"), deployment("first", 4, cpu="1"), deployment("web", 1, cpu="1"), autoscaler(3, 5))
+    assert found.workloads[WEB].pending == 3
+
+
 def test_a_null_in_a_template_is_an_absent_field():
     assert labctl.simulate(NODES, deployment("web", 2, affinity=None)).workloads[WEB].updated == 2
 

@@ -156,25 +156,43 @@ def rolling(**fields):
         ("StatefulSet", None, rolling(partition=2), None, rolling(partition=2)),
         ("StatefulSet", rolling(), rolling(partition=2), rolling(), rolling(partition=2)),
         ("StatefulSet", rolling(partition=2), rolling(partition=2), rolling(), rolling()),
+        ("StatefulSet", None, rolling(partition=2), rolling() | {"rollingUpdate": None}, rolling()),
         ("Deployment", None, {"type": "Recreate"}, {}, {"type": "Recreate"}),
         ("Deployment", None, rolling(maxSurge=0), {"type": "Recreate"}, {"type": "Recreate"}),
         ("Deployment", None, rolling(maxSurge=0), rolling(maxUnavailable=2), rolling(maxSurge=0, maxUnavailable=2)),
         ("Deployment", {"type": "Recreate"}, {"type": "Recreate"}, None, None),
     ],
 )
-def test_a_strategy_that_was_patched_in_outlasts_a_file_without_it(kind, former, stored, given, applied):
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_strategy_that_was_patched_in_outlasts_a_file_without_it(kind, former, stored, given, applied, times):
     """As kubectl 1.34 leaves each, but for the API's defaults."""
+    assert strategy_after(kind, former, stored, given, times) == applied
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored", "given", "words"),
+    [
+        ("StatefulSet", rolling(partition=0), {"type": "OnDelete"}, "only allowed for updateStrategy 'RollingUpdate'"),
+        ("Deployment", rolling(maxSurge=0), rolling(maxUnavailable=0), "may not be 0 when `maxSurge` is 0"),
+    ],
+)
+def test_a_strategy_is_judged_once_it_is_merged(kind, stored, given, words):
+    with pytest.raises(InputError, match=words):
+        strategy_after(kind, None, stored, given)
+
+
+def strategy_after(kind, former, stored, given, times=1):
     field = "strategy" if kind == "Deployment" else "updateStrategy"
     last, live, new = (
         controller(kind, "web", **({} if each is None else {field: each})) for each in (former, stored, given)
     )
     live["metadata"] |= {"uid": "u", "annotations": {LAST_APPLIED: json.dumps(last)}}
-    run = Run(read_files([("dump", [live]), ("file", [new])], DEFAULT), config.default(DEFAULT)).answer()
-    assert run.cluster.objects[kind]["default/web"]["spec"].get(field) == applied
+    run = Run(read_files([("dump", [live]), ("file", [new] * times)], DEFAULT), config.default(DEFAULT)).answer()
+    return run.cluster.objects[kind]["default/web"]["spec"].get(field)
 
 
 def test_new_workloads_make_their_pods_in_the_order_of_the_files():
-    kinds = ("Deployment", "Job", "Deployment", "DaemonSet", "StatefulSet")
+    kinds = ("Deployment", "Job", "ReplicaSet", "DaemonSet", "StatefulSet")
     result = result_of([node("n"), *(controller(kind, f"w{place}") for place, kind in enumerate(kinds))])
     assert [key.partition("-")[0] for key in result.pods] == [f"default/w{place}" for place in range(5)]
 

@@ -80,6 +80,8 @@ class _Trial:
         return why
 
     def _record(self, effect: Effect) -> None:
-        if isinstance(effect, Attempt) and effect.message:
+        if isinstance(effect, Attempt):
             raise_fault(effect)
-            self._reasons[effect.pod] = effect.message
+            self._reasons.pop(effect.pod, None)
+            if effect.message:
+                self._reasons[effect.pod] = effect.message

@@ -62,7 +62,7 @@ def simulate(
     moved = {each.pod.template for each in store.disruptions} | {
         each.template for each in map(run.cluster.pods.get, pods) if each
     }
-    touched = files.applied | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
+    touched = files.applied.keys() | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
     return Simulation(
         run.cluster.release.version,
         {key: each for key, each in pods.items() if key not in unmodelled} if unmodelled else pods,

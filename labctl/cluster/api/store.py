@@ -49,6 +49,7 @@ class Store:
         self.failures: dict[Ref, ApiError | NotModelled] = {}  # why each controller cannot create what it lacks
         self.disruptions: list[Disruption] = []
         self.controllers: dict[str, Work] = {}  # by kind; each is run for an object when it or what it owns changes
+        self.unsent: set[Ref] = set()  # workloads from files, which their controllers may not see yet
         self.on_kind: dict[str, list[ObjectHandler]] = defaultdict(list)
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not for a mere binding or nomination
         self._serials: Counter[str] = Counter()

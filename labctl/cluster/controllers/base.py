@@ -36,7 +36,7 @@ class WorkloadController:
 
     def _sync(self, key: str) -> None:
         typed, ref = self.cluster.get(self.kind, key, Controller), (self.kind, key)
-        if typed and typed.spec.template and not typed.metadata.deletion_timestamp:
+        if typed and typed.spec.template and not typed.metadata.deletion_timestamp and ref not in self.store.unsent:
             with self.store.creating(ref):
                 self.sync(self.cluster.objects[self.kind][key], typed, self.store.owners.pods_of(ref))
             self.store.synced(ref)

@@ -40,6 +40,7 @@ class DisruptionController:
         self._whole_namespaces: dict[str, list[str]] = {}
         self._over: dict[Template, list[str]] = {}
         self._by_workload: dict[Ref, set[str]] = defaultdict(set)
+        self._stale: dict[str, None] = {}  # the budgets whose pods or workloads have changed
         self.on_status: list[Callable[[str], None]] = []
         store.controllers[KIND] = self._sync
         store.on_kind[KIND].append(self._budget_changed)
@@ -131,7 +132,7 @@ class DisruptionController:
             if pod and counted:
                 self._count(pod, sign)
             for key in self.budgets_over(pod.template) if pod else ():
-                self._store.clock.soon(self._sync, key)
+                self._outdate(key)
 
     def _budget_changed(self, key: str, old: Object | None, new: Object | None) -> None:
         if not (old and new) or old.get("spec") != new.get("spec"):
@@ -139,4 +140,15 @@ class DisruptionController:
 
     def _rescaled(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
         for key in sorted(self._by_workload.get((kind, name), ())):
-            self._store.clock.soon(self._sync, key)
+            self._outdate(key)
+
+    def _outdate(self, key: str) -> None:
+        """A sync visits each of the budget's workloads, so it waits until their controllers have finished."""
+        if not self._stale:
+            self._store.clock.after(0, self._sync_stale, "")
+        self._stale[key] = None
+
+    def _sync_stale(self, _: str) -> None:
+        stale, self._stale = self._stale, {}
+        for key in stale:
+            self._sync(key)

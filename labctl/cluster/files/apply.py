@@ -1,8 +1,10 @@
 """`kubectl apply` of an object over the one that the cluster has."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
+import msgspec
 from msgspec.structs import replace
 
 from labctl.cluster.api import validation
@@ -21,6 +23,25 @@ from labctl.kube.objects.storage import Claim, Volume
 # Where the last applied file is not known, these count as set by others: an autoscaler, or `kubectl rollout pause`.
 _SET_BY_OTHERS = ("replicas", "paused", "suspend")
 _BOUND_BY_OTHERS: dict[str, type] = {"PersistentVolume": Volume, "PersistentVolumeClaim": Claim}
+LONGER_LEAD = 0.5  # the chance of each further round
+
+
+def send_in_turn(store: Store, workloads: Iterable[Ref]) -> None:
+    """kubectl sends one after another, so each has a lead over the next: one round of syncs, or by chance more."""
+    waiting = deque(workloads)
+    store.unsent.update(waiting)
+
+    def send(_: str) -> None:
+        store.unsent.remove(ref := waiting.popleft())
+        store.enqueue(ref)
+        if waiting:
+            pause("")
+
+    def pause(_: str) -> None:
+        store.clock.soon(pause if store.random.random() < LONGER_LEAD else send, "")
+
+    if waiting:
+        store.clock.soon(send, "")
 
 
 def apply_all(store: Store, updates: Iterable[Update], rest: Callable[[], None]) -> None:
@@ -46,8 +67,9 @@ def apply_all(store: Store, updates: Iterable[Update], rest: Callable[[], None])
 
 def _apply(store: Store, given: Object) -> None:
     if stored := store.cluster.objects[given["kind"]].get(key(given)):
-        merged = _merged(store, stored, without_nulls(given))
+        merged = _merged(store, stored, given)
         if base.INFERRED not in base.annotations_of(stored):
+            validation.check_rules(merged)
             validation.check_immutable(stored, merged)
         store.put(merged)
     else:
@@ -93,19 +115,22 @@ def _apply_node(store: Store, given: AppliedNode) -> None:
     store.set_node(old, replace(old, labels=labels, taints=taints, unschedulable=unschedulable, allocatable=room))
 
 
-def _merged(store: Store, stored: Object, given: Object) -> Object:
+def _merged(store: Store, stored: Object, written: Object) -> Object:
+    given: Object = without_nulls(written)
     last = templates.last_applied(stored)
     metadata = dict(stored["metadata"])
     for field in ("labels", "annotations"):
         dropped = {*(last.get("metadata", {}).get(field) or ()), LAST_APPLIED, base.INFERRED, base.REFUSED}
         kept = {name: value for name, value in (metadata.get(field) or {}).items() if name not in dropped}
         metadata[field] = kept | given["metadata"].get(field, {})
+    if last:
+        metadata["annotations"][LAST_APPLIED] = msgspec.json.encode(given).decode()
     kind, merged = given["kind"], given | {"metadata": metadata, "status": stored.get("status") or {}}
     if kind in CONTROLLERS:
         template = (
             _template(store, stored, given, last) if "template" in given["spec"] else stored["spec"].get("template")
         )
-        spec = _controller_spec(kind, stored["spec"], last.get("spec"), given["spec"]) | {"template": template}
+        spec = _controller_spec(kind, stored["spec"], last.get("spec"), written["spec"]) | {"template": template}
         return amended(merged | {"spec": {}}, spec=spec)
     if shape := _BOUND_BY_OTHERS.get(kind):
         convert(stored, shape)
@@ -115,15 +140,17 @@ def _merged(store: Store, stored: Object, given: Object) -> Object:
 
 
 def _controller_spec(kind: str, stored: Object, former: Object | None, given: Object) -> Object:
+    """`former` is that of the last applied file. Where that is not known, it is taken to have set nearly all."""
     generated = ("selector",) if kind == "Job" else ()
-    spec: Object = _three_way(stored, former or dict.fromkeys(stored.keys() - {*_SET_BY_OTHERS, *generated}), given)
+    former = former or dict.fromkeys(stored.keys() - {*_SET_BY_OTHERS, *generated})
+    spec: Object = _three_way(stored, former, given | {"template": None})
     if kind == "Deployment" and given.get("strategy"):  # its patch strategy is retainKeys
         spec["strategy"] = {name: spec["strategy"][name] for name in given["strategy"]}
-    return spec
+    return cast(Object, without_nulls(spec))
 
 
 def _three_way(stored: Any, former: Any, given: Any) -> Any:
-    """What is given, over those stored fields that the former file did not have."""
+    """What is given, over those stored fields that the former file did not have. A given null clears one."""
     if not (isinstance(stored, dict) and isinstance(former, dict) and isinstance(given, dict)):
         return given
     kept = {name: value for name, value in stored.items() if name not in former}

@@ -54,7 +54,7 @@ class Files(Struct, frozen=True):
 
     cluster: Cluster
     updates: list[Update] = []
-    applied: set[Ref] = set()  # the controllers that have no uid, or were edited inside the dump
+    applied: dict[Ref, None] = {}  # in order, the controllers that have no uid or were edited inside the dump
     stored_pending: set[str] = set()  # the pods that were Pending before anything was applied
     autoscalers: list[Autoscaler] = []  # those that are applied, or whose workload is
     cron_jobs: list[Object] = []  # those that are applied
@@ -111,12 +111,10 @@ class _Reader:
             self._take_node(obj, source)
             return
         check_object(obj, may_be_newer=self._cluster.release.is_newer_than_proved)
-        if obj["kind"] in CONTROLLERS and has_nulls(obj["spec"]):  # templates are compared, and stored without them
-            obj = obj | {"spec": without_nulls(obj["spec"])}
         if is_stored(obj) and not self._is_edited_copy(obj):
             self._put(obj, source)
         else:
-            validation.check_rules(obj)
+            validation.check_rules(_null_free(obj))
             self._applied.append((source, obj))
 
     def _take_node(self, obj: Object, source: str) -> None:
@@ -153,7 +151,7 @@ class _Reader:
         cluster = self._cluster
         if saved:  # on a live cluster, labctl waits for its own namespace to go
             self._check_namespaces()
-        applied = {ref_of(obj) for _, obj in self._applied if obj["kind"] in CONTROLLERS}
+        applied = {ref_of(obj): None for _, obj in self._applied if obj["kind"] in CONTROLLERS}
         reporting = {name: each for name, each in cluster.typed("ResourceQuota", Quota).items() if each.status.used}
         updates = list(self._add(lambda kind: kind in _READ_FIRST))
         self._infer_classes()
@@ -165,7 +163,7 @@ class _Reader:
         owners = dump.complete(cluster, applied)
         found = edits.settle(cluster, owners, self._pod_reader.updated) if saved else {}
         edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}
-        applied |= {ref for ref, edit in edited.items() if edit.certain}
+        applied |= {ref: None for ref, edit in edited.items() if edit.certain}
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
         updates += [Update(each[2], self._pod(name, *each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
@@ -175,7 +173,7 @@ class _Reader:
     def _is_edited_copy(self, obj: Object) -> bool:
         """As `kubectl get -o yaml` and an editor give: a workload that the cluster has, with another spec."""
         stored = self._cluster.objects[obj["kind"]].get(key(obj)) if obj["kind"] in CONTROLLERS else None
-        return stored is not None and stored["spec"] != obj["spec"] and not controller_of(obj)
+        return stored is not None and stored["spec"] != _null_free(obj)["spec"] and not controller_of(obj)
 
     def _add(self, chosen: Callable[[str], bool]) -> Iterator[Update]:
         """Store the applied objects that are new, and give the others."""
@@ -219,7 +217,7 @@ class _Reader:
 
     def _put(self, obj: Object, source: str) -> None:
         self._cluster.sources[obj["kind"], key(obj)] = source
-        self._cluster.put(obj)
+        self._cluster.put(_null_free(obj))
 
     def _pod(self, name: str, draft: Draft, status: PodStatus, source: str) -> Pod:
         try:
@@ -286,6 +284,11 @@ class _Reader:
             if total > MOST_PODS:
                 problem = f"this makes more than {MOST_PODS:,} pods, which is labctl's limit"
                 raise blame(FieldError("spec.replicas", problem), source, describe(obj))
+
+
+def _null_free(obj: Object) -> Object:
+    """Templates are compared, and so stored, without nulls. An update keeps its own, which clear fields."""
+    return obj | {"spec": without_nulls(obj["spec"])} if obj["kind"] in CONTROLLERS and has_nulls(obj["spec"]) else obj
 
 
 def _named(obj: Object, namespace: str, serials: Iterator[int]) -> Object:

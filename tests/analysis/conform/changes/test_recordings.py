@@ -85,7 +85,7 @@ def test_the_first_in_the_files_has_a_lead_under_a_quota(monkeypatch):
     """A new Deployment takes all of it, although the StatefulSet behind it needs no ReplicaSet first."""
     recording = named("1.34-831-49-new")
     assert judge.judge(recording).verdict == "tie"
-    monkeypatch.setattr(Engine, "_lead", Engine._arrive)
+    monkeypatch.setattr(apply, "LONGER_LEAD", 0)
     assert judge.judge(recording).verdict == "disagreed"
 
 

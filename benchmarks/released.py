@@ -67,8 +67,10 @@ def _simulating(bench: Bench, sides: _Sides) -> Iterator[Row]:
         make, usual = WORKLOADS[name]
         file = sides.saved("simulated.json", msgspec.json.encode(as_list(make(bench.shape(usual)))))
         yield sides.timed(name, "simulate", file, "-o", "json")
-    for shape in (bench.shape(Shape(5000, pods)) for pods in (15_000, 150_000)):
+    for shape in map(bench.shape, (Shape(1000, 2000), Shape(5000, 15_000), Shape(5000, 150_000))):
         yield sides.timed(f"basic: {size_of(shape)}", "simulate", sides.basic(shape), "-o", "json")
+    file = sides.basic(bench.shape(WORKLOADS["basic"][1])._replace(apps=200))
+    yield sides.timed("basic --apps 200", "simulate", file, "-o", "json")
     file = sides.saved("basic.yaml", dump(as_list(basic(bench.shape(WORKLOADS["basic"][1])))).encode())
     yield sides.timed("basic, as YAML", "simulate", file, "-o", "json")
 

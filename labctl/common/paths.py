@@ -1,6 +1,7 @@
 """Where labctl keeps things on the user's own machine."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,7 @@ def _usual() -> "PlatformDirsABC":
     return PlatformDirs("labctl")
 
 
+@cache
 def shipped(folder: str) -> Path:
     """`exercises` or `topologies`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parents[1]

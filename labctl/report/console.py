@@ -5,6 +5,7 @@ from textwrap import wrap
 from typing import TYPE_CHECKING
 
 from rich.console import Console, ConsoleOptions
+from rich.measure import Measurement
 from rich.segment import Segment
 from rich.text import Text
 
@@ -34,15 +35,14 @@ def console(*, stderr: bool = False) -> Console:
     return out
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence["RenderableType"]]) -> "Table":
+def table(columns: Sequence[str], rows: Iterable[Sequence[Text | str]]) -> "Table":
     """Cells fold when the terminal is narrow, so that nothing is cut off."""
     from rich import box
     from rich.table import Column, Table
 
-    result = Table(*(Column(name, overflow="fold") for name in columns), box=box.SIMPLE_HEAD, show_edge=False)
+    result = Table(*(Column(_Cell(name)) for name in columns), box=box.SIMPLE_HEAD, show_edge=False, padding=0)
     for row in rows:
-        # rich would make a string into a Text twice: to measure it, and to draw it.
-        result.add_row(*(Text(cell) if isinstance(cell, str) else cell for cell in row))
+        result.add_row(*map(_Cell, row))
     return result
 
 
@@ -65,6 +65,21 @@ class Shifted:
         narrower = options.update_width(options.max_width - self._columns)
         for line in Segment.split_lines(out.render(self._body, narrower)):
             yield from (Segment(" " * self._columns), *line, Segment.line())
+
+
+class _Cell:
+    """Text with a space on either side. A table's own padding would lay it out twice."""
+
+    def __init__(self, text: Text | str) -> None:
+        self._text = Text.assemble(text)  # which makes its style a span, as `render` needs
+
+    def __rich_measure__(self, out: Console, options: ConsoleOptions) -> Measurement:
+        least, most = self._text.__rich_measure__(out, options)
+        return Measurement(least + 2, most + 2)
+
+    def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Segment]:
+        for line in self._text.wrap(out, max(options.max_width - 2, 1), overflow="fold", no_wrap=options.no_wrap):
+            yield from (Segment(" "), *line.render(out), Segment.line())
 
 
 class _Indented:

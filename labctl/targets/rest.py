@@ -249,10 +249,10 @@ class RestApi:
 
 
 def path_of(kind: str, namespace: str | None, name: str | None = None) -> str:
-    api_version, plural, namespaced, *_ = KINDS[kind]
-    root = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
-    scope = f"/namespaces/{quote(namespace, safe='')}" if namespaced and namespace else ""
-    return f"{root}{scope}/{plural}" + ("" if name is None else f"/{quote(name, safe='')}")
+    known = KINDS[kind]
+    root = f"/{'apis' if '/' in known.api_version else 'api'}/{known.api_version}"
+    scope = f"/namespaces/{quote(namespace, safe='')}" if known.namespaced and namespace else ""
+    return f"{root}{scope}/{known.plural}" + ("" if name is None else f"/{quote(name, safe='')}")
 
 
 def _items(kind: str, page: Object) -> list[Object]:

@@ -89,7 +89,7 @@ def write_gates(by_minor):
 
 def main(folders):
     flags = {release.minor: apiflags.known(release) for release in RELEASES.values()}
-    stages = {m: {gate: ":".join([s, *needs]) for gate, (s, needs) in gates.recorded(m).items()} for m in flags}
+    stages = {m: {gate: ":".join([g.stage, *g.needs]) for gate, g in gates.recorded(m).items()} for m in flags}
     owns = [binaries.own(Path(folder)) for folder in folders]
     for release, own in [(own.release, own) for own in owns] or [(each, None) for each in INSTALLABLE.values()]:
         with tempfile.TemporaryDirectory() as folder:

@@ -108,8 +108,8 @@ def _header(given: Iterable[files.File]) -> header.Header | None:
 def _note_edits(edited: Mapping[Ref, Edit], progress: Progress) -> dict[str, str]:
     """Gives those that cannot be judged."""
     words = {
-        ref: f"its template and its pods differ in {what}, " + (_EDITED if certain else _MAY_BE_EDITED)
-        for ref, (what, certain) in edited.items()
+        ref: f"its template and its pods differ in {edit.what}, " + (_EDITED if edit.certain else _MAY_BE_EDITED)
+        for ref, edit in edited.items()
     }
     for ref in list(words)[:MOST_NOTES]:
         progress.note(f"{'' if edited[ref].certain else 'warning: '}{'/'.join(ref)}: {words[ref]}.")

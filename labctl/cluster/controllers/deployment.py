@@ -1,7 +1,8 @@
 """Rolls a Deployment from its old ReplicaSets to the one with its present template, by scaling them."""
 
 import math
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from labctl.cluster.api.owners import Owned
 from labctl.cluster.api.store import Store
@@ -15,7 +16,7 @@ DESIRED = "deployment.kubernetes.io/desired-replicas"
 MOST = "deployment.kubernetes.io/max-replicas"
 
 
-class ReplicaSet(NamedTuple):
+class ReplicaSet(Struct, frozen=True):
     obj: Object
     replicas: int
     pods: Owned

@@ -189,12 +189,12 @@ def _as_stored(store: Store, template: Object) -> Object:
 def _earlier_revision(store: Store, given: Object) -> Object | None:
     """A ReplicaSet that only its pods told of is given the file's template, if they were made from it."""
     new = given["spec"]["template"]
-    for replica_set, replicas, pods in reversed(deployment.replica_sets(store, key(given))):
-        old = replica_set["spec"].get("template")
-        if base.INFERRED in base.annotations_of(replica_set):
-            if any(templates.made_from(new, pod.template, store.cluster) for pod in list(pods)[:1]):
-                pod_hash = replica_set["metadata"]["name"].removeprefix(f"{given['metadata']['name']}-")
-                store.put(deployment.replica_set_of(given, replicas, pod_hash))
+    for each in reversed(deployment.replica_sets(store, key(given))):
+        old = each.obj["spec"].get("template")
+        if base.INFERRED in base.annotations_of(each.obj):
+            if any(templates.made_from(new, pod.template, store.cluster) for pod in list(each.pods)[:1]):
+                pod_hash = each.obj["metadata"]["name"].removeprefix(f"{given['metadata']['name']}-")
+                store.put(deployment.replica_set_of(given, each.replicas, pod_hash))
                 return None
         elif old and templates.same(_as_stored(store, new), _as_stored(store, old)):
             return base.with_labels(old, {k: v for k, v in base.labels_of(old).items() if k != HASH_LABEL})

@@ -5,7 +5,6 @@ Admission adds to a pod, and webhooks also change its requests and where its ima
 
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -25,7 +24,7 @@ _AUTOSCALED = b'"vpaUpdates"'  # the annotation of a pod whose requests a Vertic
 _CHOSEN_LATER = "auto"  # an image for Istio's webhook to fill in
 
 
-class Edit(NamedTuple):
+class Edit(Struct, frozen=True):
     what: str  # differs between the template and its pods
     certain: bool  # or else a webhook may have done it, and nothing rolls
 

@@ -1,7 +1,8 @@
 """Keeping an exercise's pods from evicting anyone else's. A pod can only preempt pods of lower priority."""
 
 from collections.abc import Sequence
-from copy import deepcopy
+
+import msgspec
 
 from labctl.course.api import workloads
 from labctl.course.settings import Skip
@@ -17,7 +18,7 @@ def harmless(objects: Sequence[Object], api: Api) -> list[Object]:
 
     If that class has yet to be made, it comes first in the result.
     """
-    copies = deepcopy(list(objects))
+    copies: list[Object] = msgspec.to_builtins(list(objects))
     specs = [spec for obj in copies if (spec := workloads.pod_spec(obj))]
     others = [pod for pod in api.list("Pod") if not is_ours(pod)] if specs else []
     if not others:

@@ -57,8 +57,8 @@ def _value(gate: str, stage: Stage, wanted: Mapping[str, bool], emulated: int) -
 
 
 def _check_needs(values: Mapping[str, bool], minor: int) -> None:
-    for gate, (_, needs) in gates.recorded(minor).items():
-        if values[gate] and (off := [need for need in needs if not values[need]]):
+    for gate, each in gates.recorded(minor).items():
+        if values[gate] and (off := [need for need in each.needs if not values[need]]):
             raise InputError(f"{gate} is enabled, but depends on features that are disabled: [{' '.join(off)}]")
 
 

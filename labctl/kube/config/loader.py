@@ -1,6 +1,5 @@
 """From a config file to the effective config, through the steps of the scheduler's own start."""
 
-import json
 import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -72,6 +71,8 @@ def read_mapping(data: bytes, source: str) -> Object:
 
 def _json(data: bytes, source: str) -> Any:
     """To the scheduler, a file that starts with { is JSON, where 1.0 is no integer and YAML is a syntax error."""
+    import json
+
     try:
         json.loads(data, object_pairs_hook=_without_repeats)  # for its line numbers, and to see repeated keys
         return msgspec.json.decode(data)  # which, like Go, has no NaN

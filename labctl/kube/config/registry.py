@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from functools import cache
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -22,7 +21,7 @@ POINTS = (
 PLACEMENT_POINTS = ("placementGenerate", "placementScore")  # for groups of pods, which are not modelled
 
 
-class InTree(NamedTuple):
+class InTree(Struct, frozen=True):
     weight: int | None  # in the default multiPoint list, or None if it is not there
     points: dict[str, range]
     span: range
@@ -109,12 +108,12 @@ class Binary(Struct, frozen=True):
     def default_plugins(self, version: str) -> dict[str, Weighted]:
         release, held = self.release, _in_tree(self.release.minor)
         enabled = [
-            (name, weight if {"score", "placementScore"}.intersection(held[name]) else 0)
-            for name, (weight, _, _, gate) in IN_TREE.items()
+            (name, each.weight if {"score", "placementScore"}.intersection(held[name]) else 0)
+            for name, each in IN_TREE.items()
             if name in held
-            and weight is not None
+            and each.weight is not None
             and (name not in VOLUME_LIMITS or release.in_tree_volume_limits_are_valid)
-            and (gate is None or release.gate(gate))
+            and (each.gate is None or release.gate(each.gate))
         ]
         if release.scheduling_gates_come_last:
             enabled.sort(key=lambda plugin: plugin[0] == "SchedulingGates")

@@ -1,6 +1,8 @@
 """Objects as the API gives them, and the kinds that labctl works with."""
 
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from labctl.kube.versions.spans import ALWAYS, since
 
@@ -10,7 +12,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 DEFAULT_SCHEDULER = "default-scheduler"
 
 
-class Kind(NamedTuple):
+class Kind(Struct, frozen=True):
     api_version: str
     plural: str
     namespaced: bool

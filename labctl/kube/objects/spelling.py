@@ -5,7 +5,6 @@ Other unknown fields are no error, since newer releases add some.
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -58,7 +57,7 @@ _SLIP = 0.81  # as alike as priorityClass and priorityClassName, and more than s
 _NESTED = {"requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity", "labels", "taints"}
 
 
-class Unknown(NamedTuple):
+class Unknown(Struct, frozen=True):
     path: str
     name: str
     hint: str  # what may have been meant
@@ -74,9 +73,9 @@ def check(obj: Object, fields: Fields, path: str) -> None:
 
 
 def refuse_mistakes(found: Iterable[Unknown]) -> None:
-    for path, name, hint, mistake in found:
-        if mistake:
-            raise FieldError(path, f'unknown field "{name}"{hint}')
+    for each in found:
+        if each.mistake:
+            raise FieldError(each.path, f'unknown field "{each.name}"{each.hint}')
 
 
 def set_aside(obj: Object, fields: Fields, path: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -112,7 +112,7 @@ def _begun(stages: dict[int, Stage], minor: int) -> list[Stage]:
     return ["absent", *(stage for start, stage in stages.items() if start <= max(minor, OLDEST))]
 
 
-class Recorded(NamedTuple):
+class Recorded(Struct, frozen=True):
     stage: Stage
     needs: list[str]  # the gates without which it may not be on
 

@@ -1,7 +1,7 @@
 """A config's profiles, matched with the classes that play their plugins, and the limits of what is modelled."""
 
 from collections.abc import Mapping, Set
-from functools import cache
+from functools import lru_cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from labctl.kube.config.registry import FOR_POD_GROUPS
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Template
 from labctl.kube.versions.releases import Release
-from labctl.scheduler.framework.interface import METHODS, Bind, Plugin, PreEnqueue, QueueSort, points_by_name, points_of
+from labctl.scheduler.framework.interface import METHODS, Bind, Plugin, PreEnqueue, QueueSort, points_by_name
 from labctl.scheduler.plugins import FOR_VOLUMES, PLUGINS
 
 if TYPE_CHECKING:
@@ -26,6 +26,9 @@ NEED_EARLIER_POINT = {
     ("preScore", "score"): ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
 }
 _IN_A_CYCLE = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
+
+Enabled = tuple[dict[str, list[str]], dict[str, type[Plugin]]]
+"""The plugins at each point that they serve, and the classes of those that run in a cycle. Not to be modified."""
 
 
 class Profile:
@@ -54,14 +57,9 @@ class Profile:
         binder: Bind = self._first("bind", "DefaultBinder")
         self.queue_sort, self.bind = sorter.queue_sort, binder.bind
 
-    def enabled(self, *, for_volumes: bool) -> tuple[dict[str, list[str]], dict[str, type[Plugin]]]:
-        """The plugins at each point that they serve, and the classes of those that run in a cycle."""
-        listed = {point: [name for name, _ in self._given.plugins[point]] for point in METHODS}
-        stock = PLUGINS.keys() - (() if for_volumes else FOR_VOLUMES)
-        served = {name: _stock_points(name) for name in stock.intersection(chain(*listed.values()))}
-        served |= points_by_name(self._extra)
-        points = {point: [name for name in names if point in served.get(name, ())] for point, names in listed.items()}
-        return points, {name: self._class(name) for point in _IN_A_CYCLE for name in points[point]}
+    def enabled(self, *, for_volumes: bool) -> Enabled:
+        listed = tuple([tuple(self._given.plugins[point]) for point in METHODS])
+        return _enabled(listed, tuple(self._extra.items()), for_volumes)
 
     def holds_back(self, pod: Template) -> str | None:
         for plugin in self._pre_enqueue:
@@ -83,21 +81,30 @@ class Profile:
             if not managed or managed & pod.demand.requests.keys():
                 raise NotModelled("the config has an extender, whose answers only a real scheduler can get")
 
-    def _class(self, name: str) -> Any:
-        return self._extra[name] if name in self._extra else PLUGINS[name]
-
     def _alone(self, name: str) -> Any:
         """For the points that lie outside any template's pipeline."""
-        return self.users[name].plugin() if name in self.users else self._class(name)()
+        return self.users[name].plugin() if name in self.users else _class(name, self._extra)()
 
     def _first(self, point: str, otherwise: str) -> Any:
         """An unknown plugin's place is filled so that pods can be listed. Scheduling them is not modelled."""
         return self._alone(next(iter(self.points[point]), otherwise))
 
 
-@cache
-def _stock_points(name: str) -> set[str]:
-    return points_of(PLUGINS[name])
+@lru_cache(maxsize=64)  # each prediction makes its profiles anew
+def _enabled(
+    listed: tuple[tuple[tuple[str, int], ...], ...], others: tuple[tuple[str, type], ...], for_volumes: bool
+) -> Enabled:
+    extra, stock = dict(others), PLUGINS.keys() - (() if for_volumes else FOR_VOLUMES)
+    served = points_by_name({name: _class(name, extra) for name, _ in chain(*listed) if name in stock or name in extra})
+    points = {
+        point: [name for name, _ in plugins if point in served.get(name, ())]
+        for point, plugins in zip(METHODS, listed, strict=True)
+    }
+    return points, {name: _class(name, extra) for point in _IN_A_CYCLE for name in points[point]}
+
+
+def _class(name: str, extra: Mapping[str, type]) -> Any:
+    return extra[name] if name in extra else PLUGINS[name]
 
 
 def _adapted(name: str, cls: type, points: set[str], args: Object) -> "UserClass":

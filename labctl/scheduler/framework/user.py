@@ -60,11 +60,13 @@ class _Failed(Exception):
 
 def _has_plain_init(cls: type, args: Object) -> bool:
     """The other kind takes a template and a handle, as the stock plugins do."""
+    if cls.__init__ is object.__init__:  # type: ignore[misc]
+        return False
     parameters = inspect.signature(cls).parameters.values()
     required = [each.name for each in parameters if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
     takes_any = any(each.kind is each.VAR_POSITIONAL for each in parameters)
     stock_like = takes_any or "handle" in {each.name for each in parameters} or len(set(required) - args.keys()) == 2
-    return cls.__init__ is not object.__init__ and not stock_like  # type: ignore[misc]
+    return not stock_like
 
 
 class UserClass:

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from labctl.kube.objects.types import Taint, Toleration, barring_taint, tolerates
 from labctl.scheduler.cache.table import Table
@@ -58,7 +58,7 @@ class _Taints:
         return result
 
 
-class Untolerated(NamedTuple):
+class Untolerated(Struct, frozen=True):
     barring: Ints  # the number of each node's first such taint, or 0
     barred: Mask
     discouraging: Ints | None  # how many PreferNoSchedule taints each node has, or None if no node has any
@@ -86,7 +86,8 @@ class TaintToleration(Plugin, Filter, PreScore, Score):
     local = static = True
 
     def __init__(self, pod: Template, handle: Handle) -> None:
-        self._barring, self._barred, self._discouraging = untolerated(handle.nodes, pod.spec.tolerations)
+        found = untolerated(handle.nodes, pod.spec.tolerations)
+        self._barring, self._barred, self._discouraging = found.barring, found.barred, found.discouraging
         self.relative = self._discouraging is not None
         self._names_the_taint = handle.release.names_the_taint
 

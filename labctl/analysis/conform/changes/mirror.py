@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from labctl.analysis.conform.changes.census import owner_of
 from labctl.common.errors import TargetError
-from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.kinds import Object
+from labctl.targets import rest
 from labctl.targets.rest import RestApi
 
 TIMEOUT = 60
@@ -19,14 +20,8 @@ WATCHED = (
 )
 
 
-def collection(kind: str, namespace: str | None = None) -> str:
-    api_version, plural, namespaced, *_ = KINDS[kind]
-    scope = f"/namespaces/{namespace}" if namespaced and namespace else ""
-    return f"/{'apis' if '/' in api_version else 'api'}/{api_version}{scope}/{plural}"
-
-
 def path_of(obj: Object) -> str:
-    return f"{collection(obj['kind'], obj['metadata'].get('namespace'))}/{obj['metadata']['name']}"
+    return rest.path_of(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"])
 
 
 class Mirror:
@@ -61,7 +56,7 @@ class Mirror:
 
     def _watch(self, api: RestApi, kind: str) -> None:
         with suppress(TargetError):
-            for event in api.watch(f"{collection(kind)}?watch=true&resourceVersion=0&timeoutSeconds={10**7}"):
+            for event in api.watch(f"{rest.path_of(kind, None)}?watch=true&resourceVersion=0&timeoutSeconds={10**7}"):
                 if event["type"] == "ERROR":
                     return
                 obj, metadata = event["object"], event["object"]["metadata"]

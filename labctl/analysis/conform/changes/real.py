@@ -15,7 +15,7 @@ import msgspec
 from labctl.analysis.conform.changes import generate
 from labctl.analysis.conform.changes.cases import FORMAT, Change, Pace, Recording, Run
 from labctl.analysis.conform.changes.census import census, owner_of, selected
-from labctl.analysis.conform.changes.mirror import TIMEOUT, WATCHED, Mirror, collection, path_of
+from labctl.analysis.conform.changes.mirror import TIMEOUT, WATCHED, Mirror, path_of
 from labctl.analysis.conform.changes.rest import Settler, seconds_of
 from labctl.analysis.conform.changes.standins import Drain, Kubelet, try_request
 from labctl.analysis.conform.generate.dice import make
@@ -25,6 +25,7 @@ from labctl.common.progress import Progress
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
+from labctl.targets import rest
 from labctl.targets.local import binaries
 from labctl.targets.local.plane import CONTROLLERS, ControlPlane
 from labctl.targets.rest import RestApi
@@ -131,7 +132,7 @@ class RealCluster:
                 raise TargetError(f"objects of the last change were still there after {TIMEOUT} s: {sorted(left)}")
             for kind in WATCHED:
                 if kind in left:
-                    try_request(self._api, "DELETE", collection(kind, self._namespace) + at_once)
+                    try_request(self._api, "DELETE", rest.path_of(kind, self._namespace) + at_once)
             time.sleep(0.05)
             for obj in self._mirror.of("Pod", "PersistentVolumeClaim", "PersistentVolume"):
                 try_request(self._api, "PATCH", path_of(obj), {"metadata": {"finalizers": None}})
@@ -159,7 +160,7 @@ class RealCluster:
         for obj in objects:
             if obj["kind"] == "ReplicaSet":
                 self._outlast([each for each in made if owner_of(each)["name"] == owner_of(obj)["name"]])
-            made.append(self._api.request("POST", collection(obj["kind"], self._namespace), self._renewed(obj, uids)))
+            made.append(self._api.request("POST", rest.path_of(obj["kind"], self._namespace), self._renewed(obj, uids)))
             uids[obj["metadata"]["uid"]] = made[-1]["metadata"]["uid"]
             if status := obj.get("status"):
                 # A budget that its controller cannot work out keeps the generation that it last had.

@@ -11,7 +11,7 @@ from labctl.common.errors import ApiError
 from labctl.kube.objects.pods import Pod
 
 TIED_TO_A_NODE = ("DaemonSet", "Node")  # a Node owns the mirrors of its static pods
-# Evictions under a budget. Each further lot of this many adds one to a turn, as a turn may retry all waiting pods.
+# A budget's first 16 evictions go one to a turn, the next 16 two, and so on, since a turn may retry all waiting pods.
 ONE_BY_ONE = 16
 
 

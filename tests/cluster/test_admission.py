@@ -23,6 +23,14 @@ def web(*policies, pod_spec=None):
     return result.workloads["Deployment/default/web"]
 
 
+def test_a_parallel_stateful_set_deletes_no_pod_while_a_quota_refuses_it_one():
+    first = controller("StatefulSet", "db", replicas=2, podManagementPolicy="Parallel")
+    moved = amended(first, spec={"replicas": 3, "ordinals": {"start": 2}})
+    result = result_of([node("n"), make("ResourceQuota", "q", spec={"hard": {"pods": 4}}), first, moved])
+    assert {"default/db-0", "default/db-1"} <= result.pods.keys()
+    assert "exceeded quota" in result.workloads["StatefulSet/default/db"].why
+
+
 @pytest.mark.parametrize(
     ("spec", "running", "why"),
     [

@@ -191,6 +191,40 @@ def strategy_after(kind, former, stored, given, times=1):
     return run.cluster.objects[kind]["default/web"]["spec"].get(field)
 
 
+def patched(**fields):
+    """A dump whose Deployment has got these fields and a larger request since its last file, which has neither."""
+    last = controller("Deployment", "web", {"containers": [container()]})
+    objects = dumped(controller("Deployment", "web", {"containers": [container(3)]}), **fields)
+    objects[1]["metadata"]["annotations"] = {LAST_APPLIED: json.dumps(last)}
+    return objects
+
+
+@pytest.mark.parametrize(
+    ("given", "why"),
+    [
+        ({}, "node affinity/selector"),
+        ({"nodeSelector": None}, "Insufficient cpu"),
+        ({"nodeSelector": None, "containers": [container(1)]}, None),
+    ],
+)
+def test_what_was_patched_into_a_template_is_in_the_new_pods_too(given, why):
+    changed = controller("Deployment", "web", {"containers": [container(image="other")]} | given)
+    found = result_of(patched(nodeSelector={"disk": "ssd"}), [changed]).workloads["Deployment/default/web"]
+    assert why in found.why if why else found.updated == 1
+
+
+def test_what_an_edited_copy_leaves_out_is_gone():
+    objects = patched(nodeSelector={"disk": "ssd"})
+    edited = copy.deepcopy(objects[1])
+    edited["spec"]["template"]["spec"] = {"containers": [container(1)]}
+    assert result_of(objects, [edited]).workloads["Deployment/default/web"].updated == 1
+
+
+def test_a_second_version_without_replicas_has_one():
+    versions = controller("Deployment", "web", replicas=3), controller("Deployment", "web")
+    assert result_of([node("n"), *versions]).workloads["Deployment/default/web"].running == 1
+
+
 def test_new_workloads_make_their_pods_in_the_order_of_the_files():
     kinds = ("Deployment", "Job", "ReplicaSet", "DaemonSet", "StatefulSet")
     result = result_of([node("n"), *(controller(kind, f"w{place}") for place, kind in enumerate(kinds))])

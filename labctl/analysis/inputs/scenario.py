@@ -75,9 +75,8 @@ def read(
     refused.warn(progress)
     unjudged |= refused.why
     doubts = _note_edits(found.edited, progress)
-    if (
-        taken or found.applied.keys() - found.edited.keys()
-    ):  # A snapshot is not for editing, and a manifest is the change.
+    # A snapshot is not for editing, and a manifest is the change.
+    if taken or found.applied.keys() - found.edited.keys():
         doubts = {}
     if not found.cluster.nodes:
         progress.note("The files hold no Node. Add the output of `kubectl get nodes -o json`, or --topology fleet:3.")

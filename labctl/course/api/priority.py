@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-import msgspec
-
 from labctl.course.api import workloads
 from labctl.course.settings import Skip
+from labctl.kube.objects.fields import without_nulls
 from labctl.kube.objects.kinds import Object, key
 from labctl.surgery.ours import is_ours
 from labctl.targets.base import Api
@@ -18,7 +17,7 @@ def harmless(objects: Sequence[Object], api: Api) -> list[Object]:
 
     If that class has yet to be made, it comes first in the result.
     """
-    copies: list[Object] = msgspec.to_builtins(list(objects))
+    copies: list[Object] = without_nulls(list(objects))
     specs = [spec for obj in copies if (spec := workloads.pod_spec(obj))]
     others = [pod for pod in api.list("Pod") if not is_ours(pod)] if specs else []
     if not others:

@@ -17,7 +17,7 @@ from labctl.cluster.controllers.nodes import NodeController
 from labctl.cluster.controllers.volumes import VolumeController
 from labctl.cluster.drain import Drain
 from labctl.cluster.engine import Engine
-from labctl.cluster.files import apply
+from labctl.cluster.files import apply, merge
 from labctl.cluster.standins import Provisioner
 from labctl.scheduler.queue.scheduling_queue import Queue
 from tests.analysis.conform.changes.recorded import RELEASES, judged, recordings
@@ -122,7 +122,7 @@ FAULTS = {
     "a lost node keeps its pods": (NodeController, "_sync", nothing),
     "ephemeral volumes get no claim": (EphemeralController, "_sync", nothing),
     "a new claim is bound before its pod is tried": (VolumeController, "_claim_changed", nothing),
-    "a file's template keeps what the release drops": (apply, "_as_stored", lambda store, template: template),
+    "a file's template keeps what the release drops": (merge, "_as_stored", lambda store, template: template),
     "nothing is provisioned": (Provisioner, "provision", nothing),
     "the queue ignores priority": (Queue, "_activate", first_come_first_served),
     "a replacement is made before waiting pods are retried": (Engine, "_retry_waiting", nothing),

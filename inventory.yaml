@@ -1,4 +1,4 @@
-# The targets that `--on` can name. `sim` and `local` are built in. See docs/your-cluster.md.
+# The targets that `--on` can name. `sim` and `local` are built in. See docs/cluster/your-cluster.md.
 default: sim
 
 # clusters:

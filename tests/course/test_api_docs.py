@@ -1,4 +1,4 @@
-"""docs/exercise-api.md has each call with its signature, and its examples work."""
+"""docs/course/exercise-api.md has each call with its signature, and its examples work."""
 
 import inspect
 import re
@@ -13,7 +13,7 @@ from labctl.course.runner import steps
 from labctl.course.settings import Skip
 from tests.course.world import CATALOG, cluster
 
-PAGE = Path(__file__).parents[2] / "docs/exercise-api.md"
+PAGE = Path(__file__).parents[2] / "docs/course/exercise-api.md"
 
 
 def rows():

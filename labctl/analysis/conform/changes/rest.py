@@ -110,7 +110,7 @@ class Settler:
         return time.monotonic() - self._seen[name][1]
 
     def _unbound(self) -> list[Object]:
-        return [pod for pod in self._mirror.of("Pod") if not pod["spec"].get("nodeName")]
+        return [pod for pod in self._mirror.of("Pod") if not (pod["spec"].get("nodeName") or standins.is_over(pod))]
 
     def _scheduler_busy(self) -> bool:
         """By its own count, every pod without a node must be unschedulable: not queued, backing off or in flight."""

@@ -42,7 +42,7 @@ class Kubelet:
 
     def start_pods(self) -> bool:
         bound = [pod for pod in self._mirror.of("Pod") if pod["spec"].get("nodeName")]
-        orphans = [pod for pod in bound if not self._mirror.named("Node", pod["spec"]["nodeName"]) and not is_over(pod)]
+        orphans = [pod for pod in self._mirror.of("Pod") if self._has_no_kubelet(pod)]
         self._random.shuffle(orphans)
         self._end(orphans)  # as the pod garbage collector would
         waiting = [pod for pod in bound if nodes.awaits_kubelet(pod) and "deletionTimestamp" not in pod["metadata"]]
@@ -65,6 +65,12 @@ class Kubelet:
         self._random.shuffle(due)
         self._end(due)
 
+    def _has_no_kubelet(self, pod: Object) -> bool:
+        """Its node is lost, or it was deleted before it got one, as a victim can be while it is being bound."""
+        if node := pod["spec"].get("nodeName"):
+            return not self._mirror.named("Node", node) and not is_over(pod)
+        return is_over(pod) and pod["status"]["phase"] != "Failed"
+
     def _terminating(self) -> list[Object]:
         return [pod for pod in self._mirror.of("Pod") if pod["metadata"].get("deletionGracePeriodSeconds")]
 
@@ -82,7 +88,7 @@ class Kubelet:
     def _end(self, pods: Iterable[Object]) -> None:
         for pod in pods:
             if owner_of(pod).get("kind") == "Job":  # it may wait for the pod's last phase, and ask for the cause
-                lost = not self._mirror.named("Node", pod["spec"]["nodeName"])
+                lost = "nodeName" in pod["spec"] and not self._mirror.named("Node", pod["spec"]["nodeName"])
                 cause = [{"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}] if lost else []
                 status = {"phase": "Failed", "conditions": nodes.with_conditions(pod, *cause)}
                 try_request(self._api, "PATCH", f"{path_of(pod)}/status", {"status": status})

@@ -1,11 +1,16 @@
 import json
+from random import Random
 
 import pytest
 
+from labctl.analysis.conform.changes import rest
 from labctl.analysis.conform.changes.cases import Pace
+from labctl.analysis.conform.changes.mirror import path_of
 from labctl.analysis.conform.changes.real import real_cluster
+from labctl.analysis.conform.changes.standins import Kubelet
 from labctl.common.progress import SILENT
 from labctl.kube.versions.releases import DEFAULT
+from tests.analysis.conform.changes.corners import corner, job
 from tests.analysis.conform.changes.recorded import judged
 
 pytestmark = pytest.mark.binaries
@@ -31,3 +36,17 @@ def test_a_cluster_that_is_made_again_from_its_dump_ends_alike():
         for recording in unchanged:
             first, *_, last = real.again(recording, Pace.ERRATIC).runs
             assert (last.rest, last.pods) == (first.rest, first.pods)
+
+
+def test_a_jobs_pod_that_is_deleted_before_it_has_a_node_comes_to_an_end(monkeypatch):
+    """Its finalizer keeps it until it has failed, and no kubelet will say so."""
+    monkeypatch.setattr(rest, "PATIENCE", 60)
+    waiting = job("web", backoffLimit=0, podReplacementPolicy="Failed")
+    waiting["spec"]["template"]["spec"]["nodeSelector"] = {"disk": "none"}
+    with real_cluster(DEFAULT, SILENT) as real:
+        real.record(corner("unbound", [waiting]))
+        api, mirror = real._api, real._mirror
+        [pod] = mirror.of("Pod")
+        api.request("DELETE", path_of(pod))
+        real._settler.settle(Kubelet(api, mirror, Pace.STEADY, Random(0)))
+        assert not mirror.of("Pod")

@@ -213,6 +213,20 @@ def test_what_was_patched_into_a_template_is_in_the_new_pods_too(given, why):
     assert why in found.why if why else found.updated == 1
 
 
+def test_a_new_service_account_rolls_although_its_old_alias_is_kept():
+    first, second = (controller("Deployment", "web", {"serviceAccountName": name}) for name in "ab")
+    objects = dumped(first, serviceAccount="a")
+    objects[1]["metadata"]["annotations"] = {LAST_APPLIED: json.dumps(first)}
+    assert result_of(objects, [second]).pods
+    assert not result_of(objects, [first]).pods
+
+
+def test_a_label_may_be_named_like_a_list_that_is_merged():
+    given = controller("Deployment", "web", {"containers": [container(1)], "nodeSelector": {"containers": "yes"}})
+    result = result_of([node("m", labels={"containers": "yes"}), *patched(nodeSelector={"containers": "no"})], [given])
+    assert [each.node for each in result.pods.values()] == ["m"]
+
+
 def test_what_an_edited_copy_leaves_out_is_gone():
     objects = patched(nodeSelector={"disk": "ssd"})
     edited = copy.deepcopy(objects[1])

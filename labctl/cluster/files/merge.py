@@ -61,7 +61,7 @@ def _controller_spec(store: Store, stored: Object, last: Object, written: Object
 
 def _three_way(stored: Any, former: Any, given: Any, field: str = "") -> Any:
     """What is given, with those stored fields that the former file did not have."""
-    if field in _MERGED_BY_NAME and given:
+    if field in _MERGED_BY_NAME and isinstance(given, list):
         return list(_three_way(_by_name(stored), _by_name(former), _by_name(given)).values())
     if not (isinstance(stored, dict) and isinstance(former, dict) and isinstance(given, dict)):
         return given

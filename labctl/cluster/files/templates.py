@@ -181,7 +181,8 @@ def _normal(template: Object) -> Object:
         if k.rpartition("batch.kubernetes.io/")[2] not in _ADDED_LABELS
     }
     annotations = {k: v for k, v in (metadata.get("annotations") or {}).items() if k != RESTARTED}
-    spec["serviceAccountName"] = spec.pop("serviceAccount", None) or spec.get("serviceAccountName")
+    alias = spec.pop("serviceAccount", None)
+    spec["serviceAccountName"] = spec.get("serviceAccountName") or alias
     spec["restartPolicy"] = spec.get("restartPolicy") or "Always"
     found: Object = _normal_value("", {"labels": labels, "annotations": annotations, "spec": spec})
     return found

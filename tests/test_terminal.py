@@ -130,3 +130,31 @@ def test_escape_characters_in_a_name_reach_neither_the_terminal_nor_the_notebook
     said += (tmp_path / "notebook.md").read_text()
     assert said.count("c\ufffd") == 2
     assert not re.search("[\x1b\x07\x9b]", said)
+
+
+AS_A_LOCK_IS_TAKEN = """
+import signal, sys, threading, time
+from labctl.cli.main import unwind_on_signals
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+unwind_on_signals()
+lock = threading.Lock()
+
+def hang_up(frame, event, _):
+    if event == "c_return" and frame.f_code.co_name == "__enter__":
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGHUP)
+
+try:
+    condition = threading.Condition(lock)
+    sys.setprofile(hang_up)
+    with condition:
+        pass
+    time.sleep(30)
+except KeyboardInterrupt:
+    print("held" if lock.locked() else "free")
+"""
+
+
+def test_a_signal_leaves_no_lock_held_that_the_rollback_will_need():
+    done = subprocess.run([sys.executable, "-c", AS_A_LOCK_IS_TAKEN], capture_output=True, text=True)
+    assert done.stdout == "free\n", done.stderr

@@ -2,6 +2,9 @@
 
 import signal
 import sys
+from threading import Condition
+from traceback import walk_stack
+from types import FrameType
 from typing import Annotated
 
 import typer
@@ -40,6 +43,15 @@ def application(*, add_completion: bool = True) -> typer.Typer:
     return app
 
 
+def _interrupt(_: int, frame: FrameType | None) -> None:
+    """A moment later if a Condition is taking or leaving its lock, which would stay held. urllib3's pool has one."""
+    locking = (Condition.__enter__.__code__, Condition.__exit__.__code__)
+    if not any(each.f_code in locking for each, _ in walk_stack(frame)):
+        raise KeyboardInterrupt
+    signal.signal(signal.SIGALRM, _interrupt)
+    signal.setitimer(signal.ITIMER_REAL, 0.001)
+
+
 def unwind_on_signals() -> None:
     """SIGTERM and a closed terminal unwind as Ctrl-C does, so that a change under way is rolled back.
 
@@ -47,11 +59,11 @@ def unwind_on_signals() -> None:
     """
     stopping = False
 
-    def stop(number: int, frame: object) -> None:
+    def stop(number: int, frame: FrameType | None) -> None:
         nonlocal stopping
         if number == signal.SIGINT or not stopping:
             stopping = True
-            raise KeyboardInterrupt
+            _interrupt(number, frame)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup

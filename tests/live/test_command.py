@@ -111,7 +111,7 @@ def test_it_serves_through_mistakes_reloads_and_a_restart_of_the_api(lab, labctl
     assert lab.node_of("careless") == "b"
 
     os.kill(lab.cluster.plane.process(APISERVER).pid, signal.SIGKILL)
-    lab.until(lambda: "lost the API" in lab.said())
+    lab.until(lambda: "lost the API" in lab.said() and not lab.cluster.plane.running(APISERVER))
     with lab.cluster.up():
         lab.add("theirs", cpu=2, nodeName="a", schedulerName="default-scheduler")
     lab.add("ours", "a", cpu=2)

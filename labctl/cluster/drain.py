@@ -25,7 +25,7 @@ class Drain:
     def __init__(self, store: Store, budgets: DisruptionController) -> None:
         self._store, self._cluster, self._budgets = store, store.cluster, budgets
         self.nodes: Collection[str] = ()
-        self._left: dict[str, None] = {}  # the keys of the pods that are yet to go
+        self.left: dict[str, None] = {}  # the keys of the pods that are yet to go
         # By the budget's key, and then by all else that decides whether an eviction is allowed.
         self._waiting: dict[str, dict[Hashable, deque[str]]] = defaultdict(lambda: defaultdict(deque))
         self._evicted: Counter[str] = Counter()  # by budget
@@ -39,7 +39,7 @@ class Drain:
             self._store.set_node(node, replace(node, unschedulable=True))
         keys = [pod.key for pod in self._cluster.pods.values() if pod.node in nodes and is_workload(pod)]
         self._store.random.shuffle(keys)  # each has a goroutine of its own
-        self._left |= dict.fromkeys(keys)
+        self.left |= dict.fromkeys(keys)
         for pod in [self._cluster.pods[key] for key in keys]:
             if not self._evict(pod.key):
                 budgets = self._budgets.budgets_over(pod.template)
@@ -47,7 +47,7 @@ class Drain:
 
     def refused(self) -> dict[str, str]:
         """At rest, why each pod that is left cannot be evicted."""
-        return {key: self._refusal(self._cluster.pods[key]) for key in self._left}
+        return {key: self._refusal(self._cluster.pods[key]) for key in self.left}
 
     def _refusal(self, pod: Pod) -> str:
         try:
@@ -63,11 +63,11 @@ class Drain:
 
     def _evict(self, key: str) -> bool:
         """Says whether the pod is dealt with."""
-        if key in self._left:
+        if key in self.left:
             pod = self._cluster.pods[key]
             if self._refusal(pod) or not self._has_its_turn(pod):
                 return False
-            del self._left[key]
+            del self.left[key]
             self._store.disrupt(pod, "drain")
         return True
 
@@ -87,4 +87,4 @@ class Drain:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and (new is None or new.template.terminating):
-            self._left.pop(old.key, None)
+            self.left.pop(old.key, None)

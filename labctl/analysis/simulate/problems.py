@@ -23,7 +23,7 @@ def of_workloads(files: Files, before: Mapping[Ref, Workload], after: Mapping[Re
 
 def of_pods(files: Files, engine: Engine, reasons: Mapping[str, str], unmodelled: Mapping[str, str]) -> dict[str, str]:
     """Those that no workload speaks for, that a drain cannot evict, or that are not modelled."""
-    store, pods, refused = engine.store, engine.cluster.pods, engine.drain.refused()
+    store, pods = engine.store, engine.cluster.pods
     found = {
         each.pod.key: f"it is evicted from {each.pod.node} ({each.reason}), and has no controller to replace it"
         for each in store.disruptions
@@ -33,7 +33,7 @@ def of_pods(files: Files, engine: Engine, reasons: Mapping[str, str], unmodelled
         stranded = (key for key in engine.kubelet.stranded.get(node, ()) if key in pods and is_workload(pods[key]))
         found |= dict.fromkeys(stranded, f"the drain waits for it to end, and {node} is unreachable")
     for key, why in reasons.items():
-        if key in refused:
+        if key in engine.drain.left:
             found[key] = f"it cannot be evicted from {pods[key].node}: {why}"
         elif key in pods and key not in files.stored_pending and not _in_a_workload(store, pods[key]):
             found[key] = f"it is Pending: {why}"

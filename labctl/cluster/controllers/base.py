@@ -64,6 +64,10 @@ def with_labels(template: Object, labels: Object) -> Object:
     return template | {"metadata": (template.get("metadata") or {}) | {"labels": labels}}
 
 
+def without_label(template: Object, label: str) -> Object:
+    return with_labels(template, {name: value for name, value in labels_of(template).items() if name != label})
+
+
 def pod_of(controller: Object, template: Object | None = None, labels: Object | None = None) -> Object:
     """A nameless pod from a template, by default the controller's own. It shares the template's parts."""
     marks, template = annotations_of(controller), template or controller["spec"]["template"]

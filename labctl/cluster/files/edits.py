@@ -170,5 +170,4 @@ def _outdate(cluster: Cluster, owner: Object, pod: Template) -> None:
         return
     if owner["kind"] == "StatefulSet":
         cluster.put(revision_object(owner, base.revision_of(template), former))
-    labels = {name: value for name, value in base.labels_of(template).items() if name != REVISION_LABEL}
-    cluster.put(amended(owner, spec={"template": base.with_labels(template, labels)}))
+    cluster.put(amended(owner, spec={"template": base.without_label(template, REVISION_LABEL)}))

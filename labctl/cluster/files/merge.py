@@ -78,8 +78,8 @@ def _template(store: Store, stored: Object, last: Any, written: Object) -> Objec
     """The stored template itself where the file does not change it, or that of an earlier revision that it matches."""
     old: Object | None = stored["spec"].get("template")
     new: Object = without_nulls(_three_way(old, last, written["spec"]["template"]))
-    if REVISION_LABEL in (labels := base.labels_of(new)):  # with which labctl has marked the old one
-        new = base.with_labels(new, {name: value for name, value in labels.items() if name != REVISION_LABEL})
+    if REVISION_LABEL in base.labels_of(new):  # with which labctl has marked the old one
+        new = base.without_label(new, REVISION_LABEL)
     ref, inferred = ref_of(stored), base.INFERRED in base.annotations_of(stored)
     if old and not inferred:
         ours, theirs = _as_stored(store, new), _as_stored(store, old)
@@ -106,6 +106,7 @@ def _as_stored(store: Store, template: Object) -> Object:
 def _earlier_revision(store: Store, given: Object) -> Object | None:
     """A ReplicaSet that only its pods told of is given the file's template, if they were made from it."""
     new = given["spec"]["template"]
+    ours = _as_stored(store, new)
     for each in reversed(deployment.replica_sets(store, key(given))):
         old = each.obj["spec"].get("template")
         if base.INFERRED in base.annotations_of(each.obj):
@@ -113,6 +114,6 @@ def _earlier_revision(store: Store, given: Object) -> Object | None:
                 pod_hash = each.obj["metadata"]["name"].removeprefix(f"{given['metadata']['name']}-")
                 store.put(deployment.replica_set_of(given, each.replicas, pod_hash))
                 return None
-        elif old and templates.same(_as_stored(store, new), _as_stored(store, old)):
-            return base.with_labels(old, {k: v for k, v in base.labels_of(old).items() if k != HASH_LABEL})
+        elif old and templates.same(ours, _as_stored(store, old)):
+            return base.without_label(old, HASH_LABEL)
     return None

@@ -23,7 +23,7 @@ from labctl.kube.versions.releases import DEFAULT
 from labctl.scheduler.scheduler import Scheduler
 from labctl.targets.base import MANIFESTS
 from labctl.targets.local.cluster import LocalCluster
-from labctl.targets.local.plane import ControlPlane
+from labctl.targets.local.control_plane import ControlPlane
 
 NAME = "racer"
 

@@ -13,7 +13,7 @@ from labctl.common.errors import TargetError
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import named
-from labctl.targets.local.plane import CONTROLLERS, ControlPlane
+from labctl.targets.local.control_plane import CONTROLLERS, ControlPlane
 
 UNLIMITED_API = (
     "--enable-priority-and-fairness=false",

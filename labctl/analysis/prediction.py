@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.run import Run
-from labctl.cluster import workloads
+from labctl.cluster import workload_status
 from labctl.cluster.api.store import ref_of
 from labctl.cluster.files.read import read_files
-from labctl.cluster.workloads import Workload
+from labctl.cluster.workload_status import Workload
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.fields import merge
@@ -59,7 +59,7 @@ def after_patch(snapshot: Snapshot, workload: Object, patch: Object, seed: int) 
     run.engine.store.put(merge(run.cluster.objects[workload["kind"]][key(workload)], patch))
     if unmodelled := next((each.not_modelled for each in run.to_rest().attempts.values() if each.not_modelled), None):
         raise NotModelled(unmodelled)
-    return workloads.status(run.engine.store, ref_of(workload), {})
+    return workload_status.status(run.engine.store, ref_of(workload), {})
 
 
 def scheduler_for(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins = None) -> Scheduler:

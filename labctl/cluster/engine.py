@@ -16,7 +16,8 @@ from labctl.cluster.controllers.replica_set import ReplicaSetController
 from labctl.cluster.controllers.stateful_set import StatefulSetController
 from labctl.cluster.controllers.volumes import VolumeController
 from labctl.cluster.drain import Drain
-from labctl.cluster.standins import Kubelet, Provisioner
+from labctl.cluster.fake_kubelet import FakeKubelet
+from labctl.cluster.fake_provisioner import FakeProvisioner
 from labctl.common.errors import NotModelled
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
@@ -41,10 +42,10 @@ class Engine:
     def __init__(self, store: Store) -> None:
         self.store, self.cluster, self.clock = store, store.cluster, store.clock
         self.schedulers: dict[Scheduler, Callable[[Effect], None]] = {}
-        self.kubelet = Kubelet(store)
+        self.kubelet = FakeKubelet(store)
         self.budgets = DisruptionController(store)
         self.drain = Drain(store, self.budgets)
-        self._volumes = VolumeController(store, Provisioner(store).provision)
+        self._volumes = VolumeController(store, FakeProvisioner(store).provision)
         self._others = Adoption(store), NodeController(store), EphemeralController(store)
         for kind, controller in WORKLOAD_CONTROLLERS.items():
             controller(store, kind)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
-from labctl.kube.objects import controllers, spelling, unknown, validation
+from labctl.kube.objects import controllers, unknown_fields, unmodelled_fields, validation
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.kube.objects.nodes import Node, Tainted, node_from
@@ -28,7 +28,7 @@ _STRICT_IN_PART = {
     "LimitRange": LimitRange,
     "RuntimeClass": RuntimeClass,
 }
-_SPECS = {"Node": spelling.NODE_SPEC} | dict.fromkeys(controllers.CONTROLLERS, spelling.CONTROLLER_SPEC)
+_SPECS = {"Node": unknown_fields.NODE_SPEC} | dict.fromkeys(controllers.CONTROLLERS, unknown_fields.CONTROLLER_SPEC)
 SPREAD_OWNERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
 
 
@@ -235,9 +235,9 @@ class Cluster:
             return obj
         shape, fields = _STRICT_IN_PART.get(obj["kind"]), _SPECS.get(obj["kind"])
         known: Object = without_nulls(obj)
-        found = unknown.set_aside(known, shape, "") if shape else []
+        found = unmodelled_fields.set_aside(known, shape, "") if shape else []
         if fields and isinstance(known.get("spec"), dict):
-            found += spelling.set_aside(known["spec"], fields, "spec")
+            found += unknown_fields.set_aside(known["spec"], fields, "spec")
         self.passed_over |= {f"{each} of a {obj['kind']}" for each in found}
         return known
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from labctl.kube import admission
-from labctl.kube.objects import spelling, validation
+from labctl.kube.objects import unknown_fields, validation
 from labctl.kube.objects.fields import FieldError, without_nulls
 from labctl.kube.objects.pods import Draft, Role, Template, Term
 from labctl.kube.objects.resources import Demand, Resize, demand
@@ -49,14 +49,14 @@ class Templates:
     def _template(self, draft: Draft) -> Template:
         labels = dict(draft.labels)
         if not self._may_be_newer(draft):
-            spelling.refuse_mistakes(draft.unknown)
+            unknown_fields.refuse_mistakes(draft.unknown)
         validation.check_labels(labels, "metadata.labels")
         alike = draft.spec, draft.namespace in self._policies.limits and draft.namespace, draft.stored, draft.resize
         if (admitted := self._specs.get(alike)) is None:
             admitted = self._specs[alike] = self._admitted(draft)
         spec, wants, beyond = admitted
         terms = _terms(spec, draft.namespace, labels, draft.stored)
-        why = ", ".join([*beyond, *map(spelling.Unknown.in_words, draft.unknown)])
+        why = ", ".join([*beyond, *map(unknown_fields.Unknown.in_words, draft.unknown)])
         identity = draft.owner, draft.terminating, draft.name, draft.uid
         return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *identity, why)
 

@@ -7,7 +7,7 @@ from typing import Any
 from labctl.common.errors import ApiError, InputError, NotOurs, TargetError
 from labctl.common.progress import Progress
 from labctl.kube.objects.kinds import Object
-from labctl.surgery import copies
+from labctl.surgery import topology_labels
 from labctl.surgery.journal.entries import Setting, is_ours, overwritten
 from labctl.surgery.journal.store import Store
 from labctl.targets.base import Api, Target
@@ -74,9 +74,9 @@ def give_back(api: Api, store: Store, progress: Progress) -> None:
         made_up = {
             key.removeprefix(LABEL): setting
             for key, setting in settings.items()
-            if key.removeprefix(LABEL).startswith(copies.PREFIXES) and setting.before is None
+            if key.removeprefix(LABEL).startswith(topology_labels.PREFIXES) and setting.before is None
         }
-        copies.take_back(api, name, made_up, progress)
+        topology_labels.take_back(api, name, made_up, progress)
     store.record(nodes={})
 
 

@@ -8,7 +8,7 @@ from labctl.common.progress import Progress
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.surgery.journal.entries import Holding
 from labctl.surgery.journal.store import Store
-from labctl.surgery.ours import NAMESPACE, OURS, identity, is_ours
+from labctl.surgery.managed_labels import NAMESPACE, OURS, identity, is_ours
 from labctl.targets.base import Api, Target, wait
 
 DISRUPTIVE = {"labctl/disruptive": "true"}

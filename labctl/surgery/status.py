@@ -11,7 +11,7 @@ from labctl.surgery import objects, undo
 from labctl.surgery.journal import lock
 from labctl.surgery.journal.entries import BACKUPS, Files, Ledger
 from labctl.surgery.journal.store import Store, home
-from labctl.surgery.rollout import baseline, byhand, lease, steps, survey
+from labctl.surgery.rollout import baseline, lease, manual_recovery, steps, survey
 from labctl.targets.base import Component, Target
 from labctl.targets.staticpods import static_pods
 
@@ -113,7 +113,8 @@ def _to_restore(target: Target, step: steps.Step) -> list[FileDiff]:
     """A file that is kept for someone's edit first loses the standing exercise's settings."""
     store, component, host = step.store, step.change.component, step.store.host.name
     diffs = {
-        path: byhand.difference(store, path, old, new) if new else "" for path, old, new in step.change.differences()
+        path: manual_recovery.difference(store, path, old, new) if new else ""
+        for path, old, new in step.change.differences()
     }
     with suppress(LabError):  # the restore warns of it, and goes on
         kept = undo.kept_with(store, store.journal.ledgers[component], step.change.after, undo.held(store, component))
@@ -168,7 +169,10 @@ def _leader(target: Target, configs: dict[str, Config]) -> str | None:
 def _outstanding(stores: list[Store]) -> list[Outstanding]:
     return [
         Outstanding(
-            store.host.name, change.component, change.proved, byhand.commands(change.before.files, change.manifest)
+            store.host.name,
+            change.component,
+            change.proved,
+            manual_recovery.commands(change.before.files, change.manifest),
         )
         for store in stores
         if (change := store.journal.pending)
@@ -210,7 +214,12 @@ def _drift(store: Store, ledger: Ledger) -> list[FileDiff]:
     if change := store.journal.pending:  # its writes are labctl's own
         now |= {path: ledger.written[path] for path in now if change.wrote(path, now[path])}
     return [
-        FileDiff(store.host.name, found.path, byhand.difference(store, found.path, found.ours, found.theirs), reverted)
+        FileDiff(
+            store.host.name,
+            found.path,
+            manual_recovery.difference(store, found.path, found.ours, found.theirs),
+            reverted,
+        )
         for reverted, changes in ((False, baseline.drift(ledger, now)), (True, baseline.reverted(ledger, now)))
         for found in changes
     ]

@@ -10,7 +10,7 @@ from labctl.analysis.inputs import snapshot
 from labctl.common.errors import InputError, TargetError
 from labctl.kube.objects.kinds import KINDS
 from labctl.kube.versions.releases import DEFAULT
-from labctl.targets.local.plane import ControlPlane
+from labctl.targets.local.control_plane import ControlPlane
 from labctl.targets.rest import path_of
 from tests.analysis.objects import config, node, pod, saved
 from tests.targets.ssh.api import Api

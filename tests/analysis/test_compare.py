@@ -1,6 +1,6 @@
 import pytest
 
-from labctl.analysis.compare import chance
+from labctl.analysis.compare import permutation_test
 from labctl.analysis.compare.comparison import compare
 from labctl.cluster.files.read import Files
 from labctl.common.errors import InputError
@@ -58,7 +58,7 @@ def test_pods_that_only_change_places_are_a_difference(ask, packing):
 def test_too_few_trials_give_no_verdict(ask, packing):
     file = saved("c", [*EQUAL, *pods(6)])
     assert ask("compare", file, "--config", packing, "--trials", 3)["moreThanTies"] is None
-    assert ask("compare", file, "--config", packing, "--trials", chance.FEWEST_TRIALS)["moreThanTies"] is True
+    assert ask("compare", file, "--config", packing, "--trials", permutation_test.FEWEST_TRIALS)["moreThanTies"] is True
 
 
 def test_ties_alone_are_seldom_called_a_difference(monkeypatch):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from labctl.analysis.conform import generate
-from labctl.analysis.inputs import header, snapshot
+from labctl.analysis.inputs import snapshot, snapshot_file
 from labctl.common.errors import InputError, NotModelled, TargetError
+from labctl.conform import generate
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import default, from_document
 from labctl.kube.config.loader import build
@@ -52,7 +52,7 @@ def test_feature_gates_come_along_and_can_put_a_cluster_beyond_the_model(run):
     with session.begin(target) as changing:
         changing.scheduler(Change(flags={"feature-gates": "StorageCapacityScoring=true"}))
     taken = snapshot.take(target)
-    file = saved("snapshot", header.saved([*taken.objects, pod("p")], taken.config, target.version))
+    file = saved("snapshot", snapshot_file.saved([*taken.objects, pod("p")], taken.config, target.version))
     with pytest.raises(NotModelled, match="StorageCapacityScoring"):
         run("simulate", file, "--config", saved("plain", config()))
 
@@ -65,14 +65,14 @@ def test_with_no_scheduler_there_is_no_config_to_take():
 
 
 def test_another_release_says_so_and_a_default_config_carries_over(run):
-    file = saved("s", header.saved([node("a"), pod("p")], default(DEFAULT), "1.34.1"))
+    file = saved("s", snapshot_file.saved([node("a"), pod("p")], default(DEFAULT), "1.34.1"))
     assert "nearest model" in run("simulate", file).stderr
     assert "Placed 1 of 1" in run("simulate", file, "--kube-version", "1.25").stdout
 
 
 def test_snapshots_that_cannot_be_used(run):
-    plain = header.saved([], default(DEFAULT), DEFAULT.version)
-    packing = header.saved([], from_document(config(PACKING), DEFAULT), DEFAULT.version)
+    plain = snapshot_file.saved([], default(DEFAULT), DEFAULT.version)
+    packing = snapshot_file.saved([], from_document(config(PACKING), DEFAULT), DEFAULT.version)
     with pytest.raises(InputError, match="different schedulers"):
         run("simulate", saved("a", plain), saved("b", packing))
     with pytest.raises(InputError, match="format 99"):
@@ -111,7 +111,7 @@ def test_no_secret_gets_into_a_snapshot():
     }
     extenders = [{"urlPrefix": f"http://me:{SECRET}@127.0.0.1:1"}]
     settings = build(config(foreign, extenders=extenders), Binary(DEFAULT, custom=True), "config")
-    assert SECRET not in json.dumps(header.saved(list(map(redact, objects)), settings, DEFAULT.version))
+    assert SECRET not in json.dumps(snapshot_file.saved(list(map(redact, objects)), settings, DEFAULT.version))
     assert SECRET in json.dumps(settings.document)
 
 

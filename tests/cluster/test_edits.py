@@ -6,7 +6,7 @@ import json
 import pytest
 
 import labctl
-from labctl.analysis.inputs import header
+from labctl.analysis.inputs import snapshot_file
 from labctl.kube.objects.fields import convert, plain
 from labctl.kube.objects.kinds import LAST_APPLIED
 from labctl.kube.objects.types import PodAffinityTerm
@@ -170,7 +170,7 @@ def test_a_doubt_fails_no_other_change_and_no_snapshot(caplog):
     dump = Dump("DaemonSet")
     container(resources=HUGE)(dump.spec)
     assert dump.name in labctl.simulate(dump.objects).problems
-    snapshot = header.saved_without_config(dump.objects, "1.34", {})
+    snapshot = snapshot_file.saved_without_config(dump.objects, "1.34", {})
     for sources, change in (
         ([dump.objects, deployment("other", 0)], {}),
         ([dump.objects, node("spare")], {"lose": "spare"}),

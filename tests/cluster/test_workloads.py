@@ -1,6 +1,6 @@
 """Why a workload is stuck, where it has all the pods that it wants."""
 
-from labctl.cluster import workloads
+from labctl.cluster import workload_status
 from labctl.cluster.api.store import Store
 from labctl.kube.objects.kinds import amended
 from tests.cluster.test_apply import result_of
@@ -19,7 +19,7 @@ def test_a_job_has_failed():
     failed = {"conditions": [{"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded"}]}
     job = controller("Job", "once", {"restartPolicy": "Never"})
     store = Store.of(cluster([node("n"), amended(job, metadata={"uid": "u"}, status=failed)]))
-    assert workloads.status(store, ("Job", "default/once"), {}).why == "the Job has failed: BackoffLimitExceeded"
+    assert workload_status.status(store, ("Job", "default/once"), {}).why == "the Job has failed: BackoffLimitExceeded"
 
 
 def test_a_quota_refuses_the_replica_set_of_a_deployment_without_replicas():

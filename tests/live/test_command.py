@@ -14,7 +14,7 @@ from labctl.common.progress import SILENT
 from labctl.kube.versions.releases import DEFAULT
 from labctl.targets.base import wait
 from labctl.targets.local.cluster import LocalCluster
-from labctl.targets.local.plane import APISERVER
+from labctl.targets.local.control_plane import APISERVER
 from labctl.targets.local.target import open_local
 from labctl.targets.rest import RealClock
 from tests.scheduler.build import make, node, pod

@@ -11,8 +11,8 @@ from labctl.live.polling import Polling
 from labctl.live.settings import Settings
 from labctl.live.writes import PodRef, Writes
 from labctl.plugin import Wait
+from labctl.targets.intercept import tapped
 from labctl.targets.sim import SimTarget
-from labctl.targets.tap import tapped
 from tests.scheduler.build import make, node, pod
 
 

@@ -6,16 +6,16 @@ from contextlib import closing
 
 import pytest
 
-from labctl.analysis.conform.cases import Case
-from labctl.analysis.conform.real import real_scheduler
 from labctl.common.errors import ApiError
 from labctl.common.progress import SILENT
+from labctl.conform.cases import Case
+from labctl.conform.real import real_scheduler
 from labctl.kube.encoding import documents
 from labctl.kube.objects.types import HOSTNAME
 from labctl.kube.versions import releases
 from labctl.targets.base import wait
 from labctl.targets.local import binaries
-from labctl.targets.local.plane import CONTROLLERS, ControlPlane
+from labctl.targets.local.control_plane import CONTROLLERS, ControlPlane
 from labctl.targets.rest import RealClock
 from tests.scheduler.build import REQUIRED, cluster, container, controller, make, node, pod, spread, term, windows
 from tests.scheduler.refused import BAD_SPECS

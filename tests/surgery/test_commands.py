@@ -5,11 +5,11 @@ from contextlib import nullcontext
 
 import pytest
 
-from labctl.analysis.doctor import cluster
-from labctl.analysis.doctor.findings import Diagnosis
 from labctl.cli.scheduler import apply, restore
 from labctl.cli.scheduler.notes import on_plans
 from labctl.common.errors import InputError
+from labctl.doctor import cluster
+from labctl.doctor.findings import Diagnosis
 from labctl.report.console import console
 from labctl.report.surgery.status import show_status
 from labctl.surgery import status

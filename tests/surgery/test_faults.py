@@ -21,8 +21,8 @@ from labctl.surgery.journal.lock import claims
 from labctl.surgery.objects import Objects
 from labctl.surgery.rollout.roller import Roller
 from labctl.surgery.session import begin
+from labctl.targets.intercept import tapped
 from labctl.targets.sim.target import SimState, SimTarget
-from labctl.targets.tap import tapped
 from tests.surgery import world as w
 
 FAULTS = {"error": TargetError, "kill": w.Killed, "interrupt": KeyboardInterrupt}

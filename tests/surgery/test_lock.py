@@ -10,7 +10,7 @@ from labctl.surgery import status
 from labctl.surgery.journal.entries import HOME
 from labctl.surgery.journal.lock import EXPIRY, Claim, Lock, LockError
 from labctl.surgery.session import begin
-from labctl.targets.tap import tapped
+from labctl.targets.intercept import tapped
 from tests.surgery import world as w
 
 

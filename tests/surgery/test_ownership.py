@@ -1,9 +1,9 @@
 import pytest
 
 from labctl.common.errors import ApiError, InputError
-from labctl.surgery.ours import is_ours
+from labctl.surgery.managed_labels import is_ours
 from labctl.surgery.session import begin
-from labctl.targets.tap import tapped
+from labctl.targets.intercept import tapped
 from tests.surgery import world as w
 
 NAMESPACE = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "sched-lab"}}

@@ -7,11 +7,11 @@ from labctl.surgery import status
 from labctl.surgery.editing.change import Change
 from labctl.surgery.journal.entries import HOME, Version
 from labctl.surgery.journal.store import JOURNAL
-from labctl.surgery.rollout import byhand
+from labctl.surgery.rollout import manual_recovery
 from labctl.surgery.rollout.survey import plan_hosts
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS, Access
-from labctl.targets.tap import tapped
+from labctl.targets.intercept import tapped
 from tests.surgery import world as w
 from tests.surgery.world import API_MANIFEST, CONFIG, KNOB, MANIFEST, apply, files, knob, running_knob
 
@@ -383,7 +383,7 @@ def test_the_commands_for_a_shell_treat_paths_as_text(tmp_path):
         path.write_text(path.name)
     owner = backup.stat()
     wanted = {str(config): None, str(manifest): Version(str(backup), Access(0o640, owner.st_uid, owner.st_gid))}
-    subprocess.run(["sh", "-ec", 'sudo() { "$@"; }\n' + byhand.commands(wanted, str(manifest))], check=True)
+    subprocess.run(["sh", "-ec", 'sudo() { "$@"; }\n' + manual_recovery.commands(wanted, str(manifest))], check=True)
     assert (manifest.read_text(), manifest.stat().st_mode & 0o777) == ("back up", 0o640)
     assert {*tmp_path.rglob("*")} == {folder, backup, manifest}
 

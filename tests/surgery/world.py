@@ -13,8 +13,8 @@ from labctl.surgery.journal.entries import HOME
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS
 from labctl.targets.fakes import topology
+from labctl.targets.intercept import tapped
 from labctl.targets.sim import SimTarget
-from labctl.targets.tap import tapped
 
 MANIFEST = f"{MANIFESTS}/kube-scheduler.yaml"
 API_MANIFEST = f"{MANIFESTS}/kube-apiserver.yaml"

@@ -15,7 +15,7 @@ from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions import gate_table, gates
 from labctl.kube.versions.releases import INSTALLABLE, RELEASES
 from labctl.targets.local import binaries
-from labctl.targets.local.plane import ControlPlane
+from labctl.targets.local.control_plane import ControlPlane
 from labctl.targets.sim import apiflags
 
 HEADER = "# Name, type, first minor, last minor. Written by: python -m tests.targets.apiflags\n"

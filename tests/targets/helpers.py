@@ -4,9 +4,9 @@ from labctl.kube.component.startup import REVISION
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import KINDS
 from labctl.targets.base import MANIFESTS, wait
+from labctl.targets.fake_nodes import condition
 from labctl.targets.fakes import manifests
 from labctl.targets.fakes.manifests import SCHEDULER_KUBECONFIG
-from labctl.targets.nodes import condition
 
 CONFIG = "/etc/kubernetes/sched-config.yaml"
 

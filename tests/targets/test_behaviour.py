@@ -7,9 +7,9 @@ import pytest
 from labctl.common.errors import ApiError, TargetError
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.targets.base import MANIFESTS, Access, FileInfo
+from labctl.targets.fake_nodes import CONTROL_PLANE, CORDON_TAINT, condition
 from labctl.targets.fakes import topology
 from labctl.targets.fakes.manifests import SCHEDULER_KUBECONFIG
-from labctl.targets.nodes import CONTROL_PLANE, CORDON_TAINT, condition
 from tests.targets.helpers import CONFIG, config, configure, manifest, obj, path_of, percentage, pod_spec, until
 
 GPU = {"name": "c", "image": "pause", "resources": {"requests": {"example.com/gpu": "1"}}}

@@ -21,7 +21,7 @@ from labctl.targets.base import wait
 from labctl.targets.fakes import topology
 from labctl.targets.local import binaries, kubelet
 from labctl.targets.local.cluster import take_down
-from labctl.targets.local.plane import ETCD, ControlPlane
+from labctl.targets.local.control_plane import ETCD, ControlPlane
 from labctl.targets.local.processes import Process, spawn
 from labctl.targets.rest import RealClock
 from labctl.targets.sim import apiflags

@@ -11,12 +11,12 @@ from labctl.common import paths
 from labctl.common.errors import NotModelled, TargetError
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions.releases import DEFAULT, RELEASES
+from labctl.targets.fake_nodes import condition
 from labctl.targets.fakes import topology
-from labctl.targets.nodes import condition
+from labctl.targets.intercept import tapped
 from labctl.targets.sim import SimTarget, open_sim, statefile
 from labctl.targets.sim.apiserver.etcd import Etcd
 from labctl.targets.sim.twin import twin
-from labctl.targets.tap import tapped
 from tests.targets.helpers import CONFIG, Space, config, configure, manifest, obj, path_of, percentage, pod_spec
 
 

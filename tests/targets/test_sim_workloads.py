@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from labctl.kube.versions.releases import DEFAULT
-from labctl.targets.nodes import condition
+from labctl.targets.fake_nodes import condition
 from labctl.targets.sim import open_sim
 from tests.targets.helpers import Space, obj, pod_spec
 from tests.targets.test_sim import cluster

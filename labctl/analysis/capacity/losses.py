@@ -5,11 +5,11 @@ from itertools import islice
 
 from msgspec import Struct
 
-from labctl.analysis.capacity.foreign import foreign
+from labctl.analysis.capacity.other_schedulers import foreign
 from labctl.analysis.run import Run
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
-from labctl.cluster.journal import Journal
+from labctl.cluster.undo_log import Journal
 from labctl.common.errors import InputError, suggestion
 from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster

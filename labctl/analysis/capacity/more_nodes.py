@@ -5,9 +5,9 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.analysis.capacity.foreign import foreign
-from labctl.analysis.replicas import daemons_of, node_like
+from labctl.analysis.capacity.other_schedulers import foreign
 from labctl.analysis.run import Run
+from labctl.analysis.to_objects import daemons_of, node_like
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import Files
 from labctl.common.errors import InputError, NotModelled, suggestion

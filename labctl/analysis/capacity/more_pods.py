@@ -9,9 +9,9 @@ from msgspec import Struct
 from labctl.analysis.explain.answers import Limit
 from labctl.analysis.explain.explainer import limits
 from labctl.analysis.names import find, means
-from labctl.analysis.replicas import pod_object
 from labctl.analysis.run import Run
-from labctl.cluster import workloads
+from labctl.analysis.to_objects import pod_object
+from labctl.cluster import workload_status
 from labctl.cluster.api.owners import Owners, Ref
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base, deployment
@@ -82,11 +82,11 @@ class _Replicas:
 
     @property
     def refusal(self) -> Exception | None:
-        refs = (each.ref for each in workloads.groups(self._store, self._ref))
+        refs = (each.ref for each in workload_status.groups(self._store, self._ref))
         return next(filter(None, map(self._store.failures.get, refs)), None)
 
     def pods(self) -> list[Pod]:
-        return [pod for each in workloads.groups(self._store, self._ref) for pod in each.active.values()]
+        return [pod for each in workload_status.groups(self._store, self._ref) for pod in each.active.values()]
 
     def wanted(self) -> int:
         typed = self._store.cluster.get(*self._ref, Controller)
@@ -165,7 +165,7 @@ def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:
 def _subject(store: Store, name: str, files: Files) -> _Copies | _Replicas:
     """A workload or a pod of just that name, or else the one whose pods' names go on from it."""
     cluster, owners = store.cluster, store.owners
-    refs = {ref for ref in workloads.all_refs(store) if means(name, ref)}
+    refs = {ref for ref in workload_status.all_refs(store) if means(name, ref)}
     bare: dict[object, Pod] = {}
     for pod in map(cluster.pods.__getitem__, () if refs else find(cluster, name)):
         if pod.template.owner and (ref := owners.of_pod(pod.template).ref)[0] in CONTROLLERS:

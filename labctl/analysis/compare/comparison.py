@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Struct
 
 from labctl.analysis import parallel
-from labctl.analysis.compare import chance
-from labctl.analysis.compare.chance import Matrix
+from labctl.analysis.compare import permutation_test
+from labctl.analysis.compare.permutation_test import Matrix
 from labctl.analysis.run import Run, count_pending, lifted, movable
 from labctl.analysis.usage import NO_ZONE, Usage, usage
 from labctl.cluster.drain import is_workload
@@ -174,11 +174,11 @@ def compare(
     cluster = _to_place(given, [config for _, config in configs], progress, reschedule)
     seeds = range(seed, seed + (trials or _usual_trials(count_pending(cluster))))
     a, b = _run(cluster, [config for _, config in configs], seeds, progress)
-    views = [chance.closeness(np.vstack(pair)) for pair in zip(a.measures(), b.measures(), strict=True)]
-    p_value = chance.p_value([*views, chance.agreement(np.vstack([a.choices, b.choices]))])
+    views = [permutation_test.closeness(np.vstack(pair)) for pair in zip(a.measures(), b.measures(), strict=True)]
+    p_value = permutation_test.p_value([*views, permutation_test.agreement(np.vstack([a.choices, b.choices]))])
     identical = np.array_equal(a.choices, b.choices) and np.array_equal(a.evicted, b.evicted)
-    differ = p_value <= chance.LEVEL
-    verdict = differ if differ or identical or len(seeds) >= chance.FEWEST_TRIALS else None
+    differ = p_value <= permutation_test.LEVEL
+    verdict = differ if differ or identical or len(seeds) >= permutation_test.FEWEST_TRIALS else None
     names = [name for name, _ in configs] if len({"now", "before", configs[0][0], configs[1][0]}) == 4 else ["A", "B"]
     sides = [a.side(names[0]), b.side(names[1])]
     moved = count_pending(cluster) > count_pending(given)

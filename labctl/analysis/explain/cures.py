@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from labctl.analysis.explain.answers import Cure
 from labctl.analysis.explain.fixes import Fix, Fixer
-from labctl.analysis.replicas import STATE_TAINTS, daemons_of, node_like, node_object, pod_object
+from labctl.analysis.to_objects import STATE_TAINTS, daemons_of, node_like, node_object, pod_object
 from labctl.common.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config

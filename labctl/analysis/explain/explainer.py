@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import asdict, replace
 
 from labctl.analysis.explain.answers import Answer, Answers, Cure, Limit
-from labctl.analysis.explain.idle import IdleSettings
+from labctl.analysis.explain.ineffective_settings import IdleSettings
 from labctl.analysis.names import find, means
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from labctl.analysis.replicas import STATE_TAINTS
+from labctl.analysis.to_objects import STATE_TAINTS
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity
 from labctl.kube.objects.fields import convert, plain

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from labctl.analysis.inputs.files import File
-from labctl.analysis.inputs.header import Header
+from labctl.analysis.inputs.snapshot_file import Header
 from labctl.common.errors import InputError
 from labctl.common.progress import Progress
 from labctl.kube.objects.types import Loose

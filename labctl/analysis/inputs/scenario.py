@@ -7,13 +7,13 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.analysis.inputs import files, header, passed
+from labctl.analysis.inputs import files, ignored_kinds, snapshot_file
 from labctl.analysis.inputs.configs import unwrapped
-from labctl.analysis.inputs.gaps import Census
-from labctl.analysis.inputs.refused import Refused
+from labctl.analysis.inputs.missing_kinds import Census
 from labctl.analysis.inputs.release import release_of
+from labctl.analysis.inputs.validation_warnings import Refused
 from labctl.cluster.api.owners import Ref
-from labctl.cluster.files.edits import Edit
+from labctl.cluster.files.edited_workloads import Edit
 from labctl.cluster.files.read import Files, read_files
 from labctl.common.errors import InputError, NotModelled, suggestion
 from labctl.common.progress import Progress
@@ -58,7 +58,7 @@ def read(
         unjudged: dict[str, str] = {}
         unread, refused = Counter[str](), Refused()
         sources = [
-            (file.source, refused.among(census.of(passed.noting(file, progress, unjudged, unread)), file.source))
+            (file.source, refused.among(census.of(ignored_kinds.noting(file, progress, unjudged, unread)), file.source))
             for file in given
         ]
         try:
@@ -71,7 +71,7 @@ def read(
     if taken and taken.config is None and None in config_files:
         progress.note("The snapshot has no scheduler config, so the release's default stands in. See --config.")
     _note_unknown(found.cluster, progress)
-    passed.note_unread(unread, progress)
+    ignored_kinds.note_unread(unread, progress)
     refused.warn(progress)
     unjudged |= refused.why
     doubts = _note_edits(found.edited, progress)
@@ -91,12 +91,12 @@ def read(
     return replace(found, unjudged=unjudged, doubts=doubts), configs
 
 
-def _header(given: Iterable[files.File]) -> header.Header | None:
+def _header(given: Iterable[files.File]) -> snapshot_file.Header | None:
     found = [
-        (file.source, header.parse(document[header.KEY], file.source))
+        (file.source, snapshot_file.parse(document[snapshot_file.KEY], file.source))
         for file in given
         for document in file.documents
-        if isinstance(document, dict) and header.KEY in document and "items" in document
+        if isinstance(document, dict) and snapshot_file.KEY in document and "items" in document
     ]
     for source, other in found[1:]:
         if other != found[0][1]:
@@ -130,7 +130,7 @@ def _note_unknown(cluster: Cluster, progress: Progress) -> None:
         progress.note(f"Passed over {', '.join(sorted(cluster.passed_over))}.")
 
 
-def _own(taken: header.Header | None, binary: Binary, progress: Progress) -> tuple[str, Config]:
+def _own(taken: snapshot_file.Header | None, binary: Binary, progress: Progress) -> tuple[str, Config]:
     if taken is None or taken.config is None:
         return "default", loader.build(loader.EMPTY, binary, "the default config")
     source = "the snapshot's config"

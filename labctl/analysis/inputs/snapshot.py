@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from labctl.analysis.inputs import header
+from labctl.analysis.inputs import snapshot_file
 from labctl.common.errors import ApiError, LabError, TargetError
 from labctl.common.progress import Progress
 from labctl.kube import config as configs
@@ -78,7 +78,7 @@ def read_api(api: "RestApi", progress: Progress) -> Object:
         progress.note(caveat)
     for kind, why in unread.items():
         progress.note(f"warning: the snapshot has no {kind}: listing {KINDS[kind].plural} is {why}")
-    return header.saved_without_config(objects, version, unread)
+    return snapshot_file.saved_without_config(objects, version, unread)
 
 
 def _all_of(api: "RestApi", kind: str) -> list[Object]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from labctl.cluster import workloads
+from labctl.cluster import workload_status
 from labctl.cluster.api.store import MOST_PODS, Store, ref_of
 from labctl.cluster.engine import Engine
 from labctl.common.errors import ApiError
@@ -72,7 +72,7 @@ class _Trial:
         kind, key = ref = ref_of(job)
         pending = store.owners.pods_of(ref).unready.values()
         held = {pod.key: why for pod in pending if (why := self._scheduler.profiles.hold(pod.template, strict=True))}
-        why = workloads.status(store, ref, self._reasons | held).why
+        why = workload_status.status(store, ref, self._reasons | held).why
         store.put(amended(store.cluster.objects[kind][key], spec={"suspend": True}))
         self._engine.run()
         store.delete(ref)

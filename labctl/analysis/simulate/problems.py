@@ -7,7 +7,7 @@ from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import Files
-from labctl.cluster.workloads import Workload
+from labctl.cluster.workload_status import Workload
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.pods import Pod

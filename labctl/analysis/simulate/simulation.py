@@ -7,10 +7,10 @@ from msgspec import Struct
 from labctl.analysis.run import Change, Outcome, Run
 from labctl.analysis.simulate import cron_jobs, problems
 from labctl.analysis.usage import Usage, usage
-from labctl.cluster import workloads
+from labctl.cluster import workload_status
 from labctl.cluster.api.store import Disruption, Reason
 from labctl.cluster.files.read import Files
-from labctl.cluster.workloads import Workload
+from labctl.cluster.workload_status import Workload
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.config import Config
 
@@ -49,13 +49,13 @@ def simulate(
 ) -> Simulation:
     run = Run(files, config, seed)
     store = run.engine.store
-    before = {ref: workloads.status(store, ref, {}) for ref in workloads.all_refs(store)}
+    before = {ref: workload_status.status(store, ref, {}) for ref in workload_status.all_refs(store)}
     pods = run.to_rest(change, progress).outcomes()
     unmodelled = run.not_modelled()
     reasons = {key: each.message for key, each in pods.items() if each.message} | run.engine.drain.refused()
     reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}
-    refs = dict.fromkeys((*workloads.all_refs(store), *(ref for ref in before if store.owners.top(ref) == ref)))
-    after = {ref: workloads.status(store, ref, reasons) for ref in refs}
+    refs = dict.fromkeys((*workload_status.all_refs(store), *(ref for ref in before if store.owners.top(ref) == ref)))
+    after = {ref: workload_status.status(store, ref, reasons) for ref in refs}
     found = problems.of_workloads(files, before, after) | problems.of_pods(files, run.engine, reasons, unmodelled)
     found |= cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed)
     found |= problems.of_input(files, run.cluster, only_files=not any(change))

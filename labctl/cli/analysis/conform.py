@@ -6,13 +6,13 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from labctl.analysis.conform import cases as recordings
-from labctl.analysis.conform import run
-from labctl.analysis.conform.changes import cases as changes_cases
-from labctl.analysis.conform.changes import run as changes_run
 from labctl.cli.options import Binaries, Format, KubeVersion, Output
 from labctl.common import paths
 from labctl.common.errors import InputError
+from labctl.conform import cases as recordings
+from labctl.conform import run
+from labctl.conform.changes import cases as changes_cases
+from labctl.conform.changes import run as changes_run
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release

@@ -2,10 +2,10 @@
 
 import typer
 
-from labctl.analysis.doctor import examine
-from labctl.cli import several
+from labctl.cli import multi_target
 from labctl.cli.options import Format, InventoryFile, KubeVersion, Output
 from labctl.common.progress import SILENT
+from labctl.doctor import examine
 from labctl.report.analysis.doctor import show
 from labctl.report.classroom import clusters
 from labctl.report.console import console
@@ -15,17 +15,17 @@ from labctl.targets.inventory import find
 
 
 def command(
-    on: several.Ons = None,
+    on: multi_target.Ons = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
     output: Output = Format.text,
 ) -> None:
     known = find(inventory)
-    first, *others = names = several.named(known, on)
+    first, *others = names = multi_target.named(known, on)
     if others:
-        each = several.side_by_side(names, lambda name: examine(known, name, kube_version, SILENT))
-        several.print_targets(each) if output is Format.json else clusters.show_doctor(console(), each)
-        several.end(each, [found.exit_code for found in each.values()])
+        each = multi_target.side_by_side(names, lambda name: examine(known, name, kube_version, SILENT))
+        multi_target.print_targets(each) if output is Format.json else clusters.show_doctor(console(), each)
+        multi_target.end(each, [found.exit_code for found in each.values()])
     found = examine(known, first, kube_version, TerminalProgress())
     if output is Format.json:
         print_json(found)

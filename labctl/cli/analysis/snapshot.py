@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.analysis.inputs import header
+from labctl.analysis.inputs import snapshot_file
 from labctl.analysis.inputs.snapshot import read_api, take
 from labctl.cli.options import InventoryFile, KubeVersion, On, opened
 from labctl.common.errors import InputError
@@ -52,7 +52,7 @@ def command(
     if context is None and kubeconfig is None:
         with opened(on, inventory, kube_version, progress, read_only=True) as target, progress.waiting("the objects"):
             taken = take(target)
-            name, document = target.name, header.saved(taken.objects, taken.config, target.version)
+            name, document = target.name, snapshot_file.saved(taken.objects, taken.config, target.version)
         for assumption in filter(None, [taken.release.caveat, *taken.config.assumptions]):
             progress.note(assumption)
     elif on or kube_version:
@@ -67,7 +67,7 @@ def command(
         with progress.waiting("the YAML to be written"):
             text = dump(document)
         stdout.for_document().write(text.encode())
-    kinds, version = Counter(obj["kind"] for obj in document["items"]), document[header.KEY]["kubeVersion"]
+    kinds, version = Counter(obj["kind"] for obj in document["items"]), document[snapshot_file.KEY]["kubeVersion"]
     progress.note(f"{name}, {version}: {counted(kinds['Node'], 'node')}, {counted(kinds['Pod'], 'pod')}")
 
 

@@ -20,7 +20,7 @@ from labctl.cli.options import (
     opened,
 )
 from labctl.common.errors import InputError
-from labctl.course.api.byhand import other_terminal
+from labctl.course.api.manual_commands import other_terminal
 from labctl.course.learning.questions import as_json
 from labctl.course.runner import learning
 from labctl.course.settings import Settings

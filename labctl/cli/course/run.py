@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from labctl.cli import several
+from labctl.cli import multi_target
 from labctl.cli.course.results import Junit, Verbose, conclude, show
 from labctl.cli.options import (
     Binaries,
@@ -40,7 +40,7 @@ def command(
     ids: ExerciseIds = None,
     all_: Annotated[bool, typer.Option("--all", help="Run every exercise.")] = False,
     mine: Annotated[bool, typer.Option("--mine", help="Run every exercise of your own.")] = False,
-    on: several.Ons = None,
+    on: multi_target.Ons = None,
     dry_run: Dry = False,
     keep: Annotated[bool, typer.Option("--keep", help="Over SSH, leave cordons, taints and big pods too.")] = False,
     teardown: Annotated[bool, typer.Option("--teardown", help="Tear each exercise down after it.")] = False,
@@ -60,7 +60,7 @@ def command(
     output: Output = Format.text,
 ) -> None:
     found, catalog = course_of(inventory)
-    first, *others = names = several.named(found, on)
+    first, *others = names = multi_target.named(found, on)
     if record_expected and (dry_run or first == "sim"):
         raise InputError("Expected outputs come from a real scheduler. Use --on local, without --dry-run.")
     if others and (step or record_expected):
@@ -85,8 +85,8 @@ def command(
 
     narrator = TerminalNarrator(console(stderr=output is Format.json), stepping=step)
     if others:
-        several.confirm(found, names, action, yes or dry_run)
-        each = several.side_by_side(names, lambda name: run_on(name, Narrator(), True))
+        multi_target.confirm(found, names, action, yes or dry_run)
+        each = multi_target.side_by_side(names, lambda name: run_on(name, Narrator(), True))
         runs = {name: _or_stopped(name, ran, exercises) for name, ran in each.items()}
         clusters.show_runs(narrator.out, {name: ran.conclusions for name, ran in runs.items()})
     else:

@@ -1,6 +1,6 @@
 """`labctl status`"""
 
-from labctl.cli import several
+from labctl.cli import multi_target
 from labctl.cli.options import (
     Format,
     InventoryFile,
@@ -19,7 +19,7 @@ from labctl.targets.inventory import find
 
 
 def command(
-    on: several.Ons = None,
+    on: multi_target.Ons = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
     output: Output = Format.text,
@@ -28,11 +28,11 @@ def command(
         with opened(name, inventory, kube_version, progress, read_only=True) as target:
             return read(target)
 
-    first, *others = names = several.named(find(inventory), on)
+    first, *others = names = multi_target.named(find(inventory), on)
     if others:
-        each = several.side_by_side(names, status_of)
-        several.print_targets(each) if output is Format.json else clusters.show_status(console(), each)
-        several.end(each)
+        each = multi_target.side_by_side(names, status_of)
+        multi_target.print_targets(each) if output is Format.json else clusters.show_status(console(), each)
+        multi_target.end(each)
     state = status_of(first, TerminalProgress())
     if output is Format.json:
         print_json(state)

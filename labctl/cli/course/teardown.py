@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli import several
+from labctl.cli import multi_target
 from labctl.cli.options import (
     ExerciseId,
     Format,
@@ -31,7 +31,7 @@ Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, a
 
 def command(
     exercise_id: ExerciseId = "",
-    on: several.Ons = None,
+    on: multi_target.Ons = None,
     restore: Annotated[bool, typer.Option("--restore", help="Also put the cluster back as labctl found it.")] = False,
     accept: Annotated[
         bool, typer.Option("--accept", help="With --restore, keep a manifest that someone else has changed.")
@@ -60,15 +60,15 @@ def command(
             return done
         return {"target": name, "tornDown": done.exercise, "files": done.restored, "dryRun": dry_run}
 
-    first, *others = names = several.named(found, on)
+    first, *others = names = multi_target.named(found, on)
     if others:
-        several.confirm(found, names, action, yes or dry_run)
-        each = several.side_by_side(names, lambda name: tear_down(name, Narrator(), True))
+        multi_target.confirm(found, names, action, yes or dry_run)
+        each = multi_target.side_by_side(names, lambda name: tear_down(name, Narrator(), True))
         if output is Format.json:
-            several.print_targets({name: as_json(name, done) for name, done in each.items()})
+            multi_target.print_targets({name: as_json(name, done) for name, done in each.items()})
         else:
             clusters.show_teardown(console(), each, restore=restore, dry_run=dry_run)
-        several.end(each)
+        multi_target.end(each)
     narrator = TerminalNarrator(console(stderr=output is Format.json))
     done = tear_down(first, narrator, yes)
     if output is Format.json:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from labctl.cluster.api.validation import forbidden, resource
+from labctl.cluster.api.validation.objects import forbidden, resource
 from labctl.common.errors import ApiError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources

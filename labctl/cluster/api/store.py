@@ -10,10 +10,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.cluster.api import validation
 from labctl.cluster.api.owners import Owners, Ref, controller_of
 from labctl.cluster.api.quota import Exceeded, Quotas
-from labctl.cluster.api.waiters import Waiters
+from labctl.cluster.api.quota_retry import Waiters
+from labctl.cluster.api.validation import objects as validation
 from labctl.cluster.clock import Clock, Work
 from labctl.common.errors import ApiError, InputError, NotModelled
 from labctl.kube import admission

@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from labctl.cluster.api import validation
 from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store, ref_of
+from labctl.cluster.api.validation import objects as validation
 from labctl.cluster.controllers import base
-from labctl.cluster.files import merge, templates
+from labctl.cluster.files import merge, template_diff
 from labctl.cluster.files.read import AppliedNode, Update
 from labctl.kube.objects.fields import FieldError, blame, describe, plain
 from labctl.kube.objects.kinds import Object, key
@@ -82,7 +82,7 @@ def _apply_pod(store: Store, given: Pod) -> None:
         init_containers=_with_images(new.spec.init_containers, was.spec.init_containers),
     )
     gated = bool(was.spec.scheduling_gates)
-    if not gated and not templates.made_from({"spec": plain(spec)}, was, store.cluster):
+    if not gated and not template_diff.made_from({"spec": plain(spec)}, was, store.cluster):
         raise validation.pod_is_immutable()
     labels = was.labels | new.labels
     template = replace(was, labels=labels) if old.node else replace(new, labels=labels, owner=was.owner)

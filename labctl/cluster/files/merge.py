@@ -6,7 +6,7 @@ import msgspec
 
 from labctl.cluster.api.store import Store, ref_of
 from labctl.cluster.controllers import base, deployment
-from labctl.cluster.files import dump, templates
+from labctl.cluster.files import infer_controllers, template_diff
 from labctl.kube.admission import drop_missing_features
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL
 from labctl.kube.objects.fields import convert, without_nulls
@@ -43,7 +43,7 @@ def _last_applied(stored: Object, written: Object) -> Object:
     if is_stored(written):
         return {}
     from_a_file = not (is_stored(stored) or base.INFERRED in base.annotations_of(stored))
-    return templates.last_applied(stored) or ({"spec": stored.get("spec")} if from_a_file else {})
+    return template_diff.last_applied(stored) or ({"spec": stored.get("spec")} if from_a_file else {})
 
 
 def _controller_spec(store: Store, stored: Object, last: Object, written: Object) -> Object:
@@ -84,14 +84,16 @@ def _template(store: Store, stored: Object, last: Any, written: Object) -> Objec
     if old and not inferred:
         ours, theirs = _as_stored(store, new), _as_stored(store, old)
         # A webhook that has added to the stored template's lists will do so again.
-        if templates.same(ours, theirs) or (written["spec"]["template"] == last and templates.contained(ours, theirs)):
+        if template_diff.same(ours, theirs) or (
+            written["spec"]["template"] == last and template_diff.contained(ours, theirs)
+        ):
             return old
     if ref[0] == "Deployment":
         return _earlier_revision(store, amended(without_nulls(written), spec={"template": new})) or new
     if ref[0] in ("StatefulSet", "DaemonSet"):
         outgoing = None if inferred or not old else base.revision_of(old)
         pods = (pod for pod in store.owners.pods_of(ref) if pod.template.labels.get(REVISION_LABEL, "") != outgoing)
-        if (revision := dump.revision_among(new, pods, store.cluster)) is not None:
+        if (revision := infer_controllers.revision_among(new, pods, store.cluster)) is not None:
             return base.with_labels(new, base.labels_of(new) | {REVISION_LABEL: revision})
     return new
 
@@ -110,10 +112,10 @@ def _earlier_revision(store: Store, given: Object) -> Object | None:
     for each in reversed(deployment.replica_sets(store, key(given))):
         old = each.obj["spec"].get("template")
         if base.INFERRED in base.annotations_of(each.obj):
-            if any(templates.made_from(new, pod.template, store.cluster) for pod in list(each.pods)[:1]):
+            if any(template_diff.made_from(new, pod.template, store.cluster) for pod in list(each.pods)[:1]):
                 pod_hash = each.obj["metadata"]["name"].removeprefix(f"{given['metadata']['name']}-")
                 store.put(deployment.replica_set_of(given, each.replicas, pod_hash))
                 return None
-        elif old and templates.same(ours, _as_stored(store, old)):
+        elif old and template_diff.same(ours, _as_stored(store, old)):
             return base.without_label(old, HASH_LABEL)
     return None

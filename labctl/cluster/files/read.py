@@ -9,11 +9,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.cluster.api import validation
 from labctl.cluster.api.owners import Ref, controller_of
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.store import MOST_PODS, ref_of
-from labctl.cluster.files import autoscalers, dump, edits, unseen
+from labctl.cluster.api.validation import objects as validation
+from labctl.cluster.files import autoscalers, edited_workloads, infer_controllers, quota_usage
 from labctl.cluster.files.autoscalers import Autoscaler
 from labctl.common.errors import ApiError
 from labctl.kube.admission import MissingClass, admit
@@ -58,7 +58,9 @@ class Files(Struct, frozen=True):
     stored_pending: set[str] = set()  # the pods that were Pending before anything was applied
     autoscalers: list[Autoscaler] = []  # those that are applied, or whose workload is
     cron_jobs: list[Object] = []  # those that are applied
-    edited: dict[Ref, edits.Edit] = {}  # stored workloads whose template differs from that of their up-to-date pods
+    edited: dict[
+        Ref, edited_workloads.Edit
+    ] = {}  # stored workloads whose template differs from that of their up-to-date pods
     unjudged: dict[str, str] = {}  # what was to be applied, but could not be read as a change, with the reason
     doubts: dict[str, str] = {}  # the same for what may have been edited, which counts where nothing else is changed
 
@@ -160,8 +162,8 @@ class _Reader:
         updates += [Update(source, node, False) for source, node in over_stored]
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending = self._admit_pods()
-        owners = dump.complete(cluster, applied)
-        found = edits.settle(cluster, owners, self._pod_reader.updated) if saved else {}
+        owners = infer_controllers.complete(cluster, applied)
+        found = edited_workloads.settle(cluster, owners, self._pod_reader.updated) if saved else {}
         edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}
         applied |= {ref: None for ref, edit in edited.items() if edit.certain}
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
@@ -235,7 +237,7 @@ class _Reader:
         if limited := {name.partition("/")[0] for name in quotas}:
             stored = (name for name, (draft, _, _) in self._pods.items() if draft.stored and draft.namespace in limited)
             pods = (self._pod(name, *self._pods[name]) for name in stored)
-            self._cluster.unseen_usage = unseen.usage(self._cluster, quotas, pods)
+            self._cluster.unseen_usage = quota_usage.usage(self._cluster, quotas, pods)
 
     def _admit_pods(self) -> set[str]:
         cluster, pods = self._cluster, self._pods

@@ -12,10 +12,10 @@ import msgspec
 
 from labctl.course.api.ask import Ask
 from labctl.course.api.calls.controlplane import ControlPlaneCalls
-from labctl.course.api.calls.disrupting import DisruptingCalls
+from labctl.course.api.calls.evictions import DisruptingCalls
 from labctl.course.api.calls.nodes import NodeCalls
 from labctl.course.api.calls.observing import ObservingCalls
-from labctl.course.api.calls.second import SecondSchedulerCalls
+from labctl.course.api.calls.second_scheduler import SecondSchedulerCalls
 from labctl.course.api.show import Show
 from labctl.course.source.reader import Reader
 

@@ -6,7 +6,7 @@ from labctl.course.api import workloads
 from labctl.course.settings import Skip
 from labctl.kube.objects.fields import without_nulls
 from labctl.kube.objects.kinds import Object, key
-from labctl.surgery.ours import is_ours
+from labctl.surgery.managed_labels import is_ours
 from labctl.targets.base import Api
 
 FLOOR = "labctl-floor"

@@ -14,8 +14,8 @@ from labctl.course.api.workloads import NAMESPACE
 from labctl.course.records.record import Placement, Prediction, SeenPod
 from labctl.kube.objects.kinds import Object, key
 from labctl.scheduler.cycle.sampling import FEWEST_NODES
+from labctl.surgery.managed_labels import is_ours
 from labctl.surgery.objects import NO_ACCOUNT
-from labctl.surgery.ours import is_ours
 from labctl.targets.base import Target, scheduler_log, wait
 
 TIMEOUT = 120

@@ -6,8 +6,8 @@ from typing import Any
 
 from labctl.course.api.nodes import CONTROL_PLANE_TAINTS, HOSTNAME, Node
 from labctl.kube.objects.kinds import KINDS, Object
-from labctl.surgery.ours import NAMESPACE as NAMESPACE
-from labctl.surgery.ours import PAUSE
+from labctl.surgery.managed_labels import NAMESPACE as NAMESPACE
+from labctl.surgery.managed_labels import PAUSE
 
 
 def container(name: str, *, cpu: int = 0, memory: int = 0, **fields: Any) -> Object:

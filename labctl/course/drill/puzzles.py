@@ -5,8 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from labctl.course.drill import screen
-from labctl.course.drill.dice import APPS, DISKS, GI, PORTS, TEAMS, Dice, other
 from labctl.course.drill.model import Model
+from labctl.course.drill.random_scenes import APPS, DISKS, GI, PORTS, TEAMS, Dice, other
 from labctl.course.drill.scene import DISK, PRIORITIES, TAINT, Pod, Scene, cpu_text, memory_text
 from labctl.course.learning.questions import Question
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from labctl.course.learning import typed
+from labctl.course.learning import parse_answer
 
 Kind = Literal["count", "cpu", "memory", "seconds", "yes or no", "name", "names", "choice"]
 Meaning = float | bool | str | frozenset[str]
@@ -33,15 +33,15 @@ class Question(Struct, omit_defaults=True):
         """What a line means, or None if it is no answer to this kind of question."""
         match self.kind:
             case "name":
-                return typed.name(line, self.choices or self.accepted, only=bool(self.choices))
+                return parse_answer.name(line, self.choices or self.accepted, only=bool(self.choices))
             case "names":
-                return typed.names(line, self.choices)
+                return parse_answer.names(line, self.choices)
             case "choice":
-                return typed.choice(line, self.lettered)
+                return parse_answer.choice(line, self.lettered)
             case "yes or no":
-                return typed.yes_or_no(line)
+                return parse_answer.yes_or_no(line)
             case _:
-                return typed.NUMBERS[self.kind](line)
+                return parse_answer.NUMBERS[self.kind](line)
 
     def accepts(self, line: str) -> bool:
         if (given := self.read(line)) is None or line in self.accepted:

@@ -8,7 +8,7 @@ from labctl.course.runner.steps import twin_of
 from labctl.kube.objects.kinds import key
 from labctl.surgery.journal.entries import HOME
 from labctl.targets.base import Target
-from labctl.targets.tap import Call, tapped
+from labctl.targets.intercept import Call, tapped
 
 
 class DryRun:

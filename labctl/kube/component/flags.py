@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from labctl.common.errors import InputError, suggestion
 from labctl.kube.encoding import gotext
+from labctl.kube.versions.ranges import ALWAYS, since, until
 from labctl.kube.versions.releases import Release
-from labctl.kube.versions.spans import ALWAYS, since, until
 
 # The config field behind each flag that has one. Where two flags share a field, the later row wins.
 FIELDS = {

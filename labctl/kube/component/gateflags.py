@@ -7,8 +7,8 @@ from labctl.common.errors import InputError, suggestion
 from labctl.kube.encoding import gotext
 from labctl.kube.versions import gates
 from labctl.kube.versions.gates import GATES, ON_BY_DEFAULT, Stage
+from labctl.kube.versions.ranges import OLDEST
 from labctl.kube.versions.releases import Release
-from labctl.kube.versions.spans import OLDEST
 
 OLDEST_EMULATED = 31
 EMULATION_REACH = 3

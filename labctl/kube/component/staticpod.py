@@ -13,7 +13,7 @@ from labctl.common.errors import InputError
 from labctl.kube.component import flags
 from labctl.kube.component.descriptor import COMPONENTS
 from labctl.kube.encoding import documents
-from labctl.kube.encoding.firstdoc import split_first
+from labctl.kube.encoding.first_document import split_first
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 

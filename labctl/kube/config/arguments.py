@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from labctl.kube.config.defaults import SHAPES, has_binding_timeout
-from labctl.kube.config.problems import Problems, invalid, label_name, label_value, one_of, unique, within
+from labctl.kube.config.field_errors import Problems, invalid, label_name, label_value, one_of, unique, within
 from labctl.kube.config.registry import Binary
 from labctl.kube.encoding import gotext
 from labctl.kube.objects.kinds import Object

@@ -12,11 +12,11 @@ from labctl.kube.config import advice, defaults, validation
 from labctl.kube.config.decoder import decode
 from labctl.kube.config.effective import Config
 from labctl.kube.config.expansion import expand
-from labctl.kube.config.problems import refuse
+from labctl.kube.config.field_errors import refuse
 from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
 from labctl.kube.config.schema import GROUP, KIND
 from labctl.kube.encoding import documents
-from labctl.kube.encoding.firstdoc import split_first
+from labctl.kube.encoding.first_document import split_first
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 

@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from labctl.kube.config.effective import Weighted
 from labctl.kube.versions.gates import Gate
+from labctl.kube.versions.ranges import ALWAYS, since, until
 from labctl.kube.versions.releases import Release
-from labctl.kube.versions.spans import ALWAYS, since, until
 
 Known = Mapping[str, Collection[str]]  # the points that each plugin extends
 NO_EXTRAS: Known = {}

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from labctl.kube.config.registry import PLACEMENT_POINTS, POINTS
-from labctl.kube.versions.spans import ALWAYS, since, until
+from labctl.kube.versions.ranges import ALWAYS, since, until
 
 GROUP = "kubescheduler.config.k8s.io"
 KIND = "KubeSchedulerConfiguration"

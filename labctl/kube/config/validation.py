@@ -6,7 +6,7 @@ import re
 from labctl.kube.config.arguments import VALIDATORS
 from labctl.kube.config.decoder import version_of
 from labctl.kube.config.defaults import enabled_anywhere, names
-from labctl.kube.config.problems import Problems, invalid, label_name, unique
+from labctl.kube.config.field_errors import Problems, invalid, label_name, unique
 from labctl.kube.config.registry import VOLUME_LIMITS, Binary
 from labctl.kube.config.schema import BIND_ADDRESSES, GROUP, args_type
 from labctl.kube.encoding import gotext

@@ -31,9 +31,9 @@ def load(data: bytes, source: str, *, unique_keys: bool = False, lazy: bool = Fa
             if len(data) > HANDWRITTEN and b"\n---" not in data:
                 raise InputError(f"{source}: {_with_line(str(error), data)}") from None
     if lazy:
-        from labctl.kube.encoding import shapes
+        from labctl.kube.encoding import yaml_cache
 
-        return shapes.load(data, source)
+        return yaml_cache.load(data, source)
     from labctl.kube.encoding import goyaml
 
     return goyaml.load(data, source, unique_keys=unique_keys)

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Callable
 from typing import Literal
 
-from labctl.kube.objects import spelling, validation
+from labctl.kube.objects import unknown_fields, validation
 from labctl.kube.objects.fields import FieldError, convert, without_nulls
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.selectors import LabelSelector, Selector, Strict, equal_to, flatten, matches
@@ -138,8 +138,8 @@ def check(obj: Object, may_be_newer: bool) -> None:
         validation.check_selector(controller.label_selector(), "spec.selector")
     may_be_newer |= bool(controller.metadata.uid)
     if not may_be_newer:
-        spelling.check(obj["spec"], spelling.CONTROLLER_SPEC, "spec")
-        spelling.check(obj["spec"].get("template") or {}, spelling.POD, "spec.template")
+        unknown_fields.check(obj["spec"], unknown_fields.CONTROLLER_SPEC, "spec")
+        unknown_fields.check(obj["spec"].get("template") or {}, unknown_fields.POD, "spec.template")
     if controller.spec.template is None:
         if controller.spec.selector is None:
             raise FieldError("spec", "missing required field template")
@@ -148,7 +148,7 @@ def check(obj: Object, may_be_newer: bool) -> None:
     try:
         validation.check_defaulted(validation.pod_spec(spec, path), False)
     except FieldError:  # the pods that it makes are set aside one by one
-        if not (may_be_newer and (spelling.in_pod_spec(spec, path) or validation.set_aside(without_nulls(spec)))):
+        if not (may_be_newer and (unknown_fields.in_pod_spec(spec, path) or validation.set_aside(without_nulls(spec)))):
             raise
     validation.check_labels(controller.labels, "spec.template.metadata.labels")
     for index, claim in enumerate(controller.spec.volume_claim_templates):

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from labctl.kube.versions.spans import ALWAYS, since
+from labctl.kube.versions.ranges import ALWAYS, since
 
 Object = dict[str, Any]
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta as Bounds
 from msgspec import Struct
 
-from labctl.kube.objects import spelling
+from labctl.kube.objects import unknown_fields
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.quantity import Quantity
@@ -54,7 +54,7 @@ class _Node(Tainted, frozen=True):
 def node_from(obj: Object) -> Node:
     given = convert(obj, _Node)
     if obj.get("spec"):
-        spelling.check(obj["spec"], spelling.NODE_SPEC, "spec")
+        unknown_fields.check(obj["spec"], unknown_fields.NODE_SPEC, "spec")
     status = given.status
     field, amounts = ("allocatable", status.allocatable) if status.allocatable else ("capacity", status.capacity)
     room = _room(field, tuple(amounts.items()))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from labctl.kube.objects import spelling
+from labctl.kube.objects import unknown_fields
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import LAST_APPLIED, Object
 from labctl.kube.objects.resources import Demand, Resize
@@ -105,16 +105,16 @@ class _Status(Loose, frozen=True):
         return "", ""
 
 
-def _outline(fields: spelling.Fields, **shapes: Any) -> Any:
+def _outline(fields: unknown_fields.Fields, **shapes: Any) -> Any:
     """A type that keeps just the fields that are read, unchecked, so that pods do not differ by any of the others."""
     return msgspec.defstruct(
         "Outline", [(name, shapes.get(name, Any), None) for name in sorted(fields.read)], omit_defaults=True
     )
 
 
-_Containers = list[_outline(spelling.CONTAINER)] | None  # type: ignore[misc,valid-type]
+_Containers = list[_outline(unknown_fields.CONTAINER)] | None  # type: ignore[misc,valid-type]
 _Spec = _outline(
-    spelling.POD_SPEC,
+    unknown_fields.POD_SPEC,
     containers=_Containers,
     initContainers=_Containers,
     nodeName=str | None,
@@ -133,7 +133,7 @@ class _ReadSpec(Struct, frozen=True, gc=False):
     node: str
     has_own_claims: bool
     has_pod_level: bool
-    unknown: tuple[spelling.Unknown, ...]
+    unknown: tuple[unknown_fields.Unknown, ...]
 
 
 class Draft(Struct, frozen=True, gc=False, cache_hash=True):
@@ -148,7 +148,7 @@ class Draft(Struct, frozen=True, gc=False, cache_hash=True):
     terminating: bool
     name: str
     uid: str
-    unknown: tuple[spelling.Unknown, ...] = ()
+    unknown: tuple[unknown_fields.Unknown, ...] = ()
 
 
 PodStatus = tuple[str, str, float, bool, bool, bytes, int]
@@ -174,8 +174,8 @@ class PodReader:
             return None
         namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
         if not (metadata.uid and spec.node):  # a running pod from a dump is spelt right, however new its cluster
-            spelling.check(obj, spelling.POD, "")
-            spelling.check(obj["metadata"], spelling.POD_METADATA, "metadata")
+            unknown_fields.check(obj, unknown_fields.POD, "")
+            unknown_fields.check(obj["metadata"], unknown_fields.POD_METADATA, "metadata")
         elif metadata.generation > 1:
             self.updated.add(f"{namespace}/{metadata.name}")
         reported = status.container_statuses or status.init_container_statuses or status.resources
@@ -207,7 +207,7 @@ def _read_spec(given: Any) -> _ReadSpec:
     node, spec.nodeName = spec.nodeName or "", None
     spec.volumes = _that_matter(spec.volumes) if spec.volumes else None
     has_own_claims = any(volume.get("ephemeral") for volume in spec.volumes) if spec.volumes else False
-    strange = spelling.in_pod_spec(given, "spec")
+    strange = unknown_fields.in_pod_spec(given, "spec")
     return _ReadSpec(given, msgspec.json.encode(spec), node, has_own_claims, bool(spec.resources), strange)
 
 

@@ -7,7 +7,7 @@ annotations, mount options and driver parameters, and new places for them come w
 from collections.abc import Callable
 from typing import Any
 
-from labctl.kube.objects import spelling
+from labctl.kube.objects import unknown_fields
 from labctl.kube.objects.kinds import Object
 
 Filter = Callable[[Any], Any]
@@ -47,7 +47,7 @@ def _only(whole: str, **parts: Filter) -> Filter:
     return keep
 
 
-def _naming_unknown(fields: spelling.Fields, whole: str, **parts: Filter) -> Filter:
+def _naming_unknown(fields: unknown_fields.Fields, whole: str, **parts: Filter) -> Filter:
     """As `_only`. But an unknown field may bear on scheduling, so its name stays, without its value."""
     known, only = fields.known, _only(whole, **parts)
 
@@ -86,9 +86,9 @@ _volume_source = _only(
 )
 _claim = _only("spec", metadata=_metadata)
 _pod_volume = _volume(ephemeral=_only("", volumeClaimTemplate=_claim))
-_container = _naming_unknown(spelling.CONTAINER, "name image resources ports restartPolicy restartPolicyRules")
+_container = _naming_unknown(unknown_fields.CONTAINER, "name image resources ports restartPolicy restartPolicyRules")
 _pod_spec = _naming_unknown(
-    spelling.POD_SPEC,
+    unknown_fields.POD_SPEC,
     "activeDeadlineSeconds affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority"
     " priorityClassName resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates"
     " terminationGracePeriodSeconds tolerations topologySpreadConstraints hostUsers schedulingGroup workloadRef",

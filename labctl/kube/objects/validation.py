@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from labctl.common.errors import InputError, suggestion
-from labctl.kube.objects import quantity, spelling, storage, unknown
+from labctl.kube.objects import quantity, storage, unknown_fields, unmodelled_fields
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.selectors import LABEL_NAME, Labels, LabelSelector, NodeSelectorTerm, Selector
@@ -20,7 +20,7 @@ _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
     """Decode and check a pod's spec."""
-    spelling.refuse_mistakes(spelling.in_pod_spec(raw, path))
+    unknown_fields.refuse_mistakes(unknown_fields.in_pod_spec(raw, path))
     spec = convert(raw, PodSpec, path)
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
@@ -58,10 +58,10 @@ def check_defaulted(spec: PodSpec, limit_ranges: bool) -> None:
 
 def set_aside(raw: Object, path: str = "spec") -> list[str]:
     """Remove from a pod's spec, in place, the fields and choices that `pod_spec` does not know, and say which."""
-    found, volumes = unknown.set_aside(raw, PodSpec, path), raw.get("volumes")
+    found, volumes = unmodelled_fields.set_aside(raw, PodSpec, path), raw.get("volumes")
     for index, volume in enumerate(volumes if isinstance(volumes, list) else ()):
         for name in sorted(volume.keys() - storage.VOLUME_FIELDS) if isinstance(volume, dict) else ():
-            found.append(unknown.field(f"{path}.volumes[{index}]", name))
+            found.append(unmodelled_fields.field(f"{path}.volumes[{index}]", name))
             del volume[name]
     return found
 

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from labctl.kube.versions.gate_table import ROWS
-from labctl.kube.versions.spans import OLDEST
+from labctl.kube.versions.ranges import OLDEST
 
 Stage = Literal["absent", "alpha", "beta-off", "beta", "stable", "stable-off", "locked", "locked-off"]
 ON_BY_DEFAULT: tuple[Stage, ...] = ("beta", "stable", "locked")

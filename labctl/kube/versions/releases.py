@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from labctl.common.errors import InputError
 from labctl.kube.versions import gates
 from labctl.kube.versions.gates import GATES, Gate, Moved
-from labctl.kube.versions.spans import OLDEST, since, until
+from labctl.kube.versions.ranges import OLDEST, since, until
 
 # By minor, the patch release whose binaries the model was proved against.
 _PROVED = {25: 3, 29: 4, 30: 3, 31: 4, 32: 3, 33: 4, 34: 3, 35: 6, 36: 3}

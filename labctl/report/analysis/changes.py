@@ -2,9 +2,9 @@
 
 from rich.console import Console
 
-from labctl.analysis.conform.changes.cases import Counts
-from labctl.analysis.conform.changes.judge import Verdict
-from labctl.analysis.conform.changes.run import Disagreement, Result
+from labctl.conform.changes.cases import Counts
+from labctl.conform.changes.judge import Verdict
+from labctl.conform.changes.run import Disagreement, Result
 from labctl.report.analysis.conform import Miss, show_counts, show_misses
 
 MEANINGS = {

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from rich.console import Console
 
-from labctl.analysis.compare.chance import FEWEST_TRIALS
 from labctl.analysis.compare.comparison import Comparison, Side, Spread
+from labctl.analysis.compare.permutation_test import FEWEST_TRIALS
 from labctl.report.analysis import usage
 from labctl.report.bars import ROWS, bars, histogram
 from labctl.report.console import table

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 
 from rich.console import Console
 
-from labctl.analysis.conform.judge import Outcome
-from labctl.analysis.conform.run import Result
+from labctl.conform.judge import Outcome
+from labctl.conform.run import Result
 from labctl.report.console import table
 
 K = TypeVar("K", bound=str)

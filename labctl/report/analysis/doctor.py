@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from labctl.analysis.doctor.findings import Diagnosis, Finding
+from labctl.doctor.findings import Diagnosis, Finding
 
 _MARKS = {"pass": Text("ok", "green"), "warn": Text("warn", "yellow"), "fail": Text("FAIL", "bold red")}
 

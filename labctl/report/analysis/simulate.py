@@ -5,7 +5,7 @@ import re
 from rich.console import Console
 
 from labctl.analysis.simulate.simulation import Simulation
-from labctl.cluster.workloads import Workload
+from labctl.cluster.workload_status import Workload
 from labctl.report.analysis import usage
 from labctl.report.analysis.explain import show_pending, show_reasons
 from labctl.report.bars import ROWS, histogram

@@ -14,9 +14,9 @@ from labctl.report.console import indented, table
 from labctl.report.wording import counted
 
 if TYPE_CHECKING:
-    from labctl.analysis.doctor.findings import Diagnosis
     from labctl.course.runner.conclusion import Conclusion
     from labctl.course.runner.steps import TornDown
+    from labctl.doctor.findings import Diagnosis
     from labctl.surgery.status import ClusterStatus
 
 T = TypeVar("T")

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Template
+from labctl.scheduler.cache.running_totals import Tally, requested
 from labctl.scheduler.cache.table import Ints, Mask, Table
-from labctl.scheduler.cache.tally import Tally, requested
 
 Cell = TypeVar("Cell", bound=np.generic)
 

@@ -9,7 +9,7 @@ import numpy as np
 from labctl.kube.objects.pods import Template
 from labctl.scheduler.cache.table import Table
 from labctl.scheduler.cache.view import OneMore, Sieve
-from labctl.scheduler.cycle.lineup import Names, Stages, Weights
+from labctl.scheduler.cycle.enabled_plugins import Names, Stages, Weights
 from labctl.scheduler.framework.interface import Ints, Mask, View
 
 FEW_CHANGES = 16

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from labctl.kube.objects.pods import Pod, Template
 from labctl.scheduler.cache.table import Recent
 from labctl.scheduler.cycle.cached_results import CachedResults
-from labctl.scheduler.cycle.lineup import Lineup
+from labctl.scheduler.cycle.enabled_plugins import Lineup
 from labctl.scheduler.cycle.profile import Profile
 from labctl.scheduler.cycle.sampling import nodes_to_find
 from labctl.scheduler.framework.interface import Code, Handle, Rejected, Status, Unreserve, View, Wait

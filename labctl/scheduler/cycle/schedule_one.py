@@ -10,7 +10,7 @@ from labctl.kube.objects.pods import Pod
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.view import Sieve
 from labctl.scheduler.cycle.cached_results import refusing, summed, window
-from labctl.scheduler.cycle.lineup import Names
+from labctl.scheduler.cycle.enabled_plugins import Names
 from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.framework.interface import (
     SKIP,

@@ -11,8 +11,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from labctl.kube.objects.pods import Pod, Template
+from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.table import Mask
-from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import View
 
 MOST_OBJECTS = 10  # in one cause, since each of thousands of nodes can have it

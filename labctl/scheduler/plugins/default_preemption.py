@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labctl.scheduler.cache.coverage import BUDGET, Coverage
-from labctl.scheduler.cache.ranking import NO_POD, Ranking
-from labctl.scheduler.cache.tally import Tally
+from labctl.scheduler.cache.pdb_index import BUDGET, Coverage
+from labctl.scheduler.cache.running_totals import Tally
+from labctl.scheduler.cache.victim_order import NO_POD, Ranking
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.interface import (
     Failure,

@@ -9,7 +9,7 @@ from labctl.common.errors import NotModelled
 from labctl.kube.admission import NAMESPACE_LABEL
 from labctl.kube.objects.pods import Role, Term
 from labctl.kube.objects.selectors import anchors, matches, without_exclusions, written
-from labctl.scheduler.cache.tally import Sum, Tally
+from labctl.scheduler.cache.running_totals import Sum, Tally
 from labctl.scheduler.framework.causes import (
     Cause,
     Causes,

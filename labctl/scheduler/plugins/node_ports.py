@@ -1,8 +1,8 @@
 """Refuses nodes on which a host port that the pod wants is taken."""
 
 from labctl.kube.objects.types import Port
+from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.table import Table
-from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, references
 from labctl.scheduler.framework.interface import (

@@ -9,8 +9,8 @@ import numpy as np
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.quantity import written
 from labctl.kube.objects.resources import Totals, in_milli, in_units
+from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.table import Table
-from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import squeezed
 from labctl.scheduler.framework.causes import Cause, Causes, alike, named, references
 from labctl.scheduler.framework.interface import (

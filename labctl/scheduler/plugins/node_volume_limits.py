@@ -7,8 +7,8 @@ import numpy as np
 
 from labctl.common.errors import NotModelled
 from labctl.kube import migration
+from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.table import Change, Table
-from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, alike
 from labctl.scheduler.framework.interface import (

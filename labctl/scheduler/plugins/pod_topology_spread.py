@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.selectors import Selector, anchors, equal_to, flatten, matches, written
 from labctl.kube.objects.types import HOSTNAME, ZONE, PodSpec, SpreadConstraint
+from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.table import Label, Table
-from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.framework.causes import Cause, Causes, alike, having, listed
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,

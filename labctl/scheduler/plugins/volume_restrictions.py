@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from labctl.kube.objects.storage import PodVolume
+from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.table import Change
-from labctl.scheduler.cache.tally import Tally
 from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, references
 from labctl.scheduler.framework.interface import (
     SKIP,

@@ -15,7 +15,7 @@ from ruamel.yaml.error import YAMLError
 
 from labctl.common.errors import InputError
 from labctl.kube.encoding import documents
-from labctl.kube.encoding.firstdoc import split_first
+from labctl.kube.encoding.first_document import split_first
 from labctl.kube.objects.kinds import Object
 from labctl.surgery.editing.layout import Member, Span, layout
 

@@ -13,8 +13,8 @@ from labctl.kube.component.staticpod import StaticPod, read_static_pod
 from labctl.kube.config import Config, loader
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.ranges import OLDEST
 from labctl.kube.versions.releases import Release, nearest
-from labctl.kube.versions.spans import OLDEST
 from labctl.surgery.editing import fields, kubeadm, moves, podedit, settings
 from labctl.surgery.editing.change import Change, FileEdit, Move, Plan
 from labctl.surgery.editing.editable import KOPS_FOLDER, Place, config_place, editable

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from labctl.common.errors import InputError, TargetError
-from labctl.surgery.journal import salvage
+from labctl.surgery.journal import rebuild
 from labctl.surgery.journal.entries import (
     ARCHIVE,
     BACKUPS,
@@ -55,7 +55,7 @@ class Store:
         if self._journal is None:
             self._journal = self._read(SPARE, "Move it away, and labctl goes on from the backups.")
         if self._journal is None:
-            self._journal = Journal(ledgers=salvage.ledgers(self.host))
+            self._journal = Journal(ledgers=rebuild.ledgers(self.host))
         return self._journal
 
     def _read(self, path: str, cure: str) -> Journal | None:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from labctl.common.errors import InputError
 from labctl.surgery.journal.entries import Drift, Files, Ledger, Revision
 from labctl.surgery.journal.store import Store
-from labctl.surgery.rollout import byhand, survey
+from labctl.surgery.rollout import manual_recovery, survey
 from labctl.targets.base import Target
 
 
@@ -79,11 +79,11 @@ def refusal(target: Target, store: Store, ledger: Ledger, changes: Sequence[Drif
             [
                 f"Someone else changed {paths} on {store.host.name} after the backup of {ledger.taken}. "
                 "Nothing was restored, since that would undo their change:",
-                *(byhand.difference(store, change.path, change.ours, change.theirs) for change in changes),
+                *(manual_recovery.difference(store, change.path, change.ours, change.theirs) for change in changes),
                 "To keep their change, and take it as the baseline:",
                 f"    labctl scheduler restore --on {target.name} --accept",
                 "To discard it, run this on that host, and then restore again:",
-                byhand.commands(
+                manual_recovery.commands(
                     {change.path: ledger.baseline.files[change.path] for change in changes}, ledger.manifest
                 ),
             ]

@@ -10,7 +10,7 @@ from labctl.common.progress import Progress
 from labctl.surgery.journal.entries import Files, Pending
 from labctl.surgery.journal.lock import Lock, LockError
 from labctl.surgery.journal.store import Store
-from labctl.surgery.rollout import byhand
+from labctl.surgery.rollout import manual_recovery
 from labctl.surgery.rollout.proof import Proof, Running, Unproved
 from labctl.surgery.rollout.steps import Step, goal
 from labctl.targets.base import Target
@@ -145,7 +145,7 @@ class Roller:
                 f"The files are back. Look at the kubelet, and at /var/log/pods/kube-system_{change.component}-*/.\n"
                 "To put the files back once more by hand, on that host:"
             )
-        commands = byhand.commands(change.before.files, change.manifest)
+        commands = manual_recovery.commands(change.before.files, change.manifest)
         return f"The rollback failed on {store.host.name}: {error}\n{advice}\n{commands}"
 
 
@@ -163,14 +163,14 @@ def _may_have_loaded_half(store: Store, change: Pending, now: Files) -> bool:
 def _insisting(step: Step) -> str:
     if step.change.ledger:
         return ""
-    commands = byhand.commands(step.change.after, step.change.manifest)
+    commands = manual_recovery.commands(step.change.after, step.change.manifest)
     return (
         f"\nTo have the original files all the same, run this on {step.store.host.name}, and restore again:\n{commands}"
     )
 
 
 def _switch(store: Store, manifest: str, now: Files, wanted: Files, proof: Proof | None) -> Running | None:
-    for path in byhand.in_order(wanted, manifest):
+    for path in manual_recovery.in_order(wanted, manifest):
         if wanted[path] and wanted[path] != now[path]:
             store.put(path, wanted[path])
     running = proof.complete() if proof else None

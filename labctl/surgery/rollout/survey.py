@@ -15,7 +15,7 @@ from labctl.surgery.editing.plan import plan_flags, plan_scheduler
 from labctl.surgery.journal.entries import Files, Version
 from labctl.surgery.journal.store import Store
 from labctl.surgery.rollout import proof
-from labctl.targets import nodes
+from labctl.targets import fake_nodes
 from labctl.targets.base import Target
 
 
@@ -28,8 +28,8 @@ def require_every_host(target: Target) -> None:
     """A change of only some control planes would be proved, and yet hold only while one of those leads."""
     others = {}
     with suppress(TargetError):  # A change may be the cure for an API that is down.
-        others = {} if target.disposable else nodes.unlisted(target.api, target.hosts)
-    if ready := [name for name, node in others.items() if nodes.condition(node, "Ready").get("status") == "True"]:
+        others = {} if target.disposable else fake_nodes.unlisted(target.api, target.hosts)
+    if ready := [name for name, node in others.items() if fake_nodes.condition(node, "Ready").get("status") == "True"]:
         raise InputError(
             f"The inventory leaves out {', '.join(ready)}, which would go on with the old settings.\n"
             "List every control plane under controlPlane."

@@ -9,12 +9,12 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from labctl.cluster.api import validation
+from labctl.cluster.api.validation import objects as validation
 from labctl.common import paths
 from labctl.common.errors import InputError, suggestion
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
-from labctl.targets.nodes import CONTROL_PLANE
+from labctl.targets.fake_nodes import CONTROL_PLANE
 
 MAX_NODES = 20_000
 

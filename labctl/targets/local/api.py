@@ -12,7 +12,7 @@ from functools import cache
 
 from labctl.common.errors import ApiError, TargetError
 from labctl.kube.objects.kinds import Object
-from labctl.targets import nodes
+from labctl.targets import fake_nodes
 from labctl.targets.rest import RealClock, RestApi
 
 
@@ -49,12 +49,14 @@ class TendingApi(RestApi):
                 if lingers(pod):
                     return
                 self.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
-            elif nodes.awaits_kubelet(pod) and (exists or self._exists)(pod["spec"]["nodeName"]):
+            elif fake_nodes.awaits_kubelet(pod) and (exists or self._exists)(pod["spec"]["nodeName"]):
                 same = {"resourceVersion": metadata["resourceVersion"]}
-                self.request("PATCH", f"{path}/status", {"metadata": same, "status": nodes.started(pod, time.time())})
+                self.request(
+                    "PATCH", f"{path}/status", {"metadata": same, "status": fake_nodes.started(pod, time.time())}
+                )
 
     def follow_cordon(self, obj: Object) -> Object:
-        if obj["kind"] == "Node" and (taints := nodes.cordon_taints(obj, time.time())) is not None:
+        if obj["kind"] == "Node" and (taints := fake_nodes.cordon_taints(obj, time.time())) is not None:
             same = {"resourceVersion": obj["metadata"]["resourceVersion"]}
             with suppress(ApiError):  # likewise
                 super().patch("Node", obj["metadata"]["name"], None, {"metadata": same, "spec": {"taints": taints}})

@@ -16,8 +16,8 @@ from labctl.kube.versions import releases
 from labctl.kube.versions.releases import Release
 from labctl.targets.fakes import manifests, stored
 from labctl.targets.local import binaries, kubelet
+from labctl.targets.local.control_plane import CONTROLLERS, ETCD, NAMES, ControlPlane
 from labctl.targets.local.files import FolderFiles
-from labctl.targets.local.plane import CONTROLLERS, ETCD, NAMES, ControlPlane
 
 PATIENCE = 30
 

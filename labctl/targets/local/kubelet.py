@@ -23,8 +23,8 @@ from labctl.kube.versions import releases
 from labctl.targets.base import Component
 from labctl.targets.fakes import stored
 from labctl.targets.fakes.kubelet import KubeletHost
+from labctl.targets.local.control_plane import ETCD, ControlPlane
 from labctl.targets.local.files import FolderFiles
-from labctl.targets.local.plane import ETCD, ControlPlane
 from labctl.targets.local.processes import Process, spawn
 from labctl.targets.local.runtime import LocalRuntime
 from labctl.targets.staticpods import static_pods

@@ -22,7 +22,7 @@ from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Component
 from labctl.targets.fakes import stored
 from labctl.targets.fakes.kubelet import Files
-from labctl.targets.local.plane import CONTROLLERS, ControlPlane
+from labctl.targets.local.control_plane import CONTROLLERS, ControlPlane
 
 VERSION = 1
 HERE = "/proc/self/cwd"  # the plane's folder, by a name that is safe in any flag and easy to take out of a log

@@ -8,10 +8,10 @@ from labctl.common.errors import TargetError
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import DEFAULT
+from labctl.targets.fake_nodes import replace_all
 from labctl.targets.local.api import TendingApi, TendingClock
 from labctl.targets.local.cluster import LocalCluster
-from labctl.targets.local.plane import ETCD
-from labctl.targets.nodes import replace_all
+from labctl.targets.local.control_plane import ETCD
 from labctl.targets.rest import RealClock, RestApi
 
 WATCH_LAG = 0.2  # the scheduler hears of nodes and of pods through separate watches

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from labctl.cluster.clock import Clock
-from labctl.targets.nodes import timestamp
+from labctl.targets.fake_nodes import timestamp
 
 
 class VirtualClock:

@@ -8,8 +8,8 @@ import msgspec
 from labctl.common import paths
 from labctl.common.errors import TargetError
 from labctl.kube.versions.releases import Release
+from labctl.targets.fake_nodes import timestamp
 from labctl.targets.fakes import stored
-from labctl.targets.nodes import timestamp
 from labctl.targets.sim.target import VERSION, SimState, SimTarget
 
 PATIENCE = 10

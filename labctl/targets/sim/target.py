@@ -13,9 +13,9 @@ from labctl.kube.config.registry import Known
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions.releases import DEFAULT, Release
 from labctl.targets.base import Host
+from labctl.targets.fake_nodes import CONTROL_PLANE, replace_all
 from labctl.targets.fakes import manifests
 from labctl.targets.fakes.kubelet import KubeletHost
-from labctl.targets.nodes import CONTROL_PLANE, replace_all
 from labctl.targets.sim import apiflags
 from labctl.targets.sim.apiserver.api import SimApi
 from labctl.targets.sim.apiserver.controllers import Controllers

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from labctl.cluster.api.owners import controller_of
-from labctl.cluster.files import dump
+from labctl.cluster.files import infer_controllers
 from labctl.common.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.component import startup
@@ -40,7 +40,7 @@ def _completed(objects: list[Object], release: Release) -> list[Object]:
     """With what the engine must know of real controllers, so as not to roll their pods."""
     owned = [obj for obj in objects if obj["kind"] in CONTROLLERS or (obj["kind"] == "Pod" and controller_of(obj))]
     cluster = Cluster.of(owned, release)
-    dump.complete(cluster)
+    infer_controllers.complete(cluster)
     others = [obj for obj in objects if obj["kind"] not in CONTROLLERS]
     return others + [_as_stored(obj) for found in cluster.objects.values() for obj in found.values()]
 

@@ -10,9 +10,9 @@ from labctl.common.errors import InputError, LabError, TargetError
 from labctl.common.progress import Progress
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
+from labctl.targets.fake_nodes import unlisted
 from labctl.targets.inventory import Inventory
 from labctl.targets.kubeconfig import context as kubeconfig
-from labctl.targets.nodes import unlisted
 from labctl.targets.rest import RealClock, RestApi, Untrusted
 from labctl.targets.ssh import identity, route
 from labctl.targets.ssh.host import SshHost

@@ -4,11 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 import labctl
-from labctl.analysis.conform import generate
-from labctl.analysis.conform.changes.cases import Change
-from labctl.analysis.conform.changes.real import real_cluster
-from labctl.analysis.conform.real import real_scheduler
 from labctl.common.progress import SILENT
+from labctl.conform import generate
+from labctl.conform.changes.cases import Change
+from labctl.conform.changes.real import real_cluster
+from labctl.conform.real import real_scheduler
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.versions.releases import named
 from tests.analysis.capacity.test_capacity import CLASS, DATABASE, NODES, thing, workload

@@ -4,9 +4,9 @@ import copy
 
 from msgspec.structs import replace
 
-from labctl.analysis.conform import generate
-from labctl.analysis.conform.judge import snapshot_of
 from labctl.analysis.explain.explainer import Explainer
+from labctl.conform import generate
+from labctl.conform.judge import snapshot_of
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import key
 

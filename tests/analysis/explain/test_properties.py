@@ -3,8 +3,8 @@ from itertools import islice
 
 import pytest
 
-from labctl.analysis.conform.real import real_scheduler
 from labctl.common.progress import SILENT
+from labctl.conform.real import real_scheduler
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import RELEASES, named
 from tests.analysis.explain.cured import SMALL, answers, applied, explained

@@ -7,9 +7,9 @@ from itertools import islice, product
 
 import pytest
 
-from labctl.analysis.conform.cases import Case
-from labctl.analysis.conform.real import real_scheduler
 from labctl.common.progress import SILENT
+from labctl.conform.cases import Case
+from labctl.conform.real import real_scheduler
 from labctl.course.drill import coach
 from labctl.course.drill.model import Model
 from labctl.course.drill.puzzles import KINDS, LEVELS, puzzle

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from labctl.analysis.doctor import examine
 from labctl.common.progress import SILENT
+from labctl.doctor import examine
 from labctl.kube.versions.releases import DEFAULT
 from labctl.targets import inventory
 from labctl.targets.base import MANIFESTS

@@ -5,7 +5,7 @@ import pytest
 from labctl.common.errors import ApiError
 from labctl.kube.objects.kinds import KINDS
 from labctl.kube.versions.releases import named
-from labctl.targets.local.plane import ControlPlane
+from labctl.targets.local.control_plane import ControlPlane
 
 pytestmark = pytest.mark.binaries
 

@@ -11,7 +11,7 @@ from labctl.course.narrator import Narrator
 from labctl.course.records.record import Record
 from labctl.course.settings import Settings, Skip
 from labctl.targets.base import Target, wait
-from labctl.targets.tap import untapped
+from labctl.targets.intercept import untapped
 
 if TYPE_CHECKING:
     from labctl.surgery.session import Session

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from labctl.course.api import byhand, bystanders
+from labctl.course.api import manual_commands, user_pods
 from labctl.course.api.calls.base import Calls
 from labctl.course.records.record import MovedFlag, Restart
 from labctl.course.settings import Skip
@@ -34,7 +34,7 @@ class ControlPlaneCalls(Calls):
         from labctl.surgery.editing.change import Change
 
         if profiles:
-            asked = bystanders.scheduler_names(self._target.api.list("Pod"))
+            asked = user_pods.scheduler_names(self._target.api.list("Pod"))
             for name in asked.keys() & {profile["schedulerName"] for profile in profiles}:
                 raise Skip(f"its profile {name} would decide where {asked[name]} goes")
         flags = {**(flags or {})}
@@ -60,7 +60,7 @@ class ControlPlaneCalls(Calls):
     def free_name(self, name: str) -> str:
         """For a new profile: `name`, or one like it if a profile or someone's pod has that."""
         now = self.model.snapshot()
-        used = {profile.scheduler_name for profile in now.config.profiles} | bystanders.scheduler_names(
+        used = {profile.scheduler_name for profile in now.config.profiles} | user_pods.scheduler_names(
             now.objects
         ).keys()
         return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(used) + 2))) if each not in used)
@@ -69,7 +69,7 @@ class ControlPlaneCalls(Calls):
         from labctl.surgery.editing.change import Change
 
         if gate == "PodTopologyLabelsAdmission":
-            bystanders.keep_own_zones(self._target)
+            user_pods.keep_own_zones(self._target)
         change = Change(flags={"feature-gates": f"{gate}=true"})
         self._announce_edit(APISERVER, change, [], None)
         self._session.apiserver(change.flags)
@@ -93,7 +93,7 @@ class ControlPlaneCalls(Calls):
         else:
             told = [*told, *(f"--{name}={value}" for name, value in change.flags.items())]
             text = f"Give {'the scheduler' if component == SCHEDULER else component} {', '.join(told)}"
-            self._narrator.step(text, lambda: byhand.edit(self._target, component, change))
+            self._narrator.step(text, lambda: manual_commands.edit(self._target, component, change))
 
     def _moved_flags(self) -> list[MovedFlag]:
         """Of the manifest as labctl first found it, so that a second run has the same table as the first."""

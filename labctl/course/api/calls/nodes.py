@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from labctl.course.api import byhand, bystanders, nodes
+from labctl.course.api import manual_commands, nodes, user_pods
 from labctl.course.api.calls.base import Calls
 from labctl.course.api.nodes import Node
 from labctl.kube.objects.kinds import Object
@@ -28,34 +28,36 @@ class NodeCalls(Calls):
     def set_topology(self, name: str) -> None:
         self.need_made_up_nodes()
         made = self._settings.nodes_of(name)
-        self._narrator.step(f"Set the nodes to {name}", lambda: byhand.create(made[:1]) + f"\n# {len(made)} like it")
+        self._narrator.step(
+            f"Set the nodes to {name}", lambda: manual_commands.create(made[:1]) + f"\n# {len(made)} like it"
+        )
         self._target.set_nodes(made)
 
     def cordon(self, node: Node) -> None:
         # A controller would add the taint a moment later. Adding it now leaves no moment with only half of a cordon.
-        command = byhand.kubectl("cordon", node.name)
+        command = manual_commands.kubectl("cordon", node.name)
         self._change_node(node, f"Cordon {node.name}", command, [], unschedulable=True, add_taints=[CORDON])
 
     def taint(self, node: Node, key: str, value: str, effect: str = "NoSchedule") -> None:
         taint = f"{key}={value}:{effect}"
-        command = byhand.kubectl("taint", "node", node.name, taint)
+        command = manual_commands.kubectl("taint", "node", node.name, taint)
         added = [{"key": key, "value": value, "effect": effect}]
         self._change_node(node, f"Taint {node.name} with {taint}", command, [key], add_taints=added)
 
     def untaint(self, node: Node, key: str) -> None:
-        command = byhand.kubectl("taint", "node", node.name, f"{key}-")
+        command = manual_commands.kubectl("taint", "node", node.name, f"{key}-")
         self._change_node(node, f"Take {key} off {node.name}", command, [key], remove_taints=[key])
 
     def label(self, node: Node, labels: Mapping[str, str]) -> None:
         pairs = [f"{name}={value}" for name, value in labels.items()]
-        command = byhand.kubectl("label", "--overwrite", "node", node.name, *pairs)
+        command = manual_commands.kubectl("label", "--overwrite", "node", node.name, *pairs)
         self._change_node(
             node, f"Label {node.name} with {', '.join(pairs)}", command, list(labels), labels=dict(labels)
         )
 
     def _change_node(self, node: Node, text: str, command: str, keys: Sequence[str], **change: Any) -> None:
         def preview(changed: Object) -> None:
-            bystanders.spare(self._target, changed)
+            user_pods.spare(self._target, changed)
             if self._by_hand:
                 from labctl.course.api.tasks.objects import ObjectTasks
 

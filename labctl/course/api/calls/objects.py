@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from labctl.common.errors import ApiError, InputError
-from labctl.course.api import byhand, priority, workloads
+from labctl.course.api import manual_commands, priority, workloads
 from labctl.course.api.calls.base import Calls
 from labctl.course.api.nodes import Node
 from labctl.course.records.record import Placement
 from labctl.kube.objects.kinds import Object
-from labctl.surgery.ours import identity, is_ours
+from labctl.surgery.managed_labels import identity, is_ours
 
 if TYPE_CHECKING:
     from labctl.course.api.tasks.objects import ObjectTasks
@@ -71,7 +71,7 @@ class ObjectCalls(Calls):
             if self._tasks().create(text, claimed):
                 return
         else:
-            self._narrator.step(text, lambda: byhand.create(claimed))
+            self._narrator.step(text, lambda: manual_commands.create(claimed))
             self._remove(claimed)  # any that were pasted meanwhile
         for obj in claimed:
             self._session.create(obj)
@@ -91,14 +91,14 @@ class ObjectCalls(Calls):
         if self._by_hand:
             self._tasks().patch(text, obj, patch)
         else:
-            self._narrator.step(text, lambda: byhand.patch(obj, patch))
+            self._narrator.step(text, lambda: manual_commands.patch(obj, patch))
         return self._target.api.patch(*workloads.address(obj), patch)
 
     def try_patch(self, obj: Object, patch: Object) -> str | None:
         """A patch that the API may find invalid. Gives its message if it does."""
         self._require_own(obj)
         text = f"Try to patch {workloads.describe([obj])} with {json.dumps(patch)}"
-        self._narrator.step(text, lambda: byhand.patch(obj, patch))
+        self._narrator.step(text, lambda: manual_commands.patch(obj, patch))
         try:
             self._target.api.patch(*workloads.address(obj), patch)
         except ApiError as error:
@@ -121,7 +121,7 @@ class ObjectCalls(Calls):
             if self._tasks().bind(text, pod, binding):
                 return None
         else:
-            self._narrator.step(text, lambda: byhand.create([binding]))
+            self._narrator.step(text, lambda: manual_commands.create([binding]))
         try:
             self._target.api.bind(name, namespace or workloads.NAMESPACE, target)
         except ApiError as error:
@@ -140,7 +140,7 @@ class ObjectCalls(Calls):
                 self._require_own(obj)
             self._tasks().delete(text, objects)
         else:
-            self._narrator.step(text, lambda: byhand.on_objects("delete", objects))
+            self._narrator.step(text, lambda: manual_commands.on_objects("delete", objects))
         for obj in objects:
             self._session.delete(*workloads.address(obj))
 
@@ -149,7 +149,7 @@ class ObjectCalls(Calls):
         if self._by_hand:
             self._tasks().clear()
         else:
-            self._narrator.step("Delete the workloads, and put the nodes back", byhand.clear)
+            self._narrator.step("Delete the workloads, and put the nodes back", manual_commands.clear)
         self._session.clear()
 
     def _tasks(self) -> "ObjectTasks":

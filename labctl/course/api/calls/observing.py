@@ -5,14 +5,14 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from labctl.common.errors import TargetError
-from labctl.course.api import byhand, schedulerlog, workloads
+from labctl.course.api import manual_commands, schedulerlog, workloads
 from labctl.course.api.calls.base import Calls
 from labctl.course.api.schedulerlog import LogLine
 from labctl.course.records.record import Moment, SeenPod
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Host, scheduler_log
-from labctl.targets.nodes import condition
+from labctl.targets.fake_nodes import condition
 
 PATIENCE = 90  # seconds, after which `wait` gives what there is
 EVENTS = ("Scheduled", "FailedScheduling", "Preempted")
@@ -107,7 +107,7 @@ class ObservingCalls(Calls):
         """Kill the leading scheduler's process, which its kubelet starts again. Gives the Lease as it was left."""
         lease = self.lease()
         host = self._leader()
-        self._narrator.step(f"Kill the scheduler on {host.name}", lambda: byhand.kill(self._target, host))
+        self._narrator.step(f"Kill the scheduler on {host.name}", lambda: manual_commands.kill(self._target, host))
         host.kill(SCHEDULER)
         spec = self._lease_spec()
         return lease._replace(renewed=_seconds(spec["renewTime"])) if spec["holderIdentity"] == lease.holder else lease

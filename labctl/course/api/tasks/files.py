@@ -7,7 +7,7 @@ from textwrap import shorten
 from typing import NamedTuple
 
 from labctl.common.errors import InputError, TargetError
-from labctl.course.api import byhand
+from labctl.course.api import manual_commands
 from labctl.course.narrator import Narrator, Task
 from labctl.kube.component import flags, startup
 from labctl.kube.component.startup import StaticPod
@@ -57,7 +57,7 @@ class _HostTasks:
         self._target, self._handover, self._narrator = target, handover, narrator
         self._change, self._told = change, told
         self._host, self._plan, self._name = handover.store.host, handover.plan, handover.component
-        self._shell = byhand.Shell(target, self._host.name)
+        self._shell = manual_commands.Shell(target, self._host.name)
         self._planned = {edit.path: edit.after for edit in self._plan.edits}
         self._manifest = self._planned.get(handover.manifest) or self._host.read(handover.manifest) or b""
         self._moved = [move.flag for move in self._plan.moves if move.outcome == "moved"]
@@ -89,7 +89,10 @@ class _HostTasks:
                 "".join(FileEdit(at, self._host.read(at), data).diff() for at, data in writes.items()).rstrip()
             )
         with ExitStack() as held:
-            files = {at: held.enter_context(byhand.handout(at.rpartition("/")[2], data)) for at, data in writes.items()}
+            files = {
+                at: held.enter_context(manual_commands.handout(at.rpartition("/")[2], data))
+                for at, data in writes.items()
+            }
             commands = [self._shell.upload(file, at) for at, file in files.items()]
             if stage.path == self._handover.spare and stage.data == self._host.read(self._handover.manifest):
                 commands[0] = self._shell.run("cp", self._handover.manifest, stage.path)

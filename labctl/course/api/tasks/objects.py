@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 from labctl.common.errors import InputError, TargetError
-from labctl.course.api import byhand, workloads
+from labctl.course.api import manual_commands, workloads
 from labctl.course.api.watch import made_by
 from labctl.course.narrator import Narrator, Task
 from labctl.kube.encoding.documents import dump
 from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object
-from labctl.surgery.ours import OURS, identity, is_ours
+from labctl.surgery.managed_labels import OURS, identity, is_ours
 from labctl.surgery.session import Session
 from labctl.targets.base import Target, wait
 
@@ -52,7 +52,7 @@ class ObjectTasks:
             return next(filter(None, map(self._unlike, objects)), None)
 
         name = f"{objects[0]['metadata']['name']}.yaml"
-        with byhand.handout(name, "---\n".join(map(dump, objects)).encode()) as file:
+        with manual_commands.handout(name, "---\n".join(map(dump, objects)).encode()) as file:
             hints = ["kubectl create takes a file with -f.", f"kubectl create -f - < {file}"]
             try:
                 done = self._narrator.task(Task(f"{text}. Read the manifest, and create it: {file}", hints, amiss))
@@ -67,7 +67,7 @@ class ObjectTasks:
             found = _lacking(patch, self._api.get(*workloads.address(obj)))
             return found and f"In {workloads.describe([obj])}, {found}."
 
-        hints = ["Use kubectl edit, or kubectl patch with --type=merge.", byhand.patch(obj, patch)]
+        hints = ["Use kubectl edit, or kubectl patch with --type=merge.", manual_commands.patch(obj, patch)]
         return self._narrator.task(Task(text, hints, amiss))
 
     def bind(self, text: str, pod: Object, binding: Object) -> bool:
@@ -75,7 +75,10 @@ class ObjectTasks:
             found = (self._api.get(*workloads.address(pod)) or {}).get("spec", {}).get("nodeName")
             return None if found == binding["target"]["name"] else f"The pod is on {found or 'no node'}."
 
-        hints = ["Create an object of kind Binding, which has the pod's name and a target.", byhand.create([binding])]
+        hints = [
+            "Create an object of kind Binding, which has the pod's name and a target.",
+            manual_commands.create([binding]),
+        ]
         return self._narrator.task(Task(text, hints, amiss))
 
     def delete(self, text: str, objects: Sequence[Object]) -> bool:
@@ -89,7 +92,10 @@ class ObjectTasks:
                 wait(self._target.clock, self._narrator, "the pods to go", gone, LINGERING)
             return None if gone() else "Some of its pods are still there."
 
-        hints = [f"Use kubectl delete, in the namespace {workloads.NAMESPACE}.", byhand.on_objects("delete", objects)]
+        hints = [
+            f"Use kubectl delete, in the namespace {workloads.NAMESPACE}.",
+            manual_commands.on_objects("delete", objects),
+        ]
         return self._narrator.task(Task(text, hints, amiss))
 
     def clear(self) -> bool:

@@ -1,7 +1,7 @@
 """What only a cluster with clients needs: service accounts, a namespace's end, cordon taints and pods' statuses."""
 
 from labctl.kube.objects.kinds import Object, amended, key
-from labctl.targets import nodes
+from labctl.targets import fake_nodes
 from labctl.targets.sim.apiserver.server import ApiServer
 
 
@@ -17,7 +17,7 @@ class Controllers:
 
     def _notice(self, before: Object | None, after: Object | None) -> None:
         soon = self._server.clock.work.soon
-        if after and after["kind"] in self._by_kind and (after["kind"] != "Pod" or nodes.awaits_kubelet(after)):
+        if after and after["kind"] in self._by_kind and (after["kind"] != "Pod" or fake_nodes.awaits_kubelet(after)):
             soon(self._by_kind[after["kind"]], key(after))
         elif before and not after and (namespace := before["metadata"].get("namespace")):
             soon(self._namespace, namespace)
@@ -33,10 +33,10 @@ class Controllers:
 
     def _node(self, name: str) -> None:
         node = self._etcd.get("Node", "", name)
-        if node and (taints := nodes.cordon_taints(node, self._server.clock.now())) is not None:
+        if node and (taints := fake_nodes.cordon_taints(node, self._server.clock.now())) is not None:
             self._etcd.put(amended(node, spec={"taints": taints or None}))
 
     def _pod(self, pod_key: str) -> None:
         pod = self._etcd.get("Pod", *pod_key.split("/"))
-        if pod and nodes.awaits_kubelet(pod) and self._etcd.get("Node", "", pod["spec"]["nodeName"]):
-            self._etcd.put(amended(pod, status=nodes.started(pod, self._server.clock.now())))
+        if pod and fake_nodes.awaits_kubelet(pod) and self._etcd.get("Node", "", pod["spec"]["nodeName"]):
+            self._etcd.put(amended(pod, status=fake_nodes.started(pod, self._server.clock.now())))

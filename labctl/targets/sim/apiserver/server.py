@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 
-from labctl.cluster.api import validation
+from labctl.cluster.api.validation import objects as validation
 from labctl.common.errors import ApiError, NotModelled
 from labctl.kube import admission
 from labctl.kube.objects import controllers
 from labctl.kube.objects.fields import convert, merge
 from labctl.kube.objects.kinds import KINDS, Object, amended
 from labctl.kube.versions.releases import Release
-from labctl.targets.nodes import timestamp, with_conditions
+from labctl.targets.fake_nodes import timestamp, with_conditions
 from labctl.targets.sim.apiserver.etcd import Etcd, address
 from labctl.targets.sim.clock import VirtualClock
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from labctl.cluster import workloads
+from labctl.cluster import workload_status
 from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store, ref_of
 from labctl.cluster.controllers.disruption import BudgetStatus
@@ -15,7 +15,7 @@ from labctl.kube.objects.kinds import KINDS, Object, amended
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import Owner
-from labctl.targets import nodes
+from labctl.targets import fake_nodes
 from labctl.targets.sim.apiserver.server import ApiServer
 
 _PREEMPTED = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
@@ -86,7 +86,7 @@ class SimStore(Store):
     def delete_pod(self, pod: Pod, *, preempted: bool = False) -> None:
         whole = self._pod(pod)
         if preempted:
-            whole = self._etcd.put(amended(whole, status={"conditions": nodes.with_conditions(whole, _PREEMPTED)}))
+            whole = self._etcd.put(amended(whole, status={"conditions": fake_nodes.with_conditions(whole, _PREEMPTED)}))
         self._server.delete(whole)
 
     def remove_pod(self, pod: Pod) -> None:
@@ -121,7 +121,7 @@ class SimStore(Store):
         self._etcd.put(amended(obj, status={"observedGeneration": obj["metadata"].get("generation", 1)} | fields))
 
     def _counts(self, ref: Ref) -> Object:
-        owned, summary = workloads.groups(self, ref), workloads.status(self, ref, {})
+        owned, summary = workload_status.groups(self, ref), workload_status.status(self, ref, {})
         total, ready = summary.running + summary.pending, sum(each.ready for each in owned)
         if ref[0] == "Job":
             return {"active": total or None, "ready": ready}
@@ -134,9 +134,9 @@ class SimStore(Store):
         """The first failure's message stays, or each new one would wake the controller again."""
         others = [each for each in obj.get("status", {}).get("conditions", ()) if each["type"] != "ReplicaFailure"]
         failure: ApiError | InputError | None = next(
-            (self.failures[each.ref] for each in workloads.groups(self, ref) if each.ref in self.failures), None
+            (self.failures[each.ref] for each in workload_status.groups(self, ref) if each.ref in self.failures), None
         )
         if failure is None or ref[0] in ("StatefulSet", "DaemonSet", "Job"):
             return others
         new = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": str(failure)}
-        return [*others, nodes.condition(obj, "ReplicaFailure") or new]
+        return [*others, fake_nodes.condition(obj, "ReplicaFailure") or new]

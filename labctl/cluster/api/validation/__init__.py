@@ -1,0 +1,1 @@
+"""What the API server refuses when an object is created or updated."""

@@ -1,0 +1,210 @@
+"""Fills in what a dump leaves unsaid about its controllers, so that they rest where the real ones do."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+import msgspec
+
+from labctl.cluster.api.owners import Owned, Owners, Ref, controller_of
+from labctl.cluster.controllers import base, deployment
+from labctl.cluster.controllers.stateful_set import ordinal_of, revision_object
+from labctl.cluster.files import template_diff
+from labctl.kube.cluster import Cluster
+from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL, Controller
+from labctl.kube.objects.fields import plain
+from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored
+from labctl.kube.objects.pods import Pod
+
+_GENERATION = "deprecated.daemonset.template.generation"
+# Words in a controller's ReplicaFailure, and the kind whose objects would let the model decide for itself.
+_CAUSES = {
+    "quota": "ResourceQuota",
+    "usage per": "LimitRange",
+    "limit": "LimitRange",
+    "PriorityClass": "PriorityClass",
+    "RuntimeClass": "RuntimeClass",
+}
+
+
+def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> Owners:
+    """`applied` are the controllers that files will put over what is found here. Gives the owners as they then are."""
+    owners = Owners(cluster)
+    cluster.on_object.append(owners.object_changed)
+    missing = [
+        each for (kind, key), each in owners.pods.items() if kind in CONTROLLERS and key not in cluster.objects[kind]
+    ]
+    siblings = Counter(key.rpartition("-")[0] for kind, key in owners.pods if kind == "ReplicaSet")
+    for owned in missing:
+        cluster.put(_inferred(cluster, owned, applied, siblings))
+    for key, replica_set in cluster.objects["ReplicaSet"].items():
+        owner = controller_of(replica_set)
+        if owner and owner[0] == "Deployment" and owner[1] not in cluster.objects["Deployment"]:
+            cluster.put(_inferred_deployment(cluster, owners, owner))
+        elif owner and owner[0] == "Deployment":
+            _share_spec(cluster, replica_set, cluster.objects["Deployment"][owner[1]])
+        _note_refusal(cluster, ("ReplicaSet", key))
+    for key in cluster.objects["ReplicationController"]:
+        _note_refusal(cluster, ("ReplicationController", key))
+    for ref, owned in owners.pods.items():
+        if ref[0] in CONTROLLERS and owned.active and cluster.objects[ref[0]][ref[1]]["spec"].get("template"):
+            if ref[0] in ("StatefulSet", "DaemonSet"):
+                _note_revisions(cluster, owned)
+            _note_injected(cluster, owners, owned)
+    for key, stateful_set in list(cluster.objects["StatefulSet"].items()):
+        owned = owners.pods_of(("StatefulSet", key))
+        if not owned.active and is_stored(stateful_set) and stateful_set["spec"].get("template"):
+            _note_revisions(cluster, owned)
+    cluster.on_object.remove(owners.object_changed)
+    return owners
+
+
+def revision_among(template: Object, pods: Iterable[Pod], cluster: Cluster) -> str | None:
+    """The revision of the youngest of these pods that was made from the template."""
+    examples = {pod.template.labels.get(REVISION_LABEL, ""): pod for pod in sorted(pods, key=lambda pod: pod.started)}
+    made = (
+        name for name, pod in reversed(examples.items()) if template_diff.made_from(template, pod.template, cluster)
+    )
+    return next(made, None)
+
+
+def with_revision(controller: Object, revision: str) -> Object:
+    template = controller["spec"]["template"]
+    labelled = base.with_labels(template, base.labels_of(template) | {REVISION_LABEL: revision})
+    return amended(controller, spec={"template": labelled})
+
+
+def _stub(ref: Ref, spec: Object) -> Object:
+    namespace, _, name = ref[1].partition("/")
+    metadata = {"name": name, "namespace": namespace, "annotations": {base.INFERRED: "true"}}
+    return {"apiVersion": KINDS[ref[0]].api_version, "kind": ref[0], "metadata": metadata, "spec": spec}
+
+
+def _inferred(cluster: Cluster, owned: Owned, applied: Collection[Ref], siblings: Counter[str]) -> Object:
+    """It wants the pods that it has. It has no selector, so it spreads none by default."""
+    pods = list(owned.active.values())
+    example = max(pods or owned, key=lambda pod: pod.started).template
+    kind, key = owned.ref
+    spec: Object = {
+        "template": template_diff.from_pod(example),
+        "parallelism" if kind == "Job" else "replicas": len(pods),
+    }
+    if kind in ("StatefulSet", "DaemonSet"):
+        spec["updateStrategy"] = {"type": "OnDelete"}
+    if kind == "DaemonSet":
+        spec["template"]["spec"].get("affinity", {}).pop("nodeAffinity", None)
+    if kind == "StatefulSet":
+        spec |= _ordinals_and_claims(spec["template"]["spec"], owned)
+    made = _stub(owned.ref, spec)
+    pod_hash = example.labels.get(HASH_LABEL) or key.rpartition("-")[2]
+    parent = key.removesuffix(f"-{pod_hash}")
+    given = cluster.objects["Deployment"].get(parent)
+    if (
+        kind != "ReplicaSet"
+        or parent == key
+        or not (given or HASH_LABEL in example.labels or ("Deployment", parent) in applied)
+    ):
+        return made
+    template = given and given["spec"].get("template")
+    if given and template and (siblings[parent] == 1 or template_diff.made_from(template, example, cluster)):
+        return deployment.replica_set_of(given, len(pods), pod_hash)
+    references = base.owned_by(given or _stub(("Deployment", parent), {}), "", {})["ownerReferences"]
+    return amended(made, metadata={"ownerReferences": references})
+
+
+def _ordinals_and_claims(spec: Object, owned: Owned) -> Object:
+    """A claim that is named after its pod comes from a volumeClaimTemplate."""
+    ordinals = [max(ordinal_of(pod.key), 0) for pod in owned]
+    name, claims = owned.ref[1].partition("/")[2], []
+    for volume in spec.get("volumes", ()):
+        claim = volume.get("persistentVolumeClaim", {}).get("claimName", "")
+        if claim.rpartition("-")[0] == f"{volume['name']}-{name}":
+            claims.append({"metadata": {"name": volume["name"]}})
+    return {
+        "ordinals": {"start": min(ordinals)},
+        "replicas": max(ordinals) + 1 - min(ordinals),
+        "podManagementPolicy": "Parallel",
+        "volumeClaimTemplates": claims,
+    }
+
+
+def _inferred_deployment(cluster: Cluster, owners: Owners, ref: Ref) -> Object:
+    sets = [typed for each in owners.dependants(ref) if (typed := cluster.get(*each, Controller))]
+    newest = max(
+        sets,
+        key=lambda each: (str(each.metadata.annotations.get(deployment.REVISION, "")).zfill(20), each.spec.replicas),
+    )
+    template = cluster.objects["ReplicaSet"][f"{ref[1].partition('/')[0]}/{newest.metadata.name}"]["spec"].get(
+        "template"
+    )
+    desired = str(newest.metadata.annotations.get(deployment.DESIRED))
+    replicas = int(desired) if desired.isdecimal() and len(desired) < 9 else sum(each.spec.replicas for each in sets)
+    return _stub(ref, {"replicas": replicas, "template": template})
+
+
+def _share_spec(cluster: Cluster, replica_set: Object, parent: Object) -> None:
+    """Each sync of a Deployment compares the two pod specs, which takes no time once they are one object."""
+    template = replica_set["spec"].get("template")
+    if template and deployment.has_template(replica_set, parent):
+        shared = template | {"spec": parent["spec"]["template"]["spec"]}
+        cluster.put(amended(replica_set, spec={"template": shared}))
+
+
+def _annotate(cluster: Cluster, ref: Ref, name: str, text: str) -> None:
+    obj = cluster.objects[ref[0]][ref[1]]
+    cluster.put(amended(obj, metadata={"annotations": base.annotations_of(obj) | {name: text}}))
+
+
+def _note_refusal(cluster: Cluster, ref: Ref) -> None:
+    """The API's refusal of a controller's pods stands, unless the files hold what may have caused it."""
+    typed = cluster.get(*ref, Controller)
+    for each in typed.status.conditions if typed else ():
+        if (each.type, each.status) == ("ReplicaFailure", "True") and each.reason != "FailedDelete":
+            kinds = {kind for words, kind in _CAUSES.items() if words in (each.message or "quota")}
+            namespace = ref[1].partition("/")[0]
+            if not any(key.rpartition("/")[0] in ("", namespace) for kind in kinds for key in cluster.objects[kind]):
+                _annotate(cluster, ref, base.REFUSED, each.message or "the API refuses its pods (ReplicaFailure)")
+
+
+def _note_injected(cluster: Cluster, owners: Owners, owned: Owned) -> None:
+    """A webhook that has added containers to a controller's pods will add them to its new pods too."""
+    obj, pod = cluster.objects[owned.ref[0]][owned.ref[1]], next(iter(owned.active.values())).template
+    template, injected = obj["spec"]["template"], {}
+    for field, containers in (("containers", pod.spec.containers), ("initContainers", pod.spec.init_containers)):
+        own = [each.get("name") for each in template["spec"].get(field) or ()]
+        if len(containers) > len(own) and set(own) <= {each.name for each in containers}:
+            injected[field] = [plain(each) for each in containers if each.name not in own]
+    is_current = pod.labels.get(REVISION_LABEL, "") == base.labels_of(template).get(REVISION_LABEL)
+    if injected and (owned.ref[0] == "ReplicaSet" or is_current or template_diff.made_from(template, pod, cluster)):
+        for ref in {owned.ref, owners.top(owned.ref)}:
+            _annotate(cluster, ref, base.INJECTED, msgspec.json.encode(injected).decode())
+
+
+def _note_revisions(cluster: Cluster, owned: Owned) -> None:
+    """The real hash of the present template comes from the status, or else from a pod that has that template."""
+    obj, typed = cluster.objects[owned.ref[0]][owned.ref[1]], cluster.get(*owned.ref, Controller)
+    assert typed
+    pods, generation = list(owned), typed.metadata.annotations.get(_GENERATION)
+    revision: str | None = typed.status.update_revision
+    if not revision and generation:
+        current = (
+            pod.template.labels for pod in pods if pod.template.labels.get("pod-template-generation") == generation
+        )
+        revision = next(current, {}).get(REVISION_LABEL)
+    revision = revision or revision_among(obj["spec"]["template"], pods, cluster)
+    if revision is not None:
+        cluster.put(obj := with_revision(obj, revision))
+    if typed.kind == "StatefulSet":
+        _note_current_revision(cluster, obj, typed.status.current_revision, pods)
+
+
+def _note_current_revision(cluster: Cluster, stateful_set: Object, current: str, pods: list[Pod]) -> None:
+    """Keep the template that a rollout started from, if that is the present one or a pod still has it."""
+    by_ordinal = sorted(pods, key=lambda pod: ordinal_of(pod.key))
+    current = current or next((pod.template.labels.get(REVISION_LABEL, "") for pod in by_ordinal), "")
+    cluster.put(amended(stateful_set, status={"currentRevision": current}))
+    template = stateful_set["spec"]["template"]
+    if current != base.labels_of(template).get(REVISION_LABEL):
+        examples = (pod.template for pod in pods if pod.template.labels.get(REVISION_LABEL, "") == current)
+        template = next(map(template_diff.from_pod, examples), None)
+    if template:
+        cluster.put(revision_object(stateful_set, current, template))

@@ -1,0 +1,166 @@
+"""What a control plane lacks without machines: kubelets, a provisioner, and someone who drains a node."""
+
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from random import Random
+
+from labctl.common.errors import ApiError
+from labctl.conform.changes.cases import Pace
+from labctl.conform.changes.generate import PROVISIONER, only_on
+from labctl.conform.changes.mirror import Mirror, path_of
+from labctl.conform.changes.pod_counts import evictable, owner_of
+from labctl.conform.generate.choices import ZONE, make, present
+from labctl.kube.objects.kinds import Object
+from labctl.targets import fake_nodes
+from labctl.targets.rest import RestApi
+
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+WANTED_PROVISIONER = "volume.kubernetes.io/storage-provisioner"
+
+
+def try_request(api: RestApi, method: str, path: str, body: Object | None = None) -> None:
+    """The mirror lags a little, so an object may be gone or changed already. The next look sees to that."""
+    try:
+        api.request(method, path, body)
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise
+
+
+class Kubelet:
+    """Grace periods pass on a virtual clock, `now`, which jumps once nothing else is left to do."""
+
+    def __init__(self, api: RestApi, mirror: Mirror, pace: Pace, random: Random, long_ago: bool = False) -> None:
+        self._api = api
+        self._mirror = mirror
+        self._random = random
+        self._due: dict[str, float] = {}
+        self._long_ago = long_ago
+        self.pace = pace
+        self.now = 0.0
+
+    def start_pods(self) -> bool:
+        bound = [pod for pod in self._mirror.of("Pod") if pod["spec"].get("nodeName")]
+        orphans = [pod for pod in self._mirror.of("Pod") if self._has_no_kubelet(pod)]
+        self._random.shuffle(orphans)
+        self._end(orphans)  # as the pod garbage collector would
+        waiting = [
+            pod for pod in bound if fake_nodes.awaits_kubelet(pod) and "deletionTimestamp" not in pod["metadata"]
+        ]
+        if self.pace is Pace.ERRATIC and (choices := waiting + self._terminating()):
+            chosen = self._random.choice(choices)
+            self._start([chosen]) if chosen in waiting else self._end([chosen])
+            return True
+        ending = self._terminating() if self.pace is Pace.HASTY else []
+        self._start(waiting)
+        self._end(ending)
+        return bool(orphans or waiting or ending)
+
+    def next_end(self) -> float | None:
+        """When the first of the terminating pods is due to go."""
+        return min((self._due_of(pod) for pod in self._terminating()), default=None)
+
+    def end_pods(self, at: float) -> None:
+        due = [pod for pod in self._terminating() if self._due_of(pod) <= at]
+        self.now = max(self.now, at)
+        self._random.shuffle(due)
+        self._end(due)
+
+    def _has_no_kubelet(self, pod: Object) -> bool:
+        """Its node is lost, or it was deleted before it got one, as a victim can be while it is being bound."""
+        if node := pod["spec"].get("nodeName"):
+            return not self._mirror.named("Node", node) and not is_over(pod)
+        return is_over(pod) and pod["status"]["phase"] != "Failed"
+
+    def _terminating(self) -> list[Object]:
+        return [pod for pod in self._mirror.of("Pod") if pod["metadata"].get("deletionGracePeriodSeconds")]
+
+    def _due_of(self, pod: Object) -> float:
+        return self._due.setdefault(pod["metadata"]["uid"], self.now + pod["metadata"]["deletionGracePeriodSeconds"])
+
+    def _start(self, pods: Iterable[Object]) -> None:
+        for pod in pods:
+            # In a cluster that has run for a while, few pods started in the same second. Preemption goes by that.
+            age = self._random.randrange(80_000, 90_000) if self._long_ago else 0
+            same = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+            body = {"metadata": same, "status": fake_nodes.started(pod, time.time() - age)}
+            try_request(self._api, "PATCH", f"{path_of(pod)}/status", body)
+
+    def _end(self, pods: Iterable[Object]) -> None:
+        for pod in pods:
+            if owner_of(pod).get("kind") == "Job":  # it may wait for the pod's last phase, and ask for the cause
+                lost = "nodeName" in pod["spec"] and not self._mirror.named("Node", pod["spec"]["nodeName"])
+                cause = [{"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}] if lost else []
+                status = {"phase": "Failed", "conditions": fake_nodes.with_conditions(pod, *cause)}
+                try_request(self._api, "PATCH", f"{path_of(pod)}/status", {"status": status})
+            options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
+            try_request(self._api, "DELETE", path_of(pod), options)
+
+
+def is_over(pod: Object) -> bool:
+    """Only a finalizer keeps it."""
+    return bool(pod["metadata"].get("deletionGracePeriodSeconds") == 0)
+
+
+def provision(api: RestApi, mirror: Mirror) -> bool:
+    """A volume is tied to the chosen node's zone, or to nothing under Immediate binding. A released one is deleted."""
+    acted = False
+    for claim in mirror.of("PersistentVolumeClaim"):
+        metadata = claim["metadata"]
+        notes, name = metadata.get("annotations", {}), f"pvc-{metadata['uid']}"
+        if notes.get(WANTED_PROVISIONER) != PROVISIONER or mirror.named("PersistentVolume", name):
+            continue
+        if claim["spec"].get("volumeName") or "deletionTimestamp" in metadata:
+            continue
+        node = mirror.named("Node", notes.get(SELECTED_NODE, ""))
+        spec = present(
+            capacity=claim["spec"]["resources"]["requests"],
+            accessModes=claim["spec"]["accessModes"],
+            storageClassName=claim["spec"]["storageClassName"],
+            persistentVolumeReclaimPolicy="Delete",
+            csi={"driver": PROVISIONER, "volumeHandle": name},
+            claimRef={field: metadata[field] for field in ("namespace", "name", "uid")},
+            nodeAffinity=node and only_on(ZONE, node["metadata"]["labels"][ZONE]),
+        )
+        annotations = {"pv.kubernetes.io/provisioned-by": PROVISIONER}
+        volume = make("PersistentVolume", name, metadata={"annotations": annotations}, spec=spec)
+        try_request(api, "POST", "/api/v1/persistentvolumes", volume)
+        acted = True
+    for volume in mirror.of("PersistentVolume"):
+        released = volume["status"].get("phase") == "Released" and "deletionTimestamp" not in volume["metadata"]
+        if released and "csi" in volume["spec"]:
+            try_request(api, "DELETE", path_of(volume))
+            acted = True
+    return acted
+
+
+class Drain:
+    """As `kubectl drain --ignore-daemonsets --force`: the pods are listed once, and each is tried until it goes."""
+
+    def __init__(self, api: RestApi, mirror: Mirror, drained: Iterable[Object], random: Random) -> None:
+        self._api = api
+        names = []
+        for node in drained:
+            cordoned = {"unschedulable": True}
+            taints = fake_nodes.cordon_taints(node | {"spec": node["spec"] | cordoned}, time.time())
+            api.request("PATCH", path_of(node), {"spec": cordoned | present(taints=taints)})
+            names.append(node["metadata"]["name"])
+        self._mirror = mirror
+        self.left = [pod for pod in mirror.of("Pod") if evictable(pod, names)]
+        random.shuffle(self.left)  # kubectl asks for them all at once
+
+    def evict(self) -> bool:
+        asked, self.left = self.left, []
+        for pod in asked:
+            latest = self._mirror.named("Pod", pod["metadata"]["name"])
+            if latest and latest["metadata"]["uid"] == pod["metadata"]["uid"] and not self._evicted(pod):
+                self.left.append(pod)
+        return len(self.left) < len(asked)
+
+    def _evicted(self, pod: Object) -> bool:
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["metadata"]["name"]}}
+        with suppress(ApiError):  # a budget's refusal
+            try_request(self._api, "POST", f"{path_of(pod)}/eviction", eviction)
+            return True
+        return False

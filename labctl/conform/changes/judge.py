@@ -1,0 +1,87 @@
+"""Holds the engine's state at rest against a real cluster's, and tells chance apart from agreement."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from labctl.analysis.inputs import scenario
+from labctl.analysis.inputs.files import File
+from labctl.analysis.inputs.scenario import Inputs
+from labctl.analysis.run import Change
+from labctl.analysis.simulate.simulation import simulate
+from labctl.common.errors import InputError, NotModelled
+from labctl.common.progress import SILENT
+from labctl.conform.changes.cases import Counts, Recording, Rest
+from labctl.conform.changes.pod_counts import census, evictable, owner_of, selected
+from labctl.kube.objects.kinds import Object, key
+
+SEEDS = 8  # each change gets these, to see whether the engine itself rests on a tie
+MOST_SEEDS = 64  # before it is held that the engine never ends as the real cluster did
+
+
+class Verdict(StrEnum):
+    AGREED = "agreed"  # every run of either side ended alike
+    TIE = "tie"  # the engine's end depends on its seed, and one of its ends is the real one
+    RACE = "race"  # the real runs ended differently, and one of them as the engine did
+    NOT_MODELLED = "notModelled"
+    DISAGREED = "disagreed"
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    ends: list[Rest]  # the engine's, each once
+    error: str = ""  # why it has none
+
+
+def judge(recording: Recording) -> Judgement:
+    real = _distinct([run.rest for run in recording.runs])
+    try:
+        seeded = _predictions(recording)
+        ends = list(islice(seeded, SEEDS))
+        if not any(end in real for end in ends):
+            ends += next(([end] for end in seeded if end in real), [])
+    except NotModelled as error:
+        return Judgement(Verdict.NOT_MODELLED, [], str(error))
+    except InputError as error:  # the real API took these objects
+        return Judgement(Verdict.DISAGREED, [], str(error))
+    ends = _distinct(ends)
+    if not any(end in real for end in ends):
+        return Judgement(Verdict.DISAGREED, ends)
+    return Judgement(Verdict.RACE if len(real) > 1 else Verdict.TIE if len(ends) > 1 else Verdict.AGREED, ends)
+
+
+def dump_of(recording: Recording) -> list[Object]:
+    """What the engine gets. People's dumps have no ControllerRevisions."""
+    return [obj for obj in recording.before if obj["kind"] != "ControllerRevision"]
+
+
+def _predictions(recording: Recording) -> Iterator[Rest]:
+    """One for each seed, by the calls that `simulate` makes."""
+    change = recording.change
+    given = [File("the cluster", dump_of(recording)), File("the files", change.files)]
+    files, [(_, config)] = scenario.read(Inputs(given, kube_version=change.kube_version), [None], SILENT)
+    drained = [node["metadata"]["name"] for node in selected(recording.before, change.drain)]
+    pods = [obj for obj in (*recording.before, *change.files) if obj["kind"] == "Pod"]
+    for seed in range(MOST_SEEDS):
+        result = simulate(files, config, seed, Change(change.drain, change.lose))
+        if result.not_modelled:
+            raise NotModelled(next(iter(result.not_modelled.values())))
+        rest = {name: Counts(each.running, each.updated, each.pending) for name, each in result.workloads.items()}
+        staying = [pod for pod in pods if key(pod) not in result.evicted]
+        for pod in (pod for pod in staying if not owner_of(pod)):
+            node = result.pods[key(pod)].node if key(pod) in result.pods else pod["spec"].get("nodeName")
+            rest[f"Pod/{key(pod)}"] = Counts(running=1, updated=1) if node else Counts(pending=1)
+        if left := {
+            pod["metadata"]["uid"] for pod in staying if evictable(pod, drained) and key(pod) in result.problems
+        }:
+            for name, counts in census(recording.before, left).items():
+                if counts.undrained:
+                    rest[name] = replace(rest[name], undrained=counts.undrained)
+        yield rest
+
+
+def _distinct(ends: list[Rest]) -> list[Rest]:
+    return [end for place, end in enumerate(ends) if end not in ends[:place]]

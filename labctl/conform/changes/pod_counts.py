@@ -1,0 +1,60 @@
+"""Counts each workload's pods in a real cluster, by what its controllers wrote. Nothing here is the engine's."""
+
+from collections.abc import Collection, Sequence
+
+from labctl.conform.changes.cases import Counts, Rest
+from labctl.kube.objects.kinds import Object
+
+WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
+REVISION, TEMPLATE_HASH = "controller-revision-hash", "pod-template-hash"
+
+
+def owner_of(obj: Object) -> Object:
+    """Empty if it has no controller."""
+    return next((each for each in obj["metadata"].get("ownerReferences", ()) if each.get("controller")), {})
+
+
+def selected(objects: Sequence[Object], selectors: Sequence[str]) -> list[Object]:
+    """The nodes that these name, or that have one of these as LABEL=VALUE."""
+
+    def names(metadata: Object) -> set[str]:
+        return {metadata["name"], *(f"{label}={value}" for label, value in metadata["labels"].items())}
+
+    return [obj for obj in objects if obj["kind"] == "Node" and names(obj["metadata"]) & set(selectors)]
+
+
+def evictable(pod: Object, drained: Collection[str]) -> bool:
+    return pod["spec"].get("nodeName") in drained and owner_of(pod).get("kind") != "DaemonSet"
+
+
+def census(objects: Sequence[Object], undrained: Collection[str]) -> Rest:
+    """`undrained` has the UIDs of the pods that a drain could not evict."""
+    rest = {}
+    for obj in objects:
+        if obj["kind"] in WORKLOADS or (obj["kind"] == "Pod" and not owner_of(obj)):
+            parts = [obj, *_owned(objects, [obj])]
+            pods = [each for each in (*parts, *_owned(objects, parts[1:])) if each["kind"] == "Pod"]
+            running = [pod for pod in pods if pod["spec"].get("nodeName")]
+            updated = sum(_is_updated(pod, obj, parts) for pod in running)
+            left = sum(pod["metadata"]["uid"] in undrained for pod in pods)
+            key = f"{obj['kind']}/default/{obj['metadata']['name']}"
+            rest[key] = Counts(len(running), updated, len(pods) - len(running), left)
+    return rest
+
+
+def _owned(objects: Sequence[Object], owners: Sequence[Object]) -> list[Object]:
+    uids = {owner["metadata"]["uid"] for owner in owners}
+    return [obj for obj in objects if owner_of(obj).get("uid") in uids]
+
+
+def _is_updated(pod: Object, workload: Object, parts: Sequence[Object]) -> bool:
+    labels = pod["metadata"].get("labels", {})
+    if workload["kind"] == "Deployment":
+        template = workload["spec"]["template"]
+        hashed = template["metadata"]["labels"] | {TEMPLATE_HASH: labels[TEMPLATE_HASH]}
+        wanted = template | {"metadata": template["metadata"] | {"labels": hashed}}
+        return any(part["kind"] == "ReplicaSet" and part["spec"]["template"] == wanted for part in parts)
+    if revisions := [part for part in parts if part["kind"] == "ControllerRevision"]:
+        newest = max(revisions, key=lambda revision: revision["revision"])["metadata"]
+        return labels[REVISION] in (newest["name"], newest["labels"].get(REVISION))
+    return True

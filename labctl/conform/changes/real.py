@@ -1,0 +1,190 @@
+"""Gives changes to one real control plane. Each run has a namespace of its own, which a dump calls `default`."""
+
+import copy
+import itertools
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from random import Random
+
+import msgspec
+
+from labctl.common.errors import InputError, TargetError
+from labctl.common.progress import Progress
+from labctl.conform.changes import generate
+from labctl.conform.changes.cases import FORMAT, Change, Pace, Recording, Run
+from labctl.conform.changes.fakes import Drain, Kubelet, try_request
+from labctl.conform.changes.mirror import TIMEOUT, WATCHED, Mirror, path_of
+from labctl.conform.changes.pod_counts import census, owner_of, selected
+from labctl.conform.changes.settle import Settler, seconds_of
+from labctl.conform.generate.choices import make
+from labctl.conform.load_case import Stage
+from labctl.kube.component.descriptor import SCHEDULER
+from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import Release
+from labctl.targets import rest
+from labctl.targets.local import binaries
+from labctl.targets.local.control_plane import CONTROLLERS, ControlPlane
+from labctl.targets.rest import RestApi
+
+APISERVER_FLAGS = ("--enable-priority-and-fairness=false",)
+SET_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generation")
+
+
+@contextmanager
+def real_cluster(release: Release, progress: Progress, own: binaries.Own | None = None) -> Iterator["RealCluster"]:
+    """A control plane of its own, in a folder that is removed afterwards."""
+    kubectl = (Path(own.folder) if own else binaries.ensure(release, progress)) / "kubectl"
+    if not kubectl.is_file():
+        raise InputError(f"Changes are applied with kubectl, and {kubectl.parent} has none.")
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="labctl-conform-"))
+        with progress.waiting(f"kube-apiserver {release.version}"):
+            plane = stack.enter_context(ControlPlane(Path(folder), release, APISERVER_FLAGS, own))
+            cluster = RealCluster(plane, stack.enter_context(closing(plane.api())), kubectl)
+        yield cluster
+
+
+class RealCluster:
+    def __init__(self, plane: ControlPlane, api: RestApi, kubectl: Path) -> None:
+        self._plane = plane
+        self._api = api
+        self._kubectl = kubectl
+        self._namespaces = (f"labctl-run-{number:06}" for number in itertools.count())
+        self._namespace = ""
+        Stage(api).set(generate.CLASSES)
+        self._classes = [api.request("GET", path_of(obj)) for obj in generate.CLASSES]
+        for obj in self._classes:
+            del obj["metadata"]["managedFields"]
+        self._mirror = Mirror(api)
+        self._settler = Settler(plane, api, self._mirror)
+        self._settler.start_controllers()
+        self._settler.start_scheduler()
+
+    def record(self, change: Change) -> Recording:
+        """Make the cluster by its history, and run the change once."""
+        random = Random(change.name)
+        self._clear()
+        for files in change.history:
+            self._apply(files)
+            self._settler.settle(Kubelet(self._api, self._mirror, Pace.HASTY, random, long_ago=True))
+        before = self._dump()
+        return Recording(FORMAT.version, change, before, [self._run(change, Pace.STEADY, random)])
+
+    def again(self, recording: Recording, pace: Pace) -> Recording:
+        """With one more run, from the very cluster that the first had. Its history might lead elsewhere."""
+        random = Random(f"{recording.change.name} {len(recording.runs)}")
+        self._clear()
+        self._restore(recording.before)
+        self._settler.settle(Kubelet(self._api, self._mirror, pace, random))
+        if _placement(self._dump()) != _placement(recording.before):
+            raise TargetError(f"the cluster of {recording.change.name} was not at rest when it was made again")
+        return msgspec.structs.replace(recording, runs=[*recording.runs, self._run(recording.change, pace, random)])
+
+    def _run(self, change: Change, pace: Pace, random: Random) -> Run:
+        self._settler.outlast_back_offs()
+        self._apply(change.files)
+        nodes = self._mirror.of("Node")
+        for node in selected(nodes, change.lose):
+            self._api.request("DELETE", path_of(node))
+        drain = Drain(self._api, self._mirror, selected(nodes, change.drain), random)
+        self._settler.settle(Kubelet(self._api, self._mirror, pace, random), drain.evict)
+        objects = self._mirror.of(*WATCHED)
+        return Run(pace, census(objects, {pod["metadata"]["uid"] for pod in drain.left}), _placement(objects))
+
+    def _apply(self, files: Sequence[Object]) -> None:
+        if not files:
+            return
+        if any(obj["kind"] == "Deployment" for obj in files):
+            self._outlast(self._mirror.of("ReplicaSet"))
+        self._run_kubectl(files, "apply", "--openapi-patch=false")
+
+    def _run_kubectl(self, files: Sequence[Object], *command: str) -> None:
+        options = [f"--kubeconfig={self._plane.kubeconfig}", f"--cache-dir={self._plane.folder / 'kubectl'}"]
+        done = subprocess.run(
+            [self._kubectl, *command, *options, f"--namespace={self._namespace}", "--validate=false", "-f", "-"],
+            input=msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": files}),
+            capture_output=True,
+            env={},
+        )
+        if done.returncode:
+            raise TargetError(f"kubectl {command[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+
+    @staticmethod
+    def _outlast(replica_sets: Sequence[Object]) -> None:
+        """A Deployment orders its ReplicaSets by their age, in whole seconds."""
+        newest = max((seconds_of(each["metadata"]["creationTimestamp"]) for each in replica_sets), default=0)
+        time.sleep(max(0, newest + 1 - time.time()))
+
+    def _dump(self) -> list[Object]:
+        text = msgspec.json.encode([*self._classes, *self._mirror.of(*WATCHED)])
+        return msgspec.json.decode(text.replace(self._namespace.encode(), b"default"), type=list[Object])
+
+    def _clear(self) -> None:
+        """A new namespace leaves nothing behind in the caches of controllers and admission."""
+        at_once = "?gracePeriodSeconds=0&propagationPolicy=Background"
+        deadline = time.monotonic() + TIMEOUT
+        while left := {obj["kind"] for obj in self._mirror.of(*WATCHED)}:
+            if time.monotonic() > deadline:
+                raise TargetError(f"objects of the last change were still there after {TIMEOUT} s: {sorted(left)}")
+            for kind in WATCHED:
+                if kind in left:
+                    try_request(self._api, "DELETE", rest.path_of(kind, self._namespace) + at_once)
+            time.sleep(0.05)
+            for obj in self._mirror.of("Pod", "PersistentVolumeClaim", "PersistentVolume"):
+                try_request(self._api, "PATCH", path_of(obj), {"metadata": {"finalizers": None}})
+        self._namespace = next(self._namespaces)
+        self._api.create(make("Namespace", self._namespace))
+
+    def _restore(self, dump: Sequence[Object]) -> None:
+        """Create a dump's objects while no controller looks. They get new UIDs and creation times, in the old order."""
+        self._plane.stop(CONTROLLERS, SCHEDULER)
+        uids: dict[str, str] = {}
+        oldest_first = sorted(dump, key=lambda obj: obj["metadata"]["creationTimestamp"])
+        try:
+            for kind in WATCHED:
+                objects = [obj for obj in oldest_first if obj["kind"] == kind]
+                if kind != "ControllerRevision":
+                    self._create_all(objects, uids)
+                elif objects:  # their data is compared byte for byte, and kubectl writes JSON as the controllers do
+                    self._run_kubectl([self._renewed(obj, uids) for obj in objects], "create")
+        finally:
+            self._settler.start_controllers()
+            self._settler.start_scheduler()
+
+    def _create_all(self, objects: Sequence[Object], uids: dict[str, str]) -> None:
+        made: list[Object] = []
+        for obj in objects:
+            if obj["kind"] == "ReplicaSet":
+                self._outlast([each for each in made if owner_of(each)["name"] == owner_of(obj)["name"]])
+            made.append(self._api.request("POST", rest.path_of(obj["kind"], self._namespace), self._renewed(obj, uids)))
+            uids[obj["metadata"]["uid"]] = made[-1]["metadata"]["uid"]
+            if status := obj.get("status"):
+                # A budget that its controller cannot work out keeps the generation that it last had.
+                generation = int(obj["kind"] == "PodDisruptionBudget")
+                unseen = {"observedGeneration": generation} if "observedGeneration" in status else {}
+                self._api.request("PATCH", f"{path_of(made[-1])}/status", {"status": status | unseen})
+
+    def _renewed(self, obj: Object, uids: dict[str, str]) -> Object:
+        metadata = {name: value for name, value in obj["metadata"].items() if name not in SET_BY_THE_SERVER}
+        metadata["ownerReferences"] = [
+            each | {"uid": uids[each["uid"]]} for each in metadata.get("ownerReferences", ())
+        ]
+        if "namespace" in metadata:
+            metadata["namespace"] = self._namespace
+        spec = copy.deepcopy(obj.get("spec", {}))
+        for constraint in spec.get("topologySpreadConstraints", ()):
+            constraint["labelSelector"].pop("matchExpressions", None)  # the API adds them, for matchLabelKeys
+        if claim := spec.get("claimRef"):
+            uid = uids.get(claim["uid"], claim["uid"])
+            spec["claimRef"] = {"namespace": self._namespace, "name": claim["name"], "uid": uid}
+        if obj["kind"] == "Job":
+            spec["manualSelector"] = True  # its labels keep the old UID
+        return obj | {"metadata": metadata} | ({"spec": spec} if spec else {})
+
+
+def _placement(objects: Sequence[Object]) -> dict[str, str | None]:
+    return {obj["metadata"]["name"]: obj["spec"].get("nodeName") for obj in objects if obj["kind"] == "Pod"}

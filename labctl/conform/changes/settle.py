@@ -1,0 +1,182 @@
+"""Brings a real control plane to rest, and knows when it is there. No step trusts a fixed wait for work to be done."""
+
+import re
+import time
+from calendar import timegm
+from collections.abc import Callable
+
+from labctl.common.errors import TargetError
+from labctl.conform.changes import fakes
+from labctl.conform.changes.cases import Pace
+from labctl.conform.changes.fakes import Kubelet, try_request
+from labctl.conform.changes.mirror import OWN_NAMESPACE, Mirror, path_of
+from labctl.conform.changes.pod_counts import WORKLOADS, owner_of
+from labctl.conform.generate.choices import make
+from labctl.kube.component.descriptor import SCHEDULER
+from labctl.kube.objects.kinds import Object
+from labctl.targets import fake_nodes
+from labctl.targets.local.control_plane import CONTROLLERS, ControlPlane
+from labctl.targets.rest import RestApi
+
+PATIENCE = 300  # seconds, for one change
+BACK_OFF = 1  # seconds: the shortest that the scheduler takes
+JOB_BATCH, JOB_BACK_OFF = 1.2, 10  # the Job controller looks at pods a second late, and waits after it loses one
+_QUEUE = re.compile(rb'^scheduler_pending_pods\{queue="(\w+)"\} (\S+)', re.MULTILINE)
+_ECHO = make(
+    "ReplicaSet",
+    "echo",
+    OWN_NAMESPACE,
+    spec={
+        "replicas": 0,
+        "selector": {"matchLabels": {"app": "echo"}},
+        "template": {"metadata": {"labels": {"app": "echo"}}, "spec": {"containers": [{"name": "c", "image": "none"}]}},
+    },
+)
+
+
+def seconds_of(timestamp: str) -> int:
+    return timegm(time.strptime(timestamp, "%Y-%m-%dT%H:%M:%SZ"))
+
+
+class Settler:
+    def __init__(self, plane: ControlPlane, api: RestApi, mirror: Mirror) -> None:
+        self._plane = plane
+        self._api = api
+        self._mirror = mirror
+        self._stamp = 0
+        self._seen: dict[str, tuple[object, float]] = {}
+        self._deadline = 0.0
+        api.create(_ECHO)
+
+    def start_controllers(self) -> None:
+        self._plane.start(CONTROLLERS)
+
+    def start_scheduler(self) -> None:
+        config = self._plane.folder / "config.json"
+        config.write_text(
+            "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+            f"clientConnection: {{kubeconfig: {self._plane.kubeconfig.name}, qps: 1000, burst: 1000}}\n"
+            f"leaderElection: {{leaderElect: false}}\npodMaxBackoffSeconds: {BACK_OFF}\n"
+        )
+        self._plane.start(SCHEDULER, [f"--config={config}"])
+
+    def settle(self, kubelet: Kubelet, evict: Callable[[], bool] = bool) -> None:
+        """What takes a real cluster longer comes later: a pod's start, an eviction's retry, a grace period's end."""
+        self._deadline = time.monotonic() + PATIENCE
+        while True:
+            self._until_idle(kubelet)
+            if not (kubelet.start_pods() or evict() or self._pass_time(kubelet) or self._retry_all(kubelet)):
+                return
+
+    def _until_idle(self, kubelet: Kubelet) -> None:
+        """Until nothing happens during three echoes, and nobody has work in hand."""
+        quiet = 0
+        while quiet < 3:
+            if time.monotonic() > self._deadline:
+                raise TargetError(f"the cluster did not come to rest within {PATIENCE} s")
+            events = self._mirror.events
+            acted = fakes.provision(self._api, self._mirror)
+            acted |= kubelet.pace is Pace.HASTY and kubelet.start_pods()
+            time.sleep(0.015)
+            if not acted and events == self._mirror.events:
+                self._echo()
+            quiet = 0 if acted or events != self._mirror.events else quiet + 1
+            if quiet == 2 and (self._controllers_behind() or self._scheduler_busy()):
+                time.sleep(0.15)
+                quiet = 1
+
+    def _echo(self) -> None:
+        """A change goes to the controller manager and back. Under load that takes longer, as all else does."""
+        self._stamp += 1
+        sent = self._api.request("PATCH", path_of(_ECHO), {"spec": {"minReadySeconds": self._stamp}})
+        generation = sent["metadata"]["generation"]
+        self._mirror.wait(
+            CONTROLLERS, lambda: self._mirror.own("echo").get("status", {}).get("observedGeneration") == generation
+        )
+
+    def _controllers_behind(self) -> bool:
+        for obj in self._mirror.of("Deployment", "ReplicaSet", "PodDisruptionBudget"):
+            if obj["status"].get("observedGeneration") != obj["metadata"]["generation"]:
+                return True
+        pods = self._mirror.of("Pod")
+        of_jobs = [pod for pod in pods if owner_of(pod).get("kind") == "Job"] + self._mirror.of("Job")
+        if any(quota["status"].get("hard") != quota["spec"]["hard"] for quota in self._mirror.of("ResourceQuota")):
+            return True
+        return bool(of_jobs) and self._unchanged_for("jobs", of_jobs) < JOB_BATCH
+
+    def _unchanged_for(self, name: str, value: object) -> float:
+        if name not in self._seen or self._seen[name][0] != value:
+            self._seen[name] = value, time.monotonic()
+        return time.monotonic() - self._seen[name][1]
+
+    def _unbound(self) -> list[Object]:
+        return [pod for pod in self._mirror.of("Pod") if not (pod["spec"].get("nodeName") or fakes.is_over(pod))]
+
+    def _scheduler_busy(self) -> bool:
+        """By its own count, every pod without a node must be unschedulable: not queued, backing off or in flight."""
+        if not (unbound := self._unbound()):
+            return False
+        if (metrics := self._plane.ask(SCHEDULER, "/metrics")) is None and not self._plane.running(SCHEDULER):
+            raise TargetError(f"{SCHEDULER} ended: {self._plane.last_words(SCHEDULER)}")
+        queues = {name: float(count) for name, count in _QUEUE.findall(metrics or b"")}
+        return queues.get(b"unschedulable", 0) + queues.get(b"gated", 0) != len(unbound)
+
+    def _pass_time(self, kubelet: Kubelet) -> bool:
+        end, job = kubelet.next_end(), min(self._job_waits(), default=None)
+        if job is not None and (end is None or kubelet.now + job < end):
+            time.sleep(job)
+            kubelet.now += job
+        elif end is not None:
+            self.outlast_back_offs()
+            kubelet.end_pods(end)
+        return job is not None or end is not None
+
+    def outlast_back_offs(self) -> None:
+        """Before a jump in time. A pod that was still backing off would lose its turn to a new one."""
+        if self._unbound():
+            time.sleep(BACK_OFF)
+
+    def _job_waits(self) -> list[float]:
+        """The seconds left of each back-off. These cannot be skipped."""
+        waits: list[float] = []
+        for job in self._mirror.of("Job"):
+            spec, uid = job["spec"], job["metadata"]["uid"]
+            pods = [pod for pod in self._mirror.of("Pod") if owner_of(pod).get("uid") == uid]
+            active = sum("deletionTimestamp" not in pod["metadata"] for pod in pods)
+            wanted = min(spec["parallelism"], spec.get("completions", spec["parallelism"]))
+            ended = spec["suspend"] or fake_nodes.condition(job, "Failed") or fake_nodes.condition(job, "FailureTarget")
+            # The status may lack failures: a policy can ignore them, and the API can refuse it during a back-off.
+            lost = max(job["status"].get("failed", 0), self._mirror.lost[uid] + len(pods) - active)
+            if lost and active < wanted and not ended:
+                left = JOB_BACK_OFF * 2 ** (lost - 1) + JOB_BATCH - self._unchanged_for(uid, lost)
+                if left > 0:
+                    waits.append(min(left, 1))
+                elif any(map(fakes.is_over, pods)):  # the controller has yet to let go of it
+                    waits.append(1)
+        return waits
+
+    def _retry_all(self, kubelet: Kubelet) -> bool:
+        """Stands for the retries that come minutes later. Says whether any of them led somewhere."""
+        before = self._outline()
+        if quotas := self._mirror.of("ResourceQuota"):
+            # Only a restart recounts usage, and retries an ephemeral claim. The recount takes the stray limit away.
+            self._plane.stop(CONTROLLERS)
+            for quota in quotas:
+                self._api.request("PATCH", f"{path_of(quota)}/status", {"status": {"hard": {"count/secrets": "1"}}})
+            self.start_controllers()
+            self._until_idle(kubelet)
+        self._stamp += 1
+        claims = [each for each in self._mirror.of("PersistentVolumeClaim") if each["status"]["phase"] == "Pending"]
+        for obj in (*self._mirror.of(*WORKLOADS[1:], "ReplicaSet"), *claims):
+            try_request(self._api, "PATCH", path_of(obj), {"metadata": {"annotations": {"retry": str(self._stamp)}}})
+        if self._unbound():
+            self.start_scheduler()
+        self._until_idle(kubelet)
+        return self._outline() != before
+
+    def _outline(self) -> object:
+        pods = [
+            (pod["metadata"]["uid"], pod["metadata"].get("deletionTimestamp"), pod["spec"].get("nodeName"))
+            for pod in self._mirror.of("Pod")
+        ]
+        return pods, [claim["status"]["phase"] for claim in self._mirror.of("PersistentVolumeClaim")]

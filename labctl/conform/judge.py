@@ -1,0 +1,198 @@
+"""Holds the model's answers against the real scheduler's, allowing only for what the real one does at random."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from labctl.analysis.inputs.snapshot import Snapshot
+from labctl.analysis.prediction import Plugins, replay
+from labctl.common.errors import InputError, NotModelled
+from labctl.conform.cases import Answer, Case, Recording
+from labctl.kube import config
+from labctl.kube.cluster import Cluster
+from labctl.kube.objects.kinds import Object, key
+from labctl.kube.versions import releases
+from labctl.scheduler.cycle.selection import is_signable
+from labctl.scheduler.scheduler import Explanation, Scheduler
+
+SMALLEST_SAMPLE = 100
+
+Pair = tuple[str, Any, Any]  # what is compared, the real value and the model's
+Placed = list[tuple[Object, str]]
+
+
+class Outcome(StrEnum):
+    """What the real scheduler did with a pod, and so what there was to compare."""
+
+    SCORED = "scored"
+    ONLY_NODE = "onlyNode"
+    SAMPLED = "sampled"
+    BATCHED = "batched"
+    REFUSED = "refused"
+    PREEMPTING = "preempting"
+    HELD = "held"
+    NOT_MODELLED = "notModelled"
+
+
+class Difference(NamedTuple):
+    what: str
+    real: Any
+    model: Any
+
+
+class Judgement(NamedTuple):
+    pod: Object
+    outcome: Outcome
+    difference: Difference | None
+    placed: Placed  # the pods of a sequence that came before
+
+
+def snapshot_of(case: Case, pods: Sequence[Object] = ()) -> Snapshot:
+    release = releases.named(case.kube_version)
+    return Snapshot([*case.objects, *pods], config.from_document(case.config, release), release)
+
+
+def judge(recording: Recording, plugins: Plugins = None) -> list[Judgement]:
+    """`plugins` replaces the model's own, by name."""
+    trial = _Trial(recording.case, plugins)
+    verdicts = [trial.verdict(pod, recording.answers[key(pod)]) for pod in recording.case.pods]
+    if trial.placed and not any(verdict.difference or verdict.outcome is Outcome.NOT_MODELLED for verdict in verdicts):
+        replayed = replay(trial.snapshot, trial.placed, trial.plugins)
+        if not replayed.holds:
+            verdicts[-1] = verdicts[-1]._replace(difference=Difference("replay", "holds", replayed.problem))
+    return verdicts
+
+
+class _Trial:
+    """Asks as `explain` does, with all of the pods pending at once, and as `simulate` does, with just the one."""
+
+    def __init__(self, case: Case, plugins: Plugins) -> None:
+        self.case = case
+        self.plugins = plugins
+        self.snapshot = snapshot_of(case)
+        self.placed: Placed = []
+        self._explaining: Scheduler | None = None
+        self._runners_up: dict[str, int] = {}  # the real totals that a batch has yet to use
+        settings = self.snapshot.config
+        # Whether the real search still starts at the first node, and finds the others in their order.
+        self._in_order = (
+            not self.snapshot.release.ties_drawn_by_lot
+            and settings.document["parallelism"] == 1
+            and all(profile.plugins["score"] for profile in settings.profiles)
+            and sum(obj["kind"] == "Node" for obj in case.objects) < SMALLEST_SAMPLE
+        )
+
+    def verdict(self, pod: Object, real: Answer) -> Judgement:
+        outcome, difference, before = _outcome(real), None, list(self.placed)
+        self._in_order &= "matchFields" not in str(pod["spec"].get("affinity"))  # a narrowed search moves the start
+        try:
+            explained = self._explain(pod)
+            if real.node and real.feasible_nodes < len(explained.feasible) and self._may_stop_early(pod, real):
+                outcome = Outcome.SAMPLED
+            if outcome is Outcome.ONLY_NODE and len(explained.feasible) > 1 and self._may_batch(pod, explained):
+                outcome, pairs = Outcome.BATCHED, list(self._batched(real, explained))
+            else:
+                pairs = [*_explained(real, explained, outcome), *self._simulated(pod, real, explained, outcome)]
+            difference = next((Difference(*pair) for pair in pairs if pair[1] != pair[2]), None)
+        except NotModelled:
+            outcome = Outcome.NOT_MODELLED
+        except InputError as error:
+            difference = Difference("input", "accepted", str(error))
+        if outcome is not Outcome.BATCHED:
+            self._runners_up = {node: sum(scores.values()) for node, scores in real.scores.items()}
+        self._runners_up.pop(real.node or "", None)
+        if self.case.sequence and real.node:
+            self.placed.append((pod, real.node))
+            if self._explaining:
+                self._explaining.place(key(pod), real.node)
+        return Judgement(pod, outcome, difference, before)
+
+    def _may_stop_early(self, pod: Object, real: Answer) -> bool:
+        """With a full sample, or with any node at all if the profile has nothing to score by."""
+        name = pod["spec"].get("schedulerName", "default-scheduler")
+        [profile] = [each for each in self.snapshot.config.profiles if each.scheduler_name == name]
+        return real.feasible_nodes >= SMALLEST_SAMPLE or not profile.plugins["score"]
+
+    def _may_batch(self, pod: Object, explained: Explanation) -> bool:
+        """Whether it does depends on the time between the two pods, too."""
+        if not (self.snapshot.release.batching and self.placed and self._runners_up and self._explaining):
+            return False
+        (last, node), scheduler = self.placed[-1], self._explaining
+        pipeline = scheduler.profiles.pipeline(scheduler.cluster.pods[key(pod)].template)
+        return last["spec"] == pod["spec"] and node not in explained.feasible and is_signable(pipeline)
+
+    def _batched(self, real: Answer, explained: Explanation) -> Iterator[Pair]:
+        yield "the runner-up is feasible", True, real.node in explained.feasible
+        yield "the runner-up's total", self._runners_up.get(real.node or ""), max(self._runners_up.values())
+
+    def _explain(self, pod: Object) -> Explanation:
+        """A nominated pod would take room from the others, and the real scheduler never had them together."""
+        if "status" in pod:
+            return self._scheduler([pod]).explain(key(pod))
+        self._explaining = self._explaining or self._scheduler([pod for pod in self.case.pods if "status" not in pod])
+        return self._explaining.explain(key(pod))
+
+    @cached_property
+    def _cluster(self) -> Cluster:
+        return Cluster.of(self.case.objects, self.snapshot.release)
+
+    def _scheduler(self, pending: Sequence[Object]) -> Scheduler:
+        """No controller runs, as none does beside the real scheduler."""
+        cluster = self._cluster.copy()
+        for pod in pending:
+            cluster.update(pod)
+        return Scheduler(cluster, self.snapshot.config, self.snapshot.release, plugins=self.plugins)
+
+    def _simulated(self, pod: Object, real: Answer, explained: Explanation, outcome: Outcome) -> Iterator[Pair]:
+        scheduler = self._scheduler([*(earlier for earlier, _ in self.placed), pod])
+        for earlier, node in self.placed:
+            scheduler.place(key(earlier), node)
+        attempt = scheduler.first_attempt(key(pod))
+        yield "simulated attempt", real.attempted, attempt is not None
+        if attempt is None:
+            return
+        yield "simulated feasibleNodes", real.feasible_nodes, attempt.feasible
+        yield "simulated message", _settled(real.message), _settled(attempt.message)
+        yield "simulated nominated node", real.nominated_node, attempt.nominated if attempt.victims else None
+        yield "simulated victims", real.victims, sorted(attempt.victims)
+        if real.node and outcome is not Outcome.SAMPLED:
+            yield "simulated node is among the best", True, attempt.node in explained.best
+        if outcome is Outcome.SCORED and self._in_order:
+            yield "simulated winner of a tie", real.node, attempt.node
+
+
+def _settled(message: str | None) -> str | None:
+    """When preemption fails on several nodes, their errors are listed in the order in which threads met them."""
+    head, found, errors = (message or "").partition("preemption: [")
+    return f"{head}{found}{', '.join(sorted(errors.removesuffix(']').split(', ')))}]" if found else message
+
+
+def _outcome(real: Answer) -> Outcome:
+    if not real.attempted:
+        return Outcome.HELD
+    if real.node:
+        return Outcome.ONLY_NODE if real.feasible_nodes == 1 else Outcome.SCORED
+    return Outcome.PREEMPTING if real.nominated_node else Outcome.REFUSED
+
+
+def _explained(real: Answer, model: Explanation, outcome: Outcome) -> Iterator[Pair]:
+    found = sorted(real.scores) or ([real.node] if real.node else [])
+    if outcome is Outcome.SAMPLED:
+        # Where the search starts is hidden, and scores are normalised over the nodes that it happened to find.
+        yield "feasible nodes among those found", found, sorted(set(found) & set(model.feasible))
+        return
+    if outcome is Outcome.SCORED and not real.scores:  # a profile with no score plugin logs no node but the chosen one
+        yield "feasibleNodes", real.feasible_nodes, len(model.feasible)
+        yield "best nodes", sorted(model.feasible), sorted(model.best)
+        yield "the chosen node is feasible", True, real.node in model.feasible
+        return
+    yield "feasible nodes", found, sorted(model.feasible)
+    for node, scores in real.scores.items():
+        yield f"scores on {node}", scores, {name: score for name, score in model.scores.get(node, {}).items() if score}
+    totals = {node: sum(real.scores.get(node, {}).values()) for node in found}
+    yield "best nodes", [node for node in found if totals[node] == max(totals.values())], sorted(model.best)
+    if real.attempted or real.message:  # nothing speaks for a pod that names a scheduler which is not there
+        yield "message", _settled(real.message), _settled(model.message)
+    yield "nominated node", real.nominated_node, model.preemption.node if model.preemption else None
+    yield "victims", real.victims, sorted(model.preemption.victims) if model.preemption else []

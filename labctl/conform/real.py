@@ -1,0 +1,233 @@
+"""Asks a real kube-scheduler about each pod of a case, and puts the cluster back between one pod and the next."""
+
+import copy
+import itertools
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from labctl.common.progress import Progress
+from labctl.conform.cases import VERSION, Answer, Case, Recording
+from labctl.conform.load_case import Stage, idle_pod, where
+from labctl.conform.log import VERBOSITY, Log, LogLine
+from labctl.kube.component.descriptor import SCHEDULER
+from labctl.kube.objects.kinds import Object, key
+from labctl.kube.versions.releases import Release
+from labctl.targets.local import binaries
+from labctl.targets.local.control_plane import ControlPlane
+
+ATTEMPT = "Attempting to schedule pod"
+BOUND = "Successfully bound pod to node"
+REFUSED = (
+    "Unable to schedule pod; no fit; waiting",
+    "Unable to schedule pod, possibly due to node not found; waiting",
+    "Error scheduling pod; retrying",
+)
+CACHED = "Adding object to assume cache"
+VOLUME_UPDATES = re.compile(
+    rb'scheduler_event_handling_duration_seconds_count\{event="PersistentVolume\w*Update"\} (\d+)'
+)
+# Without the watch cache, the scheduler's first lists are never stale, and come in the order of their names.
+APISERVER_FLAGS = ("--watch-cache=false", "--enable-priority-and-fairness=false")
+BARRIER = idle_pod("barrier")
+LATER = idle_pod("later", nodeName="", nodeSelector={"nowhere": "true"})
+NO_RETRY = 3600  # seconds of back-off: longer than any case, so that a pod is tried once
+
+
+@contextmanager
+def real_scheduler(release: Release, progress: Progress, own: binaries.Own | None = None) -> Iterator["RealScheduler"]:
+    """A control plane of its own, in a folder that is removed afterwards."""
+    if not own:
+        binaries.ensure(release, progress)
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="labctl-conform-"))
+        with progress.waiting(f"kube-apiserver {release.version}"):
+            plane = stack.enter_context(ControlPlane(Path(folder), release, APISERVER_FLAGS, own))
+        yield RealScheduler(plane, Stage(stack.enter_context(closing(plane.api()))))
+
+
+class RealScheduler:
+    def __init__(self, plane: ControlPlane, stage: Stage) -> None:
+        self._plane = plane
+        self.stage = stage
+
+    def ask(self, case: Case) -> Recording:
+        self.stage.set([obj for obj in (*case.objects, BARRIER) if not _is_nominee(obj)])
+        self._start(case.config)
+        try:
+            with self._plane.log_path(SCHEDULER).open("rb") as file:
+                sitting = _Sitting(case, self._plane, self.stage, Log(file, lambda: self._plane.running(SCHEDULER)))
+                return Recording(VERSION, case, {key(pod): sitting.ask(pod) for pod in case.pods})
+        finally:
+            self._plane.stop(SCHEDULER)
+
+    def _start(self, config: Object) -> None:
+        """Nothing that is added to the case's config here bears on a first attempt."""
+        config = copy.deepcopy(config) | {
+            "clientConnection": {"kubeconfig": str(self._plane.kubeconfig), "qps": 1000, "burst": 1000},
+            "leaderElection": {"leaderElect": False},
+            "podInitialBackoffSeconds": NO_RETRY,
+            "podMaxBackoffSeconds": NO_RETRY,
+        }
+        for profile in config["profiles"]:
+            # No controller here would bind a claim, so the scheduler must not wait for that.
+            profile.setdefault("plugins", {})["preBind"] = {"disabled": [{"name": "VolumeBinding"}]}
+        path = self._plane.folder / "config.json"
+        path.write_bytes(msgspec.json.encode(config))
+        release = self._plane.release
+        off = ["SchedulerPopFromBackoffQ"] * release.pops_from_backoff + ["WatchListClient"] * release.streams_lists
+        gates = [f"--feature-gates={gate}=false" for gate in off]
+        self._plane.start(SCHEDULER, [f"--config={path}", *VERBOSITY, *gates])
+
+
+class _Sitting:
+    """One scheduler process. No pod is created until the log shows that it has taken in every earlier change."""
+
+    def __init__(self, case: Case, plane: ControlPlane, stage: Stage, log: Log) -> None:
+        self._case = case
+        self._plane = plane
+        self._volume_updates = 0
+        self._stage = stage
+        self._log = log
+        self._profiles = [profile["schedulerName"] for profile in case.config["profiles"]]
+        self._stamps = map(str, itertools.count())
+        for node in self._of_kind("Node"):
+            log.wait(0, "Add event for node", node=key(node))
+        if plane.release.logs_cached_volumes:  # later ones try no pod until all that they listed is in their caches
+            self._await_volumes(0, self._of_kind("PersistentVolume", "PersistentVolumeClaim"))
+        log.wait(0, "Add event for scheduled pod", pod=key(BARRIER))
+        self._await_pods()
+        for pod in filter(_is_nominee, case.objects):
+            # Only once it has been refused, or the scheduler's own update could take the nomination away.
+            stage.add({name: value for name, value in pod.items() if name != "status"})
+            self._await_refusal(pod)
+            stage.api.patch(*where(pod), {"status": pod["status"]}, status=True)
+
+    def ask(self, pod: Object) -> Answer:
+        if _is_nominee(pod):
+            self._unmark_victims()
+        mark = self._log.mark()
+        stored = self._create(pod)
+        if stored["spec"].get("schedulingGates") or stored["spec"]["schedulerName"] not in self._profiles:
+            return self._held(stored, mark)
+        answer = self._answer(pod, mark)
+        if not (answer.node and self._case.sequence):
+            self._undo(pod, answer, mark)
+        return answer
+
+    def _unmark_victims(self) -> None:
+        """A victim that was terminating already keeps its DisruptionTarget, which would make a nominee wait."""
+        for other in self._of_kind("Pod"):
+            if "finalizers" in other["metadata"]:
+                conditions = other.get("status", {}).get("conditions")
+                self._stage.api.patch(*where(other), {"status": {"conditions": conditions}}, status=True)
+        self._await_pods()
+
+    def _create(self, pod: Object) -> Object:
+        claims = self._stage.claims_of(pod)
+        if not claims and "status" not in pod:
+            return self._stage.add(pod)
+        # A gate holds the pod back until it has its status, and its ephemeral claims have its UID.
+        mark = self._log.mark()
+        self._stage.add(pod | {"spec": pod["spec"] | {"schedulingGates": [{"name": "claims"}]}})
+        self._await_volumes(mark, claims)
+        return self._stage.api.patch(*where(pod), {"spec": {"schedulingGates": None}})
+
+    def _held(self, stored: Object, mark: int) -> Answer:
+        """The queue was idle, so if this pod could be tried, it would be before a later one."""
+        self.ask(LATER)
+        attempted = bool(self._log.find(mark, ATTEMPT, pod=key(stored)))
+        self._stage.remove(stored)
+        conditions = stored["status"].get("conditions", [{}])
+        return Answer(attempted=attempted, message=conditions[0].get("message"))
+
+    def _answer(self, pod: Object, mark: int) -> Answer:
+        outcome = self._log.wait(mark, BOUND, *REFUSED, pod=key(pod))
+        entries = list(itertools.takewhile(lambda entry: entry is not outcome, self._log.since(mark)))
+        if outcome["msg"] == BOUND:
+            return Answer(node=outcome["node"], feasible_nodes=int(outcome["feasibleNodes"]), scores=_scores(entries))
+        candidates = [entry for entry in entries if entry["msg"] == "Pod is a potential preemption victim on node"]
+        if not candidates:
+            return Answer(message=outcome["err"])
+        node = self._await_refusal(pod)["nominatedNodeName"]
+        victims = sorted(entry["pod"] for entry in candidates if entry["node"] == node)
+        for victim in victims:
+            if "finalizers" not in self._stage.written("Pod", victim)["metadata"]:
+                self._log.wait(mark, "Delete event for scheduled pod", pod=victim)
+        return Answer(message=outcome["err"], nominated_node=node, victims=victims)
+
+    def _await_refusal(self, pod: Object) -> Object:
+        """The pod's status, once it has the condition that a new nomination comes with."""
+
+        def refused() -> Object | None:
+            status: Object = (self._stage.api.get(*where(pod)) or {})["status"]
+            return status if "Unschedulable" in [each.get("reason") for each in status.get("conditions", ())] else None
+
+        return self._log.until(f"mark {key(pod)} as unschedulable", refused)
+
+    def _undo(self, pod: Object, answer: Answer, mark: int) -> None:
+        assumed = self._log.find(mark, "Assumed object")
+        self._stage.remove(pod)
+        mark = self._log.mark()
+        changed = []
+        for victim in (self._stage.written("Pod", victim_key) for victim_key in answer.victims):
+            if "finalizers" not in victim["metadata"]:
+                self._stage.add(victim)
+                changed += self._stage.claims_of(victim)
+        for name in {entry.get("cacheKey") or entry["key"] for entry in assumed}:
+            # A newer version from the API makes the scheduler forget what it assumed.
+            changed.append(self._stage.written("PersistentVolumeClaim" if "/" in name else "PersistentVolume", name))
+            self._touch(changed[-1])
+        for other in self._of_kind("Pod") if answer.node and _has_ports(pod) else ():
+            # A node's host ports are a set. With NodePorts off, the pod may have taken another's with it.
+            if other["spec"].get("nodeName") == answer.node and _has_ports(other):
+                self._touch(other)
+        self._await_volumes(mark, changed)
+        if answer.node or answer.victims:
+            self._await_pods()
+
+    def _await_pods(self) -> None:
+        """One handler takes all bound pods' events in order, so once it shows this one, it is done with the rest."""
+        mark = self._log.mark()
+        self._touch(BARRIER)
+        self._log.wait(mark, "Update event for scheduled pod", pod=key(BARRIER))
+
+    def _await_volumes(self, mark: int, objects: list[Object]) -> None:
+        """Each of these has been changed once since the mark."""
+        if self._plane.release.logs_cached_volumes:
+            for obj in objects:  # each profile has caches of its own
+                self._log.wait(mark, CACHED, times=len(self._profiles), cacheKey=key(obj))
+        elif objects:
+            self._volume_updates += len(objects)
+            self._log.until("count the changes to volumes", lambda: self._counted_updates() >= self._volume_updates)
+
+    def _counted_updates(self) -> int:
+        return sum(map(int, VOLUME_UPDATES.findall(self._plane.ask(SCHEDULER, "/metrics") or b"")))
+
+    def _touch(self, obj: Object) -> None:
+        self._stage.api.patch(*where(obj), {"metadata": {"annotations": {"touched": next(self._stamps)}}})
+
+    def _of_kind(self, *kinds: str) -> list[Object]:
+        return [obj for obj in self._case.objects if obj["kind"] in kinds]
+
+
+def _has_ports(pod: Object) -> bool:
+    return any("ports" in each for each in pod["spec"]["containers"] + pod["spec"].get("initContainers", []))
+
+
+def _is_nominee(obj: Object) -> bool:
+    return "nominatedNodeName" in obj.get("status", {})
+
+
+def _scores(entries: Iterable[LogLine]) -> dict[str, dict[str, int]]:
+    scores: dict[str, dict[str, int]] = {}
+    for entry in entries:
+        if entry["msg"] == "Plugin scored node for pod":
+            row = scores.setdefault(entry["node"], {})
+            if score := int(entry["score"]):
+                row[entry["plugin"]] = score
+    return scores

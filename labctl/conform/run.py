@@ -1,0 +1,99 @@
+"""A whole run: real answers are fetched or read, the model is judged on them, and each disagreement is saved."""
+
+from collections import Counter
+from collections.abc import Generator, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from labctl.analysis.inputs import snapshot_file
+from labctl.analysis.prediction import Plugins
+from labctl.common.errors import InputError
+from labctl.common.paths import write
+from labctl.common.progress import Progress
+from labctl.conform import cases, generate
+from labctl.conform.cases import Recording
+from labctl.conform.judge import Difference, Judgement, Outcome, judge, snapshot_of
+from labctl.kube.encoding import documents
+from labctl.kube.objects.kinds import key
+from labctl.kube.versions.releases import Release
+from labctl.targets.local.binaries import Own
+
+
+class Disagreement(Struct, frozen=True):
+    case: str
+    pod: str
+    what: str
+    real: Any
+    model: Any
+    file: str
+
+
+class Result(Struct, frozen=True, rename="camel"):
+    """A pod that the model would not answer for is under `outcomes`, and is not one of the `decisions`."""
+
+    kube_versions: list[str]
+    cases: int
+    decisions: int
+    in_sequences: int
+    outcomes: dict[str, int]
+    disagreements: list[Disagreement]
+
+
+def ask_real(
+    release: Release, seed: int, count: int, progress: Progress, record: Path | None = None, own: Own | None = None
+) -> Generator[Recording, None, None]:
+    """Closing this ends the control plane. The `record` file is written once every case has its answers."""
+    from labctl.conform.real import real_scheduler
+
+    check_folder(record)
+    kept = []
+    with real_scheduler(release, progress, own) as real, progress.counting("cases", count) as advance:
+        for number in range(count):
+            recording = real.ask(generate.case(release, seed, number))
+            if record:
+                kept.append(recording)
+            yield recording
+            advance(1)
+    if record:
+        write(record, cases.encode(kept))
+
+
+def conform(recordings: Iterable[Recording], folder: Path, progress: Progress, plugins: Plugins = None) -> Result:
+    versions: Counter[str] = Counter()
+    outcomes = Counter(dict.fromkeys(Outcome, 0))
+    in_sequences = 0
+    disagreements = []
+    for recording in recordings:
+        case = recording.case
+        versions[case.kube_version] += 1
+        for verdict in judge(recording, plugins):
+            outcomes[verdict.outcome] += 1
+            in_sequences += case.sequence and verdict.outcome is not Outcome.NOT_MODELLED
+            if difference := verdict.difference:
+                file = _save(recording, verdict, difference, folder)
+                disagreements.append(Disagreement(case.name, key(verdict.pod), *difference, str(file)))
+                progress.note(f"case {case.name}, pod {key(verdict.pod)}: a disagreement on {difference.what}")
+    decisions = outcomes.total() - outcomes[Outcome.NOT_MODELLED]
+    counts = {outcome.value: count for outcome, count in outcomes.items()}
+    return Result(list(versions), versions.total(), decisions, in_sequences, counts, disagreements)
+
+
+def check_folder(record: Path | None) -> None:
+    """Before a long run, rather than after it."""
+    if record and not record.parent.is_dir():
+        raise InputError(f"cannot write {record}: there is no folder {record.parent}")
+
+
+def _save(recording: Recording, verdict: Judgement, difference: Difference, folder: Path) -> Path:
+    """A snapshot with just the one pending pod, under a comment that has the real scheduler's answer."""
+    earlier = [pod | {"spec": pod["spec"] | {"nodeName": node}} for pod, node in verdict.placed]
+    snapshot = snapshot_of(recording.case, [*earlier, verdict.pod])
+    path = folder / f"{recording.case.name}-{verdict.pod['metadata']['name']}.yaml"
+    notes = {"differs in": difference.what, "model": difference.model, "real": recording.answers[key(verdict.pod)]}
+    comment = "".join(f"# {name}: {msgspec.json.encode(value).decode()}\n" for name, value in notes.items())
+    saved = snapshot_file.saved(snapshot.objects, snapshot.config, snapshot.release.version)
+    write(path, (comment + documents.dump(saved)).encode())
+    return path

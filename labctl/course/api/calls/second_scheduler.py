@@ -1,0 +1,172 @@
+"""A second scheduler beside the cluster's own: the model, with Python plugins, as `labctl scheduler serve` runs it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from shlex import join
+from typing import TYPE_CHECKING, Any, cast
+
+from labctl.common.errors import InputError, LabError, NotModelled, TargetError
+from labctl.common.progress import Progress
+from labctl.course.api import workloads
+from labctl.course.api.calls.base import Calls
+from labctl.course.catalog import Catalog, plugin_file
+from labctl.course.settings import Skip
+from labctl.kube.objects.kinds import Object, key
+from labctl.surgery.managed_labels import is_ours
+from labctl.targets.base import Clock, Target, wait
+
+if TYPE_CHECKING:
+    from labctl.kube.config import Config
+    from labctl.live.server import Report, Server
+    from labctl.live.settings import Settings
+
+TIMEOUT = 60
+
+
+class Second:
+    """A running second scheduler. It takes only the exercise's own pods."""
+
+    def __init__(self, server: "Server", reports: list["Report"], clock: Clock, progress: Progress) -> None:
+        self._server, self._reports, self._clock, self._progress = server, reports, clock, progress
+
+    def story(self, pod: Object) -> list["Report"]:
+        """What has happened to the pod so far, each with its time `at`, its `outcome` and its `text`."""
+        return [report for report in list(self._reports) if report.pod == key(pod)]
+
+    def until(self, pod: Object, *outcomes: str) -> "Report":
+        """Wait for the first of these to happen to the pod, and for the API to have been told."""
+
+        def happened() -> "Report | None":
+            found = next((report for report in self.story(pod) if report.outcome in outcomes), None)
+            for report in () if found else self.story(pod):
+                if (cause := report.text.removeprefix("not modelled: ")) != report.text:
+                    raise NotModelled(cause)
+            return found if self._server.has_written() else None
+
+        try:
+            return wait(self._clock, self._progress, f"the second scheduler's word on {key(pod)}", happened, TIMEOUT)
+        except TargetError as error:
+            last = "".join(f". Last it was {each.outcome}: {each.text}" for each in self.story(pod)[-1:])
+            raise TargetError(f"{error}{last}") from None
+
+    @property
+    def bound(self) -> list[str]:
+        """The names of the pods whose Binding the API took from this scheduler."""
+        return [report.pod.partition("/")[2] for report in list(self._reports) if report.outcome == "bound"]
+
+    def plugin(self, name: str) -> Any:
+        """The one instance of a plugin with a plain `__init__`, in the first profile that has called it."""
+        if (found := self._server.plugin(name)) is None:
+            raise InputError(f"the second scheduler has made no instance of {name} with a plain __init__")
+        return found
+
+
+class SecondSchedulerCalls(Calls):
+    @cached_property
+    def background(self) -> ExitStack:
+        """What runs beside the exercise's steps. The runner closes it, however they end."""
+        return ExitStack()
+
+    def serve(self, plugins: str, *profiles: Object) -> Second:
+        """Start a second scheduler with these profiles, and the classes in `plugins/PLUGINS.py`.
+
+        It holds a Lease, which is journalled like any object. It ends when that is deleted, or with the run.
+        """
+        from labctl.course.pluginfile import plugins_in
+        from labctl.live.settings import EVERY_NODE, Settings, names_of
+
+        lesson = Catalog(self._settings.folder).lesson(self.record.exercise)
+        path = plugin_file(plugins, lesson.path, self._settings.folder, self._narrator)
+        settings = Settings(None, EVERY_NODE | {"profiles": list(profiles)}, "the second scheduler's config")
+        config = settings.config(self.release, plugins_in(path))
+        names = names_of(config)
+        for name in {*names} & {profile.scheduler_name for profile in self.model.snapshot().config.profiles}:
+            raise Skip(f"another scheduler has the profile {name}")
+        lease = self._session.claim(_lease(names[0]), disruptive=False)
+        self._narrator.step(
+            f"Start a second scheduler, for pods that name {' or '.join(names)}, with {path.name}",
+            lambda: _by_hand(settings.document, str(path), self._target),
+        )
+        self._session.create(lease)
+        self.background.callback(self._release, lease)
+        reports: list[Report] = []
+        run = self._in_virtual_time if self._simulated else self._in_a_thread
+        server = self.background.enter_context(run(config, settings, reports, lease))
+        self.model.served.append(config)
+        return Second(server, reports, self._target.clock, self._narrator)
+
+    def admission(self, pod: Object) -> str | None:
+        """What a bound pod's kubelet made of it: `Admitted`, or its reason for failing it. None for made-up nodes."""
+        if self._simulated or self._target.disposable:
+            return None
+
+        def answer() -> str | None:
+            status = (self._target.api.get(*workloads.address(pod)) or {}).get("status", {})
+            return status.get("reason") or ("Admitted" if status.get("startTime") else None)
+
+        return wait(self._target.clock, self._narrator, f"the kubelet to take {key(pod)}", answer, TIMEOUT)
+
+    @contextmanager
+    def _in_a_thread(
+        self, config: "Config", settings: "Settings", reports: list["Report"], lease: Object
+    ) -> Iterator["Server"]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        from labctl.live.threads import serving
+
+        started = serving(self._target, config, settings, reports.append, accepts=is_ours, seed=self._settings.seed)
+        with started as watches, ThreadPoolExecutor(1) as thread:
+            running = thread.submit(watches.run, lambda: None if self._holds(lease) else watches.stop.set())
+            try:
+                yield watches.server
+            finally:
+                watches.stop.set()
+                running.result()
+
+    @contextmanager
+    def _in_virtual_time(
+        self, config: "Config", settings: "Settings", reports: list["Report"], lease: Object
+    ) -> Iterator["Server"]:
+        from labctl.live.polling import Polling
+
+        target = self._target
+        clock = Polling(target, config, reports.append, is_ours, self._settings.seed, lambda: self._holds(lease))
+        self._target = cast(Target, _WithClock(target, clock))
+        try:
+            yield clock.server
+        finally:
+            self._target = target
+            clock.server.stop()
+
+    def _holds(self, lease: Object) -> bool:
+        """An API that does not answer has not taken it away."""
+        with suppress(LabError):
+            return self._target.api.get(*workloads.address(lease)) is not None
+        return True
+
+    def _release(self, lease: Object) -> None:
+        with suppress(LabError):  # The journal still has it.
+            self._session.delete(*workloads.address(lease))
+
+
+class _WithClock:
+    def __init__(self, target: Target, clock: Clock) -> None:
+        self._target, self.clock = target, clock
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._target, name)
+
+
+def _lease(name: str) -> Object:
+    metadata = {"name": f"scheduler-{name}", "namespace": workloads.NAMESPACE}
+    spec = {"holderIdentity": "labctl"}
+    return {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec}
+
+
+def _by_hand(document: Object, plugins: str, target: Target) -> str:
+    from labctl.kube.encoding.documents import dump
+
+    on = "local" if target.name == "sim" else target.name
+    command = join(["labctl", "scheduler", "serve", "--on", on, "--yes", "--plugins", plugins, "--config", "-"])
+    return f"# labctl runs this one itself. Outside an exercise, it would be:\n{command} <<'EOF'\n{dump(document)}EOF"

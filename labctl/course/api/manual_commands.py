@@ -1,0 +1,140 @@
+"""The commands that would make a step's change by hand, for `run --step` and `learn --by-hand`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from shlex import join, quote
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from labctl.kube.component.descriptor import SCHEDULER
+from labctl.kube.objects.kinds import Object
+from labctl.surgery.managed_labels import OURS
+from labctl.targets.base import Host, Target, usual_path
+
+if TYPE_CHECKING:
+    from labctl.surgery.editing.change import Change
+
+
+def create(objects: Sequence[Object]) -> str:
+    from labctl.kube.encoding.documents import dump
+
+    return "kubectl create -f - <<'EOF'\n" + "---\n".join(map(dump, objects)) + "EOF"
+
+
+def on_objects(verb: str, objects: Sequence[Object], *arguments: str) -> str:
+    names = [f"{obj['kind'].lower()}/{obj['metadata']['name']}" for obj in objects]
+    namespaces = {obj["metadata"]["namespace"] for obj in objects if "namespace" in obj["metadata"]}
+    return join(["kubectl", verb, *(f"--namespace={namespace}" for namespace in namespaces), *names, *arguments])
+
+
+def patch(obj: Object, change: Object) -> str:
+    return on_objects("patch", [obj], "--type=merge", "--patch", json.dumps(change))
+
+
+def evict(name: str, namespace: str) -> str:
+    eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}})
+    path = f"/api/v1/namespaces/{namespace}/pods/{name}/eviction"
+    return f"echo {quote(eviction)} | {kubectl('create', '--raw', path, '-f', '-')}"
+
+
+def kill(target: Target, host: Host) -> str:
+    """Not on local, where another process of that name may be someone else's."""
+    if target.name == "local":
+        return "# On a kubeadm control plane: sudo pkill -9 -x kube-scheduler"
+    return Shell(target, host.name).run("pkill -9 -x kube-scheduler").rstrip()
+
+
+def clear() -> str:
+    selector = ",".join(map("=".join, OURS.items()))
+    return kubectl(
+        "delete",
+        "deployments,pods,pdb,pvc,pv,storageclasses,priorityclasses",
+        "--all-namespaces",
+        f"--selector={selector}",
+    )
+
+
+def kubectl(*arguments: str) -> str:
+    return join(["kubectl", *arguments])
+
+
+def edit(target: Target, component: str, change: "Change") -> str:
+    from labctl.kube.config.loader import EMPTY
+    from labctl.kube.encoding.documents import dump
+    from labctl.surgery.rollout import survey
+
+    manifest = usual_path(component)
+    plans = survey.plan_hosts(target, change) if component == SCHEDULER else {}
+    lines = ["# On a kubeadm control plane, as root:"] * (target.name == "sim")
+    for host in target.hosts:
+        shell, plan = Shell(target, host.name), plans.get(host.name)
+        lines.append(shell.run("cp -n", manifest, f"/root/{component}.yaml.bak") + "  # never into manifests/")
+        changes = [f"add --{name}={value}" for name, value in change.flags.items()]
+        if plan and plan.config and plan.config_path:
+            connection = {"clientConnection": {"kubeconfig": plan.config.document["clientConnection"]["kubeconfig"]}}
+            config = EMPTY | connection | change.fields | ({"profiles": change.profiles} if change.profiles else {})
+            lines.append(shell.run("vi", plan.config_path) + "  # so that it has:")
+            lines += [f"#   {line}" for line in dump(config).splitlines()]
+            changes += [f"take out {move.flag}" for move in plan.moves if move.outcome == "moved"]
+            changes += ["add --config and its mount, if missing", "give an annotation a new value, to force a restart"]
+        lines += [shell.run("vi", manifest), *(f"#   {each}" for each in changes)]
+    return "\n".join(lines)
+
+
+class Shell:
+    """How the user reaches a host's files. Those of sim cannot be reached, so they are named as on any host."""
+
+    def __init__(self, target: Target, host: str) -> None:
+        self._remote, self._host = target.name not in ("sim", "local"), quote(host)
+        self.root = ""
+        if target.name == "local":
+            from labctl.targets.local.cluster import LocalCluster
+
+            self.root = str(LocalCluster(target.release).files.root)
+
+    def shown(self, path: str) -> str:
+        """On local it is from the host's folder, so that nobody edits the file of that name on their own machine."""
+        return f".{path}" if self.root else path
+
+    def run(self, program: str, *paths: str) -> str:
+        command = f"{program} {join(self.root + path for path in paths)}"
+        return f"ssh -t {self._host} sudo {self._escaped(command)}" if self._remote else command
+
+    def upload(self, file: str, path: str) -> str:
+        if self._remote:
+            return f"ssh {self._host} sudo {self._escaped(f'tee {quote(path)}')} < {file} > /dev/null"
+        return f"cp {file} {quote(self.root + path)}"
+
+    @staticmethod
+    def _escaped(command: str) -> str:
+        """The remote shell reads it a second time."""
+        return quote(command) if "'" in command else command
+
+
+def other_terminal(target: Target) -> str:
+    """What to run in the terminal where the learner works."""
+    if target.name != "local":
+        return "\n".join(
+            [f"kubectl get nodes  # it must reach {target.name}", *(f"ssh {quote(h.name)}" for h in target.hosts)]
+        )
+    from labctl.targets.local.cluster import LocalCluster
+
+    cluster = LocalCluster(target.release)
+    running = cluster.summary()
+    return "\n".join(
+        [
+            f"export KUBECONFIG={quote(running.kubeconfig)}",
+            f"alias kubectl={quote(quote(running.kubectl))}",
+            f"cd {quote(str(cluster.files.root))}  # the host's /, where tasks' ./ paths start",
+        ]
+    )
+
+
+@contextmanager
+def handout(name: str, data: bytes) -> Iterator[str]:
+    """A file for the learner to use during one task, as a shell would name it."""
+    with TemporaryDirectory(prefix="labctl-") as folder:
+        Path(folder, name).write_bytes(data)
+        yield quote(f"{folder}/{name}")

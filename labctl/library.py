@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 import msgspec
 
 from labctl.analysis.inputs import files, scenario
-from labctl.analysis.run import Change, Run
-from labctl.cluster.files.read import Files
+from labctl.analysis.run import NodeChanges, Run
+from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import InputError, suggestion
 from labctl.common.progress import Progress
 from labctl.kube.config import Config
@@ -49,7 +49,7 @@ class Loaded(NamedTuple):
 
     documents: list[files.File]
     options: Options
-    admitted: tuple[Files, list[tuple[str, Config]]]
+    admitted: tuple[ClusterFiles, list[tuple[str, Config]]]
 
     def __repr__(self) -> str:
         cluster = self.admitted[0].cluster
@@ -103,7 +103,7 @@ def simulate(
     from labctl.analysis.simulate import simulation
 
     given, [(_, settings)] = _read(sources, [config], options)
-    change = Change(_listed(drain), _listed(lose), reschedule)
+    change = NodeChanges(_listed(drain), _listed(lose), reschedule)
     return simulation.simulate(given, settings, seed, change, _progress(options))
 
 
@@ -178,7 +178,7 @@ def capacity(
 
 def _read(
     sources: Sequence[Source], configs: list[PathOrObject | None], options: Options
-) -> tuple[Files, list[tuple[str, Config]]]:
+) -> tuple[ClusterFiles, list[tuple[str, Config]]]:
     if len(sources) == 1 and isinstance(sources[0], Loaded) and configs == [None] and options.keys() <= {"progress"}:
         return sources[0].admitted
     paths = [each for each in (*_flat(sources), *configs) if isinstance(each, str | os.PathLike)]
@@ -212,7 +212,7 @@ def _documents(sources: Sequence[Source], options: Options) -> tuple[list[files.
 
 def _admitted(
     documents: list[files.File], configs: list[PathOrObject | None], options: Options
-) -> tuple[Files, list[tuple[str, Config]]]:
+) -> tuple[ClusterFiles, list[tuple[str, Config]]]:
     inventory = options.get("inventory")
     inputs = scenario.Inputs(
         documents,

@@ -24,7 +24,7 @@ OVERTAKING = 8  # the places by which a binding can be seen out of turn: each is
 DETOURS = 100  # the dead ends to try before giving up
 
 
-class Step(NamedTuple):
+class ReplayedBinding(NamedTuple):
     pod: str
     node: str
     best: list[str]
@@ -34,7 +34,7 @@ class Replay(Struct, frozen=True):
     """`steps` has every binding: in an order that holds or, where there is none, in the order observed."""
 
     holds: bool
-    steps: list[Step]
+    steps: list[ReplayedBinding]
     problem: str
 
 
@@ -95,17 +95,17 @@ class _Search:
     def __init__(self, cluster: Cluster, snapshot: Snapshot, plugins: Plugins, bindings: list[tuple[str, str]]) -> None:
         self._cluster, self._snapshot, self._plugins, self._bindings = cluster, snapshot, plugins, bindings
 
-    def as_observed(self) -> list[Step]:
+    def as_observed(self) -> list[ReplayedBinding]:
         scheduler, steps = self._after([]), []
         for pod, node in self._bindings:
-            steps.append(Step(pod, node, scheduler.explain(pod).best))
+            steps.append(ReplayedBinding(pod, node, scheduler.explain(pod).best))
             if node in self._cluster.nodes:
                 scheduler.place(pod, node)
         return steps
 
-    def order_that_holds(self) -> list[Step] | None:
+    def order_that_holds(self) -> list[ReplayedBinding] | None:
         """Depth first, with the observed order preferred at each turn."""
-        paths: list[list[Step]] = [[]]
+        paths: list[list[ReplayedBinding]] = [[]]
         seen: set[frozenset[str]] = set()
         for _ in range(DETOURS):
             steps = paths.pop()
@@ -120,19 +120,21 @@ class _Search:
                 break
         return None
 
-    def _choices(self, scheduler: Scheduler, steps: list[Step], seen: set[frozenset[str]]) -> list[Step]:
+    def _choices(
+        self, scheduler: Scheduler, steps: list[ReplayedBinding], seen: set[frozenset[str]]
+    ) -> list[ReplayedBinding]:
         """The bindings that can come next and lead somewhere new. Of pods that are alike, the first will do."""
         done, turn = frozenset(step.pod for step in steps), len(steps)
         near = [(at, *each) for at, each in enumerate(self._bindings[: turn + OVERTAKING + 1]) if each[0] not in done]
         if near and near[0][0] + OVERTAKING <= turn:
             near = near[:1]
         distinct = {(self._cluster.pods[pod].template, node): (at, pod, node) for at, pod, node in reversed(near)}
-        steps = [Step(pod, node, scheduler.explain(pod).best) for _, pod, node in sorted(distinct.values())]
+        steps = [ReplayedBinding(pod, node, scheduler.explain(pod).best) for _, pod, node in sorted(distinct.values())]
         choices = [step for step in steps if step.node in step.best and done | {step.pod} not in seen]
         seen.update(done | {step.pod} for step in choices)
         return choices
 
-    def _after(self, steps: list[Step]) -> Scheduler:
+    def _after(self, steps: list[ReplayedBinding]) -> Scheduler:
         scheduler = Scheduler(self._cluster, self._snapshot.config, self._snapshot.release, plugins=self._plugins)
         for pod, node, _ in steps:
             scheduler.place(pod, node)

@@ -11,7 +11,7 @@ from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.apply import apply_all, send_in_turn
-from labctl.cluster.files.read import Files
+from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import InputError, NotModelled, suggestion
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.cluster import Cluster
@@ -21,12 +21,12 @@ from labctl.scheduler.effects import Attempt, Effect
 from labctl.scheduler.scheduler import Scheduler, raise_fault
 
 
-class Outcome(Struct, frozen=True, gc=False):
+class LastAttempt(Struct, frozen=True, gc=False):
     node: str | None
     message: str | None
 
 
-class Change(NamedTuple):
+class NodeChanges(NamedTuple):
     """What is done to the cluster after its files are applied. Nodes are given by name, or as LABEL=VALUE."""
 
     drain: Sequence[str] = ()
@@ -37,7 +37,9 @@ class Change(NamedTuple):
 class Run:
     """One run of the engine on a copy of the files' cluster, with each pod's last attempt."""
 
-    def __init__(self, files: Files, config: Config, seed: int = 0, plugins: Mapping[str, type] | None = None) -> None:
+    def __init__(
+        self, files: ClusterFiles, config: Config, seed: int = 0, plugins: Mapping[str, type] | None = None
+    ) -> None:
         self.files, self._config, self._seed, self._plugins = files, config, seed, plugins
         self.engine = Engine(Store.of(files.cluster.copy(), seed))
         self.cluster = self.engine.cluster
@@ -52,7 +54,7 @@ class Run:
         self.engine.run()
         return self
 
-    def to_rest(self, change: Change = Change(), progress: Progress = SILENT) -> "Run":  # noqa: B008 (immutable)
+    def to_rest(self, change: NodeChanges = NodeChanges(), progress: Progress = SILENT) -> "Run":  # noqa: B008 (immutable)
         engine, cluster = self.engine, self.cluster
         self._apply()
         if change.reschedule:
@@ -70,16 +72,16 @@ class Run:
             self.schedule()
         return self
 
-    def outcomes(self) -> dict[str, Outcome]:
+    def outcomes(self) -> dict[str, LastAttempt]:
         """A pod that its controller has deleted since is left out."""
         pods, found = self.cluster.pods, {}
         victims = {each.pod.key: each for each in self.engine.store.disruptions if each.reason == "preemption"}
         for key, attempt in self.attempts.items():
             if key in pods:
-                found[key] = Outcome(attempt.node, attempt.message)
+                found[key] = LastAttempt(attempt.node, attempt.message)
             elif victim := victims.get(key):
-                found[key] = Outcome(None, f"Preempted by {victim.by} on node {victim.pod.node}")
-        return found | {key: Outcome(None, why) for key, why in self._held.items()}
+                found[key] = LastAttempt(None, f"Preempted by {victim.by} on node {victim.pod.node}")
+        return found | {key: LastAttempt(None, why) for key, why in self._held.items()}
 
     def failures(self) -> dict[str, Exception]:
         """By workload, why it cannot create a pod or a claim."""

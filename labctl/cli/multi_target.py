@@ -11,7 +11,7 @@ import typer
 
 from labctl.cli.options import ask, target_names
 from labctl.common.errors import InputError, LabError, told
-from labctl.report.classroom.clusters import Failure
+from labctl.report.classroom.clusters import TargetFailure
 from labctl.report.console import console
 from labctl.report.stdout import print_json
 from labctl.targets.inventory import Inventory
@@ -56,13 +56,13 @@ def confirm(inventory: Inventory, names: Sequence[str], action: str, yes: bool) 
         ask(f"{action} on {', '.join(theirs)}")
 
 
-def side_by_side(names: Sequence[str], work: Callable[[str], T]) -> dict[str, T | Failure]:
+def side_by_side(names: Sequence[str], work: Callable[[str], T]) -> dict[str, T | TargetFailure]:
     """What `work` gives for each target, or how it failed there. It has no terminal to ask on."""
     return _Pool(names, work).run()
 
 
 def end(found: Mapping[str, Any], codes: Iterable[int] = ()) -> NoReturn:
-    raise typer.Exit(max([0, *codes, *(each.exit_code for each in found.values() if isinstance(each, Failure))]))
+    raise typer.Exit(max([0, *codes, *(each.exit_code for each in found.values() if isinstance(each, TargetFailure))]))
 
 
 def print_targets(found: Mapping[str, object]) -> None:
@@ -81,10 +81,10 @@ class _Pool(Generic[T]):
         self._handlers = {stop: signal.getsignal(stop) for stop in STOPS}
         self._stopping = 0  # the signal that came
 
-    def run(self) -> dict[str, T | Failure]:
+    def run(self) -> dict[str, T | TargetFailure]:
         from multiprocessing.connection import wait
 
-        found: dict[str, T | Failure] = {}
+        found: dict[str, T | TargetFailure] = {}
         waiting, out = list(reversed(self._names)), console(stderr=True)
         with self._passing_on_signals():
             while self._running or (waiting and not self._stopping):
@@ -97,7 +97,9 @@ class _Pool(Generic[T]):
                     found |= self._collect(pipe)
         if out.is_terminal:
             out.file.write("\x1b[K")
-        return {name: found.get(name, Failure("interrupted before it began", INTERRUPTED)) for name in self._names}
+        return {
+            name: found.get(name, TargetFailure("interrupted before it began", INTERRUPTED)) for name in self._names
+        }
 
     @contextmanager
     def _passing_on_signals(self) -> Iterator[None]:
@@ -135,7 +137,7 @@ class _Pool(Generic[T]):
         others, self._running = list(self._running), {}
         for other in (parents, *others):
             other.close()  # or, with the parent killed, `send` would wait for ever
-        answer: T | Failure
+        answer: T | TargetFailure
         try:
             os.setsid()
             self._restore_signals()
@@ -143,20 +145,20 @@ class _Pool(Generic[T]):
                 raise KeyboardInterrupt
             answer = self._work(name)
         except KeyboardInterrupt:
-            answer = Failure("interrupted", INTERRUPTED)
+            answer = TargetFailure("interrupted", INTERRUPTED)
         except Exception as error:
             failure = told(error)
-            answer = Failure(str(failure), failure.exit_code)
+            answer = TargetFailure(str(failure), failure.exit_code)
         for stop in STOPS:
             signal.signal(stop, signal.SIG_IGN)
         pipe.send(answer)
 
-    def _collect(self, pipe: Any) -> dict[str, T | Failure]:
+    def _collect(self, pipe: Any) -> dict[str, T | TargetFailure]:
         name, process = self._running[pipe]
         try:
             answer = pipe.recv()
         except (EOFError, OSError):
-            answer = Failure(
+            answer = TargetFailure(
                 f"labctl's process for it was killed. See `labctl status --on {name}`.", LabError.exit_code
             )
         del self._running[pipe]

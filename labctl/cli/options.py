@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from labctl.targets.inventory import Inventory
 
 
-class Format(StrEnum):
+class OutputFormat(StrEnum):
     text = "text"
     json = "json"
 
@@ -41,7 +41,7 @@ def _exercise_ids(ctx: typer.Context) -> list[str]:
 
 ExerciseId = Annotated[str, typer.Argument(metavar="ID", show_default=False, autocompletion=_exercise_ids)]
 ExerciseIds = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", autocompletion=_exercise_ids)]
-Output = Annotated[Format, typer.Option("--output", "-o", help="With json, stdout is one document.")]
+Output = Annotated[OutputFormat, typer.Option("--output", "-o", help="With json, stdout is one document.")]
 On = Annotated[
     str | None,
     typer.Option(

@@ -9,7 +9,7 @@ from itertools import count
 Work = Callable[[str], None]  # takes an object's key
 
 
-class Clock:
+class EventClock:
     def __init__(self, now: float = 0) -> None:
         self.now = now
         self._queue: deque[tuple[Work, str]] = deque()

@@ -6,7 +6,7 @@ from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 
 
-class Journal:
+class UndoLog:
     """Holds each changed pod, node and object as it first was. None stands for one that did not exist."""
 
     def __init__(self, cluster: Cluster) -> None:

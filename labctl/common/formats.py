@@ -11,7 +11,7 @@ from labctl.common.errors import InputError, LabError
 T = TypeVar("T")
 
 
-class Format(Struct, frozen=True):
+class StoredFormat(Struct, frozen=True):
     """A later version may add fields that have defaults. Any other change needs a migration in `decode`."""
 
     name: str  # as in "not a readable run record"

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from labctl.common.errors import InputError
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 from labctl.kube.objects.kinds import Object, key
 
 VERSION = 1
@@ -26,7 +26,7 @@ class Case(Struct, frozen=True, rename="camel"):
     sequence: bool = False  # whether a placed pod stays for the next one to see
 
 
-class Answer(Struct, frozen=True, rename="camel", omit_defaults=True):
+class RealDecision(Struct, frozen=True, rename="camel", omit_defaults=True):
     """What the real scheduler did on its first attempt at a pod."""
 
     attempted: bool = True
@@ -38,10 +38,10 @@ class Answer(Struct, frozen=True, rename="camel", omit_defaults=True):
     victims: list[str] = []
 
 
-class Recording(Struct, frozen=True):
+class DecisionRecording(Struct, frozen=True):
     version: int
     case: Case
-    answers: dict[str, Answer]
+    answers: dict[str, RealDecision]
 
     def __post_init__(self) -> None:
         if list(self.answers) != [key(pod) for pod in self.case.pods]:
@@ -59,5 +59,5 @@ def lines_of(path: Path) -> list[bytes]:
         raise InputError(f"{path} is not a readable recording: {error}") from None
 
 
-def read(path: Path) -> list[Recording]:
-    return [Format("recording", VERSION).decode(line, Recording, path) for line in lines_of(path)]
+def read(path: Path) -> list[DecisionRecording]:
+    return [StoredFormat("recording", VERSION).decode(line, DecisionRecording, path) for line in lines_of(path)]

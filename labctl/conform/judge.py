@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.prediction import Plugins, replay
 from labctl.common.errors import InputError, NotModelled
-from labctl.conform.cases import Answer, Case, Recording
+from labctl.conform.cases import Case, DecisionRecording, RealDecision
 from labctl.kube import config
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object, key
@@ -22,7 +22,7 @@ Pair = tuple[str, Any, Any]  # what is compared, the real value and the model's
 Placed = list[tuple[Object, str]]
 
 
-class Outcome(StrEnum):
+class RealOutcome(StrEnum):
     """What the real scheduler did with a pod, and so what there was to compare."""
 
     SCORED = "scored"
@@ -43,7 +43,7 @@ class Difference(NamedTuple):
 
 class Judgement(NamedTuple):
     pod: Object
-    outcome: Outcome
+    outcome: RealOutcome
     difference: Difference | None
     placed: Placed  # the pods of a sequence that came before
 
@@ -53,11 +53,13 @@ def snapshot_of(case: Case, pods: Sequence[Object] = ()) -> Snapshot:
     return Snapshot([*case.objects, *pods], config.from_document(case.config, release), release)
 
 
-def judge(recording: Recording, plugins: Plugins = None) -> list[Judgement]:
+def judge(recording: DecisionRecording, plugins: Plugins = None) -> list[Judgement]:
     """`plugins` replaces the model's own, by name."""
     trial = _Trial(recording.case, plugins)
     verdicts = [trial.verdict(pod, recording.answers[key(pod)]) for pod in recording.case.pods]
-    if trial.placed and not any(verdict.difference or verdict.outcome is Outcome.NOT_MODELLED for verdict in verdicts):
+    if trial.placed and not any(
+        verdict.difference or verdict.outcome is RealOutcome.NOT_MODELLED for verdict in verdicts
+    ):
         replayed = replay(trial.snapshot, trial.placed, trial.plugins)
         if not replayed.holds:
             verdicts[-1] = verdicts[-1]._replace(difference=Difference("replay", "holds", replayed.problem))
@@ -83,23 +85,23 @@ class _Trial:
             and sum(obj["kind"] == "Node" for obj in case.objects) < SMALLEST_SAMPLE
         )
 
-    def verdict(self, pod: Object, real: Answer) -> Judgement:
+    def verdict(self, pod: Object, real: RealDecision) -> Judgement:
         outcome, difference, before = _outcome(real), None, list(self.placed)
         self._in_order &= "matchFields" not in str(pod["spec"].get("affinity"))  # a narrowed search moves the start
         try:
             explained = self._explain(pod)
             if real.node and real.feasible_nodes < len(explained.feasible) and self._may_stop_early(pod, real):
-                outcome = Outcome.SAMPLED
-            if outcome is Outcome.ONLY_NODE and len(explained.feasible) > 1 and self._may_batch(pod, explained):
-                outcome, pairs = Outcome.BATCHED, list(self._batched(real, explained))
+                outcome = RealOutcome.SAMPLED
+            if outcome is RealOutcome.ONLY_NODE and len(explained.feasible) > 1 and self._may_batch(pod, explained):
+                outcome, pairs = RealOutcome.BATCHED, list(self._batched(real, explained))
             else:
                 pairs = [*_explained(real, explained, outcome), *self._simulated(pod, real, explained, outcome)]
             difference = next((Difference(*pair) for pair in pairs if pair[1] != pair[2]), None)
         except NotModelled:
-            outcome = Outcome.NOT_MODELLED
+            outcome = RealOutcome.NOT_MODELLED
         except InputError as error:
             difference = Difference("input", "accepted", str(error))
-        if outcome is not Outcome.BATCHED:
+        if outcome is not RealOutcome.BATCHED:
             self._runners_up = {node: sum(scores.values()) for node, scores in real.scores.items()}
         self._runners_up.pop(real.node or "", None)
         if self.case.sequence and real.node:
@@ -108,7 +110,7 @@ class _Trial:
                 self._explaining.place(key(pod), real.node)
         return Judgement(pod, outcome, difference, before)
 
-    def _may_stop_early(self, pod: Object, real: Answer) -> bool:
+    def _may_stop_early(self, pod: Object, real: RealDecision) -> bool:
         """With a full sample, or with any node at all if the profile has nothing to score by."""
         name = pod["spec"].get("schedulerName", "default-scheduler")
         [profile] = [each for each in self.snapshot.config.profiles if each.scheduler_name == name]
@@ -122,7 +124,7 @@ class _Trial:
         pipeline = scheduler.profiles.pipeline(scheduler.cluster.pods[key(pod)].template)
         return last["spec"] == pod["spec"] and node not in explained.feasible and is_signable(pipeline)
 
-    def _batched(self, real: Answer, explained: Explanation) -> Iterator[Pair]:
+    def _batched(self, real: RealDecision, explained: Explanation) -> Iterator[Pair]:
         yield "the runner-up is feasible", True, real.node in explained.feasible
         yield "the runner-up's total", self._runners_up.get(real.node or ""), max(self._runners_up.values())
 
@@ -144,7 +146,9 @@ class _Trial:
             cluster.update(pod)
         return Scheduler(cluster, self.snapshot.config, self.snapshot.release, plugins=self.plugins)
 
-    def _simulated(self, pod: Object, real: Answer, explained: Explanation, outcome: Outcome) -> Iterator[Pair]:
+    def _simulated(
+        self, pod: Object, real: RealDecision, explained: Explanation, outcome: RealOutcome
+    ) -> Iterator[Pair]:
         scheduler = self._scheduler([*(earlier for earlier, _ in self.placed), pod])
         for earlier, node in self.placed:
             scheduler.place(key(earlier), node)
@@ -156,9 +160,9 @@ class _Trial:
         yield "simulated message", _settled(real.message), _settled(attempt.message)
         yield "simulated nominated node", real.nominated_node, attempt.nominated if attempt.victims else None
         yield "simulated victims", real.victims, sorted(attempt.victims)
-        if real.node and outcome is not Outcome.SAMPLED:
+        if real.node and outcome is not RealOutcome.SAMPLED:
             yield "simulated node is among the best", True, attempt.node in explained.best
-        if outcome is Outcome.SCORED and self._in_order:
+        if outcome is RealOutcome.SCORED and self._in_order:
             yield "simulated winner of a tie", real.node, attempt.node
 
 
@@ -168,21 +172,23 @@ def _settled(message: str | None) -> str | None:
     return f"{head}{found}{', '.join(sorted(errors.removesuffix(']').split(', ')))}]" if found else message
 
 
-def _outcome(real: Answer) -> Outcome:
+def _outcome(real: RealDecision) -> RealOutcome:
     if not real.attempted:
-        return Outcome.HELD
+        return RealOutcome.HELD
     if real.node:
-        return Outcome.ONLY_NODE if real.feasible_nodes == 1 else Outcome.SCORED
-    return Outcome.PREEMPTING if real.nominated_node else Outcome.REFUSED
+        return RealOutcome.ONLY_NODE if real.feasible_nodes == 1 else RealOutcome.SCORED
+    return RealOutcome.PREEMPTING if real.nominated_node else RealOutcome.REFUSED
 
 
-def _explained(real: Answer, model: Explanation, outcome: Outcome) -> Iterator[Pair]:
+def _explained(real: RealDecision, model: Explanation, outcome: RealOutcome) -> Iterator[Pair]:
     found = sorted(real.scores) or ([real.node] if real.node else [])
-    if outcome is Outcome.SAMPLED:
+    if outcome is RealOutcome.SAMPLED:
         # Where the search starts is hidden, and scores are normalised over the nodes that it happened to find.
         yield "feasible nodes among those found", found, sorted(set(found) & set(model.feasible))
         return
-    if outcome is Outcome.SCORED and not real.scores:  # a profile with no score plugin logs no node but the chosen one
+    if (
+        outcome is RealOutcome.SCORED and not real.scores
+    ):  # a profile with no score plugin logs no node but the chosen one
         yield "feasibleNodes", real.feasible_nodes, len(model.feasible)
         yield "best nodes", sorted(model.feasible), sorted(model.best)
         yield "the chosen node is feasible", True, real.node in model.feasible

@@ -27,7 +27,7 @@ def idle_pod(name: str, **spec: object) -> Object:
     }
 
 
-class Stage:
+class CaseLoader:
     def __init__(self, api: Api) -> None:
         self.api = api
         self._written: dict[tuple[str, str], Object] = {}

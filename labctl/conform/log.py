@@ -26,7 +26,7 @@ def parse(line: str) -> LogLine | None:
     return {"msg": found[1]} | {name: str(ast.literal_eval(value)) for name, value in _FIELD.findall(found[2])}
 
 
-class Log:
+class RealSchedulerLog:
     def __init__(self, file: BinaryIO, alive: Callable[[], bool]) -> None:
         self._file = file
         self._alive = alive

@@ -11,9 +11,9 @@ from pathlib import Path
 import msgspec
 
 from labctl.common.progress import Progress
-from labctl.conform.cases import VERSION, Answer, Case, Recording
-from labctl.conform.load_case import Stage, idle_pod, where
-from labctl.conform.log import VERBOSITY, Log, LogLine
+from labctl.conform.cases import VERSION, Case, DecisionRecording, RealDecision
+from labctl.conform.load_case import CaseLoader, idle_pod, where
+from labctl.conform.log import VERBOSITY, LogLine, RealSchedulerLog
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions.releases import Release
@@ -47,21 +47,23 @@ def real_scheduler(release: Release, progress: Progress, own: binaries.Own | Non
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="labctl-conform-"))
         with progress.waiting(f"kube-apiserver {release.version}"):
             plane = stack.enter_context(ControlPlane(Path(folder), release, APISERVER_FLAGS, own))
-        yield RealScheduler(plane, Stage(stack.enter_context(closing(plane.api()))))
+        yield RealScheduler(plane, CaseLoader(stack.enter_context(closing(plane.api()))))
 
 
 class RealScheduler:
-    def __init__(self, plane: ControlPlane, stage: Stage) -> None:
+    def __init__(self, plane: ControlPlane, stage: CaseLoader) -> None:
         self._plane = plane
         self.stage = stage
 
-    def ask(self, case: Case) -> Recording:
+    def ask(self, case: Case) -> DecisionRecording:
         self.stage.set([obj for obj in (*case.objects, BARRIER) if not _is_nominee(obj)])
         self._start(case.config)
         try:
             with self._plane.log_path(SCHEDULER).open("rb") as file:
-                sitting = _Sitting(case, self._plane, self.stage, Log(file, lambda: self._plane.running(SCHEDULER)))
-                return Recording(VERSION, case, {key(pod): sitting.ask(pod) for pod in case.pods})
+                sitting = _Sitting(
+                    case, self._plane, self.stage, RealSchedulerLog(file, lambda: self._plane.running(SCHEDULER))
+                )
+                return DecisionRecording(VERSION, case, {key(pod): sitting.ask(pod) for pod in case.pods})
         finally:
             self._plane.stop(SCHEDULER)
 
@@ -87,7 +89,7 @@ class RealScheduler:
 class _Sitting:
     """One scheduler process. No pod is created until the log shows that it has taken in every earlier change."""
 
-    def __init__(self, case: Case, plane: ControlPlane, stage: Stage, log: Log) -> None:
+    def __init__(self, case: Case, plane: ControlPlane, stage: CaseLoader, log: RealSchedulerLog) -> None:
         self._case = case
         self._plane = plane
         self._volume_updates = 0
@@ -107,7 +109,7 @@ class _Sitting:
             self._await_refusal(pod)
             stage.api.patch(*where(pod), {"status": pod["status"]}, status=True)
 
-    def ask(self, pod: Object) -> Answer:
+    def ask(self, pod: Object) -> RealDecision:
         if _is_nominee(pod):
             self._unmark_victims()
         mark = self._log.mark()
@@ -137,28 +139,30 @@ class _Sitting:
         self._await_volumes(mark, claims)
         return self._stage.api.patch(*where(pod), {"spec": {"schedulingGates": None}})
 
-    def _held(self, stored: Object, mark: int) -> Answer:
+    def _held(self, stored: Object, mark: int) -> RealDecision:
         """The queue was idle, so if this pod could be tried, it would be before a later one."""
         self.ask(LATER)
         attempted = bool(self._log.find(mark, ATTEMPT, pod=key(stored)))
         self._stage.remove(stored)
         conditions = stored["status"].get("conditions", [{}])
-        return Answer(attempted=attempted, message=conditions[0].get("message"))
+        return RealDecision(attempted=attempted, message=conditions[0].get("message"))
 
-    def _answer(self, pod: Object, mark: int) -> Answer:
+    def _answer(self, pod: Object, mark: int) -> RealDecision:
         outcome = self._log.wait(mark, BOUND, *REFUSED, pod=key(pod))
         entries = list(itertools.takewhile(lambda entry: entry is not outcome, self._log.since(mark)))
         if outcome["msg"] == BOUND:
-            return Answer(node=outcome["node"], feasible_nodes=int(outcome["feasibleNodes"]), scores=_scores(entries))
+            return RealDecision(
+                node=outcome["node"], feasible_nodes=int(outcome["feasibleNodes"]), scores=_scores(entries)
+            )
         candidates = [entry for entry in entries if entry["msg"] == "Pod is a potential preemption victim on node"]
         if not candidates:
-            return Answer(message=outcome["err"])
+            return RealDecision(message=outcome["err"])
         node = self._await_refusal(pod)["nominatedNodeName"]
         victims = sorted(entry["pod"] for entry in candidates if entry["node"] == node)
         for victim in victims:
             if "finalizers" not in self._stage.written("Pod", victim)["metadata"]:
                 self._log.wait(mark, "Delete event for scheduled pod", pod=victim)
-        return Answer(message=outcome["err"], nominated_node=node, victims=victims)
+        return RealDecision(message=outcome["err"], nominated_node=node, victims=victims)
 
     def _await_refusal(self, pod: Object) -> Object:
         """The pod's status, once it has the condition that a new nomination comes with."""
@@ -169,7 +173,7 @@ class _Sitting:
 
         return self._log.until(f"mark {key(pod)} as unschedulable", refused)
 
-    def _undo(self, pod: Object, answer: Answer, mark: int) -> None:
+    def _undo(self, pod: Object, answer: RealDecision, mark: int) -> None:
         assumed = self._log.find(mark, "Assumed object")
         self._stage.remove(pod)
         mark = self._log.mark()

@@ -14,8 +14,8 @@ from labctl.common.errors import InputError
 from labctl.common.paths import write
 from labctl.common.progress import Progress
 from labctl.conform import cases, generate
-from labctl.conform.cases import Recording
-from labctl.conform.judge import Difference, Judgement, Outcome, judge, snapshot_of
+from labctl.conform.cases import DecisionRecording
+from labctl.conform.judge import Difference, Judgement, RealOutcome, judge, snapshot_of
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import Release
@@ -31,7 +31,7 @@ class Disagreement(Struct, frozen=True):
     file: str
 
 
-class Result(Struct, frozen=True, rename="camel"):
+class DecisionsReport(Struct, frozen=True, rename="camel"):
     """A pod that the model would not answer for is under `outcomes`, and is not one of the `decisions`."""
 
     kube_versions: list[str]
@@ -44,7 +44,7 @@ class Result(Struct, frozen=True, rename="camel"):
 
 def ask_real(
     release: Release, seed: int, count: int, progress: Progress, record: Path | None = None, own: Own | None = None
-) -> Generator[Recording, None, None]:
+) -> Generator[DecisionRecording, None, None]:
     """Closing this ends the control plane. The `record` file is written once every case has its answers."""
     from labctl.conform.real import real_scheduler
 
@@ -61,9 +61,11 @@ def ask_real(
         write(record, cases.encode(kept))
 
 
-def conform(recordings: Iterable[Recording], folder: Path, progress: Progress, plugins: Plugins = None) -> Result:
+def conform(
+    recordings: Iterable[DecisionRecording], folder: Path, progress: Progress, plugins: Plugins = None
+) -> DecisionsReport:
     versions: Counter[str] = Counter()
-    outcomes = Counter(dict.fromkeys(Outcome, 0))
+    outcomes = Counter(dict.fromkeys(RealOutcome, 0))
     in_sequences = 0
     disagreements = []
     for recording in recordings:
@@ -71,14 +73,14 @@ def conform(recordings: Iterable[Recording], folder: Path, progress: Progress, p
         versions[case.kube_version] += 1
         for verdict in judge(recording, plugins):
             outcomes[verdict.outcome] += 1
-            in_sequences += case.sequence and verdict.outcome is not Outcome.NOT_MODELLED
+            in_sequences += case.sequence and verdict.outcome is not RealOutcome.NOT_MODELLED
             if difference := verdict.difference:
                 file = _save(recording, verdict, difference, folder)
                 disagreements.append(Disagreement(case.name, key(verdict.pod), *difference, str(file)))
                 progress.note(f"case {case.name}, pod {key(verdict.pod)}: a disagreement on {difference.what}")
-    decisions = outcomes.total() - outcomes[Outcome.NOT_MODELLED]
+    decisions = outcomes.total() - outcomes[RealOutcome.NOT_MODELLED]
     counts = {outcome.value: count for outcome, count in outcomes.items()}
-    return Result(list(versions), versions.total(), decisions, in_sequences, counts, disagreements)
+    return DecisionsReport(list(versions), versions.total(), decisions, in_sequences, counts, disagreements)
 
 
 def check_folder(record: Path | None) -> None:
@@ -87,7 +89,7 @@ def check_folder(record: Path | None) -> None:
         raise InputError(f"cannot write {record}: there is no folder {record.parent}")
 
 
-def _save(recording: Recording, verdict: Judgement, difference: Difference, folder: Path) -> Path:
+def _save(recording: DecisionRecording, verdict: Judgement, difference: Difference, folder: Path) -> Path:
     """A snapshot with just the one pending pod, under a comment that has the real scheduler's answer."""
     earlier = [pod | {"spec": pod["spec"] | {"nodeName": node}} for pod, node in verdict.placed]
     snapshot = snapshot_of(recording.case, [*earlier, verdict.pod])

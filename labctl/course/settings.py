@@ -8,7 +8,7 @@ from labctl.common.errors import LabError
 from labctl.kube.objects.kinds import Object
 
 
-class Settings(Struct, frozen=True):
+class RunSettings(Struct, frozen=True):
     folder: Path = Path()  # holds the user's own exercises/, topologies/ and plugins/
     topology: str | None = None  # in place of the exercise's own
     source: Path | None = None  # for reading steps

@@ -7,7 +7,7 @@ from labctl.common.errors import InputError, TargetError
 from labctl.doctor.findings import Diagnosis, Warn
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.surgery import status
-from labctl.surgery.editing.plan import Change, plan_scheduler
+from labctl.surgery.editing.plan import SettingsChange, plan_scheduler
 from labctl.targets import staticpods
 from labctl.targets.base import MANIFESTS, Host, Target
 
@@ -50,7 +50,7 @@ def _strays(host: Host) -> str:
 
 def _manifest(target: Target, host: Host) -> str:
     path = staticpods.find(host, SCHEDULER)
-    plan = plan_scheduler(path, host.read(path) or b"", host.read, Change(), target.release)
+    plan = plan_scheduler(path, host.read(path) or b"", host.read, SettingsChange(), target.release)
     if plan.warnings:
         raise Warn(" ".join(plan.warnings))
     return "labctl can edit it"

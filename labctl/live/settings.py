@@ -21,7 +21,7 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
 EVERY_NODE = loader.EMPTY | {"percentageOfNodesToScore": 100}
 
 
-class Settings(NamedTuple):
+class ServeSettings(NamedTuple):
     """`document` is a config as it was written. `name` is for its only profile."""
 
     name: str | None = None

@@ -14,7 +14,7 @@ from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object, key
 from labctl.live.mirror import WATCHED
 from labctl.live.server import Report, Server
-from labctl.live.settings import Settings
+from labctl.live.settings import ServeSettings
 from labctl.live.writes import Writes
 from labctl.targets.base import Target
 from labctl.targets.rest import RestApi
@@ -39,7 +39,7 @@ def _start(work: Callable[[], None], failed: Callable[[Exception], None]) -> Non
     Thread(target=run, daemon=True).start()
 
 
-class Lanes:
+class WriterThreads:
     """Threads that write. A pod keeps to one lane, and Events wait for all else. With `qps`, the rest keep to it."""
 
     def __init__(
@@ -157,7 +157,7 @@ class Watches:
 def serving(
     target: Target,
     config: Config,
-    settings: Settings,
+    settings: ServeSettings,
     tell: Callable[[Report], None],
     *,
     accepts: Callable[[Object], bool] = lambda pod: True,
@@ -165,7 +165,7 @@ def serving(
 ) -> Iterator[Watches]:
     """With the cluster listed, and ready to `run`. On the way out, what has been decided is still written."""
     news: SimpleQueue[News | Exception] = SimpleQueue()
-    with closing(Lanes(tell, news.put, *settings.limits(config))) as lanes:
+    with closing(WriterThreads(tell, news.put, *settings.limits(config))) as lanes:
         server = Server(config, target.release, Writes(target.api), lanes, tell, accepts=accepts, seed=seed)
         watches = Watches(cast(RestApi, target.api), server, tell, news)
         try:

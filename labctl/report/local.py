@@ -3,10 +3,10 @@
 from shlex import quote
 
 from labctl.report.console import console
-from labctl.targets.local.cluster import Removed, Running
+from labctl.targets.local.cluster import LocalSummary, Removed
 
 
-def show_up(running: Running) -> None:
+def show_up(running: LocalSummary) -> None:
     lines = (
         f"Kubernetes {running.version} is running at {running.server}. To point kubectl at it:",
         "",

@@ -8,7 +8,7 @@ from labctl.common.errors import TargetError
 from labctl.common.progress import Progress
 from labctl.surgery.editing.change import Plan
 from labctl.surgery.journal.entries import Files, Pending, Revision, Setting
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import baseline, steps, survey
 from labctl.surgery.rollout.roller import Roller
 from labctl.targets import staticpods
@@ -24,7 +24,7 @@ class Handover:
         target: Target,
         roller: Roller,
         progress: Progress,
-        store: Store,
+        store: JournalStore,
         component: str,
         plan: Plan,
         settings: dict[str, Setting],
@@ -80,7 +80,7 @@ class Handover:
             ledger = store.journal.ledgers[self.component]
             ledger = replace(ledger, written=ledger.written | wanted)
             change = Pending(self.component, self.manifest, Revision(now, working=False), wanted, process, ledger)
-            self._roller.roll([steps.Step(store, change)])
+            self._roller.roll([steps.HostStep(store, change)])
         strays = self.strays()
         self._remove_strays()
         self._put_back_others()

@@ -9,7 +9,7 @@ from labctl.common.progress import Progress
 from labctl.kube.objects.kinds import Object
 from labctl.surgery import topology_labels
 from labctl.surgery.journal.entries import Setting, is_ours, overwritten
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.targets.base import Api, Target
 
 LABEL, TAINT, CORDON = "label ", "taint ", "cordon"
@@ -20,7 +20,7 @@ Settings = dict[str, Any]  # a node's labels, taints and cordon side by side; No
 
 def change(
     target: Target,
-    store: Store,
+    store: JournalStore,
     name: str,
     labels: Mapping[str, str | None],
     add_taints: Sequence[Object],
@@ -46,7 +46,7 @@ def change(
         raise TargetError(f"There is no node {name}.")
 
 
-def adopt(target: Target, store: Store, before: Sequence[Object], name: str, keys: Sequence[str]) -> list[str]:
+def adopt(target: Target, store: JournalStore, before: Sequence[Object], name: str, keys: Sequence[str]) -> list[str]:
     """Journal a learner's labels and taints with these keys, and their cordons. Gives the nodes that have any.
 
     On a node other than `name`, only a new label or taint is taken for the learner's slip, unless labctl owns it.
@@ -68,7 +68,7 @@ def adopt(target: Target, store: Store, before: Sequence[Object], name: str, key
     return changed
 
 
-def give_back(api: Api, store: Store, progress: Progress) -> None:
+def give_back(api: Api, store: JournalStore, progress: Progress) -> None:
     for name, settings in store.journal.nodes.items():
         _update(api, name, partial(_given_back, settings))
         made_up = {
@@ -80,7 +80,7 @@ def give_back(api: Api, store: Store, progress: Progress) -> None:
     store.record(nodes={})
 
 
-def _record(store: Store, name: str, now: Settings, wanted: Settings, *, may_replace: bool) -> None:
+def _record(store: JournalStore, name: str, now: Settings, wanted: Settings, *, may_replace: bool) -> None:
     settings = dict(store.journal.nodes.get(name, {}))
     for key, value in wanted.items():
         if value == now.get(key):

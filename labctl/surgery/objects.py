@@ -7,7 +7,7 @@ from labctl.common.errors import ApiError, InputError
 from labctl.common.progress import Progress
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.surgery.journal.entries import Holding
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.managed_labels import NAMESPACE, OURS, identity, is_ours
 from labctl.targets.base import Api, Target, wait
 
@@ -51,7 +51,7 @@ def _marked(obj: Object, disruptive: bool) -> Object:
 class Objects:
     """`home` gives the store whose journal lists the kinds and namespaces in use."""
 
-    def __init__(self, target: Target, progress: Progress, home: Callable[[], Store]) -> None:
+    def __init__(self, target: Target, progress: Progress, home: Callable[[], JournalStore]) -> None:
         self._target = target
         self._api = target.api
         self._progress = progress

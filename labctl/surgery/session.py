@@ -13,10 +13,10 @@ from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
 from labctl.surgery import nodes, undo
-from labctl.surgery.editing.change import Change, Plan
+from labctl.surgery.editing.change import Plan, SettingsChange
 from labctl.surgery.handover import Handover
 from labctl.surgery.journal.lock import Lock
-from labctl.surgery.journal.store import Store, home
+from labctl.surgery.journal.store import JournalStore, home
 from labctl.surgery.objects import Objects
 from labctl.surgery.rollout import baseline, proof, steps, survey
 from labctl.surgery.rollout.roller import Roller
@@ -25,7 +25,7 @@ from labctl.targets.base import Target
 Preview = Callable[[Mapping[str, Plan]], None]
 
 
-class Rollout(Struct, frozen=True):
+class AppliedChange(Struct, frozen=True):
     plans: dict[str, Plan]  # by host
     restarted: bool
     processes: dict[str, str]  # by host
@@ -56,7 +56,7 @@ class Session:
         self._target, self._lock, self._progress, self._preview = target, lock, progress, preview
         self._roller = Roller(target, lock, progress)
         self._objects = Objects(target, progress, self._home)
-        self._held: list[Store] = []
+        self._held: list[JournalStore] = []
         self._started = False
         self._settled()
 
@@ -79,8 +79,8 @@ class Session:
         self._home().record(standing=None)
 
     def scheduler(
-        self, change: Change, *, also_backup_to: str | None = None, as_shown: Mapping[str, Plan] | None = None
-    ) -> Rollout:
+        self, change: SettingsChange, *, also_backup_to: str | None = None, as_shown: Mapping[str, Plan] | None = None
+    ) -> AppliedChange:
         """`also_backup_to` gets a copy of the original manifest, unless it exists. A restore removes that copy.
 
         `as_shown` has the plans that the user agreed to. No other edit is made.
@@ -102,11 +102,11 @@ class Session:
             self._hold(store, settings)
         return rollout
 
-    def apiserver(self, flags: Mapping[str, str | None]) -> Rollout:
+    def apiserver(self, flags: Mapping[str, str | None]) -> AppliedChange:
         plans = {store: survey.apiserver_plan(store, flags) for store in self._every_host()}
         return self._apply(APISERVER, plans, {store: undo.taken(store, plans[store], APISERVER) for store in plans})
 
-    def hand_over(self, component: str, change: Change, spare: str | None) -> Iterator[Handover]:
+    def hand_over(self, component: str, change: SettingsChange, spare: str | None) -> Iterator[Handover]:
         """Back up each host's files in turn, for a learner to make the change by hand."""
         for store in self._every_host():
             if component == SCHEDULER:
@@ -121,7 +121,7 @@ class Session:
         before = self._target.api.list("Node")
         return lambda: nodes.adopt(self._target, self._home(), before, name, keys)
 
-    def revert_components(self, defaults: Mapping[str, Any] = {}) -> Rollout | None:
+    def revert_components(self, defaults: Mapping[str, Any] = {}) -> AppliedChange | None:
         """Undo what is still the standing exercise's in one restart, and keep the --config plumbing.
 
         A field that had been unset gets its value in `defaults`, if any. None if the scheduler had nothing to undo.
@@ -187,7 +187,9 @@ class Session:
         stale = [step.store for step in scheduler if steps.leaves_config_unloaded(step)]
         if stale:
             # Only a change of the manifest loads a config, so give it one to be restored from.
-            plans = {store: survey.scheduler_plan(self._target, store, Change(), restart=True) for store in stale}
+            plans = {
+                store: survey.scheduler_plan(self._target, store, SettingsChange(), restart=True) for store in stale
+            }
             self._apply(SCHEDULER, plans)
         if stale or apiserver:
             scheduler = self._restoring(SCHEDULER, accept=accept)
@@ -201,23 +203,23 @@ class Session:
             for path, _, version in step.change.differences()
         ]
 
-    def _stores(self) -> list[Store]:
+    def _stores(self) -> list[JournalStore]:
         """A disposable target's hosts come and go with its topology."""
         hosts = self._target.hosts
         if [host.name for host in hosts] != [store.host.name for store in self._held]:
             self._lock.take(hosts)
-            self._held = [Store(host, self._lock) for host in hosts]
+            self._held = [JournalStore(host, self._lock) for host in hosts]
         self._lock.renew()
         return self._held
 
-    def _home(self) -> Store:
+    def _home(self) -> JournalStore:
         return home(self._stores())
 
-    def _settled(self) -> list[Store]:
+    def _settled(self) -> list[JournalStore]:
         self._roller.settle(self._stores())
         return self._stores()
 
-    def _every_host(self) -> list[Store]:
+    def _every_host(self) -> list[JournalStore]:
         stores = self._settled()
         survey.require_every_host(self._target)
         return stores
@@ -230,11 +232,11 @@ class Session:
         elif plans := self._undoing(APISERVER, {}):
             self._undo(APISERVER, plans)
 
-    def _undoing(self, component: str, defaults: Mapping[str, Any]) -> dict[Store, Plan]:
+    def _undoing(self, component: str, defaults: Mapping[str, Any]) -> dict[JournalStore, Plan]:
         plans = {store: undo.plan_for(self._target, store, component, defaults) for store in self._stores()}
         return {store: plan for store, plan in plans.items() if plan}
 
-    def _undo(self, component: str, plans: dict[Store, Plan]) -> Rollout:
+    def _undo(self, component: str, plans: dict[JournalStore, Plan]) -> AppliedChange:
         known = {store: undo.held(store, component) for store in plans}
         rollout = self._apply(component, plans)
         for store, settings in known.items():
@@ -253,17 +255,17 @@ class Session:
             except LabError as error:  # Their edit may be what broke the component, and the rest can be restored.
                 self._progress.note(f"warning: the edited files may keep settings of {self.standing}: {error}")
 
-    def _restoring(self, component: str, *, accept: bool) -> list[steps.Step]:
+    def _restoring(self, component: str, *, accept: bool) -> list[steps.HostStep]:
         changed = [store for store in self._settled() if component in store.journal.ledgers]
         return [steps.restore(self._target, store, component, accept=accept) for store in changed]
 
     def _apply(
         self,
         component: str,
-        plans: dict[Store, Plan],
-        held: Mapping[Store, undo.Settings] = {},
+        plans: dict[JournalStore, Plan],
+        held: Mapping[JournalStore, undo.Settings] = {},
         copy_to: str | None = None,
-    ) -> Rollout:
+    ) -> AppliedChange:
         todo = [
             steps.edit(self._target, store, component, plan, held.get(store, {}), copy_to)
             for store, plan in plans.items()
@@ -273,17 +275,17 @@ class Session:
         proved = self._roller.roll([step for step in todo if step])
         running = {
             store.host.name: proved.get(store.host.name)
-            or proof.Running(store.host.component(component).process, plan.config)
+            or proof.RunningComponent(store.host.component(component).process, plan.config)
             for store, plan in plans.items()
         }
-        return Rollout(
+        return AppliedChange(
             plans=by_host,
             restarted=bool(proved),
             processes={name: found.process for name, found in running.items()},
             config=next(iter(running.values())).config,
         )
 
-    def _hold(self, store: Store, settings: undo.Settings) -> None:
+    def _hold(self, store: JournalStore, settings: undo.Settings) -> None:
         if ledger := store.journal.ledgers.get(SCHEDULER):
             store.record(ledgers=store.journal.ledgers | {SCHEDULER: replace(ledger, settings=settings, undo=())})
 

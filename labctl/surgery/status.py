@@ -10,7 +10,7 @@ from labctl.kube.config import Config, from_configz
 from labctl.surgery import objects, undo
 from labctl.surgery.journal import lock
 from labctl.surgery.journal.entries import BACKUPS, Files, Ledger
-from labctl.surgery.journal.store import Store, home
+from labctl.surgery.journal.store import JournalStore, home
 from labctl.surgery.rollout import baseline, lease, manual_recovery, steps, survey
 from labctl.targets.base import Component, Target
 from labctl.targets.staticpods import static_pods
@@ -70,7 +70,7 @@ class Restoration(Struct, frozen=True):
 
 
 def read(target: Target) -> ClusterStatus:
-    stores = [Store(host) for host in target.hosts]
+    stores = [JournalStore(host) for host in target.hosts]
     journal = home(stores).journal
     configs = _running_configs(target)
     return ClusterStatus(
@@ -91,16 +91,16 @@ def read(target: Target) -> ClusterStatus:
 
 
 def standing(target: Target) -> str | None:
-    return home([Store(host) for host in target.hosts]).journal.standing
+    return home([JournalStore(host) for host in target.hosts]).journal.standing
 
 
 def outstanding(target: Target) -> list[Outstanding]:
-    return _outstanding([Store(host) for host in target.hosts])
+    return _outstanding([JournalStore(host) for host in target.hosts])
 
 
 def restoration(target: Target, *, accept: bool) -> Restoration | None:
     """What a restore would do, or the refusal that it would give. None if labctl has changed nothing."""
-    stores = [Store(host) for host in target.hosts]
+    stores = [JournalStore(host) for host in target.hosts]
     todo = [steps.restore(target, store, name, accept=accept) for store in stores for name in store.journal.ledgers]
     files = [file for step in todo for file in _to_restore(target, step)]
     journal = home(stores).journal
@@ -109,7 +109,7 @@ def restoration(target: Target, *, accept: bool) -> Restoration | None:
     return Restoration(files, journal.standing, list(journal.nodes), list(journal.namespaces))
 
 
-def _to_restore(target: Target, step: steps.Step) -> list[FileDiff]:
+def _to_restore(target: Target, step: steps.HostStep) -> list[FileDiff]:
     """A file that is kept for someone's edit first loses the standing exercise's settings."""
     store, component, host = step.store, step.change.component, step.store.host.name
     diffs = {
@@ -127,7 +127,7 @@ def _to_restore(target: Target, step: steps.Step) -> list[FileDiff]:
 def backups(target: Target) -> list[Backup]:
     """Each host's present baseline, and then its archived ones, newest first."""
     found = []
-    for store in map(Store, target.hosts):
+    for store in map(JournalStore, target.hosts):
         found += _baseline(store)
         for archive in reversed(store.archives()):
             found += _backups(store, archive.component, archive.taken, archive.files, archived=True)
@@ -135,10 +135,10 @@ def backups(target: Target) -> list[Backup]:
 
 
 def unrecorded(target: Target) -> list[str]:
-    return _unrecorded([Store(host) for host in target.hosts])
+    return _unrecorded([JournalStore(host) for host in target.hosts])
 
 
-def _unrecorded(stores: list[Store]) -> list[str]:
+def _unrecorded(stores: list[JournalStore]) -> list[str]:
     """A line for each manifest that is labctl's work, and that no journal or set of backups accounts for."""
     return [
         f"{store.host.name}: {name} has labctl's annotation, but there is no journal to restore it from. Unless it was"
@@ -166,7 +166,7 @@ def _leader(target: Target, configs: dict[str, Config]) -> str | None:
     return None
 
 
-def _outstanding(stores: list[Store]) -> list[Outstanding]:
+def _outstanding(stores: list[JournalStore]) -> list[Outstanding]:
     return [
         Outstanding(
             store.host.name,
@@ -179,7 +179,7 @@ def _outstanding(stores: list[Store]) -> list[Outstanding]:
     ]
 
 
-def _baseline(store: Store) -> list[Backup]:
+def _baseline(store: JournalStore) -> list[Backup]:
     return [
         backup
         for component, ledger in store.journal.ledgers.items()
@@ -187,7 +187,7 @@ def _baseline(store: Store) -> list[Backup]:
     ]
 
 
-def _backups(store: Store, component: str, taken: str, files: Files, *, archived: bool) -> list[Backup]:
+def _backups(store: JournalStore, component: str, taken: str, files: Files, *, archived: bool) -> list[Backup]:
     return [
         Backup(
             store.host.name,
@@ -209,7 +209,7 @@ def _holder(target: Target) -> Holder | None:
     return min(holders, key=lambda holder: holder.dead, default=None)
 
 
-def _drift(store: Store, ledger: Ledger) -> list[FileDiff]:
+def _drift(store: JournalStore, ledger: Ledger) -> list[FileDiff]:
     now = baseline.present(store, ledger)
     if change := store.journal.pending:  # its writes are labctl's own
         now |= {path: ledger.written[path] for path in now if change.wrote(path, now[path])}

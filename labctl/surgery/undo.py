@@ -12,24 +12,24 @@ from labctl.kube.component.startup import read_static_pod
 from labctl.kube.config import loader
 from labctl.kube.objects.kinds import Object
 from labctl.surgery.editing import moves, settings
-from labctl.surgery.editing.change import Change, Plan
+from labctl.surgery.editing.change import Plan, SettingsChange
 from labctl.surgery.editing.settings import DEFAULT_PROFILE, FLAG, NAMED_DEFAULT, PROFILE
 from labctl.surgery.journal.entries import Files, Ledger, Setting, is_ours, overwritten
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import survey
 from labctl.targets.base import Target
 
 Settings = dict[str, Setting]
 
 
-def held(store: Store, component: str = SCHEDULER) -> Settings:
+def held(store: JournalStore, component: str = SCHEDULER) -> Settings:
     ledger = store.journal.ledgers.get(component)
     if ledger is None:
         return {}
     return _from_undo(store, ledger) if ledger.undo else ledger.settings
 
 
-def taken(store: Store, plan: Plan, component: str = SCHEDULER) -> Settings:
+def taken(store: JournalStore, plan: Plan, component: str = SCHEDULER) -> Settings:
     """After a change by the exercise. It may set any field or flag for a while, but leaves others' profiles alone."""
     known = dict(held(store, component))
     for path, (old, new) in plan.replaced.items():
@@ -41,7 +41,7 @@ def taken(store: Store, plan: Plan, component: str = SCHEDULER) -> Settings:
     return known
 
 
-def released(store: Store, plan: Plan, change: Change) -> Settings:
+def released(store: JournalStore, plan: Plan, change: SettingsChange) -> Settings:
     """After a change by the user, who owns all that it names from then on."""
     return {
         path: setting
@@ -50,7 +50,7 @@ def released(store: Store, plan: Plan, change: Change) -> Settings:
     }
 
 
-def undoing(store: Store, component: str, defaults: Mapping[str, Any]) -> Change | None:
+def undoing(store: JournalStore, component: str, defaults: Mapping[str, Any]) -> SettingsChange | None:
     """A field that had been unset gets its value in `defaults`, if any."""
     if not (known := held(store, component)):
         return None
@@ -63,7 +63,7 @@ def undoing(store: Store, component: str, defaults: Mapping[str, Any]) -> Change
     return settings.change_to(wanted, now) if wanted else None
 
 
-def drop_from_accepted(store: Store, component: str, undone: Settings) -> None:
+def drop_from_accepted(store: JournalStore, component: str, undone: Settings) -> None:
     """A file that was edited while the exercise stood has its settings too. `--accept` now keeps it without them."""
     ledger = store.journal.ledgers.get(component)
     if not (ledger and ledger.newer):
@@ -73,7 +73,7 @@ def drop_from_accepted(store: Store, component: str, undone: Settings) -> None:
         store.record(ledgers=store.journal.ledgers | {component: replace(ledger, newer=newer)})
 
 
-def kept_with(store: Store, ledger: Ledger, accepted: Files, known: Settings) -> Files:
+def kept_with(store: JournalStore, ledger: Ledger, accepted: Files, known: Settings) -> Files:
     """Those of the accepted files that are not the baseline's, if any of these settings is in them."""
     kept = {path: each for path, each in accepted.items() if each != ledger.baseline.files[path]}
     try:
@@ -83,7 +83,7 @@ def kept_with(store: Store, ledger: Ledger, accepted: Files, known: Settings) ->
     return kept if any(is_ours(setting, values.get(path)) for path, setting in known.items()) else {}
 
 
-def plan_for(target: Target, store: Store, component: str, defaults: Mapping[str, Any]) -> Plan | None:
+def plan_for(target: Target, store: JournalStore, component: str, defaults: Mapping[str, Any]) -> Plan | None:
     """None if there is nothing to undo."""
     if not (change := undoing(store, component, defaults)):
         return None
@@ -92,7 +92,7 @@ def plan_for(target: Target, store: Store, component: str, defaults: Mapping[str
     return survey.apiserver_plan(store, change.flags, keep_gates=False)
 
 
-def _reader(store: Store, files: Files) -> Callable[[str], bytes | None]:
+def _reader(store: JournalStore, files: Files) -> Callable[[str], bytes | None]:
     """These versions, and the host's present file where there is none."""
     return lambda path: store.data(version) if (version := files.get(path)) else store.host.read(path)
 
@@ -109,7 +109,7 @@ def _read(manifest: str, read: Callable[[str], bytes | None], flags: list[str]) 
     return loader.read_mapping(text, path) if path and text else {}, settings.of_flags(pod, flags)
 
 
-def _from_undo(store: Store, ledger: Ledger) -> Settings:
+def _from_undo(store: JournalStore, ledger: Ledger) -> Settings:
     """labctl 0.1 stored only the changes that undo an exercise. Its own values are in the files that it last wrote."""
     earlier = {name: text for undo in reversed(ledger.undo) for name, text in undo.flags.items()}
     document, flags = _read(ledger.manifest, _reader(store, ledger.written), list(earlier))

@@ -30,7 +30,7 @@ class Destination(Struct, frozen=True):
         return cls(found["host"].strip("[]"), found["user"], int(found["port"]) if found["port"] else None)
 
 
-class Cluster(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+class InventoryEntry(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     """An entry as the user wrote it. `Inventory.file` resolves its paths."""
 
     control_plane: list[str] = []
@@ -41,13 +41,13 @@ class Cluster(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
 
 class _Document(Struct, forbid_unknown_fields=True):
     default: str = "sim"
-    clusters: dict[str, Cluster] | None = None
+    clusters: dict[str, InventoryEntry] | None = None
 
 
 class Inventory(Struct, frozen=True):
     path: Path | None = None
     default: str = "sim"
-    clusters: dict[str, Cluster] = {}
+    clusters: dict[str, InventoryEntry] = {}
 
     @property
     def folder(self) -> Path:
@@ -104,7 +104,7 @@ def find(path: Path | None) -> Inventory:
     return inventory
 
 
-def _check(name: str, cluster: Cluster) -> None:
+def _check(name: str, cluster: InventoryEntry) -> None:
     if name in BUILT_IN:
         raise InputError(f'"{name}" is a built-in target: give the cluster another name')
     if not re.fullmatch(r"\w[\w.-]{0,62}", name):  # It becomes a folder's name, for run records.

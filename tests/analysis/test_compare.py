@@ -2,7 +2,7 @@ import pytest
 
 from labctl.analysis.compare import permutation_test
 from labctl.analysis.compare.comparison import compare
-from labctl.cluster.files.read import Files
+from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import InputError
 from labctl.common.progress import SILENT
 from labctl.kube import config as configs
@@ -70,7 +70,7 @@ def test_ties_alone_are_seldom_called_a_difference(monkeypatch):
     monkeypatch.setattr(module, "Run", lambda c, config, seed=0: real(c, config, seed + 10**6 * (config is second)))
     cluster = Cluster.of([*EQUAL, *pods(4)], DEFAULT)
     sides = [("a", first), ("b", second)]
-    results = [compare(Files(cluster), sides, start, 8, SILENT, reschedule=False) for start in range(0, 320, 8)]
+    results = [compare(ClusterFiles(cluster), sides, start, 8, SILENT, reschedule=False) for start in range(0, 320, 8)]
     assert not any(result.identical for result in results)
     assert sum(result.more_than_ties for result in results) <= 2
 

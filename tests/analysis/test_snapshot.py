@@ -16,7 +16,7 @@ from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import DEFAULT, named
 from labctl.scheduler.scheduler import Scheduler
 from labctl.surgery import session
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 from labctl.targets.base import MANIFESTS
 from labctl.targets.sim import SimTarget, open_sim
 from tests.analysis.objects import PACKING, config, deployment, node, pod, pods, saved
@@ -29,7 +29,7 @@ def test_a_snapshot_brings_its_objects_config_and_release(run, ask, form):
     with closing(open_sim(named("1.30"))) as target:
         target.set_nodes([node("a"), node("b"), node("c", taints=[{"key": "gpu", "effect": "NoSchedule"}])])
         with session.begin(target) as changing:
-            changing.scheduler(Change(fields={"profiles": [PACKING]}))
+            changing.scheduler(SettingsChange(fields={"profiles": [PACKING]}))
         target.api.create(deployment("old", 1))
         [home] = [each["spec"]["nodeName"] for each in target.api.list("Pod", "default")]
     Path("snapshot").write_text(run("snapshot", "--kube-version", "1.30", "-o", form).stdout)
@@ -50,7 +50,7 @@ def test_feature_gates_come_along_and_can_put_a_cluster_beyond_the_model(run):
     target = SimTarget(DEFAULT)
     target.set_nodes([node("a")])
     with session.begin(target) as changing:
-        changing.scheduler(Change(flags={"feature-gates": "StorageCapacityScoring=true"}))
+        changing.scheduler(SettingsChange(flags={"feature-gates": "StorageCapacityScoring=true"}))
     taken = snapshot.take(target)
     file = saved("snapshot", snapshot_file.saved([*taken.objects, pod("p")], taken.config, target.version))
     with pytest.raises(NotModelled, match="StorageCapacityScoring"):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from labctl.analysis.inputs.snapshot import objects_of
 from labctl.common.progress import SILENT
 from labctl.conform import generate
-from labctl.conform.judge import Outcome, judge
+from labctl.conform.judge import RealOutcome, judge
 from labctl.conform.real import real_scheduler
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import DEFAULT
@@ -50,7 +50,7 @@ def test_corners_that_random_cases_seldom_reach(release):
     with real_scheduler(release, SILENT, OWN.get(release)) as real:
         verdicts = judge(real.ask(corners.case(release)))
     assert [(key(verdict.pod), verdict.difference) for verdict in verdicts if verdict.difference] == []
-    assert Outcome.NOT_MODELLED not in {verdict.outcome for verdict in verdicts}
+    assert RealOutcome.NOT_MODELLED not in {verdict.outcome for verdict in verdicts}
 
 
 @pytest.mark.parametrize("release", [DEFAULT, *OWN], ids=lambda release: release.name)

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from labctl.conform.judge import Outcome, judge
+from labctl.conform.judge import RealOutcome, judge
 from labctl.kube import migration
 from labctl.kube.objects.kinds import key
 from labctl.scheduler.plugins import PLUGINS, in_tree_volume_limits, volume_restrictions
@@ -38,7 +38,7 @@ def verdicts():
 def test_the_model_gives_the_recorded_answers():
     found = list(verdicts())
     assert [(case, key(verdict.pod), verdict.difference) for case, verdict in found if verdict.difference] == []
-    assert sum(verdict.outcome is not Outcome.NOT_MODELLED for _, verdict in found) >= 150
+    assert sum(verdict.outcome is not RealOutcome.NOT_MODELLED for _, verdict in found) >= 150
 
 
 @pytest.mark.slow

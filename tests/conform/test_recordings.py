@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labctl.conform.judge import Outcome, judge
+from labctl.conform.judge import RealOutcome, judge
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import RELEASES
 from labctl.scheduler.cycle import selection
@@ -14,7 +14,7 @@ from tests.scheduler.build import scheduler
 def test_the_model_gives_the_recorded_answers(release):
     verdicts = [(each.case.name, verdict) for each in recordings(release) for verdict in judge(each)]
     assert [(case, key(verdict.pod), verdict.difference) for case, verdict in verdicts if verdict.difference] == []
-    assert sum(verdict.outcome is not Outcome.NOT_MODELLED for _, verdict in verdicts) >= 300
+    assert sum(verdict.outcome is not RealOutcome.NOT_MODELLED for _, verdict in verdicts) >= 300
     assert {each.case.kube_version for each in recordings(release)} == {release}
 
 
@@ -58,7 +58,7 @@ def test_a_batch_goes_to_the_real_schedulers_nodes_in_the_same_order(recording):
     attempts = scheduler([*case.objects, *case.pods], case.kube_version, **settings).run()
     assert [(attempt.node, attempt.feasible) for attempt in attempts] == real
     verdicts = judge(recording)
-    assert Outcome.BATCHED in {verdict.outcome for verdict in verdicts}
+    assert RealOutcome.BATCHED in {verdict.outcome for verdict in verdicts}
     assert not any(verdict.difference for verdict in verdicts)
 
 

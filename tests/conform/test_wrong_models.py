@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from labctl.analysis.prediction import Replay
 from labctl.common.errors import NotModelled
 from labctl.conform import judge as judging
-from labctl.conform.judge import Outcome, judge
+from labctl.conform.judge import RealOutcome, judge
 from labctl.scheduler.cycle import pipeline
 from labctl.scheduler.plugins import PLUGINS
 from tests.conform.recorded import recordings
@@ -101,8 +101,10 @@ def test_only_the_order_of_preemptions_errors_is_tolerated():
 
 def test_a_pod_that_is_not_modelled_is_no_agreement():
     recording = recordings("1.34")[0]
-    tried = [verdict for verdict in judge(recording, {"NodeAffinity": GivesUp}) if verdict.outcome is not Outcome.HELD]
-    assert {verdict.outcome for verdict in tried} == {Outcome.NOT_MODELLED}
+    tried = [
+        verdict for verdict in judge(recording, {"NodeAffinity": GivesUp}) if verdict.outcome is not RealOutcome.HELD
+    ]
+    assert {verdict.outcome for verdict in tried} == {RealOutcome.NOT_MODELLED}
 
 
 def test_objects_that_the_api_took_must_not_be_refused():

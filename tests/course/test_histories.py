@@ -9,7 +9,7 @@ from labctl.kube.component import flags
 from labctl.kube.component.staticpod import read_static_pod
 from labctl.kube.encoding import documents
 from labctl.surgery.editing import fields
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 from tests.course.world import as_real, cluster, record_of
 from tests.surgery import world as w
 from tests.surgery.world import CONFIG, KNOB, MANIFEST
@@ -30,7 +30,7 @@ class History:
             w.give_own_config(self.host)
             self.theirs[KNOB] = 30
         else:
-            w.apply(self.target, Change())
+            w.apply(self.target, SettingsChange())
 
     def config(self):
         return documents.load(self.host.read(CONFIG), CONFIG)[0]
@@ -66,7 +66,7 @@ class History:
     def apply(self):
         """Even labctl's own value is the user's once they have applied it."""
         path, value = self.field(), self.random.choice([100, self.random.randint(2, 99)])
-        w.apply(self.target, Change(fields={path: value}))
+        w.apply(self.target, SettingsChange(fields={path: value}))
         self.set(path, value)
 
     def edit_config(self):

@@ -4,14 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from labctl.course.runner import steps
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.lab import pod, profile
 from tests.course.world import CATALOG, as_real, cluster
 from tests.scheduler import build
 
 
 def run(do, target):
-    return steps.run(replace(CATALOG.get("011"), do=do, observe=lambda lab: None), target, Settings())
+    return steps.run(replace(CATALOG.get("011"), do=do, observe=lambda lab: None), target, RunSettings())
 
 
 def leases(target):

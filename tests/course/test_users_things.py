@@ -10,13 +10,13 @@ from labctl.common.errors import LabError
 from labctl.course.catalog import Catalog
 from labctl.course.narrator import Narrator
 from labctl.course.runner import steps
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.kube.config import from_configz
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import LAST_APPLIED, amended
 from labctl.lab import pod, priority_class
 from labctl.surgery import status
-from labctl.surgery.editing.change import Change, FileEdit
+from labctl.surgery.editing.change import FileEdit, SettingsChange
 from labctl.surgery.session import begin
 from tests.course.world import CATALOG, as_real, cluster, record_of, result_of
 from tests.surgery import world as w
@@ -35,7 +35,7 @@ def own(exercise, tmp_path):
 
     def run(target, do, **settings):
         exercise("100", do)
-        return steps.run(Catalog(tmp_path).get("100"), target, Settings(tmp_path, **settings))
+        return steps.run(Catalog(tmp_path).get("100"), target, RunSettings(tmp_path, **settings))
 
     return run
 
@@ -142,7 +142,7 @@ def test_a_controller_that_cannot_create_its_pods_ends_the_run_at_once(real):
 
 
 def test_006_chooses_another_name_than_the_users_profile_or_scheduler(real):
-    w.apply(real, Change(fields={f"profiles[packer].{w.KNOB}": 20}))
+    w.apply(real, SettingsChange(fields={f"profiles[packer].{w.KNOB}": 20}))
     real.api.create(theirs("waiting", schedulerName="heavy-packer"))
     assert result_of("006", real).status == "pass"
     assert profiles(real) == {"default-scheduler": None, "packer": 20, "packer-2": None, "heavy-packer-2": None}
@@ -153,7 +153,7 @@ def test_006_chooses_another_name_than_the_users_profile_or_scheduler(real):
 
 @pytest.mark.parametrize("name", ["mine", "default-scheduler"])
 def test_an_exercise_skips_rather_than_replace_a_profile(real, own, name):
-    w.apply(real, Change(fields={f"profiles[{name}].{w.KNOB}": 20}))
+    w.apply(real, SettingsChange(fields={f"profiles[{name}].{w.KNOB}": 20}))
     before = w.files(real)
     record = own(real, f"lab.configure('x', profiles=[profile('{name}', weights={{'ImageLocality': 3}})])")
     assert f"it would replace your profiles[{name}]" in record.skipped
@@ -195,7 +195,7 @@ def test_what_step_prints_evicts_nobody_and_is_cleaned_up(real):
         spare = pod(name, cpu=300, nodeName=name, priorityClassName="spare")
         real.api.create(spare | {"metadata": {"name": name, "namespace": "default"}})
     before, paster = w.objects(real), Paster(real)
-    record = steps.run(CATALOG.get("000"), real, Settings(), paster)
+    record = steps.run(CATALOG.get("000"), real, RunSettings(), paster)
     assert record.placements["a tenant"].placed == 1
     steps.teardown(real, restore=True)
     assert w.objects(real) == before
@@ -203,7 +203,7 @@ def test_what_step_prints_evicts_nobody_and_is_cleaned_up(real):
 
 def test_what_is_pasted_after_the_teardown_goes_with_the_next(real):
     before, paster = w.objects(real), Paster(real)
-    steps.run(CATALOG.get("000"), real, Settings(), paster)
+    steps.run(CATALOG.get("000"), real, RunSettings(), paster)
     steps.teardown(real)
     for obj in paster.manifests:
         real.api.create(obj)
@@ -230,7 +230,7 @@ def test_whatever_ends_a_run_the_nodes_are_given_back(real, error):
 
     before = nodes(real)
     with pytest.raises((type(error), LabError)):
-        steps.run(CATALOG.get("000"), real, Settings(), Failing())
+        steps.run(CATALOG.get("000"), real, RunSettings(), Failing())
     assert nodes(real) == before
 
 
@@ -304,7 +304,7 @@ def test_an_accepted_edit_is_kept_without_the_exercises_settings(real, first, pa
     record_of("006", real)
     w.edit(host, path, old, new)
     if "apply" in first:
-        w.apply(real, Change(fields={"podMaxBackoffSeconds": 20}))
+        w.apply(real, SettingsChange(fields={"podMaxBackoffSeconds": 20}))
     if "teardown" in first:
         steps.teardown(real)
     before = {each: host.read(each) for each in (w.MANIFEST, w.CONFIG)}

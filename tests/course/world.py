@@ -3,7 +3,7 @@ from pathlib import Path
 from labctl.course.catalog import Catalog
 from labctl.course.records.checks import judge
 from labctl.course.runner import steps
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.kube.versions import releases
 from labctl.targets.sim import SimTarget
 
@@ -16,7 +16,7 @@ def cluster(release=None, seed=0):
 
 
 def record_of(exercise_id, target=None, **settings):
-    return steps.run(CATALOG.get(exercise_id), target or cluster(), Settings(**settings))
+    return steps.run(CATALOG.get(exercise_id), target or cluster(), RunSettings(**settings))
 
 
 def result_of(exercise_id, target=None, **settings):
@@ -29,6 +29,6 @@ def named(result, status):
 
 def as_real(target, topology="workhorse"):
     """A simulated cluster that the runner treats as it does one over SSH: the nodes are not labctl's to set."""
-    target.set_nodes(Settings().nodes_of(topology))
+    target.set_nodes(RunSettings().nodes_of(topology))
     target.disposable = False
     return target

@@ -8,7 +8,7 @@ import pytest
 from labctl.common.errors import ApiError, TargetError
 from labctl.kube.versions.releases import DEFAULT
 from labctl.live.polling import Polling
-from labctl.live.settings import Settings
+from labctl.live.settings import ServeSettings
 from labctl.live.writes import PodRef, Writes
 from labctl.plugin import Wait
 from labctl.targets.intercept import tapped
@@ -54,7 +54,7 @@ class Served:
 
 
 def config(*classes):
-    return Settings("mine").config(DEFAULT, {cls.__name__: cls for cls in classes})
+    return ServeSettings("mine").config(DEFAULT, {cls.__name__: cls for cls in classes})
 
 
 def test_it_takes_only_its_own_pods_and_counts_everyones():

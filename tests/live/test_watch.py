@@ -6,7 +6,7 @@ from threading import Event
 from urllib.parse import parse_qs, urlsplit
 
 from labctl.common.errors import ApiError, TargetError
-from labctl.live.threads import Lanes
+from labctl.live.threads import WriterThreads
 from labctl.targets.watch import Changed, Listed, Reach, Reflector
 
 
@@ -69,7 +69,7 @@ def test_a_write_is_sent_until_it_is_answered_and_events_go_last():
         opened.wait(10)
         raise faults.pop()
 
-    lanes = Lanes(reports.append, print)
+    lanes = WriterThreads(reports.append, print)
     lanes.send("p", flaky)
     lanes.send("p", lambda: done.append("event"), urgent=False)
     lanes.send("p", lambda: done.append("binding"))
@@ -80,7 +80,7 @@ def test_a_write_is_sent_until_it_is_answered_and_events_go_last():
 
 
 def test_writes_keep_to_a_limit():
-    times, lanes, began = [], Lanes(print, print, qps=50, burst=5), time.monotonic()
+    times, lanes, began = [], WriterThreads(print, print, qps=50, burst=5), time.monotonic()
     for index in range(15):
         lanes.send(str(index), lambda: times.append(time.monotonic() - began))
     lanes.close()
@@ -89,5 +89,5 @@ def test_writes_keep_to_a_limit():
 
 def test_a_thread_that_fails_is_heard_of():
     faults = SimpleQueue()
-    Lanes(print, faults.put).send("p", lambda: 1 / 0)
+    WriterThreads(print, faults.put).send("p", lambda: 1 / 0)
     assert isinstance(faults.get(timeout=10), ZeroDivisionError)

@@ -13,7 +13,7 @@ from labctl.doctor.findings import Diagnosis
 from labctl.report.console import console
 from labctl.report.surgery.status import show_status
 from labctl.surgery import status
-from labctl.surgery.editing.change import Change, FileEdit
+from labctl.surgery.editing.change import FileEdit, SettingsChange
 from labctl.surgery.rollout import survey
 from tests.surgery import world as w
 
@@ -163,4 +163,4 @@ def test_check_plan_and_apply_say_that_the_percentage_does_nothing_on_a_small_cl
 )
 def test_the_note_is_only_for_a_percentage_that_does_nothing(layout, field, notes):
     target = w.cluster(layout)
-    assert len(on_plans(survey.plan_hosts(target, Change(fields={field: 20})).values(), target)) == notes
+    assert len(on_plans(survey.plan_hosts(target, SettingsChange(fields={field: 20})).values(), target)) == notes

@@ -11,7 +11,7 @@ import pytest
 from labctl.common.errors import TargetError
 from labctl.course.catalog import Catalog
 from labctl.course.runner import steps
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.kube.config import loader
 from labctl.kube.versions.releases import DEFAULT
 from labctl.surgery import status
@@ -49,7 +49,7 @@ def exercise():
 
 
 def run(target, layout):
-    steps.run(exercise(), target, Settings(topology=layout))
+    steps.run(exercise(), target, RunSettings(topology=layout))
 
 
 def meddle_with_all_else(target, layout):

@@ -8,7 +8,7 @@ import pytest
 
 from labctl.common.errors import InputError
 from labctl.surgery import status
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 from labctl.surgery.session import begin
 from tests.surgery import world as w
 from tests.surgery.world import CONFIG, MANIFEST
@@ -43,7 +43,9 @@ class History:
             self.edit_manifest()
 
     def change(self):
-        return self.random.choice([w.knob(self.random.randint(1, 3)), Change(flags={"v": self.random.choice("12")})])
+        return self.random.choice(
+            [w.knob(self.random.randint(1, 3)), SettingsChange(flags={"v": self.random.choice("12")})]
+        )
 
     def apply(self, target):
         with begin(target) as session:

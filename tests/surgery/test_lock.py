@@ -8,7 +8,7 @@ import pytest
 from labctl.common.progress import SILENT
 from labctl.surgery import status
 from labctl.surgery.journal.entries import HOME
-from labctl.surgery.journal.lock import EXPIRY, Claim, Lock, LockError
+from labctl.surgery.journal.lock import EXPIRY, Lock, LockClaim, LockError
 from labctl.surgery.session import begin
 from labctl.targets.intercept import tapped
 from tests.surgery import world as w
@@ -46,7 +46,7 @@ def test_the_kernel_frees_the_witness_of_a_killed_process(tmp_path):
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", script], env={"TMPDIR": str(tmp_path)}, **pipes) as holder:
-        claim = Claim(holder.stdout.readline().strip(), "it", renewed=0)
+        claim = LockClaim(holder.stdout.readline().strip(), "it", renewed=0)
         assert claim.seconds_left(now=10 * EXPIRY) > 0
         holder.kill()
     assert claim.seconds_left(now=0) == 0
@@ -76,7 +76,7 @@ def test_a_working_holder_elsewhere_keeps_its_lock(sim, change_laptop):
 
 
 def test_a_claim_from_a_clock_far_ahead_expires_too():
-    assert Claim("elsewhere", "it", renewed=1e6).seconds_left(now=0) == 0
+    assert LockClaim("elsewhere", "it", renewed=1e6).seconds_left(now=0) == 0
 
 
 def test_a_holder_that_loses_the_lock_in_a_rollout_writes_nothing_more(ha, change_laptop):

@@ -6,7 +6,7 @@ import pytest
 
 from labctl.common.errors import TargetError
 from labctl.kube.versions.releases import DEFAULT
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 from labctl.surgery.session import begin
 from labctl.targets.fakes import topology
 from labctl.targets.local.cluster import LocalCluster
@@ -40,7 +40,7 @@ def local(running):
 
 def test_configz_agrees_with_a_plan_and_a_second_apply_restarts_nothing(local):
     strategy = {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
-    change = Change(
+    change = SettingsChange(
         fields={w.KNOB: 50, "leaderElection.leaseDuration": "1m", "clientConnection.qps": 33.3},
         profiles=[{"schedulerName": "packer", "pluginConfig": [strategy]}],
     )
@@ -49,7 +49,7 @@ def test_configz_agrees_with_a_plan_and_a_second_apply_restarts_nothing(local):
 
 def test_a_crash_is_rolled_back_with_the_binarys_own_words(local):
     with pytest.raises(TargetError, match=r"(?s)crashed: .*/no/such/ca.crt.*rolled back"):
-        w.apply(local, Change(fields={"extenders": [NO_CERTIFICATE]}))
+        w.apply(local, SettingsChange(fields={"extenders": [NO_CERTIFICATE]}))
 
 
 def test_an_apiserver_that_crashes_is_rolled_back(local):

@@ -2,7 +2,7 @@ import pytest
 
 from labctl.common.errors import InputError, TargetError
 from labctl.surgery import status
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 from labctl.surgery.journal.entries import HOME
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS, Access
@@ -200,7 +200,7 @@ def test_a_stray_copy_stops_a_restore(sim, host):
 def test_a_baseline_that_no_longer_starts_is_rolled_back_unless_the_user_insists(sim, host):
     w.give_own_config(host)
     original = host.read(MANIFEST)
-    apply(sim, Change(flags={"v": "2"}))
+    apply(sim, SettingsChange(flags={"v": "2"}))
     w.edit(host, CONFIG, "30", "300")
     with pytest.raises(TargetError, match="crashed"):
         restore(sim)
@@ -212,19 +212,19 @@ def test_a_baseline_that_no_longer_starts_is_rolled_back_unless_the_user_insists
 
 def test_a_restore_that_is_rolled_back_says_how_to_insist(sim, host):
     w.edit(host, MANIFEST, "--leader-elect=true", "--leader-elect-resource-namespace=nowhere")
-    apply(sim, Change(fields={"leaderElection.resourceNamespace": "kube-system"}))
+    apply(sim, SettingsChange(fields={"leaderElection.resourceNamespace": "kube-system"}))
     with pytest.raises(TargetError, match=r"(?s)rolled back on cp.*all the same.*sudo install"):
         restore(sim)
     assert w.schedules_pods(sim)
 
 
 def test_a_teardown_undoes_the_exercise_in_one_restart_and_keeps_the_plumbing(sim, host):
-    apply(sim, Change(fields={"parallelism": 4}, flags={"v": "1"}))
+    apply(sim, SettingsChange(fields={"parallelism": 4}, flags={"v": "1"}))
     with begin(sim) as session:
         session.start("x")
-        session.scheduler(Change(fields={KNOB: 1}, flags={"vmodule": "schedule_one=2", "v": "3"}))
-        session.scheduler(Change(fields={KNOB: 100}, profiles=[PACKER]))
-        session.scheduler(Change(fields={"profiles[packer]." + KNOB: 5, "parallelism": 8}))
+        session.scheduler(SettingsChange(fields={KNOB: 1}, flags={"vmodule": "schedule_one=2", "v": "3"}))
+        session.scheduler(SettingsChange(fields={KNOB: 100}, profiles=[PACKER]))
+        session.scheduler(SettingsChange(fields={"profiles[packer]." + KNOB: 5, "parallelism": 8}))
     starts = []
     with begin(w.tapped(sim, lambda call, perform: (starts.append(w.is_write_of(call, MANIFEST)), perform())[1])) as s:
         assert s.standing == "x"

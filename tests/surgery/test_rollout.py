@@ -4,7 +4,7 @@ import pytest
 
 from labctl.common.errors import InputError, TargetError
 from labctl.surgery import status
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 from labctl.surgery.journal.entries import HOME, Version
 from labctl.surgery.journal.store import JOURNAL
 from labctl.surgery.rollout import manual_recovery
@@ -95,7 +95,7 @@ def test_another_config_in_configz_fails_the_proof(sim, host):
 
 def test_a_lease_that_is_not_renewed_fails_the_proof(sim):
     with pytest.raises(TargetError, match=r"(?s)Lease to be renewed.*rolled back"):
-        apply(sim, Change(fields={"leaderElection.resourceNamespace": "nowhere"}))
+        apply(sim, SettingsChange(fields={"leaderElection.resourceNamespace": "nowhere"}))
     assert w.schedules_pods(sim)
 
 
@@ -134,7 +134,7 @@ def test_a_follower_that_crashes_is_noticed_though_the_leader_renews_the_lease(h
 
 
 def test_without_leader_election_no_lease_is_needed(sim):
-    assert apply(sim, Change(fields={"leaderElection.leaderElect": False})).restarted
+    assert apply(sim, SettingsChange(fields={"leaderElection.leaderElect": False})).restarted
 
 
 def test_hosts_change_one_at_a_time(ha):
@@ -289,7 +289,7 @@ def test_a_scheduler_that_is_already_broken_is_cured_and_can_be_restored_to_that
     w.give_own_config(host, mounted=False)
     before = files(sim)
     assert not w.schedules_pods(sim)
-    apply(sim, Change())
+    apply(sim, SettingsChange())
     assert w.schedules_pods(sim)
     notes = w.Notes()
     with begin(sim, notes) as session:

@@ -8,7 +8,7 @@ from labctl.common.errors import TargetError
 from labctl.common.progress import Progress
 from labctl.kube.config import from_configz
 from labctl.kube.objects.kinds import KINDS, key
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 from labctl.surgery.journal.entries import HOME
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS
@@ -51,7 +51,7 @@ def cluster(layout):
 
 
 def knob(value):
-    return Change(fields={KNOB: value})
+    return SettingsChange(fields={KNOB: value})
 
 
 def apply(target, change, **options):

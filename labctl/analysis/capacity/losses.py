@@ -8,8 +8,8 @@ from msgspec import Struct
 from labctl.analysis.capacity.other_schedulers import foreign
 from labctl.analysis.run import Run
 from labctl.cluster.drain import is_workload
-from labctl.cluster.files.read import Files
-from labctl.cluster.undo_log import Journal
+from labctl.cluster.files.read import ClusterFiles
+from labctl.cluster.undo_log import UndoLog
 from labctl.common.errors import InputError, suggestion
 from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
@@ -44,7 +44,7 @@ class Losses(Struct, frozen=True, rename="camel"):
     unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
 
 
-def losses(files: Files, config: Config, label: str, seed: int, progress: Progress) -> Losses:
+def losses(files: ClusterFiles, config: Config, label: str, seed: int, progress: Progress) -> Losses:
     known = {key for node in files.cluster.nodes.values() for key in node.labels}
     label = label if label in known else SHORT_LABELS.get(label, label)
     run = Run(files, config, seed).to_rest()
@@ -75,14 +75,14 @@ class _Rehearsal:
     """One engine for loss after loss, each undone before the next, so that a loss costs only what it changes."""
 
     def __init__(self, at_rest: Cluster, config: Config, seed: int) -> None:
-        self._engine = Run(Files(at_rest), config, seed).answer().engine
+        self._engine = Run(ClusterFiles(at_rest), config, seed).answer().engine
         self._cluster, self._store, self._config = self._engine.cluster, self._engine.store, config
         self._scheduler = Scheduler(self._cluster, config, self._cluster.release, seed=seed)
         self._scheduler.keep_lost_nodes()
         self._engine.add(self._scheduler, self._record)
         self._pending_before = set(self._scheduler.pending())
         self._attempts: dict[str, Attempt] = {}
-        self._journal = Journal(self._cluster)
+        self._journal = UndoLog(self._cluster)
         self._pass_over(self._pending_before)
 
     def lose(self, nodes: list[str], anywhere: dict[str, str]) -> Loss:

@@ -9,7 +9,7 @@ from labctl.analysis.capacity.other_schedulers import foreign
 from labctl.analysis.run import Run
 from labctl.analysis.to_objects import daemons_of, node_like
 from labctl.cluster.drain import is_workload
-from labctl.cluster.files.read import Files
+from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import InputError, NotModelled, suggestion
 from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
@@ -37,7 +37,7 @@ class _Trial(NamedTuple):
         return not self.pending or (len(self.pending) <= len(other.pending) and self.running >= other.running)
 
 
-def more_nodes(files: Files, config: Config, model: str, seed: int, progress: Progress) -> MoreNodes:
+def more_nodes(files: ClusterFiles, config: Config, model: str, seed: int, progress: Progress) -> MoreNodes:
     """The number is doubled until more would not help, and then narrowed down by halves."""
     if model not in files.cluster.nodes:
         raise InputError(f'There is no node "{model}"{suggestion(model, files.cluster.nodes)}.')
@@ -75,7 +75,7 @@ def _with_nodes(at_rest: Cluster, config: Config, model: str, count: int, seed: 
         cluster.pods |= {(key := f"{pod.key}-new-{number}"): replace(pod, key=key, node=node.name) for pod in daemons}
         for other in others:
             cluster.put(other)
-    run = Run(Files(cluster), config, seed).to_rest()
+    run = Run(ClusterFiles(cluster), config, seed).to_rest()
     for node in [node for name, node in run.cluster.nodes.items() if name in names]:
         run.engine.store.set_node(node, replace(node, unschedulable=False))
     run.schedule()

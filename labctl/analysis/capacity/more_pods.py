@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from labctl.analysis.explain.answers import Limit
+from labctl.analysis.explain.answers import FailedRule
 from labctl.analysis.explain.explainer import limits
 from labctl.analysis.names import find, means
 from labctl.analysis.run import Run
@@ -16,7 +16,7 @@ from labctl.cluster.api.owners import Owners, Ref
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.engine import Engine
-from labctl.cluster.files.read import Files
+from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import ApiError, InputError, NotModelled
 from labctl.common.progress import Progress
 from labctl.kube.config import Config
@@ -35,7 +35,7 @@ class MorePods(Struct, frozen=True, rename="camel"):
     fits: int  # beside those of them that run in the files
     message: str  # why the next one does not
     preempts: bool  # the next one would evict pods of lower priority
-    limits: list[Limit]  # the rules that the next one fails
+    limits: list[FailedRule]  # the rules that the next one fails
     by_node: dict[str, int]  # where they went
     not_modelled: dict[str, str]  # other pods and workloads, which may take some of that room
     unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
@@ -44,7 +44,7 @@ class MorePods(Struct, frozen=True, rename="camel"):
 class _Copies:
     """Of a pod that has no controller of a kind that is modelled."""
 
-    def __init__(self, store: Store, pod: Pod, files: Files) -> None:
+    def __init__(self, store: Store, pod: Pod, files: ClusterFiles) -> None:
         self.name, self._store, self._pod = f"Pod/{pod.key}", store, pod
         self._keys = [pod.key]
         self.before = Counter([given.node] if (given := files.cluster.pods.get(pod.key)) and given.node else [])
@@ -68,7 +68,7 @@ class _Copies:
 class _Replicas:
     """Of a workload, whose controller gives each pod its name and its claims."""
 
-    def __init__(self, store: Store, ref: Ref, files: Files) -> None:
+    def __init__(self, store: Store, ref: Ref, files: ClusterFiles) -> None:
         if ref[0] == "DaemonSet":
             raise InputError(f"{ref[1]} is a DaemonSet, which has one pod on each node. To ask about it, use simulate.")
         if node := store.cluster.objects[ref[0]][ref[1]]["spec"].get("template", {}).get("spec", {}).get("nodeName"):
@@ -114,7 +114,7 @@ class _WouldEvict(Exception):
     pass
 
 
-def more_pods(files: Files, config: Config, name: str, seed: int, progress: Progress) -> MorePods:
+def more_pods(files: ClusterFiles, config: Config, name: str, seed: int, progress: Progress) -> MorePods:
     """Other pending pods have their turn first. No pod is evicted for these."""
     run = Run(files, config, seed).answer()
     engine, cluster = run.engine, run.cluster
@@ -162,7 +162,7 @@ def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:
         batch = min(2 * batch, max(LARGE_BATCH, wanted // 4))  # each round looks at all the pods again
 
 
-def _subject(store: Store, name: str, files: Files) -> _Copies | _Replicas:
+def _subject(store: Store, name: str, files: ClusterFiles) -> _Copies | _Replicas:
     """A workload or a pod of just that name, or else the one whose pods' names go on from it."""
     cluster, owners = store.cluster, store.owners
     refs = {ref for ref in workload_status.all_refs(store) if means(name, ref)}

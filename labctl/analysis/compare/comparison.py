@@ -13,7 +13,7 @@ from labctl.analysis.compare.permutation_test import Matrix
 from labctl.analysis.run import Run, count_pending, lifted, movable
 from labctl.analysis.usage import NO_ZONE, Usage, usage
 from labctl.cluster.drain import is_workload
-from labctl.cluster.files.read import Files
+from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import InputError, NotModelled
 from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
@@ -118,7 +118,7 @@ def _usual_trials(pods: int) -> int:
 def _run(cluster: Cluster, configs: Sequence[Config], seeds: range, progress: Progress) -> list[_Trials]:
     def trial(which: tuple[Config, int]) -> _Outcome:
         config, seed = which
-        run = Run(Files(cluster if seed == seeds[0] else _reordered(cluster, seed)), config, seed).to_rest()
+        run = Run(ClusterFiles(cluster if seed == seeds[0] else _reordered(cluster, seed)), config, seed).to_rest()
         if unmodelled := next((each for each in run.attempts.values() if each.not_modelled), None):
             raise NotModelled(f"pod {unmodelled.pod}: {unmodelled.not_modelled}")
         found = _outcome(cluster, run.cluster, len(run.engine.store.disruptions))
@@ -158,7 +158,7 @@ def _to_place(given: Cluster, configs: Sequence[Config], progress: Progress, res
 
 
 def compare(
-    files: Files,
+    files: ClusterFiles,
     configs: Sequence[tuple[str, Config]],
     seed: int,
     trials: int | None,

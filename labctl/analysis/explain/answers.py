@@ -19,7 +19,7 @@ class Cure(Struct, frozen=True, rename="camel"):
     delete: list[str]
 
 
-class Limit(Struct, frozen=True):
+class FailedRule(Struct, frozen=True):
     """A rule that refused nodes fail, and what was found on one of them."""
 
     rule: str
@@ -28,11 +28,11 @@ class Limit(Struct, frozen=True):
     found: str
 
 
-class Answer(Explanation, frozen=True, rename="camel"):
+class PodAnswer(Explanation, frozen=True, rename="camel"):
     """For one pod. Each of its `rejected` has causes."""
 
     taken_off: str | None = None  # the node of a running pod
-    limits: list[Limit] = []  # the causes, added up by rule
+    limits: list[FailedRule] = []  # the causes, added up by rule
     waiting: list[Cause] = []  # what holds a pod back for which the scheduler has chosen a node
     cures: list[Cure] = []
     warnings: list[str] = []
@@ -40,7 +40,7 @@ class Answer(Explanation, frozen=True, rename="camel"):
 
 class Answers(Struct, frozen=True, rename="camel"):
     kube_version: str
-    pods: dict[str, Answer]
+    pods: dict[str, PodAnswer]
     not_modelled: dict[str, str]
     not_created: dict[str, str]  # by workload, why the API refuses its pods or claims
     unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this

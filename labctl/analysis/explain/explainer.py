@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict, replace
 
-from labctl.analysis.explain.answers import Answer, Answers, Cure, Limit
+from labctl.analysis.explain.answers import Answers, Cure, FailedRule, PodAnswer
 from labctl.analysis.explain.ineffective_settings import IdleSettings
 from labctl.analysis.names import find, means
 from labctl.common.errors import NotModelled
@@ -64,7 +64,7 @@ class Explainer:
         pods = {key: answer for keys, answer in self.one_by_one() for key in keys}
         return Answers(self.kube_version, pods, self.not_modelled, self.not_created, self.unread)
 
-    def one_by_one(self) -> Iterator[tuple[list[str], Answer]]:
+    def one_by_one(self) -> Iterator[tuple[list[str], PodAnswer]]:
         """For a view, since the whole has an entry for each pair of pod and node. It can add to `not_modelled`."""
         answered = False
         for keys in self.groups:
@@ -78,7 +78,7 @@ class Explainer:
         for key, cause in () if answered else self.not_modelled.items():
             raise NotModelled(f"{'pod ' * (key in self._cluster.pods)}{key}: {cause}")
 
-    def _answer(self, key: str) -> Answer:
+    def _answer(self, key: str) -> PodAnswer:
         """A running pod is judged as if it were taken off its node."""
         cluster, pod = self._cluster, self._cluster.pods[key]
         if not pod.node:
@@ -90,11 +90,11 @@ class Explainer:
         finally:
             cluster.set_pod(lifted, pod)
 
-    def _judged(self, pod: Pod, node: str) -> Answer:
+    def _judged(self, pod: Pod, node: str) -> PodAnswer:
         found = self._scheduler.explain(pod.key)
         causes = self._scheduler.causes(pod.key) if found.rejected else {}
         rejected = {name: replace(each, causes=causes.get(name, [])) for name, each in found.rejected.items()}
-        return Answer(
+        return PodAnswer(
             **asdict(replace(found, rejected=rejected)),
             taken_off=node or None,
             limits=limits(causes),
@@ -113,14 +113,14 @@ class Explainer:
         return self._curer.cures(pod, causes)
 
 
-def limits(causes: Mapping[str, Sequence[Cause]]) -> list[Limit]:
+def limits(causes: Mapping[str, Sequence[Cause]]) -> list[FailedRule]:
     """The rule that most nodes fail comes first. Its example is the node that comes closest."""
     failing: dict[str, dict[str, Cause]] = defaultdict(dict)
     for node in sorted(causes):
         for cause in causes[node]:
             failing[cause.rule][node] = cause
     closest = {rule: max(nodes, key=lambda node: nodes[node].room) for rule, nodes in failing.items()}
-    found = [Limit(rule, len(failing[rule]), node, failing[rule][node].found) for rule, node in closest.items()]
+    found = [FailedRule(rule, len(failing[rule]), node, failing[rule][node].found) for rule, node in closest.items()]
     return sorted(found, key=lambda limit: -limit.nodes)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from labctl.cluster.files.read import Files
+from labctl.cluster.files.read import ClusterFiles
 from labctl.common.progress import Progress
 from labctl.kube.config import Config
 from labctl.kube.config.registry import Binary
@@ -16,7 +16,7 @@ def joined(
     configs: Sequence[tuple[str, Config]],
     classes: Mapping[str, type],
     binary: Binary,
-    files: Files,
+    files: ClusterFiles,
     progress: Progress,
     *,
     first_is_baseline: bool,

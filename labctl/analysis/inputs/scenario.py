@@ -14,7 +14,7 @@ from labctl.analysis.inputs.release import release_of
 from labctl.analysis.inputs.validation_warnings import Refused
 from labctl.cluster.api.owners import Ref
 from labctl.cluster.files.edited_workloads import Edit
-from labctl.cluster.files.read import Files, read_files
+from labctl.cluster.files.read import ClusterFiles, read_files
 from labctl.common.errors import InputError, NotModelled, suggestion
 from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
@@ -42,7 +42,7 @@ class Inputs(Struct, frozen=True):
 
 def read(
     inputs: Inputs, config_files: Sequence[Path | bytes | None], progress: Progress
-) -> tuple[Files, list[tuple[str, Config]]]:
+) -> tuple[ClusterFiles, list[tuple[str, Config]]]:
     """A config file of None stands for the snapshot's own config, or else the release's default."""
     given = inputs.given
     with progress.waiting("the objects to be read"):

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, to_builtins
 
 from labctl.common.errors import InputError
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 from labctl.kube.config import Config
 from labctl.kube.config.registry import IN_TREE
 from labctl.kube.objects.fields import FieldError, convert
@@ -39,7 +39,7 @@ def _document(header: Object, objects: Sequence[Object]) -> Object:
 
 
 def parse(value: Any, source: str) -> Header:
-    Format("snapshot", VERSION).check(value.get("version") if isinstance(value, dict) else None, source)
+    StoredFormat("snapshot", VERSION).check(value.get("version") if isinstance(value, dict) else None, source)
     try:
         return convert(value, Header, KEY)
     except FieldError as error:

@@ -6,14 +6,14 @@ from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
-from labctl.cluster.files.read import Files
+from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.workload_status import Workload
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.pods import Pod
 
 
-def of_workloads(files: Files, before: Mapping[Ref, Workload], after: Mapping[Ref, Workload]) -> dict[str, str]:
+def of_workloads(files: ClusterFiles, before: Mapping[Ref, Workload], after: Mapping[Ref, Workload]) -> dict[str, str]:
     return {
         "/".join(ref): now.why or "it has fewer pods running"
         for ref, now in after.items()
@@ -21,7 +21,9 @@ def of_workloads(files: Files, before: Mapping[Ref, Workload], after: Mapping[Re
     }
 
 
-def of_pods(files: Files, engine: Engine, reasons: Mapping[str, str], unmodelled: Mapping[str, str]) -> dict[str, str]:
+def of_pods(
+    files: ClusterFiles, engine: Engine, reasons: Mapping[str, str], unmodelled: Mapping[str, str]
+) -> dict[str, str]:
     """Those that no workload speaks for, that a drain cannot evict, or that are not modelled."""
     store, pods = engine.store, engine.cluster.pods
     found = {
@@ -40,7 +42,7 @@ def of_pods(files: Files, engine: Engine, reasons: Mapping[str, str], unmodelled
     return found | {key: f"not modelled: {why}" for key, why in unmodelled.items() if key not in files.stored_pending}
 
 
-def of_input(files: Files, at_rest: Cluster, *, only_files: bool) -> dict[str, str]:
+def of_input(files: ClusterFiles, at_rest: Cluster, *, only_files: bool) -> dict[str, str]:
     found = {kind: f"the snapshot lacks this kind ({why})" for kind, why in files.cluster.gaps.unread.items()}
     lacking = sorted(ref for ref in files.applied if not at_rest.objects[ref[0]][ref[1]]["spec"].get("template"))
     found |= files.unjudged | {"/".join(ref): "it has no pod template" for ref in lacking}

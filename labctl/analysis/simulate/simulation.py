@@ -4,12 +4,12 @@ from collections import Counter
 
 from msgspec import Struct
 
-from labctl.analysis.run import Change, Outcome, Run
+from labctl.analysis.run import LastAttempt, NodeChanges, Run
 from labctl.analysis.simulate import cron_jobs, problems
 from labctl.analysis.usage import Usage, usage
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Disruption, Reason
-from labctl.cluster.files.read import Files
+from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.workload_status import Workload
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.config import Config
@@ -26,7 +26,7 @@ class Simulation(Struct, frozen=True, rename="camel"):
     """The state at rest."""
 
     kube_version: str
-    pods: dict[str, Outcome]  # those that were pending or were made, in the order of their first attempts
+    pods: dict[str, LastAttempt]  # those that were pending or were made, in the order of their first attempts
     evicted: dict[str, Eviction]
     workloads: dict[str, Workload]
     changed: list[str]  # the workloads that were applied, or that have had pods made, placed or evicted
@@ -41,10 +41,10 @@ class Simulation(Struct, frozen=True, rename="camel"):
 
 
 def simulate(
-    files: Files,
+    files: ClusterFiles,
     config: Config,
     seed: int = 0,
-    change: Change = Change(),  # noqa: B008 (immutable)
+    change: NodeChanges = NodeChanges(),  # noqa: B008 (immutable)
     progress: Progress = SILENT,
 ) -> Simulation:
     run = Run(files, config, seed)

@@ -6,7 +6,7 @@ import typer
 
 from labctl import library
 from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, reading
-from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
+from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat, Seed
 from labctl.common.errors import InputError
 from labctl.report.analysis.capacity import show
 from labctl.report.console import console
@@ -30,7 +30,7 @@ def command(
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """The files are applied first, as in simulate. Quotas, DaemonSet pods and claims count."""
     if [pod, nodes_like, survive].count(None) != 2:
@@ -39,7 +39,7 @@ def command(
     result = library.capacity(
         *files, pod=pod, nodes_like=nodes_like, survive=survive, seed=seed, config=config, **options
     )
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json(result)
     else:
         show(console(), result)

@@ -8,7 +8,7 @@ import typer
 from labctl import library
 from labctl.analysis.compare.comparison import MOST_TRIALS
 from labctl.cli.analysis.options import Files, Html, Namespace, Plugins, Recursive, Reschedule, Topology, reading
-from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
+from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat, Seed
 from labctl.common.errors import InputError
 from labctl.common.paths import write
 from labctl.report.analysis.compare import show
@@ -34,7 +34,7 @@ def command(
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """
     It says whether the difference is more than ties explain. If no pod is pending, the running ones are placed again.
@@ -47,7 +47,7 @@ def command(
         from labctl.report.analysis import pages
 
         write(html, pages.of_comparison(result))
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json(result)
     else:
         show(console(), result)

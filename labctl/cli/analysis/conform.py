@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from labctl.cli.options import Binaries, Format, KubeVersion, Output
+from labctl.cli.options import Binaries, KubeVersion, Output, OutputFormat
 from labctl.common import paths
 from labctl.common.errors import InputError
 from labctl.conform import cases as recordings
@@ -54,7 +54,7 @@ def command(
     out: Out = None,
     record: Record = None,
     replay: Replay = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """
     It runs a control plane of its own on loopback, and leaves the local cluster alone. Exits 1 on a disagreement.
@@ -83,7 +83,7 @@ class _Asked(NamedTuple):
     own: Own | None
     replay: list[Path]
     folder: Path
-    output: Format
+    output: OutputFormat
 
 
 def _decisions(asked: _Asked, count: int) -> bool:
@@ -93,7 +93,7 @@ def _decisions(asked: _Asked, count: int) -> bool:
     else:
         with closing(run.ask_real(asked.release, asked.seed, count, progress, asked.record, asked.own)) as answered:
             result = run.conform(answered, asked.folder, progress)
-    print_json(result) if asked.output is Format.json else view.show(console(), result)
+    print_json(result) if asked.output is OutputFormat.json else view.show(console(), result)
     return bool(result.decisions and not result.disagreements)
 
 
@@ -105,5 +105,5 @@ def _changes(asked: _Asked, count: int) -> bool:
         judged = changes_run.ask_real(asked.release, asked.seed, count, progress, asked.record, asked.own)
     with closing(judged):
         result = changes_run.conform(judged, asked.folder, progress)
-    print_json(result) if asked.output is Format.json else changes_view.show(console(), result)
+    print_json(result) if asked.output is OutputFormat.json else changes_view.show(console(), result)
     return result.passed

@@ -3,7 +3,7 @@
 import typer
 
 from labctl.cli import multi_target
-from labctl.cli.options import Format, InventoryFile, KubeVersion, Output
+from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat
 from labctl.common.progress import SILENT
 from labctl.doctor import examine
 from labctl.report.analysis.doctor import show
@@ -18,16 +18,16 @@ def command(
     on: multi_target.Ons = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     known = find(inventory)
     first, *others = names = multi_target.named(known, on)
     if others:
         each = multi_target.side_by_side(names, lambda name: examine(known, name, kube_version, SILENT))
-        multi_target.print_targets(each) if output is Format.json else clusters.show_doctor(console(), each)
+        multi_target.print_targets(each) if output is OutputFormat.json else clusters.show_doctor(console(), each)
         multi_target.end(each, [found.exit_code for found in each.values()])
     found = examine(known, first, kube_version, TerminalProgress())
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json(found)
     else:
         show(console(), found, known.clusters)

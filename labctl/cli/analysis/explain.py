@@ -6,7 +6,7 @@ import typer
 
 from labctl import library
 from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, reading
-from labctl.cli.options import Format, InventoryFile, KubeVersion, Output
+from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat
 
 
 def command(
@@ -23,12 +23,12 @@ def command(
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """Each pending pod is judged alone, against every node. Nothing is bound or evicted."""
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
     explainer = library.explainer(*files, pod=pod or (), config=config, **options)
-    if output is Format.json:
+    if output is OutputFormat.json:
         from labctl.report.analysis.explain_json import print_all
 
         print_all(explainer, options["progress"])

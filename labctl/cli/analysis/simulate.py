@@ -17,7 +17,7 @@ from labctl.cli.analysis.options import (
     Topology,
     reading,
 )
-from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, Seed
+from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat, Seed
 from labctl.common.errors import NotModelled
 from labctl.common.paths import write
 from labctl.report.stdout import print_json
@@ -48,7 +48,7 @@ def command(
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """Objects with a uid are the cluster as it is. The others are applied to it in order, as kubectl apply would."""
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
@@ -66,7 +66,7 @@ def command(
         from labctl.report.analysis import pages
 
         write(html, pages.of_simulation(result))
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json(result)
     else:
         from labctl.report.analysis.simulate import show

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli.options import Format, KubeVersion, Output
+from labctl.cli.options import KubeVersion, Output, OutputFormat
 from labctl.course.drill import coach
-from labctl.course.drill.model import Model
+from labctl.course.drill.model import SceneModel
 from labctl.course.drill.puzzles import puzzle
 from labctl.course.learning.questions import as_json
 from labctl.kube.versions import releases
@@ -28,15 +28,15 @@ def command(
         int | None, typer.Option(min=0, metavar="N", help="Fixes the puzzles, whatever you answer or have answered.")
     ] = None,
     kube_version: KubeVersion = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """The puzzles get harder as you get them right, and a kind that you miss comes back. A wrong answer exits 1."""
     release, history, quiz = (
         releases.named(kube_version),
-        coach.History.load(),
-        Quiz(console(stderr=output is Format.json)),
+        coach.DrillHistory.load(),
+        Quiz(console(stderr=output is OutputFormat.json)),
     )
-    model, drawn = Model(release), secrets.randbits(32) if seed is None else seed
+    model, drawn = SceneModel(release), secrets.randbits(32) if seed is None else seed
     turns = coach.adaptive(drawn, history) if seed is None else coach.fixed(seed)
     count = count or (None if quiz.interactive else PIPED_COUNT)
     interrupted = False
@@ -52,6 +52,6 @@ def command(
     view.show_score(quiz.out, quiz.answers)
     if release.caveat:
         quiz.out.print(release.caveat, style="yellow")
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json({"answers": as_json(quiz.answers), "kubeVersion": release.version})
     raise typer.Exit(130 if interrupted else not all(answer.right for answer in quiz.answers))

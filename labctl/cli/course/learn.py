@@ -9,11 +9,11 @@ import typer
 
 from labctl.cli.options import (
     ExerciseId,
-    Format,
     InventoryFile,
     KubeVersion,
     On,
     Output,
+    OutputFormat,
     Yes,
     confirm,
     course_of,
@@ -23,7 +23,7 @@ from labctl.common.errors import InputError
 from labctl.course.api.manual_commands import other_terminal
 from labctl.course.learning.questions import as_json
 from labctl.course.runner import learning
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.course.source.reader import root_of
 from labctl.report.console import console
 from labctl.report.course.tutor import Tutor
@@ -41,7 +41,7 @@ def command(
     yes: Yes = False,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """With no ID, the next exercise that is not yet learned. Piped, each line of input is one answer."""
     found, catalog = course_of(inventory)
@@ -49,10 +49,10 @@ def command(
         raise InputError("--by-hand needs a cluster that kubectl can reach. Add --on local, or name one of your own.")
     due = [catalog.get(exercise_id).id] if exercise_id else learning.due(catalog)
     seed = SystemRandom().randrange(10**6) if seed is None else seed
-    settings = Settings(found.folder, source=source and root_of(source), seed=seed, by_hand=by_hand)
+    settings = RunSettings(found.folder, source=source and root_of(source), seed=seed, by_hand=by_hand)
     given = {"--on": on, "--kube-version": kube_version}
     options = [word for name, value in given.items() if value for word in (name, value)] + ["--by-hand"] * by_hand
-    tutor, sitting = Tutor(console(stderr=output is Format.json)), None
+    tutor, sitting = Tutor(console(stderr=output is OutputFormat.json)), None
     if not due:
         tutor.out.print("You have learned every exercise. Name one to take it again, or try `labctl drill`.")
     else:
@@ -68,7 +68,7 @@ def command(
                 )
                 if sitting.result.checks or sitting.answers:
                     break
-    if output is Format.json:
+    if output is OutputFormat.json:
         answers = as_json(sitting.answers) if sitting else []
         print_json({"answers": answers, "seed": seed, "exercise": sitting and sitting.result})
     raise typer.Exit(int(bool(sitting and not sitting.sound)))

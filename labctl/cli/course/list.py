@@ -1,6 +1,6 @@
 """`labctl list`"""
 
-from labctl.cli.options import Format, InventoryFile, KubeVersion, Output, course_of
+from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat, course_of
 from labctl.course.learning import worksheets
 from labctl.course.records import store
 from labctl.report.console import console
@@ -8,12 +8,14 @@ from labctl.report.course.catalog import show_left_out, show_list
 from labctl.report.stdout import print_json
 
 
-def command(inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = Format.text) -> None:
+def command(
+    inventory: InventoryFile = None, kube_version: KubeVersion = None, output: Output = OutputFormat.text
+) -> None:
     found, catalog = course_of(inventory)
     exercises, broken = catalog.lessons()
     progress = store.progress([found.default, *found.clusters], kube_version)
     learned = worksheets.learned()
-    if output is Format.text:
+    if output is OutputFormat.text:
         out = console()
         show_list(out, exercises, learned, progress)
         show_left_out(out, broken, catalog.passed_over)

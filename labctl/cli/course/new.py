@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli.options import Format, InventoryFile, Output, course_of
+from labctl.cli.options import InventoryFile, Output, OutputFormat, course_of
 from labctl.course import template
 from labctl.report.stdout import print_json
 
@@ -12,10 +12,10 @@ from labctl.report.stdout import print_json
 def command(
     exercise_id: Annotated[str, typer.Argument(metavar="ID", help="Letters, digits and dashes.")],
     inventory: InventoryFile = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     path = template.write(course_of(inventory)[1], exercise_id)
-    if output is Format.text:
+    if output is OutputFormat.text:
         typer.echo(f"Wrote {path}\nRun it with `labctl run {exercise_id}`.")
     else:
         print_json({"id": exercise_id, "path": str(path)})

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, course_of
+from labctl.cli.options import InventoryFile, KubeVersion, On, Output, OutputFormat, course_of
 from labctl.common.errors import InputError
 from labctl.course.learning import handins, work
 from labctl.report.course import notebook
@@ -24,7 +24,7 @@ def command(
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Yours, for the hand-in.")] = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """What you write in the notebook is kept, and goes into the hand-in."""
     if (hand_in is None) != (name is None):
@@ -47,7 +47,7 @@ def command(
         said = f"Wrote {out} (exercises: {len(done)}, charts: {len(charts)}). What you write in it is kept."
     if left_out := work.left_out(catalog, done):
         said += f"\nLeft out: {' '.join(left_out)}, run only on another target or release. See --on and --kube-version."
-    if output is Format.text:
+    if output is OutputFormat.text:
         print(printable(said))
     else:
         print_json(document | {"exercises": [each.result for each in done], "leftOut": left_out})

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from labctl.cli.options import Format
+from labctl.cli.options import OutputFormat
 from labctl.cli.streams import complain
 from labctl.course.runner.conclusion import Conclusion
 from labctl.report.console import console
@@ -27,14 +27,14 @@ def show(out: Console, conclusion: Conclusion, verbose: bool) -> None:
 
 def conclude(
     conclusions: Sequence[Conclusion],
-    output: Format,
+    output: OutputFormat,
     junit: Path | None,
     extra: dict[str, object],
     *,
     summary: bool = True,
 ) -> None:
     results = [conclusion.result for conclusion in conclusions]
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json({"exercises": results, **extra})
     elif summary:
         show_summary(console(), results)

@@ -11,10 +11,10 @@ from labctl.cli.course.results import Junit, Verbose, conclude, show
 from labctl.cli.options import (
     Binaries,
     ExerciseIds,
-    Format,
     InventoryFile,
     KubeVersion,
     Output,
+    OutputFormat,
     Seed,
     Yes,
     confirm,
@@ -27,7 +27,7 @@ from labctl.course.narrator import Narrator
 from labctl.course.runner import batch
 from labctl.course.runner.conclusion import Conclusion, stopped
 from labctl.course.runner.dryrun import DryRun
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.course.source import reader
 from labctl.report.classroom import clusters
 from labctl.report.console import console
@@ -57,7 +57,7 @@ def command(
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
     binaries: Binaries = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     found, catalog = course_of(inventory)
     first, *others = names = multi_target.named(found, on)
@@ -69,8 +69,10 @@ def command(
         raise InputError("--binaries is for the target local. Add --on local.")
     exercises = _chosen(catalog, ids, all_, mine)
     action = f"run {' '.join(exercise.id for exercise in exercises)}"
-    settings = Settings(found.folder, topology, source and reader.root_of(source), seed, keep)
-    options = batch.Options(whole_course=not ids, save=not dry_run, tear_down=teardown, as_expected=record_expected)
+    settings = RunSettings(found.folder, topology, source and reader.root_of(source), seed, keep)
+    options = batch.BatchOptions(
+        whole_course=not ids, save=not dry_run, tear_down=teardown, as_expected=record_expected
+    )
 
     def run_on(name: str, narrator: Narrator, yes: bool) -> _Ran:
         conclusions, own = [], binaries if name == "local" else None
@@ -83,7 +85,7 @@ def command(
                     show(narrator.out, conclusion, verbose)
         return _Ran(conclusions, dry.changes if dry else [])
 
-    narrator = TerminalNarrator(console(stderr=output is Format.json), stepping=step)
+    narrator = TerminalNarrator(console(stderr=output is OutputFormat.json), stepping=step)
     if others:
         multi_target.confirm(found, names, action, yes or dry_run)
         each = multi_target.side_by_side(names, lambda name: run_on(name, Narrator(), True))
@@ -103,7 +105,7 @@ class _Ran(NamedTuple):
     changes: list[str]  # that a dry run would make
 
 
-def _or_stopped(name: str, ran: _Ran | clusters.Failure, exercises: Sequence[Exercise | Broken]) -> _Ran:
+def _or_stopped(name: str, ran: _Ran | clusters.TargetFailure, exercises: Sequence[Exercise | Broken]) -> _Ran:
     if isinstance(ran, _Ran):
         return ran
     return _Ran([stopped(exercise, name, ran.error, ran.exit_code) for exercise in exercises], [])

@@ -2,10 +2,10 @@
 
 from labctl.cli import multi_target
 from labctl.cli.options import (
-    Format,
     InventoryFile,
     KubeVersion,
     Output,
+    OutputFormat,
     opened,
 )
 from labctl.common.progress import SILENT, Progress
@@ -22,7 +22,7 @@ def command(
     on: multi_target.Ons = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     def status_of(name: str, progress: Progress = SILENT) -> ClusterStatus:
         with opened(name, inventory, kube_version, progress, read_only=True) as target:
@@ -31,10 +31,10 @@ def command(
     first, *others = names = multi_target.named(find(inventory), on)
     if others:
         each = multi_target.side_by_side(names, status_of)
-        multi_target.print_targets(each) if output is Format.json else clusters.show_status(console(), each)
+        multi_target.print_targets(each) if output is OutputFormat.json else clusters.show_status(console(), each)
         multi_target.end(each)
     state = status_of(first, TerminalProgress())
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json(state)
     else:
         show_status(console(), state)

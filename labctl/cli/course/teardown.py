@@ -7,10 +7,10 @@ import typer
 from labctl.cli import multi_target
 from labctl.cli.options import (
     ExerciseId,
-    Format,
     InventoryFile,
     KubeVersion,
     Output,
+    OutputFormat,
     Yes,
     confirm,
     course_of,
@@ -20,7 +20,7 @@ from labctl.common.errors import InputError
 from labctl.course.narrator import Narrator
 from labctl.course.runner import steps
 from labctl.course.runner.dryrun import DryRun
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.report.classroom import clusters
 from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator
@@ -40,7 +40,7 @@ def command(
     yes: Yes = False,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     found, catalog = course_of(inventory)
     if accept and not restore:
@@ -53,10 +53,12 @@ def command(
             if not (yes or dry_run or target.disposable) and steps.has_work(target, restore=restore):
                 confirm(target, action, yes)
             subject = DryRun(target, 0, narrator).target if dry_run else target
-            return steps.teardown(subject, Settings(found.folder), narrator, only=only, restore=restore, accept=accept)
+            return steps.teardown(
+                subject, RunSettings(found.folder), narrator, only=only, restore=restore, accept=accept
+            )
 
-    def as_json(name: str, done: steps.TornDown | clusters.Failure) -> object:
-        if isinstance(done, clusters.Failure):
+    def as_json(name: str, done: steps.TornDown | clusters.TargetFailure) -> object:
+        if isinstance(done, clusters.TargetFailure):
             return done
         return {"target": name, "tornDown": done.exercise, "files": done.restored, "dryRun": dry_run}
 
@@ -64,14 +66,14 @@ def command(
     if others:
         multi_target.confirm(found, names, action, yes or dry_run)
         each = multi_target.side_by_side(names, lambda name: tear_down(name, Narrator(), True))
-        if output is Format.json:
+        if output is OutputFormat.json:
             multi_target.print_targets({name: as_json(name, done) for name, done in each.items()})
         else:
             clusters.show_teardown(console(), each, restore=restore, dry_run=dry_run)
         multi_target.end(each)
-    narrator = TerminalNarrator(console(stderr=output is Format.json))
+    narrator = TerminalNarrator(console(stderr=output is OutputFormat.json))
     done = tear_down(first, narrator, yes)
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json(as_json(first, done))
     elif dry_run:
         narrator.dry_run_ended(first)

@@ -8,11 +8,11 @@ import typer
 from labctl.cli.course.results import Junit, Verbose, conclude, show
 from labctl.cli.options import (
     ExerciseIds,
-    Format,
     InventoryFile,
     KubeVersion,
     On,
     Output,
+    OutputFormat,
     course_of,
 )
 from labctl.course.runner import verification
@@ -30,7 +30,7 @@ def command(
     junit: Junit = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     found, catalog = course_of(inventory)
     name = found.target_name(on)
@@ -41,8 +41,8 @@ def command(
         conclusions = list(verification.of_target(catalog, name, kube_version, named, TerminalProgress()))
     out = console()
     for number, each in enumerate(conclusions):
-        if output is Format.text and not each.error_code:
+        if output is OutputFormat.text and not each.error_code:
             out.print("\n" * bool(number) + f"{each.result.id}  {each.result.title}", style="bold cyan")
-        if output is Format.text or each.error_code:
+        if output is OutputFormat.text or each.error_code:
             show(out, each, verbose)
     conclude(conclusions, output, junit, {})

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli.options import Format, Output
+from labctl.cli.options import Output, OutputFormat
 from labctl.kube.versions import releases
 from labctl.report import local as report
 from labctl.report.stdout import print_json
@@ -15,8 +15,8 @@ def command(
     kube_version: Annotated[
         str | None, typer.Option("--kube-version", metavar="RELEASE", help="Default: every release.")
     ] = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """Run records and the downloaded binaries stay."""
     removed = take_down([releases.named(kube_version)] if kube_version else existing())
-    print_json({"removed": removed}) if output is Format.json else report.show_down(removed)
+    print_json({"removed": removed}) if output is OutputFormat.json else report.show_down(removed)

@@ -1,6 +1,6 @@
 """`labctl local up`"""
 
-from labctl.cli.options import Binaries, Format, KubeVersion, Output
+from labctl.cli.options import Binaries, KubeVersion, Output, OutputFormat
 from labctl.common.errors import TargetError
 from labctl.report import local as report
 from labctl.report.progress import TerminalProgress
@@ -8,7 +8,7 @@ from labctl.report.stdout import print_json
 from labctl.targets.local.cluster import chosen
 
 
-def command(kube_version: KubeVersion = None, binaries: Binaries = None, output: Output = Format.text) -> None:
+def command(kube_version: KubeVersion = None, binaries: Binaries = None, output: Output = OutputFormat.text) -> None:
     """The first use of a release downloads its binaries from conda-forge, unless --binaries has them."""
     cluster = chosen(kube_version, binaries, TerminalProgress())
     with cluster.up():
@@ -16,4 +16,4 @@ def command(kube_version: KubeVersion = None, binaries: Binaries = None, output:
             cure = f"Its manifests are under {cluster.files.root}. `labctl local down` gives a fresh start."
             raise TargetError("\n".join([*problems, cure]))
         running = cluster.summary()
-    print_json(running) if output is Format.json else report.show_up(running)
+    print_json(running) if output is OutputFormat.json else report.show_up(running)

@@ -1,6 +1,6 @@
 """`labctl scheduler apply`"""
 
-from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, Yes, confirm, opened
+from labctl.cli.options import InventoryFile, KubeVersion, On, Output, OutputFormat, Yes, confirm, opened
 from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
 from labctl.cli.scheduler.notes import on_plans
 from labctl.cli.scheduler.settle import settle
@@ -21,10 +21,10 @@ def command(
     yes: Yes = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     change = change_of(sets, unsets, config)
-    out, progress = console.console(stderr=output is Format.json), TerminalProgress()
+    out, progress = console.console(stderr=output is OutputFormat.json), TerminalProgress()
     with opened(on, inventory, kube_version, progress) as target:
         settle(target, progress, yes)
         plans = survey.plan_hosts(target, change)
@@ -34,7 +34,7 @@ def command(
             confirm(target, "restart the scheduler with this config", yes)
         with begin(target, progress) as session:
             rollout = session.scheduler(change, as_shown=plans)
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json(rollout_json(target.name, rollout) | {"notes": notes})
     else:
         show_rollout(out, rollout)

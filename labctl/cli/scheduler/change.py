@@ -8,7 +8,7 @@ import typer
 from labctl.analysis.inputs import configs
 from labctl.kube.config import loader
 from labctl.surgery.editing import fields
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 
 Sets = Annotated[
     list[str] | None,
@@ -26,10 +26,10 @@ ConfigFile = Annotated[
 ]
 
 
-def change_of(sets: list[str] | None, unsets: list[str] | None, config_file: Path | None) -> Change:
+def change_of(sets: list[str] | None, unsets: list[str] | None, config_file: Path | None) -> SettingsChange:
     """Bad syntax is refused here, before any target is opened."""
     config = None
     if config_file:
         config, source = configs.read(config_file)
         loader.read_mapping(config, source)
-    return Change(fields=dict(map(fields.assignment, sets or ())), unset=tuple(unsets or ()), config=config)
+    return SettingsChange(fields=dict(map(fields.assignment, sets or ())), unset=tuple(unsets or ()), config=config)

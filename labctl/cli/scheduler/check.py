@@ -7,7 +7,7 @@ import typer
 from msgspec.structs import asdict
 
 from labctl.analysis.inputs import configs
-from labctl.cli.options import Format, KubeVersion, Output
+from labctl.cli.options import KubeVersion, Output, OutputFormat
 from labctl.common.errors import InputError
 from labctl.kube.component import gateflags
 from labctl.kube.config import standalone
@@ -24,12 +24,12 @@ def command(
         list[str] | None, typer.Option("--feature-gates", metavar="GATE=BOOL,...", help="As the scheduler has them.")
     ] = None,
     kube_version: KubeVersion = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     release = gateflags.applied(releases.named(kube_version), feature_gates or [])
     verdict = standalone.check(*configs.read(file), release)
     notes = list(filter(None, [why_idle(None)])) if any(verdict.percentages) else []
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json(asdict(verdict) | {"notes": notes})
     elif verdict.accepted:
         show_verdict(console.console(), verdict)

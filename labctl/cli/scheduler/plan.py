@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from labctl.analysis.inputs.files import read_bytes, source_of
-from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, opened
+from labctl.cli.options import InventoryFile, KubeVersion, On, Output, OutputFormat, opened
 from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
 from labctl.cli.scheduler.notes import on_plans
 from labctl.common.errors import InputError
@@ -15,7 +15,7 @@ from labctl.report.progress import TerminalProgress
 from labctl.report.stdout import print_json
 from labctl.report.surgery.plan import plan_json, show_notes, show_plan, show_preview, show_written
 from labctl.surgery.editing import offline
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 from labctl.surgery.rollout import survey
 
 
@@ -32,7 +32,7 @@ def command(
     on: On = None,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
     """
     With --manifest, the release is by default that of its image. If it names a config file, pass a copy of that file
@@ -50,19 +50,24 @@ def command(
         plans = survey.plan_hosts(target, change)
         notes = on_plans(plans.values(), target)
     warnings = survey.differences(plans)
-    if output is Format.json:
+    if output is OutputFormat.json:
         hosts = {name: plan_json(plan) for name, plan in plans.items()}
         return print_json({"target": target.name, "hosts": hosts, "warnings": warnings, "notes": notes})
     return show_preview(console.console(), plans, warnings, notes)
 
 
 def _plan_offline(
-    manifest: Path, config: Path | None, change: Change, out: Path | None, kube_version: str | None, output: Format
+    manifest: Path,
+    config: Path | None,
+    change: SettingsChange,
+    out: Path | None,
+    kube_version: str | None,
+    output: OutputFormat,
 ) -> None:
     plan, files = offline.plan_files(source_of(manifest), read_bytes(manifest), change, kube_version)
     written = offline.write(out, files, inputs=[manifest, *filter(None, [config])]) if out else []
     notes = on_plans([plan], None)
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json(plan_json(plan) | {"written": [str(path) for path in written], "notes": notes})
         return
     show_plan(console.console(), plan)

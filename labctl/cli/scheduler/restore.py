@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli.options import Format, InventoryFile, KubeVersion, On, Output, Yes, confirm, opened
+from labctl.cli.options import InventoryFile, KubeVersion, On, Output, OutputFormat, Yes, confirm, opened
 from labctl.cli.scheduler.settle import settle
 from labctl.report import console
 from labctl.report.progress import TerminalProgress
@@ -23,9 +23,9 @@ def command(
     yes: Yes = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
-    output: Output = Format.text,
+    output: Output = OutputFormat.text,
 ) -> None:
-    out, progress = console.console(stderr=output is Format.json), TerminalProgress()
+    out, progress = console.console(stderr=output is OutputFormat.json), TerminalProgress()
     with opened(on, inventory, kube_version, progress) as target:
         settle(target, progress, yes)
         if restoration := status.restoration(target, accept=accept):
@@ -34,7 +34,7 @@ def command(
         show_warnings(out, status.unrecorded(target))
         with begin(target, progress) as session:
             files = session.restore(accept=accept) if restoration else []
-    if output is Format.json:
+    if output is OutputFormat.json:
         print_json({"target": target.name, "changed": bool(restoration), "files": files})
     elif restoration:
         show_restored(out, files)

@@ -13,7 +13,7 @@ from labctl.common.errors import InputError, LabError
 from labctl.course.pluginfile import Saves
 from labctl.kube.config import from_configz, loader
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER
-from labctl.live.settings import Settings, names_of
+from labctl.live.settings import ServeSettings, names_of
 from labctl.live.threads import serving
 from labctl.report.live import Lines
 from labctl.report.progress import TerminalProgress
@@ -79,16 +79,16 @@ def command(
         lines.stopped()
 
 
-def _settings(name: str | None, config: Path | None) -> Settings:
+def _settings(name: str | None, config: Path | None) -> ServeSettings:
     if config is None:
-        return Settings(USUAL_NAME if name is None else name)
+        return ServeSettings(USUAL_NAME if name is None else name)
     source = files.source_of(config)
     document = loader.read_mapping(files.read_bytes(config), source)
     profiles = document.get("profiles")
     named = isinstance(profiles, list) and any(
         isinstance(each, dict) and each.get("schedulerName") for each in profiles
     )
-    return Settings(USUAL_NAME if name is None and not named else name, document, source)
+    return ServeSettings(USUAL_NAME if name is None and not named else name, document, source)
 
 
 def _refuse_taken(target: Target, names: list[str]) -> None:

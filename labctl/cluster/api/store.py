@@ -14,7 +14,7 @@ from labctl.cluster.api.owners import Owners, Ref, controller_of
 from labctl.cluster.api.quota import Exceeded, Quotas
 from labctl.cluster.api.quota_retry import Waiters
 from labctl.cluster.api.validation import objects as validation
-from labctl.cluster.clock import Clock, Work
+from labctl.cluster.clock import EventClock, Work
 from labctl.common.errors import ApiError, InputError, NotModelled
 from labctl.kube import admission
 from labctl.kube.cluster import POLICY_KINDS, Cluster
@@ -42,7 +42,7 @@ class Disruption(Struct, frozen=True):
 class Store:
     """A refusal is an ApiError in the API server's words."""
 
-    def __init__(self, cluster: Cluster, clock: Clock, seed: int = 0) -> None:
+    def __init__(self, cluster: Cluster, clock: EventClock, seed: int = 0) -> None:
         self.cluster, self.clock, self.random = cluster, clock, Random(seed)
         self.owners = Owners(cluster)
         self.quotas = Quotas(cluster)
@@ -66,7 +66,7 @@ class Store:
     def of(cls, cluster: Cluster, seed: int = 0) -> "Store":
         """Its clock starts just after the youngest pod did."""
         latest = max((pod.started for pod in cluster.pods.values() if pod.started < math.inf), default=0)
-        return cls(cluster, Clock(latest + 1), seed)
+        return cls(cluster, EventClock(latest + 1), seed)
 
     def enqueue(self, ref: Ref) -> None:
         if sync := self.controllers.get(ref[0]):

@@ -17,7 +17,7 @@ from labctl.kube.objects.types import Budget
 KIND = "PodDisruptionBudget"
 
 
-class BudgetStatus(NamedTuple):
+class BudgetCounts(NamedTuple):
     expected: int
     healthy: int
     desired: int
@@ -52,7 +52,7 @@ class DisruptionController:
             if budget.status.disruptions_allowed is None:
                 self._store.clock.soon(self._sync, key)
 
-    def status(self, key: str) -> BudgetStatus:
+    def status(self, key: str) -> BudgetCounts:
         budget, members = self._cluster.typed(KIND, Budget)[key], self._counted()[key]
         spec = budget.spec
         expected = (
@@ -64,7 +64,7 @@ class DisruptionController:
             desired = scaled(spec.min_available, 0, expected, math.ceil)
         speaks = spec.min_available is not None or spec.max_unavailable is not None
         allowed = max(members.healthy - desired, 0) if expected and speaks else 0
-        return BudgetStatus(expected, members.healthy, desired, allowed)
+        return BudgetCounts(expected, members.healthy, desired, allowed)
 
     def check_eviction(self, pod: Pod) -> None:
         """Raises the Eviction API's refusal, if it has one."""

@@ -49,7 +49,7 @@ class Update(NamedTuple):
     repeats: bool  # the other was applied too, so the cluster first comes to rest with that one
 
 
-class Files(Struct, frozen=True):
+class ClusterFiles(Struct, frozen=True):
     """No controller has seen `cluster` yet. It has the new objects too, but not `updates`."""
 
     cluster: Cluster
@@ -75,7 +75,7 @@ class Files(Struct, frozen=True):
 
 def read_files(
     files: Iterable[tuple[str, Iterable[Object]]], release: Release, namespace: str = "default", *, saved: bool = False
-) -> Files:
+) -> ClusterFiles:
     """Objects are taken one at a time, and no pod's dict is kept. `namespace` is for those that name none.
 
     `saved` files are a user's, and not a cluster as labctl has just read it, so they may have been edited.
@@ -148,7 +148,7 @@ class _Reader:
         elif not is_stored(obj):
             self._cron_jobs.append((source, obj))
 
-    def finish(self, saved: bool) -> Files:
+    def finish(self, saved: bool) -> ClusterFiles:
         """Policies reach every pod, wherever in the files they stand."""
         cluster = self._cluster
         if saved:  # on a live cluster, labctl waits for its own namespace to go
@@ -170,7 +170,9 @@ class _Reader:
         updates += [Update(each[2], self._pod(name, *each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
         scaling = [each for each in self._autoscalers.values() if not each.metadata.uid or each.target in applied]
-        return Files(cluster, updates, applied, stored_pending, scaling, [obj for _, obj in self._cron_jobs], edited)
+        return ClusterFiles(
+            cluster, updates, applied, stored_pending, scaling, [obj for _, obj in self._cron_jobs], edited
+        )
 
     def _is_edited_copy(self, obj: Object) -> bool:
         """As `kubectl get -o yaml` and an editor give: a workload that the cluster has, with another spec."""

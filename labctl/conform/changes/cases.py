@@ -6,14 +6,14 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 from labctl.conform.cases import lines_of
 from labctl.kube.objects.kinds import Object
 
-FORMAT = Format("recording of changes", 1)
+FORMAT = StoredFormat("recording of changes", 1)
 
 
-class Change(Struct, frozen=True, rename="camel", omit_defaults=True):
+class ChangeCase(Struct, frozen=True, rename="camel", omit_defaults=True):
     """Objects are as a user would write them. `drain` and `lose` are as `simulate` takes them."""
 
     name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # it names the files of a disagreement
@@ -44,17 +44,17 @@ class Counts(Struct, frozen=True):
 Rest = dict[str, Counts]  # by kind/namespace/name
 
 
-class Run(Struct, frozen=True):
+class RealRun(Struct, frozen=True):
     pace: Pace
     rest: Rest
     pods: dict[str, str | None]  # each pod's node, for whoever looks into a disagreement
 
 
-class Recording(Struct, frozen=True):
+class ChangeRecording(Struct, frozen=True):
     version: int
-    change: Change
+    change: ChangeCase
     before: list[Object]  # the cluster at rest, as the API gave it
-    runs: list[Run]  # each starts from `before`
+    runs: list[RealRun]  # each starts from `before`
 
     def __post_init__(self) -> None:
         if not self.runs:
@@ -66,5 +66,5 @@ def holds_changes(path: Path) -> bool:
     return any(b'"change":' in line for line in lines_of(path)[:1])
 
 
-def read(path: Path) -> list[Recording]:
-    return [FORMAT.decode(line, Recording, path) for line in lines_of(path)]
+def read(path: Path) -> list[ChangeRecording]:
+    return [FORMAT.decode(line, ChangeRecording, path) for line in lines_of(path)]

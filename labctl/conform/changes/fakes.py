@@ -8,7 +8,7 @@ from random import Random
 from labctl.common.errors import ApiError
 from labctl.conform.changes.cases import Pace
 from labctl.conform.changes.generate import PROVISIONER, only_on
-from labctl.conform.changes.mirror import Mirror, path_of
+from labctl.conform.changes.mirror import WatchedObjects, path_of
 from labctl.conform.changes.pod_counts import evictable, owner_of
 from labctl.conform.generate.choices import ZONE, make, present
 from labctl.kube.objects.kinds import Object
@@ -28,10 +28,12 @@ def try_request(api: RestApi, method: str, path: str, body: Object | None = None
             raise
 
 
-class Kubelet:
+class ApiKubelet:
     """Grace periods pass on a virtual clock, `now`, which jumps once nothing else is left to do."""
 
-    def __init__(self, api: RestApi, mirror: Mirror, pace: Pace, random: Random, long_ago: bool = False) -> None:
+    def __init__(
+        self, api: RestApi, mirror: WatchedObjects, pace: Pace, random: Random, long_ago: bool = False
+    ) -> None:
         self._api = api
         self._mirror = mirror
         self._random = random
@@ -103,7 +105,7 @@ def is_over(pod: Object) -> bool:
     return bool(pod["metadata"].get("deletionGracePeriodSeconds") == 0)
 
 
-def provision(api: RestApi, mirror: Mirror) -> bool:
+def provision(api: RestApi, mirror: WatchedObjects) -> bool:
     """A volume is tied to the chosen node's zone, or to nothing under Immediate binding. A released one is deleted."""
     acted = False
     for claim in mirror.of("PersistentVolumeClaim"):
@@ -135,10 +137,10 @@ def provision(api: RestApi, mirror: Mirror) -> bool:
     return acted
 
 
-class Drain:
+class KubectlDrain:
     """As `kubectl drain --ignore-daemonsets --force`: the pods are listed once, and each is tried until it goes."""
 
-    def __init__(self, api: RestApi, mirror: Mirror, drained: Iterable[Object], random: Random) -> None:
+    def __init__(self, api: RestApi, mirror: WatchedObjects, drained: Iterable[Object], random: Random) -> None:
         self._api = api
         names = []
         for node in drained:

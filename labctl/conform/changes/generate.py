@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from labctl.conform.changes import workloads
-from labctl.conform.changes.cases import Change
+from labctl.conform.changes.cases import ChangeCase
 from labctl.conform.changes.workloads import ANY_KIND, ROLLING, edited, oversized, scaled, with_spec
-from labctl.conform.generate.choices import APPS, HOST, ZONE, Dice, make, present, requirement
+from labctl.conform.generate.choices import APPS, HOST, ZONE, Choices, make, present, requirement
 from labctl.conform.load_case import DEFAULT_CLASS
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
@@ -39,18 +39,18 @@ def only_on(label: str, value: str) -> Object:
     return {"required": {"nodeSelectorTerms": [{"matchExpressions": [requirement(label, "In", [value])]}]}}
 
 
-def change(release: Release, seed: int, number: int) -> Change:
+def change(release: Release, seed: int, number: int) -> ChangeCase:
     name = f"1.{release.minor}-{seed}-{number}"
     story, kinds = _STORIES[number % len(_STORIES)]
-    draft = _Draft(Dice(f"change {name}", release.minor), kinds)
+    draft = _Draft(Choices(f"change {name}", release.minor), kinds)
     fields = story(draft)
-    return Change(f"{name}-{story.__name__.replace('_', '-')}", release.version, draft.history(), **fields)
+    return ChangeCase(f"{name}-{story.__name__.replace('_', '-')}", release.version, draft.history(), **fields)
 
 
 class _Draft:
     """A cluster, whose `subject` is the workload that the change is about. Its stories give a Change's fields."""
 
-    def __init__(self, dice: Dice, kinds: Sequence[str]) -> None:
+    def __init__(self, dice: Choices, kinds: Sequence[str]) -> None:
         self.dice = dice
         self.nodes = [self._node(number) for number in range(dice.randint(2, 4))]
         self.subject = workloads.workload(dice, dice.choice(kinds), APPS[0])
@@ -206,7 +206,7 @@ class _Draft:
         return self._apply(*(self._volume(10 + n, spec["storageClassName"]) for n in range(self.dice.randint(1, 3))))
 
 
-def _quota(dice: Dice) -> Object:
+def _quota(dice: Choices) -> Object:
     hard = dice.pick(
         {"pods": str(dice.randint(2, 9))},
         {"requests.cpu": str(dice.randint(2, 7))},
@@ -217,13 +217,13 @@ def _quota(dice: Dice) -> Object:
     return make("ResourceQuota", "team", spec={"hard": hard})
 
 
-def _with_defaults(dice: Dice, quota: Object) -> list[Object]:
+def _with_defaults(dice: Choices, quota: Object) -> list[Object]:
     """A quota on CPU refuses every pod that does not say what it needs, so most come with a LimitRange."""
     limit = {"type": "Container", "default": {"cpu": "2"}, "defaultRequest": {"cpu": "300m"}}
     return [quota, make("LimitRange", "defaults", spec={"limits": [limit]})] if dice.chance(0.7) else [quota]
 
 
-def _limit_range(dice: Dice) -> Object:
+def _limit_range(dice: Choices) -> Object:
     limit = dice.pick(
         {"defaultRequest": {"cpu": "600m"}},
         {"default": {"cpu": "1"}},

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from labctl.analysis.inputs import scenario
 from labctl.analysis.inputs.files import File
 from labctl.analysis.inputs.scenario import Inputs
-from labctl.analysis.run import Change
+from labctl.analysis.run import NodeChanges
 from labctl.analysis.simulate.simulation import simulate
 from labctl.common.errors import InputError, NotModelled
 from labctl.common.progress import SILENT
-from labctl.conform.changes.cases import Counts, Recording, Rest
+from labctl.conform.changes.cases import ChangeRecording, Counts, Rest
 from labctl.conform.changes.pod_counts import census, evictable, owner_of, selected
 from labctl.kube.objects.kinds import Object, key
 
@@ -22,7 +22,7 @@ SEEDS = 8  # each change gets these, to see whether the engine itself rests on a
 MOST_SEEDS = 64  # before it is held that the engine never ends as the real cluster did
 
 
-class Verdict(StrEnum):
+class Agreement(StrEnum):
     AGREED = "agreed"  # every run of either side ended alike
     TIE = "tie"  # the engine's end depends on its seed, and one of its ends is the real one
     RACE = "race"  # the real runs ended differently, and one of them as the engine did
@@ -30,13 +30,13 @@ class Verdict(StrEnum):
     DISAGREED = "disagreed"
 
 
-class Judgement(NamedTuple):
-    verdict: Verdict
+class ChangeJudgement(NamedTuple):
+    verdict: Agreement
     ends: list[Rest]  # the engine's, each once
     error: str = ""  # why it has none
 
 
-def judge(recording: Recording) -> Judgement:
+def judge(recording: ChangeRecording) -> ChangeJudgement:
     real = _distinct([run.rest for run in recording.runs])
     try:
         seeded = _predictions(recording)
@@ -44,21 +44,23 @@ def judge(recording: Recording) -> Judgement:
         if not any(end in real for end in ends):
             ends += next(([end] for end in seeded if end in real), [])
     except NotModelled as error:
-        return Judgement(Verdict.NOT_MODELLED, [], str(error))
+        return ChangeJudgement(Agreement.NOT_MODELLED, [], str(error))
     except InputError as error:  # the real API took these objects
-        return Judgement(Verdict.DISAGREED, [], str(error))
+        return ChangeJudgement(Agreement.DISAGREED, [], str(error))
     ends = _distinct(ends)
     if not any(end in real for end in ends):
-        return Judgement(Verdict.DISAGREED, ends)
-    return Judgement(Verdict.RACE if len(real) > 1 else Verdict.TIE if len(ends) > 1 else Verdict.AGREED, ends)
+        return ChangeJudgement(Agreement.DISAGREED, ends)
+    return ChangeJudgement(
+        Agreement.RACE if len(real) > 1 else Agreement.TIE if len(ends) > 1 else Agreement.AGREED, ends
+    )
 
 
-def dump_of(recording: Recording) -> list[Object]:
+def dump_of(recording: ChangeRecording) -> list[Object]:
     """What the engine gets. People's dumps have no ControllerRevisions."""
     return [obj for obj in recording.before if obj["kind"] != "ControllerRevision"]
 
 
-def _predictions(recording: Recording) -> Iterator[Rest]:
+def _predictions(recording: ChangeRecording) -> Iterator[Rest]:
     """One for each seed, by the calls that `simulate` makes."""
     change = recording.change
     given = [File("the cluster", dump_of(recording)), File("the files", change.files)]
@@ -66,7 +68,7 @@ def _predictions(recording: Recording) -> Iterator[Rest]:
     drained = [node["metadata"]["name"] for node in selected(recording.before, change.drain)]
     pods = [obj for obj in (*recording.before, *change.files) if obj["kind"] == "Pod"]
     for seed in range(MOST_SEEDS):
-        result = simulate(files, config, seed, Change(change.drain, change.lose))
+        result = simulate(files, config, seed, NodeChanges(change.drain, change.lose))
         if result.not_modelled:
             raise NotModelled(next(iter(result.not_modelled.values())))
         rest = {name: Counts(each.running, each.updated, each.pending) for name, each in result.workloads.items()}

@@ -24,7 +24,7 @@ def path_of(obj: Object) -> str:
     return rest.path_of(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"])
 
 
-class Mirror:
+class WatchedObjects:
     """Its watches end with the API server."""
 
     def __init__(self, api: RestApi) -> None:

@@ -15,13 +15,13 @@ import msgspec
 from labctl.common.errors import InputError, TargetError
 from labctl.common.progress import Progress
 from labctl.conform.changes import generate
-from labctl.conform.changes.cases import FORMAT, Change, Pace, Recording, Run
-from labctl.conform.changes.fakes import Drain, Kubelet, try_request
-from labctl.conform.changes.mirror import TIMEOUT, WATCHED, Mirror, path_of
+from labctl.conform.changes.cases import FORMAT, ChangeCase, ChangeRecording, Pace, RealRun
+from labctl.conform.changes.fakes import ApiKubelet, KubectlDrain, try_request
+from labctl.conform.changes.mirror import TIMEOUT, WATCHED, WatchedObjects, path_of
 from labctl.conform.changes.pod_counts import census, owner_of, selected
 from labctl.conform.changes.settle import Settler, seconds_of
 from labctl.conform.generate.choices import make
-from labctl.conform.load_case import Stage
+from labctl.conform.load_case import CaseLoader
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
@@ -55,45 +55,45 @@ class RealCluster:
         self._kubectl = kubectl
         self._namespaces = (f"labctl-run-{number:06}" for number in itertools.count())
         self._namespace = ""
-        Stage(api).set(generate.CLASSES)
+        CaseLoader(api).set(generate.CLASSES)
         self._classes = [api.request("GET", path_of(obj)) for obj in generate.CLASSES]
         for obj in self._classes:
             del obj["metadata"]["managedFields"]
-        self._mirror = Mirror(api)
+        self._mirror = WatchedObjects(api)
         self._settler = Settler(plane, api, self._mirror)
         self._settler.start_controllers()
         self._settler.start_scheduler()
 
-    def record(self, change: Change) -> Recording:
+    def record(self, change: ChangeCase) -> ChangeRecording:
         """Make the cluster by its history, and run the change once."""
         random = Random(change.name)
         self._clear()
         for files in change.history:
             self._apply(files)
-            self._settler.settle(Kubelet(self._api, self._mirror, Pace.HASTY, random, long_ago=True))
+            self._settler.settle(ApiKubelet(self._api, self._mirror, Pace.HASTY, random, long_ago=True))
         before = self._dump()
-        return Recording(FORMAT.version, change, before, [self._run(change, Pace.STEADY, random)])
+        return ChangeRecording(FORMAT.version, change, before, [self._run(change, Pace.STEADY, random)])
 
-    def again(self, recording: Recording, pace: Pace) -> Recording:
+    def again(self, recording: ChangeRecording, pace: Pace) -> ChangeRecording:
         """With one more run, from the very cluster that the first had. Its history might lead elsewhere."""
         random = Random(f"{recording.change.name} {len(recording.runs)}")
         self._clear()
         self._restore(recording.before)
-        self._settler.settle(Kubelet(self._api, self._mirror, pace, random))
+        self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random))
         if _placement(self._dump()) != _placement(recording.before):
             raise TargetError(f"the cluster of {recording.change.name} was not at rest when it was made again")
         return msgspec.structs.replace(recording, runs=[*recording.runs, self._run(recording.change, pace, random)])
 
-    def _run(self, change: Change, pace: Pace, random: Random) -> Run:
+    def _run(self, change: ChangeCase, pace: Pace, random: Random) -> RealRun:
         self._settler.outlast_back_offs()
         self._apply(change.files)
         nodes = self._mirror.of("Node")
         for node in selected(nodes, change.lose):
             self._api.request("DELETE", path_of(node))
-        drain = Drain(self._api, self._mirror, selected(nodes, change.drain), random)
-        self._settler.settle(Kubelet(self._api, self._mirror, pace, random), drain.evict)
+        drain = KubectlDrain(self._api, self._mirror, selected(nodes, change.drain), random)
+        self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random), drain.evict)
         objects = self._mirror.of(*WATCHED)
-        return Run(pace, census(objects, {pod["metadata"]["uid"] for pod in drain.left}), _placement(objects))
+        return RealRun(pace, census(objects, {pod["metadata"]["uid"] for pod in drain.left}), _placement(objects))
 
     def _apply(self, files: Sequence[Object]) -> None:
         if not files:

@@ -10,8 +10,8 @@ from labctl.common.paths import write
 from labctl.common.progress import Progress
 from labctl.conform import cases
 from labctl.conform.changes import generate
-from labctl.conform.changes.cases import Counts, Pace, Recording
-from labctl.conform.changes.judge import Judgement, Verdict, dump_of, judge
+from labctl.conform.changes.cases import ChangeRecording, Counts, Pace
+from labctl.conform.changes.judge import Agreement, ChangeJudgement, dump_of, judge
 from labctl.conform.run import check_folder
 from labctl.kube.encoding import documents
 from labctl.kube.versions.releases import Release
@@ -20,32 +20,32 @@ from labctl.targets.local.binaries import Own
 # The further real runs that a change gets, for as long as none has ended as the engine does.
 AGAIN = (Pace.STEADY, Pace.HASTY, Pace.ERRATIC) * 3
 
-Judged = tuple[Recording, Judgement]
+Judged = tuple[ChangeRecording, ChangeJudgement]
 
 
-class Difference(Struct, frozen=True):
+class WorkloadDifference(Struct, frozen=True):
     """A workload or bare pod, in the first real run and under the first seed. None means that it is not there."""
 
     real: Counts | None
     model: Counts | None
 
 
-class Disagreement(Struct, frozen=True, rename="camel"):
+class ChangeDisagreement(Struct, frozen=True, rename="camel"):
     change: str
     real_runs: int
-    differences: dict[str, Difference]
+    differences: dict[str, WorkloadDifference]
     error: str | None  # the engine's, if it refused what the real API took
     command: str  # repeats the engine's run, on the saved files
 
 
-class Result(Struct, frozen=True, rename="camel"):
+class ChangesReport(Struct, frozen=True, rename="camel"):
     kube_versions: list[str]
     changes: int
     verdicts: dict[str, int]
     ties: list[str]
     races: list[str]
     not_modelled: dict[str, str]
-    disagreements: list[Disagreement]
+    disagreements: list[ChangeDisagreement]
 
     @property
     def passed(self) -> bool:
@@ -65,7 +65,7 @@ def ask_real(
             recording = real.record(generate.change(release, seed, number))
             judgement = judge(recording)
             for pace in AGAIN:
-                if judgement.verdict is Verdict.DISAGREED and judgement.ends:
+                if judgement.verdict is Agreement.DISAGREED and judgement.ends:
                     judgement = judge(recording := real.again(recording, pace))
             if record:
                 kept.append(recording)
@@ -75,29 +75,29 @@ def ask_real(
         write(record, cases.encode(kept))
 
 
-def replay(recordings: Iterable[Recording]) -> Generator[Judged, None, None]:
+def replay(recordings: Iterable[ChangeRecording]) -> Generator[Judged, None, None]:
     return ((recording, judge(recording)) for recording in recordings)
 
 
-def conform(judged: Iterable[Judged], folder: Path, progress: Progress) -> Result:
+def conform(judged: Iterable[Judged], folder: Path, progress: Progress) -> ChangesReport:
     versions: dict[str, None] = {}
-    names: dict[Verdict, list[str]] = {verdict: [] for verdict in Verdict}
+    names: dict[Agreement, list[str]] = {verdict: [] for verdict in Agreement}
     not_modelled, disagreements = {}, []
     for recording, judgement in judged:
         name = recording.change.name
         versions[recording.change.kube_version] = None
         names[judgement.verdict].append(name)
-        if judgement.verdict is Verdict.NOT_MODELLED:
+        if judgement.verdict is Agreement.NOT_MODELLED:
             not_modelled[name] = judgement.error
-        elif judgement.verdict is Verdict.DISAGREED:
+        elif judgement.verdict is Agreement.DISAGREED:
             disagreements.append(_disagreement(recording, judgement, folder))
             progress.note(f"change {name}: a disagreement")
     counts = {verdict.value: len(each) for verdict, each in names.items()}
-    ties, races = names[Verdict.TIE], names[Verdict.RACE]
-    return Result(list(versions), sum(counts.values()), counts, ties, races, not_modelled, disagreements)
+    ties, races = names[Agreement.TIE], names[Agreement.RACE]
+    return ChangesReport(list(versions), sum(counts.values()), counts, ties, races, not_modelled, disagreements)
 
 
-def _disagreement(recording: Recording, judgement: Judgement, folder: Path) -> Disagreement:
+def _disagreement(recording: ChangeRecording, judgement: ChangeJudgement, folder: Path) -> ChangeDisagreement:
     change, real = recording.change, recording.runs[0].rest
     command = ["labctl", "simulate"]
     for part, objects in (("cluster", dump_of(recording)), ("files", change.files)):
@@ -108,9 +108,11 @@ def _disagreement(recording: Recording, judgement: Judgement, folder: Path) -> D
     command += [f"--drain={each}" for each in change.drain] + [f"--lose={each}" for each in change.lose]
     command.append(f"--kube-version={change.kube_version}")
     differences = {
-        name: Difference(real.get(name), model.get(name))
+        name: WorkloadDifference(real.get(name), model.get(name))
         for model in judgement.ends[:1]
         for name in real | model
         if real.get(name) != model.get(name)
     }
-    return Disagreement(change.name, len(recording.runs), differences, judgement.error or None, shlex.join(command))
+    return ChangeDisagreement(
+        change.name, len(recording.runs), differences, judgement.error or None, shlex.join(command)
+    )

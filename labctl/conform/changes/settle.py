@@ -8,8 +8,8 @@ from collections.abc import Callable
 from labctl.common.errors import TargetError
 from labctl.conform.changes import fakes
 from labctl.conform.changes.cases import Pace
-from labctl.conform.changes.fakes import Kubelet, try_request
-from labctl.conform.changes.mirror import OWN_NAMESPACE, Mirror, path_of
+from labctl.conform.changes.fakes import ApiKubelet, try_request
+from labctl.conform.changes.mirror import OWN_NAMESPACE, WatchedObjects, path_of
 from labctl.conform.changes.pod_counts import WORKLOADS, owner_of
 from labctl.conform.generate.choices import make
 from labctl.kube.component.descriptor import SCHEDULER
@@ -39,7 +39,7 @@ def seconds_of(timestamp: str) -> int:
 
 
 class Settler:
-    def __init__(self, plane: ControlPlane, api: RestApi, mirror: Mirror) -> None:
+    def __init__(self, plane: ControlPlane, api: RestApi, mirror: WatchedObjects) -> None:
         self._plane = plane
         self._api = api
         self._mirror = mirror
@@ -60,7 +60,7 @@ class Settler:
         )
         self._plane.start(SCHEDULER, [f"--config={config}"])
 
-    def settle(self, kubelet: Kubelet, evict: Callable[[], bool] = bool) -> None:
+    def settle(self, kubelet: ApiKubelet, evict: Callable[[], bool] = bool) -> None:
         """What takes a real cluster longer comes later: a pod's start, an eviction's retry, a grace period's end."""
         self._deadline = time.monotonic() + PATIENCE
         while True:
@@ -68,7 +68,7 @@ class Settler:
             if not (kubelet.start_pods() or evict() or self._pass_time(kubelet) or self._retry_all(kubelet)):
                 return
 
-    def _until_idle(self, kubelet: Kubelet) -> None:
+    def _until_idle(self, kubelet: ApiKubelet) -> None:
         """Until nothing happens during three echoes, and nobody has work in hand."""
         quiet = 0
         while quiet < 3:
@@ -121,7 +121,7 @@ class Settler:
         queues = {name: float(count) for name, count in _QUEUE.findall(metrics or b"")}
         return queues.get(b"unschedulable", 0) + queues.get(b"gated", 0) != len(unbound)
 
-    def _pass_time(self, kubelet: Kubelet) -> bool:
+    def _pass_time(self, kubelet: ApiKubelet) -> bool:
         end, job = kubelet.next_end(), min(self._job_waits(), default=None)
         if job is not None and (end is None or kubelet.now + job < end):
             time.sleep(job)
@@ -155,7 +155,7 @@ class Settler:
                     waits.append(1)
         return waits
 
-    def _retry_all(self, kubelet: Kubelet) -> bool:
+    def _retry_all(self, kubelet: ApiKubelet) -> bool:
         """Stands for the retries that come minutes later. Says whether any of them led somewhere."""
         before = self._outline()
         if quotas := self._mirror.of("ResourceQuota"):

@@ -2,7 +2,7 @@
 
 import copy
 
-from labctl.conform.generate.choices import APPS, HOST, ZONE, Dice, make, present
+from labctl.conform.generate.choices import APPS, HOST, ZONE, Choices, make, present
 from labctl.kube.objects.kinds import Object
 
 ROLLING = ("Deployment", "StatefulSet", "DaemonSet")
@@ -14,7 +14,7 @@ CPUS = ("100m", "250m", "400m", "500m", "700m", "1", "1", "1300m", "2")
 ROLLOUT_LIMITS = ((1, 0), (0, 1), (1, 1), (2, 0), (0, 2), ("25%", "25%"), ("50%", 0), (0, "40%"), ("100%", "10%"))
 
 
-def workload(dice: Dice, kind: str, name: str) -> Object:
+def workload(dice: Choices, kind: str, name: str) -> Object:
     if kind == "Pod":
         return make(kind, name, metadata={"labels": {"app": name}}, spec=_pod_spec(dice, kind, name))
     spec = {"template": {"metadata": {"labels": {"app": name}}, "spec": _pod_spec(dice, kind, name)}}
@@ -22,14 +22,14 @@ def workload(dice: Dice, kind: str, name: str) -> Object:
     return make(kind, name, spec=spec | present(selector=selector, **_SPECS[kind](dice)))
 
 
-def _deployment(dice: Dice) -> Object:
+def _deployment(dice: Choices) -> Object:
     surge, unavailable = dice.choice(ROLLOUT_LIMITS)
     rolling = {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}
     strategy = dice.pick(None, rolling, rolling, rolling, {"type": "Recreate"})
     return {"replicas": dice.maybe(0.95, dice.randint(1, 6)), "strategy": strategy}
 
 
-def _stateful_set(dice: Dice) -> Object:
+def _stateful_set(dice: Choices) -> Object:
     partitioned = {"rollingUpdate": {"partition": dice.randint(1, 3)}}
     claims = [{"metadata": {"name": "data"}, "spec": claim_spec(dice)}]
     modern = dice.minor >= 27
@@ -44,13 +44,13 @@ def _stateful_set(dice: Dice) -> Object:
     }
 
 
-def _daemon_set(dice: Dice) -> Object:
+def _daemon_set(dice: Choices) -> Object:
     surge, unavailable = dice.pick((1, 0), (2, 0), ("50%", 0), (0, 2), (0, "50%"))
     rolling = {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}
     return {"updateStrategy": dice.pick(None, None, rolling, rolling, rolling, {"type": "OnDelete"})}
 
 
-def _job(dice: Dice) -> Object:
+def _job(dice: Choices) -> Object:
     """Small, since each lost pod doubles a back-off that the real side has to sit out."""
     rule = {"action": dice.pick("Ignore", "FailJob"), "onPodConditions": [{"type": "DisruptionTarget"}]}
     policy: Object = dice.pick({"podFailurePolicy": {"rules": [rule]}}, {"podReplacementPolicy": "Failed"}, {}, {})
@@ -69,7 +69,7 @@ def _job(dice: Dice) -> Object:
 _SPECS = {"Deployment": _deployment, "StatefulSet": _stateful_set, "DaemonSet": _daemon_set, "Job": _job}
 
 
-def claim_spec(dice: Dice) -> Object:
+def claim_spec(dice: Choices) -> Object:
     return present(
         accessModes=["ReadWriteOnce"],
         resources={"requests": {"storage": dice.pick("1Gi", "1Gi", "3Gi")}},
@@ -77,7 +77,7 @@ def claim_spec(dice: Dice) -> Object:
     )
 
 
-def _pod_spec(dice: Dice, kind: str, name: str) -> Object:
+def _pod_spec(dice: Choices, kind: str, name: str) -> Object:
     container = present(name="main", image=f"example.test/{name}:1", resources=dice.maybe(0.9, _resources(dice)))
     spec = present(containers=[container], restartPolicy="Never" if kind == "Job" else None)
     for feature, probability in _FEATURES.items():
@@ -86,44 +86,44 @@ def _pod_spec(dice: Dice, kind: str, name: str) -> Object:
     return spec
 
 
-def _resources(dice: Dice) -> Object:
+def _resources(dice: Choices) -> Object:
     return {dice.pick("requests", "requests", "requests", "limits"): {"cpu": dice.choice(CPUS)}}
 
 
-def _priority(dice: Dice, spec: Object, name: str) -> None:
+def _priority(dice: Choices, spec: Object, name: str) -> None:
     spec["priorityClassName"] = dice.choice(list(PRIORITIES))
 
 
-def _grace_period(dice: Dice, spec: Object, name: str) -> None:
+def _grace_period(dice: Choices, spec: Object, name: str) -> None:
     spec["terminationGracePeriodSeconds"] = dice.pick(0, 15, 120)
 
 
-def _node_selector(dice: Dice, spec: Object, name: str) -> None:
+def _node_selector(dice: Choices, spec: Object, name: str) -> None:
     spec["nodeSelector"] = dice.pick({"disk": "ssd"}, {"disk": "ssd"}, {ZONE: "a"}, {ZONE: "b"})
 
 
-def _toleration(dice: Dice, spec: Object, name: str) -> None:
+def _toleration(dice: Choices, spec: Object, name: str) -> None:
     spec["tolerations"] = [dice.pick(TAINT, TAINT, {"operator": "Exists"})]
 
 
-def _host_port(dice: Dice, spec: Object, name: str) -> None:
+def _host_port(dice: Choices, spec: Object, name: str) -> None:
     spec["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": dice.pick(80, 443)}]
 
 
-def _term(dice: Dice, app: str) -> Object:
+def _term(dice: Choices, app: str) -> Object:
     term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": dice.pick(HOST, HOST, ZONE)}
     return {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
 
 
-def _anti_affinity(dice: Dice, spec: Object, name: str) -> None:
+def _anti_affinity(dice: Choices, spec: Object, name: str) -> None:
     spec.setdefault("affinity", {})["podAntiAffinity"] = _term(dice, dice.pick(name, name, dice.choice(APPS)))
 
 
-def _affinity(dice: Dice, spec: Object, name: str) -> None:
+def _affinity(dice: Choices, spec: Object, name: str) -> None:
     spec.setdefault("affinity", {})["podAffinity"] = _term(dice, dice.pick(name, APPS[0]))
 
 
-def _spread(dice: Dice, spec: Object, name: str) -> None:
+def _spread(dice: Choices, spec: Object, name: str) -> None:
     constraint = present(
         maxSkew=dice.pick(1, 1, 2),
         topologyKey=dice.pick(HOST, ZONE),
@@ -134,11 +134,11 @@ def _spread(dice: Dice, spec: Object, name: str) -> None:
     spec["topologySpreadConstraints"] = [constraint]
 
 
-def _ephemeral_claim(dice: Dice, spec: Object, name: str) -> None:
+def _ephemeral_claim(dice: Choices, spec: Object, name: str) -> None:
     spec["volumes"] = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec(dice)}}}]
 
 
-def _shared_claim(dice: Dice, spec: Object, name: str) -> None:
+def _shared_claim(dice: Choices, spec: Object, name: str) -> None:
     spec["volumes"] = [{"name": "shared", "persistentVolumeClaim": {"claimName": "shared"}}]
 
 
@@ -161,7 +161,7 @@ def pod_spec_of(obj: Object) -> Object:
     return spec
 
 
-def edited(dice: Dice, obj: Object) -> Object:
+def edited(dice: Choices, obj: Object) -> Object:
     """With another pod template: a new image, and perhaps other requests or rules."""
     obj, name = copy.deepcopy(obj), obj["metadata"]["name"]
     spec = pod_spec_of(obj)
@@ -175,14 +175,14 @@ def edited(dice: Dice, obj: Object) -> Object:
     return obj
 
 
-def oversized(dice: Dice, obj: Object) -> Object:
+def oversized(dice: Choices, obj: Object) -> Object:
     """With pods that fit few nodes or none, so that the rollout is likely to stick."""
     obj = edited(dice, obj)
     pod_spec_of(obj)["containers"][0]["resources"] = {"requests": {"cpu": dice.pick("3", "64", "64")}}
     return obj
 
 
-def urgent(dice: Dice, obj: Object) -> Object:
+def urgent(dice: Choices, obj: Object) -> Object:
     """With large pods that may preempt."""
     obj = copy.deepcopy(obj)
     spec = pod_spec_of(obj)
@@ -191,7 +191,7 @@ def urgent(dice: Dice, obj: Object) -> Object:
     return obj
 
 
-def scaled(dice: Dice, obj: Object) -> Object:
+def scaled(dice: Choices, obj: Object) -> Object:
     if obj["kind"] == "Job":
         return with_spec(obj, parallelism=dice.randint(0, 3), suspend=dice.chance(0.2))
     return with_spec(obj, replicas=dice.choice([count for count in range(9) if count != obj["spec"].get("replicas")]))

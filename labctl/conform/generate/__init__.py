@@ -4,9 +4,9 @@ import copy
 
 from labctl.conform.cases import Case
 from labctl.conform.generate import cluster, configs, pods
-from labctl.conform.generate.choices import Dice, present
+from labctl.conform.generate.choices import Choices, present
 from labctl.conform.generate.cloud_disks import CloudStorage
-from labctl.conform.generate.volumes import Storage
+from labctl.conform.generate.volumes import StorageGenerator
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 
@@ -40,7 +40,7 @@ OBSTACLES = (
 
 def case(release: Release, seed: int, number: int) -> Case:
     shape = SHAPES[number % len(SHAPES)]
-    dice = Dice(f"{release.name}/{seed}/{number}", release.minor)
+    dice = Choices(f"{release.name}/{seed}/{number}", release.minor)
     count = dice.pick(100, 101, 180, 260, 320) if shape == "large" else dice.randint(2, 5 if "crowded" in shape else 9)
     dice.nodes = [f"n{index:03}" for index in range(count)]
     _lean(dice, shape)
@@ -57,12 +57,12 @@ def case(release: Release, seed: int, number: int) -> Case:
     objects += (nodes := _nodes(dice, alike=in_order))
     objects += cluster.services(dice) + cluster.controllers(dice) + cluster.budgets(dice, bound)
     if "volume" in shape:
-        objects += _mount(CloudStorage(dice, nodes) if "cloud" in shape else Storage(dice), bound + asked)
+        objects += _mount(CloudStorage(dice, nodes) if "cloud" in shape else StorageGenerator(dice), bound + asked)
     objects += bound + _nominees(dice, config, asked)
     return Case(f"{release.name}-{seed}-{number}", release.name, config, objects, asked, "sequence" in shape)
 
 
-def _lean(dice: Dice, shape: str) -> None:
+def _lean(dice: Choices, shape: str) -> None:
     """Keep other refusals from hiding what the shape is for, and bring one or two features to the fore."""
     leaning = dice.leaning
     leaning |= {"tight nodes": 0, "budgets": 0.3}
@@ -76,7 +76,7 @@ def _lean(dice: Dice, shape: str) -> None:
         leaning |= {"tight nodes": dice.pick(10, 10, 6), "budgets": dice.pick(0, 1, 2, 2), "best effort": 0.3}
 
 
-def _for_batches(dice: Dice, config: Object) -> None:
+def _for_batches(dice: Choices, config: Object) -> None:
     """Like pods in a row, of which a node takes only one, and no default spreading."""
     dice.leaning |= {"ports": 7, "spreading": 0, "runs": 1}
     for profile in config["profiles"]:
@@ -84,12 +84,12 @@ def _for_batches(dice: Dice, config: Object) -> None:
         profile["pluginConfig"] = [*others, {"name": "PodTopologySpread", "args": {"defaultingType": "List"}}]
 
 
-def _nodes(dice: Dice, *, alike: bool) -> list[Object]:
+def _nodes(dice: Choices, *, alike: bool) -> list[Object]:
     nodes = [cluster.node(dice, name) for name in dice.nodes]
     return [node | {"status": dice.choice(nodes[:2])["status"]} for node in nodes] if alike else nodes
 
 
-def _bound(dice: Dice, shape: str) -> list[Object]:
+def _bound(dice: Choices, shape: str) -> list[Object]:
     """In a large cluster no pod outranks these, since preemption there looks at a random sample of the nodes."""
     count = dice.randint(4, 6) * len(dice.nodes) if "crowded" in shape else dice.randint(0, 14)
     classes = ["top"] if shape == "large" else [None, None, None, "idle", "idle", "low", "low", "low", "mid", "high"]
@@ -101,12 +101,12 @@ def _bound(dice: Dice, shape: str) -> list[Object]:
     ]
 
 
-def _scheduler_name(dice: Dice, config: Object) -> Object:
+def _scheduler_name(dice: Choices, config: Object) -> Object:
     name = dice.choice(config["profiles"])["schedulerName"]
     return {} if name == "default-scheduler" else {"schedulerName": name}
 
 
-def _singles(dice: Dice, shape: str, config: Object) -> list[Object]:
+def _singles(dice: Choices, shape: str, config: Object) -> list[Object]:
     classes = [None, None, "low", "mid", "high"] * 3 + [*cluster.POLITE] + ["mid", "high"] * 10 * ("crowded" in shape)
     classes += [] if shape == "large" else ["system-node-critical"]
     asked = [pods.pod(dice, f"p{index:02}", dice.choice(classes)) for index in range(PODS)]
@@ -119,7 +119,7 @@ def _singles(dice: Dice, shape: str, config: Object) -> list[Object]:
     return asked
 
 
-def _sequence(dice: Dice, config: Object) -> list[Object]:
+def _sequence(dice: Choices, config: Object) -> list[Object]:
     """Replicas of a few templates. They share a priority: as victims they would tie, having no start time."""
     priority, profile = dice.pick(None, "mid"), _scheduler_name(dice, config)
     templates = [pods.pod(dice, "", priority) for _ in range(dice.randint(2, 5))]
@@ -132,14 +132,14 @@ def _sequence(dice: Dice, config: Object) -> list[Object]:
     return asked
 
 
-def _mount(storage: Storage, users: list[Object]) -> list[Object]:
+def _mount(storage: StorageGenerator, users: list[Object]) -> list[Object]:
     for pod in users:
         if storage.dice.chance(0.8):
             storage.mount(pod)
     return storage.objects
 
 
-def _nominees(dice: Dice, config: Object, asked: list[Object]) -> list[Object]:
+def _nominees(dice: Choices, config: Object, asked: list[Object]) -> list[Object]:
     """Pods that wait for a node and keep room on it. They fit nowhere and never preempt, so they stay nominated."""
     if "plugins" in config["profiles"][0]:
         return []

@@ -20,7 +20,7 @@ RESTART_ALL = "RestartAllContainersOnContainerExits"
 IMAGES = ("example.test/web:1", "example.test/db:2", "example.test/tool:latest", "example.test:5000/tiny:latest")
 
 
-class Dice(Random):
+class Choices(Random):
     """Each case leaves some features out and leans on others, so that rare ones meet without drowning the rest."""
 
     def __init__(self, seed: str, minor: int) -> None:
@@ -45,7 +45,7 @@ class Dice(Random):
     def some(self, options: Sequence[T], most: int = 2) -> list[T]:
         return self.sample(options, self.randint(1, min(most, len(options))))
 
-    def several(self, make: Callable[["Dice"], T], most: int = 2) -> list[T]:
+    def several(self, make: Callable[["Choices"], T], most: int = 2) -> list[T]:
         return [make(self) for _ in range(self.pick(1, self.randint(1, most)))]
 
     def maybe(self, probability: float, value: T) -> T | None:

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from labctl.conform.generate.choices import OLD_ZONE, REGION, ZONE, ZONES, Dice, make, present, requirement
-from labctl.conform.generate.volumes import Storage
+from labctl.conform.generate.choices import OLD_ZONE, REGION, ZONE, ZONES, Choices, make, present, requirement
+from labctl.conform.generate.volumes import StorageGenerator
 from labctl.kube.objects.kinds import Object
 
 OLD_REGION = "failure-domain.beta.kubernetes.io/region"
@@ -28,10 +28,10 @@ CLOUDS = (
 )
 
 
-class CloudStorage(Storage):
+class CloudStorage(StorageGenerator):
     """It labels the nodes as their cloud would, and gives some of them limits."""
 
-    def __init__(self, dice: Dice, nodes: list[Object]) -> None:
+    def __init__(self, dice: Choices, nodes: list[Object]) -> None:
         self._clouds = dice.some(CLOUDS)
         # The 1.25.3 scheduler crashes on a pod's own cloud disk if a node has no CSINode.
         self._with_csi_node = [node for node in dice.nodes if dice.chance(0.7)]

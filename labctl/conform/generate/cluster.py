@@ -15,7 +15,7 @@ from labctl.conform.generate.choices import (
     RESTART_ALL,
     ZONE,
     ZONES,
-    Dice,
+    Choices,
     make,
     present,
     requirement,
@@ -46,7 +46,7 @@ LASTING = [
 ]
 
 
-def priority_classes(dice: Dice) -> list[Object]:
+def priority_classes(dice: Choices) -> list[Object]:
     classes = [make("PriorityClass", name, value=value) for name, value in PRIORITIES.items()]
     classes += [make("PriorityClass", name, value=value, preemptionPolicy="Never") for name, value in POLITE.items()]
     if dice.chance(0.2):
@@ -54,7 +54,7 @@ def priority_classes(dice: Dice) -> list[Object]:
     return classes
 
 
-def _labels(dice: Dice, name: str) -> Object:
+def _labels(dice: Choices, name: str) -> Object:
     host = dice.pick(None, "shared", f"host-{name}") if dice.feature("odd hostnames", 0.06) else name
     zone = None if dice.feature("no zone", 0.12) else dice.pick(*ZONES * 10, "")
     labels = {
@@ -70,12 +70,12 @@ def _labels(dice: Dice, name: str) -> Object:
     return present(**labels)
 
 
-def _drift(dice: Dice) -> int:
+def _drift(dice: Choices) -> int:
     """Nodes can report different sizes for one image."""
     return dice.randint(0, 10**8) if dice.feature("image sizes", 0.1) else 0
 
 
-def _status(dice: Dice) -> Object:
+def _status(dice: Choices) -> Object:
     room: Object = {
         "cpu": dice.pick(1, "2", "2", "3900m", "3900m", 8, 64),
         "memory": dice.pick("2Gi", "3891204Ki", "8Gi", "8Gi", "16G", "1Ti"),
@@ -104,7 +104,7 @@ def _status(dice: Dice) -> Object:
     return sizes | present(images=images or None, declaredFeatures=sorted(features) or None)
 
 
-def node(dice: Dice, name: str) -> Object:
+def node(dice: Choices, name: str) -> Object:
     spec: Object = {}
     if dice.feature("taints", 0.25):
         pairs = {(dice.choice(TAINT_KEYS), dice.choice(EFFECTS)): dice.pick("x", "y", None) for _ in range(3)}
@@ -115,7 +115,7 @@ def node(dice: Dice, name: str) -> Object:
     return make("Node", name, metadata={"labels": _labels(dice, name)}, spec=spec, status=_status(dice))
 
 
-def services(dice: Dice) -> list[Object]:
+def services(dice: Choices) -> list[Object]:
     """What a Service selects is spread by default. One with no selector selects nothing."""
     selectors = [
         {"app": "web"},
@@ -133,7 +133,7 @@ def services(dice: Dice) -> list[Object]:
     ]
 
 
-def controllers(dice: Dice) -> list[Object]:
+def controllers(dice: Choices) -> list[Object]:
     """They want no replicas, and are here for their selectors. Some owners that pods name are missing."""
     found = []
     for kind in OWNERS:
@@ -149,7 +149,7 @@ def controllers(dice: Dice) -> list[Object]:
     return found
 
 
-def budgets(dice: Dice, bound: list[Object]) -> list[Object]:
+def budgets(dice: Choices, bound: list[Object]) -> list[Object]:
     found, every_app = [], {"matchExpressions": [requirement("app", "Exists")]}
     for index in range(5):
         if dice.feature("budgets", 0.5):

@@ -1,7 +1,7 @@
 """Scheduler configs: versions, profiles, plugins turned off or weighted, and every plugin's arguments."""
 
 from labctl.conform.generate import placement
-from labctl.conform.generate.choices import BATTERIES, FPGA, GPU, HUGEPAGES, Dice, present
+from labctl.conform.generate.choices import BATTERIES, FPGA, GPU, HUGEPAGES, Choices, present
 from labctl.kube.objects.kinds import Object
 
 RESOURCES = ("cpu", "memory", "ephemeral-storage", GPU, HUGEPAGES, "pods")
@@ -17,11 +17,11 @@ def _named(names: list[str]) -> list[Object]:
     return [{"name": name} for name in names]
 
 
-def _weighted(dice: Dice, names: list[str]) -> list[Object]:
+def _weighted(dice: Choices, names: list[str]) -> list[Object]:
     return [present(name=name, weight=dice.pick(None, 0, 1, 2, 5, 7, 100)) for name in names]
 
 
-def _fit(dice: Dice) -> Object:
+def _fit(dice: Choices) -> Object:
     strategy: Object = {"type": dice.pick("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio")}
     if dice.chance(0.8):
         strategy["resources"] = _weighted(dice, dice.pick(["cpu", "memory"], dice.some(RESOURCES, 5)))
@@ -36,7 +36,7 @@ def _fit(dice: Dice) -> Object:
     )
 
 
-def _arguments(dice: Dice) -> list[Object]:
+def _arguments(dice: Choices) -> list[Object]:
     defaults = dice.maybe(0.85, placement.spread_constraints(dice, lambda: None))
     arguments = {
         "NodeResourcesFit": dice.maybe(0.55, _fit(dice)),
@@ -56,7 +56,7 @@ def _arguments(dice: Dice) -> list[Object]:
     return [{"name": name, "args": args} for name, args in arguments.items() if args is not None]
 
 
-def _plugins(dice: Dice, multi_point: bool) -> Object:
+def _plugins(dice: Choices, multi_point: bool) -> Object:
     """Enabling a default plugin again changes its weight, or its place in the order."""
     scores = dice.sample(SCORES, len(SCORES))
     filters = dice.sample(FILTERS, len(FILTERS))
@@ -88,7 +88,7 @@ def _plugins(dice: Dice, multi_point: bool) -> Object:
     return plugins
 
 
-def config(dice: Dice) -> Object:
+def config(dice: Choices) -> Object:
     version = dice.pick("v1", "v1beta3", "v1beta2") if dice.minor == 25 else "v1"
     profiles = []
     for name in ("default-scheduler", "second", "third")[: dice.pick(1, 1, 2, 3)]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from labctl.conform.generate.choices import APPS, HOST, REGION, ZONE, ZONES, Dice, present, requirement
+from labctl.conform.generate.choices import APPS, HOST, REGION, ZONE, ZONES, Choices, present, requirement
 from labctl.kube.objects.kinds import Object
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -12,7 +12,7 @@ TAINT_KEYS = ("spot", "dedicated", "spot", "dedicated", "node.kubernetes.io/not-
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "PreferNoSchedule", "NoExecute")
 
 
-def node_requirement(dice: Dice) -> Object:
+def node_requirement(dice: Choices) -> Object:
     return dice.pick(
         requirement(ZONE, dice.pick("In", "NotIn"), dice.some(ZONES)),
         requirement(ZONE, "In", dice.some(ZONES, 3)),
@@ -24,11 +24,11 @@ def node_requirement(dice: Dice) -> Object:
     )
 
 
-def _name_requirement(dice: Dice) -> Object:
+def _name_requirement(dice: Choices) -> Object:
     return requirement("metadata.name", dice.pick("In", "In", "In", "NotIn"), [dice.choice([*dice.nodes, "gone"])])
 
 
-def node_term(dice: Dice) -> Object:
+def node_term(dice: Choices) -> Object:
     if dice.feature("matchFields", 0.25):
         return present(
             matchFields=dice.several(_name_requirement), matchExpressions=dice.maybe(0.3, [node_requirement(dice)])
@@ -36,13 +36,13 @@ def node_term(dice: Dice) -> Object:
     return {} if dice.chance(0.03) else {"matchExpressions": dice.several(node_requirement)}
 
 
-def node_affinity(dice: Dice, required: bool, preferred: bool) -> Object:
+def node_affinity(dice: Choices, required: bool, preferred: bool) -> Object:
     preferences = dice.several(lambda dice: {"weight": dice.randint(1, 100), "preference": node_term(dice)}, 4)
     terms = {"nodeSelectorTerms": dice.several(node_term, 3)}
     return present(**{REQUIRED: terms if required else None, PREFERRED: preferences if preferred else None})
 
 
-def pod_selector(dice: Dice) -> Object | None:
+def pod_selector(dice: Choices) -> Object | None:
     """An empty selector matches every pod, and a missing one matches none."""
     if dice.chance(0.1):
         return dice.pick({}, {}, None)
@@ -58,7 +58,7 @@ def pod_selector(dice: Dice) -> Object | None:
     return present(matchExpressions=[expression], matchLabels=dice.maybe(0.15, {"tier": "front"}))
 
 
-def _pod_term(dice: Dice) -> Object:
+def _pod_term(dice: Choices) -> Object:
     selector = pod_selector(dice)
     namespaces = dice.pick(
         {},
@@ -79,8 +79,8 @@ def _pod_term(dice: Dice) -> Object:
     return term
 
 
-def _pod_affinity(dice: Dice, name: str, required: float) -> Object | None:
-    def weighted(dice: Dice) -> Object:
+def _pod_affinity(dice: Choices, name: str, required: float) -> Object | None:
+    def weighted(dice: Choices) -> Object:
         return {"weight": dice.randint(1, 100), "podAffinityTerm": _pod_term(dice)}
 
     rules: Object = {}
@@ -91,7 +91,7 @@ def _pod_affinity(dice: Dice, name: str, required: float) -> Object | None:
     return rules or None
 
 
-def affinity(dice: Dice) -> Object | None:
+def affinity(dice: Choices) -> Object | None:
     nodes = node_affinity(dice, dice.feature("required nodes", 0.16), dice.feature("preferred nodes", 0.25))
     if REQUIRED in nodes and dice.chance(0.05):  # the API takes this term, and the scheduler cannot parse it
         nodes[REQUIRED]["nodeSelectorTerms"].append({"matchExpressions": [requirement("gen", "Gt", ["new"])]})
@@ -99,7 +99,7 @@ def affinity(dice: Dice) -> Object | None:
     return present(nodeAffinity=nodes or None, podAffinity=pods, podAntiAffinity=anti) or None
 
 
-def spread_constraints(dice: Dice, selector: Callable[[], Object | None]) -> list[Object]:
+def spread_constraints(dice: Choices, selector: Callable[[], Object | None]) -> list[Object]:
     pairs = [(key, when) for key in (HOST, ZONE, "rack") for when in ("DoNotSchedule", "ScheduleAnyway")]
     constraints = []
     for key, when in dice.some(pairs, 3):
@@ -119,7 +119,7 @@ def spread_constraints(dice: Dice, selector: Callable[[], Object | None]) -> lis
     return constraints
 
 
-def toleration(dice: Dice) -> Object:
+def toleration(dice: Choices) -> Object:
     effect = dice.maybe(0.5, dice.choice(EFFECTS))
     if dice.chance(0.15):
         return present(operator="Exists", effect=effect)

@@ -12,7 +12,7 @@ from labctl.conform.generate.choices import (
     NAMESPACES,
     ZONE,
     ZONES,
-    Dice,
+    Choices,
     make,
     present,
 )
@@ -23,7 +23,7 @@ MEMORIES = ("0", "1500500m", "64Mi", "128M", "200Mi", "200Mi", 268435456, "0.5Gi
 OWNERS = ("ReplicaSet", "StatefulSet", "ReplicationController")
 
 
-def _resources(dice: Dice) -> Object | None:
+def _resources(dice: Choices) -> Object | None:
     if dice.feature("best effort", 0.15):
         return None
     amounts = present(cpu=dice.maybe(0.85, dice.choice(CPUS)), memory=dice.maybe(0.8, dice.choice(MEMORIES)))
@@ -37,7 +37,7 @@ def _resources(dice: Dice) -> Object | None:
     return present(requests=requests or None, limits=limits or None)
 
 
-def _container(dice: Dice, name: str, *, sidecar: bool = False) -> Object:
+def _container(dice: Choices, name: str, *, sidecar: bool = False) -> Object:
     image = dice.pick(*IMAGES, *IMAGES, DIGEST)
     return present(
         name=name,
@@ -47,7 +47,7 @@ def _container(dice: Dice, name: str, *, sidecar: bool = False) -> Object:
     )
 
 
-def _add_ports(dice: Dice, spec: Object) -> None:
+def _add_ports(dice: Choices, spec: Object) -> None:
     port = dice.pick(80, 80, 443)
     entry = present(containerPort=port, protocol=dice.maybe(0.3, dice.pick("UDP", "TCP", "SCTP")))
     if dice.chance(0.2):
@@ -57,7 +57,7 @@ def _add_ports(dice: Dice, spec: Object) -> None:
     dice.choice(spec["containers"] + spec.get("initContainers", []))["ports"] = [entry]
 
 
-def _add_pod_resources(dice: Dice, spec: Object) -> None:
+def _add_pod_resources(dice: Choices, spec: Object) -> None:
     """The API refuses pod-level amounts below the containers' sum, so the containers ask for little."""
     for container in spec["containers"] + spec.get("initContainers", []):
         container["resources"] = dice.pick({}, {"requests": {"cpu": "50m"}}, {"limits": {"memory": "64Mi"}})
@@ -69,7 +69,7 @@ def _add_pod_resources(dice: Dice, spec: Object) -> None:
         spec["containers"][0]["resources"] = {"limits": {GPU: 1, "ephemeral-storage": "6G"}}
 
 
-def _workload(dice: Dice, namespace: str) -> Object:
+def _workload(dice: Choices, namespace: str) -> Object:
     spec: Object = {"containers": [_container(dice, f"c{index}") for index in range(dice.pick(1, 1, 1, 2, 3))]}
     if dice.feature("init containers", 0.2):
         count = dice.randint(1, 3)
@@ -89,7 +89,7 @@ def _workload(dice: Dice, namespace: str) -> Object:
     return spec
 
 
-def _wishes(dice: Dice, app: str) -> Object:
+def _wishes(dice: Choices, app: str) -> Object:
     def selector() -> Object | None:
         return {"matchLabels": {"app": app}} if dice.chance(0.5) else placement.pod_selector(dice)
 
@@ -105,7 +105,7 @@ def _wishes(dice: Dice, app: str) -> Object:
     return spec
 
 
-def pod(dice: Dice, name: str, priority_class: str | None) -> Object:
+def pod(dice: Choices, name: str, priority_class: str | None) -> Object:
     app, namespace = dice.choice(APPS), dice.choice(NAMESPACES)
     labels = present(app=app, rev=dice.maybe(0.85, dice.pick("1", "2")), tier=dice.maybe(0.3, "front"))
     metadata = present(labels=dice.maybe(0.95, labels))
@@ -118,7 +118,7 @@ def pod(dice: Dice, name: str, priority_class: str | None) -> Object:
     return make("Pod", name, namespace, metadata, spec=spec | {"terminationGracePeriodSeconds": 0})
 
 
-def bind(dice: Dice, bound: Object, node: str, minute: int | None) -> Object:
+def bind(dice: Choices, bound: Object, node: str, minute: int | None) -> Object:
     """Place a pod with no regard for what it asks. Start times differ, since preemption breaks a tie at random."""
     bound["spec"]["nodeName"] = node if dice.chance(0.98) else "gone"
     started = None if minute is None else f"2026-01-01T{minute // 60:02}:{minute % 60:02}:00Z"
@@ -137,7 +137,7 @@ def bind(dice: Dice, bound: Object, node: str, minute: int | None) -> Object:
     return bound
 
 
-def _resize(dice: Dice, bound: Object) -> None:
+def _resize(dice: Choices, bound: Object) -> None:
     """A container whose resources in the spec are not yet those that it runs with."""
     field = dice.choice([field for field in ("containers", "initContainers") if field in bound["spec"]])
     first = bound["spec"][field][0]

@@ -1,6 +1,6 @@
 """Storage: classes, drivers and their limits, volumes, claims, and the pods' use of them."""
 
-from labctl.conform.generate.choices import HOST, OLD_ZONE, REGION, ZONE, ZONES, Dice, make, present, requirement
+from labctl.conform.generate.choices import HOST, OLD_ZONE, REGION, ZONE, ZONES, Choices, make, present, requirement
 from labctl.conform.generate.placement import node_term
 from labctl.kube.objects.kinds import Object
 
@@ -10,10 +10,10 @@ LATE = "WaitForFirstConsumer"
 BOUND = {"pv.kubernetes.io/bind-completed": "yes"}
 
 
-class Storage:
+class StorageGenerator:
     """Collects objects as pods are given volumes."""
 
-    def __init__(self, dice: Dice) -> None:
+    def __init__(self, dice: Choices) -> None:
         self.dice = dice
         self.objects = [*self._classes(), *self._drivers()]
         self._claims: list[Object] = []

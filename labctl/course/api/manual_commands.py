@@ -14,7 +14,7 @@ from labctl.surgery.managed_labels import OURS
 from labctl.targets.base import Host, Target, usual_path
 
 if TYPE_CHECKING:
-    from labctl.surgery.editing.change import Change
+    from labctl.surgery.editing.change import SettingsChange
 
 
 def create(objects: Sequence[Object]) -> str:
@@ -60,7 +60,7 @@ def kubectl(*arguments: str) -> str:
     return join(["kubectl", *arguments])
 
 
-def edit(target: Target, component: str, change: "Change") -> str:
+def edit(target: Target, component: str, change: "SettingsChange") -> str:
     from labctl.kube.config.loader import EMPTY
     from labctl.kube.encoding.documents import dump
     from labctl.surgery.rollout import survey

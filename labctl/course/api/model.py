@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from labctl.course.records.record import Record, Verdict
-from labctl.course.settings import Settings
+from labctl.course.records.record import ModelAnswer, Record
+from labctl.course.settings import RunSettings
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object, key
 from labctl.kube.versions import releases
 from labctl.targets.base import Target
 
 if TYPE_CHECKING:
     from labctl.analysis.inputs.snapshot import Snapshot
-    from labctl.kube.config import Config, Profile
+    from labctl.kube.config import Config, ProfileConfig
     from labctl.scheduler.scheduler import Scheduler
 
 
@@ -31,13 +31,13 @@ class Plugins(NamedTuple):
 
 
 class Model:
-    def __init__(self, target: Target, record: Record, settings: Settings, plugins: Mapping[str, type]) -> None:
+    def __init__(self, target: Target, record: Record, settings: RunSettings, plugins: Mapping[str, type]) -> None:
         self._target, self._record, self._settings, self._plugins = target, record, settings, plugins
         self.served: list[Config] = []  # of second schedulers, whose profiles are predicted like the cluster's own
 
     def explain(
         self, label: str, workload: Object, *, after: int = 0, topology: str | None = None, plugins: Sequence[type] = ()
-    ) -> Verdict:
+    ) -> ModelAnswer:
         """Judge a pod against every node, and keep that in the record's `verdicts`.
 
         `after` places that many of a Deployment's replicas first. `topology` stands in for the whole cluster, and
@@ -50,7 +50,9 @@ class Model:
         scheduler, pending = self._scheduler(workload, changed, extra, topology)
         for pod in pending[:after]:
             scheduler.place(pod, scheduler.explain(pod).best[0])
-        self._record.verdicts[label] = msgspec.convert(scheduler.explain(pending[after]), Verdict, from_attributes=True)
+        self._record.verdicts[label] = msgspec.convert(
+            scheduler.explain(pending[after]), ModelAnswer, from_attributes=True
+        )
         return self._record.verdicts[label]
 
     def predict(self, workload: Object, *, profile: Object | None = None) -> dict[str, int]:
@@ -99,13 +101,13 @@ class Model:
     def _supposed(self, profile: Object | None, plugins: Mapping[str, type], layout: str | None) -> "Snapshot":
         from labctl.kube.config import from_document
         from labctl.scheduler.framework.interface import points_by_name
-        from labctl.surgery.editing.change import Change
+        from labctl.surgery.editing.change import SettingsChange
         from labctl.surgery.editing.moves import with_change
 
         taken = self.snapshot()
         objects, config = self._settings.nodes_of(layout) if layout else taken.objects, taken.config
         if profile:
-            document = with_change(config.document, Change(profiles=[profile]))
+            document = with_change(config.document, SettingsChange(profiles=[profile]))
             config = self._with_served(from_document(document, taken.release, extra_plugins=points_by_name(plugins)))
         return msgspec.structs.replace(taken, objects=objects, config=config)
 
@@ -119,7 +121,7 @@ class Model:
         return config
 
 
-def _plugins(profile: "Profile") -> Plugins:
+def _plugins(profile: "ProfileConfig") -> Plugins:
     served: dict[str, list[str]] = {name: [] for name, _ in profile.multi_point}
     for point, enabled in profile.plugins.items():
         for name, _ in enabled:

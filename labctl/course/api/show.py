@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from labctl.course.narrator import Narrator
-from labctl.course.records.record import PREDICTED, Bars, Curves, Figure, Note, Record, Table, Timeline, as_text
+from labctl.course.records.record import PREDICTED, Bars, Curves, Figure, Note, Record, TableFigure, Timeline, as_text
 from labctl.course.source.tree import PACKAGE
 
 # Parts of the scheduler's messages that have nothing to do with why the pod waits.
@@ -35,7 +35,7 @@ class Show:
 
     def table(self, title: str, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
         cells = [["-" if cell is None else as_text(cell) for cell in row] for row in rows]
-        self._add(Table(str(title), list(map(str, columns)), cells))
+        self._add(TableFigure(str(title), list(map(str, columns)), cells))
 
     def curves(self, title: str, x: str, y: str, series: Mapping[str, Mapping[int, int]]) -> None:
         self._add(Curves(title, x, y, {label: sorted(points.items()) for label, points in series.items()}))

@@ -7,21 +7,21 @@ from random import Random
 
 import msgspec
 
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 from labctl.common.paths import state_dir, write_atomically
 from labctl.course.drill.puzzles import KINDS, LEVELS
 
-FORMAT = Format("drill history", 1, key="format")
+FORMAT = StoredFormat("drill history", 1, key="format")
 PER_LEVEL = 2  # right answers that lead to the next level
 
 
-class History(msgspec.Struct):
+class DrillHistory(msgspec.Struct):
     format: int = FORMAT.version
     points: dict[str, int] = {}  # by kind: one more for a right answer, and one fewer for a miss
     missed: list[str] = []  # the kinds whose last answer was wrong, oldest first
 
     @classmethod
-    def load(cls) -> "History":
+    def load(cls) -> "DrillHistory":
         path = _path()
         return FORMAT.decode(path.read_bytes(), cls, path, "Delete it to start afresh.") if path.exists() else cls()
 
@@ -46,7 +46,7 @@ def fixed(seed: int) -> Iterator[tuple[str, int]]:
         yield from ((kind, min(level, LEVELS)) for kind in order.sample(list(KINDS), len(KINDS)))
 
 
-def adaptive(seed: int, history: History) -> Iterator[tuple[str, int]]:
+def adaptive(seed: int, history: DrillHistory) -> Iterator[tuple[str, int]]:
     """Every other puzzle is of a kind that was missed, so that the other kinds still get their turns."""
     last = ""
     for regular, _ in fixed(seed):

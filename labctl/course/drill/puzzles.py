@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from labctl.course.drill import screen
-from labctl.course.drill.model import Model
-from labctl.course.drill.random_scenes import APPS, DISKS, GI, PORTS, TEAMS, Dice, other
-from labctl.course.drill.scene import DISK, PRIORITIES, TAINT, Pod, Scene, cpu_text, memory_text
+from labctl.course.drill.model import SceneModel
+from labctl.course.drill.random_scenes import APPS, DISKS, GI, PORTS, TEAMS, RandomScenes, other
+from labctl.course.drill.scene import DISK, PRIORITIES, TAINT, Scene, ScenePod, cpu_text, memory_text
 from labctl.course.learning.questions import Question
 
 LEVELS = 3
@@ -33,7 +33,7 @@ class Puzzle(NamedTuple):
     changes: Mapping[str, Scene] = {}  # the scene that each choice leads to
 
 
-def why_pending(dice: Dice, level: int, model: Model) -> Puzzle | None:
+def why_pending(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
     scene = dice.crowded(level)
     found, node = model.judge(scene), dice.choice(scene.nodes).name
     if found.best or len(found.rejected[node].reasons) > 1:
@@ -52,14 +52,14 @@ def why_pending(dice: Dice, level: int, model: Model) -> Puzzle | None:
     return Puzzle(scene, Question("why Pending", text, "choice", [right], choices, why * (level > 2)), scene, node)
 
 
-def which_node(dice: Dice, level: int, model: Model) -> Puzzle | None:
+def which_node(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
     """Level 1 has equal nodes, 2 unequal ones of which one is refused, and 3 preferences that outbid free room."""
     nodes = list(dice.nodes(3 if level == 1 else 4, alike=level == 1))
-    pod = Pod("web", dice.choice((250, 500)), dice.choice((GI // 2, GI)))
+    pod = ScenePod("web", dice.choice((250, 500)), dice.choice((GI // 2, GI)))
     running = []
     for node, app in zip(nodes, dice.sample(APPS, len(nodes)), strict=True):
         cpu = dice.between(500, node.cpu - 250, 250)
-        running.append(Pod(f"{app}-1", cpu, max(round(cpu / 500) + dice.choice((-1, 0, 0)), 1) * GI, node.name))
+        running.append(ScenePod(f"{app}-1", cpu, max(round(cpu / 500) + dice.choice((-1, 0, 0)), 1) * GI, node.name))
     first, second, third = dice.sample(range(len(nodes)), 3)
     if level > 1:
         nodes[first] = nodes[first]._replace(taint=dice.choice(TEAMS))
@@ -79,12 +79,14 @@ def which_node(dice: Dice, level: int, model: Model) -> Puzzle | None:
     return Puzzle(scene, Question("which node", f"Which node gets {pod.name}?", "name", found.best, names, why), scene)
 
 
-def how_many(dice: Dice, level: int, model: Model) -> Puzzle | None:
+def how_many(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
     """Level 1 counts CPU, 2 adds memory, a taint and init containers, and 3 a rule that limits each node's share."""
-    pod = Pod("web", dice.choice((400, 500, 750, 1000)), dice.choice((GI, 2 * GI)) * (level > 1))
+    pod = ScenePod("web", dice.choice((400, 500, 750, 1000)), dice.choice((GI, 2 * GI)) * (level > 1))
     nodes = list(dice.nodes(2 if level == 1 else 3))
     running = [
-        Pod(f"{app}-1", dice.between(250, node.cpu * 3 // 4, 250), dice.between(GI, node.memory // 2, GI), node.name)
+        ScenePod(
+            f"{app}-1", dice.between(250, node.cpu * 3 // 4, 250), dice.between(GI, node.memory // 2, GI), node.name
+        )
         for node, app in zip(nodes, dice.sample(APPS, len(nodes)), strict=True)
     ]
     if level == 1:
@@ -110,19 +112,21 @@ def how_many(dice: Dice, level: int, model: Model) -> Puzzle | None:
     return Puzzle(scene, Question("how many fit", text, "count", [str(counts.total())], why=why), left)
 
 
-def who_is_evicted(dice: Dice, level: int, model: Model) -> Puzzle | None:
+def who_is_evicted(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
     """Level 1 has one node, 2 a choice of nodes, and 3 a budget over the pod that would otherwise go."""
     nodes = dice.nodes(1 if level == 1 else 2, alike=True)
     each = 4 if level == 1 else 3
     # No two priorities are equal, so the pods' ages never decide.
     priorities, apps = dice.sample(PRIORITIES[:-1], each * len(nodes)), dice.sample(APPS, each * len(nodes))
-    unit, running = nodes[0].cpu // 8, list[Pod]()
+    unit, running = nodes[0].cpu // 8, list[ScenePod]()
     for node in nodes:
         cuts = [0, *sorted(dice.sample(range(1, 7), each - 1)), dice.choice((7, 8))]
         for start, end in pairwise(cuts):
-            running.append(Pod(f"{apps.pop()}-1", (end - start) * unit, node=node.name, priority=priorities.pop()))
+            running.append(ScenePod(f"{apps.pop()}-1", (end - start) * unit, node=node.name, priority=priorities.pop()))
     unused = sorted(set(PRIORITIES) - {pod.priority for pod in running})
-    scene = Scene(nodes, tuple(running), Pod("web", dice.between(2, 4, 1) * unit, priority=dice.choice(unused[-2:])))
+    scene = Scene(
+        nodes, tuple(running), ScenePod("web", dice.between(2, 4, 1) * unit, priority=dice.choice(unused[-2:]))
+    )
     plan = model.judge(scene).preemption
     if plan and level == 3:
         scene = scene._replace(running=tuple(pod._replace(protected=pod.key == plan.victims[0]) for pod in running))
@@ -140,7 +144,7 @@ def who_is_evicted(dice: Dice, level: int, model: Model) -> Puzzle | None:
     return Puzzle(scene, Question("who is evicted", text, "names", [victims], names, why), scene)
 
 
-def which_cure(dice: Dice, level: int, model: Model) -> Puzzle | None:
+def which_cure(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
     scene = dice.crowded(level)
     if model.judge(scene).best:
         return None
@@ -156,7 +160,7 @@ def which_cure(dice: Dice, level: int, model: Model) -> Puzzle | None:
     return Puzzle(scene, question, scene, changes={words: changes[words] for words in choices})
 
 
-def _changes(dice: Dice, scene: Scene) -> Iterator[tuple[str, Scene]]:
+def _changes(dice: RandomScenes, scene: Scene) -> Iterator[tuple[str, Scene]]:
     pod = scene.pod
     cpu, memory = pod.cpu - dice.choice((100, 250, 400)), pod.memory - dice.choice((GI // 2, GI))
     yield f"Lower its container's CPU request to {cpu_text(cpu)}", scene.with_pod(pod._replace(cpu=cpu))
@@ -181,7 +185,7 @@ def _changes(dice: Dice, scene: Scene) -> Iterator[tuple[str, Scene]]:
         yield f"Delete {gone.name}", scene._replace(running=tuple(each for each in scene.running if each != gone))
 
 
-KINDS: dict[str, Callable[[Dice, int, Model], Puzzle | None]] = {
+KINDS: dict[str, Callable[[RandomScenes, int, SceneModel], Puzzle | None]] = {
     "why Pending": why_pending,
     "which node": which_node,
     "how many fit": how_many,
@@ -190,8 +194,8 @@ KINDS: dict[str, Callable[[Dice, int, Model], Puzzle | None]] = {
 }
 
 
-def puzzle(kind: str, level: int, seed: str, model: Model) -> Puzzle:
-    dice = Dice(seed)
+def puzzle(kind: str, level: int, seed: str, model: SceneModel) -> Puzzle:
+    dice = RandomScenes(seed)
     while True:
         if (found := KINDS[kind](dice, level, model)) and _fits_a_screen(found):
             if found.question.lettered:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 from typing import Any, TypeVar
 
-from labctl.course.drill.scene import Node, Pod, Scene
+from labctl.course.drill.scene import Scene, SceneNode, ScenePod
 
 APPS = ("cache", "db", "etl", "log", "mail", "queue", "search", "shop")
 DISKS = ("ssd", "hdd")
@@ -15,22 +15,22 @@ GI = 1024
 T = TypeVar("T")
 
 
-class Dice(Random):
-    def nodes(self, count: int, *, alike: bool = False) -> tuple[Node, ...]:
+class RandomScenes(Random):
+    def nodes(self, count: int, *, alike: bool = False) -> tuple[SceneNode, ...]:
         sizes = [self.choice((2, 4, 4, 8)) for _ in range(count)]
         return tuple(
-            Node(f"w{number}", cores * 1000, cores * 2 * GI)
+            SceneNode(f"w{number}", cores * 1000, cores * 2 * GI)
             for number, cores in enumerate(sizes[:1] * count if alike else sizes, 1)
         )
 
     def between(self, least: int, most: int, step: int) -> int:
         return self.randrange(least, max(least, most) + 1, step)
 
-    def with_room(self, pod: Pod) -> Scene:
+    def with_room(self, pod: ScenePod) -> Scene:
         """Three nodes with one pod each, and on each just enough room for this pod's container, or a little more."""
         nodes = self.nodes(3)
         running = tuple(
-            Pod(
+            ScenePod(
                 f"{app}-1",
                 max(node.cpu - pod.cpu - self.between(0, 1000, 250), 250),
                 max(node.memory - pod.memory - self.between(0, 2 * GI, GI), GI),
@@ -42,7 +42,7 @@ class Dice(Random):
 
     def crowded(self, level: int) -> Scene:
         """Something stands in the pod's way on every node. At level 3 two things can."""
-        pod = Pod("web", self.between(500, 1500, 250), self.between(GI, 3 * GI, GI))
+        pod = ScenePod("web", self.between(500, 1500, 250), self.between(GI, 3 * GI, GI))
         extras = ["selects", "tolerates"] + ["port", "init_cpu", "cpu_limit"] * (level > 1) + ["avoids"] * (level > 2)
         has = self.sample(extras, min(level, 2))
         scene = self.with_room(self.having(pod, has))
@@ -60,7 +60,7 @@ class Dice(Random):
                 scene = obstacle(self, scene, index)
         return scene
 
-    def having(self, pod: Pod, extras: list[str]) -> Pod:
+    def having(self, pod: ScenePod, extras: list[str]) -> ScenePod:
         def drawn(name: str, *values: object) -> dict[str, Any]:
             return {name: self.choice(values)} if name in extras else {}
 
@@ -90,36 +90,36 @@ def _resident(scene: Scene, index: int, **changes: Any) -> Scene:
     return scene._replace(running=tuple(running))
 
 
-def _short_of_cpu(dice: Dice, scene: Scene, index: int) -> Scene:
+def _short_of_cpu(dice: RandomScenes, scene: Scene, index: int) -> Scene:
     free = max(scene.pod.cpu, scene.pod.init_cpu) - dice.choice((100, 250, 400))
     return _resident(scene, index, cpu=scene.nodes[index].cpu - free)
 
 
-def _short_of_memory(dice: Dice, scene: Scene, index: int) -> Scene:
+def _short_of_memory(dice: RandomScenes, scene: Scene, index: int) -> Scene:
     return _resident(scene, index, memory=scene.nodes[index].memory - scene.pod.memory + GI)
 
 
-def _tainted(dice: Dice, scene: Scene, index: int) -> Scene:
+def _tainted(dice: RandomScenes, scene: Scene, index: int) -> Scene:
     return scene.with_node(scene.nodes[index]._replace(taint=other(TEAMS, scene.pod.tolerates)))
 
 
-def _cordoned(dice: Dice, scene: Scene, index: int) -> Scene:
+def _cordoned(dice: RandomScenes, scene: Scene, index: int) -> Scene:
     return scene.with_node(scene.nodes[index]._replace(cordoned=True))
 
 
-def _unlabelled(dice: Dice, scene: Scene, index: int) -> Scene:
+def _unlabelled(dice: RandomScenes, scene: Scene, index: int) -> Scene:
     return scene.with_node(scene.nodes[index]._replace(disk=dice.choice(("", other(DISKS, scene.pod.selects)))))
 
 
-def _port_taken(dice: Dice, scene: Scene, index: int) -> Scene:
+def _port_taken(dice: RandomScenes, scene: Scene, index: int) -> Scene:
     return _resident(scene, index, port=scene.pod.port)
 
 
-def _avoided(dice: Dice, scene: Scene, index: int) -> Scene:
+def _avoided(dice: RandomScenes, scene: Scene, index: int) -> Scene:
     return _resident(scene, index, name=f"{scene.pod.avoids}-{index + 1}")
 
 
-_FOR: dict[str, Callable[[Dice, Scene, int], Scene]] = {
+_FOR: dict[str, Callable[[RandomScenes, Scene, int], Scene]] = {
     "selects": _unlabelled,
     "port": _port_taken,
     "avoids": _avoided,

@@ -11,7 +11,7 @@ TAINT = "dedicated"  # the key of every taint
 PRIORITIES = (0, 10, 20, 50, 100, 200, 300, 500, 700, 1000)
 
 
-class Node(NamedTuple):
+class SceneNode(NamedTuple):
     name: str
     cpu: int  # millicores
     memory: int  # MiB
@@ -21,7 +21,7 @@ class Node(NamedTuple):
     cordoned: bool = False
 
 
-class Pod(NamedTuple):
+class ScenePod(NamedTuple):
     name: str
     cpu: int
     memory: int = 0
@@ -49,13 +49,13 @@ class Pod(NamedTuple):
 
 
 class Scene(NamedTuple):
-    nodes: tuple[Node, ...]
-    running: tuple[Pod, ...]
-    pod: Pod  # pending
+    nodes: tuple[SceneNode, ...]
+    running: tuple[ScenePod, ...]
+    pod: ScenePod  # pending
     replicas: int = 1
 
     @property
-    def pending(self) -> list[Pod]:
+    def pending(self) -> list[ScenePod]:
         if self.replicas == 1:
             return [self.pod]
         return [self.pod._replace(name=f"{self.pod.name}-{number}") for number in range(1, self.replicas + 1)]
@@ -65,10 +65,10 @@ class Scene(NamedTuple):
         budgets = [_budget(pod.app) for pod in self.running if pod.protected]
         return [*map(_priority_class, PRIORITIES), *map(_node, self.nodes), *map(pod_object, self.running), *budgets]
 
-    def with_node(self, node: Node) -> "Scene":
+    def with_node(self, node: SceneNode) -> "Scene":
         return self._replace(nodes=tuple(node if each.name == node.name else each for each in self.nodes))
 
-    def with_pod(self, pod: Pod) -> "Scene":
+    def with_pod(self, pod: ScenePod) -> "Scene":
         return self._replace(pod=pod)
 
 
@@ -84,7 +84,7 @@ def requests(cpu: int, memory: int = 0) -> dict[str, str]:
     return {"cpu": cpu_text(cpu)} | ({"memory": memory_text(memory)} if memory else {})
 
 
-def pod_object(pod: Pod) -> Object:
+def pod_object(pod: ScenePod) -> Object:
     container = _container("app", pod.cpu, pod.memory)
     if pod.cpu_limit:
         container["resources"]["limits"] = requests(pod.cpu_limit)
@@ -118,7 +118,7 @@ def _over_nodes(app: str) -> Object:
     return {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": app}}}
 
 
-def _affinity(pod: Pod) -> Object:
+def _affinity(pod: ScenePod) -> Object:
     affinity: Object = {}
     if pod.prefers:
         term = {"matchExpressions": [{"key": DISK, "operator": "In", "values": [pod.prefers]}]}
@@ -130,7 +130,7 @@ def _affinity(pod: Pod) -> Object:
     return affinity
 
 
-def _node(node: Node) -> Object:
+def _node(node: SceneNode) -> Object:
     room = requests(node.cpu, node.memory) | {"pods": "110"}
     taints = [{"key": TAINT, "value": node.taint, "effect": node.effect}] if node.taint else []
     return {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from labctl.course.drill.scene import DISK, TAINT, Pod, Scene, cpu_text, memory_text, requests
+from labctl.course.drill.scene import DISK, TAINT, Scene, ScenePod, cpu_text, memory_text, requests
 
 PROMPT = "$ "
 NONE = "<none>"
@@ -56,7 +56,7 @@ def _table(resource: str, rows: Sequence[Mapping[str, str]]) -> Iterator[str]:
     yield from ("  ".join(row).rstrip() for row in zip(*padded, strict=True))
 
 
-def _fields(pod: Pod, replicas: int) -> dict[str, object]:
+def _fields(pod: ScenePod, replicas: int) -> dict[str, object]:
     wanted = ", ".join(f"{name}: {amount}" for name, amount in requests(pod.cpu, pod.memory).items())
     restart = ", restartPolicy: Always" * pod.sidecar
     return {

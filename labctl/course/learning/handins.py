@@ -7,12 +7,12 @@ from stat import S_ISREG
 import msgspec
 
 from labctl.common.errors import InputError
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 from labctl.course.learning.worksheets import Worksheet
 from labctl.course.records.record import Record
 from labctl.kube.encoding.documents import utf8
 
-FORMAT = Format("hand-in", 1, key="handIn")
+FORMAT = StoredFormat("hand-in", 1, key="handIn")
 LARGEST = 32 << 20  # bytes; the whole course takes under one MiB
 LONGEST_NAME = 100
 

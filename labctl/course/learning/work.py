@@ -9,7 +9,7 @@ from labctl.course.learning import worksheets
 from labctl.course.learning.handins import HandIn
 from labctl.course.learning.worksheets import Worksheet
 from labctl.course.records import store
-from labctl.course.records.checks import Result, judge
+from labctl.course.records.checks import ExerciseResult, judge
 from labctl.course.records.record import Record
 
 
@@ -19,7 +19,7 @@ class Work(NamedTuple):
     exercise: Exercise
     worksheet: Worksheet | None
     record: Record  # the run that the answers are about, unless only `run` has done the exercise on the target
-    result: Result
+    result: ExerciseResult
 
 
 def collect(catalog: Catalog, target: str, kube_version: str | None) -> list[Work]:

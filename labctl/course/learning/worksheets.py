@@ -7,12 +7,12 @@ from typing import TypeVar
 import msgspec
 
 from labctl.common.errors import InputError
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 from labctl.common.paths import state_dir, write_atomically
 from labctl.course.learning.questions import Answer
 from labctl.course.records.record import Record
 
-FORMAT = Format("worksheet", 1, key="format")
+FORMAT = StoredFormat("worksheet", 1, key="format")
 
 T = TypeVar("T")
 

@@ -23,7 +23,7 @@ class Check(msgspec.Struct):
     diff: str | None = None
 
 
-class Result(msgspec.Struct):
+class ExerciseResult(msgspec.Struct):
     id: str
     title: str
     target: str
@@ -39,7 +39,7 @@ class Result(msgspec.Struct):
 class Checks:
     """What `expect` gets. Each method makes one named check, or a few."""
 
-    def __init__(self, record: Record, recording: expected.Recording | None) -> None:
+    def __init__(self, record: Record, recording: expected.ExpectedOutputs | None) -> None:
         self._record, self._recording = record, recording
         self.made: list[Check] = []
         self.outputs: dict[str, Any] = {}  # what `real` was given, from which expected outputs are recorded
@@ -127,7 +127,7 @@ class Checks:
             self.predicted(name, "\n".join(messages), "\n".join(seen.prediction.messages))
 
 
-def judge(exercise: Exercise, record: Record) -> Result:
+def judge(exercise: Exercise, record: Record) -> ExerciseResult:
     """An exercise passes if some check passed and none failed."""
     closest = releases.nearest(record.release).closest_proved.name
     checks = _expect(exercise, record, expected.read(exercise, record.release) or expected.read(exercise, closest)).made
@@ -135,7 +135,7 @@ def judge(exercise: Exercise, record: Record) -> Result:
     status: CheckResult = "fail" if "fail" in statuses else "pass" if "pass" in statuses else "skip"
     reason = (record.skipped or "no check applied") if status == "skip" else None
     finding = (record.finding or exercise.claim) if status == "pass" else None
-    return Result(
+    return ExerciseResult(
         exercise.id,
         exercise.title,
         record.target,
@@ -148,15 +148,15 @@ def judge(exercise: Exercise, record: Record) -> Result:
     )
 
 
-def recording_of(exercise: Exercise, record: Record) -> expected.Recording | None:
+def recording_of(exercise: Exercise, record: Record) -> expected.ExpectedOutputs | None:
     """None if a check that needs no expected output fails, since such a run is no example to keep."""
     checks = _expect(exercise, record, None)
     if not checks.outputs or any(check.status == "fail" for check in checks.made):
         return None
-    return expected.Recording(record.version, record.topology, checks.outputs)
+    return expected.ExpectedOutputs(record.version, record.topology, checks.outputs)
 
 
-def _expect(exercise: Exercise, record: Record, recording: expected.Recording | None) -> Checks:
+def _expect(exercise: Exercise, record: Record, recording: expected.ExpectedOutputs | None) -> Checks:
     checks = Checks(record, recording)
     try:
         if not record.skipped:

@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 from labctl.course.catalog import Exercise
 
-FORMAT = Format("file of expected outputs", 1, key="format")
+FORMAT = StoredFormat("file of expected outputs", 1, key="format")
 
 
-class Recording(msgspec.Struct):
+class ExpectedOutputs(msgspec.Struct):
     version: str
     topology: str | None
     outputs: dict[str, Any]
@@ -20,14 +20,14 @@ class Recording(msgspec.Struct):
 
 class _File(msgspec.Struct):
     format: int
-    releases: dict[str, Recording] = {}
+    releases: dict[str, ExpectedOutputs] = {}
 
 
-def read(exercise: Exercise, release: str) -> Recording | None:
+def read(exercise: Exercise, release: str) -> ExpectedOutputs | None:
     return _load(_path(exercise.path, exercise.id)).releases.get(release)
 
 
-def write(exercise: Exercise, release: str, recording: Recording) -> Path:
+def write(exercise: Exercise, release: str, recording: ExpectedOutputs) -> Path:
     path = _path(exercise.path, exercise.id)
     releases = dict(sorted((_load(path).releases | {release: recording}).items()))
     path.parent.mkdir(exist_ok=True)

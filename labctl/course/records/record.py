@@ -12,7 +12,7 @@ FORMAT = 1
 PREDICTED = ", predicted"  # ends the label of the series that predicts the one before it
 
 
-class Table(Struct, tag="table"):
+class TableFigure(Struct, tag="table"):
     title: str
     columns: list[str]
     rows: list[list[str]]
@@ -55,7 +55,7 @@ class Timeline(Struct, tag="timeline"):
         return found
 
 
-Figure = Table | Bars | Curves | Note | Timeline
+Figure = TableFigure | Bars | Curves | Note | Timeline
 
 
 class Cited(Struct):
@@ -146,26 +146,26 @@ class Placement(Struct):
         return next(pod for pod in self.pods if pod.name == name)
 
 
-class Refusal(Struct):
+class RecordedRefusal(Struct):
     plugin: str
     code: str
     reasons: list[str]
 
 
-class Preemption(Struct):
+class RecordedPreemption(Struct):
     node: str
     victims: list[str]  # each as namespace/name
 
 
-class Verdict(Struct):
+class ModelAnswer(Struct):
     """The model's answer for one pod, as `labctl explain` gives it."""
 
     feasible: list[str]
     best: list[str]
     scores: dict[str, dict[str, int]]
-    rejected: dict[str, Refusal]
+    rejected: dict[str, RecordedRefusal]
     message: str | None
-    preemption: Preemption | None = None
+    preemption: RecordedPreemption | None = None
 
     def total(self, node: str) -> int:
         return sum(self.scores[node].values())
@@ -196,7 +196,7 @@ class Record(Struct):
     readings: dict[str, Reading] = {}
     restarts: dict[str, Restart] = {}
     placements: dict[str, Placement] = {}
-    verdicts: dict[str, Verdict] = {}
+    verdicts: dict[str, ModelAnswer] = {}
     timelines: dict[str, list[Moment]] = {}
     facts: dict[str, Any] = {}
     figures: list[Figure] = []

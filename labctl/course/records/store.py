@@ -6,12 +6,12 @@ from urllib.parse import quote
 import msgspec
 
 from labctl.common.errors import InputError
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 from labctl.common.paths import state_dir, write_atomically
 from labctl.course.records.record import FORMAT, Record
 from labctl.kube.versions import releases
 
-RECORD = Format("run record", FORMAT, key="format")
+RECORD = StoredFormat("run record", FORMAT, key="format")
 
 
 class Summary(msgspec.Struct):

@@ -8,14 +8,14 @@ from msgspec import Struct
 from labctl.course.catalog import Broken, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records import expected, store
-from labctl.course.records.checks import Result, judge, recording_of
+from labctl.course.records.checks import ExerciseResult, judge, recording_of
 from labctl.course.runner import steps
 from labctl.course.runner.conclusion import Conclusion, raised
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.targets.base import Target
 
 
-class Options(Struct, frozen=True):
+class BatchOptions(Struct, frozen=True):
     whole_course: bool = False
     save: bool = True
     tear_down: bool = False
@@ -23,7 +23,11 @@ class Options(Struct, frozen=True):
 
 
 def take(
-    exercises: Sequence[Exercise | Broken], target: Target, settings: Settings, narrator: Narrator, options: Options
+    exercises: Sequence[Exercise | Broken],
+    target: Target,
+    settings: RunSettings,
+    narrator: Narrator,
+    options: BatchOptions,
 ) -> Iterator[Conclusion]:
     for exercise in exercises:
         started = time.monotonic()
@@ -39,11 +43,13 @@ def take(
             yield raised(exercise, target.name, error, time.monotonic() - started)
 
 
-def _left_out(exercise: Exercise, target: Target, options: Options) -> bool:
+def _left_out(exercise: Exercise, target: Target, options: BatchOptions) -> bool:
     return bool(options.whole_course and exercise.disrupts and not target.disposable)
 
 
-def _take(exercise: Exercise, target: Target, settings: Settings, narrator: Narrator, options: Options) -> Result:
+def _take(
+    exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator, options: BatchOptions
+) -> ExerciseResult:
     if _left_out(exercise, target, options):
         record = steps.new_record(exercise.id, target)
         record.skipped = f"--all leaves it out here, since it {exercise.disrupts}; run it by its id"

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from labctl.common.errors import told
 from labctl.course.catalog import Broken, Exercise
-from labctl.course.records.checks import Result
+from labctl.course.records.checks import ExerciseResult
 
 
 class Conclusion(NamedTuple):
-    result: Result
+    result: ExerciseResult
     seconds: float
     error_code: int = 0  # if an error stopped it, that error's exit code. The result's `reason` is its message
 
@@ -19,7 +19,7 @@ class Conclusion(NamedTuple):
 
 def stopped(exercise: Exercise | Broken, target: str, reason: str, code: int, seconds: float = 0) -> Conclusion:
     title = exercise.title if isinstance(exercise, Exercise) else "(not loaded)"
-    return Conclusion(Result(exercise.id, title, target, "", "fail", [], reason), seconds, code)
+    return Conclusion(ExerciseResult(exercise.id, title, target, "", "fail", [], reason), seconds, code)
 
 
 def raised(exercise: Exercise | Broken, target: str, error: Exception, seconds: float = 0) -> Conclusion:

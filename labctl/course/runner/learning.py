@@ -8,14 +8,14 @@ from labctl.course.catalog import Catalog, Exercise
 from labctl.course.learning import worksheets
 from labctl.course.learning.questions import Answer
 from labctl.course.narrator import Narrator
-from labctl.course.records.checks import Result, judge
+from labctl.course.records.checks import ExerciseResult, judge
 from labctl.course.runner import steps
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.targets.base import Target
 
 
 class Sitting(NamedTuple):
-    result: Result
+    result: ExerciseResult
     answers: list[Answer]
     seed: int
 
@@ -30,7 +30,7 @@ def due(catalog: Catalog) -> list[str]:
     return [each for each in catalog.ids if each not in done]
 
 
-def sit(exercise: Exercise, target: Target, settings: Settings, narrator: Narrator) -> Sitting:
+def sit(exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator) -> Sitting:
     """Only an exercise that ran to its end leaves a worksheet."""
     record = steps.run(exercise, target, replace(settings, learning=True), narrator)
     result = judge(exercise, record)

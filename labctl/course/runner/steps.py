@@ -14,13 +14,13 @@ from labctl.course.api.lab import Lab
 from labctl.course.catalog import Catalog, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Record
-from labctl.course.settings import Settings, Skip
+from labctl.course.settings import RunSettings, Skip
 from labctl.surgery import objects, status
 from labctl.surgery.session import Restored, Session, begin
 from labctl.targets.base import Target
 from labctl.targets.sim import SimTarget
 
-DEFAULTS = Settings()
+DEFAULTS = RunSettings()
 QUIET = Narrator()
 
 
@@ -29,7 +29,7 @@ class TornDown(Struct, frozen=True):
     restored: list[Restored]
 
 
-def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narrator: Narrator = QUIET) -> Record:
+def run(exercise: Exercise, target: Target, settings: RunSettings = DEFAULTS, narrator: Narrator = QUIET) -> Record:
     """Do and observe. The record is not yet judged or saved."""
     layout = settings.topology or exercise.topology
     nodes = settings.nodes_of(layout) if target.disposable else None
@@ -59,7 +59,7 @@ def run(exercise: Exercise, target: Target, settings: Settings = DEFAULTS, narra
 
 def teardown(
     target: Target,
-    settings: Settings = DEFAULTS,
+    settings: RunSettings = DEFAULTS,
     narrator: Narrator = QUIET,
     *,
     only: str | None = None,
@@ -124,7 +124,7 @@ def _introduce(exercise: Exercise, target: Target, narrator: Narrator) -> None:
 
 
 @contextmanager
-def _tidied(lab: Lab, session: Session, target: Target, settings: Settings, narrator: Narrator) -> Iterator[None]:
+def _tidied(lab: Lab, session: Session, target: Target, settings: RunSettings, narrator: Narrator) -> Iterator[None]:
     """However the steps end, leave nothing in other people's way."""
     try:
         try:
@@ -142,19 +142,19 @@ def _tidied(lab: Lab, session: Session, target: Target, settings: Settings, narr
         raise
 
 
-def _make_way(session: Session, target: Target, settings: Settings) -> None:
+def _make_way(session: Session, target: Target, settings: RunSettings) -> None:
     if not (target.disposable or settings.keep):
         session.clear(only_disruptive=True)
 
 
-def _tear_down_earlier(session: Session, target: Target, settings: Settings, narrator: Narrator) -> None:
+def _tear_down_earlier(session: Session, target: Target, settings: RunSettings, narrator: Narrator) -> None:
     if session.standing:
         narrator.phase(f"Tearing down {session.standing} first, which is still standing")
         _tear_down(session, target, settings, narrator)
 
 
 def _tear_down(
-    session: Session, target: Target, settings: Settings, narrator: Narrator, *, restoring: bool = False
+    session: Session, target: Target, settings: RunSettings, narrator: Narrator, *, restoring: bool = False
 ) -> None:
     """The exercise's own teardown, then whatever the journal says is left."""
     assert session.standing

@@ -11,7 +11,7 @@ from labctl.course.narrator import Narrator
 from labctl.course.records import store
 from labctl.course.records.checks import judge
 from labctl.course.runner.conclusion import Conclusion, raised
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.kube.versions import releases
 
 
@@ -61,5 +61,5 @@ def _tried(catalog: Catalog, exercise_id: str, kube_version: str | None) -> Iter
     from labctl.course.runner import batch
     from labctl.targets.sim import SimTarget
 
-    scratch, options = SimTarget(releases.named(kube_version)), batch.Options(save=False)
-    return batch.take(catalog.get_each([exercise_id]), scratch, Settings(catalog.folder), Narrator(), options)
+    scratch, options = SimTarget(releases.named(kube_version)), batch.BatchOptions(save=False)
+    return batch.take(catalog.get_each([exercise_id]), scratch, RunSettings(catalog.folder), Narrator(), options)

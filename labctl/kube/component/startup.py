@@ -11,7 +11,7 @@ from labctl.common.errors import InputError, suggestion
 from labctl.kube.component import flags, gateflags
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.component.staticpod import REVISION, SHELLS, Mount, StaticPod, read_static_pod
-from labctl.kube.config import Config, loader, warnings
+from labctl.kube.config import Config, advice, loader
 from labctl.kube.config.registry import NO_EXTRAS, Binary, Known
 from labctl.kube.versions.releases import Release
 
@@ -37,7 +37,7 @@ def configured(pod: StaticPod, read: Read, release: Release, extra_plugins: Know
 
 def with_assumed_flags(config: Config, given: flags.Flags, release: Release) -> Config:
     unknown = [] if release.proved else flags.never_seen(given)
-    more = [warnings.assumption(f"unknown flag --{name}{suggestion(name, flags.READERS)}", release) for name in unknown]
+    more = [advice.assumption(f"unknown flag --{name}{suggestion(name, flags.READERS)}", release) for name in unknown]
     return replace(config, warnings=config.warnings + more, assumptions=config.assumptions + more)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from labctl.common.errors import suggestion
 from labctl.kube.config.decoder import version_of
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names
-from labctl.kube.config.effective import Profile
+from labctl.kube.config.effective import ProfileConfig
 from labctl.kube.config.expansion import about_unknown
 from labctl.kube.config.registry import IN_TREE, Binary
 from labctl.kube.encoding.gotext import quote
@@ -54,7 +54,7 @@ def assumption(unknown: str, release: Release) -> str:
     return f"{unknown}: labctl assumes that {release.name} has it, and that it does not change where pods go"
 
 
-def on_effective(document: Object, profiles: list[Profile], binary: Binary) -> Iterator[str]:
+def on_effective(document: Object, profiles: list[ProfileConfig], binary: Binary) -> Iterator[str]:
     if all(profile.scheduler_name != DEFAULT_SCHEDULER for profile in profiles):
         yield f"no profile is named {DEFAULT_SCHEDULER}, so ordinary pods would stay Pending"
     known = binary.plugins()

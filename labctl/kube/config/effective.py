@@ -7,7 +7,7 @@ from labctl.kube.objects.kinds import Object
 Weighted = list[tuple[str, int]]
 
 
-class Profile(Struct, frozen=True):
+class ProfileConfig(Struct, frozen=True):
     scheduler_name: str
     percentage_of_nodes_to_score: int | None
     multi_point: Weighted  # as configured, where 0 is "no weight given"
@@ -17,7 +17,7 @@ class Profile(Struct, frozen=True):
 
 class Config(Struct, frozen=True):
     document: Object  # with every default, and without extenders' keys and passwords; `from_document` takes it back
-    profiles: list[Profile]
+    profiles: list[ProfileConfig]
     feature_gates: dict[str, bool]  # the release's moved_gates
     unknown_plugins: list[str]  # enabled, but neither in the release nor declared: a custom image's own
     warnings: list[str]  # with the assumptions

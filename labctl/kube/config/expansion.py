@@ -2,7 +2,7 @@
 
 from labctl.common.errors import suggestion
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names, weighted
-from labctl.kube.config.effective import Profile
+from labctl.kube.config.effective import ProfileConfig
 from labctl.kube.config.registry import IN_TREE, PLACEMENT_POINTS, POINTS, Binary, Known
 from labctl.kube.encoding.gotext import quote
 from labctl.kube.objects.kinds import Object
@@ -20,7 +20,7 @@ _REPLACED = {
 }
 
 
-def expand(profile: Object, binary: Binary) -> Profile:
+def expand(profile: Object, binary: Binary) -> ProfileConfig:
     """A ValueError has the binary's refusal. Unknown plugins appear only where they are named."""
     known, sets = binary.plugins(), profile["plugins"]
     multi_point = names(sets["multiPoint"])
@@ -36,7 +36,7 @@ def expand(profile: Object, binary: Binary) -> Profile:
     if enabled_anywhere(profile) <= known.keys():
         _check_required(lists, quote(profile["schedulerName"]))
     weights = _weights(sets, known)
-    return Profile(
+    return ProfileConfig(
         scheduler_name=profile["schedulerName"],
         percentage_of_nodes_to_score=profile.get("percentageOfNodesToScore"),
         multi_point=weighted(sets["multiPoint"]),

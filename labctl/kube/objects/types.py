@@ -99,7 +99,7 @@ class NodePreference(Strict, frozen=True):
     preference: NodeSelectorTerm = NodeSelectorTerm()
 
 
-class NodeAffinity(Strict, frozen=True):
+class NodeAffinitySpec(Strict, frozen=True):
     required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
     preferred: tuple[NodePreference, ...] = field(default=(), name="preferredDuringSchedulingIgnoredDuringExecution")
 
@@ -124,7 +124,7 @@ class PodAffinity(Strict, frozen=True):
 
 
 class Affinity(Strict, frozen=True):
-    node_affinity: NodeAffinity = NodeAffinity()
+    node_affinity: NodeAffinitySpec = NodeAffinitySpec()
     pod_affinity: PodAffinity = PodAffinity()
     pod_anti_affinity: PodAffinity = PodAffinity()
 

@@ -8,7 +8,15 @@ from labctl.kube.objects import quantity, storage, unknown_fields, unmodelled_fi
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.selectors import LABEL_NAME, Labels, LabelSelector, NodeSelectorTerm, Selector
-from labctl.kube.objects.types import Affinity, Amounts, NodeAffinity, PodAffinity, PodAffinityTerm, PodSpec, Resources
+from labctl.kube.objects.types import (
+    Affinity,
+    Amounts,
+    NodeAffinitySpec,
+    PodAffinity,
+    PodAffinityTerm,
+    PodSpec,
+    Resources,
+)
 
 LARGEST_AMOUNT = 2**62  # thousandths of a core, or whole units of anything else
 
@@ -138,7 +146,7 @@ def _check_affinity(affinity: Affinity, path: str) -> None:
     _check_pod_affinity(affinity.pod_anti_affinity, f"{path}.podAntiAffinity")
 
 
-def _check_node_affinity(affinity: NodeAffinity, path: str) -> None:
+def _check_node_affinity(affinity: NodeAffinitySpec, path: str) -> None:
     if affinity.required is not None:
         where = f"{path}.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"
         if not affinity.required.node_selector_terms:

@@ -55,46 +55,50 @@ class Moved(Enum):
     NOT_MODELLED = auto()
 
 
-class History(Struct, frozen=True):
+class GateHistory(Struct, frozen=True):
     moved: Moved
     stages: dict[int, Stage]  # by the minor at which each began
 
 
-GATES: dict[Gate, History] = {
-    "CSIMigrationPortworx": History(Moved.NOT_MODELLED, {25: "beta-off", 31: "beta", 33: "locked", 36: "absent"}),
-    "CSIMigrationRBD": History(Moved.NOT_MODELLED, {25: "alpha", 28: "stable-off", 31: "absent"}),
-    "DRADeviceBindingConditions": History(Moved.FOLLOWED, {34: "alpha", 36: "beta"}),
-    "DRAExtendedResource": History(Moved.SHARED, {34: "alpha", 36: "beta"}),
-    "DRAResourceClaimDeviceStatus": History(Moved.FOLLOWED, {32: "alpha", 33: "beta"}),
-    "DRASchedulerFilterTimeout": History(Moved.FOLLOWED, {34: "beta"}),
-    "DynamicResourceAllocation": History(
+GATES: dict[Gate, GateHistory] = {
+    "CSIMigrationPortworx": GateHistory(Moved.NOT_MODELLED, {25: "beta-off", 31: "beta", 33: "locked", 36: "absent"}),
+    "CSIMigrationRBD": GateHistory(Moved.NOT_MODELLED, {25: "alpha", 28: "stable-off", 31: "absent"}),
+    "DRADeviceBindingConditions": GateHistory(Moved.FOLLOWED, {34: "alpha", 36: "beta"}),
+    "DRAExtendedResource": GateHistory(Moved.SHARED, {34: "alpha", 36: "beta"}),
+    "DRAResourceClaimDeviceStatus": GateHistory(Moved.FOLLOWED, {32: "alpha", 33: "beta"}),
+    "DRASchedulerFilterTimeout": GateHistory(Moved.FOLLOWED, {34: "beta"}),
+    "DynamicResourceAllocation": GateHistory(
         Moved.FOLLOWED, {26: "alpha", 32: "beta-off", 34: "stable", 35: "locked", 38: "absent"}
     ),
-    "GangScheduling": History(Moved.FOLLOWED, {35: "alpha", 37: "absent"}),
-    "InPlacePodLevelResourcesVerticalScaling": History(Moved.SHARED_IF_OFF, {35: "alpha", 36: "beta"}),
-    "InPlacePodVerticalScaling": History(Moved.SHARED_IF_OFF, {27: "alpha", 33: "beta", 35: "locked"}),
-    "MatchLabelKeysInPodAffinity": History(Moved.SHARED_IF_OFF, {29: "alpha", 31: "beta", 33: "locked", 38: "absent"}),
-    "MatchLabelKeysInPodTopologySpread": History(Moved.SHARED_IF_OFF, {25: "alpha", 27: "beta"}),
-    "MinDomainsInPodTopologySpread": History(
+    "GangScheduling": GateHistory(Moved.FOLLOWED, {35: "alpha", 37: "absent"}),
+    "InPlacePodLevelResourcesVerticalScaling": GateHistory(Moved.SHARED_IF_OFF, {35: "alpha", 36: "beta"}),
+    "InPlacePodVerticalScaling": GateHistory(Moved.SHARED_IF_OFF, {27: "alpha", 33: "beta", 35: "locked"}),
+    "MatchLabelKeysInPodAffinity": GateHistory(
+        Moved.SHARED_IF_OFF, {29: "alpha", 31: "beta", 33: "locked", 38: "absent"}
+    ),
+    "MatchLabelKeysInPodTopologySpread": GateHistory(Moved.SHARED_IF_OFF, {25: "alpha", 27: "beta"}),
+    "MinDomainsInPodTopologySpread": GateHistory(
         Moved.SHARED_IF_OFF, {25: "beta-off", 27: "beta", 30: "locked", 32: "absent"}
     ),
-    "NodeDeclaredFeatures": History(Moved.SHARED, {35: "alpha", 36: "beta", 37: "locked"}),
-    "NodeInclusionPolicyInPodTopologySpread": History(Moved.SHARED_IF_OFF, {25: "alpha", 26: "beta", 33: "locked"}),
-    "OpportunisticBatching": History(Moved.SHARED_IF_OFF, {35: "beta"}),
-    "PodDisruptionConditions": History(Moved.NOT_MODELLED, {25: "alpha", 26: "beta", 31: "locked", 34: "absent"}),
-    "PodLevelResources": History(Moved.SHARED_IF_OFF, {32: "alpha", 34: "beta"}),
-    "PodSchedulingReadiness": History(Moved.SHARED, {26: "alpha", 27: "beta", 30: "locked", 38: "absent"}),
-    "PodTopologyLabelsAdmission": History(Moved.FOLLOWED, {33: "alpha", 35: "beta"}),
-    "ReadWriteOncePod": History(Moved.SHARED_IF_OFF, {25: "alpha", 27: "beta", 29: "locked", 31: "absent"}),
-    "SchedulerPopFromBackoffQ": History(Moved.FOLLOWED, {33: "beta"}),
-    "SchedulerQueueingHints": History(Moved.FOLLOWED, {28: "beta-off", 32: "beta", 34: "locked"}),
-    "SidecarContainers": History(Moved.SHARED_IF_OFF, {28: "alpha", 29: "beta", 33: "locked", 37: "absent"}),
-    "StorageCapacityScoring": History(Moved.NOT_MODELLED, {33: "alpha"}),
-    "TopologyAwareWorkloadScheduling": History(Moved.FOLLOWED, {36: "alpha"}),
-    "VolumeAttributesClass": History(Moved.SHARED_IF_OFF, {29: "alpha", 31: "beta-off", 34: "stable", 36: "locked"}),
-    "VolumeCapacityPriority": History(Moved.NOT_MODELLED, {25: "alpha", 33: "absent"}),
-    "VolumeLimitScaling": History(Moved.NOT_MODELLED, {35: "alpha"}),
-    "WorkloadAwarePreemption": History(Moved.NOT_MODELLED, {36: "alpha", 37: "absent"}),
+    "NodeDeclaredFeatures": GateHistory(Moved.SHARED, {35: "alpha", 36: "beta", 37: "locked"}),
+    "NodeInclusionPolicyInPodTopologySpread": GateHistory(Moved.SHARED_IF_OFF, {25: "alpha", 26: "beta", 33: "locked"}),
+    "OpportunisticBatching": GateHistory(Moved.SHARED_IF_OFF, {35: "beta"}),
+    "PodDisruptionConditions": GateHistory(Moved.NOT_MODELLED, {25: "alpha", 26: "beta", 31: "locked", 34: "absent"}),
+    "PodLevelResources": GateHistory(Moved.SHARED_IF_OFF, {32: "alpha", 34: "beta"}),
+    "PodSchedulingReadiness": GateHistory(Moved.SHARED, {26: "alpha", 27: "beta", 30: "locked", 38: "absent"}),
+    "PodTopologyLabelsAdmission": GateHistory(Moved.FOLLOWED, {33: "alpha", 35: "beta"}),
+    "ReadWriteOncePod": GateHistory(Moved.SHARED_IF_OFF, {25: "alpha", 27: "beta", 29: "locked", 31: "absent"}),
+    "SchedulerPopFromBackoffQ": GateHistory(Moved.FOLLOWED, {33: "beta"}),
+    "SchedulerQueueingHints": GateHistory(Moved.FOLLOWED, {28: "beta-off", 32: "beta", 34: "locked"}),
+    "SidecarContainers": GateHistory(Moved.SHARED_IF_OFF, {28: "alpha", 29: "beta", 33: "locked", 37: "absent"}),
+    "StorageCapacityScoring": GateHistory(Moved.NOT_MODELLED, {33: "alpha"}),
+    "TopologyAwareWorkloadScheduling": GateHistory(Moved.FOLLOWED, {36: "alpha"}),
+    "VolumeAttributesClass": GateHistory(
+        Moved.SHARED_IF_OFF, {29: "alpha", 31: "beta-off", 34: "stable", 36: "locked"}
+    ),
+    "VolumeCapacityPriority": GateHistory(Moved.NOT_MODELLED, {25: "alpha", 33: "absent"}),
+    "VolumeLimitScaling": GateHistory(Moved.NOT_MODELLED, {35: "alpha"}),
+    "WorkloadAwarePreemption": GateHistory(Moved.NOT_MODELLED, {36: "alpha", 37: "absent"}),
 }
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from labctl.report.wording import counted, some
 
 if TYPE_CHECKING:
-    from labctl.analysis.explain.answers import Limit
+    from labctl.analysis.explain.answers import FailedRule
     from labctl.scheduler.framework.causes import Cause
     from labctl.scheduler.results import Rejection
 
@@ -24,7 +24,7 @@ def by_rules(rejected: Mapping[str, "Rejection"], domain: str) -> list[tuple[lis
     return [(list(group), "\n".join(_lines(group))) for group in sorted(same.values(), key=len, reverse=True)]
 
 
-def of_limit(limit: "Limit") -> str:
+def of_limit(limit: "FailedRule") -> str:
     return f"{counted(limit.nodes, 'node')}: {limit.rule}" + f" ({limit.node}: {limit.found})" * bool(limit.found)
 
 

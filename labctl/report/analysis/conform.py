@@ -6,22 +6,22 @@ from typing import NamedTuple, TypeVar
 
 from rich.console import Console
 
-from labctl.conform.judge import Outcome
-from labctl.conform.run import Result
+from labctl.conform.judge import RealOutcome
+from labctl.conform.run import DecisionsReport
 from labctl.report.console import table
 
 K = TypeVar("K", bound=str)
 
 SHOWN = 10
 COMPARED = {
-    Outcome.SCORED: ("scored several nodes", "feasible nodes, every plugin's score"),
-    Outcome.ONLY_NODE: ("found one node", "that node"),
-    Outcome.SAMPLED: ("stopped at a sample", "feasibleNodes, and that each is feasible"),
-    Outcome.BATCHED: ("took a batch's runner-up", "that it is feasible, and the next best"),
-    Outcome.REFUSED: ("refused the pod", "the message"),
-    Outcome.PREEMPTING: ("preempted", "the message, nominated node and victims"),
-    Outcome.HELD: ("never tried the pod", "that it is held, and a gate's message"),
-    Outcome.NOT_MODELLED: ("(not modelled)", "nothing; these are not counted"),
+    RealOutcome.SCORED: ("scored several nodes", "feasible nodes, every plugin's score"),
+    RealOutcome.ONLY_NODE: ("found one node", "that node"),
+    RealOutcome.SAMPLED: ("stopped at a sample", "feasibleNodes, and that each is feasible"),
+    RealOutcome.BATCHED: ("took a batch's runner-up", "that it is feasible, and the next best"),
+    RealOutcome.REFUSED: ("refused the pod", "the message"),
+    RealOutcome.PREEMPTING: ("preempted", "the message, nominated node and victims"),
+    RealOutcome.HELD: ("never tried the pod", "that it is held, and a gate's message"),
+    RealOutcome.NOT_MODELLED: ("(not modelled)", "nothing; these are not counted"),
 }
 
 
@@ -31,7 +31,7 @@ class Miss(NamedTuple):
     command: str  # repeats the model's side
 
 
-def show(out: Console, result: Result) -> None:
+def show(out: Console, result: DecisionsReport) -> None:
     misses = [
         Miss(
             f"Case {each.case}, pod {each.pod}: {each.what}",

@@ -17,7 +17,7 @@ from labctl.report.console import MARGIN, indented, table
 from labctl.report.wording import counted, grouped, shared_domain, some
 
 if TYPE_CHECKING:
-    from labctl.analysis.explain.answers import Answer, Cure
+    from labctl.analysis.explain.answers import Cure, PodAnswer
     from labctl.analysis.explain.explainer import Explainer
     from labctl.scheduler.framework.causes import Cause
     from labctl.scheduler.results import Explanation
@@ -60,7 +60,7 @@ def show(out: Console, title: str, explanation: "Explanation") -> None:
     _show_nodes(out, explanation)
 
 
-def show_short(out: Console, title: str, answer: "Answer") -> None:
+def show_short(out: Console, title: str, answer: "PodAnswer") -> None:
     """For a few nodes on one screen: a line for each cause, and of the message only the filters' part."""
     if answer.scores:
         out.print(Group(*_scores(answer.scores, out.width)))
@@ -108,7 +108,7 @@ def _show_nodes(out: Console, explanation: "Explanation") -> None:
             out.print(f" and {counted(len(ranked) - ROWS, 'more node')}", style="dim")
 
 
-def _show_cures(out: Console, answer: "Answer", brief: bool) -> None:
+def _show_cures(out: Console, answer: "PodAnswer", brief: bool) -> None:
     texts = [f"{', and '.join(cure.changes)}: then it {_fits_then(cure)}" for cure in answer.cures]
     if brief:
         for text in texts[:1]:

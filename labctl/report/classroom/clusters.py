@@ -22,14 +22,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Failure(Struct, rename="camel"):
+class TargetFailure(Struct, rename="camel"):
     """A target on which the command stopped."""
 
     error: str
     exit_code: int
 
 
-def show_doctor(out: Console, found: Mapping[str, "Diagnosis | Failure"]) -> None:
+def show_doctor(out: Console, found: Mapping[str, "Diagnosis | TargetFailure"]) -> None:
     def cells(diagnosis: "Diagnosis") -> list[Text | str]:
         problems = dict.fromkeys(each.name for each in diagnosis.checks if each.status != "pass")
         return [Text("not ready", "bold red") if diagnosis.exit_code else Text("ready", "green"), ", ".join(problems)]
@@ -40,14 +40,14 @@ def show_doctor(out: Console, found: Mapping[str, "Diagnosis | Failure"]) -> Non
         (
             (name, f"{each.name}: {each.detail}" + (each.cure and f"\nCure: {each.cure}"))
             for name, diagnosis in found.items()
-            if not isinstance(diagnosis, Failure)
+            if not isinstance(diagnosis, TargetFailure)
             for each in diagnosis.checks
             if each.status != "pass"
         ),
     )
 
 
-def show_status(out: Console, found: Mapping[str, "ClusterStatus | Failure"]) -> None:
+def show_status(out: Console, found: Mapping[str, "ClusterStatus | TargetFailure"]) -> None:
     def cells(status: "ClusterStatus") -> list[Text | str]:
         states = ", ".join(dict.fromkeys(now.state for now in status.schedulers.values()))
         notes = {
@@ -66,7 +66,9 @@ def show_status(out: Console, found: Mapping[str, "ClusterStatus | Failure"]) ->
     out.print("\nFor the details of one: labctl status --on NAME", style="dim")
 
 
-def show_teardown(out: Console, found: Mapping[str, "TornDown | Failure"], *, restore: bool, dry_run: bool) -> None:
+def show_teardown(
+    out: Console, found: Mapping[str, "TornDown | TargetFailure"], *, restore: bool, dry_run: bool
+) -> None:
     def cells(done: "TornDown") -> list[Text | str]:
         return [done.exercise or "nothing", *[counted(len(done.restored), "file")] * restore]
 
@@ -96,12 +98,12 @@ def _run_problems(runs: Sequence["Conclusion"]) -> list[str]:
 
 
 def _show_table(
-    out: Console, columns: list[str], found: Mapping[str, T | Failure], cells: Callable[[T], list[Text | str]]
+    out: Console, columns: list[str], found: Mapping[str, T | TargetFailure], cells: Callable[[T], list[Text | str]]
 ) -> None:
     stopped: list[Text | str] = [Text("ERROR", "bold red"), *[""] * (len(columns) - 1)]
-    rows = [[name, *(stopped if isinstance(each, Failure) else cells(each))] for name, each in found.items()]
+    rows = [[name, *(stopped if isinstance(each, TargetFailure) else cells(each))] for name, each in found.items()]
     out.print(table(["target", *columns], rows))
-    _show_problems(out, ((name, each.error) for name, each in found.items() if isinstance(each, Failure)))
+    _show_problems(out, ((name, each.error) for name, each in found.items() if isinstance(each, TargetFailure)))
 
 
 def _show_problems(out: Console, problems: Iterable[tuple[str, str]]) -> None:

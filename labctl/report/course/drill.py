@@ -7,14 +7,14 @@ from rich.console import Console
 from rich.text import Text
 
 from labctl.course.drill import screen
-from labctl.course.drill.model import Model
+from labctl.course.drill.model import SceneModel
 from labctl.course.drill.puzzles import LEVELS, Puzzle
 from labctl.course.learning.questions import Answer
 from labctl.report.analysis import explain
 from labctl.report.course.quiz import Quiz
 
 
-def put(quiz: Quiz, puzzle: Puzzle, level: int, total: int | None, model: Model) -> Answer:
+def put(quiz: Quiz, puzzle: Puzzle, level: int, total: int | None, model: SceneModel) -> Answer:
     out = quiz.out
     if quiz.interactive and out.is_terminal:
         out.print("\n" * out.height, end="")  # what was there goes into the scrollback

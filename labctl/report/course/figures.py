@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from labctl.course.records.record import Bars, Curves, Figure, Note, Table, Timeline
+from labctl.course.records.record import Bars, Curves, Figure, Note, TableFigure, Timeline
 from labctl.report.bars import bars
 from labctl.report.console import Shifted, table
 from labctl.report.course.timeline import Lanes
@@ -18,7 +18,7 @@ def drawn(figure: Figure) -> RenderableType:
 
 def _body(figure: Figure) -> RenderableType:
     match figure:
-        case Table():
+        case TableFigure():
             return table(figure.columns, figure.rows)
         case Bars():
             return bars(figure.series)

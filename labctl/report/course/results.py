@@ -7,12 +7,12 @@ from rich.console import Console, Group, RenderableType
 from rich.styled import Styled
 from rich.text import Text
 
-from labctl.course.records.checks import Check, Result
+from labctl.course.records.checks import Check, ExerciseResult
 from labctl.report.console import badge, indented
 from labctl.report.wording import counted
 
 
-def show_result(out: Console, result: Result, *, verbose: bool = False) -> None:
+def show_result(out: Console, result: ExerciseResult, *, verbose: bool = False) -> None:
     """It ends on the finding. Unless `verbose`, the checks that pass get one line between them."""
     passed = sum(check.status == "pass" for check in result.checks)
     if passed and not verbose:
@@ -39,7 +39,7 @@ def finding(text: str) -> RenderableType:
     return indented(text, Text("Finding: ", style="bold cyan"))
 
 
-def show_summary(out: Console, results: Sequence[Result]) -> None:
+def show_summary(out: Console, results: Sequence[ExerciseResult]) -> None:
     if len(results) > 1:
         out.print("\nSummary", style="bold")
         for result in results:
@@ -47,7 +47,7 @@ def show_summary(out: Console, results: Sequence[Result]) -> None:
             out.print(indented(line, Text.assemble("  ", badge(result.status), "  ")))
 
 
-def _tally(result: Result) -> str:
+def _tally(result: ExerciseResult) -> str:
     counts = Counter(check.status for check in result.checks)
     skipped = f", {counts['skip']} skipped" if counts["skip"] else ""
     return result.reason or f"{counts['pass']} passed, {counts['fail']} failed{skipped}"

@@ -11,7 +11,7 @@ from labctl.report.surgery.plan import plan_json, show_diff, show_warnings
 from labctl.surgery.status import Backup, ClusterStatus, Restoration
 
 if TYPE_CHECKING:
-    from labctl.surgery.session import Restored, Rollout
+    from labctl.surgery.session import AppliedChange, Restored
 
 
 def show_status(out: Console, status: ClusterStatus) -> None:
@@ -78,7 +78,7 @@ def show_backups(out: Console, backups: Sequence[Backup], unrecorded: Sequence[s
             out.print(f"  {each.path} did not exist", soft_wrap=True)
 
 
-def show_rollout(out: Console, rollout: "Rollout") -> None:
+def show_rollout(out: Console, rollout: "AppliedChange") -> None:
     if rollout.restarted:
         hosts = ", ".join(host for host, plan in rollout.plans.items() if plan.edits)
         out.print(f"Applied. The scheduler on {hosts} has restarted, and runs the new config.", style="green")
@@ -86,7 +86,7 @@ def show_rollout(out: Console, rollout: "Rollout") -> None:
         out.print("Nothing was restarted.")
 
 
-def rollout_json(target: str, rollout: "Rollout") -> Object:
+def rollout_json(target: str, rollout: "AppliedChange") -> Object:
     hosts = {host: plan_json(plan) | {"process": rollout.processes[host]} for host, plan in rollout.plans.items()}
     return {"target": target, "changed": rollout.restarted, "restarted": rollout.restarted, "hosts": hosts}
 

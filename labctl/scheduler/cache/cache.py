@@ -6,7 +6,7 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod, Template
 from labctl.scheduler.cache.nominator import Nominator
-from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.table import NodeTable
 
 
 class Cache:
@@ -17,11 +17,11 @@ class Cache:
         self.generation = 0  # moves on whenever a pod comes to a node or leaves one, or a nomination changes
         self.novelties = 0  # moves on when a pod brings an affinity term that is new
         self.keeps_lost_nodes = False
-        self._table: Table | None = None
+        self._table: NodeTable | None = None
 
-    def table(self) -> Table:
+    def table(self) -> NodeTable:
         if self._table is None:
-            table = self._table = Table(self.cluster.nodes.values())
+            table = self._table = NodeTable(self.cluster.nodes.values())
             for pod in (self.cluster.pods | self.assumed if self.assumed else self.cluster.pods).values():
                 table.enrol(pod.template)
                 if pod.node in table.rows:

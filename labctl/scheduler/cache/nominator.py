@@ -3,14 +3,14 @@
 import numpy as np
 
 from labctl.kube.objects.pods import Pod, Template
-from labctl.scheduler.cache.table import Ints, Table
+from labctl.scheduler.cache.table import Ints, NodeTable
 
 
 class Nominator:
     def __init__(self) -> None:
         self.nodes: dict[str, str] = {}  # by the pod's key
         self.pods: dict[str, dict[str, Template]] = {}  # by node, and then by key
-        self._table: Table | None = None
+        self._table: NodeTable | None = None
         self._stale: set[str] = set()
         # A line for each row of the table, with its nominees' template numbers, and 0 for none.
         self._numbers = self._priorities = np.zeros((0, 0), np.int64)
@@ -25,7 +25,7 @@ class Nominator:
             self.pods.setdefault(node, {})[key] = template
             self._stale.add(node)
 
-    def ahead_of(self, pod: Pod, table: Table) -> Ints | None:
+    def ahead_of(self, pod: Pod, table: NodeTable) -> Ints | None:
         """By row, the template numbers of the other nominees that this pod must leave room for, if there are any."""
         self._refresh(table)
         numbers: Ints = self._numbers * (self._priorities >= pod.template.priority)
@@ -33,7 +33,7 @@ class Nominator:
             numbers[table.rows[node], list(self.pods[node]).index(pod.key)] = 0
         return numbers if numbers.any() else None
 
-    def _refresh(self, table: Table) -> None:
+    def _refresh(self, table: NodeTable) -> None:
         widest = max((len(self.pods[node]) for node in self._stale), default=0)
         if table is not self._table or widest > self._numbers.shape[1]:
             shape = table.size, max(map(len, self.pods.values()), default=0)

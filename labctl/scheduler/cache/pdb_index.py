@@ -4,7 +4,7 @@ import numpy as np
 
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.types import Budget
-from labctl.scheduler.cache.table import Ints, Table
+from labctl.scheduler.cache.table import Ints, NodeTable
 
 BUDGET = "PodDisruptionBudget"
 
@@ -12,7 +12,7 @@ BUDGET = "PodDisruptionBudget"
 class Coverage:
     """Budgets are numbered from 1. It is good until one of them changes, which its allowance may do freely."""
 
-    def __init__(self, table: Table, cluster: Cluster) -> None:
+    def __init__(self, table: NodeTable, cluster: Cluster) -> None:
         self._table, self._cluster = table, cluster
         budgets = cluster.typed(BUDGET, Budget)
         self._keys = ["", *budgets]

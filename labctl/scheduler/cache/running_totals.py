@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from labctl.kube.objects.pods import Pod, Template
-from labctl.scheduler.cache.table import Change, Ints, Label, Mask, Table
+from labctl.scheduler.cache.table import Change, Ints, Label, Mask, NodeTable
 
 _UNKNOWN = np.iinfo(np.int64).min
 
@@ -33,7 +33,7 @@ class Tally:
 
     def __init__(
         self,
-        table: Table,
+        table: NodeTable,
         log: list[Change],
         weigh: Callable[[Template], int],
         by: Label | None = None,
@@ -93,7 +93,7 @@ class Tally:
 class Sum(Tally):
     """Of tallies over the same domains, each with a sign. Its totals cost no more than theirs, as they need no log."""
 
-    def __init__(self, table: Table, parts: Sequence[tuple[Tally, int]], by: Label) -> None:
+    def __init__(self, table: NodeTable, parts: Sequence[tuple[Tally, int]], by: Label) -> None:
         super().__init__(table, table.changes, lambda pod: sum(sign * each.weigh(pod) for each, sign in parts), by)
         self._parts = parts
 
@@ -104,7 +104,7 @@ class Sum(Tally):
         return reduce(np.add, (each.weights(numbers) * sign for each, sign in self._parts))
 
 
-def requested(table: Table, resource: str) -> Tally:
+def requested(table: NodeTable, resource: str) -> Tally:
     """What the pods on each node have asked for."""
 
     def weigh(pod: Template) -> int:

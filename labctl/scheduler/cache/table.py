@@ -71,7 +71,7 @@ class Label(Struct, frozen=True):
     present: Mask
 
 
-class Table:
+class NodeTable:
     """The set of nodes is fixed. When a node changes, the scheduler makes a new table."""
 
     def __init__(self, nodes: Iterable[Node]) -> None:
@@ -190,7 +190,7 @@ class Table:
         """A log that has every pod that asks for the resource."""
         return self.topics["resource", resource] if "/" in resource else self.changes
 
-    def lasting(self, make: Callable[["Table"], T]) -> T:
+    def lasting(self, make: Callable[["NodeTable"], T]) -> T:
         """As `cached`, for one of the few things that are too costly to make twice."""
         if make not in self._lasting:
             self._lasting[make] = make(self)
@@ -249,7 +249,7 @@ def _rows_by_key(mappings: Iterable[Iterable[str]]) -> dict[str, list[int]]:
 class _Sizes:
     """Nodes of one size share their allocatable, so each size is read once."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: NodeTable) -> None:
         sizes = {id(node.allocatable): node.allocatable for node in table.nodes}
         numbers = dict(zip(sizes, range(len(sizes)), strict=True))
         self._sizes, self._having = list(sizes.values()), _rows_by_key(sizes.values())
@@ -261,7 +261,7 @@ class _Sizes:
         return amounts[self._codes]
 
 
-def _rows_by_label(table: Table) -> dict[str, list[int]]:
+def _rows_by_label(table: NodeTable) -> dict[str, list[int]]:
     return _rows_by_key(node.labels for node in table.nodes)
 
 

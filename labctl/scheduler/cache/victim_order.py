@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from labctl.kube.objects.pods import Pod
-from labctl.scheduler.cache.table import Ints, Table
+from labctl.scheduler.cache.table import Ints, NodeTable
 
 NO_POD = 2**31  # above every priority
 
@@ -26,7 +26,7 @@ def _importance(pods: list[Pod]) -> list[Pod]:
 class Ranking:
     """Each array has a line for each node, filled up at the end with entries that stand for no pod."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: NodeTable) -> None:
         self._table = table
         self._read = 0
         self._stale = np.zeros(table.size, np.bool_)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Template
 from labctl.scheduler.cache.running_totals import Tally, requested
-from labctl.scheduler.cache.table import Ints, Mask, Table
+from labctl.scheduler.cache.table import Ints, Mask, NodeTable
 
 Cell = TypeVar("Cell", bound=np.generic)
 
@@ -28,7 +28,7 @@ class View:
     hypothetical = False
     worded = True  # whether a filter's reasons are read
 
-    def __init__(self, table: Table, rows: Ints | None = None) -> None:
+    def __init__(self, table: NodeTable, rows: Ints | None = None) -> None:
         self.table = table
         self.index: Ints | slice = _ALL if rows is None else rows  # column[index] is a column's part in this view
         self.size = table.size if rows is None else len(rows)
@@ -101,7 +101,7 @@ class OneMore(Sieve):
 
     __slots__ = ("_pod",)
 
-    def __init__(self, table: Table, pod: Template) -> None:
+    def __init__(self, table: NodeTable, pod: Template) -> None:
         super().__init__(table)
         self._pod = pod
 
@@ -119,7 +119,7 @@ class WhatIf(View):
     __slots__ = ("_weights", "numbers", "signs")
     hypothetical = True
 
-    def __init__(self, table: Table, rows: Ints, numbers: Ints, signs: Ints) -> None:
+    def __init__(self, table: NodeTable, rows: Ints, numbers: Ints, signs: Ints) -> None:
         super().__init__(table, rows)
         self.numbers, self.signs = numbers, signs
         self._weights: dict[Tally, Ints] = {}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from labctl.kube.objects.pods import Template
-from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.table import NodeTable
 from labctl.scheduler.cache.view import OneMore, Sieve
 from labctl.scheduler.cycle.enabled_plugins import Names, Stages, Weights
 from labctl.scheduler.framework.interface import Ints, Mask, View
@@ -26,7 +26,7 @@ class CachedResults:
     Where many pods of the spec come in a row, all nodes are also worked out with one more, which is the next change.
     """
 
-    def __init__(self, pod: Template, table: Table, plugins: Mapping[str, Any], stages: Stages) -> None:
+    def __init__(self, pod: Template, table: NodeTable, plugins: Mapping[str, Any], stages: Stages) -> None:
         self.plugins = {name: plugins[name] for name in stages.local}
         self._pod, self._table, self._stages = pod, table, stages
         self._read = -FEW_CHANGES - 1  # far behind, and with every row to do

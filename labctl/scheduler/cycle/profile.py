@@ -32,7 +32,7 @@ Enabled = tuple[dict[str, list[str]], dict[str, type[Plugin]]]
 
 
 class Profile:
-    def __init__(self, given: config.Profile, whole: config.Config, extra: Mapping[str, type]) -> None:
+    def __init__(self, given: config.ProfileConfig, whole: config.Config, extra: Mapping[str, type]) -> None:
         self._given, self._extra = given, {**whole.classes, **extra}
         own = given.percentage_of_nodes_to_score
         self.name = given.scheduler_name
@@ -113,7 +113,7 @@ def _adapted(name: str, cls: type, points: set[str], args: Object) -> "UserClass
     return UserClass(name, cls, points, args)
 
 
-def _beyond_model(given: config.Profile, whole: config.Config, known: Set[str]) -> str | None:
+def _beyond_model(given: config.ProfileConfig, whole: config.Config, known: Set[str]) -> str | None:
     idle = {*FOR_POD_GROUPS, *(() if whole.proved else whole.unknown_plugins)}
     names = {point: [name for name, _ in plugins] for point, plugins in given.plugins.items()}
     for name in (name for name, _ in given.multi_point if name in whole.unknown_plugins and name not in idle):

@@ -19,7 +19,7 @@ from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.selectors import Anchor
 from labctl.kube.objects.storage import BindVolume
 from labctl.kube.versions.releases import Release
-from labctl.scheduler.cache.table import Ints, Mask, Table
+from labctl.scheduler.cache.table import Ints, Mask, NodeTable
 from labctl.scheduler.cache.view import View
 
 __all__ = [
@@ -127,7 +127,7 @@ class Event(Flag):
 
 
 class Handle(NamedTuple):
-    nodes: Table
+    nodes: NodeTable
     cluster: Cluster
     args: Object  # from the profile's pluginConfig, with their defaults
     release: Release

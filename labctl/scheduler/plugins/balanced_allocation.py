@@ -6,7 +6,7 @@ From 1.36 the score is for how much the pod improves that balance, with 75 for n
 import numpy as np
 from numpy.typing import NDArray
 
-from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.table import NodeTable
 from labctl.scheduler.cache.view import squeezed
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
@@ -32,7 +32,7 @@ _HALF = MAX_SCORE // 2
 class _Mix:
     """Some resources over all nodes, and which of them each node has. Arrays have a line for each resource."""
 
-    def __init__(self, table: Table, names: list[str]) -> None:
+    def __init__(self, table: NodeTable, names: list[str]) -> None:
         self.resources = [resource_of(table, name) for name in names]
         self.rooms = [each.divisor.astype(np.float64) for each in self.resources]
         present = np.array([table.allocatable(name) > 0 for name in names], np.bool_).reshape(len(names), table.size)

@@ -6,7 +6,7 @@ from labctl.common.errors import NotModelled
 from labctl.kube.objects import types
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement, equal_to, is_integer, written
-from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.table import NodeTable
 from labctl.scheduler.framework.causes import Cause, Causes, alike, having
 from labctl.scheduler.framework.interface import (
     SKIP,
@@ -26,10 +26,10 @@ from labctl.scheduler.framework.interface import (
     unresolvable,
 )
 
-_NOTHING_ADDED = types.NodeAffinity()
+_NOTHING_ADDED = types.NodeAffinitySpec()
 
 
-def selected_by_term(table: Table, term: NodeSelectorTerm) -> Mask:
+def selected_by_term(table: NodeTable, term: NodeSelectorTerm) -> Mask:
     if not term.match_expressions and not term.match_fields:
         return np.zeros(table.size, np.bool_)
     result = table.matching(term.match_expressions)
@@ -40,14 +40,14 @@ def selected_by_term(table: Table, term: NodeSelectorTerm) -> Mask:
     return result
 
 
-def selected(table: Table, selector: NodeSelector) -> Mask:
+def selected(table: NodeTable, selector: NodeSelector) -> Mask:
     result = np.zeros(table.size, np.bool_)
     for term in selector.node_selector_terms:
         result |= selected_by_term(table, term)
     return result
 
 
-def wanted_nodes(table: Table, spec: types.PodSpec) -> Mask | None:
+def wanted_nodes(table: NodeTable, spec: types.PodSpec) -> Mask | None:
     """By the pod's nodeSelector and required affinity. None if it has neither."""
     required = spec.affinity.node_affinity.required
     if required is None and not spec.node_selector:
@@ -89,7 +89,7 @@ class NodeAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         self._table = table = handle.nodes
         self._release = handle.release
         given = handle.args.get("addedAffinity")
-        added = convert(given, types.NodeAffinity, "addedAffinity") if given else _NOTHING_ADDED
+        added = convert(given, types.NodeAffinitySpec, "addedAffinity") if given else _NOTHING_ADDED
         self._added = added.required
         self._refusals: list[tuple[Mask, Status]] = []
         wanted = wanted_nodes(table, pod.spec)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from labctl.kube.objects.types import PodSpec
-from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.table import NodeTable
 from labctl.scheduler.framework.causes import Cause, Causes
 from labctl.scheduler.framework.interface import (
     SKIP,
@@ -31,7 +31,7 @@ def needed_features(spec: PodSpec) -> dict[str, str]:
     return needed
 
 
-def _lacking(table: Table, feature: str) -> Mask:
+def _lacking(table: NodeTable, feature: str) -> Mask:
     return table.cached(
         ("lacks", feature), lambda: np.array([feature not in n.features for n in table.nodes], np.bool_)
     )

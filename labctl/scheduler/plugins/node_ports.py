@@ -2,7 +2,7 @@
 
 from labctl.kube.objects.types import Port
 from labctl.scheduler.cache.running_totals import Tally
-from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.table import NodeTable
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, references
 from labctl.scheduler.framework.interface import (
@@ -26,7 +26,7 @@ def clash(one: Port, other: Port) -> bool:
     return same_address and (one.protocol, one.host_port) == (other.protocol, other.host_port)
 
 
-def _rivals(table: Table, port: Port) -> Tally:
+def _rivals(table: NodeTable, port: Port) -> Tally:
     def weigh(pod: Template) -> int:
         return any(clash(port, taken) for taken in pod.demand.host_ports)
 

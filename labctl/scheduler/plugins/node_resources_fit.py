@@ -10,7 +10,7 @@ from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.quantity import written
 from labctl.kube.objects.resources import Totals, in_milli, in_units
 from labctl.scheduler.cache.running_totals import Tally
-from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.table import NodeTable
 from labctl.scheduler.cache.view import squeezed
 from labctl.scheduler.framework.causes import Cause, Causes, alike, named, references
 from labctl.scheduler.framework.interface import (
@@ -42,7 +42,7 @@ _ZERO, _HUNDRED = np.array(0), np.array(MAX_SCORE)
 class Resource:
     """One resource over all nodes."""
 
-    def __init__(self, table: Table, name: str) -> None:
+    def __init__(self, table: NodeTable, name: str) -> None:
         def asked(pod: Template) -> int:
             return -1 if name == "pods" else -pod.demand.requests.get(name, 0)
 
@@ -57,7 +57,7 @@ class Resource:
         self.smallest = 1 if name == "pods" else int(self.allocatable.min(initial=2**62))
 
 
-def resource_of(table: Table, name: str) -> Resource:
+def resource_of(table: NodeTable, name: str) -> Resource:
     return table.cached((Resource, name), lambda: Resource(table, name))
 
 
@@ -66,7 +66,7 @@ def scored_resources(given: list[Object], asked: Totals) -> list[tuple[str, int]
     return [(each["name"], each["weight"]) for each in given if each["name"] in NATIVE or asked.get(each["name"])]
 
 
-def _scoring(table: Table, scored: list[tuple[str, int]]) -> tuple[list[tuple[str, Resource, int]], Ints]:
+def _scoring(table: NodeTable, scored: list[tuple[str, int]]) -> tuple[list[tuple[str, Resource, int]], Ints]:
     """The scored resources, and the total weight of those that each node has."""
     total = np.zeros(table.size, np.int64)
     for name, weight in scored:
@@ -91,7 +91,7 @@ def _ignored(resource: str, args: Object) -> bool:
     return resource in args.get("ignoredResources", ()) or group in args.get("ignoredResourceGroups", ())
 
 
-def _room(table: Table, resource: str, left: int, whole: int) -> str:
+def _room(table: NodeTable, resource: str, left: int, whole: int) -> str:
     if not whole:
         return "the node has none" if table.allocatable(resource).any() else "no node has any"
     if resource == "pods":
@@ -101,7 +101,7 @@ def _room(table: Table, resource: str, left: int, whole: int) -> str:
     return f"{written(resource, left)} of {written(resource, whole)} not yet requested"
 
 
-def _largest(table: Table, resource: str, row: int) -> tuple[str, tuple[str, ...]]:
+def _largest(table: NodeTable, resource: str, row: int) -> tuple[str, tuple[str, ...]]:
     """Words for the pods that have requested the most on a node, and references to them."""
     known: dict[int, tuple[str, tuple[str, ...]]] = table.cached(("largest", resource, len(table.changes)), dict)
     if row not in known:
@@ -165,7 +165,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
             shape = strategy["requestedToCapacityRatio"]["shape"]
             self._curve = _curve(tuple((point["utilization"], point["score"]) for point in shape))
 
-    def _checked(self, table: Table, names: tuple[str, ...]) -> list[tuple[Resource, Status]]:
+    def _checked(self, table: NodeTable, names: tuple[str, ...]) -> list[tuple[Resource, Status]]:
         lacks = {name: self.reason.format(resource=name) for name in names} | {"pods": self.pods_reason}
         return [(resource_of(table, name), unschedulable(reason)) for name, reason in lacks.items()]
 

@@ -8,7 +8,7 @@ import numpy as np
 from labctl.common.errors import NotModelled
 from labctl.kube import migration
 from labctl.scheduler.cache.running_totals import Tally
-from labctl.scheduler.cache.table import Change, Table
+from labctl.scheduler.cache.table import Change, NodeTable
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.causes import Cause, Causes, alike
 from labctl.scheduler.framework.interface import (
@@ -110,7 +110,7 @@ class _Attached:
         return self._disks[pod]
 
 
-def _volumes_of_pods(table: Table) -> Tally:
+def _volumes_of_pods(table: NodeTable) -> Tally:
     return Tally(table, table.changes, lambda pod: len(pod.spec.volumes))
 
 

@@ -13,7 +13,7 @@ from labctl.kube.objects.fields import convert
 from labctl.kube.objects.selectors import Selector, anchors, equal_to, flatten, matches, written
 from labctl.kube.objects.types import HOSTNAME, ZONE, PodSpec, SpreadConstraint
 from labctl.scheduler.cache.running_totals import Tally
-from labctl.scheduler.cache.table import Label, Table
+from labctl.scheduler.cache.table import Label, NodeTable
 from labctl.scheduler.framework.causes import Cause, Causes, alike, having, listed
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
@@ -45,7 +45,7 @@ Constraints = list[tuple[SpreadConstraint, Selector | None]]
 class Domains:
     """Where a constraint counts pods: the values of its label, on the nodes that are `included`."""
 
-    def __init__(self, table: Table, key: str, by_node: bool, included: Mask) -> None:
+    def __init__(self, table: NodeTable, key: str, by_node: bool, included: Mask) -> None:
         self.label = _missing_as_empty(table.label(key))
         self.everywhere = np.count_nonzero(self.label.present) == table.size
         self.by_node = by_node
@@ -145,7 +145,7 @@ def _missing_as_empty(label: Label) -> Label:
     return replace(label, codes=np.where(label.present, label.codes, label.numbers[""]))
 
 
-def _labelled(table: Table, keys: tuple[str, ...]) -> Mask:
+def _labelled(table: NodeTable, keys: tuple[str, ...]) -> Mask:
     """The nodes that have all of the labels."""
     result = table.remaining()
     for key in keys:
@@ -153,7 +153,7 @@ def _labelled(table: Table, keys: tuple[str, ...]) -> Mask:
     return result
 
 
-def _domains(constraint: SpreadConstraint, keys: tuple[str, ...], spec: PodSpec, table: Table) -> Domains:
+def _domains(constraint: SpreadConstraint, keys: tuple[str, ...], spec: PodSpec, table: NodeTable) -> Domains:
     """On the nodes that have the labels `keys`, and that the constraint's two policies leave in."""
     key = constraint.topology_key
     # A soft constraint on hostnames goes by each node's own pods, whatever its label's value.

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from labctl.kube.objects.types import Taint, Toleration, barring_taint, tolerates
-from labctl.scheduler.cache.table import Table
+from labctl.scheduler.cache.table import NodeTable
 from labctl.scheduler.framework.causes import Cause, Causes
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
@@ -33,7 +33,7 @@ _FULL_MARKS: Ints = np.array(MAX_SCORE)
 class _Taints:
     """The distinct taints, numbered from 1. The first column has each node's first one, or 0, and so on."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: NodeTable) -> None:
         numbers: dict[Taint, int] = {}
         width = max((len(node.taints) for node in table.nodes), default=0)
         self.columns = np.zeros((width, table.size), np.int64)
@@ -64,7 +64,7 @@ class Untolerated(Struct, frozen=True):
     discouraging: Ints | None  # how many PreferNoSchedule taints each node has, or None if no node has any
 
 
-def untolerated(table: Table, tolerations: tuple[Toleration, ...]) -> Untolerated:
+def untolerated(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Untolerated:
     def make() -> Untolerated:
         taints = table.lasting(_Taints)
         others = ~taints.tolerated(tolerations)

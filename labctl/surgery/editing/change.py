@@ -27,7 +27,7 @@ def hidden(text: str) -> str:
     return text
 
 
-class Change(Struct, frozen=True, omit_defaults=True):
+class SettingsChange(Struct, frozen=True, omit_defaults=True):
     """Applied in this order: `config`, `unset`, `fields`, `profiles`. See `surgery.fields` for the paths."""
 
     fields: dict[str, Any] = {}

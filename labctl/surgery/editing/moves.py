@@ -12,7 +12,7 @@ from labctl.kube.config import Config
 from labctl.kube.encoding import gotext
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object
 from labctl.surgery.editing import fields
-from labctl.surgery.editing.change import Change, Move
+from labctl.surgery.editing.change import Move, SettingsChange
 from labctl.surgery.editing.fields import MISSING
 
 KUBECONFIG = flags.FIELDS["kubeconfig"]
@@ -48,7 +48,7 @@ def with_settings_of(new: Object, old: Object) -> Object:
     return new
 
 
-def with_change(document: Object, change: Change) -> Object:
+def with_change(document: Object, change: SettingsChange) -> Object:
     for path in change.unset:
         if fields.get(document, path) is MISSING:
             fields.check_spelling(path)
@@ -102,6 +102,6 @@ def _as_written(flag: flags.Flag) -> Any:
     return flag.text if isinstance(value, str) else value
 
 
-def _assignments(change: Change) -> dict[str, Any]:
+def _assignments(change: SettingsChange) -> dict[str, Any]:
     named = ({"schedulerName": DEFAULT_SCHEDULER} | profile for profile in change.profiles)
     return change.fields | {f"profiles[{profile['schedulerName']}]": profile for profile in named}

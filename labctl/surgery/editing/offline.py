@@ -15,11 +15,13 @@ from labctl.kube.encoding import documents
 from labctl.kube.versions import releases
 from labctl.surgery.editing import moves
 from labctl.surgery.editing.editable import config_place, editable
-from labctl.surgery.editing.plan import Change, FileEdit, Plan, plan_scheduler
+from labctl.surgery.editing.plan import FileEdit, Plan, SettingsChange, plan_scheduler
 from labctl.targets.base import MANIFESTS
 
 
-def plan_files(source: str, manifest: bytes, change: Change, kube_version: str | None) -> tuple[Plan, dict[str, bytes]]:
+def plan_files(
+    source: str, manifest: bytes, change: SettingsChange, kube_version: str | None
+) -> tuple[Plan, dict[str, bytes]]:
     """The plan, and the config and the manifest after it, by file name.
 
     Where the manifest names a config file, `change.config` is taken for the copy of that file.

@@ -16,17 +16,17 @@ from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.ranges import OLDEST
 from labctl.kube.versions.releases import Release, nearest
 from labctl.surgery.editing import fields, kubeadm, moves, podedit, settings
-from labctl.surgery.editing.change import Change, FileEdit, Move, Plan
+from labctl.surgery.editing.change import FileEdit, Move, Plan, SettingsChange
 from labctl.surgery.editing.editable import KOPS_FOLDER, Place, config_place, editable
 
-__all__ = ["Change", "FileEdit", "Move", "Plan", "plan_flags", "plan_scheduler"]
+__all__ = ["FileEdit", "Move", "Plan", "SettingsChange", "plan_flags", "plan_scheduler"]
 
 
 def plan_scheduler(
     manifest_path: str,
     manifest: bytes,
     read: Read,
-    change: Change,
+    change: SettingsChange,
     release: Release,
     *,
     restart: bool = False,
@@ -112,7 +112,7 @@ def _exact_release(pod: StaticPod, release: Release) -> Release:
 
 
 def _config_file(
-    pod: StaticPod, place: Place, existing: bytes | None, moving: list[flags.Flag], change: Change
+    pod: StaticPod, place: Place, existing: bytes | None, moving: list[flags.Flag], change: SettingsChange
 ) -> tuple[bytes, Object, Object]:
     """The new file, its document, and that document without the change."""
     # FileOrCreate leaves an empty file where the config was missing.
@@ -153,7 +153,7 @@ def _revision(present: StaticPod, args: list[str], config: bytes, restart: bool)
     return f"{digest}-{_digest([now], b'')[:6]}" if restart else now
 
 
-def _running(pod: StaticPod, read: Read, release: Release, change: Change) -> Config | InputError:
+def _running(pod: StaticPod, read: Read, release: Release, change: SettingsChange) -> Config | InputError:
     try:
         return startup.configured(pod, read, release, change.extra_plugins)
     except InputError as error:
@@ -198,7 +198,7 @@ def _warnings(
         yield "kOps writes this file anew when the node starts: also make the change under kubeScheduler in its spec"
 
 
-def _for_kubeadm(pod: StaticPod, place: Place, config: Config, change: Change, release: Release) -> str:
+def _for_kubeadm(pod: StaticPod, place: Place, config: Config, change: SettingsChange, release: Release) -> str:
     args = {"config": place.path} | {name: text for name, text in change.flags.items() if text is not None}
     if not config.document["leaderElection"]["leaderElect"]:
         args["leader-elect"] = "false"  # kubeadm always writes this flag, and it wins over the file

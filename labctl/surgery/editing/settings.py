@@ -10,7 +10,7 @@ from labctl.kube.component import flags
 from labctl.kube.component.staticpod import StaticPod
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object
 from labctl.surgery.editing import fields
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 
 Values = dict[str, Any]
 
@@ -44,7 +44,7 @@ def differing(before: Values, after: Values) -> dict[str, tuple[Any, Any]]:
     return {path: (before.get(path), after.get(path)) for path in before | after if before.get(path) != after.get(path)}
 
 
-def is_named_by(path: str, change: Change) -> bool:
+def is_named_by(path: str, change: SettingsChange) -> bool:
     """Whether the change says what this setting is to be, even if that is what it was."""
     if path.startswith(FLAG):
         return path.removeprefix(FLAG) in change.flags
@@ -54,7 +54,7 @@ def is_named_by(path: str, change: Change) -> bool:
     )
 
 
-def change_to(wanted: Mapping[str, Any], now: Values) -> Change:
+def change_to(wanted: Mapping[str, Any], now: Values) -> SettingsChange:
     """What gives these settings these values, and leaves the others."""
     values = {path: value for path, value in wanted.items() if not path.startswith((PROFILE, FLAG))}
     if any(path.startswith(PROFILE) for path in wanted):
@@ -64,7 +64,7 @@ def change_to(wanted: Mapping[str, Any], now: Values) -> Change:
             # Only as the one profile can it go without saying.
             after[DEFAULT_PROFILE] = NAMED_DEFAULT | (wanted[DEFAULT_PROFILE] or {})
         values["profiles"] = [profile for profile in after.values() if profile is not None] or None
-    return Change(
+    return SettingsChange(
         fields={path: value for path, value in values.items() if value is not None},
         unset=tuple(path for path, value in values.items() if value is None),
         flags={path.removeprefix(FLAG): value for path, value in wanted.items() if path.startswith(FLAG)},

@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.common.errors import TargetError
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 from labctl.kube.component.descriptor import COMPONENTS
-from labctl.surgery.editing.change import Change
+from labctl.surgery.editing.change import SettingsChange
 from labctl.targets.base import Access
 
 HOME = "/var/lib/labctl"
@@ -19,7 +19,7 @@ ARCHIVE = f"{HOME}/archive"
 FORMAT = 1
 
 T = TypeVar("T")
-_STORED = Format("journal", FORMAT, error=TargetError)
+_STORED = StoredFormat("journal", FORMAT, error=TargetError)
 
 
 class Version(Struct, frozen=True):
@@ -75,7 +75,7 @@ class Ledger(Struct, frozen=True):
     built_on: tuple[Drift, ...] = ()  # others' changes that labctl later edited on top of
     newer: Revision | None = None  # the baseline that accepting those would give
     settings: dict[str, Setting] = {}  # the standing exercise's
-    undo: tuple[Change, ...] = ()  # what labctl 0.1 stored instead, oldest first
+    undo: tuple[SettingsChange, ...] = ()  # what labctl 0.1 stored instead, oldest first
 
 
 class Pending(Struct, frozen=True):

@@ -28,7 +28,7 @@ class LockError(TargetError):
     """Another process has the cluster."""
 
 
-class Claim(Struct, frozen=True):
+class LockClaim(Struct, frozen=True):
     name: str
     holder: str
     renewed: float
@@ -51,10 +51,10 @@ def _witness(name: str) -> Path:
     return Path(tempfile.gettempdir(), f"labctl-{name}")
 
 
-def claims(host: Host, but: str = "") -> Iterator[Claim]:
+def claims(host: Host, but: str = "") -> Iterator[LockClaim]:
     for name in host.list(HOME):
         if name.startswith(PREFIX) and name != but and (data := host.read(f"{HOME}/{name}")) is not None:
-            yield decode(data, Claim, f"{host.name}:{HOME}/{name}")
+            yield decode(data, LockClaim, f"{host.name}:{HOME}/{name}")
 
 
 class Lock:
@@ -127,10 +127,10 @@ class Lock:
                 host.remove(HOME)  # only if empty
 
     def _claim(self) -> bytes:
-        return encode(Claim(self._name, f"process {os.getpid()} on {os.uname().nodename}", self._clock.now()))
+        return encode(LockClaim(self._name, f"process {os.getpid()} on {os.uname().nodename}", self._clock.now()))
 
 
-def _held(host: Host, claim: Claim, left: float) -> str:
+def _held(host: Host, claim: LockClaim, left: float) -> str:
     message = f"Another labctl is changing this cluster: {claim.holder} holds the lock on {host.name}."
     if 0 < left <= EXPIRY:
         return f"{message} If it has died, the lock frees itself in {left:.0f} s."

@@ -37,7 +37,7 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-class Store:
+class JournalStore:
     """Reading needs no lock."""
 
     def __init__(self, host: Host, lock: Lock | None = None) -> None:
@@ -150,6 +150,6 @@ class Store:
         return [decode(self.host.read(path) or b"", Archive, f"{self.host.name}:{path}") for path in paths]
 
 
-def home(stores: list[Store]) -> Store:
+def home(stores: list[JournalStore]) -> JournalStore:
     """The host that keeps what concerns the whole cluster. Two inventories may list the hosts in different orders."""
     return next((store for store in stores if store.journal.speaks_for_cluster), stores[0])

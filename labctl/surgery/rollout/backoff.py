@@ -15,7 +15,7 @@ from labctl.common.progress import Progress
 from labctl.kube.component.staticpod import read_static_pod
 from labctl.kube.encoding import documents
 from labctl.surgery.editing import podedit
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.targets.base import Clock, wait
 
 # Seconds for each try. The kubelet drops the container in about one, unless it misses that moment; then it takes
@@ -23,7 +23,7 @@ from labctl.targets.base import Clock, wait
 TRIES = (3, 3, 3, 6, 90)
 
 
-def end(store: Store, log: str, timeout: float, clock: Clock, progress: Progress) -> None:
+def end(store: JournalStore, log: str, timeout: float, clock: Clock, progress: Progress) -> None:
     """For the change under way. `log` is the stopped container's, and goes with it."""
     change = store.journal.pending
     assert change

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from labctl.common.errors import InputError
 from labctl.surgery.journal.entries import Drift, Files, Ledger, Revision
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import manual_recovery, survey
 from labctl.targets.base import Target
 
@@ -16,7 +16,7 @@ def opened(manifest: str, working: bool, now: float) -> Ledger:
     return Ledger(manifest, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)), Revision({}, working))
 
 
-def present(store: Store, ledger: Ledger) -> Files:
+def present(store: JournalStore, ledger: Ledger) -> Files:
     """The files that labctl has written, as they are now. A spare copy that was changed is no longer labctl's."""
     copies = {path: ledger.written[path] for path in ledger.copies}
     own = {path: version for path, version in copies.items() if store.holds(path, version)}
@@ -35,7 +35,7 @@ def reverted(ledger: Ledger, now: Files) -> list[Drift]:
     return [Drift(path, ledger.written[path], now[path]) for path in paths]
 
 
-def accepted(store: Store, ledger: Ledger, now: Revision) -> Revision:
+def accepted(store: JournalStore, ledger: Ledger, now: Revision) -> Revision:
     """The baseline that keeps what others changed. A manifest that is kept also keeps the files that it uses."""
     base = ledger.newer or ledger.baseline
     changed = _changed(ledger, now.files)
@@ -53,7 +53,7 @@ def accepted(store: Store, ledger: Ledger, now: Revision) -> Revision:
     )
 
 
-def after_edit(store: Store, ledger: Ledger, before: Revision, after: Files) -> Ledger:
+def after_edit(store: JournalStore, ledger: Ledger, before: Revision, after: Files) -> Ledger:
     """`before` has the files about to be written, and those written earlier."""
     if _changed(ledger, before.files):
         built_on = tuple(drift(ledger, before.files))
@@ -72,7 +72,7 @@ def after_edit(store: Store, ledger: Ledger, before: Revision, after: Files) -> 
     )
 
 
-def refusal(target: Target, store: Store, ledger: Ledger, changes: Sequence[Drift]) -> InputError:
+def refusal(target: Target, store: JournalStore, ledger: Ledger, changes: Sequence[Drift]) -> InputError:
     paths = " and ".join(dict.fromkeys(change.path for change in changes))
     return InputError(
         "\n".join(

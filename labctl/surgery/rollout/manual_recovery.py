@@ -5,7 +5,7 @@ import shlex
 
 from labctl.surgery.editing.change import FileEdit
 from labctl.surgery.journal.entries import Files, Version
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.targets.base import Access
 
 
@@ -29,7 +29,7 @@ def in_order(files: Files, manifest: str) -> list[str]:
     return sorted(files, key=lambda path: 1 if path == manifest else 0 if files[path] else 2)
 
 
-def difference(store: Store, path: str, old: Version | None, new: Version | None) -> str:
+def difference(store: JournalStore, path: str, old: Version | None, new: Version | None) -> str:
     def text(version: Version | None) -> bytes:
         return store.data(version).decode(errors="replace").encode() if version else b""
 

@@ -11,7 +11,7 @@ from labctl.kube.component.descriptor import APISERVER, COMPONENTS
 from labctl.kube.config import Config, from_configz
 from labctl.kube.encoding import gotext
 from labctl.surgery.editing.change import hidden
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import backoff
 from labctl.surgery.rollout.lease import lease
 from labctl.targets.base import Component, Target, wait
@@ -35,7 +35,7 @@ class Goal(Struct, frozen=True):
     with_scheduler: bool  # for kube-apiserver: whether a scheduler worked before, and so has to again
 
 
-class Running(Struct, frozen=True):
+class RunningComponent(Struct, frozen=True):
     process: str
     config: Config | None
 
@@ -64,7 +64,9 @@ def difference(wanted: Any, found: Any, path: str = "") -> str:
 class Proof:
     """Make one before the files change, and call `complete` afterwards."""
 
-    def __init__(self, target: Target, store: Store, goal: Goal, progress: Progress, tick: Callable[[], None]) -> None:
+    def __init__(
+        self, target: Target, store: JournalStore, goal: Goal, progress: Progress, tick: Callable[[], None]
+    ) -> None:
         self._target, self._store, self._goal, self._progress, self._tick = target, store, goal, progress, tick
         self._host = store.host
         self._who = f"{goal.component} on {store.host.name}"
@@ -79,13 +81,13 @@ class Proof:
         if self._goal.config:
             self._old_holder = lease(self._target.api, self._goal.config)[0]
 
-    def complete(self) -> Running:
+    def complete(self) -> RunningComponent:
         """The proof must be of one process: the kubelet may still be replacing it, or it may be crashing in a loop."""
         process = self._await_process()
         for _ in range(STARTS):
             config = self._await_api() if self._goal.component == APISERVER else self._await_scheduler(process)
             if process == (process := self._await_process()):
-                return Running(process, config)
+                return RunningComponent(process, config)
         raise Unproved(f"{self._who} keeps restarting")
 
     def _await_process(self) -> str:

@@ -9,10 +9,10 @@ from labctl.common.errors import LabError, TargetError
 from labctl.common.progress import Progress
 from labctl.surgery.journal.entries import Files, Pending
 from labctl.surgery.journal.lock import Lock, LockError
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import manual_recovery
-from labctl.surgery.rollout.proof import Proof, Running, Unproved
-from labctl.surgery.rollout.steps import Step, goal
+from labctl.surgery.rollout.proof import Proof, RunningComponent, Unproved
+from labctl.surgery.rollout.steps import HostStep, goal
 from labctl.targets.base import Target
 
 
@@ -20,8 +20,8 @@ class Roller:
     def __init__(self, target: Target, lock: Lock, progress: Progress) -> None:
         self._target, self._lock, self._progress = target, lock, progress
 
-    def roll(self, steps: Sequence[Step]) -> dict[str, Running]:
-        begun: list[Step] = []
+    def roll(self, steps: Sequence[HostStep]) -> dict[str, RunningComponent]:
+        begun: list[HostStep] = []
         running = {}
         try:
             for step in steps:
@@ -43,9 +43,9 @@ class Roller:
             raise
         return running
 
-    def settle(self, stores: Sequence[Store]) -> None:
+    def settle(self, stores: Sequence[JournalStore]) -> None:
         """Finish an outstanding change if every host had proved it, and otherwise undo it."""
-        steps = [Step(store, store.journal.pending) for store in stores if store.journal.pending]
+        steps = [HostStep(store, store.journal.pending) for store in stores if store.journal.pending]
         if any(step.change.proved for step in steps):
             self._commit([step.store for step in sorted(steps, key=lambda step: step.change.proved)])
             self._progress.note(f"finished an outstanding change of {steps[0].change.component}")
@@ -53,7 +53,7 @@ class Roller:
             self._progress.note(f"undoing an outstanding change of {steps[0].change.component}")
             self._undo_all(steps, f"A change of {steps[0].change.component} was left outstanding.")
 
-    def _advance(self, step: Step) -> Running | None:
+    def _advance(self, step: HostStep) -> RunningComponent | None:
         store, change = step.store, step.change
         proof = Proof(self._target, store, step.goal, self._progress, self._lock.renew) if step.goal else None
         if proof:
@@ -72,7 +72,7 @@ class Roller:
             _remove(store, change.before.files, change.after)
             return None
 
-    def _commit(self, stores: Sequence[Store]) -> None:
+    def _commit(self, stores: Sequence[JournalStore]) -> None:
         """The last host carries the decision, from before the first host commits until after the others have."""
         if len(stores) > 1 and (last := stores[-1].journal.pending):
             stores[-1].record(pending=replace(last, proved=True))
@@ -85,7 +85,7 @@ class Roller:
                     store.archive(change.component, ledgers.pop(change.component))
                 store.record(ledgers=ledgers, pending=None)
 
-    def _undo_all(self, steps: Sequence[Step], cause: str) -> list[str]:
+    def _undo_all(self, steps: Sequence[HostStep], cause: str) -> list[str]:
         """The hosts rolled back. One that fails does not keep the others from being tried."""
         undone: list[str] = []
         failures: list[str] = []
@@ -105,7 +105,7 @@ class Roller:
             raise TargetError("\n".join([cause, *failures]))
         return undone
 
-    def _undo(self, store: Store, change: Pending) -> bool:
+    def _undo(self, store: JournalStore, change: Pending) -> bool:
         store.check_lock()
         before = change.before.files
         now = {path: store.look(path) for path in before}
@@ -132,13 +132,13 @@ class Roller:
         self._progress.note(f"{store.host.name}: rolled back, and {change.component} {verdict}")
         return True
 
-    def _proof(self, store: Store, change: Pending, files: Files) -> Proof | None:
+    def _proof(self, store: JournalStore, change: Pending, files: Files) -> Proof | None:
         """For a rollback. What did not work before cannot be expected to now."""
         if not change.before.working:
             return None
         return Proof(self._target, store, goal(self._target, store, change, files), self._progress, self._lock.renew)
 
-    def _failure(self, store: Store, change: Pending, error: object) -> str:
+    def _failure(self, store: JournalStore, change: Pending, error: object) -> str:
         advice = f"`labctl teardown --on {self._target.name}` tries again. Or put the files back by hand, on that host:"
         if isinstance(error, Unproved):
             advice = (
@@ -149,7 +149,7 @@ class Roller:
         return f"The rollback failed on {store.host.name}: {error}\n{advice}\n{commands}"
 
 
-def _may_have_loaded_half(store: Store, change: Pending, now: Files) -> bool:
+def _may_have_loaded_half(store: JournalStore, change: Pending, now: Files) -> bool:
     """Whether the process has restarted, as after a reboot, with the new config under the old manifest."""
     before = change.before.files
     edited = [path for path in before if before[path] and now[path] != before[path]]
@@ -160,7 +160,7 @@ def _may_have_loaded_half(store: Store, change: Pending, now: Files) -> bool:
     )
 
 
-def _insisting(step: Step) -> str:
+def _insisting(step: HostStep) -> str:
     if step.change.ledger:
         return ""
     commands = manual_recovery.commands(step.change.after, step.change.manifest)
@@ -169,7 +169,9 @@ def _insisting(step: Step) -> str:
     )
 
 
-def _switch(store: Store, manifest: str, now: Files, wanted: Files, proof: Proof | None) -> Running | None:
+def _switch(
+    store: JournalStore, manifest: str, now: Files, wanted: Files, proof: Proof | None
+) -> RunningComponent | None:
     for path in manual_recovery.in_order(wanted, manifest):
         if wanted[path] and wanted[path] != now[path]:
             store.put(path, wanted[path])
@@ -178,14 +180,14 @@ def _switch(store: Store, manifest: str, now: Files, wanted: Files, proof: Proof
     return running
 
 
-def _remove(store: Store, now: Files, wanted: Files) -> None:
+def _remove(store: JournalStore, now: Files, wanted: Files) -> None:
     """Only once the old pod has gone: while it lasts, the kubelet may make a mounted path again."""
     for path in wanted:
         if now[path] and not wanted[path]:
             store.put(path, None)
 
 
-def _abandon(store: Store, change: Pending, now: Files) -> None:
+def _abandon(store: JournalStore, change: Pending, now: Files) -> None:
     """Count what was written as done, so that a restore shows the other change as drift."""
     ledger = change.ledger or store.journal.ledgers[change.component]
     written = {path: old if now[path] == old else new for path, old, new in change.differences()}

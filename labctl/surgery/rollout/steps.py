@@ -9,23 +9,23 @@ from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
 from labctl.surgery.editing.change import Plan
 from labctl.surgery.journal.entries import Files, Ledger, Pending, Revision, Setting
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import baseline, survey
 from labctl.surgery.rollout.proof import Goal
 from labctl.targets.base import ROOT_ONLY, Access, Target
 from labctl.targets.staticpods import NoManifest
 
 
-class Step(NamedTuple):
-    store: Store
+class HostStep(NamedTuple):
+    store: JournalStore
     change: Pending
     goal: Goal | None = None  # None if the running process is not concerned
     may_fail: bool = False  # the files never worked, or are in place already, so a rollback would gain nothing
 
 
 def edit(
-    target: Target, store: Store, component: str, plan: Plan, settings: dict[str, Setting], copy_to: str | None
-) -> Step | None:
+    target: Target, store: JournalStore, component: str, plan: Plan, settings: dict[str, Setting], copy_to: str | None
+) -> HostStep | None:
     """`settings` become the ledger's. None if there is nothing to write."""
     if copy_to and store.host.stat(copy_to):
         copy_to = None
@@ -48,10 +48,10 @@ def edit(
         ledger = replace(ledger, copies=tuple(dict.fromkeys([*ledger.copies, copy_to])))
     ledger = replace(baseline.after_edit(store, ledger, Revision(now, working), after), settings=settings, undo=())
     change = _pending(store, component, manifest, Revision(now, working), now | after, process.process, ledger)
-    return Step(store, change, goal(target, store, change, change.after, plan.config) if plan.edits else None)
+    return HostStep(store, change, goal(target, store, change, change.after, plan.config) if plan.edits else None)
 
 
-def restore(target: Target, store: Store, component: str, *, accept: bool) -> Step:
+def restore(target: Target, store: JournalStore, component: str, *, accept: bool) -> HostStep:
     ledger = store.journal.ledgers[component]
     process = store.host.component(component)
     now = Revision(baseline.present(store, ledger), process.state == "running")
@@ -65,19 +65,19 @@ def restore(target: Target, store: Store, component: str, *, accept: bool) -> St
     after = {path: wanted.files[path] for path in now.files}
     change = _pending(store, component, ledger.manifest, now, after, process.process, None)
     if not survey.read_static_pod(store, after[ledger.manifest]):
-        return Step(store, change)
+        return HostStep(store, change)
     aim = goal(target, store, change, after)
-    return Step(store, change, aim, may_fail=not (wanted.working and aim.must_restart))
+    return HostStep(store, change, aim, may_fail=not (wanted.working and aim.must_restart))
 
 
-def leaves_config_unloaded(step: Step) -> bool:
+def leaves_config_unloaded(step: HostStep) -> bool:
     """Whether it changes the config under a manifest that stays the same, which restarts nothing."""
     before, after = step.change.before.files, step.change.after
     loaded = survey.config_path(survey.read_static_pod(step.store, after[step.change.manifest])) or ""
     return bool(step.goal and not step.goal.must_restart and before.get(loaded) != after.get(loaded))
 
 
-def goal(target: Target, store: Store, change: Pending, files: Files, config: Config | None = None) -> Goal:
+def goal(target: Target, store: JournalStore, change: Pending, files: Files, config: Config | None = None) -> Goal:
     """What must be seen once the host has `files`: those from before the change, or those from after it."""
     old, new = (survey.read_static_pod(store, side[change.manifest]) for side in (change.before.files, files))
     if change.component == SCHEDULER:
@@ -88,12 +88,18 @@ def goal(target: Target, store: Store, change: Pending, files: Files, config: Co
 
 
 def _pending(
-    store: Store, component: str, manifest: str, before: Revision, after: Files, process: str, ledger: Ledger | None
+    store: JournalStore,
+    component: str,
+    manifest: str,
+    before: Revision,
+    after: Files,
+    process: str,
+    ledger: Ledger | None,
 ) -> Pending:
     with_scheduler = component == APISERVER and store.host.component(SCHEDULER).state == "running"
     return Pending(component, manifest, before, after, process, ledger, with_scheduler)
 
 
-def _access_of_new_file(store: Store, now: Files, manifest: str) -> Access:
+def _access_of_new_file(store: JournalStore, now: Files, manifest: str) -> Access:
     pod = survey.read_static_pod(store, now[manifest])
     return ROOT_ONLY if pod and pod.as_root else Access(0o644)

@@ -10,18 +10,18 @@ from labctl.common.errors import InputError, TargetError
 from labctl.kube.component import flags, startup
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config, from_configz
-from labctl.surgery.editing.change import Change, FileEdit, Plan
+from labctl.surgery.editing.change import FileEdit, Plan, SettingsChange
 from labctl.surgery.editing.plan import plan_flags, plan_scheduler
 from labctl.surgery.journal.entries import Files, Version
-from labctl.surgery.journal.store import Store
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import proof
 from labctl.targets import fake_nodes
 from labctl.targets.base import Target
 
 
-def plan_hosts(target: Target, change: Change) -> dict[str, Plan]:
+def plan_hosts(target: Target, change: SettingsChange) -> dict[str, Plan]:
     """What applying the change would do on each host. Nothing is written."""
-    return {host.name: scheduler_plan(target, Store(host), change) for host in target.hosts}
+    return {host.name: scheduler_plan(target, JournalStore(host), change) for host in target.hosts}
 
 
 def require_every_host(target: Target) -> None:
@@ -59,7 +59,7 @@ def config_differences(configs: Mapping[str, Config]) -> list[str]:
     ]
 
 
-def scheduler_plan(target: Target, store: Store, change: Change, *, restart: bool = False) -> Plan:
+def scheduler_plan(target: Target, store: JournalStore, change: SettingsChange, *, restart: bool = False) -> Plan:
     """The plan has no edits only if the running process already has the result."""
     path, read = store.manifest(SCHEDULER), cache(store.host.read)
     planned = partial(plan_scheduler, path, read(path) or b"", read, change, target.release)
@@ -73,13 +73,13 @@ def scheduler_plan(target: Target, store: Store, change: Change, *, restart: boo
     return replace(plan, warnings=[*plan.warnings, "the files are right, but the scheduler is not running on them"])
 
 
-def apiserver_plan(store: Store, wanted: Mapping[str, str | None], *, keep_gates: bool = True) -> Plan:
+def apiserver_plan(store: JournalStore, wanted: Mapping[str, str | None], *, keep_gates: bool = True) -> Plan:
     path = store.manifest(APISERVER)
     with startup.blaming(store.host.name):
         return plan_flags(path, store.host.read(path) or b"", wanted, keep_gates=keep_gates)
 
 
-def read_static_pod(store: Store, manifest: Version | None) -> startup.StaticPod | None:
+def read_static_pod(store: JournalStore, manifest: Version | None) -> startup.StaticPod | None:
     """None if the kubelet would run nothing for it."""
     with suppress(InputError):
         return startup.read_static_pod(store.data(manifest), store.host.name) if manifest else None
@@ -94,7 +94,7 @@ def config_path(pod: startup.StaticPod | None) -> str | None:
     return None
 
 
-def config_of(target: Target, store: Store, manifest: str, files: Files) -> Config | None:
+def config_of(target: Target, store: JournalStore, manifest: str, files: Files) -> Config | None:
     """What a scheduler started on these files would run with. None if labctl cannot tell."""
 
     def read(path: str) -> bytes | None:
@@ -108,7 +108,7 @@ def config_of(target: Target, store: Store, manifest: str, files: Files) -> Conf
     return None
 
 
-def _in_effect(target: Target, store: Store, plan: Plan) -> bool:
+def _in_effect(target: Target, store: JournalStore, plan: Plan) -> bool:
     now = store.host.component(SCHEDULER)
     configz = now.state == "running" and now.revision == plan.revision and store.host.configz()
     assert plan.config

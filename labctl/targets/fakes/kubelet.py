@@ -14,7 +14,7 @@ from labctl.targets.staticpods import static_pods
 _NEEDS = {"File": "file", "FileOrCreate": "file", "Directory": "folder", "DirectoryOrCreate": "folder"}
 
 
-class Files(Protocol):
+class HostFiles(Protocol):
     """As the same methods of Host."""
 
     def list(self, folder: str) -> builtins.list[str]: ...
@@ -42,7 +42,7 @@ class Runtime(Protocol):
 
 
 class KubeletHost:
-    def __init__(self, name: str, files: Files, runtime: Runtime) -> None:
+    def __init__(self, name: str, files: HostFiles, runtime: Runtime) -> None:
         self.name = self.node = name
         self.files = files
         self.runtime = runtime

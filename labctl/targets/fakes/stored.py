@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeVar
 
 from labctl.common.errors import TargetError
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 
 T = TypeVar("T")
 
@@ -15,7 +15,7 @@ T = TypeVar("T")
 def load(path: Path, shape: type[T], version: int, cure: str) -> T | None:
     """None if nothing is stored. `cure` tells the user how to start afresh."""
     try:
-        return Format("cluster state", version, error=TargetError).decode(path.read_bytes(), shape, path, cure)
+        return StoredFormat("cluster state", version, error=TargetError).decode(path.read_bytes(), shape, path, cure)
     except FileNotFoundError:
         return None
     except OSError as error:

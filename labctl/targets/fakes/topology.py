@@ -19,7 +19,7 @@ from labctl.targets.fake_nodes import CONTROL_PLANE
 MAX_NODES = 20_000
 
 
-class Taint(Struct, frozen=True, omit_defaults=True):
+class TopologyTaint(Struct, frozen=True, omit_defaults=True):
     key: str
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
     value: str = ""
@@ -36,7 +36,7 @@ class Group(Struct, frozen=True, rename="camel"):
     control_plane: bool = False
     resources: dict[str, str] = {}
     labels: dict[str, str] = {}
-    taints: tuple[Taint, ...] = ()
+    taints: tuple[TopologyTaint, ...] = ()
     zones: tuple[str, ...] = ()
 
     def node_name(self, number: int) -> str:

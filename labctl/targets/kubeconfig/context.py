@@ -64,7 +64,7 @@ class Entries(NamedTuple):
     users: dict[str, Object]
 
 
-class Unusable(InputError):
+class UnusableContext(InputError):
     """Its message quotes nothing secret."""
 
 
@@ -73,12 +73,12 @@ def unquoted(source: str, cure: str = "") -> Iterator[None]:
     """Whatever is wrong with a kubeconfig's shape. A parser's own message could quote a line of the key."""
     try:
         yield
-    except Unusable:
+    except UnusableContext:
         raise
     except (InputError, ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
         line = re.match(rf"{re.escape(source)}: (line \d+):", str(error))
         where = f": it cannot be read at {line[1]}" if line else ""
-        raise Unusable(f"{source} is not a complete kubeconfig{where}.\n{cure}".strip()) from None
+        raise UnusableContext(f"{source} is not a complete kubeconfig{where}.\n{cure}".strip()) from None
 
 
 def entries(data: bytes, source: str) -> Entries:
@@ -87,11 +87,13 @@ def entries(data: bytes, source: str) -> Entries:
     return Entries(*({each["name"]: each.get(kind) or {} for each in document.get(f"{kind}s") or []} for kind in kinds))
 
 
-def no_context(source: str, name: str | None, known: Entries, how: str) -> Unusable:
+def no_context(source: str, name: str | None, known: Entries, how: str) -> UnusableContext:
     """`how` completes "... one of"."""
     names = list(map(str, known.contexts))
     problem = f'has no context "{name}"{suggestion(name, names)}' if name else "has several contexts"
-    return Unusable(f"{source} {problem}, and labctl never goes by the current one.\n{how} one of: {', '.join(names)}.")
+    return UnusableContext(
+        f"{source} {problem}, and labctl never goes by the current one.\n{how} one of: {', '.join(names)}."
+    )
 
 
 def load(data: bytes, source: str, read: Read, name: str | None = None, ca: bytes = b"") -> Context:
@@ -126,10 +128,10 @@ def same_authority(one: bytes, other: bytes) -> bool:
 def build(cluster: Object, user: Object, source: str, read: Read) -> Context:
     """Plain HTTP is for this machine alone, where `kubectl proxy` serves it."""
     if not re.fullmatch(r"(https://[^\s@/]+|http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?)(/\S*)?", cluster["server"]):
-        raise Unusable(f"{source}: the server must be an https:// address with no password in it")
+        raise UnusableContext(f"{source}: the server must be an https:// address with no password in it")
     token = user.get("token") or (_file(user["tokenFile"], read).decode() if user.get("tokenFile") else "")
     if not re.fullmatch(r"[!-~]*", token.strip()):  # Otherwise the HTTP library refuses it, and quotes it.
-        raise Unusable(f"{source}: the token is damaged")
+        raise UnusableContext(f"{source}: the token is damaged")
     return Context(
         source=source,
         server=cluster["server"],
@@ -148,7 +150,9 @@ def _impersonation(user: Object, source: str) -> dict[str, str]:
     """Passing it over would act with other rights than the user chose."""
     groups = user.get("as-groups") or [None]
     if len(groups) > 1 or user.get("as-user-extra"):
-        raise Unusable(f"{source}: labctl cannot impersonate with as-user-extra, or with more than one of as-groups")
+        raise UnusableContext(
+            f"{source}: labctl cannot impersonate with as-user-extra, or with more than one of as-groups"
+        )
     wanted = {"User": user.get("as"), "Uid": user.get("as-uid"), "Group": groups[0]}
     return {f"Impersonate-{name}": str(value) for name, value in wanted.items() if value}
 
@@ -169,4 +173,4 @@ def _file(path: str, read: Read) -> bytes:
     except OSError as error:
         # A key pasted where its path belongs must not be printed.
         shown = path if len(path) < 200 and "\n" not in path else "a file"
-        raise Unusable(f"cannot read {shown}, which the kubeconfig names: {error.strerror}") from None
+        raise UnusableContext(f"cannot read {shown}, which the kubeconfig names: {error.strerror}") from None

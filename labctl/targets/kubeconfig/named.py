@@ -11,7 +11,7 @@ import msgspec
 from labctl.common.errors import InputError, TargetError
 from labctl.kube.objects.kinds import Object
 from labctl.targets.kubeconfig import context
-from labctl.targets.kubeconfig.context import Context, Entries, Unusable
+from labctl.targets.kubeconfig.context import Context, Entries, UnusableContext
 
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 _PLUGIN_SETTINGS = "client.authentication.k8s.io/exec"
@@ -45,7 +45,7 @@ def find(name: str | None, file: Path | None) -> tuple[str, Context]:
         chosen = known.contexts[name]
         for kind, given in (("cluster", known.clusters), ("user", known.users)):
             if chosen.get(kind) and chosen[kind] not in given:
-                raise Unusable(f'{source} has no {kind} "{chosen[kind]}", which the context "{name}" names.')
+                raise UnusableContext(f'{source} has no {kind} "{chosen[kind]}", which the context "{name}" names.')
         cluster, user = known.clusters[chosen["cluster"]], known.users[chosen["user"]] if chosen.get("user") else {}
         return name, context.build(cluster, user | _logged_in(user, cluster, source), source, _read_bytes)
 
@@ -90,7 +90,9 @@ def _logged_in(user: Object, cluster: Object, source: str) -> Object:
         return {"token": token}
     for field in ("auth-provider", "password"):
         if user.get(field):
-            raise Unusable(f"{source}: labctl cannot log in with `{field}`. Use a login plugin (exec), or a token.")
+            raise UnusableContext(
+                f"{source}: labctl cannot log in with `{field}`. Use a login plugin (exec), or a token."
+            )
     return {}
 
 

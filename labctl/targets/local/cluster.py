@@ -22,7 +22,7 @@ from labctl.targets.local.files import FolderFiles
 PATIENCE = 30
 
 
-class Running(Struct):
+class LocalSummary(Struct):
     version: str
     server: str
     kubeconfig: str
@@ -91,12 +91,12 @@ class LocalCluster:
             if now.state != "running"
         ]
 
-    def summary(self) -> Running:
+    def summary(self) -> LocalSummary:
         plane = self.plane
         processes = {name: plane.process(name) for name in NAMES} | {kubelet.KUBELET: kubelet.resident(plane)}
         pids = {name: process.pid for name, process in processes.items() if process}
         kubectl = shutil.which("kubectl", path=plane.programs()) or "kubectl"
-        return Running(plane.version, plane.server, str(plane.kubeconfig), kubectl, str(plane.folder), pids)
+        return LocalSummary(plane.version, plane.server, str(plane.kubeconfig), kubectl, str(plane.folder), pids)
 
     def down(self) -> Removed:
         """End its processes and delete it."""

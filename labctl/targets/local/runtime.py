@@ -21,7 +21,7 @@ from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Component
 from labctl.targets.fakes import stored
-from labctl.targets.fakes.kubelet import Files
+from labctl.targets.fakes.kubelet import HostFiles
 from labctl.targets.local.control_plane import CONTROLLERS, ControlPlane
 
 VERSION = 1
@@ -38,7 +38,7 @@ class _Started(msgspec.Struct):
 
 
 class LocalRuntime:
-    def __init__(self, plane: ControlPlane, files: Files, progress: Progress) -> None:
+    def __init__(self, plane: ControlPlane, files: HostFiles, progress: Progress) -> None:
         self._plane, self._files, self._progress = plane, files, progress
 
     def runs(self, name: str, pod: StaticPod) -> bool:

@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Callable
 
-from labctl.cluster.clock import Clock
+from labctl.cluster.clock import EventClock
 from labctl.targets.fake_nodes import timestamp
 
 
 class VirtualClock:
     def __init__(self, not_before: float, on_sleep: Callable[[float], None]) -> None:
         # From a whole second, so that which timestamps are equal does not depend on when labctl was started.
-        self.work = Clock(float(math.ceil(max(time.time(), not_before))))
+        self.work = EventClock(float(math.ceil(max(time.time(), not_before))))
         self._on_sleep = on_sleep
 
     def now(self) -> float:

@@ -10,7 +10,7 @@ from labctl.kube.encoding import gotext
 KEPT_LINES = 50_000  # a kubelet rotates logs too
 
 
-class Log:
+class Klog:
     """Appends to `lines`. The source line in each header is 1, which is what klog prints when it does not know."""
 
     def __init__(self, lines: list[str], args: list[str]) -> None:

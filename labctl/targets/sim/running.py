@@ -9,7 +9,7 @@ from labctl.targets.sim.scheduler.election import Candidate
 from labctl.targets.sim.scheduler.scheduling import Scheduling, Setup
 
 
-class Running:
+class RunningEngine:
     def __init__(self, server: ApiServer, seed: int, left_alone: set[str]) -> None:
         self.store = store = SimStore(server, seed)
         self.engine = engine = Engine(store)

@@ -15,12 +15,12 @@ from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 from labctl.targets.base import Component
-from labctl.targets.fakes.kubelet import Files
+from labctl.targets.fakes.kubelet import HostFiles
 from labctl.targets.sim import apiflags, klog
 from labctl.targets.sim.clock import VirtualClock
 
 
-class Process(msgspec.Struct):
+class SimProcess(msgspec.Struct):
     component: Component
     digest: str
     args: list[str]
@@ -39,13 +39,13 @@ class SimRuntime:
 
     def __init__(
         self,
-        processes: dict[str, Process],
-        files: Files,
+        processes: dict[str, SimProcess],
+        files: HostFiles,
         release: Release,
         clock: VirtualClock,
         plugins: Callable[[], Known],
         changed: Callable[[], None],
-        metrics: Callable[[Process], str],
+        metrics: Callable[[SimProcess], str],
     ) -> None:
         self.processes = processes
         self._proven_args = {name: process.args for name, process in processes.items() if process.running}
@@ -54,7 +54,7 @@ class SimRuntime:
         self._plugins, self._changed = plugins, changed
         self._metrics = metrics
 
-    def alive(self, name: str) -> Process | None:
+    def alive(self, name: str) -> SimProcess | None:
         process = self.processes.get(name)
         return process if process and process.running else None
 
@@ -67,7 +67,7 @@ class SimRuntime:
 
     def start(self, name: str, pod: StaticPod, killed: str = "") -> None:
         now = self._clock.moment()
-        process = Process(Component("running", pod.revision, f"{int(now * 1e6):x}"), pod.digest, pod.args)
+        process = SimProcess(Component("running", pod.revision, f"{int(now * 1e6):x}"), pod.digest, pod.args)
         process.killed = (killed, now) if killed else None
         try:
             if name == SCHEDULER:
@@ -104,11 +104,11 @@ class SimRuntime:
         scheduler = self.alive(SCHEDULER)
         return self._metrics(scheduler) if scheduler and self.alive(APISERVER) else None
 
-    def _start_scheduler(self, process: Process, pod: StaticPod, now: float) -> None:
+    def _start_scheduler(self, process: SimProcess, pod: StaticPod, now: float) -> None:
         config = startup.startup(pod, self._files.read, self._release, extra_plugins=self._plugins())
         self._open_files(pod, config)
         process.config = config
-        log = klog.Log(process.log, pod.args)
+        log = klog.Klog(process.log, pod.args)
         if log.enabled(2, "configfile"):
             text = indent(documents.dump(config.document), "\t")
             log.plain(now, "configfile", f'"Using component config" config=<\n{text} >')

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from labctl.cluster.clock import Clock
+from labctl.cluster.clock import EventClock
 from labctl.kube.admission import SYSTEM_CLASSES
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config.registry import Known
@@ -23,12 +23,12 @@ from labctl.targets.sim.apiserver.etcd import Etcd
 from labctl.targets.sim.apiserver.server import ApiServer
 from labctl.targets.sim.clock import VirtualClock
 from labctl.targets.sim.files import Entries, MemoryFiles
-from labctl.targets.sim.runtime import Process, SimRuntime
+from labctl.targets.sim.runtime import SimProcess, SimRuntime
 from labctl.targets.sim.scheduler.election import Candidate, elect
 
 if TYPE_CHECKING:
     from labctl.cluster.engine import Engine
-    from labctl.targets.sim.running import Running
+    from labctl.targets.sim.running import RunningEngine
 
 VERSION = 1
 NAMESPACES = ("default", "kube-node-lease", "kube-public", "kube-system")
@@ -39,7 +39,7 @@ class HostState(Struct):
     name: str
     node: str
     files: Entries = {}
-    processes: dict[str, Process] = {}
+    processes: dict[str, SimProcess] = {}
 
 
 class SimState(Struct):
@@ -77,7 +77,7 @@ class SimTarget:
         self._is_twin = bool(below)
         waiting = (obj for obj in state.objects if below and obj["kind"] == "Pod" and not obj["spec"].get("nodeName"))
         self._left_alone = set(map(key, waiting))
-        self._running: Running | None = None
+        self._running: RunningEngine | None = None
         self.api = SimApi(self._server, self)
         self._furnish()
         for index, host in enumerate(state.hosts):
@@ -127,12 +127,12 @@ class SimTarget:
             raise
         self._run(self.clock.now())
 
-    def _started(self) -> "Running":
+    def _started(self) -> "RunningEngine":
         """A command that only reads never needs the engine. A twin's objects rest until something changes for them."""
         if self._running is None:
-            from labctl.targets.sim.running import Running
+            from labctl.targets.sim.running import RunningEngine
 
-            self._running = Running(self._server, self.seed, self._left_alone)
+            self._running = RunningEngine(self._server, self.seed, self._left_alone)
             if not self._is_twin:
                 for part in (self._running.engine, self._running.engine.kubelet, self._controllers):
                     part.start()
@@ -142,7 +142,7 @@ class SimTarget:
         """An engine that was interrupted may be ahead of etcd, so the next write starts a new one."""
         if self._running:
             self._running.store.close()
-        self._running, self.clock.work = None, Clock(self.clock.now())
+        self._running, self.clock.work = None, EventClock(self.clock.now())
 
     def _run(self, until: float) -> None:
         if self.api_is_up() and not self._paused:
@@ -173,7 +173,7 @@ class SimTarget:
             ]
             self._leader = elect(self._server, candidates, self.clock.moment())
 
-    def _apiserver(self) -> Process | None:
+    def _apiserver(self) -> SimProcess | None:
         """Clients reach the first that is up, as through a load balancer."""
         return next(filter(None, (host.runtime.alive(APISERVER) for host in self.hosts)), None)
 
@@ -203,7 +203,7 @@ class SimTarget:
         self.hosts.append(host)
         return host
 
-    def _metrics(self, process: Process) -> str:
+    def _metrics(self, process: SimProcess) -> str:
         self._tick()
         return self._started().scheduling.metrics(process)
 

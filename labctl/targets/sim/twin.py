@@ -17,7 +17,7 @@ from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.kube.versions.releases import Release
 from labctl.targets.base import Host, Target
-from labctl.targets.sim.runtime import Process
+from labctl.targets.sim.runtime import SimProcess
 from labctl.targets.sim.target import HostState, SimState, SimTarget
 from labctl.targets.staticpods import static_pods
 
@@ -59,14 +59,14 @@ def _unseen(found: str) -> bool:
     return not (kind and kind.bears_on_scheduling)
 
 
-def _processes(target: Target, host: Host) -> dict[str, Process]:
+def _processes(target: Target, host: Host) -> dict[str, SimProcess]:
     """As they run now, which for the scheduler need not be what its files say."""
     pods, found = static_pods(host), {}
     for name in (APISERVER, SCHEDULER):
         component, pod = host.component(name), pods.get(name)
         if component.state != "absent":
             current = pod and pod.revision == component.revision
-            found[name] = Process(component, pod.digest if pod and current else "", pod.args if pod else [])
+            found[name] = SimProcess(component, pod.digest if pod and current else "", pod.args if pod else [])
     if SCHEDULER in found:
         found[SCHEDULER].config = _running_config(target, host, pods.get(SCHEDULER))
     return found

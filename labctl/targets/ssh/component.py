@@ -61,7 +61,7 @@ class Manifest(NamedTuple):
     revision: str | None
 
 
-class Container(NamedTuple):
+class StaticContainer(NamedTuple):
     started: float
     id: str
     log: str
@@ -82,7 +82,7 @@ class Container(NamedTuple):
 class Sighting(NamedTuple):
     now: float
     manifest: Manifest | None
-    container: Container | None
+    container: StaticContainer | None
     in_sandbox: str = ""  # the log of a container whose pod is up, whether or not it runs itself
 
 
@@ -104,7 +104,7 @@ class SshComponent:
         container = None
         if row := dict(rows).get("container"):
             started, container_id, log = row.split(" ", 2)
-            container = Container(float(started), container_id, log, command)
+            container = StaticContainer(float(started), container_id, log, command)
         manifest = max(manifests, key=lambda manifest: manifest.changed, default=None)
         return Sighting(float(now), manifest, container, dict(rows).get("sandbox", ""))
 
@@ -129,14 +129,14 @@ class SshComponent:
             return Component("crashed", revision, container.id, last_words(self.log(container, 1 << 16)))
         return self._awaited(manifest)
 
-    def log(self, container: Container, limit: int = MAX_LOG) -> str:
+    def log(self, container: StaticContainer, limit: int = MAX_LOG) -> str:
         said = self._shell.run(f"read the log of {self._name}", _LOG, container.log, str(limit)) or b""
         return plain_log(said.decode(errors="replace"))
 
-    def kill(self, container: Container) -> None:
+    def kill(self, container: StaticContainer) -> None:
         self._shell.run(f"kill {self._name}", _KILL, container.id, self._name)
 
-    def _learn(self, container: Container, manifest: Manifest | None) -> None:
+    def _learn(self, container: StaticContainer, manifest: Manifest | None) -> None:
         annotations = self._mirror_pod().get("metadata", {}).get("annotations", {})
         if annotations.get("kubernetes.io/config.hash") == container.pod_uid:
             self._revisions[container.pod_uid] = annotations.get(REVISION)

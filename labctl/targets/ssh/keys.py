@@ -23,7 +23,7 @@ class Locked(Exception):
     """The key needs a passphrase, or another one."""
 
 
-class Unusable(Exception):
+class UnusableKey(Exception):
     """The message says why, and quotes nothing of the file."""
 
 
@@ -32,7 +32,7 @@ def load(path: Path, passphrase: str = "") -> Any:
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise Unusable(f"{error.strerror}.") from None
+        raise UnusableKey(f"{error.strerror}.") from None
     own = b"BEGIN OPENSSH" in data
     read = serialization.load_ssh_private_key if own else serialization.load_pem_private_key
     try:
@@ -45,7 +45,7 @@ def load(path: Path, passphrase: str = "") -> Any:
     except (ValueError, UnsupportedAlgorithm, paramiko.SSHException):
         if passphrase:
             raise Locked from None
-        raise Unusable(
+        raise UnusableKey(
             "it is no RSA, ECDSA or Ed25519 key in a format that labctl reads. "
             "If `ssh` takes it, as it does a hardware key, give it to your agent with ssh-add."
         ) from None

@@ -105,7 +105,7 @@ class Login:
         except keys.Locked:
             if path not in self._locked:
                 self._locked.append(path)
-        except keys.Unusable as why:
+        except keys.UnusableKey as why:
             self._unusable.append(f"labctl cannot use the IdentityFile {path}: {why}")
         return []
 

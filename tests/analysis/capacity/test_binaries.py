@@ -6,7 +6,7 @@ from msgspec.structs import replace
 import labctl
 from labctl.common.progress import SILENT
 from labctl.conform import generate
-from labctl.conform.changes.cases import Change
+from labctl.conform.changes.cases import ChangeCase
 from labctl.conform.changes.real import real_cluster
 from labctl.conform.real import real_scheduler
 from labctl.kube.objects.controllers import CONTROLLERS
@@ -87,7 +87,7 @@ def test_as_many_fit_as_real_controllers_run_beside_daemons_quotas_and_volumes()
     found = {}
     with real_cluster(named(None), SILENT) as real:
         for name, (others, subject) in cases.items():
-            change = Change(name, named(None).version, [[*NODES, *others], [subject]], [scaled(subject, 12)])
+            change = ChangeCase(name, named(None).version, [[*NODES, *others], [subject]], [scaled(subject, 12)])
             recording = real.record(change)
             answer = labctl.capacity(recording.before, by_hand, pod=subject["metadata"]["name"])
             found[name] = answer.fits, recording.runs[0].rest[answer.subject].running - 1

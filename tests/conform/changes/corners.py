@@ -2,7 +2,7 @@
 
 from labctl.common.progress import SILENT
 from labctl.conform.cases import encode
-from labctl.conform.changes.cases import Change
+from labctl.conform.changes.cases import ChangeCase
 from labctl.conform.changes.real import real_cluster
 from labctl.conform.generate.choices import HOST, make
 from labctl.kube.objects.kinds import amended
@@ -61,7 +61,7 @@ def with_a_claim():
 
 
 def corner(name, *history, **change):
-    return Change(f"corner-{name}", RELEASE.version, [[node("n0")], *history], **change)
+    return ChangeCase(f"corner-{name}", RELEASE.version, [[node("n0")], *history], **change)
 
 
 CORNERS = [

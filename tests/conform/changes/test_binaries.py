@@ -6,7 +6,7 @@ import pytest
 from labctl.common.progress import SILENT
 from labctl.conform.changes import settle
 from labctl.conform.changes.cases import Pace
-from labctl.conform.changes.fakes import Kubelet
+from labctl.conform.changes.fakes import ApiKubelet
 from labctl.conform.changes.mirror import path_of
 from labctl.conform.changes.real import real_cluster
 from labctl.kube.versions.releases import DEFAULT
@@ -48,5 +48,5 @@ def test_a_jobs_pod_that_is_deleted_before_it_has_a_node_comes_to_an_end(monkeyp
         api, mirror = real._api, real._mirror
         [pod] = mirror.of("Pod")
         api.request("DELETE", path_of(pod))
-        real._settler.settle(Kubelet(api, mirror, Pace.STEADY, Random(0)))
+        real._settler.settle(ApiKubelet(api, mirror, Pace.STEADY, Random(0)))
         assert not mirror.of("Pod")

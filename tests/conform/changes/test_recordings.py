@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from labctl.cluster.api import store
 from labctl.cluster.api.quota import Quotas
-from labctl.cluster.clock import Clock
+from labctl.cluster.clock import EventClock
 from labctl.cluster.controllers import daemon_set, deployment, job, stateful_set
 from labctl.cluster.controllers.base import WorkloadController
 from labctl.cluster.controllers.disruption import DisruptionController
@@ -50,7 +50,7 @@ def test_pods_are_placed_before_their_replica_set_takes_some_back(monkeypatch):
         self.turn += 1
         self.soon(work, key)
 
-    monkeypatch.setattr(Clock, "defer", at_once)
+    monkeypatch.setattr(EventClock, "defer", at_once)
     assert judge.judge(recording).verdict == "disagreed"
 
 

@@ -11,7 +11,7 @@ from labctl.common.progress import SILENT
 from labctl.conform.cases import Case
 from labctl.conform.real import real_scheduler
 from labctl.course.drill import coach
-from labctl.course.drill.model import Model
+from labctl.course.drill.model import SceneModel
 from labctl.course.drill.puzzles import KINDS, LEVELS, puzzle
 from labctl.course.drill.scene import pod_object
 from labctl.kube.versions import releases
@@ -54,7 +54,7 @@ def test_a_seed_fixes_the_puzzles_and_only_right_answers_pass(drill):
 
 @pytest.mark.parametrize("release", releases.RELEASES)
 def test_every_kind_and_level_has_one_answer_on_every_release(release):
-    model = Model(releases.named(release))
+    model = SceneModel(releases.named(release))
     for kind, level in SHAPES:
         question = puzzle(kind, level, release, model).question
         lines = question.lettered or question.choices or map(str, range(16))
@@ -65,7 +65,7 @@ def test_every_kind_and_level_has_one_answer_on_every_release(release):
 
 @pytest.mark.parametrize("kind", ["why Pending", "which cure"])
 def test_no_letter_is_a_good_guess(kind):
-    questions = [puzzle(kind, 1, str(seed), Model(releases.DEFAULT)).question for seed in range(40)]
+    questions = [puzzle(kind, 1, str(seed), SceneModel(releases.DEFAULT)).question for seed in range(40)]
     assert max(sum(question.accepts(letter) for question in questions) for letter in "abcd") < 18
 
 
@@ -78,17 +78,17 @@ def take(history, right, turns):
 
 
 def test_it_gets_harder_and_comes_back_to_what_was_missed():
-    taken = take(coach.History.load(), lambda kind: kind != "which node", 50)
+    taken = take(coach.DrillHistory.load(), lambda kind: kind != "which node", 50)
     assert Counter(kind for kind, _ in taken)["which node"] >= 20
     assert {level for kind, level in taken if kind == "which node"} == {1}
     assert [level for kind, level in taken if kind == "which cure"][:5] == [1, 1, 2, 2, 3]
-    next_day = take(coach.History.load(), lambda kind: True, 10)
+    next_day = take(coach.DrillHistory.load(), lambda kind: True, 10)
     assert next_day[0] == ("which node", 1)
     assert Counter(kind for kind, _ in next_day)["which node"] <= 3
 
 
 def test_missing_everything_still_brings_every_kind():
-    assert {kind for kind, _ in take(coach.History(), lambda kind: False, 12)} == set(KINDS)
+    assert {kind for kind, _ in take(coach.DrillHistory(), lambda kind: False, 12)} == set(KINDS)
 
 
 def test_a_damaged_history_gets_a_message(cli, tmp_path):
@@ -132,7 +132,7 @@ def test_the_real_scheduler_gives_the_answers_that_the_drill_marks_as_right():
     release, wrong = releases.DEFAULT, []
     with real_scheduler(release, SILENT) as real:
         for number in range(int(os.environ.get("LABCTL_DRILL_PUZZLES", len(SHAPES)))):
-            found = puzzle(*SHAPES[number % len(SHAPES)], f"0/{number}", Model(release))
+            found = puzzle(*SHAPES[number % len(SHAPES)], f"0/{number}", SceneModel(release))
             if (answers := real_answers(real, release, found)) != found.question.accepted:
                 wrong.append((number, answers, found.question))
     assert wrong == []

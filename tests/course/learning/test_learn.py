@@ -18,7 +18,7 @@ from rich.console import Console
 from labctl.course.learning import worksheets
 from labctl.course.records.checks import judge
 from labctl.course.runner import learning, steps
-from labctl.course.settings import Settings
+from labctl.course.settings import RunSettings
 from labctl.report.course import prompt
 from labctl.report.course.run import TerminalNarrator
 from labctl.report.course.tutor import Tutor
@@ -51,7 +51,7 @@ def sit(exercise, seed, lines=(), release=None):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "stdin", Keyboard())
         tutor = Tutor(Console(file=shown, width=2000, markup=False))
-        sitting = learning.sit(CATALOG.get(exercise), cluster(release, seed), Settings(seed=seed), tutor)
+        sitting = learning.sit(CATALOG.get(exercise), cluster(release, seed), RunSettings(seed=seed), tutor)
     screens = [shown.getvalue()[start:end] for start, end in zip([0, *marks], marks, strict=False)]
     return Taken(sitting, worksheets.load(exercise), screens)
 
@@ -258,7 +258,7 @@ def test_the_lock_is_renewed_while_a_prompt_waits(monkeypatch, narrator):
     monkeypatch.setattr(prompt, "UPKEEP_EVERY", 0.01)
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(isatty=lambda: True, buffer=SimpleNamespace(readline=dawdle)))
     with pytest.raises(KeyboardInterrupt):
-        steps.run(CATALOG.get("002"), target, Settings(learning=True), narrator(Console(file=io.StringIO())))
+        steps.run(CATALOG.get("002"), target, RunSettings(learning=True), narrator(Console(file=io.StringIO())))
     assert ages[0] < EXPIRY
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from labctl.kube.encoding import documents
 from labctl.kube.versions import releases
-from labctl.surgery.editing.plan import Change, plan_scheduler
+from labctl.surgery.editing.plan import SettingsChange, plan_scheduler
 
 INPUTS = Path(__file__).parents[2] / "data" / "inputs"
 MANIFEST = "/etc/kubernetes/manifests/kube-scheduler.yaml"
@@ -41,7 +41,7 @@ class Host:
         self.release = releases.named(release)
 
     def apply(self, change=None, *, restart=False, **parts):
-        change = change or Change(**parts)
+        change = change or SettingsChange(**parts)
         plan = plan_scheduler(MANIFEST, self.files[MANIFEST], self.files.get, change, self.release, restart=restart)
         self.files |= {edit.path: edit.after for edit in plan.edits}
         return plan

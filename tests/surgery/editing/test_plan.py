@@ -7,7 +7,7 @@ from labctl.common.errors import InputError
 from labctl.kube.component import startup
 from labctl.kube.encoding import documents
 from labctl.surgery.editing import settings
-from labctl.surgery.editing.plan import Change, FileEdit, plan_flags
+from labctl.surgery.editing.plan import FileEdit, SettingsChange, plan_flags
 from tests.kube.config import pods
 from tests.kube.config.pods import CONFIG, HEAD, KUBECONFIG, MANIFEST, Host, load, manifest, pod
 
@@ -266,13 +266,15 @@ def test_a_release_between_the_modelled_ones_keeps_its_config_version():
 
 
 CHANGES = {
-    "a field": Change(fields={PERCENTAGE: 5, "leaderElection.leaseDuration": "1m"}),
-    "a flag": Change(flags={"vmodule": "schedule_one=2", "bind-address": "127.0.0.2"}),
-    "no flag": Change(flags={"bind-address": None}),
-    "an unset": Change(unset=("leaderElection.leaderElect",)),
-    "a profile": Change(profiles=[{"schedulerName": "packer"}]),
-    "arguments": Change(fields={"profiles[packer].pluginConfig[InterPodAffinity].args.hardPodAffinityWeight": 9}),
-    "a file": Change(config=f"# mine\n{HEAD}enableProfiling: false\n".encode()),
+    "a field": SettingsChange(fields={PERCENTAGE: 5, "leaderElection.leaseDuration": "1m"}),
+    "a flag": SettingsChange(flags={"vmodule": "schedule_one=2", "bind-address": "127.0.0.2"}),
+    "no flag": SettingsChange(flags={"bind-address": None}),
+    "an unset": SettingsChange(unset=("leaderElection.leaderElect",)),
+    "a profile": SettingsChange(profiles=[{"schedulerName": "packer"}]),
+    "arguments": SettingsChange(
+        fields={"profiles[packer].pluginConfig[InterPodAffinity].args.hardPodAffinityWeight": 9}
+    ),
+    "a file": SettingsChange(config=f"# mine\n{HEAD}enableProfiling: false\n".encode()),
 }
 
 

@@ -6,7 +6,7 @@ from labctl.common.errors import TargetError
 from labctl.kube.component.startup import REVISION
 from labctl.targets.base import Component
 from labctl.targets.ssh import component
-from labctl.targets.ssh.component import Container, Manifest, Sighting, SshComponent, last_words, plain_log
+from labctl.targets.ssh.component import Manifest, Sighting, SshComponent, StaticContainer, last_words, plain_log
 
 NEW = Manifest(changed=1000, revision="new")
 
@@ -18,7 +18,7 @@ class Shell:
 
 def container(uid, started, *, alive):
     log = f"/var/log/pods/kube-system_kube-scheduler-cp_{uid}/kube-scheduler/0.log"
-    return Container(started, f"id-{uid}", log, "kube-scheduler" if alive else "")
+    return StaticContainer(started, f"id-{uid}", log, "kube-scheduler" if alive else "")
 
 
 def mirror(uid, revision, **state):
@@ -96,7 +96,7 @@ def test_a_crash_loop_is_not_taken_for_the_restored_manifest_s():
     ],
 )
 def test_address(flags, address):
-    assert Container(0, "", "", f"kube-scheduler {flags}").address(10259) == address
+    assert StaticContainer(0, "", "", f"kube-scheduler {flags}").address(10259) == address
 
 
 def test_log_formats():

@@ -36,7 +36,7 @@ def opens(laptop, apis, monkeypatch):
         monkeypatch.setattr(identity, "facts", (lambda shell: next(facts)) if hosts else real_facts)
         Path("admin.conf").write_text(json.dumps(kubeconfig or apis[0].kubeconfig()))
         names = ["one@127.0.0.1:1", "two@127.0.0.1:1"][: len(hosts) or 1]
-        entry = inventory.Cluster(names, str(laptop.config), "admin.conf")
+        entry = inventory.InventoryEntry(names, str(laptop.config), "admin.conf")
         targets.append(
             open_ssh(inventory.Inventory(clusters={"lab": entry}), "lab", Notes() if progress is None else progress)
         )

@@ -5,7 +5,7 @@ import pytest
 
 from labctl.common.errors import InputError
 from labctl.common.paths import config_dir
-from labctl.targets.inventory import Cluster, Destination, find
+from labctl.targets.inventory import Destination, InventoryEntry, find
 
 CLEAN = "default: home\nclusters:\n  home:  # café\n    controlPlane: [learner@cp]\n    sshConfig: ./ssh_config\n"
 
@@ -42,7 +42,7 @@ def test_where_it_is_looked_for(tmp_path):
     ids=["CRLF", "BOM", "UTF-16", "empty document"],
 )
 def test_as_people_save_it(saved):
-    assert inventory(saved).clusters == {"home": Cluster(["learner@cp"], "./ssh_config")}
+    assert inventory(saved).clusters == {"home": InventoryEntry(["learner@cp"], "./ssh_config")}
 
 
 @pytest.mark.parametrize("text", ["", "# nothing yet\n", "clusters:\n", "clusters: {}\n"])
@@ -53,7 +53,7 @@ def test_empty(text):
 def test_anchors_and_names_that_look_like_numbers():
     found = inventory("default: 1.30\nclusters:\n  no: &base {controlPlane: [010]}\n  1.30: {<<: *base}\n")
     assert found.default == "1.30"
-    assert found.clusters == {"no": Cluster(["010"]), "1.30": Cluster(["010"])}
+    assert found.clusters == {"no": InventoryEntry(["010"]), "1.30": InventoryEntry(["010"])}
 
 
 @pytest.mark.parametrize(

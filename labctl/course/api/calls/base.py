@@ -9,7 +9,7 @@ from labctl.common.errors import Overdue
 from labctl.course.api.model import Model
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Record
-from labctl.course.settings import Settings, Skip
+from labctl.course.settings import RunSettings, Skip
 from labctl.targets.base import Target, wait
 from labctl.targets.intercept import untapped
 
@@ -25,7 +25,7 @@ class Calls:
         target: Target,
         session: "Session",
         record: Record,
-        settings: Settings,
+        settings: RunSettings,
         narrator: Narrator,
         plugins: Mapping[str, type],
         *,

@@ -12,7 +12,7 @@ from labctl.kube.objects.kinds import Object
 from labctl.targets.base import scheduler_log
 
 if TYPE_CHECKING:
-    from labctl.surgery.editing.change import Change
+    from labctl.surgery.editing.change import SettingsChange
 
 
 class ControlPlaneCalls(Calls):
@@ -31,7 +31,7 @@ class ControlPlaneCalls(Calls):
     ) -> Restart:
         """Set fields and add profiles in the scheduler's config file, restart it, and prove that it took."""
         from labctl.scheduler.framework.interface import points_by_name
-        from labctl.surgery.editing.change import Change
+        from labctl.surgery.editing.change import SettingsChange
 
         if profiles:
             asked = user_pods.scheduler_names(self._target.api.list("Pod"))
@@ -40,7 +40,7 @@ class ControlPlaneCalls(Calls):
         flags = {**(flags or {})}
         told = [f"{name}: {value}" for name, value in fields.items()]
         told += [f"the profile {profile['schedulerName']}" for profile in profiles]
-        change = Change(
+        change = SettingsChange(
             fields=fields, flags=dict(flags), profiles=list(profiles), extra_plugins=points_by_name(self._plugins)
         )
         self._announce_edit(SCHEDULER, change, told, backup)
@@ -66,11 +66,11 @@ class ControlPlaneCalls(Calls):
         return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(used) + 2))) if each not in used)
 
     def enable_api_feature(self, gate: str) -> None:
-        from labctl.surgery.editing.change import Change
+        from labctl.surgery.editing.change import SettingsChange
 
         if gate == "PodTopologyLabelsAdmission":
             user_pods.keep_own_zones(self._target)
-        change = Change(flags={"feature-gates": f"{gate}=true"})
+        change = SettingsChange(flags={"feature-gates": f"{gate}=true"})
         self._announce_edit(APISERVER, change, [], None)
         self._session.apiserver(change.flags)
 
@@ -79,7 +79,7 @@ class ControlPlaneCalls(Calls):
         if not self._restoring and self._session.revert_components(unset):
             self._narrator.note("The control plane has its earlier settings again.")
 
-    def _announce_edit(self, component: str, change: "Change", told: list[str], backup: str | None) -> None:
+    def _announce_edit(self, component: str, change: "SettingsChange", told: list[str], backup: str | None) -> None:
         if self._by_hand:
             from labctl.course.api.tasks import files
 

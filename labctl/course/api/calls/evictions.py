@@ -13,7 +13,7 @@ PATIENCE = 60  # seconds, after which what there is gets recorded
 PERIOD = 0.25  # seconds between the pods that `keep_waking` deletes
 
 
-class Rollout(NamedTuple):
+class RolloutState(NamedTuple):
     """A Deployment's pods at rest."""
 
     running: int
@@ -38,7 +38,7 @@ class DisruptingCalls(ObjectCalls):
         self._wait_for(f"{name} to go", lambda: not self.get(pod), PATIENCE)
         return None
 
-    def roll(self, label: str, deployment: Object, patch: Object) -> Rollout:
+    def roll(self, label: str, deployment: Object, patch: Object) -> RolloutState:
         """Patch a Deployment, and wait until it rests. `facts` gets that, and the model's prediction beside it."""
         self._wait_for("its pods to be Ready", lambda: self._rollout(deployment) is not None, PATIENCE)
         predicted = self._predicted_rollout(deployment, patch)
@@ -51,7 +51,7 @@ class DisruptingCalls(ObjectCalls):
         self._wait_for("the rollout", rests, PATIENCE)
         self._target.clock.sleep(1)  # a pause between two steps of a rollout is no rest
         self._wait_for("the rollout", lambda: self._rollout(deployment) is not None, PATIENCE)
-        seen = self._rollout(deployment) or Rollout(0, 0, 0)
+        seen = self._rollout(deployment) or RolloutState(0, 0, 0)
         self.record.facts[label] = {"seen": list(seen), "predicted": predicted and list(predicted)}
         self._narrator.outcome(f"{label}: {seen.running} running, {seen.updated} of them new, {seen.pending} pending")
         return seen
@@ -90,16 +90,16 @@ class DisruptingCalls(ObjectCalls):
                 return False
         return True
 
-    def _predicted_rollout(self, deployment: Object, patch: Object) -> Rollout | None:
+    def _predicted_rollout(self, deployment: Object, patch: Object) -> RolloutState | None:
         from labctl.analysis.prediction import after_patch
 
         try:
             found = after_patch(self.model.snapshot(), self.get(deployment), patch, self._settings.seed)
         except NotModelled:
             return None
-        return Rollout(found.running, found.updated, found.pending)
+        return RolloutState(found.running, found.updated, found.pending)
 
-    def _rollout(self, deployment: Object) -> Rollout | None:
+    def _rollout(self, deployment: Object) -> RolloutState | None:
         """None while the controller is behind, or a pod is on its way in or out."""
         from labctl.cluster.controllers.deployment import has_template
 
@@ -116,7 +116,7 @@ class DisruptingCalls(ObjectCalls):
         wanted = sum(each["spec"]["replicas"] for each in sets)
         if not (current and all(map(_stays, pods)) and len(running) + len(refused) == len(pods) == wanted):
             return None
-        return Rollout(len(running), sum(_owner(pod) in new for pod in running), len(refused))
+        return RolloutState(len(running), sum(_owner(pod) in new for pod in running), len(refused))
 
 
 def _owner(obj: Object) -> str | None:

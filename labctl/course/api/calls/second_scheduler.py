@@ -19,7 +19,7 @@ from labctl.targets.base import Clock, Target, wait
 if TYPE_CHECKING:
     from labctl.kube.config import Config
     from labctl.live.server import Report, Server
-    from labctl.live.settings import Settings
+    from labctl.live.settings import ServeSettings
 
 TIMEOUT = 60
 
@@ -74,11 +74,11 @@ class SecondSchedulerCalls(Calls):
         It holds a Lease, which is journalled like any object. It ends when that is deleted, or with the run.
         """
         from labctl.course.pluginfile import plugins_in
-        from labctl.live.settings import EVERY_NODE, Settings, names_of
+        from labctl.live.settings import EVERY_NODE, ServeSettings, names_of
 
         lesson = Catalog(self._settings.folder).lesson(self.record.exercise)
         path = plugin_file(plugins, lesson.path, self._settings.folder, self._narrator)
-        settings = Settings(None, EVERY_NODE | {"profiles": list(profiles)}, "the second scheduler's config")
+        settings = ServeSettings(None, EVERY_NODE | {"profiles": list(profiles)}, "the second scheduler's config")
         config = settings.config(self.release, plugins_in(path))
         names = names_of(config)
         for name in {*names} & {profile.scheduler_name for profile in self.model.snapshot().config.profiles}:
@@ -109,7 +109,7 @@ class SecondSchedulerCalls(Calls):
 
     @contextmanager
     def _in_a_thread(
-        self, config: "Config", settings: "Settings", reports: list["Report"], lease: Object
+        self, config: "Config", settings: "ServeSettings", reports: list["Report"], lease: Object
     ) -> Iterator["Server"]:
         from concurrent.futures import ThreadPoolExecutor
 
@@ -126,7 +126,7 @@ class SecondSchedulerCalls(Calls):
 
     @contextmanager
     def _in_virtual_time(
-        self, config: "Config", settings: "Settings", reports: list["Report"], lease: Object
+        self, config: "Config", settings: "ServeSettings", reports: list["Report"], lease: Object
     ) -> Iterator["Server"]:
         from labctl.live.polling import Polling
 

@@ -12,7 +12,7 @@ from labctl.course.narrator import Narrator, Task
 from labctl.kube.component import flags, startup
 from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import Config, from_configz
-from labctl.surgery.editing.change import Change, FileEdit
+from labctl.surgery.editing.change import FileEdit, SettingsChange
 from labctl.surgery.handover import Handover
 from labctl.surgery.rollout import proof, survey
 from labctl.targets.base import Target, wait
@@ -33,7 +33,7 @@ UNWATCHED_FILE = (
 PATIENCE = 30  # seconds for the kubelet to take up a manifest; an API server gets four times as long
 
 
-class Stage(NamedTuple):
+class TaskStage(NamedTuple):
     text: str
     nudge: str
     amiss: Callable[[], str | None]
@@ -41,7 +41,9 @@ class Stage(NamedTuple):
     data: bytes  # as labctl would write it
 
 
-def by_hand(target: Target, handovers: Iterable[Handover], change: Change, told: str, narrator: Narrator) -> None:
+def by_hand(
+    target: Target, handovers: Iterable[Handover], change: SettingsChange, told: str, narrator: Narrator
+) -> None:
     """Whatever the learner leaves to labctl is put back as it was, for labctl to change in its usual way."""
     for handover in handovers:
         done = False
@@ -53,7 +55,9 @@ def by_hand(target: Target, handovers: Iterable[Handover], change: Change, told:
 
 
 class _HostTasks:
-    def __init__(self, target: Target, handover: Handover, change: Change, told: str, narrator: Narrator) -> None:
+    def __init__(
+        self, target: Target, handover: Handover, change: SettingsChange, told: str, narrator: Narrator
+    ) -> None:
         self._target, self._handover, self._narrator = target, handover, narrator
         self._change, self._told = change, told
         self._host, self._plan, self._name = handover.store.host, handover.plan, handover.component
@@ -81,7 +85,7 @@ class _HostTasks:
                 self._handover.write(stage.path, stage.data)
         return True
 
-    def _offer(self, stage: Stage, amiss: Callable[[], str | None], last: bool) -> bool:
+    def _offer(self, stage: TaskStage, amiss: Callable[[], str | None], last: bool) -> bool:
         writes = {stage.path: stage.data} | ({self._handover.manifest: self._manifest} if last else {})
         hints = [stage.nudge]
         if stage.path != self._handover.spare:
@@ -99,18 +103,20 @@ class _HostTasks:
             where = f" on {self._host.name}" * (len(self._target.hosts) > 1)
             return self._narrator.task(Task(stage.text + where, [*filter(None, hints), "\n".join(commands)], amiss))
 
-    def _stages(self) -> Iterator[Stage]:
+    def _stages(self) -> Iterator[TaskStage]:
         manifest, spare, config = self._handover.manifest, self._handover.spare, self._plan.config_path
         shown = self._shell.shown
         if spare:
             nudge = "A plain copy will do. Mind which folder it goes in."
-            yield Stage(
+            yield TaskStage(
                 f"Back up {shown(manifest)} as {shown(spare)}", nudge, self._backup, spare, self._handover.original
             )
         named = [f"--{name}={value}" for name, value in self._change.flags.items()]
         if not config:
             nudge = "Its flags are the list under `command`. Saving the file restarts it."
-            yield Stage(f"In {shown(manifest)}, set {', '.join(named)}", nudge, self._flags, manifest, self._manifest)
+            yield TaskStage(
+                f"In {shown(manifest)}, set {', '.join(named)}", nudge, self._flags, manifest, self._manifest
+            )
             return
         data = self._planned.get(config) or self._host.read(config) or b""
         if self._host.read(config) is None:
@@ -118,10 +124,12 @@ class _HostTasks:
                 "Its apiVersion is kubescheduler.config.k8s.io/v1, and its kind KubeSchedulerConfiguration. "
                 "Look at the manifest's flags: which of them will the file have to replace?"
             )
-            yield Stage(f"Write a config file, {shown(config)}, with {self._told}", nudge, self._config, config, data)
+            yield TaskStage(
+                f"Write a config file, {shown(config)}, with {self._told}", nudge, self._config, config, data
+            )
         else:
             nudge = "Edit the file. Then ask yourself what would make the scheduler read it again."
-            yield Stage(
+            yield TaskStage(
                 f"In {shown(config)}, set {self._told}, and have the scheduler run so",
                 nudge,
                 self._config,
@@ -131,9 +139,9 @@ class _HostTasks:
         text = f"In {shown(manifest)}, set {', '.join([f'--config={self._inside()}', *named])}"
         text += f", and take out {' and '.join(self._moved)}" * bool(self._moved)
         nudge = "Its flags are the list under `command`. The scheduler will crash until it can see the config file."
-        yield Stage(text, nudge, self._flags, manifest, self._manifest)
+        yield TaskStage(text, nudge, self._flags, manifest, self._manifest)
         nudge = "It takes a hostPath of type File under `volumes`, and an entry of the same name under `volumeMounts`."
-        yield Stage(
+        yield TaskStage(
             f"Mount the host's {config} in the scheduler's container", nudge, self._mount, manifest, self._manifest
         )
 

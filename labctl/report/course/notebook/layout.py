@@ -9,9 +9,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from zlib import crc32
 
-from labctl.common.formats import Format
+from labctl.common.formats import StoredFormat
 
-FORMAT = Format("notebook", 2)
+FORMAT = StoredFormat("notebook", 2)
 OVERVIEW = "overview"
 
 _HEAD = f"<!-- Written by `labctl report`, in format {FORMAT.version}. It keeps whatever you add. -->"

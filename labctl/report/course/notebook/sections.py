@@ -9,7 +9,7 @@ from labctl.course.catalog import Exercise
 from labctl.course.learning.questions import Answer
 from labctl.course.learning.work import Work
 from labctl.course.learning.worksheets import Worksheet
-from labctl.course.records.record import Note, Table
+from labctl.course.records.record import Note, TableFigure
 from labctl.report.course import svg
 from labctl.report.wording import printable
 
@@ -69,7 +69,7 @@ def _observed(work: Work, charts: str, files: dict[str, bytes]) -> Iterator[str]
         match figure:
             case Note():
                 yield _plain(figure.text)
-            case Table():
+            case TableFigure():
                 yield _table(figure.columns, figure.rows)
             case _:
                 path = f"{charts}/{exercise.id}-{number}.svg"

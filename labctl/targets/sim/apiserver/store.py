@@ -7,7 +7,7 @@ import msgspec
 from labctl.cluster import workload_status
 from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store, ref_of
-from labctl.cluster.controllers.disruption import BudgetStatus
+from labctl.cluster.controllers.disruption import BudgetCounts
 from labctl.common.errors import ApiError, InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS
@@ -42,7 +42,7 @@ class SimStore(Store):
             self._write_status(obj, self._counts(ref) | {"conditions": self._conditions(ref, obj) or None})
         super().synced(ref)
 
-    def report_budget(self, key: str, status: BudgetStatus) -> None:
+    def report_budget(self, key: str, status: BudgetCounts) -> None:
         if budget := self.whole(("PodDisruptionBudget", key)):
             names = ("expectedPods", "currentHealthy", "desiredHealthy", "disruptionsAllowed")
             self._write_status(budget, dict(zip(names, status, strict=True)))

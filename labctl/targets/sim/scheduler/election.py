@@ -10,12 +10,12 @@ from labctl.kube.objects.kinds import Object, amended
 from labctl.targets.sim import klog
 from labctl.targets.sim.apiserver.server import ApiServer
 from labctl.targets.sim.clock import micro_timestamp
-from labctl.targets.sim.runtime import Process
+from labctl.targets.sim.runtime import SimProcess
 
 
 class Candidate(Struct, frozen=True):
     node: str
-    process: Process
+    process: SimProcess
     config: Config
 
     @property

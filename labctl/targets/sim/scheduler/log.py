@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 from labctl.scheduler.effects import Attempt, Evict
 from labctl.targets.sim import klog
 from labctl.targets.sim.clock import VirtualClock
-from labctl.targets.sim.runtime import Process
+from labctl.targets.sim.runtime import SimProcess
 
 if TYPE_CHECKING:
     from labctl.scheduler.observer import Scores
 
 
 class SchedulerLog:
-    def __init__(self, process: Process, clock: VirtualClock) -> None:
-        self._log, self._clock = klog.Log(process.log, process.args), clock
+    def __init__(self, process: SimProcess, clock: VirtualClock) -> None:
+        self._log, self._clock = klog.Klog(process.log, process.args), clock
         self._binding: list[Attempt] = []
 
     def queued(self, pod: str, queue: str, event: str, *, new: bool) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.effects import Attempt
-from labctl.targets.sim.runtime import Process
+from labctl.targets.sim.runtime import SimProcess
 
 if TYPE_CHECKING:
     from labctl.scheduler.observer import QueueEvent
@@ -31,23 +31,23 @@ def label_of(event: "QueueEvent", release: Release) -> str:
     return _LABELS.get(name, (name, name))[release.events_named_by_action]
 
 
-def count_queued(process: Process, queue: str, event: str) -> None:
+def count_queued(process: SimProcess, queue: str, event: str) -> None:
     _count(process, f'scheduler_queue_incoming_pods_total{{event="{event}",queue="{queue}"}}')
 
 
-def count_attempt(process: Process, attempt: Attempt) -> None:
+def count_attempt(process: SimProcess, attempt: Attempt) -> None:
     result = "scheduled" if attempt.node else "error" if attempt.error else "unschedulable"
     _count(process, f'scheduler_schedule_attempts_total{{profile="{attempt.scheduler_name}",result="{result}"}}')
     if result == "unschedulable":
         _count(process, "scheduler_preemption_attempts_total")
 
 
-def text(process: Process, queue: "Queue | None", release: Release) -> str:
+def text(process: SimProcess, queue: "Queue | None", release: Release) -> str:
     """With no queue, nothing has waited since the process started."""
     names = ("active", "backoff", *(["gated"] * release.scheduling_gates), "unschedulable")
     pending = {f'scheduler_pending_pods{{queue="{name}"}}': len(getattr(queue, name, ())) for name in names}
     return "".join(f"{sample} {value}\n" for sample, value in sorted((pending | process.counters).items()))
 
 
-def _count(process: Process, sample: str) -> None:
+def _count(process: SimProcess, sample: str) -> None:
     process.counters[sample] = process.counters.get(sample, 0) + 1

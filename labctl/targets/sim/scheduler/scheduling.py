@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from labctl.cluster.engine import Engine
 from labctl.kube.objects.pods import Pod
 from labctl.targets.sim.apiserver.server import ApiServer
-from labctl.targets.sim.runtime import Process
+from labctl.targets.sim.runtime import SimProcess
 from labctl.targets.sim.scheduler import metrics
 from labctl.targets.sim.scheduler.election import Candidate
 from labctl.targets.sim.scheduler.reports import Reporter
@@ -38,7 +38,7 @@ class Scheduling:
             self._setup, self._running = setup, None
             self._engine.clock.soon(self._start, "")
 
-    def metrics(self, process: Process) -> str:
+    def metrics(self, process: SimProcess) -> str:
         """A process that does not lead has run no cycle."""
         leads = self._running and self._setup and self._setup.leader.process is process
         return metrics.text(process, self._running.queue if leads and self._running else None, self._server.release)

@@ -1,8 +1,9 @@
 """The pods and workloads that a user means by a name."""
 
-from labctl.cluster.api.owners import Owners, Ref
+from labctl.cluster.api.owners import Owners
 from labctl.common.errors import InputError, suggestion
 from labctl.kube.cluster import Cluster
+from labctl.kube.objects.kinds import Ref
 
 _SHORT = {
     "Pod": "po",
@@ -26,7 +27,7 @@ def means(name: str, ref: Ref) -> bool:
 
 def find(cluster: Cluster, name: str, *, needed: bool = True) -> list[str]:
     """The pods of that name, or else a workload's, or else those whose names go on from it."""
-    if found := [key for key in cluster.pods if means(name, ("Pod", key))]:
+    if found := [key for key in cluster.pods if means(name, Ref("Pod", key))]:
         return found
     owners = Owners(cluster)
     owned = (each for ref, each in owners.pods.items() if means(name, ref) or means(name, owners.top(ref)))

@@ -8,13 +8,12 @@ from msgspec import Struct
 from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.run import Run
 from labctl.cluster import workload_status
-from labctl.cluster.api.store import ref_of
 from labctl.cluster.files.read import read_files
 from labctl.cluster.workload_status import Workload
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.fields import merge
-from labctl.kube.objects.kinds import Object, key
+from labctl.kube.objects.kinds import Object, key, ref_of
 from labctl.scheduler.effects import Attempt
 from labctl.scheduler.scheduler import Scheduler
 

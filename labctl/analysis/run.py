@@ -94,7 +94,7 @@ class Run:
         found = {key: cause for key, cause in found.items() if key in self.cluster.pods}
         found |= {name: error.cause for name, error in self.failures().items() if isinstance(error, NotModelled)}
         for pod in (each.pod for each in store.disruptions if each.pod.template.owner):
-            if (kind := store.owners.of_pod(pod.template).ref[0]) not in (*CONTROLLERS, "Node"):
+            if (kind := store.owners.of_pod(pod.template).ref.kind) not in (*CONTROLLERS, "Node"):
                 found[pod.key] = f"whether its owner, a {kind}, replaces it"
         return found | self._past_the_scheduler()
 

@@ -19,6 +19,7 @@ from labctl.cluster.drain import Drain
 from labctl.cluster.fake_kubelet import FakeKubelet
 from labctl.cluster.fake_provisioner import FakeProvisioner
 from labctl.common.errors import NotModelled
+from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
 
@@ -57,10 +58,11 @@ class Engine:
         """Pods that are terminating already are left to `kubelet.start`."""
         for controller in (*self._others, self._volumes, self.budgets):
             controller.start()
-        in_the_files = (ref for ref in self.cluster.sources if ref[0] in WORKLOAD_CONTROLLERS)  # which gives the order
+        # Workloads are first synced in the order of the files.
+        in_the_files = (ref for ref in self.cluster.sources if ref.kind in WORKLOAD_CONTROLLERS)
         for ref in (
             *in_the_files,
-            *((kind, key) for kind in WORKLOAD_CONTROLLERS for key in self.cluster.objects[kind]),
+            *(Ref(kind, key) for kind in WORKLOAD_CONTROLLERS for key in self.cluster.objects[kind]),
         ):
             self.store.enqueue(ref)
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from labctl.cluster.api.owners import Owned, Ref, controller_of
+from labctl.cluster.api.owners import Owned, controller_of
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base, daemon_set, deployment
 from labctl.cluster.controllers.stateful_set import ordinal_of
 from labctl.kube.objects.controllers import CONTROLLERS, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import convert
+from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import PodSpec
 
@@ -26,7 +27,7 @@ def all_refs(store: Store) -> Iterator[Ref]:
     """Each controller that has no owner, and those of an owner that is not modelled, such as a CronJob, with pods."""
     for kind in CONTROLLERS:
         for key, obj in store.cluster.objects[kind].items():
-            ref = kind, key
+            ref = Ref(kind, key)
             matters = not controller_of(obj) or store.owners.pods_of(ref).active or ref in store.failures
             if matters and obj["spec"].get("template") and store.owners.top(ref) == ref:
                 yield ref
@@ -34,31 +35,33 @@ def all_refs(store: Store) -> Iterator[Ref]:
 
 def groups(store: Store, ref: Ref) -> list[Owned]:
     """A workload's pods, by their controller."""
-    refs = [each for each in store.owners.dependants(ref) if each[0] == "ReplicaSet"] if ref[0] == "Deployment" else []
+    refs = (
+        [each for each in store.owners.dependants(ref) if each.kind == "ReplicaSet"] if ref.kind == "Deployment" else []
+    )
     return [store.owners.pods_of(each) for each in (ref, *refs)]
 
 
 def status(store: Store, ref: Ref, reasons: Mapping[str, str]) -> Workload:
     """`reasons` says why a pod is Pending, or why it cannot be evicted."""
-    obj, typed = store.cluster.objects[ref[0]][ref[1]], store.cluster.get(*ref, Controller)
+    obj, typed = store.cluster.objects[ref.kind][ref.key], store.cluster.get(*ref, Controller)
     assert typed
     owned = groups(store, ref)
     pods = [pod for each in owned for pod in each.active.values()]
     running = [pod for pod in pods if pod.node]
     wanted, updated = typed.wanted(), running
-    if base.INFERRED in typed.metadata.annotations and ref[0] == "DaemonSet":
+    if store.cluster.inferred[ref].assumed and ref.kind == "DaemonSet":
         wanted = len(pods)
-    elif ref[0] == "Deployment":
-        new = deployment.newest(obj, deployment.replica_sets(store, ref[1]))
+    elif ref.kind == "Deployment":
+        new = deployment.newest(obj, deployment.replica_sets(store, ref.key))
         updated = [pod for pod in new.pods.active.values() if pod.node] if new else []
-    elif ref[0] in ("StatefulSet", "DaemonSet"):
+    elif ref.kind in ("StatefulSet", "DaemonSet"):
         revision = base.revision_of(obj["spec"]["template"])
         updated = [pod for pod in running if pod.template.labels.get(REVISION_LABEL, "") == revision]
-        if ref[0] == "DaemonSet":
+        if ref.kind == "DaemonSet":
             spec = convert(daemon_set.daemon_spec(obj["spec"]["template"]["spec"]), PodSpec)
             wanted = sum(daemon_set.suits(spec, node) for node in store.cluster.nodes.values())
     behind = len(running) < wanted or _due_for_update(typed, running, updated)
-    in_doubt = behind or len(running) < len(pods) or store.failures or reasons or ref[0] == "Job"
+    in_doubt = behind or len(running) < len(pods) or store.failures or reasons or ref.kind == "Job"
     why = _why(store, typed, owned, pods, reasons, behind=behind) if in_doubt else None
     return Workload(wanted, len(running), len(updated), len(pods) - len(running), why)
 

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
+from labctl.kube.inferred import Inferences
 from labctl.kube.objects import controllers, unknown_fields, unmodelled_fields, validation
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
-from labctl.kube.objects.kinds import KINDS, Object, key
+from labctl.kube.objects.kinds import KINDS, Object, Ref, key, ref_of
 from labctl.kube.objects.nodes import Node, Tainted, node_from
 from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus, Template
 from labctl.kube.objects.selectors import Labels, Requirement, Selector, SelectorIndex, equal_to, flatten
@@ -58,12 +59,13 @@ class Cluster:
     def __init__(self, release: Release) -> None:
         self.release = release
         self.gaps = Gaps()
+        self.inferred = Inferences()
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}  # by key, in the order of their arrival
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)  # all other kinds, by kind and key
         self.disruptions_allowed: dict[str, int] = {}  # by the budget's key
         self.unseen_usage: dict[str, dict[str, int]] = {}  # by the quota's key, what objects beyond the files use
-        self.sources: dict[tuple[str, str], str] = {}  # the file of each of `objects`, for error messages
+        self.sources: dict[Ref, str] = {}  # the file of each of `objects`, for error messages
         self.passed_over: set[str] = set()  # by `known_part`
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []
         self.on_node: list[Callable[[Node | None, Node | None], None]] = []
@@ -87,6 +89,7 @@ class Cluster:
         """Without the handlers."""
         other = copy.copy(self)
         other.nodes, other.pods = dict(self.nodes), dict(self.pods)
+        other.inferred = Inferences(self.inferred)
         other.disruptions_allowed = dict(self.disruptions_allowed)
         other.objects = defaultdict(dict, {kind: dict(found) for kind, found in self.objects.items()})
         other.on_pod, other.on_node, other.on_object = [], [], []
@@ -110,8 +113,8 @@ class Cluster:
             else:
                 check_object(obj, may_be_newer=self.release.is_newer_than_proved)
                 if source:
-                    self.sources[obj["kind"], key(obj)] = source
-                self.put(obj)
+                    self.sources[ref_of(obj)] = source
+                self.put(self.inferred.load(obj))
         except FieldError as error:
             raise blame(error, source, describe(obj)) from None
 
@@ -169,7 +172,7 @@ class Cluster:
             try:
                 known = self._decoded[kind, name, shape] = obj, convert(obj, shape)
             except FieldError as error:
-                raise blame(error, self.sources.get((kind, name), ""), describe(obj)) from None
+                raise blame(error, self.sources.get(Ref(kind, name), ""), describe(obj)) from None
         found: T = known[1]
         return found
 

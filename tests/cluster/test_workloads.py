@@ -2,7 +2,7 @@
 
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Store
-from labctl.kube.objects.kinds import amended
+from labctl.kube.objects.kinds import Ref, amended
 from tests.cluster.test_apply import result_of
 from tests.scheduler.build import cluster, controller, make, node
 
@@ -19,7 +19,9 @@ def test_a_job_has_failed():
     failed = {"conditions": [{"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded"}]}
     job = controller("Job", "once", {"restartPolicy": "Never"})
     store = Store.of(cluster([node("n"), amended(job, metadata={"uid": "u"}, status=failed)]))
-    assert workload_status.status(store, ("Job", "default/once"), {}).why == "the Job has failed: BackoffLimitExceeded"
+    assert (
+        workload_status.status(store, Ref("Job", "default/once"), {}).why == "the Job has failed: BackoffLimitExceeded"
+    )
 
 
 def test_a_quota_refuses_the_replica_set_of_a_deployment_without_replicas():

@@ -1,11 +1,11 @@
 """Short ways to write objects and to ask the model about them."""
 
 from labctl.analysis.run import Run
-from labctl.cluster.api.store import Store, ref_of
+from labctl.cluster.api.store import Store
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import read_files
 from labctl.kube import config
-from labctl.kube.objects.kinds import KINDS
+from labctl.kube.objects.kinds import KINDS, ref_of
 from labctl.kube.objects.types import HOSTNAME, ZONE
 from labctl.kube.versions import releases
 from labctl.scheduler.effects import Attempt

@@ -105,10 +105,10 @@ class _Rehearsal:
                     pending.append(attempt.message if attempt else self._scheduler.profiles.hold(new.template))
             if not pod.template.owner:
                 gone += [key] * lost
-            elif (ref := self._store.owners.of_pod(pod.template).ref)[0] in CONTROLLERS:
+            elif (ref := self._store.owners.of_pod(pod.template).ref).kind in CONTROLLERS:
                 short["/".join(self._store.owners.top(ref))] += lost
             elif lost > 0:
-                unmodelled[key] = f"whether its owner, a {ref[0]}, replaces it"
+                unmodelled[key] = f"whether its owner, a {ref.kind}, replaces it"
         unmodelled |= islice(anywhere.items(), MOST_NAMED)
         survives = False if pending or +short or gone else None if unmodelled else True
         return Loss(len(nodes), survives, len(pending), next(iter(pending), None), dict(+short), gone, unmodelled)

@@ -12,16 +12,16 @@ from labctl.analysis.names import find, means
 from labctl.analysis.run import Run
 from labctl.analysis.to_objects import pod_object
 from labctl.cluster import workload_status
-from labctl.cluster.api.owners import Owners, Ref
+from labctl.cluster.api.owners import Owners
 from labctl.cluster.api.store import Store
-from labctl.cluster.controllers import base, deployment
+from labctl.cluster.controllers import deployment
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import ApiError, InputError, NotModelled
 from labctl.common.progress import Progress
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import CONTROLLERS, Controller
-from labctl.kube.objects.kinds import amended
+from labctl.kube.objects.kinds import Ref, amended
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.effects import Effect, Evict
 from labctl.scheduler.scheduler import Scheduler
@@ -69,9 +69,11 @@ class _Replicas:
     """Of a workload, whose controller gives each pod its name and its claims."""
 
     def __init__(self, store: Store, ref: Ref, files: ClusterFiles) -> None:
-        if ref[0] == "DaemonSet":
-            raise InputError(f"{ref[1]} is a DaemonSet, which has one pod on each node. To ask about it, use simulate.")
-        if node := store.cluster.objects[ref[0]][ref[1]]["spec"].get("template", {}).get("spec", {}).get("nodeName"):
+        if ref.kind == "DaemonSet":
+            raise InputError(
+                f"{ref.key} is a DaemonSet, which has one pod on each node. To ask about it, use simulate."
+            )
+        if node := store.cluster.objects[ref.kind][ref.key]["spec"].get("template", {}).get("spec", {}).get("nodeName"):
             raise NotModelled(f"{'/'.join(ref)}: its pods name the node {node}, so no scheduler sees them")
         self.name, self._store, self._ref = "/".join(ref), store, ref
         owners = Owners(files.cluster)
@@ -94,18 +96,18 @@ class _Replicas:
         return typed.wanted()
 
     def add(self, count: int) -> None:
-        wanted, obj = self.wanted() + count, self._store.cluster.objects[self._ref[0]][self._ref[1]]
-        inferred = base.INFERRED in base.annotations_of(obj)
+        wanted, obj = self.wanted() + count, self._store.cluster.objects[self._ref.kind][self._ref.key]
+        inferred = self._store.cluster.inferred[self._ref].assumed
         if inferred and obj["spec"].get("volumeClaimTemplates"):
             lack = "the files hold only its pods. Add `kubectl get -A -o json statefulsets`"
             raise NotModelled(f"{self.name}: a new pod needs new claims, and {lack}")
-        if self._ref[0] == "Job":  # as a new one
+        if self._ref.kind == "Job":  # as a new one
             spec = {"parallelism": wanted, "completions": wanted, "suspend": False}
             self._store.put(amended(obj, spec=spec) | {"status": {}})
         else:
             self._store.put(amended(obj, spec={"replicas": wanted}))
-        if inferred and self._ref[0] == "Deployment":  # which scales nothing itself
-            sets = deployment.replica_sets(self._store, self._ref[1])
+        if inferred and self._ref.kind == "Deployment":  # which scales nothing itself
+            sets = deployment.replica_sets(self._store, self._ref.key)
             newest = deployment.newest(obj, sets) or sets[-1]
             self._store.put(amended(newest.obj, spec={"replicas": newest.replicas + count}))
 
@@ -168,7 +170,7 @@ def _subject(store: Store, name: str, files: ClusterFiles) -> _Copies | _Replica
     refs = {ref for ref in workload_status.all_refs(store) if means(name, ref)}
     bare: dict[object, Pod] = {}
     for pod in map(cluster.pods.__getitem__, () if refs else find(cluster, name)):
-        if pod.template.owner and (ref := owners.of_pod(pod.template).ref)[0] in CONTROLLERS:
+        if pod.template.owner and (ref := owners.of_pod(pod.template).ref).kind in CONTROLLERS:
             refs.add(owners.top(ref))
         else:
             bare.setdefault((pod.template.namespace, id(pod.template.spec)), pod)

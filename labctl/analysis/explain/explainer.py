@@ -14,6 +14,7 @@ from labctl.analysis.names import find, means
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
+from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.storage import SELECTED_NODE, Claim, StorageClass, pod_volumes
 from labctl.scheduler.framework.causes import Cause
@@ -126,7 +127,7 @@ def limits(causes: Mapping[str, Sequence[Cause]]) -> list[FailedRule]:
 
 def _is_among(workload: str, names: Sequence[str]) -> bool:
     kind, _, key = workload.partition("/")
-    return any(means(name, (kind, key)) for name in names)
+    return any(means(name, Ref(kind, key)) for name in names)
 
 
 def _provisioning(cluster: Cluster, pod: Template) -> Iterator[Cause]:

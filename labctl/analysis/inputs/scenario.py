@@ -12,7 +12,6 @@ from labctl.analysis.inputs.configs import unwrapped
 from labctl.analysis.inputs.missing_kinds import Census
 from labctl.analysis.inputs.release import release_of
 from labctl.analysis.inputs.validation_warnings import Refused
-from labctl.cluster.api.owners import Ref
 from labctl.cluster.files.edited_workloads import Edit
 from labctl.cluster.files.read import ClusterFiles, read_files
 from labctl.common.errors import InputError, NotModelled, suggestion
@@ -20,7 +19,7 @@ from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import Binary
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import Object, Ref
 from labctl.kube.versions import releases
 from labctl.scheduler.framework.interface import points_by_name
 

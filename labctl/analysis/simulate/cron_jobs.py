@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from labctl.cluster import workload_status
-from labctl.cluster.api.store import MOST_PODS, Store, ref_of
+from labctl.cluster.api.store import MOST_PODS, Store
 from labctl.cluster.engine import Engine
 from labctl.common.errors import ApiError
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import Controller
 from labctl.kube.objects.fields import FieldError, convert
-from labctl.kube.objects.kinds import Object, amended
+from labctl.kube.objects.kinds import Object, amended, ref_of
 from labctl.kube.objects.types import Loose, Named
 from labctl.scheduler.effects import Attempt, Effect
 from labctl.scheduler.scheduler import Scheduler, raise_fault

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
@@ -10,6 +9,7 @@ from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.workload_status import Workload
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
 
 
@@ -44,7 +44,7 @@ def of_pods(
 
 def of_input(files: ClusterFiles, at_rest: Cluster, *, only_files: bool) -> dict[str, str]:
     found = {kind: f"the snapshot lacks this kind ({why})" for kind, why in files.cluster.gaps.unread.items()}
-    lacking = sorted(ref for ref in files.applied if not at_rest.objects[ref[0]][ref[1]]["spec"].get("template"))
+    lacking = sorted(ref for ref in files.applied if not at_rest.objects[ref.kind][ref.key]["spec"].get("template"))
     found |= files.unjudged | {"/".join(ref): "it has no pod template" for ref in lacking}
     found |= files.doubts if only_files else {}
     return {subject: f"cannot be judged: {why}" for subject, why in found.items()}
@@ -57,4 +57,4 @@ def _worse(before: Workload | None, now: Workload) -> bool:
 
 
 def _in_a_workload(store: Store, pod: Pod) -> bool:
-    return bool(pod.template.owner) and store.owners.of_pod(pod.template).ref[0] in CONTROLLERS
+    return bool(pod.template.owner) and store.owners.of_pod(pod.template).ref.kind in CONTROLLERS

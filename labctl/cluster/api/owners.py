@@ -4,18 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from labctl.kube.cluster import Cluster
-from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.kinds import KINDS, Object, Ref
 from labctl.kube.objects.pods import Pod, Template
-
-Ref = tuple[str, str]
-"""An object's kind and key. A custom kind that reuses a built-in name has its API group after a dot."""
 
 
 def owner_ref(kind: str, api_version: str, namespace: str, name: str) -> Ref:
     group = api_version.rpartition("/")[0]
     if kind in KINDS and "." in group and not KINDS[kind].api_version.startswith(f"{group}/"):
         kind = f"{kind}.{group}"
-    return kind, name if kind in KINDS and not KINDS[kind].namespaced else f"{namespace}/{name}"
+    return Ref(kind, name if kind in KINDS and not KINDS[kind].namespaced else f"{namespace}/{name}")
 
 
 def controller_of(obj: Object) -> Ref | None:
@@ -99,13 +96,15 @@ class Owners:
 
     def top(self, ref: Ref) -> Ref:
         """The workload that a controller belongs to: a ReplicaSet's Deployment, or else itself."""
-        obj = self._cluster.objects[ref[0]].get(ref[1]) if ref[0] == "ReplicaSet" else None
+        obj = self._cluster.objects[ref.kind].get(ref.key) if ref.kind == "ReplicaSet" else None
         owner = obj and controller_of(obj)
-        return owner if owner and owner[0] == "Deployment" and owner[1] in self._cluster.objects["Deployment"] else ref
+        return (
+            owner if owner and owner.kind == "Deployment" and owner.key in self._cluster.objects["Deployment"] else ref
+        )
 
     def object_changed(self, kind: str, key: str, old: Object | None, new: Object | None) -> None:
         was, now = old and controller_of(old), new and controller_of(new)
         if was and was != now:
-            del self._dependants[was][kind, key]
+            del self._dependants[was][Ref(kind, key)]
         if now:
-            self._dependants[now][kind, key] = None
+            self._dependants[now][Ref(kind, key)] = None

@@ -4,8 +4,8 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from random import Random
 
-from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.quota import Exceeded, Quotas
+from labctl.kube.objects.kinds import Ref
 
 Entry = tuple[int, Ref]  # how much a controller asked for
 

@@ -10,7 +10,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.cluster.api.owners import Owners, Ref, controller_of
+from labctl.cluster.api.owners import Owners, controller_of
 from labctl.cluster.api.quota import Exceeded, Quotas
 from labctl.cluster.api.quota_retry import Waiters
 from labctl.cluster.api.validation import objects as validation
@@ -19,7 +19,7 @@ from labctl.common.errors import ApiError, InputError, NotModelled
 from labctl.kube import admission
 from labctl.kube.cluster import POLICY_KINDS, Cluster
 from labctl.kube.objects.controllers import pod_name
-from labctl.kube.objects.kinds import Object, is_stored, key
+from labctl.kube.objects.kinds import Object, Ref, is_stored
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.types import Owner
@@ -69,12 +69,12 @@ class Store:
         return cls(cluster, EventClock(latest + 1), seed)
 
     def enqueue(self, ref: Ref) -> None:
-        if sync := self.controllers.get(ref[0]):
-            self.clock.soon(sync, ref[1])
+        if sync := self.controllers.get(ref.kind):
+            self.clock.soon(sync, ref.key)
 
     def synced(self, ref: Ref) -> None:
         """A controller has been over this object, so its owner sees new counts."""
-        if (obj := self.cluster.objects[ref[0]].get(ref[1])) and (owner := controller_of(obj)):
+        if (obj := self.cluster.objects[ref.kind].get(ref.key)) and (owner := controller_of(obj)):
             self.enqueue(owner)
 
     @contextmanager
@@ -120,6 +120,7 @@ class Store:
     def create_pods(self, pod: Object, names: Iterable[str]) -> None:
         """Pods that differ only in name. They are admitted once, unless each has claims named after it."""
         cluster, first = self.cluster, None
+        pod = cluster.inferred[controller_of(pod)].admit(pod)
         for name in names:
             if len(cluster.pods) >= MOST_PODS:
                 raise InputError(f"the controllers make more than {MOST_PODS:,} pods, which is labctl's limit")
@@ -196,9 +197,9 @@ class Store:
         freed = self.quotas.object_changed(kind, name, old, new)
         if kind in POLICY_KINDS or freed:
             self._retry_in(name.rpartition("/")[0], new_policy=kind in POLICY_KINDS or kind == "ResourceQuota")
-        self.enqueue((kind, name))
+        self.enqueue(Ref(kind, name))
         if new is None:
-            self.forget_failure((kind, name))
+            self.forget_failure(Ref(kind, name))
         for handler in self.on_kind.get(kind, ()):
             handler(name, old, new)
 
@@ -213,19 +214,15 @@ class Store:
     def _retry(self, _: str) -> None:
         freed, changed, self._freed, self._new_policies = self._freed, self._new_policies, {}, set()
         if changed:
-            refs = [ref for ref in self.failures if "" in changed or ref[1].partition("/")[0] in changed]
+            refs = [ref for ref in self.failures if "" in changed or ref.namespace in changed]
             self.random.shuffle(refs)
             for ref in sorted(refs, key=self._retries_late):
                 self._waiters.discard(ref)
                 self.enqueue(ref)
         for namespace in freed:
             while woken := self._waiters.pop(namespace):
-                self.controllers[woken[0]](woken[1])
+                self.controllers[woken.kind](woken.key)
 
     def _retries_late(self, ref: Ref) -> bool:
         """Each has a back-off of its own. That of a controller which the cluster had already has most likely grown."""
-        return self._long_back_offs and is_stored(self.cluster.objects.get(ref[0], {}).get(ref[1], {}))
-
-
-def ref_of(obj: Object) -> Ref:
-    return obj["kind"], key(obj)
+        return self._long_back_offs and is_stored(self.cluster.objects.get(ref.kind, {}).get(ref.key, {}))

@@ -4,16 +4,10 @@ import zlib
 
 import msgspec
 
-from labctl.cluster.api.owners import Owned, Ref
+from labctl.cluster.api.owners import Owned
 from labctl.cluster.api.store import Store
-from labctl.common.errors import ApiError
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller, letters
-from labctl.kube.objects.kinds import KINDS, Object
-
-# Annotations with which a dump's controllers are marked as they are read.
-INFERRED = "labctl/inferred"  # it is not in the files, but its pods or ReplicaSets tell of it
-REFUSED = "labctl/refused"  # why the real API refuses its pods, where the cause is not in the files
-INJECTED = "labctl/injected"  # the containers that a webhook has added to its pods, as JSON
+from labctl.kube.objects.kinds import KINDS, Object, Ref
 
 
 class WorkloadController:
@@ -27,7 +21,7 @@ class WorkloadController:
 
     def batch(self, ref: Ref, lacking: int) -> int:
         """How many pods to make in this sync. Upstream makes 1, 2, 4 and so on, which shows where a quota is shared."""
-        if not (lacking and self.store.quotas.apply_in(ref[1].partition("/")[0])):
+        if not (lacking and self.store.quotas.apply_in(ref.namespace)):
             return lacking
         turn, last = self._batches.get(ref, (None, 0))
         size = min(2 * last if turn == self.store.clock.turn else 1, lacking)
@@ -35,7 +29,7 @@ class WorkloadController:
         return size
 
     def _sync(self, key: str) -> None:
-        typed, ref = self.cluster.get(self.kind, key, Controller), (self.kind, key)
+        typed, ref = self.cluster.get(self.kind, key, Controller), Ref(self.kind, key)
         if typed and typed.spec.template and not typed.metadata.deletion_timestamp and ref not in self.store.unsent:
             with self.store.creating(ref):
                 self.sync(self.cluster.objects[self.kind][key], typed, self.store.owners.pods_of(ref))
@@ -70,17 +64,11 @@ def without_label(template: Object, label: str) -> Object:
 
 def pod_of(controller: Object, template: Object | None = None, labels: Object | None = None) -> Object:
     """A nameless pod from a template, by default the controller's own. It shares the template's parts."""
-    marks, template = annotations_of(controller), template or controller["spec"]["template"]
-    if REFUSED in marks:
-        raise ApiError(403, marks[REFUSED])
+    template = template or controller["spec"]["template"]
     metadata = owned_by(controller, "", labels_of(template) | (labels or {}))
     if annotations := (template.get("metadata") or {}).get("annotations"):
         metadata["annotations"] = annotations
-    spec = template["spec"]
-    for field, injected in msgspec.json.decode(marks[INJECTED]).items() if INJECTED in marks else ():
-        own = spec.get(field) or []
-        spec = spec | {field: own + [each for each in injected if all(each["name"] != c.get("name") for c in own)]}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
 
 
 def digest(template: Object) -> str:

@@ -10,7 +10,7 @@ from labctl.cluster.controllers import base
 from labctl.cluster.controllers.base import WorkloadController
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller, scaled
 from labctl.kube.objects.fields import convert, without_nulls
-from labctl.kube.objects.kinds import Object, is_stored
+from labctl.kube.objects.kinds import Object, Ref, is_stored
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import PodSpec, PriorityClass, barring_taint
@@ -82,9 +82,9 @@ class DaemonSetController(WorkloadController):
         store.cluster.on_node.append(self._node_changed)
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
-        daemons = self._known.get(owned.ref[1])
+        daemons = self._known.get(owned.ref.key)
         if daemons is None or daemons.obj["spec"] is not obj["spec"]:
-            daemons = self._known[owned.ref[1]] = _Daemons(obj, owned, self.cluster.nodes)
+            daemons = self._known[owned.ref.key] = _Daemons(obj, owned, self.cluster.nodes)
         changed, owned.changed = owned.changed or {}, {}
         for key, last in changed.items():
             daemons.stale[node := node_of(last)] = None
@@ -92,10 +92,10 @@ class DaemonSetController(WorkloadController):
             if pod := owned.get(key):
                 daemons.pods[node][key] = pod
         arrived = [name for name in daemons.stale if name not in daemons.suited and not daemons.pods[name]]
-        self._find_suited(daemons, inferred=base.INFERRED in typed.metadata.annotations)
+        self._find_suited(daemons, inferred=self.cluster.inferred[owned.ref].assumed)
         if daemons.suited.intersection(arrived) and self._never_preempts(daemons, owned):
             daemons.waits_in = self.store.clock.turn
-            self.store.clock.defer(self._sync, owned.ref[1])  # the pods that were waiting get a new node first
+            self.store.clock.defer(self._sync, owned.ref.key)  # the pods that were waiting get a new node first
         if daemons.waits_in == self.store.clock.turn:
             return
         strategy = typed.spec.update_strategy
@@ -123,7 +123,7 @@ class DaemonSetController(WorkloadController):
             template = obj["spec"]["template"] | {"spec": daemons.spec}
             made = base.pod_of(obj, template, {REVISION_LABEL: daemons.revision})
             made["spec"] = _pinned(made["spec"], node)
-            self.store.create_pods(made, islice(self.store.generated_names(owned.ref[1]), 1))
+            self.store.create_pods(made, islice(self.store.generated_names(owned.ref.key), 1))
 
     def _surge(self, daemons: _Daemons, owned: Owned, surge: int) -> list[str]:
         """The nodes that get a new pod beside the old. Where none may go, the old one goes if it can be spared."""
@@ -193,4 +193,4 @@ class DaemonSetController(WorkloadController):
         for daemons in self._known.values():
             daemons.stale |= {node.name: None for node in (old, new) if node}
         for key in self.cluster.objects[self.kind]:
-            self.store.enqueue((self.kind, key))
+            self.store.enqueue(Ref(self.kind, key))

@@ -9,7 +9,7 @@ from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base
 from labctl.cluster.controllers.base import WorkloadController
 from labctl.kube.objects.controllers import HASH_LABEL, Controller, scaled
-from labctl.kube.objects.kinds import Object, amended
+from labctl.kube.objects.kinds import Object, Ref, amended, ref_of
 
 REVISION = "deployment.kubernetes.io/revision"
 DESIRED = "deployment.kubernetes.io/desired-replicas"
@@ -33,9 +33,9 @@ class ReplicaSet(Struct, frozen=True):
 def replica_sets(store: Store, key: str) -> list[ReplicaSet]:
     """A Deployment's, the oldest first."""
     found = [
-        ReplicaSet(store.cluster.objects[ref[0]][ref[1]], typed.spec.replicas, store.owners.pods_of(ref))
-        for ref in store.owners.dependants(("Deployment", key))
-        if ref[0] == "ReplicaSet" and (typed := store.cluster.get(*ref, Controller))
+        ReplicaSet(store.cluster.objects[ref.kind][ref.key], typed.spec.replicas, store.owners.pods_of(ref))
+        for ref in store.owners.dependants(Ref("Deployment", key))
+        if ref.kind == "ReplicaSet" and (typed := store.cluster.get(*ref, Controller))
     ]
     return sorted(found, key=lambda each: str(each.obj["metadata"].get("creationTimestamp") or "~"))
 
@@ -62,8 +62,6 @@ def replica_set_of(deployment: Object, replicas: int, pod_hash: str = "") -> Obj
     labels = base.labels_of(spec["template"]) | mark
     selector = spec["selector"] | {"matchLabels": (spec["selector"].get("matchLabels") or {}) | mark}
     metadata = base.owned_by(deployment, f"{name}-{mark[HASH_LABEL]}", labels)
-    if injected := base.annotations_of(deployment).get(base.INJECTED):
-        metadata["annotations"] = {base.INJECTED: injected}
     return {
         "apiVersion": "apps/v1",
         "kind": "ReplicaSet",
@@ -76,9 +74,9 @@ class DeploymentController(WorkloadController):
     """Each change to a ReplicaSet brings the Deployment back here, so a sync need only take the next step."""
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
-        if base.INFERRED in typed.metadata.annotations:
+        if self.cluster.inferred[owned.ref].assumed:
             return
-        sets = replica_sets(self.store, owned.ref[1])
+        sets = replica_sets(self.store, owned.ref.key)
         rollout = _Rollout(self.store, obj, typed, sets)
         rescaled = any(each.replicas and each.number(DESIRED) not in (None, typed.spec.replicas) for each in sets)
         if typed.spec.paused or rescaled:
@@ -158,6 +156,7 @@ class _Rollout:
             self._resize(self._new, size)
             return
         made = replica_set_of(self._obj, size)
+        self._store.cluster.inferred.inherit(ref_of(made), ref_of(self._obj))
         revision = 1 + max((each.number(REVISION) or 0 for each in self._sets), default=0)
         self._store.create(self._annotated(made, {REVISION: str(revision)}))
 

@@ -5,11 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from labctl.cluster.api.owners import Ref
 from labctl.cluster.api.store import Store
 from labctl.common.errors import ApiError
 from labctl.kube.objects.controllers import CONTROLLERS, SCALABLE, Controller, scaled
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import Object, Ref
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.selectors import SelectorIndex, flatten
 from labctl.kube.objects.types import Budget
@@ -91,9 +90,9 @@ class DisruptionController:
         total = 0
         for ref in {self._store.owners.top(ref) for ref, count in members.by_owner.items() if ref and count}:
             self._by_workload[ref].add(key)
-            if ref[0] in CONTROLLERS and ref[0] not in SCALABLE:
+            if ref.kind in CONTROLLERS and ref.kind not in SCALABLE:
                 return 0
-            if ref[0] in SCALABLE and (controller := self._cluster.get(*ref, Controller)):
+            if ref.kind in SCALABLE and (controller := self._cluster.get(*ref, Controller)):
                 total += controller.spec.replicas
             else:
                 return budget.status.expected_pods or members.by_owner.total() - members.by_owner[None]
@@ -120,7 +119,7 @@ class DisruptionController:
     def _sync(self, key: str) -> None:
         if key in self._cluster.objects[KIND]:
             self._cluster.disruptions_allowed[key] = self.status(key).allowed
-            self._store.synced((KIND, key))
+            self._store.synced(Ref(KIND, key))
             for handler in self.on_status:
                 handler(key)
 
@@ -139,7 +138,7 @@ class DisruptionController:
             self._members = None
 
     def _rescaled(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
-        for key in sorted(self._by_workload.get((kind, name), ())):
+        for key in sorted(self._by_workload.get(Ref(kind, name), ())):
             self._outdate(key)
 
     def _outdate(self, key: str) -> None:

@@ -2,6 +2,7 @@
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base
+from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
 
 
@@ -28,7 +29,7 @@ class EphemeralController:
             "kind": "Pod",
             "metadata": {"name": template.name, "namespace": template.namespace, "uid": template.uid},
         }
-        with self._store.creating(("Pod", key)):
+        with self._store.creating(Ref("Pod", key)):
             for volume in template.spec.volumes:
                 name = f"{template.name}-{volume['name']}"
                 made = f"{template.namespace}/{name}" in self._cluster.objects["PersistentVolumeClaim"]
@@ -37,6 +38,6 @@ class EphemeralController:
                     self._store.create(base.claim_of(wanted, base.owned_by(owner, name, base.labels_of(wanted))))
 
     def _collect(self, key: str) -> None:
-        self._store.forget_failure(("Pod", key))
-        for ref in self._store.owners.dependants(("Pod", key)):
+        self._store.forget_failure(Ref("Pod", key))
+        for ref in self._store.owners.dependants(Ref("Pod", key)):
             self._store.delete(ref)

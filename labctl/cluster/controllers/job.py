@@ -27,7 +27,7 @@ class JobController(WorkloadController):
         store.on_pod.append(self._pod_changed)
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
-        key, clock = owned.ref[1], self.store.clock
+        key, clock = owned.ref.key, self.store.clock
         if (lost := self._lost.pop(key, 0)) and typed.wanted():
             self._fail(obj, typed, key, lost)
             return
@@ -60,11 +60,13 @@ class JobController(WorkloadController):
     def _create(self, obj: Object, typed: Controller, owned: Owned, lacking: int) -> None:
         labels = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), typed.metadata.name[:63].rstrip("-."))
         if typed.spec.completion_mode != "Indexed":
-            self.store.create_pods(pod_of(obj, None, labels), islice(self.store.generated_names(owned.ref[1]), lacking))
+            self.store.create_pods(
+                pod_of(obj, None, labels), islice(self.store.generated_names(owned.ref.key), lacking)
+            )
             return
         taken = {pod.template.labels.get(INDEX_LABEL) for pod in owned.active.values()}
         for index in islice((index for index in map(str, count()) if index not in taken), lacking):
-            names = self.store.generated_names(f"{owned.ref[1]}-{index}")
+            names = self.store.generated_names(f"{owned.ref.key}-{index}")
             self.store.create_pods(pod_of(obj, None, labels | {INDEX_LABEL: index}), islice(names, 1))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -74,7 +76,7 @@ class JobController(WorkloadController):
         if not old.template.terminating and (new is None or new.template.terminating) and not self._deleting:
             self._failing.add(old.key)
         if old.key in self._failing:
-            key = self.store.owners.of_pod(old.template).ref[1]
+            key = self.store.owners.of_pod(old.template).ref.key
             job = self.cluster.get(self.kind, key, Controller)
             if new is None or not (job and job.spec.waits_for_terminating):
                 self._failing.remove(old.key)

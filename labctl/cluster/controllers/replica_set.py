@@ -4,11 +4,11 @@ import heapq
 from collections import defaultdict
 from itertools import islice
 
-from labctl.cluster.api.owners import Owned, Ref, controller_of
+from labctl.cluster.api.owners import Owned, controller_of
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.base import WorkloadController, pod_of
 from labctl.kube.objects.controllers import Controller
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import Object, Ref
 from labctl.kube.objects.pods import Pod
 
 Rank = tuple[float, ...]
@@ -82,17 +82,19 @@ class ReplicaSetController(WorkloadController):
         surplus, clock = len(owned.active) - typed.spec.replicas, self.store.clock
         if surplus < 0:
             self._created_in[owned.ref] = clock.turn
-            names = islice(self.store.generated_names(owned.ref[1]), self.batch(owned.ref, -surplus))
+            names = islice(self.store.generated_names(owned.ref.key), self.batch(owned.ref, -surplus))
             self.store.create_pods(pod_of(obj), names)
         elif surplus > 0 and self._created_in.get(owned.ref) == clock.turn:
-            clock.defer(self._sync, owned.ref[1])
+            clock.defer(self._sync, owned.ref.key)
         elif surplus > 0:
             for pod in self._family(obj, owned).least_needed(owned, surplus):
                 self.store.delete_pod(pod)
 
     def _family(self, obj: Object, owned: Owned) -> _Family:
         owners, parent = self.store.owners, controller_of(obj)
-        sets = [owners.pods_of(ref) for ref in owners.dependants(parent) if ref[0] == self.kind] if parent else [owned]
+        sets = (
+            [owners.pods_of(ref) for ref in owners.dependants(parent) if ref.kind == self.kind] if parent else [owned]
+        )
         family = self._families.get(owned.ref)
         if family is None or family.sets != sets or any(self._families[each.ref] is not family for each in sets):
             family = _Family(self.store, sets, self._began, crowding_counts=bool(parent))

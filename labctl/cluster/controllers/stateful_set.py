@@ -9,7 +9,7 @@ from labctl.cluster.controllers import base
 from labctl.cluster.controllers.base import WorkloadController
 from labctl.common.errors import NotModelled
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller
-from labctl.kube.objects.kinds import Object, amended, key
+from labctl.kube.objects.kinds import Object, Ref, amended, key
 from labctl.kube.objects.pods import Pod
 
 
@@ -51,7 +51,7 @@ class _Ordinals:
         return self._counts[revision]
 
     def pod(self, ordinal: int) -> Pod | None:
-        return self._owned.get(f"{self._owned.ref[1]}-{ordinal}")
+        return self._owned.get(f"{self._owned.ref.key}-{ordinal}")
 
     def healthy(self, pod: Pod | None) -> bool:
         return bool(pod and pod.node and pod.ready and not pod.template.terminating)
@@ -82,9 +82,9 @@ class StatefulSetController(WorkloadController):
         store.on_pod.append(self._pod_changed)
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
-        ordinals = self._known.get(owned.ref[1])
+        ordinals = self._known.get(owned.ref.key)
         if ordinals is None or ordinals.obj["spec"] is not obj["spec"]:
-            ordinals = self._known[owned.ref[1]] = _Ordinals(obj, typed, owned)
+            ordinals = self._known[owned.ref.key] = _Ordinals(obj, typed, owned)
         ordinals.catch_up()
         self._record_revisions(obj, typed, ordinals)
         try:
@@ -181,4 +181,4 @@ class StatefulSetController(WorkloadController):
 
     def _delete_claims(self, pod_key: str) -> None:
         for claim in self._leaving.pop(pod_key):
-            self.store.delete(("PersistentVolumeClaim", claim))
+            self.store.delete(Ref("PersistentVolumeClaim", claim))

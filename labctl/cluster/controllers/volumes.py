@@ -8,7 +8,7 @@ import msgspec
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.base import annotations_of
 from labctl.kube.objects.fields import convert
-from labctl.kube.objects.kinds import Object, amended
+from labctl.kube.objects.kinds import Object, Ref, amended
 from labctl.kube.objects.storage import (
     BIND_COMPLETED,
     NO_PROVISIONER,
@@ -162,6 +162,6 @@ class VolumeController:
     def _release(self, name: str) -> None:
         if volume := self._cluster.objects[VOLUME].get(name):
             if volume["spec"].get("persistentVolumeReclaimPolicy") == "Delete":
-                self._store.delete((VOLUME, name))
+                self._store.delete(Ref(VOLUME, name))
             else:
                 self._store.put(amended(volume, status={"phase": "Released"}))

@@ -6,14 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from labctl.cluster.api.owners import Ref
-from labctl.cluster.api.store import Store, ref_of
+from labctl.cluster.api.store import Store
 from labctl.cluster.api.validation import objects as validation
-from labctl.cluster.controllers import base
 from labctl.cluster.files import merge, template_diff
 from labctl.cluster.files.read import AppliedNode, Update
 from labctl.kube.objects.fields import FieldError, blame, describe, plain
-from labctl.kube.objects.kinds import Object, key
+from labctl.kube.objects.kinds import Object, Ref, ref_of
 from labctl.kube.objects.pods import Pod
 
 LONGER_LEAD = 0.5  # the chance of each further round
@@ -59,11 +57,13 @@ def apply_all(store: Store, updates: Iterable[Update], rest: Callable[[], None])
 
 
 def _apply(store: Store, given: Object) -> None:
-    if stored := store.cluster.objects[given["kind"]].get(key(given)):
+    ref, inferred = ref_of(given), store.cluster.inferred
+    if stored := store.cluster.objects[ref.kind].get(ref.key):
         merged = merge.merged(store, stored, given)
-        if base.INFERRED not in base.annotations_of(stored):
+        if not inferred[ref].assumed:
             validation.check_rules(merged)
             validation.check_immutable(stored, merged)
+        inferred.inherit(ref, ref)
         store.put(merged)
     else:
         store.put(given)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from labctl.cluster.api.owners import Ref, owner_ref
+from labctl.cluster.api.owners import owner_ref
 from labctl.cluster.api.store import MOST_PODS, Store
 from labctl.kube.objects.controllers import SCALABLE, Controller
-from labctl.kube.objects.kinds import amended
+from labctl.kube.objects.kinds import Ref, amended
 from labctl.kube.objects.types import Count, Loose, Name, Named
 
 KIND = "HorizontalPodAutoscaler"

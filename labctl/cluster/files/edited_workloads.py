@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from labctl.cluster.api.owners import Owners, Ref, controller_of
+from labctl.cluster.api.owners import Owners, controller_of
 from labctl.cluster.controllers import base
 from labctl.cluster.controllers.stateful_set import revision_object
 from labctl.cluster.files import template_diff
@@ -16,7 +16,7 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.objects import resources
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller
 from labctl.kube.objects.fields import FieldError, convert, without_nulls
-from labctl.kube.objects.kinds import Object, amended, is_stored
+from labctl.kube.objects.kinds import Object, Ref, amended, is_stored
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.types import PodSpec
 
@@ -33,26 +33,26 @@ def settle(cluster: Cluster, owners: Owners, updated_pods: Container[str]) -> di
     """Find them, and make the pods of the certain ones out of date."""
     found = {}
     for ref, top, pods in _up_to_date(cluster, owners):
-        if edit := _edit(cluster, cluster.objects[top[0]][top[1]], pods, updated_pods):
+        if edit := _edit(cluster, cluster.objects[top.kind][top.key], pods, updated_pods):
             found[top] = edit
             if edit.certain:
-                _outdate(cluster, cluster.objects[ref[0]][ref[1]], pods[0].template)
+                _outdate(cluster, cluster.objects[ref.kind][ref.key], pods[0].template)
     return found
 
 
 def _up_to_date(cluster: Cluster, owners: Owners) -> Iterator[tuple[Ref, Ref, list[Pod]]]:
     """Pods that are only assumed to have a stored workload's template, after their owner and that workload."""
     for ref, owned in owners.pods.items():
-        obj = cluster.objects[ref[0]][ref[1]] if ref[0] in ("ReplicaSet", "StatefulSet", "DaemonSet") else None
-        if not obj or not (template := obj["spec"].get("template")) or base.INFERRED in base.annotations_of(obj):
+        obj = cluster.objects[ref.kind][ref.key] if ref.kind in ("ReplicaSet", "StatefulSet", "DaemonSet") else None
+        if not obj or not (template := obj["spec"].get("template")) or cluster.inferred[ref].assumed:
             continue
         # A ReplicaSet that the dump has rolls nothing. One that it lacks was given its Deployment's template.
-        top = controller_of(obj) if ref[0] == "ReplicaSet" and not is_stored(obj) else ref
-        if not top or top[0] == "ReplicaSet" or not is_stored(cluster.objects[top[0]].get(top[1], obj)):
+        top = controller_of(obj) if ref.kind == "ReplicaSet" and not is_stored(obj) else ref
+        if not top or top.kind == "ReplicaSet" or not is_stored(cluster.objects[top.kind].get(top.key, obj)):
             continue
         revision = base.labels_of(template).get(REVISION_LABEL)
         pods = [pod for pod in owned.active.values() if pod.template.labels.get(REVISION_LABEL) == revision]
-        if pods and not (top[0] == "Deployment" and _has_only_old_pods(cluster, top)):
+        if pods and not (top.kind == "Deployment" and _has_only_old_pods(cluster, top)):
             yield ref, top, pods
 
 

@@ -3,16 +3,14 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-import msgspec
-
-from labctl.cluster.api.owners import Owned, Owners, Ref, controller_of
+from labctl.cluster.api.owners import Owned, Owners, controller_of
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.controllers.stateful_set import ordinal_of, revision_object
 from labctl.cluster.files import template_diff
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import plain
-from labctl.kube.objects.kinds import KINDS, Object, amended, is_stored
+from labctl.kube.objects.kinds import KINDS, Object, Ref, amended, is_stored, ref_of
 from labctl.kube.objects.pods import Pod
 
 _GENERATION = "deprecated.daemonset.template.generation"
@@ -38,20 +36,20 @@ def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> Owners:
         cluster.put(_inferred(cluster, owned, applied, siblings))
     for key, replica_set in cluster.objects["ReplicaSet"].items():
         owner = controller_of(replica_set)
-        if owner and owner[0] == "Deployment" and owner[1] not in cluster.objects["Deployment"]:
+        if owner and owner.kind == "Deployment" and owner.key not in cluster.objects["Deployment"]:
             cluster.put(_inferred_deployment(cluster, owners, owner))
-        elif owner and owner[0] == "Deployment":
-            _share_spec(cluster, replica_set, cluster.objects["Deployment"][owner[1]])
-        _note_refusal(cluster, ("ReplicaSet", key))
+        elif owner and owner.kind == "Deployment":
+            _share_spec(cluster, replica_set, cluster.objects["Deployment"][owner.key])
+        _note_refusal(cluster, Ref("ReplicaSet", key))
     for key in cluster.objects["ReplicationController"]:
-        _note_refusal(cluster, ("ReplicationController", key))
+        _note_refusal(cluster, Ref("ReplicationController", key))
     for ref, owned in owners.pods.items():
-        if ref[0] in CONTROLLERS and owned.active and cluster.objects[ref[0]][ref[1]]["spec"].get("template"):
-            if ref[0] in ("StatefulSet", "DaemonSet"):
+        if ref.kind in CONTROLLERS and owned.active and cluster.objects[ref.kind][ref.key]["spec"].get("template"):
+            if ref.kind in ("StatefulSet", "DaemonSet"):
                 _note_revisions(cluster, owned)
             _note_injected(cluster, owners, owned)
     for key, stateful_set in list(cluster.objects["StatefulSet"].items()):
-        owned = owners.pods_of(("StatefulSet", key))
+        owned = owners.pods_of(Ref("StatefulSet", key))
         if not owned.active and is_stored(stateful_set) and stateful_set["spec"].get("template"):
             _note_revisions(cluster, owned)
     cluster.on_object.remove(owners.object_changed)
@@ -74,9 +72,8 @@ def with_revision(controller: Object, revision: str) -> Object:
 
 
 def _stub(ref: Ref, spec: Object) -> Object:
-    namespace, _, name = ref[1].partition("/")
-    metadata = {"name": name, "namespace": namespace, "annotations": {base.INFERRED: "true"}}
-    return {"apiVersion": KINDS[ref[0]].api_version, "kind": ref[0], "metadata": metadata, "spec": spec}
+    metadata = {"name": ref.name, "namespace": ref.namespace}
+    return {"apiVersion": KINDS[ref.kind].api_version, "kind": ref.kind, "metadata": metadata, "spec": spec}
 
 
 def _inferred(cluster: Cluster, owned: Owned, applied: Collection[Ref], siblings: Counter[str]) -> Object:
@@ -98,6 +95,7 @@ def _inferred(cluster: Cluster, owned: Owned, applied: Collection[Ref], siblings
     pod_hash = example.labels.get(HASH_LABEL) or key.rpartition("-")[2]
     parent = key.removesuffix(f"-{pod_hash}")
     given = cluster.objects["Deployment"].get(parent)
+    cluster.inferred.note(owned.ref, assumed=True)
     if (
         kind != "ReplicaSet"
         or parent == key
@@ -106,15 +104,16 @@ def _inferred(cluster: Cluster, owned: Owned, applied: Collection[Ref], siblings
         return made
     template = given and given["spec"].get("template")
     if given and template and (siblings[parent] == 1 or template_diff.made_from(template, example, cluster)):
+        cluster.inferred.inherit(owned.ref, ref_of(given))
         return deployment.replica_set_of(given, len(pods), pod_hash)
-    references = base.owned_by(given or _stub(("Deployment", parent), {}), "", {})["ownerReferences"]
+    references = base.owned_by(given or _stub(Ref("Deployment", parent), {}), "", {})["ownerReferences"]
     return amended(made, metadata={"ownerReferences": references})
 
 
 def _ordinals_and_claims(spec: Object, owned: Owned) -> Object:
     """A claim that is named after its pod comes from a volumeClaimTemplate."""
     ordinals = [max(ordinal_of(pod.key), 0) for pod in owned]
-    name, claims = owned.ref[1].partition("/")[2], []
+    name, claims = owned.ref.name, []
     for volume in spec.get("volumes", ()):
         claim = volume.get("persistentVolumeClaim", {}).get("claimName", "")
         if claim.rpartition("-")[0] == f"{volume['name']}-{name}":
@@ -133,11 +132,10 @@ def _inferred_deployment(cluster: Cluster, owners: Owners, ref: Ref) -> Object:
         sets,
         key=lambda each: (str(each.metadata.annotations.get(deployment.REVISION, "")).zfill(20), each.spec.replicas),
     )
-    template = cluster.objects["ReplicaSet"][f"{ref[1].partition('/')[0]}/{newest.metadata.name}"]["spec"].get(
-        "template"
-    )
+    template = cluster.objects["ReplicaSet"][f"{ref.namespace}/{newest.metadata.name}"]["spec"].get("template")
     desired = str(newest.metadata.annotations.get(deployment.DESIRED))
     replicas = int(desired) if desired.isdecimal() and len(desired) < 9 else sum(each.spec.replicas for each in sets)
+    cluster.inferred.note(ref, assumed=True)
     return _stub(ref, {"replicas": replicas, "template": template})
 
 
@@ -149,39 +147,34 @@ def _share_spec(cluster: Cluster, replica_set: Object, parent: Object) -> None:
         cluster.put(amended(replica_set, spec={"template": shared}))
 
 
-def _annotate(cluster: Cluster, ref: Ref, name: str, text: str) -> None:
-    obj = cluster.objects[ref[0]][ref[1]]
-    cluster.put(amended(obj, metadata={"annotations": base.annotations_of(obj) | {name: text}}))
-
-
 def _note_refusal(cluster: Cluster, ref: Ref) -> None:
     """The API's refusal of a controller's pods stands, unless the files hold what may have caused it."""
     typed = cluster.get(*ref, Controller)
     for each in typed.status.conditions if typed else ():
         if (each.type, each.status) == ("ReplicaFailure", "True") and each.reason != "FailedDelete":
             kinds = {kind for words, kind in _CAUSES.items() if words in (each.message or "quota")}
-            namespace = ref[1].partition("/")[0]
+            namespace = ref.namespace
             if not any(key.rpartition("/")[0] in ("", namespace) for kind in kinds for key in cluster.objects[kind]):
-                _annotate(cluster, ref, base.REFUSED, each.message or "the API refuses its pods (ReplicaFailure)")
+                cluster.inferred.note(ref, refusal=each.message or "the API refuses its pods (ReplicaFailure)")
 
 
 def _note_injected(cluster: Cluster, owners: Owners, owned: Owned) -> None:
     """A webhook that has added containers to a controller's pods will add them to its new pods too."""
-    obj, pod = cluster.objects[owned.ref[0]][owned.ref[1]], next(iter(owned.active.values())).template
+    obj, pod = cluster.objects[owned.ref.kind][owned.ref.key], next(iter(owned.active.values())).template
     template, injected = obj["spec"]["template"], {}
     for field, containers in (("containers", pod.spec.containers), ("initContainers", pod.spec.init_containers)):
         own = [each.get("name") for each in template["spec"].get(field) or ()]
         if len(containers) > len(own) and set(own) <= {each.name for each in containers}:
             injected[field] = [plain(each) for each in containers if each.name not in own]
     is_current = pod.labels.get(REVISION_LABEL, "") == base.labels_of(template).get(REVISION_LABEL)
-    if injected and (owned.ref[0] == "ReplicaSet" or is_current or template_diff.made_from(template, pod, cluster)):
+    if injected and (owned.ref.kind == "ReplicaSet" or is_current or template_diff.made_from(template, pod, cluster)):
         for ref in {owned.ref, owners.top(owned.ref)}:
-            _annotate(cluster, ref, base.INJECTED, msgspec.json.encode(injected).decode())
+            cluster.inferred.note(ref, injected=injected)
 
 
 def _note_revisions(cluster: Cluster, owned: Owned) -> None:
     """The real hash of the present template comes from the status, or else from a pod that has that template."""
-    obj, typed = cluster.objects[owned.ref[0]][owned.ref[1]], cluster.get(*owned.ref, Controller)
+    obj, typed = cluster.objects[owned.ref.kind][owned.ref.key], cluster.get(*owned.ref, Controller)
     assert typed
     pods, generation = list(owned), typed.metadata.annotations.get(_GENERATION)
     revision: str | None = typed.status.update_revision

@@ -4,13 +4,13 @@ from typing import Any
 
 import msgspec
 
-from labctl.cluster.api.store import Store, ref_of
+from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.files import infer_controllers, template_diff
 from labctl.kube.admission import drop_missing_features
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL
 from labctl.kube.objects.fields import convert, without_nulls
-from labctl.kube.objects.kinds import LAST_APPLIED, Object, amended, is_stored, key
+from labctl.kube.objects.kinds import LAST_APPLIED, Object, amended, is_stored, key, ref_of
 from labctl.kube.objects.storage import Claim, Volume
 
 # Where the last applied file is not known, these count as set by others: an autoscaler, or `kubectl rollout pause`.
@@ -22,9 +22,9 @@ _MERGED_BY_NAME = ("containers", "initContainers")  # other lists are replaced w
 def merged(store: Store, stored: Object, written: Object) -> Object:
     """`written` still has its nulls, which clear fields."""
     given: Object = without_nulls(written)
-    last, metadata = _last_applied(stored, written), dict(stored["metadata"])
+    last, metadata = _last_applied(store, stored, written), dict(stored["metadata"])
     for field in ("labels", "annotations"):
-        dropped = {*(last.get("metadata", {}).get(field) or ()), base.INFERRED, base.REFUSED}
+        dropped = last.get("metadata", {}).get(field) or ()
         kept = {name: value for name, value in (metadata.get(field) or {}).items() if name not in dropped}
         metadata[field] = kept | given["metadata"].get(field, {})
     kind, result = given["kind"], given | {"metadata": metadata, "status": stored.get("status") or {}}
@@ -38,11 +38,11 @@ def merged(store: Store, stored: Object, written: Object) -> Object:
     return result
 
 
-def _last_applied(stored: Object, written: Object) -> Object:
+def _last_applied(store: Store, stored: Object, written: Object) -> Object:
     """An object that came from an earlier file is that file. An edited copy is meant as a whole, so it has none."""
     if is_stored(written):
         return {}
-    from_a_file = not (is_stored(stored) or base.INFERRED in base.annotations_of(stored))
+    from_a_file = not (is_stored(stored) or store.cluster.inferred[ref_of(stored)].assumed)
     return template_diff.last_applied(stored) or ({"spec": stored.get("spec")} if from_a_file else {})
 
 
@@ -80,7 +80,8 @@ def _template(store: Store, stored: Object, last: Any, written: Object) -> Objec
     new: Object = without_nulls(_three_way(old, last, written["spec"]["template"]))
     if REVISION_LABEL in base.labels_of(new):  # with which labctl has marked the old one
         new = base.without_label(new, REVISION_LABEL)
-    ref, inferred = ref_of(stored), base.INFERRED in base.annotations_of(stored)
+    ref = ref_of(stored)
+    inferred = store.cluster.inferred[ref].assumed
     if old and not inferred:
         ours, theirs = _as_stored(store, new), _as_stored(store, old)
         # A webhook that has added to the stored template's lists will do so again.
@@ -88,9 +89,9 @@ def _template(store: Store, stored: Object, last: Any, written: Object) -> Objec
             written["spec"]["template"] == last and template_diff.contained(ours, theirs)
         ):
             return old
-    if ref[0] == "Deployment":
+    if ref.kind == "Deployment":
         return _earlier_revision(store, amended(without_nulls(written), spec={"template": new})) or new
-    if ref[0] in ("StatefulSet", "DaemonSet"):
+    if ref.kind in ("StatefulSet", "DaemonSet"):
         outgoing = None if inferred or not old else base.revision_of(old)
         pods = (pod for pod in store.owners.pods_of(ref) if pod.template.labels.get(REVISION_LABEL, "") != outgoing)
         if (revision := infer_controllers.revision_among(new, pods, store.cluster)) is not None:
@@ -111,9 +112,10 @@ def _earlier_revision(store: Store, given: Object) -> Object | None:
     ours = _as_stored(store, new)
     for each in reversed(deployment.replica_sets(store, key(given))):
         old = each.obj["spec"].get("template")
-        if base.INFERRED in base.annotations_of(each.obj):
+        if store.cluster.inferred[each.pods.ref].assumed:
             if any(template_diff.made_from(new, pod.template, store.cluster) for pod in list(each.pods)[:1]):
                 pod_hash = each.obj["metadata"]["name"].removeprefix(f"{given['metadata']['name']}-")
+                del store.cluster.inferred[each.pods.ref]
                 store.put(deployment.replica_set_of(given, each.replicas, pod_hash))
                 return None
         elif old and template_diff.same(ours, _as_stored(store, old)):

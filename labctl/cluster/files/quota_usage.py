@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import astuple
 
-from labctl.cluster.api.owners import Owners, Ref
+from labctl.cluster.api.owners import Owners
 from labctl.cluster.api.quota import Quotas, Usage, count_of
 from labctl.cluster.controllers import base
 from labctl.common.errors import ApiError
@@ -14,7 +14,7 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.objects import kinds, resources
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.fields import FieldError
-from labctl.kube.objects.kinds import Object, amended
+from labctl.kube.objects.kinds import Object, Ref, amended
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import Count, Loose, Quota
 
@@ -41,9 +41,10 @@ def usage(cluster: Cluster, quotas: dict[str, Quota], pods: Iterable[Pod]) -> di
     counted = Quotas(seen)
     used = {key: counted.used(key) for key in quotas}  # each follows what is counted below
     for ref, lacking in _lacking(seen, {key.partition("/")[0] for key in quotas}):
-        obj = seen.objects[ref[0]][ref[1]]
+        obj = seen.objects[ref.kind][ref.key]
         with suppress(FieldError, ApiError):  # the engine will not make it either
-            if pod := seen.pod_from(amended(base.pod_of(obj), metadata={"name": obj["metadata"]["name"]})):
+            made = seen.inferred[ref].admit(base.pod_of(obj))
+            if pod := seen.pod_from(amended(made, metadata={"name": ref.name})):
                 counted.count_pod(pod.template, lacking)
         for claim in _first_claims(obj):
             if kinds.key(claim) not in seen.objects[claim["kind"]]:
@@ -62,8 +63,8 @@ def _lacking(cluster: Cluster, namespaces: Collection[str]) -> Iterator[tuple[Re
     """The workloads whose status counts more pods than the dump has. The engine makes those again."""
     owners, held = Owners(cluster), Counter[Ref]()
     for ref, owned in owners.pods.items():
-        inferred = ref[0] == "ReplicaSet" and ref[1] not in cluster.objects[ref[0]]
-        held[("Deployment", ref[1].rpartition("-")[0]) if inferred else owners.top(ref)] += len(owned.active)
+        inferred = ref.kind == "ReplicaSet" and ref.key not in cluster.objects[ref.kind]
+        held[Ref("Deployment", ref.key.rpartition("-")[0]) if inferred else owners.top(ref)] += len(owned.active)
     for kind in CONTROLLERS:
         for key, obj in cluster.objects[kind].items():
             typed = (
@@ -71,9 +72,9 @@ def _lacking(cluster: Cluster, namespaces: Collection[str]) -> Iterator[tuple[Re
                 and obj["spec"].get("template")
                 and cluster.get(kind, key, _Workload)
             )
-            lacking = max(astuple(typed.status)) - held[kind, key] if typed else 0
-            if lacking > 0 and owners.top((kind, key)) == (kind, key):
-                yield (kind, key), lacking
+            lacking = max(astuple(typed.status)) - held[Ref(kind, key)] if typed else 0
+            if lacking > 0 and owners.top(Ref(kind, key)) == (kind, key):
+                yield Ref(kind, key), lacking
 
 
 def _first_claims(controller: Object) -> Iterator[Object]:

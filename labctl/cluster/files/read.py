@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.cluster.api.owners import Ref, controller_of
+from labctl.cluster.api.owners import controller_of
 from labctl.cluster.api.quota import Quotas
-from labctl.cluster.api.store import MOST_PODS, ref_of
+from labctl.cluster.api.store import MOST_PODS
 from labctl.cluster.api.validation import objects as validation
 from labctl.cluster.files import autoscalers, edited_workloads, infer_controllers, quota_usage
 from labctl.cluster.files.autoscalers import Autoscaler
@@ -20,7 +20,7 @@ from labctl.kube.admission import MissingClass, admit
 from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
 from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, has_nulls, without_nulls
-from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object, amended, is_stored, key
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object, Ref, amended, is_stored, key, ref_of
 from labctl.kube.objects.nodes import Node, node_from
 from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus
 from labctl.kube.objects.types import Named, Quota
@@ -58,9 +58,7 @@ class ClusterFiles(Struct, frozen=True):
     stored_pending: set[str] = set()  # the pods that were Pending before anything was applied
     autoscalers: list[Autoscaler] = []  # those that are applied, or whose workload is
     cron_jobs: list[Object] = []  # those that are applied
-    edited: dict[
-        Ref, edited_workloads.Edit
-    ] = {}  # stored workloads whose template differs from that of their up-to-date pods
+    edited: dict[Ref, edited_workloads.Edit] = {}  # stored workloads whose template differs from their pods
     unjudged: dict[str, str] = {}  # what was to be applied, but could not be read as a change, with the reason
     doubts: dict[str, str] = {}  # the same for what may have been edited, which counts where nothing else is changed
 
@@ -220,8 +218,8 @@ class _Reader:
                 raise blame(FieldError("", validation.namespace_is_terminating(namespace)), source, f"{kind} {name}")
 
     def _put(self, obj: Object, source: str) -> None:
-        self._cluster.sources[obj["kind"], key(obj)] = source
-        self._cluster.put(_null_free(obj))
+        self._cluster.sources[ref_of(obj)] = source
+        self._cluster.put(self._cluster.inferred.load(_null_free(obj)))
 
     def _pod(self, name: str, draft: Draft, status: PodStatus, source: str) -> Pod:
         try:
@@ -278,7 +276,7 @@ class _Reader:
 
     def _check_size(self, updates: list[Update]) -> None:
         objects = self._cluster.objects
-        given = {ref: (source, objects[ref[0]][ref[1]]) for ref, source in self._cluster.sources.items()}
+        given = {ref: (source, objects[ref.kind][ref.key]) for ref, source in self._cluster.sources.items()}
         given |= {ref_of(each.new): (each.source, each.new) for each in updates if isinstance(each.new, dict)}
         total = 0
         for (kind, name), (source, obj) in given.items():

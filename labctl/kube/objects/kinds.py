@@ -1,6 +1,6 @@
 """Objects as the API gives them, and the kinds that labctl works with."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -51,12 +51,31 @@ KINDS = {
 }
 
 
+class Ref(NamedTuple):
+    """A reference to an object. A custom kind that reuses a built-in kind's name has its API group after a dot."""
+
+    kind: str
+    key: str  # NAMESPACE/NAME, or NAME for a cluster-scoped object
+
+    @property
+    def namespace(self) -> str:
+        return self.key.rpartition("/")[0]
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+
 def key(obj: Object) -> str:
     """`namespace/name`, or just the name for a kind that has no namespace."""
     metadata = obj["metadata"]
     if KINDS[obj["kind"]].namespaced:
         return f"{metadata.get('namespace') or 'default'}/{metadata['name']}"
     return str(metadata["name"])
+
+
+def ref_of(obj: Object) -> Ref:
+    return Ref(obj["kind"], key(obj))
 
 
 def is_stored(obj: Object) -> bool:

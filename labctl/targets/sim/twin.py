@@ -42,7 +42,9 @@ def _completed(objects: list[Object], release: Release) -> list[Object]:
     cluster = Cluster.of(owned, release)
     infer_controllers.complete(cluster)
     others = [obj for obj in objects if obj["kind"] not in CONTROLLERS]
-    return others + [_as_stored(obj) for found in cluster.objects.values() for obj in found.values()]
+    return others + [
+        _as_stored(cluster.inferred.annotated(obj)) for found in cluster.objects.values() for obj in found.values()
+    ]
 
 
 def _as_stored(obj: Object) -> Object:

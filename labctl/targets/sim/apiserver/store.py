@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import msgspec
 
 from labctl.cluster import workload_status
-from labctl.cluster.api.owners import Ref
-from labctl.cluster.api.store import Store, ref_of
+from labctl.cluster.api.owners import controller_of
+from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.disruption import BudgetCounts
 from labctl.common.errors import ApiError, InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS
-from labctl.kube.objects.kinds import KINDS, Object, amended
+from labctl.kube.objects.kinds import KINDS, Object, Ref, amended, ref_of
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import Owner
@@ -35,27 +35,27 @@ class SimStore(Store):
         self._etcd.watchers.remove(self._inform)
 
     def whole(self, ref: Ref) -> Object | None:
-        return self._etcd.get(ref[0], *ref[1].rpartition("/")[::2])
+        return self._etcd.get(ref.kind, ref.namespace, ref.name)
 
     def synced(self, ref: Ref) -> None:
-        if ref[0] in CONTROLLERS and (obj := self.whole(ref)):
+        if ref.kind in CONTROLLERS and (obj := self.whole(ref)):
             self._write_status(obj, self._counts(ref) | {"conditions": self._conditions(ref, obj) or None})
         super().synced(ref)
 
     def report_budget(self, key: str, status: BudgetCounts) -> None:
-        if budget := self.whole(("PodDisruptionBudget", key)):
+        if budget := self.whole(Ref("PodDisruptionBudget", key)):
             names = ("expectedPods", "currentHealthy", "desiredHealthy", "disruptionsAllowed")
             self._write_status(budget, dict(zip(names, status, strict=True)))
 
     def create(self, obj: Object) -> None:
-        self._server.create(obj)
+        self._server.create(self.cluster.inferred.annotated(obj))
 
     def put(self, obj: Object) -> None:
         if (before := self.whole(ref_of(obj))) is None:
             obj = amended(obj, metadata=self._server.birth())
         elif before.get("spec") != obj.get("spec"):
             obj = amended(obj, metadata={"generation": before["metadata"].get("generation", 0) + 1})
-        self._etcd.put(obj)
+        self._etcd.put(self.cluster.inferred.annotated(obj))
 
     def delete(self, ref: Ref) -> None:
         if obj := self.whole(ref):
@@ -64,11 +64,12 @@ class SimStore(Store):
     def set_node(self, old: Node, new: Node | None) -> None:
         """The engine itself only cordons and removes nodes."""
         if new is None:
-            self.delete(("Node", old.name))
+            self.delete(Ref("Node", old.name))
         else:
             self._server.patch("Node", old.name, None, {"spec": {"unschedulable": new.unschedulable}}, status=False)
 
     def create_pods(self, pod: Object, names: Iterable[str]) -> None:
+        pod = self.cluster.inferred[controller_of(pod)].admit(pod)
         for name in names:
             self._server.create(amended(pod, metadata={"name": name}))
 
@@ -93,7 +94,7 @@ class SimStore(Store):
         self._server.delete(self._pod(pod), force=True)
 
     def _pod(self, pod: Pod) -> Object:
-        whole = self.whole(("Pod", pod.key))
+        whole = self.whole(Ref("Pod", pod.key))
         assert whole
         return whole
 
@@ -107,7 +108,7 @@ class SimStore(Store):
         elif kind in ("Pod", "Node"):
             self.cluster.update(after)
         else:
-            self.cluster.put(after)
+            self.cluster.put(self.cluster.inferred.load(after))
 
     def _check_quota(self, obj: Object) -> None:
         if not self.cluster.objects["ResourceQuota"]:
@@ -123,9 +124,9 @@ class SimStore(Store):
     def _counts(self, ref: Ref) -> Object:
         owned, summary = workload_status.groups(self, ref), workload_status.status(self, ref, {})
         total, ready = summary.running + summary.pending, sum(each.ready for each in owned)
-        if ref[0] == "Job":
+        if ref.kind == "Job":
             return {"active": total or None, "ready": ready}
-        if ref[0] == "DaemonSet":
+        if ref.kind == "DaemonSet":
             scheduled = {"desiredNumberScheduled": summary.wanted, "currentNumberScheduled": total}
             return scheduled | {"numberReady": ready, "numberAvailable": ready or None}
         return {"replicas": total, "readyReplicas": ready or None, "availableReplicas": ready or None}
@@ -136,7 +137,7 @@ class SimStore(Store):
         failure: ApiError | InputError | None = next(
             (self.failures[each.ref] for each in workload_status.groups(self, ref) if each.ref in self.failures), None
         )
-        if failure is None or ref[0] in ("StatefulSet", "DaemonSet", "Job"):
+        if failure is None or ref.kind in ("StatefulSet", "DaemonSet", "Job"):
             return others
         new = {"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": str(failure)}
         return [*others, fake_nodes.condition(obj, "ReplicaFailure") or new]

@@ -5,8 +5,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labctl.common.errors import InputError
-
 if TYPE_CHECKING:
     from platformdirs import PlatformDirsABC
 
@@ -36,20 +34,3 @@ def shipped(folder: str) -> Path:
     """`exercises` or `topologies`: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parents[1]
     return package / folder if (package / folder).is_dir() else package.parent / folder
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """A reader sees the old bytes or the new ones, even if labctl is killed. Only the user can read them."""
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    staged = path.with_name(f".{path.name}.{os.getpid()}")
-    staged.touch(mode=0o600)
-    staged.write_bytes(data)
-    staged.replace(path)
-
-
-def write(path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -1,8 +1,10 @@
 """A question for a scheduler, the real one's answers, and the recordings that keep both."""
 
 import gzip
+import re
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -10,6 +12,7 @@ from msgspec import Struct
 
 from labctl.common.errors import InputError
 from labctl.common.formats import StoredFormat
+from labctl.common.writing import OutputKind
 from labctl.kube.objects.kinds import Object, key
 
 VERSION = 1
@@ -50,6 +53,17 @@ class DecisionRecording(Struct, frozen=True):
 
 def encode(recordings: Iterable[Struct]) -> bytes:
     return gzip.compress(msgspec.json.Encoder().encode_lines(recordings), mtime=0)
+
+
+def recording_output(name: str, field: str) -> OutputKind:
+    """Return the kind of output for the recordings that have this field after their version."""
+
+    def recognises(path: Path) -> bool:
+        with suppress(OSError, EOFError, zlib.error), gzip.open(path) as file:
+            return bool(re.match(rb'\{"version":\d+,"%b":' % field.encode(), file.read(64)))
+        return False
+
+    return OutputKind(name, recognises)
 
 
 def lines_of(path: Path) -> list[bytes]:

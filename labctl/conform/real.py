@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from labctl.common.progress import Progress
+from labctl.common.writing import write_atomically
 from labctl.conform.cases import VERSION, Case, DecisionRecording, RealDecision
 from labctl.conform.load_case import CaseLoader, idle_pod, where
 from labctl.conform.log import VERBOSITY, LogLine, RealSchedulerLog
@@ -79,7 +80,7 @@ class RealScheduler:
             # No controller here would bind a claim, so the scheduler must not wait for that.
             profile.setdefault("plugins", {})["preBind"] = {"disabled": [{"name": "VolumeBinding"}]}
         path = self._plane.folder / "config.json"
-        path.write_bytes(msgspec.json.encode(config))
+        write_atomically(path, msgspec.json.encode(config))
         release = self._plane.release
         off = ["SchedulerPopFromBackoffQ"] * release.pops_from_backoff + ["WatchListClient"] * release.streams_lists
         gates = [f"--feature-gates={gate}=false" for gate in off]

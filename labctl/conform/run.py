@@ -11,8 +11,8 @@ from msgspec import Struct
 from labctl.analysis.inputs import snapshot_file
 from labctl.analysis.prediction import Plugins
 from labctl.common.errors import InputError
-from labctl.common.paths import write
 from labctl.common.progress import Progress
+from labctl.common.writing import OutputKind, starts_with
 from labctl.conform import cases, generate
 from labctl.conform.cases import DecisionRecording
 from labctl.conform.judge import Difference, Judgement, RealOutcome, judge, snapshot_of
@@ -20,6 +20,9 @@ from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import Release
 from labctl.targets.local.binaries import Own
+
+RECORDING = cases.recording_output("a recording of decisions", "case")
+DISAGREEMENT = OutputKind("a saved disagreement", starts_with(rb"# differs in: "))
 
 
 class Disagreement(Struct, frozen=True):
@@ -48,7 +51,7 @@ def ask_real(
     """Closing this ends the control plane. The `record` file is written once every case has its answers."""
     from labctl.conform.real import real_scheduler
 
-    check_folder(record)
+    check_record(record, RECORDING)
     kept = []
     with real_scheduler(release, progress, own) as real, progress.counting("cases", count) as advance:
         for number in range(count):
@@ -58,7 +61,7 @@ def ask_real(
             yield recording
             advance(1)
     if record:
-        write(record, cases.encode(kept))
+        RECORDING.write(record, cases.encode(kept))
 
 
 def conform(
@@ -83,10 +86,12 @@ def conform(
     return DecisionsReport(list(versions), versions.total(), decisions, in_sequences, counts, disagreements)
 
 
-def check_folder(record: Path | None) -> None:
-    """Before a long run, rather than after it."""
+def check_record(record: Path | None, kind: OutputKind) -> None:
+    """Refuse a --record path that cannot be written, before the long run rather than after it."""
     if record and not record.parent.is_dir():
         raise InputError(f"cannot write {record}: there is no folder {record.parent}")
+    if record:
+        kind.check(record)
 
 
 def _save(recording: DecisionRecording, verdict: Judgement, difference: Difference, folder: Path) -> Path:
@@ -97,5 +102,4 @@ def _save(recording: DecisionRecording, verdict: Judgement, difference: Differen
     notes = {"differs in": difference.what, "model": difference.model, "real": recording.answers[key(verdict.pod)]}
     comment = "".join(f"# {name}: {msgspec.json.encode(value).decode()}\n" for name, value in notes.items())
     saved = snapshot_file.saved(snapshot.objects, snapshot.config, snapshot.release.version)
-    write(path, (comment + documents.dump(saved)).encode())
-    return path
+    return DISAGREEMENT.write_or_renumber(path, (comment + documents.dump(saved)).encode())

@@ -1,10 +1,12 @@
 """`labctl new`: a small exercise that runs as it is."""
 
+import os
 import re
 from pathlib import Path
 
 from labctl.common.errors import InputError
 from labctl.common.paths import shipped
+from labctl.common.writing import OutputKind
 from labctl.course.catalog import Catalog
 
 
@@ -14,9 +16,7 @@ def write(catalog: Catalog, exercise_id: str) -> Path:
     if exercise_id in catalog.ids:
         raise InputError(f"There is an exercise {exercise_id} already. Choose another id.")
     path = catalog.folder / "exercises" / f"{exercise_id}.py"
-    if path.exists():
+    if os.path.lexists(path):
         raise InputError(f"{path} is there already, and is no exercise. Choose another id.")
-    path.parent.mkdir(exist_ok=True)
-    with path.open("xb") as file:
-        file.write((shipped("exercises") / "_template.py").read_bytes())
+    OutputKind("an exercise", lambda _: False).write(path, (shipped("exercises") / "_template.py").read_bytes())
     return path

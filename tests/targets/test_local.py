@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from labctl.common import paths
 from labctl.common.errors import InputError, TargetError
 from labctl.common.progress import SILENT
+from labctl.common.writing import write_atomically
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.versions import gates
 from labctl.kube.versions.releases import DEFAULT, RELEASES
@@ -49,7 +50,7 @@ def test_down_spares_a_stranger_with_the_same_pid(sleeper, labctl, changed):
     earlier = replace(sleeper, birth=f"another/{tick}" if changed == "boot" else f"{boot}/{int(tick) - 1}")
     folder = paths.state_dir() / "local" / DEFAULT.name
     state = {"version": 1, "processes": {ETCD: {"pid": earlier.pid, "birth": earlier.birth}}}
-    paths.write_atomically(folder / "plane.json", json.dumps(state).encode())
+    write_atomically(folder / "plane.json", json.dumps(state).encode())
     removed = json.loads(labctl("local", "down", "-o", "json").stdout)["removed"]
     assert removed == [{"version": DEFAULT.version, "ended": []}]
     assert sleeper.alive()

@@ -56,6 +56,11 @@ def read(paths: Sequence[Path], *, recursive: bool = False) -> list[File]:
     return [_named(path) if path in paths else _in_folder(path) for path in reversed(found.values())]
 
 
+def paths_read(paths: Sequence[Path], *, recursive: bool = False) -> list[Path]:
+    """Return the files that `read` would open, with folders expanded and without standard input."""
+    return [file for path in paths if path != STDIN for file in _expand(path, recursive)]
+
+
 def _named(path: Path) -> File:
     file = parse(read_bytes(path), source_of(path))
     if file.documents:

@@ -7,12 +7,13 @@ import typer
 
 from labctl import library
 from labctl.analysis.compare.comparison import MOST_TRIALS
+from labctl.analysis.inputs.files import paths_read
 from labctl.cli.analysis.options import Files, Html, Namespace, Plugins, Recursive, Reschedule, Topology, reading
 from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat, Seed
 from labctl.common.errors import InputError
-from labctl.common.paths import write
 from labctl.report.analysis.compare import show
 from labctl.report.console import console
+from labctl.report.outputs import PAGE
 from labctl.report.stdout import print_json
 
 
@@ -41,12 +42,14 @@ def command(
     """
     if not (config := config or []) and not plugins:
         raise InputError("Missing option '--config'. Give a config to compare, or --plugins.")
+    if html:
+        PAGE.check(html, [*paths_read(files, recursive=recursive), *config, plugins, inventory])
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
     result = library.compare(*files, config=config, trials=trials, reschedule=reschedule, seed=seed, **options)
     if html:
         from labctl.report.analysis import pages
 
-        write(html, pages.of_comparison(result))
+        PAGE.write(html, pages.of_comparison(result))
     if output is OutputFormat.json:
         print_json(result)
     else:

@@ -72,6 +72,7 @@ def command(
     own = own_programs(binaries, kube_version, servers) if binaries else None
     release = own.release if own else releases.named(kube_version)
     asked = _Asked(release, seed, record, own, replay or [], out or paths.state_dir() / "conform", output)
+    run.DISAGREEMENT.check(asked.folder / "disagreement")  # fails now if no file can be created in the folder
     passed = _changes(asked, changes or 0) if changes or True in kinds else _decisions(asked, cases or 16)
     raise typer.Exit(0 if passed else 1)
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from labctl import library
+from labctl.analysis.inputs.files import paths_read
 from labctl.cli.analysis.options import (
     ConfigFile,
     Files,
@@ -18,8 +19,9 @@ from labctl.cli.analysis.options import (
     reading,
 )
 from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat, Seed
-from labctl.common.errors import NotModelled
-from labctl.common.paths import write
+from labctl.common.errors import InputError, NotModelled
+from labctl.common.writing import is_stream, same_file
+from labctl.report.outputs import JUNIT, PAGE
 from labctl.report.stdout import print_json
 
 Drain = Annotated[
@@ -51,6 +53,11 @@ def command(
     output: Output = OutputFormat.text,
 ) -> None:
     """Objects with a uid are the cluster as it is. The others are applied to it in order, as kubectl apply would."""
+    if junit and html and same_file(junit, html) and not is_stream(html):
+        raise InputError(f"--junit and --html both name {html}. Give each its own file.")
+    for kind, path in ((JUNIT, junit), (PAGE, html)):
+        if path:
+            kind.check(path, [*paths_read(files, recursive=recursive), config, plugins, inventory])
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
     result = library.simulate(
         *files, drain=drain or (), lose=lose or (), reschedule=reschedule, seed=seed, config=config, **options
@@ -58,14 +65,14 @@ def command(
     if junit:
         from labctl.report.analysis.junit import as_junit
 
-        write(junit, as_junit(result))
+        JUNIT.write(junit, as_junit(result))
     if result.not_modelled and not (check or result.pods or result.evicted):
         subject, cause = next(iter(result.not_modelled.items()))
         raise NotModelled(f"{'pod ' * (subject not in result.workloads)}{subject}: {cause}")
     if html:
         from labctl.report.analysis import pages
 
-        write(html, pages.of_simulation(result))
+        PAGE.write(html, pages.of_simulation(result))
     if output is OutputFormat.json:
         print_json(result)
     else:

@@ -29,6 +29,10 @@ def command(
     """What you write in the notebook is kept, and goes into the hand-in."""
     if (hand_in is None) != (name is None):
         raise InputError('--hand-in and --name go together: labctl report --hand-in ada.json --name "Ada Lovelace"')
+    if hand_in:
+        handins.OUTPUT.check(hand_in, [out, inventory])
+    else:
+        notebook.NOTEBOOK.check(out, [inventory])
     found, catalog = course_of(inventory)
     done = work.collect(catalog, found.target_name(on), kube_version)
     document: dict[str, object]

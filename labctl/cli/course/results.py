@@ -12,6 +12,7 @@ from labctl.cli.streams import complain
 from labctl.course.runner.conclusion import Conclusion
 from labctl.report.console import console
 from labctl.report.course.results import show_result, show_summary
+from labctl.report.outputs import JUNIT
 from labctl.report.stdout import print_json
 
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the checks as JUnit XML.")]
@@ -41,6 +42,5 @@ def conclude(
     if junit:
         from labctl.report.course.junit import as_junit
 
-        junit.parent.mkdir(parents=True, exist_ok=True)
-        junit.write_bytes(as_junit(conclusions))
+        JUNIT.write(junit, as_junit(conclusions))
     raise typer.Exit(max(conclusion.exit_code for conclusion in conclusions))

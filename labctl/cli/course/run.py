@@ -24,6 +24,7 @@ from labctl.cli.options import (
 from labctl.common.errors import InputError
 from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.narrator import Narrator
+from labctl.course.records import expected
 from labctl.course.runner import batch
 from labctl.course.runner.conclusion import Conclusion, stopped
 from labctl.course.runner.dryrun import DryRun
@@ -32,6 +33,7 @@ from labctl.course.source import reader
 from labctl.report.classroom import clusters
 from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator
+from labctl.report.outputs import JUNIT
 
 Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")]
 
@@ -68,6 +70,11 @@ def command(
     if binaries and "local" not in names:
         raise InputError("--binaries is for the target local. Add --on local.")
     exercises = _chosen(catalog, ids, all_, mine)
+    if junit:
+        JUNIT.check(junit, [inventory])
+    for exercise in exercises:
+        if record_expected and isinstance(exercise, Exercise):
+            expected.check_writable(exercise)
     action = f"run {' '.join(exercise.id for exercise in exercises)}"
     settings = RunSettings(found.folder, topology, source and reader.root_of(source), seed, keep)
     options = batch.BatchOptions(

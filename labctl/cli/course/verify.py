@@ -17,6 +17,7 @@ from labctl.cli.options import (
 )
 from labctl.course.runner import verification
 from labctl.report.console import console
+from labctl.report.outputs import JUNIT
 from labctl.report.progress import TerminalProgress
 
 
@@ -32,6 +33,8 @@ def command(
     kube_version: KubeVersion = None,
     output: Output = OutputFormat.text,
 ) -> None:
+    if junit:
+        JUNIT.check(junit, [*(record or ()), inventory])
     found, catalog = course_of(inventory)
     name = found.target_name(on)
     named = [catalog.known(exercise_id) for exercise_id in ids or []]

@@ -6,19 +6,19 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from labctl.common.paths import write
 from labctl.common.progress import Progress
 from labctl.conform import cases
 from labctl.conform.changes import generate
 from labctl.conform.changes.cases import ChangeRecording, Counts, Pace
 from labctl.conform.changes.judge import Agreement, ChangeJudgement, dump_of, judge
-from labctl.conform.run import check_folder
+from labctl.conform.run import DISAGREEMENT, check_record
 from labctl.kube.encoding import documents
 from labctl.kube.versions.releases import Release
 from labctl.targets.local.binaries import Own
 
 # The further real runs that a change gets, for as long as none has ended as the engine does.
 AGAIN = (Pace.STEADY, Pace.HASTY, Pace.ERRATIC) * 3
+RECORDING = cases.recording_output("a recording of changes", "change")
 
 Judged = tuple[ChangeRecording, ChangeJudgement]
 
@@ -58,7 +58,7 @@ def ask_real(
     """Closing this ends the control plane. The `record` file is written once every change has its runs."""
     from labctl.conform.changes.real import real_cluster
 
-    check_folder(record)
+    check_record(record, RECORDING)
     kept = []
     with real_cluster(release, progress, own) as real, progress.counting("changes", count) as advance:
         for number in range(count):
@@ -72,7 +72,7 @@ def ask_real(
             yield recording, judgement
             advance(1)
     if record:
-        write(record, cases.encode(kept))
+        RECORDING.write(record, cases.encode(kept))
 
 
 def replay(recordings: Iterable[ChangeRecording]) -> Generator[Judged, None, None]:
@@ -103,8 +103,8 @@ def _disagreement(recording: ChangeRecording, judgement: ChangeJudgement, folder
     for part, objects in (("cluster", dump_of(recording)), ("files", change.files)):
         if objects:
             path = folder / f"{change.name}-{part}.yaml"
-            write(path, documents.dump({"apiVersion": "v1", "kind": "List", "items": objects}).encode())
-            command.append(str(path))
+            data = documents.dump({"apiVersion": "v1", "kind": "List", "items": objects}).encode()
+            command.append(str(DISAGREEMENT.write_or_renumber(path, data)))
     command += [f"--drain={each}" for each in change.drain] + [f"--lose={each}" for each in change.lose]
     command.append(f"--kube-version={change.kube_version}")
     differences = {

@@ -6,6 +6,7 @@ from calendar import timegm
 from collections.abc import Callable
 
 from labctl.common.errors import TargetError
+from labctl.common.writing import write_atomically
 from labctl.conform.changes import fakes
 from labctl.conform.changes.cases import Pace
 from labctl.conform.changes.fakes import ApiKubelet, try_request
@@ -53,11 +54,12 @@ class Settler:
 
     def start_scheduler(self) -> None:
         config = self._plane.folder / "config.json"
-        config.write_text(
+        text = (
             "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
             f"clientConnection: {{kubeconfig: {self._plane.kubeconfig.name}, qps: 1000, burst: 1000}}\n"
             f"leaderElection: {{leaderElect: false}}\npodMaxBackoffSeconds: {BACK_OFF}\n"
         )
+        write_atomically(config, text.encode())
         self._plane.start(SCHEDULER, [f"--config={config}"])
 
     def settle(self, kubelet: ApiKubelet, evict: Callable[[], bool] = bool) -> None:

@@ -8,6 +8,7 @@ from shlex import join, quote
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from labctl.common.writing import write_atomically
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.surgery.managed_labels import OURS
@@ -136,5 +137,5 @@ def other_terminal(target: Target) -> str:
 def handout(name: str, data: bytes) -> Iterator[str]:
     """A file for the learner to use during one task, as a shell would name it."""
     with TemporaryDirectory(prefix="labctl-") as folder:
-        Path(folder, name).write_bytes(data)
+        write_atomically(Path(folder, name), data)
         yield quote(f"{folder}/{name}")

@@ -8,7 +8,8 @@ from random import Random
 import msgspec
 
 from labctl.common.formats import StoredFormat
-from labctl.common.paths import state_dir, write_atomically
+from labctl.common.paths import state_dir
+from labctl.common.writing import write_atomically
 from labctl.course.drill.puzzles import KINDS, LEVELS
 
 FORMAT = StoredFormat("drill history", 1, key="format")

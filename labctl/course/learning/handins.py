@@ -1,6 +1,7 @@
 """The one file that a learner hands in. It holds no mark: a grader works those out again."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from stat import S_ISREG
 
@@ -8,6 +9,7 @@ import msgspec
 
 from labctl.common.errors import InputError
 from labctl.common.formats import StoredFormat
+from labctl.common.writing import OutputKind, starts_with
 from labctl.course.learning.worksheets import Worksheet
 from labctl.course.records.record import Record
 from labctl.kube.encoding.documents import utf8
@@ -35,15 +37,18 @@ def checked_name(name: str) -> str:
     return tidy
 
 
+def _is_hand_in(path: Path) -> bool:
+    """Whether the file is a hand-in, even one that was cut short or saved again in another encoding."""
+    with suppress(InputError):
+        return bool(read(path))
+    return starts_with(rb'\{"handIn":\d')(path)
+
+
+OUTPUT = OutputKind("a hand-in", _is_hand_in)
+
+
 def write(path: Path, hand_in: HandIn) -> None:
-    """It replaces only another hand-in."""
-    if path.is_file() and path.stat().st_size:
-        try:
-            read(path)
-        except InputError:
-            raise InputError(f"{path} is there already, and is no hand-in. Choose another file.") from None
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(msgspec.json.encode(hand_in) + b"\n")
+    OUTPUT.write(path, msgspec.json.encode(hand_in) + b"\n")
 
 
 def read(path: Path) -> HandIn:

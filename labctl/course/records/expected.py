@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from labctl.common.formats import StoredFormat
+from labctl.common.writing import OutputKind
 from labctl.course.catalog import Exercise
 
 FORMAT = StoredFormat("file of expected outputs", 1, key="format")
@@ -23,15 +24,22 @@ class _File(msgspec.Struct):
     releases: dict[str, ExpectedOutputs] = {}
 
 
+OUTPUT = OutputKind("a file of expected outputs", lambda path: bool(_load(path).releases))
+
+
+def check_writable(exercise: Exercise) -> None:
+    OUTPUT.check(_path(exercise.path, exercise.id))
+
+
 def read(exercise: Exercise, release: str) -> ExpectedOutputs | None:
     return _load(_path(exercise.path, exercise.id)).releases.get(release)
 
 
 def write(exercise: Exercise, release: str, recording: ExpectedOutputs) -> Path:
     path = _path(exercise.path, exercise.id)
-    releases = dict(sorted((_load(path).releases | {release: recording}).items()))
-    path.parent.mkdir(exist_ok=True)
-    path.write_bytes(msgspec.json.format(msgspec.json.encode(_File(FORMAT.version, releases)), indent=1) + b"\n")
+    earlier = _load(path).releases if path.is_file() and path.stat().st_size else {}
+    releases = dict(sorted((earlier | {release: recording}).items()))
+    OUTPUT.write(path, msgspec.json.format(msgspec.json.encode(_File(FORMAT.version, releases)), indent=1) + b"\n")
     _decoded.cache_clear()
     return path
 

@@ -7,7 +7,8 @@ import msgspec
 
 from labctl.common.errors import InputError
 from labctl.common.formats import StoredFormat
-from labctl.common.paths import state_dir, write_atomically
+from labctl.common.paths import state_dir
+from labctl.common.writing import write_atomically
 from labctl.course.records.record import FORMAT, Record
 from labctl.kube.versions import releases
 

@@ -14,5 +14,5 @@ def as_junit(result: Simulation) -> bytes:
     for subject in subjects:
         case = ET.SubElement(suite, "testcase", classname="simulate", name=subject, time="0")
         if subject in result.problems:
-            ET.SubElement(case, "failure", message=result.problems[subject])
+            ET.SubElement(case, "failure", message=result.problems[subject]).text = result.problems[subject]
     return xml_bytes(root)

@@ -25,13 +25,18 @@ def _add_suite(root: ET.Element, conclusion: Conclusion) -> None:
         case = ET.SubElement(suite, "testcase", classname=f"{result.target}.{result.id}", name=check.name)
         case.set("time", f"{seconds / len(checks):.6f}")
         if error_code:
-            ET.SubElement(case, "error", message=result.reason or "")
+            _add_outcome(case, "error", result.reason)
         elif check.status == "skip":
-            ET.SubElement(case, "skipped", message=check.reason or "")
+            _add_outcome(case, "skipped", check.reason)
         elif check.status == "fail":
-            ET.SubElement(case, "failure", message=f"expected {check.expected}, got {check.actual}").text = check.diff
+            _add_outcome(case, "failure", f"expected {check.expected}, got {check.actual}", check.diff)
     _count(suite, seconds)
     suite.set("skipped", str(len(suite.findall("testcase/skipped"))))
+
+
+def _add_outcome(case: ET.Element, tag: str, message: str | None, details: str | None = None) -> None:
+    """Add a failure, error or skip. The text repeats the message, because GitLab shows only the text."""
+    ET.SubElement(case, tag, message=message or "").text = "\n\n".join(filter(None, [message, details]))
 
 
 def _count(element: ET.Element, seconds: float) -> None:

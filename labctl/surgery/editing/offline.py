@@ -6,17 +6,19 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from labctl.common.errors import InputError
-from labctl.common.paths import write_atomically
+from labctl.common.writing import OutputKind
 from labctl.kube.component import startup
 from labctl.kube.component.descriptor import SCHEDULER
-from labctl.kube.component.staticpod import StaticPod
+from labctl.kube.component.staticpod import StaticPod, read_static_pod
 from labctl.kube.config import loader
 from labctl.kube.encoding import documents
 from labctl.kube.versions import releases
 from labctl.surgery.editing import moves
 from labctl.surgery.editing.editable import config_place, editable
-from labctl.surgery.editing.plan import FileEdit, Plan, SettingsChange, plan_scheduler
+from labctl.surgery.editing.plan import FileEdit, Plan, SettingsChange, has_loaded, plan_scheduler
 from labctl.targets.base import MANIFESTS
+
+_CONFIG_NAME, _MANIFEST_NAME = "sched-config.yaml", f"{SCHEDULER}.yaml"
 
 
 def plan_files(
@@ -48,7 +50,7 @@ def plan_files(
     if unseen:
         others = [edit for edit in plan.edits if edit.path == source]
         plan = replace(plan, edits=[FileEdit(place.host_path, None, after[place.host_path]), *others])
-    files = {"sched-config.yaml": after[place.host_path], f"{SCHEDULER}.yaml": after[source]}
+    files = {_CONFIG_NAME: after[place.host_path], _MANIFEST_NAME: after[source]}
     return replace(plan, warnings=notes + plan.warnings), files
 
 
@@ -57,16 +59,21 @@ def write(folder: Path, files: Mapping[str, bytes], inputs: Sequence[Path]) -> l
     if folder.resolve() == Path(MANIFESTS).resolve():
         raise InputError(f"--out {folder}: the kubelet runs what is in that folder. Use `labctl scheduler apply`")
     for path in paths:
-        if path.resolve() in (given.resolve() for given in inputs):
-            raise InputError(f"--out {folder}: this would overwrite the input {path}. Choose another folder")
-        if path.is_dir():
-            raise InputError(f"--out {folder}: {path} is a folder")
-    try:
-        for path in paths:
-            write_atomically(path, files[path.name])
-    except OSError as error:
-        raise InputError(f"--out {folder}: cannot write in it: {error.strerror}") from None
+        _PLANNED.check(path, inputs)
+    _PLANNED.write_all({path: files[path.name] for path in paths})
     return paths
+
+
+def _is_planned(path: Path) -> bool:
+    """Whether the file is one of a pair that labctl wrote: the manifest's revision is then a hash of the config."""
+    try:
+        pod = read_static_pod(path.with_name(_MANIFEST_NAME).read_bytes(), _MANIFEST_NAME)
+        return pod.revision is not None and has_loaded(pod, path.with_name(_CONFIG_NAME).read_bytes())
+    except (OSError, InputError):
+        return False
+
+
+_PLANNED = OutputKind("part of an unedited plan", _is_planned, private=True)  # an extender's config can hold a key
 
 
 def _release(pod: StaticPod, kube_version: str | None) -> releases.Release:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Self
 import msgspec
 
 from labctl.common.errors import InputError, TargetError
-from labctl.common.paths import write_atomically
 from labctl.common.progress import SILENT, Progress
+from labctl.common.writing import write_atomically
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.versions.releases import Release
 from labctl.targets.fakes import stored

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from labctl.common.paths import write_atomically
+from labctl.common.writing import write_atomically
 
 CA = x509.Name.from_rfc4514_string("CN=labctl-local")
 SUBJECTS = {"server": "CN=localhost", "admin": "CN=labctl,O=system:masters"}

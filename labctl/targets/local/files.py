@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from labctl.common.errors import TargetError
+from labctl.common.writing import write_atomically
 from labctl.targets.base import ROOT_ONLY, Access, FileInfo
 
 MISSING = (FileNotFoundError, NotADirectoryError)
@@ -75,6 +76,6 @@ class FolderFiles:
     def _staged(self, data: bytes, access: Access) -> Iterator[Path]:
         with TemporaryDirectory(prefix=".staged-", dir=self.root.parent) as folder:
             staged = Path(folder, "file")
-            staged.write_bytes(data)
+            write_atomically(staged, data)
             staged.chmod(access.mode)
             yield staged

@@ -17,6 +17,7 @@ import msgspec
 from labctl.common import paths
 from labctl.common.errors import LabError
 from labctl.common.progress import SILENT, Progress
+from labctl.common.writing import write_atomically
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
@@ -50,7 +51,7 @@ class LocalHost(KubeletHost):
 
     def reconcile(self) -> None:
         with self.turn():
-            paths.write_atomically(self._acted_on, self.digests())
+            write_atomically(self._acted_on, self.digests())
             super().reconcile()
 
     def kill(self, name: str) -> None:
@@ -88,7 +89,7 @@ def start(plane: ControlPlane) -> None:
     }
     command = [sys.executable, "-m", __name__, str(plane.folder), plane.release.name]
     process = spawn(command, plane.folder, plane.log_path(KUBELET), environment)
-    paths.write_atomically(plane.folder / f"{KUBELET}.json", msgspec.json.encode(process))
+    write_atomically(plane.folder / f"{KUBELET}.json", msgspec.json.encode(process))
 
 
 def stop(plane: ControlPlane) -> None:

@@ -11,8 +11,8 @@ from contextlib import suppress
 import msgspec
 
 from labctl.common.errors import InputError, TargetError
-from labctl.common.paths import write_atomically
 from labctl.common.progress import Progress
+from labctl.common.writing import write_atomically
 from labctl.kube.component import flags, startup
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import StaticPod

@@ -7,6 +7,7 @@ import msgspec
 
 from labctl.common import paths
 from labctl.common.errors import TargetError
+from labctl.common.writing import write_atomically
 from labctl.kube.versions.releases import Release
 from labctl.targets.fake_nodes import timestamp
 from labctl.targets.fakes import stored
@@ -48,6 +49,6 @@ def _save(path: Path, state: SimState) -> None:
     oldest = timestamp(state.now - EVENT_LIFE)
     state.objects = [o for o in state.objects if o["kind"] != "Event" or o["metadata"]["creationTimestamp"] > oldest]
     try:
-        paths.write_atomically(path, msgspec.json.encode(state))
+        write_atomically(path, msgspec.json.encode(state))
     except OSError as error:
         raise TargetError(f"Cannot save the simulated cluster in {path}: {error.strerror}") from error

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import paramiko
@@ -17,6 +18,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.serialization import SSHCertificateType
 
 from labctl.common.errors import TargetError
+from labctl.common.writing import write_atomically
 from labctl.targets.ssh import keys
 from labctl.targets.ssh.route import Hop, openssh
 
@@ -162,10 +164,9 @@ class KnownHost:
 
 @contextmanager
 def _as_file(text: str) -> Iterator[str]:
-    with tempfile.NamedTemporaryFile("w") as file:
-        file.write(text)
-        file.flush()
-        yield file.name
+    with tempfile.TemporaryDirectory(prefix="labctl-") as folder:
+        write_atomically(path := Path(folder, "known_hosts"), text.encode())
+        yield str(path)
 
 
 def _entries(name: str, files: list[str]) -> Iterator[KnownKey]:

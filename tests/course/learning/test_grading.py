@@ -40,7 +40,7 @@ def test_from_a_learners_state_to_their_marks(cli):
     assert [each["learned"] for each in json.loads(cli("list", "-o", "json").stdout)["exercises"]].count(True) == 1
 
     before = Path("notebook.md").read_bytes()
-    assert "is no hand-in" in cli("report", "--hand-in", "notebook.md", "--name", "Ada", code=2).stderr
+    assert "would overwrite" in cli("report", "--hand-in", "notebook.md", "--name", "Ada", code=2).stderr
     assert Path("notebook.md").read_bytes() == before
     cli("report", "--hand-in", "x.json", code=2)
     cli("report", "--hand-in", "x.json", "--name", " ", code=2)

@@ -1,31 +1,30 @@
 """The learner's notebook: Markdown, with its charts as SVG files beside it."""
 
-import stat
 from collections.abc import Sequence
 from pathlib import Path
 
-from labctl.common.errors import InputError
-from labctl.common.paths import write_atomically
+from labctl.common.writing import OutputKind, is_stream
 from labctl.course.learning.work import Work
 from labctl.kube.encoding.documents import text
 from labctl.report.course.notebook import layout, sections
+from labctl.report.outputs import CHART
+
+NOTEBOOK = OutputKind("a notebook", lambda path: notes_in(path) is not None)
 
 
 def write(path: Path, done: Sequence[Work]) -> list[Path]:
-    """Gives the charts' paths."""
-    old = _read(path)
-    if old.strip() and not layout.is_notebook(old):
-        raise InputError(f"{path} is not a notebook that labctl wrote. Choose another file with --out.")
+    """Write the notebook, keeping the learner's notes, and return the paths of its charts. A pipe gets no charts."""
+    NOTEBOOK.check(path)
+    old = "" if is_stream(path) else _read(path)
     charts: dict[str, bytes] = {}
     parts = {layout.OVERVIEW: sections.overview(done)}
     parts |= {work.exercise.id: sections.section(work, f"{path.stem}-charts", charts) for work in done}
     notes = layout.notes(old, parts)
     parts |= {each: sections.absent(each) for each in notes if each not in parts}
-    for name, data in charts.items():
-        (path.parent / name).parent.mkdir(parents=True, exist_ok=True)
-        (path.parent / name).write_bytes(data)
-    _replace(path.resolve(), layout.joined(parts, notes).encode())
-    return [path.parent / name for name in charts]
+    files = {} if is_stream(path) else {path.parent / name: data for name, data in charts.items()}
+    CHART.write_all(files)
+    NOTEBOOK.write(path, layout.joined(parts, notes).encode())
+    return list(files)
 
 
 def notes_in(path: Path) -> dict[str, str] | None:
@@ -36,12 +35,3 @@ def notes_in(path: Path) -> dict[str, str] | None:
 
 def _read(path: Path) -> str:
     return text(path.read_bytes(), str(path)) if path.exists() else ""
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """A full disk or a kill leaves the old notebook whole. The file keeps its mode."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch()
-    mode = stat.S_IMODE(path.stat().st_mode)
-    write_atomically(path, data)
-    path.chmod(mode)

@@ -19,6 +19,7 @@ from labctl.cluster.drain import Drain
 from labctl.cluster.fake_kubelet import FakeKubelet
 from labctl.cluster.fake_provisioner import FakeProvisioner
 from labctl.common.errors import NotModelled
+from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
@@ -133,8 +134,8 @@ class Engine:
             store.disrupt(pods[effect.pod], "preemption", effect.preemptor)
         elif isinstance(effect, Nominate):
             store.nominate(pods[effect.pod], effect.node)
-        else:
-            self._volumes.request(effect)
+        elif (current := self.cluster.objects[effect.kind].get(effect.key)) and effect.applies_to(current):
+            store.put(merge(current, effect.patch))
 
     def _check_rest(self, attempt: Attempt) -> None:
         if 0 < self._most_disruptions < len(self.store.disruptions):

@@ -3,10 +3,10 @@
 import zlib
 
 from labctl.cluster.api.store import Store
-from labctl.cluster.controllers.volumes import CLAIM, VOLUME, claim_ref
+from labctl.cluster.controllers.volumes import CLAIM, VOLUME
 from labctl.kube.migration import IN_TREE
 from labctl.kube.objects.kinds import Object
-from labctl.kube.objects.storage import SELECTED_NODE, Claim, CsiNode, StorageClass, Volume, class_name
+from labctl.kube.objects.storage import SELECTED_NODE, Claim, CsiNode, StorageClass, Volume, claim_ref, class_name
 from labctl.kube.objects.types import ZONE
 
 

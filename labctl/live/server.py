@@ -142,7 +142,7 @@ class Server:
             case Nominate(pod=name, node=node):
                 self._sender.send(name, partial(self._writes.nominate, own[name], node))
             case _:
-                self._sender.send(effect.claim.key, partial(self._writes.bind_volume, effect))
+                self._sender.send(effect.key, partial(self._writes.patch_object, effect))
 
     def _bind(self, pod: PodRef, node: str, at: float) -> None:
         try:

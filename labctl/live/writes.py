@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from labctl.common.errors import ApiError, TargetError
+from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import Object
-from labctl.kube.objects.storage import SELECTED_NODE, BindVolume
+from labctl.scheduler.effects import PatchObject
 from labctl.targets.base import Api
 
 LONGEST_NOTE = 1024  # bytes, of an Event
@@ -85,18 +86,18 @@ class Writes:
             self._api.delete("Pod", victim.name, victim.namespace)
         return there
 
-    def bind_volume(self, binding: BindVolume) -> None:
-        """The volume controller does the rest. A volume that another claim has got meanwhile is left alone."""
-        claim = binding.claim
-        if not binding.volume:
-            metadata = {"uid": claim.uid, "annotations": {SELECTED_NODE: binding.node}}
-            self._api.patch("PersistentVolumeClaim", claim.name, claim.namespace, {"metadata": metadata})
-        elif (volume := self._api.get("PersistentVolume", binding.volume)) and not volume["spec"].get("claimRef"):
-            same = {"resourceVersion": volume["metadata"]["resourceVersion"]}
-            marked = {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}}
-            held = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": claim.namespace}
-            spec = {"claimRef": held | {"name": claim.name, "uid": claim.uid}}
-            self._api.patch("PersistentVolume", binding.volume, None, {"metadata": same | marked, "spec": spec})
+    def patch_object(self, effect: PatchObject) -> None:
+        """Patch an object if it still meets the effect's preconditions, which are checked again after a conflict."""
+        namespace, _, name = effect.key.rpartition("/")
+        conflicts = 0
+        while (found := self._api.get(effect.kind, name, namespace or None)) and effect.applies_to(found):
+            same = {"metadata": {"resourceVersion": found["metadata"]["resourceVersion"]}}
+            try:
+                self._api.patch(effect.kind, name, namespace or None, merge(effect.patch, same))
+                return
+            except ApiError as error:
+                if error.status not in (404, 409) or (conflicts := conflicts + 1) == CONFLICTS:
+                    raise
 
     def event(self, pod: PodRef, reason: str, series: Series, now: float) -> None:
         """A repeat is counted in the first Event, if that is still there."""

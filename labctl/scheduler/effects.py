@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from labctl.kube.objects.storage import BindVolume
+from labctl.kube.objects.kinds import Object
 
 
 class Attempt(Struct, frozen=True, gc=False):
@@ -36,4 +36,26 @@ class Nominate(Struct, frozen=True, gc=False):
     node: str
 
 
-Effect = Attempt | Evict | Nominate | BindVolume
+class PatchObject(Struct, frozen=True):
+    """Apply a JSON merge patch to an object other than a pod or a node, as a PreBind plugin does to claim it.
+
+    Whoever applies the effect must skip it if the object no longer exists, or if `applies_to` says so.
+    """
+
+    kind: str
+    key: str  # NAMESPACE/NAME, or NAME for a cluster-scoped object
+    patch: Object
+    uid: str = ""  # if given, an object that was created again under the same name is not patched
+    unless_set: tuple[str, ...] = ()  # the path of a field. If that field has a value, the object is not patched
+
+    def applies_to(self, current: Object) -> bool:
+        """Whether the object, as it is now, still meets the preconditions `uid` and `unless_set`."""
+        if self.uid and current["metadata"].get("uid") != self.uid:
+            return False
+        value = current
+        for name in self.unless_set:
+            value = value.get(name) or {}
+        return not (self.unless_set and value)
+
+
+Effect = Attempt | Evict | Nominate | PatchObject

@@ -258,7 +258,7 @@ class Scheduler:
                     self.queue.note(Event.POD_DELETED)
                 yield self._conclude(binding)
             else:
-                yield from binding.unsent()
+                yield from binding.take_patches()
 
     def _conclude(self, binding: Binding) -> Attempt:
         pipeline, pod, attempt = binding.pipeline, binding.pod, binding.attempt

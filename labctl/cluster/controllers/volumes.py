@@ -13,21 +13,15 @@ from labctl.kube.objects.storage import (
     BIND_COMPLETED,
     NO_PROVISIONER,
     SELECTED_NODE,
-    BindVolume,
     Claim,
     StorageClass,
     Volume,
+    claim_ref,
     class_name,
 )
 
 CLAIM, VOLUME = "PersistentVolumeClaim", "PersistentVolume"
 PROVISIONER = "volume.kubernetes.io/storage-provisioner"
-
-
-def claim_ref(claim: Claim) -> Object:
-    metadata = claim.metadata
-    found = {"apiVersion": "v1", "kind": CLAIM, "namespace": metadata.namespace or "default", "name": metadata.name}
-    return found | ({"uid": metadata.uid} if metadata.uid else {})
 
 
 class VolumeController:
@@ -47,15 +41,6 @@ class VolumeController:
 
     def start(self) -> None:
         self._sync_all("")
-
-    def request(self, binding: BindVolume) -> None:
-        """The scheduler's half: it points the volume at the claim, or names the node to provision for."""
-        objects, claim = self._cluster.objects, self._cluster.get(CLAIM, binding.claim.key, Claim)
-        volume = self._cluster.get(VOLUME, binding.volume or "", Volume)
-        if claim and volume and not volume.spec.claim_ref:
-            self._store.put(amended(objects[VOLUME][volume.metadata.name], spec={"claimRef": claim_ref(claim)}))
-        elif claim and binding.node and SELECTED_NODE not in claim.metadata.annotations:
-            self._annotate(claim.key, {SELECTED_NODE: binding.node})
 
     def _sync_all(self, _: str) -> None:
         for key, claim in self._cluster.objects[CLAIM].items():

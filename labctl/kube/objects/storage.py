@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta as Bounds
-from msgspec import Struct, field
+from msgspec import field
 
 from labctl.common.errors import InputError, suggestion
 from labctl.kube.objects import quantity
@@ -178,12 +178,11 @@ class ClaimRef(Loose, frozen=True):
         return f"{self.namespace}/{self.name}"
 
 
-class BindVolume(Struct, frozen=True):
-    """The scheduler's choice for a claim: an existing volume, or else the node to provision one for."""
-
-    claim: ClaimRef
-    volume: str | None
-    node: str | None
+def claim_ref(claim: Claim) -> Object:
+    """Return the value of `spec.claimRef` that reserves a PersistentVolume for this claim."""
+    metadata = claim.metadata
+    ref = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": metadata.namespace or "default"}
+    return ref | {"name": metadata.name} | ({"uid": metadata.uid} if metadata.uid else {})
 
 
 class CsiSource(Loose, frozen=True):

@@ -8,8 +8,8 @@ from labctl.scheduler.cycle.cached_results import CachedResults
 from labctl.scheduler.cycle.enabled_plugins import Lineup
 from labctl.scheduler.cycle.profile import Profile
 from labctl.scheduler.cycle.sampling import nodes_to_find
-from labctl.scheduler.framework.interface import Code, Handle, Rejected, Status, Unreserve, View, Wait
-from labctl.scheduler.framework.refusals import none_available
+from labctl.scheduler.framework.interface import Handle, Rejected, Unreserve, View, Wait, WaitUntil
+from labctl.scheduler.framework.refusals import rejected_at
 from labctl.scheduler.plugins.dynamic_resources import check_no_devices
 
 LONGEST_WAIT = 15 * 60.0  # at Permit
@@ -42,7 +42,7 @@ class Pipeline:
         self.meet(pod)
         for name in self.stages.reserves:
             if status := self.plugins[name].reserve(pod.template, node):
-                return _rejected("Reserve", name, status)
+                return rejected_at("Reserve", name, status)
         return None
 
     def unreserve(self, pod: Pod, node: str) -> None:
@@ -59,24 +59,19 @@ class Pipeline:
             if isinstance(status := self.plugins[name].permit(pod.template, node), Wait):
                 waits[name] = min(status.seconds, LONGEST_WAIT)
             elif status:
-                return _rejected("Permit", name, status)
+                return rejected_at("Permit", name, status)
         return waits
 
-    def pre_bind(self, pod: Pod, node: str) -> Rejected | None:
+    def pre_bind(self, pod: Pod, node: str) -> Rejected | dict[str, WaitUntil]:
+        """Run the PreBind plugins. Return the first rejection, or else what each waiting plugin waits for."""
         self.meet(pod)
+        waits = {}
         for name in self.stages.pre_binds:
-            if status := self.plugins[name].pre_bind(pod.template, node):
-                return _rejected("PreBind", name, status)
-        return None
-
-
-def _rejected(point: str, plugin: str, status: Status) -> Rejected:
-    said = ", ".join(status.reasons)
-    if status.code is Code.ERROR:
-        return Rejected(plugin, f'running {point} plugin "{plugin}": {said}', error=True)
-    # Upstream words a rejection in the scheduling cycle as if the chosen node were the only one.
-    message = said if point == "PreBind" else none_available(1, dict.fromkeys(status.reasons, 1))
-    return Rejected(plugin, message, error=False)
+            if isinstance(status := self.plugins[name].pre_bind(pod.template, node), WaitUntil):
+                waits[name] = status
+            elif status:
+                return rejected_at("PreBind", name, status)
+        return waits
 
 
 class Pipelines:

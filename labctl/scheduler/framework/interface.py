@@ -17,10 +17,10 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.selectors import Anchor
-from labctl.kube.objects.storage import BindVolume
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.table import Ints, Mask, NodeTable
 from labctl.scheduler.cache.view import View
+from labctl.scheduler.effects import PatchObject
 
 __all__ = [
     "MAX_SCORE",
@@ -52,6 +52,7 @@ __all__ = [
     "Unreserve",
     "View",
     "Wait",
+    "WaitUntil",
     "error",
     "normalized",
     "points_of",
@@ -94,6 +95,19 @@ class Wait(NamedTuple):
     """From `permit`: hold the pod on its node, unbound, for at most this long."""
 
     seconds: float
+
+
+class WaitUntil(NamedTuple):
+    """An answer from `pre_bind`: apply `patches`, and keep the pod assumed but unbound until `condition` holds.
+
+    `condition` is called whenever the scheduler steps. It returns True to let the pod be bound, False to keep
+    waiting, or a Status to reject the pod. After `seconds`, the pod is rejected with `on_timeout`.
+    """
+
+    condition: Callable[[Cluster], bool | Status]
+    seconds: float
+    on_timeout: Status
+    patches: tuple[PatchObject, ...] = ()
 
 
 class PluginError(InputError):
@@ -234,17 +248,8 @@ class Permit(Protocol):
 
 
 class PreBind(Protocol):
-    def pre_bind(self, pod: Template, node: str) -> Status | None:
-        """The last step before the binding. A status stops it."""
-
-
-@runtime_checkable
-class BindsVolumes(Protocol):
-    """A PreBind plugin whose pod must wait until other controllers have bound its claims."""
-
-    timeout: float
-
-    def bindings(self) -> list[BindVolume]: ...
+    def pre_bind(self, pod: Template, node: str) -> Status | WaitUntil | None:
+        """Return None to let the pod be bound, a status to reject it, or a WaitUntil to delay the binding."""
 
 
 class QueueSort(Protocol):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from labctl.kube.encoding.gotext import duration
-from labctl.scheduler.framework.interface import Mask, Refusal, Rejected
+from labctl.scheduler.framework.interface import Code, Mask, Refusal, Rejected, Status
 
 
 def refused(refusals: Iterable[Refusal], size: int) -> Mask:
@@ -45,6 +45,16 @@ def none_available(nodes: int, counts: Mapping[str, int]) -> str:
     """The parts are sorted as text, so 10 comes before 2."""
     parts = sorted(f"{count} {reason}" for reason, count in counts.items() if count)
     return f"0/{nodes} nodes are available:" + (f" {', '.join(parts)}." if parts else "")
+
+
+def rejected_at(point: str, plugin: str, status: Status) -> Rejected:
+    """Turn a status from a Reserve, Permit or PreBind plugin into a rejection with kube-scheduler's message."""
+    said = ", ".join(status.reasons)
+    if status.code is Code.ERROR:
+        return Rejected(plugin, f'running {point} plugin "{plugin}": {said}', error=True)
+    # At Reserve and Permit, kube-scheduler writes the message as if the chosen node were the only node.
+    message = said if point == "PreBind" else none_available(1, dict.fromkeys(status.reasons, 1))
+    return Rejected(plugin, message, error=False)
 
 
 def timed_out(plugin: str, seconds: float) -> Rejected:

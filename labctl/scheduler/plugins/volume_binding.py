@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from labctl.kube.objects.selectors import Requirement, Selector, flatten, written
-from labctl.kube.objects.storage import NO_PROVISIONER, BindVolume, Claim, StorageClass, Volume
+from labctl.kube.objects.storage import NO_PROVISIONER, Claim, StorageClass, Volume
 from labctl.kube.objects.types import HOSTNAME
 from labctl.scheduler.framework.causes import Causes
 from labctl.scheduler.framework.interface import (
     SKIP,
-    BindsVolumes,
     Event,
     Filter,
     Handle,
@@ -24,9 +23,11 @@ from labctl.scheduler.framework.interface import (
     Template,
     Unreserve,
     View,
+    WaitUntil,
     unresolvable,
 )
 from labctl.scheduler.plugins.volumes import causes
+from labctl.scheduler.plugins.volumes.binder import bind_claims
 from labctl.scheduler.plugins.volumes.index import NO_VOLUME, Promises, VolumeIndex, reference
 from labctl.scheduler.plugins.volumes.storage import Storage, Use, is_owner, not_found
 
@@ -69,7 +70,7 @@ def _topologies(storage_class: StorageClass) -> list[Selector]:
     return [tuple(Requirement(each.key, "In", each.values) for each in term) for term in terms if term]
 
 
-class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, BindsVolumes):
+class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind):
     unbound_reason = "pod has unbound immediate PersistentVolumeClaims"
     affinity_reason = "node(s) didn't match PersistentVolume's node affinity"
     old_affinity_reason = "node(s) had volume node affinity conflict"
@@ -175,11 +176,8 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind, Bind
     def unreserve(self, pod: Template, node: str) -> None:
         self._promises.withdraw(self._unbound)
 
-    def pre_bind(self, pod: Template, node: str) -> None:
-        """The scheduler asks for `bindings`, and waits for them."""
-
-    def bindings(self) -> list[BindVolume]:
-        return [self._promises.binding(claim) for claim in self._unbound]
+    def pre_bind(self, pod: Template, node: str) -> WaitUntil | None:
+        return bind_claims(self._unbound, self._promises, self.timeout) if self._unbound else None
 
     def _waits(self, claim: Claim) -> bool:
         storage_class = self._storage.class_of(claim)

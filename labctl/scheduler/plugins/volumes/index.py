@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from labctl.kube.cluster import Cluster
-from labctl.kube.objects.storage import SELECTED_NODE, BindVolume, Claim, ClaimRef, Volume
+from labctl.kube.objects.storage import SELECTED_NODE, Claim, ClaimRef, Volume
 from labctl.scheduler.framework.interface import Ints, Mask
 from labctl.scheduler.plugins.volumes.storage import VOLUME, Storage
 
@@ -31,10 +31,6 @@ class Promises:
 
     def node_for(self, claim: Claim) -> str | None:
         return claim.metadata.annotations.get(SELECTED_NODE, self.nodes.get(reference(claim)))
-
-    def binding(self, claim: Claim) -> BindVolume:
-        held = reference(claim)
-        return BindVolume(held, self.by_claim.get(held), None if held in self.by_claim else self.node_for(claim))
 
     def withdraw(self, claims: list[Claim]) -> None:
         self.withdrawals += 1

@@ -1,4 +1,4 @@
-"""All that a file of scheduler plugins imports."""
+"""The public API for users' scheduler plugins. A plugin file needs to import nothing else from labctl."""
 
 from labctl.scheduler.framework.info import NodeInfo, PodInfo
 from labctl.scheduler.framework.interface import (

@@ -1,1 +1,1 @@
-"""The scheduler model: queue, cycle and plugins. No I/O."""
+"""The simulated kube-scheduler: its queue, scheduling cycle and plugins. This package does no I/O."""

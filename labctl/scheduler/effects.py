@@ -1,4 +1,4 @@
-"""What the scheduler asks its caller to do."""
+"""The effects that the scheduler yields: changes to the cluster, which its caller must apply."""
 
 from msgspec import Struct
 
@@ -6,7 +6,11 @@ from labctl.kube.objects.kinds import Object
 
 
 class Attempt(Struct, frozen=True, gc=False):
-    """The end of one attempt. With a node, bind the pod. Without, `message` is its FailedScheduling text."""
+    """The result of one attempt to schedule a pod.
+
+    If `node` is set, the caller binds the pod to that node. Otherwise `message` is the text of the pod's
+    FailedScheduling event. `evaluated` and `feasible` are numbers of nodes.
+    """
 
     pod: str
     node: str | None
@@ -15,10 +19,10 @@ class Attempt(Struct, frozen=True, gc=False):
     feasible: int
     scheduler_name: str
     nominated: str | None = None  # the pod's nominatedNodeName from now on
-    victims: tuple[str, ...] = ()  # each has had its Evict
-    error: bool = False  # the reason is SchedulerError, rather than Unschedulable
-    fault: str | None = None  # the user's plugin that failed
-    not_modelled: str | None = None  # the cause. Such a pod is not tried again
+    victims: tuple[str, ...] = ()  # the preempted pods. An Evict effect has already been yielded for each
+    error: bool = False  # whether the PodScheduled reason is SchedulerError rather than Unschedulable
+    fault: str | None = None  # the name of the user's plugin that failed, if one did
+    not_modelled: str | None = None  # what the simulator does not model about the pod. If set, the pod is not retried
 
 
 class Evict(Struct, frozen=True, gc=False):
@@ -30,16 +34,16 @@ class Evict(Struct, frozen=True, gc=False):
 
 
 class Nominate(Struct, frozen=True, gc=False):
-    """Set a pod's nominatedNodeName, or clear it."""
+    """Set a pod's nominatedNodeName, or clear it if `node` is empty."""
 
     pod: str
     node: str
 
 
 class PatchObject(Struct, frozen=True):
-    """Apply a JSON merge patch to an object other than a pod or a node, as a PreBind plugin does to claim it.
+    """Apply a JSON merge patch to an object other than a pod or a node, such as a PersistentVolume.
 
-    Whoever applies the effect must skip it if the object no longer exists, or if `applies_to` says so.
+    The caller must skip the patch if the object no longer exists, or if `applies_to` returns False.
     """
 
     kind: str

@@ -1,4 +1,4 @@
-"""The scheduler's event handlers: they keep its cache true, queue pending pods, and wake the unschedulable ones."""
+"""The scheduler's event handlers, which update its cache, queue pending pods and requeue unschedulable pods."""
 
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import SPREAD_OWNERS
@@ -18,13 +18,15 @@ STORAGE_KINDS = (
 
 
 class Informer:
+    """Receives the cluster's changes and passes them on to the cache, the profiles and the queue."""
+
     def __init__(self, cache: Cache, profiles: Profiles, queue: Queue) -> None:
         self._cache, self._profiles, self._queue = cache, profiles, queue
         self._node_events: dict[str, Event] = {}
-        self._updated: dict[str, None] = {}  # unschedulable pods that were changed themselves
-        self.objects_seen = 0  # moves on with each change to a node or an object that plugins read
-        self.pods_seen = 0  # and with each change to a pod, but for its status and its binding as assumed
-        self.loosened = 0  # `queue.latest` when something last happened that might make room
+        self._updated: dict[str, None] = {}  # the unschedulable pods that have themselves been updated
+        self.objects_seen = 0  # counts changes of nodes and of the other objects that plugins read
+        self.pods_seen = 0  # counts changes of pods, except status updates and bindings of assumed pods
+        self.loosened = 0  # the value of `queue.latest` at the last change that might let an unschedulable pod fit
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.node and self._cache.confirm(new):
@@ -54,7 +56,10 @@ class Informer:
             self._node_events[node.name] = self._node_events.get(node.name, events.NOTHING) | events.of_node(old, new)
 
     def object_changed(self, kind: str, key: str, old: Object | None, new: Object | None) -> None:
-        """A controller's selector cannot change, so only its coming and going matter."""
+        """Handle a change of an object other than a pod or a node.
+
+        Updates of a controller are ignored, because plugins read only its selector, which is immutable.
+        """
         if kind in STORAGE_KINDS:
             self.note(Event.STORAGE)
         elif kind in ("Namespace", "Service", "PodDisruptionBudget"):
@@ -69,7 +74,7 @@ class Informer:
         self.loosened = self._queue.latest
 
     def wake(self, now: float) -> None:
-        """Move the unschedulable pods that something has happened for."""
+        """Requeue the unschedulable pods that were updated, or that a change since the last call might help."""
         changes = [(node, event) for node, event in self._node_events.items() if event]
         updated, self._node_events, self._updated = self._updated, {}, {}
         for key in filter(self._queue.unschedulable.__contains__, updated):
@@ -80,7 +85,7 @@ class Informer:
         self._queue.wake(now)
 
     def _helps(self, key: str, refusers: dict[str, Event], node: str, event: Event) -> bool:
-        """A hint that fails counts as a yes, as upstream."""
+        """Whether a node's change should requeue this pod. As in kube-scheduler, an error in the hint counts as yes."""
         pod = self._cache.cluster.pods[key]
         try:
             pipeline = self._profiles.pipeline(pod.template)
@@ -94,8 +99,8 @@ class Informer:
         node = new.nominated if new.nominated != (old.nominated if old else "") else nominated
         if node != nominated or (node and old and old.template is not new.template):
             self._cache.nominate(new, node)
-        if old and not old.node and _alike(old.template, new.template) and not self._annotated(old, new):
-            return  # only its status changed, which is no reason to try it again
+        if old and not old.node and _same_for_scheduling(old.template, new.template) and not self._annotated(old, new):
+            return  # a status update is no reason to retry the pod
         if self._profiles.hold(new.template):
             queue.gate(new.key)
         elif new.key in queue.unschedulable:
@@ -104,23 +109,26 @@ class Informer:
             queue.add(new.key, self._profiles.rank(new.template), "PodUpdate" if old else "PodAdd")
 
     def _annotated(self, old: Pod, new: Pod) -> bool:
-        """Only users' plugins read annotations."""
+        """Whether the pod's annotations changed and its profile has a user's plugin. No built-in plugin reads them."""
         profile = self._profiles.by_name[new.template.spec.scheduler_name]
         return old.annotations != new.annotations and bool(profile.users)
 
     def enqueue_all(self) -> None:
-        """Into an empty queue. Once a pod is active, those of its template that follow it need no looking into."""
-        queue, like, rank = self._queue, None, None
+        """Add all pending pods to the queue, which must be empty.
+
+        Consecutive pods of one template share the PreEnqueue check and the rank of the first.
+        """
+        queue, last_queued, rank = self._queue, None, None
         for pod in self._cache.cluster.pods.values():
             if pod.node:
                 continue
-            if pod.template is like and not pod.nominated:
+            if pod.template is last_queued and not pod.nominated:
                 queue.add(pod.key, rank)
             elif self._profiles.responsible_for(pod.template):
                 self._pending_changed(None, pod)
                 if pod.key in queue.active:
-                    like, rank = pod.template, self._profiles.rank(pod.template)
+                    last_queued, rank = pod.template, self._profiles.rank(pod.template)
 
 
-def _alike(old: Template, new: Template) -> bool:
+def _same_for_scheduling(old: Template, new: Template) -> bool:
     return old is new or (old.spec, old.labels, old.terminating) == (new.spec, new.labels, new.terminating)

@@ -1,4 +1,7 @@
-"""What the scheduler tells a reader of its log and metrics. Where there is no reader, none of this is worked out."""
+"""The callbacks from which the simulated scheduler's log and metrics are made.
+
+They cost nothing without an observer.
+"""
 
 from collections.abc import Callable
 from typing import Literal, Protocol
@@ -19,13 +22,15 @@ QueueEvent = (
         "ForceActivate",
     ]
 )
-Scores = dict[str, dict[str, int]]  # weighted, by node and then by plugin
+Scores = dict[str, dict[str, int]]  # weighted scores, by node and then by plugin
 
 
 class Observer(Protocol):
-    def queued(self, key: str, queue: QueueName, event: QueueEvent) -> None: ...
+    def queued(self, key: str, queue: QueueName, event: QueueEvent) -> None:
+        """Called when an event puts a pod into one of the three queues."""
 
-    def attempting(self, pod: Pod) -> None: ...
+    def attempting(self, pod: Pod) -> None:
+        """Called at the start of each scheduling attempt."""
 
     def scored(self, pod: Pod, scores: Callable[[], Scores]) -> None:
-        """Only where there were several feasible nodes."""
+        """Called when several nodes were feasible and so were scored. `scores` computes the scores on demand."""

@@ -1,4 +1,4 @@
-"""What the scheduler answers about a pod that it only judges."""
+"""The results of `Scheduler.explain`, which evaluates a pod without scheduling it."""
 
 from msgspec import Struct
 
@@ -6,21 +6,29 @@ from labctl.scheduler.framework.causes import Cause
 
 
 class Rejection(Struct, frozen=True, omit_defaults=True):
+    """Why a node was filtered out: the plugin, its status code and its reasons."""
+
     plugin: str
     code: str
     reasons: list[str]
-    causes: list[Cause] = []  # of every plugin that would refuse the node; `Scheduler.causes` gives them
+    causes: list[Cause] = []  # from `Scheduler.causes`, for every plugin that would reject the node
 
 
 class Preemption(Struct, frozen=True):
+    """The node that preemption would nominate for the pod, and the pods that it would evict there."""
+
     node: str
     victims: list[str]
-    tied: list[str]  # every node that the real scheduler might pick instead, and `node` itself
-    candidates: dict[str, list[str]] = {}  # the victims on every node where evicting would make room
+    tied: list[str]  # `node`, and every other node that the real scheduler might equally choose
+    candidates: dict[str, list[str]] = {}  # the victims on each node where preemption would let the pod fit
 
 
 class Explanation(Struct, frozen=True):
-    """Scores are normalised and weighted. Nodes come in the order of their names."""
+    """The result of filtering and scoring every node for one pod.
+
+    `best` has the nodes that tie for the highest total. Scores are normalised and weighted, and nodes are sorted by
+    name. `message` says why the pod cannot be scheduled, if it cannot.
+    """
 
     feasible: list[str] = []
     best: list[str] = []

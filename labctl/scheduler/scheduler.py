@@ -1,4 +1,4 @@
-"""The scheduler, stepped by its caller's clock. It changes nothing itself: it gives effects for the caller to apply."""
+"""The simulated scheduler. Its caller supplies the time, and applies the effects that the scheduler yields."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,11 @@ __all__ = ["Attempt", "Explanation", "Scheduler", "raise_fault"]
 
 
 class Scheduler:
-    """It reads `cluster`, and after `watch` follows its changes. `plugins` adds or replaces classes by name."""
+    """A simulated kube-scheduler for one cluster.
+
+    It reads `cluster` but never changes it. After `watch` is called, it also follows the cluster's changes. `plugins`
+    maps plugin names to classes, which are added to the built-in plugins or replace them.
+    """
 
     def __init__(
         self,
@@ -56,20 +60,23 @@ class Scheduler:
         self._random = Random(seed)
         self._selector = Selector(release, self._random)
         self._now = 0.0
-        self._start = 0  # where the next search begins
-        self._bindings: dict[str, Binding] = {}  # those that wait at Permit or PreBind
-        self._fit_errors: dict[Template, tuple[tuple[int, int], FitError]] = {}  # each good until anything changes
-        self._futile: dict[str, int] = {}  # pods that failed late or with an error, with `_progress` at the time
+        self._start = 0  # the node row at which the next search for feasible nodes starts
+        self._bindings: dict[str, Binding] = {}  # the binding cycles that are waiting at Permit or PreBind, by pod key
+        # The last FitError of each template, which is reused while `_state` is unchanged.
+        self._fit_errors: dict[Template, tuple[tuple[int, int], FitError]] = {}
+        # For each pod that failed in its binding cycle or with an error, the value of `_progress` at that time.
+        self._futile: dict[str, int] = {}
         self._bound = 0
         self._informer.enqueue_all()
 
     def watch(self) -> None:
+        """Subscribe to changes of the cluster's pods, nodes and other objects."""
         self.cluster.on_pod.append(self._informer.pod_changed)
         self.cluster.on_node.append(self._informer.node_changed)
         self.cluster.on_object.append(self._informer.object_changed)
 
     def stop(self) -> None:
-        """Unreserve the pods that wait, and stop watching."""
+        """Run Unreserve for the pods that are waiting at Permit or PreBind, and stop watching the cluster."""
         for binding in self._bindings.values():
             binding.pipeline.unreserve(binding.pod, binding.node)
         self.cluster.on_pod.remove(self._informer.pod_changed)
@@ -77,17 +84,18 @@ class Scheduler:
         self.cluster.on_object.remove(self._informer.object_changed)
 
     def trim(self) -> None:
-        """Between steps, drop what is cached for pods that have gone. A caller that runs for long needs this."""
+        """Free the memory that is cached for deleted pods. A long-running caller should call this between steps."""
         self.cache.trim()
         self.profiles.trim()
         self._fit_errors.clear()
         self._futile = {key: progress for key, progress in self._futile.items() if key in self.cluster.pods}
 
     def keep_lost_nodes(self) -> None:
-        """For a caller that removes nodes and puts them back many times: the table is then not made anew for each.
+        """Keep deleted nodes in the node table, marked as lost, instead of rebuilding the table after each deletion.
 
-        A lost node takes no pod, and is in no topology domain and no message. Where a profile lacks the
-        filter that refuses such nodes, or has a user's plugin that would see them, this does nothing.
+        This is for a caller that removes and restores nodes many times. A lost node takes no pod, belongs to no
+        topology domain and is counted in no message. The call does nothing if a profile lacks the NodeUnschedulable
+        filter, which rejects lost nodes, or has a user's plugin, which would see them.
         """
         if all(
             "NodeUnschedulable" in each.points["filter"] and not each.users for each in self.profiles.by_name.values()
@@ -96,15 +104,15 @@ class Scheduler:
             self.cache.table()
 
     def pending(self) -> list[str]:
-        """The keys of all pods without a node, in queue order."""
+        """Return the keys of all pods that have no node, in queue order."""
         return [pod.key for pod in sorted(self._unbound(), key=lambda pod: self.profiles.rank(pod.template))]
 
     def held(self) -> dict[str, str]:
-        """The pending pods that get no cycle, each with the reason."""
+        """Return the pending pods that will not be attempted, such as gated pods, each with the reason."""
         return {pod.key: why for pod in self._unbound() if (why := self.profiles.hold(pod.template, strict=True))}
 
     def unmodelled(self) -> dict[str, str]:
-        """The pending pods for which `explain` would raise NotModelled, each with the cause."""
+        """Return the pending pods that use something the simulator does not model, each with what that is."""
         causes: dict[Template, str] = {}
         for template in {pod.template: None for pod in self._unbound() if not self.profiles.hold(pod.template)}:
             try:
@@ -114,11 +122,11 @@ class Scheduler:
         return {pod.key: causes[pod.template] for pod in self._unbound() if pod.template in causes}
 
     def explain(self, key: str) -> Explanation:
-        """Judge a pending pod against every node, and change nothing."""
+        """Filter and score every node for a pending pod, without changing any state."""
         return self.judge(self._pending(key))
 
     def judge(self, pod: Pod) -> Explanation:
-        """The same for a pod that need not be the cluster's, such as a pending one with a change."""
+        """Do what `explain` does for a pod that need not be in the cluster, such as an edited copy of a pod."""
         if why := self.profiles.hold(pod.template, strict=True):
             return Explanation(message=why)
         try:
@@ -127,13 +135,16 @@ class Scheduler:
             raise NotModelled(f"pod {pod.key}: {error.cause}") from None
 
     def causes(self, key: str) -> dict[str, list[Cause]]:
-        """By node, the objects behind each refusal of a pending pod that is not held."""
+        """Return, for each node, the rules and objects that keep a pending pod off it.
+
+        The pod must not be in `held`.
+        """
         pod = self._pending(key)
         nominees = map(self.cache.pending, self.cache.nominator.nodes)
         return causes(self.profiles.pipeline(pod.template), pod, list(nominees), self._nominees(pod))
 
     def place(self, key: str, node: str) -> None:
-        """Assume a pending pod on a node for good, whatever the plugins would say."""
+        """Assume that a pending pod runs on this node from now on, without running the filters."""
         pod = self._pending(key)
         if node not in self.cluster.nodes:
             raise InputError(f"there is no node {node} to place {key} on")
@@ -144,7 +155,10 @@ class Scheduler:
         self._note_assumed(pod, self.cache.assume(Pod(key, pod.template, node)), node)
 
     def step(self, now: float) -> Iterator[Effect]:
-        """Do all that can be done at this moment. The caller may change the cluster, or stop, after any Attempt."""
+        """Schedule every pod that can be attempted at time `now`, and yield the effects.
+
+        After any Attempt, the caller may change the cluster or stop iterating.
+        """
         self._now = now
         self.queue.flush(now)
         while True:
@@ -156,27 +170,30 @@ class Scheduler:
             yield from self._drain()
 
     def first_attempt(self, key: str) -> Attempt | None:
-        """What the pod's next cycle comes to, before any wait at Permit or PreBind. No effect need be applied."""
+        """Run the pod's next scheduling cycle and return its result, without waiting at Permit or PreBind.
+
+        The caller does not have to apply any effect.
+        """
         effects = (effect for effect in self.step(self._now) if isinstance(effect, Attempt) and effect.pod == key)
         return next(effects, None) or (self._bindings[key].attempt if key in self._bindings else None)
 
     def waiting(self) -> list[str]:
-        """The pods that wait at Permit or PreBind."""
+        """Return the keys of the pods that are waiting at Permit or PreBind."""
         return list(self._bindings)
 
     def next_due(self) -> float:
-        """When to step again if the cluster does not change meanwhile. It may be infinity."""
+        """Return the time of the next back-off, flush or wait to expire, or infinity if there is none."""
         return min((self.queue.next_due(), *(binding.deadline for binding in self._bindings.values())))
 
     def at_rest(self) -> bool:
-        """After a step: whether every attempt that is still to come would only repeat an earlier one."""
+        """Whether every future attempt would only repeat an earlier failure. Call this after a step."""
         retried = (*self.queue.backoff, *self._bindings)
         return all(self._futile.get(key) == self._progress() for key in retried) and not self.queue.any_failed_before(
             self._informer.loosened
         )
 
     def forget(self, key: str) -> None:
-        """The caller could not bind the pod. It is tried again after its back-off."""
+        """Release an assumed pod that the caller failed to bind, and retry the pod after its back-off."""
         if assumed := self.cache.assumed.get(key):
             pod = self.cluster.pods[key]
             self._unassume(self.profiles.pipeline(pod.template), pod, assumed.node)
@@ -184,7 +201,11 @@ class Scheduler:
             self.queue.add_errored(key, self.profiles.rank(assumed.template), self._now)
 
     def _drain(self) -> Iterator[Effect]:
-        """The active pods are counted, so that what is set up for a template or a spec goes with its last."""
+        """Attempt pods until the queue has none ready.
+
+        The queued pods of each template and spec are counted, so that their plugin instances and cached results can be
+        freed after the last of them.
+        """
         templates = [self.cluster.pods[key].template for key in self.queue.active]
         by_template, by_spec = dict(Counter(templates)), dict(Counter([id(each.spec) for each in templates]))
         while (key := self.queue.pop()) is not None:
@@ -211,11 +232,11 @@ class Scheduler:
                 self.profiles.forget(template, spec_too=by_spec[spec] <= 0)
 
     def _schedule(self, pipeline: Pipeline, pod: Pod) -> Attempt | FitError | None:
-        """None for a pod that waits in its binding cycle."""
+        """Run one scheduling cycle. Return None if the pod got a node but is waiting at Permit or PreBind."""
         if (known := self._fit_errors.get(pod.template)) and known[0] == self._state() and not pod.nominated:
             return known[1]
         names, profile, cycle = pipeline.everywhere.table.names, pipeline.profile, self._cycle(pipeline, pod)
-        start, selector = self._start % (len(names) or 1), self._selector  # nodes may have gone since
+        start, selector = self._start % (len(names) or 1), self._selector  # nodes may have been deleted
         if selector.batch and (rows := selector.hint(pipeline, pod, cycle, self._now)) is not None:
             evaluated, local_points = 1, None
         else:
@@ -237,7 +258,8 @@ class Scheduler:
             return attempt
         binding = Binding(pipeline, pod, node, attempt, self._now)
         ended = binding.advance(self.cluster, self._now)
-        # No other cycle saw a pod that is rejected at once. If it woke others, two such would never stop.
+        # A pod that is rejected immediately must not requeue other pods, since no other cycle saw it on the node.
+        # Otherwise two pods that are always rejected would requeue each other forever.
         if not binding.rejected:
             self._note_assumed(pod, assumed, node)
         if ended:
@@ -246,9 +268,13 @@ class Scheduler:
         return None
 
     def _resume(self) -> Iterator[Effect]:
-        """Volumes are bound only here, so that pipelines are not set up anew after each pod."""
+        """Advance the binding cycles that are waiting, and yield their patches and results.
+
+        Patches are yielded here, after a whole batch of pods, because each changed object makes the scheduler set up
+        its plugins again.
+        """
         for key, binding in list(self._bindings.items()):
-            if key not in self.cache.assumed:  # it was deleted, or someone else bound it
+            if key not in self.cache.assumed:  # the pod was deleted, or someone else bound it
                 del self._bindings[key]
                 binding.pipeline.unreserve(binding.pod, binding.node)
                 self.profiles.objects_changed()
@@ -261,6 +287,7 @@ class Scheduler:
                 yield from binding.take_patches()
 
     def _conclude(self, binding: Binding) -> Attempt:
+        """Return the result of a binding cycle that has ended. A rejected pod is released and requeued."""
         pipeline, pod, attempt = binding.pipeline, binding.pod, binding.attempt
         if (rejected := binding.rejected) is None:
             self._bound += 1
@@ -276,6 +303,7 @@ class Scheduler:
         return replace(attempt, node=None, message=rejected.message, error=rejected.error, fault=fault)
 
     def _note_assumed(self, pod: Pod, assumed: Template, node: str) -> None:
+        """Record the queue events for an assumed pod. A pod that leaves its nominated node frees capacity there."""
         self.queue.note_placed(assumed)
         if pod.nominated and pod.nominated != node:
             self._informer.note(Event.POD_DELETED)
@@ -286,6 +314,7 @@ class Scheduler:
         self.profiles.objects_changed()
 
     def _errored(self, pod: Pod, error: NotModelled | PluginError) -> Attempt:
+        """Return the result of an attempt that raised an error. The pod is retried unless it is not modelled."""
         cause = error.cause if isinstance(error, NotModelled) else None
         if cause:
             self.queue.remove(pod.key)
@@ -296,16 +325,18 @@ class Scheduler:
         return Attempt(pod.key, None, str(error), 0, 0, name, pod.nominated or None, (), True, fault, cause)
 
     def _refused(self, pipeline: Pipeline, pod: Pod, fit_error: FitError) -> Iterator[Effect]:
+        """Mark a pod that fits on no node as unschedulable, and yield the effects, including any preemption."""
         message, plugins, result = fit_error
         rank, nominated = self.profiles.rank(pod.template), pod.nominated if result.node is None else result.node
         self.queue.add_unschedulable(pod.key, rank, {name: pipeline.plugins[name] for name in plugins}, self._now)
         if nominated != pod.nominated:
             self.cache.nominate(pod, nominated)
         if result.node:
-            yield from self._make_room(pod, result.node, result.victims)
+            yield from self._preempt(pod, result.node, result.victims)
         size, name = pipeline.everywhere.table.size, pipeline.profile.name
         yield Attempt(pod.key, None, message, size, 0, name, nominated or None, result.victims)
-        # Victims with no grace period are gone already, and their preemptor need not wait for the news.
+        # Victims with no grace period are already deleted, so the preemptor is retried at once, ahead of other pods of
+        # its priority.
         if (
             result.victims
             and pod.key in self.queue.unschedulable
@@ -313,7 +344,11 @@ class Scheduler:
         ):
             self.queue.add(pod.key, rank, Event.POD_DELETED, ahead=True)
 
-    def _make_room(self, preemptor: Pod, node: str, victims: tuple[str, ...]) -> Iterator[Effect]:
+    def _preempt(self, preemptor: Pod, node: str, victims: tuple[str, ...]) -> Iterator[Effect]:
+        """Evict the victims, and clear the nominations of lower-priority pods to the same node.
+
+        A victim that is still waiting at Permit is rejected instead of evicted.
+        """
         for victim in victims:
             if (binding := self._bindings.get(victim)) and not binding.permitted:
                 binding.rejected = Rejected(binding.pipeline.stages.permits[0], "preempted", error=False)
@@ -331,10 +366,14 @@ class Scheduler:
         return self.cache.nominator.ahead_of(pod, self.cache.table())
 
     def _state(self) -> tuple[int, int]:
+        """Return counters that change whenever a cached FitError could become out of date."""
         return self.cache.generation, self._informer.objects_seen
 
     def _progress(self) -> int:
-        """Moves on with all that could change an attempt's outcome, but not with a failed attempt's own traces."""
+        """Return a counter of the changes that could alter an attempt's result.
+
+        A failed attempt does not increase it.
+        """
         return self._bound + self._informer.objects_seen + self._informer.pods_seen
 
     def _unbound(self) -> Iterator[Pod]:
@@ -348,7 +387,7 @@ class Scheduler:
 
 
 def raise_fault(attempt: Attempt) -> None:
-    """For a caller that gives answers: the fault of a user's plugin is none."""
+    """Raise PluginError if a user's plugin failed in this attempt, so that the failure is not shown as a prediction."""
     if attempt.fault:
         raise PluginError(attempt.fault, f"pod {attempt.pod}: {attempt.message}")
 

@@ -1,1 +1,1 @@
-"""The scheduling queue, and the events that move pods in it."""
+"""The scheduling queue, and the cluster events that requeue unschedulable pods."""

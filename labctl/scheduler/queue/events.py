@@ -1,4 +1,4 @@
-"""Which events a change to a node or a pod amounts to, and whether a node's change is worth a refused pod's retry."""
+"""Turns changes of nodes and pods into queue events, and decides whether a node's change should requeue a pod."""
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from labctl.scheduler.cycle.pipeline import Pipeline
 from labctl.scheduler.framework.interface import Event, View
 
 NOTHING = Event(0)
-# A new node arrives tainted. So a plugin that listens for new nodes, but not for taints, is woken by all of those.
+# A new node starts with the not-ready taint. So kube-scheduler requeues a pod on every taint change if a plugin that
+# rejected the pod registers for new nodes but not for taints.
 _ARRIVAL = Event.NODE_ADDED | Event.NODE_TAINT
 
 
 def of_node(old: Node | None, new: Node | None) -> Event:
+    """Return the events for a change of a node. `old` is None for a new node, and `new` is None for a deleted node."""
     if old is None or new is None:
         return Event.NODE_ADDED if new else Event.NODE_DELETED
     return (
@@ -28,7 +30,7 @@ def of_node(old: Node | None, new: Node | None) -> Event:
 
 
 def of_pod(old: Pod | None, new: Pod | None) -> list[Event]:
-    """All but its arrival on a node, which the queue hears of with the pod's labels."""
+    """Return the events for a change of a pod, except POD_ADDED, which `Queue.note_placed` records with the labels."""
     was, now = old.node if old else "", new.node if new else ""
     if old and new and was and was == now:
         shrunk = any(
@@ -36,18 +38,23 @@ def of_pod(old: Pod | None, new: Pod | None) -> list[Event]:
         )
         relabelled = old.template.labels != new.template.labels
         return [Event.POD_LABEL] * relabelled + [Event.POD_DELETED] * shrunk
-    gave_up_room = was or (old and old.nominated and old.nominated != (now or (new.nominated if new else "")))
-    return [Event.POD_DELETED] if gave_up_room else []
+    freed_capacity = was or (old and old.nominated and old.nominated != (now or (new.nominated if new else "")))
+    return [Event.POD_DELETED] if freed_capacity else []
 
 
 def node_may_help(pipeline: Pipeline, refusers: dict[str, Event], node: str, event: Event, release: Release) -> bool:
+    """Whether this change of a node should requeue an unschedulable pod, as kube-scheduler's queueing hints decide.
+
+    `refusers` maps each plugin that rejected the pod to the events for which that plugin registers.
+    """
     table, local, stages = pipeline.everywhere.table, pipeline.cached.plugins, pipeline.stages
     listeners = [name for name, events in refusers.items() if event & events]
     if node not in table.rows or not refusers:
         return bool(listeners) or not refusers
     row = np.array([table.rows[node]])
     if not release.queueing_hints:
-        # Local plugins listened for any change to a node, but only a pod that the node would now admit was woken.
+        # Before queueing hints, plugins such as NodeResourcesFit registered for every node update, but a pod was
+        # requeued only if it now passed their filters on that node.
         interested = listeners or any(name in local for name in refusers)
         filters = stages.static_filters + stages.local_filters
         return bool(interested) and not refusing(local, filters, pipeline.pod, View(table, row))[0]

@@ -1,4 +1,4 @@
-"""Upstream's three queues: activeQ, backoffQ, and the unschedulable pods that wait for an event."""
+"""kube-scheduler's three queues: activeQ, backoffQ, and the unschedulable pods that wait for a cluster event."""
 
 import heapq
 import math
@@ -6,7 +6,7 @@ from collections import defaultdict
 from functools import cache, reduce
 from itertools import count, islice
 from operator import or_
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -15,21 +15,30 @@ from labctl.kube.objects.selectors import Anchor
 from labctl.scheduler.framework.interface import Event, Plugin
 from labctl.scheduler.observer import Observer, QueueEvent, QueueName
 
-FLUSH_AFTER = 300.0  # seconds, after which an unschedulable pod is tried again whatever has happened
+FLUSH_AFTER = 300.0  # seconds after which an unschedulable pod is retried even if no event has occurred
 
 
 class Failed(Struct, gc=False):
-    """A pod's history, from its first failed attempt until it is bound."""
+    """The record of a pod's failed attempts, kept from its first failure until the pod is bound."""
 
-    rank: Any
-    ticket: int = 0  # its place among equals, which is that of its last failure
-    at: float = 0
+    rank: Any  # the pod's QueueSort key
+    ticket: int = 0  # the sequence number of the last failure, which orders pods of equal rank
+    at: float = 0  # the time of the last failure
     backoff_ends: float = 0
     refusals: int = 0
-    errors: int = 0  # in a row
-    plugins: dict[str, Event] = {}  # those that refused it, with the events that each listens for
-    events: Event = ~Event(0)  # all of those
-    awaited: set[Anchor] = set()  # the labels that a newly placed pod must have one of, to be of any help
+    errors: int = 0  # the number of consecutive attempts that ended in an error
+    plugins: dict[str, Event] = {}  # the plugins that rejected the pod, with the events that each registers for
+    events: Event = ~Event(0)  # the union of the events in `plugins`
+    awaited: set[Anchor] = set()  # a newly placed pod requeues this pod only if it has one of these labels
+
+
+class _BackingOff(NamedTuple):
+    """An entry of a back-off heap, which sorts by these fields in order."""
+
+    ends: float
+    rank: Any
+    ticket: int
+    key: str
 
 
 @cache
@@ -38,49 +47,57 @@ def _any_of(*events: Event) -> Event:
 
 
 class Queue:
-    """With `pops_from_backoff`, an idle scheduler does not wait out the back-off of a pod that was only refused."""
+    """The scheduling queue, which holds pods by key.
+
+    Each insertion and each failure gets a ticket, which is an increasing sequence number. With `pops_from_backoff`, an
+    empty activeQ takes a pod from backoffQ early, unless the pod's last attempt ended in an error.
+    """
 
     def __init__(self, backoff: tuple[float, float], *, pops_from_backoff: bool, observer: Observer | None) -> None:
         self._first_backoff, self._longest_backoff = backoff
         self._pops_from_backoff, self._observer = pops_from_backoff, observer
-        self.active: dict[str, int] = {}  # each pod's ticket; entries of a heap with another ticket are void
+        self.active: dict[str, int] = {}  # each pod's ticket. A heap entry with any other ticket is stale
         self.backoff: dict[str, int] = {}
-        self.unschedulable: dict[str, Failed] = {}  # the oldest first
-        self._listeners: dict[Event, dict[str, Failed]] = defaultdict(dict)  # the same pods, by their `events`
-        self._awaiting: dict[Anchor, dict[str, Failed]] = defaultdict(dict)  # and by their `awaited`
+        self.unschedulable: dict[str, Failed] = {}  # ordered by time of failure, oldest first
+        # `unschedulable`, indexed by `Failed.events`.
+        self._listeners: dict[Event, dict[str, Failed]] = defaultdict(dict)
+        # `unschedulable`, indexed by `Failed.awaited`.
+        self._awaiting: dict[Anchor, dict[str, Failed]] = defaultdict(dict)
         self.gated: set[str] = set()
         self._failed: dict[str, Failed] = {}
-        self._active_ranks: list[Any] = []  # a heap
-        self._active_heaps: dict[Any, list[int]] = {}  # of tickets, by rank. Numbers compare quicker than tuples
-        self._holders: dict[int, str] = {}  # of those tickets
-        self._backoff_heaps: tuple[list[tuple[float, Any, int, str]], ...] = ([], [])  # after refusals, after errors
+        self._active_ranks: list[Any] = []  # a heap of the distinct ranks in activeQ
+        self._active_heaps: dict[Any, list[int]] = {}  # a heap of tickets for each rank
+        self._holders: dict[int, str] = {}  # the pod key for each ticket in `_active_heaps`
+        # One heap is for pods that were unschedulable, and the other for pods whose attempt ended in an error.
+        self._backoff_heaps: tuple[list[_BackingOff], ...] = ([], [])
         self._tickets = count(1)
         self.latest = 0  # the ticket of the last failure
-        self._happened: dict[Event, int] = {}  # since the last waking, each with `latest` at that time
-        self._placed: dict[Template, int] = {}
+        self._happened: dict[Event, int] = {}  # the events since the last `wake`, each with the value of `latest` then
+        self._placed: dict[Template, int] = {}  # likewise, the templates of the pods that were placed
 
     def add(self, key: str, rank: Any, event: QueueEvent = "PodAdd", *, ahead: bool = False) -> None:
-        """Pods of equal rank go in the order of their arrival, unless one is put `ahead` of them."""
+        """Add a pod to activeQ. It goes behind the pods of equal rank, or in front of them with `ahead`."""
         if self._failed or self.gated:
             self._leave(key)
         self._activate(key, rank, -next(self._tickets) if ahead else next(self._tickets), event)
 
     def gate(self, key: str) -> None:
+        """Keep a pod out of activeQ because a PreEnqueue plugin has rejected it."""
         self.remove(key)
         self.gated.add(key)
-        self._tell(key, "unschedulable", "PodAdd")
+        self._notify(key, "unschedulable", "PodAdd")
 
     def remove(self, key: str) -> None:
         self._leave(key)
         self._failed.pop(key, None)
 
     def bound(self, key: str) -> None:
-        """A pod that was popped needs its history no more."""
+        """Drop the record of failures of a pod that has now been bound."""
         if self._failed:
             self._failed.pop(key, None)
 
     def retried(self, key: str) -> bool:
-        """Whether the pod has been refused more than once, and still waits."""
+        """Whether the pod is unschedulable and has been rejected more than once."""
         return key in self.unschedulable and self.unschedulable[key].refusals > 1
 
     def pop(self) -> str | None:
@@ -92,17 +109,20 @@ class Queue:
                 del self.active[key]
                 return key
         if self._pops_from_backoff and (first := self._first_in(self._backoff_heaps[0])):
-            del self.backoff[first[3]]
-            self._tell(first[3], "active", "PopFromBackoffQ")
-            return first[3]
+            del self.backoff[first.key]
+            self._notify(first.key, "active", "PopFromBackoffQ")
+            return first.key
         return None
 
     def ready(self) -> bool:
-        """Whether `pop` would give a pod."""
+        """Whether `pop` would return a pod."""
         return bool(self.active or (self._pops_from_backoff and self._first_in(self._backoff_heaps[0])))
 
     def add_unschedulable(self, key: str, rank: Any, refusers: dict[str, Plugin], now: float) -> None:
-        """`refusers` are plugins by name. With none, any event wakes the pod."""
+        """Mark a pod as unschedulable until an event occurs that one of the rejecting plugins registers for.
+
+        `refusers` has those plugins by name. If it is empty, any event requeues the pod.
+        """
         failed = self._fail(key, rank, now, error=False)
         failed.plugins = {name: plugin.events for name, plugin in refusers.items()}
         failed.events, failed.awaited = _any_of(*failed.plugins.values()), set()
@@ -112,24 +132,29 @@ class Queue:
         self.unschedulable[key] = self._listeners[failed.events][key] = failed
         for label in failed.awaited:
             self._awaiting[label][key] = failed
-        self._tell(key, "unschedulable", "ScheduleAttemptFailure")
+        self._notify(key, "unschedulable", "ScheduleAttemptFailure")
 
     def add_errored(self, key: str, rank: Any, now: float) -> None:
-        """No event is needed: it is tried again when its back-off ends."""
+        """Requeue a pod whose attempt ended in an error.
+
+        It is retried after its back-off, without waiting for an event.
+        """
         self._requeue(key, self._fail(key, rank, now, error=True), now, "ScheduleAttemptFailure")
 
     def move(self, key: str, now: float, event: QueueEvent) -> None:
-        """An unschedulable pod may fit now."""
+        """Move an unschedulable pod to backoffQ, or to activeQ if its back-off has expired."""
         self._requeue(key, self._take_unschedulable(key), now, event)
 
     def note(self, event: Event) -> None:
+        """Record a cluster event, which the next `wake` will act on."""
         self._happened[event] = self.latest
 
     def note_placed(self, pod: Template) -> None:
+        """Record that a pod of this template was placed on a node, which the next `wake` will act on."""
         self._placed[pod] = self.latest
 
     def wake(self, now: float) -> None:
-        """Move each unschedulable pod for which something has been noted since its attempt."""
+        """Requeue each unschedulable pod for which a relevant event has been recorded since its last attempt."""
         arrivals: dict[Anchor, int] = {}
         for pod, latest in self._placed.items() if self.unschedulable else ():
             for label in (None, *pod.labels.items()):
@@ -143,26 +168,27 @@ class Queue:
         self._happened, self._placed = {}, {}
 
     def flush(self, now: float) -> None:
-        """Move the pods whose time in a queue is up."""
+        """Requeue the pods that have been unschedulable for FLUSH_AFTER seconds, and those whose back-off has expired."""
         while self.unschedulable and next(iter(self.unschedulable.values())).at + FLUSH_AFTER <= now:
             self.move(next(iter(self.unschedulable)), now, "UnschedulableTimeout")
         for heap in self._backoff_heaps:
-            while (first := self._first_in(heap)) and first[0] <= now:
+            while (first := self._first_in(heap)) and first.ends <= now:
                 _, rank, ticket, key = first
                 del self.backoff[key]
                 self._activate(key, rank, ticket, "BackoffComplete")
 
     def next_due(self) -> float:
-        """When `flush` will next move a pod."""
+        """Return the time at which `flush` will next move a pod, or infinity."""
         oldest = next(iter(self.unschedulable.values()), None)
         firsts = filter(None, map(self._first_in, self._backoff_heaps))
-        return min((oldest.at + FLUSH_AFTER if oldest else math.inf, *(first[0] for first in firsts)))
+        return min((oldest.at + FLUSH_AFTER if oldest else math.inf, *(first.ends for first in firsts)))
 
     def any_failed_before(self, ticket: int) -> bool:
-        """Whether an unschedulable pod's last attempt was no later than the one that `latest` then stood at."""
+        """Whether some unschedulable pod has not been attempted since `latest` had the value `ticket`."""
         return any(failed.ticket <= ticket for failed in islice(self.unschedulable.values(), 1))
 
     def _helps(self, failed: Failed, arrivals: dict[Anchor, int]) -> Event | None:
+        """Return an event that should requeue the pod, if one was recorded after the pod's last failure."""
         for event, latest in self._happened.items():
             if latest >= failed.ticket and event in failed.events:
                 return event
@@ -174,7 +200,7 @@ class Queue:
         failed.rank, failed.at = rank, now
         failed.ticket = self.latest = next(self._tickets)
         failed.errors = failed.errors + 1 if error else 0
-        failed.refusals += not (error and self._pops_from_backoff)  # older releases keep one count for both
+        failed.refusals += not (error and self._pops_from_backoff)  # older releases count errors as refusals too
         times = failed.errors if error and self._pops_from_backoff else failed.refusals
         failed.backoff_ends = now + min(self._first_backoff * 2 ** min(times - 1, 62), self._longest_backoff)
         return failed
@@ -184,8 +210,9 @@ class Queue:
             self._activate(key, failed.rank, failed.ticket, event)
             return
         self.backoff[key] = failed.ticket
-        heapq.heappush(self._backoff_heaps[failed.errors > 0], (failed.backoff_ends, failed.rank, failed.ticket, key))
-        self._tell(key, "backoff", event)
+        entry = _BackingOff(failed.backoff_ends, failed.rank, failed.ticket, key)
+        heapq.heappush(self._backoff_heaps[failed.errors > 0], entry)
+        self._notify(key, "backoff", event)
 
     def _activate(self, key: str, rank: Any, ticket: int, event: QueueEvent) -> None:
         self.active[key], self._holders[ticket] = ticket, key
@@ -196,8 +223,9 @@ class Queue:
         if self._observer:
             self._observer.queued(key, "active", event)
 
-    def _first_in(self, heap: list[tuple[float, Any, int, str]]) -> tuple[float, Any, int, str] | None:
-        while heap and self.backoff.get(heap[0][3]) != heap[0][2]:
+    def _first_in(self, heap: list[_BackingOff]) -> _BackingOff | None:
+        """Return the first entry of a back-off heap, after dropping stale entries from its top."""
+        while heap and self.backoff.get(heap[0].key) != heap[0].ticket:
             heapq.heappop(heap)
         return heap[0] if heap else None
 
@@ -215,6 +243,6 @@ class Queue:
             del self._awaiting[label][key]
         return failed
 
-    def _tell(self, key: str, queue: QueueName, event: QueueEvent) -> None:
+    def _notify(self, key: str, queue: QueueName, event: QueueEvent) -> None:
         if self._observer:
             self._observer.queued(key, queue, event)

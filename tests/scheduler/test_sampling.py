@@ -5,7 +5,6 @@ import random
 import pytest
 
 from labctl.kube.objects.types import HOSTNAME, ZONE
-from labctl.scheduler.cache.view import OneMore, View
 from labctl.scheduler.cycle.cached_results import CachedResults
 from labctl.scheduler.cycle.sampling import nodes_to_find
 from labctl.scheduler.plugins import PLUGINS
@@ -100,9 +99,4 @@ def test_remembering_changes_no_decision(seed):
 
 def test_a_stale_row_would_show(monkeypatch):
     monkeypatch.setattr(CachedResults, "changed_within", lambda *_: False)
-    assert scheduler(busy_cluster(0)).run() != forgetful_run(busy_cluster(0))
-
-
-def test_a_row_that_was_wrongly_foreseen_would_show(monkeypatch):
-    monkeypatch.setattr(OneMore, "count", View.count)
     assert scheduler(busy_cluster(0)).run() != forgetful_run(busy_cluster(0))

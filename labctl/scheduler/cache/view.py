@@ -96,19 +96,6 @@ class Sieve(View):
     worded = False
 
 
-class OneMore(Sieve):
-    """All nodes, each as it would be with one more pod. Only for the stock plugins that are local."""
-
-    __slots__ = ("_pod",)
-
-    def __init__(self, table: NodeTable, pod: Template) -> None:
-        super().__init__(table)
-        self._pod = pod
-
-    def count(self, tally: Tally) -> Ints:
-        return tally.totals() + tally.weigh(self._pod)
-
-
 class WhatIf(View):
     """Each node is a world of its own: its pods differ as `signs` says, while all other nodes stay as they are.
 

@@ -1,6 +1,5 @@
 """Cached filter results and scores for one pod spec, and the window of nodes that a cycle takes."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from labctl.kube.objects.pods import Template
 from labctl.scheduler.cache.table import NodeTable
-from labctl.scheduler.cache.view import OneMore, Sieve
+from labctl.scheduler.cache.view import Sieve
 from labctl.scheduler.cycle.enabled_plugins import Names, Stages, Weights
 from labctl.scheduler.framework.interface import Ints, Mask, View
 
@@ -23,7 +22,6 @@ class CachedResults:
 
     Rows whose pods have changed are worked out again only when a cycle is about to use one of them. In a large
     cluster the sampling window has just moved past those rows, so many changes are caught up with at once.
-    Where many pods of the spec come in a row, all nodes are also worked out with one more, which is the next change.
     """
 
     def __init__(self, pod: Template, table: NodeTable, plugins: Mapping[str, Any], stages: Stages) -> None:
@@ -33,42 +31,24 @@ class CachedResults:
         self._last_asked: int | None = None
         self.waiting = 1  # the pods of the spec that seem to come in a row from here on, this one among them
         self.passes, self.points, self.feasible = _NO_MASK, _NO_ROWS, _NO_ROWS
-        self._next: tuple[bytearray, memoryview, memoryview] | None = None  # the foreseen rows, and their results
-        self._served = math.inf  # changes that were foreseen the last time
-        self._window = 1
 
     def _begin(self) -> None:
         """The static plugins are asked now, and no more."""
         nodes, stages = Sieve(self._table), self._stages
         self._closed = refusing(self.plugins, stages.static_filters, self._pod, nodes)
         self._least = summed(self.plugins, stages.static_scores, self._pod, nodes)
-        self._stock = self.plugins.keys().isdisjoint(stages.users)
         self.passes, self.points = nodes.nothing(), np.empty(nodes.size, np.int64)
-        self._verdicts, self._cells = self.passes.data, self.points.data  # quicker for single cells
 
     def pay_off(self, window: int) -> bool:
         """Asked once in each cycle. For a spec that seldom comes up, it is quicker to score just the window afresh."""
         last, self._last_asked = self._last_asked, len(self._table.changes)
         if last is None:
-            self._window = window or 1
             return self.waiting > 1 and self._table.size <= window + CALL_IN_ROWS
         return self._last_asked - last <= window // 2
 
     def follow(self) -> None:
-        """Take in the changes that were foreseen, and catch up if there are many others."""
-        changes = self._table.changes
-        while self._read < len(changes) and self._next:
-            row, pod, sign = changes[self._read]
-            foreseen, passes, points = self._next
-            if not (pod.spec is self._pod.spec and sign > 0 and foreseen[row]):
-                break
-            foreseen[row], self._cells[row] = False, points[row]
-            if self._verdicts[row] != passes[row]:
-                self._verdicts[row] = passes[row]
-                self.feasible = self.passes.nonzero()[0]
-            self._read += 1
-            self._served += 1
-        if len(changes) - self._read > FEW_CHANGES:
+        """Update the cached results now if many changes have accumulated."""
+        if len(self._table.changes) - self._read > FEW_CHANGES:
             self.catch_up()
 
     def changed_within(self, start: int, length: int) -> bool:
@@ -87,21 +67,10 @@ class CachedResults:
         else:
             nodes = Sieve(table, np.frombuffer(table.changed_rows[self._read :], np.int64))
         passes, self.points[nodes.index] = self._work_out(nodes)
-        in_a_row = first or table.changes[-1][1].spec is self._pod.spec
         self._read = len(table.changes)  # only now, since a user's plugin may have failed
         if passes.tobytes() != self.passes[nodes.index].tobytes():
             self.passes[nodes.index] = passes
             self.feasible = self.passes.nonzero()[0]
-        if in_a_row and self._stock and min(self.waiting, self._served) > self._repaid_after():
-            passes, points = self._work_out(OneMore(table, self._pod))
-            self._next = bytearray(b"\1" * table.size), passes.data, points.data if points.ndim else self._cells
-            self._served = 0
-        elif self._next:
-            np.frombuffer(self._next[0], np.bool_)[nodes.index] = False
-
-    def _repaid_after(self) -> float:
-        """So many pods would have their rows caught up with in the time that foreseeing takes."""
-        return max(len(self.feasible) / self._window, 1) * (1 + self._table.size / CALL_IN_ROWS)
 
     def _work_out(self, nodes: View) -> tuple[Mask, Ints]:
         """A score counts only where the node passes."""

@@ -29,15 +29,9 @@ class Member(Struct, frozen=True):
     value: Span
 
 
-class _Yaml(YAML):
-    def official_plug_ins(self) -> list[str]:
-        """None is used, and the search for them takes as long as parsing a manifest."""
-        return []
-
-
 def layout(text: str) -> Span:
     plain = _INSIDE_A_WORD.sub("_", _SURROGATE.sub("0", text.replace("\t", " ")))
-    stream = iter(_Yaml(typ="safe").parse(plain))
+    stream = iter(YAML(typ="safe").parse(plain))
     return _node(next(event for event in stream if isinstance(event, events.NodeEvent)), stream, text)
 
 

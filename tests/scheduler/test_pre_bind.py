@@ -11,8 +11,6 @@ from tests.scheduler.build import make, node, outcome, pod, scheduler
 
 STATE = "metadata", "labels", "state"
 ASK = PatchObject("Namespace", "team", {"metadata": {"labels": {"state": "asked"}}}, unless_set=STATE)
-    "Namespace", "team", {"metadata": {"labels": {"state": "asked"}}}, "", ("metadata", "labels", "state")
-)
 
 
 def namespace(**labels):

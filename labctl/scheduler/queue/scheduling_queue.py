@@ -168,7 +168,7 @@ class Queue:
         self._happened, self._placed = {}, {}
 
     def flush(self, now: float) -> None:
-        """Requeue the pods that have been unschedulable for FLUSH_AFTER seconds, and those whose back-off has expired."""
+        """Requeue the pods whose back-off has expired, and those that have been unschedulable for FLUSH_AFTER."""
         while self.unschedulable and next(iter(self.unschedulable.values())).at + FLUSH_AFTER <= now:
             self.move(next(iter(self.unschedulable)), now, "UnschedulableTimeout")
         for heap in self._backoff_heaps:

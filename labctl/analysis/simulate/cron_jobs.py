@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from labctl.cluster import workload_status
-from labctl.cluster.api.store import MOST_PODS, Store
+from labctl.cluster.api.store import Store
+from labctl.cluster.api.writes import MOST_PODS
 from labctl.cluster.engine import Engine
 from labctl.common.errors import ApiError
 from labctl.kube.cluster import Cluster

@@ -43,6 +43,15 @@ class Quotas:
     def apply_in(self, namespace: str) -> bool:
         return namespace in self._by_namespace
 
+    def admit(self, obj: Object) -> None:
+        """Refuse a new object of any kind, pods included, if it would exceed a quota."""
+        if not self._by_namespace:
+            return
+        if obj["kind"] != "Pod":
+            self.admit_object(obj)
+        elif pod := self._cluster.pod_from(obj):
+            self.admit_pod(pod)
+
     def admit_pod(self, pod: Pod) -> None:
         if pod.template.namespace in self._by_namespace:
             name = pod.key.partition("/")[2]

@@ -1,4 +1,4 @@
-"""The writes that controllers, stand-ins and the scheduler make. Pods stay compact, and no status is written."""
+"""The store through which controllers, the fake kubelet and the scheduler change a cluster."""
 
 import math
 from collections import Counter, defaultdict
@@ -8,23 +8,20 @@ from random import Random
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from labctl.cluster.api.owners import Owners, controller_of
 from labctl.cluster.api.quota import Exceeded, Quotas
 from labctl.cluster.api.quota_retry import Waiters
-from labctl.cluster.api.validation import objects as validation
+from labctl.cluster.api.writes import DirectWrites, Writes
 from labctl.cluster.clock import EventClock, Work
-from labctl.common.errors import ApiError, InputError, NotModelled
-from labctl.kube import admission
+from labctl.common.errors import ApiError, NotModelled
 from labctl.kube.cluster import POLICY_KINDS, Cluster
 from labctl.kube.objects.controllers import pod_name
 from labctl.kube.objects.kinds import Object, Ref, is_stored
 from labctl.kube.objects.nodes import Node
-from labctl.kube.objects.pods import Pod, Template
+from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import Owner
 
-MOST_PODS = 500_000
 SHORT_BACK_OFFS = 0.2  # the share of seeds under which a dump's controllers retry as soon as new ones do
 
 Reason = Literal["preemption", "drain", "lost node", "taint"]
@@ -36,35 +33,39 @@ class Disruption(Struct, frozen=True):
 
     pod: Pod
     reason: Reason
-    by: str  # the preemptor or the taint; otherwise the reason again
+    by: str  # the preempting pod or the taint. For other reasons it repeats `reason`
 
 
 class Store:
-    """A refusal is an ApiError in the API server's words."""
+    """Changes a cluster, and wakes the controllers that each change concerns.
 
-    def __init__(self, cluster: Cluster, clock: EventClock, seed: int = 0) -> None:
+    `Writes` documents the write methods. A refused write raises an ApiError with the API server's message.
+    """
+
+    def __init__(self, cluster: Cluster, clock: EventClock, seed: int = 0, writes: Writes | None = None) -> None:
         self.cluster, self.clock, self.random = cluster, clock, Random(seed)
         self.owners = Owners(cluster)
         self.quotas = Quotas(cluster)
-        self.failures: dict[Ref, ApiError | NotModelled] = {}  # why each controller cannot create what it lacks
+        self._writes = writes or DirectWrites(cluster, clock, self.quotas)
+        self.failures: dict[Ref, ApiError | NotModelled] = {}  # why each controller cannot create its objects
         self.disruptions: list[Disruption] = []
         self.controllers: dict[str, Work] = {}  # by kind; each is run for an object when it or what it owns changes
         self.unsent: set[Ref] = set()  # workloads from files, which their controllers may not see yet
         self.on_kind: dict[str, list[ObjectHandler]] = defaultdict(list)
-        self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not for a mere binding or nomination
+        self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not called for a binding or nomination
+        self.on_synced: list[Callable[[Ref], None]] = []  # called after a controller has synced an object
         self._serials: Counter[str] = Counter()
         self._waiters = Waiters(self.quotas, self.random)
         self._long_back_offs = Random(seed).random() > SHORT_BACK_OFFS
         self._freed: dict[str, None] = {}  # the namespaces whose quotas have more room
         self._new_policies: set[str] = set()  # those whose failures are all to be retried, or "" for every one
-        self._gone: set[str] = set()
-        self._terminating: dict[Template, Template] = {}
+        self._gone: set[str] = set()  # the keys of removed pods, whose names are not generated again
         cluster.on_pod.append(self._pod_changed)
         cluster.on_object += [self.owners.object_changed, self._object_changed]
 
     @classmethod
     def of(cls, cluster: Cluster, seed: int = 0) -> "Store":
-        """Its clock starts just after the youngest pod did."""
+        """Return a store whose clock starts one second after the cluster's youngest pod started."""
         latest = max((pod.started for pod in cluster.pods.values() if pod.started < math.inf), default=0)
         return cls(cluster, EventClock(latest + 1), seed)
 
@@ -73,13 +74,15 @@ class Store:
             self.clock.soon(sync, ref.key)
 
     def synced(self, ref: Ref) -> None:
-        """A controller has been over this object, so its owner sees new counts."""
+        """Report that a controller has synced an object. Its owner is woken, because the counts may have changed."""
+        for handler in self.on_synced:
+            handler(ref)
         if (obj := self.cluster.objects[ref.kind].get(ref.key)) and (owner := controller_of(obj)):
             self.enqueue(owner)
 
     @contextmanager
     def creating(self, ref: Ref) -> Iterator[None]:
-        """A refusal ends the block and is kept. The controller runs again when a quota or a policy gives cause."""
+        """Wrap a controller's sync. A refused write ends the block and is recorded in `failures`, to be retried."""
         self.forget_failure(ref)
         try:
             yield
@@ -93,23 +96,19 @@ class Store:
             self._waiters.discard(ref)
 
     def create(self, obj: Object) -> None:
-        """Of any kind but Pod and Node."""
-        with validation.refusals(obj):
-            admitted = validation.admitted(obj, lambda kind: self.cluster.objects[kind].values(), self.cluster.release)
-        self.quotas.admit_object(admitted)
-        self.put(admitted)
+        self._writes.create(obj)
 
     def put(self, obj: Object) -> None:
-        self.cluster.put(obj)
+        self._writes.put(obj)
 
     def delete(self, ref: Ref) -> None:
-        self.cluster.remove(*ref)
+        self._writes.delete(ref)
 
     def set_node(self, old: Node, new: Node | None) -> None:
-        self.cluster.set_node(old, new)
+        self._writes.set_node(old, new)
 
     def generated_names(self, owner_key: str) -> Iterator[str]:
-        """They look random, but are the same on every run, and none is given twice."""
+        """Yield unused names for an owner's pods. The names look random, but are the same on every run."""
         namespace, _, prefix = owner_key.partition("/")
         while True:
             serial = self._serials[owner_key]
@@ -118,46 +117,32 @@ class Store:
                 yield name
 
     def create_pods(self, pod: Object, names: Iterable[str]) -> None:
-        """Pods that differ only in name. They are admitted once, unless each has claims named after it."""
-        cluster, first = self.cluster, None
-        pod = cluster.inferred[controller_of(pod)].admit(pod)
-        for name in names:
-            if len(cluster.pods) >= MOST_PODS:
-                raise InputError(f"the controllers make more than {MOST_PODS:,} pods, which is labctl's limit")
-            if first is None or first.template.name:
-                first = self._admitted(pod | {"metadata": pod["metadata"] | {"name": name}})
-            new = replace(first, key=f"{first.template.namespace}/{name}")
-            if new.key in cluster.pods:
-                raise ApiError(409, f'pods "{name}" already exists')
-            self.quotas.admit_pod(new)
-            cluster.set_pod(None, new)
+        """Create one copy of a pod under each name, with any webhook or refusal that was inferred for its owner."""
+        self._writes.create_pods(self.cluster.inferred[controller_of(pod)].admit(pod), names)
 
     def bind(self, pod: Pod, node: str) -> None:
-        """The stand-in kubelet starts it at once."""
-        self.cluster.set_pod(pod, Pod(pod.key, self.cluster.as_bound(pod.template, node), node, "", self.clock.now))
+        self._writes.bind(pod, node)
 
     def nominate(self, pod: Pod, node: str) -> None:
         if pod.nominated != node:
-            self.cluster.set_pod(pod, replace(pod, nominated=node))
+            self._writes.nominate(pod, node)
 
     def set_owner(self, pod: Pod, owner: Owner | None) -> None:
-        self.cluster.set_pod(pod, replace(pod, template=replace(pod.template, owner=owner)))
+        self._writes.set_owner(pod, owner)
 
-    def delete_pod(self, pod: Pod, *, preempted: bool = False) -> None:
-        """A pod on a node stays for its grace period."""
-        template = pod.template
-        if not pod.node or not template.spec.termination_grace_period_seconds:
-            self.remove_pod(pod)
-        elif not template.terminating:
-            if template not in self._terminating:
-                self._terminating[template] = replace(template, terminating=True)
-            self.cluster.set_pod(pod, replace(pod, template=self._terminating[template], preempted=preempted))
+    def delete_pod(self, pod: Pod, *, preempted: bool = False, force: bool = False) -> None:
+        """Delete a pod. If it is on a node, it stays as terminating for its grace period, unless `force` is set."""
+        graceful = bool(pod.node and pod.template.spec.termination_grace_period_seconds) and not force
+        if not graceful:
+            self._gone.add(pod.key)
+        self._writes.delete_pod(pod, graceful=graceful, preempted=preempted)
 
     def remove_pod(self, pod: Pod) -> None:
-        self._gone.add(pod.key)
-        self.cluster.set_pod(pod, None)
+        """Remove a pod at once, as its kubelet does when the pod has stopped."""
+        self.delete_pod(pod, force=True)
 
     def disrupt(self, pod: Pod, reason: Reason, by: str = "") -> None:
+        """Evict a pod, and record why in `disruptions`."""
         if not pod.template.terminating:
             self.disruptions.append(Disruption(pod, reason, by or reason))
         if reason == "lost node":
@@ -165,29 +150,18 @@ class Store:
         else:
             self.delete_pod(pod, preempted=reason == "preemption")
 
-    def _admitted(self, pod: Object) -> Pod:
-        with validation.refusals(pod):
-            try:
-                admitted = self.cluster.pod_from(pod)
-            except admission.MissingClass as error:
-                if not self.cluster.objects[error.kind]:
-                    raise NotModelled(error.if_none_are_held) from None
-                raise
-        assert admitted
-        return admitted
-
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        owned, alike = None, old and new and old.template is new.template
+        owned, same_template = None, old and new and old.template is new.template
         if old and old.template.owner:
             owned = self.owners.of_pod(old.template)
             owned.remove(old)
             self.enqueue(owned.ref)
         if new and new.template.owner:
-            if not (alike and owned):
+            if not (same_template and owned):
                 owned = self.owners.of_pod(new.template)
                 self.enqueue(owned.ref)
             owned.add(new)
-        if not alike:
+        if not same_template:
             if self.quotas.pod_changed(old, new) and old:
                 self._retry_in(old.template.namespace)
             for handler in self.on_pod:

@@ -5,7 +5,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from labctl.cluster.api.owners import owner_ref
-from labctl.cluster.api.store import MOST_PODS, Store
+from labctl.cluster.api.store import Store
+from labctl.cluster.api.writes import MOST_PODS
 from labctl.kube.objects.controllers import SCALABLE, Controller
 from labctl.kube.objects.kinds import Ref, amended
 from labctl.kube.objects.types import Count, Loose, Name, Named

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from labctl.cluster.api.owners import controller_of
 from labctl.cluster.api.quota import Quotas
-from labctl.cluster.api.store import MOST_PODS
 from labctl.cluster.api.validation import objects as validation
+from labctl.cluster.api.writes import MOST_PODS
 from labctl.cluster.files import autoscalers, edited_workloads, infer_controllers, quota_usage
 from labctl.cluster.files.autoscalers import Autoscaler
 from labctl.common.errors import ApiError

@@ -2,18 +2,24 @@
 
 from collections.abc import Mapping
 
+from labctl.cluster.api.store import Store
 from labctl.cluster.engine import Engine
 from labctl.targets.sim.apiserver.server import ApiServer
-from labctl.targets.sim.apiserver.store import SimStore
+from labctl.targets.sim.apiserver.statuses import StatusWriter
+from labctl.targets.sim.apiserver.writes import ServerWrites
 from labctl.targets.sim.scheduler.election import Candidate
 from labctl.targets.sim.scheduler.scheduling import Scheduling, Setup
 
 
 class RunningEngine:
     def __init__(self, server: ApiServer, seed: int, left_alone: set[str]) -> None:
-        self.store = store = SimStore(server, seed)
+        self.writes = ServerWrites(server)
+        store = Store(self.writes.cluster, server.clock.work, seed, self.writes)
+        server.check_quota = store.quotas.admit
+        statuses = StatusWriter(store, server.etcd)
+        store.on_synced.append(statuses.write_workload)
         self.engine = engine = Engine(store)
-        engine.budgets.on_status.append(lambda key: store.report_budget(key, engine.budgets.status(key)))
+        engine.budgets.on_status.append(lambda key: statuses.write_budget(key, engine.budgets.status(key)))
         self.scheduling = Scheduling(engine, server, left_alone)
 
     def run(self, until: float, leader: Candidate | None, seed: int, plugins: Mapping[str, type]) -> None:

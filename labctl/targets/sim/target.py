@@ -141,7 +141,7 @@ class SimTarget:
     def _stop(self) -> None:
         """An engine that was interrupted may be ahead of etcd, so the next write starts a new one."""
         if self._running:
-            self._running.store.close()
+            self._running.writes.close()
         self._running, self.clock.work = None, EventClock(self.clock.now())
 
     def _run(self, until: float) -> None:

@@ -4,7 +4,7 @@ import builtins
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.objects.kinds import KINDS, Object, Ref
 
 Address = tuple[str, str, str]  # kind, namespace or "", name
 Watcher = Callable[[Object | None, Object | None], None]  # before, after
@@ -29,6 +29,9 @@ class Etcd:
 
     def get(self, kind: str, namespace: str, name: str) -> Object | None:
         return self._objects[kind][namespace].get(name)
+
+    def find(self, ref: Ref) -> Object | None:
+        return self.get(ref.kind, ref.namespace, ref.name)
 
     def list(self, kind: str, namespace: str | None = None) -> builtins.list[Object]:
         spaces = self._objects[kind]

@@ -14,7 +14,7 @@ from benchmarks.bench import Bench, Row
 from benchmarks.objects import Shape
 from benchmarks.parts import PARTS
 from benchmarks.timing import Runner
-from labctl.cli.main import unwind_on_signals
+from labctl.cli.signals import unwind_on_signals
 from labctl.common.errors import LabError, suggestion
 from labctl.report.console import console, table
 from labctl.report.progress import TerminalProgress

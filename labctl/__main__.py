@@ -1,4 +1,4 @@
-"""The process around the command line: its streams, and what makes a short-lived program start and end sooner."""
+"""The program's entry point: it sets up the standard streams, runs the command line, and exits quickly."""
 
 import atexit
 import gc
@@ -7,12 +7,12 @@ import sys
 
 
 def main() -> None:
-    # The model does no linear algebra, so NumPy need not start threads for it.
+    # The simulator does no linear algebra, so NumPy does not need to start threads for that.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports and commands make many objects and few cycles, so the collector's usual pace only costs time.
+    # labctl creates many objects and few reference cycles, so frequent garbage collection would only cost time.
     gc.set_threshold(200_000, 50, 100)
-    code = 1  # if an exception escapes
-    atexit.register(lambda: _leave(code))  # before any library's handler, so that it runs after them all
+    code = 1  # the exit code if an exception escapes
+    atexit.register(lambda: _exit_now(code))  # registered first, so that it runs after every library's exit handler
 
     from labctl.cli.main import run
     from labctl.cli.streams import Streams, complain
@@ -26,12 +26,7 @@ def main() -> None:
     sys.exit(code)
 
 
-# CPython maps and unmaps 16 KiB each time that calls cross the end of a chunk of its frame stack, as imports often do.
-# A frame of just over 256 KiB gets a chunk of twice that, in which all later calls have room.
-main.__code__ = main.__code__.replace(co_stacksize=2**15)
-
-
-def _leave(code: int) -> None:
+def _exit_now(code: int) -> None:
     """Exit without waiting for Python to free each object, one by one."""
     for stream in (sys.stdout, sys.stderr):
         stream.flush()

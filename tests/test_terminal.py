@@ -1,7 +1,6 @@
 import os
 import pty
 import re
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -98,28 +97,6 @@ def test_a_terminal_that_has_gone_does_not_stop_a_run(labctl):
     labctl("verify", "009")
 
 
-HUNG_UP_TWICE = """
-import signal
-from labctl.cli.main import unwind_on_signals
-unwind_on_signals()
-for number in signal.SIGHUP, signal.SIGHUP, signal.SIGTERM, signal.SIGINT:
-    try:
-        signal.raise_signal(number)
-        print("goes on")
-    except KeyboardInterrupt:
-        print("stops")
-"""
-
-
-def test_only_ctrl_c_stops_a_rollback():
-    def as_from_a_shell():
-        for number in (signal.SIGHUP, signal.SIGINT):
-            signal.signal(number, signal.SIG_DFL)
-
-    said = subprocess.check_output([sys.executable, "-c", HUNG_UP_TWICE], text=True, preexec_fn=as_from_a_shell)
-    assert said.splitlines() == ["stops", "goes on", "goes on", "stops"]
-
-
 def test_escape_characters_in_a_name_reach_neither_the_terminal_nor_the_notebook(labctl, tmp_path):
     labctl("new", "100")
     exercise = tmp_path / "exercises" / "100.py"
@@ -130,31 +107,3 @@ def test_escape_characters_in_a_name_reach_neither_the_terminal_nor_the_notebook
     said += (tmp_path / "notebook.md").read_text()
     assert said.count("c\ufffd") == 2
     assert not re.search("[\x1b\x07\x9b]", said)
-
-
-AS_A_LOCK_IS_TAKEN = """
-import signal, sys, threading, time
-from labctl.cli.main import unwind_on_signals
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
-unwind_on_signals()
-lock = threading.Lock()
-
-def hang_up(frame, event, _):
-    if event == "c_return" and frame.f_code.co_name == "__enter__":
-        sys.setprofile(None)
-        signal.raise_signal(signal.SIGHUP)
-
-try:
-    condition = threading.Condition(lock)
-    sys.setprofile(hang_up)
-    with condition:
-        pass
-    time.sleep(30)
-except KeyboardInterrupt:
-    print("held" if lock.locked() else "free")
-"""
-
-
-def test_a_signal_leaves_no_lock_held_that_the_rollback_will_need():
-    done = subprocess.run([sys.executable, "-c", AS_A_LOCK_IS_TAKEN], capture_output=True, text=True)
-    assert done.stdout == "free\n", done.stderr

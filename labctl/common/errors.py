@@ -64,7 +64,9 @@ def told(error: Exception) -> LabError:
     if isinstance(error, LabError):
         return error
     # A target's failures are LabErrors, so an OSError is about one of the user's own files or folders.
-    return InputError(str(error)) if isinstance(error, OSError) else Fault(error)
+    if isinstance(error, OSError):
+        return InputError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    return Fault(error)
 
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -78,6 +78,8 @@ def test_verify_fails_on_a_wrong_number_with_a_diff(labctl, record, tmp_path):
     assert "+  1," in shown
     suite = ElementTree.parse(tmp_path / "out/junit.xml").find("testsuite")
     assert (suite.get("failures"), len(suite.findall("testcase/failure"))) == ("1", 1)
+    failure = suite.find("testcase/failure")
+    assert failure.text.startswith(failure.get("message"))
     labctl("verify", "--record", record, code=1)
 
 

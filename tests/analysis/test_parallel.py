@@ -3,18 +3,20 @@ import pty
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
 from labctl.analysis import parallel
+from labctl.analysis.parallel import cores
 from labctl.common.errors import NotModelled
 from labctl.report import progress
 from tests.analysis.objects import PACKING, config, node, pods, saved
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")  # pytest-xdist's own threads
-ON_THREE_CORES = "import labctl.__main__, labctl.analysis.parallel as p; p.cores = lambda: 3; labctl.__main__.main()"
+ON_THREE_CORES = "import labctl.__main__, os; os.sched_getaffinity = lambda _: range(3); labctl.__main__.main()"
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +34,14 @@ def test_answers_come_in_order_from_other_processes():
         numbers, pids = zip(*answers, strict=True)
     assert numbers == tuple(range(7))
     assert len(set(pids) - {os.getpid()}) == 3
+
+
+def test_macos_never_forks(monkeypatch):
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(3), raising=False)
+    for platform, expected in (("linux", 3), ("darwin", 1)):
+        monkeypatch.setattr(sys, "platform", platform)
+        assert cores() == expected
 
 
 def test_the_first_error_is_raised_as_it_is():
@@ -59,8 +69,8 @@ def test_a_killed_worker_loses_no_answer():
 def test_a_comparison_is_the_same_on_any_number_of_cores(ask, monkeypatch, release):
     words, found, forks, fork = [*comparison(110, 7), "--kube-version", release], [], [], os.fork
     monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
-    for cores in (1, 3):
-        monkeypatch.setattr(parallel, "cores", lambda cores=cores: cores)
+    for count in (1, 3):
+        monkeypatch.setattr(parallel, "cores", lambda count=count: count)
         found.append(ask(*words))
     assert len(forks) == 3
     assert found[0] == found[1]

@@ -4,7 +4,7 @@ import gc
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import count, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
 
@@ -28,8 +28,6 @@ if TYPE_CHECKING:  # each question's modules are loaded when it is asked
 
 PathOrObject = str | os.PathLike[str] | dict[str, Any]
 Names = str | Sequence[str]
-
-_readings = count()
 
 
 class Options(TypedDict, total=False):
@@ -237,10 +235,6 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
-        # This moves all objects to the oldest generation, unvisited. Were it done each time, no garbage would be freed.
-        if not next(_readings) and not gc.get_freeze_count():
-            gc.freeze()
-            gc.unfreeze()
         gc.enable()
 
 

@@ -5,7 +5,6 @@ from textwrap import wrap
 from typing import TYPE_CHECKING
 
 from rich.console import Console, ConsoleOptions
-from rich.measure import Measurement
 from rich.segment import Segment
 from rich.text import Text
 
@@ -29,10 +28,7 @@ class _Console(Console):
 
 
 def console(*, stderr: bool = False) -> Console:
-    out = _Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not out.is_terminal:
-        out.size = out.size  # Otherwise rich looks for a terminal's size again for each line.
-    return out
+    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Text | str]]) -> "Table":
@@ -40,9 +36,9 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Text | str]]) -> "Tabl
     from rich import box
     from rich.table import Column, Table
 
-    result = Table(*(Column(_Cell(name)) for name in columns), box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+    result = Table(*(Column(Text(name), overflow="fold") for name in columns), box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        result.add_row(*map(_Cell, row))
+        result.add_row(*map(Text.assemble, row))
     return result
 
 
@@ -56,7 +52,7 @@ def indented(text: str, margin: Text | str = "    ") -> "RenderableType":
 
 
 class Shifted:
-    """To the right, by so many columns. Unlike rich's Padding, it need not measure what it holds."""
+    """A renderable that is indented by some columns. Unlike rich's Padding, it adds no spaces to the ends of lines."""
 
     def __init__(self, body: "RenderableType", columns: int) -> None:
         self._body, self._columns = body, columns
@@ -65,21 +61,6 @@ class Shifted:
         narrower = options.update_width(options.max_width - self._columns)
         for line in Segment.split_lines(out.render(self._body, narrower)):
             yield from (Segment(" " * self._columns), *line, Segment.line())
-
-
-class _Cell:
-    """Text with a space on either side. A table's own padding would lay it out twice."""
-
-    def __init__(self, text: Text | str) -> None:
-        self._text = Text.assemble(text)  # which makes its style a span, as `render` needs
-
-    def __rich_measure__(self, out: Console, options: ConsoleOptions) -> Measurement:
-        least, most = self._text.__rich_measure__(out, options)
-        return Measurement(least + 2, most + 2)
-
-    def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        for line in self._text.wrap(out, max(options.max_width - 2, 1), overflow="fold", no_wrap=options.no_wrap):
-            yield from (Segment(" "), *line.render(out), Segment.line())
 
 
 class _Indented:

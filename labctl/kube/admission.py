@@ -7,25 +7,28 @@ import msgspec
 
 from labctl.common.errors import suggestion
 from labctl.kube import limitrange
-from labctl.kube.objects import resources, validation
-from labctl.kube.objects.fields import FieldError, convert, without_nulls
+from labctl.kube.objects import resources
+from labctl.kube.objects.fields import convert, without_nulls
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object
 from labctl.kube.objects.storage import Claim, StorageClass, class_name
-from labctl.kube.objects.types import Limit, LimitRange, Meta, Named, PodSpec, PriorityClass, RuntimeClass
+from labctl.kube.objects.types import (
+    SYSTEM_CLASSES,
+    Limit,
+    LimitRange,
+    Named,
+    PodSpec,
+    PriorityClass,
+    RuntimeClass,
+)
+from labctl.kube.validation import pod_spec
+from labctl.kube.validation.errors import Forbidden
+from labctl.kube.validation.names import check_labels
 from labctl.kube.versions.releases import Release
 
 Lookup = Callable[[str], Iterable[Object]]
 """Gives the stored objects of a kind."""
 
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
-SYSTEM_CLASSES = {
-    name: PriorityClass(Meta(name), value)
-    for name, value in (("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000))
-}
-
-
-class Forbidden(FieldError):
-    """An admission plugin's refusal, rather than validation's."""
 
 
 class MissingClass(Forbidden):
@@ -54,7 +57,7 @@ def admit(obj: Object, lookup: Lookup, release: Release) -> Object:
     """A copy of a new object, as it would be stored. A refusal is a FieldError."""
     result: Object = without_nulls(obj)
     metadata = convert(obj, Named).metadata
-    validation.check_labels(metadata.labels, "metadata.labels")
+    check_labels(metadata.labels, "metadata.labels")
     if KINDS[obj["kind"]].namespaced:
         result["metadata"]["namespace"] = metadata.namespace or "default"
     if obj["kind"] == "Namespace":
@@ -83,7 +86,7 @@ def _admit_claim(obj: Object, lookup: Lookup) -> None:
 
 def admit_spec(spec: Object, namespace: str, policies: Policies, release: Release, *, stored: bool = False) -> PodSpec:
     """Change a pod's null-free spec in place. One that was `stored` before has been through admission already."""
-    given = validation.pod_spec(spec)
+    given = pod_spec.decode(spec)
     drop_missing_features(spec, release)
     containers = spec["containers"] + spec.get("initContainers", [])
     for container in containers:
@@ -99,7 +102,7 @@ def admit_spec(spec: Object, namespace: str, policies: Policies, release: Releas
     _apply_priority(spec, given, policies, stored)
     admitted = convert(spec, PodSpec, "spec")
     if not stored:
-        validation.check_defaulted(admitted, bool(policies.limits))
+        pod_spec.check_defaulted(admitted, bool(policies.limits))
         if problem := policies.limits and limitrange.pod_problem(admitted, policies.limits.get(namespace, ())):
             raise Forbidden("", problem)
     return admitted

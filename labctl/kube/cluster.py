@@ -10,14 +10,15 @@ from msgspec import Struct
 
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
 from labctl.kube.inferred import Inferences
-from labctl.kube.objects import controllers, unknown_fields, unmodelled_fields, validation
+from labctl.kube.objects import controllers, unknown_fields, unmodelled_fields
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, Ref, key, ref_of
 from labctl.kube.objects.nodes import Node, Tainted, node_from
 from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus, Template
 from labctl.kube.objects.selectors import Labels, Requirement, Selector, SelectorIndex, equal_to, flatten
-from labctl.kube.objects.types import Budget, LimitRange, Named, PriorityClass, Quota, RuntimeClass, Service
+from labctl.kube.objects.types import Budget, LimitRange, Named, RuntimeClass, Service
 from labctl.kube.templates import Templates
+from labctl.kube.validation.objects import check_readable
 from labctl.kube.versions.releases import Release
 
 T = TypeVar("T")
@@ -111,7 +112,7 @@ class Cluster:
                 node = node_from(obj)
                 self.set_node(self.nodes.get(node.name), node)
             else:
-                check_object(obj, may_be_newer=self.release.is_newer_than_proved)
+                check_readable(obj, self.release)
                 if source:
                     self.sources[ref_of(obj)] = source
                 self.put(self.inferred.load(obj))
@@ -268,35 +269,3 @@ class Cluster:
             self._templates = None
         for handler in self.on_object:
             handler(kind, name, old, new)
-
-
-def check_object(obj: Object, *, may_be_newer: bool = False) -> None:
-    """Of any kind but Pod and Node."""
-    match obj["kind"]:
-        case "PriorityClass":
-            convert(obj, PriorityClass)
-        case "Service":
-            validation.check_labels(convert(obj, Service).spec.selector, "spec.selector")
-        case "PodDisruptionBudget":
-            validation.check_selector(convert(obj, Budget).spec.selector, "spec.selector")
-        case "ResourceQuota":
-            quota = convert(obj, Quota)
-            validation.check_amounts(quota.spec.hard, "spec.hard")
-            validation.check_amounts(quota.status.used, "status.used")
-        case "RuntimeClass":
-            validation.check_amounts(convert(obj, RuntimeClass).overhead.pod_fixed, "overhead.podFixed")
-        case "LimitRange":
-            for index, limit in enumerate(convert(obj, LimitRange).spec.limits):
-                sides = {
-                    "min": limit.min,
-                    "max": limit.max,
-                    "default": limit.default,
-                    "defaultRequest": limit.default_request,
-                    "maxLimitRequestRatio": limit.max_limit_request_ratio,
-                }
-                for side, amounts in sides.items():
-                    validation.check_amounts(amounts, f"spec.limits[{index}].{side}")
-        case kind if kind in controllers.CONTROLLERS:
-            controllers.check(obj, may_be_newer)
-        case _:
-            convert(obj, Named)

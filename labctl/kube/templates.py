@@ -8,12 +8,14 @@ import msgspec
 from msgspec.structs import replace
 
 from labctl.kube import admission
-from labctl.kube.objects import unknown_fields, validation
+from labctl.kube.objects import unknown_fields
 from labctl.kube.objects.fields import FieldError, without_nulls
 from labctl.kube.objects.pods import Draft, Role, Template, Term
-from labctl.kube.objects.resources import Demand, Resize, demand
+from labctl.kube.objects.resources import LARGEST_AMOUNT, Demand, Resize, check_amounts, demand
 from labctl.kube.objects.selectors import Labels, Requirement, flatten
 from labctl.kube.objects.types import PodAffinityTerm, PodSpec
+from labctl.kube.validation import pod_spec
+from labctl.kube.validation.names import check_labels
 from labctl.kube.versions.releases import Release
 
 
@@ -50,7 +52,7 @@ class Templates:
         labels = dict(draft.labels)
         if not self._may_be_newer(draft):
             unknown_fields.refuse_mistakes(draft.unknown)
-        validation.check_labels(labels, "metadata.labels")
+        check_labels(labels, "metadata.labels")
         alike = draft.spec, draft.namespace in self._policies.limits and draft.namespace, draft.stored, draft.resize
         if (admitted := self._specs.get(alike)) is None:
             admitted = self._specs[alike] = self._admitted(draft)
@@ -71,7 +73,7 @@ class Templates:
         try:
             spec, beyond = admit(), []
         except FieldError:
-            if not (self._may_be_newer(draft) and (beyond := validation.set_aside(raw))):
+            if not (self._may_be_newer(draft) and (beyond := pod_spec.set_aside(raw))):
                 raise
             spec = admit()
         resize = None
@@ -80,9 +82,9 @@ class Templates:
             for index, status in enumerate((*resize.containers, resize.pod)):
                 amounts = status.allocated_resources | (status.resources.requests if status.resources else {})
                 where = "status" if status is resize.pod else f"status.containerStatuses[{index}]"
-                validation.check_amounts(amounts, f"{where}.resources")
+                check_amounts(amounts, f"{where}.resources")
         wants = demand(spec, self._release, resize)
-        if max(wants.for_fit.values()) > validation.LARGEST_AMOUNT:
+        if max(wants.for_fit.values()) > LARGEST_AMOUNT:
             raise FieldError("spec.containers", "the requests add up to too large an amount")
         return spec, wants, beyond + _beyond_model(spec)
 

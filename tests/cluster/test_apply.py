@@ -294,3 +294,12 @@ def test_a_new_taint_evicts_but_one_that_was_there_does_not():
 def test_what_cannot_change_is_refused(changed, words):
     with pytest.raises(InputError, match=rf"^1\.yaml: {words}"):
         result_of(dumped(web()), [changed])
+
+
+def test_a_gated_pod_may_get_a_node_selector_but_no_other_requests():
+    gated = pod("p", 1, schedulingGates=[{"name": "wait"}])
+    gated["metadata"]["uid"] = "p"
+    dump = [node("n"), gated]
+    assert result_of(dump, [pod("p", 1, nodeSelector={"kubernetes.io/hostname": "n"})]).pods["default/p"].node == "n"
+    with pytest.raises(InputError, match="pod updates may not change"):
+        result_of(dump, [pod("p", 2)])

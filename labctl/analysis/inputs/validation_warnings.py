@@ -5,12 +5,12 @@ That bears on no placement, so a sketch still gets its answer. But the user is w
 
 from collections.abc import Iterable, Iterator
 
-from labctl.cluster.api.validation import pod_spec
 from labctl.common.errors import InputError
 from labctl.common.progress import Progress
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.fields import describe
 from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.validation.objects import check_details
 
 MOST = 20
 _VERSIONS = {kind: KINDS[kind].api_version for kind in ("Pod", *CONTROLLERS)} | {"CronJob": "batch/v1"}
@@ -26,7 +26,7 @@ class Refused:
             version = _VERSIONS.get(obj["kind"])
             if version and _is_written(obj) and len(self.why) < MOST and obj.get("apiVersion", version) == version:
                 try:
-                    pod_spec.check(obj)
+                    check_details(obj)
                 except InputError as error:
                     self.why[f"{source}: {describe(obj)}"] = f"the API server would refuse it: {error}"
 

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from labctl.cluster.api.validation.objects import forbidden, resource
 from labctl.common.errors import ApiError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources
@@ -13,6 +12,7 @@ from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.selectors import Requirement
 from labctl.kube.objects.storage import Claim
 from labctl.kube.objects.types import Quota
+from labctl.kube.validation.errors import forbidden, resource
 
 Usage = dict[str, int]  # in thousandths, by the name that a quota gives the resource
 

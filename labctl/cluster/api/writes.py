@@ -6,7 +6,6 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from labctl.cluster.api.quota import Quotas
-from labctl.cluster.api.validation import objects as validation
 from labctl.cluster.clock import EventClock
 from labctl.common.errors import ApiError, InputError, NotModelled
 from labctl.kube import admission
@@ -15,6 +14,8 @@ from labctl.kube.objects.kinds import Object, Ref
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.types import Owner
+from labctl.kube.validation.errors import refusals
+from labctl.kube.validation.objects import check_new
 
 MOST_PODS = 500_000
 
@@ -63,8 +64,9 @@ class DirectWrites:
 
     def create(self, obj: Object) -> None:
         cluster = self._cluster
-        with validation.refusals(obj):
-            admitted = validation.admitted(obj, lambda kind: cluster.objects[kind].values(), cluster.release)
+        with refusals(obj):
+            check_new(obj, cluster.release)
+            admitted = admission.admit(obj, lambda kind: cluster.objects[kind].values(), cluster.release)
         self._quotas.admit_object(admitted)
         self.put(admitted)
 
@@ -111,7 +113,7 @@ class DirectWrites:
             self._cluster.set_pod(pod, replace(pod, template=self._terminating[template], preempted=preempted))
 
     def _admitted(self, pod: Object) -> Pod:
-        with validation.refusals(pod):
+        with refusals(pod):
             try:
                 admitted = self._cluster.pod_from(pod)
             except admission.MissingClass as error:

@@ -2,17 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from msgspec.structs import replace
 
 from labctl.cluster.api.store import Store
-from labctl.cluster.api.validation import objects as validation
 from labctl.cluster.files import merge, template_diff
 from labctl.cluster.files.read import AppliedNode, Update
 from labctl.kube.objects.fields import FieldError, blame, describe, plain
 from labctl.kube.objects.kinds import Object, Ref, ref_of
 from labctl.kube.objects.pods import Pod
+from labctl.kube.validation import immutable
+from labctl.kube.validation.objects import check_rules
 
 LONGER_LEAD = 0.5  # the chance of each further round
 
@@ -61,8 +61,8 @@ def _apply(store: Store, given: Object) -> None:
     if stored := store.cluster.objects[ref.kind].get(ref.key):
         merged = merge.merged(store, stored, given)
         if not inferred[ref].assumed:
-            validation.check_rules(merged)
-            validation.check_immutable(stored, merged)
+            check_rules(merged)
+            immutable.check_fields(stored, merged, store.cluster.release)
         inferred.inherit(ref, ref)
         store.put(merged)
     else:
@@ -75,24 +75,14 @@ def _apply_pod(store: Store, given: Pod) -> None:
         store.cluster.set_pod(None, given)
         return
     was, new = old.template, given.template
-    spec = replace(
-        new.spec,
-        tolerations=was.spec.tolerations,
-        containers=_with_images(new.spec.containers, was.spec.containers),
-        init_containers=_with_images(new.spec.init_containers, was.spec.init_containers),
+    # Admission may have added to the stored pod, so an exact comparison would find changes that the user did not make.
+    immutable.check_pod_spec(
+        plain(was.spec), plain(new.spec), lambda spec: template_diff.made_from({"spec": spec}, was, store.cluster)
     )
-    gated = bool(was.spec.scheduling_gates)
-    if not gated and not template_diff.made_from({"spec": plain(spec)}, was, store.cluster):
-        raise validation.pod_is_immutable()
     labels = was.labels | new.labels
     template = replace(was, labels=labels) if old.node else replace(new, labels=labels, owner=was.owner)
     if (template.labels, template.spec) != (was.labels, was.spec):
         store.cluster.set_pod(old, replace(old, template=template))
-
-
-def _with_images(containers: tuple[Any, ...], others: tuple[Any, ...]) -> tuple[Any, ...]:
-    images = {each.name: each.image for each in others}
-    return tuple(replace(each, image=images.get(each.name, each.image)) for each in containers)
 
 
 def _apply_node(store: Store, given: AppliedNode) -> None:

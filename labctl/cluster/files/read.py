@@ -11,19 +11,21 @@ from msgspec.structs import replace
 
 from labctl.cluster.api.owners import controller_of
 from labctl.cluster.api.quota import Quotas
-from labctl.cluster.api.validation import objects as validation
 from labctl.cluster.api.writes import MOST_PODS
 from labctl.cluster.files import autoscalers, edited_workloads, infer_controllers, quota_usage
 from labctl.cluster.files.autoscalers import Autoscaler
 from labctl.common.errors import ApiError
 from labctl.kube.admission import MissingClass, admit
-from labctl.kube.cluster import Cluster, bears_on_scheduling, check_object
+from labctl.kube.cluster import Cluster, bears_on_scheduling
 from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, has_nulls, without_nulls
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object, Ref, amended, is_stored, key, ref_of
 from labctl.kube.objects.nodes import Node, node_from
 from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus
 from labctl.kube.objects.types import Named, Quota
+from labctl.kube.validation import immutable
+from labctl.kube.validation.errors import namespace_is_terminating
+from labctl.kube.validation.objects import check_readable, check_rules
 from labctl.kube.versions.releases import Release
 
 MOST_NODES = 20_000
@@ -110,11 +112,11 @@ class _Reader:
         if obj["kind"] == "Node":
             self._take_node(obj, source)
             return
-        check_object(obj, may_be_newer=self._cluster.release.is_newer_than_proved)
+        decoded = check_readable(obj, self._cluster.release)
         if is_stored(obj) and not self._is_edited_copy(obj):
             self._put(obj, source)
         else:
-            validation.check_rules(_null_free(obj))
+            check_rules(obj, decoded)
             self._applied.append((source, obj))
 
     def _take_node(self, obj: Object, source: str) -> None:
@@ -196,7 +198,7 @@ class _Reader:
         objects, (kind, name) = self._cluster.objects, ref_of(obj)
         if kind in _READ_FIRST:
             if (old := objects[kind].get(name)) and is_stored(old):
-                validation.check_immutable(old, obj | {"metadata": old["metadata"]})
+                immutable.check_fields(old, obj | {"metadata": old["metadata"]}, self._cluster.release)
         elif objects["ResourceQuota"] or objects["LimitRange"]:
             admitted = admit(obj, lambda kind: objects[kind].values(), self._cluster.release)
             quotas.admit_object(admitted)
@@ -215,7 +217,7 @@ class _Reader:
                 new.append((source, "CronJob", f"{metadata.namespace or 'default'}/{metadata.name}"))
         for source, kind, name in new:
             if (namespace := name.rpartition("/")[0]) in terminating:
-                raise blame(FieldError("", validation.namespace_is_terminating(namespace)), source, f"{kind} {name}")
+                raise blame(FieldError("", namespace_is_terminating(namespace)), source, f"{kind} {name}")
 
     def _put(self, obj: Object, source: str) -> None:
         self._cluster.sources[ref_of(obj)] = source
@@ -271,7 +273,7 @@ class _Reader:
                 if name and isinstance(name, str) and name not in self._cluster.objects[kind]:
                     obj = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": {"name": name}, **fields}
                     with suppress(FieldError):  # the pod is refused for that next
-                        check_object(obj)
+                        check_readable(obj, self._cluster.release)
                         self._cluster.put(obj)
 
     def _check_size(self, updates: list[Update]) -> None:

@@ -4,11 +4,9 @@ import zlib
 from collections.abc import Callable
 from typing import Literal
 
-from labctl.kube.objects import unknown_fields, validation
-from labctl.kube.objects.fields import FieldError, convert, without_nulls
+from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import Object
-from labctl.kube.objects.selectors import LabelSelector, Selector, Strict, equal_to, flatten, matches
-from labctl.kube.objects.storage import Claim
+from labctl.kube.objects.selectors import LabelSelector, Selector, Strict, equal_to, flatten
 from labctl.kube.objects.types import Condition, Count, Loose, Named, Share
 
 CONTROLLERS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "Job")
@@ -129,32 +127,6 @@ class Controller(Named, frozen=True):
         if spec.completions is None:
             return 0 if status.succeeded else spec.parallelism
         return min(spec.parallelism, spec.completions - status.succeeded)
-
-
-def check(obj: Object, may_be_newer: bool) -> None:
-    controller = convert(obj, Controller)
-    selector = controller.selector()
-    if controller.kind != "ReplicationController":
-        validation.check_selector(controller.label_selector(), "spec.selector")
-    may_be_newer |= bool(controller.metadata.uid)
-    if not may_be_newer:
-        unknown_fields.check(obj["spec"], unknown_fields.CONTROLLER_SPEC, "spec")
-        unknown_fields.check(obj["spec"].get("template") or {}, unknown_fields.POD, "spec.template")
-    if controller.spec.template is None:
-        if controller.spec.selector is None:
-            raise FieldError("spec", "missing required field template")
-        return  # enough for default spreading, which reads only the selector
-    spec, path = controller.spec.template.spec, "spec.template.spec"
-    try:
-        validation.check_defaulted(validation.pod_spec(spec, path), False)
-    except FieldError:  # the pods that it makes are set aside one by one
-        if not (may_be_newer and (unknown_fields.in_pod_spec(spec, path) or validation.set_aside(without_nulls(spec)))):
-            raise
-    validation.check_labels(controller.labels, "spec.template.metadata.labels")
-    for index, claim in enumerate(controller.spec.volume_claim_templates):
-        convert(claim, Claim, f"spec.volumeClaimTemplates[{index}]")
-    if controller.kind != "Job" and not matches(selector, controller.labels):
-        raise FieldError("spec.selector", "is missing, or does not match the template's labels")
 
 
 def scaled(share: int | str | None, default: int | str, total: int, rounded: Callable[[float], int]) -> int:

@@ -10,9 +10,8 @@ from labctl.kube.objects import unknown_fields
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.quantity import Quantity
-from labctl.kube.objects.resources import Totals, in_milli, in_units
+from labctl.kube.objects.resources import Totals, check_amounts, in_milli, in_units
 from labctl.kube.objects.types import Amounts, Loose, Named, Taint
-from labctl.kube.objects.validation import check_amounts
 
 
 class Image(Loose, frozen=True):

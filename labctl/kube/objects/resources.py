@@ -4,13 +4,16 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
+from labctl.common.errors import InputError
 from labctl.kube.objects import quantity
-from labctl.kube.objects.fields import convert
+from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.types import Amounts, Container, ContainerStatus, PodSpec, Port
 from labctl.kube.versions.releases import Release
 
 Totals = dict[str, int]
+
+LARGEST_AMOUNT = 2**62  # thousandths of a core, or whole units of anything else
 
 # In scoring, a container with no request counts as 100m and 200Mi, or such pods would all pile up on one node.
 STAND_INS = {"cpu": 100, "memory": 200 * 2**20 * 1000}
@@ -117,6 +120,17 @@ def _while_resized(wanted: Totals, status: ContainerStatus, infeasible: bool) ->
         in_milli(status.resources.requests if status.resources else {}), in_milli(status.allocated_resources)
     )
     return granted if infeasible else _max(wanted, granted)
+
+
+def check_amounts(amounts: Amounts, path: str) -> None:
+    """Refuse an amount that is not a quantity, is negative or is too large."""
+    for name, amount in amounts.items():
+        try:
+            size = quantity.milli(amount) if name == "cpu" else quantity.value(amount)
+        except InputError as error:
+            raise FieldError(f"{path}.{name}", str(error)) from None
+        if not 0 <= size <= LARGEST_AMOUNT:
+            raise FieldError(f"{path}.{name}", f'"{amount}" is {"negative" if size < 0 else "too large"}')
 
 
 def in_milli(amounts: Amounts) -> Totals:

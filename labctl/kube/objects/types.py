@@ -221,6 +221,12 @@ class PriorityClass(Named, frozen=True):
     preemption_policy: PreemptionPolicy = "PreemptLowerPriority"
 
 
+SYSTEM_CLASSES = {
+    name: PriorityClass(Meta(name), value)
+    for name, value in (("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000))
+}
+
+
 class Overhead(Strict, frozen=True):
     pod_fixed: Amounts = {}
 

@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from labctl.cluster.api.validation import objects as validation
 from labctl.common import paths
 from labctl.common.errors import InputError, suggestion
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
+from labctl.kube.validation import objects as validation
 from labctl.targets.fake_nodes import CONTROL_PLANE
 
 MAX_NODES = 20_000
@@ -115,7 +115,7 @@ def _check(topology: Topology, source: str) -> None:
     for group in topology.groups:
         try:
             for step in range(len(group.zones) or 1):  # the longest name, and each zone
-                validation.check_form(node := group.node(group.count + step))
+                validation.check_details(node := group.node(group.count + step))
                 validation.check_rules(node)
         except InputError as error:
             raise InputError(f"{source}: the nodes {group.name}: {error}") from None

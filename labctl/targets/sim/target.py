@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from labctl.cluster.clock import EventClock
-from labctl.kube.admission import SYSTEM_CLASSES
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config.registry import Known
 from labctl.kube.objects.kinds import Object, key
+from labctl.kube.objects.types import SYSTEM_CLASSES
 from labctl.kube.versions.releases import DEFAULT, Release
 from labctl.targets.base import Host
 from labctl.targets.fake_nodes import CONTROL_PLANE, replace_all

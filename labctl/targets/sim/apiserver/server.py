@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 
-from labctl.cluster.api.validation import objects as validation
 from labctl.common.errors import ApiError, NotModelled
 from labctl.kube import admission
 from labctl.kube.objects import controllers
 from labctl.kube.objects.fields import convert, merge
 from labctl.kube.objects.kinds import KINDS, Object, amended
+from labctl.kube.validation import errors
+from labctl.kube.validation.objects import check_request, check_update
 from labctl.kube.versions.releases import Release
 from labctl.targets.fake_nodes import timestamp, with_conditions
 from labctl.targets.sim.apiserver.etcd import Etcd, address
@@ -39,15 +40,15 @@ class ApiServer:
         if given.get("resourceVersion"):
             raise ApiError(500, "resourceVersion should not be set on objects to be created")
         if namespace and "deletionTimestamp" in self._existing("Namespace", "", namespace)["metadata"]:
-            raise validation.forbidden(kind, name, validation.namespace_is_terminating(namespace))
+            raise errors.forbidden(kind, name, errors.namespace_is_terminating(namespace))
         obj = self._admitted(amended(obj, metadata={"name": name, "namespace": namespace or None}))
         if obj.setdefault("apiVersion", KINDS[kind].api_version) != KINDS[kind].api_version:
             raise ApiError(400, f"the API version in the data does not match the expected {KINDS[kind].api_version}")
         if kind == "Pod" and obj["spec"]["priority"] and not obj["spec"].get("priorityClassName"):
             reason = f"the integer value of priority ({obj['spec']['priority']}) must not be provided in pod spec"
-            raise validation.forbidden(kind, name, reason)
+            raise errors.forbidden(kind, name, reason)
         if self.etcd.get(kind, namespace, name):
-            raise ApiError(409, f'{validation.resource(kind)} "{name}" already exists')
+            raise ApiError(409, f'{errors.resource(kind)} "{name}" already exists')
         _check_modelled(obj)
         self.check_quota(obj)
         born = self.birth() | {"generation": 1, "deletionTimestamp": None}
@@ -60,7 +61,7 @@ class ApiServer:
             raise ApiError(400, f"the name of the object ({renamed}) does not match the name on the URL ({name})")
         if merged["metadata"].get("resourceVersion", was["resourceVersion"]) != was["resourceVersion"]:
             reason = "the object has been modified; please apply your changes to the latest version and try again"
-            raise _conflict(validation.resource(kind), name, reason)
+            raise _conflict(errors.resource(kind), name, reason)
         kept = ("apiVersion", "kind", "spec" if status else "status")
         after = {
             key: item for key, item in (merged | {key: before.get(key) for key in kept}).items() if item is not None
@@ -68,8 +69,8 @@ class ApiServer:
         after = amended(after, metadata={field: was.get(field) for field in (*_SERVER_OWNS, "namespace")})
         if kind == "Pod" and after.get("spec") != before["spec"]:
             after = self._admitted(after)  # which puts the default tolerations back
-        with validation.refusals(before):
-            validation.check_update(before, after)
+        with errors.refusals(before):
+            check_update(before, after, self.release)
         _check_modelled(after)
         if after.get("spec") != before.get("spec"):
             after = amended(after, metadata={"generation": was.get("generation", 0) + 1})
@@ -82,7 +83,7 @@ class ApiServer:
         """A finalizer or a grace period delays it. Dependants go first, so that Ctrl-C leaves none ownerless."""
         kind, namespace, name = address(obj)
         if kind == "Namespace" and name in UNDELETABLE:
-            raise validation.forbidden(kind, name, "this namespace may not be deleted")
+            raise errors.forbidden(kind, name, "this namespace may not be deleted")
         for inside in self.etcd.within(name) if kind == "Namespace" else ():
             self.delete(inside, force=force)
         if (found := self.etcd.get(kind, namespace, name)) is None:
@@ -130,9 +131,9 @@ class ApiServer:
         return prefix + controllers.pod_name(prefix, self.etcd.revision)[-5:] if prefix else ""
 
     def _admitted(self, obj: Object) -> Object:
-        with validation.refusals(obj):
-            validation.check_form(obj)
-            return validation.admitted(obj, self.etcd.list, self.release)
+        with errors.refusals(obj):
+            check_request(obj, self.release)
+            return admission.admit(obj, self.etcd.list, self.release)
 
     def _initialised(self, obj: Object) -> Object:
         match obj["kind"]:
@@ -165,7 +166,7 @@ class ApiServer:
 
     def _existing(self, kind: str, namespace: str, name: str) -> Object:
         if (found := self.etcd.get(kind, namespace, name)) is None:
-            raise ApiError(404, f'{validation.resource(kind)} "{name}" not found')
+            raise ApiError(404, f'{errors.resource(kind)} "{name}" not found')
         return found
 
 

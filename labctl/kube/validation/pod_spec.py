@@ -1,32 +1,26 @@
-"""The API server's refusals that types alone do not give, for the fields that bear on scheduling."""
+"""Validation of the fields of a pod spec that affect scheduling, beyond what their types enforce."""
 
-import re
-from functools import lru_cache
-
-from labctl.common.errors import InputError, suggestion
+from labctl.common.errors import suggestion
 from labctl.kube.objects import quantity, storage, unknown_fields, unmodelled_fields
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
-from labctl.kube.objects.selectors import LABEL_NAME, Labels, LabelSelector, NodeSelectorTerm, Selector
+from labctl.kube.objects.resources import check_amounts
+from labctl.kube.objects.selectors import NodeSelectorTerm
 from labctl.kube.objects.types import (
     Affinity,
-    Amounts,
     NodeAffinitySpec,
     PodAffinity,
     PodAffinityTerm,
     PodSpec,
     Resources,
 )
+from labctl.kube.validation.names import check_label_key, check_labels, check_requirements, check_selector
 
-LARGEST_AMOUNT = 2**62  # thousandths of a core, or whole units of anything else
-
-_is_label_key = lru_cache(1024)(re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_NAME}").fullmatch)
-_is_label_value = re.compile(f"(?:{LABEL_NAME})?").fullmatch
-_BARE = PodSpec(())  # its parts are those of any spec that leaves them out
+_BARE = PodSpec(())  # a spec that omits a field shares this default, so `is` tells whether it was given
 _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
-def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
+def decode(raw: Object, path: str = "spec") -> PodSpec:
     """Decode and check a pod's spec."""
     unknown_fields.refuse_mistakes(unknown_fields.in_pod_spec(raw, path))
     spec = convert(raw, PodSpec, path)
@@ -51,7 +45,7 @@ def pod_spec(raw: Object, path: str = "spec") -> PodSpec:
 
 
 def check_defaulted(spec: PodSpec, limit_ranges: bool) -> None:
-    """What holds of a new pod once it has its defaults. Only a LimitRange can put a limit below a request."""
+    """Check a new pod's resources after defaulting. Only LimitRange defaults can put a limit below a request."""
     for field, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
             requests, limits = container.resources.requests, container.resources.limits
@@ -65,23 +59,13 @@ def check_defaulted(spec: PodSpec, limit_ranges: bool) -> None:
 
 
 def set_aside(raw: Object, path: str = "spec") -> list[str]:
-    """Remove from a pod's spec, in place, the fields and choices that `pod_spec` does not know, and say which."""
+    """Remove from a pod's spec, in place, the fields and choices that `decode` does not know, and describe them."""
     found, volumes = unmodelled_fields.set_aside(raw, PodSpec, path), raw.get("volumes")
     for index, volume in enumerate(volumes if isinstance(volumes, list) else ()):
         for name in sorted(volume.keys() - storage.VOLUME_FIELDS) if isinstance(volume, dict) else ():
             found.append(unmodelled_fields.field(f"{path}.volumes[{index}]", name))
             del volume[name]
     return found
-
-
-def check_amounts(amounts: Amounts, path: str) -> None:
-    for name, amount in amounts.items():
-        try:
-            size = quantity.milli(amount) if name == "cpu" else quantity.value(amount)
-        except InputError as error:
-            raise FieldError(f"{path}.{name}", str(error)) from None
-        if not 0 <= size <= LARGEST_AMOUNT:
-            raise FieldError(f"{path}.{name}", f'"{amount}" is {"negative" if size < 0 else "too large"}')
 
 
 def _check_resources(resources: Resources, path: str) -> None:
@@ -96,45 +80,10 @@ def _check_resources(resources: Resources, path: str) -> None:
             raise FieldError(f"{path}.requests.{name}", f"must be less than or equal to the limit of {limit}")
 
 
-def check_labels(labels: Labels, path: str) -> None:
-    for key, value in labels.items():
-        _check_key(key, path)
-        if not _is_label_value(value):
-            raise FieldError(f"{path}.{key}", f'"{value}" is not a valid label value')
-
-
-def _check_key(key: str, path: str) -> None:
-    if not _is_label_key(key):
-        raise FieldError(path, f'"{key}" is not a valid label key')
-
-
-def check_selector(selector: LabelSelector | None, path: str) -> None:
-    if selector is None:
-        return
-    check_labels(selector.match_labels, f"{path}.matchLabels")
-    if selector.match_expressions:
-        operators = "In", "NotIn", "Exists", "DoesNotExist"
-        _check_requirements(selector.match_expressions, operators, f"{path}.matchExpressions")
-
-
-def _check_requirements(requirements: Selector, operators: tuple[str, ...], path: str) -> None:
-    for index, each in enumerate(requirements):
-        where = f"{path}[{index}]"
-        _check_key(each.key, f"{where}.key")
-        if each.operator not in operators:
-            raise FieldError(f"{where}.operator", f'"{each.operator}" is not one of {", ".join(operators)}')
-        if each.operator in ("Gt", "Lt") and len(each.values) != 1:
-            raise FieldError(f"{where}.values", f"{each.operator} takes exactly one value")
-        if bool(each.values) == (each.operator in ("Exists", "DoesNotExist")):
-            raise FieldError(
-                f"{where}.values", f"{each.operator} takes {'no' if each.values else 'one or more'} values"
-            )
-
-
 def _check_node_term(term: NodeSelectorTerm, path: str) -> None:
     operators = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
-    _check_requirements(term.match_expressions, operators, f"{path}.matchExpressions")
-    _check_requirements(term.match_fields, ("In", "NotIn"), f"{path}.matchFields")
+    check_requirements(term.match_expressions, operators, f"{path}.matchExpressions")
+    check_requirements(term.match_fields, ("In", "NotIn"), f"{path}.matchFields")
     for index, each in enumerate(term.match_fields):
         if each.key != "metadata.name" or len(each.values) != 1:
             raise FieldError(f"{path}.matchFields[{index}]", "must have the key metadata.name and exactly one value")
@@ -166,7 +115,7 @@ def _check_pod_affinity(affinity: PodAffinity, path: str) -> None:
 
 
 def _check_pod_term(term: PodAffinityTerm, path: str) -> None:
-    _check_key(term.topology_key, f"{path}.topologyKey")
+    check_label_key(term.topology_key, f"{path}.topologyKey")
     check_selector(term.label_selector, f"{path}.labelSelector")
     check_selector(term.namespace_selector, f"{path}.namespaceSelector")
 

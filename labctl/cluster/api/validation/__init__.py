@@ -1,1 +1,0 @@
-"""What the API server refuses when an object is created or updated."""

@@ -11,6 +11,10 @@ class Progress:
     def note(self, text: str) -> None:
         """Something that happened, or that the user should know."""
 
+    def warn(self, text: str) -> None:
+        """Report a state of the cluster that the user has to act on. The text may hold commands to paste."""
+        self.note(text)
+
     def note_once(self, text: str) -> None:
         if text not in self._noted:
             self._noted.add(text)

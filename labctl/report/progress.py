@@ -35,6 +35,9 @@ class TerminalProgress(Progress):
     def note(self, text: str) -> None:
         self._print(text)
 
+    def warn(self, text: str) -> None:
+        self.out.print(text, style="yellow", soft_wrap=True)
+
     def _print(self, text: str, style: str | None = None) -> None:
         from labctl.report.console import indented
 

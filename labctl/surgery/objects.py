@@ -57,6 +57,7 @@ class Objects:
         self._progress = progress
         self._home = home
         self._ready: set[str] = set()
+        self.names: dict[Holding, set[str]] = {}  # of the objects that this process has created and not deleted
 
     def claim(self, obj: Object, disruptive: bool) -> Object:
         if obj.get("kind") not in KINDS or not obj.get("metadata", {}).get("name"):
@@ -67,8 +68,10 @@ class Objects:
         namespace = obj["metadata"].get("namespace")
         if namespace and namespace not in self._ready:
             self._namespace({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})
-        holdings = self._home().journal.holdings
-        self._home().record(holdings=tuple(dict.fromkeys([*holdings, Holding(obj["kind"], namespace)])))
+        holdings, holding = self._home().journal.holdings, Holding(obj["kind"], namespace)
+        self._home().record(holdings=tuple(dict.fromkeys([*holdings, holding])))
+        if holding in self.names or holding not in holdings:  # An earlier process's names are unknown.
+            self.names.setdefault(holding, set()).add(obj["metadata"]["name"])
         return obj
 
     def create(self, obj: Object, disruptive: bool) -> Object:
@@ -88,6 +91,7 @@ class Objects:
         if (obj := self._api.get(kind, name, namespace)) is None:
             return
         if not _made_by_us(obj):
+            self._forget(Holding(kind, namespace), name)
             raise InputError(f"{kind} {key(obj)} is someone else's, so labctl leaves it alone. Rename or delete it.")
         if kind == "Namespace":
             self._remove_namespace(name)
@@ -96,6 +100,7 @@ class Objects:
         self._wait(
             f"{kind} {key(obj)} to go", lambda: not (self._api.get(kind, name, namespace) or self._remains(namespace))
         )
+        self._forget(Holding(kind, namespace), name)
 
     def clear(self, only_disruptive: bool) -> None:
         holdings = self._home().journal.holdings
@@ -113,7 +118,10 @@ class Objects:
             self._wait(
                 "the workloads to go", lambda: not (any(map(made, emptied)) or any(map(self._remains, namespaces)))
             )
+        for holding, obj in doomed:
+            self._forget(holding, obj["metadata"]["name"])
         if not only_disruptive:
+            self.names.clear()
             self._home().record(holdings=())
 
     def adopt_strays(self) -> None:
@@ -124,6 +132,9 @@ class Objects:
             if (namespace := self._api.get("Namespace", name)) and _made_by_us(namespace):
                 self._remove_namespace(name)
         self._home().record(namespaces=())
+
+    def _forget(self, holding: Holding, name: str) -> None:
+        self.names.get(holding, set()).discard(name)
 
     def _remove_namespace(self, name: str) -> None:
         self._ready.discard(name)

@@ -7,20 +7,21 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.common.errors import LabError, TargetError
+from labctl.common.errors import InputError, LabError, TargetError
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
-from labctl.surgery import nodes, undo
+from labctl.surgery import leftovers, nodes, undo
 from labctl.surgery.editing.change import Plan, SettingsChange
 from labctl.surgery.handover import Handover
+from labctl.surgery.journal.entries import Journal
 from labctl.surgery.journal.lock import Lock
 from labctl.surgery.journal.store import JournalStore, home
 from labctl.surgery.objects import Objects
-from labctl.surgery.rollout import baseline, proof, steps, survey
+from labctl.surgery.rollout import backoff, baseline, proof, steps, survey
 from labctl.surgery.rollout.roller import Roller
-from labctl.targets.base import Target
+from labctl.targets.base import Host, Target
 
 Preview = Callable[[Mapping[str, Plan]], None]
 
@@ -43,10 +44,23 @@ def begin(target: Target, progress: Progress = SILENT, *, preview: Preview = lam
     """Take the cluster's lock, and finish or undo whatever an earlier process left outstanding.
 
     `preview` gets the plans of each change, by host, just before they are rolled out.
+
+    If the block fails or is interrupted, the user is told which changes remain. However it ends, they are told if
+    the scheduler is down.
     """
     lock = Lock(target.clock, progress)
+    session, found = Session(target, lock, progress, preview), {}
     try:
-        yield Session(target, lock, progress, preview)
+        session._settled()
+        found = session._journals()
+        yield session
+    except BaseException as error:
+        # An InputError before any change is a plain refusal, which a list of earlier changes would only bury.
+        refused = isinstance(error, InputError) and session._journals() == found
+        session._report(error, with_changes=not refused)
+        raise
+    else:
+        session._report(None, with_changes=False)
     finally:
         lock.release()
 
@@ -58,7 +72,6 @@ class Session:
         self._objects = Objects(target, progress, self._home)
         self._held: list[JournalStore] = []
         self._started = False
-        self._settled()
 
     @property
     def standing(self) -> str | None:
@@ -85,7 +98,8 @@ class Session:
 
         `as_shown` has the plans that the user agreed to. No other edit is made.
         """
-        plans = {store: survey.scheduler_plan(self._target, store, change) for store in self._every_host()}
+        salt = self._salt() if self._started else ""
+        plans = {store: survey.scheduler_plan(self._target, store, change, salt=salt) for store in self._every_host()}
         for store, plan in plans.items():
             if as_shown and plan.edits and plan.edits != as_shown[store.host.name].edits:
                 raise TargetError(
@@ -105,6 +119,14 @@ class Session:
     def apiserver(self, flags: Mapping[str, str | None]) -> AppliedChange:
         plans = {store: survey.apiserver_plan(store, flags) for store in self._every_host()}
         return self._apply(APISERVER, plans, {store: undo.taken(store, plans[store], APISERVER) for store in plans})
+
+    def await_restart(self, host: Host, killed: str) -> None:
+        """Wait for the kubelet to replace the scheduler process `killed`, and end any back-off that delays it."""
+        (store,) = [store for store in self._stores() if store.host.name == host.name]
+        try:
+            backoff.await_restart(store, SCHEDULER, self._target.clock, self._progress, killed)
+        finally:
+            self._settled()  # puts the manifest back if the wait was cut short
 
     def hand_over(self, component: str, change: SettingsChange, spare: str | None) -> Iterator[Handover]:
         """Back up each host's files in turn, for a learner to make the change by hand."""
@@ -203,6 +225,33 @@ class Session:
             for path, _, version in step.change.differences()
         ]
 
+    def _salt(self) -> str:
+        """Return a suffix that gives an exercise's manifest a pod UID that the kubelet has never seen.
+
+        A real kubelet counts exits by pod UID, so repeating an exercise would otherwise lengthen its crash back-off.
+        """
+        return "" if self._target.disposable else f"{int(self._target.clock.now() * 1000):x}"
+
+    def _journals(self) -> dict[str, Journal]:
+        return {store.host.name: store.last_known for store in self._held}
+
+    def _report(self, error: BaseException | None, *, with_changes: bool) -> None:
+        """Say what remains and whether the scheduler is down: in the error's own message, or else as a warning."""
+        if not self._held:  # The lock was never taken.
+            return
+        parts = [leftovers.changes(self._target.name, self._journals(), self._objects.names)] * with_changes
+        try:
+            parts.append(leftovers.scheduler_outages(self._target))
+        except BaseException:  # such as another Ctrl-C, which must not lose the list
+            error = None
+            raise
+        finally:
+            if text := "\n".join(filter(None, parts)):
+                if isinstance(error, LabError):
+                    error.args = (f"{error}\n{text}",)
+                else:
+                    self._progress.warn(text)
+
     def _stores(self) -> list[JournalStore]:
         """A disposable target's hosts come and go with its topology."""
         hosts = self._target.hosts
@@ -233,7 +282,8 @@ class Session:
             self._undo(APISERVER, plans)
 
     def _undoing(self, component: str, defaults: Mapping[str, Any]) -> dict[JournalStore, Plan]:
-        plans = {store: undo.plan_for(self._target, store, component, defaults) for store in self._stores()}
+        salt = self._salt()
+        plans = {store: undo.plan_for(self._target, store, component, defaults, salt) for store in self._stores()}
         return {store: plan for store, plan in plans.items() if plan}
 
     def _undo(self, component: str, plans: dict[JournalStore, Plan]) -> AppliedChange:

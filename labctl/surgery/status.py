@@ -7,7 +7,7 @@ from msgspec import Struct
 from labctl.common.errors import LabError, TargetError
 from labctl.kube.component.descriptor import COMPONENTS, SCHEDULER
 from labctl.kube.config import Config, from_configz
-from labctl.surgery import objects, undo
+from labctl.surgery import leftovers, objects, undo
 from labctl.surgery.journal import lock
 from labctl.surgery.journal.entries import BACKUPS, Files, Ledger
 from labctl.surgery.journal.store import JournalStore, home
@@ -92,6 +92,11 @@ def read(target: Target) -> ClusterStatus:
 
 def standing(target: Target) -> str | None:
     return home([JournalStore(host) for host in target.hosts]).journal.standing
+
+
+def remaining_changes(target: Target) -> str:
+    """List the changes that labctl has left on the cluster, with the commands that remove them."""
+    return leftovers.changes(target.name, {host.name: JournalStore(host).journal for host in target.hosts})
 
 
 def outstanding(target: Target) -> list[Outstanding]:

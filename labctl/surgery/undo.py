@@ -83,12 +83,14 @@ def kept_with(store: JournalStore, ledger: Ledger, accepted: Files, known: Setti
     return kept if any(is_ours(setting, values.get(path)) for path, setting in known.items()) else {}
 
 
-def plan_for(target: Target, store: JournalStore, component: str, defaults: Mapping[str, Any]) -> Plan | None:
+def plan_for(
+    target: Target, store: JournalStore, component: str, defaults: Mapping[str, Any], salt: str = ""
+) -> Plan | None:
     """None if there is nothing to undo."""
     if not (change := undoing(store, component, defaults)):
         return None
     if component == SCHEDULER:
-        return survey.scheduler_plan(target, store, change)
+        return survey.scheduler_plan(target, store, change, salt=salt)
     return survey.apiserver_plan(store, change.flags, keep_gates=False)
 
 

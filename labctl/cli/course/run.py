@@ -25,7 +25,7 @@ from labctl.common.errors import InputError
 from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records import expected
-from labctl.course.runner import batch
+from labctl.course.runner import batch, steps
 from labctl.course.runner.conclusion import Conclusion, stopped
 from labctl.course.runner.dryrun import DryRun
 from labctl.course.settings import RunSettings
@@ -33,6 +33,7 @@ from labctl.course.source import reader
 from labctl.report.classroom import clusters
 from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator
+from labctl.report.surgery.warnings import WarningsOnly
 from labctl.report.outputs import JUNIT
 
 Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")]
@@ -90,12 +91,14 @@ def command(
                 conclusions.append(conclusion)
                 if isinstance(narrator, TerminalNarrator):
                     show(narrator.out, conclusion, verbose)
+            if not (dry or conclusions[-1].error_code):  # An error's own message lists what remains.
+                steps.list_remaining_changes(target, narrator)
         return _Ran(conclusions, dry.changes if dry else [])
 
     narrator = TerminalNarrator(console(stderr=output is OutputFormat.json), stepping=step)
     if others:
         multi_target.confirm(found, names, action, yes or dry_run)
-        each = multi_target.side_by_side(names, lambda name: run_on(name, Narrator(), True))
+        each = multi_target.side_by_side(names, lambda name: run_on(name, WarningsOnly(name), True))
         runs = {name: _or_stopped(name, ran, exercises) for name, ran in each.items()}
         clusters.show_runs(narrator.out, {name: ran.conclusions for name, ran in runs.items()})
     else:

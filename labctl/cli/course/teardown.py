@@ -25,6 +25,7 @@ from labctl.report.classroom import clusters
 from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator
 from labctl.report.stdout import print_json
+from labctl.report.surgery.warnings import WarningsOnly
 
 Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")]
 
@@ -53,9 +54,12 @@ def command(
             if not (yes or dry_run or target.disposable) and steps.has_work(target, restore=restore):
                 confirm(target, action, yes)
             subject = DryRun(target, 0, narrator).target if dry_run else target
-            return steps.teardown(
+            done = steps.teardown(
                 subject, RunSettings(found.folder), narrator, only=only, restore=restore, accept=accept
             )
+            if not dry_run:
+                steps.list_remaining_changes(target, narrator)
+            return done
 
     def as_json(name: str, done: steps.TornDown | clusters.TargetFailure) -> object:
         if isinstance(done, clusters.TargetFailure):
@@ -65,7 +69,7 @@ def command(
     first, *others = names = multi_target.named(found, on)
     if others:
         multi_target.confirm(found, names, action, yes or dry_run)
-        each = multi_target.side_by_side(names, lambda name: tear_down(name, Narrator(), True))
+        each = multi_target.side_by_side(names, lambda name: tear_down(name, WarningsOnly(name), True))
         if output is OutputFormat.json:
             multi_target.print_targets({name: as_json(name, done) for name, done in each.items()})
         else:

@@ -94,6 +94,12 @@ def _session(target: Target, narrator: Narrator) -> Iterator[Session]:
             narrator.session = None
 
 
+def list_remaining_changes(target: Target, narrator: Narrator) -> None:
+    """After a command that succeeded on the user's own cluster, list the changes that it leaves in place."""
+    if not target.disposable and (changes := status.remaining_changes(target)):
+        narrator.warn(changes)
+
+
 def has_work(target: Target, *, restore: bool) -> bool:
     """Whether a teardown would change anything."""
     if status.standing(target) or status.outstanding(target):  # which need no API

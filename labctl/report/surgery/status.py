@@ -8,6 +8,7 @@ from rich.console import Console
 
 from labctl.kube.objects.kinds import Object
 from labctl.report.surgery.plan import plan_json, show_diff, show_warnings
+from labctl.surgery.leftovers import how_to_start_scheduler
 from labctl.surgery.status import Backup, ClusterStatus, Restoration
 
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ def show_status(out: Console, status: ClusterStatus) -> None:
     for host, now in status.schedulers.items():
         text = f"{host}: {now.state}" + (now.cause and f": {now.cause}")
         _field(out, "Scheduler", text, None if now.state == "running" else "red")
+    if any(now.state != "running" for now in status.schedulers.values()):
+        out.print(how_to_start_scheduler(status.target), soft_wrap=True)
     if status.leader:
         _field(out, "Leader", f"{status.leader} holds the scheduler's Lease")
     for difference in status.differences:

@@ -31,8 +31,12 @@ def plan_scheduler(
     *,
     restart: bool = False,
     even_if_in_effect: bool = False,
+    salt: str = "",
 ) -> Plan:
-    """With `restart`, the revision changes even if nothing else does."""
+    """Plan the edits of the scheduler's config file and manifest that make `change`.
+
+    With `restart`, the revision annotation changes even if nothing else does. `salt` is appended to a new revision.
+    """
     present = editable(manifest, manifest_path, SCHEDULER)
     with blaming(manifest_path):
         pod = _as_pod(podedit.with_flags(present, change.flags))
@@ -43,6 +47,8 @@ def plan_scheduler(
     text, document, settled_document = _config_file(pod, place, existing, moving, change)
     edited = _plumbed(pod, place, moving)
     revision = _revision(present, edited.args, text, restart or text != existing)
+    if salt and revision != present.revision:
+        revision += f"-{salt}"
     after = _rewritten(manifest, podedit.with_revision(edited.pod, revision), manifest_path)
 
     with blaming(f"kube-scheduler {release.name} would not start"):

@@ -92,7 +92,7 @@ class Pending(Struct, frozen=True):
     interim: Version | None = None  # a manifest that stands in for a moment, to end the kubelet's back-off
 
     def wrote(self, path: str, version: Version | None) -> bool:
-        is_interim = path == self.manifest and version is not None and version == self.interim
+        is_interim = version is not None and version == self.interim
         return is_interim or (path in self.after and version == self.after[path])
 
     def differences(self) -> list[tuple[str, Version | None, Version | None]]:

@@ -44,6 +44,7 @@ class JournalStore:
         self.host = host
         self._lock = lock
         self._journal: Journal | None = None
+        self.last_known = Journal()  # as last read or written, for use when the host cannot be reached
         self._contents: dict[str, bytes] = {}
         self._backed_up: set[str] = set()
         self._manifests: dict[tuple[str, ...], str] = {}
@@ -56,6 +57,7 @@ class JournalStore:
             self._journal = self._read(SPARE, "Move it away, and labctl goes on from the backups.")
         if self._journal is None:
             self._journal = Journal(ledgers=rebuild.ledgers(self.host))
+        self.last_known = self._journal
         return self._journal
 
     def _read(self, path: str, cure: str) -> Journal | None:
@@ -93,7 +95,7 @@ class JournalStore:
         else:
             self.host.replace(JOURNAL, encode(journal))
             self.host.replace(SPARE, encode(journal))
-        self._journal = journal
+        self._journal = self.last_known = journal
 
     def version(self, path: str, data: bytes, access: Access) -> Version:
         backup = _backup_path(path, data)

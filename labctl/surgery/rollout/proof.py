@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from labctl.common.errors import TargetError
 from labctl.common.progress import Progress
-from labctl.kube.component.descriptor import APISERVER, COMPONENTS
+from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.config import Config, from_configz
 from labctl.kube.encoding import gotext
+from labctl.kube.objects.kinds import Object
 from labctl.surgery.editing.change import hidden
 from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import backoff
@@ -17,7 +18,7 @@ from labctl.surgery.rollout.lease import lease
 from labctl.targets.base import Component, Target, wait
 
 STARTS = 3
-HELD = 5  # seconds for which a kubelet may have a pod up and its container stopped, without being in back-off
+CONTROLLER_MANAGER = "kube-controller-manager"
 
 T = TypeVar("T")
 
@@ -92,12 +93,15 @@ class Proof:
 
     def _await_process(self) -> str:
         what, clock = f"the kubelet to start {self._who}", self._target.clock
-        for timeout in backoff.TRIES:
+        for timeout in backoff.ATTEMPTS:
             self._held_since = None
             found = self._until(what, self._started_or_held)
             if not found.held_by:
                 return found.process
-            backoff.end(self._store, found.held_by, timeout, clock, self._progress)
+            assert self._store.journal.pending
+            backoff.end(
+                self._store, self._store.journal.pending.manifest, found.held_by, timeout, clock, self._progress
+            )
             self._after_interim, self._interim_process = True, None
         return self._until(what, self._started).process
 
@@ -116,20 +120,30 @@ class Proof:
 
     def _await_api(self) -> Config | None:
         self._unless_crashed("the API to answer", lambda: self._ask(lambda: self._target.api.list("Namespace")))
-        if not self._goal.with_scheduler:
-            return None
-        # The scheduler exits when it loses the API, so its crash means nothing here.
-        config = from_configz(
-            self._unless_crashed("the scheduler to come back", self._host.configz), self._target.release
-        )
-        renewed = self._renewal(config)
-        self._unless_crashed("the scheduler to work again", lambda: renewed() and self._host.configz())
+        config = self._await_scheduler_after_outage() if self._goal.with_scheduler else None
+        self._await_restart(CONTROLLER_MANAGER)
         return config
+
+    def _await_scheduler_after_outage(self) -> Config:
+        """Wait for the scheduler to work again. It exits when it loses the API, so a crash is no failure here."""
+
+        def configz() -> Object | None:
+            if not (answer := self._host.configz()):
+                self._await_restart(SCHEDULER)
+            return answer
+
+        config = from_configz(self._unless_crashed("the scheduler to come back", configz), self._target.release)
+        renewed = self._renewal(config)
+        self._unless_crashed("the scheduler to work again", lambda: configz() and renewed())
+        return config
+
+    def _await_restart(self, component: str) -> None:
+        backoff.await_restart(self._store, component, self._target.clock, self._progress)
 
     def _started_or_held(self) -> Component | None:
         now, time = self._host.component(self._goal.component), self._target.clock.now()
         self._held_since = (self._held_since or time) if now.held_by else None
-        return now if self._held_since and time - self._held_since > HELD else self._running(now)
+        return now if self._held_since and time - self._held_since > backoff.BACK_OFF_AFTER else self._running(now)
 
     def _started(self) -> Component | None:
         return self._running(self._host.component(self._goal.component))

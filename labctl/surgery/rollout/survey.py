@@ -59,10 +59,12 @@ def config_differences(configs: Mapping[str, Config]) -> list[str]:
     ]
 
 
-def scheduler_plan(target: Target, store: JournalStore, change: SettingsChange, *, restart: bool = False) -> Plan:
-    """The plan has no edits only if the running process already has the result."""
+def scheduler_plan(
+    target: Target, store: JournalStore, change: SettingsChange, *, restart: bool = False, salt: str = ""
+) -> Plan:
+    """Plan a change of one host's scheduler. The plan has no edits only if the running process has the result."""
     path, read = store.manifest(SCHEDULER), cache(store.host.read)
-    planned = partial(plan_scheduler, path, read(path) or b"", read, change, target.release)
+    planned = partial(plan_scheduler, path, read(path) or b"", read, change, target.release, salt=salt)
     with startup.blaming(store.host.name):
         plan = planned(restart=restart)
         if flags.parse(startup.read_static_pod(read(path) or b"", path).args).get("secure-port") == "0":

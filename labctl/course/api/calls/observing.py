@@ -108,8 +108,10 @@ class ObservingCalls(Calls):
         lease = self.lease()
         host = self._leader()
         self._narrator.step(f"Kill the scheduler on {host.name}", lambda: manual_commands.kill(self._target, host))
+        process = host.component(SCHEDULER).process
         host.kill(SCHEDULER)
         spec = self._lease_spec()
+        self._session.await_restart(host, process)
         return lease._replace(renewed=_seconds(spec["renewTime"])) if spec["holderIdentity"] == lease.holder else lease
 
     def _lease_spec(self) -> Object:

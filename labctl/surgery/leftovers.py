@@ -18,7 +18,7 @@ from labctl.targets.base import Component, Target
 ObjectNames = Mapping[Holding, Collection[str]]
 
 
-def changes(target: str, journals: Mapping[str, Journal], names: ObjectNames = {}) -> str:
+def changes(target: str, journals: Mapping[str, Journal], names: ObjectNames) -> str:
     """List the changes in each host's journal under the command that removes them. Empty if there are none.
 
     `names` has the names of the objects that this process created. A journal records only their kind and namespace.

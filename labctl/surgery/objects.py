@@ -9,6 +9,7 @@ from labctl.kube.objects.kinds import KINDS, Object, key
 from labctl.surgery.journal.entries import Holding
 from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.managed_labels import NAMESPACE, OURS, identity, is_ours
+from labctl.surgery.topology_labels import POLICY_KINDS
 from labctl.targets.base import Api, Target, wait
 
 DISRUPTIVE = {"labctl/disruptive": "true"}
@@ -103,7 +104,8 @@ class Objects:
         self._forget(Holding(kind, namespace), name)
 
     def clear(self, only_disruptive: bool) -> None:
-        holdings = self._home().journal.holdings
+        """Delete labctl's objects and wait until they are gone. Admission policies stay until `remove_policies`."""
+        holdings = [each for each in self._home().journal.holdings if each.kind not in POLICY_KINDS]
         labels = OURS | DISRUPTIVE if only_disruptive else OURS
 
         def made(holding: Holding) -> list[Object]:
@@ -121,8 +123,17 @@ class Objects:
         for holding, obj in doomed:
             self._forget(holding, obj["metadata"]["name"])
         if not only_disruptive:
-            self.names.clear()
-            self._home().record(holdings=())
+            self._release(holdings)
+
+    def policies(self) -> list[Holding]:
+        """Return the journal's entries for admission policies and their bindings."""
+        return [each for each in self._home().journal.holdings if each.kind in POLICY_KINDS]
+
+    def remove_policies(self) -> None:
+        for holding in (policies := self.policies()):
+            for obj in filter(_made_by_us, self._api.list(holding.kind, None, OURS)):
+                self._api.delete(holding.kind, obj["metadata"]["name"])
+        self._release(policies)
 
     def adopt_strays(self) -> None:
         self._home().record(holdings=tuple(dict.fromkeys([*strays(self._api), *self._home().journal.holdings])))
@@ -132,6 +143,10 @@ class Objects:
             if (namespace := self._api.get("Namespace", name)) and _made_by_us(namespace):
                 self._remove_namespace(name)
         self._home().record(namespaces=())
+
+    def _release(self, emptied: list[Holding]) -> None:
+        self._home().record(holdings=tuple(each for each in self._home().journal.holdings if each not in emptied))
+        self.names = {holding: names for holding, names in self.names.items() if holding not in emptied}
 
     def _forget(self, holding: Holding, name: str) -> None:
         self.names.get(holding, set()).discard(name)

@@ -12,7 +12,7 @@ from labctl.common.progress import SILENT, Progress
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
-from labctl.surgery import leftovers, nodes, undo
+from labctl.surgery import leftovers, nodes, topology_labels, undo
 from labctl.surgery.editing.change import Plan, SettingsChange
 from labctl.surgery.handover import Handover
 from labctl.surgery.journal.entries import Journal
@@ -148,8 +148,11 @@ class Session:
 
         A field that had been unset gets its value in `defaults`, if any. None if the scheduler had nothing to undo.
         """
+        return self._revert(defaults, self._salt())
+
+    def _revert(self, defaults: Mapping[str, Any], salt: str) -> AppliedChange | None:
         self._revert_apiserver()
-        plans = self._undoing(SCHEDULER, defaults)
+        plans = self._undoing(SCHEDULER, defaults, salt)
         rollout = self._undo(SCHEDULER, plans) if plans else None
         self._forget_settings()
         return rollout
@@ -185,7 +188,23 @@ class Session:
         preview: Callable[[Object], None] = lambda node: None,
     ) -> None:
         """`preview` gets the node as it is going to be. Whoever makes the change from then on, a teardown undoes it."""
+        if labels.keys() & self._target.release.topology_labels:
+            self.protect_topology_labels()
         nodes.change(self._target, self._home(), name, labels, add_taints, remove_taints, unschedulable, preview)
+
+    def protect_topology_labels(self) -> None:
+        """Have the API server refuse other people's pods whose zone or region label the exercise could overwrite."""
+        if not (self._target.disposable or len(self._objects.policies()) == len(topology_labels.POLICY_KINDS)):
+            self._progress.note("Until the exercise ends, new pods that set their own zone or region are refused.")
+            for obj in topology_labels.policy(self._target.release.topology_labels, self._target.name):
+                self.create(obj)
+            self._target.clock.sleep(topology_labels.POLICY_DELAY)
+
+    def make_way(self) -> None:
+        """Remove whatever gets in the way of other people's pods, and leave the rest of the exercise to look at."""
+        self.clear(only_disruptive=True)
+        if self._objects.policies():  # The API server still copies the nodes' own zones, because of labctl's flag.
+            self._revert_apiserver()
 
     def clear(self, *, only_disruptive: bool = False) -> None:
         """Delete the objects made, and only then give the nodes back, so that no waiting pod lands on one."""
@@ -193,6 +212,7 @@ class Session:
             self._objects.clear(only_disruptive)
         finally:  # a pod that will not go must not keep a node cordoned
             nodes.give_back(self._target.api, self._home(), self._progress)
+        self._end_protection()
 
     def sweep(self) -> None:
         """Clear, and also what has labctl's marks without being in the journal."""
@@ -280,9 +300,17 @@ class Session:
             self._roller.roll(self._restoring(APISERVER, accept=False))
         elif plans := self._undoing(APISERVER, {}):
             self._undo(APISERVER, plans)
+        self._end_protection()
 
-    def _undoing(self, component: str, defaults: Mapping[str, Any]) -> dict[JournalStore, Plan]:
-        salt = self._salt()
+    def _end_protection(self) -> None:
+        """Remove the admission policy, unless a change of labctl's can still overwrite a pod's zone or region."""
+        if not self._objects.policies() or self._home().journal.nodes:
+            return
+        gates_changed = any("--feature-gates" in undo.held(store, APISERVER) for store in self._stores())
+        if not (gates_changed and topology_labels.on_some_node(self._target.api, self._target.release.topology_labels)):
+            self._objects.remove_policies()
+
+    def _undoing(self, component: str, defaults: Mapping[str, Any], salt: str = "") -> dict[JournalStore, Plan]:
         plans = {store: undo.plan_for(self._target, store, component, defaults, salt) for store in self._stores()}
         return {store: plan for store, plan in plans.items() if plan}
 
@@ -301,7 +329,7 @@ class Session:
             for component, ledger in store.journal.ledgers.items()
         ):
             try:
-                self.revert_components()
+                self._revert({}, salt="")  # exactly the edits that the restore has previewed
             except LabError as error:  # Their edit may be what broke the component, and the rest can be restored.
                 self._progress.note(f"warning: the edited files may keep settings of {self.standing}: {error}")
 

@@ -96,7 +96,7 @@ def standing(target: Target) -> str | None:
 
 def remaining_changes(target: Target) -> str:
     """List the changes that labctl has left on the cluster, with the commands that remove them."""
-    return leftovers.changes(target.name, {host.name: JournalStore(host).journal for host in target.hosts})
+    return leftovers.changes(target.name, {host.name: JournalStore(host).journal for host in target.hosts}, {})
 
 
 def outstanding(target: Target) -> list[Outstanding]:

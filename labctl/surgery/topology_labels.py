@@ -1,6 +1,11 @@
-"""The API server copies a made-up zone to any pod that arrives, and no taint keeps out one that tolerates all."""
+"""Protecting other people's pods while an exercise makes the API server copy zone and region labels onto pods.
 
-from collections.abc import Mapping
+The API server copies a node's zone and region onto each pod that gets that node, over any value of the pod's own.
+A taint cannot keep out a pod that tolerates everything or names its node. So an admission policy refuses pods that
+set those labels themselves, for as long as the copying lasts, and other pods lose the copied labels afterwards.
+"""
+
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -9,12 +14,44 @@ from labctl.common.errors import ApiError
 from labctl.common.progress import Progress
 from labctl.kube.objects.controllers import CONTROLLERS, Controller
 from labctl.kube.objects.fields import convert
-from labctl.kube.objects.kinds import LAST_APPLIED, Object, key
+from labctl.kube.objects.kinds import KINDS, LAST_APPLIED, Object, key
 from labctl.kube.objects.types import Named
 from labctl.surgery.journal.entries import Setting, is_ours
+from labctl.surgery.managed_labels import OURS
 from labctl.targets.base import Api
 
 PREFIXES = ("topology.kubernetes.io/", "topology.k8s.io/")
+POLICY_KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding")
+POLICY_NAME = "labctl-protect-topology-labels"
+POLICY_DELAY = 3  # seconds to wait for a new policy to apply; the API server reloads its policies every second
+
+
+def policy(keys: Sequence[str], target: str) -> list[Object]:
+    """Return an admission policy and its binding, which refuse other people's new pods that set one of these labels."""
+    # A label that the pod's creator set is in managedFields. A label that the API server copied is not.
+    labels = "m.?fieldsV1[?'f:metadata'][?'f:labels'].orValue({})"
+    sets_one = " || ".join(f"'f:{name}' in {labels}" for name in keys)
+    validation = {
+        "expression": f"!object.metadata.?managedFields.orValue([]).exists(m, {sets_one})",
+        "message": f"a labctl exercise is running that would overwrite this pod's {' or '.join(keys)} label. "
+        f"Try again when it has ended, or run `labctl teardown --on {target}`",
+    }
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    not_ours = [{"key": name, "operator": "NotIn", "values": [value]} for name, value in OURS.items()]
+    match = {"resourceRules": [pods], "objectSelector": {"matchExpressions": not_ours}}
+    specs = (
+        {"failurePolicy": "Ignore", "matchConstraints": match, "validations": [validation]},
+        {"policyName": POLICY_NAME, "validationActions": ["Deny"]},
+    )
+    return [
+        {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": {"name": POLICY_NAME}, "spec": spec}
+        for kind, spec in zip(POLICY_KINDS, specs, strict=True)
+    ]
+
+
+def on_some_node(api: Api, keys: Sequence[str]) -> bool:
+    """Whether any node has one of these labels."""
+    return any(name in keys for node in api.list("Node") for name in node["metadata"].get("labels") or ())
 
 
 def take_back(api: Api, node: str, made_up: Mapping[str, Setting], progress: Progress) -> None:

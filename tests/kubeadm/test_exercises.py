@@ -144,3 +144,17 @@ def test_pods_that_cannot_be_created_stop_the_run_at_once_and_doctor_foresees_it
         user.run("teardown", "--restore", "--yes")
     finally:
         sh("kubectl delete namespace sched-lab")
+
+
+def test_004_refuses_a_pod_whose_own_zone_it_would_overwrite(user):
+    def create(name, labels):
+        on_w1 = """--overrides '{"spec": {"nodeName": "w1"}}'"""
+        return sh(f"kubectl run {name} --image {PAUSE} --labels {labels} {on_w1} --dry-run=server 2>&1", check=False)
+
+    own_zone = "topology.kubernetes.io/zone=mine"
+    assert "ValidatingAdmissionPolicy" in user.run("run", "004", "--keep", "--yes", "-o", "json").stderr
+    assert "a labctl exercise is running" in create("zoned", own_zone)
+    assert "created" in create("plain", "app=plain")
+    user.run("teardown", "--restore", "--yes")
+    assert "created" in create("zoned", own_zone)
+    assert not sh("kubectl get validatingadmissionpolicies,validatingadmissionpolicybindings -o name")

@@ -6,8 +6,10 @@ from itertools import count
 import pytest
 
 from labctl.common.errors import TargetError
+from labctl.kube.component.descriptor import SCHEDULER
 from labctl.surgery import status
-from labctl.targets.base import Component
+from labctl.surgery.session import begin
+from labctl.targets.base import MANIFESTS, Component
 from tests.surgery import world as w
 from tests.surgery.world import MANIFEST
 
@@ -72,3 +74,51 @@ def test_an_interim_process_that_is_stopped_is_no_crash(sim, ended):
     with pytest.raises(TargetError, match="crashed") if "second" in ended else nullcontext():
         w.restore(w.tapped(target, around))
     assert w.running_knob(sim) == [50 if "second" in ended else 0]
+
+
+def held_after(sim, component, trigger):
+    """After the call that `trigger` picks, the component stays down until the kubelet sees its pod replaced."""
+    (host,) = sim.hosts
+    path, triggered = f"{MANIFESTS}/{component}.yaml", []
+    if not host.stat(path):
+        host.create(path, host.read(MANIFEST).replace(b"kube-scheduler", component.encode()))
+
+    def around(call, perform):
+        if trigger(call) and not triggered:
+            triggered.append(host.create(LOG, b""))
+        if w.is_write_of(call, path) and b"interim" in call.args[1]:
+            host.remove(LOG)
+        if call.operation == "component" and call.args == (component,):
+            if host.stat(LOG):
+                return Component("starting", held_by=LOG)
+            if component != SCHEDULER:
+                return Component("running", process="1")
+        return None if call.operation == "configz" and component == SCHEDULER and host.stat(LOG) else perform()
+
+    return w.tapped(sim, around)
+
+
+def test_the_back_off_after_a_kill_is_ended(sim, host):
+    before, target = w.files(sim), held_after(sim, SCHEDULER, lambda call: call.operation == "kill")
+    with begin(target) as session:
+        process = host.component(SCHEDULER).process
+        target.hosts[0].kill(SCHEDULER)
+        session.await_restart(host, process)
+    assert not host.stat(LOG)
+    assert w.files(sim) == before
+
+
+@pytest.mark.parametrize("component", [SCHEDULER, "kube-controller-manager"])
+@pytest.mark.parametrize("labctl_is_killed", [False, True])
+def test_the_back_off_of_a_component_that_lost_the_api_is_ended(sim, host, component, labctl_is_killed):
+    target = held_after(sim, component, lambda call: w.is_write_of(call, w.API_MANIFEST))
+    before = w.files(sim)
+
+    def is_interim(call):
+        return w.is_write_of(call, f"{MANIFESTS}/{component}.yaml") and b"interim" in call.args[1]
+
+    with w.killed(target, is_interim) if labctl_is_killed else nullcontext(target) as used, begin(used) as session:
+        session.apiserver({"profiling": "false"})
+    assert not host.stat(LOG)
+    w.restore(target)
+    assert w.files(sim) == before

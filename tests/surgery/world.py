@@ -67,7 +67,8 @@ def restore(target, **options):
 def recover(target):
     notes = Notes()
     with begin(target, notes):
-        return notes.text
+        pass
+    return notes.text
 
 
 def running_knob(target):

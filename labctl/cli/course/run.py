@@ -33,8 +33,8 @@ from labctl.course.source import reader
 from labctl.report.classroom import clusters
 from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator
-from labctl.report.surgery.warnings import WarningsOnly
 from labctl.report.outputs import JUNIT
+from labctl.report.surgery.warnings import WarningsOnly
 
 Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")]
 
@@ -64,12 +64,7 @@ def command(
 ) -> None:
     found, catalog = course_of(inventory)
     first, *others = names = multi_target.named(found, on)
-    if record_expected and (dry_run or first == "sim"):
-        raise InputError("Expected outputs come from a real scheduler. Use --on local, without --dry-run.")
-    if others and (step or record_expected):
-        raise InputError("--step and --record-expected take one target")
-    if binaries and "local" not in names:
-        raise InputError("--binaries is for the target local. Add --on local.")
+    _check_options(names, record_expected=record_expected, dry_run=dry_run, step=step, binaries=binaries)
     exercises = _chosen(catalog, ids, all_, mine)
     if junit:
         JUNIT.check(junit, [inventory])
@@ -89,25 +84,36 @@ def command(
             confirm(target, action, yes or dry_run)
             for conclusion in batch.take(exercises, dry.target if dry else target, settings, narrator, options):
                 conclusions.append(conclusion)
-                if isinstance(narrator, TerminalNarrator):
-                    show(narrator.out, conclusion, verbose)
+                if not others:
+                    show(terminal.out, conclusion, verbose)
             if not (dry or conclusions[-1].error_code):  # An error's own message lists what remains.
                 steps.list_remaining_changes(target, narrator)
         return _Ran(conclusions, dry.changes if dry else [])
 
-    narrator = TerminalNarrator(console(stderr=output is OutputFormat.json), stepping=step)
+    terminal = TerminalNarrator(console(stderr=output is OutputFormat.json), stepping=step)
     if others:
         multi_target.confirm(found, names, action, yes or dry_run)
         each = multi_target.side_by_side(names, lambda name: run_on(name, WarningsOnly(name), True))
         runs = {name: _or_stopped(name, ran, exercises) for name, ran in each.items()}
-        clusters.show_runs(narrator.out, {name: ran.conclusions for name, ran in runs.items()})
+        clusters.show_runs(terminal.out, {name: ran.conclusions for name, ran in runs.items()})
     else:
-        runs = {first: run_on(first, narrator, yes)}
+        runs = {first: run_on(first, terminal, yes)}
     if dry_run:
-        narrator.dry_run_ended("each target" if others else first)
+        terminal.dry_run_ended("each target" if others else first)
     changes = {name: ran.changes for name, ran in runs.items()} if others else runs[first].changes
     conclusions = [conclusion for ran in runs.values() for conclusion in ran.conclusions]
     conclude(conclusions, output, junit, {"changes": changes} if dry_run else {}, summary=not others)
+
+
+def _check_options(
+    names: list[str], *, record_expected: bool, dry_run: bool, step: bool, binaries: Path | None
+) -> None:
+    if record_expected and (dry_run or names[0] == "sim"):
+        raise InputError("Expected outputs come from a real scheduler. Use --on local, without --dry-run.")
+    if names[1:] and (step or record_expected):
+        raise InputError("--step and --record-expected take one target")
+    if binaries and "local" not in names:
+        raise InputError("--binaries is for the target local. Add --on local.")
 
 
 class _Ran(NamedTuple):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.analysis.inputs import snapshot
-from labctl.common.errors import InputError, LabError, NotModelled, NotOurs
+from labctl.common.errors import InputError, LabError, NotModelled, NotOurs, TargetError
 from labctl.course import usercode
 from labctl.course.api.lab import Lab
 from labctl.course.catalog import Catalog, Exercise
@@ -96,8 +96,11 @@ def _session(target: Target, narrator: Narrator) -> Iterator[Session]:
 
 def list_remaining_changes(target: Target, narrator: Narrator) -> None:
     """After a command that succeeded on the user's own cluster, list the changes that it leaves in place."""
-    if not target.disposable and (changes := status.remaining_changes(target)):
-        narrator.warn(changes)
+    try:
+        if not target.disposable and (changes := status.remaining_changes(target)):
+            narrator.warn(changes)
+    except TargetError as error:  # The command's results must still be reported.
+        narrator.warn(f"{error}\nChanges may remain. `labctl teardown --on {target.name}` removes them.")
 
 
 def has_work(target: Target, *, restore: bool) -> bool:
@@ -150,7 +153,7 @@ def _tidied(lab: Lab, session: Session, target: Target, settings: RunSettings, n
 
 def _make_way(session: Session, target: Target, settings: RunSettings) -> None:
     if not (target.disposable or settings.keep):
-        session.clear(only_disruptive=True)
+        session.make_way()
 
 
 def _tear_down_earlier(session: Session, target: Target, settings: RunSettings, narrator: Narrator) -> None:

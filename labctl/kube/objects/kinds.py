@@ -20,6 +20,8 @@ class Kind(Struct, frozen=True):
     span: range = ALWAYS  # the releases on which labctl reads it
 
 
+_ADMISSION = "admissionregistration.k8s.io/v1"
+
 KINDS = {
     "Namespace": Kind("v1", "namespaces", False),
     "Node": Kind("v1", "nodes", False),
@@ -47,6 +49,12 @@ KINDS = {
     "ControllerRevision": Kind("apps/v1", "controllerrevisions", True, bears_on_scheduling=False),
     "ServiceAccount": Kind("v1", "serviceaccounts", True, bears_on_scheduling=False),
     "Event": Kind("v1", "events", True, bears_on_scheduling=False),
+    "ValidatingAdmissionPolicy": Kind(
+        _ADMISSION, "validatingadmissionpolicies", False, bears_on_scheduling=False, span=since(30)
+    ),
+    "ValidatingAdmissionPolicyBinding": Kind(
+        _ADMISSION, "validatingadmissionpolicybindings", False, bears_on_scheduling=False, span=since(30)
+    ),
     "Lease": Kind("coordination.k8s.io/v1", "leases", True, bears_on_scheduling=False),
 }
 

@@ -9,6 +9,7 @@ from labctl.course.records.record import MovedFlag, Restart
 from labctl.course.settings import Skip
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.objects.kinds import Object
+from labctl.surgery import topology_labels
 from labctl.targets.base import scheduler_log
 
 if TYPE_CHECKING:
@@ -69,6 +70,9 @@ class ControlPlaneCalls(Calls):
         from labctl.surgery.editing.change import SettingsChange
 
         if gate == "PodTopologyLabelsAdmission":
+            copied = () if self.release.copies_topology_labels else self.release.topology_labels
+            if topology_labels.on_some_node(self._target.api, copied):
+                self._session.protect_topology_labels()
             user_pods.keep_own_zones(self._target)
         change = SettingsChange(flags={"feature-gates": f"{gate}=true"})
         self._announce_edit(APISERVER, change, [], None)

@@ -19,15 +19,26 @@ from kubernetes.client.exceptions import ApiException
 from kubernetes.client.rest import RESTClientObject
 
 from labctl.common.errors import ApiError, InputError, TargetError
+from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import KINDS, Object
 
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for each part of an answer
 PATIENCE = 30  # seconds, in all, that one request waits where the server asks it to come back later
+ATTEMPTS = 2  # how often a request is sent if its connection breaks
+TUNNEL_ATTEMPTS = 4  # the same through a tunnel, where each attempt first waits for the tunnel to come back
 
 Dial = Callable[[str, int], socket.socket]
 
 _FAILURES = (urllib3.exceptions.HTTPError, ApiException)
 _CUT_OFF = (ConnectionResetError, BrokenPipeError, ssl.SSLEOFError, ssl.SSLZeroReturnError, IncompleteRead)
+
+
+class _ResendRefused(TargetError):
+    """A write lost its answer and was sent again, and the server's refusal may be due to the first attempt."""
+
+    def __init__(self, lost: TargetError, refusal: ApiError) -> None:
+        super().__init__(str(lost))
+        self.refusal = refusal
 
 
 class RealClock:
@@ -92,7 +103,8 @@ class RestApi:
     ) -> None:
         self.server = server.rstrip("/")
         self._grace_period = grace_period
-        self._headers = {"Accept": "application/json", "Accept-Encoding": "gzip", "User-Agent": "labctl"}
+        self._tunnelled = dial is not None
+        self._headers = {"Accept": "application/json", "Accept-Encoding": "gzip"}
         self._headers.update(headers or {})
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
@@ -102,16 +114,19 @@ class RestApi:
         settings.proxy, settings.proxy_headers = _proxy(proxy) if proxy else (None, None)
         settings.tls_server_name = server_name
         settings.verify_ssl = tls.verify_mode != ssl.CERT_NONE
-        settings.retries = urllib3.Retry(0, redirect=False, respect_retry_after_header=False)  # see `_patiently`
+        settings.retries = urllib3.Retry(0, redirect=False, respect_retry_after_header=False)  # see `_send`
         self._client: Any = RESTClientObject(settings)
         pools = self._client.pool_manager
         pools.connection_pool_kw["ssl_context"] = tls
         classes = pools.pool_classes_by_scheme
         pools.pool_classes_by_scheme = classes | {"https": _pool_class(classes["https"], dial)}
 
-    def request(self, method: str, path: str, body: Object | None = None) -> Any:
-        """The decoded answer, or its text if it is not JSON."""
-        response = self._patiently(path, partial(self._exchange, method, path, body), body)
+    def request(self, method: str, path: str, body: Object | None = None, *, manager: str = "labctl") -> Any:
+        """Send a request, and return the decoded answer, or its text if it is not JSON.
+
+        `manager` is the User-Agent, which the server records in the managedFields of an object that is written.
+        """
+        response, lost = self._send(path, partial(self._exchange, method, path, body, manager=manager), body)
         data = response.data
         try:
             answer = msgspec.json.decode(data)
@@ -119,12 +134,17 @@ class RestApi:
             answer = data.decode(errors="replace")
         if response.status >= 300:
             message = answer.get("message") if isinstance(answer, dict) else None
-            raise ApiError(response.status, message or f"{self.server} answered {response.status} {response.reason}")
+            refusal = ApiError(
+                response.status, message or f"{self.server} answered {response.status} {response.reason}"
+            )
+            if lost and (response.status == 409 or (response.status == 404 and path.endswith("/eviction"))):
+                raise _ResendRefused(lost, refusal)
+            raise refusal
         return answer
 
     def watch(self, path: str, silence: float | None = None) -> Iterator[Object]:
         """The events of a watch, such as `/api/v1/pods?watch=true`, until it ends or is silent for so many seconds."""
-        response = self._patiently(path, partial(self._exchange, "GET", path, None, watch=(TIMEOUT[0], silence)))
+        response, _ = self._send(path, partial(self._exchange, "GET", path, None, watch=(TIMEOUT[0], silence)))
         if response.status >= 300:
             raise ApiError(response.status, f"{self.server} answered {response.status} {response.reason}")
         try:
@@ -134,40 +154,47 @@ class RestApi:
             raise self._no_answer(error) from None
 
     def _exchange(
-        self, method: str, path: str, body: Object | None, *, watch: tuple[int, float | None] | None = None
+        self,
+        method: str,
+        path: str,
+        body: Object | None,
+        *,
+        watch: tuple[int, float | None] | None = None,
+        manager: str = "labctl",
     ) -> Any:
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
-        headers = self._headers | {"Content-Type": content_type}
+        headers = self._headers | {"Content-Type": content_type, "User-Agent": manager}
         response = self._client.request(method, self.server + path, headers, body, _request_timeout=watch or TIMEOUT)
         if not watch or response.status >= 300:
             response.read()
         return response
 
-    def _patiently(self, path: str, exchange: Callable[[], Any], body: Object | None = None) -> Any:
-        waited = 0.0
+    def _send(
+        self, path: str, exchange: Callable[[], Any], body: Object | None = None
+    ) -> tuple[Any, TargetError | None]:
+        """Repeat a request while the server is busy or the connection breaks, within limits.
+
+        Return the response, and the error of any earlier attempt that got no answer and so may have taken effect.
+        """
+        attempts = TUNNEL_ATTEMPTS if self._tunnelled else ATTEMPTS
+        if (body or {}).get("metadata", {}).get("generateName"):
+            attempts = 1  # Each attempt could create another object.
+        # A timeout in a tunnel may be the tunnel's outage, and not a slow server.
+        transient = (*_CUT_OFF, TimeoutError) if self._tunnelled else _CUT_OFF
+        waited, lost = 0.0, None
         while True:
-            response = self._twice_if_cut_off(exchange, body or {})
+            try:
+                response = exchange()
+            except _FAILURES as error:
+                lost, attempts = self._no_answer(error), attempts - 1
+                if not (attempts and isinstance(_root(error), transient)):
+                    raise lost from None
+                self._client.close()  # The other pooled connections have probably ended too.
+                continue
             pause = _pause(response, path)
             if pause is None or (waited := waited + pause) > PATIENCE:
-                return response
+                return response, lost
             time.sleep(pause)
-
-    def _twice_if_cut_off(self, exchange: Callable[[], Any], body: Object) -> Any:
-        """A kept connection can end just as it is used. Only an object with no name of its own could be made twice."""
-        try:
-            return exchange()
-        except _FAILURES as error:
-            lost = self._no_answer(error)
-            if not isinstance(_root(error), _CUT_OFF) or body.get("metadata", {}).get("generateName"):
-                raise lost from None
-        self._client.close()  # the other kept connections are as likely to have ended
-        try:
-            response = exchange()
-        except _FAILURES as error:
-            raise self._no_answer(error) from None
-        if response.status == 409:  # perhaps a conflict with the first try, which did arrive
-            raise lost
-        return response
 
     def _no_answer(self, error: BaseException) -> TargetError:
         error = _root(error)
@@ -180,7 +207,19 @@ class RestApi:
         return str(self._object("GET", "/version", having="gitVersion")["gitVersion"]).removeprefix("v")
 
     def create(self, obj: Object) -> Object:
-        return self._object("POST", path_of(obj["kind"], obj["metadata"].get("namespace") or "default"), obj)
+        kind, namespace = obj["kind"], obj["metadata"].get("namespace") or "default"
+        # A unique field manager shows whether an existing object came from an attempt whose answer was lost.
+        manager = f"labctl-{os.urandom(4).hex()}"
+        try:
+            return self._object("POST", path_of(kind, namespace), obj, manager=manager)
+        except _ResendRefused as error:
+            if (found := self.get(kind, obj["metadata"]["name"], namespace)) is None:
+                raise
+            if not (writers := found["metadata"].get("managedFields")):
+                raise
+            if all(writer.get("manager") != manager for writer in writers):
+                raise error.refusal from None
+            return found
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
         return self._unless_missing("GET", path_of(kind, namespace or "default", name))
@@ -203,19 +242,45 @@ class RestApi:
             query["continue"] = mark
 
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
-        return self._object("PATCH", path_of(kind, namespace or "default", name) + ("/status" if status else ""), patch)
+        path = path_of(kind, namespace or "default", name)
+        try:
+            return self._object("PATCH", path + ("/status" if status else ""), patch)
+        except _ResendRefused as error:
+            # The patch names a resourceVersion that is now out of date. If the object has the change, it is done.
+            found = self._object("GET", path)
+            version = {"metadata": {"resourceVersion": found["metadata"].get("resourceVersion")}}
+            if merge(merge(found, patch), version) != found:
+                raise error.refusal from None
+            return found
 
     def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
         options = {"propagationPolicy": "Background", "gracePeriodSeconds": self._grace_period}
-        self._unless_missing("DELETE", path_of(kind, namespace or "default", name), options)
+        path = path_of(kind, namespace or "default", name)
+        with _unless_replaced(only_current := self._only_current(path)):
+            self._unless_missing("DELETE", path, options | only_current)
 
     def bind(self, name: str, namespace: str, target: Object, *, uid: str = "") -> None:
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name, "uid": uid}, "target": target}
-        self._object("POST", path_of("Pod", namespace, name) + "/binding", binding)
+        try:
+            self._object("POST", path_of("Pod", namespace, name) + "/binding", binding)
+        except _ResendRefused as error:
+            pod = self.get("Pod", name, namespace)
+            if not (pod and pod["spec"].get("nodeName") == target.get("name") and uid in ("", pod["metadata"]["uid"])):
+                raise error.refusal from None
 
     def evict(self, name: str, namespace: str) -> None:
+        path = path_of("Pod", namespace, name)
         eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-        self._object("POST", path_of("Pod", namespace, name) + "/eviction", eviction)
+        with _unless_replaced(only_current := self._only_current(path)):
+            self._object("POST", f"{path}/eviction", eviction | {"deleteOptions": only_current})
+
+    def _only_current(self, path: str) -> Object:
+        """Return the DeleteOptions that limit a deletion through a tunnel to the object that is now at `path`.
+
+        The deletion may be sent again after an outage, when a controller has replaced the object under the same name.
+        """
+        current = self._unless_missing("GET", path) if self._tunnelled else None
+        return {"preconditions": {"uid": current["metadata"]["uid"]}} if current else {}
 
     def contents(self, namespace: str) -> builtins.list[str]:
         groups = self._object("GET", "/apis").get("groups") or []
@@ -233,8 +298,10 @@ class RestApi:
     def close(self) -> None:
         self._client.close()
 
-    def _object(self, method: str, path: str, body: Object | None = None, *, having: str = "") -> Object:
-        answer = self.request(method, path, body)
+    def _object(
+        self, method: str, path: str, body: Object | None = None, *, having: str = "", manager: str = "labctl"
+    ) -> Object:
+        answer = self.request(method, path, body, manager=manager)
         if not isinstance(answer, dict) or (having and having not in answer):
             raise TargetError(f"{self.server} does not answer as a Kubernetes API server does")
         return answer
@@ -246,6 +313,18 @@ class RestApi:
             if error.status != 404:
                 raise
             return None
+
+
+@contextmanager
+def _unless_replaced(preconditions: Object) -> Iterator[None]:
+    """Treat a deletion as done if the object has gone in the meantime, or another object has taken its name."""
+    try:
+        yield
+    except _ResendRefused:
+        pass
+    except ApiError as error:
+        if not (preconditions and error.status == 409):
+            raise
 
 
 def path_of(kind: str, namespace: str | None, name: str | None = None) -> str:

@@ -79,7 +79,10 @@ class SshHost:
         return self._run("read", _READ, path)
 
     def create(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> bool:
-        return self._write(_CREATE, path, data, access)
+        interruptions = self.shell.interruptions
+        created = self._write(_CREATE, path, data, access)
+        # After a lost connection, the file that the second attempt found may be the work of the first.
+        return created or (self.shell.interruptions > interruptions and self.read(path) == data)
 
     def replace(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> None:
         self._write(_REPLACE, path, data, access)

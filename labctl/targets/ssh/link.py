@@ -1,14 +1,14 @@
-"""The SSH connection to one host, through its jump hosts. A lost one is opened again on the next use."""
+"""The SSH connection to one host, through its jump hosts. A lost connection is opened again on its next use."""
 
 import logging
 import os
-import select
 import shlex
 import socket
 import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from threading import Lock, Thread
 from typing import Any, TypeVar
 
@@ -20,10 +20,11 @@ from labctl.common.errors import TargetError
 from labctl.common.progress import SILENT, Progress
 from labctl.targets.ssh.hostkeys import KnownHost
 from labctl.targets.ssh.login import Login, Secrets
+from labctl.targets.ssh.outage import Disconnected, Reconnector
 from labctl.targets.ssh.route import Hop
 
-TIMEOUT = 30  # seconds for any one piece of work
-KEEPALIVE = 15
+TIMEOUT = 30  # seconds that one operation on the connection may take
+KEEPALIVE = 15  # seconds
 _BROKEN = (OSError, EOFError, paramiko.SSHException)
 
 T = TypeVar("T")
@@ -31,62 +32,83 @@ T = TypeVar("T")
 # Otherwise paramiko prints a traceback for each failure that it also raises.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
-# Ctrl-C and a closed terminal reach a ProxyCommand too, just when the rollback needs it.
+# A ProxyCommand must ignore Ctrl-C and a closed terminal, because the rollback that follows needs the connection.
 _UNINTERRUPTED = ("/bin/sh", "-c", 'trap "" HUP INT QUIT; exec "$@"', "sh")
 
 
 class Link:
+    """A connection to one host, shared by its root shell and by the TCP connections that are tunnelled through it."""
+
     def __init__(self, hop: Hop, secrets: Secrets, progress: Progress = SILENT) -> None:
         self.hop = hop
         self.secrets = secrets
+        self.reconnector = Reconnector(hop.name, progress)
         self._progress = progress
         self._connection: Any = None
         self._opened, self._opening = ExitStack(), Lock()
         self._worker = ThreadPoolExecutor(max_workers=1)
 
     def open(self) -> Any:
-        """The live paramiko transport."""
+        """Return the paramiko transport, after one attempt to connect if there is no live connection."""
         with self._opening:  # many watches notice a lost connection at once
             if (connection := self._connection) is None or not connection.is_connected:
-                self.close()
+                self._disconnect()
                 connection = self._connection = self._connect(self.hop)
+                self.reconnector.enabled = True
             return connection.transport
 
     def call(self, work: Callable[[], T]) -> T:
-        """Do some work on the connection, after any earlier work.
+        """Run `work` on the connection's own thread, after all earlier work, and return its result.
 
-        Ctrl-C reaches only the main thread. So work that it interrupts still runs to its end: no packet is left half
-        sent, and a rollback cannot overtake the change that it undoes.
+        Ctrl-C interrupts only the main thread, so `work` always runs to its end. No packet is left half sent, and a
+        rollback cannot overtake the change that it undoes.
         """
+        connection = self._connection
         try:
             return self._worker.submit(work).result(TIMEOUT)
+        except TimeoutError:
+            with self._opening:
+                if self._connection is connection:  # Otherwise another thread has already reconnected.
+                    self._disconnect()
+            cause = f"no answer in {TIMEOUT} s"
+        except paramiko.ChannelException as error:
+            raise TargetError(f"sshd on {self.hop.name} refused to open a session: {error.text}") from None
         except _BROKEN as error:
-            self.close()
-            cause = f"no answer in {TIMEOUT} s" if isinstance(error, TimeoutError) else _cause(error)
-            raise TargetError(f"lost the connection to {self.hop.name}: {cause}") from None
+            cause = _cause(error)
+        raise Disconnected(f"lost the connection to {self.hop.name}: {cause}")
 
     def dial(self, host: str, port: int) -> socket.socket:
-        """A connection made from the host. No local port is opened, so no other user can ride on it."""
+        """Open a TCP connection from the SSH host to an address. No local port is opened for other users to find."""
+        channel = self.reconnector.retry(partial(self._forward, host, port))
+        ours, theirs = socket.socketpair()
+        Thread(target=relay, args=(theirs, channel), daemon=True).start()
+        return ours
+
+    def close(self) -> None:
+        """Close the connection, and stop any thread that is waiting to reconnect."""
+        self.reconnector.enabled = False
+        self._disconnect()
+
+    def _disconnect(self) -> None:
+        self._connection = None
+        self._opened.close()
+
+    def _forward(self, host: str, port: int) -> Any:
         transport = self.open()
 
-        def forward() -> Any:
+        def forward(*, may_repeat: bool = True) -> Any:
             try:
                 return transport.open_channel("direct-tcpip", (host, port), ("127.0.0.1", 0), timeout=self.hop.timeout)
             except paramiko.SSHException as error:
                 if not transport.is_active():
                     raise
-                return error
+                if isinstance(error, paramiko.ChannelException) or not may_repeat:
+                    raise _not_forwarded(self.hop, f"{host}:{port}", error) from None
+            # The request timed out, which may be due to an outage. Wait until sshd answers, and then ask once more.
+            transport.global_request("keepalive@openssh.com")
+            return forward(may_repeat=False)
 
-        channel = self.call(forward)
-        if isinstance(channel, Exception):
-            raise _not_forwarded(self.hop, f"{host}:{port}", channel)
-        ours, theirs = socket.socketpair()
-        Thread(target=_relay, args=(theirs, channel), daemon=True).start()
-        return ours
-
-    def close(self) -> None:
-        self._connection = None
-        self._opened.close()
+        return self.call(forward)
 
     def _connect(self, hop: Hop) -> Any:
         known = KnownHost(hop)
@@ -99,7 +121,7 @@ class Link:
                 "auth_timeout": TIMEOUT,
                 "channel_timeout": TIMEOUT,
             }
-            # A lazy Config reads no fabric.yaml and no ssh_config: the hop has all the settings.
+            # A lazy Config reads no fabric.yaml and no ssh_config. `hop` already has all the settings.
             config = fabric.Config(lazy=True)
             connection = fabric.Connection(
                 hop.host, hop.user, hop.port, config, connect_timeout=TIMEOUT, connect_kwargs=settings
@@ -108,15 +130,15 @@ class Link:
             self._opened.callback(connection.client.close)
             connection.open()
         except IncompatiblePeer as error:
-            lacking = {"kex": "KexAlgorithms", "host key": "HostKeyAlgorithms", "ciphers": "Ciphers", "macs": "MACs"}
-            setting = next((name for word, name in lacking.items() if word in str(error)), "algorithms")
+            by_word = {"kex": "KexAlgorithms", "host key": "HostKeyAlgorithms", "ciphers": "Ciphers", "macs": "MACs"}
+            setting = next((name for word, name in by_word.items() if word in str(error)), "algorithms")
             raise TargetError(
-                f"labctl has none of the {setting} that sshd on {hop.name} allows.\n"
+                f"labctl supports none of the {setting} that sshd on {hop.name} allows.\n"
                 f"Add OpenSSH's default {setting} to its sshd_config."
             ) from None
         except _BROKEN as error:
             bound = " labctl does not follow BindInterface: use BindAddress." if hop.setting("BindInterface") else ""
-            raise TargetError(
+            raise Disconnected(
                 f"cannot connect to {hop.name} ({hop.host} port {hop.port}): {_cause(error)}.\n"
                 f"Check that the host is up, and that `{shlex.join(hop.by_hand)}` works.{bound}"
             ) from None
@@ -129,11 +151,13 @@ class Link:
             try:
                 return jump.open_channel("direct-tcpip", (hop.host, hop.port), ("127.0.0.1", 0), timeout=hop.timeout)
             except paramiko.SSHException as error:
-                raise _not_forwarded(hop.via, f"{hop.name} ({hop.host} port {hop.port})", error) from None
+                where = f"{hop.name} ({hop.host} port {hop.port})"
+                raise _not_forwarded(hop.via, where, error, unanswered=Disconnected) from None
         if hop.proxy_command:
             return self._proxied(hop, hop.proxy_command)
         source = (address, 0) if (address := hop.setting("BindAddress")) else None
-        with self._progress.waiting(f"{hop.name} to answer"):
+        progress = SILENT if self.reconnector.enabled else self._progress  # The reconnector reports its own wait.
+        with progress.waiting(f"{hop.name} to answer"):
             direct = self._opened.enter_context(socket.create_connection((hop.host, hop.port), hop.timeout, source))
         direct.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Otherwise each exchange takes 40 ms more.
         return direct
@@ -155,16 +179,16 @@ class Link:
 
 
 class ForwardingOff(TargetError):
-    pass
+    """sshd is configured not to forward TCP connections."""
 
 
-def _not_forwarded(hop: Hop, where: str, error: Exception) -> TargetError:
+def _not_forwarded(hop: Hop, where: str, error: Exception, unanswered: type[TargetError] = TargetError) -> TargetError:
     if getattr(error, "code", None) == paramiko.OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
         return ForwardingOff(
             f"sshd on {hop.name} does not forward connections to {where}.\n"
             f"Allow that for {hop.user}: `AllowTcpForwarding local` in sshd_config, and no limit in authorized_keys."
         )
-    return TargetError(f"no answer from {where}, as seen from {hop.name}")
+    return unanswered(f"no answer from {where}, as seen from {hop.name}")
 
 
 def _cause(error: Exception) -> str:
@@ -172,10 +196,24 @@ def _cause(error: Exception) -> str:
     return "what answers there is not an SSH server, or it hung up" if "protocol banner" in text else text
 
 
-def _relay(near: socket.socket, far: Any) -> None:
-    with near, suppress(*_BROKEN), closing(far):
-        while True:
-            for source in select.select([near, far], [], [])[0]:
-                if not (data := source.recv(1 << 16)):
-                    return
-                (far if source is near else near).sendall(data)
+def relay(near: socket.socket, channel: Any) -> None:
+    """Copy data both ways between a socket and an SSH channel until either ends, and then close both.
+
+    Each direction has a thread, because select() on a channel makes paramiko signal through a pipe. Data that arrives
+    while the channel closes is then signalled on a closed descriptor, which ends the whole SSH connection.
+    """
+
+    def copy(source: Any, destination: Any) -> None:
+        with suppress(*_BROKEN):
+            while data := source.recv(1 << 16):
+                destination.sendall(data)
+        with suppress(OSError):
+            near.shutdown(socket.SHUT_RDWR)
+        with suppress(*_BROKEN):
+            channel.close()
+
+    with near:
+        inbound = Thread(target=copy, args=(channel, near), daemon=True)
+        inbound.start()
+        copy(near, channel)
+        inbound.join()

@@ -15,6 +15,7 @@ from paramiko.agent import AgentSSH
 
 from labctl.common.errors import TargetError
 from labctl.targets.ssh import keys
+from labctl.targets.ssh.outage import Disconnected
 from labctl.targets.ssh.route import Hop
 
 TRIES = 3
@@ -74,7 +75,8 @@ class Login:
             return
         if self._hop.may_ask and (self._with_passphrase(transport) or self._with_password(transport)):
             return
-        raise TargetError("\n".join([f"{self._hop.host} did not let {self._hop.user} log in.", *self._cures()]))
+        failure = TargetError if transport.is_active() else Disconnected
+        raise failure("\n".join([f"{self._hop.host} did not let {self._hop.user} log in.", *self._cures()]))
 
     def _cures(self) -> list[str]:
         hop = self._hop

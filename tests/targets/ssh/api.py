@@ -22,6 +22,7 @@ class Api(ThreadingHTTPServer):
         self.mishaps = []  # for the next requests: a status and headers, or None to hang up
         self.refusals = {}  # a status, by path
         self.headers = []
+        self.on_request = lambda method, body: None  # may return the status to answer with
         tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "ca.crt")
         tls.load_cert_chain(folder / "server.crt", folder / "server.key")
         tls.verify_mode = ssl.CERT_REQUIRED
@@ -51,9 +52,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.requests.append(self.path)
         self.server.clients.append(self.connection)
         self.server.headers.append(self.headers)
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        sent = json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "{}")
+        chosen = self.server.on_request(self.command, sent)
         answer = self.server.answers.get(self.path)
-        status = self.server.refusals.get(self.path, 200 if answer else 404)
+        status = chosen or self.server.refusals.get(self.path, 200 if answer else 404)
         mishap = self.server.mishaps.pop(0) if self.server.mishaps else (status, {})
         if mishap is None:
             self.close_connection = True

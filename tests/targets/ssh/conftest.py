@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from labctl.common.progress import Progress
 from labctl.targets.ssh import route
 from labctl.targets.ssh.host import SshHost
 from labctl.targets.ssh.link import Link
@@ -22,7 +23,9 @@ class Laptop:
         self.known_hosts = folder / "known hosts"
         self.key = folder / "key"
         self.secrets = Secrets()
-        self.servers, self.links = [], []
+        self.servers, self.links, self.notes = [], [], []
+        self.progress = Progress()
+        self.progress.note = self.notes.append
         self.known_hosts.touch()
         self.config.write_text(
             f'Host *\n User learner\n IdentityFile "{self.key}"\n UserKnownHostsFile "{self.known_hosts}"\n'
@@ -43,7 +46,7 @@ class Laptop:
         self.config.write_text(f"{text}\n{self.config.read_text()}")
 
     def host(self, destination):
-        self.links.append(Link(route.resolve(destination, self.config), self.secrets))
+        self.links.append(Link(route.resolve(destination, self.config), self.secrets, self.progress))
         return SshHost(self.links[-1])
 
 

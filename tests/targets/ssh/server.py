@@ -1,13 +1,14 @@
 """An SSH server on loopback. It runs commands as the user who runs the tests, behind stand-ins for `id` and `sudo`."""
 
 import os
-import select
 import socket
 import subprocess
 from contextlib import suppress
 from threading import Thread
 
 import paramiko
+
+from labctl.targets.ssh.link import relay
 
 SUDO = r"""#!/bin/sh
 echo "$*" >>"$HOME/sudo.log"
@@ -31,6 +32,7 @@ class Server:
         self.user_key = user_key
         self.password = None
         self.forwards = True
+        self.refusals = 0  # how many of the next connections to close at once, as during an outage
         self.greeting = b""
         self.logins = []
         self.home = home
@@ -49,7 +51,7 @@ class Server:
         return f"[127.0.0.1]:{self.port} {self.host_key.get_name()} {self.host_key.get_base64()}\n"
 
     def hang_up(self):
-        for transport in self._transports:
+        for transport in list(self._transports):  # A client may reconnect before the loop ends.
             transport.close()
 
     def stop(self):
@@ -60,6 +62,10 @@ class Server:
     def _serve(self):
         while True:
             client, _ = self._listener.accept()
+            if self.refusals:
+                self.refusals -= 1
+                client.close()
+                continue
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             _background(self._converse, paramiko.Transport(client))
 
@@ -72,7 +78,7 @@ class Server:
         while channel := transport.accept():
             channels.append(channel)
             if onward := session.onward.pop(channel.get_id(), None):
-                _background(_join, channel, onward)
+                _background(relay, onward, channel)
 
 
 class _Session(paramiko.ServerInterface):
@@ -110,6 +116,8 @@ class _Session(paramiko.ServerInterface):
         return True
 
     def _execute(self, channel, command):
+        # paramiko confirms the request after this thread has started. A quick command must not close the channel first.
+        channel.get_transport().global_request("ping")
         ours, theirs = socket.socketpair()
         theirs.sendall(self.server.greeting)
         with theirs:
@@ -117,16 +125,7 @@ class _Session(paramiko.ServerInterface):
                 command, shell=True, env=self.server.env, stdin=theirs, stdout=theirs, stderr=theirs
             )
         with process:
-            _join(channel, ours)
-
-
-def _join(one, other):
-    with one, other:
-        while True:
-            for source in select.select([one, other], [], [])[0]:
-                if not (data := source.recv(1 << 16)):
-                    return
-                (other if source is one else one).sendall(data)
+            relay(ours, channel)
 
 
 def _background(work, *args):

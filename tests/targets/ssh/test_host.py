@@ -9,7 +9,6 @@ import pytest
 
 from labctl.common.errors import TargetError
 from labctl.targets.base import Access, FileInfo
-from labctl.targets.ssh import link
 
 MINE = Access(0o640, os.getuid(), os.getgid())
 
@@ -79,7 +78,9 @@ def test_a_relative_path_is_refused(host):
         host.remove("-r")
 
 
-def test_the_call_after_ctrl_c_sees_what_the_interrupted_one_did(host, tmp_path):
+def test_the_call_after_ctrl_c_sees_what_the_interrupted_one_did(host, tmp_path, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # ignored if tests run in the background
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     host.shell.open()
     started = tmp_path / "started"
     os.mkfifo(started)
@@ -88,24 +89,6 @@ def test_the_call_after_ctrl_c_sees_what_the_interrupted_one_did(host, tmp_path)
     with pytest.raises(KeyboardInterrupt):
         host.shell.run("write", 'echo >"$1/started"; sleep 1; echo late >"$1/file"; echo noise', str(tmp_path))
     assert host.read(f"{tmp_path}/file") == b"late\n"
-
-
-def test_a_lost_connection_fails_one_call(host, laptop, tmp_path):
-    started = tmp_path / "started"
-    os.mkfifo(started)
-    threading.Thread(target=lambda: (started.read_text(), laptop.servers[0].hang_up())).start()
-    with pytest.raises(TargetError, match="lost the connection to cp"):
-        host.shell.run("wait", 'echo >"$1"; sleep 1', str(started))
-    assert host.stat("/").kind == "folder"
-
-
-def test_a_silent_host_fails_one_call(host, monkeypatch):
-    host.shell.open()
-    with monkeypatch.context() as patch:
-        patch.setattr(link, "TIMEOUT", 0.2)
-        with pytest.raises(TargetError, match="no answer in"):
-            host.shell.run("wait", "sleep 2")
-    assert host.stat("/").kind == "folder"
 
 
 def test_dial(host, laptop):

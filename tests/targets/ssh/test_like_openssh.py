@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 from threading import Thread
@@ -109,8 +108,7 @@ def agent(site, monkeypatch, tmp_path_factory):
     address = tmp_path_factory.mktemp("a") / "s"
     monkeypatch.setenv("SSH_AUTH_SOCK", str(address))
     with subprocess.Popen(["ssh-agent", "-D", "-a", address], stdout=subprocess.PIPE) as process:
-        while not address.exists():
-            time.sleep(0.01)
+        process.stdout.readline()  # The socket exists before the agent listens on it. This line comes after.
         yield lambda *args: subprocess.run(["ssh-add", "-q", *args], check=True)
         process.terminate()
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 
 import paramiko
 import pytest
@@ -115,8 +114,7 @@ def test_key_in_an_agent(laptop, monkeypatch, tmp_path_factory):
     monkeypatch.setenv("SSH_AUTH_SOCK", str(socket))
     with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.PIPE) as agent:
         try:
-            while not socket.exists():
-                time.sleep(0.01)
+            agent.stdout.readline()  # The socket exists before the agent listens on it. This line comes after.
             subprocess.run(["ssh-add", "-q", laptop.key], check=True)
             encrypt(laptop.key)
             laptop.key.with_suffix(".pub").unlink()

@@ -10,7 +10,7 @@ import pytest
 
 from labctl.common.errors import ApiError, InputError, TargetError
 from labctl.targets.kubeconfig import context
-from tests.targets.ssh.server import _join
+from labctl.targets.ssh.link import relay
 
 PODS = "/api/v1/namespaces/default/pods"
 POD = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}}
@@ -128,7 +128,7 @@ def test_a_proxy_gets_its_password_and_the_server_s_name(server, scheme, greet, 
     def serve():
         near, _ = listener.accept()
         heard.append(greet(near))
-        _join(near, socket.create_connection(("127.0.0.1", server.server_port)))
+        relay(near, socket.create_connection(("127.0.0.1", server.server_port)))
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         Thread(target=serve, daemon=True).start()

@@ -1,6 +1,7 @@
 """The API as the rest of labctl relies on it, against a real kube-apiserver."""
 
 import pytest
+from urllib3.exceptions import ProtocolError
 
 from labctl.common.errors import ApiError
 from labctl.kube.objects.kinds import KINDS
@@ -44,3 +45,48 @@ def test_an_object_s_life(tmp_path, release):
         api.delete("Pod", "never", "default")
         assert "Pod/p" not in api.contents("default")
         assert api.get("Pod", "never", "default") is None
+
+
+def test_writes_whose_first_answer_is_lost_take_effect_once(tmp_path, monkeypatch):
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}}
+    pod["spec"] = {"containers": [{"name": "c", "image": "i"}]}
+
+    with ControlPlane(tmp_path / "plane", named("1.34")) as plane:
+        api, other = plane.api(), plane.api()
+        exchange = api._exchange
+        monkeypatch.setattr(api, "_tunnelled", True)
+
+        def lose_next_answer(meanwhile=lambda: None):
+            def losing(method, *args, **options):
+                response = exchange(method, *args, **options)
+                if method == "GET":
+                    return response
+                monkeypatch.setattr(api, "_exchange", exchange)
+                meanwhile()
+                raise ProtocolError("Connection aborted.", ConnectionResetError())
+
+            monkeypatch.setattr(api, "_exchange", losing)
+
+        lose_next_answer()
+        created = api.create(pod)["metadata"]
+        lose_next_answer()
+        with pytest.raises(ApiError, match="already exists"):
+            api.create(pod)
+
+        lose_next_answer()
+        label = {"metadata": {"resourceVersion": other.get("Pod", "p")["metadata"]["resourceVersion"]}}
+        label["metadata"]["labels"] = {"a": "b"}
+        assert api.patch("Pod", "p", None, label)["metadata"]["labels"] == {"a": "b"}
+
+        lose_next_answer()
+        api.bind("p", "default", {"kind": "Node", "name": "n"}, uid=created["uid"])
+
+        def replace():
+            other.delete("Pod", "p")
+            replacements.append(other.create(pod)["metadata"]["uid"])
+
+        replacements = []
+        for remove in (lambda: api.delete("Pod", "p"), lambda: api.evict("p", "default")):
+            lose_next_answer(replace)
+            remove()
+            assert other.get("Pod", "p")["metadata"]["uid"] == replacements[-1]

@@ -1,1 +1,1 @@
-"""What Kubernetes' objects, flags and config files mean. No I/O."""
+"""Types and rules for Kubernetes objects, component flags and config files. Nothing in this package does I/O."""

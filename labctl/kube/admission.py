@@ -1,4 +1,4 @@
-"""What the API server does to a new object before the scheduler sees it: defaults, admission and validation."""
+"""The API server's defaulting and admission plugins, which change or refuse a new object before it is stored."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -26,12 +26,14 @@ from labctl.kube.validation.names import check_labels
 from labctl.kube.versions.releases import Release
 
 Lookup = Callable[[str], Iterable[Object]]
-"""Gives the stored objects of a kind."""
+"""A function that returns the stored objects of a kind."""
 
 NAMESPACE_LABEL = "kubernetes.io/metadata.name"
 
 
 class MissingClass(Forbidden):
+    """The refusal of a pod that names a PriorityClass or RuntimeClass that does not exist."""
+
     def __init__(self, field: str, problem: str, kind: str, name: str) -> None:
         super().__init__(field, problem)
         self.kind = kind
@@ -39,7 +41,7 @@ class MissingClass(Forbidden):
 
 
 class Policies:
-    """The objects that admission consults."""
+    """The PriorityClasses, RuntimeClasses and LimitRanges that admission reads."""
 
     def __init__(self, lookup: Lookup) -> None:
         classes = [convert(obj, PriorityClass) for obj in lookup("PriorityClass")]
@@ -54,7 +56,7 @@ class Policies:
 
 
 def admit(obj: Object, lookup: Lookup, release: Release) -> Object:
-    """A copy of a new object, as it would be stored. A refusal is a FieldError."""
+    """Return a copy of a new object as the API server would store it, or raise a FieldError if it is refused."""
     result: Object = without_nulls(obj)
     metadata = convert(obj, Named).metadata
     check_labels(metadata.labels, "metadata.labels")
@@ -85,7 +87,10 @@ def _admit_claim(obj: Object, lookup: Lookup) -> None:
 
 
 def admit_spec(spec: Object, namespace: str, policies: Policies, release: Release, *, stored: bool = False) -> PodSpec:
-    """Change a pod's null-free spec in place. One that was `stored` before has been through admission already."""
+    """Apply defaults and admission to a pod spec in place, and return it decoded. The spec must have no nulls.
+
+    A `stored` pod has already been admitted, so it gets only the defaults and its priority.
+    """
     given = pod_spec.decode(spec)
     drop_missing_features(spec, release)
     containers = spec["containers"] + spec.get("initContainers", [])
@@ -109,7 +114,7 @@ def admit_spec(spec: Object, namespace: str, policies: Policies, release: Releas
 
 
 def with_topology_labels(pod: Object, node: Object, keys: Sequence[str]) -> Object:
-    """PodTopologyLabels: the pod with those of its node's labels, which overwrite its own."""
+    """Return a pod with its node's topology labels copied onto it, as the PodTopologyLabels plugin does."""
     labels = node["metadata"].get("labels") or {}
     copied = {key: labels[key] for key in keys if key in labels}
     if not copied:
@@ -118,7 +123,7 @@ def with_topology_labels(pod: Object, node: Object, keys: Sequence[str]) -> Obje
 
 
 def drop_missing_features(spec: Object, release: Release) -> None:
-    """In place, from the valid and null-free spec of a pod or a template."""
+    """Remove, in place, the fields that the release does not support from a valid pod spec that has no nulls."""
     if not release.scheduling_gates:
         spec.pop("schedulingGates", None)
     if not release.pod_level_resources:
@@ -150,7 +155,7 @@ def _default_container(container: Object, host_network: bool) -> None:
 
 
 def _default_pod_level(spec: Object) -> None:
-    """With pod-level limits, a missing pod-level request is the containers' total, or failing that the limit."""
+    """Default the pod-level requests of a pod with pod-level limits: to the containers' total, or else the limit."""
     if limits := spec["resources"].get("limits"):
         total = resources.over_containers(convert(spec, PodSpec), lambda c: resources.in_milli(c.resources.requests))
         from_containers = {name: f"{total[name]}m" for name in ("cpu", "memory") if name in total}
@@ -173,6 +178,7 @@ def _apply_runtime_class(spec: Object, given: PodSpec, policies: Policies) -> No
 
 
 def _tolerate_brief_outages(spec: Object, given: PodSpec) -> None:
+    """Add the tolerations for not-ready and unreachable nodes, as the DefaultTolerationSeconds plugin does."""
     tolerated = [each.key for each in given.tolerations if each.effect in ("", "NoExecute")]
     for key in ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"):
         if key not in tolerated and "" not in tolerated:
@@ -181,7 +187,10 @@ def _tolerate_brief_outages(spec: Object, given: PodSpec) -> None:
 
 
 def _apply_priority(spec: Object, given: PodSpec, policies: Policies, stored: bool) -> None:
-    """A priority that is already there stands, since a dump of pods seldom comes with their classes."""
+    """Set a pod's priority from its PriorityClass.
+
+    A priority that is already set is kept, because a dump of pods seldom includes their classes.
+    """
     name = given.priority_class_name
     found = policies.priority_classes.get(name) if name else policies.default_class
     if given.priority is not None:

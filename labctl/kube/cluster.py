@@ -1,4 +1,4 @@
-"""A cluster's objects as an informer holds them: pods and nodes in compact form, and the rest as they are stored."""
+"""An in-memory copy of a cluster's objects. Pods and nodes are in compact form, and other kinds stay as JSON."""
 
 import copy
 from collections import defaultdict
@@ -7,14 +7,15 @@ from itertools import takewhile
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from labctl.kube.admission import NAMESPACE_LABEL, Policies
 from labctl.kube.inferred import Inferences
 from labctl.kube.objects import controllers, unknown_fields, unmodelled_fields
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, Ref, key, ref_of
-from labctl.kube.objects.nodes import Node, Tainted, node_from
-from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus, Template
+from labctl.kube.objects.nodes import Node, NodeWithSpec, node_from
+from labctl.kube.objects.pods import Draft, Pod, PodReader, PodState, Template
 from labctl.kube.objects.selectors import Labels, Requirement, Selector, SelectorIndex, equal_to, flatten
 from labctl.kube.objects.types import Budget, LimitRange, Named, RuntimeClass, Service
 from labctl.kube.templates import Templates
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 POLICY_KINDS = ("PriorityClass", "RuntimeClass", "LimitRange")
 _STRICT_IN_PART = {
-    "Node": Tainted,
+    "Node": NodeWithSpec,
     "PodDisruptionBudget": Budget,
     "LimitRange": LimitRange,
     "RuntimeClass": RuntimeClass,
@@ -35,7 +36,10 @@ SPREAD_OWNERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
 
 
 def bears_on_scheduling(obj: Object) -> bool:
-    """Custom resources reuse such names as Service, Node and Job, so the API group counts too."""
+    """Whether an object is of a built-in kind that affects scheduling.
+
+    The API group is checked too, because custom resources reuse names such as Service, Node and Job.
+    """
     kind = KINDS.get(obj["kind"])
     if kind is None or not kind.bears_on_scheduling:
         return False
@@ -47,15 +51,18 @@ def bears_on_scheduling(obj: Object) -> bool:
 
 
 class Gaps(Struct, frozen=True):
-    """What a real cluster may hold beyond the files that this one was read from."""
+    """The objects that the real cluster may have although they are not in the files that were read."""
 
-    kinds: frozenset[str] = frozenset()  # the files hold none, so one that is missing may exist
-    unread: dict[str, str] = {}  # why a snapshot lacks a kind, if that could change an answer
-    claims: frozenset[str] = frozenset()  # the files lack these, though running pods mount them
+    kinds: frozenset[str] = frozenset()  # kinds with no object in the files, so any named one may exist
+    unread: dict[str, str] = {}  # by kind, why a snapshot could not read it, if that may change a result
+    claims: frozenset[str] = frozenset()  # claims that running pods mount, but that are not in the files
 
 
 class Cluster:
-    """Handlers are called after each change, with the old value and the new one. None stands for no object."""
+    """A cluster's objects, with handlers that are called after each change.
+
+    A handler gets the old value and the new one. The old one is None for a creation, and the new one for a deletion.
+    """
 
     def __init__(self, release: Release) -> None:
         self.release = release
@@ -65,29 +72,31 @@ class Cluster:
         self.pods: dict[str, Pod] = {}  # by key, in the order of their arrival
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)  # all other kinds, by kind and key
         self.disruptions_allowed: dict[str, int] = {}  # by the budget's key
-        self.unseen_usage: dict[str, dict[str, int]] = {}  # by the quota's key, what objects beyond the files use
-        self.sources: dict[Ref, str] = {}  # the file of each of `objects`, for error messages
-        self.passed_over: set[str] = set()  # by `known_part`
+        self.unseen_usage: dict[str, dict[str, int]] = {}  # by quota, the usage of objects that are not in the files
+        self.sources: dict[Ref, str] = {}  # the file that each of `objects` came from, for error messages
+        self.passed_over: set[str] = set()  # descriptions of the fields that `without_unknown_fields` removed
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []
         self.on_node: list[Callable[[Node | None, Node | None], None]] = []
-        self.on_object: list[Callable[[str, str, Object | None, Object | None], None]] = []  # kind and key first
-        self._decoded: dict[tuple[str, str, type], tuple[Object, Any]] = {}  # each beside what it was decoded from
+        self.on_object: list[Callable[[str, str, Object | None, Object | None], None]] = []  # also given kind and key
+        self._decoded: dict[tuple[str, str, type], tuple[Object, Any]] = {}  # a cache of (JSON object, decoded form)
         self._versions: dict[str, int] = defaultdict(int)  # by kind
-        self._changes: dict[str, dict[str, int]] = defaultdict(dict)  # by kind, each key's last version, in that order
-        self._typed: dict[tuple[str, type], tuple[int, dict[str, Any]]] = {}  # each beside its kind's version
+        # By kind, the version at which each key last changed, oldest first.
+        self._changes: dict[str, dict[str, int]] = defaultdict(dict)
+        # a cache of (version, objects) for `typed`
+        self._typed: dict[tuple[str, type], tuple[int, dict[str, Any]]] = {}
         self._indexes: dict[str, SelectorIndex] = {}  # by kind
         self._templates: Templates | None = None
 
     @classmethod
     def of(cls, objects: Iterable[Object], release: Release, source: str = "") -> "Cluster":
-        """Just these objects, admitted. No controller has seen them: `labctl.cluster` is for that."""
+        """Return a cluster of these objects after admission. No controllers run: `labctl.cluster` does that."""
         cluster = cls(release)
         for obj in sorted(filter(bears_on_scheduling, objects), key=lambda obj: obj["kind"] == "Pod"):
             cluster.update(obj, source)
         return cluster
 
     def copy(self) -> "Cluster":
-        """Without the handlers."""
+        """Return a copy that can be changed independently, and that has no handlers."""
         other = copy.copy(self)
         other.nodes, other.pods = dict(self.nodes), dict(self.pods)
         other.inferred = Inferences(self.inferred)
@@ -103,7 +112,7 @@ class Cluster:
     def update(self, obj: Object, source: str = "") -> None:
         """Add or replace an object of any kind, after checking it. An error names the source and the object."""
         try:
-            obj = self.known_part(obj)
+            obj = self.without_unknown_fields(obj)
             if obj["kind"] == "Pod":
                 new = self.pod_from(obj)
                 if (old := self.pods.get(new.key if new else key(obj))) != new:
@@ -120,7 +129,7 @@ class Cluster:
             raise blame(error, source, describe(obj)) from None
 
     def remove(self, kind: str, name: str) -> None:
-        """Of any kind, by its key. A missing object is no error."""
+        """Remove an object of any kind by its key, if it exists."""
         if kind == "Pod" and name in self.pods:
             self.set_pod(self.pods[name], None)
         elif kind == "Node" and name in self.nodes:
@@ -129,7 +138,7 @@ class Cluster:
             self._changed(kind, name, self.objects[kind].pop(name), None)
 
     def trim(self) -> None:
-        """Drop what is remembered of pods and objects that have gone, so that `changed_since` no longer gives them."""
+        """Free the cached data of deleted pods and objects. After this, `changed_since` no longer lists them."""
         for (kind, _), (_, found) in self._typed.items():
             for name in found.keys() - self.objects[kind].keys():
                 del found[name]
@@ -165,7 +174,7 @@ class Cluster:
         self._changed(kind, name, old, obj)
 
     def get(self, kind: str, name: str, shape: type[T]) -> T | None:
-        """One object, decoded."""
+        """Return the object with this kind and key, decoded as `shape`, or None if there is none."""
         if (obj := self.objects[kind].get(name)) is None:
             return None
         known = self._decoded.get((kind, name, shape))
@@ -178,7 +187,7 @@ class Cluster:
         return found
 
     def typed(self, kind: str, shape: type[T]) -> dict[str, T]:
-        """The objects of a kind by key, decoded. It is always the same dict, which each call brings up to date."""
+        """Return the decoded objects of a kind by key. Each call updates and returns the same dict."""
         version, found = self._typed.get((kind, shape)) or (0, {})
         if not version or version < self.version(kind):
             for name in self.changed_since(kind, version) if version else self.objects[kind]:
@@ -190,11 +199,11 @@ class Cluster:
         return found
 
     def version(self, kind: str) -> int:
-        """Moves on with each change to an object of the kind. Not for pods and nodes."""
+        """Return a counter that rises with each change to an object of the kind. Pods and nodes are not counted."""
         return self._versions[kind]
 
     def changed_since(self, kind: str, version: int) -> Iterable[str]:
-        """The keys of the objects that have been added, replaced or removed."""
+        """Return the keys of a kind's objects that were added, replaced or removed after the given `version`."""
         later = takewhile(lambda change: change[1] > version, reversed(self._changes[kind].items()))
         return [name for name, _ in later][::-1]
 
@@ -203,7 +212,7 @@ class Cluster:
         return (found.metadata.labels if found else {}) | {NAMESPACE_LABEL: name}
 
     def peers_selector(self, pod: Template) -> Selector:
-        """Selects the pods that share this one's Services and its controller."""
+        """Return the selector for a pod's default topology spreading, which combines its Services' and controller's."""
         result: list[Requirement] = []
         if self.objects["Service"]:
             for selector in self._selecting("Service", pod).values():
@@ -215,33 +224,43 @@ class Cluster:
         return tuple(dict.fromkeys(result))
 
     def budgets_over(self, pod: Template) -> Iterable[str]:
-        """To the scheduler, a budget with an empty selector covers no pod, and none covers an unlabelled one."""
+        """Return the keys of the PodDisruptionBudgets that cover a pod during preemption.
+
+        The scheduler treats an empty selector as covering no pod, and a pod without labels as covered by no budget.
+        """
         return self._selecting("PodDisruptionBudget", pod) if pod.labels else ()
 
     def pod_from(self, obj: Object) -> Pod | None:
-        """The pod as it would be in this cluster, or None if it has finished. A refusal is a FieldError."""
+        """Return a Pod object in compact form after admission, or None if it has finished.
+
+        A refusal raises a FieldError.
+        """
         found = PodReader().read(obj)
         return self.admitted(*found) if found else None
 
-    def admitted(self, name: str, draft: Draft, status: PodStatus) -> Pod:
-        template, node = self._admission().of(draft), status[0]
-        return Pod(name, self.as_bound(template, node) if node and not draft.stored else template, *status)
+    def admitted(self, name: str, draft: Draft, state: PodState) -> Pod:
+        """Return the pod that a draft becomes after admission in this cluster."""
+        template, node = self._admission().of(draft), state.node
+        return Pod(name, self.as_bound(template, node) if node and not draft.stored else template, *astuple(state))
 
     def as_bound(self, pod: Template, node: str) -> Template:
-        """With the labels that the API server copies from the node."""
+        """Return a pod's template with the topology labels that the API server copies from the node at binding."""
         if not (self.release.copies_topology_labels and node in self.nodes):
             return pod
         return self._admission().with_topology_labels(pod, self.nodes[node].labels, self.release.topology_labels)
 
-    def known_part(self, obj: Object) -> Object:
-        """On a release later than those that are proved, without the fields that the model does not know."""
+    def without_unknown_fields(self, obj: Object) -> Object:
+        """Return an object without the fields that the simulator does not know, if the release is newer than labctl.
+
+        On a release that labctl was tested against, the object is returned unchanged.
+        """
         if not (self.release.is_newer_than_proved and (obj["kind"] in _STRICT_IN_PART or obj["kind"] in _SPECS)):
             return obj
         shape, fields = _STRICT_IN_PART.get(obj["kind"]), _SPECS.get(obj["kind"])
         known: Object = without_nulls(obj)
-        found = unmodelled_fields.set_aside(known, shape, "") if shape else []
+        found = unmodelled_fields.remove_unknown(known, shape, "") if shape else []
         if fields and isinstance(known.get("spec"), dict):
-            found += unknown_fields.set_aside(known["spec"], fields, "spec")
+            found += unknown_fields.remove_unknown(known["spec"], fields, "spec")
         self.passed_over |= {f"{each} of a {obj['kind']}" for each in found}
         return known
 

@@ -20,7 +20,7 @@ def set_defaults(spec: Object, limits: Sequence[Limit]) -> None:
 
 
 def pod_problem(spec: PodSpec, limits: Sequence[Limit]) -> str:
-    """In the API server's words. Empty if there is none."""
+    """Return the API server's message for a pod that breaks the limits, or an empty string."""
     problems: list[str] = []
     for limit in limits:
         for each in spec.containers + spec.init_containers if limit.type == "Container" else ():
@@ -34,6 +34,7 @@ def pod_problem(spec: PodSpec, limits: Sequence[Limit]) -> str:
 
 
 def claim_problem(claim: Claim, limits: Sequence[Limit]) -> str:
+    """Return the API server's message for a claim that breaks the limits, or an empty string."""
     requests = in_milli(claim.spec.resources.requests)
     bounds = (limit for limit in limits if limit.type == "PersistentVolumeClaim")
     return _joined([problem for limit in bounds for problem in _breaches(limit, requests, None)])
@@ -45,7 +46,7 @@ def _joined(problems: list[str]) -> str:
 
 
 def _breaches(limit: Limit, requests: Totals, ceilings: Totals | None) -> Iterator[str]:
-    """A claim has no `ceilings`."""
+    """Yield a message for each bound that is broken. `ceilings` are the resource limits, and None for a claim."""
     for name, least in in_milli(limit.min).items():
         rule = f"minimum {name} usage per {limit.type} is {quantity.canonical(least, name)}"
         if name not in requests:

@@ -1,4 +1,4 @@
-"""CSI migration: the CSI volume that an in-tree cloud disk stands for, on the nodes that have migrated its plugin."""
+"""CSI migration, by which an in-tree cloud disk counts as a CSI volume on nodes that have migrated its plugin."""
 
 import re
 
@@ -17,9 +17,11 @@ MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 
 
 class InTreePlugin(Struct, frozen=True):
-    name: str  # as a StorageClass names its provisioner
+    """An in-tree volume plugin, and the CSI driver that replaces it."""
+
+    name: str  # the provisioner's name in a StorageClass
     driver: str
-    zone_key: str | None = None  # takes the place of the zone label in a volume's affinity
+    zone_key: str | None = None  # the driver's label that replaces the zone label in a volume's affinity
 
 
 EBS = InTreePlugin("kubernetes.io/aws-ebs", "ebs.csi.aws.com", "topology.ebs.csi.aws.com/zone")
@@ -32,13 +34,18 @@ IN_TREE = {plugin.name: plugin for plugin in (EBS, GCE_PD, AZURE_DISK, CINDER, P
 
 
 class CloudDisk(Struct, frozen=True):
+    """A disk of an in-tree cloud volume plugin."""
+
     plugin: InTreePlugin
     name: str
-    handle: str | None  # the CSI driver's name for it; None if the translation fails
+    handle: str | None  # the CSI volume handle, or None if the disk cannot be translated
 
 
 def cloud_disk(source: CloudSources, labels: dict[str, str]) -> CloudDisk | None:
-    """`labels` are a PersistentVolume's. A pod's own volume has none."""
+    """Return the cloud disk that a volume source names, if any.
+
+    `labels` are the PersistentVolume's, and empty for an inline volume.
+    """
     if ebs := source.aws_elastic_block_store:
         url = re.fullmatch(r"aws://[^/]*/+(vol-[^/]*)/*", ebs.volume_id)
         return CloudDisk(EBS, ebs.volume_id, url and url[1] if ebs.volume_id.startswith("aws://") else ebs.volume_id)
@@ -47,7 +54,7 @@ def cloud_disk(source: CloudSources, labels: dict[str, str]) -> CloudDisk | None
         return CloudDisk(GCE_PD, gce.pd_name, place and f"projects/UNSPECIFIED/{place}/disks/{gce.pd_name}")
     if azure := source.azure_disk:
         if not azure.disk_name:
-            raise NotModelled("an azureDisk has no diskName. If it is from an earlier snapshot, take that again")
+            raise NotModelled("an azureDisk has no diskName. If it is from an old snapshot, take a new one")
         return CloudDisk(AZURE_DISK, azure.disk_name, azure.disk_uri if azure.kind == "Managed" else None)
     for plugin, disk in ((CINDER, source.cinder), (PORTWORX, source.portworx_volume)):
         if disk:
@@ -56,7 +63,10 @@ def cloud_disk(source: CloudSources, labels: dict[str, str]) -> CloudDisk | None
 
 
 def _gce_place(zones: list[str]) -> str | None:
-    """A disk in several zones belongs to their region, which they must share."""
+    """Return the location in a GCE disk's handle: its zone, or the region of its zones.
+
+    None if they share no region.
+    """
     if len(zones) == 1:
         return f"zones/{zones[0]}"
     regions = {zone.rpartition("-")[0] for zone in zones}
@@ -64,19 +74,25 @@ def _gce_place(zones: list[str]) -> str | None:
 
 
 def is_listed(plugin: InTreePlugin, csi_node: CsiNode) -> bool:
-    """Whether the node's kubelet says that it has migrated the plugin. VolumeBinding goes by this alone."""
+    """Whether a node's CSINode lists the plugin as migrated. VolumeBinding looks only at this list."""
     return plugin.name in csi_node.metadata.annotations.get(MIGRATED_PLUGINS, "").split(",")
 
 
 def is_migrated(plugin: InTreePlugin, csi_node: CsiNode, release: Release) -> bool:
-    """As the volume limits see it: once a migration is complete, any node with a CSINode has made it."""
+    """Whether NodeVolumeLimits treats the plugin as migrated on a node.
+
+    Once a release has completed the migration, every node with a CSINode counts.
+    """
     if plugin is PORTWORX:
         return release.portworx_migrates and (release.portworx_migration_is_complete or is_listed(plugin, csi_node))
     return plugin is CINDER or release.cloud_migration_is_complete or is_listed(plugin, csi_node)
 
 
 def translated_terms(volume: Volume, zone_key: str) -> tuple[NodeSelectorTerm, ...] | None:
-    """The volume's affinity, by the driver's zone label. If only the volume's labels give a zone, that is added."""
+    """Return a volume's node affinity terms, with the CSI driver's zone label in place of the standard one.
+
+    If only the volume's labels give a zone, a requirement for that zone is added.
+    """
     terms, labels = volume.terms or (), volume.metadata.labels
     asked = [each for term in terms for each in term.match_expressions]
     keys = {each.key for each in asked}

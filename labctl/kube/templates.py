@@ -1,4 +1,4 @@
-"""From a pod's draft to its template, by way of admission."""
+"""Turns drafts of pods into templates, by running admission and working out requests and affinity terms."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,7 +20,7 @@ from labctl.kube.versions.releases import Release
 
 
 class Templates:
-    """Admits each distinct draft once."""
+    """A cache of templates, so that each distinct draft goes through admission once."""
 
     def __init__(self, policies: admission.Policies, release: Release) -> None:
         self._policies, self._release = policies, release
@@ -34,7 +34,7 @@ class Templates:
         return template
 
     def with_topology_labels(self, template: Template, node_labels: Labels, keys: Sequence[str]) -> Template:
-        """PodTopologyLabels: the template with those of its node's labels, which overwrite its own."""
+        """Return a template with its node's topology labels copied onto it, as the PodTopologyLabels plugin does."""
         copied = tuple([(key, node_labels[key]) for key in keys if key in node_labels])
         if not copied:
             return template
@@ -43,6 +43,7 @@ class Templates:
         return found
 
     def keep_only(self, live: set[Template]) -> None:
+        """Drop the cached templates that are not in `live`."""
         specs = {id(each.spec) for each in live}
         self._templates = {draft: each for draft, each in self._templates.items() if each in live}
         self._on_nodes = {key: each for key, each in self._on_nodes.items() if key[0] in live}
@@ -53,12 +54,12 @@ class Templates:
         if not self._may_be_newer(draft):
             unknown_fields.refuse_mistakes(draft.unknown)
         check_labels(labels, "metadata.labels")
-        alike = draft.spec, draft.namespace in self._policies.limits and draft.namespace, draft.stored, draft.resize
-        if (admitted := self._specs.get(alike)) is None:
-            admitted = self._specs[alike] = self._admitted(draft)
-        spec, wants, beyond = admitted
+        spec_key = draft.spec, draft.namespace in self._policies.limits and draft.namespace, draft.stored, draft.resize
+        if (admitted := self._specs.get(spec_key)) is None:
+            admitted = self._specs[spec_key] = self._admitted(draft)
+        spec, wants, unmodelled = admitted
         terms = _terms(spec, draft.namespace, labels, draft.stored)
-        why = ", ".join([*beyond, *map(unknown_fields.Unknown.in_words, draft.unknown)])
+        why = ", ".join([*unmodelled, *map(unknown_fields.Unknown.in_words, draft.unknown)])
         identity = draft.owner, draft.terminating, draft.name, draft.uid
         return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *identity, why)
 
@@ -71,9 +72,9 @@ class Templates:
             raw = without_nulls(raw)
         admit = partial(admission.admit_spec, raw, draft.namespace, self._policies, self._release, stored=draft.stored)
         try:
-            spec, beyond = admit(), []
+            spec, unmodelled = admit(), []
         except FieldError:
-            if not (self._may_be_newer(draft) and (beyond := pod_spec.set_aside(raw))):
+            if not (self._may_be_newer(draft) and (unmodelled := pod_spec.remove_unknown(raw))):
                 raise
             spec = admit()
         resize = None
@@ -86,11 +87,11 @@ class Templates:
         wants = demand(spec, self._release, resize)
         if max(wants.for_fit.values()) > LARGEST_AMOUNT:
             raise FieldError("spec.containers", "the requests add up to too large an amount")
-        return spec, wants, beyond + _beyond_model(spec)
+        return spec, wants, unmodelled + _unmodelled_features(spec)
 
 
-def _beyond_model(spec: PodSpec) -> list[str]:
-    """Fields that are known, but that only a gate which is off by default lets through."""
+def _unmodelled_features(spec: PodSpec) -> list[str]:
+    """Describe the features in a pod spec that are not simulated, because their feature gates are off by default."""
     found = ["gang scheduling (spec.schedulingGroup)"] if spec.scheduling_group else []
     if spec.workload_ref:
         found.append("gang scheduling (spec.workloadRef)")
@@ -119,7 +120,7 @@ def _term(role: Role, term: PodAffinityTerm, namespace: str, labels: Labels, sto
         # The API server merges these keys into the selector, so a stored pod may have them there already.
         keys = labels.keys() - {each.key for each in selector}
         selector += tuple(Requirement(key, "In", (labels[key],)) for key in term.match_label_keys if key in keys)
-        # The selector may say more of a mismatched key, as in "has a tenant, but not mine".
+        # The selector may have its own requirement on a mismatched key, such as `tenant` Exists.
         merged = [each for each in selector if each.operator == "NotIn"]
         for each in (Requirement(key, "NotIn", (labels[key],)) for key in term.mismatch_label_keys if key in labels):
             if not any(other == each or (stored and other.key == each.key) for other in merged):

@@ -1,1 +1,1 @@
-"""What the API server does: it stores objects, and refuses some."""
+"""The simulator's counterpart of the API server: the store, resource quotas and the index of owners."""

@@ -1,4 +1,4 @@
-"""Who owns what: each controller's pods, and the other objects that name an owner."""
+"""An index of owners: each controller's pods, and the other objects that each controller owns."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from labctl.kube.objects.pods import Pod, Template
 
 
 def owner_ref(kind: str, api_version: str, namespace: str, name: str) -> Ref:
+    """Return the reference for an ownerReferences entry of an object in `namespace`."""
     group = api_version.rpartition("/")[0]
     if kind in KINDS and "." in group and not KINDS[kind].api_version.startswith(f"{group}/"):
         kind = f"{kind}.{group}"
@@ -16,6 +17,7 @@ def owner_ref(kind: str, api_version: str, namespace: str, name: str) -> Ref:
 
 
 def controller_of(obj: Object) -> Ref | None:
+    """Return the owner that is marked as an object's controller, if there is one."""
     metadata = obj["metadata"]
     for owner in metadata.get("ownerReferences") or ():
         if owner.get("controller"):
@@ -31,10 +33,12 @@ class Owned:
 
     def __init__(self, ref: Ref) -> None:
         self.ref = ref
-        self.active: dict[str, Pod] = {}  # those that are not being deleted
-        self.unready: dict[str, Pod] = {}  # of those, the pending ones and the ones that run but are not Ready
+        self.active: dict[str, Pod] = {}  # the pods that are not terminating
+        self.unready: dict[str, Pod] = {}  # the active pods that are pending, or running but not Ready
         self.terminating: dict[str, Pod] = {}
-        self.changed: dict[str, Pod] | None = None  # if its controller asks: each as it last was, since the last sync
+        # The latest form of each pod that changed since the last sync. It is tracked only if the controller sets a dict
+        # here.
+        self.changed: dict[str, Pod] | None = None
 
     def __iter__(self) -> Iterator[Pod]:
         yield from self.active.values()
@@ -65,6 +69,8 @@ class Owned:
 
 
 class Owners:
+    """The pods and other objects of each controller. Owners are matched by name, since objects in files have no uid."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.pods: dict[Ref, Owned] = {}
@@ -83,7 +89,7 @@ class Owners:
         return self.pods[ref]
 
     def of_pod(self, pod: Template) -> Owned:
-        """For a pod that has an owner."""
+        """Return the pods of this pod's controller. The pod must have one."""
         if (owned := self._by_template.get(pod)) is None:
             assert pod.owner
             ref = owner_ref(pod.owner.kind, pod.owner.api_version, pod.namespace, pod.owner.name)
@@ -91,11 +97,11 @@ class Owners:
         return owned
 
     def dependants(self, ref: Ref) -> list[Ref]:
-        """All but pods."""
+        """Return the objects, other than pods, that a controller owns."""
         return list(self._dependants.get(ref, ()))
 
     def top(self, ref: Ref) -> Ref:
-        """The workload that a controller belongs to: a ReplicaSet's Deployment, or else itself."""
+        """Return the workload that a controller belongs to: a ReplicaSet's Deployment, or the controller itself."""
         obj = self._cluster.objects[ref.kind].get(ref.key) if ref.kind == "ReplicaSet" else None
         owner = obj and controller_of(obj)
         return (

@@ -1,4 +1,4 @@
-"""ResourceQuota: what each namespace's objects use, and the admission that refuses one too many."""
+"""The ResourceQuota admission plugin, which tracks each quota's usage and refuses objects that would exceed it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _COUNTED_BY_PLURAL = ("Service", "ReplicationController", "PersistentVolumeClaim
 
 
 class Exceeded(ApiError):
-    """With one of the resources that are short, and how much of it was asked for."""
+    """A refusal by a quota. It records one of the exceeded resources, and how much of it was requested."""
 
     def __init__(self, refusal: ApiError, quota: str, resource: str, requested: int) -> None:
         super().__init__(refusal.status, str(refusal))
@@ -30,7 +30,7 @@ class Exceeded(ApiError):
 
 
 class Quotas:
-    """Usage is counted from the objects themselves, when a namespace with a quota first has one to admit."""
+    """A cluster's ResourceQuotas. Their usage is counted from the cluster's objects when it is first needed."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -41,6 +41,7 @@ class Quotas:
         self._index()
 
     def apply_in(self, namespace: str) -> bool:
+        """Whether the namespace has any quota."""
         return namespace in self._by_namespace
 
     def admit(self, obj: Object) -> None:
@@ -65,6 +66,7 @@ class Quotas:
             self._admit(obj["kind"], obj["metadata"]["name"], key, _usage(obj))
 
     def room(self, key: str, resource: str) -> int:
+        """Return how much of a resource is left in the quota with this key, in thousandths."""
         return self._hard[key][resource] - self.used(key)[resource]
 
     def used(self, key: str) -> Counter[str]:
@@ -78,6 +80,7 @@ class Quotas:
         return self._used[key]
 
     def count_pod(self, pod: Template, times: int) -> None:
+        """Add `times` such pods to the usage of the quotas that cover them. A negative number subtracts."""
         for key, _ in self._over(pod):
             self.used(key).update({name: times * size for name, size in self._pod_usage(pod).items()})
 
@@ -86,7 +89,7 @@ class Quotas:
             self.used(key).update({name: times * size for name, size in _usage(obj).items()})
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> bool:
-        """Says whether a quota may have more room now."""
+        """Update the usage after a pod changes, and return whether that may have freed some quota."""
         if self._used is not None:
             if old:
                 self.count_pod(old.template, -1)
@@ -95,7 +98,7 @@ class Quotas:
         return new is None and old is not None and old.template.namespace in self._by_namespace
 
     def object_changed(self, kind: str, key: str, old: Object | None, new: Object | None) -> bool:
-        """Says whether a quota may have more room now."""
+        """Update the usage after an object changes, and return whether that may have freed some quota."""
         if kind == "ResourceQuota":
             if (old or {}).get("spec") == (new or {}).get("spec"):
                 return False
@@ -151,7 +154,7 @@ class Quotas:
 
 
 def count_of(kind: str) -> str:
-    """A quota's name for the number of such objects."""
+    """Return the resource name under which a quota counts objects of a kind, such as `count/deployments.apps`."""
     return f"count/{resource(kind)}"
 
 
@@ -184,7 +187,7 @@ def _in_scope(pod: Template, scope: Requirement) -> bool:
 
 
 def _unspecified(pod: Template, quota: Quota) -> str:
-    """A quota on CPU or memory takes only pods whose containers all say how much they need."""
+    """Name the containers that lack a CPU or memory request or limit that the quota requires. Empty if none do."""
     spec, found = pod.spec, []
     for name in () if spec.resources.requests or spec.resources.limits else sorted(quota.spec.hard):
         side, _, resource = name.rpartition(".")

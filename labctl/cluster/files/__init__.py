@@ -1,1 +1,1 @@
-"""A cluster from files: the objects that it stores, and those that are applied to it."""
+"""Builds a cluster from a user's files: a dump of the objects that exist, and manifests to apply to them."""

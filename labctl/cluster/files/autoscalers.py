@@ -1,4 +1,4 @@
-"""What a HorizontalPodAutoscaler does whatever its metrics say: it holds a workload's replicas within its bounds."""
+"""The part of a HorizontalPodAutoscaler that needs no metrics: keeping a workload's replicas within its bounds."""
 
 from typing import Annotated
 
@@ -27,6 +27,8 @@ class _Spec(Loose, frozen=True):
 
 
 class Autoscaler(Named, frozen=True):
+    """A HorizontalPodAutoscaler."""
+
     spec: _Spec
 
     @property
@@ -35,7 +37,7 @@ class Autoscaler(Named, frozen=True):
         return owner_ref(ref.kind, ref.api_version, self.metadata.namespace or "default", ref.name)
 
     def scale(self, store: Store) -> None:
-        """A workload with no replicas has its autoscaling turned off."""
+        """Bring the target's replicas within the bounds. As in Kubernetes, a target with 0 replicas is left alone."""
         kind, key = self.target
         if kind in SCALABLE and (typed := store.cluster.get(kind, key, Controller)) and typed.spec.replicas:
             replicas = min(max(typed.spec.replicas, self.spec.min_replicas), self.spec.max_replicas)

@@ -1,6 +1,7 @@
-"""Workloads that were edited inside a dump. They keep their uid and status, so only their pods can tell.
+"""Detects workloads whose template a user edited inside a dump, by comparing the template with their pods.
 
-Admission adds to a pod, and webhooks also change its requests and where its images come from. Neither is an edit.
+An edited workload keeps its uid and status, so only its pods show the edit. Admission also adds to a pod, and webhooks
+may change its requests and image registries. Those differences do not count as edits.
 """
 
 from collections.abc import Container, Iterator
@@ -25,12 +26,14 @@ _CHOSEN_LATER = "auto"  # an image for Istio's webhook to fill in
 
 
 class Edit(Struct, frozen=True):
-    what: str  # differs between the template and its pods
-    certain: bool  # or else a webhook may have done it, and nothing rolls
+    """A difference between a workload's template and its pods."""
+
+    what: str  # the field that differs
+    certain: bool  # False if a webhook may have caused the difference, in which case no rollout is simulated
 
 
-def settle(cluster: Cluster, owners: Owners, updated_pods: Container[str]) -> dict[Ref, Edit]:
-    """Find them, and make the pods of the certain ones out of date."""
+def detect(cluster: Cluster, owners: Owners, updated_pods: Container[str]) -> dict[Ref, Edit]:
+    """Return the edited workloads. Where an edit is certain, mark the pods as outdated, so that a rollout follows."""
     found = {}
     for ref, top, pods in _up_to_date(cluster, owners):
         if edit := _edit(cluster, cluster.objects[top.kind][top.key], pods, updated_pods):
@@ -41,12 +44,13 @@ def settle(cluster: Cluster, owners: Owners, updated_pods: Container[str]) -> di
 
 
 def _up_to_date(cluster: Cluster, owners: Owners) -> Iterator[tuple[Ref, Ref, list[Pod]]]:
-    """Pods that are only assumed to have a stored workload's template, after their owner and that workload."""
+    """Yield (owner, workload, pods) for the pods that count as up to date, but were not compared with the template."""
     for ref, owned in owners.pods.items():
         obj = cluster.objects[ref.kind][ref.key] if ref.kind in ("ReplicaSet", "StatefulSet", "DaemonSet") else None
         if not obj or not (template := obj["spec"].get("template")) or cluster.inferred[ref].assumed:
             continue
-        # A ReplicaSet that the dump has rolls nothing. One that it lacks was given its Deployment's template.
+        # Editing a dumped ReplicaSet starts no rollout. A ReplicaSet missing from the dump has its Deployment's
+        # template.
         top = controller_of(obj) if ref.kind == "ReplicaSet" and not is_stored(obj) else ref
         if not top or top.kind == "ReplicaSet" or not is_stored(cluster.objects[top.kind].get(top.key, obj)):
             continue
@@ -57,13 +61,13 @@ def _up_to_date(cluster: Cluster, owners: Owners) -> Iterator[tuple[Ref, Ref, li
 
 
 def _has_only_old_pods(cluster: Cluster, deployment: Ref) -> bool:
-    """By its own account, as when it was changed while paused, or its new pods are refused."""
+    """Whether a Deployment's status reports no updated pods, as when it is paused or its new pods are refused."""
     typed = cluster.get(*deployment, Controller)
     return bool(typed and typed.status.conditions and not typed.status.updated_replicas)
 
 
 def _edit(cluster: Cluster, workload: Object, pods: list[Pod], updated_pods: Container[str]) -> Edit | None:
-    """One pod that is like the template shows that it has been rolled out."""
+    """Return how a workload's template differs from its pods, or None if any pod matches it."""
     edit = None
     examples = {(id(each.template.spec), each.key in updated_pods): each for each in pods}
     for (_, updated), pod in examples.items():
@@ -73,7 +77,10 @@ def _edit(cluster: Cluster, workload: Object, pods: list[Pod], updated_pods: Con
 
 
 def _difference(cluster: Cluster, workload: Object, pod: Pod, updated: bool) -> Edit | None:
-    """A pod that has been `updated` in place may have got other requests or another image that way."""
+    """Return how a workload's template differs from one pod, if at all.
+
+    If the pod was `updated` in place, that update may explain different requests or images.
+    """
     template = workload["spec"]["template"]
     if template_diff.made_from(template, pod.template, cluster):
         return None
@@ -81,8 +88,8 @@ def _difference(cluster: Cluster, workload: Object, pod: Pod, updated: bool) -> 
     if applied and template_diff.same(applied, template):
         return None
     if not (made := template_diff.made(template, pod.template, cluster, stored=True)):
-        return None  # it has a field that the model does not know
-    if what := _lacking(made.spec, pod.template):
+        return None  # the template has a field that the simulator does not know
+    if what := _missing_part(made.spec, pod.template):
         return Edit(what, not (updated and what == "image"))
     resized = updated or _AUTOSCALED in pod.annotations
     requests = {} if resized else _other_requests(made.spec, pod.template.spec)
@@ -96,7 +103,7 @@ def _difference(cluster: Cluster, workload: Object, pod: Pod, updated: bool) -> 
 
 
 def _last_template(workload: Object) -> Object | None:
-    """The one that kubectl last applied."""
+    """Return the pod template in a workload's last-applied annotation, if it has a valid one."""
     spec = template_diff.last_applied(workload).get("spec", {})
     with suppress(FieldError):
         if convert(workload | {"spec": spec}, Controller).spec.template:
@@ -105,19 +112,19 @@ def _last_template(workload: Object) -> Object | None:
     return None
 
 
-def _lacking(ours: PodSpec, pod: Template) -> str:
-    """What of the template the pod lacks, where a webhook would hardly have taken it away."""
+def _missing_part(ours: PodSpec, pod: Template) -> str:
+    """Name a part of the template that the pod lacks and that a webhook is unlikely to have removed, if any."""
     theirs = _images(pod.spec)
     for name, image in _images(ours).items():
         if name not in theirs:
             return "containers"
         if image != _CHOSEN_LATER and _is_other_version(_Image.of(image), _Image.of(theirs[name])):
             return "image"
-    return template_diff.placement_lacking(ours, pod)
+    return template_diff.missing_placement_field(ours, pod)
 
 
 class _Image(Struct, frozen=True):
-    path: str  # a mirror has its own
+    path: str  # the registry and repository path, which a mirror changes
     name: str
     tag: str
     digest: str
@@ -131,7 +138,10 @@ class _Image(Struct, frozen=True):
 
 
 def _is_other_version(ours: _Image, theirs: _Image) -> bool:
-    """A webhook may put a digest in a tag's place, and a mirror may add to the tag."""
+    """Whether two images are surely different versions.
+
+    A webhook may replace a tag with a digest, and a mirror may add a suffix to the tag.
+    """
     if ours.digest and theirs.digest:
         return ours.digest != theirs.digest
     mirrored = ours.path != theirs.path and theirs.tag.startswith(f"{ours.tag}-")
@@ -149,7 +159,7 @@ def _images(spec: PodSpec) -> dict[str, str]:
 
 
 def _requests(spec: PodSpec) -> dict[tuple[str, str], int]:
-    """By container and resource."""
+    """Return a pod's requests in thousandths, by container and resource."""
     return {
         (each.name, resource): amount
         for each in (*spec.containers, *spec.init_containers)
@@ -158,12 +168,13 @@ def _requests(spec: PodSpec) -> dict[tuple[str, str], int]:
 
 
 def _other_requests(ours: PodSpec, pod: PodSpec) -> dict[tuple[str, str], int | None]:
-    """What the pod has, where the template asks for another amount."""
+    """Return the pod's requests that differ from the template's, by container and resource."""
     has = _requests(pod)
     return {key: has.get(key) for key, amount in _requests(ours).items() if has.get(key) != amount}
 
 
 def _outdate(cluster: Cluster, owner: Object, pod: Template) -> None:
+    """Record the pod's own spec as the previous revision, so that the owner's controller replaces the pod."""
     template, former = owner["spec"]["template"], template_diff.from_pod(pod)
     if owner["kind"] == "ReplicaSet":
         cluster.put(amended(owner, spec={"template": former}))

@@ -1,4 +1,4 @@
-"""Fills in what a dump leaves unsaid about its controllers, so that they rest where the real ones do."""
+"""Infers what a dump omits about its controllers, so that the simulated ones leave the dump's pods as they are."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -14,7 +14,7 @@ from labctl.kube.objects.kinds import KINDS, Object, Ref, amended, is_stored, re
 from labctl.kube.objects.pods import Pod
 
 _GENERATION = "deprecated.daemonset.template.generation"
-# Words in a controller's ReplicaFailure, and the kind whose objects would let the model decide for itself.
+# Words in a ReplicaFailure message, each with the kind of object that causes such a refusal.
 _CAUSES = {
     "quota": "ResourceQuota",
     "usage per": "LimitRange",
@@ -25,7 +25,10 @@ _CAUSES = {
 
 
 def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> Owners:
-    """`applied` are the controllers that files will put over what is found here. Gives the owners as they then are."""
+    """Add the controllers that a dump's pods name but the dump lacks, fill `cluster.inferred`, and index the owners.
+
+    `applied` lists the controllers that the user's manifests will be applied over.
+    """
     owners = Owners(cluster)
     cluster.on_object.append(owners.object_changed)
     missing = [
@@ -57,7 +60,7 @@ def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> Owners:
 
 
 def revision_among(template: Object, pods: Iterable[Pod], cluster: Cluster) -> str | None:
-    """The revision of the youngest of these pods that was made from the template."""
+    """Return the revision label of the youngest of these pods that was created from the template, if any was."""
     examples = {pod.template.labels.get(REVISION_LABEL, ""): pod for pod in sorted(pods, key=lambda pod: pod.started)}
     made = (
         name for name, pod in reversed(examples.items()) if template_diff.made_from(template, pod.template, cluster)
@@ -77,7 +80,10 @@ def _stub(ref: Ref, spec: Object) -> Object:
 
 
 def _inferred(cluster: Cluster, owned: Owned, applied: Collection[Ref], siblings: Counter[str]) -> Object:
-    """It wants the pods that it has. It has no selector, so it spreads none by default."""
+    """Return a controller that keeps exactly the pods in `owned`.
+
+    It has no selector, so default spreading ignores it.
+    """
     pods = list(owned.active.values())
     example = max(pods or owned, key=lambda pod: pod.started).template
     kind, key = owned.ref
@@ -111,7 +117,7 @@ def _inferred(cluster: Cluster, owned: Owned, applied: Collection[Ref], siblings
 
 
 def _ordinals_and_claims(spec: Object, owned: Owned) -> Object:
-    """A claim that is named after its pod comes from a volumeClaimTemplate."""
+    """Infer a StatefulSet's ordinals from its pods, and its volumeClaimTemplates from claims named after those pods."""
     ordinals = [max(ordinal_of(pod.key), 0) for pod in owned]
     name, claims = owned.ref.name, []
     for volume in spec.get("volumes", ()):
@@ -140,7 +146,7 @@ def _inferred_deployment(cluster: Cluster, owners: Owners, ref: Ref) -> Object:
 
 
 def _share_spec(cluster: Cluster, replica_set: Object, parent: Object) -> None:
-    """Each sync of a Deployment compares the two pod specs, which takes no time once they are one object."""
+    """Make a ReplicaSet share its Deployment's pod spec if the two are equal, which speeds up comparing them."""
     template = replica_set["spec"].get("template")
     if template and deployment.has_template(replica_set, parent):
         shared = template | {"spec": parent["spec"]["template"]["spec"]}
@@ -148,7 +154,10 @@ def _share_spec(cluster: Cluster, replica_set: Object, parent: Object) -> None:
 
 
 def _note_refusal(cluster: Cluster, ref: Ref) -> None:
-    """The API's refusal of a controller's pods stands, unless the files hold what may have caused it."""
+    """Record that a controller's pods will still be refused, if its status reports a refusal (ReplicaFailure).
+
+    If the files hold the quotas or policies that may be the cause, the simulator decides from those instead.
+    """
     typed = cluster.get(*ref, Controller)
     for each in typed.status.conditions if typed else ():
         if (each.type, each.status) == ("ReplicaFailure", "True") and each.reason != "FailedDelete":
@@ -159,7 +168,7 @@ def _note_refusal(cluster: Cluster, ref: Ref) -> None:
 
 
 def _note_injected(cluster: Cluster, owners: Owners, owned: Owned) -> None:
-    """A webhook that has added containers to a controller's pods will add them to its new pods too."""
+    """Record the containers that a webhook added to a controller's pods, so that its new pods get them too."""
     obj, pod = cluster.objects[owned.ref.kind][owned.ref.key], next(iter(owned.active.values())).template
     template, injected = obj["spec"]["template"], {}
     for field, containers in (("containers", pod.spec.containers), ("initContainers", pod.spec.init_containers)):
@@ -173,7 +182,7 @@ def _note_injected(cluster: Cluster, owners: Owners, owned: Owned) -> None:
 
 
 def _note_revisions(cluster: Cluster, owned: Owned) -> None:
-    """The real hash of the present template comes from the status, or else from a pod that has that template."""
+    """Label a StatefulSet's or DaemonSet's template with its real revision hash, from its status or a matching pod."""
     obj, typed = cluster.objects[owned.ref.kind][owned.ref.key], cluster.get(*owned.ref, Controller)
     assert typed
     pods, generation = list(owned), typed.metadata.annotations.get(_GENERATION)
@@ -191,7 +200,7 @@ def _note_revisions(cluster: Cluster, owned: Owned) -> None:
 
 
 def _note_current_revision(cluster: Cluster, stateful_set: Object, current: str, pods: list[Pod]) -> None:
-    """Keep the template that a rollout started from, if that is the present one or a pod still has it."""
+    """Store a StatefulSet's current revision, if its template is known from the spec or from a remaining pod."""
     by_ordinal = sorted(pods, key=lambda pod: ordinal_of(pod.key))
     current = current or next((pod.template.labels.get(REVISION_LABEL, "") for pod in by_ordinal), "")
     cluster.put(amended(stateful_set, status={"currentRevision": current}))

@@ -1,4 +1,4 @@
-"""What `kubectl apply` makes of a stored object, the file that was last applied, and a new file."""
+"""The three-way merge of `kubectl apply`, between a stored object, its last applied manifest and a new manifest."""
 
 from typing import Any
 
@@ -13,14 +13,14 @@ from labctl.kube.objects.fields import convert, without_nulls
 from labctl.kube.objects.kinds import LAST_APPLIED, Object, amended, is_stored, key, ref_of
 from labctl.kube.objects.storage import Claim, Volume
 
-# Where the last applied file is not known, these count as set by others: an autoscaler, or `kubectl rollout pause`.
+# If the last applied manifest is unknown, these fields are assumed to be set by an autoscaler or a kubectl command.
 _SET_BY_OTHERS = ("replicas", "paused", "suspend")
 _BOUND_BY_OTHERS: dict[str, type] = {"PersistentVolume": Volume, "PersistentVolumeClaim": Claim}
 _MERGED_BY_NAME = ("containers", "initContainers")  # other lists are replaced whole
 
 
 def merged(store: Store, stored: Object, written: Object) -> Object:
-    """`written` still has its nulls, which clear fields."""
+    """Return the object that results from applying `written` over `stored`. A null in `written` clears a field."""
     given: Object = without_nulls(written)
     last, metadata = _last_applied(store, stored, written), dict(stored["metadata"])
     for field in ("labels", "annotations"):
@@ -39,7 +39,11 @@ def merged(store: Store, stored: Object, written: Object) -> Object:
 
 
 def _last_applied(store: Store, stored: Object, written: Object) -> Object:
-    """An object that came from an earlier file is that file. An edited copy is meant as a whole, so it has none."""
+    """Return the manifest that was last applied to an object, or an empty one if that is unknown.
+
+    An object from an earlier file is its own last manifest. An edited copy of a stored object, which has a uid, needs
+    none, because it replaces the whole spec.
+    """
     if is_stored(written):
         return {}
     from_a_file = not (is_stored(stored) or store.cluster.inferred[ref_of(stored)].assumed)
@@ -47,7 +51,11 @@ def _last_applied(store: Store, stored: Object, written: Object) -> Object:
 
 
 def _controller_spec(store: Store, stored: Object, last: Object, written: Object) -> Object:
-    """Where the last applied spec is not known, it is taken to have set nearly all."""
+    """Return a workload's merged spec.
+
+    If the last applied spec is unknown, it is assumed to have set every field but those in `_SET_BY_OTHERS` and a Job's
+    selector.
+    """
     kind, given = written["kind"], dict(written["spec"])
     template, generated = given.pop("template", None), ("selector",) if kind == "Job" else ()
     former = last or dict.fromkeys(stored["spec"].keys() - {*_SET_BY_OTHERS, *generated})
@@ -60,7 +68,7 @@ def _controller_spec(store: Store, stored: Object, last: Object, written: Object
 
 
 def _three_way(stored: Any, former: Any, given: Any, field: str = "") -> Any:
-    """What is given, with those stored fields that the former file did not have."""
+    """Return `given`, plus the fields of `stored` that the `former` manifest did not set."""
     if field in _MERGED_BY_NAME and isinstance(given, list):
         return list(_three_way(_by_name(stored), _by_name(former), _by_name(given)).values())
     if not (isinstance(stored, dict) and isinstance(former, dict) and isinstance(given, dict)):
@@ -75,10 +83,14 @@ def _by_name(containers: Any) -> Object:
 
 
 def _template(store: Store, stored: Object, last: Any, written: Object) -> Object:
-    """The stored template itself where the file does not change it, or that of an earlier revision that it matches."""
+    """Return a workload's merged pod template.
+
+    If that equals the stored template or an earlier revision's, that one is returned, so that the pods made from it are
+    kept.
+    """
     old: Object | None = stored["spec"].get("template")
     new: Object = without_nulls(_three_way(old, last, written["spec"]["template"]))
-    if REVISION_LABEL in base.labels_of(new):  # with which labctl has marked the old one
+    if REVISION_LABEL in base.labels_of(new):  # labctl added this label to the stored template
         new = base.without_label(new, REVISION_LABEL)
     ref = ref_of(stored)
     inferred = store.cluster.inferred[ref].assumed
@@ -100,14 +112,17 @@ def _template(store: Store, stored: Object, last: Any, written: Object) -> Objec
 
 
 def _as_stored(store: Store, template: Object) -> Object:
-    """Without the fields that this release drops."""
+    """Return a template without the fields that the cluster's release would drop."""
     copy: Object = without_nulls(template)
     drop_missing_features(copy["spec"], store.cluster.release)
     return copy
 
 
 def _earlier_revision(store: Store, given: Object) -> Object | None:
-    """A ReplicaSet that only its pods told of is given the file's template, if they were made from it."""
+    """Return the template of the Deployment's ReplicaSet that equals the `given` Deployment's, if there is one.
+
+    If an inferred ReplicaSet's pods match instead, that ReplicaSet gets the given template, and None is returned.
+    """
     new = given["spec"]["template"]
     ours = _as_stored(store, new)
     for each in reversed(deployment.replica_sets(store, key(given))):

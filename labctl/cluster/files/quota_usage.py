@@ -1,4 +1,4 @@
-"""What a dump's quotas say is in use, beyond the objects that the dump has."""
+"""Works out how much of a dumped quota's reported usage comes from objects that are not in the dump."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
@@ -18,12 +18,12 @@ from labctl.kube.objects.kinds import Object, Ref, amended
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import Count, Loose, Quota
 
-# A dump's pods tell of the controllers that it lacks, and those are then counted as they are inferred.
+# Controllers that are missing from a dump are inferred from their pods, and get counted then.
 _INFERRED = {count_of(kind) for kind in CONTROLLERS} | {"replicationcontrollers"}
 
 
 class _Status(Loose, frozen=True):
-    """Each kind has its own word for how many pods it has."""
+    """The status fields in which the different kinds of workload count their pods."""
 
     replicas: Count = 0
     active: Count = 0
@@ -35,20 +35,23 @@ class _Workload(Loose, frozen=True):
 
 
 def usage(cluster: Cluster, quotas: dict[str, Quota], pods: Iterable[Pod]) -> dict[str, Usage]:
-    """By the quota's key. `cluster` has the dump's objects but no pod; `pods` are those in the quotas' namespaces."""
+    """Return, by quota key, the reported usage that the dump's own objects do not account for.
+
+    `cluster` has the dump's objects but no pods. `pods` are the dump's pods in the quotas' namespaces.
+    """
     seen = cluster.copy()
     seen.pods = {pod.key: pod for pod in pods}
     counted = Quotas(seen)
-    used = {key: counted.used(key) for key in quotas}  # each follows what is counted below
-    for ref, lacking in _lacking(seen, {key.partition("/")[0] for key in quotas}):
+    used = {key: counted.used(key) for key in quotas}  # live counters, which the loop below adds to
+    for ref, missing in _missing_pods(seen, {key.partition("/")[0] for key in quotas}):
         obj = seen.objects[ref.kind][ref.key]
-        with suppress(FieldError, ApiError):  # the engine will not make it either
+        with suppress(FieldError, ApiError):  # the simulator cannot create this pod either
             made = seen.inferred[ref].admit(base.pod_of(obj))
             if pod := seen.pod_from(amended(made, metadata={"name": ref.name})):
-                counted.count_pod(pod.template, lacking)
+                counted.count_pod(pod.template, missing)
         for claim in _first_claims(obj):
             if kinds.key(claim) not in seen.objects[claim["kind"]]:
-                counted.count_object(claim, lacking)
+                counted.count_object(claim, missing)
     return {
         key: {
             name: size - used[key][name]
@@ -59,8 +62,8 @@ def usage(cluster: Cluster, quotas: dict[str, Quota], pods: Iterable[Pod]) -> di
     }
 
 
-def _lacking(cluster: Cluster, namespaces: Collection[str]) -> Iterator[tuple[Ref, int]]:
-    """The workloads whose status counts more pods than the dump has. The engine makes those again."""
+def _missing_pods(cluster: Cluster, namespaces: Collection[str]) -> Iterator[tuple[Ref, int]]:
+    """Yield each workload whose status counts more pods than the dump has, with how many the simulator will add."""
     owners, held = Owners(cluster), Counter[Ref]()
     for ref, owned in owners.pods.items():
         inferred = ref.kind == "ReplicaSet" and ref.key not in cluster.objects[ref.kind]
@@ -72,9 +75,9 @@ def _lacking(cluster: Cluster, namespaces: Collection[str]) -> Iterator[tuple[Re
                 and obj["spec"].get("template")
                 and cluster.get(kind, key, _Workload)
             )
-            lacking = max(astuple(typed.status)) - held[Ref(kind, key)] if typed else 0
-            if lacking > 0 and owners.top(Ref(kind, key)) == (kind, key):
-                yield Ref(kind, key), lacking
+            missing = max(astuple(typed.status)) - held[Ref(kind, key)] if typed else 0
+            if missing > 0 and owners.top(Ref(kind, key)) == (kind, key):
+                yield Ref(kind, key), missing
 
 
 def _first_claims(controller: Object) -> Iterator[Object]:

@@ -1,4 +1,4 @@
-"""Reads a user's objects: those with a uid are the cluster as it is, and the others are applied to it in order."""
+"""Reads a user's files. Objects with a uid are the existing cluster, and the others are applied to it in order."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -21,7 +21,7 @@ from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, has_nulls, without_nulls
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object, Ref, amended, is_stored, key, ref_of
 from labctl.kube.objects.nodes import Node, node_from
-from labctl.kube.objects.pods import Draft, Pod, PodReader, PodStatus
+from labctl.kube.objects.pods import Draft, Pod, PodReader, PodState
 from labctl.kube.objects.types import Named, Quota
 from labctl.kube.validation import immutable
 from labctl.kube.validation.errors import namespace_is_terminating
@@ -31,41 +31,48 @@ from labctl.kube.versions.releases import Release
 MOST_NODES = 20_000
 _READ_BY_ADMISSION = ("PriorityClass", "RuntimeClass", "LimitRange", "ResourceQuota")
 _READ_FIRST = (*_READ_BY_ADMISSION, "StorageClass")
-# A dump may have their pods or ReplicaSets without them, and then applying one is an update.
+# Kinds that may be inferred from a dump's pods or ReplicaSets, in which case applying one is an update.
 _FOUND_THROUGH_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
 _SCALERS = ((autoscalers.KIND, "autoscaling"), ("CronJob", "batch"))  # each with its API group
 
 
 class AppliedNode(Struct, frozen=True, gc=False):
-    """A node from a file. The stored one of its name keeps its taints and cordon, unless the file mentions them."""
+    """A node from a manifest.
+
+    An existing node of that name keeps its taints and cordon unless the manifest sets them.
+    """
 
     node: Node
-    mentions: tuple[str, ...]  # the fields of its spec
+    mentions: tuple[str, ...]  # the fields that the manifest's spec sets
 
 
 class Update(NamedTuple):
-    """An object that is applied over one of its kind and name."""
+    """An object that is applied over an existing one of the same kind and name."""
 
     source: str
     new: Object | Pod | AppliedNode
-    repeats: bool  # the other was applied too, so the cluster first comes to rest with that one
+    repeats: bool  # the existing object was applied too, so the cluster settles before this update
 
 
 class ClusterFiles(Struct, frozen=True):
-    """No controller has seen `cluster` yet. It has the new objects too, but not `updates`."""
+    """The contents of a user's files, before any controller has run.
+
+    `cluster` has the dumped objects and the newly created ones. `updates` are still to be applied to it.
+    """
 
     cluster: Cluster
     updates: list[Update] = []
     applied: dict[Ref, None] = {}  # in order, the controllers that have no uid or were edited inside the dump
     stored_pending: set[str] = set()  # the pods that were Pending before anything was applied
-    autoscalers: list[Autoscaler] = []  # those that are applied, or whose workload is
-    cron_jobs: list[Object] = []  # those that are applied
+    autoscalers: list[Autoscaler] = []  # the autoscalers that are applied, or whose workload is applied
+    cron_jobs: list[Object] = []  # the CronJobs that are applied
     edited: dict[Ref, edited_workloads.Edit] = {}  # stored workloads whose template differs from their pods
-    unjudged: dict[str, str] = {}  # what was to be applied, but could not be read as a change, with the reason
-    doubts: dict[str, str] = {}  # the same for what may have been edited, which counts where nothing else is changed
+    unjudged: dict[str, str] = {}  # applied objects whose effect cannot be simulated, each with the reason
+    # As `unjudged`, for workloads that may have been edited. These count only if nothing else is changed.
+    doubts: dict[str, str] = {}
 
     def scheduler_names(self) -> set[str]:
-        """Those that the pending pods ask for, and the applied controllers' templates."""
+        """Return the scheduler names that pending pods and the templates of applied workloads ask for."""
         objects = [self.cluster.objects[kind][name] for kind, name in self.applied]
         objects += [each.new for each in self.updates if isinstance(each.new, dict)]
         templates = filter(None, (obj["spec"].get("template") for obj in objects if obj["kind"] in CONTROLLERS))
@@ -76,9 +83,9 @@ class ClusterFiles(Struct, frozen=True):
 def read_files(
     files: Iterable[tuple[str, Iterable[Object]]], release: Release, namespace: str = "default", *, saved: bool = False
 ) -> ClusterFiles:
-    """Objects are taken one at a time, and no pod's dict is kept. `namespace` is for those that name none.
+    """Read the objects of each file, one at a time. `namespace` is the default for objects that name none.
 
-    `saved` files are a user's, and not a cluster as labctl has just read it, so they may have been edited.
+    `saved` is True for a user's files, which may have been edited, and False for objects just read from a live cluster.
     """
     reader, serials = _Reader(Cluster(release)), count()
     for source, objects in files:
@@ -95,11 +102,21 @@ def read_files(
     return reader.finish(saved)
 
 
+class _PodEntry(NamedTuple):
+    """A pod that has been read but not yet admitted."""
+
+    draft: Draft
+    state: PodState
+    source: str
+
+
 class _Reader:
+    """Collects objects from files, and builds the `ClusterFiles` in `finish`."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._pod_reader = cluster, PodReader()
-        self._pods: dict[str, tuple[Draft, PodStatus, str]] = {}
-        self._pod_updates: dict[str, tuple[Draft, PodStatus, str]] = {}
+        self._pods: dict[str, _PodEntry] = {}
+        self._pod_updates: dict[str, _PodEntry] = {}
         self._stored_nodes: set[str] = set()
         self._applied_nodes: dict[str, tuple[str, AppliedNode]] = {}
         self._applied: list[tuple[str, Object]] = []
@@ -107,8 +124,8 @@ class _Reader:
         self._cron_jobs: list[tuple[str, Object]] = []
 
     def take(self, obj: Object, source: str) -> None:
-        """Of any kind but Pod."""
-        obj = self._cluster.known_part(obj)
+        """Read an object of any kind but Pod."""
+        obj = self._cluster.without_unknown_fields(obj)
         if obj["kind"] == "Node":
             self._take_node(obj, source)
             return
@@ -133,11 +150,11 @@ class _Reader:
     def take_pod(self, obj: Object, source: str) -> None:
         if (found := self._pod_reader.read(obj)) is None:
             return
-        name, draft, status = found
-        entry = draft, status, source
+        name, draft, state = found
+        entry = _PodEntry(draft, state, source)
         other = self._pods.setdefault(name, entry)
-        if other is not entry and other[0].stored != draft.stored and name not in self._pod_updates:
-            self._pods[name], self._pod_updates[name] = (other, entry) if other[0].stored else (entry, other)
+        if other is not entry and other.draft.stored != draft.stored and name not in self._pod_updates:
+            self._pods[name], self._pod_updates[name] = (other, entry) if other.draft.stored else (entry, other)
         elif other is not entry or len(self._pods) > MOST_PODS:
             _check_new(other is not entry, len(self._pods) - 1, MOST_PODS)
 
@@ -149,7 +166,10 @@ class _Reader:
             self._cron_jobs.append((source, obj))
 
     def finish(self, saved: bool) -> ClusterFiles:
-        """Policies reach every pod, wherever in the files they stand."""
+        """Admit the pods and infer missing controllers.
+
+        This comes last, so that the order of the files does not matter.
+        """
         cluster = self._cluster
         if saved:  # on a live cluster, labctl waits for its own namespace to go
             self._check_namespaces()
@@ -157,17 +177,17 @@ class _Reader:
         reporting = {name: each for name, each in cluster.typed("ResourceQuota", Quota).items() if each.status.used}
         updates = list(self._add(lambda kind: kind in _READ_FIRST))
         self._infer_classes()
-        self._note_unseen(reporting)
+        self._note_outside_usage(reporting)
         over_stored = (each for name, each in self._applied_nodes.items() if name in self._stored_nodes)
         updates += [Update(source, node, False) for source, node in over_stored]
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending = self._admit_pods()
         owners = infer_controllers.complete(cluster, applied)
-        found = edited_workloads.settle(cluster, owners, self._pod_reader.updated) if saved else {}
+        found = edited_workloads.detect(cluster, owners, self._pod_reader.updated) if saved else {}
         edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}
         applied |= {ref: None for ref, edit in edited.items() if edit.certain}
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
-        updates += [Update(each[2], self._pod(name, *each), False) for name, each in self._pod_updates.items()]
+        updates += [Update(each.source, self._pod(name, *each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
         scaling = [each for each in self._autoscalers.values() if not each.metadata.uid or each.target in applied]
         return ClusterFiles(
@@ -175,14 +195,16 @@ class _Reader:
         )
 
     def _is_edited_copy(self, obj: Object) -> bool:
-        """As `kubectl get -o yaml` and an editor give: a workload that the cluster has, with another spec."""
+        """Whether an object is an edited `kubectl get -o yaml` copy: a workload already read, with a different spec."""
         stored = self._cluster.objects[obj["kind"]].get(key(obj)) if obj["kind"] in CONTROLLERS else None
         return stored is not None and stored["spec"] != _null_free(obj)["spec"] and not controller_of(obj)
 
     def _add(self, chosen: Callable[[str], bool]) -> Iterator[Update]:
-        """Store the applied objects that are new, and give the others."""
+        """Store the new applied objects of the `chosen` kinds, and yield an update for each that exists already."""
         seen, quotas = set(), Quotas(self._cluster)
-        for source, obj in (each for each in self._applied if chosen(each[1]["kind"])):
+        for source, obj in self._applied:
+            if not chosen(obj["kind"]):
+                continue
             kind, name = ref = ref_of(obj)
             if name in self._cluster.objects[kind] and kind not in _READ_BY_ADMISSION:
                 yield Update(source, obj, ref in seen and kind in CONTROLLERS)
@@ -205,14 +227,14 @@ class _Reader:
             quotas.object_changed(kind, name, None, admitted)
 
     def _check_namespaces(self) -> None:
-        """Nothing new may go in one that is being deleted."""
+        """Refuse new objects in a namespace that is being deleted."""
         objects = self._cluster.objects
         if not (terminating := {name for name, obj in objects["Namespace"].items() if _is_terminating(obj)}):
             return
         new = [(source, "Pod", name) for name, (draft, _, source) in self._pods.items() if not draft.stored]
         new += [(source, *ref_of(obj)) for source, obj in self._applied if key(obj) not in objects[obj["kind"]]]
         for source, obj in self._cron_jobs:
-            with suppress(FieldError):  # one with no name fails the check
+            with suppress(FieldError):  # a CronJob with no name is reported by validation
                 metadata = convert(obj, Named).metadata
                 new.append((source, "CronJob", f"{metadata.namespace or 'default'}/{metadata.name}"))
         for source, kind, name in new:
@@ -223,19 +245,19 @@ class _Reader:
         self._cluster.sources[ref_of(obj)] = source
         self._cluster.put(self._cluster.inferred.load(_null_free(obj)))
 
-    def _pod(self, name: str, draft: Draft, status: PodStatus, source: str) -> Pod:
+    def _pod(self, name: str, draft: Draft, state: PodState, source: str) -> Pod:
         try:
-            return self._cluster.admitted(name, draft, status)
+            return self._cluster.admitted(name, draft, state)
         except FieldError as error:
-            if not isinstance(error, MissingClass) or self._cluster.objects[error.kind] or status[0]:
+            if not isinstance(error, MissingClass) or self._cluster.objects[error.kind] or state.node:
                 raise blame(error, source, f"Pod {name}") from None
-            # The cluster may well have the class. The pod is kept without it, so that it can be listed.
+            # The real cluster may have the class. Keep the pod without it, and report the pod as not modelled.
             field = "priorityClassName" if error.kind == "PriorityClass" else "runtimeClassName"
             spec = msgspec.json.encode(msgspec.json.decode(draft.spec) | {field: None})
-            pod = self._pod(name, replace(draft, spec=spec), status, source)
+            pod = self._pod(name, replace(draft, spec=spec), state, source)
             return replace(pod, template=replace(pod.template, not_modelled=error.if_none_are_held))
 
-    def _note_unseen(self, quotas: dict[str, Quota]) -> None:
+    def _note_outside_usage(self, quotas: dict[str, Quota]) -> None:
         if limited := {name.partition("/")[0] for name in quotas}:
             stored = (name for name, (draft, _, _) in self._pods.items() if draft.stored and draft.namespace in limited)
             pods = (self._pod(name, *self._pods[name]) for name in stored)
@@ -245,8 +267,8 @@ class _Reader:
         cluster, pods = self._cluster, self._pods
         limited = {name.partition("/")[0] for name in cluster.objects["ResourceQuota"]}
         new = []
-        for name, (draft, status, source) in pods.items():
-            pod = self._pod(name, draft, status, source)
+        for name, (draft, state, source) in pods.items():
+            pod = self._pod(name, draft, state, source)
             if draft.namespace in limited and not draft.stored and not pod.node:
                 new.append(pod)
             else:
@@ -256,13 +278,13 @@ class _Reader:
             try:
                 quotas.admit_pod(pod)
             except ApiError as error:
-                raise blame(FieldError("", str(error)), pods[pod.key][2], f"Pod {pod.key}") from None
+                raise blame(FieldError("", str(error)), pods[pod.key].source, f"Pod {pod.key}") from None
             cluster.pods[pod.key] = pod
             quotas.pod_changed(None, pod)
-        return {name for name, (draft, status, _) in pods.items() if draft.stored and not status[0]}
+        return {name for name, (draft, state, _) in pods.items() if draft.stored and not state.node}
 
     def _infer_classes(self) -> None:
-        """A dump seldom has the classes that its pods name, but the pods show what admission took from them."""
+        """Infer the PriorityClasses and RuntimeClasses that dumped pods name but the dump lacks."""
         for raw in {draft.spec for draft in self._pod_reader.drafts if draft.stored and b"ClassName" in draft.spec}:
             spec = msgspec.json.decode(raw)
             priority = {"value": spec.get("priority"), "preemptionPolicy": spec.get("preemptionPolicy")}
@@ -272,7 +294,7 @@ class _Reader:
             ):
                 if name and isinstance(name, str) and name not in self._cluster.objects[kind]:
                     obj = {"apiVersion": KINDS[kind].api_version, "kind": kind, "metadata": {"name": name}, **fields}
-                    with suppress(FieldError):  # the pod is refused for that next
+                    with suppress(FieldError):  # the pod's own validation reports the same fault later
                         check_readable(obj, self._cluster.release)
                         self._cluster.put(obj)
 
@@ -291,12 +313,12 @@ class _Reader:
 
 
 def _null_free(obj: Object) -> Object:
-    """Templates are compared, and so stored, without nulls. An update keeps its own, which clear fields."""
+    """Return a workload without nulls in its spec, so that templates can be compared. Other kinds are unchanged."""
     return obj | {"spec": without_nulls(obj["spec"])} if obj["kind"] in CONTROLLERS and has_nulls(obj["spec"]) else obj
 
 
 def _named(obj: Object, namespace: str, serials: Iterator[int]) -> Object:
-    """The API server makes up a name for an object that has only a generateName."""
+    """Return an object with the default namespace filled in, and with a name if it has only a generateName."""
     metadata = obj.get("metadata")
     if not isinstance(metadata, dict):
         return obj

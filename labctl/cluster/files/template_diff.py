@@ -1,4 +1,7 @@
-"""Whether a pod template from a file is the cluster's, which the API has filled in and a snapshot has pruned."""
+"""Compares a manifest's pod template with a cluster's templates and pods.
+
+The comparisons allow for the defaults that the API server fills in, and for the fields that a snapshot drops.
+"""
 
 from typing import Any
 
@@ -17,7 +20,7 @@ from labctl.kube.objects.redact import redact_template
 from labctl.kube.objects.types import Container, PodSpec, SpreadConstraint, Toleration
 
 RESTARTED = "kubectl.kubernetes.io/restartedAt"
-# What the API server fills in, by the field's name, wherever in a template that stands.
+# The API server's defaults, by field name, at any depth in a template.
 _DEFAULTS = {
     "dnsPolicy": "ClusterFirst",
     "schedulerName": DEFAULT_SCHEDULER,
@@ -42,13 +45,16 @@ _PLACING = (
     *("nodeSelector", "affinity", "topologySpreadConstraints"),
     *("schedulerName", "priorityClassName", "runtimeClassName"),
 )
-_SELECTING_ALL = ("labelSelector", "namespaceSelector")  # when empty
+_SELECTING_ALL = ("labelSelector", "namespaceSelector")  # an empty one selects everything, unlike a missing one
 _ADDED_LABELS = (HASH_LABEL, REVISION_LABEL, "job-name", "controller-uid")
 _PODS_OWN_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "pod-template-generation")
 
 
 def same(given: Object, stored: Object) -> bool:
-    """Where the stored template has only the fields that a snapshot keeps, only those are compared."""
+    """Whether two templates are equal after defaulting.
+
+    If the stored one is from a snapshot, only the fields that a snapshot keeps are compared.
+    """
     kept = _normal(stored)
     if not stored["spec"].get("dnsPolicy") and _normal(redact_template(stored)) == kept:
         return _normal(redact_template(given)) == kept
@@ -61,7 +67,7 @@ def contained(given: Object, stored: Object) -> bool:
 
 
 def last_applied(stored: Object) -> Object:
-    """The metadata and the spec of the file that kubectl last applied, if it has noted one."""
+    """Return the metadata and spec from an object's last-applied annotation, or nothing if it has none."""
     try:
         found = msgspec.json.decode(base.annotations_of(stored).get(LAST_APPLIED) or "{}", type=dict[str, Any])
     except (msgspec.DecodeError, TypeError):
@@ -70,7 +76,10 @@ def last_applied(stored: Object) -> Object:
 
 
 def made(template: Object, pod: Template, cluster: Cluster, *, stored: bool = False) -> Template | None:
-    """What the template would give in this pod's place. If `stored`, it gets the API's defaults and no admission."""
+    """Return the pod that a template would create in place of `pod`, or None if that would be refused.
+
+    If `stored` is set, the new pod gets the API server's defaults but no admission.
+    """
     metadata = {"name": pod.name or "pod", "namespace": pod.namespace, "labels": pod.labels, "uid": "uid" * stored}
     spec = {name: value for name, value in template["spec"].items() if stored or name != "runtimeClassName"}
     spec |= {"priority": pod.priority} | ({} if stored else {"priorityClassName": ""})
@@ -81,14 +90,14 @@ def made(template: Object, pod: Template, cluster: Cluster, *, stored: bool = Fa
     return found.template if found else None
 
 
-def placement_lacking(ours: PodSpec, pod: Template) -> str:
-    """A field that decides placement, if the pod lacks some of what `ours` has in it."""
-    # The DaemonSet controller replaces tolerations that run out, and admission drops one in favour of a wider one.
+def missing_placement_field(ours: PodSpec, pod: Template) -> str:
+    """Name a field that affects placement and in which the pod lacks something that `ours` has, or return ""."""
+    # The DaemonSet controller replaces tolerations with a time limit, and admission merges one into a broader one.
     lasting = (each for each in ours.tolerations if each.toleration_seconds is None)
     if not all(any(_covers(other, each) for other in pod.spec.tolerations) for each in lasting):
         return "tolerations"
     given, has = (_normal_value("", plain(spec)) for spec in (ours, pod.spec))
-    if pod.owner and pod.owner.kind == "DaemonSet":  # whose controller replaces this
+    if pod.owner and pod.owner.kind == "DaemonSet":  # its controller replaces the required node affinity
         given.get("affinity", {}).get("nodeAffinity", {}).pop("requiredDuringSchedulingIgnoredDuringExecution", None)
     for field in _PLACING:
         if given.get(field) and not _within(given[field], has.get(field)):
@@ -97,7 +106,10 @@ def placement_lacking(ours: PodSpec, pod: Template) -> str:
 
 
 def made_from(template: Object, pod: Template, cluster: Cluster) -> bool:
-    """As far as scheduling can tell. Admission may have given the pod more containers, requests and tolerations."""
+    """Whether a pod could have been created from a template, going by the fields that affect scheduling.
+
+    Admission may have given the pod more containers, requests and tolerations.
+    """
     if not (new := made(template, pod, cluster)):
         return False
     labels, ours, theirs = base.labels_of(template), new.spec, pod.spec
@@ -121,18 +133,18 @@ def made_from(template: Object, pod: Template, cluster: Cluster) -> bool:
 
 
 def from_pod(pod: Template) -> Object:
-    """A template that would make such a pod."""
+    """Return a pod template that would create a pod like this one."""
     labels = {name: value for name, value in pod.labels.items() if name not in _PODS_OWN_LABELS}
     return {"metadata": {"labels": labels}, "spec": plain(pod.spec)}
 
 
 def _restarted(template: Object) -> object:
-    """`kubectl rollout restart` sets this, so a file that lacks it changes nothing."""
+    """Return the time that `kubectl rollout restart` set in a template. A manifest without it does not remove it."""
     return ((template.get("metadata") or {}).get("annotations") or {}).get(RESTARTED)
 
 
 def _may_be_admitted(toleration: Toleration, pod: Template) -> bool:
-    """By the API server or the DaemonSet controller, for an extended resource, or for a RuntimeClass."""
+    """Whether Kubernetes may have added a toleration, for a node condition, extended resource or RuntimeClass."""
     key = toleration.key
     return key.startswith("node.kubernetes.io/") or key in pod.demand.requests or bool(pod.spec.runtime_class_name)
 
@@ -154,7 +166,7 @@ def _has_containers(theirs: tuple[Container, ...], ours: tuple[Container, ...]) 
 
 
 def _spreading(spec: PodSpec) -> list[SpreadConstraint]:
-    """Without what the API server merges into a selector for matchLabelKeys."""
+    """Return a pod's spread constraints, without the requirements that the API server adds for matchLabelKeys."""
     found = []
     for each in spec.topology_spread_constraints:
         selector = each.label_selector
@@ -189,7 +201,7 @@ def _normal(template: Object) -> Object:
 
 
 def _normal_value(name: str, value: Any) -> Any:
-    """Without the fields that are empty or have their default, and with sizes as numbers."""
+    """Return a value without empty and default fields, and with quantities as numbers, for comparing."""
     if isinstance(value, list):
         return [_normal_value(name, item) for item in value]
     if not isinstance(value, dict) or name in _USERS_KEYS:

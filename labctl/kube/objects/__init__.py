@@ -1,1 +1,1 @@
-"""The fields of Kubernetes objects that scheduling reads, and what they mean."""
+"""Typed forms of Kubernetes objects, limited to the fields that affect scheduling."""

@@ -1,4 +1,4 @@
-"""The fields of workload controllers that decide which pods they make."""
+"""The fields of workload objects, such as Deployments and Jobs, that decide which pods they create."""
 
 import zlib
 from collections.abc import Callable
@@ -14,7 +14,7 @@ SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 HASH_LABEL = "pod-template-hash"
 REVISION_LABEL = "controller-revision-hash"
 
-_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own choice, which spells no words
+_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # the alphabet of Kubernetes' generated names
 
 
 class _TemplateMeta(Loose, frozen=True):
@@ -76,14 +76,14 @@ class _Spec(Loose, frozen=True):
 
     @property
     def on_disruption(self) -> str:
-        """What a Job does about an evicted pod: Count, Ignore or FailJob."""
+        """The action of a Job's podFailurePolicy for an evicted pod: Count, Ignore or FailJob."""
         rules = self.pod_failure_policy.rules if self.pod_failure_policy else ()
         about = (rule for rule in rules if any(each.type == "DisruptionTarget" for each in rule.on_pod_conditions))
         return next((rule.action for rule in about), "Count")
 
     @property
     def waits_for_terminating(self) -> bool:
-        """Whether a Job replaces a pod only when it has gone."""
+        """Whether a Job waits for a terminating pod to be gone before it creates a replacement."""
         return self.pod_replacement_policy == "Failed" or self.pod_failure_policy is not None
 
 
@@ -97,13 +97,15 @@ class _Status(Loose, frozen=True):
 
 
 class Controller(Named, frozen=True):
+    """A decoded workload of any kind in `CONTROLLERS`. The fields of other kinds keep their defaults."""
+
     kind: str
     spec: _Spec
     status: _Status = _Status()
 
     @property
     def labels(self) -> dict[str, str]:
-        """Of its pods."""
+        """The labels in the workload's pod template."""
         return self.spec.template.metadata.labels if self.spec.template else {}
 
     def selector(self) -> Selector | None:
@@ -112,11 +114,11 @@ class Controller(Named, frozen=True):
         return flatten(self.label_selector())
 
     def label_selector(self) -> LabelSelector | None:
-        """Of any kind but a ReplicationController."""
+        """Return `spec.selector` as a LabelSelector. Not for a ReplicationController, whose selector is a plain map."""
         return None if self.spec.selector is None else convert(self.spec.selector, LabelSelector, "spec.selector")
 
     def wanted(self) -> int:
-        """How many pods should be running now. A DaemonSet goes by nodes instead."""
+        """Return how many pods the workload should have now. Not for a DaemonSet, whose number depends on the nodes."""
         spec, status = self.spec, self.status
         if self.kind != "Job":
             return spec.replicas
@@ -130,12 +132,13 @@ class Controller(Named, frozen=True):
 
 
 def scaled(share: int | str | None, default: int | str, total: int, rounded: Callable[[float], int]) -> int:
-    """A number of pods, which may be given as a percentage of `total`."""
+    """Return the number of pods for a field such as maxSurge, which is a number or a percentage of `total`."""
     share = default if share is None else share
     return share if isinstance(share, int) else rounded(int(share[:-1]) * total / 100)
 
 
 def letters(number: int, length: int) -> str:
+    """Encode a number as `length` characters from the alphabet of generated names."""
     text = ""
     for _ in range(length):
         number, digit = divmod(number, len(_LETTERS))
@@ -144,5 +147,5 @@ def letters(number: int, length: int) -> str:
 
 
 def pod_name(controller_name: str, serial: int) -> str:
-    """Looks like a generated name, but is the same on every run."""
+    """Return a name for a controller's pod that looks random, but is the same on every run."""
     return f"{controller_name}-{letters(zlib.crc32(controller_name.encode()) + serial * 7_654_321, 5)}"

@@ -1,4 +1,4 @@
-"""Turning JSON into typed values, with errors that name the source, the object and the field."""
+"""Converts JSON values to typed values, with errors that name the file, the object and the field."""
 
 import re
 from functools import cache
@@ -14,18 +14,19 @@ T = TypeVar("T")
 
 
 class FieldError(InputError):
-    """Raised where only the field is known. Whoever knows the object passes it through `blame`."""
+    """An error in one field. A caller that knows the object and its file adds them with `blame`."""
 
     def __init__(self, field: str, problem: str) -> None:
         super().__init__(f"{field}: {problem}" if field else problem)
 
 
 def blame(error: InputError, source: str, what: str) -> InputError:
+    """Return the error with the file's name and the object's description put in front of its message."""
     return InputError(": ".join(part for part in (source, what, str(error)) if part))
 
 
 def describe(obj: Object) -> str:
-    """Such as `Pod default/web`, however malformed the object is."""
+    """Return an object's kind and name for a message, such as `Pod default/web`. The object may be malformed."""
     kind, metadata = obj.get("kind"), obj.get("metadata")
     if not isinstance(metadata, dict) or not (name := metadata.get("name") or metadata.get("generateName")):
         return f"{kind} with no name"
@@ -35,7 +36,7 @@ def describe(obj: Object) -> str:
 
 
 def without_nulls(value: Any) -> Any:
-    """A deep copy. To Kubernetes, a null field is an absent one."""
+    """Return a deep copy without null fields, since Kubernetes treats a null field as a missing one."""
     if isinstance(value, dict):
         return {
             key: item if type(item) is str else without_nulls(item) for key, item in value.items() if item is not None
@@ -46,12 +47,12 @@ def without_nulls(value: Any) -> Any:
 
 
 def has_nulls(value: Any) -> bool:
-    """Or text that has that word. It is many times quicker than a copy."""
+    """Whether a value may contain a null. Text with the word "null" counts too, which keeps the test fast."""
     return b"null" in msgspec.json.encode(value)
 
 
 def merge(value: Any, patch: Any) -> Any:
-    """RFC 7386, which leaves `value` as it is."""
+    """Return the result of a JSON merge patch (RFC 7386), without changing `value`."""
     if not isinstance(patch, dict):
         return without_nulls(patch)
     result = dict(value) if isinstance(value, dict) else {}
@@ -64,11 +65,11 @@ def merge(value: Any, patch: Any) -> Any:
 
 
 def convert(value: Any, shape: type[T], field: str = "") -> T:
-    """`field` is where `value` sits in its object."""
+    """Convert a JSON value to a type, or raise a FieldError. `field` is the value's path, for the message."""
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError:
-        pass  # nulls are rare, so they are looked for only now
+        pass  # the cause may be a null, which is rare enough to be removed only after a failure
     try:
         return msgspec.convert(without_nulls(value), shape)
     except msgspec.ValidationError as error:
@@ -78,6 +79,7 @@ def convert(value: Any, shape: type[T], field: str = "") -> T:
 
 
 def _reworded(problem: str, path: str, shape: type) -> str:
+    """Reword one of msgspec's error messages for a user, with a suggestion for a misspelt field."""
     wanted = _type_at(msgspec.inspect.type_info(shape), re.findall(r"[A-Za-z]\w*", path))
     if (found := re.fullmatch("Object contains unknown field `(.*)`", problem)) and hasattr(wanted, "fields"):
         return f'unknown field "{found[1]}"' + suggestion(found[1], [field.encode_name for field in wanted.fields])
@@ -99,7 +101,7 @@ def _type_at(info: Any, path: list[str]) -> Any:
 
 
 def plain(value: Any) -> Any:
-    """As a user would write it: without the fields that have their defaults."""
+    """Return a typed value as the JSON that a user would write, without the fields that have their defaults."""
     if isinstance(value, tuple | list):
         return [plain(each) for each in value]
     if isinstance(value, dict):
@@ -108,7 +110,7 @@ def plain(value: Any) -> Any:
         return value
     fields = ((key, getattr(value, name), default) for name, key, default in _fields(type(value)))
     obj = {key: plain(each) for key, each, default in fields if each != default}
-    # The API server merges these keys into the selector, and refuses a new pod that has them in both places.
+    # The API server adds matchLabelKeys to the selector, and refuses a new pod that has a key in both places.
     merged = [(key, "In") for key in obj.get("matchLabelKeys", ())]
     merged += [(key, "NotIn") for key in obj.get("mismatchLabelKeys", ())]
     if merged and (listed := obj.get("labelSelector", {}).get("matchExpressions")):

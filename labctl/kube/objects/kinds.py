@@ -1,4 +1,4 @@
-"""Objects as the API gives them, and the kinds that labctl works with."""
+"""The type of a Kubernetes object in its JSON form, and the table of the kinds that labctl works with."""
 
 from typing import Any, NamedTuple
 
@@ -13,11 +13,13 @@ DEFAULT_SCHEDULER = "default-scheduler"
 
 
 class Kind(Struct, frozen=True):
+    """How the API server serves one kind of object."""
+
     api_version: str
     plural: str
     namespaced: bool
     bears_on_scheduling: bool = True
-    span: range = ALWAYS  # the releases on which labctl reads it
+    span: range = ALWAYS  # the minor releases in which labctl reads this kind
 
 
 _ADMISSION = "admissionregistration.k8s.io/v1"
@@ -75,7 +77,7 @@ class Ref(NamedTuple):
 
 
 def key(obj: Object) -> str:
-    """`namespace/name`, or just the name for a kind that has no namespace."""
+    """Return an object's key: `namespace/name`, or just the name for a cluster-scoped kind."""
     metadata = obj["metadata"]
     if KINDS[obj["kind"]].namespaced:
         return f"{metadata.get('namespace') or 'default'}/{metadata['name']}"
@@ -87,11 +89,14 @@ def ref_of(obj: Object) -> Ref:
 
 
 def is_stored(obj: Object) -> bool:
-    """Whether it came from an API server, however malformed it is."""
+    """Whether an object came from an API server, which shows in its having a uid. It may be malformed."""
     return isinstance(metadata := obj.get("metadata"), dict) and bool(metadata.get("uid"))
 
 
 def amended(obj: Object, **parts: Object) -> Object:
-    """A copy with fields of `metadata`, `spec` or `status` set. None removes one."""
+    """Return a copy of an object with some fields of `metadata`, `spec` or `status` set.
+
+    A value of None removes the field.
+    """
     merged = {part: (obj.get(part) or {}) | fields for part, fields in parts.items()}
     return obj | {part: {k: v for k, v in fields.items() if v is not None} for part, fields in merged.items()}

@@ -1,4 +1,4 @@
-"""A node, as the scheduler sees it."""
+"""The compact form of a node that the simulator works with."""
 
 from functools import lru_cache
 from typing import Annotated
@@ -15,19 +15,23 @@ from labctl.kube.objects.types import Amounts, Loose, Named, Taint
 
 
 class Image(Loose, frozen=True):
+    """A container image that a node has already pulled."""
+
     names: tuple[str, ...] = ()
     size_bytes: Annotated[int, Bounds(ge=-1, lt=2**50)] = 0
 
 
 class Node(Struct, frozen=True):
+    """The fields of a node that affect scheduling."""
+
     name: str
     labels: dict[str, str]
     taints: tuple[Taint, ...]
     unschedulable: bool
-    allocatable: Totals  # CPU in millicores, and all else in whole units
+    allocatable: Totals  # CPU in millicores, and other resources in whole units
     images: tuple[Image, ...]
-    annotations: dict[str, str] = {}  # only users' plugins read these
-    features: tuple[str, ...] = ()  # those that its kubelet declares
+    annotations: dict[str, str] = {}  # only users' own plugins read annotations
+    features: tuple[str, ...] = ()  # the features that the node's kubelet declares
 
 
 class _Spec(Loose, frozen=True):
@@ -42,28 +46,31 @@ class _Status(Loose, frozen=True):
     declared_features: tuple[str, ...] = ()
 
 
-class Tainted(Named, frozen=True):
+class NodeWithSpec(Named, frozen=True):
+    """A Node object's metadata and spec, without its status."""
+
     spec: _Spec = _Spec()
 
 
-class _Node(Tainted, frozen=True):
+class _Node(NodeWithSpec, frozen=True):
     status: _Status = _Status()
 
 
 def node_from(obj: Object) -> Node:
+    """Decode and check a Node object. If it has no allocatable amounts, its capacity is used."""
     given = convert(obj, _Node)
     if obj.get("spec"):
         unknown_fields.check(obj["spec"], unknown_fields.NODE_SPEC, "spec")
     status = given.status
     field, amounts = ("allocatable", status.allocatable) if status.allocatable else ("capacity", status.capacity)
-    room = _room(field, tuple(amounts.items()))
+    allocatable = _allocatable(field, tuple(amounts.items()))
     metadata, spec = given.metadata, given.spec
     return Node(
         metadata.name,
         metadata.labels,
         spec.taints,
         spec.unschedulable,
-        room,
+        allocatable,
         status.images,
         metadata.annotations,
         status.declared_features,
@@ -71,6 +78,6 @@ def node_from(obj: Object) -> Node:
 
 
 @lru_cache(maxsize=256)
-def _room(field: str, amounts: tuple[tuple[str, Quantity], ...]) -> Totals:
+def _allocatable(field: str, amounts: tuple[tuple[str, Quantity], ...]) -> Totals:
     check_amounts(dict(amounts), f"status.{field}")
     return in_units(in_milli(dict(amounts)))

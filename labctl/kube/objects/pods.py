@@ -1,4 +1,4 @@
-"""Pods, as the scheduler sees them. Those that are alike share one template, so that work on it is done once."""
+"""The compact form of a pod that the simulator works with. Equal pods share one `Template`, to save work."""
 
 import math
 from collections import Counter
@@ -25,16 +25,18 @@ from labctl.kube.objects.types import (
     Resources,
 )
 
-# Volumes that any node can provide. Their names often differ between pods that are otherwise alike.
+# Volume types that cannot affect scheduling. Their names often differ between pods that are otherwise equal.
 _HARMLESS_VOLUMES = frozenset(("projected", "configMap", "secret", "emptyDir", "downwardAPI", "hostPath"))
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 _BLANK_VOLUME: Object = {"name": "harmless", "emptyDir": {}}
 
 
 class Role(IntEnum):
+    """Whether an inter-pod term is required affinity, required anti-affinity or a preference."""
+
     REQUIRED = 1
     FORBIDDEN = 2
-    PREFERRED = 3  # with a negative weight for anti-affinity
+    PREFERRED = 3  # preferred anti-affinity has a negative weight
 
 
 class Term(NamedTuple):
@@ -52,27 +54,29 @@ class Term(NamedTuple):
 
 
 class Template(Struct, frozen=True, eq=False):
-    """All of a pod that bears on where it goes."""
+    """The parts of a pod that affect scheduling, after admission. Replicas share one instance."""
 
     namespace: str
     labels: dict[str, str]
-    spec: PodSpec  # admitted, and without nodeName; one object for all pods of equal spec
+    spec: PodSpec  # after admission and without nodeName. Pods with equal specs share one object
     priority: int
     demand: Demand
-    terms: dict[Term, int]  # with their total weights
+    terms: dict[Term, int]  # the inter-pod affinity terms, each with its total weight
     owner: Owner | None
     terminating: bool
-    name: str  # this and the uid are set only for a pod with ephemeral volumes, whose claims are named after it
+    name: str  # `name` and `uid` are set only for a pod with ephemeral volumes, whose claims are named after it
     uid: str
-    not_modelled: str = ""  # why it cannot be scheduled by the model. Once it has a node, it counts as any other pod
+    not_modelled: str = ""  # why the simulator cannot schedule the pod. This has no effect once the pod has a node
 
     @property
     def requests(self) -> Counter[str]:
-        """For users' plugins. What the pod does not ask for counts 0."""
+        """The pod's requests by resource, for users' own plugins. A resource that it does not request gives 0."""
         return Counter(self.demand.requests)
 
 
 class Pod(Struct, frozen=True, gc=False):
+    """One pod: its key, its shared template, and the state that differs between replicas."""
+
     key: str
     template: Template
     node: str = ""  # empty while pending
@@ -80,11 +84,11 @@ class Pod(Struct, frozen=True, gc=False):
     started: float = math.inf
     ready: bool = True
     preempted: bool = False  # terminating because the scheduler evicted it
-    annotations: bytes = b""  # as JSON. Only users' plugins read them, so no template has them
+    annotations: bytes = b""  # as JSON. They are not in the template, because only users' own plugins read them
     deletion_cost: int = 0
 
     def lifted(self) -> "Pod":
-        """Taken off its node, and pending again."""
+        """Return the pod as it was before it was scheduled: pending, with no node."""
         return Pod(self.key, self.template, annotations=self.annotations)
 
 
@@ -98,15 +102,15 @@ class _Status(Loose, frozen=True):
     resources: Resources | None = None
     allocated_resources: Amounts = {}
 
-    def says(self, condition: str) -> tuple[str, str]:
+    def condition(self, name: str) -> Condition:
         for each in self.conditions:
-            if each.type == condition:
-                return each.status, each.reason
-        return "", ""
+            if each.type == name:
+                return each
+        return Condition(name)
 
 
 def _outline(fields: unknown_fields.Fields, **shapes: Any) -> Any:
-    """A type that keeps just the fields that are read, unchecked, so that pods do not differ by any of the others."""
+    """Return a type that keeps, unchecked, only the fields that the simulator reads, so that more pods are equal."""
     return msgspec.defstruct(
         "Outline", [(name, shapes.get(name, Any), None) for name in sorted(fields.read)], omit_defaults=True
     )
@@ -129,7 +133,7 @@ class _Pod(Named, frozen=True):
 
 class _ReadSpec(Struct, frozen=True, gc=False):
     given: Object
-    outline: bytes  # without the node
+    outline: bytes  # the fields that affect scheduling as JSON, without nodeName
     node: str
     has_own_claims: bool
     has_pod_level: bool
@@ -137,7 +141,7 @@ class _ReadSpec(Struct, frozen=True, gc=False):
 
 
 class Draft(Struct, frozen=True, gc=False, cache_hash=True):
-    """A template before admission, which must wait until the PriorityClasses and the like have been read."""
+    """A pod's template before admission, which has to wait until PriorityClasses and other policies are read."""
 
     spec: bytes
     namespace: str
@@ -151,21 +155,29 @@ class Draft(Struct, frozen=True, gc=False, cache_hash=True):
     unknown: tuple[unknown_fields.Unknown, ...] = ()
 
 
-PodStatus = tuple[str, str, float, bool, bool, bytes, int]
-"""The fields of a Pod that follow its template."""
+class PodState(Struct, frozen=True, gc=False):
+    """The fields of a `Pod` after its key and template, in the same order."""
+
+    node: str
+    nominated: str
+    started: float
+    ready: bool
+    preempted: bool
+    annotations: bytes
+    deletion_cost: int
 
 
 class PodReader:
-    """Pods that are alike mostly come in a row, and their spec is then read once."""
+    """Reads Pod objects into drafts. Consecutive pods with equal specs, such as replicas, are decoded once."""
 
     def __init__(self) -> None:
         self._last: _ReadSpec | None = None
         self._draft: Draft | None = None
-        self.drafts: dict[Draft, Draft] = {}  # equal ones are one object
-        self.updated: set[str] = set()  # the running pods whose spec has been changed, as by a resize
+        self.drafts: dict[Draft, Draft] = {}  # maps each draft to the one instance that equal drafts share
+        self.updated: set[str] = set()  # the keys of running pods whose spec was changed, for example by a resize
 
-    def read(self, obj: Object) -> tuple[str, Draft, PodStatus] | None:
-        """None for a pod that has finished, and so counts for nothing."""
+    def read(self, obj: Object) -> tuple[str, Draft, PodState] | None:
+        """Return a pod's key, draft and state, or None if the pod has finished and so uses no resources."""
         pod, spec = convert(obj, _Pod), self._last
         metadata, status = pod.metadata, pod.status
         if spec is None or pod.spec != spec.given:
@@ -173,7 +185,7 @@ class PodReader:
         if status.phase in ("Succeeded", "Failed"):
             return None
         namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
-        if not (metadata.uid and spec.node):  # a running pod from a dump is spelt right, however new its cluster
+        if not (metadata.uid and spec.node):  # unknown fields in a dump's running pod are not typos
             unknown_fields.check(obj, unknown_fields.POD, "")
             unknown_fields.check(obj["metadata"], unknown_fields.POD_METADATA, "metadata")
         elif metadata.generation > 1:
@@ -194,32 +206,33 @@ class PodReader:
         if self._draft is None or draft != self._draft:
             self._draft = self.drafts.setdefault(draft, draft)
         started = status.start_time.timestamp() if status.start_time else math.inf
-        # With no such condition, it is about to be.
-        ready = not status.conditions or status.says("Ready")[0] in ("", "True")
-        preempted = terminating and status.says("DisruptionTarget") == ("True", "PreemptionByScheduler")
+        # A pod that has no Ready condition yet is assumed to become ready.
+        ready = not status.conditions or status.condition("Ready").status in ("", "True")
+        target = status.condition("DisruptionTarget") if terminating else None
+        preempted = target is not None and (target.status, target.reason) == ("True", "PreemptionByScheduler")
         annotations, cost = _annotations(metadata.annotations) if metadata.annotations else (b"", 0)
-        rest = spec.node, status.nominated_node_name, started, ready, preempted, annotations, cost
-        return f"{namespace}/{metadata.name}", self._draft, rest
+        state = PodState(spec.node, status.nominated_node_name, started, ready, preempted, annotations, cost)
+        return f"{namespace}/{metadata.name}", self._draft, state
 
 
 def _read_spec(given: Any) -> _ReadSpec:
     spec: Any = convert(given, _Spec, "spec")
     node, spec.nodeName = spec.nodeName or "", None
-    spec.volumes = _that_matter(spec.volumes) if spec.volumes else None
+    spec.volumes = _relevant_volumes(spec.volumes) if spec.volumes else None
     has_own_claims = any(volume.get("ephemeral") for volume in spec.volumes) if spec.volumes else False
-    strange = unknown_fields.in_pod_spec(given, "spec")
-    return _ReadSpec(given, msgspec.json.encode(spec), node, has_own_claims, bool(spec.resources), strange)
+    unknown = unknown_fields.in_pod_spec(given, "spec")
+    return _ReadSpec(given, msgspec.json.encode(spec), node, has_own_claims, bool(spec.resources), unknown)
 
 
 def _annotations(given: Object) -> tuple[bytes, int]:
-    """Without kubectl's copy of the whole pod. The deletion cost comes too."""
+    """Return a pod's annotations as JSON, without kubectl's last-applied one, and the pod's deletion cost."""
     cost = str(given.get(_DELETION_COST, ""))
     kept = {name: text for name, text in given.items() if name != LAST_APPLIED}
     return msgspec.json.encode(kept), int(cost) if cost and is_integer(cost) else 0
 
 
-def _that_matter(volumes: list[Object]) -> list[Object] | None:
-    """Harmless ones are blanked, so that the others keep their place in error messages."""
+def _relevant_volumes(volumes: list[Object]) -> list[Object] | None:
+    """Return the volumes that affect scheduling. Others become placeholders, so indexes in errors stay right."""
     kept = [volume if _HARMLESS_VOLUMES.isdisjoint(volume) else _BLANK_VOLUME for volume in volumes]
     while kept and kept[-1] is _BLANK_VOLUME:
         kept.pop()
@@ -227,6 +240,6 @@ def _that_matter(volumes: list[Object]) -> list[Object] | None:
 
 
 def _resize(status: _Status, pod_level: bool) -> bytes:
-    infeasible = status.says("PodResizePending")[1] == "Infeasible"
+    infeasible = status.condition("PodResizePending").reason == "Infeasible"
     whole = ContainerStatus("", status.resources, status.allocated_resources) if pod_level else ContainerStatus()
     return msgspec.json.encode(Resize(status.container_statuses + status.init_container_statuses, infeasible, whole))

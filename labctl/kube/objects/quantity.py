@@ -16,7 +16,7 @@ _FORM = re.compile(
 
 @lru_cache(maxsize=8192)
 def milli(text: Quantity) -> int:
-    """Thousandths, rounded away from zero."""
+    """Return a quantity in thousandths of a unit, rounded away from zero."""
     found = _FORM.fullmatch(str(text).strip())
     if not found:
         raise InputError(f'"{text}" is not a quantity, such as 2, 500m, 128Mi or 1G')
@@ -28,7 +28,7 @@ def milli(text: Quantity) -> int:
 
 
 def value(text: Quantity) -> int:
-    """Whole units, rounded up."""
+    """Return a quantity in whole units, rounded up."""
     return whole_units(milli(text))
 
 
@@ -37,7 +37,10 @@ def whole_units(thousandths: int) -> int:
 
 
 def written(resource: str, amount: int) -> str:
-    """Of millicores or whole units. Bytes that no suffix fits are rounded down, so that room never looks larger."""
+    """Format millicores or whole units for a user.
+
+    Odd byte counts are rounded down to Mi, so that free capacity never looks larger than it is.
+    """
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     if not resource.startswith(("memory", "ephemeral-storage", "hugepages-")) or amount < 1 << 20:
@@ -47,7 +50,7 @@ def written(resource: str, amount: int) -> str:
 
 
 def canonical(thousandths: int, resource: str) -> str:
-    """As the API server prints an amount. Sizes in bytes get a binary suffix where one is exact."""
+    """Format an amount as the API server prints it. Sizes in bytes get a binary suffix where one is exact."""
     if thousandths % 1000:
         return f"{thousandths}m"
     whole = thousandths // 1000

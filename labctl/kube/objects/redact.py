@@ -1,7 +1,7 @@
-"""What of an object may go into a snapshot.
+"""Reduces objects to the fields that may go into a snapshot.
 
-Fields are kept by name, never dropped by name: passwords turn up in env values, commands, probes' headers,
-annotations, mount options and driver parameters, and new places for them come with every release.
+The filters list the fields to keep, never the fields to drop. Passwords turn up in env values, commands, probes'
+headers, annotations, mount options and driver parameters, and each release adds more such fields.
 """
 
 from collections.abc import Callable
@@ -32,7 +32,10 @@ _ANNOTATIONS = (
 
 
 def _only(whole: str, **parts: Filter) -> Filter:
-    """Keeps the fields named in `whole` as they are, and `parts` filtered; of a list, in each item."""
+    """Return a filter that keeps the fields named in `whole`, and applies the filters in `parts` to theirs.
+
+    Given a list, the filter applies to each item.
+    """
     names = set(whole.split())
 
     def keep(value: Any) -> Any:
@@ -48,7 +51,10 @@ def _only(whole: str, **parts: Filter) -> Filter:
 
 
 def _naming_unknown(fields: unknown_fields.Fields, whole: str, **parts: Filter) -> Filter:
-    """As `_only`. But an unknown field may bear on scheduling, so its name stays, without its value."""
+    """Return a filter like `_only` that also keeps the names of unknown fields, since they may affect scheduling.
+
+    Their values are replaced by "redacted".
+    """
     known, only = fields.known, _only(whole, **parts)
 
     def keep(value: Any) -> Any:
@@ -64,7 +70,10 @@ def _annotations(annotations: Object) -> Object:
 
 
 def _volume(**parts: Filter) -> Filter:
-    """A volume, or a PersistentVolume's spec. A source of any type stays, with only what identifies its disk."""
+    """Return a filter for a volume or a PersistentVolume's spec.
+
+    A volume source keeps only what identifies its disk.
+    """
 
     def keep(volume: Object) -> Object:
         return {
@@ -155,6 +164,6 @@ _OTHER = _object()
 
 
 def redact(obj: Object) -> Object:
-    """A copy with only what bears on scheduling."""
+    """Return a copy of an object with only the fields that affect scheduling."""
     kept: Object = _BY_KIND.get(obj["kind"], _OTHER)(obj)
     return kept

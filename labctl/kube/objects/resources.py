@@ -1,4 +1,4 @@
-"""What a pod asks of a node. The scheduler adds this up in slightly different ways for different uses."""
+"""Adds up a pod's resource requests, in each of the slightly different ways that the scheduler does."""
 
 from collections.abc import Callable, Mapping
 
@@ -13,36 +13,37 @@ from labctl.kube.versions.releases import Release
 
 Totals = dict[str, int]
 
-LARGEST_AMOUNT = 2**62  # thousandths of a core, or whole units of anything else
+LARGEST_AMOUNT = 2**62  # in millicores for CPU, and whole units for other resources
 
-# In scoring, a container with no request counts as 100m and 200Mi, or such pods would all pile up on one node.
-STAND_INS = {"cpu": 100, "memory": 200 * 2**20 * 1000}
+# For scoring, a container with no request counts as 100m and 200Mi, so that such pods do not pile up on a node.
+_SCORING_DEFAULTS = {"cpu": 100, "memory": 200 * 2**20 * 1000}
 
 
 class Resize(Struct, frozen=True):
-    """What the kubelet reports for a running pod, which differs from the spec while it is resized in place."""
+    """The resources that the kubelet reports for a running pod. They differ from its spec during an in-place resize."""
 
     containers: tuple[ContainerStatus, ...]
     infeasible: bool
-    pod: ContainerStatus  # for its pod-level resources
+    pod: ContainerStatus  # the status of the pod-level resources
 
 
 class Demand(Struct, frozen=True):
-    """CPU is in millicores, and all else in whole units."""
+    """A pod's total requests, as each plugin counts them. CPU is in millicores, and other resources in whole units."""
 
-    requests: Totals  # must fit, and is taken from the node
-    for_balance: Totals  # of the incoming pod, in NodeResourcesBalancedAllocation's score
-    for_fit: Totals  # of the incoming pod, in NodeResourcesFit's score
+    requests: Totals  # what must fit on a node, and what the pod then takes from it
+    for_balance: Totals  # what NodeResourcesBalancedAllocation's score counts for the pod being scheduled
+    for_fit: Totals  # what NodeResourcesFit's score counts for the pod being scheduled
     for_fit_once_bound: Totals
     host_ports: tuple[Port, ...]
 
 
 def pod_requests(pod: Object, release: Release) -> Totals:
-    """For a pod as the API server stores it."""
+    """Return the total requests of a Pod object that the API server has already defaulted."""
     return demand(convert(pod["spec"], PodSpec, "spec"), release).requests
 
 
 def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Demand:
+    """Return a pod's total requests and host ports, as the given release of the scheduler counts them."""
     asked = {id(each): _container_requests(each, resize) for each in spec.containers}
     for each in spec.init_containers:
         asked[id(each)] = _container_requests(each, resize if each.is_sidecar else None)
@@ -51,9 +52,9 @@ def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Dem
         in_effect = _while_resized(pod_level, resize.pod, resize.infeasible)
         pod_level = {name: in_effect.get(name, 0) for name in pod_level}
     requests = over_containers(spec, lambda container: asked[id(container)]) | pod_level
-    padded = over_containers(spec, lambda container: STAND_INS | asked[id(container)])
+    padded = over_containers(spec, lambda container: _SCORING_DEFAULTS | asked[id(container)])
     if pod_level:
-        bound = padded | dict.fromkeys(overhead, 0) | requests  # stand-ins serve only a resource that nothing asks for
+        bound = padded | dict.fromkeys(overhead, 0) | requests  # defaults apply only to unrequested resources
     elif spec.init_containers and not release.bound_sidecars_add_in_score:
         bound = _largest_phase(spec)
     else:
@@ -79,7 +80,10 @@ def demand(spec: PodSpec, release: Release, resize: Resize | None = None) -> Dem
 
 
 def over_containers(spec: PodSpec, amounts: Callable[[Container], Totals]) -> Totals:
-    """Containers and sidecars add up. Each init container needs room beside the sidecars that started before it."""
+    """Return a pod's peak use of `amounts`.
+
+    Containers and sidecars add up, and each init container runs alongside the sidecars that started before it.
+    """
     running: Totals = {}
     peak: Totals = {}
     for container in spec.init_containers:
@@ -93,17 +97,17 @@ def over_containers(spec: PodSpec, amounts: Callable[[Container], Totals]) -> To
 
 
 def _largest_phase(spec: PodSpec) -> Totals:
-    """The older sum for bound pods, in which sidecars count only while the pod starts."""
+    """Return a bound pod's requests as older releases score them: sidecars count only while the pod starts."""
     sidecars: Totals = {}
     peak: Totals = {}
     for container in spec.init_containers:
         with_this = _sum(sidecars, in_milli(container.resources.requests))
-        peak = _max(peak, STAND_INS | with_this)
+        peak = _max(peak, _SCORING_DEFAULTS | with_this)
         if container.is_sidecar:
             sidecars = with_this
     running: Totals = {}
     for container in spec.containers:
-        running = _sum(running, STAND_INS | in_milli(container.resources.requests))
+        running = _sum(running, _SCORING_DEFAULTS | in_milli(container.resources.requests))
     return _max(running, peak)
 
 
@@ -134,10 +138,12 @@ def check_amounts(amounts: Amounts, path: str) -> None:
 
 
 def in_milli(amounts: Amounts) -> Totals:
+    """Parse each quantity into thousandths of a unit."""
     return {name: quantity.milli(amount) for name, amount in amounts.items()} if amounts else {}
 
 
 def in_units(thousandths: Mapping[str, int]) -> Totals:
+    """Convert thousandths to whole units, rounded up. CPU stays in millicores."""
     return {name: size if name == "cpu" else quantity.whole_units(size) for name, size in thousandths.items()}
 
 

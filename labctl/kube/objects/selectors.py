@@ -6,27 +6,29 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
-LABEL_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"  # a value, or a key after its prefix
+LABEL_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"  # matches a label value, or a key without its prefix
 
-MOST_EXCLUSIONS = 3  # each doubles the parts of `without_exclusions`
+MOST_EXCLUSIONS = 3  # the most NotIn requirements that `without_exclusions` expands. Each doubles its result
 
 T = TypeVar("T")
 
 Labels = Mapping[str, str]
-Anchor = tuple[str, str] | None  # a label under which something is filed, or None for any
+Anchor = tuple[str, str] | None  # the label under which an item is indexed, or None if it needs no label
 
 
 class Strict(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    """A part of a pod's scheduling settings, where a misspelt field must not pass unnoticed."""
+    """The base of types that refuse unknown fields, because a misspelt field there would change scheduling."""
 
 
 class Requirement(Strict, frozen=True):
+    """One entry of a selector's matchExpressions."""
+
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
     values: tuple[str, ...] = ()
 
     def holds(self, value: str | None) -> bool:
-        """`value` is the label's, or None where it is missing."""
+        """Whether a label's value meets the requirement. `value` is None if the label is missing."""
         match self.operator:
             case "In":
                 return value in self.values
@@ -42,7 +44,7 @@ class Requirement(Strict, frozen=True):
 
 
 Selector = tuple[Requirement, ...]
-"""All must hold, so an empty one matches everything. Where a selector can be None, that matches nothing."""
+"""Requirements that must all hold, so an empty selector matches everything. None in its place matches nothing."""
 
 
 class LabelSelector(Strict, frozen=True):
@@ -59,7 +61,7 @@ class NodeSelector(Strict, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
     def selects(self, name: str, labels: Labels) -> bool:
-        """Any term will do, but an empty term selects nothing."""
+        """Whether any term matches the node. An empty term matches no node."""
         return any(
             (term.match_expressions or term.match_fields)
             and matches(term.match_expressions, labels)
@@ -73,10 +75,12 @@ def is_integer(text: str) -> bool:
 
 
 def equal_to(labels: Labels) -> Selector:
+    """Return the selector that requires all of these labels."""
     return tuple([Requirement(key, "In", (value,)) for key, value in labels.items()])
 
 
 def flatten(selector: LabelSelector | None) -> Selector | None:
+    """Return a label selector's matchLabels and matchExpressions as one tuple of requirements."""
     return None if selector is None else equal_to(selector.match_labels) + selector.match_expressions
 
 
@@ -88,7 +92,7 @@ def matches(selector: Selector | None, labels: Labels) -> bool:
 
 
 def written(selector: Selector | None) -> str:
-    """As `kubectl -l` takes it."""
+    """Format a selector in the syntax of `kubectl -l`."""
     if not selector:
         return "no selector" if selector is None else "any labels"
     return ",".join(map(_written, selector))
@@ -104,20 +108,24 @@ def _written(each: Requirement) -> str:
 
 
 def _choices(selector: Selector | None) -> list[list[Anchor]]:
-    """Whatever the selector matches has exactly one label of each list."""
+    """Return the labels that each In requirement accepts. A matching object has exactly one label of each list."""
     lists = (each for each in selector or () if each.operator == "In")
     return [[(each.key, value) for value in dict.fromkeys(each.values)] for each in lists]
 
 
 def anchors(selector: Selector | None) -> list[Anchor]:
-    """Whatever the selector matches has exactly one of these labels."""
+    """Return a short list of labels, of which every object that the selector matches has exactly one.
+
+    The list is [None] if the selector has no In requirement.
+    """
     return min(_choices(selector), key=len, default=[None])
 
 
 def without_exclusions(selector: Selector | None) -> list[tuple[Selector | None, int]]:
-    """Selectors with no NotIn, each with a sign. Over those that match any labels, the signs add up to 1 or to 0.
+    """Expand a selector by inclusion-exclusion into selectors without NotIn, each with a sign of 1 or -1.
 
-    They do to 1 just where this selector matches. One with too many exclusions comes back as it is.
+    For any labels, the signs of the matching selectors add up to 1 if the original matches, and to 0 if not. A selector
+    with more than `MOST_EXCLUSIONS` NotIn requirements is returned unchanged.
     """
     excluded = [each for each in selector or () if each.operator == "NotIn"]
     if selector is None or not 0 < len(excluded) <= MOST_EXCLUSIONS:
@@ -129,14 +137,14 @@ def without_exclusions(selector: Selector | None) -> list[tuple[Selector | None,
 
 
 class LabelIndex(Generic[T]):
-    """Things that have a selector, filed so that a pod is held against few of them."""
+    """An index of items that have a selector, so that a pod's labels are compared with only a few of them."""
 
     def __init__(self) -> None:
         self._spaces: dict[str | None, dict[Anchor | str, list[T]]] = {}
         self._has_keys = False
 
     def add(self, item: T, namespace: str | None, selector: Selector | None) -> None:
-        """It goes under the label, or the bare key, that the fewest others need. A namespace of None stands for any."""
+        """Index an item under the required label or key that has the fewest items. A namespace of None means all."""
         filed = self._spaces.setdefault(namespace, {})
         keys = [[each.key] for each in selector or () if each.operator == "Exists"]
         choices: list[Sequence[Anchor | str]] = [*_choices(selector), *keys] or [[None]]
@@ -145,7 +153,7 @@ class LabelIndex(Generic[T]):
             filed.setdefault(label, []).append(item)
 
     def near(self, namespace: str, labels: Labels) -> Iterator[T]:
-        """All that select such a pod, and some that do not."""
+        """Yield every item whose selector matches a pod with this namespace and labels, and perhaps some others."""
         for space in (namespace, None):
             if filed := self._spaces.get(space):
                 for label in (None, *labels.items(), *labels) if self._has_keys else (None, *labels.items()):
@@ -153,7 +161,7 @@ class LabelIndex(Generic[T]):
 
 
 class SelectorIndex:
-    """Finds the objects that select a pod without trying them all. Those with an empty selector are left out."""
+    """Finds the Services or budgets that select a pod, without trying each. An empty selector is never found."""
 
     def __init__(self, by_key: Mapping[str, Selector]) -> None:
         self._index: LabelIndex[tuple[str, Selector]] = LabelIndex()

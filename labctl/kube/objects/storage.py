@@ -32,7 +32,7 @@ VolumeMode = Literal["Filesystem", "Block"]
 
 
 def _check_sizes(*sizes: Quantity | None) -> None:
-    """msgspec adds the field's path to a ValueError."""
+    """Raise a ValueError if a size is not a quantity. msgspec adds the field's path to that error."""
     for size in sizes:
         try:
             quantity.value("0" if size is None else size)
@@ -56,7 +56,7 @@ class GceDisk(Loose, frozen=True):
 
 
 class AzureDisk(Loose, frozen=True):
-    """A snapshot of format 1 kept none of these fields."""
+    """An azureDisk volume source. Its fields are optional, because snapshots of format 1 did not keep them."""
 
     disk_name: str = ""
     disk_uri: str = field(default="", name="diskURI")
@@ -100,7 +100,7 @@ class _ClaimTemplate(Loose, frozen=True):
 
 
 class _Ephemeral(Loose, frozen=True):
-    """The rest is checked when the claim is made."""
+    """An ephemeral volume source. The claim's spec is checked later, when the claim is created."""
 
     volume_claim_template: _ClaimTemplate = _ClaimTemplate()
 
@@ -117,7 +117,7 @@ VOLUME_FIELDS = (*PodVolume.__struct_encode_fields__, *OTHER_SOURCES)
 
 
 def pod_volumes(volumes: Sequence[Object], path: str = "spec.volumes") -> tuple[PodVolume, ...]:
-    """A misspelt source is refused, since its claim would otherwise go unseen."""
+    """Decode a pod's volumes. An unknown volume type is refused, because a typo would hide the volume's claim."""
     for index, volume in enumerate(volumes):
         for name in volume:
             if name not in VOLUME_FIELDS:
@@ -151,6 +151,8 @@ class Phase(Loose, frozen=True):
 
 
 class Claim(Named, frozen=True):
+    """A PersistentVolumeClaim."""
+
     spec: ClaimSpec
     status: Phase = Phase()
 
@@ -164,7 +166,7 @@ class Claim(Named, frozen=True):
 
     @property
     def bound(self) -> bool:
-        """Naming a volume is not enough: the volume controller must have agreed."""
+        """Whether the claim is bound: it names a volume, and the volume controller has completed the binding."""
         return bool(self.spec.volume_name) and BIND_COMPLETED in self.metadata.annotations
 
 
@@ -214,7 +216,7 @@ class VolumeSpec(CloudSources, frozen=True):
 
 
 class Volume(Named, frozen=True):
-    """A PersistentVolume. One that is written with no status is Available, as its controller would make it."""
+    """A PersistentVolume. If it has no status it counts as Available, as the volume controller would mark it."""
 
     spec: VolumeSpec
     status: Phase = Phase()
@@ -228,7 +230,7 @@ class Volume(Named, frozen=True):
         return str(self.metadata.annotations.get(OLD_CLASS, self.spec.storage_class_name))
 
     def serves(self, claim: Claim, storage_class: str) -> bool:
-        """Whether it is of the claim's class and mode, and large enough."""
+        """Whether the volume has the claim's class and volume mode, is large enough, and is not being deleted."""
         return (
             self.storage_class == storage_class
             and self.size >= claim.size
@@ -237,13 +239,13 @@ class Volume(Named, frozen=True):
         )
 
     def selected_by(self, claim: Claim) -> bool:
-        """What a claim asks beyond that, of a volume that is not reserved for it."""
+        """Whether the volume meets the claim's selector and access modes. A volume reserved for the claim need not."""
         selected = matches(flatten(claim.spec.selector) or (), self.metadata.labels)
         return selected and claim.spec.access_modes <= self.spec.access_modes
 
     @property
     def terms(self) -> tuple[NodeSelectorTerm, ...] | None:
-        """None if any node can use it."""
+        """The terms of the volume's node affinity, or None if any node can use the volume."""
         return self.spec.node_affinity.required.node_selector_terms if self.spec.node_affinity else None
 
 
@@ -271,7 +273,10 @@ class StorageClass(Named, frozen=True):
 
 
 def class_name(claim: Claim, classes: Mapping[str, StorageClass]) -> str:
-    """Admission gives a new claim that mentions no class the default one: the newest, and then the first by name."""
+    """Return the name of a claim's StorageClass.
+
+    A new claim that names none gets the default class: the newest one if there are several, and then the first by name.
+    """
     name = claim.metadata.annotations.get(OLD_CLASS, claim.spec.storage_class_name)
     if name is not None or claim.metadata.uid:
         return str(name or "")
@@ -284,10 +289,14 @@ class DriverSpec(Loose, frozen=True):
 
 
 class Driver(Named, frozen=True):
+    """A CSIDriver."""
+
     spec: DriverSpec = DriverSpec()
 
 
 class Capacity(Named, frozen=True):
+    """A CSIStorageCapacity."""
+
     storage_class_name: Name
     node_topology: LabelSelector | None = None
     capacity: Quantity | None = None
@@ -298,7 +307,7 @@ class Capacity(Named, frozen=True):
 
     @property
     def largest(self) -> int:
-        """The size of the largest volume that it can give, or -1 if it does not say."""
+        """The size in bytes of the largest volume that can be provisioned, or -1 if the object gives no size."""
         largest = self.capacity if self.maximum_volume_size is None else self.maximum_volume_size
         return -1 if largest is None else quantity.value(largest)
 
@@ -332,4 +341,6 @@ class AttachmentSpec(Loose, frozen=True):
 
 
 class Attachment(Named, frozen=True):
+    """A VolumeAttachment."""
+
     spec: AttachmentSpec

@@ -1,4 +1,4 @@
-"""The fields of Kubernetes objects that scheduling reads. All other fields are passed over."""
+"""Typed forms of the fields of Kubernetes objects that scheduling reads. Other fields are ignored."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
@@ -19,15 +19,17 @@ Positive = Annotated[int, Bounds(ge=1, lt=2**31)]
 Priority = Annotated[int, Bounds(ge=-(2**31), lt=2**31)]
 Weight = Annotated[int, Bounds(ge=1, le=100)]
 Name = Annotated[str, Bounds(min_length=1)]
-Share = Count | Annotated[str, Bounds(pattern=r"^[0-9]{1,4}%$")]  # of a number of pods
+Share = Count | Annotated[str, Bounds(pattern=r"^[0-9]{1,4}%$")]  # a count or a percentage of pods
 PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
 
 
 class Loose(Struct, frozen=True, rename="camel"):
-    """A part of an object of which only some fields matter here."""
+    """The base of types that decode some fields of an object and ignore the others."""
 
 
 class Owner(Loose, frozen=True):
+    """One entry of an object's ownerReferences."""
+
     kind: str
     name: str
     api_version: str = ""
@@ -55,6 +57,8 @@ class Meta(Loose, frozen=True):
 
 
 class Named(Loose, frozen=True):
+    """Any object, with only its metadata decoded."""
+
     metadata: Meta
 
 
@@ -90,7 +94,7 @@ def _accepts(toleration: Toleration, value: str) -> bool:
 
 
 def barring_taint(tolerations: Iterable[Toleration], taints: Iterable[Taint]) -> Taint | None:
-    """The first taint that keeps the pod off the node."""
+    """Return the first NoSchedule or NoExecute taint that the tolerations do not tolerate."""
     return next((t for t in taints if t.effect != "PreferNoSchedule" and not tolerates(tolerations, t)), None)
 
 
@@ -168,7 +172,7 @@ class Container(Loose, frozen=True):
 
     @property
     def is_sidecar(self) -> bool:
-        """For an init container."""
+        """Whether this init container is a sidecar, which keeps running alongside the pod's containers."""
         return self.restart_policy == "Always"
 
 
@@ -199,7 +203,7 @@ class PodSpec(Loose, frozen=True):
     active_deadline_seconds: int | None = None
     host_users: bool | None = None
     scheduling_group: Object | None = None
-    workload_ref: Object | None = None  # 1.35's name for that
+    workload_ref: Object | None = None  # the name of schedulingGroup in 1.35
 
 
 class Condition(Loose, frozen=True):
@@ -242,6 +246,8 @@ class RuntimeClass(Named, frozen=True):
 
 
 class Limit(Strict, frozen=True):
+    """One entry of a LimitRange's limits."""
+
     type: str
     min: Amounts = {}
     max: Amounts = {}
@@ -275,7 +281,7 @@ class QuotaSpec(Strict, frozen=True):
 
     @property
     def requirements(self) -> list[Requirement]:
-        """All scopes, each with its name for a key."""
+        """The quota's scopes and scopeSelector as one list of requirements, whose keys are the scopes' names."""
         chosen = [
             Requirement(each.scope_name, each.operator, each.values) for each in self.scope_selector.match_expressions
         ]
@@ -287,6 +293,8 @@ class QuotaStatus(Loose, frozen=True):
 
 
 class Quota(Named, frozen=True):
+    """A ResourceQuota."""
+
     spec: QuotaSpec = QuotaSpec()
     status: QuotaStatus = QuotaStatus()
 
@@ -321,5 +329,7 @@ class BudgetStatus(Loose, frozen=True):
 
 
 class Budget(Named, frozen=True):
+    """A PodDisruptionBudget."""
+
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus = BudgetStatus()

@@ -1,6 +1,6 @@
-"""Catches a misspelt or misplaced field that would otherwise be passed over, and so change the answer unnoticed.
+"""Finds misspelt or misplaced fields, which would otherwise be ignored and so change the result unnoticed.
 
-Other unknown fields are no error, since newer releases add some.
+Other unknown fields are not errors, since newer releases add fields.
 """
 
 from collections.abc import Iterable
@@ -15,8 +15,10 @@ from labctl.kube.objects.kinds import Object
 
 
 class Fields(Struct, frozen=True):
-    read: frozenset[str]  # those that bear on scheduling
-    known: frozenset[str]  # those, and all the others
+    """The names of the fields in one part of an object."""
+
+    read: frozenset[str]  # the fields that affect scheduling
+    known: frozenset[str]  # every field that labctl knows, including those in `read`
 
 
 def _fields(read: str, unread: str) -> Fields:
@@ -53,21 +55,26 @@ CONTROLLER_SPEC = _fields(
 )
 NODE_SPEC = _fields("taints unschedulable", "podCIDR podCIDRs providerID configSource externalID")
 
-_SLIP = 0.81  # as alike as priorityClass and priorityClassName, and more than schedulingHints and schedulingGates
+# The similarity above which a name is a typo: priorityClass for priorityClassName is, and schedulingHints for
+# schedulingGates is not.
+_TYPO_SIMILARITY = 0.81
 _NESTED = {"requests", "limits", "nodeAffinity", "podAffinity", "podAntiAffinity", "labels", "taints"}
 
 
 class Unknown(Struct, frozen=True):
+    """A field that labctl does not know."""
+
     path: str
     name: str
-    hint: str  # what may have been meant
-    mistake: bool  # whether it is refused in a user's own file
+    hint: str  # a suggestion to append to the message, or nothing
+    mistake: bool  # whether the field looks misspelt or misplaced, and so is refused in a user's own file
 
     def in_words(self) -> str:
         return unmodelled_fields.field(self.path, self.name) + self.hint
 
 
 def check(obj: Object, fields: Fields, path: str) -> None:
+    """Refuse the first field of `obj` that looks misspelt or misplaced."""
     if not fields.known.issuperset(obj):
         refuse_mistakes(_unknown(tuple(obj), fields, path))
 
@@ -78,8 +85,8 @@ def refuse_mistakes(found: Iterable[Unknown]) -> None:
             raise FieldError(each.path, f'unknown field "{each.name}"{each.hint}')
 
 
-def set_aside(obj: Object, fields: Fields, path: str) -> list[str]:
-    """Remove the unknown fields in place, and say what they were."""
+def remove_unknown(obj: Object, fields: Fields, path: str) -> list[str]:
+    """Remove the unknown fields from `obj` in place, and return a description of each."""
     found = _unknown(tuple(obj), fields, path)
     for each in found:
         del obj[each.name]
@@ -87,7 +94,7 @@ def set_aside(obj: Object, fields: Fields, path: str) -> list[str]:
 
 
 def in_pod_spec(spec: Object, path: str) -> tuple[Unknown, ...]:
-    """Values of the wrong type are left for decoding to report."""
+    """Return the unknown fields of a pod spec and its containers. Values of the wrong type are skipped."""
     found = () if POD_SPEC.known.issuperset(spec) else _unknown(tuple(spec), POD_SPEC, path)
     for field in ("containers", "initContainers"):
         if isinstance(containers := spec.get(field), list):
@@ -99,14 +106,18 @@ def in_pod_spec(spec: Object, path: str) -> tuple[Unknown, ...]:
 
 @lru_cache(maxsize=1024)
 def _unknown(names: tuple[str, ...], fields: Fields, path: str) -> tuple[Unknown, ...]:
-    return tuple(Unknown(path, name, *_judged(name, fields)) for name in names if name not in fields.known)
+    return tuple(Unknown(path, name, *_diagnose(name, fields)) for name in names if name not in fields.known)
 
 
-def _judged(name: str, fields: Fields) -> tuple[str, bool]:
-    """A hint, and whether it is a mistake. In a pod's spec that takes more, as any other makes it not modelled."""
+def _diagnose(name: str, fields: Fields) -> tuple[str, bool]:
+    """Return a hint for an unknown field, and whether the field is a mistake.
+
+    In a pod spec or a container only a close match counts as a mistake, because any other unknown field there is
+    reported as not modelled anyway.
+    """
     if name in POD_SPEC.read or name in _NESTED:
         return ": it belongs at another level", True
     hint = suggestion(name, fields.known)
     if not hint or hint != suggestion(name, fields.read):
         return "", False
-    return hint, fields not in (POD_SPEC, CONTAINER) or bool(suggestion(name, fields.read, cutoff=_SLIP))
+    return hint, fields not in (POD_SPEC, CONTAINER) or bool(suggestion(name, fields.read, cutoff=_TYPO_SIMILARITY))

@@ -1,7 +1,7 @@
-"""Sets aside the parts of an object that the model does not know.
+"""Removes the fields and enum values that the simulator does not know from an object.
 
-In a user's own file such a part is a mistake. But what an API server has stored, or what is written for a release that
-is not proved, may be newer than labctl.
+In a user's own file they are mistakes. But an object from an API server, or one written for a release newer than those
+that labctl was tested against, may have features that labctl does not know yet.
 """
 
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from msgspec import inspect
 _type_info = cache(inspect.type_info)
 
 
-def set_aside(value: Any, shape: Any, path: str) -> list[str]:
-    """Remove, in place, what `shape` would refuse for its name alone, and say what that was."""
+def remove_unknown(value: Any, shape: Any, path: str) -> list[str]:
+    """Remove in place the fields and enum values that the type `shape` does not know, and describe each."""
     return list(_walk(value, _type_info(shape), path))
 
 
@@ -26,7 +26,7 @@ def _walk(value: Any, info: inspect.Type, path: str) -> Iterator[str]:
             choices = _unknown_choices(item, info.item_type)
             if choices and getattr(info.item_type, "forbid_unknown_fields", False):
                 yield from (_choice(item, key, f"{path}[{index}]") for key in choices)
-                value.remove(item)  # such as a toleration, which means nothing without its operator
+                value.remove(item)  # drop the whole item: a toleration, say, means nothing without its operator
             else:
                 yield from _walk(item, info.item_type, f"{path}[{index}]")
     elif isinstance(info, inspect.StructType) and isinstance(value, dict):
@@ -40,7 +40,7 @@ def _walk(value: Any, info: inspect.Type, path: str) -> Iterator[str]:
 
 
 def _unknown_choices(value: Any, info: inspect.Type) -> list[str]:
-    """The fields whose text is none of their type's literals."""
+    """Return the names of the enum fields in `value` that have an unknown value."""
     if not (isinstance(value, dict) and isinstance(info, inspect.StructType)):
         return []
     types = {each.encode_name: getattr(each.type, "types", [each.type])[0] for each in info.fields}

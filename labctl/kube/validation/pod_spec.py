@@ -58,9 +58,9 @@ def check_defaulted(spec: PodSpec, limit_ranges: bool) -> None:
                     raise FieldError(f"spec.{field}[{index}].resources.limits.{name}", problem)
 
 
-def set_aside(raw: Object, path: str = "spec") -> list[str]:
+def remove_unknown(raw: Object, path: str = "spec") -> list[str]:
     """Remove from a pod's spec, in place, the fields and choices that `decode` does not know, and describe them."""
-    found, volumes = unmodelled_fields.set_aside(raw, PodSpec, path), raw.get("volumes")
+    found, volumes = unmodelled_fields.remove_unknown(raw, PodSpec, path), raw.get("volumes")
     for index, volume in enumerate(volumes if isinstance(volumes, list) else ()):
         for name in sorted(volume.keys() - storage.VOLUME_FIELDS) if isinstance(volume, dict) else ():
             found.append(unmodelled_fields.field(f"{path}.volumes[{index}]", name))

@@ -61,7 +61,9 @@ def check_readable(obj: Object, controller: Controller, may_be_newer: bool) -> N
     try:
         pod_spec.check_defaulted(pod_spec.decode(spec, path), False)
     except FieldError:  # unknown fields are reported later, for each pod that has them
-        if not (may_be_newer and (unknown_fields.in_pod_spec(spec, path) or pod_spec.set_aside(without_nulls(spec)))):
+        if not (
+            may_be_newer and (unknown_fields.in_pod_spec(spec, path) or pod_spec.remove_unknown(without_nulls(spec)))
+        ):
             raise
     check_labels(controller.labels, "spec.template.metadata.labels")
     for index, claim in enumerate(controller.spec.volume_claim_templates):

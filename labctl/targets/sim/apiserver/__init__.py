@@ -1,1 +1,1 @@
-"""The simulated API server, which keeps whole objects for its clients and feeds the engine as an informer."""
+"""The `sim` target's API server. It stores whole objects for its clients, and passes changes on to the simulator."""

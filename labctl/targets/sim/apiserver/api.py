@@ -1,4 +1,4 @@
-"""The Api of the simulated cluster. When a write returns, all that follows from it without a wait has happened."""
+"""The `sim` target's `Api`. When a write returns, all of its immediate consequences have been simulated."""
 
 import builtins
 from collections.abc import Callable, Mapping
@@ -15,19 +15,26 @@ if TYPE_CHECKING:
 
 
 class Surroundings(Protocol):
+    """The parts of the `sim` target that `SimApi` needs."""
+
     @property
     def engine(self) -> "Engine": ...
 
     def api_is_up(self) -> bool: ...
 
     def writing(self) -> AbstractContextManager[None]:
-        """Afterwards, all that is due at this moment is done."""
+        """Return a context for a write.
+
+        On leaving it, controllers and the scheduler do all the work that is due now.
+        """
 
 
 class SimApi:
+    """A client of the simulated API server."""
+
     def __init__(self, server: ApiServer, cluster: Surroundings) -> None:
         self._api_server, self._cluster = server, cluster
-        # A twin's original also holds objects of kinds that no snapshot has.
+        # For a simulated copy of a real cluster, lists a namespace's objects of the kinds that were not copied.
         self.other_contents: Callable[[str], builtins.list[str]] = lambda namespace: []
 
     @property
@@ -65,7 +72,7 @@ class SimApi:
         return patched
 
     def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
-        """With no grace period, as on `local`."""
+        """Delete an object with no grace period, as the `local` target does."""
         if found := self._server.etcd.get(kind, scope(kind, namespace), name):
             with self._cluster.writing():
                 self._server.delete(found, force=True)

@@ -1,4 +1,7 @@
-"""What only a cluster with clients needs: service accounts, a namespace's end, cordon taints and pods' statuses."""
+"""Small controllers whose work only API clients can see.
+
+They create default service accounts, finish deleting namespaces, taint cordoned nodes and mark bound pods as running.
+"""
 
 from labctl.kube.objects.kinds import Object, amended, key
 from labctl.targets import fake_nodes
@@ -6,6 +9,8 @@ from labctl.targets.sim.apiserver.server import ApiServer
 
 
 class Controllers:
+    """Watches etcd, and syncs each namespace, node and pod that changes."""
+
     def __init__(self, server: ApiServer) -> None:
         self._server, self._etcd = server, server.etcd
         self._by_kind = {"Namespace": self._namespace, "Node": self._node, "Pod": self._pod}

@@ -15,6 +15,8 @@ def address(obj: Object) -> Address:
 
 
 class Etcd:
+    """Whole objects by kind, namespace and name, with a revision counter and watchers."""
+
     def __init__(self, objects: Iterable[Object] = (), revision: int = 0) -> None:
         self.revision = revision
         self.watchers: builtins.list[Watcher] = []
@@ -24,7 +26,7 @@ class Etcd:
             self._index(obj)
 
     def __iter__(self) -> Iterator[Object]:
-        """Within a kind and a namespace, in the order of creation."""
+        """Iterate over all objects. Those of one kind and namespace come in the order of their creation."""
         return (obj for spaces in self._objects.values() for named in spaces.values() for obj in named.values())
 
     def get(self, kind: str, namespace: str, name: str) -> Object | None:
@@ -42,10 +44,14 @@ class Etcd:
         return [obj for kind in KINDS for obj in self.list(kind, namespace)]
 
     def owned_by(self, owner: Object) -> builtins.list[Object]:
+        """Return the objects that have an owner reference with the owner's uid, for garbage collection."""
         return list(self._owned.get(owner["metadata"]["uid"], {}).values())
 
     def put(self, obj: Object) -> Object:
-        """As with the real API, a write that changes nothing is no write."""
+        """Store an object and return it with its new resourceVersion.
+
+        As in Kubernetes, an unchanged one is not written.
+        """
         before = self.get(*address(obj))
         if obj == before:
             return obj

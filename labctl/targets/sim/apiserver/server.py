@@ -22,12 +22,15 @@ _SERVER_OWNS = ("creationTimestamp", "deletionTimestamp", "deletionGracePeriodSe
 
 
 def scope(kind: str, namespace: str | None) -> str:
+    """Return the namespace that a request for a kind refers to, which is empty for a cluster-scoped kind."""
     if kind not in KINDS:
         raise ApiError(404, f"the server could not find the requested resource ({kind})")
     return (namespace or "default") if KINDS[kind].namespaced else ""
 
 
 class ApiServer:
+    """Handles the writes to the simulated cluster, and refuses them with the real API server's messages."""
+
     def __init__(self, etcd: Etcd, release: Release, clock: VirtualClock) -> None:
         self.etcd, self.release, self.clock = etcd, release, clock
         self.topology_labels: Sequence[str] = ()
@@ -51,8 +54,8 @@ class ApiServer:
             raise ApiError(409, f'{errors.resource(kind)} "{name}" already exists')
         _check_modelled(obj)
         self.check_quota(obj)
-        born = self.birth() | {"generation": 1, "deletionTimestamp": None}
-        return self.etcd.put(self._initialised(amended(obj, metadata=born)))
+        identity = self.new_identity() | {"generation": 1, "deletionTimestamp": None}
+        return self.etcd.put(self._initialised(amended(obj, metadata=identity)))
 
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, status: bool) -> Object:
         before = self._existing(kind, scope(kind, namespace), name)
@@ -80,7 +83,10 @@ class ApiServer:
         return after
 
     def delete(self, obj: Object, owners: frozenset[str] = frozenset(), *, force: bool = False) -> None:
-        """A finalizer or a grace period delays it. Dependants go first, so that Ctrl-C leaves none ownerless."""
+        """Delete an object, or mark it for deletion if it has a finalizer or a grace period.
+
+        Its dependants are deleted first, so that Ctrl-C cannot leave one without its owner.
+        """
         kind, namespace, name = address(obj)
         if kind == "Namespace" and name in UNDELETABLE:
             raise errors.forbidden(kind, name, "this namespace may not be deleted")
@@ -115,14 +121,14 @@ class ApiServer:
         self.etcd.put(self._with_topology_labels(pod) if kind else pod)
 
     def with_scheduled(self, pod: Object, status: str, **details: str) -> Object:
-        """The pod with its PodScheduled condition set."""
+        """Return a pod with its PodScheduled condition set."""
         earlier = (each for each in pod.get("status", {}).get("conditions", ()) if each["type"] == "PodScheduled")
         since = next((each.get("lastTransitionTime") for each in earlier if each["status"] == status), None)
         new = {"type": "PodScheduled", "status": status, "lastTransitionTime": since or timestamp(self.clock.now())}
         return amended(pod, status={"conditions": with_conditions(pod, new | details)})
 
-    def birth(self) -> Object:
-        """Metadata for the object that is stored next."""
+    def new_identity(self) -> Object:
+        """Return a uid and a creationTimestamp for the next object to be stored."""
         text = sha256(str(self.etcd.revision).encode()).hexdigest()
         uid = "-".join((text[:8], text[8:12], text[12:16], text[16:20], text[20:32]))
         return {"uid": uid, "creationTimestamp": timestamp(self.clock.now())}
@@ -175,7 +181,7 @@ def _conflict(resource: str, name: str, reason: str) -> ApiError:
 
 
 def _grace_period(obj: Object) -> int:
-    """Of a pod that has a node and has not finished."""
+    """Return the seconds for which a deleted object stays. Only an unfinished pod on a node has any."""
     if obj["kind"] != "Pod" or not obj["spec"].get("nodeName") or obj["status"].get("phase") in ("Succeeded", "Failed"):
         return 0
     return int(obj["metadata"].get("deletionGracePeriodSeconds", obj["spec"].get("terminationGracePeriodSeconds", 30)))

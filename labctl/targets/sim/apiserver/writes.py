@@ -33,7 +33,7 @@ class ServerWrites:
 
     def put(self, obj: Object) -> None:
         if (before := self._etcd.find(ref_of(obj))) is None:
-            obj = amended(obj, metadata=self._server.birth())
+            obj = amended(obj, metadata=self._server.new_identity())
         elif before.get("spec") != obj.get("spec"):
             obj = amended(obj, metadata={"generation": before["metadata"].get("generation", 0) + 1})
         self._etcd.put(self.cluster.inferred.annotated(obj))

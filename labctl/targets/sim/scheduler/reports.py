@@ -74,7 +74,7 @@ class Reporter:
         event = {
             "apiVersion": "v1",
             "kind": "Event",
-            "metadata": {"name": name, "namespace": metadata["namespace"], **self._server.birth()},
+            "metadata": {"name": name, "namespace": metadata["namespace"], **self._server.new_identity()},
             "involvedObject": _reference(pod),
             "type": "Warning" if reason == "FailedScheduling" else "Normal",
             "reason": reason,

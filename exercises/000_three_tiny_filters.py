@@ -92,7 +92,6 @@ def expect(seen: Record, check: Checks) -> None:
     first, second = seen.facts["nodes"]
     barred, no_room = seen.placements["barred"].pod, seen.placements["no room"].pod
     check.readings()
-    check.predictions()
     for name, node in (("NodeUnschedulable", first), ("TaintToleration", second)):
         refusal = seen.verdicts["barred"].rejected[node]
         check.equal(f"the plugin that refused {node}", refusal.plugin, name)
@@ -124,7 +123,3 @@ def expect(seen: Record, check: Checks) -> None:
     )
     check.real("surprise 3: the scheduler's events about a pod with a nodeName", seen.facts["scheduler events"])
     check.real("the message for the barred pod", barred.message, wording=True, topology=True)
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

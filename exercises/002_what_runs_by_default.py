@@ -94,9 +94,3 @@ def expect(seen: Record, check: Checks) -> None:
             check.predicted(f"the model has the same {part}", seen.facts["modelled"][part], running)
     for name, winner in seen.facts["winners"].items():
         check.equal(f"with {name}'s weights, the winner", seen.placements[name].pod.node, winner)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset()

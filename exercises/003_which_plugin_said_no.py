@@ -82,7 +82,6 @@ def observe(lab: Lab) -> None:
 
 
 def expect(seen: Record, check: Checks) -> None:
-    check.predictions()
     for label, placement in seen.placements.items():
         check.real(f"{label}: the message", placement.pod.message, wording=True, topology=True)
     if "no such node" not in seen.placements:
@@ -97,10 +96,6 @@ def expect(seen: Record, check: Checks) -> None:
     check.equal("the two sets are intersected", both.feasible, _names(each for each in PINNED if each in allowed))
     credited = [both.rejected[node].plugin for node in _names([PINNED[0], allowed[-1]])]
     check.equal("two nodes are each credited to the plugin that excluded it", credited, ["Licence", "NodeAffinity"])
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
 
 
 def _names(numbers: Iterable[int]) -> list[str]:

@@ -81,9 +81,3 @@ def expect(seen: Record, check: Checks) -> None:
         check.equal(f"{name} has the predicted labels", labels, seen.facts["predicted"] if name in COPIED_TO else {})
     check.real("the keys that are copied", sorted(seen.facts["labels"]["scheduled"]))
     check.real("bindings refused: with no kind, and of kind Pod", [bool(text) for text in seen.facts["refusals"]])
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset()

@@ -30,6 +30,7 @@ TOPOLOGY = "fleet:99"
 SIZE, SHARE = 250, 50  # a middling cluster and percentage
 LOG_COUNTS = {"vmodule": "schedule_one=2"}
 HOPEFULS = 10
+RESET = {"percentageOfNodesToScore": 0}
 
 
 def do(lab: Lab) -> None:
@@ -90,12 +91,6 @@ def expect(seen: Record, check: Checks) -> None:
     check.real("at 100%, pods on the best node", _hits(seen, 100))
     hits = _hits(seen, 1)
     check.that("at 1%, the window misses it", hits < HOPEFULS, expected=f"fewer than {HOPEFULS}", actual=hits)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset(percentageOfNodesToScore=0)
 
 
 def _grid(seen: Record) -> tuple[list[int], list[int]]:

@@ -102,9 +102,3 @@ def expect(seen: Record, check: Checks) -> None:
     check.real("nodes used by the Deployment, with the heavier weight", used["heavier"])
     for label in RUNS:
         check.real(f"{label}: pods per node", sorted(seen.placements[label].counts.values()), topology=True)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset()

@@ -75,11 +75,6 @@ def expect(seen: Record, check: Checks) -> None:
         check.real(f"{label}: the reason", sorted(lacking), wording=True)
     if "sidecar" not in seen.placements:
         check.skip("sidecar: as many fit as the division says", f"{seen.version} has no sidecar containers")
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
 
 
 def _request(seen: Record, label: str) -> int:

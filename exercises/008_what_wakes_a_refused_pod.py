@@ -106,9 +106,3 @@ def expect(seen: Record, check: Checks) -> None:
     if "second gate" in seen.facts:
         refusal = seen.facts["second gate"]
         check.that("a gate cannot be added", "only deletion" in str(refusal), expected="a refusal", actual=refusal)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset()

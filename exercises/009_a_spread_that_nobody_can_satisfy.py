@@ -77,11 +77,6 @@ def expect(seen: Record, check: Checks) -> None:
         check.skip("Honor: placed and pending", f"{seen.release} drops nodeTaintsPolicy")
     reasons = {reason for pod in seen.placements["default"].pending for reason in pod.reasons if "spread" in reason}
     check.real("the reason on the node that has room", sorted(reasons), wording=True)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
 
 
 def _among(app: str) -> Object:

@@ -107,8 +107,3 @@ def expect(seen: Record, check: Checks) -> None:
         check.equal(
             f"{label}: the newcomer has their node", [placement.pod.node], [homes[v] for v in placement.victims]
         )
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

@@ -84,8 +84,3 @@ def expect(seen: Record, check: Checks) -> None:
     if (bound := seen.facts.get("bound by the second scheduler")) is not None:
         ours = sorted(pod.name for label in RUNS[1:] for pod in seen.placements[label].pods)
         check.equal("the second scheduler bound those pods, and no others", sorted(bound), ours)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

@@ -65,7 +65,3 @@ def expect(seen: Record, check: Checks) -> None:
     check.equal("the pod is on the tainted node", facts["node"], facts["tainted"])
     check.real("the answer to a second Binding", str(facts["second"]).replace(str(facts["node"]), "NODE"), wording=True)
     check.equal("no scheduler announced it", facts["announced"], False)
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

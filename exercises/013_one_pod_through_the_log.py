@@ -93,9 +93,3 @@ def expect(seen: Record, check: Checks) -> None:
     check.equal("the logged scores are the model's", seen.facts["scores"], _modelled(seen))
     overlap = _overlap(seen)
     check.that("a cycle starts before the last pod is bound", overlap > 1, expected="2 or more at once", actual=overlap)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset()

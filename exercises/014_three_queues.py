@@ -85,8 +85,3 @@ def expect(seen: Record, check: Checks) -> None:
         check.real(f"{stage}: the moves", facts[stage]["moves"], wording=True)
     if "gated" in facts:
         check.equal("a gated pod is counted apart", none | facts["gated"], none | {"gated": 1})
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

@@ -95,9 +95,3 @@ def expect(seen: Record, check: Checks) -> None:
         # Three attempts would take 3 s and more with back-off, and four would take 7.
         idle = _gaps(seen, "idle, with the gate on")
         check.that("an idle scheduler does not wait", len(idle) >= 3, expected="4 attempts or more", actual=idle)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset()

@@ -93,8 +93,3 @@ def expect(seen: Record, check: Checks) -> None:
     check.that(
         "it waited out the grace period", in_grace, expected=f"{facts['grace']} s, or a little more", actual=waited
     )
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset()

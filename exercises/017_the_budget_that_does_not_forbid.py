@@ -60,8 +60,3 @@ def expect(seen: Record, check: Checks) -> None:
     )
     check.real("the refusal", answers[-1:], wording=True)
     check.equal("preemption takes the rest", len(seen.placements["urgent"].victims), wanted)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

@@ -110,7 +110,3 @@ def expect(seen: Record, check: Checks) -> None:
     check.that(
         "meanwhile another pod is refused", "Insufficient cpu" in first, expected="Insufficient cpu", actual=first
     )
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

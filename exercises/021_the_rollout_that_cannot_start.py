@@ -80,8 +80,3 @@ def expect(seen: Record, check: Checks) -> None:
         if predicted := seen.facts[label]["predicted"]:
             check.equal(f"{label}: as predicted", seen.facts[label]["seen"], predicted)
     check.real("as it was: what a real cluster ends with", seen.facts["as it was"]["seen"])
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

@@ -77,8 +77,3 @@ def expect(seen: Record, check: Checks) -> None:
     later = seen.facts["WaitForFirstConsumer"]
     check.equal("WaitForFirstConsumer: the volume's node", later, {"before": None, "after": larger})
     check.equal("WaitForFirstConsumer: the pod's node", seen.placements["WaitForFirstConsumer"].pod.node, larger)
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

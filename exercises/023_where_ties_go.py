@@ -60,8 +60,3 @@ def expect(seen: Record, check: Checks) -> None:
         check.that("the shares are those of a lottery", most <= fair, expected=f"at most {fair} on a node", actual=most)
     else:
         check.equal("one node wins every tie", most, DECISIONS)
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset()

@@ -29,8 +29,3 @@ def observe(lab: Lab) -> None:
 
 def expect(seen: Record, check: Checks) -> None:
     check.equal("all are on the labelled node", seen.placements["selected"].counts, {seen.facts["chosen"]: 3})
-    check.predictions()
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

@@ -2,7 +2,9 @@
 
 import ast
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -11,7 +13,8 @@ from labctl.common.paths import shipped
 from labctl.common.progress import Progress
 from labctl.course import usercode
 
-REQUIRED = ("CLAIM", "do", "observe", "expect", "teardown")
+REQUIRED = ("CLAIM", "do", "observe", "expect")
+STEPS = ("do", "observe", "expect", "teardown")
 
 
 class Lesson(Struct, frozen=True):
@@ -38,6 +41,7 @@ class Exercise(Struct, frozen=True):
     observe: Callable[..., None]
     expect: Callable[..., None]
     teardown: Callable[..., None]
+    checks_predictions: bool  # whether a missed prediction fails the exercise even if `expect` does not check for it
 
     def load_plugins(self, folder: Path, progress: Progress) -> dict[str, type]:
         if not self.plugins:
@@ -186,8 +190,10 @@ def _require(path: Path, names: Iterable[str]) -> None:
 def _load(lesson: Lesson) -> Exercise:
     module = usercode.load(lesson.path)
     _require(lesson.path, vars(module))
-    for name in REQUIRED[1:]:
+    for name in filter(vars(module).__contains__, STEPS):
         _require_arguments(lesson.path, name, getattr(module, name))
+    if not isinstance(reset := getattr(module, "RESET", {}), dict) and not hasattr(module, "teardown"):
+        raise InputError(f"{lesson.path}:1: RESET must be a dict of scheduler config fields and their values")
     return Exercise(
         lesson.id,
         lesson.path,
@@ -200,8 +206,16 @@ def _load(lesson: Lesson) -> Exercise:
         do=module.do,
         observe=module.observe,
         expect=module.expect,
-        teardown=module.teardown,
+        teardown=getattr(module, "teardown", partial(_default_teardown, reset)),
+        # An exercise that spells out its teardown may also have left out `check.predictions()` on purpose.
+        checks_predictions=getattr(module, "CHECK_PREDICTIONS", not hasattr(module, "teardown")),
     )
+
+
+def _default_teardown(unset: dict[str, object], lab: Any) -> None:
+    """Delete what the exercise created, and undo its settings. `lab` is the `Lab` that every step gets."""
+    lab.clear()
+    lab.reset(**unset)
 
 
 def _require_arguments(path: Path, name: str, step: Callable[..., None]) -> None:

@@ -48,13 +48,13 @@ class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, DisruptingCalls, SecondS
             Random(f"{self.record.exercise} {name} {pack}").shuffle(choices)
             value = choices[turn]
         self.record.varied |= value != usual
-        self.note(name, value)
-        return value
+        return self.note(name, value)
 
-    def note(self, name: str, value: object) -> None:
+    def note(self, name: str, value: T) -> T:
         """Keep a JSON value for `expect`, in the record's `facts`."""
         msgspec.json.encode(value)  # so that one which cannot be stored is refused at its own line
         self.record.facts[name] = value
+        return value
 
     def pause(self, seconds: float, what: str) -> None:
         with self._narrator.waiting(what):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from labctl.course.narrator import Narrator
+from labctl.course.records.comparison import compare_up_to_ties
 from labctl.course.records.record import PREDICTED, Bars, Curves, Figure, Note, Record, TableFigure, Timeline, as_text
 from labctl.course.source.tree import PACKAGE
 
@@ -52,6 +53,23 @@ class Show:
             if placement.prediction:
                 series[label + PREDICTED] = placement.prediction.counts
         self._add(Bars(title, series))
+
+    def comparison(self, title: str, first: str, second: str) -> None:
+        """Show two placements of one workload, where they first differ, and the node counts in the log, if any."""
+        one, other = self._record.placements[first], self._record.placements[second]
+        self.placements(title, first, second)
+        before, after = one.counts, other.counts
+        changes = {node: after.get(node, 0) - before.get(node, 0) for node in sorted(before | after)}
+        counts = ", ".join(f"{node} {change:+}" for node, change in changes.items() if change) or "None in the counts"
+        self.text("The difference", f"{counts}. {compare_up_to_ties(one, other).explanation}")
+        if any(one.evaluated + other.evaluated):
+            rows = [(first, one.evaluated, one.feasible), (second, other.evaluated, other.feasible)]
+            self.table("What the log says of each pod", ["run", "evaluatedNodes", "feasibleNodes"], rows)
+
+    def moved_flags(self, title: str, label: str) -> None:
+        """Show which of the scheduler's flags became fields of its config file in a `lab.configure` call."""
+        rows = [(moved.flag, moved.field, moved.outcome) for moved in self._record.restarts[label].moved]
+        self.table(title, ["flag", "config field", "outcome"], rows)
 
     def refusals(self, title: str, *labels: str) -> None:
         """What the scheduler said about the pods that it left pending."""

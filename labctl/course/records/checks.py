@@ -8,6 +8,7 @@ from labctl.common.errors import InputError
 from labctl.course import usercode
 from labctl.course.catalog import Exercise
 from labctl.course.records import expected
+from labctl.course.records.comparison import compare_up_to_ties
 from labctl.course.records.record import Placement, Record, as_text
 from labctl.kube.versions import releases
 
@@ -42,6 +43,7 @@ class Checks:
     def __init__(self, record: Record, recording: expected.ExpectedOutputs | None) -> None:
         self._record, self._recording = record, recording
         self.made: list[Check] = []
+        self.predictions_checked = False
         self.outputs: dict[str, Any] = {}  # what `real` was given, from which expected outputs are recorded
 
     def that(self, name: str, holds: bool, *, expected: object, actual: object) -> None:
@@ -79,6 +81,20 @@ class Checks:
         else:
             self.predicted(name, actual, recording.outputs[name])
 
+    def restarted(self, name: str, first: str, second: str) -> None:
+        """Check that different scheduler processes ran after these two `lab.configure` calls."""
+        distinct = set(self._record.restarts[first].processes).isdisjoint(self._record.restarts[second].processes)
+        self.that(name, distinct, expected="two processes", actual="two processes" if distinct else "one process")
+
+    def same_up_to_ties(self, name: str, first: str, second: str) -> None:
+        """Check that two placements of one workload are the same, or first differ where nodes had the same score."""
+        one, other = self._record.placements[first], self._record.placements[second]
+        if one.prediction and other.prediction:
+            found = compare_up_to_ties(one, other)
+            self.that(name, found.same, expected="no difference, or a first one at a tie", actual=found.explanation)
+        else:
+            self.skip(name, f"not modelled: {one.unmodelled or other.unmodelled}")
+
     def readings(self) -> None:
         """What was read in the source is what the model has."""
         for label, reading in self._record.readings.items():
@@ -94,6 +110,7 @@ class Checks:
 
     def predictions(self) -> None:
         """Every placement is one that the model could have made."""
+        self.predictions_checked = True
         for label, placement in self._record.placements.items():
             self._prediction(f"{label}: the prediction holds", placement)
             self._messages(f"{label}: the refusal is worded as predicted", placement)
@@ -105,7 +122,7 @@ class Checks:
         wanted, found = [f"{sum(predicted.counts.values())} placed"], [f"{seen.placed} placed"]
         if predicted.sampled:
             wanted.append(f"feasibleNodes {sorted(set(predicted.feasible))}")
-            found.append(f"feasibleNodes {sorted({pod.feasible or 0 for pod in seen.pods})}")
+            found.append(f"feasibleNodes {seen.feasible}")
         elif seen.placed:
             strays = [
                 f"{p.name} on {p.node}, not on {as_text(p.best)}" for p in seen.pods if p.node and p.node not in p.best
@@ -162,9 +179,27 @@ def _expect(exercise: Exercise, record: Record, recording: expected.ExpectedOutp
         if not record.skipped:
             with usercode.blamed():
                 exercise.expect(record, checks)
+            if not checks.predictions_checked:
+                checks.made += _default_checks(exercise, record, checks.made)
     except InputError as error:
         checks.that("the record has what `expect` needs", False, expected="no error", actual=str(error))
     return checks
+
+
+def _default_checks(exercise: Exercise, record: Record, own: list[Check]) -> list[Check]:
+    """Check the predictions of an exercise whose `expect` made the checks `own` and did not check them.
+
+    A missed prediction is always reported. Predictions that hold are not enough for an exercise to pass.
+    """
+    checks = Checks(record, None)
+    checks.predictions()
+    misses = [check for check in checks.made if check.status == "fail"]
+    if exercise.checks_predictions:
+        return checks.made if any(check.status != "skip" for check in own) else misses
+    for miss in misses:
+        miss.status = "skip"
+        miss.reason = f"expected {miss.expected}, got {miss.actual}; this would fail with CHECK_PREDICTIONS = True"
+    return misses
 
 
 def _is_proved(record: Record) -> bool:

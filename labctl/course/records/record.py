@@ -129,6 +129,16 @@ class Placement(Struct):
         return [pod for pod in self.pods if not pod.node]
 
     @property
+    def evaluated(self) -> list[int]:
+        """The distinct values of evaluatedNodes that the scheduler logged for these pods. 0 means not logged."""
+        return sorted({pod.evaluated or 0 for pod in self.pods})
+
+    @property
+    def feasible(self) -> list[int]:
+        """The distinct values of feasibleNodes that the scheduler logged for these pods. 0 means not logged."""
+        return sorted({pod.feasible or 0 for pod in self.pods})
+
+    @property
     def summary(self) -> str:
         parts = [f"{count} on {node}" for node, count in self.counts.items()]
         if len(parts) > 4:

@@ -1,36 +1,38 @@
 """What runs by default
 
-A scheduler with no config still has one: a single `multiPoint` list. The framework asks each plugin on that list
-which interfaces it has, and enrols it at every extension point that it can serve. So one line, `TaintToleration` with
-weight 3, becomes a filter, a pre-score and a score.
+A scheduler with no config file still has a default config: one list of plugins, called `multiPoint`. The scheduler
+enables each plugin on that list at every *extension point* (a stage, such as Filter or Score) whose interface the
+plugin implements. So one entry, `TaintToleration` with weight 3, runs at Filter, PreScore and Score.
 
-Every score plugin gives a node 0 to 100, which is multiplied by the plugin's weight. The highest sum wins. The weights
-are therefore policy, and they have changed: the v1beta2 config format gave TaintToleration and NodeAffinity 1 each,
-and v1 gives them 3 and 2. Upgrading a config file's `apiVersion` could move pods.
+Every Score plugin gives each node 0 to 100 points, which are multiplied by the plugin's weight. The node with the
+highest total wins. The default weights have changed: the v1beta2 config format gave TaintToleration and NodeAffinity 1
+each, and v1 gives them 3 and 2. So upgrading a config file's `apiVersion` could change where pods go.
 
-TaintToleration gives 100 to a node with no `PreferNoSchedule` taint, and 0 to the one with the most. NodeAffinity gives
-100 to the node that a pod prefers, and 0 to the others.
+TaintToleration gives 100 to a node with no `PreferNoSchedule` taint, and 0 to the node with the most. NodeAffinity
+gives 100 to the node that a pod prefers, and 0 to the others. NodeResourcesFit, with weight 1, gives more points to an
+emptier node. A *profile* is a named set of plugins and weights, which a pod selects with `schedulerName`.
 
 ## Steps
 
-1. **Do.** Add three profiles to the scheduler: one with nothing changed, one with v1beta2's weights, and a custom one.
-   Give one node a `PreferNoSchedule` taint, make the other a little fuller, and place a pod that prefers the tainted
-   node, once with each profile.
-2. **Observe** the list, its expansion, the default arguments, what changed since 1.25, and both sums.
-3. **Expect** v1 to avoid the tainted node, since 300 for the taint outbids 200 for the preference. With v1beta2's
-   weights the two cancel, and free room decides for the tainted node.
+1. **Do.** Add three profiles to the scheduler: one with v1's defaults, one with v1beta2's weights, and one with custom
+   weights. Give one node a `PreferNoSchedule` taint, and make the other node a little fuller. With each profile, place
+   a pod that prefers the tainted node.
+2. **Observe** the plugin list and its extension points, the default arguments, what has changed since 1.25, and each
+   node's total score.
+3. **Expect** v1 to avoid the tainted node, because 300 points for having no taint beat 200 for being preferred. With
+   v1beta2's weights those two scores cancel out, and the tainted node wins because it is emptier.
 4. **Teardown** removes the profiles, the taint and the pods.
 
 ## Write down
 
-The score plugins with their weights, and the two sums that decided each placement.
+The Score plugins with their weights, and the two totals that decided each placement.
 """
 
 from itertools import permutations
 
 from labctl.lab import Checks, Lab, Record, pod, profile
 
-CLAIM = "One multiPoint list expands into every extension point, and its weights decide placement."
+CLAIM = "One multiPoint list enables the plugins at every extension point, and its weights decide where pods go."
 TOPOLOGY = "workhorse"
 OLD_FORMATS = ("v1beta2", "v1beta3", "v1")
 
@@ -50,23 +52,32 @@ def do(lab: Lab) -> None:
     lab.note("winners", {"v1": other.name, "v1beta2": wanted.name})
 
     for name in ("v1", "v1beta2"):
-        torn = pod(f"torn-{name}", on=nodes, prefer=wanted, schedulerName=name)
-        verdict = lab.model.explain(name, torn)
+        probe = pod(f"pod-{name}", on=nodes, prefer=wanted, schedulerName=name)
+        verdict = lab.model.explain(name, probe)
         lab.need(verdict.best == [lab.record.facts["winners"][name]], "two nodes that are about equally full")
         asked = (
-            f"The pod prefers {wanted.name}, which has the taint and is the emptier. With {name}'s weights, it goes to?"
+            f"A pod prefers {wanted.name}, which has the PreferNoSchedule taint and is the emptier node. With "
+            f"{name}'s weights, which node does the pod go to?"
         )
-        lab.ask.node(name, asked, lab.place(name, torn).pod, among=nodes, why=verdict.arithmetic)
-        lab.delete(torn)
+        lab.ask.node(name, asked, lab.place(name, probe).pod, among=nodes, why=verdict.arithmetic)
+        lab.delete(probe)
 
-    torn = pod("torn-custom", on=nodes, prefer=wanted, schedulerName="custom")
-    verdict, placed = lab.model.explain("custom", torn), lab.place("custom", torn).pod
-    asked = f"Now TaintToleration weighs {taint} and NodeAffinity {affinity}. What do the two give {other.name} in all?"
+    probe = pod("pod-custom", on=nodes, prefer=wanted, schedulerName="custom")
+    verdict, placed = lab.model.explain("custom", probe), lab.place("custom", probe).pod
+    asked = (
+        f"Now TaintToleration has weight {taint}, and NodeAffinity has weight {affinity}. How many points do "
+        f"these two plugins together give {other.name}, the node without the taint?"
+    )
     points = sum(verdict.scores[other.name][plugin] for plugin in ("TaintToleration", "NodeAffinity"))
     lab.ask.count(
-        "points", asked, points, why=f"100 × {taint} for having no taint, and 0 × {affinity} as not preferred."
+        "points",
+        asked,
+        points,
+        why=f"100 × {taint} for having no taint, and 0 × {affinity} as the pod does not prefer it.",
     )
-    lab.ask.node("custom", "And where does the pod go?", placed, among=nodes, why=verdict.arithmetic)
+    lab.ask.node(
+        "custom", "With those weights, which node does the pod go to?", placed, among=nodes, why=verdict.arithmetic
+    )
 
 
 def observe(lab: Lab) -> None:
@@ -80,9 +91,11 @@ def observe(lab: Lab) -> None:
     tables = {name: lab.model.defaults("1.25", name) for name in OLD_FORMATS} | {lab.release.name: modelled}
     names = dict.fromkeys(name for table in tables.values() for name in table.points)
     history = [[name, *(table.weights.get(name, name in table.points) for table in tables.values())] for name in names]
-    lab.show.table("Plugins and weights in 1.25's three formats, and here", ["plugin", *tables], history)
+    lab.show.table(
+        "Plugins and weights in the three config formats of 1.25, and in this release", ["plugin", *tables], history
+    )
     for name in ("v1", "v1beta2"):
-        lab.show.scores(f"The torn pod, with {name}'s weights", name)
+        lab.show.scores(f"The pod's scores with {name}'s weights", name)
     new, old = (lab.record.placements[name].pod.node for name in ("v1", "v1beta2"))
     lab.show.finding(f"The same pod went to {new} with v1's weights, and to {old} with v1beta2's.")
 

@@ -1,21 +1,22 @@
 """Which plugin said no
 
-Before any Filter runs, each PreFilter plugin may answer "only these nodes are worth trying". NodeAffinity does so for
-a pod that is pinned by `matchFields`, as every DaemonSet pod is. The framework intersects the answers, and filters
-only what is left.
+Before any Filter plugin runs, each PreFilter plugin may narrow the search to a set of nodes. NodeAffinity does this for
+a pod that is *pinned* to a node by name with `matchFields`, as every DaemonSet pod is. The scheduler takes the nodes
+that are in every plugin's set, and runs the filters on those nodes only.
 
-That saves time and loses information: the other nodes were never filtered, so no filter has a reason for them. Older
-releases leave them out of the message, and its counts do not add up to the cluster. Newer ones name the plugins that
-narrowed the search. The issue YUNIKORN-2964 asks the same of another scheduler, whose message was a bare "node not
-eligible".
+That saves time but loses information: no filter ran on the other nodes, so no filter has a reason for rejecting them.
+Older releases leave those nodes out of the pod's FailedScheduling message, so its counts do not add up to the size of
+the cluster. Newer releases name the plugins that narrowed the search. The issue YUNIKORN-2964 asks for the same in
+another scheduler, whose message said only "node not eligible".
 
 ## Steps
 
-1. **Do.** Pin three pods: to a node that is too small, to a node that does not exist, and to two nodes at once. Then,
-   in the model only, add a second PreFilter plugin, and let the two disagree about six nodes.
-2. **Observe** each real message beside the model's account, which always names a plugin for every node.
-3. **Expect** the pinned node to be the only one with a filter's reason, and only the nodes that both plugins allow to
-   survive the intersection.
+1. **Do.** Pin three pods: one to a node that is too small, one to a node that does not exist, and one to two nodes at
+   once. Then, in labctl's simulator only, add a second PreFilter plugin called Licence. In a cluster of six nodes, it
+   allows a different set from NodeAffinity's.
+2. **Observe** each real message beside the simulator's explanation, which names a plugin for every node.
+3. **Expect** a filter's reason for the pinned node only. With two PreFilter plugins, expect only the nodes that both
+   allow to reach the filters.
 4. **Teardown** deletes the pods.
 
 ## Write down
@@ -38,7 +39,7 @@ def do(lab: Lab) -> None:
     lab.note("pinned", first.name)
     cases = {
         "too small": pod("too-big", cpu=first.cpu + 1, pin=[first.name]),
-        "conflict": pod("torn", pin=[first.name, second.name]),
+        "conflict": pod("two-names", pin=[first.name, second.name]),
     }
     if lab.release.tolerates_missing_named_node:
         cases["no such node"] = pod("lost", pin=["no-such-node"])
@@ -49,11 +50,20 @@ def do(lab: Lab) -> None:
     lacking = sum(
         refusal.plugin == "NodeResourcesFit" for refusal in lab.record.verdicts["too small"].rejected.values()
     )
-    asked = f"too-big is pinned to {first.name}, and has too large a request. How many nodes say Insufficient cpu?"
-    lab.ask.count("filtered", asked, lacking, why=f"No Filter ran on the others. The message: {small.message}")
-    asked = f"torn has one term, which requires the name {first.name} and the name {second.name}. Is it placed?"
+    asked = (
+        f"Pod too-big is pinned to {first.name}, and requests more CPU than that node has. For how many nodes "
+        "does the scheduler report Insufficient cpu?"
+    )
+    lab.ask.count("filtered", asked, lacking, why=f"No filter ran on the other nodes. The message is: {small.message}")
+    asked = (
+        f"Pod two-names has one node affinity term, which requires both the name {first.name} and the name "
+        f"{second.name}. Is the pod placed?"
+    )
     lab.ask.yes_or_no(
-        "conflict", asked, bool(conflict.node), why="A term needs all its parts, and no node has two names."
+        "conflict",
+        asked,
+        bool(conflict.node),
+        why="A node must meet every requirement in a term, and no node has two names.",
     )
 
     allowed = lab.vary("licensed", LICENSED, [each for each in combinations(range(2, 7), 3) if each[0] <= 4 < each[2]])
@@ -68,14 +78,20 @@ def do(lab: Lab) -> None:
     any_of = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
     both = lab.model.explain("two plugins", pod("licensed", affinity=any_of), topology="fleet:6", plugins=[Licence])
     low, *_, high = _names(PINNED)
-    asked = f"NodeAffinity allows {low} to {high}, and Licence {', '.join(_names(allowed))}. Which get filtered?"
-    lab.ask.names("intersection", asked, both.feasible, among=_names(range(1, 7)), why="Those that both plugins allow.")
+    asked = (
+        "Suppose that a cluster has six nodes, and a second PreFilter plugin, Licence, keeps licensed software "
+        f"on certain machines. For one pod, NodeAffinity allows {low} to {high}, and Licence allows "
+        f"{', '.join(_names(allowed))}. Which nodes go on to the Filter stage?"
+    )
+    lab.ask.names(
+        "intersection", asked, both.feasible, among=_names(range(1, 7)), why="Only the nodes that both plugins allow."
+    )
 
 
 def observe(lab: Lab) -> None:
     lab.show.refusals("What the scheduler said", *lab.record.placements)
     for label in lab.record.placements:
-        lab.show.rejections(f"The model's account: {label}", label)
+        lab.show.rejections(f"The simulator's explanation: {label}", label)
     licensed = ", ".join(map(str, lab.record.facts["licensed"]))
     title = f"Two PreFilter plugins: NodeAffinity allows nodes 1 to 4, and Licence allows {licensed}"
     lab.show.rejections(title, "two plugins")
@@ -85,7 +101,7 @@ def expect(seen: Record, check: Checks) -> None:
     for label, placement in seen.placements.items():
         check.real(f"{label}: the message", placement.pod.message, wording=True, topology=True)
     if "no such node" not in seen.placements:
-        check.skip("no such node: the message", f"{seen.release} takes a missing node for an internal error")
+        check.skip("no such node: the message", f"{seen.release} treats a missing node as an internal error")
     small = seen.placements["too small"].pod
     check.real("the real message names NodeAffinity", "NodeAffinity" in str(small.message), wording=True)
     blamed = {node: refusal.plugin for node, refusal in seen.verdicts["too small"].rejected.items()}

@@ -1,35 +1,36 @@
 """Labels that arrive with the binding
 
-A pod cannot read its node's labels, yet a database wants to know which zone it is in. Since 1.33 Kubernetes can copy
-the zone and the region onto the pod, where the downward API reaches them. It looks like the scheduler's work. But
-PodTopologyLabels is an admission plugin: it sits in the API server, and sees each request that gives a pod a node.
+A pod cannot read its node's labels, but a database may need to know which zone it runs in. Since 1.33, Kubernetes can
+copy the node's zone and region labels onto the pod, where the downward API can read them. This looks like the
+scheduler's work, but PodTopologyLabels is an admission plugin. It runs in the API server, on each request that assigns
+a pod to a node, and the node's values replace any that the pod has.
 
-The label keys are the plugin's configuration, and 1.33 and 1.34 chose different ones. So the node gets both kinds.
-A zone or region that it has already is used as it is. A taint keeps other pods from arriving and taking a made-up one.
-If a pod tolerates that too, labctl takes the copy off it when it gives the node back. The exercise skips where one of
+1.33 and 1.34 copy different label keys, so this exercise sets both kinds on a node. If the node already has a zone or
+region, that value is kept. A taint keeps other pods from landing on the node and getting a fake zone. If one of your
+pods tolerates the taint, labctl removes the copied labels when it restores the node. The exercise is skipped if one of
 your pods could lose a zone label of its own.
 
 ## Steps
 
 1. **Do.** Turn on the feature gate in kube-apiserver's manifest (from 1.35 it is on by default), with the same backup
-   and rollback as for the scheduler. On a kubeadm cluster **the API is away for about 40 seconds**. Label a node, and
-   bring pods to it in six ways.
+   and rollback as for the scheduler. On a kubeadm cluster, **the API server is down for about 40 seconds**. Label a
+   node, and assign pods to nodes in six different ways.
 2. **Observe** which labels each pod ends up with.
-3. **Expect** the zone and the region on a scheduled pod and on one that never met the scheduler, even over a value of
-   the pod's own. Expect no other label to be copied, and nothing from a node that does not exist or from a binding
-   whose target does not say that it is a Node.
+3. **Expect** the zone and the region on a scheduled pod, on a pod that bypassed the scheduler, and on a pod that had
+   set its own value. Expect no other label to be copied. Expect no labels from a node that does not exist, or from a
+   Binding whose target does not have the kind Node.
 4. **Teardown** restores the manifest and the node's labels.
 
 ## Write down
 
-The label keys that your release copies, and the evidence that the scheduler is not the one copying.
+The label keys that your release copies, and the evidence that the scheduler does not do the copying.
 """
 
 from labctl.lab import Checks, Lab, Object, Record, pod
 
 CLAIM = "PodTopologyLabels is API server admission, and copies a node's zone and region onto the pod."
 TOPOLOGY = "pair"
-DISRUPTS = "takes the API away for about 40 s"
+DISRUPTS = "stops the API server for about 40 s"
 NODE_LABELS = {
     f"{domain}/{level}": f"lab-{level}"
     for domain in ("topology.kubernetes.io", "topology.k8s.io")
@@ -62,13 +63,21 @@ def do(lab: Lab) -> None:
     lab.note("predicted", {key: labels[key] for key in keys})
 
     copied = lab.record.facts["labels"]
-    asked = f"own-value set {keys[0]} to my-own, and was scheduled to {node.name}. What is that label's value now?"
+    asked = (
+        f"Pod own-value was created with the label {keys[0]}=my-own, and was then scheduled to {node.name}. What "
+        "is the value of that label now?"
+    )
     among = ["my-own", *(labels[key] for key in keys)]
     lab.ask.name("own value", asked, copied["own-value"][keys[0]], among=among, why="The node's value overwrites it.")
-    asked = f"named-node was created with nodeName: {node.name}, and never met the scheduler. Does it get the labels?"
+    asked = (
+        f"Pod named-node was created with nodeName: {node.name}, so the scheduler never handled it. Does it get "
+        "the node's zone and region labels?"
+    )
     lab.ask.yes_or_no("no scheduler", asked, bool(copied["named-node"]), why="The API server does the copying.")
-    asked = "Does the scheduled pod get the node's label lesson/rack?"
-    lab.ask.yes_or_no("other labels", asked, "lesson/rack" in copied["scheduled"], why="Only the zone and the region.")
+    asked = "The node also has the label lesson/rack. Is that label copied to a pod that is scheduled there?"
+    lab.ask.yes_or_no(
+        "other labels", asked, "lesson/rack" in copied["scheduled"], why="Only the zone and the region are copied."
+    )
 
 
 def observe(lab: Lab) -> None:

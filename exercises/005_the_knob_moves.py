@@ -1,33 +1,34 @@
 """The knob moves
 
-Exercise 001 showed that `percentageOfNodesToScore` does nothing below a floor of 100 nodes. Now grow the cluster past
-it. The scheduler needs only Node objects, so 500 made-up nodes cost nothing. They would do harm on a real cluster,
-where they would draw DaemonSet pods and use up address ranges, so this exercise runs on `sim` and `local` only.
+Exercise 001 showed that `percentageOfNodesToScore` does nothing on up to 100 nodes. This exercise uses larger clusters.
+The scheduler needs only Node objects, so 500 fake nodes cost nothing. On a real cluster they would attract DaemonSet
+pods and use up address ranges, so this exercise runs only on `sim` and `local`.
 
-The scheduler stops filtering once it has enough nodes that fit, scores only those, and starts its next search where
-this one ended. "Enough" is the percentage of all nodes, and at least 100. At 0 it picks the percentage itself: 50, less
-one for every 125 nodes, and at least 5. Each division rounds down.
+The scheduler stops filtering once it has found enough *feasible* nodes, which are nodes that fit the pod. It scores
+only those, and starts the next pod's search where this one ended. "Enough" is the percentage of all nodes, but at least
+100 nodes. If the setting is 0, the scheduler picks the percentage itself: 50, minus 1 for every 125 nodes, but at least
+5. Each division rounds down.
 
 ## Steps
 
-1. **Do.** Make a profile for each of 0, 1, 50 and 100 percent, so that one restart serves all four. (On 1.25 a profile
-   has no percentage of its own, and it takes four.) Place a pod with each on 99, 100, 101, 250 and 500 nodes. Last,
-   place ten pods that all prefer one node of the 500, at 1 and at 100 percent.
-2. **Observe** `feasibleNodes` in the log beside the formula, and the formula's curve up to 5,000 nodes.
-3. **Expect** the formula to be exact. At 0 the scheduler picks a percentage itself, which shrinks as the cluster grows.
-   Expect all ten pods on their preferred node at 100 percent, and most of them elsewhere at 1.
+1. **Do.** Add a profile for each of 0, 1, 50 and 100 percent, so that one restart covers all four. (On 1.25 a profile
+   cannot have its own percentage, so it takes four restarts.) Place a pod with each profile on 99, 100, 101, 250 and
+   500 nodes. Last, at 1 and at 100 percent, place ten pods that all prefer the same one of the 500 nodes.
+2. **Observe** `feasibleNodes` in the scheduler's log beside the formula, and the formula's curve up to 5,000 nodes.
+3. **Expect** the formula to be exact. At 0, the percentage shrinks as the cluster grows. Expect all ten pods on their
+   preferred node at 100 percent, and most of them on other nodes at 1 percent.
 4. **Teardown** deletes the pods and removes the profiles.
 
 ## Write down
 
-The table of `feasibleNodes`, and how many of the ten pods missed their node.
+The table of `feasibleNodes`, and how many of the ten pods missed their preferred node.
 """
 
 from labctl.lab import Checks, Lab, Record, nodes_to_find, pod, pods, profile
 
-CLAIM = "Above 100 nodes the percentage decides how many are looked at, and the best one can be missed."
+CLAIM = "Above 100 nodes, the percentage decides how many nodes are scored, and the best node can be missed."
 TOPOLOGY = "fleet:99"
-SIZE, SHARE = 250, 50  # a middling cluster and percentage
+SIZE, SHARE = 250, 50  # the cluster size and the percentage that `learn` varies
 LOG_COUNTS = {"vmodule": "schedule_one=2"}
 HOPEFULS = 10
 RESET = {"percentageOfNodesToScore": 0}
@@ -49,17 +50,29 @@ def do(lab: Lab) -> None:
     found, adaptive = _found(lab.record), 50 - size // 125
     for percent, why in (
         (share, f"{size} × {share} ÷ 100."),
-        (1, f"1% would be {size // 100}, so the floor holds."),
-        (0, f"50 - {size} ÷ 125 is {adaptive}%, and {size} × {adaptive} ÷ 100."),
+        (1, f"1% would be {size // 100}, so the minimum of 100 applies."),
+        (0, f"The percentage is 50 - {size} ÷ 125 = {adaptive}, which gives {size} × {adaptive} ÷ 100 nodes."),
     ):
-        asked = f"All of {size} nodes fit a pod. With the percentage at {percent}, how many does the scheduler find?"
+        asked = (
+            f"A pod fits on all {size} nodes of a cluster. With the setting at {percent}, how many feasible nodes "
+            "does the scheduler find before it stops?"
+        )
         lab.ask.count({0: "adaptive", 1: "floor"}.get(percent, "share"), asked, found[size][percent] or 0, why=why)
     hits = _hits(lab.record, 1)
-    asked = f"{HOPEFULS} pods prefer the same one of 500 nodes, which has room. At 1%, do they all get it?"
-    lab.ask.yes_or_no("window", asked, hits == HOPEFULS, why=f"{hits} did. It lies in one window of 100 in five.")
+    asked = (
+        f"{HOPEFULS} pods prefer the same node out of 500, and it has capacity for them all. At 1%, do they all "
+        "go to that node?"
+    )
+    lab.ask.yes_or_no(
+        "window",
+        asked,
+        hits == HOPEFULS,
+        why=f"{hits} did. Each search covers 100 of the 500 nodes, so only one search in five includes that node.",
+    )
 
 
 def _sweep(lab: Lab, schedulers: dict[int, str]) -> None:
+    """Place a pod with each scheduler at each cluster size. `schedulers` maps a percentage to a profile name."""
     for size in _grid(lab.record)[0]:
         lab.set_topology(f"fleet:{size}")
         probes = [pod(f"probe-{size}-{percent}", schedulerName=name) for percent, name in schedulers.items()]
@@ -94,15 +107,17 @@ def expect(seen: Record, check: Checks) -> None:
 
 
 def _grid(seen: Record) -> tuple[list[int], list[int]]:
-    """The cluster sizes and the percentages."""
+    """Return the cluster sizes and the percentages that the run uses."""
     return [99, 100, 101, seen.facts.get("size", SIZE), 500], [0, 1, seen.facts.get("share", SHARE), 100]
 
 
 def _found(seen: Record) -> dict[int, dict[int, int | None]]:
+    """Return the logged feasibleNodes, by cluster size and then by percentage."""
     feasible = {pod.name: pod.feasible for placement in seen.placements.values() for pod in placement.pods}
     sizes, percentages = _grid(seen)
     return {size: {percent: feasible[f"probe-{size}-{percent}"] for percent in percentages} for size in sizes}
 
 
 def _hits(seen: Record, percent: int) -> int:
+    """Return how many pods reached their preferred node at this percentage."""
     return seen.placements[f"hopefuls at {percent}%"].counts.get(seen.facts["favourite"], 0)

@@ -1,31 +1,33 @@
 """One process, two profiles
 
-One scheduler process can answer to several names, each with its own plugins. A pod picks one by `schedulerName`. By
-default NodeResourcesFit prefers the emptiest node. With the `MostAllocated` strategy it prefers the fullest, which
-packs pods together and leaves whole nodes free.
+One scheduler process can run several *profiles*, each with its own name and plugins. A pod selects one with
+`schedulerName`. By default, the NodeResourcesFit plugin gives the highest score to the emptiest node. With the
+`MostAllocated` strategy it prefers the fullest node, which packs pods together and leaves whole nodes free. Its score
+is then the percentage of the node that is requested.
 
-It is one score among several, with weight 1. PodTopologySpread, with weight 2, has a say about any pods that a Service
-or a controller selects, even if they set no constraint. Of bare pods it says nothing.
+NodeResourcesFit is one Score plugin among several, and has weight 1. PodTopologySpread has weight 2. It spreads any
+pods that a Service or a controller selects, even if they set no spread constraint, and it scores a node that has fewer
+of those pods tens of points higher. It does not score *bare pods*, which have no controller or Service.
 
 ## Steps
 
-1. **Do.** Add a MostAllocated profile to the same config file. Ask the model for the least weight at which packing
-   wins over spreading, and add a profile with one more than that. Place six bare pods by default and packed, then a
-   Deployment of six with each of the packing profiles.
+1. **Do.** Add a MostAllocated profile to the config file. Use labctl's simulator to find the lowest weight at which
+   packing beats spreading, and add a second profile with a weight one higher. Place six bare pods with the default
+   profile, and six with the packing profile. Then place a Deployment of six with each packing profile.
 2. **Observe** the four distributions, and the scores for the Deployment's second replica.
-3. **Expect** bare pods to pack onto one node, the Deployment to spread in spite of the profile, and the heavier
-   weight to pack it again. The profile is working, and is being outbid: PodTopologySpread has twice the weight, and far
-   larger gaps between its scores.
+3. **Expect** the bare pods to pack onto one node, the Deployment to spread in spite of the profile, and the higher
+   weight to pack it again. At weight 1 the profile works but loses: PodTopologySpread has twice the weight, and its
+   scores differ far more from node to node.
 4. **Teardown** deletes the pods and removes the profiles.
 
 ## Write down
 
-The four distributions, and the weight that won the packing back.
+The four distributions, and the lowest weight at which the Deployment was packed.
 """
 
 from labctl.lab import Checks, Lab, Object, Record, deployment, pods, profile
 
-CLAIM = "Profiles in one process place the same pods differently, and default spreading can outbid a packing profile."
+CLAIM = "Profiles in one process place the same pods differently, and default spreading can override a packing profile."
 TOPOLOGY = "workhorse"
 REPLICAS = 6
 RUNS = ("default", "packed", "Deployment", "heavier")
@@ -56,10 +58,10 @@ def do(lab: Lab) -> None:
     second = lab.model.explain("second replica", deployment("trial", 2, schedulerName=light, **size), after=1)
 
     workloads = [
-        pods("loose", bare, **size),
-        pods("tight", bare, schedulerName=light, **size),
-        [deployment("outbid", count, schedulerName=light, **size)],
-        [deployment("heavy", count, schedulerName=heavy, **size)],
+        pods("bare-default", bare, **size),
+        pods("bare-packed", bare, schedulerName=light, **size),
+        [deployment("web-low-weight", count, schedulerName=light, **size)],
+        [deployment("web-high-weight", count, schedulerName=heavy, **size)],
     ]
     for label, workload in zip(RUNS, workloads, strict=True):
         if lab.record.placements:
@@ -68,27 +70,41 @@ def do(lab: Lab) -> None:
 
     packed, outbid, heavier = (lab.record.placements[label] for label in RUNS[1:])
     asked = (
-        f"Either of two nodes has room for all {bare} tight pods. With MostAllocated, how many are on the busier one?"
+        f"{bare} bare pods each request {cpu}m of CPU and {memory}Mi, about {round(100 * cpu / nodes[0].cpu)}% of "
+        "a node. Either of two nodes could hold them all. With MostAllocated, how many end up on the fuller node?"
     )
     lab.ask.count(
-        "bare pods", asked, max(packed.counts.values()), why="Each pod makes that node the fuller, and so the best."
+        "bare pods",
+        asked,
+        max(packed.counts.values()),
+        why="Each pod makes its node fuller, which raises that node's score for the next pod.",
     )
-    asked = f"The Deployment outbid has {count} such pods, and the same profile. How many nodes does it use?"
+    asked = (
+        f"A Deployment has {count} pods of the same size, and uses the same profile. How many nodes do its pods use?"
+    )
     lab.ask.count("Deployment", asked, len(outbid.counts), why=f"For the second replica: {second.arithmetic}")
-    asked = f"heavy has {count} replicas too, and NodeResourcesFit weighs {least + 1}. How many are on the busier node?"
+    asked = (
+        f"The simulator finds that packing outscores spreading for these pods from weight {least} up. Another "
+        f"Deployment of {count} uses a profile where NodeResourcesFit has weight {least + 1}. How many of its "
+        "pods end up on the fuller node?"
+    )
     lab.ask.count(
-        "heavier", asked, max(heavier.counts.values()), why=f"From weight {least}, packing outbids spreading."
+        "heavier",
+        asked,
+        max(heavier.counts.values()),
+        why="At that weight packing wins for every replica, so they all go to one node.",
     )
 
 
 def observe(lab: Lab) -> None:
     lab.show.placements("Bare pods, by default and with MostAllocated", *RUNS[:2])
-    lab.show.placements("A Deployment with MostAllocated, at weight 1 and heavier", *RUNS[2:])
+    lab.show.placements("A Deployment with MostAllocated, at weight 1 and at the higher weight", *RUNS[2:])
     lab.show.scores("Why the second replica goes to the other node", "second replica")
-    lab.show.text("The least weight at which packing wins", str(lab.record.facts["least weight"]))
+    lab.show.text("The lowest weight at which packing wins", str(lab.record.facts["least weight"]))
     outbid, least = lab.record.placements["Deployment"].summary, lab.record.facts["least weight"]
     lab.show.finding(
-        f"MostAllocated packed the bare pods, but not the Deployment ({outbid}). That takes weight {least}."
+        f"MostAllocated packed the bare pods, but not the Deployment ({outbid}). Packing the Deployment takes "
+        f"weight {least}."
     )
 
 

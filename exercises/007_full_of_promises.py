@@ -1,19 +1,20 @@
 """Full of promises
 
-`Insufficient cpu` on a node whose CPU is idle is not a bug. The scheduler never looks at use. It adds up what the
-pods on a node have *requested*, and refuses a pod that would take the sum past the node's allocatable amount. These
-pods run `pause`, which does nothing at all, and they will fill a node.
+`Insufficient cpu` on a node whose CPU is idle is not a bug. The scheduler never looks at actual usage. It adds up what
+the pods on a node have *requested*, and rejects the node if the new pod would take that sum past the node's allocatable
+amount. The pods in this exercise run `pause`, which does nothing at all, and they will still fill a node.
 
-A pod's request is not always the sum of its containers'. Init containers run one at a time and finish before the
-others start, so the pod needs the larger of the two phases. A sidecar is an init container with
-`restartPolicy: Always`. It keeps running, so it adds.
+A pod's request is not always the sum of its containers' requests. Init containers run one at a time, and finish before
+the app containers start. So the pod requests whichever is larger: its largest init container, or the sum of its app
+containers. A *sidecar* is an init container with `restartPolicy: Always`. It keeps running, so its request is added to
+the app containers'.
 
 ## Steps
 
-1. **Do.** Ask a node for more replicas of a pod than it has room for. Then add an init container that requests more
-   than the app, and then make that a sidecar. Work out each time how many fit, before you look.
-2. **Observe** how many were placed, and what the rest were told.
-3. **Expect** the node's free CPU divided by the pod's request, rounded down. `labctl learn 007` marks your counts.
+1. **Do.** Create more replicas of a pod than one node can hold. Repeat that with an init container that requests more
+   than the app, and then with that container as a sidecar. Each time, work out how many fit before you look.
+2. **Observe** how many were placed, and the scheduler's message for the others.
+3. **Expect** the node's free CPU divided by the pod's request, rounded down. `labctl learn 007` marks your answers.
 4. **Teardown** deletes the pods.
 
 ## Write down
@@ -23,9 +24,9 @@ The rule for a pod's request, and the three counts.
 
 from labctl.lab import Checks, Lab, Record, container, deployment
 
-CLAIM = "An idle node refuses a pod, because Insufficient cpu counts requests and not use."
+CLAIM = "An idle node can be too full for a pod, because the scheduler counts requests and not actual usage."
 TOPOLOGY = "pair"
-ROOM, APP, HELPER = 6, 2, 3  # in units of the node's free CPU
+ROOM, APP, HELPER = 6, 2, 3  # The node's free CPU is ROOM units. The app and the helper request APP and HELPER.
 
 
 def do(lab: Lab) -> None:
@@ -41,9 +42,21 @@ def do(lab: Lab) -> None:
     if lab.minor >= 29:
         helpers["sidecar"] = [container("proxy", cpu=helper, restartPolicy="Always")]
     scenes = {
-        "plain": (f"{node.name} has {free}m of CPU free, and each replica requests {app}m.", f"{app}m"),
-        "init": (f"Each now also has an init container of {helper}m.", f"max({app}m, {helper}m)"),
-        "sidecar": (f"That container of {helper}m is now a sidecar.", f"({app}m + {helper}m)"),
+        "plain": (f"Node {node.name} has {free}m of CPU free, and each replica requests {app}m.", f"{app}m"),
+        "init": (
+            (
+                f"The node has {free}m free again. Each replica's app still requests {app}m, and it now also has "
+                f"an init container that requests {helper}m."
+            ),
+            f"max({app}m, {helper}m)",
+        ),
+        "sidecar": (
+            (
+                f"The node has {free}m free again. The init container ({helper}m) is now a sidecar, beside the "
+                f"app ({app}m)."
+            ),
+            f"({app}m + {helper}m)",
+        ),
     }
     for label, init_containers in helpers.items():
         if lab.record.placements:
@@ -52,7 +65,9 @@ def do(lab: Lab) -> None:
             label, deployment(label, replicas, cpu=app, on=[node], initContainers=init_containers)
         ).placed
         scene, request = scenes[label]
-        lab.ask.count(label, f"{scene} How many are placed?", placed, why=f"{free}m ÷ {request}, rounded down.")
+        lab.ask.count(
+            label, f"{scene} How many replicas fit on the node?", placed, why=f"{free}m ÷ {request}, rounded down."
+        )
 
 
 def observe(lab: Lab) -> None:
@@ -62,9 +77,9 @@ def observe(lab: Lab) -> None:
         (name, free, f"{_request(seen, name)}m", _fit(seen, name), it.placed) for name, it in seen.placements.items()
     ]
     lab.show.table("How many replicas fit", ["pod", "free", "request", "by division", "placed"], rows)
-    lab.show.refusals("What the others were told", *seen.placements)
+    lab.show.refusals("Why the other replicas are Pending", *seen.placements)
     counts = ", ".join(f"{each.placed} {label}" for label, each in seen.placements.items())
-    lab.show.finding(f"Pods that use no CPU filled {free} with their requests. These fitted: {counts}.")
+    lab.show.finding(f"Pods that use no CPU filled {free} with their requests. Replicas placed: {counts}.")
 
 
 def expect(seen: Record, check: Checks) -> None:

@@ -1,32 +1,36 @@
 """What wakes a refused pod
 
-The scheduler does not try a refused pod over and over. It parks the pod, with a note of which plugins refused it. Each
-plugin has registered the cluster events that could change its answer, and only one of those brings the pod back
-(or five minutes passing, as a safety net). To predict who wakes, ask whose answer the event could change.
+When no node fits a pod, the scheduler does not retry it over and over. It sets the pod aside as unschedulable, and
+records which plugins rejected it. Each plugin has registered the cluster events that could change its answer, such as a
+pod being deleted or a taint being removed. Only one of those events *wakes* the pod, which means that it goes back into
+the queue. As a safety net, the pod is also retried after five minutes. To predict which pods an event wakes, ask which
+plugins' answers it could change.
 
-A pod with a scheduling gate does not even get that far. It is kept out of the queue until its last gate is removed.
-Gates are how an admission webhook holds a new pod back, before any scheduler has seen it.
+A pod with a *scheduling gate* does not get that far. It is kept out of the queue until its last gate is removed. Gates
+let an admission webhook hold back a new pod before any scheduler has tried it, so they can be set only when the pod is
+created.
 
 ## Steps
 
-1. **Do.** Have the scheduler log every attempt. Taint one node and fill another, and pin a pod to each. Add a gated
-   pod. Then make three changes, one at a time: free the room, lift the taint, remove the gate. Before the taint is
-   lifted, pin another pod to the full node. Before the gate is removed, try to add a second.
+1. **Do.** Make the scheduler log every attempt. Taint one node and fill another, and pin a pod to each. Add a gated
+   pod. Then make three changes, one at a time: free the full node, remove the taint, and remove the gate. Before
+   removing the taint, pin another pod to the node that is full again. Before removing the gate, try to add a second
+   gate.
 2. **Observe** how many times each pod has been tried after each change.
-3. **Expect** freed room to wake the pod that lacked room, and not the one that met a taint. Expect the lifted taint
-   to wake that one. From 1.32 on it also wakes the latecomer, in vain: as a stopgap, the framework subscribes every
-   plugin that listens for new nodes to changes of taints as well, since a new node arrives tainted. Expect
-   the API to refuse the second gate: a gate can be removed, but never added to a pod that exists.
-4. **Teardown** deletes the pods, and puts the node and the logging back.
+3. **Expect** the freed CPU to wake the pod that needed CPU, and not the pod that the taint blocked. Expect removing the
+   taint to wake the blocked pod. From 1.32 it also wakes the late pod on the full node, which fails again. The reason
+   is a workaround: new nodes arrive tainted, so every plugin that listens for new nodes is also notified of taint
+   changes. Expect the API server to reject the second gate.
+4. **Teardown** deletes the pods, and restores the node and the log level.
 
 ## Write down
 
-Which change woke which pod, and which plugin had refused it.
+Which change woke which pod, and which plugin had rejected that pod.
 """
 
 from labctl.lab import Checks, Lab, Record, pod, pods
 
-CLAIM = "A refused pod sleeps until an event that its refusers listen for, and a gated pod is never tried."
+CLAIM = "An unschedulable pod waits for an event that the rejecting plugins listen for, and a gated pod is never tried."
 TOPOLOGY = "workhorse"
 GATES = [{"name": "lesson/not-yet"}]
 BACK_OFF = 2.5  # seconds; longer than a woken pod waits before its second attempt
@@ -51,26 +55,45 @@ def do(lab: Lab) -> None:
     lab.pause(BACK_OFF, "any woken pod's back-off")
     freed = lab.look_again("room freed", for_taint, for_room, *more)
     woken = sum(each.attempts > first.named(each.name).attempts for each in freed.pods)
-    scene = f"NodeResourcesFit refused for-room, and TaintToleration {len(more) + 1} pods. Now the filler is gone."
+    scene = (
+        f"Pod for-room is Pending because pod filler uses all of {full.name}'s CPU. Another {len(more) + 1} pods "
+        f"are Pending because of the taint on {tainted.name}. Now filler is deleted."
+    )
     asked = f"{scene} How many pods are tried again?"
     lab.ask.count(
-        "room freed", asked, woken, why="Only for-room. A deleted pod cannot change TaintToleration's answer."
+        "room freed", asked, woken, why="Only pod for-room. Deleting a pod cannot change TaintToleration's answer."
     )
 
     lab.place("latecomer", latecomer)
     lab.untaint(tainted, "lesson")
     lab.pause(BACK_OFF, "any woken pod's back-off")
     lifted = lab.look_again("taint lifted", for_taint, latecomer, *more)
-    asked = f"The latecomer waits for room on {full.name}. How many pods are placed now that the taint is gone?"
-    lab.ask.count("taint lifted", asked, lifted.placed, why="All that TaintToleration had refused, and no other.")
+    asked = (
+        f"The {len(more) + 1} pods for {tainted.name} are still Pending, and pod latecomer now waits for CPU on "
+        f"{full.name}. The taint is removed from {tainted.name}. How many pods are placed as a result?"
+    )
+    lab.ask.count(
+        "taint lifted",
+        asked,
+        lifted.placed,
+        why="Every pod that TaintToleration had rejected, but not latecomer, whose node is still full.",
+    )
 
     if lab.release.scheduling_gates:
         attempts = lab.look_again("still gated", gated).pod.attempts
-        lab.ask.count("gated", "How often has gated been tried so far?", attempts, why="It never entered the queue.")
+        lab.ask.count(
+            "gated",
+            "One pod has had a scheduling gate all this time. How many times has the scheduler tried it?",
+            attempts,
+            why="It never entered the queue.",
+        )
         refusal = lab.try_patch(gated, {"spec": {"schedulingGates": [*GATES, {"name": "lesson/second"}]}})
         lab.note("second gate", refusal)
         lab.ask.yes_or_no(
-            "second gate", "Does the API accept a second gate?", not refusal, why="Gates can only be removed."
+            "second gate",
+            "Does the API server accept a patch that adds a second gate to that pod?",
+            not refusal,
+            why="Once a pod exists, its gates can only be removed.",
         )
         lab.patch(gated, {"spec": {"schedulingGates": None}})
         lab.look_again("gate removed", gated)

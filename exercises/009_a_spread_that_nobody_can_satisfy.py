@@ -1,26 +1,27 @@
 """A spread that nobody can satisfy
 
-A hard topology spread constraint, with `whenUnsatisfiable: DoNotSchedule`, refuses a node that would then have more of
-these pods than the emptiest node by over `maxSkew`. By default the emptiest node counts even if a taint keeps the pods
-off it. A control plane's taint is enough.
+A hard topology spread constraint has `whenUnsatisfiable: DoNotSchedule`. It rejects a node if, with the new pod, that
+node would have more than `maxSkew` matching pods above the node that has the fewest. By default, every node counts in
+that comparison, even one whose taint keeps the pods off it. A control plane's taint is enough to cause this. There are
+three alternatives:
 
 - `nodeTaintsPolicy: Honor` leaves out the nodes whose taints the pod does not tolerate.
-- `whenUnsatisfiable: ScheduleAnyway` makes the constraint a score in place of a filter.
-- Required pod anti-affinity on the hostname is another tool: it refuses any node that has one of these pods.
+- `whenUnsatisfiable: ScheduleAnyway` makes the constraint a score instead of a filter.
+- Required pod anti-affinity on the hostname rejects any node that already has a matching pod.
 
 ## Steps
 
-1. **Do.** Taint one of two nodes. Place four replicas with a hard spread over both. Place them again with `Honor`,
-   with `ScheduleAnyway`, and with anti-affinity in place of the spread.
-2. **Observe** the four distributions, and the messages of the replicas that were left.
-3. **Expect** one replica placed the first time: the tainted node stays at zero for ever, so the other is capped at
-   `maxSkew`. Expect all four with `Honor` and with `ScheduleAnyway`. Anti-affinity also places one, for another
-   reason: it allows one on each node, whatever the others have.
-4. **Teardown** deletes the pods and lifts the taint.
+1. **Do.** Taint one of two nodes. Place four replicas with a hard spread constraint over both nodes. Place them again
+   with `Honor`, then with `ScheduleAnyway`, and then with anti-affinity instead of the constraint.
+2. **Observe** the four distributions, and the messages of the replicas that stay Pending.
+3. **Expect** one replica to be placed the first time: the tainted node always has zero, so the other node can have at
+   most `maxSkew`. Expect all four to be placed with `Honor` and with `ScheduleAnyway`. Anti-affinity also places only
+   one, for a different reason: it allows one pod on each node, however many the other nodes have.
+4. **Teardown** deletes the pods and removes the taint.
 
 ## Write down
 
-The skew that a second replica would have made, and the field that cures it.
+The skew that a second replica would have caused, and the field that fixes the problem.
 """
 
 from labctl.lab import HOSTNAME, Checks, Lab, Object, Record, deployment
@@ -40,30 +41,51 @@ def do(lab: Lab) -> None:
         return deployment(name, replicas, on=nodes, topologySpreadConstraints=[hard | options])
 
     pending = len(lab.place("default", spread("stuck")).pending)
-    asked = f"They may use both nodes, with a hard spread and maxSkew: {skew}. How many stay Pending?"
-    why = f"{nodes[1].name} stays at 0, so {nodes[0].name} is capped at {skew}. That leaves {replicas} - {skew}."
+    asked = (
+        f"{replicas} replicas have a hard spread constraint over {nodes[0].name} and {nodes[1].name}, with "
+        f"maxSkew: {skew}. They do not tolerate the taint on {nodes[1].name}. How many stay Pending?"
+    )
+    why = f"{nodes[1].name} stays at 0, so {nodes[0].name} can have at most {skew}. That leaves {replicas} - {skew}."
     lab.ask.count("hard", asked, pending, why=why)
     if lab.release.spread_options:
         pending = len(lab.place("Honor", spread("cured", nodeTaintsPolicy="Honor")).pending)
-        why = f"{nodes[0].name} is the only node that counts, so it is itself the emptiest."
-        lab.ask.count("Honor", "And with nodeTaintsPolicy: Honor?", pending, why=why)
+        why = f"{nodes[0].name} is the only node that counts, so the skew is always 0."
+        lab.ask.count(
+            "Honor",
+            f"How many of {replicas} stay Pending if the constraint has nodeTaintsPolicy: Honor?",
+            pending,
+            why=why,
+        )
     pending = len(lab.place("ScheduleAnyway", spread("soft", whenUnsatisfiable="ScheduleAnyway")).pending)
-    lab.ask.count("soft", "And without Honor, but with ScheduleAnyway?", pending, why="A score refuses no node.")
+    lab.ask.count(
+        "soft",
+        f"How many of {replicas} stay Pending with ScheduleAnyway, and without Honor?",
+        pending,
+        why="The constraint is now only a score, and a score never rejects a node.",
+    )
 
     apart = deployment("apart", replicas, on=nodes)
     affinity = apart["spec"]["template"]["spec"]["affinity"]
     affinity["podAntiAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": [_among("apart")]}
     pending = len(lab.place("anti-affinity", apart).pending)
-    why = f"It allows one on each node, and there is one usable node. That leaves {replicas} - 1."
-    lab.ask.count("anti-affinity", "And with required anti-affinity in place of the spread?", pending, why=why)
+    why = f"Anti-affinity allows one pod on each node, and only one node is usable. That leaves {replicas} - 1."
+    lab.ask.count(
+        "anti-affinity",
+        f"How many of {replicas} stay Pending with required anti-affinity instead of the constraint?",
+        pending,
+        why=why,
+    )
 
 
 def observe(lab: Lab) -> None:
     seen = lab.record
     lab.show.placements(f"Replicas placed, of {seen.facts['replicas']}", *seen.placements)
-    lab.show.refusals("What the others were told", *seen.placements)
+    lab.show.refusals("Why the other replicas are Pending", *seen.placements)
     stuck = len(seen.placements["default"].pending)
-    lab.show.finding(f"A tainted node counted as the emptiest, and kept {stuck} replicas Pending beside free room.")
+    lab.show.finding(
+        f"The tainted node counted as the node with the fewest pods, which kept {stuck} replicas Pending "
+        "although the other node had free capacity."
+    )
 
 
 def expect(seen: Record, check: Checks) -> None:

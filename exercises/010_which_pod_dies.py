@@ -1,22 +1,26 @@
 """Which pod dies
 
-When a pod fits nowhere, DefaultPreemption asks of each node: if every pod of lower priority were gone, would it fit?
-If so, it puts those pods back one by one, the most important first, for as long as the newcomer still fits. The ones
-that do not get back in are that node's victims.
+When a pod fits on no node, the DefaultPreemption plugin asks of each node: would the pod fit if every pod of lower
+priority were gone? If so, it adds those pods back one by one, highest priority first, and keeps each one that still
+leaves enough capacity. The pods that cannot be added back are that node's *victims*. Pods whose eviction would violate
+a PodDisruptionBudget are added back before all others, so they are the most likely to be spared.
 
-Then it picks a node. The fewest broken PodDisruptionBudgets comes first, and then the lowest priority of the node's
-most important victim. Pods under a budget are also the first to be put back.
+Then it picks a node. It prefers the node whose victims violate the fewest budgets. Among equals, it picks the node
+whose highest-priority victim has the lowest priority.
 
-All the pods here have negative priorities, and the exercise skips if anyone else's pod is lower than the newcomer. No
-pod but its own can be a victim.
+All the pods here have negative priorities, so -100 is higher than -300. The exercise is skipped if any other pod in the
+cluster has a lower priority than the new pod, so only its own pods can be evicted.
 
 ## Steps
 
-1. **Do.** Fill two nodes, each with an important pod and a lesser one: `cheap` (-300) on one node and `dear` (-200) on
-   the other. Add a newcomer (-1). Then put things back, give `cheap` a budget, and add the newcomer again.
-2. **Observe** each node's victims with their priorities, the rule that chose between the nodes, and who really went.
-3. **Expect** `cheap` to die first. With the budget, its node could offer only its important pod, so `dear` dies. A
-   budget does not forbid an eviction. It steers the eviction to someone else.
+1. **Do.** Fill two nodes, each with an important pod and a less important one: `cheap` (-300) on one node and `dear`
+   (-200) on the other. Add the pod `newcomer` (-1). Then restore the starting state, give `cheap` a budget, and add
+   `newcomer` again.
+2. **Observe** each node's victims with their priorities, the rule that chose between the nodes, and which pod was
+   really evicted.
+3. **Expect** `cheap` to be evicted the first time. With the budget, its node's victim is the important pod instead, so
+   the other node is chosen and `dear` is evicted. A budget does not forbid preemption, but it can move the eviction to
+   another pod.
 4. **Teardown** deletes the pods, the budget and the priority classes.
 
 ## Write down
@@ -28,11 +32,17 @@ from itertools import permutations
 
 from labctl.lab import HOSTNAME, Checks, Lab, Node, Object, Record, budget, pod, priority_class
 
-CLAIM = "Preemption evicts the least important pods that make room, and a PodDisruptionBudget changes the choice."
+CLAIM = (
+    "Preemption evicts the least important pods that free enough capacity, and a PodDisruptionBudget changes the "
+    "choice."
+)
 TOPOLOGY = "workhorse"
-NAMES = ("cheap", "dear", "important-0", "important-1")  # the two nodes' lesser pods, and then their greater ones
+NAMES = ("cheap", "dear", "important-0", "important-1")  # the first node's, the second's, the first's, the second's
 PRIORITIES = (-300, -200, -100, -100)
-RULE = "Neither breaks a budget, so the node whose most important victim has the lower priority is chosen."
+RULE = (
+    "Neither node's victims violate a budget, so the node whose highest-priority victim has the lower priority "
+    "is chosen."
+)
 ROUNDS = ("no budget", "with a budget")
 
 
@@ -53,19 +63,23 @@ def do(lab: Lab) -> None:
     lab.show.table("Both nodes are full", ["node", "pod", "priority", "CPU"], rows)
 
     why = _round(lab, "no budget", newcomer, nodes, priorities)
-    asked = f"The newcomer needs {size}m, and has priority -1. Who is evicted?"
+    asked = f"Pod newcomer requests {size}m, and has priority -1. Which pods are evicted?"
     lab.ask.names("no budget", asked, lab.record.placements["no budget"].victims, among=names, why=why)
 
     lab.delete(newcomer)
     lab.place("full again", tenants[0])
     lab.create(budget(names[0], min_available=1))
-    why = _round(lab, "with a budget", newcomer, nodes, priorities)
-    asked = f"All is as it was, but a budget allows no disruption of {names[0]}. Who is evicted?"
+    why = f"Pod {names[0]} is added back first because of its budget, so it is spared. "
+    why += _round(lab, "with a budget", newcomer, nodes, priorities)
+    asked = (
+        "The same four pods fill the nodes again, but now a PodDisruptionBudget allows no disruption of "
+        f"{names[0]}. Pod newcomer is created again. Which pods are evicted?"
+    )
     lab.ask.names("with a budget", asked, lab.record.placements["with a budget"].victims, among=names, why=why)
 
 
 def _round(lab: Lab, label: str, newcomer: Object, nodes: list[Node], priorities: dict[str, int]) -> str:
-    """Ask the model whom each node would give up, and then place the newcomer. Gives the reasoning."""
+    """Find each node's victims in the simulator, place the new pod, and return the reasoning as text."""
     offers = {}
     for node in nodes:
         kept_there = newcomer | {"spec": newcomer["spec"] | {"nodeSelector": {HOSTNAME: node.labels[HOSTNAME]}}}
@@ -74,7 +88,7 @@ def _round(lab: Lab, label: str, newcomer: Object, nodes: list[Node], priorities
         offers[node.name] = ", ".join(f"{name} ({priorities[name]})" for name in victims) or "nobody"
     lab.note(label, offers)
     lab.place(label, newcomer)
-    return f"{' and '.join(f'{node} offers {victims}' for node, victims in offers.items())}. {RULE}"
+    return f"The victims would be {' or '.join(f'{who} on {node}' for node, who in offers.items())}. {RULE}"
 
 
 def observe(lab: Lab) -> None:
@@ -84,7 +98,9 @@ def observe(lab: Lab) -> None:
         for label in ROUNDS
         for node, victims in seen.facts[label].items()
     ]
-    lab.show.table("Each node's victims, by the model", ["round", "node", "victims (priority)", "chosen"], rows)
+    lab.show.table(
+        "Each node's victims, according to the simulator", ["round", "node", "victims (priority)", "chosen"], rows
+    )
     lab.show.text("The rule that chose, both times", RULE)
     outcomes = []
     for label in ROUNDS:
@@ -92,10 +108,11 @@ def observe(lab: Lab) -> None:
         if placement.prediction:
             outcomes.append((label, "predicted", list(placement.prediction.counts), placement.prediction.victims))
         outcomes.append((label, "observed", list(placement.counts), placement.victims))
-    lab.show.table("Where the newcomer went, and who made room", ["round", "", "node", "victims"], outcomes)
+    lab.show.table("Where the new pod went, and which pods were evicted", ["round", "", "node", "victims"], outcomes)
     first, second = (" and ".join(seen.placements[label].victims) for label in ROUNDS)
     lab.show.finding(
-        f"Preemption took {first}, the least important. A budget for it passed the eviction on to {second}."
+        f"Preemption evicted {first}, which had the lowest priority. When a budget covered {first}, it "
+        f"evicted {second} instead."
     )
 
 

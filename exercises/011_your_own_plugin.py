@@ -1,35 +1,41 @@
 """Your own plugin
 
-Exercise 000 claimed that a plugin is only a type with the right methods and an entry in a map. Here you get to be the
-author. The file `plugins/energy.py`, beside this exercise, has a Filter that refuses nodes under maintenance and a
-Score that favours nodes on solar power. Each is a class with one method. The Score gives 100 or 0, and all the default
-scores together can favour one of these nodes by less than 400.
+Exercise 000 said that a plugin is just a type with the right methods. This exercise runs two small plugins that you can
+then copy and change. They are in `plugins/energy.py`, beside this exercise. NoMaintenance is a Filter that rejects
+nodes under maintenance, and GreenEnergy is a Score that favours nodes on solar power. Each is a Python class with one
+method. This is all of GreenEnergy's:
 
-kube-scheduler loads only Go plugins that were compiled into it. But a cluster can have more than one scheduler, and a
-pod names the one that it wants. So labctl starts a second one, in Python, with the stock plugins and yours. It watches
-the cluster's API, and binds the pods that name one of its profiles.
+`return MAX_SCORE if node.labels.get("lesson/energy") == "solar" else 0`
+
+`MAX_SCORE` is 100, and a score is multiplied by the plugin's weight. On the two nodes used here, all the default Score
+plugins together favour one node over the other by less than 400 points.
+
+kube-scheduler can run only the Go plugins that were compiled into it. But a cluster can have more than one scheduler,
+and each pod names the one that it wants. So labctl starts a second scheduler, written in Python, with the standard
+plugins and these two. It watches the cluster's API, and binds the pods that name one of its profiles.
 
 ## Steps
 
 1. **Do.** Label one node as under maintenance, and another as solar. Start the second scheduler, with a profile for
-   each plugin. Place six replicas by default, and with each profile.
-2. **Observe** the three distributions, and the scores for a later replica.
-3. **Expect** the Filter to empty the first node, and the Score to draw every replica to the second. Its weight is 10,
-   so it offers 1,000 points, where spreading and free room together can offer no more than 400 against it.
-4. **Teardown** takes the labels off. The second scheduler ends with the run.
+   each plugin. Place six replicas with the default scheduler, and then with each profile.
+2. **Observe** the three distributions, and the scores for the last replica.
+3. **Expect** the Filter to keep every replica off the first node, and the Score to draw every replica to the second.
+   With weight 10 the Score gives 1,000 points, and spreading and free capacity together give the other node at most 400
+   more.
+4. **Teardown** removes the labels. The second scheduler stops when the run ends.
 
-Then copy `energy.py` into a `plugins/` folder of your own, beside your inventory or where you run labctl. Yours is
-found first. Change it, run this again, and see which checks notice. To try it on pods of your own, give them
-`schedulerName: mine`, and run `labctl scheduler serve --plugins plugins/energy.py --name mine --on TARGET`.
+Then copy `energy.py` into a `plugins/` folder of your own, beside your inventory or in the folder where you run labctl.
+labctl uses your copy first. Change it, run this exercise again, and see which checks fail. To try it on your own pods,
+give them `schedulerName: mine`, and run `labctl scheduler serve --plugins plugins/energy.py --name mine --on TARGET`.
 
 ## Write down
 
-The three distributions, and the least weight at which the Score would still get all six.
+The three distributions, and the lowest weight at which the Score would still get all six replicas.
 """
 
 from labctl.lab import Checks, Lab, Record, deployment, profile
 
-CLAIM = "A Filter and a Score plugin of a few lines each, loaded into a profile, move a distribution."
+CLAIM = "A Filter and a Score plugin of a few lines each, added to a profile, change where pods go."
 TOPOLOGY = "workhorse"
 REPLICAS = 6
 RUNS = ("default", "with the Filter", "with the Score")
@@ -52,20 +58,28 @@ def do(lab: Lab) -> None:
     lab.note("bound by the second scheduler", second.bound)
 
     filtered, scored = (lab.record.placements[label].counts for label in ("with the Filter", "with the Score"))
-    asked = f"With the Filter, how many of the replicas are on {serviced.name}?"
+    asked = (
+        f"Node {serviced.name} is under maintenance. With the NoMaintenance Filter, how many of the {replicas} "
+        "replicas go to it?"
+    )
     lab.ask.count(
-        "Filter", asked, filtered.get(serviced.name, 0), why="A Filter's refusal is final, whatever the scores."
+        "Filter", asked, filtered.get(serviced.name, 0), why="A node that a Filter rejects is never scored or chosen."
     )
     last = lab.record.verdicts["with the Score"]
-    asked = f"The Score weighs {weight}. How many points does it give {solar.name}?"
+    asked = (
+        f"Node {solar.name} is solar, and GreenEnergy has weight {weight}. How many points does GreenEnergy add "
+        "to that node's total?"
+    )
     lab.ask.count("points", asked, last.scores[solar.name].get("GreenEnergy", 0), why=f"100 × {weight}.")
-    asked = f"With the Score and no Filter, how many of the replicas are on {solar.name}?"
-    lab.ask.count("Score", asked, scored.get(solar.name, 0), why=f"Even for the last one: {last.arithmetic}")
+    asked = f"With GreenEnergy and without the Filter, how many of the {replicas} replicas go to {solar.name}?"
+    lab.ask.count(
+        "Score", asked, scored.get(solar.name, 0), why=f"It wins even for the last replica. {last.arithmetic}"
+    )
 
 
 def observe(lab: Lab) -> None:
     lab.show.placements("Where the replicas went", *RUNS)
-    lab.show.rejections("Refusals with the Filter", "with the Filter")
+    lab.show.rejections("The nodes that the Filter rejected", "with the Filter")
     lab.show.scores("The last replica, with the Score", "with the Score")
 
 

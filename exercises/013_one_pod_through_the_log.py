@@ -1,25 +1,29 @@
 """One pod through the log
 
-At `-v=10` the scheduler tells all that it does with a pod, and each line belongs to one stage. An informer hears of
-the pod and puts it in the queue. The *scheduling cycle* pops it, filters the nodes, scores them and reserves the best.
-The *binding cycle* then asks the API to bind it.
+At `-v=10` the scheduler logs everything that it does with a pod, and each line belongs to one stage. First, the
+scheduler's watch on the API sees the new pod and adds it to the queue. The *scheduling cycle* takes the pod from the
+queue, filters the nodes, scores those that pass, and reserves the best one. The *binding cycle* then posts a Binding
+for the pod to the API server.
 
-Scheduling cycles run one at a time. Binding cycles wait for the network, so each runs beside the cycles that follow.
-The scheduler need not wait, because it has *assumed* the pod: its cache counts the pod on its node already.
+Scheduling cycles run one at a time. A binding cycle has to wait for the network, so it runs in parallel with the next
+pods' scheduling cycles. That is safe because the scheduler has *assumed* the pod: its cache already counts the pod on
+the chosen node.
 
-`-v=10` would also log the body of every API request, so this raises the level only for the scheduler's own files.
+`-v=10` would also log the body of every API request, so this exercise uses `--vmodule` to raise the level for only a
+few of the scheduler's source files.
 
 ## Steps
 
 1. **Do.** Raise the log level. Place one pod that has two nodes to choose from. Then hold several pods back with a
-   taint, and lift it, so that all are in the queue at once.
-2. **Observe** the one pod's lines beside their stages, and its logged scores beside the model's.
-3. **Expect** the stages in their order, equal scores, and a second pod's cycle to start before the first is bound.
-4. **Teardown** deletes the pods, and puts the node and the logging back.
+   taint, and remove the taint, so that they all enter the queue at once.
+2. **Observe** the single pod's log lines with their stages, and its logged scores beside the simulator's.
+3. **Expect** the stages in order, the same scores from both, and a pod's scheduling cycle to start before the previous
+   pod is bound.
+4. **Teardown** deletes the pods, and restores the node and the log level.
 
 ## Write down
 
-The line that ends the scheduling cycle, and what the scheduler believes about the pod from then on.
+The log line that ends the scheduling cycle, and what the scheduler's cache says about the pod from then on.
 """
 
 from labctl.lab import Checks, Lab, Record, pod, pods
@@ -50,8 +54,13 @@ def do(lab: Lab) -> None:
     scored = [line.values for line in lines if "plugin" in line.values and line.values["score"] != "0"]
     lab.note("scores", {f"{each['plugin']} on {each['node']}": int(each["score"]) for each in scored})
     lines_first = sum(line.message.startswith("Calculated") for line in lines)
-    asked = "Of the nodes, the pod's affinity allows two. How many get a line with their final score?"
-    lab.ask.count("final scores", asked, lines_first, why=f"Only feasible nodes are scored. {verdict.arithmetic}")
+    asked = (
+        "The pod's node affinity allows two nodes, and it fits on both. For how many nodes does the scheduler "
+        "log a final score?"
+    )
+    lab.ask.count(
+        "final scores", asked, lines_first, why=f"Only the nodes that pass the filters are scored. {verdict.arithmetic}"
+    )
 
     lab.taint(nodes[1], "lesson", "013")
     burst = pods("burst", lab.vary("burst", 8, range(6, 13)), on=nodes[1:])
@@ -62,14 +71,22 @@ def do(lab: Lab) -> None:
     lab.look_again("let go", *burst)
     order = [line.message for line in lab.log_lines(*burst)[earlier:] if line.message in (ATTEMPT, BOUND)]
     lab.note("order", ["attempt" if message == ATTEMPT else "bound" for message in order])
-    asked = f"{len(burst)} pods are in the queue at once. How many Bindings does the scheduler post?"
+    asked = (
+        f"With the taint gone, {len(burst)} pods that all fit are in the queue at once. How many Bindings does "
+        "the scheduler post?"
+    )
     lab.ask.count("bindings", asked, order.count(BOUND), why="One for each pod, each in a goroutine of its own.")
-    asked = "Does any pod's scheduling cycle start while an earlier pod's Binding is unanswered?"
-    lab.ask.yes_or_no("overlap", asked, _overlap(lab.record) > 1, why="The earlier pod is assumed, so none need wait.")
+    asked = "Does any pod's scheduling cycle start before the API server has answered an earlier pod's Binding?"
+    lab.ask.yes_or_no(
+        "overlap",
+        asked,
+        _overlap(lab.record) > 1,
+        why="The cache already counts the earlier pod on its node, so the next cycle need not wait.",
+    )
 
 
 def _overlap(seen: Record) -> int:
-    """The most pods that were between their attempt and their binding at one time."""
+    """Return the largest number of pods that had been attempted but not yet bound at one time."""
     order: list[str] = seen.facts["order"]
     return max(order[:end].count("attempt") - order[:end].count("bound") for end in range(len(order) + 1))
 
@@ -83,9 +100,14 @@ def observe(lab: Lab) -> None:
     seen = lab.record
     lab.show.table("One pod's lines", ["stage", "line"], [(STAGES[line], line) for line in seen.facts["lines"]])
     rows = [(what, seen.facts["scores"].get(what), score) for what, score in sorted(_modelled(seen).items())]
-    lab.show.table("Its scores, weighted", ["", "logged", "the model's"], rows)
-    lab.show.text("The burst, in the order of the log", " ".join(seen.facts["order"]))
-    lab.show.finding(f"The log has the model's scores. Up to {_overlap(seen)} pods were under way at once.")
+    lab.show.table("The pod's weighted scores", ["", "logged", "simulated"], rows)
+    lab.show.text(
+        "Attempts and bindings of the pods that were queued at once, in log order", " ".join(seen.facts["order"])
+    )
+    lab.show.finding(
+        f"The logged scores match the simulator's. Up to {_overlap(seen)} pods were between attempt and "
+        "binding at once."
+    )
 
 
 def expect(seen: Record, check: Checks) -> None:

@@ -1,22 +1,27 @@
 """Three queues
 
-A pod that waits for the scheduler is in exactly one of three places. **active** has the pods that are ready for a
-cycle, and is nearly always empty. **unschedulable** has those that were refused, until an event may help them.
-**backoff** has those that were woken too soon after their last attempt. A gated pod is kept with the unschedulable
-ones, but counted apart.
+A pod that is waiting for the scheduler is in exactly one of three queues:
 
-The scheduler's `/metrics` show this. `scheduler_pending_pods` says how many are in each place now, and
-`scheduler_queue_incoming_pods_total` counts every move by its queue and by the event that caused it.
+- **active** holds the pods that are ready to be tried. It is nearly always empty.
+- **unschedulable** holds the pods that fitted no node, until a cluster event might help them.
+- **backoff** holds the pods that an event woke too soon. After a failed attempt, a pod must wait for a *back-off* time
+  before its next one: by default 1 second after the first failure, and longer after later ones. If that time has
+  already passed when the event comes, the pod skips this queue.
+
+A pod with a scheduling gate is kept with the unschedulable pods, but is counted separately as **gated**.
+
+The scheduler's `/metrics` endpoint shows all this. `scheduler_pending_pods` is the number of pods in each queue now.
+`scheduler_queue_incoming_pods_total` counts every move into a queue, by the event that caused it.
 
 ## Steps
 
-1. **Do.** Taint a node, and create pods that must run on it, and let their back-off pass. Lift the taint. Then
-   add a gated pod.
-2. **Observe** both metrics at each stage, less what they showed at the start.
-3. **Expect** each refused pod to move three times: into active as it is made, to unschedulable as it is refused, and
-   into active again as the taint goes. Its back-off is over by then, so it skips that queue. Kubernetes 1.32 also
-   counts the write of the refusal to the pod, which moves nothing.
-4. **Teardown** deletes the pods, and puts the node back.
+1. **Do.** Taint a node, create pods that must run on it, and wait until their back-off has passed. Remove the taint.
+   Then add a gated pod.
+2. **Observe** the queue lengths at each stage, and the moves that each stage added.
+3. **Expect** each pod to move three times: into active when it is created, into unschedulable when it fits no node, and
+   into active again when the taint is removed. Its back-off is over by then, so it skips the backoff queue. Kubernetes
+   1.32 also counts the update of the pod's status as a move, although the pod stays where it is.
+4. **Teardown** deletes the pods, and restores the node.
 
 ## Write down
 
@@ -35,7 +40,7 @@ STAGES = ("refused", "taint lifted")
 def do(lab: Lab) -> None:
     [node] = lab.pick(1)
     lab.taint(node, "lesson", "014")
-    # The counts are of all pods, so another's that waits would be woken with these, and counted.
+    # The metrics count every pod in the cluster, so any other Pending pod would change the numbers.
     lab.need(not any(lab.metric(PENDING, "queue").values()), "a scheduler for which no pod is waiting")
     waiting = pods("waiting", lab.vary("pods", 3, range(2, 9)), pin=[node.name])
     before = lab.metric(INCOMING, "queue", "event")
@@ -43,25 +48,31 @@ def do(lab: Lab) -> None:
     lab.pause(2.5, "their back-off")
     before = _measure(lab, "refused", before)
     now = lab.record.facts["refused"]["pending"]
-    scene = f"{len(waiting)} pods were refused for the taint, a few seconds ago."
-    why = "A refused pod waits for an event. Backoff is only for one that an event has woken too early."
-    lab.ask.count("in backoff", f"{scene} How many are in backoff?", now["backoff"], why=why)
-    lab.ask.count("unschedulable", "How many are in unschedulable?", now["unschedulable"], why="All of them.")
+    scene = f"{len(waiting)} pods were each tried once, over two seconds ago, and fitted no node because of the taint."
+    why = (
+        "An unschedulable pod waits for an event. The backoff queue is only for a pod that an event has woken too soon."
+    )
+    lab.ask.count("in backoff", f"{scene} How many are in the backoff queue?", now["backoff"], why=why)
+    lab.ask.count(
+        "unschedulable", "How many of them are in the unschedulable queue?", now["unschedulable"], why="All of them."
+    )
 
     lab.untaint(node, "lesson")
     lab.look_again("taint lifted", *waiting)
     _measure(lab, "taint lifted", before)
     moves = lab.record.facts["taint lifted"]["moves"]
-    asked, why = "The taint is gone. Which queue did the pods move to?", "Their back-off ended while they waited."
+    asked = "The taint is removed. Which queue do the pods move to?"
+    why = "Their back-off of 1 second ended while they waited."
     lab.ask.name("woken", asked, *{move.partition(" ")[0] for move in moves}, among=QUEUES, why=why)
 
     if lab.release.scheduling_gates:
         lab.place("gated", pod("gated", schedulingGates=[{"name": "lesson/not-yet"}]))
-        lab.pause(0.5, "the scheduler to hear of it")
+        lab.pause(0.5, "the scheduler to see the pod")
         lab.note("gated", lab.metric(PENDING, "queue"))
 
 
 def _measure(lab: Lab, stage: str, before: dict[str, int]) -> dict[str, int]:
+    """Note the queue lengths and the moves since `before` under the name `stage`, and return the new move counters."""
     incoming, pending = lab.metric(INCOMING, "queue", "event"), lab.metric(PENDING, "queue")
     moves = {move: count - before.get(move, 0) for move, count in incoming.items() if count != before.get(move, 0)}
     lab.note(stage, {"pending": {queue: pending.get(queue, 0) for queue in QUEUES}, "moves": moves})

@@ -1,38 +1,39 @@
 """Back-off you can time
 
-An event that wakes a refused pod does not get it an attempt at once. The pod first waits out its back-off, which starts
-at `podInitialBackoffSeconds` and doubles with each failure, up to `podMaxBackoffSeconds`. So a pod that can never fit
-cannot keep the scheduler from the others, however much the cluster changes. The queue looks for ended back-offs once a
-second, which can add that much to each.
+When an event wakes an unschedulable pod, the scheduler does not always try it at once. The pod must first wait out its
+*back-off*. That time is `podInitialBackoffSeconds` after the first failed attempt, and doubles with each further
+failure, up to `podMaxBackoffSeconds`. So a pod that can never fit does not keep the scheduler from other pods, however
+often the cluster changes. The queue checks for finished back-offs once a second, which can add up to a second to each
+wait.
 
-The count of failures is kept in the scheduler's memory, and not on the pod.
+The number of failures is kept in the scheduler's memory, and not on the pod.
 
-From 1.33, a scheduler with nothing else to do takes pods out of the back-off queue early. The feature gate
-`SchedulerPopFromBackoffQ` is turned off here at first, so that the back-off can be seen.
+From 1.33, a scheduler with nothing else to do takes pods out of the backoff queue early. This exercise first turns off
+that feature gate, `SchedulerPopFromBackoffQ`, so that you can see the back-off.
 
 ## Steps
 
-1. **Do.** Fill a node, and pin one more pod to it. Wake that pod several times a second. Restart the scheduler, and do
-   so again. From 1.33, do so once more with the gate on.
-2. **Observe** the attempts on a time line.
-3. **Expect** gaps that double up to the ceiling, and start afresh after the restart. With the gate on, expect no gaps
-   but those between the events.
-4. **Teardown** deletes the pods, and puts the settings back.
+1. **Do.** Fill a node, and pin one more pod to it. Wake that pod several times a second. Restart the scheduler, and
+   repeat. From 1.33, repeat once more with the feature gate on.
+2. **Observe** the scheduler's attempts on a timeline.
+3. **Expect** the gaps between attempts to double up to the maximum, and to start again from 1 second after the restart.
+   With the gate on, expect an attempt after every event.
+4. **Teardown** deletes the pods, and restores the settings.
 
 ## Write down
 
-The gaps that you saw beside those that the config implies, and what explains the difference.
+The gaps that you saw beside the gaps that the config implies, and what explains the difference.
 """
 
 from itertools import pairwise
 
 from labctl.lab import Checks, Lab, Node, Object, Record, pod
 
-CLAIM = "The gaps between a refused pod's attempts double up to a ceiling, and a restart forgets them."
+CLAIM = "The gaps between an unschedulable pod's attempts double up to a maximum, and a scheduler restart resets them."
 TOPOLOGY = "workhorse"
 LOGGING = {"vmodule": "schedule_one=3"}
 GATE = "SchedulerPopFromBackoffQ"
-SLACK = 3  # seconds: the queue's own second, and room for a slow machine
+SLACK = 3  # seconds that a gap may run over: one for the queue's check, and two for a slow machine
 
 
 def do(lab: Lab) -> None:
@@ -44,14 +45,17 @@ def do(lab: Lab) -> None:
     lab.place("filler", pod("filler", cpu=node.free_cpu, pin=[node.name]))
     stuck = lab.create(pod("stuck", cpu=node.free_cpu, pin=[node.name]))
     _time(lab, "woken often", stuck, node, sum(_implied(ceiling)) + 5)
-    asked = f"The back-off starts at 1 s, with a ceiling of {ceiling} s. How long is it after the fourth attempt?"
-    why = f"It goes 1, 2, 4, 8, but never above {ceiling}."
+    asked = (
+        f"The initial back-off is 1 s, and the maximum is {ceiling} s. How long is the pod's back-off after its "
+        "fourth failed attempt?"
+    )
+    why = f"Doubling gives 1, 2, 4 and 8 s, but the back-off never exceeds {ceiling} s."
     lab.ask.seconds("ceiling", asked, _implied(ceiling)[-1], why=why)
 
     lab.configure("restarted", podMaxBackoffSeconds=ceiling + 1)
     first = _time(lab, "after a restart", stuck, node, 4)[0]
-    asked = "The scheduler has restarted, and tried the pod once. Is its back-off still at the ceiling?"
-    lab.ask.yes_or_no("restart", asked, first >= ceiling, why="A new process knows of no earlier failure.")
+    asked = "The scheduler has restarted, and has tried the pod once. Is the pod's back-off still at the maximum?"
+    lab.ask.yes_or_no("restart", asked, first >= ceiling, why="The new process has no record of the earlier failures.")
 
     if pops:
         lab.configure("gate on", flags={"feature-gates": f"{GATE}=true"})
@@ -59,10 +63,12 @@ def do(lab: Lab) -> None:
 
 
 def _implied(ceiling: int) -> list[int]:
+    """Return the back-off, in seconds, after each of the first four failures."""
     return [min(2**failures, ceiling) for failures in range(4)]
 
 
 def _time(lab: Lab, label: str, stuck: Object, node: Node, seconds: float) -> list[float]:
+    """Keep waking the pod for `seconds`, and return the gaps between its attempts."""
     lab.keep_waking(node, seconds)
     lab.timeline(label, stuck)
     return _gaps(lab.record, label) or [0]
@@ -79,7 +85,10 @@ def observe(lab: Lab) -> None:
         lab.show.timeline(label.capitalize(), label)
     gaps, implied = _gaps(seen, "woken often"), _implied(seen.facts["ceiling"])
     lab.show.table("The first gaps, in seconds", ["the config implies", "seen"], zip(implied, gaps, strict=False))
-    lab.show.finding(f"Woken several times a second, the pod was tried after {', '.join(map(str, gaps[:4]))} s.")
+    lab.show.finding(
+        "The pod was woken several times a second, but the gaps between its attempts were "
+        f"{', '.join(map(str, gaps[:4]))} s."
+    )
 
 
 def expect(seen: Record, check: Checks) -> None:
@@ -87,7 +96,7 @@ def expect(seen: Record, check: Checks) -> None:
     implied = _implied(ceiling)
     within = len(gaps) == 4 and all(0 <= gap - least <= SLACK for gap, least in zip(gaps, implied, strict=True))
     check.that("the gaps double up to the ceiling", within, expected=f"{implied}, or a little more", actual=gaps)
-    # With the old count, the first gap would be the new ceiling, which is longer than the wait.
+    # If the failure count had survived, the first gap would be the new maximum, which is longer than we watch.
     again = _gaps(seen, "after a restart")
     check.that("a restart forgets them", bool(again) and again[0] <= ceiling, expected="about 1 s", actual=again)
     check.real("the third gap is longer than the first", gaps[2:3] > gaps[:1])

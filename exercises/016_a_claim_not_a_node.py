@@ -1,32 +1,36 @@
 """A claim, not a node
 
-Preemption does not bind a pod. It deletes the victims, who take their grace period to end, and writes the node into
-the preemptor's `status.nominatedNodeName`. The preemptor goes back into the queue.
+Preemption does not bind a pod. It deletes the victims, which can take their whole grace period to terminate. It writes
+the node's name into `status.nominatedNodeName` of the *preemptor*, the pod that needs the capacity. The preemptor then
+goes back into the queue.
 
-That nomination is a claim on the room. When the scheduler filters the node for any pod of equal or lower priority, it
-counts the nominated pod as if it were there. A pod of higher priority is not held to that, and can take the room that
-another's preemption made.
+That *nomination* reserves the capacity, but only against some pods. When the scheduler filters the node for a pod of
+equal or lower priority, it counts the preemptor as if it were already there. For a pod of higher priority it does not,
+so that pod can take the capacity that the preemption freed.
 
-The victim here has a preStop hook that never returns, so it takes all of its grace period. All the pods have negative
-priorities, and the exercise skips if anyone else's pod could be a victim.
+The victim here has a preStop hook that never returns, so it uses its whole grace period. All the pods have negative
+priorities, and the exercise is skipped if any other pod in the cluster could be evicted.
 
 ## Steps
 
-1. **Do.** Give the victim half of a node. Add a preemptor that needs all of it. While the victim ends, add a lesser
-   pod that the free half would hold, and then a greater one that needs the whole node.
-2. **Observe** each pod's node and nomination, and a time line.
-3. **Expect** the preemptor to be nominated and not bound, the lesser pod to be refused with half the node free, and
-   the greater one to get the node, once the grace period is over.
-4. **Teardown** deletes the pods and the priority classes, and puts the logging back.
+1. **Do.** Place the pod `victim` on half of a node. Add the pod `preemptor`, which needs the whole node. While the
+   victim terminates, add the pod `lesser`, which has a lower priority than the preemptor and would fit in the free
+   half. Then add the pod `greater`, which has a higher priority and needs the whole node.
+2. **Observe** each pod's node and nomination, and a timeline.
+3. **Expect** `preemptor` to be nominated but not bound, `lesser` to stay Pending with half the node free, and `greater`
+   to get the node when the grace period is over.
+4. **Teardown** deletes the pods and the priority classes, and restores the log level.
 
 ## Write down
 
-What the preemptor had while it waited, and whom that was good against.
+What the preemptor held while it waited, and which pods that kept off the node.
 """
 
 from labctl.lab import Checks, Lab, Object, Record, lingering, pod, priority_class
 
-CLAIM = "A preemptor waits out its victim's grace period with only a claim, which a higher pod can take."
+CLAIM = (
+    "While its victim terminates, a preemptor has only a nomination, and a pod of higher priority can take the node."
+)
 TOPOLOGY = "workhorse"
 PRIORITIES = {"victim": -300, "lesser": -200, "preemptor": -100, "greater": -1}
 SLACK = 20  # seconds for the kubelet, a back-off and a slow machine
@@ -56,18 +60,36 @@ def do(lab: Lab) -> None:
     lab.timeline("the wait", victim, *others.values())
 
     facts = lab.record.facts
-    asked = "The preemptor had deleted the victim, which was still ending. Did the preemptor have a nodeName?"
-    lab.ask.yes_or_no("nominated", asked, facts["preemptor"]["bound"], why="It had only a nominatedNodeName.")
-    asked = f"Half of {node.name} was free, and the lesser pod asked for half. Was it bound?"
-    lab.ask.yes_or_no("kept out", asked, facts["lesser"]["bound"], why="The nominated pod is counted against it.")
-    why = "A nomination holds only against pods that are no more important."
-    lab.ask.names("who", "Which of the three has the node in the end?", facts["on the node"], among=others, why=why)
-    asked = f"The victim's grace period is {grace} s. How long after its eviction was the node taken, at the least?"
-    lab.ask.seconds("how long", asked, grace, why="Its room is free only when it has gone.")
+    asked = (
+        "Pod preemptor (priority -100) needs the whole node, so pod victim (-300) is being evicted. While victim "
+        "is still terminating, does preemptor have a spec.nodeName?"
+    )
+    lab.ask.yes_or_no("nominated", asked, facts["preemptor"]["bound"], why="It has only a status.nominatedNodeName.")
+    asked = f"Meanwhile half of {node.name} is free, and pod lesser (priority -200) requests that half. Is it bound?"
+    lab.ask.yes_or_no(
+        "kept out",
+        asked,
+        facts["lesser"]["bound"],
+        why="The preemptor has a higher priority, so the scheduler counts it as already on the node.",
+    )
+    why = "A nomination keeps out only pods of equal or lower priority."
+    lab.ask.names(
+        "who",
+        "Pod greater (priority -1) also arrives before victim is gone, and needs the whole node. Which of "
+        "the three waiting pods run on the node in the end?",
+        facts["on the node"],
+        among=others,
+        why=why,
+    )
+    asked = (
+        f"The victim's grace period is {grace} s. At least how long after its eviction can another pod get the "
+        "whole node?"
+    )
+    lab.ask.seconds("how long", asked, grace, why="The victim's CPU is free only when the pod is gone.")
 
 
 def _waited(seen: Record) -> float:
-    """From the first eviction until a pod took the room."""
+    """Return the seconds from the preemptor's first attempt until the pod `greater` was scheduled."""
     first = {(each.subject, each.what): each.at for each in reversed(seen.timelines["the wait"])}
     return round(first.get(("greater", "Scheduled"), 0) - first.get(("preemptor", "attempt"), 0), 1)
 
@@ -75,15 +97,22 @@ def _waited(seen: Record) -> float:
 def observe(lab: Lab) -> None:
     seen, names = lab.record, ("preemptor", "lesser", "greater")
     rows = [(name, PRIORITIES[name], *seen.facts[name].values(), name in seen.facts["on the node"]) for name in names]
-    lab.show.table("While the victim ended", ["pod", "priority", "bound", "nominated", "has the node in the end"], rows)
+    lab.show.table(
+        "While the victim was terminating", ["pod", "priority", "bound", "nominated", "has the node in the end"], rows
+    )
     lab.show.timeline("The wait", "the wait")
-    lab.show.finding(f"The preemptor made the room, and {_waited(seen)} s later the greater pod took it.")
+    lab.show.finding(
+        f"Pod preemptor evicted the victim, but {_waited(seen)} s later pod greater, with its higher "
+        "priority, got the node."
+    )
 
 
 def expect(seen: Record, check: Checks) -> None:
     facts, waited = seen.facts, _waited(seen)
     if not facts["in time"]:
-        check.skip("the claim", "the victim had gone before the other pods were made, so they met no nomination")
+        check.skip(
+            "the claim", "the victim was gone before the other pods were created, so there was no nomination to test"
+        )
         return
     check.real("the preemptor, while it waits", facts["preemptor"])
     check.real("the lesser pod, with half the node free", facts["lesser"])

@@ -1,29 +1,31 @@
 """The budget that does not forbid
 
-A PodDisruptionBudget is enforced in one place: the Eviction API, which `kubectl drain` and autoscalers call. It refuses
-an eviction that would leave fewer healthy pods than the budget wants, with 429, and the caller tries again later.
+A PodDisruptionBudget is enforced in one place: the Eviction API, which `kubectl drain` and autoscalers call. If an
+eviction would leave fewer healthy pods than the budget requires, that API rejects it with status 429, and the caller
+tries again later.
 
-The scheduler does not call it. Preemption deletes its victims directly. It reads budgets only to prefer a node where
-none is broken, and where there is no such node it goes ahead.
+The scheduler does not use the Eviction API. Preemption deletes its victims directly. It reads budgets only to prefer a
+node where no budget would be violated. If there is no such node, it goes ahead anyway.
 
-All the pods here have negative priorities, and the exercise skips if anyone else's pod could be a victim.
+All the pods here have negative priorities, and the exercise is skipped if any other pod in the cluster could be
+evicted.
 
 ## Steps
 
-1. **Do.** Put some pods on a node, under a budget that wants a few of them. Ask to evict each, as a drain does. Then
-   add a more important pod that needs the whole node.
-2. **Observe** each eviction's answer, and the preemption's victims.
-3. **Expect** the evictions to stop at the budget's minimum, and the preemption to take all that are left.
+1. **Do.** Place some pods on a node, with a budget that requires a few of them to stay available. Try to evict each
+   one, as a drain does. Then add a pod of higher priority that needs the whole node.
+2. **Observe** the answer to each eviction, and which pods were preempted.
+3. **Expect** the evictions to stop at the budget's minimum, and preemption to delete all the remaining pods.
 4. **Teardown** deletes the pods, the budget and the priority classes.
 
 ## Write down
 
-What a budget protects its pods from, and what protects them from preemption.
+What a budget protects its pods from, and what would protect them from preemption.
 """
 
 from labctl.lab import Checks, Lab, Record, budget, pod, pods, priority_class
 
-CLAIM = "Preemption only prefers to keep a budget, and a drain must."
+CLAIM = "A drain must respect a PodDisruptionBudget, but preemption only prefers to."
 TOPOLOGY = "workhorse"
 
 
@@ -37,20 +39,28 @@ def do(lab: Lab) -> None:
     lab.create(budget("guarded", min_available=wanted))
     answers = [lab.evict(each) for each in guarded]
     lab.note("answers", answers)
-    asked = f"{count} pods run, and their budget has minAvailable: {wanted}. How many evictions go through?"
-    lab.ask.count("drain", asked, answers.count(None), why=f"{count} - {wanted}, since nothing replaces a bare pod.")
+    asked = (
+        f"{count} pods with no controller are running, and their budget has minAvailable: {wanted}. labctl tries "
+        "to evict each one. How many evictions succeed?"
+    )
+    lab.ask.count(
+        "drain", asked, answers.count(None), why=f"{count} - {wanted}, because no controller replaces the evicted pods."
+    )
 
     placed = lab.place("urgent", pod("urgent", cpu=node.free_cpu, pin=[node.name], priorityClassName="lab-1"))
-    asked = "The budget allows no more disruption. A more important pod needs the whole node. How many are evicted?"
-    why = "All that are left. The pod can go nowhere else, and preemption does not ask the Eviction API."
+    asked = (
+        "The budget now allows no more disruptions. A pod of higher priority needs that whole node, and can run "
+        "nowhere else. How many pods does it preempt?"
+    )
+    why = "All the remaining pods. Preemption does not use the Eviction API, so the budget cannot stop it."
     lab.ask.count("preemption", asked, len(placed.victims), why=why)
 
 
 def observe(lab: Lab) -> None:
     answers, victims = lab.record.facts["answers"], lab.record.placements["urgent"].victims
     rows = [(f"guarded-{n}", answer or "evicted", f"guarded-{n}" in victims) for n, answer in enumerate(answers)]
-    lab.show.table("The same budget, twice", ["pod", "the Eviction API", "preempted"], rows)
-    lab.show.finding(f"The budget kept {len(victims)} pods from a drain, and none of them from preemption.")
+    lab.show.table("Eviction and preemption under the same budget", ["pod", "the Eviction API", "preempted"], rows)
+    lab.show.finding(f"The budget protected {len(victims)} pods from a drain, but none of them from preemption.")
 
 
 def expect(seen: Record, check: Checks) -> None:

@@ -1,31 +1,40 @@
 """Failing late
 
-Filter and Score only look. Once a node is chosen, the scheduler assumes the pod there, and the plugins that come next
-may set things aside for it: Reserve, then Permit, then PreBind, and at last the Binding. Any of them can still fail.
+Filter and Score plugins change nothing. Once a node is chosen, the scheduler *assumes* the pod: its cache counts the
+pod's requests on that node. Then come three more extension points, and finally the Binding. At **Reserve**, plugins set
+things aside for the pod, such as a volume. At **Permit**, a plugin can make the pod wait. At **PreBind**, plugins do
+the work that must be finished before the Binding.
 
-The stock plugins hardly ever do, so this exercise brings its own. In `plugins/failing.py`, Saboteur fails each pod at
-the point that its label names, and Ledger writes down each call to Reserve and Unreserve. They run in a second
+Any of these can fail, and a wait can time out. The scheduler then calls **Unreserve** in every Reserve plugin to
+release what was set aside, and removes the pod from the node in its cache. The pod goes back to the queue, and its next
+attempt starts from the beginning.
+
+The standard plugins rarely fail, so this exercise has two of its own, in `plugins/failing.py`. Saboteur fails a pod at
+the extension point that the pod's label names. Ledger records each call to Reserve and Unreserve. They run in a second
 scheduler, the one that `labctl scheduler serve` starts, which words its failures as kube-scheduler does.
 
 ## Steps
 
-1. **Do.** Create a pod to fail once at each of Filter, Reserve and PreBind. Create two more that each need most of one
-   node's free CPU, of which the first will wait at Permit until its time is up. Then start the second scheduler.
-2. **Observe** each pod's attempts, and its lines in the ledger.
-3. **Expect** an error at Filter to leave nothing to undo. After an error at Reserve or PreBind, Unreserve runs in
-   every Reserve plugin, and the pod starts again from the queue, after its back-off. The pod at Permit costs the most:
-   while it waits it holds the room, and the next pod is refused room that no pod ever used.
-4. **Teardown** deletes the pods. The second scheduler ends with the run.
+1. **Do.** Create three pods that each fail once: at Filter, at Reserve and at PreBind. Create two more that each need
+   most of one node's free CPU. The first of those waits at Permit until it times out. Then start the second scheduler.
+2. **Observe** each pod's attempts, and the calls that Ledger recorded for it.
+3. **Expect** an error at Filter to leave nothing to undo. After an error at Reserve or PreBind, expect Unreserve to
+   run, and the pod to be tried again after its back-off. The pod at Permit costs the most: while it waits, its CPU is
+   counted as taken, so the next pod is rejected for CPU that no pod ever uses.
+4. **Teardown** deletes the pods. The second scheduler stops when the run ends.
 
 ## Write down
 
-The ledger's lines for each pod. Why must Unreserve be safe to call when Reserve never ran? A plugin could check the
-same thing at Filter or at PreBind: what does each choice risk?
+The calls that Ledger recorded for each pod. Why must Unreserve be safe to call when Reserve never ran? A plugin could
+check the same condition at Filter or at PreBind: what does each choice risk?
 """
 
 from labctl.lab import Checks, Lab, Object, Record, pod, profile
 
-CLAIM = "An error before a node is chosen costs one attempt. After it, room was held and Unreserve has to give it back."
+CLAIM = (
+    "An error before a node is chosen costs one attempt. After a later error, Unreserve must also release what "
+    "was held."
+)
 POINTS = ("Filter", "Reserve", "PreBind")
 FAIL_AT = "lesson/fail-at"
 SCHEDULERS_EVENTS = ("FailedScheduling", "Scheduled")  # a kubelet adds its own
@@ -54,27 +63,37 @@ def do(lab: Lab) -> None:
     undone = [at for at in POINTS if "Unreserve" in calls[at]]
     why = "Unreserve follows any failure once a node has been chosen. Filter comes before that."
     lab.ask.names(
-        "unreserve", "Three pods fail, one at each point. For which does Unreserve run?", undone, among=POINTS, why=why
+        "unreserve",
+        "Three pods each fail once: one at Filter, one at Reserve and one at PreBind. After which of these "
+        "failures does Unreserve run?",
+        undone,
+        among=POINTS,
+        why=why,
     )
-    why = "The second attempt starts from the queue, so every point runs again."
+    why = "The second attempt starts from the queue, so every extension point runs again."
     lab.ask.count(
         "again",
-        "One fails once at PreBind, and is then bound. How often does Reserve run for it?",
+        "The pod that fails once at PreBind is bound on its next attempt. How many times does Reserve run "
+        "for it in total?",
         calls["PreBind"].count("Reserve"),
         why=why,
     )
     scene = (
-        f"{node.name} has {node.free_cpu}m free. One pod asks for {cpu}m, and waits at Permit, with no node in the API."
+        f"Node {node.name} has {node.free_cpu}m of CPU free. A pod that requests {cpu}m is given that node, and "
+        "waits at Permit, not yet bound."
     )
-    why = f"The waiting pod is assumed: {node.free_cpu}m - {cpu}m leaves {node.free_cpu - cpu}m."
+    why = f"The cache already counts the waiting pod: {node.free_cpu}m - {cpu}m leaves {node.free_cpu - cpu}m."
     left = node.free_cpu - cpu * (stories["nowhere"][0].outcome != "bound")
-    lab.ask.cpu("held", f"{scene} How much is free there for the scheduler's next pod?", left, why=why)
-    why = "Its room was given back, which woke the other pod."
+    lab.ask.cpu(
+        "held", f"{scene} How much CPU does the scheduler consider free there? Include the unit, m.", left, why=why
+    )
+    why = "The timeout released the waiting pod's CPU, which woke the next pod."
     ends = ["the pod that waited", "the next pod", "neither"]
     winner = ends[0] if last["Permit"].outcome == "bound" else ends[1]
     lab.ask.choice(
         "timeout",
-        f"That next pod asks for {cpu}m too. The wait runs out. Which gets the node?",
+        f"The next pod also requests {cpu}m on that node. Then the first pod's wait at Permit times out. "
+        "Which pod gets the node?",
         winner,
         among=ends,
         why=why,
@@ -86,9 +105,9 @@ def observe(lab: Lab) -> None:
     lines = sorted((at, point, outcome, text) for point, story in stories.items() for at, outcome, text in story)
     rows = [(f"{at:.1f} s", point, outcome, text) for at, point, outcome, text in lines]
     lab.show.table("The attempts", ["time", "pod that fails at", "outcome", "node or message"], rows)
-    lab.show.table("The ledger", ["pod that fails at", "calls"], ledger.items())
+    lab.show.table("The calls that the Ledger plugin recorded", ["pod that fails at", "calls"], ledger.items())
     lab.show.finding(
-        f"Only the late failures needed Unreserve, and the wait kept another pod off its node for "
+        f"Only failures after Filter needed Unreserve. The wait at Permit kept another pod off the node for "
         f"{stories['nowhere'][-1][0] - stories['nowhere'][0][0]:.0f} s."
     )
 

@@ -1,29 +1,32 @@
 """The rollout that cannot start
 
-A Deployment with one replica on each node, kept apart by required anti-affinity, looks robust. Then its template
-changes. A rolling update first adds a *surge* pod, and removes an old one only when the new one is Ready. But the new
-pod is refused on every node, since each has a pod with its labels. Nothing fails, and nothing moves.
+A Deployment has one replica on each node, kept apart by required pod anti-affinity. That looks robust until its
+template changes. With `maxUnavailable: 0`, a rolling update first adds up to `maxSurge` extra pods, and removes an old
+pod only when a new one is Ready. But the new pods must also keep away from the old ones, and every node has an old one.
+No error is raised, and the rollout makes no progress.
 
-There are two cures. `maxSurge: 0` removes an old pod first, at the price of a replica during the rollout. Or
-`matchLabelKeys: [pod-template-hash]` keeps only pods of the same revision apart. Anti-affinity works both ways, so the
-old pods need that key too: it cures the next rollout, and not one that is stuck already.
+There are two fixes. `maxSurge: 0` removes an old pod first, at the cost of one replica during the rollout. Or
+`matchLabelKeys: [pod-template-hash]` keeps only pods of the same revision apart. An existing pod's anti-affinity also
+repels new pods, so the old pods need that key too. It therefore fixes later rollouts, but not one that is already
+stuck.
 
 ## Steps
 
-1. **Do.** Run two replicas on two nodes, kept apart. Change the template. Then set `maxSurge: 0`. From 1.31, do the
-   same with a Deployment that has had `matchLabelKeys` from the start, and leave its strategy alone.
-2. **Observe** how each rollout comes to rest, beside the model's prediction.
-3. **Expect** the first to stop with only old pods running, and each cure to let it finish.
+1. **Do.** Run two replicas on two nodes, kept apart by anti-affinity. Change the template. Then set `maxSurge: 0`. From
+   1.31, also change the template of a Deployment that has had `matchLabelKeys` from the start, without changing its
+   strategy.
+2. **Observe** the state in which each rollout settles, beside the prediction.
+3. **Expect** the first rollout to stop with only old pods running, and each fix to let it finish.
 4. **Teardown** deletes the Deployments.
 
 ## Write down
 
-What the Deployment was waiting for, what the scheduler was waiting for, and what each cure gives up.
+What the Deployment was waiting for, what the scheduler was waiting for, and what each fix gives up.
 """
 
 from labctl.lab import HOSTNAME, Checks, Lab, Node, Object, Record, deployment
 
-CLAIM = "A surge pod needs room that anti-affinity denies it, so the rollout never starts."
+CLAIM = "Anti-affinity keeps a rolling update's extra pod off every node, so the rollout never starts."
 TOPOLOGY = "workhorse"
 NEW_TEMPLATE = {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}}
 NO_SURGE = {"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}}
@@ -31,6 +34,7 @@ ROLLOUTS = ("as it was", "maxSurge: 0", "matchLabelKeys")
 
 
 def _apart(name: str, nodes: list[Node], surge: int, **term: object) -> Object:
+    """Return a Deployment with one replica for each node, kept apart by required anti-affinity."""
     made = deployment(name, len(nodes), on=nodes)
     apart = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": name}}, **term}
     affinity = made["spec"]["template"]["spec"]["affinity"]
@@ -44,14 +48,29 @@ def do(lab: Lab) -> None:
     web = _apart("web", nodes, surge)
     lab.place("web", web)
     stuck = lab.roll("as it was", web, NEW_TEMPLATE)
-    scene = f"Two replicas on two nodes, with maxSurge: {surge} and maxUnavailable: 0. The template has changed."
-    why = "Each node has a pod with the label that the new ones must keep away from."
-    lab.ask.count("updated", f"{scene} How many new pods run, at rest?", stuck.updated, why=why)
-    lab.ask.count("pending", "How many are Pending?", stuck.pending, why="As many as maxSurge lets it add.")
+    scene = (
+        f"Two replicas run on the two allowed nodes, with maxSurge: {surge} and maxUnavailable: 0. The pod "
+        "template changes."
+    )
+    why = "Each node has an old pod, which the new pods' anti-affinity forbids."
+    lab.ask.count(
+        "updated", f"{scene} Once the rollout settles, how many new pods are running?", stuck.updated, why=why
+    )
+    lab.ask.count(
+        "pending",
+        "How many new pods are Pending?",
+        stuck.pending,
+        why="The Deployment creates maxSurge extra pods, and none of them fits.",
+    )
 
     cured = lab.roll("maxSurge: 0", web, NO_SURGE)
-    why = "An old pod goes first, and a new one takes its node."
-    lab.ask.count("no surge", "With maxSurge: 0 and maxUnavailable: 1, how many new pods run?", cured.updated, why=why)
+    why = "An old pod is deleted first, and a new pod takes its node. Then the same happens on the other node."
+    lab.ask.count(
+        "no surge",
+        "The strategy changes to maxSurge: 0 and maxUnavailable: 1. How many new pods are running in the end?",
+        cured.updated,
+        why=why,
+    )
 
     if lab.release.affinity_label_keys:
         keyed = _apart("keyed", nodes, surge, matchLabelKeys=["pod-template-hash"])
@@ -67,7 +86,7 @@ def observe(lab: Lab) -> None:
         for side in ("predicted", "seen")
         if label in facts and facts[label][side]
     ]
-    lab.show.table("Each rollout, at rest", ["", "", "running", "of those, new", "pending"], rows)
+    lab.show.table("Each rollout, once it has settled", ["", "", "running", "of those, new", "pending"], rows)
 
 
 def expect(seen: Record, check: Checks) -> None:

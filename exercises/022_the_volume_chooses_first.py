@@ -1,26 +1,26 @@
 """The volume chooses first
 
-A local volume is on one node, and a pod that uses it must run there. So whoever binds the claim to a volume has chosen
-the pod's node.
+A local PersistentVolume is on one node, and a pod that uses it must run on that node. So whichever component binds the
+pod's claim to a volume has also chosen the pod's node.
 
-Under a StorageClass's default mode, `Immediate`, the volume controller does that as soon as the claim exists. It takes
-the smallest volume that is large enough, and knows nothing of the pod. Under `WaitForFirstConsumer` the claim stays
-Pending until a pod uses it, and the scheduler's VolumeBinding plugin chooses the node and the volume together.
+With a StorageClass's default binding mode, `Immediate`, the volume controller binds the claim as soon as it exists. It
+takes the smallest volume that is large enough, and knows nothing about the pod. With `WaitForFirstConsumer`, the claim
+stays Pending until a pod uses it. The scheduler's VolumeBinding plugin then chooses the node and the volume together.
 
 No container here mounts its volume, so nothing is read or written on any node.
 
 ## Steps
 
-1. **Do.** For each mode, make a class with a volume on each of two nodes, and a claim. Then add a pod that uses the
-   claim, and that must run on the node with the larger volume.
-2. **Observe** each claim before and after its pod, and where the pod went.
-3. **Expect** the Immediate claim to take the smaller volume, which leaves its pod nowhere to go. Expect the other claim
+1. **Do.** For each mode, create a StorageClass, a volume on each of two nodes, and a claim. Then add a pod that uses
+   the claim and must run on the node with the larger volume.
+2. **Observe** each claim before and after its pod is created, and where the pod went.
+3. **Expect** the Immediate claim to get the smaller volume, which leaves its pod with no node. Expect the other claim
    to wait, and then to get the volume on the pod's node.
 4. **Teardown** deletes the pods, claims, volumes and classes.
 
 ## Write down
 
-Who chose the node in each case, and what they knew when they chose.
+Which component chose the node in each case, and what it knew when it chose.
 """
 
 from itertools import permutations
@@ -35,7 +35,7 @@ MODES = {"Immediate": "lab-now", "WaitForFirstConsumer": "lab-later"}
 def do(lab: Lab) -> None:
     nodes = lab.pick(2)
     sizes = lab.vary("sizes", (2, 5), permutations(range(2, 7), 2))
-    roomier = nodes[sizes.index(max(sizes))]
+    has_larger = nodes[sizes.index(max(sizes))]
     lab.note("volumes", {node.name: size for node, size in zip(nodes, sizes, strict=True)})
     scene = f"There are volumes of {sizes[0]}Gi on {nodes[0].name} and {sizes[1]}Gi on {nodes[1].name}."
     for mode, name in MODES.items():
@@ -46,18 +46,25 @@ def do(lab: Lab) -> None:
         data = lab.create(claim(name, name, 1))
         before = lab.volume_of(data) if mode == "Immediate" else lab.volume_of(data, 2)
         uses = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
-        placed = lab.place(mode, pod(name, on=[roomier], volumes=uses))
+        placed = lab.place(mode, pod(name, on=[has_larger], volumes=uses))
         after = lab.volume_of(data)
         lab.note(mode, {"before": before and homes[before].name, "after": after and homes[after].name})
 
         if mode == "Immediate":
             asked = f"{scene} An Immediate claim asks for 1Gi. On which node is the volume that it gets?"
-            why = "The smallest that is large enough."
+            why = "The volume controller takes the smallest volume that is large enough."
             lab.ask.name(
                 "volume", asked, homes[before].name if before else "none", among=[n.name for n in nodes], why=why
             )
-        why = "Its volume is on the other node." if mode == "Immediate" else "The scheduler chose both together."
-        asked = f"{mode}: the pod must run on {roomier.name}. Is it placed?"
+        why = (
+            "The claim's volume is on the other node."
+            if mode == "Immediate"
+            else "The scheduler chose the node and the volume together."
+        )
+        asked = (
+            f"A pod uses a new 1Gi claim whose class has the mode {mode}, and must run on {has_larger.name}. Is "
+            "the pod placed?"
+        )
         lab.ask.yes_or_no(mode, asked, bool(placed.placed), why=why)
 
 

@@ -1,30 +1,31 @@
 """Where ties go
 
-When several nodes have the highest score, one of them must be chosen. Up to 1.34 the scheduler draws lots, so equal
+When several nodes share the highest score, the scheduler must choose one. Up to 1.34 it picks one at random, so equal
 nodes get about equal shares.
 
-From 1.35 it does not. It takes the top of a heap that is built from the feasible nodes, so their order decides. That
-order is the scheduler's own list of nodes, disturbed only by the race between the threads that filter them. With
-`parallelism: 1` there is no race, and the same node wins every time.
+From 1.35 the choice is not random. The scheduler takes the top of a heap that it builds from the nodes that passed the
+filters, so the order of those nodes decides. That order comes from the scheduler's own node list, and varies only
+because several threads filter nodes at once. With `parallelism: 1` there is one thread, so the same node wins every
+tie.
 
-You seldom see it, because each pod lowers its node's score and so breaks the next tie. The profile here scores by
-taints alone, which no pod changes. So every decision is a tie among all the nodes.
+You seldom notice this, because each pod lowers its node's score, which breaks the next tie. The profile in this
+exercise scores nodes only by their taints, which pods do not change. So every decision is a tie among all the nodes.
 
 ## Steps
 
-1. **Do.** Add that profile, with one filter thread. Place eighty pods on a few equal nodes.
-2. **Observe** the pods on each node.
-3. **Expect** every node to get some, up to 1.34. From 1.35, expect one node to get them all.
-4. **Teardown** deletes the pods, and puts the settings back.
+1. **Do.** Add that profile, and set `parallelism: 1`. Place eighty pods on a few identical nodes.
+2. **Observe** the number of pods on each node.
+3. **Expect** every node to get some pods, up to 1.34. From 1.35, expect one node to get them all.
+4. **Teardown** deletes the pods, and restores the settings.
 
 ## Write down
 
-Your release, the shares, and what you would have to add to a workload that relied on ties to spread it.
+Your release, the pods on each node, and what you would add to a workload that relied on ties to spread its pods.
 """
 
 from labctl.lab import Checks, Lab, Record, pods, profile
 
-CLAIM = "Equal nodes get equal shares of tied decisions only up to 1.34."
+CLAIM = "Up to 1.34, ties between nodes are broken at random. From 1.35, the order of the nodes decides."
 TOPOLOGY = "fleet:4"
 DECISIONS = 80
 BY_TAINTS_ALONE = {"score": {"disabled": [{"name": "*"}], "enabled": [{"name": "TaintToleration"}]}}
@@ -38,15 +39,18 @@ def do(lab: Lab) -> None:
     lab.configure("ties", profiles=[profile(name, plugins=BY_TAINTS_ALONE)], parallelism=1)
     lab.note("by lot", lab.release.ties_drawn_by_lot)
     placed = lab.place("ties", *pods("tied", DECISIONS, schedulerName=name))
-    asked = f"This is Kubernetes 1.{lab.minor}. {DECISIONS} times, all {count} nodes tie. How many of them get any pod?"
-    why = "Up to 1.34 each tie is drawn by lot. From 1.35 the order of the nodes decides."
+    asked = (
+        f"This cluster runs Kubernetes 1.{lab.minor} with parallelism: 1. All {count} nodes have the same score "
+        f"for each of {DECISIONS} pods. How many nodes get at least one pod?"
+    )
+    why = "Up to 1.34 each tie is broken at random. From 1.35 the order of the nodes decides."
     lab.ask.count("shares", asked, len(placed.counts), why=why)
 
 
 def observe(lab: Lab) -> None:
     lab.show.placements(f"{DECISIONS} tied decisions", "ties")
     shares = ", ".join(map(str, lab.record.placements["ties"].counts.values()))
-    lab.show.finding(f"On Kubernetes {lab.record.version}, {DECISIONS} ties went {shares}.")
+    lab.show.finding(f"On Kubernetes {lab.record.version}, the pods per node after {DECISIONS} ties were {shares}.")
 
 
 def expect(seen: Record, check: Checks) -> None:

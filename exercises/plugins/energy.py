@@ -1,10 +1,10 @@
-"""Two plugins for exercise 011. Each method answers for one node, and the scheduler runs it over all of them."""
+"""Two plugins for exercise 011. The scheduler calls each method once for every node."""
 
 from labctl.plugin import MAX_SCORE, NodeInfo, PodInfo, Status, unresolvable
 
 
 class NoMaintenance:
-    """A Filter: refuses nodes that are labelled as under maintenance."""
+    """A Filter plugin that rejects nodes labelled as under maintenance."""
 
     def filter_node(self, pod: PodInfo, node: NodeInfo) -> Status | None:
         if node.labels.get("lesson/maintenance") == "true":
@@ -13,7 +13,7 @@ class NoMaintenance:
 
 
 class GreenEnergy:
-    """A Score: full marks for nodes that run on solar power, and none for the rest."""
+    """A Score plugin that gives 100 to nodes that run on solar power, and 0 to the others."""
 
     def score_node(self, pod: PodInfo, node: NodeInfo) -> int:
         return MAX_SCORE if node.labels.get("lesson/energy") == "solar" else 0

@@ -1,10 +1,10 @@
-"""Two plugins for exercise 019. One keeps a ledger of the pods that were given a node, and the other fails."""
+"""Two plugins for exercise 019: one records calls to Reserve and Unreserve, and the other fails on purpose."""
 
 from labctl.plugin import NodeInfo, PodInfo, Status, Wait, error
 
 
 class Ledger:
-    """Stands for any plugin that sets something aside at Reserve, as VolumeBinding does with volumes."""
+    """Records each pod's Reserve and Unreserve calls. A real plugin, such as VolumeBinding, would hold resources."""
 
     def __init__(self) -> None:
         self.calls: dict[str, list[str]] = {}
@@ -17,7 +17,7 @@ class Ledger:
 
 
 class Saboteur:
-    """Fails a pod's first attempt at the point that its label names. At Permit it waits for a word that never comes."""
+    """Fails a pod's first attempt at the extension point that its label names. At Permit, it waits until timeout."""
 
     def __init__(self) -> None:
         self.failed: set[str] = set()

@@ -5,7 +5,7 @@ import os
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from http.client import IncompleteRead
@@ -61,6 +61,7 @@ def tls_context(ca: bytes | None, cert: bytes = b"", key: bytes = b"", *, verify
         context.verify_mode = ssl.CERT_NONE
     elif ca:
         context.load_verify_locations(cadata=ca.decode("ascii", "ignore"))
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Like kubectl, trust an intermediate or a leaf too.
     else:
         context.load_default_certs()
     if cert:
@@ -95,7 +96,7 @@ class RestApi:
         tls: ssl.SSLContext,
         *,
         token: str = "",
-        headers: Mapping[str, str] | None = None,
+        headers: Iterable[tuple[str, str]] = (),
         server_name: str | None = None,
         proxy: str | None = None,
         dial: Dial | None = None,
@@ -104,8 +105,8 @@ class RestApi:
         self.server = server.rstrip("/")
         self._grace_period = grace_period
         self._tunnelled = dial is not None
-        self._headers = {"Accept": "application/json", "Accept-Encoding": "gzip"}
-        self._headers.update(headers or {})
+        self._headers = urllib3.HTTPHeaderDict(headers)  # A name may repeat, as Impersonate-Group does.
+        self._headers.update({"Accept": "application/json", "Accept-Encoding": "gzip"})
         if token:
             self._headers["Authorization"] = f"Bearer {token}"
         settings = Configuration(host=self.server)

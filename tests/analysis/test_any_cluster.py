@@ -66,7 +66,7 @@ def test_only_the_named_context_is_used(servers, run, ask, monkeypatch):
     with pytest.raises(InputError, match=r"(?s)several contexts.*--context with one of: production, lab"):
         run("snapshot", "--kubeconfig", written(both))
     for name in ("prod", ""):
-        with pytest.raises(InputError, match="never goes by the current one"):
+        with pytest.raises(InputError, match="never uses current-context"):
             run("snapshot", "--context", name)
     assert not production.requests
 
@@ -106,7 +106,7 @@ def test_a_plugin_s_certificate_and_token_are_used_and_kept_nowhere(servers, run
         (lambda: logging_in({}, command="false"), "exit code 1"),
         (lambda: logging_in({}, command="echo", args=["hunter2"]), "printed no ExecCredential"),
         (lambda: logging_in({}, interactiveMode="Always"), "needs a terminal"),
-        (lambda: {"username": "a", "password": "hunter2"}, "cannot log in with `password`"),
+        (lambda: {"auth-provider": {"name": "hunter2"}}, "cannot log in with `auth-provider`"),
         (lambda: {"exec": "hunter2"}, "not a complete kubeconfig"),
     ],
 )

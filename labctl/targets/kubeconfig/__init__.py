@@ -1,1 +1,4 @@
-"""Kubeconfig files, read into memory. The kubernetes client's loader writes keys to /tmp, and can rewrite them."""
+"""Reads kubeconfig files into memory.
+
+The kubernetes client's own loader is not used, because it writes keys to /tmp and can rewrite the user's file.
+"""

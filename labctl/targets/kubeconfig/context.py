@@ -1,4 +1,4 @@
-"""One context of a kubeconfig: a server, and how to prove who is asking."""
+"""One context of a kubeconfig: an API server's address, and the credentials to use there."""
 
 import base64
 import re
@@ -6,6 +6,7 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
+from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -14,10 +15,16 @@ from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.targets.rest import Dial, RestApi, tls_context
 
-Read = Callable[[str], bytes]
+Read = Callable[[str], bytes]  # returns the content of a file that a kubeconfig names
+Headers = list[tuple[str, str]]
+
+_HTTPS = re.compile(r"https://[^\s@/]+(/\S*)?", re.IGNORECASE)
+_LOOPBACK_HTTP = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(/\S*)?", re.IGNORECASE)
 
 
 class Context(Struct, frozen=True):
+    """Everything needed to connect to one API server. `source` names the kubeconfig in error messages."""
+
     source: str
     server: str
     ca: bytes
@@ -27,7 +34,7 @@ class Context(Struct, frozen=True):
     verify: bool
     server_name: str | None
     proxy: str | None
-    headers: dict[str, str]
+    headers: Headers
 
     def __repr__(self) -> str:
         return f"Context({self.server})"
@@ -46,18 +53,21 @@ class Context(Struct, frozen=True):
         )
 
     def endpoint(self, address: str, dial: Dial) -> RestApi:
-        """A component's own port on its host. Its certificate is self-signed, so it never gets the token."""
+        """Return a client for a component's own HTTPS port, such as kube-scheduler's.
+
+        That port's certificate is self-signed and cannot be verified, so the token is never sent to it.
+        """
         return RestApi(f"https://{address}", self._tls(verify=False), dial=dial)
 
     def _tls(self, *, verify: bool) -> ssl.SSLContext:
         try:
             return tls_context(self.ca, self.cert, self.key, verify=verify)
         except (ssl.SSLError, ValueError):
-            raise InputError(f"{self.source}: a certificate or key in it is damaged, or they do not match") from None
+            raise InputError(f"{self.source}: a certificate or key is damaged, or the two do not match") from None
 
 
 class Entries(NamedTuple):
-    """Each by its name."""
+    """The contexts, clusters and users of a kubeconfig, each keyed by name."""
 
     contexts: dict[str, Object]
     clusters: dict[str, Object]
@@ -65,12 +75,12 @@ class Entries(NamedTuple):
 
 
 class UnusableContext(InputError):
-    """Its message quotes nothing secret."""
+    """An error in a kubeconfig. The message is safe to print, because it quotes no credential."""
 
 
 @contextmanager
-def unquoted(source: str, cure: str = "") -> Iterator[None]:
-    """Whatever is wrong with a kubeconfig's shape. A parser's own message could quote a line of the key."""
+def hiding_secrets(source: str, advice: str = "") -> Iterator[None]:
+    """Replace any error from a malformed kubeconfig with a safe one. A parser's message could quote a private key."""
     try:
         yield
     except UnusableContext:
@@ -78,27 +88,31 @@ def unquoted(source: str, cure: str = "") -> Iterator[None]:
     except (InputError, ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
         line = re.match(rf"{re.escape(source)}: (line \d+):", str(error))
         where = f": it cannot be read at {line[1]}" if line else ""
-        raise UnusableContext(f"{source} is not a complete kubeconfig{where}.\n{cure}".strip()) from None
+        raise UnusableContext(f"{source} is not a complete kubeconfig{where}.\n{advice}".strip()) from None
 
 
 def entries(data: bytes, source: str) -> Entries:
-    (document,) = documents.load(data, source)
+    """Parse a kubeconfig. Like kubectl, read only the first YAML document, and accept a file that has none."""
+    document = next(iter(documents.load(data, source)), {})
     kinds = ("context", "cluster", "user")
     return Entries(*({each["name"]: each.get(kind) or {} for each in document.get(f"{kind}s") or []} for kind in kinds))
 
 
 def no_context(source: str, name: str | None, known: Entries, how: str) -> UnusableContext:
-    """`how` completes "... one of"."""
+    """Return the error for a missing or ambiguous context. `how` is advice, such as "Give --context with"."""
     names = list(map(str, known.contexts))
     problem = f'has no context "{name}"{suggestion(name, names)}' if name else "has several contexts"
     return UnusableContext(
-        f"{source} {problem}, and labctl never goes by the current one.\n{how} one of: {', '.join(names)}."
+        f"{source} {problem}, and labctl never uses current-context.\n{how} one of: {', '.join(names)}."
     )
 
 
 def load(data: bytes, source: str, read: Read, name: str | None = None, ca: bytes = b"") -> Context:
-    """For a kubeadm cluster: the named context, or the only one, or the only one for the cluster with this `ca`."""
-    with unquoted(source, "Copy the host's admin.conf again."):
+    """Load the context for a kubeadm cluster from the content of a kubeconfig.
+
+    The context is the one called `name`, or else the only one, or else the only one whose cluster trusts `ca`.
+    """
+    with hiding_secrets(source, "Copy the host's admin.conf again."):
         contexts, clusters, users = known = entries(data, source)
         if name is None and len(contexts) > 1:
             ours = [
@@ -125,12 +139,23 @@ def same_authority(one: bytes, other: bytes) -> bool:
     return bool(first & second)
 
 
+def uses_tls(cluster: Object) -> bool:
+    return bool(_HTTPS.fullmatch(cluster["server"]))
+
+
 def build(cluster: Object, user: Object, source: str, read: Read) -> Context:
-    """Plain HTTP is for this machine alone, where `kubectl proxy` serves it."""
-    if not re.fullmatch(r"(https://[^\s@/]+|http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?)(/\S*)?", cluster["server"]):
+    """Build a context from a kubeconfig's cluster entry and user entry.
+
+    Plain HTTP is accepted only on loopback, where `kubectl proxy` serves it. Like kubectl, labctl then sends no
+    credentials.
+    """
+    impersonation = _impersonation(user)
+    if _LOOPBACK_HTTP.fullmatch(cluster["server"]):
+        user = {}
+    elif not uses_tls(cluster):
         raise UnusableContext(f"{source}: the server must be an https:// address with no password in it")
-    token = user.get("token") or (_file(user["tokenFile"], read).decode() if user.get("tokenFile") else "")
-    if not re.fullmatch(r"[!-~]*", token.strip()):  # Otherwise the HTTP library refuses it, and quotes it.
+    token = _token(user, read)
+    if not re.fullmatch(r"[!-~]*", token):  # Otherwise the HTTP library would refuse it, and quote it in its error.
         raise UnusableContext(f"{source}: the token is damaged")
     return Context(
         source=source,
@@ -138,26 +163,44 @@ def build(cluster: Object, user: Object, source: str, read: Read) -> Context:
         ca=authority(cluster, read),
         cert=_content(user, "client-certificate", read),
         key=_content(user, "client-key", read),
-        token=token.strip(),
+        token=token,
         verify=cluster.get("insecure-skip-tls-verify") is not True,
         server_name=cluster.get("tls-server-name"),
         proxy=cluster.get("proxy-url"),
-        headers=_impersonation(user, source),
+        headers=impersonation + _basic_auth(user),
     )
 
 
-def _impersonation(user: Object, source: str) -> dict[str, str]:
-    """Passing it over would act with other rights than the user chose."""
-    groups = user.get("as-groups") or [None]
-    if len(groups) > 1 or user.get("as-user-extra"):
-        raise UnusableContext(
-            f"{source}: labctl cannot impersonate with as-user-extra, or with more than one of as-groups"
-        )
-    wanted = {"User": user.get("as"), "Uid": user.get("as-uid"), "Group": groups[0]}
-    return {f"Impersonate-{name}": str(value) for name, value in wanted.items() if value}
+def _token(user: Object, read: Read) -> str:
+    """Return the bearer token. Like kubectl, prefer `tokenFile`, and use `token` if the file is unreadable or empty."""
+    inline: str = (user.get("token") or "").strip()
+    if not user.get("tokenFile"):
+        return inline
+    try:
+        return _file(user["tokenFile"], read).decode().strip() or inline
+    except UnusableContext:
+        if inline:
+            return inline
+        raise
+
+
+def _basic_auth(user: Object) -> Headers:
+    """Return the header for `username` and `password`, which a proxy in front of the API server may ask for."""
+    if not user.get("username"):
+        return []
+    pair = f"{user['username']}:{user.get('password') or ''}"
+    return [("Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")]
+
+
+def _impersonation(user: Object) -> Headers:
+    """Return the Impersonate-* headers for the user's `as`, `as-uid`, `as-groups` and `as-user-extra`."""
+    wanted = {"User": [user.get("as")], "Uid": [user.get("as-uid")], "Group": user.get("as-groups")}
+    wanted |= {f"Extra-{quote(name, safe='')}": values for name, values in (user.get("as-user-extra") or {}).items()}
+    return [(f"Impersonate-{name}", str(value)) for name, values in wanted.items() for value in values or () if value]
 
 
 def authority(cluster: Object, read: Read) -> bytes:
+    """Return the cluster's certificate-authority as PEM, or nothing if it has none."""
     return _content(cluster, "certificate-authority", read)
 
 

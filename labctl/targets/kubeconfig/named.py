@@ -1,4 +1,4 @@
-"""The context that a user names on the command line, found as kubectl finds it. Its login plugin is run."""
+"""Finds the context that the user names on the command line, as kubectl does, and runs its login plugin (exec)."""
 
 import base64
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from labctl.common.errors import InputError, TargetError
+from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.targets.kubeconfig import context
 from labctl.targets.kubeconfig.context import Context, Entries, UnusableContext
@@ -18,9 +19,11 @@ _PLUGIN_SETTINGS = "client.authentication.k8s.io/exec"
 
 
 class _Credentials(msgspec.Struct, rename="camel"):
-    token: str = ""
-    client_certificate_data: str = ""
-    client_key_data: str = ""
+    """The status of an ExecCredential. A plugin may print null for a field that it does not set."""
+
+    token: str | None = None
+    client_certificate_data: str | None = None
+    client_key_data: str | None = None
 
 
 class _ExecCredential(msgspec.Struct):
@@ -28,11 +31,14 @@ class _ExecCredential(msgspec.Struct):
 
 
 def find(name: str | None, file: Path | None) -> tuple[str, Context]:
-    """With no name, the file's only context. With no file, those of $KUBECONFIG, or else ~/.kube/config."""
-    paths = [file] if file else _usual_files()
+    """Return a context and its name. If `name` is None, the kubeconfig must have exactly one context.
+
+    If `file` is None, the files in $KUBECONFIG are merged, or else ~/.kube/config is read.
+    """
+    paths = [file] if file else _default_files()
     source = ", ".join(map(str, paths))
     known = Entries({}, {}, {})
-    for path in reversed(paths):  # The first file that has a name decides it.
+    for path in reversed(paths):  # If several files define a name, the first one wins.
         for merged, own in zip(known, _read(path), strict=True):
             merged.update(own)
     if not known.contexts:
@@ -41,16 +47,16 @@ def find(name: str | None, file: Path | None) -> tuple[str, Context]:
         (name,) = known.contexts
     if name is None or name not in known.contexts:
         raise context.no_context(source, name, known, "Give --context with")
-    with context.unquoted(source, f'Check the cluster and the user of the context "{name}".'):
+    with context.hiding_secrets(source, f'Check the cluster and the user of the context "{name}".'):
         chosen = known.contexts[name]
         for kind, given in (("cluster", known.clusters), ("user", known.users)):
             if chosen.get(kind) and chosen[kind] not in given:
                 raise UnusableContext(f'{source} has no {kind} "{chosen[kind]}", which the context "{name}" names.')
         cluster, user = known.clusters[chosen["cluster"]], known.users[chosen["user"]] if chosen.get("user") else {}
-        return name, context.build(cluster, user | _logged_in(user, cluster, source), source, _read_bytes)
+        return name, context.build(cluster, user | _log_in(user, cluster, source), source, _read_bytes)
 
 
-def _usual_files() -> list[Path]:
+def _default_files() -> list[Path]:
     listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
     if not (found := [path for each in listed.split(os.pathsep) if (path := Path(each).expanduser()).is_file()]):
         raise InputError(f"There is no kubeconfig at {listed}. Name one with --kubeconfig.")
@@ -62,14 +68,14 @@ def _read_bytes(path: str) -> bytes:
 
 
 def _read(path: Path) -> Entries:
-    """Paths in it are relative to the file. So is a plugin's command, if it has a slash."""
+    """Read one kubeconfig, and resolve relative paths against its folder. A plugin's command with a slash is a path."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     folder = path.absolute().parent
-    with context.unquoted(str(path)):
-        known = context.entries(data or b"{}", str(path))
+    with context.hiding_secrets(str(path)):
+        known = context.entries(data, str(path))
         for entry in (*known.clusters.values(), *known.users.values()):
             entry.update({field: str(folder / entry[field]) for field in _PATHS if entry.get(field)})
             if "/" in (plugin := entry.get("exec") or {}).get("command", ""):
@@ -77,37 +83,42 @@ def _read(path: Path) -> Entries:
     return known
 
 
-def _logged_in(user: Object, cluster: Object, source: str) -> Object:
-    """What the user's entry lacks until someone has logged in."""
-    if any(user.get(field) for field in ("token", "tokenFile", "client-certificate", "client-certificate-data")):
+def _log_in(user: Object, cluster: Object, source: str) -> Object:
+    """Return the credentials to add to a user entry that has none: those of its login plugin or auth-provider."""
+    static = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
+    if any(map(user.get, static)) or not context.uses_tls(cluster):
         return {}
     if plugin := user.get("exec"):
         given = _run(plugin, cluster)
         pems = {"client-certificate-data": given.client_certificate_data, "client-key-data": given.client_key_data}
-        return {"token": given.token} | {field: base64.b64encode(pem.encode()) for field, pem in pems.items()}
+        return {"token": given.token} | {field: base64.b64encode(pem.encode()) for field, pem in pems.items() if pem}
     # A refresh would spend the refresh token, and labctl does not write the new one into the user's file.
     if token := ((user.get("auth-provider") or {}).get("config") or {}).get("id-token"):
         return {"token": token}
-    for field in ("auth-provider", "password"):
-        if user.get(field):
-            raise UnusableContext(
-                f"{source}: labctl cannot log in with `{field}`. Use a login plugin (exec), or a token."
-            )
+    if user.get("auth-provider"):
+        raise UnusableContext(
+            f"{source}: labctl cannot log in with `auth-provider`. Use a login plugin (exec), or a token."
+        )
     return {}
 
 
 def _run(plugin: Object, cluster: Object) -> _Credentials:
-    """The plugin has the terminal's input and standard error, where it may show a code or ask for a password."""
+    """Run a login plugin, and return the credentials that it prints as JSON or YAML.
+
+    The plugin inherits standard error and the terminal's input, so that it can show a code or ask for a password.
+    """
     command, mode = plugin["command"], plugin.get("interactiveMode")
     interactive = mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
     if mode == "Always" and not interactive:
         raise TargetError(f"The login plugin {command} needs a terminal (interactiveMode: Always).")
-    spec = {"interactive": interactive} | ({"cluster": _described(cluster)} if plugin.get("provideClusterInfo") else {})
+    spec = {"interactive": interactive} | (
+        {"cluster": _cluster_info(cluster)} if plugin.get("provideClusterInfo") else {}
+    )
     asked = msgspec.json.encode({"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec})
-    variables = {each["name"]: str(each["value"]) for each in plugin.get("env") or ()}
+    variables = {each["name"]: _text(each.get("value")) for each in plugin.get("env") or ()}
     try:
         done = subprocess.run(
-            [command, *map(str, plugin.get("args") or ())],
+            [command, *map(_text, plugin.get("args") or ())],
             env=os.environ | variables | {"KUBERNETES_EXEC_INFO": asked.decode()},
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -118,19 +129,25 @@ def _run(plugin: Object, cluster: Object) -> _Credentials:
     if done.returncode:
         raise TargetError(f"The login plugin {command} failed, with exit code {done.returncode}.")
     try:
-        given = msgspec.json.decode(done.stdout, type=_ExecCredential).status
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        given = msgspec.convert(documents.load(done.stdout, command)[0], _ExecCredential).status
+    except (InputError, IndexError, ValueError, msgspec.ValidationError):  # These errors could quote a credential.
         given = _Credentials()
     if not (given.token or given.client_certificate_data):
         raise TargetError(f"The login plugin {command} printed no ExecCredential with a token or a certificate.")
     return given
 
 
-def _described(cluster: Object) -> Object:
-    told = {field: value for field, value in cluster.items() if field not in ("certificate-authority", "extensions")}
+def _text(value: object) -> str:
+    """Return a kubeconfig value as a string. Go reads null as the empty string."""
+    return "" if value is None else str(value)
+
+
+def _cluster_info(cluster: Object) -> Object:
+    """Return the `spec.cluster` that a plugin with provideClusterInfo receives."""
+    info = {field: value for field, value in cluster.items() if field not in ("certificate-authority", "extensions")}
     if ca := context.authority(cluster, _read_bytes):
-        told["certificate-authority-data"] = base64.b64encode(ca).decode()
+        info["certificate-authority-data"] = base64.b64encode(ca).decode()
     for each in cluster.get("extensions") or ():
         if each["name"] == _PLUGIN_SETTINGS:
-            told["config"] = each["extension"]
-    return told
+            info["config"] = each.get("extension")
+    return info

@@ -44,6 +44,30 @@ def started(pod: Object, now: float) -> Object:
     return {"phase": "Running", "startTime": since, "conditions": with_conditions(pod, *conditions)}
 
 
+def container_statuses(pod: Object, now: float) -> Object:
+    """Return the status fields from which kubectl computes the READY column of a running pod."""
+    since = timestamp(now)
+    running = {"ready": True, "started": True, "state": {"running": {"startedAt": since}}}
+    completed = {"exitCode": 0, "reason": "Completed", "startedAt": since, "finishedAt": since}
+    finished = {"ready": True, "started": False, "state": {"terminated": completed}}
+
+    def status(container: Object, state: Object) -> Object:
+        return {
+            "name": container["name"],
+            "image": container.get("image", ""),
+            "imageID": "",
+            "restartCount": 0,
+        } | state
+
+    return {
+        "containerStatuses": [status(each, running) for each in pod["spec"]["containers"]],
+        "initContainerStatuses": [
+            status(each, running if each.get("restartPolicy") == "Always" else finished)
+            for each in pod["spec"].get("initContainers") or ()
+        ],
+    }
+
+
 def cordon_taints(node: Object, now: float) -> list[Object] | None:
     """The taints as the node-lifecycle controller would change them to follow a cordon. None if they already do."""
     spec = node.get("spec", {})

@@ -155,6 +155,11 @@ def test_the_kubelet_works_between_commands(labctl, request, tmp_path):
     kubectl("create", "-f", "-", stdin=json.dumps(topology.load("fleet:1").nodes()[0]))
     kubectl("run", "mine", "--image=pause")
     kubectl("wait", "pod/mine", "--for=condition=Ready", "--timeout=60s")
+    assert kubectl("get", "pod/mine", "--no-headers").split()[1:3] == ["1/1", "Running"]
+    inits = [{"name": "once", "image": "pause"}, {"name": "sidecar", "image": "pause", "restartPolicy": "Always"}]
+    kubectl("run", "both", "--image=pause", "--overrides", json.dumps({"spec": {"initContainers": inits}}))
+    kubectl("wait", "pod/both", "--for=condition=Ready", "--timeout=60s")
+    assert kubectl("get", "pod/both", "--no-headers").split()[1:3] == ["2/2", "Running"]
     kubectl("delete", "pod/mine", "--timeout=60s")
     kubectl("cordon", "node-0001")
     kubectl("wait", "node/node-0001", "--for=jsonpath={.spec.taints[0].effect}=NoSchedule", "--timeout=60s")

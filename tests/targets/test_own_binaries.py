@@ -1,12 +1,15 @@
 """--binaries: the user's own programs."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from labctl.common.errors import InputError
+from labctl.course.api.manual_commands import other_terminal
 from labctl.kube.versions.releases import DEFAULT, named
 from labctl.targets.local import binaries
+from labctl.targets.local.cluster import LocalCluster
 
 
 def programs(folder, **versions):
@@ -23,6 +26,15 @@ def test_the_release_is_read_from_the_programs(tmp_path):
         binaries.own(tmp_path, "1.34")
     with pytest.raises(InputError, match=r"of one release, but kube-apiserver is 1\.35\.0"):
         binaries.own(programs(tmp_path, apiserver="v1.35.0"))
+
+
+def test_kubectl_gets_an_alias_only_if_it_is_among_the_programs(tmp_path):
+    own = binaries.own(programs(tmp_path))
+    LocalCluster(own.release, own=own).plane.prepare()
+    target = SimpleNamespace(name="local", release=own.release)
+    assert "alias" not in other_terminal(target)
+    (tmp_path / "kubectl").touch(0o755)
+    assert f"alias kubectl={tmp_path}/kubectl" in other_terminal(target)
 
 
 def test_programs_that_are_missing_or_do_not_run(tmp_path):

@@ -127,7 +127,7 @@ def other_terminal(target: Target) -> str:
     return "\n".join(
         [
             f"export KUBECONFIG={quote(running.kubeconfig)}",
-            f"alias kubectl={quote(quote(running.kubectl))}",
+            *([] if running.kubectl == "kubectl" else [f"alias kubectl={quote(quote(running.kubectl))}"]),
             f"cd {quote(str(cluster.files.root))}  # the host's /, where tasks' ./ paths start",
         ]
     )

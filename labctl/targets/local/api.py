@@ -51,9 +51,9 @@ class TendingApi(RestApi):
                 self.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
             elif fake_nodes.awaits_kubelet(pod) and (exists or self._exists)(pod["spec"]["nodeName"]):
                 same = {"resourceVersion": metadata["resourceVersion"]}
-                self.request(
-                    "PATCH", f"{path}/status", {"metadata": same, "status": fake_nodes.started(pod, time.time())}
-                )
+                now = time.time()
+                status = fake_nodes.started(pod, now) | fake_nodes.container_statuses(pod, now)
+                self.request("PATCH", f"{path}/status", {"metadata": same, "status": status})
 
     def follow_cordon(self, obj: Object) -> Object:
         if obj["kind"] == "Node" and (taints := fake_nodes.cordon_taints(obj, time.time())) is not None:

@@ -1,7 +1,7 @@
 """The live scheduler's config, from a name, a config file and a user's plugins."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from labctl.common.errors import InputError, NotModelled
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import Binary
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object
 from labctl.kube.versions.releases import Release
+from labctl.live.election import lease_name
 from labctl.scheduler.framework.enabling import enabled_in, with_plugins
 from labctl.scheduler.framework.interface import points_by_name
 from labctl.scheduler.plugins import PLUGINS
@@ -45,6 +46,16 @@ class ServeSettings(NamedTuple):
         if enabled_in(config, classes.keys() - PLUGINS.keys()):
             return replace(config, classes=dict(classes))
         return with_plugins(config, binary, classes)
+
+    def warnings(self, config: Config) -> Iterator[str]:
+        """Yield what the user should know about this config before it runs as a second scheduler."""
+        # A second scheduler rightly has no profile for the default scheduler's pods.
+        yield from (warning for warning in config.warnings if DEFAULT_SCHEDULER not in warning)
+        if not config.document["leaderElection"]["leaderElect"]:
+            yield f"{self.source} turns leader election off. Two processes with one name would overcommit nodes."
+        elif (self.document.get("leaderElection") or {}).get("resourceName"):
+            leases = " and ".join(map(lease_name, names_of(config)))
+            yield f"leaderElection.resourceName is ignored. Each schedulerName has its own Lease: {leases}."
 
     def limits(self, config: Config) -> tuple[float, int]:
         """Writes in a second, and in a burst. Unless the document sets a limit, the API server's own has to do."""

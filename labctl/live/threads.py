@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 from queue import Empty, PriorityQueue, SimpleQueue
@@ -12,6 +12,7 @@ from typing import cast
 from labctl.common.errors import ApiError, TargetError
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object, key
+from labctl.live.election import Term
 from labctl.live.mirror import WATCHED
 from labctl.live.server import Report, Server
 from labctl.live.settings import ServeSettings
@@ -49,6 +50,7 @@ class WriterThreads:
         self._queues: list[PriorityQueue[_Job]] = [PriorityQueue() for _ in range(LANES)]
         self._tickets, self._closed = count(), Event()
         self._due, self._lock = {False: 0.0, True: 0.0}, Lock()  # when each of the two token buckets is full again
+        self._unanswered: set[str] = set()  # pods with an urgent write that was begun and has had no answer
         for queue in self._queues:
             _start(partial(self._work, queue), failed)
 
@@ -58,8 +60,13 @@ class WriterThreads:
     def is_idle(self) -> bool:
         return not any(queue.unfinished_tasks for queue in self._queues)
 
-    def close(self) -> None:
-        ends = time.monotonic() + LAST_WRITES
+    def has_unanswered(self) -> bool:
+        """Whether a write other than an Event may still reach the API server."""
+        return bool(self._unanswered)
+
+    def close(self, patience: float = LAST_WRITES) -> None:
+        """Stop the threads, after waiting up to `patience` seconds for the queued writes."""
+        ends = time.monotonic() + patience
         try:
             while not self.is_idle() and time.monotonic() < ends:
                 time.sleep(0.01)
@@ -73,7 +80,12 @@ class WriterThreads:
             is_event, _, pod, write = queue.get()
             if self._qps > 0:
                 self._await_turn(is_event)
-            self._insist(pod, write)
+            if self._closed.is_set():
+                return
+            if not is_event:
+                self._unanswered.add(pod)
+            if self._insist(pod, write):
+                self._unanswered.discard(pod)
             queue.task_done()
 
     def _await_turn(self, is_event: bool) -> None:
@@ -83,7 +95,7 @@ class WriterThreads:
             due = self._due[is_event] = max(self._due[is_event], now) + 1 / self._qps
         self._closed.wait(max(due - now - self._burst / self._qps, 0))
 
-    def _insist(self, pod: str, write: Callable[[], None]) -> None:
+    def _insist(self, pod: str, write: Callable[[], None]) -> bool:
         """A write that got no answer may have been made. So its pod stays assumed, and it is sent until one comes."""
         pause = 0.1
         while not self._closed.is_set():
@@ -95,7 +107,8 @@ class WriterThreads:
                 self._closed.wait(pause)
                 pause = min(pause * 2, LONGEST_PAUSE)
                 continue
-            return
+            return True
+        return False
 
 
 class Watches:
@@ -162,15 +175,28 @@ def serving(
     *,
     accepts: Callable[[Object], bool] = lambda pod: True,
     seed: int = 0,
+    term: Term | None = None,
 ) -> Iterator[Watches]:
-    """With the cluster listed, and ready to `run`. On the way out, what has been decided is still written."""
+    """List the cluster, and yield a scheduler that is ready to `run`. On exit, send the writes that are still queued.
+
+    With a `term` of leadership, no write is sent once that term is over.
+    """
     news: SimpleQueue[News | Exception] = SimpleQueue()
-    with closing(WriterThreads(tell, news.put, *settings.limits(config))) as lanes:
-        server = Server(config, target.release, Writes(target.api), lanes, tell, accepts=accepts, seed=seed)
-        watches = Watches(cast(RestApi, target.api), server, tell, news)
+    api = cast(RestApi, target.api)
+    writers = WriterThreads(tell, news.put, *settings.limits(config))
+    writes = Writes(api.guarded(term.check) if term else api)
+    server = Server(config, target.release, writes, writers, tell, accepts=accepts, seed=seed)
+    watches = Watches(api, server, tell, news)
+    try:
+        if term:
+            term.unanswered_writes = True  # This stays true if a second Ctrl-C interrupts the clean-up.
+        watches.synchronise()
+        yield watches
+    finally:
+        watches.stop.set()
         try:
-            watches.synchronise()
-            yield watches
-        finally:
-            watches.stop.set()
             server.stop()
+        finally:
+            writers.close(0 if term and term.is_over() else LAST_WRITES)
+        if term:
+            term.unanswered_writes = writers.has_unanswered()

@@ -1,6 +1,7 @@
 """A real API server and real time, for the local and ssh targets."""
 
 import builtins
+import copy
 import os
 import socket
 import ssl
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from http.client import IncompleteRead
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote, unquote, urlencode, urlsplit
 
 import msgspec
@@ -105,6 +106,7 @@ class RestApi:
         self.server = server.rstrip("/")
         self._grace_period = grace_period
         self._tunnelled = dial is not None
+        self._check: Callable[[], None] = lambda: None
         self._headers = urllib3.HTTPHeaderDict(headers)  # A name may repeat, as Impersonate-Group does.
         self._headers.update({"Accept": "application/json", "Accept-Encoding": "gzip"})
         if token:
@@ -121,6 +123,12 @@ class RestApi:
         pools.connection_pool_kw["ssl_context"] = tls
         classes = pools.pool_classes_by_scheme
         pools.pool_classes_by_scheme = classes | {"https": _pool_class(classes["https"], dial)}
+
+    def guarded(self, check: Callable[[], None]) -> Self:
+        """Return a client on the same connections that calls `check` before each request, and before each retry."""
+        guarded = copy.copy(self)
+        guarded._check = check
+        return guarded
 
     def request(self, method: str, path: str, body: Object | None = None, *, manager: str = "labctl") -> Any:
         """Send a request, and return the decoded answer, or its text if it is not JSON.
@@ -163,6 +171,7 @@ class RestApi:
         watch: tuple[int, float | None] | None = None,
         manager: str = "labctl",
     ) -> Any:
+        self._check()
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = self._headers | {"Content-Type": content_type, "User-Agent": manager}
         response = self._client.request(method, self.server + path, headers, body, _request_timeout=watch or TIMEOUT)

@@ -61,3 +61,16 @@ def test_a_teardown_removes_the_lease_of_a_run_that_was_killed():
 def test_it_does_not_take_the_name_of_another_scheduler():
     record = run(lambda lab: lab.serve("energy", profile("default-scheduler")), cluster())
     assert record.skipped == "another scheduler has the profile default-scheduler"
+
+
+@pytest.mark.parametrize(
+    ("renewed", "skipped"), [("2999-01-01T00:00:00.000000Z", True), ("2020-01-01T00:00:00.000000Z", False)]
+)
+def test_it_does_not_share_a_name_with_a_running_serve_command(renewed, skipped):
+    target = cluster()
+    metadata = {"name": "labctl-green", "namespace": "kube-system"}
+    spec = {"holderIdentity": "laptop_1", "renewTime": renewed, "leaseDurationSeconds": 15}
+    target.api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
+    started = []
+    run(lambda lab: started.append(lab.serve("energy", profile("green"))), target)
+    assert bool(started) != skipped

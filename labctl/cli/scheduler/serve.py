@@ -1,24 +1,29 @@
 """`labctl scheduler serve`"""
 
-from contextlib import suppress
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
 from labctl.analysis.inputs import files
 from labctl.cli.analysis.options import Plugins, classes_in
 from labctl.cli.options import InventoryFile, KubeVersion, On, Seed, Yes, confirm, opened
-from labctl.common.errors import InputError, LabError
+from labctl.common.errors import InputError, LabError, TargetError
 from labctl.course.pluginfile import Saves
-from labctl.kube.config import from_configz, loader
+from labctl.kube.config import Config, from_configz, loader
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER
+from labctl.live.election import Election, ElectionSettings, Term
 from labctl.live.settings import ServeSettings, names_of
 from labctl.live.threads import serving
 from labctl.report.live import Lines
 from labctl.report.progress import TerminalProgress
 from labctl.targets import inventory as inventories
 from labctl.targets.base import Target
+from labctl.targets.rest import RestApi
 
 USUAL_NAME = "labctl"
 
@@ -38,8 +43,9 @@ def command(
     yes: Yes = False,
 ) -> None:
     """
-    It binds only pods that name it as their schedulerName, and evicts no others. It loads the plugins again whenever
-    their file is saved. It runs until Ctrl-C.
+    The scheduler runs until Ctrl-C. It binds and evicts only pods whose schedulerName is its name, and reloads the
+    plugins whenever their file is saved. It holds a Lease for its name, so a second process with the same name waits,
+    and takes over when the first stops.
     """
     progress, lines = TerminalProgress(), Lines()
     target_name = inventories.find(inventory).target_name(on)
@@ -54,29 +60,57 @@ def command(
         with opened(on, inventory, kube_version, progress):
             pass
     with opened(on, inventory, kube_version, progress, read_only=True) as target:
-        first = settings.config(target.release, classes)
-        _refuse_taken(target, names_of(first))
-        confirm(target, f"bind the pods whose schedulerName is {' or '.join(names_of(first))}", yes)
-        for warning in filter(None, (target.release.caveat, *first.warnings)):
-            if DEFAULT_SCHEDULER not in warning:  # That is rightly missing here.
-                progress.note(f"warning: {warning}")
+        current = settings.config(target.release, classes)
+        _refuse_taken(target, names_of(current))
+        confirm(target, f"bind the pods whose schedulerName is {' or '.join(names_of(current))}", yes)
+        for warning in filter(None, (target.release.caveat, *settings.warnings(current))):
+            progress.note(f"warning: {warning}")
 
-        def reload() -> None:
-            if saves and saves.happened():
-                try:
-                    changed = settings.config(target.release, classes_in(plugins))
-                except LabError as error:
-                    lines.say(f"The plugins stay as they were: {error}")
-                else:
-                    watches.server.reconfigure(changed)
-                    lines.plugins(changed, f"Reloaded {plugins}")
+        def schedule(term: Term | None) -> None:
+            """Schedule pods from a fresh list of the cluster, until the term of leadership is over."""
 
-        with suppress(KeyboardInterrupt), serving(target, first, settings, lines.tell, seed=seed) as watches:
-            if plugins:
-                lines.plugins(first, f"Loaded {plugins}")
-            lines.serving(first, target.name, len(watches.server.mirror.cluster.nodes))
-            watches.run(reload)
+            def between_steps() -> None:
+                nonlocal current
+                if term and term.is_over():
+                    watches.stop.set()
+                elif saves and saves.happened():
+                    try:
+                        current = settings.config(target.release, classes_in(plugins))
+                    except LabError as error:
+                        lines.say(f"The plugins stay as they were: {error}")
+                    else:
+                        watches.server.reconfigure(current)
+                        lines.plugins(current, f"Reloaded {plugins}")
+
+            with serving(target, current, settings, lines.tell, seed=seed, term=term) as watches:
+                lines.serving(current, target.name, len(watches.server.mirror.cluster.nodes))
+                watches.run(between_steps)
+
+        if plugins:
+            lines.plugins(current, f"Loaded {plugins}")
+        with suppress(KeyboardInterrupt):
+            _while_leading(target, current, lines, schedule)
         lines.stopped()
+
+
+def _while_leading(target: Target, config: Config, lines: Lines, schedule: Callable[[Term | None], None]) -> None:
+    """Call `schedule` each time that this process becomes the leader, or once if leader election is off."""
+    if not config.document["leaderElection"]["leaderElect"]:
+        schedule(None)
+        return
+    settings = ElectionSettings.of(config)
+    election = Election(cast(RestApi, target.api), names_of(config), settings, lines.say)
+    with closing(election):
+        for earlier_terms in count():
+            term = election.lead()
+            try:
+                schedule(term)
+                lines.say(f"Stopped scheduling, because the Lease could not be renewed: {term.problem}.")
+            except TargetError as error:
+                if not earlier_terms:
+                    raise
+                lines.say(f"Could not resume scheduling, and will try again: {error}")
+                time.sleep(settings.retry_period)
 
 
 def _settings(name: str | None, config: Path | None) -> ServeSettings:

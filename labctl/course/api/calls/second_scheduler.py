@@ -74,6 +74,7 @@ class SecondSchedulerCalls(Calls):
         It holds a Lease, which is journalled like any object. It ends when that is deleted, or with the run.
         """
         from labctl.course.pluginfile import plugins_in
+        from labctl.live.election import current_holder
         from labctl.live.settings import EVERY_NODE, ServeSettings, names_of
 
         lesson = Catalog(self._settings.folder).lesson(self.record.exercise)
@@ -83,6 +84,9 @@ class SecondSchedulerCalls(Calls):
         names = names_of(config)
         for name in {*names} & {profile.scheduler_name for profile in self.model.snapshot().config.profiles}:
             raise Skip(f"another scheduler has the profile {name}")
+        for name in names:
+            if holder := current_holder(self._target.api, name):
+                raise Skip(f"`labctl scheduler serve` is already running with the name {name}, as {holder}")
         lease = self._session.claim(_lease(names[0]), disruptive=False)
         self._narrator.step(
             f"Start a second scheduler, for pods that name {' or '.join(names)}, with {path.name}",

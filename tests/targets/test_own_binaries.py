@@ -32,7 +32,7 @@ def test_kubectl_gets_an_alias_only_if_it_is_among_the_programs(tmp_path):
     own = binaries.own(programs(tmp_path))
     LocalCluster(own.release, own=own).plane.prepare()
     target = SimpleNamespace(name="local", release=own.release)
-    assert "alias" not in other_terminal(target)
+    assert "alias kubectl" not in other_terminal(target)
     (tmp_path / "kubectl").touch(0o755)
     assert f"alias kubectl={tmp_path}/kubectl" in other_terminal(target)
 

@@ -93,7 +93,7 @@ def hiding_secrets(source: str, advice: str = "") -> Iterator[None]:
 
 def entries(data: bytes, source: str) -> Entries:
     """Parse a kubeconfig. Like kubectl, read only the first YAML document, and accept a file that has none."""
-    document = next(iter(documents.load(data, source)), {})
+    document: Object = next(iter(documents.load(data, source)), {})
     kinds = ("context", "cluster", "user")
     return Entries(*({each["name"]: each.get(kind) or {} for each in document.get(f"{kind}s") or []} for kind in kinds))
 

@@ -1,4 +1,4 @@
-"""The simulator's questions as functions, which `import labctl` gives and the commands call."""
+"""labctl's Python API: load, explain, simulate, compare and capacity. The commands of the same names call it too."""
 
 import gc
 import os
@@ -17,7 +17,7 @@ from labctl.common.errors import InputError, suggestion
 from labctl.common.progress import Progress
 from labctl.kube.config import Config
 
-if TYPE_CHECKING:  # each question's modules are loaded when it is asked
+if TYPE_CHECKING:  # each function imports its own modules, so that a command loads only what it needs
     from labctl.analysis.capacity.losses import Losses
     from labctl.analysis.capacity.more_nodes import MoreNodes
     from labctl.analysis.capacity.more_pods import MorePods
@@ -31,7 +31,10 @@ Names = str | Sequence[str]
 
 
 class Options(TypedDict, total=False):
-    """How sources are read. All but `progress` are the commands' options of the same names."""
+    """The keyword arguments that control how sources are read.
+
+    Each matches the command-line option of the same name, except `progress`, which receives notes and warnings.
+    """
 
     kube_version: str | None
     namespace: str
@@ -43,7 +46,7 @@ class Options(TypedDict, total=False):
 
 
 class Loaded(NamedTuple):
-    """Sources that have been read and checked. No question changes them."""
+    """The result of `load`: parsed and validated objects, which can be passed as the source of many calls."""
 
     documents: list[files.File]
     options: Options
@@ -58,6 +61,8 @@ Source = PathOrObject | Loaded | Sequence["Source"]
 
 
 class _Logged(Progress):
+    """Sends notes and warnings to the `labctl` logger. This is the default for library calls."""
+
     def note(self, text: str) -> None:
         import logging
 
@@ -65,7 +70,7 @@ class _Logged(Progress):
 
 
 def load(*sources: Source, **options: Unpack[Options]) -> Loaded:
-    """Read paths and objects once, for any number of questions."""
+    """Read files and objects once, so that the result can be passed to `explain`, `simulate` and others many times."""
     documents, options = _documents(sources, options)
     return Loaded(documents, options, _admitted(documents, [None], options))
 
@@ -73,14 +78,17 @@ def load(*sources: Source, **options: Unpack[Options]) -> Loaded:
 def explain(
     *sources: Source, pod: Names = (), config: PathOrObject | None = None, **options: Unpack[Options]
 ) -> "Answers":
-    """Judge each pending pod alone, or those that `pod` names, with the causes of refusals and their cures."""
+    """Explain where each pending pod would be scheduled or, if nowhere, why not and which changes would help.
+
+    Each pod is evaluated on its own. `pod` selects pods or workloads by name, even running ones.
+    """
     return explainer(*sources, pod=pod, config=config, **options).all()
 
 
 def explainer(
     *sources: Source, pod: Names = (), config: PathOrObject | None = None, **options: Unpack[Options]
 ) -> "Explainer":
-    """Gives the answers of `explain` one by one, for when they would not all fit in memory."""
+    """Like `explain`, but return an object that yields one answer at a time, for results too large for memory."""
     from labctl.analysis.explain.explainer import Explainer
 
     given, [(_, settings)] = _read(sources, [config], options)
@@ -97,7 +105,7 @@ def simulate(
     config: PathOrObject | None = None,
     **options: Unpack[Options],
 ) -> "Simulation":
-    """Apply the objects that have no uid, drain or lose nodes, and give the state at rest."""
+    """Apply the objects that have no uid to the cluster, drain or lose nodes, and return the settled state."""
     from labctl.analysis.simulate import simulation
 
     given, [(_, settings)] = _read(sources, [config], options)
@@ -113,7 +121,10 @@ def compare(
     seed: int = 0,
     **options: Unpack[Options],
 ) -> "Comparison":
-    """Place the same pods under two configs. With one, the other is a snapshot's own or the default."""
+    """Schedule the same pods under two scheduler configs, and report how the results differ.
+
+    If only one config is given, it is compared with the snapshot's config, or else with the default.
+    """
     from labctl.analysis.compare import comparison
 
     named = [config] if isinstance(config, str | os.PathLike | dict) else list(config)
@@ -156,7 +167,11 @@ def capacity(
     config: PathOrObject | None = None,
     **options: Unpack[Options],
 ) -> "MorePods | MoreNodes | Losses":
-    """How many more of a pod fit, how many more nodes like one are needed, or which values of a label can be lost."""
+    """Answer one of three questions about the cluster's capacity.
+
+    `pod`: how many more replicas of this pod or workload fit? `nodes_like`: how many more copies of this node do the
+    pending pods need? `survive`: for each value of this label, does the cluster survive losing those nodes?
+    """
     from labctl.analysis.capacity.losses import losses
     from labctl.analysis.capacity.more_nodes import more_nodes
     from labctl.analysis.capacity.more_pods import more_pods
@@ -177,6 +192,7 @@ def capacity(
 def _read(
     sources: Sequence[Source], configs: list[PathOrObject | None], options: Options
 ) -> tuple[ClusterFiles, list[tuple[str, Config]]]:
+    """Return the cluster and the named configs, reusing a `Loaded` source if no option changes how it is read."""
     if len(sources) == 1 and isinstance(sources[0], Loaded) and configs == [None] and options.keys() <= {"progress"}:
         return sources[0].admitted
     paths = [each for each in (*_flat(sources), *configs) if isinstance(each, str | os.PathLike)]
@@ -190,19 +206,19 @@ def _documents(sources: Sequence[Source], options: Options) -> tuple[list[files.
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument '{name}'{suggestion(name, Options.__annotations__)}")
     if not isinstance(options.get("kube_version") or "", str):  # 1.30 would be 1.3
-        raise TypeError('kube_version is text, such as "1.30"')
+        raise TypeError('kube_version must be a string, such as "1.30"')
     options, found = _inherited(sources, options), []
     with _progress(options).waiting("the files to be read"):
         for kind, group in groupby(
             _flat(sources), lambda each: Path if isinstance(each, str | os.PathLike) else type(each)
         ):
-            alike: list[Any] = list(group)
+            same_kind: list[Any] = list(group)
             if kind is Path:
-                found += files.read(list(map(Path, alike)), recursive=options.get("recursive", False))
+                found += files.read(list(map(Path, same_kind)), recursive=options.get("recursive", False))
             elif kind is Loaded:
-                found += [file for each in alike for file in each.documents]
+                found += [file for each in same_kind for file in each.documents]
             else:
-                found.append(files.File("the given objects", msgspec.json.decode(_encoded(alike))))
+                found.append(files.File("the given objects", msgspec.json.decode(_encoded(same_kind))))
     if not found:
         raise InputError("There are no objects: give a path, or an object as a dict.")
     return found, options
@@ -211,6 +227,7 @@ def _documents(sources: Sequence[Source], options: Options) -> tuple[list[files.
 def _admitted(
     documents: list[files.File], configs: list[PathOrObject | None], options: Options
 ) -> tuple[ClusterFiles, list[tuple[str, Config]]]:
+    """Build the cluster from parsed files, with the API server's defaults and admission, and load the configs."""
     inventory = options.get("inventory")
     inputs = scenario.Inputs(
         documents,
@@ -227,7 +244,7 @@ def _admitted(
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Reading makes a great many objects and no cycles, so looking through them for garbage only costs time."""
+    """Pause the garbage collector. Reading creates many objects and no cycles, so collecting would only cost time."""
     if not gc.isenabled():
         yield
         return
@@ -245,11 +262,11 @@ def _flat(sources: Sequence[Source]) -> Iterator[PathOrObject | Loaded]:
         elif isinstance(each, list | tuple):
             yield from _flat(each)
         else:
-            raise TypeError(f"a source is a path, a dict or a list of them, and not of the type {type(each).__name__}")
+            raise TypeError(f"a source must be a path, a dict or a list of them, not {type(each).__name__}")
 
 
 def _inherited(sources: Sequence[Source], options: Options) -> Options:
-    """What `load` was given stands, unless the question gives its own."""
+    """Return the options that were given to `load`, overridden by the options of this call."""
     for each in _flat(sources):
         if isinstance(each, Loaded):
             options = each.options | options
@@ -257,7 +274,7 @@ def _inherited(sources: Sequence[Source], options: Options) -> Options:
 
 
 def _encoded(objects: object) -> bytes:
-    """As a file would have them, so that they are read in the one way and the caller's own are never changed."""
+    """Encode the caller's objects as JSON, so that they are parsed just as files are, and are never modified."""
     try:
         return msgspec.json.encode(objects)
     except (TypeError, RecursionError) as error:

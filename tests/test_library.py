@@ -73,9 +73,9 @@ def test_what_is_passed_over_is_logged(caplog):
         (["absent.yaml"], {}, labctl.InputError, "absent.yaml"),
         ([pod("p", "lots")], {}, labctl.InputError, "the given objects: Pod default/p"),
         ([{"kind": "Pod", "metadata": object()}], {}, labctl.InputError, "not plain JSON"),
-        ([3], {}, TypeError, "type int"),
+        ([3], {}, TypeError, "not int"),
         (OBJECTS, {"kube_verison": "1.30"}, TypeError, 'did you mean "kube_version"'),
-        (OBJECTS, {"kube_version": 1.30}, TypeError, "is text"),
+        (OBJECTS, {"kube_version": 1.30}, TypeError, "must be a string"),
         (OBJECTS, {"config": config(percentageOfNodesToScore=200)}, labctl.InputError, "percentageOfNodesToScore"),
     ],
 )

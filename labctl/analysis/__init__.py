@@ -1,1 +1,1 @@
-"""Questions put to the model: about users' files, or about a snapshot of a target."""
+"""The logic of explain, simulate, compare and capacity, which run the simulator on users' files or on a snapshot."""

@@ -1,4 +1,4 @@
-"""The pods and workloads that a user means by a name."""
+"""Finds the pods and workloads that a name on the command line refers to."""
 
 from labctl.cluster.api.owners import Owners
 from labctl.common.errors import InputError, suggestion
@@ -16,7 +16,10 @@ _SHORT = {
 
 
 def means(name: str, ref: Ref) -> bool:
-    """`name` or `namespace/name`, perhaps after a kind as labctl or kubectl spells it: `deploy/web`."""
+    """Whether a name that the user typed refers to the object `ref`.
+
+    The name is `name` or `namespace/name`, optionally after a kind or kubectl's short name for it, as in `deploy/web`.
+    """
     kind, key = ref
     own = key, key.partition("/")[2]
     word, _, rest = name.partition("/")
@@ -26,7 +29,11 @@ def means(name: str, ref: Ref) -> bool:
 
 
 def find(cluster: Cluster, name: str, *, needed: bool = True) -> list[str]:
-    """The pods of that name, or else a workload's, or else those whose names go on from it."""
+    """Return the keys of the pods that `name` refers to.
+
+    It tries pods with that name, then the pods of a workload with that name, then pods whose names start with `name-`.
+    If none matches and `needed` is true, it raises InputError.
+    """
     if found := [key for key in cluster.pods if means(name, Ref("Pod", key))]:
         return found
     owners = Owners(cluster)

@@ -1,4 +1,4 @@
-"""What the model expects of a cluster, and whether what happened there is something that it allows."""
+"""Predicts what a cluster's scheduler will do, and checks observed bindings against the simulator. Exercises use it."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -19,18 +19,25 @@ from labctl.scheduler.scheduler import Scheduler
 
 Plugins = Mapping[str, type] | None
 
-OVERTAKING = 8  # the places by which a binding can be seen out of turn: each is a request of its own
-DETOURS = 100  # the dead ends to try before giving up
+# How many positions out of order a binding may be observed, because the scheduler sends bindings concurrently.
+MAX_REORDERING = 8
+MAX_DEAD_ENDS = 100  # how many dead ends the search for a valid order tries before it gives up
 
 
 class ReplayedBinding(NamedTuple):
+    """An observed binding, with the nodes that the simulator scores highest for the pod at that point."""
+
     pod: str
     node: str
     best: list[str]
 
 
 class Replay(Struct, frozen=True):
-    """`steps` has every binding: in an order that holds or, where there is none, in the order observed."""
+    """The result of checking observed bindings against the simulator.
+
+    `holds` is whether the bindings have an order in which each pod went to one of its best nodes. `steps` lists them in
+    that order or, if there is none, in the order observed.
+    """
 
     holds: bool
     steps: list[ReplayedBinding]
@@ -38,7 +45,7 @@ class Replay(Struct, frozen=True):
 
 
 def predict(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins = None) -> list[Attempt]:
-    """If `objects` were created: the preemptions of their pods, and then the last attempt of each."""
+    """Simulate creating `objects`, and return their pods' preemptions, then each pod's last scheduling attempt."""
     run = _run(snapshot, objects, seed, plugins).to_rest()
     owners, made = run.engine.store.owners, set(map(ref_of, objects))
     theirs = {
@@ -53,7 +60,7 @@ def predict(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: P
 
 
 def after_patch(snapshot: Snapshot, workload: Object, patch: Object, seed: int) -> Workload:
-    """How one of the snapshot's workloads comes to rest after a merge patch."""
+    """Simulate a merge patch on one of the snapshot's workloads, and return its status once the cluster settles."""
     run = _run(snapshot, [], seed, None)
     run.engine.store.put(merge(run.cluster.objects[workload["kind"]][key(workload)], patch))
     if unmodelled := next((each.not_modelled for each in run.to_rest().attempts.values() if each.not_modelled), None):
@@ -62,7 +69,7 @@ def after_patch(snapshot: Snapshot, workload: Object, patch: Object, seed: int) 
 
 
 def scheduler_for(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins = None) -> Scheduler:
-    """With the objects' pods pending."""
+    """Return a simulated scheduler for the snapshot, in which the pods of `objects` exist and are still pending."""
     cluster = _run(snapshot, objects, seed, plugins).answer().cluster
     return Scheduler(cluster, snapshot.config, snapshot.release, seed=seed, plugins=plugins)
 
@@ -72,7 +79,10 @@ def _run(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plug
 
 
 def replay(snapshot: Snapshot, bindings: Sequence[tuple[Object, str]], plugins: Plugins = None) -> Replay:
-    """Whether each pod, in its turn, went to one of the model's best nodes. The snapshot is from before the pods."""
+    """Check that each pod was bound to one of the nodes that the simulator scores highest for it.
+
+    The snapshot must be from before the pods were created.
+    """
     pods = [unbound(pod) for pod, _ in bindings]
     cluster = Cluster.of([*snapshot.objects, *pods], snapshot.release)
     search = _Search(cluster, snapshot, plugins, [(key(pod), node) for pod, node in bindings])
@@ -80,17 +90,22 @@ def replay(snapshot: Snapshot, bindings: Sequence[tuple[Object, str]], plugins: 
     wrong = next((step for step in observed if step.node not in step.best), None)
     if wrong is None:
         return Replay(True, observed, "")
-    if reordered := search.order_that_holds():
+    if reordered := search.valid_order():
         return Replay(True, reordered, "")
-    expected = f"the model's best are {', '.join(wrong.best)}" if wrong.best else "the model finds no node for it"
+    expected = (
+        f"the simulator's best are {', '.join(wrong.best)}" if wrong.best else "the simulator finds no node for it"
+    )
     return Replay(False, observed, f"{wrong.pod} went to {wrong.node}, but {expected}")
 
 
 def unbound(pod: Object) -> Object:
+    """Return a copy of the pod with no node and no status."""
     return pod | {"spec": pod["spec"] | {"nodeName": ""}, "status": {}}
 
 
 class _Search:
+    """Looks for an order of the observed bindings in which the simulator agrees with every one."""
+
     def __init__(self, cluster: Cluster, snapshot: Snapshot, plugins: Plugins, bindings: list[tuple[str, str]]) -> None:
         self._cluster, self._snapshot, self._plugins, self._bindings = cluster, snapshot, plugins, bindings
 
@@ -102,11 +117,14 @@ class _Search:
                 scheduler.place(pod, node)
         return steps
 
-    def order_that_holds(self) -> list[ReplayedBinding] | None:
-        """Depth first, with the observed order preferred at each turn."""
+    def valid_order(self) -> list[ReplayedBinding] | None:
+        """Return an order in which each pod goes to a best node, or None.
+
+        The depth-first search tries the observed order first.
+        """
         paths: list[list[ReplayedBinding]] = [[]]
         seen: set[frozenset[str]] = set()
-        for _ in range(DETOURS):
+        for _ in range(MAX_DEAD_ENDS):
             steps = paths.pop()
             scheduler = self._after(steps)
             while choices := self._choices(scheduler, steps, seen):
@@ -122,10 +140,15 @@ class _Search:
     def _choices(
         self, scheduler: Scheduler, steps: list[ReplayedBinding], seen: set[frozenset[str]]
     ) -> list[ReplayedBinding]:
-        """The bindings that can come next and lead somewhere new. Of pods that are alike, the first will do."""
+        """Return the valid next bindings that lead to a state not yet explored.
+
+        Of pods with the same template and node, only the first is tried.
+        """
         done, turn = frozenset(step.pod for step in steps), len(steps)
-        near = [(at, *each) for at, each in enumerate(self._bindings[: turn + OVERTAKING + 1]) if each[0] not in done]
-        if near and near[0][0] + OVERTAKING <= turn:
+        near = [
+            (at, *each) for at, each in enumerate(self._bindings[: turn + MAX_REORDERING + 1]) if each[0] not in done
+        ]
+        if near and near[0][0] + MAX_REORDERING <= turn:
             near = near[:1]
         distinct = {(self._cluster.pods[pod].template, node): (at, pod, node) for at, pod, node in reversed(near)}
         steps = [ReplayedBinding(pod, node, scheduler.explain(pod).best) for _, pod, node in sorted(distinct.values())]

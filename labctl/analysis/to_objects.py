@@ -1,4 +1,4 @@
-"""The model's pods and nodes as objects again, so that a question can be put about a changed or a further one."""
+"""Converts the simulator's pods and nodes back to Kubernetes objects, so that they can be edited or copied."""
 
 import msgspec
 
@@ -11,7 +11,7 @@ from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import HOSTNAME
 
-# Taints that say what state a node is in, and not what it is for.
+# The prefixes of taints that report a node's temporary state, such as not-ready, and do not reserve it for some pods.
 STATE_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
@@ -23,7 +23,7 @@ STATE_TAINTS = (
 
 
 def pod_object(pod: Pod) -> Object:
-    """As far as scheduling reads it, and without a node."""
+    """Return the pod as a Kubernetes object with only the fields that affect scheduling, and without its node."""
     template = pod.template
     metadata = {"name": pod.key.partition("/")[2], "namespace": template.namespace, "labels": dict(template.labels)}
     if template.owner:
@@ -34,18 +34,18 @@ def pod_object(pod: Pod) -> Object:
 
 
 def node_object(node: Node) -> Object:
-    room = {name: f"{amount}m" if name == "cpu" else str(amount) for name, amount in node.allocatable.items()}
+    allocatable = {name: f"{amount}m" if name == "cpu" else str(amount) for name, amount in node.allocatable.items()}
     return {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": node.name, "labels": dict(node.labels), "annotations": dict(node.annotations)},
         "spec": {"taints": plain(node.taints), "unschedulable": node.unschedulable},
-        "status": {"capacity": room, "allocatable": room},
+        "status": {"capacity": allocatable, "allocatable": allocatable},
     }
 
 
 def node_like(cluster: Cluster, model: str, number: int = 1) -> list[Object]:
-    """A new and healthy node of the model's kind, and then its CSINode, if the model has one."""
+    """Return a new, healthy copy of the node named `model`, followed by a copy of its CSINode if it has one."""
     name = f"{model}-new-{number}"
     while name in cluster.nodes:
         name += "x"
@@ -62,11 +62,11 @@ def node_like(cluster: Cluster, model: str, number: int = 1) -> list[Object]:
 
 
 def daemons_of(cluster: Cluster, node: str) -> list[Pod]:
-    """The DaemonSet and static pods, of which a further such node would get its own. Some may be pending."""
+    """Return a node's DaemonSet pods and static pods, pending ones included. A copy of the node would get them too."""
     pods = (pod for pod in cluster.pods.values() if pod.node in (node, "") and not pod.template.terminating)
     return [pod for pod in pods if not is_workload(pod) and node_of(pod) == node]
 
 
 def _label(value: str) -> str:
-    """A node's name can be longer than a label's value."""
+    """Shorten a value to the 63 characters that a label allows. A node's name can be longer."""
     return value if len(value) <= 63 else value[-63:].lstrip("-._")

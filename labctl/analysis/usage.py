@@ -1,4 +1,4 @@
-"""What the pods have requested, against what the nodes have: by node, by zone and by pool."""
+"""Adds up pods' resource requests and nodes' allocatable resources, by node, by zone and by node pool."""
 
 from collections import Counter, defaultdict
 from functools import lru_cache
@@ -23,7 +23,10 @@ _IDLE = {"cpu": 0, "memory": 0, "pods": 0}
 
 
 class Share(Struct, frozen=True, gc=False):
-    """Of one node or several. CPU is in millicores, and all else in whole units. `pods` is a resource too."""
+    """The requested and allocatable resources of one node or a group of nodes.
+
+    CPU is in millicores, and all other resources are in whole units. `pods` counts as a resource.
+    """
 
     nodes: int
     requested: Totals
@@ -31,12 +34,16 @@ class Share(Struct, frozen=True, gc=False):
 
 
 class NodeShare(Share, frozen=True, gc=False):
+    """The requested and allocatable resources of one node, with its zone and pool."""
+
     zone: str
     pool: str
     cordoned: bool
 
 
 class Usage(Struct, frozen=True):
+    """The requested and allocatable resources of a cluster: in total, and by zone, pool and node."""
+
     total: Share
     zones: dict[str, Share]
     pools: dict[str, Share]
@@ -44,22 +51,24 @@ class Usage(Struct, frozen=True):
 
 
 def usage(cluster: Cluster) -> Usage:
-    """A pod counts until it is gone, as it does for the scheduler."""
+    """Return the cluster's resource usage. A terminating pod still counts, as it does for the scheduler."""
     requested = _requested(cluster)
     asked = {resource for total in requested.values() for resource, amount in total.items() if amount} | _IDLE.keys()
     idle = _IDLE.copy()
-    shown: dict[int, Totals] = {}  # nodes of one size share their allocatable
+    shown: dict[int, Totals] = {}  # by the id of a node's allocatable dict, which nodes of the same size share
     shares: dict[str, NodeShare] = {}
-    alike: dict[tuple[str, str], list[Share]] = defaultdict(list)
+    by_place: dict[tuple[str, str], list[Share]] = defaultdict(list)
     for name, node in sorted(cluster.nodes.items(), key=itemgetter(0)):
-        if (room := shown.get(id(node.allocatable))) is None:
-            room = {each: size for each, size in node.allocatable.items() if size and (each in asked or "/" in each)}
-            shown[id(node.allocatable)] = room
+        if (allocatable := shown.get(id(node.allocatable))) is None:
+            allocatable = {
+                each: size for each, size in node.allocatable.items() if size and (each in asked or "/" in each)
+            }
+            shown[id(node.allocatable)] = allocatable
         zone, pool = place = node.labels.get(ZONE, NO_ZONE), pool_of(node)
-        shares[name] = share = NodeShare(1, requested.get(name, idle), room, zone, pool, node.unschedulable)
-        alike[place].append(share)
+        shares[name] = share = NodeShare(1, requested.get(name, idle), allocatable, zone, pool, node.unschedulable)
+        by_place[place].append(share)
     zones, pools = defaultdict(list), defaultdict(list)
-    for (zone, pool), group in alike.items():
+    for (zone, pool), group in by_place.items():
         zones[zone].append(together := _sum(group))
         pools[pool].append(together)
     by_zone, by_pool = ({name: _sum(groups[name]) for name in sorted(groups)} for groups in (zones, pools))
@@ -67,7 +76,7 @@ def usage(cluster: Cluster) -> Usage:
 
 
 def _requested(cluster: Cluster) -> dict[str, Totals]:
-    """On each node that has a pod."""
+    """Return the sum of the pods' requests on each node that has a pod."""
     requested: dict[str, Totals] = {}
     for pod in cluster.pods.values():
         if (total := requested.get(pod.node)) is None:
@@ -81,7 +90,7 @@ def _requested(cluster: Cluster) -> dict[str, Totals]:
 
 
 def pool_of(node: Node) -> str:
-    """By the label that the common installers give. Failing that, by the node's role, or else by its size."""
+    """Return the name of the node's pool, from a well-known label, or else its role, or else its size."""
     named, roles = _pool_labels(tuple(node.labels))
     for label in named:
         if pool := node.labels[label]:
@@ -108,7 +117,7 @@ def _sum(shares: list[Share]) -> Share:
 
 
 def _added(amounts: list[Totals]) -> Totals:
-    """Nodes of one size share one dict, as idle nodes do, so each dict is read once and multiplied."""
+    """Sum the amounts by resource. Many nodes share the same dict object, so each dict is read once and multiplied."""
     total: Totals = {}
     times = Counter(map(id, amounts))
     for address, each in dict(zip(map(id, amounts), amounts, strict=True)).items():

@@ -1,4 +1,4 @@
-"""The command table. A command's module is imported only when it is invoked, so that start-up stays quick."""
+"""The table of commands. A command's module is imported only when it is invoked, so that start-up stays quick."""
 
 import inspect
 from contextlib import nullcontext
@@ -12,40 +12,41 @@ from labctl.common.errors import InputError, LabError
 from labctl.report import stdout
 
 GROUPS = {
-    "scheduler": "Check, plan, apply and restore changes to the scheduler's config, or run a scheduler of your own.",
-    "local": "Start or end a real control plane on this machine's loopback.",
+    "scheduler": "Change the scheduler's config, or run your own scheduler.",
+    "local": "Start or delete a real control plane on this machine.",
 }
-# The module under labctl.cli whose `command` runs it, and the first line of its help. Its docstring is the rest.
+# For each command: the module under labctl.cli that has its `command` function, and the first line of its help. That
+# function's docstring is the rest of the help.
 COMMANDS = {
-    "learn": ("course.learn", "Take the next exercise: predict, see what happens, and be marked."),
-    "list": ("course.list", "List the exercises, with your progress on each target."),
-    "show": ("course.show", "Read an exercise's lesson."),
-    "drill": ("course.drill", "Solve short puzzles about the scheduler, marked by the model."),
-    "new": ("course.new", "Start an exercise of your own, in exercises/."),
-    "report": ("course.report", "Write your notebook as Markdown, or one file to hand in."),
-    "grade": ("course.grade", "Turn a class's hand-ins into a table of marks."),
-    "run": ("course.run", "Run exercises, and leave the lab standing."),
-    "verify": ("course.verify", "Judge the newest records again, offline. On sim, try what has none."),
-    "teardown": ("course.teardown", "Run the standing exercise's teardown."),
-    "status": ("course.status", "Show what stands on a target, and any unfinished change."),
-    "doctor": ("analysis.doctor", "Check that a target is fit for labctl, and say how to cure it."),
-    "explain": ("analysis.explain", "Say why a pod goes to one node, or stays Pending."),
-    "simulate": ("analysis.simulate", "Place pending pods as the scheduler would."),
-    "compare": ("analysis.compare", "Show what two scheduler configs do with the same pods."),
-    "capacity": ("analysis.capacity", "Say how many more pods fit, or nodes are needed, or which cannot be lost."),
+    "learn": ("course.learn", "Take the next exercise, and predict what will happen."),
+    "list": ("course.list", "List the exercises and your progress."),
+    "show": ("course.show", "Print an exercise's lesson."),
+    "drill": ("course.drill", "Practise with short, generated scheduling puzzles."),
+    "new": ("course.new", "Create a new exercise in exercises/ from a template."),
+    "report": ("course.report", "Write your results as a notebook, or a file to hand in."),
+    "grade": ("course.grade", "Grade the files that a class has handed in."),
+    "run": ("course.run", "Run exercises, and leave the last one set up."),
+    "verify": ("course.verify", "Check the saved results of exercises again, offline."),
+    "teardown": ("course.teardown", "Remove what the active exercise has set up."),
+    "status": ("course.status", "Show what labctl has set up or changed on a cluster."),
+    "doctor": ("analysis.doctor", "Check that labctl can use a cluster, and suggest fixes."),
+    "explain": ("analysis.explain", "Explain why a pod goes to a node, or stays Pending."),
+    "simulate": ("analysis.simulate", "Predict the result of an apply, a drain or a lost node."),
+    "compare": ("analysis.compare", "Compare how two scheduler configs place the same pods."),
+    "capacity": ("analysis.capacity", "Find how many pods fit, or nodes to add or safely lose."),
     "snapshot": ("analysis.snapshot", "Print a cluster's objects and scheduler config."),
-    "conform": ("analysis.conform", "Check the model against a real scheduler, on random clusters."),
-    "scheduler check": ("scheduler.check", "Say whether the scheduler would accept a config file."),
-    "scheduler plan": ("scheduler.plan", "Show the edits that a change needs, and make none."),
+    "conform": ("analysis.conform", "Test the simulator against real Kubernetes binaries."),
+    "scheduler check": ("scheduler.check", "Check whether the scheduler would accept a config file."),
+    "scheduler plan": ("scheduler.plan", "Preview the file edits that a config change needs."),
     "scheduler apply": (
         "scheduler.apply",
-        "Change the scheduler's config, prove that it took, and roll back if it did not.",
+        "Change the scheduler's config, and roll back on failure.",
     ),
-    "scheduler backups": ("scheduler.backups", "List the original files that each host keeps."),
-    "scheduler restore": ("scheduler.restore", "Put the cluster back as labctl found it, and archive that baseline."),
-    "scheduler serve": ("scheduler.serve", "Run your Python plugins as a second scheduler, on a live cluster."),
-    "local up": ("local.up", "Start the local cluster, or whatever of it has stopped."),
-    "local down": ("local.down", "End the local cluster's processes and delete it."),
+    "scheduler backups": ("scheduler.backups", "List the backups of original files on each host."),
+    "scheduler restore": ("scheduler.restore", "Undo labctl's changes, and archive the backups."),
+    "scheduler serve": ("scheduler.serve", "Run your Python plugins as a second scheduler."),
+    "local up": ("local.up", "Start the local cluster, or restart its stopped processes."),
+    "local down": ("local.down", "Stop the local cluster and delete it."),
 }
 
 
@@ -55,7 +56,10 @@ def set_debug(wanted: bool) -> None:
 
 
 class Command(TyperCommand):
-    """Every command takes --debug, and none drops the first of two values that an option was given."""
+    """A labctl command.
+
+    It takes --debug, and refuses an option that is given twice, so that no value is silently lost.
+    """
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
@@ -83,7 +87,7 @@ class Command(TyperCommand):
 
 
 class OnDemand(TyperGroup):
-    """A group that lists placeholders, and swaps in the real command once one is chosen."""
+    """A command group that lists placeholders in its help, and imports the real command only once it is chosen."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)

@@ -1,4 +1,4 @@
-"""One command on several targets, side by side. Each gets a process, so that it is stopped and tidied as if alone."""
+"""Runs one command on several clusters at once. Each gets its own process, so it stops and cleans up independently."""
 
 import os
 import signal
@@ -31,14 +31,15 @@ Ons = Annotated[
     typer.Option(
         "--on",
         metavar="TARGET",
-        help="sim, local, or a cluster in the inventory. For several, repeat it or give a pattern such as 'lab-*'.",
+        help="The cluster to use: sim (simulated), local (real binaries on this machine), or a name in the inventory."
+        " For several, repeat the option or give a pattern such as 'lab-*'.",
         autocompletion=target_names,
     ),
 ]
 
 
 def named(inventory: Inventory, ons: Sequence[str] | None) -> list[str]:
-    """A pattern matches the inventory's clusters, and never sim or local."""
+    """Return the clusters that the --on options name. A pattern matches only the inventory's, never sim or local."""
     names: list[str] = []
     for word in (word.strip() for on in ons or [inventory.default] for word in on.split(",")):
         if not set(word) & set("*?["):
@@ -51,17 +52,18 @@ def named(inventory: Inventory, ons: Sequence[str] | None) -> list[str]:
 
 
 def confirm(inventory: Inventory, names: Sequence[str], action: str, yes: bool) -> None:
-    """Ask once for all the clusters that are not labctl's own."""
+    """Ask the user once before changing any of the named clusters that are in the inventory."""
     if not yes and (theirs := [name for name in names if name in inventory.clusters]):
         ask(f"{action} on {', '.join(theirs)}")
 
 
 def side_by_side(names: Sequence[str], work: Callable[[str], T]) -> dict[str, T | TargetFailure]:
-    """What `work` gives for each target, or how it failed there. It has no terminal to ask on."""
+    """Call `work` for each cluster in parallel, and return its result or failure. `work` cannot prompt the user."""
     return _Pool(names, work).run()
 
 
 def end(found: Mapping[str, Any], codes: Iterable[int] = ()) -> NoReturn:
+    """Exit with the highest of the given exit codes and those of the clusters that failed."""
     raise typer.Exit(max([0, *codes, *(each.exit_code for each in found.values() if isinstance(each, TargetFailure))]))
 
 
@@ -75,11 +77,13 @@ def _signal(process: "BaseProcess", number: int) -> None:
 
 
 class _Pool(Generic[T]):
+    """Runs a process for each cluster, a few at a time, and forwards stop signals to them."""
+
     def __init__(self, names: Sequence[str], work: Callable[[str], T]) -> None:
         self._names, self._work = names, work
         self._running: dict[Connection, tuple[str, BaseProcess]] = {}
         self._handlers = {stop: signal.getsignal(stop) for stop in STOPS}
-        self._stopping = 0  # the signal that came
+        self._stopping = 0  # the number of the stop signal that was received, if any
 
     def run(self) -> dict[str, T | TargetFailure]:
         from multiprocessing.connection import wait
@@ -133,10 +137,14 @@ class _Pool(Generic[T]):
             _signal(process, self._stopping)
 
     def _serve(self, name: str, parents: "Connection", pipe: "Connection") -> None:
-        """In a session of its own, so that a Ctrl-C comes once, from the parent: a second would cut the tidying."""
+        """Do one cluster's work in a child process, and send the result to the parent.
+
+        The child starts a new session, so that it gets Ctrl-C only once, from the parent. A second one would interrupt
+        its cleanup.
+        """
         others, self._running = list(self._running), {}
         for other in (parents, *others):
-            other.close()  # or, with the parent killed, `send` would wait for ever
+            other.close()  # otherwise `send` would block forever if the parent were killed
         answer: T | TargetFailure
         try:
             os.setsid()
@@ -159,7 +167,7 @@ class _Pool(Generic[T]):
             answer = pipe.recv()
         except (EOFError, OSError):
             answer = TargetFailure(
-                f"labctl's process for it was killed. See `labctl status --on {name}`.", LabError.exit_code
+                f"labctl's process for this cluster was killed. See `labctl status --on {name}`.", LabError.exit_code
             )
         del self._running[pipe]
         pipe.close()

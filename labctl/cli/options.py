@@ -1,4 +1,4 @@
-"""Options that several commands share, and what they lead to."""
+"""The options that several commands share, and helpers that open the cluster or course that those options name."""
 
 import sys
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ class OutputFormat(StrEnum):
 
 
 def target_names(ctx: typer.Context) -> list[str]:
+    """Return the values that shell completion offers for --on."""
     from labctl.targets import inventory
 
     try:
@@ -41,32 +42,55 @@ def _exercise_ids(ctx: typer.Context) -> list[str]:
 
 ExerciseId = Annotated[str, typer.Argument(metavar="ID", show_default=False, autocompletion=_exercise_ids)]
 ExerciseIds = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", autocompletion=_exercise_ids)]
-Output = Annotated[OutputFormat, typer.Option("--output", "-o", help="With json, stdout is one document.")]
+Output = Annotated[
+    OutputFormat,
+    typer.Option("--output", "-o", help="The output format. With json, stdout holds a single JSON document."),
+]
 On = Annotated[
     str | None,
     typer.Option(
-        "--on", metavar="TARGET", help="sim, local, or a cluster in the inventory.", autocompletion=target_names
+        "--on",
+        metavar="TARGET",
+        autocompletion=target_names,
+        help="The cluster to use: sim (simulated), local (real binaries on this machine), or a name in the inventory.",
     ),
 ]
 KubeVersion = Annotated[
     str | None,
     typer.Option(
-        "--kube-version", metavar="RELEASE", help="For sim, local and files. Default: the files' own, or 1.34."
+        "--kube-version",
+        metavar="RELEASE",
+        help="The Kubernetes release for sim, local or input files. Default: that of the files, or else 1.34.",
     ),
 ]
 Binaries = Annotated[
     Path | None,
-    typer.Option("--binaries", metavar="DIR", help="Your own etcd and Kubernetes programs, of any release, for local."),
+    typer.Option(
+        "--binaries",
+        metavar="DIR",
+        help="A folder with your own etcd and Kubernetes binaries, of any release, for the local cluster to run.",
+    ),
 ]
 InventoryFile = Annotated[
     Path | None,
-    typer.Option("--inventory", envvar="LABCTL_INVENTORY", metavar="FILE", help="Default: ./inventory.yaml."),
+    typer.Option(
+        "--inventory",
+        envvar="LABCTL_INVENTORY",
+        metavar="FILE",
+        help="The file that lists your clusters and their SSH hosts. Default: ./inventory.yaml.",
+    ),
 ]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Change a cluster over SSH without asking.")]
-Seed = Annotated[int, typer.Option("--seed", min=0, help="Seeds the random choices, such as ties up to 1.34.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before changing a cluster from the inventory.")]
+Seed = Annotated[
+    int,
+    typer.Option(
+        "--seed", min=0, help="The seed for random choices, such as breaking ties between nodes up to Kubernetes 1.34."
+    ),
+]
 
 
 def course_of(inventory_file: Path | None) -> tuple["Inventory", "Catalog"]:
+    """Return the inventory, and a catalog of the built-in exercises and the exercises beside the inventory."""
     from labctl.course.catalog import Catalog
     from labctl.targets import inventory
 
@@ -85,7 +109,10 @@ def opened(
     seed: int = 0,
     binaries: Path | None = None,
 ) -> Iterator["Target"]:
-    """The target that the user named. With `read_only`, opening it stores and starts nothing."""
+    """Connect to the cluster that --on names, for the length of the block.
+
+    With `read_only`, connecting stores no file and starts no process.
+    """
     from labctl.targets import inventory
     from labctl.targets.connect import connect
 
@@ -104,12 +131,13 @@ def opened(
 
 
 def confirm(target: "Target", action: str, yes: bool) -> None:
-    """Ask before changing a cluster that is not labctl's own."""
+    """Ask the user before changing a cluster, unless it is sim or local, or --yes was given."""
     if not (yes or target.disposable):
         ask(f"{action} on {target.name} ({', '.join(host.name for host in target.hosts)})")
 
 
 def ask(what: str) -> None:
+    """Ask the user to confirm an action, and raise InputError if they decline or there is no terminal."""
     if not sys.stdin.isatty():
         raise InputError(f"There is no terminal to ask on. Pass --yes to {what}.")
     try:

@@ -1,1 +1,1 @@
-"""What all other packages use: failures, stored formats, folders and progress."""
+"""Helpers that every other package may use: errors, stored formats, folders, file writing and progress reports."""

@@ -1,23 +1,26 @@
-"""The failures that a user is told about in one message, each with its exit code."""
+"""The errors that labctl reports to the user as a single message, each with its exit code."""
 
 from collections.abc import Iterable
 
 
 class LabError(Exception):
-    """The message is plain text. It names the cause and, where there is one, the cure."""
+    """The base of all errors that are reported without a traceback.
+
+    The message is plain text that names the cause and, if there is one, the fix.
+    """
 
     exit_code = 3
-    tracebacks = False  # --debug sets this
+    tracebacks = False  # whether to print tracebacks too; --debug turns this on
 
 
 class InputError(LabError):
-    """Bad usage or input. Nothing was changed."""
+    """The command line or an input file is wrong. labctl has changed nothing."""
 
     exit_code = 2
 
 
 class NotModelled(InputError):
-    """The answer depends on something that the model does not cover."""
+    """The answer depends on a Kubernetes feature that the simulator does not cover."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"not modelled: {cause}")
@@ -25,7 +28,7 @@ class NotModelled(InputError):
 
 
 class NotOurs(InputError):
-    """An exercise's change would replace a value that someone else has set."""
+    """An exercise's change was refused, because it would replace a value that labctl did not set."""
 
 
 class TargetError(LabError):
@@ -33,11 +36,11 @@ class TargetError(LabError):
 
 
 class Overdue(TargetError):
-    """What labctl waited for did not happen in time."""
+    """labctl timed out while waiting for the cluster to reach some state."""
 
 
 class ApiError(TargetError):
-    """The API server answered, and refused."""
+    """The API server answered a request with an HTTP error status."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -56,21 +59,21 @@ class Fault(LabError):
 
 
 def told(error: Exception) -> LabError:
-    """Any exception, as the user is told of it. With --debug, this prints its traceback."""
+    """Convert any exception to the LabError that the user is shown. With --debug, also print its traceback."""
     if LabError.tracebacks:
         import traceback
 
         traceback.print_exception(error)
     if isinstance(error, LabError):
         return error
-    # A target's failures are LabErrors, so an OSError is about one of the user's own files or folders.
+    # A cluster's failures are already LabErrors, so an OSError is about a file or folder on the user's machine.
     if isinstance(error, OSError):
         return InputError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     return Fault(error)
 
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A " (did you mean ...?)" to append to a message, or nothing if no known word is close."""
+    """Return a " (did you mean ...?)" to append to a message, or an empty string if no known word is close."""
     from difflib import get_close_matches
 
     by_lower = {name.lower(): name for name in known}

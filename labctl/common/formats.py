@@ -1,4 +1,4 @@
-"""Reading what labctl has stored. Each format has a version, and a later release opens every earlier one."""
+"""Decodes the files that labctl has stored. Each format has a version, and a later release opens every earlier one."""
 
 from functools import cache
 from typing import Any, TypeVar
@@ -12,15 +12,21 @@ T = TypeVar("T")
 
 
 class StoredFormat(Struct, frozen=True):
-    """A later version may add fields that have defaults. Any other change needs a migration in `decode`."""
+    """The name and current version of one of labctl's JSON file formats.
 
-    name: str  # as in "not a readable run record"
+    A later version may add fields that have defaults. Any other change needs a migration in `decode`.
+    """
+
+    name: str  # for messages, as in "not a readable run record"
     version: int
     key: str = "version"
     error: type[LabError] = InputError
 
     def decode(self, data: bytes, shape: type[T], source: object, cure: str = "") -> T:
-        """One JSON document. `cure` tells the user how to do without it."""
+        """Check the version of one JSON document, and decode it as `shape`.
+
+        Error messages name the file as `source`, and end with `cure`, which tells the user how to carry on without it.
+        """
         try:
             self.check(msgspec.json.decode(data, type=_head(self.key)).version, source, cure)
             return msgspec.json.decode(data, type=shape)
@@ -28,6 +34,7 @@ class StoredFormat(Struct, frozen=True):
             raise self.damaged(source, error, cure) from None
 
     def check(self, found: object, source: object, cure: str = "") -> None:
+        """Raise an error unless `found` is a version of this format that this labctl can read."""
         if type(found) is not int or not 1 <= found <= self.version:
             raise self.error(
                 f"{source} has format {found!r}, and this labctl reads a {self.name} up to format {self.version}. "
@@ -35,6 +42,7 @@ class StoredFormat(Struct, frozen=True):
             )
 
     def damaged(self, source: object, why: object, cure: str = "") -> LabError:
+        """Return the error to raise for a file that cannot be decoded."""
         return self.error(f"{source} is damaged, or is not a readable {self.name} ({why}). {cure}".rstrip())
 
 

@@ -1,4 +1,4 @@
-"""Where labctl keeps things on the user's own machine."""
+"""The folders in which labctl keeps its files on the user's machine."""
 
 import os
 from functools import cache
@@ -10,20 +10,20 @@ if TYPE_CHECKING:
 
 
 def state_dir() -> Path:
-    """Run records and the sim and local clusters. Asking for it does not create it."""
-    return Path(os.environ.get("LABCTL_STATE_DIR") or _usual().user_state_path).absolute()
+    """Return the folder for run records and for the state of the sim and local clusters. It may not exist yet."""
+    return Path(os.environ.get("LABCTL_STATE_DIR") or _platform_dirs().user_state_path).absolute()
 
 
 def cache_dir() -> Path:
-    """Downloaded Kubernetes binaries."""
-    return Path(os.environ.get("LABCTL_CACHE_DIR") or _usual().user_cache_path).absolute()
+    """Return the folder for downloaded Kubernetes binaries."""
+    return Path(os.environ.get("LABCTL_CACHE_DIR") or _platform_dirs().user_cache_path).absolute()
 
 
 def config_dir() -> Path:
-    return _usual().user_config_path
+    return _platform_dirs().user_config_path
 
 
-def _usual() -> "PlatformDirsABC":
+def _platform_dirs() -> "PlatformDirsABC":
     from platformdirs import PlatformDirs
 
     return PlatformDirs("labctl")
@@ -31,6 +31,9 @@ def _usual() -> "PlatformDirsABC":
 
 @cache
 def shipped(folder: str) -> Path:
-    """`exercises` or `topologies`: inside the package in a wheel, beside it in a checkout."""
+    """Return the `exercises` or `topologies` folder that comes with labctl.
+
+    It is inside the package in a wheel, and beside the package in a checkout.
+    """
     package = Path(__file__).parents[1]
     return package / folder if (package / folder).is_dir() else package.parent / folder

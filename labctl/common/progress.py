@@ -1,4 +1,4 @@
-"""How slow work tells the user what it is doing, without knowing about terminals."""
+"""The interface through which slow work reports progress, without depending on a terminal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,16 +6,17 @@ from functools import cached_property
 
 
 class Progress:
-    """Says nothing. The terminal's version is in `labctl.report.console`."""
+    """Receives progress reports, and discards them. `labctl.report.progress.TerminalProgress` prints them."""
 
     def note(self, text: str) -> None:
-        """Something that happened, or that the user should know."""
+        """Tell the user about something that happened, or that they should know."""
 
     def warn(self, text: str) -> None:
         """Report a state of the cluster that the user has to act on. The text may hold commands to paste."""
         self.note(text)
 
     def note_once(self, text: str) -> None:
+        """Like `note`, but skip a text that was already passed to this method."""
         if text not in self._noted:
             self._noted.add(text)
             self.note(text)
@@ -26,12 +27,12 @@ class Progress:
 
     @contextmanager
     def waiting(self, what: str) -> Iterator[None]:
-        """`what` completes "waiting for ..."."""
+        """Report that the block is waiting. `what` completes the phrase "waiting for ..."."""
         yield
 
     @contextmanager
     def counting(self, what: str, total: int) -> Iterator[Callable[[int], None]]:
-        """Gives a function to call with the number of items just finished."""
+        """Report progress through `total` items. Yields a function to call with the number of items just finished."""
         yield lambda finished: None
 
 

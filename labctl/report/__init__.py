@@ -1,1 +1,1 @@
-"""Terminal, JSON, JUnit and Markdown views of a result."""
+"""Presents results: in the terminal, and as JSON, JUnit XML, HTML and Markdown."""

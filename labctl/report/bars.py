@@ -1,4 +1,4 @@
-"""Counts as bars, several series side by side."""
+"""Horizontal bar charts for the terminal, with several series side by side."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -13,19 +13,22 @@ from labctl.report.wording import counted, shared_domain
 Series = Mapping[str, Mapping[str, int]]
 Notes = Mapping[str, Mapping[str, str]]
 
-ROWS = 30  # with more than these, only the fullest are shown
+ROWS = 30  # a chart with more rows than this shows only those with the highest counts
 FULLEST = BUCKETS = 10
 COLOURS = ("cyan", "magenta", "green", "yellow")
 SHORTEST_BAR, LONGEST_BAR = 4, 30
 
 
 def bars(series: Series, *, of: str = "node", notes: Notes | None = None) -> RenderableType:
-    """`series` is {label: {node: count}}. `notes` has the same shape, with text to follow each count."""
+    """Return a bar chart of `series`, which is {label: {node: count}}.
+
+    `notes` has the same shape, and holds text to print after each count.
+    """
     return _Bars(series, of, notes or {})
 
 
 def histogram(series: Series) -> RenderableType:
-    """For more nodes than `bars` shows: how many nodes have each count."""
+    """Return a chart of how many nodes have each number of pods, for clusters too large for a bar per node."""
     step = max(max(counts.values()) for counts in series.values()) // BUCKETS + 1
     sizes = {label: Counter(-(-count // step) for count in counts.values()) for label, counts in series.items()}
     buckets = range(min(map(min, sizes.values())), max(map(max, sizes.values())) + 1)
@@ -37,7 +40,7 @@ def histogram(series: Series) -> RenderableType:
 class _Bars:
     def __init__(self, series: Series, of: str, notes: Notes) -> None:
         names = list(dict.fromkeys(name for counts in series.values() for name in counts))
-        shown = names if len(names) <= ROWS else _telling(names, series)
+        shown = names if len(names) <= ROWS else _top_rows(names, series)
         domain = shared_domain(names)
         self.of, self.hidden = of, len(names) - len(shown)
         self.names = [name.removesuffix(domain) for name in shown]
@@ -61,13 +64,13 @@ class _Bars:
             yield Text(f" and {counted(self.hidden, f'more {self.of}')}; these are the fullest", style="dim")
 
     def _width(self, length: int) -> int:
-        """Of the table, with bars of this length. A label can wrap between its words."""
+        """Return the width of the table if its bars have this length. A heading may wrap between words."""
         columns = [[self.of, *self.names]]
         columns += [[*label.split(" "), f"{each[0]} {'#' * length}"] for label, each in self.figures.items()]
         return sum(max(map(cell_len, column)) + MARGIN for column in columns) - 1
 
     def _cells(self, length: int, block: str) -> Iterator[list[Text]]:
-        """A column for each series, all to one scale."""
+        """Yield a column of bars for each series, all drawn to the same scale."""
         scale = min(1, length / max(self.most, 1))
         for index, (label, counts) in enumerate(self.counts.items()):
             colour = COLOURS[index % len(COLOURS)]
@@ -77,18 +80,18 @@ class _Bars:
             ]
 
     def _stacked(self, width: int, block: str) -> Iterator[Text]:
-        """For a narrow terminal: under each name, the series one below the other."""
+        """Yield the layout for a narrow terminal: each name, with one line for each series below it."""
         label_width = max(map(cell_len, self.counts)) + 4
-        room = width - label_width - max(len(each[0]) for each in self.figures.values()) - 1
-        columns = list(self._cells(max(1, min(room, LONGEST_BAR)), block))
+        available = width - label_width - max(len(each[0]) for each in self.figures.values()) - 1
+        columns = list(self._cells(max(1, min(available, LONGEST_BAR)), block))
         for row, name in enumerate(self.names):
             yield Text(f" {name}", style="bold")
             for label, column in zip(self.counts, columns, strict=True):
                 yield Text.assemble(f"   {label}".ljust(label_width), column[row])
 
 
-def _telling(names: list[str], series: Series) -> list[str]:
-    """The fullest rows of each series in turn."""
+def _top_rows(names: list[str], series: Series) -> list[str]:
+    """Choose the rows to show, taking the highest counts from each series in turn."""
     ranked = [sorted(counts, key=counts.__getitem__, reverse=True)[:FULLEST] for counts in series.values()]
     turns = [each[rank] for rank in range(FULLEST) for each in ranked if rank < len(each)]
     chosen = set(list(dict.fromkeys(turns))[:FULLEST])
@@ -96,6 +99,6 @@ def _telling(names: list[str], series: Series) -> list[str]:
 
 
 def _figures(counts: list[int], notes: list[str], most: int) -> list[str]:
-    """Each count with its note, padded so that the bars start in one column."""
+    """Format each count with its note, padded so that all bars start in the same column."""
     texts = [f"{count:>{len(f'{most:,}')},} {note}".rstrip() for count, note in zip(counts, notes, strict=True)]
     return [text.ljust(max(map(len, texts))) for text in texts]

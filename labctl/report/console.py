@@ -1,4 +1,7 @@
-"""The terminal. Markup is off, so text from outside is shown as it is, but for control characters."""
+"""Terminal output through rich.
+
+Markup is off and control characters are replaced, so untrusted text is safe to print.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from textwrap import wrap
@@ -14,13 +17,13 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.table import Table
 
-MARGIN = 3  # between a table's columns
-NARROWEST = 24  # columns; below this an indent costs more than it gives
+MARGIN = 3  # the number of spaces between a table's columns
+NARROWEST = 24  # text is not indented if that would leave it fewer columns than this
 
 
 class _Console(Console):
     def _render_buffer(self, buffer: Iterable[Segment]) -> str:
-        """All that any view prints passes here, just before rich adds its own escape sequences."""
+        """Replace control characters in everything that is printed, just before rich adds its own escape sequences."""
         return super()._render_buffer(
             each if each.control or each.text.isprintable() else each._replace(text=printable(each.text))
             for each in buffer
@@ -32,7 +35,7 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Text | str]]) -> "Table":
-    """Cells fold when the terminal is narrow, so that nothing is cut off."""
+    """Return a table whose cells wrap in a narrow terminal, so that nothing is cut off."""
     from rich import box
     from rich.table import Column, Table
 
@@ -43,11 +46,12 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Text | str]]) -> "Tabl
 
 
 def badge(status: str) -> Text:
+    """Return a status as a coloured PASS, FAIL or SKIP."""
     return Text(status.upper(), style={"pass": "green", "fail": "bold red", "skip": "yellow"}.get(status, "dim"))
 
 
 def indented(text: str, margin: Text | str = "    ") -> "RenderableType":
-    """The text after a margin. Lines that wrap keep the indent."""
+    """Return a renderable that prints `margin` and then the text. Wrapped lines are indented to the same column."""
     return _Indented(text, Text.assemble(margin))
 
 
@@ -69,9 +73,9 @@ class _Indented:
 
     def __rich_console__(self, out: Console, options: ConsoleOptions) -> Iterator[Text | Segment]:
         width = len(self.margin)
-        if (room := options.max_width - width) < NARROWEST:
+        if (available := options.max_width - width) < NARROWEST:
             yield self.margin + self.text
             return
-        lines = [part for line in self.text.splitlines() for part in wrap(line, room, break_on_hyphens=False)]
+        lines = [part for line in self.text.splitlines() for part in wrap(line, available, break_on_hyphens=False)]
         yield from self.margin.render(out)
         yield Segment(f"\n{' ' * width}".join(lines) + "\n")

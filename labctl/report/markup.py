@@ -1,4 +1,4 @@
-"""XML and HTML that stay well formed whatever text is in them."""
+"""Keeps XML and HTML output well formed, whatever text it contains."""
 
 import re
 from xml.etree import ElementTree as ET

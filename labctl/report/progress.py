@@ -1,4 +1,4 @@
-"""Progress, on the terminal."""
+"""Shows the progress of slow work in the terminal."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -11,14 +11,16 @@ from labctl.common.progress import Progress
 if TYPE_CHECKING:
     from rich.console import Console
 
-NOTICEABLE = 0.5  # seconds; quicker work is not worth a line
-PIPED_PACE = 10  # seconds between the lines of a count, where they cannot overwrite each other
+NOTICEABLE = 0.5  # seconds; progress is not shown for work that is quicker than this
+PIPED_PACE = 10  # seconds between progress lines when the output is not a terminal
 
 
 class TerminalProgress(Progress):
-    """Live on a terminal. Piped, it prints a line when a wait turns out slow, and another when it ends.
+    """Prints notes and progress, by default on stderr.
 
-    With `piped` off it prints only notes there, for work whose messages should not vary with the machine's speed.
+    On a terminal, progress is one line that updates in place. In a pipe, a slow wait prints a line when it turns out to
+    be slow and another when it ends. With `piped=False` a pipe gets only notes, so that the output does not depend on
+    the machine's speed.
     """
 
     def __init__(self, out: "Console | None" = None, *, piped: bool = True) -> None:
@@ -26,7 +28,7 @@ class TerminalProgress(Progress):
 
     @property
     def out(self) -> "Console":
-        """rich is loaded only once there is something to show."""
+        """The console to print on. It is created on first use, because importing rich is slow."""
         from labctl.report.console import console
 
         self._out = self._out or console(stderr=True)
@@ -49,38 +51,42 @@ class TerminalProgress(Progress):
         with self._showing(lambda: f"waiting for {what}"):
             yield
         if (took := time.monotonic() - started) > NOTICEABLE:
-            self._aside(f"waited {took:.1f} s for {what}")
+            self._print_progress(f"waited {took:.1f} s for {what}")
 
     @contextmanager
     def counting(self, what: str, total: int) -> Iterator[Callable[[int], None]]:
-        done, told = 0, time.monotonic()
+        done, last_printed = 0, time.monotonic()
 
         def text() -> str:
-            """The work may turn out to be more than was known, as when a rollout makes pods."""
+            """Return the progress line.
+
+            The total is left out once it is exceeded, as when a rollout creates more pods.
+            """
             return f"{what}: {done:,}" + f" of {total:,}" * (done <= total)
 
         def advance(finished: int) -> None:
-            nonlocal done, told
+            nonlocal done, last_printed
             done += finished
-            if self._piped and time.monotonic() - told > PIPED_PACE and not self.out.is_terminal:
-                told = time.monotonic()
-                self._aside(f"{text()} ...")
+            if self._piped and time.monotonic() - last_printed > PIPED_PACE and not self.out.is_terminal:
+                last_printed = time.monotonic()
+                self._print_progress(f"{text()} ...")
 
         with self._showing(text):
             yield advance
 
-    def _aside(self, text: str) -> None:
+    def _print_progress(self, text: str) -> None:
         if self._piped or self.out.is_terminal:
             self._print(text, "dim")
 
     @contextmanager
     def _showing(self, text: Callable[[], str]) -> Iterator[None]:
+        """Show `text()` while the block runs, if it runs for long enough to be noticed."""
         started = time.monotonic()
         stops: list[Callable[[], None]] = []
 
         def show() -> None:
             if not self.out.is_terminal:
-                self._aside(f"{text()} ...")
+                self._print_progress(f"{text()} ...")
                 return
             from rich.live import Live
 

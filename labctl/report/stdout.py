@@ -1,4 +1,4 @@
-"""Standard output, for JSON. It is kept for one document while users' plugins and exercises run."""
+"""Reserves stdout for a single JSON or CSV document, even if a user's plugin or exercise prints something."""
 
 import os
 import sys
@@ -11,7 +11,10 @@ _reserved: list[BinaryIO] = []
 
 @contextmanager
 def reserved() -> Iterator[None]:
-    """All else that is printed goes to stderr, also by a child process. `sys.stdout` must not be on descriptor 1."""
+    """Send all output to stderr for the length of the block, even a child process's, except writes to `for_document()`.
+
+    `sys.stdout` must use a duplicate of descriptor 1, as `cli.streams` arranges.
+    """
     original = os.dup(1)
     _reserved.append(sys.stdout.buffer)
     os.dup2(2, 1)
@@ -25,6 +28,7 @@ def reserved() -> Iterator[None]:
 
 
 def for_document() -> BinaryIO:
+    """Return the real stdout, also inside `reserved()`."""
     return _reserved[-1] if _reserved else sys.stdout.buffer
 
 

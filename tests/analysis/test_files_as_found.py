@@ -95,7 +95,7 @@ def test_a_volume_written_by_hand_needs_no_class(ask):
 
 def test_a_passed_over_object_with_pod_templates_gets_a_note(run):
     assert (
-        "passed over 1 of kind JobSet, with pod templates"
+        "ignored 1 of kind JobSet, with pod templates"
         in run("simulate", NODES, SMALL / "jobset.yaml", columns=500).stderr
     )
     knative = thing("serving.knative.dev/v1", "Service", spec={"template": {"spec": {"containers": [{}]}}})
@@ -108,17 +108,17 @@ def test_every_other_kind_that_is_passed_over_is_named_once(run):
     database = thing("postgresql.cnpg.io/v1", "Cluster", spec={"instances": 3})
     given = saved("a", [database, thing("v1", "Secret")]), saved("b", [database, thing("v1", "ServiceAccount")])
     [note] = run("simulate", NODES, *given, "--check", columns=500).stderr.splitlines()
-    assert "passed over: Cluster.postgresql.cnpg.io (2), Secret (1), ServiceAccount (1). Pods that an operator" in note
+    assert "ignored: Cluster.postgresql.cnpg.io (2), Secret (1), ServiceAccount (1). Pods that an operator" in note
 
 
 def test_a_kustomization_in_a_folder(run):
     done = run("simulate", SMALL / "folder", "--topology", "fleet:2", "-o", "json", columns=500)
-    assert "kustomization.yaml: passed over" in done.stderr
+    assert "kustomization.yaml: ignored" in done.stderr
     assert [bool(each["node"]) for each in json.loads(done.stdout)["pods"].values()] == [True, True]
 
 
 def test_a_cluster_info_dump(run):
-    assert "passed over the logs" in run("simulate", SMALL / "info-dump.json", columns=500).stderr
+    assert "ignored the logs" in run("simulate", SMALL / "info-dump.json", columns=500).stderr
 
 
 @pytest.mark.parametrize(

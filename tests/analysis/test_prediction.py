@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from labctl.analysis.inputs.snapshot import Snapshot
-from labctl.analysis.prediction import OVERTAKING, predict, replay
+from labctl.analysis.prediction import MAX_REORDERING, predict, replay
 from labctl.kube.config import default
 from labctl.kube.versions.releases import DEFAULT
 from tests.analysis.objects import deployment, node, pod, pods
@@ -39,7 +39,7 @@ def test_any_tie_holds_and_so_do_neighbours_seen_out_of_turn(order):
 def test_a_placement_that_no_order_gives_does_not_hold(order):
     result = replay(PAIR, went_to(order))
     assert not result.holds
-    assert result.problem.endswith("went to a, but the model's best are b")
+    assert result.problem.endswith("went to a, but the simulator's best are b")
     assert "".join(step.node for step in result.steps) == order
 
 
@@ -50,8 +50,8 @@ def test_a_binding_cannot_be_far_out_of_turn():
             each["status"]["allocatable"]["memory"] = "48Gi"
         return replay(snapshot(*roomy), went_to("a" * count + "b" * count)).holds
 
-    assert holds(OVERTAKING)
-    assert not holds(OVERTAKING + 3)
+    assert holds(MAX_REORDERING)
+    assert not holds(MAX_REORDERING + 3)
 
 
 def test_a_first_step_that_leads_nowhere_is_taken_back():

@@ -66,7 +66,7 @@ def test_with_no_scheduler_there_is_no_config_to_take():
 
 def test_another_release_says_so_and_a_default_config_carries_over(run):
     file = saved("s", snapshot_file.saved([node("a"), pod("p")], default(DEFAULT), "1.34.1"))
-    assert "nearest model" in run("simulate", file).stderr
+    assert "simulates the nearest" in run("simulate", file).stderr
     assert "Placed 1 of 1" in run("simulate", file, "--kube-version", "1.25").stdout
 
 

@@ -1,1 +1,1 @@
-"""How many more pods fit, how many more nodes are needed, and which nodes cannot be lost. The engine answers each."""
+"""`labctl capacity`: how many more pods fit, how many more nodes are needed, and which nodes the cluster can lose."""

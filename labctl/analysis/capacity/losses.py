@@ -1,4 +1,4 @@
-"""Which single node, zone or other group of nodes the cluster cannot lose."""
+"""`capacity --survive`: simulates the loss of each node, zone or other group of nodes, one group at a time."""
 
 from collections import Counter, defaultdict
 from itertools import islice
@@ -22,26 +22,31 @@ from labctl.scheduler.scheduler import Scheduler
 
 SHORT_LABELS = {"zone": ZONE, "node": HOSTNAME, "hostname": HOSTNAME}
 UNDO_ROUNDS = 3
-MOST_NAMED = 10  # in each loss, of the pods that may be anywhere
+MOST_NAMED = 10  # the most unplaced pods and workloads that one loss lists as not modelled
 
 
 class Loss(Struct, frozen=True, rename="camel"):
+    """The outcome of losing one group of nodes."""
+
     nodes: int
-    survives: bool | None  # None if all that is modelled does, but something is not
-    pending: int  # beside those that were Pending before
-    message: str | None  # for one of them
-    short: dict[str, int]  # by workload, how many fewer pods run
+    survives: bool | None  # None if no harm was found, but some pod is not modelled
+    pending: int  # how many pods are Pending that were not Pending before
+    message: str | None  # the scheduler's message for one of those pods
+    short: dict[str, int]  # how many fewer pods each workload runs
     gone: list[str]  # the pods that have no controller to replace them
     not_modelled: dict[str, str]
 
 
 class Losses(Struct, frozen=True, rename="camel"):
+    """The outcome of losing the nodes that have each value of a label, one value at a time."""
+
     kube_version: str
     label: str
     pending_before: int
-    unlabelled: int  # the nodes that lack the label, and so are in no loss
+    unlabelled: int  # how many nodes lack the label, and so belong to no group
     losses: dict[str, Loss]
-    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
+    # Kinds that the snapshot could not list and that could change the answer, with the reason.
+    unread: dict[str, str] = {}
 
 
 def losses(files: ClusterFiles, config: Config, label: str, seed: int, progress: Progress) -> Losses:
@@ -57,12 +62,12 @@ def losses(files: ClusterFiles, config: Config, label: str, seed: int, progress:
             groups[value].append(name)
     if not groups:
         raise InputError(f"No node has the label {label}{suggestion(label, known)}.")
-    found, rehearsal = {}, None
+    found, simulator = {}, None
     with progress.counting("losses", len(groups)) as advance:
         for value in sorted(groups):
-            if rehearsal is None or not rehearsal.undo():
-                rehearsal = _Rehearsal(cluster, config, seed)
-            found[value] = rehearsal.lose(groups[value], anywhere)
+            if simulator is None or not simulator.undo():
+                simulator = _LossSimulator(cluster, config, seed)
+            found[value] = simulator.lose(groups[value], anywhere)
             advance(1)
     pending, unlabelled = (
         sum(not pod.node and key not in anywhere for key, pod in cluster.pods.items()),
@@ -71,11 +76,11 @@ def losses(files: ClusterFiles, config: Config, label: str, seed: int, progress:
     return Losses(cluster.release.version, label, pending, unlabelled, found)
 
 
-class _Rehearsal:
-    """One engine for loss after loss, each undone before the next, so that a loss costs only what it changes."""
+class _LossSimulator:
+    """Simulates many losses on one engine, undoing each before the next, so that the cluster need not be copied."""
 
-    def __init__(self, at_rest: Cluster, config: Config, seed: int) -> None:
-        self._engine = Run(ClusterFiles(at_rest), config, seed).answer().engine
+    def __init__(self, settled: Cluster, config: Config, seed: int) -> None:
+        self._engine = Run(ClusterFiles(settled), config, seed).answer().engine
         self._cluster, self._store, self._config = self._engine.cluster, self._engine.store, config
         self._scheduler = Scheduler(self._cluster, config, self._cluster.release, seed=seed)
         self._scheduler.keep_lost_nodes()
@@ -83,10 +88,14 @@ class _Rehearsal:
         self._pending_before = set(self._scheduler.pending())
         self._attempts: dict[str, Attempt] = {}
         self._journal = UndoLog(self._cluster)
-        self._pass_over(self._pending_before)
+        self._dequeue(self._pending_before)
 
     def lose(self, nodes: list[str], anywhere: dict[str, str]) -> Loss:
-        """`anywhere` has the new pods and workloads that the model could not place, so any loss may hit them."""
+        """Remove the nodes, let the cluster settle, and return the outcome.
+
+        `anywhere` holds the new pods and workloads that the simulator could not place. They might be on any node, so
+        they make every loss uncertain.
+        """
         self._attempts.clear()
         for name in nodes:
             self._store.set_node(self._cluster.nodes[name], None)
@@ -114,17 +123,20 @@ class _Rehearsal:
         return Loss(len(nodes), survives, len(pending), next(iter(pending), None), dict(+short), gone, unmodelled)
 
     def undo(self) -> bool:
-        """A controller may answer the undoing itself, as a Job counts a failure, and then that is undone too."""
+        """Undo the last loss, and return whether that succeeded.
+
+        A controller may react to the undoing, as when a Job counts a failure, so this takes several rounds.
+        """
         for _ in range(UNDO_ROUNDS):
             restored = set(self._journal.pods)
             if not self._journal.undo():
                 return True
-            self._pass_over(restored & self._pending_before)
+            self._dequeue(restored & self._pending_before)
             self._engine.run()
         return False
 
-    def _pass_over(self, pods: set[str]) -> None:
-        """What was Pending with all the nodes is not tried again with fewer."""
+    def _dequeue(self, pods: set[str]) -> None:
+        """Take pods out of the scheduling queue. A pod that was Pending with all the nodes is not tried with fewer."""
         for key in pods:
             self._scheduler.queue.remove(key)
 

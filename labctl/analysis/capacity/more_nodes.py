@@ -1,4 +1,4 @@
-"""How many more nodes of one kind the pending pods need."""
+"""`capacity --nodes-like`: finds how many more copies of a node the pending pods need."""
 
 from typing import NamedTuple
 
@@ -18,27 +18,35 @@ from labctl.kube.objects.nodes import node_from
 
 
 class MoreNodes(Struct, frozen=True, rename="camel"):
+    """The smallest number of copies of the node `like` that places every pod that such nodes can help."""
+
     kube_version: str
     like: str
-    nodes: int | None  # None if pods are Pending, and no number of such nodes would place any
+    nodes: int | None  # None if pods are Pending, and new nodes would place none of them
     pending_before: int
-    still_pending: dict[str, str]  # with the scheduler's message
+    still_pending: dict[str, str]  # the scheduler's message for each pod that stays Pending
     not_modelled: dict[str, str]
-    not_created: dict[str, str]  # by workload, why the API refuses its pods, which therefore ask for no node
-    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
+    not_created: dict[str, str]  # why the API server refuses each workload's pods; those pods are not counted
+    # Kinds that the snapshot could not list and that could change the answer, with the reason.
+    unread: dict[str, str] = {}
 
 
 class _Trial(NamedTuple):
+    """The outcome of adding a certain number of nodes."""
+
     pending: dict[str, str]
     running: int
-    spare: bool  # a new node got none of the pods, so that no further one would
+    spare: bool  # whether a new node got no workload pod, which means that more nodes would not help
 
     def as_good_as(self, other: "_Trial") -> bool:
         return not self.pending or (len(self.pending) <= len(other.pending) and self.running >= other.running)
 
 
 def more_nodes(files: ClusterFiles, config: Config, model: str, seed: int, progress: Progress) -> MoreNodes:
-    """The number is doubled until more would not help, and then narrowed down by halves."""
+    """Find how many copies of the node named `model` are needed.
+
+    The number is doubled until more nodes would not help, and then narrowed by binary search.
+    """
     if model not in files.cluster.nodes:
         raise InputError(f'There is no node "{model}"{suggestion(model, files.cluster.nodes)}.')
     run = Run(files, config, seed).to_rest()
@@ -63,10 +71,14 @@ def more_nodes(files: ClusterFiles, config: Config, model: str, seed: int, progr
     return MoreNodes(run.cluster.release.version, model, nodes, len(trials[0].pending), left, unmodelled, refused)
 
 
-def _with_nodes(at_rest: Cluster, config: Config, model: str, count: int, seed: int) -> _Trial:
-    """They join cordoned, so that their DaemonSet pods get there first, as on a node that is not yet Ready."""
-    cluster, names = at_rest.copy(), set()
-    daemons = [pod for pod in daemons_of(at_rest, model) if pod.node]  # the controller makes the others
+def _with_nodes(settled: Cluster, config: Config, model: str, count: int, seed: int) -> _Trial:
+    """Add `count` copies of a node, and return the outcome.
+
+    The nodes join cordoned, so that their DaemonSet pods arrive first, as on a real node that is not yet Ready.
+    """
+    cluster, names = settled.copy(), set()
+    # The DaemonSet controller creates copies of the pending ones.
+    daemons = [pod for pod in daemons_of(settled, model) if pod.node]
     for number in range(1, count + 1):
         obj, *others = node_like(cluster, model, number)
         node = node_from(obj)
@@ -83,7 +95,10 @@ def _with_nodes(at_rest: Cluster, config: Config, model: str, count: int, seed: 
 
 
 def _outcome(run: Run, new: set[str]) -> _Trial:
-    """No further node helps a DaemonSet's pod, or one that is held back."""
+    """Summarise a run.
+
+    Pending DaemonSet pods and pods that were never attempted are left out: no new node helps them.
+    """
     pods = [pod for pod in run.cluster.pods.values() if is_workload(pod)]
     attempts = filter(None, (run.attempts.get(pod.key) for pod in pods if not pod.node))
     pending = {each.pod: each.message or "" for each in attempts if not each.not_modelled}

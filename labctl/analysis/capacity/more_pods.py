@@ -1,4 +1,4 @@
-"""How many more of a pod fit: its workload is scaled up, or the pod is copied, until one is refused."""
+"""`capacity --pod`: scales up a workload, or copies a bare pod, until a pod cannot be scheduled or created."""
 
 from collections import Counter
 from contextlib import suppress
@@ -30,19 +30,23 @@ FIRST_BATCH, LARGE_BATCH = 16, 2048
 
 
 class MorePods(Struct, frozen=True, rename="camel"):
+    """How many more pods of one workload, or copies of one pod, fit in the cluster, and what stops the next."""
+
     kube_version: str
     subject: str  # as Kind/namespace/name
-    fits: int  # beside those of them that run in the files
-    message: str  # why the next one does not
-    preempts: bool  # the next one would evict pods of lower priority
-    limits: list[FailedRule]  # the rules that the next one fails
-    by_node: dict[str, int]  # where they went
-    not_modelled: dict[str, str]  # other pods and workloads, which may take some of that room
-    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
+    fits: int  # how many fit, in addition to those that already run
+    message: str  # why the next pod does not fit
+    preempts: bool  # whether the next pod would preempt pods of lower priority
+    limits: list[FailedRule]  # the scheduling rules that the next pod fails
+    by_node: dict[str, int]  # how many of the additional pods went to each node
+    # Other pods and workloads that are not modelled, and may use some of the free capacity.
+    not_modelled: dict[str, str]
+    # Kinds that the snapshot could not list and that could change the answer, with the reason.
+    unread: dict[str, str] = {}
 
 
 class _Copies:
-    """Of a pod that has no controller of a kind that is modelled."""
+    """Adds pods by copying one. This is for a pod that has no controller, or one that the simulator does not model."""
 
     def __init__(self, store: Store, pod: Pod, files: ClusterFiles) -> None:
         self.name, self._store, self._pod = f"Pod/{pod.key}", store, pod
@@ -66,7 +70,7 @@ class _Copies:
 
 
 class _Replicas:
-    """Of a workload, whose controller gives each pod its name and its claims."""
+    """Adds pods by scaling up a workload, so that its controller gives each pod its name and its claims."""
 
     def __init__(self, store: Store, ref: Ref, files: ClusterFiles) -> None:
         if ref.kind == "DaemonSet":
@@ -101,12 +105,12 @@ class _Replicas:
         if inferred and obj["spec"].get("volumeClaimTemplates"):
             lack = "the files hold only its pods. Add `kubectl get -A -o json statefulsets`"
             raise NotModelled(f"{self.name}: a new pod needs new claims, and {lack}")
-        if self._ref.kind == "Job":  # as a new one
+        if self._ref.kind == "Job":  # reset its status, so that it runs as a new Job
             spec = {"parallelism": wanted, "completions": wanted, "suspend": False}
             self._store.put(amended(obj, spec=spec) | {"status": {}})
         else:
             self._store.put(amended(obj, spec={"replicas": wanted}))
-        if inferred and self._ref.kind == "Deployment":  # which scales nothing itself
+        if inferred and self._ref.kind == "Deployment":  # an inferred Deployment does not scale its ReplicaSets
             sets = deployment.replica_sets(self._store, self._ref.key)
             newest = deployment.newest(obj, sets) or sets[-1]
             self._store.put(amended(newest.obj, spec={"replicas": newest.replicas + count}))
@@ -117,7 +121,7 @@ class _WouldEvict(Exception):
 
 
 def more_pods(files: ClusterFiles, config: Config, name: str, seed: int, progress: Progress) -> MorePods:
-    """Other pending pods have their turn first. No pod is evicted for these."""
+    """Count how many more pods of `name` fit without preempting any pod. Other pending pods are scheduled first."""
     run = Run(files, config, seed).answer()
     engine, cluster = run.engine, run.cluster
     subject = _subject(engine.store, name, files)
@@ -142,13 +146,14 @@ def more_pods(files: ClusterFiles, config: Config, name: str, seed: int, progres
     elif isinstance(subject.refusal, NotModelled):
         raise NotModelled(f"{subject.name}: {subject.refusal.cause}")
     else:
-        message = str(subject.refusal or "its controller makes no more pods: it is paused, or one of them is not Ready")
+        message = str(subject.refusal or "its controller creates no more pods: it is paused, or a pod is not Ready")
         preempts, failed = False, []
     unmodelled = scheduler.unmodelled() | run.not_modelled()
     return MorePods(cluster.release.version, subject.name, fits, message, preempts, failed, by_node, unmodelled)
 
 
 def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:
+    """Add pods in growing batches until one stays Pending or is not created."""
     engine.run()
     batch, most = (
         FIRST_BATCH,
@@ -161,11 +166,12 @@ def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:
         engine.run()
         if subject.wanted() <= wanted:
             return
-        batch = min(2 * batch, max(LARGE_BATCH, wanted // 4))  # each round looks at all the pods again
+        # Batches must grow, because each round scans all the pods.
+        batch = min(2 * batch, max(LARGE_BATCH, wanted // 4))
 
 
 def _subject(store: Store, name: str, files: ClusterFiles) -> _Copies | _Replicas:
-    """A workload or a pod of just that name, or else the one whose pods' names go on from it."""
+    """Return the workload or bare pod that `name` refers to, by its exact name or by the start of its pods' names."""
     cluster, owners = store.cluster, store.owners
     refs = {ref for ref in workload_status.all_refs(store) if means(name, ref)}
     bare: dict[object, Pod] = {}

@@ -1,1 +1,3 @@
-"""What two configs do with the same pods, and whether the difference is more than chance."""
+"""`labctl compare`: schedules the same pods under two configs, and tests whether the results differ by more than
+chance.
+"""

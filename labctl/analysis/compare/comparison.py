@@ -1,4 +1,4 @@
-"""Two configs on one cluster, each over many seeds, so that their difference can be told from that of ties."""
+"""Runs two scheduler configs on one cluster with many seeds, to separate their effect from random tie-breaking."""
 
 from collections.abc import Sequence
 from random import Random
@@ -22,11 +22,11 @@ from labctl.kube.objects.types import ZONE
 from labctl.scheduler.cycle.sampling import why_idle
 
 MOST_TRIALS = 1000
-WORTH_A_PROCESS = 500  # pods to place, over all trials
+WORTH_A_PROCESS = 500  # one worker process is started for this many pods to place, summed over all trials
 
 
 class Spread(Struct, frozen=True, gc=False):
-    """A count over the trials."""
+    """One count across all trials: its value in the first trial, and its mean, minimum and maximum."""
 
     first: int
     mean: float
@@ -35,38 +35,46 @@ class Spread(Struct, frozen=True, gc=False):
 
 
 class Side(Struct, frozen=True, rename="camel"):
+    """The results of one config over all trials. Each side is a column in the comparison."""
+
     name: str
     placed: Spread
     pending: Spread
     evicted: Spread
-    nodes_in_use: Spread  # with any pod but DaemonSet and static ones
+    nodes_in_use: Spread  # nodes that run a pod other than a DaemonSet pod or a static pod
     most_on_one_node: Spread
     nodes: dict[str, Spread]
     zones: dict[str, Spread]
-    usage: Usage  # in the first trial, and so is
-    stuck: dict[str, str]  # the message for each Pending pod
+    usage: Usage  # in the first trial
+    stuck: dict[str, str]  # the scheduler's message for each pod that is Pending in the first trial
 
 
 class Comparison(Struct, frozen=True, rename="camel"):
+    """The result of `compare`: each config's placements, and whether they differ by more than tie-breaking explains."""
+
     pods: int
     trials: int
-    more_than_ties: bool | None  # None: too few trials to tell
+    more_than_ties: bool | None  # None if there were too few trials to tell
     p_value: float
-    identical: bool  # in each trial, both configs put every pod on the same node
+    identical: bool  # whether, in every trial, both configs put each pod on the same node
     configs: list[Side]
-    now: Side | None  # where the pods that were placed again run today
+    now: Side | None  # where the rescheduled pods run today; None if no running pod was rescheduled
     before: Usage
     kube_version: str
-    ties_by_lot: bool  # otherwise by the order of the nodes, of which each trial had another
-    notes: list[str]  # on what differs between the configs, and cannot matter on this cluster
-    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
+    # Whether ties are broken at random; if not, node order breaks them, and each trial shuffles the nodes.
+    ties_by_lot: bool
+    notes: list[str]  # about settings that differ between the configs but have no effect on this cluster
+    # Kinds that the snapshot could not list and that could change the answer, with the reason.
+    unread: dict[str, str] = {}
 
 
 class _Outcome(NamedTuple):
-    choices: Matrix  # for each pod that was pending, its node's place among the sorted names; past the last for none
+    """The result of one trial of one config."""
+
+    choices: Matrix  # each pending pod's node, as an index into the sorted node names; one past the last means no node
     evicted: int
     in_use: int
-    usage: Usage | None = None  # only the first trial has these two
+    usage: Usage | None = None  # `usage` and `stuck` are filled in only for the first trial
     stuck: dict[str, str] = {}
 
 
@@ -78,7 +86,7 @@ def _outcome(before: Cluster, after: Cluster, evicted: int) -> _Outcome:
 
 
 class _Trials:
-    """One side's outcomes for the pods that are pending in `cluster`, with a row for each trial."""
+    """The outcomes of all trials of one config, as matrices with a row for each trial."""
 
     def __init__(self, cluster: Cluster, outcomes: Sequence[_Outcome]) -> None:
         self.names = sorted(cluster.nodes)
@@ -98,7 +106,11 @@ class _Trials:
             self.zones[:, index] = self.nodes[:, zones == zone].sum(axis=1)
 
     def measures(self) -> list[Matrix]:
-        """Sorted counts show packing even where a tie picks the node that is filled, which leaves the means level."""
+        """Return the matrices on which the configs are compared.
+
+        Sorted counts are included because they reveal bin packing even when ties choose a different node to fill in
+        each trial.
+        """
         totals = np.column_stack([self.pending, self.evicted, self.in_use])
         return [self.nodes, np.sort(self.nodes), self.zones, np.sort(self.zones), totals]
 
@@ -111,7 +123,7 @@ class _Trials:
 
 
 def _usual_trials(pods: int) -> int:
-    """With many pods a trial is slow, and ties average out within it."""
+    """Return the default number of trials. With many pods a trial is slow, and ties average out within it."""
     return 20 if pods <= 2000 else 8
 
 
@@ -128,7 +140,7 @@ def _run(cluster: Cluster, configs: Sequence[Config], seeds: range, progress: Pr
         return found._replace(usage=usage(run.cluster), stuck=stuck)
 
     trials, outcomes = [(config, seed) for config in configs for seed in seeds], []
-    # A user's plugin may print, or keep something from trial to trial, which must not depend on the cores.
+    # A user's plugin may print, or keep state between trials, so it always runs in this one process.
     most = 1 if any(config.classes for config in configs) else len(trials) * count_pending(cluster) // WORTH_A_PROCESS
     with parallel.mapped(trial, trials, most) as answers, progress.counting("trials", len(trials)) as advance:
         for outcome in answers:
@@ -138,7 +150,10 @@ def _run(cluster: Cluster, configs: Sequence[Config], seeds: range, progress: Pr
 
 
 def _reordered(cluster: Cluster, seed: int) -> Cluster:
-    """Where the order of the nodes decides ties, that is what a trial varies, as a restart of the scheduler can."""
+    """Return the cluster with its nodes shuffled, if this release breaks ties by node order.
+
+    A restart of the real scheduler can change that order too.
+    """
     if cluster.release.ties_drawn_by_lot:
         return cluster
     shuffled = cluster.copy()
@@ -147,6 +162,7 @@ def _reordered(cluster: Cluster, seed: int) -> Cluster:
 
 
 def _to_place(given: Cluster, configs: Sequence[Config], progress: Progress, reschedule: bool) -> Cluster:
+    """Return the cluster to run trials on. Running pods are made pending with --reschedule, or if no pod is pending."""
     cluster = given
     if reschedule or not count_pending(given):
         cluster = lifted(given, movable(given, configs, progress))
@@ -166,7 +182,7 @@ def compare(
     *,
     reschedule: bool,
 ) -> Comparison:
-    """Both configs get the same seeds, so two that decide alike come out identical."""
+    """Compare two configs. Both get the same seeds, so configs that make the same decisions give identical results."""
     run = Run(files, configs[0][1]).answer()
     for name, error in run.failures().items():
         progress.note(f"{name} lacks a pod or a claim: {error}")
@@ -203,6 +219,6 @@ def compare(
 
 
 def _spreads(counts: Matrix) -> list[Spread]:
-    """One for each column."""
+    """Return a Spread for each column of a matrix that has a row for each trial."""
     rows = counts[0], counts.mean(axis=0).round(2), counts.min(axis=0), counts.max(axis=0)
     return list(map(Spread, *(row.tolist() for row in rows)))

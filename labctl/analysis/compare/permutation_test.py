@@ -1,8 +1,9 @@
-"""Whether two sets of trials differ by more than chance: a permutation test.
+"""A permutation test of whether two configs' trials differ by more than chance.
 
-If the two configs behave alike, it does not matter which trials are called A's and which B's. So the trials are
-relabelled at random many times, and the true labels are judged by how rarely a relabelling parts the sets as far.
-Several views of a trial are judged at once, and the relabellings allow for taking the most telling of them.
+If configs A and B behave the same, it does not matter which trials are labelled A and which B. So the labels are
+shuffled many times, and the p-value is the share of shuffles that separate the two groups at least as far as the true
+labels do. Several measures are tested at once. Each shuffle takes its most extreme measure, which corrects for multiple
+comparisons.
 """
 
 from collections.abc import Sequence
@@ -14,24 +15,31 @@ from numpy.typing import NDArray
 Matrix = NDArray[Any]
 
 LEVEL = 0.01
-FEWEST_TRIALS = 6  # with fewer, even the starkest difference comes up by chance about as often as LEVEL
+FEWEST_TRIALS = 6  # with fewer trials, even the largest possible difference has a p-value of about LEVEL or more
 RELABELLINGS = 1999
 
 
 def closeness(measures: Matrix) -> Matrix:
-    """For each pair of trials, from a row of numbers for each. It sets apart two sets whose means differ."""
-    centred = (measures - measures[0]).astype(np.float64)  # whole numbers, so that equal sums compare as equal
+    """Return the similarity of each pair of trials, given a row of numbers for each.
+
+    It detects a difference in means.
+    """
+    # Subtract a row and not the mean, so that the arithmetic stays exact.
+    centred = (measures - measures[0]).astype(np.float64)
     products: Matrix = centred @ centred.T
     return products
 
 
 def agreement(choices: Matrix) -> Matrix:
-    """For each pair of trials, how many of their choices are the same."""
+    """Return, for each pair of trials, how many pods they put on the same node."""
     return np.array([np.count_nonzero(choices == row, axis=1) for row in choices], dtype=np.float64)
 
 
 def p_value(views: Sequence[Matrix]) -> float:
-    """Each view is a square matrix over the trials, A's first and then as many of B's."""
+    """Return the p-value for the hypothesis that A and B behave the same.
+
+    Each view is a square similarity matrix over all trials: first A's, then equally many of B's.
+    """
     true = np.repeat([1.0, -1.0], len(views[0]) // 2)
     labels = np.vstack([true, np.random.default_rng(0).permuted(np.tile(true, (RELABELLINGS, 1)), axis=1)])
     distances = np.array([((labels @ view) * labels).sum(axis=1) for view in views]).T

@@ -1,1 +1,1 @@
-"""Each pod judged alone: the causes of its refusals, the cures, and the settings that do nothing."""
+"""`labctl explain`: why nodes reject a pod, which changes would let it schedule, and which settings have no effect."""

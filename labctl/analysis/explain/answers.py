@@ -1,4 +1,4 @@
-"""What `explain` gives."""
+"""The results of `explain`. Their fields are also the keys of its JSON output."""
 
 from msgspec import Struct
 
@@ -8,10 +8,10 @@ from labctl.scheduler.results import Explanation
 
 
 class Cure(Struct, frozen=True, rename="camel"):
-    """Changes that place the pod if all of them are made."""
+    """A set of changes that, made together, let a pending pod be scheduled."""
 
     changes: list[str]
-    node: str  # one of the best for the pod then
+    node: str  # one of the pod's best nodes after the changes
     feasible: int
     patch: list[Object]  # a JSON Patch for the pod
     other_patches: dict[str, list[Object]]  # by Kind/name or Kind/namespace/name
@@ -20,7 +20,7 @@ class Cure(Struct, frozen=True, rename="camel"):
 
 
 class FailedRule(Struct, frozen=True):
-    """A rule that refused nodes fail, and what was found on one of them."""
+    """A scheduling rule that `nodes` nodes fail. `found` describes the failure on one of them, `node`."""
 
     rule: str
     nodes: int
@@ -29,18 +29,21 @@ class FailedRule(Struct, frozen=True):
 
 
 class PodAnswer(Explanation, frozen=True, rename="camel"):
-    """For one pod. Each of its `rejected` has causes."""
+    """The explanation for one pod, with the causes of each node's rejection and the changes that would help."""
 
-    taken_off: str | None = None  # the node of a running pod
-    limits: list[FailedRule] = []  # the causes, added up by rule
-    waiting: list[Cause] = []  # what holds a pod back for which the scheduler has chosen a node
+    taken_off: str | None = None  # for a running pod, the node that it is treated as removed from
+    limits: list[FailedRule] = []  # the causes of all rejections, grouped by rule
+    waiting: list[Cause] = []  # why the pod is not bound yet, although the scheduler has chosen its node
     cures: list[Cure] = []
     warnings: list[str] = []
 
 
 class Answers(Struct, frozen=True, rename="camel"):
+    """The result of `explain`: an answer for each pod, and the pods and workloads that have none."""
+
     kube_version: str
     pods: dict[str, PodAnswer]
     not_modelled: dict[str, str]
-    not_created: dict[str, str]  # by workload, why the API refuses its pods or claims
-    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
+    not_created: dict[str, str]  # why the API server refuses each workload's pods or claims
+    # Kinds that the snapshot could not list and that could change the answer, with the reason.
+    unread: dict[str, str] = {}

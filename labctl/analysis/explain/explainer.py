@@ -1,4 +1,4 @@
-"""Each pod judged alone, against every node of the cluster as it is."""
+"""Evaluates each pod on its own against every node, without binding or evicting anything."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import asdict, replace
 
 from labctl.analysis.explain.answers import Answers, Cure, FailedRule, PodAnswer
-from labctl.analysis.explain.ineffective_settings import IdleSettings
+from labctl.analysis.explain.ineffective_settings import IneffectiveSettings
 from labctl.analysis.names import find, means
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster
@@ -25,7 +25,10 @@ if TYPE_CHECKING:
 
 
 class Explainer:
-    """`asked` are pods or their controllers, as a user names them. With none, all pending pods are meant."""
+    """Produces the answers of `explain`.
+
+    `asked` holds the names of pods or workloads as the user typed them. If it is empty, all pending pods are explained.
+    """
 
     def __init__(
         self, cluster: Cluster, config: Config, asked: Sequence[str], failures: Mapping[str, Exception] | None = None
@@ -35,7 +38,7 @@ class Explainer:
         self._scheduler = Scheduler(cluster, config, cluster.release)
         self._scheduler.watch()
         self._curer: Curer | None = None
-        self._idle = IdleSettings(cluster)
+        self._ineffective = IneffectiveSettings(cluster)
         self.kube_version, self.unread = cluster.release.version, cluster.gaps.unread
         failed = {name: error for name, error in (failures or {}).items() if not asked or _is_among(name, asked)}
         found = (find(cluster, name, needed=not any(_is_among(each, [name]) for each in failed)) for name in asked)
@@ -51,10 +54,10 @@ class Explainer:
         groups: dict[object, list[str]] = defaultdict(list)
         for pod in (cluster.pods[key] for key in keys if key not in unmodelled):
             groups[pod.template, pod.node, pod.nominated and pod.key, self._own_verdict(pod)].append(pod.key)
-        self.groups = list(groups.values())  # of the pods that must get the same answer
+        self.groups = list(groups.values())  # the pods in a group get the same answer, which is computed once
 
     def _own_verdict(self, pod: Pod) -> object:
-        """Users' plugins can tell the pods of one template apart."""
+        """Return an extra key for grouping pods, because a user's plugin may treat pods of one template differently."""
         if not self._config.classes:
             return None
         with suppress(NotModelled):
@@ -66,7 +69,10 @@ class Explainer:
         return Answers(self.kube_version, pods, self.not_modelled, self.not_created, self.unread)
 
     def one_by_one(self) -> Iterator[tuple[list[str], PodAnswer]]:
-        """For a view, since the whole has an entry for each pair of pod and node. It can add to `not_modelled`."""
+        """Yield each group of identical pods with its answer, and add the pods that have none to `not_modelled`.
+
+        This takes less memory than `all`, whose result has an entry for each pair of pod and node.
+        """
         answered = False
         for keys in self.groups:
             try:
@@ -80,7 +86,7 @@ class Explainer:
             raise NotModelled(f"{'pod ' * (key in self._cluster.pods)}{key}: {cause}")
 
     def _answer(self, key: str) -> PodAnswer:
-        """A running pod is judged as if it were taken off its node."""
+        """Explain one pod. A running pod is evaluated as if it had been removed from its node."""
         cluster, pod = self._cluster, self._cluster.pods[key]
         if not pod.node:
             return self._judged(pod, "")
@@ -101,11 +107,15 @@ class Explainer:
             limits=limits(causes),
             waiting=list(_provisioning(self._cluster, pod.template)) if found.best and not node else [],
             cures=[] if found.best else self._cures(pod, causes, lifted=bool(node)),
-            warnings=self._idle.of(pod.template),
+            warnings=self._ineffective.of(pod.template),
         )
 
     def _cures(self, pod: Pod, causes: Mapping[str, Sequence[Cause]], *, lifted: bool) -> list[Cure]:
-        """A curer keeps changed copies of the cluster, which do not hold while a running pod is lifted."""
+        """Return the changes that would let the pod schedule.
+
+        `lifted` means that it is a running pod, temporarily removed from its node. That needs a new Curer, because the
+        shared one caches copies of the cluster.
+        """
         from labctl.analysis.explain.cures import Curer
 
         if lifted:
@@ -115,7 +125,10 @@ class Explainer:
 
 
 def limits(causes: Mapping[str, Sequence[Cause]]) -> list[FailedRule]:
-    """The rule that most nodes fail comes first. Its example is the node that comes closest."""
+    """Group the nodes' causes by rule, the most often failed first.
+
+    Each rule's example is the node closest to passing.
+    """
     failing: dict[str, dict[str, Cause]] = defaultdict(dict)
     for node in sorted(causes):
         for cause in causes[node]:
@@ -131,7 +144,10 @@ def _is_among(workload: str, names: Sequence[str]) -> bool:
 
 
 def _provisioning(cluster: Cluster, pod: Template) -> Iterator[Cause]:
-    """The scheduler marks a claim with the node that it chose, and binds the pod only once there is a volume."""
+    """Yield a cause for each of the pod's claims that is waiting for its provisioner.
+
+    The scheduler annotates a claim with the node that it chose, and binds the pod only once the volume exists.
+    """
     for source in pod_volumes(pod.spec.volumes):
         name = (
             source.persistent_volume_claim.claim_name if source.persistent_volume_claim else f"{pod.name}-{source.name}"

@@ -1,4 +1,4 @@
-"""For each kind of cause, the edits that would take it away."""
+"""Proposes, for each kind of reason why a node rejects a pod, the edits that would remove that reason."""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -24,7 +24,10 @@ MOST_TO_REMOVE = 3
 
 
 class Fix(NamedTuple):
-    """`edit` changes the object that `target` names, in place. It may also `create` objects and `delete` pods."""
+    """One proposed change, described for the user by `text`.
+
+    `edit` modifies the object that `target` names, in place. A fix may also `create` objects and `delete` pods.
+    """
 
     text: str
     target: str = ""
@@ -35,7 +38,7 @@ class Fix(NamedTuple):
 
 
 class Fixer:
-    """The fixes for one pod. Each method is for one kind of cause, and gives the choices, the likeliest first."""
+    """Proposes fixes for one pod. Each kind of cause has a method that returns alternatives, the most likely first."""
 
     def __init__(self, cluster: Cluster, pod: Pod) -> None:
         self._cluster, self._template, self._spec = cluster, pod.template, pod.template.spec
@@ -71,9 +74,12 @@ class Fixer:
         return Fix(text, self._pod, lambda pod: edit(pod["spec"]))
 
     def _resource(self, cause: Cause, node: str) -> list[Fix]:
-        """The largest requests are cut to the same amount, which is the most that fits."""
+        """Propose lowering the pod's requests.
+
+        The largest requests are all capped at the highest amount that fits the node.
+        """
         resource, spec = cause.facts["resource"], self._spec
-        room = cause.facts["free"] - _amount(spec.overhead, resource)
+        available = cause.facts["free"] - _amount(spec.overhead, resource)
         step = _step(resource)
 
         def total(cap: int) -> int:
@@ -82,13 +88,13 @@ class Fixer:
 
             return over_containers(spec, capped)[resource]
 
-        low, high = 0, max(room, 0) // step
+        low, high = 0, max(available, 0) // step
         while low < high:
             middle = (low + high + 1) // 2
-            low, high = (middle, high) if total(middle * step) <= room else (low, middle - 1)
+            low, high = (middle, high) if total(middle * step) <= available else (low, middle - 1)
         if resource == "pods" or not low:
             return [] if resource in (*NATIVE, "pods") else [self._without_resource(resource)]
-        cap, whole = low * step, room // step * step
+        cap, whole = low * step, available // step * step
         cut = [c for c in spec.containers + spec.init_containers if _amount(c.resources.requests, resource) > cap]
         names, pod_level = [each.name for each in cut], resource in spec.resources.requests
 
@@ -109,16 +115,18 @@ class Fixer:
                 for amounts in ("requests", "limits"):
                     holder.get("resources", {}).get(amounts, {}).pop(resource, None)
 
-        return self._of_spec(f"do without {resource}", edit)._replace(last_resort=True)
+        return self._of_spec(f"remove the request for {resource}", edit)._replace(last_resort=True)
 
     def _taint(self, cause: Cause, node: str) -> list[Fix]:
-        """A pod that tolerated a sick node would be placed, but would not run."""
+        """Propose a toleration or, for a taint that marks an unhealthy node, a repair: a pod would not run on such a
+        node.
+        """
         taint = Taint(**cause.facts)
         if taint.key == CORDON.key:
             return [_uncordon(node)]
         if taint.key.startswith(STATE_TAINTS):
             return [
-                Fix(f"mend {node}, so that it loses the taint {taint}", f"Node/{node}", partial(_untaint, taint.key))
+                Fix(f"repair {node}, so that it loses the taint {taint}", f"Node/{node}", partial(_untaint, taint.key))
             ]
         toleration = {name: value for name, value in cause.facts.items() if value}
         toleration["operator"] = "Equal" if taint.value else "Exists"
@@ -157,7 +165,7 @@ class Fixer:
                     if each.get("hostPort") == port:
                         del each["hostPort"]
 
-        own = [] if self._spec.host_network else [self._of_spec(f"do without the hostPort {port}", edit)]
+        own = [] if self._spec.host_network else [self._of_spec(f"remove the hostPort {port}", edit)]
         return own + self._removal(cause, node)
 
     def _pod_affinity(self, cause: Cause, node: str) -> list[Fix]:
@@ -179,7 +187,7 @@ class Fixer:
 
     def _spreading(self, cause: Cause, node: str) -> list[Fix]:
         key = cause.facts["topologyKey"]
-        if not self._spec.topology_spread_constraints:  # the profile's own
+        if not self._spec.topology_spread_constraints:  # the constraint is one of the scheduler profile's defaults
             return []
 
         def hard(spec: Object) -> Object:
@@ -188,7 +196,8 @@ class Fixer:
 
         def soften(spec: Object) -> None:
             constraint, constraints = hard(spec), spec["topologySpreadConstraints"]
-            if sum(each["topologyKey"] == key for each in constraints) > 1:  # there is a soft one already
+            # The pod already has a ScheduleAnyway constraint for this key.
+            if sum(each["topologyKey"] == key for each in constraints) > 1:
                 constraints.remove(constraint)
             constraint["whenUnsatisfiable"] = "ScheduleAnyway"
             constraint.pop("minDomains", None)
@@ -206,11 +215,12 @@ class Fixer:
         ]
 
     def _removal(self, cause: Cause, node: str) -> list[Fix]:
+        """Propose deleting the pods that are in the way, or waiting for them if they are already terminating."""
         pods = [self._cluster.pods[each.removeprefix("Pod/")] for each in cause.objects if each.startswith("Pod/")]
         if not 0 < len(pods) <= MOST_TO_REMOVE:
             return []
         names, going = listed([pod.key for pod in pods]), all(pod.template.terminating for pod in pods)
-        text = f"wait for {names} to finish terminating" if going else f"remove {names} for good"
+        text = f"wait for {names} to finish terminating" if going else f"remove {names} permanently"
         return [Fix(text, delete=[f"Pod/{pod.key}" for pod in pods], last_resort=not going)]
 
     def _without_claim(self, cause: Cause, node: str) -> list[Fix]:
@@ -222,14 +232,18 @@ class Fixer:
                     del volume["persistentVolumeClaim"]
                     volume["emptyDir"] = {}
 
-        return [self._of_spec(f"do without the claim {name}", edit)._replace(last_resort=True)]
+        return [self._of_spec(f"replace the claim {name} with an emptyDir", edit)._replace(last_resort=True)]
 
     def _volume(self, cause: Cause, node: str) -> list[Fix]:
         key, size = cause.facts["claim"], cause.facts["size"]
         name, claim = key.partition("/")[2], self._cluster.objects["PersistentVolumeClaim"][key]["spec"]
         volumes = self._cluster.typed("PersistentVolume", Volume)
         fixes = [
-            Fix(f"make the claim {name} anew, asking for {has}", f"PersistentVolumeClaim/{key}", partial(_ask_for, has))
+            Fix(
+                f"recreate the claim {name} with a request of {has}",
+                f"PersistentVolumeClaim/{key}",
+                partial(_ask_for, has),
+            )
             for each in cause.facts["free"][:1]
             if quantity.value(has := volumes[each].spec.capacity["storage"]) < quantity.value(size)
         ]
@@ -256,13 +270,14 @@ def _amount(amounts: dict[str, quantity.Quantity], resource: str) -> int:
 
 
 def _step(resource: str) -> int:
+    """Return the unit to which a lowered request for the resource is rounded down."""
     if resource.startswith("hugepages-"):
         return quantity.value(resource.removeprefix("hugepages-"))
     return 1 << 20 if resource in ("memory", "ephemeral-storage") else 1
 
 
 def _request(resources: Object, resource: str, amount: int) -> None:
-    """Any but the native resources must have a limit that equals the request."""
+    """Set a request. An extended resource's limit must equal its request, so that limit is set too."""
     resources["requests"][resource] = quantity.written(resource, amount)
     if resource not in NATIVE and resource in resources.get("limits", ()):
         resources["limits"][resource] = resources["requests"][resource]

@@ -1,4 +1,4 @@
-"""A pod's settings that do nothing in its cluster, though the API server takes them."""
+"""Finds scheduling settings of a pod that the API server accepts, but that have no effect in this cluster."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -9,12 +9,13 @@ from labctl.kube.objects.selectors import NodeSelector, flatten, matches, writte
 from labctl.kube.objects.types import SpreadConstraint, Taint, tolerates
 
 
-class IdleSettings:
+class IneffectiveSettings:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._domains: dict[str, int] = {}
 
     def of(self, pod: Template) -> list[str]:
+        """Return a warning for each of the pod's settings that has no effect."""
         if not self._cluster.nodes:
             return []
         found = [why for each in pod.spec.topology_spread_constraints for why in self._spreading(pod, each)]
@@ -36,7 +37,10 @@ class IdleSettings:
             yield f"{what} spreads nothing: that label has only one value"
 
     def _term(self, term: Term, weight: int) -> Iterator[str]:
-        """A required affinity that cannot be met is a cause, and not idle."""
+        """Yield a warning if a pod affinity term has no effect.
+
+        Required affinity is skipped, because it rejects nodes if unmet.
+        """
         if term.role is Role.REQUIRED:
             return
         anti = term.role is Role.FORBIDDEN or weight < 0
@@ -46,7 +50,8 @@ class IdleSettings:
         elif not self._count(term.topology_key):
             yield f"{what} does nothing: no node has that label"
         elif not any(
-            term.selects(other, self._cluster.namespace_labels(other.namespace)) for other in self._near(term)
+            term.selects(other, self._cluster.namespace_labels(other.namespace))
+            for other in self._in_namespaces_of(term)
         ):
             yield f"{what} does nothing: no pod in its namespaces has {written(term.selector)}, not even this one"
 
@@ -58,7 +63,10 @@ class IdleSettings:
                 yield f"the preferred node affinity for {written(needs or None)} does nothing: no node matches"
 
     def _tolerations(self, pod: Template) -> Iterator[str]:
-        """Only a near miss, since most pods tolerate taints that no node has at present."""
+        """Yield a warning for each toleration that has a taint's key but does not tolerate it.
+
+        Other unused tolerations are normal.
+        """
         for each in pod.spec.tolerations:
             taints = self._taints.get(each.key, ()) if not each.key.startswith("node.kubernetes.io/") else ()
             if taints and not any(tolerates([each], taint) for taint in taints):
@@ -66,11 +74,12 @@ class IdleSettings:
                 yield f"the toleration of {given} does nothing: the nodes' taint is {min(map(str, taints))}"
 
     def _count(self, key: str) -> int:
+        """Return how many different values the nodes have for a label."""
         if key not in self._domains:
             self._domains[key] = len({node.labels.get(key) for node in self._cluster.nodes.values()} - {None})
         return self._domains[key]
 
-    def _near(self, term: Term) -> Iterator[Template]:
+    def _in_namespaces_of(self, term: Term) -> Iterator[Template]:
         spaces = self._templates if term.namespace_selector is not None else term.namespaces
         return (template for space in spaces for template in self._templates.get(space, ()))
 

@@ -1,1 +1,1 @@
-"""What a question is asked about: a user's files, or a snapshot of a target."""
+"""Reads the input of explain, simulate, compare and capacity: a user's files, or a snapshot of a cluster."""

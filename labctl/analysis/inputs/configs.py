@@ -1,4 +1,4 @@
-"""A scheduler config from the file that a user names: as it is, or inside a ConfigMap among other objects."""
+"""Reads a scheduler config from a file that holds either the config itself or a ConfigMap that contains it."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,7 @@ def read(path: Path) -> tuple[bytes, str]:
 
 
 def unwrapped(data: bytes, source: str) -> tuple[bytes, str]:
-    """The config's own bytes, and a name for it in messages."""
+    """Return the config's bytes, taken out of a ConfigMap if need be, and the name to use for it in messages."""
     if not re.search(_CONFIG_MAP, documents.text(data, source)):
         return data, source
     objects = list(files.parse(data, source).objects())
@@ -38,6 +38,7 @@ def unwrapped(data: bytes, source: str) -> tuple[bytes, str]:
 
 
 def in_config_map(obj: Object) -> dict[str, str]:
+    """Return the entries of a ConfigMap that hold a scheduler config. Any other kind of object has none."""
     data = obj.get("data") if obj["kind"] == "ConfigMap" else None
     entries = data.items() if isinstance(data, dict) else ()
     return {name: text for name, text in entries if isinstance(text, str) and re.search(_CONFIG, text)}

@@ -1,4 +1,4 @@
-"""Kubernetes objects from the paths that a user names, found and read as kubectl would."""
+"""Reads Kubernetes objects from the files and folders that a user names, in the way that `kubectl apply -f` does."""
 
 import io
 import os
@@ -18,16 +18,17 @@ MAX_BYTES = 1 << 30
 SUFFIXES = (".json", ".yaml", ".yml")
 STDIN, STDIN_DESCRIPTOR = Path("-"), 0
 
-_SCALARS = {str: "plain text", bool: "a boolean", type(None): "null"}  # A value is never quoted: it may be a password.
+# Errors name a value's type and never the value, which may be a password.
+_SCALARS = {str: "plain text", bool: "a boolean", type(None): "null"}
 _KIND = rb"""(?m)(^[- \t]*|[{,]\s*)["']?(kind|apiVersion)["']?\s*:"""
 _DUMP_NOTE = (
-    "passed over the logs of `kubectl cluster-info dump`. Such a dump has no StatefulSets, Jobs, budgets or storage,"
+    "ignored the logs of `kubectl cluster-info dump`. Such a dump has no StatefulSets, Jobs, budgets or storage,"
     " and without --all-namespaces it lacks most pods"
 )
 
 
 class _LazyList(TypedDict, total=False):
-    """A large dump's objects would not fit in memory all at once, so each stays JSON until its turn."""
+    """A Kubernetes List whose items stay undecoded JSON until they are needed, so that a large dump fits in memory."""
 
     apiVersion: Any
     kind: Any
@@ -37,20 +38,25 @@ class _LazyList(TypedDict, total=False):
 
 
 class File(Struct, frozen=True):
+    """The parsed documents of one input file. `source` is its name in messages."""
+
     source: str
     documents: list[Any]
-    notes: tuple[str, ...] = ()  # what was passed over
-    empty: bool = False  # it was named, and has no document
-    may_have_kubelets: bool = True  # if not, it need not be searched for their versions
+    notes: tuple[str, ...] = ()  # messages about what was ignored in the file
+    empty: bool = False  # whether the user named this file and it has no document
+    may_have_kubelets: bool = True  # False lets the search for kubeletVersion skip this file
 
     def objects(self) -> Iterator[Object]:
-        """With Lists flattened. Each has a kind."""
+        """Yield the file's objects, with Lists flattened. Every object has a kind."""
         for number, document in enumerate(self.documents, 1):
             yield from _flatten(document, f"{self.source}: document {number}", {})
 
 
 def read(paths: Sequence[Path], *, recursive: bool = False) -> list[File]:
-    """Files, folders, and `-` for standard input. A file that is named twice is read once, in its last place."""
+    """Read files, folders, and `-` for standard input.
+
+    A file that is named twice is read once, at its last position.
+    """
     listed = [file for path in paths for file in _expand(path, recursive)]
     found = {os.path.realpath(file): file for file in reversed(listed)}
     return [_named(path) if path in paths else _in_folder(path) for path in reversed(found.values())]
@@ -71,7 +77,11 @@ def _named(path: Path) -> File:
 
 
 def _in_folder(path: Path) -> File:
-    """Folders also hold Helm values and the like. What may be a damaged manifest is still an error."""
+    """Read a file that was found in a folder.
+
+    One with no Kubernetes objects, such as Helm values, is ignored with a note. One that looks like a damaged manifest
+    is an error.
+    """
     data, source = read_bytes(path), str(path)
     try:
         file = parse(data, source)
@@ -81,7 +91,7 @@ def _in_folder(path: Path) -> File:
         if re.search(_KIND, data.replace(b"\0", b"")):
             raise
     hint = " (to apply it, pipe in `kubectl kustomize`)" if path.stem.lower() == "kustomization" else ""
-    return File(source, [], (f"{source}: passed over: it holds no Kubernetes object{hint}",))
+    return File(source, [], (f"{source}: ignored: it holds no Kubernetes object{hint}",))
 
 
 def _looks_like_object(document: Any) -> bool:
@@ -105,10 +115,10 @@ def read_bytes(path: Path) -> bytes:
             if stream.isatty():
                 raise InputError(f"{source} is a terminal. Pipe the objects in, or name a file.")
             _check_size(size := os.fstat(stream.fileno()).st_size, source)
-            data = io.BytesIO(stream.read(size))  # which shares the bytes, unless more follow
+            data = io.BytesIO(stream.read(size))  # BytesIO does not copy these bytes unless more are written
             data.seek(0, io.SEEK_END)
             while more := stream.read(1 << 20):
-                _check_size(data.tell() + len(more), source)  # a pipe has no size to ask for
+                _check_size(data.tell() + len(more), source)  # a pipe's size is not known in advance
                 data.write(more)
             return data.getvalue()
     except OSError as error:
@@ -135,7 +145,7 @@ def parse(data: bytes, source: str) -> File:
     if documents.encoding_of(data) != "utf-8":
         data = documents.utf8(data, source)
     kubelets = b"kubeletVersion" in data
-    if outline := _outline(data):  # one List, as most large files are
+    if outline := _outline(data):  # the file is a single JSON List, as most large files are
         documents.utf8(data, source)
         return File(source, [outline], may_have_kubelets=kubelets)
     objects = _without_logs(data)
@@ -144,7 +154,7 @@ def parse(data: bytes, source: str) -> File:
 
 
 def _without_logs(data: bytes) -> bytes:
-    """`kubectl cluster-info dump` puts containers' logs between its lists. Line numbers stay as they are."""
+    """Blank out the container logs that `kubectl cluster-info dump` puts between its lists, keeping line numbers."""
     kept, at, starts = [], 0, re.compile(rb"\n==== START logs (for [^\r\n]* ====)")
     while start := starts.search(data, at):
         mark = b"==== END logs " + start[1]
@@ -155,6 +165,7 @@ def _without_logs(data: bytes) -> bytes:
 
 
 def _opened(document: Any, source: str) -> Any:
+    """Decode a lazily loaded document. Only the items of a List stay undecoded."""
     if isinstance(document, dict) and isinstance(document.get("items"), list) and not _is_list(document):
         return document | {"items": [_decoded(item, source) for item in document["items"]]}
     if not isinstance(document, msgspec.Raw):
@@ -163,7 +174,7 @@ def _opened(document: Any, source: str) -> Any:
 
 
 def _outline(json: bytes | msgspec.Raw) -> _LazyList | None:
-    """None for all but a List."""
+    """Decode a List without decoding its items. Return None if the JSON is not a List."""
     try:
         outline = msgspec.json.decode(json, type=_LazyList)
     except (ValueError, RecursionError):
@@ -172,7 +183,7 @@ def _outline(json: bytes | msgspec.Raw) -> _LazyList | None:
 
 
 def _number(text: str) -> int | float:
-    """kubectl sends 3.0 on as 3."""
+    """Decode a JSON float, turning a whole number such as 3.0 into an integer, as kubectl does."""
     number = msgspec.json.decode(text, type=float)
     return int(number) if number.is_integer() and abs(number) < 2**63 else number
 
@@ -188,13 +199,16 @@ def _decoded(value: Any, where: str) -> Any:
 
 
 def _is_list(obj: Any) -> bool:
-    """A custom resource can have a field called items too, but it has a name."""
+    """Whether the object is a List. A custom resource can also have a field called `items`, but it has a name."""
     return "items" in obj and not (isinstance(metadata := obj.get("metadata"), dict) and metadata.get("name"))
 
 
 def _flatten(obj: Any, where: str, implied: Object) -> Iterator[Object]:
-    """The items of a typed list, such as the API's PodList, leave their kind `implied`."""
-    if isinstance(obj, list):  # as `jq .items` gives
+    """Yield the object or, for a List, its items.
+
+    `implied` holds the kind and apiVersion that the items of a typed list, such as a PodList, leave out.
+    """
+    if isinstance(obj, list):  # a bare array, such as the output of `jq .items`
         obj = {"items": obj}
     if not isinstance(obj, dict):
         raise InputError(f"{where}: expected a Kubernetes object, found {_SCALARS.get(type(obj), 'a number')}")

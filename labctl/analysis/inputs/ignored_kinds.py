@@ -1,4 +1,6 @@
-"""Objects that the model does not read. The user hears of each kind, and more if it may have been meant to count."""
+"""Reports the kinds of object that the simulator ignores, with a hint where one may have been meant to affect the
+result.
+"""
 
 import re
 from collections import Counter
@@ -14,7 +16,7 @@ from labctl.kube.config.schema import KIND as CONFIG_KIND
 from labctl.kube.objects.fields import describe
 from labctl.kube.objects.kinds import KINDS, Object, is_stored
 
-# Every kind of the API groups that Kubernetes itself serves, where a slip could hide an object from the model.
+# Every kind in Kubernetes' built-in API groups. Any other kind in these groups is a typo, and is refused.
 BUILT_IN = {
     "": "Binding ComponentStatus ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume"
     " PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
@@ -46,22 +48,23 @@ _HINTS = {
     "Kustomization": " (to apply it, pipe in `kubectl kustomize`)",
     "Config": " (a kubeconfig: `labctl snapshot --kubeconfig FILE` reads its cluster)",
     "Status": " (the API server's answer to a request that gave no object)",
-    "HorizontalPodAutoscaler": ", but for minReplicas and maxReplicas",
+    "HorizontalPodAutoscaler": ", except for minReplicas and maxReplicas",
 }
 _CRON_JOB = ", which starts no Job here (`simulate --check` tries one, if it is applied)"
 _HIDES_PODS = (_HAS_PODS, _HINTS["Kustomization"], _HINTS["Status"])
 
 
 def noting(file: File, progress: Progress, unjudged: dict[str, str], unread: Counter[str]) -> Iterator[Object]:
-    """The file's objects. A kind that the API server would not know is refused.
+    """Yield the file's objects, and report the ignored ones. A kind that the API server would not know is an error.
 
-    `unjudged` is filled in, and so is `unread`, with the kinds that have had no note.
+    Whatever should fail `simulate --check` is added to `unjudged`, with the reason. Ignored kinds that need no hint are
+    counted in `unread`, for `note_unread`.
     """
     if file.empty:
         unjudged[file.source] = "it is empty. Did the command that writes to it fail?"
     for note in file.notes:
         progress.note(note)
-    passed: Counter[tuple[str, str]] = Counter()
+    ignored: Counter[tuple[str, str]] = Counter()
     other_versions: dict[str, object] = {}
     for obj in file.objects():
         known = KINDS.get(obj["kind"])
@@ -71,35 +74,40 @@ def noting(file: File, progress: Progress, unjudged: dict[str, str], unread: Cou
                 if known and obj.get("apiVersion") and not is_stored(obj):
                     other_versions[obj["kind"]] = obj["apiVersion"]
             elif hint := _hint(obj):
-                passed[obj["kind"], hint] += 1
+                ignored[obj["kind"], hint] += 1
                 if not is_stored(obj) and hint in _HIDES_PODS:
-                    unjudged[f"{file.source}: {describe(obj)}"] = f"passed over{hint}"
+                    unjudged[f"{file.source}: {describe(obj)}"] = f"ignored{hint}"
             else:
                 unread[_kind_of(obj)] += 1
         yield obj
     for kind, version in other_versions.items():
         instead = f"is read as {KINDS[kind].api_version}, but the API server may not serve it"
         progress.note(f"warning: {file.source}: the {kind} of {version} {instead}")
-    for (kind, hint), count in passed.items():
-        progress.note(f"{file.source}: passed over {count:,} of kind {kind}{hint}")
+    for (kind, hint), count in ignored.items():
+        progress.note(f"{file.source}: ignored {count:,} of kind {kind}{hint}")
 
 
 def note_unread(unread: Counter[str], progress: Progress) -> None:
+    """Report, in a single note, the ignored kinds that `noting` counted."""
     if unread:
         kinds = ", ".join(f"{kind} ({count:,})" for kind, count in sorted(unread.items()))
         custom = any("." in kind for kind in unread)
-        caveat = " Pods that an operator makes count only if they are in the files." if custom else ""
-        progress.note(f"Kinds that are passed over: {kinds}.{caveat}")
+        caveat = " Pods that an operator creates count only if they are in the files." if custom else ""
+        progress.note(f"Kinds that are ignored: {kinds}.{caveat}")
 
 
 def _kind_of(obj: Object) -> str:
-    """A custom kind comes with its group, as kubectl writes it."""
+    """Return the object's kind. A custom kind is followed by its API group, as kubectl writes it."""
     group = str(obj.get("apiVersion") or "").rpartition("/")[0]
     return obj["kind"] if group in BUILT_IN else f"{obj['kind']}.{group}"
 
 
 def _check_kind(obj: Object, source: str) -> None:
-    """What a server has stored exists, and an alpha or beta version may have kinds that are newer than labctl."""
+    """Refuse a kind that does not exist in its API group.
+
+    Objects that a server has stored are accepted, and so are unknown kinds of an alpha or beta version, which may be
+    newer than labctl.
+    """
     kind, given = obj["kind"], obj.get("apiVersion")
     group, _, version = str(given or "").rpartition("/")
     kinds = BUILT_IN.get(group, "").split()
@@ -114,6 +122,7 @@ def _check_kind(obj: Object, source: str) -> None:
 
 
 def _hint(obj: Object) -> str:
+    """Return the advice to append to the note that this object is ignored, or an empty string."""
     if obj["kind"] == "ConfigMap":
         return f", with a scheduler config{_USE_CONFIG}" if configs.in_config_map(obj) else ""
     if obj["kind"] == "CronJob" and str(obj.get("apiVersion")).startswith("batch/"):
@@ -136,6 +145,9 @@ def _has_pod_template(obj: Object) -> bool:
 
 
 def _misspelt(kind: str) -> str:
-    """Stricter than a suggestion alone, since ConfigMap or ServiceMonitor is no mistake."""
+    """Return a "did you mean" if the kind is almost one that the simulator reads.
+
+    It is stricter than `suggestion`, so that a real kind such as ServiceMonitor is not taken for a typo.
+    """
     near = [known for known in KINDS if len(set(known.lower()) ^ set(kind.lower())) <= 1]
     return "" if kind in KINDS else suggestion(kind, near)

@@ -1,4 +1,4 @@
-"""What the files leave out. Where they hold nothing of a kind, the cluster may still have what a pod needs."""
+"""Works out which kinds the files leave out. If they hold no object of a kind, the real cluster may still have some."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,13 +9,13 @@ from labctl.kube.cluster import Cluster, Gaps
 from labctl.kube.objects.kinds import Object, is_stored
 
 CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
-# The real scheduler's words, in a pending pod's status, that show that the object is missing from the cluster too.
+# If a pending pod's status has one of these scheduler messages, the object is missing from the real cluster too.
 _TRULY_MISSING = {
     CLAIM: r'persistentvolumeclaim "[^"]*" not found',
     VOLUME: r"non-existent p|didn't find available persistent volumes",
     CLASS: r"unbound immediate PersistentVolumeClaims",
 }
-# These kinds bear only on pods that have such a field. The others can bear on any.
+# These kinds affect only pods whose spec has a matching field. Other kinds can affect any pod.
 _NEEDED_BY = {
     **dict.fromkeys(
         (CLAIM, VOLUME, CLASS, "CSIDriver", "CSINode", "CSIStorageCapacity", "VolumeAttachment"),
@@ -26,7 +26,7 @@ _NEEDED_BY = {
 
 
 class Census:
-    """Looks at each object as it is read."""
+    """Inspects objects as they are read, to work out which missing kinds could change the answer."""
 
     def __init__(self, header: Header | None) -> None:
         self._is_snapshot = header is not None
@@ -35,6 +35,7 @@ class Census:
         self._truly_missing: set[str] = set()
 
     def of(self, objects: Iterable[Object]) -> Iterator[Object]:
+        """Yield the objects unchanged, noting which kinds they refer to."""
         for obj in objects:
             if self._unneeded and obj["kind"] not in _NEEDED_BY:
                 text = str(obj.get("spec"))
@@ -45,13 +46,16 @@ class Census:
             yield obj
 
     def gaps(self, cluster: Cluster) -> Gaps:
-        """A snapshot has every kind that it does not name as unread."""
+        """Return what the files leave out.
+
+        A snapshot is complete, except for the kinds that its header lists as unread.
+        """
         if "Node" in self._unread and not cluster.nodes:
             raise NotModelled(f"the snapshot has no Node ({self._unread['Node']}). Add a file of them, or --topology")
-        lacking = (
+        empty_kinds = (
             [] if self._is_snapshot else [kind for kind in (*_TRULY_MISSING, "Namespace") if not cluster.objects[kind]]
         )
-        absent = {*self._unread, *(kind for kind in lacking if kind not in self._truly_missing)}
+        absent = {*self._unread, *(kind for kind in empty_kinds if kind not in self._truly_missing)}
         unread = {kind: why for kind, why in self._unread.items() if kind not in self._unneeded}
         claims = cluster.objects[CLAIM]
         has_its_claims = CLAIM not in self._unread if self._is_snapshot else any(map(is_stored, claims.values()))
@@ -70,7 +74,7 @@ def _messages(pod: Object) -> str:
 
 
 def _in_use(cluster: Cluster) -> frozenset[str]:
-    """The claims that placed pods mount."""
+    """Return the keys of the claims that are mounted by pods bound to a node."""
     return frozenset(
         f"{template.namespace}/{source.get('claimName')}"
         for template in {pod.template for pod in cluster.pods.values() if pod.node}

@@ -1,4 +1,4 @@
-"""Which of a command's configs get the classes of `--plugins`."""
+"""Decides which scheduler configs and profiles get the user's Python plugins from `--plugins`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -21,11 +21,15 @@ def joined(
     *,
     first_is_baseline: bool,
 ) -> list[tuple[str, Config]]:
-    """If a config enables any of the classes, the configs decide. Otherwise every profile but a baseline's gets all."""
+    """Return the configs with the user's plugin classes added.
+
+    If any config enables one of the plugins by name, only the plugins that each config names are enabled. Otherwise all
+    are enabled in every profile, except in a first config that is the baseline of a comparison.
+    """
     new = [name for name in classes if name not in PLUGINS]
     named = {name for _, config in configs for name in enabled_in(config, new)}
     if named and (idle := [name for name in new if name not in named]):
-        progress.note(f"No profile enables {', '.join(idle)}, which therefore has no say.")
+        progress.note(f"No profile enables {', '.join(idle)}, so it has no effect.")
     waiting = files.scheduler_names()
     others = [] if named else sorted(waiting - {each.scheduler_name for _, c in configs for each in c.profiles})
     if not named:

@@ -1,4 +1,4 @@
-"""Which release a user's files are answered for: an option, a snapshot's header, the nodes, or else the default."""
+"""Chooses the Kubernetes release to simulate: from --kube-version, a snapshot, the nodes, or else the default."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -23,7 +23,10 @@ class _Status(Loose, frozen=True):
 
 
 class _Node(Loose, frozen=True, tag_field="kind", tag="Node"):
-    """Decoding stops at another kind. A NodeList's items have none."""
+    """The part of a Node that holds its kubelet's version.
+
+    Another kind fails to decode, but an object with no kind, such as an item of a NodeList, is accepted.
+    """
 
     status: _Status = _Status()
 
@@ -32,13 +35,13 @@ _decode_node = msgspec.json.Decoder(_Node).decode
 
 
 def release_of(asked: str | None, taken: Header | None, given: Iterable[File], progress: Progress) -> Release:
-    """With a snapshot's feature gates. The user hears of whatever is assumed."""
+    """Return the release to simulate, with the snapshot's feature gates, and report any assumption to the user."""
     if asked:
         release = releases.named(asked)
     elif taken:
         release = releases.nearest(taken.kube_version)
         if release.proved and taken.kube_version != release.version:
-            progress.note(f"The snapshot is of {taken.kube_version}. The nearest model, {release.version}, stands in.")
+            progress.note(f"The snapshot is of {taken.kube_version}. labctl simulates the nearest, {release.version}.")
     else:
         release = _of_kubelets(given, progress)
     if release.caveat:
@@ -47,18 +50,18 @@ def release_of(asked: str | None, taken: Header | None, given: Iterable[File], p
 
 
 def _of_kubelets(given: Iterable[File], progress: Progress) -> Release:
-    """The newest, since a kubelet may be older than its control plane but never newer."""
+    """Return the newest kubelet's release. A kubelet may be older than its control plane but never newer."""
     found, documents = [], [document for file in given if file.may_have_kubelets for document in file.documents]
     for version in sorted(set(_kubelet_versions(documents)) - {""}):
         try:
             found.append(releases.nearest(version))
         except InputError:
-            progress.note(f"A node's kubeletVersion, {version}, is not a Kubernetes version, and is passed over.")
+            progress.note(f"A node's kubeletVersion, {version}, is not a Kubernetes version, and is ignored.")
     return max(found, key=lambda release: (release.minor, release.patch), default=releases.DEFAULT)
 
 
 def _kubelet_versions(documents: Iterable[Any]) -> Iterator[str]:
-    """A dump's items are still JSON, and only this field of each is decoded. What is malformed is reported later."""
+    """Yield each node's kubeletVersion, without decoding its other fields. Malformed objects are reported later."""
     for document in documents:
         if type(document) is not msgspec.Raw:
             items = document.get("items") if isinstance(document, dict) else document

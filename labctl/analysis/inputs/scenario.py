@@ -1,4 +1,4 @@
-"""What a user's files and options describe: a cluster, and the scheduler that looks at it."""
+"""Builds the cluster and the scheduler configs that a user's files and options describe."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,7 +11,7 @@ from labctl.analysis.inputs import files, ignored_kinds, snapshot_file
 from labctl.analysis.inputs.configs import unwrapped
 from labctl.analysis.inputs.missing_kinds import Census
 from labctl.analysis.inputs.release import release_of
-from labctl.analysis.inputs.validation_warnings import Refused
+from labctl.analysis.inputs.validation_warnings import ValidationWarnings
 from labctl.cluster.files.edited_workloads import Edit
 from labctl.cluster.files.read import ClusterFiles, read_files
 from labctl.common.errors import InputError, NotModelled, suggestion
@@ -31,18 +31,23 @@ _MAY_BE_EDITED = (
 
 
 class Inputs(Struct, frozen=True):
+    """The parsed files, and the options that affect how they are read."""
+
     given: Sequence[files.File]
     topology: str | None = None
-    inventory: Path | None = None  # the user's own topologies are beside it
+    inventory: Path | None = None  # the user's topologies/ folder is beside this file
     kube_version: str | None = None
-    plugins: Mapping[str, type] = {}  # the user's own, by name
-    namespace: str = "default"  # of the objects that name none
+    plugins: Mapping[str, type] = {}  # the user's plugin classes, by name
+    namespace: str = "default"  # the namespace for objects that name none
 
 
 def read(
     inputs: Inputs, config_files: Sequence[Path | bytes | None], progress: Progress
 ) -> tuple[ClusterFiles, list[tuple[str, Config]]]:
-    """A config file of None stands for the snapshot's own config, or else the release's default."""
+    """Return the cluster, and a named config for each of `config_files`.
+
+    None in that list means the snapshot's config, or else the release's default.
+    """
     given = inputs.given
     with progress.waiting("the objects to be read"):
         if not any(file.documents for file in given):
@@ -51,30 +56,31 @@ def read(
         release = release_of(inputs.kube_version, taken, given, progress)
         binary = Binary(release, points_by_name(inputs.plugins))
         configs = [
-            _from_file(path, binary, progress) if path else _own(taken, binary, progress) for path in config_files
+            _from_file(path, binary, progress) if path else _snapshot_or_default(taken, binary, progress)
+            for path in config_files
         ]
         census = Census(taken)
         unjudged: dict[str, str] = {}
-        unread, refused = Counter[str](), Refused()
+        unread, refused = Counter[str](), ValidationWarnings()
         sources = [
             (file.source, refused.among(census.of(ignored_kinds.noting(file, progress, unjudged, unread)), file.source))
             for file in given
         ]
         try:
             found = read_files([*_nodes(inputs), *sources], release, inputs.namespace, saved=True)
-        except RecursionError:  # JSON's parser takes more levels than Python code can walk
+        except RecursionError:  # the JSON parser accepts deeper nesting than Python code can recurse through
             raise InputError(f"{', '.join(file.source for file in given)}: nested deeper than the limit") from None
     found.cluster.gaps = census.gaps(found.cluster)
     for kind, why in found.cluster.gaps.unread.items():
         progress.note(f"warning: the snapshot has no {kind} ({why}), and that could change this answer.")
     if taken and taken.config is None and None in config_files:
-        progress.note("The snapshot has no scheduler config, so the release's default stands in. See --config.")
+        progress.note("The snapshot has no scheduler config, so the default is used. To give one, add --config.")
     _note_unknown(found.cluster, progress)
     ignored_kinds.note_unread(unread, progress)
     refused.warn(progress)
     unjudged |= refused.why
     doubts = _note_edits(found.edited, progress)
-    # A snapshot is not for editing, and a manifest is the change.
+    # A template that differs from its pods is taken as unedited in a snapshot, or if a manifest gives the change.
     if taken or found.applied.keys() - found.edited.keys():
         doubts = {}
     if not found.cluster.nodes:
@@ -104,7 +110,10 @@ def _header(given: Iterable[files.File]) -> snapshot_file.Header | None:
 
 
 def _note_edits(edited: Mapping[Ref, Edit], progress: Progress) -> dict[str, str]:
-    """Gives those that cannot be judged."""
+    """Report the workloads whose template differs from their pods.
+
+    Return those where it is unclear whether the user edited the template, each with its message.
+    """
     words = {
         ref: f"its template and its pods differ in {edit.what}, " + (_EDITED if edit.certain else _MAY_BE_EDITED)
         for ref, edit in edited.items()
@@ -117,19 +126,20 @@ def _note_edits(edited: Mapping[Ref, Edit], progress: Progress) -> dict[str, str
 
 
 def _note_unknown(cluster: Cluster, progress: Progress) -> None:
-    """A pending pod with such a field is listed as not modelled. But these are in the answer, so they are named."""
+    """Report running pods that use something that is not modelled. Unlike pending pods, they stay in the simulation."""
     running = Counter(
         pod.template.not_modelled for pod in cluster.pods.values() if pod.node and pod.template.not_modelled
     )
     for cause, count in running.most_common(MOST_NOTES):
         progress.note(f"Running pods with {cause}: {count:,}. That is not modelled, and they count as any other pod.")
     if len(running) > MOST_NOTES:
-        progress.note(f"The same goes for {len(running) - MOST_NOTES:,} more such causes.")
+        progress.note(f"Running pods use {len(running) - MOST_NOTES:,} more features that are not modelled.")
     if cluster.passed_over:
-        progress.note(f"Passed over {', '.join(sorted(cluster.passed_over))}.")
+        progress.note(f"Ignored {', '.join(sorted(cluster.passed_over))}.")
 
 
-def _own(taken: snapshot_file.Header | None, binary: Binary, progress: Progress) -> tuple[str, Config]:
+def _snapshot_or_default(taken: snapshot_file.Header | None, binary: Binary, progress: Progress) -> tuple[str, Config]:
+    """Return the snapshot's config, or the release's default if there is none, with its name."""
     if taken is None or taken.config is None:
         return "default", loader.build(loader.EMPTY, binary, "the default config")
     source = "the snapshot's config"
@@ -141,20 +151,22 @@ def _own(taken: snapshot_file.Header | None, binary: Binary, progress: Progress)
         for assumption in config.assumptions:
             progress.note(f"warning: {source}: {assumption}")
         return "snapshot", config
-    # A running config spells out its own release's defaults, which another release may refuse or weigh otherwise.
+    # A running config lists its release's defaults explicitly, and another release may refuse them or use other
+    # weights.
     default = loader.build(loader.EMPTY, original, source)
     if config.profiles != default.profiles or config.percentage_of_nodes_to_score or config.extenders:
         raise InputError(
             f"The snapshot's config is for {taken.kube_version}. Give one for {binary.release.name} with --config."
         )
-    return _own(None, binary, progress)
+    return _snapshot_or_default(None, binary, progress)
 
 
 def _from_file(path: Path | bytes, binary: Binary, progress: Progress) -> tuple[str, Config]:
     given = (path, "the given config") if isinstance(path, bytes) else (files.read_bytes(path), files.source_of(path))
     data, source = unwrapped(*given)
     unknown = loader.load(data, replace(binary, custom=True), source).unknown_plugins
-    for name in unknown if binary.release.proved else ():  # otherwise it may be a new one, and gets a warning
+    # A newer release may have added the plugin, so that is only a warning.
+    for name in unknown if binary.release.proved else ():
         hint = suggestion(name, binary.plugins()) or ". If you have it in Python, give its file with --plugins"
         lack = f"it does not exist in {binary.release.name}{hint}"
         raise NotModelled(f"{source} enables {name}, which is out of tree: {lack}")
@@ -165,6 +177,7 @@ def _from_file(path: Path | bytes, binary: Binary, progress: Progress) -> tuple[
 
 
 def _nodes(inputs: Inputs) -> list[tuple[str, Iterable[Object]]]:
+    """Return the fake nodes of --topology, as a source of objects."""
     if inputs.topology is None:
         return []
     from labctl.targets import inventory

@@ -1,4 +1,4 @@
-"""A cluster at one moment, with its scheduler's config."""
+"""Takes a snapshot of a cluster: the objects that affect scheduling, and the scheduler's config."""
 
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -28,6 +28,8 @@ _UNREAD = {403: "forbidden", 404: "not served"}
 
 
 class Snapshot(Struct, frozen=True):
+    """A cluster's objects at one moment, without secrets, with the config and release of its scheduler."""
+
     objects: list[Object]
     config: Config
     release: Release
@@ -39,15 +41,16 @@ def take(target: Target, *, extra_plugins: Known = NO_EXTRAS) -> Snapshot:
 
 
 def assumptions(target: Target) -> list[str]:
-    """What labctl takes on trust about a target whose release is not proved."""
+    """Return what labctl assumes about a cluster whose release the simulator has not been verified against."""
     found = [target.release.caveat] if target.release.caveat else []
     if found:
-        with suppress(LabError):  # whoever needs the scheduler says that it is down
+        with suppress(LabError):  # a scheduler that is down is reported by the code that needs it
             found += _running_config(target, NO_EXTRAS).assumptions
     return found
 
 
 def kinds_read(release: Release) -> list[str]:
+    """Return the kinds that affect scheduling in this release, which are the kinds that a snapshot holds."""
     return [name for name, kind in KINDS.items() if kind.bears_on_scheduling and release.minor in kind.span]
 
 
@@ -56,7 +59,10 @@ def objects_of(target: Target) -> list[Object]:
 
 
 def read_api(api: "RestApi", progress: Progress) -> Object:
-    """The saved form of any cluster, from GET requests alone. Its scheduler's config cannot be had that way."""
+    """Return a snapshot document for any cluster, using only GET requests.
+
+    It has no scheduler config, because the API server does not serve that.
+    """
     objects: list[Object] = []
     unread = {}
     try:
@@ -73,7 +79,7 @@ def read_api(api: "RestApi", progress: Progress) -> Object:
         cure = " The credentials may have expired: log in again, as for kubectl." * (error.status == 401)
         raise TargetError(f"{api.server} refused: {error}.{cure}") from None
     if len(unread) == len(kinds):
-        raise TargetError(f"{api.server} lets this user list nothing in all namespaces. That takes a ClusterRole.")
+        raise TargetError(f"{api.server} does not let this user list any kind across namespaces. Grant a ClusterRole.")
     if caveat := nearest(version).caveat:
         progress.note(caveat)
     for kind, why in unread.items():
@@ -87,11 +93,14 @@ def _all_of(api: "RestApi", kind: str) -> list[Object]:
     except ApiError as error:
         if error.status != 410:
             raise
-        return [redact(obj) for obj in api.list(kind)]  # The pages took too long, so it has to be all at once.
+        return [redact(obj) for obj in api.list(kind)]  # The continue token expired, so list without paging.
 
 
 def _running_config(target: Target, extra_plugins: Known) -> Config:
-    """The files may have changed since the scheduler started, so it is asked. Where there are several, the leader."""
+    """Return the config that the running scheduler reports, since its files may have changed after it started.
+
+    If several schedulers run, the leader's config is used.
+    """
     running = [
         (host, _config_of(host, answer, target.release, extra_plugins))
         for host in target.hosts
@@ -107,7 +116,7 @@ def _running_config(target: Target, extra_plugins: Known) -> Config:
 
 
 def _config_of(host: Host, configz: Object, release: Release, extra_plugins: Known) -> Config:
-    """/configz shows neither flags nor feature gates."""
+    """Combine a scheduler's /configz with its manifest, because /configz shows neither flags nor feature gates."""
     path = staticpods.find(host, SCHEDULER)
     given = flags.parse(startup.read_static_pod(host.read(path) or b"", path).args)
     release = gateflags.applied(release, given.all("feature-gates"), given.all("emulated-version"), custom=True)

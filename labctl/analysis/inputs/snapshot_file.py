@@ -1,4 +1,4 @@
-"""A snapshot as a file: a List that any tool can read, with the scheduler's release and config in a header."""
+"""The file format of a snapshot: an ordinary Kubernetes List, with the scheduler's release and config in a header."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,18 +13,21 @@ from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 
 KEY = "labctl"
-VERSION = 2  # adds `unread`, and `config` may be null. A snapshot that needs neither is written as format 1.
+VERSION = 2  # Format 2 adds `unread`, and lets `config` be null. A snapshot that needs neither is written as format 1.
 
 
 class Header(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """The `labctl` field of a snapshot file."""
+
     version: int
     kube_version: str
-    config: Object | None  # None where only the API was read
+    config: Object | None  # None if the snapshot was taken through the API alone
     feature_gates: dict[str, bool] = {}
-    unread: dict[str, str] = {}  # why, by kind
+    unread: dict[str, str] = {}  # the kinds that could not be listed, each with the reason
 
 
 def saved(objects: Sequence[Object], config: Config, kube_version: str) -> Object:
+    """Return the snapshot document for these objects and this scheduler config."""
     header = to_builtins(Header(1, kube_version, _without_credentials(config), config.feature_gates))
     del header["unread"]
     return _document(header, objects)
@@ -47,7 +50,10 @@ def parse(value: Any, source: str) -> Header:
 
 
 def _without_credentials(config: Config) -> Object:
-    """An extender's address and a foreign plugin's arguments can hold a token, and the model has no use for them."""
+    """Return the config without extenders' URLs and TLS settings, or out-of-tree plugins' arguments.
+
+    They can hold credentials, and the simulator does not use them.
+    """
     document: Object = to_builtins(config.document)
     for extender in document.get("extenders", ()):
         extender.pop("tlsConfig", None)

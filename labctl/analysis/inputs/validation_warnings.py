@@ -1,6 +1,6 @@
-"""Applied pods and workloads that the API server would refuse for their form, such as a name or a probe.
+"""Warns about applied pods and workloads that the API server would refuse, for example for an invalid name or probe.
 
-That bears on no placement, so a sketch still gets its answer. But the user is warned, and it does not pass the check.
+Such faults do not affect placement, so a draft manifest still gets an answer. It does fail `simulate --check`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,15 +16,18 @@ MOST = 20
 _VERSIONS = {kind: KINDS[kind].api_version for kind in ("Pod", *CONTROLLERS)} | {"CronJob": "batch/v1"}
 
 
-class Refused:
+class ValidationWarnings:
+    """Collects the validation errors of the first few objects that the API server would refuse."""
+
     def __init__(self) -> None:
-        self.why: dict[str, str] = {}  # by file and object
+        self.why: dict[str, str] = {}  # the error for each object, keyed by its file and name
 
     def among(self, objects: Iterable[Object], source: str) -> Iterator[Object]:
+        """Yield the objects unchanged, and validate each that the user wrote."""
         for obj in objects:
-            yield obj  # first, so that what the model cannot read is an error
+            yield obj  # before validating, so that an object that the simulator cannot read raises its own error
             version = _VERSIONS.get(obj["kind"])
-            if version and _is_written(obj) and len(self.why) < MOST and obj.get("apiVersion", version) == version:
+            if version and _is_user_written(obj) and len(self.why) < MOST and obj.get("apiVersion", version) == version:
                 try:
                     check_details(obj)
                 except InputError as error:
@@ -36,7 +39,7 @@ class Refused:
             progress.note(f"warning: {subject}: {why}{' (`simulate --check` lists more)' if others else ''}")
 
 
-def _is_written(obj: Object) -> bool:
-    """By a person, and not by a server or a controller."""
+def _is_user_written(obj: Object) -> bool:
+    """Whether the object comes from a user's manifest, and not from an API server or a controller."""
     metadata = obj.get("metadata")
     return not (isinstance(metadata, dict) and (metadata.get("uid") or metadata.get("ownerReferences")))

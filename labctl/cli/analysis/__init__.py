@@ -1,1 +1,1 @@
-"""The commands that put questions to the model, or examine a target."""
+"""The commands that run the simulator on a user's files, and `snapshot`, `doctor` and `conform`."""

@@ -15,12 +15,18 @@ from labctl.report.stdout import print_json
 
 def command(
     files: Files,
-    pod: Annotated[str | None, typer.Option(metavar="NAME", help="How many more of this pod or workload fit?")] = None,
+    pod: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Count how many more replicas of this pod or workload fit.")
+    ] = None,
     nodes_like: Annotated[
-        str | None, typer.Option(metavar="NODE", help="How many more such nodes do the pending pods need?")
+        str | None, typer.Option(metavar="NODE", help="Count how many copies of this node the pending pods need.")
     ] = None,
     survive: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="Lose the nodes of each value in turn. Also: node, zone.")
+        str | None,
+        typer.Option(
+            metavar="LABEL",
+            help="For each value of this node label, test losing the nodes that have it. `node` and `zone` also work.",
+        ),
     ] = None,
     namespace: Namespace = "default",
     topology: Topology = None,
@@ -32,7 +38,11 @@ def command(
     inventory: InventoryFile = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    """The files are applied first, as in simulate. Quotas, DaemonSet pods and claims count."""
+    """Give one of --pod, --nodes-like and --survive.
+
+    The files are applied first, as in `labctl simulate`. The answer takes account of quotas, DaemonSet pods and volume
+    claims. No cluster is contacted.
+    """
     if [pod, nodes_like, survive].count(None) != 2:
         raise InputError("Give exactly one of --pod NAME, --nodes-like NODE and --survive LABEL.")
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)

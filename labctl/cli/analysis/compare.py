@@ -21,13 +21,20 @@ def command(
     files: Files,
     config: Annotated[
         list[Path] | None,
-        typer.Option("--config", metavar="FILE", help="Twice; or once, to compare with a snapshot's or the default."),
+        typer.Option(
+            "--config",
+            metavar="FILE",
+            help="A scheduler config. Give two, or give one to compare it with the snapshot's config or the default.",
+        ),
     ] = None,
     html: Html = None,
     namespace: Namespace = "default",
     topology: Topology = None,
     trials: Annotated[
-        int | None, typer.Option(min=1, max=MOST_TRIALS, help="Runs of each config. Default: 20, or 8 for many pods.")
+        int | None,
+        typer.Option(
+            min=1, max=MOST_TRIALS, help="How many times to run each config. Default: 20, or 8 for over 2,000 pods."
+        ),
     ] = None,
     seed: Seed = 0,
     reschedule: Reschedule = False,
@@ -37,8 +44,10 @@ def command(
     inventory: InventoryFile = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    """
-    It says whether the difference is more than ties explain. If no pod is pending, the running ones are placed again.
+    """It schedules the pending pods many times under each config, and reports whether the results differ by more than
+    random tie-breaking explains.
+
+    If no pod is pending, the running pods are scheduled again.
     """
     if not (config := config or []) and not plugins:
         raise InputError("Missing option '--config'. Give a config to compare, or --plugins.")

@@ -26,22 +26,39 @@ from labctl.targets.local.binaries import own as own_programs
 
 Cases = Annotated[
     int | None,
-    typer.Option("--cases", min=1, max=10_000, help="Random clusters, each with 20 pods to decide. Default: 16."),
+    typer.Option(
+        "--cases",
+        min=1,
+        max=10_000,
+        help="How many random clusters to test, each with 20 pods to schedule. Default: 16.",
+    ),
 ]
 Changes = Annotated[
     int | None,
-    typer.Option("--changes", min=1, max=10_000, help="Instead, run this many rollouts, drains and the like to rest."),
+    typer.Option(
+        "--changes",
+        min=1,
+        max=10_000,
+        help="Test this many random changes, such as rollouts and drains, instead of single scheduling decisions.",
+    ),
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same cases.")]
 Out = Annotated[
     Path | None,
-    typer.Option("--out", metavar="DIR", file_okay=False, help="For disagreements. Default: in the state folder."),
+    typer.Option(
+        "--out",
+        metavar="DIR",
+        file_okay=False,
+        help="Where to save the cases that disagree. Default: conform/ in labctl's state folder.",
+    ),
 ]
 Record = Annotated[
-    Path | None, typer.Option("--record", metavar="FILE", dir_okay=False, help="Keep the cases and the real answers.")
+    Path | None,
+    typer.Option("--record", metavar="FILE", dir_okay=False, help="Save the cases and the real answers, for --replay."),
 ]
 Replay = Annotated[
-    list[Path] | None, typer.Option("--replay", metavar="FILE", help="Judge a recording, with no real scheduler.")
+    list[Path] | None,
+    typer.Option("--replay", metavar="FILE", help="Test against a file from --record, without running Kubernetes."),
 ]
 
 
@@ -56,28 +73,32 @@ def command(
     replay: Replay = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    """
-    It runs a control plane of its own on loopback, and leaves the local cluster alone. Exits 1 on a disagreement.
+    """It gives the same random cases to the simulator and to a temporary control plane on this machine, and exits 1 if
+    they disagree.
+
+    The cluster of `labctl local up` is not touched.
     """
     if replay and (record or kube_version or binaries):
         raise InputError(
             "A recording has its own release: use --replay without --record, --kube-version or --binaries."
         )
     if changes and (cases or replay):
-        raise InputError("Use --changes without --cases or --replay. A recording knows what it holds.")
+        raise InputError(
+            "Use --changes without --cases or --replay. --replay detects a recording of changes by itself."
+        )
     kinds = {changes_cases.holds_changes(path) for path in replay or ()}
     if len(kinds) > 1:
         raise InputError("Replay recordings of decisions and recordings of changes in separate runs.")
     servers = SERVERS if changes else (APISERVER, SCHEDULER)
     own = own_programs(binaries, kube_version, servers) if binaries else None
     release = own.release if own else releases.named(kube_version)
-    asked = _Asked(release, seed, record, own, replay or [], out or paths.state_dir() / "conform", output)
-    run.DISAGREEMENT.check(asked.folder / "disagreement")  # fails now if no file can be created in the folder
-    passed = _changes(asked, changes or 0) if changes or True in kinds else _decisions(asked, cases or 16)
+    options = _Options(release, seed, record, own, replay or [], out or paths.state_dir() / "conform", output)
+    run.DISAGREEMENT.check(options.folder / "disagreement")  # fails now if no file can be created in the folder
+    passed = _changes(options, changes or 0) if changes or True in kinds else _decisions(options, cases or 16)
     raise typer.Exit(0 if passed else 1)
 
 
-class _Asked(NamedTuple):
+class _Options(NamedTuple):
     release: Release
     seed: int
     record: Path | None
@@ -87,24 +108,28 @@ class _Asked(NamedTuple):
     output: OutputFormat
 
 
-def _decisions(asked: _Asked, count: int) -> bool:
+def _decisions(options: _Options, count: int) -> bool:
     progress = TerminalProgress()
-    if asked.replay:
-        result = run.conform([each for path in asked.replay for each in recordings.read(path)], asked.folder, progress)
+    if options.replay:
+        result = run.conform(
+            [each for path in options.replay for each in recordings.read(path)], options.folder, progress
+        )
     else:
-        with closing(run.ask_real(asked.release, asked.seed, count, progress, asked.record, asked.own)) as answered:
-            result = run.conform(answered, asked.folder, progress)
-    print_json(result) if asked.output is OutputFormat.json else view.show(console(), result)
+        with closing(
+            run.ask_real(options.release, options.seed, count, progress, options.record, options.own)
+        ) as answered:
+            result = run.conform(answered, options.folder, progress)
+    print_json(result) if options.output is OutputFormat.json else view.show(console(), result)
     return bool(result.decisions and not result.disagreements)
 
 
-def _changes(asked: _Asked, count: int) -> bool:
+def _changes(options: _Options, count: int) -> bool:
     progress = TerminalProgress()
-    if asked.replay:
-        judged = changes_run.replay([each for path in asked.replay for each in changes_cases.read(path)])
+    if options.replay:
+        judged = changes_run.replay([each for path in options.replay for each in changes_cases.read(path)])
     else:
-        judged = changes_run.ask_real(asked.release, asked.seed, count, progress, asked.record, asked.own)
+        judged = changes_run.ask_real(options.release, options.seed, count, progress, options.record, options.own)
     with closing(judged):
-        result = changes_run.conform(judged, asked.folder, progress)
-    print_json(result) if asked.output is OutputFormat.json else changes_view.show(console(), result)
+        result = changes_run.conform(judged, options.folder, progress)
+    print_json(result) if options.output is OutputFormat.json else changes_view.show(console(), result)
     return result.passed

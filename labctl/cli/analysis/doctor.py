@@ -20,6 +20,7 @@ def command(
     kube_version: KubeVersion = None,
     output: Output = OutputFormat.text,
 ) -> None:
+    """It reports each problem that would stop exercises from running, with the way to fix it."""
     known = find(inventory)
     first, *others = names = multi_target.named(known, on)
     if others:

@@ -13,19 +13,27 @@ def command(
     files: Files,
     pod: Annotated[
         list[str] | None,
-        typer.Option("--pod", metavar="NAME", help="Only this pod, or this controller's. It may be a running one."),
+        typer.Option(
+            "--pod", metavar="NAME", help="Explain only this pod, or this workload's pods, even if they are running."
+        ),
     ] = None,
     namespace: Namespace = "default",
     topology: Topology = None,
     config: ConfigFile = None,
-    seed: Annotated[int, typer.Option("--seed", min=0, help="Changes nothing: every tied node is shown.")] = 0,
+    seed: Annotated[
+        int, typer.Option("--seed", min=0, help="Has no effect, because explain shows all tied nodes.")
+    ] = 0,
     plugins: Plugins = None,
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    """Each pending pod is judged alone, against every node. Nothing is bound or evicted."""
+    """It evaluates each pending pod on its own against every node, and shows the scores, the reasons for rejections,
+    and changes that would let the pod schedule.
+
+    No cluster is contacted.
+    """
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
     explainer = library.explainer(*files, pod=pod or (), config=config, **options)
     if output is OutputFormat.json:

@@ -25,13 +25,26 @@ from labctl.report.outputs import JUNIT, PAGE
 from labctl.report.stdout import print_json
 
 Drain = Annotated[
-    list[str] | None, typer.Option("--drain", metavar="NODES", help="Cordon and evict: a node, or LABEL=VALUE.")
+    list[str] | None,
+    typer.Option(
+        "--drain", metavar="NODES", help="Drain a node, or all nodes with LABEL=VALUE, as kubectl drain would."
+    ),
 ]
-Lose = Annotated[list[str] | None, typer.Option("--lose", metavar="NODES", help="Remove them and their pods at once.")]
+Lose = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--lose",
+        metavar="NODES",
+        help="Remove a node, or all nodes with LABEL=VALUE, and their pods at once, as in an outage.",
+    ),
+]
 Check = Annotated[
-    bool, typer.Option("--check", help="Exit 1 if anything is left worse off or stuck, or cannot be judged.")
+    bool,
+    typer.Option("--check", help="Exit 1 if a workload or pod ends up worse off or stuck, or if labctl cannot tell."),
 ]
-Junit = Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write that verdict as JUnit XML.")]
+Junit = Annotated[
+    Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the result of --check as JUnit XML.")
+]
 
 
 def command(
@@ -52,7 +65,12 @@ def command(
     inventory: InventoryFile = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    """Objects with a uid are the cluster as it is. The others are applied to it in order, as kubectl apply would."""
+    """It simulates the controllers and the scheduler until the cluster settles. It then shows which workloads finish or
+    get stuck, which pods are evicted or stay Pending, and where pods go. No cluster is contacted.
+
+    Objects with a uid, as in a snapshot or a kubectl dump, are the cluster as it is now. The other objects are applied
+    to it in order, as kubectl apply would.
+    """
     if junit and html and same_file(junit, html) and not is_stream(html):
         raise InputError(f"--junit and --html both name {html}. Give each its own file.")
     for kind, path in ((JUNIT, junit), (PAGE, html)):

@@ -21,18 +21,23 @@ from labctl.report.stdout import print_json
 from labctl.report.wording import counted
 
 
-class Saved(StrEnum):
+class SnapshotFormat(StrEnum):
     yaml = "yaml"
     json = "json"
     text = "text"
 
 
 ContextName = Annotated[
-    str | None, typer.Option("--context", metavar="NAME", help="Read any cluster, by a context of your kubeconfig.")
+    str | None,
+    typer.Option(
+        "--context", metavar="NAME", help="Read the cluster of this kubeconfig context, through its API alone."
+    ),
 ]
 Kubeconfig = Annotated[
     Path | None,
-    typer.Option("--kubeconfig", metavar="FILE", help="Its only context, or the one that --context names."),
+    typer.Option(
+        "--kubeconfig", metavar="FILE", help="The kubeconfig to use. If it has several contexts, add --context."
+    ),
 ]
 
 
@@ -42,11 +47,13 @@ def command(
     kubeconfig: Kubeconfig = None,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
-    output: Annotated[Saved, typer.Option("--output", "-o", help="text is yaml. json is faster.")] = Saved.yaml,
+    output: Annotated[
+        SnapshotFormat, typer.Option("--output", "-o", help="The output format. json is faster, and text means yaml.")
+    ] = SnapshotFormat.yaml,
 ) -> None:
-    """
-    Save them, as in `labctl snapshot > cluster.yaml`, for explain, simulate and compare. This only reads the cluster.
-    It takes no Secret, env value or command.
+    """Save the output, as in `labctl snapshot > cluster.yaml`, as input for explain, simulate, compare and capacity.
+
+    This only reads the cluster, and leaves out Secrets, env values and container commands.
     """
     progress = TerminalProgress()
     if context is None and kubeconfig is None:
@@ -61,7 +68,7 @@ def command(
         )
     else:
         name, document = _from_kubeconfig(context, kubeconfig, progress)
-    if output is Saved.json:
+    if output is SnapshotFormat.json:
         print_json(document)
     else:
         with progress.waiting("the YAML to be written"):

@@ -16,17 +16,25 @@ from labctl.report.wording import counted, printable
 def command(
     on: On = None,
     out: Annotated[
-        Path, typer.Option(metavar="FILE", help="The notebook. Its charts go in a folder beside it.")
+        Path, typer.Option(metavar="FILE", help="The notebook file. Its charts go in a folder beside it.")
     ] = Path("notebook.md"),
     hand_in: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write only this one file, for `labctl grade`.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            dir_okay=False,
+            help="Instead of the notebook, write one file for your instructor to pass to `labctl grade`.",
+        ),
     ] = None,
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Yours, for the hand-in.")] = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Your name, for --hand-in.")] = None,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    """What you write in the notebook is kept, and goes into the hand-in."""
+    """The notebook is a Markdown file.
+
+    Notes that you add to it are kept when it is written again, and are included in the file that --hand-in writes.
+    """
     if (hand_in is None) != (name is None):
         raise InputError('--hand-in and --name go together: labctl report --hand-in ada.json --name "Ada Lovelace"')
     if hand_in:

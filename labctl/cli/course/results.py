@@ -1,4 +1,4 @@
-"""How `run` and `verify` end: the verdicts, JUnit and the exit code."""
+"""The output that `run` and `verify` share: each exercise's result, the summary, the JUnit report and the exit code."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,6 +34,7 @@ def conclude(
     *,
     summary: bool = True,
 ) -> None:
+    """Print the summary or the JSON, write the JUnit report, and exit with the highest of the exercises' exit codes."""
     results = [conclusion.result for conclusion in conclusions]
     if output is OutputFormat.json:
         print_json({"exercises": results, **extra})

@@ -25,7 +25,8 @@ def command(
     ids: ExerciseIds = None,
     on: On = None,
     record: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Judge this record. Repeat it for more.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Check this run record instead of the latest. May be repeated."),
     ] = None,
     verbose: Verbose = False,
     junit: Junit = None,
@@ -33,6 +34,10 @@ def command(
     kube_version: KubeVersion = None,
     output: Output = OutputFormat.text,
 ) -> None:
+    """It runs each exercise's checks on the record of its latest run, without contacting a cluster.
+
+    On sim, an exercise that has no record is run on a temporary simulated cluster.
+    """
     if junit:
         JUNIT.check(junit, [*(record or ()), inventory])
     found, catalog = course_of(inventory)

@@ -1,1 +1,1 @@
-"""Views of the model's answers, and of `doctor`'s findings."""
+"""The output of explain, simulate, compare, capacity, conform and doctor."""

@@ -1,4 +1,4 @@
-"""How many more pods fit, how many more nodes are needed, and which cannot be lost."""
+"""The terminal output of `labctl capacity`."""
 
 from collections.abc import Iterator
 
@@ -28,20 +28,22 @@ def show(out: Console, result: MorePods | MoreNodes | Losses) -> None:
 
 def _show_pods(out: Console, result: MorePods) -> None:
     subject = result.subject.replace("/", " ", 1)
-    out.print(f"Room for {counted(result.fits, 'more pod')} of {subject}.", style="bold" if result.fits else "bold red")
+    out.print(
+        f"{counted(result.fits, 'more pod')} of {subject} would fit.", style="bold" if result.fits else "bold red"
+    )
     out.print(f"The next one {'would evict pods of lower priority' if result.preempts else 'is refused'}:")
     show_message(out, result.message)
     for limit in result.limits[:ROWS]:
         out.print(indented(causes.of_limit(limit), "    - "))
     if result.by_node:
         out.print("", bars({"more pods": result.by_node}))
-    show_reasons(out, "not modelled, which may take some of that room", result.not_modelled, "bold yellow")
+    show_reasons(out, "not modelled, and may use some of that capacity", result.not_modelled, "bold yellow")
 
 
 def _show_nodes(out: Console, result: MoreNodes) -> None:
     left = len(result.still_pending)
     if not result.pending_before and (result.not_modelled or result.not_created):
-        out.print("No more nodes are needed, unless for what is listed below.", style="bold")
+        out.print("No more nodes are needed, except perhaps for the pods and workloads below.", style="bold")
     elif not result.pending_before:
         out.print("No more nodes are needed: no pod is Pending for lack of one.", style="bold")
     elif result.nodes is None:
@@ -61,8 +63,10 @@ def _show_losses(out: Console, result: Losses) -> None:
     if not harmful:
         out.print(f"The cluster survives the loss of any one of the {total}.", style="bold green")
     else:
-        unknown = f", and {len(harmful) - failed:,} cannot be judged" * (len(harmful) > failed)
-        out.print(f"Of {total}, {failed:,} cannot be lost{unknown}.", style="bold red")
+        survived = f"The cluster survives losing the nodes of {len(result.losses) - len(harmful):,} of the {total}."
+        fatal = f" It does not survive {failed:,}." * bool(failed)
+        unknown = f" For {len(harmful) - failed:,}, labctl cannot tell." * (len(harmful) > failed)
+        out.print(survived + fatal + unknown, style="bold red")
     for value in sorted(harmful, key=lambda value: (-harmful[value].pending, harmful[value].survives is None))[:ROWS]:
         loss = harmful[value]
         out.print(indented(value + f" ({counted(loss.nodes, 'node')})" * (loss.nodes > 1), " - "), style="bold")
@@ -73,14 +77,14 @@ def _show_losses(out: Console, result: Losses) -> None:
     if len(harmful) > ROWS:
         out.print(f" and {len(harmful) - ROWS:,} more. For all of them, add -o json.", style="dim")
     if result.pending_before:
-        out.print(f"Not counted: {counted(result.pending_before, 'pod')} Pending with all the nodes.", style="yellow")
+        out.print(f"Not counted: {counted(result.pending_before, 'pod')} Pending even before any loss.", style="yellow")
     if result.unlabelled:
         out.print(f"Not tried: {counted(result.unlabelled, 'node')} without that label.", style="yellow")
 
 
 def _harm(loss: Loss) -> Iterator[str]:
     if loss.gone:
-        yield f"Gone, with no controller: {some(loss.gone)}"
+        yield f"Lost, with no controller to recreate them: {some(loss.gone)}"
     for key, cause in list(loss.not_modelled.items())[:1]:
         yield f"Not modelled: {key}: {cause}" + f", and {len(loss.not_modelled) - 1:,} more" * (
             len(loss.not_modelled) > 1

@@ -1,4 +1,4 @@
-"""The refused nodes, grouped by the rules that they fail, with what was found on them."""
+"""Describes the nodes that reject a pod, grouped by the scheduling rules that they fail."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -11,12 +11,15 @@ if TYPE_CHECKING:
     from labctl.scheduler.framework.causes import Cause
     from labctl.scheduler.results import Rejection
 
-FINDINGS = 4  # for one rule, where they differ by node
-FEW_NODES = 10  # up to this many get a row for each different finding
+FINDINGS = 4  # the most per-node details to list under one rule
+FEW_NODES = 10  # with up to this many rejecting nodes, those whose details differ get separate rows
 
 
 def by_rules(rejected: Mapping[str, "Rejection"], domain: str) -> list[tuple[list[str], str]]:
-    """Nodes and their text, the largest group first. Names lose their shared `domain`."""
+    """Group nodes that fail the same rules.
+
+    Return each group's names, without the `domain` suffix, and its description. The largest group is first.
+    """
     same: dict[object, dict[str, Rejection]] = defaultdict(dict)
     for node, each in rejected.items():
         rules = [(cause.rule, cause.found if len(rejected) <= FEW_NODES else "") for cause in each.causes]
@@ -25,6 +28,7 @@ def by_rules(rejected: Mapping[str, "Rejection"], domain: str) -> list[tuple[lis
 
 
 def of_limit(limit: "FailedRule") -> str:
+    """Describe a failed rule: how many nodes fail it, and the details for one of them."""
     return f"{counted(limit.nodes, 'node')}: {limit.rule}" + f" ({limit.node}: {limit.found})" * bool(limit.found)
 
 
@@ -43,7 +47,7 @@ def _lines(group: Mapping[str, "Rejection"]) -> Iterator[str]:
         if cause.plugin != plugin:
             plugin = cause.plugin
             yield f"and then {plugin}"
-        if cause.kind == "other" and plugin == first.plugin:  # only the reasons again
+        if cause.kind == "other" and plugin == first.plugin:  # this cause would only repeat the reasons above
             continue
         findings: dict[str, list[str]] = defaultdict(list)
         for node, each in sorted(group.items(), key=lambda item: -item[1].causes[place].room):

@@ -1,4 +1,4 @@
-"""Where the engine and a real cluster ended after the same changes."""
+"""The terminal output of `conform --changes`: how the simulator and a real cluster ended after the same changes."""
 
 from rich.console import Console
 
@@ -8,11 +8,11 @@ from labctl.conform.changes.run import ChangeDisagreement, ChangesReport
 from labctl.report.analysis.conform import Miss, show_counts, show_misses
 
 MEANINGS = {
-    Agreement.AGREED: ("agree", "every run of both sides ended alike"),
-    Agreement.TIE: ("tie", "the engine's end depends on its seed, and one is the real end"),
-    Agreement.RACE: ("race", "real runs ended differently, and one as the engine did"),
+    Agreement.AGREED: ("agree", "all real and simulated runs ended the same"),
+    Agreement.TIE: ("tie", "the simulator matches the real result with some seeds"),
+    Agreement.RACE: ("race", "real runs differ, and one matches the simulator"),
     Agreement.NOT_MODELLED: ("not modelled", "nothing was compared"),
-    Agreement.DISAGREED: ("disagree", "no real run ended as the engine does, under any seed"),
+    Agreement.DISAGREED: ("disagree", "no real run matches the simulator, with any seed"),
 }
 
 
@@ -29,13 +29,13 @@ def show(out: Console, result: ChangesReport) -> None:
 
 
 def _miss(found: ChangeDisagreement) -> Miss:
-    lines = [f"the engine refused it: {found.error}"] if found.error else []
+    lines = [f"the simulator refused it: {found.error}"] if found.error else []
     for name, difference in found.differences.items():
-        lines += [name, f"  real   {_told(difference.real)}", f"  model  {_told(difference.model)}"]
+        lines += [name, f"  real   {_described(difference.real)}", f"  model  {_described(difference.model)}"]
     return Miss(f"Change {found.change} (real runs: {found.real_runs})", lines, found.command)
 
 
-def _told(counts: Counts | None) -> str:
+def _described(counts: Counts | None) -> str:
     if counts is None:
         return "not there"
     undrained = f", {counts.undrained} not evicted" if counts.undrained else ""

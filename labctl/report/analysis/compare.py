@@ -1,4 +1,4 @@
-"""Two configs side by side, and whether ties explain what differs."""
+"""The terminal output of `labctl compare`: two configs side by side, and whether ties explain the difference."""
 
 from collections.abc import Mapping
 
@@ -28,7 +28,7 @@ def show(out: Console, result: Comparison) -> None:
         out.print(f"{note}.")
     if result.more_than_ties is False and not (result.notes and result.identical):
         out.print("Other scores may outweigh what was changed: `labctl explain --config` shows them.", style="dim")
-    order = " The order of the nodes decides its ties, so each trial had another." * (not result.ties_by_lot)
+    order = " This release breaks ties by node order, so each trial shuffled the nodes." * (not result.ties_by_lot)
     out.print(f"Kubernetes {result.kube_version}.{order}", style="dim")
 
 
@@ -38,6 +38,7 @@ def headline(result: Comparison) -> str:
 
 
 def totals(side: Side) -> dict[str, str]:
+    """Return a config's totals by label: the first trial's count, followed by the range over all trials."""
     spreads = {
         "placed": side.placed,
         "Pending": side.pending,
@@ -67,4 +68,4 @@ def verdict(result: Comparison) -> str:
         return f"Too few trials to tell a difference from ties. Use --trials {FEWEST_TRIALS} or more."
     if result.more_than_ties:
         return f"The difference is more than ties explain (p = {result.p_value:.1g})."
-    return f"Ties can explain the difference (p = {result.p_value:.2g}). More trials can show a smaller one."
+    return f"Ties can explain the difference (p = {result.p_value:.2g}). More trials may reveal a small real one."

@@ -1,4 +1,4 @@
-"""What a conformance run compared, and where the model and the real scheduler disagreed."""
+"""The terminal output of `labctl conform`: what was compared, and where the simulator was wrong."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -26,9 +26,11 @@ COMPARED = {
 
 
 class Miss(NamedTuple):
+    """One disagreement, ready to print."""
+
     title: str
     lines: list[str]
-    command: str  # repeats the model's side
+    command: str  # the command that reproduces the simulator's answer
 
 
 def show(out: Console, result: DecisionsReport) -> None:
@@ -57,12 +59,12 @@ def show_misses(out: Console, misses: Sequence[Miss]) -> None:
             out.print(f"  {line}")
         out.print(f"  {command}\n", soft_wrap=True)
     if (more := len(misses) - SHOWN) > 0:
-        out.print(f"... and {more:,} more, saved beside those.\n")
+        out.print(f"... and {more:,} more, saved in the same folder.\n")
 
 
 def show_counts(
     out: Console, headers: Sequence[str], words: Mapping[K, tuple[str, str]], counts: Mapping[str, int]
 ) -> None:
-    """A row for each that occurred, with its name and its meaning."""
+    """Print a table with a row for each outcome that occurred: its name, its count and its meaning."""
     rows = [(name, f"{counts[each]:,}", meaning) for each, (name, meaning) in words.items() if counts[each]]
     out.print(table(headers, rows))

@@ -1,4 +1,4 @@
-"""`labctl doctor`'s findings."""
+"""The terminal output of `labctl doctor`."""
 
 from collections.abc import Collection
 
@@ -17,7 +17,7 @@ def show(out: Console, found: Diagnosis, clusters: Collection[str]) -> None:
         _show_checks(out, [each for each in found.checks if each.host == host])
         out.print()
     if found.exit_code:
-        rest = "" if found.complete else " The other checks wait until that is cured."
+        rest = "" if found.complete else " Fix that and run doctor again for the remaining checks."
         out.print(f"{found.target} is not ready.{rest}")
     elif clusters and found.target not in clusters:
         out.print(f"{found.target} is ready. To check a cluster of your own, add --on {next(iter(clusters))}")
@@ -26,7 +26,9 @@ def show(out: Console, found: Diagnosis, clusters: Collection[str]) -> None:
 
 
 def _show_checks(out: Console, checks: list[Finding]) -> None:
-    """Problems come last and are left to the terminal to wrap, so that a command or a fingerprint copies whole."""
+    """Print the checks that passed, and then the problems. labctl does not wrap a problem's lines, so that a command or
+    a fingerprint in them can be copied whole.
+    """
     rows = Table.grid(Column(width=6), Column(width=16), Column(overflow="fold"), padding=(0, 1))
     for each in checks:
         if each.status == "pass":
@@ -36,4 +38,4 @@ def _show_checks(out: Console, checks: list[Finding]) -> None:
         if each.status != "pass":
             out.print(Text.assemble("  ", _MARKS[each.status], f" {each.name}: {each.detail}"), soft_wrap=True)
             if each.cure:
-                out.print(Text.assemble(("       Cure: ", "bold"), each.cure), soft_wrap=True)
+                out.print(Text.assemble(("       Fix: ", "bold"), each.cure), soft_wrap=True)

@@ -1,4 +1,4 @@
-"""Why this node, and why not that one."""
+"""The terminal output of `labctl explain`: why a pod goes to one node, and why other nodes reject it."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from labctl.scheduler.framework.causes import Cause
     from labctl.scheduler.results import Explanation
 
-IN_FULL = 10  # with more unlike pods than this, each gets only a few lines
+IN_FULL = 10  # with more groups of identical pods than this, each group gets only a few lines
 IN_BRIEF = 40
 ROWS = 10
 NARROWEST_REASON = 32
@@ -30,9 +30,9 @@ NARROWEST_REASON = 32
 
 def show_all(out: Console, explainer: "Explainer") -> None:
     brief, shown = len(explainer.groups) > IN_FULL, 0
-    for (key, *alike), answer in islice(explainer.one_by_one(), IN_BRIEF):
-        shown += 1 + len(alike)
-        title = key + f" and {counted(len(alike), 'pod')} like it" * bool(alike)
+    for (key, *identical), answer in islice(explainer.one_by_one(), IN_BRIEF):
+        shown += 1 + len(identical)
+        title = key + f" and {counted(len(identical), 'pod')} like it" * bool(identical)
         title += f" (as if taken off {answer.taken_off})" * bool(answer.taken_off)
         _show_verdict(out, title, answer, answer.waiting)
         for warning in answer.warnings:
@@ -47,8 +47,8 @@ def show_all(out: Console, explainer: "Explainer") -> None:
     if len(asked) > shown:
         out.print(f"and {counted(len(asked) - shown, 'more pod')}")
     if not (explainer.groups or explainer.not_modelled):
-        out.print("No pod is pending. To judge a running pod, add --pod NAME.")
-    show_reasons(out, "refused by the API server, and so short of pods or claims", explainer.not_created, "bold red")
+        out.print("No pod is pending. To explain a running pod, add --pod NAME.")
+    show_reasons(out, "with pods or claims that the API server refuses", explainer.not_created, "bold red")
     show_reasons(out, "not modelled", explainer.not_modelled, "bold yellow")
     if brief:
         out.print("\nFor a pod's filters and scores, add --pod NAME. For everything, -o json.", style="dim")
@@ -61,13 +61,13 @@ def show(out: Console, title: str, explanation: "Explanation") -> None:
 
 
 def show_short(out: Console, title: str, answer: "PodAnswer") -> None:
-    """For a few nodes on one screen: a line for each cause, and of the message only the filters' part."""
+    """Print a compact explanation for a small cluster: a line for each cause, and only the message's first sentence."""
     if answer.scores:
         out.print(Group(*_scores(answer.scores, out.width)))
     elif plan := answer.preemption:
         names = {node: ", ".join(key.partition("/")[2] for key in keys) for node, keys in plan.candidates.items()}
         rows = [(node + " (chosen)" * (node == plan.node), pods) for node, pods in names.items()]
-        out.print(table(["room on", "by evicting"], rows))
+        out.print(table(["would fit on", "by evicting"], rows))
     else:
         _show_verdict(out, title, msgspec.structs.replace(answer, message=(answer.message or "").split(". ")[0]))
     for node, each in answer.rejected.items():
@@ -75,6 +75,7 @@ def show_short(out: Console, title: str, answer: "PodAnswer") -> None:
 
 
 def show_reasons(out: Console, title: str, reasons: Mapping[str, str], style: str) -> None:
+    """Print a heading with a count, and then the names grouped by their reason."""
     if groups := grouped(reasons):
         out.print(f"\n{len(reasons):,} {title}", style=style)
     for names, why in groups[:ROWS]:
@@ -103,7 +104,7 @@ def _show_nodes(out: Console, explanation: "Explanation") -> None:
     if (plan := explanation.preemption) and len(plan.candidates) > 1:
         ranked = sorted(plan.candidates, key=lambda node: (node != plan.node, node not in plan.tied))
         rows = [(node.removesuffix(domain), some(plan.candidates[node], 5)) for node in ranked[:ROWS]]
-        out.print("", table(["room on", "by evicting"], rows))
+        out.print("", table(["would fit on", "by evicting"], rows))
         if len(ranked) > ROWS:
             out.print(f" and {counted(len(ranked) - ROWS, 'more node')}", style="dim")
 
@@ -112,7 +113,7 @@ def _show_cures(out: Console, answer: "PodAnswer", brief: bool) -> None:
     texts = [f"{', and '.join(cure.changes)}: then it {_fits_then(cure)}" for cure in answer.cures]
     if brief:
         for text in texts[:1]:
-            out.print(indented(f"Cure: {text}"), style="green")
+            out.print(indented(f"Fix: {text}"), style="green")
         return
     if texts:
         out.print(f"\n {'Any one of these' if len(texts) > 1 else 'This'} would place it:", style="bold green")
@@ -127,7 +128,7 @@ def _fits_then(cure: "Cure") -> str:
 
 
 def show_message(out: Console, message: str) -> None:
-    """Piped, the scheduler's words stay on one line, so that they can be searched for."""
+    """Print a scheduler message. In a pipe it is not wrapped, so that grep can find it."""
     out.print(indented(message) if out.is_terminal else f"    {message}", soft_wrap=not out.is_terminal)
 
 
@@ -151,7 +152,10 @@ def _ties(nodes: list[str]) -> str:
 
 
 def _scores(scores: Mapping[str, Mapping[str, int]], width: int) -> Iterator[RenderableType]:
-    """Nodes of equal scores share a row, and a plugin that scores all nodes alike gets no column."""
+    """Yield the table of scores.
+
+    Nodes with equal scores share a row, and a plugin that gives every node the same score gets no column.
+    """
     same: dict[tuple[int, ...], list[str]] = defaultdict(list)
     for node, row in scores.items():
         same[tuple(row.values())].append(node)
@@ -171,7 +175,7 @@ def _scores(scores: Mapping[str, Mapping[str, int]], width: int) -> Iterator[Ren
     if hidden := sum(map(len, ranked[ROWS:])):
         yield Text(f" and {counted(hidden, 'more node')}, none with a higher total", "dim")
     if level := [f"{plugin} {score}" for plugin, score in top.items() if plugin not in deciding]:
-        yield Padding(Text(f"In every total: {', '.join(level)}", "dim"), (0, 1), expand=False)
+        yield Padding(Text(f"Same on every node: {', '.join(level)}", "dim"), (0, 1), expand=False)
 
 
 def _refusals(groups: list[tuple[list[str], str]], width: int) -> Iterator[RenderableType]:

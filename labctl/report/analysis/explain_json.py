@@ -1,4 +1,4 @@
-"""`explain -o json`, which can be far larger than memory."""
+"""Streams the output of `explain -o json`, which can be far larger than memory."""
 
 import msgspec
 
@@ -8,7 +8,7 @@ from labctl.report import stdout
 
 
 def print_all(explainer: Explainer, progress: Progress) -> None:
-    """`Answers` as JSON, one pod at a time. Nothing is written until there is an answer."""
+    """Print the JSON form of `Answers`, one pod at a time. An error before the first answer leaves stdout empty."""
     write, encode = stdout.for_document().write, msgspec.json.encode
     opening, separator = b'{"kubeVersion": %s, "pods": {' % encode(explainer.kube_version), b"\n"
     with progress.counting("explaining pods", sum(map(len, explainer.groups))) as advance:

@@ -1,4 +1,4 @@
-"""`simulate`'s verdict as JUnit XML: a case for each workload that the change touches, and for each other problem."""
+"""The result of `simulate --check` as JUnit XML, with a test case for each changed workload and each other problem."""
 
 from xml.etree import ElementTree as ET
 

@@ -1,4 +1,4 @@
-"""What the HTML page says for `simulate`, and for `compare`."""
+"""Builds the contents of the `--html` page for `simulate` and for `compare`."""
 
 from collections.abc import Mapping
 
@@ -10,7 +10,7 @@ from labctl.report.wording import counted, grouped
 
 
 def of_simulation(result: Simulation) -> bytes:
-    stuck = [([simulate.standing(name, each)], each.why) for name, each in result.workloads.items() if each.why]
+    stuck = [([simulate.workload_summary(name, each)], each.why) for name, each in result.workloads.items() if each.why]
     pending = {key: each.message or "" for key, each in result.pods.items() if not each.node}
     evicted = {
         key: f"by {each.by}" + ", and no controller brings it back" * (not each.has_controller)
@@ -38,7 +38,7 @@ def of_comparison(result: Comparison) -> bytes:
         f"{side.name}: {', '.join(f'{what} {figure}' for what, figure in compare.totals(side).items())}."
         for side in result.configs
     ]
-    lines.append(f"Kubernetes {result.kube_version}. The pictures are of the first trial.")
+    lines.append(f"Kubernetes {result.kube_version}. The charts show the first trial.")
     problems = [_of_pods(side.stuck, f"Pending with {side.name}") for side in result.configs]
     problems.append(_of_unread(result.unread))
     return page(
@@ -50,7 +50,7 @@ def of_comparison(result: Comparison) -> bytes:
 
 
 def _of_unread(kinds: Mapping[str, str]) -> ProblemList:
-    return ProblemList("Kinds that the snapshot lacks, and that could change this", grouped(kinds))
+    return ProblemList("Kinds missing from the snapshot that could change this result", grouped(kinds))
 
 
 def _of_pods(reasons: Mapping[str, str], state: str) -> ProblemList:

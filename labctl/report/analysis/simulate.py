@@ -1,4 +1,4 @@
-"""What a change leads to: the workloads, who is evicted, and where the pods went."""
+"""The terminal output of `labctl simulate`: the state of the workloads, the evicted pods, and where pods went."""
 
 import re
 
@@ -12,12 +12,12 @@ from labctl.report.bars import ROWS, histogram
 from labctl.report.console import indented, table
 from labctl.report.wording import counted, shared_domain
 
-PODS = 20  # up to this many are listed one by one
+PODS = 20  # up to this many pods are listed one by one
 REASONS = 10
 
 
 def show(out: Console, result: Simulation, *, checking: bool = False) -> None:
-    """The answer comes first: what is stuck, what finishes, and who is evicted. Then where the pods went."""
+    """Print stuck and finished workloads first, then evicted and Pending pods, and then where pods went."""
     domain = shared_domain(result.before.nodes.keys() | result.after.nodes.keys())
     placed = {key: outcome.node.removesuffix(domain) for key, outcome in result.pods.items() if outcome.node}
     _show_workloads(out, result)
@@ -44,7 +44,7 @@ def show(out: Console, result: Simulation, *, checking: bool = False) -> None:
 
 def headline(result: Simulation) -> str:
     if not result.pods:
-        return "No pod is pending, and none is made."
+        return "No pod is pending, and none is created."
     counts = result.by_node()
     nodes = f"{len(counts):,} of {counted(len(result.after.nodes), 'node')}"
     return f"Placed {counts.total():,} of {counted(len(result.pods), 'pod')}, on {nodes}."
@@ -57,19 +57,20 @@ def _show_workloads(out: Console, result: Simulation) -> None:
         out.print(f"{counted(len(stuck), 'workload')} stuck", style="bold red")
         for name in sorted(stuck, key=lambda name: name not in result.problems)[:REASONS]:
             earlier = "" if name in result.problems else ", as before"
-            out.print(indented(f"{standing(name, stuck[name])}{earlier}", " - "))
+            out.print(indented(f"{workload_summary(name, stuck[name])}{earlier}", " - "))
             out.print(indented(re.sub(r"(\.) (no new claims|preemption: 0/).*", r"\1", str(stuck[name].why))))
         _show_rest(out, len(stuck), REASONS)
     if done:
         out.print(f"{counted(len(done), 'workload')} finished", style="bold green")
         for name in done[:REASONS]:
-            out.print(indented(standing(name, result.workloads[name]), " - "))
+            out.print(indented(workload_summary(name, result.workloads[name]), " - "))
         _show_rest(out, len(done), REASONS)
     if stuck or done:
         out.print()
 
 
-def standing(name: str, workload: Workload) -> str:
+def workload_summary(name: str, workload: Workload) -> str:
+    """Return a line such as "Deployment default/web: 2 of 3 running, 1 Pending"."""
     old = workload.running - workload.updated
     parts = [f"{workload.running:,} of {workload.wanted:,} running" + (f" ({old:,} old)" if old else "")]
     parts += [f"{workload.pending:,} Pending"] * bool(workload.pending)
@@ -84,10 +85,10 @@ def _show_rest(out: Console, count: int, shown: int) -> None:
 def _show_evictions(out: Console, result: Simulation, domain: str) -> None:
     if result.evicted:
         out.print(f"\n{counted(len(result.evicted), 'pod')} evicted", style="bold yellow")
-        for_good = sorted(result.evicted.items(), key=lambda item: item[1].has_controller)
+        unowned_first = sorted(result.evicted.items(), key=lambda item: item[1].has_controller)
         rows = [
             (victim, each.node.removesuffix(domain), each.by, "" if each.has_controller else "will not come back")
-            for victim, each in for_good[:PODS]
+            for victim, each in unowned_first[:PODS]
         ]
         out.print(table(["pod", "from", "for", ""], rows))
         _show_rest(out, len(result.evicted), PODS)

@@ -1,4 +1,4 @@
-"""Requests against what nodes have, as bars."""
+"""Terminal tables with bars that show how much of the nodes' allocatable resources pods request."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -12,30 +12,33 @@ from labctl.report.bars import FULLEST, ROWS
 from labctl.report.console import MARGIN, table
 from labctl.report.wording import counted, shared_domain
 
-BARS = (10, 8, 5)  # a shorter one is taken if that saves a table
+BARS = (10, 8, 5)  # bar lengths to try; a shorter one is used if the columns then need fewer tables
 BYTES = ("memory", "ephemeral-storage", "hugepages-")
 
 
 class Column(NamedTuple):
+    """One column of a usage table: one resource in one state of the cluster."""
+
     heading: str
     resource: str
     after: Usage
-    before: Usage | None = None  # its part of each bar has another colour
+    before: Usage | None = None  # if given, the growth since this state is drawn in another colour
 
 
 def resources(states: Iterable[Usage]) -> list[str]:
+    """Return the names of all resources in these states, in the order in which they are shown."""
     others = {name for each in states for name in (*each.total.allocatable, *each.total.requested)}
     return ["cpu", "memory", *sorted(others - {"cpu", "memory", "pods"}), "pods"]
 
 
 def fraction(share: Share, resource: str) -> float:
-    """Above 1 where pods were bound past the scheduler."""
+    """Return requested divided by allocatable. It can exceed 1 if pods were bound without the scheduler."""
     requested, allocatable = share.requested.get(resource, 0), share.allocatable.get(resource, 0)
     return requested / allocatable if allocatable else float(requested > 0)
 
 
 def amounts(share: Share, resource: str) -> str:
-    """Such as `1.5/4` or `3.2/8Gi`. Empty for a resource that is neither there nor asked for."""
+    """Format requested and allocatable, such as `1.5/4` or `3.2/8Gi`. Return an empty string if both are zero."""
     pair = share.requested.get(resource, 0), share.allocatable.get(resource, 0)
     unit, suffix = (1000 if resource == "cpu" else 1), ""
     if resource.startswith(BYTES):
@@ -44,7 +47,7 @@ def amounts(share: Share, resource: str) -> str:
 
 
 def titled(word: str, name: str) -> str:
-    """Of a zone or a pool, whose name may say so already."""
+    """Return a label such as "zone a". The word is not added if the name already starts with it."""
     return name if name.startswith(word) else f"{word} {name}"
 
 
@@ -66,7 +69,7 @@ def _grew(after: Share, before: Share | None) -> bool:
 
 
 def show_sides(out: Console, sides: Mapping[str, Usage]) -> None:
-    """A table for each resource but pods, with a column for each side."""
+    """Print a table for each requested resource except pods, with a column for each config that is compared."""
     for name in resources(sides.values())[:-1]:
         if any(each.total.requested.get(name) for each in sides.values()):
             _show(out, [Column(side, name, each) for side, each in sides.items()], list(sides.values()), name)
@@ -81,9 +84,12 @@ def _show(out: Console, columns: Sequence[Column], states: Sequence[Usage], head
         rows += [(part, name, titled(word, name)) for name in groups if wanted and 1 < len(groups) <= ROWS]
     rows += [("total", "", "all nodes")] * (len(names) > 1)
     labels = [Text(label, "" if part == "nodes" else "bold") for part, _, label in rows]
-    room, places = out.width - max(map(cell_len, [heading, *(row[2] for row in rows)])) - 2, [row[:2] for row in rows]
+    available, places = (
+        out.width - max(map(cell_len, [heading, *(row[2] for row in rows)])) - 2,
+        [row[:2] for row in rows],
+    )
     layouts = (
-        list(_in_turns([(each.heading, _cells(each, places, _blocks(out), bar)) for each in columns], room))
+        list(_split_to_fit([(each.heading, _cells(each, places, _blocks(out), bar)) for each in columns], available))
         for bar in BARS
     )
     for some in min(layouts, key=len):
@@ -91,7 +97,7 @@ def _show(out: Console, columns: Sequence[Column], states: Sequence[Usage], head
             "", table([heading, *(name for name, _ in some)], zip(labels, *(each for _, each in some), strict=True))
         )
     if len(shown) < len(names):
-        out.print(f" The nodes are the fullest of {counted(len(names), 'node')}.", style="dim")
+        out.print(f" Only the fullest of {counted(len(names), 'node')} are shown.", style="dim")
 
 
 def _blocks(out: Console) -> str:
@@ -127,18 +133,18 @@ def _cells(column: Column, rows: list[tuple[str, str]], blocks: str, bar: int) -
 
 
 def _length(share: Share, resource: str, bar: int) -> int:
-    """Only nothing looks empty, and only all of it looks full."""
+    """Return the filled length of a bar. Only zero rounds to an empty bar, and only 100% or more to a full one."""
     part = fraction(share, resource)
     return bar if part >= 1 else min(max(round(part * bar), part > 0), bar - 1)
 
 
-def _in_turns(columns: list[tuple[str, list[Text]]], room: int) -> Iterator[list[tuple[str, list[Text]]]]:
-    """As many columns at a time as fit."""
+def _split_to_fit(columns: list[tuple[str, list[Text]]], available: int) -> Iterator[list[tuple[str, list[Text]]]]:
+    """Split the columns into groups that each fit the given width."""
     turn: list[tuple[str, list[Text]]] = []
     used = 0
     for heading, cells in columns:
         width = max(cell_len(heading), *map(len, cells)) + MARGIN
-        if turn and used + width > room:
+        if turn and used + width > available:
             yield turn
             turn, used = [], 0
         turn.append((heading, cells))

@@ -1,4 +1,4 @@
-"""Results as JUnit XML: a suite for each exercise, and a case for each check."""
+"""Exercise results as JUnit XML, with a test suite for each exercise and a test case for each check."""
 
 from collections.abc import Sequence
 from xml.etree import ElementTree as ET
@@ -17,7 +17,7 @@ def as_junit(conclusions: Sequence[Conclusion]) -> bytes:
 
 
 def _add_suite(root: ET.Element, conclusion: Conclusion) -> None:
-    """The checks share the exercise's time evenly, since readers of JUnit add up the cases."""
+    """Add one exercise's suite. Its time is divided evenly among its checks, because JUnit viewers add up the cases."""
     result, seconds, error_code = conclusion
     checks = result.checks or [Check(result.title, "skip", "", "", result.reason)]
     suite = ET.SubElement(root, "testsuite", name=f"{result.id} {result.title}")

@@ -184,7 +184,7 @@ def test_what_is_not_counted_is_named(run, ask):
         0,
         ["default/theirs", "Deployment/default/web"],
     )
-    assert "unless for what is listed" in run("capacity", file, "--nodes-like", "a").stdout
+    assert "except perhaps for" in run("capacity", file, "--nodes-like", "a").stdout
     assert list(labctl.capacity(NODES, pod("p"), pod("q", resourceClaims=CLAIMS), pod="p").not_modelled) == [
         "default/q"
     ]
@@ -230,8 +230,8 @@ def test_the_command(run, ask):
     assert ask("capacity", file, "--pod", "web")["fits"] == 8
     assert ask("capacity", file, "--nodes-like", "a")["nodes"] == 1
     assert ask("capacity", file, "--survive", ZONE)["losses"]["x"]["pending"] == 4
-    assert "Room for 8 more pods of Deployment default/web" in run("capacity", file, "--pod", "web").stdout
+    assert "8 more pods of Deployment default/web would fit" in run("capacity", file, "--pod", "web").stdout
     assert "Add 1 node like a" in run("capacity", file, "--nodes-like", "a").stdout
-    assert "2 cannot be lost" in run("capacity", file, "--survive", "node").stdout
+    assert "It does not survive 2." in run("capacity", file, "--survive", "node", columns=200).stdout
     with pytest.raises(InputError, match="exactly one of --pod"):
         run("capacity", file, "--pod", "web", "--survive", "node")

@@ -85,12 +85,12 @@ def test_also_beside_a_daemon_that_finds_no_room_on_the_present_one(answer):
 
 def test_a_resource_that_no_node_has_can_be_done_without(answer):
     container = {"name": "app", "image": "pause", "resources": {"limits": {"nvidia.com/gpu": 1}}}
-    assert changes(answer(node("n"), pod("p", containers=[container]))) == [["do without nvidia.com/gpu"]]
+    assert changes(answer(node("n"), pod("p", containers=[container]))) == [["remove the request for nvidia.com/gpu"]]
 
 
 def test_a_node_that_its_cloud_has_not_set_up_is_not_tolerated(answer):
     taint = {"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}
-    assert [each[0].split()[0] for each in changes(answer(node("n", taints=[taint]), pod("p")))] == ["mend", "add"]
+    assert [each[0].split()[0] for each in changes(answer(node("n", taints=[taint]), pod("p")))] == ["repair", "add"]
 
 
 def test_no_cure_is_one_that_admission_would_refuse(answer):
@@ -107,9 +107,9 @@ def test_a_pod_that_no_profile_takes_is_given_to_one(answer):
     ]
 
 
-def test_a_sick_node_is_mended_and_not_tolerated(answer):
+def test_a_sick_node_is_repaired_and_not_tolerated(answer):
     sick = node("n", taints=[{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}])
-    assert [each[0].split()[0] for each in changes(answer(sick, pod("p")))] == ["mend", "add"]
+    assert [each[0].split()[0] for each in changes(answer(sick, pod("p")))] == ["repair", "add"]
 
 
 def test_a_terminating_pod_is_named_as_such_and_can_be_waited_for(answer):

@@ -89,7 +89,7 @@ class Informer:
         pod = self._cache.cluster.pods[key]
         try:
             pipeline = self._profiles.pipeline(pod.template)
-            pipeline.meet(pod)
+            pipeline.set_pod(pod)
             return events.node_may_help(pipeline, refusers, node, event, self._cache.cluster.release)
         except (PluginError, NotModelled):
             return True

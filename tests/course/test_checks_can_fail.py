@@ -142,7 +142,7 @@ def test_profiles_that_did_not_share_a_cache_would_fail(monkeypatch):
     def uncounted(self, bound):
         lightest = msgspec.structs.replace(bound.template.demand, requests={})
         template = msgspec.structs.replace(bound.template, demand=lightest)
-        self.table().enrol(template)
+        self.table().register(template)
         assume(self, msgspec.structs.replace(bound, template=template))
 
     monkeypatch.setattr(Cache, "assume", uncounted)

@@ -1,4 +1,4 @@
-"""Short ways to write objects and to ask the model about them."""
+"""Helpers that build objects and run the simulated scheduler on them."""
 
 from labctl.analysis.run import Run
 from labctl.cluster.api.store import Store
@@ -55,7 +55,7 @@ def spread(app, key=ZONE, when="DoNotSchedule", **fields):
 
 
 def cluster(objects, release=None):
-    """Once the controllers have answered the objects."""
+    """Return the cluster that these objects give once the controllers have run."""
     files = read_files([("test.yaml", objects)], releases.named(release))
     return Run(files, config.default(files.cluster.release)).answer().cluster.copy()
 
@@ -70,7 +70,7 @@ class Model(Scheduler):
         self.engine.add(self, lambda effect: (self.effects.append(effect), self.times.append(self.engine.clock.now)))
 
     def run(self, seconds=None):
-        """The attempts from now until rest, or for that long."""
+        """Run for this many seconds, or until nothing more can change, and return the attempts."""
         earlier = len(self.effects)
         self.engine.run(None if seconds is None else self.engine.clock.now + seconds)
         return [effect for effect in self.effects[earlier:] if isinstance(effect, Attempt)]

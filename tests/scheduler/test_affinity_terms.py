@@ -1,4 +1,7 @@
-"""Affinity terms that need only a key, or that exclude a value. Many of them must not cost their square."""
+"""Tests of affinity terms that need only a label key, or that exclude a value.
+
+Their cost must not grow quadratically.
+"""
 
 from random import Random
 
@@ -33,7 +36,7 @@ def test_a_mismatched_key_may_be_in_the_selector_too(merged):
 
 
 @pytest.mark.parametrize("shape", [shapes.label_keys, shapes.mismatches])
-def test_a_pod_is_held_against_few_terms(monkeypatch, shape):
+def test_a_pod_is_compared_with_few_terms(monkeypatch, shape):
     tries, selects = [], Term.selects
     monkeypatch.setattr(Term, "selects", lambda *args: tries.append(1) or selects(*args))
     assert all(each.node for each in labctl.simulate(shape(200)).pods.values())

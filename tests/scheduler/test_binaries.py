@@ -1,4 +1,4 @@
-"""Validation, admission, controllers and the sampling window, held against real binaries."""
+"""Compares validation, admission, the controllers and the sampling window with the real binaries."""
 
 import subprocess
 from collections import Counter

@@ -1,4 +1,4 @@
-"""A scheduler that has followed many changes must answer as one that is new does."""
+"""A scheduler that has followed many changes must give the same answers as a new scheduler."""
 
 import random
 

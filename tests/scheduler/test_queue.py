@@ -1,4 +1,4 @@
-"""The scheduler in time: back-off, the flush, a victim's grace period, and the binding cycle."""
+"""Tests of the scheduler's timing: back-off, the periodic flush, a victim's grace period, and the binding cycle."""
 
 from itertools import pairwise
 
@@ -12,13 +12,13 @@ from tests.scheduler.build import Model, cluster, controller, node, outcome, pod
 
 
 def times(model, name="p"):
-    """Of the pod's attempts, from the first effect on."""
+    """Return the times of the pod's attempts, relative to the first effect."""
     found = zip(model.effects, model.times, strict=True)
     return [at - model.times[0] for each, at in found if isinstance(each, Attempt) and each.pod == f"default/{name}"]
 
 
 def stirred(model, seconds):
-    """Each half second something happens that might make room."""
+    """Run for this long, with a pod deletion every half second that requeues unschedulable pods."""
     for _ in range(2 * seconds):
         model.update(pod("passing", "1m", nodeName="n"))
         model.remove(pod("passing"))
@@ -52,7 +52,7 @@ def test_a_run_to_rest_waits_for_the_flush_only_if_something_has_changed():
     assert times(model) == [0, 300]
 
 
-def test_a_preemptor_waits_out_the_grace_period_and_keeps_lower_pods_from_its_room():
+def test_a_preemptor_waits_out_the_grace_period_and_keeps_lower_pods_from_its_node():
     victim = pod("victim", 2, nodeName="n", terminationGracePeriodSeconds=40)
     model = scheduler([node("n", 3), victim, pod("p", 3, priority=9)])
     assert model.run(1)[0].nominated == "n"
@@ -63,7 +63,7 @@ def test_a_preemptor_waits_out_the_grace_period_and_keeps_lower_pods_from_its_ro
     assert [each.pod for each in model.effects if isinstance(each, Evict)] == ["default/victim"]
 
 
-def test_a_higher_pod_takes_the_room_and_the_nomination():
+def test_a_higher_pod_takes_the_node_and_the_nomination():
     model = scheduler([node("n", 1), pod("victim", nodeName="n"), pod("p", priority=5)])
     model.run(1)
     model.update(pod("higher", priority=9))
@@ -80,7 +80,7 @@ def with_plugin(cls, *objects):
 
 
 @pytest.mark.parametrize("point", ["reserve", "permit", "pre_bind"])
-def test_a_late_error_unreserves_frees_the_room_and_backs_off(point):
+def test_a_late_error_unreserves_frees_the_node_and_backs_off(point):
     unreserved = []
     methods = {
         point: lambda self, pod, node: error("no") if pod.name == "p" else None,
@@ -108,7 +108,7 @@ class Pair:
         return None if len(self.arrived) > 1 else Wait(20)
 
 
-def test_a_pod_at_permit_holds_its_room_until_it_is_allowed():
+def test_a_pod_at_permit_holds_its_capacity_until_it_is_allowed():
     model = with_plugin(Pair, pod("p"))
     assert model.run(5) == []
     model.update(pod("big", 2))
@@ -141,7 +141,7 @@ def test_the_pods_of_a_gated_template_all_stay_out_of_a_new_queue():
     assert (len(model.queue.gated), model.run()) == (3, [])
 
 
-def test_a_new_scheduler_knows_of_each_nomination_among_like_pods():
+def test_a_new_scheduler_knows_of_each_nomination_among_identical_pods():
     made = cluster([node("n"), controller("ReplicaSet", "web", replicas=3)])
     last = list(made.pods.values())[-1]
     made.set_pod(last, replace(last, nominated="n"))

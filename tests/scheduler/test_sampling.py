@@ -1,4 +1,4 @@
-"""The window of nodes, and the remembered verdicts that make a cycle quick."""
+"""Tests of the sampling window, and of the cache of plugin results."""
 
 import random
 
@@ -84,19 +84,19 @@ def busy_cluster(seed):
     return [*nodes, *running, *pods, controller("Deployment", "web", replicas=40)]
 
 
-def forgetful_run(objects):
-    """With no plugin marked as local, every verdict is worked out afresh in every cycle."""
+def uncached_run(objects):
+    """Run with no plugin marked as local, so that every result is computed again in every cycle."""
     afresh = {name: type(name, (cls,), {"local": False}) for name, cls in PLUGINS.items()}
     return scheduler(objects, plugins=afresh).run()
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_remembering_changes_no_decision(seed):
+def test_caching_changes_no_decision(seed):
     attempts = scheduler(busy_cluster(seed)).run()
     assert any(attempt.victims for attempt in attempts)
-    assert attempts == forgetful_run(busy_cluster(seed))
+    assert attempts == uncached_run(busy_cluster(seed))
 
 
 def test_a_stale_row_would_show(monkeypatch):
     monkeypatch.setattr(CachedResults, "changed_within", lambda *_: False)
-    assert scheduler(busy_cluster(0)).run() != forgetful_run(busy_cluster(0))
+    assert scheduler(busy_cluster(0)).run() != uncached_run(busy_cluster(0))

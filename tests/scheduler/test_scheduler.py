@@ -101,7 +101,7 @@ def test_a_pod_is_retried_when_it_gains_a_toleration():
     assert outcome(model.run()) == [("p", "n")]
 
 
-def test_hearing_of_its_own_work_changes_nothing():
+def test_events_for_its_own_bindings_change_nothing():
     low = pod("low", nodeName="n", terminationGracePeriodSeconds=0)
     model = scheduler([node("n", 1), low, pod("high", priority=1), pod("late")])
     assert outcome(model.run()) == [("high", None), ("high", "n"), ("late", None)]
@@ -171,7 +171,7 @@ def test_preemption_searches_on_for_a_node_where_no_budget_breaks():
     assert {scheduler(objects, seed=seed).run()[0].nominated for seed in range(6)} == {"n123"}
 
 
-def test_a_nominated_pod_keeps_its_room_from_equals_but_not_from_betters():
+def test_a_nominated_pod_keeps_its_capacity_from_equal_but_not_from_higher_priorities():
     waiting = pod("waiting", priority=5, status={"nominatedNodeName": "n"})
     model = scheduler([node("n", 1), waiting, pod("equal", priority=5), pod("better", priority=6)])
     assert [model.explain(f"default/{name}").feasible for name in ("waiting", "equal", "better")] == [["n"], [], ["n"]]

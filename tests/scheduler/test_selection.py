@@ -1,4 +1,7 @@
-"""Ties and batches. The recordings of 1.35 and 1.36 hold these rules against the real scheduler."""
+"""Tests of tie-breaking and batching.
+
+The recordings of 1.35 and 1.36 check the same rules against the real scheduler.
+"""
 
 from random import Random
 
@@ -30,18 +33,18 @@ def test_the_walk_finds_the_top_of_the_heap():
     dice = Random(0)
     for size in range(2, 70):
         totals = np.array([dice.randint(0, 3) for _ in range(size)])
-        entries = [(total, row) for row, total in enumerate(totals.tolist())]
+        entries = [selection._ScoredNode(total, row) for row, total in enumerate(totals.tolist())]
         for place in reversed(range(size // 2)):
             selection._sink(entries, place)
         tied = np.flatnonzero(totals == totals.max())
-        assert tied[selection._preorder(size.bit_length())[tied].argmin()] == entries[0][1]
+        assert tied[selection._preorder(size.bit_length())[tied].argmin()] == entries[0].row
 
 
 @pytest.mark.parametrize(
     ("release", "profiles", "feasible"),
     [("1.35", NO_SPREADING, [4, 1, 1, 1, 0]), ("1.35", [{}], [4, 3, 2, 1, 0]), ("1.34", NO_SPREADING, [4, 3, 2, 1, 0])],
 )
-def test_like_pods_that_do_not_fit_together_are_batched(release, profiles, feasible):
+def test_identical_pods_that_do_not_fit_together_are_batched(release, profiles, feasible):
     holder = container(1, ports=[{"containerPort": 80, "hostPort": 80}])
     pods = [pod(f"p{number}", containers=[holder]) for number in range(5)]
     attempts = scheduler([*NODES, *pods], release, profiles=profiles).run()[:5]

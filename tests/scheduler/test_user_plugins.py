@@ -131,7 +131,7 @@ def test_skip_is_decided_for_each_pod():
     assert [made.explain(f"default/{name}").feasible for name in "aba"] == [["n"], [], ["n"]]
 
 
-def test_an_exception_is_told_in_upstreams_words_with_its_line():
+def test_an_exception_is_reported_in_upstreams_words_with_its_line():
     made = model([node("n"), pod("p")], SameTeam)
     with pytest.raises(PluginError) as failed:
         made.explain("default/p")

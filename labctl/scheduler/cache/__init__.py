@@ -1,1 +1,1 @@
-"""The scheduler's copy of the cluster: nodes as columns, and running totals over their pods."""
+"""The scheduler's cache: node data as NumPy arrays, with running totals over the pods on the nodes."""

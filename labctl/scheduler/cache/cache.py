@@ -1,4 +1,4 @@
-"""The scheduler's view of the nodes: the cluster's bound pods, and those that it has assumed or nominated."""
+"""The scheduler cache: the nodes with their bound pods, and the pods that the scheduler has assumed or nominated."""
 
 from msgspec.structs import replace
 
@@ -12,23 +12,25 @@ from labctl.scheduler.cache.table import NodeTable
 class Cache:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.assumed: dict[str, Pod] = {}  # counted on their nodes, though the cluster has them pending
+        self.assumed: dict[str, Pod] = {}  # pods that count on their chosen nodes, although they are not yet bound
         self.nominator = Nominator()
-        self.generation = 0  # moves on whenever a pod comes to a node or leaves one, or a nomination changes
-        self.novelties = 0  # moves on when a pod brings an affinity term that is new
+        self.generation = 0  # increases whenever a pod is added to or removed from a node, or a nomination changes
+        self.new_terms_seen = 0  # increases when a pod has an affinity term that no earlier pod had
         self.keeps_lost_nodes = False
         self._table: NodeTable | None = None
 
     def table(self) -> NodeTable:
+        """Return the node table, building it first if a change of nodes has discarded it."""
         if self._table is None:
             table = self._table = NodeTable(self.cluster.nodes.values())
             for pod in (self.cluster.pods | self.assumed if self.assumed else self.cluster.pods).values():
-                table.enrol(pod.template)
+                table.register(pod.template)
                 if pod.node in table.rows:
                     table.add(pod, table.rows[pod.node])
         return self._table
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
+        """Discard the node table. With `keeps_lost_nodes`, a deleted or restored node is only marked in the table."""
         table, node = self._table if self.keeps_lost_nodes else None, old or new
         if (
             table
@@ -42,19 +44,19 @@ class Cache:
             self._table = None
 
     def trim(self) -> None:
-        """A table numbers every template that it has met."""
+        """Discard the node table to free memory, since it keeps every pod template that it has ever seen."""
         self._table = None
 
     def pending(self, key: str) -> Pod:
-        """With the nomination that the scheduler last gave it, which its status may not show yet."""
+        """Return a pending pod with the scheduler's latest nomination, which the pod's status may not show yet."""
         pod, node = self.cluster.pods[key], self.nominator.nodes.get(key, "")
         return pod if pod.nominated == node else replace(pod, nominated=node)
 
     def assume(self, bound: Pod) -> Template:
-        """With the labels that its binding is about to bring. Gives its template with those."""
+        """Count a pod on its chosen node, and return its template with the labels that the binding will add."""
         table = self._table or self.table()
         if (template := self.cluster.as_bound(bound.template, bound.node)) is not bound.template:
-            self.novelties += table.enrol(template)
+            self.new_terms_seen += table.register(template)
             bound = replace(bound, template=template)
         self.assumed[bound.key] = bound
         if self.nominator.nodes:
@@ -64,6 +66,7 @@ class Cache:
         return template
 
     def forget(self, key: str) -> None:
+        """Remove an assumed pod from its node."""
         self._replace(self.assumed.pop(key), None)
 
     def nominate(self, pod: Pod, node: str) -> None:
@@ -71,7 +74,7 @@ class Cache:
         self.generation += 1
 
     def confirm(self, pod: Pod) -> bool:
-        """Whether this is an assumed pod, now bound just as it was assumed."""
+        """If this bound pod matches an assumed pod, stop treating it as assumed and return True."""
         assumed = self.assumed.get(pod.key)
         if assumed is None or assumed.node != pod.node or assumed.template is not pod.template:
             return False
@@ -81,7 +84,10 @@ class Cache:
         return True
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> Pod | None:
-        """Gives what the cache had for the pod until now. An assumed pod stays so until it is bound or deleted."""
+        """Apply a change of a pod, and return the version of the pod that the cache had before.
+
+        An assumed pod stays assumed until it is bound or deleted.
+        """
         if old and old.key in self.assumed:
             if new and not new.node:
                 self._replace(None, new)
@@ -97,6 +103,6 @@ class Cache:
         if table and old and old.node in table.rows:
             table.remove(old.key, table.rows[old.node])
         if table and new:
-            self.novelties += table.enrol(new.template)
+            self.new_terms_seen += table.register(new.template)
             if new.node in table.rows:
                 table.add(new, table.rows[new.node])

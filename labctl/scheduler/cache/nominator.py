@@ -1,4 +1,4 @@
-"""The pods that were promised a node by preemption, and still wait for it."""
+"""Tracks nominated pods: pending pods for which preemption has chosen a node."""
 
 import numpy as np
 
@@ -8,15 +8,15 @@ from labctl.scheduler.cache.table import Ints, NodeTable
 
 class Nominator:
     def __init__(self) -> None:
-        self.nodes: dict[str, str] = {}  # by the pod's key
-        self.pods: dict[str, dict[str, Template]] = {}  # by node, and then by key
+        self.nodes: dict[str, str] = {}  # the nominated node of each pod, by pod key
+        self.pods: dict[str, dict[str, Template]] = {}  # the nominated pods' templates, by node and then by pod key
         self._table: NodeTable | None = None
         self._stale: set[str] = set()
-        # A line for each row of the table, with its nominees' template numbers, and 0 for none.
+        # For each node row, the template numbers and priorities of its nominated pods, padded with 0.
         self._numbers = self._priorities = np.zeros((0, 0), np.int64)
 
     def nominate(self, key: str, template: Template, node: str) -> None:
-        """An empty `node` withdraws the nomination."""
+        """Nominate the pod to a node, or clear its nomination if `node` is empty."""
         if earlier := self.nodes.pop(key, ""):
             del self.pods[earlier][key]
             self._stale.add(earlier)
@@ -26,7 +26,10 @@ class Nominator:
             self._stale.add(node)
 
     def ahead_of(self, pod: Pod, table: NodeTable) -> Ints | None:
-        """By row, the template numbers of the other nominees that this pod must leave room for, if there are any."""
+        """Return the other nominated pods whose priority is at least this pod's, or None if there are none.
+
+        The result has their template numbers for each node row, padded with 0. The filters count them as running.
+        """
         self._refresh(table)
         numbers: Ints = self._numbers * (self._priorities >= pod.template.priority)
         if (node := self.nodes.get(pod.key)) in table.rows:

@@ -1,4 +1,4 @@
-"""Running totals over the placed pods: of a resource on each node, say, or of matching pods in each zone."""
+"""Running totals over the placed pods, such as the CPU requested on each node or the matching pods in each zone."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -6,13 +6,13 @@ from functools import reduce
 import numpy as np
 
 from labctl.kube.objects.pods import Pod, Template
-from labctl.scheduler.cache.table import Change, Ints, Label, Mask, NodeTable
+from labctl.scheduler.cache.table import Ints, Label, Mask, NodeTable, PodChange
 
 _UNKNOWN = np.iinfo(np.int64).min
 
 
 class _Weights(dict[Template, int]):
-    """Each is worked out when it is first looked up."""
+    """A cache of `weigh(template)`, filled on first lookup."""
 
     __slots__ = ("weigh",)
     weigh: Callable[[Template], int]
@@ -23,10 +23,10 @@ class _Weights(dict[Template, int]):
 
 
 class Tally:
-    """Each pod adds `weigh(its template)`. Only the changes since the last look are read from `log`.
+    """A running total for each node or topology domain, to which each placed pod adds `weigh(its template)`.
 
-    Totals are by node, or by the values of the label `by`. They begin at `initial`, or at 0.
-    Pods on nodes outside `among` are left out.
+    Totals are per node, or per value of the node label `by`, and start at `initial` or 0. Pods on nodes outside the
+    mask `among` are not counted. Each read applies only the entries of `log` that are new since the last read.
     """
 
     _weights_by_number = np.zeros(1, np.int64)
@@ -34,7 +34,7 @@ class Tally:
     def __init__(
         self,
         table: NodeTable,
-        log: list[Change],
+        log: list[PodChange],
         weigh: Callable[[Template], int],
         by: Label | None = None,
         among: Mask | None = None,
@@ -43,7 +43,7 @@ class Tally:
         self.log = log
         self.among = by.present if by and among is None else among
         if by and len(by.numbers) == table.size:
-            by = None  # each node is a domain of its own, numbered as its row is
+            by = None  # each node is its own domain, so the totals are per node
         self.codes = None if by is None else by.codes
         self._table, self.weigh = table, weigh
         self._totals = np.zeros(len(by.numbers) + 1 if by else table.size, np.int64)
@@ -52,13 +52,13 @@ class Tally:
         self._read = 0
         self._weights = _Weights()
         self._weights.weigh = weigh
-        # A memoryview reads and writes single cells several times quicker than its array does.
+        # A memoryview reads and writes single elements several times faster than a NumPy array does.
         self._cells = self._totals.data
         self._places = range(table.size) if by is None else by.codes.data
         self._counted = None if self.among is None else self.among.data
 
     def totals(self) -> Ints:
-        """Not a copy: read it, and do not keep it."""
+        """Return the up-to-date totals. The array is not a copy, so do not modify or keep it."""
         if self._read < len(self.log):
             weights, cells, places, counted = self._weights, self._cells, self._places, self._counted
             for row, template, sign in self.log[self._read :]:
@@ -68,7 +68,7 @@ class Tally:
         return self._totals
 
     def pods(self) -> dict[int, list[Pod]]:
-        """Those that weigh anything, by their place in `totals`."""
+        """Return the pods that have a non-zero weight, grouped by their index in `totals`."""
         weights, counted = self._weights, self._counted
         found: dict[int, list[Pod]] = {}
         for row in sorted({row for row, template, _ in self.log if weights[template]}):
@@ -78,7 +78,7 @@ class Tally:
         return found
 
     def weights(self, numbers: Ints) -> Ints:
-        """Of the templates with these numbers, where 0 stands for no pod."""
+        """Return the weight of each of these template numbers. The number 0 means no pod, and has weight 0."""
         templates = self._table.templates
         if (short := len(templates) + 1 - len(self._weights_by_number)) > 0:
             self._weights_by_number = np.append(self._weights_by_number, np.full(short, _UNKNOWN))
@@ -91,7 +91,7 @@ class Tally:
 
 
 class Sum(Tally):
-    """Of tallies over the same domains, each with a sign. Its totals cost no more than theirs, as they need no log."""
+    """The signed sum of several tallies over the same domains. It is computed from their totals, not from a log."""
 
     def __init__(self, table: NodeTable, parts: Sequence[tuple[Tally, int]], by: Label) -> None:
         super().__init__(table, table.changes, lambda pod: sum(sign * each.weigh(pod) for each, sign in parts), by)
@@ -105,7 +105,7 @@ class Sum(Tally):
 
 
 def requested(table: NodeTable, resource: str) -> Tally:
-    """What the pods on each node have asked for."""
+    """Return the tally of how much of a resource the pods on each node request."""
 
     def weigh(pod: Template) -> int:
         return 1 if resource == "pods" else pod.demand.requests.get(resource, 0)

@@ -1,4 +1,4 @@
-"""The nodes as columns, and a log of the pods that came and went, from which all counts are kept up to date."""
+"""The node table: node data as arrays with one row per node, and the log of pod changes that keeps counts current."""
 
 import math
 from array import array
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from itertools import zip_longest
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec import Struct
@@ -19,7 +19,6 @@ from labctl.kube.objects.types import ZONE
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
-Change = tuple[int, Template, int]  # the row, and a pod that came (1) or went (-1)
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -28,8 +27,16 @@ V = TypeVar("V")
 CACHED_CELLS = 2_000_000
 
 
+class PodChange(NamedTuple):
+    """A log entry: a pod of this template was added to the node in this row, or removed from it."""
+
+    row: int
+    template: Template
+    sign: int  # 1 for added, -1 for removed
+
+
 class Recent(Generic[K, T]):
-    """A cache whose values are about as big as a column. Those that were not asked for lately go."""
+    """An approximate LRU cache for values that have about one element per node, limited to about `cells` elements."""
 
     def __init__(self, nodes: int, cells: int) -> None:
         self._most = max(cells // max(nodes, 2000) // 2, 100)
@@ -43,7 +50,7 @@ class Recent(Generic[K, T]):
         return found
 
     def of(self: "Recent[K, Any]", key: K, make: Callable[[], V]) -> V:
-        """It is made and kept if it is not there."""
+        """Return the cached value for the key, calling `make` to create it if it is missing."""
         found: V | None = self.get(key)
         if found is None:
             self.keep(key, found := make())
@@ -64,7 +71,11 @@ class Recent(Generic[K, T]):
 
 
 class Label(Struct, frozen=True):
-    """One label key over all nodes. Its values are numbered, and the last number stands for "missing"."""
+    """The values of one label key on all nodes.
+
+    `numbers` gives each distinct value a number, and `codes` has that number for each node row. Nodes that lack the
+    label have the code `len(numbers)`.
+    """
 
     codes: Ints
     numbers: dict[str, int]
@@ -72,37 +83,44 @@ class Label(Struct, frozen=True):
 
 
 class NodeTable:
-    """The set of nodes is fixed. When a node changes, the scheduler makes a new table."""
+    """A fixed set of nodes with the pods on them. Each node has a row, which is its index in every per-node array.
+
+    The scheduler builds a new table whenever a node changes.
+    """
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = _zones_in_turn(nodes)
         self.names = [node.name for node in self.nodes]
         self.rows = {name: row for row, name in enumerate(self.names)}
         self.size = len(self.nodes)
-        self.lost: set[int] = set()  # the rows of nodes that are gone, under `Scheduler.keep_lost_nodes`
+        self.lost: set[int] = set()  # the rows of deleted nodes that `Scheduler.keep_lost_nodes` keeps in the table
         self.pods: list[dict[str, Pod]] = [{} for _ in self.nodes]
-        self.changes: list[Change] = []
-        self.changed_rows = array("q")  # of those changes
-        # The same changes again by topic, so that a count reads only those that can matter to it.
-        # A topic is a namespace; a label, a key or a choice of labels, there or anywhere; a host port; or a term.
-        self.topics: dict[Hashable, list[Change]] = defaultdict(list)
-        # The affinity terms of all pods. One that excludes a value, as mismatchLabelKeys makes it, selects nearly all
-        # pods. So it is set aside, and its `parts` stand in for it: one that many share, and narrow ones.
+        self.changes: list[PodChange] = []
+        self.changed_rows = array("q")  # the row of each entry in `changes`
+        # `changes` split into smaller logs by topic, so that a tally reads only the changes that can affect it. A topic
+        # is a namespace, a label selector requirement (in one namespace or in all), a host port, an extended resource
+        # or an affinity term.
+        self.topics: dict[Hashable, list[PodChange]] = defaultdict(list)
+        # The affinity terms of all pods. A term that excludes a label value, as mismatchLabelKeys does, selects nearly
+        # all pods and would be slow to count. It goes into `excluding`, and `terms` gets its `parts` instead: one broad
+        # term that many pods share, and narrow terms to subtract from it.
         self.terms: LabelIndex[Term] = LabelIndex()
         self.excluding: LabelIndex[Term] = LabelIndex()
-        self.parts: dict[Term, list[tuple[Term, int]]] = {}  # each with its sign
-        self.templates: list[Template] = []  # a template's number is its place here, from 1
+        self.parts: dict[Term, list[tuple[Term, int]]] = {}  # each part with its sign, 1 or -1
+        self.templates: list[Template] = []  # a template's number is its index here plus 1
         self.numbers: dict[Template, int] = {}
-        self.lowest_priority = math.inf  # of those templates
-        self._unions: dict[Hashable, list[list[Change]]] = defaultdict(list)  # the choices that a label is in
-        self._logs_keys = False  # which few selectors need
-        self._logs: dict[Template, list[list[Change]]] = {}  # those that a template's pods are written to
+        self.lowest_priority = math.inf  # the lowest priority in `templates`
+        # For each label, the logs of the `In` requirements with several values that include it.
+        self._unions: dict[Hashable, list[list[PodChange]]] = defaultdict(list)
+        self._logs_keys = False  # whether label keys are topics too, which only `Exists` selectors need
+        # For each template, the logs that record changes of its pods.
+        self._logs: dict[Template, list[list[PodChange]]] = {}
         self._lasting: dict[Hashable, Any] = {}
         self.cached = Recent[Hashable, Any](self.size, CACHED_CELLS).of
-        """Something worked out from the nodes, shared by all pods that ask with the same key."""
+        """`cached(key, make)` returns a value derived from the nodes, shared by all callers that use the same key."""
 
-    def enrol(self, template: Template) -> bool:
-        """Make a template known before any pod of it is placed. True if it brings a new affinity term."""
+    def register(self, template: Template) -> bool:
+        """Number a template before any of its pods is placed, and return whether it has a new affinity term."""
         if template in self.numbers:
             return False
         self.templates.append(template)
@@ -111,22 +129,22 @@ class NodeTable:
         for term in template.terms:
             if term not in self.topics:
                 novel = True
-                self._file(term)
+                self._index_term(term)
         return novel
 
-    def _file(self, term: Term) -> None:
+    def _index_term(self, term: Term) -> None:
         self.topics[term], index = [], self.terms
         if len(selectors := without_exclusions(term.selector)) > 1:
             self.parts[term] = [(term._replace(selector=selector), sign) for selector, sign in selectors]
             index = self.excluding
             for part, _ in self.parts[term]:
                 if part not in self.topics:
-                    self._file(part)
+                    self._index_term(part)
         for namespace in term.namespaces if term.namespace_selector is None else [None]:
             index.add(term, namespace, term.selector)
 
     def terms_in_parts(self, template: Template) -> dict[Term, int]:
-        """An enrolled template's terms as `terms` has them, with their weights."""
+        """Return a registered template's affinity terms and weights, with excluding terms split into their `parts`."""
         if not self.parts:
             return template.terms
         weights: dict[Term, int] = defaultdict(int)
@@ -145,12 +163,12 @@ class NodeTable:
     def _record(self, row: int, template: Template, sign: int) -> None:
         if (logs := self._logs.get(template)) is None:
             logs = self._logs[template] = self._logs_of(template)
-        change = (row, template, sign)
+        change = PodChange(row, template, sign)
         for log in logs:
             log.append(change)
         self.changed_rows.append(row)
 
-    def _logs_of(self, template: Template) -> list[list[Change]]:
+    def _logs_of(self, template: Template) -> list[list[PodChange]]:
         labels = [(space, *label) for label in template.labels.items() for space in (template.namespace, None)]
         ports = {port.host_port for port in template.demand.host_ports}
         extended = [("resource", name) for name in template.demand.for_fit_once_bound if "/" in name]
@@ -159,12 +177,12 @@ class NodeTable:
         unions = [union for label in labels for union in self._unions.get(label, ())] if self._unions else []
         return [self.changes, *map(self.topics.__getitem__, topics), *unions]
 
-    def log_for(self, selector: Selector | None, namespace: str | None) -> list[Change]:
-        """The shortest log that has every pod that the selector matches, in one namespace or in all."""
+    def log_for(self, selector: Selector | None, namespace: str | None) -> list[PodChange]:
+        """Return the shortest log that includes all pods matching the selector. A namespace of None means all."""
         logs = [self._log_of(each, namespace) for each in selector or () if each.operator in ("In", "Exists")]
         return min(logs, key=len) if logs else self.changes if namespace is None else self.topics[namespace]
 
-    def _log_of(self, choice: Requirement, namespace: str | None) -> list[Change]:
+    def _log_of(self, choice: Requirement, namespace: str | None) -> list[PodChange]:
         if choice.operator == "Exists":
             self._log_keys()
             return self.topics[namespace, choice.key, None]
@@ -183,22 +201,22 @@ class NodeTable:
             self._logs_keys = True
             self._logs.clear()
             for change in self.changes:
-                for topic in _keys(change[1]):
+                for topic in _keys(change.template):
                     self.topics[topic].append(change)
 
-    def log_of_requests(self, resource: str) -> list[Change]:
-        """A log that has every pod that asks for the resource."""
+    def log_of_requests(self, resource: str) -> list[PodChange]:
+        """Return a log that includes every pod that requests the resource."""
         return self.topics["resource", resource] if "/" in resource else self.changes
 
     def lasting(self, make: Callable[["NodeTable"], T]) -> T:
-        """As `cached`, for one of the few things that are too costly to make twice."""
+        """Return `make(self)`, computed once per table. Unlike `cached`, the value is never evicted."""
         if make not in self._lasting:
             self._lasting[make] = make(self)
         found: T = self._lasting[make]
         return found
 
     def remaining(self) -> Mask:
-        """The nodes that are not lost."""
+        """Return the mask of the nodes that have not been deleted (see `lost`)."""
         result = np.ones(self.size, np.bool_)
         if self.lost:
             result[list(self.lost)] = False
@@ -217,7 +235,7 @@ class NodeTable:
         return self.cached(("label", key), make)
 
     def matching(self, selector: Selector) -> Mask:
-        """The nodes whose labels match."""
+        """Return the mask of the nodes whose labels match the selector."""
         result = np.ones(self.size, np.bool_)
         for requirement in selector:
             result &= self.cached(requirement, partial(self._holding, requirement))
@@ -225,7 +243,8 @@ class NodeTable:
 
     def _holding(self, requirement: Requirement) -> Mask:
         label = self.label(requirement.key)
-        # Values that a list does not name all fare as a missing label does, so only the named ones are tried.
+        # For In and NotIn, every unlisted value has the same result as a missing label, so only listed values are
+        # tested.
         values = requirement.values if requirement.operator in ("In", "NotIn") else label.numbers
         verdicts = np.full(len(label.numbers) + 1, requirement.holds(None))
         for value in values:
@@ -247,7 +266,7 @@ def _rows_by_key(mappings: Iterable[Iterable[str]]) -> dict[str, list[int]]:
 
 
 class _Sizes:
-    """Nodes of one size share their allocatable, so each size is read once."""
+    """The nodes grouped by their allocatable resources, so that each distinct node size is read only once."""
 
     def __init__(self, table: NodeTable) -> None:
         sizes = {id(node.allocatable): node.allocatable for node in table.nodes}
@@ -266,7 +285,7 @@ def _rows_by_label(table: NodeTable) -> dict[str, list[int]]:
 
 
 def _zones_in_turn(nodes: Iterable[Node]) -> list[Node]:
-    """The order in which the scheduler looks at nodes: one from each zone, round and round."""
+    """Sort nodes into the order in which kube-scheduler searches them: round-robin across zones."""
     zones: dict[tuple[str, str], list[Node]] = defaultdict(list)
     for node in nodes:
         label = node.labels.get

@@ -1,4 +1,4 @@
-"""The pods on each node, least important first, as arrays in which preemption can try many nodes at once."""
+"""The pods on each node in preemption order, as arrays that let preemption evaluate many nodes at once."""
 
 import math
 
@@ -7,14 +7,14 @@ import numpy as np
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.cache.table import Ints, NodeTable
 
-NO_POD = 2**31  # above every priority
+NO_POD = 2**31  # padding, which is higher than every real priority
 
 
 def _importance(pods: list[Pod]) -> list[Pod]:
-    """By priority, and then by age.
+    """Sort pods from the least important to the most: lower priority first, and then later start time first.
 
-    Upstream takes a missing start time to be now, and reads the clock anew for each comparison. The outcome is that of
-    two unstarted pods, the one that arrived later counts as the more important. With equal times it is the earlier.
+    kube-scheduler treats a missing start time as now, and reads the clock again for each comparison. So of two pods
+    that have not started, the later arrival counts as more important. With equal start times, the earlier arrival does.
     """
     keys = {
         pod.key: (pod.template.priority, -pod.started, place if pod.started == math.inf else -place)
@@ -23,21 +23,21 @@ def _importance(pods: list[Pod]) -> list[Pod]:
     return sorted(pods, key=lambda pod: keys[pod.key])
 
 
-class Ranking:
-    """Each array has a line for each node, filled up at the end with entries that stand for no pod."""
+class VictimOrder:
+    """Each node's pods, least important first. The 2-D arrays have a row per node, padded at the end."""
 
     def __init__(self, table: NodeTable) -> None:
         self._table = table
         self._read = 0
         self._stale = np.zeros(table.size, np.bool_)
         self.pods: list[list[Pod]] = [[] for _ in range(table.size)]
-        self.numbers = np.zeros((table.size, 0), np.int64)  # of the pods' templates
+        self.numbers = np.zeros((table.size, 0), np.int64)  # the pods' template numbers
         self.priorities = np.zeros((table.size, 0), np.int64)
         self.started = np.zeros((table.size, 0))
         self.lowest = np.full(table.size, NO_POD)  # the priority of each node's least important pod
 
     def update(self, rows: Ints) -> None:
-        """Bring at least these rows up to date."""
+        """Bring these node rows up to date with the pod changes since the last call."""
         self._stale[np.frombuffer(self._table.changed_rows[self._read :], np.int64)] = True
         self._read = len(self._table.changes)
         for row in rows[self._stale[rows]].tolist():

@@ -1,4 +1,4 @@
-"""What a plugin is shown: some of the nodes, as they are or as they would be with pods added or taken away."""
+"""The sets of nodes that plugins are given: either as they are, or as they would be with pods added or removed."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -17,20 +17,23 @@ _ALL = slice(None)
 
 
 def squeezed(column: NDArray[Cell]) -> NDArray[Cell]:
-    """Just its one value, if it is the same on all nodes, since that is quicker to compute with."""
+    """Reduce a per-node array to a scalar if all its values are equal, which makes arithmetic with it faster."""
     return column[:1].reshape(()) if len(column) and (column == column[0]).all() else column
 
 
 class View:
-    """Every method gives one value for each node in the view, in the same order."""
+    """Some or all nodes of a node table.
+
+    Methods return one value for each node in the view, always in the same order.
+    """
 
     __slots__ = ("index", "size", "table")
-    hypothetical = False
-    worded = True  # whether a filter's reasons are read
+    hypothetical = False  # whether pods have been added or removed for a trial, as in WhatIf
+    needs_reasons = True  # whether the caller will read the reasons that a filter gives
 
     def __init__(self, table: NodeTable, rows: Ints | None = None) -> None:
         self.table = table
-        self.index: Ints | slice = _ALL if rows is None else rows  # column[index] is a column's part in this view
+        self.index: Ints | slice = _ALL if rows is None else rows  # selects this view's nodes from an array
         self.size = table.size if rows is None else len(rows)
 
     def __len__(self) -> int:
@@ -45,62 +48,64 @@ class View:
         return [self.table.names[row] for row in self.rows.tolist()]
 
     def of(self, column: NDArray[Cell]) -> NDArray[Cell]:
-        """This view's part of a column over all nodes. One that is `squeezed` into a number stays so."""
+        """Select this view's nodes from an array over all nodes. A scalar from `squeezed` is returned unchanged."""
         return column[self.index] if column.ndim else column
 
     def each(self, function: Callable[[Node], Any]) -> NDArray[Any]:
+        """Return the result of calling the function on each node."""
         return np.array([function(self.table.nodes[row]) for row in self.rows.tolist()])
 
     def label(self, key: str) -> NDArray[np.object_]:
-        """The label's value, or None where it is missing."""
+        """Return each node's value for the label, or None for a node that lacks it."""
         label = self.table.label(key)
         return np.array([*label.numbers, None], np.object_)[label.codes[self.index]]
 
     def allocatable(self, resource: str) -> Ints:
-        """CPU is in millicores, and all else in whole units."""
+        """Return each node's allocatable amount. CPU is in millicores, and other resources in whole units."""
         return self.table.allocatable(resource)[self.index]
 
     def requested(self, resource: str) -> Ints:
-        """Not for the resource `pods`: count `pods()` instead."""
+        """Return the amount that each node's pods request. For the resource `pods`, count `pods()` instead."""
         return self.count(requested(self.table, resource))
 
     def pods(self) -> list[list[Template]]:
         return [[pod.template for pod in self.table.pods[row].values()] for row in self.rows.tolist()]
 
     def count(self, tally: Tally) -> Ints:
-        """The total on each node, or in its domain."""
+        """Return the tally's total for each node, or for the node's domain if the tally is by domain."""
         return tally.totals()[self.index if tally.codes is None else tally.codes[self.index]]
 
     def any(self, tally: Tally) -> Mask:
-        """Whether `count` is above 0."""
+        """Return the mask of the nodes for which `count` is above 0."""
         above = tally.totals() > 0
         return above[self.index] if tally.codes is None else above.take(tally.codes[self.index])
 
     def change(self, tally: Tally) -> Ints:
-        """How much of `count` is only supposed."""
+        """Return the part of `count` that comes from hypothetically added or removed pods."""
         return np.zeros(self.size, np.int64)
 
     def nothing(self) -> Mask:
+        """Return a new mask that is False for every node."""
         return np.zeros(self.size, np.bool_)
 
     def with_pods(self, added: Ints) -> "WhatIf":
-        """`added` has a line of template numbers for each row of the table, where 0 stands for no pod."""
+        """Return these nodes with extra pods. `added` has template numbers for each table row, padded with 0."""
         numbers = added[self.index]
         return WhatIf(self.table, self.rows, numbers, np.sign(numbers))
 
 
-class Sieve(View):
-    """For asking only whether nodes pass, so that a filter need not tell its refusals apart."""
+class PassFailView(View):
+    """A view whose caller needs only to know which nodes pass, so a filter may skip building per-node reasons."""
 
     __slots__ = ()
-    worded = False
+    needs_reasons = False
 
 
 class WhatIf(View):
-    """Each node is a world of its own: its pods differ as `signs` says, while all other nodes stay as they are.
+    """Nodes with pods hypothetically added or removed. Each node is evaluated as if no other node had changed.
 
-    `numbers` has a line of template numbers for each node. Beside each, `signs` has 1 for a pod added, -1 for one
-    taken away, or 0. Preemption changes the signs in place, to try every candidate node at once.
+    `numbers` has a row of template numbers for each node. `signs` has the same shape, with 1 for an added pod, -1 for a
+    removed pod, or 0. Preemption changes `signs` in place to try all candidate nodes at once.
     """
 
     __slots__ = ("_weights", "numbers", "signs")

@@ -1,1 +1,1 @@
-"""One pod's scheduling cycle."""
+"""The scheduling cycle, which filters and scores nodes for one pod."""

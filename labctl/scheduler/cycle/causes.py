@@ -1,4 +1,4 @@
-"""Asks every plugin that would refuse a node for its causes, whether or not an earlier one has refused it."""
+"""Collects the causes of rejection for `explain` from every filter, not only from the first that rejects a node."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,17 +14,21 @@ from labctl.scheduler.framework.interface import SKIP, Ints, Mask, Status, View,
 
 
 def causes(pipeline: Pipeline, pod: Pod, nominated: Iterable[Pod], numbers: Ints | None) -> dict[str, list[Cause]]:
-    """By node. Room is kept for the `nominated` pods that rank at least as high as this one: `numbers` has them."""
+    """Return, by node name, the rules that keep the pod off each node.
+
+    Of the `nominated` pods, those with at least this pod's priority count as running on their nodes. `numbers` has
+    their template numbers, as `Nominator.ahead_of` returns them.
+    """
     table = pipeline.everywhere.table
-    pipeline.meet(pod)
+    pipeline.set_pod(pod)
     found = _by_row(pipeline, pipeline.everywhere)
     kept: dict[int, list[Pod]] = defaultdict(list)
     for other in nominated:
         if other.key != pod.key and other.template.priority >= pod.template.priority and other.nominated in table.rows:
             kept[table.rows[other.nominated]].append(other)
     if numbers is not None:
-        fuller = pipeline.everywhere.with_pods(numbers)
-        for row, with_them in _by_row(pipeline, fuller).items():
+        with_nominees = pipeline.everywhere.with_pods(numbers)
+        for row, with_them in _by_row(pipeline, with_nominees).items():
             if row in kept and with_them != found[row]:
                 rules = {cause.rule for cause in with_them}
                 found[row] = [cause for cause in found[row] if cause.rule not in rules] + [
@@ -39,10 +43,10 @@ def _counting(cause: Cause, nominees: list[Pod]) -> Cause:
 
 
 def _by_row(pipeline: Pipeline, nodes: View) -> dict[int, list[Cause]]:
-    """`nodes` are all of them."""
+    """Return the causes by node row. `nodes` must contain all the table's nodes."""
     found: dict[int, list[Cause]] = defaultdict(list)
     for name in dict.fromkeys(pipeline.stages.filters + pipeline.stages.pre_filters):
-        with suppress(NotModelled):  # by a filter that the real cycle does not reach, or it would have been raised
+        with suppress(NotModelled):  # the real cycle never reaches this filter, or it would have raised already
             for rows, cause in _of_plugin(pipeline, name, nodes):
                 credited = replace(cause, plugin=name)
                 for row in rows:
@@ -51,7 +55,7 @@ def _by_row(pipeline: Pipeline, nodes: View) -> dict[int, list[Cause]]:
 
 
 def _of_plugin(pipeline: Pipeline, name: str, nodes: View) -> Causes:
-    """A plugin that gives no causes, such as a user's own, is quoted."""
+    """Yield one plugin's causes. If it has no `causes` method, as with users' plugins, yield its reasons instead."""
     refusals = [(mask, status) for mask, status in _refusals(pipeline, name, nodes) if mask.any()]
     if not refusals:
         return

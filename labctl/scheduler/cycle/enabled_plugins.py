@@ -1,4 +1,4 @@
-"""Which of a profile's plugins are set up for a pod, and which of those then run at each point."""
+"""Decides which of a profile's plugins are instantiated for a pod, and which of them run at each extension point."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -16,10 +16,10 @@ Weights = tuple[tuple[str, Ints | None], ...]
 
 
 class Stages(Struct, frozen=True):
-    """The plugins that run, by name and in order. Most templates have the same."""
+    """The names of the plugins that run at each extension point, in order. Most templates share one instance."""
 
-    users: Names
-    local: Names
+    users: Names  # users' plugins
+    local: Names  # plugins whose results can be cached: see `Plugin.local`
     pre_filters: Names
     filters: Names
     post_filters: Names
@@ -27,8 +27,9 @@ class Stages(Struct, frozen=True):
     reserves: Names
     permits: Names
     pre_binds: Names
-    binds_at_once: bool  # there are none of those three
-    # The filters and scores again, by when they are asked: once, where pods came or went, or in every cycle.
+    binds_at_once: bool  # whether there are no Reserve, Permit or PreBind plugins to run
+    # The filters and scores again, split by how often they run: static ones once, local ones on the nodes whose pods
+    # changed, and fresh ones in every cycle.
     static_filters: Names
     local_filters: Names
     fresh_filters: Names
@@ -37,8 +38,8 @@ class Stages(Struct, frozen=True):
     fresh_scores: Weights
 
 
-class Lineup:
-    """For the pods that the same plugins concern."""
+class EnabledPlugins:
+    """The plugins of one profile that apply to a pod. Pods to which the same plugins apply share one instance."""
 
     def __init__(self, profile: Profile, handle: Handle, pod: Template) -> None:
         self._profile = profile
@@ -51,42 +52,47 @@ class Lineup:
                 self._makers.append((name, cls, handle._replace(args=profile.args.get(name, {}))))
         present = {name for name, _, _ in self._makers}
         self._points = {point: tuple(n for n in names if n in present) for point, names in points.items()}
-        # A user's plugin may answer differently for each pod and at each attempt, so only cycles call it.
+        # A user's plugin may answer differently for each pod and attempt, so it is called in each cycle, not at set-up.
         self._pre_filters = [name for name in self._points["preFilter"] if name not in profile.users]
         self._pre_scores = [name for name in self._points["preScore"] if name not in profile.users]
         self._stages: dict[tuple[Names, ...], Stages] = {}
 
     def set_up(self, pod: Template, nodes: View, known: Mapping[str, Plugin]) -> tuple[dict[str, Any], Stages]:
-        """The plugins by name. `known` are the local ones of another template with the same spec."""
+        """Instantiate the plugins for a template, and return them by name with the order in which they run.
+
+        `known` has the local plugins of another template with the same spec, which are reused.
+        """
         plugins: dict[str, Any] = {name: known.get(name) or make(pod, handle) for name, make, handle in self._makers}
-        skipped, wordy = [], []
+        skipped, with_result = [], []
         for name in self._pre_filters:
             if (verdict := plugins[name].pre_filter(pod, nodes)) is SKIP:
                 skipped.append(name)
             elif verdict is not None:
-                wordy.append(name)
-        idle = [name for name in self._pre_scores if plugins[name].pre_score(pod, nodes) is SKIP]
+                with_result.append(name)
+        unscored = [name for name in self._pre_scores if plugins[name].pre_score(pod, nodes) is SKIP]
         relative = [name for name in self._points["score"] if plugins[name].relative]
-        answers = tuple(skipped), tuple(wordy), tuple(idle), tuple(relative)
+        answers = tuple(skipped), tuple(with_result), tuple(unscored), tuple(relative)
         if (stages := self._stages.get(answers)) is None:
             stages = self._stages[answers] = self._stages_of(plugins, *answers)
         return plugins, stages
 
     def _stages_of(
-        self, plugins: dict[str, Plugin], skipped: Names, wordy: Names, idle: Names, relative: Names
+        self, plugins: dict[str, Plugin], skipped: Names, with_result: Names, unscored: Names, relative: Names
     ) -> Stages:
-        """A local PreFilter that had nothing to say is not asked again."""
+        """Build the Stages. A local plugin's PreFilter is left out if it returned None at set-up."""
         points, weights = self._points, self._profile.weights
         local = tuple(name for name, plugin in plugins.items() if plugin.local)
         static = {name for name in local if plugins[name].static}
         unskipped = {point: tuple(name for name in names if name not in skipped) for point, names in points.items()}
         filters = unskipped["filter"]
-        scores = tuple((n, None if weights[n] == 1 else np.array(weights[n])) for n in points["score"] if n not in idle)
+        scores = tuple(
+            (n, None if weights[n] == 1 else np.array(weights[n])) for n in points["score"] if n not in unscored
+        )
         lasting = set(local) - set(relative)
         return Stages(
             users=tuple(name for name in plugins if name in self._profile.users),
             local=local,
-            pre_filters=tuple(name for name in unskipped["preFilter"] if name in wordy or name not in local),
+            pre_filters=tuple(name for name in unskipped["preFilter"] if name in with_result or name not in local),
             filters=filters,
             post_filters=points["postFilter"],
             scores=scores,

@@ -1,4 +1,4 @@
-"""A cycle that looks at every node and changes nothing, told node by node."""
+"""Builds the Explanation of a pod by running a cycle over every node, without sampling and without changing state."""
 
 from labctl.scheduler.cycle.schedule_one import Cycle, highest
 from labctl.scheduler.framework.interface import Code, Refusal
@@ -35,6 +35,6 @@ def _rejections(refusals: list[Refusal], names: list[str]) -> dict[str, Rejectio
 
 
 def _merged(refusals: list[Refusal]) -> Rejection:
-    gravest = next((each for each in refusals if each.status.code is Code.UNRESOLVABLE), refusals[0])
+    decisive = next((each for each in refusals if each.status.code is Code.UNRESOLVABLE), refusals[0])
     reasons = [reason for each in refusals for reason in each.status.reasons]
-    return Rejection(gravest.plugin, gravest.status.code.value, reasons)
+    return Rejection(decisive.plugin, decisive.status.code.value, reasons)

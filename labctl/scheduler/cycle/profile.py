@@ -1,4 +1,4 @@
-"""A config's profiles, matched with the classes that play their plugins, and the limits of what is modelled."""
+"""Matches a scheduler profile with the classes that implement its plugins, and detects what is not modelled."""
 
 from collections.abc import Mapping, Set
 from functools import lru_cache
@@ -17,7 +17,7 @@ from labctl.scheduler.plugins import FOR_VOLUMES, PLUGINS
 if TYPE_CHECKING:
     from labctl.scheduler.framework.user import UserClass
 
-# Upstream, these fail every cycle unless their earlier point is enabled too.
+# In kube-scheduler, these plugins fail every cycle if the second point is enabled without the first.
 NEED_EARLIER_POINT = {
     ("preFilter", "filter"): (
         *("NodePorts", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity"),
@@ -28,10 +28,12 @@ NEED_EARLIER_POINT = {
 _IN_A_CYCLE = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
 
 Enabled = tuple[dict[str, list[str]], dict[str, type[Plugin]]]
-"""The plugins at each point that they serve, and the classes of those that run in a cycle. Not to be modified."""
+"""The plugin names at each extension point, and the classes of the plugins that run in a cycle. Do not modify."""
 
 
 class Profile:
+    """One profile of the scheduler's config, with its plugin classes. `extra` adds or replaces classes by name."""
+
     def __init__(self, given: config.ProfileConfig, whole: config.Config, extra: Mapping[str, type]) -> None:
         self._given, self._extra = given, {**whole.classes, **extra}
         own = given.percentage_of_nodes_to_score
@@ -40,7 +42,8 @@ class Profile:
         self.args = given.args
         self.weights = dict(given.plugins["score"])
         self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
-        self.points, self.classes = self.enabled(for_volumes=False)  # a lineup adds those where a pod needs them
+        # Volume plugins are loaded later, and only for pods that have volumes.
+        self.points, self.classes = self.enabled(for_volumes=False)
         self.users = {
             name: _adapted(name, cls, points, self.args.get(name, {}))
             for name, cls in self._extra.items()
@@ -49,10 +52,10 @@ class Profile:
         }
         stock = (cls for name, cls in self.classes.items() if name not in self.users)
         self.concerns = list(dict.fromkeys(cls.concerns for cls in stock))
-        self._pre_enqueue: list[PreEnqueue] = [self._alone(name) for name in self.points["preEnqueue"]]
+        self._pre_enqueue: list[PreEnqueue] = [self._shared_instance(name) for name in self.points["preEnqueue"]]
         self._pre_enqueue += [self.users[name].plugin() for name in self.points["queueSort"] if name in self.users]
         self._extenders, self._gates = whole.extenders, whole.feature_gates
-        self._beyond_model = _beyond_model(given, whole, {*PLUGINS, *self._extra})
+        self._not_modelled = _not_modelled(given, whole, {*PLUGINS, *self._extra})
         sorter: QueueSort = self._first("queueSort", "PrioritySort")
         binder: Bind = self._first("bind", "DefaultBinder")
         self.queue_sort, self.bind = sorter.queue_sort, binder.bind
@@ -62,16 +65,18 @@ class Profile:
         return _enabled(listed, tuple(self._extra.items()), for_volumes)
 
     def holds_back(self, pod: Template) -> str | None:
+        """Run the PreEnqueue plugins, and return the reason if one of them keeps the pod out of the queue."""
         for plugin in self._pre_enqueue:
             if status := plugin.pre_enqueue(pod):
                 return ", ".join(status.reasons)
         return None
 
     def check_modelled(self, pod: Template, release: Release) -> None:
+        """Raise NotModelled if the pod or this profile uses something that the simulator does not model."""
         if gate := self._gates and release.unmodelled_gate(self._gates):
             raise NotModelled(f"the feature gate {gate} changes placement")
-        if self._beyond_model:
-            raise NotModelled(self._beyond_model)
+        if self._not_modelled:
+            raise NotModelled(self._not_modelled)
         if pod.not_modelled:
             raise NotModelled(pod.not_modelled)
         if pod.spec.resource_claims:
@@ -79,18 +84,21 @@ class Profile:
         for extender in self._extenders:
             managed = {resource["name"] for resource in extender.get("managedResources") or ()}
             if not managed or managed & pod.demand.requests.keys():
-                raise NotModelled("the config has an extender, whose answers only a real scheduler can get")
+                raise NotModelled("the config has an extender, which only a real scheduler can call")
 
-    def _alone(self, name: str) -> Any:
-        """For the points that lie outside any template's pipeline."""
+    def _shared_instance(self, name: str) -> Any:
+        """Instantiate a plugin for PreEnqueue, QueueSort or Bind, where one instance serves all templates."""
         return self.users[name].plugin() if name in self.users else _class(name, self._extra)()
 
     def _first(self, point: str, otherwise: str) -> Any:
-        """An unknown plugin's place is filled so that pods can be listed. Scheduling them is not modelled."""
-        return self._alone(next(iter(self.points[point]), otherwise))
+        """Return the plugin at a point that has only one, or the default `otherwise` if that plugin is unknown.
+
+        The default only lets pods be listed. Scheduling with an unknown plugin is still reported as not modelled.
+        """
+        return self._shared_instance(next(iter(self.points[point]), otherwise))
 
 
-@lru_cache(maxsize=64)  # each prediction makes its profiles anew
+@lru_cache(maxsize=64)  # every prediction builds its profiles again
 def _enabled(
     listed: tuple[tuple[tuple[str, int], ...], ...], others: tuple[tuple[str, type], ...], for_volumes: bool
 ) -> Enabled:
@@ -113,21 +121,22 @@ def _adapted(name: str, cls: type, points: set[str], args: Object) -> "UserClass
     return UserClass(name, cls, points, args)
 
 
-def _beyond_model(given: config.ProfileConfig, whole: config.Config, known: Set[str]) -> str | None:
-    idle = {*FOR_POD_GROUPS, *(() if whole.proved else whole.unknown_plugins)}
+def _not_modelled(given: config.ProfileConfig, whole: config.Config, known: Set[str]) -> str | None:
+    """Return what the simulator does not model about this profile's plugins, or None if it models them all."""
+    harmless = {*FOR_POD_GROUPS, *(() if whole.proved else whole.unknown_plugins)}
     names = {point: [name for name, _ in plugins] for point, plugins in given.plugins.items()}
-    for name in (name for name, _ in given.multi_point if name in whole.unknown_plugins and name not in idle):
+    for name in (name for name, _ in given.multi_point if name in whole.unknown_plugins and name not in harmless):
         return f"profile {given.scheduler_name} has the out-of-tree plugin {name}"
     for point, listed in names.items():
         for name in listed:
-            if name not in known and name not in idle:
+            if name not in known and name not in harmless:
                 return f"profile {given.scheduler_name} has the plugin {name}"
             if listed.count(name) > 1:
                 return f"profile {given.scheduler_name} runs {name} twice at {point}"
-    for (earlier, later), needy in NEED_EARLIER_POINT.items():
-        for name in needy:
+    for (earlier, later), dependent in NEED_EARLIER_POINT.items():
+        for name in dependent:
             if name in names[later] and name not in names[earlier]:
                 return (
-                    f"profile {given.scheduler_name} has {name} at {later} but not at {earlier}, so cycles would fail"
+                    f"profile {given.scheduler_name} has {name} at {later} but not at {earlier}, so every attempt fails"
                 )
     return None

@@ -1,4 +1,4 @@
-"""A config's profiles at work on one cluster: which pods they take, and the pipeline for each pod template."""
+"""All the profiles of a running scheduler: which pods they accept, and the pipeline for each pod template."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,7 +16,7 @@ class Profiles:
         self.by_name = {each.scheduler_name: Profile(each, config, plugins) for each in config.profiles}
         self.rank = next(iter(self.by_name.values())).queue_sort  # all profiles share one queue
         self.shared: dict[Any, Any] = {}
-        self._cache, self._novelties = cache, 0
+        self._cache, self._new_terms_seen = cache, 0
         self._pipelines: Pipelines | None = None
         self._holds: dict[Template, str | PluginError | None] = {}
 
@@ -24,7 +24,10 @@ class Profiles:
         return pod.spec.scheduler_name in self.by_name and not pod.terminating
 
     def hold(self, pod: Template, *, strict: bool = False) -> str | None:
-        """Why a pending pod gets no cycle, if it gets none. With `strict`, the fault of a user's plugin is raised."""
+        """Return the reason why a pending pod will not be attempted, or None if it will be.
+
+        The failure of a user's plugin counts as a reason, unless `strict` is set, in which case it is raised.
+        """
         if pod not in self._holds:
             self._holds[pod] = self._why_held(pod)
         if not isinstance(why := self._holds[pod], PluginError):
@@ -47,8 +50,8 @@ class Profiles:
             self._pipelines = Pipelines(
                 self.by_name, Handle(self._cache.table(), cluster, {}, cluster.release, self.shared)
             )
-        if self._novelties != self._cache.novelties:
-            self._novelties = self._cache.novelties
+        if self._new_terms_seen != self._cache.new_terms_seen:
+            self._new_terms_seen = self._cache.new_terms_seen
             self._pipelines.refresh()
         return self._pipelines.of(pod)
 

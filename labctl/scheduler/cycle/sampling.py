@@ -1,13 +1,13 @@
-"""How many feasible nodes a scheduling cycle looks for."""
+"""Computes how many feasible nodes a scheduling cycle looks for, from percentageOfNodesToScore."""
 
 FEWEST_NODES = 100
 LOWEST_PERCENTAGE = 5
-ADAPTIVE_BASE = 50  # percent, less one point for each NODES_PER_POINT nodes
+ADAPTIVE_BASE = 50  # the default percentage is this, minus 1 for every NODES_PER_POINT nodes
 NODES_PER_POINT = 125
 
 
 def nodes_to_find(nodes: int, percentage: int) -> int:
-    """The number of feasible nodes at which the search stops. A percentage of 0 adapts to the cluster's size."""
+    """Return the number of feasible nodes at which the search stops. A percentage of 0 means the adaptive default."""
     if nodes < FEWEST_NODES:
         return nodes
     if percentage == 0:
@@ -16,7 +16,10 @@ def nodes_to_find(nodes: int, percentage: int) -> int:
 
 
 def why_idle(nodes: int | None) -> str | None:
-    """Why the percentage does nothing on that many nodes, if so. With no number, where it would do nothing."""
+    """Return a note that percentageOfNodesToScore has no effect on a cluster this small, or None if it has one.
+
+    If `nodes` is None, the note states the general rule.
+    """
     if nodes is not None and nodes > FEWEST_NODES:
         return None
     here = "" if nodes is None else f", and this one has {nodes}"

@@ -8,7 +8,7 @@ import numpy as np
 
 from labctl.kube.objects.pods import Pod
 from labctl.kube.versions.releases import Release
-from labctl.scheduler.cache.view import Sieve
+from labctl.scheduler.cache.view import PassFailView
 from labctl.scheduler.cycle.cached_results import refusing, summed, window
 from labctl.scheduler.cycle.enabled_plugins import Names
 from labctl.scheduler.cycle.pipeline import Pipeline
@@ -29,37 +29,44 @@ from labctl.scheduler.framework.refusals import none_available, reasons, refused
 NO_NODES = "no nodes available to schedule pods"
 
 Nominees = Ints | None
-"""By row, the template numbers of the other pods that were promised that node and rank at least as high as this one."""
+"""For each node row, the template numbers of the pods nominated to it that have at least the current pod's priority."""
 
 _NO_ROWS = np.empty(0, np.int64)
 
 
 class FitError(NamedTuple):
-    """Why a pod fits nowhere."""
+    """The result of a cycle that found no feasible node."""
 
     message: str
-    plugins: frozenset[str]  # those that refused it, whose events will wake it
+    plugins: frozenset[str]  # the plugins that rejected the pod, whose events will requeue it
     result: PostFilterResult
 
 
+class _PreFilterRejection(NamedTuple):
+    plugin: str
+    status: Status
+
+
 def highest(totals: Ints) -> Ints:
-    """The places of those that tie for the top."""
+    """Return the indices of the totals that tie for the highest."""
     places: Ints = (totals == totals[totals.argmax(), ...]).nonzero()[0]
     return places
 
 
 class Cycle:
+    """One attempt to find a node for one pod. Creating it runs the PreFilter plugins."""
+
     __slots__ = ("_error", "_halt", "_named", "_nominees", "_pipeline", "_pod", "_release", "_scope", "_table")
 
     def __init__(self, pipeline: Pipeline, pod: Pod, nominees: Nominees, release: Release) -> None:
         self._pipeline, self._pod, self._nominees, self._release = pipeline, pod, nominees, release
         self._table = pipeline.everywhere.table
-        self._named: dict[str, Collection[str]] = {}  # by PreFilter plugin, the only nodes that it lets through
-        self._scope: set[str] | None = None  # their intersection
-        self._halt: tuple[str, Status] | None = None
+        self._named: dict[str, Collection[str]] = {}  # the node names to which each PreFilter plugin limits the search
+        self._scope: set[str] | None = None  # the intersection of those sets of names
+        self._halt: _PreFilterRejection | None = None
         self._error: str | None = None if self._table.size > len(self._table.lost) else NO_NODES
         if pipeline.stages.users:
-            pipeline.meet(pod)
+            pipeline.set_pod(pod)
         if pipeline.stages.pre_filters:
             self._pre_filter()
 
@@ -70,7 +77,7 @@ class Cycle:
             if status is None or status is SKIP:
                 continue
             if isinstance(status, Status):
-                self._halt = name, status
+                self._halt = _PreFilterRejection(name, status)
                 return
             self._named[name] = status
             self._scope = set(status) if self._scope is None else self._scope.intersection(status)
@@ -78,14 +85,17 @@ class Cycle:
                 names = " ".join(sorted(self._named))
                 whom = f"plugin {names}" if len(self._named) == 1 else f"plugin(s) [{names}] simultaneously"
                 code = Code.UNRESOLVABLE if self._release.excluded_nodes_are_hopeless else Code.UNSCHEDULABLE
-                self._halt = name, Status(code, (f"node(s) didn't satisfy {whom}",))
+                self._halt = _PreFilterRejection(name, Status(code, (f"node(s) didn't satisfy {whom}",)))
                 return
         if self._scope and not self._release.tolerates_missing_named_node and not self._error:
             for missing in sorted(name for name in self._scope if name not in self._table.rows)[:1]:
                 self._error = f'nodeinfo not found for node name "{missing}"'
 
     def refusals(self, nodes: View) -> list[Refusal]:
-        """A node must take the pod both with its nominees and without, since they may never arrive."""
+        """Run the filters on these nodes.
+
+        A node must pass both with its nominated pods and without them, since they may never be bound to it.
+        """
         plain = self._filter(nodes)
         if self._nominees is None:
             return plain
@@ -104,11 +114,14 @@ class Cycle:
         return np.array(sorted(self._table.rows[name] for name in names if name in self._table.rows), np.int64)
 
     def search(self, start: int, *, everywhere: bool = False) -> tuple[Ints, int, Ints | None]:
-        """The feasible rows found, the number of nodes evaluated, and the rows' local scores if those are at hand."""
+        """Return the feasible rows found, the number of nodes evaluated, and the rows' cached scores if available.
+
+        The search begins at row `start`. With `everywhere`, it ignores percentageOfNodesToScore.
+        """
         if self._halt or self._error:
             return _NO_ROWS, 0, None
-        if self._pod.nominated and len(promised := self._fitting(self._rows([self._pod.nominated]))):
-            return promised, 1, None
+        if self._pod.nominated and len(nominated := self._fitting(self._rows([self._pod.nominated]))):
+            return nominated, 1, None
         pipeline, size = self._pipeline, self._table.size
         if self._scope is not None:
             scope = self._rows(self._scope)
@@ -117,7 +130,7 @@ class Cycle:
             return rows, int(np.count_nonzero((scope - start) % size < length)), None
 
         cached, wanted = pipeline.cached, size if everywhere else pipeline.wanted
-        if not cached.pay_off(wanted):
+        if not cached.is_worth_using(wanted):
             feasible = (~self._refusing(pipeline.stages.filters)).nonzero()[0]
             return *window(feasible, start, wanted, size), None
         fresh = pipeline.stages.fresh_filters
@@ -131,12 +144,12 @@ class Cycle:
             cached.catch_up()
 
     def _refusing(self, filters: Names) -> Mask:
-        """Over all nodes. Those with nominees are held to every filter."""
-        barred = refusing(self._pipeline.plugins, filters, self._pipeline.pod, Sieve(self._table))
+        """Return the mask of all nodes that these filters reject. Nodes with nominated pods must pass every filter."""
+        barred = refusing(self._pipeline.plugins, filters, self._pipeline.pod, PassFailView(self._table))
         if self._nominees is not None:
-            promised, barred = np.flatnonzero(self._nominees.any(axis=1)), barred.copy()
-            barred[promised] = True
-            barred[self._fitting(promised)] = False
+            nominated, barred = np.flatnonzero(self._nominees.any(axis=1)), barred.copy()
+            barred[nominated] = True
+            barred[self._fitting(nominated)] = False
         return barred
 
     def fits(self, row: int) -> bool:
@@ -144,11 +157,11 @@ class Cycle:
 
     @property
     def unordered(self) -> bool:
-        """The nodes that PreFilter names are searched in the random order of a Go map."""
+        """Whether PreFilter named the nodes to search, which kube-scheduler then visits in a Go map's random order."""
         return self._scope is not None
 
     def totals(self, rows: Ints, local_points: Ints | None) -> Ints:
-        """For ranking these rows. They may all fall short of the true totals by the same amount."""
+        """Return total scores for ranking these rows. A score that is equal on all nodes may be left out of them."""
         plugins, stages, pod = self._pipeline.plugins, self._pipeline.stages, self._pipeline.pod
         if local_points is None:
             total = summed(plugins, stages.scores, pod, View(self._table, rows))
@@ -158,6 +171,7 @@ class Cycle:
         return local_points
 
     def scores(self, rows: Ints) -> dict[str, Ints]:
+        """Return each Score plugin's weighted scores for these rows."""
         pipeline, nodes = self._pipeline, View(self._table, rows)
         return {
             name: pipeline.plugins[name].score(pipeline.pod, nodes) * np.full(len(rows), pipeline.profile.weights[name])
@@ -165,19 +179,19 @@ class Cycle:
         }
 
     def exclusions(self) -> list[Refusal]:
-        """The nodes that no filter saw, each credited to the first PreFilter plugin that ruled it out."""
+        """Return refusals for the nodes that PreFilter ruled out, each attributed to the first plugin that did so."""
         size, found = self._table.size, []
         for plugin, names in self._named.items():
             outside = np.ones(size, np.bool_)
-            # The nominated node is filtered before the others, whatever PreFilter said of it.
+            # The nominated node is filtered first, even if PreFilter did not name it.
             outside[self._rows(names if self._halt else [*names, self._pod.nominated])] = False
             found.append(Refusal(plugin, outside, unresolvable(f"node(s) didn't satisfy plugin(s) [{plugin}]")))
         if self._halt:
-            found.append(Refusal(self._halt[0], np.ones(size, np.bool_), self._halt[1]))
+            found.append(Refusal(self._halt.plugin, np.ones(size, np.bool_), self._halt.status))
         return reported(found, size, first_only=True) if found else []
 
     def filtered(self) -> list[Refusal]:
-        """The refusals of the nodes that the filters saw."""
+        """Return the Filter plugins' refusals, for the nodes that PreFilter did not rule out."""
         if self._halt or self._error:
             return []
         size, found = self._table.size, self.refusals(self._pipeline.everywhere)
@@ -186,7 +200,7 @@ class Cycle:
         return reported(found, size, first_only=self._release.first_refusal_ends_filtering)
 
     def fit_error(self, random: Random | None) -> FitError:
-        """After a search that found nothing."""
+        """Run PostFilter and build the FailedScheduling message. Call this after `search` has found no node."""
         if self._error:
             return FitError(self._error, frozenset(), PostFilterResult(node=""))
         size, filtered, excluded = self._table.size, self.filtered(), self.exclusions()
@@ -194,11 +208,11 @@ class Cycle:
         if self._table.lost:
             there = self._table.remaining()
             filtered, excluded, hopeless = within(filtered, there), within(excluded, there), hopeless | ~there
-        refused_outright = self._halt and self._scope != set()  # rather than left with no node
+        refused_outright = self._halt and self._scope != set()  # as opposed to PreFilter naming no nodes
         if refused_outright or self._release.excluded_nodes_are_hopeless:
             hopeless |= refused(excluded, size)
         order = self._pipeline.profile.pre_filter_order
-        unreached = order[order.index(self._halt[0]) + 1 :] if self._halt else []
+        unreached = order[order.index(self._halt.plugin) + 1 :] if self._halt else []
         result = self._post_filter(Failure(self._pod, hopeless, self.refusals, unreached, random))
         message = f"{self._why_not(filtered, excluded)} {result.message}".rstrip()
         return FitError(message, frozenset(each.plugin for each in filtered + excluded).union(self._named), result)
@@ -206,11 +220,12 @@ class Cycle:
     def _why_not(self, filtered: list[Refusal], excluded: list[Refusal]) -> str:
         size, counts = self._table.size - len(self._table.lost), reasons(filtered)
         if self._halt and self._release.pre_filter_message_stands_alone:
-            return f"{none_available(size, {})} {', '.join(self._halt[1].reasons)}."
+            return f"{none_available(size, {})} {', '.join(self._halt.status.reasons)}."
         if self._halt:
-            return none_available(size, dict.fromkeys(self._halt[1].reasons, size))
+            return none_available(size, dict.fromkeys(self._halt.status.reasons, size))
         if self._release.names_excluded_nodes:
-            # Upstream words this after it has tried the nominated node, so whatever refused that is named too.
+            # Kube-scheduler builds this reason after it has tried the nominated node, so it also lists the plugins that
+            # rejected that node.
             nominated = self._rows([self._pod.nominated])
             blamed = sorted({*self._named, *(each.plugin for each in filtered if each.nodes[nominated].any())})
             counts[f"node(s) didn't satisfy plugin(s) [{' '.join(blamed)}]"] = reasons(excluded).total()

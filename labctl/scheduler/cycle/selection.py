@@ -1,7 +1,8 @@
-"""Which of the feasible nodes gets the pod: the best, and among those that tie, as the release has it."""
+"""Chooses the highest-scoring feasible node, breaking ties as the Kubernetes release does."""
 
 from functools import cache
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from labctl.scheduler.cycle.schedule_one import Cycle, highest
 from labctl.scheduler.framework.interface import Ints
 from labctl.scheduler.plugins import PLUGINS
 
-BATCH_LIFE = 0.5  # seconds
+BATCH_LIFE = 0.5  # seconds for which OpportunisticBatching reuses one cycle's ranking
 
 
 class Selector:
-    """Up to 1.34 a tie is drawn by lot. Later the winner is the top of a heap, so the order of the nodes decides.
+    """Chooses the node for a pod from the scored nodes.
 
-    The order is that of one filter thread. With several, the real scheduler's is disturbed by their race.
+    Up to 1.34, a tie is broken at random. Later releases take the top of a heap, so the order of the nodes decides.
+    This class uses the order of a single filter thread. With parallelism above 1, the real order varies.
     """
 
     def __init__(self, release: Release, random: Random) -> None:
@@ -26,9 +28,10 @@ class Selector:
         self.batch: _Batch | None = None
 
     def hint(self, pipeline: Pipeline, pod: Pod, cycle: Cycle, now: float) -> Ints | None:
-        """OpportunisticBatching: the runner-up alone, for a pod that is like the last but does not fit beside it.
+        """Return the node that OpportunisticBatching gives the pod, or None if a full search is needed.
 
-        To be asked once at the start of every cycle, if there is a `batch`.
+        A pod that is identical to the previous pod, and does not fit on that pod's node, gets the next node in the
+        previous ranking. Call this once at the start of every cycle while `batch` is set.
         """
         batch, self.batch = self.batch, None
         if not (batch and batch.heap and batch.takes(pipeline, now)) or pod.nominated or cycle.fits(batch.last):
@@ -40,14 +43,14 @@ class Selector:
         return np.array([batch.last])
 
     def select(self, pipeline: Pipeline, cycle: Cycle, rows: Ints, points: Ints | None, start: int, now: float) -> int:
-        """`rows` and `points` are what a search from `start` found."""
-        by_lot = self._release.ties_drawn_by_lot or cycle.unordered
-        lot = self._random.random() if by_lot else 0
+        """Return the row of the winning node. `rows` and `points` are the result of `Cycle.search(start)`."""
+        at_random = self._release.ties_drawn_by_lot or cycle.unordered
+        draw = self._random.random() if at_random else 0
         if len(rows) == 1:
             return int(rows.item(0))
         tied = highest(totals := cycle.totals(rows, points))
-        if by_lot:
-            return int(rows.item(tied.item(int(lot * len(tied)))))
+        if at_random:
+            return int(rows.item(tied.item(int(draw * len(tied)))))
         first = int(((rows - start) % pipeline.everywhere.size).argmin()) if start else 0
         places = (tied - first) % len(rows) if first else tied
         row = int(rows.item(tied.item(_preorder(len(rows).bit_length())[places].argmin())))
@@ -57,7 +60,7 @@ class Selector:
 
 
 def is_signable(pipeline: Pipeline) -> bool:
-    """Whether pods like this can be batched. Under default spreading, which is the default, none can."""
+    """Whether OpportunisticBatching can batch this pod. With the default topology spreading, no pod can be batched."""
     profile, spec = pipeline.profile, pipeline.pod.spec
     if "PodTopologySpread" in profile.classes:
         args = profile.args["PodTopologySpread"]
@@ -70,10 +73,10 @@ def is_signable(pipeline: Pipeline) -> bool:
 
 @cache
 def _preorder(levels: int) -> Ints:
-    """For each place in a binary heap's array, its rank in a walk that takes a parent, its left side, then its right.
+    """Return, for each index of a binary heap's array, its position in a pre-order traversal.
 
-    Making a heap moves an entry up only past a lower one, and prefers the left child. So of the entries that tie for
-    the top, the first in that walk ends there.
+    Building a heap moves an entry up only past a lower one, and prefers the left child. So among the entries that tie
+    for the highest score, the first in pre-order ends up at the top.
     """
     numbers = np.arange(1, 2**levels)
     depths = np.frexp(numbers)[1]
@@ -81,19 +84,24 @@ def _preorder(levels: int) -> Ints:
     return ranks
 
 
+class _ScoredNode(NamedTuple):
+    total: int
+    row: int
+
+
 class _Heap:
-    """Go's container/heap over the scored nodes, less the one that was chosen. It is made on first use."""
+    """The scored nodes other than the winner, popped in the same order as Go's container/heap. It is built lazily."""
 
     def __init__(self, totals: Ints, rows: Ints) -> None:
         self._scored = totals, rows
-        self._entries: list[tuple[int, int]] | None = None
+        self._entries: list[_ScoredNode] | None = None
 
     def __bool__(self) -> bool:
         return self._entries != []
 
     def pop(self) -> int:
         if self._entries is None:
-            self._entries = list(zip(*(each.tolist() for each in self._scored), strict=True))
+            self._entries = list(map(_ScoredNode, *(each.tolist() for each in self._scored)))
             for place in reversed(range(len(self._entries) // 2)):
                 _sink(self._entries, place)
             self.pop()
@@ -104,20 +112,25 @@ class _Heap:
         return row
 
 
-def _sink(entries: list[tuple[int, int]], place: int) -> None:
+def _sink(entries: list[_ScoredNode], place: int) -> None:
     while (child := 2 * place + 1) < len(entries):
-        child += child + 1 < len(entries) and entries[child + 1][0] > entries[child][0]
-        if entries[child][0] <= entries[place][0]:
+        child += child + 1 < len(entries) and entries[child + 1].total > entries[child].total
+        if entries[child].total <= entries[place].total:
             return
         entries[place], entries[child], place = entries[child], entries[place], child
 
 
 class _Batch:
+    """The ranking from one cycle, which OpportunisticBatching reuses for identical pods.
+
+    `last` is the row last chosen.
+    """
+
     def __init__(self, pipeline: Pipeline, begun: float, last: int, heap: _Heap) -> None:
         self._pod, self._table, self._begun = pipeline.pod, pipeline.everywhere.table, begun
         self.last, self.heap = last, heap
 
     def takes(self, pipeline: Pipeline, now: float) -> bool:
         pod = pipeline.pod
-        alike = pod.spec is self._pod.spec and (pod.namespace, pod.labels) == (self._pod.namespace, self._pod.labels)
-        return alike and pipeline.everywhere.table is self._table and now <= self._begun + BATCH_LIFE
+        same = pod.spec is self._pod.spec and (pod.namespace, pod.labels) == (self._pod.namespace, self._pod.labels)
+        return same and pipeline.everywhere.table is self._table and now <= self._begun + BATCH_LIFE

@@ -1,1 +1,1 @@
-"""The extension points, and what plugins answer at each."""
+"""The scheduling framework: the extension points, and the values that plugins return at each."""

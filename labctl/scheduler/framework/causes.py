@@ -1,6 +1,6 @@
-"""The objects and amounts behind a refusal, which the scheduler's own words leave out.
+"""The objects and amounts that explain why a node was rejected, which kube-scheduler's messages leave out.
 
-A plugin gives them from a method `causes`, which only `explain` calls.
+A plugin yields them from its `causes` method, which only `labctl explain` calls.
 """
 
 from collections import defaultdict
@@ -15,11 +15,11 @@ from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.table import Mask
 from labctl.scheduler.cache.view import View
 
-MOST_OBJECTS = 10  # in one cause, since each of thousands of nodes can have it
+MOST_OBJECTS = 10  # the limit on the objects listed in one cause, since thousands of nodes can each have it
 
 
 class Cause(Struct, frozen=True, gc=False):
-    """One rule that a node fails. `rule` is the same for all nodes that fail it, and `found` is what this one has."""
+    """One rule that a node fails. `rule` is the same for all nodes that fail it, and `found` describes this node."""
 
     kind: str
     rule: str
@@ -30,22 +30,22 @@ class Cause(Struct, frozen=True, gc=False):
 
     @property
     def room(self) -> int:
-        """Of the nodes that are short of one resource, that with the most comes closest."""
+        """The free amount of the resource that the node is short of, for ranking near misses. Other causes give 0."""
         return int(self.facts["free"]) if self.kind == "resource" else 0
 
 
 Causes = Iterator[tuple[Sequence[int], Cause]]
-"""Each with the table's rows that it holds for."""
+"""Pairs of node rows and the cause that applies to those nodes."""
 
 
 @runtime_checkable
 class HasCauses(Protocol):
     def causes(self, pod: Template, nodes: View) -> Causes:
-        """Every rule that these nodes fail, not only the first. The plugin has refused each of them."""
+        """Yield every rule that these nodes fail, not only the first. The plugin has rejected all of these nodes."""
 
 
-def alike(nodes: View, chosen: Mask, *columns: NDArray[Any]) -> Iterable[tuple[tuple[Any, ...], list[int]]]:
-    """The chosen nodes' rows, grouped by their values in the columns."""
+def grouped_rows(nodes: View, chosen: Mask, *columns: NDArray[Any]) -> Iterable[tuple[tuple[Any, ...], list[int]]]:
+    """Group the rows of the `chosen` nodes by their values in the given arrays. Return (values, rows) pairs."""
     groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
     for row, *values in zip(*(column[chosen].tolist() for column in (nodes.rows, *columns)), strict=True):
         groups[tuple(values)].append(row)
@@ -53,19 +53,20 @@ def alike(nodes: View, chosen: Mask, *columns: NDArray[Any]) -> Iterable[tuple[t
 
 
 def occupants(tally: Tally, nodes: View, chosen: Mask | None = None) -> Iterator[tuple[list[int], list[Pod]]]:
-    """The rows of each node or domain in which the tally counts any pod, with those pods."""
+    """For each node or domain in which the tally counts a pod, yield its node rows and the counted pods."""
     if (chosen := nodes.any(tally) if chosen is None else chosen).any():
         pods = tally.pods()
-        for (cell,), rows in alike(nodes, chosen, nodes.rows if tally.codes is None else nodes.of(tally.codes)):
+        for (cell,), rows in grouped_rows(nodes, chosen, nodes.rows if tally.codes is None else nodes.of(tally.codes)):
             yield rows, pods.get(cell, [])
 
 
 def listed(words: Sequence[str], most: int = 3) -> str:
+    """Join the first `most` words with commas, and say how many more there are."""
     return ", ".join(words[:most]) + f" and {len(words) - most:,} more" * (len(words) > most)
 
 
 def named(pods: Sequence[Pod], *, with_node: bool = False) -> str:
-    """With no placed pod to name, what counted was one for which the node is kept."""
+    """List these pods for a message. An empty list means that the only pod counted was a nominated pod."""
     words = [pod.key + f" on {pod.node}" * with_node + " (terminating)" * pod.template.terminating for pod in pods]
     return listed(words) or "a nominated pod"
 
@@ -79,5 +80,5 @@ def label_of(key: str, value: str | None) -> str:
 
 
 def having(nodes: View, key: str, value: str | None) -> str:
-    """What a node has of a label that a rule asks about."""
+    """Describe a node's value for a label, or say that no node in the cluster has the label."""
     return f"the node has {label_of(key, value)}" if nodes.table.label(key).numbers else f"no node has the label {key}"

@@ -1,4 +1,4 @@
-"""Puts a user's plugins into a config, where its author has not."""
+"""Enables a user's plugins in a scheduler config that does not enable them itself."""
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
@@ -13,13 +13,16 @@ from labctl.scheduler.framework.interface import points_by_name
 
 
 def enabled_in(config: Config, names: Iterable[str]) -> list[str]:
-    """Those of these plugins that some profile enables."""
+    """Return those of the named plugins that at least one profile enables."""
     enabled = {name for profile in config.document["profiles"] for name in enabled_anywhere(profile)}
     return [name for name in names if name in enabled]
 
 
 def with_plugins(config: Config, binary: Binary, classes: Mapping[str, type], more: Iterable[str] = ()) -> Config:
-    """With each class enabled in every profile, at its `weight`. `more` are schedulerNames for copies of the first."""
+    """Return the config with each plugin class enabled in every profile, using the class's `weight`.
+
+    For each schedulerName in `more`, a copy of the first profile is added.
+    """
     document, points = deepcopy(config.document), points_by_name(classes)
     profiles = document["profiles"]
     profiles += [deepcopy(profiles[0]) | {"schedulerName": name} for name in more]
@@ -32,9 +35,9 @@ def with_plugins(config: Config, binary: Binary, classes: Mapping[str, type], mo
 
 
 def _enable(profile: Object, point: str, name: str, weight: int) -> None:
-    """At the point itself, since v1beta2 has no multiPoint."""
+    """Enable the plugin directly at one extension point, because v1beta2 configs have no multiPoint."""
     plugins = profile["plugins"].setdefault(point, {})
-    if point == "queueSort":  # there can be only one
+    if point == "queueSort":  # a profile can have only one QueueSort plugin
         plugins["enabled"] = [each for each in plugins.get("enabled", ()) if each["name"] != "PrioritySort"]
         plugins["disabled"] = [*plugins.get("disabled", ()), {"name": "PrioritySort"}]
     plugins["enabled"] = [*plugins.get("enabled", ()), {"name": name, "weight": weight if point == "score" else 0}]

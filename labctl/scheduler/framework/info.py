@@ -1,4 +1,4 @@
-"""One pod and one node, as a user's plugin sees them. CPU is in millicores, and all else in whole units."""
+"""The pod and node objects that users' plugins are given. CPU is in millicores, and other resources in whole units."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from labctl.scheduler.cache.view import View
 
 
 class PodInfo(Template, frozen=True, eq=False, kw_only=True):
-    """A pod's template, with what tells it from the other pods that share that."""
+    """A pod as a user's plugin sees it: its template, plus its own name and annotations."""
 
     annotations: dict[str, str]
 
@@ -31,7 +31,7 @@ def pod_info(pod: Pod) -> PodInfo:
 
 
 class _Columns:
-    """What is worked out for all nodes of a view, once any one is asked for it."""
+    """Per-node values that are computed for the whole view when the first NodeInfo asks for them."""
 
     def __init__(self, nodes: View) -> None:
         self._nodes = nodes
@@ -48,7 +48,10 @@ class _Columns:
 
 
 class NodeInfo:
-    """A node with its pods. During preemption those are the pods that would be left. A missing resource counts 0."""
+    """A node and its pods, as a user's plugin sees them. During preemption, the victims are left out.
+
+    A resource that the node does not have counts as 0.
+    """
 
     __slots__ = ("_columns", "_node", "_place", "annotations", "labels", "name")
 

@@ -1,7 +1,8 @@
-"""The extension points. A plugin is a class with the methods of one or more of these protocols, and an entry in a map.
+"""The extension points. A plugin is a class that implements one or more of these protocols.
 
-Methods get a `View` of many nodes, and answer for all of them at once. Users' classes need inherit nothing, and may use
-shorter forms: `user.py` adapts them to these.
+Filter and Score methods get a `View` of many nodes, and answer for all of them at once. Built-in plugins are registered
+in `plugins/__init__.py`. Users' classes need no base class and may use simpler per-node methods, which `user.py` adapts
+to these protocols.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -64,8 +65,10 @@ MAX_SCORE = 100
 
 
 class Code(StrEnum):
-    UNSCHEDULABLE = "Unschedulable"  # evicting pods from the node might help
-    UNRESOLVABLE = "UnschedulableAndUnresolvable"  # it would not
+    """A plugin's status code, named as in kube-scheduler."""
+
+    UNSCHEDULABLE = "Unschedulable"  # preemption might make the node feasible
+    UNRESOLVABLE = "UnschedulableAndUnresolvable"  # preemption cannot make the node feasible
     SKIP = "Skip"
     ERROR = "Error"  # the plugin itself failed, so the pod is tried again after its back-off
 
@@ -76,7 +79,7 @@ class Status(NamedTuple):
 
 
 SKIP = Status(Code.SKIP)
-"""From `pre_filter` or `pre_score`: the plugin has nothing to say about pods of this template."""
+"""Returned by `pre_filter` or `pre_score` to skip the plugin's filter or score for pods of this template."""
 
 
 def unschedulable(*reasons: str) -> Status:
@@ -92,7 +95,7 @@ def error(message: str) -> Status:
 
 
 class Wait(NamedTuple):
-    """From `permit`: hold the pod on its node, unbound, for at most this long."""
+    """An answer from `permit`: keep the pod assumed on its node, but unbound, for at most this many seconds."""
 
     seconds: float
 
@@ -111,7 +114,7 @@ class WaitUntil(NamedTuple):
 
 
 class PluginError(InputError):
-    """A user's plugin raised an exception, or answered with an error. That fails one attempt of one pod."""
+    """A user's plugin raised an exception or returned an error. This fails one attempt of one pod."""
 
     def __init__(self, plugin: str, message: str) -> None:
         super().__init__(message)
@@ -119,102 +122,109 @@ class PluginError(InputError):
 
 
 class Rejected(Struct, frozen=True):
-    """A pod that had been given a node was stopped at Reserve, Permit or PreBind."""
+    """The rejection, at Reserve, Permit or PreBind, of a pod for which a node had already been chosen."""
 
     plugin: str
-    message: str  # of the FailedScheduling event
-    error: bool  # rather than unschedulable
+    message: str  # the text of the FailedScheduling event
+    error: bool  # whether the plugin failed, as opposed to finding the pod unschedulable
 
 
 class Event(Flag):
+    """The kinds of cluster change that can requeue an unschedulable pod."""
+
     NODE_ADDED = auto()
     NODE_DELETED = auto()
     NODE_LABEL = auto()
-    NODE_TAINT = auto()  # or cordon
+    NODE_TAINT = auto()  # also when a node is cordoned or uncordoned
     NODE_ALLOCATABLE = auto()
     NODE_ANNOTATION = auto()
     NODE_FEATURES = auto()
-    POD_ADDED = auto()  # to a node
+    POD_ADDED = auto()  # a pod was placed on a node
     POD_LABEL = auto()
-    POD_DELETED = auto()  # or shrunk
+    POD_DELETED = auto()  # also when a pod's requests shrink or its nomination is cleared
     STORAGE = auto()
 
 
 class Handle(NamedTuple):
+    """What a plugin is given when it is instantiated: the nodes, the cluster, its arguments and the release."""
+
     nodes: NodeTable
     cluster: Cluster
     args: Object  # from the profile's pluginConfig, with their defaults
     release: Release
-    shared: dict[Any, Any]  # lasts as long as the scheduler
+    shared: dict[Any, Any]  # state that plugin instances share, kept for the scheduler's lifetime
 
 
 class Refusal(NamedTuple):
+    """A set of nodes that one plugin rejected with one status."""
+
     plugin: str
     nodes: Mask
     status: Status
 
 
 class Failure(NamedTuple):
-    """What a PostFilter plugin is told about a pod that fits nowhere."""
+    """The argument of `post_filter`, which describes a pod that fits on no node."""
 
     pod: Pod
     hopeless: Mask  # the nodes where evicting pods cannot help
     refusals: Callable[[View], list[Refusal]]  # runs the filters again
     unreached: Collection[str]  # PreFilter plugins that did not run, since an earlier one refused the pod
-    random: Random | None  # None asks for an answer that leaves nothing to chance
+    random: Random | None  # None means that the answer must be deterministic, as for `explain`
 
 
 class PostFilterResult(NamedTuple):
-    """A PostFilter plugin's answer. With a `node`, that is nominated and the victims are evicted."""
+    """A PostFilter plugin's answer. If `node` is set, the pod is nominated to it and the victims are evicted."""
 
     message: str = ""
     node: str | None = None  # "" withdraws an earlier nomination, and None leaves it
     victims: tuple[str, ...] = ()
     tied: tuple[str, ...] = ()  # all nodes that were as good as `node`
     final: bool = False  # an error, which keeps later plugins from running
-    candidates: Mapping[str, tuple[str, ...]] = {}  # the victims on each node that would do; only for `explain`
+    candidates: Mapping[str, tuple[str, ...]] = {}  # for `explain` only: the victims on each candidate node
 
 
 class Plugin:
-    """The scheduler makes one instance for each pod template, so `__init__` is the place for work that is done once.
+    """The base class of built-in plugins.
 
-    At PreEnqueue, QueueSort and Bind there is one instance for the whole profile, which gets no arguments.
+    The scheduler creates one instance for each pod template, so work that is needed only once belongs in `__init__`. At
+    PreEnqueue, QueueSort and Bind, one instance serves the whole profile and is created without arguments.
     """
 
     events: Event = ~Event(0)
-    """What can change its mind about a pod that it refused."""
+    """The events that requeue a pod which this plugin rejected."""
     awaited: Collection[Anchor] = (None,)
-    """With POD_ADDED, labels (key, value) of which the added pod must have one. None stands for any pod."""
+    """POD_ADDED counts only if the added pod has one of these (key, value) labels. None matches any pod."""
     local: bool = False
-    """Whether its verdict on a node depends only on the pod's spec, that node and the pods on it. Verdicts and scores
-    are then remembered, and asked for again only where pods came or went."""
+    """Whether the plugin's result for a node depends only on the pod's spec, that node and the pods on it. Results
+    are then cached, and computed again only for nodes whose pods have changed."""
     static: bool = False
-    """Whether it is local, and does not even look at the pods on a node. It is then never asked again."""
+    """Whether a local plugin also ignores the pods on a node. Its results are then computed only once."""
     relative: bool = False
-    """Whether it is local, but scales each score by those of the other nodes in the running."""
+    """Whether a local plugin normalises its scores across the feasible nodes, so that they cannot be cached."""
 
     def __init__(self, pod: Template | None = None, handle: Handle | None = None) -> None:
         pass
 
     @staticmethod
     def concerns(pod: Template) -> bool:
-        """Whether it could have anything to say about a pod with this spec. If not, it is not even set up."""
+        """Whether the plugin can affect a pod with this spec. If not, it is not instantiated for the pod."""
         return True
 
 
 class PreEnqueue(Protocol):
     def pre_enqueue(self, pod: Template) -> Status | None:
-        """A status keeps the pod out of the queue."""
+        """Return a status to keep the pod out of the queue, or None to let it in."""
 
 
 class PreFilter(Protocol):
     def pre_filter(self, pod: Template, nodes: View) -> Status | Collection[str] | None:
-        """SKIP, a status that refuses the pod outright, the names of the only nodes worth filtering, or None."""
+        """Return SKIP, a status that rejects the pod, the names of the only nodes to filter, or None to filter all."""
 
 
 class Filter(Protocol):
     def filter(self, pod: Template, nodes: View) -> Iterable[tuple[Mask, Status]]:
-        """Which nodes are refused, and why. Where several pairs cover a node, their reasons are joined."""
+        """Return pairs of rejected nodes and a status. If several pairs include a node, their reasons are joined."""
 
 
 class PostFilter(Protocol):
@@ -223,28 +233,28 @@ class PostFilter(Protocol):
 
 class PreScore(Protocol):
     def pre_score(self, pod: Template, nodes: View) -> Status | None:
-        """SKIP or None."""
+        """Return SKIP to skip this plugin's `score`, or None to run it."""
 
 
 class Score(Protocol):
     def score(self, pod: Template, nodes: View) -> Ints:
-        """From 0 to MAX_SCORE for each node, or `squeezed` into one number for all."""
+        """Return a score from 0 to MAX_SCORE for each node, or one scalar if all nodes have the same score."""
 
 
 class Reserve(Protocol):
     def reserve(self, pod: Template, node: str) -> Status | None:
-        """The pod has been given this node. A status takes it away again."""
+        """Called once this node is chosen for the pod. Return a status to reject the pod, or None."""
 
 
 @runtime_checkable
 class Unreserve(Protocol):
     def unreserve(self, pod: Template, node: str) -> None:
-        """The pod will not be bound after all. It is called even if this plugin's `reserve` failed or never ran."""
+        """Undo `reserve`, because the pod will not be bound. It is called even if `reserve` failed or never ran."""
 
 
 class Permit(Protocol):
     def permit(self, pod: Template, node: str) -> Status | Wait | None:
-        """None allows the binding. A pod that waits is asked about again whenever something has changed."""
+        """Return None to allow the binding, a status to reject the pod, or Wait to be asked again at each step."""
 
 
 class PreBind(Protocol):
@@ -254,12 +264,12 @@ class PreBind(Protocol):
 
 class QueueSort(Protocol):
     def queue_sort(self, pod: Template) -> Any:
-        """A key by which pods are sorted. The least goes first."""
+        """Return the pod's sort key in the queue. The pod with the lowest key is scheduled first."""
 
 
 class Bind(Protocol):
     def bind(self, pod: Pod, node: str) -> Pod:
-        """The pod as it is once bound."""
+        """Return a copy of the pod that is bound to the node."""
 
 
 METHODS = {
@@ -278,24 +288,26 @@ METHODS = {
 ALSO_SERVED_BY = {"filter": "filter_node", "score": "score_node", "reserve": "unreserve"}
 
 
-HELPERS = "_labctl_helpers"  # on a user's class: its own methods that only share a name with a plugin's
+# The attribute of a user's class that lists its helper methods which happen to have an extension point's name.
+HELPERS = "_labctl_helpers"
 
 
 def serves(plugin: type, method: str) -> bool:
+    """Whether the class implements this plugin method."""
     return hasattr(plugin, method) and method not in getattr(plugin, HELPERS, ())
 
 
 def points_of(plugin: type) -> set[str]:
-    """The extension points that a class serves, named as in a config file."""
+    """Return the extension points that a class implements, named as in a config file."""
     return {point for point, method in (*METHODS.items(), *ALSO_SERVED_BY.items()) if serves(plugin, method)}
 
 
 def points_by_name(plugins: Mapping[str, type]) -> dict[str, set[str]]:
-    """What a config has to know of plugins beside the stock ones."""
+    """Return the extension points of each plugin, which the config loader needs for plugins that are not built in."""
     return {name: points_of(plugin) for name, plugin in plugins.items()}
 
 
 def normalized(scores: Ints) -> Ints:
-    """Scaled so that the highest is MAX_SCORE, unless all are 0."""
+    """Scale the scores so that the highest is MAX_SCORE. If all are 0, they stay 0."""
     highest = int(scores[scores.argmax()])
     return scores * MAX_SCORE // highest if highest else np.zeros_like(scores)

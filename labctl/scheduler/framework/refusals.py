@@ -1,4 +1,4 @@
-"""Combining the filters' refusals, and wording them as the FailedScheduling event does."""
+"""Combines the filters' refusals, and formats them as the message of a FailedScheduling event."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -10,6 +10,7 @@ from labctl.scheduler.framework.interface import Code, Mask, Refusal, Rejected, 
 
 
 def refused(refusals: Iterable[Refusal], size: int) -> Mask:
+    """Return the mask of the nodes that any of the refusals includes."""
     result = np.zeros(size, np.bool_)
     for refusal in refusals:
         result |= refusal.nodes
@@ -17,11 +18,15 @@ def refused(refusals: Iterable[Refusal], size: int) -> Mask:
 
 
 def within(refusals: Iterable[Refusal], nodes: Mask) -> list[Refusal]:
+    """Return the refusals, limited to these nodes."""
     return [Refusal(plugin, mask & nodes, status) for plugin, mask, status in refusals]
 
 
 def reported(refusals: Iterable[Refusal], size: int, *, first_only: bool) -> list[Refusal]:
-    """Those that cover some node. With `first_only`, a node is left to the first plugin that refused it."""
+    """Return the refusals that include at least one node.
+
+    With `first_only`, each node is reported only under the first plugin that rejected it.
+    """
     result: list[Refusal] = []
     plugin, open_to_it, untouched = "", np.ones(size, np.bool_), np.ones(size, np.bool_)
     for refusal in refusals:
@@ -34,6 +39,7 @@ def reported(refusals: Iterable[Refusal], size: int, *, first_only: bool) -> lis
 
 
 def reasons(refusals: Iterable[Refusal]) -> Counter[str]:
+    """Count the rejected nodes for each reason."""
     counts: Counter[str] = Counter()
     for refusal in refusals:
         for reason in refusal.status.reasons:
@@ -42,7 +48,7 @@ def reasons(refusals: Iterable[Refusal]) -> Counter[str]:
 
 
 def none_available(nodes: int, counts: Mapping[str, int]) -> str:
-    """The parts are sorted as text, so 10 comes before 2."""
+    """Format "0/N nodes are available: ...". As in kube-scheduler, the reasons sort as text, so 10 comes before 2."""
     parts = sorted(f"{count} {reason}" for reason, count in counts.items() if count)
     return f"0/{nodes} nodes are available:" + (f" {', '.join(parts)}." if parts else "")
 
@@ -58,6 +64,6 @@ def rejected_at(point: str, plugin: str, status: Status) -> Rejected:
 
 
 def timed_out(plugin: str, seconds: float) -> Rejected:
-    """For a pod that has waited at Permit for as long as this plugin allowed."""
+    """Return the rejection for a pod whose wait at this Permit plugin has timed out."""
     reason = f"rejected due to timeout after waiting {duration(f'{seconds:.3f}s')} at plugin {plugin}"
     return Rejected(plugin, none_available(1, {reason: 1}), error=False)

@@ -1,6 +1,7 @@
-"""Calls a user's plugin as if it were a stock one: its answers are checked, and its faults fail only one attempt."""
+"""Adapts a user's plugin to the built-in interface. Its answers are validated, and an error fails only one attempt."""
 
 import inspect
+import logging
 import math
 import reprlib
 from collections.abc import Callable, Collection, Iterable
@@ -35,7 +36,7 @@ from labctl.scheduler.framework.interface import (
 
 T = TypeVar("T")
 
-# In running order, each with its arguments.
+# The methods that a user's plugin can have, in the order in which they run, each with its parameters.
 USER_METHODS = {
     "pre_enqueue": "pod",
     "queue_sort": "pod",
@@ -55,11 +56,11 @@ USER_METHODS = {
 
 
 class _Failed(Exception):
-    """The plugin answered with an Error status, or with something that is no answer."""
+    """The plugin raised an exception, returned an Error status, or returned a value of the wrong type."""
 
 
 def _has_plain_init(cls: type, args: Object) -> bool:
-    """The other kind takes a template and a handle, as the stock plugins do."""
+    """Whether the class has an `__init__` that takes only pluginConfig args, rather than a template and a handle."""
     if cls.__init__ is object.__init__:  # type: ignore[misc]
         return False
     parameters = inspect.signature(cls).parameters.values()
@@ -70,7 +71,10 @@ def _has_plain_init(cls: type, args: Object) -> bool:
 
 
 class UserClass:
-    """A user's class in one profile. With a plain `__init__` it has one instance, and otherwise one per template."""
+    """A user's plugin class in one profile.
+
+    It has a single instance if its `__init__` takes only pluginConfig args, and otherwise one for each template.
+    """
 
     def __init__(self, name: str, cls: type, points: Collection[str], args: Object) -> None:
         self.name, self.cls, self.points, self._args = name, cls, points, args
@@ -91,7 +95,10 @@ class UserClass:
 
 
 class UserPlugin(Plugin):
-    """Up to PreScore and Score a failure is a PluginError. From Reserve on it is an Error status."""
+    """Wraps an instance of a user's plugin.
+
+    A failure raises PluginError at the extension points up to Score, and becomes an Error status from Reserve on.
+    """
 
     relative = True  # so that it scores only the nodes that passed every filter
 
@@ -100,16 +107,16 @@ class UserPlugin(Plugin):
         self._handle = handle
         self._instance: Any = None
         self._pod: PodInfo | None = None
-        self._skipped = False  # by this cycle's PreFilter
+        self._skipped = False  # whether the plugin's PreFilter returned SKIP in this cycle
         if isinstance(events := getattr(of.cls, "events", None), Event):
             self.events = events
         self.local = getattr(of.cls, "local", False) is True and {"preFilter", "preScore"}.isdisjoint(of.points)
 
-    def meet(self, pod: Pod) -> None:
+    def set_pod(self, pod: Pod) -> None:
         self._pod = pod_info(pod)
 
     def pre_enqueue(self, pod: Template) -> Status | None:
-        """A failure to find the pod's place in the queue is raised here too, since that is what can hold it back."""
+        """Run the plugin's PreEnqueue, and check its QueueSort too, since only this point can keep a pod unqueued."""
         if "queueSort" in self._points:
             self._early(f'running QueueSort plugin "{self._name}"', lambda: self._rank(pod))
         if "preEnqueue" not in self._points:
@@ -126,7 +133,7 @@ class UserPlugin(Plugin):
     def _rank(self, pod: Template) -> tuple[float, ...]:
         answer = self._instance.queue_sort(pod)
         rank = answer if isinstance(answer, tuple) else (answer,)
-        if not all(isinstance(each, Real) and each == each for each in rank):  # NaN would disorder the other pods too
+        if not all(isinstance(each, Real) and each == each for each in rank):  # NaN would break the queue's order
             raise _Failed(f"queue_sort must return a number or a tuple of numbers, not {_shown(answer)}")
         return rank
 
@@ -217,13 +224,11 @@ class UserPlugin(Plugin):
         return self._late(lambda: _status(self._instance.reserve(self._pod, node)))
 
     def unreserve(self, pod: Template, node: str) -> None:
-        """The attempt has failed already, so a failure here can only be logged."""
+        """Run the plugin's Unreserve. The attempt has already failed, so an error here is only logged."""
         try:
             if serves(self._cls, "unreserve"):
                 self._guarded(lambda: self._instance.unreserve(self._pod, node))
         except _Failed as failed:
-            import logging
-
             logging.getLogger(__name__).warning('running Unreserve plugin "%s": %s', self._name, failed)
 
     def permit(self, pod: Template, node: str) -> Status | Wait | None:
@@ -244,12 +249,14 @@ class UserPlugin(Plugin):
         return bound
 
     def _early(self, lead: str, call: Callable[[], T]) -> T:
+        """Make a call to the plugin, and raise any failure as a PluginError whose message starts with `lead`."""
         try:
             return self._guarded(call)
         except _Failed as failed:
             raise PluginError(self._name, f"{lead}: {failed}") from failed.__cause__
 
     def _late(self, call: Callable[[], T]) -> T | Status:
+        """Make a call to the plugin, and return any failure as an Error status."""
         try:
             return self._guarded(call)
         except _Failed as failed:
@@ -266,7 +273,7 @@ class UserPlugin(Plugin):
             raise _Failed(_text(self._described(fault))) from fault
 
     def _described(self, fault: BaseException) -> str:
-        """With the innermost line of the plugin's own file."""
+        """Describe an exception, with the innermost line of the plugin's own file that it passed through."""
         places = [
             f"{frame.f_code.co_filename}:{line}: "
             for frame, line in walk_tb(fault.__traceback__)
@@ -281,7 +288,7 @@ class UserPlugin(Plugin):
 
 
 def _text(said: object) -> str:
-    """Without lone surrogates, as from a file's name, which no JSON can carry."""
+    """Convert a value to text, replacing lone surrogates (as in some file names), which JSON cannot encode."""
     return str(said).encode(errors="replace").decode()
 
 
@@ -290,7 +297,7 @@ def _shown(answer: object) -> str:
 
 
 def _status(answer: object) -> Status | None:
-    """A plain string is the reason of an Unschedulable status."""
+    """Convert a plugin's answer to a Status or None. A plain string becomes the reason of an Unschedulable status."""
     if answer is None or answer is SKIP:
         return None
     if isinstance(answer, str) and answer:
@@ -304,7 +311,7 @@ def _status(answer: object) -> Status | None:
 
 
 def _numbers(answer: Any, size: int) -> Ints:
-    """Fractions are kept until the range has been checked."""
+    """Validate a plugin's scores and return them as an array. Fractions are kept for the later range check."""
     given = [answer] if isinstance(answer, Status) else answer
     for each in given if isinstance(given, list) else ():
         if isinstance(each, Status) and each.code is Code.ERROR:

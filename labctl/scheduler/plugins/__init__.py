@@ -1,4 +1,4 @@
-"""The default plugins, by upstream's names. Each one's module is imported when it is first asked for."""
+"""The built-in plugins, by their kube-scheduler names. Each plugin's module is imported on first use."""
 
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -6,7 +6,7 @@ from importlib import import_module
 
 from labctl.scheduler.framework.interface import Plugin
 
-# These have nothing to say about a pod without volumes, and so are not even loaded for one.
+# These plugins cannot affect a pod without volumes, so they are not imported for such a pod.
 FOR_VOLUMES = {
     "VolumeRestrictions": "volume_restrictions",
     "NodeVolumeLimits": "node_volume_limits",

@@ -1,6 +1,7 @@
-"""Prefers nodes on which the resources would be about equally used: 100 times (1 - their standard deviation).
+"""NodeResourcesBalancedAllocation prefers nodes whose resources would be used in equal proportions.
 
-From 1.36 the score is for how much the pod improves that balance, with 75 for no change.
+The score is 100 * (1 - the standard deviation of the used fractions). From 1.36, the score measures how much the pod
+improves that balance, and 75 means no change.
 """
 
 import numpy as np
@@ -30,14 +31,14 @@ _HALF = MAX_SCORE // 2
 
 
 class _Mix:
-    """Some resources over all nodes, and which of them each node has. Arrays have a line for each resource."""
+    """The scored resources on all nodes, and which of them each node has. The arrays have a row for each resource."""
 
     def __init__(self, table: NodeTable, names: list[str]) -> None:
         self.resources = [resource_of(table, name) for name in names]
-        self.rooms = [each.divisor.astype(np.float64) for each in self.resources]
+        self.capacities = [each.divisor.astype(np.float64) for each in self.resources]
         present = np.array([table.allocatable(name) > 0 for name in names], np.bool_).reshape(len(names), table.size)
         self.present, self.number = present, present.sum(axis=0)
-        # On a node with just two, 0.5 for the first and -0.5 for the second; otherwise 0.
+        # On a node that has exactly two of the resources, 0.5 for the first and -0.5 for the second. Otherwise 0.
         self.halves = list(
             map(squeezed, np.where(present.cumsum(axis=0) == 1, 0.5, -0.5) * (present & (self.number == 2)))
         )
@@ -66,11 +67,11 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
         return _HALF + (_HALF + with_pod - self._balance(nodes, [_NOTHING] * len(self._asked))) // 2
 
     def _balance(self, nodes: View, added: list[Ints]) -> Ints:
-        # Upstream has one formula for two resources and one for more, and their last digits can differ.
+        # Kube-scheduler has one formula for two resources and another for more, and they can round differently.
         mix, fractions, gap = self._mix, [], _NO_GAP
-        for resource, room, halves, asked in zip(mix.resources, mix.rooms, mix.halves, added, strict=True):
+        for resource, capacity, halves, asked in zip(mix.resources, mix.capacities, mix.halves, added, strict=True):
             taken = resource.allocatable[nodes.index] - nodes.count(resource.free) + asked
-            fractions.append(fraction := np.minimum(taken / room[nodes.index], _ONE))
+            fractions.append(fraction := np.minimum(taken / capacity[nodes.index], _ONE))
             half = fraction * nodes.of(halves)
             gap = half if gap is _NO_GAP else gap + half
         deviation = np.abs(gap)

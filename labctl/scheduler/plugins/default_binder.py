@@ -1,4 +1,4 @@
-"""Gives the pod its node."""
+"""DefaultBinder binds the pod to the chosen node."""
 
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.framework.interface import Bind, Plugin

@@ -1,13 +1,13 @@
-"""Finds the node on which evicting pods of lower priority would make room at the least cost."""
+"""DefaultPreemption finds the node on which evicting lower-priority pods lets the pod fit at the least cost."""
 
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
-from labctl.scheduler.cache.pdb_index import BUDGET, Coverage
+from labctl.scheduler.cache.pdb_index import BUDGET, PdbIndex
 from labctl.scheduler.cache.running_totals import Tally
-from labctl.scheduler.cache.victim_order import NO_POD, Ranking
+from labctl.scheduler.cache.victim_order import NO_POD, VictimOrder
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.interface import (
     Failure,
@@ -21,25 +21,25 @@ from labctl.scheduler.framework.interface import (
 )
 from labctl.scheduler.framework.refusals import none_available, reasons, refused, reported
 
-# How these plugins fail when a pod is taken away, if their PreFilter never ran.
+# The start of each plugin's error when preemption removes a pod although the plugin's PreFilter never ran.
 NO_STATE = {"VolumeRestrictions": "cannot read", "PodTopologySpread": "reading", "InterPodAffinity": "error reading"}
-# No config file can set this argument: the schedulerNames of the only pods that may be evicted.
+# An internal argument, which no config file can set: only pods with these schedulerNames may be evicted.
 ONLY_PODS_OF = "onlyPodsOf"
 
 
 class Candidates(NamedTuple):
-    """The masks have a line for each row, with its pods in the ranking's order."""
+    """Nodes on which preemption would work. The masks have a row per node, with its pods least important first."""
 
     rows: Ints
     victims: Mask
-    breaking: Mask  # the victims whose eviction breaks a budget
+    breaking: Mask  # the victims whose eviction violates a PodDisruptionBudget
 
     def only(self, lines: Ints) -> "Candidates":
         return Candidates(self.rows[lines], self.victims[lines], self.breaking[lines])
 
 
 def _earlier_equals(values: Ints) -> Ints:
-    """For each value, how often it has come before."""
+    """Return, for each element, the number of earlier elements that equal it."""
     order = values.argsort(kind="stable")
     ordered, counts = values[order], np.empty_like(values)
     counts[order] = np.arange(len(values)) - ordered.searchsorted(ordered)
@@ -62,12 +62,12 @@ class DefaultPreemption(Plugin, PostFilter):
         if self._still_waiting(failure):
             return PostFilterResult(f"preemption: {self.waiting_reason}")
         size = self._table.size - len(self._table.lost)
-        hopeful = (~failure.hopeless).nonzero()[0]
-        if failure.random and len(hopeful):
-            offset = failure.random.randrange(len(hopeful))
-            hopeful = np.concatenate((hopeful[offset:], hopeful[:offset]))
-        rows = self._with_victims(hopeful)
-        counts = {self.hopeless_reason: size - len(hopeful), self.no_victims_reason: len(hopeful) - len(rows)}
+        potential = (~failure.hopeless).nonzero()[0]
+        if failure.random and len(potential):
+            offset = failure.random.randrange(len(potential))
+            potential = np.concatenate((potential[offset:], potential[:offset]))
+        rows = self._with_victims(potential)
+        counts = {self.hopeless_reason: size - len(potential), self.no_victims_reason: len(potential) - len(rows)}
         if len(rows) and (stateless := next((name for name in failure.unreached if name in NO_STATE), None)):
             cause = f'{NO_STATE[stateless]} "PreFilter{stateless}" from cycleState: not found'
             return PostFilterResult(
@@ -77,21 +77,22 @@ class DefaultPreemption(Plugin, PostFilter):
             refusals = failure.refusals(self._emptied(rows))
             viable = rows[~refused(refusals, len(rows))]
             if len(viable):
-                enough = self._enough(len(hopeful)) if failure.random else len(viable)
+                enough = self._enough(len(potential)) if failure.random else len(viable)
                 return self._choose(self._candidates(failure, viable, enough), failure.random)
             counts |= reasons(
                 reported(refusals, len(rows), first_only=self._handle.release.first_refusal_ends_filtering)
             )
         return PostFilterResult(f"preemption: {none_available(size, counts)}", node="")
 
-    def _outranks(self, other: Template) -> bool:
+    def _can_evict(self, other: Template) -> bool:
         return other.priority < self._priority and (self._only is None or other.spec.scheduler_name in self._only)
 
     def _evictable(self) -> Tally:
         table = self._table
-        return table.cached(("below", self._priority, self._only), lambda: Tally(table, table.changes, self._outranks))
+        return table.cached(("below", self._priority, self._only), lambda: Tally(table, table.changes, self._can_evict))
 
     def _with_victims(self, rows: Ints) -> Ints:
+        """Return those of the rows whose nodes have at least one pod that could be evicted."""
         if self._table.lowest_priority >= self._priority:
             return rows[:0]
         if self._only is not None:
@@ -101,23 +102,24 @@ class DefaultPreemption(Plugin, PostFilter):
         return rows[ranking.lowest[rows] < self._priority]
 
     def _still_waiting(self, failure: Failure) -> bool:
-        """For the victims of its last preemption to go."""
+        """Whether the pod's nominated node still has terminating victims, in which case it must not preempt again."""
         row = self._table.rows.get(failure.pod.nominated)
         if row is None or failure.hopeless[row]:
             return False
         strict = self._handle.release.waits_only_for_preempted
         others = self._table.pods[row].values()
-        return any(self._outranks(p.template) and (p.preempted if strict else p.template.terminating) for p in others)
+        return any(self._can_evict(p.template) and (p.preempted if strict else p.template.terminating) for p in others)
 
     def _enough(self, nodes: int) -> int:
+        """Return the number of candidate nodes at which the search stops."""
         args = self._handle.args
         return int(max(nodes * args["minCandidateNodesPercentage"] // 100, args["minCandidateNodesAbsolute"], 1))
 
-    def _ranking(self) -> Ranking:
-        return self._table.lasting(Ranking)
+    def _ranking(self) -> VictimOrder:
+        return self._table.lasting(VictimOrder)
 
     def _emptied(self, rows: Ints) -> WhatIf:
-        """The nodes without any of their pods of lower priority."""
+        """Return a view of these nodes with all lower-priority pods removed."""
         ranking = self._ranking()
         ranking.update(rows)
         lower = ranking.priorities.take(rows, axis=0) < self._priority
@@ -128,18 +130,18 @@ class DefaultPreemption(Plugin, PostFilter):
         return WhatIf(self._table, rows, numbers * lower, -lower.astype(np.int64))
 
     def _candidates(self, failure: Failure, viable: Ints, enough: int) -> Candidates:
-        """The search stops once it has enough of them, if one of them breaks no budget."""
+        """Find the victims on `enough` nodes, and search further only if all of those violate a PodDisruptionBudget."""
         found = self._victims(failure, viable[:enough])
         if len(viable) <= enough or not found.breaking.any(axis=1).all():
             return found
         further = self._victims(failure, viable[enough:])
         harmless = np.flatnonzero(~further.breaking.any(axis=1))
-        # Upstream keeps no more of those that break a budget, and the first that breaks none beats them all.
+        # Kube-scheduler keeps no further candidates that violate a budget, and the first that violates none wins.
         return further.only(harmless[:1]) if len(harmless) else found
 
     def _choose(self, candidates: Candidates, random: Random | None) -> PostFilterResult:
         names, needed = self._table.names, candidates.victims.any(axis=1)
-        if not needed.any():  # upstream lists these errors in no fixed order
+        if not needed.any():  # kube-scheduler lists these errors in no fixed order
             errors = sorted(f'expected at least one victim pod on node "{names[row]}"' for row in candidates.rows)
             return PostFilterResult(
                 f"preemption: {errors[0] if len(errors) == 1 else '[' + ', '.join(errors) + ']'}", final=True
@@ -164,9 +166,10 @@ class DefaultPreemption(Plugin, PostFilter):
         return tuple(pods[place].key for place in victims.nonzero()[0][::-1].tolist())
 
     def _victims(self, failure: Failure, rows: Ints) -> Candidates:
-        """Pods are put back one at a time, and stay if the preemptor still fits.
+        """Choose the victims on each node: remove all lower-priority pods, then put back each one that still fits.
 
-        Those under a spent budget go back first, and otherwise the more important do.
+        Pods whose eviction would violate a PodDisruptionBudget are put back first. Within each group, the more
+        important pods are put back first.
         """
         nodes = self._emptied(rows)
         evicted = nodes.signs < 0
@@ -180,27 +183,31 @@ class DefaultPreemption(Plugin, PostFilter):
         return Candidates(rows, victims, victims & protected)
 
     def _protected(self, nodes: WhatIf, evicted: Mask) -> Mask:
-        """The pods whose eviction would overdraw a budget, if the more important ones on their node went too."""
+        """Return the pods whose eviction would violate a budget, if the more important pods on the node went first."""
         cluster, table = self._handle.cluster, self._table
         protected = np.zeros_like(evicted)
         if not cluster.objects[BUDGET]:
             return protected
-        coverage = table.cached((Coverage, cluster.version(BUDGET)), lambda: Coverage(table, cluster))
-        # An entry for each pod and budget over it: line by line, and in each the more important pods first.
-        over = coverage.of((nodes.numbers * evicted)[:, ::-1])
+        pdbs = table.cached((PdbIndex, cluster.version(BUDGET)), lambda: PdbIndex(table, cluster))
+        # There is one entry for each pod and budget that selects it, ordered by node and then by falling importance.
+        over = pdbs.of((nodes.numbers * evicted)[:, ::-1])
         lines, places, _ = found = over.nonzero()
         budgets, places = over[found], evicted.shape[1] - 1 - places
         drawing = np.ones(len(budgets), np.bool_)
-        for entry in coverage.counts_some_already[budgets].nonzero()[0].tolist():
+        for entry in pdbs.counts_some_already[budgets].nonzero()[0].tolist():
             pod = self._ranking().pods[nodes.rows[lines[entry]]][places[entry]]
-            drawing[entry] = pod.key.partition("/")[2] not in coverage.already_counted[budgets[entry]]
+            drawing[entry] = pod.key.partition("/")[2] not in pdbs.already_counted[budgets[entry]]
         lines, places, budgets = lines[drawing], places[drawing], budgets[drawing]
-        overdrawn = _earlier_equals(lines * len(coverage.already_counted) + budgets) >= coverage.allowed(budgets)
+        overdrawn = _earlier_equals(lines * len(pdbs.already_counted) + budgets) >= pdbs.allowed(budgets)
         protected[lines[overdrawn], places[overdrawn]] = True
         return protected
 
     def _cheapest(self, candidates: Candidates) -> Candidates:
-        """Those that tie after each measure of cost has had its say."""
+        """Return the candidates that tie for best under kube-scheduler's criteria, applied in order.
+
+        They are: the fewest budget violations, the lowest top victim priority, the lowest sum of priorities, the fewest
+        victims, and the latest start time.
+        """
         rows, victims, breaking = candidates
         ranking, width = self._ranking(), victims.shape[1]
         priorities, started = ranking.priorities[rows, :width], ranking.started[rows, :width]

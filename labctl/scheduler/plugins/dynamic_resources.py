@@ -1,4 +1,7 @@
-"""Resource claims are not modelled. But even for a pod without any, this plugin adds to the message."""
+"""The part of DynamicResources that affects pods without resource claims: its text in the FailedScheduling message.
+
+Pods with resource claims are not modelled.
+"""
 
 from labctl.common.errors import NotModelled
 from labctl.kube.objects.types import DeviceClass
@@ -6,7 +9,7 @@ from labctl.scheduler.framework.interface import Failure, Handle, Plugin, PostFi
 
 
 def check_no_devices(pod: Template, handle: Handle) -> None:
-    """An extended resource that a DeviceClass backs is a resource claim by another name."""
+    """Raise NotModelled if the pod requests an extended resource that a DeviceClass backs, which needs a claim."""
     if handle.release.devices_back_extended_resources:
         backed = {
             each.spec.extended_resource_name for each in handle.cluster.typed("DeviceClass", DeviceClass).values()
@@ -18,7 +21,7 @@ def check_no_devices(pod: Template, handle: Handle) -> None:
 
 class DynamicResources(Plugin, PostFilter):
     reason = "no new claims to deallocate"
-    no_state_reason = "not found"  # an error, for want of the state that its PreFilter would have left
+    no_state_reason = "not found"  # the error when its PreFilter has not run, and so has left no cycle state
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._message = self.reason if handle.release.mentions_claims_to_deallocate else ""

@@ -1,4 +1,4 @@
-"""Prefers nodes that already hold the pod's images: the more so for large images that many nodes have."""
+"""ImageLocality prefers nodes that already have the pod's images, especially large images that many nodes have."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from labctl.scheduler.framework.interface import MAX_SCORE, Handle, Ints, Plugin
 
 LEAST = 23 * 2**20
 MOST_FOR_A_CONTAINER = 1000 * 2**20
-_NO_MARKS = np.array(0)
+_ZERO = np.array(0)
 
 
 def _tagged(image: str) -> str:
@@ -16,11 +16,11 @@ def _tagged(image: str) -> str:
 
 
 class _Image:
-    """On each node that holds it, it is worth its size times the share of the nodes that do."""
+    """One image. On each node that has it, it is worth its size times the fraction of nodes that have it."""
 
     def __init__(self, size: int) -> None:
-        self.size = size  # the first that was reported
-        self.rows: dict[int, None] = {}  # in the order of their arrival
+        self.size = size  # the size that the first node reported
+        self.rows: dict[int, None] = {}  # the nodes that have the image, in the order in which they joined
         self._worth: tuple[Ints, Ints] | None = None
 
     def add_to(self, total: Ints, release: Release) -> None:
@@ -45,13 +45,13 @@ def _images(handle: Handle) -> dict[str, _Image]:
 def _scores(handle: Handle, names: tuple[str, ...], counted: int) -> Ints:
     table, span = handle.nodes, MOST_FOR_A_CONTAINER * counted - LEAST
     held = list(filter(None, map(table.cached(_images, lambda: _images(handle)).get, map(_tagged, names))))
-    # Most images are on too few nodes to count for anything.
+    # Most images are on too few nodes to reach the minimum, and so score 0 everywhere.
     if sum([max(image.size, 0) * len(image.rows) for image in held]) <= LEAST * table.size:
-        return _NO_MARKS
+        return _ZERO
     total = np.full(table.size, -LEAST)
     for image in held:
         image.add_to(total, handle.release)
-    scores: Ints = np.minimum(np.maximum(total, _NO_MARKS), span) * MAX_SCORE // span
+    scores: Ints = np.minimum(np.maximum(total, _ZERO), span) * MAX_SCORE // span
     return scores
 
 

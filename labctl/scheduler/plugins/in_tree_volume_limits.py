@@ -1,4 +1,7 @@
-"""Up to 1.31, these refuse nodes that would have too many of one cloud's disks, unless its CSI driver counts them."""
+"""The volume limit plugins for in-tree cloud disks, which exist up to 1.31.
+
+Each rejects nodes that would have too many of one cloud's disks, except nodes that have migrated to the CSI driver.
+"""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +17,7 @@ from labctl.scheduler.plugins.volumes.storage import Storage
 
 
 class InTreeLimits(VolumeLimits):
-    """A node that is over its limit is refused even if the pod's disks are all there already."""
+    """The base class of these plugins. A node over its limit is rejected even if the pod adds no new disk to it."""
 
     events = Event.STORAGE | Event.NODE_ADDED | Event.POD_DELETED
     least_added = 0
@@ -47,7 +50,7 @@ class EBSLimits(InTreeLimits):
 
     @classmethod
     def default_for(cls, node: Node) -> int:
-        """Nitro instances take fewer."""
+        """Return the node's default limit, which is lower for Nitro instance types."""
         labels = node.labels
         kind = labels.get("node.kubernetes.io/instance-type", labels.get("beta.kubernetes.io/instance-type", ""))
         return 25 if re.search(r"^[cmr]5|t3|z1d", kind) else cls.default

@@ -1,4 +1,4 @@
-"""Draws a pod towards some pods and away from others, by its own terms and by those of the pods already placed."""
+"""InterPodAffinity applies pod affinity and anti-affinity: the incoming pod's own terms, and those of placed pods."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ from labctl.scheduler.cache.running_totals import Sum, Tally
 from labctl.scheduler.framework.causes import (
     Cause,
     Causes,
-    alike,
+    grouped_rows,
     having,
     label_of,
     listed,
@@ -42,7 +42,10 @@ from labctl.scheduler.framework.interface import (
 
 
 def _selects(term: Term, other: Template, handle: Handle) -> bool:
-    """For an incoming pod's term. Some releases also hold its namespaceSelector against no labels at all."""
+    """Whether a term of the incoming pod selects the `other` pod.
+
+    Some releases also match the term's namespaceSelector against an empty set of labels.
+    """
     if not term.namespace_selector:
         return term.selects(other, {})
     lingering = handle.release.namespace_selector_lingers and term.selects(other, {})
@@ -50,7 +53,7 @@ def _selects(term: Term, other: Template, handle: Handle) -> bool:
 
 
 def _selected(terms: tuple[Term, ...], topology_key: str, handle: Handle) -> Tally:
-    """The pods that all of an incoming pod's terms select, in each domain."""
+    """Return the tally, by domain, of the placed pods that match all of these terms of the incoming pod."""
     table, first = handle.nodes, terms[0]
 
     def weigh(other: Template) -> int:
@@ -65,7 +68,10 @@ def _selected(terms: tuple[Term, ...], topology_key: str, handle: Handle) -> Tal
 
 
 def _counted(term: Term, handle: Handle) -> Tally:
-    """The pods that one term selects, in each domain. Terms that differ in what they exclude share the work."""
+    """Return the tally, by domain, of the placed pods that one term selects.
+
+    Terms that differ only in the label values that they exclude share one underlying tally.
+    """
     key, selectors = term.topology_key, without_exclusions(term.selector)
     if len(selectors) == 1:
         return _selected((term,), key, handle)
@@ -74,15 +80,15 @@ def _counted(term: Term, handle: Handle) -> Tally:
 
 
 def _check_modelled(pod: Template, near: list[Term], handle: Handle) -> None:
-    """Without the Namespaces, no one can tell whom a term that selects them by label refuses."""
-    lack = "a namespaceSelector, and the files hold no Namespace. Add `kubectl get -o json ns`"
+    """Raise NotModelled if a required term selects namespaces by label, since the input has no Namespace objects."""
+    lack = "a namespaceSelector, and the files hold no Namespace. Add the output of `kubectl get -o json ns`"
     if any(term.role is not Role.PREFERRED and _by_namespace_labels(term) for term in pod.terms):
         raise NotModelled(f"it has {lack}")
-    if not any(map(_by_namespace_labels, near)):  # a term that is set aside has a part there
+    if not any(map(_by_namespace_labels, near)):  # an excluding term is represented in `near` by one of its parts
         return
     for term in filter(_by_namespace_labels, _as_written(pod, handle)):
         in_doubt = pod.namespace not in term.namespaces and matches(term.selector, pod.labels)
-        if term.role is Role.FORBIDDEN and in_doubt and _bearers(term, handle).totals().any():
+        if term.role is Role.FORBIDDEN and in_doubt and _pods_with_term(term, handle).totals().any():
             raise NotModelled(f"a running pod's anti-affinity to {written(term.selector)} has {lack}")
 
 
@@ -91,13 +97,13 @@ def _by_namespace_labels(term: Term) -> bool:
 
 
 def _as_written(pod: Template, handle: Handle) -> Iterator[Term]:
-    """All pods' terms that select this one, and some that do not."""
+    """Yield the unsplit terms of all pods that may select this pod. The caller must check each for a match."""
     for index in (handle.nodes.terms, handle.nodes.excluding):
         yield from index.near(pod.namespace, pod.labels)
 
 
-def _bearers(term: Term, handle: Handle, *, in_parts: bool = False) -> Tally:
-    """The weight that placed pods give to a term of theirs, or to one of its parts, in each domain."""
+def _pods_with_term(term: Term, handle: Handle, *, in_parts: bool = False) -> Tally:
+    """Return the tally, by domain, of the placed pods that have this term, each counted by the term's weight."""
     table = handle.nodes
 
     def weigh(other: Template) -> int:
@@ -108,18 +114,22 @@ def _bearers(term: Term, handle: Handle, *, in_parts: bool = False) -> Tally:
     )
 
 
-def _avoiders(terms: list[Term], handle: Handle) -> list[Tally]:
-    """The placed pods that have these anti-affinity terms. Parts mean something only when they are added up."""
+def _pods_with_anti_affinity(terms: list[Term], handle: Handle) -> list[Tally]:
+    """Return tallies of the placed pods that have these anti-affinity terms.
+
+    The parts of a split term are meaningful only as a sum, so terms with the same topology key are added together.
+    """
     table = handle.nodes
     if not table.parts:
-        return [_bearers(term, handle, in_parts=True) for term in terms]
+        return [_pods_with_term(term, handle, in_parts=True) for term in terms]
     by_key = defaultdict(list)
     for term in terms:
-        by_key[term.topology_key].append((_bearers(term, handle, in_parts=True), 1))
+        by_key[term.topology_key].append((_pods_with_term(term, handle, in_parts=True), 1))
     return [Sum(table, parts, table.label(key)) for key, parts in by_key.items()]
 
 
 def _occupied(tallies: Iterable[Tally], nodes: View) -> Mask:
+    """Return the mask of the nodes in whose domain any of the tallies counts a pod."""
     result = None
     for tally in tallies:
         if tally.log or nodes.hypothetical:
@@ -138,8 +148,8 @@ def _facts(term: Term, /, **more: object) -> dict[str, object]:
     return {"selector": written(term.selector), "topologyKey": term.topology_key, **more}
 
 
-def _crowded(tally: Tally, term: Term, nodes: View, kind: str, rule: str, /, **facts: object) -> Causes:
-    """The domains that hold a pod which the anti-affinity term selects, or which has it."""
+def _anti_affinity_causes(tally: Tally, term: Term, nodes: View, kind: str, rule: str, /, **facts: object) -> Causes:
+    """Yield a cause for each domain with a pod that the tally counts as a conflict under this anti-affinity term."""
     for rows, pods in occupants(tally, nodes):
         domain = nodes.table.nodes[rows[0]].labels.get(term.topology_key)
         own_node = tally.codes is None
@@ -149,27 +159,27 @@ def _crowded(tally: Tally, term: Term, nodes: View, kind: str, rule: str, /, **f
         yield rows, Cause(kind, rule, f"{where} has {named(pods, with_node=not own_node)}", references(pods), known)
 
 
-def _alone(terms: list[Term], key: str, pod: Template, handle: Handle, nodes: View) -> Causes:
-    """The domains of one topology key that lack a pod which all the required terms select."""
+def _affinity_causes(terms: list[Term], key: str, pod: Template, handle: Handle, nodes: View) -> Causes:
+    """Yield causes for the domains of one topology key that have no pod matching all the required affinity terms."""
     tally = _selected(tuple(terms), key, handle)
-    company = [other for pods in tally.pods().values() for other in pods]
-    rule = "pod affinity needs " + ", and at once ".join(map(_described, terms))
-    if company:
-        found = f"none there, but {named(company, with_node=True)}"
-    else:  # the usual slip is the namespace
+    matching = [other for pods in tally.pods().values() for other in pods]
+    rule = "pod affinity needs " + ", which must also be ".join(map(_described, terms))
+    if matching:
+        found = f"the matching pods are elsewhere: {named(matching, with_node=True)}"
+    else:  # the usual mistake is a wrong namespace, so look for pods with those labels in any namespace
         pods = (other for held in handle.nodes.pods for other in held.values())
-        company = [other for other in pods if all(matches(term.selector, other.template.labels) for term in terms)]
-        found = "no placed pod counts" + f", though {named(company)} has those labels" * bool(company)
+        matching = [other for other in pods if all(matches(term.selector, other.template.labels) for term in terms)]
+        found = "no placed pod matches" + f", though {named(matching)} has those labels" * bool(matching)
     facts = _facts(next(term for term in terms if term.topology_key == key))
     labelled = nodes.of(handle.nodes.label(key).present)
     yield nodes.rows[~labelled].tolist(), Cause("podAffinity", rule, having(nodes, key, None), facts=facts)
     if tally.totals().any() or not all(_selects(term, pod, handle) for term in terms):
-        for _, rows in alike(nodes, labelled & ~nodes.any(tally)):
-            yield rows, Cause("podAffinity", rule, found, references(company), facts)
+        for _, rows in grouped_rows(nodes, labelled & ~nodes.any(tally)):
+            yield rows, Cause("podAffinity", rule, found, references(matching), facts)
 
 
 def _is_selected(pod: Template, term: Term, handle: Handle) -> bool:
-    """By another pod's term."""
+    """Whether another pod's term selects this pod."""
     return term.selects(pod, handle.cluster.namespace_labels(pod.namespace) if term.namespace_selector else {})
 
 
@@ -214,22 +224,22 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
             if term.role is Role.FORBIDDEN:
                 forbidding.append(term)
             elif weight := handle.args["hardPodAffinityWeight"] if term.role is Role.REQUIRED else 1:
-                self._weighed.append((_bearers(term, handle, in_parts=True), weight))
-        self._avoiding = _avoiders(forbidding, handle) if forbidding else []
+                self._weighed.append((_pods_with_term(term, handle, in_parts=True), weight))
+        self._avoiding = _pods_with_anti_affinity(forbidding, handle) if forbidding else []
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._sought or self._avoided or self._avoiding else SKIP
 
     def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
-        """A node is refused for the first of the three that it fails."""
+        """Check the pod's affinity, its anti-affinity and other pods' anti-affinity. Report a node's first failure."""
         if nodes.hypothetical and self._skips_if_unopposed and not any(t.totals().any() for t in self._avoiding):
             return
         refused = _occupied(self._avoided, nodes)
         if self._sought:
-            lonely = self._lonely(nodes)
-            yield lonely, _LONELY
-            yield refused & ~lonely, _AVOIDED
-            refused = refused | lonely
+            unmet = self._fails_affinity(nodes)
+            yield unmet, _AFFINITY_UNMET
+            yield refused & ~unmet, _AVOIDED
+            refused = refused | unmet
         else:
             yield refused, _AVOIDED
         if self._avoiding:
@@ -239,17 +249,18 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         handle = self._handle
         required = [term for term in pod.terms if term.role is Role.REQUIRED]
         for key in dict.fromkeys(term.topology_key for term in required):
-            yield from _alone(required, key, pod, handle, nodes)
+            yield from _affinity_causes(required, key, pod, handle, nodes)
         forbidden = [term for term in pod.terms if term.role is Role.FORBIDDEN]
         for number, (term, tally) in enumerate(zip(forbidden, self._avoided, strict=True)):
             rule = f"pod anti-affinity avoids {_described(term)}"
-            yield from _crowded(tally, term, nodes, "podAntiAffinity", rule, term=number)
+            yield from _anti_affinity_causes(tally, term, nodes, "podAntiAffinity", rule, term=number)
         for term in _as_written(pod, handle):
             if term.role is Role.FORBIDDEN and _is_selected(pod, term, handle):
                 rule = f"another pod's anti-affinity avoids {_described(term)}"
-                yield from _crowded(_bearers(term, handle), term, nodes, "othersAntiAffinity", rule)
+                yield from _anti_affinity_causes(_pods_with_term(term, handle), term, nodes, "othersAntiAffinity", rule)
 
-    def _lonely(self, nodes: View) -> Mask:
+    def _fails_affinity(self, nodes: View) -> Mask:
+        """Return the mask of the nodes that fail the pod's required affinity."""
         unlabelled, unaccompanied = nodes.nothing(), nodes.nothing()
         anywhere: Ints | int = 0
         for tally in self._sought:
@@ -257,7 +268,8 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
             unlabelled |= ~nodes.of(tally.among)
             unaccompanied |= ~nodes.any(tally)
             anywhere += int(tally.totals().sum()) + (nodes.change(tally) if nodes.hypothetical else 0)
-        # The first of a group of pods that seek each other may go anywhere, or none of them ever could.
+        # A pod that matches its own terms may go to any domain while no pod matches, or the first replica could never
+        # be placed.
         return unlabelled | (unaccompanied & (anywhere > 0) if self._seeks_itself else unaccompanied)
 
     def pre_score(self, pod: Template, nodes: View) -> Status | None:
@@ -276,6 +288,6 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
 
 _ZERO, _HUNDRED = np.array(0), np.array(float(MAX_SCORE))
 _BUT_DELETIONS = InterPodAffinity.events & ~Event.POD_DELETED
-_LONELY = unresolvable(InterPodAffinity.affinity_reason)
+_AFFINITY_UNMET = unresolvable(InterPodAffinity.affinity_reason)
 _AVOIDED = unschedulable(InterPodAffinity.anti_affinity_reason)
 _AVOIDING = unschedulable(InterPodAffinity.existing_reason)

@@ -1,4 +1,4 @@
-"""Holds a pod to its nodeSelector and node affinity, and to any that the profile adds."""
+"""NodeAffinity applies the pod's nodeSelector and node affinity, and the profile's addedAffinity."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from labctl.kube.objects import types
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.selectors import NodeSelector, NodeSelectorTerm, Requirement, equal_to, is_integer, written
 from labctl.scheduler.cache.table import NodeTable
-from labctl.scheduler.framework.causes import Cause, Causes, alike, having
+from labctl.scheduler.framework.causes import Cause, Causes, grouped_rows, having
 from labctl.scheduler.framework.interface import (
     SKIP,
     Event,
@@ -48,7 +48,10 @@ def selected(table: NodeTable, selector: NodeSelector) -> Mask:
 
 
 def wanted_nodes(table: NodeTable, spec: types.PodSpec) -> Mask | None:
-    """By the pod's nodeSelector and required affinity. None if it has neither."""
+    """Return the mask of the nodes that match the pod's nodeSelector and required affinity.
+
+    Return None if the pod has neither.
+    """
     required = spec.affinity.node_affinity.required
     if required is None and not spec.node_selector:
         return None
@@ -57,16 +60,17 @@ def wanted_nodes(table: NodeTable, spec: types.PodSpec) -> Mask | None:
 
 
 def _failing(nodes: View, each: Requirement, kind: str, rule: str, among: Mask, **facts: object) -> Causes:
-    """The nodes that fail one requirement on a label or on the name."""
+    """Yield causes for the nodes in `among` that fail one requirement on a label or on the node's name."""
     on_name = each.key == "metadata.name"
     term = NodeSelectorTerm(match_fields=(each,)) if on_name else NodeSelectorTerm((each,))
     failing = among & ~nodes.of(selected_by_term(nodes.table, term))
-    for values, rows in alike(nodes, failing, *([] if on_name else [nodes.label(each.key)])):
+    for values, rows in grouped_rows(nodes, failing, *([] if on_name else [nodes.label(each.key)])):
         found = "the node has another name" if on_name else having(nodes, each.key, values[0])
         yield rows, Cause(kind, rule, found, facts={"label": each.key, "needs": written((each,)), **facts})
 
 
 def _failing_all(nodes: View, required: NodeSelector, kind: str, whose: str) -> Causes:
+    """Yield causes for the nodes that match none of the terms of a required node affinity."""
     refused, terms = ~nodes.of(selected(nodes.table, required)), required.node_selector_terms
     for number, term in enumerate(terms):
         source = whose + f", term {number + 1} of {len(terms)}," * (len(terms) > 1)
@@ -103,7 +107,7 @@ class NodeAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         self._weights: Ints | None = None
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | set[str] | None:
-        """If every term names its nodes, no others need be looked at."""
+        """Limit the search to the named nodes, if every required term selects nodes by name."""
         required = pod.spec.affinity.node_affinity.required
         if required is None:
             return None if self._refusals else SKIP

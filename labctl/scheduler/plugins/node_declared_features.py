@@ -1,4 +1,4 @@
-"""Refuses nodes whose kubelet does not declare a feature that the pod needs."""
+"""NodeDeclaredFeatures rejects nodes whose kubelet does not declare a feature that the pod needs."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from labctl.scheduler.framework.interface import (
 
 
 def needed_features(spec: PodSpec) -> dict[str, str]:
-    """Each with the part of the pod that needs it."""
+    """Return the node features that the pod needs, each with the part of the spec that needs it."""
     needed = {}
     containers = spec.containers + spec.init_containers
     if any(rule.action == "RestartAllContainers" for each in containers for rule in each.restart_policy_rules):
@@ -31,7 +31,7 @@ def needed_features(spec: PodSpec) -> dict[str, str]:
     return needed
 
 
-def _lacking(table: NodeTable, feature: str) -> Mask:
+def _nodes_without(table: NodeTable, feature: str) -> Mask:
     return table.cached(
         ("lacks", feature), lambda: np.array([feature not in n.features for n in table.nodes], np.bool_)
     )
@@ -45,19 +45,19 @@ class NodeDeclaredFeatures(Plugin, PreFilter, Filter):
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._needed = needed_features(pod.spec) if handle.release.declared_features else {}
-        self._lacking = {name: _lacking(handle.nodes, name) for name in self._needed}
+        self._nodes_without = {name: _nodes_without(handle.nodes, name) for name in self._needed}
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._needed else SKIP
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         refused = nodes.nothing()
-        for lacking in self._lacking.values():
-            refused |= nodes.of(lacking)
+        for without in self._nodes_without.values():
+            refused |= nodes.of(without)
         return [(refused, Status(self.code, (self.reason,)))]
 
     def causes(self, pod: Template, nodes: View) -> Causes:
         for name, why in self._needed.items():
-            if rows := nodes.rows[nodes.of(self._lacking[name])].tolist():
+            if rows := nodes.rows[nodes.of(self._nodes_without[name])].tolist():
                 rule = f"{why} needs the feature {name}"
                 yield rows, Cause("feature", rule, "status.declaredFeatures lacks it", facts={"feature": name})

@@ -1,4 +1,4 @@
-"""Refuses every node but the one that the pod names. A pod that names one never reaches the scheduler, though."""
+"""NodeName rejects every node except the one in spec.nodeName. In practice, such a pod bypasses the scheduler."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Refuses nodes on which a host port that the pod wants is taken."""
+"""NodePorts rejects nodes on which a host port that the pod needs is already in use."""
 
 from labctl.kube.objects.types import Port
 from labctl.scheduler.cache.running_totals import Tally
@@ -26,15 +26,18 @@ def clash(one: Port, other: Port) -> bool:
     return same_address and (one.protocol, one.host_port) == (other.protocol, other.host_port)
 
 
-def _rivals(table: NodeTable, port: Port) -> Tally:
+def _conflicting(table: NodeTable, port: Port) -> Tally:
     def weigh(pod: Template) -> int:
         return any(clash(port, taken) for taken in pod.demand.host_ports)
 
     return table.cached(port, lambda: Tally(table, table.topics[port.host_port], weigh))
 
 
-def _supposed_ports(nodes: WhatIf, line: int) -> list[Port]:
-    """Upstream keeps a set, so taking a pod away frees its port even if another pod on the node holds the same."""
+def _hypothetical_ports(nodes: WhatIf, line: int) -> list[Port]:
+    """Return the host ports in use on one node of the view, after its hypothetical changes.
+
+    kube-scheduler keeps the ports in a set, so removing a pod frees its port even if another pod uses the same port.
+    """
     table = nodes.table
     ports = {
         _identity(port): port
@@ -64,28 +67,28 @@ class NodePorts(Plugin, PreFilter, Filter):
         return bool(pod.demand.host_ports)
 
     def __init__(self, pod: Template, handle: Handle) -> None:
-        self._rivals = [_rivals(handle.nodes, port) for port in pod.demand.host_ports]
+        self._conflicting = [_conflicting(handle.nodes, port) for port in pod.demand.host_ports]
 
     def pre_filter(self, pod: Template, nodes: View) -> None:
-        """Upstream gathers the pod's ports here, which the template has done."""
+        """Do nothing. kube-scheduler collects the pod's host ports here, but the template already has them."""
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         taken = nodes.nothing()
-        for rivals in self._rivals:
-            taken |= nodes.count(rivals) > 0
+        for conflicting in self._conflicting:
+            taken |= nodes.count(conflicting) > 0
         if isinstance(nodes, WhatIf):
             shared = nodes.nothing()
-            for rivals in self._rivals:
-                shared |= nodes.of(rivals.totals()) > 1
+            for conflicting in self._conflicting:
+                shared |= nodes.of(conflicting.totals()) > 1
             for line in shared.nonzero()[0].tolist():
-                held = _supposed_ports(nodes, line)
+                held = _hypothetical_ports(nodes, line)
                 taken[line] = any(clash(port, other) for port in pod.demand.host_ports for other in held)
         return [(taken, unschedulable(self.reason))]
 
     def causes(self, pod: Template, nodes: View) -> Causes:
-        for port, rivals in zip(pod.demand.host_ports, self._rivals, strict=True):
+        for port, conflicting in zip(pod.demand.host_ports, self._conflicting, strict=True):
             address = f"{port.host_ip}:" * (port.host_ip not in ANY_ADDRESS)
             rule = f"host port {address}{port.host_port}/{port.protocol}" + " (by hostNetwork)" * pod.spec.host_network
             facts = {"port": port.host_port, "protocol": port.protocol}
-            for rows, holders in occupants(rivals, nodes):
+            for rows, holders in occupants(conflicting, nodes):
                 yield rows, Cause("hostPort", rule, f"held by {named(holders)}", references(holders), facts)

@@ -1,4 +1,4 @@
-"""Refuses nodes that lack room for the pod's requests, and scores the rest by how full they would be."""
+"""NodeResourcesFit rejects nodes with too little free capacity for the pod, and scores nodes by their utilisation."""
 
 from functools import cache
 from heapq import nlargest
@@ -12,7 +12,7 @@ from labctl.kube.objects.resources import Totals, in_milli, in_units
 from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.table import NodeTable
 from labctl.scheduler.cache.view import squeezed
-from labctl.scheduler.framework.causes import Cause, Causes, alike, named, references
+from labctl.scheduler.framework.causes import Cause, Causes, grouped_rows, named, references
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     Event,
@@ -33,14 +33,14 @@ from labctl.scheduler.framework.interface import (
 
 NATIVE = ("cpu", "memory", "ephemeral-storage")
 _NO_NATIVE = dict.fromkeys(NATIVE, 0)
-HOLDERS = 2  # named in a cause
+HOLDERS = 2  # how many of a node's largest pods a cause names
 
-# Numbers are kept as arrays, since NumPy takes as long to convert a Python number as to compute with it.
+# Constants are kept as arrays, since NumPy takes as long to convert a Python number as to compute with it.
 _ZERO, _HUNDRED = np.array(0), np.array(MAX_SCORE)
 
 
 class Resource:
-    """One resource over all nodes."""
+    """The allocatable and free amounts of one resource on all nodes."""
 
     def __init__(self, table: NodeTable, name: str) -> None:
         def asked(pod: Template) -> int:
@@ -53,7 +53,7 @@ class Resource:
         self.divisor = np.maximum(self.allocatable, 1)
         self.free = Tally(table, log, asked, initial=self.allocatable)
         self.free_for_scoring = Tally(table, log, scored, initial=self.allocatable)
-        # A larger request is too large for some node. Lack of room for one pod does not count as that.
+        # A request above this exceeds some node's whole allocatable amount. The pod count never counts as oversized.
         self.smallest = 1 if name == "pods" else int(self.allocatable.min(initial=2**62))
 
 
@@ -62,12 +62,12 @@ def resource_of(table: NodeTable, name: str) -> Resource:
 
 
 def scored_resources(given: list[Object], asked: Totals) -> list[tuple[str, int]]:
-    """Names and weights. Any but a native resource counts only for a pod that asks for it."""
+    """Return the names and weights of the resources to score. One that is not in NATIVE counts only if requested."""
     return [(each["name"], each["weight"]) for each in given if each["name"] in NATIVE or asked.get(each["name"])]
 
 
 def _scoring(table: NodeTable, scored: list[tuple[str, int]]) -> tuple[list[tuple[str, Resource, int]], Ints]:
-    """The scored resources, and the total weight of those that each node has."""
+    """Return the scored resources, and for each node the total weight of the resources that it has."""
     total = np.zeros(table.size, np.int64)
     for name, weight in scored:
         total += (table.allocatable(name) > 0) * weight
@@ -75,6 +75,7 @@ def _scoring(table: NodeTable, scored: list[tuple[str, int]]) -> tuple[list[tupl
 
 
 def _must_fit(asked: Totals, handle: Handle) -> Totals:
+    """Return the requests that the filter checks, leaving out the resources that the plugin's args ignore."""
     checked = {name: amount for name, amount in (_NO_NATIVE | asked).items() if amount}
     if not handle.release.fit_ignores_unrequested and (checked or asked.keys() - NATIVE):
         checked = _NO_NATIVE | asked
@@ -91,18 +92,18 @@ def _ignored(resource: str, args: Object) -> bool:
     return resource in args.get("ignoredResources", ()) or group in args.get("ignoredResourceGroups", ())
 
 
-def _room(table: NodeTable, resource: str, left: int, whole: int) -> str:
+def _describe_free(table: NodeTable, resource: str, left: int, whole: int) -> str:
     if not whole:
         return "the node has none" if table.allocatable(resource).any() else "no node has any"
     if resource == "pods":
-        return f"{whole - left} there, of at most {whole}"
+        return f"the node has {whole - left} pods, and its limit is {whole}"
     if left < 0:
         return f"{written(resource, whole - left)} of {written(resource, whole)} already requested"
     return f"{written(resource, left)} of {written(resource, whole)} not yet requested"
 
 
 def _largest(table: NodeTable, resource: str, row: int) -> tuple[str, tuple[str, ...]]:
-    """Words for the pods that have requested the most on a node, and references to them."""
+    """Return a description of the pods that request the most of a resource on a node, and references to them."""
     known: dict[int, tuple[str, tuple[str, ...]]] = table.cached(("largest", resource, len(table.changes)), dict)
     if row not in known:
         asked = {pod.key: pod.template.demand.requests.get(resource, 0) for pod in table.pods[row].values()}
@@ -113,7 +114,7 @@ def _largest(table: NodeTable, resource: str, row: int) -> tuple[str, tuple[str,
 
 
 def _origin(pod: Template, resource: str) -> str:
-    """Where a request comes from, if not just from the containers."""
+    """Return a note on what contributes to a request besides the ordinary containers, or an empty string."""
     overhead = in_units(in_milli(pod.spec.overhead)).get(resource, 0)
     parts = [f"with {written(resource, overhead)} of overhead"] * bool(overhead)
     for each in pod.spec.init_containers:
@@ -127,7 +128,7 @@ def _origin(pod: Template, resource: str) -> str:
 
 @cache
 def _curve(shape: tuple[tuple[int, int], ...]) -> Ints:
-    """RequestedToCapacityRatio's score at each utilisation from 0 to 100. Go's division rounds towards zero."""
+    """Return RequestedToCapacityRatio's score for each utilisation from 0 to 100, rounding towards zero as Go does."""
     points = [(utilization, score * 10) for utilization, score in shape]
 
     def at(percent: int) -> int:
@@ -170,7 +171,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         return [(resource_of(table, name), unschedulable(reason)) for name, reason in lacks.items()]
 
     def pre_filter(self, pod: Template, nodes: View) -> None:
-        """Upstream adds up the requests here, which the template has done."""
+        """Do nothing. kube-scheduler adds up the pod's requests here, but the template already has the totals."""
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
         refusals = [(nodes.count(free) < amount, status) for free, amount, status in self._needs]
@@ -179,19 +180,25 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         return refusals
 
     def causes(self, pod: Template, nodes: View) -> Causes:
-        """Where the node is large enough, the pods that have requested the most are named."""
+        """Yield each resource that a node is short of.
+
+        If the empty node would be large enough, name its largest pods.
+        """
         table = nodes.table
         for resource, wanted in self._asked.items():
             free, allocatable = nodes.count(resource_of(table, resource).free), nodes.allocatable(resource)
             rule = f"{resource}: {written(resource, wanted)} wanted{_origin(pod, resource)}"
             own_row = np.where((allocatable >= wanted) & (resource != "pods"), nodes.rows, -1)
-            for (left, whole, row), rows in alike(nodes, free < wanted, free, allocatable, own_row):
+            for (left, whole, row), rows in grouped_rows(nodes, free < wanted, free, allocatable, own_row):
                 holders, objects = _largest(table, resource, row) if row >= 0 else ("", ())
                 facts = {"resource": resource, "wanted": wanted, "free": left, "allocatable": whole}
-                yield rows, Cause("resource", rule, _room(table, resource, left, whole) + holders, objects, facts)
+                yield (
+                    rows,
+                    Cause("resource", rule, _describe_free(table, resource, left, whole) + holders, objects, facts),
+                )
 
     def pre_score(self, pod: Template, nodes: View) -> None:
-        """Likewise."""
+        """Do nothing. kube-scheduler computes the requests to score here, but `__init__` has already done so."""
 
     def score(self, pod: Template, nodes: View) -> Ints:
         if self._curve is not None:
@@ -205,7 +212,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         return total // nodes.of(self._weights)
 
     def _percent(self, resource: Resource, asked: Ints, nodes: View) -> Ints:
-        """How much of the resource would be free, or for the other strategies in use."""
+        """Return the percentage of the resource that would be free (LeastAllocated) or in use (other strategies)."""
         amount: Ints = np.maximum(nodes.count(resource.free_for_scoring) - asked, _ZERO)
         if self._by_use:
             amount = resource.allocatable[nodes.index] - amount
@@ -213,7 +220,7 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         return percent
 
     def _along_curve(self, curve: Ints, nodes: View) -> Ints:
-        """Unlike the other strategies, this one leaves out resources that score 0, and rounds to the nearest."""
+        """Score by RequestedToCapacityRatio, which ignores resources that score 0 and rounds to the nearest integer."""
         total, weights = np.zeros(nodes.size, np.int64), np.zeros(nodes.size, np.int64)
         for resource, asked, weight in self._scored:
             score = curve[self._percent(resource, asked, nodes)] * (nodes.of(resource.allocatable) > 0)

@@ -1,4 +1,4 @@
-"""Refuses cordoned nodes, unless the pod tolerates the taint that stands for a cordon."""
+"""NodeUnschedulable rejects cordoned nodes, unless the pod tolerates the node.kubernetes.io/unschedulable taint."""
 
 import numpy as np
 

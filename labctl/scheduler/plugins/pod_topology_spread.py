@@ -1,4 +1,4 @@
-"""Keeps the numbers of like pods close to each other across zones, nodes or other domains."""
+"""PodTopologySpread keeps matching pods evenly spread across zones, nodes or other topology domains."""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from labctl.kube.objects.selectors import Selector, anchors, equal_to, flatten, 
 from labctl.kube.objects.types import HOSTNAME, ZONE, PodSpec, SpreadConstraint
 from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.table import Label, NodeTable
-from labctl.scheduler.framework.causes import Cause, Causes, alike, having, listed
+from labctl.scheduler.framework.causes import Cause, Causes, grouped_rows, having, listed
 from labctl.scheduler.framework.interface import (
     MAX_SCORE,
     SKIP,
@@ -43,7 +43,7 @@ Constraints = list[tuple[SpreadConstraint, Selector | None]]
 
 
 class Domains:
-    """Where a constraint counts pods: the values of its label, on the nodes that are `included`."""
+    """The topology domains of a constraint: the values of its label on the `included` nodes."""
 
     def __init__(self, table: NodeTable, key: str, by_node: bool, included: Mask) -> None:
         self.label = _missing_as_empty(table.label(key))
@@ -54,7 +54,7 @@ class Domains:
 
 
 class Rule:
-    """One constraint of one pod, with the count of matching pods in each domain."""
+    """One topology spread constraint of one pod, with the number of matching pods in each domain."""
 
     def __init__(
         self, constraint: SpreadConstraint, selector: Selector | None, domains: Domains, pod: Template, handle: Handle
@@ -68,14 +68,15 @@ class Rule:
 
     @cached_property
     def _leeway(self) -> int:
+        """How many more pods than the emptiest domain a domain may have, and still accept this pod."""
         return self.constraint.max_skew - matches(self.selector, self._pod.labels)
 
     def _tally(self, selector: Selector | None, *, terminating_too: bool) -> Tally:
         table, namespace, where = self._table, self._pod.namespace, self._where
 
         def weigh(other: Template) -> bool:
-            alike = other.namespace == namespace and matches(selector, other.labels)
-            return alike and (terminating_too or not other.terminating)
+            matching = other.namespace == namespace and matches(selector, other.labels)
+            return matching and (terminating_too or not other.terminating)
 
         by = None if where.by_node else where.label
         return table.cached(
@@ -84,26 +85,28 @@ class Rule:
         )
 
     def too_uneven(self, nodes: View) -> Mask:
+        """Return the mask of the nodes on which the pod would exceed maxSkew."""
         totals, codes = self.pods.totals(), self.label.codes[nodes.index]
         counts = totals[self._domains]
         enough_domains = len(counts) >= (self.constraint.min_domains or 1)
         if not nodes.hypothetical:
             fewest = counts[counts.argmin()] if enough_domains else 0
             return (totals > fewest + self._leeway).take(codes)
-        # When it only supposes that a pod comes or goes, upstream asks the selector and nothing else.
+        # For hypothetically added or removed pods, kube-scheduler checks only the selector, so terminating pods count.
         own = totals[codes] + nodes.change(self._tally(self.selector, terminating_too=True))
         if not enough_domains:
             return own > self._leeway
-        # The emptiest of the other domains is the emptiest of all, unless that is the node's own.
+        # For each node, find the lowest count among the domains other than its own.
         lowest, next_lowest = np.sort(np.append(counts, 2**31))[:2]
         others = np.where(codes == self._domains[counts.argmin()], next_lowest, lowest)
         skew: Ints = own - np.where(np.isin(codes, self._domains), np.minimum(own, others), others)
         return skew > self._leeway
 
     def crowding(self, nodes: View) -> NDArray[np.float64]:
-        """Each pod in a node's domain weighs more, the more domains there are among these nodes.
+        """Return each node's raw score: the matching pods in its domain times log(number of domains + 2).
 
-        Upstream adds maxSkew - 1 on each node that has the label. Where all have it, that is left to the caller.
+        kube-scheduler also adds maxSkew - 1 on each node that has the label. If all nodes have it, the caller adds
+        that.
         """
         if self.by_node:
             part: NDArray[Any] = nodes.count(self.pods) * _weight(nodes.size)
@@ -121,14 +124,15 @@ class Rule:
         counts = {values[code]: totals.item(code) for code in self._domains.tolist() if code < len(values)}
         emptiest = sorted(counts, key=lambda domain: (counts[domain], domain))
         if len(counts) < (given.min_domains or 1):
-            fewest, beside = 0, f"0 for want of minDomains {given.min_domains or 1}, as there are {len(counts)}"
+            fewest, beside = 0, f"0 (minDomains is {given.min_domains or 1}, and the domain count is {len(counts)})"
         else:
             fewest = counts[emptiest[0]]
             beside = f"{fewest} in {listed([domain for domain in emptiest if counts[domain] == fewest])}"
         uneven, codes = self.too_uneven(nodes) & present, nodes.of(self.label.codes)
-        for (code, count), rows in alike(nodes, uneven, codes, nodes.count(self.pods)):
+        for (code, count), rows in grouped_rows(nodes, uneven, codes, nodes.count(self.pods)):
             skew = count + given.max_skew - self._leeway - fewest
-            found = f"{values[code] or 'the empty value'} has {count}, against {beside}, so the skew would be {skew}"
+            domain = values[code] or "the empty value"
+            found = f"{domain} has {count}, and the minimum is {beside}, so the skew would be {skew}"
             known = facts | {"domain": values[code], "pods": count, "fewest": fewest, "skew": skew}
             yield rows, Cause("skew", rule, found, facts=known)
 
@@ -139,14 +143,17 @@ def _weight(domains: int) -> NDArray[np.float64]:
 
 
 def _missing_as_empty(label: Label) -> Label:
-    """Upstream reads a missing label as an empty one, which shows where nodes need not have the label."""
+    """Treat a missing label as an empty value, as kube-scheduler does.
+
+    This matters only where the label is optional.
+    """
     if "" not in label.numbers:
         return label
     return replace(label, codes=np.where(label.present, label.codes, label.numbers[""]))
 
 
 def _labelled(table: NodeTable, keys: tuple[str, ...]) -> Mask:
-    """The nodes that have all of the labels."""
+    """Return the mask of the nodes that have all of these label keys."""
     result = table.remaining()
     for key in keys:
         result &= table.label(key).present
@@ -154,9 +161,9 @@ def _labelled(table: NodeTable, keys: tuple[str, ...]) -> Mask:
 
 
 def _domains(constraint: SpreadConstraint, keys: tuple[str, ...], spec: PodSpec, table: NodeTable) -> Domains:
-    """On the nodes that have the labels `keys`, and that the constraint's two policies leave in."""
+    """Return a constraint's domains, on the nodes that have all `keys` and pass its affinity and taint policies."""
     key = constraint.topology_key
-    # A soft constraint on hostnames goes by each node's own pods, whatever its label's value.
+    # A ScheduleAnyway constraint on the hostname counts each node's own pods, whatever the label's value.
     by_node = key == HOSTNAME and constraint.when_unsatisfiable == "ScheduleAnyway"
     affinity = constraint.node_affinity_policy == "Honor" and not by_node
     tolerations = spec.tolerations if constraint.node_taints_policy == "Honor" and not by_node else None
@@ -184,7 +191,7 @@ def _own_constraints(pod: Template) -> Constraints:
 
 
 def _default_constraints(pod: Template, handle: Handle) -> Constraints:
-    """They apply only to a pod that a Service or a controller selects."""
+    """Return the profile's default constraints, which apply only if a Service or a controller selects the pod."""
     if not (selector := handle.cluster.peers_selector(pod)):
         return []
     if handle.args["defaultingType"] == "System":
@@ -196,10 +203,10 @@ def _default_constraints(pod: Template, handle: Handle) -> Constraints:
 
 
 def _rules(constraints: Constraints, action: str, pod: Template, handle: Handle) -> tuple[list[Rule], tuple[str, ...]]:
-    """Those for one action, and the labels that a node must have for them."""
-    if not (chosen := [pair for pair in constraints if pair[0].when_unsatisfiable == action]):
+    """Return the rules whose whenUnsatisfiable is `action`, and the label keys that a node must have for them."""
+    if not (chosen := [(each, selector) for each, selector in constraints if each.when_unsatisfiable == action]):
         return [], ()
-    # The system's defaults ask for no labels, so that they also serve clusters without zones.
+    # The system default constraints require no labels, so that they also work on clusters without zones.
     strict = pod.spec.topology_spread_constraints or handle.args["defaultingType"] != "System"
     keys = tuple([each.topology_key for each, _ in chosen]) if strict else ()
     table, spec = handle.nodes, pod.spec
@@ -215,7 +222,7 @@ class PodTopologySpread(Plugin, PreFilter, Filter, PreScore, Score):
         self._skips = handle.release.spread_skips_unconstrained
         self._hard: list[Rule] = []
         self._soft: list[Rule] = []
-        self._scorable: Mask | None = None  # None if all nodes are
+        self._scorable: Mask | None = None  # the nodes that can be scored, or None for all
         if constraints := _own_constraints(pod) or _default_constraints(pod, handle):
             self._hard, _ = _rules(constraints, "DoNotSchedule", pod, handle)
             self._soft, keys = _rules(constraints, "ScheduleAnyway", pod, handle)
@@ -228,7 +235,7 @@ class PodTopologySpread(Plugin, PreFilter, Filter, PreScore, Score):
         return None if self._hard else SKIP
 
     def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
-        """A node is refused for the first constraint that it fails."""
+        """Reject each node for the first DoNotSchedule constraint that it fails."""
         earlier: Mask | None = None
         for rule in self._hard:
             found = [] if rule.everywhere else [(~nodes.of(rule.label.present), _UNLABELLED)]

@@ -1,4 +1,4 @@
-"""Orders the queue: higher priority first, and then first come, first served."""
+"""PrioritySort orders the queue by priority, highest first. Pods of equal priority keep their order of arrival."""
 
 from labctl.scheduler.framework.interface import Plugin, QueueSort, Template
 

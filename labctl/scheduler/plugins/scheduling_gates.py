@@ -1,10 +1,10 @@
-"""Keeps a pod out of the queue until its last gate is removed."""
+"""SchedulingGates keeps a pod out of the queue until all its scheduling gates are removed."""
 
 from labctl.scheduler.framework.interface import Plugin, PreEnqueue, Status, Template, unresolvable
 
 
 class SchedulingGates(Plugin, PreEnqueue):
-    # No event is ever sent for a gated pod. This is the condition that the API server gives it.
+    # A gated pod gets no event. This is the message of the PodScheduled condition that the API server sets.
     reason = "Scheduling is blocked due to non-empty scheduling gates"
 
     def pre_enqueue(self, pod: Template) -> Status | None:

@@ -1,4 +1,4 @@
-"""Refuses nodes with a taint that the pod does not tolerate, and marks down those that only prefer it to stay away."""
+"""TaintToleration rejects nodes with an untolerated taint, and scores nodes lower for PreferNoSchedule taints."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -27,11 +27,14 @@ from labctl.scheduler.framework.interface import (
     normalized,
 )
 
-_FULL_MARKS: Ints = np.array(MAX_SCORE)
+_MAX_SCORE: Ints = np.array(MAX_SCORE)
 
 
 class _Taints:
-    """The distinct taints, numbered from 1. The first column has each node's first one, or 0, and so on."""
+    """The distinct taints of all nodes, numbered from 1.
+
+    `columns[i]` has the number of each node's i-th taint, or 0.
+    """
 
     def __init__(self, table: NodeTable) -> None:
         numbers: dict[Taint, int] = {}
@@ -43,13 +46,14 @@ class _Taints:
                 self.columns[place, row] = numbers.setdefault(taint, len(numbers) + 1)
         self.by_number = {number: taint for taint, number in numbers.items()}
         self.soft = np.array([False, *(taint.effect == "PreferNoSchedule" for taint in numbers)])
-        self._near: dict[tuple[str, str | None], list[int]] = defaultdict(list)  # by key, with a value or with any
+        # Taint numbers by (key, value), where "" matches any key and None any value.
+        self._near: dict[tuple[str, str | None], list[int]] = defaultdict(list)
         for taint, number in numbers.items():
             for near in product((taint.key, ""), (taint.value, None)):
                 self._near[near].append(number)
 
     def tolerated(self, tolerations: tuple[Toleration, ...]) -> Mask:
-        """By number."""
+        """Return a mask, indexed by taint number, of the taints that these tolerations tolerate."""
         result = np.zeros_like(self.soft)
         result[0] = True
         for each in tolerations:
@@ -59,9 +63,11 @@ class _Taints:
 
 
 class Untolerated(Struct, frozen=True):
-    barring: Ints  # the number of each node's first such taint, or 0
+    """The taints on each node that a pod does not tolerate."""
+
+    barring: Ints  # the number of each node's first untolerated NoSchedule or NoExecute taint, or 0
     barred: Mask
-    discouraging: Ints | None  # how many PreferNoSchedule taints each node has, or None if no node has any
+    discouraging: Ints | None  # each node's count of untolerated PreferNoSchedule taints, or None if all are 0
 
 
 def untolerated(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Untolerated:
@@ -80,8 +86,8 @@ def untolerated(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Untole
 class TaintToleration(Plugin, Filter, PreScore, Score):
     code = Code.UNRESOLVABLE
     reason = "node(s) had untolerated taint(s)"
-    named_reason = "node(s) had untolerated taint {{{key}: {value}}}"  # where the release names the taint
-    unused_reason = "node(s) had taints that the pod didn't tolerate"  # upstream's constant, which no event shows
+    named_reason = "node(s) had untolerated taint {{{key}: {value}}}"  # in releases that name the taint
+    unused_reason = "node(s) had taints that the pod didn't tolerate"  # a constant in kube-scheduler that no event uses
     events = Event.NODE_ADDED | Event.NODE_TAINT
     local = static = True
 
@@ -92,7 +98,7 @@ class TaintToleration(Plugin, Filter, PreScore, Score):
         self._names_the_taint = handle.release.names_the_taint
 
     def filter(self, pod: Template, nodes: View) -> Iterator[tuple[Mask, Status]]:
-        if not (self._names_the_taint and nodes.worded):
+        if not (self._names_the_taint and nodes.needs_reasons):
             yield nodes.of(self._barred), Status(self.code, (self.reason,))
             return
         barring, taints = nodes.of(self._barring), nodes.table.lasting(_Taints).by_number
@@ -101,21 +107,21 @@ class TaintToleration(Plugin, Filter, PreScore, Score):
             yield barring == number, Status(self.code, (reason,))
 
     def causes(self, pod: Template, nodes: View) -> Causes:
-        bearers: dict[tuple[str, str, str], tuple[Taint, list[int]]] = {}
+        tainted: dict[tuple[str, str, str], tuple[Taint, list[int]]] = {}
         for row in nodes.rows.tolist():
             for taint in nodes.table.nodes[row].taints:
-                bearers.setdefault((taint.key, taint.value, taint.effect), (taint, []))[1].append(row)
-        for (key, value, effect), (taint, rows) in bearers.items():
+                tainted.setdefault((taint.key, taint.value, taint.effect), (taint, []))[1].append(row)
+        for (key, value, effect), (taint, rows) in tainted.items():
             if barring_taint(pod.spec.tolerations, [taint]):
                 near = [each for each in pod.spec.tolerations if each.key == key]
-                found = "; ".join(f"its toleration is for {key}={each.value}:{each.effect}" for each in near)
+                found = "; ".join(f"the pod's toleration is for {key}={each.value}:{each.effect}" for each in near)
                 facts = {"key": key, "value": value, "effect": effect}
                 yield rows, Cause("taint", f"the pod does not tolerate the taint {taint}", found, facts=facts)
 
     def pre_score(self, pod: Template, nodes: View) -> None:
-        """Upstream picks out the tolerations here, which `__init__` has done."""
+        """Do nothing. kube-scheduler selects the tolerations here, but `__init__` has already done so."""
 
     def score(self, pod: Template, nodes: View) -> Ints:
         if self._discouraging is None:
-            return _FULL_MARKS
-        return _FULL_MARKS - normalized(nodes.of(self._discouraging))
+            return _MAX_SCORE
+        return _MAX_SCORE - normalized(nodes.of(self._discouraging))

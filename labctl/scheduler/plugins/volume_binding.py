@@ -1,4 +1,4 @@
-"""Refuses nodes that cannot reach a pod's bound volumes, or could neither find nor provision the rest."""
+"""VolumeBinding rejects nodes that cannot reach the pod's bound volumes, or cannot get volumes for its other claims."""
 
 from collections.abc import Iterator
 
@@ -28,13 +28,14 @@ from labctl.scheduler.framework.interface import (
 )
 from labctl.scheduler.plugins.volumes import causes
 from labctl.scheduler.plugins.volumes.binder import bind_claims
-from labctl.scheduler.plugins.volumes.index import NO_VOLUME, Promises, VolumeIndex, reference
+from labctl.scheduler.plugins.volumes.index import NO_VOLUME, AssumedBindings, VolumeIndex, reference
 from labctl.scheduler.plugins.volumes.storage import Storage, Use, is_owner, not_found
 
-LARGEST = 2**63 - 1  # of the sizes that an array holds
+LARGEST = 2**63 - 1  # the largest size that fits in an int64 array
 
 
 def _unusable(pod: Template, use: Use) -> str | None:
+    """Return kube-scheduler's reason why the pod cannot use this claim on any node, or None."""
     name, claim = use.name, use.claim
     if claim is None and use.ephemeral:
         return f'waiting for ephemeral volume controller to create the persistentvolumeclaim "{name}"'
@@ -50,7 +51,10 @@ def _unusable(pod: Template, use: Use) -> str | None:
 
 
 def _hostnames(volume: Volume) -> set[str]:
-    """Upstream takes these for nodes' names, and passes over any term that has none."""
+    """Return the hostname label values in a volume's node affinity, which kube-scheduler treats as node names.
+
+    Terms without a hostname requirement are ignored.
+    """
     names: set[str] = set()
     for term in volume.terms or ():
         lists = [set(each.values) for each in term.match_expressions if (each.key, each.operator) == (HOSTNAME, "In")]
@@ -59,7 +63,9 @@ def _hostnames(volume: Volume) -> set[str]:
 
 
 def _misnamed(claim: Claim, volume: Volume, nodes: View, reached: Mask) -> Causes:
-    """The nodes that could use the volume, but that PreFilter leaves out."""
+    """Yield causes for nodes that can reach the volume, but that PreFilter excludes as their name is not their
+    hostname.
+    """
     if names := _hostnames(volume):
         other = nodes.of(reached) & nodes.each(lambda node: node.name not in names)
         yield from causes.out_of_reach(claim, volume, f"a node named {' or '.join(sorted(names))}", [], nodes, other)
@@ -82,12 +88,13 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind):
     def __init__(self, pod: Template, handle: Handle) -> None:
         self.timeout = handle.args["bindTimeoutSeconds"]
         self._storage = Storage.for_pod(pod, handle)
-        self._promises: Promises = handle.shared.setdefault(Promises, Promises())
+        self._assumed: AssumedBindings = handle.shared.setdefault(AssumedBindings, AssumedBindings())
         self._uses = self._storage.uses(pod)
         claims = [use.claim for use in self._uses if use.claim]
         self._bound = [self._storage.volumes.get(claim.spec.volume_name) for claim in claims if claim.bound]
         self._unbound = [claim for claim in claims if not claim.bound]
-        self._refusals: tuple[tuple[int, int], list[tuple[Mask, Status]]] | None = None
+        self._refusals: list[tuple[Mask, Status]] = []
+        self._checked_at: tuple[int, int] | None = None  # the counts of reservations and withdrawals at the last check
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | set[str] | None:
         if not self._uses:
@@ -103,11 +110,14 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind):
         return set.intersection(*named) if named else None
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
-        """The pods on a node make no difference, but what was promised to them does."""
-        promised = (self._promises.reservations, self._promises.withdrawals) if self._unbound else (0, 0)
-        if self._refusals is None or self._refusals[0] != promised:
-            self._refusals = promised, self._check()
-        return [(nodes.of(mask), status) for mask, status in self._refusals[1]]
+        """Check the pod's volumes on each node.
+
+        The result is reused until another pod reserves or releases a volume.
+        """
+        version = (self._assumed.reservations, self._assumed.withdrawals) if self._unbound else (0, 0)
+        if self._checked_at != version:
+            self._checked_at, self._refusals = version, self._check()
+        return [(nodes.of(mask), status) for mask, status in self._refusals]
 
     def _check(self) -> list[tuple[Mask, Status]]:
         out_of_reach, missing = self._check_bound()
@@ -137,7 +147,7 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind):
             elif claim.bound:
                 rule = f"is bound to the volume {claim.spec.volume_name}, which does not exist"
                 yield everywhere, causes.of_claim("claim", claim, rule)
-            elif (node := self._promises.node_for(claim)) is not None:
+            elif (node := self._assumed.node_for(claim)) is not None:
                 chosen = nodes.rows == storage.table.rows.get(node)
                 rule = f"is being provisioned for the node {node}"
                 yield nodes.rows[~chosen].tolist(), causes.of_claim("selectedNode", claim, rule, "", f"Node/{node}")
@@ -150,9 +160,11 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind):
         storage_class = self._storage.classes[self._storage.class_name(claim)]
         name, allowed = storage_class.metadata.name, nodes.of(self._provisions(storage_class))
         if storage_class.provisioner == NO_PROVISIONER:
-            why = f"its class {name} provisions none"
+            why = f"its class {name} does not provision volumes"
         else:
-            why = f"its class {name} provisions only for {' or '.join(map(written, _topologies(storage_class)))}"
+            why = (
+                f"its class {name} provisions volumes only for {' or '.join(map(written, _topologies(storage_class)))}"
+            )
         yield from causes.no_volume(self._storage, claim, why, nodes, needed & ~allowed)
         size, driver = claim.spec.resources.requests["storage"], storage_class.provisioner
         rule, found = (
@@ -164,27 +176,31 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind):
         yield nodes.rows[short].tolist(), cause
 
     def reserve(self, pod: Template, node: str) -> None:
-        """Later pods must not be given the same volumes, and those that share a claim must follow it."""
+        """Record the volume or node chosen for each claim, so that later pods respect that choice."""
         row = self._storage.table.rows[node]
-        self._promises.reservations += 1
+        self._assumed.reservations += 1
         for claim, matched in list(self._matches()):
             if matched[row] == NO_VOLUME:
-                self._promises.nodes[reference(claim)] = node
+                self._assumed.nodes[reference(claim)] = node
             else:
-                self._volumes().promise(int(matched[row]), claim)
+                self._volumes().assume(int(matched[row]), claim)
 
     def unreserve(self, pod: Template, node: str) -> None:
-        self._promises.withdraw(self._unbound)
+        self._assumed.withdraw(self._unbound)
 
     def pre_bind(self, pod: Template, node: str) -> WaitUntil | None:
-        return bind_claims(self._unbound, self._promises, self.timeout) if self._unbound else None
+        return bind_claims(self._unbound, self._assumed, self.timeout) if self._unbound else None
 
     def _waits(self, claim: Claim) -> bool:
+        """Whether the claim waits for its first consumer before it is bound."""
         storage_class = self._storage.class_of(claim)
         return storage_class is not None and storage_class.waits and not claim.spec.volume_name
 
     def _check_bound(self) -> tuple[Mask, Mask]:
-        """A node is refused for the first volume that fails on it."""
+        """Return the nodes that cannot reach a bound volume, and those rejected because a bound volume is missing.
+
+        Each node is rejected only for the first volume that fails on it.
+        """
         reached = self._storage.everywhere()
         for volume in self._bound:
             if volume is None:
@@ -193,12 +209,16 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind):
         return ~reached, ~self._storage.everywhere()
 
     def _check_unbound(self) -> tuple[Mask, Mask]:
-        """A claim that finds no volume on a node must be provisioned there, and the first that cannot be decides."""
+        """Return the nodes that can get no volume for some claim, and those with too little storage capacity.
+
+        A claim with no existing volume on a node must be provisioned there. The first claim that fails decides the
+        reason.
+        """
         storage = self._storage
         passing, no_space = storage.everywhere(), ~storage.everywhere()
         needs: list[tuple[Claim, Mask]] = []
         for claim in self._unbound:
-            if (node := self._promises.node_for(claim)) is not None:
+            if (node := self._assumed.node_for(claim)) is not None:
                 passing &= View(storage.table).rows == storage.table.rows.get(node)
                 needs.append((claim, storage.everywhere()))
         needs += [(claim, matched == NO_VOLUME) for claim, matched in self._matches()]
@@ -210,17 +230,18 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind):
         return ~passing & ~no_space, no_space
 
     def _matches(self) -> Iterator[tuple[Claim, Ints]]:
-        """The smallest claim chooses first."""
+        """Yield each unbound claim with the existing volume that it would get on each node, smallest claim first."""
         earlier: list[Ints] = []
         for claim in sorted(self._unbound, key=lambda claim: claim.size):
-            if self._promises.node_for(claim) is None:
+            if self._assumed.node_for(claim) is None:
                 earlier.append(self._volumes().match(claim, earlier))
                 yield claim, earlier[-1]
 
     def _volumes(self) -> VolumeIndex:
-        return self._storage.followed(VolumeIndex, lambda: VolumeIndex(self._storage, self._promises))
+        return self._storage.followed(VolumeIndex, lambda: VolumeIndex(self._storage, self._assumed))
 
     def _provisions(self, storage_class: StorageClass) -> Mask:
+        """Return the mask of the nodes for which the StorageClass can provision a volume."""
         allowed = ~self._storage.everywhere()
         if storage_class.provisioner == NO_PROVISIONER:
             return allowed
@@ -229,7 +250,10 @@ class VolumeBinding(Plugin, PreFilter, Filter, Reserve, Unreserve, PreBind):
         return allowed if storage_class.allowed_topologies else ~allowed
 
     def _has_space(self, storage_class: StorageClass, size: int) -> Mask:
-        """Only a driver that says so is asked. A volume that is provisioned does not lower what it has published."""
+        """Return the mask of the nodes with a large enough CSIStorageCapacity, if the CSIDriver enables that check.
+
+        Provisioning a volume does not reduce the published capacity.
+        """
         storage, name = self._storage, storage_class.metadata.name
         driver = storage.drivers.get(storage_class.provisioner)
         if driver is None or not driver.spec.storage_capacity:

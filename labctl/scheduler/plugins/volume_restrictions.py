@@ -1,4 +1,4 @@
-"""Refuses nodes where a disk that the pod names is mounted already, and all nodes while another pod has its claim."""
+"""VolumeRestrictions rejects nodes that already mount an inline disk of the pod, and enforces ReadWriteOncePod."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from functools import partial
 
 from labctl.kube.objects.storage import PodVolume
 from labctl.scheduler.cache.running_totals import Tally
-from labctl.scheduler.cache.table import Change
+from labctl.scheduler.cache.table import PodChange
 from labctl.scheduler.framework.causes import Cause, Causes, named, occupants, references
 from labctl.scheduler.framework.interface import (
     SKIP,
@@ -27,7 +27,10 @@ from labctl.scheduler.plugins.volumes.storage import Storage, not_found
 
 
 def _disk_name(source: PodVolume) -> str | None:
-    """Disks can clash only if they have one, and it is the same."""
+    """Return the identifier of an inline disk, or None for other volumes.
+
+    Only disks with equal identifiers conflict.
+    """
     if source.aws_elastic_block_store:
         return source.aws_elastic_block_store.volume_id
     if source.gce_persistent_disk:
@@ -36,7 +39,7 @@ def _disk_name(source: PodVolume) -> str | None:
 
 
 def clash(one: PodVolume, other: PodVolume) -> bool:
-    """Pods can share a disk only if all of them just read it, and never an EBS volume."""
+    """Whether two inline disks conflict. A disk can be shared only if both mounts are read-only, and EBS never."""
     if one.aws_elastic_block_store:
         return one.aws_elastic_block_store == other.aws_elastic_block_store
     if (ours := one.gce_persistent_disk) and (theirs := other.gce_persistent_disk):
@@ -54,16 +57,16 @@ def _claim_names(storage: Storage, pod: Template) -> list[str]:
 
 
 class _Users:
-    """How many placed pods have each claim, and the changes to those that name each disk."""
+    """The number of placed pods that use each claim, and a log of the pod changes for each inline disk."""
 
     def __init__(self, storage: Storage) -> None:
         self._storage, self._read = storage, 0
         self.of_claims: Counter[tuple[str, str]] = Counter()  # by namespace and name
-        self.of_disks: dict[str | None, list[Change]] = defaultdict(list)
+        self.of_disks: dict[str | None, list[PodChange]] = defaultdict(list)
 
     def catch_up(self) -> bool:
         storage, changes = self._storage, self._storage.table.changes
-        for change in (change for change in changes[self._read :] if change[1].spec.volumes):
+        for change in (change for change in changes[self._read :] if change.template.spec.volumes):
             _, pod, sign = change
             for name in _claim_names(storage, pod):
                 self.of_claims[pod.namespace, name] += sign
@@ -98,7 +101,7 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
         storage, table = self._storage, nodes.table
         users = storage.followed(_Users, lambda: _Users(storage))
         in_use = sum(users.of_claims[pod.namespace, name] > 0 for name in self._exclusive)
-        if not in_use and not self._disks:  # upstream has skipped the filter, so not even a nominated pod counts
+        if not in_use and not self._disks:  # kube-scheduler skips the filter, so nominated pods do not count
             return []
         mounted = nodes.nothing()
         for disk in self._disks:
@@ -106,7 +109,7 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
             mounted |= nodes.any(
                 table.cached((users, disk), partial(Tally, table, log, partial(self._clashes, [disk])))
             )
-        taken = in_use + nodes.change(Tally(table, table.changes, self._namesakes)) > 0
+        taken = in_use + nodes.change(Tally(table, table.changes, self._same_named_claims)) > 0
         reason = self.claim_reason if storage.release.claim_in_use_reworded else self.old_claim_reason
         return [(mounted, unschedulable(self.disk_reason)), (taken & ~mounted, unschedulable(reason))]
 
@@ -127,6 +130,9 @@ class VolumeRestrictions(Plugin, PreFilter, Filter):
     def _clashes(self, disks: Sequence[PodVolume], other: Template) -> bool:
         return any(clash(disk, source) for source in self._storage.sources(other) for disk in disks)
 
-    def _namesakes(self, other: Template) -> int:
-        """When upstream supposes a pod added or gone, it goes by the claim's name, whatever the namespace."""
+    def _same_named_claims(self, other: Template) -> int:
+        """Count another pod's claims that have the name of one of this pod's ReadWriteOncePod claims.
+
+        For hypothetically added or removed pods, kube-scheduler compares names only, and ignores the namespace.
+        """
         return sum(name in self._exclusive for name in _claim_names(self._storage, other))

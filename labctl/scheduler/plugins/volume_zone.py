@@ -1,4 +1,4 @@
-"""Refuses nodes outside the zones and regions that a pod's bound volumes are labelled with."""
+"""VolumeZone rejects nodes outside the zones and regions in the labels of the pod's bound volumes."""
 
 from collections.abc import Iterator
 
@@ -35,13 +35,17 @@ class VolumeZone(Plugin, PreFilter, Filter):
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         self._wanted: list[Requirement] = []
-        self._problem: str | None = None  # with the first claim that cannot be followed to its volume
+        self._problem: str | None = None  # the error for the first claim whose volume cannot be found
         self._storage = Storage.for_pod(pod, handle)
         for name, ephemeral, claim in self._storage.uses(pod):
             if not ephemeral and not self._problem:
                 self._problem = self._follow(claim) if claim else not_found("persistentvolumeclaim", name)
 
     def _follow(self, claim: Claim) -> str | None:
+        """Record the zones of the claim's volume.
+
+        Return kube-scheduler's error if it should have a volume but has none.
+        """
         if name := claim.spec.volume_name:
             if name not in self._storage.volumes:
                 return not_found("persistentvolume", name)
@@ -59,7 +63,7 @@ class VolumeZone(Plugin, PreFilter, Filter):
         return None if self._wanted else SKIP
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:
-        """A node with none of the labels passes: the cluster may have just one zone."""
+        """Reject nodes in other zones. A node with no zone or region label passes, as in a single-zone cluster."""
         if not self._wanted and not self._problem:
             return []
         if self._problem and self._storage.release.volume_zones_read_once:
@@ -98,7 +102,10 @@ class VolumeZone(Plugin, PreFilter, Filter):
 
 
 def _zones(labels: dict[str, str]) -> Iterator[Requirement]:
-    """Several zones are joined by two underscores. A label with an empty part is passed over."""
+    """Yield a requirement for each zone or region label of a volume.
+
+    A value can list several zones, separated by two underscores. A label with an empty zone in its list is ignored.
+    """
     for label in LABELS:
         if label in labels and all(zones := tuple(labels[label].split("__"))):
             yield Requirement(label, "In", zones)

@@ -1,1 +1,1 @@
-"""What the volume plugins share."""
+"""Code that the volume plugins share."""

@@ -6,18 +6,18 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.objects.storage import SELECTED_NODE, Claim, claim_ref
 from labctl.scheduler.effects import PatchObject
 from labctl.scheduler.framework.interface import Status, WaitUntil, error
-from labctl.scheduler.plugins.volumes.index import Promises, reference
+from labctl.scheduler.plugins.volumes.index import AssumedBindings, reference
 
 CLAIM = "PersistentVolumeClaim"
 
 
-def bind_claims(claims: Sequence[Claim], promises: Promises, timeout: float) -> WaitUntil:
+def bind_claims(claims: Sequence[Claim], assumed: AssumedBindings, timeout: float) -> WaitUntil:
     """Return the patches that carry out what Reserve chose for these claims, with the wait until all are bound."""
     patches, selected_nodes = [], {}
     for claim in claims:
-        if volume := promises.by_claim.get(reference(claim)):
+        if volume := assumed.by_claim.get(reference(claim)):
             patches.append(_set_claim_ref(volume, claim))
-        elif node := promises.node_for(claim):
+        elif node := assumed.node_for(claim):
             patches.append(_select_node(claim, node))
             selected_nodes[claim.key] = node
 

@@ -1,10 +1,11 @@
-"""Why a claim has no volume, or one that a node cannot use, in the names of the objects."""
+"""Builds the causes for `explain` that say why a claim has no volume, or why a node cannot use its volume."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from labctl.kube.objects.selectors import flatten, matches, written
 from labctl.kube.objects.storage import NO_PROVISIONER, Claim, Volume
-from labctl.scheduler.framework.causes import Cause, Causes, alike, having, listed
+from labctl.scheduler.framework.causes import Cause, Causes, grouped_rows, having, listed
 from labctl.scheduler.framework.interface import Mask, View
 from labctl.scheduler.plugins.volumes.storage import Storage
 
@@ -24,26 +25,29 @@ def missing_claim(namespace: str, name: str) -> Cause:
 
 
 def out_of_reach(claim: Claim, volume: Volume, where: str, keys: list[str], nodes: View, refused: Mask) -> Causes:
-    """`where` says which nodes can use the volume, by the labels `keys`."""
+    """Yield causes for the `refused` nodes, which cannot reach the volume.
+
+    `where` describes the nodes that can, and `keys` are the node labels that decide it.
+    """
     name = volume.metadata.name
-    for values, rows in alike(nodes, refused, *map(nodes.label, keys)):
+    for values, rows in grouped_rows(nodes, refused, *map(nodes.label, keys)):
         found = "; ".join(having(nodes, key, value) for key, value in zip(keys, values, strict=True))
         rule = f"is bound to the volume {name}, which needs {where}"
         yield rows, of_claim("volumeAffinity", claim, rule, found, f"PersistentVolume/{name}", volume=name, needs=where)
 
 
 def unreachable(storage: Storage, claim: Claim, volume: Volume, nodes: View) -> Causes:
-    for affinity, held_to_it in storage.affinities(volume):
+    for affinity, applies in storage.affinities(volume):
         terms = [term.match_expressions for term in affinity or ()]
         keys = list(dict.fromkeys(each.key for term in terms for each in term))
         where = " or ".join(written(term) for term in terms if term) or "a node that none of its terms selects"
         where += " (as migrated to CSI)" if affinity != volume.terms else ""
-        refused = nodes.of(held_to_it & ~storage.selected_by(affinity))
+        refused = nodes.of(applies & ~storage.selected_by(affinity))
         yield from out_of_reach(claim, volume, where, keys, nodes, refused)
 
 
 def unbound(storage: Storage, claim: Claim) -> Cause:
-    """For a claim that has to be bound before its pod gets a node."""
+    """Return the cause for an unbound claim that must be bound before its pod can be scheduled."""
     class_name, storage_class = storage.class_name(claim), storage.class_of(claim)
     candidates = list(storage.volumes.values())
     if name := claim.spec.volume_name:
@@ -54,15 +58,18 @@ def unbound(storage: Storage, claim: Claim) -> Cause:
     elif storage_class is None:
         why = f"its class {class_name} does not exist"
     elif storage_class.provisioner == NO_PROVISIONER:
-        why = f"its class {class_name} provisions nothing"
+        why = f"its class {class_name} does not provision volumes"
     else:
-        why = f"its class {class_name} binds at once, and waits for the provisioner {storage_class.provisioner}"
+        why = f"its class {class_name} binds immediately, but {storage_class.provisioner} has provisioned no volume"
     near = _nearest(storage, claim, candidates)
     return _without_volume("unboundClaim", storage, claim, f"is not bound: {why}", near, "")
 
 
 def no_volume(storage: Storage, claim: Claim, why: str, nodes: View, refused: Mask) -> Causes:
-    """For a claim that waits for its pod. `why` says why none is provisioned on these nodes."""
+    """Yield causes for the nodes on which a WaitForFirstConsumer claim can get no volume.
+
+    `why` says why no volume can be provisioned on those nodes.
+    """
     by_terms: dict[object, list[Volume]] = {}
     for volume in storage.volumes.values():
         by_terms.setdefault(volume.terms, []).append(volume)
@@ -79,7 +86,13 @@ def no_volume(storage: Storage, claim: Claim, why: str, nodes: View, refused: Ma
         yield rows, _without_volume("noVolume", storage, claim, f"finds no volume, and {why}", list(group), otherwise)
 
 
-_Miss = tuple[bool, int, str, str]  # whether a volume is taken, its number of faults, its name, and those in words
+class _Miss(NamedTuple):
+    """A volume that the claim cannot use. The closest matches sort first."""
+
+    taken: bool
+    mismatches: int
+    name: str
+    description: str
 
 
 def _without_volume(kind: str, storage: Storage, claim: Claim, rule: str, near: list[_Miss], otherwise: str) -> Cause:
@@ -91,21 +104,23 @@ def _without_volume(kind: str, storage: Storage, claim: Claim, rule: str, near: 
 
 
 def _nearest(storage: Storage, claim: Claim, volumes: list[Volume]) -> list[_Miss]:
-    """The free volumes that come closest to serving the claim, and then those of its class that are taken."""
+    """Return the free volumes that come closest to matching the claim, followed by taken volumes of its class."""
     misses = []
     for volume in volumes:
         holder = volume.spec.claim_ref
         taken = (holder is not None and holder.key != claim.key) or volume.status.phase in ("Released", "Failed")
         if not taken:
-            faults = list(_faults(storage, claim, volume))
-            misses.append((False, len(faults), volume.metadata.name, " and ".join(faults) or "is not kept for it"))
+            faults = list(_mismatches(storage, claim, volume))
+            misses.append(
+                _Miss(False, len(faults), volume.metadata.name, " and ".join(faults) or "is not reserved for it")
+            )
         elif volume.storage_class == storage.class_name(claim):
             state = volume.status.phase if volume.status.phase in ("Released", "Failed") else "taken"
-            misses.append((True, 0, volume.metadata.name, f"is {state}" + (f" ({holder.key})" if holder else "")))
+            misses.append(_Miss(True, 0, volume.metadata.name, f"is {state}" + (f" ({holder.key})" if holder else "")))
     return sorted(misses)[:NEAR_MISSES]
 
 
-def _faults(storage: Storage, claim: Claim, volume: Volume) -> Iterator[str]:
+def _mismatches(storage: Storage, claim: Claim, volume: Volume) -> Iterator[str]:
     asked, has = claim.spec, volume.spec
     pairs = (
         ("the class ", volume.storage_class, storage.class_name(claim)),
@@ -117,8 +132,8 @@ def _faults(storage: Storage, claim: Claim, volume: Volume) -> Iterator[str]:
     for what, its, wanted in pairs:
         if its != wanted:
             yield f'has {what}"{its}" where the claim asks for "{wanted}"'
-    if lacking := asked.access_modes - has.access_modes:
-        yield f"lacks {listed(sorted(lacking))}"
+    if missing := asked.access_modes - has.access_modes:
+        yield f"lacks {listed(sorted(missing))}"
     if not matches(selector := flatten(asked.selector) or (), volume.metadata.labels):
         yield f"lacks the labels {written(selector)}"
     if volume.metadata.deletion_timestamp is not None:

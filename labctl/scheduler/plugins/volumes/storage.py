@@ -1,4 +1,4 @@
-"""What the volume plugins share: the cluster's claims, volumes and classes, and which of them a pod uses."""
+"""The volume plugins' shared access to the cluster's claims, volumes and classes, and to those that a pod uses."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -17,8 +17,10 @@ from labctl.scheduler.framework.interface import Handle, Mask, Template
 
 
 class Follower(Protocol):
+    """Derived data that updates itself incrementally as the cluster changes."""
+
     def catch_up(self) -> bool:
-        """Says whether it could."""
+        """Apply the changes since the last call. Return False if the data must be rebuilt instead."""
 
 
 F = TypeVar("F", bound=Follower)
@@ -30,7 +32,7 @@ _SETTINGS = "StorageClass", "CSIDriver", "CSIStorageCapacity", "CSINode", "Volum
 
 
 class Use(NamedTuple):
-    """A pod's use of a claim, which may not exist."""
+    """A pod's reference to a claim. `claim` is None if the claim does not exist."""
 
     name: str
     ephemeral: bool
@@ -42,7 +44,10 @@ def not_found(resource: str, name: str) -> str:
 
 
 def is_owner(pod: Template, claim: Claim) -> bool:
-    """A claim that was not read from a cluster can name its owner without a UID."""
+    """Whether the pod owns the claim.
+
+    Names are compared if the owner reference has no UID, as in a hand-written file.
+    """
     owner = claim.metadata.controller
     if owner is None:
         return False
@@ -54,7 +59,10 @@ def _versions(cluster: Cluster) -> list[int]:
 
 
 class Storage:
-    """It follows the claims and volumes. It is good for as long as no node and no other storage object changes."""
+    """The cluster's storage objects, with values cached from them.
+
+    An instance follows changes of claims and volumes. It is replaced when a node or any other storage object changes.
+    """
 
     def __init__(self, handle: Handle) -> None:
         self.table, self.release, self.cluster = handle.nodes, handle.release, handle.cluster
@@ -73,6 +81,10 @@ class Storage:
 
     @classmethod
     def for_pod(cls, pod: Template, handle: Handle) -> "Storage":
+        """Return the current Storage.
+
+        Raise NotModelled if the input files omit an object that the pod's claims need.
+        """
         known: Storage | None = handle.shared.get(cls)
         if not (known and known.table is handle.nodes and known._versions == _versions(handle.cluster)):
             known = handle.shared[cls] = cls(handle)
@@ -80,14 +92,14 @@ class Storage:
         gaps = handle.cluster.gaps
         for use in known.uses(pod) if gaps.kinds or gaps.claims else ():
             in_use = use.claim is None and f"{pod.namespace}/{use.name}" in gaps.claims
-            if kind := "PersistentVolumeClaim" if in_use else known._lacking(use, gaps):
-                lack = f"hold no {kind}" if kind in gaps.kinds else "lack it"
-                cure = f"Add `kubectl get -A -o json {KINDS[kind].plural}`"
+            if kind := "PersistentVolumeClaim" if in_use else known._missing_kind(use, gaps):
+                lack = f"hold no {kind}" if kind in gaps.kinds else "do not contain that claim"
+                cure = f"Add the output of `kubectl get -A -o json {KINDS[kind].plural}`"
                 raise NotModelled(f"it has the claim {use.name}, and the files {lack}. {cure}")
         return known
 
-    def _lacking(self, use: Use, gaps: Gaps) -> str | None:
-        """The kind of the object that a claim needs next, if the files hold none and the cluster may."""
+    def _missing_kind(self, use: Use, gaps: Gaps) -> str | None:
+        """Return the kind of object that the claim depends on, if the files have none of it but the cluster may."""
         claim, kind = use.claim, None
         if claim is None:
             kind = None if use.ephemeral else "PersistentVolumeClaim"
@@ -103,7 +115,7 @@ class Storage:
         return kind if kind in gaps.kinds else None
 
     def _static_classes(self) -> set[str]:
-        """A volume that was written by hand can name a class that does not exist."""
+        """Return the class names of statically provisioned volumes, for which no StorageClass object has to exist."""
         made = "pv.kubernetes.io/provisioned-by"
         return {each.storage_class for each in self.volumes.values() if made not in each.metadata.annotations}
 
@@ -114,7 +126,7 @@ class Storage:
         return found
 
     def followed(self, key: Hashable, make: Callable[[], F]) -> F:
-        """The same for something that follows changes, and is made anew when it cannot."""
+        """Return the up-to-date Follower for the key, or a new one from `make` if the old one cannot be updated."""
         self._catch_up()
         found: F | None = self._cache.get(key)
         while not (found and found.catch_up()):
@@ -141,12 +153,12 @@ class Storage:
         return self.classes.get(self.class_name(claim))
 
     def class_in_spec(self, claim: Claim) -> StorageClass | None:
-        """Some plugins overlook the old annotation."""
+        """Return the claim's StorageClass while ignoring the beta storage-class annotation, as some plugins do."""
         annotated = storage.OLD_CLASS in claim.metadata.annotations
         return self.classes.get(claim.spec.storage_class_name or "") if annotated else self.class_of(claim)
 
     def migrated(self, plugin: InTreePlugin) -> Mask:
-        """The nodes on which the plugin's disks count as its CSI driver's."""
+        """Return the mask of the nodes on which this in-tree plugin's disks are handled by its CSI driver."""
         return self._with_csi_node(plugin, lambda each: migration.is_migrated(plugin, each, self.release))
 
     def _with_csi_node(self, key: Hashable, test: Callable[[storage.CsiNode], bool]) -> Mask:
@@ -157,6 +169,7 @@ class Storage:
         return np.ones(self.table.size, np.bool_)
 
     def reach(self, volume: Volume) -> Mask:
+        """Return the mask of the nodes that match the volume's node affinity."""
         return self.selected_by(volume.terms)
 
     def reach_when_bound(self, volume: Volume) -> Mask:
@@ -166,19 +179,27 @@ class Storage:
         return reached
 
     def affinities(self, volume: Volume) -> list[tuple[Terms, Mask]]:
-        """A bound volume's affinity, and the nodes that are held to it. Migration gives a cloud disk a second one."""
+        """Return a bound volume's node affinities, each with the nodes to which it applies.
+
+        An in-tree cloud disk has a second, translated affinity, which applies to the nodes that have migrated to CSI.
+        """
         disk = migration.cloud_disk(volume.spec, volume.metadata.labels)
         if disk is None or disk.plugin is migration.PORTWORX:
             return [(volume.terms, self.everywhere())]
         plugin = disk.plugin
         listed = self._with_csi_node((plugin, "listed"), lambda each: migration.is_listed(plugin, each))
         if disk.handle is None and listed.any():
-            raise NotModelled(f"the scheduler fails on PersistentVolume {volume.metadata.name}: it cannot be migrated")
+            raise NotModelled(
+                f"kube-scheduler fails on the volume {volume.metadata.name}, which cannot be migrated to CSI"
+            )
         translated = migration.translated_terms(volume, plugin.zone_key) if plugin.zone_key else volume.terms
         return [(volume.terms, ~listed), (translated, listed)]
 
     def selected_by(self, terms: Terms) -> Mask:
-        """A volume is matched against a node's labels alone, so any `matchFields` holds."""
+        """Return the mask of the nodes that match a volume's affinity terms.
+
+        As in kube-scheduler, matchFields is ignored.
+        """
         if terms is None:
             return self.everywhere()
         reached = ~self.everywhere()

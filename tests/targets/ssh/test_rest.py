@@ -56,17 +56,19 @@ def test_writes_whose_first_answer_is_lost_take_effect_once(tmp_path, monkeypatc
         exchange = api._exchange
         monkeypatch.setattr(api, "_tunnelled", True)
 
+        outages = []
+
+        def losing(method, *args, **options):
+            response = exchange(method, *args, **options)
+            if method == "GET" or not outages:
+                return response
+            outages.pop()()
+            raise ProtocolError("Connection aborted.", ConnectionResetError())
+
         def lose_next_answer(meanwhile=lambda: None):
-            def losing(method, *args, **options):
-                response = exchange(method, *args, **options)
-                if method == "GET":
-                    return response
-                monkeypatch.setattr(api, "_exchange", exchange)
-                meanwhile()
-                raise ProtocolError("Connection aborted.", ConnectionResetError())
+            outages.append(meanwhile)
 
-            monkeypatch.setattr(api, "_exchange", losing)
-
+        monkeypatch.setattr(api, "_exchange", losing)
         lose_next_answer()
         created = api.create(pod)["metadata"]
         lose_next_answer()

@@ -1,4 +1,4 @@
-"""Is this target fit for labctl? Each problem comes with its cure. Nothing is changed."""
+"""`labctl doctor`: checks that labctl can work on a target, and says how to fix each problem. It changes nothing."""
 
 from contextlib import closing
 
@@ -10,6 +10,7 @@ from labctl.targets.inventory import Inventory
 
 
 def examine(inventory: Inventory, on: str | None, kube_version: str | None, progress: Progress) -> Diagnosis:
+    """Run every check that applies to the target that `--on` names."""
     found = Diagnosis(inventory.target_name(on))
     if found.target not in inventory.clusters:
         with closing(connect(inventory, on, kube_version, progress, read_only=True)) as built_in:

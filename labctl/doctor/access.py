@@ -1,4 +1,4 @@
-"""The way to a cluster over SSH, checked one step at a time."""
+"""The checks that labctl can reach a cluster over SSH: login, host key, sudo, and access to the API server."""
 
 from functools import partial
 
@@ -14,7 +14,7 @@ from labctl.targets.ssh.target import SshTarget
 
 
 def examine(found: Diagnosis, target: SshTarget) -> bool:
-    """Whether the hosts can be examined further, which they can with the API down."""
+    """Run the access checks. Return whether the host checks can follow, which do not need the API server."""
     reached = [_reach(found, host) for host in target.hosts]
     if not all(reached):
         found.check("kind of cluster", None, target.refuse_other_kinds, vital=True)
@@ -37,7 +37,7 @@ def _reach(found: Diagnosis, host: SshHost) -> bool:
             host.link.open()
         except HostKeyError as error:
             refused.append(error)
-            return "a server answers"
+            return "an SSH server answers"
         return f"{hop.user}@{hop.host} port {hop.port}" + (f", through {hop.via.name}" if hop.via else "")
 
     def host_key() -> str:
@@ -51,7 +51,7 @@ def _reach(found: Diagnosis, host: SshHost) -> bool:
 
     def kubeadm() -> str:
         identity.require_control_plane(host.name, host.facts)
-        return f"a control plane, the node {host.node_name()}"
+        return f"the host is a kubeadm control plane, and its node is {host.node_name()}"
 
     steps = {"SSH": ssh, "host key": host_key, "sudo": sudo, "kubeadm": kubeadm}
     return all(found.check(name, host, step, vital=True) for name, step in steps.items())
@@ -60,7 +60,7 @@ def _reach(found: Diagnosis, host: SshHost) -> bool:
 def _same_cluster(target: SshTarget) -> str:
     target.prepare()
     target.check_same_cluster()
-    return "the hosts and " + ("their own admin.conf" if target.tunnelled else "the kubeconfig")
+    return f"the hosts and {'their admin.conf' if target.tunnelled else 'the kubeconfig'} belong to the same cluster"
 
 
 def _access(target: SshTarget) -> str:
@@ -73,26 +73,27 @@ def _access(target: SshTarget) -> str:
         raise
     except TargetError as error:
         if isinstance(error, ApiError) and error.status == 401:
-            cure = "Its credentials may have expired: see `sudo kubeadm certs check-expiration` on the host."
+            cure = "The credentials may have expired: see `sudo kubeadm certs check-expiration` on the host."
         elif target.tunnelled:
             cure = (
-                "Check on the host that the kubelet and kube-apiserver run, and `sudo kubeadm certs check-expiration`."
+                "On the host, check that the kubelet and kube-apiserver are running, "
+                "and run `sudo kubeadm certs check-expiration`."
             )
         else:
             cure = "Check the kubeconfig's server, or leave `kubeconfig` out of the inventory to go through SSH."
         raise TargetError(f"{error}\n{cure}") from None
     if not review["status"]["allowed"]:
         raise Warn("the kubeconfig's user is not a cluster administrator.\nExercises may be refused. Use admin.conf.")
-    return f"administrator at {target.api.server}" + (", through SSH" if target.tunnelled else "")
+    return f"labctl has administrator access to {target.api.server}" + (", through SSH" if target.tunnelled else "")
 
 
 def _all_listed(target: SshTarget) -> str:
     if others := unlisted(target.api, target.hosts):
         raise InputError(
-            f"the inventory leaves out {', '.join(others)}, whose scheduler could lead with the old config.\n"
+            f"the inventory leaves out {', '.join(others)}, whose scheduler could lead with an old config.\n"
             "List every control plane under controlPlane."
         )
-    return "all are in the inventory"
+    return "every control plane is in the inventory"
 
 
 def _nodes(target: SshTarget) -> str:
@@ -105,14 +106,14 @@ def _nodes(target: SshTarget) -> str:
     }
     if unready := [name for name, is_ready in ready.items() if not is_ready]:
         raise Warn(
-            f"not ready: {', '.join(unready[:10])}.\n"
+            f"these nodes are not Ready: {', '.join(unready[:10])}.\n"
             "Exercises place no pods there. On a new cluster, install a pod network add-on."
         )
-    return f"{len(nodes)} ready"
+    return f"every node is Ready ({len(nodes)} in all)"
 
 
 def _pods(target: SshTarget) -> str:
-    """A server-side dry run. Until labctl's namespace exists, `default` shows what a new one is likely to admit."""
+    """Check by server-side dry run that pods are admitted in labctl's namespace, or in `default` if it is missing."""
     namespace = NAMESPACE if target.api.get("Namespace", NAMESPACE) else "default"
     spec = {"containers": [{"name": "pause", **PAUSE}], "automountServiceAccountToken": False}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "labctl-", "labels": OURS}, "spec": spec}
@@ -121,6 +122,6 @@ def _pods(target: SshTarget) -> str:
     except ApiError as error:
         raise (TargetError if namespace == NAMESPACE else Warn)(
             f"a dry run of an exercise's pod in {namespace} was refused: {' '.join(str(error).split())}\n"
-            f"Exempt the namespace {NAMESPACE} from that policy or quota. labctl uses it if you have made it."
+            f"Exempt the namespace {NAMESPACE} from that policy or quota. You can create it yourself beforehand."
         ) from None
-    return f"a dry run in {namespace} admits an exercise's pod"
+    return f"an exercise's pod was admitted in a dry run in the namespace {namespace}"

@@ -13,6 +13,7 @@ from labctl.targets.base import MANIFESTS, Host, Target
 
 
 def examine(found: Diagnosis, target: Target) -> None:
+    """Check an open target, and add the results to `found`."""
     found.complete = True
     found.check("release", None, partial(_release, target))
     for host in target.hosts:
@@ -22,20 +23,20 @@ def examine(found: Diagnosis, target: Target) -> None:
     now = cache(partial(status.read, target))
     found.check("labctl's changes", None, lambda: _changes(now()))
     if len(target.hosts) > 1:
-        found.check("schedulers alike", None, lambda: _alike(now()))
+        found.check("schedulers alike", None, lambda: _same_config(now()))
 
 
 def _release(target: Target) -> str:
     if not target.release.proved:
         raise Warn(
-            "\n".join([*assumptions(target), "A prediction that misses is shown, and skips instead of failing."])
+            "\n".join([*assumptions(target), "A wrong prediction is shown, but its check is skipped, not failed."])
         )
     if target.version != target.release.version:
         raise Warn(
             f"{target.version} is not modelled exactly.\n"
-            f"Predictions use the model of {target.release.version}, and checks on wording skip."
+            f"labctl predicts as for {target.release.version}, and skips checks of exact message text."
         )
-    return f"{target.version}, which is modelled, and proved against its binaries"
+    return f"{target.version}, which the simulator supports and was tested against"
 
 
 def _strays(host: Host) -> str:
@@ -45,7 +46,7 @@ def _strays(host: Host) -> str:
             f"a second file defines the same pod, and can silently replace it: {', '.join(strays)}.\n"
             f"Move it out of {MANIFESTS}. The kubelet reads every file there, whatever its extension."
         )
-    return f"none in {MANIFESTS}"
+    return f"no two files in {MANIFESTS} define the same pod"
 
 
 def _manifest(target: Target, host: Host) -> str:
@@ -53,44 +54,46 @@ def _manifest(target: Target, host: Host) -> str:
     plan = plan_scheduler(path, host.read(path) or b"", host.read, SettingsChange(), target.release)
     if plan.warnings:
         raise Warn(" ".join(plan.warnings))
-    return "labctl can edit it"
+    return "labctl can edit the scheduler's manifest"
 
 
 def _scheduler(host: Host) -> str:
     now = host.component(SCHEDULER)
     if now.state == "crashed":
         raise TargetError(
-            f"it crashed: {now.cause}\nCorrect its manifest or config. `labctl status` shows what labctl changed."
+            f"the scheduler crashed: {now.cause}\n"
+            "Correct its manifest or config. `labctl status` shows what labctl changed."
         )
     if now.state != "running":
         raise TargetError(
-            f"it is {now.state}.\nWait half a minute. If it stays so, read `journalctl -u kubelet` on the host."
+            f"the scheduler is {now.state}.\n"
+            "Wait half a minute. If it is still not running, read `journalctl -u kubelet` on the host."
         )
     if host.configz() is None:
         raise TargetError(
-            "it runs, but its /configz does not answer, so no change could be proved.\n"
+            "the scheduler runs, but its /configz does not answer, so labctl could not verify a config change.\n"
             "It needs its secure port, a working API, and --authentication-kubeconfig and --authorization-kubeconfig."
         )
-    return "runs, and its /configz answers"
+    return "the scheduler runs, and its /configz answers"
 
 
-def _alike(now: status.ClusterStatus) -> str:
-    leader = f"{now.leader} holds the Lease" if now.leader else "none holds the Lease"
+def _same_config(now: status.ClusterStatus) -> str:
+    leader = f"{now.leader} holds the Lease" if now.leader else "no scheduler holds the Lease"
     if now.differences:
         raise TargetError(
-            f"{now.differences[0]}. Now {leader}, and any of them may take it.\n"
-            f"`labctl scheduler apply --on {now.target}` gives them all one value."
+            f"{now.differences[0]}. Now {leader}, and any scheduler may take it over.\n"
+            f"`labctl scheduler apply --on {now.target}` sets the same value on every host."
         )
-    return f"they run the same config, and {leader}"
+    return f"all schedulers run the same config, and {leader}"
 
 
 def _changes(now: status.ClusterStatus) -> str:
     on = f"--on {now.target}"
     if now.lock and not now.lock.dead:
-        raise Warn(f"another labctl is at work: {now.lock.who}.\nWait until it has finished.")
+        raise Warn(f"another labctl is changing this cluster: {now.lock.who}.\nWait until it has finished.")
     if now.outstanding:
         raise TargetError(
-            f"a change to {now.outstanding[0].component} on {now.outstanding[0].host} was cut short.\n"
+            f"a change to {now.outstanding[0].component} on {now.outstanding[0].host} was interrupted.\n"
             f"`labctl teardown {on}` finishes or undoes it."
         )
     if now.drift:
@@ -100,7 +103,9 @@ def _changes(now: status.ClusterStatus) -> str:
             f"`labctl status {on}` shows the difference, and what you can do."
         )
     if now.unrecorded:
-        raise Warn(f"{now.unrecorded[0]}.\nPut the original back by hand, or take the annotation off to keep the file.")
+        raise Warn(f"{now.unrecorded[0]}.\nPut the original back by hand, or remove the annotation to keep the file.")
     if now.standing:
-        return f"exercise {now.standing} stands; `labctl teardown {on}` removes it"
-    return f"`labctl teardown --restore {on}` undoes them" if now.baseline else "none"
+        return f"exercise {now.standing} is still set up; `labctl teardown {on}` removes it"
+    if now.baseline:
+        return f"labctl has changed this cluster; `labctl teardown --restore {on}` undoes that"
+    return "none"

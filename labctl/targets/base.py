@@ -1,4 +1,4 @@
-"""The two narrow things that a target gives: its control-plane hosts and its API. All else is built above them."""
+"""The interfaces that every target (sim, local or SSH) implements: its control-plane hosts, its API and its clock."""
 
 import builtins
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 
 class Access(Struct, frozen=True):
+    """The permission bits and the owner of a file."""
+
     mode: int = 0o600
     uid: int = 0
     gid: int = 0
@@ -27,22 +29,24 @@ ROOT_ONLY = Access()
 
 
 class FileInfo(Struct, frozen=True):
+    """The type, permissions and owner of a path on a host."""
+
     kind: Literal["file", "folder", "link"]
     access: Access
 
 
 class Component(Struct, frozen=True):
-    """What a host runs for a static pod at this moment."""
+    """The current state of a control-plane static pod on one host."""
 
     state: Literal["absent", "starting", "running", "crashed"]
-    revision: str | None = None  # labctl's annotation on the manifest that this state belongs to, if it had one
-    process: str = ""  # differs for each start of the process
-    cause: str = ""  # when crashed: the process's own last words
-    held_by: str = ""  # when starting: the log of a stopped container whose exit the kubelet may be backing off from
+    revision: str | None = None  # labctl's revision annotation on the manifest that this pod came from, if any
+    process: str = ""  # an identifier that changes each time the process starts
+    cause: str = ""  # when crashed: the log line that says why
+    held_by: str = ""  # when starting: the log path of an exited container that may hold the pod in back-off
 
 
 class Host(Protocol):
-    """A control-plane host, seen as root. Paths are absolute. A failure is a TargetError."""
+    """A control-plane host, accessed as root. Paths are absolute, and every failure raises TargetError."""
 
     @property
     def name(self) -> str: ...
@@ -50,40 +54,43 @@ class Host(Protocol):
     def node_name(self) -> str: ...
 
     def list(self, folder: str) -> builtins.list[str]:
-        """Sorted names, hidden ones too. Empty if the folder is missing."""
+        """Return the sorted names in a folder, including hidden ones. A missing folder gives an empty list."""
 
     def stat(self, path: str) -> FileInfo | None: ...
 
     def read(self, path: str) -> bytes | None:
-        """None if there is no such file."""
+        """Return a file's content, or None if there is no such file."""
 
     def create(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> bool:
-        """Make the whole file or none of it, with any missing folders. False, and no change, if it exists."""
+        """Create a file atomically, with any missing folders. If the path exists, change nothing and return False."""
 
     def replace(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> None:
-        """Write by atomic rename, with any missing folders."""
+        """Create or overwrite a file atomically, with any missing folders."""
 
     def remove(self, path: str) -> None:
         """Remove a file or an empty folder. A missing path, or a folder that is not empty, is left alone."""
 
     def component(self, name: str) -> Component:
-        """`kube-scheduler` or `kube-apiserver`. This works with the API down."""
+        """Return the state of `kube-scheduler` or `kube-apiserver`. This works while the API server is down."""
 
     def log(self, name: str) -> str:
-        """The log of the component's latest process only."""
+        """Return the log of the component's most recent process, without the logs of earlier ones."""
 
     def configz(self) -> Object | None:
-        """The scheduler's /configz as it answers, or None if it does not."""
+        """Return the scheduler's /configz response, or None if the scheduler does not answer."""
 
     def metrics(self) -> str | None:
-        """The same of its /metrics."""
+        """Return the scheduler's /metrics response, or None if the scheduler does not answer."""
 
     def kill(self, name: str) -> None:
-        """End a component's process with no warning. Its kubelet starts it again."""
+        """Kill a component's process with SIGKILL. The kubelet then restarts it."""
 
 
 class Api(Protocol):
-    """Objects come back with `kind` and `apiVersion`. A refusal is an ApiError, and no answer a TargetError."""
+    """A cluster's Kubernetes API. Every returned object has `kind` and `apiVersion`.
+
+    A request that the server refuses raises ApiError. A request that gets no answer raises TargetError.
+    """
 
     def create(self, obj: Object) -> Object: ...
 
@@ -92,49 +99,51 @@ class Api(Protocol):
     def list(
         self, kind: str, namespace: str | None = None, labels: Mapping[str, str] | None = None
     ) -> builtins.list[Object]:
-        """No namespace means all of them. Callers do not modify what they get."""
+        """List the objects of a kind, by default in all namespaces. Callers must not modify the objects."""
 
     def contents(self, namespace: str) -> builtins.list[str]:
-        """`Kind/name` of every object in the namespace that is not being deleted, of whatever kind."""
+        """Return `Kind/name` for every object of any kind in the namespace, except those being deleted."""
 
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
-        """A JSON merge patch, of the object or of its status."""
+        """Apply a JSON merge patch to an object, or to its status subresource, and return the result."""
 
     def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
-        """Start the deletion, of dependants too. A missing object is no error."""
+        """Start deleting an object and its dependents. A missing object is not an error."""
 
     def bind(self, name: str, namespace: str, target: Object, *, uid: str = "") -> None:
-        """Bind a pod, if it has any `uid` given. `target` is such as {"kind": "Node", "name": "w1"}."""
+        """Bind a pod to a `target` such as {"kind": "Node", "name": "w1"}. If `uid` is given, the pod must have it."""
 
     def evict(self, name: str, namespace: str) -> None:
-        """Delete a pod through the Eviction API. A budget's refusal has the status 429."""
+        """Delete a pod through the Eviction API. If a PodDisruptionBudget refuses, the status is 429."""
 
 
 class Clock(Protocol):
-    """Real time, or virtual time on sim."""
+    """A target's clock: real time on a real cluster, and virtual time on the simulated one."""
 
     def now(self) -> float:
-        """Seconds since the epoch."""
+        """Return the time in seconds since the Unix epoch."""
 
     def sleep(self, seconds: float) -> None: ...
 
 
 class Target(Protocol):
+    """A cluster that labctl works on, as chosen with `--on`."""
+
     @property
     def name(self) -> str:
-        """`sim`, `local`, or a cluster in the inventory. A twin has the name of its original."""
+        """The name: `sim`, `local`, or one from the inventory. A dry run's simulated copy keeps the cluster's name."""
 
     @property
     def version(self) -> str:
-        """Such as `1.34.3`. On a real cluster it can differ from the release's."""
+        """The cluster's Kubernetes version, such as `1.34.3`. On a real cluster it can differ from `release`."""
 
     @property
     def release(self) -> Release:
-        """The nearest modelled release."""
+        """The Kubernetes release, of those that the simulator supports, that is nearest to `version`."""
 
     @property
     def disposable(self) -> bool:
-        """Whether labctl owns the whole cluster, and so may make up its nodes."""
+        """Whether labctl owns the whole cluster, and so may replace its nodes with fake ones."""
 
     @property
     def hosts(self) -> Sequence[Host]: ...
@@ -146,18 +155,18 @@ class Target(Protocol):
     def clock(self) -> Clock: ...
 
     def set_nodes(self, nodes: Sequence[Object]) -> None:
-        """Make these the only nodes of a disposable target. The hosts keep their files."""
+        """Replace all nodes of a disposable target with `nodes`. The control-plane hosts keep their files."""
 
     def close(self) -> None: ...
 
 
 def scheduler_log(target: Target) -> str:
-    """Of all hosts, since any of them may be the leader."""
+    """Return the scheduler logs of all hosts, joined, because any host's scheduler may be the leader."""
     return "\n".join(host.log(SCHEDULER) for host in target.hosts)
 
 
 def wait(clock: Clock, progress: Progress, what: str, probe: Callable[[], T | None], timeout: float) -> T:
-    """Poll until `probe` gives a true value, and return that."""
+    """Poll until `probe` returns a true value, and return that value. Raise Overdue after `timeout` seconds."""
     started = clock.now()
     if found := probe():
         return found
@@ -172,4 +181,5 @@ def wait(clock: Clock, progress: Progress, what: str, probe: Callable[[], T | No
 
 
 def usual_path(component: str) -> str:
+    """Return the path at which kubeadm writes a component's static pod manifest."""
     return f"{MANIFESTS}/{component}.yaml"

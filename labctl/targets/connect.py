@@ -1,4 +1,4 @@
-"""From a target's name to the target. Each kind is imported only when it is wanted."""
+"""Opens a target by its name. The code for each kind of target is imported only when it is needed."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ def connect(
     seed: int = 0,
     binaries: Path | None = None,
 ) -> Target:
-    """A real cluster's release is read from it, and opening it changes nothing."""
+    """Open the target that `--on` names. Opening a cluster over SSH changes nothing on it."""
     name = inventory.target_name(on)
     release = releases.named(kube_version)
     if name == "sim":
@@ -34,5 +34,5 @@ def connect(
     from labctl.targets.ssh.target import open_ssh
 
     if kube_version:
-        progress.note(f"--kube-version does not apply to {name}, whose release is read from it")
+        progress.note(f"--kube-version is ignored for {name}, because labctl reads the version from the cluster")
     return open_ssh(inventory, name, progress)

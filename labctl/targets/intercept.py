@@ -1,4 +1,4 @@
-"""A target whose every host and API call passes through a function: to report the calls, or to make them fail."""
+"""Wraps a target so that every host and API call passes through a function, which can report it or make it fail."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -11,6 +11,8 @@ from labctl.targets.base import Target
 
 
 class Call(Struct, frozen=True):
+    """An intercepted call to a method of a host or of the API."""
+
     place: str  # a host's name, or "api"
     operation: str
     args: tuple[Any, ...]
@@ -20,16 +22,17 @@ Around = Callable[[Call, Callable[[], Any]], Any]
 
 
 def tapped(target: Target, around: Around) -> Target:
-    """`around(call, perform)` is to return `perform()`."""
-    return cast(Target, _TappedTarget(target, around))
+    """Wrap `target` so that each call goes to `around(call, perform)`, where `perform()` makes the real call."""
+    return cast(Target, _InterceptedTarget(target, around))
 
 
 def untapped(target: Target) -> object:
+    """Return the target that `tapped` wrapped, or `target` itself if it is not wrapped."""
     inner: object = target
-    return inner._inner if isinstance(inner, _TappedTarget) else inner
+    return inner._inner if isinstance(inner, _InterceptedTarget) else inner
 
 
-class _Tap:
+class _Interceptor:
     def __init__(self, inner: object, place: str, around: Around) -> None:
         self._inner, self._place, self._around = inner, place, around
 
@@ -40,14 +43,14 @@ class _Tap:
         return lambda *args, **named: self._around(Call(self._place, name, args), partial(member, *args, **named))
 
 
-class _TappedTarget:
+class _InterceptedTarget:
     def __init__(self, inner: Target, around: Around) -> None:
         self._inner, self._around = inner, around
-        self.api = _Tap(inner.api, "api", around)
+        self.api = _Interceptor(inner.api, "api", around)
 
     @property
-    def hosts(self) -> list[_Tap]:
-        return [_Tap(host, host.name, self._around) for host in self._inner.hosts]
+    def hosts(self) -> list[_Interceptor]:
+        return [_Interceptor(host, host.name, self._around) for host in self._inner.hosts]
 
     def set_nodes(self, nodes: Sequence[Object]) -> None:
         self._around(Call("api", "set_nodes", (nodes,)), partial(self._inner.set_nodes, nodes))

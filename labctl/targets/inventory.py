@@ -1,6 +1,7 @@
-"""inventory.yaml: the user's own clusters, by name."""
+"""Reads inventory.yaml, the file in which users name their own clusters and say how to reach them."""
 
 import re
+from os.path import expanduser, isfile
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,13 +17,15 @@ _DESTINATION = r"(?:ssh://)?(?:(?P<user>\w[\w.@\\-]*)@)?(?P<host>\w[\w.+-]*|\[[\
 
 
 class Destination(Struct, frozen=True):
+    """An SSH destination: a host name or ssh_config alias, with an optional user and port."""
+
     host: str
     user: str | None = None
     port: int | None = None
 
     @classmethod
     def parse(cls, text: str) -> "Destination":
-        """The pattern also keeps anything that ssh would take for an option, or a shell for code, out of a name."""
+        """Parse `[user@]host[:port]`. Text that ssh could read as an option, or a shell as code, is refused."""
         found = re.fullmatch(_DESTINATION, text)
         if not found or not 0 < int(found["port"] or 22) < 65536:
             shown = re.sub(r":.*@", ":***@", text)
@@ -31,7 +34,7 @@ class Destination(Struct, frozen=True):
 
 
 class InventoryEntry(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    """An entry as the user wrote it. `Inventory.file` resolves its paths."""
+    """One cluster in the inventory, as the user wrote it. `Inventory.file` resolves its relative paths."""
 
     control_plane: list[str] = []
     ssh_config: str | None = None
@@ -45,17 +48,19 @@ class _Document(Struct, forbid_unknown_fields=True):
 
 
 class Inventory(Struct, frozen=True):
+    """The user's clusters and default target. `path` is None if there is no inventory file."""
+
     path: Path | None = None
     default: str = "sim"
     clusters: dict[str, InventoryEntry] = {}
 
     @property
     def folder(self) -> Path:
-        """Where the user's own exercises/ and topologies/ are."""
+        """The folder that holds the user's own exercises/ and topologies/."""
         return self.path.parent if self.path else Path.cwd()
 
     def target_name(self, on: str | None) -> str:
-        """The target that `--on` means."""
+        """Return the target name given with `--on`, or else the default. Raise InputError if it is unknown."""
         name = self.default if on is None else on
         known = [*BUILT_IN, *self.clusters]
         if name not in known:
@@ -68,9 +73,7 @@ class Inventory(Struct, frozen=True):
         return name
 
     def file(self, written: str) -> Path:
-        """A file that an entry names, relative to the inventory."""
-        from os.path import expanduser, isfile
-
+        """Return the path of an existing file that the inventory names, resolved against the inventory's folder."""
         path = self.folder / expanduser(written)
         if not isfile(path):
             raise InputError(f"{self.path} names {written}, but {path} is not a file")
@@ -78,7 +81,7 @@ class Inventory(Struct, frozen=True):
 
 
 def find(path: Path | None) -> Inventory:
-    """The file given, or else the one in the working folder, the one in the user's config folder, or none."""
+    """Load the inventory from `path`, else the working folder, else the user's config folder. It may be absent."""
     path = path or next((each for each in (Path(FILE_NAME), config_dir() / FILE_NAME) if each.exists()), None)
     if path is None:
         return Inventory()
@@ -107,12 +110,12 @@ def find(path: Path | None) -> Inventory:
 def _check(name: str, cluster: InventoryEntry) -> None:
     if name in BUILT_IN:
         raise InputError(f'"{name}" is a built-in target: give the cluster another name')
-    if not re.fullmatch(r"\w[\w.-]{0,62}", name):  # It becomes a folder's name, for run records.
+    if not re.fullmatch(r"\w[\w.-]{0,62}", name):  # The name is also used for the folder of run records.
         raise InputError(f'"{name}" cannot name a cluster: use up to 63 letters, digits, dots, dashes and underscores')
     if not cluster.control_plane:
         raise InputError(
             f"clusters.{name} needs controlPlane, a list of SSH destinations such as [learner@cp]. A managed cluster "
-            "(EKS, GKE, AKS) or Talos has none, and labctl cannot change its scheduler; "
+            "(EKS, GKE, AKS) or Talos has no such hosts, and labctl cannot change its scheduler; "
             "`labctl snapshot --context NAME` still reads it, for `labctl explain` and `labctl simulate`."
         )
     try:

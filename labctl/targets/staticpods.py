@@ -1,4 +1,4 @@
-"""Which file in manifests/ defines which static pod, decided as the kubelet decides it: by content, not by name."""
+"""Finds which file in manifests/ defines which static pod. Like the kubelet, it goes by content, not file name."""
 
 import builtins
 from contextlib import suppress
@@ -15,29 +15,31 @@ from labctl.targets.base import MANIFESTS, Host, usual_path
 
 
 class NoManifest(InputError):
-    pass
+    """No file in a host's manifests folder defines the component's static pod."""
 
 
 class Readable(Protocol):
-    """As the same methods of Host."""
+    """The two methods of Host that are needed to read manifests."""
 
     def list(self, folder: str) -> builtins.list[str]: ...
     def read(self, path: str) -> bytes | None: ...
 
 
 class Defined(Struct, frozen=True):
+    """The pod that a manifest defines, and labctl's revision annotation on it."""
+
     pod: str  # namespace/name
     revision: str | None
 
 
 def listing(host: Readable) -> list[str]:
-    """The kubelet reads every file whose name has no leading dot, whatever its extension."""
+    """Return the paths that the kubelet reads as manifests: all without a leading dot, whatever their extension."""
     return [f"{MANIFESTS}/{name}" for name in host.list(MANIFESTS) if not name.startswith(".")]
 
 
 @lru_cache(maxsize=64)
 def defined_by(data: bytes) -> Defined | None:
-    """None for a file that the kubelet passes over."""
+    """Return the pod that a manifest's content defines, or None if the kubelet would ignore the file."""
     with suppress(InputError, LookupError, TypeError, AttributeError):
         pod = documents.load(data, "a manifest")[0]
         metadata = pod["metadata"]
@@ -48,7 +50,7 @@ def defined_by(data: bytes) -> Defined | None:
 
 
 def scan(host: Readable, paths: list[str] | None = None) -> dict[str, list[str]]:
-    """The files that define each `namespace/name`: its manifest, and then any stray copies."""
+    """Map each pod's `namespace/name` to the files that define it: first its manifest, then any stray copies."""
     pods: dict[str, list[str]] = {}
     for path in listing(host) if paths is None else paths:
         if defined := defined_by(host.read(path) or b""):
@@ -60,7 +62,7 @@ def scan(host: Readable, paths: list[str] | None = None) -> dict[str, list[str]]
 
 
 def find(host: Host, component: str, paths: list[str] | None = None) -> str:
-    """The component's one manifest."""
+    """Return the path of a component's manifest. Raise InputError if there is none, or more than one."""
     paths = listing(host) if paths is None else paths
     found = scan(host, paths).get(f"{NAMESPACE}/{component}", [])
     if found[1:]:
@@ -71,15 +73,15 @@ def find(host: Host, component: str, paths: list[str] | None = None) -> str:
     if found:
         return found[0]
     if usual_path(component) in paths:
-        return usual_path(component)  # damaged; whoever reads it names the cause
+        return usual_path(component)  # The file is damaged. The caller reports why when it parses the file.
     raise NoManifest(
         f"No file in {host.name}:{MANIFESTS} defines the pod {NAMESPACE}/{component}.\n"
-        "labctl needs a control plane of static pods, as kubeadm makes. `labctl doctor` can tell you more."
+        "labctl needs a control plane of static pods, such as kubeadm creates. Run `labctl doctor` to check the host."
     )
 
 
 def static_pods(host: Readable) -> dict[str, StaticPod]:
-    """The pods of kube-system that the kubelet would run, by name. A copy beats the original."""
+    """Return the kube-system static pods that the kubelet would run, by name. A stray copy overrides the original."""
     pods = {}
     for path in (path for paths in scan(host).values() for path in paths):
         with suppress(InputError):

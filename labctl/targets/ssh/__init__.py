@@ -1,1 +1,1 @@
-"""kubeadm control-plane hosts, reached over SSH."""
+"""The target for a user's own kubeadm cluster, whose control-plane hosts labctl reaches over SSH."""

@@ -1,9 +1,12 @@
-"""What a kubelet runs for a static pod, from what it leaves on the host. No runtime's own tool is needed, nor the API.
+"""Works out the state of a static pod from the files that the kubelet leaves on the host, without crictl or the API.
 
-For each container that it starts, a kubelet makes a link in /var/log/containers. The link's name has the container's
-id, which is also in its processes' cgroups; its time is the start; and it points to the log, in a folder named by the
-pod's UID. That UID is a hash of the manifest, which the mirror pod repeats beside the manifest's annotations.
-It is in the cgroups of the pod's sandbox too.
+The kubelet creates a symlink in /var/log/containers for each container that it starts:
+
+- The link's name contains the container id, which also appears in the cgroups of the container's processes.
+- The link's modification time is the time when the container started.
+- The link points to the log, in a folder named after the pod's UID. The UID also appears in the sandbox's cgroups.
+
+A static pod's UID is a hash of its manifest. The mirror pod shows that hash together with the manifest's annotations.
 """
 
 import json
@@ -19,15 +22,15 @@ from labctl.targets import staticpods
 from labctl.targets.base import MANIFESTS, Component
 from labctl.targets.ssh.shell import RootShell
 
-SETTLED = 120  # seconds; ample for a kubelet to notice a manifest (20), stop the old pod (30) and start the new one
+SETTLED = 120  # seconds; enough for a kubelet to notice a manifest (20), stop the old pod (30) and start the new one
 MAX_LOG = 16 << 20
 BACK_OFF = "the kubelet is backing off from a container that ran before the manifest was written"
 
 _CANNOT_START = re.compile(r"Err(or)?|ImagePullBackOff|InvalidImageName")
 _FATAL = re.compile(r'^(Error|error|panic):|^F\d{4} |"command failed"')
 
-# Prints fields that each end in NUL: the time, then rows that each start with their kind.
-# Times come from find, since uutils' stat can give whole seconds.
+# This script prints NUL-terminated fields: the current time, and then rows that each start with a word for their type.
+# It gets times from find, because the stat of uutils can round to whole seconds.
 _LOOK = r"""
 date +%s.%N | tr '\n' '\0'
 for file in "$3"/*; do
@@ -46,7 +49,7 @@ for file in $(grep -lsF -e "$id" /proc/[0-9]*/cgroup); do
   printf 'process %s\0' "$(tr '\0' ' ' 2>/dev/null <"${file%cgroup}cmdline")"
 done
 """
-# A runtime's own monitor can be in a cgroup with the container's id too, so the process's name must match.
+# The container runtime's monitor can also be in a cgroup with the container's id, so the process name must match too.
 _KILL = r"""
 for file in $(grep -lsF -e "$1" /proc/[0-9]*/cgroup); do
   pid=${file#/proc/}; pid=${pid%/cgroup}
@@ -57,36 +60,44 @@ _LOG = """for file in "$1".*[0-9z] "$1"; do [ ! -f "$file" ] || gzip -dcf "$file
 
 
 class Manifest(NamedTuple):
+    """When a static pod's manifest file last changed, and labctl's revision annotation in it."""
+
     changed: float
     revision: str | None
 
 
 class StaticContainer(NamedTuple):
+    """The most recently started container of a static pod."""
+
     started: float
     id: str
     log: str
-    command: str  # empty once it has ended
+    command: str  # the command line, which is empty once the container has exited
 
     @property
     def pod_uid(self) -> str:
         return self.log.rsplit("/", 2)[0].rpartition("_")[2]
 
     def address(self, default_port: int) -> str:
-        """Where it serves, as seen from its host."""
+        """Return the `host:port` on which the container serves HTTPS, as seen from its own host."""
         flags = dict(re.findall(r" --(bind[-_]address|secure[-_]port)[= ](\S+)", self.command.replace("_", "-")))
         host = flags.get("bind-address", "0.0.0.0")
         host = {"0.0.0.0": "127.0.0.1", "::": "127.0.0.1"}.get(host, host)
         return f"{f'[{host}]' if ':' in host else host}:{flags.get('secure-port', default_port)}"
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
+    """The manifest and newest container of a static pod, as found on the host at the time `now`."""
+
     now: float
     manifest: Manifest | None
     container: StaticContainer | None
-    in_sandbox: str = ""  # the log of a container whose pod is up, whether or not it runs itself
+    in_sandbox: str = ""  # the log path of a container, running or not, whose pod sandbox is still up
 
 
 class SshComponent:
+    """One control-plane static pod on one host. `mirror` fetches a kube-system pod from the API by name."""
+
     def __init__(self, name: str, node: str, shell: RootShell, mirror: Callable[[str], Object | None]) -> None:
         self._name = name
         self._node = node
@@ -95,7 +106,8 @@ class SshComponent:
         self._manifests: dict[str, Manifest | None] = {}  # by time and path
         self._revisions: dict[str, str | None] = {}  # by pod UID
 
-    def look(self) -> Sighting:
+    def look(self) -> Observation:
+        """Read the pod's manifest and newest container from the host."""
         said = self._shell.run(f"look at {self._name}", _LOOK, self._name, self._node, MANIFESTS) or b""
         now, *lines = said.decode(errors="surrogateescape").split("\0")
         rows = [line.partition(" ")[::2] for line in lines]
@@ -106,28 +118,29 @@ class SshComponent:
             started, container_id, log = row.split(" ", 2)
             container = StaticContainer(float(started), container_id, log, command)
         manifest = max(manifests, key=lambda manifest: manifest.changed, default=None)
-        return Sighting(float(now), manifest, container, dict(rows).get("sandbox", ""))
+        return Observation(float(now), manifest, container, dict(rows).get("sandbox", ""))
 
-    def state(self, seen: Sighting) -> Component:
+    def state(self, seen: Observation) -> Component:
+        """Decide whether the pod is absent, starting, running or crashed, and for which revision of its manifest."""
         now, manifest, container, in_sandbox = seen
         if container is None or (manifest is None and not container.command):
-            return self._awaited(manifest) if manifest else Component("absent")
+            return self._state_before_start(manifest) if manifest else Component("absent")
         # A container from before the manifest's last change may be one that the kubelet is replacing.
         current = manifest is None or container.started > manifest.changed or now > manifest.changed + SETTLED
         uid = container.pod_uid
         if uid not in self._revisions:
-            self._learn(container, manifest)
+            self._record_revision(container, manifest)
         revision = self._revisions.get(uid, manifest and manifest.revision)
         if container.command:
             if current or uid in self._revisions:
                 return Component("running", revision, container.id)
-            return Component("starting")  # It runs, but nothing tells for which manifest.
+            return Component("starting")  # The container runs, but it is not known from which manifest.
         assert manifest
         if in_sandbox and (container.started < manifest.changed or revision != manifest.revision):
             return Component("starting", manifest.revision, cause=BACK_OFF, held_by=in_sandbox)
         if current and revision == manifest.revision:
-            return Component("crashed", revision, container.id, last_words(self.log(container, 1 << 16)))
-        return self._awaited(manifest)
+            return Component("crashed", revision, container.id, crash_reason(self.log(container, 1 << 16)))
+        return self._state_before_start(manifest)
 
     def log(self, container: StaticContainer, limit: int = MAX_LOG) -> str:
         said = self._shell.run(f"read the log of {self._name}", _LOG, container.log, str(limit)) or b""
@@ -136,15 +149,15 @@ class SshComponent:
     def kill(self, container: StaticContainer) -> None:
         self._shell.run(f"kill {self._name}", _KILL, container.id, self._name)
 
-    def _learn(self, container: StaticContainer, manifest: Manifest | None) -> None:
+    def _record_revision(self, container: StaticContainer, manifest: Manifest | None) -> None:
         annotations = self._mirror_pod().get("metadata", {}).get("annotations", {})
         if annotations.get("kubernetes.io/config.hash") == container.pod_uid:
             self._revisions[container.pod_uid] = annotations.get(REVISION)
         elif manifest and container.started > manifest.changed:
             self._revisions[container.pod_uid] = manifest.revision
 
-    def _awaited(self, manifest: Manifest) -> Component:
-        """A container that cannot even be started leaves no log. Only the mirror pod can tell why."""
+    def _state_before_start(self, manifest: Manifest) -> Component:
+        """Return the state of a pod with no container yet. Only the mirror pod shows if the container cannot start."""
         pod = self._mirror_pod()
         if pod.get("metadata", {}).get("annotations", {}).get(REVISION) == manifest.revision:
             for status in pod.get("status", {}).get("containerStatuses", []):
@@ -160,7 +173,7 @@ class SshComponent:
             return {}
 
     def _manifest(self, row: str) -> Manifest | None:
-        """None for a file that only mentions the component, or that the kubelet cannot read either."""
+        """Read the manifest that a `<time> <path>` row names. Return None unless it validly defines this component."""
         if row not in self._manifests:
             changed, path = row.split(" ", 1)
             data = self._shell.run(f"read {path}", 'cat "$1" || true', path) or b""
@@ -172,7 +185,7 @@ class SshComponent:
 
 
 def plain_log(stored: str) -> str:
-    """As the process wrote it, from the runtime's file: CRI's lines, or Docker's JSON."""
+    """Convert a container runtime's log file, in CRI or Docker JSON format, to the text that the process wrote."""
     pieces = []
     for line in stored.split("\n")[:-1]:
         if found := re.match(r"\S+ std(?:out|err) ([FP]) ", line):
@@ -182,7 +195,7 @@ def plain_log(stored: str) -> str:
     return "".join(pieces)
 
 
-def last_words(log: str) -> str:
-    """The line that gives the cause. A usage text or a stack trace can follow it."""
+def crash_reason(log: str) -> str:
+    """Return the log line that says why a process exited. It may be followed by usage text or a stack trace."""
     lines = [line for line in log.splitlines() if line.strip()]
-    return next(filter(_FATAL.search, reversed(lines)), lines[-1] if lines else "it ended without a word")
+    return next(filter(_FATAL.search, reversed(lines)), lines[-1] if lines else "it exited without logging anything")

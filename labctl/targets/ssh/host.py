@@ -1,4 +1,4 @@
-"""A control-plane host's files and components, through its root shell."""
+"""Access to a control-plane host's files and static pods, through its root shell."""
 
 import builtins
 import stat
@@ -24,16 +24,16 @@ _STAT = f"""[ -e "$1" ] || [ -L "$1" ] || exit {NOTHING}; stat -c '%f %u %g' "$1
 _READ = f"""[ -f "$1" ] || exit {NOTHING}; cat "$1" """
 _REMOVE = """if [ -d "$1" ] && [ ! -L "$1" ]; then rmdir --ignore-fail-on-non-empty "$1"; else rm -f "$1"; fi"""
 
-# A file is staged in its own folder, since a rename cannot cross file systems, and under a name with a leading dot,
-# since the kubelet takes any other file in manifests/ for a pod. It is on disk before it gets its name.
-# Without -d, uutils' sync would flush the whole machine.
+# A file is first written to a temporary name and flushed to disk. The temporary file is in the destination folder,
+# because a rename cannot cross file systems. Its name starts with a dot, because the kubelet reads every other file in
+# manifests/ as a pod. Without -d, the sync of uutils would flush every file on the machine.
 _STAGE = """
 folder=${1%/*}/
 mkdir -p "$folder"
 staged=$(mktemp "$folder.labctl-XXXXXXXX")
 trap 'rm -f "$staged"' EXIT
 trap 'exit 1' HUP INT TERM PIPE
-[ ! -f "$1" ] || cp --attributes-only --preserve=all "$1" "$staged" || true  # ACLs and labels, where there are any
+[ ! -f "$1" ] || cp --attributes-only --preserve=all "$1" "$staged" || true  # keeps any ACLs and SELinux labels
 cat >"$staged"; chown "$3" "$staged"; chmod "$2" "$staged"; sync -d "$staged"
 """
 _REPLACE = _STAGE + """mv -fT "$staged" "$1"; sync -d "$folder" """
@@ -44,10 +44,12 @@ sync -d "$folder"
 
 
 class SshHost:
+    """The Host interface for a machine that is reached over SSH."""
+
     def __init__(self, link: Link) -> None:
         self.link = link
         self.shell = RootShell(link)
-        # The target sets these two, once the hosts have told it how to reach the API.
+        # SshTarget.prepare sets these two, once it has read from the hosts how to reach the API server.
         self.admin: Context
         self.mirror: Callable[[str], Object | None]
         self._pods: dict[str, SshComponent] = {}
@@ -81,7 +83,7 @@ class SshHost:
     def create(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> bool:
         interruptions = self.shell.interruptions
         created = self._write(_CREATE, path, data, access)
-        # After a lost connection, the file that the second attempt found may be the work of the first.
+        # After a lost connection, the second attempt may have found the file that the first attempt created.
         return created or (self.shell.interruptions > interruptions and self.read(path) == data)
 
     def replace(self, path: str, data: bytes, access: Access = ROOT_ONLY) -> None:
@@ -95,7 +97,7 @@ class SshHost:
         seen = pod.look()
         found = pod.state(seen)
         if name == APISERVER and found.state == "running" and seen.container:
-            ready = self._ask(seen.container.address(COMPONENTS[name].port), COMPONENTS[name].health) == "ok"
+            ready = self._get(seen.container.address(COMPONENTS[name].port), COMPONENTS[name].health) == "ok"
             return found if ready else replace(found, state="starting")
         return found
 
@@ -104,24 +106,24 @@ class SshHost:
         return self._pod(name).log(container) if container else ""
 
     def configz(self) -> Object | None:
-        answer = self._ask_scheduler("/configz")
+        answer = self._get_from_scheduler("/configz")
         return answer if isinstance(answer, dict) else None
 
     def metrics(self) -> str | None:
-        answer = self._ask_scheduler("/metrics")
+        answer = self._get_from_scheduler("/metrics")
         return answer if isinstance(answer, str) else None
 
     def kill(self, name: str) -> None:
         if container := self._pod(name).look().container:
             self._pod(name).kill(container)
 
-    def _ask_scheduler(self, path: str) -> Any:
+    def _get_from_scheduler(self, path: str) -> Any:
         container = self._pod(SCHEDULER).look().container
         return (
-            self._ask(container.address(COMPONENTS[SCHEDULER].port), path) if container and container.command else None
+            self._get(container.address(COMPONENTS[SCHEDULER].port), path) if container and container.command else None
         )
 
-    def _ask(self, address: str, path: str) -> Any:
+    def _get(self, address: str, path: str) -> Any:
         with closing(self.admin.endpoint(address, self.link.dial)) as endpoint:
             try:
                 return endpoint.request("GET", path)

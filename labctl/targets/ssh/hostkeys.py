@@ -1,4 +1,4 @@
-"""Whether a host is who it claims to be. Fabric would trust any key."""
+"""Verifies a host's SSH key against known_hosts as OpenSSH does. Fabric by itself would trust any key."""
 
 import base64
 import ipaddress
@@ -27,10 +27,12 @@ _CURVE = "curve25519-sha256"
 
 
 class HostKeyError(TargetError):
-    pass
+    """A host's key is unknown, changed or revoked, or could not be checked."""
 
 
 class KnownKey(NamedTuple):
+    """One line of a known_hosts file. `marker` is `@cert-authority`, `@revoked` or empty."""
+
     file: str
     marker: str
     kind: str
@@ -38,25 +40,25 @@ class KnownKey(NamedTuple):
 
 
 class _Transport(paramiko.Transport):  # type: ignore[misc]
-    """paramiko knows this key exchange by its old name alone, which hardened servers leave out."""
+    """A transport that also offers curve25519-sha256. paramiko has only its old name, which hardened servers omit."""
 
     _kex_info = paramiko.Transport._kex_info | {_CURVE: paramiko.Transport._kex_info[f"{_CURVE}@libssh.org"]}
     _preferred_kex = (*paramiko.Transport._preferred_kex, _CURVE)
 
 
 class KnownHost:
-    """A paramiko host key policy."""
+    """The paramiko host key policy for one host: it accepts only a key that known_hosts vouches for."""
 
     def __init__(self, hop: Hop) -> None:
         self._hop = hop
         self._own = list(_entries(hop.known_as, hop.known_hosts))
-        # Where nothing is on record for another port, ssh takes the key that it knows from port 22.
+        # If known_hosts has no entry for a non-standard port, ssh uses the host's entry for port 22.
         by_port = hop.known_as.startswith("[")
         self._entries = self._own or list(_entries(hop.host, hop.known_hosts if by_port else []))
         self._exempt = False
 
     def transport(self, sock: Any, **kwargs: Any) -> Any:
-        """A host has several keys: ask first for a certificate if an authority is known, then for a known type."""
+        """Create a transport that prefers a host certificate if a CA is known, and then the known types of key."""
         hop, transport = self._hop, _Transport(sock, **kwargs)
         if hop.setting("NoHostAuthenticationForLocalhost") and not (hop.proxy_command or hop.setting("HostKeyAlias")):
             direct = isinstance(sock, socket.socket)
@@ -73,6 +75,7 @@ class KnownHost:
         return transport
 
     def missing_host_key(self, client: Any, hostname: str, key: Any) -> None:
+        """Raise HostKeyError unless the key is trusted. paramiko knows no keys itself, so it always calls this."""
         if self._exempt:
             return
         entries = [*self._entries, *self._from_command("HOSTNAME", key)]
@@ -90,11 +93,11 @@ class KnownHost:
         if "" in markers:
             return
         if "@cert-authority" not in signer_markers:
-            raise HostKeyError(f"{which} {self._why_not()}")
-        if fault := self._fault(certificate):
-            raise HostKeyError(f"{which} has a certificate that {fault}.\nSign the host's key again.")
+            raise HostKeyError(f"{which} {self._why_untrusted()}")
+        if problem := self._certificate_problem(certificate):
+            raise HostKeyError(f"{which} has a certificate that {problem}.\nSign the host's key again.")
 
-    def _fault(self, certificate: Any) -> str | None:
+    def _certificate_problem(self, certificate: Any) -> str | None:
         name = self._hop.setting("HostKeyAlias") or self._hop.host
         try:
             certificate.verify_cert_signature()
@@ -108,7 +111,7 @@ class KnownHost:
         return None if any(fnmatchcase(name.encode(), each) for each in names) else f"does not name {name}"
 
     def _from_command(self, reason: str, key: Any = None) -> list[KnownKey]:
-        """ssh runs it once to learn which types to ask for, and again with the key that it was shown."""
+        """Return the keys that KnownHostsCommand prints. Like ssh, labctl runs it before and after the key exchange."""
         hop = self._hop
         if not (command := hop.setting(COMMAND)):
             return []
@@ -126,7 +129,7 @@ class KnownHost:
         return [entry._replace(file=COMMAND) for entry in found]
 
     def _listed_as_revoked(self, key: Any) -> bool:
-        """The file is a key revocation list, or has a key on each line."""
+        """Whether the key is in RevokedHostKeys, which is a key revocation list or a file with one key per line."""
         if not (path := self._hop.path("RevokedHostKeys")):
             return False
         try:
@@ -140,7 +143,7 @@ class KnownHost:
         with _as_file(keys.line(shown).decode()) as file:
             return openssh("ssh-keygen", "-Q", "-f", str(path), file).returncode != 0
 
-    def _why_not(self) -> str:
+    def _why_untrusted(self) -> str:
         hop = self._hop
         accept = f"run `{shlex.join(hop.by_hand)}` once, and accept the key if it is the host's"
         if files := [entry.file for entry in self._own if not entry.marker]:
@@ -170,7 +173,7 @@ def _as_file(text: str) -> Iterator[str]:
 
 
 def _entries(name: str, files: list[str]) -> Iterator[KnownKey]:
-    """ssh-keygen does the look-up, since paramiko knows neither wildcards nor markers."""
+    """Yield a host's known_hosts entries. ssh-keygen finds them, because paramiko ignores wildcards and markers."""
     for file in files:
         for line in openssh("ssh-keygen", "-F", name, "-f", file).stdout.splitlines():
             fields = line.split()

@@ -1,4 +1,4 @@
-"""What kind of cluster a host belongs to, and which one."""
+"""Identifies a host and its cluster, and refuses clusters that kubeadm did not create, such as k3s or EKS."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from labctl.targets.ssh.shell import RootShell
 
 ADMIN_CONF = "/etc/kubernetes/admin.conf"
 
-# Each fact ends in NUL. Of the kubelet's file, which holds its key too, only the certificate leaves the host.
+# This script prints NUL-terminated fields. It copies only the certificate from the kubelet's PEM file, never the key.
 _FACTS = f"""
 set +e; exec 2>/dev/null
 fact() {{ "$@"; printf '\\0'; }}
@@ -32,19 +32,20 @@ fact grep -s ^NAME= /etc/os-release
 _OFFLINE = "`labctl snapshot --context NAME` still reads it, for `labctl explain` and `labctl simulate`."
 _MANAGED = "the provider runs its scheduler, on hosts that you cannot reach"
 
-# Its marks (in a host's paths, a version, an OS name or a node's labels), its name, and why labctl leaves it alone.
+# Each unsupported distribution has a pattern, a name, and the reason why labctl cannot change its scheduler.
+# The pattern is searched for in a host's paths and OS name, and in the cluster's version and node labels.
 _OTHERS = (
     (
         r"[/+]rke2",
         "RKE2",
-        "it writes the scheduler's manifest anew at each start. Its own setting is kube-scheduler-arg",
+        "it rewrites the scheduler's manifest at each start. Configure it with kube-scheduler-arg",
     ),
     (
         r"[/+]k3s",
         "k3s",
-        "its scheduler is inside the k3s process, with no manifest. Its own setting is kube-scheduler-arg",
+        "its scheduler is inside the k3s process, with no manifest. Configure it with kube-scheduler-arg",
     ),
-    (r"\bTalos\b", "Talos", "it has no SSH, and makes its manifests itself. Its own setting is cluster.scheduler"),
+    (r"\bTalos\b", "Talos", "it has no SSH, and generates its manifests. Configure it with cluster.scheduler"),
     (r"-eks-|/etc/eks|eks\.amazonaws\.com", "a managed cluster (EKS)", _MANAGED),
     (r"-gke\.|/home/kubernetes|cloud\.google\.com/gke", "a managed cluster (GKE)", _MANAGED),
     (r"azure\.json|kubernetes\.azure\.com", "a managed cluster (AKS)", _MANAGED),
@@ -53,20 +54,26 @@ _OTHERS = (
 
 
 class NotKubeadm(InputError):
-    pass
+    """The host is not the control plane of a kubeadm cluster."""
 
 
 class Facts(Struct, frozen=True):
+    """What labctl reads from a host to identify the machine and its cluster."""
+
     node: str
     machine_id: str
-    boot_ids: list[str]  # of this boot, and of the hardware
+    boot_ids: list[str]  # the kernel's boot id and the hardware's product UUID
     ca: bytes
-    version: str | None  # of the API server's image
+    version: str | None  # the tag of the API server's image
     control_plane: bool
-    marks: str
+    marks: str  # the paths and OS name that would reveal a distribution other than kubeadm
 
     def is_node(self, node: Object) -> bool:
-        """Cloned VMs can share a name and a machine id. A node's boot id lags just after a reboot."""
+        """Whether a Node object describes this machine.
+
+        Cloned VMs can share a name and a machine id, so the boot id must match too. The system UUID may match instead,
+        because the Node's boot id is out of date just after a reboot.
+        """
         info = node.get("status", {}).get("nodeInfo", {})
         same_machine = info.get("machineID") == self.machine_id or not self.machine_id
         return same_machine and any(info.get(key, "").lower() in self.boot_ids for key in ("bootID", "systemUUID"))
@@ -88,17 +95,17 @@ def facts(shell: RootShell) -> Facts:
 
 
 def require_control_plane(host: str, found: Facts) -> None:
-    """kubeadm's files count for more than another installer's, which an uninstall leaves behind."""
+    """Raise NotKubeadm unless the host has kubeadm's files. Files left behind by another installer do not matter."""
     if not found.control_plane:
-        refuse_others(host, found.marks)
+        refuse_unsupported(host, found.marks)
         raise NotKubeadm(
-            f"{host} is not a kubeadm control plane: it has no {ADMIN_CONF} and no scheduler's manifest.\n"
+            f"{host} is not a kubeadm control plane: it has no {ADMIN_CONF} and no scheduler manifest.\n"
             "List only the hosts that run the API server under controlPlane. Workers need no entry."
         )
 
 
 def marks_of(version: str, nodes: Iterable[Object]) -> str:
-    """What the API shows of who made the cluster."""
+    """Join the version strings, OS images and node labels that may reveal the cluster's distribution."""
     words = [version]
     for node in nodes:
         info = node.get("status", {}).get("nodeInfo", {})
@@ -106,7 +113,8 @@ def marks_of(version: str, nodes: Iterable[Object]) -> str:
     return " ".join(words)
 
 
-def refuse_others(subject: str, marks: str) -> None:
+def refuse_unsupported(subject: str, marks: str) -> None:
+    """Raise NotKubeadm if the text in `marks` reveals a distribution whose scheduler labctl cannot change."""
     for pattern, name, why in _OTHERS:
         if re.search(pattern, marks):
             raise NotKubeadm(

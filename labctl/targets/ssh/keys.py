@@ -1,4 +1,4 @@
-"""Key files and certificates in the formats that `ssh` reads. paramiko alone reads only some of them."""
+"""Reads private keys and certificates in the formats that `ssh` accepts. paramiko itself reads only some of them."""
 
 import base64
 import io
@@ -13,53 +13,53 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat, SSHCertificate
 from paramiko.pkey import PublicBlob
 
-CERTIFICATE = "-cert.pub"  # ends the name of a key's certificate
-CERTIFIED = "-cert-v01@openssh.com"  # ends the name of its type
+CERTIFICATE = "-cert.pub"  # the suffix of a certificate's file name
+CERTIFIED = "-cert-v01@openssh.com"  # the suffix of a certificate's key type
 
 _CLASSES = {"ssh-rsa": paramiko.RSAKey, "ssh-ed25519": paramiko.Ed25519Key}
 
 
 class Locked(Exception):
-    """The key needs a passphrase, or another one."""
+    """The key is encrypted, and the passphrase is missing or wrong."""
 
 
 class UnusableKey(Exception):
-    """The message says why, and quotes nothing of the file."""
+    """The key file cannot be used. The message says why, without quoting the file's content."""
 
 
 def load(path: Path, passphrase: str = "") -> Any:
-    """OpenSSH's own format, PEM or PKCS#8."""
+    """Load a private key in OpenSSH, PEM or PKCS#8 format as a paramiko key."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise UnusableKey(f"{error.strerror}.") from None
-    own = b"BEGIN OPENSSH" in data
-    read = serialization.load_ssh_private_key if own else serialization.load_pem_private_key
+    is_openssh = b"BEGIN OPENSSH" in data
+    read = serialization.load_ssh_private_key if is_openssh else serialization.load_pem_private_key
     try:
         key = read(data, passphrase.encode() or None)
         text = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, serialization.NoEncryption()).decode()
         kind = _CLASSES.get(_type(public_blob(key.public_key())), paramiko.ECDSAKey)
         return kind(file_obj=io.StringIO(text))
-    except TypeError:  # cryptography's way to say that the key is encrypted
+    except TypeError:  # cryptography raises this for an encrypted key with no passphrase
         raise Locked from None
     except (ValueError, UnsupportedAlgorithm, paramiko.SSHException):
         if passphrase:
             raise Locked from None
         raise UnusableKey(
-            "it is no RSA, ECDSA or Ed25519 key in a format that labctl reads. "
-            "If `ssh` takes it, as it does a hardware key, give it to your agent with ssh-add."
+            "it is not an RSA, ECDSA or Ed25519 key in a format that labctl reads. "
+            "If `ssh` can use it, as with a hardware key, add it to your agent with ssh-add."
         ) from None
 
 
 def from_agent(key: Any) -> Any:
-    """An agent can hold a certificate, for which paramiko would offer the bare key."""
+    """Prepare an agent's key for login. If it is a certificate, paramiko would otherwise offer only the bare key."""
     if key.name.endswith(CERTIFIED):
         key.public_blob, key.inner_key = PublicBlob(key.name, key.blob), None
     return key
 
 
 def with_certificates(key: Any, paths: Iterable[Path]) -> Iterator[Any]:
-    """The key with each certificate among `paths` that is its own, and then as it is."""
+    """Yield the key combined with each of its certificates in `paths`, and then the key alone."""
     for blob in dict.fromkeys(blob for path in paths for blob in _blobs(path)):
         if (found := certificate(blob)) and public_blob(found.public_key()) == key.asbytes():
             certified = object.__new__(type(key))
@@ -69,7 +69,7 @@ def with_certificates(key: Any, paths: Iterable[Path]) -> Iterator[Any]:
 
 
 def holds(path: Path, key: Any) -> bool:
-    """Whether an identity or certificate file is an agent's key's. Even an encrypted one shows the public half."""
+    """Whether an identity or certificate file holds this agent key. An encrypted file still shows its public key."""
     blobs = [*_blobs(path), *_blobs(path.with_name(f"{path.name}.pub"))]
     certified = [public_blob(found.public_key()) for found in map(certificate, blobs) if found]
     bare = public_blob(found.public_key()) if (found := certificate(key.blob)) else key.blob
@@ -77,6 +77,7 @@ def holds(path: Path, key: Any) -> bool:
 
 
 def certificate(blob: bytes) -> SSHCertificate | None:
+    """Parse a public key in SSH wire format as a certificate. Return None if it is not a certificate."""
     with suppress(ValueError, UnsupportedAlgorithm):
         if isinstance(found := serialization.load_ssh_public_identity(line(blob)), SSHCertificate):
             return found
@@ -84,12 +85,12 @@ def certificate(blob: bytes) -> SSHCertificate | None:
 
 
 def public_blob(key: Any) -> bytes:
-    """One of cryptography's public keys, as SSH sends it."""
+    """Convert a public key of the cryptography library to SSH wire format."""
     return base64.b64decode(key.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH).split()[1])
 
 
 def line(blob: bytes) -> bytes:
-    """As in a .pub file."""
+    """Format a public key in SSH wire format as the line that a .pub file would have."""
     return _type(blob).encode() + b" " + base64.b64encode(blob)
 
 
@@ -98,7 +99,7 @@ def _type(blob: bytes) -> str:
 
 
 def _blobs(path: Path) -> list[bytes]:
-    """What a key file has in base64, if it can be read."""
+    """Return a list with the decoded base64 content of a key file, or an empty list if it cannot be read."""
     with suppress(OSError, ValueError, IndexError):
         data = path.read_bytes()
         return [base64.b64decode(b"".join(data.strip().splitlines()[1:-1]) if b"-----" in data else data.split()[1])]

@@ -1,4 +1,4 @@
-"""Proving who the user is: the agent's keys, key files, and what only they can type."""
+"""Logs in over SSH with the agent's keys, key files, or a passphrase or password that the user types."""
 
 import getpass
 import shlex
@@ -19,24 +19,25 @@ from labctl.targets.ssh.outage import Disconnected
 from labctl.targets.ssh.route import Hop
 
 TRIES = 3
-AGENT_TIMEOUT = 60  # An agent may ask its user before it signs.
+AGENT_TIMEOUT = 60  # seconds; long because an agent may ask the user to confirm before it signs
 
-# Settings with which `ssh` can log in and labctl cannot. GSSAPIAuthentication is on by default, so the server is asked.
+# Advice for the ssh_config settings with which `ssh` can log in and labctl cannot. GSSAPIAuthentication is not listed:
+# it is on by default, so it is mentioned only if the server offers it.
 _UNSUPPORTED = {
     "PKCS11Provider": "Add the card to your agent, with `ssh-add -s`.",
     "HostbasedAuthentication": "Use a key: see ssh-copy-id.",
-    "ControlPath": "It makes a connection of its own, so `ssh -o ControlPath=none` must work too.",
+    "ControlPath": "labctl opens its own connection, so `ssh -o ControlPath=none` must work too.",
 }
 
 
 class Secrets:
-    """What the user typed, kept in memory for the other hosts and for reconnecting."""
+    """The passwords and passphrases that the user typed, kept in memory for other hosts and for reconnecting."""
 
     def __init__(self) -> None:
         self._accepted: dict[str, str] = {}
 
     def offer(self, purpose: str, prompt: str, accepts: Callable[[str], bool]) -> bool:
-        """Try what worked before, then ask. With no terminal, nothing waits for input."""
+        """Try the secret that worked before, then prompt if there is a terminal. Return whether any was accepted."""
         if purpose in self._accepted and accepts(self._accepted[purpose]):
             return True
         for attempt in range(TRIES if sys.stdin.isatty() else 0):
@@ -53,7 +54,7 @@ class Secrets:
 
 
 class Login:
-    """A paramiko authentication strategy. paramiko's own ignores IdentitiesOnly and IdentityAgent, and cannot ask."""
+    """A paramiko authentication strategy that, unlike the default, prompts and obeys IdentitiesOnly/IdentityAgent."""
 
     def __init__(self, hop: Hop, secrets: Secrets) -> None:
         self._hop = hop
@@ -71,14 +72,14 @@ class Login:
         with closing(socket.socket(socket.AF_UNIX)) as agent:
             if with_keys and any(self._offer(transport, key) for key in self._keys(agent)):
                 return
-        if self._accepted(transport, transport.auth_none):  # Its refusal lists what the server would take.
+        if self._accepted(transport, transport.auth_none):  # A refusal lists the methods that the server accepts.
             return
         if self._hop.may_ask and (self._with_passphrase(transport) or self._with_password(transport)):
             return
         failure = TargetError if transport.is_active() else Disconnected
-        raise failure("\n".join([f"{self._hop.host} did not let {self._hop.user} log in.", *self._cures()]))
+        raise failure("\n".join([f"{self._hop.host} did not let {self._hop.user} log in.", *self._advice()]))
 
-    def _cures(self) -> list[str]:
+    def _advice(self) -> list[str]:
         hop = self._hop
         locked = [
             f"{path} needs its passphrase: run `ssh-add {shlex.quote(str(path))}` first." for path in self._locked
@@ -90,7 +91,7 @@ class Login:
         return [*locked, *self._unusable, *unsupported, *([] if locked or self._unusable else [usual])]
 
     def _keys(self, agent: socket.socket) -> Iterator[Any]:
-        """Those that ssh_config names come first, since a server allows few tries."""
+        """Yield the keys to try. Keys that ssh_config names come first, because a server allows few attempts."""
         held = self._agent_keys(agent)
         named = [key for key in held if any(keys.holds(path, key) for path in [*self._files, *self._certificates])]
         yield from named
@@ -112,13 +113,13 @@ class Login:
         return []
 
     def _offer(self, transport: Any, key: Any) -> bool:
-        """With each certificate that it has, and then alone: a server may refuse the one and take the other."""
+        """Try to log in with each certificate of the key, and then with the key alone. Return whether that worked."""
         forms = keys.with_certificates(key, self._certificates)
         return any(self._accepted(transport, transport.auth_publickey, form) for form in forms)
 
     def _agent_keys(self, connection: socket.socket) -> list[Any]:
         agent = AgentSSH()
-        with suppress(OSError, paramiko.SSHException):  # ssh, too, goes on without an agent that is gone.
+        with suppress(OSError, paramiko.SSHException):  # Like ssh, continue if the agent cannot be reached.
             if self._hop.agent:
                 connection.settimeout(AGENT_TIMEOUT)
                 connection.connect(self._hop.agent)

@@ -1,4 +1,4 @@
-"""How `ssh` would reach a destination. OpenSSH itself is asked, since paramiko misreads Include, Match and more."""
+"""Gets a destination's SSH settings from `ssh -G`, because paramiko misreads Include, Match and other directives."""
 
 import getpass
 import hashlib
@@ -18,25 +18,27 @@ TIMEOUT = 10
 
 
 class Hop(Struct, frozen=True):
-    name: str  # as the user wrote it
+    """The settings for connecting to one SSH host, which is a control-plane host or a jump host."""
+
+    name: str  # the destination as the user wrote it
     host: str
     port: int
     user: str
-    by_hand: list[str]  # the ssh command that goes the same way
-    known_as: str  # in known_hosts
+    by_hand: list[str]  # the ssh command with which the user can make the same connection
+    known_as: str  # the name to look up in known_hosts
     known_hosts: list[str]
     identities: list[Path]
     certificates: list[Path]
     agent: str | None
-    may_ask: bool
+    may_ask: bool  # whether prompts are allowed, which BatchMode forbids
     timeout: int
     proxy_command: str | None
-    via: "Hop | None"
-    settings: dict[str, str]  # all that `ssh -G` printed
-    tokens: dict[str, str]
+    via: "Hop | None"  # the jump host
+    settings: dict[str, str]  # everything that `ssh -G` printed
+    tokens: dict[str, str]  # the values of ssh_config's % tokens
 
     def setting(self, name: str) -> str:
-        """Empty where it is off or not set. `ssh -G` has several words for that."""
+        """Return the value of an ssh_config setting, or an empty string if it is off or not set."""
         value = self.settings.get(name.lower(), "")
         return "" if value in ("no", "false", "none") else value
 
@@ -48,8 +50,9 @@ class Hop(Struct, frozen=True):
 
 
 def resolve(name: str, config: Path | None, jumps: str | None = None, depth: int = 0) -> Hop:
+    """Return the settings that `ssh` would use for a destination, including those of its jump hosts."""
     if depth > MAX_JUMPS:
-        raise InputError(f"ProxyJump goes round in a circle at {name}. Give the jump host `ProxyJump none`.")
+        raise InputError(f"The ProxyJump settings form a circle at {name}. Give the jump host `ProxyJump none`.")
     wanted = Destination.parse(name)
     flags = {"-F": config, "-l": wanted.user, "-p": wanted.port, "-J": jumps}
     command = ["ssh", *(str(word) for flag in flags.items() if flag[1] for word in flag), wanted.host]
@@ -83,6 +86,7 @@ def resolve(name: str, config: Path | None, jumps: str | None = None, depth: int
 
 
 def openssh(*command: str) -> subprocess.CompletedProcess[str]:
+    """Run an OpenSSH program, such as ssh or ssh-keygen, and capture its output."""
     try:
         return subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=TIMEOUT
@@ -94,7 +98,7 @@ def openssh(*command: str) -> subprocess.CompletedProcess[str]:
 
 
 def _tokens(option: dict[str, str], alias: str) -> dict[str, str]:
-    """What ssh_config's % tokens stand for."""
+    """Return the value of each % token that ssh_config allows, such as %h for the host name."""
     here = socket.gethostname()
     local = {"d": str(Path.home()), "u": getpass.getuser(), "i": str(os.getuid()), "l": here, "L": here.split(".")[0]}
     remote = {"h": option["hostname"], "p": option["port"], "r": option["user"], "j": option.get("proxyjump", "")}
@@ -103,7 +107,7 @@ def _tokens(option: dict[str, str], alias: str) -> dict[str, str]:
 
 
 def _expand(text: str, tokens: dict[str, str]) -> str:
-    """`ssh -G` leaves some settings' % tokens as they were written."""
+    """Replace the % tokens in a setting. `ssh -G` does not expand them in every setting."""
     return re.sub(r"%(.)", lambda token: tokens.get(token[1], token[0]), text)
 
 
@@ -112,7 +116,7 @@ def _path(text: str) -> Path:
 
 
 def _files(joined: str) -> list[str]:
-    """`ssh -G` joins paths with spaces, and does not quote those that hold one."""
+    """Return the existing files in a space-separated list from `ssh -G`, which does not quote paths with spaces."""
     words = joined.split(" ")
     runs = (" ".join(words[start:end]) for end in range(1, len(words) + 1) for start in range(end))
     return [path for path in map(os.path.expanduser, runs) if os.path.isfile(path)]

@@ -145,7 +145,7 @@ class RootShell:
                 said += _read(channel, _READY, _PROMPT.encode())
             if _READY not in said:
                 channel.close()
-                transport.global_request("keepalive@openssh.com")  # Only a live connection makes this a refusal.
+                transport.global_request("keepalive@openssh.com")  # shows whether the connection itself has ended
                 if not transport.is_active():
                     raise EOFError
             return channel, said

@@ -1,4 +1,4 @@
-"""A kubeadm cluster from the inventory. Opening it checks what it is, and changes nothing."""
+"""The target for a kubeadm cluster in the inventory. Opening it verifies the cluster's identity and changes nothing."""
 
 import posixpath
 import re
@@ -22,7 +22,7 @@ from labctl.targets.ssh.login import Secrets
 
 
 class SshTarget:
-    """Made without touching the network. `open_ssh` then takes the steps that `doctor` takes one by one."""
+    """A kubeadm cluster reached over SSH. Creating one does not connect: `open_ssh` and `labctl doctor` do that."""
 
     disposable = False
     clock = RealClock()
@@ -58,19 +58,22 @@ class SshTarget:
         return releases.nearest(self.version)
 
     def set_nodes(self, nodes: Sequence[Object]) -> None:
-        raise TargetError(f"{self.name} is a real cluster, so its nodes are what they are")
+        raise TargetError(f"{self.name} is a real cluster, so labctl cannot replace its nodes. Use sim or local.")
 
     def close(self) -> None:
         self._opened.close()
 
     def prepare(self) -> None:
-        """Give the hosts their way to the API, once all of them are reached."""
+        """Give each host the credentials and the API client that it needs. Call this after all hosts have answered."""
         for host in self.hosts:
             host.admin = self._context if self._context.cert else self._admin_conf()
             host.mirror = partial(self.api.get, "Pod", namespace="kube-system")
 
     def check_same_cluster(self) -> None:
-        """With the API down, which must not stand in the way of a recovery, the certificate authority has to do."""
+        """Raise InputError unless all hosts and the kubeconfig belong to the same cluster.
+
+        If the API server is down, only the certificate authorities are compared, so that a recovery is still possible.
+        """
         first, source = self.hosts[0], self._context.source
         for host in self.hosts[1:]:
             if host.facts.node == first.facts.node and host.facts.machine_id == first.facts.machine_id:
@@ -83,10 +86,10 @@ class SshTarget:
             if not (self.tunnelled or kubeconfig.same_authority(self._context.ca, first.facts.ca)):
                 raise self._other_cluster(first, f"their certificate authorities differ ({error})") from None
             if isinstance(error, Untrusted):
-                cure = "Use an address that the API server's certificate names, or set tls-server-name."
-                raise InputError(f"{source}: {error}\n{cure}") from None
+                advice = "Use an address that the API server's certificate names, or set tls-server-name."
+                raise InputError(f"{source}: {error}\n{advice}") from None
             return
-        identity.refuse_others(source, identity.marks_of("", filter(None, nodes)))
+        identity.refuse_unsupported(source, identity.marks_of("", filter(None, nodes)))
         for host, node in zip(self.hosts, nodes, strict=True):
             if node is None or not host.facts.is_node(node):
                 self.refuse_other_kinds()
@@ -94,19 +97,19 @@ class SshTarget:
                 raise self._other_cluster(host, f"at {self.api.server}, the node {host.node_name()} {found}")
 
     def refuse_other_kinds(self) -> None:
-        """Talos and managed clusters have no control plane to log in to. A kubeconfig can show that."""
+        """Raise NotKubeadm if the kubeconfig leads to a cluster that is unsupported, such as Talos or a managed one."""
         if self._kubeconfig:
             marks = ""
-            with suppress(LabError), closing(self._given(b"").api()) as api:
+            with suppress(LabError), closing(self._from_kubeconfig(b"").api()) as api:
                 marks = api.version()
                 marks = identity.marks_of(marks, api.request("GET", "/api/v1/nodes?limit=5")["items"])
-            identity.refuse_others(f"the cluster of {self._kubeconfig}", marks)
+            identity.refuse_unsupported(f"the cluster of {self._kubeconfig}", marks)
 
     @cached_property
     def _context(self) -> kubeconfig.Context:
-        return self._admin_conf() if self.tunnelled else self._given(self.hosts[0].facts.ca)
+        return self._admin_conf() if self.tunnelled else self._from_kubeconfig(self.hosts[0].facts.ca)
 
-    def _given(self, ca: bytes) -> kubeconfig.Context:
+    def _from_kubeconfig(self, ca: bytes) -> kubeconfig.Context:
         path = self._kubeconfig
         assert path
         try:
@@ -129,16 +132,17 @@ class SshTarget:
         return kubeconfig.load(read(ADMIN_CONF), f"{ADMIN_CONF} on {host.name}", read, ca=host.facts.ca)
 
     def _other_cluster(self, host: SshHost, evidence: str) -> InputError:
-        cure = "Correct the inventory's `kubeconfig`, or leave it out to use the host's own."
+        advice = "Correct the inventory's `kubeconfig`, or leave it out to use the host's own."
         return InputError(
             f"{self._context.source} and {host.name} are not the same cluster: {evidence}.\n"
-            + ("Check controlPlane in the inventory, and that the host's kubelet runs." if self.tunnelled else cure)
+            + ("Check controlPlane in the inventory, and that the host's kubelet runs." if self.tunnelled else advice)
         )
 
 
 def open_ssh(inventory: Inventory, name: str, progress: Progress) -> SshTarget:
-    with ExitStack() as unless_fit:
-        target = unless_fit.enter_context(closing(SshTarget(inventory, name, progress)))
+    """Connect to a cluster in the inventory, and check that its hosts are control planes of one kubeadm cluster."""
+    with ExitStack() as close_on_failure:
+        target = close_on_failure.enter_context(closing(SshTarget(inventory, name, progress)))
         try:
             for host in target.hosts:
                 identity.require_control_plane(host.name, host.facts)
@@ -150,5 +154,5 @@ def open_ssh(inventory: Inventory, name: str, progress: Progress) -> SshTarget:
         with suppress(TargetError):
             if others := unlisted(target.api, target.hosts):
                 progress.note(f"warning: the inventory leaves out these control planes: {', '.join(others)}")
-        unless_fit.pop_all()
+        close_on_failure.pop_all()
     return target

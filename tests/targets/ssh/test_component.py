@@ -6,7 +6,7 @@ from labctl.common.errors import TargetError
 from labctl.kube.component.startup import REVISION
 from labctl.targets.base import Component
 from labctl.targets.ssh import component
-from labctl.targets.ssh.component import Manifest, Sighting, SshComponent, StaticContainer, last_words, plain_log
+from labctl.targets.ssh.component import Manifest, Observation, SshComponent, StaticContainer, crash_reason, plain_log
 
 NEW = Manifest(changed=1000, revision="new")
 
@@ -62,29 +62,31 @@ ROWS = {
 
 @pytest.mark.parametrize(("now", "seen", "shown", "expected"), ROWS.values(), ids=ROWS)
 def test_state(now, seen, shown, expected):
-    assert static_pod(shown).state(Sighting(now, NEW, seen)) == Component(*expected)
+    assert static_pod(shown).state(Observation(now, NEW, seen)) == Component(*expected)
 
 
 @pytest.mark.parametrize("now", [1003, 1300], ids=["at once", "in a five-minute back-off"])
 def test_a_clean_exit_from_before_the_manifest_came_back_is_no_crash(now):
     stopped = container("b", 5, alive=False)
-    found = static_pod(mirror("b", "new")).state(Sighting(now, NEW, stopped, stopped.log))
+    found = static_pod(mirror("b", "new")).state(Observation(now, NEW, stopped, stopped.log))
     assert (found.state, found.held_by) == ("starting", stopped.log)
 
 
 def test_a_crash_since_the_manifest_was_written_is_one():
     crashed = container("b", 1012, alive=False)
-    assert static_pod(None).state(Sighting(1013, NEW, crashed, crashed.log)).state == "crashed"
+    assert static_pod(None).state(Observation(1013, NEW, crashed, crashed.log)).state == "crashed"
 
 
 def test_no_manifest():
-    assert static_pod(None).state(Sighting(9, None, container("a", 5, alive=False))) == Component("absent")
+    assert static_pod(None).state(Observation(9, None, container("a", 5, alive=False))) == Component("absent")
 
 
 def test_a_crash_loop_is_not_taken_for_the_restored_manifest_s():
     pod = static_pod(None)
-    assert pod.state(Sighting(1013, NEW, container("b", 1012, alive=False))).state == "crashed"
-    assert pod.state(Sighting(1015, Manifest(1014, None), container("b", 1014.1, alive=False))) == Component("starting")
+    assert pod.state(Observation(1013, NEW, container("b", 1012, alive=False))).state == "crashed"
+    assert pod.state(Observation(1015, Manifest(1014, None), container("b", 1014.1, alive=False))) == Component(
+        "starting"
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,9 +109,9 @@ def test_log_formats():
     assert plain_log('{"log":"one\\n","stream":"stderr"}\n{"log":"tw') == "one\n"
 
 
-def test_last_words():
-    assert last_words("I0102 starting\npanic: nil map\n\ngoroutine 1\n\tmain.go:3\n") == "panic: nil map"
-    assert last_words("I0102 starting\nE0102 lost the lease\n\n") == "E0102 lost the lease"
+def test_crash_reason():
+    assert crash_reason("I0102 starting\npanic: nil map\n\ngoroutine 1\n\tmain.go:3\n") == "panic: nil map"
+    assert crash_reason("I0102 starting\nE0102 lost the lease\n\n") == "E0102 lost the lease"
 
 
 def test_a_manifest_s_time_has_its_fraction_of_a_second(laptop, tmp_path, monkeypatch):

@@ -1,7 +1,8 @@
 """One run of the engine on a cluster's files, until nothing more can happen."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -32,6 +33,7 @@ class NodeChanges(NamedTuple):
     drain: Sequence[str] = ()
     lose: Sequence[str] = ()
     reschedule: bool = False
+    with_the_files: bool = False  # drain or lose the nodes without waiting, as recordings of format 1 did
 
 
 class Run:
@@ -55,21 +57,21 @@ class Run:
         return self
 
     def to_rest(self, change: NodeChanges = NodeChanges(), progress: Progress = SILENT) -> "Run":  # noqa: B008 (immutable)
+        """Apply the files and let the cluster settle. Then drain or lose nodes, and let it settle again."""
         engine, cluster = self.engine, self.cluster
         self._apply()
-        if change.reschedule:
-            engine.run()
-            for pod in [cluster.pods[key] for key in movable(cluster, [self._config], progress)]:
-                cluster.set_pod(pod, pod.lifted())
         drained, lost = _nodes(cluster, change.drain), _nodes(cluster, change.lose)
-        for name in lost:
-            engine.store.set_node(cluster.nodes[name], None)
+        for key in movable(cluster, [self._config], progress) if change.reschedule else ():
+            cluster.set_pod(cluster.pods[key], cluster.pods[key].lifted())
         engine.kubelet.start()
-        engine.clock.run_due()
-        engine.drain.start({name: None for name in drained if name not in lost})
-        with progress.counting("placing pods", count_pending(cluster)) as advance:
+        with progress.counting("placing pods", count_pending(cluster)) as advance, self._scheduling():
             self._advance = None if progress is SILENT else advance
-            self.schedule()
+            if not change.with_the_files:
+                engine.run()
+            for name in lost:
+                engine.store.set_node(cluster.nodes[name], None)
+            engine.drain.start({name: None for name in drained if name not in lost})
+            engine.run()
         return self
 
     def outcomes(self) -> dict[str, LastAttempt]:
@@ -121,10 +123,15 @@ class Run:
             autoscaler.scale(self.engine.store)
 
     def schedule(self) -> None:
-        self.engine.clock.run_due()
+        """Attach a new scheduler, and run until nothing more can change."""
+        with self._scheduling():
+            self.engine.run()
+
+    @contextmanager
+    def _scheduling(self) -> Iterator[None]:
         scheduler = Scheduler(self.cluster, self._config, self.cluster.release, seed=self._seed, plugins=self._plugins)
         self.engine.add(scheduler, self._record)
-        self.engine.run()
+        yield
         self._held = scheduler.held()
         self.engine.remove(scheduler)
 
@@ -170,11 +177,14 @@ def movable(cluster: Cluster, configs: Sequence[Config], progress: Progress) -> 
     running = [key for key, pod in cluster.pods.items() if pod.node in cluster.nodes and is_workload(pod)]
     trial = lifted(cluster, running)
     staying: dict[str, str] = {}
+    not_modelled: dict[str, str] = {}
     for config in configs:
         scheduler = Scheduler(trial, config, cluster.release)
-        staying |= scheduler.held() | {key: f"not modelled: {why}" for key, why in scheduler.unmodelled().items()}
+        staying |= scheduler.held()
+        not_modelled |= scheduler.unmodelled()
+    staying |= {key: f"not modelled: {why}" for key, why in not_modelled.items()}
     moving = [key for key in running if key not in staying]
-    unmodelled = [key for key in running if staying.get(key, "").startswith("not modelled")]
+    unmodelled = [key for key in running if key in not_modelled]
     if not moving and unmodelled:
         return unmodelled  # scheduling them gives the refusal
     progress.note(f"Running pods to place again from scratch: {len(moving):,}. DaemonSet and static pods stay.")

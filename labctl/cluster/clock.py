@@ -1,56 +1,57 @@
-"""Virtual time, and the work that is due at each moment."""
+"""The virtual clock on which every actor of the simulated cluster runs."""
 
 import heapq
 import math
-from collections import deque
 from collections.abc import Callable
-from itertools import count
+
+from labctl.cluster.latency import CONTROLLER, Latencies, NoLatencies
 
 Work = Callable[[str], None]  # takes an object's key
 
 
 class EventClock:
-    def __init__(self, now: float = 0) -> None:
+    """Virtual time, and the work that is due in the future. Without `latencies`, actors answer at once."""
+
+    def __init__(self, now: float = 0, latencies: Latencies | None = None) -> None:
         self.now = now
-        self._queue: deque[tuple[Work, str]] = deque()
-        self._queued: set[tuple[Work, str]] = set()
-        self._timers: list[tuple[float, int, Work, str]] = []
-        self._serials = count()
-        self.turn = 0  # how often all controllers have finished, and the schedulers have been asked
-        self._deferred: list[tuple[Work, str]] = []
+        self.latencies = latencies or NoLatencies()
+        self._times: list[float] = []  # a heap
+        self._events: dict[float, list[tuple[Work, str]]] = {}  # by time, in the order in which they were added
+        self._queues: dict[Work, _WorkQueue] = {}
 
     def soon(self, work: Work, key: str) -> None:
-        """At this moment, after the work that is queued already. As in a work queue, asking twice counts once."""
-        if (item := (work, key)) not in self._queued:
-            self._queued.add(item)
-            self._queue.append(item)
+        """Run a controller's `work` after that controller's latency. As in a work queue, asking twice counts once."""
+        if (queue := self._queues.get(work)) is None:
+            queue = self._queues[work] = _WorkQueue(work, self.latencies.draw(CONTROLLER))
+        if key not in queue.keys:
+            queue.keys.add(key)
+            self.after(queue.latency, queue.run, key)
 
     def after(self, seconds: float, work: Work, key: str) -> None:
-        heapq.heappush(self._timers, (self.now + seconds, next(self._serials), work, key))
-
-    def defer(self, work: Work, key: str) -> None:
-        """At this moment, once the schedulers have had their turn."""
-        self._deferred.append((work, key))
-
-    def end_turn(self) -> bool:
-        """Do the deferred work, ahead of all that the turn has brought about. Says whether there was any."""
-        self.turn += 1
-        deferred, self._deferred = self._deferred, []
-        for work, key in deferred:
-            work(key)
-        return bool(deferred)
+        if (due := self.now + seconds) not in self._events:
+            self._events[due] = []
+            heapq.heappush(self._times, due)
+        self._events[due].append((work, key))
 
     def next_due(self) -> float:
-        if self._queue:
-            return self.now
-        return self._timers[0][0] if self._timers else math.inf
+        """Return the time of the next event, or infinity if there is none."""
+        return self._times[0] if self._times else math.inf
 
-    def run_due(self) -> None:
-        """Do all that is due by now, and all that this makes due. Timers fire once the queue is empty."""
-        while self.next_due() <= self.now:
-            while self._queue:
-                work, key = item = self._queue.popleft()
-                self._queued.remove(item)
-                work(key)
-            while self._timers and self._timers[0][0] <= self.now:
-                self.soon(*heapq.heappop(self._timers)[2:])
+    def run_next(self) -> None:
+        """Move on to the next event and run it, with any that are concurrent. Work that they cause comes later."""
+        due = heapq.heappop(self._times)
+        self.now = max(due, self.now)
+        for work, key in self._events.pop(due):
+            work(key)
+
+
+class _WorkQueue:
+    """The keys that one controller has yet to sync."""
+
+    def __init__(self, work: Work, latency: float) -> None:
+        self._work, self.latency = work, latency
+        self.keys: set[str] = set()
+
+    def run(self, key: str) -> None:
+        self.keys.remove(key)
+        self._work(key)

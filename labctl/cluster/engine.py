@@ -1,7 +1,8 @@
-"""Runs a store's controllers, stand-ins and schedulers, moving the clock on to whatever is due next."""
+"""The event loop of the simulated cluster: every actor runs on one clock, and the scheduler steps after each event."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from labctl.cluster.api.store import Store
@@ -18,10 +19,10 @@ from labctl.cluster.controllers.volumes import VolumeController
 from labctl.cluster.drain import Drain
 from labctl.cluster.fake_kubelet import FakeKubelet
 from labctl.cluster.fake_provisioner import FakeProvisioner
+from labctl.cluster.latency import PREEMPTION, SCHEDULING_CYCLE
 from labctl.common.errors import NotModelled
 from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import Ref
-from labctl.kube.objects.pods import Pod
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
 
 if TYPE_CHECKING:  # sim runs without NumPy until a pod waits
@@ -38,12 +39,29 @@ WORKLOAD_CONTROLLERS = {
 MOST_DISRUPTIONS_PER_POD = 50
 
 
+@dataclass
+class _Attached:
+    """A scheduler that the engine runs."""
+
+    scheduler: "Scheduler"
+    listener: Callable[[Effect], None]
+    busy: bool = False  # whether the time that its last attempts take has yet to pass
+    unfinished: Iterator[Effect] | None = None  # the rest of a step that is waiting for a preemption's requests
+
+    def release(self, _: str) -> None:
+        self.busy = False
+
+
 class Engine:
-    """Controllers answer what changes from now on. `start` has them look over what is there already, too."""
+    """Runs the controllers, the fake kubelet and provisioner, and any schedulers over one store.
+
+    Controllers react to changes from now on. After `start`, they also sync the objects that are there already.
+    """
 
     def __init__(self, store: Store) -> None:
         self.store, self.cluster, self.clock = store, store.cluster, store.clock
-        self.schedulers: dict[Scheduler, Callable[[Effect], None]] = {}
+        self._schedulers: dict[Scheduler, _Attached] = {}
+        self._cycle_time, self._preemption_time = map(self.clock.latencies.draw, (SCHEDULING_CYCLE, PREEMPTION))
         self.kubelet = FakeKubelet(store)
         self.budgets = DisruptionController(store)
         self.drain = Drain(store, self.budgets)
@@ -52,11 +70,9 @@ class Engine:
         for kind, controller in WORKLOAD_CONTROLLERS.items():
             controller(store, kind)
         self._most_disruptions = 0
-        self._stepping = False
-        self.cluster.on_pod.insert(0, self._pod_changed)  # ahead of the store's, which queues the pod's controller
 
     def start(self) -> None:
-        """Pods that are terminating already are left to `kubelet.start`."""
+        """Have the controllers sync the existing objects. Pods that are terminating are left to `kubelet.start`."""
         for controller in (*self._others, self._volumes, self.budgets):
             controller.start()
         # Workloads are first synced in the order of the files.
@@ -68,68 +84,61 @@ class Engine:
             self.store.enqueue(ref)
 
     def add(self, scheduler: "Scheduler", listener: Callable[[Effect], None]) -> None:
-        """The listener hears of each effect before it is applied."""
+        """Attach a scheduler. The listener is called with each of its effects before the effect is applied."""
         scheduler.watch()
-        self.schedulers[scheduler] = listener
+        self._schedulers[scheduler] = _Attached(scheduler, listener)
 
     def remove(self, scheduler: "Scheduler") -> None:
         scheduler.stop()
-        del self.schedulers[scheduler]
-
-    def settle(self) -> None:
-        """Do all that is due at this moment."""
-        busy = True
-        while busy:
-            self.clock.run_due()
-            busy = self._step() | self.clock.end_turn()
+        del self._schedulers[scheduler]
 
     def run(self, until: float | None = None) -> None:
-        """Up to that time or, with none, until nothing more can change."""
+        """Run up to the time `until` or, without one, until nothing more can change."""
+        clock, end = self.clock, math.inf if until is None else until
         self._most_disruptions = len(self.store.disruptions) + MOST_DISRUPTIONS_PER_POD * (len(self.cluster.pods) + 100)
         while True:
-            self.settle()
-            due = self.clock.next_due()
-            if until is None and due == math.inf and all(scheduler.at_rest() for scheduler in self.schedulers):
+            retry = math.inf
+            for each in list(self._schedulers.values()):
+                if not each.busy:
+                    self._step(each)
+                # Retries that would only repeat a failure are skipped, unless the caller is watching time pass.
+                if not each.busy and (due := each.scheduler.next_due()) < clock.next_due():
+                    retry = retry if until is None and each.scheduler.at_rest() else min(retry, due)
+            due = min(retry, clock.next_due())
+            if due == math.inf or due > max(end, clock.now):
+                clock.now = clock.now if until is None else max(until, clock.now)
                 return
-            due = min((due, *(scheduler.next_due() for scheduler in self.schedulers)))
-            if until is not None and due > until:
-                self.clock.now = max(until, self.clock.now)
-                return
-            self.clock.now = max(due, self.clock.now)
+            if due == retry:
+                clock.now = max(due, clock.now)
+            else:
+                clock.run_next()
 
-    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        """A scheduler hears that a pod has gone, and retries those that wait, before a controller can replace it."""
-        if new is None and old and old.node and any(each.queue.unschedulable for each in self.schedulers):
-            self.clock.soon(self._retry_waiting, "")
-
-    def _retry_waiting(self, _: str) -> None:
-        """Not where new pods are queued too, or any waiting pod would change the order of those."""
-        if not (self._stepping or any(each.queue.active for each in self.schedulers)):
-            self._step()
-
-    def _step(self) -> bool:
-        """Says whether any scheduler had something to do."""
-        busy, self._stepping = False, True
-        try:
-            for scheduler, listener in list(self.schedulers.items()):
-                for effect in scheduler.step(self.clock.now):
-                    listener(effect)
-                    self._apply(effect)
-                    busy = True
-        finally:
-            self._stepping = False
-        return busy
+    def _step(self, attached: _Attached) -> None:
+        """Let a scheduler do what it can now. It is then busy for as long as a real one would have taken."""
+        effects = attached.unfinished or attached.scheduler.step(self.clock.now)
+        attached.unfinished, seconds = None, 0.0
+        for effect in effects:
+            attached.listener(effect)
+            attached.busy = True
+            self._apply(effect)
+            if isinstance(effect, Attempt):
+                seconds += self._cycle_time * (1 + effect.evaluated / 100)
+                if effect.victims:
+                    attached.unfinished, seconds = effects, seconds + self._preemption_time
+                    break
+        if attached.busy:
+            self.clock.after(seconds, attached.release, "")
 
     def _apply(self, effect: Effect) -> None:
         store, pods = self.store, self.cluster.pods
         if isinstance(effect, Attempt):
             if effect.node:
                 store.bind(pods[effect.pod], effect.node)
+                self.kubelet.start_pod(effect.pod)
                 return
             store.nominate(pods[effect.pod], effect.nominated or "")
             if effect.victims:
-                self._check_rest(effect)
-                self.clock.run_due()  # the next preemption sees the budgets that this one has drawn on
+                self._check_for_endless_preemption(effect)
         elif isinstance(effect, Evict):
             store.disrupt(pods[effect.pod], "preemption", effect.preemptor)
         elif isinstance(effect, Nominate):
@@ -137,6 +146,6 @@ class Engine:
         elif (current := self.cluster.objects[effect.kind].get(effect.key)) and effect.applies_to(current):
             store.put(merge(current, effect.patch))
 
-    def _check_rest(self, attempt: Attempt) -> None:
+    def _check_for_endless_preemption(self, attempt: Attempt) -> None:
         if 0 < self._most_disruptions < len(self.store.disruptions):
             raise NotModelled(f"the cluster never comes to rest: pods such as {attempt.pod} go on evicting others")

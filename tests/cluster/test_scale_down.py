@@ -13,7 +13,7 @@ def test_each_step_of_a_rollout_takes_the_pod_that_ranks_lowest_then(monkeypatch
         assert {node: len(pods) for node, pods in self._on.items() if pods} == {
             pod.node: sum(other.node == pod.node for other in family) for pod in family
         }
-        steps.append(found == sorted(owned.active.values(), key=self._rank)[:count])
+        steps.append(found == sorted(owned.active.values(), key=lambda pod: self._rank(owned, pod))[:count])
         return found
 
     monkeypatch.setattr(_Family, "least_needed", checked)

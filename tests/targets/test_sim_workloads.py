@@ -66,6 +66,8 @@ def test_a_quota_shows_as_a_replica_failure_until_it_is_raised():
     space.deployment("web", 2)
     assert "exceeded quota" in condition(space.get("web", "Deployment"), "ReplicaFailure")["message"]
     space.api.patch("ResourceQuota", "q", "a", {"spec": {"hard": {"pods": "2"}}})
+    assert len(space.pods()) == 1  # the ReplicaSet is backing off
+    space.target.clock.sleep(1)
     assert (len(space.pods()), condition(space.get("web", "Deployment"), "ReplicaFailure")) == (2, {})
 
 

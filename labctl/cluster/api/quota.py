@@ -40,10 +40,6 @@ class Quotas:
         self._usages: dict[Template, Usage] = {}
         self._index()
 
-    def apply_in(self, namespace: str) -> bool:
-        """Whether the namespace has any quota."""
-        return namespace in self._by_namespace
-
     def admit(self, obj: Object) -> None:
         """Refuse a new object of any kind, pods included, if it would exceed a quota."""
         if not self._by_namespace:

@@ -1,43 +1,137 @@
-"""The controllers that a full quota has refused, filed so that freed room wakes only those that it could admit."""
+"""When a controller tries again after the API server has refused to create its pod or claim."""
 
-from bisect import bisect_left, insort
+import heapq
+import math
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from random import Random
+from typing import NamedTuple
 
 from labctl.cluster.api.quota import Exceeded, Quotas
+from labctl.cluster.clock import EventClock
+from labctl.cluster.latency import CONTROLLER, TIME_REFUSED
 from labctl.kube.objects.kinds import Ref
 
-Entry = tuple[int, Ref]  # how much a controller asked for
+
+class _Limits(NamedTuple):
+    """The first and the longest delay of a work queue's rate limiter, in seconds."""
+
+    first: float
+    longest: float
 
 
-class Waiters:
-    """Each waits for one resource of one quota. If another is short when it runs again, it then waits for that."""
+_DEFAULT_LIMITS, _JOB_LIMITS = _Limits(0.005, 1000), _Limits(1, 60)
 
-    def __init__(self, quotas: Quotas, random: Random) -> None:
-        self._quotas, self._random = quotas, random
-        # By namespace and `late`, and then by the quota's key and the resource. Each line is sorted.
-        self._lines: dict[tuple[str, bool], dict[tuple[str, str], list[Entry]]] = defaultdict(lambda: defaultdict(list))
-        self._places: dict[Ref, tuple[list[Entry], Entry]] = {}
 
-    def add(self, ref: Ref, refusal: Exceeded, *, late: bool) -> None:
-        """One that is `late` gets only the room that the others leave."""
-        line = self._lines[refusal.quota.partition("/")[0], late][refusal.quota, refusal.resource]
-        self._places[ref] = line, (refusal.requested, ref)
-        insort(*self._places[ref])
+class _Need(NamedTuple):
+    """What a quota must have left before a refused request can succeed."""
 
-    def discard(self, ref: Ref) -> None:
-        if ref in self._places:
-            line, entry = self._places.pop(ref)
-            del line[bisect_left(line, entry)]
+    quota: str
+    resource: str
+    amount: int
 
-    def pop(self, namespace: str) -> Ref | None:
-        """Any one of those for which there is room now."""
-        for late in (False, True):
-            lines = {need: line for need, line in self._lines.get((namespace, late), {}).items() if line}
-            counts = [bisect_left(line, (self._quotas.room(*need) + 1,)) for need, line in lines.items()]
-            if any(counts):
-                [(line, count)] = self._random.choices(list(zip(lines.values(), counts, strict=True)), counts)
-                _, ref = line[self._random.randrange(count)]
-                self.discard(ref)
-                return ref
-        return None
+
+class _Retry(NamedTuple):
+    due: float
+    ticket: int
+    ref: Ref
+
+
+@dataclass(slots=True)
+class _BackOff:
+    longest: float
+    delay: float  # until the retry that follows the one that is `due`
+    due: float
+
+    def skip_to(self, now: float) -> None:
+        """Count the retries up to this time as failed."""
+        while self.due <= now and self.delay < self.longest:
+            self.due, self.delay = self.due + self.delay, min(2 * self.delay, self.longest)
+        if self.due <= now:
+            self.due += self.longest * (math.floor((now - self.due) / self.longest) + 1)
+
+
+class Retries:
+    """Retries refused controllers with upstream's exponential back-off, so the first one due gets any freed quota.
+
+    A retry that could only fail again is counted but not run. Of the controllers that need the same, only the first
+    that is due gets a timer, and only while the quota has enough left.
+    """
+
+    def __init__(self, quotas: Quotas, clock: EventClock, random: Random, sync: Callable[[Ref], None]) -> None:
+        self._quotas, self._clock, self._random, self._sync = quotas, clock, random, sync
+        self._back_offs: dict[Ref, _BackOff] = {}
+        self._serials = count()
+        self._tickets: dict[Ref, int] = {}  # each controller's pending retry; a retry with another ticket is cancelled
+        self._timed: set[int] = set()  # the tickets that have a timer
+        self._waiting: dict[str, dict[_Need, list[_Retry]]] = defaultdict(dict)  # heaps, by namespace and need
+
+    def refused(self, ref: Ref, error: Exception, *, in_the_dump: bool) -> None:
+        """Record a failed sync. A controller that was refused `in_the_dump` has been backing off for some time."""
+        now, draw = self._clock.now, self._clock.latencies.draw
+        first, longest = _JOB_LIMITS if ref.kind == "Job" else _DEFAULT_LIMITS
+        if back_off := self._back_offs.get(ref):
+            back_off.skip_to(now - first / 2)  # so that the retry that is running now counts once
+        else:
+            back_off = self._back_offs[ref] = _BackOff(longest, first, now)
+        # The failed request takes a little time too, so controllers that fail together do not retry together.
+        back_off.due = now + draw(CONTROLLER) * self._random.random()
+        if in_the_dump:
+            back_off.due -= draw(TIME_REFUSED) * (1 + self._random.random())
+        back_off.skip_to(max(back_off.due, now))
+        if isinstance(error, Exceeded):
+            need = _Need(error.quota, error.resource, error.requested)
+            heapq.heappush(self._waiting[ref.namespace].setdefault(need, []), self._next_retry(ref))
+
+    def cancel(self, ref: Ref) -> None:
+        """Drop the controller's pending retry, but keep the length of its back-off."""
+        self._tickets.pop(ref, None)
+
+    def reset(self, ref: Ref) -> None:
+        """Forget the back-off of a controller that has succeeded or is gone."""
+        if self._back_offs.pop(ref, None):
+            self.cancel(ref)
+
+    def quota_freed(self, namespace: str) -> None:
+        """Set timers for the controllers of a namespace whose requests would now fit."""
+        for need, heap in list(self._waiting.get(namespace, {}).items()):
+            while heap and not self._is_pending(heap[0]):
+                heapq.heappop(heap)
+            if not heap:
+                del self._waiting[namespace][need]
+            elif self._fits(need):
+                while not self._is_pending(first := heap[0]) or first.due < self._clock.now:
+                    if self._is_pending(heapq.heappop(heap)):
+                        heapq.heappush(heap, self._next_retry(first.ref))
+                self._set_timer(first, need)
+
+    def policy_changed(self, ref: Ref) -> None:
+        """Set a timer for a refused controller, whatever it was refused for."""
+        self._set_timer(self._next_retry(ref), None)
+
+    def _next_retry(self, ref: Ref) -> _Retry:
+        back_off = self._back_offs[ref]
+        back_off.skip_to(self._clock.now)
+        self._tickets[ref] = ticket = next(self._serials)
+        return _Retry(back_off.due, ticket, ref)
+
+    def _is_pending(self, retry: _Retry) -> bool:
+        return self._tickets.get(retry.ref) == retry.ticket
+
+    def _fits(self, need: _Need) -> bool:
+        return self._quotas.room(need.quota, need.resource) >= need.amount
+
+    def _set_timer(self, retry: _Retry, need: _Need | None) -> None:
+        if retry.ticket not in self._timed:
+            self._timed.add(retry.ticket)
+            self._clock.after(retry.due - self._clock.now, partial(self._retry, retry, need), "")
+
+    def _retry(self, retry: _Retry, need: _Need | None, _: str) -> None:
+        self._timed.remove(retry.ticket)
+        if self._is_pending(retry) and (need is None or self._fits(need)):
+            self.cancel(retry.ref)
+            self._sync(retry.ref)
+        self.quota_freed(retry.ref.namespace)

@@ -10,10 +10,11 @@ from typing import Literal
 from msgspec import Struct
 
 from labctl.cluster.api.owners import Owners, controller_of
-from labctl.cluster.api.quota import Exceeded, Quotas
-from labctl.cluster.api.quota_retry import Waiters
+from labctl.cluster.api.quota import Quotas
+from labctl.cluster.api.quota_retry import Retries
 from labctl.cluster.api.writes import DirectWrites, Writes
 from labctl.cluster.clock import EventClock, Work
+from labctl.cluster.latency import Latencies
 from labctl.common.errors import ApiError, NotModelled
 from labctl.kube.cluster import POLICY_KINDS, Cluster
 from labctl.kube.objects.controllers import pod_name
@@ -21,8 +22,6 @@ from labctl.kube.objects.kinds import Object, Ref, is_stored
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import Owner
-
-SHORT_BACK_OFFS = 0.2  # the share of seeds under which a dump's controllers retry as soon as new ones do
 
 Reason = Literal["preemption", "drain", "lost node", "taint"]
 ObjectHandler = Callable[[str, Object | None, Object | None], None]  # the key, the old object and the new one
@@ -55,10 +54,8 @@ class Store:
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not called for a binding or nomination
         self.on_synced: list[Callable[[Ref], None]] = []  # called after a controller has synced an object
         self._serials: Counter[str] = Counter()
-        self._waiters = Waiters(self.quotas, self.random)
-        self._long_back_offs = Random(seed).random() > SHORT_BACK_OFFS
-        self._freed: dict[str, None] = {}  # the namespaces whose quotas have more room
-        self._new_policies: set[str] = set()  # those whose failures are all to be retried, or "" for every one
+        self._retries = Retries(self.quotas, clock, self.random, lambda ref: self.controllers[ref.kind](ref.key))
+        self._has_synced: set[Ref] = set()
         self._gone: set[str] = set()  # the keys of removed pods, whose names are not generated again
         cluster.on_pod.append(self._pod_changed)
         cluster.on_object += [self.owners.object_changed, self._object_changed]
@@ -67,7 +64,7 @@ class Store:
     def of(cls, cluster: Cluster, seed: int = 0) -> "Store":
         """Return a store whose clock starts one second after the cluster's youngest pod started."""
         latest = max((pod.started for pod in cluster.pods.values() if pod.started < math.inf), default=0)
-        return cls(cluster, EventClock(latest + 1), seed)
+        return cls(cluster, EventClock(latest + 1, Latencies(seed)), seed)
 
     def enqueue(self, ref: Ref) -> None:
         if sync := self.controllers.get(ref.kind):
@@ -75,6 +72,8 @@ class Store:
 
     def synced(self, ref: Ref) -> None:
         """Report that a controller has synced an object. Its owner is woken, because the counts may have changed."""
+        if ref not in self.failures:
+            self._retries.reset(ref)
         for handler in self.on_synced:
             handler(ref)
         if (obj := self.cluster.objects[ref.kind].get(ref.key)) and (owner := controller_of(obj)):
@@ -83,17 +82,20 @@ class Store:
     @contextmanager
     def creating(self, ref: Ref) -> Iterator[None]:
         """Wrap a controller's sync. A refused write ends the block and is recorded in `failures`, to be retried."""
-        self.forget_failure(ref)
+        is_first = ref not in self._has_synced
+        self._has_synced.add(ref)
+        if self.failures.pop(ref, None):
+            self._retries.cancel(ref)
         try:
             yield
         except (ApiError, NotModelled) as error:
             self.failures[ref] = error
-            if isinstance(error, Exceeded):
-                self._waiters.add(ref, error, late=self._retries_late(ref))
+            stored = is_stored(self.cluster.objects.get(ref.kind, {}).get(ref.key, {}))
+            self._retries.refused(ref, error, in_the_dump=is_first and stored)
 
     def forget_failure(self, ref: Ref) -> None:
-        if self.failures.pop(ref, None):
-            self._waiters.discard(ref)
+        self.failures.pop(ref, None)
+        self._retries.reset(ref)
 
     def create(self, obj: Object) -> None:
         self._writes.create(obj)
@@ -163,40 +165,20 @@ class Store:
             owned.add(new)
         if not same_template:
             if self.quotas.pod_changed(old, new) and old:
-                self._retry_in(old.template.namespace)
+                self._retries.quota_freed(old.template.namespace)
             for handler in self.on_pod:
                 handler(old, new)
 
     def _object_changed(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
         freed = self.quotas.object_changed(kind, name, old, new)
-        if kind in POLICY_KINDS or freed:
-            self._retry_in(name.rpartition("/")[0], new_policy=kind in POLICY_KINDS or kind == "ResourceQuota")
+        namespace = name.rpartition("/")[0]
+        if kind in POLICY_KINDS or (freed and kind == "ResourceQuota"):
+            for ref in (ref for ref in self.failures if namespace in ("", ref.namespace)):
+                self._retries.policy_changed(ref)
+        elif freed:
+            self._retries.quota_freed(namespace)
         self.enqueue(Ref(kind, name))
         if new is None:
             self.forget_failure(Ref(kind, name))
         for handler in self.on_kind.get(kind, ()):
             handler(name, old, new)
-
-    def _retry_in(self, namespace: str, *, new_policy: bool = False) -> None:
-        """Retries wait for a back-off, so they come after what controllers do at once."""
-        if not self._freed:
-            self.clock.after(0, self._retry, "")
-        self._freed[namespace] = None
-        if new_policy:
-            self._new_policies.add(namespace)
-
-    def _retry(self, _: str) -> None:
-        freed, changed, self._freed, self._new_policies = self._freed, self._new_policies, {}, set()
-        if changed:
-            refs = [ref for ref in self.failures if "" in changed or ref.namespace in changed]
-            self.random.shuffle(refs)
-            for ref in sorted(refs, key=self._retries_late):
-                self._waiters.discard(ref)
-                self.enqueue(ref)
-        for namespace in freed:
-            while woken := self._waiters.pop(namespace):
-                self.controllers[woken.kind](woken.key)
-
-    def _retries_late(self, ref: Ref) -> bool:
-        """Each has a back-off of its own. That of a controller which the cluster had already has most likely grown."""
-        return self._long_back_offs and is_stored(self.cluster.objects.get(ref.kind, {}).get(ref.key, {}))

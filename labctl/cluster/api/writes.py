@@ -94,8 +94,9 @@ class DirectWrites:
             cluster.set_pod(None, new)
 
     def bind(self, pod: Pod, node: str) -> None:
-        """Assign the pod to the node, where it starts at once."""
-        self._cluster.set_pod(pod, Pod(pod.key, self._cluster.as_bound(pod.template, node), node, "", self._clock.now))
+        """Assign the pod to the node, where it starts at once. The API keeps start times in whole seconds."""
+        started = self._clock.now // 1
+        self._cluster.set_pod(pod, Pod(pod.key, self._cluster.as_bound(pod.template, node), node, "", started))
 
     def nominate(self, pod: Pod, node: str) -> None:
         self._cluster.set_pod(pod, replace(pod, nominated=node))

@@ -1,6 +1,7 @@
 """What the workload controllers share: how they are run, and the objects that they make from a template."""
 
 import zlib
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,30 +11,47 @@ from labctl.kube.objects.controllers import REVISION_LABEL, Controller, letters
 from labctl.kube.objects.kinds import KINDS, Object, Ref
 
 
+class _SlowStart(NamedTuple):
+    """The pods that a controller has decided to create, and has not created yet."""
+
+    left: int
+    batch_size: int
+
+
 class WorkloadController:
+    """The base of the controllers that create pods. `sync` runs when a workload or something that it owns changes."""
+
     def __init__(self, store: Store, kind: str) -> None:
         self.store, self.cluster, self.kind = store, store.cluster, kind
-        self._batches: dict[Ref, tuple[int, int]] = {}  # the clock's turn and the size of each one's last
+        self._slow_starts: dict[Ref, _SlowStart] = {}
+        self.resumed: _SlowStart | None = None  # the slow start that the running sync continues
         store.controllers[kind] = self._sync
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
         raise NotImplementedError
 
-    def batch(self, ref: Ref, lacking: int) -> int:
-        """How many pods to make in this sync. Upstream makes 1, 2, 4 and so on, which shows where a quota is shared."""
-        if not (lacking and self.store.quotas.apply_in(ref.namespace)):
-            return lacking
-        turn, last = self._batches.get(ref, (None, 0))
-        size = min(2 * last if turn == self.store.clock.turn else 1, lacking)
-        self._batches[ref] = self.store.clock.turn, size
-        return size
+    def next_batch(self, ref: Ref, missing: int) -> int:
+        """Return how many pods to create now, out of those that are missing.
+
+        Upstream creates 1, then 2, 4 and so on, and does not look at the workload again until it has finished. Each
+        batch is an event of its own, so that controllers can race for a quota or for nodes.
+        """
+        left, size = self.resumed or (missing, 1)
+        if left > size:
+            self._slow_starts[ref] = _SlowStart(left - size, 2 * size)
+        return min(left, size)
 
     def _sync(self, key: str) -> None:
         typed, ref = self.cluster.get(self.kind, key, Controller), Ref(self.kind, key)
+        self.resumed = self._slow_starts.pop(ref, None)
         if typed and typed.spec.template and not typed.metadata.deletion_timestamp and ref not in self.store.unsent:
             with self.store.creating(ref):
                 self.sync(self.cluster.objects[self.kind][key], typed, self.store.owners.pods_of(ref))
-            self.store.synced(ref)
+            if ref in self._slow_starts and ref not in self.store.failures:
+                self.store.enqueue(ref)
+            else:
+                self._slow_starts.pop(ref, None)
+                self.store.synced(ref)
 
 
 def owned_by(owner: Object, name: str, labels: Object) -> Object:

@@ -10,10 +10,10 @@ from labctl.cluster.controllers import base
 from labctl.cluster.controllers.base import WorkloadController
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller, scaled
 from labctl.kube.objects.fields import convert, without_nulls
-from labctl.kube.objects.kinds import Object, Ref, is_stored
+from labctl.kube.objects.kinds import Object, Ref
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
-from labctl.kube.objects.types import PodSpec, PriorityClass, barring_taint
+from labctl.kube.objects.types import PodSpec, barring_taint
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _TOLERATED = (
@@ -60,7 +60,7 @@ class _Daemons:
     """Where one version of a DaemonSet stands. It is kept up to date node by node, as a rollout takes many syncs."""
 
     def __init__(self, obj: Object, owned: Owned, nodes: dict[str, Node]) -> None:
-        self.obj = obj
+        self.obj, self.owned = obj, owned
         self.revision = base.revision_of(obj["spec"]["template"])
         self.spec = daemon_spec(obj["spec"]["template"]["spec"])
         self.typed = convert(self.spec, PodSpec)
@@ -71,7 +71,6 @@ class _Daemons:
         self.busy: set[str] = set()  # those that count against maxUnavailable, or against maxSurge
         self.outdated: dict[str, Pod] = {}  # those that have just an old pod, which is Ready
         self.unready: dict[str, Pod] = {}  # or which is not, and so need not wait for its turn
-        self.waits_in: int | None = None  # the clock's turn that it leaves to the scheduler
         owned.changed = {pod.key: pod for pod in owned}
 
 
@@ -91,13 +90,7 @@ class DaemonSetController(WorkloadController):
             daemons.pods[node].pop(key, None)
             if pod := owned.get(key):
                 daemons.pods[node][key] = pod
-        arrived = [name for name in daemons.stale if name not in daemons.suited and not daemons.pods[name]]
         self._find_suited(daemons, inferred=self.cluster.inferred[owned.ref].assumed)
-        if daemons.suited.intersection(arrived) and self._never_preempts(daemons, owned):
-            daemons.waits_in = self.store.clock.turn
-            self.store.clock.defer(self._sync, owned.ref.key)  # the pods that were waiting get a new node first
-        if daemons.waits_in == self.store.clock.turn:
-            return
         strategy = typed.spec.update_strategy
         rolling, limits = strategy.type != "OnDelete", strategy.rolling_update
         surge = scaled(limits.max_surge, 0, len(daemons.suited), math.ceil) if rolling else 0
@@ -110,13 +103,6 @@ class DaemonSetController(WorkloadController):
         elif rolling and daemons.outdated:
             allowed = max(scaled(limits.max_unavailable, 1, len(daemons.suited), math.ceil), 1)
             self._delete([daemons.outdated[node] for node in self._some(daemons.outdated, allowed - len(daemons.busy))])
-
-    def _never_preempts(self, daemons: _Daemons, owned: Owned) -> bool:
-        """Any other gets its room on a node, however late it comes."""
-        if pod := next(iter(owned), None):
-            return pod.template.spec.preemption_policy == "Never"
-        named = self.cluster.get("PriorityClass", daemons.typed.priority_class_name, PriorityClass)
-        return is_stored(daemons.obj) and named is not None and named.preemption_policy == "Never"
 
     def _create(self, obj: Object, daemons: _Daemons, owned: Owned, nodes: list[str]) -> None:
         for node in nodes:
@@ -131,7 +117,7 @@ class DaemonSetController(WorkloadController):
         if daemons.unsuited and self.cluster.release.daemon_surge_skips_unsuited:
             stranded = {node: outdated[node] for node in sorted(daemons.unsuited) if node in outdated}
             outdated = {node: pod for node, pod in outdated.items() if node not in stranded}
-            available = {pod.node for pod in owned.active.values() if pod.node and pod.ready}
+            available = {pod.node for pod in owned.active.values() if pod.key not in owned.unready}
             self._delete([stranded[node] for node in self._some(stranded, len(available) - len(daemons.suited))])
         return self._some(outdated, surge - len(daemons.busy))
 
@@ -159,7 +145,7 @@ class DaemonSetController(WorkloadController):
             self._delete([pod for pod in active if node or not pod.node])
             return False
         self._delete(new[1:] + old[1:])
-        new_ready, old_ready = (bool(each and each[0].node and each[0].ready) for each in (new, old))
+        new_ready, old_ready = (bool(each and each[0].key not in daemons.owned.unready) for each in (new, old))
         if rolling and old and not new and old_ready:
             daemons.outdated[name] = old[0]
         if surging:

@@ -39,7 +39,6 @@ class DisruptionController:
         self._whole_namespaces: dict[str, list[str]] = {}
         self._over: dict[Template, list[str]] = {}
         self._by_workload: dict[Ref, set[str]] = defaultdict(set)
-        self._stale: dict[str, None] = {}  # the budgets whose pods or workloads have changed
         self.on_status: list[Callable[[str], None]] = []
         store.controllers[KIND] = self._sync
         store.on_kind[KIND].append(self._budget_changed)
@@ -47,9 +46,10 @@ class DisruptionController:
         self._cluster.on_pod.append(self._pod_changed)
 
     def start(self) -> None:
+        """Give a status to each budget that came without one."""
         for key, budget in self._cluster.typed(KIND, Budget).items():
             if budget.status.disruptions_allowed is None:
-                self._store.clock.soon(self._sync, key)
+                self._sync(key)
 
     def status(self, key: str) -> BudgetCounts:
         budget, members = self._cluster.typed(KIND, Budget)[key], self._counted()[key]
@@ -131,7 +131,7 @@ class DisruptionController:
             if pod and counted:
                 self._count(pod, sign)
             for key in self.budgets_over(pod.template) if pod else ():
-                self._outdate(key)
+                self._store.clock.soon(self._sync, key)
 
     def _budget_changed(self, key: str, old: Object | None, new: Object | None) -> None:
         if not (old and new) or old.get("spec") != new.get("spec"):
@@ -139,15 +139,4 @@ class DisruptionController:
 
     def _rescaled(self, kind: str, name: str, old: Object | None, new: Object | None) -> None:
         for key in sorted(self._by_workload.get(Ref(kind, name), ())):
-            self._outdate(key)
-
-    def _outdate(self, key: str) -> None:
-        """A sync visits each of the budget's workloads, so it waits until their controllers have finished."""
-        if not self._stale:
-            self._store.clock.after(0, self._sync_stale, "")
-        self._stale[key] = None
-
-    def _sync_stale(self, _: str) -> None:
-        stale, self._stale = self._stale, {}
-        for key in stale:
-            self._sync(key)
+            self._store.clock.soon(self._sync, key)

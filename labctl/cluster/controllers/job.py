@@ -34,13 +34,13 @@ class JobController(WorkloadController):
         surplus = len(owned.active) - typed.wanted()
         self._deleting = True
         for pod in heapq.nsmallest(
-            surplus, owned.active.values(), lambda pod: (bool(pod.node), pod.ready, -pod.started)
+            surplus, owned.active.values(), lambda pod: (bool(pod.node), pod.key not in owned.unready, -pod.started)
         ):
             self.store.delete_pod(pod)
         self._deleting = False
         lacking = -surplus - (len(owned.terminating) if typed.spec.waits_for_terminating else 0)
         if lacking > 0 and clock.now >= self._not_before.get(key, clock.now):
-            self._create(obj, typed, owned, self.batch(owned.ref, lacking))
+            self._create(obj, typed, owned, min(self.next_batch(owned.ref, lacking), lacking))
 
     def _fail(self, obj: Object, typed: Controller, key: str, lost: int) -> None:
         spec = typed.spec

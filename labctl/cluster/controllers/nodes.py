@@ -3,8 +3,10 @@
 import math
 from collections import defaultdict
 from functools import cached_property
+from typing import NamedTuple
 
 from labctl.cluster.api.store import Store
+from labctl.cluster.latency import POD_COLLECTION
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import Taint, tolerates
@@ -15,36 +17,36 @@ class NodeController:
 
     def __init__(self, store: Store) -> None:
         self._store, self._cluster = store, store.cluster
-        self._changed: set[str] = set()
+        self._collection_time = store.clock.latencies.draw(POD_COLLECTION)
         self._deadlines: dict[str, float] = {}
         self._cluster.on_node.append(self._node_changed)
 
     def start(self) -> None:
         """Files with no node at all say nothing about any."""
         if self._cluster.nodes:
-            self._changed |= {pod.node for pod in self._cluster.pods.values()} - self._cluster.nodes.keys() - {""}
-            self._sync_next()
+            for name in sorted({pod.node for pod in self._cluster.pods.values()} - self._cluster.nodes.keys() - {""}):
+                self._store.clock.after(self._collection_time, self._collect_pods, name)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
-        if old and (new is None or _evicting(old) != _evicting(new)):
-            self._changed.add(old.name)
-            self._sync_next()
+        if old and new is None:
+            self._store.clock.after(self._collection_time, self._collect_pods, old.name)
+        elif old and new and _evicting(old) != _evicting(new):
+            self._store.clock.soon(self._sync_taints, old.name)
 
-    def _sync_next(self) -> None:
-        """A timer fires once the queue is empty. So other controllers answer first, and miss the freed quota."""
-        self._store.clock.after(0, self._sync, "")
+    def _collect_pods(self, name: str) -> None:
+        for key in () if name in self._cluster.nodes else sorted(self._pods_by_node[name]):
+            self._store.disrupt(self._cluster.pods[key], "lost node")
 
-    def _sync(self, _: str) -> None:
-        changed, self._changed, clock = self._changed, set(), self._store.clock
-        keys = sorted(key for name in changed for key in self._pods_by_node[name])
-        for pod in [self._cluster.pods[key] for key in keys]:
-            if (node := self._cluster.nodes.get(pod.node)) is None:
-                self._store.disrupt(pod, "lost node")
-            elif (seconds := _patience(pod, node)[0]) == math.inf:
-                self._deadlines.pop(pod.key, None)
-            elif clock.now + seconds < self._deadlines.get(pod.key, math.inf):
-                self._deadlines[pod.key] = clock.now + seconds
-                clock.after(seconds, self._evict, pod.key)
+    def _sync_taints(self, name: str) -> None:
+        if (node := self._cluster.nodes.get(name)) is None:
+            return
+        clock = self._store.clock
+        for key in sorted(self._pods_by_node[name]):
+            if (seconds := _toleration(self._cluster.pods[key], node).seconds) == math.inf:
+                self._deadlines.pop(key, None)
+            elif clock.now + seconds < self._deadlines.get(key, math.inf):
+                self._deadlines[key] = clock.now + seconds
+                clock.after(seconds, self._evict, key)
 
     @cached_property
     def _pods_by_node(self) -> dict[str, set[str]]:
@@ -66,7 +68,7 @@ class NodeController:
         pod = self._cluster.pods.get(key)
         if self._deadlines.get(key, math.inf) <= self._store.clock.now:
             del self._deadlines[key]
-            if pod and (node := self._cluster.nodes.get(pod.node)) and (taint := _patience(pod, node)[1]):
+            if pod and (node := self._cluster.nodes.get(pod.node)) and (taint := _toleration(pod, node).taint):
                 self._store.disrupt(pod, "taint", taint)
 
 
@@ -74,12 +76,17 @@ def _evicting(node: Node) -> list[Taint]:
     return [taint for taint in node.taints if taint.effect == "NoExecute"]
 
 
-def _patience(pod: Pod, node: Node) -> tuple[float, str]:
-    """The seconds for which the pod may stay, and the key of the taint that allows the fewest."""
-    found: list[tuple[float, str]] = [(math.inf, "")]
+class _Toleration(NamedTuple):
+    seconds: float
+    taint: str
+
+
+def _toleration(pod: Pod, node: Node) -> _Toleration:
+    """Return how long the pod may stay on the node, with the key of the NoExecute taint that sets the limit."""
+    found = [_Toleration(math.inf, "")]
     for taint in _evicting(node):
         first = next((each for each in pod.template.spec.tolerations if tolerates([each], taint)), None)
         seconds = 0 if first is None else first.toleration_seconds
         if seconds is not None:
-            found.append((max(seconds, 0), taint.key))
+            found.append(_Toleration(max(seconds, 0), taint.key))
     return min(found)

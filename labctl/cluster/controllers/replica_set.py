@@ -34,14 +34,14 @@ class _Family:
     def least_needed(self, owned: Owned, count: int) -> list[Pod]:
         self._catch_up()
         if owned not in self._heaps:
-            self._heaps[owned] = sorted((self._rank(pod), key) for key, pod in owned.active.items())
+            self._heaps[owned] = sorted((self._rank(owned, pod), key) for key, pod in owned.active.items())
         heap, found = self._heaps[owned], dict[str, Pod]()
         while len(found) < count:
             rank, key = heapq.heappop(heap)
-            if (pod := owned.active.get(key)) and rank == self._rank(pod):
+            if (pod := owned.active.get(key)) and rank == self._rank(owned, pod):
                 found[key] = pod
-            elif pod and rank < self._rank(pod):
-                heapq.heappush(heap, (self._rank(pod), key))
+            elif pod and rank < self._rank(owned, pod):
+                heapq.heappush(heap, (self._rank(owned, pod), key))
         owned.changed = dict(found)  # so that any that stays is put back
         return list(found.values())
 
@@ -58,16 +58,17 @@ class _Family:
             changed |= self._on[node]
         for key, each in changed.items():
             if each in self._heaps:
-                heapq.heappush(self._heaps[each], (self._rank(each.active[key]), key))
+                heapq.heappush(self._heaps[each], (self._rank(each, each.active[key]), key))
 
-    def _rank(self, pod: Pod) -> Rank:
+    def _rank(self, owned: Owned, pod: Pod) -> Rank:
         """Pending before running, unready before ready, then by deletion cost, by crowding, and the younger.
 
         Upstream compares ages by their power of two, and then goes by UID.
         """
         age = max(self._clock.now - pod.started, 0) + (self._dump_age if pod.started < self._began else 0)
         crowding = len(self._on[pod.node]) * self._crowding_counts
-        return bool(pod.node), pod.ready, pod.deletion_cost, -crowding, int(age).bit_length(), self._uids[pod.key]
+        ready = pod.key not in owned.unready
+        return bool(pod.node), ready, pod.deletion_cost, -crowding, int(age).bit_length(), self._uids[pod.key]
 
 
 class ReplicaSetController(WorkloadController):
@@ -75,17 +76,12 @@ class ReplicaSetController(WorkloadController):
         super().__init__(store, kind)
         self._began = store.clock.now
         self._families: dict[Ref, _Family] = {}  # by ReplicaSet
-        self._created_in: dict[Ref, int] = {}  # the clock's turn when each last made pods
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
-        """Upstream deletes no pod until it has seen those that it made, and by then the scheduler has seen them too."""
-        surplus, clock = len(owned.active) - typed.spec.replicas, self.store.clock
-        if surplus < 0:
-            self._created_in[owned.ref] = clock.turn
-            names = islice(self.store.generated_names(owned.ref.key), self.batch(owned.ref, -surplus))
+        surplus = len(owned.active) - typed.spec.replicas
+        if surplus < 0 or self.resumed:
+            names = islice(self.store.generated_names(owned.ref.key), self.next_batch(owned.ref, -surplus))
             self.store.create_pods(pod_of(obj), names)
-        elif surplus > 0 and self._created_in.get(owned.ref) == clock.turn:
-            clock.defer(self._sync, owned.ref.key)
         elif surplus > 0:
             for pod in self._family(obj, owned).least_needed(owned, surplus):
                 self.store.delete_pod(pod)

@@ -54,7 +54,7 @@ class _Ordinals:
         return self._owned.get(f"{self._owned.ref.key}-{ordinal}")
 
     def healthy(self, pod: Pod | None) -> bool:
-        return bool(pod and pod.node and pod.ready and not pod.template.terminating)
+        return bool(pod and pod.key not in self._owned.unready and not pod.template.terminating)
 
     def catch_up(self) -> None:
         changed, self._owned.changed = self._owned.changed or {}, {}
@@ -94,7 +94,7 @@ class StatefulSetController(WorkloadController):
 
     def _act(self, obj: Object, typed: Controller, ordinals: _Ordinals, owned: Owned) -> None:
         if typed.spec.pod_management_policy == "Parallel":
-            size = self.batch(owned.ref, len(ordinals.missing))
+            size = self.next_batch(owned.ref, len(ordinals.missing))
             for ordinal in self._in_batches(ordinals)[:size]:
                 self._create(obj, typed, ordinals, ordinal)
             if size < len(ordinals.missing):  # the next batch may be refused, and then nothing more is done

@@ -7,6 +7,7 @@ import msgspec
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.base import annotations_of
+from labctl.cluster.latency import PROVISIONING
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import Object, Ref, amended
 from labctl.kube.objects.storage import (
@@ -33,19 +34,24 @@ class VolumeController:
         self._free: dict[str, dict[str, None]] = defaultdict(dict)  # by class
         self._suitable: dict[tuple[str, bytes], deque[Volume]] = {}  # by a claim's class and spec, the best first
         self._indexed = False
-        self._made_in: dict[str, int] = {}  # the clock's turn, for each claim that is new
+        self._provisioning_time = store.clock.latencies.draw(PROVISIONING)
         store.controllers[CLAIM] = self._sync
         store.on_kind[CLAIM].append(self._claim_changed)
         store.on_kind[VOLUME].append(self._volume_changed)
         store.on_kind["StorageClass"].append(lambda *_: store.clock.soon(self._sync_all, ""))
 
     def start(self) -> None:
-        self._sync_all("")
+        """Bind the claims that came unbound, where their volumes exist already."""
+        for key in self._unbound():
+            self._sync(key)
 
     def _sync_all(self, _: str) -> None:
-        for key, claim in self._cluster.objects[CLAIM].items():
-            if BIND_COMPLETED not in annotations_of(claim):
-                self._store.clock.soon(self._sync, key)
+        for key in self._unbound():
+            self._store.clock.soon(self._sync, key)
+
+    def _unbound(self) -> list[str]:
+        claims = self._cluster.objects[CLAIM]
+        return [key for key, claim in claims.items() if BIND_COMPLETED not in annotations_of(claim)]
 
     def _sync(self, key: str) -> None:
         claim = self._cluster.get(CLAIM, key, Claim)
@@ -53,10 +59,8 @@ class VolumeController:
             return
         name = class_name(claim, self._cluster.typed("StorageClass", StorageClass))
         storage_class = self._cluster.get("StorageClass", name, StorageClass)
-        waits, clock = storage_class is not None and storage_class.waits, self._store.clock
-        if not waits and self._made_in.get(key) == clock.turn:  # the pod that was made with it is tried sooner
-            clock.defer(self._sync, key)
-        elif volume := self._match(claim, name, waits):
+        waits = storage_class is not None and storage_class.waits
+        if volume := self._match(claim, name, waits):
             self._bind(claim, volume)
         elif (
             storage_class
@@ -66,7 +70,7 @@ class VolumeController:
             and PROVISIONER not in claim.metadata.annotations
         ):
             self._annotate(key, {PROVISIONER: storage_class.provisioner})
-            clock.soon(self._provision, key)
+            self._store.clock.after(self._provisioning_time, self._provision, key)
 
     def _match(self, claim: Claim, storage_class: str, waits: bool) -> Volume | None:
         """The volume that the claim names, or that names the claim. Failing that, the smallest that will do."""
@@ -139,9 +143,7 @@ class VolumeController:
             self._store.clock.soon(*((self._sync, held_by.key) if held_by else (self._sync_all, "")))
 
     def _claim_changed(self, key: str, old: Object | None, new: Object | None) -> None:
-        if not old:
-            self._made_in[key] = self._store.clock.turn
-        elif not new and (name := old["spec"].get("volumeName")):
+        if old and not new and (name := old["spec"].get("volumeName")):
             self._store.clock.soon(self._release, name)
 
     def _release(self, name: str) -> None:

@@ -1,38 +1,32 @@
 """`kubectl apply` of the files' objects, in their order, over those that the cluster has."""
 
-from collections import deque
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.files import merge, template_diff
 from labctl.cluster.files.read import AppliedNode, Update
+from labctl.cluster.latency import KUBECTL
 from labctl.kube.objects.fields import FieldError, blame, describe, plain
 from labctl.kube.objects.kinds import Object, Ref, ref_of
 from labctl.kube.objects.pods import Pod
 from labctl.kube.validation import immutable
 from labctl.kube.validation.objects import check_rules
 
-LONGER_LEAD = 0.5  # the chance of each further round
-
 
 def send_in_turn(store: Store, workloads: Iterable[Ref]) -> None:
-    """kubectl sends one after another, so each has a lead over the next: one round of syncs, or by chance more."""
-    waiting = deque(workloads)
-    store.unsent.update(waiting)
+    """Show the workloads to their controllers one after another, as kubectl sends them."""
 
-    def send(_: str) -> None:
-        store.unsent.remove(ref := waiting.popleft())
+    def send(ref: Ref, _: str) -> None:
+        store.unsent.remove(ref)
         store.enqueue(ref)
-        if waiting:
-            pause("")
 
-    def pause(_: str) -> None:
-        store.clock.soon(pause if store.random.random() < LONGER_LEAD else send, "")
-
-    if waiting:
-        store.clock.soon(send, "")
+    interval = store.clock.latencies.draw(KUBECTL)
+    for place, ref in enumerate(workloads, 1):
+        store.unsent.add(ref)
+        store.clock.after(place * interval, partial(send, ref), "")
 
 
 def apply_all(store: Store, updates: Iterable[Update], rest: Callable[[], None]) -> None:

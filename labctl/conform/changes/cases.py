@@ -10,7 +10,7 @@ from labctl.common.formats import StoredFormat
 from labctl.conform.cases import lines_of
 from labctl.kube.objects.kinds import Object
 
-FORMAT = StoredFormat("recording of changes", 1)
+FORMAT = StoredFormat("recording of changes", 2)
 
 
 class ChangeCase(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -59,6 +59,11 @@ class ChangeRecording(Struct, frozen=True):
     def __post_init__(self) -> None:
         if not self.runs:
             raise ValueError("it has no run")
+
+    @property
+    def all_at_once(self) -> bool:
+        """Whether nodes were drained or lost straight after the files were applied. Format 2 waits in between."""
+        return self.version == 1
 
 
 def holds_changes(path: Path) -> bool:

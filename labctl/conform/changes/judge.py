@@ -67,8 +67,10 @@ def _predictions(recording: ChangeRecording) -> Iterator[Rest]:
     files, [(_, config)] = scenario.read(Inputs(given, kube_version=change.kube_version), [None], SILENT)
     drained = [node["metadata"]["name"] for node in selected(recording.before, change.drain)]
     pods = [obj for obj in (*recording.before, *change.files) if obj["kind"] == "Pod"]
+    at_once = recording.all_at_once and bool(change.files and (change.drain or change.lose))
+    node_changes = NodeChanges(change.drain, change.lose, with_the_files=at_once)
     for seed in range(MOST_SEEDS):
-        result = simulate(files, config, seed, NodeChanges(change.drain, change.lose))
+        result = simulate(files, config, seed, node_changes)
         if result.not_modelled:
             raise NotModelled(next(iter(result.not_modelled.values())))
         rest = {name: Counts(each.running, each.updated, each.pending) for name, each in result.workloads.items()}

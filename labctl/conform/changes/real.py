@@ -87,6 +87,9 @@ class RealCluster:
     def _run(self, change: ChangeCase, pace: Pace, random: Random) -> RealRun:
         self._settler.outlast_back_offs()
         self._apply(change.files)
+        if change.files and (change.lose or change.drain):
+            self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random))
+            self._settler.outlast_back_offs()
         nodes = self._mirror.of("Node")
         for node in selected(nodes, change.lose):
             self._api.request("DELETE", path_of(node))

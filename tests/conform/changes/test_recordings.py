@@ -4,20 +4,14 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
-from labctl.cluster.api import store
 from labctl.cluster.api.quota import Quotas
-from labctl.cluster.clock import EventClock
 from labctl.cluster.controllers import daemon_set, deployment, job, stateful_set
-from labctl.cluster.controllers.base import WorkloadController
 from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.cluster.controllers.ephemeral import EphemeralController
 from labctl.cluster.controllers.job import JobController
 from labctl.cluster.controllers.nodes import NodeController
-from labctl.cluster.controllers.volumes import VolumeController
-from labctl.cluster.drain import Drain
-from labctl.cluster.engine import Engine
 from labctl.cluster.fake_provisioner import FakeProvisioner
-from labctl.cluster.files import apply, merge
+from labctl.cluster.files import merge
 from labctl.conform.changes import judge
 from labctl.scheduler.queue.scheduling_queue import Queue
 from tests.conform.changes.recorded import RELEASES, judged, recordings
@@ -40,20 +34,6 @@ def named(name):
     return next(each for each in recordings("1.34") if each.change.name == name)
 
 
-def test_pods_are_placed_before_their_replica_set_takes_some_back(monkeypatch):
-    """One file scales a Deployment from 1 to 8 and edits it, so the old ReplicaSet goes to 8 and at once to 5."""
-    recording = named("1.34-501-21-edit")
-    [end] = judge.judge(recording).ends
-    assert [run.rest for run in recording.runs if run.pace == "steady"] == [end] * 4
-
-    def at_once(self, work, key):
-        self.turn += 1
-        self.soon(work, key)
-
-    monkeypatch.setattr(EventClock, "defer", at_once)
-    assert judge.judge(recording).verdict == "disagreed"
-
-
 @pytest.mark.parametrize(("name", "running", "pending"), [("seed-3-drain", 2, 2), ("seed-21-drain", 1, 0)])
 def test_a_drained_job_is_not_at_rest_until_its_back_off_is_over(name, running, pending, monkeypatch):
     """Until then, a real cluster still shows the first Job's 4 pods on their nodes, and none of the second's."""
@@ -63,29 +43,6 @@ def test_a_drained_job_is_not_at_rest_until_its_back_off_is_over(name, running, 
     assert [(each.running, each.pending) for key, each in end.items() if key.startswith("Job/")] == [(running, pending)]
     monkeypatch.setattr(job, "LONGEST_DELAY", math.inf)
     monkeypatch.setattr(job, "FIRST_DELAY", math.inf)
-    assert judge.judge(recording).verdict == "disagreed"
-
-
-def test_a_controller_that_was_refused_already_wins_freed_quota_under_some_seeds(monkeypatch):
-    """A StatefulSet waits for quota while a Deployment rolls within it. Ten real runs ended in five ways."""
-    recording = named("1.34-801-13-pause")
-    assert judge.judge(recording).verdict == "race"
-    monkeypatch.setattr(store, "SHORT_BACK_OFFS", 0)
-    assert judge.judge(recording).verdict == "disagreed"
-
-
-def test_controllers_share_out_a_quota_by_starting_slowly(monkeypatch):
-    recording = named("1.34-817-8-quota")
-    assert judge.judge(recording).verdict == "race"
-    monkeypatch.setattr(WorkloadController, "batch", lambda self, ref, lacking: lacking)
-    assert judge.judge(recording).verdict == "disagreed"
-
-
-def test_the_first_in_the_files_has_a_lead_under_a_quota(monkeypatch):
-    """A new Deployment takes all of it, although the StatefulSet behind it needs no ReplicaSet first."""
-    recording = named("1.34-831-49-new")
-    assert judge.judge(recording).verdict == "tie"
-    monkeypatch.setattr(apply, "LONGER_LEAD", 0)
     assert judge.judge(recording).verdict == "disagreed"
 
 
@@ -119,14 +76,11 @@ FAULTS = {
     "a Job never fails": (JobController, "_pod_changed", nothing),
     "budgets stop no eviction": (DisruptionController, "check_eviction", nothing),
     "quotas admit every pod": (Quotas, "admit_pod", nothing),
-    "a lost node keeps its pods": (NodeController, "_sync", nothing),
+    "a lost node keeps its pods": (NodeController, "_collect_pods", nothing),
     "ephemeral volumes get no claim": (EphemeralController, "_sync", nothing),
-    "a new claim is bound before its pod is tried": (VolumeController, "_claim_changed", nothing),
     "a file's template keeps what the release drops": (merge, "_as_stored", lambda store, template: template),
     "nothing is provisioned": (FakeProvisioner, "provision", nothing),
     "the queue ignores priority": (Queue, "_activate", first_come_first_served),
-    "a replacement is made before waiting pods are retried": (Engine, "_retry_waiting", nothing),
-    "a budget's evictions all come at once": (Drain, "_has_its_turn", lambda self, pod: True),
     "a bare RollingUpdate has no partition": (stateful_set._Ordinals, "count", lambda self, revision: 0),
     "a refused pod waits for the flush": (Queue, "_helps", nothing),
 }

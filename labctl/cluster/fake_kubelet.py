@@ -37,7 +37,8 @@ class FakeKubelet:
     def _started(self, key: str) -> None:
         if (pod := self._store.cluster.pods.get(key)) and pod.template.owner:
             owned = self._store.owners.of_pod(pod.template)
-            if pod.node and pod.ready and owned.unready.pop(key, None):
+            if pod.node and pod.ready and key in owned.unready:
+                del owned.unready[key]
                 if owned.changed is not None:
                     owned.changed[key] = pod
                 self._store.enqueue(owned.ref)

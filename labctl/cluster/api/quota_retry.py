@@ -2,9 +2,10 @@
 
 import heapq
 import math
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
 from random import Random
@@ -32,6 +33,7 @@ class _Need(NamedTuple):
     quota: str
     resource: str
     amount: int
+    period: float  # the controller's longest back-off
 
 
 class _Retry(NamedTuple):
@@ -54,6 +56,15 @@ class _BackOff:
             self.due += self.longest * (math.floor((now - self.due) / self.longest) + 1)
 
 
+@dataclass(slots=True)
+class _Waiting:
+    """The controllers that have the same need."""
+
+    growing: list[_Retry] = field(default_factory=list)  # a heap of those whose back-off still doubles
+    # The others retry once in each period. They are sorted by `due`, which here is the offset into the period.
+    periodic: list[_Retry] = field(default_factory=list)
+
+
 class Retries:
     """Retries refused controllers with upstream's exponential back-off, so the first one due gets any freed quota.
 
@@ -67,7 +78,7 @@ class Retries:
         self._serials = count()
         self._tickets: dict[Ref, int] = {}  # each controller's pending retry; a retry with another ticket is cancelled
         self._timed: set[int] = set()  # the tickets that have a timer
-        self._waiting: dict[str, dict[_Need, list[_Retry]]] = defaultdict(dict)  # heaps, by namespace and need
+        self._waiting: dict[str, dict[_Need, _Waiting]] = defaultdict(lambda: defaultdict(_Waiting))  # by namespace
 
     def refused(self, ref: Ref, error: Exception, *, in_the_dump: bool) -> None:
         """Record a failed sync. A controller that was refused `in_the_dump` has been backing off for some time."""
@@ -83,8 +94,8 @@ class Retries:
             back_off.due -= draw(TIME_REFUSED) * (1 + self._random.random())
         back_off.skip_to(max(back_off.due, now))
         if isinstance(error, Exceeded):
-            need = _Need(error.quota, error.resource, error.requested)
-            heapq.heappush(self._waiting[ref.namespace].setdefault(need, []), self._next_retry(ref))
+            need = _Need(error.quota, error.resource, error.requested, longest)
+            heapq.heappush(self._waiting[ref.namespace][need].growing, self._next_retry(ref))
 
     def cancel(self, ref: Ref) -> None:
         """Drop the controller's pending retry, but keep the length of its back-off."""
@@ -97,20 +108,31 @@ class Retries:
 
     def quota_freed(self, namespace: str) -> None:
         """Set timers for the controllers of a namespace whose requests would now fit."""
-        for need, heap in list(self._waiting.get(namespace, {}).items()):
-            while heap and not self._is_pending(heap[0]):
-                heapq.heappop(heap)
-            if not heap:
+        for need, waiting in list(self._waiting.get(namespace, {}).items()):
+            if (first := self._first_due(waiting, need.period)) is None:
                 del self._waiting[namespace][need]
             elif self._fits(need):
-                while not self._is_pending(first := heap[0]) or first.due < self._clock.now:
-                    if self._is_pending(heapq.heappop(heap)):
-                        heapq.heappush(heap, self._next_retry(first.ref))
                 self._set_timer(first, need)
 
     def policy_changed(self, ref: Ref) -> None:
         """Set a timer for a refused controller, whatever it was refused for."""
         self._set_timer(self._next_retry(ref), None)
+
+    def _first_due(self, waiting: _Waiting, period: float) -> _Retry | None:
+        now, growing, periodic = self._clock.now, waiting.growing, waiting.periodic
+        while growing and (growing[0].due < now or not self._is_pending(growing[0])):
+            if self._is_pending(missed := heapq.heappop(growing)):
+                retry = self._next_retry(missed.ref)
+                if self._back_offs[retry.ref].delay < period:
+                    heapq.heappush(growing, retry)
+                else:
+                    insort(periodic, retry._replace(due=retry.due % period))
+        while periodic:
+            place = bisect_left(periodic, (now % period,)) % len(periodic)
+            if self._is_pending(retry := periodic[place]):
+                return min([retry._replace(due=now + (retry.due - now) % period), *growing[:1]])
+            del periodic[place]
+        return growing[0] if growing else None
 
     def _next_retry(self, ref: Ref) -> _Retry:
         back_off = self._back_offs[ref]

@@ -55,6 +55,7 @@ class Store:
         self.on_synced: list[Callable[[Ref], None]] = []  # called after a controller has synced an object
         self._serials: Counter[str] = Counter()
         self._retries = Retries(self.quotas, clock, self.random, lambda ref: self.controllers[ref.kind](ref.key))
+        self._statuses: dict[Ref, object] = {}  # what each owned object's controller last reported to the owner
         self._has_synced: set[Ref] = set()
         self._gone: set[str] = set()  # the keys of removed pods, whose names are not generated again
         cluster.on_pod.append(self._pod_changed)
@@ -71,13 +72,17 @@ class Store:
             self.clock.soon(sync, ref.key)
 
     def synced(self, ref: Ref) -> None:
-        """Report that a controller has synced an object. Its owner is woken, because the counts may have changed."""
+        """Report that a controller has synced an object. Its owner is woken if the object's status has changed."""
         if ref not in self.failures:
             self._retries.reset(ref)
         for handler in self.on_synced:
             handler(ref)
         if (obj := self.cluster.objects[ref.kind].get(ref.key)) and (owner := controller_of(obj)):
-            self.enqueue(owner)
+            pods = self.owners.pods_of(ref)
+            status = obj, len(pods.active), pods.ready, bool(pods.terminating), ref in self.failures
+            if self._statuses.get(ref) != status:
+                self._statuses[ref] = status
+                self.enqueue(owner)
 
     @contextmanager
     def creating(self, ref: Ref) -> Iterator[None]:

@@ -1,1 +1,1 @@
-"""How fast labctl is, beside the real scheduler. Run `python -m benchmarks --help`."""
+"""Benchmarks of labctl, some of them compared with the real scheduler. Run `python -m benchmarks --help`."""

@@ -1,4 +1,4 @@
-"""One command for all the measurements."""
+"""The command that runs the benchmarks and prints their results."""
 
 import os
 import platform
@@ -25,18 +25,15 @@ def main(
     parts: Annotated[list[str] | None, typer.Argument(help=f"Any of {', '.join(PARTS)}. Default: all.")] = None,
     real: Annotated[bool, typer.Option(help="Run the real scheduler too.")] = True,
     scale: Annotated[float, typer.Option(min=0, help="Multiplies the numbers of nodes and pods.")] = 1,
-    nodes: Annotated[int | None, typer.Option(min=1, help="In place of a workload's own number.")] = None,
-    pods: Annotated[int | None, typer.Option(min=1, help="In place of a workload's own number.")] = None,
-    apps: Annotated[int, typer.Option(min=1, help="How many pod templates take turns.")] = 1,
+    nodes: Annotated[int | None, typer.Option(min=1, help="Override the workload's number of nodes.")] = None,
+    pods: Annotated[int | None, typer.Option(min=1, help="Override the workload's number of pods.")] = None,
+    apps: Annotated[int, typer.Option(min=1, help="The number of pod templates that the pods alternate between.")] = 1,
     zones: Annotated[int, typer.Option(min=1)] = 3,
-    controllers: Annotated[bool, typer.Option("--controllers", help="Deployments in place of bare pods.")] = False,
-    repeats: Annotated[int, typer.Option(min=1, help="labctl's time is the quickest of up to so many runs.")] = 5,
-    released: Annotated[
-        Path | None, typer.Option(exists=True, resolve_path=True, help="A checkout of 0.1.0, to time commands beside.")
-    ] = None,
+    controllers: Annotated[bool, typer.Option("--controllers", help="Use Deployments instead of bare pods.")] = False,
+    repeats: Annotated[int, typer.Option(min=1, help="Report labctl's fastest of up to this many runs.")] = 5,
     json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False,
 ) -> None:
-    """Time whole labctl processes beside their yardsticks. Exits 1 if a target is missed."""
+    """Time labctl commands and compare each with its baseline. Exits 1 if a target is missed."""
 
     def vary(usual: Shape) -> Shape:
         return Shape(nodes or usual.nodes, pods or usual.pods, apps, zones, controllers)
@@ -46,7 +43,7 @@ def main(
     rows: list[Row] = []
     progress = TerminalProgress()
     with TemporaryDirectory() as folder:
-        bench = Bench(Runner(Path(folder), repeats), scale, real, vary, released)
+        bench = Bench(Runner(Path(folder), repeats), scale, real, vary)
         bench.run.python("-m", "compileall", "-q", Path(labctl.__file__).parent, once=True)
         try:
             for name in parts or PARTS:
@@ -62,7 +59,7 @@ def _show(rows: list[Row], json: bool) -> None:
         print_json([row._asdict() for row in rows])
     else:
         cells = ([*row[:4], row.target + " MISSED" * (not row.met)] for row in rows)
-        console().print(table(["work", "labctl", "beside", "ratio", "target"], cells))
+        console().print(table(["work", "labctl", "baseline", "ratio", "target"], cells))
         console().print(f"\n{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}")
 
 

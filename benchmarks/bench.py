@@ -1,7 +1,6 @@
-"""What every part is given, and the rows that it gives."""
+"""The settings that each benchmark is given, and the result rows that it yields."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -21,6 +20,8 @@ profiles:
 
 
 class Row(NamedTuple):
+    """One line of the results: what was measured, labctl's result, the baseline (`beside`), and the target."""
+
     work: str
     labctl: str
     beside: str = ""
@@ -30,11 +31,12 @@ class Row(NamedTuple):
 
 
 class Bench(NamedTuple):
+    """The settings of a benchmark run. `real` says whether to run the real scheduler too."""
+
     run: Runner
     scale: float
     real: bool
     vary: Callable[[Shape], Shape]
-    released: Path | None = None  # a checkout of 0.1.0
 
     def shape(self, usual: Shape) -> Shape:
         return self.vary(usual._replace(nodes=self.scaled(usual.nodes), pods=self.scaled(usual.pods)))
@@ -43,7 +45,7 @@ class Bench(NamedTuple):
         return max(1, round(count * self.scale))
 
     def roughly(self) -> "Bench":
-        """With each command run once, for the many rows that look only for a blow-up."""
+        """Return settings that run each command only once, for benchmarks that look only for large slowdowns."""
         return self._replace(run=self.run._replace(repeats=1))
 
     def saved(self, name: str, data: bytes) -> str:
@@ -63,5 +65,6 @@ def size_of(shape: Shape) -> str:
 
 
 def within(work: str, seconds: float, beside: str, others: float, most: float) -> Row:
+    """Return a row whose target is that `seconds` is at most `most` times the baseline time `others`."""
     ratio = seconds / others
     return Row(work, f"{seconds:.2f} s", f"{beside} {others:.2f} s", f"{ratio:.2f}×", f"≤ {most:g}×", ratio <= most)

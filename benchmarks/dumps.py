@@ -1,4 +1,4 @@
-"""A workload with its pods running, as `kubectl get -A -o json` prints it: with defaults, statuses and all the rest."""
+"""Turns a workload into a dump of running pods, with the defaults and statuses that `kubectl get -A -o json` prints."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -20,7 +20,10 @@ def printed(objects: list[Object]) -> bytes:
 
 
 def dumped(objects: list[Object]) -> list[Object]:
-    """The pods run where labctl places them. Those that a controller has yet to make are not in it."""
+    """Return the objects as stored, with each pod where labctl places it.
+
+    Pods that controllers would add are left out.
+    """
     nodes = {name: outcome.node for name, outcome in labctl.simulate(objects).pods.items()}
     stored = [_stored(obj, serial, nodes.get(key(obj))) for serial, obj in enumerate(_with_deployments(objects))]
     return sorted(stored, key=lambda obj: (obj["kind"], key(obj)))
@@ -59,7 +62,7 @@ def _condition(name: str, time: str, status: str = "True") -> Object:
 
 
 def _spec(spec: Object) -> Object:
-    """With what applications set and the API fills in, none of which bears on scheduling."""
+    """Add typical application settings and API defaults to a pod spec. None of them affects scheduling."""
     probe = {"httpGet": {"path": "/healthz", "port": 8080, "scheme": "HTTP"}, "periodSeconds": 10, "timeoutSeconds": 1}
     usual = {
         "env": [{"name": f"SETTING_{number}", "value": f"value-{number}"} for number in range(6)],

@@ -1,4 +1,4 @@
-"""`labctl scheduler serve` and kube-scheduler, each binding the same pods through a real API server."""
+"""Times `labctl scheduler serve` and kube-scheduler as each binds the same pods through a real API server."""
 
 import os
 import subprocess
@@ -29,16 +29,16 @@ NAME = "racer"
 
 
 class Race(NamedTuple):
-    """Seconds from the start of each process until the API has no pod without a node."""
+    """The seconds that each scheduler took from its start until all pods were bound, and labctl's wrong placements."""
 
     labctl: float
     kube_scheduler: float
-    strays: int  # pods that labctl did not put on one of the model's best nodes
-    overcommitted: int  # nodes
+    strays: int  # the number of pods that labctl did not put on a highest-scoring node
+    overcommitted: int  # the number of nodes whose pods request more than is allocatable
 
 
 def race(objects: list[Object]) -> Race:
-    """Each has a `local` cluster of its own, whose API server has its stock limits. Neither client limits itself."""
+    """Run each scheduler on its own `local` cluster, with the API server's default limits and no client rate limit."""
     named = [obj | {"spec": obj["spec"] | {"schedulerName": NAME}} if obj["kind"] == "Pod" else obj for obj in objects]
     pending = sum(obj["kind"] == "Pod" for obj in objects)
     with _local() as plane:
@@ -61,7 +61,7 @@ def race(objects: list[Object]) -> Race:
 
 @contextmanager
 def _local() -> Iterator[ControlPlane]:
-    """As `labctl local up` leaves it, but for the stock scheduler, which is stopped."""
+    """Start a cluster as `labctl local up` does, and stop its kube-scheduler."""
     with TemporaryDirectory() as folder, patch.dict(os.environ, LABCTL_STATE_DIR=folder):
         cluster = LocalCluster(DEFAULT)
         try:
@@ -81,7 +81,9 @@ def _until_bound(plane: ControlPlane, started: float) -> float:
 
 
 def _decided(plane: ControlPlane, pending: int, started: float) -> list[str]:
-    """The pods in the order of the decisions, which their Events have. Bindings overtake each other."""
+    """Return the pods in the order of the scheduling decisions, taken from their Events, since bindings can be
+    reordered.
+    """
     api = plane.api()
     while len(events := [each for each in api.list("Event") if each["reason"] == "Scheduled"]) < pending:
         real.pause(started + real.TIMEOUT, "the Events")
@@ -92,6 +94,7 @@ def _decided(plane: ControlPlane, pending: int, started: float) -> list[str]:
 
 
 def _judged(nodes: list[Object], pods: dict[str, Object], order: list[str]) -> tuple[int, int]:
+    """Replay the decisions, and count the pods that are not on a best node and the nodes that are overcommitted."""
     waiting = [each | {"spec": each["spec"] | {"schedulerName": ""}} for each in map(unbound, pods.values())]
     cluster = Cluster.of([*nodes, *waiting], DEFAULT)
     model, strays = Scheduler(cluster, default(DEFAULT), DEFAULT), 0

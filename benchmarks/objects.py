@@ -1,4 +1,4 @@
-"""The objects that the workloads are made of."""
+"""Builders for the Kubernetes objects that the workloads use."""
 
 import uuid
 from typing import Any, NamedTuple
@@ -10,11 +10,13 @@ ZONE = "topology.kubernetes.io/zone"
 
 
 class Shape(NamedTuple):
+    """The size and variant of a workload."""
+
     nodes: int
     pods: int
-    apps: int = 1  # the pods are of this many templates, taking turns
+    apps: int = 1  # the number of templates that the pods alternate between
     zones: int = 3
-    controllers: bool = False  # Deployments in place of bare pods
+    controllers: bool = False  # whether to use Deployments instead of bare pods
     seed: int = 0
 
 
@@ -49,7 +51,7 @@ def container(name: str, milli_cpu: int, mebibytes: int, image: str = "pause:3.1
 
 
 def asking(milli_cpu: int, mebibytes: int, **more: Any) -> Object:
-    """A pod's spec."""
+    """Return a pod spec with one container that has these requests."""
     return {"containers": [container("app", milli_cpu, mebibytes)], **more}
 
 

@@ -1,4 +1,4 @@
-"""The measurements. Each part gives rows of the table."""
+"""The benchmarks. Each one yields rows of the results table."""
 
 import shutil
 from collections.abc import Callable, Iterator
@@ -9,7 +9,6 @@ import msgspec
 from benchmarks import questions, workloads
 from benchmarks.bench import MOST_ALLOCATED, Bench, Row, size_of, within
 from benchmarks.objects import Shape, as_list
-from benchmarks.released import released
 from benchmarks.shapes import FEATURES, GROWING, OPTIONS
 from benchmarks.timing import Runner, Timing
 from benchmarks.workloads import WORKLOADS
@@ -37,7 +36,7 @@ def against_scheduler(name: str, bench: Bench) -> Iterator[Row]:
 
     placed = sum(bool(pod["node"]) for pod in msgspec.json.decode(bench.run.output.read_bytes())["pods"].values())
     real = schedule(objects, shape.pods)
-    # Where room runs out, ties decide how many fit. A wide gap means that the two did not do the same work.
+    # When capacity runs out, ties decide how many pods fit. A large gap means that the two did different work.
     if abs(placed - real.placed) > shape.pods / 50:
         raise LabError(f"{work}: labctl placed {placed:,} pods, and kube-scheduler {real.placed:,}")
     ratio, least = real.seconds / seconds, TIMES_FASTER[name]
@@ -63,7 +62,7 @@ def limits(bench: Bench) -> Iterator[Row]:
     small, large = (bench.simulate(workloads.basic(shape)) for shape in (tenth, whole))
     yield Row(f"memory: {size_of(whole)}", f"{large.mebibytes} MiB", target="< 256 MiB", met=large.mebibytes < 256)
     at_that_pace = small.seconds * whole.pods / tenth.pods
-    yield within(f"time: {size_of(whole)}", large.seconds, f"at the pace of {tenth.pods:,}", at_that_pace, 2)
+    yield within(f"time: {size_of(whole)}", large.seconds, f"scaled up from {tenth.pods:,} pods", at_that_pace, 2)
 
 
 def features(bench: Bench) -> Iterator[Row]:
@@ -80,7 +79,7 @@ def growth(bench: Bench) -> Iterator[Row]:
         tenth, whole = (bench.simulate(make(bench.scaled(each)), *OPTIONS.get(name, ())) for each in (size // 10, size))
         seconds, mebibytes = (start + 10 * max(small - start, 0) for start, small in zip(idle, tenth, strict=True))
         linear = Timing(seconds, int(mebibytes))
-        yield _costs(f"{name}: {what.format(bench.scaled(size))}", whole, "at the pace of a tenth", linear, 3)
+        yield _costs(f"{name}: {what.format(bench.scaled(size))}", whole, "scaled up from a tenth", linear, 3)
 
 
 def _costs(work: str, own: Timing, beside: str, other: Timing, most: float) -> Row:
@@ -103,14 +102,14 @@ def startup(bench: Bench) -> Iterator[Row]:
     for command in ("--help", "list"):
         yield within(command, run.labctl(command).seconds, "imports", light, 2)
     heavy = run.python("-c", "import typer, rich.console, numpy, ruamel.yaml").seconds
-    one, every = (min(_afresh(run, "run", which) for _ in range(run.repeats)) for which in ("001", "--all"))
+    one, every = (min(_with_empty_state(run, "run", which) for _ in range(run.repeats)) for which in ("001", "--all"))
     yield within("run 001", one, "imports", heavy, 2)
     yield within("run --all", every, "run 001", one, 10)
     for command in ("learn", "drill"):  # with no input, each ends at its first question
         yield within(f"{command}, to its first question", run.labctl(command, code=1).seconds, "imports", heavy, 2)
 
 
-def _afresh(run: Runner, *args: str) -> float:
+def _with_empty_state(run: Runner, *args: str) -> float:
     shutil.rmtree(run.folder / "state", ignore_errors=True)
     return run.labctl(*args, once=True).seconds
 
@@ -128,7 +127,7 @@ def commands(bench: Bench) -> Iterator[Row]:
         options = "--config", config, "--trials", 100
         yield timed(f"compare --trials 100: {size_of(shape)}", "compare", bench.basic(shape), *options)
     for which, chosen in (("001", ["001"]), ("--all", [])):
-        _afresh(bench.run, "run", which)
+        _with_empty_state(bench.run, "run", which)
         yield timed(f"verify after run {which}", "verify", *chosen)
         yield timed(f"report after run {which}", "report")
     for shape in (Shape(10, 20), bench.shape(Shape(5000, 10_000))):
@@ -142,9 +141,9 @@ def grade(bench: Bench) -> Iterator[Row]:
     run.python("-c", _HAND_IN, count, once=True)
     size = sum(path.stat().st_size for path in (run.folder / "class").iterdir())
     run.python("-c", _READ_HAND_INS)
-    yardstick = float(run.output.read_text()) + run.labctl("list").seconds
+    baseline = float(run.output.read_text()) + run.labctl("list").seconds
     work = f"grade: {count} hand-ins of the whole course, {size >> 20} MiB"
-    yield within(work, run.labctl("grade", "class").seconds, "list and json.load", yardstick, 2)
+    yield within(work, run.labctl("grade", "class").seconds, "list and json.load", baseline, 2)
 
 
 _HAND_IN = """\
@@ -186,6 +185,6 @@ target.close()
 PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
     "grade": grade,
     **{name: partial(against_scheduler, name) for name in WORKLOADS},
-    **{part.__name__: part for part in (features, growth, serve, limits, yaml, startup, commands, released)},
+    **{part.__name__: part for part in (features, growth, serve, limits, yaml, startup, commands)},
     **questions.PARTS,
 }

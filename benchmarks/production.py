@@ -1,4 +1,4 @@
-"""A cluster like those that users have: a few node pools, and many small applications beside a few large ones."""
+"""A realistic cluster: a few node pools, many small applications and a few large ones."""
 
 import random
 import zlib
@@ -34,7 +34,7 @@ class Pool(NamedTuple):
     tainted: bool
 
 
-POOLS = {  # with their shares of the nodes
+POOLS = {  # each pool's percentage of the nodes
     Pool("general", 16, 64, False): 50,
     Pool("compute", 32, 64, False): 25,
     Pool("memory", 16, 128, False): 15,
@@ -43,7 +43,7 @@ POOLS = {  # with their shares of the nodes
 
 
 def production(shape: Shape) -> list[Object]:
-    """Each application has a Service, a ReplicaSet and its pending pods, in the order in which the API lists them."""
+    """Build the cluster, in the API's list order. Each application has a Service, a ReplicaSet and pending pods."""
     rng = random.Random(shape.seed)
     sizes = _power_law(shape.pods, max(1, int(shape.pods / PODS_PER_APP)))
     rng.shuffle(sizes)

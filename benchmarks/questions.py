@@ -1,4 +1,4 @@
-"""The commands on the production cluster's dump, as kubectl prints it."""
+"""Benchmarks of the analysis commands, on a kubectl dump of the `production` workload."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -17,7 +17,7 @@ from labctl.common.errors import LabError
 from labctl.kube.encoding.documents import dump
 from labctl.kube.objects.kinds import Object
 
-# As the command line would do it: with no time spent on collecting garbage, or on freeing objects at the end.
+# Like labctl's command line, these spend no time on garbage collection or on freeing objects at exit.
 _LOAD = "import gc, os, sys; gc.disable(); import labctl; labctl.load(sys.argv[1]); os._exit(0)"
 _DECODE = "import gc, json, os, sys; gc.disable(); kept = json.loads(open(sys.argv[1], 'rb').read()); os._exit(0)"
 _MAIN = "from labctl.__main__ import main; main()"
@@ -40,7 +40,7 @@ def _dump(bench: Bench) -> _Dump:
 
 
 def _expect(bench: Bench, work: str, holds: Callable[[Any], object]) -> None:
-    """Of the last command's answer, so that no row times a command that had nothing to do."""
+    """Check the last command's JSON output, so that no row times a command that had nothing to do."""
     if not holds(msgspec.json.decode(bench.run.output.read_bytes())):
         raise LabError(f"{work}: the answer does not show that work")
 
@@ -74,8 +74,6 @@ def compare(bench: Bench) -> Iterator[Row]:
         yield Row(work, str(own), f"one core {alone}", f"{own.seconds / alone.seconds:.2f}×", "the same answer", same)
     else:
         yield Row(work, str(own))
-    if bench.released:
-        yield within(work, own.seconds, "0.1.0", run._replace(checkout=bench.released).labctl(*args).seconds, 0.33)
 
 
 def roll(bench: Bench) -> Iterator[Row]:
@@ -93,7 +91,9 @@ def drain(bench: Bench) -> Iterator[Row]:
 
 
 def fit(bench: Bench) -> Iterator[Row]:
-    """The work grows with the number that fit, so one pod is of the usual size, and the other fills every slot."""
+    """Time `capacity --pod`, whose work grows with the pods that fit, for a typical pod and for one that fills every
+    slot.
+    """
     for milli_cpu, mebibytes in ((500, 1024), (50, 128)):
         file = bench.saved("fit.json", msgspec.json.encode(pod("more", "more", asking(milli_cpu, mebibytes))))
         args = "capacity", "--pod", "default/more", file

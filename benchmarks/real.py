@@ -1,4 +1,4 @@
-"""How long the real scheduler takes over a workload, with nothing holding it back."""
+"""Measures how long the real scheduler takes for a workload, with no API rate limits."""
 
 import re
 import time
@@ -21,7 +21,7 @@ UNLIMITED_API = (
     "--max-mutating-requests-inflight=0",
 )
 POLL = 0.2
-QUIET = 3  # seconds with no pod to try, after which those refused are taken to stay so
+QUIET = 3  # seconds without a new placement, after which unschedulable pods are assumed to stay so
 TIMEOUT = 1800
 
 
@@ -31,7 +31,7 @@ class Result(NamedTuple):
 
 
 def schedule(objects: list[Object], pending: int) -> Result:
-    """From the start of the scheduler's process until each of the `pending` pods has its final answer."""
+    """Time kube-scheduler from its start until each of the `pending` pods is placed or stays unschedulable."""
     with TemporaryDirectory() as folder, ControlPlane(Path(folder), named("1.34"), UNLIMITED_API) as plane:
         create(plane, objects, pending)
         started = start(plane)
@@ -40,7 +40,7 @@ def schedule(objects: list[Object], pending: int) -> Result:
 
 
 def start(plane: ControlPlane) -> float:
-    """Start the scheduler, and give the time at which that was."""
+    """Start kube-scheduler, and return its start time on the monotonic clock."""
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",

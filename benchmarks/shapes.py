@@ -1,4 +1,4 @@
-"""Clusters in which one thing is far larger than usual, to show whether time or memory grows faster than the job."""
+"""Clusters with one unusually large dimension, to detect time or memory that grows faster than the input."""
 
 from collections.abc import Callable
 from functools import partial
@@ -41,7 +41,7 @@ def budgets(nodes: int, has: bool) -> list[Object]:
 
 
 def namespaces(count: int, has: bool) -> list[Object]:
-    """Without, the same pods share one namespace and its Service."""
+    """Give each pod its own namespace and Service. Without `has`, the pods share one namespace and Service."""
     spaces = [f"team-{number * has}" for number in range(count)]
     pods = [pod(f"web-{number}", "web", SMALL, space) for number, space in enumerate(spaces)]
     return [*_nodes(count // 6 + 1), *(service("web", space) for space in dict.fromkeys(spaces)), *pods]
@@ -60,7 +60,7 @@ def bare_pods(count: int) -> list[Object]:
 
 
 def _changed(kind: str, app: str, **fields: Any) -> list[Object]:
-    """Applied twice, it comes to rest and then rolls."""
+    """Return two versions of a controller, so that applying both in order causes a rollout."""
     return [controller(kind, app, spec, **fields) for spec in (SMALL, asking(110, 128))]
 
 
@@ -70,14 +70,14 @@ def surge(count: int) -> list[Object]:
 
 
 def daemons(nodes: int, has: bool = False) -> list[Object]:
-    """The pods that are stuck would fit on an empty node."""
+    """Roll a DaemonSet over busy nodes. With `has`, add 100 pending pods that would fit only on an empty node."""
     busy = [pod(f"busy-{n}", "busy", asking(8000, 128, nodeName=node_name(n))) for n in range(nodes)]
     stuck = [pod(f"stuck-{n}", f"stuck-{n % 10}", asking(9000 + n % 10, 128)) for n in range(100 * has)]
     return [*_nodes(nodes), *busy, *stuck, *_changed("DaemonSet", "agent")]
 
 
 def drain(count: int) -> list[Object]:
-    """Half of the nodes are old, and hold all of the pods."""
+    """Put all pods on the half of the nodes that are labelled as old, which the benchmark then drains."""
     old = count // 10 + 1
     nodes = [node(index, 16, 64, {"old": "yes"} if index < old else {}) for index in range(2 * old)]
     replica_set = controller("ReplicaSet", "web", SMALL, replicas=count)
@@ -141,7 +141,7 @@ def taints(count: int) -> list[Object]:
 
 
 def releases(count: int) -> list[Object]:
-    """Every selector begins with a label that all pods have."""
+    """Build many applications whose selectors all begin with a label that every pod has."""
     objects = _nodes(count // 10 + 1)
     for name in (f"release-{number}" for number in range(count)):
         labels = {"app": "web", "release": name}
@@ -176,7 +176,7 @@ def label_keys(count: int) -> list[Object]:
 
 
 def mismatches(count: int) -> list[Object]:
-    """Each tenant's pods keep together, and take turns in the queue with all the others'."""
+    """Build tenants whose pods must be together and apart from other tenants. The tenants alternate in the queue."""
     others = apart("", labelSelector=_having("tenant"), mismatchLabelKeys=["tenant"])
     own = apart("", labelSelector={}, matchLabelKeys=["tenant"])["podAntiAffinity"]
     spec, tenants = SMALL | {"affinity": others | {"podAffinity": own}}, count // 4 + 1
@@ -185,7 +185,7 @@ def mismatches(count: int) -> list[Object]:
 
 
 def quota(count: int) -> list[Object]:
-    """It has room for one more pod, and no two ask for the same."""
+    """Roll many Deployments, each with different requests, under a quota that allows only one more pod."""
     hard = {"pods": str(count + 1), "cpu": str(count)}
     versions = (
         controller("Deployment", f"app-{number}", asking(cpu, 128 + number), replicas=1)
@@ -208,7 +208,7 @@ def resources(count: int) -> list[Object]:
 
 
 def _preemption(nodes: int, low: Callable[[int], Object], high: Callable[[int], Object]) -> list[Object]:
-    """With more in the specs of the victims and of the preemptors."""
+    """Build the preemption workload, with extra spec fields for the victims (`low`) and the preemptors (`high`)."""
     objects = preemption(Shape(nodes, nodes))
     for number, obj in enumerate(objects):
         if obj["kind"] == "Pod":
@@ -253,7 +253,7 @@ FEATURES: dict[str, tuple[Callable[[int, bool], list[Object]], int, str]] = {
     "victims' claims": (victims_claims, 1200, "preemption on {:,} nodes, with a claim for each pod"),
     "stuck pods": (daemons, 2000, "a DaemonSet rolls over {:,} nodes while 100 pods are pending"),
 }
-"""Each is made with its feature and without, at a size."""
+"""Clusters that are timed with and without one feature: the builder, the size and a description."""
 
 GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "adoption": (bare_pods, 4000, "{:,} ReplicaSets beside as many bare pods"),
@@ -273,7 +273,7 @@ GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "quota": (quota, 2000, "{:,} Deployments roll under one full quota"),
     "resources": (resources, 4000, "{:,} extended resources"),
 }
-"""Each is made at its size and at a tenth of that."""
+"""Clusters that are timed at full size and at a tenth of it: the builder, the size and a description."""
 
 OPTIONS = {"drain": ("--drain", "old=yes")}
-"""What `simulate` is given beside the file."""
+"""Extra options of `simulate` for some of these clusters."""

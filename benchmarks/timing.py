@@ -1,4 +1,4 @@
-"""Whole processes, timed from outside."""
+"""Measures the wall-clock time and peak memory of whole processes."""
 
 import os
 import subprocess
@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from labctl.common.errors import LabError
 
-ENOUGH = 3  # seconds; runs that add up to this are not repeated, since noise is small beside them
+ENOUGH = 3  # seconds. Repeats stop once the runs add up to this, since noise is then relatively small
 
-# A child's peak memory starts at its parent's, so the parent must be a small process.
+# A child's peak memory starts at its parent's, so each command is started from this small process.
 _STOPWATCH = """\
 import resource, signal, subprocess, sys, time
 output, started = open(sys.argv[1], "wb"), time.perf_counter()
@@ -32,11 +32,10 @@ class Timing(NamedTuple):
 
 
 class Runner(NamedTuple):
-    """Commands run in `folder`, with their own state. The last one's standard output stays in `output`."""
+    """Runs commands in `folder`, with a separate labctl state folder. The last command's stdout is kept in `output`."""
 
     folder: Path
     repeats: int
-    checkout: Path | None = None  # in place of the installed labctl
 
     @property
     def output(self) -> Path:
@@ -46,7 +45,7 @@ class Runner(NamedTuple):
         return self.python("-m", "labctl", *args, once=once, code=code)
 
     def python(self, *args: object, once: bool = False, code: int = 0) -> Timing:
-        """The quickest of several runs, each of which must exit with `code`."""
+        """Run Python with these arguments several times and return the fastest. Each run must exit with `code`."""
         timings = [self._run(args, code)]
         while not once and len(timings) < self.repeats and sum(each.seconds for each in timings) < ENOUGH:
             timings.append(self._run(args, code))
@@ -55,7 +54,6 @@ class Runner(NamedTuple):
     def _run(self, args: tuple[object, ...], code: int) -> Timing:
         # Bytecode is cached, as it is in an installed package.
         env = os.environ | {"LABCTL_STATE_DIR": str(self.folder / "state"), "PYTHONDONTWRITEBYTECODE": ""}
-        env |= {"PYTHONPATH": str(self.checkout)} if self.checkout else {}
         command = [sys.executable, "-c", _STOPWATCH, str(self.output), sys.executable, *map(str, args)]
         with subprocess.Popen(command, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, cwd=self.folder, env=env) as stopwatch:
             try:

@@ -1,4 +1,4 @@
-"""Clusters to schedule, of any size. `python -m benchmarks.workloads basic > basic.json` writes one."""
+"""The benchmark workloads, at any size. `python -m benchmarks.workloads basic > basic.json` writes one to a file."""
 
 import random
 import sys
@@ -46,12 +46,12 @@ def _small(number: int, **more: Any) -> Object:
 
 
 def basic(shape: Shape) -> list[Object]:
-    """Nodes of three sizes, and pods that only ask for room."""
+    """Build nodes of three sizes, and pods that have only resource requests."""
     return [*_three_sizes(shape), *_pods(shape, lambda number, app: _small(number))]
 
 
 def spread(shape: Shape) -> list[Object]:
-    """A hard constraint over zones and a soft one over hosts."""
+    """Build pods with a DoNotSchedule constraint over zones and a ScheduleAnyway constraint over hosts."""
 
     def spec(number: int, app: str) -> Object:
         constraints = [spreading(app, ZONE, "DoNotSchedule"), spreading(app, HOST, "ScheduleAnyway")]
@@ -61,19 +61,19 @@ def spread(shape: Shape) -> list[Object]:
 
 
 def affinity(shape: Shape) -> list[Object]:
-    """Required anti-affinity by host, and preferred affinity by zone."""
+    """Build pods with required anti-affinity by host, and preferred affinity by zone."""
     pods = _pods(shape, lambda number, app: _small(number, affinity=apart(app) | preferring(app, ZONE, "podAffinity")))
     return [*_three_sizes(shape), *pods]
 
 
 def mixed(shape: Shape) -> list[Object]:
-    """Unlike nodes, no two pods alike, and a tenth of them unschedulable."""
+    """Build varied nodes, and pods that all differ. A tenth of the pods are unschedulable."""
     rng = random.Random(shape.seed)
-    nodes = [_unlike_node(index, shape, rng) for index in range(shape.nodes)]
-    return [*nodes, *_pods(shape._replace(apps=shape.pods), lambda number, app: _unlike_spec(number, app, rng))]
+    nodes = [_varied_node(index, shape, rng) for index in range(shape.nodes)]
+    return [*nodes, *_pods(shape._replace(apps=shape.pods), lambda number, app: _varied_spec(number, app, rng))]
 
 
-def _unlike_node(index: int, shape: Shape, rng: random.Random) -> Object:
+def _varied_node(index: int, shape: Shape, rng: random.Random) -> Object:
     labels = {"disk": rng.choice(("ssd", "hdd")), "rack": f"rack-{rng.randrange(40)}"}
     unlike = node(index, rng.randint(4, 64), rng.randint(16, 256), labels, shape.zones)
     if rng.random() < 0.2:
@@ -82,7 +82,7 @@ def _unlike_node(index: int, shape: Shape, rng: random.Random) -> Object:
     return unlike
 
 
-def _unlike_spec(number: int, app: str, rng: random.Random) -> Object:
+def _varied_spec(number: int, app: str, rng: random.Random) -> Object:
     racks = {"key": "rack", "operator": "In", "values": [f"rack-{rack}" for rack in rng.sample(range(40), 5)]}
     preferred = [{"weight": rng.randint(1, 100), "preference": {"matchExpressions": [racks]}}]
     extras: list[Object] = [
@@ -98,7 +98,7 @@ def _unlike_spec(number: int, app: str, rng: random.Random) -> Object:
 
 
 def preemption(shape: Shape) -> list[Object]:
-    """Nodes that are full, and pods of a higher priority that each need two victims."""
+    """Build full nodes, and higher-priority pods that each need two victims."""
     nodes = [node(index, 4, 16, zones=shape.zones) for index in range(shape.nodes)]
     names = map(node_name, range(shape.nodes))
     victim = asking(1000, 512, terminationGracePeriodSeconds=0)  # no kubelet is there to end it
@@ -127,7 +127,7 @@ def _write(
     controllers: bool = False,
     dump: bool = False,
 ) -> None:
-    """Print a workload as JSON. A size of 0 means its own. A dump has the pods running, as kubectl prints them."""
+    """Print a workload as JSON. A size of 0 means its default. A dump has running pods, as kubectl prints them."""
     make, usual = WORKLOADS[name]
     shape = Shape(nodes or usual.nodes, pods or usual.pods, apps, zones, controllers)
     objects = make(shape)

@@ -1,4 +1,4 @@
-"""That the benchmarks do the work that they name. Nothing here is timed."""
+"""Checks that each benchmark does the work that it names. Nothing here is timed."""
 
 import json
 import os
@@ -58,17 +58,6 @@ def test_every_part_gives_its_rows():
     named = {row["work"].split()[0].strip(":,") for row in benchmark("--no-real")}
     assert named >= {*WORKLOADS, "memory", "--help", "run", "explain", "compare", "snapshot", "verify", "report"}
     assert named >= {"grade", "learn", "drill", "read", "roll", "drain", "capacity"}
-
-
-@pytest.mark.slow
-def test_a_release_that_does_no_work_is_not_kept_up_with(tmp_path):
-    files = {"labctl/__init__.py": "", "labctl/__main__.py": "", "benchmarks/__init__.py": ""}
-    for name, text in (files | {"benchmarks/parts.py": "_FILL_SIM = ''"}).items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text)
-    rows = benchmark("released", f"--released={tmp_path}")
-    assert {row["work"].split()[0].strip(":,") for row in rows} >= {"mixed", "explain", "run", "report", "snapshot"}
-    assert not any(row["met"] for row in rows)
 
 
 @pytest.mark.binaries

@@ -1,1 +1,1 @@
-"""The model on trial: random clusters go to both it and the real scheduler, and the answers are compared."""
+"""Conformance testing: gives random clusters to both the simulator and the real scheduler, and compares the answers."""

@@ -1,4 +1,4 @@
-"""A question for a scheduler, the real one's answers, and the recordings that keep both."""
+"""Conformance cases, the real scheduler's decisions for them, and the recording files that store both."""
 
 import gzip
 import re
@@ -19,14 +19,17 @@ VERSION = 1
 
 
 class Case(Struct, frozen=True, rename="camel"):
-    """Objects are as a user would write them, before the API server's defaults and admission."""
+    """A cluster, a scheduler config and the pods to schedule.
+
+    The objects are as a user would write them, before the API server's defaults and admission.
+    """
 
     name: str
     kube_version: str
     config: Object
     objects: list[Object]
-    pods: list[Object]  # asked about one at a time, in this order
-    sequence: bool = False  # whether a placed pod stays for the next one to see
+    pods: list[Object]  # scheduled one at a time, in this order
+    sequence: bool = False  # whether each placed pod stays on its node while the later pods are scheduled
 
 
 class RealDecision(Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -42,13 +45,15 @@ class RealDecision(Struct, frozen=True, rename="camel", omit_defaults=True):
 
 
 class DecisionRecording(Struct, frozen=True):
+    """One case, with the real scheduler's decision for each of its pods by pod key."""
+
     version: int
     case: Case
     answers: dict[str, RealDecision]
 
     def __post_init__(self) -> None:
         if list(self.answers) != [key(pod) for pod in self.case.pods]:
-            raise ValueError("the answers are not those of the case's pods")
+            raise ValueError("the recorded answers do not match the case's pods")
 
 
 def encode(recordings: Iterable[Struct]) -> bytes:

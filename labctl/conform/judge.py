@@ -1,4 +1,4 @@
-"""Holds the model's answers against the real scheduler's, allowing only for what the real one does at random."""
+"""Compares the simulator's answers with the real scheduler's. Only what the real one chooses at random may differ."""
 
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
@@ -18,12 +18,12 @@ from labctl.scheduler.scheduler import Explanation, Scheduler
 
 SMALLEST_SAMPLE = 100
 
-Pair = tuple[str, Any, Any]  # what is compared, the real value and the model's
+Pair = tuple[str, Any, Any]  # the name of a comparison, the real value and the simulator's value
 Placed = list[tuple[Object, str]]
 
 
 class RealOutcome(StrEnum):
-    """What the real scheduler did with a pod, and so what there was to compare."""
+    """What the real scheduler did with a pod, which determines what can be compared."""
 
     SCORED = "scored"
     ONLY_NODE = "onlyNode"
@@ -36,16 +36,20 @@ class RealOutcome(StrEnum):
 
 
 class Difference(NamedTuple):
+    """The first value on which the real scheduler and the simulator (`model`) disagree for a pod."""
+
     what: str
     real: Any
     model: Any
 
 
 class Judgement(NamedTuple):
+    """The result of comparing the two schedulers on one pod. `difference` is None if they agree."""
+
     pod: Object
     outcome: RealOutcome
     difference: Difference | None
-    placed: Placed  # the pods of a sequence that came before
+    placed: Placed  # in a sequence, the earlier pods and their nodes
 
 
 def snapshot_of(case: Case, pods: Sequence[Object] = ()) -> Snapshot:
@@ -54,7 +58,7 @@ def snapshot_of(case: Case, pods: Sequence[Object] = ()) -> Snapshot:
 
 
 def judge(recording: DecisionRecording, plugins: Plugins = None) -> list[Judgement]:
-    """`plugins` replaces the model's own, by name."""
+    """Compare the simulator with a recording, pod by pod. `plugins` replaces built-in plugins by name."""
     trial = _Trial(recording.case, plugins)
     verdicts = [trial.verdict(pod, recording.answers[key(pod)]) for pod in recording.case.pods]
     if trial.placed and not any(
@@ -67,7 +71,7 @@ def judge(recording: DecisionRecording, plugins: Plugins = None) -> list[Judgeme
 
 
 class _Trial:
-    """Asks as `explain` does, with all of the pods pending at once, and as `simulate` does, with just the one."""
+    """Runs the simulator on one case in two ways: with all pods pending (`explain`), and with only one (`simulate`)."""
 
     def __init__(self, case: Case, plugins: Plugins) -> None:
         self.case = case
@@ -75,9 +79,10 @@ class _Trial:
         self.snapshot = snapshot_of(case)
         self.placed: Placed = []
         self._explaining: Scheduler | None = None
-        self._runners_up: dict[str, int] = {}  # the real totals that a batch has yet to use
+        # The real total scores of the nodes that OpportunisticBatching has not yet used.
+        self._runners_up: dict[str, int] = {}
         settings = self.snapshot.config
-        # Whether the real search still starts at the first node, and finds the others in their order.
+        # Whether the real search still starts at the first node and finds nodes in order, so that ties are predictable.
         self._in_order = (
             not self.snapshot.release.ties_drawn_by_lot
             and settings.document["parallelism"] == 1
@@ -87,7 +92,8 @@ class _Trial:
 
     def verdict(self, pod: Object, real: RealDecision) -> Judgement:
         outcome, difference, before = _outcome(real), None, list(self.placed)
-        self._in_order &= "matchFields" not in str(pod["spec"].get("affinity"))  # a narrowed search moves the start
+        # A search that is limited to named nodes moves the next search's start.
+        self._in_order &= "matchFields" not in str(pod["spec"].get("affinity"))
         try:
             explained = self._explain(pod)
             if real.node and real.feasible_nodes < len(explained.feasible) and self._may_stop_early(pod, real):
@@ -96,7 +102,7 @@ class _Trial:
                 outcome, pairs = RealOutcome.BATCHED, list(self._batched(real, explained))
             else:
                 pairs = [*_explained(real, explained, outcome), *self._simulated(pod, real, explained, outcome)]
-            difference = next((Difference(*pair) for pair in pairs if pair[1] != pair[2]), None)
+            difference = next((Difference(what, theirs, ours) for what, theirs, ours in pairs if theirs != ours), None)
         except NotModelled:
             outcome = RealOutcome.NOT_MODELLED
         except InputError as error:
@@ -111,13 +117,13 @@ class _Trial:
         return Judgement(pod, outcome, difference, before)
 
     def _may_stop_early(self, pod: Object, real: RealDecision) -> bool:
-        """With a full sample, or with any node at all if the profile has nothing to score by."""
+        """Whether the real search may have stopped early: it had a full sample, or the profile has no Score plugins."""
         name = pod["spec"].get("schedulerName", "default-scheduler")
         [profile] = [each for each in self.snapshot.config.profiles if each.scheduler_name == name]
         return real.feasible_nodes >= SMALLEST_SAMPLE or not profile.plugins["score"]
 
     def _may_batch(self, pod: Object, explained: Explanation) -> bool:
-        """Whether it does depends on the time between the two pods, too."""
+        """Whether the real scheduler may have batched this pod with the last. That also depends on their timing."""
         if not (self.snapshot.release.batching and self.placed and self._runners_up and self._explaining):
             return False
         (last, node), scheduler = self.placed[-1], self._explaining
@@ -129,7 +135,7 @@ class _Trial:
         yield "the runner-up's total", self._runners_up.get(real.node or ""), max(self._runners_up.values())
 
     def _explain(self, pod: Object) -> Explanation:
-        """A nominated pod would take room from the others, and the real scheduler never had them together."""
+        """Explain the pod. A nominated pod gets its own scheduler, since it would take capacity from the other pods."""
         if "status" in pod:
             return self._scheduler([pod]).explain(key(pod))
         self._explaining = self._explaining or self._scheduler([pod for pod in self.case.pods if "status" not in pod])
@@ -140,7 +146,7 @@ class _Trial:
         return Cluster.of(self.case.objects, self.snapshot.release)
 
     def _scheduler(self, pending: Sequence[Object]) -> Scheduler:
-        """No controller runs, as none does beside the real scheduler."""
+        """Return a simulated scheduler with these pending pods. As in the real run, no controllers are running."""
         cluster = self._cluster.copy()
         for pod in pending:
             cluster.update(pod)
@@ -157,7 +163,7 @@ class _Trial:
         if attempt is None:
             return
         yield "simulated feasibleNodes", real.feasible_nodes, attempt.feasible
-        yield "simulated message", _settled(real.message), _settled(attempt.message)
+        yield "simulated message", _with_sorted_errors(real.message), _with_sorted_errors(attempt.message)
         yield "simulated nominated node", real.nominated_node, attempt.nominated if attempt.victims else None
         yield "simulated victims", real.victims, sorted(attempt.victims)
         if real.node and outcome is not RealOutcome.SAMPLED:
@@ -166,8 +172,8 @@ class _Trial:
             yield "simulated winner of a tie", real.node, attempt.node
 
 
-def _settled(message: str | None) -> str | None:
-    """When preemption fails on several nodes, their errors are listed in the order in which threads met them."""
+def _with_sorted_errors(message: str | None) -> str | None:
+    """Sort the list of preemption errors in a message, since the real scheduler's order depends on thread timing."""
     head, found, errors = (message or "").partition("preemption: [")
     return f"{head}{found}{', '.join(sorted(errors.removesuffix(']').split(', ')))}]" if found else message
 
@@ -183,12 +189,10 @@ def _outcome(real: RealDecision) -> RealOutcome:
 def _explained(real: RealDecision, model: Explanation, outcome: RealOutcome) -> Iterator[Pair]:
     found = sorted(real.scores) or ([real.node] if real.node else [])
     if outcome is RealOutcome.SAMPLED:
-        # Where the search starts is hidden, and scores are normalised over the nodes that it happened to find.
+        # The search's start is unknown, and scores are normalised over the sample, so only feasibility is compared.
         yield "feasible nodes among those found", found, sorted(set(found) & set(model.feasible))
         return
-    if (
-        outcome is RealOutcome.SCORED and not real.scores
-    ):  # a profile with no score plugin logs no node but the chosen one
+    if outcome is RealOutcome.SCORED and not real.scores:  # with no Score plugins, only the chosen node is logged
         yield "feasibleNodes", real.feasible_nodes, len(model.feasible)
         yield "best nodes", sorted(model.feasible), sorted(model.best)
         yield "the chosen node is feasible", True, real.node in model.feasible
@@ -198,7 +202,7 @@ def _explained(real: RealDecision, model: Explanation, outcome: RealOutcome) -> 
         yield f"scores on {node}", scores, {name: score for name, score in model.scores.get(node, {}).items() if score}
     totals = {node: sum(real.scores.get(node, {}).values()) for node in found}
     yield "best nodes", [node for node in found if totals[node] == max(totals.values())], sorted(model.best)
-    if real.attempted or real.message:  # nothing speaks for a pod that names a scheduler which is not there
-        yield "message", _settled(real.message), _settled(model.message)
+    if real.attempted or real.message:  # a pod that names a missing scheduler has no real message
+        yield "message", _with_sorted_errors(real.message), _with_sorted_errors(model.message)
     yield "nominated node", real.nominated_node, model.preemption.node if model.preemption else None
     yield "victims", real.victims, sorted(model.preemption.victims) if model.preemption else []

@@ -1,4 +1,4 @@
-"""Puts a case's objects into a real API server as they are written, with what only controllers would add."""
+"""Creates a case's objects in a real API server, including the fields that controllers would normally set."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,17 +8,19 @@ from labctl.kube.objects.kinds import Object, key
 from labctl.targets.base import Api, wait
 from labctl.targets.rest import RealClock
 
-# Admission reads these from caches, and nothing here could finish deleting a namespace. So they outlast a case.
+# These kinds stay from one case to the next, because admission caches them and no controller is running to finish
+# deleting a namespace.
 LASTING = ("Namespace", "LimitRange", "RuntimeClass")
 DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
 def where(obj: Object) -> tuple[str, str, str | None]:
+    """Return the kind, name and namespace that identify an object in API calls."""
     return obj["kind"], obj["metadata"]["name"], obj["metadata"].get("namespace")
 
 
 def idle_pod(name: str, **spec: object) -> Object:
-    """A pod that no case's selector can count: it is on no node that exists."""
+    """Return a helper pod that cannot affect any case, because it is bound to a node that does not exist."""
     return {
         "apiVersion": "v1",
         "kind": "Pod",
@@ -28,12 +30,14 @@ def idle_pod(name: str, **spec: object) -> Object:
 
 
 class CaseLoader:
+    """Creates and deletes a case's objects in the API server, and remembers what it created."""
+
     def __init__(self, api: Api) -> None:
         self.api = api
         self._written: dict[tuple[str, str], Object] = {}
 
     def set(self, objects: Sequence[Object]) -> None:
-        """Make these the cluster's objects. Classes that the last case had too are left in place."""
+        """Replace the previous case's objects with these. Class objects that both cases have are left in place."""
         for obj in reversed(list(self._written.values())):
             if obj["kind"] not in LASTING and not (obj["kind"].endswith("Class") and obj in objects):
                 self.remove(obj)
@@ -73,7 +77,7 @@ class CaseLoader:
         return self._written[kind, object_key]
 
     def claims_of(self, pod: Object) -> list[Object]:
-        """The ephemeral volumes' claims, which name their pod by a UID that only exists once it is created."""
+        """Return the claims of a pod's ephemeral volumes, whose owner UID can be set only after the pod is created."""
         if pod["kind"] != "Pod":
             return []
         return [
@@ -84,7 +88,9 @@ class CaseLoader:
         ]
 
     def _await_admission(self, classes: Sequence[Object]) -> None:
-        """Admission learns of classes through caches. Try objects out until it gives them this case's defaults."""
+        """Wait until admission's caches have this case's classes, by creating trial objects until they get the
+        defaults.
+        """
         priorities = [obj for obj in classes if obj["kind"] == "PriorityClass"]
         priority = next((obj["value"] for obj in priorities if obj.get("globalDefault")), 0)
         self._try_until(idle_pod("trial"), lambda spec: spec["priority"] == priority)
@@ -108,4 +114,4 @@ class CaseLoader:
             self.remove(obj)
             return wanted(stored["spec"])
 
-        wait(RealClock(), SILENT, f"the API server to admit a {obj['kind']} by this case's classes", trial, 60)
+        wait(RealClock(), SILENT, f"the API server to apply this case's classes to a {obj['kind']}", trial, 60)

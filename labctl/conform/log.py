@@ -1,4 +1,4 @@
-"""Follows the real scheduler's log, which tells both what it decided and which events it has taken in."""
+"""Follows the real scheduler's log, which shows its decisions and the watch events that it has processed."""
 
 import ast
 import re
@@ -35,7 +35,7 @@ class RealSchedulerLog:
         self._last_line = ""
 
     def mark(self) -> int:
-        """A position to search from: the log's present end."""
+        """Read any new lines, and return the position of the log's end, from which later calls can search."""
         *lines, self._unfinished = (self._unfinished + self._file.read()).split(b"\n")
         for line in lines:
             self._last_line = line.decode(errors="replace")
@@ -50,12 +50,12 @@ class RealSchedulerLog:
         return [entry for entry in self.since(mark) if entry["msg"] in messages and fields.items() <= entry.items()]
 
     def wait(self, mark: int, *messages: str, times: int = 1, **fields: str) -> LogLine:
-        """The first line with one of these messages and all of these fields, once there are `times` of them."""
+        """Wait for `times` lines that have one of these messages and all these fields, and return the last one."""
         what = f'log "{messages[0]}" for {", ".join(fields.values())}'
         return self.until(what, lambda: self.find(mark, *messages, **fields)[times - 1 :])[0]
 
     def until(self, what: str, probe: Callable[[], T | None]) -> T:
-        """Poll far more often than a target's `wait` does: a decision takes a few milliseconds."""
+        """Poll until `probe` returns a value. The interval starts at 1 ms, since a decision takes only a few."""
         started = time.monotonic()
         while not (found := probe()):
             waited = time.monotonic() - started

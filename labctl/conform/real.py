@@ -1,4 +1,4 @@
-"""Asks a real kube-scheduler about each pod of a case, and puts the cluster back between one pod and the next."""
+"""Has a real kube-scheduler schedule each pod of a case, and restores the cluster before the next pod."""
 
 import copy
 import itertools
@@ -32,7 +32,7 @@ CACHED = "Adding object to assume cache"
 VOLUME_UPDATES = re.compile(
     rb'scheduler_event_handling_duration_seconds_count\{event="PersistentVolume\w*Update"\} (\d+)'
 )
-# Without the watch cache, the scheduler's first lists are never stale, and come in the order of their names.
+# Without the watch cache, the scheduler's initial lists are never stale and are sorted by name.
 APISERVER_FLAGS = ("--watch-cache=false", "--enable-priority-and-fairness=false")
 BARRIER = idle_pod("barrier")
 LATER = idle_pod("later", nodeName="", nodeSelector={"nowhere": "true"})
@@ -41,7 +41,7 @@ NO_RETRY = 3600  # seconds of back-off: longer than any case, so that a pod is t
 
 @contextmanager
 def real_scheduler(release: Release, progress: Progress, own: binaries.Own | None = None) -> Iterator["RealScheduler"]:
-    """A control plane of its own, in a folder that is removed afterwards."""
+    """Start a temporary control plane for conformance cases, and remove its folder afterwards."""
     if not own:
         binaries.ensure(release, progress)
     with ExitStack() as stack:
@@ -61,15 +61,15 @@ class RealScheduler:
         self._start(case.config)
         try:
             with self._plane.log_path(SCHEDULER).open("rb") as file:
-                sitting = _Sitting(
+                run = _CaseRun(
                     case, self._plane, self.stage, RealSchedulerLog(file, lambda: self._plane.running(SCHEDULER))
                 )
-                return DecisionRecording(VERSION, case, {key(pod): sitting.ask(pod) for pod in case.pods})
+                return DecisionRecording(VERSION, case, {key(pod): run.ask(pod) for pod in case.pods})
         finally:
             self._plane.stop(SCHEDULER)
 
     def _start(self, config: Object) -> None:
-        """Nothing that is added to the case's config here bears on a first attempt."""
+        """Start kube-scheduler with the case's config, plus settings that do not affect a pod's first attempt."""
         config = copy.deepcopy(config) | {
             "clientConnection": {"kubeconfig": str(self._plane.kubeconfig), "qps": 1000, "burst": 1000},
             "leaderElection": {"leaderElect": False},
@@ -87,8 +87,8 @@ class RealScheduler:
         self._plane.start(SCHEDULER, [f"--config={path}", *VERBOSITY, *gates])
 
 
-class _Sitting:
-    """One scheduler process. No pod is created until the log shows that it has taken in every earlier change."""
+class _CaseRun:
+    """Runs one case on one scheduler process. Each pod is created only after the log shows all earlier changes."""
 
     def __init__(self, case: Case, plane: ControlPlane, stage: CaseLoader, log: RealSchedulerLog) -> None:
         self._case = case
@@ -100,12 +100,13 @@ class _Sitting:
         self._stamps = map(str, itertools.count())
         for node in self._of_kind("Node"):
             log.wait(0, "Add event for node", node=key(node))
-        if plane.release.logs_cached_volumes:  # later ones try no pod until all that they listed is in their caches
+        # Later releases do not log these, but they schedule no pod until their caches are filled.
+        if plane.release.logs_cached_volumes:
             self._await_volumes(0, self._of_kind("PersistentVolume", "PersistentVolumeClaim"))
         log.wait(0, "Add event for scheduled pod", pod=key(BARRIER))
         self._await_pods()
         for pod in filter(_is_nominee, case.objects):
-            # Only once it has been refused, or the scheduler's own update could take the nomination away.
+            # Set the nomination only after the pod is rejected, or the scheduler's own status update could clear it.
             stage.add({name: value for name, value in pod.items() if name != "status"})
             self._await_refusal(pod)
             stage.api.patch(*where(pod), {"status": pod["status"]}, status=True)
@@ -123,7 +124,9 @@ class _Sitting:
         return answer
 
     def _unmark_victims(self) -> None:
-        """A victim that was terminating already keeps its DisruptionTarget, which would make a nominee wait."""
+        """Remove DisruptionTarget from earlier victims that are still terminating, since a nominated pod waits for
+        them.
+        """
         for other in self._of_kind("Pod"):
             if "finalizers" in other["metadata"]:
                 conditions = other.get("status", {}).get("conditions")
@@ -134,14 +137,16 @@ class _Sitting:
         claims = self._stage.claims_of(pod)
         if not claims and "status" not in pod:
             return self._stage.add(pod)
-        # A gate holds the pod back until it has its status, and its ephemeral claims have its UID.
+        # A scheduling gate holds the pod until its status is set and its ephemeral claims have its UID.
         mark = self._log.mark()
         self._stage.add(pod | {"spec": pod["spec"] | {"schedulingGates": [{"name": "claims"}]}})
         self._await_volumes(mark, claims)
         return self._stage.api.patch(*where(pod), {"spec": {"schedulingGates": None}})
 
     def _held(self, stored: Object, mark: int) -> RealDecision:
-        """The queue was idle, so if this pod could be tried, it would be before a later one."""
+        """Check that a pod is not attempted, by scheduling a later pod, which the idle queue would otherwise try
+        second.
+        """
         self.ask(LATER)
         attempted = bool(self._log.find(mark, ATTEMPT, pod=key(stored)))
         self._stage.remove(stored)
@@ -166,7 +171,7 @@ class _Sitting:
         return RealDecision(message=outcome["err"], nominated_node=node, victims=victims)
 
     def _await_refusal(self, pod: Object) -> Object:
-        """The pod's status, once it has the condition that a new nomination comes with."""
+        """Wait until the pod is marked Unschedulable, and return its status, which then has any new nomination."""
 
         def refused() -> Object | None:
             status: Object = (self._stage.api.get(*where(pod)) or {})["status"]
@@ -188,7 +193,8 @@ class _Sitting:
             changed.append(self._stage.written("PersistentVolumeClaim" if "/" in name else "PersistentVolume", name))
             self._touch(changed[-1])
         for other in self._of_kind("Pod") if answer.node and _has_ports(pod) else ():
-            # A node's host ports are a set. With NodePorts off, the pod may have taken another's with it.
+            # The scheduler keeps a node's host ports in a set. With NodePorts disabled, deleting this pod may have
+            # freed another pod's port, so update that pod to add it back.
             if other["spec"].get("nodeName") == answer.node and _has_ports(other):
                 self._touch(other)
         self._await_volumes(mark, changed)
@@ -196,13 +202,16 @@ class _Sitting:
             self._await_pods()
 
     def _await_pods(self) -> None:
-        """One handler takes all bound pods' events in order, so once it shows this one, it is done with the rest."""
+        """Wait until the scheduler has processed all events of bound pods.
+
+        One handler processes them in order, so it is enough to update the barrier pod and wait for that event.
+        """
         mark = self._log.mark()
         self._touch(BARRIER)
         self._log.wait(mark, "Update event for scheduled pod", pod=key(BARRIER))
 
     def _await_volumes(self, mark: int, objects: list[Object]) -> None:
-        """Each of these has been changed once since the mark."""
+        """Wait until the scheduler has seen the one change that each of these objects has had since `mark`."""
         if self._plane.release.logs_cached_volumes:
             for obj in objects:  # each profile has caches of its own
                 self._log.wait(mark, CACHED, times=len(self._profiles), cacheKey=key(obj))

@@ -1,4 +1,4 @@
-"""A whole run: real answers are fetched or read, the model is judged on them, and each disagreement is saved."""
+"""Runs a conformance test: gets the real scheduler's answers, compares the simulator's, and saves each disagreement."""
 
 from collections import Counter
 from collections.abc import Generator, Iterable
@@ -26,6 +26,11 @@ DISAGREEMENT = OutputKind("a saved disagreement", starts_with(rb"# differs in: "
 
 
 class Disagreement(Struct, frozen=True):
+    """A pod on which the real scheduler and the simulator (`model`) disagree.
+
+    `file` is a snapshot that reproduces it.
+    """
+
     case: str
     pod: str
     what: str
@@ -35,7 +40,7 @@ class Disagreement(Struct, frozen=True):
 
 
 class DecisionsReport(Struct, frozen=True, rename="camel"):
-    """A pod that the model would not answer for is under `outcomes`, and is not one of the `decisions`."""
+    """The totals of a conformance run. A pod that is not modelled counts in `outcomes`, but not in `decisions`."""
 
     kube_versions: list[str]
     cases: int
@@ -48,7 +53,10 @@ class DecisionsReport(Struct, frozen=True, rename="camel"):
 def ask_real(
     release: Release, seed: int, count: int, progress: Progress, record: Path | None = None, own: Own | None = None
 ) -> Generator[DecisionRecording, None, None]:
-    """Closing this ends the control plane. The `record` file is written once every case has its answers."""
+    """Generate cases and yield the real scheduler's answers. Closing the generator stops the control plane.
+
+    The `record` file is written only after every case has been answered.
+    """
     from labctl.conform.real import real_scheduler
 
     check_record(record, RECORDING)
@@ -95,7 +103,7 @@ def check_record(record: Path | None, kind: OutputKind) -> None:
 
 
 def _save(recording: DecisionRecording, verdict: Judgement, difference: Difference, folder: Path) -> Path:
-    """A snapshot with just the one pending pod, under a comment that has the real scheduler's answer."""
+    """Save a snapshot whose only pending pod is the one in dispute, with the real scheduler's answer in a comment."""
     earlier = [pod | {"spec": pod["spec"] | {"nodeName": node}} for pod, node in verdict.placed]
     snapshot = snapshot_of(recording.case, [*earlier, verdict.pod])
     path = folder / f"{recording.case.name}-{verdict.pod['metadata']['name']}.yaml"

@@ -1,4 +1,4 @@
-"""A case built by design, for what random ones seldom reach. The real scheduler supplies its answers."""
+"""Constructed cases for situations that random cases rarely reach. Their answers come from the real scheduler."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""What the recordings cannot show of the volume plugins: their limits, bad input, and what controllers add."""
+"""Tests of the volume plugins that recordings cannot cover: what is not modelled, bad input, and controllers."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Each test spoils one thing in the model, and sees the judge notice it."""
+"""Each test breaks one part of the simulator, and checks that the conformance comparison detects it."""
 
 import pytest
 from msgspec.structs import replace

@@ -1,4 +1,4 @@
-"""Seeded random cases. A seed and a case's number give the same case on any machine."""
+"""Generates random conformance cases. The same seed and case number give the same case on any machine."""
 
 import copy
 
@@ -11,7 +11,7 @@ from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 
 PODS = 20
-# Cases take these in turn, so that a short run has some of each.
+# The kinds of case. They are used in rotation, so that a short run includes some of each.
 SHAPES = (
     *("plain", "volumes", "crowded", "sequence", "plain", "volume sequence", "crowded volumes", "large"),
     *(
@@ -43,18 +43,18 @@ def case(release: Release, seed: int, number: int) -> Case:
     dice = Choices(f"{release.name}/{seed}/{number}", release.minor)
     count = dice.pick(100, 101, 180, 260, 320) if shape == "large" else dice.randint(2, 5 if "crowded" in shape else 9)
     dice.nodes = [f"n{index:03}" for index in range(count)]
-    _lean(dice, shape)
+    _bias(dice, shape)
     config = configs.config(dice)
     if shape == "sequence" and dice.feature_since(35, "batches", 0.5):
         _for_batches(dice, config)
     in_order = shape != "large" and dice.feature_since(35, "ties", 0.5)
-    if in_order:  # one thread finds the nodes in their order, so a tie has one right outcome
+    if in_order:  # one filter thread finds nodes in order, so each tie has one right winner
         config["parallelism"] = 1
         dice.leaning |= {"matchFields": 0, "taints": 0.2, "preferred nodes": 0.3}
     bound = _bound(dice, shape)
     asked = _sequence(dice, config) if "sequence" in shape else _singles(dice, shape, config)
     objects = [*cluster.LASTING, *cluster.priority_classes(dice)]
-    objects += (nodes := _nodes(dice, alike=in_order))
+    objects += (nodes := _nodes(dice, similar=in_order))
     objects += cluster.services(dice) + cluster.controllers(dice) + cluster.budgets(dice, bound)
     if "volume" in shape:
         objects += _mount(CloudStorage(dice, nodes) if "cloud" in shape else StorageGenerator(dice), bound + asked)
@@ -62,8 +62,10 @@ def case(release: Release, seed: int, number: int) -> Case:
     return Case(f"{release.name}-{seed}-{number}", release.name, config, objects, asked, "sequence" in shape)
 
 
-def _lean(dice: Choices, shape: str) -> None:
-    """Keep other refusals from hiding what the shape is for, and bring one or two features to the fore."""
+def _bias(dice: Choices, shape: str) -> None:
+    """Make unrelated rejections rarer, so that they do not hide what this kind of case tests, and favour a few
+    features.
+    """
     leaning = dice.leaning
     leaning |= {"tight nodes": 0, "budgets": 0.3}
     if shape != "plain":
@@ -77,20 +79,23 @@ def _lean(dice: Choices, shape: str) -> None:
 
 
 def _for_batches(dice: Choices, config: Object) -> None:
-    """Like pods in a row, of which a node takes only one, and no default spreading."""
+    """Set the case up for OpportunisticBatching: runs of identical pods, one per node, and no default spreading."""
     dice.leaning |= {"ports": 7, "spreading": 0, "runs": 1}
     for profile in config["profiles"]:
         others = [each for each in profile.get("pluginConfig", ()) if each["name"] != "PodTopologySpread"]
         profile["pluginConfig"] = [*others, {"name": "PodTopologySpread", "args": {"defaultingType": "List"}}]
 
 
-def _nodes(dice: Choices, *, alike: bool) -> list[Object]:
+def _nodes(dice: Choices, *, similar: bool) -> list[Object]:
     nodes = [cluster.node(dice, name) for name in dice.nodes]
-    return [node | {"status": dice.choice(nodes[:2])["status"]} for node in nodes] if alike else nodes
+    return [node | {"status": dice.choice(nodes[:2])["status"]} for node in nodes] if similar else nodes
 
 
 def _bound(dice: Choices, shape: str) -> list[Object]:
-    """In a large cluster no pod outranks these, since preemption there looks at a random sample of the nodes."""
+    """Generate the running pods.
+
+    In a large cluster they cannot be preempted, since preemption samples nodes at random.
+    """
     count = dice.randint(4, 6) * len(dice.nodes) if "crowded" in shape else dice.randint(0, 14)
     classes = ["top"] if shape == "large" else [None, None, None, "idle", "idle", "low", "low", "low", "mid", "high"]
     minutes: list[int | None] = dice.sample([None, *range(40)], count)
@@ -107,6 +112,7 @@ def _scheduler_name(dice: Choices, config: Object) -> Object:
 
 
 def _singles(dice: Choices, shape: str, config: Object) -> list[Object]:
+    """Generate pending pods that are each scheduled on their own, and removed afterwards."""
     classes = [None, None, "low", "mid", "high"] * 3 + [*cluster.POLITE] + ["mid", "high"] * 10 * ("crowded" in shape)
     classes += [] if shape == "large" else ["system-node-critical"]
     asked = [pods.pod(dice, f"p{index:02}", dice.choice(classes)) for index in range(PODS)]
@@ -120,7 +126,10 @@ def _singles(dice: Choices, shape: str, config: Object) -> list[Object]:
 
 
 def _sequence(dice: Choices, config: Object) -> list[Object]:
-    """Replicas of a few templates. They share a priority: as victims they would tie, having no start time."""
+    """Generate replicas of a few templates.
+
+    They share one priority, since as victims with no start time they would tie.
+    """
     priority, profile = dice.pick(None, "mid"), _scheduler_name(dice, config)
     templates = [pods.pod(dice, "", priority) for _ in range(dice.randint(2, 5))]
     asked = [copy.deepcopy(dice.choice(templates)) for _ in range(PODS)]
@@ -140,7 +149,7 @@ def _mount(storage: StorageGenerator, users: list[Object]) -> list[Object]:
 
 
 def _nominees(dice: Choices, config: Object, asked: list[Object]) -> list[Object]:
-    """Pods that wait for a node and keep room on it. They fit nowhere and never preempt, so they stay nominated."""
+    """Generate nominated pods, which hold capacity on a node. They fit nowhere and never preempt, so stay nominated."""
     if "plugins" in config["profiles"][0]:
         return []
     for pod in asked:  # a preemptor would take the nomination away from a pod of lower priority

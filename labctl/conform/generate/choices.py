@@ -1,4 +1,4 @@
-"""Random choices for one case, and the words that all of its objects share."""
+"""The source of random choices for one case, and the names and labels that the generated objects share."""
 
 from collections.abc import Callable, Sequence
 from random import Random
@@ -21,7 +21,11 @@ IMAGES = ("example.test/web:1", "example.test/db:2", "example.test/tool:latest",
 
 
 class Choices(Random):
-    """Each case leaves some features out and leans on others, so that rare ones meet without drowning the rest."""
+    """The random generator for one case.
+
+    `leaning` multiplies each feature's probability. Each case omits some features and favours others, so that rare
+    features occur together without dominating every case.
+    """
 
     def __init__(self, seed: str, minor: int) -> None:
         super().__init__(seed)
@@ -33,10 +37,11 @@ class Choices(Random):
         return self.random() < probability
 
     def feature_since(self, minor: int, name: str, probability: float) -> bool:
-        """For what an older API server refuses."""
+        """Like `feature`, but always False before this minor version, whose API server would reject the feature."""
         return self.minor >= minor and self.feature(name, probability)
 
     def feature(self, name: str, probability: float) -> bool:
+        """Decide whether to use a feature, with its probability scaled by this case's factor for that feature."""
         return self.chance(probability * self.leaning.setdefault(name, self.choice((0, 0.5, 1, 1, 3))))
 
     def pick(self, *options: T) -> T:
@@ -53,7 +58,7 @@ class Choices(Random):
 
 
 def present(**fields: Any) -> Object:
-    """The fields that are not None."""
+    """Return the fields whose values are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 

@@ -1,4 +1,4 @@
-"""In-tree cloud disks, on nodes that have migrated them to CSI and on nodes that have not."""
+"""Generates in-tree cloud disks, for nodes that have migrated them to CSI and for nodes that have not."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ OLD_REGION = "failure-domain.beta.kubernetes.io/region"
 
 
 class Cloud(NamedTuple):
-    """Written out again, so that a slip in the model's own table shows."""
+    """One cloud's disk type. These facts repeat the simulator's table on purpose, so that a mistake there is caught."""
 
     source: str
     plugin: str
@@ -29,7 +29,7 @@ CLOUDS = (
 
 
 class CloudStorage(StorageGenerator):
-    """It labels the nodes as their cloud would, and gives some of them limits."""
+    """Generates storage with cloud disks. It also adds the cloud's labels to the nodes, and volume limits to some."""
 
     def __init__(self, dice: Choices, nodes: list[Object]) -> None:
         self._clouds = dice.some(CLOUDS)
@@ -92,7 +92,7 @@ class CloudStorage(StorageGenerator):
         return super()._source(pod, volume)
 
     def _disk(self, cloud: Cloud, number: int) -> Object:
-        """Disks repeat, also under two spellings, and as the CSI volume that they become."""
+        """Return a disk source. Names repeat on purpose, and an EBS volume ID can have several spellings."""
         dice, name = self.dice, f"vol-{number}"
         fields = {
             "awsElasticBlockStore": {"volumeID": dice.pick(name, name, f"aws://a/{name}", f"aws:///{name}")},
@@ -117,7 +117,7 @@ class CloudStorage(StorageGenerator):
         return (csi if dice.chance(0.2) else self._disk(cloud, number)) | ({"nodeAffinity": affinity} if terms else {})
 
     def _zones(self) -> str:
-        """Most zones that are joined are in one region, as Google Cloud names them."""
+        """Return a zone label's value. Most lists of zones are in one region, with Google Cloud's naming."""
         return self.dice.pick(*ZONES * 3, "us-east1-a__us-east1-b", "us-east1-b__us-east1-c", "a__b")
 
 

@@ -1,4 +1,4 @@
-"""Nodes, and the objects around the pods: namespaces, classes, services, controllers and budgets."""
+"""Generates nodes, namespaces, priority classes, Services, controllers and PodDisruptionBudgets."""
 
 from labctl.conform.generate.choices import (
     APPS,
@@ -71,12 +71,12 @@ def _labels(dice: Choices, name: str) -> Object:
 
 
 def _drift(dice: Choices) -> int:
-    """Nodes can report different sizes for one image."""
+    """Return a random offset for an image's size, since nodes can report different sizes for the same image."""
     return dice.randint(0, 10**8) if dice.feature("image sizes", 0.1) else 0
 
 
 def _status(dice: Choices) -> Object:
-    room: Object = {
+    allocatable: Object = {
         "cpu": dice.pick(1, "2", "2", "3900m", "3900m", 8, 64),
         "memory": dice.pick("2Gi", "3891204Ki", "8Gi", "8Gi", "16G", "1Ti"),
         "pods": dice.pick(2, "4") if dice.feature("few pods", 0.12) else "110",
@@ -88,18 +88,22 @@ def _status(dice: Choices) -> Object:
         "attachable-volumes-csi-disk.test": dice.randint(1, 2) if dice.feature("old volume limits", 0.1) else None,
     }
     if dice.feature("roomy nodes", 0.3):
-        room |= {"cpu": dice.pick(16, "31850m", "1e2"), "memory": dice.pick("64Gi", "129e9", "3Ti")}
+        allocatable |= {"cpu": dice.pick(16, "31850m", "1e2"), "memory": dice.pick("64Gi", "129e9", "3Ti")}
     if dice.feature("tight nodes", 0.1):
-        room |= {"cpu": dice.pick(2, "2500m", 3), "memory": dice.pick("6Gi", "8Gi")}
+        allocatable |= {"cpu": dice.pick(2, "2500m", 3), "memory": dice.pick("6Gi", "8Gi")}
     if dice.feature("missing resources", 0.03):
-        del room[dice.pick("cpu", "memory", "pods")]
-    room = present(**room)
+        del allocatable[dice.pick("cpu", "memory", "pods")]
+    allocatable = present(**allocatable)
     images = [
         {"names": dice.pick([image], [image], [DIGEST, image]), "sizeBytes": size + _drift(dice)}
         for image, size in zip(IMAGES, IMAGE_SIZES, strict=True)
         if dice.feature("images", 0.3)
     ]
-    sizes = dice.pick({"allocatable": room, "capacity": room | {"cpu": 96}}, {"allocatable": room}, {"capacity": room})
+    sizes = dice.pick(
+        {"allocatable": allocatable, "capacity": allocatable | {"cpu": 96}},
+        {"allocatable": allocatable},
+        {"capacity": allocatable},
+    )
     features = dice.some((RESTART_ALL, "ExtendWebSocketsToKubelet")) if dice.feature_since(35, "features", 0.6) else []
     return sizes | present(images=images or None, declaredFeatures=sorted(features) or None)
 
@@ -116,7 +120,7 @@ def node(dice: Choices, name: str) -> Object:
 
 
 def services(dice: Choices) -> list[Object]:
-    """What a Service selects is spread by default. One with no selector selects nothing."""
+    """Generate Services, whose pods get the default topology spreading. A Service without a selector selects no pod."""
     selectors = [
         {"app": "web"},
         {"app": "db"},
@@ -134,7 +138,7 @@ def services(dice: Choices) -> list[Object]:
 
 
 def controllers(dice: Choices) -> list[Object]:
-    """They want no replicas, and are here for their selectors. Some owners that pods name are missing."""
+    """Generate controllers with 0 replicas, which matter only for their selectors. Some pods' owners are left out."""
     found = []
     for kind in OWNERS:
         for app in APPS:

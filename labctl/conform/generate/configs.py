@@ -1,4 +1,4 @@
-"""Scheduler configs: versions, profiles, plugins turned off or weighted, and every plugin's arguments."""
+"""Generates scheduler configs, with varied API versions, profiles, enabled plugins, weights and plugin args."""
 
 from labctl.conform.generate import placement
 from labctl.conform.generate.choices import BATTERIES, FPGA, GPU, HUGEPAGES, Choices, present
@@ -50,14 +50,14 @@ def _arguments(dice: Choices) -> list[Object]:
                 ignorePreferredTermsOfExistingPods=dice.maybe(0.5 * (dice.minor > 25), True),
             ),
         ),
-        # Fewer candidates than nodes would be a random sample of them.
+        # With fewer candidates than nodes, preemption would sample the nodes at random.
         "DefaultPreemption": dice.maybe(0.1, {"minCandidateNodesPercentage": 100, "minCandidateNodesAbsolute": 1}),
     }
     return [{"name": name, "args": args} for name, args in arguments.items() if args is not None]
 
 
 def _plugins(dice: Choices, multi_point: bool) -> Object:
-    """Enabling a default plugin again changes its weight, or its place in the order."""
+    """Generate a profile's plugin lists. Enabling a default plugin again changes its weight or its position."""
     scores = dice.sample(SCORES, len(SCORES))
     filters = dice.sample(FILTERS, len(FILTERS))
     most = 2 if dice.minor == 25 else 3  # given three, 1.25 runs one of them twice, which is not modelled
@@ -76,7 +76,7 @@ def _plugins(dice: Choices, multi_point: bool) -> Object:
     ]
     plugins = dict(dice.some(choices))
     if multi_point and dice.chance(0.35):
-        # A plugin that is off at multiPoint and on at one point would fail for want of its other half.
+        # A plugin that is disabled in multiPoint but enabled at one point would fail without its PreFilter or PreScore.
         unused = [name for name in dict.fromkeys(scores + filters) if name not in str(plugins)]
         plugins["multiPoint"] = present(
             disabled=dice.maybe(0.6, _named(dice.some(unused))), enabled=_weighted(dice, dice.some(scores))

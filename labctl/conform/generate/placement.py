@@ -1,4 +1,4 @@
-"""What a pod asks of its node and its neighbours: selectors, affinity, spreading and tolerations."""
+"""Generates a pod's placement rules: node selectors, affinity, topology spread constraints and tolerations."""
 
 from collections.abc import Callable
 
@@ -43,7 +43,7 @@ def node_affinity(dice: Choices, required: bool, preferred: bool) -> Object:
 
 
 def pod_selector(dice: Choices) -> Object | None:
-    """An empty selector matches every pod, and a missing one matches none."""
+    """Generate a label selector. An empty selector matches every pod, and None matches no pod."""
     if dice.chance(0.1):
         return dice.pick({}, {}, None)
     if dice.feature_since(35, "copied labels", 0.12):  # the API server gives a bound pod its node's zone and region

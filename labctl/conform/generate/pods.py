@@ -1,4 +1,4 @@
-"""Pods: containers and their resources, labels, owners and priority."""
+"""Generates pods, with their containers, resources, labels, owners and priority."""
 
 from labctl.conform.generate import placement
 from labctl.conform.generate.choices import (
@@ -58,7 +58,7 @@ def _add_ports(dice: Choices, spec: Object) -> None:
 
 
 def _add_pod_resources(dice: Choices, spec: Object) -> None:
-    """The API refuses pod-level amounts below the containers' sum, so the containers ask for little."""
+    """Add pod-level resources. The containers get small requests, since their sum may not exceed the pod's."""
     for container in spec["containers"] + spec.get("initContainers", []):
         container["resources"] = dice.pick({}, {"requests": {"cpu": "50m"}}, {"limits": {"memory": "64Mi"}})
     amounts = dict(dice.some([("cpu", dice.pick("500m", 2)), ("memory", dice.pick("512Mi", "3Gi"))]))
@@ -89,7 +89,7 @@ def _workload(dice: Choices, namespace: str) -> Object:
     return spec
 
 
-def _wishes(dice: Choices, app: str) -> Object:
+def _placement_rules(dice: Choices, app: str) -> Object:
     def selector() -> Object | None:
         return {"matchLabels": {"app": app}} if dice.chance(0.5) else placement.pod_selector(dice)
 
@@ -114,12 +114,15 @@ def pod(dice: Choices, name: str, priority_class: str | None) -> Object:
         owner = {"apiVersion": KINDS[kind].api_version, "kind": kind, "name": app, "uid": f"{kind}-{app}"}
         metadata["ownerReferences"] = [owner | {"controller": dice.chance(0.9)}]
     # With no kubelet, only a pod with no grace period goes away when it is preempted.
-    spec = _workload(dice, namespace) | _wishes(dice, app) | present(priorityClassName=priority_class)
+    spec = _workload(dice, namespace) | _placement_rules(dice, app) | present(priorityClassName=priority_class)
     return make("Pod", name, namespace, metadata, spec=spec | {"terminationGracePeriodSeconds": 0})
 
 
 def bind(dice: Choices, bound: Object, node: str, minute: int | None) -> Object:
-    """Place a pod with no regard for what it asks. Start times differ, since preemption breaks a tie at random."""
+    """Put a pod on a node, ignoring its requests and rules.
+
+    Start times differ, so that preemption has no random ties.
+    """
     bound["spec"]["nodeName"] = node if dice.chance(0.98) else "gone"
     started = None if minute is None else f"2026-01-01T{minute // 60:02}:{minute % 60:02}:00Z"
     bound["status"] = present(phase=dice.pick("Succeeded", "Failed", "Pending", *["Running"] * 25), startTime=started)
@@ -138,7 +141,7 @@ def bind(dice: Choices, bound: Object, node: str, minute: int | None) -> Object:
 
 
 def _resize(dice: Choices, bound: Object) -> None:
-    """A container whose resources in the spec are not yet those that it runs with."""
+    """Give a container a resize in progress, so that the resources in its status differ from those in its spec."""
     field = dice.choice([field for field in ("containers", "initContainers") if field in bound["spec"]])
     first = bound["spec"][field][0]
     running = {"cpu": dice.choice(CPUS), "memory": dice.choice(MEMORIES)}

@@ -1,4 +1,4 @@
-"""Storage: classes, drivers and their limits, volumes, claims, and the pods' use of them."""
+"""Generates StorageClasses, CSI drivers and their limits, PersistentVolumes, claims and the pods' volumes."""
 
 from labctl.conform.generate.choices import HOST, OLD_ZONE, REGION, ZONE, ZONES, Choices, make, present, requirement
 from labctl.conform.generate.placement import node_term
@@ -11,7 +11,7 @@ BOUND = {"pv.kubernetes.io/bind-completed": "yes"}
 
 
 class StorageGenerator:
-    """Collects objects as pods are given volumes."""
+    """Adds volumes to pods, and collects the storage objects that they need in `objects`."""
 
     def __init__(self, dice: Choices) -> None:
         self.dice = dice
@@ -24,7 +24,7 @@ class StorageGenerator:
 
     def mount(self, pod: Object) -> None:
         volumes = [self._source(pod, f"v{index}") for index in range(self.dice.pick(1, 1, 1, 2, 2, 3))]
-        # A claim that is mounted twice is promised two volumes, and the next pod would get either one at random.
+        # Skip duplicates: a claim mounted twice reserves two volumes, and the next pod would get either one at random.
         pod["spec"]["volumes"] = pod["spec"].get("volumes", []) + [
             {"name": f"v{index}", **source} for index, source in enumerate(volumes) if source not in volumes[:index]
         ]
@@ -84,7 +84,7 @@ class StorageGenerator:
         if shared and dice.feature("shared claims", 0.3):
             name = dice.choice(shared)
         else:
-            # Names repeat between namespaces.
+            # Claim names repeat across namespaces on purpose.
             name = f"claim-{len(shared)}"
             if self._broken(0.03):
                 return {"persistentVolumeClaim": {"claimName": "missing"}}
@@ -92,7 +92,10 @@ class StorageGenerator:
         return {"persistentVolumeClaim": {"claimName": name}}
 
     def _ephemeral_claim(self, pod: Object, volume: str) -> None:
-        """The real side holds a pending pod at a scheduling gate until its claim is ready, and 1.25 has no gates."""
+        """Add the claim for an ephemeral volume.
+
+        On 1.25, a pending pod never owns its claim: setting the owner's UID needs a scheduling gate, which 1.25 lacks.
+        """
         name, bound = pod["metadata"]["name"], "nodeName" in pod["spec"]
         owned = bound or (self.dice.minor > 25 and self.dice.chance(0.85))
         if self.dice.chance(0.95 if owned else 0.5):
@@ -146,7 +149,7 @@ class StorageGenerator:
         )
 
     def _reach(self) -> Object:
-        """Where a volume can be used, and what serves it."""
+        """Return a PersistentVolume's source and node affinity."""
         dice = self.dice
         hosts = {"matchExpressions": [requirement(HOST, "In", dice.some([*dice.nodes, "gone"], 3))]}
         zones = {"matchExpressions": [requirement(ZONE, "In", dice.some(ZONES))]}

@@ -1,1 +1,1 @@
-"""A control-plane component: its static pod, its flags and how it starts."""
+"""Describes control-plane components: their static pods, their flags and how they start."""

@@ -9,8 +9,8 @@ NAMESPACE = "kube-system"
 
 class Descriptor(Struct, frozen=True):
     port: int  # the default of --secure-port
-    health: str  # the path that answers "ok" once it can be asked anything else
-    patience: int  # seconds to wait for each sign that it has started
+    health: str  # the HTTP path that returns "ok" once the component is ready for requests
+    patience: int  # the timeout in seconds for each check that the component has started
 
 
 COMPONENTS = {

@@ -1,4 +1,4 @@
-"""Command lines as pflag reads them, and what kube-scheduler's flags mean."""
+"""Parses command lines as Go's pflag library does, and describes kube-scheduler's flags."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -11,7 +11,7 @@ from labctl.kube.encoding import gotext
 from labctl.kube.versions.ranges import ALWAYS, since, until
 from labctl.kube.versions.releases import Release
 
-# The config field behind each flag that has one. Where two flags share a field, the later row wins.
+# The config field that each flag sets. If two flags set the same field, the later entry wins.
 FIELDS = {
     "kubeconfig": "clientConnection.kubeconfig",
     "kube-api-qps": "clientConnection.qps",
@@ -32,7 +32,7 @@ FIELDS = {
 
 
 def beats_config(name: str) -> bool:
-    """Beside --config, the scheduler still obeys these flags of FIELDS. It ignores the others."""
+    """Whether this flag of FIELDS still takes effect when --config is given. The scheduler ignores the other flags."""
     return name.startswith("leader-elect")
 
 
@@ -87,17 +87,17 @@ SPANS = dict.fromkeys(READERS, ALWAYS) | {
     "min-compatibility-version": since(35),
     "tls-curve-preferences": since(36),
 }
-_STAND_ALONE = {name for name, reader in READERS.items() if reader is gotext.boolean} | {"version"}
-TAKING_VALUES = READERS.keys() - _STAND_ALONE
-CUMULATIVE = ("feature-gates", "vmodule")  # their repeats add up
+_WITHOUT_VALUE = {name for name, reader in READERS.items() if reader is gotext.boolean} | {"version"}
+TAKING_VALUES = READERS.keys() - _WITHOUT_VALUE
+CUMULATIVE = ("feature-gates", "vmodule")  # repeating these flags adds to their value instead of replacing it
 _SHORTHANDS = {"v": "v", "h": "help"}
-_LONG_GONE = ("address", "port", "algorithm-provider", "scheduler-name", "hard-pod-affinity-symmetric-weight")
+_REMOVED_LONG_AGO = ("address", "port", "algorithm-provider", "scheduler-name", "hard-pod-affinity-symmetric-weight")
 
 
 class Flag(Struct, frozen=True):
-    name: str  # the long name, with no leading dashes and with - for _
-    text: str  # its value as the process gets it
-    words: range  # where it is in the arguments
+    name: str  # the long name, without leading dashes and with _ replaced by -
+    text: str  # the value as the process receives it
+    words: range  # the indices of the arguments that the flag and its value occupy
 
     @property
     def value(self) -> Any:
@@ -108,26 +108,29 @@ class Flag(Struct, frozen=True):
 
 
 class Flags(list[Flag]):
-    """In the order given."""
+    """The flags of a command line, in the order in which they were given."""
 
     def last(self, name: str) -> Flag | None:
         return next((flag for flag in reversed(self) if flag.name == name), None)
 
     def get(self, name: str, default: str = "") -> str:
-        """The value that counts, for a flag that takes one."""
+        """Return the flag's effective value, which is the last one given."""
         return flag.text if (flag := self.last(name)) else default
 
     def all(self, name: str) -> list[str]:
-        """Every value, for a flag such as --feature-gates whose repeats add up."""
+        """Return every value given for a flag, such as --feature-gates, that can be repeated."""
         return [flag.text for flag in self if flag.name == name]
 
 
 def parse(args: Sequence[str]) -> Flags:
-    """This serves kube-apiserver too: neither binary takes a bare word, so one after an unknown flag is its value."""
+    """Parse the arguments of kube-scheduler or kube-apiserver.
+
+    Neither takes positional arguments, so a bare word after an unknown flag is read as that flag's value.
+    """
     flags, at = Flags(), 0
     while at < len(args) and args[at] != "--":
         word = args[at]
-        if word and not word.startswith("-test."):  # pflag passes over what might be Go's own test flags
+        if word and not word.startswith("-test."):  # pflag ignores Go's own -test. flags
             flags.append(_flag(args, at))
             at = flags[-1].words[-1]
         at += 1
@@ -141,7 +144,7 @@ def _flag(args: Sequence[str], at: int) -> Flag:
     if text is not None:
         return Flag(name, text, range(at, at + 1))
     following = args[at + 1] if at + 1 < len(args) else None
-    if name in _STAND_ALONE or (name not in READERS and (following is None or following.startswith("-"))):
+    if name in _WITHOUT_VALUE or (name not in READERS and (following is None or following.startswith("-"))):
         return Flag(name, "true", range(at, at + 1))
     if following is None:
         raise InputError(f"flag needs an argument: {args[at]}")
@@ -171,16 +174,21 @@ def known(minor: int) -> list[str]:
 
 
 def never_seen(flags: Flags) -> list[str]:
-    """The names that are no flag of any release that labctl knows."""
-    return list(dict.fromkeys(flag.name for flag in flags if flag.name not in READERS and not _long_gone(flag.name)))
+    """Return the given flags' names that exist in no release that labctl knows."""
+    return list(
+        dict.fromkeys(flag.name for flag in flags if flag.name not in READERS and not _removed_long_ago(flag.name))
+    )
 
 
-def _long_gone(name: str) -> bool:
-    return name in _LONG_GONE or "policy-config" in name
+def _removed_long_ago(name: str) -> bool:
+    return name in _REMOVED_LONG_AGO or "policy-config" in name
 
 
 def check_known(flags: Flags, release: Release) -> None:
-    """A release that is not proved may have flags that labctl has never seen."""
+    """Raise InputError for flags that the release does not have.
+
+    If labctl was not tested against the release's binaries, flags that it has never seen are allowed.
+    """
     names = known(release.minor) + ([] if release.proved else never_seen(flags))
     unknown = dict.fromkeys(flag.name for flag in flags if flag.name not in names)
     if unknown:
@@ -192,6 +200,6 @@ def _about(name: str, minor: int, known: Collection[str]) -> str:
         return " (each word needs a list item of its own)"
     if name in READERS and minor < SPANS[name].start:
         return f" (added after 1.{minor})"
-    if name in READERS or _long_gone(name):
+    if name in READERS or _removed_long_ago(name):
         return f" (removed by 1.{minor})"
     return suggestion(name, known)

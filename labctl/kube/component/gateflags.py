@@ -1,4 +1,4 @@
-"""What --feature-gates and --emulated-version make of a release's gates."""
+"""Works out a release's feature gates from the values of --feature-gates and --emulated-version."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -18,9 +18,10 @@ _GROUPS: dict[Stage, str] = {"alpha": "AllAlpha", "beta": "AllBeta", "beta-off":
 def applied(
     release: Release, feature_gates: Sequence[str], emulated_versions: Sequence[str] = (), *, custom: bool = False
 ) -> Release:
-    """The release under those flags' values. An InputError has the binary's refusal.
+    """Return the release with these flag values applied, or raise InputError with the error that the binary would give.
 
-    A `custom` binary, or one that is not proved, may have gates that labctl does not know. The latter keeps them.
+    Unknown gates are accepted for a `custom` binary, and for a release that labctl was not tested against. For such a
+    release they are also kept in the result, so that a warning can name them.
     """
     if not (feature_gates or emulated_versions):
         return release.with_gates({})
@@ -63,7 +64,7 @@ def _check_needs(values: Mapping[str, bool], minor: int) -> None:
 
 
 def asked(release: Release, values: Sequence[str]) -> dict[str, bool]:
-    """Every gate that the values of --feature-gates name, known or not."""
+    """Parse the values of --feature-gates into a map of gate names to values, including unknown gates."""
     pairs = [pair.strip() for value in values for pair in value.split(",") if pair]
     if release.gates_name_a_component:
         if len({pair.startswith("kube:") for pair in pairs}) > 1:

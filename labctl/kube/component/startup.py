@@ -1,4 +1,4 @@
-"""What becomes of a scheduler's static pod: the config that it runs with, or the line that it dies with."""
+"""Predicts how a scheduler's static pod starts: the config that it runs with, or the error that it exits with."""
 
 import posixpath
 from collections.abc import Callable, Iterator
@@ -17,10 +17,11 @@ from labctl.kube.versions.releases import Release
 
 __all__ = ["REVISION", "Mount", "StaticPod", "read_static_pod", "startup"]
 
-Read = Callable[[str], bytes | None]  # a host's file by its path, or None if there is none
+Read = Callable[[str], bytes | None]  # returns a host file's content by path, or None if it does not exist
 
 
 def startup(pod: StaticPod, read: Read, release: Release, *, extra_plugins: Known = NO_EXTRAS) -> Config:
+    """Return the config that the scheduler would run with, or raise InputError with its fatal error."""
     config = configured(pod, read, release, extra_plugins)
     if problem := connection_problem(pod, config):
         raise InputError(problem)
@@ -28,7 +29,7 @@ def startup(pod: StaticPod, read: Read, release: Release, *, extra_plugins: Know
 
 
 def configured(pod: StaticPod, read: Read, release: Release, extra_plugins: Known = NO_EXTRAS) -> Config:
-    """The scheduler's start, up to where it would connect to the API."""
+    """Do the same as `startup`, but without checking that the scheduler can connect to the API server."""
     given = scheduler_flags(pod, release)
     feature_gates, emulated = _known(pod, given, "feature-gates"), _known(pod, given, "emulated-version")
     binary = Binary(gateflags.applied(release, feature_gates, emulated, custom=pod.custom), extra_plugins, pod.custom)
@@ -36,6 +37,7 @@ def configured(pod: StaticPod, read: Read, release: Release, extra_plugins: Know
 
 
 def with_assumed_flags(config: Config, given: flags.Flags, release: Release) -> Config:
+    """Add a warning to the config for each unknown flag, if labctl was not tested against this release."""
     unknown = [] if release.proved else flags.never_seen(given)
     more = [advice.assumption(f"unknown flag --{name}{suggestion(name, flags.READERS)}", release) for name in unknown]
     return replace(config, warnings=config.warnings + more, assumptions=config.assumptions + more)
@@ -59,14 +61,14 @@ def _loaded(pod: StaticPod, given: flags.Flags, read: Read, binary: Binary) -> C
 
 @lru_cache(maxsize=16)
 def _built(data: bytes | None, source: str, binary: Binary, overrides: tuple[tuple[str, object], ...]) -> Config:
-    """One config is planned, started, and then compared with the next. No caller may change it."""
+    """Build the config. It is cached, since a change loads the same config several times, so do not modify it."""
     if data is None:
         return loader.build(loader.EMPTY, binary, source, dict(overrides))
     return loader.load(data, binary, source, dict(overrides))
 
 
 def scheduler_flags(pod: StaticPod, release: Release) -> flags.Flags:
-    """Flags that the binary would take. One that is custom or not proved may know more of them."""
+    """Parse and validate the scheduler's flags. A custom image or an untested release may have unknown flags."""
     check_binary(pod, SCHEDULER)
     given = flags.parse(pod.args)
     if not pod.custom:
@@ -78,18 +80,22 @@ def scheduler_flags(pod: StaticPod, release: Release) -> flags.Flags:
 
 
 def check_binary(pod: StaticPod, component: str) -> None:
+    """Raise InputError if the pod's command is a shell wrapper, or a program that the stock image does not have."""
     program = posixpath.basename(pod.binary)
     if program in SHELLS:
         raise InputError(
             f"the command is a shell wrapper ({pod.binary}), and labctl does not rewrite shell scripts."
-            f" Make the command {component} itself, with one flag to a list item"
+            f" Make the command {component} itself, with each flag as its own list item"
         )
     if program not in ("", component) and not pod.custom:
         raise InputError(f'exec: "{pod.binary}": executable file not found in $PATH{suggestion(program, [component])}')
 
 
 def connection_problem(pod: StaticPod, config: Config) -> str | None:
-    """A static pod has no service account, so it needs a kubeconfig that it can see, or --master."""
+    """Return the error if the scheduler could not connect to the API server, or None.
+
+    A static pod has no service account, so it needs --master or a kubeconfig in one of its volumes.
+    """
     given = flags.parse(pod.args)
     path = config.document["clientConnection"]["kubeconfig"]
     if path and not pod.mount_of(path):
@@ -100,6 +106,7 @@ def connection_problem(pod: StaticPod, config: Config) -> str | None:
 
 
 def resolved(pod: StaticPod, flag: flags.Flag) -> bool:
+    """Whether the flag's value is known, meaning that it uses no $(VAR) that only the kubelet can expand."""
     return pod.unresolved.isdisjoint(flag.words)
 
 
@@ -109,7 +116,7 @@ def _known(pod: StaticPod, given: flags.Flags, name: str) -> list[str]:
 
 @contextmanager
 def blaming(prefix: str) -> Iterator[None]:
-    """Say where a refusal comes from."""
+    """Put a prefix, such as a host or file name, before the message of any InputError raised in the block."""
     try:
         yield
     except InputError as error:

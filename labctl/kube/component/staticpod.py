@@ -1,4 +1,4 @@
-"""Which arguments and files a static pod's manifest gives its process."""
+"""Reads a static pod's manifest, to find the arguments and host files that its process gets."""
 
 import posixpath
 import re
@@ -25,25 +25,29 @@ _STOCK_IMAGE = r"(.*/)?kube-(scheduler|apiserver)(-(amd64|arm64|arm|ppc64le|s390
 
 
 class Mount(Struct, frozen=True):
+    """A volume mount of the component's container."""
+
     name: str
-    path: str  # in the container
-    volume_path: str | None  # on the host; None for a volume that is no hostPath
-    type: str  # the hostPath's, such as File or FileOrCreate, or ""
+    path: str  # the mount path in the container
+    volume_path: str | None  # the path on the host, or None if the volume is not a hostPath
+    type: str  # the hostPath type, such as File or FileOrCreate, or ""
     sub_path: str
 
 
 class StaticPod(Struct, frozen=True, dict=True):
+    """A parsed static pod manifest, with the details of the container that runs the component."""
+
     pod: Object  # the manifest's first document; do not modify it
     more_documents: bool
     name: str
     namespace: str
     annotations: dict[str, str]
-    container: int  # the index of the one that runs the component
+    container: int  # the index of the container that runs the component
     image: str
-    binary: str  # past any wrapper such as go-runner; "" if the image's entry point decides
+    binary: str  # the program, after any wrapper such as go-runner, or "" if the image's entrypoint is used
     first_arg: int  # the index of args[0] in the container's command and args, taken as one list
     args: list[str]  # with $(VAR) expanded
-    unresolved: set[int]  # the args that hold a variable which only the kubelet can resolve
+    unresolved: set[int]  # the indices of the args that use a variable which only the kubelet can expand
     mounts: list[Mount]
     working_dir: str
     as_root: bool
@@ -54,18 +58,21 @@ class StaticPod(Struct, frozen=True, dict=True):
 
     @cached_property
     def digest(self) -> str:
-        """Changes when the kubelet would restart the pod, and so not with comments or layout."""
+        """A hash of the pod that changes when the kubelet would restart it.
+
+        Comments and formatting do not affect it.
+        """
         return sha256(msgspec.json.encode(self.pod, order="sorted")).hexdigest()[:16]
 
     @property
     def stock_minor(self) -> int | None:
-        """The minor of Kubernetes' own image, from any registry, where its tag says."""
+        """The minor version in the image's tag, or None if the tag has none or the image is a custom build."""
         found = re.search(r":v?1\.([0-9]+)\.[0-9]", self.image)
         return int(found[1]) if found and not self.custom else None
 
     @property
     def custom(self) -> bool:
-        """Whether the image is someone's own build, which may hold other plugins and flags."""
+        """Whether the image is a custom build, which may have plugins and flags that the stock image does not."""
         return not re.fullmatch(_STOCK_IMAGE, self.image) or "scheduler-plugins" in self.image
 
     def absolute(self, path: str) -> str:
@@ -77,7 +84,7 @@ class StaticPod(Struct, frozen=True, dict=True):
         return max(covering, key=lambda mount: len(mount.path), default=None)
 
     def host_path(self, path: str) -> str | None:
-        """The host's file that the process sees at `path`, or None if it sees none of the host's there."""
+        """Return the host path of the file that the container sees at `path`, or None if it is not on a hostPath."""
         mount = self.mount_of(path)
         if not mount or mount.volume_path is None:
             return None
@@ -141,7 +148,7 @@ class _Pod(Struct):
 
 @lru_cache(maxsize=32)
 def read_static_pod(manifest: bytes, source: str) -> StaticPod:
-    """An InputError means that the kubelet would run nothing for this file."""
+    """Parse a static pod manifest. Raise InputError if the kubelet would not run a pod from this file."""
     document, pod, more = _read(manifest, source)
     containers = pod.spec.containers
     index = max(range(len(containers)), key=lambda index: _likeness(containers[index]))
@@ -185,12 +192,13 @@ def _read(manifest: bytes, source: str) -> tuple[Object, _Pod, bool]:
 
 
 def _likeness(container: _Container) -> tuple[bool, bool]:
+    """Rank a container as the likely component: first by whether it runs the binary, and then by its name."""
     runs = any(posixpath.basename(word) in COMPONENTS for word in container.command + container.args if word[:1] != "-")
     return runs, container.name in COMPONENTS
 
 
 def _first_arg(words: list[str], has_command: bool) -> int:
-    """After the component's binary or a shell, wherever a wrapper puts it. Otherwise after the program."""
+    """Return the index of the first argument: after the component's binary or a shell, or else after the program."""
     for at, word in enumerate(words):
         # In `--leader-elect-resource-name kube-scheduler` the name is a value.
         is_value = at > 0 and words[at - 1].removeprefix("--") in flags.TAKING_VALUES
@@ -202,7 +210,7 @@ def _first_arg(words: list[str], has_command: bool) -> int:
 
 
 def _environment(container: _Container) -> dict[str, str | None]:
-    """None is a value that only the kubelet knows."""
+    """Return the container's environment variables, with None for a value that only the kubelet can know."""
     env: dict[str, str | None] = {}
     for variable in container.env:
         value, resolved = _expand(variable.value or "", env)
@@ -211,7 +219,10 @@ def _environment(container: _Container) -> dict[str, str | None]:
 
 
 def _expand(text: str, env: Mapping[str, str | None]) -> tuple[str, bool]:
-    """As the kubelet does: $$ is $, and a name that is not defined stays as it was written."""
+    """Expand $(VAR) as the kubelet does, and return the text with whether all of its values were known.
+
+    $$ becomes $, and an undefined variable is left as it was written.
+    """
     resolved = True
 
     def substitute(found: re.Match[str]) -> str:

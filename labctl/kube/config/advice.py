@@ -1,4 +1,4 @@
-"""Warnings about a config that the scheduler accepts, but that does not do what it seems to."""
+"""Warnings about a config that the scheduler accepts, but that probably does not do what its author intended."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ from labctl.kube.versions.releases import Release
 
 
 def on_written(document: Object, binary: Binary) -> Iterator[str]:
-    """For a decoded document, before its plugins are merged with the defaults."""
+    """Yield warnings about the config as it was written, before its plugins are merged with the defaults."""
     version, known = version_of(document), binary.plugins()
     if version != "v1":
         yield f"{version} is deprecated, and newer releases refuse it: move to v1"
@@ -42,7 +42,7 @@ def _on_weight(plugin: Object, at: str, default: int) -> Iterator[str]:
 
 
 def on_unknown(release: Release, plugins: list[str], fields: list[str]) -> Iterator[str]:
-    """What only a release that is not proved gets away with."""
+    """Yield a warning for each unknown plugin, field or gate, if labctl was not tested against this release."""
     if not release.proved:
         yield from (assumption(f"unknown plugin {quote(name)}{suggestion(name, IN_TREE)}", release) for name in plugins)
         yield from (assumption(field, release) for field in fields)
@@ -55,6 +55,7 @@ def assumption(unknown: str, release: Release) -> str:
 
 
 def on_effective(document: Object, profiles: list[ProfileConfig], binary: Binary) -> Iterator[str]:
+    """Yield warnings about the effective config, after its defaults are applied and multiPoint is expanded."""
     if all(profile.scheduler_name != DEFAULT_SCHEDULER for profile in profiles):
         yield f"no profile is named {DEFAULT_SCHEDULER}, so ordinary pods would stay Pending"
     known = binary.plugins()

@@ -1,4 +1,7 @@
-"""The scheduler's /configz. Up to 1.35 that is the config under Go's own field names, with every zero and nil shown."""
+"""Converts between a config and the response of the scheduler's /configz endpoint.
+
+Up to 1.35, that response uses Go's own field names and includes every zero and nil value.
+"""
 
 from functools import lru_cache
 from typing import Any
@@ -53,12 +56,15 @@ def to_configz(config: Config, release: Release) -> Object:
 
 
 def from_configz(answer: Object, release: Release, *, extra_plugins: Known = NO_EXTRAS) -> Config:
-    """What a running scheduler says is taken as it is: nothing is merged or validated. It shows no feature gates."""
+    """Read a running scheduler's config from its /configz response, without applying defaults or validating it.
+
+    The response does not include feature gates.
+    """
     extras = tuple((name, frozenset(points)) for name, points in extra_plugins.items())
     return _read(msgspec.json.encode(answer), release, extras)
 
 
-@lru_cache(maxsize=8)  # one process is asked again and again
+@lru_cache(maxsize=8)  # the same scheduler is asked repeatedly
 def _read(answer: bytes, release: Release, extra_plugins: tuple[tuple[str, frozenset[str]], ...]) -> Config:
     try:
         shown = msgspec.json.decode(answer)["componentconfig"]
@@ -77,7 +83,10 @@ def _read(answer: bytes, release: Release, extra_plugins: tuple[tuple[str, froze
 
 
 class _Reader(Decoder):
-    """Takes keys in either case, and leaves zeros alone. A key that no release has, and that is set, is unknown."""
+    """A decoder for /configz, which matches keys case-insensitively and does not replace zeros with defaults.
+
+    A key is reported as unknown only if no release has it and its value is not empty.
+    """
 
     def struct(self, given: Object, struct: Struct, path: str) -> Object:
         by_lower = {key.lower(): value for key, value in given.items() if value is not None}
@@ -97,7 +106,7 @@ def _is_set(value: Any) -> bool:
 
 
 def _public(value: Any, type: Type, decoder: Decoder) -> Any:
-    """As a v1 file has it: typed arguments name their type, and Go leaves out some zeros."""
+    """Format a value as in a v1 config file: plugin args have their kind and apiVersion, and some zeros are omitted."""
     if isinstance(type, Many):
         return [_public(item, type.item, decoder) for item in value]
     if not isinstance(type, Struct) or type.core:
@@ -122,6 +131,7 @@ def _go_name(key: str) -> str:
 
 
 def _shown(value: Any, type: Type, decoder: Decoder) -> Any:
+    """Format a value under Go's own field names, with None for each unset field."""
     if value is not None and isinstance(type, Many):
         return [_shown(item, type.item, decoder) for item in value]
     if value is None or not isinstance(type, Struct) or type.core:

@@ -1,4 +1,4 @@
-"""Go's strict decoding of a config document, which also fills in the schema's defaults."""
+"""Decodes a config document strictly, as kube-scheduler does, and fills in the schema's defaults."""
 
 import binascii
 from typing import Any
@@ -31,7 +31,10 @@ _TYPE_META = ("apiVersion", "kind")
 
 
 def decode(document: Any, release: Release) -> tuple[Object, list[str]]:
-    """A ValueError has the binary's refusal. Of a release that is not proved, unknown fields are returned instead."""
+    """Return the decoded document and its unknown fields, or raise ValueError with the binary's error.
+
+    Unknown fields are an error unless labctl was not tested against this release.
+    """
     decoder = Decoder(release.minor, _version(document, release.minor))
     body = decoder.struct({k: v for k, v in document.items() if k not in _TYPE_META}, CONFIGURATION, "")
     if decoder.unknown and release.proved:
@@ -58,6 +61,8 @@ def _version(document: Any, minor: int) -> str:
 
 
 class Decoder:
+    """Decodes values against the schema of one release and API version, collecting unknown fields in `unknown`."""
+
     def __init__(self, minor: int, version: str) -> None:
         self.minor = minor
         self.version = version
@@ -83,7 +88,7 @@ class Decoder:
     def field(self, given: Object, key: str, field: Field, path: str) -> Any:
         value = given.get(key)
         if value is None:
-            # A duration that is no pointer parses its null as an empty string.
+            # Go parses null as an empty string for a duration that is not a pointer.
             value = "" if key in given and field.type == "duration" and field.absent else field.absent
         if value is None:
             return None
@@ -97,7 +102,7 @@ class Decoder:
             return value
         if value is None:
             value = ZEROS[type] if isinstance(type, str) else {}
-        if type == "bytes" and isinstance(value, list):  # Go takes a list of numbers too
+        if type == "bytes" and isinstance(value, list):  # Go also accepts a list of numbers as bytes
             value = binascii.b2a_base64(bytes(self.value(value, Many("int32"), path))).decode().strip()
         _check_kind(value, type, path)
         if isinstance(type, Struct):
@@ -112,7 +117,7 @@ class Decoder:
             raise ValueError(f"{path}: {error}") from None
 
     def args(self, plugin: str, given: Any, path: str) -> Object:
-        """The arguments of an in-tree plugin, without the apiVersion and kind that they may carry."""
+        """Decode an in-tree plugin's args, and drop their optional apiVersion and kind."""
         struct, given = ARGS[f"{plugin}Args"], {} if given is None else given
         _check_kind(given, struct, path)
         for key, expected in (("apiVersion", f"{GROUP}/{self.version}"), ("kind", struct.name)):

@@ -1,4 +1,4 @@
-"""The defaults that depend on other fields or on the binary: above all, each profile's plugins."""
+"""Applies the config defaults that depend on other fields or on the binary, mainly each profile's plugins."""
 
 from labctl.kube.config.decoder import Decoder, version_of
 from labctl.kube.config.effective import Weighted
@@ -9,7 +9,7 @@ from labctl.kube.versions.gates import Gate
 from labctl.kube.versions.releases import Release
 
 ALL = "*"
-# VolumeBinding's shape, under the gate that lets it have one.
+# VolumeBinding's default scoring shape under each feature gate that enables its scoring.
 SHAPES: dict[Gate, list[Object]] = {
     "VolumeCapacityPriority": [{"utilization": 0, "score": 0}, {"utilization": 100, "score": 10}],
     "StorageCapacityScoring": [{"utilization": 0, "score": 10}, {"utilization": 100, "score": 0}],
@@ -17,7 +17,7 @@ SHAPES: dict[Gate, list[Object]] = {
 
 
 def complete(document: Object, binary: Binary) -> None:
-    """Fill in a freshly decoded document."""
+    """Fill in the remaining defaults of a decoded document, in place."""
     document.setdefault("enableContentionProfiling", document["enableProfiling"])
     version = version_of(document)
     for profile in document["profiles"]:
@@ -31,7 +31,10 @@ def complete(document: Object, binary: Binary) -> None:
 
 
 def close_v1beta2(profile: Object) -> None:
-    """v1beta2 ignores multiPoint and forgets what was disabled. `*` keeps the lists as they are if read again."""
+    """Make a v1beta2 profile's merged plugin lists final, so that reading the profile again gives the same lists.
+
+    v1beta2 ignores multiPoint and does not keep the `disabled` lists, so all defaults are disabled with `*`.
+    """
     for plugins in profile["plugins"].values():
         plugins["disabled"] = [{"name": ALL, "weight": 0}]
     profile["plugins"]["multiPoint"] = {}
@@ -50,10 +53,13 @@ def enabled_anywhere(profile: Object) -> set[str]:
 
 
 def _merged(defaults: Weighted, custom: Object) -> Object:
-    """A default plugin that is enabled again keeps its place and takes the new weight. Others go last."""
+    """Merge a point's `enabled` and `disabled` lists with its default plugins.
+
+    A default plugin that is enabled again keeps its position and takes the new weight. Other plugins go last.
+    """
     disabled, added = names(custom, "disabled"), weighted(custom)
     last = {name: index for index, (name, _) in enumerate(added)}
-    kept = [plugin for plugin in defaults if plugin[0] not in disabled and ALL not in disabled]
+    kept = [(name, weight) for name, weight in defaults if name not in disabled and ALL not in disabled]
     replacing = {last[name] for name, _ in kept if name in last}
     enabled = [added[last[name]] if name in last else (name, weight) for name, weight in kept]
     enabled += [plugin for index, plugin in enumerate(added) if index not in replacing]

@@ -1,29 +1,30 @@
-"""The config that a running scheduler works with. Values are shared and cached: do not modify them."""
+"""The effective config of a running scheduler. These values are cached and shared, so do not modify them."""
 
 from msgspec import Struct
 
 from labctl.kube.objects.kinds import Object
 
-Weighted = list[tuple[str, int]]
+Weighted = list[tuple[str, int]]  # pairs of a plugin's name and its weight
 
 
 class ProfileConfig(Struct, frozen=True):
     scheduler_name: str
     percentage_of_nodes_to_score: int | None
-    multi_point: Weighted  # as configured, where 0 is "no weight given"
-    plugins: dict[str, Weighted]  # for every point, in running order; weights are final at "score" and 0 elsewhere
-    args: dict[str, Object]  # of the plugins that have any, with their defaults
+    multi_point: Weighted  # as configured. A weight of 0 means that none was given
+    plugins: dict[str, Weighted]  # each point's plugins in running order. Weights are 0 except at "score"
+    args: dict[str, Object]  # the args of each plugin that has any, with defaults applied
 
 
 class Config(Struct, frozen=True):
-    document: Object  # with every default, and without extenders' keys and passwords; `from_document` takes it back
+    # The config with all defaults, and without extenders' private keys and passwords. `from_document` accepts it.
+    document: Object
     profiles: list[ProfileConfig]
-    feature_gates: dict[str, bool]  # the release's moved_gates
-    unknown_plugins: list[str]  # enabled, but neither in the release nor declared: a custom image's own
-    warnings: list[str]  # with the assumptions
-    assumptions: list[str] = []  # about what labctl does not know of a release that is not proved
-    proved: bool = True  # otherwise the unknown plugins are assumed to have no say
-    classes: dict[str, type] = {}  # of the user's own plugins, by name
+    feature_gates: dict[str, bool]  # the feature gates that differ from the release's defaults
+    unknown_plugins: list[str]  # enabled plugins that are neither in-tree nor the user's, as in a custom image
+    warnings: list[str]  # all warnings, including the assumptions
+    assumptions: list[str] = []  # the warnings about unknown names in a release that labctl was not tested against
+    proved: bool = True  # `Release.proved`. If False, unknown plugins are assumed not to affect placement
+    classes: dict[str, type] = {}  # the classes of the user's plugins, by name
 
     @property
     def percentage_of_nodes_to_score(self) -> int:
@@ -31,7 +32,7 @@ class Config(Struct, frozen=True):
 
     @property
     def percentages(self) -> set[int]:
-        """The values of percentageOfNodesToScore that its profiles run with."""
+        """The distinct values of percentageOfNodesToScore that the profiles run with."""
         field = "percentageOfNodesToScore"
         return {profile.get(field, self.percentage_of_nodes_to_score) for profile in self.document["profiles"]}
 

@@ -1,4 +1,4 @@
-"""From a profile's merged lists to the plugins that run at each point, as the scheduling framework builds them."""
+"""Expands a profile's multiPoint and per-point lists into the plugins that run at each extension point."""
 
 from labctl.common.errors import suggestion
 from labctl.kube.config.defaults import ALL, enabled_anywhere, names, weighted
@@ -21,13 +21,15 @@ _REPLACED = {
 
 
 def expand(profile: Object, binary: Binary) -> ProfileConfig:
-    """A ValueError has the binary's refusal. Unknown plugins appear only where they are named."""
+    """Return the expanded profile, or raise ValueError with the binary's error.
+
+    A plugin that labctl does not know appears only at the extension points that name it directly.
+    """
     known, sets = binary.plugins(), profile["plugins"]
     multi_point = names(sets["multiPoint"])
     lists = {}
-    for point in sorted(
-        (*POINTS, *PLACEMENT_POINTS), key=lambda point: point != "preFilter"
-    ):  # the one whose name a refusal has
+    # preFilter goes first, since the binary's error for an unknown multiPoint plugin names that point.
+    for point in sorted((*POINTS, *PLACEMENT_POINTS), key=lambda point: point != "preFilter"):
         own = sets.get(point, {})
         shared = [] if ALL in names(own, "disabled") else multi_point
         _check_known(point, names(own), shared, known, binary)
@@ -46,13 +48,13 @@ def expand(profile: Object, binary: Binary) -> ProfileConfig:
 
 
 def about_unknown(name: str, known: Known) -> str:
-    """What to tell someone who named a plugin that the binary does not hold."""
+    """Return a hint to append to a message about a plugin that the binary does not have."""
     if name in _REPLACED:
         return f" ({_REPLACED[name]})"
     if name in IN_TREE:
         return " (not in this release)"
-    alike = [other for other in known if abs(len(other) - len(name)) <= 2]
-    return suggestion(name, alike) or " (the stock image has no such plugin)"
+    similar = [other for other in known if abs(len(other) - len(name)) <= 2]
+    return suggestion(name, similar) or " (the stock image has no such plugin)"
 
 
 def _interface(point: str) -> str:
@@ -69,7 +71,7 @@ def _check_known(point: str, own: list[str], shared: list[str], known: Known, bi
 
 
 def _ordered(point: str, own: list[str], shared: list[str], binary: Binary) -> list[str]:
-    """Those named both here and in multiPoint, then multiPoint's others, then those named only here."""
+    """Order a point's plugins: those listed both there and in multiPoint, then multiPoint only, then point only."""
     inherited = [name for name in shared if name not in own]
     for listed in (own, inherited):
         if len(set(listed)) < len(listed):
@@ -83,7 +85,7 @@ def _ordered(point: str, own: list[str], shared: list[str], binary: Binary) -> l
 
 
 def _overrides_with_skips(own: list[str], shared: list[str]) -> list[str]:
-    """Old releases delete from the Go slice that they are walking, so they pass over entries and repeat the last."""
+    """Reproduce a bug in 1.25, which deletes from a slice while iterating, so it skips entries and repeats one."""
     slots = list(own)
     first: list[str] = []
     for index in range(len(slots)):

@@ -1,4 +1,4 @@
-"""Validation errors in Kubernetes' wording."""
+"""Builds field validation errors with the same wording as Kubernetes."""
 
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
@@ -13,6 +13,7 @@ _NAME_RULE = "alphanumeric characters, '-', '_' or '.', and must start and end w
 
 
 def refuse(problems: Iterable[str], prefix: str = "") -> None:
+    """Raise one ValueError that lists the distinct problems, if there are any."""
     found = list(dict.fromkeys(problems))
     if found:
         raise ValueError(prefix + (found[0] if len(found) == 1 else f"[{', '.join(found)}]"))
@@ -33,7 +34,7 @@ def one_of(path: str, value: str, choices: Sequence[str]) -> Problems:
 
 
 def unique(path: str, values: Iterable[Hashable]) -> Problems:
-    """`path` has {} where the index goes."""
+    """Yield an error for each repeated value. `path` has {} in place of the index."""
     seen = set()
     for index, value in enumerate(values):
         if value in seen:

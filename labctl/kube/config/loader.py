@@ -1,5 +1,6 @@
-"""From a config file to the effective config, through the steps of the scheduler's own start."""
+"""Loads a config file into the effective config, with the same steps as kube-scheduler's startup."""
 
+import json
 import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
@@ -30,7 +31,7 @@ def default(release: Release) -> Config:
 
 
 def parse(data: bytes, release: Release, source: str, *, extra_plugins: Known = NO_EXTRAS) -> Config:
-    """`extra_plugins` gives the points of plugins that this scheduler holds beside the release's own."""
+    """Load a config file. `extra_plugins` gives the extension points of each plugin that is not in-tree."""
     return load(data, Binary(release, extra_plugins), source)
 
 
@@ -49,11 +50,11 @@ def load(data: bytes, binary: Binary, source: str, overrides: Mapping[str, Any] 
 
 @lru_cache(maxsize=32)
 def read(data: bytes, source: str) -> tuple[Any, bool]:
-    """The first document, not to be modified, and whether another follows it."""
+    """Return the file's first document, and whether another follows. The result is cached, so do not modify it."""
     if len(data) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES >> 20} MiB for a scheduler config")
     text = documents.text(data, source)
-    is_config = KIND in text  # Any other file may hold passwords, so no error is to quote its keys.
+    is_config = KIND in text  # any other file may hold passwords, so errors must not quote its keys
     if is_config and re.match(rb"\s*\{", data):
         return _json(text.encode(), source), False
     first, more = split_first(text)
@@ -62,7 +63,7 @@ def read(data: bytes, source: str) -> tuple[Any, bool]:
 
 
 def read_mapping(data: bytes, source: str) -> Object:
-    """The first document as it is written, for editing."""
+    """Return the file's first document as it is written, without defaults, for editing."""
     document = read(data, source)[0]
     if not isinstance(document, dict):
         raise InputError(f"{source}: Object 'Kind' is missing: this is not a {KIND}")
@@ -70,12 +71,10 @@ def read_mapping(data: bytes, source: str) -> Object:
 
 
 def _json(data: bytes, source: str) -> Any:
-    """To the scheduler, a file that starts with { is JSON, where 1.0 is no integer and YAML is a syntax error."""
-    import json
-
+    """Parse a file that starts with { as strict JSON, as the scheduler does: 1.0 is not an integer, and YAML fails."""
     try:
-        json.loads(data, object_pairs_hook=_without_repeats)  # for its line numbers, and to see repeated keys
-        return msgspec.json.decode(data)  # which, like Go, has no NaN
+        json.loads(data, object_pairs_hook=_without_repeats)  # gives line numbers, and finds repeated keys
+        return msgspec.json.decode(data)  # rejects NaN, as Go does
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source}: json parse error: {error} (a file that starts with {{ must be JSON)") from None
 
@@ -90,7 +89,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Object:
 
 
 def build(document: Any, binary: Binary, source: str, overrides: Mapping[str, Any] = {}) -> Config:
-    """`overrides` are flags' values by dotted field. They count after the defaults, so a zero stays zero."""
+    """Decode, default, validate and expand a config document.
+
+    `overrides` has flag values by dotted field path. They are applied after the defaults, so a zero stays zero.
+    """
     try:
         decoded, unknown = decode(document, binary.release)
         warnings = list(advice.on_written(decoded, binary))
@@ -106,6 +108,7 @@ def build(document: Any, binary: Binary, source: str, overrides: Mapping[str, An
 
 
 def assemble(document: Object, binary: Binary, warnings: list[str], unknown_fields: list[str]) -> Config:
+    """Build the Config from a defaulted document: remove extenders' secrets, expand each profile and add warnings."""
     for extender in document.get("extenders", ()):
         extender.get("tlsConfig", {}).pop("keyData", None)
         extender["urlPrefix"] = re.sub("://[^/]*@", "://", extender["urlPrefix"])
@@ -130,7 +133,7 @@ def assemble(document: Object, binary: Binary, warnings: list[str], unknown_fiel
 
 
 def _ignore_extenders_resources(document: Object) -> None:
-    """Resources that extenders take from the scheduler replace each profile's own ignoredResources."""
+    """Replace each profile's ignoredResources with the resources that extenders mark as ignoredByScheduler."""
     managed = [
         resource for extender in document.get("extenders", ()) for resource in extender.get("managedResources", ())
     ]

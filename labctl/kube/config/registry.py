@@ -1,4 +1,4 @@
-"""The plugins that a scheduler binary holds, and which of them it enables unasked."""
+"""The plugins that a scheduler binary contains, and which of them it enables by default."""
 
 from collections.abc import Collection, Mapping
 from functools import cache
@@ -10,7 +10,7 @@ from labctl.kube.versions.gates import Gate
 from labctl.kube.versions.ranges import ALWAYS, since, until
 from labctl.kube.versions.releases import Release
 
-Known = Mapping[str, Collection[str]]  # the points that each plugin extends
+Known = Mapping[str, Collection[str]]  # the extension points that each plugin implements, by plugin name
 NO_EXTRAS: Known = {}
 
 POINTS = (
@@ -22,14 +22,19 @@ PLACEMENT_POINTS = ("placementGenerate", "placementScore")  # for groups of pods
 
 
 class InTree(Struct, frozen=True):
-    weight: int | None  # in the default multiPoint list, or None if it is not there
+    """One in-tree plugin, with the minor versions in which it exists (`span`) and implements each point (`points`)."""
+
+    weight: int | None  # the weight in the default multiPoint list, or None if it is not enabled by default
     points: dict[str, range]
     span: range
-    gate: Gate | None  # without which it is not in that list
+    gate: Gate | None  # the feature gate that must be on for the plugin to be enabled by default
 
 
 def _plugin(weight: int | None, points: str, span: range = ALWAYS, gate: Gate | None = None, **some: range) -> InTree:
-    """`some` are the points that it extends in some releases only."""
+    """Describe a plugin.
+
+    It implements `points` in all releases, and the points in `some` only in the given releases.
+    """
     return InTree(weight, dict.fromkeys(points.split(), ALWAYS) | some, span, gate)
 
 
@@ -88,42 +93,43 @@ V1BETA2_WEIGHTS = {"PodTopologySpread": 2}
 
 
 class Binary(Struct, frozen=True):
-    """One scheduler process, as far as its reading of a config depends on it."""
+    """The properties of a scheduler process that affect how it reads a config."""
 
     release: Release
     extra_plugins: Known = NO_EXTRAS
-    custom: bool = False  # someone's own build
+    custom: bool = False  # whether it is a custom build
 
     def __hash__(self) -> int:
         return hash((self.release, *self.extra_plugins, self.custom))
 
     @property
     def may_hold_more(self) -> bool:
-        """Whether it may have plugins and flags that labctl has never heard of."""
+        """Whether the binary may have plugins and flags that labctl does not know."""
         return self.custom or not self.release.proved
 
     def plugins(self) -> Known:
         return {**_in_tree(self.release.minor), **self.extra_plugins}
 
     def default_plugins(self, version: str) -> dict[str, Weighted]:
-        release, held = self.release, _in_tree(self.release.minor)
+        release, in_tree = self.release, _in_tree(self.release.minor)
         enabled = [
-            (name, each.weight if {"score", "placementScore"}.intersection(held[name]) else 0)
+            (name, each.weight if {"score", "placementScore"}.intersection(in_tree[name]) else 0)
             for name, each in IN_TREE.items()
-            if name in held
+            if name in in_tree
             and each.weight is not None
             and (name not in VOLUME_LIMITS or release.in_tree_volume_limits_are_valid)
             and (each.gate is None or release.gate(each.gate))
         ]
         if release.scheduling_gates_come_last:
-            enabled.sort(key=lambda plugin: plugin[0] == "SchedulingGates")
+            weights = dict(enabled)
+            enabled = [(name, weights[name]) for name in sorted(weights, key=lambda name: name == "SchedulingGates")]
         if version != "v1beta2":
             return {"multiPoint": enabled}
         return {point: self._v1beta2(point, [name for name, _ in enabled]) for point in POINTS}
 
     def _v1beta2(self, point: str, enabled: list[str]) -> Weighted:
-        held = _in_tree(self.release.minor)
-        names = V1BETA2_ORDER.get(point, "").split() or [name for name in enabled if point in held[name]]
+        in_tree = _in_tree(self.release.minor)
+        names = V1BETA2_ORDER.get(point, "").split() or [name for name in enabled if point in in_tree[name]]
         if point != "score":
             return [(name, 0) for name in names]
         names += ["VolumeBinding"] * self.release.gate("VolumeCapacityPriority")

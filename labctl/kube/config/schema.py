@@ -1,4 +1,4 @@
-"""The fields of a KubeSchedulerConfiguration, their Go types and their plain defaults."""
+"""The fields of a KubeSchedulerConfiguration, with their Go types and their constant defaults."""
 
 from typing import Any, Literal
 
@@ -16,6 +16,8 @@ ZEROS: dict[str, Any] = {"bool": False, "int32": 0, "int64": 0, "float32": 0, "s
 
 
 class Struct(msgspec.Struct, frozen=True):
+    """A Go struct type. `span` has the minor versions in which it exists."""
+
     name: str
     fields: dict[str, "Field"]
     core: bool = False  # a type of the core API, which keeps its JSON names in /configz
@@ -23,10 +25,14 @@ class Struct(msgspec.Struct, frozen=True):
 
 
 class Many(msgspec.Struct, frozen=True):
+    """A Go slice type."""
+
     item: "Type"
 
 
 class Map(msgspec.Struct, frozen=True):
+    """A Go map type with string keys."""
+
     item: "Type"
 
 
@@ -35,8 +41,8 @@ Type = Scalar | Struct | Many | Map
 
 class Field(msgspec.Struct, frozen=True):
     type: Type
-    absent: Any = None  # what a missing or null field becomes; None leaves it out
-    zero: Any = None  # what 0, "" or [] becomes, where Go cannot tell that from a missing field
+    absent: Any = None  # the default for a missing or null field. None leaves the field out
+    zero: Any = None  # the default for 0, "" or [], in a field where Go cannot tell those from a missing value
     span: range = ALWAYS
 
     def since(self, minor: int) -> "Field":
@@ -44,10 +50,12 @@ class Field(msgspec.Struct, frozen=True):
 
 
 def pointer(type: Type, default: Any = None) -> Field:
+    """Describe a Go pointer field, which gets the default only if it is missing."""
     return Field(type, absent=default)
 
 
 def value(type: Type, default: Any = None) -> Field:
+    """Describe a non-pointer Go field, which gets the default if it is missing or zero."""
     if isinstance(type, Struct):
         return Field(type, absent={})
     return Field(type, ZEROS.get(type) if isinstance(type, str) else default, default)
@@ -121,7 +129,7 @@ ARGS = {
             scoringStrategy=pointer(_STRATEGY, {"type": "LeastAllocated"}),
         ),
         struct("PodTopologySpreadArgs", defaultConstraints=Many(_CONSTRAINT), defaultingType=value("string", "System")),
-        # Even an empty shape is refused where its gate is off, so it must not be left out.
+        # Even an empty shape is an error when its feature gate is off, so an empty list must be kept.
         struct("VolumeBindingArgs", bindTimeoutSeconds=pointer("int64", 600), shape=Field(_SHAPE, zero=[])),
     )
 }
@@ -212,7 +220,7 @@ def args_type(plugin: str, minor: int) -> Struct | None:
 
 
 def field_types() -> dict[str, Type]:
-    """Every field by its own name, at any depth."""
+    """Return the type of every field at any depth, keyed by the field's name without its path."""
     found: dict[str, Type] = {"apiVersion": "string", "kind": "string"}
     waiting: list[Type] = [CONFIGURATION, *ARGS.values()]
     for type in waiting:

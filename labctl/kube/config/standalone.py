@@ -1,4 +1,4 @@
-"""The verdict on a config file alone, with no manifest beside it."""
+"""Checks a scheduler config file on its own, without a static pod manifest."""
 
 from collections.abc import Iterator
 
@@ -12,13 +12,15 @@ from labctl.kube.versions.releases import Release
 
 
 class ConfigCheck(Struct, frozen=True):
+    """The result of checking one config file against one release."""
+
     file: str
     release: str
     accepted: bool
     error: str | None = None
     warnings: list[str] = []
-    weights: dict[str, dict[str, int]] = {}  # of each profile's score plugins
-    percentages: list[int] = []  # of nodes to score, in any profile
+    weights: dict[str, dict[str, int]] = {}  # the Score plugins' weights, by profile
+    percentages: list[int] = []  # the values of percentageOfNodesToScore that the profiles use
 
 
 def check(data: bytes, source: str, release: Release) -> ConfigCheck:
@@ -42,7 +44,7 @@ def check(data: bytes, source: str, release: Release) -> ConfigCheck:
 def _cautions(config: Config) -> Iterator[str]:
     if not config.document["clientConnection"]["kubeconfig"]:
         yield (
-            "clientConnection.kubeconfig is not set, and a static pod's scheduler dies without it."
+            "clientConnection.kubeconfig is not set, and a scheduler in a static pod cannot start without it."
             " `labctl scheduler plan` and `apply` fill it in from the manifest"
         )
     if config.extenders:

@@ -1,4 +1,4 @@
-"""The rules that a defaulted config must meet before the scheduler runs, whichever step of its start checks them."""
+"""Validates a defaulted config against every rule that kube-scheduler checks at any stage of its startup."""
 
 import binascii
 import re
@@ -79,7 +79,8 @@ def _profile(profile: Object, path: str, version: str, binary: Binary) -> Proble
     for index, entry in enumerate(entries):
         name, at = entry["name"], f"{path}.pluginConfig[{index}]"
         yield from _withdrawn(name, at, version, binary)
-        # Upstream's table has NodeResourcesFit under the wrong name, so only the plugin itself checks its arguments.
+        # Kube-scheduler's table of validators lists NodeResourcesFit under the wrong name, so its args are validated
+        # only if the plugin is enabled.
         if name == "NodeResourcesFitArgs":
             yield invalid(f"{at}.name", name, "has to match plugin args (the plugin is NodeResourcesFit)")
         unchecked = name == "NodeResourcesFit" and name not in enabled_anywhere(profile)
@@ -88,6 +89,7 @@ def _profile(profile: Object, path: str, version: str, binary: Binary) -> Proble
 
 
 def _withdrawn(name: str, path: str, version: str, binary: Binary) -> Problems:
+    """Yield an error for a plugin that the binary has but no longer allows in a v1 config."""
     if (name == "SelectorSpread" and name in binary.plugins() and version == "v1") or (
         name in VOLUME_LIMITS and not binary.release.in_tree_volume_limits_are_valid
     ):

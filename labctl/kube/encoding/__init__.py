@@ -1,1 +1,1 @@
-"""YAML, JSON and text, read and written as Go does."""
+"""Reads and writes YAML, JSON and scalar values in the way that Kubernetes' Go libraries do."""

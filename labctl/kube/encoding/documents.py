@@ -1,4 +1,4 @@
-"""A file's bytes as plain values, read as Kubernetes reads them: JSON, or YAML 1.1."""
+"""Parses a file's bytes into plain Python values as Kubernetes would, from JSON or YAML 1.1."""
 
 import codecs
 import re
@@ -11,15 +11,15 @@ from labctl.common.errors import InputError, suggestion
 
 T = TypeVar("T")
 
-HANDWRITTEN = 1 << 20  # bytes; a larger file that starts as JSON does is not YAML's flow style
-PIECE = 1 << 16  # bytes
+HANDWRITTEN = 1 << 20  # bytes. A larger file that starts like JSON is not retried as flow-style YAML
+PIECE = 1 << 16  # the number of bytes that are validated as UTF-8 at a time
 
 
 def load(data: bytes, source: str, *, unique_keys: bool = False, lazy: bool = False) -> list[Any]:
-    """Every document that is not empty. Aliases share their anchor's value, so change nothing in place.
+    """Return the file's non-empty documents. Do not modify them, since YAML aliases share their anchor's value.
 
-    Of a repeated key the last counts, unless `unique_keys` refuses it. If `lazy`, a document, or one of its
-    `items`, may be left as `msgspec.Raw`.
+    The last value of a repeated key wins, unless `unique_keys` makes it an error. With `lazy`, a document or an element
+    of its `items` may be returned undecoded, as `msgspec.Raw`.
     """
     data = utf8(data, source)
     if not unique_keys and re.match(rb'\s*[{[]\s*["{]', data):
@@ -40,7 +40,7 @@ def load(data: bytes, source: str, *, unique_keys: bool = False, lazy: bool = Fa
 
 
 def load_as(data: bytes, source: str, model: type[T]) -> T:
-    """One of labctl's own files. Scalars are text until the model says otherwise, so 1.30 stays 1.30."""
+    """Parse one of labctl's own files into `model`. The model decides each scalar's type, so 1.30 can stay "1.30"."""
     from labctl.kube.encoding import goyaml
 
     found = goyaml.load(utf8(data, source), source, unique_keys=True, own=True)
@@ -62,24 +62,30 @@ def _type_info(model: type) -> "msgspec.inspect.Type":
 
 
 def dump(obj: Any) -> str:
-    """YAML that `load`, and Kubernetes, read back as `obj`."""
+    """Return YAML that both `load` and Kubernetes read back as `obj`."""
     from labctl.kube.encoding import goyaml
 
     return goyaml.dump(obj)
 
 
 def encoding_of(data: bytes) -> str:
-    """Like kubectl, this knows UTF-16 by its byte order mark. All else is UTF-8."""
+    """Return a file's encoding.
+
+    As in kubectl, that is UTF-16 if it has a UTF-16 byte order mark, and otherwise UTF-8.
+    """
     return {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "utf-8")
 
 
 def text(data: bytes, source: str) -> str:
-    """A user's file as text, with no byte order mark."""
+    """Decode a user's file to text, without its byte order mark."""
     return utf8(data, source).decode()
 
 
 def utf8(data: bytes, source: str) -> bytes:
-    """`text`, for a parser that takes bytes. UTF-8 is checked in pieces: one emoji makes a str four times its size."""
+    """Convert a user's file to valid UTF-8 bytes, without byte order marks.
+
+    It is validated in pieces to save memory, since one emoji makes a Python str take four bytes per character.
+    """
     if data.isascii():
         return data
     at = 0
@@ -92,7 +98,7 @@ def utf8(data: bytes, source: str) -> bytes:
         line = data.count(b"\n", 0, at + error.start) + 1
         raise InputError(f"{source}: line {line}: not UTF-8 text. Save the file as UTF-8.") from None
     mark = codecs.BOM_UTF8
-    return data.removeprefix(mark).replace(b"\n" + mark, b"\n")  # files joined with cat each bring their mark
+    return data.removeprefix(mark).replace(b"\n" + mark, b"\n")  # files joined with cat each have a mark
 
 
 def _with_line(problem: str, data: bytes) -> str:
@@ -102,14 +108,15 @@ def _with_line(problem: str, data: bytes) -> str:
 
 
 def _check_keys(value: Any, model: "msgspec.inspect.Type", source: str, path: str) -> None:
-    """Refuse a key that the model lacks. msgspec can too, but it does not say which keys it knows."""
+    """Raise InputError for a key that the model does not have. Unlike msgspec's error, this lists the valid keys."""
     types = msgspec.inspect
     match model, value:
         case types.StructType(fields=fields), dict():
             known = {field.encode_name: field.type for field in fields}
             for key, item in value.items():
                 if key not in known:
-                    if not (path or suggestion(key, known) or value.keys() & known):  # It may be a file of passwords.
+                    # It may hold passwords, so quote no key.
+                    if not (path or suggestion(key, known) or value.keys() & known):
                         raise InputError(f"{source}: it has none of the keys {', '.join(known)}")
                     hint = suggestion(key, known) or f" (known: {', '.join(known)})"
                     raise InputError(f'{source}: unknown key "{path}{key}"{hint}')

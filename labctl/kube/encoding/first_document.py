@@ -1,4 +1,4 @@
-"""The kubelet and the scheduler read a file's first YAML document, and never parse what follows it."""
+"""Splits off a file's first YAML document, which is the only one that the kubelet and the scheduler parse."""
 
 import re
 
@@ -7,7 +7,7 @@ _CONTENT = r"(?m)^[ \t]*[^\s#%]"
 
 
 def split_first(text: str) -> tuple[str, bool]:
-    """The text up to the end of the first document, and whether a later one has anything in it."""
+    """Return the text up to the end of the first document, and whether any later document has content."""
     start = re.search(_CONTENT, text)
     end = re.compile(_MARKER).search(text, start.end()) if start else None
     if not end:

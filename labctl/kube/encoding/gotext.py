@@ -1,4 +1,4 @@
-"""Booleans, numbers and durations as Go reads and writes them. A ValueError carries Go's own message."""
+"""Parses and formats booleans, numbers and durations as Go does. Each ValueError has Go's own message."""
 
 import re
 import struct
@@ -32,7 +32,7 @@ def boolean(text: str) -> bool:
 
 
 def integer(text: str, bits: int = 32) -> int:
-    """With Go's prefixes, so 0x10 is 16 and 010 is 8."""
+    """Parse an integer with Go's base prefixes, so that 0x10 is 16 and 010 is 8."""
     pattern = r"[-+]?(0[xX](_?[0-9a-fA-F]){1,99}|0[bB](_?[01]){1,99}|0[oO]?(_?[0-7]){1,99}|0|[1-9](_?[0-9]){0,99})"
     if not re.fullmatch(pattern, text):
         raise ValueError(f"strconv.ParseInt: parsing {quote(text)}: invalid syntax")
@@ -47,7 +47,7 @@ def fits(number: int, bits: int) -> bool:
 
 
 def real(text: str) -> float:
-    """A float32."""
+    """Parse a float32 as Go does."""
     if re.fullmatch(r"(?i)[-+]?inf(inity)?|nan", text):
         return float(text)
     if re.fullmatch(r"(?i)[-+]?0x([0-9a-f]+\.?[0-9a-f]*|\.[0-9a-f]+)p[-+]?[0-9]{1,2}", text):
@@ -58,7 +58,7 @@ def real(text: str) -> float:
 
 
 def float32(number: float) -> float:
-    """The shortest number that is the same float32, which is what Go prints."""
+    """Round to float32, and return the shortest decimal with the same float32 value, which is what Go prints."""
     if abs(number) >= _FLOAT32_OVERFLOW:
         raise ValueError(f'strconv.ParseFloat: parsing "{number}": value out of range')
     packed = struct.pack("f", number)
@@ -68,7 +68,7 @@ def float32(number: float) -> float:
 
 
 def nanoseconds(text: str) -> int:
-    """A duration such as 1m30s."""
+    """Parse a Go duration, such as 1m30s, into nanoseconds."""
     body = text[1:] if text.startswith(("+", "-")) else text
     if body == "0":
         return 0
@@ -89,7 +89,7 @@ def nanoseconds(text: str) -> int:
 
 
 def duration(text: str) -> str:
-    """The duration as Go prints it: 90s is 1m30s."""
+    """Return the duration as Go prints it. For example, 90s becomes 1m30s."""
     total = nanoseconds(text)
     sign, total = "-" * (total < 0), abs(total)
     if 0 < total < _NANOSECONDS["s"]:

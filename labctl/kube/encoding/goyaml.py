@@ -1,6 +1,6 @@
-"""YAML with the meaning that Kubernetes gives it.
+"""Reads and writes YAML with the same meaning that Kubernetes gives it.
 
-libyaml parses; Go's YAML library is a port of it. What the two differ on is decided here: which plain
+libyaml does the parsing, and Go's YAML library is a port of libyaml. This module adds Go's rules on top: which plain
 scalars are booleans and numbers, that keys are strings, and how `<<` merges.
 """
 
@@ -20,8 +20,8 @@ from labctl.common.errors import InputError
 
 MAX_BYTES = 256 << 20
 MAX_DEPTH = 100
-MAX_ALIASED = 10_000_000  # values that a file's aliases stand for
-LONG_TEXT = 50  # a string counts as one value for each so many characters
+MAX_ALIASED = 10_000_000  # the most values to which a file's aliases may expand
+LONG_TEXT = 50  # towards that limit, a string counts as one more value for every 50 characters
 TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -33,7 +33,7 @@ _WORDS: dict[str, bool | None] = {
 } | dict.fromkeys(_NULLS)
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(?P<octal>0[0-7]*)|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-# Strings that other readers of YAML would take for something else, such as 1:30 or a date.
+# Strings that other YAML parsers would read as another type, such as 1:30 or a date. They are quoted on output.
 _OTHERS_RESOLVE = re.compile(
     r"(<<|=|[-+]?\.(inf|nan)|[-+]?\d[\d_]*(:[\d_.]+)+|\d{4}-\d\d?-\d\d?([T ].*)?)$", re.IGNORECASE
 )
@@ -49,7 +49,10 @@ _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", 
 
 @lru_cache(maxsize=4096)
 def resolve(text: str) -> Any:
-    """What an unquoted scalar means. A whole float is an integer, as it is after Kubernetes' trip through JSON."""
+    """Return the value of an unquoted scalar.
+
+    A whole float becomes an integer, as in Kubernetes' conversion to JSON.
+    """
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789" or text.startswith("._"):
@@ -63,7 +66,7 @@ def resolve(text: str) -> Any:
 
 
 def load(data: bytes, source: str, *, unique_keys: bool = False, own: bool = False) -> list[Any]:
-    """The documents that are not empty. In one of labctl's `own` files, every scalar but null is a string."""
+    """Return the non-empty documents. With `own`, for labctl's own files, every scalar except null stays a string."""
     check_size(data, source)
     try:
         return _Builder(data, unique_keys, own).documents()
@@ -84,7 +87,7 @@ def check_size(data: bytes, source: str) -> None:
 
 
 def _hint(data: bytes, line: int) -> str:
-    """A likely cause that is hard to see, or that the parser's words do not give."""
+    """Return a hint about a likely cause of a syntax error near this line, or an empty string."""
     lines = data.split(b"\n", line + 1)[max(line - 1, 0) : line + 1]
     return next((f". {hint}" for sign, hint in _HINTS.items() if any(sign.encode() in each for each in lines)), "")
 
@@ -98,14 +101,15 @@ def _refusal(problem: str, event: Any) -> yaml.MarkedYAMLError:
 
 
 class _Builder:
-    """Values straight from the parser's events, so that a limit stops the reading where it is passed."""
+    """Builds values directly from the parser's events, so that parsing stops as soon as a limit is exceeded."""
 
     def __init__(self, data: bytes, unique_keys: bool, own: bool) -> None:
         self.next: Callable[[], Any] = yaml.CBaseLoader(data).get_event
         self.plain: Callable[[str], Any] = _text_or_null if own else resolve
         self.unique_keys, self.own = unique_keys, own
         self.anchors: dict[str, Any] = {}
-        self.measured: dict[int, tuple[int, int, Any]] = {}  # by id; holding the value keeps its id from reuse
+        # Keyed by id(value). The entry holds the value, so that its id cannot be reused.
+        self.measured: dict[int, tuple[int, int, Any]] = {}
         self.aliased = 0
 
     def documents(self) -> list[Any]:
@@ -143,7 +147,8 @@ class _Builder:
             if type(key) is not str:
                 key = _key(key, event)
             if key == "<<" and not getattr(event, "style", None):
-                # Go sets merged keys where the << stands, as if they were written there. YAML's rule lets own keys win.
+                # In Go, merged keys override the keys written before the <<. By the YAML standard, the mapping's own
+                # keys win.
                 (inherited if self.own else result).update(_merged(value, event))
             elif self.unique_keys and key in result:
                 raise _refusal("this key is already set" if self.own else f'key "{key}" already set in map', event)
@@ -164,7 +169,7 @@ class _Builder:
         return value
 
     def measure(self, value: Any) -> tuple[int, int]:
-        """How many values and levels this has with its aliases expanded, found without expanding them."""
+        """Return the number of values and the depth that this value would have with its aliases expanded."""
         if not isinstance(value, dict | list):
             return 1 + len(str(value)) // LONG_TEXT, 0
         if id(value) not in self.measured:
@@ -188,7 +193,7 @@ def _merged(value: Any, event: Any) -> dict[str, Any]:
 
 
 def dump(obj: Any) -> str:
-    """By way of events, which takes a sixth of the time of PyYAML's own representers."""
+    """Serialise to YAML by emitting events directly, which takes a sixth of the time of PyYAML's representers."""
     events = chain(
         [yaml.StreamStartEvent(), DocumentStartEvent()], _events(obj), [yaml.DocumentEndEvent(), yaml.StreamEndEvent()]
     )

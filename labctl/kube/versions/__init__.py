@@ -1,1 +1,1 @@
-"""What differs between Kubernetes releases."""
+"""The differences between Kubernetes releases."""

@@ -1,4 +1,4 @@
-"""Feature gates: the stage of each in each release, and what the model makes of those that bear on scheduling."""
+"""Feature gates: the stage of each gate in each release, and how the simulator handles those that affect scheduling."""
 
 from enum import Enum, auto
 from functools import cache
@@ -47,17 +47,17 @@ Gate = Literal[
 
 
 class Moved(Enum):
-    """What the model makes of a gate that is moved off its default."""
+    """Whether the simulator can model a scheduler on which a gate is changed from its default."""
 
-    FOLLOWED = auto()  # it changes the config, or the scheduler alone, and the model has both behaviours
-    SHARED = auto()  # the same, where the cluster's objects are read under it too
-    SHARED_IF_OFF = auto()  # turned on before its time, the feature was not yet what the model has
+    FOLLOWED = auto()  # yes: the gate affects only the config or the scheduler, and both values are modelled
+    SHARED = auto()  # yes, if the cluster's objects were read with the same value of the gate
+    SHARED_IF_OFF = auto()  # like SHARED, but only when turned off, since the feature's early versions are not modelled
     NOT_MODELLED = auto()
 
 
 class GateHistory(Struct, frozen=True):
     moved: Moved
-    stages: dict[int, Stage]  # by the minor at which each began
+    stages: dict[int, Stage]  # each stage, keyed by the minor version in which it began
 
 
 GATES: dict[Gate, GateHistory] = {
@@ -108,7 +108,7 @@ def stage(minor: int, gate: Gate) -> Stage:
 
 @cache
 def default(minor: int, gate: Gate) -> bool:
-    """Whether the feature is on. One whose gate has been removed stays as it last was."""
+    """Whether the feature is on by default. After its gate is removed, a feature keeps its last default."""
     return next((each for each in reversed(_begun(GATES[gate].stages, minor)) if each != "absent"), "") in ON_BY_DEFAULT
 
 
@@ -117,22 +117,24 @@ def _begun(stages: dict[int, Stage], minor: int) -> list[Stage]:
 
 
 class Recorded(Struct, frozen=True):
+    """A gate's stage and dependencies in one release, as recorded from that release's binary."""
+
     stage: Stage
-    needs: list[str]  # the gates without which it may not be on
+    needs: list[str]  # the gates that must be on for this gate to be on
 
 
 @cache
 def recorded(minor: int) -> dict[str, Recorded]:
-    """Every gate of a proved release. For any other, those of the last proved one before it."""
+    """Return every gate of a release. For a release that was not recorded, use the last recorded one before it."""
     found = {}
     for gate, *changes in map(str.split, ROWS.splitlines()):
-        begun = [change.split(":") for change in changes if int(change.partition(":")[0]) <= max(minor, OLDEST)]
-        if begun and begun[-1][1] != "absent":
-            found[gate] = Recorded(begun[-1][1], begun[-1][2:])  # type: ignore[arg-type]
-    return found
+        for start, stage, *needs in (change.split(":") for change in changes):
+            if int(start) <= max(minor, OLDEST):
+                found[gate] = Recorded(stage, needs)  # type: ignore[arg-type]
+    return {gate: each for gate, each in found.items() if each.stage != "absent"}
 
 
 def stages(minor: int) -> dict[str, Stage]:
-    """Every gate that labctl knows this release to have."""
+    """Return the stage of every gate that labctl knows this release to have."""
     known = {gate: each.stage for gate, each in recorded(minor).items()} | {gate: stage(minor, gate) for gate in GATES}
     return {gate: each for gate, each in known.items() if each != "absent"}

@@ -1,4 +1,4 @@
-"""The minors in which a flag, a field or a plugin exists."""
+"""Ranges of minor versions, which say in which releases a flag, a field or a plugin exists."""
 
 OLDEST = 25
 ALWAYS = range(1000)
@@ -9,4 +9,5 @@ def since(minor: int) -> range:
 
 
 def until(minor: int) -> range:
+    """Return the minor versions up to and including this one."""
     return ALWAYS[: minor + 1]

@@ -213,7 +213,7 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
             ]
             self.awaited = anchors(required[0].selector)
             self._seeks_itself = all(_selects(term, pod, handle) for term in required)
-        if handle.release.queueing_hints and not (self._avoided or handle.release.retried_when_an_avoider_goes):
+        if handle.release.queueing_hints and not (self._avoided or handle.release.retried_when_blocking_pod_is_deleted):
             self.events = _BUT_DELETIONS
         self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed

@@ -94,9 +94,9 @@ def test_a_replay_that_does_not_hold(monkeypatch):
 
 
 def test_only_the_order_of_preemptions_errors_is_tolerated():
-    real = judging._settled("0/2 nodes. preemption: [on b, on a]")
-    assert real == judging._settled("0/2 nodes. preemption: [on a, on b]")
-    assert real != judging._settled("0/2 nodes. preemption: [on a, on c]")
+    real = judging._with_sorted_errors("0/2 nodes. preemption: [on b, on a]")
+    assert real == judging._with_sorted_errors("0/2 nodes. preemption: [on a, on b]")
+    assert real != judging._with_sorted_errors("0/2 nodes. preemption: [on a, on c]")
 
 
 def test_a_pod_that_is_not_modelled_is_no_agreement():

@@ -51,15 +51,16 @@ class Inferences(dict[Ref | None, Inference]):
 
     def load(self, obj: Object) -> Object:
         """Replace an object's inference with the one in its annotations, and return it without those annotations."""
-        ref, annotations = ref_of(obj), obj["metadata"].get("annotations") or {}
-        if not any(name in annotations for name in _ANNOTATIONS):
-            self.pop(ref, None)
+        annotations = obj["metadata"].get("annotations") or {}
+        if annotations.keys().isdisjoint(_ANNOTATIONS):
+            if self:
+                self.pop(ref_of(obj), None)
             return obj
         try:
             injected = msgspec.json.decode(str(annotations.get(_INJECTED, "{}")), type=dict[str, list[Object]])
         except msgspec.DecodeError as error:
             raise FieldError(f"metadata.annotations[{_INJECTED}]", str(error)) from None
-        self[ref] = Inference(_ASSUMED in annotations, str(annotations.get(_REFUSAL, "")), injected)
+        self[ref_of(obj)] = Inference(_ASSUMED in annotations, str(annotations.get(_REFUSAL, "")), injected)
         others = {name: text for name, text in annotations.items() if name not in _ANNOTATIONS}
         return amended(obj, metadata={"annotations": others or None})
 

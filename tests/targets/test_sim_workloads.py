@@ -2,9 +2,11 @@
 
 from contextlib import closing
 
+from labctl.kube.objects.kinds import KINDS, amended
 from labctl.kube.versions.releases import DEFAULT
 from labctl.targets.fake_nodes import condition
 from labctl.targets.sim import open_sim
+from labctl.targets.sim.twin import twin
 from tests.targets.helpers import Space, obj, pod_spec
 from tests.targets.test_sim import cluster
 
@@ -87,3 +89,18 @@ def test_one_volume_serves_one_claim_across_restarts():
         assert claiming(first.api, "p") == "w1"
     with closing(open_sim(DEFAULT)) as second:
         assert claiming(second.api, "q") is None
+
+
+def test_a_copy_of_a_cluster_injects_the_sidecars_that_the_original_pods_have():
+    space = Space(cluster(), "a")
+    space.api.create(workload("Deployment", "web", replicas=1))
+    (pod,) = space.pods("Running")
+    meshed = amended(pod, spec={"containers": [*pod["spec"]["containers"], {"name": "proxy", "image": "proxy"}]})
+    copy = twin(space.target, [meshed if each == pod else each for kind in KINDS for each in space.api.list(kind)])
+    copy.api.patch(
+        "Deployment", "web", "a", {"spec": {"template": {"spec": {"containers": [{"name": "c", "image": "v2"}]}}}}
+    )
+    copy.clock.sleep(60)
+    (new,) = copy.api.list("Pod", "a")
+    assert [each["image"] for each in new["spec"]["containers"]] == ["v2", "proxy"]
+    assert all("labctl/injected" in each["metadata"]["annotations"] for each in copy.api.list("ReplicaSet", "a"))

@@ -102,7 +102,7 @@ def read_files(
     return reader.finish(saved)
 
 
-class _PodEntry(NamedTuple):
+class _PodEntry(Struct, frozen=True, gc=False):
     """A pod that has been read but not yet admitted."""
 
     draft: Draft
@@ -187,7 +187,7 @@ class _Reader:
         edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}
         applied |= {ref: None for ref, edit in edited.items() if edit.certain}
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
-        updates += [Update(each.source, self._pod(name, *each), False) for name, each in self._pod_updates.items()]
+        updates += [Update(each.source, self._pod(name, each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
         scaling = [each for each in self._autoscalers.values() if not each.metadata.uid or each.target in applied]
         return ClusterFiles(
@@ -231,7 +231,7 @@ class _Reader:
         objects = self._cluster.objects
         if not (terminating := {name for name, obj in objects["Namespace"].items() if _is_terminating(obj)}):
             return
-        new = [(source, "Pod", name) for name, (draft, _, source) in self._pods.items() if not draft.stored]
+        new = [(each.source, "Pod", name) for name, each in self._pods.items() if not each.draft.stored]
         new += [(source, *ref_of(obj)) for source, obj in self._applied if key(obj) not in objects[obj["kind"]]]
         for source, obj in self._cron_jobs:
             with suppress(FieldError):  # a CronJob with no name is reported by validation
@@ -245,31 +245,31 @@ class _Reader:
         self._cluster.sources[ref_of(obj)] = source
         self._cluster.put(self._cluster.inferred.load(_null_free(obj)))
 
-    def _pod(self, name: str, draft: Draft, state: PodState, source: str) -> Pod:
+    def _pod(self, name: str, entry: _PodEntry) -> Pod:
         try:
-            return self._cluster.admitted(name, draft, state)
+            return self._cluster.admitted(name, entry.draft, entry.state)
         except FieldError as error:
-            if not isinstance(error, MissingClass) or self._cluster.objects[error.kind] or state.node:
-                raise blame(error, source, f"Pod {name}") from None
+            if not isinstance(error, MissingClass) or self._cluster.objects[error.kind] or entry.state.node:
+                raise blame(error, entry.source, f"Pod {name}") from None
             # The real cluster may have the class. Keep the pod without it, and report the pod as not modelled.
             field = "priorityClassName" if error.kind == "PriorityClass" else "runtimeClassName"
-            spec = msgspec.json.encode(msgspec.json.decode(draft.spec) | {field: None})
-            pod = self._pod(name, replace(draft, spec=spec), state, source)
+            spec = msgspec.json.encode(msgspec.json.decode(entry.draft.spec) | {field: None})
+            pod = self._pod(name, replace(entry, draft=replace(entry.draft, spec=spec)))
             return replace(pod, template=replace(pod.template, not_modelled=error.if_none_are_held))
 
     def _note_outside_usage(self, quotas: dict[str, Quota]) -> None:
         if limited := {name.partition("/")[0] for name in quotas}:
-            stored = (name for name, (draft, _, _) in self._pods.items() if draft.stored and draft.namespace in limited)
-            pods = (self._pod(name, *self._pods[name]) for name in stored)
+            stored = ((name, each) for name, each in self._pods.items() if each.draft.stored)
+            pods = (self._pod(name, each) for name, each in stored if each.draft.namespace in limited)
             self._cluster.unseen_usage = quota_usage.usage(self._cluster, quotas, pods)
 
     def _admit_pods(self) -> set[str]:
         cluster, pods = self._cluster, self._pods
         limited = {name.partition("/")[0] for name in cluster.objects["ResourceQuota"]}
         new = []
-        for name, (draft, state, source) in pods.items():
-            pod = self._pod(name, draft, state, source)
-            if draft.namespace in limited and not draft.stored and not pod.node:
+        for name, each in pods.items():
+            pod = self._pod(name, each)
+            if each.draft.namespace in limited and not each.draft.stored and not pod.node:
                 new.append(pod)
             else:
                 cluster.pods[name] = pod
@@ -281,7 +281,7 @@ class _Reader:
                 raise blame(FieldError("", str(error)), pods[pod.key].source, f"Pod {pod.key}") from None
             cluster.pods[pod.key] = pod
             quotas.pod_changed(None, pod)
-        return {name for name, (draft, state, _) in pods.items() if draft.stored and not state.node}
+        return {name for name, each in pods.items() if each.draft.stored and not each.state.node}
 
     def _infer_classes(self) -> None:
         """Infer the PriorityClasses and RuntimeClasses that dumped pods name but the dump lacks."""

@@ -1,32 +1,33 @@
 """Two schedulers, one node
 
-A scheduler does not wait for a binding to go through. It *assumes* the pod: it counts the pod on its node in its own
-cache, and goes on to the next. The API knows nothing of that until the Binding arrives, and then checks no room.
+A scheduler does not wait for a binding to finish. It *assumes* the pod: it counts the pod on the chosen node in its own
+cache, and moves on to the next pod. The API server learns of the choice only when the Binding arrives, and it does not
+check that the node has enough free capacity.
 
-The moment between the two is usually a few milliseconds. Here a Permit plugin holds it open: `plugins/gang.py` keeps
-the first pod of a gang waiting until its partner has a node too. It runs in a second scheduler, the one that
+The gap between assuming and binding is usually a few milliseconds. Here a Permit plugin, `plugins/gang.py`, widens it:
+the first pod of a gang waits until its partner has a node too. The plugin runs in a second scheduler, like the one that
 `labctl scheduler serve` starts. That process has two profiles, and the cluster's own scheduler runs beside it.
 
 ## Steps
 
-1. **Do.** Start the second scheduler. Give it a gang's leader, which asks for most of one node's free CPU, and waits
-   at Permit. Ask for the same room through the second scheduler's other profile, and then through the default
-   scheduler. Then send the leader's partner.
-2. **Observe** what each scheduler said, and how much of the node has been promised.
-3. **Expect** the other profile to refuse, since profiles share their process's cache. The default scheduler has a cache
-   of its own, and binds. So the leader is bound to room that is gone. The API takes both bindings. The first to
-   notice is the node's kubelet, which fails the pod that came last with `OutOfcpu`.
-4. **Teardown** deletes the pods. The second scheduler ends with the run.
+1. **Do.** Start the second scheduler. Create the gang's first pod, `leader`, which requests most of one node's free CPU
+   and waits at Permit. Request the same CPU with a pod for the second scheduler's other profile, and then with a pod
+   for the default scheduler. Finally, create the leader's partner.
+2. **Observe** what each scheduler decided, and how much CPU the pods bound to the node request.
+3. **Expect** the other profile to reject its pod, because the profiles of one process share a cache. The default
+   scheduler has its own cache, so it binds its pod. The leader is then bound to a node that no longer has enough CPU.
+   The API server accepts both bindings. Only the node's kubelet notices, and fails the later pod with `OutOfcpu`.
+4. **Teardown** deletes the pods. The second scheduler stops when the run ends.
 
 ## Write down
 
-The free CPU, and the CPU that was promised. Why is a second profile safer than a second scheduler? What would keep two
-schedulers from ever promising the same room?
+Note the node's free CPU, and the CPU that the bound pods request. Why is a second profile safer than a second
+scheduler? Leader election stops two copies of one scheduler from overcommitting a node. Why does it not help here?
 """
 
 from labctl.lab import Checks, Lab, Record, pod, profile
 
-CLAIM = "Two scheduler processes have two caches, and can promise the same room. Two profiles have one, and cannot."
+CLAIM = "Two schedulers have separate caches and can overcommit a node. Two profiles share one cache and cannot."
 GANG = {"lesson/gang": "leader.partner"}
 
 
@@ -39,14 +40,14 @@ def do(lab: Lab) -> None:
     leader = lab.create(pod("leader", cpu=cpu, on=[node], labels=GANG, schedulerName=gang))
     second.until(leader, "waiting", "bound")
     unbound = not lab.get(leader)["spec"].get("nodeName")
-    scene = f"{node.name} has {node.free_cpu}m free. The leader asks for {cpu}m, and waits at Permit."
+    scene = f"{node.name} has {node.free_cpu}m CPU free. The leader pod requests {cpu}m, and waits at Permit."
     why = "Permit comes before the Binding, so the node is known only to the second scheduler's cache."
     lab.ask.yes_or_no("assumed", f"{scene} Does `kubectl get pod -o wide` show its node?", not unbound, why=why)
 
     sibling = lab.create(pod("sibling", cpu=cpu, on=[node], schedulerName=plain))
     answer = second.until(sibling, "unschedulable", "bound")
-    why = f"That cache counts the leader: {node.free_cpu}m - {cpu}m leaves {node.free_cpu - cpu}m."
-    asked = f"A pod asks for {cpu}m there through"
+    why = f"Their shared cache counts the leader: {node.free_cpu}m - {cpu}m leaves {node.free_cpu - cpu}m."
+    asked = f"Another pod requests {cpu}m on that node through"
     lab.ask.yes_or_no(
         "profile", f"{asked} the same process's other profile. Is it bound?", answer.outcome == "bound", why=why
     )
@@ -61,8 +62,9 @@ def do(lab: Lab) -> None:
     lab.create(pod("partner", on=[node], labels=GANG, schedulerName=gang))
     second.until(leader, "bound")
     promised = sum(cpu for each in (leader, wanted) if lab.get(each)["spec"].get("nodeName") == node.name)
-    why = f"No filter runs again after Permit, and the API checks no room: {cpu}m + {cpu}m."
-    lab.ask.cpu("promised", "The partner arrives. How much CPU do our pods on the node now ask for?", promised, why=why)
+    why = f"No filter runs again after Permit, and the API server does not check capacity: {cpu}m + {cpu}m."
+    question = "The leader's partner arrives. How much CPU do this exercise's pods on the node now request in total?"
+    lab.ask.cpu("promised", question, promised, why=why)
 
     lab.note("room", {"node": node.name, "free": node.free_cpu, "promised": promised})
     lab.note("leader", {"unbound at Permit": unbound, "node": lab.get(leader)["spec"].get("nodeName")})
@@ -72,17 +74,17 @@ def do(lab: Lab) -> None:
 
 def observe(lab: Lab) -> None:
     facts, rival = lab.record.facts, lab.record.placements["rival"].pod
-    room = facts["room"]
+    node = facts["room"]
     rows = [
         ("leader", "the second, with Gang", f"assumed, and later bound to {facts['leader']['node']}"),
         ("sibling", "the second, other profile", facts["sibling"]["text"]),
         ("rival", "the default", rival.message or f"bound to {rival.node}"),
     ]
-    lab.show.table("Three pods that ask for the same room", ["pod", "scheduler", "what it did"], rows)
-    row = (room["node"], f"{room['free']}m", f"{room['promised']}m", facts["kubelet"] or "made-up nodes have none")
-    lab.show.table("The node", ["node", "was free", "promised", "the kubelet, on the leader"], [row])
+    lab.show.table("Three pods that request the same free CPU", ["pod", "scheduler", "what it did"], rows)
+    row = (node["node"], f"{node['free']}m", f"{node['promised']}m", facts["kubelet"] or "fake nodes have no kubelet")
+    lab.show.table("The node", ["node", "CPU free before", "CPU requested", "kubelet's verdict on leader"], [row])
     lab.show.finding(
-        f"Two schedulers promised {room['promised']}m of the {room['free']}m that {room['node']} had free."
+        f"Two schedulers bound pods that request {node['promised']}m to {node['node']}, which had {node['free']}m free."
     )
 
 

@@ -1,1 +1,1 @@
-"""The scheduler model at work on a real API, beside the cluster's own scheduler."""
+"""Runs labctl's Python scheduler against a real API server, as a second scheduler beside the cluster's own."""

@@ -13,14 +13,17 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from threading import Event, Thread
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import quote
 
 from labctl.common.errors import ApiError, InputError, TargetError
 from labctl.kube.config import Config
 from labctl.kube.encoding import gotext
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Api
-from labctl.targets.rest import RestApi, path_of
+
+if TYPE_CHECKING:
+    from labctl.targets.rest import RestApi  # It loads the kubernetes client, which exercises on sim do not need.
 
 LABEL = "labctl/scheduler-name"  # marks the Leases that `serve` created; it changes no other Lease
 DEFAULT_NAMESPACE = "kube-system"
@@ -68,11 +71,11 @@ class _Stopwatch:
 class _NameLease:
     """The Lease of one schedulerName. Each update carries the resourceVersion that was read, so one writer wins."""
 
-    def __init__(self, api: RestApi, scheduler_name: str, identity: str, settings: ElectionSettings) -> None:
+    def __init__(self, api: "RestApi", scheduler_name: str, identity: str, settings: ElectionSettings) -> None:
         self._api, self._identity, self._settings = api, identity, settings
         self._name, self._labels = lease_name(scheduler_name), {LABEL: scheduler_name}
         self.key = f"{settings.namespace}/{self._name}"
-        self._path = path_of("Lease", settings.namespace, self._name)
+        self._path = f"/apis/coordination.k8s.io/v1/namespaces/{quote(settings.namespace, safe='')}/leases/{self._name}"
         self._seen: Object | None = None  # the spec as it was last read
         self._unchanged_since = 0.0
 
@@ -165,7 +168,7 @@ class Election:
     """This process's part in the election for some schedulerNames. `say` prints a line for the user."""
 
     def __init__(
-        self, api: RestApi, names: Sequence[str], settings: ElectionSettings, say: Callable[[str], None]
+        self, api: "RestApi", names: Sequence[str], settings: ElectionSettings, say: Callable[[str], None]
     ) -> None:
         self.identity = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(4)}"
         self._settings, self._say = settings, say

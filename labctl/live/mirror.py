@@ -1,7 +1,8 @@
-"""The live scheduler's copy of the cluster, kept from what the API lists and watches."""
+"""The live scheduler's in-memory copy of the cluster, kept up to date from the API server's lists and watches."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from labctl.common.errors import InputError
 from labctl.kube.cluster import SPREAD_OWNERS, Cluster
@@ -21,11 +22,20 @@ _STORAGE: dict[str, type] = {
 }
 WATCHED = ("Node", "Namespace", "Service", "PodDisruptionBudget", *SPREAD_OWNERS, *_STORAGE, "Pod")
 ANOTHER = "another scheduler"  # a schedulerName that no profile can have
-_ALL_ROOM = {"cpu": "100000", "memory": "100Ti"}
+_WHOLE_NODE = {"cpu": "100000", "memory": "100Ti"}
+
+
+class _Version(NamedTuple):
+    uid: str
+    resource_version: str
 
 
 class Mirror:
-    """`takes` says whether a pod is this scheduler's. `unreadable` hears of each object that the model refuses."""
+    """A copy of the cluster, as an informer cache holds it.
+
+    `takes` returns whether a pod belongs to this scheduler. `unreadable` is called with each object that labctl cannot
+    parse or does not model, and the reason.
+    """
 
     def __init__(
         self, release: Release, takes: Callable[[Object], bool], unreadable: Callable[[Object, str], None]
@@ -33,11 +43,14 @@ class Mirror:
         self.cluster = Cluster(release)
         self.own: dict[str, PodRef] = {}  # this scheduler's pods, by key
         self._takes, self._unreadable = takes, unreadable
-        self._versions: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)  # uid and resourceVersion
+        self._versions: dict[str, dict[str, _Version]] = defaultdict(dict)
         self._refused: dict[tuple[str, str], str] = {}
 
     def replace(self, kind: str, objects: Iterable[Object]) -> None:
-        """Pods are taken in the order of their creation, which is their order in the queue."""
+        """Replace all objects of a kind with a fresh list.
+
+        Pods are added oldest first, which sets their queue order.
+        """
         listed = {key(obj): obj for obj in objects}
         for name in self._versions[kind].keys() - listed.keys():
             self.remove(kind, name)
@@ -53,10 +66,10 @@ class Mirror:
 
     def update(self, obj: Object) -> None:
         kind, name, metadata = obj["kind"], key(obj), obj["metadata"]
-        version, known = (metadata["uid"], metadata["resourceVersion"]), self._versions[kind].get(name)
+        version, known = _Version(metadata["uid"], metadata["resourceVersion"]), self._versions[kind].get(name)
         if known == version:
             return
-        if known and known[0] != version[0]:
+        if known and known.uid != version.uid:
             self.remove(kind, name)
         self._versions[kind][name] = version
         if kind == "Pod" and self._takes(obj):
@@ -68,16 +81,19 @@ class Mirror:
             obj = obj | {"spec": obj["spec"] | {"schedulerName": ANOTHER}}
         try:
             self.cluster.update(obj)
-            if kind in _STORAGE:  # now, rather than in the middle of a cycle
+            if kind in _STORAGE:  # Parse it now, so that it cannot fail in the middle of a scheduling cycle.
                 self.cluster.get(kind, name, _STORAGE[kind])
         except InputError as error:
             self._refuse(obj, str(error))
 
     def _refuse(self, obj: Object, why: str) -> None:
-        """What a running pod takes of its node is then unknown, so it is taken to be everything."""
+        """Drop an unreadable object and report it once.
+
+        A running pod's requests are then unknown, so it is replaced by a pod that fills its whole node.
+        """
         kind, name = obj["kind"], key(obj)
         if kind == "Pod" and (node := obj["spec"].get("nodeName")):
-            filler = {"name": "all", "image": "none", "resources": {"requests": _ALL_ROOM}}
+            filler = {"name": "all", "image": "none", "resources": {"requests": _WHOLE_NODE}}
             metadata = {field: obj["metadata"][field] for field in ("name", "namespace", "uid")}
             spec = {"nodeName": node, "schedulerName": ANOTHER, "containers": [filler]}
             self.cluster.update({"apiVersion": "v1", "kind": kind, "metadata": metadata, "spec": spec})

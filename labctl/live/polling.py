@@ -1,4 +1,4 @@
-"""A server on an API that has no watches and no time of its own, as sim's. It works whenever its clock is slept on."""
+"""Runs the live scheduler on the simulated cluster, which has no watches and uses virtual time."""
 
 import math
 from collections.abc import Callable
@@ -11,24 +11,24 @@ from labctl.live.server import Report, Server
 from labctl.live.writes import Writes
 from labctl.targets.base import Target
 
-MOST_ROUNDS = 100  # at one moment, since pods can go on waking each other for ever
+MOST_ROUNDS = 100  # the limit for one instant of virtual time, since pods can keep requeueing each other
 
 
 class Polling:
-    """A Clock, in place of the target's own."""
+    """A Clock that replaces the target's own. During each sleep, it lists the cluster and runs the scheduler."""
 
     def __init__(
         self,
         target: Target,
         config: Config,
-        tell: Callable[[Report], None],
+        report: Callable[[Report], None],
         accepts: Callable[[Object], bool],
         seed: int,
-        goes_on: Callable[[], bool],
+        is_active: Callable[[], bool],
     ) -> None:
-        self._api, self._clock, self._tell = target.api, target.clock, tell
-        self._goes_on = goes_on
-        self.server = Server(config, target.release, Writes(target.api), self, tell, accepts=accepts, seed=seed)
+        self._api, self._clock, self._report = target.api, target.clock, report
+        self._is_active = is_active
+        self.server = Server(config, target.release, Writes(target.api), self, report, accepts=accepts, seed=seed)
         self._unsent: list[tuple[str, Callable[[], None]]] = []
 
     def send(self, pod: str, write: Callable[[], None], *, urgent: bool = True) -> None:
@@ -48,7 +48,8 @@ class Polling:
         self._work()
 
     def _work(self) -> float:
-        if not self._goes_on():
+        """Schedule and write until nothing more happens. Return the time at which the scheduler next has work."""
+        if not self._is_active():
             return math.inf
         for _ in range(MOST_ROUNDS):
             for kind in WATCHED:
@@ -61,5 +62,5 @@ class Polling:
                 try:
                     write()
                 except ApiError as error:
-                    self._tell(Report(self.now(), "warning", pod, f"the API refused a write: {error}"))
+                    self._report(Report(self.now(), "warning", pod, f"the API refused a write: {error}"))
         return due

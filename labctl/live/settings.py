@@ -1,4 +1,4 @@
-"""The live scheduler's config, from a name, a config file and a user's plugins."""
+"""Builds the live scheduler's config from a scheduler name, a config file and the user's plugins."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -23,26 +23,33 @@ EVERY_NODE = loader.EMPTY | {"percentageOfNodesToScore": 100}
 
 
 class ServeSettings(NamedTuple):
-    """`document` is a config as it was written. `name` is for its only profile."""
+    """What the user asked the live scheduler to run with.
+
+    `document` is the KubeSchedulerConfiguration as written, without defaults, and `source` names it in errors. `name`,
+    if given, becomes the schedulerName of its only profile.
+    """
 
     name: str | None = None
     document: Object = EVERY_NODE
     source: str = "the scheduler's config"
 
     def config(self, release: Release, classes: Mapping[str, type]) -> Config:
-        """If the document enables any of the classes, it decides. Otherwise every profile gets them all."""
+        """Return the effective config with the user's plugin classes.
+
+        If the document enables any of the classes, only what it enables is used. Otherwise every profile gets them all.
+        """
         binary = Binary(release, points_by_name(classes))
         config = loader.build(self.document, binary, self.source)
         if config.extenders:
             raise NotModelled(f"{self.source} has an extender, which only kube-scheduler can call")
         if self.name is not None and self.name not in names_of(config):
             if len(config.profiles) > 1:
-                raise InputError(f"{self.source} has several profiles, each with its name. Leave out --name.")
+                raise InputError(f"{self.source} has several profiles, which name themselves. Leave out --name.")
             profile = config.document["profiles"][0] | {"schedulerName": self.name}
             config = loader.build(config.document | {"profiles": [profile]}, binary, self.source)
         for name in names_of(config):
             if not _NAME.fullmatch(name):
-                raise InputError(f'"{name}" cannot name a scheduler: use up to 63 small letters, digits and dashes')
+                raise InputError(f'"{name}" cannot name a scheduler: use up to 63 lowercase letters, digits and dashes')
         if enabled_in(config, classes.keys() - PLUGINS.keys()):
             return replace(config, classes=dict(classes))
         return with_plugins(config, binary, classes)
@@ -58,11 +65,15 @@ class ServeSettings(NamedTuple):
             yield f"leaderElection.resourceName is ignored. Each schedulerName has its own Lease: {leases}."
 
     def limits(self, config: Config) -> tuple[float, int]:
-        """Writes in a second, and in a burst. Unless the document sets a limit, the API server's own has to do."""
+        """Return the client's QPS and burst for writes.
+
+        QPS is 0, for no limit, unless the document sets either field.
+        """
         connection = config.document["clientConnection"]
         asked = self.document.get("clientConnection") or {}
         return connection["qps"] if asked.keys() & {"qps", "burst"} else 0, connection["burst"]
 
 
 def names_of(config: Config) -> list[str]:
+    """Return the schedulerName of each profile."""
     return [profile.scheduler_name for profile in config.profiles]

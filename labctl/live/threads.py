@@ -1,4 +1,7 @@
-"""A server on a real API: a thread for each watch, a few that write, and the caller's own for the cycles."""
+"""Runs the live scheduler on a real API server.
+
+Each watch has a thread, a pool of threads makes the writes, and the scheduling cycles run in the caller's thread.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -21,15 +24,15 @@ from labctl.targets.base import Target
 from labctl.targets.rest import RestApi
 from labctl.targets.watch import LONGEST_PAUSE, Changed, Listed, News, Reach, Reflector
 
-LANES = 24  # writes under way at once
-LONGEST_IDLE = 0.2  # seconds; as long as a refused binding, a saved file or a stop can go unnoticed
-LAST_WRITES = 5  # seconds that a stop waits for what has been decided to be written
+WRITERS = 24  # the number of writer threads
+LONGEST_IDLE = 0.2  # the most seconds before a refused binding, a saved plugin file or a stop is noticed
+LAST_WRITES = 5  # seconds to wait on exit for the queued writes
 
 _Job = tuple[bool, int, str, Callable[[], None]]
 
 
 def _start(work: Callable[[], None], failed: Callable[[Exception], None]) -> None:
-    """A thread that died unheard would leave the scheduler deciding on stale news, or never binding."""
+    """Run `work` in a thread, and pass any exception to `failed`, so that the scheduler never runs on without it."""
 
     def run() -> None:
         try:
@@ -41,21 +44,25 @@ def _start(work: Callable[[], None], failed: Callable[[Exception], None]) -> Non
 
 
 class WriterThreads:
-    """Threads that write. A pod keeps to one lane, and Events wait for all else. With `qps`, the rest keep to it."""
+    """A pool of threads that make the scheduler's API writes.
+
+    All writes for one pod go to the same thread, which keeps them in order. Events are sent only when that thread has
+    no other write. A `qps` above 0 limits the rate.
+    """
 
     def __init__(
-        self, tell: Callable[[Report], None], failed: Callable[[Exception], None], qps: float = 0, burst: int = 1
+        self, report: Callable[[Report], None], failed: Callable[[Exception], None], qps: float = 0, burst: int = 1
     ) -> None:
-        self._tell, self._qps, self._burst = tell, qps, burst
-        self._queues: list[PriorityQueue[_Job]] = [PriorityQueue() for _ in range(LANES)]
+        self._report, self._qps, self._burst = report, qps, burst
+        self._queues: list[PriorityQueue[_Job]] = [PriorityQueue() for _ in range(WRITERS)]
         self._tickets, self._closed = count(), Event()
-        self._due, self._lock = {False: 0.0, True: 0.0}, Lock()  # when each of the two token buckets is full again
+        self._due, self._lock = {False: 0.0, True: 0.0}, Lock()  # when each rate limiter's bucket is full again
         self._unanswered: set[str] = set()  # pods with an urgent write that was begun and has had no answer
         for queue in self._queues:
             _start(partial(self._work, queue), failed)
 
     def send(self, pod: str, write: Callable[[], None], *, urgent: bool = True) -> None:
-        self._queues[hash(pod) % LANES].put((not urgent, next(self._tickets), pod, write))
+        self._queues[hash(pod) % WRITERS].put((not urgent, next(self._tickets), pod, write))
 
     def is_idle(self) -> bool:
         return not any(queue.unfinished_tasks for queue in self._queues)
@@ -84,25 +91,31 @@ class WriterThreads:
                 return
             if not is_event:
                 self._unanswered.add(pod)
-            if self._insist(pod, write):
+            if self._retry_until_answered(pod, write):
                 self._unanswered.discard(pod)
             queue.task_done()
 
     def _await_turn(self, is_event: bool) -> None:
-        """Events have a limit of their own, as kube-scheduler sends them through a second client."""
+        """Wait for the rate limiter.
+
+        Events have a separate limit, as kube-scheduler sends them with a second client.
+        """
         with self._lock:
             now = time.monotonic()
             due = self._due[is_event] = max(self._due[is_event], now) + 1 / self._qps
         self._closed.wait(max(due - now - self._burst / self._qps, 0))
 
-    def _insist(self, pod: str, write: Callable[[], None]) -> bool:
-        """A write that got no answer may have been made. So its pod stays assumed, and it is sent until one comes."""
+    def _retry_until_answered(self, pod: str, write: Callable[[], None]) -> bool:
+        """Retry a write until the API server answers. Return False if the pool was closed first.
+
+        A write with no answer may have been applied, so its pod stays assumed in the meantime.
+        """
         pause = 0.1
         while not self._closed.is_set():
             try:
                 write()
             except ApiError as error:
-                self._tell(Report(time.time(), "warning", pod, f"the API refused a write: {error}"))
+                self._report(Report(time.time(), "warning", pod, f"the API refused a write: {error}"))
             except TargetError:
                 self._closed.wait(pause)
                 pause = min(pause * 2, LONGEST_PAUSE)
@@ -112,12 +125,15 @@ class WriterThreads:
 
 
 class Watches:
-    """Feeds a server. Until each kind has been listed once, a failure is raised. After that it is only told."""
+    """Watches the cluster, passes the changes to a Server, and runs that Server's scheduling cycles.
+
+    An API failure is raised if a kind has not been listed yet. After that, it is reported and retried.
+    """
 
     def __init__(
-        self, api: RestApi, server: Server, tell: Callable[[Report], None], news: SimpleQueue[News | Exception]
+        self, api: RestApi, server: Server, report: Callable[[Report], None], news: SimpleQueue[News | Exception]
     ) -> None:
-        self.server, self._tell = server, tell
+        self.server, self._report = server, report
         self._news = news
         self._unlisted, self._lost = set(WATCHED), set[str]()
         self.stop = Event()
@@ -125,17 +141,18 @@ class Watches:
             _start(Reflector(api, kind, news.put, self.stop).run, news.put)
 
     def synchronise(self) -> None:
+        """Wait until every watched kind has been listed once."""
         while self._unlisted:
             self._take(self._news.get())
 
-    def run(self, now_and_then: Callable[[], None] = lambda: None) -> None:
-        """Until `stop` is set."""
+    def run(self, periodically: Callable[[], None] = lambda: None) -> None:
+        """Schedule until `stop` is set. `periodically` is called between steps, several times a second."""
         then = 0.0
         while not self.stop.is_set():
             if time.monotonic() >= then:
-                now_and_then()
+                periodically()
                 then = time.monotonic() + LONGEST_IDLE / 2
-            # Without the pods or the nodes, it would promise room that may be gone.
+            # While the pod or node watch is down, free capacity is unknown, so nothing is scheduled.
             due = time.time() + LONGEST_IDLE if self._lost & {"Pod", "Node"} else self.server.step(time.time())
             with suppress(Empty):
                 self._take(self._news.get(timeout=min(max(due - time.time(), 0), LONGEST_IDLE)))
@@ -157,12 +174,14 @@ class Watches:
             case Reach(kind, None):
                 self._lost.discard(kind)
                 if not self._lost:
-                    self._tell(Report(time.time(), "warning", "", "the API answers again"))
+                    self._report(Report(time.time(), "warning", "", "the API server is reachable again"))
             case Reach(kind, TargetError() as error):
                 if kind in self._unlisted:
                     raise TargetError(f"cannot list the objects of kind {kind}: {error}")
                 if not self._lost:
-                    self._tell(Report(time.time(), "warning", "", f"lost the API, and trying again: {error}"))
+                    self._report(
+                        Report(time.time(), "warning", "", f"lost the API server, and will keep trying: {error}")
+                    )
                 self._lost.add(kind)
 
 
@@ -171,7 +190,7 @@ def serving(
     target: Target,
     config: Config,
     settings: ServeSettings,
-    tell: Callable[[Report], None],
+    report: Callable[[Report], None],
     *,
     accepts: Callable[[Object], bool] = lambda pod: True,
     seed: int = 0,
@@ -183,10 +202,10 @@ def serving(
     """
     news: SimpleQueue[News | Exception] = SimpleQueue()
     api = cast(RestApi, target.api)
-    writers = WriterThreads(tell, news.put, *settings.limits(config))
+    writers = WriterThreads(report, news.put, *settings.limits(config))
     writes = Writes(api.guarded(term.check) if term else api)
-    server = Server(config, target.release, writes, writers, tell, accepts=accepts, seed=seed)
-    watches = Watches(api, server, tell, news)
+    server = Server(config, target.release, writes, writers, report, accepts=accepts, seed=seed)
+    watches = Watches(api, server, report, news)
     try:
         if term:
             term.unanswered_writes = True  # This stays true if a second Ctrl-C interrupts the clean-up.

@@ -1,4 +1,4 @@
-"""What a scheduler writes to the API: bindings, conditions, deletions and Events, worded as kube-scheduler's are."""
+"""The API writes that a scheduler makes: bindings, conditions, evictions and Events, in kube-scheduler's words."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,12 +11,12 @@ from labctl.kube.objects.kinds import Object
 from labctl.scheduler.effects import PatchObject
 from labctl.targets.base import Api
 
-LONGEST_NOTE = 1024  # bytes, of an Event
-CONFLICTS = 5  # in a row, before a patch is given up
+LONGEST_NOTE = 1024  # the longest Event message, in bytes
+CONFLICTS = 5  # the number of conflicts in a row after which a patch fails
 
 
 class PodRef(NamedTuple):
-    """A pod of the same name with another uid is another pod, and nothing is written to it."""
+    """Identifies a pod by name and uid, so that nothing is written to a later pod with the same name."""
 
     namespace: str
     name: str
@@ -34,7 +34,7 @@ class PodRef(NamedTuple):
 
 
 class Series(NamedTuple):
-    """An Event that may come again."""
+    """An Event's name and message, and how many times it has occurred."""
 
     name: str
     message: str
@@ -42,14 +42,20 @@ class Series(NamedTuple):
 
 
 class Writes:
-    """Each method may be called again after it got no answer. A refusal by the API is an ApiError."""
+    """Makes the scheduler's API writes.
+
+    Each method is safe to call again after a request that got no answer. A refusal by the API server raises ApiError.
+    """
 
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._unanswered: set[tuple[str, str]] = set()  # bindings that may have been made, by uid and node
+        self._unanswered: set[tuple[str, str]] = set()  # the pod uid and node of each binding that got no answer
 
     def bind(self, pod: PodRef, node: str) -> str | None:
-        """None if this bound the pod, and otherwise what had happened to it. If it is still pending, an ApiError."""
+        """Bind the pod, and return None. If it was deleted or bound by someone else, return text that says so.
+
+        If the binding is refused and the pod is still pending, raise ApiError.
+        """
         try:
             self._api.bind(pod.name, pod.namespace, {"kind": "Node", "name": node}, uid=pod.uid)
         except ApiError:
@@ -66,6 +72,7 @@ class Writes:
         return None
 
     def unscheduled(self, pod: PodRef, reason: str, message: str, nominated: str | None, now: float) -> None:
+        """Set the pod's PodScheduled condition to False, and its nominatedNodeName, unless it has been bound since."""
         condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
 
         def status(found: Object) -> Object:
@@ -79,7 +86,7 @@ class Writes:
         self._patch_status(pod, lambda found: _with_nomination(found, node))
 
     def evict(self, victim: PodRef, by: PodRef, now: float) -> bool:
-        """False if it was gone already."""
+        """Mark a preemption victim with DisruptionTarget, and delete it. Return False if it was already gone."""
         message = f"{by.scheduler_name}: preempting to accommodate a higher priority pod"
         mark = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": message}
         if there := self._patch_status(victim, lambda found: _with_condition(found, mark, now)):
@@ -100,7 +107,7 @@ class Writes:
                     raise
 
     def event(self, pod: PodRef, reason: str, series: Series, now: float) -> None:
-        """A repeat is counted in the first Event, if that is still there."""
+        """Create an Event about the pod. For a repeat, raise the count of the first Event if that still exists."""
         at = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         counted = {"series": {"count": series.times, "lastObservedTime": at}} if series.times > 1 else {}
         if counted:
@@ -136,7 +143,10 @@ class Writes:
         return found if found and found["metadata"]["uid"] == pod.uid else None
 
     def _patch_status(self, pod: PodRef, status: Callable[[Object], Object]) -> bool:
-        """A merge patch replaces all conditions, so it is tied to the version that was read. False for no such pod."""
+        """Patch the pod's status with what `status` returns. Return False if the pod no longer exists.
+
+        A merge patch replaces the whole list of conditions, so the patch carries the resourceVersion that was read.
+        """
         conflicts = 0
         while found := self._get(pod):
             try:
@@ -151,7 +161,7 @@ class Writes:
 
 
 def _with_condition(pod: Object, condition: Object, now: float) -> Object:
-    """The change to the pod's status, if any. The time of transition moves only with the condition's status."""
+    """Return the status patch that sets a condition, if needed. lastTransitionTime changes only with its status."""
     conditions = pod.get("status", {}).get("conditions") or []
     old: Object = next((each for each in conditions if each["type"] == condition["type"]), {})
     if condition.items() <= old.items():

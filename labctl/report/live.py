@@ -15,13 +15,13 @@ _JOINED_BY = {"bound": " to ", "waiting": " on ", "evicted": " "}
 
 
 class Lines:
-    """Plain lines, since there can be hundreds in a second. They come from several threads."""
+    """Prints timestamped lines from any thread. It uses plain text, since there can be hundreds in a second."""
 
     def __init__(self) -> None:
         self._lock = Lock()
         self._counts: Counter[str] = Counter()
 
-    def tell(self, report: Report) -> None:
+    def report(self, report: Report) -> None:
         text = _JOINED_BY.get(report.outcome, ": ").join(filter(None, (report.pod, report.text)))
         with self._lock:
             self._counts[report.outcome] += 1
@@ -36,12 +36,13 @@ class Lines:
         self.say(f"Serving pods with `schedulerName: {names}` on {where}, {counted(nodes, 'node')}. Ctrl-C stops.")
 
     def plugins(self, config: Config, lead: str) -> None:
+        """Print which of the user's plugins are enabled and which are not, after the words in `lead`."""
         enabled = enabled_in(config, config.classes)
         idle = [name for name in config.classes if name not in enabled]
         self.say(f"{lead}: {', '.join(enabled)}." + f" No profile enables {', '.join(idle)}." * bool(idle))
 
     def stopped(self) -> None:
-        self.say(f"Stopped, with {counted(self._counts['bound'], 'pod')} bound. They stay where they are.")
+        self.say(f"Stopped after binding {counted(self._counts['bound'], 'pod')}. Bound pods stay on their nodes.")
 
     def _write(self, at: float, text: str) -> None:
         sys.stdout.write(f"{time.strftime('%H:%M:%S', time.localtime(at))} {printable(text)}\n")

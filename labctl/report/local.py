@@ -13,14 +13,14 @@ def show_up(running: LocalSummary) -> None:
         f"  export KUBECONFIG={quote(running.kubeconfig)}",
         f"  {quote(running.kubectl)} get nodes",
         "",
-        "An exercise run with --on local gives it nodes. End it with: labctl local down",
+        "Running an exercise with --on local adds nodes. To remove the cluster: labctl local down",
     )
     console().print("\n".join(lines), soft_wrap=True)
 
 
 def show_down(removed: list[Removed]) -> None:
     lines = [
-        f"Removed the local cluster of Kubernetes {each.version}, and ended {', '.join(each.ended) or 'no process'}."
+        f"Removed the local cluster of Kubernetes {each.version}, and stopped {', '.join(each.ended) or 'no process'}."
         for each in removed
     ]
     console().print("\n".join(lines) or "There is no local cluster.", soft_wrap=True)

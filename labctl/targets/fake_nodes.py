@@ -1,4 +1,4 @@
-"""Nodes that have no kubelet, and what sim and local do in its place."""
+"""Helpers for the fake nodes of the sim and local targets, which have no kubelet or node-lifecycle controller."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -16,28 +16,29 @@ def timestamp(seconds: float) -> str:
 
 
 def unlisted(api: Api, hosts: Iterable[Host]) -> dict[str, Object]:
-    """Control-plane nodes that are none of these hosts. A scheduler there could lead, with the old config."""
+    """Return the control-plane nodes that are not among `hosts`. A scheduler there could lead with the old config."""
     listed = {host.node_name() for host in hosts}
     found = {node["metadata"]["name"]: node for node in api.list("Node", labels={CONTROL_PLANE: ""})}
     return {name: found[name] for name in sorted(found.keys() - listed)}
 
 
 def condition(obj: Object, kind: str) -> Object:
-    """Empty if the object has none of that type."""
+    """Return the object's condition of this type, or an empty dict."""
     return next((each for each in obj.get("status", {}).get("conditions") or () if each["type"] == kind), {})
 
 
 def with_conditions(obj: Object, *new: Object) -> list[Object]:
-    """The object's conditions, with these in place of those of their types."""
+    """Return the object's conditions, with each of `new` added or replacing the condition of the same type."""
     return list({each["type"]: each for each in (*(obj.get("status", {}).get("conditions") or ()), *new)}.values())
 
 
 def awaits_kubelet(pod: Object) -> bool:
+    """Whether the pod is bound to a node but has not started."""
     return bool(pod["spec"].get("nodeName")) and pod.get("status", {}).get("phase") == "Pending"
 
 
 def started(pod: Object, now: float) -> Object:
-    """The status fields with which a kubelet says that a pod runs."""
+    """Return the status fields that a kubelet sets when a pod starts running."""
     since = timestamp(now)
     kinds = ("PodScheduled", "Initialized", "ContainersReady", "Ready")
     conditions = ({"type": kind, "status": "True", "lastTransitionTime": since} for kind in kinds)
@@ -69,7 +70,7 @@ def container_statuses(pod: Object, now: float) -> Object:
 
 
 def cordon_taints(node: Object, now: float) -> list[Object] | None:
-    """The taints as the node-lifecycle controller would change them to follow a cordon. None if they already do."""
+    """Return the node's taints with the unschedulable taint matching its cordon, or None if it already matches."""
     spec = node.get("spec", {})
     taints = spec.get("taints") or []
     others = [taint for taint in taints if (taint["key"], taint["effect"]) != (CORDON_TAINT, "NoSchedule")]
@@ -80,10 +81,14 @@ def cordon_taints(node: Object, now: float) -> list[Object] | None:
 
 
 def replace_all(api: Api, nodes: Sequence[Object]) -> bool:
-    """Make these the only nodes, touching none that is already right. Says whether anything changed."""
+    """Make `nodes` the cluster's only nodes, keeping any that already match. Return whether anything changed."""
     wanted = {node["metadata"]["name"]: node for node in nodes}
     present = {node["metadata"]["name"]: node for node in api.list("Node")}
-    right = {name for name in wanted.keys() & present.keys() if _essence(wanted[name]) == _essence(present[name])}
+    right = {
+        name
+        for name in wanted.keys() & present.keys()
+        if _scheduling_fields(wanted[name]) == _scheduling_fields(present[name])
+    }
     for name in present:
         if name not in right:
             api.delete("Node", name)
@@ -97,8 +102,9 @@ def replace_all(api: Api, nodes: Sequence[Object]) -> bool:
     return not len(right) == len(wanted) == len(present)
 
 
-def _essence(node: Object) -> object:
-    spec, room = node.get("spec", {}), node.get("status", {}).get("allocatable", {})
+def _scheduling_fields(node: Object) -> object:
+    """Return the parts of a node that affect scheduling, in a form that can be compared."""
+    spec, allocatable = node.get("spec", {}), node.get("status", {}).get("allocatable", {})
     taints = [(taint["key"], taint.get("value") or "", taint["effect"]) for taint in spec.get("taints") or ()]
-    sizes = {name: quantity.milli(size) for name, size in room.items()}  # the API rewrites 2048Mi as 2Gi
+    sizes = {name: quantity.milli(size) for name, size in allocatable.items()}  # the API rewrites 2048Mi as 2Gi
     return node["metadata"].get("labels") or {}, taints, bool(spec.get("unschedulable")), sizes

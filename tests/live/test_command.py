@@ -106,7 +106,7 @@ def test_it_serves_through_mistakes_reloads_and_a_restart_of_the_api(lab, labctl
     )
     lab.until(lambda: lab.event("careless", "FailedScheduling").get("series"))
     Path("mine.py").write_text("class (")
-    lab.until(lambda: "The plugins stay as they were: mine.py:1: SyntaxError" in lab.said())
+    lab.until(lambda: "previous plugins stay in use: mine.py:1: SyntaxError" in lab.said())
     Path("mine.py").write_text(PLUGIN.replace('["wants"]', '.get("wants", "b")'))
     assert lab.node_of("careless") == "b"
 

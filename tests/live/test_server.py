@@ -210,7 +210,7 @@ def test_a_running_pod_that_cannot_be_read_fills_its_node():
     odd = pod("odd", "lots", nodeName="a", metadata={"namespace": "default", "uid": "1", "resourceVersion": "1"})
     served.clock.server.mirror.update(odd)
     (report,) = served.reports
-    assert report.text.startswith("taken to fill a: ")
+    assert report.text.startswith("assumed to fill the node a: ")
     assert served.clock.server.mirror.cluster.pods["default/odd"].template.requests["cpu"] > 4000
 
 
@@ -218,7 +218,7 @@ def test_a_volume_that_cannot_be_read_is_named_and_passed_over():
     served = Served()
     odd = make("PersistentVolume", "odd", {"uid": "1", "resourceVersion": "1"}, spec={"accessModes": ["Someday"]})
     served.clock.server.mirror.update(odd)
-    assert [report.text[:12] for report in served.reports] == ["passed over:"]
+    assert [report.text[:8] for report in served.reports] == ["ignored:"]
     assert not served.clock.server.mirror.cluster.objects["PersistentVolume"]
 
 

@@ -22,15 +22,21 @@ PIPED_COUNT = 10
 
 def command(
     count: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help=f"Default: no end on a terminal, or else {PIPED_COUNT}.")
+        int | None,
+        typer.Option(
+            min=1, metavar="N", help=f"How many puzzles. Default: no limit on a terminal, otherwise {PIPED_COUNT}."
+        ),
     ] = None,
     seed: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Fixes the puzzles, whatever you answer or have answered.")
+        int | None, typer.Option(min=0, metavar="N", help="Get the same puzzles each time, whatever your answers.")
     ] = None,
     kube_version: KubeVersion = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    """The puzzles get harder as you get them right, and a kind that you miss comes back. A wrong answer exits 1."""
+    """The puzzles get harder as you answer correctly, and a kind that you get wrong comes up again.
+
+    labctl exits 1 if any answer was wrong.
+    """
     release, history, quiz = (
         releases.named(kube_version),
         coach.DrillHistory.load(),
@@ -48,7 +54,7 @@ def command(
                 kind, view.put(quiz, puzzle(kind, level, f"{drawn}/{number}", model), level, count, model).right
             )
     except KeyboardInterrupt:
-        interrupted = count is not None  # it is how an endless drill ends
+        interrupted = count is not None  # Ctrl-C is the normal way to end a drill with no --count.
     view.show_score(quiz.out, quiz.answers)
     if release.caveat:
         quiz.out.print(release.caveat, style="yellow")

@@ -9,11 +9,11 @@ from labctl.targets.local.cluster import chosen
 
 
 def command(kube_version: KubeVersion = None, binaries: Binaries = None, output: Output = OutputFormat.text) -> None:
-    """The first use of a release downloads its binaries from conda-forge, unless --binaries has them."""
+    """The first use of a release downloads its binaries from conda-forge, unless you supply them with --binaries."""
     cluster = chosen(kube_version, binaries, TerminalProgress())
     with cluster.up():
         if problems := cluster.problems():
-            cure = f"Its manifests are under {cluster.files.root}. `labctl local down` gives a fresh start."
+            cure = f"Fix the manifests under {cluster.files.root}, or run `labctl local down` to start over."
             raise TargetError("\n".join([*problems, cure]))
         running = cluster.summary()
     print_json(running) if output is OutputFormat.json else report.show_up(running)

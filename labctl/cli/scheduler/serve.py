@@ -25,16 +25,16 @@ from labctl.targets import inventory as inventories
 from labctl.targets.base import Target
 from labctl.targets.rest import RestApi
 
-USUAL_NAME = "labctl"
+DEFAULT_NAME = "labctl"
 
 
 def command(
     plugins: Plugins = None,
     name: Annotated[
-        str | None, typer.Option("--name", metavar="NAME", help=f"Its pods' schedulerName. Default: {USUAL_NAME}.")
+        str | None, typer.Option("--name", metavar="NAME", help=f"The schedulerName to serve. Default: {DEFAULT_NAME}.")
     ] = None,
     config: Annotated[
-        Path | None, typer.Option("--config", metavar="FILE", help="A scheduler config, for profiles and weights.")
+        Path | None, typer.Option("--config", metavar="FILE", help="A KubeSchedulerConfiguration to run with.")
     ] = None,
     on: On = None,
     seed: Seed = 0,
@@ -51,12 +51,12 @@ def command(
     target_name = inventories.find(inventory).target_name(on)
     if target_name == "sim":
         raise InputError(
-            "sim has no API server to serve. Add --on local, or --on a cluster of your inventory.\n"
+            "The simulated cluster has no real API server. Add --on local, or name a cluster in your inventory.\n"
             "To try plugins offline, use `labctl simulate --plugins`."
         )
     saves, settings = plugins and Saves(plugins), _settings(name, config)
     classes = classes_in(plugins)
-    if target_name == "local":  # Start it, but leave its lock to the commands that run meanwhile.
+    if target_name == "local":  # Start the cluster, then release its lock so that other commands can run.
         with opened(on, inventory, kube_version, progress):
             pass
     with opened(on, inventory, kube_version, progress, read_only=True) as target:
@@ -77,12 +77,12 @@ def command(
                     try:
                         current = settings.config(target.release, classes_in(plugins))
                     except LabError as error:
-                        lines.say(f"The plugins stay as they were: {error}")
+                        lines.say(f"The plugin file has an error, so the previous plugins stay in use: {error}")
                     else:
                         watches.server.reconfigure(current)
                         lines.plugins(current, f"Reloaded {plugins}")
 
-            with serving(target, current, settings, lines.tell, seed=seed, term=term) as watches:
+            with serving(target, current, settings, lines.report, seed=seed, term=term) as watches:
                 lines.serving(current, target.name, len(watches.server.mirror.cluster.nodes))
                 watches.run(between_steps)
 
@@ -114,19 +114,20 @@ def _while_leading(target: Target, config: Config, lines: Lines, schedule: Calla
 
 
 def _settings(name: str | None, config: Path | None) -> ServeSettings:
+    """Read --config, if given. The default name applies only if neither --name nor the config gives one."""
     if config is None:
-        return ServeSettings(USUAL_NAME if name is None else name)
+        return ServeSettings(DEFAULT_NAME if name is None else name)
     source = files.source_of(config)
     document = loader.read_mapping(files.read_bytes(config), source)
     profiles = document.get("profiles")
     named = isinstance(profiles, list) and any(
         isinstance(each, dict) and each.get("schedulerName") for each in profiles
     )
-    return ServeSettings(USUAL_NAME if name is None and not named else name, document, source)
+    return ServeSettings(DEFAULT_NAME if name is None and not named else name, document, source)
 
 
 def _refuse_taken(target: Target, names: list[str]) -> None:
-    """Two schedulers with one name would race for every pod."""
+    """Refuse a name that the cluster's own scheduler uses, since the two would race for every pod."""
     running = [answer for host in target.hosts if (answer := host.configz())]
     taken = {name for answer in running for name in names_of(from_configz(answer, target.release))}
     for name in (taken | {DEFAULT_SCHEDULER}).intersection(names):

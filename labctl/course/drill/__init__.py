@@ -1,1 +1,1 @@
-"""Short puzzles from a seeded generator, marked by the model."""
+"""`labctl drill`: short, randomly generated scheduling puzzles whose answers come from the simulator."""

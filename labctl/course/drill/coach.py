@@ -1,4 +1,4 @@
-"""Which kind of puzzle comes next, and how hard it is. What the learner has mastered and missed is kept."""
+"""Chooses the kind and level of the next puzzle, and stores the learner's progress."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -13,12 +13,14 @@ from labctl.common.writing import write_atomically
 from labctl.course.drill.puzzles import KINDS, LEVELS
 
 FORMAT = StoredFormat("drill history", 1, key="format")
-PER_LEVEL = 2  # right answers that lead to the next level
+PER_LEVEL = 2  # the number of right answers needed to reach the next level
 
 
 class DrillHistory(msgspec.Struct):
+    """The learner's stored progress in each kind of puzzle."""
+
     format: int = FORMAT.version
-    points: dict[str, int] = {}  # by kind: one more for a right answer, and one fewer for a miss
+    points: dict[str, int] = {}  # for each kind: +1 for a right answer, and -1 for a wrong one
     missed: list[str] = []  # the kinds whose last answer was wrong, oldest first
 
     @classmethod
@@ -30,6 +32,7 @@ class DrillHistory(msgspec.Struct):
         return min(LEVELS, 1 + max(self.points.get(kind, 0), 0) // PER_LEVEL)
 
     def note(self, kind: str, right: bool) -> None:
+        """Record a right or wrong answer to a puzzle of this kind, and save the history."""
         points = self.points.get(kind, 0) + (1 if right else -1)
         self.points[kind] = min(max(points, 0), LEVELS * PER_LEVEL - 1)
         self.missed = [each for each in self.missed if each != kind] + [kind] * (not right)
@@ -41,14 +44,17 @@ def _path() -> Path:
 
 
 def fixed(seed: int) -> Iterator[tuple[str, int]]:
-    """Kinds and levels, whatever is answered: each round has every kind once, and is a level harder."""
+    """Yield puzzle kinds and levels in an order that the seed fixes. Each round has every kind, one level harder."""
     order = Random(seed)
     for level in count(1):
         yield from ((kind, min(level, LEVELS)) for kind in order.sample(list(KINDS), len(KINDS)))
 
 
 def adaptive(seed: int, history: DrillHistory) -> Iterator[tuple[str, int]]:
-    """Every other puzzle is of a kind that was missed, so that the other kinds still get their turns."""
+    """Yield puzzle kinds and levels that follow the learner's history.
+
+    Kinds that were answered wrongly alternate with the regular order, so that every kind still comes up.
+    """
     last = ""
     for regular, _ in fixed(seed):
         if again := next((kind for kind in history.missed if kind in KINDS and kind != last), None):

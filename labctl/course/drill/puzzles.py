@@ -1,4 +1,4 @@
-"""The kinds of puzzle. Each draws a scene and asks the model, and gives None unless there is one clear answer."""
+"""The kinds of puzzle. Each function generates a random scene, and returns None unless it has one clear answer."""
 
 from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
@@ -12,8 +12,8 @@ from labctl.course.learning.questions import Question
 
 LEVELS = 3
 ROWS, COLUMNS = 24, 80
-CLEAR_LEAD = 12  # points; a closer race could not be called in the head
-# Parts of the scheduler's own words, in the order in which its filters run.
+CLEAR_LEAD = 12  # the winning node's least lead in points; a closer result is too hard to estimate
+# Parts of the scheduler's rejection messages, in the order in which its filters run.
 REASONS = (
     "node(s) were unschedulable",
     "node(s) had untolerated taint",
@@ -26,14 +26,17 @@ REASONS = (
 
 
 class Puzzle(NamedTuple):
+    """A scene, and the question to ask about it."""
+
     scene: Scene
     question: Question
-    explained: Scene  # what to explain after a miss
-    node: str = ""  # the one that is asked about
+    explained: Scene  # the scene to explain after a wrong answer
+    node: str = ""  # the node that the question is about
     changes: Mapping[str, Scene] = {}  # the scene that each choice leads to
 
 
 def why_pending(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
+    """Ask which reason the scheduler gives for rejecting one node."""
     scene = dice.crowded(level)
     found, node = model.judge(scene), dice.choice(scene.nodes).name
     if found.best or len(found.rejected[node].reasons) > 1:
@@ -48,13 +51,19 @@ def why_pending(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | N
         return None
     choices = [right, *dice.sample(wrong, 3)]
     text = f"{pod.name} is Pending. Which reason does the scheduler give for {node}?"
-    why = "It names the first filter to refuse: cordon, taints, selector, ports, room, and then anti-affinity."
+    why = (
+        "Only the first failing filter is reported. The order is cordon, taints, selector, ports, resources, affinity."
+    )
     return Puzzle(scene, Question("why Pending", text, "choice", [right], choices, why * (level > 2)), scene, node)
 
 
 def which_node(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
-    """Level 1 has equal nodes, 2 unequal ones of which one is refused, and 3 preferences that outbid free room."""
-    nodes = list(dice.nodes(3 if level == 1 else 4, alike=level == 1))
+    """Ask which node gets the pod.
+
+    Level 1 has nodes of equal size. Level 2 has different sizes and a tainted node. Level 3 adds preferences that
+    outweigh free capacity.
+    """
+    nodes = list(dice.nodes(3 if level == 1 else 4, identical=level == 1))
     pod = ScenePod("web", dice.choice((250, 500)), dice.choice((GI // 2, GI)))
     running = []
     for node, app in zip(nodes, dice.sample(APPS, len(nodes)), strict=True):
@@ -73,14 +82,18 @@ def which_node(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | No
     totals = sorted(sum(row.values()) for row in found.scores.values())
     if len(totals) < 2 or totals[-1] - totals[-2] < CLEAR_LEAD:
         return None
-    why = "NodeResourcesFit gives up to 100 points, for the share of the node that would stay free."
-    why += " A preferred label brings 200, and a PreferNoSchedule taint costs 300." * (level > 2)
+    why = "NodeResourcesFit gives up to 100 points, in proportion to the CPU and memory that would stay free."
+    why += " Matching the preferred node affinity adds 200, and a PreferNoSchedule taint costs 300." * (level > 2)
     names = [node.name for node in nodes]
     return Puzzle(scene, Question("which node", f"Which node gets {pod.name}?", "name", found.best, names, why), scene)
 
 
 def how_many(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
-    """Level 1 counts CPU, 2 adds memory, a taint and init containers, and 3 a rule that limits each node's share."""
+    """Ask how many replicas fit.
+
+    Level 1 involves only CPU. Level 2 adds memory, a taint and init containers. Level 3 adds a sidecar, or a rule that
+    limits the replicas on each node.
+    """
     pod = ScenePod("web", dice.choice((400, 500, 750, 1000)), dice.choice((GI, 2 * GI)) * (level > 1))
     nodes = list(dice.nodes(2 if level == 1 else 3))
     running = [
@@ -106,15 +119,19 @@ def how_many(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None
         return None
     why = f"{', '.join(f'{node.name} takes {counts[node.name]}' for node in nodes)}."
     if pod.init_cpu:
-        rule = "a sidecar's request is added" if pod.sidecar else "the larger of the init container and the rest counts"
-        why += f" For each replica, {rule}."
-    text = f"How many of the {scene.replicas} replicas get a node?"
+        rule = "the sum" if pod.sidecar else "the larger"
+        why += f" Each replica needs {rule} of its init container's and its main container's CPU requests."
+    text = f"How many of the {scene.replicas} replicas are scheduled?"
     return Puzzle(scene, Question("how many fit", text, "count", [str(counts.total())], why=why), left)
 
 
 def who_is_evicted(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
-    """Level 1 has one node, 2 a choice of nodes, and 3 a budget over the pod that would otherwise go."""
-    nodes = dice.nodes(1 if level == 1 else 2, alike=True)
+    """Ask which pods preemption evicts.
+
+    Level 1 has one node, and level 2 has two. Level 3 adds a PodDisruptionBudget for a pod that would otherwise be
+    evicted.
+    """
+    nodes = dice.nodes(1 if level == 1 else 2, identical=True)
     each = 4 if level == 1 else 3
     # No two priorities are equal, so the pods' ages never decide.
     priorities, apps = dice.sample(PRIORITIES[:-1], each * len(nodes)), dice.sample(APPS, each * len(nodes))
@@ -135,32 +152,36 @@ def who_is_evicted(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle 
         return None
     there = [pod for pod in running if pod.node == plan.node]
     free, freed = nodes[0].cpu - sum(pod.cpu for pod in there), sum(pod.cpu for pod in there if pod.key in plan.victims)
-    why = f"{plan.node} has {cpu_text(free)} CPU free, this frees {cpu_text(freed)}, and {scene.pod.name} wants "
-    why += f"{cpu_text(scene.pod.cpu)}. Pods of lower priority are spared, highest first, while it still fits."
-    why += " Of the nodes, the one whose highest victim is lowest is chosen." * (level > 1)
-    why += " A spent budget comes before priority, in both choices." * (level > 2)
+    why = f"{plan.node} has {cpu_text(free)} CPU free, eviction frees {cpu_text(freed)}, and {scene.pod.name} needs "
+    why += f"{cpu_text(scene.pod.cpu)}. The scheduler removes all lower-priority pods, then puts back those that "
+    why += f"still leave enough for {scene.pod.name}, highest priority first."
+    why += " It picks the node whose most important victim has the lowest priority." * (level > 1)
+    why += " In both steps, not violating a PodDisruptionBudget matters more than priority." * (level > 2)
     victims = ", ".join(sorted(key.partition("/")[2] for key in plan.victims))
     text, names = f"Which pod or pods are evicted for {scene.pod.name}?", sorted(pod.name for pod in running)
     return Puzzle(scene, Question("who is evicted", text, "names", [victims], names, why), scene)
 
 
 def which_cure(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
+    """Ask which of four changes lets a pending pod be scheduled."""
     scene = dice.crowded(level)
     if model.judge(scene).best:
         return None
     changes = dict(_changes(dice, scene))
     fits = {words: model.judge(changed).best for words, changed in changes.items()}
-    curing, vain = ([words for words in changes if bool(fits[words]) == cures] for cures in (True, False))
-    if not curing or len(vain) < 3:
+    helpful, useless = ([words for words in changes if bool(fits[words]) == cures] for cures in (True, False))
+    if not helpful or len(useless) < 3:
         return None
-    right = dice.choice(curing)
-    choices = [right, *dice.sample(vain, 3)]
-    text, why = f"{scene.pod.name} is Pending. Which one change gives it a node?", f"Then it fits {fits[right][0]}."
+    right = dice.choice(helpful)
+    choices = [right, *dice.sample(useless, 3)]
+    text = f"{scene.pod.name} is Pending. Which single change lets it be scheduled?"
+    why = f"After that change, the pod fits on {fits[right][0]}."
     question = Question("which cure", text, "choice", [right], choices, why)
     return Puzzle(scene, question, scene, changes={words: changes[words] for words in choices})
 
 
 def _changes(dice: RandomScenes, scene: Scene) -> Iterator[tuple[str, Scene]]:
+    """Yield possible changes to the scene, each as its description and the resulting scene."""
     pod = scene.pod
     cpu, memory = pod.cpu - dice.choice((100, 250, 400)), pod.memory - dice.choice((GI // 2, GI))
     yield f"Lower its container's CPU request to {cpu_text(cpu)}", scene.with_pod(pod._replace(cpu=cpu))
@@ -178,7 +199,7 @@ def _changes(dice: RandomScenes, scene: Scene) -> Iterator[tuple[str, Scene]]:
         if node.cordoned:
             yield f"Uncordon {node.name}", scene.with_node(node._replace(cordoned=False))
         if node.taint:
-            yield f"Take the taint {TAINT} off {node.name}", scene.with_node(node._replace(taint=""))
+            yield f"Remove the taint {TAINT} from {node.name}", scene.with_node(node._replace(taint=""))
         if node.disk != pod.selects:
             yield f"Label {node.name} with {DISK}={pod.selects}", scene.with_node(node._replace(disk=pod.selects))
     for gone in scene.running:
@@ -195,6 +216,7 @@ KINDS: dict[str, Callable[[RandomScenes, int, SceneModel], Puzzle | None]] = {
 
 
 def puzzle(kind: str, level: int, seed: str, model: SceneModel) -> Puzzle:
+    """Generate puzzles of this kind and level until one has a clear answer and fits on the screen."""
     dice = RandomScenes(seed)
     while True:
         if (found := KINDS[kind](dice, level, model)) and _fits_a_screen(found):
@@ -204,6 +226,6 @@ def puzzle(kind: str, level: int, seed: str, model: SceneModel) -> Puzzle:
 
 
 def _fits_a_screen(found: Puzzle) -> bool:
-    """With a heading, a gap, the question, its choices and the prompt."""
+    """Whether the scene fits an 80 by 24 terminal, together with the heading, question, choices and prompt."""
     lines = screen.lines(found.scene)
     return len(lines) + 4 + (len(found.question.lettered) or 1) <= ROWS and max(map(len, lines)) <= COLUMNS

@@ -1,4 +1,4 @@
-"""Random scenes, in round numbers that can be added up in the head."""
+"""Generates random clusters for puzzles, with round numbers that suit mental arithmetic."""
 
 from collections.abc import Callable
 from random import Random
@@ -16,18 +16,20 @@ T = TypeVar("T")
 
 
 class RandomScenes(Random):
-    def nodes(self, count: int, *, alike: bool = False) -> tuple[SceneNode, ...]:
+    """A seeded random generator of nodes, pods and scenes."""
+
+    def nodes(self, count: int, *, identical: bool = False) -> tuple[SceneNode, ...]:
         sizes = [self.choice((2, 4, 4, 8)) for _ in range(count)]
         return tuple(
             SceneNode(f"w{number}", cores * 1000, cores * 2 * GI)
-            for number, cores in enumerate(sizes[:1] * count if alike else sizes, 1)
+            for number, cores in enumerate(sizes[:1] * count if identical else sizes, 1)
         )
 
     def between(self, least: int, most: int, step: int) -> int:
         return self.randrange(least, max(least, most) + 1, step)
 
-    def with_room(self, pod: ScenePod) -> Scene:
-        """Three nodes with one pod each, and on each just enough room for this pod's container, or a little more."""
+    def with_free_capacity(self, pod: ScenePod) -> Scene:
+        """Return three nodes with one running pod each, and just enough free capacity for `pod`, or a little more."""
         nodes = self.nodes(3)
         running = tuple(
             ScenePod(
@@ -41,17 +43,17 @@ class RandomScenes(Random):
         return Scene(nodes, running, pod)
 
     def crowded(self, level: int) -> Scene:
-        """Something stands in the pod's way on every node. At level 3 two things can."""
+        """Return a scene with an obstacle to the pending pod on every node. At level 3, a node can have two."""
         pod = ScenePod("web", self.between(500, 1500, 250), self.between(GI, 3 * GI, GI))
         extras = ["selects", "tolerates"] + ["port", "init_cpu", "cpu_limit"] * (level > 1) + ["avoids"] * (level > 2)
         has = self.sample(extras, min(level, 2))
-        scene = self.with_room(self.having(pod, has))
+        scene = self.with_free_capacity(self.having(pod, has))
         obstacles = [
             _short_of_cpu,
             _short_of_memory,
             _tainted,
             _cordoned,
-            *(_FOR[each] for each in has if each in _FOR),
+            *(_OBSTACLE_FOR[each] for each in has if each in _OBSTACLE_FOR),
         ]
         obstacles += obstacles[4:]
         scene = self._with_decoys(scene)
@@ -61,6 +63,8 @@ class RandomScenes(Random):
         return scene
 
     def having(self, pod: ScenePod, extras: list[str]) -> ScenePod:
+        """Return the pod with a random value for each field named in `extras`."""
+
         def drawn(name: str, *values: object) -> dict[str, Any]:
             return {name: self.choice(values)} if name in extras else {}
 
@@ -75,28 +79,32 @@ class RandomScenes(Random):
         return pod._replace(**fields)
 
     def _with_decoys(self, scene: Scene) -> Scene:
-        """Every node gets the label that the pod selects, and one a taint that it tolerates."""
+        """Add harmless details that look like obstacles: a matching label, a tolerated taint, and another port."""
         scene = scene._replace(nodes=tuple(node._replace(disk=scene.pod.selects) for node in scene.nodes))
         scene = scene.with_node(self.choice(scene.nodes)._replace(taint=scene.pod.tolerates))
-        return _resident(scene, self.randrange(3), port=other(PORTS, scene.pod.port)) if scene.pod.port else scene
+        return (
+            _with_running_pod(scene, self.randrange(3), port=other(PORTS, scene.pod.port)) if scene.pod.port else scene
+        )
 
 
 def other(values: tuple[T, ...], than: object) -> T:
+    """Return the first of `values` that differs from `than`."""
     return next(value for value in values if value != than)
 
 
-def _resident(scene: Scene, index: int, **changes: Any) -> Scene:
+def _with_running_pod(scene: Scene, index: int, **changes: Any) -> Scene:
+    """Return the scene with changes to the running pod on the node at `index`."""
     running = [pod._replace(**changes) if at == index else pod for at, pod in enumerate(scene.running)]
     return scene._replace(running=tuple(running))
 
 
 def _short_of_cpu(dice: RandomScenes, scene: Scene, index: int) -> Scene:
     free = max(scene.pod.cpu, scene.pod.init_cpu) - dice.choice((100, 250, 400))
-    return _resident(scene, index, cpu=scene.nodes[index].cpu - free)
+    return _with_running_pod(scene, index, cpu=scene.nodes[index].cpu - free)
 
 
 def _short_of_memory(dice: RandomScenes, scene: Scene, index: int) -> Scene:
-    return _resident(scene, index, memory=scene.nodes[index].memory - scene.pod.memory + GI)
+    return _with_running_pod(scene, index, memory=scene.nodes[index].memory - scene.pod.memory + GI)
 
 
 def _tainted(dice: RandomScenes, scene: Scene, index: int) -> Scene:
@@ -112,14 +120,14 @@ def _unlabelled(dice: RandomScenes, scene: Scene, index: int) -> Scene:
 
 
 def _port_taken(dice: RandomScenes, scene: Scene, index: int) -> Scene:
-    return _resident(scene, index, port=scene.pod.port)
+    return _with_running_pod(scene, index, port=scene.pod.port)
 
 
 def _avoided(dice: RandomScenes, scene: Scene, index: int) -> Scene:
-    return _resident(scene, index, name=f"{scene.pod.avoids}-{index + 1}")
+    return _with_running_pod(scene, index, name=f"{scene.pod.avoids}-{index + 1}")
 
 
-_FOR: dict[str, Callable[[RandomScenes, Scene, int], Scene]] = {
+_OBSTACLE_FOR: dict[str, Callable[[RandomScenes, Scene, int], Scene]] = {
     "selects": _unlabelled,
     "port": _port_taken,
     "avoids": _avoided,

@@ -1,4 +1,4 @@
-"""A puzzle's small cluster. The learner's screen and the model's objects are both made from this."""
+"""A scene: the small cluster that a puzzle is about. The text on screen and the API objects are both built from it."""
 
 from typing import NamedTuple
 
@@ -12,32 +12,36 @@ PRIORITIES = (0, 10, 20, 50, 100, 200, 300, 500, 700, 1000)
 
 
 class SceneNode(NamedTuple):
+    """A node in a puzzle."""
+
     name: str
     cpu: int  # millicores
     memory: int  # MiB
     disk: str = ""
-    taint: str = ""  # its value
+    taint: str = ""  # the value of the node's taint, if it has one
     effect: str = "NoSchedule"
     cordoned: bool = False
 
 
 class ScenePod(NamedTuple):
+    """A running or pending pod in a puzzle. CPU is in millicores and memory in MiB."""
+
     name: str
     cpu: int
     memory: int = 0
     node: str = ""
     priority: int = 0
     port: int = 0
-    protected: bool = False  # by a PodDisruptionBudget that allows no disruption
-    # Only the pending pod has the rest.
+    protected: bool = False  # whether a PodDisruptionBudget that allows no disruption covers it
+    # The remaining fields are set only on the pending pod.
     cpu_limit: int = 0
     init_cpu: int = 0
     sidecar: bool = False  # whether the init container keeps running
-    selects: str = ""
-    prefers: str = ""
-    tolerates: str = ""
-    avoids: str = ""  # an app, by required anti-affinity
-    max_skew: int = 0  # of its app, over nodes
+    selects: str = ""  # the disk label that its nodeSelector requires
+    prefers: str = ""  # the disk label that its node affinity prefers
+    tolerates: str = ""  # the taint value that it tolerates
+    avoids: str = ""  # the app that its required anti-affinity avoids
+    max_skew: int = 0  # the maxSkew for spreading its app over nodes
 
     @property
     def app(self) -> str:
@@ -49,6 +53,8 @@ class ScenePod(NamedTuple):
 
 
 class Scene(NamedTuple):
+    """A puzzle's nodes, its running pods, and the pending pod that the question is about."""
+
     nodes: tuple[SceneNode, ...]
     running: tuple[ScenePod, ...]
     pod: ScenePod  # pending
@@ -60,8 +66,8 @@ class Scene(NamedTuple):
             return [self.pod]
         return [self.pod._replace(name=f"{self.pod.name}-{number}") for number in range(1, self.replicas + 1)]
 
-    def standing(self) -> list[Object]:
-        """Every object but the pending pods."""
+    def existing_objects(self) -> list[Object]:
+        """Return the API objects of the scene, except the pending pods."""
         budgets = [_budget(pod.app) for pod in self.running if pod.protected]
         return [*map(_priority_class, PRIORITIES), *map(_node, self.nodes), *map(pod_object, self.running), *budgets]
 
@@ -131,14 +137,18 @@ def _affinity(pod: ScenePod) -> Object:
 
 
 def _node(node: SceneNode) -> Object:
-    room = requests(node.cpu, node.memory) | {"pods": "110"}
+    resources = requests(node.cpu, node.memory) | {"pods": "110"}
     taints = [{"key": TAINT, "value": node.taint, "effect": node.effect}] if node.taint else []
     return {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": node.name, "labels": {HOSTNAME: node.name} | ({DISK: node.disk} if node.disk else {})},
         "spec": {"taints": taints, "unschedulable": node.cordoned},
-        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+        "status": {
+            "capacity": resources,
+            "allocatable": resources,
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
     }
 
 

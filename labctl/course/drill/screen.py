@@ -1,4 +1,4 @@
-"""A scene as kubectl would show it. A column or a field that nothing in the scene uses is left out."""
+"""Formats a puzzle's cluster as kubectl would show it, leaving out the columns and fields that it does not use."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

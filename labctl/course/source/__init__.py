@@ -1,1 +1,1 @@
-"""The reading steps: answers from the scheduler's Go source."""
+"""Supports the exercise steps in which the learner reads the scheduler's Go source."""

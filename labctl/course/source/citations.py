@@ -1,4 +1,4 @@
-"""The answers to the reading steps, taken from the scheduler's source."""
+"""Extracts the answers to source-reading steps from the scheduler's Go source, each with its file and line."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from labctl.course.source.tree import PACKAGE, scoring_file
 
 
 def read(source: Path, subject: str) -> Reading:
-    """`subject` is "sampling", "scoring" or the name of a filter plugin."""
+    """Return the facts about `subject` in a source tree. It is "sampling", "scoring" or the name of a filter plugin."""
     match subject:
         case "sampling":
             return _sampling(source)
@@ -81,7 +81,7 @@ def _plugin_file(source: Path, name: str) -> GoFile:
 
 
 def _refusal(file: GoFile) -> Node:
-    """The arguments of Filter's last NewStatus. Any earlier ones guard against a missing node."""
+    """Return the arguments of the last NewStatus call in Filter. Earlier calls only handle a missing node."""
     calls = [
         c for c in below(file.declaration("Filter"), "call_expression") if field(c, "function").endswith("NewStatus")
     ]
@@ -89,7 +89,10 @@ def _refusal(file: GoFile) -> Node:
 
 
 def _condition(file: GoFile, refusal: Node) -> Cited:
-    """All that must hold to reach the refusal: each `if` that holds it, and none that lets the pod through first."""
+    """Return the condition under which Filter rejects a node.
+
+    It joins the condition of each `if` around the rejection with the negation of each earlier `if` that returns nil.
+    """
     tests, conditions = [], []
     for test in below(file.declaration("Filter"), "if_statement"):
         condition = field(test, "condition")
@@ -106,6 +109,7 @@ def _condition(file: GoFile, refusal: Node) -> Cited:
 
 
 def _unused_reason(file: GoFile) -> Reading:
+    """Return the file's first ErrReason constant, if Filter uses none of those constants."""
     used = {text(node) for node in below(file.declaration("Filter"), "identifier")}
     constants = [node for node in below(file.root, "const_spec") if field(node, "name").startswith("ErrReason")]
     names = [field(node, "name") for node in constants]

@@ -1,4 +1,4 @@
-"""Go files of Kubernetes' scheduler, parsed so that what is said about them can cite a line."""
+"""Parses Go files of the Kubernetes scheduler, so that a fact taken from one can cite its line."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +11,7 @@ from labctl.course.records.record import Cited
 
 
 def text(node: Node) -> str:
+    """Return a syntax node's source text, with white space collapsed."""
     return " ".join((node.text or b"").decode(errors="replace").split())
 
 
@@ -20,6 +21,7 @@ def field(node: Node, name: str) -> str:
 
 
 def below(node: Node, *types: str) -> Iterator[Node]:
+    """Yield the descendants of a syntax node that have one of these types."""
     for child in node.named_children:
         if child.type in types:
             yield child
@@ -27,6 +29,8 @@ def below(node: Node, *types: str) -> Iterator[Node]:
 
 
 class GoFile:
+    """One parsed Go file. `path` is relative to the source tree."""
+
     def __init__(self, source: Path, path: str) -> None:
         self.path = path
         try:
@@ -40,12 +44,13 @@ class GoFile:
         return Cited(text(node) if value is None else value, f"{self.path}:{node.start_point.row + 1}")
 
     def one(self, nodes: Iterator[Node], what: str) -> Node:
+        """Return the first of `nodes`. If there is none, raise an error that says that the file has no `what`."""
         if found := next(nodes, None):
             return found
         raise InputError(f"{self.path} has no {what}: is this the source of a release that labctl knows?")
 
     def declaration(self, name: str) -> Node:
-        """A function, a method or a type."""
+        """Return the declaration of the function, method or type with this name."""
         declared = below(self.root, "function_declaration", "method_declaration", "type_spec")
         return self.one((node for node in declared if field(node, "name") == name), name)
 
@@ -59,6 +64,7 @@ class GoFile:
         return self.literal(self.one(iter(arguments.named_children), f"argument in {text(expression)}"))
 
     def value_of(self, name: str) -> Node:
+        """Return the expression assigned to the constant or variable with this name."""
         definitions = below(self.root, "const_spec", "var_spec", "short_var_declaration")
         named = (node for node in definitions if name in (field(node, "name"), field(node, "left")))
         return self.one(named, f"definition of {name}").named_children[-1].named_children[0]

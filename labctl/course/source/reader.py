@@ -1,4 +1,4 @@
-"""`lab.read`: the reading steps. Without a source tree, the model answers for itself."""
+"""`lab.read`: the steps that read the scheduler's source. Without --source, the simulator supplies the answers."""
 
 import sys
 from pathlib import Path
@@ -13,7 +13,7 @@ from labctl.scheduler.cycle import sampling
 
 
 def root_of(source: Path) -> Path:
-    """The folder that holds pkg/scheduler: a Kubernetes checkout, or the copy that another project vendors."""
+    """Return the folder that holds pkg/scheduler: a Kubernetes checkout, or a copy that another project vendors."""
     for root in (source, source / "vendor/k8s.io/kubernetes"):
         if (root / tree.PACKAGE).is_dir():
             return root
@@ -21,11 +21,13 @@ def root_of(source: Path) -> Path:
 
 
 class Reader:
+    """Reads facts about the scheduler, and stores them in the run record's `readings`."""
+
     def __init__(self, record: Record, source: Path | None, release: Release, narrator: Narrator) -> None:
         self._record, self._source, self._release, self._narrator = record, source, release, narrator
 
     def sampling(self) -> None:
-        """How many nodes the scheduler looks for. The reading is kept as "sampling"."""
+        """Read how many feasible nodes the scheduler looks for. The result is stored as "sampling"."""
         facts = {
             "node floor": str(sampling.FEWEST_NODES),
             "percentage floor": str(sampling.LOWEST_PERCENTAGE),
@@ -35,7 +37,7 @@ class Reader:
         self._read("sampling", "numFeasibleNodesToFind", "schedule_one.go", facts, prose)
 
     def filter_plugin(self, name: str) -> None:
-        """One of the three smallest filters. The reading is kept under the plugin's name."""
+        """Read NodeName, NodeUnschedulable or TaintToleration. The result is stored under the plugin's name."""
         from labctl.scheduler.framework.interface import METHODS, points_of
         from labctl.scheduler.plugins import PLUGINS
 
@@ -45,7 +47,7 @@ class Reader:
         facts = {"name": name, "interfaces": ", ".join(interfaces), "code": str(answers["code"])}
         prose = {"refuses if": str(sys.modules[plugin.__module__].__doc__)}
         if "named_reason" in answers:
-            # This string changes even between patch releases, so a source tree need not agree with the model on it.
+            # This string changes even between patch releases, so it is not compared with the source.
             named = answers["named_reason"].format(key="%s", value="%s")
             prose["string"] = named if self._release.names_the_taint else answers["reason"]
             facts["unused constant"] = answers["unused_reason"]
@@ -54,7 +56,7 @@ class Reader:
         self._read(name, name, f"framework/plugins/{name.lower()}", facts, prose)
 
     def scoring(self) -> None:
-        """What a plugin needs in order to score. The reading is kept as "scoring"."""
+        """Read the interface that a score plugin implements. The result is stored as "scoring"."""
         self._read(
             "scoring",
             "ScorePlugin",
@@ -64,10 +66,14 @@ class Reader:
         )
 
     def _read(self, label: str, subject: str, where: str, facts: dict[str, str], prose: dict[str, str]) -> None:
-        """`facts` are the model's answers that the source must agree with, and `prose` its others."""
-        told = f"Read {subject}" + ("" if self._source else " (no --source, so the model answers)")
+        """Store a reading under `label`, from the source tree if there is one, or else from the simulator.
+
+        `facts` are the simulator's answers that the source must agree with. `prose` holds its answers that are not
+        compared.
+        """
+        title = f"Read {subject}" + ("" if self._source else " (no --source, so the answers come from the simulator)")
         place = (self._source or Path("kubernetes")) / tree.PACKAGE / where
-        self._narrator.step(told, lambda: join(["grep", "-rn", subject, str(place)]))
+        self._narrator.step(title, lambda: join(["grep", "-rn", subject, str(place)]))
         reading: Reading = {what: Cited(value) for what, value in (facts | prose).items()}
         if self._source:
             from labctl.course.source import citations

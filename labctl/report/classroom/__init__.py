@@ -1,1 +1,1 @@
-"""Views of many clusters, or many learners, at once."""
+"""Reports that cover many clusters or many learners at once."""

@@ -1,4 +1,4 @@
-"""`doctor`, `status`, `run` and `teardown` on several targets: one table, and below it what went wrong."""
+"""Prints `doctor`, `status`, `run` and `teardown` for several targets: one table, followed by any problems."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class TargetFailure(Struct, rename="camel"):
-    """A target on which the command stopped."""
+    """The error that stopped the command on one target."""
 
     error: str
     exit_code: int
@@ -63,7 +63,7 @@ def show_status(out: Console, found: Mapping[str, "ClusterStatus | TargetFailure
         return [status.standing or "-", Text(states, "" if states == "running" else "red"), noted]
 
     _show_table(out, ["standing", "scheduler", "notes"], found, cells)
-    out.print("\nFor the details of one: labctl status --on NAME", style="dim")
+    out.print("\nFor the details of one target: labctl status --on NAME", style="dim")
 
 
 def show_teardown(
@@ -107,7 +107,7 @@ def _show_table(
 
 
 def _show_problems(out: Console, problems: Iterable[tuple[str, str]]) -> None:
-    """Targets with the same problem share its text."""
+    """Print each distinct problem once, under the names of the targets that have it."""
     targets: dict[str, list[str]] = defaultdict(list)
     for name, problem in problems:
         targets[problem].append(name)

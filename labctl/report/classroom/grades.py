@@ -1,4 +1,4 @@
-"""A class's marks, in the terminal and as CSV."""
+"""Formats a class's grades for the terminal and as CSV."""
 
 import csv
 import io
@@ -41,7 +41,7 @@ def show(out: Console, grades: Grades) -> None:
             (each.exercise, f"{each.topic}: {each.question}", f"{each.missed} of {each.asked}")
             for each in grades.missed[:MOST_MISSED]
         ]
-        out.print(table(["id", "question, as one learner had it", "missed"], missed))
+        out.print(table(["id", "question (one learner's version)", "missed"], missed))
 
 
 def show_problems(out: Console, grades: Grades) -> None:
@@ -62,12 +62,13 @@ def _cell(mark: Mark | None) -> Cell:
 
 
 def learners_csv(grades: Grades) -> bytes:
-    """An exercise's cell is a percentage, since a spreadsheet takes 2/3 for a date."""
+    """Return a CSV with a row for each learner. Scores are percentages, since a spreadsheet reads 2/3 as a date."""
     columns = ["name", "learned", "right", "asked", *(f"exercise {each} %" for each in grades.exercises), "missed"]
     return _csv(columns, (_row(learner, grades.exercises) for learner in grades.learners))
 
 
 def missed_csv(grades: Grades) -> bytes:
+    """Return a CSV of the questions that learners answered wrongly."""
     rows = ([each.exercise, each.topic, each.question, each.missed, each.asked] for each in grades.missed)
     return _csv(["exercise", "topic", "question", "missed", "asked"], rows)
 
@@ -78,7 +79,8 @@ def _row(learner: Learner, exercises: Sequence[str]) -> list[str | int]:
             return "not judged"
         if mark and mark.asked and mark.verdict != "fail":
             return 100 * mark.right // mark.asked
-        return _cell(mark)[0] if mark else ""
+        text, _ = _cell(mark)
+        return text if mark else ""
 
     marks = learner.exercises
     totals = [sum(mark.right for mark in marks.values()), sum(mark.asked for mark in marks.values())]
@@ -91,10 +93,10 @@ def _csv(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in (columns, *rows))
     written = text.getvalue()
-    return written.encode("ascii" if written.isascii() else "utf-8-sig")  # Excel needs the mark to read UTF-8
+    return written.encode("ascii" if written.isascii() else "utf-8-sig")  # Excel needs a BOM to read UTF-8.
 
 
 def _as_text(cell: str) -> str:
-    """An apostrophe keeps a spreadsheet from taking the rest for a formula, a number or a date."""
+    """Prefix an apostrophe to text that a spreadsheet would otherwise read as a formula, a number or a date."""
     cell = printable(cell)
     return f"'{cell}" if cell and (not cell[0].isalpha() or _VALUE.fullmatch(cell)) else cell

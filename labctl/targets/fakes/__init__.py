@@ -1,1 +1,1 @@
-"""What sim and local put in place of real machines: made-up nodes, a kubelet's work and kubeadm's files."""
+"""What the sim and local targets use instead of real machines: fake nodes, a fake kubelet and kubeadm's files."""

@@ -1,4 +1,4 @@
-"""A control-plane host with no resident kubelet: after each write, it does what a kubelet would do."""
+"""A fake control-plane host, which starts and restarts static pods after each file write as a kubelet would."""
 
 import builtins
 from contextlib import suppress
@@ -15,7 +15,7 @@ _NEEDS = {"File": "file", "FileOrCreate": "file", "Directory": "folder", "Direct
 
 
 class HostFiles(Protocol):
-    """As the same methods of Host."""
+    """A host's file operations. Each method behaves like the method of the same name in Host."""
 
     def list(self, folder: str) -> builtins.list[str]: ...
     def stat(self, path: str) -> FileInfo | None: ...
@@ -30,7 +30,7 @@ class Runtime(Protocol):
     """Runs the components' processes, real or simulated."""
 
     def runs(self, name: str, pod: StaticPod) -> bool:
-        """Whether a process of exactly this pod is alive."""
+        """Whether the component is running, and was started from exactly this pod manifest."""
 
     def start(self, name: str, pod: StaticPod) -> None: ...
     def stop(self, name: str) -> None: ...
@@ -42,6 +42,8 @@ class Runtime(Protocol):
 
 
 class KubeletHost:
+    """A Host built from file operations and a Runtime. Every write is followed by `reconcile`."""
+
     def __init__(self, name: str, files: HostFiles, runtime: Runtime) -> None:
         self.name = self.node = name
         self.files = files
@@ -92,18 +94,19 @@ class KubeletHost:
             self.runtime.kill(name, pod)
 
     def reconcile(self) -> None:
-        """Restart what has a new pod, and try again what has crashed, since a file may have cured it."""
+        """Restart each component whose manifest changed. Retry each that crashed, since a file may have been fixed."""
         pods = static_pods(self.files)
         for name in (APISERVER, SCHEDULER):
             pod = pods.get(name)
             if pod and self.runtime.runs(name, pod):
                 continue
-            self.runtime.stop(SCHEDULER)  # with the API gone it would lose its Lease, and exit
+            self.runtime.stop(SCHEDULER)  # Without the API server, the scheduler would lose its Lease and exit.
             self.runtime.stop(name)
             if pod and self._mount(pod):
                 self.runtime.start(name, pod)
 
     def _mount(self, pod: StaticPod) -> bool:
+        """Create the pod's missing hostPath volumes where their type allows. Return whether all can be mounted."""
         for mount in pod.mounts:
             if mount.volume_path and not self.files.stat(mount.volume_path):
                 with suppress(TargetError):
@@ -117,7 +120,7 @@ class KubeletHost:
             self.files.make_folder(path)
 
     def _failed_mount(self, pod: StaticPod) -> str:
-        """What the kubelet's FailedMount event would say, if anything."""
+        """Return the message of the kubelet's FailedMount event for this pod, or an empty string if its mounts work."""
         for mount in pod.mounts:
             if mount.volume_path and (needed := _NEEDS.get(mount.type)):
                 found = self.files.stat(mount.volume_path)

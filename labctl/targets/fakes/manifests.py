@@ -1,4 +1,4 @@
-"""The files that kubeadm leaves on a control-plane host, as the sim and local targets start with them."""
+"""The kubeadm-style static pod manifests that a new sim or local host starts with."""
 
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.versions.releases import Release
@@ -78,7 +78,7 @@ status: {{}}
 
 
 def stock(release: Release) -> dict[str, bytes]:
-    """Both static pods' manifests, by path."""
+    """Return the manifests of kube-apiserver and kube-scheduler, keyed by path."""
 
     def pod(name: str, flags: tuple[str, ...], **rest: object) -> tuple[str, bytes]:
         text = _POD.format(

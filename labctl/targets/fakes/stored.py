@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 def load(path: Path, shape: type[T], version: int, cure: str) -> T | None:
-    """None if nothing is stored. `cure` tells the user how to start afresh."""
+    """Read a state file, or return None if it does not exist. `cure` is the advice to show if it is damaged."""
     try:
         return StoredFormat("cluster state", version, error=TargetError).decode(path.read_bytes(), shape, path, cure)
     except FileNotFoundError:
@@ -23,7 +23,10 @@ def load(path: Path, shape: type[T], version: int, cure: str) -> T | None:
 
 
 def lock(path: Path, what: str, patience: float) -> BinaryIO:
-    """Held until the file is closed or the process ends. The filelock package would cost the import of asyncio."""
+    """Lock a file, waiting up to `patience` seconds. The lock is held until the returned file is closed.
+
+    This uses flock directly, because the filelock package imports asyncio, which slows start-up.
+    """
     try:
         path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         held = path.open("ab")

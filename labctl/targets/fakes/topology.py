@@ -1,4 +1,4 @@
-"""Made-up clusters: a file of node groups, and the Node objects that it stands for."""
+"""Topologies: YAML files that describe groups of fake nodes, and the Node objects built from them."""
 
 import re
 from collections import Counter
@@ -26,7 +26,7 @@ class TopologyTaint(Struct, frozen=True, omit_defaults=True):
 
 
 class Group(Struct, frozen=True, rename="camel"):
-    """Nodes that are alike. A run of `#` in the name stands for each one's number."""
+    """A group of identical nodes. A run of `#` in the name is replaced by each node's number, padded with zeros."""
 
     name: str
     cpu: str
@@ -50,21 +50,23 @@ class Group(Struct, frozen=True, rename="camel"):
             labels[CONTROL_PLANE] = ""
         if self.zones:
             labels["topology.kubernetes.io/zone"] = self.zones[(number - 1) % len(self.zones)]
-        room = {"cpu": self.cpu, "memory": self.memory, "pods": str(self.pods), "ephemeral-storage": "100Gi"}
+        resources = {"cpu": self.cpu, "memory": self.memory, "pods": str(self.pods), "ephemeral-storage": "100Gi"}
         return {
             "apiVersion": "v1",
             "kind": "Node",
             "metadata": {"name": name, "labels": labels | self.labels},
             "spec": {"taints": msgspec.to_builtins(list(self.taints))} if self.taints else {},
             "status": {
-                "capacity": room | self.resources,
-                "allocatable": room | self.resources,
+                "capacity": resources | self.resources,
+                "allocatable": resources | self.resources,
                 "conditions": [{"type": "Ready", "status": "True"}],
             },
         }
 
 
 class Topology(Struct, frozen=True):
+    """The content of a topology file."""
+
     groups: Annotated[tuple[Group, ...], Meta(min_length=1)] = msgspec.field(name="nodes")
     description: str | None = None
 
@@ -73,7 +75,7 @@ class Topology(Struct, frozen=True):
 
 
 def available(folders: Sequence[Path] = ()) -> dict[str, Path]:
-    """Each topology's file. A user's own, in one of these `topologies` folders, hides a shipped one of its name."""
+    """Return each topology's file by name. A file in one of the user's `folders` overrides a built-in topology."""
     return {
         file.stem: file
         for folder in (paths.shipped("topologies"), *reversed(folders))
@@ -83,7 +85,7 @@ def available(folders: Sequence[Path] = ()) -> dict[str, Path]:
 
 
 def load(name: str, folders: Sequence[Path] = ()) -> Topology:
-    """`pair`, or `fleet:500` for that many nodes in all."""
+    """Load a topology by name, such as `pair`. A size, as in `fleet:500`, sets the total number of nodes."""
     base, colon, size = name.partition(":")
     files = available(folders)
     if base not in files:
@@ -100,7 +102,7 @@ def load(name: str, folders: Sequence[Path] = ()) -> Topology:
 
 
 def _resized(topology: Topology, name: str, size: str) -> Topology:
-    """The last group grows or shrinks."""
+    """Return the topology with its last group resized, so that it has `size` nodes in total."""
     *fixed, last = topology.groups
     others = sum(group.count for group in fixed)
     if not re.fullmatch("[0-9]{1,9}", size) or not others < int(size) <= MAX_NODES:
@@ -114,7 +116,7 @@ def _check(topology: Topology, source: str) -> None:
         raise InputError(f"{source}: has {total} nodes, and a topology takes from 1 to {MAX_NODES}")
     for group in topology.groups:
         try:
-            for step in range(len(group.zones) or 1):  # the longest name, and each zone
+            for step in range(len(group.zones) or 1):  # Check the longest name, and each zone.
                 validation.check_details(node := group.node(group.count + step))
                 validation.check_rules(node)
         except InputError as error:

@@ -1,1 +1,1 @@
-"""Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback."""
+"""The `local` target: real etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback."""

@@ -1,6 +1,7 @@
-"""The real API, and what the nodes' kubelets would do to it.
+"""The local cluster's API client, which also does the work of the kubelets that its fake nodes lack.
 
-The resident kubelet does that as pods change. labctl does it too whenever it looks at pods, so as not to wait.
+The background fake kubelet does the same work as pods change. This client does it before each read of pods, so that
+labctl need not wait.
 """
 
 import builtins
@@ -16,37 +17,40 @@ from labctl.targets import fake_nodes
 from labctl.targets.rest import RealClock, RestApi
 
 
-class TendingApi(RestApi):
+class FakeKubeletApi(RestApi):
+    """An API client that starts bound pods, finishes deleting terminating pods, and taints cordoned nodes."""
+
     def create(self, obj: Object) -> Object:
         return self.follow_cordon(super().create(obj))
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
         if kind == "Pod":
-            self.tend()
+            self.sync_pods()
         return super().get(kind, name, namespace)
 
     def list(
         self, kind: str, namespace: str | None = None, labels: Mapping[str, str] | None = None
     ) -> builtins.list[Object]:
         if kind == "Pod":
-            self.tend()
+            self.sync_pods()
         return super().list(kind, namespace, labels)
 
     def patch(self, kind: str, name: str, namespace: str | None, patch: Object, *, status: bool = False) -> Object:
         return self.follow_cordon(super().patch(kind, name, namespace, patch, status=status))
 
-    def tend(self) -> None:
-        """Bound pods start to run, and deleted ones go."""
+    def sync_pods(self) -> None:
+        """Mark every bound pod as running, and finish deleting every terminating pod."""
         exists = cache(self._exists)
         for pod in super().list("Pod"):
-            self.tend_pod(pod, exists)
+            self.sync_pod(pod, exists)
 
-    def tend_pod(self, pod: Object, exists: Callable[[str], bool] | None = None) -> None:
+    def sync_pod(self, pod: Object, exists: Callable[[str], bool] | None = None) -> None:
+        """Mark a bound pod as running if its node exists, or finish deleting a pod that has terminated."""
         metadata = pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
-        with suppress(ApiError):  # it has changed meanwhile, and the next look will see to it
+        with suppress(ApiError):  # The pod has changed since it was read. The next sync handles it.
             if metadata.get("deletionGracePeriodSeconds"):
-                if lingers(pod):
+                if seconds_to_terminate(pod):
                     return
                 self.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
             elif fake_nodes.awaits_kubelet(pod) and (exists or self._exists)(pod["spec"]["nodeName"]):
@@ -56,9 +60,10 @@ class TendingApi(RestApi):
                 self.request("PATCH", f"{path}/status", {"metadata": same, "status": status})
 
     def follow_cordon(self, obj: Object) -> Object:
+        """Add or remove a node's unschedulable taint to match its cordon. Return `obj` unchanged."""
         if obj["kind"] == "Node" and (taints := fake_nodes.cordon_taints(obj, time.time())) is not None:
             same = {"resourceVersion": obj["metadata"]["resourceVersion"]}
-            with suppress(ApiError):  # likewise
+            with suppress(ApiError):  # The node has changed since it was read. The next sync handles it.
                 super().patch("Node", obj["metadata"]["name"], None, {"metadata": same, "spec": {"taints": taints}})
         return obj
 
@@ -66,19 +71,21 @@ class TendingApi(RestApi):
         return self.get("Node", node) is not None
 
 
-def lingers(pod: Object) -> float:
-    """The seconds left to a deleted pod. As with the pause image, only a preStop hook keeps one from ending at once."""
+def seconds_to_terminate(pod: Object) -> float:
+    """Return how many more seconds a deleted pod takes to terminate. Only a pod with a preStop hook takes any."""
     if not any("preStop" in each.get("lifecycle", {}) for each in pod["spec"]["containers"]):
         return 0
     deadline = pod["metadata"].get("deletionTimestamp")
     return max(datetime.fromisoformat(deadline).timestamp() - time.time(), 0) if deadline else 0
 
 
-class TendingClock(RealClock):
-    def __init__(self, api: TendingApi) -> None:
+class FakeKubeletClock(RealClock):
+    """A real clock that does the kubelets' work before each sleep."""
+
+    def __init__(self, api: FakeKubeletApi) -> None:
         self._api = api
 
     def sleep(self, seconds: float) -> None:
-        with suppress(TargetError):  # one may be waiting for the API itself
-            self._api.tend()
+        with suppress(TargetError):  # The caller may be waiting for the API server itself to start.
+            self._api.sync_pods()
         super().sleep(seconds)

@@ -1,4 +1,4 @@
-"""Real Kubernetes binaries: the user's own, or conda-forge's, installed into the user's cache on first use."""
+"""Finds the Kubernetes binaries: the user's own, or conda-forge's, which are installed in the cache on first use."""
 
 import os
 import platform
@@ -28,7 +28,7 @@ BRING_YOUR_OWN = (
 
 
 class Own(Struct, frozen=True):
-    """A folder with the user's own programs."""
+    """A folder of Kubernetes binaries that the user gave with --binaries, and their version."""
 
     folder: str
     version: str
@@ -39,7 +39,7 @@ class Own(Struct, frozen=True):
 
 
 def own(folder: Path, kube_version: str | None = None, servers: Sequence[str] = SERVERS) -> Own:
-    """The release is read from the programs. `kube_version` is what the user said beside that."""
+    """Check a --binaries folder, and read the version from its programs. `kube_version`, if given, must match."""
     check_platform()
     folder = folder.absolute()
     if not folder.is_dir():
@@ -58,6 +58,7 @@ def own(folder: Path, kube_version: str | None = None, servers: Sequence[str] = 
 
 
 def _reported(program: Path, pattern: str) -> str:
+    """Run `program --version`, and return the version that `pattern` captures."""
     try:
         done = subprocess.run([program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -69,7 +70,7 @@ def _reported(program: Path, pattern: str) -> str:
 
 
 def ensure(release: Release, progress: Progress = SILENT) -> Path:
-    """The folder that holds etcd, kubectl and the release's server binaries."""
+    """Return the folder with etcd, kubectl and the release's server binaries, installing them if needed."""
     check_platform()
     if release.name not in INSTALLABLE:
         have = f"{CHANNEL} has no Kubernetes {release.name}: labctl can install {', '.join(INSTALLABLE)}"
@@ -90,7 +91,7 @@ def check_platform() -> None:
 
 
 def _install_once(release: Release, prefix: Path) -> None:
-    """The prefix appears by a rename, so it is never seen half made."""
+    """Install a release unless another process has. The folder is renamed into place, so it is never incomplete."""
     import asyncio
 
     from filelock import FileLock

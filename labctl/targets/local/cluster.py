@@ -1,4 +1,4 @@
-"""Starting and ending the user's local cluster of each release. It runs on between labctl's commands."""
+"""Starts and removes the user's local clusters, one for each release. They keep running between labctl commands."""
 
 import shutil
 from collections.abc import Iterable, Iterator
@@ -23,6 +23,8 @@ PATIENCE = 30
 
 
 class LocalSummary(Struct):
+    """What `labctl local up` reports about a running cluster."""
+
     version: str
     server: str
     kubeconfig: str
@@ -32,11 +34,15 @@ class LocalSummary(Struct):
 
 
 class Removed(Struct):
+    """What `labctl local down` reports about one cluster: its version, and the processes that were stopped."""
+
     version: str
     ended: list[str]
 
 
 class LocalCluster:
+    """The local cluster of one Kubernetes release, whether or not it is running."""
+
     def __init__(self, release: Release, progress: Progress = SILENT, own: binaries.Own | None = None) -> None:
         binaries.check_platform()
         self.plane = ControlPlane(_home() / release.name, release, own=own)
@@ -46,7 +52,10 @@ class LocalCluster:
 
     @contextmanager
     def up(self) -> Iterator[None]:
-        """Start whatever does not run, and keep other writers out meanwhile. It runs on afterwards."""
+        """Start any component that is not running, and hold the cluster's lock.
+
+        The cluster keeps running afterwards.
+        """
         self.plane.programs(self._progress)
         with self._lock():
             self.plane.check_programs()
@@ -57,33 +66,33 @@ class LocalCluster:
         return stored.lock(Path(f"{self.plane.folder}.lock"), "the local cluster", PATIENCE)
 
     def _start(self) -> None:
-        """After a reboot, the objects and the host's files are as they were."""
+        """Start the missing processes. API objects and the host's files are kept from before, even after a reboot."""
         plane = self.plane
         if not plane.running(ETCD):
             self._stop()
             plane.prepare()
             if not self.files.root.exists():
-                self._furnish_host()
+                self._create_host_files()
             self.files.replace(manifests.SCHEDULER_KUBECONFIG, plane.kubeconfig.read_bytes())
             plane.start(ETCD)
         self.host.reconcile()
         if not plane.running(ETCD):
             self._stop()
-            raise TargetError(f"etcd ended: {plane.last_words(ETCD)}\n`labctl local down` gives a fresh start.")
+            raise TargetError(f"etcd exited: {plane.last_words(ETCD)}\nRun `labctl local down` to start over.")
         if plane.running(APISERVER):
             plane.wait_ready(APISERVER)
-            with self.host.turn():
+            with self.host.process_lock():
                 if not plane.running(CONTROLLERS):
                     plane.start(CONTROLLERS)
-        if not kubelet.resident(plane):
+        if not kubelet.running_process(plane):
             kubelet.start(plane)
 
     def _stop(self) -> None:
-        kubelet.stop(self.plane)  # first, or it would start the others again
+        kubelet.stop(self.plane)  # Stop the fake kubelet first, or it would restart the other processes.
         self.plane.stop()
 
     def problems(self) -> list[str]:
-        """Of the two components whose manifests can be edited."""
+        """Return a line for kube-apiserver and for kube-scheduler if that component is not running."""
         found = {name: self.host.component(name) for name in (APISERVER, SCHEDULER)}
         return [
             f"{name} is {now.state}" + (now.cause and f": {now.cause}")
@@ -93,23 +102,23 @@ class LocalCluster:
 
     def summary(self) -> LocalSummary:
         plane = self.plane
-        processes = {name: plane.process(name) for name in NAMES} | {kubelet.KUBELET: kubelet.resident(plane)}
+        processes = {name: plane.process(name) for name in NAMES} | {kubelet.KUBELET: kubelet.running_process(plane)}
         pids = {name: process.pid for name, process in processes.items() if process}
         kubectl = shutil.which("kubectl", path=plane.programs()) or "kubectl"
         return LocalSummary(plane.version, plane.server, str(plane.kubeconfig), kubectl, str(plane.folder), pids)
 
     def down(self) -> Removed:
-        """End its processes and delete it."""
+        """Stop the cluster's processes, and delete its folder."""
         with self._lock():
             ran = [name for name in NAMES if self.plane.running(name)]
-            ran += [kubelet.KUBELET] * bool(kubelet.resident(self.plane))
+            ran += [kubelet.KUBELET] * bool(kubelet.running_process(self.plane))
             removed = Removed(self.plane.version, ran)
             self._stop()
             if self.plane.folder.exists():
                 shutil.rmtree(self.plane.folder)
         return removed
 
-    def _furnish_host(self) -> None:
+    def _create_host_files(self) -> None:
         staged = FolderFiles(self.plane.folder / "new-host")
         for path, data in manifests.stock(self.plane.release).items():
             staged.replace(path, data)
@@ -122,11 +131,12 @@ def _home() -> Path:
 
 
 def existing() -> list[Release]:
+    """Return the releases that have a local cluster."""
     return [releases.named(folder.name) for folder in sorted(_home().glob("1.[0-9][0-9]")) if folder.is_dir()]
 
 
 def chosen(kube_version: str | None, folder: Path | None, progress: Progress = SILENT) -> LocalCluster:
-    """By --kube-version and --binaries. With neither, a cluster of the user's own programs comes first."""
+    """Return the cluster that --kube-version and --binaries select. With neither, prefer one made with --binaries."""
     if folder:
         own = binaries.own(folder, kube_version)
         return LocalCluster(own.release, progress, own)

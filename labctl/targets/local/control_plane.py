@@ -1,4 +1,4 @@
-"""One control plane's processes, ports and credentials, kept in a folder that only the user can enter."""
+"""The processes, ports and credentials of one control plane, kept in a folder that only the user can read."""
 
 import http.client
 import random
@@ -38,9 +38,10 @@ class _State(msgspec.Struct):
 
 
 class ControlPlane:
-    """As a context manager: a running etcd and kube-apiserver, with every process ended on the way out.
+    """One control plane on loopback. As a context manager, it starts etcd and kube-apiserver, and stops all on exit.
 
-    Without `own` programs it runs those that it was prepared with, or else installed ones.
+    It runs the binaries in `own` if given, or else those that it was first prepared with, or else labctl's installed
+    ones.
     """
 
     def __init__(
@@ -68,7 +69,10 @@ class ControlPlane:
         self.stop()
 
     def prepare(self) -> None:
-        """Choose free ports and new credentials, while nothing runs. etcd's data stays."""
+        """Choose free ports, and write new credentials and a kubeconfig.
+
+        Nothing may be running. etcd's data is kept.
+        """
         from labctl.targets.local import credentials
 
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -98,10 +102,11 @@ class ControlPlane:
         return own.version if (own := self.own) else self.release.version
 
     def programs(self, progress: Progress = SILENT) -> Path:
+        """Return the folder that holds the binaries."""
         return Path(own.folder) if (own := self.own) else binaries.ensure(self.release, progress)
 
     def check_programs(self) -> None:
-        """One etcd's data is not for another, and processes that run cannot be exchanged."""
+        """Refuse other binaries than the cluster was made with: they may not read its etcd data, or may be running."""
         if self._own and (state := self._load()).ports and state.own != self._own:
             raise InputError(
                 f"The local cluster of {self.release.name} was made with other programs."
@@ -118,7 +123,7 @@ class ControlPlane:
         return RestApi(self.server, self.tls(), grace_period=0)
 
     def start(self, name: str, flags: Sequence[str] = ()) -> None:
-        """Start a process afresh, without waiting. Addresses and credentials are the plane's, whatever `flags` say."""
+        """Start or restart a component, without waiting for it. labctl's addresses and credentials override `flags`."""
         self.stop(name)
         state = self._load()
         fixed = self._wiring(name, state.ports.get(name, 0))
@@ -130,21 +135,21 @@ class ControlPlane:
         except OSError as error:
             cure = f"If it is damaged, delete {binary.parents[1]} to have it installed again."
             if self.own:
-                cure = "The cluster was made with that folder. `labctl local down` gives a fresh start."
+                cure = "The cluster was made with the binaries in that folder. Run `labctl local down` to start over."
             raise TargetError(f"Cannot run {binary}: {error.strerror}. {cure}") from error
         self._save(state)
 
     def stop(self, *names: str) -> None:
-        """End these processes, or all."""
+        """Stop the named components, or all of them if none is named."""
         state = self._load()
         for name in names or reversed(NAMES):
             if process := state.processes.pop(name, None):
-                # Asked nicely, the scheduler gives up its Lease. The others would only take their time.
+                # On SIGTERM the scheduler releases its Lease. The others are killed, which is faster.
                 process.end(grace=2 if name == SCHEDULER else 0)
                 self._save(state)
 
     def process(self, name: str) -> Process | None:
-        """The latest one started and not stopped. It may have died."""
+        """Return the component's latest process, unless labctl has stopped it. The process may have died."""
         return self._load().processes.get(name)
 
     def running(self, name: str) -> bool:
@@ -159,12 +164,12 @@ class ControlPlane:
         return path.read_text("utf-8", errors="replace") if path.exists() else ""
 
     def last_words(self, name: str) -> str:
-        """The last line of the log, or after a panic, the one above its stack traces."""
+        """Return the log line that best explains an exit: the `panic:` line if there is one, or else the last line."""
         lines = self.log(name).strip().splitlines() or [""]
         return next((line for line in lines if line.startswith("panic: ")), lines[-1])
 
     def ask(self, name: str, path: str, patch: bytes | None = None) -> bytes | None:
-        """GET from kube-apiserver or kube-scheduler, or send a merge patch. None unless it answers 200."""
+        """Send a GET or a merge patch to kube-apiserver or kube-scheduler. Return the body if the status is 200."""
         connection = http.client.HTTPSConnection(LOOPBACK, self._load().ports[name], timeout=5, context=self.tls())
         try:
             connection.request("PATCH" if patch else "GET", path, patch, {"Content-Type": MERGE_PATCH})
@@ -176,17 +181,17 @@ class ControlPlane:
             connection.close()
 
     def ready(self, name: str) -> bool:
-        """A new API server of 1.25 can be healthy before it has made the default namespace."""
+        """Whether the component is healthy. For kube-apiserver, the default namespace must exist too, as 1.25 lags."""
         paths = [COMPONENTS[name].health, *(["/api/v1/namespaces/default"] if name == APISERVER else [])]
         return all(self.ask(name, path) is not None for path in paths)
 
     def wait_ready(self, name: str, timeout: float = 120) -> None:
-        """Wait for kube-apiserver or kube-scheduler. If it dies, the error has its last words."""
+        """Wait for kube-apiserver or kube-scheduler to be ready. If it or etcd exits, the error quotes its log."""
         deadline = time.monotonic() + timeout
         while not self.ready(name):
             for needed in (name, ETCD):
                 if not self.running(needed):
-                    raise TargetError(f"{needed} ended: {self.last_words(needed)}\nIts log is {self.log_path(needed)}")
+                    raise TargetError(f"{needed} exited: {self.last_words(needed)}\nIts log is {self.log_path(needed)}")
             if time.monotonic() > deadline:
                 raise TargetError(f"{name} was not ready after {timeout:g} s. Its log is {self.log_path(name)}")
             time.sleep(0.05)
@@ -213,7 +218,7 @@ class ControlPlane:
 
 
 def _free_ports(count: int) -> list[int]:
-    """From below the kernel's ephemeral range, so that no outgoing connection takes one during a restart."""
+    """Return free ports below the ephemeral range, so that no outgoing connection takes one during a restart."""
     ports: list[int] = []
     for port in random.SystemRandom().sample(range(20000, 32000), 200):
         with socket.socket() as probe:

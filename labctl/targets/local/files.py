@@ -1,4 +1,4 @@
-"""The local host's files: a folder that stands for its root. They are the user's, and are shown as root's."""
+"""The files of the local cluster's host, kept in a folder that serves as its root directory."""
 
 import builtins
 import errno
@@ -18,6 +18,8 @@ MISSING = (FileNotFoundError, NotADirectoryError)
 
 
 class FolderFiles:
+    """Host file operations inside the folder `root`. The files belong to the user, but are reported as root's."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
@@ -64,7 +66,7 @@ class FolderFiles:
 
     @contextmanager
     def _at(self, path: str) -> Iterator[Path]:
-        """Where a host path really is. `..` stops at the root, as on a host."""
+        """Yield the real path of a host path, and turn an OSError into a TargetError. `..` cannot leave the root."""
         if not posixpath.isabs(path):
             raise TargetError(f"{path}: not an absolute path")
         try:
@@ -74,6 +76,7 @@ class FolderFiles:
 
     @contextmanager
     def _staged(self, data: bytes, access: Access) -> Iterator[Path]:
+        """Yield a temporary file with this content, on the same file system, ready to be moved into place."""
         with TemporaryDirectory(prefix=".staged-", dir=self.root.parent) as folder:
             staged = Path(folder, "file")
             write_atomically(staged, data)

@@ -1,7 +1,7 @@
-"""The local cluster's resident stand-in for the kubelets, which works between labctl's commands.
+"""The local cluster's fake kubelet, a background process that keeps working between labctl commands.
 
-It restarts a component whose manifest has changed or whose process has died, starts the pods that are bound, and lets
-deleted ones go. It is a process of its own, and ends with etcd.
+It restarts a component whose manifest has changed or whose process has died, marks bound pods as running, and finishes
+deleting terminating pods. It exits when etcd does.
 """
 
 import os
@@ -31,13 +31,13 @@ from labctl.targets.local.runtime import LocalRuntime
 from labctl.targets.staticpods import static_pods
 
 KUBELET = "kubelet"
-PERIOD = 0.4  # seconds between looks at the manifests
-BACK_OFF = 10  # seconds before a dead component is started again, as a kubelet's first wait is
+PERIOD = 0.4  # seconds between checks of the manifests
+BACK_OFF = 10  # seconds before a dead component is restarted, like a real kubelet's first back-off
 PATIENCE = 300  # seconds to wait for a restart that another process is making
 
 
 class LocalHost(KubeletHost):
-    """labctl and the resident kubelet both start processes, and take turns."""
+    """The local cluster's control-plane host. labctl and the fake kubelet both start processes, under one lock."""
 
     def __init__(self, plane: ControlPlane, progress: Progress = SILENT) -> None:
         self.folder = FolderFiles(plane.folder / "host")
@@ -46,35 +46,39 @@ class LocalHost(KubeletHost):
         self._acted_on = plane.folder / "manifests.json"
 
     def component(self, name: str) -> Component:
-        with self.turn():
+        with self.process_lock():
             return super().component(name)
 
     def reconcile(self) -> None:
-        with self.turn():
+        with self.process_lock():
             write_atomically(self._acted_on, self.digests())
             super().reconcile()
 
     def kill(self, name: str) -> None:
-        with self.turn():
+        with self.process_lock():
             super().kill(name)
 
     def digests(self) -> bytes:
+        """Return the digest of each static pod manifest, as JSON."""
         return msgspec.json.encode({name: pod.digest for name, pod in static_pods(self.files).items()}, order="sorted")
 
     def has_acted_on(self, digests: bytes) -> bool:
+        """Whether the last reconcile saw the manifests with these digests."""
         return self._acted_on.exists() and self._acted_on.read_bytes() == digests
 
     def all_run(self) -> bool:
+        """Whether every component that has a manifest is running."""
         return all(map(self._plane.running, static_pods(self.files).keys() & {APISERVER, SCHEDULER}))
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def process_lock(self) -> Iterator[None]:
+        """Hold the lock under which processes are started and stopped."""
         with stored.lock(self._plane.folder / "kubelet.lock", "the local cluster's processes", PATIENCE):
             yield
 
 
-def resident(plane: ControlPlane) -> Process | None:
-    """None unless it is alive."""
+def running_process(plane: ControlPlane) -> Process | None:
+    """Return the fake kubelet's process, or None if it is not running."""
     with suppress(OSError, msgspec.DecodeError):
         process = msgspec.json.decode((plane.folder / f"{KUBELET}.json").read_bytes(), type=Process)
         return process if process.alive() else None
@@ -93,41 +97,43 @@ def start(plane: ControlPlane) -> None:
 
 
 def stop(plane: ControlPlane) -> None:
-    """Not in the middle of a restart, which could leave a process that nobody has noted."""
-    if process := resident(plane):
-        with LocalHost(plane).turn():
+    """Stop the fake kubelet. Wait for any restart to finish first, so that no process is left unrecorded."""
+    if process := running_process(plane):
+        with LocalHost(plane).process_lock():
             process.end()
 
 
 def _serve(plane: ControlPlane) -> None:
-    from labctl.targets.local.api import TendingApi, lingers
+    """Run the fake kubelet until etcd exits."""
+    from labctl.targets.local.api import FakeKubeletApi, seconds_to_terminate
 
-    api = TendingApi(plane.server, plane.tls(), grace_period=0)
+    api = FakeKubeletApi(plane.server, plane.tls(), grace_period=0)
 
-    def follow(path: str, tend: Callable[[Object], object]) -> None:
+    def follow(path: str, sync: Callable[[Object], object]) -> None:
         while True:
-            with suppress(LabError):  # the API is away while it restarts
+            with suppress(LabError):  # The API server is unreachable while it restarts.
                 for event in api.watch(f"{path}?watch=true"):
                     if event["type"] in ("ADDED", "MODIFIED"):
-                        tend(event["object"])
+                        sync(event["object"])
             time.sleep(PERIOD)
 
-    def tend(pod: Object) -> None:
-        if seconds := lingers(pod):
-            Timer(seconds + 0.01, tend_later, (pod,)).start()
+    def sync(pod: Object) -> None:
+        if seconds := seconds_to_terminate(pod):
+            Timer(seconds + 0.01, sync_later, (pod,)).start()
         else:
-            api.tend_pod(pod)
+            api.sync_pod(pod)
 
-    def tend_later(pod: Object) -> None:
+    def sync_later(pod: Object) -> None:
         with suppress(LabError):
-            api.tend_pod(pod)
+            api.sync_pod(pod)
 
-    Thread(target=follow, args=("/api/v1/pods", tend), daemon=True).start()
+    Thread(target=follow, args=("/api/v1/pods", sync), daemon=True).start()
     Thread(target=follow, args=("/api/v1/nodes", api.follow_cordon), daemon=True).start()
     _keep_components(plane)
 
 
 def _keep_components(plane: ControlPlane) -> None:
+    """Restart a component when its manifest changes, or BACK_OFF seconds after it dies."""
     host = LocalHost(plane)
     earlier, healthy = b"", time.monotonic()
     while plane.running(ETCD):

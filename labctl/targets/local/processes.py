@@ -1,4 +1,4 @@
-"""Processes that outlive labctl, and can be told from a stranger that was later given the same pid."""
+"""Starts and stops background processes that outlive labctl."""
 
 import os
 import signal
@@ -15,6 +15,8 @@ from labctl.common.errors import TargetError
 
 
 class Process(Struct, frozen=True):
+    """A process, identified by its pid and start time, so that a later process with the same pid is never signalled."""
+
     pid: int
     birth: str
 
@@ -22,7 +24,7 @@ class Process(Struct, frozen=True):
         return bool(self.birth) and _birth(self.pid) == self.birth
 
     def end(self, grace: float = 0) -> None:
-        """Ask for up to `grace` seconds, then kill."""
+        """Send SIGTERM and wait up to `grace` seconds, then send SIGKILL. With no grace, send only SIGKILL."""
         if not (grace and self._ended_by(signal.SIGTERM, grace)) and not self._ended_by(signal.SIGKILL, 30):
             raise TargetError(f"process {self.pid} did not end")
 
@@ -37,9 +39,9 @@ class Process(Struct, frozen=True):
 
 
 def spawn(command: Sequence[str], cwd: Path, log: Path, env: Mapping[str, str] = {}) -> Process:
-    """It inherits no environment, so that no proxy or in-cluster setting can lead the process off this machine.
+    """Start a background process that writes to `log`, with times in UTC as in a container.
 
-    Its log is in UTC, as a container's is.
+    The process inherits no environment, so no proxy or in-cluster setting can make it connect to another machine.
     """
     log.unlink(missing_ok=True)
     with log.open("ab") as out:
@@ -53,18 +55,18 @@ def spawn(command: Sequence[str], cwd: Path, log: Path, env: Mapping[str, str] =
             start_new_session=True,
         )
     process = Process(child.pid, _birth(child.pid))
-    Thread(target=child.wait, daemon=True).start()  # leaves no zombie if it ends before labctl does
+    Thread(target=child.wait, daemon=True).start()  # Reap the child if it exits before labctl does.
     return process
 
 
 def _birth(pid: int) -> str:
-    """The boot and the clock tick at which a process began. Empty if it is gone."""
+    """Return the boot id and the clock tick at which a process started, or an empty string if it is gone."""
     try:
         stat = Path(f"/proc/{pid}/stat").read_bytes()
     except (FileNotFoundError, ProcessLookupError):
         return ""
     fields = stat.rpartition(b")")[2].decode().split()
     state, threads, started = fields[0], fields[17], fields[19]
-    if state in "ZX" and int(threads) <= 1:  # its port stays taken until the last thread has gone
+    if state in "ZX" and int(threads) <= 1:  # A zombie keeps its ports until its last thread has exited.
         return ""
     return f"{Path('/proc/sys/kernel/random/boot_id').read_text().strip()}/{started}"

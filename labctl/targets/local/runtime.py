@@ -1,7 +1,7 @@
-"""Runs the real binaries from static pods' manifests, with no container.
+"""Runs the real binaries from static pod manifests, without containers.
 
-Each file that a flag names is copied to a folder of the process's own, if the pod mounts it, and the flag is pointed
-there. So a missing mount is a missing file, and the binary itself says so.
+To imitate volume mounts, each file that a flag names is copied to a folder for that process if the pod mounts it, and
+the flag is rewritten to point there. A missing mount is then a missing file, which the binary itself reports.
 """
 
 import re
@@ -25,19 +25,23 @@ from labctl.targets.fakes.kubelet import HostFiles
 from labctl.targets.local.control_plane import CONTROLLERS, ControlPlane
 
 VERSION = 1
-HERE = "/proc/self/cwd"  # the plane's folder, by a name that is safe in any flag and easy to take out of a log
+HERE = "/proc/self/cwd"  # the control plane's folder, as a path that is safe in any flag and easy to strip from a log
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler"
 _NAMES_A_PATH = re.compile(r"config$|-(file|dir|path|manifest|to|cafile|certfile|keyfile)$")
 
 
 class _Started(msgspec.Struct):
+    """Which version of a manifest a component was last started from."""
+
     digest: str
     revision: str | None
-    refusal: str = ""  # why there was nothing to run
+    refusal: str = ""  # why the manifest's command could not be run
     version: int = VERSION
 
 
 class LocalRuntime:
+    """The Runtime that starts kube-apiserver and kube-scheduler as processes on this machine."""
+
     def __init__(self, plane: ControlPlane, files: HostFiles, progress: Progress) -> None:
         self._plane, self._files, self._progress = plane, files, progress
 
@@ -55,14 +59,14 @@ class LocalRuntime:
         if started.refusal:
             return
         shutil.rmtree(self._plane.folder / "mounts" / name, ignore_errors=True)
-        if name == SCHEDULER:  # one that crashed, or was ended as it started, would keep the Lease for 15 s
+        if name == SCHEDULER:  # Free the Lease, which a scheduler that crashed would otherwise hold for 15 s.
             self._plane.ask(APISERVER, LEASE, b'{"spec": {"holderIdentity": ""}}')
         self._plane.start(name, self._arguments(name, pod))
         if self._plane.running(APISERVER):
-            with self._progress.waiting(f"{name} to start"), suppress(TargetError):  # `component` tells of a crash
+            with self._progress.waiting(f"{name} to start"), suppress(TargetError):  # `component` reports a crash.
                 self._plane.wait_ready(name)
         if name == APISERVER and self._plane.running(APISERVER):
-            self._plane.start(CONTROLLERS)  # a new one is quicker than the old one's back-off
+            self._plane.start(CONTROLLERS)  # A restart is quicker than the old process's back-off.
 
     def stop(self, name: str) -> None:
         (self._plane.folder / f"{name}.json").unlink(missing_ok=True)
@@ -99,20 +103,21 @@ class LocalRuntime:
         return stored.load(self._plane.folder / f"{name}.json", _Started, VERSION, "Run `labctl local down`.")
 
     def _arguments(self, name: str, pod: StaticPod) -> list[str]:
+        """Return the pod's arguments, with file paths rewritten to the copies of the mounted files."""
         try:
             given = flags.parse(pod.args)
         except InputError:
-            return pod.args  # the binary refuses them in its own words
+            return pod.args  # The binary will report the bad flags itself.
         arguments = [
             f"--{flag.name}={self._mounted(name, pod, flag.text) if _NAMES_A_PATH.search(flag.name) else flag.text}"
             for flag in given
         ]
         if given.get("config") and not self._redirect_kubeconfig(name, pod, given.get("config")):
-            arguments.append(f"--master={self._plane.server}")  # whatever the file says, no other cluster is reached
+            arguments.append(f"--master={self._plane.server}")  # This keeps it from reaching any other cluster.
         return arguments
 
     def _mounted(self, name: str, pod: StaticPod, path: str) -> str:
-        """The path to give the process in place of `path`."""
+        """Copy the file at `path` in the pod from the host, if it is mounted. Return the path to give the process."""
         if not path or path == "-":
             return path
         inside = f"mounts/{name}{pod.absolute(path)}"
@@ -121,7 +126,7 @@ class LocalRuntime:
         return f"{HERE}/{inside}"
 
     def _redirect_kubeconfig(self, name: str, pod: StaticPod, config_path: str) -> bool:
-        """The config file names a path too. False if it could not be read."""
+        """Rewrite clientConnection.kubeconfig in the copy of the config file. Return False if that cannot be read."""
         copy = self._plane.folder / f"mounts/{name}{pod.absolute(config_path)}"
         try:
             document, _ = loader.read(copy.read_bytes(), config_path)
@@ -135,4 +140,5 @@ class LocalRuntime:
 
 
 def _as_inside(text: str, name: str) -> str:
+    """Rewrite the paths in a process's output to what they would be inside its container."""
     return text.replace(f"{HERE}/mounts/{name}", "")

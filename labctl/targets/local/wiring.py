@@ -1,12 +1,12 @@
-"""The flags that tie a control plane's processes to each other, and keep them on this machine."""
+"""The flags that connect the local control plane's processes to each other, and keep them on loopback."""
 
 from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
-# etcd wants even a socket file's name to look like host:port. In the private folder, no other user can reach it.
+# etcd requires a socket file's name to look like host:port. The sockets are in a folder that only the user can read.
 ETCD_SOCKETS = ("localhost:1", "localhost:2")
 _CLIENT_URL, _PEER_URL = (f"unix://{name}" for name in ETCD_SOCKETS)
-# Without node-lifecycle, nodes that have no kubelet stay usable.
+# The node-lifecycle controller is left out, or it would taint the fake nodes, which send no heartbeats.
 _CONTROLLERS = (
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,"
     "disruption,garbagecollector,namespace,serviceaccount,resourcequota,"
@@ -32,6 +32,7 @@ def etcd() -> Flags:
 
 
 def serving(pki: Path, port: int) -> Flags:
+    """Return the HTTPS serving flags that kube-apiserver and kube-scheduler share."""
     return {
         "bind-address": LOOPBACK,
         "secure-port": port,

@@ -1,4 +1,4 @@
-"""An embedded cluster: object store, controllers, hosts with a kubelet, and the scheduler model. It opens no socket."""
+"""The `sim` target: an in-process cluster with an API, controllers, hosts and a scheduler. It opens no socket."""
 
 from labctl.targets.sim.statefile import open_sim
 from labctl.targets.sim.target import SimTarget

@@ -1,4 +1,4 @@
-"""What a simulated kube-apiserver makes of its flags. apiflags.txt is recorded from the real binaries."""
+"""Checks and interprets a simulated kube-apiserver's flags. apiflags.txt is recorded from the real binaries."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -20,14 +20,17 @@ _READERS: dict[str, Callable[[str], object]] = {
 
 @cache
 def known(release: Release) -> dict[str, str]:
-    """The type of each `--flag` that the release has. One that is not proved has the closest one's."""
+    """Return the type of each `--flag` of the release. An unverified release uses the closest verified one's flags."""
     rows = [row.split() for row in TABLE.read_text().splitlines() if not row.startswith("#")]
     minor = release.closest_proved.minor
     return {name: kind for name, kind, first, last in rows if int(first) <= minor <= int(last)}
 
 
 def check(args: Sequence[str], release: Release, proven: Sequence[str] = ()) -> None:
-    """Refuse as the binary would. What is in `proven` arguments passes, since a real server ran with them."""
+    """Raise the error that the real kube-apiserver would give for these arguments, if any.
+
+    Unknown flags and feature gates are accepted if they are in `proven`, the arguments that a real server ran with.
+    """
     types, given = known(release), flags.parse(args)
     trusted = {flag.name for flag in flags.parse(proven)}
     for flag in given:
@@ -46,7 +49,7 @@ def check(args: Sequence[str], release: Release, proven: Sequence[str] = ()) -> 
 
 
 def topology_labels(args: Sequence[str], release: Release) -> tuple[str, ...]:
-    """The node labels that this server copies onto pods."""
+    """Return the node labels that an API server with these arguments copies onto pods when they are bound."""
     given = flags.parse(args)
     running = gateflags.applied(release, given.all("feature-gates"), given.all("emulated-version"), custom=True)
     return running.topology_labels if running.copies_topology_labels else ()

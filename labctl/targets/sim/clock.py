@@ -1,4 +1,4 @@
-"""Virtual time: a sleep takes none, and lets the cluster do what it would have done meanwhile."""
+"""The simulated cluster's virtual time."""
 
 import math
 import time
@@ -9,8 +9,10 @@ from labctl.targets.fake_nodes import timestamp
 
 
 class VirtualClock:
+    """A clock whose sleep returns at once, after the cluster has done what it would have done in that time."""
+
     def __init__(self, not_before: float, on_sleep: Callable[[float], None]) -> None:
-        # From a whole second, so that which timestamps are equal does not depend on when labctl was started.
+        # Start on a whole second, so that which timestamps are equal does not depend on when labctl started.
         self.work = EventClock(float(math.ceil(max(time.time(), not_before))))
         self._on_sleep = on_sleep
 
@@ -21,7 +23,7 @@ class VirtualClock:
         self._on_sleep(self.work.now + seconds)
 
     def moment(self) -> float:
-        """Now, but later than any moment given before: events' times show their order."""
+        """Advance the clock by 10 microseconds and return the time, so that timestamps show the order of events."""
         self.work.now += 1e-5
         return self.work.now
 

@@ -1,4 +1,4 @@
-"""A simulated host's files: in memory, and for a twin, laid over those of the real host."""
+"""A simulated host's files, in memory. In a simulated copy of a cluster, they overlay the real host's files."""
 
 import builtins
 import posixpath
@@ -17,11 +17,11 @@ class MemoryFile(Struct, frozen=True):
     data: bytes | None = None
 
 
-Entries = dict[str, MemoryFile | None]  # None hides a file of the host below
+Entries = dict[str, MemoryFile | None]  # None marks a file of the underlying host as deleted.
 
 
 class MemoryFiles:
-    """The host `below` is only ever read, and each thing once."""
+    """In-memory host files. A path with no entry is read once from the host `below`, which is never written to."""
 
     def __init__(self, entries: Entries, below: Host | None = None) -> None:
         self.entries = entries

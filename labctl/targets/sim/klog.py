@@ -7,11 +7,11 @@ from fnmatch import fnmatchcase
 from labctl.kube.component import flags
 from labctl.kube.encoding import gotext
 
-KEPT_LINES = 50_000  # a kubelet rotates logs too
+KEPT_LINES = 50_000  # Older lines are dropped, as a kubelet rotates logs.
 
 
 class Klog:
-    """Appends to `lines`. The source line in each header is 1, which is what klog prints when it does not know."""
+    """A logger that appends to `lines`. Each header gives source line 1, as klog does when the line is unknown."""
 
     def __init__(self, lines: list[str], args: list[str]) -> None:
         given = flags.parse(args)
@@ -20,6 +20,7 @@ class Klog:
         self._modules = re.findall(r"([^,=]+)=([0-9]+)", ",".join(given.all("vmodule")))
 
     def enabled(self, level: int, module: str) -> bool:
+        """Whether --v or --vmodule enables this verbosity level for the Go source file `module`."""
         own = next((int(own) for pattern, own in self._modules if fnmatchcase(module, pattern)), 0)
         return level <= max(self._level, own)
 
@@ -40,7 +41,10 @@ def line(severity: str, now: float, module: str, text: str) -> str:
 
 
 def last_words(now: float, problem: str) -> str:
-    """A refusal without labctl's additions: the file's name in front, and hints in brackets behind."""
+    """Turn a start-up error into the last log line that the real binary would print.
+
+    labctl's own additions are removed: the file name at the start, and any hints in brackets.
+    """
     problem = re.sub(r"^(/\S+|the flags): | \([^()]*\)(?=$|[;,])", "", problem)
     if problem.endswith("no configuration has been provided"):
         problem += ", try setting KUBERNETES_MASTER environment variable"

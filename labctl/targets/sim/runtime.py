@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from textwrap import indent
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,14 +21,23 @@ from labctl.targets.sim import apiflags, klog
 from labctl.targets.sim.clock import VirtualClock
 
 
+class Killed(NamedTuple):
+    """The id of a process that was killed, and when that happened."""
+
+    process: str
+    at: float
+
+
 class SimProcess(msgspec.Struct):
+    """The stored state of one simulated process. `digest` identifies the manifest that it was started from."""
+
     component: Component
     digest: str
     args: list[str]
-    config: Config | None = None  # a scheduler's, as it was read at the start
+    config: Config | None = None  # a scheduler's config, as read at start-up
     log: list[str] = []
-    counters: dict[str, int] = {}  # of its metrics, by sample
-    killed: tuple[str, float] | None = None  # the process before it, if that was killed, and when
+    counters: dict[str, int] = {}  # the value of each counter metric, by name and labels
+    killed: Killed | None = None  # the previous process, if it was killed
 
     @property
     def running(self) -> bool:
@@ -35,7 +45,10 @@ class SimProcess(msgspec.Struct):
 
 
 class SimRuntime:
-    """`plugins` gives the scheduler's extra plugins. `changed` is told of each start and stop."""
+    """The Runtime of one simulated host.
+
+    `plugins` returns the scheduler's extra plugins. `changed` is called after each start and stop.
+    """
 
     def __init__(
         self,
@@ -68,7 +81,7 @@ class SimRuntime:
     def start(self, name: str, pod: StaticPod, killed: str = "") -> None:
         now = self._clock.moment()
         process = SimProcess(Component("running", pod.revision, f"{int(now * 1e6):x}"), pod.digest, pod.args)
-        process.killed = (killed, now) if killed else None
+        process.killed = Killed(killed, now) if killed else None
         try:
             if name == SCHEDULER:
                 self._start_scheduler(process, pod, now)
@@ -92,7 +105,10 @@ class SimRuntime:
         return "".join(f"{line}\n" for line in self.processes[name].log) if name in self.processes else ""
 
     def configz(self) -> Object | None:
-        """The scheduler needs the API to tell who is asking."""
+        """Return the scheduler's /configz.
+
+        It is None while the API server, which authenticates the request, is down.
+        """
         scheduler = self.alive(SCHEDULER)
         if not (scheduler and scheduler.config and self.alive(APISERVER)):
             return None
@@ -115,7 +131,7 @@ class SimRuntime:
         log.info(now, 0, "server", "Starting Kubernetes Scheduler", version=f"v{self._release.version}")
 
     def _open_files(self, pod: StaticPod, config: Config) -> None:
-        """Those that the config names. `startup` has seen that the kubeconfig is mounted, but not what it holds."""
+        """Check that the config's kubeconfig is not empty, and that its extenders' TLS files exist."""
 
         def read(path: str) -> bytes | None:
             return self._files.read(on_host) if (on_host := pod.host_path(path)) else None

@@ -1,4 +1,4 @@
-"""The simulated cluster between processes: one file for each release, replaced whole when the target is closed."""
+"""Stores the simulated cluster between commands, in one file per release that is rewritten when the target closes."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,7 +18,7 @@ EVENT_LIFE = 3600
 
 
 def open_sim(release: Release, *, read_only: bool = False, seed: int = 0) -> SimTarget:
-    """A writer holds a lock until it closes the target. A reader sees what the last writer left."""
+    """Open the stored simulated cluster, and lock it until it is closed. With `read_only`, neither lock nor save it."""
     path = paths.state_dir() / "sim" / f"{release.name}.json"
     if read_only:
         return _load(path, release, seed)

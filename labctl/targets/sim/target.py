@@ -1,4 +1,4 @@
-"""The simulated cluster, put together: hosts, API, controllers, scheduler and virtual time."""
+"""Assembles the simulated cluster from its hosts, API server, controllers, scheduler and virtual clock."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -36,6 +36,8 @@ KUBECONFIG = b"apiVersion: v1\nkind: Config\n"
 
 
 class HostState(Struct):
+    """The stored files and processes of one simulated host."""
+
     name: str
     node: str
     files: Entries = {}
@@ -43,7 +45,7 @@ class HostState(Struct):
 
 
 class SimState(Struct):
-    """All that there is to a simulated cluster."""
+    """The complete stored state of a simulated cluster."""
 
     version: int = VERSION
     now: float = 0
@@ -58,7 +60,10 @@ class SimHost(KubeletHost):
 
 
 class SimTarget:
-    """With no `state`, a new cluster of one host and no nodes. A twin has the original hosts `below` its own."""
+    """The simulated cluster. Without `state`, it starts with one host and no nodes.
+
+    For a twin, which is a simulated copy of another target, `below` holds the original hosts, whose files it reads.
+    """
 
     def __init__(
         self, release: Release = DEFAULT, state: SimState | None = None, *, seed: int = 0, below: Sequence[Host] = ()
@@ -79,12 +84,12 @@ class SimTarget:
         self._left_alone = set(map(key, waiting))
         self._running: RunningEngine | None = None
         self.api = SimApi(self._server, self)
-        self._furnish()
+        self._create_built_in_objects()
         for index, host in enumerate(state.hosts):
             self._add_host(host, below[index] if below else None)
         if not self.hosts:
             self._join("cp")
-        self._review()
+        self._elect_leader()
 
     def state(self) -> SimState:
         etcd = self._server.etcd
@@ -92,8 +97,11 @@ class SimTarget:
         return SimState(VERSION, self.clock.now(), etcd.revision, list(etcd), hosts)
 
     def set_nodes(self, nodes: Sequence[Object]) -> None:
-        """One host for each control-plane node, and at least one. A new host joins with the stock manifests."""
-        self._paused = True  # or waiting pods would land on whichever node came first
+        """Replace the cluster's nodes.
+
+        Add or remove hosts so that each control-plane node has one, keeping at least one.
+        """
+        self._paused = True  # Otherwise pending pods would all go to the first node created.
         try:
             replace_all(self.api, nodes)
         finally:
@@ -119,6 +127,7 @@ class SimTarget:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
+        """Wrap an API write: start the engine before it, and let the controllers and the scheduler react after it."""
         self._started()
         try:
             yield
@@ -128,7 +137,10 @@ class SimTarget:
         self._run(self.clock.now())
 
     def _started(self) -> "RunningEngine":
-        """A command that only reads never needs the engine. A twin's objects rest until something changes for them."""
+        """Return the engine, starting it on first use, so that read-only commands never load it.
+
+        In a copy of another cluster, controllers act on an object only once something changes for it.
+        """
         if self._running is None:
             from labctl.targets.sim.running import RunningEngine
 
@@ -139,7 +151,7 @@ class SimTarget:
         return self._running
 
     def _stop(self) -> None:
-        """An engine that was interrupted may be ahead of etcd, so the next write starts a new one."""
+        """Discard the engine. After an interruption it may be ahead of etcd, so the next write starts a new one."""
         if self._running:
             self._running.writes.close()
         self._running, self.clock.work = None, EventClock(self.clock.now())
@@ -159,11 +171,12 @@ class SimTarget:
         self._tick()
 
     def _tick(self) -> None:
-        """Time has passed, or a process has started or stopped."""
-        self._review()
+        """Bring the cluster up to date after time has passed, or a process has started or stopped."""
+        self._elect_leader()
         self._run(self.clock.now())
 
-    def _review(self) -> None:
+    def _elect_leader(self) -> None:
+        """Apply the running API server's flags, and elect the leading scheduler."""
         if apiserver := self._apiserver():
             self._server.topology_labels = apiflags.topology_labels(apiserver.args, self.release)
             candidates = [
@@ -174,11 +187,11 @@ class SimTarget:
             self._leader = elect(self._server, candidates, self.clock.moment())
 
     def _apiserver(self) -> SimProcess | None:
-        """Clients reach the first that is up, as through a load balancer."""
+        """Return the first running API server, which is the one that clients reach, as through a load balancer."""
         return next(filter(None, (host.runtime.alive(APISERVER) for host in self.hosts)), None)
 
-    def _furnish(self) -> None:
-        """What a new API server makes by itself."""
+    def _create_built_in_objects(self) -> None:
+        """Create the namespaces and PriorityClasses that a new API server creates by itself."""
         wanted: list[Object] = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": n}} for n in NAMESPACES]
         for name, each in SYSTEM_CLASSES.items():
             header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
@@ -188,6 +201,7 @@ class SimTarget:
                 self._server.create(obj)
 
     def _join(self, name: str) -> None:
+        """Add a control-plane host with the default manifests, and start its components."""
         host = self._add_host(HostState(name, name), None)
         for path, data in (manifests.stock(self.release) | {manifests.SCHEDULER_KUBECONFIG: KUBECONFIG}).items():
             host.files.replace(path, data)
@@ -209,7 +223,7 @@ class SimTarget:
 
     def _plugin_points(self) -> Known:
         if not self.plugins:
-            return {}  # spares the import of NumPy
+            return {}  # This avoids importing NumPy.
         from labctl.scheduler.framework.interface import points_by_name
 
         return points_by_name(self.plugins)

@@ -1,4 +1,4 @@
-"""A simulated copy of any target, on which a whole exercise can run while the original is only read."""
+"""Builds a twin: a simulated copy of any target, on which an exercise can run while the original is only read."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -23,7 +23,7 @@ from labctl.targets.staticpods import static_pods
 
 
 def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:
-    """`objects` are taken as they are: nothing is added for their controllers, and their pending pods stay pending."""
+    """Return a simulated copy of `target` with these objects. No pods are added, and pending pods stay pending."""
     held = _completed([_as_stored(obj) for obj in objects if obj["kind"] in KINDS], target.release)
     versions = (obj["metadata"]["resourceVersion"] for obj in held)
     revision = max((int(version) for version in versions if version.isdecimal()), default=0)
@@ -32,12 +32,14 @@ def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:
     copy = SimTarget(target.release, state, seed=seed, below=target.hosts)
     copy.name, copy.version, copy.disposable = target.name, target.version, target.disposable
     copy.plugins = dict(getattr(target, "plugins", {}))
-    copy.api.other_contents = lambda namespace: [found for found in target.api.contents(namespace) if _unseen(found)]
+    copy.api.other_contents = lambda namespace: [
+        found for found in target.api.contents(namespace) if _not_copied(found)
+    ]
     return copy
 
 
 def _completed(objects: list[Object], release: Release) -> list[Object]:
-    """With what the engine must know of real controllers, so as not to roll their pods."""
+    """Return the objects with what is inferred about their controllers, so that the engine does not roll their pods."""
     owned = [obj for obj in objects if obj["kind"] in CONTROLLERS or (obj["kind"] == "Pod" and controller_of(obj))]
     cluster = Cluster.of(owned, release)
     infer_controllers.complete(cluster)
@@ -48,7 +50,7 @@ def _completed(objects: list[Object], release: Release) -> list[Object]:
 
 
 def _as_stored(obj: Object) -> Object:
-    """Objects from a file may lack what the API always fills in."""
+    """Return the object with the fields that the API server always sets, which an object from a file may lack."""
     usual = {"uid": f"{obj['kind']}/{key(obj)}", "resourceVersion": "0"}
     if KINDS[obj["kind"]].namespaced:
         usual["namespace"] = "default"
@@ -56,13 +58,14 @@ def _as_stored(obj: Object) -> Object:
     return parts | obj | {"metadata": usual | obj["metadata"]}
 
 
-def _unseen(found: str) -> bool:
+def _not_copied(found: str) -> bool:
+    """Whether a `Kind/name` is of a kind that the copy does not hold, because it does not affect scheduling."""
     kind = KINDS.get(found.partition("/")[0])
     return not (kind and kind.bears_on_scheduling)
 
 
 def _processes(target: Target, host: Host) -> dict[str, SimProcess]:
-    """As they run now, which for the scheduler need not be what its files say."""
+    """Return the host's components as they are running now. The scheduler's config may differ from its files."""
     pods, found = static_pods(host), {}
     for name in (APISERVER, SCHEDULER):
         component, pod = host.component(name), pods.get(name)
@@ -78,7 +81,7 @@ def _running_config(target: Target, host: Host, pod: StaticPod | None) -> Config
     if (configz := host.configz()) is None:
         return None
     config = from_configz(configz, target.release)
-    with suppress(InputError):  # the files may no longer be those that it started with
+    with suppress(InputError):  # The files may have changed since the scheduler started.
         if pod:
             config = replace(config, feature_gates=startup.configured(pod, host.read, target.release).feature_gates)
     return config

@@ -102,7 +102,7 @@ def real_answers(real, release, found):
 
     def ask(scene):
         pods = list(map(pod_object, scene.pending))
-        case = Case("drill", release.version, CONFIG, scene.standing(), pods, sequence=len(pods) > 1)
+        case = Case("drill", release.version, CONFIG, scene.existing_objects(), pods, sequence=len(pods) > 1)
         return list(real.ask(case).answers.values())
 
     scene, topic, answers = found.scene, found.question.topic, ask(found.scene)

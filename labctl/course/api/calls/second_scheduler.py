@@ -1,6 +1,7 @@
-"""A second scheduler beside the cluster's own: the model, with Python plugins, as `labctl scheduler serve` runs it."""
+"""`lab.serve`: runs labctl's Python scheduler beside the cluster's own, as `labctl scheduler serve` does."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from shlex import join
@@ -12,6 +13,7 @@ from labctl.course.api import workloads
 from labctl.course.api.calls.base import Calls
 from labctl.course.catalog import Catalog, plugin_file
 from labctl.course.settings import Skip
+from labctl.kube.encoding.documents import dump
 from labctl.kube.objects.kinds import Object, key
 from labctl.surgery.managed_labels import is_ours
 from labctl.targets.base import Clock, Target, wait
@@ -25,53 +27,56 @@ TIMEOUT = 60
 
 
 class Second:
-    """A running second scheduler. It takes only the exercise's own pods."""
+    """A running second scheduler. It schedules only pods that the exercise created."""
 
     def __init__(self, server: "Server", reports: list["Report"], clock: Clock, progress: Progress) -> None:
         self._server, self._reports, self._clock, self._progress = server, reports, clock, progress
 
     def story(self, pod: Object) -> list["Report"]:
-        """What has happened to the pod so far, each with its time `at`, its `outcome` and its `text`."""
+        """Return what has happened to the pod so far, as reports with a time `at`, an `outcome` and a `text`."""
         return [report for report in list(self._reports) if report.pod == key(pod)]
 
     def until(self, pod: Object, *outcomes: str) -> "Report":
-        """Wait for the first of these to happen to the pod, and for the API to have been told."""
+        """Wait until the pod has one of these outcomes and the scheduler's writes are done. Return that report."""
 
         def happened() -> "Report | None":
             found = next((report for report in self.story(pod) if report.outcome in outcomes), None)
-            for report in () if found else self.story(pod):
-                if (cause := report.text.removeprefix("not modelled: ")) != report.text:
-                    raise NotModelled(cause)
+            if not found and (cause := self._server.not_modelled.get(key(pod))):
+                raise NotModelled(cause)
             return found if self._server.has_written() else None
 
         try:
-            return wait(self._clock, self._progress, f"the second scheduler's word on {key(pod)}", happened, TIMEOUT)
+            return wait(self._clock, self._progress, f"the second scheduler to try {key(pod)}", happened, TIMEOUT)
         except TargetError as error:
-            last = "".join(f". Last it was {each.outcome}: {each.text}" for each in self.story(pod)[-1:])
+            last = "".join(f". Its last outcome was {each.outcome}: {each.text}" for each in self.story(pod)[-1:])
             raise TargetError(f"{error}{last}") from None
 
     @property
     def bound(self) -> list[str]:
-        """The names of the pods whose Binding the API took from this scheduler."""
+        """The names of the pods that this scheduler has bound."""
         return [report.pod.partition("/")[2] for report in list(self._reports) if report.outcome == "bound"]
 
     def plugin(self, name: str) -> Any:
-        """The one instance of a plugin with a plain `__init__`, in the first profile that has called it."""
+        """Return the instance of a plugin whose `__init__` takes no arguments, from the first profile that used it."""
         if (found := self._server.plugin(name)) is None:
-            raise InputError(f"the second scheduler has made no instance of {name} with a plain __init__")
+            raise InputError(
+                f"{name} has not been called yet, or its __init__ takes arguments, so it has no one instance"
+            )
         return found
 
 
 class SecondSchedulerCalls(Calls):
+    """The methods of `lab` that start and observe a second scheduler."""
+
     @cached_property
     def background(self) -> ExitStack:
-        """What runs beside the exercise's steps. The runner closes it, however they end."""
+        """The background work of the exercise. The runner closes this stack when the steps end, even on failure."""
         return ExitStack()
 
     def serve(self, plugins: str, *profiles: Object) -> Second:
-        """Start a second scheduler with these profiles, and the classes in `plugins/PLUGINS.py`.
+        """Start a second scheduler with these profiles, and the plugin classes in `plugins/PLUGINS.py`.
 
-        It holds a Lease, which is journalled like any object. It ends when that is deleted, or with the run.
+        The scheduler stops when the run ends, or when teardown deletes the Lease that marks it as running.
         """
         from labctl.course.pluginfile import plugins_in
         from labctl.live.election import current_holder
@@ -101,7 +106,7 @@ class SecondSchedulerCalls(Calls):
         return Second(server, reports, self._target.clock, self._narrator)
 
     def admission(self, pod: Object) -> str | None:
-        """What a bound pod's kubelet made of it: `Admitted`, or its reason for failing it. None for made-up nodes."""
+        """Return `Admitted`, or the reason why the kubelet rejected a bound pod. Fake nodes have no kubelet: None."""
         if self._simulated or self._target.disposable:
             return None
 
@@ -109,14 +114,12 @@ class SecondSchedulerCalls(Calls):
             status = (self._target.api.get(*workloads.address(pod)) or {}).get("status", {})
             return status.get("reason") or ("Admitted" if status.get("startTime") else None)
 
-        return wait(self._target.clock, self._narrator, f"the kubelet to take {key(pod)}", answer, TIMEOUT)
+        return wait(self._target.clock, self._narrator, f"the kubelet to admit or reject {key(pod)}", answer, TIMEOUT)
 
     @contextmanager
     def _in_a_thread(
         self, config: "Config", settings: "ServeSettings", reports: list["Report"], lease: Object
     ) -> Iterator["Server"]:
-        from concurrent.futures import ThreadPoolExecutor
-
         from labctl.live.threads import serving
 
         started = serving(self._target, config, settings, reports.append, accepts=is_ours, seed=self._settings.seed)
@@ -144,17 +147,19 @@ class SecondSchedulerCalls(Calls):
             clock.server.stop()
 
     def _holds(self, lease: Object) -> bool:
-        """An API that does not answer has not taken it away."""
+        """Whether the scheduler's Lease still exists. If the API server does not answer, assume that it does."""
         with suppress(LabError):
             return self._target.api.get(*workloads.address(lease)) is not None
         return True
 
     def _release(self, lease: Object) -> None:
-        with suppress(LabError):  # The journal still has it.
+        with suppress(LabError):  # If this fails, teardown deletes the Lease later.
             self._session.delete(*workloads.address(lease))
 
 
 class _WithClock:
+    """A target whose clock is replaced by another."""
+
     def __init__(self, target: Target, clock: Clock) -> None:
         self._target, self.clock = target, clock
 
@@ -169,8 +174,8 @@ def _lease(name: str) -> Object:
 
 
 def _by_hand(document: Object, plugins: str, target: Target) -> str:
-    from labctl.kube.encoding.documents import dump
-
+    """Return the shell command that starts the same scheduler outside an exercise."""
     on = "local" if target.name == "sim" else target.name
     command = join(["labctl", "scheduler", "serve", "--on", on, "--yes", "--plugins", plugins, "--config", "-"])
-    return f"# labctl runs this one itself. Outside an exercise, it would be:\n{command} <<'EOF'\n{dump(document)}EOF"
+    comment = "# labctl runs this scheduler itself. Outside an exercise, you would run:"
+    return f"{comment}\n{command} <<'EOF'\n{dump(document)}EOF"

@@ -1,1 +1,1 @@
-"""The simulated kube-scheduler as a process: its election, its start, and what it writes."""
+"""The simulated kube-scheduler process: its leader election, start-up, log, metrics and Events."""

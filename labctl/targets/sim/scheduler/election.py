@@ -1,4 +1,4 @@
-"""Which of the running schedulers leads, and the Lease that shows it."""
+"""Leader election among the simulated schedulers, recorded in a Lease."""
 
 from collections.abc import Sequence
 
@@ -14,6 +14,8 @@ from labctl.targets.sim.runtime import SimProcess
 
 
 class Candidate(Struct, frozen=True):
+    """A running scheduler that takes part in the election."""
+
     node: str
     process: SimProcess
     config: Config
@@ -24,12 +26,15 @@ class Candidate(Struct, frozen=True):
 
 
 def elect(server: ApiServer, candidates: Sequence[Candidate], now: float) -> Candidate | None:
-    """Let each take or renew its Lease. A stopped scheduler gives its own up, but a killed one's has to expire."""
+    """Let each candidate take or renew its Lease, and return the leader.
+
+    A scheduler that stopped cleanly releases its Lease at once. The Lease of a killed scheduler has to expire first.
+    """
     alive = {candidate.identity for candidate in candidates}
     for each in candidates:
         duration = gotext.nanoseconds(each.config.document["leaderElection"]["leaseDuration"]) / 1e9
-        if each.process.killed and now < each.process.killed[1] + duration:
-            alive.add(f"{each.node}_{each.process.killed[0]}")
+        if each.process.killed and now < each.process.killed.at + duration:
+            alive.add(f"{each.node}_{each.process.killed.process}")
     leaders = [candidate for candidate in candidates if _leads(server, candidate, alive, now)]
     return leaders[0] if leaders else None
 

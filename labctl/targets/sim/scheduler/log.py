@@ -1,4 +1,4 @@
-"""The lines that the real scheduler logs as a pod passes through it, each at its own level and from its own file."""
+"""Writes the real scheduler's log lines for each pod, with the same verbosity levels and source file names."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -41,7 +41,10 @@ class SchedulerLog:
             self._info(10, "schedule_one", "Calculated node's final score for pod", pod=pod, node=node, score=total)
 
     def ended(self, attempt: Attempt) -> None:
-        """A binding is a request of its own, whose answer comes after the cycles that were waiting."""
+        """Log the result of a scheduling attempt.
+
+        Binding is asynchronous, so success is logged after the queued cycles.
+        """
         if attempt.node:
             self._info(3, "default_binder", "Attempting to bind pod to node", pod=attempt.pod, node=attempt.node)
             self._binding.append(attempt)
@@ -54,8 +57,8 @@ class SchedulerLog:
             )
 
     def preempted(self, eviction: Evict) -> None:
-        told = {"preemptor": eviction.preemptor, "victim": eviction.pod, "node": eviction.node}
-        self._info(2, "preemption", "Preemptor Pod preempted victim Pod", **told)
+        values = {"preemptor": eviction.preemptor, "victim": eviction.pod, "node": eviction.node}
+        self._info(2, "preemption", "Preemptor Pod preempted victim Pod", **values)
 
     def _answered(self, _: str) -> None:
         bound, self._binding = self._binding, []

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from labctl.scheduler.observer import QueueEvent
     from labctl.scheduler.queue.scheduling_queue import Queue
 
-# Each event's label, before upstream made them from the resource and the action, and since.
+# Each event's label in older releases, and in those that build it from the resource and the action.
 _LABELS = {
     "PodAdd": ("PodAdd", "UnschedulablePodAdd"),
     "PodUpdate": ("PodUpdate", "UnschedulablePodUpdate"),
@@ -22,11 +22,12 @@ _LABELS = {
     "POD_ADDED": ("AssignedPodAdd", "AssignedPodAdd"),
     "POD_LABEL": ("AssignedPodUpdate", "AssignedPodUpdatePodLabel"),
     "POD_DELETED": ("AssignedPodDelete", "AssignedPodDelete"),
-    "STORAGE": ("PvcUpdate", "PersistentVolumeClaimUpdate"),  # the model does not tell storage events apart
+    "STORAGE": ("PvcUpdate", "PersistentVolumeClaimUpdate"),  # labctl has one event for all storage changes.
 }
 
 
 def label_of(event: "QueueEvent", release: Release) -> str:
+    """Return the `event` label that this release gives a queue event in its metrics and log."""
     name = event if isinstance(event, str) else str(next(iter(event)).name)
     return _LABELS.get(name, (name, name))[release.events_named_by_action]
 
@@ -43,7 +44,7 @@ def count_attempt(process: SimProcess, attempt: Attempt) -> None:
 
 
 def text(process: SimProcess, queue: "Queue | None", release: Release) -> str:
-    """With no queue, nothing has waited since the process started."""
+    """Return the /metrics page. `queue` is None if this process has had no pod to schedule."""
     names = ("active", "backoff", *(["gated"] * release.scheduling_gates), "unschedulable")
     pending = {f'scheduler_pending_pods{{queue="{name}"}}': len(getattr(queue, name, ())) for name in names}
     return "".join(f"{sample} {value}\n" for sample, value in sorted((pending | process.counters).items()))

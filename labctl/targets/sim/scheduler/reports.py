@@ -20,13 +20,18 @@ _ACTIONS = {"Scheduled": "Binding", "FailedScheduling": "Scheduling", "Preempted
 
 
 class Reporter:
+    """Observes the simulated scheduler, and writes what the real one would write about each attempt."""
+
     def __init__(self, server: ApiServer, leader: Candidate) -> None:
         self._server, self._etcd, self._leader = server, server.etcd, leader
         self._log = SchedulerLog(leader.process, server.clock)
         self._sent: dict[tuple[str, str, str], str] = {}
 
     def report(self, effect: Effect) -> None:
-        """All but the effect itself, which the engine applies next."""
+        """Write the log lines, metrics, Events and pod status for an effect.
+
+        The engine then applies the effect itself.
+        """
         if isinstance(effect, Attempt) and (pod := self._pod(effect.pod)):
             self._log.ended(effect)
             metrics.count_attempt(self._leader.process, effect)
@@ -63,7 +68,10 @@ class Reporter:
         self._etcd.put(updated)
 
     def _event(self, pod: Object, reason: str, message: str, scheduled: Object) -> None:
-        """An Event about the same version of a pod starts a series, whose count is next written half an hour on."""
+        """Create an Event. A repeat for the same version of the pod only sets the series count to 2.
+
+        The real scheduler does not write that count again for half an hour.
+        """
         now, metadata = self._server.clock.moment(), pod["metadata"]
         fresh = f"{metadata['name']}.{int(now * 1e9):x}"
         name = self._sent.setdefault((metadata["uid"], metadata["resourceVersion"], reason), fresh)

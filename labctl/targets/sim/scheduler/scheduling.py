@@ -1,4 +1,4 @@
-"""Starts the leader's scheduler in the engine. That waits until a pod does, since it takes NumPy and a node table."""
+"""Runs the leading scheduler in the engine. It starts only once a pod is pending, because it has to load NumPy."""
 
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,13 +16,19 @@ if TYPE_CHECKING:
 
 
 class Setup(NamedTuple):
+    """Everything that a scheduler is started with. If any of it changes, the scheduler restarts."""
+
     leader: Candidate
     seed: int
     plugins: Mapping[str, type[Any]]
 
 
 class Scheduling:
-    """A twin's pods that waited from the start are `left_alone`: its original's scheduler has had its say on them."""
+    """Starts and replaces the engine's scheduler as the leader changes.
+
+    `left_alone` names the pods that were already pending in a copied cluster. The real scheduler has tried them, so
+    they are not queued.
+    """
 
     def __init__(self, engine: Engine, server: ApiServer, left_alone: Collection[str]) -> None:
         self._engine, self._server, self._left_alone = engine, server, left_alone
@@ -31,7 +37,7 @@ class Scheduling:
         engine.cluster.on_pod.append(self._pod_changed)
 
     def follow(self, setup: Setup | None) -> None:
-        """A new leader, or a restarted one, begins with empty queues."""
+        """Switch to this leader, or to none. A new or restarted leader begins with empty queues."""
         if _identity(setup) != _identity(self._setup):
             if self._running:
                 self._engine.remove(self._running)
@@ -39,7 +45,7 @@ class Scheduling:
             self._engine.clock.soon(self._start, "")
 
     def metrics(self, process: SimProcess) -> str:
-        """A process that does not lead has run no cycle."""
+        """Return the /metrics page of a process. A process that is not the leader has empty queues."""
         leads = self._running and self._setup and self._setup.leader.process is process
         return metrics.text(process, self._running.queue if leads and self._running else None, self._server.release)
 

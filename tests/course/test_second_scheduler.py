@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from labctl.common.errors import NotModelled
 from labctl.course.runner import steps
 from labctl.course.settings import RunSettings
 from labctl.lab import pod, profile
@@ -74,3 +75,17 @@ def test_it_does_not_share_a_name_with_a_running_serve_command(renewed, skipped)
     started = []
     run(lambda lab: started.append(lab.serve("energy", profile("green"))), target)
     assert bool(started) != skipped
+
+
+def test_waiting_for_a_pod_that_is_not_modelled_names_the_cause():
+    def do(lab):
+        second = lab.serve("energy", profile("green"))
+        claim = {"name": "gpu", "resourceClaimName": "gpu"}
+        odd = lab.create(pod("odd", schedulerName="green", resourceClaims=[claim]))
+        with pytest.raises(NotModelled, match="resource claims"):
+            second.until(odd, "bound")
+        checked.append(True)
+
+    checked = []
+    run(do, cluster())
+    assert checked

@@ -155,7 +155,8 @@ def _write_stream(path: Path, data: bytes) -> None:
     # Opening /dev/stdout again would truncate a file that the shell has redirected it to.
     descriptor = _standard_descriptor(path)
     sys.stdout.flush()
-    with open(os.dup(descriptor) if descriptor else path, "wb") as stream:
+    harmless = [BrokenPipeError] if descriptor else []  # as in `labctl ... | head`
+    with suppress(*harmless), open(os.dup(descriptor) if descriptor else path, "wb") as stream:
         stream.write(data)
 
 

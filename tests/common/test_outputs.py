@@ -69,6 +69,26 @@ def test_a_notebook_can_go_to_a_pipe(run, labctl):
     assert "# Scheduler lab notebook" in labctl("report", "--out", "/dev/stdout").stdout
 
 
+def test_a_file_in_place_of_a_chart_is_kept(run):
+    run("run", "001")
+    for _ in range(2):
+        run("report")
+    chart = min(Path("notebook-charts").iterdir())
+    chart.write_text("<svg>my drawing</svg>")
+    with pytest.raises(InputError, match="is not a chart"):
+        run("report")
+    assert chart.read_text() == "<svg>my drawing</svg>"
+
+
+def test_expected_outputs_are_refused_before_a_cluster_starts(run, monkeypatch):
+    run("new", "100")
+    Path("exercises/expected").mkdir()
+    Path("exercises/expected/100.json").write_text('{"format": 1, "mine": true}')
+    monkeypatch.delattr("labctl.cli.course.run.opened")
+    with pytest.raises(InputError, match="is not a file of expected outputs"):
+        run("run", "100", "--on", "local", "--record-expected")
+
+
 def test_a_recording_replaces_only_a_recording_of_its_kind(run):
     decisions.RECORDING.check(path_of("1.34"))
     with pytest.raises(InputError, match="is not a recording of changes"):

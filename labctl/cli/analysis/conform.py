@@ -93,7 +93,8 @@ def command(
     own = own_programs(binaries, kube_version, servers) if binaries else None
     release = own.release if own else releases.named(kube_version)
     options = _Options(release, seed, record, own, replay or [], out or paths.state_dir() / "conform", output)
-    run.DISAGREEMENT.check(options.folder / "disagreement")  # fails now if no file can be created in the folder
+    if not replay:  # a real run is slow, so check first that files can be created in the folder
+        run.DISAGREEMENT.check(options.folder / "disagreement")
     passed = _changes(options, changes or 0) if changes or True in kinds else _decisions(options, cases or 16)
     raise typer.Exit(0 if passed else 1)
 

@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -7,6 +8,9 @@ import pytest
 from typer.testing import CliRunner
 
 from labctl.cli.main import application
+
+# A shell starts a background job with SIGINT ignored. The tests of Ctrl-C, and their child processes, need it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,8 @@ from msgspec import Struct
 from labctl.common.errors import InputError, suggestion
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
-from labctl.targets.rest import Dial, RestApi, tls_context
+from labctl.targets.http_client import Dial, tls_context
+from labctl.targets.rest import RestApi
 
 Read = Callable[[str], bytes]  # returns the content of a file that a kubeconfig names
 Headers = list[tuple[str, str]]

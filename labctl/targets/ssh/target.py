@@ -11,9 +11,10 @@ from labctl.common.progress import Progress
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
 from labctl.targets.fake_nodes import unlisted
+from labctl.targets.http_client import Untrusted
 from labctl.targets.inventory import Inventory
 from labctl.targets.kubeconfig import context as kubeconfig
-from labctl.targets.rest import RealClock, RestApi, Untrusted
+from labctl.targets.rest import RealClock, RestApi
 from labctl.targets.ssh import identity, route
 from labctl.targets.ssh.host import SshHost
 from labctl.targets.ssh.identity import ADMIN_CONF, NotKubeadm

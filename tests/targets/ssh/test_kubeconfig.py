@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from labctl.common.errors import InputError
+from labctl.targets.http_client import Untrusted
 from labctl.targets.kubeconfig import context as kubeconfig
-from labctl.targets.rest import Untrusted
 
 
 def load(document, *args, **kwargs):

@@ -179,6 +179,17 @@ def test_api_reads_and_watches_wait_through_an_outage(api, sshd):
         assert call() == POD
 
 
+def test_a_guarded_write_is_not_sent_if_its_check_expired_during_the_outage(api, server, sshd, laptop):
+    def check():
+        if laptop.notes:
+            raise TargetError("the Lease has expired")
+
+    cut(sshd)
+    with pytest.raises(TargetError, match="the Lease has expired"):
+        api.guarded(check).create(POD)
+    assert not server.requests
+
+
 def pod_with(**metadata):
     return POD | {"metadata": POD["metadata"] | metadata}
 

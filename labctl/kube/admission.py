@@ -37,7 +37,7 @@ class MissingClass(Forbidden):
     def __init__(self, field: str, problem: str, kind: str, name: str) -> None:
         super().__init__(field, problem)
         self.kind = kind
-        self.if_none_are_held = f"it names the {kind} {name}, and the files hold none"
+        self.not_modelled_reason = f"it names the {kind} {name}, and the files hold none"
 
 
 class Policies:

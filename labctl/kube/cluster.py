@@ -35,13 +35,13 @@ _SPECS = {"Node": unknown_fields.NODE_SPEC} | dict.fromkeys(controllers.CONTROLL
 SPREAD_OWNERS = ("ReplicationController", "ReplicaSet", "StatefulSet")
 
 
-def bears_on_scheduling(obj: Object) -> bool:
+def affects_scheduling(obj: Object) -> bool:
     """Whether an object is of a built-in kind that affects scheduling.
 
     The API group is checked too, because custom resources reuse names such as Service, Node and Job.
     """
     kind = KINDS.get(obj["kind"])
-    if kind is None or not kind.bears_on_scheduling:
+    if kind is None or not kind.affects_scheduling:
         return False
     version = obj.get("apiVersion")
     if version == kind.api_version:
@@ -58,6 +58,13 @@ class Gaps(Struct, frozen=True):
     claims: frozenset[str] = frozenset()  # claims that running pods mount, but that are not in the files
 
 
+class _Decoded(Struct, frozen=True):
+    """A decoded object, which is valid while the cluster still holds `source`."""
+
+    source: Object
+    value: Any
+
+
 class Cluster:
     """A cluster's objects, with handlers that are called after each change.
 
@@ -72,13 +79,15 @@ class Cluster:
         self.pods: dict[str, Pod] = {}  # by key, in the order of their arrival
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)  # all other kinds, by kind and key
         self.disruptions_allowed: dict[str, int] = {}  # by the budget's key
-        self.unseen_usage: dict[str, dict[str, int]] = {}  # by quota, the usage of objects that are not in the files
+        self.usage_outside_files: dict[
+            str, dict[str, int]
+        ] = {}  # by quota, the usage of objects that are not in the files
         self.sources: dict[Ref, str] = {}  # the file that each of `objects` came from, for error messages
-        self.passed_over: set[str] = set()  # descriptions of the fields that `without_unknown_fields` removed
+        self.ignored_fields: set[str] = set()  # descriptions of the fields that `without_unknown_fields` removed
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []
         self.on_node: list[Callable[[Node | None, Node | None], None]] = []
         self.on_object: list[Callable[[str, str, Object | None, Object | None], None]] = []  # also given kind and key
-        self._decoded: dict[tuple[str, str, type], tuple[Object, Any]] = {}  # a cache of (JSON object, decoded form)
+        self._decoded: dict[tuple[str, str, type], _Decoded] = {}  # by kind, key and type
         self._versions: dict[str, int] = defaultdict(int)  # by kind
         # By kind, the version at which each key last changed, oldest first.
         self._changes: dict[str, dict[str, int]] = defaultdict(dict)
@@ -91,7 +100,7 @@ class Cluster:
     def of(cls, objects: Iterable[Object], release: Release, source: str = "") -> "Cluster":
         """Return a cluster of these objects after admission. No controllers run: `labctl.cluster` does that."""
         cluster = cls(release)
-        for obj in sorted(filter(bears_on_scheduling, objects), key=lambda obj: obj["kind"] == "Pod"):
+        for obj in sorted(filter(affects_scheduling, objects), key=lambda obj: obj["kind"] == "Pod"):
             cluster.update(obj, source)
         return cluster
 
@@ -145,7 +154,11 @@ class Cluster:
         for kind, changes in self._changes.items():
             self._changes[kind] = {name: version for name, version in changes.items() if name in self.objects[kind]}
         self._admission().keep_only({pod.template for pod in self.pods.values()})
-        self._decoded = {key: known for key, known in self._decoded.items() if key[1] in self.objects[key[0]]}
+        self._decoded = {
+            (kind, name, shape): known
+            for (kind, name, shape), known in self._decoded.items()
+            if name in self.objects[kind]
+        }
 
     def set_pod(self, old: Pod | None, new: Pod | None) -> None:
         if new:
@@ -178,12 +191,12 @@ class Cluster:
         if (obj := self.objects[kind].get(name)) is None:
             return None
         known = self._decoded.get((kind, name, shape))
-        if known is None or known[0] is not obj:
+        if known is None or known.source is not obj:
             try:
-                known = self._decoded[kind, name, shape] = obj, convert(obj, shape)
+                known = self._decoded[kind, name, shape] = _Decoded(obj, convert(obj, shape))
             except FieldError as error:
                 raise blame(error, self.sources.get(Ref(kind, name), ""), describe(obj)) from None
-        found: T = known[1]
+        found: T = known.value
         return found
 
     def typed(self, kind: str, shape: type[T]) -> dict[str, T]:
@@ -261,7 +274,7 @@ class Cluster:
         found = unmodelled_fields.remove_unknown(known, shape, "") if shape else []
         if fields and isinstance(known.get("spec"), dict):
             found += unknown_fields.remove_unknown(known["spec"], fields, "spec")
-        self.passed_over |= {f"{each} of a {obj['kind']}" for each in found}
+        self.ignored_fields |= {f"{each} of a {obj['kind']}" for each in found}
         return known
 
     def _admission(self) -> Templates:

@@ -11,7 +11,7 @@ from labctl.analysis.inputs import configs
 from labctl.analysis.inputs.files import File
 from labctl.common.errors import InputError, suggestion
 from labctl.common.progress import Progress
-from labctl.kube.cluster import bears_on_scheduling
+from labctl.kube.cluster import affects_scheduling
 from labctl.kube.config.schema import KIND as CONFIG_KIND
 from labctl.kube.objects.fields import describe
 from labctl.kube.objects.kinds import KINDS, Object, is_stored
@@ -68,9 +68,9 @@ def noting(file: File, progress: Progress, unjudged: dict[str, str], unread: Cou
     other_versions: dict[str, object] = {}
     for obj in file.objects():
         known = KINDS.get(obj["kind"])
-        if not (known and known.bears_on_scheduling) or obj.get("apiVersion") != known.api_version:
+        if not (known and known.affects_scheduling) or obj.get("apiVersion") != known.api_version:
             _check_kind(obj, file.source)
-            if bears_on_scheduling(obj):
+            if affects_scheduling(obj):
                 if known and obj.get("apiVersion") and not is_stored(obj):
                     other_versions[obj["kind"]] = obj["apiVersion"]
             elif hint := _hint(obj):
@@ -114,7 +114,7 @@ def _check_kind(obj: Object, source: str) -> None:
     if kind in kinds or kind in ("Config", "Status") or kind.endswith("List") or is_stored(obj):
         return
     stable = kinds and re.fullmatch(r"v\d+", version)
-    misplaced = given and bears_on_scheduling(obj)  # as in `extensions/v1beta1`, or `app/v1`
+    misplaced = given and affects_scheduling(obj)  # as in `extensions/v1beta1`, or `app/v1`
     if stable or misplaced or (kinds and _misspelt(kind)):
         homes = [group or "v1" for group, others in BUILT_IN.items() if kind in others.split()]
         hint = f" (it is in {homes[0]})" if homes else _misspelt(kind) or suggestion(kind, kinds)

@@ -134,8 +134,8 @@ def _note_unknown(cluster: Cluster, progress: Progress) -> None:
         progress.note(f"Running pods with {cause}: {count:,}. That is not modelled, and they count as any other pod.")
     if len(running) > MOST_NOTES:
         progress.note(f"Running pods use {len(running) - MOST_NOTES:,} more features that are not modelled.")
-    if cluster.passed_over:
-        progress.note(f"Ignored {', '.join(sorted(cluster.passed_over))}.")
+    if cluster.ignored_fields:
+        progress.note(f"Ignored {', '.join(sorted(cluster.ignored_fields))}.")
 
 
 def _snapshot_or_default(taken: snapshot_file.Header | None, binary: Binary, progress: Progress) -> tuple[str, Config]:

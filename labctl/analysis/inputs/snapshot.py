@@ -51,7 +51,7 @@ def assumptions(target: Target) -> list[str]:
 
 def kinds_read(release: Release) -> list[str]:
     """Return the kinds that affect scheduling in this release, which are the kinds that a snapshot holds."""
-    return [name for name, kind in KINDS.items() if kind.bears_on_scheduling and release.minor in kind.span]
+    return [name for name, kind in KINDS.items() if kind.affects_scheduling and release.minor in kind.span]
 
 
 def objects_of(target: Target) -> list[Object]:

@@ -67,7 +67,9 @@ class Quotas:
 
     def used(self, key: str) -> Counter[str]:
         if self._used is None:
-            self._used = defaultdict(Counter, {key: Counter(each) for key, each in self._cluster.unseen_usage.items()})
+            self._used = defaultdict(
+                Counter, {key: Counter(each) for key, each in self._cluster.usage_outside_files.items()}
+            )
             for template, count in Counter(pod.template for pod in self._cluster.pods.values()).items():
                 self.count_pod(template, count)
             for objects in self._cluster.objects.values():

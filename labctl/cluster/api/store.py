@@ -48,8 +48,8 @@ class Store:
         self._writes = writes or DirectWrites(cluster, clock, self.quotas)
         self.failures: dict[Ref, ApiError | NotModelled] = {}  # why each controller cannot create its objects
         self.disruptions: list[Disruption] = []
-        self.controllers: dict[str, Work] = {}  # by kind; each is run for an object when it or what it owns changes
-        self.unsent: set[Ref] = set()  # workloads from files, which their controllers may not see yet
+        self.controllers: dict[str, Work] = {}  # by kind, the sync to run when an object or its dependants change
+        self.unsent: set[Ref] = set()  # applied workloads that their controllers must not see yet
         self.on_kind: dict[str, list[ObjectHandler]] = defaultdict(list)
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not called for a binding or nomination
         self.on_synced: list[Callable[[Ref], None]] = []  # called after a controller has synced an object

@@ -119,7 +119,7 @@ class DirectWrites:
                 admitted = self._cluster.pod_from(pod)
             except admission.MissingClass as error:
                 if not self._cluster.objects[error.kind]:
-                    raise NotModelled(error.if_none_are_held) from None
+                    raise NotModelled(error.not_modelled_reason) from None
                 raise
         assert admitted
         return admitted

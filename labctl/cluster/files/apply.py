@@ -1,4 +1,4 @@
-"""`kubectl apply` of the files' objects, in their order, over those that the cluster has."""
+"""Applies the objects from a user's files, in order, over those that the cluster has, as `kubectl apply` does."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -29,15 +29,19 @@ def send_in_turn(store: Store, workloads: Iterable[Ref]) -> None:
         store.clock.after(place * interval, partial(send, ref), "")
 
 
-def apply_all(store: Store, updates: Iterable[Update], rest: Callable[[], None]) -> None:
-    """`rest` runs the cluster until nothing more happens."""
-    fresh: set[Ref] | None = None  # applied since the last rest; before the first, that is all of the new objects too
+def apply_all(store: Store, updates: Iterable[Update], settle: Callable[[], None]) -> None:
+    """Apply the updates in order. `settle` runs the cluster until nothing more happens.
+
+    It is called before a workload is applied for the second time, so that the first version takes effect.
+    """
+    # The objects applied since the cluster last settled. None means that it has not settled yet.
+    fresh: set[Ref] | None = None
     for source, new, repeats in updates:
         if isinstance(new, AppliedNode):
             _apply_node(store, new)
             continue
         if repeats and not isinstance(new, Pod) and (fresh is None or ref_of(new) in fresh):
-            rest()
+            settle()
             fresh = set()
         try:
             if isinstance(new, Pod):
@@ -64,7 +68,7 @@ def _apply(store: Store, given: Object) -> None:
 
 
 def _apply_pod(store: Store, given: Pod) -> None:
-    """Little of a pod may change. A new image or toleration matters only to one that is pending."""
+    """Create a pod, or update one. A running pod takes only the new labels, and a pending one the new spec too."""
     if (old := store.cluster.pods.get(given.key)) is None:
         store.cluster.set_pod(None, given)
         return
@@ -80,7 +84,7 @@ def _apply_pod(store: Store, given: Pod) -> None:
 
 
 def _apply_node(store: Store, given: AppliedNode) -> None:
-    """What the file does not mention stays."""
+    """Update an existing node, and keep whatever the manifest does not mention."""
     new, old = given.node, store.cluster.nodes.get(given.node.name)
     if old is None:
         return
@@ -88,5 +92,7 @@ def _apply_node(store: Store, given: AppliedNode) -> None:
     taints = new.taints if "taints" in given.mentions else old.taints
     if old.unschedulable and not unschedulable:
         taints = tuple(each for each in taints if each.key != "node.kubernetes.io/unschedulable")
-    labels, room = old.labels | new.labels, old.allocatable | new.allocatable
-    store.set_node(old, replace(old, labels=labels, taints=taints, unschedulable=unschedulable, allocatable=room))
+    labels, allocatable = old.labels | new.labels, old.allocatable | new.allocatable
+    store.set_node(
+        old, replace(old, labels=labels, taints=taints, unschedulable=unschedulable, allocatable=allocatable)
+    )

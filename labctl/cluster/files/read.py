@@ -16,7 +16,7 @@ from labctl.cluster.files import autoscalers, edited_workloads, infer_controller
 from labctl.cluster.files.autoscalers import Autoscaler
 from labctl.common.errors import ApiError
 from labctl.kube.admission import MissingClass, admit
-from labctl.kube.cluster import Cluster, bears_on_scheduling
+from labctl.kube.cluster import Cluster, affects_scheduling
 from labctl.kube.objects.controllers import CONTROLLERS, Controller, pod_name
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, has_nulls, without_nulls
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object, Ref, amended, is_stored, key, ref_of
@@ -91,9 +91,9 @@ def read_files(
     for source, objects in files:
         for obj in objects:
             try:
-                if obj["kind"] == "Pod" and (obj.get("apiVersion") == "v1" or bears_on_scheduling(obj)):
+                if obj["kind"] == "Pod" and (obj.get("apiVersion") == "v1" or affects_scheduling(obj)):
                     reader.take_pod(_named(obj, namespace, serials), source)
-                elif bears_on_scheduling(obj):
+                elif affects_scheduling(obj):
                     reader.take(_named(obj, namespace, serials), source)
                 elif (obj["kind"], str(obj.get("apiVersion")).partition("/")[0]) in _SCALERS:
                     reader.take_scaler(_named(obj, namespace, serials), source)
@@ -255,13 +255,13 @@ class _Reader:
             field = "priorityClassName" if error.kind == "PriorityClass" else "runtimeClassName"
             spec = msgspec.json.encode(msgspec.json.decode(entry.draft.spec) | {field: None})
             pod = self._pod(name, replace(entry, draft=replace(entry.draft, spec=spec)))
-            return replace(pod, template=replace(pod.template, not_modelled=error.if_none_are_held))
+            return replace(pod, template=replace(pod.template, not_modelled=error.not_modelled_reason))
 
     def _note_outside_usage(self, quotas: dict[str, Quota]) -> None:
         if limited := {name.partition("/")[0] for name in quotas}:
             stored = ((name, each) for name, each in self._pods.items() if each.draft.stored)
             pods = (self._pod(name, each) for name, each in stored if each.draft.namespace in limited)
-            self._cluster.unseen_usage = quota_usage.usage(self._cluster, quotas, pods)
+            self._cluster.usage_outside_files = quota_usage.usage(self._cluster, quotas, pods)
 
     def _admit_pods(self) -> set[str]:
         cluster, pods = self._cluster, self._pods

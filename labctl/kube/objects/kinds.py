@@ -18,7 +18,7 @@ class Kind(Struct, frozen=True):
     api_version: str
     plural: str
     namespaced: bool
-    bears_on_scheduling: bool = True
+    affects_scheduling: bool = True
     span: range = ALWAYS  # the minor releases in which labctl reads this kind
 
 
@@ -48,16 +48,16 @@ KINDS = {
     "DaemonSet": Kind("apps/v1", "daemonsets", True),
     "Job": Kind("batch/v1", "jobs", True),
     "Pod": Kind("v1", "pods", True),
-    "ControllerRevision": Kind("apps/v1", "controllerrevisions", True, bears_on_scheduling=False),
-    "ServiceAccount": Kind("v1", "serviceaccounts", True, bears_on_scheduling=False),
-    "Event": Kind("v1", "events", True, bears_on_scheduling=False),
+    "ControllerRevision": Kind("apps/v1", "controllerrevisions", True, affects_scheduling=False),
+    "ServiceAccount": Kind("v1", "serviceaccounts", True, affects_scheduling=False),
+    "Event": Kind("v1", "events", True, affects_scheduling=False),
     "ValidatingAdmissionPolicy": Kind(
-        _ADMISSION, "validatingadmissionpolicies", False, bears_on_scheduling=False, span=since(30)
+        _ADMISSION, "validatingadmissionpolicies", False, affects_scheduling=False, span=since(30)
     ),
     "ValidatingAdmissionPolicyBinding": Kind(
-        _ADMISSION, "validatingadmissionpolicybindings", False, bears_on_scheduling=False, span=since(30)
+        _ADMISSION, "validatingadmissionpolicybindings", False, affects_scheduling=False, span=since(30)
     ),
-    "Lease": Kind("coordination.k8s.io/v1", "leases", True, bears_on_scheduling=False),
+    "Lease": Kind("coordination.k8s.io/v1", "leases", True, affects_scheduling=False),
 }
 
 

@@ -61,7 +61,7 @@ def _as_stored(obj: Object) -> Object:
 def _not_copied(found: str) -> bool:
     """Whether a `Kind/name` is of a kind that the copy does not hold, because it does not affect scheduling."""
     kind = KINDS.get(found.partition("/")[0])
-    return not (kind and kind.bears_on_scheduling)
+    return not (kind and kind.affects_scheduling)
 
 
 def _processes(target: Target, host: Host) -> dict[str, SimProcess]:

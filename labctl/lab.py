@@ -1,4 +1,4 @@
-"""All that an exercise imports."""
+"""The public API for exercises: everything that an exercise file imports."""
 
 from labctl.course.api.lab import Lab
 from labctl.course.api.nodes import HOSTNAME, Node

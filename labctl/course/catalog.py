@@ -1,4 +1,4 @@
-"""The exercises that can be run: those shipped, and the user's own."""
+"""Finds and loads exercises: those that ship with labctl, and the user's own."""
 
 import ast
 from collections.abc import Callable, Iterable
@@ -18,7 +18,7 @@ STEPS = ("do", "observe", "expect", "teardown")
 
 
 class Lesson(Struct, frozen=True):
-    """What can be read of an exercise without running its file."""
+    """The parts of an exercise that can be read without running its file."""
 
     id: str
     path: Path
@@ -29,6 +29,8 @@ class Lesson(Struct, frozen=True):
 
 
 class Exercise(Struct, frozen=True):
+    """A loaded exercise: its lesson, its settings and its step functions."""
+
     id: str
     path: Path
     title: str
@@ -52,7 +54,7 @@ class Exercise(Struct, frozen=True):
 
 
 def plugin_file(name: str, exercise: Path, folder: Path, progress: Progress) -> Path:
-    """From the user's `folder`, or else from beside the exercise."""
+    """Find the plugin file `name` in the user's `folder`, or else beside the exercise."""
     theirs, beside = (home / "plugins" / f"{name}.py" for home in (folder, exercise.parent))
     if usercode.imports(theirs, "labctl.plugin"):
         return theirs
@@ -63,7 +65,7 @@ def plugin_file(name: str, exercise: Path, folder: Path, progress: Progress) -> 
         asker = f"{exercise}:{line.lineno}: PLUGINS" if line else "The exercise"
         raise InputError(f"{asker} names {name}, but there is no {theirs}")
     if theirs.is_file():
-        progress.note(f"{theirs} does not import labctl.plugin, so it is passed over for {beside}.")
+        progress.note(f"{theirs} does not import labctl.plugin, so labctl uses {beside} instead.")
     return beside
 
 
@@ -75,25 +77,27 @@ class Broken(Struct, frozen=True):
 
 
 class Catalog:
-    """A file is `ID.py` or `ID_any_words.py`. One in the user's `folder` replaces a shipped one with its id.
+    """The available exercises, by id. An exercise's file is named `ID.py` or `ID_any_words.py`.
 
-    A file there that does not import `labctl.lab` is someone's other work: it is no exercise, and is never run.
+    A file in the user's `folder` replaces a shipped exercise with the same id. A file there that does not import
+    `labctl.lab` is not an exercise: it is listed in `ignored`, and never run.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         home = folder / "exercises"
         theirs = [] if usercode.is_shipped(home) else _sources(home)
-        self.passed_over = [path for path in theirs if not _is_exercise(path)]
-        own = _by_id(sorted(set(theirs) - set(self.passed_over)))
+        self.ignored = [path for path in theirs if not _is_exercise(path)]
+        own = _by_id(sorted(set(theirs) - set(self.ignored)))
         self._files = _by_id(_sources(shipped("exercises"))) | own
         self.ids, self.own_ids = sorted(self._files), sorted(own)
 
     def known(self, exercise_id: str) -> str:
+        """Return the id if there is such an exercise, and otherwise raise an error that suggests one."""
         if exercise_id in self._files:
             return exercise_id
-        if paths := _by_id(self.passed_over).get(exercise_id):
-            raise InputError(f"{paths[0]}:1: this file does not import labctl.lab, so it is no exercise and is not run")
+        if paths := _by_id(self.ignored).get(exercise_id):
+            raise InputError(f"{paths[0]}:1: this file does not import labctl.lab, so it is not run as an exercise")
         padded = exercise_id.zfill(3)
         hint = suggestion(padded, [padded] if padded in self._files else [i for i in self.ids if not i.isdigit()])
         raise InputError(f'There is no exercise "{exercise_id}"{hint}. `labctl list` shows them.')
@@ -105,7 +109,7 @@ class Catalog:
         return _read(exercise_id, first, is_shipped=exercise_id not in self.own_ids)
 
     def lessons(self) -> tuple[list[Lesson], dict[str, str]]:
-        """Those that can be read, and the fault of each that cannot."""
+        """Return the lessons that can be read, and an error message by id for each one that cannot."""
         read, broken = [], {}
         for exercise_id in self.ids:
             try:
@@ -115,7 +119,7 @@ class Catalog:
         return read, broken
 
     def get(self, exercise_id: str) -> Exercise:
-        """This runs the file."""
+        """Load an exercise. This runs its file."""
         return _load(self.lesson(exercise_id))
 
     def get_each(self, ids: Iterable[str]) -> list[Exercise | Broken]:
@@ -147,7 +151,7 @@ def _by_id(paths: Iterable[Path]) -> dict[str, list[Path]]:
 
 
 def _read(exercise_id: str, path: Path, *, is_shipped: bool) -> Lesson:
-    """A shipped exercise has its lesson above its first function."""
+    """Read a lesson without running the file. For speed, a shipped file is parsed only up to its first function."""
     tree = usercode.parse(path, until=b"\ndef " if is_shipped else None)
     bound = _bindings(tree)
     if "*" not in bound and not is_shipped:
@@ -158,7 +162,7 @@ def _read(exercise_id: str, path: Path, *, is_shipped: bool) -> Lesson:
 
 
 def _bindings(scope: ast.AST) -> dict[str, ast.stmt | ast.expr | ast.alias]:
-    """The module's names, each with the value or the statement that last binds it."""
+    """Map each module-level name to the value or the statement that last binds it."""
     bound: dict[str, ast.stmt | ast.expr | ast.alias] = {}
     for node in ast.iter_child_nodes(scope):
         match node:
@@ -176,7 +180,7 @@ def _bindings(scope: ast.AST) -> dict[str, ast.stmt | ast.expr | ast.alias]:
 
 
 def _text(value: ast.AST | None, default: str) -> str:
-    """A value that only running the file would give is shown as its code."""
+    """Return a constant's value as text, or the source code of an expression that would have to be run."""
     if isinstance(value, ast.Constant):
         return str(value.value)
     return ast.unparse(value) if isinstance(value, ast.expr) else default
@@ -219,7 +223,7 @@ def _default_teardown(unset: dict[str, object], lab: Any) -> None:
 
 
 def _require_arguments(path: Path, name: str, step: Callable[..., None]) -> None:
-    """A call that fails on its arguments never enters the file, so its traceback would have no line of it."""
+    """Check a step's signature now, because the traceback of a call with wrong arguments has no line of the file."""
     from inspect import signature
 
     arguments = ("seen", "check") if name == "expect" else ("lab",)

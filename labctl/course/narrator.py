@@ -1,4 +1,4 @@
-"""How a run tells its story while it happens."""
+"""The interface through which a running exercise reports its steps, and asks the learner questions."""
 
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
@@ -19,46 +19,46 @@ class Task(Struct, frozen=True):
     """A step for the learner to do by hand."""
 
     text: str
-    hints: list[str]  # a nudge in words, and then more and more, up to the full command
-    amiss: Callable[[], str | None]  # looks at the live cluster
+    hints: list[str]  # from a vague hint up to the full command
+    problem: Callable[[], str | None]  # checks the cluster, and returns what is still wrong, or None
 
 
 class Narrator(Progress):
-    """Says nothing. The terminal's version is in `labctl.report.course.run`."""
+    """Receives the events of a run. This base class prints nothing; `labctl.report.course` has those that do."""
 
-    session: "Session | None" = None  # while one is open
+    session: "Session | None" = None  # the open session on the target, if any
 
     def renew_lock(self) -> None:
-        """For as long as a prompt waits, nothing else does."""
+        """Renew labctl's lock on the cluster. Call this while waiting at a prompt, or the lock will expire."""
         if self.session:
             self.session.renew()
 
     def exercise(self, exercise: "Exercise", where: str) -> None:
-        """An exercise begins."""
+        """Report that an exercise begins. `where` describes the target."""
 
     def phase(self, name: str) -> None:
-        """Do, observe, expect or teardown begins."""
+        """Report that a phase begins: do, observe, expect or teardown."""
 
     def step(self, text: str, by_hand: Callable[[], str]) -> None:
-        """A change is about to be made. `by_hand` gives the shell commands that would make it."""
+        """Report a change that is about to be made. `by_hand` returns the shell commands that would make it."""
 
     def task(self, task: Task) -> bool:
-        """True once the learner has done it, or False if they leave it to labctl."""
+        """Give the learner a task. Return True once they have done it, or False if they leave it to labctl."""
         return False
 
     def outcome(self, text: str) -> None:
-        """What came of a step. A learner is not told, since they are about to be asked."""
+        """Report the result of a step. `labctl learn` hides it, because the learner is about to be asked."""
         self.note(text)
 
     def ask(self, question: "Question") -> None:
-        """Only `learn` puts it to the learner."""
+        """Ask the learner a question. Only `labctl learn` does anything with it."""
 
     def answers(self) -> list["Answer"]:
-        """To the questions of the present exercise."""
+        """Return the learner's answers so far in the current exercise."""
         return []
 
     def changing(self, plans: Mapping[str, "Plan"]) -> None:
-        """These hosts' files are about to be rewritten."""
+        """Report that files are about to be rewritten. `plans` has the edits for each host."""
 
     def figure(self, figure: "Figure") -> None:
-        """Something to look at."""
+        """Show a table, chart or note."""

@@ -1,4 +1,4 @@
-"""A user's file of scheduler plugins. A method that the scheduler would never call is refused by name and line."""
+"""Loads a user's file of scheduler plugins, and reports by line any method that the scheduler would never call."""
 
 import ast
 import inspect
@@ -11,15 +11,15 @@ from labctl.course import usercode
 from labctl.scheduler.framework.interface import HELPERS, points_of, serves
 from labctl.scheduler.framework.user import USER_METHODS
 
-STILL = 0.1  # seconds
+SETTLE_TIME = 0.1  # seconds for which a saved file must stay unchanged before it is read
 
 
 def plugins_in(path: Path) -> dict[str, type]:
-    """The classes that the file defines which serve an extension point, by name. This runs the file."""
+    """Run the file, and return its classes that implement an extension point, by name."""
     if not path.is_file():
         raise InputError(f"There is no file {path}")
-    if path.suffix != ".py":  # such as a file of secrets, which an error would quote
-        raise InputError(f"{path} is no file of plugins: its name must end in .py")
+    if path.suffix != ".py":  # A syntax error would quote the file, which might hold secrets.
+        raise InputError(f"{path} is not a plugin file: its name must end in .py")
     tree, module = usercode.parse(path), usercode.load(path)
     classes = {
         cls.__name__: cls
@@ -31,7 +31,7 @@ def plugins_in(path: Path) -> dict[str, type]:
     for cls in classes.values():
         if helpers := {name for name in called & USER_METHODS.keys() if hasattr(cls, name) and not _fits(cls, name)}:
             setattr(cls, HELPERS, helpers)
-        elif hasattr(cls, HELPERS):  # from its base class
+        elif hasattr(cls, HELPERS):  # inherited from its base class
             setattr(cls, HELPERS, ())
     for node in tree.body:
         if isinstance(node, ast.ClassDef) and node.name in classes:
@@ -45,7 +45,7 @@ def plugins_in(path: Path) -> dict[str, type]:
 
 
 class Saves:
-    """Tells when a file has been saved again. Make it before the file is first read."""
+    """Detects when a file is saved again. Create it before the file is first read."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -53,10 +53,10 @@ class Saves:
         self._seen_at = 0.0
 
     def happened(self) -> bool:
-        """Only once the file has stood still for a moment, since an editor may write it in several steps."""
+        """Whether the file has changed and then stayed the same briefly. An editor may write it in several steps."""
         if (stamp := self._stamp()) != self._seen:
             self._seen, self._seen_at = stamp, time.monotonic()
-        if stamp == self._read or time.monotonic() - self._seen_at < STILL:
+        if stamp == self._read or time.monotonic() - self._seen_at < SETTLE_TIME:
             return False
         self._read = stamp
         return True
@@ -84,7 +84,7 @@ def _is_inherited(node: ast.Attribute) -> bool:
 
 
 def _fits(cls: type, name: str) -> bool:
-    """Whether the scheduler's call would go through."""
+    """Whether the class's method `name` accepts the arguments that the scheduler passes to it."""
     needs_self = inspect.isfunction(inspect.getattr_static(cls, name))
     try:
         inspect.signature(getattr(cls, name)).bind(*["self"] * needs_self, *USER_METHODS[name].split())
@@ -94,7 +94,11 @@ def _fits(cls: type, name: str) -> bool:
 
 
 def _faults(node: ast.ClassDef, cls: type, mentioned: set[object]) -> Iterator[tuple[int, str]]:
-    """`mentioned` are the names that the file uses. A class that it uses, and that is no plugin, is its own affair."""
+    """Yield the line and the description of each mistake in a plugin class.
+
+    `mentioned` holds every name that the file uses. A class that the file uses and that is not a plugin is a helper,
+    and its methods are not checked.
+    """
     is_helper = not points_of(cls) and node.name in mentioned
     for method in node.body:
         if not isinstance(method, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -115,8 +119,9 @@ def _faults(node: ast.ClassDef, cls: type, mentioned: set[object]) -> Iterator[t
 
 
 def _unusable(cls: type, name: str, mentioned: set[object]) -> Iterator[str]:
+    """Yield each reason that the scheduler could not call this plugin method."""
     if inspect.iscoroutinefunction(getattr(cls, name)):
-        yield "would never be run: take away `async`"
+        yield "would never be run: remove `async`"
     if name.endswith("_node") and serves(cls, many := name.removesuffix("_node")) and name not in mentioned:
         yield f"would never be called, since the class has {many} too. Keep one of them."
     if name in ("pre_score", "normalize_score") and "score" not in points_of(cls) and cls.__name__ not in mentioned:

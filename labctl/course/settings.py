@@ -1,4 +1,4 @@
-"""What the user asked of a run, and how an exercise declines one."""
+"""The options of an exercise run, and the exception that skips an exercise."""
 
 from pathlib import Path
 
@@ -9,15 +9,18 @@ from labctl.kube.objects.kinds import Object
 
 
 class RunSettings(Struct, frozen=True):
+    """The user's options for running an exercise."""
+
     folder: Path = Path()  # holds the user's own exercises/, topologies/ and plugins/
-    topology: str | None = None  # in place of the exercise's own
-    source: Path | None = None  # for reading steps
+    topology: str | None = None  # overrides the exercise's TOPOLOGY
+    source: Path | None = None  # a Kubernetes source tree for `lab.read` to cite
     seed: int = 0
-    keep: bool = False  # leave even what would be in others' way
-    learning: bool = False  # the seed also picks the exercise's numbers
+    keep: bool = False  # after the run, keep even the changes that could affect others' pods, such as taints
+    learning: bool = False  # whether this is `labctl learn`, where the seed also picks the exercise's numbers
     by_hand: bool = False  # the learner does the steps
 
     def nodes_of(self, name: str) -> list[Object]:
+        """Return the Node objects of the named topology."""
         from labctl.targets.fakes import topology
 
         return topology.load(name, [self.folder / "topologies"]).nodes()

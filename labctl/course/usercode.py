@@ -1,4 +1,4 @@
-"""Exercise and plugin files: reading one, running one, and telling its mistakes from labctl's faults."""
+"""Parses and runs users' exercise and plugin files, and separates errors in those files from bugs in labctl."""
 
 import ast
 import sys
@@ -14,12 +14,12 @@ from labctl.common.errors import ApiError, Fault, InputError, LabError, NotModel
 from labctl.common.paths import shipped
 
 _PREFIX = "labctl_file_"
-_ARGUMENTS = ("labctl.course.api.", "labctl.kube.")  # where a wrong argument is first looked into
-_RECORDS = "labctl.course.records."  # where `expect` asks for what a record lacks
+_ARGUMENTS = ("labctl.course.api.", "labctl.kube.")  # an error here usually means a bad argument from the user
+_RECORDS = "labctl.course.records."  # an error here means that `expect` asked for something not in the record
 
 
 def imports(path: Path, api: str) -> bool:
-    """Whether the file imports this module of labctl's. One that is no valid Python has only to name it."""
+    """Whether the file imports the module `api`. A file with a syntax error counts if it mentions that name."""
     if not path.is_file() or b"labctl" not in (source := path.read_bytes()):
         return False
     try:
@@ -36,14 +36,18 @@ def _imported(node: ast.AST) -> list[str]:
 
 
 def parse(path: Path, *, until: bytes | None = None) -> ast.Module:
-    """Nothing in the file is run."""
+    """Parse the file without running it. With `until`, parse only the text before those bytes."""
     with _as_python(path):
         source = path.read_bytes()
         return ast.parse(source.partition(until)[0] if until else source, str(path))
 
 
 def load(path: Path) -> ModuleType:
-    """Bytecode is cached only in labctl's own folder, and not for a file just saved: it knows only whole seconds."""
+    """Run the file, and return it as a module.
+
+    Bytecode is cached only for shipped exercises. A file saved in the last two seconds is compiled afresh, because the
+    cache compares modification times in whole seconds.
+    """
     module = ModuleType(f"{_PREFIX}{path.parent.name}_{path.stem}")
     module.__file__, sys.modules[module.__name__] = str(path), module
     with _as_python(path):
@@ -71,7 +75,7 @@ def is_shipped(path: Path) -> bool:
 
 @contextmanager
 def blamed() -> Iterator[None]:
-    """Give an exception that passed through a loaded file the innermost such line, or call it labctl's fault."""
+    """Report an exception from a user's file with that file's name and line, or as a bug if labctl caused it."""
     try:
         yield
     except LabError as error:
@@ -87,7 +91,7 @@ def blamed() -> Iterator[None]:
 
 
 def _split(error: BaseException) -> tuple[tuple[Path, int] | None, list[FrameType]]:
-    """The innermost line of a loaded file, and the frames that it called."""
+    """Return the traceback's innermost line in a loaded file, and the frames that this line called."""
     place, inside = None, list[FrameType]()
     for frame, line in traceback.walk_tb(error.__traceback__):
         if _module(frame).startswith(_PREFIX):
@@ -102,7 +106,7 @@ def _module(frame: FrameType) -> str:
 
 
 def _locate(error: LabError) -> None:
-    """A refusal of what the user's own file asked for gets that file's line."""
+    """Prefix the error with the user's file and line, if labctl or the API rejected what that line asked for."""
     refused = error.status in (400, 404, 409, 422) if isinstance(error, ApiError) else isinstance(error, InputError)
     place, _ = _split(error)
     if plugin := getattr(error, "plugin", None):  # a PluginError, whose module is too heavy to import here
@@ -116,7 +120,7 @@ def _locate(error: LabError) -> None:
 
 
 def _class_named(name: str) -> tuple[Path, int] | None:
-    """A plugin that gave a wrong answer has returned, so no traceback leads to it."""
+    """Find where a plugin class is defined. A plugin that returned a bad value is not in any traceback."""
     for module in reversed([module for key, module in sys.modules.items() if key.startswith(_PREFIX)]):
         if isinstance(cls := vars(module).get(name), type) and cls.__module__ == module.__name__:
             path = Path(str(module.__file__))
@@ -128,6 +132,7 @@ def _class_named(name: str) -> tuple[Path, int] | None:
 
 
 def _judged(error: BaseException, place: tuple[Path, int], inside: list[FrameType]) -> LabError:
+    """Return the error as the user's mistake or as a bug in labctl, depending on where it was raised."""
     where, what = f"{place[0]}:{place[1]}", f"{type(error).__name__}: {error}"
     ours = [frame for frame in inside if _module(frame).startswith("labctl.")]
     if all(_module(frame).startswith(_RECORDS) for frame in ours):
@@ -139,4 +144,4 @@ def _judged(error: BaseException, place: tuple[Path, int], inside: list[FrameTyp
         _ARGUMENTS
     ):
         return InputError(f"{where}: `{call}` cannot use these arguments: {what}")
-    return Fault(error, f"It came while `{call}` was called from {where}.")
+    return Fault(error, f"It happened in `{call}`, called from {where}.")

@@ -131,5 +131,5 @@ def test_a_fault_in_a_cron_jobs_trial_is_no_answer(run, method):
 
 def test_a_file_that_is_not_python_is_neither_run_nor_quoted(run):
     Path(".env").write_text("TOKEN=hunter2\n")
-    with pytest.raises(InputError, match=r"^\.env is no file of plugins: its name must end in \.py$"):
+    with pytest.raises(InputError, match=r"^\.env is not a plugin file: its name must end in \.py$"):
         run("simulate", saved("c", [*NODES, pod("p")]), "--plugins", ".env")

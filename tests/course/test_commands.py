@@ -122,7 +122,7 @@ def test_teardown_of_another_exercise_leaves_what_stands(labctl, record):
     assert status(labctl)["standing"] == "001"
     assert "+percentageOfNodesToScore: 0" in labctl("teardown", "001").stdout
     assert status(labctl)["standing"] is None
-    assert "No exercise stands" in labctl("teardown").stdout
+    assert "No exercise is active" in labctl("teardown").stdout
 
 
 def test_run_can_tear_down_after_itself(labctl):

@@ -107,7 +107,7 @@ def test_keep_leaves_the_cordon():
 def test_005_skips_where_nodes_cannot_be_made_up():
     target = as_real(cluster())
     result = result_of("005", target)
-    assert (result.status, result.reason) == ("skip", "needs made-up nodes, which only sim and local can have")
+    assert (result.status, result.reason) == ("skip", "needs fake nodes, which only sim and local can have")
     assert steps.teardown(target).exercise is None
 
 

@@ -22,14 +22,14 @@ class GradesFormat(StrEnum):
 
 
 def command(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Hand-ins, or folders of them.")],
-    missed: Annotated[bool, typer.Option("--missed", help="With -o csv, a row for each missed question.")] = False,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Hand-in files, or folders of them.")],
+    missed: Annotated[bool, typer.Option("--missed", help="With -o csv, list missed questions, not learners.")] = False,
     inventory: InventoryFile = None,
     output: Annotated[GradesFormat, typer.Option("--output", "-o")] = GradesFormat.text,
 ) -> None:
-    """Exits 1 if a file was damaged or a record could not be judged. The others are graded all the same."""
+    """Exits 1 if a file is damaged or a run record cannot be checked. The other hand-ins are still graded."""
     if missed and output is not GradesFormat.csv:
-        raise InputError("--missed goes with -o csv. The other outputs always have the missed questions.")
+        raise InputError("--missed needs -o csv. The other formats always include the missed questions.")
     grades = grade(course_of(inventory)[1], paths)
     if output is GradesFormat.json:
         print_json(grades)
@@ -39,5 +39,7 @@ def command(
         view.show(console(), grades)
     view.show_problems(console(stderr=output is not GradesFormat.text), grades)
     if not grades.learners:
-        raise InputError("No file is a hand-in. A learner makes one with `labctl report --hand-in FILE --name NAME`.")
+        raise InputError(
+            "None of these files is a hand-in. A learner makes one with `labctl report --hand-in FILE --name NAME`."
+        )
     raise typer.Exit(not grades.complete)

@@ -1,5 +1,6 @@
 """`labctl learn`"""
 
+from contextlib import suppress
 from pathlib import Path
 from random import SystemRandom
 from shlex import join
@@ -35,15 +36,20 @@ def command(
     on: On = None,
     by_hand: Annotated[bool, typer.Option("--by-hand", help="Do the steps yourself, in another terminal.")] = False,
     seed: Annotated[
-        int | None, typer.Option("--seed", min=0, max=2**63 - 1, help="Fixes the numbers. Default: new ones each time.")
+        int | None, typer.Option("--seed", min=0, max=2**63 - 1, help="Picks the questions' numbers. Default: random.")
     ] = None,
-    source: Annotated[Path | None, typer.Option(metavar="DIR", help="Kubernetes' source, for reading steps.")] = None,
+    source: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A Kubernetes source tree for lessons to cite.")
+    ] = None,
     yes: Yes = False,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    """With no ID, the next exercise that is not yet learned. Piped, each line of input is one answer."""
+    """Without an ID, take the next exercise that you have not yet learned.
+
+    With piped input, each line is one answer.
+    """
     found, catalog = course_of(inventory)
     if by_hand and found.target_name(on) == "sim":
         raise InputError("--by-hand needs a cluster that kubectl can reach. Add --on local, or name one of your own.")
@@ -58,11 +64,16 @@ def command(
     else:
         with opened(on, inventory, kube_version, tutor, seed=seed) as target:
             tutor.other_terminal = other_terminal(target) if by_hand else ""
-            for exercise in map(catalog.get, due):  # until one that the target can do
+            for exercise in map(catalog.get, due):  # Stop after the first exercise that the target can run.
                 confirm(
                     target, f"run {exercise.id}" + (f", which {exercise.disrupts}," if exercise.disrupts else ""), yes
                 )
-                sitting = learning.sit(exercise, target, settings, tutor)
+                try:
+                    sitting = learning.sit(exercise, target, settings, tutor)
+                except KeyboardInterrupt:
+                    with suppress(OSError):  # The terminal may have been closed.
+                        tutor.out.print(f"\nStopped. Your answers to {exercise.id} were not saved.")
+                    raise
                 tutor.ended(
                     sitting, join(["labctl", "learn", exercise.id, *options]), join(["labctl", "learn", *options])
                 )

@@ -18,8 +18,8 @@ def command(
     if output is OutputFormat.text:
         out = console()
         show_list(out, exercises, learned, progress)
-        show_left_out(out, broken, catalog.passed_over)
-        out.print("`labctl learn` takes the next one. `labctl run ID` does one while you watch.", style="dim")
+        show_left_out(out, broken, catalog.ignored)
+        out.print("`labctl learn` starts the next exercise. `labctl run ID` demonstrates one.", style="dim")
         return
     rows = [
         {
@@ -31,4 +31,4 @@ def command(
         }
         for e in exercises
     ]
-    print_json({"exercises": rows, "broken": broken, "passedOver": list(map(str, catalog.passed_over))})
+    print_json({"exercises": rows, "broken": broken, "passedOver": list(map(str, catalog.ignored))})

@@ -1,1 +1,1 @@
-"""What an exercise can do: `Lab` and its parts."""
+"""The API that exercises call: `Lab`, and the helpers behind it."""

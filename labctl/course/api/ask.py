@@ -1,6 +1,7 @@
-"""`lab.ask`: questions for `learn`, which `run` passes over.
+"""`lab.ask`: the questions that `labctl learn` asks. `labctl run` ignores them.
 
-Ask just after the step, and give what really happened as the answer. The learner has seen no outcome by then.
+An exercise asks just after a step, and passes what really happened as the answer. labctl has not yet shown the learner
+the step's outcome at that point.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,7 +16,11 @@ NONE = "none"
 
 
 class Ask:
-    """A `topic` names the question in a class's marks, whatever its numbers. `why` is shown once it is answered."""
+    """Asks the learner questions, with one method for each kind of answer.
+
+    `topic` is the question's stable name in a class's marks, even if its numbers differ between learners. `why` is the
+    explanation that is shown after the learner answers.
+    """
 
     def __init__(self, narrator: Narrator) -> None:
         self._narrator = narrator
@@ -39,22 +44,22 @@ class Ask:
         self._ask(topic, text, "yes or no", ["yes" if answer else "no"], why)
 
     def name(self, topic: str, text: str, *answers: str, among: Iterable[str] = (), why: str = "") -> None:
-        """One name, such as a plugin's. With several answers, any of them is right."""
+        """Ask for one name, such as a plugin's. If there are several `answers`, any of them is right."""
         right = list(dict.fromkeys(answers))
         self._ask(topic, text, "name", right, why, _listed(among, right))
 
     def names(self, topic: str, text: str, answer: Iterable[str], *, among: Iterable[str] = (), why: str = "") -> None:
-        """All of these names and no other, in any order."""
+        """Ask for a set of names. The learner must give all of them and no others, in any order."""
         right = [answer] if isinstance(answer, str) else sorted(answer)
         self._ask(topic, text, "names", [", ".join(right) or NONE], why, _listed(among, right))
 
     def node(self, topic: str, text: str, pod: SeenPod, *, among: Iterable[Node] = (), why: str = "") -> None:
-        """Where a pod of a placement went, or `none`. Any node that tied with that one is right too."""
+        """Ask which node a pod went to, or `none`. Any node that tied for the best score is also right."""
         tied = pod.best if pod.node in pod.best else [pod.node or NONE]
         self.name(topic, text, *tied, among=[node.name for node in among], why=why)
 
     def choice(self, topic: str, text: str, answer: str, *, among: Sequence[str], why: str = "") -> None:
-        """One of a few phrases, which are shown with letters."""
+        """Ask a multiple-choice question. The phrases in `among` are shown with letters."""
         self._ask(topic, text, "choice", [answer], why, among)
 
     def _ask(
@@ -69,14 +74,16 @@ class Ask:
     ) -> None:
         question = Question(str(topic), str(text), kind, list(map(str, right)), list(map(str, among)), str(why), within)
         if topic in self._topics:
-            raise InputError(f'two questions have the topic "{topic}", so their marks could not be told apart')
+            raise InputError(f'two questions have the topic "{topic}", but each needs its own so that it can be marked')
         self._topics.add(topic)
         if not (right and all(map(question.accepts, question.accepted))):
-            raise InputError(f'the question "{topic}" could never be answered rightly: its answers are {right}')
+            raise InputError(
+                f'the question "{topic}" could never be answered: {right} is no valid answer of the kind "{kind}"'
+            )
         self._narrator.ask(question)
 
 
 def _listed(among: Iterable[str], right: Sequence[str]) -> list[str]:
-    """In order, so that a name's place gives nothing away."""
+    """Return the names to offer, sorted so that their order does not give away the answer."""
     offered = set(among)
     return sorted(offered.union(right)) if offered else []

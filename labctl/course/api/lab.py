@@ -1,6 +1,7 @@
-"""What an exercise's do, observe and teardown steps get. It is the same on every target.
+"""`Lab`, the object that an exercise's do, observe and teardown steps receive. It is the same on every target.
 
-Every exercise imports this, and `labctl verify` imports every exercise. So the model is imported where it is used.
+`labctl verify` imports every exercise, and so this module. To keep that fast, the modules here import the simulator
+only inside the functions that use it.
 """
 
 from collections.abc import Iterable, Set
@@ -12,7 +13,7 @@ import msgspec
 
 from labctl.course.api.ask import Ask
 from labctl.course.api.calls.controlplane import ControlPlaneCalls
-from labctl.course.api.calls.evictions import DisruptingCalls
+from labctl.course.api.calls.evictions import EvictionCalls
 from labctl.course.api.calls.nodes import NodeCalls
 from labctl.course.api.calls.observing import ObservingCalls
 from labctl.course.api.calls.second_scheduler import SecondSchedulerCalls
@@ -22,7 +23,9 @@ from labctl.course.source.reader import Reader
 T = TypeVar("T")
 
 
-class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, DisruptingCalls, SecondSchedulerCalls):
+class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, EvictionCalls, SecondSchedulerCalls):
+    """The calls that an exercise uses to change a cluster, observe it, ask questions and show results."""
+
     @cached_property
     def ask(self) -> Ask:
         return Ask(self._narrator)
@@ -36,14 +39,17 @@ class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, DisruptingCalls, SecondS
         return Reader(self.record, self._settings.source, self.release, self._narrator)
 
     def need_real_scheduler(self) -> None:
-        """Skip where the scheduler is the model: on sim, in a dry run, and on a simulated copy."""
+        """Skip the exercise if the scheduler is simulated: on sim, in a dry run, or on a simulated copy."""
         self.need(not self._simulated, "a real scheduler, as on local or on a cluster of your own")
 
     def vary(self, name: str, usual: T, others: Iterable[T]) -> T:
-        """`usual` under `run`, and under `learn` one of `others`, by the seed. It is kept in the record's `facts`."""
+        """Return a value that differs between learners, and keep it in the record's `facts` under `name`.
+
+        `labctl run` gets `usual`. `labctl learn` gets one of `others`, chosen by the seed.
+        """
         value = usual
         if self._settings.learning and (choices := sorted(others, key=repr) if isinstance(others, Set) else [*others]):
-            # Neighbouring seeds are dealt from one shuffled pack, so that they differ.
+            # Consecutive seeds index the same shuffled list, so that they get different values.
             pack, turn = divmod(self._settings.seed, len(choices))
             Random(f"{self.record.exercise} {name} {pack}").shuffle(choices)
             value = choices[turn]
@@ -51,11 +57,12 @@ class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, DisruptingCalls, SecondS
         return self.note(name, value)
 
     def note(self, name: str, value: T) -> T:
-        """Keep a JSON value for `expect`, in the record's `facts`."""
-        msgspec.json.encode(value)  # so that one which cannot be stored is refused at its own line
+        """Keep a JSON value in the record's `facts`, where `expect` can read it, and return the value."""
+        msgspec.json.encode(value)  # If the value cannot be stored, fail now, at the exercise's own line.
         self.record.facts[name] = value
         return value
 
     def pause(self, seconds: float, what: str) -> None:
+        """Wait for `seconds`. `what` names the thing awaited, for the progress display."""
         with self._narrator.waiting(what):
             self._target.clock.sleep(seconds)

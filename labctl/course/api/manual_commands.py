@@ -41,7 +41,7 @@ def evict(name: str, namespace: str) -> str:
 
 
 def kill(target: Target, host: Host) -> str:
-    """Not on local, where another process of that name may be someone else's."""
+    """Return the command that kills the scheduler. On local it is a comment, as pkill could hit other clusters."""
     if target.name == "local":
         return "# On a kubeadm control plane: sudo pkill -9 -x kube-scheduler"
     return Shell(target, host.name).run("pkill -9 -x kube-scheduler").rstrip()
@@ -62,6 +62,7 @@ def kubectl(*arguments: str) -> str:
 
 
 def edit(target: Target, component: str, change: "SettingsChange") -> str:
+    """Return the commands, with comments, that make a change to a component's manifest and config file."""
     from labctl.kube.config.loader import EMPTY
     from labctl.kube.encoding.documents import dump
     from labctl.surgery.rollout import survey
@@ -78,14 +79,17 @@ def edit(target: Target, component: str, change: "SettingsChange") -> str:
             config = EMPTY | connection | change.fields | ({"profiles": change.profiles} if change.profiles else {})
             lines.append(shell.run("vi", plan.config_path) + "  # so that it has:")
             lines += [f"#   {line}" for line in dump(config).splitlines()]
-            changes += [f"take out {move.flag}" for move in plan.moves if move.outcome == "moved"]
+            changes += [f"remove {move.flag}" for move in plan.moves if move.outcome == "moved"]
             changes += ["add --config and its mount, if missing", "give an annotation a new value, to force a restart"]
         lines += [shell.run("vi", manifest), *(f"#   {each}" for each in changes)]
     return "\n".join(lines)
 
 
 class Shell:
-    """How the user reaches a host's files. Those of sim cannot be reached, so they are named as on any host."""
+    """Builds the shell commands that reach one host's files: over ssh, or in local's folder.
+
+    The files of sim cannot be reached from a shell, so its commands use the paths of an ordinary host.
+    """
 
     def __init__(self, target: Target, host: str) -> None:
         self._remote, self._host = target.name not in ("sim", "local"), quote(host)
@@ -96,7 +100,7 @@ class Shell:
             self.root = str(LocalCluster(target.release).files.root)
 
     def shown(self, path: str) -> str:
-        """On local it is from the host's folder, so that nobody edits the file of that name on their own machine."""
+        """Return a host's path as a task shows it. On local it is relative, so that nobody edits their own /etc."""
         return f".{path}" if self.root else path
 
     def run(self, program: str, *paths: str) -> str:
@@ -110,12 +114,12 @@ class Shell:
 
     @staticmethod
     def _escaped(command: str) -> str:
-        """The remote shell reads it a second time."""
+        """Quote a command if needed, because the remote shell parses it a second time."""
         return quote(command) if "'" in command else command
 
 
 def other_terminal(target: Target) -> str:
-    """What to run in the terminal where the learner works."""
+    """Return the commands that set up the terminal in which the learner does the tasks."""
     if target.name != "local":
         return "\n".join(
             [f"kubectl get nodes  # it must reach {target.name}", *(f"ssh {quote(h.name)}" for h in target.hosts)]
@@ -128,14 +132,14 @@ def other_terminal(target: Target) -> str:
         [
             f"export KUBECONFIG={quote(running.kubeconfig)}",
             *([] if running.kubectl == "kubectl" else [f"alias kubectl={quote(quote(running.kubectl))}"]),
-            f"cd {quote(str(cluster.files.root))}  # the host's /, where tasks' ./ paths start",
+            f"cd {quote(str(cluster.files.root))}  # the control-plane host's root folder; paths in tasks start here",
         ]
     )
 
 
 @contextmanager
 def handout(name: str, data: bytes) -> Iterator[str]:
-    """A file for the learner to use during one task, as a shell would name it."""
+    """Write a temporary file for the learner to use during one task, and yield its shell-quoted path."""
     with TemporaryDirectory(prefix="labctl-") as folder:
         write_atomically(Path(folder, name), data)
         yield quote(f"{folder}/{name}")

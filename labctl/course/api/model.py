@@ -1,6 +1,6 @@
-"""`lab.model`: questions for the scheduler model. They change nothing on the target.
+"""`lab.model`: queries that labctl's scheduler simulator answers. They change nothing on the target.
 
-The model is imported where it is used, to keep `labctl list` and `verify` quick.
+The simulator is imported inside the functions that use it, to keep `labctl list` and `labctl verify` fast.
 """
 
 from collections import Counter
@@ -22,26 +22,28 @@ if TYPE_CHECKING:
 
 
 class Plugins(NamedTuple):
-    """A profile's plugins."""
+    """The plugins of one scheduler profile, with their extension points, weights and arguments."""
 
     multi_point: list[tuple[str, int]]
-    points: dict[str, list[str]]  # by plugin, after expansion
+    points: dict[str, list[str]]  # each plugin's extension points, once multiPoint is expanded
     weights: dict[str, int]
     args: dict[str, Object]
 
 
 class Model:
+    """Runs the simulator on a snapshot of the target."""
+
     def __init__(self, target: Target, record: Record, settings: RunSettings, plugins: Mapping[str, type]) -> None:
         self._target, self._record, self._settings, self._plugins = target, record, settings, plugins
-        self.served: list[Config] = []  # of second schedulers, whose profiles are predicted like the cluster's own
+        self.served: list[Config] = []  # configs of schedulers started by `lab.serve`, which are simulated too
 
     def explain(
         self, label: str, workload: Object, *, after: int = 0, topology: str | None = None, plugins: Sequence[type] = ()
     ) -> ModelAnswer:
-        """Judge a pod against every node, and keep that in the record's `verdicts`.
+        """Filter and score every node for one pod, and keep the result in the record's `verdicts`.
 
-        `after` places that many of a Deployment's replicas first. `topology` stands in for the whole cluster, and
-        `plugins` join the default profile.
+        `after` places that many of a Deployment's replicas first. `topology` names a set of fake nodes to use instead
+        of the cluster. `plugins` are added to the default profile.
         """
         from labctl.course.api.workloads import profile
 
@@ -56,18 +58,20 @@ class Model:
         return self._record.verdicts[label]
 
     def predict(self, workload: Object, *, profile: Object | None = None) -> dict[str, int]:
-        """Pods by node, if the scheduler had this profile too."""
+        """Return the predicted number of the workload's pods on each node, with `profile` added to the scheduler."""
         from labctl.analysis.prediction import predict
 
-        attempts = predict(self._supposed(profile, self._plugins, None), [workload], self._settings.seed, self._plugins)
+        attempts = predict(
+            self._hypothetical(profile, self._plugins, None), [workload], self._settings.seed, self._plugins
+        )
         return Counter(attempt.node for attempt in attempts if attempt.node)
 
     def running(self, name: str) -> Plugins:
-        """A profile of the running scheduler, from its /configz."""
+        """Return the plugins of one profile of the running scheduler, read from its /configz endpoint."""
         return _plugins(next(each for each in self.snapshot().config.profiles if each.scheduler_name == name))
 
     def defaults(self, release: str | None = None, version: str = "v1") -> Plugins:
-        """The default profile for a release (or else the target's) and a version of the config format."""
+        """Return the default plugins for a release (by default the target's) and a version of the config format."""
         from labctl.kube import config
 
         document = {"apiVersion": f"kubescheduler.config.k8s.io/{version}", "kind": "KubeSchedulerConfiguration"}
@@ -76,6 +80,7 @@ class Model:
         )
 
     def snapshot(self, without: Sequence[Object] = ()) -> "Snapshot":
+        """Return the cluster's objects, except those in `without`, and the scheduler's config."""
         from labctl.analysis.inputs import snapshot
         from labctl.scheduler.framework.interface import points_by_name
 
@@ -89,16 +94,17 @@ class Model:
     def _scheduler(
         self, workload: Object, profile: Object | None, extra: Mapping[str, type], layout: str | None
     ) -> tuple["Scheduler", list[str]]:
-        """With the workload's pods pending, and their keys."""
+        """Return a simulated scheduler in which the workload's pods are pending, and the keys of those pods."""
         from labctl.analysis.prediction import scheduler_for
 
         plugins = {**self._plugins, **extra}
-        supposed = self._supposed(profile, plugins, layout)
-        scheduler = scheduler_for(supposed, [workload], self._settings.seed, plugins)
-        earlier = {key(obj) for obj in supposed.objects if obj["kind"] == "Pod"}
+        hypothetical = self._hypothetical(profile, plugins, layout)
+        scheduler = scheduler_for(hypothetical, [workload], self._settings.seed, plugins)
+        earlier = {key(obj) for obj in hypothetical.objects if obj["kind"] == "Pod"}
         return scheduler, [pod for pod in scheduler.pending() if pod not in earlier and pod.startswith(key(workload))]
 
-    def _supposed(self, profile: Object | None, plugins: Mapping[str, type], layout: str | None) -> "Snapshot":
+    def _hypothetical(self, profile: Object | None, plugins: Mapping[str, type], layout: str | None) -> "Snapshot":
+        """Return a snapshot with `profile` added, and with the topology `layout` instead of the cluster, if given."""
         from labctl.kube.config import from_document
         from labctl.scheduler.framework.interface import points_by_name
         from labctl.surgery.editing.change import SettingsChange
@@ -112,6 +118,7 @@ class Model:
         return msgspec.structs.replace(taken, objects=objects, config=config)
 
     def _with_served(self, config: "Config") -> "Config":
+        """Return `config` with the profiles of the schedulers that `lab.serve` started."""
         for other in self.served:
             every = other.percentage_of_nodes_to_score
             profiles = [msgspec.structs.replace(each, percentage_of_nodes_to_score=every) for each in other.profiles]

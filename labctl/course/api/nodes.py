@@ -1,4 +1,4 @@
-"""A target's nodes, as an exercise needs to know them."""
+"""The summary of each node that exercises use to choose nodes and size their pods."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,10 @@ MIB = 1 << 20
 
 
 class Node(NamedTuple):
-    """CPU is in millicores and memory in MiB. `free` is what no pod has requested."""
+    """A node's labels and capacity. CPU is in millicores and memory in MiB.
+
+    `cpu` and `memory` are the allocatable amounts. `free_cpu` and `free_memory` are what no pod has requested.
+    """
 
     name: str
     labels: dict[str, str]
@@ -28,6 +31,7 @@ class Node(NamedTuple):
 
 
 def of(api: Api, release: Release) -> list[Node]:
+    """Return a summary of every node in the cluster."""
     from labctl.kube.objects.resources import pod_requests
 
     requests: dict[str, list[dict[str, int]]] = {}

@@ -1,4 +1,4 @@
-"""Keeping an exercise's pods from evicting anyone else's. A pod can only preempt pods of lower priority."""
+"""Keeps an exercise's pods from preempting the user's pods, by giving them a low enough priority."""
 
 from collections.abc import Sequence
 
@@ -12,10 +12,11 @@ from labctl.targets.base import Api
 FLOOR = "labctl-floor"
 
 
-def harmless(objects: Sequence[Object], api: Api) -> list[Object]:
-    """Pods with no priority class get a low enough one, if they need it. One with too high a class is a Skip.
+def unable_to_preempt(objects: Sequence[Object], api: Api) -> list[Object]:
+    """Return copies of the objects whose pods cannot preempt any pod that labctl did not create.
 
-    If that class has yet to be made, it comes first in the result.
+    A pod with no priority class is given a low enough one if it needs it. If that PriorityClass has to be created, it
+    comes first in the result. If a pod names a class that is too high, the exercise is skipped.
     """
     copies: list[Object] = without_nulls(list(objects))
     specs = [spec for obj in copies if (spec := workloads.pod_spec(obj))]

@@ -1,4 +1,4 @@
-"""The scheduler's log, as lines with their times and values."""
+"""Parses the scheduler's structured log into lines with a time, a message and key-value pairs."""
 
 import re
 import time
@@ -17,7 +17,7 @@ class LogLine(NamedTuple):
 
 
 def parse(log: str, now: float) -> list[LogLine]:
-    """The structured lines. klog leaves out the year, and a container's clock is in UTC."""
+    """Return the log's structured lines. Times are read as UTC, in the year nearest `now`, as klog omits the year."""
     year, lines = time.gmtime(now).tm_year, []
     for when, fraction, file, message, rest in re.findall(_LINE, log):
         month, day, *clock = map(int, (when[:2], when[2:4], *when[5:].split(":")))

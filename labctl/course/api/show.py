@@ -1,4 +1,4 @@
-"""`lab.show`: figures for the terminal now, and for the notebook later."""
+"""`lab.show`: tables, charts and notes, which are printed at once and kept in the record for the notebook."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,22 +8,24 @@ from labctl.course.records.comparison import compare_up_to_ties
 from labctl.course.records.record import PREDICTED, Bars, Curves, Figure, Note, Record, TableFigure, Timeline, as_text
 from labctl.course.source.tree import PACKAGE
 
-# Parts of the scheduler's messages that have nothing to do with why the pod waits.
-ODD_WORDS = {
+# Misleading parts of the scheduler's messages, as {pattern: (title, explanation)}. They are not why the pod is Pending.
+MISLEADING_PHRASES = {
     "no new claims to deallocate": (
         'Why "no new claims to deallocate"?',
-        "When no node fits, each PostFilter plugin adds its words. These are DynamicResources', which says so of any "
-        "pod that has no resource claims. They are not the reason.",
+        "When no node fits, each PostFilter plugin adds to the message. DynamicResources adds this for any "
+        "pod that has no resource claims. It is not the reason that the pod is Pending.",
     ),
     r"\. not found$": (
         'Why "not found"?',
         "An earlier PreFilter plugin refused the pod, so DynamicResources' PreFilter never ran. Its PostFilter then "
-        "misses the state that it would have left, and says so. Nothing in your cluster is missing.",
+        "cannot find the state that its PreFilter stores, and reports that. Nothing in your cluster is missing.",
     ),
 }
 
 
 class Show:
+    """Adds figures to the run's record, and prints them."""
+
     def __init__(self, record: Record, narrator: Narrator) -> None:
         self._record, self._narrator = record, narrator
 
@@ -31,7 +33,7 @@ class Show:
         self._add(Note(str(title), str(text)))
 
     def finding(self, text: str) -> None:
-        """What the run showed, in its own numbers. A run that passes ends on this, or else on the claim."""
+        """Set the conclusion that a passing run prints at its end. Without one, the run prints the claim."""
         self._record.finding = str(text)
 
     def table(self, title: str, columns: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
@@ -45,7 +47,7 @@ class Show:
         self._add(Timeline(title, self._record.timelines[label]))
 
     def placements(self, title: str, *labels: str) -> None:
-        """Pods by node for each of these placements, beside what the model predicted."""
+        """Show the pods per node for each of these placements, beside the simulator's prediction."""
         series = {}
         for label in labels:
             placement = self._record.placements[label]
@@ -72,16 +74,16 @@ class Show:
         self.table(title, ["flag", "config field", "outcome"], rows)
 
     def refusals(self, title: str, *labels: str) -> None:
-        """What the scheduler said about the pods that it left pending."""
+        """Show the scheduler's message for the Pending pods of these placements."""
         pending = {label: self._record.placements[label].pending for label in labels}
         rows = [(label, len(pods), pods[0].message) for label, pods in pending.items() if pods]
         self.table(title, ["placement", "pending", "the scheduler's message"], rows)
-        for pattern, meaning in ODD_WORDS.items():
+        for pattern, meaning in MISLEADING_PHRASES.items():
             if any(re.search(pattern, message or "") for _, _, message in rows):
                 self.text(*meaning)
 
     def scores(self, title: str, label: str) -> None:
-        """A verdict's weighted scores by plugin and node."""
+        """Show the weighted scores, by plugin and node, from the `lab.model.explain` call with this label."""
         verdict = self._record.verdicts[label]
         nodes = list(verdict.scores)
         plugins = dict.fromkeys(plugin for scores in verdict.scores.values() for plugin in scores)
@@ -89,20 +91,21 @@ class Show:
         self.table(title, ["plugin", *nodes], [*rows, ["total", *map(verdict.total, nodes)]])
 
     def rejections(self, title: str, label: str) -> None:
-        """Which plugin ruled out each node in a verdict."""
+        """Show which plugin rejected each node, from the `lab.model.explain` call with this label."""
         verdict = self._record.verdicts[label]
         rows = [(node, refusal.plugin, as_text(refusal.reasons)) for node, refusal in verdict.rejected.items()]
         rows += [(node, "-", "feasible") for node in verdict.feasible]
-        self.table(title, ["node", "refused by", "why"], sorted(rows))
+        self.table(title, ["node", "rejected by", "why"], sorted(rows))
 
     def reading(self, title: str, label: str) -> None:
+        """Show what a `lab.read` call found, with its place in the Kubernetes source if there is one."""
         reading = self._record.readings[label]
         if any(cited.where for cited in reading.values()):
             rows = [(k, f"{c.value}\n" + (c.where or "").removeprefix(f"{PACKAGE}/")) for k, c in reading.items()]
             self.table(title, ["", f"value, and where it is under {PACKAGE}"], rows)
         else:
             rows = [(what, cited.value) for what, cited in reading.items()]
-            self.table(f"{title} (the model's own answer)", ["", "value"], rows)
+            self.table(f"{title} (from labctl's simulator)", ["", "value"], rows)
 
     def _add(self, figure: Figure) -> None:
         self._record.figures.append(figure)

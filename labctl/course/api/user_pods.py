@@ -1,4 +1,7 @@
-"""What an exercise's changes would do to pods that are not labctl's. The model is loaded only when it is asked."""
+"""Checks that skip an exercise if its changes would affect pods that labctl did not create.
+
+The simulator is imported inside the functions that use it, to keep startup fast.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -14,14 +17,17 @@ if TYPE_CHECKING:
 
 
 def scheduler_names(objects: Iterable[Object]) -> dict[str, str]:
-    """The schedulers that others' pods name, each with one such pod. A profile of that name would take them."""
+    """Map each non-default schedulerName in the user's pods and workloads to one object that uses it.
+
+    If an exercise added a profile with one of these names, that profile would schedule the user's pods.
+    """
     specs = ((obj, workloads.pod_spec(obj) or {}) for obj in objects if not is_ours(obj))
     asked = {spec.get("schedulerName") or DEFAULT_SCHEDULER: key(obj) for obj, spec in specs}
     return {name: who for name, who in asked.items() if name != DEFAULT_SCHEDULER}
 
 
 def keep_own_zones(target: Target) -> None:
-    """Before the API server is told to copy the zones that the nodes have already."""
+    """Skip if turning on PodTopologyLabelsAdmission could overwrite a zone or region label of a user's pod."""
     from labctl.analysis.inputs import snapshot
 
     if not target.release.copies_topology_labels:
@@ -31,7 +37,10 @@ def keep_own_zones(target: Target) -> None:
 
 
 def _keep_own_labels(objects: Iterable[Object], copied: Collection[str], taints: Sequence["Taint"] = ()) -> None:
-    """Skip if the API server could copy these labels of a node over those of someone's pod that is yet to be bound."""
+    """Skip if the API server could overwrite one of the labels `copied` on a user's pod that is not yet bound.
+
+    `taints` are the node's. A pod that does not tolerate them will not be scheduled there, so it is safe.
+    """
     from labctl.kube.objects.fields import convert
     from labctl.kube.objects.types import Toleration, tolerates
 
@@ -45,8 +54,8 @@ def _keep_own_labels(objects: Iterable[Object], copied: Collection[str], taints:
             raise Skip(f"a node's {own[0]} would be copied over that label of the {obj['kind']} {key(obj)}")
 
 
-def spare(target: Target, changed: Object) -> None:
-    """Skip if the controllers would answer this node by deleting someone's pod, or by starting one for a new label."""
+def skip_if_node_change_affects_them(target: Target, changed: Object) -> None:
+    """Skip if changing a node to `changed` would delete a user's pod, or if a new label would start one."""
     from labctl.analysis.inputs import snapshot
     from labctl.cluster.api.store import Store
     from labctl.cluster.engine import Engine
@@ -69,7 +78,7 @@ def spare(target: Target, changed: Object) -> None:
     engine.store.set_node(old, new)
     engine.run()
     if gone := before - theirs():
-        raise Skip(f"its change of {new.name} would make the pod {min(gone)} go")
+        raise Skip(f"its change of {new.name} would cause the pod {min(gone)} to be deleted")
     if (made := theirs() - before) and new.labels != old.labels:
         owner = engine.cluster.pods[min(made)].template.owner
         assert owner

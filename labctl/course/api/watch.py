@@ -1,4 +1,4 @@
-"""Watching pods get placed, and holding what happened against the model."""
+"""Waiting for the scheduler to place pods, and recording the result beside the simulator's prediction."""
 
 import re
 from collections import Counter
@@ -19,14 +19,17 @@ from labctl.surgery.objects import NO_ACCOUNT
 from labctl.targets.base import Target, scheduler_log, wait
 
 TIMEOUT = 120
-PATIENCE = 25  # seconds for a refused pod that the model would place: more than two of the longest back-offs
-NEW_NAMESPACE = 2  # seconds for which a controller may be refused while a namespace or its quota catches up
+RETRY_TIMEOUT = 25  # seconds to wait for a Pending pod that is predicted to fit; over two maximum back-offs
+NEW_NAMESPACE = 2  # seconds for which pod creation may fail while a new namespace or its quota gets ready
 
 _LOGGED = re.compile(rf'"(Successfully bound pod to node|Attempting to schedule pod)" pod="{NAMESPACE}/([^"]+)"(.*)')
 
 
 class Watch:
-    """Make it before the pods exist, from a snapshot without them. `objects` are Pods and Deployments."""
+    """Predicts where the pods of some Pods and Deployments will go, and then records where they went.
+
+    Create it before the pods exist, from a snapshot that does not have them.
+    """
 
     def __init__(self, before: Snapshot, objects: Sequence[Object], seed: int, plugins: Mapping[str, type]) -> None:
         self._before, self._objects, self._plugins = before, objects, plugins
@@ -38,11 +41,12 @@ class Watch:
             self._unmodelled = error.cause
 
     def outcome(self, target: Target, progress: Progress, *, logged: bool) -> Placement:
+        """Wait until each pod is bound or unschedulable, and return the result. `logged` also reads the log."""
         started = target.clock.now()
 
         def answered() -> list[Object] | None:
             waited = target.clock.now() - started
-            pods = self._answered(target, patient=waited < PATIENCE)
+            pods = self._answered(target, patient=waited < RETRY_TIMEOUT)
             if pods is None and waited > NEW_NAMESPACE:
                 self._check_controllers(target)
             return pods
@@ -65,7 +69,10 @@ class Watch:
         return Placement(list(seen.values()), victims, self.prediction, self._unmodelled)
 
     def _answered(self, target: Target, *, patient: bool) -> list[Object] | None:
-        """The pods in the order that they were bound, once each is bound or refused."""
+        """Return the pods in the order of their binding, or None while the scheduler has yet to decide on any.
+
+        With `patient`, also return None while fewer pods are bound than were predicted or nominated.
+        """
         pods = [pod for pod in target.api.list("Pod", NAMESPACE) if made_by(self._objects, pod) and _stays(pod)]
         wanted = sum(obj["spec"].get("replicas", 1) for obj in self._objects)
         if len(pods) < wanted or not all(_node(pod) or _refusal(pod) for pod in pods):
@@ -83,7 +90,7 @@ class Watch:
         return sorted(pods, key=lambda pod: (not _node(pod), bound_at.get(pod["metadata"]["uid"], "")))
 
     def _check_controllers(self, target: Target) -> None:
-        """Pods that admission refuses never reach the scheduler, and only their controller says why."""
+        """Raise if a ReplicaSet cannot create its pods. Such pods never reach the scheduler, so waiting is useless."""
         for found in target.api.list("ReplicaSet", NAMESPACE):
             for condition in found.get("status", {}).get("conditions") or []:
                 failed = (condition["type"], condition["status"]) == ("ReplicaFailure", "True")
@@ -91,6 +98,7 @@ class Watch:
                     raise TargetError(f"ReplicaSet {key(found)} cannot create its pods: {condition['message']}")
 
     def _victims(self, target: Target) -> list[str]:
+        """Return the names of the exercise's earlier pods that are now gone or terminating."""
         before = {_name(obj) for obj in self._before.objects if _in_lab(obj) and is_ours(obj) and _stays(obj)}
         return (
             sorted(before - {_name(pod) for pod in target.api.list("Pod", NAMESPACE) if _stays(pod)}) if before else []
@@ -124,6 +132,7 @@ def _predict(before: Snapshot, objects: Sequence[Object], seed: int, plugins: Ma
 
 
 def _read_log(pods: Mapping[str, SeenPod], log: str) -> None:
+    """Fill in each pod's attempts and its evaluated and feasible node counts from the scheduler's log."""
     for what, name, rest in _LOGGED.findall(log):
         if name in pods and what.startswith("Attempting"):
             pods[name].attempts += 1

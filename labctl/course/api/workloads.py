@@ -1,4 +1,4 @@
-"""Short ways to write the objects that exercises place. Each gives a plain Kubernetes object."""
+"""Helpers that build the Kubernetes objects that exercises create. Each returns a plain dict."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -11,7 +11,7 @@ from labctl.surgery.managed_labels import PAUSE
 
 
 def container(name: str, *, cpu: int = 0, memory: int = 0, **fields: Any) -> Object:
-    """`cpu` is in millicores and `memory` in MiB. The container does nothing."""
+    """Return a container that does nothing, and requests `cpu` millicores and `memory` MiB."""
     requests = ({"cpu": f"{cpu}m"} if cpu else {}) | ({"memory": f"{memory}Mi"} if memory else {})
     return {"name": name, **deepcopy(PAUSE), "resources": {"requests": requests}, **fields}
 
@@ -27,9 +27,10 @@ def pod(
     labels: Mapping[str, str] | None = None,
     **spec: Any,
 ) -> Object:
-    """A pod that tolerates the control plane's taint. Other keywords go into its spec as they are.
+    """Return a Pod that tolerates the control plane's taint. Extra keywords go into its spec unchanged.
 
-    `on` keeps it to those nodes and `prefer` draws it to one, both by label. `pin` requires each name by matchFields.
+    `on` requires one of those nodes and `prefer` prefers one node, both by node affinity on the hostname label. `pin`
+    requires each of its node names with matchFields.
     """
     affinity: Object = {}
     required = _hosts(on) if on else {}
@@ -47,7 +48,7 @@ def pod(
             "containers": [container("pause", cpu=cpu, memory=memory)],
             "tolerations": [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in CONTROL_PLANE_TAINTS],
             "automountServiceAccountToken": False,
-            # With 0 the API forgets the pod before its kubelet does, which could then refuse the next for lack of room.
+            # With 0, the API server drops the pod while the kubelet still counts it, and may reject the next pod.
             "terminationGracePeriodSeconds": 1 if cpu or memory else 0,
             **({"affinity": {"nodeAffinity": affinity}} if affinity else {}),
             **spec,
@@ -56,13 +57,13 @@ def pod(
 
 
 def pods(name: str, count: int, **options: Any) -> list[Object]:
-    """Bare pods that are all alike. Nothing selects them, so the scheduler does not spread them."""
+    """Return `count` identical bare Pods. No controller or Service selects them, so they are not spread by default."""
     labels = {"app": name, **options.pop("labels", {})}
     return [pod(f"{name}-{index}", labels=labels, **options) for index in range(count)]
 
 
 def deployment(name: str, replicas: int, **options: Any) -> Object:
-    """The options are those of `pod`."""
+    """Return a Deployment whose pod template is built by `pod` from `options`."""
     template = pod(name, **options)
     labels = template["metadata"]["labels"]
     return {
@@ -78,7 +79,7 @@ def deployment(name: str, replicas: int, **options: Any) -> Object:
 
 
 def lingering(pod: Object, seconds: int) -> Object:
-    """The pod, made to take all of this grace period when it is deleted: its preStop hook never returns."""
+    """Return a copy of the pod that takes `seconds` to terminate, because its preStop hook never returns."""
     slow = deepcopy(pod)
     slow["spec"]["terminationGracePeriodSeconds"] = seconds
     slow["spec"]["containers"][0]["lifecycle"] = {"preStop": {"exec": {"command": ["/pause"]}}}
@@ -86,13 +87,13 @@ def lingering(pod: Object, seconds: int) -> Object:
 
 
 def storage_class(name: str, mode: str) -> Object:
-    """For volumes that are made by hand. `mode` is Immediate or WaitForFirstConsumer."""
+    """Return a StorageClass with no provisioner. `mode` is Immediate or WaitForFirstConsumer."""
     header = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}}
     return header | {"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": mode}
 
 
 def local_volume(name: str, storage_class: str, gibibytes: int, node: Node) -> Object:
-    """Its path does not exist, so it cannot be mounted."""
+    """Return a local PersistentVolume on the node. Its path does not exist, so it can be bound but not mounted."""
     spec = {
         "storageClassName": storage_class,
         "accessModes": ["ReadWriteOnce"],
@@ -116,7 +117,7 @@ def priority_class(name: str, value: int) -> Object:
 
 
 def budget(app: str, min_available: int) -> Object:
-    """A PodDisruptionBudget for the pods that were made under the name `app`."""
+    """Return a PodDisruptionBudget for the pods that `pod`, `pods` or `deployment` built with the name `app`."""
     return {
         "apiVersion": "policy/v1",
         "kind": "PodDisruptionBudget",
@@ -128,7 +129,10 @@ def budget(app: str, min_available: int) -> Object:
 def profile(
     name: str, *, weights: Mapping[str, int] | None = None, args: Mapping[str, Object] | None = None, **fields: Any
 ) -> Object:
-    """A scheduler profile: the defaults, but for these plugins' weights and arguments. A new plugin is enabled."""
+    """Return a scheduler profile with the default plugins, changed by these weights and arguments.
+
+    A plugin in `weights` that is not a default plugin is enabled.
+    """
     result = {"schedulerName": name, **fields}
     if weights:
         enabled = [{"name": plugin, "weight": weight} for plugin, weight in weights.items()]
@@ -139,30 +143,34 @@ def profile(
 
 
 def address(obj: Object) -> tuple[str, str, str | None]:
-    """Its kind, name and namespace. An object that needs a namespace and names none is in the lab's."""
+    """Return an object's kind, name and namespace. A namespaced object with no namespace is in the lab's."""
     kind, metadata = obj["kind"], obj["metadata"]
     namespaced = kind in KINDS and KINDS[kind].namespaced
     return kind, metadata["name"], metadata.get("namespace") or (NAMESPACE if namespaced else None)
 
 
 def pod_spec(obj: Object) -> Object | None:
-    """A pod's spec, or that of a controller's pods."""
+    """Return the spec of a Pod or of a controller's pod template, or None for any other object."""
     template = obj if obj["kind"] == "Pod" else obj.get("spec", {}).get("template", {})
     spec: Object | None = template.get("spec")
     return spec
 
 
-def takes_room(obj: Object) -> bool:
+def requests_resources(obj: Object) -> bool:
+    """Whether any container of this Pod or pod template has resource requests or limits."""
     spec = pod_spec(obj) or {}
     containers = [*spec.get("containers", []), *spec.get("initContainers", [])]
     return any(any(each.get("resources", {}).values()) for each in containers)
 
 
 def describe(objects: Sequence[Object]) -> str:
+    """Name the objects in a few words, for the description of a step."""
     names = [obj["metadata"]["name"] for obj in objects]
     if len(objects) != 1:
         return (
-            f"{', '.join(names[:-1])} and {names[-1]}" if len(names) < 5 else f"{len(names)} pods, from {names[0]} on"
+            f"{', '.join(names[:-1])} and {names[-1]}"
+            if len(names) < 5
+            else f"{len(names)} pods, {names[0]} to {names[-1]}"
         )
     replicas = objects[0].get("spec", {}).get("replicas")
     return f"{objects[0]['kind']} {names[0]}" + (f", {replicas} replicas" if replicas else "")

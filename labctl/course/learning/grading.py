@@ -1,4 +1,4 @@
-"""Marks for a class, from its hand-ins. Each answer is marked again, and each record is judged again."""
+"""Grades a class from its hand-in files. Every answer is marked again, and every record is checked again."""
 
 import os
 from collections import Counter, defaultdict
@@ -17,20 +17,22 @@ from labctl.course.learning.questions import Answer
 from labctl.course.records.checks import judge
 from labctl.course.records.record import Record
 
-WORTH_A_PROCESS = 40  # hand-ins
+HAND_INS_PER_PROCESS = 40  # Fewer hand-ins than this do not repay starting another process.
 
 
 class Mark(Struct):
-    """One learner's work on one exercise."""
+    """One learner's marks for one exercise."""
 
     asked: int
     right: int
     missed: list[str]  # the topics of the wrong answers
-    verdict: str  # of the record: pass, fail, skip, or unknown where the grader lacks the exercise
+    verdict: str  # the result of the run's checks: pass, fail, skip, or unknown if they could not be run
     learned: bool
 
 
 class Learner(Struct):
+    """One learner's marks for all the exercises in their hand-in."""
+
     name: str
     file: str
     written: str
@@ -40,14 +42,18 @@ class Learner(Struct):
 
 
 class Missed(Struct):
+    """A question that some learners got wrong, with how many missed it and how many were asked."""
+
     exercise: str
     topic: str
-    question: str  # as one learner had it
+    question: str  # the text that one of the learners saw; the numbers differ between learners
     missed: int
     asked: int
 
 
 class Problem(Struct):
+    """A hand-in that could not be read or checked, or that duplicates another."""
+
     kind: Literal["damaged", "doubled", "not judged"]
     files: list[str]
     message: str
@@ -61,13 +67,13 @@ class Grades(Struct):
 
     @property
     def complete(self) -> bool:
-        """Whether all that was handed in could be judged."""
+        """Whether every hand-in could be read, and every record in them checked."""
         return all(problem.kind == "doubled" for problem in self.problems)
 
 
 class _Graded(Struct):
     learner: Learner
-    questions: dict[tuple[str, str], str]  # each one's text, by exercise and topic
+    questions: dict[tuple[str, str], str]  # each question's text, by exercise and topic
     runs: set[tuple[str, str, int | None]]  # each record's exercise, start and seed
     unjudged: list[str]  # why, for each record that could not be judged
 
@@ -81,8 +87,8 @@ def grade(catalog: Catalog, paths: Sequence[Path]) -> Grades:
     if not files:
         raise InputError(f"There is no file in {', '.join(map(str, paths))}")
     marker = _Marker(catalog)
-    found = [marker.graded(files[0])]  # which loads the exercises, once for all the processes
-    with parallel.mapped(marker.graded, files[1:], len(files) // WORTH_A_PROCESS) as answers:
+    found = [marker.graded(files[0])]  # Load the exercises once, before the worker processes start.
+    with parallel.mapped(marker.graded, files[1:], len(files) // HAND_INS_PER_PROCESS) as answers:
         found += answers
     problems = [each for each in found if isinstance(each, Problem)]
     readable = [each for each in found if isinstance(each, _Graded)]
@@ -93,9 +99,9 @@ def grade(catalog: Catalog, paths: Sequence[Path]) -> Grades:
 
 
 def _files(path: Path, seen: set[str]) -> Iterator[Path]:
-    """At any depth, since course platforms give each learner a folder. Hidden files are the file system's own.
+    """Yield the files under `path` at any depth, except hidden ones. Course platforms use a folder per learner.
 
-    A folder that cannot be listed is given as a file, so that reading it reports it.
+    A folder that cannot be listed is yielded as if it were a file, so that the attempt to read it is reported.
     """
     if (real := os.path.realpath(path)) in seen:
         return
@@ -111,7 +117,7 @@ def _files(path: Path, seen: set[str]) -> Iterator[Path]:
 
 
 def _shown(named: object) -> str:
-    """A file's name need not be UTF-8, as when it comes out of a zip file from Windows."""
+    """Return printable text for a file name, which may not be UTF-8 if it came from a Windows zip file."""
     return os.fsencode(str(named)).decode(errors="replace")
 
 
@@ -154,7 +160,7 @@ class _Marker:
                 verdict = judge(exercise, record).status
                 if verdict != "skip" or record.status == "skip":
                     return verdict
-                why = f"{record.exercise}: no check applies to the record, although it has a verdict of its own"
+                why = f"{record.exercise}: no check applies to the record, although it was stored as passed or failed"
             except LabError as error:
                 why = f"{record.exercise}: {told(error)}"
         unjudged.append(why)
@@ -183,7 +189,7 @@ def _newest_of_each_name(graded: Sequence[_Graded], problems: list[Problem]) -> 
 
 
 def _shared_work(graded: Sequence[_Graded]) -> Iterator[Problem]:
-    """A run that began in the same millisecond, with the same seed, is the same run."""
+    """Report runs that appear in several learners' hand-ins, recognised by their start time and seed."""
     holders: dict[tuple[str, str, int | None], list[int]] = defaultdict(list)
     for number, each in enumerate(graded):
         for run in each.runs:
@@ -193,7 +199,10 @@ def _shared_work(graded: Sequence[_Graded]) -> Iterator[Problem]:
         if len(numbers) > 1:
             shared[tuple(numbers)].append(exercise)
     for group, exercises in sorted(shared.items()):
-        message = f"The same run of {' '.join(sorted(exercises))} is in hand-ins of {len(group)} names. Each is graded."
+        message = (
+            f"The same run of {' '.join(sorted(exercises))} is in the hand-ins of {len(group)} learners. Each is "
+            "graded."
+        )
         yield Problem("doubled", [graded[number].learner.file for number in group], message)
 
 

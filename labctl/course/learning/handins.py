@@ -1,4 +1,4 @@
-"""The one file that a learner hands in. It holds no mark: a grader works those out again."""
+"""The file that a learner hands in. It holds answers and run records but no marks, which the grader computes."""
 
 import re
 from contextlib import suppress
@@ -24,14 +24,14 @@ class HandIn(msgspec.Struct, kw_only=True):
     name: str
     written: str
     worksheets: list[Worksheet]
-    runs: list[Record]  # of exercises that were run, and have no worksheet
+    runs: list[Record]  # records of the exercises that were done with `run` and not with `learn`
     notes: dict[str, str]  # the learner's own words in the notebook, by exercise
 
 
 def checked_name(name: str) -> str:
     tidy = " ".join(name.split())
     if not 0 < len(tidy) <= LONGEST_NAME:
-        raise InputError(f"a name has from 1 to {LONGEST_NAME} characters")
+        raise InputError(f"the name must have from 1 to {LONGEST_NAME} characters")
     if re.search("[\ud800-\udfff]", tidy):
         raise InputError("the name is not UTF-8 text")
     return tidy
@@ -54,7 +54,7 @@ def write(path: Path, hand_in: HandIn) -> None:
 def read(path: Path) -> HandIn:
     try:
         if not S_ISREG(path.stat().st_mode) and not path.is_dir():
-            raise FORMAT.damaged(path, "it is no ordinary file")
+            raise FORMAT.damaged(path, "it is not a regular file")
         with path.open("rb") as file:
             data = file.read(min(path.stat().st_size, LARGEST) + 1)
     except OSError as error:
@@ -62,7 +62,7 @@ def read(path: Path) -> HandIn:
     if len(data) > LARGEST:
         raise FORMAT.damaged(path, f"it is over {LARGEST >> 20} MiB")
     if data.startswith(b"PK\x03\x04"):
-        raise InputError(f"{path} is a zip file. Unpack it, and grade what it holds.")
+        raise InputError(f"{path} is a zip file. Unpack it, and grade the files in it.")
     hand_in = FORMAT.decode(utf8(data, str(path)), HandIn, path)
     try:
         hand_in.name = checked_name(hand_in.name)

@@ -1,4 +1,4 @@
-"""Answers as people type them. Each function gives what a line means, or None if it cannot be read so."""
+"""Parses the answers that learners type. Each function returns the line's value, or None if it cannot be parsed."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -36,12 +36,12 @@ def count(line: str) -> float | None:
 
 
 def cpu(line: str) -> float | None:
-    """In millicores. A bare number is in cores, as in a manifest."""
+    """Parse an amount of CPU into millicores. A number with no unit is in cores, as in a manifest."""
     return _measure(line, _CPU, 1)
 
 
 def memory(line: str) -> float | None:
-    """In MiB, which a bare number is taken for."""
+    """Parse an amount of memory into MiB. A number with no unit is in MiB."""
     return _measure(line, _MEMORY, 2**20)
 
 
@@ -57,7 +57,10 @@ def yes_or_no(line: str) -> bool | None:
 
 
 def name(line: str, known: Sequence[str], *, only: bool) -> str | None:
-    """`node w1` is w1, and `taint toleration` TaintToleration. With `only`, any name but the known is unreadable."""
+    """Parse a name into a normal form, so that `node w1` equals w1 and `taint toleration` equals TaintToleration.
+
+    With `only`, return None for a name that is not in `known`.
+    """
     text = _tidy(line)
     whole, bare = _squashed(text), "none" if re.fullmatch(_NOTHING, text) else _squashed(re.sub(_FILLERS, "", text))
     names = {_squashed(_tidy(each)) for each in known}
@@ -65,7 +68,7 @@ def name(line: str, known: Sequence[str], *, only: bool) -> str | None:
 
 
 def names(line: str, known: Sequence[str]) -> frozenset[str] | None:
-    """In any order, with commas, spaces or `and` between them."""
+    """Parse a set of names that are separated by commas, spaces or `and`."""
     text = _tidy(line)
     if re.fullmatch(_NOTHING, text):
         return frozenset()
@@ -78,26 +81,26 @@ def names(line: str, known: Sequence[str]) -> frozenset[str] | None:
 
 
 def choice(line: str, lettered: Mapping[str, str]) -> str | None:
-    """By its words, its letter, or both."""
+    """Return the choice that the line picks, by its letter, its words, or both."""
     text = _squashed(_tidy(line))
     by_words = {_squashed(_tidy(words)): words for words in lettered.values()}
     by_both = {letter + _squashed(_tidy(words)): words for letter, words in lettered.items()}
     return by_words.get(text) or lettered.get(text) or by_both.get(text)
 
 
-@lru_cache(4096)  # a class's hand-ins have the same few words over and over
+@lru_cache(4096)  # Grading a class parses the same few answers many times.
 def _tidy(line: str) -> str:
     return " ".join(line.casefold().split()).lstrip("\ufeff\"'`").rstrip("\"'`.! ")
 
 
 @lru_cache(4096)
 def _squashed(text: str) -> str:
-    """Letters and digits alone, but web-1-1 stays apart from web-11."""
+    """Keep only letters and digits, and a dash between two numbers, so that web-1-1 differs from web-11."""
     return "-".join(re.sub(r"[\W_]", "", part) for part in re.split(r"(?<=\d)[\W_]+(?=\d)", text))
 
 
 def _number(line: str) -> tuple[Decimal | None, str]:
-    """The number that a line begins with, and the rest."""
+    """Return the number that a line begins with, or None, and the rest of the line."""
     text = _tidy(line)
     first, _, rest = text.partition(" ")
     if re.fullmatch(_NOTHING, text):

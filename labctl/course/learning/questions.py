@@ -1,4 +1,4 @@
-"""A question for the learner, and their answer. The mark is never stored: it is worked out from the typed line."""
+"""Questions and the learner's answers. Marks are never stored: they are computed from the line that was typed."""
 
 from collections.abc import Iterable
 from string import ascii_lowercase
@@ -13,6 +13,8 @@ Meaning = float | bool | str | frozenset[str]
 
 
 class Question(Struct, omit_defaults=True):
+    """One question, with its right answers and its explanation."""
+
     topic: str  # the same for every learner, whatever numbers the text has
     text: str
     kind: Kind
@@ -30,7 +32,7 @@ class Question(Struct, omit_defaults=True):
         return dict(zip(ascii_lowercase, self.choices, strict=False)) if self.kind == "choice" else {}
 
     def read(self, line: str) -> Meaning | None:
-        """What a line means, or None if it is no answer to this kind of question."""
+        """Parse a typed line, or return None if it is not a valid answer to this kind of question."""
         match self.kind:
             case "name":
                 return parse_answer.name(line, self.choices or self.accepted, only=bool(self.choices))
@@ -44,6 +46,7 @@ class Question(Struct, omit_defaults=True):
                 return parse_answer.NUMBERS[self.kind](line)
 
     def accepts(self, line: str) -> bool:
+        """Whether the typed line is a right answer."""
         if (given := self.read(line)) is None or line in self.accepted:
             return given is not None
         right = [self.read(each) for each in self.accepted]
@@ -62,7 +65,7 @@ class Answer(Struct):
 
 
 def as_json(answers: Iterable[Answer]) -> list[dict[str, object]]:
-    """The `answers` of `-o json`."""
+    """Return the `answers` list of the JSON output."""
     return [
         {
             "question": answer.question.text,

@@ -1,4 +1,4 @@
-"""All that a learner has done, for the notebook and the hand-in."""
+"""Collects a learner's worksheets and run records, for the notebook and the hand-in."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -14,11 +14,11 @@ from labctl.course.records.record import Record
 
 
 class Work(NamedTuple):
-    """On one exercise."""
+    """A learner's work on one exercise."""
 
     exercise: Exercise
     worksheet: Worksheet | None
-    record: Record  # the run that the answers are about, unless only `run` has done the exercise on the target
+    record: Record  # the worksheet's run, unless the exercise was done on this target only with `run`
     result: ExerciseResult
 
 
@@ -42,7 +42,7 @@ def collect(catalog: Catalog, target: str, kube_version: str | None) -> list[Wor
 
 
 def left_out(catalog: Catalog, done: list[Work]) -> list[str]:
-    """The exercises that were run only on another target or release."""
+    """Return the ids of the exercises that are not in `done` because they ran only on another target or release."""
     ran = {each for verdicts in store.progress([], None).values() for each in verdicts}
     return sorted(ran.intersection(catalog.ids) - {work.exercise.id for work in done})
 

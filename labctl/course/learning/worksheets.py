@@ -1,4 +1,4 @@
-"""What `learn` keeps of an exercise: the record of that run, and the learner's answers. `run` never touches these."""
+"""Worksheets: the run record and the answers that `labctl learn` stores. `labctl run` never changes them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,7 +35,7 @@ class _Verdict(msgspec.Struct):
 
 
 class _Outline(msgspec.Struct):
-    """Without the rest of the record, which is slow to read."""
+    """A worksheet's answers and status, which are much faster to decode than its whole record."""
 
     answers: list[Answer]
     record: _Verdict
@@ -46,7 +46,7 @@ def path_of(exercise: str) -> Path:
 
 
 def save(worksheet: Worksheet) -> None:
-    """It replaces the exercise's earlier one, unless only that was learned."""
+    """Store a worksheet in place of the exercise's earlier one, but never replace a learned one with a failed try."""
     exercise = worksheet.record.exercise
     if worksheet.learned or exercise not in learned():
         write_atomically(path_of(exercise), msgspec.json.format(msgspec.json.encode(worksheet), indent=1) + b"\n")
@@ -58,21 +58,22 @@ def load(exercise: str) -> Worksheet | None:
 
 
 def done() -> dict[str, list[Answer]]:
-    """The answers of each exercise that needs no other try. Some may have asked nothing."""
+    """Return the answers of each exercise that need not be retaken. The list is empty if it asked no questions."""
     return {name: each.answers for name, each in _outlines().items() if is_sound(each.answers, each.record.status)}
 
 
 def learned() -> set[str]:
+    """Return the ids of the exercises that asked questions, and that the learner passed."""
     return {exercise for exercise, given in done().items() if given}
 
 
 def is_sound(given: Sequence[Answer], status: str) -> bool:
-    """Every answer was right, and no check failed."""
+    """Whether every answer was right and no check failed."""
     return all(answer.right for answer in given) and status != "fail"
 
 
 def _outlines() -> dict[str, _Outline]:
-    """A damaged worksheet is passed over here, and reported by whatever loads it."""
+    """Read every worksheet's outline. A damaged worksheet is ignored here, and reported by `load`."""
     found = {}
     for path in state_dir().glob("worksheets/*.json"):
         try:

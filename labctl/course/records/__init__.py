@@ -1,1 +1,1 @@
-"""What a run saw, where that is kept, and the checks on it."""
+"""Run records: what a run of an exercise observed, how that is stored, and the checks that are made on it."""

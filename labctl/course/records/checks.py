@@ -1,4 +1,4 @@
-"""The checks that `expect` makes, and an exercise's result."""
+"""The checks that an exercise's `expect` step makes, and the result that they add up to."""
 
 from typing import Any, Literal
 
@@ -16,6 +16,8 @@ CheckResult = Literal["pass", "fail", "skip"]
 
 
 class Check(msgspec.Struct):
+    """The result of one named check. `reason` says why it was skipped."""
+
     name: str
     status: CheckResult
     expected: str
@@ -25,6 +27,8 @@ class Check(msgspec.Struct):
 
 
 class ExerciseResult(msgspec.Struct):
+    """The overall result of one exercise on one target, with all its checks."""
+
     id: str
     title: str
     target: str
@@ -32,19 +36,19 @@ class ExerciseResult(msgspec.Struct):
     status: CheckResult
     checks: list[Check]
     reason: str | None = None
-    record: str | None = None  # its file
+    record: str | None = None  # the path of the run record
     finding: str | None = None  # only if it passed
-    release: str | None = None  # whose model made the predictions
+    release: str | None = None  # the simulated release that made the predictions
 
 
 class Checks:
-    """What `expect` gets. Each method makes one named check, or a few."""
+    """The `check` argument of an exercise's `expect` step. Each method adds one or more named checks to `made`."""
 
     def __init__(self, record: Record, recording: expected.ExpectedOutputs | None) -> None:
         self._record, self._recording = record, recording
         self.made: list[Check] = []
         self.predictions_checked = False
-        self.outputs: dict[str, Any] = {}  # what `real` was given, from which expected outputs are recorded
+        self.outputs: dict[str, Any] = {}  # the values passed to `real`, which --record-expected stores
 
     def that(self, name: str, holds: bool, *, expected: object, actual: object) -> None:
         self.made.append(Check(name, "pass" if holds else "fail", as_text(expected), as_text(actual)))
@@ -56,7 +60,10 @@ class Checks:
             self.made[-1].diff = _diff(expected, actual)
 
     def predicted(self, name: str, actual: object, expected: object) -> None:
-        """As `equal`, for what the model expects. On a release that is not proved, a miss is shown and skips."""
+        """Like `equal`, for a value that the simulator predicts.
+
+        If the simulator has not been verified against the target's Kubernetes release, a mismatch is shown as a skip.
+        """
         self.equal(name, actual, expected)
         if self.made[-1].status == "fail" and not _is_proved(self._record):
             miss = self.made[-1]
@@ -67,7 +74,11 @@ class Checks:
         self.made.append(Check(name, "skip", "", "", reason))
 
     def real(self, name: str, actual: object, *, wording: bool = False, topology: bool = False) -> None:
-        """Compare with what the real scheduler gave. The flags say what else the value depends on."""
+        """Check that `actual` equals the value that was recorded from a real scheduler for this check.
+
+        Pass `wording` if the value can change between patch releases, and `topology` if it depends on the nodes. The
+        check is skipped where the recording does not apply.
+        """
         self.outputs[name] = _plain(actual)
         record, recording = self._record, self._recording
         if record.varied:
@@ -96,7 +107,7 @@ class Checks:
             self.skip(name, f"not modelled: {one.unmodelled or other.unmodelled}")
 
     def readings(self) -> None:
-        """What was read in the source is what the model has."""
+        """Check that each value that `lab.read` found in the Kubernetes source matches the simulator's."""
         for label, reading in self._record.readings.items():
             name = f"{label}: the source agrees with the model"
             if self._record.read_another_release:
@@ -109,7 +120,7 @@ class Checks:
                 self.skip(name, "there was no --source to cite")
 
     def predictions(self) -> None:
-        """Every placement is one that the model could have made."""
+        """Check that each placement is one that the simulator could have made, with the same victims and messages."""
         self.predictions_checked = True
         for label, placement in self._record.placements.items():
             self._prediction(f"{label}: the prediction holds", placement)
@@ -145,7 +156,7 @@ class Checks:
 
 
 def judge(exercise: Exercise, record: Record) -> ExerciseResult:
-    """An exercise passes if some check passed and none failed."""
+    """Run an exercise's checks on a record. It passes if at least one check passed and none failed."""
     closest = releases.nearest(record.release).closest_proved.name
     checks = _expect(exercise, record, expected.read(exercise, record.release) or expected.read(exercise, closest)).made
     statuses = {check.status for check in checks}
@@ -166,7 +177,7 @@ def judge(exercise: Exercise, record: Record) -> ExerciseResult:
 
 
 def recording_of(exercise: Exercise, record: Record) -> expected.ExpectedOutputs | None:
-    """None if a check that needs no expected output fails, since such a run is no example to keep."""
+    """Return the values to store as expected outputs, or None if there are none or if any check fails."""
     checks = _expect(exercise, record, None)
     if not checks.outputs or any(check.status == "fail" for check in checks.made):
         return None
@@ -207,11 +218,11 @@ def _is_proved(record: Record) -> bool:
 
 
 def _other_wording(record: Record) -> str:
-    return f"this can change between patch releases, and is not known for {record.version}"
+    return f"this value can change between patch releases, and is not known for {record.version}"
 
 
 def _plain(value: object) -> Any:
-    """As it would come back from a file, so that a tuple equals a list."""
+    """Return the value after a round trip through JSON, so that a tuple equals a list."""
     return msgspec.json.decode(msgspec.json.encode(value))
 
 

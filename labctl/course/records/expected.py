@@ -1,4 +1,4 @@
-"""Expected outputs: what a real scheduler gave for each check, kept beside the exercise and keyed by release."""
+"""Expected outputs: the value that a real scheduler gave for each check, stored beside the exercise by release."""
 
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,8 @@ FORMAT = StoredFormat("file of expected outputs", 1, key="format")
 
 
 class ExpectedOutputs(msgspec.Struct):
+    """One exercise's values by check name, with the Kubernetes version and topology that they were recorded on."""
+
     version: str
     topology: str | None
     outputs: dict[str, Any]
@@ -58,5 +60,5 @@ def _load(path: Path) -> _File:
 
 @cache
 def _decoded(path: Path, modified: int) -> _File:
-    """Grading a class asks for each file hundreds of times."""
+    """Decode the file. The result is cached, because grading a class reads each file hundreds of times."""
     return FORMAT.decode(path.read_bytes(), _File, path)

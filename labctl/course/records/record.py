@@ -1,4 +1,4 @@
-"""What a run saw. `expect` is a pure function of this, so it can be judged again at any time."""
+"""The record of what one run of an exercise observed. `expect` reads only this, so it can be rerun offline."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ from msgspec import Struct
 from labctl.kube.versions import releases
 
 FORMAT = 1
-PREDICTED = ", predicted"  # ends the label of the series that predicts the one before it
+PREDICTED = ", predicted"  # the suffix that labels a chart series as the prediction for the previous series
 
 
 class TableFigure(Struct, tag="table"):
@@ -36,7 +36,9 @@ class Note(Struct, tag="note"):
 
 
 class Moment(Struct, order=True):
-    at: float  # seconds from the first of its time line
+    """One event on a timeline: what happened to `subject`, which is a pod or the scheduler."""
+
+    at: float  # seconds since the first moment of the timeline
     subject: str
     what: str
 
@@ -47,7 +49,7 @@ class Timeline(Struct, tag="timeline"):
 
     @property
     def letters(self) -> dict[str, str]:
-        """A mark for each thing that happened: the first of its letters that no earlier one has taken."""
+        """A letter to plot for each kind of event: the first letter of its name that is not yet taken."""
         found: dict[str, str] = {}
         for what in dict.fromkeys(each.what for each in self.moments):
             free = (letter for letter in what.upper() if letter.isalpha() and letter not in found.values())
@@ -59,22 +61,26 @@ Figure = TableFigure | Bars | Curves | Note | Timeline
 
 
 class Cited(Struct):
+    """One fact that `lab.read` looked up in the Kubernetes source, or took from the simulator."""
+
     value: str
-    where: str | None = None  # file:line, or None for the model's own answer
-    modelled: str | None = None  # the model's answer, where the source has to agree with it
+    where: str | None = None  # file:line, or None if the value came from the simulator
+    modelled: str | None = None  # the simulator's value, if the source is expected to match it
 
 
 Reading = dict[str, Cited]
 
 
 class MovedFlag(Struct):
+    """A scheduler flag, the config field that replaces it, and what labctl did with the flag."""
+
     flag: str
     field: str
     outcome: str
 
 
 class Restart(Struct):
-    """The scheduler after a change, as its hosts reported it."""
+    """The scheduler's processes and settings after a `lab.configure` call, as its hosts reported them."""
 
     processes: list[str]
     percentage: int
@@ -83,6 +89,8 @@ class Restart(Struct):
 
 
 class SeenPod(Struct, omit_defaults=True):
+    """What became of one pod: its node, or the reason that it is Pending."""
+
     name: str
     node: str | None = None
     message: str | None = None  # why the scheduler left it pending
@@ -90,26 +98,28 @@ class SeenPod(Struct, omit_defaults=True):
     evaluated: int | None = None
     feasible: int | None = None
     attempts: int = 0
-    best: list[str] = []  # the model's best nodes at this pod's turn in the replay
+    best: list[str] = []  # the top-scoring nodes when the simulator replayed this pod's binding
     nominated: str | None = None  # only from `lab.wait`
 
     @property
     def reasons(self) -> list[str]:
-        """The filters' strings in the message, without the counts of nodes."""
+        """The filters' reasons in the scheduler's message, without the counts of nodes."""
         refusals = re.sub(r"^0/\d+ nodes are available: ", "", self.message or "").split(". ")[0].removesuffix(".")
         return [re.sub(r"^\d+ ", "", reason) for reason in re.split(r", (?=\d+ )", refusals) if reason]
 
 
 class Prediction(Struct):
+    """What the simulator predicted for a placement, before the pods were created."""
+
     counts: dict[str, int]
     messages: list[str]
     victims: list[str]
     feasible: list[int]
-    sampled: bool  # the search stopped early, so which nodes it saw is hidden
+    sampled: bool  # whether the scheduler scored only some nodes, so that the chosen node cannot be predicted
 
 
 class Placement(Struct):
-    """Some pods, where they went, and where the model said that they would."""
+    """The result of `lab.place`: where some pods went, and where the simulator predicted that they would go."""
 
     pods: list[SeenPod]  # those with a node first, in the order that they were bound
     victims: list[str]
@@ -148,7 +158,7 @@ class Placement(Struct):
 
     @property
     def pod(self) -> SeenPod:
-        """The pod, where just one was placed."""
+        """The placement's only pod. Use this only if exactly one pod was placed."""
         (only,) = self.pods
         return only
 
@@ -168,7 +178,7 @@ class RecordedPreemption(Struct):
 
 
 class ModelAnswer(Struct):
-    """The model's answer for one pod, as `labctl explain` gives it."""
+    """The simulator's filter results and scores for one pod, as `labctl explain` shows them."""
 
     feasible: list[str]
     best: list[str]
@@ -182,7 +192,7 @@ class ModelAnswer(Struct):
 
     @property
     def arithmetic(self) -> str:
-        """Each node's points, from just the plugins that tell the nodes apart."""
+        """A sentence that adds up each node's points, from only the plugins whose scores differ between nodes."""
         rows = list(self.scores.values())
         deciding = [plugin for plugin in (rows[0] if rows else ()) if len({row.get(plugin) for row in rows}) > 1]
         sums = (
@@ -190,14 +200,20 @@ class ModelAnswer(Struct):
             + f" = {sum(row[plugin] for plugin in deciding)}" * (len(deciding) > 1)
             for node, row in self.scores.items()
         )
-        return f"From {' + '.join(deciding)}: {', '.join(sums)}." if deciding else "No plugin tells the nodes apart."
+        return (
+            f"Points from {' + '.join(deciding)}: {', '.join(sums)}."
+            if deciding
+            else "Every plugin gives all nodes the same score."
+        )
 
 
 class Record(Struct):
+    """Everything that one run of an exercise observed. Its field names are a stored format."""
+
     exercise: str
     target: str
     version: str  # the target's Kubernetes version
-    release: str  # the release that modelled it
+    release: str  # the simulated release that made the predictions
     started: str
     topology: str | None = None  # None where the nodes are a real cluster's own
     format: int = FORMAT
@@ -211,25 +227,28 @@ class Record(Struct):
     facts: dict[str, Any] = {}
     figures: list[Figure] = []
     finding: str | None = None  # what the run showed, in a sentence or two
-    source: str | None = None  # the release of the tree that was read, where the tree says
-    varied: bool = False  # the exercise had a learner's own numbers, for which no expected outputs are recorded
+    source: str | None = None  # the release of the --source tree, if the tree states it
+    varied: bool = False  # whether `lab.vary` changed any number, so that expected outputs do not apply
 
     @property
     def exactly_modelled(self) -> bool:
+        """Whether the target ran the very patch version that the simulator follows."""
         return self.version == releases.named(self.release).version
 
     @property
     def read_another_release(self) -> bool:
+        """Whether the --source tree is of a different release from the target."""
         return self.source is not None and not self.version.startswith(f"{self.source}.")
 
     @property
     def both_releases(self) -> str:
+        """A phrase that names the releases of the --source tree and of the target."""
         source = f"is of Kubernetes {self.source}" if self.source else "does not say its release"
         return f"the source {source}, and the cluster runs {self.version}"
 
 
 def as_text(value: object) -> str:
-    """A JSON value as a person would write it, for a table's cell or a check."""
+    """Format a JSON value as readable text, for a table cell or a check."""
     match value:
         case str():
             return value

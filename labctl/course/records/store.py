@@ -1,4 +1,4 @@
-"""Run records on disk: the newest for each target, release and exercise."""
+"""Stores run records on disk. Only the newest is kept for each target, release and exercise."""
 
 from pathlib import Path
 from urllib.parse import quote
@@ -16,7 +16,7 @@ RECORD = StoredFormat("run record", FORMAT, key="format")
 
 
 class Summary(msgspec.Struct):
-    """The head of a record, which is quick to read."""
+    """The first few fields of a record, which are much faster to decode than all of it."""
 
     format: int
     exercise: str = ""
@@ -44,7 +44,7 @@ def load(path: Path) -> Record:
 
 
 def progress(targets: list[str], kube_version: str | None) -> dict[str, dict[str, str]]:
-    """The latest verdicts as {target: {id: status}}, for these targets and any other that has a record."""
+    """Return each exercise's latest result as {target: {id: status}}, for `targets` and any others with records."""
     release = kube_version and releases.named(kube_version).name
     verdicts: dict[str, dict[str, str]] = {target: {} for target in targets}
     for summary in _summaries():
@@ -54,7 +54,7 @@ def progress(targets: list[str], kube_version: str | None) -> dict[str, dict[str
 
 
 def _summaries() -> list[Summary]:
-    """Oldest first. A damaged record is passed over here, and reported by whatever loads it."""
+    """Return a summary of every record, oldest first. A damaged record is ignored here, and reported by `load`."""
     found = []
     for path in state_dir().glob("records/*/*/*.json"):
         try:
@@ -65,13 +65,16 @@ def _summaries() -> list[Summary]:
 
 
 def newest_of(target: str, kube_version: str | None, ids: list[str]) -> dict[str, Path | None]:
-    """Each exercise's newest record. A real cluster's release is read from it, so there any release will do."""
+    """Return the path of each exercise's newest record on the target, or None if it has no record.
+
+    Without `kube_version`, sim uses its default release, and any other target uses records of any release.
+    """
     release = releases.named(kube_version).name if kube_version or target == "sim" else None
     return {exercise: newest(target, release, exercise) for exercise in ids}
 
 
 def newest(target: str, release: str | None, exercise: str) -> Path | None:
-    """With no release, the latest run on any release."""
+    """Return the path of the exercise's newest record for the release, or for any release if that is None."""
     if release:
         paths = [path_of(target, release, exercise)]
     else:

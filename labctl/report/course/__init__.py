@@ -1,1 +1,1 @@
-"""Views of exercises and their runs."""
+"""The terminal, notebook and JUnit output of exercises and their runs."""

@@ -1,4 +1,4 @@
-"""The list of exercises, and one exercise's lesson."""
+"""Prints the list of exercises for `labctl list`, and one lesson for `labctl show`."""
 
 from collections.abc import Mapping, Sequence, Set
 from pathlib import Path
@@ -16,7 +16,7 @@ Verdicts = Mapping[str, Mapping[str, str]]  # {target: {id: status}}
 
 
 def show_list(out: Console, lessons: Sequence[Lesson], learned: Set[str], verdicts: Verdicts) -> None:
-    """Targets get a column each while the titles still fit, and otherwise a row each, in a table below."""
+    """Print the exercises with a column of results for each target, or with a second table if those do not fit."""
     ids = [lesson.id for lesson in lessons]
     widths = [max([cell_len(each) for each in column], default=0) for column in (ids, [e.title for e in lessons])]
     widths += [max(len(name), len("12/12")) for name in ("learned", *verdicts)]
@@ -46,12 +46,12 @@ def _passed(done: Mapping[str, str], ids: Sequence[str]) -> str:
     return f"{sum(done.get(each) == 'pass' for each in ids)}/{len(ids)}"
 
 
-def show_left_out(out: Console, broken: Mapping[str, str], passed_over: Sequence[Path]) -> None:
+def show_left_out(out: Console, broken: Mapping[str, str], ignored: Sequence[Path]) -> None:
     for exercise_id, fault in broken.items():
         out.print(Text.assemble((f"{exercise_id} is broken: ", "red"), fault), soft_wrap=True)
-    if passed_over:
-        names = some([path.name for path in passed_over])
-        out.print(f"Passed over in exercises/, for want of an import of labctl.lab: {names}", style="dim")
+    if ignored:
+        names = some([path.name for path in ignored])
+        out.print(f"These files in exercises/ are ignored, because they do not import labctl.lab: {names}", style="dim")
 
 
 def show_lesson(out: Console, exercise: Lesson) -> None:

@@ -1,4 +1,4 @@
-"""A drill in the terminal: one puzzle to a screen, and after a miss what `explain` says of it."""
+"""The terminal display of `labctl drill`: one puzzle per screen, with an explanation after a wrong answer."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,9 +15,10 @@ from labctl.report.course.quiz import Quiz
 
 
 def put(quiz: Quiz, puzzle: Puzzle, level: int, total: int | None, model: SceneModel) -> Answer:
+    """Show one puzzle, read the answer, and explain the result if the answer was wrong."""
     out = quiz.out
     if quiz.interactive and out.is_terminal:
-        out.print("\n" * out.height, end="")  # what was there goes into the scrollback
+        out.print("\n" * out.height, end="")  # Push the previous screen into the scrollback.
         out.clear()
     elif quiz.answers:
         out.print()
@@ -33,6 +34,7 @@ def put(quiz: Quiz, puzzle: Puzzle, level: int, total: int | None, model: SceneM
 
 
 def goes_on(quiz: Quiz) -> bool:
+    """Whether the learner wants another puzzle. Piped input always continues."""
     return not quiz.interactive or not quiz.line("\nEnter for the next, or q to stop > ").lower().startswith("q")
 
 

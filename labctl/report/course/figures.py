@@ -1,4 +1,4 @@
-"""A record's figures in the terminal."""
+"""Draws a run record's tables, charts and notes in the terminal."""
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -31,7 +31,7 @@ def _body(figure: Figure) -> RenderableType:
 
 
 def _sampled(curves: Curves) -> dict[str, dict[str, int]]:
-    """Bars at a few places along the curves. The notebook draws them whole."""
+    """Pick a few points of each curve, to draw as bars in the terminal. The notebook draws the whole curves."""
     places = sorted({x for points in curves.series.values() for x, _ in points})
     shown = {*places[:: max(1, len(places) // CURVE_ROWS)], *places[-1:]}
     return {label: {f"{x:,}": y for x, y in points if x in shown} for label, points in curves.series.items()}

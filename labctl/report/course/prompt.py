@@ -1,4 +1,4 @@
-"""Waiting for a line from the user, with line editing on a terminal, and without letting the cluster's lock lapse."""
+"""Reads a line from the user, with line editing on a terminal, while keeping labctl's lock on the cluster alive."""
 
 import importlib
 import re
@@ -16,7 +16,7 @@ UPKEEP_EVERY = 1.0  # seconds
 
 
 def read_line(out: Console, prompt: str, upkeep: Callable[[], None]) -> str | None:
-    """None at the end of input. `upkeep` is called now and then, on another thread, until the line has come."""
+    """Return a line of input, or None at its end. Another thread calls `upkeep` every second while this waits."""
     with _meanwhile(upkeep):
         if sys.stdin.isatty() and out.file.isatty():
             return _edited(out, prompt)
@@ -25,7 +25,7 @@ def read_line(out: Console, prompt: str, upkeep: Callable[[], None]) -> str | No
 
 
 def _edited(out: Console, prompt: str) -> str | None:
-    """`input` edits only once readline is loaded, and only where `sys.stdout` is a terminal on descriptor 1."""
+    """Read a line with editing keys. `input` needs readline loaded, and `sys.stdout` on descriptor 1, for that."""
     with suppress(ImportError):  # not every build of Python has it
         importlib.import_module("readline")
     with out.capture() as styled:
@@ -36,7 +36,7 @@ def _edited(out: Console, prompt: str) -> str | None:
         redirect_stdout(terminal),
         suppress(EOFError),
     ):
-        return input(re.sub(r"\x1b\[[\d;]*m", "\1\\g<0>\2", styled.get()))  # between these, text takes no room
+        return input(re.sub(r"\x1b\[[\d;]*m", "\1\\g<0>\2", styled.get()))  # \1 and \2 mark zero-width text
     return None
 
 
@@ -45,7 +45,7 @@ def _meanwhile(upkeep: Callable[[], None]) -> Iterator[None]:
     done = threading.Event()
 
     def repeat() -> None:
-        with suppress(LabError):  # the next step meets it again, and reports it
+        with suppress(LabError):  # The exercise's next step will hit the same error, and report it.
             while not done.wait(UPKEEP_EVERY):
                 upkeep()
 

@@ -1,4 +1,4 @@
-"""Putting questions to the learner: on a terminal, or with one answer from each line of standard input."""
+"""Asks the learner questions, either on a terminal or by reading one answer from each line of standard input."""
 
 import sys
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from labctl.report.course.prompt import read_line
 
 FORMS: dict[Kind, str] = {
     "count": "a number",
-    "cpu": "an amount of CPU, in cores or with m",
+    "cpu": "CPU with the unit m; a plain number means cores",
     "memory": "an amount of memory, in Mi or Gi",
     "seconds": "a number of seconds",
     "yes or no": "yes or no",
@@ -25,6 +25,8 @@ GIVE_UP = "?"
 
 
 class Quiz:
+    """Asks questions, and collects the answers. `upkeep` is called regularly while a prompt waits."""
+
     def __init__(self, out: Console, upkeep: Callable[[], None] = lambda: None) -> None:
         self.out, self._upkeep = out, upkeep
         self.answers: list[Answer] = []
@@ -37,9 +39,7 @@ class Quiz:
         prompt = f"    ({FORMS[question.kind]}) > "
         given = self.line(prompt)
         while self.interactive and given != GIVE_UP and question.read(given) is None:
-            self.out.print(
-                indented(f"That is not one of the answers that fit here. Try again, or {GIVE_UP} to give up.")
-            )
+            self.out.print(indented(f"labctl cannot read that as an answer. Try again, or type {GIVE_UP} to give up."))
             given = self.line(prompt)
         answer = Answer(question, given)
         self.answers.append(answer)
@@ -57,7 +57,7 @@ class Quiz:
         return Group(*lines, *choices)
 
     def line(self, prompt: str) -> str:
-        """Past the end of piped input every line is empty. On a terminal, Ctrl-D stops as Ctrl-C does."""
+        """Read one line. After piped input ends, return an empty line. On a terminal, Ctrl-D stops like Ctrl-C."""
         typed = read_line(self.out, prompt, self._upkeep)
         self.ended = typed is None
         if self.interactive and self.ended:

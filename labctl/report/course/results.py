@@ -1,4 +1,4 @@
-"""Checks and verdicts in the terminal."""
+"""Prints the checks and the overall result of exercises."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from labctl.report.wording import counted
 
 
 def show_result(out: Console, result: ExerciseResult, *, verbose: bool = False) -> None:
-    """It ends on the finding. Unless `verbose`, the checks that pass get one line between them."""
+    """Print an exercise's checks, result and finding. Unless `verbose`, passing checks are summed up in one line."""
     passed = sum(check.status == "pass" for check in result.checks)
     if passed and not verbose:
         summed = f"{counted(passed, 'check')} came out as expected (--verbose lists them)"
@@ -54,7 +54,7 @@ def _tally(result: ExerciseResult) -> str:
 
 
 def _details(check: Check) -> list[tuple[str, str, str]]:
-    """Lines of a label, a text and its style."""
+    """Return the lines to print under a check, each as a label, a text and a style."""
     if check.reason:
         return [("", check.reason, "dim")]
     if check.diff:

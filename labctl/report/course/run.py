@@ -1,4 +1,4 @@
-"""A run in the terminal, told as it happens."""
+"""The terminal display of `labctl run`, which prints each step as it happens."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -19,6 +19,8 @@ from labctl.surgery.editing.change import Plan
 
 
 class TerminalNarrator(TerminalProgress, Narrator):
+    """Prints a run. With `stepping`, it also shows each step's commands, and waits for Enter."""
+
     def __init__(self, out: Console, *, stepping: bool = False) -> None:
         super().__init__(out)
         self._stepping = stepping
@@ -46,7 +48,7 @@ class TerminalNarrator(TerminalProgress, Narrator):
         for host, plan in plans.items():
             diffs = [edit.diff() for edit in plan.edits] if len(plans) > 1 else []  # only to compare hosts
             if diffs in shown:
-                self.note(f"The same on {host}.")
+                self.note(f"The same edits are made on {host}.")
             else:
                 show_edits(self.out, plan.edits)
             shown.append(diffs)
@@ -58,14 +60,14 @@ class TerminalNarrator(TerminalProgress, Narrator):
         if done.exercise:
             self.out.print(f"Tore down {done.exercise} on {target}.")
         elif not restore:
-            self.out.print(f"No exercise stands on {target}.")
+            self.out.print(f"No exercise is active on {target}.")
         if restore:
             from labctl.report.surgery.status import show_restored
 
             show_restored(self.out, done.restored)
 
     def dry_run_ended(self, target: str) -> None:
-        self.out.print(f"That was a dry run, on a twin of {target}. Nothing was changed or stored.")
+        self.out.print(f"That was a dry run, on a simulated copy of {target}. Nothing was changed or stored.")
 
     def _gap(self) -> None:
         if self._begun:

@@ -73,7 +73,7 @@ def curves_chart(figure: Curves) -> bytes:
 
 
 def _colours(labels: Iterable[str]) -> list[str]:
-    """A prediction has a paler shade of the colour of what it predicts."""
+    """Choose the colours of the series. A prediction gets a paler shade of the series that it predicts."""
     colours: list[str] = []
     fresh = cycle(COLOURS)
     for label in labels:
@@ -82,7 +82,7 @@ def _colours(labels: Iterable[str]) -> list[str]:
 
 
 def _ticks(most: int) -> range:
-    """From 0 to at least `most`, in a few round steps."""
+    """Return axis ticks from 0 to at least `most`, in a few round steps."""
     most = max(most, 1)
     power = 10 ** max(0, math.floor(math.log10(most / 6)))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor * 6 >= most)
@@ -90,7 +90,7 @@ def _ticks(most: int) -> range:
 
 
 class _Chart:
-    """The frame: title, labels, legend and a vertical axis up to `most`, if there is one."""
+    """An SVG chart's title, labels and legend, and its vertical axis up to `most` if that is given."""
 
     def __init__(self, title: str, x_label: str, y_label: str, legend: Collection[str], most: int | None) -> None:
         self.root = ET.Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {WIDTH} {HEIGHT}")
@@ -119,6 +119,6 @@ class _Chart:
         return ET.SubElement(self.root, tag, shown)
 
     def text(self, x: float, y: float, text: str, fit: float = WIDTH, **attributes: object) -> None:
-        """Text that would be wider than `fit` is set smaller. A letter is about 0.6 as wide as it is high."""
+        """Add text, in a smaller font if it would be wider than `fit`. A letter is about 0.6 as wide as high."""
         size = min(13.0, fit / (0.6 * max(len(text), 1)))
         self.add("text", x=x, y=y, font_size=size, **{"text_anchor": "middle", **attributes}).text = text

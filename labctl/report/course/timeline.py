@@ -1,4 +1,4 @@
-"""A time line in the terminal: a lane for each subject, with a letter for each thing that happened."""
+"""Draws a timeline in the terminal, with a row for each pod or other subject and a letter for each event."""
 
 import math
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class Lanes:
         for subject in dict.fromkeys(each.subject for each in moments):
             lane, place = Text(f"{subject[:24]:<{margin}}"), -1
             for each in (each for each in moments if each.subject == subject):
-                # Moments that are close together stand side by side, in their order.
+                # Events that would share a column are drawn side by side, in order.
                 gap = max(round(each.at / end * width) - place - 1, 0)
                 lane.append("-" * gap, style="dim").append(letters[each.what], style="bold cyan")
                 place += gap + 1

@@ -68,7 +68,7 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
     assert "still has --leader-elect" in me.types()
     me.edits(MANIFEST, "    - --leader-elect=true\n", "")
     assert "Done. Task: Mount" in me.types()
-    assert "No mount shows" in me.types()
+    assert "is not mounted at" in me.types()
     me.edits(MANIFEST, "    volumeMounts:\n", f"    volumeMounts:\n    - {{name: config, mountPath: /{CONFIG}}}\n")
     assert 'Not found: "config"' in me.types()
     me.edits(MANIFEST, "  volumes:\n", f"  volumes:\n  - {{name: config, hostPath: {{path: /{CONFIG}, type: File}}}}\n")
@@ -117,7 +117,7 @@ def test_slips_made_for_a_task_go_with_the_exercise(labctl, learner):
     assert "w2 has the taint lesson=oops:NoExecute, and should have" in me.types()
     assert "Task: Place" in me.types("d")
     me.shell("kubectl -n sched-lab run stcuk --image=pause; kubectl run not-the-labs --image=pause")
-    assert "Pod stcuk is no part of this task" in me.types()
+    assert "Pod stcuk is not part of this task" in me.types()
     me.types("q")
     labctl("teardown", "--on", "local")
     assert me.shell("kubectl get pods -A -o name") == "pod/not-the-labs\n"

@@ -89,7 +89,7 @@ def test_damaged_and_doubled_files_are_reported_and_the_rest_graded(cli):
         ("not judged", ["class/4"]),
     ]
     assert "class/cut is damaged" in cli("grade", "class", code=1).stdout
-    assert "No file is a hand-in" in cli("grade", "class/cut", code=2).stderr
+    assert "None of these files is a hand-in" in cli("grade", "class/cut", code=2).stderr
     shutil.rmtree("class")
     assert "no file or folder" in cli("grade", "class", code=2).stderr
 

@@ -1,1 +1,1 @@
-"""The methods of `Lab`, by what they change. A new family of calls is a file here, and a base of `Lab`."""
+"""The methods of `Lab`, grouped by subject. To add a group, add a file here and make its class a base of `Lab`."""

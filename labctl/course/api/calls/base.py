@@ -1,4 +1,4 @@
-"""What all of `Lab`'s calls work with."""
+"""The state and helpers that all of `Lab`'s methods share."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 
 class Calls:
-    """A call that changes something journals it, tells the narrator of the step, and then makes the change."""
+    """The base class of `Lab`'s groups of methods.
+
+    A method that changes the cluster first writes the change to the journal, then reports the step to the narrator, and
+    then makes the change.
+    """
 
     def __init__(
         self,
@@ -34,8 +38,8 @@ class Calls:
         self._target, self._session, self._settings, self._narrator = target, session, settings, narrator
         self._plugins, self._restoring = plugins, restoring
         self._logged = False
-        self.release = target.release  # the model's; on a real cluster it can be just the nearest
-        self.minor = int(target.version.split(".")[1])  # the target's own
+        self.release = target.release  # the simulated release, which is the nearest to a real cluster's version
+        self.minor = int(target.version.split(".")[1])  # the minor version that the target really runs
         self.record = record
         self.model = Model(target, record, settings, plugins)
 
@@ -50,11 +54,11 @@ class Calls:
         return self._settings.by_hand and not self._simulated
 
     def _wait_for(self, what: str, done: Callable[[], object], seconds: float) -> None:
-        """What has not happened in that time is for a check to find."""
+        """Wait up to `seconds` for `done`. A timeout is not an error here: the exercise's checks will report it."""
         with suppress(Overdue):
             wait(self._target.clock, self._narrator, what, done, seconds)
 
     def need(self, holds: object, what: str) -> None:
-        """Skip the exercise unless `holds`. `what` completes "needs ..."."""
+        """Skip the exercise unless `holds` is true. The reason shown is "needs " followed by `what`."""
         if not holds:
             raise Skip(f"needs {what}")

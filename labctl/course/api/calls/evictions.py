@@ -1,4 +1,4 @@
-"""Changes whose outcome takes time: evictions, rollouts, the binding of a claim, and waking a refused pod."""
+"""`Lab`'s methods that wait for a slow outcome: evictions, rollouts, volume binding and retries of Pending pods."""
 
 from typing import NamedTuple
 
@@ -9,25 +9,25 @@ from labctl.course.api.nodes import Node
 from labctl.kube.objects.kinds import Object
 from labctl.targets.fake_nodes import condition
 
-PATIENCE = 60  # seconds, after which what there is gets recorded
+TIMEOUT = 60  # seconds to wait for an outcome before recording the current state instead
 PERIOD = 0.25  # seconds between the pods that `keep_waking` deletes
 
 
 class RolloutState(NamedTuple):
-    """A Deployment's pods at rest."""
+    """How many of a Deployment's pods are running, running the new template, and Pending, once it has settled."""
 
     running: int
     updated: int
     pending: int
 
 
-class DisruptingCalls(ObjectCalls):
+class EvictionCalls(ObjectCalls):
     def evict(self, pod: Object) -> str | None:
-        """Ask the Eviction API for a pod of the exercise's, as a drain does. Gives its refusal, if any."""
+        """Evict one of the exercise's pods through the Eviction API. Return the message if a budget forbids it."""
         self._require_own(pod)
         _, name, namespace = workloads.address(pod)
         namespace = namespace or workloads.NAMESPACE
-        self._wait_for("the budgets to count their pods", lambda: self._budgets_are_current(namespace), PATIENCE)
+        self._wait_for("the budgets to count their pods", lambda: self._budgets_are_current(namespace), TIMEOUT)
         self._narrator.step(f"Evict {name}", lambda: manual_commands.evict(name, namespace))
         try:
             self._target.api.evict(name, namespace)
@@ -35,12 +35,15 @@ class DisruptingCalls(ObjectCalls):
             if error.status != 429:
                 raise
             return str(error)
-        self._wait_for(f"{name} to go", lambda: not self.get(pod), PATIENCE)
+        self._wait_for(f"{name} to be deleted", lambda: not self.get(pod), TIMEOUT)
         return None
 
     def roll(self, label: str, deployment: Object, patch: Object) -> RolloutState:
-        """Patch a Deployment, and wait until it rests. `facts` gets that, and the model's prediction beside it."""
-        self._wait_for("its pods to be Ready", lambda: self._rollout(deployment) is not None, PATIENCE)
+        """Patch a Deployment, and wait until the rollout finishes or gets stuck.
+
+        The final state and the predicted state are kept in the record's `facts` under `label`.
+        """
+        self._wait_for("its pods to be Ready", lambda: self._rollout(deployment) is not None, TIMEOUT)
         predicted = self._predicted_rollout(deployment, patch)
         self.patch(deployment, patch)
 
@@ -48,16 +51,16 @@ class DisruptingCalls(ObjectCalls):
             now = self._rollout(deployment)
             return now is not None and predicted in (None, now)
 
-        self._wait_for("the rollout", rests, PATIENCE)
-        self._target.clock.sleep(1)  # a pause between two steps of a rollout is no rest
-        self._wait_for("the rollout", lambda: self._rollout(deployment) is not None, PATIENCE)
+        self._wait_for("the rollout", rests, TIMEOUT)
+        self._target.clock.sleep(1)  # The rollout may only have paused between two steps, so look again.
+        self._wait_for("the rollout", lambda: self._rollout(deployment) is not None, TIMEOUT)
         seen = self._rollout(deployment) or RolloutState(0, 0, 0)
         self.record.facts[label] = {"seen": list(seen), "predicted": predicted and list(predicted)}
         self._narrator.outcome(f"{label}: {seen.running} running, {seen.updated} of them new, {seen.pending} pending")
         return seen
 
-    def volume_of(self, claim: Object, seconds: float = PATIENCE) -> str | None:
-        """The volume that a claim is bound to, if it is within that time."""
+    def volume_of(self, claim: Object, seconds: float = TIMEOUT) -> str | None:
+        """Return the name of the volume that a claim is bound to, or None if it is not bound within `seconds`."""
 
         def bound() -> str | None:
             found = self.get(claim)
@@ -67,7 +70,7 @@ class DisruptingCalls(ObjectCalls):
         return bound()
 
     def keep_waking(self, node: Node, seconds: float) -> None:
-        """Put a pod on the node and delete it, over and over. Each time wakes the pods that lack room."""
+        """Repeatedly create and delete a pod on the node. Each deletion requeues the pods that lack resources."""
         [passer] = self._claimed([workloads.pod("passer-by", nodeName=node.name)])
         text = f"For {seconds:g} s, create and delete a pod on {node.name}"
         self._narrator.step(
@@ -81,7 +84,7 @@ class DisruptingCalls(ObjectCalls):
                 clock.sleep(PERIOD)
 
     def _budgets_are_current(self, namespace: str) -> bool:
-        """The Eviction API goes by a budget's status, which lags behind its pods."""
+        """Whether every budget's status has caught up with its pods. The Eviction API decides by that status."""
         pods = [pod for pod in self._target.api.list("Pod", namespace) if _stays(pod) and pod["spec"].get("nodeName")]
         for budget in self._target.api.list("PodDisruptionBudget", namespace):
             wanted, status = budget["spec"].get("selector", {}).get("matchLabels", {}).items(), budget.get("status", {})
@@ -100,7 +103,7 @@ class DisruptingCalls(ObjectCalls):
         return RolloutState(found.running, found.updated, found.pending)
 
     def _rollout(self, deployment: Object) -> RolloutState | None:
-        """None while the controller is behind, or a pod is on its way in or out."""
+        """Return the Deployment's state, or None while its controller is behind or a pod is starting or terminating."""
         from labctl.cluster.controllers.deployment import has_template
 
         api, stored = self._target.api, self.get(deployment)

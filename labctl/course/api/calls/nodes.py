@@ -1,4 +1,4 @@
-"""Finding nodes, and changing them."""
+"""`Lab`'s methods that choose nodes, and that label, taint and cordon them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,28 +13,34 @@ CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 class NodeCalls(Calls):
     def need_made_up_nodes(self) -> None:
-        self.need(self._target.disposable, "made-up nodes, which only sim and local can have")
+        """Skip the exercise unless labctl may create fake nodes on the target, as on sim and local."""
+        self.need(self._target.disposable, "fake nodes, which only sim and local can have")
 
     def nodes(self) -> list[Node]:
         return nodes.of(self._target.api, self.release)
 
     def pick(self, count: int, *, cpu: int = 0, memory: int = 0) -> list[Node]:
-        """Usable nodes with this much room: workers first, and the roomiest first. Skips if there are too few."""
+        """Return `count` usable nodes with this much free CPU and memory, or skip the exercise if there are too few.
+
+        Workers come before control-plane nodes, and nodes with more free CPU come first.
+        """
         found = [node for node in self.nodes() if node.usable and node.free_cpu >= cpu and node.free_memory >= memory]
         room = f" with {cpu}m of CPU and {memory} MiB free" if cpu or memory else ""
         self.need(len(found) >= count, f"{count} untainted nodes{room}, and there are {len(found)}")
         return sorted(found, key=lambda node: (node.control_plane, -node.free_cpu, node.name))[:count]
 
     def set_topology(self, name: str) -> None:
+        """Replace all the nodes with the fake nodes of the named topology."""
         self.need_made_up_nodes()
         made = self._settings.nodes_of(name)
         self._narrator.step(
-            f"Set the nodes to {name}", lambda: manual_commands.create(made[:1]) + f"\n# {len(made)} like it"
+            f"Replace the nodes with the topology {name}",
+            lambda: manual_commands.create(made[:1]) + f"\n# {len(made)} nodes in all, like this one",
         )
         self._target.set_nodes(made)
 
     def cordon(self, node: Node) -> None:
-        # A controller would add the taint a moment later. Adding it now leaves no moment with only half of a cordon.
+        # A controller would add the cordon's taint a moment later. Add it now, so that pods always see both.
         command = manual_commands.kubectl("cordon", node.name)
         self._change_node(node, f"Cordon {node.name}", command, [], unschedulable=True, add_taints=[CORDON])
 
@@ -46,7 +52,7 @@ class NodeCalls(Calls):
 
     def untaint(self, node: Node, key: str) -> None:
         command = manual_commands.kubectl("taint", "node", node.name, f"{key}-")
-        self._change_node(node, f"Take {key} off {node.name}", command, [key], remove_taints=[key])
+        self._change_node(node, f"Remove the taint {key} from {node.name}", command, [key], remove_taints=[key])
 
     def label(self, node: Node, labels: Mapping[str, str]) -> None:
         pairs = [f"{name}={value}" for name, value in labels.items()]
@@ -57,7 +63,7 @@ class NodeCalls(Calls):
 
     def _change_node(self, node: Node, text: str, command: str, keys: Sequence[str], **change: Any) -> None:
         def preview(changed: Object) -> None:
-            user_pods.spare(self._target, changed)
+            user_pods.skip_if_node_change_affects_them(self._target, changed)
             if self._by_hand:
                 from labctl.course.api.tasks.objects import ObjectTasks
 

@@ -1,4 +1,4 @@
-"""Making, changing and deleting objects, and watching where pods go."""
+"""`Lab`'s methods that create, change and delete objects, and that record where pods are placed."""
 
 import json
 from collections.abc import Sequence
@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 class ObjectCalls(Calls):
     def get(self, obj: Object) -> Object:
-        """The object as the API has it now, or {} if it is gone."""
+        """Return the object as the API server has it now, or {} if it does not exist."""
         return self._target.api.get(*workloads.address(obj)) or {}
 
     def events(self, obj: Object) -> list[str]:
-        """The reasons of the events about the object."""
+        """Return the `reason` of each Event about the object."""
         uid = obj["metadata"].get("uid") or self.get(obj).get("metadata", {}).get("uid")
         events = self._target.api.list("Event", workloads.address(obj)[2])
         return [event["reason"] for event in events if uid and event["involvedObject"].get("uid") == uid]
@@ -38,7 +38,7 @@ class ObjectCalls(Calls):
         return self._outcome(label, watch)
 
     def look_again(self, label: str, *pods: Object) -> Placement:
-        """Predict and record where bare pods stand after a change that may have woken them."""
+        """Predict and record where existing bare pods are placed, after a change that may have made them fit."""
         from labctl.analysis.prediction import unbound
         from labctl.course.api.watch import Watch
 
@@ -57,12 +57,16 @@ class ObjectCalls(Calls):
         return self.get(obj)
 
     def _claimed(self, objects: Sequence[Object]) -> list[Object]:
-        """The objects as they are to be created. They are shown just so, so that pasted ones are as safe as ours."""
-        harmless = priority.harmless(objects, self._target.api)
-        floor = len(harmless) - len(objects)
-        for obj in harmless[:floor]:
+        """Return the objects as they will be created: labelled as labctl's, and unable to preempt the user's pods.
+
+        Earlier objects with the same names are deleted. The manifests that labctl shows are exactly these objects, so
+        they are just as safe if the user pastes them into kubectl.
+        """
+        safe = priority.unable_to_preempt(objects, self._target.api)
+        floor = len(safe) - len(objects)
+        for obj in safe[:floor]:
             self._session.create(obj)
-        claimed = [self._session.claim(obj, disruptive=workloads.takes_room(obj)) for obj in harmless[floor:]]
+        claimed = [self._session.claim(obj, disruptive=workloads.requests_resources(obj)) for obj in safe[floor:]]
         self._remove(claimed)
         return claimed
 
@@ -72,12 +76,12 @@ class ObjectCalls(Calls):
                 return
         else:
             self._narrator.step(text, lambda: manual_commands.create(claimed))
-            self._remove(claimed)  # any that were pasted meanwhile
+            self._remove(claimed)  # The user may have pasted the commands that were just shown.
         for obj in claimed:
             self._session.create(obj)
 
     def _remove(self, objects: Sequence[Object]) -> None:
-        """A prediction starts from a cluster without them."""
+        """Delete any existing objects with these names, because the prediction assumes that they do not exist."""
         names = set(map(identity, objects))
         for kind, namespace in {(obj["kind"], obj["metadata"].get("namespace")) for obj in objects}:
             for found in self._target.api.list(kind, namespace):
@@ -85,7 +89,7 @@ class ObjectCalls(Calls):
                     self._session.delete(*workloads.address(found))
 
     def patch(self, obj: Object, patch: Object) -> Object:
-        """Apply a JSON merge patch to an object that the exercise made, and give the result."""
+        """Apply a JSON merge patch to an object that the exercise created, and return the patched object."""
         self._require_own(obj)
         text = f"Patch {workloads.describe([obj])} with {json.dumps(patch)}"
         if self._by_hand:
@@ -95,7 +99,10 @@ class ObjectCalls(Calls):
         return self._target.api.patch(*workloads.address(obj), patch)
 
     def try_patch(self, obj: Object, patch: Object) -> str | None:
-        """A patch that the API may find invalid. Gives its message if it does."""
+        """Apply a JSON merge patch.
+
+        Return the API server's message if it rejects the patch as invalid, or else None.
+        """
         self._require_own(obj)
         text = f"Try to patch {workloads.describe([obj])} with {json.dumps(patch)}"
         self._narrator.step(text, lambda: manual_commands.patch(obj, patch))
@@ -108,7 +115,7 @@ class ObjectCalls(Calls):
         return None
 
     def bind(self, pod: Object, node: Node | str | Object) -> str | None:
-        """Bind a pod as a scheduler would, to a node or a Binding's `target`. Gives the API's refusal, if any."""
+        """Bind a pod to a node or to a Binding's `target`. Return the API server's error message, or None."""
         self._require_own(pod)
         _, name, namespace = workloads.address(pod)
         node = node.name if isinstance(node, Node) else node
@@ -116,7 +123,7 @@ class ObjectCalls(Calls):
         metadata = {"name": name, "namespace": namespace}
         binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
         text = f"Bind {name} to {node if isinstance(node, str) else json.dumps(target)}"
-        # A refusal leaves nothing on the cluster to check a learner's work by.
+        # A Binding that will be rejected is not a task, because it leaves nothing in the cluster to check.
         if self._by_hand and target.get("kind") in (None, "", "Node") and not self.get(pod)["spec"].get("nodeName"):
             if self._tasks().bind(text, pod, binding):
                 return None
@@ -130,7 +137,10 @@ class ObjectCalls(Calls):
 
     def _require_own(self, obj: Object) -> None:
         if (found := self.get(obj)) and not is_ours(found):
-            raise InputError(f"{workloads.describe([obj])} is someone else's, so labctl leaves it alone")
+            raise InputError(
+                f"{workloads.describe([obj])} is someone else's. An exercise can change only the objects that "
+                "it created."
+            )
 
     def delete(self, *objects: Object) -> None:
         """Delete objects that the exercise made, and wait until their pods are gone."""
@@ -145,11 +155,11 @@ class ObjectCalls(Calls):
             self._session.delete(*workloads.address(obj))
 
     def clear(self) -> None:
-        """Delete all that the exercise made, and give nodes back their taints, labels and cordons."""
+        """Delete everything that the exercise created, and undo its changes to nodes' taints, labels and cordons."""
         if self._by_hand:
             self._tasks().clear()
         else:
-            self._narrator.step("Delete the workloads, and put the nodes back", manual_commands.clear)
+            self._narrator.step("Delete the workloads, and restore the nodes", manual_commands.clear)
         self._session.clear()
 
     def _tasks(self) -> "ObjectTasks":

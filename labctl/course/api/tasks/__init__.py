@@ -1,1 +1,1 @@
-"""Steps that the learner does by hand: what is asked, the hints, and what is still amiss."""
+"""The tasks of `labctl learn --by-hand`: what the learner is asked to do, the hints, and the check of their work."""

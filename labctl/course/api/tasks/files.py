@@ -1,4 +1,4 @@
-"""A change to a static pod, by hand: the backup, the config file, the flags and the mount, and the traps in them."""
+"""The tasks in which a learner edits a static pod by hand: the backup, the config file, the flags and the mount."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -30,36 +30,44 @@ UNWATCHED_FILE = (
     "{difference}. The kubelet restarts a static pod only when the pod in its manifest changes, and a comment or a "
     "touch does not count. Add an annotation, or give one a new value."
 )
-PATIENCE = 30  # seconds for the kubelet to take up a manifest; an API server gets four times as long
+KUBELET_TIMEOUT = 30  # seconds for the kubelet to act on a new manifest; four times this for kube-apiserver
 
 
 class TaskStage(NamedTuple):
+    """One task in the edit of a static pod, with its check and the file that would complete it."""
+
     text: str
-    nudge: str
-    amiss: Callable[[], str | None]
+    first_hint: str
+    problem: Callable[[], str | None]
     path: str  # the file to write
-    data: bytes  # as labctl would write it
+    data: bytes  # the file's content, as labctl would write it
 
 
 def by_hand(
-    target: Target, handovers: Iterable[Handover], change: SettingsChange, told: str, narrator: Narrator
+    target: Target, handovers: Iterable[Handover], change: SettingsChange, settings: str, narrator: Narrator
 ) -> None:
-    """Whatever the learner leaves to labctl is put back as it was, for labctl to change in its usual way."""
+    """Have the learner make the change on each host. `settings` describes the new settings in words.
+
+    If the learner leaves the edit to labctl, the host's files are first restored, so that labctl can make the change in
+    its usual way.
+    """
     for handover in handovers:
         done = False
         try:
-            done = _HostTasks(target, handover, change, told, narrator).take()
+            done = _HostTasks(target, handover, change, settings, narrator).take()
         finally:
             if not done:
                 handover.put_back()
 
 
 class _HostTasks:
+    """The tasks that make one change to a static pod on one host."""
+
     def __init__(
-        self, target: Target, handover: Handover, change: SettingsChange, told: str, narrator: Narrator
+        self, target: Target, handover: Handover, change: SettingsChange, settings: str, narrator: Narrator
     ) -> None:
         self._target, self._handover, self._narrator = target, handover, narrator
-        self._change, self._told = change, told
+        self._change, self._settings = change, settings
         self._host, self._plan, self._name = handover.store.host, handover.plan, handover.component
         self._shell = manual_commands.Shell(target, self._host.name)
         self._planned = {edit.path: edit.after for edit in self._plan.edits}
@@ -70,24 +78,27 @@ class _HostTasks:
         self._seen = self._pod().digest
 
     def take(self) -> bool:
-        """Each stage also checks the earlier ones, and the last that the component runs on the files."""
+        """Give the learner each unfinished task. Return False if they leave the edit of the manifest to labctl.
+
+        Each task also checks the earlier ones, and the last also checks that the component runs with the new files.
+        """
         stages = list(self._stages())
-        due = [stage for stage in stages if _found([stage.amiss])]
+        due = [stage for stage in stages if _first_problem([stage.problem])]
         for stage in due:
             last = stage is due[-1]
-            checks = [each.amiss for each in (stages if last else stages[: stages.index(stage) + 1])]
-            amiss = partial(self._check, checks + [self._running] * last)
-            if stage is not due[0] and not _found([stage.amiss]) and not amiss():
-                continue  # done along with an earlier one
-            if not self._offer(stage, amiss, last):
+            checks = [each.problem for each in (stages if last else stages[: stages.index(stage) + 1])]
+            problem = partial(self._check, checks + [self._running] * last)
+            if stage is not due[0] and not _first_problem([stage.problem]) and not problem():
+                continue  # The learner did this task together with an earlier one.
+            if not self._offer(stage, problem, last):
                 if last or stage.path == self._handover.manifest:
                     return False
                 self._handover.write(stage.path, stage.data)
         return True
 
-    def _offer(self, stage: TaskStage, amiss: Callable[[], str | None], last: bool) -> bool:
+    def _offer(self, stage: TaskStage, problem: Callable[[], str | None], last: bool) -> bool:
         writes = {stage.path: stage.data} | ({self._handover.manifest: self._manifest} if last else {})
-        hints = [stage.nudge]
+        hints = [stage.first_hint]
         if stage.path != self._handover.spare:
             hints.append(
                 "".join(FileEdit(at, self._host.read(at), data).diff() for at, data in writes.items()).rstrip()
@@ -101,61 +112,63 @@ class _HostTasks:
             if stage.path == self._handover.spare and stage.data == self._host.read(self._handover.manifest):
                 commands[0] = self._shell.run("cp", self._handover.manifest, stage.path)
             where = f" on {self._host.name}" * (len(self._target.hosts) > 1)
-            return self._narrator.task(Task(stage.text + where, [*filter(None, hints), "\n".join(commands)], amiss))
+            return self._narrator.task(Task(stage.text + where, [*filter(None, hints), "\n".join(commands)], problem))
 
     def _stages(self) -> Iterator[TaskStage]:
         manifest, spare, config = self._handover.manifest, self._handover.spare, self._plan.config_path
         shown = self._shell.shown
         if spare:
-            nudge = "A plain copy will do. Mind which folder it goes in."
+            first_hint = "Use cp. The copy must not be in the manifests folder."
             yield TaskStage(
-                f"Back up {shown(manifest)} as {shown(spare)}", nudge, self._backup, spare, self._handover.original
+                f"Back up {shown(manifest)} as {shown(spare)}", first_hint, self._backup, spare, self._handover.original
             )
         named = [f"--{name}={value}" for name, value in self._change.flags.items()]
         if not config:
-            nudge = "Its flags are the list under `command`. Saving the file restarts it."
+            first_hint = "The flags are the list under `command`. The kubelet restarts the pod when you save the file."
             yield TaskStage(
-                f"In {shown(manifest)}, set {', '.join(named)}", nudge, self._flags, manifest, self._manifest
+                f"In {shown(manifest)}, set {', '.join(named)}", first_hint, self._flags, manifest, self._manifest
             )
             return
         data = self._planned.get(config) or self._host.read(config) or b""
         if self._host.read(config) is None:
-            nudge = (
-                "Its apiVersion is kubescheduler.config.k8s.io/v1, and its kind KubeSchedulerConfiguration. "
+            first_hint = (
+                "The file's apiVersion is kubescheduler.config.k8s.io/v1, and its kind KubeSchedulerConfiguration. "
                 "Look at the manifest's flags: which of them will the file have to replace?"
             )
             yield TaskStage(
-                f"Write a config file, {shown(config)}, with {self._told}", nudge, self._config, config, data
+                f"Write a config file, {shown(config)}, with {self._settings}", first_hint, self._config, config, data
             )
         else:
-            nudge = "Edit the file. Then ask yourself what would make the scheduler read it again."
+            first_hint = "Edit the file. Then ask yourself what would make the scheduler read it again."
             yield TaskStage(
-                f"In {shown(config)}, set {self._told}, and have the scheduler run so",
-                nudge,
+                f"In {shown(config)}, set {self._settings}, and restart the scheduler",
+                first_hint,
                 self._config,
                 config,
                 data,
             )
         text = f"In {shown(manifest)}, set {', '.join([f'--config={self._inside()}', *named])}"
-        text += f", and take out {' and '.join(self._moved)}" * bool(self._moved)
-        nudge = "Its flags are the list under `command`. The scheduler will crash until it can see the config file."
-        yield TaskStage(text, nudge, self._flags, manifest, self._manifest)
-        nudge = "It takes a hostPath of type File under `volumes`, and an entry of the same name under `volumeMounts`."
+        text += f", and remove {' and '.join(self._moved)}" * bool(self._moved)
+        if _first_problem([self._mount]):
+            text += ". The scheduler will then crash until the config file is mounted, which is the next task"
+        first_hint = "The flags are the list under `command`."
+        yield TaskStage(text, first_hint, self._flags, manifest, self._manifest)
+        first_hint = "Add a hostPath of type File under `volumes`, and an entry of the same name under `volumeMounts`."
         yield TaskStage(
-            f"Mount the host's {config} in the scheduler's container", nudge, self._mount, manifest, self._manifest
+            f"Mount the host's {config} in the scheduler's container", first_hint, self._mount, manifest, self._manifest
         )
 
     def _check(self, checks: Sequence[Callable[[], str | None]]) -> str | None:
         self._handover.adopt()
         if strays := self._handover.strays():
             return STRAY_BACKUP.format(path=self._shell.shown(strays[0]))
-        return _found(checks)
+        return _first_problem(checks)
 
     def _backup(self) -> str | None:
         spare = self._handover.spare or ""
         if (data := self._host.read(spare)) is None:
             return f"There is no {self._shell.shown(spare)} yet."
-        return None if data in self._handover.unedited else f"{spare} differs from the manifest as it was."
+        return None if data in self._handover.unedited else f"{spare} differs from the original manifest."
 
     def _config(self) -> str | None:
         path, wanted = self._plan.config_path or "", self._plan.config
@@ -186,20 +199,22 @@ class _HostTasks:
         if survey.config_path(self._pod()) == self._plan.config_path:
             return None
         return (
-            f"No mount shows the host's {self._plan.config_path} as {self._inside()}, so the scheduler cannot open it."
+            f"The host's {self._plan.config_path} is not mounted at {self._inside()}, so the scheduler cannot open it."
         )
 
     def _running(self) -> str | None:
+        """Wait for the kubelet if needed, and return why the component is not running the new files, or None."""
         pod = self._pod()
         config = self._plan.config and startup.startup(pod, self._host.read, self._target.release)
         if pod.digest != self._seen or self._host.component(self._name).state != "running":
             self._seen = pod.digest
             with suppress(TargetError):
-                patience = PATIENCE if config else 4 * PATIENCE
+                patience = KUBELET_TIMEOUT if config else 4 * KUBELET_TIMEOUT
                 wait(self._target.clock, self._narrator, "the kubelet", lambda: not self._stale(config), patience)
         return self._stale(config)
 
     def _stale(self, config: Config | None) -> str | None:
+        """Return why the component is not running `config` right now, or None if it is."""
         now = self._host.component(self._name)
         configz = config and now.state == "running" and self._host.configz()
         if now.state != "running" or (config and not configz):
@@ -215,7 +230,7 @@ class _HostTasks:
         return startup.configured(pod, self._host.read, self._target.release)
 
     def _inside(self) -> str:
-        """The config file's path in the container."""
+        """Return the config file's path inside the container."""
         return flags.parse(startup.read_static_pod(self._manifest, self._handover.manifest).args).get("config") or ""
 
     def _pod(self) -> StaticPod:
@@ -226,8 +241,8 @@ class _HostTasks:
         return startup.read_static_pod(data, self._handover.manifest)
 
 
-def _found(checks: Sequence[Callable[[], str | None]]) -> str | None:
-    """The first thing amiss. A file that cannot be read is one."""
+def _first_problem(checks: Sequence[Callable[[], str | None]]) -> str | None:
+    """Run the checks in order, and return the first problem. A file that cannot be parsed counts as a problem."""
     try:
         return next(filter(None, (check() for check in checks)), None)
     except InputError as error:

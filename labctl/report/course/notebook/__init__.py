@@ -13,7 +13,7 @@ NOTEBOOK = OutputKind("a notebook", lambda path: notes_in(path) is not None)
 
 
 def write(path: Path, done: Sequence[Work]) -> list[Path]:
-    """Write the notebook, keeping the learner's notes, and return the paths of its charts. A pipe gets no charts."""
+    """Write the notebook, keeping the learner's own notes, and return the paths of its charts."""
     NOTEBOOK.check(path)
     old = "" if is_stream(path) else _read(path)
     charts: dict[str, bytes] = {}
@@ -28,7 +28,7 @@ def write(path: Path, done: Sequence[Work]) -> list[Path]:
 
 
 def notes_in(path: Path) -> dict[str, str] | None:
-    """None if the file holds something, but has none of labctl's comments."""
+    """Return the learner's notes by exercise, or None if the file has content but is not a labctl notebook."""
     old = _read(path)
     return layout.notes(old, {}) if layout.is_notebook(old) or not old.strip() else None
 

@@ -1,7 +1,8 @@
-"""Telling the learner's words from labctl's, in a file that both write to.
+"""Separates the learner's notes from labctl's text in the notebook, which both of them edit.
 
-Each part is labctl's text between two comments, and then the learner's. A last comment has a checksum of each line
-that labctl wrote, so that a line which the learner added to that text, or changed in it, is known too.
+Each part has labctl's text between two HTML comments, followed by the learner's notes. A final comment holds a checksum
+of every line that labctl wrote, so that labctl also recognises lines that the learner added to its text or changed in
+it.
 """
 
 import re
@@ -32,6 +33,7 @@ def is_notebook(text: str) -> bool:
 
 
 def joined(parts: Mapping[str, str], own: Mapping[str, str]) -> str:
+    """Return the notebook's text, with each of labctl's `parts` followed by the learner's `own` notes for it."""
     blocks = [_HEAD]
     for name in sorted(parts, key=lambda name: (name != OVERVIEW, name)):
         blocks += [f"<!-- labctl part: {name} -->", parts[name], _YOURS, own.get(name, "")]
@@ -39,7 +41,7 @@ def joined(parts: Mapping[str, str], own: Mapping[str, str]) -> str:
 
 
 def notes(text: str, parts: Mapping[str, str]) -> dict[str, str]:
-    """The learner's words, by part. `parts` is what labctl would write now."""
+    """Return the learner's notes in a notebook's `text`, by part. `parts` is what labctl would write now."""
     version = int(head[1] or 1) if (head := _HEADS.search(text)) else FORMAT.version
     FORMAT.check(version, "the notebook")
     ours = _sums(parts) | {each for sums in _SUMS.findall(text) for each in sums.split()}
@@ -65,6 +67,6 @@ def _sums(parts: Mapping[str, str]) -> set[str]:
 
 
 def _sum(part: str, line: str) -> str:
-    """Blind to spaces and to the length of a table's rule, which an editor may tidy."""
+    """Return a line's checksum. It ignores spaces and the length of runs of dashes, which editors may reformat."""
     bare = re.sub("--+", "-", f"{part}:{line.strip()}").replace(" ", "")
     return f"{crc32(bare.encode()):08x}"

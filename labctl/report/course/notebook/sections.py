@@ -1,4 +1,4 @@
-"""labctl's own text in the notebook, as Markdown."""
+"""The Markdown that labctl writes into the notebook: the overview, and a section for each exercise."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,11 +20,12 @@ def overview(done: Sequence[Work]) -> str:
 
 
 def section(work: Work, charts: str, files: dict[str, bytes]) -> str:
-    """Its charts are added to `files`, under the folder `charts`."""
+    """Return one exercise's section, and add its SVG charts to `files`, with paths in the folder `charts`."""
     return "\n\n".join([*_observed(work, charts, files), *_predicted(work.worksheet), *_to_write(work.exercise)])
 
 
 def absent(exercise_id: str) -> str:
+    """Return the section for an exercise that has notes from the learner but no run record."""
     return f"## {_plain(exercise_id)}\n\nThis report has no record of this exercise."
 
 
@@ -88,6 +89,6 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 @lru_cache(maxsize=1024)
 def _plain(text: str) -> str:
-    """Text that Markdown shows as it is."""
+    """Escape text so that Markdown shows it literally."""
     escaped = re.sub(r"[\\`*_\[\]<>|#&~$]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", printable(text.strip()))
     return "<br>".join(escaped.splitlines())

@@ -4,10 +4,10 @@ The scheduler places one pod at a time, in three stages. It *filters* out the no
 the nodes that are left, and *binds* the pod to the best one. Plugins do each of those jobs. A plugin is a Go type with
 the right method, such as `Filter`, that is listed by name in a map called the registry.
 
-This exercise uses the three smallest Filter plugins, which run in this order: NodeUnschedulable rejects a cordoned
-node, NodeName rejects every node but the one that the pod names, and TaintToleration rejects a node with a taint that
-the pod does not tolerate. The first plugin to reject a node gives the reason. Another filter, NodeResourcesFit, rejects
-a node whose free CPU or memory is less than the pod requests.
+This exercise uses the three smallest Filter plugins, of which TaintToleration runs last: NodeUnschedulable rejects a
+cordoned node, NodeName rejects every node but the one that the pod names, and TaintToleration rejects a node with a
+taint that the pod does not tolerate. The first plugin to reject a node gives the reason. Another filter,
+NodeResourcesFit, rejects a node whose free CPU or memory is less than the pod requests.
 
 A filter rejects a node with a message and a status code. The code says whether evicting other pods from that node could
 help (`Unschedulable`) or could not (`UnschedulableAndUnresolvable`). It does not say whether the problem is temporary.

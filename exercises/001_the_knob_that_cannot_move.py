@@ -56,7 +56,8 @@ def do(lab: Lab) -> None:  # Step 1
         placed = lab.place(label, web)
         if percentage == 1:
             asked = f"This cluster has {nodes} nodes. At 1%, how many does the scheduler evaluate for each pod?"
-            lab.ask.count("evaluated", asked, placed.evaluated[0], why="It looks for at least 100, so it tries all.")
+            why = f"The scheduler looks for at least 100 nodes that fit, so it evaluates all {nodes}."
+            lab.ask.count("evaluated", asked, placed.evaluated[0], why=why)
             lab.delete(web)
     asked = "What is the smallest number of nodes at which 1% and 100% behave differently?"
     lab.ask.count("first bite", asked, smallest, why="Up to 100 nodes, the minimum of 100 covers every node.")

@@ -31,7 +31,7 @@ def test_exercises_are_found_beside_the_inventory(labctl, tmp_path):
 
 def test_a_fault_in_a_step_gives_its_line_and_leaves_nothing(labctl, mine):
     change(mine, "lab.show.placements", "lab.show.misspelt")
-    assert "100.py:27: AttributeError" in labctl("run", "100", code=2).stderr
+    assert "100.py:29: AttributeError" in labctl("run", "100", code=2).stderr
     assert json.loads(labctl("status", "-o", "json").stdout)["standing"] is None
 
 

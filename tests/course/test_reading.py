@@ -52,7 +52,7 @@ def test_with_a_source_nothing_is_skipped(tree, exercise):
 
 def test_words_that_are_not_the_events_are_named(tree):
     (skipped,) = [check for check in result_of("000", source=tree).checks if check.status == "skip"]
-    assert skipped.reason == "the source has 'node(s) had untolerated taint {%s: %s}', and 1.34.3 other words"
+    assert skipped.reason == "the source has 'node(s) had untolerated taint {%s: %s}', but 1.34.3 words it differently"
 
 
 def test_a_source_that_disagrees_with_the_model_fails(tree):

@@ -46,7 +46,7 @@ def test_no_command_runs_a_file_that_does_not_import_the_api(cli, exercise, text
         cli(*command.split())
     for command in ("run", "show", "verify", "teardown"):
         assert "does not import labctl.lab" in cli(command, "homework", code=2).stderr
-    assert "is there already" in cli("new", "homework", code=2).stderr
+    assert "already exists" in cli("new", "homework", code=2).stderr
     assert not Path("ran").exists()
 
 
@@ -104,8 +104,8 @@ def test_a_mistake_in_a_plugin_names_its_line(cli, exercise, method, result, fau
 @pytest.mark.parametrize(
     ("owner", "name", "command"),
     [
-        (workloads, "takes_room", "run 009"),
-        (workloads, "takes_room", "run 100"),
+        (workloads, "requests_resources", "run 009"),
+        (workloads, "requests_resources", "run 100"),
         (SimTarget, "set_nodes", "run 100"),
         (SimTarget, "close", "status"),
     ],

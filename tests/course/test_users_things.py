@@ -104,7 +104,7 @@ def without(label):
     ("spec", "reason"),
     [
         ({"nodeSelector": {ZONE: "rack-a"}}, None),
-        (without("lesson/rack"), "would make the pod default/agent-"),
+        (without("lesson/rack"), "would cause the pod default/agent-"),
         (
             {"nodeSelector": {"lesson/rack": "lab-rack"}, "tolerations": [{"operator": "Exists"}]},
             "would make the DaemonSet agent start a pod on w1",
@@ -127,7 +127,7 @@ def test_a_no_execute_taint_may_evict_only_labctls_pods(own):
     assert not own(target, do).skipped
     steps.teardown(target)
     target.api.create(theirs("tenant", nodeName="w1"))
-    assert "would make the pod default/tenant go" in own(target, do).skipped
+    assert "would cause the pod default/tenant to be deleted" in own(target, do).skipped
     assert target.api.get("Pod", "tenant", "default")
 
 

@@ -100,7 +100,7 @@ def test_grades_are_the_same_on_any_number_of_cores(cli, monkeypatch):
     Path("class/cut").write_bytes(b"{")
     alone = graded(cli, code=1)
     monkeypatch.setattr(parallel, "cores", lambda: 3)
-    monkeypatch.setattr(grading, "WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(grading, "HAND_INS_PER_PROCESS", 1)
     assert graded(cli, code=1) == alone
     assert [each["files"] for each in alone["problems"]] == [["class/cut"], ["class/1", "class/3"]]
 

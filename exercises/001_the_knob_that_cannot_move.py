@@ -53,12 +53,13 @@ def do(lab: Lab) -> None:  # Step 1
     log_counts, backup = {"vmodule": "schedule_one=2"}, "/root/kube-scheduler.yaml.bak"
     for label, percentage in RUNS.items():
         lab.configure(label, percentageOfNodesToScore=percentage, flags=log_counts, backup=backup)
+        if percentage == 100:
+            lab.delete(web)
         placed = lab.place(label, web)
         if percentage == 1:
             asked = f"This cluster has {nodes} nodes. At 1%, how many does the scheduler evaluate for each pod?"
             why = f"The scheduler looks for at least 100 nodes that fit, so it evaluates all {nodes}."
             lab.ask.count("evaluated", asked, placed.evaluated[0], why=why)
-            lab.delete(web)
     asked = "What is the smallest number of nodes at which 1% and 100% behave differently?"
     lab.ask.count("first bite", asked, smallest, why="Up to 100 nodes, the minimum of 100 covers every node.")
 

@@ -100,7 +100,3 @@ def expect(seen: Record, check: Checks) -> None:
     check.that("more is promised than was free", too_much, expected=f"over {room['free']}m", actual=room["promised"])
     if seen.facts["kubelet"]:
         check.equal("the kubelet fails the pod that came last", seen.facts["kubelet"], "OutOfcpu")
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()

@@ -40,9 +40,9 @@ def node_name(index: int) -> str:
 
 
 def node(index: int, cpu: int, memory: int, labels: Object | None = None, zones: int = 3) -> Object:
-    room = {"cpu": str(cpu), "memory": f"{memory}Gi", "pods": "110"}
+    resources = {"cpu": str(cpu), "memory": f"{memory}Gi", "pods": "110"}
     labels = {HOST: node_name(index), ZONE: f"zone-{index % zones}", **(labels or {})}
-    return made("Node", node_name(index), labels=labels, status={"capacity": room, "allocatable": room})
+    return made("Node", node_name(index), labels=labels, status={"capacity": resources, "allocatable": resources})
 
 
 def container(name: str, milli_cpu: int, mebibytes: int, image: str = "pause:3.10") -> Object:

@@ -87,8 +87,8 @@ def drain(count: int) -> list[Object]:
 
 
 def _claim(storage_class: str) -> Object:
-    room = {"requests": {"storage": "1Gi"}}
-    return {"accessModes": ["ReadWriteOnce"], "storageClassName": storage_class, "resources": room}
+    requests = {"requests": {"storage": "1Gi"}}
+    return {"accessModes": ["ReadWriteOnce"], "storageClassName": storage_class, "resources": requests}
 
 
 def _storage(nodes: int, provisioner: str, binding: str = "WaitForFirstConsumer") -> list[Object]:

@@ -75,11 +75,11 @@ def mixed(shape: Shape) -> list[Object]:
 
 def _varied_node(index: int, shape: Shape, rng: random.Random) -> Object:
     labels = {"disk": rng.choice(("ssd", "hdd")), "rack": f"rack-{rng.randrange(40)}"}
-    unlike = node(index, rng.randint(4, 64), rng.randint(16, 256), labels, shape.zones)
+    varied = node(index, rng.randint(4, 64), rng.randint(16, 256), labels, shape.zones)
     if rng.random() < 0.2:
         effect = rng.choice(("NoSchedule", "PreferNoSchedule"))
-        unlike["spec"] = {"taints": [{"key": "team", "value": f"team-{rng.randrange(5)}", "effect": effect}]}
-    return unlike
+        varied["spec"] = {"taints": [{"key": "team", "value": f"team-{rng.randrange(5)}", "effect": effect}]}
+    return varied
 
 
 def _varied_spec(number: int, app: str, rng: random.Random) -> Object:

@@ -133,7 +133,7 @@ def limits(causes: Mapping[str, Sequence[Cause]]) -> list[FailedRule]:
     for node in sorted(causes):
         for cause in causes[node]:
             failing[cause.rule][node] = cause
-    closest = {rule: max(nodes, key=lambda node: nodes[node].room) for rule, nodes in failing.items()}
+    closest = {rule: max(nodes, key=lambda node: nodes[node].free_amount) for rule, nodes in failing.items()}
     found = [FailedRule(rule, len(failing[rule]), node, failing[rule][node].found) for rule, node in closest.items()]
     return sorted(found, key=lambda limit: -limit.nodes)
 

@@ -58,8 +58,8 @@ class CloudStorage(StorageGenerator):
             labels |= present(**{cloud.zone_key: dice.pick(*[labels.get(ZONE)] * 3, dice.choice(ZONES), None)})
             for resource in (f"attachable-volumes-{cloud.plugin}", f"attachable-volumes-csi-{cloud.driver}"):
                 if dice.chance(0.3 if "csi" in resource else 0.6):
-                    room = node["status"].get("allocatable") or node["status"]["capacity"]
-                    room[resource] = dice.randint(0, 4)
+                    resources = node["status"].get("allocatable") or node["status"]["capacity"]
+                    resources[resource] = dice.randint(0, 4)
 
     def _classes(self) -> list[Object]:
         classes = super()._classes()

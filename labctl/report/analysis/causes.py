@@ -50,7 +50,7 @@ def _lines(group: Mapping[str, "Rejection"]) -> Iterator[str]:
         if cause.kind == "other" and plugin == first.plugin:  # this cause would only repeat the reasons above
             continue
         findings: dict[str, list[str]] = defaultdict(list)
-        for node, each in sorted(group.items(), key=lambda item: -item[1].causes[place].room):
+        for node, each in sorted(group.items(), key=lambda item: -item[1].causes[place].free_amount):
             findings[each.causes[place].found].append(node)
         yield f"- {sentence(cause) if len(findings) == 1 else cause.rule}"
         if len(findings) > 1:

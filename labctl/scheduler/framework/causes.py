@@ -29,7 +29,7 @@ class Cause(Struct, frozen=True, gc=False):
     plugin: str = ""
 
     @property
-    def room(self) -> int:
+    def free_amount(self) -> int:
         """The free amount of the resource that the node is short of, for ranking near misses. Other causes give 0."""
         return int(self.facts["free"]) if self.kind == "resource" else 0
 

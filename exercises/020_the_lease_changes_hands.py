@@ -1,29 +1,30 @@
 """The Lease changes hands
 
-However many schedulers run, one schedules: the one that holds a Lease in `kube-system`, and renews it every
-`retryPeriod`. A leader that stops in good order gives the Lease up. One that dies cannot.
+A cluster can run several schedulers, but only the leader schedules pods. The leader is the process that holds a Lease
+in `kube-system`, which it renews every `retryPeriod`. A leader that shuts down cleanly releases the Lease. A leader
+that is killed cannot.
 
-The others do not trust the time that is written in the Lease, since clocks differ. Each takes over only once it has
-itself seen the Lease go unchanged for `leaseDuration`. A restarted process has a new identity, and so must wait for its
-own predecessor's Lease too. Until then nothing is scheduled, though every pod that runs goes on running.
+The other schedulers do not trust the renewal time in the Lease, because clocks differ. A scheduler takes over only
+after it has itself seen the Lease stay unchanged for `leaseDuration`. A restarted scheduler has a new identity, so it
+too must wait for the old process's Lease to expire. Until then no pod is scheduled, but running pods keep running.
 
 ## Steps
 
 1. **Do.** Shorten the Lease. Kill the leading scheduler, which its kubelet starts again, and create a pod at once.
-2. **Observe** the last renewal, the new leader's first, and the pod's binding, on a time line.
+2. **Observe** the last renewal, the new leader's takeover and the pod's binding, on a timeline.
 3. **Expect** a new holder, no sooner than `leaseDuration` after the last renewal, and the pod to be bound only then.
 4. **Teardown** deletes the pod, and puts the Lease's settings back.
 
 ## Write down
 
-The gap beside `leaseDuration`, and what a shorter Lease would cost.
+How the gap between the two leaders compares with `leaseDuration`, and what a shorter Lease would cost.
 """
 
 from labctl.lab import Checks, Lab, Object, Record, pod
 
 CLAIM = "Nothing is scheduled between two leaders, and that gap is at least the Lease's duration."
 TOPOLOGY = "workhorse"
-DISRUPTS = "it kills the scheduler, so no pod is scheduled for some seconds"
+DISRUPTS = "kills the scheduler, so no pod is scheduled for some seconds"
 SLACK = 45  # seconds for the kubelet to start the process again, on a slow machine
 
 
@@ -42,14 +43,21 @@ def do(lab: Lab) -> None:
 
     asked = "The leader is killed, and its kubelet starts it again. Does the new process carry on as the same holder?"
     lab.ask.yes_or_no(
-        "identity", asked, new.holder == old.holder, why="An identity ends in a UUID, made at each start."
+        "identity",
+        asked,
+        new.holder == old.holder,
+        why="A scheduler's identity ends in a UUID that is new at each start.",
     )
-    asked = f"leaseDuration is {duration} s, and renewDeadline {duration - 1} s. How long is the gap, at the least?"
+    asked = f"leaseDuration is {duration} s, and renewDeadline {duration - 1} s. "
+    asked += "How long is the shortest gap between leaders?"
     lab.ask.seconds(
-        "gap", asked, new.duration, why="The others wait out leaseDuration. renewDeadline binds the leader."
+        "gap", asked, new.duration, why="Candidates wait for leaseDuration. renewDeadline applies only to the leader."
     )
     lab.ask.yes_or_no(
-        "lost", "Is the pod that was made meanwhile ever bound?", bound, why="A new leader lists all pods."
+        "lost",
+        "Is a pod that was created while there was no leader ever bound?",
+        bound,
+        why="A new leader lists all pods.",
     )
 
 

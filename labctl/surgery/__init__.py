@@ -1,1 +1,1 @@
-"""Changes to a cluster that can always be undone."""
+"""Changing a cluster's control plane, nodes and objects so that every change can be undone."""

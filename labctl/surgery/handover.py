@@ -1,4 +1,4 @@
-"""A component's files on one host, lent to a learner. They are backed up first, and the edits count as labctl's."""
+"""Letting a learner edit a component's files on one host by hand, in a way that labctl can undo."""
 
 from contextlib import suppress
 
@@ -14,11 +14,16 @@ from labctl.surgery.rollout.roller import Roller
 from labctl.targets import staticpods
 from labctl.targets.base import ROOT_ONLY, Target, wait
 
-NOTICE = 5  # seconds in which a kubelet acts on a change in its folder, if it is going to
-RETURN = 120
+NOTICE = 5  # seconds within which the kubelet reacts to a changed manifest, if it reacts at all
+RETURN = 120  # seconds to wait for the component to run again
 
 
 class Handover:
+    """One host's manifest and config file while a learner edits them.
+
+    Creating a Handover backs the files up. The learner's edits are then journalled as if labctl had made them.
+    """
+
     def __init__(
         self,
         target: Target,
@@ -30,39 +35,39 @@ class Handover:
         settings: dict[str, Setting],
         spare: str | None,
     ) -> None:
-        """`plan` is what the learner is to do, and `spare` is where they are to keep a copy of the manifest."""
+        """Back up the files. `plan` is the learner's task, and `spare` is the path for their copy of the manifest."""
         self._target, self._roller, self._progress = target, roller, progress
         self.store, self.component, self.plan = store, component, plan
         self.manifest = store.manifest(component)
         self.spare = spare if spare and not store.host.stat(spare) else None
         self._working = working = store.host.component(component).state == "running"
         ledger = store.journal.ledgers.get(component) or baseline.opened(self.manifest, working, target.clock.now())
-        self._lent = {path: store.look(path) for path in (self.manifest, plan.config_path) if path}
-        now = {path: store.look(path) for path in ledger.written if path not in ledger.copies} | self._lent
+        self._before = {path: store.look(path) for path in (self.manifest, plan.config_path) if path}
+        now = {path: store.look(path) for path in ledger.written if path not in ledger.copies} | self._before
         copies: Files = {self.spare: None} if self.spare else {}
         store.back_up(now.values())
-        ledger = baseline.after_edit(store, ledger, Revision(now | copies, working), self._lent | copies)
+        ledger = baseline.after_edit(store, ledger, Revision(now | copies, working), self._before | copies)
         ledger = replace(ledger, copies=tuple(dict.fromkeys([*ledger.copies, *copies])), settings=settings, undo=())
         store.record(ledgers=store.journal.ledgers | {component: ledger})
         self.unedited = [store.data(each) for files in (ledger.baseline.files, now) if (each := files[self.manifest])]
         self.original = self.unedited[0]
 
     def strays(self) -> list[str]:
-        """Copies of the manifest that the kubelet reads too. There were none at first."""
+        """Return the paths of any copies of the manifest that the learner has left in the kubelet's manifests folder."""
         found = staticpods.scan(self.store.host).get(f"kube-system/{self.component}", [])
         return [path for path in found if path != self.manifest]
 
     def adopt(self) -> Files:
-        """From now on a restore undoes the edits so far, where it would refuse to undo a stranger's."""
+        """Record the learner's edits as labctl's own, so that a restore undoes them, and return the files."""
         store, ledger = self.store, self.store.journal.ledgers[self.component]
-        paths = [*self._lent, *filter(None, [self.spare])]
+        paths = [*self._before, *filter(None, [self.spare])]
         now = {path: store.look(path) for path in paths if self._is_plain(path)}
         store.back_up(now.values())
         store.record(ledgers=store.journal.ledgers | {self.component: replace(ledger, written=ledger.written | now)})
         return now
 
     def write(self, path: str, data: bytes) -> None:
-        """Do a part for the learner, which restarts nothing."""
+        """Write a file on the learner's behalf, without waiting for the component to restart."""
         self._remove_strays()
         if not self._is_plain(path):
             self.store.host.remove(path)
@@ -71,11 +76,11 @@ class Handover:
         self.adopt()
 
     def put_back(self) -> None:
-        """The manifest and the config file are as they were lent, and the component runs as it did."""
+        """Undo the learner's edits of the manifest and the config file, and wait for the component to run again."""
         store, process = self.store, self.store.host.component(self.component).process
-        now = {path: version for path, version in self.adopt().items() if path in self._lent}
-        wanted = {path: self._lent[path] for path in now}
-        theirs, ours = (survey.read_static_pod(store, files.get(self.manifest)) for files in (now, self._lent))
+        now = {path: version for path, version in self.adopt().items() if path in self._before}
+        wanted = {path: self._before[path] for path in now}
+        theirs, ours = (survey.read_static_pod(store, files.get(self.manifest)) for files in (now, self._before))
         if self.manifest in now and now != wanted:
             ledger = store.journal.ledgers[self.component]
             ledger = replace(ledger, written=ledger.written | wanted)
@@ -90,15 +95,19 @@ class Handover:
         self.adopt()
 
     def _put_back_others(self) -> None:
-        """Such as the folder that a mount with no type leaves in a file's place."""
-        for path, version in self._lent.items():
+        """Restore any file that still differs, such as one that the kubelet replaced with a folder for a mount."""
+        for path, version in self._before.items():
             if not self._is_plain(path):
                 self.store.host.remove(path)
             if not self.store.holds(path, version):
                 self.store.put(path, version)
 
     def _await_restart(self, old: str) -> None:
-        """When a stray copy goes, a kubelet may stop the pod, and start it only at its next look at the folder."""
+        """Wait for the component to run again after its files were put back.
+
+        When a stray copy of the manifest is removed, the kubelet may stop the pod and start it only at its next scan of
+        the folder.
+        """
 
         def runs(*, anew: bool) -> bool:
             host = self.store.host

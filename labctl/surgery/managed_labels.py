@@ -1,11 +1,11 @@
-"""What labctl's own objects have: their label, their namespace and their container."""
+"""The label, the namespace and the container image of the objects that labctl creates."""
 
 from labctl.kube.objects.kinds import Object, key
 
 OURS = {"app.kubernetes.io/managed-by": "labctl"}
 NAMESPACE = "sched-lab"
 
-# It does nothing, and meets the Pod Security Standard `restricted`.
+# A container that does nothing, and meets the Pod Security Standard `restricted`.
 PAUSE = {
     "image": "registry.k8s.io/pause:3.10.1",
     "securityContext": {
@@ -19,7 +19,7 @@ PAUSE = {
 
 
 def is_ours(obj: Object) -> bool:
-    """Whether labctl made this object, or the controller of this pod."""
+    """Whether labctl created this object or, for a pod, the controller that owns it."""
     return OURS.items() <= (obj["metadata"].get("labels") or {}).items()
 
 

@@ -1,4 +1,4 @@
-"""Labels, taints and cordons that can be given back, whatever others do to the node meanwhile."""
+"""Changing nodes' labels, taints and cordons so that each can be undone, even if others edit the node meanwhile."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -15,7 +15,7 @@ from labctl.targets.base import Api, Target
 LABEL, TAINT, CORDON = "label ", "taint ", "cordon"
 ATTEMPTS = 8
 
-Settings = dict[str, Any]  # a node's labels, taints and cordon side by side; None removes one
+Settings = dict[str, Any]  # a node's labels, taints and cordon, by prefixed key; a value of None removes the entry
 
 
 def change(
@@ -28,6 +28,10 @@ def change(
     unschedulable: bool | None,
     preview: Callable[[Object], None],
 ) -> None:
+    """Record a node's change in the journal, and then make it.
+
+    On the user's cluster, their own values are never replaced.
+    """
     if not target.disposable and any(taint["effect"] == "NoExecute" for taint in add_taints):
         raise InputError(f"A NoExecute taint on {name} would evict pods that labctl did not make.")
 
@@ -47,9 +51,10 @@ def change(
 
 
 def adopt(target: Target, store: JournalStore, before: Sequence[Object], name: str, keys: Sequence[str]) -> list[str]:
-    """Journal a learner's labels and taints with these keys, and their cordons. Gives the nodes that have any.
+    """Record a learner's changes to nodes in the journal, and return the names of the changed nodes.
 
-    On a node other than `name`, only a new label or taint is taken for the learner's slip, unless labctl owns it.
+    Only cordons, and labels and taints with these keys, count. On the user's cluster, a node other than `name` counts
+    only for a new label or taint, which is taken to be the learner's typing mistake.
     """
     earlier = {node["metadata"]["name"]: _settings(node) for node in before}
     changed = []
@@ -69,14 +74,15 @@ def adopt(target: Target, store: JournalStore, before: Sequence[Object], name: s
 
 
 def give_back(api: Api, store: JournalStore, progress: Progress) -> None:
+    """Undo all of the journal's changes to nodes, and remove the fake zone labels that pods got from those nodes."""
     for name, settings in store.journal.nodes.items():
         _update(api, name, partial(_given_back, settings))
-        made_up = {
+        fake = {
             key.removeprefix(LABEL): setting
             for key, setting in settings.items()
             if key.removeprefix(LABEL).startswith(topology_labels.PREFIXES) and setting.before is None
         }
-        topology_labels.take_back(api, name, made_up, progress)
+        topology_labels.take_back(api, name, fake, progress)
     store.record(nodes={})
 
 
@@ -93,7 +99,7 @@ def _record(store: JournalStore, name: str, now: Settings, wanted: Settings, *, 
 
 
 def _given_back(settings: dict[str, Setting], now: Settings) -> Settings:
-    """A setting that no longer has a value of labctl's is someone else's decision, and stays."""
+    """Return a node's settings with labctl's changes undone. A value that someone else has set since is kept."""
     ours = {key: setting for key, setting in settings.items() if is_ours(setting, _bare(now.get(key)))}
     result = [(key, value) for key, value in now.items() if key not in ours]
     for key, setting in sorted(ours.items(), key=lambda item: item[1].place):
@@ -102,7 +108,10 @@ def _given_back(settings: dict[str, Setting], now: Settings) -> Settings:
 
 
 def _update(api: Api, name: str, decide: Callable[[Settings], Settings]) -> bool:
-    """A patch replaces the whole list of taints, so it is made conditional on the node that was read."""
+    """Patch a node to have the settings that `decide` returns. Returns False if the node does not exist.
+
+    A patch replaces the whole list of taints, so it carries the resourceVersion and is retried on a conflict.
+    """
     for _ in range(ATTEMPTS):
         node = api.get("Node", name)
         if node is None:
@@ -124,7 +133,10 @@ def _taint_key(taint: Object) -> str:
 
 
 def _bare(value: Any) -> Any:
-    """A taint without the time that a controller gives it, or the empty value that the API drops."""
+    """Return a taint without `timeAdded` and empty fields, so that taints can be compared.
+
+    Other values pass through.
+    """
     if isinstance(value, dict):
         return {name: part for name, part in value.items() if part and name != "timeAdded"}
     return value

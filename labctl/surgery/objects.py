@@ -1,4 +1,4 @@
-"""API objects that labctl makes. It knows them by their marks, and deletes nothing else."""
+"""Creating and deleting labctl's API objects. Only objects with labctl's label and annotation are ever deleted."""
 
 from collections.abc import Callable
 from functools import cache
@@ -13,17 +13,18 @@ from labctl.surgery.topology_labels import POLICY_KINDS
 from labctl.targets.base import Api, Target, wait
 
 DISRUPTIVE = {"labctl/disruptive": "true"}
-MADE_AS = "labctl/made-as"  # a user's copy of one of our objects has the labels too, but under another name
+MADE_AS = "labctl/made-as"  # an annotation with the object's own name, which tells it from a user's renamed copy
 TIMEOUT = 180
-NO_ACCOUNT = 'serviceaccount "default" not found'  # with which a new namespace refuses pods for a moment
+# The API's error for pods in a namespace that has only just been created.
+NO_ACCOUNT = 'serviceaccount "default" not found'
 
 USUAL = (
     Holding("PriorityClass", None),
     *(Holding(kind, NAMESPACE) for kind in ("PodDisruptionBudget", "Deployment", "Pod")),
 )
 
-# Kubernetes itself puts these in a namespace.
-FURNITURE = ("ServiceAccount/default", "ConfigMap/kube-root-ca.crt")
+# Kubernetes creates these objects in every namespace.
+DEFAULT_CONTENTS = ("ServiceAccount/default", "ConfigMap/kube-root-ca.crt")
 
 
 def _made_by_us(obj: Object) -> bool:
@@ -31,7 +32,10 @@ def _made_by_us(obj: Object) -> bool:
 
 
 def strays(api: Api) -> list[Holding]:
-    """Where there are objects with labctl's marks, such as those pasted from `run --step` after the exercise ended."""
+    """Return the kinds and namespaces that hold objects with labctl's label and annotation.
+
+    This finds objects that no journal lists, such as manifests pasted from `run --step` after the exercise ended.
+    """
     return [each for each in USUAL if any(map(_made_by_us, api.list(each.kind, each.namespace, OURS)))]
 
 
@@ -50,7 +54,10 @@ def _marked(obj: Object, disruptive: bool) -> Object:
 
 
 class Objects:
-    """`home` gives the store whose journal lists the kinds and namespaces in use."""
+    """The API objects that a session creates.
+
+    `home` returns the store whose journal lists their kinds and namespaces.
+    """
 
     def __init__(self, target: Target, progress: Progress, home: Callable[[], JournalStore]) -> None:
         self._target = target
@@ -155,10 +162,10 @@ class Objects:
         self._ready.discard(name)
         try:
             contents = self._api.contents(name)
-        except ApiError as error:  # such as an add-on's API that is down, which would also stall the deletion
+        except ApiError as error:  # An aggregated API may be down, which would also stall the deletion.
             self._progress.note(f"namespace {name} stays, since not all that it holds can be listed: {error}")
             return
-        others = [found for found in contents if found not in FURNITURE and not found.startswith("Event/")]
+        others = [found for found in contents if found not in DEFAULT_CONTENTS and not found.startswith("Event/")]
         if others:
             more = f" and {len(others) - 3} more" if len(others) > 3 else ""
             self._progress.note(f"namespace {name} stays, since it holds {', '.join(others[:3])}{more}")
@@ -170,7 +177,7 @@ class Objects:
         self._wait(f"namespace {name} to go", lambda: not self._api.get("Namespace", name))
 
     def _namespace(self, wanted: Object) -> Object:
-        """Make it if it is missing. Someone else's is used as it is, and never removed."""
+        """Return the namespace, after creating it if it is missing. labctl never deletes one that it did not create."""
         name = wanted["metadata"]["name"]
         found = self._api.get("Namespace", name)
         if found and found["metadata"].get("deletionTimestamp"):
@@ -194,7 +201,7 @@ class Objects:
         return attempt() or wait(self._target.clock, self._progress, "the default ServiceAccount", attempt, TIMEOUT)
 
     def _remains(self, namespace: str | None) -> bool:
-        """Whether a pod or ReplicaSet is on its way out, or has lost its owner and soon will be."""
+        """Whether a pod or ReplicaSet of labctl's is terminating, or has lost its owner and is about to be."""
 
         @cache
         def gone(kind: str, name: str, uid: str) -> bool:

@@ -1,4 +1,8 @@
-"""The one way to change a cluster: under its lock, with each change journalled on the host first."""
+"""The session through which labctl changes a cluster.
+
+A session holds the cluster's lock, and records each change in a journal on a control-plane host before making it. The
+"active" exercise is the one that has been started and not yet torn down; the journal calls it `standing`.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -27,6 +31,8 @@ Preview = Callable[[Mapping[str, Plan]], None]
 
 
 class AppliedChange(Struct, frozen=True):
+    """The result of changing a component's files on every host."""
+
     plans: dict[str, Plan]  # by host
     restarted: bool
     processes: dict[str, str]  # by host
@@ -34,6 +40,8 @@ class AppliedChange(Struct, frozen=True):
 
 
 class Restored(Struct, frozen=True):
+    """A file that a restore put back or removed."""
+
     host: str
     path: str
     outcome: str
@@ -66,6 +74,8 @@ def begin(target: Target, progress: Progress = SILENT, *, preview: Preview = lam
 
 
 class Session:
+    """The changes that one labctl process makes to a cluster while it holds the lock. Use `begin` to get one."""
+
     def __init__(self, target: Target, lock: Lock, progress: Progress, preview: Preview) -> None:
         self._target, self._lock, self._progress, self._preview = target, lock, progress, preview
         self._roller = Roller(target, lock, progress)
@@ -75,18 +85,20 @@ class Session:
 
     @property
     def standing(self) -> str | None:
+        """The ID of the exercise that has been started and not yet torn down, if any."""
         return self._home().journal.standing
 
     def renew(self) -> None:
-        """Keeps the lock while nothing else is done."""
+        """Renew the cluster's lock. Call this while idle, such as at a prompt, so that the lock does not expire."""
         self._lock.renew()
 
     def start(self, exercise_id: str) -> None:
-        """From here on, changes belong to this exercise."""
+        """Mark the exercise as active, so that its teardown undoes the changes that follow."""
         self._home().record(standing=exercise_id)
         self._started = True
 
     def finish(self) -> None:
+        """Mark the active exercise as torn down."""
         self._started = False
         self._forget_settings()
         self._home().record(standing=None)
@@ -94,9 +106,11 @@ class Session:
     def scheduler(
         self, change: SettingsChange, *, also_backup_to: str | None = None, as_shown: Mapping[str, Plan] | None = None
     ) -> AppliedChange:
-        """`also_backup_to` gets a copy of the original manifest, unless it exists. A restore removes that copy.
+        """Change the scheduler's settings on every host, restart it if needed, and verify that it runs with them.
 
-        `as_shown` has the plans that the user agreed to. No other edit is made.
+        `also_backup_to` is a path for an extra copy of the original manifest. The copy is made only if no file is
+        there, and a restore removes it. `as_shown` has the plans that the user agreed to: if the edits would now
+        differ, nothing is changed.
         """
         salt = self._salt() if self._started else ""
         plans = {store: survey.scheduler_plan(self._target, store, change, salt=salt) for store in self._every_host()}
@@ -112,11 +126,12 @@ class Session:
             for store, plan in plans.items()
         }
         rollout = self._apply(SCHEDULER, plans, held, also_backup_to)
-        for store, settings in held.items():  # also where no file had to change
+        for store, settings in held.items():  # including hosts where no file had to change
             self._hold(store, settings)
         return rollout
 
     def apiserver(self, flags: Mapping[str, str | None]) -> AppliedChange:
+        """Set these kube-apiserver flags on every host and verify the restart. A value of None removes a flag."""
         plans = {store: survey.apiserver_plan(store, flags) for store in self._every_host()}
         return self._apply(APISERVER, plans, {store: undo.taken(store, plans[store], APISERVER) for store in plans})
 
@@ -129,7 +144,7 @@ class Session:
             self._settled()  # puts the manifest back if the wait was cut short
 
     def hand_over(self, component: str, change: SettingsChange, spare: str | None) -> Iterator[Handover]:
-        """Back up each host's files in turn, for a learner to make the change by hand."""
+        """Back up each host's files in turn, and yield a Handover so that a learner can edit them by hand."""
         for store in self._every_host():
             if component == SCHEDULER:
                 plan = survey.scheduler_plan(self._target, store, change)
@@ -138,15 +153,19 @@ class Session:
             settings = undo.taken(store, plan, component)
             yield Handover(self._target, self._roller, self._progress, store, component, plan, settings, spare)
 
-    def lend_nodes(self, name: str, keys: Sequence[str]) -> Callable[[], list[str]]:
-        """For a learner's task on one node. The function journals what they have changed, and names those nodes."""
+    def track_node_edits(self, name: str, keys: Sequence[str]) -> Callable[[], list[str]]:
+        """Prepare for a learner to change the labels or taints with these keys on node `name` by hand.
+
+        The returned function records the learner's changes in the journal, and returns the names of the changed nodes.
+        """
         before = self._target.api.list("Node")
         return lambda: nodes.adopt(self._target, self._home(), before, name, keys)
 
     def revert_components(self, defaults: Mapping[str, Any] = {}) -> AppliedChange | None:
-        """Undo what is still the standing exercise's in one restart, and keep the --config plumbing.
+        """Undo the active exercise's settings of the API server and the scheduler, with at most one restart of each.
 
-        A field that had been unset gets its value in `defaults`, if any. None if the scheduler had nothing to undo.
+        The scheduler keeps its --config flag and mount. A field that was unset before the exercise gets its value from
+        `defaults`, if that has one. Returns None if the scheduler had nothing to undo.
         """
         return self._revert(defaults, self._salt())
 
@@ -158,7 +177,7 @@ class Session:
         return rollout
 
     def originals(self) -> dict[str, tuple[str, bytes]]:
-        """The path and the baseline's bytes of the scheduler's manifest, for each host where labctl has changed it."""
+        """Return the path and original content of the scheduler's manifest, for each host where labctl changed it."""
         return {
             store.host.name: (ledger.manifest, store.data(version))
             for store in self._stores()
@@ -166,15 +185,19 @@ class Session:
         }
 
     def claim(self, obj: Object, *, disruptive: bool = False) -> Object:
-        """The object with labctl's marks. Its namespace exists, and whoever now creates it, a teardown deletes it."""
+        """Prepare an object for creation, and return it with labctl's label and annotation.
+
+        This creates its namespace and records it in the journal, so that a teardown deletes the object even if the user
+        creates it. A `disruptive` object could get in the way of other people's pods, so `make_way` deletes it.
+        """
         return self._objects.claim(obj, disruptive)
 
     def create(self, obj: Object, *, disruptive: bool = False) -> Object:
-        """Claim it, and create it. A name that is someone else's is refused."""
+        """Create an object that a teardown will delete. This fails if someone else's object has that name."""
         return self._objects.create(obj, disruptive)
 
     def delete(self, kind: str, name: str, namespace: str | None = None) -> None:
-        """Only labctl's own. Waits until it and its pods are gone."""
+        """Delete an object that labctl created, and wait until it and its pods are gone."""
         self._objects.delete(kind, name, namespace)
 
     def change_node(
@@ -187,7 +210,11 @@ class Session:
         unschedulable: bool | None = None,
         preview: Callable[[Object], None] = lambda node: None,
     ) -> None:
-        """`preview` gets the node as it is going to be. Whoever makes the change from then on, a teardown undoes it."""
+        """Change a node's labels, taints or cordon, after recording their earlier values in the journal.
+
+        `preview` is called first, with the node as it will be. A teardown undoes the change even if the user makes it
+        during that call.
+        """
         if labels.keys() & self._target.release.topology_labels:
             self.protect_topology_labels()
         nodes.change(self._target, self._home(), name, labels, add_taints, remove_taints, unschedulable, preview)
@@ -207,28 +234,36 @@ class Session:
             self._revert_apiserver()
 
     def clear(self, *, only_disruptive: bool = False) -> None:
-        """Delete the objects made, and only then give the nodes back, so that no waiting pod lands on one."""
+        """Delete labctl's objects, and then undo its changes to nodes.
+
+        The objects go first so that none of labctl's pending pods is scheduled to a node whose taint has just been
+        removed.
+        """
         try:
             self._objects.clear(only_disruptive)
-        finally:  # a pod that will not go must not keep a node cordoned
+        finally:  # A pod that is stuck terminating must not keep a node cordoned.
             nodes.give_back(self._target.api, self._home(), self._progress)
         self._end_protection()
 
     def sweep(self) -> None:
-        """Clear, and also what has labctl's marks without being in the journal."""
+        """Do what `clear` does, and also delete objects of labctl's that the journal does not list."""
         self._objects.adopt_strays()
         self.clear()
 
     def restore(self, *, accept: bool = False) -> list[Restored]:
-        """Put the cluster back as labctl found it, and archive the baseline. `accept` keeps what others changed."""
+        """Put the cluster back as labctl found it, and archive the record of the original files.
+
+        With `accept`, files that someone else has changed since the backup are kept.
+        """
         if accept:
             self._revert_in_edited_files()
         apiserver = self._restoring(APISERVER, accept=accept)
         scheduler = self._restoring(SCHEDULER, accept=accept)
-        self._roller.roll(apiserver)  # first, since all else needs the API
+        self._roller.roll(apiserver)  # first, because the later steps need the API
         stale = [step.store for step in scheduler if steps.leaves_config_unloaded(step)]
         if stale:
-            # Only a change of the manifest loads a config, so give it one to be restored from.
+            # The scheduler reloads its config only when its manifest changes. Change the manifest now, so that
+            # restoring it causes a restart.
             plans = {
                 store: survey.scheduler_plan(self._target, store, SettingsChange(), restart=True) for store in stale
             }
@@ -236,7 +271,7 @@ class Session:
         if stale or apiserver:
             scheduler = self._restoring(SCHEDULER, accept=accept)
         self._roller.roll(scheduler)
-        self.sweep()  # last, so that a pod that will not go cannot hold up the files
+        self.sweep()  # last, so that a pod that is stuck terminating cannot delay restoring the files
         self._objects.remove_namespaces()
         self.finish()
         return [
@@ -273,7 +308,10 @@ class Session:
                     self._progress.warn(text)
 
     def _stores(self) -> list[JournalStore]:
-        """A disposable target's hosts come and go with its topology."""
+        """Return each host's journal store, and lock the hosts again if they have changed.
+
+        The hosts of `sim` and `local` change when an exercise sets another topology.
+        """
         hosts = self._target.hosts
         if [host.name for host in hosts] != [store.host.name for store in self._held]:
             self._lock.take(hosts)
@@ -285,6 +323,7 @@ class Session:
         return home(self._stores())
 
     def _settled(self) -> list[JournalStore]:
+        """Finish or undo any change that was interrupted, and return the hosts' journal stores."""
         self._roller.settle(self._stores())
         return self._stores()
 
@@ -294,7 +333,7 @@ class Session:
         return stores
 
     def _revert_apiserver(self) -> None:
-        """To its original bytes or, if someone has edited it since, by taking only labctl's flags out."""
+        """Restore kube-apiserver's original manifest. If someone has edited it since, remove only labctl's flags."""
         ledgers = {store: store.journal.ledgers.get(APISERVER) for store in self._settled()}
         if not any(each and baseline.drift(each, baseline.present(store, each)) for store, each in ledgers.items()):
             self._roller.roll(self._restoring(APISERVER, accept=False))
@@ -322,7 +361,7 @@ class Session:
         return rollout
 
     def _revert_in_edited_files(self) -> None:
-        """A file that is kept for someone's edit must not keep the standing exercise's settings too."""
+        """Take the active exercise's settings out of files that `--accept` is about to keep."""
         if any(
             undo.held(store, component) and baseline.drift(ledger, baseline.present(store, ledger))
             for store in self._settled()
@@ -330,8 +369,8 @@ class Session:
         ):
             try:
                 self._revert({}, salt="")  # exactly the edits that the restore has previewed
-            except LabError as error:  # Their edit may be what broke the component, and the rest can be restored.
-                self._progress.note(f"warning: the edited files may keep settings of {self.standing}: {error}")
+            except LabError as error:  # The user's edit may have broken the component. Restore the other files anyway.
+                self._progress.note(f"warning: the edited files may keep settings of exercise {self.standing}: {error}")
 
     def _restoring(self, component: str, *, accept: bool) -> list[steps.HostStep]:
         changed = [store for store in self._settled() if component in store.journal.ledgers]
@@ -364,6 +403,7 @@ class Session:
         )
 
     def _hold(self, store: JournalStore, settings: undo.Settings) -> None:
+        """Record which of the scheduler's settings on this host belong to the active exercise."""
         if ledger := store.journal.ledgers.get(SCHEDULER):
             store.record(ledgers=store.journal.ledgers | {SCHEDULER: replace(ledger, settings=settings, undo=())})
 

@@ -1,4 +1,4 @@
-"""What labctl has done to a cluster, read without changing or locking anything."""
+"""Reading what labctl has changed on a cluster, without changing or locking anything."""
 
 from contextlib import suppress
 
@@ -17,7 +17,7 @@ from labctl.targets.staticpods import static_pods
 
 
 class Backup(Struct, frozen=True):
-    """One file of a baseline."""
+    """The backup of one file as it was before labctl first changed it."""
 
     host: str
     component: str
@@ -30,6 +30,8 @@ class Backup(Struct, frozen=True):
 
 
 class Outstanding(Struct, frozen=True):
+    """A change of a component's files that was begun on a host and has not been finished or undone."""
+
     host: str
     component: str
     proved: bool
@@ -37,18 +39,24 @@ class Outstanding(Struct, frozen=True):
 
 
 class Holder(Struct, frozen=True):
+    """The process that holds the cluster's lock."""
+
     who: str
-    dead: bool  # so the next command takes the lock over
+    dead: bool  # whether the process has stopped, so that the next command takes the lock over
 
 
 class FileDiff(Struct, frozen=True):
+    """A change to one file on one host, as a unified diff."""
+
     host: str
     path: str
     diff: str
-    reverted: bool = False  # to its original, so that a restore has nothing to lose
+    reverted: bool = False  # whether someone put the original file back, so that a restore loses nothing
 
 
 class ClusterStatus(Struct, frozen=True):
+    """Everything that `labctl status` shows."""
+
     target: str
     standing: str | None
     outstanding: list[Outstanding]
@@ -63,7 +71,9 @@ class ClusterStatus(Struct, frozen=True):
 
 
 class Restoration(Struct, frozen=True):
-    files: list[FileDiff]  # with no diff for a file that goes
+    """What a restore would change."""
+
+    files: list[FileDiff]  # The diff is empty for a file that will be removed.
     standing: str | None
     nodes: list[str]
     namespaces: list[str]
@@ -91,6 +101,7 @@ def read(target: Target) -> ClusterStatus:
 
 
 def standing(target: Target) -> str | None:
+    """Return the ID of the exercise that has been started and not yet torn down, if any."""
     return home([JournalStore(host) for host in target.hosts]).journal.standing
 
 
@@ -104,7 +115,7 @@ def outstanding(target: Target) -> list[Outstanding]:
 
 
 def restoration(target: Target, *, accept: bool) -> Restoration | None:
-    """What a restore would do, or the refusal that it would give. None if labctl has changed nothing."""
+    """Return what a restore would change, or None if labctl has changed nothing. Raises if it would be refused."""
     stores = [JournalStore(host) for host in target.hosts]
     todo = [steps.restore(target, store, name, accept=accept) for store in stores for name in store.journal.ledgers]
     files = [file for step in todo for file in _to_restore(target, step)]
@@ -115,13 +126,13 @@ def restoration(target: Target, *, accept: bool) -> Restoration | None:
 
 
 def _to_restore(target: Target, step: steps.HostStep) -> list[FileDiff]:
-    """A file that is kept for someone's edit first loses the standing exercise's settings."""
+    """Return the diffs of one host's restore. A file that `--accept` keeps loses the active exercise's settings."""
     store, component, host = step.store, step.change.component, step.store.host.name
     diffs = {
         path: manual_recovery.difference(store, path, old, new) if new else ""
         for path, old, new in step.change.differences()
     }
-    with suppress(LabError):  # the restore warns of it, and goes on
+    with suppress(LabError):  # The restore itself warns about this error, and continues.
         kept = undo.kept_with(store, store.journal.ledgers[component], step.change.after, undo.held(store, component))
         if kept and (plan := undo.plan_for(target, store, component, {})):
             diffs = {path: diff for path, diff in diffs.items() if path not in kept}
@@ -130,7 +141,7 @@ def _to_restore(target: Target, step: steps.HostStep) -> list[FileDiff]:
 
 
 def backups(target: Target) -> list[Backup]:
-    """Each host's present baseline, and then its archived ones, newest first."""
+    """Return each host's current backups, followed by those of earlier restores, newest first."""
     found = []
     for store in map(JournalStore, target.hosts):
         found += _baseline(store)
@@ -144,7 +155,7 @@ def unrecorded(target: Target) -> list[str]:
 
 
 def _unrecorded(stores: list[JournalStore]) -> list[str]:
-    """A line for each manifest that is labctl's work, and that no journal or set of backups accounts for."""
+    """Return a message for each manifest that has labctl's annotation, but no journal entry to restore it from."""
     return [
         f"{store.host.name}: {name} has labctl's annotation, but there is no journal to restore it from. Unless it was"
         f" kept with --accept or put there by hand, its original is in {BACKUPS}"
@@ -216,7 +227,7 @@ def _holder(target: Target) -> Holder | None:
 
 def _drift(store: JournalStore, ledger: Ledger) -> list[FileDiff]:
     now = baseline.present(store, ledger)
-    if change := store.journal.pending:  # its writes are labctl's own
+    if change := store.journal.pending:  # Files written by the pending change are not drift.
         now |= {path: ledger.written[path] for path in now if change.wrote(path, now[path])}
     return [
         FileDiff(

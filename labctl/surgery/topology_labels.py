@@ -54,15 +54,16 @@ def on_some_node(api: Api, keys: Sequence[str]) -> bool:
     return any(name in keys for node in api.list("Node") for name in node["metadata"].get("labels") or ())
 
 
-def take_back(api: Api, node: str, made_up: Mapping[str, Setting], progress: Progress) -> None:
-    """A copy is removed or, where it has overwritten a pod's own value, replaced by that."""
-    for pod in api.list("Pod") if made_up else ():
+def take_back(api: Api, node: str, fake: Mapping[str, Setting], progress: Progress) -> None:
+    """Remove the node's fake topology labels from its pods. A pod that had its own value gets that value back."""
+    for pod in api.list("Pod") if fake else ():
         metadata = pod["metadata"]
         labels = metadata.get("labels") or {}
-        copied = [name for name in made_up if name in labels and is_ours(made_up[name], labels[name])]
+        copied = [name for name in fake if name in labels and is_ours(fake[name], labels[name])]
         if pod["spec"].get("nodeName") != node or not copied:
             continue
-        own, written = _own_labels(api, pod), str(metadata.get("managedFields"))  # A mere copy has no manager.
+        # A label that the API server copied is not in managedFields.
+        own, written = _own_labels(api, pod), str(metadata.get("managedFields"))
         unknown = [name for name in copied if name not in own and f"f:{name}" in written]
         for name in unknown:
             progress.note(
@@ -77,7 +78,7 @@ def take_back(api: Api, node: str, made_up: Mapping[str, Setting], progress: Pro
 
 
 def _own_labels(api: Api, pod: Object) -> Object:
-    """From its controller's template, or from what kubectl applied."""
+    """Return the labels that a pod was meant to have, from its controller's template or its last `kubectl apply`."""
     metadata = pod["metadata"]
     for owner in metadata.get("ownerReferences") or ():
         if owner["kind"] in CONTROLLERS and (found := api.get(owner["kind"], owner["name"], metadata["namespace"])):

@@ -1,4 +1,7 @@
-"""A component's settings that belong to the standing exercise. Each is undone only while it is still labctl's."""
+"""Tracking which of a component's settings the active exercise has changed, and undoing them.
+
+A setting is undone only if it still has a value that labctl gave it, so a later change by the user is kept.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -23,6 +26,7 @@ Settings = dict[str, Setting]
 
 
 def held(store: JournalStore, component: str = SCHEDULER) -> Settings:
+    """Return the component's settings that the active exercise has changed on this host."""
     ledger = store.journal.ledgers.get(component)
     if ledger is None:
         return {}
@@ -30,7 +34,10 @@ def held(store: JournalStore, component: str = SCHEDULER) -> Settings:
 
 
 def taken(store: JournalStore, plan: Plan, component: str = SCHEDULER) -> Settings:
-    """After a change by the exercise. It may set any field or flag for a while, but leaves others' profiles alone."""
+    """Return the exercise's settings as they will be after the exercise applies `plan`.
+
+    An exercise may change any field or flag, but raises NotOurs if it would replace one of the user's profiles.
+    """
     known = dict(held(store, component))
     for path, (old, new) in plan.replaced.items():
         if path.startswith(PROFILE) and old is not None and not is_ours(known.get(path), old):
@@ -42,7 +49,10 @@ def taken(store: JournalStore, plan: Plan, component: str = SCHEDULER) -> Settin
 
 
 def released(store: JournalStore, plan: Plan, change: SettingsChange) -> Settings:
-    """After a change by the user, who owns all that it names from then on."""
+    """Return the exercise's settings as they will be after the user applies `change`.
+
+    Every setting that the change names belongs to the user from then on.
+    """
     return {
         path: setting
         for path, setting in held(store).items()
@@ -51,7 +61,10 @@ def released(store: JournalStore, plan: Plan, change: SettingsChange) -> Setting
 
 
 def undoing(store: JournalStore, component: str, defaults: Mapping[str, Any]) -> SettingsChange | None:
-    """A field that had been unset gets its value in `defaults`, if any."""
+    """Return the change that undoes the exercise's settings, or None if there is nothing to undo.
+
+    A field that was unset before the exercise gets its value from `defaults`, if that has one.
+    """
     if not (known := held(store, component)):
         return None
     now = _values(store.manifest(component), store.host.read, known)
@@ -64,7 +77,10 @@ def undoing(store: JournalStore, component: str, defaults: Mapping[str, Any]) ->
 
 
 def drop_from_accepted(store: JournalStore, component: str, undone: Settings) -> None:
-    """A file that was edited while the exercise stood has its settings too. `--accept` now keeps it without them."""
+    """Make a later `restore --accept` keep the user's edited files without the settings that were just undone.
+
+    A file that the user edited while the exercise was active also contains the exercise's settings.
+    """
     ledger = store.journal.ledgers.get(component)
     if not (ledger and ledger.newer):
         return
@@ -74,11 +90,11 @@ def drop_from_accepted(store: JournalStore, component: str, undone: Settings) ->
 
 
 def kept_with(store: JournalStore, ledger: Ledger, accepted: Files, known: Settings) -> Files:
-    """Those of the accepted files that are not the baseline's, if any of these settings is in them."""
+    """Return the accepted files that differ from the originals, if they contain any of the `known` settings."""
     kept = {path: each for path, each in accepted.items() if each != ledger.baseline.files[path]}
     try:
         values = _values(ledger.manifest, _reader(store, kept), known)
-    except InputError:  # a broken file, which has been mended since
+    except InputError:  # The stored file is invalid, and has been fixed since.
         return {}
     return kept if any(is_ours(setting, values.get(path)) for path, setting in known.items()) else {}
 
@@ -86,7 +102,7 @@ def kept_with(store: JournalStore, ledger: Ledger, accepted: Files, known: Setti
 def plan_for(
     target: Target, store: JournalStore, component: str, defaults: Mapping[str, Any], salt: str = ""
 ) -> Plan | None:
-    """None if there is nothing to undo."""
+    """Plan the edits that undo the exercise's settings on one host. Returns None if there is nothing to undo."""
     if not (change := undoing(store, component, defaults)):
         return None
     if component == SCHEDULER:
@@ -95,7 +111,7 @@ def plan_for(
 
 
 def _reader(store: JournalStore, files: Files) -> Callable[[str], bytes | None]:
-    """These versions, and the host's present file where there is none."""
+    """Return a function that reads a path from `files`, or from the host if `files` has no version of it."""
     return lambda path: store.data(version) if (version := files.get(path)) else store.host.read(path)
 
 
@@ -112,7 +128,11 @@ def _read(manifest: str, read: Callable[[str], bytes | None], flags: list[str]) 
 
 
 def _from_undo(store: JournalStore, ledger: Ledger) -> Settings:
-    """labctl 0.1 stored only the changes that undo an exercise. Its own values are in the files that it last wrote."""
+    """Work out the exercise's settings from a journal of labctl 0.1.
+
+    That release stored only the changes that undo an exercise. The exercise's own values are in the files that it last
+    wrote.
+    """
     earlier = {name: text for undo in reversed(ledger.undo) for name, text in undo.flags.items()}
     document, flags = _read(ledger.manifest, _reader(store, ledger.written), list(earlier))
     before = settings.of_config(reduce(moves.with_change, reversed(ledger.undo), document))

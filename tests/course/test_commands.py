@@ -118,7 +118,7 @@ def test_bad_usage_is_one_message_and_no_record(labctl, tmp_path, arguments, cau
 
 
 def test_teardown_of_another_exercise_leaves_what_stands(labctl, record):
-    assert "001 is standing, not 002" in labctl("teardown", "002").stdout
+    assert "001 is active, not 002" in labctl("teardown", "002").stdout
     assert status(labctl)["standing"] == "001"
     assert "+percentageOfNodesToScore: 0" in labctl("teardown", "001").stdout
     assert status(labctl)["standing"] is None

@@ -36,22 +36,30 @@ from labctl.report.course.run import TerminalNarrator
 from labctl.report.outputs import JUNIT
 from labctl.report.surgery.warnings import WarningsOnly
 
-Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")]
+Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated copy of the target, and print each change.")]
 
 
 def command(
     ids: ExerciseIds = None,
     all_: Annotated[bool, typer.Option("--all", help="Run every exercise.")] = False,
-    mine: Annotated[bool, typer.Option("--mine", help="Run every exercise of your own.")] = False,
+    mine: Annotated[bool, typer.Option("--mine", help="Run every exercise that you have written.")] = False,
     on: multi_target.Ons = None,
     dry_run: Dry = False,
-    keep: Annotated[bool, typer.Option("--keep", help="Over SSH, leave cordons, taints and big pods too.")] = False,
-    teardown: Annotated[bool, typer.Option("--teardown", help="Tear each exercise down after it.")] = False,
-    step: Annotated[bool, typer.Option("--step", help="Pause before each step, and show it by hand.")] = False,
-    source: Annotated[Path | None, typer.Option(metavar="DIR", help="Kubernetes' source, for reading steps.")] = None,
-    topology: Annotated[str | None, typer.Option(metavar="NAME", help="Other nodes, on sim and local.")] = None,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Over SSH, also keep cordons, taints and large pods until the teardown.")
+    ] = False,
+    teardown: Annotated[bool, typer.Option("--teardown", help="Tear each exercise down after it has run.")] = False,
+    step: Annotated[
+        bool, typer.Option("--step", help="Pause before each step, and show the commands that do it by hand.")
+    ] = False,
+    source: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A Kubernetes source tree, for steps that show its code.")
+    ] = None,
+    topology: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use this set of fake nodes, on sim and local.")
+    ] = None,
     record_expected: Annotated[
-        bool, typer.Option("--record-expected", help="Save what a real scheduler gives as the expected outputs.")
+        bool, typer.Option("--record-expected", help="Save a real scheduler's results as the expected outputs.")
     ] = False,
     seed: Seed = 0,
     verbose: Verbose = False,
@@ -118,7 +126,7 @@ def _check_options(
 
 class _Ran(NamedTuple):
     conclusions: list[Conclusion]
-    changes: list[str]  # that a dry run would make
+    changes: list[str]  # for a dry run: the changes that a real run would make
 
 
 def _or_stopped(name: str, ran: _Ran | clusters.TargetFailure, exercises: Sequence[Exercise | Broken]) -> _Ran:
@@ -128,7 +136,7 @@ def _or_stopped(name: str, ran: _Ran | clusters.TargetFailure, exercises: Sequen
 
 
 def _chosen(catalog: Catalog, ids: list[str] | None, all_: bool, mine: bool) -> Sequence[Exercise | Broken]:
-    """A named exercise that does not load stops the command before anything is changed."""
+    """Return the exercises to run. A named exercise that does not load stops the command before anything is changed."""
     if bool(ids) == (all_ or mine):
         raise InputError("Name exercises or pass --all or --mine, as in `labctl run 001`. `labctl list` shows them.")
     if mine and not catalog.own_ids:

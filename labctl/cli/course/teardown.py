@@ -27,7 +27,7 @@ from labctl.report.course.run import TerminalNarrator
 from labctl.report.stdout import print_json
 from labctl.report.surgery.warnings import WarningsOnly
 
-Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated twin, and print each change.")]
+Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated copy of the target, and print each change.")]
 
 
 def command(

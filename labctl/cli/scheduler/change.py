@@ -15,19 +15,20 @@ Sets = Annotated[
     typer.Option(
         "--set",
         metavar="FIELD=VALUE",
-        help="Such as percentageOfNodesToScore=50, or profiles[packer].plugins={...}. The value is YAML.",
+        help="Set a field to a YAML value, as in percentageOfNodesToScore=50 or profiles[packer].plugins={...}.",
     ),
 ]
 Unsets = Annotated[
     list[str] | None, typer.Option("--unset", metavar="FIELD", help="Remove a field, so that its default applies.")
 ]
 ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="The whole config, before --set and --unset.")
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="Replace the whole config. --set and --unset apply on top."),
 ]
 
 
 def change_of(sets: list[str] | None, unsets: list[str] | None, config_file: Path | None) -> SettingsChange:
-    """Bad syntax is refused here, before any target is opened."""
+    """Return the change that the options describe. Bad syntax is refused here, before any target is opened."""
     config = None
     if config_file:
         config, source = configs.read(config_file)

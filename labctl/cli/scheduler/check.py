@@ -21,7 +21,8 @@ from labctl.scheduler.cycle.sampling import why_idle
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A KubeSchedulerConfiguration, or - for stdin.")],
     feature_gates: Annotated[
-        list[str] | None, typer.Option("--feature-gates", metavar="GATE=BOOL,...", help="As the scheduler has them.")
+        list[str] | None,
+        typer.Option("--feature-gates", metavar="GATE=BOOL,...", help="The scheduler's feature gates."),
     ] = None,
     kube_version: KubeVersion = None,
     output: Output = OutputFormat.text,

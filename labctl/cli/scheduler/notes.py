@@ -1,4 +1,4 @@
-"""What `plan` and `apply` say of a config that is right, and yet does nothing here."""
+"""The note that `plan` and `apply` print when percentageOfNodesToScore is valid but has no effect on this cluster."""
 
 from collections.abc import Iterable
 from contextlib import suppress

@@ -27,16 +27,17 @@ def command(
         Path | None, typer.Option("--manifest", metavar="FILE", help="Work offline, from a copy of the manifest.")
     ] = None,
     out: Annotated[
-        Path | None, typer.Option("--out", metavar="DIR", help="With --manifest: write the two files here.")
+        Path | None,
+        typer.Option("--out", metavar="DIR", help="With --manifest: write the new manifest and config here."),
     ] = None,
     on: On = None,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    """
-    With --manifest, the release is by default that of its image. If it names a config file, pass a copy of that file
-    with --config.
+    """With --manifest, the Kubernetes release defaults to that of the manifest's image.
+
+    If the manifest names a config file, pass a copy of that file with --config.
     """
     if manifest and on:
         raise InputError("Give --manifest to work offline, or --on to read a target, but not both.")

@@ -18,7 +18,7 @@ from labctl.surgery.session import begin
 def command(
     on: On = None,
     accept: Annotated[
-        bool, typer.Option("--accept", help="Keep what others changed since the backup, as the new baseline.")
+        bool, typer.Option("--accept", help="Keep the edits that others have made to the files since the backup.")
     ] = False,
     yes: Yes = False,
     kube_version: KubeVersion = None,

@@ -1,4 +1,4 @@
-"""Finishing an interrupted change before a new one is planned."""
+"""Finishing or undoing an interrupted change before a new one is planned."""
 
 from labctl.cli.options import confirm
 from labctl.common.progress import Progress
@@ -8,7 +8,7 @@ from labctl.targets.base import Target
 
 
 def settle(target: Target, progress: Progress, yes: bool) -> None:
-    """A plan made on top of half a change would not be the one that runs."""
+    """Finish or undo any interrupted change, so that the plan shown to the user starts from the final files."""
     if status.outstanding(target):
         confirm(target, "finish or undo an outstanding change", yes)
         with begin(target, progress):

@@ -1,4 +1,4 @@
-"""Several exercises on one target: each run, judged and saved. One's error does not stop the others."""
+"""Running several exercises on one target, and checking and saving each. An error in one does not stop the others."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -16,10 +16,12 @@ from labctl.targets.base import Target
 
 
 class BatchOptions(Struct, frozen=True):
+    """How to run a batch of exercises."""
+
     whole_course: bool = False
     save: bool = True
     tear_down: bool = False
-    as_expected: bool = False  # what the target gives becomes the expected outputs
+    as_expected: bool = False  # whether to save the target's results as the expected outputs
 
 
 def take(
@@ -29,6 +31,7 @@ def take(
     narrator: Narrator,
     options: BatchOptions,
 ) -> Iterator[Conclusion]:
+    """Run the exercises in order, and yield how each one ended."""
     for exercise in exercises:
         started = time.monotonic()
         if isinstance(exercise, Broken):

@@ -8,6 +8,8 @@ from labctl.course.records.checks import ExerciseResult
 
 
 class Conclusion(NamedTuple):
+    """An exercise's result, how long it took, and the exit code of any error that stopped it."""
+
     result: ExerciseResult
     seconds: float
     error_code: int = 0  # if an error stopped it, that error's exit code. The result's `reason` is its message
@@ -18,10 +20,12 @@ class Conclusion(NamedTuple):
 
 
 def stopped(exercise: Exercise | Broken, target: str, reason: str, code: int, seconds: float = 0) -> Conclusion:
+    """Return the conclusion of an exercise that an error stopped before it could be checked."""
     title = exercise.title if isinstance(exercise, Exercise) else "(not loaded)"
     return Conclusion(ExerciseResult(exercise.id, title, target, "", "fail", [], reason), seconds, code)
 
 
 def raised(exercise: Exercise | Broken, target: str, error: Exception, seconds: float = 0) -> Conclusion:
+    """Return the conclusion of an exercise that raised this exception."""
     failure = told(error)
     return stopped(exercise, target, str(failure), failure.exit_code, seconds)

@@ -1,4 +1,4 @@
-"""A dry run: the exercise runs on a simulated twin, and each write to the twin is reported."""
+"""Dry runs, in which an exercise runs on a simulated copy of the target and each write to the copy is reported."""
 
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +12,8 @@ from labctl.targets.intercept import Call, tapped
 
 
 class DryRun:
+    """A simulated copy of a target (`target`), and the writes that have been made to it (`changes`)."""
+
     def __init__(self, target: Target, seed: int, progress: Progress) -> None:
         self._progress = progress
         self.changes: list[str] = []
@@ -49,7 +51,7 @@ def _api_write(call: Call) -> str | None:
         case "evict", (name, namespace):
             return f"evict Pod {namespace}/{name}"
         case "set_nodes", (nodes,):
-            return f"replace the nodes with {len(nodes)} made-up ones"
+            return f"replace the nodes with {len(nodes)} fake nodes"
         case "bind", (name, namespace, target):
             return f"bind Pod {namespace}/{name} to {target.get('name')}"
     return None

@@ -1,4 +1,4 @@
-"""`learn`: which exercise is next, and one sitting of it."""
+"""Choosing the next exercise for `labctl learn`, and running it with a learner."""
 
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from labctl.targets.base import Target
 
 
 class Sitting(NamedTuple):
+    """One attempt at an exercise by a learner: its result, their answers and the random seed."""
+
     result: ExerciseResult
     answers: list[Answer]
     seed: int
@@ -25,13 +27,16 @@ class Sitting(NamedTuple):
 
 
 def due(catalog: Catalog) -> list[str]:
-    """The exercises that are still to learn. One that turned out to ask nothing has been seen, which is enough."""
+    """Return the IDs of the exercises that the learner has not completed.
+
+    One with no questions is complete once run.
+    """
     done = worksheets.done()
     return [each for each in catalog.ids if each not in done]
 
 
 def sit(exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator) -> Sitting:
-    """Only an exercise that ran to its end leaves a worksheet."""
+    """Run an exercise with a learner, and save their worksheet unless the exercise was skipped."""
     record = steps.run(exercise, target, replace(settings, learning=True), narrator)
     result = judge(exercise, record)
     record.status, answers = result.status, narrator.answers()

@@ -1,4 +1,4 @@
-"""Running an exercise's steps in order, and tearing down what stands."""
+"""Running an exercise's steps in order, and tearing down the active exercise."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,19 +25,21 @@ QUIET = Narrator()
 
 
 class TornDown(Struct, frozen=True):
+    """The exercise that a teardown removed, if any, and the files that it restored."""
+
     exercise: str | None
     restored: list[Restored]
 
 
 def run(exercise: Exercise, target: Target, settings: RunSettings = DEFAULTS, narrator: Narrator = QUIET) -> Record:
-    """Do and observe. The record is not yet judged or saved."""
+    """Run an exercise's `do` and `observe` steps, and return the record, which is not yet checked or saved."""
     layout = settings.topology or exercise.topology
     nodes = settings.nodes_of(layout) if target.disposable else None
     record = new_record(exercise.id, target)
     record.topology = None if nodes is None else layout
     plugins = exercise.load_plugins(settings.folder, narrator)
     if plugins:
-        if status.standing(target):  # on the target itself, since a teardown of the copy would only seem to happen
+        if status.standing(target):  # Tear it down on the real target, before switching to the copy.
             with _session(target, narrator) as session:
                 _tear_down_earlier(session, target, settings, narrator)
         target = twin_of(target, settings.seed)
@@ -66,13 +68,16 @@ def teardown(
     restore: bool = False,
     accept: bool = False,
 ) -> TornDown:
-    """With `only`, any other exercise is left standing."""
+    """Tear down the active exercise, and with `restore` put the original files back.
+
+    If `only` is given and a different exercise is active, that exercise is left alone.
+    """
     with _session(target, narrator) as session:
         standing = session.standing
         if standing and only not in (None, standing):
             if restore:
-                raise InputError(f"{standing} is standing, not {only}. To restore, run `labctl teardown --restore`.")
-            narrator.note(f"{standing} is standing, not {only}, and is left as it is.")
+                raise InputError(f"{standing} is active, not {only}. To restore, run `labctl teardown --restore`.")
+            narrator.note(f"{standing} is active, not {only}, so nothing was torn down.")
             return TornDown(None, [])
         if standing and restore:
             status.restoration(target, accept=accept)  # A restore that will be refused is refused before any change.
@@ -111,7 +116,7 @@ def has_work(target: Target, *, restore: bool) -> bool:
 
 
 def twin_of(target: Target, seed: int) -> SimTarget:
-    """A simulated copy. Nothing that is done to it reaches the target."""
+    """Return a simulated copy of the target. Nothing that is done to the copy reaches the target."""
     from labctl.targets.sim.twin import twin
 
     return twin(target, snapshot.objects_of(target), seed)
@@ -134,19 +139,19 @@ def _introduce(exercise: Exercise, target: Target, narrator: Narrator) -> None:
 
 @contextmanager
 def _tidied(lab: Lab, session: Session, target: Target, settings: RunSettings, narrator: Narrator) -> Iterator[None]:
-    """However the steps end, leave nothing in other people's way."""
+    """Remove whatever gets in the way of other people's pods when the block ends, however it ends."""
     try:
         try:
             yield
         except (Skip, InputError) as stop:
-            # An exercise that cannot go on has nothing to look at, so it goes altogether.
+            # An exercise that cannot continue leaves nothing worth inspecting, so tear it down completely.
             _tear_down(session, target, settings, narrator)
             if not isinstance(stop, Skip | NotModelled | NotOurs):
                 raise
             lab.record.skipped = str(stop)
         _make_way(session, target, settings)
-    except BaseException:  # also one that comes while tidying
-        with suppress(LabError):  # The first failure is the one to report, and `status` shows what is left.
+    except BaseException:  # including an exception raised during the clean-up above
+        with suppress(LabError):  # Report the first failure. The session adds a list of what remains.
             _make_way(session, target, settings)
         raise
 
@@ -158,14 +163,14 @@ def _make_way(session: Session, target: Target, settings: RunSettings) -> None:
 
 def _tear_down_earlier(session: Session, target: Target, settings: RunSettings, narrator: Narrator) -> None:
     if session.standing:
-        narrator.phase(f"Tearing down {session.standing} first, which is still standing")
+        narrator.phase(f"Tearing down {session.standing} first, which is still active")
         _tear_down(session, target, settings, narrator)
 
 
 def _tear_down(
     session: Session, target: Target, settings: RunSettings, narrator: Narrator, *, restoring: bool = False
 ) -> None:
-    """The exercise's own teardown, then whatever the journal says is left."""
+    """Run the active exercise's own teardown, and then undo whatever the journal still lists."""
     assert session.standing
     settings = replace(settings, by_hand=False)
     lab = Lab(target, session, new_record(session.standing, target), settings, narrator, {}, restoring=restoring)
@@ -173,7 +178,7 @@ def _tear_down(
         with usercode.blamed(), lab.background:
             Catalog(settings.folder).get(session.standing).teardown(lab)
     except (Skip, InputError) as error:
-        narrator.note(f"Its own teardown did not run to the end, so the journal is used. {error}")
+        narrator.note(f"The exercise's own teardown failed, so labctl undoes the changes in its journal. {error}")
     session.sweep()
     lab.reset()
     if not restoring:

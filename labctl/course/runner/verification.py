@@ -1,4 +1,4 @@
-"""Judging saved records again, offline."""
+"""Running the exercises' checks again on saved run records, without connecting to a cluster."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,10 @@ from labctl.kube.versions import releases
 def of_target(
     catalog: Catalog, target: str, kube_version: str | None, ids: Sequence[str], progress: Progress
 ) -> Iterator[Conclusion]:
-    """With no ids, every exercise that has a record. On sim, the others are tried on a scratch cluster."""
+    """Check the newest record of each exercise on the target. With no `ids`, check every exercise that has a record.
+
+    On sim, an exercise that has no record is run on a temporary simulated cluster.
+    """
     paths = store.newest_of(target, kube_version, list(ids) or catalog.ids)
     missing = [exercise_id for exercise_id, path in paths.items() if path is None]
     if missing and target == "sim":
@@ -35,7 +38,10 @@ def of_target(
 
 
 def of_files(catalog: Catalog, paths: Sequence[Path], ids: Sequence[str]) -> list[Conclusion]:
-    """Each file must be a record of one of the `ids`, if there are any, and each of those must have one."""
+    """Check these record files.
+
+    If `ids` is given, each file must be of one of those exercises, and each needs a file.
+    """
     found = [_concluded(catalog, path, ids, "") for path in paths]
     missing = [exercise_id for exercise_id in ids if all(each.result.id != exercise_id for each in found)]
     if missing and not any(each.error_code for each in found):
@@ -57,7 +63,7 @@ def _concluded(catalog: Catalog, path: Path, ids: Sequence[str], target: str) ->
 
 
 def _tried(catalog: Catalog, exercise_id: str, kube_version: str | None) -> Iterator[Conclusion]:
-    """The standing lab is not touched, and nothing counts as the learner's progress."""
+    """Run an exercise on a temporary simulated cluster, without changing `sim` or the learner's progress."""
     from labctl.course.runner import batch
     from labctl.targets.sim import SimTarget
 

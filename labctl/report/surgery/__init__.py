@@ -1,1 +1,1 @@
-"""Views of planned and finished changes to a control plane."""
+"""Terminal and JSON output for planned and finished changes to a control plane."""

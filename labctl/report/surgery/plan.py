@@ -1,4 +1,4 @@
-"""A plan's diffs and its flag-to-config table, and the verdict on a config file."""
+"""Printing a plan's diffs and its table of moved flags, and the result of checking a config file."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -60,7 +60,7 @@ def show_plan(out: Console, plan: Plan) -> None:
         out.print("Nothing to change: this is in effect already.")
     elif plan.kubeadm:
         out.print(
-            "`kubeadm upgrade` writes the manifest anew. For the change to survive that, merge this into the"
+            "`kubeadm upgrade` regenerates the manifest. For the change to survive that, merge this into the"
             " kubeadm-config ConfigMap, and take any moved flags out of its extraArgs:\n"
         )
         out.print(plan.kubeadm, soft_wrap=True)
@@ -80,11 +80,11 @@ def plan_json(plan: Plan) -> Object:
 
 
 def show_plans(out: Console, plans: Mapping[str, Plan]) -> None:
-    """Hosts with the same plan share one showing of it."""
-    alike: dict[str, list[str]] = {}
+    """Print each host's plan. Hosts with identical plans are printed together."""
+    hosts_by_plan: dict[str, list[str]] = {}
     for host, plan in plans.items():
-        alike.setdefault(repr(plan_json(plan)), []).append(host)
-    for hosts in alike.values():
+        hosts_by_plan.setdefault(repr(plan_json(plan)), []).append(host)
+    for hosts in hosts_by_plan.values():
         out.rule(", ".join(hosts), align="left")
         show_plan(out, plans[hosts[0]])
 

@@ -1,4 +1,4 @@
-"""What labctl has done to a cluster: its status, its backups, and the outcome of an apply or a restore."""
+"""Printing a cluster's status, its backups, and the outcome of an apply or a restore."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def show_status(out: Console, status: ClusterStatus) -> None:
     on = f"--on {status.target}"
-    _field(out, "Standing", f"exercise {status.standing}" if status.standing else "nothing")
+    _field(out, "Exercise", f"{status.standing} is active" if status.standing else "none is active")
     for host, now in status.schedulers.items():
         text = f"{host}: {now.state}" + (now.cause and f": {now.cause}")
         _field(out, "Scheduler", text, None if now.state == "running" else "red")
@@ -26,7 +26,7 @@ def show_status(out: Console, status: ClusterStatus) -> None:
     if status.leader:
         _field(out, "Leader", f"{status.leader} holds the scheduler's Lease")
     for difference in status.differences:
-        _field(out, "Unlike", difference, "yellow")
+        _field(out, "Mismatch", difference, "yellow")
     if status.changed_nodes:
         _field(out, "Nodes", f"changed until the teardown: {', '.join(status.changed_nodes)}")
     baselines = dict.fromkeys(f"{each.host}: {each.component}, taken {each.taken}" for each in status.baseline)
@@ -42,7 +42,7 @@ def show_status(out: Console, status: ClusterStatus) -> None:
         if status.lock and not status.lock.dead:
             _field(out, "Under way", what, "yellow")
         elif change.proved:
-            _field(out, "Outstanding", f"{what} was proved. `labctl teardown {on}` finishes it", "yellow")
+            _field(out, "Outstanding", f"{what} was verified. `labctl teardown {on}` finishes it", "yellow")
         else:
             _field(out, "Outstanding", f"{what} was not finished. `labctl teardown {on}` undoes it. By hand:", "red")
             out.print(change.by_hand, soft_wrap=True)
@@ -56,7 +56,7 @@ def _show_drift(out: Console, status: ClusterStatus) -> None:
         _field(out, "Drift", f"{drift.host}: someone else changed {drift.path}{gone}", "yellow")
         show_diff(out, drift.diff)
     if not all(drift.reverted for drift in status.drift):
-        out.print(f"A restore stops at this. `labctl scheduler restore {on} --accept` keeps it.", soft_wrap=True)
+        out.print(f"A restore stops at this edit. `labctl scheduler restore {on} --accept` keeps it.", soft_wrap=True)
     elif status.drift:
         out.print(f"Apply the change again, or finish with `labctl scheduler restore {on}`.", soft_wrap=True)
 
@@ -66,7 +66,7 @@ def _field(out: Console, name: str, text: str, style: str | None = None) -> None
 
 
 def show_backups(out: Console, backups: Sequence[Backup], unrecorded: Sequence[str]) -> None:
-    """Lines and not a table, so that a path can be copied whole."""
+    """Print the backups as plain lines, because a table would wrap the paths that the user needs to copy."""
     show_warnings(out, unrecorded)
     if not (backups or unrecorded):
         out.print("There is no backup: labctl has not changed this cluster's files.")
@@ -100,11 +100,13 @@ def show_restoration(out: Console, restoration: Restoration) -> None:
         for file in files:
             show_diff(out, file.diff or f"{file.path} is to be removed.")
     if restoration.standing:
-        out.print(f"Exercise {restoration.standing} is standing. What it made goes too.")
+        out.print(f"Exercise {restoration.standing} is active. Its objects will be deleted too.")
     if restoration.nodes:
-        out.print(f"These nodes get their labels, taints and cordons back: {', '.join(restoration.nodes)}.")
+        out.print(
+            f"These nodes will get their earlier labels, taints and cordons back: {', '.join(restoration.nodes)}."
+        )
     for name in restoration.namespaces:
-        out.print(f"The namespace {name} goes, unless it holds someone else's objects.")
+        out.print(f"The namespace {name} will be deleted, unless it holds someone else's objects.")
 
 
 def show_restored(out: Console, files: Sequence["Restored"]) -> None:

@@ -1,6 +1,7 @@
-"""A change that someone wants, and the plan that would make it."""
+"""A requested change of a component's settings, and the plan of file edits that makes it."""
 
 import re
+from difflib import unified_diff
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -21,32 +22,36 @@ _SECRETS = (
 
 
 def hidden(text: str) -> str:
-    """A file's text, or a message about it, without its secrets."""
+    """Return a file's text, or a message that quotes it, with each secret replaced by "(hidden)"."""
     for secret in _SECRETS:
         text = re.sub(secret, r"\g<shown> (hidden)", text)
     return text
 
 
 class SettingsChange(Struct, frozen=True, omit_defaults=True):
-    """Applied in this order: `config`, `unset`, `fields`, `profiles`. See `surgery.fields` for the paths."""
+    """A requested change of a component's config and flags.
+
+    Its parts apply in this order: `config`, `unset`, `fields`, `profiles`. `labctl.surgery.editing.fields` describes
+    the field paths.
+    """
 
     fields: dict[str, Any] = {}
     unset: tuple[str, ...] = ()
-    config: bytes | None = None  # a whole file in place of the present one
+    config: bytes | None = None  # a whole config file that replaces the current one
     flags: dict[str, str | None] = {}  # by name, without dashes; None removes the flag
-    profiles: list[Object] = []  # each added, or put in place of the one with its schedulerName
-    extra_plugins: dict[str, set[str]] = {}  # the points of plugins that this scheduler holds beside the stock ones
+    profiles: list[Object] = []  # Each is added, or replaces the profile with the same schedulerName.
+    extra_plugins: dict[str, set[str]] = {}  # the extension points of each out-of-tree plugin in this scheduler
 
 
 class FileEdit(Struct, frozen=True):
+    """A file's content before and after an edit. `before` is None for a new file."""
+
     path: str
     before: bytes | None
     after: bytes
 
     def diff(self) -> str:
-        """For people to read, so secrets are hidden."""
-        from difflib import unified_diff
-
+        """Return the edit as a unified diff for display, with secrets hidden."""
         before, after = (self._lines(data) for data in (self.before or b"", self.after))
         origin = "/dev/null" if self.before is None else self.path
         return "".join(f"{line}\n" for line in unified_diff(before, after, origin, self.path, lineterm=""))
@@ -56,7 +61,7 @@ class FileEdit(Struct, frozen=True):
 
 
 class Move(Struct, frozen=True):
-    """What became of a flag that has a config field."""
+    """What a plan does with a command-line flag that has an equivalent field in the config file."""
 
     flag: str  # with its dashes
     value: str
@@ -65,11 +70,13 @@ class Move(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True):
-    edits: list[FileEdit]  # the manifest last; none if the change is in effect already
+    """The file edits that make a change on one host, and the config that results."""
+
+    edits: list[FileEdit]  # The manifest comes last. Empty if the change is already in effect.
     revision: str | None  # the manifest's annotation afterwards
-    replaced: dict[str, tuple[Any, Any]] = {}  # the old and new values of the `settings` that change
+    replaced: dict[str, tuple[Any, Any]] = {}  # the old and new value of each changed field, profile and flag
     moves: list[Move] = []
     warnings: list[str] = []
-    config: Config | None = None  # in effect afterwards; None for kube-apiserver
+    config: Config | None = None  # the config in effect afterwards; None for kube-apiserver
     config_path: str | None = None  # on the host
     kubeadm: str = ""  # the part of a ClusterConfiguration that makes the change survive an upgrade

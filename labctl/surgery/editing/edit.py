@@ -1,7 +1,7 @@
-"""Make a YAML or JSON file hold a new value, by changing only the text of what differs.
+"""Editing a YAML or JSON file so that only the text of the changed values differs.
 
-Serialising it again would change quotes, nulls and indentation everywhere. So this cuts and pastes, one difference
-at a time, and reads the text again after each cut: what it returns is known to mean the wanted value.
+Serialising the file again would change quotes, nulls and indentation everywhere. So this makes one text edit (a "cut")
+at a time and parses the result after each, which guarantees that the returned text has the wanted value.
 """
 
 import json
@@ -24,13 +24,13 @@ _IDENTIFYING = ("name", "schedulerName")
 
 
 def rewrite(data: bytes, wanted: Object, source: str) -> bytes:
-    """`data` with `wanted` as its first document, in the same encoding and with the same line ends."""
+    """Return `data` with `wanted` as its first document, keeping its encoding and line endings."""
     encoding = documents.encoding_of(data)
     whole = data.decode(encoding)
     body = whole.removeprefix("\ufeff")
     text, _ = split_first(body)
     mark, rest = whole.removesuffix(body), body.removeprefix(text)
-    with suppress(InputError, YAMLError):  # a cut took away an anchor that is still in use, or the like
+    with suppress(InputError, YAMLError):  # An edit can break the file, as by removing an anchor that is still in use.
         for _ in range(MAX_CUTS):
             found = documents.load(text.encode(), source)[0]
             if same(found, wanted):
@@ -45,19 +45,19 @@ def rewrite(data: bytes, wanted: Object, source: str) -> bytes:
 
 
 def same(one: Any, other: Any) -> bool:
-    """Unlike ==, this tells true from 1."""
+    """Whether two values are equal as JSON. Unlike ==, this distinguishes true from 1."""
     return msgspec.json.encode(one, order="sorted") == msgspec.json.encode(other, order="sorted")
 
 
 def _identity(item: Any) -> str:
-    """What makes a list item the same item with another value: a flag's name, or an object's."""
+    """Return the name that identifies a list item across a change of its value: a flag's name, or an object's."""
     if isinstance(item, dict):
         return next((str(item[key]) for key in _IDENTIFYING if key in item), "")
     return str(item).partition("=")[0]
 
 
 def _scalar(value: Any, quote: str, flow: bool) -> str | None:
-    """The value on one line, in the quotes of the one that it replaces. None if it is not that simple."""
+    """Return a scalar as one line of text in the given quote style, or None if the value needs more than that."""
     if isinstance(value, dict | list) or not str(value).isprintable():
         return None
     if isinstance(value, str) and quote == "'":
@@ -68,14 +68,17 @@ def _scalar(value: Any, quote: str, flow: bool) -> str | None:
 
 
 class _Text:
-    """Each method gives the whole text after one cut."""
+    """A file's text. Each editing method returns the whole text after one edit."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.newline = next((end for end in ("\r\n", "\r") if end in text), "\n")
 
     def inside(self, node: Span, old: Any, new: Any) -> str | None:
-        """None if the node has to be replaced as a whole."""
+        """Edit the first difference inside a mapping or list.
+
+        Returns None if the node has to be replaced as a whole.
+        """
         if node.kind is dict and isinstance(new, dict) and node.entries and new:
             return self.in_mapping(node, old, new)
         if node.kind is list and isinstance(new, list) and node.entries and new:
@@ -94,7 +97,10 @@ class _Text:
         return self.delete(node, written[unwanted]) if unwanted in written else None
 
     def in_list(self, node: Span, old: list[Any], new: list[Any]) -> str:
-        """Additions come first, so that the list is never empty."""
+        """Edit the first difference in a list.
+
+        Items are added before any is deleted, so that the list is never empty.
+        """
         steps = SequenceMatcher(None, [*map(_identity, old)], [*map(_identity, new)], autojunk=False).get_opcodes()
         for action, at, _, source, _ in steps:
             if action in ("insert", "replace"):
@@ -124,7 +130,7 @@ class _Text:
         return self.splice(at, at, gap + written)
 
     def delete(self, parent: Span, index: int) -> str:
-        """A comment on the entry's last line stays. The line goes if nothing else is left on it."""
+        """Delete an entry, keeping any comment on its last line. The line is removed if nothing else is left on it."""
         start, end = parent.entries[index].start, parent.entries[index].value.end
         if not parent.flow:
             return self.cut(start, end)
@@ -143,7 +149,7 @@ class _Text:
         return self.text[: self.line_start(start)] + self.text[line_end:].removeprefix("\r").removeprefix("\n")
 
     def render(self, parent: Span, beside: Member, key: str, value: Any) -> str:
-        """An entry for `parent`, laid out as its neighbour is."""
+        """Return the text of a new entry of `parent`, laid out like its neighbour `beside`."""
         indent = self.indent(beside.start)
         if parent.flow:
             opening = self.text[self.line_start(parent.start) : parent.start]

@@ -1,4 +1,4 @@
-"""Which manifests labctl may edit, and where a scheduler's config file is or will be."""
+"""Checking that labctl can edit a manifest, and finding where the scheduler's config file is or will be."""
 
 from msgspec import Struct
 
@@ -9,7 +9,8 @@ from labctl.kube.component.staticpod import StaticPod, read_static_pod
 NEW_CONFIG = "/etc/kubernetes/sched-config.yaml"
 KOPS_FOLDER = "/var/lib/kube-scheduler/"
 
-# Installers that write the manifest again at each start: a sign of them in it, and their own way to set a flag.
+# Installers that regenerate the manifest at each start. Each has a path that identifies its manifests, and its own way
+# to set a flag.
 REGENERATED = {
     "RKE2": ("/var/lib/rancher/rke2/", "{component}-arg in /etc/rancher/rke2/config.yaml"),
     "Talos": (
@@ -20,6 +21,8 @@ REGENERATED = {
 
 
 class Place(Struct, frozen=True):
+    """The location of the scheduler's config file, inside the container and on the host."""
+
     path: str  # as the process sees it
     host_path: str
     named: bool  # whether the manifest has --config already
@@ -27,6 +30,7 @@ class Place(Struct, frozen=True):
 
 
 def editable(manifest: bytes, source: str, component: str) -> StaticPod:
+    """Return the manifest's static pod, or raise InputError if labctl cannot safely edit the manifest."""
     pod = read_static_pod(manifest, source)
     with startup.blaming(source):
         if pod.more_documents:

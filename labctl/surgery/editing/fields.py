@@ -1,4 +1,4 @@
-"""Fields of a config document by path: `a.b`, `profiles[0]`, or by name as in `pluginConfig[NodeResourcesFit]`."""
+"""Getting and setting config fields by path, such as `a.b`, `profiles[0]` or `pluginConfig[NodeResourcesFit]`."""
 
 import re
 from itertools import takewhile
@@ -14,14 +14,14 @@ _STEP = re.compile(r"\[[^\]]+\]|[^.\[\]]+")
 
 
 def steps(path: str) -> list[str]:
-    """Keys, and list selectors in their brackets. `profiles.0` is `profiles[0]`."""
+    """Split a path into keys and bracketed list selectors. `profiles.0` means `profiles[0]`."""
     if not re.fullmatch(r"[^.\[\]]+(\.[^.\[\]]+|\[[^\]]+\]){0,30}", path):
         raise InputError(f'"{path}" is not a field. Write it as in leaderElection.leaseDuration or profiles[0].plugins')
     return [f"[{step}]" if step.isdecimal() else step for step in _STEP.findall(path)]
 
 
 def assignment(text: str) -> tuple[str, Any]:
-    """FIELD=VALUE as a user types it. The value is YAML, but a field that holds text gets it as it is."""
+    """Parse FIELD=VALUE from --set. The value is parsed as YAML, unless the field's type is a string."""
     path, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set {text}: expected FIELD=VALUE, such as percentageOfNodesToScore=50")
@@ -36,7 +36,7 @@ def assignment(text: str) -> tuple[str, Any]:
 
 
 def check_spelling(path: str) -> None:
-    """Below `args`, a plugin of a custom image may have any field."""
+    """Raise InputError if the path has an unknown field. Fields below `args` are not checked: a plugin may have any."""
     known = schema.field_types()
     for step in takewhile(lambda step: step != "args", steps(path)):
         if not step.startswith("[") and step not in known:
@@ -54,7 +54,7 @@ def get(document: Object, path: str) -> Any:
 
 
 def with_field(document: Object, path: str, value: Any) -> Object:
-    """A copy with the field set, or removed for MISSING. The original is shared, never changed."""
+    """Return a copy of the document with the field set, or removed if the value is MISSING."""
     parts = steps(path)
     if value is MISSING and get(document, path) is MISSING:
         return document
@@ -70,7 +70,7 @@ def with_field(document: Object, path: str, value: Any) -> Object:
 
 
 def _with_default_profile(document: Object, new: str) -> Object:
-    """A first or only profile is default-scheduler without saying so, but not once there is a second."""
+    """Name the default-scheduler profile before a second is added. Only a single profile may omit its name."""
     profiles = document.get("profiles") or [{}]
     if new == "[0]" or not isinstance(profiles, list) or len(profiles) > 1 or not isinstance(profiles[0], dict):
         return document
@@ -105,7 +105,7 @@ def _added(container: Any, step: str, path: str, naming_key: str) -> int | str:
 
 
 def _key(container: Any, step: str) -> int | str | None:
-    """The key or index that `step` picks, if it is there."""
+    """Return the key or index that `step` selects in the container, or None if there is no such entry."""
     if not step.startswith("["):
         return step if isinstance(container, dict) and step in container else None
     for index, item in enumerate(container if isinstance(container, list) else ()):

@@ -1,4 +1,4 @@
-"""`kubeadm upgrade` writes the manifests anew from its ClusterConfiguration. This is what that must say."""
+"""The kubeadm ClusterConfiguration that keeps a change when `kubeadm upgrade` regenerates the manifests."""
 
 from collections.abc import Mapping
 
@@ -19,7 +19,7 @@ def settings(section: str, args: Mapping[str, str], release: Release, volumes: l
 
 
 def volume_for(pod: StaticPod, path: str) -> Object:
-    """kubeadm has no subPath, so this mounts the one file, however the manifest does it."""
+    """Return the extraVolumes entry for a file. kubeadm has no subPath, so the entry always mounts the single file."""
     mount = pod.mount_of(path)
     name = mount.name if mount and mount.path == path else "sched-config"
     return {"name": name, "hostPath": pod.host_path(path), "mountPath": path, "readOnly": True, "pathType": "File"}

@@ -1,4 +1,4 @@
-"""Where in a YAML or JSON text each value of its first document stands."""
+"""Finding the position of each value in the first document of a YAML or JSON text."""
 
 import re
 from collections.abc import Iterator
@@ -9,12 +9,15 @@ from msgspec.structs import replace
 from ruamel.yaml import YAML, events
 
 # Kubernetes takes `{image: pause:3.10}` and tabs between tokens, where ruamel.yaml can refuse such a colon, question
-# mark or tab. Only positions are wanted here, so another character can stand in.
+# mark or tab. Only positions are wanted here, so those characters are replaced before parsing.
 _INSIDE_A_WORD = re.compile(r"""(?<=[^\s"'\]}\[{,])(:(?=[^\s,\[\]{}])|\?)""")
-_SURROGATE = re.compile(r"(?<=\\u)[dD](?=[89a-fA-F])")  # JSON escapes an emoji as two, which the C parser refuses
+# JSON escapes an emoji as a surrogate pair, which the C parser refuses.
+_SURROGATE = re.compile(r"(?<=\\u)[dD](?=[89a-fA-F])")
 
 
 class Span(Struct, frozen=True):
+    """The range of text that one value occupies, with the entries inside it."""
+
     start: int
     end: int  # just past its last character; comments and blank lines that follow are not part of it
     kind: type  # dict, list, or str for any scalar or alias
@@ -24,7 +27,9 @@ class Span(Struct, frozen=True):
 
 
 class Member(Struct, frozen=True):
-    start: int  # of its key or its dash, or of the item itself between brackets
+    """One entry of a mapping, or one item of a list."""
+
+    start: int  # the position of its key or dash or, in a bracketed list, of the item itself
     key: str
     value: Span
 
@@ -53,7 +58,7 @@ def _node(event: Any, stream: Iterator[Any], text: str) -> Span:
 
 
 def _value(key: Span, event: Any, stream: Iterator[Any], text: str) -> Span:
-    """The parser puts a value that is left out at a later token. It belongs just after the colon."""
+    """Return the span of a mapping's value. An omitted value is placed just after the colon, not at the next token."""
     value = _node(event, stream, text)
     if value.start < value.end:
         return value
@@ -63,5 +68,5 @@ def _value(key: Span, event: Any, stream: Iterator[Any], text: str) -> Span:
 
 
 def _dash(text: str, after: int, before: int) -> int:
-    """Only comments, blanks and the list's own anchor lie between one item and the next one's dash."""
+    """Return the position of a list item's dash, which is the last dash outside a comment between the two positions."""
     return [mark.start() for mark in re.compile(r"#[^\r\n]*|-").finditer(text, after, before) if mark[0] == "-"][-1]

@@ -1,4 +1,4 @@
-"""Which flags go into the config file, and what the file holds afterwards."""
+"""Moving the scheduler's command-line flags into its config file, and applying a change to that file's document."""
 
 import math
 from collections.abc import Iterator
@@ -19,7 +19,11 @@ KUBECONFIG = flags.FIELDS["kubeconfig"]
 
 
 def movable(pod: StaticPod, has_config: bool) -> list[flags.Flag]:
-    """Beside a config file, only the flags that still count: copying an ignored one would change behaviour."""
+    """Return the flags to move into the config file.
+
+    If the pod already has --config, the flags that the scheduler then ignores are left out, because copying them would
+    change its behaviour.
+    """
     found = []
     for flag in _mapped(pod):
         if has_config and not flags.beats_config(flag.name):
@@ -41,7 +45,7 @@ def with_moved(document: Object, moving: list[flags.Flag]) -> Object:
 
 
 def with_settings_of(new: Object, old: Object) -> Object:
-    """A whole new file keeps what flags had set, now or in an earlier change, unless it says otherwise."""
+    """Return the new config with the old one's values for any flag-equivalent fields that it leaves unset."""
     for field in flags.FIELDS.values():
         if fields.get(new, field) in (MISSING, None, ""):
             new = fields.with_field(new, field, fields.get(old, field))
@@ -59,7 +63,10 @@ def with_change(document: Object, change: SettingsChange) -> Object:
 
 
 def with_kubeconfig(document: Object, pod: StaticPod) -> Object:
-    """Beside a config file --kubeconfig is ignored, and a file without the path crashes the scheduler."""
+    """Return the config with clientConnection.kubeconfig filled in from the pod's flags, if it is missing.
+
+    With --config, the scheduler ignores --kubeconfig, and crashes if the file has no such path.
+    """
     given = flags.parse(pod.args)
     known = [given.get(name) for name in ("kubeconfig", "authentication-kubeconfig", "authorization-kubeconfig")]
     if fields.get(document, KUBECONFIG) not in (MISSING, None, "") or given.get("master") or not any(known):

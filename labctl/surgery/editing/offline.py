@@ -1,4 +1,4 @@
-"""A plan from copies of the files, with no host to read."""
+"""Planning a change from local copies of the manifest and the config file, without connecting to a host."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,21 +24,21 @@ _CONFIG_NAME, _MANIFEST_NAME = "sched-config.yaml", f"{SCHEDULER}.yaml"
 def plan_files(
     source: str, manifest: bytes, change: SettingsChange, kube_version: str | None
 ) -> tuple[Plan, dict[str, bytes]]:
-    """The plan, and the config and the manifest after it, by file name.
+    """Return the plan, and the resulting config and manifest by file name.
 
-    Where the manifest names a config file, `change.config` is taken for the copy of that file.
+    If the manifest names a config file, `change.config` is taken to be the copy of that file.
     """
     pod = editable(manifest, source, SCHEDULER)
     release = _release(pod, kube_version)
     with startup.blaming(source):
         place = config_place(pod)
-    notes, existing, unseen = [], None, place.named and change.config is None
+    notes, existing, not_given = [], None, place.named and change.config is None
     if pod.stock_minor not in (None, release.minor) and _release(pod, None).proved:
         notes.append(
             f"the image is of 1.{pod.stock_minor}, and labctl checked the result with its model of {release.name}"
         )
-    if unseen:
-        existing = _stand_in(pod, f"{source}: the scheduler reads {place.host_path}")
+    if not_given:
+        existing = _minimal_config(pod, f"{source}: the scheduler reads {place.host_path}")
         notes.append(
             f"the scheduler reads {place.host_path}, which was not given, so this plan starts from an empty config."
             " Do not put it in place of that file: pass a copy of the file with --config, and plan again"
@@ -47,7 +47,7 @@ def plan_files(
         existing, change = change.config, replace(change, config=None)
     plan = plan_scheduler(source, manifest, {place.host_path: existing}.get, change, release, even_if_in_effect=True)
     after = {source: manifest, place.host_path: existing or b""} | {edit.path: edit.after for edit in plan.edits}
-    if unseen:
+    if not_given:
         others = [edit for edit in plan.edits if edit.path == source]
         plan = replace(plan, edits=[FileEdit(place.host_path, None, after[place.host_path]), *others])
     files = {_CONFIG_NAME: after[place.host_path], _MANIFEST_NAME: after[source]}
@@ -82,8 +82,8 @@ def _release(pod: StaticPod, kube_version: str | None) -> releases.Release:
     return releases.named(kube_version)
 
 
-def _stand_in(pod: StaticPod, situation: str) -> bytes:
-    """The least that the unseen file can hold."""
+def _minimal_config(pod: StaticPod, situation: str) -> bytes:
+    """Return the smallest config that could work, for use when the manifest's own config file was not given."""
     document = moves.with_kubeconfig(loader.EMPTY, pod)
     if document == loader.EMPTY and not any(word.startswith("--master") for word in pod.args):
         raise InputError(f"{situation}, and only that file names its kubeconfig. Pass a copy of it with --config")

@@ -1,4 +1,4 @@
-"""Work out the edits for a change, and read the result as the scheduler would. Nothing here writes anything."""
+"""Planning the file edits for a change, and checking that the scheduler would accept the result. Nothing is written."""
 
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
@@ -81,7 +81,7 @@ def plan_scheduler(
 def plan_flags(
     manifest_path: str, manifest: bytes, wanted: Mapping[str, str | None], *, keep_gates: bool = True
 ) -> Plan:
-    """For kube-apiserver. With `keep_gates`, feature gates are added to those that it has."""
+    """Plan a change of kube-apiserver's flags. With `keep_gates`, feature gates are added to the existing ones."""
     present = editable(manifest, manifest_path, APISERVER)
     if keep_gates and (gates := wanted.get("feature-gates")):
         pairs = ",".join([*flags.parse(present.args).all("feature-gates"), gates]).split(",")
@@ -107,7 +107,7 @@ def _rewritten(data: bytes, wanted: Object, source: str) -> bytes:
 
 
 def _exact_release(pod: StaticPod, release: Release) -> Release:
-    """The image says which binary will read the files, even where the API server is of another release."""
+    """Return the release of the pod's image, which will read the files, and may differ from the API server's."""
     minor = pod.stock_minor
     if minor and minor >= OLDEST and minor != release.minor and not (image := nearest(f"1.{minor}")).proved:
         release = image
@@ -120,7 +120,7 @@ def _exact_release(pod: StaticPod, release: Release) -> Release:
 def _config_file(
     pod: StaticPod, place: Place, existing: bytes | None, moving: list[flags.Flag], change: SettingsChange
 ) -> tuple[bytes, Object, Object]:
-    """The new file, its document, and that document without the change."""
+    """Return the new config file's bytes, its document, and the document as it would be without the change."""
     # FileOrCreate leaves an empty file where the config was missing.
     text = existing if place.named and existing and existing.strip() else documents.dump(loader.EMPTY).encode()
     try:
@@ -140,6 +140,7 @@ def _config_file(
 
 
 def _plumbed(pod: StaticPod, place: Place, moving: list[flags.Flag]) -> StaticPod:
+    """Return the pod with --config and its mount added, and without the flags that move into the config file."""
     wanted: dict[str, str | None] = dict.fromkeys(flag.name for flag in moving)
     if not place.named:
         wanted["config"] = place.path
@@ -152,7 +153,10 @@ def _digest(args: list[str], config: bytes) -> str:
 
 
 def _revision(present: StaticPod, args: list[str], config: bytes, restart: bool) -> str:
-    """A change to the config file alone restarts nothing, so its hash goes into the manifest."""
+    """Return the manifest's revision annotation, a hash of the flags and the config file.
+
+    The kubelet does not watch the config file, so this annotation is what makes it restart the scheduler.
+    """
     digest, now = _digest(args, config), present.revision or ""
     if not now.startswith(digest):
         return digest
@@ -167,19 +171,25 @@ def _running(pod: StaticPod, read: Read, release: Release, change: SettingsChang
 
 
 def has_loaded(pod: StaticPod, config: bytes | None) -> bool:
-    """False if the file has changed since labctl last restarted the scheduler."""
+    """Whether the config file is unchanged since labctl last restarted the scheduler."""
     return pod.revision is None or pod.revision.startswith(_digest(pod.args, config or b""))
 
 
 def _same_effect(earlier: Config | InputError, config: Config) -> bool:
-    """An effective config leaves out its extenders' secrets, so it cannot show that they are the same."""
+    """Whether two configs are known to be equivalent.
+
+    Configs with extenders never are, as their secrets are omitted.
+    """
     return isinstance(earlier, Config) and earlier.document == config.document and not config.extenders
 
 
 def _check_reachable(
     pod: StaticPod, place: Place, existing: bytes | None, earlier: Config | InputError, config: Config
 ) -> None:
-    """A kubeconfig that the scheduler could not see before either is not this change's fault, and gets a warning."""
+    """Raise InputError if the scheduler could not read its config file or kubeconfig after the change.
+
+    A kubeconfig that was already unreadable is not the change's fault, so it only gets a warning elsewhere.
+    """
     if pod.custom and place.named and not place.mounted and existing is None:
         raise InputError(f"{place.path} is not on the host. If it is in the custom image, labctl cannot edit it")
     path = fields.get(config.document, moves.KUBECONFIG)

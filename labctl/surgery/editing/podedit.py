@@ -1,4 +1,4 @@
-"""Changes to a static pod as plain values. Each gives a new document and leaves its input alone."""
+"""Edits of a static pod's document. Each function returns a new document and leaves its input unchanged."""
 
 from collections.abc import Mapping
 from itertools import count
@@ -11,10 +11,13 @@ VOLUME = "sched-config"
 
 
 def with_flags(pod: StaticPod, wanted: Mapping[str, str | None]) -> Object:
-    """Each named flag ends up once, where its last copy was, or not at all for None. New ones go last."""
+    """Return the pod's document with these flags set, or removed for a value of None.
+
+    A flag that was repeated ends up once, at its last position. New flags go at the end.
+    """
     container = pod.pod["spec"]["containers"][pod.container]
     command, args = container.get("command") or [], container.get("args") or []
-    # One slot for each word, so that positions hold while words come and go.
+    # Each argument gets a list of its own, so that indexes stay valid while arguments are added and removed.
     slots = [[word] for word in command + args] or [[]]
     given = flags.parse(pod.args)
     added: list[str] = []
@@ -38,7 +41,7 @@ def with_flags(pod: StaticPod, wanted: Mapping[str, str | None]) -> Object:
 
 
 def with_mount(document: Object, container: int, path: str) -> Object:
-    """Mount the host's file at the same path."""
+    """Return the document with a host file mounted read-only at the same path in the container."""
     spec = document["spec"]
     volumes, mounts = spec.get("volumes") or [], spec["containers"][container].get("volumeMounts") or []
     names = (VOLUME if number == 1 else f"{VOLUME}-{number}" for number in count(1))

@@ -1,6 +1,6 @@
-"""A scheduler's fields, profiles and flags side by side, so that each can be told from the others and undone alone.
+"""A scheduler's fields, profiles and flags in one flat mapping, so that each can be compared and undone separately.
 
-A field goes by its path, a profile by `profiles[NAME]`, and a flag by `--NAME`. None stands for one that is absent.
+The key is a field's path, `profiles[NAME]` for a profile, or `--NAME` for a flag. None means that it is absent.
 """
 
 from collections.abc import Iterable, Mapping
@@ -45,7 +45,7 @@ def differing(before: Values, after: Values) -> dict[str, tuple[Any, Any]]:
 
 
 def is_named_by(path: str, change: SettingsChange) -> bool:
-    """Whether the change says what this setting is to be, even if that is what it was."""
+    """Whether the change sets or unsets this setting, even if the value stays the same."""
     if path.startswith(FLAG):
         return path.removeprefix(FLAG) in change.flags
     named = [*change.fields, *change.unset, *of_config({"profiles": change.profiles})]
@@ -55,13 +55,13 @@ def is_named_by(path: str, change: SettingsChange) -> bool:
 
 
 def change_to(wanted: Mapping[str, Any], now: Values) -> SettingsChange:
-    """What gives these settings these values, and leaves the others."""
+    """Return the change that gives these settings the wanted values, and leaves all other settings alone."""
     values = {path: value for path, value in wanted.items() if not path.startswith((PROFILE, FLAG))}
     if any(path.startswith(PROFILE) for path in wanted):
         after = {path: value for path, value in {**now, **wanted}.items() if path.startswith(PROFILE)}
         others = any(value is not None for path, value in after.items() if path != DEFAULT_PROFILE)
         if others and DEFAULT_PROFILE in wanted and DEFAULT_PROFILE in now:
-            # Only as the one profile can it go without saying.
+            # The default profile can be left out only when it is the only profile.
             after[DEFAULT_PROFILE] = NAMED_DEFAULT | (wanted[DEFAULT_PROFILE] or {})
         values["profiles"] = [profile for profile in after.values() if profile is not None] or None
     return SettingsChange(

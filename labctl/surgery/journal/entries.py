@@ -1,4 +1,7 @@
-"""What labctl keeps on each control-plane host, so that any later process can undo its changes."""
+"""The format of the journal that labctl keeps on each control-plane host, from which any process can undo its changes.
+
+A component's "baseline" is its files as they were before labctl first changed them.
+"""
 
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -23,7 +26,10 @@ _STORED = StoredFormat("journal", FORMAT, error=TargetError)
 
 
 class Version(Struct, frozen=True):
-    """One content of a file. The backup's name holds a digest of it, so equal versions have equal bytes."""
+    """One version of a file: the path of its backup, and its mode and owner.
+
+    The backup's name contains a digest of the content, so equal versions have equal bytes.
+    """
 
     backup: str
     access: Access
@@ -33,12 +39,14 @@ Files = dict[str, Version | None]  # by path; None where the file does not exist
 
 
 class Revision(Struct, frozen=True):
+    """A component's files at one moment."""
+
     files: Files
     working: bool  # whether the component was running on these files
 
 
 class Drift(Struct, frozen=True):
-    """Someone else's change to a file."""
+    """A change that someone other than labctl made to a file."""
 
     path: str
     ours: Version | None
@@ -46,26 +54,33 @@ class Drift(Struct, frozen=True):
 
 
 class Setting(Struct, frozen=True):
-    """A node's label, taint or cordon, or the scheduler's field, profile or flag. None stands for its absence."""
+    """One setting that labctl changed, with its value `before` and the values that labctl gave it (`ours`).
+
+    It is a node's label, taint or cordon, or a component's field, profile or flag. None means that it was absent.
+    """
 
     before: Any
     ours: tuple[Any, ...] = ()
-    place: int = 0  # among the node's settings before, so that taints go back in their order
+    place: int = 0  # its earlier position among the node's settings, so that taints are restored in order
 
 
 def is_ours(known: Setting | None, value: object) -> bool:
+    """Whether `value` is one that labctl gave this setting."""
     return known is not None and value in known.ours
 
 
 def overwritten(known: Setting | None, old: object, new: object, place: int = 0) -> Setting:
-    """The setting once labctl has put `new` in place of `old`. Whatever someone else set last is the one to go back."""
+    """Return the setting after labctl has replaced `old` with `new`.
+
+    If someone else had set `old`, that becomes the value to restore.
+    """
     if known is None or old not in (known.before, *known.ours):
         known = Setting(old, place=place)
     return known if new in known.ours else replace(known, ours=(*known.ours, new))
 
 
 class Ledger(Struct, frozen=True):
-    """All that labctl has done to one component's files since it took their baseline."""
+    """The record of one component's files on one host: their originals, and what labctl has written since."""
 
     manifest: str
     taken: str
@@ -73,25 +88,26 @@ class Ledger(Struct, frozen=True):
     written: Files = {}
     copies: tuple[str, ...] = ()  # spare copies of the manifest, which no process reads
     built_on: tuple[Drift, ...] = ()  # others' changes that labctl later edited on top of
-    newer: Revision | None = None  # the baseline that accepting those would give
-    settings: dict[str, Setting] = {}  # the standing exercise's
-    undo: tuple[SettingsChange, ...] = ()  # what labctl 0.1 stored instead, oldest first
+    newer: Revision | None = None  # the baseline that `--accept` would give, which keeps the changes in `built_on`
+    settings: dict[str, Setting] = {}  # the settings that the active exercise has changed
+    undo: tuple[SettingsChange, ...] = ()  # what labctl 0.1 stored in place of `settings`, oldest first
 
 
 class Pending(Struct, frozen=True):
-    """A change of files that has begun on this host."""
+    """A change of a component's files that has begun on this host and is not yet finished or undone."""
 
     component: str
     manifest: str
     before: Revision
     after: Files
-    process: str  # the one that ran before
-    ledger: Ledger | None  # once the change is done; None for a restore
+    process: str  # the ID of the component's process before the change
+    ledger: Ledger | None  # the component's record once the change is done; None for a restore
     with_scheduler: bool = False  # for kube-apiserver: whether a scheduler worked before, and so has to again
-    proved: bool = False  # on every host, so only the bookkeeping remains
-    interim: Version | None = None  # a manifest that stands in for a moment, to end the kubelet's back-off
+    proved: bool = False  # whether every host has verified the change, so that only the journals need updating
+    interim: Version | None = None  # a temporary manifest that ends the kubelet's back-off
 
     def wrote(self, path: str, version: Version | None) -> bool:
+        """Whether this change is what put `version` at `path`."""
         is_interim = version is not None and version == self.interim
         return is_interim or (path in self.after and version == self.after[path])
 
@@ -102,17 +118,20 @@ class Pending(Struct, frozen=True):
 
 
 class Holding(Struct, frozen=True):
-    """Where labctl may have made objects."""
+    """A kind and a namespace in which labctl may have created objects."""
 
     kind: str
     namespace: str | None
 
 
 class Journal(Struct, frozen=True):
+    """Everything that labctl has changed on one host and, on one of the hosts, in the cluster's API."""
+
     version: int = FORMAT
     ledgers: dict[str, Ledger] = {}  # by component
     pending: Pending | None = None
-    # The rest concerns the whole cluster, and only one host has it.
+    # The fields below concern the whole cluster, and only one host has them. `standing` is the ID of the active
+    # exercise.
     standing: str | None = None
     holdings: tuple[Holding, ...] = ()
     namespaces: tuple[str, ...] = ()
@@ -120,11 +139,12 @@ class Journal(Struct, frozen=True):
 
     @property
     def speaks_for_cluster(self) -> bool:
+        """Whether this is the journal that holds the cluster-wide entries."""
         return bool(self.standing or self.holdings or self.namespaces or self.nodes)
 
 
 class Archive(Struct, frozen=True):
-    """A baseline that has been restored."""
+    """The record of a baseline that has been restored."""
 
     component: str
     taken: str
@@ -148,7 +168,7 @@ def decode_journal(data: bytes, source: str, cure: str) -> Journal:
 
 
 def _missing(journal: Journal) -> Iterator[str]:
-    """The entries that its other entries call for."""
+    """Yield a description of each entry that the journal refers to but does not contain."""
     if journal == Journal():
         yield "every entry"
     ledgers = list(journal.ledgers.items())

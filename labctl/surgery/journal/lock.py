@@ -25,17 +25,19 @@ PATIENCE = 1.5
 
 
 class LockError(TargetError):
-    """Another process has the cluster."""
+    """Another labctl process holds the cluster's lock."""
 
 
 class LockClaim(Struct, frozen=True):
+    """A file on a control-plane host that says which process holds the lock, and when it last renewed it."""
+
     name: str
     holder: str
     renewed: float
     version: int = FORMAT
 
     def seconds_left(self, now: float) -> float:
-        """For how long it blocks others. A claim dated in the future expires too."""
+        """Return how many more seconds this claim blocks other processes. A claim dated in the future expires too."""
         try:
             with _witness(self.name).open("rb") as witness:
                 fcntl.flock(witness, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -47,7 +49,7 @@ class LockClaim(Struct, frozen=True):
 
 
 def _witness(name: str) -> Path:
-    """A file on the holder's own machine, which the kernel keeps locked for as long as the holder lives."""
+    """Return the path of a local file that stays flocked for as long as the claim's process is alive."""
     return Path(tempfile.gettempdir(), f"labctl-{name}")
 
 
@@ -58,6 +60,8 @@ def claims(host: Host, but: str = "") -> Iterator[LockClaim]:
 
 
 class Lock:
+    """The lock that lets only one labctl process change a cluster at a time."""
+
     def __init__(self, clock: Clock, progress: Progress) -> None:
         self._clock = clock
         self._progress = progress
@@ -69,7 +73,7 @@ class Lock:
         fcntl.flock(self._witness, fcntl.LOCK_EX)
 
     def take(self, hosts: Sequence[Host]) -> None:
-        """Hold these hosts, and no others."""
+        """Lock these hosts, after releasing any that were locked before."""
         self._withdraw()
         for host in hosts:
             self._take(host)
@@ -85,11 +89,12 @@ class Lock:
                     host.remove(f"{HOME}/{other.name}")
                     self._progress.note(f"{host.name}: took over the lock of {other.holder}, which has stopped")
                 elif self._name < other.name and self._clock.now() < patience:
-                    self._clock.sleep(0.1)  # if both have just arrived, the other gives way
+                    self._clock.sleep(0.1)  # If both processes have just started, the other one withdraws.
                 else:
                     raise LockError(_held(host, other, left))
 
     def check(self, host: Host) -> None:
+        """Raise LockError if this process's claim is no longer on the host."""
         if host.read(self._path) is None:
             raise LockError(
                 f"This process lost its lock on {host.name}, so it stops. "
@@ -97,12 +102,15 @@ class Lock:
             )
 
     def renew(self) -> None:
-        """Costs nothing until a renewal is due."""
+        """Renew the claim on every host, if a renewal is due.
+
+        Otherwise this does nothing, so it can be called often.
+        """
         if self._clock.now() - self._renewed < RENEWAL:
             return
         self._renewed = self._clock.now()
         for host in self._hosts:
-            # A host that does not answer fails whoever needs it, and must not hold up a rollback on the others.
+            # Ignore a host that does not answer, so that it cannot block a rollback on the other hosts.
             try:
                 self.check(host)
                 host.replace(self._path, self._claim())
@@ -113,7 +121,11 @@ class Lock:
                 continue
 
     def release(self) -> None:
-        """A claim that cannot be removed keeps its witness, which shows the next process here that it is dead."""
+        """Remove the claims from the hosts.
+
+        If a host cannot be reached, the local flock file is kept, so that the next process on this machine can tell
+        that the claim is dead.
+        """
         with self._witness:
             self._withdraw()
             if not self._hosts:

@@ -1,6 +1,7 @@
-"""A ledger made anew from the backups, for a host that has lost its journal and has no spare copy of it.
+"""Rebuilding a host's record of changed files from the backups, when both the journal and its spare copy are lost.
 
-Each manifest that labctl wrote has a revision, which is a hash of its config. Any other backup is of an original.
+Each manifest that labctl wrote has a revision annotation, which is a hash of its config. A backup without that
+annotation is an original.
 """
 
 import posixpath
@@ -17,7 +18,11 @@ from labctl.targets.base import Host
 
 
 def ledgers(host: Host) -> dict[str, Ledger]:
-    """Only for a first baseline: after a restore, a revision may be one that `--accept` kept on purpose."""
+    """Return the record of each component whose original files can be identified without doubt.
+
+    A component that has been restored before is left out, because `--accept` may have kept an annotated manifest on
+    purpose.
+    """
     found = {}
     names = host.list(BACKUPS)
     archives = " ".join(host.list(ARCHIVE)) if names else ""
@@ -53,7 +58,7 @@ def _ledger(host: Host, manifest: str, names: list[str]) -> Ledger | None:
 
 
 def _backups(host: Host, path: str, names: list[str]) -> dict[Version, bytes]:
-    """labctl keeps a file's mode and owner, so the present ones are the original's."""
+    """Return the backups of a file. labctl never changes a mode or owner, so each gets the file's current ones."""
     info = host.stat(path)
     paths = [f"{BACKUPS}/{name}" for name in names if name.rpartition(".")[0] == posixpath.basename(path)]
     return {Version(backup, info.access): host.read(backup) or b"" for backup in paths} if info else {}

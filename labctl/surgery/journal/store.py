@@ -1,4 +1,4 @@
-"""One host's journal and backups, and the files that they describe."""
+"""Reading and writing one host's journal, its backups, and the files that they describe."""
 
 import hashlib
 import posixpath
@@ -38,7 +38,7 @@ def _digest(data: bytes) -> str:
 
 
 class JournalStore:
-    """Reading needs no lock."""
+    """One host's journal and backups. Writing needs the cluster's lock, and reading does not."""
 
     def __init__(self, host: Host, lock: Lock | None = None) -> None:
         self.host = host
@@ -65,7 +65,7 @@ class JournalStore:
         return None if data is None else decode_journal(data, f"{self.host.name}:{path}", cure)
 
     def manifest(self, component: str) -> str:
-        """Its path. The folder's files are read again only when their names have changed."""
+        """Return the path of the component's manifest. The folder's files are read again only if their names change."""
         paths = staticpods.listing(self.host)
         if (key := (component, *paths)) not in self._manifests:
             self._manifests[key] = staticpods.find(self.host, component, paths)
@@ -83,7 +83,7 @@ class JournalStore:
         self._lock.check(self.host)
 
     def record(self, **fields: Any) -> None:
-        """Change fields of the journal. One that says nothing is removed."""
+        """Set these fields of the journal and write it to the host. An empty journal is deleted."""
         journal = replace(self.journal, **fields)
         if journal == self.journal:
             return
@@ -103,11 +103,11 @@ class JournalStore:
         return Version(backup, access)
 
     def look(self, path: str) -> Version | None:
-        """The file as it is now."""
+        """Return the current version of a file on the host, or None if it does not exist."""
         return self.describe(path, self.host.read(path))
 
     def describe(self, path: str, data: bytes | None) -> Version | None:
-        """The file as it is now, for a caller that has just read it."""
+        """Return the current version of a file whose content the caller has just read."""
         info = self.host.stat(path)
         if info and info.kind != "file":
             raise InputError(
@@ -116,6 +116,7 @@ class JournalStore:
         return None if info is None or data is None else self.version(path, data, info.access)
 
     def holds(self, path: str, version: Version | None) -> bool:
+        """Whether the file at `path` has the content of `version`. None matches a missing file."""
         data = self.host.read(path)
         return (None if data is None else _backup_path(path, data)) == (version and version.backup)
 
@@ -138,6 +139,7 @@ class JournalStore:
             self._backed_up.add(version.backup)
 
     def put(self, path: str, version: Version | None) -> None:
+        """Write this version to `path`, or remove the file if the version is None."""
         if version is None:
             self.host.remove(path)
         else:
@@ -153,5 +155,8 @@ class JournalStore:
 
 
 def home(stores: list[JournalStore]) -> JournalStore:
-    """The host that keeps what concerns the whole cluster. Two inventories may list the hosts in different orders."""
+    """Return the store that holds the cluster-wide entries, or else the first.
+
+    Inventories may order the hosts differently.
+    """
     return next((store for store in stores if store.journal.speaks_for_cluster), stores[0])

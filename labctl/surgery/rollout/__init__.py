@@ -1,1 +1,1 @@
-"""Writing a change to the hosts, proving that it runs, and rolling it back."""
+"""Writing a change to the control-plane hosts, verifying that the component runs with it, and rolling it back."""

@@ -1,4 +1,4 @@
-"""The files as labctl found them, what it has written since, and what others have."""
+"""Comparing a component's files with their originals (the baseline), and with what labctl last wrote."""
 
 import time
 from collections.abc import Sequence
@@ -13,36 +13,40 @@ from labctl.targets.base import Target
 
 
 def opened(manifest: str, working: bool, now: float) -> Ledger:
+    """Return an empty record for a component that labctl is about to change for the first time."""
     return Ledger(manifest, time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)), Revision({}, working))
 
 
 def present(store: JournalStore, ledger: Ledger) -> Files:
-    """The files that labctl has written, as they are now. A spare copy that was changed is no longer labctl's."""
+    """Return the current versions of the files that labctl has written.
+
+    An extra copy of the manifest that someone has edited is left out, since it is no longer labctl's to remove.
+    """
     copies = {path: ledger.written[path] for path in ledger.copies}
     own = {path: version for path, version in copies.items() if store.holds(path, version)}
     return {path: store.look(path) for path in ledger.written if path not in copies} | own
 
 
 def drift(ledger: Ledger, now: Files) -> list[Drift]:
-    """The changes by others that putting back the baseline would destroy."""
+    """Return the changes by other people that restoring the baseline would destroy."""
     changes = [*ledger.built_on, *(Drift(path, ledger.written[path], now[path]) for path in _changed(ledger, now))]
     return [change for change in changes if now[change.path] != ledger.baseline.files[change.path]]
 
 
 def reverted(ledger: Ledger, now: Files) -> list[Drift]:
-    """The files that someone has put back, as `kubeadm upgrade` does, so that labctl's change of them is gone."""
+    """Return the files that someone has put back to their originals, as `kubeadm upgrade` does."""
     paths = [path for path in _changed(ledger, now) if now[path] == ledger.baseline.files[path]]
     return [Drift(path, ledger.written[path], now[path]) for path in paths]
 
 
 def accepted(store: JournalStore, ledger: Ledger, now: Revision) -> Revision:
-    """The baseline that keeps what others changed. A manifest that is kept also keeps the files that it uses."""
+    """Return the baseline that keeps other people's changes. A kept manifest also keeps the files that it uses."""
     base = ledger.newer or ledger.baseline
     changed = _changed(ledger, now.files)
     if ledger.manifest not in changed:
         return replace(base, files=base.files | {path: now.files[path] for path in changed})
     pod = survey.read_static_pod(store, now.files[ledger.manifest])
-    # What a missing or unreadable manifest will need is anyone's guess.
+    # If the manifest is missing or unreadable, keep every file, since any of them may be needed.
     used = (
         [survey.config_path(pod), *(mount.volume_path for mount in pod.mounts)]
         if pod
@@ -54,7 +58,10 @@ def accepted(store: JournalStore, ledger: Ledger, now: Revision) -> Revision:
 
 
 def after_edit(store: JournalStore, ledger: Ledger, before: Revision, after: Files) -> Ledger:
-    """`before` has the files about to be written, and those written earlier."""
+    """Return the component's record as it will be once the files `after` are written.
+
+    `before` has the current versions of those files, and of the files that labctl wrote earlier.
+    """
     if _changed(ledger, before.files):
         built_on = tuple(drift(ledger, before.files))
         ledger = replace(ledger, built_on=built_on, newer=accepted(store, ledger, before) if built_on else None)
@@ -73,6 +80,7 @@ def after_edit(store: JournalStore, ledger: Ledger, before: Revision, after: Fil
 
 
 def refusal(target: Target, store: JournalStore, ledger: Ledger, changes: Sequence[Drift]) -> InputError:
+    """Return the error that stops a restore because others changed the files, with diffs and what to do."""
     paths = " and ".join(dict.fromkeys(change.path for change in changes))
     return InputError(
         "\n".join(

@@ -1,16 +1,23 @@
 """The Lease of the scheduler's leader election."""
 
+from typing import NamedTuple
+
 from labctl.kube.config import Config
 from labctl.targets.base import Api
 
 
-def lease(api: Api, config: Config) -> tuple[str, str]:
-    """The holder of the scheduler's Lease, and when it was renewed."""
+class LeaseReading(NamedTuple):
+    holder: str
+    renewed: str
+
+
+def lease(api: Api, config: Config) -> LeaseReading:
+    """Return the holder of the scheduler's Lease and its renewal time. Each is empty if it is not set."""
     election = config.document["leaderElection"]
     spec = (api.get("Lease", election["resourceName"], election["resourceNamespace"]) or {}).get("spec", {})
-    return spec.get("holderIdentity") or "", spec.get("renewTime") or ""
+    return LeaseReading(spec.get("holderIdentity") or "", spec.get("renewTime") or "")
 
 
 def leader(api: Api, config: Config) -> str:
-    """The host name of the Lease's holder, if it has one."""
-    return lease(api, config)[0].rpartition("_")[0]
+    """Return the host name of the Lease's holder, or an empty string if there is none."""
+    return lease(api, config).holder.rpartition("_")[0]

@@ -1,4 +1,4 @@
-"""What to tell a user who has to take over: differences, and commands to paste."""
+"""Diffs and shell commands for a user who has to restore files by hand."""
 
 import posixpath
 import shlex
@@ -10,7 +10,10 @@ from labctl.targets.base import Access
 
 
 def commands(files: Files, manifest: str) -> str:
-    """Shell lines that make the files so. A rename is atomic, and the kubelet ignores a name with a leading dot."""
+    """Return shell commands that put these versions of the files in place.
+
+    Each file is staged under a name with a leading dot, which the kubelet ignores, and then renamed atomically.
+    """
     lines = []
     for path in in_order(files, manifest):
         if (version := files[path]) is None:
@@ -25,7 +28,7 @@ def commands(files: Files, manifest: str) -> str:
 
 
 def in_order(files: Files, manifest: str) -> list[str]:
-    """What a manifest mounts is written before it, and removed after it."""
+    """Sort paths so that a file that the manifest mounts is written before the manifest, or removed after it."""
     return sorted(files, key=lambda path: 1 if path == manifest else 0 if files[path] else 2)
 
 

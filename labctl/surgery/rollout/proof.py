@@ -1,4 +1,4 @@
-"""Evidence that a host runs what its files say: the revision, /configz, and a Lease that is being renewed."""
+"""Verifying that a component runs with its current files, by its revision annotation, its /configz and its Lease."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from labctl.kube.objects.kinds import Object
 from labctl.surgery.editing.change import hidden
 from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import backoff
-from labctl.surgery.rollout.lease import lease
+from labctl.surgery.rollout.lease import LeaseReading, lease
 from labctl.targets.base import Component, Target, wait
 
 STARTS = 3
@@ -24,25 +24,29 @@ T = TypeVar("T")
 
 
 class Unproved(TargetError):
-    """The host answers, and the component is not as it should be."""
+    """The host answers, but the component is not running as its files say that it should."""
 
 
 class Goal(Struct, frozen=True):
+    """What must be observed on a host for a change to count as working."""
+
     component: str
     revision: str | None
-    config: Config | None  # None if the files do not tell
+    config: Config | None  # the scheduler's expected config; None if it cannot be worked out from the files
     old_process: str
     must_restart: bool
     with_scheduler: bool  # for kube-apiserver: whether a scheduler worked before, and so has to again
 
 
 class RunningComponent(Struct, frozen=True):
+    """A component's process that was verified to work, and the scheduler config that it reported."""
+
     process: str
     config: Config | None
 
 
 def disagreement(target: Target, wanted: Config, running: Config) -> str:
-    """The first field in which /configz differs, or nothing."""
+    """Describe the first field in which the running config differs from the wanted one. Empty if none does."""
     expected = wanted.document
     if wanted.unknown_plugins or not wanted.proved or not target.release.proved:
         # labctl does not know this binary's default plugins and arguments.
@@ -53,7 +57,7 @@ def disagreement(target: Target, wanted: Config, running: Config) -> str:
 
 
 def difference(wanted: Any, found: Any, path: str = "") -> str:
-    """The first value of `wanted` that `found` does not have."""
+    """Describe the first value of `wanted` that `found` does not have. Empty if it has them all."""
     if isinstance(wanted, list) and isinstance(found, list) and len(wanted) == len(found):
         wanted, found = dict(enumerate(wanted)), dict(enumerate(found))
     if isinstance(wanted, dict) and isinstance(found, dict):
@@ -63,7 +67,7 @@ def difference(wanted: Any, found: Any, path: str = "") -> str:
 
 
 class Proof:
-    """Make one before the files change, and call `complete` afterwards."""
+    """The verification of one host's change. Create it before the files change, and call `complete` afterwards."""
 
     def __init__(
         self, target: Target, store: JournalStore, goal: Goal, progress: Progress, tick: Callable[[], None]
@@ -78,12 +82,19 @@ class Proof:
         self._last_seen = ""
 
     def note_holder(self) -> None:
-        """A new holder of the Lease is proof at once, where a renewal takes seconds to see."""
+        """Remember who holds the Lease now.
+
+        A new holder verifies the change at once, whereas a renewal takes seconds.
+        """
         if self._goal.config:
-            self._old_holder = lease(self._target.api, self._goal.config)[0]
+            self._old_holder = lease(self._target.api, self._goal.config).holder
 
     def complete(self) -> RunningComponent:
-        """The proof must be of one process: the kubelet may still be replacing it, or it may be crashing in a loop."""
+        """Wait until the component works, and return its process. Raises Unproved if it crashes or time runs out.
+
+        All checks must pass for one and the same process, because the kubelet may still be replacing it, or it may be
+        crash-looping.
+        """
         process = self._await_process()
         for _ in range(STARTS):
             config = self._await_api() if self._goal.component == APISERVER else self._await_scheduler(process)
@@ -161,14 +172,20 @@ class Proof:
         return now
 
     def _may_be_interim(self, process: str) -> bool:
-        """One that starts just as it is replaced, and is then stopped, looks like a crash. But a crash repeats."""
+        """Whether a stopped process may be the interim pod's, which looks like a crash but is not one.
+
+        Only the first stopped process after an interim manifest is excused, because a real crash repeats.
+        """
         if self._after_interim and self._interim_process is None:
             self._interim_process = process
         return process == self._interim_process
 
     def _renewal(self, config: Config) -> Callable[[], bool]:
-        """A probe. The first reading alone shows nothing, since a dead process leaves its Lease behind."""
-        readings: list[tuple[str, str]] = []
+        """Return a function that says whether the Lease has been renewed or has changed hands.
+
+        One reading is not enough, because a dead process leaves its Lease behind.
+        """
+        readings: list[LeaseReading] = []
 
         def renewed() -> bool:
             if not config.document["leaderElection"]["leaderElect"]:
@@ -176,13 +193,13 @@ class Proof:
             if not (reading := self._ask(lambda: lease(self._target.api, config))):
                 return False
             readings.append(reading)
-            holder = reading[0]
+            holder = reading.holder
             return bool(holder) and (reading != readings[0] or self._old_holder not in (None, holder))
 
         return renewed
 
     def _ask(self, question: Callable[[], T]) -> T | None:
-        """The API may be away for a while."""
+        """Return the answer of an API call, or None if it fails, since the API may be down during a restart."""
         try:
             return question()
         except TargetError as error:

@@ -17,10 +17,13 @@ from labctl.targets.base import Target
 
 
 class Roller:
+    """Applies a change to each host in turn, and rolls all of them back if one fails."""
+
     def __init__(self, target: Target, lock: Lock, progress: Progress) -> None:
         self._target, self._lock, self._progress = target, lock, progress
 
     def roll(self, steps: Sequence[HostStep]) -> dict[str, RunningComponent]:
+        """Apply the steps in order, and return the verified process of each host whose component was restarted."""
         begun: list[HostStep] = []
         running = {}
         try:
@@ -44,7 +47,7 @@ class Roller:
         return running
 
     def settle(self, stores: Sequence[JournalStore]) -> None:
-        """Finish an outstanding change if every host had proved it, and otherwise undo it."""
+        """Finish an interrupted change if every host had verified it, and otherwise undo it."""
         steps = [HostStep(store, store.journal.pending) for store in stores if store.journal.pending]
         if any(step.change.proved for step in steps):
             self._commit([step.store for step in sorted(steps, key=lambda step: step.change.proved)])
@@ -73,7 +76,11 @@ class Roller:
             return None
 
     def _commit(self, stores: Sequence[JournalStore]) -> None:
-        """The last host carries the decision, from before the first host commits until after the others have."""
+        """Mark the pending change as done in each host's journal.
+
+        The last host is marked `proved` first and committed last. If labctl is interrupted, that mark tells the next
+        process to finish the change and not to undo it.
+        """
         if len(stores) > 1 and (last := stores[-1].journal.pending):
             stores[-1].record(pending=replace(last, proved=True))
         for store in stores:
@@ -86,7 +93,10 @@ class Roller:
                 store.record(ledgers=ledgers, pending=None)
 
     def _undo_all(self, steps: Sequence[HostStep], cause: str) -> list[str]:
-        """The hosts rolled back. One that fails does not keep the others from being tried."""
+        """Roll back the steps in reverse, and return the hosts rolled back.
+
+        A failure on one does not stop the others.
+        """
         undone: list[str] = []
         failures: list[str] = []
         for index, (store, change, *_) in reversed(list(enumerate(steps))):
@@ -116,14 +126,14 @@ class Roller:
             )
             return False
         if _may_have_loaded_half(store, change, now):
-            # Only a change of the manifest restarts the process, so give it one to be rolled back from.
+            # Only a change of the manifest restarts the process. Write the new one, so that the rollback changes it.
             with suppress(Unproved):
                 _switch(store, change.manifest, now, change.after, self._proof(store, change, change.after))
             now = {path: store.look(path) for path in before}
         try:
             _switch(store, change.manifest, now, before, self._proof(store, change, before))
         except Unproved:
-            # The files are back, so nothing is left to undo, and nothing must stand in the way of a cure.
+            # The files are back, so nothing is left to undo, and a pending change would block the user's fix.
             _remove(store, now, before)
             store.record(pending=None)
             raise
@@ -133,7 +143,7 @@ class Roller:
         return True
 
     def _proof(self, store: JournalStore, change: Pending, files: Files) -> Proof | None:
-        """For a rollback. What did not work before cannot be expected to now."""
+        """Return the verification for a rollback, or None if the component was not working before the change either."""
         if not change.before.working:
             return None
         return Proof(self._target, store, goal(self._target, store, change, files), self._progress, self._lock.renew)
@@ -150,7 +160,7 @@ class Roller:
 
 
 def _may_have_loaded_half(store: JournalStore, change: Pending, now: Files) -> bool:
-    """Whether the process has restarted, as after a reboot, with the new config under the old manifest."""
+    """Whether the process restarted, as after a reboot, between the writes of the config and the manifest."""
     before = change.before.files
     edited = [path for path in before if before[path] and now[path] != before[path]]
     return (
@@ -161,6 +171,7 @@ def _may_have_loaded_half(store: JournalStore, change: Pending, now: Files) -> b
 
 
 def _insisting(step: HostStep) -> str:
+    """For a restore that failed, return the commands that put the original files in place regardless."""
     if step.change.ledger:
         return ""
     commands = manual_recovery.commands(step.change.after, step.change.manifest)
@@ -172,6 +183,7 @@ def _insisting(step: HostStep) -> str:
 def _switch(
     store: JournalStore, manifest: str, now: Files, wanted: Files, proof: Proof | None
 ) -> RunningComponent | None:
+    """Write the wanted files, verify the component if there is a `proof`, and then remove the unwanted files."""
     for path in manual_recovery.in_order(wanted, manifest):
         if wanted[path] and wanted[path] != now[path]:
             store.put(path, wanted[path])
@@ -181,14 +193,17 @@ def _switch(
 
 
 def _remove(store: JournalStore, now: Files, wanted: Files) -> None:
-    """Only once the old pod has gone: while it lasts, the kubelet may make a mounted path again."""
+    """Remove the unwanted files.
+
+    Call this only after the old pod has gone, or the kubelet may recreate a mounted path.
+    """
     for path in wanted:
         if now[path] and not wanted[path]:
             store.put(path, None)
 
 
 def _abandon(store: JournalStore, change: Pending, now: Files) -> None:
-    """Count what was written as done, so that a restore shows the other change as drift."""
+    """Give up a rollback and record the change as done, so that a restore shows the other person's edit as drift."""
     ledger = change.ledger or store.journal.ledgers[change.component]
     written = {path: old if now[path] == old else new for path, old, new in change.differences()}
     ledgers = store.journal.ledgers | {change.component: replace(ledger, written=ledger.written | written)}

@@ -1,4 +1,4 @@
-"""One host's part of a change: from a plan, or back to the baseline."""
+"""Preparing one host's part of a change, either from a plan or back to the original files."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -17,16 +17,22 @@ from labctl.targets.staticpods import NoManifest
 
 
 class HostStep(NamedTuple):
+    """One host's part of a change: the files to write, and what must be observed afterwards."""
+
     store: JournalStore
     change: Pending
-    goal: Goal | None = None  # None if the running process is not concerned
-    may_fail: bool = False  # the files never worked, or are in place already, so a rollback would gain nothing
+    goal: Goal | None = None  # None if the change does not affect the running process
+    # Whether to keep the files if verification fails, as they never worked or are already in place.
+    may_fail: bool = False
 
 
 def edit(
     target: Target, store: JournalStore, component: str, plan: Plan, settings: dict[str, Setting], copy_to: str | None
 ) -> HostStep | None:
-    """`settings` become the ledger's. None if there is nothing to write."""
+    """Return the step that carries out a plan, or None if there is nothing to write.
+
+    `settings` are recorded as the active exercise's. `copy_to` is a path for an extra copy of the original manifest.
+    """
     if copy_to and store.host.stat(copy_to):
         copy_to = None
     if not (plan.edits or copy_to):
@@ -52,10 +58,14 @@ def edit(
 
 
 def restore(target: Target, store: JournalStore, component: str, *, accept: bool) -> HostStep:
+    """Return the step that puts the original files back.
+
+    Raises if someone else changed them, unless `accept` is set.
+    """
     ledger = store.journal.ledgers[component]
     process = store.host.component(component)
     now = Revision(baseline.present(store, ledger), process.state == "running")
-    with suppress(NoManifest):  # that is drift
+    with suppress(NoManifest):  # A missing manifest is reported as drift below.
         store.manifest(component)  # refuses a stray copy
     wanted = ledger.baseline
     if drift := baseline.drift(ledger, now.files):
@@ -71,14 +81,14 @@ def restore(target: Target, store: JournalStore, component: str, *, accept: bool
 
 
 def leaves_config_unloaded(step: HostStep) -> bool:
-    """Whether it changes the config under a manifest that stays the same, which restarts nothing."""
+    """Whether the step changes the config file but not the manifest, so that the kubelet restarts nothing."""
     before, after = step.change.before.files, step.change.after
     loaded = survey.config_path(survey.read_static_pod(step.store, after[step.change.manifest])) or ""
     return bool(step.goal and not step.goal.must_restart and before.get(loaded) != after.get(loaded))
 
 
 def goal(target: Target, store: JournalStore, change: Pending, files: Files, config: Config | None = None) -> Goal:
-    """What must be seen once the host has `files`: those from before the change, or those from after it."""
+    """Return what must be observed once the host has `files`, which are the change's files from before or after."""
     old, new = (survey.read_static_pod(store, side[change.manifest]) for side in (change.before.files, files))
     if change.component == SCHEDULER:
         config = config or survey.config_of(target, store, change.manifest, files)

@@ -1,4 +1,4 @@
-"""Reading a host to plan a change, or to tell what its files would run."""
+"""Reading a host's files to plan a change, or to work out which config they would give the scheduler."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,14 +20,17 @@ from labctl.targets.base import Target
 
 
 def plan_hosts(target: Target, change: SettingsChange) -> dict[str, Plan]:
-    """What applying the change would do on each host. Nothing is written."""
+    """Return the plan of the change for each host. Nothing is written."""
     return {host.name: scheduler_plan(target, JournalStore(host), change) for host in target.hosts}
 
 
 def require_every_host(target: Target) -> None:
-    """A change of only some control planes would be proved, and yet hold only while one of those leads."""
+    """Refuse a change if the inventory leaves out a control plane that is Ready.
+
+    The change would seem to work, but would apply only while one of the changed schedulers is the leader.
+    """
     others = {}
-    with suppress(TargetError):  # A change may be the cure for an API that is down.
+    with suppress(TargetError):  # The API may be down, and this change may be the fix.
         others = {} if target.disposable else fake_nodes.unlisted(target.api, target.hosts)
     if ready := [name for name, node in others.items() if fake_nodes.condition(node, "Ready").get("status") == "True"]:
         raise InputError(
@@ -37,7 +40,7 @@ def require_every_host(target: Target) -> None:
 
 
 def differences(plans: Mapping[str, Plan]) -> list[str]:
-    """Warnings about hosts whose schedulers will not be alike. Which of them leads is a matter of chance."""
+    """Return warnings about hosts whose schedulers will differ after the change. Any of them may become the leader."""
     (first, model), *others = plans.items()
     warnings = []
     for name, plan in others:
@@ -82,14 +85,14 @@ def apiserver_plan(store: JournalStore, wanted: Mapping[str, str | None], *, kee
 
 
 def read_static_pod(store: JournalStore, manifest: Version | None) -> startup.StaticPod | None:
-    """None if the kubelet would run nothing for it."""
+    """Return the static pod in this version of a manifest, or None if the file is missing or invalid."""
     with suppress(InputError):
         return startup.read_static_pod(store.data(manifest), store.host.name) if manifest else None
     return None
 
 
 def config_path(pod: startup.StaticPod | None) -> str | None:
-    """The host's file that --config names."""
+    """Return the path on the host of the file that the pod's --config flag names, if any."""
     with suppress(InputError):
         if pod and (path := flags.parse(pod.args).get("config")):
             return pod.host_path(path)
@@ -97,7 +100,7 @@ def config_path(pod: startup.StaticPod | None) -> str | None:
 
 
 def config_of(target: Target, store: JournalStore, manifest: str, files: Files) -> Config | None:
-    """What a scheduler started on these files would run with. None if labctl cannot tell."""
+    """Return the config that a scheduler would run with, given these files. None if labctl cannot work it out."""
 
     def read(path: str) -> bytes | None:
         if path not in files:

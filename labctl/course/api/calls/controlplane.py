@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 
 class ControlPlaneCalls(Calls):
+    """The methods of `Lab` that change the scheduler's and the API server's settings."""
+
     def log(self) -> str:
-        """What the scheduler has logged since it last started."""
+        """Return what the scheduler has logged since it last started."""
         return scheduler_log(self._target)
 
     def configure(
@@ -30,7 +32,7 @@ class ControlPlaneCalls(Calls):
         backup: str | None = None,
         **fields: Any,
     ) -> Restart:
-        """Set fields and add profiles in the scheduler's config file, restart it, and prove that it took."""
+        """Set fields and add profiles in the scheduler's config file, restart it, and verify that it uses them."""
         from labctl.scheduler.framework.interface import points_by_name
         from labctl.surgery.editing.change import SettingsChange
 
@@ -39,12 +41,12 @@ class ControlPlaneCalls(Calls):
             for name in asked.keys() & {profile["schedulerName"] for profile in profiles}:
                 raise Skip(f"its profile {name} would decide where {asked[name]} goes")
         flags = {**(flags or {})}
-        told = [f"{name}: {value}" for name, value in fields.items()]
-        told += [f"the profile {profile['schedulerName']}" for profile in profiles]
+        descriptions = [f"{name}: {value}" for name, value in fields.items()]
+        descriptions += [f"the profile {profile['schedulerName']}" for profile in profiles]
         change = SettingsChange(
             fields=fields, flags=dict(flags), profiles=list(profiles), extra_plugins=points_by_name(self._plugins)
         )
-        self._announce_edit(SCHEDULER, change, told, backup)
+        self._announce_edit(SCHEDULER, change, descriptions, backup)
         rollout = self._session.scheduler(change, also_backup_to=backup)
         assert rollout.config
         if rollout.restarted:
@@ -59,7 +61,7 @@ class ControlPlaneCalls(Calls):
         return self.record.restarts[label]
 
     def free_name(self, name: str) -> str:
-        """For a new profile: `name`, or one like it if a profile or someone's pod has that."""
+        """Return `name` if no profile or pod uses it as a scheduler name, or else `name-2`, `name-3` and so on."""
         now = self.model.snapshot()
         used = {profile.scheduler_name for profile in now.config.profiles} | user_pods.scheduler_names(
             now.objects
@@ -67,6 +69,7 @@ class ControlPlaneCalls(Calls):
         return next(each for each in (name, *(f"{name}-{n}" for n in range(2, len(used) + 2))) if each not in used)
 
     def enable_api_feature(self, gate: str) -> None:
+        """Turn on a feature gate of kube-apiserver, which restarts it."""
         from labctl.surgery.editing.change import SettingsChange
 
         if gate == "PodTopologyLabelsAdmission":
@@ -79,11 +82,16 @@ class ControlPlaneCalls(Calls):
         self._session.apiserver(change.flags)
 
     def reset(self, **unset: Any) -> None:
-        """Put back the fields, profiles and flags that were changed. Keywords are for fields that had no value."""
+        """Undo the exercise's changes of fields, profiles and flags.
+
+        Keywords give values to fields that were unset before.
+        """
         if not self._restoring and self._session.revert_components(unset):
             self._narrator.note("The control plane has its earlier settings again.")
 
-    def _announce_edit(self, component: str, change: "SettingsChange", told: list[str], backup: str | None) -> None:
+    def _announce_edit(
+        self, component: str, change: "SettingsChange", descriptions: list[str], backup: str | None
+    ) -> None:
         if self._by_hand:
             from labctl.course.api.tasks import files
 
@@ -93,14 +101,17 @@ class ControlPlaneCalls(Calls):
                     f"stop and run `labctl teardown --restore --on {self._target.name}`."
                 )
             handovers = self._session.hand_over(component, change, backup)
-            files.by_hand(self._target, handovers, change, ", ".join(told) or "no new setting", self._narrator)
+            files.by_hand(self._target, handovers, change, ", ".join(descriptions) or "no new setting", self._narrator)
         else:
-            told = [*told, *(f"--{name}={value}" for name, value in change.flags.items())]
-            text = f"Give {'the scheduler' if component == SCHEDULER else component} {', '.join(told)}"
+            descriptions = [*descriptions, *(f"--{name}={value}" for name, value in change.flags.items())]
+            text = f"Give {'the scheduler' if component == SCHEDULER else component} {', '.join(descriptions)}"
             self._narrator.step(text, lambda: manual_commands.edit(self._target, component, change))
 
     def _moved_flags(self) -> list[MovedFlag]:
-        """Of the manifest as labctl first found it, so that a second run has the same table as the first."""
+        """Return the flags that move into the config file.
+
+        They come from the original manifest, so a rerun shows the same.
+        """
         from labctl.kube.component.startup import read_static_pod
         from labctl.surgery.editing import moves
         from labctl.surgery.editing.editable import config_place

@@ -1,4 +1,4 @@
-"""Watching the scheduler over time: its log, its metrics, its Lease, and what became of a pod."""
+"""Observing the scheduler over time: its log, its metrics, its Lease, and what it does with a pod."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -14,12 +14,12 @@ from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Host, scheduler_log
 from labctl.targets.fake_nodes import condition
 
-PATIENCE = 90  # seconds, after which `wait` gives what there is
+PATIENCE = 90  # seconds after which `wait` and `ready` give up and return the current state
 EVENTS = ("Scheduled", "FailedScheduling", "Preempted")
 
 
 class Lease(NamedTuple):
-    """Times are in seconds since the epoch, by the holder's clock."""
+    """The scheduler's leader election Lease. Times are in seconds since the epoch, by the holder's clock."""
 
     holder: str
     acquired: float
@@ -28,10 +28,12 @@ class Lease(NamedTuple):
 
 
 class ObservingCalls(Calls):
-    _election: Object = {}  # as last heard, since a scheduler that was just killed cannot say
+    """The methods of `Lab` that observe the scheduler and its pods."""
+
+    _election: Object = {}  # the last leaderElection settings read, since a killed scheduler has no /configz
 
     def wait(self, pod: Object, until: Literal["now", "answered", "nominated", "bound"] = "answered") -> SeenPod:
-        """How a pod stands once it has a node, or sooner as `until` says. No prediction is made."""
+        """Wait until a pod has a node or reaches the state `until`, and return its state. No prediction is made."""
 
         def seen() -> SeenPod:
             found = self._target.api.get(*workloads.address(pod)) or {"spec": {}}
@@ -49,7 +51,7 @@ class ObservingCalls(Calls):
         return seen()
 
     def ready(self, obj: Object) -> Object:
-        """A pod once it runs, or a volume once it is Available, as the API has it then."""
+        """Wait until a pod is Running or a volume is Available, and return the object from the API."""
 
         def found() -> Object:
             return self._target.api.get(*workloads.address(obj)) or {}
@@ -61,20 +63,24 @@ class ObservingCalls(Calls):
         return found()
 
     def log_lines(self, *pods: Object) -> list[LogLine]:
-        """The scheduler's structured lines about these pods, since it last started."""
+        """Return the scheduler's structured log lines about these pods, since it last started."""
         keys = {f"{namespace}/{name}" for _, name, namespace in map(workloads.address, pods)}
         lines = schedulerlog.parse(scheduler_log(self._target), self._target.clock.now())
         return [line for line in lines if line.values.get("pod") in keys]
 
     def timeline(self, label: str, *pods: Object, also: Mapping[str, float] | None = None) -> list[Moment]:
-        """The pods' logged attempts and the scheduler's Events about them, with `also` as the scheduler's own."""
+        """Record and return the pods' scheduling attempts and Events in time order.
+
+        `also` adds events of the scheduler itself, as a mapping from description to time.
+        """
         names = {pod["metadata"]["name"]: pod["metadata"].get("uid") for pod in pods}
         moments = [Moment(at, "scheduler", what) for what, at in (also or {}).items()]
         attempts = [line for line in self.log_lines(*pods) if line.message == "Attempting to schedule pod"]
         moments += [Moment(line.at, line.values["pod"].partition("/")[2], "attempt") for line in attempts]
         for event in self._target.api.list("Event", workloads.NAMESPACE):
             name, uid, reason = event["involvedObject"].get("name"), event["involvedObject"].get("uid"), event["reason"]
-            repeats = reason == "FailedScheduling" and attempts  # of which only some get an Event
+            # Only some failed attempts get an Event, so use the log.
+            repeats = reason == "FailedScheduling" and attempts
             if name in names and names[name] in (None, uid) and reason in EVENTS and not repeats:
                 moments.append(Moment(_seconds(event.get("eventTime") or event["firstTimestamp"]), name, reason))
         start = min((moment.at for moment in moments), default=0)
@@ -83,7 +89,10 @@ class ObservingCalls(Calls):
         return timeline
 
     def metric(self, name: str, *by: str) -> dict[str, int]:
-        """One of the leading scheduler's metrics, summed by these labels. A key is their values, joined by a space."""
+        """Return a metric of the leading scheduler, summed by the labels `by`.
+
+        Each key is their values, joined by spaces.
+        """
         from prometheus_client.parser import text_string_to_metric_families
 
         if (text := self._leader().metrics()) is None:
@@ -97,14 +106,16 @@ class ObservingCalls(Calls):
         return totals
 
     def lease(self) -> Lease:
-        """The scheduler's. Skips where leader election is off."""
+        """Return the scheduler's Lease. The exercise is skipped if leader election is off."""
         spec = self._lease_spec()
         self.need(spec.get("holderIdentity"), "leader election, and a leader")
         times = _seconds(spec["acquireTime"]), _seconds(spec["renewTime"])
         return Lease(spec["holderIdentity"], *times, spec["leaseDurationSeconds"])
 
     def kill_leader(self) -> Lease:
-        """Kill the leading scheduler's process, which its kubelet starts again. Gives the Lease as it was left."""
+        """Kill the leading scheduler, wait for its kubelet to restart it, and return the Lease as the old process left
+        it.
+        """
         lease = self.lease()
         host = self._leader()
         self._narrator.step(f"Kill the scheduler on {host.name}", lambda: manual_commands.kill(self._target, host))

@@ -115,7 +115,7 @@ class ObjectTasks:
     def change_node(self, text: str, command: str, wanted: Object, keys: Sequence[str]) -> bool:
         """Have the learner change a node into `wanted`. Only the labels and taints named in `keys` are compared."""
         name = wanted["metadata"]["name"]
-        adopt = self._session.lend_nodes(name, keys)
+        adopt = self._session.track_node_edits(name, keys)
 
         def problem() -> str | None:
             if others := [other for other in adopt() if other != name]:

@@ -53,12 +53,12 @@ class Handover:
         self.original = self.unedited[0]
 
     def strays(self) -> list[str]:
-        """Return the paths of any copies of the manifest that the learner has left in the kubelet's manifests folder."""
+        """Return the paths of any copies of the manifest in the kubelet's manifests folder."""
         found = staticpods.scan(self.store.host).get(f"kube-system/{self.component}", [])
         return [path for path in found if path != self.manifest]
 
     def adopt(self) -> Files:
-        """Record the learner's edits as labctl's own, so that a restore undoes them, and return the files."""
+        """Record the learner's edits in the journal, so that a restore undoes them, and return the files."""
         store, ledger = self.store, self.store.journal.ledgers[self.component]
         paths = [*self._before, *filter(None, [self.spare])]
         now = {path: store.look(path) for path in paths if self._is_plain(path)}

@@ -58,7 +58,7 @@ def test_an_exercise_can_kill_the_same_pod_again_and_again(user):
         user.run("run", "100", "--yes")
         user.run("teardown", "--restore", "--yes")
     print("gaps over 5 s:", [gap for gap in gaps if gap > 5])
-    assert 4 <= max(gaps) <= LONGEST_GAP
+    assert 4 <= max(gaps) < 80  # the kubelet's back-off for the fifth kill
 
 
 KILLS = '''"""Five kills"""

@@ -21,7 +21,7 @@ ObjectNames = Mapping[Holding, Collection[str]]
 def changes(target: str, journals: Mapping[str, Journal], names: ObjectNames) -> str:
     """List the changes in each host's journal under the command that removes them. Empty if there are none.
 
-    `names` has the names of the objects that this process created. A journal records only their kind and namespace.
+    `names` has the objects' names where they are known. A journal records only their kind and namespace.
     """
     teardown = [line for host, journal in journals.items() for line in _until_teardown(host, journal, names)]
     restore = [line for host, journal in journals.items() for line in _until_restore(host, journal)]

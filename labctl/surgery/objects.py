@@ -36,7 +36,12 @@ def strays(api: Api) -> list[Holding]:
 
     This finds objects that no journal lists, such as manifests pasted from `run --step` after the exercise ended.
     """
-    return [each for each in USUAL if any(map(_made_by_us, api.list(each.kind, each.namespace, OURS)))]
+    return [each for each in USUAL if names_in(api, each)]
+
+
+def names_in(api: Api, holding: Holding) -> list[str]:
+    """Return the names of labctl's objects of one kind in one namespace."""
+    return [obj["metadata"]["name"] for obj in api.list(holding.kind, holding.namespace, OURS) if _made_by_us(obj)]
 
 
 def _with(obj: Object, field: str, entries: dict[str, str]) -> Object:
@@ -106,7 +111,7 @@ class Objects:
             return
         self._api.delete(kind, name, namespace)
         self._wait(
-            f"{kind} {key(obj)} to go", lambda: not (self._api.get(kind, name, namespace) or self._remains(namespace))
+            f"{kind} {key(obj)} to be deleted", lambda: not (self._api.get(kind, name, namespace) or self._remains(namespace))
         )
         self._forget(Holding(kind, namespace), name)
 
@@ -125,7 +130,7 @@ class Objects:
             emptied = dict.fromkeys(holding for holding, _ in doomed)
             namespaces = dict.fromkeys(holding.namespace for holding in holdings)
             self._wait(
-                "the workloads to go", lambda: not (any(map(made, emptied)) or any(map(self._remains, namespaces)))
+                "the workloads to be deleted", lambda: not (any(map(made, emptied)) or any(map(self._remains, namespaces)))
             )
         for holding, obj in doomed:
             self._forget(holding, obj["metadata"]["name"])
@@ -138,8 +143,8 @@ class Objects:
 
     def remove_policies(self) -> None:
         for holding in (policies := self.policies()):
-            for obj in filter(_made_by_us, self._api.list(holding.kind, None, OURS)):
-                self._api.delete(holding.kind, obj["metadata"]["name"])
+            for name in names_in(self._api, holding):
+                self._api.delete(holding.kind, name)
         self._release(policies)
 
     def adopt_strays(self) -> None:
@@ -163,7 +168,7 @@ class Objects:
         try:
             contents = self._api.contents(name)
         except ApiError as error:  # An aggregated API may be down, which would also stall the deletion.
-            self._progress.note(f"namespace {name} stays, since not all that it holds can be listed: {error}")
+            self._progress.note(f"namespace {name} stays, since labctl cannot list everything in it: {error}")
             return
         others = [found for found in contents if found not in DEFAULT_CONTENTS and not found.startswith("Event/")]
         if others:
@@ -174,7 +179,7 @@ class Objects:
         self._await_namespace_gone(name)
 
     def _await_namespace_gone(self, name: str) -> None:
-        self._wait(f"namespace {name} to go", lambda: not self._api.get("Namespace", name))
+        self._wait(f"namespace {name} to be deleted", lambda: not self._api.get("Namespace", name))
 
     def _namespace(self, wanted: Object) -> Object:
         """Return the namespace, after creating it if it is missing. labctl never deletes one that it did not create."""

@@ -107,7 +107,9 @@ def standing(target: Target) -> str | None:
 
 def remaining_changes(target: Target) -> str:
     """List the changes that labctl has left on the cluster, with the commands that remove them."""
-    return leftovers.changes(target.name, {host.name: JournalStore(host).journal for host in target.hosts}, {})
+    journals = {host.name: JournalStore(host).journal for host in target.hosts}
+    names = {each: objects.names_in(target.api, each) for journal in journals.values() for each in journal.holdings}
+    return leftovers.changes(target.name, journals, names)
 
 
 def outstanding(target: Target) -> list[Outstanding]:

@@ -50,6 +50,16 @@ def test_an_abnormal_exit_lists_each_change_with_the_command_that_removes_it(sim
     assert ("could not check whether the scheduler is running" in said) == (error is w.ConnectionLost)
 
 
+def test_a_run_that_succeeds_on_the_users_cluster_lists_what_it_leaves():
+    real = as_real(cluster())
+    record_of("020", real)
+    steps.list_remaining_changes(real, notes := w.Notes())
+    assert "-n sched-lab pod waiting" in notes.text
+    steps.teardown(real, restore=True)
+    steps.list_remaining_changes(real, notes := w.Notes())
+    assert notes.text == ""
+
+
 def test_a_change_that_was_rolled_back_is_not_listed(sim):
     with pytest.raises(TargetError, match="rolled back") as raised:
         w.apply(w.crashing(sim), w.knob(50))

@@ -73,16 +73,16 @@ def adopt(target: Target, store: JournalStore, before: Sequence[Object], name: s
     return changed
 
 
-def give_back(api: Api, store: JournalStore, progress: Progress) -> None:
+def undo_changes(api: Api, store: JournalStore, progress: Progress) -> None:
     """Undo all of the journal's changes to nodes, and remove the fake zone labels that pods got from those nodes."""
     for name, settings in store.journal.nodes.items():
-        _update(api, name, partial(_given_back, settings))
+        _update(api, name, partial(_undone, settings))
         fake = {
             key.removeprefix(LABEL): setting
             for key, setting in settings.items()
             if key.removeprefix(LABEL).startswith(topology_labels.PREFIXES) and setting.before is None
         }
-        topology_labels.take_back(api, name, fake, progress)
+        topology_labels.remove_from_pods(api, name, fake, progress)
     store.record(nodes={})
 
 
@@ -98,7 +98,7 @@ def _record(store: JournalStore, name: str, now: Settings, wanted: Settings, *, 
         store.record(nodes=store.journal.nodes | {name: settings})
 
 
-def _given_back(settings: dict[str, Setting], now: Settings) -> Settings:
+def _undone(settings: dict[str, Setting], now: Settings) -> Settings:
     """Return a node's settings with labctl's changes undone. A value that someone else has set since is kept."""
     ours = {key: setting for key, setting in settings.items() if is_ours(setting, _bare(now.get(key)))}
     result = [(key, value) for key, value in now.items() if key not in ours]

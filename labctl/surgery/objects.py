@@ -111,7 +111,8 @@ class Objects:
             return
         self._api.delete(kind, name, namespace)
         self._wait(
-            f"{kind} {key(obj)} to be deleted", lambda: not (self._api.get(kind, name, namespace) or self._remains(namespace))
+            f"{kind} {key(obj)} to be deleted",
+            lambda: not (self._api.get(kind, name, namespace) or self._remains(namespace)),
         )
         self._forget(Holding(kind, namespace), name)
 
@@ -130,7 +131,8 @@ class Objects:
             emptied = dict.fromkeys(holding for holding, _ in doomed)
             namespaces = dict.fromkeys(holding.namespace for holding in holdings)
             self._wait(
-                "the workloads to be deleted", lambda: not (any(map(made, emptied)) or any(map(self._remains, namespaces)))
+                "the workloads to be deleted",
+                lambda: not (any(map(made, emptied)) or any(map(self._remains, namespaces))),
             )
         for holding, obj in doomed:
             self._forget(holding, obj["metadata"]["name"])

@@ -242,7 +242,7 @@ class Session:
         try:
             self._objects.clear(only_disruptive)
         finally:  # A pod that is stuck terminating must not keep a node cordoned.
-            nodes.give_back(self._target.api, self._home(), self._progress)
+            nodes.undo_changes(self._target.api, self._home(), self._progress)
         self._end_protection()
 
     def sweep(self) -> None:

@@ -122,7 +122,7 @@ def restoration(target: Target, *, accept: bool) -> Restoration | None:
     todo = [steps.restore(target, store, name, accept=accept) for store in stores for name in store.journal.ledgers]
     files = [file for step in todo for file in _to_restore(target, step)]
     journal = home(stores).journal
-    if not (todo or journal.speaks_for_cluster or objects.strays(target.api)):
+    if not (todo or journal.has_cluster_entries or objects.strays(target.api)):
         return None
     return Restoration(files, journal.standing, list(journal.nodes), list(journal.namespaces))
 

@@ -54,7 +54,7 @@ def on_some_node(api: Api, keys: Sequence[str]) -> bool:
     return any(name in keys for node in api.list("Node") for name in node["metadata"].get("labels") or ())
 
 
-def take_back(api: Api, node: str, fake: Mapping[str, Setting], progress: Progress) -> None:
+def remove_from_pods(api: Api, node: str, fake: Mapping[str, Setting], progress: Progress) -> None:
     """Remove the node's fake topology labels from its pods. A pod that had its own value gets that value back."""
     for pod in api.list("Pod") if fake else ():
         metadata = pod["metadata"]

@@ -58,7 +58,7 @@ def command(
     settings = RunSettings(found.folder, source=source and root_of(source), seed=seed, by_hand=by_hand)
     given = {"--on": on, "--kube-version": kube_version}
     options = [word for name, value in given.items() if value for word in (name, value)] + ["--by-hand"] * by_hand
-    tutor, sitting = Tutor(console(stderr=output is OutputFormat.json)), None
+    tutor, attempt = Tutor(console(stderr=output is OutputFormat.json)), None
     if not due:
         tutor.out.print("You have learned every exercise. Name one to take it again, or try `labctl drill`.")
     else:
@@ -69,17 +69,17 @@ def command(
                     target, f"run {exercise.id}" + (f", which {exercise.disrupts}," if exercise.disrupts else ""), yes
                 )
                 try:
-                    sitting = learning.sit(exercise, target, settings, tutor)
+                    attempt = learning.run_with_learner(exercise, target, settings, tutor)
                 except KeyboardInterrupt:
                     with suppress(OSError):  # The terminal may have been closed.
                         tutor.out.print(f"\nStopped. Your answers to {exercise.id} were not saved.")
                     raise
                 tutor.ended(
-                    sitting, join(["labctl", "learn", exercise.id, *options]), join(["labctl", "learn", *options])
+                    attempt, join(["labctl", "learn", exercise.id, *options]), join(["labctl", "learn", *options])
                 )
-                if sitting.result.checks or sitting.answers:
+                if attempt.result.checks or attempt.answers:
                     break
     if output is OutputFormat.json:
-        answers = as_json(sitting.answers) if sitting else []
-        print_json({"answers": answers, "seed": seed, "exercise": sitting and sitting.result})
-    raise typer.Exit(int(bool(sitting and not sitting.sound)))
+        answers = as_json(attempt.answers) if attempt else []
+        print_json({"answers": answers, "seed": seed, "exercise": attempt and attempt.result})
+    raise typer.Exit(int(bool(attempt and not attempt.sound)))

@@ -14,7 +14,7 @@ from labctl.course.settings import RunSettings
 from labctl.targets.base import Target
 
 
-class Sitting(NamedTuple):
+class LearnerRun(NamedTuple):
     """One attempt at an exercise by a learner: its result, their answers and the random seed."""
 
     result: ExerciseResult
@@ -35,11 +35,11 @@ def due(catalog: Catalog) -> list[str]:
     return [each for each in catalog.ids if each not in done]
 
 
-def sit(exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator) -> Sitting:
+def run_with_learner(exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator) -> LearnerRun:
     """Run an exercise with a learner, and save their worksheet unless the exercise was skipped."""
     record = steps.run(exercise, target, replace(settings, learning=True), narrator)
     result = judge(exercise, record)
     record.status, answers = result.status, narrator.answers()
     if not record.skipped:
         worksheets.save(worksheets.Worksheet(record, settings.seed, answers, settings.by_hand))
-    return Sitting(result, answers, settings.seed)
+    return LearnerRun(result, answers, settings.seed)

@@ -14,7 +14,7 @@ from labctl.course.catalog import Exercise
 from labctl.course.learning.questions import Answer, Question
 from labctl.course.narrator import Narrator, Task
 from labctl.course.records.record import Figure
-from labctl.course.runner.learning import Sitting
+from labctl.course.runner.learning import LearnerRun
 from labctl.report.console import indented
 from labctl.report.course import figures, results
 from labctl.report.course.quiz import Quiz, marked
@@ -101,9 +101,9 @@ class Tutor(TerminalProgress, Narrator):
                 self._page(Text("    Done.", style="green"))
                 return True
 
-    def ended(self, sitting: Sitting, again: str, onward: str) -> None:
+    def ended(self, attempt: LearnerRun, again: str, onward: str) -> None:
         """Print the learner's score, and suggest the command `again` to retry or `onward` for the next exercise."""
-        result, answers = sitting.result, sitting.answers
+        result, answers = attempt.result, attempt.answers
         if result.status == "skip" and result.reason and not result.checks:
             self._page(indented(f"{result.id} cannot be taken here: {result.reason}.\n", ""))
             return

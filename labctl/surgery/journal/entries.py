@@ -138,7 +138,7 @@ class Journal(Struct, frozen=True):
     nodes: dict[str, dict[str, Setting]] = {}
 
     @property
-    def speaks_for_cluster(self) -> bool:
+    def has_cluster_entries(self) -> bool:
         """Whether this is the journal that holds the cluster-wide entries."""
         return bool(self.standing or self.holdings or self.namespaces or self.nodes)
 

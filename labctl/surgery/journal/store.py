@@ -159,4 +159,4 @@ def home(stores: list[JournalStore]) -> JournalStore:
 
     Inventories may order the hosts differently.
     """
-    return next((store for store in stores if store.journal.speaks_for_cluster), stores[0])
+    return next((store for store in stores if store.journal.has_cluster_entries), stores[0])

@@ -30,7 +30,7 @@ SEEDS = (1, 2, 3)
 
 
 class Taken(NamedTuple):
-    sitting: learning.Sitting
+    attempt: learning.LearnerRun
     worksheet: worksheets.Worksheet
     screens: list[str]  # what was shown before each answer was read, since the one before it
 
@@ -51,13 +51,15 @@ def sit(exercise, seed, lines=(), release=None):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "stdin", Keyboard())
         tutor = Tutor(Console(file=shown, width=2000, markup=False))
-        sitting = learning.sit(CATALOG.get(exercise), cluster(release, seed), RunSettings(seed=seed), tutor)
+        attempt = learning.run_with_learner(
+            CATALOG.get(exercise), cluster(release, seed), RunSettings(seed=seed), tutor
+        )
     screens = [shown.getvalue()[start:end] for start, end in zip([0, *marks], marks, strict=False)]
-    return Taken(sitting, worksheets.load(exercise), screens)
+    return Taken(attempt, worksheets.load(exercise), screens)
 
 
 def questions(taken):
-    return [answer.question for answer in taken.sitting.answers]
+    return [answer.question for answer in taken.attempt.answers]
 
 
 def near_miss(question):
@@ -89,19 +91,19 @@ def leaks(taken):
 def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
     blank = sit(exercise, SEEDS[0])
     if blank.worksheet is None:
-        assert "needs a real scheduler" in blank.sitting.result.reason
+        assert "needs a real scheduler" in blank.attempt.result.reason
         return
     asked = questions(blank)
     assert asked
     assert len({question.topic for question in asked}) == len(asked)
-    assert not any(answer.right for answer in blank.sitting.answers)
+    assert not any(answer.right for answer in blank.attempt.answers)
     assert not any(question.accepts(near_miss(question)) for question in asked)
-    assert (blank.sitting.sound, worksheets.learned()) == (False, set())
+    assert (blank.attempt.sound, worksheets.learned()) == (False, set())
     assert leaks(blank) == []
 
     right = sit(exercise, SEEDS[0], [f"  {question.expected.upper()} " for question in asked])
     assert questions(right) == asked
-    assert (right.sitting.sound, worksheets.learned()) == (True, {exercise})
+    assert (right.attempt.sound, worksheets.learned()) == (True, {exercise})
     assert judge(CATALOG.get(exercise), right.worksheet.record).status == "pass"
 
     if right.worksheet.record.varied or any(question.kind in ("count", "cpu", "memory") for question in asked):
@@ -113,7 +115,7 @@ def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
 @pytest.mark.parametrize("exercise", IDS)
 def test_it_holds_with_any_numbers_and_on_old_releases(exercise):
     for seed, release in enumerate(["1.25", "1.29", "1.31", "1.33", "1.35", "1.36", None, None], 10):
-        assert named(sit(exercise, seed, release=release).sitting.result, "fail") == [], (seed, release)
+        assert named(sit(exercise, seed, release=release).attempt.result, "fail") == [], (seed, release)
 
 
 def test_an_outcome_told_too_early_is_noticed(monkeypatch):

@@ -1,4 +1,4 @@
-"""Real answers, made by `labctl conform --record` as docs/conformance.md describes."""
+"""Real answers, made by `labctl conform --record` as docs/contributing/conformance.md describes."""
 
 from functools import cache
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Real ends, made by `labctl conform --changes --record` as docs/conformance.md describes."""
+"""Real ends, made by `labctl conform --changes --record` as docs/contributing/conformance.md describes."""
 
 from functools import cache
 from pathlib import Path

@@ -31,7 +31,7 @@ _HOMES = {
     "NotModelled": "common.errors",
     "Simulation": "analysis.simulate.simulation",
 }
-__version__ = "0.2.2"
+__version__ = "0.3.0"
 __all__ = [
     "Answers", "Comparison", "InputError", "Loaded", "Losses", "MoreNodes", "MorePods", "NotModelled", "Simulation",
     "capacity", "compare", "explain", "load", "simulate",

@@ -71,9 +71,10 @@ class Reader:
         `facts` are the simulator's answers that the source must agree with. `prose` holds its answers that are not
         compared.
         """
-        title = f"Read {subject}" + ("" if self._source else " (no --source, so the answers come from the simulator)")
         place = (self._source or Path("kubernetes")) / tree.PACKAGE / where
-        self._narrator.step(title, lambda: join(["grep", "-rn", subject, str(place)]))
+        self._narrator.step(f"Read {subject}", lambda: join(["grep", "-rn", subject, str(place)]))
+        if not self._source:
+            self._narrator.note_once("Without --source, these facts come from labctl's simulator.")
         reading: Reading = {what: Cited(value) for what, value in (facts | prose).items()}
         if self._source:
             from labctl.course.source import citations

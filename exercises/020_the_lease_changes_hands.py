@@ -83,8 +83,3 @@ def expect(seen: Record, check: Checks) -> None:
     )
     order = [moment.what for moment in seen.timelines["the gap"]]
     check.equal("the pod waits for the new leader", order, ["last renewal", "new leader", "Scheduled"])
-
-
-def teardown(lab: Lab) -> None:
-    lab.clear()
-    lab.reset()

@@ -1,4 +1,4 @@
-"""A record's bars, curves and time lines as SVG charts."""
+"""A record's bars, curves and timelines as SVG charts."""
 
 import math
 from collections.abc import Collection, Iterable

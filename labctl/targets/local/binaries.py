@@ -22,7 +22,7 @@ CHANNEL = "conda-forge"
 ETCD = "etcd==3.4.16"
 SERVERS = ("kube-apiserver", "kube-scheduler", "kube-controller-manager")
 BRING_YOUR_OWN = (
-    "Put etcd and the Kubernetes server programs in a folder, and give that with --binaries."
+    "Put etcd and the Kubernetes server programs in a folder, and run `labctl local up --binaries FOLDER`."
     " They are published at https://kubernetes.io/releases/download/ and https://github.com/etcd-io/etcd/releases"
 )
 

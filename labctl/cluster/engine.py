@@ -45,6 +45,7 @@ class _Attached:
 
     scheduler: "Scheduler"
     listener: Callable[[Effect], None]
+    due: float = -math.inf  # when it next has something to do, unless a pod, a node or another object changes first
     busy: bool = False  # whether the time that its last attempts take has yet to pass
     unfinished: Iterator[Effect] | None = None  # the rest of a step that is waiting for a preemption's requests
 
@@ -70,6 +71,8 @@ class Engine:
         for kind, controller in WORKLOAD_CONTROLLERS.items():
             controller(store, kind)
         self._most_disruptions = 0
+        for handlers in (self.cluster.on_pod, self.cluster.on_node, self.cluster.on_object):
+            handlers.append(self._wake_schedulers)
 
     def start(self) -> None:
         """Have the controllers sync the existing objects. Pods that are terminating are left to `kubelet.start`."""
@@ -96,14 +99,15 @@ class Engine:
         """Run up to the time `until` or, without one, until nothing more can change."""
         clock, end = self.clock, math.inf if until is None else until
         self._most_disruptions = len(self.store.disruptions) + MOST_DISRUPTIONS_PER_POD * (len(self.cluster.pods) + 100)
+        self._wake_schedulers()
         while True:
             retry = math.inf
             for each in list(self._schedulers.values()):
-                if not each.busy:
+                if not each.busy and each.due <= clock.now:
                     self._step(each)
                 # Retries that would only repeat a failure are skipped, unless the caller is watching time pass.
-                if not each.busy and (due := each.scheduler.next_due()) < clock.next_due():
-                    retry = retry if until is None and each.scheduler.at_rest() else min(retry, due)
+                if not each.busy and each.due < clock.next_due():
+                    retry = retry if until is None and each.scheduler.at_rest() else min(retry, each.due)
             due = min(retry, clock.next_due())
             if due == math.inf or due > max(end, clock.now):
                 clock.now = clock.now if until is None else max(until, clock.now)
@@ -128,13 +132,18 @@ class Engine:
                     break
         if attached.busy:
             self.clock.after(seconds, attached.release, "")
+        else:
+            attached.due = attached.scheduler.next_due()
+
+    def _wake_schedulers(self, *_: object) -> None:
+        for each in self._schedulers.values():
+            each.due = -math.inf
 
     def _apply(self, effect: Effect) -> None:
         store, pods = self.store, self.cluster.pods
         if isinstance(effect, Attempt):
             if effect.node:
                 store.bind(pods[effect.pod], effect.node)
-                self.kubelet.start_pod(effect.pod)
                 return
             store.nominate(pods[effect.pod], effect.nominated or "")
             if effect.victims:

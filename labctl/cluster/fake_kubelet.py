@@ -1,5 +1,9 @@
 """A fake kubelet for every node of the simulated cluster."""
 
+from collections import defaultdict
+from functools import partial
+
+from labctl.cluster.api.owners import Owned
 from labctl.cluster.api.store import Store
 from labctl.cluster.latency import POD_REMOVAL, POD_START, SHUTDOWN
 from labctl.kube.objects.nodes import Node
@@ -16,6 +20,8 @@ class FakeKubelet:
         self._store, self._clock, draw = store, store.clock, store.clock.latencies.draw
         self._start_time, self._shutdown_time, self._removal_time = draw(POD_START), draw(SHUTDOWN), draw(POD_REMOVAL)
         self.stranded: dict[str, list[str]] = {}  # by unreachable node, the pods that would have gone by now
+        self._starting: dict[float, dict[Owned, list[Pod]]] = {}  # by the time at which they are Ready
+        store.on_bound.append(self._start_pod)
         store.on_pod.append(self._pod_changed)
         store.cluster.on_node.append(self._node_changed)
 
@@ -25,23 +31,27 @@ class FakeKubelet:
             if pod.template.terminating:
                 self._pod_changed(None, pod)
 
-    def start_pod(self, key: str) -> None:
+    def _start_pod(self, owned: Owned, pod: Pod) -> None:
         """Keep a newly bound pod among its controller's unready pods until it has started.
 
         Only the controller waits for this. The pod itself is Ready from its binding, which saves a write for each pod.
         """
-        if (pod := self._store.cluster.pods.get(key)) and pod.template.owner:
-            self._store.owners.of_pod(pod.template).unready[key] = pod
-            self._clock.after(self._start_time, self._started, key)
+        if pod.template.terminating:
+            return
+        if (due := self._clock.now + self._start_time) not in self._starting:
+            self._starting[due] = defaultdict(list)
+            self._clock.after(self._start_time, partial(self._started, due), "")
+        self._starting[due][owned].append(pod)
+        owned.unready[pod.key] = pod
 
-    def _started(self, key: str) -> None:
-        if (pod := self._store.cluster.pods.get(key)) and pod.template.owner:
-            owned = self._store.owners.of_pod(pod.template)
-            if pod.node and pod.ready and key in owned.unready:
-                del owned.unready[key]
-                if owned.changed is not None:
-                    owned.changed[key] = pod
-                self._store.enqueue(owned.ref)
+    def _started(self, due: float, _: str) -> None:
+        for owned, pods in self._starting.pop(due).items():
+            for pod in pods:
+                if pod.ready and owned.unready.get(pod.key) is pod:
+                    del owned.unready[pod.key]
+                    if owned.changed is not None:
+                        owned.changed[pod.key] = pod
+            self._store.enqueue(owned.ref)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if new and new.template.terminating and not (old and old.template.terminating):

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from labctl.cluster.api.owners import Owners, controller_of
+from labctl.cluster.api.owners import Owned, Owners, controller_of
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.quota_retry import Retries
 from labctl.cluster.api.writes import DirectWrites, Writes
@@ -52,6 +52,7 @@ class Store:
         self.unsent: set[Ref] = set()  # applied workloads that their controllers must not see yet
         self.on_kind: dict[str, list[ObjectHandler]] = defaultdict(list)
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not called for a binding or nomination
+        self.on_bound: list[Callable[[Owned, Pod], None]] = []  # called when a controller's pod gets a node
         self.on_synced: list[Callable[[Ref], None]] = []  # called after a controller has synced an object
         self._serials: Counter[str] = Counter()
         self._retries = Retries(self.quotas, clock, self.random, lambda ref: self.controllers[ref.kind](ref.key))
@@ -159,15 +160,19 @@ class Store:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         owned, same_template = None, old and new and old.template is new.template
+        bound = old and new and new.node and not old.node  # its controller is woken once the pod has started
         if old and old.template.owner:
             owned = self.owners.of_pod(old.template)
             owned.remove(old)
-            self.enqueue(owned.ref)
+            if not bound:
+                self.enqueue(owned.ref)
         if new and new.template.owner:
             if not (same_template and owned):
                 owned = self.owners.of_pod(new.template)
                 self.enqueue(owned.ref)
             owned.add(new)
+            for start in self.on_bound if bound else ():
+                start(owned, new)
         if not same_template:
             if self.quotas.pod_changed(old, new) and old:
                 self._retries.quota_freed(old.template.namespace)

@@ -1,4 +1,4 @@
-"""One run of the engine on a cluster's files, until nothing more can happen."""
+"""Runs the simulator on a cluster's files until nothing more can change."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -23,12 +23,14 @@ from labctl.scheduler.scheduler import Scheduler, raise_fault
 
 
 class LastAttempt(Struct, frozen=True, gc=False):
+    """The result of a pod's last scheduling attempt: its node, or the reason why it has none."""
+
     node: str | None
     message: str | None
 
 
 class NodeChanges(NamedTuple):
-    """What is done to the cluster after its files are applied. Nodes are given by name, or as LABEL=VALUE."""
+    """The options that act on nodes after the files are applied. Nodes are given by name, or as LABEL=VALUE."""
 
     drain: Sequence[str] = ()
     lose: Sequence[str] = ()
@@ -37,7 +39,7 @@ class NodeChanges(NamedTuple):
 
 
 class Run:
-    """One run of the engine on a copy of the files' cluster, with each pod's last attempt."""
+    """One simulation, on a copy of the cluster in the files. It records each pod's last scheduling attempt."""
 
     def __init__(
         self, files: ClusterFiles, config: Config, seed: int = 0, plugins: Mapping[str, type] | None = None
@@ -51,7 +53,7 @@ class Run:
         self._advance: Callable[[int], None] | None = None
 
     def answer(self) -> "Run":
-        """The controllers answer the files. No pod is scheduled, unless an object is applied twice."""
+        """Apply the files, and run only the controllers. No pod is scheduled, unless an object is applied twice."""
         self._apply()
         self.engine.run()
         return self
@@ -75,7 +77,7 @@ class Run:
         return self
 
     def outcomes(self) -> dict[str, LastAttempt]:
-        """A pod that its controller has deleted since is left out."""
+        """Return each pod's last attempt. Pods that their controllers have since deleted are left out."""
         pods, found = self.cluster.pods, {}
         victims = {each.pod.key: each for each in self.engine.store.disruptions if each.reason == "preemption"}
         for key, attempt in self.attempts.items():
@@ -86,11 +88,12 @@ class Run:
         return found | {key: LastAttempt(None, why) for key, why in self._held.items()}
 
     def failures(self) -> dict[str, Exception]:
-        """By workload, why it cannot create a pod or a claim."""
+        """Return the error of each workload that cannot create a pod or a claim."""
         store = self.engine.store
         return {"/".join(store.owners.top(ref)): error for ref, error in store.failures.items()}
 
     def not_modelled(self) -> dict[str, str]:
+        """Return the pods and workloads whose outcome the simulator cannot predict, each with the reason."""
         store = self.engine.store
         found = {key: each.not_modelled for key, each in self.attempts.items() if each.not_modelled}
         found = {key: cause for key, cause in found.items() if key in self.cluster.pods}
@@ -98,10 +101,10 @@ class Run:
         for pod in (each.pod for each in store.disruptions if each.pod.template.owner):
             if (kind := store.owners.of_pod(pod.template).ref.kind) not in (*CONTROLLERS, "Node"):
                 found[pod.key] = f"whether its owner, a {kind}, replaces it"
-        return found | self._past_the_scheduler()
+        return found | self._left_to_the_kubelet()
 
-    def _past_the_scheduler(self) -> dict[str, str]:
-        """The new pods of a template with a nodeName are left to that node's kubelet, which may well refuse them."""
+    def _left_to_the_kubelet(self) -> dict[str, str]:
+        """Return the new pods that bypass the scheduler with a nodeName, and that the kubelet would probably reject."""
         cluster, given, pods = self.cluster, self.files.cluster.pods, []
         for (kind, key), owned in self.engine.store.owners.pods.items():
             obj = cluster.objects[kind].get(key) if kind in CONTROLLERS else None
@@ -147,6 +150,7 @@ class Run:
 
 
 def _nodes(cluster: Cluster, asked: Sequence[str]) -> dict[str, None]:
+    """Return the names of the nodes that are given by name or as LABEL=VALUE."""
     found: dict[str, None] = {}
     for text in asked:
         label, equals, value = (part.strip() for part in text.partition("="))
@@ -165,7 +169,7 @@ def count_pending(cluster: Cluster) -> int:
 
 
 def lifted(cluster: Cluster, keys: Iterable[str]) -> Cluster:
-    """A copy in which these pods are pending."""
+    """Return a copy of the cluster in which these pods are Pending again."""
     other = cluster.copy()
     for pod in map(cluster.pods.__getitem__, keys):
         other.pods[pod.key] = pod.lifted()
@@ -173,7 +177,7 @@ def lifted(cluster: Cluster, keys: Iterable[str]) -> Cluster:
 
 
 def movable(cluster: Cluster, configs: Sequence[Config], progress: Progress) -> list[str]:
-    """The running pods that all of these configs could place again."""
+    """Return the keys of the running pods that every one of these scheduler configs could schedule again."""
     running = [key for key, pod in cluster.pods.items() if pod.node in cluster.nodes and is_workload(pod)]
     trial = lifted(cluster, running)
     staying: dict[str, str] = {}
@@ -186,7 +190,7 @@ def movable(cluster: Cluster, configs: Sequence[Config], progress: Progress) -> 
     moving = [key for key in running if key not in staying]
     unmodelled = [key for key in running if key in not_modelled]
     if not moving and unmodelled:
-        return unmodelled  # scheduling them gives the refusal
+        return unmodelled  # scheduling them reports why they are not modelled
     progress.note(f"Running pods to place again from scratch: {len(moving):,}. DaemonSet and static pods stay.")
     for why, count in Counter(staying[key] for key in running if key in staying).most_common(5):
         progress.note(f"{count:,} more left in place: {why}")

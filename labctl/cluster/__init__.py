@@ -1,1 +1,4 @@
-"""The cluster engine: a store, its controllers, stand-ins and the scheduler, on a virtual clock. No I/O."""
+"""The simulated cluster: an object store, controllers, a fake kubelet and the scheduler, on a virtual clock.
+
+Nothing in this package does I/O.
+"""

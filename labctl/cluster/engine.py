@@ -25,7 +25,7 @@ from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import Ref
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
 
-if TYPE_CHECKING:  # sim runs without NumPy until a pod waits
+if TYPE_CHECKING:  # the sim target does not load NumPy until there is a pod to schedule
     from labctl.scheduler.scheduler import Scheduler
 
 WORKLOAD_CONTROLLERS = {
@@ -156,5 +156,6 @@ class Engine:
             store.put(merge(current, effect.patch))
 
     def _check_for_endless_preemption(self, attempt: Attempt) -> None:
+        """Stop a run in which pods keep preempting each other's replacements."""
         if 0 < self._most_disruptions < len(self.store.disruptions):
-            raise NotModelled(f"the cluster never comes to rest: pods such as {attempt.pod} go on evicting others")
+            raise NotModelled(f"the cluster never settles: pods such as {attempt.pod} keep evicting others")

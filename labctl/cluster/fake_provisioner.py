@@ -11,7 +11,7 @@ from labctl.kube.objects.types import ZONE
 
 
 class FakeProvisioner:
-    """Answers every request at once, with a volume that is tied to the chosen node's topology."""
+    """Creates a volume for every claim that asks, with node affinity for the topology of the selected node."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._cluster = store, store.cluster
@@ -40,6 +40,7 @@ class FakeProvisioner:
         self._store.put({"apiVersion": "v1", "kind": VOLUME, "metadata": {"name": name}, "spec": spec})
 
     def _topology(self, claim: Claim, storage_class: StorageClass) -> Object:
+        """Return the labels and values that a node must have to use the claim's new volume."""
         if node := self._cluster.nodes.get(claim.metadata.annotations.get(SELECTED_NODE, "")):
             return {
                 key: node.labels[key] for key in self._topology_keys(node.name, storage_class) if key in node.labels
@@ -52,7 +53,11 @@ class FakeProvisioner:
         }
 
     def _topology_keys(self, node: str, storage_class: StorageClass) -> list[str]:
-        """Those that the driver registered on the node, or those of the class's other volumes, or else the zone."""
+        """Return the node labels that a new volume is tied to.
+
+        They are the keys that the CSI driver registered on the node, or else the keys of the class's other volumes, or
+        else the zone.
+        """
         csi_node, name = self._cluster.get("CSINode", node, CsiNode), storage_class.metadata.name
         for driver in csi_node.spec.drivers if csi_node else ():
             if driver.name == _driver(storage_class) and driver.topology_keys:

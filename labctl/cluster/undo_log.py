@@ -1,4 +1,4 @@
-"""What has changed in a cluster, so that it can be put back."""
+"""A record of the changes to a cluster, so that they can be undone."""
 
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object
@@ -7,7 +7,7 @@ from labctl.kube.objects.pods import Pod
 
 
 class UndoLog:
-    """Holds each changed pod, node and object as it first was. None stands for one that did not exist."""
+    """Keeps the original of each pod, node and object that has changed, or None if it did not exist."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -19,7 +19,10 @@ class UndoLog:
         cluster.on_object.append(self._object_changed)
 
     def undo(self) -> bool:
-        """Says whether there was anything to undo. The cluster's handlers hear of it as of any other change."""
+        """Restore the originals, and return whether anything had changed.
+
+        The cluster's handlers are called as for any other change.
+        """
         cluster, changed = self._cluster, bool(self.pods or self._nodes or self._objects)
         for name, node in list(self._nodes.items()):
             cluster.set_node(cluster.nodes.get(name), node)

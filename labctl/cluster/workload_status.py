@@ -1,4 +1,4 @@
-"""How each workload stands: what it wants, what it has, and why it is stuck."""
+"""The status of each workload: how many pods it wants and has, and why it is stuck."""
 
 from collections.abc import Iterator, Mapping
 
@@ -16,15 +16,21 @@ from labctl.kube.objects.types import PodSpec
 
 
 class Workload(Struct, frozen=True):
+    """The pod counts of one workload, with the reason if it is stuck."""
+
     wanted: int
     running: int  # its pods that have a node
-    updated: int  # those of them that have its present template
+    updated: int  # the running pods that have the workload's current template
     pending: int
     why: str | None = None  # set where a rollout, a drain or a creation is stuck
 
 
 def all_refs(store: Store) -> Iterator[Ref]:
-    """Each controller that has no owner, and those of an owner that is not modelled, such as a CronJob, with pods."""
+    """Yield every top-level workload.
+
+    A workload whose owner is not simulated, such as a CronJob's Job, is included only if it has pods or has failed to
+    create one.
+    """
     for kind in CONTROLLERS:
         for key, obj in store.cluster.objects[kind].items():
             ref = Ref(kind, key)
@@ -34,7 +40,7 @@ def all_refs(store: Store) -> Iterator[Ref]:
 
 
 def groups(store: Store, ref: Ref) -> list[Owned]:
-    """A workload's pods, by their controller."""
+    """Return a workload's pods, grouped by their direct controller, such as each of a Deployment's ReplicaSets."""
     refs = (
         [each for each in store.owners.dependants(ref) if each.kind == "ReplicaSet"] if ref.kind == "Deployment" else []
     )
@@ -42,7 +48,7 @@ def groups(store: Store, ref: Ref) -> list[Owned]:
 
 
 def status(store: Store, ref: Ref, reasons: Mapping[str, str]) -> Workload:
-    """`reasons` says why a pod is Pending, or why it cannot be evicted."""
+    """Return a workload's status. `reasons` says, by pod key, why a pod is Pending or cannot be evicted."""
     obj, typed = store.cluster.objects[ref.kind][ref.key], store.cluster.get(*ref, Controller)
     assert typed
     owned = groups(store, ref)
@@ -67,7 +73,7 @@ def status(store: Store, ref: Ref, reasons: Mapping[str, str]) -> Workload:
 
 
 def _due_for_update(typed: Controller, running: list[Pod], updated: list[Pod]) -> bool:
-    """A pause, OnDelete and a partition hold pods back on purpose."""
+    """Whether any running pod should have been updated. A pause, OnDelete and a partition keep old pods on purpose."""
     spec = typed.spec
     if len(running) == len(updated) or spec.paused or spec.update_strategy.type == "OnDelete":
         return False
@@ -78,6 +84,7 @@ def _due_for_update(typed: Controller, running: list[Pod], updated: list[Pod]) -
 def _why(
     store: Store, typed: Controller, owned: list[Owned], pods: list[Pod], reasons: Mapping[str, str], *, behind: bool
 ) -> str | None:
+    """Return why a workload is stuck, or None. It is `behind` if it has too few running or updated pods."""
     if failure := next((store.failures[each.ref] for each in owned if each.ref in store.failures), None):
         return str(failure)
     if pod := next((pod for pod in pods if not pod.node), None):

@@ -1,1 +1,1 @@
-"""What a change leads to, and whether it passes the check."""
+"""The `simulate` command: the outcome of a change to a cluster, and whether it passes `--check`."""

@@ -1,4 +1,7 @@
-"""Whether the Jobs of new CronJobs could run. A CronJob makes no pod when it is applied, so each is tried alone."""
+"""Checks whether the Jobs of new CronJobs could run.
+
+Applying a CronJob creates no pod, so each one's Job is tried separately.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -30,11 +33,11 @@ class _CronJob(Named, frozen=True):
     spec: _Spec
 
 
-def stuck(cron_jobs: Sequence[Object], at_rest: Cluster, config: Config, seed: int) -> Iterator[tuple[str, str]]:
-    """Each CronJob whose Job cannot start all its pods, with the reason."""
+def stuck(cron_jobs: Sequence[Object], settled: Cluster, config: Config, seed: int) -> Iterator[tuple[str, str]]:
+    """Yield each CronJob whose Job cannot start all its pods, with the reason."""
     if not cron_jobs:
         return
-    trial = _Trial(at_rest, config, seed)
+    trial = _Trial(settled, config, seed)
     for obj in cron_jobs:
         metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
         try:
@@ -47,9 +50,11 @@ def stuck(cron_jobs: Sequence[Object], at_rest: Cluster, config: Config, seed: i
 
 
 class _Trial:
-    def __init__(self, at_rest: Cluster, config: Config, seed: int) -> None:
-        self._engine = engine = Engine(Store.of(at_rest.copy(), seed))
-        self._scheduler = Scheduler(engine.cluster, config, at_rest.release, seed=seed)
+    """A copy of the cluster in which one Job after another is created, checked and removed."""
+
+    def __init__(self, settled: Cluster, config: Config, seed: int) -> None:
+        self._engine = engine = Engine(Store.of(settled.copy(), seed))
+        self._scheduler = Scheduler(engine.cluster, config, settled.release, seed=seed)
         self._reasons: dict[str, str] = {}
         engine.add(self._scheduler, self._record)
         for key in self._scheduler.pending():

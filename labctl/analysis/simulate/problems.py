@@ -1,4 +1,7 @@
-"""What a change leaves worse off or stuck, and what cannot be judged: by subject, with the reason."""
+"""Finds what `simulate --check` reports: objects that a change leaves worse off or stuck, or that cannot be judged.
+
+Each function returns a reason for each object.
+"""
 
 from collections.abc import Mapping
 
@@ -14,6 +17,7 @@ from labctl.kube.objects.pods import Pod
 
 
 def of_workloads(files: ClusterFiles, before: Mapping[Ref, Workload], after: Mapping[Ref, Workload]) -> dict[str, str]:
+    """Return the workloads that are worse off than before, or that were applied and are stuck."""
     return {
         "/".join(ref): now.why or "it has fewer pods running"
         for ref, now in after.items()
@@ -24,7 +28,7 @@ def of_workloads(files: ClusterFiles, before: Mapping[Ref, Workload], after: Map
 def of_pods(
     files: ClusterFiles, engine: Engine, reasons: Mapping[str, str], unmodelled: Mapping[str, str]
 ) -> dict[str, str]:
-    """Those that no workload speaks for, that a drain cannot evict, or that are not modelled."""
+    """Return the problems of single pods: those outside any workload, that block a drain, or that are not modelled."""
     store, pods = engine.store, engine.cluster.pods
     found = {
         each.pod.key: f"it is evicted from {each.pod.node} ({each.reason}), and has no controller to replace it"
@@ -42,10 +46,11 @@ def of_pods(
     return found | {key: f"not modelled: {why}" for key, why in unmodelled.items() if key not in files.stored_pending}
 
 
-def of_input(files: ClusterFiles, at_rest: Cluster, *, only_files: bool) -> dict[str, str]:
+def of_input(files: ClusterFiles, settled: Cluster, *, only_files: bool) -> dict[str, str]:
+    """Return the parts of the input that cannot be judged. `only_files` means that no option acts on nodes."""
     found = {kind: f"the snapshot lacks this kind ({why})" for kind, why in files.cluster.gaps.unread.items()}
-    lacking = sorted(ref for ref in files.applied if not at_rest.objects[ref.kind][ref.key]["spec"].get("template"))
-    found |= files.unjudged | {"/".join(ref): "it has no pod template" for ref in lacking}
+    incomplete = sorted(ref for ref in files.applied if not settled.objects[ref.kind][ref.key]["spec"].get("template"))
+    found |= files.unjudged | {"/".join(ref): "it has no pod template" for ref in incomplete}
     found |= files.doubts if only_files else {}
     return {subject: f"cannot be judged: {why}" for subject, why in found.items()}
 

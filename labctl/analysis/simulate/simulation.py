@@ -1,4 +1,4 @@
-"""What a change leads to: the state at rest, and what is worse off than before."""
+"""Simulates a change, and reports the settled cluster and what is worse off than before."""
 
 from collections import Counter
 
@@ -16,17 +16,19 @@ from labctl.kube.config import Config
 
 
 class Eviction(Struct, frozen=True, rename="camel"):
+    """A pod's removal from its node by preemption, a drain, a taint or the loss of the node."""
+
     node: str
-    by: str  # the preemptor or the taint; otherwise the reason again
+    by: str  # the preempting pod or the taint's key; otherwise the same as `reason`
     reason: Reason
-    has_controller: bool  # without one, it does not come back
+    has_controller: bool  # a pod without a controller is not replaced
 
 
 class Simulation(Struct, frozen=True, rename="camel"):
-    """The state at rest."""
+    """The result of `simulate`: the cluster once nothing more can change."""
 
     kube_version: str
-    pods: dict[str, LastAttempt]  # those that were pending or were made, in the order of their first attempts
+    pods: dict[str, LastAttempt]  # the pods that were Pending or were created, in the order of their first attempts
     evicted: dict[str, Eviction]
     workloads: dict[str, Workload]
     changed: list[str]  # the workloads that were applied, or that have had pods made, placed or evicted
@@ -34,7 +36,7 @@ class Simulation(Struct, frozen=True, rename="camel"):
     problems: dict[str, str]  # what the change leaves worse off or stuck, or cannot be judged
     before: Usage
     after: Usage
-    unread: dict[str, str] = {}  # kinds that a snapshot could not list, and that could change this
+    unread: dict[str, str] = {}  # the kinds that a snapshot could not list, and that could change the result
 
     def by_node(self) -> Counter[str]:
         return Counter(outcome.node for outcome in self.pods.values() if outcome.node)
@@ -47,6 +49,7 @@ def simulate(
     change: NodeChanges = NodeChanges(),  # noqa: B008 (immutable)
     progress: Progress = SILENT,
 ) -> Simulation:
+    """Apply the files, let the cluster settle, make the `change` to its nodes, and let it settle again."""
     run = Run(files, config, seed)
     store = run.engine.store
     before = {ref: workload_status.status(store, ref, {}) for ref in workload_status.all_refs(store)}

@@ -1,1 +1,1 @@
-"""What kube-controller-manager does. Each controller runs only for an object that has changed, or whose pods have."""
+"""The simulated kube-controller-manager. A controller syncs an object only when it or its pods have changed."""

@@ -16,12 +16,16 @@ _ADOPTERS = ("ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet")
 
 
 class Adoption:
-    """It comes before the controllers, which would otherwise make the pods that they are about to be given."""
+    """Sets and clears owner references.
+
+    At the start of a run it acts before the workload controllers, which would otherwise create replacements for pods
+    that they are about to adopt.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store, self._cluster = store, store.cluster
         self._indexes: dict[str, SelectorIndex] = {}  # by kind
-        self._orphans: dict[str, None] = {}  # the pods that have come or changed without an owner
+        self._orphans: dict[str, None] = {}  # the keys of new or changed pods that have no owner
         store.on_pod.append(self._pod_changed)
         for kind in (*_ADOPTERS, "Deployment"):
             store.on_kind[kind].append(self._controller_changed)
@@ -37,7 +41,7 @@ class Adoption:
 
     def _controller_changed(self, key: str, old: Object | None, new: Object | None) -> None:
         if obj := new or old:
-            if not (old and new and _claim(old) == _claim(new)):
+            if not (old and new and _adoption_rule(old) == _adoption_rule(new)):
                 self._indexes.pop(obj["kind"], None)
             if old is None and not controller_of(obj):
                 self.start()
@@ -75,6 +79,7 @@ class Adoption:
                             self._store.set_owner(pod, owner)
 
     def _adopter(self, kind: str, namespace: str, labels: Labels) -> str | None:
+        """Return the key of a controller of this kind whose selector matches the labels, if there is one."""
         if kind not in self._indexes:
             controllers = self._cluster.typed(kind, Controller).items()
             selectors = {key: each.selector() or () for key, each in controllers if each.spec.template}
@@ -82,8 +87,8 @@ class Adoption:
         return next(iter(self._indexes[kind].matching(namespace, labels)), None)
 
 
-def _claim(controller: Object) -> tuple[object, bool]:
-    """What decides which pods it adopts."""
+def _adoption_rule(controller: Object) -> tuple[object, bool]:
+    """Return the parts of a controller that decide which pods it adopts."""
     return controller["spec"].get("selector"), bool(controller["spec"].get("template"))
 
 

@@ -1,4 +1,4 @@
-"""What the workload controllers share: how they are run, and the objects that they make from a template."""
+"""The base class of the workload controllers, and helpers that build pods and claims from templates."""
 
 import zlib
 from typing import NamedTuple
@@ -55,7 +55,7 @@ class WorkloadController:
 
 
 def owned_by(owner: Object, name: str, labels: Object) -> Object:
-    """A dependant's metadata."""
+    """Return the metadata of a new object that `owner` controls."""
     kind, metadata = owner["kind"], owner["metadata"]
     reference = {"apiVersion": KINDS[kind].api_version, "kind": kind, "name": metadata["name"], "controller": True}
     if metadata.get("uid"):
@@ -81,7 +81,10 @@ def without_label(template: Object, label: str) -> Object:
 
 
 def pod_of(controller: Object, template: Object | None = None, labels: Object | None = None) -> Object:
-    """A nameless pod from a template, by default the controller's own. It shares the template's parts."""
+    """Return a pod without a name, built from a template, by default the controller's own.
+
+    The pod shares nested objects with the template, so do not change it in place.
+    """
     template = template or controller["spec"]["template"]
     metadata = owned_by(controller, "", labels_of(template) | (labels or {}))
     if annotations := (template.get("metadata") or {}).get("annotations"):
@@ -90,16 +93,20 @@ def pod_of(controller: Object, template: Object | None = None, labels: Object | 
 
 
 def digest(template: Object) -> str:
-    """labctl's own hash of a template, in place of upstream's."""
+    """Return a short hash of a pod template. It is used like upstream's hash, but has a different value."""
     return letters(zlib.crc32(msgspec.json.encode(template, order="sorted")), 7)
 
 
 def revision_of(template: Object) -> str:
-    """Of a StatefulSet or DaemonSet. A template from a dump is labelled with the hash that its real pods have."""
+    """Return the revision hash of a StatefulSet's or DaemonSet's template.
+
+    A template that was read from a dump carries the hash of its real pods in a label.
+    """
     labels = labels_of(template)
     return str(labels[REVISION_LABEL]) if REVISION_LABEL in labels else digest(template)
 
 
 def claim_of(template: Object, metadata: Object) -> Object:
+    """Return a PersistentVolumeClaim built from a claim template."""
     metadata = (template.get("metadata") or {}) | metadata
     return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": template.get("spec")}

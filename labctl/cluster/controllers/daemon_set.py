@@ -1,4 +1,4 @@
-"""Gives a DaemonSet one pod on each node that suits it, and replaces outdated pods a few nodes at a time."""
+"""The DaemonSet controller: it runs one pod on each eligible node, and replaces old pods a few nodes at a time."""
 
 import math
 from collections import defaultdict
@@ -23,7 +23,7 @@ _TOLERATED = (
 
 
 def daemon_spec(spec: Object) -> Object:
-    """A template's spec, with the tolerations that every DaemonSet's pods get."""
+    """Return a pod spec with the tolerations that Kubernetes adds to every DaemonSet pod."""
     spec = dict(without_nulls(spec))
     tolerated = [*_TOLERATED, *([("network-unavailable", "NoSchedule")] if spec.get("hostNetwork") else [])]
     added = [{"key": f"node.kubernetes.io/{name}", "operator": "Exists", "effect": how} for name, how in tolerated]
@@ -31,7 +31,10 @@ def daemon_spec(spec: Object) -> Object:
 
 
 def suits(spec: PodSpec, node: Node, *, running: bool = False) -> bool:
-    """A pod that is `running` there already is driven off only by a NoExecute taint."""
+    """Whether a DaemonSet's pod should be on the node.
+
+    For a pod that is `running` there already, only NoExecute taints count.
+    """
     required = spec.affinity.node_affinity.required
     taints = [each for each in node.taints if each.effect == "NoExecute"] if running else node.taints
     return (
@@ -43,13 +46,14 @@ def suits(spec: PodSpec, node: Node, *, running: bool = False) -> bool:
 
 
 def node_of(pod: Pod) -> str:
-    """The node that a DaemonSet's pod runs on, or is pinned to."""
+    """Return the node that a DaemonSet's pod runs on or, while it is Pending, the node that its affinity names."""
     required = pod.template.spec.affinity.node_affinity.required
     terms = required.node_selector_terms if required else ()
     return pod.node or next((field.values[0] for term in terms for field in term.match_fields), "")
 
 
 def _pinned(spec: Object, node: str) -> Object:
+    """Return the spec with a node affinity that allows only this node."""
     term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
     affinity = spec.get("affinity", {})
     pinned = affinity.get("nodeAffinity", {}) | {REQUIRED: {"nodeSelectorTerms": [term]}}
@@ -57,7 +61,10 @@ def _pinned(spec: Object, node: str) -> Object:
 
 
 class _Daemons:
-    """Where one version of a DaemonSet stands. It is kept up to date node by node, as a rollout takes many syncs."""
+    """The state of each node for one version of a DaemonSet.
+
+    It is updated node by node, because a rollout takes many syncs.
+    """
 
     def __init__(self, obj: Object, owned: Owned, nodes: dict[str, Node]) -> None:
         self.obj, self.owned = obj, owned
@@ -65,12 +72,12 @@ class _Daemons:
         self.spec = daemon_spec(obj["spec"]["template"]["spec"])
         self.typed = convert(self.spec, PodSpec)
         self.pods: dict[str, dict[str, Pod]] = defaultdict(dict)  # by node and key
-        self.stale: dict[str, None] = dict.fromkeys(nodes)  # the nodes to look at
+        self.stale: dict[str, None] = dict.fromkeys(nodes)  # the nodes that the next sync must review
         self.suited: set[str] = set()
-        self.unsuited: set[str] = set()  # those that have a pod all the same
-        self.busy: set[str] = set()  # those that count against maxUnavailable, or against maxSurge
-        self.outdated: dict[str, Pod] = {}  # those that have just an old pod, which is Ready
-        self.unready: dict[str, Pod] = {}  # or which is not, and so need not wait for its turn
+        self.unsuited: set[str] = set()  # the nodes that are not eligible, but have a pod
+        self.busy: set[str] = set()  # the nodes that count against maxUnavailable or maxSurge
+        self.outdated: dict[str, Pod] = {}  # by node, an old pod that is Ready and has no replacement yet
+        self.unready: dict[str, Pod] = {}  # by node, an old pod that is not Ready, and so can be deleted at once
         owned.changed = {pod.key: pod for pod in owned}
 
 
@@ -94,9 +101,9 @@ class DaemonSetController(WorkloadController):
         strategy = typed.spec.update_strategy
         rolling, limits = strategy.type != "OnDelete", strategy.rolling_update
         surge = scaled(limits.max_surge, 0, len(daemons.suited), math.ceil) if rolling else 0
-        lacking = [node for node in daemons.stale if self._review(daemons, node, rolling, bool(surge))]
-        daemons.stale = dict.fromkeys(lacking)
-        self._create(obj, daemons, owned, lacking)  # as upstream, nothing is rolled while one of these is refused
+        without_pod = [node for node in daemons.stale if self._review(daemons, node, rolling, bool(surge))]
+        daemons.stale = dict.fromkeys(without_pod)
+        self._create(obj, daemons, owned, without_pod)  # as upstream, a refused pod ends the sync before any update
         self._delete(list(daemons.unready.values()))
         if surge and daemons.outdated:
             self._create(obj, daemons, owned, self._surge(daemons, owned, surge))
@@ -112,7 +119,10 @@ class DaemonSetController(WorkloadController):
             self.store.create_pods(made, islice(self.store.generated_names(owned.ref.key), 1))
 
     def _surge(self, daemons: _Daemons, owned: Owned, surge: int) -> list[str]:
-        """The nodes that get a new pod beside the old. Where none may go, the old one goes if it can be spared."""
+        """Return the nodes that get a new pod beside the old one.
+
+        On nodes that are no longer eligible, delete the old pod if enough others are available.
+        """
         outdated = daemons.outdated
         if daemons.unsuited and self.cluster.release.daemon_surge_skips_unsuited:
             stranded = {node: outdated[node] for node in sorted(daemons.unsuited) if node in outdated}
@@ -122,7 +132,10 @@ class DaemonSetController(WorkloadController):
         return self._some(outdated, surge - len(daemons.busy))
 
     def _find_suited(self, daemons: _Daemons, *, inferred: bool) -> None:
-        """Of a DaemonSet that is not in the files, all that is known is which nodes had its pods."""
+        """Update which nodes are eligible.
+
+        If the DaemonSet is only `inferred` from its pods, a node is eligible only if it has had one of them.
+        """
         for name in daemons.stale:
             node = self.cluster.nodes.get(name)
             suited = (
@@ -132,10 +145,10 @@ class DaemonSetController(WorkloadController):
             (daemons.unsuited.add if daemons.pods[name] and not suited else daemons.unsuited.discard)(name)
 
     def _review(self, daemons: _Daemons, name: str, rolling: bool, surging: bool) -> bool:
-        """Delete what should not be on a node, and note how it stands. Says whether it needs a new pod."""
+        """Delete the pods that should not be on a node, record its state, and return whether it needs a new pod."""
         node, pods, suited = self.cluster.nodes.get(name), daemons.pods[name], name in daemons.suited
         active = [pod for pod in pods.values() if not pod.template.terminating]
-        active.sort(key=lambda pod: (not pod.node, pod.started))  # of several that are alike, the first stays
+        active.sort(key=lambda pod: (not pod.node, pod.started))  # of duplicate pods, the oldest bound one stays
         new = [pod for pod in active if pod.template.labels.get(REVISION_LABEL, "") == daemons.revision]
         old = [pod for pod in active if pod not in new]
         daemons.outdated.pop(name, None)
@@ -168,7 +181,7 @@ class DaemonSetController(WorkloadController):
         return suited and not pods
 
     def _some(self, nodes: dict[str, Pod], count: int) -> list[str]:
-        """Upstream takes them in the order of a Go map."""
+        """Choose up to `count` nodes at random, because upstream iterates over a Go map."""
         return self.store.random.sample(list(nodes), min(count, len(nodes))) if count > 0 else []
 
     def _delete(self, pods: list[Pod]) -> None:

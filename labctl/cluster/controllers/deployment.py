@@ -1,4 +1,4 @@
-"""Rolls a Deployment from its old ReplicaSets to the one with its present template, by scaling them."""
+"""The Deployment controller: it scales the old ReplicaSets down, and the one with the current template up."""
 
 import math
 
@@ -17,6 +17,8 @@ MOST = "deployment.kubernetes.io/max-replicas"
 
 
 class ReplicaSet(Struct, frozen=True):
+    """One of a Deployment's ReplicaSets, with its pods."""
+
     obj: Object
     replicas: int
     pods: Owned
@@ -26,12 +28,13 @@ class ReplicaSet(Struct, frozen=True):
         return min(self.pods.ready, self.replicas)
 
     def number(self, annotation: str) -> int | None:
+        """Return the value of an annotation as an integer, or None if it is missing or is not one."""
         text = str(base.annotations_of(self.obj).get(annotation))
         return int(text) if text.isdecimal() and len(text) < 19 else None
 
 
 def replica_sets(store: Store, key: str) -> list[ReplicaSet]:
-    """A Deployment's, the oldest first."""
+    """Return a Deployment's ReplicaSets, the oldest first."""
     found = [
         ReplicaSet(store.cluster.objects[ref.kind][ref.key], typed.spec.replicas, store.owners.pods_of(ref))
         for ref in store.owners.dependants(Ref("Deployment", key))
@@ -41,22 +44,22 @@ def replica_sets(store: Store, key: str) -> list[ReplicaSet]:
 
 
 def newest(deployment: Object, sets: list[ReplicaSet]) -> ReplicaSet | None:
-    """The one that has the Deployment's present template."""
+    """Return the ReplicaSet that has the Deployment's current template, if there is one."""
     return next((each for each in sets if has_template(each.obj, deployment)), None)
 
 
 def has_template(replica_set: Object, deployment: Object) -> bool:
-    return _essence(replica_set) == _essence(deployment)
+    return _template_without_hash(replica_set) == _template_without_hash(deployment)
 
 
-def _essence(controller: Object) -> tuple[object, ...]:
+def _template_without_hash(controller: Object) -> tuple[object, ...]:
     template = controller["spec"].get("template") or {}
     labels = base.labels_of(template) | {HASH_LABEL: None}
     return template.get("spec"), labels, (template.get("metadata") or {}).get("annotations") or {}
 
 
 def replica_set_of(deployment: Object, replicas: int, pod_hash: str = "") -> Object:
-    """The ReplicaSet for a Deployment's present template."""
+    """Build the ReplicaSet for a Deployment's current template."""
     spec, name = deployment["spec"], deployment["metadata"]["name"]
     mark = {HASH_LABEL: pod_hash or base.digest(spec["template"])}
     labels = base.labels_of(spec["template"]) | mark
@@ -71,7 +74,7 @@ def replica_set_of(deployment: Object, replicas: int, pod_hash: str = "") -> Obj
 
 
 class DeploymentController(WorkloadController):
-    """Each change to a ReplicaSet brings the Deployment back here, so a sync need only take the next step."""
+    """Takes one step of a rollout in each sync. A change to a ReplicaSet's status causes the next sync."""
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
         if self.cluster.inferred[owned.ref].assumed:
@@ -88,6 +91,8 @@ class DeploymentController(WorkloadController):
 
 
 class _Rollout:
+    """The steps of a rollout, each of which scales a Deployment's ReplicaSets."""
+
     def __init__(self, store: Store, obj: Object, typed: Controller, sets: list[ReplicaSet]) -> None:
         self._store, self._obj, self._sets = store, obj, sets
         self._new = newest(obj, sets)
@@ -112,7 +117,7 @@ class _Rollout:
         if self._new is None or size != has:
             self._resize_new(size)
             return
-        # Unavailable old pods go first, but never so many pods in all that the new ones could not make up for them.
+        # Unavailable old pods are removed first, within the limit that maxUnavailable sets.
         allowance = self._total - self._least_available - (has - self._new.available)
         if allowance <= 0:
             return
@@ -125,7 +130,10 @@ class _Rollout:
                 self._resize(each, each.replicas - unhealthy - healthy)
 
     def scale(self) -> None:
-        """While paused, or after a change of `replicas`: the sets that have pods keep their proportions."""
+        """Scale a Deployment that is paused or whose `replicas` has changed.
+
+        ReplicaSets that have pods keep their proportions.
+        """
         active = [each for each in self._sets if each.replicas]
         new = self._new
         if len(active) <= 1:

@@ -1,4 +1,4 @@
-"""Disruption budgets: how many of its pods each can spare, and the Eviction API, which obeys that."""
+"""The PodDisruptionBudget controller, and the Eviction API's check against budgets."""
 
 import math
 from collections import Counter, defaultdict
@@ -17,6 +17,8 @@ KIND = "PodDisruptionBudget"
 
 
 class BudgetCounts(NamedTuple):
+    """A budget's status: expectedPods, currentHealthy, desiredHealthy and disruptionsAllowed."""
+
     expected: int
     healthy: int
     desired: int
@@ -24,13 +26,15 @@ class BudgetCounts(NamedTuple):
 
 
 class _Members:
+    """Counts of the pods that one budget selects."""
+
     def __init__(self) -> None:
         self.healthy = 0
         self.by_owner: Counter[Ref | None] = Counter()
 
 
 class DisruptionController:
-    """A status that came with a budget stands until something changes for its pods."""
+    """Computes each budget's status. A status that was read from a dump is kept until the budget's pods change."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._cluster = store, store.cluster
@@ -61,12 +65,12 @@ class DisruptionController:
             desired = max(expected - scaled(spec.max_unavailable, 0, expected, math.ceil), 0)
         else:
             desired = scaled(spec.min_available, 0, expected, math.ceil)
-        speaks = spec.min_available is not None or spec.max_unavailable is not None
-        allowed = max(members.healthy - desired, 0) if expected and speaks else 0
+        has_limit = spec.min_available is not None or spec.max_unavailable is not None
+        allowed = max(members.healthy - desired, 0) if expected and has_limit else 0
         return BudgetCounts(expected, members.healthy, desired, allowed)
 
     def check_eviction(self, pod: Pod) -> None:
-        """Raises the Eviction API's refusal, if it has one."""
+        """Raise the ApiError with which the Eviction API would refuse to evict the pod, if it would."""
         budgets = self.budgets_over(pod.template) if pod.node and not pod.template.terminating else []
         if len(budgets) > 1:
             raise ApiError(
@@ -79,6 +83,7 @@ class DisruptionController:
                 raise ApiError(429, "Cannot evict pod as it would violate the pod's disruption budget.")
 
     def budgets_over(self, pod: Template) -> list[str]:
+        """Return the keys of the budgets that select a pod."""
         self._counted()
         if pod not in self._over:
             matching = self._index.matching(pod.namespace, pod.labels)
@@ -86,7 +91,11 @@ class DisruptionController:
         return self._over[pod]
 
     def _scale(self, key: str, budget: Budget, members: _Members) -> int:
-        """What the pods' controllers want. A bare pod adds nothing, and one with no scale stops all evictions."""
+        """Return a budget's expected pod count: the sum of the replicas of its pods' controllers.
+
+        A pod without a controller adds nothing. A controller with no scale subresource makes the result 0, which blocks
+        all evictions.
+        """
         total = 0
         for ref in {self._store.owners.top(ref) for ref, count in members.by_owner.items() if ref and count}:
             self._by_workload[ref].add(key)
@@ -126,7 +135,7 @@ class DisruptionController:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if not self._cluster.objects[KIND]:
             return
-        counted = self._members is not None  # or else the count that follows has this change in it already
+        counted = self._members is not None  # otherwise the first count, made below, includes this change
         for pod, sign in ((old, -1), (new, 1)):
             if pod and counted:
                 self._count(pod, sign)

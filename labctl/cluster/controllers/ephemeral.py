@@ -1,4 +1,4 @@
-"""Gives each generic ephemeral volume of a pod its claim, which goes when the pod does."""
+"""The ephemeral volume controller: it creates a claim for each ephemeral volume, and deletes it with the pod."""
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base

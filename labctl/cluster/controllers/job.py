@@ -1,4 +1,4 @@
-"""Keeps a Job's pods at their number. They never finish here, but one that is evicted counts as a failure."""
+"""The Job controller. Simulated pods never finish, but a pod that is evicted counts as a failure."""
 
 import heapq
 from collections import defaultdict
@@ -19,8 +19,10 @@ _FAILED = {"type": "Failed", "status": "True"}
 class JobController(WorkloadController):
     def __init__(self, store: Store, kind: str) -> None:
         super().__init__(store, kind)
-        self._lost: dict[str, int] = defaultdict(int)  # pods that others have deleted since each Job's last sync
-        self._ignored: dict[str, int] = defaultdict(int)  # those that its policy does not count, but for the back-off
+        # By Job, the pods that something else has deleted since the last sync.
+        self._lost: dict[str, int] = defaultdict(int)
+        # By Job, the failures that podFailurePolicy ignores, which still lengthen the back-off.
+        self._ignored: dict[str, int] = defaultdict(int)
         self._not_before: dict[str, float] = {}
         self._failing: set[str] = set()
         self._deleting = False
@@ -38,9 +40,9 @@ class JobController(WorkloadController):
         ):
             self.store.delete_pod(pod)
         self._deleting = False
-        lacking = -surplus - (len(owned.terminating) if typed.spec.waits_for_terminating else 0)
-        if lacking > 0 and clock.now >= self._not_before.get(key, clock.now):
-            self._create(obj, typed, owned, min(self.next_batch(owned.ref, lacking), lacking))
+        missing = -surplus - (len(owned.terminating) if typed.spec.waits_for_terminating else 0)
+        if missing > 0 and clock.now >= self._not_before.get(key, clock.now):
+            self._create(obj, typed, owned, min(self.next_batch(owned.ref, missing), missing))
 
     def _fail(self, obj: Object, typed: Controller, key: str, lost: int) -> None:
         spec = typed.spec
@@ -57,20 +59,20 @@ class JobController(WorkloadController):
         self.store.clock.after(delay, self._sync, key)
         self.store.put(amended(obj, status=status))
 
-    def _create(self, obj: Object, typed: Controller, owned: Owned, lacking: int) -> None:
+    def _create(self, obj: Object, typed: Controller, owned: Owned, missing: int) -> None:
         labels = dict.fromkeys(("job-name", "batch.kubernetes.io/job-name"), typed.metadata.name[:63].rstrip("-."))
         if typed.spec.completion_mode != "Indexed":
             self.store.create_pods(
-                pod_of(obj, None, labels), islice(self.store.generated_names(owned.ref.key), lacking)
+                pod_of(obj, None, labels), islice(self.store.generated_names(owned.ref.key), missing)
             )
             return
         taken = {pod.template.labels.get(INDEX_LABEL) for pod in owned.active.values()}
-        for index in islice((index for index in map(str, count()) if index not in taken), lacking):
+        for index in islice((index for index in map(str, count()) if index not in taken), missing):
             names = self.store.generated_names(f"{owned.ref.key}-{index}")
             self.store.create_pods(pod_of(obj, None, labels | {INDEX_LABEL: index}), islice(names, 1))
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        """A pod fails when its deletion begins or, if the Job waits for terminating pods, when it has gone."""
+        """Count a pod as failed when its deletion begins or, if the Job waits for terminating pods, when it is gone."""
         if not (old and old.template.owner and old.template.owner.kind == self.kind):
             return
         if not old.template.terminating and (new is None or new.template.terminating) and not self._deleting:

@@ -1,4 +1,4 @@
-"""What a node's change does to its pods: those of a lost node go at once, and a NoExecute taint drives some off."""
+"""Removes pods from nodes: the pod garbage collector for deleted nodes, and eviction by NoExecute taints."""
 
 import math
 from collections import defaultdict
@@ -13,7 +13,7 @@ from labctl.kube.objects.types import Taint, tolerates
 
 
 class NodeController:
-    """Pods that break a taint which their node had from the start are taken as given."""
+    """Reacts to changes of nodes. A pod is not evicted for a taint that its node already had in the input."""
 
     def __init__(self, store: Store) -> None:
         self._store, self._cluster = store, store.cluster
@@ -22,7 +22,7 @@ class NodeController:
         self._cluster.on_node.append(self._node_changed)
 
     def start(self) -> None:
-        """Files with no node at all say nothing about any."""
+        """Collect the pods whose node does not exist, unless the input has no nodes at all."""
         if self._cluster.nodes:
             for name in sorted({pod.node for pod in self._cluster.pods.values()} - self._cluster.nodes.keys() - {""}):
                 self._store.clock.after(self._collection_time, self._collect_pods, name)
@@ -50,7 +50,7 @@ class NodeController:
 
     @cached_property
     def _pods_by_node(self) -> dict[str, set[str]]:
-        """Kept only from the first change to a node, since most runs have none."""
+        """The keys of the pods on each node. The index is built on first use, because most runs change no node."""
         found: dict[str, set[str]] = defaultdict(set)
 
         def moved(old: Pod | None, new: Pod | None) -> None:

@@ -1,4 +1,4 @@
-"""Keeps a ReplicaSet's or ReplicationController's pods at their number."""
+"""The controller for ReplicaSets and ReplicationControllers: it creates and deletes pods to match `replicas`."""
 
 import heapq
 from collections import defaultdict
@@ -15,10 +15,10 @@ Rank = tuple[float, ...]
 
 
 class _Family:
-    """The ReplicaSets of one Deployment, each with its pods in the order in which it would give them up.
+    """The ReplicaSets of one Deployment, each with a heap of its pods in the order in which it would delete them.
 
-    It is kept up to date pod by pod, as a rollout takes many syncs. A pod is put in its heap again whenever its rank
-    may have fallen, and an entry whose rank has risen is put right when it comes to the top.
+    The heaps are updated pod by pod, because a rollout takes many syncs. A pod is pushed again whenever its rank may
+    have fallen, and an entry whose rank has risen is corrected when it reaches the top.
     """
 
     def __init__(self, store: Store, sets: list[Owned], began: float, *, crowding_counts: bool) -> None:
@@ -26,12 +26,13 @@ class _Family:
         self._dump_age = 2 ** (store.random.random() * 20)  # how long ago the dump was taken is not known
         self._uids: dict[str, float] = defaultdict(store.random.random)
         self._heaps: dict[Owned, list[tuple[Rank, str]]] = {}
-        self._nodes: dict[str, str] = {}  # by the key of each active pod that has one
+        self._nodes: dict[str, str] = {}  # the node of each active pod that is bound
         self._on: dict[str, dict[str, Owned]] = defaultdict(dict)  # the same pods by node
         for each in sets:
             each.changed = dict(each.active)
 
     def least_needed(self, owned: Owned, count: int) -> list[Pod]:
+        """Return the `count` pods that a ReplicaSet deletes first when it scales down."""
         self._catch_up()
         if owned not in self._heaps:
             self._heaps[owned] = sorted((self._rank(owned, pod), key) for key, pod in owned.active.items())
@@ -42,7 +43,7 @@ class _Family:
                 found[key] = pod
             elif pod and rank < self._rank(owned, pod):
                 heapq.heappush(heap, (self._rank(owned, pod), key))
-        owned.changed = dict(found)  # so that any that stays is put back
+        owned.changed = dict(found)  # so that a pod that is not deleted returns to the heap
         return list(found.values())
 
     def _catch_up(self) -> None:
@@ -61,9 +62,10 @@ class _Family:
                 heapq.heappush(self._heaps[each], (self._rank(each, each.active[key]), key))
 
     def _rank(self, owned: Owned, pod: Pod) -> Rank:
-        """Pending before running, unready before ready, then by deletion cost, by crowding, and the younger.
+        """Return a pod's sort key for scaling down, where the lowest is deleted first.
 
-        Upstream compares ages by their power of two, and then goes by UID.
+        The order is Pending pods, unready pods, lower deletion cost, more related pods on the same node, and younger
+        pods. Like upstream, it compares ages by their power of two, and breaks ties by UID.
         """
         age = max(self._clock.now - pod.started, 0) + (self._dump_age if pod.started < self._began else 0)
         crowding = len(self._on[pod.node]) * self._crowding_counts

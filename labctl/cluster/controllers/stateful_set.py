@@ -1,4 +1,4 @@
-"""Gives a StatefulSet a pod and its claims for each ordinal, and replaces outdated pods from the highest down."""
+"""The StatefulSet controller: it creates a pod and claims for each ordinal, and updates pods from the highest down."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -14,7 +14,7 @@ from labctl.kube.objects.pods import Pod
 
 
 def revision_object(stateful_set: Object, revision: str, template: Object) -> Object:
-    """Keeps a template for the pods below a partition, which are made again as they were."""
+    """Build a ControllerRevision. It keeps the old template, from which pods below a partition are recreated."""
     metadata = base.owned_by(stateful_set, _revision_name(stateful_set, revision), {})
     return {"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata, "data": template}
 
@@ -25,26 +25,30 @@ def _revision_name(stateful_set: Object, revision: str) -> str:
 
 
 def ordinal_of(pod_key: str) -> int:
+    """Return the number at the end of a pod's name, or -1 if there is none."""
     digits = pod_key.rpartition("-")[2]
     return int(digits) if digits.isdecimal() and len(digits) < 10 else -1
 
 
 class _Ordinals:
-    """Where one version of a StatefulSet stands. It is updated pod by pod, as an ordered set takes many syncs."""
+    """The state of each ordinal for one version of a StatefulSet.
+
+    It is updated pod by pod, because an ordered StatefulSet takes many syncs.
+    """
 
     def __init__(self, obj: Object, typed: Controller, owned: Owned) -> None:
         self.obj, self._owned = obj, owned
         self.revision = base.revision_of(obj["spec"]["template"])
         self.wanted = range(typed.spec.ordinals.start, typed.spec.ordinals.start + typed.spec.replicas)
-        # Each is in rising order.
+        # These four lists of ordinals are sorted.
         self.unhealthy = list(self.wanted)  # missing, terminating or not Ready
         self.missing = list(self.wanted)
         self.outdated: list[int] = []
         self.condemned: list[int] = []
-        self._revisions: dict[int, str] = {}  # of the pods that are not being deleted
-        self._counts: Counter[str] = Counter()  # of those revisions
+        self._revisions: dict[int, str] = {}  # the revision of each pod that is not being deleted
+        self._counts: Counter[str] = Counter()  # how many of those pods have each revision
         owned.changed = {pod.key: pod for pod in owned}
-        self.current_replicas = self.count(typed.status.current_revision)  # as the last sync left it
+        self.current_replicas = self.count(typed.status.current_revision)  # status.currentReplicas after the last sync
 
     def count(self, revision: str) -> int:
         self.catch_up()
@@ -57,6 +61,7 @@ class _Ordinals:
         return bool(pod and pod.key not in self._owned.unready and not pod.template.terminating)
 
     def catch_up(self) -> None:
+        """Update the lists for the pods that have changed since the last call."""
         changed, self._owned.changed = self._owned.changed or {}, {}
         for ordinal in map(ordinal_of, changed):
             pod, wanted = self.pod(ordinal), ordinal in self.wanted
@@ -78,7 +83,7 @@ class StatefulSetController(WorkloadController):
     def __init__(self, store: Store, kind: str) -> None:
         super().__init__(store, kind)
         self._known: dict[str, _Ordinals] = {}
-        self._leaving: dict[str, list[str]] = {}  # the claims that go with each pod that was scaled away
+        self._leaving: dict[str, list[str]] = {}  # by scaled-down pod, the claims to delete once it is gone
         store.on_pod.append(self._pod_changed)
 
     def sync(self, obj: Object, typed: Controller, owned: Owned) -> None:
@@ -97,7 +102,7 @@ class StatefulSetController(WorkloadController):
             size = self.next_batch(owned.ref, len(ordinals.missing))
             for ordinal in self._in_batches(ordinals)[:size]:
                 self._create(obj, typed, ordinals, ordinal)
-            if size < len(ordinals.missing):  # the next batch may be refused, and then nothing more is done
+            if size < len(ordinals.missing):  # scaling down and updating wait until all pods are created
                 return
             for ordinal in ordinals.condemned:
                 self._condemn(typed, ordinals, ordinal)
@@ -115,14 +120,17 @@ class StatefulSetController(WorkloadController):
             self._update(typed, ordinals)
 
     def _in_batches(self, ordinals: _Ordinals) -> list[int]:
-        """The missing ones. Upstream takes 1, 2, 4 and so on at a time, and those of a batch race each other."""
+        """Return the missing ordinals in order of creation.
+
+        Newer releases create batches of 1, 2, 4 and so on, in any order within a batch.
+        """
         if not self.cluster.release.parallel_pods_made_in_batches:
             return ordinals.missing
         start, random = ordinals.wanted.start, self.store.random.random
         return sorted(ordinals.missing, key=lambda each: ((each - start + 1).bit_length(), random()))
 
     def _update(self, typed: Controller, ordinals: _Ordinals) -> None:
-        """The highest outdated pod goes, once all above it are healthy."""
+        """Delete the outdated pod with the highest ordinal, once all pods above it are healthy."""
         target = max(ordinals.outdated[-1:], default=-1)
         lowest = ordinals.wanted.start + typed.spec.update_strategy.rolling_update.partition
         if target >= lowest and target >= max(ordinals.unhealthy[-1:], default=-1) and (pod := ordinals.pod(target)):
@@ -138,7 +146,11 @@ class StatefulSetController(WorkloadController):
             self.store.put(amended(obj, status={"currentRevision": current, "updateRevision": ordinals.revision}))
 
     def _version(self, obj: Object, typed: Controller, ordinals: _Ordinals, ordinal: int) -> tuple[Object, str]:
-        """The template and revision of a new pod. A bare RollingUpdate is partitioned where it has got to."""
+        """Return the template and revision for a new pod.
+
+        If the strategy is RollingUpdate with no `rollingUpdate` field, upstream uses status.currentReplicas as the
+        partition.
+        """
         strategy, current = obj["spec"].get("updateStrategy") or {}, typed.status.current_revision
         bare = strategy.get("type") == "RollingUpdate" and strategy.get("rollingUpdate") is None
         partition = ordinals.current_replicas if bare else typed.spec.update_strategy.rolling_update.partition
@@ -168,6 +180,7 @@ class StatefulSetController(WorkloadController):
         self.store.create_pods(amended(pod, spec={"volumes": list(volumes.values()) or None}), [name])
 
     def _condemn(self, typed: Controller, ordinals: _Ordinals, ordinal: int) -> None:
+        """Delete a pod whose ordinal is no longer wanted."""
         if pod := ordinals.pod(ordinal):
             if typed.spec.persistent_volume_claim_retention_policy.when_scaled == "Delete":
                 namespace, _, name = pod.key.partition("/")

@@ -26,7 +26,10 @@ PROVISIONER = "volume.kubernetes.io/storage-provisioner"
 
 
 class VolumeController:
-    """A claim that was waiting for its provisioner already goes on waiting: `provision` hears only of new requests."""
+    """Binds claims, and calls `provision` for each new request for a volume.
+
+    A claim that was already waiting for its provisioner in the input keeps waiting.
+    """
 
     def __init__(self, store: Store, provision: Callable[[str], None]) -> None:
         self._store, self._cluster, self._provision = store, store.cluster, provision
@@ -73,7 +76,7 @@ class VolumeController:
             self._store.clock.after(self._provisioning_time, self._provision, key)
 
     def _match(self, claim: Claim, storage_class: str, waits: bool) -> Volume | None:
-        """The volume that the claim names, or that names the claim. Failing that, the smallest that will do."""
+        """Return the volume that the claim names, or that is reserved for it, or else the smallest suitable volume."""
         self._index()
         names = [claim.spec.volume_name] if claim.spec.volume_name else list(self._reserved[claim.key])
         for volume in filter(None, (self._cluster.get(VOLUME, name, Volume) for name in names)):
@@ -90,7 +93,10 @@ class VolumeController:
         return self._smallest(claim, storage_class)
 
     def _smallest(self, claim: Claim, storage_class: str) -> Volume | None:
-        """Claims that are alike take turns at one list, which is good until another volume is free."""
+        """Return the smallest free volume that suits the claim.
+
+        Claims with the same spec share one sorted list, which is rebuilt when another volume becomes free.
+        """
         free, alike = self._free[storage_class], (storage_class, msgspec.json.encode(claim.spec))
         if alike not in self._suitable:
             volumes = filter(None, (self._cluster.get(VOLUME, name, Volume) for name in free))

@@ -1,1 +1,1 @@
-"""Time lines: one change is given to a real control plane and to the engine, and the states at rest are compared."""
+"""`conform --changes`: make one change on a real control plane and in the simulator, and compare the outcomes."""

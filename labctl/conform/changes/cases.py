@@ -1,4 +1,4 @@
-"""A change to a cluster, where it led on a real control plane, and the recordings that keep both."""
+"""The format of recordings: a change to a cluster, and its outcomes on a real control plane."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -14,18 +14,21 @@ FORMAT = StoredFormat("recording of changes", 2)
 
 
 class ChangeCase(Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Objects are as a user would write them. `drain` and `lose` are as `simulate` takes them."""
+    """A cluster and one change to it.
 
-    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # it names the files of a disagreement
+    Objects are as a user would write them, and `drain` and `lose` are the values of those options of `simulate`.
+    """
+
+    name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # used in the file names of a saved disagreement
     kube_version: str
-    history: list[list[Object]]  # applied in turn, with rest after each, to make the cluster
+    history: list[list[Object]]  # the sets of objects that build the cluster, which settles after each set
     files: list[Object] = []
     drain: list[str] = []
     lose: list[str] = []
 
 
 class Pace(StrEnum):
-    """How the stand-in kubelet times its work. A real one could do any of these."""
+    """When the fake kubelet starts and ends pods. A real kubelet could behave in any of these ways."""
 
     STEADY = "steady"  # pods start once the control plane is idle, and deleted ones take their whole grace period
     HASTY = "hasty"  # pods start and end at once
@@ -33,7 +36,7 @@ class Pace(StrEnum):
 
 
 class Counts(Struct, frozen=True):
-    """The pods of one workload, or a bare pod."""
+    """The pod counts of one workload, or of one pod that has no controller."""
 
     running: int = 0
     updated: int = 0
@@ -45,15 +48,19 @@ Rest = dict[str, Counts]  # by kind/namespace/name
 
 
 class RealRun(Struct, frozen=True):
+    """The outcome of one run of a change on a real control plane."""
+
     pace: Pace
     rest: Rest
-    pods: dict[str, str | None]  # each pod's node, for whoever looks into a disagreement
+    pods: dict[str, str | None]  # each pod's node, to help in debugging a disagreement
 
 
 class ChangeRecording(Struct, frozen=True):
+    """A change, the real cluster before it, and the outcome of each real run."""
+
     version: int
     change: ChangeCase
-    before: list[Object]  # the cluster at rest, as the API gave it
+    before: list[Object]  # the settled cluster before the change, as the API returned it
     runs: list[RealRun]  # each starts from `before`
 
     def __post_init__(self) -> None:
@@ -67,7 +74,7 @@ class ChangeRecording(Struct, frozen=True):
 
 
 def holds_changes(path: Path) -> bool:
-    """Or else it is a recording of decisions."""
+    """Whether a file is a recording of changes, and not one of scheduling decisions."""
     return any(b'"change":' in line for line in lines_of(path)[:1])
 
 

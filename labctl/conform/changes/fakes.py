@@ -1,4 +1,4 @@
-"""What a control plane lacks without machines: kubelets, a provisioner, and someone who drains a node."""
+"""Fakes for what a bare control plane lacks: kubelets, a volume provisioner and `kubectl drain`."""
 
 import time
 from collections.abc import Iterable
@@ -20,7 +20,10 @@ WANTED_PROVISIONER = "volume.kubernetes.io/storage-provisioner"
 
 
 def try_request(api: RestApi, method: str, path: str, body: Object | None = None) -> None:
-    """The mirror lags a little, so an object may be gone or changed already. The next look sees to that."""
+    """Send a request, and ignore Not Found and Conflict.
+
+    The watched copy of an object may be out of date, and the caller will look at it again.
+    """
     try:
         api.request(method, path, body)
     except ApiError as error:
@@ -29,7 +32,10 @@ def try_request(api: RestApi, method: str, path: str, body: Object | None = None
 
 
 class ApiKubelet:
-    """Grace periods pass on a virtual clock, `now`, which jumps once nothing else is left to do."""
+    """A fake kubelet that starts and ends pods through the API.
+
+    Grace periods pass on a virtual clock, `now`, which jumps ahead once the cluster has nothing else to do.
+    """
 
     def __init__(
         self, api: RestApi, mirror: WatchedObjects, pace: Pace, random: Random, long_ago: bool = False
@@ -43,6 +49,7 @@ class ApiKubelet:
         self.now = 0.0
 
     def start_pods(self) -> bool:
+        """Start bound pods, end those that the pace allows to end early, and return whether there were any."""
         bound = [pod for pod in self._mirror.of("Pod") if pod["spec"].get("nodeName")]
         orphans = [pod for pod in self._mirror.of("Pod") if self._has_no_kubelet(pod)]
         self._random.shuffle(orphans)
@@ -60,7 +67,7 @@ class ApiKubelet:
         return bool(orphans or waiting or ending)
 
     def next_end(self) -> float | None:
-        """When the first of the terminating pods is due to go."""
+        """Return the virtual time at which the first grace period ends, or None if no pod is terminating."""
         return min((self._due_of(pod) for pod in self._terminating()), default=None)
 
     def end_pods(self, at: float) -> None:
@@ -70,7 +77,10 @@ class ApiKubelet:
         self._end(due)
 
     def _has_no_kubelet(self, pod: Object) -> bool:
-        """Its node is lost, or it was deleted before it got one, as a victim can be while it is being bound."""
+        """Whether the pod's node is deleted, or the pod was deleted before it got a node.
+
+        The second can happen to a preemption victim that is being bound.
+        """
         if node := pod["spec"].get("nodeName"):
             return not self._mirror.named("Node", node) and not is_over(pod)
         return is_over(pod) and pod["status"]["phase"] != "Failed"
@@ -83,7 +93,7 @@ class ApiKubelet:
 
     def _start(self, pods: Iterable[Object]) -> None:
         for pod in pods:
-            # In a cluster that has run for a while, few pods started in the same second. Preemption goes by that.
+            # Preemption compares start times, which are rarely equal in a cluster that has run for a while.
             age = self._random.randrange(80_000, 90_000) if self._long_ago else 0
             same = {"resourceVersion": pod["metadata"]["resourceVersion"]}
             body = {"metadata": same, "status": fake_nodes.started(pod, time.time() - age)}
@@ -91,7 +101,8 @@ class ApiKubelet:
 
     def _end(self, pods: Iterable[Object]) -> None:
         for pod in pods:
-            if owner_of(pod).get("kind") == "Job":  # it may wait for the pod's last phase, and ask for the cause
+            # The Job controller may wait for the pod's final phase, and read why it failed.
+            if owner_of(pod).get("kind") == "Job":
                 lost = "nodeName" in pod["spec"] and not self._mirror.named("Node", pod["spec"]["nodeName"])
                 cause = [{"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}] if lost else []
                 status = {"phase": "Failed", "conditions": fake_nodes.with_conditions(pod, *cause)}
@@ -101,12 +112,15 @@ class ApiKubelet:
 
 
 def is_over(pod: Object) -> bool:
-    """Only a finalizer keeps it."""
+    """Whether the pod is deleted, and remains only because of a finalizer."""
     return bool(pod["metadata"].get("deletionGracePeriodSeconds") == 0)
 
 
 def provision(api: RestApi, mirror: WatchedObjects) -> bool:
-    """A volume is tied to the chosen node's zone, or to nothing under Immediate binding. A released one is deleted."""
+    """Create a volume for each claim that asks, delete released volumes, and return whether there were any.
+
+    A volume is tied to the selected node's zone, or to no zone under Immediate binding.
+    """
     acted = False
     for claim in mirror.of("PersistentVolumeClaim"):
         metadata = claim["metadata"]
@@ -138,7 +152,7 @@ def provision(api: RestApi, mirror: WatchedObjects) -> bool:
 
 
 class KubectlDrain:
-    """As `kubectl drain --ignore-daemonsets --force`: the pods are listed once, and each is tried until it goes."""
+    """A fake `kubectl drain --ignore-daemonsets --force`. It lists the pods once, and retries each eviction."""
 
     def __init__(self, api: RestApi, mirror: WatchedObjects, drained: Iterable[Object], random: Random) -> None:
         self._api = api
@@ -153,6 +167,7 @@ class KubectlDrain:
         random.shuffle(self.left)  # kubectl asks for them all at once
 
     def evict(self) -> bool:
+        """Try to evict each remaining pod, and return whether any has gone."""
         asked, self.left = self.left, []
         for pod in asked:
             latest = self._mirror.named("Pod", pod["metadata"]["name"])

@@ -1,4 +1,7 @@
-"""Seeded small clusters, each with one change. The kinds of change come in turn."""
+"""Generates small random clusters from a seed, each with one change.
+
+Successive cases cycle through the kinds of change.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,7 +27,7 @@ def _storage_class(name: str) -> Object:
     )
 
 
-# Admission reads classes from caches, so every cluster has the same ones.
+# All cases share these classes, because the API server's admission plugins cache them.
 CLASSES = [
     *map(_storage_class, workloads.STORAGE_CLASSES),
     *(
@@ -35,11 +38,12 @@ CLASSES = [
 
 
 def only_on(label: str, value: str) -> Object:
-    """A volume's node affinity."""
+    """Return a volume's node affinity for the nodes that have this label value."""
     return {"required": {"nodeSelectorTerms": [{"matchExpressions": [requirement(label, "In", [value])]}]}}
 
 
 def change(release: Release, seed: int, number: int) -> ChangeCase:
+    """Return the case with this number. The same release, seed and number always give the same case."""
     name = f"1.{release.minor}-{seed}-{number}"
     story, kinds = _STORIES[number % len(_STORIES)]
     draft = _Draft(Choices(f"change {name}", release.minor), kinds)
@@ -48,7 +52,10 @@ def change(release: Release, seed: int, number: int) -> ChangeCase:
 
 
 class _Draft:
-    """A cluster, whose `subject` is the workload that the change is about. Its stories give a Change's fields."""
+    """A random cluster under construction, in which `subject` is the workload that the change is about.
+
+    Each method that `_STORIES` lists makes one kind of change, and returns it as fields of a ChangeCase.
+    """
 
     def __init__(self, dice: Choices, kinds: Sequence[str]) -> None:
         self.dice = dice
@@ -64,7 +71,7 @@ class _Draft:
     def history(self) -> list[list[Object]]:
         running = [self.subject, *self.others]
         self.dice.shuffle(running)
-        # The API would refuse a bare pod outright, and then there is no time line to compare.
+        # Under a quota or LimitRange the API may refuse a bare pod, which would make kubectl fail.
         running = [obj for obj in running if obj["kind"] != "Pod" or not self.policies]
         text = str([running, self.later, self.brings])
         shared = make("PersistentVolumeClaim", "shared", spec=workloads.claim_spec(self.dice))
@@ -115,6 +122,7 @@ class _Draft:
         return [self.dice.pick(node["name"], node["name"], f"{ZONE}={node['labels'][ZONE]}")]
 
     def _stick(self) -> Object:
+        """Add a rollout that is likely to get stuck to the cluster's history, and return the edited workload."""
         self.later.append([oversized(self.dice, self.subject)])
         return self.later[-1][0]
 
@@ -218,7 +226,7 @@ def _quota(dice: Choices) -> Object:
 
 
 def _with_defaults(dice: Choices, quota: Object) -> list[Object]:
-    """A quota on CPU refuses every pod that does not say what it needs, so most come with a LimitRange."""
+    """Return the quota, usually with a LimitRange, because a CPU quota refuses pods that set no CPU amount."""
     limit = {"type": "Container", "default": {"cpu": "2"}, "defaultRequest": {"cpu": "300m"}}
     return [quota, make("LimitRange", "defaults", spec={"limits": [limit]})] if dice.chance(0.7) else [quota]
 

@@ -1,4 +1,4 @@
-"""Holds the engine's state at rest against a real cluster's, and tells chance apart from agreement."""
+"""Compares the simulator's outcome of a change with a real cluster's, allowing for ties and races."""
 
 from collections.abc import Iterator
 from enum import StrEnum
@@ -18,22 +18,26 @@ from labctl.conform.changes.cases import ChangeRecording, Counts, Rest
 from labctl.conform.changes.pod_counts import census, evictable, owner_of, selected
 from labctl.kube.objects.kinds import Object, key
 
-SEEDS = 8  # each change gets these, to see whether the engine itself rests on a tie
-MOST_SEEDS = 64  # before it is held that the engine never ends as the real cluster did
+SEEDS = 8  # every change is simulated with this many seeds, to see whether the outcome depends on the seed
+MOST_SEEDS = 64  # how many seeds must all differ from the real runs before a change counts as a disagreement
 
 
 class Agreement(StrEnum):
-    AGREED = "agreed"  # every run of either side ended alike
-    TIE = "tie"  # the engine's end depends on its seed, and one of its ends is the real one
-    RACE = "race"  # the real runs ended differently, and one of them as the engine did
+    """How the simulated and the real outcomes of a change compare."""
+
+    AGREED = "agreed"  # all real and simulated runs had the same outcome
+    TIE = "tie"  # the simulated outcome depends on the seed, and some seed gives the real one
+    RACE = "race"  # the real runs had different outcomes, and the simulator gives one of them
     NOT_MODELLED = "notModelled"
     DISAGREED = "disagreed"
 
 
 class ChangeJudgement(NamedTuple):
+    """The verdict on one recorded change."""
+
     verdict: Agreement
-    ends: list[Rest]  # the engine's, each once
-    error: str = ""  # why it has none
+    ends: list[Rest]  # the distinct simulated outcomes
+    error: str = ""  # why the simulator gave no outcome
 
 
 def judge(recording: ChangeRecording) -> ChangeJudgement:
@@ -45,7 +49,7 @@ def judge(recording: ChangeRecording) -> ChangeJudgement:
             ends += next(([end] for end in seeded if end in real), [])
     except NotModelled as error:
         return ChangeJudgement(Agreement.NOT_MODELLED, [], str(error))
-    except InputError as error:  # the real API took these objects
+    except InputError as error:  # the real API server accepted these objects
         return ChangeJudgement(Agreement.DISAGREED, [], str(error))
     ends = _distinct(ends)
     if not any(end in real for end in ends):
@@ -56,12 +60,12 @@ def judge(recording: ChangeRecording) -> ChangeJudgement:
 
 
 def dump_of(recording: ChangeRecording) -> list[Object]:
-    """What the engine gets. People's dumps have no ControllerRevisions."""
+    """Return the cluster as the simulator gets it: without ControllerRevisions, which users' dumps rarely have."""
     return [obj for obj in recording.before if obj["kind"] != "ControllerRevision"]
 
 
 def _predictions(recording: ChangeRecording) -> Iterator[Rest]:
-    """One for each seed, by the calls that `simulate` makes."""
+    """Yield the simulated outcome for each seed, computed as the `simulate` command computes it."""
     change = recording.change
     given = [File("the cluster", dump_of(recording)), File("the files", change.files)]
     files, [(_, config)] = scenario.read(Inputs(given, kube_version=change.kube_version), [None], SILENT)

@@ -12,7 +12,7 @@ from labctl.targets import rest
 from labctl.targets.rest import RestApi
 
 TIMEOUT = 60
-OWN_NAMESPACE = "kube-system"  # for objects that are no part of a case
+OWN_NAMESPACE = "kube-system"  # holds labctl's helper objects, which are not part of any case
 # Owners come before what they own, and claims before their volumes.
 WATCHED = (
     *("Node", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ControllerRevision", "Pod"),
@@ -25,7 +25,7 @@ def path_of(obj: Object) -> str:
 
 
 class WatchedObjects:
-    """Its watches end with the API server."""
+    """The current objects of the watched kinds. The watches run until the API server stops."""
 
     def __init__(self, api: RestApi) -> None:
         self.events = 0
@@ -45,6 +45,7 @@ class WatchedObjects:
         return self._objects[kind].get(name)
 
     def own(self, name: str) -> Object:
+        """Return one of labctl's helper objects, or an empty object if it has not been seen yet."""
         return self._own.get(name, {})
 
     def wait(self, what: str, holds: Callable[[], object]) -> None:

@@ -1,4 +1,7 @@
-"""Counts each workload's pods in a real cluster, by what its controllers wrote. Nothing here is the engine's."""
+"""Counts each workload's pods in a real cluster.
+
+It uses only what the real controllers wrote, and none of the simulator's logic.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -10,12 +13,12 @@ REVISION, TEMPLATE_HASH = "controller-revision-hash", "pod-template-hash"
 
 
 def owner_of(obj: Object) -> Object:
-    """Empty if it has no controller."""
+    """Return the owner reference of an object's controller, or an empty object if it has none."""
     return next((each for each in obj["metadata"].get("ownerReferences", ()) if each.get("controller")), {})
 
 
 def selected(objects: Sequence[Object], selectors: Sequence[str]) -> list[Object]:
-    """The nodes that these name, or that have one of these as LABEL=VALUE."""
+    """Return the nodes that match any selector, which is a node's name or LABEL=VALUE."""
 
     def names(metadata: Object) -> set[str]:
         return {metadata["name"], *(f"{label}={value}" for label, value in metadata["labels"].items())}
@@ -28,7 +31,10 @@ def evictable(pod: Object, drained: Collection[str]) -> bool:
 
 
 def census(objects: Sequence[Object], undrained: Collection[str]) -> Rest:
-    """`undrained` has the UIDs of the pods that a drain could not evict."""
+    """Return the pod counts of each workload and bare pod.
+
+    `undrained` has the UIDs of the pods that a drain could not evict.
+    """
     rest = {}
     for obj in objects:
         if obj["kind"] in WORKLOADS or (obj["kind"] == "Pod" and not owner_of(obj)):

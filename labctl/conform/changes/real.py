@@ -1,4 +1,4 @@
-"""Gives changes to one real control plane. Each run has a namespace of its own, which a dump calls `default`."""
+"""Runs changes on a real control plane. Each run has a new namespace, which is renamed to `default` in recordings."""
 
 import copy
 import itertools
@@ -36,7 +36,7 @@ SET_BY_THE_SERVER = ("uid", "resourceVersion", "creationTimestamp", "generation"
 
 @contextmanager
 def real_cluster(release: Release, progress: Progress, own: binaries.Own | None = None) -> Iterator["RealCluster"]:
-    """A control plane of its own, in a folder that is removed afterwards."""
+    """Start a control plane in a temporary folder, and stop and remove it afterwards."""
     kubectl = (Path(own.folder) if own else binaries.ensure(release, progress)) / "kubectl"
     if not kubectl.is_file():
         raise InputError(f"Changes are applied with kubectl, and {kubectl.parent} has none.")
@@ -49,6 +49,8 @@ def real_cluster(release: Release, progress: Progress, own: binaries.Own | None 
 
 
 class RealCluster:
+    """A real control plane that records changes, and is emptied between them."""
+
     def __init__(self, plane: ControlPlane, api: RestApi, kubectl: Path) -> None:
         self._plane = plane
         self._api = api
@@ -65,7 +67,7 @@ class RealCluster:
         self._settler.start_scheduler()
 
     def record(self, change: ChangeCase) -> ChangeRecording:
-        """Make the cluster by its history, and run the change once."""
+        """Build the case's cluster from its history, run the change once, and return the recording."""
         random = Random(change.name)
         self._clear()
         for files in change.history:
@@ -75,13 +77,16 @@ class RealCluster:
         return ChangeRecording(FORMAT.version, change, before, [self._run(change, Pace.STEADY, random)])
 
     def again(self, recording: ChangeRecording, pace: Pace) -> ChangeRecording:
-        """With one more run, from the very cluster that the first had. Its history might lead elsewhere."""
+        """Return the recording with one more real run.
+
+        The cluster is restored from the recording, because repeating its history could give a different cluster.
+        """
         random = Random(f"{recording.change.name} {len(recording.runs)}")
         self._clear()
         self._restore(recording.before)
         self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random))
         if _placement(self._dump()) != _placement(recording.before):
-            raise TargetError(f"the cluster of {recording.change.name} was not at rest when it was made again")
+            raise TargetError(f"the cluster of {recording.change.name} changed after it was restored for another run")
         return msgspec.structs.replace(recording, runs=[*recording.runs, self._run(recording.change, pace, random)])
 
     def _run(self, change: ChangeCase, pace: Pace, random: Random) -> RealRun:
@@ -118,7 +123,7 @@ class RealCluster:
 
     @staticmethod
     def _outlast(replica_sets: Sequence[Object]) -> None:
-        """A Deployment orders its ReplicaSets by their age, in whole seconds."""
+        """Wait until a new ReplicaSet would be younger than these. A Deployment orders them by age in whole seconds."""
         newest = max((seconds_of(each["metadata"]["creationTimestamp"]) for each in replica_sets), default=0)
         time.sleep(max(0, newest + 1 - time.time()))
 
@@ -127,7 +132,9 @@ class RealCluster:
         return msgspec.json.decode(text.replace(self._namespace.encode(), b"default"), type=list[Object])
 
     def _clear(self) -> None:
-        """A new namespace leaves nothing behind in the caches of controllers and admission."""
+        """Delete the last case's objects, and switch to a new namespace, which no controller or admission cache has
+        seen.
+        """
         at_once = "?gracePeriodSeconds=0&propagationPolicy=Background"
         deadline = time.monotonic() + TIMEOUT
         while left := {obj["kind"] for obj in self._mirror.of(*WATCHED)}:
@@ -143,7 +150,10 @@ class RealCluster:
         self._api.create(make("Namespace", self._namespace))
 
     def _restore(self, dump: Sequence[Object]) -> None:
-        """Create a dump's objects while no controller looks. They get new UIDs and creation times, in the old order."""
+        """Create a dump's objects while the controllers and the scheduler are stopped.
+
+        The objects get new UIDs and creation times, in their original order.
+        """
         self._plane.stop(CONTROLLERS, SCHEDULER)
         uids: dict[str, str] = {}
         oldest_first = sorted(dump, key=lambda obj: obj["metadata"]["creationTimestamp"])
@@ -166,12 +176,13 @@ class RealCluster:
             made.append(self._api.request("POST", rest.path_of(obj["kind"], self._namespace), self._renewed(obj, uids)))
             uids[obj["metadata"]["uid"]] = made[-1]["metadata"]["uid"]
             if status := obj.get("status"):
-                # A budget that its controller cannot work out keeps the generation that it last had.
+                # The controller does not update observedGeneration for a budget whose status it cannot compute.
                 generation = int(obj["kind"] == "PodDisruptionBudget")
                 unseen = {"observedGeneration": generation} if "observedGeneration" in status else {}
                 self._api.request("PATCH", f"{path_of(made[-1])}/status", {"status": status | unseen})
 
     def _renewed(self, obj: Object, uids: dict[str, str]) -> Object:
+        """Return a dumped object ready to be created again, with the new namespace and its owners' new UIDs."""
         metadata = {name: value for name, value in obj["metadata"].items() if name not in SET_BY_THE_SERVER}
         metadata["ownerReferences"] = [
             each | {"uid": uids[each["uid"]]} for each in metadata.get("ownerReferences", ())

@@ -1,4 +1,4 @@
-"""A whole run: changes are given to a real cluster or read, the engine is judged, and each disagreement is saved."""
+"""Runs `conform --changes`: records or replays changes, judges the simulator, and saves each disagreement."""
 
 import shlex
 from collections.abc import Generator, Iterable
@@ -16,7 +16,7 @@ from labctl.kube.encoding import documents
 from labctl.kube.versions.releases import Release
 from labctl.targets.local.binaries import Own
 
-# The further real runs that a change gets, for as long as none has ended as the engine does.
+# The paces of the extra real runs that a change gets, until one has an outcome that the simulator gives.
 AGAIN = (Pace.STEADY, Pace.HASTY, Pace.ERRATIC) * 3
 RECORDING = cases.recording_output("a recording of changes", "change")
 
@@ -24,21 +24,28 @@ Judged = tuple[ChangeRecording, ChangeJudgement]
 
 
 class WorkloadDifference(Struct, frozen=True):
-    """A workload or bare pod, in the first real run and under the first seed. None means that it is not there."""
+    """The counts of a workload or bare pod in the first real run and with the first seed.
+
+    None means that it does not exist there.
+    """
 
     real: Counts | None
     model: Counts | None
 
 
 class ChangeDisagreement(Struct, frozen=True, rename="camel"):
+    """A change for which no seed gave the outcome of any real run."""
+
     change: str
     real_runs: int
     differences: dict[str, WorkloadDifference]
-    error: str | None  # the engine's, if it refused what the real API took
-    command: str  # repeats the engine's run, on the saved files
+    error: str | None  # the simulator's error, if it refused objects that the real API server accepted
+    command: str  # the `labctl simulate` command that repeats the simulation on the saved files
 
 
 class ChangesReport(Struct, frozen=True, rename="camel"):
+    """The result of `conform --changes`."""
+
     kube_versions: list[str]
     changes: int
     verdicts: dict[str, int]
@@ -55,7 +62,10 @@ class ChangesReport(Struct, frozen=True, rename="camel"):
 def ask_real(
     release: Release, seed: int, count: int, progress: Progress, record: Path | None = None, own: Own | None = None
 ) -> Generator[Judged, None, None]:
-    """Closing this ends the control plane. The `record` file is written once every change has its runs."""
+    """Run generated changes on a real control plane, and yield each recording with its verdict.
+
+    Closing the generator stops the control plane. The `record` file is written after the last change.
+    """
     from labctl.conform.changes.real import real_cluster
 
     check_record(record, RECORDING)
@@ -80,6 +90,7 @@ def replay(recordings: Iterable[ChangeRecording]) -> Generator[Judged, None, Non
 
 
 def conform(judged: Iterable[Judged], folder: Path, progress: Progress) -> ChangesReport:
+    """Count the verdicts, and save the files of each disagreement in `folder`."""
     versions: dict[str, None] = {}
     names: dict[Agreement, list[str]] = {verdict: [] for verdict in Agreement}
     not_modelled, disagreements = {}, []

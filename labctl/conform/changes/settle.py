@@ -1,4 +1,4 @@
-"""Brings a real control plane to rest, and knows when it is there. No step trusts a fixed wait for work to be done."""
+"""Waits until a real control plane has settled. It checks that work is done, and does not rely on a fixed delay."""
 
 import re
 import time
@@ -19,9 +19,10 @@ from labctl.targets import fake_nodes
 from labctl.targets.local.control_plane import CONTROLLERS, ControlPlane
 from labctl.targets.rest import RestApi
 
-PATIENCE = 300  # seconds, for one change
-BACK_OFF = 1  # seconds: the shortest that the scheduler takes
-JOB_BATCH, JOB_BACK_OFF = 1.2, 10  # the Job controller looks at pods a second late, and waits after it loses one
+PATIENCE = 300  # the seconds that a cluster may take to settle
+BACK_OFF = 1  # the scheduler's back-off in seconds, which is the shortest that it accepts
+# In seconds: the Job controller's delay after a pod event, and its first back-off after a pod fails.
+JOB_BATCH, JOB_BACK_OFF = 1.2, 10
 _QUEUE = re.compile(rb'^scheduler_pending_pods\{queue="(\w+)"\} (\S+)', re.MULTILINE)
 _ECHO = make(
     "ReplicaSet",
@@ -40,6 +41,8 @@ def seconds_of(timestamp: str) -> int:
 
 
 class Settler:
+    """Starts the controller manager and the scheduler, and drives the fakes until nothing more changes."""
+
     def __init__(self, plane: ControlPlane, api: RestApi, mirror: WatchedObjects) -> None:
         self._plane = plane
         self._api = api
@@ -63,7 +66,11 @@ class Settler:
         self._plane.start(SCHEDULER, [f"--config={config}"])
 
     def settle(self, kubelet: ApiKubelet, evict: Callable[[], bool] = bool) -> None:
-        """What takes a real cluster longer comes later: a pod's start, an eviction's retry, a grace period's end."""
+        """Run until nothing more changes.
+
+        Whenever the control plane is idle, do what would come next on a real cluster: start pods, or else retry
+        evictions, or else end grace periods, or else retry everything.
+        """
         self._deadline = time.monotonic() + PATIENCE
         while True:
             self._until_idle(kubelet)
@@ -71,11 +78,13 @@ class Settler:
                 return
 
     def _until_idle(self, kubelet: ApiKubelet) -> None:
-        """Until nothing happens during three echoes, and nobody has work in hand."""
+        """Wait until no object changes during three round trips to the controller manager, and no component has queued
+        work.
+        """
         quiet = 0
         while quiet < 3:
             if time.monotonic() > self._deadline:
-                raise TargetError(f"the cluster did not come to rest within {PATIENCE} s")
+                raise TargetError(f"the cluster did not settle within {PATIENCE} s")
             events = self._mirror.events
             acted = fakes.provision(self._api, self._mirror)
             acted |= kubelet.pace is Pace.HASTY and kubelet.start_pods()
@@ -88,7 +97,10 @@ class Settler:
                 quiet = 1
 
     def _echo(self) -> None:
-        """A change goes to the controller manager and back. Under load that takes longer, as all else does."""
+        """Edit a helper ReplicaSet, and wait until the controller manager has seen the edit.
+
+        Unlike a fixed delay, this wait grows with the machine's load.
+        """
         self._stamp += 1
         sent = self._api.request("PATCH", path_of(_ECHO), {"spec": {"minReadySeconds": self._stamp}})
         generation = sent["metadata"]["generation"]
@@ -115,7 +127,7 @@ class Settler:
         return [pod for pod in self._mirror.of("Pod") if not (pod["spec"].get("nodeName") or fakes.is_over(pod))]
 
     def _scheduler_busy(self) -> bool:
-        """By its own count, every pod without a node must be unschedulable: not queued, backing off or in flight."""
+        """Whether the scheduler's metrics show an unbound pod that is queued, backing off or being scheduled."""
         if not (unbound := self._unbound()):
             return False
         if (metrics := self._plane.ask(SCHEDULER, "/metrics")) is None and not self._plane.running(SCHEDULER):
@@ -124,6 +136,7 @@ class Settler:
         return queues.get(b"unschedulable", 0) + queues.get(b"gated", 0) != len(unbound)
 
     def _pass_time(self, kubelet: ApiKubelet) -> bool:
+        """Move on to the end of the next grace period or Job back-off, and return whether there was one."""
         end, job = kubelet.next_end(), min(self._job_waits(), default=None)
         if job is not None and (end is None or kubelet.now + job < end):
             time.sleep(job)
@@ -134,12 +147,15 @@ class Settler:
         return job is not None or end is not None
 
     def outlast_back_offs(self) -> None:
-        """Before a jump in time. A pod that was still backing off would lose its turn to a new one."""
+        """Wait for the scheduler's back-offs to end, before virtual time jumps ahead.
+
+        Otherwise a new pod could overtake a pod that is backing off.
+        """
         if self._unbound():
             time.sleep(BACK_OFF)
 
     def _job_waits(self) -> list[float]:
-        """The seconds left of each back-off. These cannot be skipped."""
+        """Return the seconds to wait for each Job that is backing off. A Job's back-off passes in real time."""
         waits: list[float] = []
         for job in self._mirror.of("Job"):
             spec, uid = job["spec"], job["metadata"]["uid"]
@@ -153,15 +169,16 @@ class Settler:
                 left = JOB_BACK_OFF * 2 ** (lost - 1) + JOB_BATCH - self._unchanged_for(uid, lost)
                 if left > 0:
                     waits.append(min(left, 1))
-                elif any(map(fakes.is_over, pods)):  # the controller has yet to let go of it
+                elif any(map(fakes.is_over, pods)):  # the Job controller has not removed the pod's finalizer yet
                     waits.append(1)
         return waits
 
     def _retry_all(self, kubelet: ApiKubelet) -> bool:
-        """Stands for the retries that come minutes later. Says whether any of them led somewhere."""
+        """Force the retries that a real cluster would make minutes later, and return whether anything changed."""
         before = self._outline()
         if quotas := self._mirror.of("ResourceQuota"):
-            # Only a restart recounts usage, and retries an ephemeral claim. The recount takes the stray limit away.
+            # Only a restart recounts quota usage and retries ephemeral claims. The recount removes the dummy limit that
+            # is set here, which shows when it is done.
             self._plane.stop(CONTROLLERS)
             for quota in quotas:
                 self._api.request("PATCH", f"{path_of(quota)}/status", {"status": {"hard": {"count/secrets": "1"}}})
@@ -177,6 +194,7 @@ class Settler:
         return self._outline() != before
 
     def _outline(self) -> object:
+        """Return the state of pods and claims, to compare before and after the retries."""
         pods = [
             (pod["metadata"]["uid"], pod["metadata"].get("deletionTimestamp"), pod["spec"].get("nodeName"))
             for pod in self._mirror.of("Pod")

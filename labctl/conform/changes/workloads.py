@@ -51,7 +51,7 @@ def _daemon_set(dice: Choices) -> Object:
 
 
 def _job(dice: Choices) -> Object:
-    """Small, since each lost pod doubles a back-off that the real side has to sit out."""
+    """Return the fields of a small Job. Each lost pod doubles a back-off that the real run must wait for."""
     rule = {"action": dice.pick("Ignore", "FailJob"), "onPodConditions": [{"type": "DisruptionTarget"}]}
     policy: Object = dice.pick({"podFailurePolicy": {"rules": [rule]}}, {"podReplacementPolicy": "Failed"}, {}, {})
     completions: Object = dice.pick(
@@ -162,7 +162,7 @@ def pod_spec_of(obj: Object) -> Object:
 
 
 def edited(dice: Choices, obj: Object) -> Object:
-    """With another pod template: a new image, and perhaps other requests or rules."""
+    """Return the workload with a new image, and perhaps other requests or scheduling rules."""
     obj, name = copy.deepcopy(obj), obj["metadata"]["name"]
     spec = pod_spec_of(obj)
     if dice.chance(0.2):
@@ -176,14 +176,14 @@ def edited(dice: Choices, obj: Object) -> Object:
 
 
 def oversized(dice: Choices, obj: Object) -> Object:
-    """With pods that fit few nodes or none, so that the rollout is likely to stick."""
+    """Return the workload with pods that fit few nodes or none, so that its rollout is likely to get stuck."""
     obj = edited(dice, obj)
     pod_spec_of(obj)["containers"][0]["resources"] = {"requests": {"cpu": dice.pick("3", "64", "64")}}
     return obj
 
 
 def urgent(dice: Choices, obj: Object) -> Object:
-    """With large pods that may preempt."""
+    """Return the workload with large pods of a high priority, which may preempt others."""
     obj = copy.deepcopy(obj)
     spec = pod_spec_of(obj)
     spec["priorityClassName"] = dice.pick("high", "top")
@@ -198,5 +198,5 @@ def scaled(dice: Choices, obj: Object) -> Object:
 
 
 def with_spec(obj: Object, **fields: object) -> Object:
-    """None takes a field out."""
+    """Return the object with these fields set in its spec. A value of None removes the field."""
     return obj | {"spec": present(**obj["spec"] | fields)}

@@ -1,4 +1,4 @@
-"""The engine and its scheduler, at work on the simulated API server."""
+"""Runs the controllers and the scheduler of the sim target against its simulated API server."""
 
 from collections.abc import Mapping
 
@@ -12,6 +12,8 @@ from labctl.targets.sim.scheduler.scheduling import Scheduling, Setup
 
 
 class RunningEngine:
+    """The engine of a sim cluster. Pods in `left_alone` were Pending in a copied cluster, and are not scheduled."""
+
     def __init__(self, server: ApiServer, seed: int, left_alone: set[str]) -> None:
         self.writes = ServerWrites(server)
         store = Store(self.writes.cluster, server.clock.work, seed, self.writes)
@@ -23,5 +25,6 @@ class RunningEngine:
         self.scheduling = Scheduling(engine, server, left_alone)
 
     def run(self, until: float, leader: Candidate | None, seed: int, plugins: Mapping[str, type]) -> None:
+        """Run up to the time `until`, with the scheduler that holds the leader lease, if any does."""
         self.scheduling.follow(Setup(leader, seed, dict(plugins)) if leader else None)
         self.engine.run(until)

@@ -8,7 +8,7 @@ a pod to a node, and the node's values replace any that the pod has.
 1.33 and 1.34 copy different label keys, so this exercise sets both kinds on a node. If the node already has a zone or
 region, that value is kept. A taint keeps other pods from landing on the node and getting a fake zone. If one of your
 pods tolerates the taint, labctl removes the copied labels when it restores the node. The exercise is skipped if one of
-your pods could lose a zone label of its own.
+your pods could lose a zone label of its own, and while it runs, the API server refuses new pods that set one.
 
 ## Steps
 

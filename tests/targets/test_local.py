@@ -126,7 +126,7 @@ def test_up_survives_a_reboot_and_down_ends_it(labctl, request, monkeypatch, tmp
     plane = ControlPlane(Path(second["folder"]), DEFAULT)
     processes = [plane.process(name) or kubelet.running_process(plane) for name in second["pids"]]
     assert [process.alive() for process in processes] == [True] * 5
-    assert "ended etcd, kube-apiserver" in labctl("local", "down").stdout
+    assert "stopped etcd, kube-apiserver" in labctl("local", "down").stdout
     assert [process.alive() for process in processes] == [False] * 5
     assert not plane.folder.exists()
 

@@ -37,7 +37,7 @@ def target(request):
     cluster = LocalCluster(DEFAULT)
     request.addfinalizer(cluster.down)
     with closing(open_local(cluster)) as writer:
-        writer.set_nodes([node(f"n{number}") for number in range(20)])
+        writer.set_nodes([node(f"n{number}") for number in range(100)])
     with closing(open_local(cluster, read_only=True)) as reader:
         yield reader
 
@@ -45,12 +45,12 @@ def target(request):
 class Served:
     """One `scheduler serve` process."""
 
-    def __init__(self, log, **config):
+    def __init__(self, log, seed=0, **config):
         self._log = Path(log)
         Path(f"{log}.json").write_text(json.dumps(loader.EMPTY | config))
         command = ["labctl", "scheduler", "serve", "--name", "mine", "--on", "local", "--config", f"{log}.json"]
         with self._log.open("w") as out:
-            self.process = subprocess.Popen([sys.executable, "-m", *command], stdout=out, stderr=out)
+            self.process = subprocess.Popen([sys.executable, "-m", *command, f"--seed={seed}"], stdout=out, stderr=out)
 
     def output(self):
         return self._log.read_text()
@@ -82,12 +82,14 @@ def lease(target, name="labctl-mine"):
 
 
 def test_the_second_process_takes_over_from_a_killed_one_and_no_node_is_overcommitted(target, serve):
-    first = serve("first")
+    pods = [pod(f"p{number}", "200m", schedulerName="mine") for number in range(2000)]  # exactly 20 fit on a node
+    # Two schedulers that both ran would break ties differently, and packing would make them race for the last slots.
+    packing = [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]
+    first = serve("first", seed=1, profiles=[{"pluginConfig": packing}])
     first.prints("Serving")
-    second = serve("second")
+    second = serve("second", seed=2, profiles=[{"pluginConfig": packing}])
     second.prints(f"Waiting for {lease(target)['spec']['holderIdentity']}")
 
-    pods = [pod(f"p{number}", "40m", schedulerName="mine") for number in range(2000)]  # exactly 100 fit on a node
     with ThreadPoolExecutor(8) as threads:
         created = threads.map(target.api.create, pods[:1500])
         first.prints(" bound  ", times=1000)
@@ -98,7 +100,7 @@ def test_the_second_process_takes_over_from_a_killed_one_and_no_node_is_overcomm
     second.prints("takes over.")
     pending = "/api/v1/pods?fieldSelector=spec.nodeName%3D&limit=1"
     until("every pod to be bound", lambda: not target.api.request("GET", pending)["items"])
-    assert list(Counter(each["spec"]["nodeName"] for each in target.api.list("Pod")).values()) == [100] * 20
+    assert list(Counter(each["spec"]["nodeName"] for each in target.api.list("Pod")).values()) == [20] * 100
     assert second.bound() >= 400
 
 

@@ -39,10 +39,11 @@ class _Family:
         heap, found = self._heaps[owned], dict[str, Pod]()
         while len(found) < count:
             rank, key = heapq.heappop(heap)
-            if (pod := owned.active.get(key)) and rank == self._rank(owned, pod):
-                found[key] = pod
-            elif pod and rank < self._rank(owned, pod):
-                heapq.heappush(heap, (self._rank(owned, pod), key))
+            if pod := owned.active.get(key):
+                if rank == (current := self._rank(owned, pod)):
+                    found[key] = pod
+                elif rank < current:
+                    heapq.heappush(heap, (current, key))
         owned.changed = dict(found)  # so that a pod that is not deleted returns to the heap
         return list(found.values())
 

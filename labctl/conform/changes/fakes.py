@@ -51,9 +51,9 @@ class ApiKubelet:
     def start_pods(self) -> bool:
         """Start bound pods, end those that the pace allows to end early, and return whether there were any."""
         bound = [pod for pod in self._mirror.of("Pod") if pod["spec"].get("nodeName")]
-        orphans = [pod for pod in self._mirror.of("Pod") if self._has_no_kubelet(pod)]
+        orphans = [pod for pod in self._mirror.of("Pod") if self._ends_at_once(pod)]
         self._random.shuffle(orphans)
-        self._end(orphans)  # as the pod garbage collector would
+        self._end(orphans)  # as the pod garbage collector or a kubelet would
         waiting = [
             pod for pod in bound if fake_nodes.awaits_kubelet(pod) and "deletionTimestamp" not in pod["metadata"]
         ]
@@ -76,14 +76,14 @@ class ApiKubelet:
         self._random.shuffle(due)
         self._end(due)
 
-    def _has_no_kubelet(self, pod: Object) -> bool:
-        """Whether the pod's node is deleted, or the pod was deleted before it got a node.
+    def _ends_at_once(self, pod: Object) -> bool:
+        """Whether the pod's node is deleted, or the pod was deleted with no grace period and has no final phase yet.
 
-        The second can happen to a preemption victim that is being bound.
+        A Job's finalizer keeps a pod of the second kind until its phase is Failed.
         """
-        if node := pod["spec"].get("nodeName"):
-            return not self._mirror.named("Node", node) and not is_over(pod)
-        return is_over(pod) and pod["status"]["phase"] != "Failed"
+        if is_over(pod):
+            return bool(pod["status"]["phase"] != "Failed")
+        return "nodeName" in pod["spec"] and not self._mirror.named("Node", pod["spec"]["nodeName"])
 
     def _terminating(self) -> list[Object]:
         return [pod for pod in self._mirror.of("Pod") if pod["metadata"].get("deletionGracePeriodSeconds")]

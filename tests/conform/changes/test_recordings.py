@@ -46,6 +46,14 @@ def test_a_drained_job_is_not_at_rest_until_its_back_off_is_over(name, running, 
     assert judge.judge(recording).verdict == "disagreed"
 
 
+@pytest.mark.parametrize("name", ["1.34-9013-2-preempt-then", "1.34-9013-41-edit-all-then"])
+def test_a_recording_is_judged_in_the_order_in_which_it_was_made(name):
+    """Each applies files, waits, and then drains or loses a node. Format 1 did not wait, which gives another end."""
+    recording = named(name)
+    assert judge.judge(recording).verdict != "disagreed"
+    assert judge.judge(replace(recording, version=1)).verdict == "disagreed"
+
+
 def test_which_pending_pod_gets_freed_room_is_a_race_only_by_the_real_runs():
     """Pods of equal priority go by their last attempts, which the loss of a node puts in any order."""
     recording = named("1.34-3-57-partition")

@@ -6,14 +6,16 @@ import time
 import pytest
 
 from tests.kubeadm.lab import CLIENT, sh
-from tests.kubeadm.observe import until
+from tests.kubeadm.observe import MANIFEST, percentage, until
 
 pytestmark = pytest.mark.kubeadm
 
+RESET = "REJECT --reject-with tcp-reset"
 
-def cut_ssh(seconds):
-    """Reset every SSH connection from the lab's client namespace, both open ones and new ones, for a while."""
-    rule = ["OUTPUT", "-p", "tcp", "--dport", "22", "-j", "REJECT", "--reject-with", "tcp-reset"]
+
+def cut_ssh(seconds, action):
+    """Apply an iptables action to all SSH traffic from the lab's client namespace, for a while."""
+    rule = ["OUTPUT", "-p", "tcp", "--dport", "22", "-j", *action.split()]
     subprocess.run([CLIENT, "iptables", "-I", *rule], check=True)
     try:
         time.sleep(seconds)
@@ -24,8 +26,19 @@ def cut_ssh(seconds):
 def test_a_run_survives_a_five_second_outage(user):
     process = user.start("run", "014", "--yes")
     until(lambda: process.poll() is not None or "lesson" in sh("kubectl get nodes -o jsonpath={..taints}"))
-    cut_ssh(5)
+    cut_ssh(5, RESET)
     said = user.finish(process, 0).stdout
     assert "Lost the connection to cp" in said
     assert "Reconnected to cp" in said
+    user.run("teardown", "--restore", "--yes")
+
+
+@pytest.mark.parametrize("action", [RESET, "DROP"], ids=["reset", "silent"])
+def test_a_rollout_survives_an_outage_longer_than_its_timeouts_and_the_lock_s_renewal(user, action):
+    process = user.start("scheduler", "apply", "--set", "percentageOfNodesToScore=30", "--yes")
+    until(lambda: process.poll() is not None or "--config" in sh(f"cat {MANIFEST}"))
+    cut_ssh(35, action)
+    done = user.finish(process, 0)
+    assert "Reconnected to cp" in done.stdout + done.stderr
+    assert percentage() == 30
     user.run("teardown", "--restore", "--yes")

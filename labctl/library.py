@@ -100,6 +100,7 @@ def simulate(
     *sources: Source,
     drain: Names = (),
     lose: Names = (),
+    ignore: Names = (),
     reschedule: bool = False,
     seed: int = 0,
     config: PathOrObject | None = None,
@@ -110,7 +111,7 @@ def simulate(
 
     given, [(_, settings)] = _read(sources, [config], options)
     change = NodeChanges(_listed(drain), _listed(lose), reschedule)
-    return simulation.simulate(given, settings, seed, change, _progress(options))
+    return simulation.simulate(given, settings, seed, change, _progress(options), _listed(ignore))
 
 
 def compare(

@@ -5,6 +5,7 @@ Applying a CronJob creates no pod, so each one's Job is tried separately.
 
 from collections.abc import Iterator, Sequence
 
+from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Store
 from labctl.cluster.api.writes import MOST_PODS
@@ -14,7 +15,7 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import Controller
 from labctl.kube.objects.fields import FieldError, convert
-from labctl.kube.objects.kinds import Object, amended, ref_of
+from labctl.kube.objects.kinds import Object, Ref, amended, ref_of
 from labctl.kube.objects.types import Loose, Named
 from labctl.scheduler.effects import Attempt, Effect
 from labctl.scheduler.scheduler import Scheduler, raise_fault
@@ -33,8 +34,8 @@ class _CronJob(Named, frozen=True):
     spec: _Spec
 
 
-def stuck(cron_jobs: Sequence[Object], settled: Cluster, config: Config, seed: int) -> Iterator[tuple[str, str]]:
-    """Yield each CronJob whose Job cannot start all its pods, with the reason."""
+def stuck(cron_jobs: Sequence[Object], settled: Cluster, config: Config, seed: int) -> Iterator[Finding]:
+    """Yield a finding for each CronJob whose Job cannot start all its pods."""
     if not cron_jobs:
         return
     trial = _Trial(settled, config, seed)
@@ -45,8 +46,8 @@ def stuck(cron_jobs: Sequence[Object], settled: Cluster, config: Config, seed: i
         except (FieldError, ApiError) as error:
             why = str(error)
         if why:
-            name = f"CronJob/{metadata.get('namespace') or 'default'}/{metadata.get('name')}"
-            yield name, f"its Job could not run: {why}"
+            ref = Ref("CronJob", f"{metadata.get('namespace') or 'default'}/{metadata.get('name')}")
+            yield Finding.about(ref, Severity.STUCK, f"its Job could not run: {why}")
 
 
 class _Trial:

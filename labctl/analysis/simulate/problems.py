@@ -1,10 +1,10 @@
-"""Finds what `simulate --check` reports: objects that a change leaves worse off or stuck, or that cannot be judged.
+"""Finds what a change leaves worse off or stuck, and what cannot be judged."""
 
-Each function returns a reason for each object.
-"""
+import re
+from collections.abc import Iterator, Mapping
 
-from collections.abc import Mapping
-
+from labctl.analysis.simulate.findings import Finding, Severity
+from labctl.cluster import workload_status
 from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
@@ -15,50 +15,90 @@ from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
 
-
-def of_workloads(files: ClusterFiles, before: Mapping[Ref, Workload], after: Mapping[Ref, Workload]) -> dict[str, str]:
-    """Return the workloads that are worse off than before, or that were applied and are stuck."""
-    return {
-        "/".join(ref): now.why or "it has fewer pods running"
-        for ref, now in after.items()
-        if (now.why and ref in files.applied) or _worse(before.get(ref), now)
-    }
+# The subjects of ClusterFiles.unjudged that name an object: "Kind/namespace/name" and "FILE: Kind namespace/name".
+_OBJECT = re.compile(r"(?:.*: )?([A-Z]\w*)[/ ](\S+)")
 
 
-def of_pods(
-    files: ClusterFiles, engine: Engine, reasons: Mapping[str, str], unmodelled: Mapping[str, str]
-) -> dict[str, str]:
-    """Return the problems of single pods: those outside any workload, that block a drain, or that are not modelled."""
+def of_workloads(
+    files: ClusterFiles,
+    store: Store,
+    before: Mapping[Ref, Workload],
+    after: Mapping[Ref, Workload],
+    unmodelled: Mapping[str, str],
+) -> Iterator[Finding]:
+    """Yield a finding for each workload that was applied and is stuck, or that is worse off than before."""
+    for ref, now in after.items():
+        if (now.why and ref in files.applied) or _worse(before.get(ref), now):
+            severity = Severity.UNKNOWN if _is_unmodelled(store, ref, unmodelled) else _severity(now)
+            yield Finding.about(ref, severity, now.why or "it has fewer pods running")
+
+
+def of_pods(files: ClusterFiles, engine: Engine, reasons: Mapping[str, str]) -> Iterator[Finding]:
+    """Yield a finding for each pod that blocks a drain, and for each pod without a workload that is lost or Pending."""
     store, pods = engine.store, engine.cluster.pods
-    found = {
-        each.pod.key: f"it is evicted from {each.pod.node} ({each.reason}), and has no controller to replace it"
-        for each in store.disruptions
-        if not each.pod.template.owner
-    }
+    for each in store.disruptions:
+        if not each.pod.template.owner:
+            cause = f"it is evicted from {each.pod.node} ({each.reason}), and has no controller to replace it"
+            yield about_pod(store, each.pod, Severity.DOWN, cause)
     for node in engine.drain.nodes:
-        stranded = (key for key in engine.kubelet.stranded.get(node, ()) if key in pods and is_workload(pods[key]))
-        found |= dict.fromkeys(stranded, f"the drain waits for it to end, and {node} is unreachable")
+        for key in engine.kubelet.stranded.get(node, ()):
+            if key in pods and is_workload(pods[key]):
+                cause = f"the drain waits for it to end, and {node} is unreachable"
+                yield about_pod(store, pods[key], Severity.STUCK, cause)
     for key, why in reasons.items():
         if key in engine.drain.left:
-            found[key] = f"it cannot be evicted from {pods[key].node}: {why}"
+            yield about_pod(store, pods[key], Severity.STUCK, f"it cannot be evicted from {pods[key].node}: {why}")
         elif key in pods and key not in files.stored_pending and not _in_a_workload(store, pods[key]):
-            found[key] = f"it is Pending: {why}"
-    return found | {key: f"not modelled: {why}" for key, why in unmodelled.items() if key not in files.stored_pending}
+            yield about_pod(store, pods[key], Severity.STUCK, f"it is Pending: {why}")
 
 
-def of_input(files: ClusterFiles, settled: Cluster, *, only_files: bool) -> dict[str, str]:
-    """Return the parts of the input that cannot be judged. `only_files` means that no option acts on nodes."""
+def of_unmodelled(files: ClusterFiles, store: Store, unmodelled: Mapping[str, str]) -> Iterator[Finding]:
+    """Yield a finding for each pod and workload that is not modelled, unless it was Pending before the change."""
+    pods = {each.pod.key: each.pod for each in store.disruptions} | store.cluster.pods if unmodelled else {}
+    for subject, why in unmodelled.items():
+        if subject not in pods:
+            yield _unknown(subject, f"not modelled: {why}")
+        elif subject not in files.stored_pending:
+            yield about_pod(store, pods[subject], Severity.UNKNOWN, f"not modelled: {why}")
+
+
+def of_input(files: ClusterFiles, settled: Cluster, *, only_files: bool) -> Iterator[Finding]:
+    """Yield a finding for each part of the input that cannot be judged. `only_files`: no option acts on nodes."""
     found = {kind: f"the snapshot lacks this kind ({why})" for kind, why in files.cluster.gaps.unread.items()}
     incomplete = sorted(ref for ref in files.applied if not settled.objects[ref.kind][ref.key]["spec"].get("template"))
     found |= files.unjudged | {"/".join(ref): "it has no pod template" for ref in incomplete}
     found |= files.doubts if only_files else {}
-    return {subject: f"cannot be judged: {why}" for subject, why in found.items()}
+    return (_unknown(subject, f"cannot be judged: {why}") for subject, why in found.items())
+
+
+def about_pod(store: Store, pod: Pod, severity: Severity, cause: str) -> Finding:
+    """Return a finding about a pod. Ignoring the pod's workload ignores the finding too."""
+    workload = store.owners.top(store.owners.of_pod(pod.template).ref) if pod.template.owner else None
+    return Finding.about(Ref("Pod", pod.key), severity, cause, workload)
+
+
+def _unknown(subject: str, cause: str) -> Finding:
+    named = _OBJECT.fullmatch(subject)
+    return Finding(subject, Severity.UNKNOWN, cause, (Ref(named[1], named[2]),) if named else ())
 
 
 def _worse(before: Workload | None, now: Workload) -> bool:
     before = before or Workload(0, 0, 0, 0)
     short = max(now.wanted - now.running, 0) > max(before.wanted - before.running, 0)
     return short or now.pending > before.pending or bool(now.why and not before.why)
+
+
+def _severity(workload: Workload) -> Severity:
+    if workload.wanted and not workload.running:
+        return Severity.DOWN
+    is_only_short = workload.updated == workload.running < workload.wanted
+    return Severity.SHORT if is_only_short else Severity.STUCK
+
+
+def _is_unmodelled(store: Store, ref: Ref, unmodelled: Mapping[str, str]) -> bool:
+    """Whether a workload is held up only by something that labctl does not model."""
+    pending = {key for each in workload_status.groups(store, ref) for key, pod in each.active.items() if not pod.node}
+    return "/".join(ref) in unmodelled or (bool(pending) and pending <= unmodelled.keys())
 
 
 def _in_a_workload(store: Store, pod: Pod) -> bool:

@@ -1,11 +1,14 @@
 """Simulates a change, and reports the settled cluster and what is worse off than before."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from labctl.analysis.run import LastAttempt, NodeChanges, Run
 from labctl.analysis.simulate import cron_jobs, problems
+from labctl.analysis.simulate.findings import Finding, Verdict, verdict_of
+from labctl.analysis.simulate.ignore import IgnoreRule, waived
 from labctl.analysis.usage import Usage, usage
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Disruption, Reason
@@ -34,6 +37,8 @@ class Simulation(Struct, frozen=True, rename="camel"):
     changed: list[str]  # the workloads that were applied, or that have had pods made, placed or evicted
     not_modelled: dict[str, str]
     problems: dict[str, str]  # what the change leaves worse off or stuck, or cannot be judged
+    verdict: Verdict
+    findings: list[Finding]  # the problems again, each with its severity
     before: Usage
     after: Usage
     unread: dict[str, str] = {}  # the kinds that a snapshot could not list, and that could change the result
@@ -48,8 +53,10 @@ def simulate(
     seed: int = 0,
     change: NodeChanges = NodeChanges(),  # noqa: B008 (immutable)
     progress: Progress = SILENT,
+    ignore: Sequence[str] = (),
 ) -> Simulation:
     """Apply the files, let the cluster settle, make the `change` to its nodes, and let it settle again."""
+    rules = [IgnoreRule.parse(text) for text in ignore]
     run = Run(files, config, seed)
     store = run.engine.store
     before = {ref: workload_status.status(store, ref, {}) for ref in workload_status.all_refs(store)}
@@ -59,9 +66,15 @@ def simulate(
     reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}
     refs = dict.fromkeys((*workload_status.all_refs(store), *(ref for ref in before if store.owners.top(ref) == ref)))
     after = {ref: workload_status.status(store, ref, reasons) for ref in refs}
-    found = problems.of_workloads(files, before, after) | problems.of_pods(files, run.engine, reasons, unmodelled)
-    found |= cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed)
-    found |= problems.of_input(files, run.cluster, only_files=not any(change))
+    certain = {key: why for key, why in reasons.items() if key not in unmodelled}
+    found = [
+        *problems.of_workloads(files, store, before, after, unmodelled),
+        *problems.of_pods(files, run.engine, certain),
+        *problems.of_unmodelled(files, store, unmodelled),
+        *cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed),
+        *problems.of_input(files, run.cluster, only_files=not any(change)),
+    ]
+    found = waived(found, rules, progress)
     moved = {each.pod.template for each in store.disruptions} | {
         each.template for each in map(run.cluster.pods.get, pods) if each
     }
@@ -73,6 +86,8 @@ def simulate(
         {"/".join(ref): each for ref, each in after.items()},
         ["/".join(ref) for ref in after if ref in touched],
         unmodelled,
+        {each.subject: each.cause for each in found},
+        verdict_of(found),
         found,
         usage(files.cluster),
         usage(run.cluster),

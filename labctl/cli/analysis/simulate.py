@@ -42,6 +42,14 @@ Check = Annotated[
     bool,
     typer.Option("--check", help="Exit 1 if a workload or pod ends up worse off or stuck, or if labctl cannot tell."),
 ]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ignore",
+        metavar="KIND/NAME",
+        help="Do not fail --check for this object's problems. Also KIND/NAMESPACE/NAME. A name may contain *.",
+    ),
+]
 Junit = Annotated[
     Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the result of --check as JUnit XML.")
 ]
@@ -52,6 +60,7 @@ def command(
     drain: Drain = None,
     lose: Lose = None,
     check: Check = False,
+    ignore: Ignore = None,
     junit: Junit = None,
     html: Html = None,
     namespace: Namespace = "default",
@@ -78,7 +87,14 @@ def command(
             kind.check(path, [*paths_read(files, recursive=recursive), config, plugins, inventory])
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
     result = library.simulate(
-        *files, drain=drain or (), lose=lose or (), reschedule=reschedule, seed=seed, config=config, **options
+        *files,
+        drain=drain or (),
+        lose=lose or (),
+        ignore=ignore or (),
+        reschedule=reschedule,
+        seed=seed,
+        config=config,
+        **options,
     )
     if junit:
         from labctl.report.analysis.junit import as_junit
@@ -98,5 +114,5 @@ def command(
         from labctl.report.console import console
 
         show(console(), result, checking=check)
-    if check and result.problems:
+    if check and result.verdict != "pass":
         raise typer.Exit(1)

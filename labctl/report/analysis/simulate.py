@@ -4,6 +4,7 @@ import re
 
 from rich.console import Console
 
+from labctl.analysis.simulate.findings import Severity
 from labctl.analysis.simulate.simulation import Simulation
 from labctl.cluster.workload_status import Workload
 from labctl.report.analysis import usage
@@ -37,9 +38,21 @@ def show(out: Console, result: Simulation, *, checking: bool = False) -> None:
     more = " For each pod's node, add -o json." if len(placed) > PODS else ""
     out.print(f"\nKubernetes {result.kube_version}.{more}", style="dim")
     if checking:
-        show_reasons(out, "failed the check", result.problems, "bold red")
-        if not result.problems:
-            out.print("The check passes: nothing is left worse off or stuck.", style="bold green")
+        _show_verdict(out, result)
+
+
+def _show_verdict(out: Console, result: Simulation) -> None:
+    ignored = {each.subject: each.cause for each in result.findings if each.ignored}
+    counting = [each for each in result.findings if not each.ignored]
+    unknown = {each.subject: each.cause for each in counting if each.severity is Severity.UNKNOWN}
+    failed = {each.subject: each.cause for each in counting if each.severity is not Severity.UNKNOWN}
+    show_reasons(out, "ignored", ignored, "bold")
+    show_reasons(out, "unknown", unknown, "bold yellow")
+    show_reasons(out, "failed the check", failed, "bold red")
+    if result.verdict == "pass":
+        out.print(f"The check passes: nothing {'else ' * bool(ignored)}is left worse off or stuck.", style="bold green")
+    elif result.verdict == "unknown":
+        out.print("The check does not pass: labctl cannot tell whether this change works.", style="bold yellow")
 
 
 def headline(result: Simulation) -> str:

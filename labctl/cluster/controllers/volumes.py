@@ -97,13 +97,13 @@ class VolumeController:
 
         Claims with the same spec share one sorted list, which is rebuilt when another volume becomes free.
         """
-        free, alike = self._free[storage_class], (storage_class, msgspec.json.encode(claim.spec))
-        if alike not in self._suitable:
+        free, same_spec = self._free[storage_class], (storage_class, msgspec.json.encode(claim.spec))
+        if same_spec not in self._suitable:
             volumes = filter(None, (self._cluster.get(VOLUME, name, Volume) for name in free))
             found = [each for each in volumes if each.serves(claim, storage_class) and each.selected_by(claim)]
             random = self._store.random.random
-            self._suitable[alike] = deque(sorted(found, key=lambda v: (len(v.spec.access_modes), v.size, random())))
-        suitable = self._suitable[alike]
+            self._suitable[same_spec] = deque(sorted(found, key=lambda v: (len(v.spec.access_modes), v.size, random())))
+        suitable = self._suitable[same_spec]
         while suitable and suitable[0].metadata.name not in free:
             suitable.popleft()
         return suitable[0] if suitable else None

@@ -9,7 +9,7 @@ from labctl.course import usercode
 from labctl.course.catalog import Exercise
 from labctl.course.records import expected
 from labctl.course.records.comparison import compare_up_to_ties
-from labctl.course.records.record import Placement, Record, as_text
+from labctl.course.records.record import ChallengeResult, Placement, Record, as_text
 from labctl.kube.versions import releases
 
 CheckResult = Literal["pass", "fail", "skip"]
@@ -188,6 +188,8 @@ def _expect(exercise: Exercise, record: Record, recording: expected.ExpectedOutp
     checks = Checks(record, recording)
     try:
         if not record.skipped:
+            if record.challenge:
+                _check_challenge(checks, record.challenge)
             with usercode.blamed():
                 exercise.expect(record, checks)
             if not checks.predictions_checked:
@@ -195,6 +197,12 @@ def _expect(exercise: Exercise, record: Record, recording: expected.ExpectedOutp
     except InputError as error:
         checks.that("the record has what `expect` needs", False, expected="no error", actual=str(error))
     return checks
+
+
+def _check_challenge(checks: Checks, result: ChallengeResult) -> None:
+    before, after = result.before, result.after
+    checks.that("the goal is not met at the start", bool(before), expected="a problem", actual=before)
+    checks.that("the fix meets the goal, within the rules", after is None, expected="no problem", actual=after)
 
 
 def _default_checks(exercise: Exercise, record: Record, own: list[Check]) -> list[Check]:

@@ -207,6 +207,24 @@ class ModelAnswer(Struct):
         )
 
 
+class Effort(Struct):
+    """What one task or challenge took a learner."""
+
+    name: str  # the task's text, or the challenge's goal
+    challenge: bool
+    tries: int = 0  # how often labctl checked the learner's work
+    hints: int = 0
+    by_labctl: bool = False  # whether the learner had labctl do it
+
+
+class ChallengeResult(Struct):
+    """The result of `lab.challenge`: what was wrong before and after the fix. None means that nothing was."""
+
+    before: str | None
+    reasons: list[str]  # the scheduler's reasons for the pods that were Pending before the fix
+    after: str | None
+
+
 class Record(Struct):
     """Everything that one run of an exercise observed. Its field names are a stored format."""
 
@@ -229,6 +247,8 @@ class Record(Struct):
     finding: str | None = None  # what the run showed, in a sentence or two
     source: str | None = None  # the release of the --source tree, if the tree states it
     varied: bool = False  # whether `lab.vary` changed any number, so that expected outputs do not apply
+    challenge: ChallengeResult | None = None
+    efforts: list[Effort] = []  # only from `labctl learn`
 
     @property
     def exactly_modelled(self) -> bool:

@@ -35,21 +35,28 @@ class Quiz:
 
     def ask(self, question: Question) -> Answer:
         """Show the question, read the answer, and say whether it is right and why."""
-        self.out.print(self.posed(question))
+        return self.mark(question, self.read_answer(question))
+
+    def read_answer(self, question: Question, unmarked: int = 0) -> str:
+        """Show the question, and return the typed answer. `unmarked` earlier answers have yet to be marked."""
+        self.out.print(self.posed(question, unmarked))
         prompt = f"    ({FORMS[question.kind]}) > "
         given = self.line(prompt)
         while self.interactive and given != GIVE_UP and question.read(given) is None:
             self.out.print(indented(f"labctl cannot read that as an answer. Try again, or type {GIVE_UP} to give up."))
             given = self.line(prompt)
+        return given
+
+    def mark(self, question: Question, given: str) -> Answer:
         answer = Answer(question, given)
         self.answers.append(answer)
         self.out.print(marked(answer))
         return answer
 
-    def posed(self, question: Question) -> RenderableType:
+    def posed(self, question: Question, unmarked: int = 0) -> RenderableType:
         lines: list[RenderableType] = [
             "",
-            Styled(indented(question.text, Text(f"Q{len(self.answers) + 1}. ", style="cyan")), "bold"),
+            Styled(indented(question.text, Text(f"Q{len(self.answers) + unmarked + 1}. ", style="cyan")), "bold"),
         ]
         choices = [indented(words, f"    {letter}) ") for letter, words in question.lettered.items()]
         if question.choices and not choices:

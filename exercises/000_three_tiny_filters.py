@@ -39,6 +39,8 @@ import re
 from labctl.lab import Checks, Lab, Record, pod
 
 CLAIM = "A scheduler plugin is just a Go type that implements an interface and is listed in the registry."
+PART = "filters"
+POSITION = 5
 TOPOLOGY = "workhorse"
 FILTERS = ("NodeName", "NodeUnschedulable", "TaintToleration")
 CODES = ("Unschedulable", "UnschedulableAndUnresolvable")

@@ -36,6 +36,8 @@ config field.
 from labctl.lab import Checks, Lab, Record, deployment, nodes_to_find
 
 CLAIM = "percentageOfNodesToScore has no effect on a small cluster, and its formula shows why."
+PART = "scores and configuration"
+POSITION = 4
 RUNS = {"at 1%": 1, "at 100%": 100}
 RESET = {"percentageOfNodesToScore": 0}  # Step 4: labctl deletes the pods, undoes the settings and leaves this value.
 

@@ -33,6 +33,8 @@ from itertools import permutations
 from labctl.lab import Checks, Lab, Record, pod, profile
 
 CLAIM = "One multiPoint list enables the plugins at every extension point, and its weights decide where pods go."
+PART = "scores and configuration"
+POSITION = 1
 TOPOLOGY = "workhorse"
 OLD_FORMATS = ("v1beta2", "v1beta3", "v1")
 

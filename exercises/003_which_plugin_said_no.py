@@ -30,6 +30,8 @@ from itertools import combinations
 from labctl.lab import Checks, Lab, Record, pod
 
 CLAIM = "PreFilter plugins narrow the nodes before any Filter runs, and a good message names the plugin that did."
+PART = "filters"
+POSITION = 6
 TOPOLOGY = "workhorse"
 PINNED, LICENSED = (1, 2, 3, 4), (3, 4, 5)  # of six nodes
 

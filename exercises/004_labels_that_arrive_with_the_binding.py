@@ -29,6 +29,8 @@ The label keys that your release copies, and the evidence that the scheduler doe
 from labctl.lab import Checks, Lab, Object, Record, pod
 
 CLAIM = "PodTopologyLabels is API server admission, and copies a node's zone and region onto the pod."
+PART = "extending the scheduler"
+POSITION = 2
 TOPOLOGY = "pair"
 DISRUPTS = "stops the API server for about 40 s"
 NODE_LABELS = {

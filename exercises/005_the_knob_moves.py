@@ -27,6 +27,8 @@ The table of `feasibleNodes`, and how many of the ten pods missed their preferre
 from labctl.lab import Checks, Lab, Record, nodes_to_find, pod, pods, profile
 
 CLAIM = "Above 100 nodes, the percentage decides how many nodes are scored, and the best node can be missed."
+PART = "scores and configuration"
+POSITION = 5
 TOPOLOGY = "fleet:99"
 SIZE, SHARE = 250, 50  # the cluster size and the percentage that `learn` varies
 LOG_COUNTS = {"vmodule": "schedule_one=2"}

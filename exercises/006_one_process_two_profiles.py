@@ -28,6 +28,8 @@ The four distributions, and the lowest weight at which the Deployment was packed
 from labctl.lab import Checks, Lab, Object, Record, deployment, pods, profile
 
 CLAIM = "Profiles in one process place the same pods differently, and default spreading can override a packing profile."
+PART = "scores and configuration"
+POSITION = 2
 TOPOLOGY = "workhorse"
 REPLICAS = 6
 RUNS = ("default", "packed", "Deployment", "heavier")

@@ -25,6 +25,8 @@ The rule for a pod's request, and the three counts.
 from labctl.lab import Checks, Lab, Record, container, deployment
 
 CLAIM = "An idle node can be too full for a pod, because the scheduler counts requests and not actual usage."
+PART = "first steps"
+POSITION = 2
 TOPOLOGY = "pair"
 ROOM, APP, HELPER = 6, 2, 3  # The node's free CPU is ROOM units. The app and the helper request APP and HELPER.
 

@@ -31,6 +31,8 @@ Which change woke which pod, and which plugin had rejected that pod.
 from labctl.lab import Checks, Lab, Record, pod, pods
 
 CLAIM = "An unschedulable pod waits for an event that the rejecting plugins listen for, and a gated pod is never tried."
+PART = "queues and time"
+POSITION = 1
 TOPOLOGY = "workhorse"
 GATES = [{"name": "lesson/not-yet"}]
 BACK_OFF = 2.5  # seconds; longer than a woken pod waits before its second attempt

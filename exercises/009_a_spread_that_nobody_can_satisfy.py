@@ -27,6 +27,8 @@ The skew that a second replica would have caused, and the field that fixes the p
 from labctl.lab import HOSTNAME, Checks, Lab, Object, Record, deployment
 
 CLAIM = "A tainted node counts as an empty domain and leaves replicas Pending, until nodeTaintsPolicy is Honor."
+PART = "filters"
+POSITION = 2
 TOPOLOGY = "workhorse"
 
 

@@ -36,6 +36,8 @@ CLAIM = (
     "Preemption evicts the least important pods that free enough capacity, and a PodDisruptionBudget changes the "
     "choice."
 )
+PART = "preemption"
+POSITION = 1
 TOPOLOGY = "workhorse"
 NAMES = ("cheap", "dear", "important-0", "important-1")  # the first node's, the second's, the first's, the second's
 PRIORITIES = (-300, -200, -100, -100)

@@ -36,6 +36,8 @@ The three distributions, and the lowest weight at which the Score would still ge
 from labctl.lab import Checks, Lab, Record, deployment, profile
 
 CLAIM = "A Filter and a Score plugin of a few lines each, added to a profile, change where pods go."
+PART = "extending the scheduler"
+POSITION = 3
 TOPOLOGY = "workhorse"
 REPLICAS = 6
 RUNS = ("default", "with the Filter", "with the Score")

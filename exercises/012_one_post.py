@@ -25,6 +25,8 @@ What the API server checked before it accepted your Binding, and what it did not
 from labctl.lab import Checks, Lab, Record, pod
 
 CLAIM = "A scheduler is any client that posts a Binding."
+PART = "extending the scheduler"
+POSITION = 1
 TOPOLOGY = "workhorse"
 SCHEDULERS_EVENTS = {"Scheduled", "FailedScheduling"}
 

@@ -29,6 +29,8 @@ The log line that ends the scheduling cycle, and what the scheduler's cache says
 from labctl.lab import Checks, Lab, Record, pod, pods
 
 CLAIM = "Each line of the log belongs to an extension point, and the next pod starts before this one is bound."
+PART = "queues and time"
+POSITION = 4
 TOPOLOGY = "workhorse"
 LEVELS = "schedule_one=10,eventhandlers=3,default_binder=3"
 ATTEMPT, BOUND = "Attempting to schedule pod", "Successfully bound pod to node"

@@ -31,6 +31,8 @@ Each move of one pod, with the event that caused it.
 from labctl.lab import Checks, Lab, Record, pod, pods
 
 CLAIM = "A waiting pod is in exactly one queue, and an event moves it."
+PART = "queues and time"
+POSITION = 2
 TOPOLOGY = "workhorse"
 PENDING, INCOMING = "scheduler_pending_pods", "scheduler_queue_incoming_pods_total"
 QUEUES = ("active", "backoff", "unschedulable", "gated")

@@ -30,6 +30,8 @@ from itertools import pairwise
 from labctl.lab import Checks, Lab, Node, Object, Record, pod
 
 CLAIM = "The gaps between an unschedulable pod's attempts double up to a maximum, and a scheduler restart resets them."
+PART = "queues and time"
+POSITION = 3
 TOPOLOGY = "workhorse"
 LOGGING = {"vmodule": "schedule_one=3"}
 GATE = "SchedulerPopFromBackoffQ"

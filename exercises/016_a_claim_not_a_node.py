@@ -31,6 +31,8 @@ from labctl.lab import Checks, Lab, Object, Record, lingering, pod, priority_cla
 CLAIM = (
     "While its victim terminates, a preemptor has only a nomination, and a pod of higher priority can take the node."
 )
+PART = "preemption"
+POSITION = 2
 TOPOLOGY = "workhorse"
 PRIORITIES = {"victim": -300, "lesser": -200, "preemptor": -100, "greater": -1}
 SLACK = 20  # seconds for the kubelet, a back-off and a slow machine

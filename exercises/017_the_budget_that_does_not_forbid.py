@@ -26,6 +26,8 @@ What a budget protects its pods from, and what would protect them from preemptio
 from labctl.lab import Checks, Lab, Record, budget, pod, pods, priority_class
 
 CLAIM = "A drain must respect a PodDisruptionBudget, but preemption only prefers to."
+PART = "preemption"
+POSITION = 3
 TOPOLOGY = "workhorse"
 
 

@@ -28,6 +28,8 @@ scheduler? Leader election stops two copies of one scheduler from overcommitting
 from labctl.lab import Checks, Lab, Record, pod, profile
 
 CLAIM = "Two schedulers have separate caches and can overcommit a node. Two profiles share one cache and cannot."
+PART = "extending the scheduler"
+POSITION = 5
 GANG = {"lesson/gang": "leader.partner"}
 
 

@@ -35,6 +35,8 @@ CLAIM = (
     "An error before a node is chosen costs one attempt. After a later error, Unreserve must also release what "
     "was held."
 )
+PART = "extending the scheduler"
+POSITION = 4
 POINTS = ("Filter", "Reserve", "PreBind")
 FAIL_AT = "lesson/fail-at"
 SCHEDULERS_EVENTS = ("FailedScheduling", "Scheduled")  # a kubelet adds its own

@@ -23,6 +23,8 @@ How the gap between the two leaders compares with `leaseDuration`, and what a sh
 from labctl.lab import Checks, Lab, Object, Record, pod
 
 CLAIM = "Nothing is scheduled between two leaders, and that gap is at least the Lease's duration."
+PART = "queues and time"
+POSITION = 6
 TOPOLOGY = "workhorse"
 DISRUPTS = "kills the scheduler, so no pod is scheduled for some seconds"
 SLACK = 45  # seconds for the kubelet to start the process again, on a slow machine

@@ -27,6 +27,8 @@ What the Deployment was waiting for, what the scheduler was waiting for, and wha
 from labctl.lab import HOSTNAME, Checks, Lab, Node, Object, Record, deployment
 
 CLAIM = "Anti-affinity keeps a rolling update's extra pod off every node, so the rollout never starts."
+PART = "filters"
+POSITION = 3
 TOPOLOGY = "workhorse"
 NEW_TEMPLATE = {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}}
 NO_SURGE = {"spec": {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}}

@@ -28,6 +28,8 @@ from itertools import permutations
 from labctl.lab import Checks, Lab, Record, claim, local_volume, pod, storage_class
 
 CLAIM = "Immediate binding picks the node before the scheduler can."
+PART = "filters"
+POSITION = 4
 TOPOLOGY = "workhorse"
 MODES = {"Immediate": "lab-now", "WaitForFirstConsumer": "lab-later"}
 

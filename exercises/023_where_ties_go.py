@@ -26,6 +26,8 @@ Your release, the pods on each node, and what you would add to a workload that r
 from labctl.lab import Checks, Lab, Record, pods, profile
 
 CLAIM = "Up to 1.34, ties between nodes are broken at random. From 1.35, the order of the nodes decides."
+PART = "scores and configuration"
+POSITION = 3
 TOPOLOGY = "fleet:4"
 DECISIONS = 80
 BY_TAINTS_ALONE = {"score": {"disabled": [{"name": "*"}], "enabled": [{"name": "TaintToleration"}]}}

@@ -1,7 +1,8 @@
 """Finds and loads exercises: those that ship with labctl, and the user's own."""
 
 import ast
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,16 @@ from labctl.course import usercode
 
 REQUIRED = ("CLAIM", "do", "observe", "expect")
 STEPS = ("do", "observe", "expect", "teardown")
+PARTS = (
+    "first steps",
+    "filters",
+    "scores and configuration",
+    "queues and time",
+    "preemption",
+    "extending the scheduler",
+    "challenges",
+)
+NO_PART = "other exercises"
 
 
 class Lesson(Struct, frozen=True):
@@ -26,6 +37,14 @@ class Lesson(Struct, frozen=True):
     lesson: str  # Markdown
     claim: str
     topology: str
+    part: str
+    position: float  # within the part; infinite if the exercise sets none
+
+    @property
+    def rank(self) -> tuple[int, bool, str, float, str]:
+        """The key that sorts lessons into teaching order. A user's own parts follow labctl's, in alphabetical order."""
+        shipped_part = PARTS.index(self.part) if self.part in PARTS else len(PARTS)
+        return shipped_part, self.part == NO_PART, self.part, self.position, self.id
 
 
 class Exercise(Struct, frozen=True):
@@ -109,14 +128,19 @@ class Catalog:
         return _read(exercise_id, first, is_shipped=exercise_id not in self.own_ids)
 
     def lessons(self) -> tuple[list[Lesson], dict[str, str]]:
-        """Return the lessons that can be read, and an error message by id for each one that cannot."""
+        """Return the readable lessons in teaching order, and an error message by id for each of the others."""
         read, broken = [], {}
         for exercise_id in self.ids:
             try:
                 read.append(self.lesson(exercise_id))
             except InputError as error:
                 broken[exercise_id] = str(error)
-        return read, broken
+        return sorted(read, key=lambda lesson: lesson.rank), broken
+
+    def teaching_order(self) -> list[str]:
+        """Return every id, in the order in which the course is taken. Exercises that cannot be read come last."""
+        lessons, broken = self.lessons()
+        return [*(lesson.id for lesson in lessons), *broken]
 
     def get(self, exercise_id: str) -> Exercise:
         """Load an exercise. This runs its file."""
@@ -158,7 +182,19 @@ def _read(exercise_id: str, path: Path, *, is_shipped: bool) -> Lesson:
         _require(path, bound)
     title, _, lesson = (ast.get_docstring(tree) or exercise_id).strip().partition("\n")
     claim, topology = _text(bound.get("CLAIM"), ""), _text(bound.get("TOPOLOGY"), "pair")
-    return Lesson(exercise_id, path, title, lesson.strip(), claim, topology)
+    part, position = _text(bound.get("PART"), NO_PART), _position(path, bound)
+    return Lesson(exercise_id, path, title, lesson.strip(), claim, topology, part, position)
+
+
+def _position(path: Path, bound: Mapping[str, ast.stmt | ast.expr | ast.alias]) -> float:
+    """Return the exercise's `POSITION` in its part. Without a `PART`, that name may be the author's own."""
+    match bound.get("POSITION") if "PART" in bound else None:
+        case None:
+            return math.inf
+        case ast.Constant(int() | float() as number):
+            return number
+        case other:
+            raise InputError(f"{path}:{other.lineno}: POSITION must be a plain number, such as 2 or 2.5")
 
 
 def _bindings(scope: ast.AST) -> dict[str, ast.stmt | ast.expr | ast.alias]:

@@ -25,10 +25,12 @@ def command(
         {
             "id": e.id,
             "title": e.title,
+            "part": e.part,
             "claim": e.claim,
             "learned": e.id in learned,
             "progress": {on: done.get(e.id) for on, done in progress.items()},
         }
-        for e in exercises
+        for e in sorted(exercises, key=lambda lesson: lesson.id)
     ]
-    print_json({"exercises": rows, "broken": broken, "passedOver": list(map(str, catalog.ignored))})
+    order = [lesson.id for lesson in exercises]
+    print_json({"exercises": rows, "order": order, "broken": broken, "passedOver": list(map(str, catalog.ignored))})

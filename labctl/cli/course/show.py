@@ -16,5 +16,5 @@ def command(
     if output is OutputFormat.text:
         show_lesson(console(), exercise)
     else:
-        fields = {name: getattr(exercise, name) for name in ("id", "title", "claim", "topology", "lesson")}
+        fields = {name: getattr(exercise, name) for name in ("id", "title", "part", "claim", "topology", "lesson")}
         print_json(fields | {"path": str(exercise.path)})

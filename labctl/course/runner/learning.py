@@ -32,7 +32,7 @@ def due(catalog: Catalog) -> list[str]:
     One with no questions is complete once run.
     """
     done = worksheets.done()
-    return [each for each in catalog.ids if each not in done]
+    return [each for each in catalog.teaching_order() if each not in done]
 
 
 def run_with_learner(exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator) -> LearnerRun:

@@ -1,6 +1,7 @@
 """Prints the list of exercises for `labctl list`, and one lesson for `labctl show`."""
 
 from collections.abc import Mapping, Sequence, Set
+from itertools import groupby
 from pathlib import Path
 
 from rich.cells import cell_len
@@ -16,24 +17,21 @@ Verdicts = Mapping[str, Mapping[str, str]]  # {target: {id: status}}
 
 
 def show_list(out: Console, lessons: Sequence[Lesson], learned: Set[str], verdicts: Verdicts) -> None:
-    """Print the exercises with a column of results for each target, or with a second table if those do not fit."""
+    """Print the exercises part by part, with a column of results for each target, or a second table if many."""
     ids = [lesson.id for lesson in lessons]
     widths = [max([cell_len(each) for each in column], default=0) for column in (ids, [e.title for e in lessons])]
     widths += [max(len(name), len("12/12")) for name in ("learned", *verdicts)]
     beside = verdicts if len(verdicts) == 1 or sum(widths) + 3 * len(widths) - 1 <= out.width else {}
-    rows: list[list[Text | str]] = [
-        [
-            lesson.id,
-            lesson.title,
-            Text("yes", "green") if lesson.id in learned else Text("-", "dim"),
-            *(badge(done.get(lesson.id, "-")) for done in beside.values()),
-        ]
-        for lesson in lessons
-    ]
+    rows: list[list[Text | str]] = []
+    for part, members in groupby(lessons, lambda lesson: lesson.part):
+        rows.append(["", Text(part.upper(), "bold cyan")])
+        for lesson in members:
+            mark = Text("yes", "green") if lesson.id in learned else Text("-", "dim")
+            rows.append([lesson.id, lesson.title, mark, *(badge(done.get(lesson.id, "-")) for done in beside.values())])
     totals = [f"{len(learned & set(ids))}/{len(ids)}", *(_passed(done, ids) for done in beside.values())]
     out.print(table(["id", "exercise", "learned", *beside], [*rows, ["", "", *(Text(each, "dim") for each in totals)]]))
     if not beside:
-        run = [each for each in ids if any(each in done for done in verdicts.values())]
+        run = [each for each in sorted(ids) if any(each in done for done in verdicts.values())]
         grid = {
             name: [*(verdict(done.get(each)) for each in run), (_passed(done, ids), "")]
             for name, done in verdicts.items()

@@ -130,13 +130,13 @@ def learn(labctl, *arguments, lines=(), code=0):
 
 def test_learn_moves_on_once_all_is_right_and_a_run_takes_nothing_away(labctl):
     first = learn(labctl, code=1)
-    assert first["exercise"]["id"] == "000"
+    assert first["exercise"]["id"] == CATALOG.teaching_order()[0]
     assert all({"question", "given", "expected", "right"} <= answer.keys() for answer in first["answers"])
     expected = [answer["expected"] for answer in first["answers"]]
     assert all(answer["right"] for answer in learn(labctl, "--seed", first["seed"], lines=expected)["answers"])
-    labctl("run", "000")
+    labctl("run", first["exercise"]["id"])
     second = learn(labctl, code=1)
-    assert (second["exercise"]["id"], second["seed"] != first["seed"]) == ("001", True)
+    assert (second["exercise"]["id"], second["seed"] != first["seed"]) == (CATALOG.teaching_order()[1], True)
 
 
 def test_learn_passes_over_what_the_target_cannot_do(cli, exercise, monkeypatch):

@@ -9,8 +9,9 @@ from typer.testing import CliRunner
 
 from labctl.cli.main import application
 
-# A shell starts a background job with SIGINT ignored. The tests of Ctrl-C, and their child processes, need it.
+# A shell starts a background job with SIGINT ignored, and nohup ignores SIGHUP. The tests' child processes need both.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True)

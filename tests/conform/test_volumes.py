@@ -46,7 +46,7 @@ def on(node, operator="In"):
     [
         ({"azureDisk": {"diskName": "d", "diskURI": "https://blob"}}, "cannot be migrated"),
         ({"awsElasticBlockStore": {"volumeID": "aws://zone/disk"}}, "cannot be migrated"),
-        ({"azureDisk": {}}, "earlier snapshot"),
+        ({"azureDisk": {}}, "old snapshot"),
     ],
 )
 def test_a_disk_that_the_real_scheduler_fails_on_is_not_modelled(source, cause):

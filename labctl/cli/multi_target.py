@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, TypeVar
 
 import typer
 
-from labctl.cli.options import ask, target_names
+from labctl.cli.options import ON_HELP, ask, target_names
 from labctl.common.errors import InputError, LabError, told
 from labctl.report.classroom.clusters import TargetFailure
 from labctl.report.console import console
@@ -31,8 +31,7 @@ Ons = Annotated[
     typer.Option(
         "--on",
         metavar="TARGET",
-        help="The cluster to use: sim (simulated), local (real binaries on this machine), or a name in the inventory."
-        " For several, repeat the option or give a pattern such as 'lab-*'.",
+        help=f"{ON_HELP} For several, repeat the option or give a pattern such as 'lab-*'.",
         autocompletion=target_names,
     ),
 ]
@@ -52,8 +51,8 @@ def named(inventory: Inventory, ons: Sequence[str] | None) -> list[str]:
 
 
 def confirm(inventory: Inventory, names: Sequence[str], action: str, yes: bool) -> None:
-    """Ask the user once before changing any of the named clusters that are in the inventory."""
-    if not yes and (theirs := [name for name in names if name in inventory.clusters]):
+    """Ask the user once before changing any of the named clusters that are the user's own."""
+    if not yes and (theirs := [name for name in names if inventory.belongs_to_user(name)]):
         ask(f"{action} on {', '.join(theirs)}")
 
 

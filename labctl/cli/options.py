@@ -17,18 +17,26 @@ if TYPE_CHECKING:
     from labctl.targets.base import Target
     from labctl.targets.inventory import Inventory
 
+ON_HELP = (
+    "The cluster to use: sim (simulated), local (real binaries on this machine), kind:NAME (your kind cluster), or a"
+    " name in the inventory."
+)
+
 
 class OutputFormat(StrEnum):
     text = "text"
     json = "json"
 
 
-def target_names(ctx: typer.Context) -> list[str]:
-    """Return the values that shell completion offers for --on."""
+def target_names(ctx: typer.Context, incomplete: str) -> list[str]:
+    """Return the values that shell completion offers for --on. The container engine is asked only after `kind:`."""
     from labctl.targets import inventory
+    from labctl.targets.kind import engine
 
     try:
-        return ["sim", "local", *inventory.find(ctx.params.get("inventory")).clusters]
+        if incomplete.startswith(inventory.KIND_PREFIX):
+            return [inventory.KIND_PREFIX + name for name in engine.find().clusters()]
+        return inventory.find(ctx.params.get("inventory")).names
     except LabError:
         return []
 
@@ -52,7 +60,7 @@ On = Annotated[
         "--on",
         metavar="TARGET",
         autocompletion=target_names,
-        help="The cluster to use: sim (simulated), local (real binaries on this machine), or a name in the inventory.",
+        help=ON_HELP,
     ),
 ]
 KubeVersion = Annotated[
@@ -80,7 +88,7 @@ InventoryFile = Annotated[
         help="The file that lists your clusters and their SSH hosts. Default: ./inventory.yaml.",
     ),
 ]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before changing a cluster from the inventory.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before changing a cluster of your own.")]
 Seed = Annotated[
     int,
     typer.Option(

@@ -65,9 +65,10 @@ def _scheduler(host: Host) -> str:
             "Correct its manifest or config. `labctl status` shows what labctl changed."
         )
     if now.state != "running":
+        journal = "journalctl -u kubelet"
+        where = f"`{host.manual.command(journal, terminal=True)}`" if host.manual else f"`{journal}` on the host"
         raise TargetError(
-            f"the scheduler is {now.state}.\n"
-            "Wait half a minute. If it is still not running, read `journalctl -u kubelet` on the host."
+            f"the scheduler is {now.state}.\nWait half a minute. If it is still not running, read {where}."
         )
     if host.configz() is None:
         raise TargetError(

@@ -1,1 +1,1 @@
-"""The places an exercise runs: sim, local, and kubeadm hosts over SSH."""
+"""The places an exercise runs: sim, local, kind, and kubeadm hosts over SSH."""

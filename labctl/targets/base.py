@@ -1,6 +1,7 @@
-"""The interfaces that every target (sim, local or SSH) implements: its control-plane hosts, its API and its clock."""
+"""The interfaces that every target implements: its control-plane hosts, its API and its clock."""
 
 import builtins
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, Protocol, TypeVar
 
@@ -45,11 +46,41 @@ class Component(Struct, frozen=True):
     held_by: str = ""  # when starting: the log path of an exited container that may hold the pod in back-off
 
 
+class ManualAccess(Struct, frozen=True):
+    """How a person reaches a real host from this machine: with ssh, or with a container engine's `exec`."""
+
+    program: str
+    destination: tuple[str, ...]  # the arguments that name the host
+    container: bool
+
+    @property
+    def shell(self) -> str:
+        """The command that opens a shell on the host."""
+        return self.command("bash", terminal=True) if self.container else shlex.join([self.program, *self.destination])
+
+    @property
+    def sudo(self) -> str:
+        """What a command must start with to run as root in that shell."""
+        return "" if self.container else "sudo "
+
+    def command(self, command: str, *, terminal: bool = False) -> str:
+        """Return a command that runs `command` as root on the host, and passes its standard input on."""
+        destination = shlex.join(self.destination)
+        if self.container:
+            return f"{self.program} exec {'-it' if terminal else '-i'} {destination} {command}"
+        escaped = shlex.quote(command) if "'" in command else command  # The remote shell parses it a second time.
+        return f"{self.program} {'-t ' * terminal}{destination} sudo {escaped}"
+
+
 class Host(Protocol):
     """A control-plane host, accessed as root. Paths are absolute, and every failure raises TargetError."""
 
     @property
     def name(self) -> str: ...
+
+    @property
+    def manual(self) -> ManualAccess | None:
+        """How a person gets a shell on the host. The hosts of sim and local have none."""
 
     def node_name(self) -> str: ...
 
@@ -131,7 +162,7 @@ class Target(Protocol):
 
     @property
     def name(self) -> str:
-        """The name: `sim`, `local`, or one from the inventory. A dry run's simulated copy keeps the cluster's name."""
+        """The name as given with `--on`. A dry run's simulated copy keeps the cluster's name."""
 
     @property
     def version(self) -> str:

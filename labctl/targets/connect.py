@@ -5,7 +5,7 @@ from pathlib import Path
 from labctl.common.progress import Progress
 from labctl.kube.versions import releases
 from labctl.targets.base import Target
-from labctl.targets.inventory import Inventory
+from labctl.targets.inventory import KIND_PREFIX, Inventory
 
 
 def connect(
@@ -18,7 +18,7 @@ def connect(
     seed: int = 0,
     binaries: Path | None = None,
 ) -> Target:
-    """Open the target that `--on` names. Opening a cluster over SSH changes nothing on it."""
+    """Open the target that `--on` names. Opening one of the user's clusters changes nothing on it."""
     name = inventory.target_name(on)
     release = releases.named(kube_version)
     if name == "sim":
@@ -30,9 +30,14 @@ def connect(
         from labctl.targets.local.target import open_local
 
         return open_local(chosen(kube_version, binaries, progress), progress, read_only=read_only)
+    if kube_version:
+        progress.note(f"--kube-version is ignored for {name}, because labctl reads the version from the cluster")
+    if name.startswith(KIND_PREFIX):
+        from labctl.targets.kind import engine
+        from labctl.targets.kind.target import open_kind
+
+        return open_kind(name, engine.find(), name.removeprefix(KIND_PREFIX), progress)
 
     from labctl.targets.ssh.target import open_ssh
 
-    if kube_version:
-        progress.note(f"--kube-version is ignored for {name}, because labctl reads the version from the cluster")
     return open_ssh(inventory, name, progress)

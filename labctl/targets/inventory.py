@@ -10,6 +10,7 @@ from labctl.common.errors import InputError, suggestion
 from labctl.common.paths import config_dir
 
 BUILT_IN = ("sim", "local")
+KIND_PREFIX = "kind:"  # followed by the name of one of the user's kind clusters
 FILE_NAME = "inventory.yaml"
 
 _EXAMPLE = "  clusters:\n    homelab:\n      controlPlane: [learner@cp]"
@@ -59,15 +60,28 @@ class Inventory(Struct, frozen=True):
         """The folder that holds the user's own exercises/ and topologies/."""
         return self.path.parent if self.path else Path.cwd()
 
+    @property
+    def names(self) -> list[str]:
+        """The names of all targets, except the user's kind clusters, which only the container engine knows."""
+        return [*BUILT_IN, *self.clusters]
+
+    def has(self, name: str) -> bool:
+        """Whether `--on` accepts this name."""
+        return name in self.names or bool(re.fullmatch(rf"{KIND_PREFIX}\w[\w.-]{{0,62}}", name))
+
+    def belongs_to_user(self, name: str) -> bool:
+        """Whether a target is the user's own cluster, which labctl changes only with consent."""
+        return name in self.clusters or name.startswith(KIND_PREFIX)
+
     def target_name(self, on: str | None) -> str:
         """Return the target name given with `--on`, or else the default. Raise InputError if it is unknown."""
         name = self.default if on is None else on
-        known = [*BUILT_IN, *self.clusters]
-        if name not in known:
+        if not self.has(name):
             where = self.path or f"./{FILE_NAME}"
             how = "" if self.clusters else f"\n{_EXAMPLE}"
             raise InputError(
-                f'unknown target "{name}"{suggestion(name, known)}. Known: {", ".join(known)}. '
+                f'unknown target "{name}"{suggestion(name, self.names)}. '
+                f"Known: {', '.join(self.names)}, and {KIND_PREFIX}NAME for your kind cluster NAME. "
                 f"Your own clusters go in {where}{how}"
             )
         return name
@@ -100,8 +114,8 @@ def find(path: Path | None) -> Inventory:
     try:
         for name, cluster in inventory.clusters.items():
             _check(name, cluster)
-        if inventory.default not in (known := [*BUILT_IN, *inventory.clusters]):
-            raise InputError(f'default: unknown target "{inventory.default}"{suggestion(inventory.default, known)}')
+        if not inventory.has(default := inventory.default):
+            raise InputError(f'default: unknown target "{default}"{suggestion(default, inventory.names)}')
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return inventory

@@ -1,4 +1,4 @@
-"""The Api and Clock interfaces for a real cluster, as used by the local and SSH targets."""
+"""The Api and Clock interfaces for a real cluster, as used by the local, kind and SSH targets."""
 
 import builtins
 import os

@@ -7,6 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from labctl.doctor.findings import Diagnosis, Finding
+from labctl.targets.inventory import BUILT_IN
 
 _MARKS = {"pass": Text("ok", "green"), "warn": Text("warn", "yellow"), "fail": Text("FAIL", "bold red")}
 
@@ -19,7 +20,7 @@ def show(out: Console, found: Diagnosis, clusters: Collection[str]) -> None:
     if found.exit_code:
         rest = "" if found.complete else " Fix that and run doctor again for the remaining checks."
         out.print(f"{found.target} is not ready.{rest}")
-    elif clusters and found.target not in clusters:
+    elif clusters and found.target in BUILT_IN:
         out.print(f"{found.target} is ready. To check a cluster of your own, add --on {next(iter(clusters))}")
     else:
         out.print(f"{found.target} is ready. Try: labctl run 001 --on {found.target} --dry-run", soft_wrap=True)

@@ -18,12 +18,12 @@ from paramiko.ssh_exception import IncompatiblePeer
 
 from labctl.common.errors import TargetError
 from labctl.common.progress import SILENT, Progress
+from labctl.targets.kubeadm.outage import Disconnected, Reconnector
+from labctl.targets.kubeadm.transport import TIMEOUT, ForwardingOff
 from labctl.targets.ssh.hostkeys import KnownHost
 from labctl.targets.ssh.login import Login, Secrets
-from labctl.targets.ssh.outage import Disconnected, Reconnector
 from labctl.targets.ssh.route import Hop
 
-TIMEOUT = 30  # seconds that one operation on the connection may take
 KEEPALIVE = 15  # seconds
 _BROKEN = (OSError, EOFError, paramiko.SSHException)
 
@@ -176,10 +176,6 @@ class Link:
         if not (passed := socket.recv_fds(ours, 1, 1)[1]):
             raise ConnectionError("ProxyUseFdpass is on, and the ProxyCommand passed no connection")
         return self._opened.enter_context(socket.socket(fileno=passed[0]))
-
-
-class ForwardingOff(TargetError):
-    """sshd is configured not to forward TCP connections."""
 
 
 def _not_forwarded(hop: Hop, where: str, error: Exception, unanswered: type[TargetError] = TargetError) -> TargetError:

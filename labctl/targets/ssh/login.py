@@ -14,8 +14,8 @@ import paramiko
 from paramiko.agent import AgentSSH
 
 from labctl.common.errors import TargetError
+from labctl.targets.kubeadm.outage import Disconnected
 from labctl.targets.ssh import keys
-from labctl.targets.ssh.outage import Disconnected
 from labctl.targets.ssh.route import Hop
 
 TRIES = 3

@@ -1,74 +1,34 @@
 """The target for a kubeadm cluster in the inventory. Opening it verifies the cluster's identity and changes nothing."""
 
-import posixpath
-import re
-from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property, partial
+from functools import cached_property
 
 from labctl.common.errors import InputError, LabError, TargetError
 from labctl.common.progress import Progress
-from labctl.kube.objects.kinds import Object
-from labctl.kube.versions import releases
 from labctl.targets.fake_nodes import unlisted
 from labctl.targets.http_client import Untrusted
 from labctl.targets.inventory import Inventory
+from labctl.targets.kubeadm import identity
+from labctl.targets.kubeadm.host import KubeadmHost
+from labctl.targets.kubeadm.identity import NotKubeadm
+from labctl.targets.kubeadm.target import KubeadmTarget
 from labctl.targets.kubeconfig import context as kubeconfig
-from labctl.targets.rest import RealClock, RestApi
-from labctl.targets.ssh import identity, route
-from labctl.targets.ssh.host import SshHost
-from labctl.targets.ssh.identity import ADMIN_CONF, NotKubeadm
-from labctl.targets.ssh.link import Link
+from labctl.targets.ssh import route
 from labctl.targets.ssh.login import Secrets
+from labctl.targets.ssh.transport import SshTransport
 
 
-class SshTarget:
+class SshTarget(KubeadmTarget):
     """A kubeadm cluster reached over SSH. Creating one does not connect: `open_ssh` and `labctl doctor` do that."""
 
-    disposable = False
-    clock = RealClock()
-
     def __init__(self, inventory: Inventory, name: str, progress: Progress) -> None:
-        self.name = name
         self._entry = entry = inventory.clusters[name]
         self._kubeconfig = inventory.file(entry.kubeconfig) if entry.kubeconfig else None
         ssh_config = inventory.file(entry.ssh_config) if entry.ssh_config else None
         secrets = Secrets()
-        self.hosts = [SshHost(Link(route.resolve(host, ssh_config), secrets, progress)) for host in entry.control_plane]
+        self.links = [SshTransport(route.resolve(host, ssh_config), secrets, progress) for host in entry.control_plane]
         self.tunnelled = self._kubeconfig is None
-        self._opened = ExitStack()
-        for host in self.hosts:
-            self._opened.callback(host.link.close)
-
-    @cached_property
-    def api(self) -> RestApi:
-        api = self._context.api(self.hosts[0].link.dial if self.tunnelled else None)
-        return self._opened.enter_context(closing(api))
-
-    @cached_property
-    def version(self) -> str:
-        try:
-            return re.split(r"[-+]", self.api.version())[0]
-        except TargetError:
-            if not (version := self.hosts[0].facts.version):
-                raise
-            return version
-
-    @property
-    def release(self) -> releases.Release:
-        return releases.nearest(self.version)
-
-    def set_nodes(self, nodes: Sequence[Object]) -> None:
-        raise TargetError(f"{self.name} is a real cluster, so labctl cannot replace its nodes. Use sim or local.")
-
-    def close(self) -> None:
-        self._opened.close()
-
-    def prepare(self) -> None:
-        """Give each host the credentials and the API client that it needs. Call this after all hosts have answered."""
-        for host in self.hosts:
-            host.admin = self._context if self._context.cert else self._admin_conf()
-            host.mirror = partial(self.api.get, "Pod", namespace="kube-system")
+        super().__init__(name, self.links)
 
     def check_same_cluster(self) -> None:
         """Raise InputError unless all hosts and the kubeconfig belong to the same cluster.
@@ -119,20 +79,7 @@ class SshTarget:
             raise InputError(f"cannot read {path}: {error.strerror}") from None
         return kubeconfig.load(data, str(path), lambda name: (path.parent / name).read_bytes(), self._entry.context, ca)
 
-    def _admin_conf(self) -> kubeconfig.Context:
-        host = self.hosts[0]
-
-        def read(path: str) -> bytes:
-            if (data := host.read(posixpath.join("/etc/kubernetes", path))) is None:
-                raise TargetError(
-                    f"{host.name} has no {path}.\nMake it again with `kubeadm init phase kubeconfig admin`, "
-                    "or give the inventory a `kubeconfig` with a client certificate."
-                )
-            return data
-
-        return kubeconfig.load(read(ADMIN_CONF), f"{ADMIN_CONF} on {host.name}", read, ca=host.facts.ca)
-
-    def _other_cluster(self, host: SshHost, evidence: str) -> InputError:
+    def _other_cluster(self, host: KubeadmHost, evidence: str) -> InputError:
         advice = "Correct the inventory's `kubeconfig`, or leave it out to use the host's own."
         return InputError(
             f"{self._context.source} and {host.name} are not the same cluster: {evidence}.\n"

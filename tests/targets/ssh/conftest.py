@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from labctl.common.progress import Progress
+from labctl.targets.kubeadm.host import KubeadmHost
 from labctl.targets.ssh import route
-from labctl.targets.ssh.host import SshHost
-from labctl.targets.ssh.link import Link
 from labctl.targets.ssh.login import Secrets
+from labctl.targets.ssh.transport import SshTransport
 from tests.targets.ssh.api import Api
 from tests.targets.ssh.server import Server
 
@@ -46,8 +46,8 @@ class Laptop:
         self.config.write_text(f"{text}\n{self.config.read_text()}")
 
     def host(self, destination):
-        self.links.append(Link(route.resolve(destination, self.config), self.secrets, self.progress))
-        return SshHost(self.links[-1])
+        self.links.append(SshTransport(route.resolve(destination, self.config), self.secrets, self.progress))
+        return KubeadmHost(self.links[-1])
 
 
 @pytest.fixture

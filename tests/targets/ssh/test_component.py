@@ -5,8 +5,15 @@ import pytest
 from labctl.common.errors import TargetError
 from labctl.kube.component.startup import REVISION
 from labctl.targets.base import Component
-from labctl.targets.ssh import component
-from labctl.targets.ssh.component import Manifest, Observation, SshComponent, StaticContainer, crash_reason, plain_log
+from labctl.targets.kubeadm import component
+from labctl.targets.kubeadm.component import (
+    Manifest,
+    Observation,
+    StaticContainer,
+    StaticPodProbe,
+    crash_reason,
+    plain_log,
+)
 
 NEW = Manifest(changed=1000, revision="new")
 
@@ -32,7 +39,7 @@ def static_pod(shown):
             raise TargetError("the API is down")
         return shown
 
-    return SshComponent("kube-scheduler", "cp", Shell(), get)
+    return StaticPodProbe("kube-scheduler", "cp", Shell(), get)
 
 
 ROWS = {
@@ -120,5 +127,5 @@ def test_a_manifest_s_time_has_its_fraction_of_a_second(laptop, tmp_path, monkey
         "{kind: Pod, metadata: {name: kube-scheduler, namespace: kube-system}}"
     )
     laptop.serve("cp")
-    seen = SshComponent("kube-scheduler", "cp", laptop.host("cp").shell, None).look()
+    seen = StaticPodProbe("kube-scheduler", "cp", laptop.host("cp").shell, None).look()
     assert seen.manifest.changed == pytest.approx(manifest.stat().st_ctime, abs=1e-5)

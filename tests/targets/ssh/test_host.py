@@ -92,13 +92,13 @@ def test_the_call_after_ctrl_c_sees_what_the_interrupted_one_did(host, tmp_path,
 
 
 def test_dial(host, laptop):
-    with socket.create_server(("127.0.0.1", 0)) as listener, host.link.dial(*listener.getsockname()) as near:
+    with socket.create_server(("127.0.0.1", 0)) as listener, host.transport.dial(*listener.getsockname()) as near:
         with listener.accept()[0] as far:
             near.sendall(b"ping")
             assert far.recv(4) == b"ping"
         assert near.recv(1) == b""
     with pytest.raises(TargetError, match=r"no answer from 127\.0\.0\.1:1, as seen from cp"):
-        host.link.dial("127.0.0.1", 1)
+        host.transport.dial("127.0.0.1", 1)
     laptop.servers[0].forwards = False
     with pytest.raises(TargetError, match="AllowTcpForwarding"):
-        host.link.dial("127.0.0.1", 1)
+        host.transport.dial("127.0.0.1", 1)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from labctl.common.errors import InputError, TargetError
 from labctl.common.progress import Progress
 from labctl.targets import inventory
-from labctl.targets.ssh import identity
+from labctl.targets.kubeadm import identity
 from labctl.targets.ssh.target import open_ssh
 
 CONTROL_PLANES = "/api/v1/nodes?labelSelector=node-role.kubernetes.io%2Fcontrol-plane%3D"

@@ -84,7 +84,7 @@ def test_what_is_no_kubeconfig(data):
 
 def test_the_tunnel_comes_back_after_the_api_or_ssh_went_away(apis, laptop):
     server = laptop.serve("cp")
-    api = load(apis[0].kubeconfig()).api(laptop.host("cp").link.dial)
+    api = load(apis[0].kubeconfig()).api(laptop.host("cp").transport.dial)
     for cut in (lambda: apis[0].clients[-1].shutdown(socket.SHUT_RDWR), laptop.links[0].close):
         assert api.get("Node", "none") is None
         cut()

@@ -73,7 +73,7 @@ class Site:
 
     def refusal(self):
         try:
-            self.laptop.host("cp").link.open()
+            self.laptop.host("cp").transport.open()
         except TargetError as error:
             return str(error)
         return None
@@ -265,7 +265,7 @@ def test_bind_interface_is_named_where_the_host_is_not_reached(site):
         closed.bind(("127.0.0.1", 0))
         site.laptop.configure(f"Host off\nHostName 127.0.0.1\nPort {closed.getsockname()[1]}\nBindInterface lo")
         with pytest.raises(TargetError, match="does not follow BindInterface"):
-            site.laptop.host("off").link.open()
+            site.laptop.host("off").transport.open()
 
 
 def test_what_labctl_lacks_is_named(site):

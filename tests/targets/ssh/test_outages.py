@@ -11,9 +11,10 @@ import pytest
 
 from labctl.common.errors import ApiError, TargetError
 from labctl.targets.base import Access
+from labctl.targets.kubeadm import host as host_module
+from labctl.targets.kubeadm import outage
 from labctl.targets.kubeconfig import context
-from labctl.targets.ssh import host as host_module
-from labctl.targets.ssh import link, outage
+from labctl.targets.ssh import link
 from labctl.targets.ssh.hostkeys import HostKeyError
 
 MINE = Access(0o640, os.getuid(), os.getgid())
@@ -89,16 +90,16 @@ def test_a_long_outage_is_waited_for_once(host, sshd, laptop, monkeypatch):
 
 
 def test_a_silent_host_is_connected_to_again(host, sshd, tmp_path, monkeypatch):
-    call = host.link.call
+    call = host.transport.call
 
     def times_out_once(work):
-        monkeypatch.setattr(host.link, "call", call)
-        transport = host.link.open()
+        monkeypatch.setattr(host.transport, "call", call)
+        transport = host.transport.open()
         with monkeypatch.context() as patch:
             patch.setattr(link, "TIMEOUT", 0.05)
             return call(transport.join)
 
-    monkeypatch.setattr(host.link, "call", times_out_once)
+    monkeypatch.setattr(host.transport, "call", times_out_once)
     assert host.stat("/").kind == "folder"
     assert len(sshd.logins) == 2
 
@@ -129,7 +130,7 @@ def test_closing_a_tunnel_as_data_arrives_keeps_the_ssh_connection(host, sshd, m
     closing = threading.Event()
     monkeypatch.setattr(paramiko.pipe.PosixPipe, "close", close_slowly)
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        host.link.dial(*listener.getsockname()).close()
+        host.transport.dial(*listener.getsockname()).close()
         with listener.accept()[0] as far:
             closing.wait(0.2)
             far.sendall(b"late")
@@ -146,7 +147,7 @@ def server(apis):
 
 @pytest.fixture
 def api(server, host):
-    return context.load(json.dumps(server.kubeconfig()).encode(), "admin.conf", None).api(host.link.dial)
+    return context.load(json.dumps(server.kubeconfig()).encode(), "admin.conf", None).api(host.transport.dial)
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ def test_every_hop_needs_a_known_key_whatever_the_config_says(laptop, stranger):
     laptop.configure("Host cp\n ProxyJump jump\nHost *\n StrictHostKeyChecking no")
     before = laptop.known_hosts.read_text()
     with pytest.raises(HostKeyError, match=rf"host key of {stranger} \(ecdsa.* SHA256:.* is unknown"):
-        laptop.host("cp").link.open()
+        laptop.host("cp").transport.open()
     assert not servers[stranger].logins
     assert laptop.known_hosts.read_text() == before
 
@@ -79,14 +79,14 @@ def test_every_hop_needs_a_known_key_whatever_the_config_says(laptop, stranger):
 def test_changed_host_key(laptop):
     laptop.serve("cp").host_key = paramiko.ECDSAKey.generate()
     with pytest.raises(HostKeyError, match=r"(?s)not the one in known_hosts.*ssh-keygen -R"):
-        laptop.host("cp").link.open()
+        laptop.host("cp").transport.open()
 
 
 def test_revoked_host_key(laptop):
     line = laptop.serve("cp").known_hosts_line
     laptop.known_hosts.write_text(f"{line}@revoked {line}")
     with pytest.raises(HostKeyError, match="revoked"):
-        laptop.host("cp").link.open()
+        laptop.host("cp").transport.open()
 
 
 @pytest.mark.parametrize("form", ["hashed", "wildcard", "alias", "after an old key", "without the port"])
@@ -127,7 +127,7 @@ def test_key_with_a_passphrase(laptop, types):
     laptop.serve("cp")
     encrypt(laptop.key)
     with pytest.raises(TargetError, match="ssh-add"):
-        laptop.host("cp").link.open()
+        laptop.host("cp").transport.open()
     prompts = types("wrong", "open sesame")
     assert works(laptop.host("cp"))
     assert len(prompts) == 2
@@ -138,7 +138,7 @@ def test_login_password_only_where_the_server_takes_one(laptop, types):
     server.user_key = "another"
     prompts = types("s3cret")
     with pytest.raises(TargetError, match="did not let learner log in"):
-        laptop.host("cp").link.open()
+        laptop.host("cp").transport.open()
     assert not prompts
     server.password = "s3cret"
     assert works(laptop.host("cp"))
@@ -160,7 +160,7 @@ def test_sudo_password_is_asked_once_for_all_hosts_and_reconnections(laptop, typ
     prompts = types("a slip", password)
     hosts = [laptop.host("cp1"), laptop.host("cp2")]
     assert all(map(works, hosts))
-    hosts[0].link.close()
+    hosts[0].transport.close()
     assert works(hosts[0])
     assert prompts == ["sudo password for learner on cp1: ", "Sorry, try again. sudo password for learner on cp1: "]
     assert "secret" not in (servers[0].home / "sudo.log").read_text()
@@ -183,4 +183,4 @@ def test_sudo_refuses(laptop):
 def test_server_that_never_speaks(laptop):
     laptop.configure(f"Host cp\n ConnectTimeout 1\n ProxyCommand {sys.executable} -c 'import time; time.sleep(60)'")
     with pytest.raises(TargetError, match=r"cannot connect to cp.*not an SSH server"):
-        laptop.host("cp").link.open()
+        laptop.host("cp").transport.open()

@@ -20,7 +20,7 @@ from labctl.kube.component.startup import REVISION
 from labctl.kube.objects.kinds import Object
 from labctl.targets import staticpods
 from labctl.targets.base import MANIFESTS, Component
-from labctl.targets.ssh.shell import RootShell
+from labctl.targets.kubeadm.shell import RootShell
 
 SETTLED = 120  # seconds; enough for a kubelet to notice a manifest (20), stop the old pod (30) and start the new one
 MAX_LOG = 16 << 20
@@ -95,7 +95,7 @@ class Observation(NamedTuple):
     in_sandbox: str = ""  # the log path of a container, running or not, whose pod sandbox is still up
 
 
-class SshComponent:
+class StaticPodProbe:
     """One control-plane static pod on one host. `mirror` fetches a kube-system pod from the API by name."""
 
     def __init__(self, name: str, node: str, shell: RootShell, mirror: Callable[[str], Object | None]) -> None:

@@ -3,7 +3,6 @@
 import builtins
 import stat
 from collections.abc import Callable
-from contextlib import closing
 from functools import cached_property
 from typing import Any
 
@@ -13,11 +12,12 @@ from labctl.common.errors import TargetError
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import ROOT_ONLY, Access, Component, FileInfo
+from labctl.targets.kubeadm import identity
+from labctl.targets.kubeadm.component import StaticPodProbe
+from labctl.targets.kubeadm.shell import NOTHING, RootShell
+from labctl.targets.kubeadm.transport import ForwardingOff, Transport
 from labctl.targets.kubeconfig.context import Context
-from labctl.targets.ssh import identity
-from labctl.targets.ssh.component import SshComponent
-from labctl.targets.ssh.link import ForwardingOff, Link
-from labctl.targets.ssh.shell import NOTHING, RootShell
+from labctl.targets.rest import RestApi
 
 _LIST = f"""[ -d "$1" ] || exit {NOTHING}; find "$1/" -mindepth 1 -maxdepth 1 -printf '%f\\0'"""
 _STAT = f"""[ -e "$1" ] || [ -L "$1" ] || exit {NOTHING}; stat -c '%f %u %g' "$1" """
@@ -43,20 +43,18 @@ sync -d "$folder"
 """
 
 
-class SshHost:
-    """The Host interface for a machine that is reached over SSH."""
+class KubeadmHost:
+    """The Host interface for a real control-plane host, over any transport."""
 
-    def __init__(self, link: Link) -> None:
-        self.link = link
-        self.shell = RootShell(link)
-        # SshTarget.prepare sets these two, once it has read from the hosts how to reach the API server.
+    def __init__(self, transport: Transport) -> None:
+        self.transport = transport
+        self.name, self.manual = transport.name, transport.manual
+        self.shell = RootShell(transport)
+        # KubeadmTarget.prepare sets these two, once it has read from the hosts how to reach the API server.
         self.admin: Context
         self.mirror: Callable[[str], Object | None]
-        self._pods: dict[str, SshComponent] = {}
-
-    @property
-    def name(self) -> str:
-        return self.link.hop.name
+        self._pods: dict[str, StaticPodProbe] = {}
+        self._endpoints: dict[str, RestApi] = {}  # by address; kept open, since a new connection may cost a process
 
     @cached_property
     def facts(self) -> identity.Facts:
@@ -117,6 +115,11 @@ class SshHost:
         if container := self._pod(name).look().container:
             self._pod(name).kill(container)
 
+    def close(self) -> None:
+        for endpoint in self._endpoints.values():
+            endpoint.close()
+        self.transport.close()
+
     def _get_from_scheduler(self, path: str) -> Any:
         container = self._pod(SCHEDULER).look().container
         return (
@@ -124,17 +127,18 @@ class SshHost:
         )
 
     def _get(self, address: str, path: str) -> Any:
-        with closing(self.admin.endpoint(address, self.link.dial)) as endpoint:
-            try:
-                return endpoint.request("GET", path)
-            except ForwardingOff:
-                raise
-            except TargetError:
-                return None
+        if address not in self._endpoints:
+            self._endpoints[address] = self.admin.endpoint(address, self.transport.dial)
+        try:
+            return self._endpoints[address].request("GET", path)
+        except ForwardingOff:
+            raise
+        except TargetError:
+            return None
 
-    def _pod(self, name: str) -> SshComponent:
+    def _pod(self, name: str) -> StaticPodProbe:
         if name not in self._pods:
-            self._pods[name] = SshComponent(name, self.node_name(), self.shell, self.mirror)
+            self._pods[name] = StaticPodProbe(name, self.node_name(), self.shell, self.mirror)
         return self._pods[name]
 
     def _write(self, script: str, path: str, data: bytes, access: Access) -> bool:

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from labctl.common.errors import InputError
 from labctl.kube.objects.kinds import Object
-from labctl.targets.ssh.shell import RootShell
+from labctl.targets.kubeadm.shell import RootShell
 
 ADMIN_CONF = "/etc/kubernetes/admin.conf"
 

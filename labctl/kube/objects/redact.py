@@ -4,6 +4,7 @@ The filters list the fields to keep, never the fields to drop. Passwords turn up
 headers, annotations, mount options and driver parameters, and each release adds more such fields.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,13 +14,17 @@ from labctl.kube.objects.kinds import Object
 Filter = Callable[[Any], Any]
 
 _ANNOTATIONS = (
+    "container.apparmor.security.beta.kubernetes.io/",
     "controller.kubernetes.io/pod-deletion-cost",
     "deployment.kubernetes.io/desired-replicas",
     "deployment.kubernetes.io/max-replicas",
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
+    "helm.sh/resource-policy",
+    "kubectl.kubernetes.io/restartedAt",
     "kubernetes.io/config.mirror",
     "labctl/",
+    "meta.helm.sh/release-",
     "pv.kubernetes.io/",
     "scheduler.alpha.kubernetes.io/",
     "storage.alpha.kubernetes.io/migrated-plugins",
@@ -28,6 +33,11 @@ _ANNOTATIONS = (
     "volume.beta.kubernetes.io/storage-",
     "volume.kubernetes.io/",
     "vpaUpdates",
+)
+# Kubernetes' own admission plugins refuse pods with these words. Other refusals, such as a webhook's, may quote values.
+_PLAIN_REFUSAL = re.compile(
+    r'pods "[^"]*" is forbidden: \[?(exceeded quota|failed quota|status unknown for quota|m..imum \S+ usage per'
+    r"|\S+ max limit to request ratio|no PriorityClass|pod rejected: RuntimeClass|violates PodSecurity)"
 )
 
 
@@ -69,6 +79,16 @@ def _annotations(annotations: Object) -> Object:
     return {name: text for name, text in annotations.items() if name.startswith(_ANNOTATIONS)}
 
 
+def _with_refusals(conditions: list[Object]) -> list[Object]:
+    """Filter a workload's conditions, and keep the message that says why its pods are refused."""
+    kept: list[Object] = _conditions(conditions)
+    for condition, given in zip(kept, conditions, strict=True):
+        if given.get("type") == "ReplicaFailure" and (message := given.get("message")):
+            plain = _PLAIN_REFUSAL.match(message)
+            condition["message"] = message if plain else "the API refuses its pods (ReplicaFailure)"
+    return kept
+
+
 def _volume(**parts: Filter) -> Filter:
     """Return a filter for a volume or a PersistentVolume's spec.
 
@@ -95,33 +115,55 @@ _volume_source = _only(
 )
 _claim = _only("spec", metadata=_metadata)
 _pod_volume = _volume(ephemeral=_only("", volumeClaimTemplate=_claim))
-_container = _naming_unknown(unknown_fields.CONTAINER, "name image resources ports restartPolicy restartPolicyRules")
-_pod_spec = _naming_unknown(
-    unknown_fields.POD_SPEC,
-    "activeDeadlineSeconds affinity hostNetwork nodeName nodeSelector overhead preemptionPolicy priority"
-    " priorityClassName resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates"
-    " terminationGracePeriodSeconds tolerations topologySpreadConstraints hostUsers schedulingGroup workloadRef",
-    containers=_container,
-    initContainers=_container,
-    volumes=lambda volumes: [_pod_volume(volume) for volume in volumes],
+_security_context = _only(
+    "allowPrivilegeEscalation appArmorProfile capabilities privileged procMount runAsNonRoot runAsUser seLinuxOptions"
+    " seccompProfile sysctls",
+    windowsOptions=_only("hostProcess"),
 )
+_handler = _only("", httpGet=_only("host port"), tcpSocket=_only("host port"))  # Pod Security reads the host
+_CONTAINER = "name image resources ports restartPolicy restartPolicyRules"
+_container = _naming_unknown(unknown_fields.CONTAINER, _CONTAINER)
+_template_container = _naming_unknown(
+    unknown_fields.CONTAINER,
+    _CONTAINER,
+    securityContext=_security_context,
+    lifecycle=_only("", postStart=_handler, preStop=_handler),
+    **dict.fromkeys(("livenessProbe", "readinessProbe", "startupProbe"), _handler),
+)
+
+
+def _pod_spec(container: Filter, whole: str = "", **parts: Filter) -> Filter:
+    return _naming_unknown(
+        unknown_fields.POD_SPEC,
+        "activeDeadlineSeconds affinity hostNetwork nodeName nodeSelector os overhead preemptionPolicy priority"
+        " priorityClassName resourceClaims resources restartPolicy runtimeClassName schedulerName schedulingGates"
+        " terminationGracePeriodSeconds tolerations topologySpreadConstraints hostUsers schedulingGroup workloadRef"
+        f" {whole}",
+        containers=container,
+        initContainers=container,
+        volumes=lambda volumes: [_pod_volume(volume) for volume in volumes],
+        **parts,
+    )
+
+
 _conditions = _only("type status reason lastTransitionTime")
 _container_status = _only("name resources allocatedResources")
-redact_template = _only("", metadata=_metadata, spec=_pod_spec)
+# A template also keeps what Pod Security reads, since its pods have yet to be admitted.
+redact_template = _only(
+    "", metadata=_metadata, spec=_pod_spec(_template_container, "hostIPC hostPID", securityContext=_security_context)
+)
 _controller = _only(
     "apiVersion kind",
     metadata=_metadata,
     spec=_only(
-        "completionMode completions ordinals parallelism paused podManagementPolicy replicas selector strategy"
-        " suspend updateStrategy persistentVolumeClaimRetentionPolicy backoffLimit"
-        " podFailurePolicy podReplacementPolicy",
+        " ".join(unknown_fields.CONTROLLER_SPEC.known - {"template", "volumeClaimTemplates"}),
         template=redact_template,
         volumeClaimTemplates=_claim,
     ),
     status=_only(
-        "active failed replicas succeeded completionTime observedGeneration currentRevision updateRevision"
+        "active failed replicas succeeded startTime completionTime observedGeneration currentRevision updateRevision"
         " updatedReplicas",
-        conditions=_conditions,
+        conditions=_with_refusals,
     ),
 )
 
@@ -132,7 +174,7 @@ def _object(whole: str = "", **parts: Filter) -> Filter:
 
 _BY_KIND = {
     "Pod": _object(
-        spec=_pod_spec,
+        spec=_pod_spec(_container),
         status=_only(
             "phase startTime nominatedNodeName qosClass resize resources allocatedResources",
             conditions=_conditions,
@@ -142,18 +184,25 @@ _BY_KIND = {
     ),
     "Node": _object(
         spec=_only("taints unschedulable"),
-        status=_only("allocatable capacity images declaredFeatures", conditions=_conditions),
+        status=_only(
+            "allocatable capacity images declaredFeatures",
+            conditions=_conditions,
+            nodeInfo=_only("operatingSystem"),
+        ),
     ),
     "PersistentVolume": _object(spec=_volume(capacity=dict, claimRef=dict, nodeAffinity=dict), status=_only("phase")),
-    "PersistentVolumeClaim": _object("spec", status=_only("phase accessModes capacity")),
+    "PersistentVolumeClaim": _object("spec", status=_only("phase accessModes capacity allocatedResources")),
     **dict.fromkeys(("PodDisruptionBudget", "ResourceQuota"), _object("spec status")),
     "Service": _object(spec=_only("selector ports type")),
     "PriorityClass": _object("value globalDefault preemptionPolicy"),
     "RuntimeClass": _object("handler overhead scheduling"),
-    "StorageClass": _object("provisioner reclaimPolicy volumeBindingMode allowedTopologies"),
+    "StorageClass": _object("provisioner reclaimPolicy volumeBindingMode allowedTopologies allowVolumeExpansion"),
     "CSIStorageCapacity": _object("storageClassName nodeTopology capacity maximumVolumeSize"),
     "DeviceClass": _object(spec=_only("extendedResourceName")),
-    "VolumeAttachment": _object(spec=_only("attacher nodeName", source=_only("persistentVolumeName"))),
+    "VolumeAttachment": _object(
+        spec=_only("attacher nodeName", source=_only("persistentVolumeName")), status=_only("attached")
+    ),
+    "ControllerRevision": _object("revision", data=_only("", spec=_only("", template=redact_template))),
     "Namespace": _object(status=_only("phase")),
     **dict.fromkeys(("LimitRange", "CSIDriver", "CSINode"), _object("spec")),
     **dict.fromkeys(

@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
 
     kube_version: str | None
     namespace: str
+    helm_release: str | None
     topology: str | None
     recursive: bool
     inventory: str | os.PathLike[str] | None
@@ -237,6 +238,7 @@ def _admitted(
         options.get("kube_version"),
         options.get("plugins", {}),
         options.get("namespace", "default"),
+        options.get("helm_release"),
     )
     given = [_encoded(each) if isinstance(each, dict) else None if each is None else Path(each) for each in configs]
     with _collector_paused():

@@ -10,19 +10,19 @@ import pytest
 
 from labctl.analysis.run import NodeChanges, Run
 from labctl.analysis.simulate.simulation import simulate
+from labctl.cluster.files.fingerprints import redact_all
 from labctl.cluster.files.read import read_files
 from labctl.common.errors import InputError
 from labctl.kube import config
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import LAST_APPLIED
-from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import DEFAULT, named
 from tests.scheduler.build import container, controller, make, node, pod, spread, term
 
 RECORDED = Path(__file__).parents[1] / "data" / "changes" / "1.34.jsonl.gz"
 FORMS = {
     "kubectl": lambda objects: objects,
-    "snapshot": lambda objects: [redact(obj) for obj in objects],
+    "snapshot": redact_all,
     "no Deployments": lambda objects: [obj for obj in objects if obj["kind"] != "Deployment"],
     "no controllers": lambda objects: [obj for obj in objects if obj["kind"] not in CONTROLLERS],
 }
@@ -115,7 +115,7 @@ def test_only_a_real_difference_rolls(stored, given, rolls):
 def test_a_restart_rolls_only_if_the_file_has_a_new_one(given, rolls):
     before, after = web(), web()
     for obj, when in ((before, "then"), (after, given)):
-        obj["spec"]["template"]["metadata"]["annotations"] = {"kubectl.kubernetes.io/restartedAt": when}
+        obj["spec"]["template"]["metadata"]["annotations"] = {"kubectl.kubernetes.io/restartedAt": when} if when else {}
     assert bool(result_of(dumped(before), [after]).pods) == rolls
 
 

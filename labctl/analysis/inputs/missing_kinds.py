@@ -22,6 +22,7 @@ _NEEDED_BY = {
         r"'(persistentVolumeClaim|volumeClaimTemplates?|volumeID|pdName|diskName)'",
     ),
     "RuntimeClass": "'runtimeClassName'",
+    "ControllerRevision": r"'type': 'OnDelete'|'partition': [1-9]",  # otherwise pods soon have the current template
 }
 
 

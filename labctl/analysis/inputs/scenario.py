@@ -12,6 +12,7 @@ from labctl.analysis.inputs.configs import unwrapped
 from labctl.analysis.inputs.missing_kinds import Census
 from labctl.analysis.inputs.release import release_of
 from labctl.analysis.inputs.validation_warnings import ValidationWarnings
+from labctl.cluster.files import fingerprints
 from labctl.cluster.files.edited_workloads import Edit
 from labctl.cluster.files.read import ClusterFiles, read_files
 from labctl.common.errors import InputError, NotModelled, suggestion
@@ -39,6 +40,7 @@ class Inputs(Struct, frozen=True):
     kube_version: str | None = None
     plugins: Mapping[str, type] = {}  # the user's plugin classes, by name
     namespace: str = "default"  # the namespace for objects that name none
+    helm_release: str | None = None  # the Helm release whose whole new content the applied objects are
 
 
 def read(
@@ -66,8 +68,17 @@ def read(
             (file.source, refused.among(census.of(ignored_kinds.noting(file, progress, unjudged, unread)), file.source))
             for file in given
         ]
+        if taken and not taken.has_digests:
+            sources = [
+                (source, map(fingerprints.without_digest, objects) if _header([file]) else objects)
+                for file, (source, objects) in zip(given, sources, strict=True)
+            ]
+            if inputs.helm_release:
+                unjudged["--helm-release"] = "the snapshot is too old to have Helm's release names. Take a new one"
         try:
-            found = read_files([*_nodes(inputs), *sources], release, inputs.namespace, saved=True)
+            found = read_files(
+                [*_nodes(inputs), *sources], release, inputs.namespace, saved=True, helm_release=inputs.helm_release
+            )
         except RecursionError:  # the JSON parser accepts deeper nesting than Python code can recurse through
             raise InputError(f"{', '.join(file.source for file in given)}: nested deeper than the limit") from None
     found.cluster.gaps = census.gaps(found.cluster)
@@ -75,6 +86,8 @@ def read(
         progress.note(f"warning: the snapshot has no {kind} ({why}), and that could change this answer.")
     if taken and taken.config is None and None in config_files:
         progress.note("The snapshot has no scheduler config, so the default is used. To give one, add --config.")
+    for note in found.notes:
+        progress.note(note)
     _note_unknown(found.cluster, progress)
     ignored_kinds.note_unread(unread, progress)
     refused.warn(progress)
@@ -93,7 +106,7 @@ def read(
             progress.note("A snapshot keeps almost no annotations, so the plugins see none of its objects' own.")
         baseline = len(configs) > 1 and config_files[0] is None
         configs = plugins.joined(configs, inputs.plugins, binary, found, progress, first_is_baseline=baseline)
-    return replace(found, unjudged=unjudged, doubts=doubts), configs
+    return replace(found, unjudged=found.unjudged | unjudged, doubts=doubts), configs
 
 
 def _header(given: Iterable[files.File]) -> snapshot_file.Header | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from labctl.analysis.inputs import snapshot_file
+from labctl.cluster.files.fingerprints import Redactor, redact_all
 from labctl.common.errors import ApiError, LabError, TargetError
 from labctl.common.progress import Progress
 from labctl.kube import config as configs
@@ -14,7 +15,6 @@ from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.config.registry import NO_EXTRAS, Known
 from labctl.kube.objects.kinds import KINDS, Object
-from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import Release, nearest
 from labctl.surgery.rollout import lease
 from labctl.targets import staticpods
@@ -55,7 +55,7 @@ def kinds_read(release: Release) -> list[str]:
 
 
 def objects_of(target: Target) -> list[Object]:
-    return [redact(obj) for kind in kinds_read(target.release) for obj in target.api.list(kind)]
+    return redact_all(obj for kind in kinds_read(target.release) for obj in target.api.list(kind))
 
 
 def read_api(api: "RestApi", progress: Progress) -> Object:
@@ -64,13 +64,13 @@ def read_api(api: "RestApi", progress: Progress) -> Object:
     It has no scheduler config, because the API server does not serve that.
     """
     objects: list[Object] = []
-    unread = {}
+    unread, redactor = {}, Redactor()
     try:
         version = api.version()
         for kind in (kinds := kinds_read(nearest(version))):
             with progress.waiting(KINDS[kind].plural):
                 try:
-                    objects += _all_of(api, kind)
+                    objects += _all_of(api, kind, redactor)
                 except ApiError as error:
                     if error.status not in _UNREAD:
                         raise
@@ -87,13 +87,13 @@ def read_api(api: "RestApi", progress: Progress) -> Object:
     return snapshot_file.saved_without_config(objects, version, unread)
 
 
-def _all_of(api: "RestApi", kind: str) -> list[Object]:
+def _all_of(api: "RestApi", kind: str, redactor: Redactor) -> list[Object]:
     try:
-        return [redact(obj) for page in api.pages(kind, PAGE) for obj in page]
+        return [redactor.redact(obj) for page in api.pages(kind, PAGE) for obj in page]
     except ApiError as error:
         if error.status != 410:
             raise
-        return [redact(obj) for obj in api.list(kind)]  # The continue token expired, so list without paging.
+        return [redactor.redact(obj) for obj in api.list(kind)]  # The continue token expired, so list without paging.
 
 
 def _running_config(target: Target, extra_plugins: Known) -> Config:

@@ -13,7 +13,9 @@ from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 
 KEY = "labctl"
-VERSION = 2  # Format 2 adds `unread`, and lets `config` be null. A snapshot that needs neither is written as format 1.
+# Format 2 adds `unread`, and lets `config` be null. Format 3 adds ControllerRevisions, the digests of pod templates,
+# the ownership of fields, Helm's release names, and the fields that admission reads.
+VERSION = 3
 
 
 class Header(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -25,12 +27,15 @@ class Header(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     feature_gates: dict[str, bool] = {}
     unread: dict[str, str] = {}  # the kinds that could not be listed, each with the reason
 
+    @property
+    def has_digests(self) -> bool:
+        return self.version >= 3
+
 
 def saved(objects: Sequence[Object], config: Config, kube_version: str) -> Object:
     """Return the snapshot document for these objects and this scheduler config."""
-    header = to_builtins(Header(1, kube_version, _without_credentials(config), config.feature_gates))
-    del header["unread"]
-    return _document(header, objects)
+    header = Header(VERSION, kube_version, _without_credentials(config), config.feature_gates)
+    return _document(to_builtins(header), objects)
 
 
 def saved_without_config(objects: Sequence[Object], kube_version: str, unread: dict[str, str]) -> Object:

@@ -38,11 +38,13 @@ def stuck(cron_jobs: Sequence[Object], settled: Cluster, config: Config, seed: i
     """Yield a finding for each CronJob whose Job cannot start all its pods."""
     if not cron_jobs:
         return
-    trial = _Trial(settled, config, seed)
+    trial = JobTrial(settled, config, seed)
     for obj in cron_jobs:
         metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
         try:
-            why = trial.run(convert(obj, _CronJob))
+            typed = convert(obj, _CronJob)
+            key = f"{typed.metadata.namespace or 'default'}/{typed.metadata.name}"
+            why = None if typed.spec.suspend else trial.run(key, typed.spec.job_template.spec)
         except (FieldError, ApiError) as error:
             why = str(error)
         if why:
@@ -50,7 +52,7 @@ def stuck(cron_jobs: Sequence[Object], settled: Cluster, config: Config, seed: i
             yield Finding.about(ref, Severity.STUCK, f"its Job could not run: {why}")
 
 
-class _Trial:
+class JobTrial:
     """A copy of the cluster in which one Job after another is created, checked and removed."""
 
     def __init__(self, settled: Cluster, config: Config, seed: int) -> None:
@@ -61,15 +63,11 @@ class _Trial:
         for key in self._scheduler.pending():
             self._scheduler.queue.remove(key)
 
-    def run(self, cron_job: _CronJob) -> str | None:
-        if cron_job.spec.suspend:
-            return None
-        store, namespace = self._engine.store, cron_job.metadata.namespace or "default"
-        metadata = {
-            "name": next(store.generated_names(f"{namespace}/{cron_job.metadata.name}")),
-            "namespace": namespace,
-        }
-        job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": cron_job.spec.job_template.spec}
+    def run(self, named_after: str, spec: Object) -> str | None:
+        """Return why a Job with this spec could not start all its pods. `named_after` is a NAMESPACE/NAME."""
+        store = self._engine.store
+        metadata = {"name": next(store.generated_names(named_after)), "namespace": named_after.partition("/")[0]}
+        job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
         if (typed := convert(job, Controller)).spec.template is None:
             return "it has no pod template"
         if typed.wanted() > MOST_PODS:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from labctl.analysis.run import LastAttempt, NodeChanges, Run
-from labctl.analysis.simulate import cron_jobs, problems
+from labctl.analysis.simulate import alternatives, cron_jobs, hooks, problems
 from labctl.analysis.simulate.findings import Finding, Verdict, verdict_of
 from labctl.analysis.simulate.ignore import IgnoreRule, waived
 from labctl.analysis.usage import Usage, usage
@@ -14,6 +14,7 @@ from labctl.cluster import workload_status
 from labctl.cluster.api.store import Disruption, Reason
 from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.workload_status import Workload
+from labctl.common.errors import InputError
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.config import Config
 
@@ -65,15 +66,26 @@ def simulate(
     reasons = {key: each.message for key, each in pods.items() if each.message} | run.engine.drain.refused()
     reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}
     refs = dict.fromkeys((*workload_status.all_refs(store), *(ref for ref in before if store.owners.top(ref) == ref)))
-    after = {ref: workload_status.status(store, ref, reasons) for ref in refs}
+    remaining = (ref for ref in refs if ref.key in run.cluster.objects[ref.kind])  # Helm may have removed some
+    after = {ref: workload_status.status(store, ref, reasons) for ref in remaining}
+    workloads = {"/".join(ref): each for ref, each in after.items()}
     certain = {key: why for key, why in reasons.items() if key not in unmodelled}
     found = [
         *problems.of_workloads(files, store, before, after, unmodelled),
         *problems.of_pods(files, run.engine, certain),
         *problems.of_unmodelled(files, store, unmodelled),
+        *hooks.stuck(files.hooks.get("pre", ()), files.cluster, config, seed),
+        *hooks.stuck(files.hooks.get("post", ()), run.cluster, config, seed),
         *cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed),
         *problems.of_input(files, run.cluster, only_files=not any(change)),
     ]
+    if files.alternatives:
+        try:
+            second = simulate(files.otherwise(), config, seed, change)
+            other = alternatives.outcome(second.findings, second.workloads)
+        except InputError:  # the API would refuse the alternative
+            other = set()
+        found = alternatives.combined(files.alternatives, found, alternatives.outcome(found, workloads), other)
     found = waived(found, rules, progress)
     moved = {each.pod.template for each in store.disruptions} | {
         each.template for each in map(run.cluster.pods.get, pods) if each
@@ -83,7 +95,7 @@ def simulate(
         run.cluster.release.version,
         {key: each for key, each in pods.items() if key not in unmodelled} if unmodelled else pods,
         {each.pod.key: _eviction(each) for each in store.disruptions},
-        {"/".join(ref): each for ref, each in after.items()},
+        workloads,
         ["/".join(ref) for ref in after if ref in touched],
         unmodelled,
         {each.subject: each.cause for each in found},

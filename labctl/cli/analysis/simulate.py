@@ -38,6 +38,14 @@ Lose = Annotated[
         help="Remove a node, or all nodes with LABEL=VALUE, and their pods at once, as in an outage.",
     ),
 ]
+HelmRelease = Annotated[
+    str | None,
+    typer.Option(
+        "--helm-release",
+        metavar="NAME",
+        help="The applied files are this Helm release's whole new content, so its other objects are removed.",
+    ),
+]
 Check = Annotated[
     bool,
     typer.Option("--check", help="Exit 1 if a workload or pod ends up worse off or stuck, or if labctl cannot tell."),
@@ -57,6 +65,7 @@ Junit = Annotated[
 
 def command(
     files: Files,
+    helm_release: HelmRelease = None,
     drain: Drain = None,
     lose: Lose = None,
     check: Check = False,
@@ -86,6 +95,7 @@ def command(
         if path:
             kind.check(path, [*paths_read(files, recursive=recursive), config, plugins, inventory])
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
+    options["helm_release"] = helm_release
     result = library.simulate(
         *files,
         drain=drain or (),

@@ -8,7 +8,7 @@ import msgspec
 from labctl.cluster.api.owners import Owned
 from labctl.cluster.api.store import Store
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller, letters
-from labctl.kube.objects.kinds import KINDS, Object, Ref
+from labctl.kube.objects.kinds import KINDS, Object, Ref, amended
 
 
 class _SlowStart(NamedTuple):
@@ -104,6 +104,27 @@ def revision_of(template: Object) -> str:
     """
     labels = labels_of(template)
     return str(labels[REVISION_LABEL]) if REVISION_LABEL in labels else digest(template)
+
+
+def template_in(obj: Object) -> Object:
+    """Return the pod template of a workload, a ReplicaSet or a ControllerRevision, or {} if it has none."""
+    if obj["kind"] != "ControllerRevision":
+        return (obj.get("spec") or {}).get("template") or {}
+    data = obj.get("data") or {}
+    spec = data.get("spec") or {}
+    return data if "containers" in spec else spec.get("template") or {}  # earlier `sim` states hold the bare template
+
+
+def with_template(obj: Object, template: Object) -> Object:
+    """Return a workload, a ReplicaSet or a ControllerRevision with another pod template."""
+    if obj["kind"] == "ControllerRevision":
+        return obj | {"data": {"spec": {"template": template}}}
+    return amended(obj, spec={"template": template})
+
+
+def revision_name(revision: Object) -> str:
+    """Return the revision label that the pods of a ControllerRevision have."""
+    return str(labels_of(revision).get(REVISION_LABEL) or revision["metadata"]["name"])
 
 
 def claim_of(template: Object, metadata: Object) -> Object:

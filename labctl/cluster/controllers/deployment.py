@@ -44,8 +44,12 @@ def replica_sets(store: Store, key: str) -> list[ReplicaSet]:
 
 
 def newest(deployment: Object, sets: list[ReplicaSet]) -> ReplicaSet | None:
-    """Return the ReplicaSet that has the Deployment's current template, if there is one."""
-    return next((each for each in sets if has_template(each.obj, deployment)), None)
+    """Return the ReplicaSet that has the Deployment's current template.
+
+    In an older snapshot, several may seem to have it. The one that really does has the highest revision.
+    """
+    matching = (each for each in sets if has_template(each.obj, deployment))
+    return max(matching, key=lambda each: each.number(REVISION) or 0, default=None)
 
 
 def has_template(replica_set: Object, deployment: Object) -> bool:

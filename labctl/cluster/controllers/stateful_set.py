@@ -15,8 +15,8 @@ from labctl.kube.objects.pods import Pod
 
 def revision_object(stateful_set: Object, revision: str, template: Object) -> Object:
     """Build a ControllerRevision. It keeps the old template, from which pods below a partition are recreated."""
-    metadata = base.owned_by(stateful_set, _revision_name(stateful_set, revision), {})
-    return {"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata, "data": template}
+    metadata = base.owned_by(stateful_set, _revision_name(stateful_set, revision), {REVISION_LABEL: revision})
+    return base.with_template({"apiVersion": "apps/v1", "kind": "ControllerRevision", "metadata": metadata}, template)
 
 
 def _revision_name(stateful_set: Object, revision: str) -> str:
@@ -158,7 +158,7 @@ class StatefulSetController(WorkloadController):
             return obj["spec"]["template"], ordinals.revision
         namespace = typed.metadata.namespace or "default"
         if kept := self.cluster.objects["ControllerRevision"].get(f"{namespace}/{_revision_name(obj, current)}"):
-            return kept["data"], current
+            return base.template_in(kept), current
         raise NotModelled(f"below its partition it makes pods of the revision {current}, which no pod here has")
 
     def _create(self, obj: Object, typed: Controller, ordinals: _Ordinals, ordinal: int) -> None:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.files import merge, template_diff
+from labctl.cluster.files.ownership import Ownership
 from labctl.cluster.files.read import AppliedNode, Update
 from labctl.cluster.latency import KUBECTL
 from labctl.kube.objects.fields import FieldError, blame, describe, plain
@@ -36,7 +37,10 @@ def apply_all(store: Store, updates: Iterable[Update], settle: Callable[[], None
     """
     # The objects applied since the cluster last settled. None means that it has not settled yet.
     fresh: set[Ref] | None = None
-    for source, new, repeats in updates:
+    for source, new, repeats, owned in updates:
+        if isinstance(new, Ref):
+            _remove(store, new)
+            continue
         if isinstance(new, AppliedNode):
             _apply_node(store, new)
             continue
@@ -47,17 +51,17 @@ def apply_all(store: Store, updates: Iterable[Update], settle: Callable[[], None
             if isinstance(new, Pod):
                 _apply_pod(store, new)
             else:
-                _apply(store, new)
+                _apply(store, new, owned)
                 if fresh is not None:
                     fresh.add(ref_of(new))
         except FieldError as error:
             raise blame(error, source, f"Pod {new.key}" if isinstance(new, Pod) else describe(new)) from None
 
 
-def _apply(store: Store, given: Object) -> None:
+def _apply(store: Store, given: Object, owned: Ownership | None) -> None:
     ref, inferred = ref_of(given), store.cluster.inferred
     if stored := store.cluster.objects[ref.kind].get(ref.key):
-        merged = merge.merged(store, stored, given)
+        merged = merge.merged(store, stored, given, owned or merge.ownership_for(store.cluster, stored, given))
         if not inferred[ref].assumed:
             check_rules(merged)
             immutable.check_fields(stored, merged, store.cluster.release)
@@ -65,6 +69,18 @@ def _apply(store: Store, given: Object) -> None:
         store.put(merged)
     else:
         store.put(given)
+
+
+def _remove(store: Store, ref: Ref) -> None:
+    """Delete an object, and then what it owns, as the garbage collector does."""
+    if ref.kind != "Pod":
+        store.delete(ref)
+    elif pod := store.cluster.pods.get(ref.key):
+        store.delete_pod(pod)
+    for dependant in store.owners.dependants(ref):
+        _remove(store, dependant)
+    for pod in list(store.owners.pods_of(ref)):
+        store.delete_pod(pod)
 
 
 def _apply_pod(store: Store, given: Pod) -> None:

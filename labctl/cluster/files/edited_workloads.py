@@ -5,7 +5,6 @@ may change its requests and image registries. Those differences do not count as 
 """
 
 from collections.abc import Container, Iterator
-from contextlib import suppress
 
 from msgspec import Struct
 
@@ -16,7 +15,6 @@ from labctl.cluster.files import template_diff
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import resources
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller
-from labctl.kube.objects.fields import FieldError, convert, without_nulls
 from labctl.kube.objects.kinds import Object, Ref, amended, is_stored
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.types import PodSpec
@@ -84,7 +82,7 @@ def _difference(cluster: Cluster, workload: Object, pod: Pod, updated: bool) -> 
     template = workload["spec"]["template"]
     if template_diff.made_from(template, pod.template, cluster):
         return None
-    applied = _last_template(workload)
+    applied = template_diff.last_template(workload)
     if applied and template_diff.same(applied, template):
         return None
     if not (made := template_diff.made(template, pod.template, cluster, stored=True)):
@@ -100,16 +98,6 @@ def _difference(cluster: Cluster, workload: Object, pod: Pod, updated: bool) -> 
         if all(asked.get(key) == amount for key, amount in requests.items()):
             return Edit(what or "spec", True)
     return Edit(what, False) if what else None
-
-
-def _last_template(workload: Object) -> Object | None:
-    """Return the pod template in a workload's last-applied annotation, if it has a valid one."""
-    spec = template_diff.last_applied(workload).get("spec", {})
-    with suppress(FieldError):
-        if convert(workload | {"spec": spec}, Controller).spec.template:
-            found: Object = without_nulls(spec["template"])
-            return found
-    return None
 
 
 def _missing_part(ours: PodSpec, pod: Template) -> str:

@@ -49,12 +49,12 @@ def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> Owners:
     for ref, owned in owners.pods.items():
         if ref.kind in CONTROLLERS and owned.active and cluster.objects[ref.kind][ref.key]["spec"].get("template"):
             if ref.kind in ("StatefulSet", "DaemonSet"):
-                _note_revisions(cluster, owned)
+                _note_revisions(cluster, owners, owned)
             _note_injected(cluster, owners, owned)
     for key, stateful_set in list(cluster.objects["StatefulSet"].items()):
         owned = owners.pods_of(Ref("StatefulSet", key))
         if not owned.active and is_stored(stateful_set) and stateful_set["spec"].get("template"):
-            _note_revisions(cluster, owned)
+            _note_revisions(cluster, owners, owned)
     cluster.on_object.remove(owners.object_changed)
     return owners
 
@@ -181,12 +181,16 @@ def _note_injected(cluster: Cluster, owners: Owners, owned: Owned) -> None:
             cluster.inferred.note(ref, injected=injected)
 
 
-def _note_revisions(cluster: Cluster, owned: Owned) -> None:
-    """Label a StatefulSet's or DaemonSet's template with its real revision hash, from its status or a matching pod."""
+def _note_revisions(cluster: Cluster, owners: Owners, owned: Owned) -> None:
+    """Label a StatefulSet's or DaemonSet's template with its real revision hash, from its status, history or pods."""
     obj, typed = cluster.objects[owned.ref.kind][owned.ref.key], cluster.get(*owned.ref, Controller)
     assert typed
     pods, generation = list(owned), typed.metadata.annotations.get(_GENERATION)
     revision: str | None = typed.status.update_revision
+    if not revision:
+        history = (cluster.objects[each.kind][each.key] for each in owners.dependants(owned.ref))
+        matching = (each for each in history if template_diff.identical(base.template_in(each), base.template_in(obj)))
+        revision = next(map(base.revision_name, matching), None)
     if not revision and generation:
         current = (
             pod.template.labels for pod in pods if pod.template.labels.get("pod-template-generation") == generation
@@ -208,5 +212,8 @@ def _note_current_revision(cluster: Cluster, stateful_set: Object, current: str,
     if current != base.labels_of(template).get(REVISION_LABEL):
         examples = (pod.template for pod in pods if pod.template.labels.get(REVISION_LABEL, "") == current)
         template = next(map(template_diff.from_pod, examples), None)
-    if template:
-        cluster.put(revision_object(stateful_set, current, template))
+    if (
+        template
+        and ref_of(made := revision_object(stateful_set, current, template)).key not in cluster.objects[made["kind"]]
+    ):
+        cluster.put(made)

@@ -1,36 +1,49 @@
-"""The three-way merge of `kubectl apply`, between a stored object, its last applied manifest and a new manifest."""
+"""Merges a manifest into a stored object, as kubectl, Helm and server-side apply do.
+
+All of them set the manifest's fields, remove the fields that they had set before, and leave others' fields alone.
+"""
 
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
+from labctl.cluster.api.owners import Owners
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base, deployment
-from labctl.cluster.files import infer_controllers, template_diff
+from labctl.cluster.files import field_trees, fingerprints, infer_controllers, ownership, template_diff
+from labctl.cluster.files.field_trees import Items
+from labctl.cluster.files.ownership import Ownership
 from labctl.kube.admission import drop_missing_features
+from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL
 from labctl.kube.objects.fields import convert, without_nulls
-from labctl.kube.objects.kinds import LAST_APPLIED, Object, amended, is_stored, key, ref_of
+from labctl.kube.objects.kinds import Object, amended, is_stored, key, ref_of
 from labctl.kube.objects.storage import Claim, Volume
 
-# If the last applied manifest is unknown, these fields are assumed to be set by an autoscaler or a kubectl command.
-_SET_BY_OTHERS = ("replicas", "paused", "suspend")
 _BOUND_BY_OTHERS: dict[str, type] = {"PersistentVolume": Volume, "PersistentVolumeClaim": Claim}
-_MERGED_BY_NAME = ("containers", "initContainers")  # other lists are replaced whole
+_ALWAYS_MERGED = ("metadata", "annotations")  # so that the time of a restart outlasts a manifest with no annotations
+# The maps in a template in which the API server reads a null as an empty value, with that value.
+_EMPTY_VALUES = {"nodeSelector": "", "labels": "", "annotations": "", "requests": "0", "limits": "0"}
 
 
-def merged(store: Store, stored: Object, written: Object) -> Object:
+def merged(store: Store, stored: Object, written: Object, owned: Ownership) -> Object:
     """Return the object that results from applying `written` over `stored`. A null in `written` clears a field."""
     given: Object = without_nulls(written)
-    last, metadata = _last_applied(store, stored, written), dict(stored["metadata"])
+    metadata = dict(stored["metadata"])
     for field in ("labels", "annotations"):
-        dropped = last.get("metadata", {}).get(field) or ()
-        kept = {name: value for name, value in (metadata.get(field) or {}).items() if name not in dropped}
+        kept = {
+            name: value
+            for name, value in (metadata.get(field) or {}).items()
+            if field_trees.within(owned.others, ("metadata", field, name)) or name.startswith("labctl/")
+        }
         metadata[field] = kept | given["metadata"].get(field, {})
     kind, result = given["kind"], given | {"metadata": metadata, "status": stored.get("status") or {}}
     if kind in CONTROLLERS:
-        metadata["annotations"][LAST_APPLIED] = msgspec.json.encode(written).decode()
-        return result | {"spec": _controller_spec(store, stored, last.get("spec", {}), written)}
+        spec = merged_spec(stored, written, owned)
+        owned = replace(owned, others=ownership.not_set_by(written, result | {"spec": spec}), guessed=False)
+        if spec.get("template"):
+            spec["template"] = _known_template(store, stored, written, spec["template"], owned)
+        return replace(owned, unmutated="").on(result | {"spec": spec})
     if shape := _BOUND_BY_OTHERS.get(kind):
         convert(stored, shape)
         result = amended(result | {"spec": stored["spec"]}, spec=convert(given.get("spec", {}), dict[str, Any], "spec"))
@@ -38,101 +51,145 @@ def merged(store: Store, stored: Object, written: Object) -> Object:
     return result
 
 
-def _last_applied(store: Store, stored: Object, written: Object) -> Object:
-    """Return the manifest that was last applied to an object, or an empty one if that is unknown.
+def ownership_for(cluster: Cluster, stored: Object, written: Object) -> Ownership:
+    """Return the ownership with which `written` is applied.
 
-    An object from an earlier file is its own last manifest. An edited copy of a stored object, which has a uid, needs
-    none, because it replaces the whole spec.
+    An edited copy of a stored object replaces the whole spec, and so does a second manifest for a new object.
     """
-    if is_stored(written):
-        return {}
-    from_a_file = not (is_stored(stored) or store.cluster.inferred[ref_of(stored)].assumed)
-    return template_diff.last_applied(stored) or ({"spec": stored.get("spec")} if from_a_file else {})
+    owned = ownership.of(stored)
+    from_a_file = not (is_stored(stored) or cluster.inferred[ref_of(stored)].assumed)
+    if is_stored(written) or (from_a_file and owned.guessed):
+        return Ownership({"metadata": True})
+    return owned
 
 
-def _controller_spec(store: Store, stored: Object, last: Object, written: Object) -> Object:
-    """Return a workload's merged spec.
+def merged_spec(stored: Object, written: Object, owned: Ownership) -> Object:
+    """Return a workload's spec after an apply."""
+    given = (with_nulls_stored(written) if owned.tool == "server-side" else written)["spec"]
+    others = owned.others.get("spec", {})
+    if not given.get("template"):
+        given, others = {name: item for name, item in given.items() if name != "template"}, {"template": True} | others
+    tree = _overlay(field_trees.tree_of(stored["spec"]), others, field_trees.tree_of(given), owned.tool != "kubectl")
+    found = field_trees.value_of(tree)
+    if written["kind"] == "Deployment" and given.get("strategy"):  # its patch strategy is retainKeys
+        found["strategy"] = {name: found["strategy"][name] for name in given["strategy"]}
+    spec: Object = without_nulls(found)
+    if not given.get("template"):
+        return spec | ({"template": stored["spec"]["template"]} if stored["spec"].get("template") else {})
+    # labctl gave the stored template its revision label and its digest, and they do not describe the new one.
+    metadata = spec["template"].get("metadata", {})
+    metadata.get("labels", {}).pop(REVISION_LABEL, None)
+    if not is_stored(written):
+        metadata.get("annotations", {}).pop(template_diff.DIGEST, None)
+    return spec
 
-    If the last applied spec is unknown, it is assumed to have set every field but those in `_SET_BY_OTHERS` and a Job's
-    selector.
+
+def with_nulls_stored(workload: Object) -> Object:
+    """Return a workload as the API server reads it when nulls reach it: `pool: null` in a nodeSelector is `pool: ""`.
+
+    Client-side `kubectl apply`, and Helm 3 in an update, send no such nulls.
     """
-    kind, given = written["kind"], dict(written["spec"])
-    template, generated = given.pop("template", None), ("selector",) if kind == "Job" else ()
-    former = last or dict.fromkeys(stored["spec"].keys() - {*_SET_BY_OTHERS, *generated})
-    spec = _three_way(stored["spec"], former | {"template": None}, given)
-    if kind == "Deployment" and given.get("strategy"):  # its patch strategy is retainKeys
-        spec["strategy"] = {name: spec["strategy"][name] for name in given["strategy"]}
-    found: Object = without_nulls(spec)
-    template = _template(store, stored, last.get("template"), written) if template else stored["spec"].get("template")
-    return found | ({"template": template} if template else {})
+
+    def filled(value: Any, field: str) -> Any:
+        if isinstance(value, list):
+            return [filled(item, "") for item in value]
+        if not isinstance(value, dict):
+            return value
+        return {name: _EMPTY_VALUES.get(field) if item is None else filled(item, name) for name, item in value.items()}
+
+    return workload | {"spec": filled(workload["spec"], "spec")}
 
 
-def _three_way(stored: Any, former: Any, given: Any, field: str = "") -> Any:
-    """Return `given`, plus the fields of `stored` that the `former` manifest did not set."""
-    if field in _MERGED_BY_NAME and isinstance(given, list):
-        return list(_three_way(_by_name(stored), _by_name(former), _by_name(given)).values())
-    if not (isinstance(stored, dict) and isinstance(former, dict) and isinstance(given, dict)):
+def revisions(cluster: Cluster, owners: Owners, workload: Object) -> list[Object]:
+    """Return a workload's stored ReplicaSets or ControllerRevisions."""
+    found = (cluster.objects[each.kind][each.key] for each in owners.dependants(ref_of(workload)))
+    return [each for each in found if is_stored(each) and base.template_in(each)]
+
+
+def _overlay(stored: Any, others: Any, given: Any, by_field: bool) -> Any:
+    """Return `given`, plus the fields of `stored` that are in the set `others`.
+
+    kubectl removes a whole map that the manifest has dropped. With `by_field`, what others set in that map stays.
+    """
+    if not (isinstance(stored, dict) and isinstance(given, dict) and others):
         return given
-    own = {name: _three_way(stored.get(name), former.get(name, {}), item, name) for name, item in given.items()}
-    return own | {name: item for name, item in stored.items() if name not in former and name not in given}
+    below = dict.fromkeys(stored, True) if others is True else others
+    found = type(given)(
+        {name: _overlay(stored.get(name), below.get(name), item, by_field) for name, item in given.items()}
+    )
+    for name in (name for name in stored if name in below and name not in given):
+        if below[name] is True:
+            found[name] = stored[name]
+        elif isinstance(stored[name], dict) and not isinstance(stored, Items) and (by_field or name in _ALWAYS_MERGED):
+            left = _overlay(stored[name], below[name], type(stored[name])(), by_field)
+            if template_diff.normal_value(name, field_trees.value_of(left)):
+                found[name] = left
+    if isinstance(found, Items) and [name for name in stored if name in given] == list(given):
+        return Items({name: found[name] for name in stored if name in found})
+    return found
 
 
-def _by_name(containers: Any) -> Object:
-    listed = containers if isinstance(containers, list) else ()
-    return {str(each.get("name")): each for each in listed if isinstance(each, dict)}
+def _known_template(store: Store, stored: Object, written: Object, new: Object, owned: Ownership) -> Object:
+    """Return the stored template or an earlier revision's if it equals `new`, so that its pods are kept.
 
-
-def _template(store: Store, stored: Object, last: Any, written: Object) -> Object:
-    """Return a workload's merged pod template.
-
-    If that equals the stored template or an earlier revision's, that one is returned, so that the pods made from it are
-    kept.
+    Otherwise return `new`.
     """
+    cluster, ref = store.cluster, ref_of(stored)
     old: Object | None = stored["spec"].get("template")
-    new: Object = without_nulls(_three_way(old, last, written["spec"]["template"]))
-    if REVISION_LABEL in base.labels_of(new):  # labctl added this label to the stored template
-        new = base.without_label(new, REVISION_LABEL)
-    ref = ref_of(stored)
-    inferred = store.cluster.inferred[ref].assumed
-    if old and not inferred:
-        ours, theirs = _as_stored(store, new), _as_stored(store, old)
-        # A webhook that has added to the stored template's lists will do so again.
-        if template_diff.same(ours, theirs) or (
-            written["spec"]["template"] == last and template_diff.contained(ours, theirs)
-        ):
-            return old
+    if new is old:
+        return new
+    ours, inferred = _as_stored(cluster, new), cluster.inferred[ref].assumed
+    if old and not inferred and is_unchanged(cluster, stored, written, new, owned):
+        return old
     if ref.kind == "Deployment":
-        return _earlier_revision(store, amended(without_nulls(written), spec={"template": new})) or new
-    if ref.kind in ("StatefulSet", "DaemonSet"):
-        outgoing = None if inferred or not old else base.revision_of(old)
-        pods = (pod for pod in store.owners.pods_of(ref) if pod.template.labels.get(REVISION_LABEL, "") != outgoing)
-        if (revision := infer_controllers.revision_among(new, pods, store.cluster)) is not None:
-            return base.with_labels(new, base.labels_of(new) | {REVISION_LABEL: revision})
-    return new
+        return _earlier_replica_set(store, amended(without_nulls(written), spec={"template": new}), owned) or new
+    if ref.kind not in ("StatefulSet", "DaemonSet") or (old and fingerprints.digest_of(old) == fingerprints.UNKNOWN):
+        return new
+    known = {base.revision_name(each): each for each in revisions(cluster, store.owners, stored)}
+    revision = next((name for name, each in known.items() if fingerprints.has_template(each, ours, owned)), None)
+    if revision is None:  # without ControllerRevisions, only the pods show the earlier templates
+        ruled_out = {*known, None if inferred or not old else base.revision_of(old)}
+        pods = (
+            pod for pod in store.owners.pods_of(ref) if pod.template.labels.get(REVISION_LABEL, "") not in ruled_out
+        )
+        revision = infer_controllers.revision_among(new, pods, cluster)
+    return new if revision is None else base.with_labels(new, base.labels_of(new) | {REVISION_LABEL: revision})
 
 
-def _as_stored(store: Store, template: Object) -> Object:
+def is_unchanged(cluster: Cluster, stored: Object, written: Object, new: Object, owned: Ownership) -> bool:
+    """Whether the merged template `new` equals the stored one."""
+    old = stored["spec"]["template"]
+    if stored["kind"] == "Job" and fingerprints.digest_of(old) == fingerprints.UNKNOWN:
+        # A Job cannot roll, so only a change that the snapshot shows counts.
+        return template_diff.contained(old, new)
+    if fingerprints.has_template(base.with_template(stored, _as_stored(cluster, old)), _as_stored(cluster, new), owned):
+        return True
+    # A webhook that added to the last applied template's lists will do so again.
+    unmutated = owned.unmutated or fingerprints.unmutated_digest(stored)
+    return bool(unmutated) and unmutated == fingerprints.whole_digest(written["spec"]["template"])
+
+
+def _as_stored(cluster: Cluster, template: Object) -> Object:
     """Return a template without the fields that the cluster's release would drop."""
     copy: Object = without_nulls(template)
-    drop_missing_features(copy["spec"], store.cluster.release)
+    drop_missing_features(copy["spec"], cluster.release)
     return copy
 
 
-def _earlier_revision(store: Store, given: Object) -> Object | None:
+def _earlier_replica_set(store: Store, given: Object, owned: Ownership) -> Object | None:
     """Return the template of the Deployment's ReplicaSet that equals the `given` Deployment's, if there is one.
 
     If an inferred ReplicaSet's pods match instead, that ReplicaSet gets the given template, and None is returned.
     """
     new = given["spec"]["template"]
-    ours = _as_stored(store, new)
+    ours = _as_stored(store.cluster, new)
     for each in reversed(deployment.replica_sets(store, key(given))):
-        old = each.obj["spec"].get("template")
         if store.cluster.inferred[each.pods.ref].assumed:
             if any(template_diff.made_from(new, pod.template, store.cluster) for pod in list(each.pods)[:1]):
                 pod_hash = each.obj["metadata"]["name"].removeprefix(f"{given['metadata']['name']}-")
                 del store.cluster.inferred[each.pods.ref]
                 store.put(deployment.replica_set_of(given, each.replicas, pod_hash))
                 return None
-        elif old and template_diff.same(ours, _as_stored(store, old)):
-            return base.without_label(old, HASH_LABEL)
+        elif fingerprints.has_template(each.obj, ours, owned):
+            return base.without_label(each.obj["spec"]["template"], HASH_LABEL)
     return None

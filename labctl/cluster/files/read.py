@@ -1,5 +1,6 @@
 """Reads a user's files. Objects with a uid are the existing cluster, and the others are applied to it in order."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import count
@@ -9,11 +10,20 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.cluster.api.owners import controller_of
+from labctl.cluster.api.owners import Owners, controller_of
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.writes import MOST_PODS
-from labctl.cluster.files import autoscalers, edited_workloads, infer_controllers, quota_usage
+from labctl.cluster.files import (
+    autoscalers,
+    edited_workloads,
+    helm,
+    infer_controllers,
+    merge,
+    quota_usage,
+    uncertain,
+)
 from labctl.cluster.files.autoscalers import Autoscaler
+from labctl.cluster.files.ownership import Ownership
 from labctl.common.errors import ApiError
 from labctl.kube.admission import MissingClass, admit
 from labctl.kube.cluster import Cluster, affects_scheduling
@@ -47,11 +57,12 @@ class AppliedNode(Struct, frozen=True, gc=False):
 
 
 class Update(NamedTuple):
-    """An object that is applied over an existing one of the same kind and name."""
+    """An object that is applied over an existing one of the same kind and name, or the reference of one to remove."""
 
     source: str
-    new: Object | Pod | AppliedNode
+    new: Object | Pod | AppliedNode | Ref
     repeats: bool  # the existing object was applied too, so the cluster settles before this update
+    owned: Ownership | None = None  # replaces what the existing object shows of its ownership
 
 
 class ClusterFiles(Struct, frozen=True):
@@ -70,6 +81,20 @@ class ClusterFiles(Struct, frozen=True):
     unjudged: dict[str, str] = {}  # applied objects whose effect cannot be simulated, each with the reason
     # As `unjudged`, for workloads that may have been edited. These count only if nothing else is changed.
     doubts: dict[str, str] = {}
+    hooks: dict[str, list[Object]] = {}  # the Jobs and pods that Helm runs, "pre" and "post"
+    alternatives: dict[Ref, uncertain.Alternative] = {}  # the workloads that may be applied in a second way
+    notes: list[str] = []
+
+    def otherwise(self) -> "ClusterFiles":
+        """Return the files as they are if each of the `alternatives` is what really happens."""
+        cluster, updates, left = self.cluster.copy(), [], dict(self.alternatives)
+        for ref, each in self.alternatives.items():
+            if each.owned is None:
+                cluster.put(_null_free(left.pop(ref).written))
+        for update in self.updates:
+            other = left.pop(ref_of(update.new), None) if isinstance(update.new, dict) else None
+            updates.append(update._replace(new=other.written, owned=other.owned) if other else update)
+        return replace(self, cluster=cluster, updates=updates, alternatives={})
 
     def scheduler_names(self) -> set[str]:
         """Return the scheduler names that pending pods and the templates of applied workloads ask for."""
@@ -81,17 +106,26 @@ class ClusterFiles(Struct, frozen=True):
 
 
 def read_files(
-    files: Iterable[tuple[str, Iterable[Object]]], release: Release, namespace: str = "default", *, saved: bool = False
+    files: Iterable[tuple[str, Iterable[Object]]],
+    release: Release,
+    namespace: str = "default",
+    *,
+    saved: bool = False,
+    helm_release: str | None = None,
 ) -> ClusterFiles:
     """Read the objects of each file, one at a time. `namespace` is the default for objects that name none.
 
     `saved` is True for a user's files, which may have been edited, and False for objects just read from a live cluster.
+    `helm_release` names the Helm release whose whole new content the applied objects are.
     """
-    reader, serials = _Reader(Cluster(release)), count()
+    reader, serials = _Reader(Cluster(release), helm_release, namespace), count()
     for source, objects in files:
         for obj in objects:
             try:
-                if obj["kind"] == "Pod" and (obj.get("apiVersion") == "v1" or affects_scheduling(obj)):
+                if helm.is_hook(obj):
+                    if affects_scheduling(obj):
+                        reader.take_hook(_named(obj, namespace, serials), source)
+                elif obj["kind"] == "Pod" and (obj.get("apiVersion") == "v1" or affects_scheduling(obj)):
                     reader.take_pod(_named(obj, namespace, serials), source)
                 elif affects_scheduling(obj):
                     reader.take(_named(obj, namespace, serials), source)
@@ -109,12 +143,21 @@ class _PodEntry(Struct, frozen=True, gc=False):
     state: PodState
     source: str
 
+    @property
+    def controller(self) -> Ref | None:
+        owner = self.draft.owner
+        return Ref(owner.kind, f"{self.draft.namespace}/{owner.name}") if owner else None
+
 
 class _Reader:
     """Collects objects from files, and builds the `ClusterFiles` in `finish`."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, helm_release: str | None, namespace: str) -> None:
         self._cluster, self._pod_reader = cluster, PodReader()
+        self._helm_release, self._namespace = helm_release, namespace
+        self._hooks: list[helm.Hook] = []
+        self._unjudged: dict[str, str] = {}
+        self._notes: list[str] = []
         self._pods: dict[str, _PodEntry] = {}
         self._pod_updates: dict[str, _PodEntry] = {}
         self._stored_nodes: set[str] = set()
@@ -158,6 +201,10 @@ class _Reader:
         elif other is not entry or len(self._pods) > MOST_PODS:
             _check_new(other is not entry, len(self._pods) - 1, MOST_PODS)
 
+    def take_hook(self, obj: Object, source: str) -> None:
+        check_readable(obj, self._cluster.release)
+        self._hooks.append(helm.Hook(source, obj))
+
     def take_scaler(self, obj: Object, source: str) -> None:
         if obj["kind"] == autoscalers.KIND:
             found = convert(obj, Autoscaler)
@@ -171,6 +218,11 @@ class _Reader:
         This comes last, so that the order of the files does not matter.
         """
         cluster = self._cluster
+        content = {ref_of(obj) for _, obj in self._applied}
+        content |= {
+            Ref("Pod", name) for name, each in (self._pods | self._pod_updates).items() if not each.draft.stored
+        }
+        hooks = self._prepare_hooks(content)
         if saved:  # on a live cluster, labctl waits for its own namespace to go
             self._check_namespaces()
         applied = {ref_of(obj): None for _, obj in self._applied if obj["kind"] in CONTROLLERS}
@@ -187,12 +239,87 @@ class _Reader:
         edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}
         applied |= {ref: None for ref, edit in edited.items() if edit.certain}
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
+        alternatives = self._weigh_workloads(owners)
         updates += [Update(each.source, self._pod(name, each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
+        updates += self._removals(content)
         scaling = [each for each in self._autoscalers.values() if not each.metadata.uid or each.target in applied]
         return ClusterFiles(
-            cluster, updates, applied, stored_pending, scaling, [obj for _, obj in self._cron_jobs], edited
+            cluster,
+            updates,
+            applied,
+            stored_pending,
+            scaling,
+            [obj for _, obj in self._cron_jobs],
+            edited,
+            self._unjudged,
+            hooks=hooks,
+            alternatives=alternatives,
+            notes=self._notes,
         )
+
+    def _prepare_hooks(self, content: set[Ref]) -> dict[str, list[Object]]:
+        """Remove what earlier runs of the hooks left, apply the hooks that stay, and return those that run and end."""
+        if not self._hooks:
+            return {}
+        cluster, running = self._cluster, defaultdict(list)
+        action = "upgrade" if helm.is_installed(cluster, self._helm_release, content) else "install"
+        used = [each for each in self._hooks if each.phases(action)]
+        if unused := [describe(each.obj) for each in self._hooks if not each.phases(action)]:
+            self._notes.append(f"Ignored the hooks that `helm {action}` does not run: {', '.join(unused)}.")
+        for hook in used:
+            ref = ref_of(hook.obj)
+            if self._forget(ref) and not hook.is_deleted("before-hook-creation"):
+                why = "the hook exists already, and its delete policy lacks before-hook-creation, so Helm may fail"
+                self._unjudged["/".join(ref)] = why
+            if ref.kind in ("Job", "Pod"):
+                for phase in hook.phases(action):
+                    running[phase].append(hook.obj)
+            elif not (ref.kind in CONTROLLERS and hook.is_deleted("hook-succeeded")):
+                self.take(hook.obj, hook.source)
+        return running
+
+    def _forget(self, ref: Ref) -> bool:
+        """Remove a stored object and its pods. Return whether it was there."""
+        if ref.kind == "Pod":
+            return self._pods.pop(ref.key, None) is not None
+        if ref.key not in self._cluster.objects[ref.kind]:
+            return False
+        for owned in (ref, *Owners(self._cluster).dependants(ref)):
+            self._cluster.remove(*owned)
+            self._cluster.sources.pop(owned, None)
+            self._pods = {name: each for name, each in self._pods.items() if each.controller != owned}
+        return True
+
+    def _removals(self, content: set[Ref]) -> list[Update]:
+        """Return an update for each object that the Helm release no longer has."""
+        if self._helm_release is None:
+            return []
+        removed, unjudged = helm.upgrade(self._cluster, self._helm_release, self._namespace, content)
+        self._unjudged |= unjudged
+        if removed:
+            self._notes.append(f"Helm removes {', '.join('/'.join(ref) for ref in removed)}.")
+        return [Update("", ref, False) for ref in removed]
+
+    def _weigh_workloads(self, owners: Owners) -> dict[Ref, uncertain.Alternative]:
+        """Note what the input leaves open about each applied workload's first version, and return the alternatives."""
+        cluster, found = self._cluster, {}
+        autoscaled = {each.target for each in self._autoscalers.values()}
+        first = {ref_of(obj): (source, obj) for source, obj in reversed(self._applied) if obj["kind"] in CONTROLLERS}
+        for ref, (source, written) in reversed(first.items()):
+            stored = cluster.objects[ref.kind][ref.key]
+            if not is_stored(stored):
+                found[ref] = None if cluster.inferred[ref].assumed or self._helm_release else uncertain.of_new(written)
+                continue
+            try:
+                found[ref] = uncertain.of_update(cluster, owners, stored, written, autoscaled=ref in autoscaled)
+                if why := uncertain.unjudged(cluster, stored, written):
+                    self._unjudged["/".join(ref)] = why
+            except FieldError as error:
+                raise blame(error, source, describe(written)) from None
+            if note := uncertain.assumption(cluster, stored, written):
+                self._notes.append(f"{'/'.join(ref)}: {note}.")
+        return {ref: each for ref, each in found.items() if each}
 
     def _is_edited_copy(self, obj: Object) -> bool:
         """Whether an object is an edited `kubectl get -o yaml` copy: a workload already read, with a different spec."""
@@ -213,7 +340,8 @@ class _Reader:
                     self._admit(obj, quotas)
                 except (FieldError, ApiError) as error:
                     raise blame(FieldError("", str(error)), source, describe(obj)) from None
-                self._put(obj, source)
+                by_helm = self._helm_release is not None and kind in CONTROLLERS
+                self._put(merge.with_nulls_stored(obj) if by_helm else obj, source)
             seen.add(ref)
 
     def _admit(self, obj: Object, quotas: Quotas) -> None:

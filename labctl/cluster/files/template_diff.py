@@ -1,8 +1,10 @@
 """Compares a manifest's pod template with a cluster's templates and pods.
 
-The comparisons allow for the defaults that the API server fills in, and for the fields that a snapshot drops.
+The comparisons allow for the defaults that the API server fills in.
 """
 
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -12,14 +14,14 @@ from labctl.cluster.controllers import base
 from labctl.common.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources
-from labctl.kube.objects.controllers import HASH_LABEL, REVISION_LABEL
-from labctl.kube.objects.fields import plain
+from labctl.kube.objects.controllers import HASH_LABEL, REVISION_LABEL, Controller
+from labctl.kube.objects.fields import FieldError, convert, plain, without_nulls
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, LAST_APPLIED, Object
 from labctl.kube.objects.pods import Template
-from labctl.kube.objects.redact import redact_template
 from labctl.kube.objects.types import Container, PodSpec, SpreadConstraint, Toleration
 
 RESTARTED = "kubectl.kubernetes.io/restartedAt"
+DIGEST = "labctl/digest"  # the annotation of a template in a snapshot
 # The API server's defaults, by field name, at any depth in a template.
 _DEFAULTS = {
     "dnsPolicy": "ClusterFirst",
@@ -51,19 +53,18 @@ _PODS_OWN_LABELS = ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/po
 
 
 def same(given: Object, stored: Object) -> bool:
-    """Whether two templates are equal after defaulting.
+    """Whether two complete templates are equal after defaulting, apart from the time of a restart."""
+    return normal(given, (RESTARTED, DIGEST)) == normal(stored, (RESTARTED, DIGEST))
 
-    If the stored one is from a snapshot, only the fields that a snapshot keeps are compared.
-    """
-    kept = _normal(stored)
-    if not stored["spec"].get("dnsPolicy") and _normal(redact_template(stored)) == kept:
-        return _normal(redact_template(given)) == kept
-    return _normal(given) == kept and _restarted(given) in (None, _restarted(stored))
+
+def identical(one: Object, other: Object) -> bool:
+    """Whether two templates are equal after defaulting. Templates from a snapshot must have the same digest."""
+    return normal(one, ()) == normal(other, ())
 
 
 def contained(given: Object, stored: Object) -> bool:
     """Whether the stored template has all that the given one has, and perhaps more."""
-    return _within(_normal(given), _normal(stored))
+    return _within(normal(given), normal(stored))
 
 
 def last_applied(stored: Object) -> Object:
@@ -73,6 +74,20 @@ def last_applied(stored: Object) -> Object:
     except (msgspec.DecodeError, TypeError):
         return {}
     return {part: found[part] for part in ("metadata", "spec") if isinstance(found.get(part), dict)}
+
+
+def last_template(workload: Object) -> Object | None:
+    """Return the pod template in a workload's last-applied annotation, if it has a valid one."""
+    spec = last_applied(workload).get("spec", {})
+    with suppress(FieldError):
+        if convert(workload | {"spec": spec}, Controller).spec.template:
+            found: Object = without_nulls(spec["template"])
+            return found
+    return None
+
+
+def annotations_of(template: Object) -> Object:
+    return (template.get("metadata") or {}).get("annotations") or {}
 
 
 def made(template: Object, pod: Template, cluster: Cluster, *, stored: bool = False) -> Template | None:
@@ -96,7 +111,7 @@ def missing_placement_field(ours: PodSpec, pod: Template) -> str:
     lasting = (each for each in ours.tolerations if each.toleration_seconds is None)
     if not all(any(_covers(other, each) for other in pod.spec.tolerations) for each in lasting):
         return "tolerations"
-    given, has = (_normal_value("", plain(spec)) for spec in (ours, pod.spec))
+    given, has = (normal_value("", plain(spec)) for spec in (ours, pod.spec))
     if pod.owner and pod.owner.kind == "DaemonSet":  # its controller replaces the required node affinity
         given.get("affinity", {}).get("nodeAffinity", {}).pop("requiredDuringSchedulingIgnoredDuringExecution", None)
     for field in _PLACING:
@@ -136,11 +151,6 @@ def from_pod(pod: Template) -> Object:
     """Return a pod template that would create a pod like this one."""
     labels = {name: value for name, value in pod.labels.items() if name not in _PODS_OWN_LABELS}
     return {"metadata": {"labels": labels}, "spec": plain(pod.spec)}
-
-
-def _restarted(template: Object) -> object:
-    """Return the time that `kubectl rollout restart` set in a template. A manifest without it does not remove it."""
-    return ((template.get("metadata") or {}).get("annotations") or {}).get(RESTARTED)
 
 
 def _may_be_admitted(toleration: Toleration, pod: Template) -> bool:
@@ -185,32 +195,32 @@ def _claims(spec: PodSpec) -> set[str]:
     return {volume["name"] for volume in spec.volumes if "persistentVolumeClaim" in volume or "ephemeral" in volume}
 
 
-def _normal(template: Object) -> Object:
+def normal(template: Object, ignored_annotations: Collection[str] = (DIGEST,)) -> Object:
+    """Return a template in a form in which equal templates compare equal."""
     metadata, spec = template.get("metadata") or {}, dict(template.get("spec") or {})
     labels = {
         k: v
         for k, v in (metadata.get("labels") or {}).items()
         if k.rpartition("batch.kubernetes.io/")[2] not in _ADDED_LABELS
     }
-    annotations = {k: v for k, v in (metadata.get("annotations") or {}).items() if k != RESTARTED}
+    annotations = {k: v for k, v in annotations_of(template).items() if k not in ignored_annotations}
     alias = spec.pop("serviceAccount", None)
     spec["serviceAccountName"] = spec.get("serviceAccountName") or alias
-    spec["restartPolicy"] = spec.get("restartPolicy") or "Always"
-    found: Object = _normal_value("", {"labels": labels, "annotations": annotations, "spec": spec})
+    found: Object = normal_value("", {"metadata": {"labels": labels, "annotations": annotations}, "spec": spec})
     return found
 
 
-def _normal_value(name: str, value: Any) -> Any:
+def normal_value(name: str, value: Any) -> Any:
     """Return a value without empty and default fields, and with quantities as numbers, for comparing."""
     if isinstance(value, list):
-        return [_normal_value(name, item) for item in value]
+        return [normal_value(name, item) for item in value]
     if not isinstance(value, dict) or name in _USERS_KEYS:
         return value
     if name in ("requests", "limits", "overhead"):
         return {resource: _size(amount) for resource, amount in value.items()}
     found = {}
     for field, given in value.items():
-        item = _size(given) if field in ("sizeLimit", "divisor") else _normal_value(field, given)
+        item = _size(given) if field in ("sizeLimit", "divisor") else normal_value(field, given)
         empty = item in (None, "", []) or (item == {} and field not in _SELECTING_ALL)
         if not (empty or _is_default(field, item, name, value)):
             found[field] = item
@@ -222,6 +232,8 @@ def _is_default(field: str, item: Any, parent_name: str, parent: Object) -> bool
         image = str(parent.get("image") or parent.get("reference")).rpartition("/")[2]
         latest = image.partition("@")[0].endswith(":latest") or ":" not in image
         return bool(item == ("Always" if latest else "IfNotPresent"))
+    if (parent_name, field, item) == ("spec", "restartPolicy", "Always"):
+        return True
     return (field in _DEFAULTS and item == _DEFAULTS[field]) or (parent_name, field, item) == ("httpGet", "path", "/")
 
 

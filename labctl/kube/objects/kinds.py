@@ -48,7 +48,7 @@ KINDS = {
     "DaemonSet": Kind("apps/v1", "daemonsets", True),
     "Job": Kind("batch/v1", "jobs", True),
     "Pod": Kind("v1", "pods", True),
-    "ControllerRevision": Kind("apps/v1", "controllerrevisions", True, affects_scheduling=False),
+    "ControllerRevision": Kind("apps/v1", "controllerrevisions", True),
     "ServiceAccount": Kind("v1", "serviceaccounts", True, affects_scheduling=False),
     "Event": Kind("v1", "events", True, affects_scheduling=False),
     "ValidatingAdmissionPolicy": Kind(

@@ -150,7 +150,11 @@ _conditions = _only("type status reason lastTransitionTime")
 _container_status = _only("name resources allocatedResources")
 # A template also keeps what Pod Security reads, since its pods have yet to be admitted.
 redact_template = _only(
-    "", metadata=_metadata, spec=_pod_spec(_template_container, "hostIPC hostPID", securityContext=_security_context)
+    "",
+    metadata=_metadata,
+    spec=_pod_spec(
+        _template_container, "hostIPC hostPID serviceAccount serviceAccountName", securityContext=_security_context
+    ),
 )
 _controller = _only(
     "apiVersion kind",

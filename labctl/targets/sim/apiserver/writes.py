@@ -78,7 +78,7 @@ class ServerWrites:
     def _inform(self, before: Object | None, after: Object | None) -> None:
         obj = after or before or {}
         kind = obj["kind"]
-        if not (KINDS[kind].affects_scheduling or kind == "ControllerRevision"):
+        if not KINDS[kind].affects_scheduling:
             return
         if after is None:
             self.cluster.remove(*ref_of(obj))

@@ -1,0 +1,120 @@
+"""What Helm does besides applying a chart's objects: it runs hooks, and removes what the chart no longer has."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from labctl.cluster.api.owners import controller_of
+from labctl.common.errors import InputError, suggestion
+from labctl.kube.cluster import Cluster
+from labctl.kube.objects.kinds import Object, Ref, is_stored
+
+RELEASE_NAME = "meta.helm.sh/release-name"
+_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+_HOOK = "helm.sh/hook"
+_EVENTS = {
+    *(f"{when}-{action}" for when in ("pre", "post") for action in ("install", "upgrade", "rollback", "delete")),
+    *("test", "test-success"),
+}
+
+
+class HelmRelease(NamedTuple):
+    """A Helm release. Its name is unique within its namespace."""
+
+    name: str
+    namespace: str
+
+
+class Hook(NamedTuple):
+    """An object that Helm creates before or after the chart's other objects."""
+
+    source: str
+    obj: Object
+
+    def phases(self, action: str) -> list[str]:
+        """Return when the hook runs in an install or an upgrade: "pre", "post", both or neither."""
+        events = self._listed(_HOOK)
+        return [when for when in ("pre", "post") if f"{when}-{action}" in events and events <= _EVENTS]
+
+    def is_deleted(self, when: str) -> bool:
+        """Whether the hook has a delete policy, such as hook-succeeded."""
+        return when in (self._listed("helm.sh/hook-delete-policy") or {"before-hook-creation"})
+
+    def _listed(self, annotation: str) -> set[str]:
+        text = str(_annotations(self.obj).get(annotation) or "")
+        return {each.strip().lower() for each in text.split(",") if text}
+
+
+def is_hook(obj: Object) -> bool:
+    """Whether an object is a hook in a chart's output, as opposed to one that has run in the cluster."""
+    return _HOOK in _annotations(obj) and not is_stored(obj)
+
+
+def release_of(obj: Object) -> HelmRelease | None:
+    annotations = _annotations(obj)
+    if RELEASE_NAME not in annotations:
+        return None
+    return HelmRelease(str(annotations[RELEASE_NAME]), str(annotations.get(_RELEASE_NAMESPACE, "")))
+
+
+class Upgrade(NamedTuple):
+    """What installing or upgrading a release does to the objects that the cluster has."""
+
+    removed: list[Ref]
+    unjudged: dict[str, str]  # by object, why labctl cannot tell whether Helm would take it over
+
+
+def is_installed(cluster: Cluster, name: str | None, content: Collection[Ref]) -> bool:
+    """Whether the cluster has a release already, going by its name or by the objects of its new `content`."""
+    namespaces = {ref.namespace for ref in content}
+    return any(
+        ref in content or ((release := release_of(obj)) and release.name == name and release.namespace in namespaces)
+        for ref, obj in _stored(cluster)
+    )
+
+
+def upgrade(cluster: Cluster, name: str, namespace: str, content: Collection[Ref]) -> Upgrade:
+    """Compare a release's objects in the cluster with its new `content`.
+
+    Helm refuses to take over an object of another release, and so does this.
+    """
+    stored = dict(_stored(cluster))
+    owners = {ref: release_of(stored[ref]) for ref in content if ref in stored}
+    # A chart may name the namespace of each object, and then the user has no need to give labctl the release's.
+    namespaces = {each.namespace for each in owners.values() if each and each.name == name} or {
+        ref.namespace for ref in content if ref.namespace
+    }
+    release = HelmRelease(name, namespaces.pop() if len(namespaces) == 1 else namespace)
+    for ref, owner in owners.items():
+        if owner and owner != release:
+            raise InputError(
+                f'{ref.kind} {ref.key} belongs to the Helm release "{owner.name}" in the namespace {owner.namespace},'
+                f' so Helm would refuse to make it part of "{name}"{suggestion(name, [owner.name])}.'
+            )
+    why = f'it exists without the annotation {RELEASE_NAME}, and Helm would not make it part of "{name}" unless told to'
+    removed = [
+        ref
+        for ref, obj in stored.items()
+        if release_of(obj) == release
+        and ref not in content
+        and _annotations(obj).get("helm.sh/resource-policy") != "keep"
+    ]
+    unjudged = {"/".join(ref): why for ref, owner in owners.items() if not owner}
+    unjudged |= {"/".join(ref): "Helm deletes it, with all that is in it" for ref in removed if ref.kind == "Namespace"}
+    return Upgrade(removed, unjudged)
+
+
+def _stored(cluster: Cluster) -> Iterator[tuple[Ref, Object]]:
+    """Yield the objects that a release may own. Controllers copy a workload's annotations to what they create."""
+    for kind, objects in cluster.objects.items():
+        yield from ((Ref(kind, key), obj) for key, obj in objects.items() if is_stored(obj) and not controller_of(obj))
+    for key, pod in cluster.pods.items():
+        if not pod.template.owner and RELEASE_NAME.encode() in pod.annotations:
+            yield Ref("Pod", key), {"metadata": {"annotations": msgspec.json.decode(pod.annotations)}}
+
+
+def _annotations(obj: Object) -> Object:
+    """Return the annotations of an object that may be malformed."""
+    found = metadata.get("annotations") if isinstance(metadata := obj.get("metadata"), dict) else None
+    return found if isinstance(found, dict) else {}

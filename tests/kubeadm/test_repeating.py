@@ -51,6 +51,16 @@ def test_020_can_be_repeated_without_a_long_gap_in_scheduling(user):
     assert 8 <= max(gaps) <= LONGEST_GAP
 
 
+def test_004_can_be_repeated_without_longer_outages(user):
+    """Each of a run's two restarts of the API server stops both components, until their old Leases have expired."""
+    with lease_gaps("kube-scheduler") as scheduler, lease_gaps("kube-controller-manager") as controllers:
+        for _ in range(int(os.environ.get("LABCTL_REPEATS", "2"))):
+            print(user.run("run", "004", "--yes").stdout)
+        user.run("teardown", "--restore", "--yes")
+    print("gaps over 5 s:", *([gap for gap in gaps if gap > 5] for gaps in (scheduler, controllers)))
+    assert max(scheduler + controllers) <= 75
+
+
 def test_an_exercise_can_kill_the_same_pod_again_and_again(user):
     (user.folder / "exercises").mkdir()
     (user.folder / "exercises" / "100_kills.py").write_text(KILLS)

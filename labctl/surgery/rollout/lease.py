@@ -1,4 +1,4 @@
-"""The Lease of the scheduler's leader election."""
+"""The Leases of the control plane's leader elections."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,11 @@ class LeaseReading(NamedTuple):
 def lease(api: Api, config: Config) -> LeaseReading:
     """Return the holder of the scheduler's Lease and its renewal time. Each is empty if it is not set."""
     election = config.document["leaderElection"]
-    spec = (api.get("Lease", election["resourceName"], election["resourceNamespace"]) or {}).get("spec", {})
+    return read(api, election["resourceName"], election["resourceNamespace"])
+
+
+def read(api: Api, name: str, namespace: str) -> LeaseReading:
+    spec = (api.get("Lease", name, namespace) or {}).get("spec", {})
     return LeaseReading(spec.get("holderIdentity") or "", spec.get("renewTime") or "")
 
 

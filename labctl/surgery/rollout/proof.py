@@ -5,20 +5,21 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from labctl.common.errors import TargetError
+from labctl.common.errors import Overdue, TargetError
 from labctl.common.progress import Progress
-from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
+from labctl.kube.component.descriptor import APISERVER, COMPONENTS, NAMESPACE, SCHEDULER
 from labctl.kube.config import Config, from_configz
 from labctl.kube.encoding import gotext
 from labctl.kube.objects.kinds import Object
 from labctl.surgery.editing.change import hidden
 from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import backoff
-from labctl.surgery.rollout.lease import LeaseReading, lease
+from labctl.surgery.rollout.lease import LeaseReading, lease, read
 from labctl.targets.base import Component, Target, wait
 
 STARTS = 3
 CONTROLLER_MANAGER = "kube-controller-manager"
+CONTROLLERS_TIMEOUT = 45  # seconds; three times the default duration of the controller manager's Lease
 
 T = TypeVar("T")
 
@@ -131,9 +132,32 @@ class Proof:
 
     def _await_api(self) -> Config | None:
         self._unless_crashed("the API to answer", lambda: self._ask(lambda: self._target.api.list("Namespace")))
+        # Each must wait for its old Lease to expire once it runs, so start both before waiting for either.
+        for component in [SCHEDULER] * self._goal.with_scheduler + [CONTROLLER_MANAGER]:
+            self._await_restart(component)
         config = self._await_scheduler_after_outage() if self._goal.with_scheduler else None
-        self._await_restart(CONTROLLER_MANAGER)
+        self._await_controller_manager()
         return config
+
+    def _await_controller_manager(self) -> None:
+        """Wait for the controllers to work again, so that another restart cannot prolong their outage.
+
+        Only their Lease shows that they work. The change is kept without it, since they may not have worked before.
+        """
+
+        def reading() -> LeaseReading | None:
+            self._tick()
+            self._await_restart(CONTROLLER_MANAGER)
+            return self._ask(lambda: read(self._target.api, CONTROLLER_MANAGER, NAMESPACE))
+
+        if (first := reading()) and first.holder:
+            what, clock = f"{CONTROLLER_MANAGER} to renew its Lease", self._target.clock
+            try:
+                wait(clock, self._progress, what, lambda: reading() not in (None, first), CONTROLLERS_TIMEOUT)
+            except Overdue as error:
+                self._progress.warn(
+                    f"labctl {error}. Its log is in /var/log/pods/kube-system_{CONTROLLER_MANAGER}-*/ on the host."
+                )
 
     def _await_scheduler_after_outage(self) -> Config:
         """Wait for the scheduler to work again. It exits when it loses the API, so a crash is no failure here."""

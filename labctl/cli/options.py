@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -116,25 +116,31 @@ def opened(
     read_only: bool = False,
     seed: int = 0,
     binaries: Path | None = None,
+    report: bool = True,
 ) -> Iterator["Target"]:
     """Connect to the cluster that --on names, for the length of the block.
 
-    With `read_only`, connecting stores no file and starts no process.
+    With `read_only`, connecting stores no file and starts no process. With `report`, the user is told at the end if
+    the scheduler is down and, unless `read_only` is set, which changes remain.
     """
+    from labctl.surgery import final_report
     from labctl.targets import inventory
     from labctl.targets.connect import connect
 
-    with closing(
-        connect(
-            inventory.find(inventory_file),
-            on,
-            kube_version,
-            progress,
-            read_only=read_only,
-            seed=seed,
-            binaries=binaries,
-        )
-    ) as target:
+    with (
+        closing(
+            connect(
+                inventory.find(inventory_file),
+                on,
+                kube_version,
+                progress,
+                read_only=read_only,
+                seed=seed,
+                binaries=binaries,
+            )
+        ) as target,
+        final_report.at_exit(target, progress, with_changes=not read_only) if report else nullcontext(),
+    ):
         yield target
 
 

@@ -8,6 +8,9 @@ from functools import cached_property
 class Progress:
     """Receives progress reports, and discards them. `labctl.report.progress.TerminalProgress` prints them."""
 
+    # Whether the user has been told what remains on the cluster since labctl last changed it.
+    knows_cluster_state = False
+
     def note(self, text: str) -> None:
         """Tell the user about something that happened, or that they should know."""
 

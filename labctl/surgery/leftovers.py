@@ -1,4 +1,4 @@
-"""The report that ends a command: which changes remain on the cluster, and whether the scheduler is down.
+"""Describing the changes that remain on a cluster, and a scheduler that is down.
 
 The list of changes is made from journals that are already in memory, so it needs no connection to the cluster.
 """

@@ -16,7 +16,7 @@ from labctl.common.progress import SILENT, Progress
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
-from labctl.surgery import leftovers, nodes, topology_labels, undo
+from labctl.surgery import final_report, leftovers, nodes, topology_labels, undo
 from labctl.surgery.editing.change import Plan, SettingsChange
 from labctl.surgery.handover import Handover
 from labctl.surgery.journal.entries import Journal
@@ -53,8 +53,7 @@ def begin(target: Target, progress: Progress = SILENT, *, preview: Preview = lam
 
     `preview` gets the plans of each change, by host, just before they are rolled out.
 
-    If the block fails or is interrupted, the user is told which changes remain. However it ends, they are told if
-    the scheduler is down.
+    If the block fails or is interrupted, the user is told which changes remain, and if the scheduler is down.
     """
     lock = Lock(target.clock, progress)
     session, found = Session(target, lock, progress, preview), {}
@@ -68,7 +67,7 @@ def begin(target: Target, progress: Progress = SILENT, *, preview: Preview = lam
         session._report(error, with_changes=not refused)
         raise
     else:
-        session._report(None, with_changes=False)
+        progress.knows_cluster_state = False
     finally:
         lock.release()
 
@@ -290,22 +289,12 @@ class Session:
     def _journals(self) -> dict[str, Journal]:
         return {store.host.name: store.last_known for store in self._held}
 
-    def _report(self, error: BaseException | None, *, with_changes: bool) -> None:
-        """Say what remains and whether the scheduler is down: in the error's own message, or else as a warning."""
-        if not self._held:  # The lock was never taken.
-            return
-        parts = [leftovers.changes(self._target.name, self._journals(), self._objects.names)] * with_changes
-        try:
-            parts.append(leftovers.scheduler_outages(self._target))
-        except BaseException:  # such as another Ctrl-C, which must not lose the list
-            error = None
-            raise
-        finally:
-            if text := "\n".join(filter(None, parts)):
-                if isinstance(error, LabError):
-                    error.args = (f"{error}\n{text}",)
-                else:
-                    self._progress.warn(text)
+    def _report(self, error: BaseException, *, with_changes: bool) -> None:
+        """Say what remains, from the journals in memory, since the cluster may be out of reach."""
+        if self._held:  # Otherwise the lock was never taken.
+            self._progress.knows_cluster_state = True
+            changes = leftovers.changes(self._target.name, self._journals(), self._objects.names) * with_changes
+            final_report.report(self._target, self._progress, error, changes)
 
     def _stores(self) -> list[JournalStore]:
         """Return each host's journal store, and lock the hosts again if they have changed.

@@ -7,7 +7,7 @@ from msgspec import Struct
 from labctl.common.errors import LabError, TargetError
 from labctl.kube.component.descriptor import COMPONENTS, SCHEDULER
 from labctl.kube.config import Config, from_configz
-from labctl.surgery import leftovers, objects, undo
+from labctl.surgery import objects, undo
 from labctl.surgery.journal import lock
 from labctl.surgery.journal.entries import BACKUPS, Files, Ledger
 from labctl.surgery.journal.store import JournalStore, home
@@ -103,13 +103,6 @@ def read(target: Target) -> ClusterStatus:
 def standing(target: Target) -> str | None:
     """Return the ID of the exercise that has been started and not yet torn down, if any."""
     return home([JournalStore(host) for host in target.hosts]).journal.standing
-
-
-def remaining_changes(target: Target) -> str:
-    """List the changes that labctl has left on the cluster, with the commands that remove them."""
-    journals = {host.name: JournalStore(host).journal for host in target.hosts}
-    names = {each: objects.names_in(target.api, each) for journal in journals.values() for each in journal.holdings}
-    return leftovers.changes(target.name, journals, names)
 
 
 def outstanding(target: Target) -> list[Outstanding]:

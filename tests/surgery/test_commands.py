@@ -46,6 +46,15 @@ def test_a_config_that_would_be_refused_exits_2(labctl):
     assert "no backup" in labctl("scheduler", "backups").stdout
 
 
+def test_a_config_without_the_default_profile_is_refused_on_the_users_cluster(remote):
+    before = w.files(remote)
+    with pytest.raises(InputError, match="every ordinary pod"):
+        apply.command(sets=["profiles=[{schedulerName: packer}]"], yes=True)
+    assert w.files(remote) == before
+    apply.command(sets=["profiles[packer].percentageOfNodesToScore=20"], yes=True)
+    assert w.schedules_pods(remote)
+
+
 def test_the_plan_comes_before_the_question_and_no_answer_changes_nothing(remote, capsys):
     before = w.files(remote, with_history=True)
     with pytest.raises(InputError, match="--yes"):

@@ -6,7 +6,6 @@ from labctl.common.errors import TargetError
 from labctl.course.runner import steps
 from labctl.surgery import topology_labels
 from labctl.surgery.session import begin
-from labctl.targets.base import Component
 from tests.course.world import as_real, cluster, record_of
 from tests.surgery import world as w
 
@@ -50,28 +49,10 @@ def test_an_abnormal_exit_lists_each_change_with_the_command_that_removes_it(sim
     assert ("could not check whether the scheduler is running" in said) == (error is w.ConnectionLost)
 
 
-def test_a_run_that_succeeds_on_the_users_cluster_lists_what_it_leaves():
-    real = as_real(cluster())
-    record_of("020", real)
-    steps.list_remaining_changes(real, notes := w.Notes())
-    assert "-n sched-lab pod waiting" in notes.text
-    steps.teardown(real, restore=True)
-    steps.list_remaining_changes(real, notes := w.Notes())
-    assert notes.text == ""
-
-
 def test_a_change_that_was_rolled_back_is_not_listed(sim):
     with pytest.raises(TargetError, match="rolled back") as raised:
         w.apply(w.crashing(sim), w.knob(50))
     assert "remain" not in str(raised.value)
-
-
-def test_a_command_that_succeeds_says_that_the_scheduler_is_down_and_how_to_start_it(sim):
-    assert w.recover(sim) == ""
-    down = Component("crashed", cause="out of memory")
-    said = w.recover(w.tapped(sim, lambda call, perform: down if call.operation == "component" else perform()))
-    assert "The scheduler is not running on cp (crashed: out of memory)" in said
-    assert "labctl scheduler apply --on sim" in said
 
 
 def test_repeating_an_exercise_never_reuses_a_scheduler_manifest():

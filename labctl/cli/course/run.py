@@ -25,7 +25,7 @@ from labctl.common.errors import InputError
 from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records import expected
-from labctl.course.runner import batch, steps
+from labctl.course.runner import batch
 from labctl.course.runner.conclusion import Conclusion, stopped
 from labctl.course.runner.dryrun import DryRun
 from labctl.course.settings import RunSettings
@@ -79,7 +79,10 @@ def command(
     for exercise in exercises:
         if record_expected and isinstance(exercise, Exercise):
             expected.check_writable(exercise)
+    # --all and --mine leave out the exercises that disrupt the user's cluster.
+    disrupting = [each for each in exercises if ids and isinstance(each, Exercise) and each.disrupts]
     action = f"run {' '.join(exercise.id for exercise in exercises)}"
+    action += "".join(f" ({exercise.id} {exercise.disrupts})" for exercise in disrupting)
     settings = RunSettings(found.folder, topology, source and reader.root_of(source), seed, keep)
     options = batch.BatchOptions(
         whole_course=not ids, save=not dry_run, tear_down=teardown, as_expected=record_expected
@@ -94,8 +97,6 @@ def command(
                 conclusions.append(conclusion)
                 if not others:
                     show(terminal.out, conclusion, verbose)
-            if not (dry or conclusions[-1].error_code):  # An error's own message lists what remains.
-                steps.list_remaining_changes(target, narrator)
         return _Ran(conclusions, dry.changes if dry else [])
 
     terminal = TerminalNarrator(console(stderr=output is OutputFormat.json), stepping=step)

@@ -25,7 +25,7 @@ def command(
     output: Output = OutputFormat.text,
 ) -> None:
     def status_of(name: str, progress: Progress = SILENT) -> ClusterStatus:
-        with opened(name, inventory, kube_version, progress, read_only=True) as target:
+        with opened(name, inventory, kube_version, progress, read_only=True, report=False) as target:
             return read(target)
 
     first, *others = names = multi_target.named(find(inventory), on)

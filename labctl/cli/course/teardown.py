@@ -54,12 +54,9 @@ def command(
             if not (yes or dry_run or target.disposable) and steps.has_work(target, restore=restore):
                 confirm(target, action, yes)
             subject = DryRun(target, 0, narrator).target if dry_run else target
-            done = steps.teardown(
+            return steps.teardown(
                 subject, RunSettings(found.folder), narrator, only=only, restore=restore, accept=accept
             )
-            if not dry_run:
-                steps.list_remaining_changes(target, narrator)
-            return done
 
     def as_json(name: str, done: steps.TornDown | clusters.TargetFailure) -> object:
         if isinstance(done, clusters.TargetFailure):

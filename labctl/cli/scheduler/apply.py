@@ -29,6 +29,7 @@ def command(
         settle(target, progress, yes)
         plans = survey.plan_hosts(target, change)
         show_plans(out, plans)
+        survey.require_default_scheduler(target, plans)
         show_notes(out, notes := on_plans(plans.values(), target))
         if any(plan.edits for plan in plans.values()):
             confirm(target, "restart the scheduler with this config", yes)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.analysis.inputs import snapshot
-from labctl.common.errors import InputError, LabError, NotModelled, NotOurs, TargetError
+from labctl.common.errors import InputError, LabError, NotModelled, NotOurs
 from labctl.course import usercode
 from labctl.course.api.lab import Lab
 from labctl.course.catalog import Catalog, Exercise
@@ -97,15 +97,6 @@ def _session(target: Target, narrator: Narrator) -> Iterator[Session]:
             yield session
         finally:
             narrator.session = None
-
-
-def list_remaining_changes(target: Target, narrator: Narrator) -> None:
-    """After a command that succeeded on the user's own cluster, list the changes that it leaves in place."""
-    try:
-        if not target.disposable and (changes := status.remaining_changes(target)):
-            narrator.warn(changes)
-    except TargetError as error:  # The command's results must still be reported.
-        narrator.warn(f"{error}\nChanges may remain. `labctl teardown --on {target.name}` removes them.")
 
 
 def has_work(target: Target, *, restore: bool) -> bool:

@@ -10,6 +10,7 @@ from labctl.common.errors import InputError, TargetError
 from labctl.kube.component import flags, startup
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config, from_configz
+from labctl.kube.objects.kinds import DEFAULT_SCHEDULER
 from labctl.surgery.editing.change import FileEdit, Plan, SettingsChange
 from labctl.surgery.editing.plan import plan_flags, plan_scheduler
 from labctl.surgery.journal.entries import Files, Version
@@ -37,6 +38,21 @@ def require_every_host(target: Target) -> None:
             f"The inventory leaves out {', '.join(ready)}, which would go on with the old settings.\n"
             "List every control plane under controlPlane."
         )
+
+
+def require_default_scheduler(target: Target, plans: Mapping[str, Plan]) -> None:
+    """Refuse a change that would leave the ordinary pods of the user's own cluster without a scheduler."""
+
+    def serves(config: Config) -> bool:
+        return any(profile.scheduler_name == DEFAULT_SCHEDULER for profile in config.profiles)
+
+    for host in () if target.disposable else target.hosts:
+        planned = plans[host.name].config
+        if planned and not serves(planned) and (now := host.configz()) and serves(from_configz(now, target.release)):
+            raise InputError(
+                f"The new config has no profile named {DEFAULT_SCHEDULER}, so every ordinary pod on {target.name} "
+                f"would stay Pending. Nothing was changed.\nAdd `- schedulerName: {DEFAULT_SCHEDULER}` under profiles."
+            )
 
 
 def differences(plans: Mapping[str, Plan]) -> list[str]:

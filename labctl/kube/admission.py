@@ -79,7 +79,12 @@ def _admit_claim(obj: Object, lookup: Lookup) -> None:
     classes = {each["metadata"]["name"]: convert(each, StorageClass) for each in lookup("StorageClass")}
     if claim.spec.storage_class_name is None and (name := class_name(claim, classes)):
         obj["spec"]["storageClassName"] = name
-    namespace = obj["metadata"]["namespace"]
+    check_claim_limits(claim, lookup)
+
+
+def check_claim_limits(claim: Claim, lookup: Lookup) -> None:
+    """Refuse a claim whose size is outside a LimitRange of its namespace."""
+    namespace = claim.metadata.namespace or "default"
     ranges = (each for each in lookup("LimitRange") if (each["metadata"].get("namespace") or "default") == namespace)
     limits = [limit for each in ranges for limit in convert(each, LimitRange).spec.limits]
     if problem := limitrange.claim_problem(claim, limits):

@@ -56,6 +56,7 @@ class Gaps(Struct, frozen=True):
     kinds: frozenset[str] = frozenset()  # kinds with no object in the files, so any named one may exist
     unread: dict[str, str] = {}  # by kind, why a snapshot could not read it, if that may change a result
     claims: frozenset[str] = frozenset()  # claims that running pods mount, but that are not in the files
+    old_snapshot: bool = False  # the objects come from a snapshot of format 1 or 2, which kept fewer fields
 
 
 class _Decoded(Struct, frozen=True):

@@ -31,6 +31,7 @@ class Census:
 
     def __init__(self, header: Header | None) -> None:
         self._is_snapshot = header is not None
+        self._is_old_snapshot = header is not None and header.version <= 2
         self._unread = header.unread if header else {}
         self._unneeded = {kind: _NEEDED_BY[kind] for kind in self._unread if kind in _NEEDED_BY}
         self._truly_missing: set[str] = set()
@@ -60,7 +61,8 @@ class Census:
         unread = {kind: why for kind, why in self._unread.items() if kind not in self._unneeded}
         claims = cluster.objects[CLAIM]
         has_its_claims = CLAIM not in self._unread if self._is_snapshot else any(map(is_stored, claims.values()))
-        return Gaps(frozenset(absent), unread, frozenset() if has_its_claims else _in_use(cluster) - claims.keys())
+        missing_claims = frozenset() if has_its_claims else _in_use(cluster) - claims.keys()
+        return Gaps(frozenset(absent), unread, missing_claims, self._is_old_snapshot)
 
 
 def _is_pending(spec: object) -> bool:

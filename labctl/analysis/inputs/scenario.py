@@ -91,7 +91,6 @@ def read(
     _note_unknown(found.cluster, progress)
     ignored_kinds.note_unread(unread, progress)
     refused.warn(progress)
-    unjudged |= refused.why
     doubts = _note_edits(found.edited, progress)
     # A template that differs from its pods is taken as unedited in a snapshot, or if a manifest gives the change.
     if taken or found.applied.keys() - found.edited.keys():
@@ -106,7 +105,7 @@ def read(
             progress.note("A snapshot keeps almost no annotations, so the plugins see none of its objects' own.")
         baseline = len(configs) > 1 and config_files[0] is None
         configs = plugins.joined(configs, inputs.plugins, binary, found, progress, first_is_baseline=baseline)
-    return replace(found, unjudged=found.unjudged | unjudged, doubts=doubts), configs
+    return replace(found, unjudged=found.unjudged | unjudged, refused=refused.why, doubts=doubts), configs
 
 
 def _header(given: Iterable[files.File]) -> snapshot_file.Header | None:

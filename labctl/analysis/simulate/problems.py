@@ -10,7 +10,6 @@ from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.workload_status import Workload
-from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
@@ -57,18 +56,24 @@ def of_unmodelled(files: ClusterFiles, store: Store, unmodelled: Mapping[str, st
     pods = {each.pod.key: each.pod for each in store.disruptions} | store.cluster.pods if unmodelled else {}
     for subject, why in unmodelled.items():
         if subject not in pods:
-            yield _unknown(subject, f"not modelled: {why}")
+            yield _named(subject, Severity.UNKNOWN, f"not modelled: {why}")
         elif subject not in files.stored_pending:
             yield about_pod(store, pods[subject], Severity.UNKNOWN, f"not modelled: {why}")
 
 
-def of_input(files: ClusterFiles, settled: Cluster, *, only_files: bool) -> Iterator[Finding]:
-    """Yield a finding for each part of the input that cannot be judged. `only_files`: no option acts on nodes."""
+def of_input(files: ClusterFiles, store: Store, *, only_files: bool) -> Iterator[Finding]:
+    """Yield a finding for each part of the input that cannot be judged, or that the API server would refuse.
+
+    `only_files` means that no option acts on nodes.
+    """
     found = {kind: f"the snapshot lacks this kind ({why})" for kind, why in files.cluster.gaps.unread.items()}
+    settled = store.cluster
     incomplete = sorted(ref for ref in files.applied if not settled.objects[ref.kind][ref.key]["spec"].get("template"))
     found |= files.unjudged | {"/".join(ref): "it has no pod template" for ref in incomplete}
+    found |= {"/".join(ref): why for ref, why in store.unjudged.items()}
     found |= files.doubts if only_files else {}
-    return (_unknown(subject, f"cannot be judged: {why}") for subject, why in found.items())
+    yield from (_named(subject, Severity.UNKNOWN, f"cannot be judged: {why}") for subject, why in found.items())
+    yield from (_named(subject, Severity.STUCK, why) for subject, why in files.refused.items())
 
 
 def about_pod(store: Store, pod: Pod, severity: Severity, cause: str) -> Finding:
@@ -77,9 +82,9 @@ def about_pod(store: Store, pod: Pod, severity: Severity, cause: str) -> Finding
     return Finding.about(Ref("Pod", pod.key), severity, cause, workload)
 
 
-def _unknown(subject: str, cause: str) -> Finding:
+def _named(subject: str, severity: Severity, cause: str) -> Finding:
     named = _OBJECT.fullmatch(subject)
-    return Finding(subject, Severity.UNKNOWN, cause, (Ref(named[1], named[2]),) if named else ())
+    return Finding(subject, severity, cause, (Ref(named[1], named[2]),) if named else ())
 
 
 def _worse(before: Workload | None, now: Workload) -> bool:

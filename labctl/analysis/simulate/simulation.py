@@ -77,7 +77,7 @@ def simulate(
         *hooks.stuck(files.hooks.get("pre", ()), files.cluster, config, seed),
         *hooks.stuck(files.hooks.get("post", ()), run.cluster, config, seed),
         *cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed),
-        *problems.of_input(files, run.cluster, only_files=not any(change)),
+        *problems.of_input(files, store, only_files=not any(change)),
     ]
     if files.alternatives:
         try:

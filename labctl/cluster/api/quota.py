@@ -57,9 +57,11 @@ class Quotas:
                     raise forbidden("Pod", name, f"failed quota: {quota.metadata.name}: must specify {unspecified}")
                 self._admit("Pod", name, key, self._pod_usage(pod.template))
 
-    def admit_object(self, obj: Object) -> None:
+    def admit_object(self, obj: Object, replacing: Object | None = None) -> None:
+        """Refuse an object that would exceed a quota. If it replaces an older version, only its growth counts."""
         for key in self._unscoped(obj):
-            self._admit(obj["kind"], obj["metadata"]["name"], key, _usage(obj))
+            growth = Counter(_usage(obj)) - Counter(_usage(replacing) if replacing else {})
+            self._admit(obj["kind"], obj["metadata"]["name"], key, growth)
 
     def room(self, key: str, resource: str) -> int:
         """Return how much of a resource is left in the quota with this key, in thousandths."""

@@ -47,6 +47,7 @@ class Store:
         self.quotas = Quotas(cluster)
         self._writes = writes or DirectWrites(cluster, clock, self.quotas)
         self.failures: dict[Ref, ApiError | NotModelled] = {}  # why each controller cannot create its objects
+        self.unjudged: dict[Ref, str] = {}  # applied objects whose outcome the files cannot show, with the reason
         self.disruptions: list[Disruption] = []
         self.controllers: dict[str, Work] = {}  # by kind, the sync to run when an object or its dependants change
         self.unsent: set[Ref] = set()  # applied workloads that their controllers must not see yet

@@ -6,15 +6,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from labctl.cluster.api.store import Store
-from labctl.cluster.files import merge, template_diff
 from labctl.cluster.files.ownership import Ownership
+from labctl.cluster.files import merge, template_diff, update_rules
 from labctl.cluster.files.read import AppliedNode, Update
 from labctl.cluster.latency import KUBECTL
 from labctl.kube.objects.fields import FieldError, blame, describe, plain
 from labctl.kube.objects.kinds import Object, Ref, ref_of
 from labctl.kube.objects.pods import Pod
 from labctl.kube.validation import immutable
-from labctl.kube.validation.objects import check_rules
 
 
 def send_in_turn(store: Store, workloads: Iterable[Ref]) -> None:
@@ -63,8 +62,7 @@ def _apply(store: Store, given: Object, owned: Ownership | None) -> None:
     if stored := store.cluster.objects[ref.kind].get(ref.key):
         merged = merge.merged(store, stored, given, owned or merge.ownership_for(store.cluster, stored, given))
         if not inferred[ref].assumed:
-            check_rules(merged)
-            immutable.check_fields(stored, merged, store.cluster.release)
+            update_rules.check(store, stored, merged)
         inferred.inherit(ref, ref)
         store.put(merged)
     else:

@@ -79,6 +79,7 @@ class ClusterFiles(Struct, frozen=True):
     cron_jobs: list[Object] = []  # the CronJobs that are applied
     edited: dict[Ref, edited_workloads.Edit] = {}  # stored workloads whose template differs from their pods
     unjudged: dict[str, str] = {}  # applied objects whose effect cannot be simulated, each with the reason
+    refused: dict[str, str] = {}  # applied objects that the API server would refuse, but that are simulated anyway
     # As `unjudged`, for workloads that may have been edited. These count only if nothing else is changed.
     doubts: dict[str, str] = {}
     hooks: dict[str, list[Object]] = {}  # the Jobs and pods that Helm runs, "pre" and "post"
@@ -176,7 +177,7 @@ class _Reader:
         if is_stored(obj) and not self._is_edited_copy(obj):
             self._put(obj, source)
         else:
-            check_rules(obj, decoded)
+            check_rules(obj, self._cluster.release, decoded)
             self._applied.append((source, obj))
 
     def _take_node(self, obj: Object, source: str) -> None:

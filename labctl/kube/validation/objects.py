@@ -1,5 +1,7 @@
 """The entry points for validating an object of any kind. Each raises a FieldError for the first fault it finds."""
 
+import operator
+
 from labctl.kube.objects.controllers import CONTROLLERS, Controller
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
@@ -15,9 +17,8 @@ from labctl.kube.objects.types import (
     Quota,
     RuntimeClass,
     Service,
-    Taint,
 )
-from labctl.kube.validation import immutable, pod_details, workloads
+from labctl.kube.validation import immutable, pod_details, updates, workloads
 from labctl.kube.validation.errors import one_of, required
 from labctl.kube.validation.names import check_labels, check_name, check_namespace, check_selector
 from labctl.kube.versions.releases import Release
@@ -60,22 +61,22 @@ def check_readable(obj: Object, release: Release) -> Named:
     return typed
 
 
-def check_rules(obj: Object, decoded: Named | None = None) -> None:
+def check_rules(obj: Object, release: Release, decoded: Named | None = None) -> None:
     """Check the API server's rules on the fields that the simulator reads. `decoded` saves decoding `obj` again."""
     match typed := decoded or _decode(obj):
         case Controller():
-            workloads.check_rules(obj, typed)
+            workloads.check_rules(obj, typed, release)
         case PriorityClass():
             _check_priority_class(typed)
         case Budget():
             _check_budget(typed.spec)
         case _ if obj["kind"] == "Node":
-            _check_taints(node_from(obj).taints)
+            check_taints(obj)
 
 
 def check_new(obj: Object, release: Release) -> None:
     """Check an object that is created or applied, at every level but `check_details`."""
-    check_rules(obj, check_readable(obj, release))
+    check_rules(obj, release, check_readable(obj, release))
 
 
 def check_details(obj: Object) -> None:
@@ -113,10 +114,19 @@ def check_request(obj: Object, release: Release) -> None:
 def check_update(before: Object, after: Object, release: Release) -> None:
     """Check a client's change to a stored object."""
     check_request(after, release)
-    immutable.check_fields(before, after, release)
+    check_change(before, after, release)
     if before["kind"] == "Pod" and before["spec"] != after["spec"]:
         immutable.check_pod_lists(before["spec"], after["spec"])
         immutable.check_pod_spec(before["spec"], after["spec"], lambda spec: spec == before["spec"])
+
+
+def check_change(before: Object, after: Object, release: Release, same: updates.SameTemplate = operator.eq) -> None:
+    """Refuse an update that changes what may not change. A pod's spec is checked apart from this."""
+    immutable.check_fields(before, after, release)
+    if before["kind"] == "Job":
+        updates.check_job(before, after, release, same)
+    elif before["kind"] == "PersistentVolumeClaim":
+        updates.check_claim_size(before, after, release)
 
 
 def _decode(obj: Object) -> Named:
@@ -141,7 +151,8 @@ def _check_limit_range(limit_range: LimitRange) -> None:
             check_amounts(amounts, f"spec.limits[{index}].{field}")
 
 
-def _check_taints(taints: tuple[Taint, ...]) -> None:
+def check_taints(node: Object) -> None:
+    taints = node_from(node).taints
     if len({(taint.key, taint.effect) for taint in taints}) < len(taints):
         raise FieldError("spec.taints", "Duplicate value: taints must be unique by key and effect pair")
     for taint in taints:

@@ -9,7 +9,9 @@ from labctl.kube.objects.storage import Claim
 from labctl.kube.objects.types import Count, Loose
 from labctl.kube.validation import pod_details, pod_spec
 from labctl.kube.validation.errors import invalid_value, one_of, required
+from labctl.kube.validation.immutable import JOB_FIELDS
 from labctl.kube.validation.names import check_labels, check_selector
+from labctl.kube.versions.releases import Release
 
 _ZERO = (0, "0%")
 _RESTART_POLICY = "spec.template.spec.restartPolicy"
@@ -72,7 +74,7 @@ def check_readable(obj: Object, controller: Controller, may_be_newer: bool) -> N
         raise FieldError("spec.selector", "is missing, or does not match the template's labels")
 
 
-def check_rules(obj: Object, typed: Controller) -> None:
+def check_rules(obj: Object, typed: Controller, release: Release) -> None:
     """Check a workload's selector, restart policy and update strategy."""
     if typed.kind != "Job":
         _check_long_running(typed)
@@ -85,6 +87,7 @@ def check_rules(obj: Object, typed: Controller) -> None:
             _check_stateful_set(obj, typed)
         case "Job":
             _check_job(obj, typed)
+            _check_job_policies(obj["spec"], typed, release)
 
 
 def check_percentage(share: int | str | None, field: str) -> None:
@@ -147,6 +150,19 @@ def _check_job(obj: Object, typed: Controller) -> None:
         _check_job_restart_policy(policy, _RESTART_POLICY)
     if policy == "OnFailure" and spec.pod_failure_policy:
         raise invalid_value(_RESTART_POLICY, policy, 'only "Never" is supported when podFailurePolicy is specified')
+
+
+def _check_job_policies(given: Object, typed: Controller, release: Release) -> None:
+    """Check the fields of a Job that older releases drop, and that each require another setting."""
+    present = {name for name, span in JOB_FIELDS.items() if release.minor in span and given.get(name) is not None}
+    for name in sorted(present & {"backoffLimitPerIndex", "maxFailedIndexes", "successPolicy"}):
+        if typed.spec.completion_mode != "Indexed":
+            raise invalid_value(f"spec.{name}", given[name], "requires indexed completion mode")
+    if "maxFailedIndexes" in present and "backoffLimitPerIndex" not in present:
+        raise required("spec.backoffLimitPerIndex", "when maxFailedIndexes is specified")
+    if "podReplacementPolicy" in present:
+        others = () if "podFailurePolicy" in present else ("TerminatingOrFailed",)
+        one_of("spec.podReplacementPolicy", typed.spec.pod_replacement_policy, "Failed", *others)
 
 
 def _check_job_restart_policy(policy: object, field: str) -> None:

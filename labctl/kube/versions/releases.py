@@ -49,6 +49,12 @@ class Release(Struct, frozen=True, dict=True):
     pod_level_resources = _under("PodLevelResources")
     copies_topology_labels = _under("PodTopologyLabelsAdmission")
 
+    # Which updates the API server accepts
+    elastic_indexed_jobs = _in(since(27))  # an Indexed Job's completions may change together with its parallelism
+    failed_expansion_can_be_reduced = _in(since(32))  # a claim may shrink, as long as it stays above its capacity
+    # A suspended Job's resources may change too, and the Job may have run before.
+    stopped_jobs_may_change = _in(since(36))
+
     # Filtering
     first_refusal_ends_filtering = _in(since(27))
     fit_ignores_unrequested = _in(since(27))

@@ -118,7 +118,7 @@ def _check(topology: Topology, source: str) -> None:
         try:
             for step in range(len(group.zones) or 1):  # Check the longest name, and each zone.
                 validation.check_details(node := group.node(group.count + step))
-                validation.check_rules(node)
+                validation.check_taints(node)
         except InputError as error:
             raise InputError(f"{source}: the nodes {group.name}: {error}") from None
     names = Counter(group.node_name(number + 1) for group in topology.groups for number in range(group.count))

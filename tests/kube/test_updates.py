@@ -3,6 +3,7 @@
 import pytest
 
 import labctl
+from labctl.cluster.files.fingerprints import redact_all
 from labctl.common.errors import InputError
 from labctl.kube.objects import unknown_fields
 from labctl.kube.objects.fields import merge
@@ -196,6 +197,16 @@ def test_what_newer_releases_accept(kind, spec, status, edit, first_to_accept):
 def test_a_field_that_an_old_snapshot_lacks_is_no_change():
     manifest = obj("StatefulSet", "x", spec=WORKLOADS["stateful-set"][1])
     assert not refusal(amended(redact(stored(manifest)), spec={"serviceName": None}), manifest, {})
+
+
+@pytest.mark.parametrize(
+    ("edit", "verdict"), [({"tolerations": [{"operator": "Exists"}]}, "pass"), ({"hostname": "other"}, "unknown")]
+)
+def test_a_suspended_job_over_a_snapshot(edit, verdict):
+    manifest = obj("Job", "x", spec=WORKLOADS["suspended-job"][1])
+    snapshot = [node("a"), *redact_all([stored(manifest)])]
+    assert labctl.simulate(snapshot, merge(manifest, {"spec": {"template": {"spec": edit}}})).verdict == verdict
+    assert "immutable" in refusal(snapshot[1], manifest, {"template": {"spec": POD_EDITS[5]}})
 
 
 def test_growth_is_unknown_without_the_storage_class():

@@ -6,8 +6,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from labctl.cluster.api.store import Store
-from labctl.cluster.files.ownership import Ownership
 from labctl.cluster.files import merge, template_diff, update_rules
+from labctl.cluster.files.ownership import Ownership
 from labctl.cluster.files.read import AppliedNode, Update
 from labctl.cluster.latency import KUBECTL
 from labctl.kube.objects.fields import FieldError, blame, describe, plain

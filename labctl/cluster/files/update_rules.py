@@ -1,13 +1,15 @@
 """Whether the API server accepts an applied object as an update of the one that it has stored."""
 
+from functools import partial
+
 from labctl.cluster.api.store import Store
-from labctl.cluster.files import template_diff
+from labctl.cluster.files import fingerprints, ownership, template_diff
 from labctl.common.errors import ApiError
 from labctl.kube import admission
 from labctl.kube.objects.controllers import CONTROLLERS
-from labctl.kube.objects.fields import FieldError, convert
+from labctl.kube.objects.fields import FieldError, convert, merge
 from labctl.kube.objects.kinds import Object, amended, is_stored, ref_of
-from labctl.kube.objects.redact import redact
+from labctl.kube.objects.redact import redact, redact_template
 from labctl.kube.objects.storage import OLD_CLASS, Claim
 from labctl.kube.validation.errors import Forbidden
 from labctl.kube.validation.objects import check_change, check_rules
@@ -25,7 +27,7 @@ def check(store: Store, stored: Object, merged: Object) -> None:
     is_claim = stored["kind"] == "PersistentVolumeClaim"
     if is_claim and not is_stored(stored):  # it comes from an earlier file, and is taken to be bound by now
         stored = amended(stored, status={"phase": "Bound", "capacity": stored["spec"]["resources"]["requests"]})
-    check_change(stored, _comparable(stored, merged), store.cluster.release, template_diff.same)
+    check_change(stored, _comparable(stored, merged), store.cluster.release, partial(_same_template, store, stored))
     if is_claim and convert(merged, Claim).size > convert(stored, Claim).size:
         _admit_expansion(store, stored, merged)
 
@@ -39,15 +41,26 @@ def _comparable(stored: Object, merged: Object) -> Object:
         and old.get("completions", int("parallelism" not in old)) == 1
     ):
         merged = amended(merged, spec={"completions": 1})  # the API server's default, which no manifest removes
-    if (
-        stored["kind"] in CONTROLLERS
-        and is_stored(stored)
-        and not old.get("template", {}).get("spec", {}).get("dnsPolicy")
-    ):
-        unknown = {name: None for name in _NOT_IN_OLD_SNAPSHOTS if name not in old}
-        claims = redact(merged)["spec"].get("volumeClaimTemplates")
-        merged = amended(merged, spec=unknown | {"volumeClaimTemplates": claims})
+    template = old.get("template") if stored["kind"] in CONTROLLERS and is_stored(stored) else None
+    if template and "dnsPolicy" not in template["spec"]:  # only a snapshot lacks that default
+        merged = amended(merged, spec={"volumeClaimTemplates": redact(merged)["spec"].get("volumeClaimTemplates")})
+        if fingerprints.digest_of(template) in ("", fingerprints.UNKNOWN):
+            merged = amended(merged, spec={name: None for name in _NOT_IN_OLD_SNAPSHOTS if name not in old})
     return merged
+
+
+def _same_template(store: Store, job: Object, new: Object, old: Object) -> bool:
+    """Whether a suspended Job's template is unchanged. `new` has the old values in all the fields that may change."""
+    if not (digest := fingerprints.digest_of(old)):
+        return template_diff.same(new, old)
+    if digest == fingerprints.UNKNOWN:  # only a change that the snapshot shows counts
+        return template_diff.contained(old, new)
+    if not template_diff.same(redact_template(new), old):
+        return False
+    unmarked = merge(new, {"metadata": {"annotations": {template_diff.DIGEST: None}}})
+    if not fingerprints.has_template(job, unmarked, ownership.of(job)):
+        store.unjudged[ref_of(job)] = "the snapshot cannot show whether its template changes only where the API allows"
+    return True
 
 
 def _admit_expansion(store: Store, stored: Object, merged: Object) -> None:

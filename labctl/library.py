@@ -101,6 +101,7 @@ def simulate(
     *sources: Source,
     drain: Names = (),
     lose: Names = (),
+    unreachable: Names = (),
     ignore: Names = (),
     reschedule: bool = False,
     seed: int = 0,
@@ -111,7 +112,7 @@ def simulate(
     from labctl.analysis.simulate import simulation
 
     given, [(_, settings)] = _read(sources, [config], options)
-    change = NodeChanges(_listed(drain), _listed(lose), reschedule)
+    change = NodeChanges(_listed(drain), _listed(lose), reschedule, unreachable=_listed(unreachable))
     return simulation.simulate(given, settings, seed, change, _progress(options), _listed(ignore))
 
 

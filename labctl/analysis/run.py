@@ -36,6 +36,7 @@ class NodeChanges(NamedTuple):
     lose: Sequence[str] = ()
     reschedule: bool = False
     with_the_files: bool = False  # drain or lose the nodes without waiting, as recordings of format 1 did
+    unreachable: Sequence[str] = ()
 
 
 class Run:
@@ -59,10 +60,10 @@ class Run:
         return self
 
     def to_rest(self, change: NodeChanges = NodeChanges(), progress: Progress = SILENT) -> "Run":  # noqa: B008 (immutable)
-        """Apply the files and let the cluster settle. Then drain or lose nodes, and let it settle again."""
+        """Apply the files and let the cluster settle. Then act on the nodes, and let it settle again."""
         engine, cluster = self.engine, self.cluster
         self._apply()
-        drained, lost = _nodes(cluster, change.drain), _nodes(cluster, change.lose)
+        drained, lost, silent = (_nodes(cluster, each) for each in (change.drain, change.lose, change.unreachable))
         for key in movable(cluster, [self._config], progress) if change.reschedule else ():
             cluster.set_pod(cluster.pods[key], cluster.pods[key].lifted())
         engine.kubelet.start()
@@ -72,6 +73,7 @@ class Run:
                 engine.run()
             for name in lost:
                 engine.store.set_node(cluster.nodes[name], None)
+            engine.node_lifecycle.lose_contact([name for name in silent if name not in lost])
             engine.drain.start({name: None for name in drained if name not in lost})
             engine.run()
         return self

@@ -41,11 +41,12 @@ class Drain:
         self.nodes = nodes
         for node in [self._cluster.nodes[name] for name in nodes]:
             self._store.set_node(node, replace(node, unschedulable=True))
+        self._budgets.remove_finished(lambda pod: pod.node in nodes)  # no budget protects them
         keys = [pod.key for pod in self._cluster.pods.values() if pod.node in nodes and is_workload(pod)]
         self._store.random.shuffle(keys)  # kubectl evicts each pod in a goroutine of its own
         self.left |= dict.fromkeys(keys)
         for pod in [self._cluster.pods[key] for key in keys]:
-            if budgets := self._budgets.budgets_over(pod.template):
+            if budgets := self._budgets.protecting(pod):
                 self._waiting[budgets[0]][pod.ready, *budgets].append(pod.key)
                 self._try_after(0, budgets[0])
             else:
@@ -56,11 +57,18 @@ class Drain:
         """Return why each remaining pod cannot be evicted. Call this once the cluster has settled."""
         return {key: self._refusal(self._cluster.pods[key]) for key in self.left}
 
+    def returned(self) -> list[Pod]:
+        """Return the pods that came to a drained node after its cordon, which they tolerate."""
+        pods = (pod for node in self.nodes for pod in self._store.pods_on(node))
+        return [pod for pod in pods if is_workload(pod) and not pod.template.terminating and pod.key not in self.left]
+
     def _refusal(self, pod: Pod) -> str:
         try:
             self._budgets.check_eviction(pod)
         except ApiError as error:
-            return f"{error} ({', '.join(self._budgets.budgets_over(pod.template))})"
+            budgets = self._budgets.protecting(pod)
+            failure = self._budgets.failure(budgets[0]) if len(budgets) == 1 else None
+            return f"{error} ({', '.join(budgets)}{f', which is SyncFailed: {failure}' if failure else ''})"
         return ""
 
     def _try_after(self, seconds: float, budget: str) -> None:

@@ -12,6 +12,7 @@ from labctl.cluster.controllers.deployment import DeploymentController
 from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.cluster.controllers.ephemeral import EphemeralController
 from labctl.cluster.controllers.job import JobController
+from labctl.cluster.controllers.node_lifecycle import NodeLifecycleController
 from labctl.cluster.controllers.nodes import NodeController
 from labctl.cluster.controllers.replica_set import ReplicaSetController
 from labctl.cluster.controllers.stateful_set import StatefulSetController
@@ -57,13 +58,17 @@ class Engine:
     """Runs the controllers, the fake kubelet and provisioner, and any schedulers over one store.
 
     Controllers react to changes from now on. After `start`, they also sync the objects that are there already.
+    With `fake_nodes`, as on the sim and local targets, every pod starts and stays Ready, whatever its node.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, fake_nodes: bool = False) -> None:
         self.store, self.cluster, self.clock = store, store.cluster, store.clock
         self._schedulers: dict[Scheduler, _Attached] = {}
         self._cycle_time, self._preemption_time = map(self.clock.latencies.draw, (SCHEDULING_CYCLE, PREEMPTION))
-        self.kubelet = FakeKubelet(store)
+        self.kubelet = FakeKubelet(store, meets_obstacles=not fake_nodes)
+        self.node_lifecycle = NodeLifecycleController(store)
+        if not fake_nodes:
+            self.cluster.on_node.append(self.node_lifecycle.mark_pods_unready)
         self.budgets = DisruptionController(store)
         self.drain = Drain(store, self.budgets)
         self._volumes = VolumeController(store, FakeProvisioner(store).provision)

@@ -8,6 +8,7 @@ from labctl.cluster.api.owners import Owned, controller_of
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base, daemon_set, deployment
 from labctl.cluster.controllers.stateful_set import ordinal_of
+from labctl.cluster.obstacles import is_unreachable
 from labctl.kube.objects.controllers import CONTROLLERS, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import Ref
@@ -19,10 +20,11 @@ class Workload(Struct, frozen=True):
     """The pod counts of one workload, with the reason if it is stuck."""
 
     wanted: int
-    running: int  # its pods that have a node
+    running: int  # its pods that have a node, and are not stalled
     updated: int  # the running pods that have the workload's current template
     pending: int
     why: str | None = None  # set where a rollout, a drain or a creation is stuck
+    stalled: int = 0  # its pods that have a node but cannot run there, as when the node is unreachable
 
 
 def all_refs(store: Store) -> Iterator[Ref]:
@@ -53,13 +55,16 @@ def status(store: Store, ref: Ref, reasons: Mapping[str, str]) -> Workload:
     assert typed
     owned = groups(store, ref)
     pods = [pod for each in owned for pod in each.active.values()]
-    running = [pod for pod in pods if pod.node]
+    stalled = {pod.key: why for pod in pods if (pod.unstarted or not pod.ready) and (why := store.obstacles.of(pod))}
+    if ref.kind == "DaemonSet":  # an unreachable node is not one that a DaemonSet wants a pod on
+        pods = [pod for pod in pods if not (pod.key in stalled and is_unreachable(store.cluster.nodes[pod.node]))]
+    running = [pod for pod in pods if pod.node and pod.key not in stalled]
     wanted, updated = typed.wanted(), running
     if store.cluster.inferred[ref].assumed and ref.kind == "DaemonSet":
         wanted = len(pods)
     elif ref.kind == "Deployment":
         new = deployment.newest(obj, deployment.replica_sets(store, ref.key))
-        updated = [pod for pod in new.pods.active.values() if pod.node] if new else []
+        updated = [pod for pod in new.pods.active.values() if pod.node and pod.key not in stalled] if new else []
     elif ref.kind in ("StatefulSet", "DaemonSet"):
         revision = base.revision_of(obj["spec"]["template"])
         updated = [pod for pod in running if pod.template.labels.get(REVISION_LABEL, "") == revision]
@@ -69,7 +74,7 @@ def status(store: Store, ref: Ref, reasons: Mapping[str, str]) -> Workload:
     behind = len(running) < wanted or _due_for_update(typed, running, updated)
     in_doubt = behind or len(running) < len(pods) or store.failures or reasons or ref.kind == "Job"
     why = _why(store, typed, owned, pods, reasons, behind=behind) if in_doubt else None
-    return Workload(wanted, len(running), len(updated), len(pods) - len(running), why)
+    return Workload(wanted, len(running), len(updated), sum(not pod.node for pod in pods), why, len(stalled))
 
 
 def _due_for_update(typed: Controller, running: list[Pod], updated: list[Pod]) -> bool:
@@ -89,6 +94,8 @@ def _why(
         return str(failure)
     if pod := next((pod for pod in pods if not pod.node), None):
         return f"{_name(pod)} is Pending" + (f": {reasons[pod.key]}" if pod.key in reasons else "")
+    if pod := next((pod for pod in pods if store.obstacles.of(pod)), None):
+        return f"{_name(pod)} cannot run on {pod.node}: {store.obstacles.of(pod)}"
     if pod := next((pod for pod in pods if pod.key in reasons), None):
         return f"{_name(pod)} cannot be evicted from {pod.node}: {reasons[pod.key]}"
     if failed := next(
@@ -97,7 +104,7 @@ def _why(
         return f"the Job has failed: {failed.reason}" if typed.kind == "Job" else None
     if not behind:
         return None
-    if pod := next((pod for pod in pods if not pod.ready), None):
+    if pod := next((pod for each in owned for pod in each.active.values() if not pod.ready), None):
         return f"it waits for {_name(pod)}, which is not Ready"
     if pod := next((pod for each in owned for pod in each.terminating.values()), None):
         return f"it waits for {_name(pod)} to end on {pod.node}"

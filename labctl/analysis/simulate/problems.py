@@ -51,6 +51,18 @@ def of_pods(files: ClusterFiles, engine: Engine, reasons: Mapping[str, str]) -> 
             yield about_pod(store, pods[key], Severity.STUCK, f"it is Pending: {why}")
 
 
+def of_bound_pods(files: ClusterFiles, engine: Engine) -> Iterator[Finding]:
+    """Yield a finding for each pod that returns to a drained node, and each pod without a workload that cannot run."""
+    store = engine.store
+    for pod in engine.drain.returned():
+        yield about_pod(store, pod, Severity.STUCK, f"it comes back to {pod.node}, because the cordon does not stop it")
+    for pod in (pod for pod in engine.cluster.pods.values() if not pod.ready):
+        obstacle, old = store.obstacles.of(pod), files.cluster.pods.get(pod.key)
+        is_new = old is None or old.node != pod.node or (old.ready and not old.unstarted)
+        if obstacle and is_new and is_workload(pod) and not (pod.template.terminating or _in_a_workload(store, pod)):
+            yield about_pod(store, pod, Severity.DOWN, f"it cannot run on {pod.node}: {obstacle}")
+
+
 def of_unmodelled(files: ClusterFiles, store: Store, unmodelled: Mapping[str, str]) -> Iterator[Finding]:
     """Yield a finding for each pod and workload that is not modelled, unless it was Pending before the change."""
     pods = {each.pod.key: each.pod for each in store.disruptions} | store.cluster.pods if unmodelled else {}

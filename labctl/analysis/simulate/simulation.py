@@ -73,6 +73,7 @@ def simulate(
     found = [
         *problems.of_workloads(files, store, before, after, unmodelled),
         *problems.of_pods(files, run.engine, certain),
+        *problems.of_bound_pods(files, run.engine),
         *problems.of_unmodelled(files, store, unmodelled),
         *hooks.stuck(files.hooks.get("pre", ()), files.cluster, config, seed),
         *hooks.stuck(files.hooks.get("post", ()), run.cluster, config, seed),

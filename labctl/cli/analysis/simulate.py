@@ -35,7 +35,15 @@ Lose = Annotated[
     typer.Option(
         "--lose",
         metavar="NODES",
-        help="Remove a node, or all nodes with LABEL=VALUE, and their pods at once, as in an outage.",
+        help="Delete a node, or all nodes with LABEL=VALUE, and their pods at once.",
+    ),
+]
+Unreachable = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--unreachable",
+        metavar="NODES",
+        help="Have a node, or all nodes with LABEL=VALUE, stop answering but stay in the cluster, as in an outage.",
     ),
 ]
 HelmRelease = Annotated[
@@ -68,6 +76,7 @@ def command(
     helm_release: HelmRelease = None,
     drain: Drain = None,
     lose: Lose = None,
+    unreachable: Unreachable = None,
     check: Check = False,
     ignore: Ignore = None,
     junit: Junit = None,
@@ -100,6 +109,7 @@ def command(
         *files,
         drain=drain or (),
         lose=lose or (),
+        unreachable=unreachable or (),
         ignore=ignore or (),
         reschedule=reschedule,
         seed=seed,

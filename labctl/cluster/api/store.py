@@ -4,17 +4,19 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from random import Random
 from typing import Literal
 
 from msgspec import Struct
 
-from labctl.cluster.api.owners import Owned, Owners, controller_of
+from labctl.cluster.api.owners import Owners, controller_of
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.quota_retry import Retries
 from labctl.cluster.api.writes import DirectWrites, Writes
 from labctl.cluster.clock import EventClock, Work
 from labctl.cluster.latency import Latencies
+from labctl.cluster.obstacles import Obstacles
 from labctl.common.errors import ApiError, NotModelled
 from labctl.kube.cluster import POLICY_KINDS, Cluster
 from labctl.kube.objects.controllers import pod_name
@@ -45,6 +47,8 @@ class Store:
         self.cluster, self.clock, self.random = cluster, clock, Random(seed)
         self.owners = Owners(cluster)
         self.quotas = Quotas(cluster)
+        self.obstacles = Obstacles(cluster, clock.now)
+        self.starting: dict[str, Pod] = {}  # the pods that were just bound, and that the kubelet has yet to start
         self._writes = writes or DirectWrites(cluster, clock, self.quotas)
         self.failures: dict[Ref, ApiError | NotModelled] = {}  # why each controller cannot create its objects
         self.unjudged: dict[Ref, str] = {}  # applied objects whose outcome the files cannot show, with the reason
@@ -53,7 +57,8 @@ class Store:
         self.unsent: set[Ref] = set()  # applied workloads that their controllers must not see yet
         self.on_kind: dict[str, list[ObjectHandler]] = defaultdict(list)
         self.on_pod: list[Callable[[Pod | None, Pod | None], None]] = []  # not called for a binding or nomination
-        self.on_bound: list[Callable[[Owned, Pod], None]] = []  # called when a controller's pod gets a node
+        self.on_bound: list[Callable[[Pod], None]] = []  # called when a pod gets a node
+        self.on_started: list[Callable[[Pod], None]] = []  # called when a pod leaves `starting` and is Ready
         self.on_synced: list[Callable[[Ref], None]] = []  # called after a controller has synced an object
         self._serials: Counter[str] = Counter()
         self._retries = Retries(self.quotas, clock, self.random, lambda ref: self.controllers[ref.kind](ref.key))
@@ -159,6 +164,25 @@ class Store:
         else:
             self.delete_pod(pod, preempted=reason == "preemption")
 
+    def pods_on(self, node: str) -> list[Pod]:
+        return [self.cluster.pods[key] for key in sorted(self._pods_by_node[node])]
+
+    @cached_property
+    def _pods_by_node(self) -> dict[str, set[str]]:
+        """The keys of the pods on each node. The index is built on first use, because most runs change no node."""
+        found: dict[str, set[str]] = defaultdict(set)
+
+        def moved(old: Pod | None, new: Pod | None) -> None:
+            if old:
+                found[old.node].discard(old.key)
+            if new:
+                found[new.node].add(new.key)
+
+        for pod in self.cluster.pods.values():
+            moved(None, pod)
+        self.cluster.on_pod.append(moved)
+        return found
+
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         owned, same_template = None, old and new and old.template is new.template
         bound = old and new and new.node and not old.node  # its controller is woken once the pod has started
@@ -172,8 +196,12 @@ class Store:
                 owned = self.owners.of_pod(new.template)
                 self.enqueue(owned.ref)
             owned.add(new)
-            for start in self.on_bound if bound else ():
-                start(owned, new)
+        if new and bound:
+            for start in self.on_bound:
+                start(new)
+        elif old and self.starting.pop(old.key, None) and new and new.node and new.ready:
+            for start in self.on_bound:  # the pod was changed before it had started
+                start(new)
         if not same_template:
             if self.quotas.pod_changed(old, new) and old:
                 self._retries.quota_freed(old.template.namespace)

@@ -1,8 +1,6 @@
 """Removes pods from nodes: the pod garbage collector for deleted nodes, and eviction by NoExecute taints."""
 
 import math
-from collections import defaultdict
-from functools import cached_property
 from typing import NamedTuple
 
 from labctl.cluster.api.store import Store
@@ -34,35 +32,20 @@ class NodeController:
             self._store.clock.soon(self._sync_taints, old.name)
 
     def _collect_pods(self, name: str) -> None:
-        for key in () if name in self._cluster.nodes else sorted(self._pods_by_node[name]):
-            self._store.disrupt(self._cluster.pods[key], "lost node")
+        for pod in () if name in self._cluster.nodes else self._store.pods_on(name):
+            self._store.disrupt(pod, "lost node")
 
     def _sync_taints(self, name: str) -> None:
         if (node := self._cluster.nodes.get(name)) is None:
             return
         clock = self._store.clock
-        for key in sorted(self._pods_by_node[name]):
-            if (seconds := _toleration(self._cluster.pods[key], node).seconds) == math.inf:
+        for pod in self._store.pods_on(name):
+            key, seconds = pod.key, _toleration(pod, node).seconds
+            if seconds == math.inf:
                 self._deadlines.pop(key, None)
             elif clock.now + seconds < self._deadlines.get(key, math.inf):
                 self._deadlines[key] = clock.now + seconds
                 clock.after(seconds, self._evict, key)
-
-    @cached_property
-    def _pods_by_node(self) -> dict[str, set[str]]:
-        """The keys of the pods on each node. The index is built on first use, because most runs change no node."""
-        found: dict[str, set[str]] = defaultdict(set)
-
-        def moved(old: Pod | None, new: Pod | None) -> None:
-            if old:
-                found[old.node].discard(old.key)
-            if new:
-                found[new.node].add(new.key)
-
-        for pod in self._cluster.pods.values():
-            moved(None, pod)
-        self._cluster.on_pod.append(moved)
-        return found
 
     def _evict(self, key: str) -> None:
         pod = self._cluster.pods.get(key)

@@ -234,7 +234,7 @@ class _Reader:
         over_stored = (each for name, each in self._applied_nodes.items() if name in self._stored_nodes)
         updates += [Update(source, node, False) for source, node in over_stored]
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
-        stored_pending = self._admit_pods()
+        stored_pending, cluster.finished = self._admit_pods(), self._pod_reader.finished
         owners = infer_controllers.complete(cluster, applied)
         found = edited_workloads.detect(cluster, owners, self._pod_reader.updated) if saved else {}
         edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}

@@ -15,7 +15,9 @@ from labctl.analysis.simulate.simulation import simulate
 from labctl.common.errors import InputError, NotModelled
 from labctl.common.progress import SILENT
 from labctl.conform.changes.cases import ChangeRecording, Counts, Rest
+from labctl.conform.changes.generate import PROVISIONER
 from labctl.conform.changes.pod_counts import census, evictable, owner_of, selected
+from labctl.conform.generate.choices import make
 from labctl.kube.objects.kinds import Object, key
 
 SEEDS = 8  # every change is simulated with this many seeds, to see whether the outcome depends on the seed
@@ -61,7 +63,10 @@ def judge(recording: ChangeRecording) -> ChangeJudgement:
 
 def dump_of(recording: ChangeRecording) -> list[Object]:
     """Return the cluster as the simulator gets it: without ControllerRevisions, which users' dumps rarely have."""
-    return [obj for obj in recording.before if obj["kind"] != "ControllerRevision"]
+    dump = [obj for obj in recording.before if obj["kind"] != "ControllerRevision"]
+    # Before format 3, no attach-detach controller ran, which is the same as a driver that needs no attachment.
+    driver = make("CSIDriver", PROVISIONER, metadata={"uid": "driver"}, spec={"attachRequired": False})
+    return dump if recording.version >= 3 else [*dump, driver]
 
 
 def _predictions(recording: ChangeRecording) -> Iterator[Rest]:

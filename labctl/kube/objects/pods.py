@@ -86,10 +86,20 @@ class Pod(Struct, frozen=True, gc=False):
     preempted: bool = False  # terminating because the scheduler evicted it
     annotations: bytes = b""  # as JSON. They are not in the template, because only users' own plugins read them
     deletion_cost: int = 0
+    unstarted: bool = False  # it has a node, but is still in phase Pending
 
     def lifted(self) -> "Pod":
         """Return the pod as it was before it was scheduled: pending, with no node."""
         return Pod(self.key, self.template, annotations=self.annotations)
+
+
+class FinishedPod(Struct, frozen=True, gc=False):
+    """A pod that has succeeded or failed. It uses no resources, but disruption budgets still select it."""
+
+    namespace: str
+    labels: dict[str, str]
+    owner: Owner | None
+    node: str
 
 
 class _Status(Loose, frozen=True):
@@ -165,6 +175,7 @@ class PodState(Struct, frozen=True, gc=False):
     preempted: bool
     annotations: bytes
     deletion_cost: int
+    unstarted: bool
 
 
 class PodReader:
@@ -175,6 +186,7 @@ class PodReader:
         self._draft: Draft | None = None
         self.drafts: dict[Draft, Draft] = {}  # maps each draft to the one instance that equal drafts share
         self.updated: set[str] = set()  # the keys of running pods whose spec was changed, for example by a resize
+        self.finished: list[FinishedPod] = []
 
     def read(self, obj: Object) -> tuple[str, Draft, PodState] | None:
         """Return a pod's key, draft and state, or None if the pod has finished and so uses no resources."""
@@ -182,9 +194,10 @@ class PodReader:
         metadata, status = pod.metadata, pod.status
         if spec is None or pod.spec != spec.given:
             spec = self._last = _read_spec(pod.spec)
-        if status.phase in ("Succeeded", "Failed"):
-            return None
         namespace, terminating = metadata.namespace or "default", metadata.deletion_timestamp is not None
+        if status.phase in ("Succeeded", "Failed"):
+            self.finished.append(FinishedPod(namespace, metadata.labels, metadata.controller, spec.node))
+            return None
         if not (metadata.uid and spec.node):  # unknown fields in a dump's running pod are not typos
             unknown_fields.check(obj, unknown_fields.POD, "")
             unknown_fields.check(obj["metadata"], unknown_fields.POD_METADATA, "metadata")
@@ -211,7 +224,8 @@ class PodReader:
         target = status.condition("DisruptionTarget") if terminating else None
         preempted = target is not None and (target.status, target.reason) == ("True", "PreemptionByScheduler")
         annotations, cost = _annotations(metadata.annotations) if metadata.annotations else (b"", 0)
-        state = PodState(spec.node, status.nominated_node_name, started, ready, preempted, annotations, cost)
+        unstarted = bool(spec.node) and status.phase == "Pending"
+        state = PodState(spec.node, status.nominated_node_name, started, ready, preempted, annotations, cost, unstarted)
         return f"{namespace}/{metadata.name}", self._draft, state
 
 

@@ -285,6 +285,7 @@ def class_name(claim: Claim, classes: Mapping[str, StorageClass]) -> str:
 
 
 class DriverSpec(Loose, frozen=True):
+    attach_required: bool = True
     storage_capacity: bool = False
 
 

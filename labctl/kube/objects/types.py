@@ -180,6 +180,10 @@ class Gate(Strict, frozen=True):
     name: Name
 
 
+class PodOs(Loose, frozen=True):
+    name: str = ""
+
+
 class PodSpec(Loose, frozen=True):
     containers: Annotated[tuple[Container, ...], Bounds(min_length=1)]
     init_containers: tuple[Container, ...] = ()
@@ -202,6 +206,7 @@ class PodSpec(Loose, frozen=True):
     termination_grace_period_seconds: Annotated[int, Bounds(ge=-(2**53), lt=2**53)] = 30
     active_deadline_seconds: int | None = None
     host_users: bool | None = None
+    os: PodOs | None = None
     scheduling_group: Object | None = None
     workload_ref: Object | None = None  # the name of schedulingGroup in 1.35
 
@@ -325,6 +330,9 @@ class BudgetSpec(Strict, frozen=True):
 class BudgetStatus(Loose, frozen=True):
     disruptions_allowed: Count | None = None
     expected_pods: Count = 0
+    current_healthy: Count = 0
+    desired_healthy: Count = 0
+    conditions: tuple[Condition, ...] = ()
     disrupted_pods: dict[str, Any] = {}
 
 

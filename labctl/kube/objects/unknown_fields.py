@@ -34,8 +34,8 @@ POD_METADATA = _fields(
 POD_SPEC = _fields(
     "containers initContainers resources overhead nodeName nodeSelector affinity tolerations topologySpreadConstraints"
     " schedulerName schedulingGates priority priorityClassName preemptionPolicy runtimeClassName hostNetwork volumes"
-    " terminationGracePeriodSeconds activeDeadlineSeconds resourceClaims hostUsers schedulingGroup workloadRef",
-    "ephemeralContainers restartPolicy dnsPolicy dnsConfig os"
+    " terminationGracePeriodSeconds activeDeadlineSeconds resourceClaims hostUsers schedulingGroup workloadRef os",
+    "ephemeralContainers restartPolicy dnsPolicy dnsConfig"
     " serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC shareProcessNamespace"
     " securityContext imagePullSecrets hostname hostnameOverride subdomain hostAliases readinessGates"
     " enableServiceLinks setHostnameAsFQDN",

@@ -87,6 +87,7 @@ def workload_summary(name: str, workload: Workload) -> str:
     old = workload.running - workload.updated
     parts = [f"{workload.running:,} of {workload.wanted:,} running" + (f" ({old:,} old)" if old else "")]
     parts += [f"{workload.pending:,} Pending"] * bool(workload.pending)
+    parts += [f"{workload.stalled:,} bound but not running"] * bool(workload.stalled)
     return f"{name.replace('/', ' ', 1)}: {', '.join(parts)}"
 
 

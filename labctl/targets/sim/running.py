@@ -20,7 +20,7 @@ class RunningEngine:
         server.check_quota = store.quotas.admit
         statuses = StatusWriter(store, server.etcd)
         store.on_synced.append(statuses.write_workload)
-        self.engine = engine = Engine(store)
+        self.engine = engine = Engine(store, fake_nodes=True)
         engine.budgets.on_status.append(lambda key: statuses.write_budget(key, engine.budgets.status(key)))
         self.scheduling = Scheduling(engine, server, left_alone)
 

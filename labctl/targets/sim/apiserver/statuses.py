@@ -30,7 +30,7 @@ class StatusWriter:
 
     def _counts(self, ref: Ref) -> Object:
         owned, summary = workload_status.groups(self._store, ref), workload_status.status(self._store, ref, {})
-        total, ready = summary.running + summary.pending, sum(each.ready for each in owned)
+        total, ready = summary.running + summary.stalled + summary.pending, sum(each.ready for each in owned)
         if ref.kind == "Job":
             return {"active": total or None, "ready": ready}
         if ref.kind == "DaemonSet":

@@ -1,0 +1,84 @@
+"""The node-lifecycle controller: it taints the nodes that stop answering, and marks their pods as not Ready."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from labctl.cluster.api.store import Store
+from labctl.cluster.obstacles import UNREACHABLE, is_unreachable
+from labctl.kube.objects.nodes import Node
+from labctl.kube.objects.types import ZONE, Taint
+
+NOT_READY = "node.kubernetes.io/not-ready"
+EXCLUDED = "node.kubernetes.io/exclude-disruption"  # a node with this label does not count for its zone's health
+# The defaults of kube-controller-manager. The intervals are the seconds between two nodes of one zone.
+UNHEALTHY_ZONE_THRESHOLD, LARGE_ZONE = 0.55, 50
+INTERVAL, SLOW_INTERVAL = 10, 100
+_ZONE_LABELS = (
+    ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),
+    ("failure-domain.beta.kubernetes.io/zone", ZONE),
+)
+
+
+class NodeLifecycleController:
+    """Gives an unreachable node the NoSchedule taint at once, and the NoExecute taint as its zone's health allows."""
+
+    def __init__(self, store: Store) -> None:
+        self._store, self._cluster = store, store.cluster
+
+    def lose_contact(self, names: Collection[str]) -> None:
+        """Begin an outage of these nodes."""
+        if not names:
+            return
+        nodes = self._cluster.nodes
+        for name in names:
+            self._taint(name, Taint(UNREACHABLE, "NoSchedule"))
+        zones: dict[tuple[str, ...], list[Node]] = defaultdict(list)
+        for node in nodes.values():
+            if EXCLUDED not in node.labels:
+                zones[_zone_of(node)].append(node)
+        if zones and all(_is_down(node) for zone in zones.values() for node in zone):
+            return  # the controller takes this for a fault of its own network, and evicts nothing
+        queues: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for name in names:
+            queues[_zone_of(nodes[name])].append(name)
+        for zone, queue in queues.items():
+            if interval := _interval(zones[zone]):
+                self._store.random.shuffle(queue)
+                for place, name in enumerate(queue):
+                    self._store.clock.after(place * interval, self._start_evictions, name)
+
+    def _start_evictions(self, name: str) -> None:
+        self._taint(name, Taint(UNREACHABLE, "NoExecute"))
+
+    def _taint(self, name: str, taint: Taint) -> None:
+        """Add a taint, in place of any not-ready or unreachable taint with the same effect."""
+        node = self._cluster.nodes[name]
+        kept = (each for each in node.taints if each.effect != taint.effect or each.key not in (UNREACHABLE, NOT_READY))
+        self._store.set_node(node, replace(node, taints=(*kept, taint)))
+
+    def mark_pods_unready(self, old: Node | None, new: Node | None) -> None:
+        """Mark a node's pods as not Ready if this change makes it unreachable."""
+        if old and new and is_unreachable(new) and not is_unreachable(old):
+            for pod in self._store.pods_on(new.name):
+                self._cluster.set_pod(pod, replace(pod, ready=False))
+
+
+def _zone_of(node: Node) -> tuple[str, ...]:
+    return tuple(node.labels.get(old, node.labels.get(new, "")) for old, new in _ZONE_LABELS)
+
+
+def _is_down(node: Node) -> bool:
+    return any(taint.key in (UNREACHABLE, NOT_READY) for taint in node.taints)
+
+
+def _interval(zone: list[Node]) -> int | None:
+    """Return the seconds between evictions from two nodes of a zone, or None if there are no evictions.
+
+    They slow down or stop while most of the zone is down, but not if all of it is.
+    """
+    down = sum(map(_is_down, zone))
+    if 2 < down < len(zone) and down / len(zone) >= UNHEALTHY_ZONE_THRESHOLD:
+        return SLOW_INTERVAL if len(zone) > LARGE_ZONE else None
+    return INTERVAL

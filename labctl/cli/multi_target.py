@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, TypeVar
 import typer
 
 from labctl.cli.options import ON_HELP, ask, target_names
+from labctl.cli.signals import STOP_SIGNALS, unwind_on_signals
+from labctl.cli.streams import Streams
 from labctl.common.errors import InputError, LabError, told
 from labctl.report.classroom.clusters import TargetFailure
 from labctl.report.console import console
@@ -23,7 +26,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 AT_ONCE = 10  # beyond this many logins at once, a jump host's sshd starts to drop them (MaxStartups)
-STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+# Forking saves each process its imports, but macOS's system libraries can crash in a forked process.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 INTERRUPTED = 130
 
 Ons = Annotated[
@@ -57,7 +61,10 @@ def confirm(inventory: Inventory, names: Sequence[str], action: str, yes: bool) 
 
 
 def side_by_side(names: Sequence[str], work: Callable[[str], T]) -> dict[str, T | TargetFailure]:
-    """Call `work` for each cluster in parallel, and return its result or failure. `work` cannot prompt the user."""
+    """Call `work` for each cluster in parallel, and return its result or failure.
+
+    `work` cannot prompt the user. It may be sent to a new Python process, so it must be picklable: not a closure.
+    """
     return _Pool(names, work).run()
 
 
@@ -75,13 +82,37 @@ def _signal(process: "BaseProcess", number: int) -> None:
         os.kill(process.pid, number)
 
 
+def _serve(work: Callable[[str], object], name: str, pipe: "Connection", parents: Sequence["Connection"]) -> None:
+    """Do one cluster's work in a child process, and send the result to the parent.
+
+    The child starts a new session, so that it gets Ctrl-C only once, from the parent. A second one would interrupt its
+    cleanup.
+    """
+    for other in parents:
+        other.close()  # otherwise `send` would block forever if the parent were killed
+    Streams()
+    os.setsid()
+    try:
+        unwind_on_signals()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+        answer = work(name)
+    except KeyboardInterrupt:
+        answer = TargetFailure("interrupted", INTERRUPTED)
+    except Exception as error:
+        failure = told(error)
+        answer = TargetFailure(str(failure), failure.exit_code)
+    for stop in STOP_SIGNALS:
+        signal.signal(stop, signal.SIG_IGN)
+    pipe.send(answer)
+
+
 class _Pool(Generic[T]):
     """Runs a process for each cluster, a few at a time, and forwards stop signals to them."""
 
     def __init__(self, names: Sequence[str], work: Callable[[str], T]) -> None:
         self._names, self._work = names, work
         self._running: dict[Connection, tuple[str, BaseProcess]] = {}
-        self._handlers = {stop: signal.getsignal(stop) for stop in STOPS}
+        self._handlers = {stop: signal.getsignal(stop) for stop in STOP_SIGNALS}
         self._stopping = 0  # the number of the stop signal that was received, if any
 
     def run(self) -> dict[str, T | TargetFailure]:
@@ -112,11 +143,8 @@ class _Pool(Generic[T]):
         try:
             yield
         finally:
-            self._restore_signals()
-
-    def _restore_signals(self) -> None:
-        for stop, handler in self._handlers.items():
-            signal.signal(stop, handler)
+            for stop, handler in self._handlers.items():
+                signal.signal(stop, handler)
 
     def _stop(self, number: int, _frame: object = None) -> None:
         self._stopping = number
@@ -126,39 +154,19 @@ class _Pool(Generic[T]):
     def _start(self, name: str) -> None:
         from multiprocessing import get_context
 
-        forking = get_context("fork")
-        ours, theirs = forking.Pipe(duplex=False)
-        process = forking.Process(target=self._serve, args=(name, ours, theirs))
-        process.start()
-        theirs.close()
-        self._running[ours] = name, process
-        if self._stopping:
-            _signal(process, self._stopping)
-
-    def _serve(self, name: str, parents: "Connection", pipe: "Connection") -> None:
-        """Do one cluster's work in a child process, and send the result to the parent.
-
-        The child starts a new session, so that it gets Ctrl-C only once, from the parent. A second one would interrupt
-        its cleanup.
-        """
-        others, self._running = list(self._running), {}
-        for other in (parents, *others):
-            other.close()  # otherwise `send` would block forever if the parent were killed
-        answer: T | TargetFailure
+        context: Any = get_context(START_METHOD)
+        ours, theirs = context.Pipe(duplex=False)
+        process = context.Process(target=_serve, args=(self._work, name, theirs, [ours, *self._running]))
+        # The child inherits this mask, so a stop signal waits until the child has its own handlers.
+        earlier = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
-            os.setsid()
-            self._restore_signals()
+            process.start()
+            self._running[ours] = name, process
             if self._stopping:
-                raise KeyboardInterrupt
-            answer = self._work(name)
-        except KeyboardInterrupt:
-            answer = TargetFailure("interrupted", INTERRUPTED)
-        except Exception as error:
-            failure = told(error)
-            answer = TargetFailure(str(failure), failure.exit_code)
-        for stop in STOPS:
-            signal.signal(stop, signal.SIG_IGN)
-        pipe.send(answer)
+                _signal(process, self._stopping)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
+        theirs.close()
 
     def _collect(self, pipe: Any) -> dict[str, T | TargetFailure]:
         name, process = self._running[pipe]

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from labctl.cli import multi_target
 from labctl.common.errors import TargetError
 from labctl.course.records import store
 from labctl.course.records.record import Record
@@ -99,6 +100,23 @@ def test_a_killed_process_is_one_clusters_failure(cli, clusters, exercise):
     exercise("100", "lab.record.target == 'lab-1' and os.kill(os.getpid(), 9)", more=MEET)
     results = json.loads(cli("run", "100", "--on", "lab-*", "--yes", "-o", "json", code=3).stdout)["exercises"]
     assert [(each["target"], each["status"]) for each in results] == [("lab-1", "fail"), ("lab-2", "pass")]
+
+
+@pytest.mark.slow
+def test_each_command_works_without_fork_as_on_macos(cli, exercise, monkeypatch):
+    monkeypatch.setattr(multi_target, "START_METHOD", "spawn")
+    inventory(["shut"])
+    exercise("100")
+    exercise("101", "os.kill(os.getppid(), signal.SIGINT); time.sleep(60)", more=MEET)
+
+    def on_both(*command, code=3):
+        return json.loads(cli(*command, "--on", "sim,shut", "-o", "json", code=code).stdout)
+
+    assert [each["status"] for each in on_both("run", "100", "--yes")["exercises"]] == ["pass", "fail"]
+    assert on_both("status")["targets"]["sim"]["standing"] == "100"
+    assert on_both("teardown", "--yes")["targets"]["sim"]["tornDown"] == "100"
+    assert on_both("doctor")["targets"]["sim"]["checks"]
+    assert on_both("run", "101", "--yes", code=130)["exercises"][0]["reason"] == "interrupted"
 
 
 def test_doctor_gives_each_clusters_cure(cli):

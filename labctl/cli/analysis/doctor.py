@@ -1,5 +1,7 @@
 """`labctl doctor`"""
 
+from functools import partial
+
 import typer
 
 from labctl.cli import multi_target
@@ -24,7 +26,7 @@ def command(
     known = find(inventory)
     first, *others = names = multi_target.named(known, on)
     if others:
-        each = multi_target.side_by_side(names, lambda name: examine(known, name, kube_version, SILENT))
+        each = multi_target.side_by_side(names, partial(examine, known, kube_version=kube_version, progress=SILENT))
         multi_target.print_targets(each) if output is OutputFormat.json else clusters.show_doctor(console(), each)
         multi_target.end(each, [found.exit_code for found in each.values()])
     found = examine(known, first, kube_version, TerminalProgress())

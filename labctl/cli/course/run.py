@@ -1,6 +1,7 @@
 """`labctl run`"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -87,26 +88,15 @@ def command(
     options = batch.BatchOptions(
         whole_course=not ids, save=not dry_run, tear_down=teardown, as_expected=record_expected
     )
-
-    def run_on(name: str, narrator: Narrator, yes: bool) -> _Ran:
-        conclusions, own = [], binaries if name == "local" else None
-        with opened(name, inventory, kube_version, narrator, read_only=dry_run, seed=seed, binaries=own) as target:
-            dry = DryRun(target, seed, narrator) if dry_run else None
-            confirm(target, action, yes or dry_run)
-            for conclusion in batch.take(exercises, dry.target if dry else target, settings, narrator, options):
-                conclusions.append(conclusion)
-                if not others:
-                    show(terminal.out, conclusion, verbose)
-        return _Ran(conclusions, dry.changes if dry else [])
-
+    job = _Job(inventory, kube_version, binaries, settings, options, action, dry_run)
     terminal = TerminalNarrator(console(stderr=output is OutputFormat.json), stepping=step)
     if others:
         multi_target.confirm(found, names, action, yes or dry_run)
-        each = multi_target.side_by_side(names, lambda name: run_on(name, WarningsOnly(name), True))
+        each = multi_target.side_by_side(names, partial(job.unattended, [exercise.id for exercise in exercises]))
         runs = {name: _or_stopped(name, ran, exercises) for name, ran in each.items()}
         clusters.show_runs(terminal.out, {name: ran.conclusions for name, ran in runs.items()})
     else:
-        runs = {first: run_on(first, terminal, yes)}
+        runs = {first: job.run(exercises, first, terminal, yes, lambda ended: show(terminal.out, ended, verbose))}
     if dry_run:
         terminal.dry_run_ended("each target" if others else first)
     changes = {name: ran.changes for name, ran in runs.items()} if others else runs[first].changes
@@ -128,6 +118,41 @@ def _check_options(
 class _Ran(NamedTuple):
     conclusions: list[Conclusion]
     changes: list[str]  # for a dry run: the changes that a real run would make
+
+
+class _Job(NamedTuple):
+    """How to run exercises on each target."""
+
+    inventory: Path | None
+    kube_version: str | None
+    binaries: Path | None
+    settings: RunSettings
+    options: batch.BatchOptions
+    action: str
+    dry_run: bool
+
+    def run(
+        self,
+        exercises: Sequence[Exercise | Broken],
+        name: str,
+        narrator: Narrator,
+        yes: bool,
+        ended: Callable[[Conclusion], None] = lambda conclusion: None,
+    ) -> _Ran:
+        conclusions, seed, own = [], self.settings.seed, self.binaries if name == "local" else None
+        with opened(
+            name, self.inventory, self.kube_version, narrator, read_only=self.dry_run, seed=seed, binaries=own
+        ) as target:
+            dry = DryRun(target, seed, narrator) if self.dry_run else None
+            confirm(target, self.action, yes or self.dry_run)
+            for each in batch.take(exercises, dry.target if dry else target, self.settings, narrator, self.options):
+                conclusions.append(each)
+                ended(each)
+        return _Ran(conclusions, dry.changes if dry else [])
+
+    def unattended(self, ids: list[str], name: str) -> _Ran:
+        """Run as one of several processes. Each loads the exercises itself, since their code cannot be sent to it."""
+        return self.run(Catalog(self.settings.folder).get_each(ids), name, WarningsOnly(name), yes=True)
 
 
 def _or_stopped(name: str, ran: _Ran | clusters.TargetFailure, exercises: Sequence[Exercise | Broken]) -> _Ran:

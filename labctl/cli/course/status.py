@@ -1,5 +1,8 @@
 """`labctl status`"""
 
+from functools import partial
+from pathlib import Path
+
 from labctl.cli import multi_target
 from labctl.cli.options import (
     InventoryFile,
@@ -24,10 +27,7 @@ def command(
     kube_version: KubeVersion = None,
     output: Output = OutputFormat.text,
 ) -> None:
-    def status_of(name: str, progress: Progress = SILENT) -> ClusterStatus:
-        with opened(name, inventory, kube_version, progress, read_only=True, report=False) as target:
-            return read(target)
-
+    status_of = partial(_status, inventory, kube_version)
     first, *others = names = multi_target.named(find(inventory), on)
     if others:
         each = multi_target.side_by_side(names, status_of)
@@ -38,3 +38,8 @@ def command(
         print_json(state)
     else:
         show_status(console(), state)
+
+
+def _status(inventory: Path | None, kube_version: str | None, name: str, progress: Progress = SILENT) -> ClusterStatus:
+    with opened(name, inventory, kube_version, progress, read_only=True, report=False) as target:
+        return read(target)

@@ -1,6 +1,7 @@
 """`labctl teardown`"""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -47,16 +48,7 @@ def command(
     if accept and not restore:
         raise InputError("--accept goes with --restore")
     only = catalog.known(exercise_id) if exercise_id else None
-    action = "tear down and restore" if restore else "tear down"
-
-    def tear_down(name: str, narrator: Narrator, yes: bool) -> steps.TornDown:
-        with opened(name, inventory, kube_version, narrator, read_only=dry_run) as target:
-            if not (yes or dry_run or target.disposable) and steps.has_work(target, restore=restore):
-                confirm(target, action, yes)
-            subject = DryRun(target, 0, narrator).target if dry_run else target
-            return steps.teardown(
-                subject, RunSettings(found.folder), narrator, only=only, restore=restore, accept=accept
-            )
+    job = _Job(inventory, kube_version, RunSettings(found.folder), only, restore, accept, dry_run)
 
     def as_json(name: str, done: steps.TornDown | clusters.TargetFailure) -> object:
         if isinstance(done, clusters.TargetFailure):
@@ -65,18 +57,46 @@ def command(
 
     first, *others = names = multi_target.named(found, on)
     if others:
-        multi_target.confirm(found, names, action, yes or dry_run)
-        each = multi_target.side_by_side(names, lambda name: tear_down(name, WarningsOnly(name), True))
+        multi_target.confirm(found, names, job.action, yes or dry_run)
+        each = multi_target.side_by_side(names, job.unattended)
         if output is OutputFormat.json:
             multi_target.print_targets({name: as_json(name, done) for name, done in each.items()})
         else:
             clusters.show_teardown(console(), each, restore=restore, dry_run=dry_run)
         multi_target.end(each)
     narrator = TerminalNarrator(console(stderr=output is OutputFormat.json))
-    done = tear_down(first, narrator, yes)
+    done = job.tear_down(first, narrator, yes)
     if output is OutputFormat.json:
         print_json(as_json(first, done))
     elif dry_run:
         narrator.dry_run_ended(first)
     else:
         narrator.torn_down(first, done, restore=restore)
+
+
+class _Job(NamedTuple):
+    """What to tear down on each target."""
+
+    inventory: Path | None
+    kube_version: str | None
+    settings: RunSettings
+    only: str | None
+    restore: bool
+    accept: bool
+    dry_run: bool
+
+    @property
+    def action(self) -> str:
+        return "tear down and restore" if self.restore else "tear down"
+
+    def tear_down(self, name: str, narrator: Narrator, yes: bool) -> steps.TornDown:
+        with opened(name, self.inventory, self.kube_version, narrator, read_only=self.dry_run) as target:
+            if not (yes or self.dry_run or target.disposable) and steps.has_work(target, restore=self.restore):
+                confirm(target, self.action, yes)
+            subject = DryRun(target, 0, narrator).target if self.dry_run else target
+            return steps.teardown(
+                subject, self.settings, narrator, only=self.only, restore=self.restore, accept=self.accept
+            )
+
+    def unattended(self, name: str) -> steps.TornDown:
+        return self.tear_down(name, WarningsOnly(name), yes=True)

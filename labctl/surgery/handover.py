@@ -59,6 +59,8 @@ class Handover:
 
     def adopt(self) -> Files:
         """Record the learner's edits in the journal, so that a restore undoes them, and return the files."""
+        self.store.follow_address()
+        self._before = {path: self.store.readdressed(path, version) for path, version in self._before.items()}
         store, ledger = self.store, self.store.journal.ledgers[self.component]
         paths = [*self._before, *filter(None, [self.spare])]
         now = {path: store.look(path) for path in paths if self._is_plain(path)}

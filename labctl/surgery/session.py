@@ -313,6 +313,8 @@ class Session:
 
     def _settled(self) -> list[JournalStore]:
         """Finish or undo any change that was interrupted, and return the hosts' journal stores."""
+        for store in self._stores():
+            store.follow_address()
         self._roller.settle(self._stores())
         return self._stores()
 

@@ -206,7 +206,7 @@ def _backups(store: JournalStore, component: str, taken: str, files: Files, *, a
             taken,
             archived,
             path,
-            backup=version.backup if version else None,
+            backup=store.source(version)[0] if version else None,
             mode=f"{version.access.mode:04o}" if version else None,
             owner=f"{version.access.uid}:{version.access.gid}" if version else None,
         )

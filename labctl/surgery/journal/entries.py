@@ -130,6 +130,7 @@ class Journal(Struct, frozen=True):
     version: int = FORMAT
     ledgers: dict[str, Ledger] = {}  # by component
     pending: Pending | None = None
+    address: str = ""  # the host's IP address in the files that `ledgers` and `pending` refer to, if it is known
     # The fields below concern the whole cluster, and only one host has them. `standing` is the ID of the active
     # exercise.
     standing: str | None = None

@@ -3,12 +3,15 @@
 import hashlib
 import posixpath
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from labctl.common.errors import InputError, TargetError
-from labctl.surgery.journal import rebuild
+from labctl.kube.component.descriptor import APISERVER
+from labctl.surgery.journal import addresses, rebuild
+from labctl.surgery.journal.addresses import AddressChange
 from labctl.surgery.journal.entries import (
     ARCHIVE,
     BACKUPS,
@@ -48,17 +51,55 @@ class JournalStore:
         self._contents: dict[str, bytes] = {}
         self._backed_up: set[str] = set()
         self._manifests: dict[tuple[str, ...], str] = {}
+        self._address_changes: list[AddressChange] = []
+        self._origins: dict[Version, tuple[Version, AddressChange]] = {}  # of the versions that got a new address
 
     @property
     def journal(self) -> Journal:
         if self._journal is None:
-            self._journal = self._read(JOURNAL, "Move it away, and labctl goes on from its spare copy or the backups.")
-        if self._journal is None:
-            self._journal = self._read(SPARE, "Move it away, and labctl goes on from the backups.")
-        if self._journal is None:
-            self._journal = Journal(ledgers=rebuild.ledgers(self.host))
+            self._journal = self._at_current_address(
+                self._read(JOURNAL, "Move it away, and labctl goes on from its spare copy or the backups.")
+                or self._read(SPARE, "Move it away, and labctl goes on from the backups.")
+                or Journal(ledgers=rebuild.ledgers(self.host))
+            )
         self.last_known = self._journal
         return self._journal
+
+    def follow_address(self) -> None:
+        """Take account of a restart that has given the host a new address since the journal was read."""
+        self._journal = self._at_current_address(self.journal)
+
+    def readdressed(self, path: str, version: Version | None) -> Version | None:
+        """Return a version of a file from earlier in this process, with the host's current address."""
+        for change in self._address_changes:
+            version = self._readdressed(change, path, version)
+        return version
+
+    def source(self, version: Version) -> tuple[str, tuple[AddressChange, ...]]:
+        """Return a backup that exists on the host, and the changes of address that make `version` from it."""
+        if version.backup in self._backed_up or version not in self._origins:
+            return version.backup, ()
+        origin, change = self._origins[version]
+        backup, earlier = self.source(origin)
+        return backup, (*earlier, change)
+
+    def _at_current_address(self, journal: Journal) -> Journal:
+        old = journal.address
+        if not old and (ledger := journal.ledgers.get(APISERVER)) and (ours := ledger.written[ledger.manifest]):
+            old = addresses.advertised(self.host.read(ours.backup) or b"")  # The journal was rebuilt, or is of 0.2.
+        if not old or (new := addresses.current(self.host, old)) == old:
+            return journal
+        self._address_changes.append(change := AddressChange(old, new))
+        return replace(addresses.converted(journal, partial(self._readdressed, change)), address=new)
+
+    def _readdressed(self, change: AddressChange, path: str, version: Version | None) -> Version | None:
+        """Replace the address in a version of a file, unless the file on the host has kept the old address."""
+        if not version or change.affects(self.host.read(path) or b"") or not change.affects(self.data(version)):
+            return version
+        new = self.version(path, change.apply(self.data(version)), version.access)
+        if new.backup not in self._backed_up:
+            self._origins.setdefault(new, (version, change))
+        return new
 
     def _read(self, path: str, cure: str) -> Journal | None:
         data = self.host.read(path)
@@ -87,7 +128,10 @@ class JournalStore:
         journal = replace(self.journal, **fields)
         if journal == self.journal:
             return
+        has_files = journal.ledgers or journal.pending
+        journal = replace(journal, address=(journal.address or addresses.current(self.host)) if has_files else "")
         self.check_lock()
+        self.back_up(self._origins)
         self._journal = None  # a write that fails may still have taken effect
         if journal == Journal():
             self.host.remove(SPARE)  # first, or it would take the journal's place

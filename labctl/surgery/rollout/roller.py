@@ -101,6 +101,7 @@ class Roller:
         failures: list[str] = []
         for index, (store, change, *_) in reversed(list(enumerate(steps))):
             try:
+                store.follow_address()
                 if store.journal.pending and self._undo(store, store.journal.pending):
                     undone.append(store.host.name)
             except LockError:

@@ -46,8 +46,8 @@ def report(target: Target, progress: Progress, error: BaseException | None, chan
 
 def _remaining_changes(target: Target) -> str:
     try:
-        journals = {host.name: JournalStore(host).journal for host in target.hosts}
-        held = [each for journal in journals.values() for each in journal.holdings]
-        return leftovers.changes(target.name, journals, {each: objects.names_in(target.api, each) for each in held})
+        stores = [JournalStore(host) for host in target.hosts]
+        held = [each for store in stores for each in store.journal.holdings]
+        return leftovers.changes(target.name, stores, {each: objects.names_in(target.api, each) for each in held})
     except TargetError as error:  # The command's own results must still be reported.
         return f"{error}\nChanges may remain. `labctl teardown --on {target.name}` removes them."

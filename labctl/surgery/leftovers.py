@@ -3,7 +3,7 @@
 The list of changes is made from journals that are already in memory, so it needs no connection to the cluster.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from shlex import join
 from textwrap import indent
 
@@ -11,6 +11,7 @@ from labctl.common.errors import LabError
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.surgery.editing.change import hidden
 from labctl.surgery.journal.entries import Holding, Journal, Setting
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.nodes import CORDON, LABEL
 from labctl.surgery.rollout import manual_recovery
 from labctl.targets.base import Component, Target
@@ -18,13 +19,13 @@ from labctl.targets.base import Component, Target
 ObjectNames = Mapping[Holding, Collection[str]]
 
 
-def changes(target: str, journals: Mapping[str, Journal], names: ObjectNames) -> str:
+def changes(target: str, stores: Sequence[JournalStore], names: ObjectNames) -> str:
     """List the changes in each host's journal under the command that removes them. Empty if there are none.
 
     `names` has the objects' names where they are known. A journal records only their kind and namespace.
     """
-    teardown = [line for host, journal in journals.items() for line in _until_teardown(host, journal, names)]
-    restore = [line for host, journal in journals.items() for line in _until_restore(host, journal)]
+    teardown = [line for store in stores for line in _until_teardown(store, names)]
+    restore = [line for store in stores for line in _until_restore(store.host.name, store.last_known)]
     groups = {f"labctl teardown --on {target}": teardown, f"labctl teardown --on {target} --restore": restore}
     return "\n".join(
         f"These changes remain on {target}. `{command}` removes them:\n" + indent("\n".join(lines), "  ")
@@ -61,10 +62,12 @@ def _outage(target: str, host: str, now: Component) -> str:
     return f"The scheduler is not running on {host} ({state}).\n{how_to_start_scheduler(target)}"
 
 
-def _until_teardown(host: str, journal: Journal, names: ObjectNames) -> Iterator[str]:
+def _until_teardown(store: JournalStore, names: ObjectNames) -> Iterator[str]:
+    host, journal = store.host.name, store.last_known
     if change := journal.pending:
-        yield f"an unfinished change of {change.component} on {host}. To undo it by hand, on that host:"
-        yield manual_recovery.commands(change.before.files, change.manifest)
+        place = manual_recovery.place(store.host)
+        yield f"an unfinished change of {change.component} on {host}. To undo it by hand, {place}:"
+        yield manual_recovery.commands(store, change.before.files, change.manifest)
     for node, settings in journal.nodes.items():
         for key, setting in settings.items():
             what = "the cordon of" if key == CORDON else f"the {key} on"

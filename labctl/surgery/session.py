@@ -293,7 +293,7 @@ class Session:
         """Say what remains, from the journals in memory, since the cluster may be out of reach."""
         if self._held:  # Otherwise the lock was never taken.
             self._progress.knows_cluster_state = True
-            changes = leftovers.changes(self._target.name, self._journals(), self._objects.names) * with_changes
+            changes = leftovers.changes(self._target.name, self._held, self._objects.names) * with_changes
             final_report.report(self._target, self._progress, error, changes)
 
     def _stores(self) -> list[JournalStore]:

@@ -183,7 +183,7 @@ def _outstanding(stores: list[JournalStore]) -> list[Outstanding]:
             store.host.name,
             change.component,
             change.proved,
-            manual_recovery.commands(change.before.files, change.manifest),
+            manual_recovery.commands(store, change.before.files, change.manifest),
         )
         for store in stores
         if (change := store.journal.pending)

@@ -6,7 +6,7 @@ from labctl.common.errors import InputError, TargetError
 from labctl.surgery import status
 from labctl.surgery.editing.change import SettingsChange
 from labctl.surgery.journal.entries import HOME, Version
-from labctl.surgery.journal.store import JOURNAL
+from labctl.surgery.journal.store import JOURNAL, JournalStore
 from labctl.surgery.rollout import manual_recovery
 from labctl.surgery.rollout.survey import plan_hosts
 from labctl.surgery.session import begin
@@ -375,7 +375,7 @@ def test_an_apiserver_change_is_not_done_until_the_scheduler_works_again(sim, ho
         session.apiserver({"profiling": "false"})
 
 
-def test_the_commands_for_a_shell_treat_paths_as_text(tmp_path):
+def test_the_commands_for_a_shell_treat_paths_as_text(tmp_path, host):
     folder = tmp_path / "a $(touch pwned) 'b' [c]"
     folder.mkdir()
     backup, manifest, config = folder / "back up", folder / "pod.yaml", folder / "*"
@@ -383,7 +383,8 @@ def test_the_commands_for_a_shell_treat_paths_as_text(tmp_path):
         path.write_text(path.name)
     owner = backup.stat()
     wanted = {str(config): None, str(manifest): Version(str(backup), Access(0o640, owner.st_uid, owner.st_gid))}
-    subprocess.run(["sh", "-ec", 'sudo() { "$@"; }\n' + manual_recovery.commands(wanted, str(manifest))], check=True)
+    commands = manual_recovery.commands(JournalStore(host), wanted, str(manifest))
+    subprocess.run(["sh", "-ec", 'sudo() { "$@"; }\n' + commands], check=True)
     assert (manifest.read_text(), manifest.stat().st_mode & 0o777) == ("back up", 0o640)
     assert {*tmp_path.rglob("*")} == {folder, backup, manifest}
 

@@ -90,9 +90,9 @@ def refusal(target: Target, store: JournalStore, ledger: Ledger, changes: Sequen
                 *(manual_recovery.difference(store, change.path, change.ours, change.theirs) for change in changes),
                 "To keep their change, and take it as the baseline:",
                 f"    labctl scheduler restore --on {target.name} --accept",
-                "To discard it, run this on that host, and then restore again:",
+                f"To discard it, run this {manual_recovery.place(store.host)}, and then restore again:",
                 manual_recovery.commands(
-                    {change.path: ledger.baseline.files[change.path] for change in changes}, ledger.manifest
+                    store, {change.path: ledger.baseline.files[change.path] for change in changes}, ledger.manifest
                 ),
             ]
         )

@@ -6,25 +6,35 @@ import shlex
 from labctl.surgery.editing.change import FileEdit
 from labctl.surgery.journal.entries import Files, Version
 from labctl.surgery.journal.store import JournalStore
-from labctl.targets.base import Access
+from labctl.targets.base import Access, Host
 
 
-def commands(files: Files, manifest: str) -> str:
-    """Return shell commands that put these versions of the files in place.
+def commands(store: JournalStore, files: Files, manifest: str) -> str:
+    """Return shell commands that put these versions of the files in place. `place` says where to run them.
 
     Each file is staged under a name with a leading dot, which the kubelet ignores, and then renamed atomically.
     """
     lines = []
     for path in in_order(files, manifest):
         if (version := files[path]) is None:
-            lines.append(f"sudo rm -f {shlex.quote(path)}")
+            lines.append(["rm", "-f", path])
             continue
         folder, name = posixpath.split(path)
-        staged = shlex.quote(f"{folder}/.{name}.new")
-        access = f"-m {version.access.mode:04o} -o {version.access.uid} -g {version.access.gid}"
-        lines.append(f"sudo install {access} {shlex.quote(version.backup)} {staged}")
-        lines.append(f"sudo mv {staged} {shlex.quote(path)}")
-    return "\n".join(f"    {line}" for line in lines)
+        staged, access = f"{folder}/.{name}.new", version.access
+        backup, changes = store.source(version)
+        lines.append(["install", *f"-m {access.mode:04o} -o {access.uid} -g {access.gid}".split(), backup, staged])
+        lines += [["sed", "-i", f"s/{change.pattern}/{change.new}/g", staged] for change in changes]
+        lines.append(["mv", staged, path])
+    return "\n".join(f"    {_as_root(store.host, shlex.join(line))}" for line in lines)
+
+
+def place(host: Host) -> str:
+    """Say where to run `commands`."""
+    return "on this machine" if host.manual and host.manual.container else f"on {host.name}"
+
+
+def _as_root(host: Host, command: str) -> str:
+    return host.manual.command(command) if host.manual and host.manual.container else f"sudo {command}"
 
 
 def in_order(files: Files, manifest: str) -> list[str]:

@@ -102,7 +102,8 @@ class Roller:
         for index, (store, change, *_) in reversed(list(enumerate(steps))):
             try:
                 store.follow_address()
-                if store.journal.pending and self._undo(store, store.journal.pending):
+                change = store.journal.pending or change
+                if store.journal.pending and self._undo(store, change):
                     undone.append(store.host.name)
             except LockError:
                 raise
@@ -150,13 +151,14 @@ class Roller:
         return Proof(self._target, store, goal(self._target, store, change, files), self._progress, self._lock.renew)
 
     def _failure(self, store: JournalStore, change: Pending, error: object) -> str:
-        advice = f"`labctl teardown --on {self._target.name}` tries again. Or put the files back by hand, on that host:"
+        place = manual_recovery.place(store.host)
+        advice = f"`labctl teardown --on {self._target.name}` tries again. Or put the files back by hand, {place}:"
         if isinstance(error, Unproved):
             advice = (
                 f"The files are back. Look at the kubelet, and at /var/log/pods/kube-system_{change.component}-*/.\n"
-                "To put the files back once more by hand, on that host:"
+                f"To put the files back once more by hand, {place}:"
             )
-        commands = manual_recovery.commands(change.before.files, change.manifest)
+        commands = manual_recovery.commands(store, change.before.files, change.manifest)
         return f"The rollback failed on {store.host.name}: {error}\n{advice}\n{commands}"
 
 
@@ -175,10 +177,9 @@ def _insisting(step: HostStep) -> str:
     """For a restore that failed, return the commands that put the original files in place regardless."""
     if step.change.ledger:
         return ""
-    commands = manual_recovery.commands(step.change.after, step.change.manifest)
-    return (
-        f"\nTo have the original files all the same, run this on {step.store.host.name}, and restore again:\n{commands}"
-    )
+    commands = manual_recovery.commands(step.store, step.change.after, step.change.manifest)
+    place = manual_recovery.place(step.store.host)
+    return f"\nTo have the original files all the same, run this {place}, and restore again:\n{commands}"
 
 
 def _switch(

@@ -5,6 +5,7 @@ import msgspec
 from labctl.cluster.controllers.daemon_set import node_of
 from labctl.cluster.drain import is_workload
 from labctl.kube.cluster import Cluster
+from labctl.kube.objects.claims import SLICE
 from labctl.kube.objects.fields import plain
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.nodes import Node
@@ -45,7 +46,7 @@ def node_object(node: Node) -> Object:
 
 
 def node_like(cluster: Cluster, model: str, number: int = 1) -> list[Object]:
-    """Return a new, healthy copy of the node named `model`, followed by a copy of its CSINode if it has one."""
+    """Return a new, healthy copy of the node named `model`, followed by copies of its CSINode and ResourceSlices."""
     name = f"{model}-new-{number}"
     while name in cluster.nodes:
         name += "x"
@@ -58,7 +59,18 @@ def node_like(cluster: Cluster, model: str, number: int = 1) -> list[Object]:
     made = [node | {"metadata": metadata, "spec": {"taints": taints}}]
     if csi_node := cluster.objects["CSINode"].get(model):
         made.append(csi_node | {"metadata": {"name": name, "annotations": csi_node["metadata"].get("annotations", {})}})
-    return made
+    return made + _slices_like(cluster, model, name)
+
+
+def _slices_like(cluster: Cluster, model: str, name: str) -> list[Object]:
+    """Return copies, for the node `name`, of the slices that belong to the node `model`, in pools of their own."""
+    copies = []
+    for key, obj in cluster.objects[SLICE].items():
+        if (spec := obj.get("spec") or {}).get("nodeName") == model:
+            pool = spec.get("pool") or {}
+            spec = spec | {"nodeName": name, "pool": pool | {"name": f"{name}/{pool.get('name')}"}}
+            copies.append(obj | {"metadata": {"name": f"{name}-{key}"}, "spec": spec})
+    return copies
 
 
 def daemons_of(cluster: Cluster, node: str) -> list[Pod]:

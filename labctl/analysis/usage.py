@@ -7,6 +7,7 @@ from operator import itemgetter
 from msgspec import Struct
 
 from labctl.kube.cluster import Cluster
+from labctl.kube.objects.claims import CLAIM, SLICE, allocated_devices
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.quantity import written
 from labctl.kube.objects.resources import Totals
@@ -54,7 +55,7 @@ def usage(cluster: Cluster) -> Usage:
     """Return the cluster's resource usage. A terminating pod still counts, as it does for the scheduler."""
     requested = _requested(cluster)
     asked = {resource for total in requested.values() for resource, amount in total.items() if amount} | _IDLE.keys()
-    idle = _IDLE.copy()
+    idle, devices = _IDLE.copy(), _devices(cluster)
     shown: dict[int, Totals] = {}  # by the id of a node's allocatable dict, which nodes of the same size share
     shares: dict[str, NodeShare] = {}
     by_place: dict[tuple[str, str], list[Share]] = defaultdict(list)
@@ -64,8 +65,11 @@ def usage(cluster: Cluster) -> Usage:
                 each: size for each, size in node.allocatable.items() if size and (each in asked or "/" in each)
             }
             shown[id(node.allocatable)] = allocatable
+        in_use = requested.get(name, idle)
+        if name in devices:
+            in_use, allocatable = in_use | devices[name].requested, allocatable | devices[name].allocatable
         zone, pool = place = node.labels.get(ZONE, NO_ZONE), pool_of(node)
-        shares[name] = share = NodeShare(1, requested.get(name, idle), allocatable, zone, pool, node.unschedulable)
+        shares[name] = share = NodeShare(1, in_use, allocatable, zone, pool, node.unschedulable)
         by_place[place].append(share)
     zones, pools = defaultdict(list), defaultdict(list)
     for (zone, pool), group in by_place.items():
@@ -87,6 +91,23 @@ def _requested(cluster: Cluster) -> dict[str, Totals]:
         for resource, amount in pod.template.demand.requests.items():
             total[resource] = total.get(resource, 0) + amount
     return requested
+
+
+def _devices(cluster: Cluster) -> dict[str, Share]:
+    """Count each node's own devices, and those that claims hold or share, as the resource `DRIVER/devices`."""
+    results = (each for claim in cluster.objects[CLAIM].values() for each in allocated_devices(claim))
+    held = {(each["driver"], each["pool"], each["device"]) for each in results if not each.get("adminAccess")}
+    specs = [spec for obj in cluster.objects[SLICE].values() if (spec := obj.get("spec") or {}).get("nodeName")]
+    specs.sort(key=lambda spec: -(spec["pool"].get("generation") or 0))
+    newest: dict[tuple[str, str], object] = {}
+    found: dict[str, Share] = defaultdict(lambda: Share(1, Counter(), Counter()))
+    for spec in specs:
+        pool, generation = (spec["driver"], spec["pool"]["name"]), spec["pool"].get("generation")
+        if newest.setdefault(pool, generation) == generation and spec.get("devices"):
+            share, resource = found[spec["nodeName"]], f"{spec['driver']}/devices"
+            share.allocatable[resource] += len(spec["devices"])
+            share.requested[resource] += sum([(*pool, each["name"]) in held for each in spec["devices"]])
+    return found
 
 
 def pool_of(node: Node) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from labctl.cluster.api.owners import controller_of
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.adoption import Adoption
 from labctl.cluster.controllers.daemon_set import DaemonSetController
@@ -15,6 +16,7 @@ from labctl.cluster.controllers.job import JobController
 from labctl.cluster.controllers.node_lifecycle import NodeLifecycleController
 from labctl.cluster.controllers.nodes import NodeController
 from labctl.cluster.controllers.replica_set import ReplicaSetController
+from labctl.cluster.controllers.resource_claims import ResourceClaimController
 from labctl.cluster.controllers.stateful_set import StatefulSetController
 from labctl.cluster.controllers.volumes import VolumeController
 from labctl.cluster.drain import Drain
@@ -23,8 +25,8 @@ from labctl.cluster.fake_provisioner import FakeProvisioner
 from labctl.cluster.latency import PREEMPTION, SCHEDULING_CYCLE
 from labctl.common.errors import NotModelled
 from labctl.kube.objects.fields import merge
-from labctl.kube.objects.kinds import Ref
-from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
+from labctl.kube.objects.kinds import Ref, ref_of
+from labctl.scheduler.effects import Attempt, CreateObject, Effect, Evict, Nominate
 
 if TYPE_CHECKING:  # the sim target does not load NumPy until there is a pod to schedule
     from labctl.scheduler.scheduler import Scheduler
@@ -72,7 +74,12 @@ class Engine:
         self.budgets = DisruptionController(store)
         self.drain = Drain(store, self.budgets)
         self._volumes = VolumeController(store, FakeProvisioner(store).provision)
-        self._others = Adoption(store), NodeController(store), EphemeralController(store)
+        self._others = (
+            Adoption(store),
+            NodeController(store),
+            EphemeralController(store),
+            ResourceClaimController(store),
+        )
         for kind, controller in WORKLOAD_CONTROLLERS.items():
             controller(store, kind)
         self._most_disruptions = 0
@@ -157,8 +164,11 @@ class Engine:
             store.disrupt(pods[effect.pod], "preemption", effect.preemptor)
         elif isinstance(effect, Nominate):
             store.nominate(pods[effect.pod], effect.node)
+        elif isinstance(effect, CreateObject):
+            with store.creating(controller_of(effect.obj) or ref_of(effect.obj)):
+                store.create(effect.obj)
         elif (current := self.cluster.objects[effect.kind].get(effect.key)) and effect.applies_to(current):
-            store.put(merge(current, effect.patch))
+            store.put(merge(current, effect.for_object(current)))
 
     def _check_for_endless_preemption(self, attempt: Attempt) -> None:
         """Stop a run in which pods keep preempting each other's replacements."""

@@ -57,6 +57,7 @@ class Gaps(Struct, frozen=True):
     unread: dict[str, str] = {}  # by kind, why a snapshot could not read it, if that may change a result
     claims: frozenset[str] = frozenset()  # claims that running pods mount, but that are not in the files
     old_snapshot: bool = False  # the objects come from a snapshot of format 1 or 2, which kept fewer fields
+    device_holder: str = ""  # a running pod with a ResourceClaim that is not in the files
 
 
 class _Decoded(Struct, frozen=True):

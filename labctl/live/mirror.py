@@ -7,6 +7,7 @@ from typing import NamedTuple
 from labctl.common.errors import InputError
 from labctl.kube.cluster import SPREAD_OWNERS, Cluster
 from labctl.kube.objects import storage
+from labctl.kube.objects.claims import CLAIM, DEVICE_CLASS, SLICE
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions.releases import Release
 from labctl.live.writes import PodRef
@@ -20,9 +21,14 @@ _STORAGE: dict[str, type] = {
     "CSIStorageCapacity": storage.Capacity,
     "VolumeAttachment": storage.Attachment,
 }
-WATCHED = ("Node", "Namespace", "Service", "PodDisruptionBudget", *SPREAD_OWNERS, *_STORAGE, "Pod")
+_WATCHED = ("Node", "Namespace", "Service", "PodDisruptionBudget", *SPREAD_OWNERS, *_STORAGE, "Pod")
 ANOTHER = "another scheduler"  # a schedulerName that no profile can have
 _WHOLE_NODE = {"cpu": "100000", "memory": "100Ti"}
+
+
+def watched(release: Release) -> tuple[str, ...]:
+    """Return the kinds that a scheduler watches."""
+    return (DEVICE_CLASS, SLICE, CLAIM) * release.has_device_api + _WATCHED
 
 
 class _Version(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from labctl.common.errors import ApiError
 from labctl.kube.config import Config
 from labctl.kube.objects.kinds import Object
-from labctl.live.mirror import WATCHED
+from labctl.live.mirror import watched
 from labctl.live.server import Report, Server
 from labctl.live.writes import Writes
 from labctl.targets.base import Target
@@ -52,7 +52,7 @@ class Polling:
         if not self._is_active():
             return math.inf
         for _ in range(MOST_ROUNDS):
-            for kind in WATCHED:
+            for kind in watched(self.server.mirror.cluster.release):
                 self.server.mirror.replace(kind, self._api.list(kind))
             due = self.server.step(self.now())
             if not self._unsent:

@@ -10,13 +10,15 @@ from msgspec.structs import replace
 
 from labctl.common.errors import ApiError
 from labctl.kube.config import Config
+from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.objects.pods import Pod
 from labctl.kube.versions.releases import Release
 from labctl.live.mirror import Mirror
 from labctl.live.writes import PodRef, Series, Writes
-from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
+from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate, PatchObject
 from labctl.scheduler.plugins.default_preemption import ONLY_PODS_OF
+from labctl.scheduler.plugins.dynamic_resources import CREATES_NO_CLAIMS
 from labctl.scheduler.scheduler import Scheduler
 
 LONGEST_STEP = 0.05  # seconds of scheduling cycles, after which watch events are read again
@@ -125,11 +127,8 @@ class Server:
         """Start a new scheduler with this config. It may preempt only pods that have one of its own schedulerNames."""
         self.stop()
         names = frozenset(profile.scheduler_name for profile in config.profiles)
-        profiles = [
-            replace(each, args=each.args | {"DefaultPreemption": preemption | {ONLY_PODS_OF: names}})
-            for each in config.profiles
-            for preemption in [each.args.get("DefaultPreemption", {})]
-        ]
+        internal = {"DefaultPreemption": {ONLY_PODS_OF: names}, "DynamicResources": {CREATES_NO_CLAIMS: True}}
+        profiles = [replace(each, args=merge(each.args, internal)) for each in config.profiles]
         own = replace(config, profiles=profiles)
         self._scheduler, self._next = Scheduler(self.mirror.cluster, own, self._release, seed=self._seed), None
         self._scheduler.watch()
@@ -152,7 +151,7 @@ class Server:
                 self._report(Report(self._now, "warning", name, "not evicted: it belongs to another scheduler"))
             case Nominate(pod=name, node=node):
                 self._sender.send(name, partial(self._writes.nominate, own[name], node))
-            case _:
+            case PatchObject():
                 self._sender.send(effect.key, partial(self._writes.patch_object, effect))
 
     def _bind(self, pod: PodRef, node: str, at: float) -> None:

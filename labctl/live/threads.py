@@ -13,10 +13,12 @@ from threading import Event, Lock, Thread
 from typing import cast
 
 from labctl.common.errors import ApiError, TargetError
+from labctl.kube.cluster import Gaps
 from labctl.kube.config import Config
+from labctl.kube.objects.claims import DEVICE_KINDS
 from labctl.kube.objects.kinds import Object, key
 from labctl.live.election import Term
-from labctl.live.mirror import WATCHED
+from labctl.live.mirror import watched
 from labctl.live.server import Report, Server
 from labctl.live.settings import ServeSettings
 from labctl.live.writes import Writes
@@ -135,9 +137,10 @@ class Watches:
     ) -> None:
         self.server, self._report = server, report
         self._news = news
-        self._unlisted, self._lost = set(WATCHED), set[str]()
+        kinds = watched(server.mirror.cluster.release)
+        self._unlisted, self._lost = set(kinds), set[str]()
         self.stop = Event()
-        for kind in WATCHED:
+        for kind in kinds:
             _start(Reflector(api, kind, news.put, self.stop).run, news.put)
 
     def synchronise(self) -> None:
@@ -175,6 +178,10 @@ class Watches:
                 self._lost.discard(kind)
                 if not self._lost:
                     self._report(Report(time.time(), "warning", "", "the API server is reachable again"))
+            case Reach(kind, ApiError(status=403 | 404)) if kind in DEVICE_KINDS:
+                # Only pods that claim devices need these kinds. They are reported as not modelled.
+                self._unlisted.discard(kind)
+                mirror.cluster.gaps = Gaps(frozenset(DEVICE_KINDS))
             case Reach(kind, TargetError() as error):
                 if kind in self._unlisted:
                     raise TargetError(f"cannot list the objects of kind {kind}: {error}")

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from labctl.common.errors import ApiError, TargetError
-from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import Object
 from labctl.scheduler.effects import PatchObject
 from labctl.targets.base import Api
@@ -98,9 +97,13 @@ class Writes:
         namespace, _, name = effect.key.rpartition("/")
         conflicts = 0
         while (found := self._api.get(effect.kind, name, namespace or None)) and effect.applies_to(found):
-            same = {"metadata": {"resourceVersion": found["metadata"]["resourceVersion"]}}
+            patch = dict(effect.for_object(found))
+            status = {"status": patch.pop("status")} if "status" in patch else {}
             try:
-                self._api.patch(effect.kind, name, namespace or None, merge(effect.patch, same))
+                for part in filter(None, (patch, status)):  # the status is a subresource
+                    same = part.get("metadata", {}) | {"resourceVersion": found["metadata"]["resourceVersion"]}
+                    body = part | {"metadata": same}
+                    found = self._api.patch(effect.kind, name, namespace or None, body, status=part is status)
                 return
             except ApiError as error:
                 if error.status not in (404, 409) or (conflicts := conflicts + 1) == CONFLICTS:

@@ -5,7 +5,7 @@ import math
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.pods import Pod
 from labctl.scheduler.cycle.pipeline import Pipeline
-from labctl.scheduler.effects import Attempt, PatchObject
+from labctl.scheduler.effects import Attempt, ObjectWrite
 from labctl.scheduler.framework.interface import Rejected, Status, WaitUntil
 from labctl.scheduler.framework.refusals import rejected_at, timed_out
 
@@ -24,7 +24,7 @@ class Binding:
         self.permitted = False
         self._since = now  # when the current wait, at Permit or at PreBind, began
         self._waits: dict[str, WaitUntil] = {}  # the unfinished PreBind waits, by plugin name
-        self._patches: list[PatchObject] = []
+        self._patches: list[ObjectWrite] = []
 
     def advance(self, cluster: Cluster, now: float) -> bool:
         """Run the cycle as far as it can go now, and return whether it has ended, in success or in rejection."""
@@ -36,7 +36,7 @@ class Binding:
             self.deadline = self._since + min(wait.seconds for wait in self._waits.values())
         return bool(self.rejected) or (self.permitted and not self._waits)
 
-    def take_patches(self) -> list[PatchObject]:
+    def take_patches(self) -> list[ObjectWrite]:
         """Return the patches that PreBind plugins have asked for. Each patch is returned only once."""
         patches, self._patches = self._patches, []
         return patches

@@ -1,5 +1,7 @@
 """The effects that the scheduler yields: changes to the cluster, which its caller must apply."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from labctl.kube.objects.kinds import Object
@@ -51,6 +53,15 @@ class PatchObject(Struct, frozen=True):
     patch: Object
     uid: str = ""  # if given, an object that was created again under the same name is not patched
     unless_set: tuple[str, ...] = ()  # the path of a field. If that field has a value, the object is not patched
+    additions: dict[tuple[str, str], Any] = {}  # by the path of a list, an item to append to it unless it is there
+
+    def for_object(self, current: Object) -> Object:
+        """Return the merge patch for the object as it is now, with the `additions`."""
+        patch = self.patch
+        for (part, name), item in self.additions.items():
+            if item not in (items := (current.get(part) or {}).get(name) or []):
+                patch = patch | {part: patch.get(part, {}) | {name: [*items, item]}}
+        return patch
 
     def applies_to(self, current: Object) -> bool:
         """Whether the object, as it is now, still meets the preconditions `uid` and `unless_set`."""
@@ -62,4 +73,11 @@ class PatchObject(Struct, frozen=True):
         return not (self.unless_set and value)
 
 
-Effect = Attempt | Evict | Nominate | PatchObject
+class CreateObject(Struct, frozen=True):
+    """Create an object that a pod owns, such as the ResourceClaim for its extended resources."""
+
+    obj: Object
+
+
+ObjectWrite = PatchObject | CreateObject
+Effect = Attempt | Evict | Nominate | ObjectWrite

@@ -2,6 +2,7 @@
 
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import SPREAD_OWNERS
+from labctl.kube.objects.claims import CLAIM, DEVICE_CLASS, SLICE, status_of
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod, Template
@@ -24,6 +25,7 @@ class Informer:
         self._cache, self._profiles, self._queue = cache, profiles, queue
         self._node_events: dict[str, Event] = {}
         self._updated: dict[str, None] = {}  # the unschedulable pods that have themselves been updated
+        self._awaiting_claim: dict[str, dict[str, None]] = {}  # the gated pods that name each claim
         self.objects_seen = 0  # counts changes of nodes and of the other objects that plugins read
         self.pods_seen = 0  # counts changes of pods, except status updates and bindings of assumed pods
         self.loosened = 0  # the value of `queue.latest` at the last change that might let an unschedulable pod fit
@@ -60,7 +62,14 @@ class Informer:
 
         Updates of a controller are ignored, because plugins read only its selector, which is immutable.
         """
-        if kind in STORAGE_KINDS:
+        if kind == CLAIM:
+            self._claim_changed(key, old, new)
+            return
+        if kind in (DEVICE_CLASS, SLICE):
+            self.note(Event.DEVICES)
+            if kind == DEVICE_CLASS:  # it may back an extended resource
+                self._profiles.nodes_changed()
+        elif kind in STORAGE_KINDS:
             self.note(Event.STORAGE)
         elif kind in ("Namespace", "Service", "PodDisruptionBudget"):
             self.loosened = self._queue.latest
@@ -68,6 +77,20 @@ class Informer:
             return
         self.objects_seen += 1
         self._profiles.objects_changed()
+
+    def _claim_changed(self, key: str, old: Object | None, new: Object | None) -> None:
+        """Requeue the pods that wait for this claim, or for the devices that it gave up.
+
+        The pipelines are kept, because DynamicResources reads the claims again in each cycle.
+        """
+        self.objects_seen += 1
+        if old and status_of(old).get("allocation") and not (new and status_of(new).get("allocation")):
+            self.note(Event.DEVICES)
+        if new and not old:
+            namespace, owners = key.partition("/")[0], new["metadata"].get("ownerReferences") or ()
+            for waiting in (*self._awaiting_claim.pop(key, ()), *(f"{namespace}/{each['name']}" for each in owners)):
+                if waiting in self._queue.gated or waiting in self._queue.unschedulable:
+                    self._pending_changed(None, self._cache.pending(waiting))
 
     def note(self, event: Event) -> None:
         self._queue.note(event)
@@ -103,6 +126,8 @@ class Informer:
             return  # a status update is no reason to retry the pod
         if self._profiles.hold(new.template):
             queue.gate(new.key)
+            for name in filter(None, (entry.get("resourceClaimName") for entry in new.template.spec.resource_claims)):
+                self._awaiting_claim.setdefault(f"{new.template.namespace}/{name}", {})[new.key] = None
         elif new.key in queue.unschedulable:
             self._updated[new.key] = None
         elif new.key not in queue.active and new.key not in queue.backoff:

@@ -24,7 +24,7 @@ from labctl.scheduler.cycle.schedule_one import Cycle, FitError
 from labctl.scheduler.cycle.selection import Selector
 from labctl.scheduler.effects import Attempt, Effect, Evict, Nominate
 from labctl.scheduler.framework.causes import Cause
-from labctl.scheduler.framework.interface import Event, PluginError, Rejected
+from labctl.scheduler.framework.interface import Event, FilterError, PluginError, Rejected
 from labctl.scheduler.informer import Informer
 from labctl.scheduler.observer import Observer, Scores
 from labctl.scheduler.queue.scheduling_queue import Queue
@@ -217,7 +217,7 @@ class Scheduler:
                 pipeline = self.profiles.pipeline(template)
                 pipeline.cached.waiting = by_spec.get(spec, 1)
                 outcome = self._schedule(pipeline, pod)
-            except (NotModelled, PluginError) as error:
+            except (NotModelled, PluginError, FilterError) as error:
                 yield self._errored(pod, error)
                 continue
             if isinstance(outcome, Attempt):
@@ -313,7 +313,7 @@ class Scheduler:
         self.cache.forget(pod.key)
         self.profiles.objects_changed()
 
-    def _errored(self, pod: Pod, error: NotModelled | PluginError) -> Attempt:
+    def _errored(self, pod: Pod, error: NotModelled | PluginError | FilterError) -> Attempt:
         """Return the result of an attempt that raised an error. The pod is retried unless it is not modelled."""
         cause = error.cause if isinstance(error, NotModelled) else None
         if cause:
@@ -333,6 +333,7 @@ class Scheduler:
             self.cache.nominate(pod, nominated)
         if result.node:
             yield from self._preempt(pod, result.node, result.victims)
+        yield from result.patches
         size, name = pipeline.everywhere.table.size, pipeline.profile.name
         yield Attempt(pod.key, None, message, size, 0, name, nominated or None, result.victims)
         # Victims with no grace period are already deleted, so the preemptor is retried at once, ahead of other pods of

@@ -80,9 +80,8 @@ def test_it_does_not_share_a_name_with_a_running_serve_command(renewed, skipped)
 def test_waiting_for_a_pod_that_is_not_modelled_names_the_cause():
     def do(lab):
         second = lab.serve("energy", profile("green"))
-        claim = {"name": "gpu", "resourceClaimName": "gpu"}
-        odd = lab.create(pod("odd", schedulerName="green", resourceClaims=[claim]))
-        with pytest.raises(NotModelled, match="resource claims"):
+        odd = lab.create(pod("odd", schedulerName="green", tolerations=[{"key": "k", "operator": "Gt", "value": "1"}]))
+        with pytest.raises(NotModelled, match="toleration operator"):
             second.until(odd, "bound")
         checked.append(True)
 

@@ -70,7 +70,7 @@ def test_the_live_scheduler_checks_the_preconditions_again_after_a_conflict(mean
         def get(self, kind, name, _):
             return namespace(**meanwhile) if sent else namespace()
 
-        def patch(self, kind, name, _, patch):
+        def patch(self, kind, name, _, patch, status):
             sent.append(patch)
             if len(sent) == 1:
                 raise ApiError(409, "the object has been modified")

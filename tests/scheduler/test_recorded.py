@@ -47,9 +47,9 @@ def differences(recorded_on, modelled_as):
     return found, total
 
 
-@pytest.mark.parametrize("release", ["1.25", "1.31", "1.34", "1.35", "1.36"])
+@pytest.mark.parametrize("release", ["1.25", "1.31", "1.34", "1.35", "1.36", "claims-1.34", "claims-1.36"])
 def test_the_model_makes_every_recorded_decision(release):
-    found, total = differences(release, release)
+    found, total = differences(release, release.removeprefix("claims-"))
     assert total > 200
     assert not found, f"{len(found)} of {total} differ, such as {found[0]}"
 

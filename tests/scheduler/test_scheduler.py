@@ -224,17 +224,21 @@ def test_pre_filter_results_intersect_and_each_exclusion_is_credited():
     assert "node(s) didn't satisfy plugin(s) [FirstTwo LastTwo] simultaneously" in disjoint.message
 
 
-def test_a_resource_claim_stops_only_the_answer_for_its_own_pod():
+def test_before_the_v1_api_a_resource_claim_stops_only_the_answer_for_its_own_pod():
     claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
     model = scheduler(
-        [node("n"), pod("running", nodeName="n", resourceClaims=claims), pod("p"), pod("q", resourceClaims=claims)]
+        [node("n"), pod("running", nodeName="n", resourceClaims=claims), pod("p"), pod("q", resourceClaims=claims)],
+        "1.33",
     )
     assert model.explain("default/p").feasible == ["n"]
     assert list(model.unmodelled()) == ["default/q"]
     with pytest.raises(NotModelled, match="pod default/q: resource claims"):
         model.explain("default/q")
     placed, passed_over = model.run()
-    assert (placed.node, passed_over.not_modelled) == ("n", "resource claims (spec.resourceClaims)")
+    assert (placed.node, passed_over.not_modelled) == (
+        "n",
+        "resource claims (spec.resourceClaims) before Kubernetes 1.34",
+    )
 
 
 def test_an_extender_matters_only_to_the_pods_that_it_manages():

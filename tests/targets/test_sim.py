@@ -81,7 +81,7 @@ def test_the_first_host_keeps_its_files_across_topologies():
 
 def test_a_pod_outside_the_model_is_refused_once_and_blocks_nothing():
     space = Space(cluster(), "a")
-    space.pod("odd", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
+    space.pod("odd", tolerations=[{"key": "k", "operator": "Gt", "value": "1"}])
     assert condition(space.get("odd"), "PodScheduled")["message"].startswith("not modelled")
     space.pod("plain")
     assert placements(space) == {"odd": None, "plain": "w1"}

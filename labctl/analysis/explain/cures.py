@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from labctl.analysis.explain.answers import Cure
+from labctl.analysis.explain.device_fixes import regenerate_claims, release_claims
 from labctl.analysis.explain.fixes import Fix, Fixer
 from labctl.analysis.to_objects import STATE_TAINTS, daemons_of, node_like, node_object, pod_object
 from labctl.common.errors import InputError
@@ -28,7 +29,7 @@ KEPT_SCHEDULERS = 16
 # A patch replaces these fields whole, so that it also applies to a manifest that left parts of them to defaults.
 WHOLE_FIELDS = frozenset(
     ("resources", "ports", "tolerations", "nodeSelector", "topologySpreadConstraints", "taints")
-) | {"nodeAffinity", "podAffinity", "podAntiAffinity"}
+) | {"nodeAffinity", "podAffinity", "podAntiAffinity", "selectors", "constraints"}
 
 
 class Curer:
@@ -173,7 +174,8 @@ class Curer:
             for obj in (*edited, *(obj for fix in fixes for obj in fix.create)):
                 cluster.update(amended(obj, metadata={"uid": "stored"}) if obj["kind"] == "Pod" else obj)
             for name in {name for fix in fixes for name in fix.delete}:
-                del cluster.pods[name.removeprefix("Pod/")]
+                release_claims(cluster, cluster.pods.pop(name.removeprefix("Pod/")).key)
+            regenerate_claims(self._cluster, cluster)
             if len(self._changed) >= KEPT_SCHEDULERS:
                 del self._changed[next(iter(self._changed))]
             self._changed[texts] = Scheduler(cluster, self._config, cluster.release)
@@ -188,7 +190,7 @@ def _distinct(causes: Mapping[str, Sequence[Cause]]) -> list[tuple[frozenset[str
     closest: dict[frozenset[str], tuple[float, str, list[Cause]]] = {}
     for node in sorted(causes):
         node_causes = _of_one_term(causes[node])
-        rules, distance = frozenset(cause.rule for cause in node_causes), sum(map(_distance, node_causes))
+        rules, distance = frozenset(cause.kind + cause.rule for cause in node_causes), sum(map(_distance, node_causes))
         if rules not in closest or distance < closest[rules][0]:
             closest[rules] = distance, node, node_causes
     ranked = sorted(closest, key=lambda rules: (len(rules), closest[rules][:2]))
@@ -221,7 +223,15 @@ def _gone_on_a_new_node(cause: Cause) -> bool:
         return bool(cause.facts["topologyKey"] == HOSTNAME)
     if cause.kind == "taint":
         return bool(cause.facts["key"].startswith(STATE_TAINTS))
-    return cause.kind in ("hostPort", "volumeLimit", "disk", "cordon")
+    return cause.kind in (
+        "hostPort",
+        "volumeLimit",
+        "disk",
+        "cordon",
+        "devicesInUse",
+        "deviceCounter",
+        "deviceCapacity",
+    )
 
 
 def _on(node: str, daemon: Pod) -> Object:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import asdict, replace
 
 from labctl.analysis.explain.answers import Answers, Cure, FailedRule, PodAnswer
+from labctl.analysis.explain.device_fixes import release_claims
 from labctl.analysis.explain.ineffective_settings import IneffectiveSettings
 from labctl.analysis.names import find, means
 from labctl.common.errors import NotModelled
@@ -92,10 +93,13 @@ class Explainer:
             return self._judged(pod, "")
         lifted = pod.lifted()
         cluster.set_pod(pod, lifted)
+        claims = release_claims(cluster, key)
         try:
             return self._judged(lifted, pod.node)
         finally:
             cluster.set_pod(lifted, pod)
+            for claim in claims:
+                cluster.put(claim)
 
     def _judged(self, pod: Pod, node: str) -> PodAnswer:
         found = self._scheduler.explain(pod.key)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from labctl.analysis.explain.device_fixes import claim_edits
 from labctl.analysis.to_objects import STATE_TAINTS
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity
@@ -58,6 +59,9 @@ class Fixer:
             "noVolume": self._volume,
             **dict.fromkeys(("volumeAffinity", "unboundClaim", "claim", "noSpace"), self._without_claim),
             **dict.fromkeys(("othersAntiAffinity", "claimInUse", "disk"), self._removal),
+            **dict.fromkeys(("noDevice", "deviceSelector", "deviceTaint", "deviceConstraint"), self._claim_edits),
+            **dict.fromkeys(("deviceCounter", "deviceCapacity", "claimAllocated"), self._removal),
+            "devicesInUse": lambda cause, node: self._claim_edits(cause, node) + self._removal(cause, node),
         }
 
     def choices(self, cause: Cause, node: str) -> list[Fix]:
@@ -222,6 +226,9 @@ class Fixer:
         names, going = listed([pod.key for pod in pods]), all(pod.template.terminating for pod in pods)
         text = f"wait for {names} to finish terminating" if going else f"remove {names} permanently"
         return [Fix(text, delete=[f"Pod/{pod.key}" for pod in pods], last_resort=not going)]
+
+    def _claim_edits(self, cause: Cause, node: str) -> list[Fix]:
+        return [Fix(*edit) for edit in claim_edits(self._cluster, cause)]
 
     def _without_claim(self, cause: Cause, node: str) -> list[Fix]:
         name = cause.facts["claim"].partition("/")[2]

@@ -1,11 +1,13 @@
 """Works out which kinds the files leave out. If they hold no object of a kind, the real cluster may still have some."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from labctl.analysis.inputs.snapshot_file import Header
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster, Gaps
+from labctl.kube.objects import claims as device_claims
 from labctl.kube.objects.kinds import Object, is_stored
 
 CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
@@ -22,6 +24,7 @@ _NEEDED_BY = {
         r"'(persistentVolumeClaim|volumeClaimTemplates?|volumeID|pdName|diskName)'",
     ),
     "RuntimeClass": "'runtimeClassName'",
+    **dict.fromkeys(device_claims.DEVICE_KINDS, "'resourceClaims'"),
     "ControllerRevision": r"'type': 'OnDelete'|'partition': [1-9]",  # otherwise pods soon have the current template
 }
 
@@ -58,11 +61,25 @@ class Census:
             [] if self._is_snapshot else [kind for kind in (*_TRULY_MISSING, "Namespace") if not cluster.objects[kind]]
         )
         absent = {*self._unread, *(kind for kind in empty_kinds if kind not in self._truly_missing)}
+        # Earlier snapshots lack these kinds without saying so.
+        absent |= {kind for kind in device_claims.DEVICE_KINDS if not cluster.objects[kind]}
         unread = {kind: why for kind, why in self._unread.items() if kind not in self._unneeded}
         claims = cluster.objects[CLAIM]
         has_its_claims = CLAIM not in self._unread if self._is_snapshot else any(map(is_stored, claims.values()))
         missing_claims = frozenset() if has_its_claims else _in_use(cluster) - claims.keys()
-        return Gaps(frozenset(absent), unread, missing_claims, self._is_old_snapshot)
+        return Gaps(
+            frozenset(absent), unread, missing_claims, self._is_old_snapshot, _holder_of_unknown_devices(cluster)
+        )
+
+
+def _holder_of_unknown_devices(cluster: Cluster) -> str:
+    """Return a pod on a node that has more resource claims than the files show to be reserved for it, if any."""
+    if not cluster.objects[device_claims.SLICE]:
+        return ""
+    claims = cluster.objects[device_claims.CLAIM].values()
+    reserved = Counter(pod for claim in claims for pod in device_claims.consumers(claim))
+    running = (pod for pod in cluster.pods.values() if pod.node and pod.template.uid)
+    return next((pod.key for pod in running if len(pod.template.spec.resource_claims) > reserved[pod.key]), "")
 
 
 def _is_pending(spec: object) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from labctl.common.errors import ApiError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources
+from labctl.kube.objects.claims import CLAIM
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.pods import Pod, Template
@@ -60,7 +61,7 @@ class Quotas:
     def admit_object(self, obj: Object, replacing: Object | None = None) -> None:
         """Refuse an object that would exceed a quota. If it replaces an older version, only its growth counts."""
         for key in self._unscoped(obj):
-            growth = Counter(_usage(obj)) - Counter(_usage(replacing) if replacing else {})
+            growth = Counter(self._object_usage(obj)) - Counter(self._object_usage(replacing) if replacing else {})
             self._admit(obj["kind"], obj["metadata"]["name"], key, growth)
 
     def room(self, key: str, resource: str) -> int:
@@ -86,7 +87,7 @@ class Quotas:
 
     def count_object(self, obj: Object, times: int) -> None:
         for key in self._unscoped(obj):
-            self.used(key).update({name: times * size for name, size in _usage(obj).items()})
+            self.used(key).update({name: times * size for name, size in self._object_usage(obj).items()})
 
     def pod_changed(self, old: Pod | None, new: Pod | None) -> bool:
         """Update the usage after a pod changes, and return whether that may have freed some quota."""
@@ -137,6 +138,13 @@ class Quotas:
         for key, quota in self._by_namespace.get(pod.namespace, {}).items():
             if all(_in_scope(pod, each) for each in quota.spec.requirements):
                 yield key, quota
+
+    def _object_usage(self, obj: Object) -> Usage:
+        if obj["kind"] != CLAIM:
+            return _usage(obj)
+        from labctl.cluster.api.device_quota import device_usage
+
+        return _usage(obj) | {name: count * ONE for name, count in device_usage(obj, self._cluster).items()}
 
     def _pod_usage(self, pod: Template) -> Usage:
         if pod not in self._usages:

@@ -1,7 +1,11 @@
-"""The ephemeral volume controller: it creates a claim for each ephemeral volume, and deletes it with the pod."""
+"""The ephemeral volume controller: it creates a claim for each ephemeral volume, and deletes it with the pod.
+
+It also has the pod's resource claims created, so that a pod has one record of what it failed to get.
+"""
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers import base
+from labctl.cluster.controllers.resource_claims import create_device_claims
 from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
 
@@ -36,8 +40,11 @@ class EphemeralController:
                 if volume.get("ephemeral") is not None and not made:
                     wanted = volume["ephemeral"].get("volumeClaimTemplate") or {}
                     self._store.create(base.claim_of(wanted, base.owned_by(owner, name, base.labels_of(wanted))))
+            if template.spec.resource_claims and not pod.node:
+                create_device_claims(self._store, pod, owner)
 
     def _collect(self, key: str) -> None:
         self._store.forget_failure(Ref("Pod", key))
         for ref in self._store.owners.dependants(Ref("Pod", key)):
-            self._store.delete(ref)
+            if ref.kind == "PersistentVolumeClaim":
+                self._store.delete(ref)

@@ -64,7 +64,7 @@ class Template(Struct, frozen=True, eq=False):
     terms: dict[Term, int]  # the inter-pod affinity terms, each with its total weight
     owner: Owner | None
     terminating: bool
-    name: str  # `name` and `uid` are set only for a pod with ephemeral volumes, whose claims are named after it
+    name: str  # `name` and `uid` are set only for a pod with ephemeral volumes or resource claims, which refer to it
     uid: str
     not_modelled: str = ""  # why the simulator cannot schedule the pod. This has no effect once the pod has a node
 
@@ -233,7 +233,7 @@ def _read_spec(given: Any) -> _ReadSpec:
     spec: Any = convert(given, _Spec, "spec")
     node, spec.nodeName = spec.nodeName or "", None
     spec.volumes = _relevant_volumes(spec.volumes) if spec.volumes else None
-    has_own_claims = any(volume.get("ephemeral") for volume in spec.volumes) if spec.volumes else False
+    has_own_claims = bool(spec.resourceClaims or (spec.volumes and any(each.get("ephemeral") for each in spec.volumes)))
     unknown = unknown_fields.in_pod_spec(given, "spec")
     return _ReadSpec(given, msgspec.json.encode(spec), node, has_own_claims, bool(spec.resources), unknown)
 

@@ -17,11 +17,16 @@ _FORM = re.compile(
 @lru_cache(maxsize=8192)
 def milli(text: Quantity) -> int:
     """Return a quantity in thousandths of a unit, rounded away from zero."""
+    return scaled(text, 3)
+
+
+def scaled(text: Quantity, digits_after_point: int) -> int:
+    """Return a quantity multiplied by that power of ten, rounded away from zero."""
     found = _FORM.fullmatch(str(text).strip())
     if not found:
         raise InputError(f'"{text}" is not a quantity, such as 2, 500m, 128Mi or 1G')
     sign, whole, fraction, exponent, suffix = found.groups("")
-    power = 3 - len(fraction) + (int(exponent) if exponent else _DECIMAL.get(suffix, 0))
+    power = digits_after_point - len(fraction) + (int(exponent) if exponent else _DECIMAL.get(suffix, 0))
     digits = int(whole + fraction) << _BINARY.get(suffix, 0)
     size: int = digits * 10**power if power >= 0 else -(-digits // 10**-power)
     return -size if sign == "-" else size

@@ -26,6 +26,8 @@ _ANNOTATIONS = (
     "labctl/",
     "meta.helm.sh/release-",
     "pv.kubernetes.io/",
+    "resource.kubernetes.io/extended-resource-claim",
+    "resource.kubernetes.io/pod-claim-name",
     "scheduler.alpha.kubernetes.io/",
     "storage.alpha.kubernetes.io/migrated-plugins",
     "storageclass.beta.kubernetes.io/is-default-class",
@@ -147,6 +149,7 @@ def _pod_spec(container: Filter, whole: str = "", **parts: Filter) -> Filter:
 
 
 _conditions = _only("type status reason lastTransitionTime")
+_device_claim = _only("", devices=_only("requests constraints"))  # a driver's opaque config may hold secrets
 _container_status = _only("name resources allocatedResources")
 # A template also keeps what Pod Security reads, since its pods have yet to be admitted.
 redact_template = _only(
@@ -202,7 +205,19 @@ _BY_KIND = {
     "RuntimeClass": _object("handler overhead scheduling"),
     "StorageClass": _object("provisioner reclaimPolicy volumeBindingMode allowedTopologies allowVolumeExpansion"),
     "CSIStorageCapacity": _object("storageClassName nodeTopology capacity maximumVolumeSize"),
-    "DeviceClass": _object(spec=_only("extendedResourceName")),
+    "DeviceClass": _object(spec=_only("extendedResourceName selectors")),
+    "ResourceSlice": _object("spec"),
+    "ResourceClaimTemplate": _object(spec=_only("", spec=_device_claim)),
+    "ResourceClaim": _only(
+        "apiVersion kind",
+        metadata=lambda metadata: _metadata(metadata) | _only("finalizers")(metadata),
+        spec=_device_claim,
+        status=_only(
+            "reservedFor",
+            allocation=_only("nodeSelector allocationTimestamp", devices=_only("results")),
+            devices=_only("driver pool device shareID", conditions=_conditions),
+        ),
+    ),
     "VolumeAttachment": _object(
         spec=_only("attacher nodeName", source=_only("persistentVolumeName")), status=_only("attached")
     ),

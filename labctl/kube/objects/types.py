@@ -304,14 +304,6 @@ class Quota(Named, frozen=True):
     status: QuotaStatus = QuotaStatus()
 
 
-class DeviceClassSpec(Loose, frozen=True):
-    extended_resource_name: str = ""
-
-
-class DeviceClass(Named, frozen=True):
-    spec: DeviceClassSpec = DeviceClassSpec()
-
-
 class ServiceSpec(Loose, frozen=True):
     selector: dict[str, str] = {}
 

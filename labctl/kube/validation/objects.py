@@ -2,6 +2,7 @@
 
 import operator
 
+from labctl.kube.objects.claims import DEVICE_KINDS
 from labctl.kube.objects.controllers import CONTROLLERS, Controller
 from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
@@ -58,6 +59,10 @@ def check_readable(obj: Object, release: Release) -> Named:
             check_amounts(typed.overhead.pod_fixed, "overhead.podFixed")
         case LimitRange():
             _check_limit_range(typed)
+        case _ if obj["kind"] in DEVICE_KINDS:
+            from labctl.kube.devices import validation
+
+            validation.check(obj, release)
     return typed
 
 

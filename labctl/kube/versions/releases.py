@@ -73,7 +73,16 @@ class Release(Struct, frozen=True, dict=True):
     # A namespaceSelector is still matched against empty labels after it has been resolved to namespace names.
     namespace_selector_lingers = _in(since(34))
     declared_features = _under("NodeDeclaredFeatures")
+
+    # Devices
+    has_device_api = _in(since(34))  # resource.k8s.io/v1
+    # Device taints, partitionable devices, consumable capacity and binding conditions are on by default.
+    has_device_extensions = _in(since(36))
     devices_back_extended_resources = _under("DRAExtendedResource")
+    skips_unusable_pools = _in(since(35))  # If false, an incomplete pool is used, and an invalid one is an error.
+    tries_devices_in_every_order = _in(until(35))  # If false, the search tries each set of devices once.
+    # After the first device of a subrequest for all devices, the search goes on with the request's first subrequest.
+    all_confuses_subrequests = _in(until(35))
 
     # Volumes
     read_write_once_pod = _under("ReadWriteOncePod")

@@ -70,6 +70,7 @@ class EnabledPlugins:
             elif verdict is not None:
                 with_result.append(name)
         unscored = [name for name in self._pre_scores if plugins[name].pre_score(pod, nodes) is SKIP]
+        unscored += [name for name in self._points["score"] if not plugins[name].has_scores]
         relative = [name for name in self._points["score"] if plugins[name].relative]
         answers = tuple(skipped), tuple(with_result), tuple(unscored), tuple(relative)
         if (stages := self._stages.get(answers)) is None:

@@ -1,13 +1,16 @@
 """Builds the Explanation of a pod by running a cycle over every node, without sampling and without changing state."""
 
 from labctl.scheduler.cycle.schedule_one import Cycle, highest
-from labctl.scheduler.framework.interface import Code, Refusal
+from labctl.scheduler.framework.interface import Code, FilterError, Refusal
 from labctl.scheduler.results import Explanation, Preemption, Rejection
 
 
 def explain(cycle: Cycle, names: list[str]) -> Explanation:
-    rows, _, local_points = cycle.search(0, everywhere=True)
     rejected = _rejections(cycle.exclusions() + cycle.filtered(), names)
+    try:
+        rows, _, local_points = cycle.search(0, everywhere=True)
+    except FilterError as error:
+        return Explanation(rejected=rejected, message=str(error))
     if not len(rows):
         message, _, result = cycle.fit_error(None)
         every = {node: sorted(victims) for node, victims in sorted(result.candidates.items())}

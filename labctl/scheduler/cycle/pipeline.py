@@ -10,7 +10,6 @@ from labctl.scheduler.cycle.profile import Profile
 from labctl.scheduler.cycle.sampling import nodes_to_find
 from labctl.scheduler.framework.interface import Handle, Rejected, Unreserve, View, Wait, WaitUntil
 from labctl.scheduler.framework.refusals import rejected_at
-from labctl.scheduler.plugins.dynamic_resources import check_no_devices
 
 LONGEST_WAIT = 15 * 60.0  # seconds, which is kube-scheduler's limit on a wait at Permit
 CACHED_CELLS = 15_000_000
@@ -23,7 +22,6 @@ class Pipeline:
         self, pod: Template, profile: Profile, enabled: EnabledPlugins, handle: Handle, cached: CachedResults | None
     ) -> None:
         profile.check_modelled(pod, handle.release)
-        check_no_devices(pod, handle)
         self.pod, self.profile, self.everywhere = pod, profile, View(handle.nodes)
         # The profile has checked that each plugin implements the extension points at which it is enabled.
         self.plugins, self.stages = enabled.set_up(pod, self.everywhere, cached.plugins if cached else {})
@@ -39,16 +37,20 @@ class Pipeline:
         for name in self.stages.users:
             self.plugins[name].set_pod(pod)
 
+    def _set_pod_to_bind(self, pod: Pod) -> None:
+        for name in {*self.stages.users, *self.stages.reserves}:
+            self.plugins[name].set_pod(pod)
+
     def reserve(self, pod: Pod, node: str) -> Rejected | None:
         """Run the Reserve plugins and return the first rejection. After any rejection, the caller must `unreserve`."""
-        self.set_pod(pod)
+        self._set_pod_to_bind(pod)
         for name in self.stages.reserves:
             if status := self.plugins[name].reserve(pod.template, node):
                 return rejected_at("Reserve", name, status)
         return None
 
     def unreserve(self, pod: Pod, node: str) -> None:
-        self.set_pod(pod)
+        self._set_pod_to_bind(pod)
         for name in reversed(self.stages.reserves):
             if isinstance(plugin := self.plugins[name], Unreserve):
                 plugin.unreserve(pod.template, node)
@@ -69,7 +71,7 @@ class Pipeline:
 
     def pre_bind(self, pod: Pod, node: str) -> Rejected | dict[str, WaitUntil]:
         """Run the PreBind plugins. Return the first rejection, or else what each waiting plugin waits for."""
-        self.set_pod(pod)
+        self._set_pod_to_bind(pod)
         waits = {}
         for name in self.stages.pre_binds:
             if isinstance(status := self.plugins[name].pre_bind(pod.template, node), WaitUntil):

@@ -26,6 +26,7 @@ NEED_EARLIER_POINT = {
     ("preScore", "score"): ("TaintToleration", "PodTopologySpread", "InterPodAffinity"),
 }
 _IN_A_CYCLE = ("preFilter", "filter", "postFilter", "preScore", "score", "reserve", "permit", "preBind")
+_NEEDED_FOR_CLAIMS = ("preFilter", "filter", "reserve", "preBind")
 
 Enabled = tuple[dict[str, list[str]], dict[str, type[Plugin]]]
 """The plugin names at each extension point, and the classes of the plugins that run in a cycle. Do not modify."""
@@ -42,6 +43,7 @@ class Profile:
         self.args = given.args
         self.weights = dict(given.plugins["score"])
         self.pre_filter_order = [name for name, _ in given.plugins["preFilter"]]
+        self.waits_for_claims = any(name == "DynamicResources" for name, _ in given.plugins["preEnqueue"])
         # Volume plugins are loaded later, and only for pods that have volumes.
         self.points, self.classes = self.enabled(for_volumes=False)
         self.users = {
@@ -80,11 +82,20 @@ class Profile:
         if pod.not_modelled:
             raise NotModelled(pod.not_modelled)
         if pod.spec.resource_claims:
-            raise NotModelled("resource claims (spec.resourceClaims)")
+            self._check_claims_modelled(release)
         for extender in self._extenders:
             managed = {resource["name"] for resource in extender.get("managedResources") or ()}
             if not managed or managed & pod.demand.requests.keys():
                 raise NotModelled("the config has an extender, which only a real scheduler can call")
+
+    def _check_claims_modelled(self, release: Release) -> None:
+        if not release.has_device_api:
+            raise NotModelled("resource claims (spec.resourceClaims) before Kubernetes 1.34")
+        for gate, value in self._gates.items():
+            if gate.startswith(("DRA", "DynamicResourceAllocation")) and gate != "DRASchedulerFilterTimeout":
+                raise NotModelled(f"resource claims with the feature gate {gate}={str(value).lower()}")
+        if len({"DynamicResources" in self.points[point] for point in _NEEDED_FOR_CLAIMS}) > 1:
+            raise NotModelled(f"profile {self.name} runs DynamicResources at only some of its extension points")
 
     def _shared_instance(self, name: str) -> Any:
         """Instantiate a plugin for PreEnqueue, QueueSort or Bind, where one instance serves all templates."""

@@ -1,8 +1,10 @@
 """All the profiles of a running scheduler: which pods they accept, and the pipeline for each pod template."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from labctl.common.errors import NotModelled
 from labctl.kube.config import Config
 from labctl.kube.objects.pods import Template
 from labctl.scheduler.cache.cache import Cache
@@ -31,7 +33,7 @@ class Profiles:
         if pod not in self._holds:
             self._holds[pod] = self._why_held(pod)
         if not isinstance(why := self._holds[pod], PluginError):
-            return why
+            return self._missing_claim(pod) if why is None and pod.spec.resource_claims else why
         if strict:
             raise why
         return str(why)
@@ -43,6 +45,17 @@ class Profiles:
             return "the pod is being deleted" if pod.terminating else self.by_name[name].holds_back(pod)
         except PluginError as fault:
             return fault
+
+    def _missing_claim(self, pod: Template) -> str | None:
+        """Do the work of DynamicResources at PreEnqueue, which cannot be cached because it reads the cluster."""
+        from labctl.scheduler.devices.pod_claims import claim_keys, ledger_of
+
+        cluster, profile = self._cache.cluster, self.by_name[pod.spec.scheduler_name]
+        with suppress(NotModelled):  # the pod's attempt reports it
+            profile.check_modelled(pod, cluster.release)
+            found = claim_keys(pod, cluster, ledger_of(cluster, self.shared))
+            return found if isinstance(found, str) and profile.waits_for_claims else None
+        return None
 
     def pipeline(self, pod: Template) -> Pipeline:
         if self._pipelines is None:
@@ -65,6 +78,7 @@ class Profiles:
         self._pipelines = None
 
     def nodes_changed(self) -> None:
+        """Drop all pipelines and cached results, because what the nodes offer has changed."""
         self._pipelines = None
 
     def objects_changed(self) -> None:

@@ -12,10 +12,12 @@ from labctl.scheduler.cache.view import PassFailView
 from labctl.scheduler.cycle.cached_results import refusing, summed, window
 from labctl.scheduler.cycle.enabled_plugins import Names
 from labctl.scheduler.cycle.pipeline import Pipeline
+from labctl.scheduler.effects import PatchObject
 from labctl.scheduler.framework.interface import (
     SKIP,
     Code,
     Failure,
+    FilterError,
     Ints,
     Mask,
     PostFilterResult,
@@ -24,7 +26,7 @@ from labctl.scheduler.framework.interface import (
     View,
     unresolvable,
 )
-from labctl.scheduler.framework.refusals import none_available, reasons, refused, reported, within
+from labctl.scheduler.framework.refusals import filter_error, none_available, reasons, refused, reported, within
 
 NO_NODES = "no nodes available to schedule pods"
 
@@ -118,6 +120,25 @@ class Cycle:
 
         The search begins at row `start`. With `everywhere`, it ignores percentageOfNodesToScore.
         """
+        found = self._search(start, everywhere)
+        for name in self._pipeline.stages.pre_filters:
+            if self._pipeline.plugins[name].has_errors:
+                self._raise_first_error(start, *found[:2])
+        return found
+
+    def _raise_first_error(self, start: int, rows: Ints, evaluated: int) -> None:
+        """Raise FilterError if a filter returns an error for one of the nodes that the search evaluated."""
+        size, nominated = self._table.size, self._table.rows.get(self._pod.nominated)
+        order = ((np.arange(size) + start) % size)[: size if self._scope is not None else evaluated].tolist()
+        if nominated is not None:
+            order = [] if rows.tolist() == [nominated] else [nominated, *order]
+        errors = [each for each in within(self.filtered(), self._table.remaining()) if each.status.code is Code.ERROR]
+        for row in order if errors else ():
+            for each in errors:
+                if each.nodes[row]:
+                    raise FilterError(filter_error(each))
+
+    def _search(self, start: int, everywhere: bool) -> tuple[Ints, int, Ints | None]:
         if self._halt or self._error:
             return _NO_ROWS, 0, None
         if self._pod.nominated and len(nominated := self._fitting(self._rows([self._pod.nominated]))):
@@ -213,7 +234,7 @@ class Cycle:
             hopeless |= refused(excluded, size)
         order = self._pipeline.profile.pre_filter_order
         unreached = order[order.index(self._halt.plugin) + 1 :] if self._halt else []
-        result = self._post_filter(Failure(self._pod, hopeless, self.refusals, unreached, random))
+        result = self._post_filter(Failure(self._pod, hopeless, self.refusals, unreached, random, filtered))
         message = f"{self._why_not(filtered, excluded)} {result.message}".rstrip()
         return FitError(message, frozenset(each.plugin for each in filtered + excluded).union(self._named), result)
 
@@ -233,12 +254,13 @@ class Cycle:
 
     def _post_filter(self, failure: Failure) -> PostFilterResult:
         results: list[PostFilterResult] = []
+        patches: tuple[PatchObject, ...] = ()
         for name in self._pipeline.stages.post_filters:
             result: PostFilterResult = self._pipeline.plugins[name].post_filter(failure)
+            patches += result.patches
             if result.node or result.final:
-                return result
+                return result._replace(patches=patches)
             results.append(result)
         withdrawn = any(result.node == "" for result in results)
-        return PostFilterResult(
-            ", ".join(result.message for result in results if result.message), "" if withdrawn else None
-        )
+        message = ", ".join(result.message for result in results if result.message)
+        return PostFilterResult(message, "" if withdrawn else None, patches=patches)

@@ -66,6 +66,8 @@ def is_signable(pipeline: Pipeline) -> bool:
         args = profile.args["PodTopologySpread"]
         if args["defaultingType"] == "System" or args.get("defaultConstraints") or spec.topology_spread_constraints:
             return False
+    if "DynamicResources" in profile.classes and spec.resource_claims:
+        return False
     if "InterPodAffinity" in profile.classes and pipeline.pod.terms:
         return False
     return profile.classes.keys() <= PLUGINS.keys()

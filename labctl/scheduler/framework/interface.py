@@ -5,7 +5,7 @@ in `plugins/__init__.py`. Users' classes need no base class and may use simpler 
 to these protocols.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Flag, StrEnum, auto
 from random import Random
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -21,7 +21,7 @@ from labctl.kube.objects.selectors import Anchor
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.table import Ints, Mask, NodeTable
 from labctl.scheduler.cache.view import View
-from labctl.scheduler.effects import PatchObject
+from labctl.scheduler.effects import ObjectWrite, PatchObject
 
 __all__ = [
     "MAX_SCORE",
@@ -110,7 +110,7 @@ class WaitUntil(NamedTuple):
     condition: Callable[[Cluster], bool | Status]
     seconds: float
     on_timeout: Status
-    patches: tuple[PatchObject, ...] = ()
+    patches: tuple[ObjectWrite, ...] = ()
 
 
 class PluginError(InputError):
@@ -119,6 +119,10 @@ class PluginError(InputError):
     def __init__(self, plugin: str, message: str) -> None:
         super().__init__(message)
         self.plugin = plugin
+
+
+class FilterError(Exception):
+    """A built-in Filter plugin returned an error for a node, which fails this attempt of the pod."""
 
 
 class Rejected(Struct, frozen=True):
@@ -143,6 +147,7 @@ class Event(Flag):
     POD_LABEL = auto()
     POD_DELETED = auto()  # also when a pod's requests shrink or its nomination is cleared
     STORAGE = auto()
+    DEVICES = auto()  # a DeviceClass or a ResourceSlice changed, or a claim gave up its devices
 
 
 class Handle(NamedTuple):
@@ -171,6 +176,7 @@ class Failure(NamedTuple):
     refusals: Callable[[View], list[Refusal]]  # runs the filters again
     unreached: Collection[str]  # PreFilter plugins that did not run, since an earlier one refused the pod
     random: Random | None  # None means that the answer must be deterministic, as for `explain`
+    filtered: Sequence[Refusal] = ()  # the Filter plugins' refusals in this cycle
 
 
 class PostFilterResult(NamedTuple):
@@ -182,6 +188,7 @@ class PostFilterResult(NamedTuple):
     tied: tuple[str, ...] = ()  # all nodes that were as good as `node`
     final: bool = False  # an error, which keeps later plugins from running
     candidates: Mapping[str, tuple[str, ...]] = {}  # for `explain` only: the victims on each candidate node
+    patches: tuple[PatchObject, ...] = ()  # changes that may let the pod fit in a later cycle
 
 
 class Plugin:
@@ -202,6 +209,10 @@ class Plugin:
     """Whether a local plugin also ignores the pods on a node. Its results are then computed only once."""
     relative: bool = False
     """Whether a local plugin normalises its scores across the feasible nodes, so that they cannot be cached."""
+    has_scores: bool = True
+    """False if a Score plugin that has no PreScore gives every node 0 for this template. It is then not called."""
+    has_errors: bool = False
+    """Set by `pre_filter` if `filter` gives some node an error, which ends the attempt if the search gets there."""
 
     def __init__(self, pod: Template | None = None, handle: Handle | None = None) -> None:
         pass
@@ -210,6 +221,9 @@ class Plugin:
     def concerns(pod: Template) -> bool:
         """Whether the plugin can affect a pod with this spec. If not, it is not instantiated for the pod."""
         return True
+
+    def set_pod(self, pod: Pod) -> None:
+        """Note which pod of the template the next call of `reserve`, `unreserve` or `pre_bind` is for."""
 
 
 class PreEnqueue(Protocol):

@@ -53,6 +53,11 @@ def none_available(nodes: int, counts: Mapping[str, int]) -> str:
     return f"0/{nodes} nodes are available:" + (f" {', '.join(parts)}." if parts else "")
 
 
+def filter_error(refusal: Refusal) -> str:
+    """Return kube-scheduler's message for a refusal whose status is an error."""
+    return f'running "{refusal.plugin}" filter plugin: {", ".join(refusal.status.reasons)}'
+
+
 def rejected_at(point: str, plugin: str, status: Status) -> Rejected:
     """Turn a status from a Reserve, Permit or PreBind plugin into a rejection with kube-scheduler's message."""
     said = ", ".join(status.reasons)

@@ -49,7 +49,7 @@ class NodeResourcesBalancedAllocation(Plugin, PreScore, Score):
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         table, asked = handle.nodes, pod.demand.for_balance
-        names = [name for name, _ in scored_resources(handle.args["resources"], asked)]
+        names = [name for name, _ in scored_resources(handle.args["resources"], asked, pod, handle)]
         self._skipped = handle.release.balance_skips_best_effort and not any(map(asked.get, names))
         self._asked = [np.array(asked.get(name, 0)) for name in names]
         self._scores_change = handle.release.balance_scores_the_change

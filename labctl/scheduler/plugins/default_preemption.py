@@ -10,6 +10,7 @@ from labctl.scheduler.cache.running_totals import Tally
 from labctl.scheduler.cache.victim_order import NO_POD, VictimOrder
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.interface import (
+    Code,
     Failure,
     Handle,
     Ints,
@@ -19,7 +20,7 @@ from labctl.scheduler.framework.interface import (
     PostFilterResult,
     Template,
 )
-from labctl.scheduler.framework.refusals import none_available, reasons, refused, reported
+from labctl.scheduler.framework.refusals import filter_error, none_available, reasons, refused, reported
 
 # The start of each plugin's error when preemption removes a pod although the plugin's PreFilter never ran.
 NO_STATE = {"VolumeRestrictions": "cannot read", "PodTopologySpread": "reading", "InterPodAffinity": "error reading"}
@@ -44,6 +45,12 @@ def _earlier_equals(values: Ints) -> Ints:
     ordered, counts = values[order], np.empty_like(values)
     counts[order] = np.arange(len(values)) - ordered.searchsorted(ordered)
     return counts
+
+
+def _failed(errors: set[str]) -> PostFilterResult:
+    """Return the result of a preemption that met these errors, which kube-scheduler lists in no fixed order."""
+    listed = ", ".join(sorted(errors))
+    return PostFilterResult(f"preemption: {listed if len(errors) == 1 else f'[{listed}]'}", final=True)
 
 
 class DefaultPreemption(Plugin, PostFilter):
@@ -79,9 +86,10 @@ class DefaultPreemption(Plugin, PostFilter):
             if len(viable):
                 enough = self._enough(len(potential)) if failure.random else len(viable)
                 return self._choose(self._candidates(failure, viable, enough), failure.random)
-            counts |= reasons(
-                reported(refusals, len(rows), first_only=self._handle.release.first_refusal_ends_filtering)
-            )
+            refusals = reported(refusals, len(rows), first_only=self._handle.release.first_refusal_ends_filtering)
+            if errors := {filter_error(each) for each in refusals if each.status.code is Code.ERROR}:
+                return _failed(errors)
+            counts |= reasons(refusals)
         return PostFilterResult(f"preemption: {none_available(size, counts)}", node="")
 
     def _can_evict(self, other: Template) -> bool:
@@ -141,11 +149,8 @@ class DefaultPreemption(Plugin, PostFilter):
 
     def _choose(self, candidates: Candidates, random: Random | None) -> PostFilterResult:
         names, needed = self._table.names, candidates.victims.any(axis=1)
-        if not needed.any():  # kube-scheduler lists these errors in no fixed order
-            errors = sorted(f'expected at least one victim pod on node "{names[row]}"' for row in candidates.rows)
-            return PostFilterResult(
-                f"preemption: {errors[0] if len(errors) == 1 else '[' + ', '.join(errors) + ']'}", final=True
-            )
+        if not needed.any():
+            return _failed({f'expected at least one victim pod on node "{names[row]}"' for row in candidates.rows})
         candidates = candidates.only(np.flatnonzero(needed))
         rows, victims, _ = self._cheapest(candidates)
         tied = [names[row] for row in rows.tolist()]

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from labctl.common.errors import NotModelled
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.quantity import written
 from labctl.kube.objects.resources import Totals, in_milli, in_units
@@ -30,6 +31,7 @@ from labctl.scheduler.framework.interface import (
     unresolvable,
     unschedulable,
 )
+from labctl.scheduler.plugins.dynamic_resources import backed_resources
 
 NATIVE = ("cpu", "memory", "ephemeral-storage")
 _NO_NATIVE = dict.fromkeys(NATIVE, 0)
@@ -61,9 +63,13 @@ def resource_of(table: NodeTable, name: str) -> Resource:
     return table.cached((Resource, name), lambda: Resource(table, name))
 
 
-def scored_resources(given: list[Object], asked: Totals) -> list[tuple[str, int]]:
+def scored_resources(given: list[Object], asked: Totals, pod: Template, handle: Handle) -> list[tuple[str, int]]:
     """Return the names and weights of the resources to score. One that is not in NATIVE counts only if requested."""
-    return [(each["name"], each["weight"]) for each in given if each["name"] in NATIVE or asked.get(each["name"])]
+    scored = [(each["name"], each["weight"]) for each in given if each["name"] in NATIVE or asked.get(each["name"])]
+    for name, _ in scored:
+        if name not in NATIVE and name in backed_resources(pod, handle):
+            raise NotModelled(f"scoring by the extended resource {name}, which a DeviceClass backs")
+    return scored
 
 
 def _scoring(table: NodeTable, scored: list[tuple[str, int]]) -> tuple[list[tuple[str, Resource, int]], Ints]:
@@ -152,12 +158,17 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         names = tuple(self._asked)
         checked = table.cached((type(self), names), lambda: self._checked(table, names))
         self._needs, self._too_small = [], []
-        for (resource, lack), amount in zip(checked, self._asked.values(), strict=True):
+        # On a node that has none of such a resource, DynamicResources looks for devices instead.
+        self._backed, self._needs_if_offered = backed_resources(pod, handle), []
+        for (resource, lack), (name, amount) in zip(checked, self._asked.items(), strict=True):
+            if name in self._backed:
+                self._needs_if_offered.append((resource, amount, lack))
+                continue
             self._needs.append((resource.free, np.array(amount), lack))
             if amount > resource.smallest and handle.release.oversize_is_unresolvable:
                 self._too_small.append(resource.allocatable < amount)
         asked = pod.demand.for_fit
-        scored = scored_resources(strategy["resources"], asked)
+        scored = scored_resources(strategy["resources"], asked, pod, handle)
         resources, self._weights = table.cached((_scoring, *scored), lambda: _scoring(table, scored))
         self._scored = [(resource, np.array(asked.get(name, 0)), weight) for name, resource, weight in resources]
         self._by_use = strategy["type"] != "LeastAllocated"
@@ -177,6 +188,10 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
         refusals = [(nodes.count(free) < amount, status) for free, amount, status in self._needs]
         for too_small in self._too_small:
             refusals.append((nodes.of(too_small), unresolvable()))
+        for resource, wanted, status in self._needs_if_offered:
+            whole = nodes.of(resource.allocatable)
+            refusals.append(((whole > 0) & (nodes.count(resource.free) < wanted), status))
+            refusals.append(((whole > 0) & (whole < wanted), unresolvable()))
         return refusals
 
     def causes(self, pod: Template, nodes: View) -> Causes:
@@ -189,7 +204,8 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
             free, allocatable = nodes.count(resource_of(table, resource).free), nodes.allocatable(resource)
             rule = f"{resource}: {written(resource, wanted)} wanted{_origin(pod, resource)}"
             own_row = np.where((allocatable >= wanted) & (resource != "pods"), nodes.rows, -1)
-            for (left, whole, row), rows in grouped_rows(nodes, free < wanted, free, allocatable, own_row):
+            short = (free < wanted) & ((allocatable > 0) | (resource not in self._backed))
+            for (left, whole, row), rows in grouped_rows(nodes, short, free, allocatable, own_row):
                 holders, objects = _largest(table, resource, row) if row >= 0 else ("", ())
                 facts = {"resource": resource, "wanted": wanted, "free": left, "allocatable": whole}
                 yield (

@@ -1,0 +1,1 @@
+"""The device allocator behind the DynamicResources plugin. It is imported only when a pod needs devices."""

@@ -9,7 +9,7 @@ from labctl.kube.component.descriptor import COMPONENTS, SCHEDULER
 from labctl.kube.config import Config, from_configz
 from labctl.surgery import objects, undo
 from labctl.surgery.journal import lock
-from labctl.surgery.journal.entries import BACKUPS, Files, Ledger
+from labctl.surgery.journal.entries import BACKUPS, Files, Ledger, stored
 from labctl.surgery.journal.store import JournalStore, home
 from labctl.surgery.rollout import baseline, lease, manual_recovery, steps, survey
 from labctl.targets.base import Component, Target
@@ -153,7 +153,7 @@ def _unrecorded(stores: list[JournalStore]) -> list[str]:
     """Return a message for each manifest that has labctl's annotation, but no journal entry to restore it from."""
     return [
         f"{store.host.name}: {name} has labctl's annotation, but there is no journal to restore it from. Unless it was"
-        f" kept with --accept or put there by hand, its original is in {BACKUPS}"
+        f" kept with --accept or put there by hand, its original is in {stored(store.host, BACKUPS)}"
         for store in stores
         for name, pod in static_pods(store.host).items()
         if pod.revision and name in COMPONENTS and not (name in store.journal.ledgers or store.journal.pending)

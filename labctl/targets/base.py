@@ -14,6 +14,7 @@ from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 
 MANIFESTS = "/etc/kubernetes/manifests"
+STATE_FOLDER = "/var/lib/labctl"
 
 T = TypeVar("T")
 
@@ -81,6 +82,10 @@ class Host(Protocol):
     @property
     def manual(self) -> ManualAccess | None:
         """How a person gets a shell on the host. The hosts of sim and local have none."""
+
+    @property
+    def state_folder(self) -> str:
+        """The folder for labctl's journal, backups and lock. It is STATE_FOLDER unless a reboot could empty that."""
 
     def node_name(self) -> str: ...
 

@@ -25,7 +25,7 @@ from labctl.kube.objects.kinds import Object
 TIMEOUT = (5, 30)  # seconds to connect, and to wait for each part of an answer
 MAX_RETRY_WAIT = 30  # the most seconds that one request waits in total when the server answers with Retry-After
 ATTEMPTS = 2  # how often a request is sent if its connection breaks
-TUNNEL_ATTEMPTS = 4  # how often it is sent through a tunnel, where each attempt waits for the tunnel to come back
+OUTAGE_ATTEMPTS = 4  # how often it is sent if each attempt first waits for the end of any network outage
 
 Dial = Callable[[str, int], socket.socket]
 
@@ -82,7 +82,8 @@ class HttpClient:
     """Sends JSON requests to a Kubernetes component, and repeats them if the server is busy or the connection breaks.
 
     It bypasses the kubernetes client's models, which are slow to load and reject unknown fields. Proxy environment
-    variables are ignored. `dial`, if given, opens each connection, such as through an SSH tunnel. `grace_period` is
+    variables are ignored. `dial`, if given, opens each connection, such as through an SSH tunnel, and waits
+    through an outage. For a direct connection, `await_network` does that waiting after a failure. `grace_period` is
     sent with every deletion: pods on a node with no kubelet need 0.
     """
 
@@ -96,11 +97,13 @@ class HttpClient:
         server_name: str | None = None,
         proxy: str | None = None,
         dial: Dial | None = None,
+        await_network: Callable[[], None] | None = None,
         grace_period: int | None = None,
     ) -> None:
         self.server = server.rstrip("/")
         self._grace_period = grace_period
-        self._tunnelled = dial is not None
+        self._await_network = await_network
+        self._survives_outages = dial is not None
         self._check: Callable[[], None] = lambda: None
         self._headers = urllib3.HTTPHeaderDict(headers)  # A name may repeat, as Impersonate-Group does.
         self._headers.update({"Accept": "application/json", "Accept-Encoding": "gzip"})
@@ -182,11 +185,13 @@ class HttpClient:
 
         Return the response, and the error of any earlier attempt that got no answer and so may have taken effect.
         """
-        attempts = TUNNEL_ATTEMPTS if self._tunnelled else ATTEMPTS
+        attempts = OUTAGE_ATTEMPTS if self._survives_outages else ATTEMPTS
         if (body or {}).get("metadata", {}).get("generateName"):
             attempts = 1  # Each attempt could create another object.
-        # A timeout through a tunnel may be due to an outage of the tunnel, rather than to a slow server.
-        transient = (*_CUT_OFF, TimeoutError) if self._tunnelled else _CUT_OFF
+        transient: tuple[type[Exception], ...] = _CUT_OFF
+        if self._survives_outages:
+            # These may be due to an outage, rather than to the server. A tunnel reports its own failures to connect.
+            transient += (OSError if self._await_network else TimeoutError,)
         waited, lost = 0.0, None
         while True:
             try:
@@ -196,7 +201,11 @@ class HttpClient:
                 if not (attempts and isinstance(_root_cause(error), transient)):
                     raise lost from None
                 self._client.close()  # The other pooled connections have probably ended too.
+                if self._await_network and self._survives_outages:
+                    self._await_network()
                 continue
+            if self._await_network:  # Not before the first answer, since the server's address may be wrong.
+                self._survives_outages = True
             pause = _pause(response, path)
             if pause is None or (waited := waited + pause) > MAX_RETRY_WAIT:
                 return response, lost

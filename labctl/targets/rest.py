@@ -99,11 +99,11 @@ class RestApi(HttpClient):
             self._object("POST", f"{path}/eviction", eviction | {"deleteOptions": only_current})
 
     def _only_current(self, path: str) -> Object:
-        """Return the DeleteOptions that limit a deletion through a tunnel to the object that is now at `path`.
+        """Return the DeleteOptions that limit a deletion to the object that is now at `path`.
 
         The deletion may be sent again after an outage, when a controller has replaced the object under the same name.
         """
-        current = self._unless_missing("GET", path) if self._tunnelled else None
+        current = self._unless_missing("GET", path) if self._survives_outages else None
         return {"preconditions": {"uid": current["metadata"]["uid"]}} if current else {}
 
     def contents(self, namespace: str) -> builtins.list[str]:

@@ -16,7 +16,6 @@ from labctl.kube.config import loader
 from labctl.kube.versions.releases import DEFAULT
 from labctl.surgery import status
 from labctl.surgery.editing import edit
-from labctl.surgery.journal.entries import HOME
 from labctl.surgery.journal.lock import claims
 from labctl.surgery.objects import Objects
 from labctl.surgery.rollout.roller import Roller
@@ -24,6 +23,7 @@ from labctl.surgery.session import begin
 from labctl.targets.intercept import tapped
 from labctl.targets.sim.target import SimState, SimTarget
 from tests.surgery import world as w
+from tests.surgery.world import HOME
 
 FAULTS = {"error": TargetError, "kill": w.Killed, "interrupt": KeyboardInterrupt}
 LAYOUTS = ("pair", "ha")

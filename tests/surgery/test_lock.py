@@ -7,11 +7,11 @@ import pytest
 
 from labctl.common.progress import SILENT
 from labctl.surgery import status
-from labctl.surgery.journal.entries import HOME
 from labctl.surgery.journal.lock import EXPIRY, Lock, LockClaim, LockError
 from labctl.surgery.session import begin
 from labctl.targets.intercept import tapped
 from tests.surgery import world as w
+from tests.surgery.world import HOME
 
 
 @pytest.fixture

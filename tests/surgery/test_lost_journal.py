@@ -6,10 +6,9 @@ import pytest
 
 from labctl.common.errors import InputError, TargetError
 from labctl.surgery import status
-from labctl.surgery.journal.store import JOURNAL, SPARE
 from labctl.surgery.session import begin
 from tests.surgery import world as w
-from tests.surgery.world import CONFIG, MANIFEST
+from tests.surgery.world import CONFIG, JOURNAL, MANIFEST, SPARE
 
 
 def lose(host):

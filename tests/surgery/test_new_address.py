@@ -9,10 +9,10 @@ from labctl.common.errors import InputError
 from labctl.kube.component.descriptor import APISERVER
 from labctl.surgery import status
 from labctl.surgery.editing.change import SettingsChange
-from labctl.surgery.journal.store import JOURNAL, SPARE
 from labctl.surgery.session import begin
 from labctl.targets.base import ManualAccess
 from tests.surgery import world as w
+from tests.surgery.world import JOURNAL, SPARE
 
 OLD, NEW, NEWER = "172.18.0.2", "172.18.0.3", "172.18.0.4"
 FLAGS = {"profiling": "false"}

@@ -3,11 +3,10 @@ import pytest
 from labctl.common.errors import InputError, TargetError
 from labctl.surgery import status
 from labctl.surgery.editing.change import SettingsChange
-from labctl.surgery.journal.entries import HOME
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS, Access
 from tests.surgery import world as w
-from tests.surgery.world import CONFIG, COPY, KNOB, MANIFEST, apply, files, knob, restore, running_knob
+from tests.surgery.world import CONFIG, COPY, HOME, KNOB, MANIFEST, apply, files, knob, restore, running_knob
 
 PACKER = {"schedulerName": "packer"}
 

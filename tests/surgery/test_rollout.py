@@ -5,15 +5,15 @@ import pytest
 from labctl.common.errors import InputError, TargetError
 from labctl.surgery import status
 from labctl.surgery.editing.change import SettingsChange
-from labctl.surgery.journal.entries import HOME, Version
-from labctl.surgery.journal.store import JOURNAL, JournalStore
+from labctl.surgery.journal.entries import Version
+from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import manual_recovery
 from labctl.surgery.rollout.survey import plan_hosts
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS, Access
 from labctl.targets.intercept import tapped
 from tests.surgery import world as w
-from tests.surgery.world import API_MANIFEST, CONFIG, KNOB, MANIFEST, apply, files, knob, running_knob
+from tests.surgery.world import API_MANIFEST, CONFIG, HOME, JOURNAL, KNOB, MANIFEST, apply, files, knob, running_knob
 
 
 def test_a_change_is_proved_on_a_new_process(sim):

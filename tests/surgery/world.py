@@ -9,7 +9,6 @@ from labctl.common.progress import Progress
 from labctl.kube.config import from_configz
 from labctl.kube.objects.kinds import KINDS, key
 from labctl.surgery.editing.change import SettingsChange
-from labctl.surgery.journal.entries import HOME
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS
 from labctl.targets.fakes import topology
@@ -19,6 +18,8 @@ from labctl.targets.sim import SimTarget
 MANIFEST = f"{MANIFESTS}/kube-scheduler.yaml"
 API_MANIFEST = f"{MANIFESTS}/kube-apiserver.yaml"
 CONFIG = "/etc/kubernetes/sched-config.yaml"
+HOME = "/var/lib/labctl"
+JOURNAL, SPARE = f"{HOME}/journal.json", f"{HOME}/journal.spare"
 COPY = "/root/kube-scheduler.yaml.bak"
 KNOB = "percentageOfNodesToScore"
 CLASS = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "low"}, "value": -5}

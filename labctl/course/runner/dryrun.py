@@ -6,9 +6,10 @@ from typing import Any
 from labctl.common.progress import Progress
 from labctl.course.runner.steps import twin_of
 from labctl.kube.objects.kinds import key
-from labctl.surgery.journal.entries import HOME
 from labctl.targets.base import Target
 from labctl.targets.intercept import Call, tapped
+
+_KEEP_STATE = "keep backups, a journal and a lock"
 
 
 class DryRun:
@@ -16,27 +17,28 @@ class DryRun:
 
     def __init__(self, target: Target, seed: int, progress: Progress) -> None:
         self._progress = progress
+        self._state_folders = tuple(host.state_folder for host in target.hosts)
         self.changes: list[str] = []
         self.target = tapped(twin_of(target, seed), self._report)
 
     def _report(self, call: Call, perform: Callable[[], Any]) -> Any:
         result = perform()
-        change = _api_write(call) if call.place == "api" else _file_write(call, result)
+        change = _api_write(call) if call.place == "api" else _file_write(call, result, self._state_folders)
         # The journal is rewritten before every change, which is worth saying once.
-        if change and not (HOME in change and change in self.changes):
+        if change and not (change.startswith(_KEEP_STATE) and change in self.changes):
             self.changes.append(change)
             self._progress.note(f"would {change}")
         return result
 
 
-def _file_write(call: Call, result: object) -> str | None:
+def _file_write(call: Call, result: object, state_folders: tuple[str, ...]) -> str | None:
     if call.operation == "kill":
         return f"kill {call.args[0]} on {call.place}"
     verb = {"create": "create", "replace": "write", "remove": "remove"}.get(call.operation)
     if verb is None or result is False:
         return None
-    if call.args[0].startswith(HOME):
-        return f"keep backups, a journal and a lock in {call.place}:{HOME}"
+    if folder := next(filter(call.args[0].startswith, state_folders), None):
+        return f"{_KEEP_STATE} in {call.place}:{folder}"
     return f"{verb} {call.place}:{call.args[0]}"
 
 

@@ -14,15 +14,23 @@ from labctl.common.errors import TargetError
 from labctl.common.formats import StoredFormat
 from labctl.kube.component.descriptor import COMPONENTS
 from labctl.surgery.editing.change import SettingsChange
-from labctl.targets.base import Access
+from labctl.targets.base import Access, Host
 
-HOME = "/var/lib/labctl"
-BACKUPS = f"{HOME}/backups"
-ARCHIVE = f"{HOME}/archive"
+# These are in a host's state folder.
+JOURNAL = "journal.json"
+SPARE = "journal.spare"  # a copy, for when the journal is damaged
+BACKUPS = "backups"
+ARCHIVE = "archive"
+
 FORMAT = 1
 
 T = TypeVar("T")
 _STORED = StoredFormat("journal", FORMAT, error=TargetError)
+
+
+def stored(host: Host, *names: str) -> str:
+    """Return the path of a file or folder in the host's state folder."""
+    return "/".join([host.state_folder, *names])
 
 
 class Version(Struct, frozen=True):

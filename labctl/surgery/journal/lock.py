@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from labctl.common.errors import TargetError
 from labctl.common.progress import Progress
-from labctl.surgery.journal.entries import FORMAT, HOME, decode, encode
+from labctl.surgery.journal.entries import FORMAT, decode, encode, stored
 from labctl.targets.base import Clock, Host
 
 PREFIX = "lock-"
@@ -54,9 +54,9 @@ def _witness(name: str) -> Path:
 
 
 def claims(host: Host, but: str = "") -> Iterator[LockClaim]:
-    for name in host.list(HOME):
-        if name.startswith(PREFIX) and name != but and (data := host.read(f"{HOME}/{name}")) is not None:
-            yield decode(data, LockClaim, f"{host.name}:{HOME}/{name}")
+    for name in host.list(host.state_folder):
+        if name.startswith(PREFIX) and name != but and (data := host.read(stored(host, name))) is not None:
+            yield decode(data, LockClaim, f"{host.name}:{stored(host, name)}")
 
 
 class Lock:
@@ -66,7 +66,6 @@ class Lock:
         self._clock = clock
         self._progress = progress
         self._name = PREFIX + os.urandom(8).hex()
-        self._path = f"{HOME}/{self._name}"
         self._hosts: list[Host] = []
         self._renewed = clock.now()
         self._witness = _witness(self._name).open("xb")
@@ -80,13 +79,13 @@ class Lock:
 
     def _take(self, host: Host) -> None:
         self._hosts.append(host)
-        host.create(self._path, self._claim())
+        host.create(stored(host, self._name), self._claim())
         patience = self._clock.now() + PATIENCE
         # Look again after removing a claim: its holder may have been renewing it just then.
         while others := list(claims(host, but=self._name)):
             for other in others:
                 if not (left := other.seconds_left(self._clock.now())):
-                    host.remove(f"{HOME}/{other.name}")
+                    host.remove(stored(host, other.name))
                     self._progress.note(f"{host.name}: took over the lock of {other.holder}, which has stopped")
                 elif self._name < other.name and self._clock.now() < patience:
                     self._clock.sleep(0.1)  # If both processes have just started, the other one withdraws.
@@ -95,7 +94,7 @@ class Lock:
 
     def check(self, host: Host) -> None:
         """Raise LockError if this process's claim is no longer on the host."""
-        if host.read(self._path) is None:
+        if host.read(stored(host, self._name)) is None:
             raise LockError(
                 f"This process lost its lock on {host.name}, so it stops. "
                 "The next labctl to hold the lock undoes what was under way."
@@ -113,7 +112,7 @@ class Lock:
             # Ignore a host that does not answer, so that it cannot block a rollback on the other hosts.
             try:
                 self.check(host)
-                host.replace(self._path, self._claim())
+                host.replace(stored(host, self._name), self._claim())
             except LockError:
                 self._renewed = 0
                 raise
@@ -134,9 +133,9 @@ class Lock:
     def _withdraw(self) -> None:
         for host in list(self._hosts):
             with suppress(TargetError):
-                host.remove(self._path)
+                host.remove(stored(host, self._name))
                 self._hosts.remove(host)
-                host.remove(HOME)  # only if empty
+                host.remove(host.state_folder)  # only if empty
 
     def _claim(self) -> bytes:
         return encode(LockClaim(self._name, f"process {os.getpid()} on {os.uname().nodename}", self._clock.now()))

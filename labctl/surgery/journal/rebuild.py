@@ -12,7 +12,7 @@ from labctl.kube.component.descriptor import COMPONENTS
 from labctl.kube.component.staticpod import read_static_pod
 from labctl.surgery.editing.editable import config_place
 from labctl.surgery.editing.plan import has_loaded
-from labctl.surgery.journal.entries import ARCHIVE, BACKUPS, Files, Ledger, Revision, Version
+from labctl.surgery.journal.entries import ARCHIVE, BACKUPS, Files, Ledger, Revision, Version, stored
 from labctl.targets import staticpods
 from labctl.targets.base import Host
 
@@ -24,8 +24,8 @@ def ledgers(host: Host) -> dict[str, Ledger]:
     purpose.
     """
     found = {}
-    names = host.list(BACKUPS)
-    archives = " ".join(host.list(ARCHIVE)) if names else ""
+    names = host.list(stored(host, BACKUPS))
+    archives = " ".join(host.list(stored(host, ARCHIVE))) if names else ""
     for component in COMPONENTS:
         if component not in archives and any(component in name for name in names):
             with suppress(InputError):
@@ -60,5 +60,5 @@ def _ledger(host: Host, manifest: str, names: list[str]) -> Ledger | None:
 def _backups(host: Host, path: str, names: list[str]) -> dict[Version, bytes]:
     """Return the backups of a file. labctl never changes a mode or owner, so each gets the file's current ones."""
     info = host.stat(path)
-    paths = [f"{BACKUPS}/{name}" for name in names if name.rpartition(".")[0] == posixpath.basename(path)]
+    paths = [stored(host, BACKUPS, name) for name in names if name.rpartition(".")[0] == posixpath.basename(path)]
     return {Version(backup, info.access): host.read(backup) or b"" for backup in paths} if info else {}

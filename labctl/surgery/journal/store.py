@@ -15,7 +15,8 @@ from labctl.surgery.journal.addresses import AddressChange
 from labctl.surgery.journal.entries import (
     ARCHIVE,
     BACKUPS,
-    HOME,
+    JOURNAL,
+    SPARE,
     Archive,
     Journal,
     Ledger,
@@ -23,17 +24,11 @@ from labctl.surgery.journal.entries import (
     decode,
     decode_journal,
     encode,
+    stored,
 )
 from labctl.surgery.journal.lock import Lock
 from labctl.targets import staticpods
 from labctl.targets.base import Access, Host
-
-JOURNAL = f"{HOME}/journal.json"
-SPARE = f"{HOME}/journal.spare"  # a copy, for when the journal is damaged
-
-
-def _backup_path(path: str, data: bytes) -> str:
-    return f"{BACKUPS}/{posixpath.basename(path)}.{_digest(data)}"
 
 
 def _digest(data: bytes) -> str:
@@ -101,8 +96,8 @@ class JournalStore:
             self._origins.setdefault(new, (version, change))
         return new
 
-    def _read(self, path: str, cure: str) -> Journal | None:
-        data = self.host.read(path)
+    def _read(self, name: str, cure: str) -> Journal | None:
+        data = self.host.read(path := stored(self.host, name))
         return None if data is None else decode_journal(data, f"{self.host.name}:{path}", cure)
 
     def manifest(self, component: str) -> str:
@@ -134,17 +129,20 @@ class JournalStore:
         self.back_up(self._origins)
         self._journal = None  # a write that fails may still have taken effect
         if journal == Journal():
-            self.host.remove(SPARE)  # first, or it would take the journal's place
-            self.host.remove(JOURNAL)
+            self.host.remove(stored(self.host, SPARE))  # first, or it would take the journal's place
+            self.host.remove(stored(self.host, JOURNAL))
         else:
-            self.host.replace(JOURNAL, encode(journal))
-            self.host.replace(SPARE, encode(journal))
+            self.host.replace(stored(self.host, JOURNAL), encode(journal))
+            self.host.replace(stored(self.host, SPARE), encode(journal))
         self._journal = self.last_known = journal
 
     def version(self, path: str, data: bytes, access: Access) -> Version:
-        backup = _backup_path(path, data)
+        backup = self._backup_path(path, data)
         self._contents[backup] = data
         return Version(backup, access)
+
+    def _backup_path(self, path: str, data: bytes) -> str:
+        return stored(self.host, BACKUPS, f"{posixpath.basename(path)}.{_digest(data)}")
 
     def look(self, path: str) -> Version | None:
         """Return the current version of a file on the host, or None if it does not exist."""
@@ -162,7 +160,7 @@ class JournalStore:
     def holds(self, path: str, version: Version | None) -> bool:
         """Whether the file at `path` has the content of `version`. None matches a missing file."""
         data = self.host.read(path)
-        return (None if data is None else _backup_path(path, data)) == (version and version.backup)
+        return (None if data is None else self._backup_path(path, data)) == (version and version.backup)
 
     def data(self, version: Version) -> bytes:
         if version.backup not in self._contents:
@@ -191,10 +189,12 @@ class JournalStore:
 
     def archive(self, component: str, ledger: Ledger) -> None:
         data = encode(Archive(component, ledger.taken, ledger.baseline.files))
-        self.host.create(f"{ARCHIVE}/{ledger.taken.replace(':', '')}-{component}.{_digest(data)}.json", data)
+        name = f"{ledger.taken.replace(':', '')}-{component}.{_digest(data)}.json"
+        self.host.create(stored(self.host, ARCHIVE, name), data)
 
     def archives(self) -> list[Archive]:
-        paths = [f"{ARCHIVE}/{name}" for name in self.host.list(ARCHIVE) if name.endswith(".json")]
+        folder = stored(self.host, ARCHIVE)
+        paths = [f"{folder}/{name}" for name in self.host.list(folder) if name.endswith(".json")]
         return [decode(self.host.read(path) or b"", Archive, f"{self.host.name}:{path}") for path in paths]
 
 

@@ -8,7 +8,7 @@ from labctl.common.errors import TargetError
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.component.startup import Mount, StaticPod
 from labctl.kube.objects.kinds import Object
-from labctl.targets.base import ROOT_ONLY, Access, Component, FileInfo, ManualAccess
+from labctl.targets.base import ROOT_ONLY, STATE_FOLDER, Access, Component, FileInfo, ManualAccess
 from labctl.targets.staticpods import static_pods
 
 _NEEDS = {"File": "file", "FileOrCreate": "file", "Directory": "folder", "DirectoryOrCreate": "folder"}
@@ -47,6 +47,7 @@ class KubeletHost:
     def __init__(self, name: str, files: HostFiles, runtime: Runtime) -> None:
         self.name = self.node = name
         self.manual: ManualAccess | None = None
+        self.state_folder = STATE_FOLDER
         self.files = files
         self.runtime = runtime
 

@@ -60,8 +60,16 @@ class KubeadmHost:
     def facts(self) -> identity.Facts:
         return identity.facts(self.shell)
 
+    @property
+    def state_folder(self) -> str:
+        return self.facts.state_folder
+
     def node_name(self) -> str:
         return self.facts.node
+
+    def await_network(self) -> None:
+        """Return once the host answers, after waiting through an outage if there is one."""
+        self.shell.run("get an answer", "true")
 
     def list(self, folder: str) -> builtins.list[str]:
         names = self._run("list", _LIST, folder) or b""

@@ -9,9 +9,11 @@ from msgspec import Struct
 
 from labctl.common.errors import InputError
 from labctl.kube.objects.kinds import Object
+from labctl.targets.base import STATE_FOLDER
 from labctl.targets.kubeadm.shell import RootShell
 
 ADMIN_CONF = "/etc/kubernetes/admin.conf"
+MINIKUBE = "/var/lib/minikube"  # has minikube's certificates, and unlike the rest of its VM outlasts a reboot
 
 # This script prints NUL-terminated fields. It copies only the certificate from the kubelet's PEM file, never the key.
 _FACTS = f"""
@@ -21,12 +23,14 @@ fact cat /proc/sys/kernel/hostname
 fact sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' /var/lib/kubelet/pki/kubelet-client-current.pem
 fact cat /etc/machine-id
 fact cat /proc/sys/kernel/random/boot_id /sys/class/dmi/id/product_uuid
-fact cat /etc/kubernetes/pki/ca.crt
+minikube=$(grep -lsF {MINIKUBE}/certs /etc/kubernetes/manifests/*)
+if [ "$minikube" ]; then fact cat {MINIKUBE}/certs/ca.crt; else fact cat /etc/kubernetes/pki/ca.crt; fi
 fact grep -hs 'image.*kube-apiserver' /etc/kubernetes/manifests/*
 fact ls -d {ADMIN_CONF} /etc/kubernetes/manifests/kube-[as]*
 fact ls -d /etc/rancher/k3s /etc/rancher/rke2 /var/lib/rancher/k3s /var/lib/rancher/rke2 /etc/eks /home/kubernetes \\
   /etc/kubernetes/azure.json
 fact grep -s ^NAME= /etc/os-release
+if [ "$minikube" ] && [ ! -d {STATE_FOLDER} ]; then fact echo {MINIKUBE}/labctl; else fact echo {STATE_FOLDER}; fi
 """
 
 _OFFLINE = "`labctl snapshot --context NAME` still reads it, for `labctl explain` and `labctl simulate`."
@@ -67,6 +71,7 @@ class Facts(Struct, frozen=True):
     version: str | None  # the tag of the API server's image
     control_plane: bool
     marks: str  # the paths and OS name that would reveal a distribution other than kubeadm
+    state_folder: str = STATE_FOLDER
 
     def is_node(self, node: Object) -> bool:
         """Whether a Node object describes this machine.
@@ -81,7 +86,8 @@ class Facts(Struct, frozen=True):
 
 def facts(shell: RootShell) -> Facts:
     said = (shell.run("read its settings", _FACTS) or b"").decode(errors="replace")
-    hostname, cert, machine_id, boot_ids, ca, images, kubeadm, paths, system, _ = map(str.strip, said.split("\0"))
+    fields = map(str.strip, said.split("\0"))
+    hostname, cert, machine_id, boot_ids, ca, images, kubeadm, paths, system, state_folder, _ = fields
     version = re.search(r":v?(1\.\d+\.\d+)", images)
     return Facts(
         node=_node_name(cert) or hostname.lower(),
@@ -91,6 +97,7 @@ def facts(shell: RootShell) -> Facts:
         version=version[1] if version else None,
         control_plane=bool(kubeadm),
         marks=f"{paths} {system}",
+        state_folder=state_folder,
     )
 
 

@@ -32,7 +32,8 @@ class KubeadmTarget:
 
     @cached_property
     def api(self) -> RestApi:
-        api = self._context.api(self.hosts[0].transport.dial if self.tunnelled else None)
+        host = self.hosts[0]
+        api = self._context.api(host.transport.dial) if self.tunnelled else self._context.api(None, host.await_network)
         return self._opened.enter_context(closing(api))
 
     @cached_property

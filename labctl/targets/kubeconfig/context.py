@@ -40,7 +40,7 @@ class Context(Struct, frozen=True):
     def __repr__(self) -> str:
         return f"Context({self.server})"
 
-    def api(self, dial: Dial | None = None) -> RestApi:
+    def api(self, dial: Dial | None = None, await_network: Callable[[], None] | None = None) -> RestApi:
         tls = self._tls(verify=self.verify)
         proxy = None if dial else self.proxy
         return RestApi(
@@ -51,6 +51,7 @@ class Context(Struct, frozen=True):
             server_name=self.server_name,
             proxy=proxy,
             dial=dial,
+            await_network=await_network,
         )
 
     def endpoint(self, address: str, dial: Dial) -> RestApi:

@@ -32,7 +32,7 @@ def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:
     copy = SimTarget(target.release, state, seed=seed, below=target.hosts)
     copy.name, copy.version, copy.disposable = target.name, target.version, target.disposable
     for copied, host in zip(copy.hosts, target.hosts, strict=True):
-        copied.manual = host.manual
+        copied.manual, copied.state_folder = host.manual, host.state_folder
     copy.plugins = dict(getattr(target, "plugins", {}))
     copy.api.other_contents = lambda namespace: [
         found for found in target.api.contents(namespace) if _not_copied(found)

@@ -1,5 +1,6 @@
 """Host commands and API calls carry on through a short SSH outage, and no write takes effect twice."""
 
+import errno
 import json
 import os
 import socket
@@ -8,6 +9,7 @@ import time
 
 import paramiko
 import pytest
+import urllib3
 
 from labctl.common.errors import ApiError, TargetError
 from labctl.targets.base import Access
@@ -178,6 +180,21 @@ def test_api_reads_and_watches_wait_through_an_outage(api, sshd):
         api.version()
         cut(sshd)
         assert call() == POD
+
+
+def test_an_api_that_is_reached_directly_is_waited_for_while_its_host_is_cut_off(server, host, sshd, monkeypatch):
+    def connect(*args, **options):
+        if sshd.refusals:
+            raise OSError(errno.ENETUNREACH, "Network is unreachable")
+        return real_connect(*args, **options)
+
+    real_connect = urllib3.util.connection.create_connection
+    monkeypatch.setattr(urllib3.util.connection, "create_connection", connect)
+    api = context.load(json.dumps(server.kubeconfig()).encode(), "admin.conf", None).api(None, host.await_network)
+    api.version()
+    api.close()
+    cut(sshd, refusals=6)
+    assert api.get("Pod", "p") == POD
 
 
 def test_a_guarded_write_is_not_sent_if_its_check_expired_during_the_outage(api, server, sshd, laptop):

@@ -54,7 +54,7 @@ def test_writes_whose_first_answer_is_lost_take_effect_once(tmp_path, monkeypatc
     with ControlPlane(tmp_path / "plane", named("1.34")) as plane:
         api, other = plane.api(), plane.api()
         exchange = api._exchange
-        monkeypatch.setattr(api, "_tunnelled", True)
+        monkeypatch.setattr(api, "_survives_outages", True)
 
         outages = []
 

@@ -73,8 +73,6 @@ def read(
                 (source, map(fingerprints.without_digest, objects) if _header([file]) else objects)
                 for file, (source, objects) in zip(given, sources, strict=True)
             ]
-            if inputs.helm_release:
-                unjudged["--helm-release"] = "the snapshot is too old to have Helm's release names. Take a new one"
         try:
             found = read_files(
                 [*_nodes(inputs), *sources], release, inputs.namespace, saved=True, helm_release=inputs.helm_release

@@ -11,7 +11,7 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object, Ref, is_stored
 
 RELEASE_NAME = "meta.helm.sh/release-name"
-_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 _HOOK = "helm.sh/hook"
 _EVENTS = {
     *(f"{when}-{action}" for when in ("pre", "post") for action in ("install", "upgrade", "rollback", "delete")),
@@ -55,7 +55,7 @@ def release_of(obj: Object) -> HelmRelease | None:
     annotations = _annotations(obj)
     if RELEASE_NAME not in annotations:
         return None
-    return HelmRelease(str(annotations[RELEASE_NAME]), str(annotations.get(_RELEASE_NAMESPACE, "")))
+    return HelmRelease(str(annotations[RELEASE_NAME]), str(annotations.get(RELEASE_NAMESPACE, "")))
 
 
 class Upgrade(NamedTuple):
@@ -92,7 +92,7 @@ def upgrade(cluster: Cluster, name: str, namespace: str, content: Collection[Ref
                 f'{ref.kind} {ref.key} belongs to the Helm release "{owner.name}" in the namespace {owner.namespace},'
                 f' so Helm would refuse to make it part of "{name}"{suggestion(name, [owner.name])}.'
             )
-    why = f'it exists without the annotation {RELEASE_NAME}, and Helm would not make it part of "{name}" unless told to'
+    why = f'the input does not show that it belongs to "{name}", and Helm refuses to take over other objects'
     removed = [
         ref
         for ref, obj in stored.items()

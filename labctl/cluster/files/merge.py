@@ -71,7 +71,8 @@ def merged_spec(stored: Object, written: Object, owned: Ownership) -> Object:
         given, others = {name: item for name, item in given.items() if name != "template"}, {"template": True} | others
     tree = _overlay(field_trees.tree_of(stored["spec"]), others, field_trees.tree_of(given), owned.tool != "kubectl")
     found = field_trees.value_of(tree)
-    if written["kind"] == "Deployment" and given.get("strategy"):  # its patch strategy is retainKeys
+    # A strategic merge patch drops the rest of a Deployment's strategy (retainKeys). Server-side apply does not.
+    if written["kind"] == "Deployment" and given.get("strategy") and owned.tool != "server-side":
         found["strategy"] = {name: found["strategy"][name] for name in given["strategy"]}
     spec: Object = without_nulls(found)
     if not given.get("template"):

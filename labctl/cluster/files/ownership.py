@@ -14,11 +14,13 @@ from msgspec import Struct
 from labctl.cluster.controllers import base
 from labctl.cluster.files import field_trees, helm, template_diff
 from labctl.cluster.files.field_trees import Path
-from labctl.kube.objects.fields import FieldError, convert
+from labctl.kube.objects.fields import FieldError, convert, merge
 from labctl.kube.objects.kinds import Object, amended
 
 ANNOTATION = "labctl/ownership"
 _SET_BY_COMMANDS = ("replicas", "paused", "suspend")  # by an autoscaler, or by kubectl scale, rollout or patch
+
+_DEFAULT_STATEFUL_SET_STRATEGY = {"type": "RollingUpdate", "rollingUpdate": {"partition": 0}}
 
 
 class Ownership(Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -112,7 +114,18 @@ def _from_managed_fields(stored: Object, entries: list[_ManagedFields], managers
             paths = (path for path, _ in field_trees.leaves(_add_fields({}, each.fields_v1)))
             conflicting |= {token(path): each.manager for path in paths if path[:1] == ("spec",)}
     others = _others(_applied_part(stored), ours, theirs, shared=server_side)
+    if not server_side:
+        others = merge(others, {"spec": _lasting_defaults(stored.get("spec") or {})})
     return Ownership(others, "server-side" if server_side else "helm", managers=conflicting)
+
+
+def _lasting_defaults(spec: Object) -> Object:
+    """Return the set of a workload's defaults that matter if they stay.
+
+    Whoever creates an object is listed as the owner of its defaults, but Helm 3 removes only what its chart had.
+    """
+    found: Object = {"template": {"spec": {"serviceAccount": True}}}  # the API server copies serviceAccountName here
+    return found | ({"updateStrategy": True} if spec.get("updateStrategy") == _DEFAULT_STATEFUL_SET_STRATEGY else {})
 
 
 def _add_fields(tree: Object, fields_v1: Any, field: str = "") -> Object:

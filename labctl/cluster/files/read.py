@@ -90,11 +90,13 @@ class ClusterFiles(Struct, frozen=True):
         """Return the files as they are if each of the `alternatives` is what really happens."""
         cluster, updates, left = self.cluster.copy(), [], dict(self.alternatives)
         for ref, each in self.alternatives.items():
-            if each.owned is None:
-                cluster.put(_null_free(left.pop(ref).written))
+            if each.owned is None and each.written:
+                cluster.put(_null_free(each.written))
+                del left[ref]
         for update in self.updates:
             other = left.pop(ref_of(update.new), None) if isinstance(update.new, dict) else None
-            updates.append(update._replace(new=other.written, owned=other.owned) if other else update)
+            updates.append(update._replace(new=other.written, owned=other.owned) if other and other.written else update)
+        updates += [Update("", ref, False) for ref, each in left.items() if not each.written]
         return replace(self, cluster=cluster, updates=updates, alternatives={})
 
     def scheduler_names(self) -> set[str]:
@@ -240,7 +242,8 @@ class _Reader:
         edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}
         applied |= {ref: None for ref, edit in edited.items() if edit.certain}
         updates += self._add(lambda kind: kind in _FOUND_THROUGH_PODS)
-        alternatives = self._weigh_workloads(owners)
+        autoscaled = {each.target for each in self._autoscalers.values()}
+        open_points = uncertain.find(cluster, owners, self._applied, autoscaled, by_helm=self._helm_release is not None)
         updates += [Update(each.source, self._pod(name, each), False) for name, each in self._pod_updates.items()]
         self._check_size(updates)
         updates += self._removals(content)
@@ -253,10 +256,10 @@ class _Reader:
             scaling,
             [obj for _, obj in self._cron_jobs],
             edited,
-            self._unjudged,
+            self._unjudged | open_points.unjudged,
             hooks=hooks,
-            alternatives=alternatives,
-            notes=self._notes,
+            alternatives=open_points.alternatives,
+            notes=self._notes + open_points.notes,
         )
 
     def _prepare_hooks(self, content: set[Ref]) -> dict[str, list[Object]]:
@@ -301,26 +304,6 @@ class _Reader:
         if removed:
             self._notes.append(f"Helm removes {', '.join('/'.join(ref) for ref in removed)}.")
         return [Update("", ref, False) for ref in removed]
-
-    def _weigh_workloads(self, owners: Owners) -> dict[Ref, uncertain.Alternative]:
-        """Note what the input leaves open about each applied workload's first version, and return the alternatives."""
-        cluster, found = self._cluster, {}
-        autoscaled = {each.target for each in self._autoscalers.values()}
-        first = {ref_of(obj): (source, obj) for source, obj in reversed(self._applied) if obj["kind"] in CONTROLLERS}
-        for ref, (source, written) in reversed(first.items()):
-            stored = cluster.objects[ref.kind][ref.key]
-            if not is_stored(stored):
-                found[ref] = None if cluster.inferred[ref].assumed or self._helm_release else uncertain.of_new(written)
-                continue
-            try:
-                found[ref] = uncertain.of_update(cluster, owners, stored, written, autoscaled=ref in autoscaled)
-                if why := uncertain.unjudged(cluster, stored, written):
-                    self._unjudged["/".join(ref)] = why
-            except FieldError as error:
-                raise blame(error, source, describe(written)) from None
-            if note := uncertain.assumption(cluster, stored, written):
-                self._notes.append(f"{'/'.join(ref)}: {note}.")
-        return {ref: each for ref, each in found.items() if each}
 
     def _is_edited_copy(self, obj: Object) -> bool:
         """Whether an object is an edited `kubectl get -o yaml` copy: a workload already read, with a different spec."""

@@ -22,7 +22,7 @@ from labctl.kube.objects.types import Container, PodSpec, SpreadConstraint, Tole
 
 RESTARTED = "kubectl.kubernetes.io/restartedAt"
 DIGEST = "labctl/digest"  # the annotation of a template in a snapshot
-# The API server's defaults, by field name, at any depth in a template.
+# The API server's defaults, by field name, at any depth in a workload.
 _DEFAULTS = {
     "dnsPolicy": "ClusterFirst",
     "schedulerName": DEFAULT_SCHEDULER,
@@ -39,7 +39,8 @@ _DEFAULTS = {
     "expirationSeconds": 3600,
     "volumeMode": "Filesystem",
     "apiVersion": "v1",
-    **dict.fromkeys(("divisor", "initialDelaySeconds", "hostPort"), 0),
+    **dict.fromkeys(("divisor", "initialDelaySeconds", "hostPort", "partition"), 0),
+    **dict.fromkeys(("maxSurge", "maxUnavailable"), "25%"),
     **dict.fromkeys(("readOnly", "hostNetwork", "hostPID", "hostIPC", "stdin", "stdinOnce", "tty"), False),
 }
 _USERS_KEYS = ("labels", "annotations", "matchLabels", "nodeSelector")

@@ -1,19 +1,22 @@
 """Finds the applies whose result depends on something that the input does not show."""
 
+from collections.abc import Collection, Container, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from labctl.cluster.api.owners import Owners
+from labctl.cluster.api.owners import Owners, controller_of
 from labctl.cluster.controllers import base
 from labctl.cluster.files import field_trees, fingerprints, merge, template_diff
 from labctl.cluster.files.field_trees import Path
 from labctl.cluster.files.ownership import Ownership, token
 from labctl.kube.cluster import Cluster
-from labctl.kube.objects.fields import has_nulls, without_nulls
-from labctl.kube.objects.kinds import Object, amended
+from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.fields import FieldError, blame, describe, has_nulls, without_nulls
+from labctl.kube.objects.kinds import Object, Ref, amended, is_stored, ref_of
 
 _NO_RECORD = "Take a snapshot, or dump the cluster with --show-managed-fields"
+_NO_RELEASE_NAMES = "Helm removes it if it is of the release, which this snapshot is too old to show. Take a new one"
 _MOST_FIELDS = 3  # in one message
 
 
@@ -21,11 +24,60 @@ class Alternative(NamedTuple):
     """A second way in which a workload may be applied."""
 
     why: str
-    written: Object
+    written: Object | None  # None if the workload may be removed
     owned: Ownership | None = None  # None for a new workload
 
 
-def of_new(written: Object) -> Alternative | None:
+class OpenPoints(NamedTuple):
+    """What the input leaves open about the applied workloads."""
+
+    alternatives: dict[Ref, Alternative]
+    unjudged: dict[str, str]  # by workload, why its update may be refused
+    notes: list[str]
+
+
+def find(
+    cluster: Cluster,
+    owners: Owners,
+    applied: Sequence[tuple[str, Object]],
+    autoscaled: Container[Ref],
+    *,
+    by_helm: bool,
+) -> OpenPoints:
+    """Look at the first version of each applied workload. `applied` has each object with its source."""
+    found = OpenPoints({}, {}, [])
+    first = {ref_of(obj): (source, obj) for source, obj in reversed(applied) if obj["kind"] in CONTROLLERS}
+    for ref, (source, written) in reversed(first.items()):
+        stored = cluster.objects[ref.kind][ref.key]
+        try:
+            if not is_stored(stored):
+                other = None if by_helm or cluster.inferred[ref].assumed else _of_new(written)
+            else:
+                other = _of_update(cluster, owners, stored, written, autoscaled=ref in autoscaled)
+                if why := _unjudged(cluster, stored, written):
+                    found.unjudged["/".join(ref)] = why
+                if note := _assumption(cluster, stored, written):
+                    found.notes.append(f"{'/'.join(ref)}: {note}.")
+        except FieldError as error:
+            raise blame(error, source, describe(written)) from None
+        if other:
+            found.alternatives[ref] = other
+    if by_helm:
+        found.alternatives.update(dict.fromkeys(_maybe_dropped(cluster, first), Alternative(_NO_RELEASE_NAMES, None)))
+    return found
+
+
+def _maybe_dropped(cluster: Cluster, applied: Collection[Ref]) -> Iterator[Ref]:
+    """Yield the workloads of an older snapshot that are beside the applied ones, and so may be of their release."""
+    namespaces = {ref.namespace for ref in applied}
+    for kind in CONTROLLERS:
+        for obj in cluster.objects[kind].values():
+            ref, is_old = ref_of(obj), fingerprints.digest_of(base.template_in(obj)) == fingerprints.UNKNOWN
+            if is_old and ref.namespace in namespaces and ref not in applied and not controller_of(obj):
+                yield ref
+
+
+def _of_new(written: Object) -> Alternative | None:
     """Return the other result of creating a workload, if that depends on the tool."""
     if not has_nulls(written["spec"]):
         return None
@@ -39,14 +91,14 @@ def of_new(written: Object) -> Alternative | None:
     return Alternative(why, filled)
 
 
-def of_update(
+def _of_update(
     cluster: Cluster, owners: Owners, stored: Object, written: Object, *, autoscaled: bool
 ) -> Alternative | None:
     """Return the other result of updating a workload, if the input has no record of how it was applied."""
     owned = merge.ownership_for(cluster, stored, written)
     if not (owned.guessed and stored["spec"].get("template") and written["spec"].get("template")):
         return None
-    if other := of_new(written):
+    if other := _of_new(written):
         return other._replace(owned=replace(owned, tool="server-side"))
     if owned.tool != "helm":
         return None
@@ -72,7 +124,7 @@ def of_update(
     return Alternative(why, written, replace(owned, others=owned.others | {"spec": others}))
 
 
-def unjudged(cluster: Cluster, stored: Object, written: Object) -> str | None:
+def _unjudged(cluster: Cluster, stored: Object, written: Object) -> str | None:
     """Return why the update of a workload may be refused, where the input cannot show whether it is."""
     owned, old = merge.ownership_for(cluster, stored, written), stored["spec"].get("template")
     if not (old and written["spec"].get("template")):
@@ -95,7 +147,7 @@ def unjudged(cluster: Cluster, stored: Object, written: Object) -> str | None:
     return None
 
 
-def assumption(cluster: Cluster, stored: Object, written: Object) -> str | None:
+def _assumption(cluster: Cluster, stored: Object, written: Object) -> str | None:
     """Return what a user should know about how the update of a workload is simulated."""
     if stored["kind"] != "Job" and fingerprints.digest_of(base.template_in(stored)) == fingerprints.UNKNOWN:
         return "the snapshot is too old to show whether its template changes, so labctl assumes that it rolls"

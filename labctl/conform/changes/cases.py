@@ -25,6 +25,7 @@ class ChangeCase(Struct, frozen=True, rename="camel", omit_defaults=True):
     files: list[Object] = []
     drain: list[str] = []
     lose: list[str] = []
+    helm: int = 0  # the major version of the Helm that applies the workloads, or 0 if kubectl does
 
 
 class Pace(StrEnum):

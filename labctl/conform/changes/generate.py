@@ -6,7 +6,7 @@ Successive cases cycle through the kinds of change.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from labctl.conform.changes import workloads
+from labctl.conform.changes import charts, workloads
 from labctl.conform.changes.cases import ChangeCase
 from labctl.conform.changes.workloads import ANY_KIND, ROLLING, edited, oversized, scaled, with_spec
 from labctl.conform.generate.choices import APPS, HOST, ZONE, Choices, make, present, requirement
@@ -48,7 +48,8 @@ def change(release: Release, seed: int, number: int) -> ChangeCase:
     story, kinds = _STORIES[number % len(_STORIES)]
     draft = _Draft(Choices(f"change {name}", release.minor), kinds)
     fields = story(draft)
-    return ChangeCase(f"{name}-{story.__name__.replace('_', '-')}", release.version, draft.history(), **fields)
+    case = ChangeCase(f"{name}-{story.__name__.replace('_', '-')}", release.version, draft.history(), **fields)
+    return charts.maybe_as_chart(case, draft.dice)
 
 
 class _Draft:

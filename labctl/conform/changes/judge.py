@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from labctl.analysis.inputs import scenario
+from labctl.analysis.inputs import scenario, snapshot_file
 from labctl.analysis.inputs.files import File
 from labctl.analysis.inputs.scenario import Inputs
 from labctl.analysis.run import NodeChanges
 from labctl.analysis.simulate.simulation import simulate
+from labctl.cluster.files.fingerprints import redact_all
 from labctl.common.errors import InputError, NotModelled
 from labctl.common.progress import SILENT
+from labctl.conform.changes import charts
 from labctl.conform.changes.cases import ChangeRecording, Counts, Rest
 from labctl.conform.changes.generate import PROVISIONER
 from labctl.conform.changes.pod_counts import census, evictable, owner_of, selected
@@ -45,10 +47,14 @@ class ChangeJudgement(NamedTuple):
 def judge(recording: ChangeRecording) -> ChangeJudgement:
     real = _distinct([run.rest for run in recording.runs])
     try:
-        seeded = _predictions(recording)
+        seeded = _predictions(recording, dump_of(recording))
         ends = list(islice(seeded, SEEDS))
         if not any(end in real for end in ends):
             ends += next(([end] for end in seeded if end in real), [])
+        if any(end in real for end in ends) and not any(end in real for end in _through_a_snapshot(recording)):
+            return ChangeJudgement(
+                Agreement.DISAGREED, _distinct(ends), "a dump gives the real result, and a snapshot does not"
+            )
     except NotModelled as error:
         return ChangeJudgement(Agreement.NOT_MODELLED, [], str(error))
     except InputError as error:  # the real API server accepted these objects
@@ -69,11 +75,20 @@ def dump_of(recording: ChangeRecording) -> list[Object]:
     return dump if recording.version >= 3 else [*dump, driver]
 
 
-def _predictions(recording: ChangeRecording) -> Iterator[Rest]:
+def _through_a_snapshot(recording: ChangeRecording) -> Iterator[Rest]:
+    revisions = [obj for obj in recording.before if obj["kind"] == "ControllerRevision"]
+    objects = [make("Namespace", "default", metadata={"uid": "default"}), *dump_of(recording), *revisions]
+    return _predictions(
+        recording, [snapshot_file.saved_without_config(redact_all(objects), recording.change.kube_version, {})]
+    )
+
+
+def _predictions(recording: ChangeRecording, cluster: list[Object]) -> Iterator[Rest]:
     """Yield the simulated outcome for each seed, computed as the `simulate` command computes it."""
     change = recording.change
-    given = [File("the cluster", dump_of(recording)), File("the files", change.files)]
-    files, [(_, config)] = scenario.read(Inputs(given, kube_version=change.kube_version), [None], SILENT)
+    given = [File("the cluster", cluster), File("the files", change.files)]
+    inputs = Inputs(given, kube_version=change.kube_version, helm_release=charts.RELEASE if change.helm else None)
+    files, [(_, config)] = scenario.read(inputs, [None], SILENT)
     drained = [node["metadata"]["name"] for node in selected(recording.before, change.drain)]
     pods = [obj for obj in (*recording.before, *change.files) if obj["kind"] == "Pod"]
     at_once = recording.all_at_once and bool(change.files and (change.drain or change.lose))

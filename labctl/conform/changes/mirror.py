@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 
+from labctl.cluster.files import helm
 from labctl.common.errors import TargetError
 from labctl.conform.changes.pod_counts import owner_of
 from labctl.kube.objects.kinds import Object
@@ -61,7 +62,8 @@ class WatchedObjects:
                 if event["type"] == "ERROR":
                     return
                 obj, metadata = event["object"], event["object"]["metadata"]
-                metadata.pop("managedFields", None)
+                if "ownerReferences" in metadata or not helm.release_of(obj):  # only Helm's merge depends on them
+                    metadata.pop("managedFields", None)
                 with self._changed:
                     if metadata.get("namespace") == OWN_NAMESPACE:
                         self._own[metadata["name"]] = obj

@@ -12,9 +12,10 @@ from random import Random
 
 import msgspec
 
+from labctl.cluster.files import helm
 from labctl.common.errors import InputError, TargetError
 from labctl.common.progress import Progress
-from labctl.conform.changes import generate
+from labctl.conform.changes import charts, generate
 from labctl.conform.changes.cases import FORMAT, ChangeCase, ChangeRecording, Pace, RealRun
 from labctl.conform.changes.fakes import ApiKubelet, KubectlDrain, try_request
 from labctl.conform.changes.mirror import TIMEOUT, WATCHED, WatchedObjects, path_of
@@ -71,7 +72,7 @@ class RealCluster:
         random = Random(change.name)
         self._clear()
         for files in change.history:
-            self._apply(files)
+            self._apply(files, change.helm)
             self._settler.settle(ApiKubelet(self._api, self._mirror, Pace.HASTY, random, long_ago=True))
         before = self._dump()
         return ChangeRecording(FORMAT.version, change, before, [self._run(change, Pace.STEADY, random)])
@@ -83,7 +84,7 @@ class RealCluster:
         """
         random = Random(f"{recording.change.name} {len(recording.runs)}")
         self._clear()
-        self._restore(recording.before)
+        self._restore(recording.before, recording.change)
         self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random))
         if _placement(self._dump()) != _placement(recording.before):
             raise TargetError(f"the cluster of {recording.change.name} changed after it was restored for another run")
@@ -91,7 +92,7 @@ class RealCluster:
 
     def _run(self, change: ChangeCase, pace: Pace, random: Random) -> RealRun:
         self._settler.outlast_back_offs()
-        self._apply(change.files)
+        self._apply(change.files, change.helm)
         if change.files and (change.lose or change.drain):
             self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random))
             self._settler.outlast_back_offs()
@@ -103,12 +104,16 @@ class RealCluster:
         objects = self._mirror.of(*WATCHED)
         return RealRun(pace, census(objects, {pod["metadata"]["uid"] for pod in drain.left}), _placement(objects))
 
-    def _apply(self, files: Sequence[Object]) -> None:
+    def _apply(self, files: Sequence[Object], helm_version: int) -> None:
         if not files:
             return
         if any(obj["kind"] == "Deployment" for obj in files):
             self._outlast(self._mirror.of("ReplicaSet"))
-        self._run_kubectl(files, "apply", "--openapi-patch=false")
+        chart = [obj for obj in files if helm_version and obj["kind"] in charts.KINDS]
+        if others := [obj for obj in files if obj not in chart]:
+            self._run_kubectl(others, "apply", "--openapi-patch=false")
+        if chart:
+            charts.upgrade(helm_version, chart, self._plane.kubeconfig, self._namespace)
 
     def _run_kubectl(self, files: Sequence[Object], *command: str) -> None:
         options = [f"--kubeconfig={self._plane.kubeconfig}", f"--cache-dir={self._plane.folder / 'kubectl'}"]
@@ -149,7 +154,7 @@ class RealCluster:
         self._namespace = next(self._namespaces)
         self._api.create(make("Namespace", self._namespace))
 
-    def _restore(self, dump: Sequence[Object]) -> None:
+    def _restore(self, dump: Sequence[Object], change: ChangeCase) -> None:
         """Create a dump's objects while the controllers and the scheduler are stopped.
 
         The objects get new UIDs and creation times, in their original order.
@@ -158,6 +163,7 @@ class RealCluster:
         uids: dict[str, str] = {}
         oldest_first = sorted(dump, key=lambda obj: obj["metadata"]["creationTimestamp"])
         try:
+            self._restore_release(change)
             for kind in WATCHED:
                 objects = [obj for obj in oldest_first if obj["kind"] == kind]
                 if kind != "ControllerRevision":
@@ -168,6 +174,13 @@ class RealCluster:
             self._settler.start_controllers()
             self._settler.start_scheduler()
 
+    def _restore_release(self, change: ChangeCase) -> None:
+        """Give Helm its record of the last chart that it installed, without that chart's objects."""
+        steps = ([obj for obj in step if obj["kind"] in charts.KINDS] for step in reversed(change.history))
+        if change.helm and (chart := next(filter(None, steps), None)):
+            charts.upgrade(change.helm, chart, self._plane.kubeconfig, self._namespace)
+            self._run_kubectl(chart, "delete", "--wait=false")
+
     def _create_all(self, objects: Sequence[Object], uids: dict[str, str]) -> None:
         made: list[Object] = []
         for obj in objects:
@@ -175,6 +188,8 @@ class RealCluster:
                 self._outlast([each for each in made if owner_of(each)["name"] == owner_of(obj)["name"]])
             made.append(self._api.request("POST", rest.path_of(obj["kind"], self._namespace), self._renewed(obj, uids)))
             uids[obj["metadata"]["uid"]] = made[-1]["metadata"]["uid"]
+            if managed := obj["metadata"].get("managedFields"):  # creating the object has made labctl their owner
+                self._api.request("PATCH", path_of(made[-1]), {"metadata": {"managedFields": managed}})
             if status := obj.get("status"):
                 # The controller does not update observedGeneration for a budget whose status it cannot compute.
                 generation = int(obj["kind"] == "PodDisruptionBudget")
@@ -189,6 +204,8 @@ class RealCluster:
         ]
         if "namespace" in metadata:
             metadata["namespace"] = self._namespace
+        if helm.release_of(obj):
+            metadata["annotations"] = metadata["annotations"] | {helm.RELEASE_NAMESPACE: self._namespace}
         spec = copy.deepcopy(obj.get("spec", {}))
         for constraint in spec.get("topologySpreadConstraints", ()):
             constraint["labelSelector"].pop("matchExpressions", None)  # the API adds them, for matchLabelKeys

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from labctl.common.progress import Progress
 from labctl.conform import cases
-from labctl.conform.changes import generate
+from labctl.conform.changes import charts, generate
 from labctl.conform.changes.cases import ChangeRecording, Counts, Pace
 from labctl.conform.changes.judge import Agreement, ChangeJudgement, dump_of, judge
 from labctl.conform.run import DISAGREEMENT, check_record
@@ -117,6 +117,7 @@ def _disagreement(recording: ChangeRecording, judgement: ChangeJudgement, folder
             data = documents.dump({"apiVersion": "v1", "kind": "List", "items": objects}).encode()
             command.append(str(DISAGREEMENT.write_or_renumber(path, data)))
     command += [f"--drain={each}" for each in change.drain] + [f"--lose={each}" for each in change.lose]
+    command += [f"--helm-release={charts.RELEASE}"] if change.helm else []
     command.append(f"--kube-version={change.kube_version}")
     differences = {
         name: WorkloadDifference(real.get(name), model.get(name))

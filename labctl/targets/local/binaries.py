@@ -20,6 +20,7 @@ from labctl.kube.versions.releases import INSTALLABLE, Release
 
 CHANNEL = "conda-forge"
 ETCD = "etcd==3.4.16"
+HELM = {3: "3.19.0", 4: "4.2.0"}  # by major version
 SERVERS = ("kube-apiserver", "kube-scheduler", "kube-controller-manager")
 BRING_YOUR_OWN = (
     "Put etcd and the Kubernetes server programs in a folder, and run `labctl local up --binaries FOLDER`."
@@ -75,13 +76,25 @@ def ensure(release: Release, progress: Progress = SILENT) -> Path:
     if release.name not in INSTALLABLE:
         have = f"{CHANNEL} has no Kubernetes {release.name}: labctl can install {', '.join(INSTALLABLE)}"
         raise InputError(f"{have}. {BRING_YOUR_OWN}")
-    prefix = paths.cache_dir() / "kubernetes" / release.version
+    packages = [f"kubernetes-server=={release.version}", f"kubernetes-client=={release.version}", ETCD]
+    return _ensure(f"Kubernetes {release.version}", packages, "kubernetes", release.version, progress)
+
+
+def ensure_helm(major: int, progress: Progress = SILENT) -> Path:
+    """Return the program of Helm 3 or 4, installing it if needed."""
+    check_platform()
+    version = HELM[major]
+    return _ensure(f"Helm {version}", [f"kubernetes-helm=={version}"], "helm", version, progress) / "helm"
+
+
+def _ensure(name: str, packages: list[str], folder: str, version: str, progress: Progress) -> Path:
+    prefix = paths.cache_dir() / folder / version
     if not prefix.exists():
         try:
-            with progress.waiting(f"Kubernetes {release.version} to install from {CHANNEL}"):
-                _install_once(release, prefix)
+            with progress.waiting(f"{name} to install from {CHANNEL}"):
+                _install_once(name, packages, prefix)
         except OSError as error:
-            raise TargetError(f"Cannot install Kubernetes {release.version} into {prefix}: {error}") from error
+            raise TargetError(f"Cannot install {name} into {prefix}: {error}") from error
     return prefix / "bin"
 
 
@@ -90,8 +103,8 @@ def check_platform() -> None:
         raise InputError("The real Kubernetes binaries run on Linux only. Use --on sim, or a cluster of your own.")
 
 
-def _install_once(release: Release, prefix: Path) -> None:
-    """Install a release unless another process has. The folder is renamed into place, so it is never incomplete."""
+def _install_once(name: str, packages: list[str], prefix: Path) -> None:
+    """Install packages unless another process has. The folder is renamed into place, so it is never incomplete."""
     import asyncio
 
     from filelock import FileLock
@@ -103,18 +116,18 @@ def _install_once(release: Release, prefix: Path) -> None:
         for interrupted in prefix.parent.glob(".installing-*"):
             shutil.rmtree(interrupted)
         with TemporaryDirectory(prefix=".installing-", dir=prefix.parent) as work:
-            asyncio.run(_install(release, Path(work)))
+            asyncio.run(_install(name, packages, Path(work)))
             Path(work, "prefix").rename(prefix)
 
 
-async def _install(release: Release, work: Path) -> None:
+async def _install(name: str, packages: list[str], work: Path) -> None:
     import rattler
     from rattler.exceptions import GatewayError, InstallerError, SolverError
 
     try:
         records = await rattler.solve(
             [CHANNEL],
-            [f"kubernetes-server=={release.version}", f"kubernetes-client=={release.version}", ETCD],
+            packages,
             gateway=rattler.Gateway(cache_dir=work / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
@@ -122,9 +135,9 @@ async def _install(release: Release, work: Path) -> None:
     except SolverError as error:
         if (machine := platform.machine()) != "x86_64":
             raise TargetError(f"{CHANNEL} has no build of these programs for {machine}. {BRING_YOUR_OWN}") from error
-        raise TargetError(f"{CHANNEL} has no Kubernetes {release.version} for this machine: {error}") from error
+        raise TargetError(f"{CHANNEL} has no {name} for this machine: {error}") from error
     except (GatewayError, InstallerError) as error:
         raise TargetError(
-            f"Cannot fetch Kubernetes {release.version} from {CHANNEL}: {error}\n"
+            f"Cannot fetch {name} from {CHANNEL}: {error}\n"
             "The first use of a release needs the network. --on sim needs none."
         ) from error

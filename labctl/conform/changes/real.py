@@ -179,7 +179,9 @@ class RealCluster:
         steps = ([obj for obj in step if obj["kind"] in charts.KINDS] for step in reversed(change.history))
         if change.helm and (chart := next(filter(None, steps), None)):
             charts.upgrade(change.helm, chart, self._plane.kubeconfig, self._namespace)
-            self._run_kubectl(chart, "delete", "--wait=false")
+            for obj in chart:
+                path = rest.path_of(obj["kind"], self._namespace, obj["metadata"]["name"])
+                self._api.request("DELETE", f"{path}?propagationPolicy=Background")
 
     def _create_all(self, objects: Sequence[Object], uids: dict[str, str]) -> None:
         made: list[Object] = []

@@ -8,7 +8,7 @@ import msgspec
 from labctl.common.errors import suggestion
 from labctl.kube import limitrange
 from labctl.kube.objects import resources
-from labctl.kube.objects.fields import convert, without_nulls
+from labctl.kube.objects.fields import convert, plain, without_nulls
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, KINDS, Object
 from labctl.kube.objects.storage import Claim, StorageClass, class_name
 from labctl.kube.objects.types import (
@@ -19,6 +19,7 @@ from labctl.kube.objects.types import (
     PodSpec,
     PriorityClass,
     RuntimeClass,
+    Toleration,
 )
 from labctl.kube.validation import pod_spec
 from labctl.kube.validation.errors import Forbidden
@@ -43,7 +44,8 @@ class MissingClass(Forbidden):
 class Policies:
     """The PriorityClasses, RuntimeClasses and LimitRanges that admission reads."""
 
-    def __init__(self, lookup: Lookup) -> None:
+    def __init__(self, lookup: Lookup, tolerates_extended_resources: bool = False) -> None:
+        self.tolerates_extended_resources = tolerates_extended_resources  # whether that optional plugin is on
         classes = [convert(obj, PriorityClass) for obj in lookup("PriorityClass")]
         self.priority_classes = SYSTEM_CLASSES | {each.metadata.name: each for each in classes}
         defaults = [each for each in classes if each.global_default]
@@ -109,6 +111,9 @@ def admit_spec(spec: Object, namespace: str, policies: Policies, release: Releas
             limitrange.set_defaults(spec, policies.limits[namespace])
         _apply_runtime_class(spec, given, policies)
         _tolerate_brief_outages(spec, given)
+        if policies.tolerates_extended_resources:
+            added = [each for each in extended_resource_tolerations(given) if each not in given.tolerations]
+            spec["tolerations"] = spec.get("tolerations", []) + plain(added)
     _apply_priority(spec, given, policies, stored)
     admitted = convert(spec, PodSpec, "spec")
     if not stored:
@@ -116,6 +121,14 @@ def admit_spec(spec: Object, namespace: str, policies: Policies, release: Releas
         if problem := policies.limits and limitrange.pod_problem(admitted, policies.limits.get(namespace, ())):
             raise Forbidden("", problem)
     return admitted
+
+
+def extended_resource_tolerations(spec: PodSpec) -> list[Toleration]:
+    """Return what the ExtendedResourceToleration plugin adds: a toleration for each extended resource in a pod."""
+    containers = spec.containers + spec.init_containers
+    names = {name for each in containers for name in each.resources.requests | each.resources.limits}
+    extended = sorted(name for name in names if "/" in name and "kubernetes.io/" not in name)
+    return [Toleration(name, "Exists", effect="NoSchedule") for name in extended]
 
 
 def with_topology_labels(pod: Object, node: Object, keys: Sequence[str]) -> Object:

@@ -77,6 +77,7 @@ class Cluster:
         self.release = release
         self.gaps = Gaps()
         self.inferred = Inferences()
+        self.tolerates_extended_resources = False  # whether the ExtendedResourceToleration admission plugin is on
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}  # by key, in the order of their arrival
         self.finished: list[FinishedPod] = []  # as in the files; it is never changed in place
@@ -280,9 +281,15 @@ class Cluster:
         self.ignored_fields |= {f"{each} of a {obj['kind']}" for each in found}
         return known
 
+    def tolerate_extended_resources(self) -> None:
+        """Turn the ExtendedResourceToleration plugin on, for the pods that are admitted from now on."""
+        if not self.tolerates_extended_resources:
+            self.tolerates_extended_resources, self._templates = True, None
+
     def _admission(self) -> Templates:
         if self._templates is None:
-            self._templates = Templates(Policies(lambda kind: self.objects[kind].values()), self.release)
+            policies = Policies(lambda kind: self.objects[kind].values(), self.tolerates_extended_resources)
+            self._templates = Templates(policies, self.release)
         return self._templates
 
     def _selecting(self, kind: str, pod: Template) -> dict[str, Selector]:

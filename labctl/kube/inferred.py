@@ -19,7 +19,7 @@ class Inference(Struct, frozen=True):
 
     assumed: bool = False  # the dump lacks the controller, so labctl built it from its pods or ReplicaSets
     refusal: str = ""  # the real API server's message when it refuses the controller's pods for a cause not in the dump
-    injected: dict[str, list[Object]] = {}  # the containers that a webhook adds to its pods, by field of the pod spec
+    injected: dict[str, list[Object]] = {}  # the containers and tolerations that admission adds, by field of the pod
 
     def admit(self, pod: Object) -> Object:
         """Return a new pod of the controller as the real cluster's admission would leave it, or raise its refusal."""
@@ -27,8 +27,8 @@ class Inference(Struct, frozen=True):
             raise ApiError(403, self.refusal)
         for field, injected in self.injected.items():
             own = pod["spec"].get(field) or []
-            names = [each.get("name") for each in own]
-            pod = amended(pod, spec={field: own + [each for each in injected if each.get("name") not in names]})
+            present = [each.get("name", each) for each in own]  # a toleration has no name
+            pod = amended(pod, spec={field: own + [each for each in injected if each.get("name", each) not in present]})
         return pod
 
 

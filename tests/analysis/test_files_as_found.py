@@ -105,10 +105,10 @@ def test_a_passed_over_object_with_pod_templates_gets_a_note(run):
 
 
 def test_every_other_kind_that_is_passed_over_is_named_once(run):
-    database = thing("postgresql.cnpg.io/v1", "Cluster", spec={"instances": 3})
+    database = thing("postgresql.cnpg.io/v1", "Backup", spec={"cluster": {"name": "db"}})
     given = saved("a", [database, thing("v1", "Secret")]), saved("b", [database, thing("v1", "ServiceAccount")])
     [note] = run("simulate", NODES, *given, "--check", columns=500).stderr.splitlines()
-    assert "ignored: Cluster.postgresql.cnpg.io (2), Secret (1), ServiceAccount (1). Pods that an operator" in note
+    assert "ignored: Backup.postgresql.cnpg.io (2), Secret (1), ServiceAccount (1). Pods that an operator" in note
 
 
 def test_a_kustomization_in_a_folder(run):

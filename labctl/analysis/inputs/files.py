@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 import msgspec
 from msgspec import Struct
 
+from labctl.analysis.inputs import foreign_files
 from labctl.common.errors import InputError
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
@@ -20,7 +21,10 @@ STDIN, STDIN_DESCRIPTOR = Path("-"), 0
 
 # Errors name a value's type and never the value, which may be a password.
 _SCALARS = {str: "plain text", bool: "a boolean", type(None): "null"}
-_KIND = rb"""(?m)(^[- \t]*|[{,]\s*)["']?(kind|apiVersion)["']?\s*:"""
+# The start of a gzip, zip, xz, bzip2, zstd or tar file.
+_ARCHIVE = re.compile(rb"\x1f\x8b|PK\x03\x04|\xfd7zXZ|BZh[1-9]1AY|\x28\xb5\x2f\xfd|.{257}ustar[\0 ]", re.DOTALL)
+_ARCHIVE_SUFFIXES = (".gz", ".tgz", ".zip", ".xz", ".bz2", ".zst", ".tar")
+_UNPACK = "Unpack it, and give its folder with --recursive."
 _DUMP_NOTE = (
     "ignored the logs of `kubectl cluster-info dump`. Such a dump has no StatefulSets, Jobs, budgets or storage,"
     " and without --all-namespaces it lacks most pods"
@@ -43,7 +47,7 @@ class File(Struct, frozen=True):
     source: str
     documents: list[Any]
     notes: tuple[str, ...] = ()  # messages about what was ignored in the file
-    empty: bool = False  # whether the user named this file and it has no document
+    unjudged: str = ""  # why `simulate --check` must not pass with this file, which was meant to hold objects
     may_have_kubelets: bool = True  # False lets the search for kubeletVersion skip this file
 
     def objects(self) -> Iterator[Object]:
@@ -73,35 +77,43 @@ def _named(path: Path) -> File:
         return file
     if path == STDIN or not path.is_file():
         raise InputError(f"There are no objects in {file.source}. Did the command that writes to it fail?")
-    return msgspec.structs.replace(file, notes=(f"{file.source} is empty",), empty=True)
+    why = "it is empty. Did the command that writes to it fail?"
+    return msgspec.structs.replace(file, notes=(f"{file.source} is empty",), unjudged=why)
 
 
 def _in_folder(path: Path) -> File:
     """Read a file that was found in a folder.
 
-    One with no Kubernetes objects, such as Helm values, is ignored with a note. One that looks like a damaged manifest
-    is an error.
+    One with no usable Kubernetes object, such as Helm values or a support bundle's own data, is ignored with a note. A
+    damaged manifest of a kind that the simulator reads is an error.
     """
     data, source = read_bytes(path), str(path)
     try:
         file = parse(data, source)
-        if any(map(_looks_like_object, file.documents)):
+        firsts = [_first_object(each) for each in file.documents]
+        if any(map(foreign_files.must_be_read, firsts)) or (firsts and all(map(_has_kind, firsts))):
             return file
+        is_damaged = any(map(foreign_files.resembles_object, firsts))
     except InputError:
-        if re.search(_KIND, data.replace(b"\0", b"")):
+        if foreign_files.text_must_be_read(data):
             raise
+        is_damaged = foreign_files.text_resembles_object(data)
     hint = " (to apply it, pipe in `kubectl kustomize`)" if path.stem.lower() == "kustomization" else ""
-    return File(source, [], (f"{source}: ignored: it holds no Kubernetes object{hint}",))
+    if not is_damaged:
+        return File(source, [], (f"{source}: ignored: it holds no Kubernetes object{hint}",))
+    why = "it is damaged, or its objects have no kind"
+    return File(source, [], (f"{source}: ignored: {why}{hint}",), why if foreign_files.may_change_verdict(data) else "")
 
 
-def _looks_like_object(document: Any) -> bool:
+def _first_object(document: Any) -> Object:
+    """Return a document, or the first item of a list with the kind that the list implies. It may be empty."""
     if isinstance(document, list):
-        return any(isinstance(item, dict) and _looks_like_object(item) for item in document)
+        document = {"items": document}
     if not isinstance(document, dict):
-        return False
-    if isinstance(document.get("items"), list) and _is_list(document):
-        return "kind" in document or _looks_like_object([_decoded(item, "") for item in document["items"][:1]])
-    return "kind" in document or len(document.keys() & {"apiVersion", "metadata", "spec"}) > 1
+        return {}
+    if not (_is_list(document) and isinstance(items := document["items"], list) and items):
+        return document
+    return _implied_by(document) | _first_object(_decoded(items[0], ""))
 
 
 def source_of(path: Path) -> str:
@@ -137,11 +149,15 @@ def _expand(path: Path, recursive: bool) -> list[Path]:
     found = sorted(file for file in inside if file.suffix in SUFFIXES and not file.is_dir())
     if not found:
         hint = "" if recursive else " To look in its subfolders, add --recursive."
+        if archive := next((file for file in path.iterdir() if file.suffix in _ARCHIVE_SUFFIXES), None):
+            hint = f" {archive.name} is an archive. {_UNPACK}"
         raise InputError(f"{path}: the folder has no {', '.join(SUFFIXES)} file.{hint}")
     return found
 
 
 def parse(data: bytes, source: str) -> File:
+    if _ARCHIVE.match(data):
+        raise InputError(f"{source} is an archive. {_UNPACK}")
     if documents.encoding_of(data) != "utf-8":
         data = documents.utf8(data, source)
     kubelets = b"kubeletVersion" in data
@@ -220,14 +236,18 @@ def _flatten(obj: Any, where: str, implied: Object) -> Iterator[Object]:
         return
     if not isinstance(items := obj["items"] or [], list):
         raise InputError(f"{where}: items: expected a list")
-    kind = str(obj.get("kind")).rpartition("List")[0]
-    implied = {"apiVersion": obj.get("apiVersion"), "kind": kind} if kind else {}
+    implied = _implied_by(obj)
     for index, item in enumerate(items):
         found = _decoded(item, place := f"{where}: items[{index}]")
         if not implied and type(found) is dict and "items" not in found and _has_kind(found):
             yield found
         else:
             yield from _flatten(found, place, implied)
+
+
+def _implied_by(listing: Object) -> Object:
+    kind = str(listing.get("kind")).rpartition("List")[0]
+    return {"apiVersion": listing.get("apiVersion"), "kind": kind} if kind else {}
 
 
 def _has_kind(obj: Object) -> bool:

@@ -51,7 +51,9 @@ _HINTS = {
     "HorizontalPodAutoscaler": ", except for minReplicas and maxReplicas",
 }
 _CRON_JOB = ", which starts no Job here (`simulate --check` tries one, if it is applied)"
-_HIDES_PODS = (_HAS_PODS, _HINTS["Kustomization"], _HINTS["Status"])
+_MAY_MAKE_PODS = ", with replicas or resources (labctl cannot tell which pods its operator creates)"
+_REPLICAS = re.compile(r"(?i)replicas$|replicaCount$|^instances$")
+_HIDES_PODS = (_HAS_PODS, _MAY_MAKE_PODS, _HINTS["Kustomization"], _HINTS["Status"])
 
 
 def noting(file: File, progress: Progress, unjudged: dict[str, str], unread: Counter[str]) -> Iterator[Object]:
@@ -60,8 +62,8 @@ def noting(file: File, progress: Progress, unjudged: dict[str, str], unread: Cou
     Whatever should fail `simulate --check` is added to `unjudged`, with the reason. Ignored kinds that need no hint are
     counted in `unread`, for `note_unread`.
     """
-    if file.empty:
-        unjudged[file.source] = "it is empty. Did the command that writes to it fail?"
+    if file.unjudged:
+        unjudged[file.source] = file.unjudged
     for note in file.notes:
         progress.note(note)
     ignored: Counter[tuple[str, str]] = Counter()
@@ -111,7 +113,12 @@ def _check_kind(obj: Object, source: str) -> None:
     kind, given = obj["kind"], obj.get("apiVersion")
     group, _, version = str(given or "").rpartition("/")
     kinds = BUILT_IN.get(group, "").split()
-    if kind in kinds or kind in ("Config", "Status") or kind.endswith("List") or is_stored(obj):
+    if (
+        kind in kinds
+        or kind in ("Config", "Status", "APIGroup", "APIVersions")
+        or kind.endswith("List")
+        or is_stored(obj)
+    ):
         return
     stable = kinds and re.fullmatch(r"v\d+", version)
     misplaced = given and affects_scheduling(obj)  # as in `extensions/v1beta1`, or `app/v1`
@@ -127,21 +134,34 @@ def _hint(obj: Object) -> str:
         return f", with a scheduler config{_USE_CONFIG}" if configs.in_config_map(obj) else ""
     if obj["kind"] == "CronJob" and str(obj.get("apiVersion")).startswith("batch/"):
         return _CRON_JOB
-    if obj["kind"] not in ("CustomResourceDefinition", "PodMetrics") and _has_pod_template(obj):
+    if obj["kind"] not in ("CustomResourceDefinition", "PodMetrics") and any(map(_has_pods, _maps_in(obj))):
         return _HAS_PODS
+    if "." in _kind_of(obj) and obj["kind"] not in _HINTS and not is_stored(obj) and any(map(_has_size, _maps_in(obj))):
+        return _MAY_MAKE_PODS
     return _HINTS.get(obj["kind"]) or _misspelt(obj["kind"])
 
 
-def _has_pod_template(obj: Object) -> bool:
+def _maps_in(obj: Object) -> Iterator[Object]:
+    """Yield the maps at any depth of an object, except in its metadata and status."""
     left: list[Any] = [value for name, value in obj.items() if name not in ("metadata", "status")]
     while left:
         if isinstance(value := left.pop(), list):
             left += value
         elif isinstance(value, dict):
-            if isinstance(value.get("containers"), list) or value.keys() & {"podTemplate", "podSpec", "workloadRef"}:
-                return True
+            yield value
             left += value.values()
-    return False
+
+
+def _has_pods(fields: Object) -> bool:
+    return isinstance(fields.get("containers"), list) or bool(fields.keys() & {"podTemplate", "podSpec", "workloadRef"})
+
+
+def _has_size(fields: Object) -> bool:
+    """Whether a map has a number of replicas, or compute resources."""
+    resources = fields.get("resources")
+    if isinstance(resources, dict) and resources.keys() & {"requests", "limits", "cpu", "memory"}:
+        return True
+    return any(type(value) is int and _REPLICAS.search(str(name)) for name, value in fields.items())
 
 
 def _misspelt(kind: str) -> str:

@@ -12,22 +12,24 @@ from labctl.kube.objects.fields import describe
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.validation.objects import check_details
 
-MOST = 20
 _VERSIONS = {kind: KINDS[kind].api_version for kind in ("Pod", *CONTROLLERS)} | {"CronJob": "batch/v1"}
 
 
 class ValidationWarnings:
-    """Collects the validation errors of the first few objects that the API server would refuse."""
+    """Collects the validation errors of the objects that the API server would refuse."""
 
     def __init__(self) -> None:
         self.why: dict[str, str] = {}  # the error for each object, keyed by its file and name
+        self.sources_of_pods: set[str] = set()  # the files that hold pods that the user wrote
 
     def among(self, objects: Iterable[Object], source: str) -> Iterator[Object]:
         """Yield the objects unchanged, and validate each that the user wrote."""
         for obj in objects:
             yield obj  # before validating, so that an object that the simulator cannot read raises its own error
             version = _VERSIONS.get(obj["kind"])
-            if version and _is_user_written(obj) and len(self.why) < MOST and obj.get("apiVersion", version) == version:
+            if version and _is_user_written(obj) and obj.get("apiVersion", version) == version:
+                if obj["kind"] == "Pod":
+                    self.sources_of_pods.add(source)
                 try:
                     check_details(obj)
                 except InputError as error:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from labctl.analysis.simulate.cron_jobs import JobTrial
-from labctl.analysis.simulate.findings import Finding, Severity
-from labctl.common.errors import ApiError
+from labctl.analysis.simulate.findings import Finding
+from labctl.analysis.simulate.trial import Trial
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
-from labctl.kube.objects.fields import FieldError, without_nulls
+from labctl.kube.objects.fields import without_nulls
 from labctl.kube.objects.kinds import Object, ref_of
 
 
@@ -15,14 +14,11 @@ def stuck(hooks: Sequence[Object], cluster: Cluster, config: Config, seed: int) 
     """Yield a finding for each hook that cannot start all its pods in this cluster."""
     if not hooks:
         return
-    trial = JobTrial(cluster, config, seed)
+    trial = Trial(cluster, config, seed)
     for hook in map(without_nulls, hooks):
-        try:
-            why = trial.run(ref_of(hook).key, hook["spec"] if hook["kind"] == "Job" else _job_spec(hook))
-        except (FieldError, ApiError) as error:
-            why = str(error)
-        if why:
-            yield Finding.about(ref_of(hook), Severity.STUCK, f"Helm waits for this hook, which could not run: {why}")
+        if failure := trial.run_job(ref_of(hook).key, hook["spec"] if hook["kind"] == "Job" else _job_spec(hook)):
+            cause = f"Helm waits for this hook, which could not run: {failure.why}"
+            yield Finding.about(ref_of(hook), failure.severity, cause)
 
 
 def _job_spec(pod: Object) -> Object:

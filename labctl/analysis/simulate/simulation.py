@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from labctl.analysis.run import LastAttempt, NodeChanges, Run
-from labctl.analysis.simulate import alternatives, cron_jobs, hooks, problems
+from labctl.analysis.simulate import alternatives, cron_jobs, hooks, on_delete, problems
 from labctl.analysis.simulate.findings import Finding, Verdict, verdict_of
 from labctl.analysis.simulate.ignore import IgnoreRule, waived
 from labctl.analysis.usage import Usage, usage
@@ -78,6 +78,7 @@ def simulate(
         *hooks.stuck(files.hooks.get("pre", ()), files.cluster, config, seed),
         *hooks.stuck(files.hooks.get("post", ()), run.cluster, config, seed),
         *cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed),
+        *on_delete.stuck(files, after, run.cluster, config, seed),
         *problems.of_input(files, store, only_files=not any(change)),
     ]
     if files.alternatives:

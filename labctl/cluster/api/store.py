@@ -10,6 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from labctl.cluster.api import pod_security
 from labctl.cluster.api.owners import Owners, controller_of
 from labctl.cluster.api.quota import Quotas
 from labctl.cluster.api.quota_retry import Retries
@@ -51,7 +52,7 @@ class Store:
         self.starting: dict[str, Pod] = {}  # the pods that were just bound, and that the kubelet has yet to start
         self._writes = writes or DirectWrites(cluster, clock, self.quotas)
         self.failures: dict[Ref, ApiError | NotModelled] = {}  # why each controller cannot create its objects
-        self.unjudged: dict[Ref, str] = {}  # applied objects whose outcome the files cannot show, with the reason
+        self.unjudged: dict[Ref, str] = {}  # the objects whose outcome the files cannot show, with the reason
         self.disruptions: list[Disruption] = []
         self.controllers: dict[str, Work] = {}  # by kind, the sync to run when an object or its dependants change
         self.unsent: set[Ref] = set()  # applied workloads that their controllers must not see yet
@@ -132,7 +133,10 @@ class Store:
 
     def create_pods(self, pod: Object, names: Iterable[str]) -> None:
         """Create one copy of a pod under each name, with any webhook or refusal that was inferred for its owner."""
-        self._writes.create_pods(self.cluster.inferred[controller_of(pod)].admit(pod), names)
+        owner = controller_of(pod)
+        if not pod_security.admit(self.cluster, pod, names) and owner:
+            self.unjudged[self.owners.top(owner)] = pod_security.CANNOT_TELL
+        self._writes.create_pods(self.cluster.inferred[owner].admit(pod), names)
 
     def bind(self, pod: Pod, node: str) -> None:
         self._writes.bind(pod, node)

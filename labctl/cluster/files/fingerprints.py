@@ -16,13 +16,11 @@ from labctl.cluster.controllers import base
 from labctl.cluster.files import field_trees, ownership, template_diff
 from labctl.cluster.files.field_trees import Path
 from labctl.cluster.files.ownership import Ownership, token
-from labctl.cluster.files.template_diff import DIGEST
-from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.controllers import CONTROLLERS, DIGEST, UNKNOWN_DIGEST
 from labctl.kube.objects.fields import without_nulls
 from labctl.kube.objects.kinds import Object, Ref, amended, is_stored, ref_of
 from labctl.kube.objects.redact import redact, redact_template
 
-UNKNOWN = "unknown"  # in place of a digest, in a snapshot that was taken before there were any
 # A second digest, without the values that other tools have set, since no manifest has those. The annotation holds
 # "DIGEST:SECOND", so that it no longer counts once the object has another template.
 _OWN_DIGEST = "labctl/own-digest"
@@ -63,7 +61,7 @@ def without_digest(obj: Object) -> Object:
     template = obj["spec"].get("template") if obj["kind"] in CONTROLLERS and isinstance(obj.get("spec"), dict) else None
     try:
         unmarked = template and is_stored(obj) and not digest_of(template)
-        return base.with_template(obj, _annotated(template, UNKNOWN)) if template and unmarked else obj
+        return base.with_template(obj, _annotated(template, UNKNOWN_DIGEST)) if template and unmarked else obj
     except (AttributeError, TypeError):  # the reader reports what is malformed
         return obj
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from labctl.cluster.api.owners import Owned, Owners, controller_of
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.controllers.stateful_set import ordinal_of, revision_object
-from labctl.cluster.files import template_diff
+from labctl.cluster.files import admitted_tolerations, template_diff
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import plain
@@ -168,7 +168,7 @@ def _note_refusal(cluster: Cluster, ref: Ref) -> None:
 
 
 def _note_injected(cluster: Cluster, owners: Owners, owned: Owned) -> None:
-    """Record the containers that a webhook added to a controller's pods, so that its new pods get them too."""
+    """Record the containers and tolerations that admission added to a controller's pods, for its new pods."""
     obj, pod = cluster.objects[owned.ref.kind][owned.ref.key], next(iter(owned.active.values())).template
     template, injected = obj["spec"]["template"], {}
     for field, containers in (("containers", pod.spec.containers), ("initContainers", pod.spec.init_containers)):
@@ -176,6 +176,13 @@ def _note_injected(cluster: Cluster, owners: Owners, owned: Owned) -> None:
         if len(containers) > len(own) and set(own) <= {each.name for each in containers}:
             injected[field] = [plain(each) for each in containers if each.name not in own]
     is_current = pod.labels.get(REVISION_LABEL, "") == base.labels_of(template).get(REVISION_LABEL)
+    if is_current or owned.ref.kind not in ("StatefulSet", "DaemonSet"):
+        revision = pod.labels.get(REVISION_LABEL)
+        alike = (
+            each.template for each in owned.active.values() if each.template.labels.get(REVISION_LABEL) == revision
+        )
+        if tolerations := admitted_tolerations.added_to(alike, template, cluster):
+            injected["tolerations"] = tolerations
     if injected and (owned.ref.kind == "ReplicaSet" or is_current or template_diff.made_from(template, pod, cluster)):
         for ref in {owned.ref, owners.top(owned.ref)}:
             cluster.inferred.note(ref, injected=injected)

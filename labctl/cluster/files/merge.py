@@ -15,7 +15,7 @@ from labctl.cluster.files.field_trees import Items
 from labctl.cluster.files.ownership import Ownership
 from labctl.kube.admission import drop_missing_features
 from labctl.kube.cluster import Cluster
-from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL
+from labctl.kube.objects.controllers import CONTROLLERS, DIGEST, HASH_LABEL, REVISION_LABEL, UNKNOWN_DIGEST
 from labctl.kube.objects.fields import convert, without_nulls
 from labctl.kube.objects.kinds import Object, amended, is_stored, key, ref_of
 from labctl.kube.objects.storage import Claim, Volume
@@ -81,7 +81,7 @@ def merged_spec(stored: Object, written: Object, owned: Ownership) -> Object:
     metadata = spec["template"].get("metadata", {})
     metadata.get("labels", {}).pop(REVISION_LABEL, None)
     if not is_stored(written):
-        metadata.get("annotations", {}).pop(template_diff.DIGEST, None)
+        metadata.get("annotations", {}).pop(DIGEST, None)
     return spec
 
 
@@ -144,7 +144,7 @@ def _known_template(store: Store, stored: Object, written: Object, new: Object, 
         return old
     if ref.kind == "Deployment":
         return _earlier_replica_set(store, amended(without_nulls(written), spec={"template": new}), owned) or new
-    if ref.kind not in ("StatefulSet", "DaemonSet") or (old and fingerprints.digest_of(old) == fingerprints.UNKNOWN):
+    if ref.kind not in ("StatefulSet", "DaemonSet") or (old and fingerprints.digest_of(old) == UNKNOWN_DIGEST):
         return new
     known = {base.revision_name(each): each for each in revisions(cluster, store.owners, stored)}
     revision = next((name for name, each in known.items() if fingerprints.has_template(each, ours, owned)), None)
@@ -160,7 +160,7 @@ def _known_template(store: Store, stored: Object, written: Object, new: Object, 
 def is_unchanged(cluster: Cluster, stored: Object, written: Object, new: Object, owned: Ownership) -> bool:
     """Whether the merged template `new` equals the stored one."""
     old = stored["spec"]["template"]
-    if stored["kind"] == "Job" and fingerprints.digest_of(old) == fingerprints.UNKNOWN:
+    if stored["kind"] == "Job" and fingerprints.digest_of(old) == UNKNOWN_DIGEST:
         # A Job cannot roll, so only a change that the snapshot shows counts.
         return template_diff.contained(old, new)
     if fingerprints.has_template(base.with_template(stored, _as_stored(cluster, old)), _as_stored(cluster, new), owned):

@@ -238,6 +238,9 @@ class _Reader:
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending, cluster.finished = self._admit_pods(), self._pod_reader.finished
         owners = infer_controllers.complete(cluster, applied)
+        if cluster.tolerates_extended_resources:  # that has only now been inferred, so admit the new bare pods again
+            new = ((name, each) for name, each in self._pods.items() if not (each.draft.stored or each.draft.owner))
+            cluster.pods.update((name, self._pod(name, each)) for name, each in new)
         found = edited_workloads.detect(cluster, owners, self._pod_reader.updated) if saved else {}
         edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}
         applied |= {ref: None for ref, edit in edited.items() if edit.certain}

@@ -14,14 +14,13 @@ from labctl.cluster.controllers import base
 from labctl.common.errors import InputError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import quantity, resources
-from labctl.kube.objects.controllers import HASH_LABEL, REVISION_LABEL, Controller
+from labctl.kube.objects.controllers import DIGEST, HASH_LABEL, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import FieldError, convert, plain, without_nulls
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, LAST_APPLIED, Object
 from labctl.kube.objects.pods import Template
 from labctl.kube.objects.types import Container, PodSpec, SpreadConstraint, Toleration
 
 RESTARTED = "kubectl.kubernetes.io/restartedAt"
-DIGEST = "labctl/digest"  # the annotation of a template in a snapshot
 # The API server's defaults, by field name, at any depth in a workload.
 _DEFAULTS = {
     "dnsPolicy": "ClusterFirst",

@@ -11,7 +11,7 @@ from labctl.cluster.files import field_trees, fingerprints, merge, template_diff
 from labctl.cluster.files.field_trees import Path
 from labctl.cluster.files.ownership import Ownership, token
 from labctl.kube.cluster import Cluster
-from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.controllers import CONTROLLERS, UNKNOWN_DIGEST
 from labctl.kube.objects.fields import FieldError, blame, describe, has_nulls, without_nulls
 from labctl.kube.objects.kinds import Object, Ref, amended, is_stored, ref_of
 
@@ -72,7 +72,7 @@ def _maybe_dropped(cluster: Cluster, applied: Collection[Ref]) -> Iterator[Ref]:
     namespaces = {ref.namespace for ref in applied}
     for kind in CONTROLLERS:
         for obj in cluster.objects[kind].values():
-            ref, is_old = ref_of(obj), fingerprints.digest_of(base.template_in(obj)) == fingerprints.UNKNOWN
+            ref, is_old = ref_of(obj), fingerprints.digest_of(base.template_in(obj)) == UNKNOWN_DIGEST
             if is_old and ref.namespace in namespaces and ref not in applied and not controller_of(obj):
                 yield ref
 
@@ -129,7 +129,7 @@ def _unjudged(cluster: Cluster, stored: Object, written: Object) -> str | None:
     owned, old = merge.ownership_for(cluster, stored, written), stored["spec"].get("template")
     if not (old and written["spec"].get("template")):
         return None
-    if stored["kind"] == "Job" and fingerprints.digest_of(old) == fingerprints.UNKNOWN:
+    if stored["kind"] == "Job" and fingerprints.digest_of(old) == UNKNOWN_DIGEST:
         return "a Job's template cannot be changed, and this snapshot is too old to show whether it is. Take a new one"
     if not owned.managers:
         return None
@@ -149,7 +149,7 @@ def _unjudged(cluster: Cluster, stored: Object, written: Object) -> str | None:
 
 def _assumption(cluster: Cluster, stored: Object, written: Object) -> str | None:
     """Return what a user should know about how the update of a workload is simulated."""
-    if stored["kind"] != "Job" and fingerprints.digest_of(base.template_in(stored)) == fingerprints.UNKNOWN:
+    if stored["kind"] != "Job" and fingerprints.digest_of(base.template_in(stored)) == UNKNOWN_DIGEST:
         return "the snapshot is too old to show whether its template changes, so labctl assumes that it rolls"
     owned, replicas = merge.ownership_for(cluster, stored, written), stored["spec"].get("replicas") or 0
     if replicas > 1 and "replicas" not in merge.merged_spec(stored, written, owned):

@@ -6,7 +6,7 @@ from labctl.cluster.api.store import Store
 from labctl.cluster.files import fingerprints, ownership, template_diff
 from labctl.common.errors import ApiError
 from labctl.kube import admission
-from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.controllers import CONTROLLERS, DIGEST, UNKNOWN_DIGEST
 from labctl.kube.objects.fields import FieldError, convert, merge
 from labctl.kube.objects.kinds import Object, amended, is_stored, ref_of
 from labctl.kube.objects.redact import redact, redact_template
@@ -44,7 +44,7 @@ def _comparable(stored: Object, merged: Object) -> Object:
     template = old.get("template") if stored["kind"] in CONTROLLERS and is_stored(stored) else None
     if template and "dnsPolicy" not in template["spec"]:  # only a snapshot lacks that default
         merged = amended(merged, spec={"volumeClaimTemplates": redact(merged)["spec"].get("volumeClaimTemplates")})
-        if fingerprints.digest_of(template) in ("", fingerprints.UNKNOWN):
+        if fingerprints.digest_of(template) in ("", UNKNOWN_DIGEST):
             merged = amended(merged, spec={name: None for name in _NOT_IN_OLD_SNAPSHOTS if name not in old})
     return merged
 
@@ -53,11 +53,11 @@ def _same_template(store: Store, job: Object, new: Object, old: Object) -> bool:
     """Whether a suspended Job's template is unchanged. `new` has the old values in all the fields that may change."""
     if not (digest := fingerprints.digest_of(old)):
         return template_diff.same(new, old)
-    if digest == fingerprints.UNKNOWN:  # only a change that the snapshot shows counts
+    if digest == UNKNOWN_DIGEST:  # only a change that the snapshot shows counts
         return template_diff.contained(old, new)
     if not template_diff.same(redact_template(new), old):
         return False
-    unmarked = merge(new, {"metadata": {"annotations": {template_diff.DIGEST: None}}})
+    unmarked = merge(new, {"metadata": {"annotations": {DIGEST: None}}})
     if not fingerprints.has_template(job, unmarked, ownership.of(job)):
         store.unjudged[ref_of(job)] = "the snapshot cannot show whether its template changes only where the API allows"
     return True

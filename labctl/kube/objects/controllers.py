@@ -13,6 +13,8 @@ CONTROLLERS = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet
 SCALABLE = ("Deployment", "ReplicaSet", "ReplicationController", "StatefulSet")
 HASH_LABEL = "pod-template-hash"
 REVISION_LABEL = "controller-revision-hash"
+DIGEST = "labctl/digest"  # the annotation of a template in a snapshot
+UNKNOWN_DIGEST = "unknown"  # in place of a digest, in a snapshot that was taken before there were any
 
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # the alphabet of Kubernetes' generated names
 

@@ -1,0 +1,1 @@
+"""Pod Security admission, which refuses pods that break the standard that their namespace enforces."""

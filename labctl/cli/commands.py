@@ -30,6 +30,7 @@ COMMANDS = {
     "teardown": ("course.teardown", "Remove what the active exercise has set up."),
     "status": ("course.status", "Show what labctl has set up or changed on a cluster."),
     "doctor": ("analysis.doctor", "Check that labctl can use a cluster, and suggest fixes."),
+    "edit": ("edit", "Edit a file of a control-plane host in your own editor."),
     "explain": ("analysis.explain", "Explain why a pod goes to a node, or stays Pending."),
     "simulate": ("analysis.simulate", "Predict the result of an apply, a drain or a lost node."),
     "compare": ("analysis.compare", "Compare how two scheduler configs place the same pods."),

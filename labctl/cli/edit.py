@@ -1,0 +1,84 @@
+"""`labctl edit`"""
+
+import os
+import posixpath
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from labctl.cli.options import InventoryFile, On, opened
+from labctl.common.errors import InputError, LabError
+from labctl.common.writing import write_atomically
+from labctl.report.console import console
+from labctl.report.progress import TerminalProgress
+from labctl.targets.base import ROOT_ONLY, Host, Target
+from labctl.targets.inventory import find
+
+
+def command(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="The file's absolute path on the host.")],
+    on: On = None,
+    host: Annotated[
+        str | None, typer.Option("--host", metavar="NAME", help="The control-plane host, if there are several.")
+    ] = None,
+    inventory: InventoryFile = None,
+) -> None:
+    """It opens a copy in $VISUAL, $EDITOR or vi, and writes the copy to the host when the editor exits.
+
+    This is for kind's nodes, which have no editor. The edit is your own: labctl undoes it only if you make it as a task
+    of `labctl learn --by-hand`.
+    """
+    if (name := find(inventory).target_name(on)) in ("sim", "local"):
+        raise InputError(f"{name} has no real host. Name a kind cluster or one of your own with --on.")
+    with opened(on, inventory, None, TerminalProgress(), read_only=True, report=False) as target:
+        chosen = _chosen(target, host)
+        outcome = "Saved" if _edit(chosen, path) else "You did not change"
+    console().print(f"{outcome} {chosen.name}:{path}.", soft_wrap=True)
+
+
+def _chosen(target: Target, name: str | None) -> Host:
+    hosts = [host for host in target.hosts if name in (None, host.name)]
+    if len(hosts) != 1:
+        raise InputError(f"Choose a host of {target.name} with --host: {', '.join(h.name for h in target.hosts)}.")
+    return hosts[0]
+
+
+def _edit(host: Host, path: str) -> bool:
+    """Let the user edit a copy of the file, and return whether it changed. The copy stays if it cannot be saved."""
+    if not posixpath.isabs(path) or not host.stat(posixpath.dirname(path)):
+        raise InputError(f"{path} is not an absolute path in a folder that exists on {host.name}.")
+    if (info := host.stat(path)) and info.kind != "file":
+        raise InputError(f"{host.name}:{path} is a {info.kind}, not a file.")
+    before = host.read(path)
+    copy = Path(tempfile.mkdtemp(prefix="labctl-"), posixpath.basename(path))
+    write_atomically(copy, before or b"")
+    try:
+        _run_editor(copy)
+        if changed := (after := _content(copy)) != (before or b""):
+            if host.read(path) != before:
+                raise InputError(f"Something else changed {host.name}:{path} while you edited, so it was not saved.")
+            host.replace(path, after, info.access if info else ROOT_ONLY)
+    except LabError as error:
+        error.args = (f"{error}\nYour copy is {copy}.",)
+        raise
+    shutil.rmtree(copy.parent)
+    return changed
+
+
+def _run_editor(file: Path) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    # As with git and kubectl, the setting is a shell command, such as `code --wait`.
+    if code := subprocess.run(f"{editor} {shlex.quote(str(file))}", shell=True).returncode:
+        raise InputError(f"`{editor}` exited with {code}, so nothing was saved. Set EDITOR to use another editor.")
+
+
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}") from None

@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from labctl.common.errors import TargetError
 from labctl.common.progress import Progress
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.surgery.editing.change import Plan
 from labctl.surgery.journal.entries import Files, Pending, Revision, Setting
 from labctl.surgery.journal.store import JournalStore
-from labctl.surgery.rollout import baseline, steps, survey
+from labctl.surgery.rollout import backoff, baseline, steps, survey
 from labctl.surgery.rollout.roller import Roller
 from labctl.targets import staticpods
 from labctl.targets.base import ROOT_ONLY, Target, wait
@@ -41,6 +42,8 @@ class Handover:
         self.manifest = store.manifest(component)
         self.spare = spare if spare and not store.host.stat(spare) else None
         self._working = working = store.host.component(component).state == "running"
+        clients = (SCHEDULER, backoff.CONTROLLER_MANAGER) if component == APISERVER else ()
+        self._api_clients = [each for each in clients if store.host.component(each).state == "running"]
         ledger = store.journal.ledgers.get(component) or baseline.opened(self.manifest, working, target.clock.now())
         self._before = {path: store.look(path) for path in (self.manifest, plan.config_path) if path}
         now = {path: store.look(path) for path in ledger.written if path not in ledger.copies} | self._before
@@ -95,6 +98,13 @@ class Handover:
             self._await_restart(process)
             self._put_back_others()  # while the learner's pod lasted, the kubelet may have made its mount again
         self.adopt()
+        self.end_back_offs()
+
+    def end_back_offs(self) -> None:
+        """After an edit of kube-apiserver, start the components that exited because they lost the API."""
+        if self._api_clients and self.store.host.component(APISERVER).state == "running":
+            for each in self._api_clients:
+                backoff.await_restart(self.store, each, self._target.clock, self._progress)
 
     def _put_back_others(self) -> None:
         """Restore any file that still differs, such as one that the kubelet replaced with a folder for a mount."""
@@ -121,6 +131,8 @@ class Handover:
         clock, what = self._target.clock, f"{self.component} to run again"
         with suppress(TargetError):
             wait(clock, self._progress, what, lambda: runs(anew=True) or not runs(anew=False), NOTICE)
+        if self.store.host.component(self.component).held_by:
+            backoff.await_restart(self.store, self.component, clock, self._progress)
         try:
             wait(clock, self._progress, what, lambda: runs(anew=False), RETURN)
         except TargetError as error:

@@ -150,7 +150,9 @@ class Session:
             else:
                 plan = survey.apiserver_plan(store, change.flags)
             settings = undo.taken(store, plan, component)
-            yield Handover(self._target, self._roller, self._progress, store, component, plan, settings, spare)
+            handover = Handover(self._target, self._roller, self._progress, store, component, plan, settings, spare)
+            yield handover
+            handover.end_back_offs()
 
     def track_node_edits(self, name: str, keys: Sequence[str]) -> Callable[[], list[str]]:
         """Prepare for a learner to change the labels or taints with these keys on node `name` by hand.

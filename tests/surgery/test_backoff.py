@@ -6,8 +6,9 @@ from itertools import count
 import pytest
 
 from labctl.common.errors import TargetError
-from labctl.kube.component.descriptor import SCHEDULER
+from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.surgery import status
+from labctl.surgery.editing.change import SettingsChange
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS, Component
 from tests.surgery import world as w
@@ -122,3 +123,41 @@ def test_the_back_off_of_a_component_that_lost_the_api_is_ended(sim, host, compo
     assert not host.stat(LOG)
     w.restore(target)
     assert w.files(sim) == before
+
+
+@pytest.mark.parametrize("component", [SCHEDULER, "kube-controller-manager"])
+def test_a_learners_edit_of_the_api_server_leaves_no_component_in_back_off(sim, host, component):
+    target = held_after(sim, component, lambda call: w.is_write_of(call, w.API_MANIFEST))
+    with begin(target) as session:
+        for handover in session.hand_over(APISERVER, SettingsChange(flags={"profiling": "false"}), None):
+            target.hosts[0].replace(w.API_MANIFEST, handover.plan.edits[-1].after)
+            handover.adopt()
+            assert host.stat(LOG)
+    assert not host.stat(LOG)
+
+
+def test_putting_a_learners_edit_back_ends_the_back_off(sim, host):
+    with begin(backing_off(sim)) as session:
+        for handover in session.hand_over(SCHEDULER, w.knob(50), None):
+            host.replace(MANIFEST, handover.plan.edits[-1].after)
+            handover.put_back()
+    assert not host.stat(LOG)
+
+
+def test_the_controller_manager_is_started_before_the_schedulers_lease_is_waited_for(sim, host):
+    def around(call, perform):
+        assert not (call.args[:1] == ("Lease",) and host.stat(LOG))
+        return perform()
+
+    target = held_after(sim, "kube-controller-manager", lambda call: w.is_write_of(call, w.API_MANIFEST))
+    with begin(w.tapped(target, around)) as session:
+        session.apiserver({"profiling": "false"})
+
+
+def test_controllers_that_do_not_come_back_are_reported(sim):
+    metadata = {"name": "kube-controller-manager", "namespace": "kube-system"}
+    spec = {"holderIdentity": "cp_1", "renewTime": "2026-01-01T00:00:00.000000Z"}
+    sim.api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
+    with begin(sim, notes := w.Notes()) as session:
+        session.apiserver({"profiling": "false"})
+    assert "kube-controller-manager to renew its Lease" in notes.text

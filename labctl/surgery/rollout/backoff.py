@@ -27,6 +27,7 @@ from labctl.targets.base import Clock, wait
 # interim pod starts after ten seconds, so the component runs during the long last attempt.
 ATTEMPTS = (3, 3, 3, 6, 90)
 BACK_OFF_AFTER = 5  # a container that stays stopped for more seconds than this is taken to be in back-off
+CONTROLLER_MANAGER = "kube-controller-manager"
 
 
 def await_restart(store: JournalStore, component: str, clock: Clock, progress: Progress, killed: str = "") -> None:

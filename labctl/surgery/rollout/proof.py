@@ -14,11 +14,11 @@ from labctl.kube.objects.kinds import Object
 from labctl.surgery.editing.change import hidden
 from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import backoff
+from labctl.surgery.rollout.backoff import CONTROLLER_MANAGER
 from labctl.surgery.rollout.lease import LeaseReading, lease, read
 from labctl.targets.base import Component, Target, wait
 
 STARTS = 3
-CONTROLLER_MANAGER = "kube-controller-manager"
 CONTROLLERS_TIMEOUT = 45  # seconds; three times the default duration of the controller manager's Lease
 
 T = TypeVar("T")

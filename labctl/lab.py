@@ -1,5 +1,6 @@
 """The public API for exercises: everything that an exercise file imports."""
 
+from labctl.course.api.challenge.state import ClusterState
 from labctl.course.api.lab import Lab
 from labctl.course.api.nodes import HOSTNAME, Node
 from labctl.course.api.workloads import (
@@ -23,6 +24,7 @@ from labctl.scheduler.cycle.sampling import nodes_to_find
 __all__ = [
     "HOSTNAME",
     "Checks",
+    "ClusterState",
     "Lab",
     "Node",
     "Object",

@@ -3,7 +3,8 @@
 import ast
 import inspect
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from labctl.common.errors import InputError, suggestion
@@ -45,15 +46,15 @@ def plugins_in(path: Path) -> dict[str, type]:
 
 
 class Saves:
-    """Detects when a file is saved again. Create it before the file is first read."""
+    """Detects when one of some files is saved, added or removed. Create it before they are first read."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, paths: Callable[[], Iterable[Path]]) -> None:
+        self._paths = paths
         self._read = self._seen = self._stamp()
         self._seen_at = 0.0
 
     def happened(self) -> bool:
-        """Whether the file has changed and then stayed the same briefly. An editor may write it in several steps."""
+        """Whether a file has changed and then stayed the same briefly. An editor may write it in several steps."""
         if (stamp := self._stamp()) != self._seen:
             self._seen, self._seen_at = stamp, time.monotonic()
         if stamp == self._read or time.monotonic() - self._seen_at < SETTLE_TIME:
@@ -61,12 +62,13 @@ class Saves:
         self._read = stamp
         return True
 
-    def _stamp(self) -> tuple[int, ...]:
-        try:
-            found = self._path.stat()
-        except OSError:
-            return ()
-        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    def _stamp(self) -> dict[Path, tuple[int, ...]]:
+        stamps: dict[Path, tuple[int, ...]] = {}
+        for path in self._paths():
+            with suppress(OSError):
+                found = path.stat()
+                stamps[path] = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        return stamps
 
 
 def _mention(node: ast.AST) -> object:

@@ -8,7 +8,7 @@ from labctl.course.api.workloads import NAMESPACE, pod, priority_class
 from labctl.course.runner import steps
 from labctl.kube.versions.releases import RELEASES
 from labctl.lab import deployment, profile
-from tests.course.world import CATALOG, IDS, as_real, cluster, named, record_of, result_of
+from tests.course.world import CATALOG, CHALLENGES, IDS, as_real, cluster, named, record_of, result_of
 
 # All that a release lacks, besides a source tree.
 LACKING = {
@@ -18,6 +18,8 @@ LACKING = {
     "1.31": ["004"],
     "1.32": ["004"],
 }
+# The challenges have no outputs recorded from these releases.
+UNRECORDED = dict.fromkeys(["1.35", "1.36"], CHALLENGES)
 
 
 def skips(results):
@@ -33,7 +35,9 @@ def test_the_course_passes_on_sim(labctl, release):
     for command in (["run", "--all", "--dry-run"], ["run", "--all"], ["verify"]):
         results = json.loads(labctl(*command, "--kube-version", release, "-o", "json").stdout)["exercises"]
         assert [result["id"] for result in results] == IDS
-        assert skips(results) == sorted(LACKING.get(release, []))
+        unrecorded = [result for result in results if result["id"] in UNRECORDED.get(release, [])]
+        assert len(skips(unrecorded)) == len(unrecorded)
+        assert skips([each for each in results if each not in unrecorded]) == sorted(LACKING.get(release, []))
 
 
 @pytest.mark.binaries

@@ -9,6 +9,8 @@ from labctl.targets.sim import SimTarget
 
 CATALOG = Catalog(Path("/nonexistent"))
 IDS = CATALOG.ids
+CHALLENGES = [each for each in IDS if CATALOG.lesson(each).part == "challenges"]
+LESSONS = [each for each in IDS if each not in CHALLENGES]
 
 
 def cluster(release=None, seed=0):

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from labctl.cli.options import (
+    Binaries,
     ExerciseId,
     InventoryFile,
     KubeVersion,
@@ -34,7 +35,9 @@ from labctl.report.stdout import print_json
 def command(
     exercise_id: ExerciseId = "",
     on: On = None,
-    by_hand: Annotated[bool, typer.Option("--by-hand", help="Do the steps yourself, in another terminal.")] = False,
+    by_hand: Annotated[
+        bool, typer.Option("--by-hand", help="Do the steps yourself: in files on sim, and else with kubectl.")
+    ] = False,
     seed: Annotated[
         int | None, typer.Option("--seed", min=0, max=2**63 - 1, help="Picks the questions' numbers. Default: random.")
     ] = None,
@@ -44,6 +47,7 @@ def command(
     yes: Yes = False,
     inventory: InventoryFile = None,
     kube_version: KubeVersion = None,
+    binaries: Binaries = None,
     output: Output = OutputFormat.text,
 ) -> None:
     """Without an ID, take the next exercise that you have not yet learned.
@@ -51,19 +55,19 @@ def command(
     With piped input, each line is one answer.
     """
     found, catalog = course_of(inventory)
-    if by_hand and found.target_name(on) == "sim":
-        raise InputError("--by-hand needs a cluster that kubectl can reach. Add --on local, or name one of your own.")
+    if binaries and found.target_name(on) != "local":
+        raise InputError("--binaries is for the target local. Add --on local.")
     due = [catalog.get(exercise_id).id] if exercise_id else learning.due(catalog)
     seed = SystemRandom().randrange(10**6) if seed is None else seed
     settings = RunSettings(found.folder, source=source and root_of(source), seed=seed, by_hand=by_hand)
-    given = {"--on": on, "--kube-version": kube_version}
+    given = {"--on": on, "--kube-version": kube_version, "--binaries": binaries and str(binaries)}
     options = [word for name, value in given.items() if value for word in (name, value)] + ["--by-hand"] * by_hand
     tutor, attempt = Tutor(console(stderr=output is OutputFormat.json)), None
     if not due:
         tutor.out.print("You have learned every exercise. Name one to take it again, or try `labctl drill`.")
     else:
-        with opened(on, inventory, kube_version, tutor, seed=seed) as target:
-            tutor.other_terminal = other_terminal(target) if by_hand else ""
+        with opened(on, inventory, kube_version, tutor, seed=seed, binaries=binaries) as target:
+            tutor.other_terminal = other_terminal(target)
             for exercise in map(catalog.get, due):  # Stop after the first exercise that the target can run.
                 confirm(
                     target, f"run {exercise.id}" + (f", which {exercise.disrupts}," if exercise.disrupts else ""), yes
@@ -73,6 +77,9 @@ def command(
                 except KeyboardInterrupt:
                     with suppress(OSError):  # The terminal may have been closed.
                         tutor.out.print(f"\nStopped. Your answers to {exercise.id} were not saved.")
+                        if any(effort.challenge for effort in tutor.efforts()):
+                            same = join(["labctl", "learn", exercise.id, "--seed", str(seed), *options])
+                            tutor.out.print(f"To get this same challenge again: {same}")
                     raise
                 tutor.ended(
                     attempt, join(["labctl", "learn", exercise.id, *options]), join(["labctl", "learn", *options])

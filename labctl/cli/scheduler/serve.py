@@ -54,7 +54,7 @@ def command(
             "The simulated cluster has no real API server. Add --on local, or name a cluster in your inventory.\n"
             "To try plugins offline, use `labctl simulate --plugins`."
         )
-    saves, settings = plugins and Saves(plugins), _settings(name, config)
+    saves, settings = plugins and Saves(lambda: [plugins]), _settings(name, config)
     classes = classes_in(plugins)
     if target_name == "local":  # Start the cluster, then release its lock so that other commands can run.
         with opened(on, inventory, kube_version, progress):

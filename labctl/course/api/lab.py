@@ -16,14 +16,14 @@ from labctl.course.api.calls.controlplane import ControlPlaneCalls
 from labctl.course.api.calls.evictions import EvictionCalls
 from labctl.course.api.calls.nodes import NodeCalls
 from labctl.course.api.calls.observing import ObservingCalls
-from labctl.course.api.calls.second_scheduler import SecondSchedulerCalls
+from labctl.course.api.challenge.call import ChallengeCalls
 from labctl.course.api.show import Show
 from labctl.course.source.reader import Reader
 
 T = TypeVar("T")
 
 
-class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, EvictionCalls, SecondSchedulerCalls):
+class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, EvictionCalls, ChallengeCalls):
     """The calls that an exercise uses to change a cluster, observe it, ask questions and show results."""
 
     @cached_property

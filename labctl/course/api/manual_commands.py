@@ -88,13 +88,16 @@ def edit(target: Target, component: str, change: "SettingsChange") -> str:
 class Shell:
     """Builds the shell commands that reach one host's files: over ssh, or in local's folder.
 
-    The files of sim cannot be reached from a shell, so its commands use the paths of an ordinary host.
+    The files of sim cannot be reached from a shell. Its commands use the folder `copies` if there is one, and otherwise
+    the paths of an ordinary host.
     """
 
-    def __init__(self, target: Target, host: str) -> None:
+    def __init__(self, target: Target, host: str, copies: Path | None = None) -> None:
         self._remote, self._host = target.name not in ("sim", "local"), quote(host)
         self.root = ""
-        if target.name == "local":
+        if copies:
+            self._remote, self.root = False, str(copies.absolute())
+        elif target.name == "local":
             from labctl.targets.local.cluster import LocalCluster
 
             self.root = str(LocalCluster(target.release).files.root)
@@ -120,6 +123,8 @@ class Shell:
 
 def other_terminal(target: Target) -> str:
     """Return the commands that set up the terminal in which the learner does the tasks."""
+    if target.name == "sim":
+        return ""
     if target.name != "local":
         return "\n".join(
             [f"kubectl get nodes  # it must reach {target.name}", *(f"ssh {quote(h.name)}" for h in target.hosts)]

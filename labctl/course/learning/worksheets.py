@@ -11,7 +11,7 @@ from labctl.common.formats import StoredFormat
 from labctl.common.paths import state_dir
 from labctl.common.writing import write_atomically
 from labctl.course.learning.questions import Answer
-from labctl.course.records.record import Record
+from labctl.course.records.record import Effort, Record
 
 FORMAT = StoredFormat("worksheet", 1, key="format")
 
@@ -27,11 +27,12 @@ class Worksheet(msgspec.Struct):
 
     @property
     def learned(self) -> bool:
-        return bool(self.answers) and is_sound(self.answers, self.record.status)
+        return _is_learned(self.answers, self.record)
 
 
 class _Verdict(msgspec.Struct):
     status: str = "skip"
+    efforts: list[Effort] = []
 
 
 class _Outline(msgspec.Struct):
@@ -59,17 +60,22 @@ def load(exercise: str) -> Worksheet | None:
 
 def done() -> dict[str, list[Answer]]:
     """Return the answers of each exercise that need not be retaken. The list is empty if it asked no questions."""
-    return {name: each.answers for name, each in _outlines().items() if is_sound(each.answers, each.record.status)}
+    return {name: each.answers for name, each in _outlines().items() if is_sound(each.answers, each.record)}
 
 
 def learned() -> set[str]:
-    """Return the ids of the exercises that asked questions, and that the learner passed."""
-    return {exercise for exercise, given in done().items() if given}
+    """Return the ids of the exercises that asked questions or set a challenge, and that the learner passed."""
+    return {name for name, each in _outlines().items() if _is_learned(each.answers, each.record)}
 
 
-def is_sound(given: Sequence[Answer], status: str) -> bool:
-    """Whether every answer was right and no check failed."""
-    return all(answer.right for answer in given) and status != "fail"
+def is_sound(given: Sequence[Answer], record: Record | _Verdict) -> bool:
+    """Whether every answer was right, no check failed, and the learner did not leave a challenge to labctl."""
+    gave_up = any(effort.challenge and effort.by_labctl for effort in record.efforts)
+    return all(answer.right for answer in given) and record.status != "fail" and not gave_up
+
+
+def _is_learned(given: Sequence[Answer], record: Record | _Verdict) -> bool:
+    return (bool(given) or any(effort.challenge for effort in record.efforts)) and is_sound(given, record)
 
 
 def _outlines() -> dict[str, _Outline]:

@@ -201,8 +201,8 @@ def _expect(exercise: Exercise, record: Record, recording: expected.ExpectedOutp
 
 def _check_challenge(checks: Checks, result: ChallengeResult) -> None:
     before, after = result.before, result.after
-    checks.that("the goal is not met at the start", bool(before), expected="a problem", actual=before)
-    checks.that("the fix meets the goal, within the rules", after is None, expected="no problem", actual=after)
+    checks.that("the goal is not met at the start", bool(before), expected="a problem", actual=before or None)
+    checks.that("the fix meets the goal, within the rules", not after, expected="no problem", actual=after or None)
 
 
 def _default_checks(exercise: Exercise, record: Record, own: list[Check]) -> list[Check]:

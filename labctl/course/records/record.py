@@ -218,11 +218,11 @@ class Effort(Struct):
 
 
 class ChallengeResult(Struct):
-    """The result of `lab.challenge`: what was wrong before and after the fix. None means that nothing was."""
+    """The result of `lab.challenge`: what was wrong before and after the fix, which is empty if nothing was."""
 
-    before: str | None
+    before: str
     reasons: list[str]  # the scheduler's reasons for the pods that were Pending before the fix
-    after: str | None
+    after: str
 
 
 class Record(Struct):

@@ -10,6 +10,7 @@ from labctl.course.learning.questions import Answer
 from labctl.course.narrator import Narrator
 from labctl.course.records.checks import ExerciseResult, judge
 from labctl.course.runner import steps
+from labctl.course.runner.rehearsal import rehearse
 from labctl.course.settings import RunSettings
 from labctl.targets.base import Target
 
@@ -20,10 +21,7 @@ class LearnerRun(NamedTuple):
     result: ExerciseResult
     answers: list[Answer]
     seed: int
-
-    @property
-    def sound(self) -> bool:
-        return worksheets.is_sound(self.answers, self.result.status)
+    sound: bool  # whether the exercise need not be taken again
 
 
 def due(catalog: Catalog) -> list[str]:
@@ -37,9 +35,23 @@ def due(catalog: Catalog) -> list[str]:
 
 def run_with_learner(exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator) -> LearnerRun:
     """Run an exercise with a learner, and save their worksheet unless the exercise was skipped."""
-    record = steps.run(exercise, target, replace(settings, learning=True), narrator)
+    record = steps.run(exercise, target, _prepared(exercise, target, settings, narrator), narrator)
+    record.efforts = narrator.efforts()
     result = judge(exercise, record)
     record.status, answers = result.status, narrator.answers()
     if not record.skipped:
         worksheets.save(worksheets.Worksheet(record, settings.seed, answers, settings.by_hand))
-    return LearnerRun(result, answers, settings.seed)
+    return LearnerRun(result, answers, settings.seed, worksheets.is_sound(answers, record))
+
+
+def _prepared(exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator) -> RunSettings:
+    """Return the settings for a learner's run. If they do the steps, also tell the narrator which questions to expect.
+
+    The steps of a challenge only break the cluster, so labctl always does those.
+    """
+    settings = replace(settings, learning=True)
+    if not settings.by_hand:
+        return settings
+    rehearsal = rehearse(exercise, target, settings)
+    narrator.foresee([] if rehearsal.has_challenge else rehearsal.scenes)
+    return replace(settings, by_hand=not rehearsal.has_challenge)

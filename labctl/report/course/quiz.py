@@ -63,9 +63,9 @@ class Quiz:
             choices = [indented(f"Choose from: {', '.join(question.choices)}")]
         return Group(*lines, *choices)
 
-    def line(self, prompt: str) -> str:
+    def line(self, prompt: str, or_until: Callable[[], bool] | None = None) -> str:
         """Read one line. After piped input ends, return an empty line. On a terminal, Ctrl-D stops like Ctrl-C."""
-        typed = read_line(self.out, prompt, self._upkeep)
+        typed = read_line(self.out, prompt, self._upkeep, or_until)
         self.ended = typed is None
         if self.interactive and self.ended:
             self.out.print()

@@ -48,6 +48,10 @@ class Learner:
         self.screen = self.read()
         return " ".join(self.screen.split())
 
+    def gives_up_on_questions(self):
+        while "(Enter: check" not in self.screen and self.screen.endswith("> "):
+            self.types("?")
+
     def follows_the_hints(self):
         while not re.search(r"Hint (\d) of \1", self.types("h")):
             pass

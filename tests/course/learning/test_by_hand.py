@@ -49,7 +49,8 @@ def files(host):
 def test_001_with_each_trap_and_then_rightly(labctl, learner):
     me = learner("001")
     original = files(me.host)
-    assert "Back up" in me.types("644 nodes")
+    assert "Predict first" in me.types("644 nodes")
+    assert "Back up" in me.types("two")
 
     me.shell(f"cp {MANIFEST} {MANIFEST}.bak")
     assert "stray-backup trap" in me.types()
@@ -67,7 +68,9 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
     me.edits(MANIFEST, "    - --config", "    - --vmodule=schedule_one=2\n    - --config")
     assert "still has --leader-elect" in me.types()
     me.edits(MANIFEST, "    - --leader-elect=true\n", "")
-    assert "Done. Task: Mount" in me.types()
+    assert "kube-scheduler has crashed" in me.types()
+    assert "Done" not in me.screen
+    assert f"{CONFIG}: no such file or directory" in me.types("s")
     assert "is not mounted at" in me.types()
     me.edits(MANIFEST, "    volumeMounts:\n", f"    volumeMounts:\n    - {{name: config, mountPath: /{CONFIG}}}\n")
     assert 'Not found: "config"' in me.types()
@@ -78,7 +81,8 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
     assert "Not yet. In Deployment knob, spec.replicas is 1" in me.types()
     me.shell("kubectl -n sched-lab delete deployment knob --cascade=foreground")
     me.follows_the_hints()
-    assert "Right." in me.types("two")
+    assert "You predicted: two\n    Right." in me.screen
+    me.types("101")
 
     me.edits(CONFIG, "Score: 1", "Score: 100")
     assert "unwatched-file trap" in me.types()
@@ -86,7 +90,7 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
     assert "Task: Delete" in me.types()
     me.follows_the_hints()
     me.follows_the_hints()
-    assert "3 of 3 right: 001 is learned" in me.types("101")
+    assert "3 of 3 right: 001 is learned" in me.screen
     assert me.process.wait() == 0
 
     labctl("teardown", "--on", "local")
@@ -99,6 +103,7 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
 def test_a_learner_who_breaks_the_scheduler_and_leaves_gets_it_back(labctl, learner):
     me = learner("008")
     original = files(me.host)
+    me.gives_up_on_questions()
     assert "Task: In ./etc/kubernetes/manifests" in me.types("d")
     me.shell(f"cp {MANIFEST} {MANIFEST}~; echo 'kind: [' > {MANIFEST}")
     me.process.send_signal(signal.SIGHUP)
@@ -111,6 +116,7 @@ def test_a_learner_who_breaks_the_scheduler_and_leaves_gets_it_back(labctl, lear
 
 def test_slips_made_for_a_task_go_with_the_exercise(labctl, learner):
     me = learner("009")
+    me.gives_up_on_questions()
     me.shell("kubectl taint node w1 lesson=009:NoSchedule; kubectl taint node w2 lesson=oops:NoExecute")
     assert "w1 has changed" in me.types()
     me.shell("kubectl taint node w1 lesson-")
@@ -122,3 +128,23 @@ def test_slips_made_for_a_task_go_with_the_exercise(labctl, learner):
     labctl("teardown", "--on", "local")
     assert me.shell("kubectl get pods -A -o name") == "pod/not-the-labs\n"
     assert "lesson" not in me.shell("kubectl get nodes -o yaml")
+
+
+def test_a_challenge_with_kubectl(labctl, learner):
+    me = learner("041")
+    assert "Fix it with kubectl" in me.screen
+    me.shell("kubectl -n sched-lab scale deployment worker --replicas=0")
+    assert "worker has replicas: 0" in me.types()
+    me.shell("kubectl -n sched-lab scale deployment worker --replicas=4")
+    me.shell("kubectl taint nodes -l lesson/disk=fast lesson/team-")
+    assert 'breaks the rule "Leave the nodes as they are."' in me.types()
+    me.shell("kubectl -n sched-lab create deployment mine --image=pause")
+    assert "labctl solved 041 for you" in me.types("d")
+    assert "did not do all" not in me.screen
+    assert me.process.wait() == 1
+
+    me = learner("041")
+    me.follows_the_hints()
+    assert "041 is learned" in me.screen
+    labctl("teardown", "--on", "local")
+    assert me.shell("kubectl get deployments,pods -A -o name") == ""

@@ -24,7 +24,7 @@ from labctl.report.course.run import TerminalNarrator
 from labctl.report.course.tutor import Tutor
 from labctl.surgery.journal.lock import EXPIRY, claims
 from tests.course.learning.learner import Learner
-from tests.course.world import CATALOG, IDS, cluster, named
+from tests.course.world import CATALOG, LESSONS, cluster, named
 
 SEEDS = (1, 2, 3)
 
@@ -87,7 +87,7 @@ def leaks(taken):
     return found
 
 
-@pytest.mark.parametrize("exercise", IDS)
+@pytest.mark.parametrize("exercise", LESSONS)
 def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
     blank = sit(exercise, SEEDS[0])
     if blank.worksheet is None:
@@ -112,7 +112,7 @@ def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("exercise", IDS)
+@pytest.mark.parametrize("exercise", LESSONS)
 def test_it_holds_with_any_numbers_and_on_old_releases(exercise):
     for seed, release in enumerate(["1.25", "1.29", "1.31", "1.33", "1.35", "1.36", None, None], 10):
         assert named(sit(exercise, seed, release=release).attempt.result, "fail") == [], (seed, release)
@@ -175,8 +175,8 @@ def test_bind_and_events_take_what_the_other_calls_take(cli, exercise):
     cli("run", "100")
 
 
-def test_by_hand_needs_a_cluster(cli, tmp_path):
-    assert "--on local" in cli("learn", "001", "--by-hand", code=2).stderr
+def test_binaries_are_for_local(cli, tmp_path):
+    assert "--on local" in cli("learn", "001", "--binaries", ".", code=2).stderr
     assert not (tmp_path / "state").exists()
 
 

@@ -14,6 +14,9 @@ from labctl.targets.base import Target, wait
 from labctl.targets.intercept import untapped
 
 if TYPE_CHECKING:
+    from labctl.course.api.tasks.manifests import ManifestTasks
+    from labctl.course.api.tasks.objects import ObjectTasks
+    from labctl.course.api.tasks.workspace import Workspace
     from labctl.surgery.session import Session
 
 
@@ -51,7 +54,22 @@ class Calls:
 
     @property
     def _by_hand(self) -> bool:
-        return self._settings.by_hand and not self._simulated
+        return self._settings.by_hand
+
+    @cached_property
+    def _workspace(self) -> "Workspace":
+        """The folder in which the learner does the tasks, if the cluster is simulated."""
+        from labctl.course.api.tasks.workspace import Workspace
+
+        return Workspace.unused(self.record.exercise)
+
+    def _tasks(self) -> "ManifestTasks | ObjectTasks":
+        from labctl.course.api.tasks.manifests import ManifestTasks
+        from labctl.course.api.tasks.objects import ObjectTasks
+
+        if self._simulated:
+            return ManifestTasks(self._target.api, self._workspace, self._narrator)
+        return ObjectTasks(self._target, self._session, self._narrator)
 
     def _wait_for(self, what: str, done: Callable[[], object], seconds: float) -> None:
         """Wait up to `seconds` for `done`. A timeout is not an error here: the exercise's checks will report it."""

@@ -101,7 +101,8 @@ class ControlPlaneCalls(Calls):
                     f"stop and run `labctl teardown --restore --on {self._target.name}`."
                 )
             handovers = self._session.hand_over(component, change, backup)
-            files.by_hand(self._target, handovers, change, ", ".join(descriptions) or "no new setting", self._narrator)
+            settings, folder = ", ".join(descriptions) or "no new setting", self._workspace if self._simulated else None
+            files.by_hand(self._target, handovers, change, settings, self._narrator, folder)
         else:
             descriptions = [*descriptions, *(f"--{name}={value}" for name, value in change.flags.items())]
             text = f"Give {'the scheduler' if component == SCHEDULER else component} {', '.join(descriptions)}"

@@ -7,6 +7,7 @@ from labctl.course.api import manual_commands, workloads
 from labctl.course.api.calls.objects import ObjectCalls
 from labctl.course.api.nodes import Node
 from labctl.kube.objects.kinds import Object
+from labctl.targets.base import Api
 from labctl.targets.fake_nodes import condition
 
 TIMEOUT = 60  # seconds to wait for an outcome before recording the current state instead
@@ -27,7 +28,9 @@ class EvictionCalls(ObjectCalls):
         self._require_own(pod)
         _, name, namespace = workloads.address(pod)
         namespace = namespace or workloads.NAMESPACE
-        self._wait_for("the budgets to count their pods", lambda: self._budgets_are_current(namespace), TIMEOUT)
+        self._wait_for(
+            "the budgets to count their pods", lambda: budgets_are_current(self._target.api, namespace), TIMEOUT
+        )
         self._narrator.step(f"Evict {name}", lambda: manual_commands.evict(name, namespace))
         try:
             self._target.api.evict(name, namespace)
@@ -83,16 +86,6 @@ class EvictionCalls(ObjectCalls):
                 self._session.delete(*workloads.address(passer))
                 clock.sleep(PERIOD)
 
-    def _budgets_are_current(self, namespace: str) -> bool:
-        """Whether every budget's status has caught up with its pods. The Eviction API decides by that status."""
-        pods = [pod for pod in self._target.api.list("Pod", namespace) if _stays(pod) and pod["spec"].get("nodeName")]
-        for budget in self._target.api.list("PodDisruptionBudget", namespace):
-            wanted, status = budget["spec"].get("selector", {}).get("matchLabels", {}).items(), budget.get("status", {})
-            covered = sum(wanted <= pod["metadata"].get("labels", {}).items() for pod in pods)
-            if not status.get("observedGeneration") or status.get("currentHealthy") != covered:
-                return False
-        return True
-
     def _predicted_rollout(self, deployment: Object, patch: Object) -> RolloutState | None:
         from labctl.analysis.prediction import after_patch
 
@@ -103,23 +96,38 @@ class EvictionCalls(ObjectCalls):
         return RolloutState(found.running, found.updated, found.pending)
 
     def _rollout(self, deployment: Object) -> RolloutState | None:
-        """Return the Deployment's state, or None while its controller is behind or a pod is starting or terminating."""
-        from labctl.cluster.controllers.deployment import has_template
+        return rollout_state(self._target.api, self.get(deployment))
 
-        api, stored = self._target.api, self.get(deployment)
-        sets = [
-            each for each in api.list("ReplicaSet", workloads.NAMESPACE) if _owner(each) == stored["metadata"]["uid"]
-        ]
-        new = {each["metadata"]["uid"] for each in sets if has_template(each, stored)}
-        owners = {each["metadata"]["uid"] for each in sets}
-        pods = [pod for pod in api.list("Pod", workloads.NAMESPACE) if _owner(pod) in owners]
-        running = [pod for pod in pods if condition(pod, "Ready").get("status") == "True"]
-        refused = [pod for pod in pods if condition(pod, "PodScheduled").get("status") == "False"]
-        current = stored.get("status", {}).get("observedGeneration") == stored["metadata"]["generation"]
-        wanted = sum(each["spec"]["replicas"] for each in sets)
-        if not (current and all(map(_stays, pods)) and len(running) + len(refused) == len(pods) == wanted):
-            return None
-        return RolloutState(len(running), sum(_owner(pod) in new for pod in running), len(refused))
+
+def budgets_are_current(api: Api, namespace: str) -> bool:
+    """Whether every budget's status has caught up with its pods. The Eviction API decides by that status."""
+    pods = [pod for pod in api.list("Pod", namespace) if _stays(pod) and pod["spec"].get("nodeName")]
+    for budget in api.list("PodDisruptionBudget", namespace):
+        wanted, status = budget["spec"].get("selector", {}).get("matchLabels", {}).items(), budget.get("status", {})
+        covered = sum(wanted <= pod["metadata"].get("labels", {}).items() for pod in pods)
+        if (
+            status.get("observedGeneration") != budget["metadata"]["generation"]
+            or status.get("currentHealthy") != covered
+        ):
+            return False
+    return True
+
+
+def rollout_state(api: Api, stored: Object) -> RolloutState | None:
+    """Return the Deployment's state, or None while its controller is behind or a pod is starting or terminating."""
+    from labctl.cluster.controllers.deployment import has_template
+
+    sets = [each for each in api.list("ReplicaSet", workloads.NAMESPACE) if _owner(each) == stored["metadata"]["uid"]]
+    new = {each["metadata"]["uid"] for each in sets if has_template(each, stored)}
+    owners = {each["metadata"]["uid"] for each in sets}
+    pods = [pod for pod in api.list("Pod", workloads.NAMESPACE) if _owner(pod) in owners]
+    running = [pod for pod in pods if condition(pod, "Ready").get("status") == "True"]
+    refused = [pod for pod in pods if condition(pod, "PodScheduled").get("status") == "False"]
+    current = stored.get("status", {}).get("observedGeneration") == stored["metadata"]["generation"]
+    wanted = sum(each["spec"]["replicas"] for each in sets)
+    if not (current and all(map(_stays, pods)) and len(running) + len(refused) == len(pods) == wanted):
+        return None
+    return RolloutState(len(running), sum(_owner(pod) in new for pod in running), len(refused))
 
 
 def _owner(obj: Object) -> str | None:

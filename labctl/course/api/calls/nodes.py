@@ -65,9 +65,7 @@ class NodeCalls(Calls):
         def preview(changed: Object) -> None:
             user_pods.skip_if_node_change_affects_them(self._target, changed)
             if self._by_hand:
-                from labctl.course.api.tasks.objects import ObjectTasks
-
-                ObjectTasks(self._target, self._session, self._narrator).change_node(text, command, changed, keys)
+                self._tasks().change_node(text, command, changed, keys)
             else:
                 self._narrator.step(text, lambda: command)
 

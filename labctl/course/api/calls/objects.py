@@ -13,7 +13,6 @@ from labctl.kube.objects.kinds import Object
 from labctl.surgery.managed_labels import identity, is_ours
 
 if TYPE_CHECKING:
-    from labctl.course.api.tasks.objects import ObjectTasks
     from labctl.course.api.watch import Watch
 
 
@@ -161,8 +160,3 @@ class ObjectCalls(Calls):
         else:
             self._narrator.step("Delete the workloads, and restore the nodes", manual_commands.clear)
         self._session.clear()
-
-    def _tasks(self) -> "ObjectTasks":
-        from labctl.course.api.tasks.objects import ObjectTasks
-
-        return ObjectTasks(self._target, self._session, self._narrator)

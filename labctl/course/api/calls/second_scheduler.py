@@ -1,9 +1,10 @@
 """`lab.serve`: runs labctl's Python scheduler beside the cluster's own, as `labctl scheduler serve` does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from pathlib import Path
 from shlex import join
 from typing import TYPE_CHECKING, Any, cast
 
@@ -78,12 +79,16 @@ class SecondSchedulerCalls(Calls):
 
         The scheduler stops when the run ends, or when teardown deletes the Lease that marks it as running.
         """
+        lesson = Catalog(self._settings.folder).lesson(self.record.exercise)
+        path = plugin_file(plugins, lesson.path, self._settings.folder, self._narrator)
+        return self._serve(path, profiles, self.background)
+
+    def _serve(self, path: Path, profiles: Sequence[Object], lifetime: ExitStack, *, quiet: bool = False) -> Second:
+        """Run a second scheduler until `lifetime` is closed. With `quiet`, starting it is not reported as a step."""
         from labctl.course.pluginfile import plugins_in
         from labctl.live.election import current_holder
         from labctl.live.settings import EVERY_NODE, ServeSettings, names_of
 
-        lesson = Catalog(self._settings.folder).lesson(self.record.exercise)
-        path = plugin_file(plugins, lesson.path, self._settings.folder, self._narrator)
         settings = ServeSettings(None, EVERY_NODE | {"profiles": list(profiles)}, "the second scheduler's config")
         config = settings.config(self.release, plugins_in(path))
         names = names_of(config)
@@ -93,16 +98,18 @@ class SecondSchedulerCalls(Calls):
             if holder := current_holder(self._target.api, name):
                 raise Skip(f"`labctl scheduler serve` is already running with the name {name}, as {holder}")
         lease = self._session.claim(_lease(names[0]), disruptive=False)
-        self._narrator.step(
-            f"Start a second scheduler, for pods that name {' or '.join(names)}, with {path.name}",
-            lambda: _by_hand(settings.document, str(path), self._target),
-        )
+        if not quiet:
+            self._narrator.step(
+                f"Start a second scheduler, for pods that name {' or '.join(names)}, with {path.name}",
+                lambda: _by_hand(settings.document, str(path), self._target),
+            )
         self._session.create(lease)
-        self.background.callback(self._release, lease)
+        lifetime.callback(self._release, lease)
         reports: list[Report] = []
         run = self._in_virtual_time if self._simulated else self._in_a_thread
-        server = self.background.enter_context(run(config, settings, reports, lease))
+        server = lifetime.enter_context(run(config, settings, reports, lease))
         self.model.served.append(config)
+        lifetime.callback(self.model.served.remove, config)
         return Second(server, reports, self._target.clock, self._narrator)
 
     def admission(self, pod: Object) -> str | None:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from labctl.common.errors import InputError, TargetError
 from labctl.course.api import manual_commands
+from labctl.course.api.tasks.host_folder import HostFolder
+from labctl.course.api.tasks.workspace import Workspace
 from labctl.course.narrator import Narrator, Task
+from labctl.course.records.record import Figure, Note
 from labctl.kube.component import flags, startup
 from labctl.kube.component.startup import StaticPod
 from labctl.kube.config import Config, from_configz
@@ -30,6 +33,7 @@ UNWATCHED_FILE = (
     "{difference}. The kubelet restarts a static pod only when the pod in its manifest changes, and a comment or a "
     "touch does not count. Add an annotation, or give one a new value."
 )
+LOG_LINES = 4
 KUBELET_TIMEOUT = 30  # seconds for the kubelet to act on a new manifest; four times this for kube-apiserver
 
 
@@ -44,18 +48,30 @@ class TaskStage(NamedTuple):
 
 
 def by_hand(
-    target: Target, handovers: Iterable[Handover], change: SettingsChange, settings: str, narrator: Narrator
+    target: Target,
+    handovers: Iterable[Handover],
+    change: SettingsChange,
+    settings: str,
+    narrator: Narrator,
+    workspace: Workspace | None,
 ) -> None:
     """Have the learner make the change on each host. `settings` describes the new settings in words.
+
+    On a simulated host, the learner edits copies of the files in `workspace`.
 
     If the learner leaves the edit to labctl, the host's files are first restored, so that labctl can make the change in
     its usual way.
     """
     for handover in handovers:
-        done = False
+        done, folder = False, None
         try:
-            done = _HostTasks(target, handover, change, settings, narrator).take()
+            if workspace:
+                paths = filter(None, [handover.manifest, handover.plan.config_path, handover.spare])
+                folder = HostFolder(workspace, handover.store.host, list(paths))
+            done = _HostTasks(target, handover, change, settings, narrator, folder).take()
         finally:
+            if folder:
+                folder.close()
             if not done:
                 handover.put_back()
 
@@ -64,12 +80,19 @@ class _HostTasks:
     """The tasks that make one change to a static pod on one host."""
 
     def __init__(
-        self, target: Target, handover: Handover, change: SettingsChange, settings: str, narrator: Narrator
+        self,
+        target: Target,
+        handover: Handover,
+        change: SettingsChange,
+        settings: str,
+        narrator: Narrator,
+        folder: HostFolder | None,
     ) -> None:
+        self._folder = folder
         self._target, self._handover, self._narrator = target, handover, narrator
         self._change, self._settings = change, settings
         self._host, self._plan, self._name = handover.store.host, handover.plan, handover.component
-        self._shell = manual_commands.Shell(target, self._host.name)
+        self._shell = manual_commands.Shell(target, self._host.name, folder.root if folder else None)
         self._planned = {edit.path: edit.after for edit in self._plan.edits}
         self._manifest = self._planned.get(handover.manifest) or self._host.read(handover.manifest) or b""
         self._moved = [move.flag for move in self._plan.moves if move.outcome == "moved"]
@@ -98,9 +121,9 @@ class _HostTasks:
 
     def _offer(self, stage: TaskStage, problem: Callable[[], str | None], last: bool) -> bool:
         writes = {stage.path: stage.data} | ({self._handover.manifest: self._manifest} if last else {})
-        hints = [stage.first_hint]
+        diffs = []
         if stage.path != self._handover.spare:
-            hints.append(
+            diffs.append(
                 "".join(FileEdit(at, self._host.read(at), data).diff() for at, data in writes.items()).rstrip()
             )
         with ExitStack() as held:
@@ -112,7 +135,35 @@ class _HostTasks:
             if stage.path == self._handover.spare and stage.data == self._host.read(self._handover.manifest):
                 commands[0] = self._shell.run("cp", self._handover.manifest, stage.path)
             where = f" on {self._host.name}" * (len(self._target.hosts) > 1)
-            return self._narrator.task(Task(stage.text + where, [*filter(None, hints), "\n".join(commands)], problem))
+            where += f". The host's files are in {self._folder.root}/" if self._folder else ""
+            task = Task(
+                stage.text + where,
+                [stage.first_hint],
+                [*filter(None, diffs), "\n".join(commands)],
+                problem,
+                saved=self._folder.saved if self._folder else None,
+                status=self._log,
+                side_effect=self._crash if stage.path == self._handover.manifest and not last else None,
+            )
+            return self._narrator.task(task)
+
+    def _log(self) -> list[Figure]:
+        lines = self._host.log(self._name).splitlines()[-LOG_LINES:]
+        title = f"The log of {self._name}, which is {self._host.component(self._name).state}, ends"
+        return [Note(title, "\n".join(shorten(line, 300) for line in lines))]
+
+    def _crash(self) -> str | None:
+        """Wait for the kubelet to start a manifest that still lacks its mount, and say what became of the scheduler."""
+
+        def has_crashed() -> bool:
+            return self._host.component(self._name).state == "crashed"
+
+        if not _first_problem([self._mount]):
+            return None
+        with suppress(TargetError):
+            wait(self._target.clock, self._narrator, "the kubelet", has_crashed, KUBELET_TIMEOUT)
+        state = "has crashed" if has_crashed() else "cannot start with them yet"
+        return f"The flags are in place, but {self._name} {state}. No pod is scheduled until you fix that."
 
     def _stages(self) -> Iterator[TaskStage]:
         manifest, spare, config = self._handover.manifest, self._handover.spare, self._plan.config_path
@@ -149,16 +200,18 @@ class _HostTasks:
             )
         text = f"In {shown(manifest)}, set {', '.join([f'--config={self._inside()}', *named])}"
         text += f", and remove {' and '.join(self._moved)}" * bool(self._moved)
-        if _first_problem([self._mount]):
-            text += ". The scheduler will then crash until the config file is mounted, which is the next task"
         first_hint = "The flags are the list under `command`."
         yield TaskStage(text, first_hint, self._flags, manifest, self._manifest)
         first_hint = "Add a hostPath of type File under `volumes`, and an entry of the same name under `volumeMounts`."
-        yield TaskStage(
-            f"Mount the host's {config} in the scheduler's container", first_hint, self._mount, manifest, self._manifest
+        text = (
+            "Type s to read the scheduler's log, and find the file that it cannot open. Then mount the host's copy of "
+            f"that file in the scheduler's container, in {shown(manifest)}"
         )
+        yield TaskStage(text, first_hint, self._mount, manifest, self._manifest)
 
     def _check(self, checks: Sequence[Callable[[], str | None]]) -> str | None:
+        if self._folder and (unreadable := _first_problem([self._folder.send])):
+            return unreadable
         self._handover.adopt()
         if strays := self._handover.strays():
             return STRAY_BACKUP.format(path=self._shell.shown(strays[0]))

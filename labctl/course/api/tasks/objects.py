@@ -1,6 +1,6 @@
 """The tasks that a learner does with kubectl."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object
 from labctl.surgery.managed_labels import OURS, identity, is_ours
 from labctl.surgery.session import Session
-from labctl.targets.base import Target, wait
+from labctl.targets.base import Api, Target, wait
 
 DELETE_TIMEOUT = 60  # seconds to wait for the pods of what was deleted
 
@@ -34,26 +34,7 @@ class ObjectTasks:
         deletes them.
         """
         wanted = set(map(identity, objects))
-        earlier = {obj["metadata"]["uid"] for obj in self._of_same_kinds(objects)}
-        home = self._api.get("Namespace", workloads.NAMESPACE)
-        own = [workloads.NAMESPACE] if home and is_ours(home) else []
-
-        def adopt() -> list[Object]:
-            # Outside labctl's own namespace, a new object may be someone else's, so take only the expected names.
-            made = [
-                obj
-                for obj in self._of_same_kinds(objects)
-                if obj["metadata"]["uid"] not in earlier
-                and (obj["metadata"].get("namespace") in own or identity(obj) in wanted)
-            ]
-            for obj in made:
-                marks = self._session.claim(obj, disruptive=workloads.requests_resources(obj))["metadata"]
-                if marks != obj["metadata"]:
-                    kind, name, namespace = workloads.address(obj)
-                    self._api.patch(
-                        kind, name, namespace, {"metadata": {k: marks[k] for k in ("labels", "annotations")}}
-                    )
-            return made
+        adopt = adopting(self._api, self._session, objects)
 
         def problem() -> str | None:
             if extra := [obj for obj in adopt() if identity(obj) not in wanted]:
@@ -62,9 +43,9 @@ class ObjectTasks:
 
         name = f"{objects[0]['metadata']['name']}.yaml"
         with manual_commands.handout(name, "---\n".join(map(dump, objects)).encode()) as file:
-            hints = ["kubectl create takes a file with -f.", f"kubectl create -f - < {file}"]
+            text, hint = f"{text}. Read the manifest, and create it: {file}", "kubectl create takes a file with -f."
             try:
-                done = self._narrator.task(Task(f"{text}. Read the manifest, and create it: {file}", hints, problem))
+                done = self._narrator.task(Task(text, [hint], [f"kubectl create -f - < {file}"], problem))
             finally:
                 made = adopt()
         for obj in [] if done else made:
@@ -73,22 +54,19 @@ class ObjectTasks:
 
     def patch(self, text: str, obj: Object, patch: Object) -> bool:
         def problem() -> str | None:
-            found = _first_missing(patch, self._api.get(*workloads.address(obj)))
+            found = first_missing(patch, self._api.get(*workloads.address(obj)))
             return found and f"In {workloads.describe([obj])}, {found}."
 
-        hints = ["Use kubectl edit, or kubectl patch with --type=merge.", manual_commands.patch(obj, patch)]
-        return self._narrator.task(Task(text, hints, problem))
+        hint = "Use kubectl edit, or kubectl patch with --type=merge."
+        return self._narrator.task(Task(text, [hint], [manual_commands.patch(obj, patch)], problem))
 
     def bind(self, text: str, pod: Object, binding: Object) -> bool:
         def problem() -> str | None:
             found = (self._api.get(*workloads.address(pod)) or {}).get("spec", {}).get("nodeName")
             return None if found == binding["target"]["name"] else f"The pod is on {found or 'no node'}."
 
-        hints = [
-            "Create an object of kind Binding with the pod's name, and the node as its target.",
-            manual_commands.create([binding]),
-        ]
-        return self._narrator.task(Task(text, hints, problem))
+        hint = "Create an object of kind Binding with the pod's name, and the node as its target."
+        return self._narrator.task(Task(text, [hint], [manual_commands.create([binding])], problem))
 
     def delete(self, text: str, objects: Sequence[Object]) -> bool:
         def gone() -> bool:
@@ -101,11 +79,8 @@ class ObjectTasks:
                 wait(self._target.clock, self._narrator, "the pods to be deleted", gone, DELETE_TIMEOUT)
             return None if gone() else "Some of the pods have not finished terminating."
 
-        hints = [
-            f"Use kubectl delete, in the namespace {workloads.NAMESPACE}.",
-            manual_commands.on_objects("delete", objects),
-        ]
-        return self._narrator.task(Task(text, hints, problem))
+        hint = f"Use kubectl delete, in the namespace {workloads.NAMESPACE}."
+        return self._narrator.task(Task(text, [hint], [manual_commands.on_objects("delete", objects)], problem))
 
     def clear(self) -> bool:
         made = [obj for kind in ("Deployment", "Pod") for obj in self._api.list(kind, workloads.NAMESPACE, OURS)]
@@ -125,14 +100,9 @@ class ObjectTasks:
 
         nudge = f"`{' '.join(command.split()[:2])} --help` has examples."
         try:
-            return self._narrator.task(Task(text, [nudge, command], problem))
+            return self._narrator.task(Task(text, [nudge], [command], problem))
         finally:
             adopt()
-
-    def _of_same_kinds(self, objects: Sequence[Object]) -> list[Object]:
-        """List the unowned objects of these kinds, and bare pods too, as `kubectl run` creates one by mistake."""
-        places = {(obj["kind"], obj["metadata"].get("namespace")) for obj in objects} | {("Pod", workloads.NAMESPACE)}
-        return [obj for kind, namespace in places for obj in self._api.list(kind, namespace) if _has_no_owner(obj)]
 
     def _mismatch(self, wanted: Object) -> str | None:
         """Describe how the cluster's copy of `wanted` differs from it, or return None if it matches."""
@@ -142,21 +112,52 @@ class ObjectTasks:
             return f"There is no {kind} {name}" + (f" in the namespace {namespace}." if namespace else ".")
         # Admission may overwrite a label's value.
         missing = wanted["metadata"]["labels"].keys() - found["metadata"].get("labels", {}).keys()
-        fault = _first_missing({part: value for part, value in wanted.items() if part != "metadata"}, found)
+        fault = first_missing({part: value for part, value in wanted.items() if part != "metadata"}, found)
         fault = fault or (f"the label {min(missing)} is missing" if missing else None)
         return fault and f"In {kind} {name}, {fault}. Delete it, and create it from the manifest."
 
 
-def _first_missing(wanted: Any, found: Any, path: str = "") -> str | None:
+def adopting(api: Api, session: Session, objects: Sequence[Object]) -> Callable[[], list[Object]]:
+    """Return a function that labels and returns the objects of these kinds that the learner has created from now on."""
+    wanted = set(map(identity, objects))
+    earlier = {obj["metadata"]["uid"] for obj in _of_same_kinds(api, objects)}
+    home = api.get("Namespace", workloads.NAMESPACE)
+    own = [workloads.NAMESPACE] if home and is_ours(home) else []
+
+    def adopt() -> list[Object]:
+        # Outside labctl's own namespace, a new object may be someone else's, so take only the expected names.
+        made = [
+            obj
+            for obj in _of_same_kinds(api, objects)
+            if obj["metadata"]["uid"] not in earlier
+            and (obj["metadata"].get("namespace") in own or identity(obj) in wanted)
+        ]
+        for obj in made:
+            marks = session.claim(obj, disruptive=workloads.requests_resources(obj))["metadata"]
+            if marks != obj["metadata"]:
+                kind, name, namespace = workloads.address(obj)
+                api.patch(kind, name, namespace, {"metadata": {k: marks[k] for k in ("labels", "annotations")}})
+        return made
+
+    return adopt
+
+
+def _of_same_kinds(api: Api, objects: Sequence[Object]) -> list[Object]:
+    """List the unowned objects of these kinds, and bare pods too, as `kubectl run` creates one by mistake."""
+    places = {(obj["kind"], obj["metadata"].get("namespace")) for obj in objects} | {("Pod", workloads.NAMESPACE)}
+    return [obj for kind, namespace in places for obj in api.list(kind, namespace) if _has_no_owner(obj)]
+
+
+def first_missing(wanted: Any, found: Any, path: str = "") -> str | None:
     """Describe the first field of `wanted` that is missing or different in `found`, or return None.
 
     Extra fields and missing empty values are ignored, because the API server adds defaults and drops empty values.
     """
     if isinstance(wanted, dict) and isinstance(found, dict | None):
-        inner = (_first_missing(value, (found or {}).get(name), f"{path}.{name}") for name, value in wanted.items())
+        inner = (first_missing(value, (found or {}).get(name), f"{path}.{name}") for name, value in wanted.items())
         return next(filter(None, inner), None)
     if isinstance(wanted, list) and isinstance(found, list) and wanted and found:
-        faults = ([_first_missing(item, each, path) for each in found] for item in wanted)
+        faults = ([first_missing(item, each, path) for each in found] for item in wanted)
         return next((each[0] for each in faults if all(each)), None)
     if wanted == found or not (wanted or found):
         return None

@@ -10,7 +10,8 @@ import labctl
 from labctl.analysis.inputs import files, snapshot_file
 from labctl.cluster.files.fingerprints import redact_all
 from labctl.common.errors import InputError
-from labctl.kube.objects.kinds import LAST_APPLIED
+from labctl.kube.cluster import affects_scheduling
+from labctl.kube.objects.kinds import LAST_APPLIED, is_stored, key
 from tests.analysis.objects import deployment, node, pod
 
 CASES = Path(__file__).parents[1] / "data" / "upgrades"
@@ -77,17 +78,38 @@ def test_a_snapshot_answers_as_its_dump_does(edit):
     dump, manifests = restarted()
     for each in manifests:
         EDITS[edit](each["spec"]["template"])
-    from_dump, from_snapshot = (labctl.simulate(cluster, manifests) for cluster in (dump, snapshot(dump)))
-    counts = [
-        (
-            result.verdict,
-            len(result.pods),
-            {name: (w.running, w.updated, w.pending) for name, w in result.workloads.items()},
-        )
-        for result in (from_dump, from_snapshot)
-    ]
-    assert counts[0] == counts[1]
-    assert bool(from_dump.pods) == (edit != "nothing")
+    _, _, new_pods, _ = from_dump = answer(dump, manifests)
+    assert answer(snapshot(dump), manifests) == from_dump
+    assert bool(new_pods) == (edit != "nothing")
+
+
+def dumps():
+    """Yield each real dump in the tests' data, with the manifests that are beside it."""
+    for path in sorted(CASES.parent.glob("*/*/cluster.*")):
+        [file] = files.read([path])
+        if snapshot_file.KEY not in file.documents[0] and all(map(is_stored, file.objects())):
+            manifests = [each for each in path.parent.glob("*.yaml") if each.stem not in ("cluster", "snapshot")]
+            yield pytest.param(path, manifests, id=path.parent.name)
+
+
+def answer(*sources, **options):
+    try:
+        result = labctl.simulate(*sources, kube_version="1.34", **options)
+    except InputError as error:
+        return str(error)
+    counts = {name: (each.wanted, each.running, each.updated, each.pending) for name, each in result.workloads.items()}
+    return result.verdict, sorted(result.problems), len(result.pods), counts
+
+
+@pytest.mark.parametrize(("path", "manifests"), list(dumps()))
+def test_every_dump_and_its_snapshot_get_the_same_verdicts(path, manifests):
+    dump = [obj for obj in files.read([path])[0].objects() if affects_scheduling(obj)]
+    taken, first_node = snapshot(dump), the("Node", dump)["metadata"]["name"]
+    namespace = path.parent.name if any(key(obj).startswith(f"{path.parent.name}/") for obj in dump) else "default"
+    for options in ({}, {"drain": first_node}, {"unreachable": first_node}):
+        assert answer(taken, **options) == answer(dump, **options)
+    for manifest in manifests:
+        assert answer(taken, manifest, namespace=namespace) == answer(dump, manifest, namespace=namespace)
 
 
 def test_a_snapshot_of_a_snapshot_is_the_same():
@@ -269,3 +291,50 @@ def test_controller_revisions_tell_a_rollback_from_a_new_template(form, value, u
     dump, manifest = stuck_stateful_set()
     manifest["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"] = value
     assert labctl.simulate(form(dump), manifest).workloads["StatefulSet/default/db"].updated == updated
+
+
+def test_a_revision_of_another_controller_keeps_no_data_and_a_damaged_one_is_an_error():
+    dump, manifest = stuck_stateful_set()
+    foreign = dump[-1] | {"metadata": {"name": "vm", "uid": "v"}, "data": {"spec": {"template": "hunter2"}}}
+    assert "hunter2" not in str(redact_all([foreign]))
+    dump[-1]["data"] = {"spec": {"template": "text"}}
+    with pytest.raises(InputError, match=r"data\.spec\.template"):
+        labctl.simulate(dump, manifest | {"spec": manifest["spec"] | {"replicas": 2}})
+
+
+def test_a_release_with_no_files_is_not_passed():
+    assert (
+        labctl.simulate(
+            CASES / "helm-replicas-removed" / "cluster.yaml", helm_release="r", namespace="helm-replicas-removed"
+        ).verdict
+        == "unknown"
+    )
+
+
+@pytest.mark.parametrize(("value", "accepted"), [("1", True), ("2", False)])
+def test_a_job_whose_env_changes_is_refused(form, value, accepted):
+    def job(value):
+        spec = pod("p", restartPolicy="Never")["spec"]
+        spec["containers"][0]["env"] = [{"name": "A", "value": value}]
+        return {
+            "apiVersion": "batch/v1",
+            "kind": "Job",
+            "metadata": {"name": "j"},
+            "spec": {"template": {"spec": spec}},
+        }
+
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "uid": "n"}}
+    result = answer(form([namespace, node("n"), job("1") | {"metadata": {"name": "j", "uid": "u"}}]), job(value))
+    assert result[0] == "pass" if accepted else "field is immutable" in result
+
+
+@pytest.mark.parametrize("mode", ["Immediate", "WaitForFirstConsumer"])
+def test_a_hook_can_use_a_claim_that_is_a_hook_too(mode):
+    metadata = {"name": "scratch", "annotations": {"helm.sh/hook": "pre-install"}}
+    spec = {"storageClassName": "disk", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    claim = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}
+    disk = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "disk"}}
+    disk |= {"provisioner": "disk.example.test", "volumeBindingMode": mode}
+    user = hook("pre-install", "1", "Pod")
+    user["spec"]["volumes"] = [{"name": "v", "persistentVolumeClaim": {"claimName": "scratch"}}]
+    assert labctl.simulate(node("n"), disk, claim, user).problems == {}

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from labctl.cluster.api.owners import Owned
+from labctl.cluster.api.owners import Owned, controller_of
 from labctl.cluster.api.store import Store
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller, letters
+from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import KINDS, Object, Ref, amended
 
 
@@ -110,9 +111,18 @@ def template_in(obj: Object) -> Object:
     """Return the pod template of a workload, a ReplicaSet or a ControllerRevision, or {} if it has none."""
     if obj["kind"] != "ControllerRevision":
         return (obj.get("spec") or {}).get("template") or {}
-    data = obj.get("data") or {}
-    spec = data.get("spec") or {}
-    return data if "containers" in spec else spec.get("template") or {}  # earlier `sim` states hold the bare template
+    owner = controller_of(obj)
+    if not (owner and owner.kind in ("StatefulSet", "DaemonSet")):  # operators keep other data in ControllerRevisions
+        return {}
+    data = convert(obj.get("data") or {}, Object, "data")
+    if "containers" in convert(
+        data.get("spec") or {}, Object, "data.spec"
+    ):  # earlier `sim` states hold a bare template
+        return data
+    typed = convert(
+        {"kind": owner.kind, "metadata": obj["metadata"], "spec": data.get("spec") or {}}, Controller, "data"
+    )
+    return data["spec"]["template"] if typed.spec.template else {}
 
 
 def with_template(obj: Object, template: Object) -> Object:

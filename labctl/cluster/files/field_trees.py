@@ -68,6 +68,13 @@ def within(fields: Any, path: Path) -> bool:
     return fields is True
 
 
+def union(one: Any, other: Any) -> Any:
+    """Return the fields that are in either of two sets."""
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        return True if True in (one, other) else one or other
+    return {name: union(one.get(name), other.get(name)) for name in one | other}
+
+
 def present(fields: Object, tree: Object) -> Object:
     """Return the part of a set of fields that a tree has."""
     found = {

@@ -37,7 +37,7 @@ class Redactor:
         if obj["kind"] in ("Pod", "Node"):
             return redact(obj)
         template, owner = base.template_in(obj), controller_of(obj)
-        kept = redact(base.with_template(obj, template) if template else obj)
+        kept = redact(base.with_template(obj, template) if template else obj | {"data": None})
         is_revision = owner is not None and obj["kind"] in ("ReplicaSet", "ControllerRevision")
         owned = None if is_revision else ownership.of(obj)
         if template and not digest_of(template):

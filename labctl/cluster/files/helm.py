@@ -62,7 +62,8 @@ class Upgrade(NamedTuple):
     """What installing or upgrading a release does to the objects that the cluster has."""
 
     removed: list[Ref]
-    unjudged: dict[str, str]  # by object, why labctl cannot tell whether Helm would take it over
+    unjudged: dict[str, str]  # by object, why labctl cannot tell what Helm does with it
+    notes: list[str]
 
 
 def is_installed(cluster: Cluster, name: str | None, content: Collection[Ref]) -> bool:
@@ -102,7 +103,13 @@ def upgrade(cluster: Cluster, name: str, namespace: str, content: Collection[Ref
     ]
     unjudged = {"/".join(ref): why for ref, owner in owners.items() if not owner}
     unjudged |= {"/".join(ref): "Helm deletes it, with all that is in it" for ref in removed if ref.kind == "Namespace"}
-    return Upgrade(removed, unjudged)
+    if removed and not content:
+        unjudged[f"--helm-release {name}"] = "the files apply nothing, so Helm would remove the whole release"
+    notes = [f"Helm removes {', '.join('/'.join(ref) for ref in removed)}."] if removed else []
+    if (releases := set(filter(None, map(release_of, stored.values())))) and release not in releases:
+        hint = suggestion(name, {each.name for each in releases} - {name})
+        notes.append(f'The namespace {release.namespace} has no Helm release "{name}"{hint}, so nothing is removed.')
+    return Upgrade(removed, unjudged, notes)
 
 
 def _stored(cluster: Cluster) -> Iterator[tuple[Ref, Object]]:

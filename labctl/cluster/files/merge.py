@@ -66,10 +66,14 @@ def ownership_for(cluster: Cluster, stored: Object, written: Object) -> Ownershi
 def merged_spec(stored: Object, written: Object, owned: Ownership) -> Object:
     """Return a workload's spec after an apply."""
     given = (with_nulls_stored(written) if owned.tool == "server-side" else written)["spec"]
-    others = owned.others.get("spec", {})
     if not given.get("template"):
-        given, others = {name: item for name, item in given.items() if name != "template"}, {"template": True} | others
-    tree = _overlay(field_trees.tree_of(stored["spec"]), others, field_trees.tree_of(given), owned.tool != "kubectl")
+        given = {name: item for name, item in given.items() if name != "template"}
+    tree = _overlay(
+        field_trees.tree_of(stored["spec"]),
+        owned.others.get("spec"),
+        field_trees.tree_of(given),
+        owned.tool != "kubectl",
+    )
     found = field_trees.value_of(tree)
     # A strategic merge patch drops the rest of a Deployment's strategy (retainKeys). Server-side apply does not.
     if written["kind"] == "Deployment" and given.get("strategy") and owned.tool != "server-side":
@@ -114,7 +118,7 @@ def _overlay(stored: Any, others: Any, given: Any, by_field: bool) -> Any:
     """
     if not (isinstance(stored, dict) and isinstance(given, dict) and others):
         return given
-    below = dict.fromkeys(stored, True) if others is True else others
+    below = others if isinstance(others, dict) else dict.fromkeys(stored, True)
     found = type(given)(
         {name: _overlay(stored.get(name), below.get(name), item, by_field) for name, item in given.items()}
     )

@@ -14,7 +14,7 @@ from msgspec import Struct
 from labctl.cluster.controllers import base
 from labctl.cluster.files import field_trees, helm, template_diff
 from labctl.cluster.files.field_trees import Path
-from labctl.kube.objects.fields import FieldError, convert, merge
+from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object, amended
 
 ANNOTATION = "labctl/ownership"
@@ -115,7 +115,7 @@ def _from_managed_fields(stored: Object, entries: list[_ManagedFields], managers
             conflicting |= {token(path): each.manager for path in paths if path[:1] == ("spec",)}
     others = _others(_applied_part(stored), ours, theirs, shared=server_side)
     if not server_side:
-        others = merge(others, {"spec": _lasting_defaults(stored.get("spec") or {})})
+        others = field_trees.union(others, {"spec": _lasting_defaults(stored.get("spec") or {})})
     return Ownership(others, "server-side" if server_side else "helm", managers=conflicting)
 
 

@@ -206,6 +206,8 @@ class _Reader:
 
     def take_hook(self, obj: Object, source: str) -> None:
         check_readable(obj, self._cluster.release)
+        if obj["kind"] == "Pod":
+            convert(obj.get("spec"), Object, "spec")
         self._hooks.append(helm.Hook(source, obj))
 
     def take_scaler(self, obj: Object, source: str) -> None:
@@ -302,10 +304,9 @@ class _Reader:
         """Return an update for each object that the Helm release no longer has."""
         if self._helm_release is None:
             return []
-        removed, unjudged = helm.upgrade(self._cluster, self._helm_release, self._namespace, content)
+        removed, unjudged, notes = helm.upgrade(self._cluster, self._helm_release, self._namespace, content)
         self._unjudged |= unjudged
-        if removed:
-            self._notes.append(f"Helm removes {', '.join('/'.join(ref) for ref in removed)}.")
+        self._notes += notes
         return [Update("", ref, False) for ref in removed]
 
     def _is_edited_copy(self, obj: Object) -> bool:

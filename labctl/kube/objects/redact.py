@@ -53,6 +53,8 @@ def _only(whole: str, **parts: Filter) -> Filter:
     def keep(value: Any) -> Any:
         if isinstance(value, list):
             return [keep(item) for item in value]
+        if not isinstance(value, dict):  # a malformed part of a manifest
+            return None
         return {
             name: item if name in names else parts[name](item)
             for name, item in value.items()

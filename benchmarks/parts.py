@@ -157,7 +157,7 @@ hand_in = work.hand_in("", work.collect(catalog, "sim", None), {})
 for number in range(int(sys.argv[1])):
     hand_in.name = f"Learner {number}"
     for worksheet in hand_in.worksheets:
-        worksheet.seed = number
+        worksheet.record.started = f"2026-01-01T00:00:00.{number:06}"
     handins.write(pathlib.Path("class", f"{number}.json"), hand_in)
 """
 

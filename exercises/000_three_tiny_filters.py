@@ -1,13 +1,12 @@
 """Three tiny filters
 
-The scheduler places one pod at a time, in three stages. It *filters* out the nodes that cannot run the pod, *scores*
-the nodes that are left, and *binds* the pod to the best one. Plugins do each of those jobs. A plugin is a Go type with
-the right method, such as `Filter`, that is listed by name in a map called the registry.
+Each filter is a *plugin*: in kube-scheduler, a Go type with a `Filter` method, that is listed by name in a map called
+the registry. Filters run only for pods that have no `nodeName` yet, because the scheduler ignores all other pods.
 
-This exercise uses the three smallest Filter plugins, of which TaintToleration runs last: NodeUnschedulable rejects a
-cordoned node, NodeName rejects every node but the one that the pod names, and TaintToleration rejects a node with a
-taint that the pod does not tolerate. The first plugin to reject a node gives the reason. Another filter,
-NodeResourcesFit, rejects a node whose free CPU or memory is less than the pod requests.
+This exercise uses the three smallest Filter plugins, of which TaintToleration runs last. NodeUnschedulable rejects a
+node that `kubectl cordon` has closed to new pods, NodeName rejects every node but the one that the pod names, and
+TaintToleration rejects a node with a taint that the pod does not tolerate. The first plugin to reject a node gives the
+reason. Another filter, NodeResourcesFit, rejects a node whose free CPU or memory is less than the pod requests.
 
 A filter rejects a node with a message and a status code. The code says whether evicting other pods from that node could
 help (`Unschedulable`) or could not (`UnschedulableAndUnresolvable`). It does not say whether the problem is temporary.
@@ -36,7 +35,7 @@ the method that a plugin needs in order to score nodes.
 
 import re
 
-from labctl.lab import Checks, Lab, Record, pod
+from labctl.lab import Ask, Checks, Lab, Record, Vary, pod, questions
 
 CLAIM = "A scheduler plugin is just a Go type that implements an interface and is listed in the registry."
 PART = "filters"
@@ -46,28 +45,28 @@ FILTERS = ("NodeName", "NodeUnschedulable", "TaintToleration")
 CODES = ("Unschedulable", "UnschedulableAndUnresolvable")
 
 
+def numbers(vary: Vary) -> int:
+    vary("asked about", "cordoned", ("cordoned", "tainted"))
+    return vary("tenant", 10, range(10, 750, 10))
+
+
 def do(lab: Lab) -> None:
     for name in FILTERS:
         lab.read.filter_plugin(name)
     lab.read.scoring()
     first, second = lab.pick(2, cpu=10)
+    lab.note("nodes", [first.name, second.name])
 
-    tenant = lab.vary("tenant", 10, range(10, max(first.free_cpu * 3 // 4, 11), 10))
+    tenant = min(numbers(lab.vary), first.free_cpu)
     lab.place("a tenant", pod("tenant", cpu=tenant, on=[first]))
     left = next(node.free_cpu for node in lab.nodes() if node.name == first.name)
-    scene = f"Node {first.name} had {first.free_cpu}m of CPU free. Pod tenant now runs there, and requests {tenant}m."
-    asked = f"{scene} How much CPU can the next pod request there? Include the unit, m."
-    lab.ask.cpu("room", asked, left, why=f"{first.free_cpu}m - {tenant}m.")
+    lab.note("cpu", {"node": first.cpu, "free": first.free_cpu, "tenant": tenant, "left": left})
+    ask_what_is_left(lab)
 
     too_late = pod("too-late", cpu=first.cpu, on=[first])
-    code = lab.model.explain("no room", too_late).rejected[first.name].code
+    lab.model.explain("no room", too_late)
     lab.place("no room", too_late)
-    asked = (
-        f"Pod too-late requests all {first.cpu}m of {first.name}'s CPU. With which status code is the node rejected?"
-    )
-    lab.ask.choice(
-        "code for no room", asked, code, among=CODES, why="The pod would fit if the node's other pods were evicted."
-    )
+    ask_about_too_little_cpu(lab)
     oversize = pod("oversize", cpu=first.cpu + 1, on=[first])
     lab.model.explain("oversize", oversize)
     lab.place("oversize", oversize)
@@ -75,28 +74,61 @@ def do(lab: Lab) -> None:
     lab.cordon(first)
     lab.taint(second, "lesson", "000")
     barred = pod("barred", on=[first, second])
-    refusal = lab.model.explain("barred", barred).rejected[first.name]
+    lab.model.explain("barred", barred)
     lab.place("barred", barred)
-    why = "A cordon also adds a taint, but NodeUnschedulable runs before TaintToleration."
-    asked = f"Node {first.name} is cordoned. Which plugin rejects it for the new pod?"
-    lab.ask.name("plugin", asked, refusal.plugin, among=FILTERS, why=why)
-    lab.ask.choice(
-        "code for a cordon",
-        "With which status code does that plugin reject the cordoned node?",
-        refusal.code,
-        among=CODES,
-        why="Evicting pods does not remove a cordon.",
-    )
+    ask_about_the_cordon(lab)
 
     named = lab.create(pod("has-node-name", nodeName=first.name))
     lab.pause(1, "any event from the scheduler")
-    events = [reason for reason in lab.events(named) if "Schedul" in reason]
-    asked = (
-        f"A pod is created with nodeName: {first.name}, which is cordoned. Does the scheduler write an event about it?"
+    lab.note("scheduler events", [reason for reason in lab.events(named) if "Schedul" in reason])
+    ask_about_node_name(lab)
+
+
+@questions()
+def ask_what_is_left(seen: Record, ask: Ask) -> None:
+    free, tenant, left = (seen.facts["cpu"][name] for name in ("free", "tenant", "left"))
+    text = (
+        f"Node {seen.facts['nodes'][0]} had {free}m of CPU free. Pod tenant now runs there, and requests {tenant}m. "
+        "How much CPU can the next pod request there?"
     )
-    lab.ask.yes_or_no("nodeName", asked, bool(events), why="The pod already has a node, so the scheduler ignores it.")
-    lab.note("nodes", [first.name, second.name])
-    lab.note("scheduler events", events)
+    wrong = {free: "The tenant's request counts, even if it uses no CPU."}
+    ask.cpu("room", text, left, why=f"{free}m - {tenant}m.", wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_too_little_cpu(seen: Record, ask: Ask) -> None:
+    node = seen.facts["nodes"][0]
+    text = f"Pod too-late requests exactly all the CPU that {node} has. With which status code is that node rejected?"
+    why = "The pod would fit if the node's other pods were evicted."
+    ask.choice("code for no room", text, seen.verdicts["no room"].rejected[node].code, among=CODES, why=why)
+
+
+@questions(in_every_version=True)
+def ask_about_the_cordon(seen: Record, ask: Ask) -> None:
+    cordoned, tainted = seen.facts["nodes"]
+    state = seen.facts.get("asked about", "cordoned")
+    node = cordoned if state == "cordoned" else tainted
+    refusal = seen.verdicts["barred"].rejected[node]
+    text = f"Node {cordoned} is cordoned, and {tainted} is tainted. Which plugin rejects {node} for pod barred?"
+    wrong = {
+        "NodeName": "The pod names no node, so NodeName passes every node.",
+        "NodeUnschedulable": f"It rejects only a cordoned node, and {node} is not cordoned.",
+        "TaintToleration": "A cordon does add a taint, but NodeUnschedulable runs first and gives the reason.",
+    }
+    ask.name("plugin", text, refusal.plugin, among=FILTERS, why=f"Node {node} is {state}.", wrong=wrong)
+    text = f"With which status code does that plugin reject {node}?"
+    why = f"The node would still be {state} if all its pods were evicted."
+    ask.choice("code for a cordon", text, refusal.code, among=CODES, why=why)
+
+
+@questions(in_every_version=True)
+def ask_about_node_name(seen: Record, ask: Ask) -> None:
+    text = (
+        f"A pod is created with nodeName: {seen.facts['nodes'][0]}, which is cordoned. Does the scheduler write an "
+        "event about it?"
+    )
+    why = "The pod already has a node, so the scheduler ignores it, and no filter runs."
+    ask.yes_or_no("nodeName", text, bool(seen.facts["scheduler events"]), why=why)
 
 
 def observe(lab: Lab) -> None:

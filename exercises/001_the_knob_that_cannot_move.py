@@ -33,7 +33,7 @@ The formula with both of its minimums, the smallest cluster on which the setting
 config field.
 """
 
-from labctl.lab import Checks, Lab, Record, deployment, nodes_to_find
+from labctl.lab import Ask, Checks, Lab, Record, Vary, deployment, nodes_to_find, questions
 
 CLAIM = "percentageOfNodesToScore has no effect on a small cluster, and its formula shows why."
 PART = "scores and configuration"
@@ -42,28 +42,50 @@ RUNS = {"at 1%": 1, "at 100%": 100}
 RESET = {"percentageOfNodesToScore": 0}  # Step 4: labctl deletes the pods, undoes the settings and leaves this value.
 
 
+def numbers(vary: Vary) -> int:
+    vary("large cluster", 500, range(1000, 5001, 100))
+    vary("share", 30, range(12, 60))
+    return vary("replicas", 20, range(8, 31))
+
+
 def do(lab: Lab) -> None:  # Step 1
     lab.read.sampling()
     lab.pick(2)
     nodes = lab.note("nodes", len(lab.nodes()))
     lab.need(nodes_to_find(nodes, 1) == nodes, f"a small cluster, and this one has {nodes} nodes")
-    smallest = lab.note("first bite", next(size for size in range(1, 5000) if nodes_to_find(size, 1) < size))
-    size, share = lab.vary("large cluster", 500, range(1000, 5001, 100)), lab.vary("share", 30, range(12, 60))
-    asked = f"Suppose that a pod fits on all of {size:,} nodes. At {share}%, how many nodes are scored?"
-    lab.ask.count("formula", asked, nodes_to_find(size, share), why=f"{size:,} × {share}% is above the minimum of 100.")
-    web = deployment("knob", lab.vary("replicas", 20, range(8, 31)))
+    lab.note("first bite", next(size for size in range(1, 5000) if nodes_to_find(size, 1) < size))
+    web = deployment("knob", numbers(lab.vary))
+    ask_about_the_formula(lab)
     log_counts, backup = {"vmodule": "schedule_one=2"}, "/root/kube-scheduler.yaml.bak"
     for label, percentage in RUNS.items():
         lab.configure(label, percentageOfNodesToScore=percentage, flags=log_counts, backup=backup)
         if percentage == 100:
             lab.delete(web)
-        placed = lab.place(label, web)
+        lab.place(label, web)
         if percentage == 1:
-            asked = f"This cluster has {nodes} nodes. At 1%, how many does the scheduler evaluate for each pod?"
-            why = f"The scheduler looks for at least 100 nodes that fit, so it evaluates all {nodes}."
-            lab.ask.count("evaluated", asked, placed.evaluated[0], why=why)
-    asked = "What is the smallest number of nodes at which 1% and 100% behave differently?"
-    lab.ask.count("first bite", asked, smallest, why="Up to 100 nodes, the minimum of 100 covers every node.")
+            ask_about_this_cluster(lab)
+
+
+@questions(in_every_version=True)
+def ask_about_the_formula(seen: Record, ask: Ask) -> None:
+    size, share = seen.facts["large cluster"], seen.facts["share"]
+    text = f"Suppose that a pod fits on all of {size:,} nodes. At {share}%, how many nodes are scored?"
+    wrong = {100: "100 is only the minimum.", size: "The search stops as soon as it has found enough nodes."}
+    why = f"{size:,} × {share}% is above the minimum of 100."
+    ask.count("formula", text, nodes_to_find(size, share), of=size, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_this_cluster(seen: Record, ask: Ask) -> None:
+    nodes = seen.facts["nodes"]
+    text = f"This cluster has {nodes} nodes. At 1%, how many does the scheduler evaluate for each pod?"
+    why = f"The scheduler looks for at least 100 nodes that fit, so it evaluates all {nodes}."
+    wrong = dict.fromkeys((0, 1), "The percentage does not apply below the minimum.") | {100: "There are not so many."}
+    ask.count("evaluated", text, seen.placements["at 1%"].evaluated[0], of=nodes, why=why, wrong=wrong)
+    text = "What is the smallest number of nodes at which 1% and 100% behave differently?"
+    why = "With 101 nodes, 1% stops at the minimum of 100, and 100% goes on to the last node."
+    wrong = {100: "With 100 nodes, the minimum still covers every node."}
+    ask.count("first bite", text, seen.facts["first bite"], why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:  # Step 2

@@ -30,7 +30,7 @@ The Score plugins with their weights, and the two totals that decided each place
 
 from itertools import permutations
 
-from labctl.lab import Checks, Lab, Record, pod, profile
+from labctl.lab import Ask, Checks, Lab, Record, Vary, pod, profile, questions
 
 CLAIM = "One multiPoint list enables the plugins at every extension point, and its weights decide where pods go."
 PART = "scores and configuration"
@@ -39,10 +39,14 @@ TOPOLOGY = "workhorse"
 OLD_FORMATS = ("v1beta2", "v1beta3", "v1")
 
 
+def numbers(vary: Vary) -> tuple[tuple[int, int], int]:
+    return vary("weights", (2, 5), permutations(range(2, 10), 2)), vary("order", 1, (1, -1))
+
+
 def do(lab: Lab) -> None:
-    nodes = lab.pick(2)
+    (taint, affinity), order = numbers(lab.vary)
+    nodes = lab.pick(2)[::order]
     old_weights = lab.model.defaults("1.25", "v1beta2").weights
-    taint, affinity = lab.vary("weights", (2, 5), permutations(range(2, 10), 2))
     custom = profile("custom", weights={"TaintToleration": taint, "NodeAffinity": affinity})
     lab.configure("profiles", profiles=[profile("v1"), profile("v1beta2", weights=old_weights), custom])
 
@@ -53,33 +57,60 @@ def do(lab: Lab) -> None:
     lab.taint(wanted, "lesson", "002", "PreferNoSchedule")
     lab.note("winners", {"v1": other.name, "v1beta2": wanted.name})
 
-    for name in ("v1", "v1beta2"):
+    for name, ask in (("v1", ask_about_v1), ("v1beta2", ask_about_v1beta2)):
         probe = pod(f"pod-{name}", on=nodes, prefer=wanted, schedulerName=name)
         verdict = lab.model.explain(name, probe)
         lab.need(verdict.best == [lab.record.facts["winners"][name]], "two nodes that are about equally full")
-        asked = (
-            f"A pod prefers {wanted.name}, which has the PreferNoSchedule taint and is the emptier node. With "
-            f"{name}'s weights, which node does the pod go to?"
-        )
-        lab.ask.node(name, asked, lab.place(name, probe).pod, among=nodes, why=verdict.arithmetic)
+        lab.place(name, probe)
+        ask(lab)
         lab.delete(probe)
 
     probe = pod("pod-custom", on=nodes, prefer=wanted, schedulerName="custom")
-    verdict, placed = lab.model.explain("custom", probe), lab.place("custom", probe).pod
-    asked = (
+    lab.model.explain("custom", probe)
+    lab.place("custom", probe)
+    ask_about_custom_weights(lab)
+
+
+@questions(in_every_version=True)
+def ask_about_v1(seen: Record, ask: Ask) -> None:
+    _ask_for_the_winner(seen, ask, "v1", 3, 2)
+
+
+@questions(in_every_version=True)
+def ask_about_v1beta2(seen: Record, ask: Ask) -> None:
+    _ask_for_the_winner(seen, ask, "v1beta2", 1, 1)
+
+
+@questions(in_every_version=True)
+def ask_about_custom_weights(seen: Record, ask: Ask) -> None:
+    (taint, affinity), other = seen.facts["weights"], seen.facts["winners"]["v1"]
+    text = (
         f"Now TaintToleration has weight {taint}, and NodeAffinity has weight {affinity}. How many points do "
-        f"these two plugins together give {other.name}, the node without the taint?"
+        f"these two plugins together give {other}, which has no taint and is not preferred?"
     )
-    points = sum(verdict.scores[other.name][plugin] for plugin in ("TaintToleration", "NodeAffinity"))
-    lab.ask.count(
-        "points",
-        asked,
-        points,
-        why=f"100 × {taint} for having no taint, and 0 × {affinity} as the pod does not prefer it.",
+    points = sum(seen.verdicts["custom"].scores[other][plugin] for plugin in ("TaintToleration", "NodeAffinity"))
+    why = f"100 × {taint} for having no taint, and 0 × {affinity} as the pod does not prefer it."
+    wrong = {
+        100: "That is the score before it is multiplied by the weight.",
+        100 * affinity: "Those are the points of the preferred node.",
+        100 * (taint + affinity): "NodeAffinity gives points only to the preferred node.",
+    }
+    ask.count("points", text, points, why=why, wrong=wrong)
+    _ask_for_the_winner(seen, ask, "custom", taint, affinity)
+
+
+def _ask_for_the_winner(seen: Record, ask: Ask, name: str, taint: int, affinity: int) -> None:
+    other, wanted = seen.facts["winners"]["v1"], seen.facts["winners"]["v1beta2"]
+    text = (
+        f"A pod prefers {wanted}, which has the PreferNoSchedule taint and is a little emptier than {other}. In the "
+        f"profile {name}, TaintToleration has weight {taint} and NodeAffinity {affinity}. Where does the pod go?"
     )
-    lab.ask.node(
-        "custom", "With those weights, which node does the pod go to?", placed, among=nodes, why=verdict.arithmetic
-    )
+    wrong = {
+        wanted: f"Being preferred earns {100 * affinity} points, but its taint costs it {100 * taint}.",
+        other: f"Having no taint earns {100 * taint} points, but {wanted} gets {100 * affinity} and is emptier.",
+    }
+    why = seen.verdicts[name].arithmetic
+    ask.node(name, text, seen.placements[name].pod, among=[other, wanted], why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

@@ -27,13 +27,17 @@ The three messages, and whether your release names the plugin in them.
 from collections.abc import Iterable
 from itertools import combinations
 
-from labctl.lab import Checks, Lab, Record, pod
+from labctl.lab import Ask, Checks, Lab, Record, Vary, pod, questions
 
 CLAIM = "PreFilter plugins narrow the nodes before any Filter runs, and a good message names the plugin that did."
 PART = "filters"
 POSITION = 6
 TOPOLOGY = "workhorse"
 PINNED, LICENSED = (1, 2, 3, 4), (3, 4, 5)  # of six nodes
+
+
+def numbers(vary: Vary) -> tuple[int, ...]:
+    return vary("licensed", LICENSED, [each for each in combinations(range(2, 7), 3) if each[0] <= 4 < each[2]])
 
 
 def do(lab: Lab) -> None:
@@ -45,30 +49,14 @@ def do(lab: Lab) -> None:
     }
     if lab.release.tolerates_missing_named_node:
         cases["no such node"] = pod("lost", pin=["no-such-node"])
+    asks = {"too small": ask_about_the_small_node, "conflict": ask_about_two_names}
     for label, pinned in cases.items():
         lab.model.explain(label, pinned)
         lab.place(label, pinned)
-    small, conflict = (lab.record.placements[label].pod for label in ("too small", "conflict"))
-    lacking = sum(
-        refusal.plugin == "NodeResourcesFit" for refusal in lab.record.verdicts["too small"].rejected.values()
-    )
-    asked = (
-        f"Pod too-big is pinned to {first.name}, and requests more CPU than that node has. For how many nodes "
-        "does the scheduler report Insufficient cpu?"
-    )
-    lab.ask.count("filtered", asked, lacking, why=f"No filter ran on the other nodes. The message is: {small.message}")
-    asked = (
-        f"Pod two-names has one node affinity term, which requires both the name {first.name} and the name "
-        f"{second.name}. Is the pod placed?"
-    )
-    lab.ask.yes_or_no(
-        "conflict",
-        asked,
-        bool(conflict.node),
-        why="A node must meet every requirement in a term, and no node has two names.",
-    )
+        if label in asks:
+            asks[label](lab)
 
-    allowed = lab.vary("licensed", LICENSED, [each for each in combinations(range(2, 7), 3) if each[0] <= 4 < each[2]])
+    allowed = numbers(lab.vary)
 
     class Licence:
         """A PreFilter plugin for software that may run on three machines only."""
@@ -78,16 +66,46 @@ def do(lab: Lab) -> None:
 
     terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in _names(PINNED)]
     any_of = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
-    both = lab.model.explain("two plugins", pod("licensed", affinity=any_of), topology="fleet:6", plugins=[Licence])
-    low, *_, high = _names(PINNED)
-    asked = (
+    lab.model.explain("two plugins", pod("licensed", affinity=any_of), topology="fleet:6", plugins=[Licence])
+    ask_about_two_plugins(lab)
+
+
+@questions(in_every_version=True)
+def ask_about_the_small_node(seen: Record, ask: Ask) -> None:
+    refusals = seen.verdicts["too small"].rejected
+    text = (
+        f"Pod too-big is pinned to {seen.facts['pinned']}, and requests more CPU than that node has. For how many "
+        f"of the {len(refusals)} nodes does the scheduler report Insufficient cpu?"
+    )
+    lacking = sum(refusal.plugin == "NodeResourcesFit" for refusal in refusals.values())
+    wrong = dict.fromkeys(range(2, len(refusals) + 1), "No filter ran on the other nodes, however small they are.")
+    wrong[0] = "PreFilter keeps the pinned node, so the filters do run on it."
+    why = f"The message is: {seen.placements['too small'].pod.message}"
+    ask.count("filtered", text, lacking, of=len(refusals), why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_two_names(seen: Record, ask: Ask) -> None:
+    text = (
+        "Pod two-names has one node affinity term with two requirements, and each requires the name of a different "
+        "node. Is the pod placed?"
+    )
+    why = "A node must meet every requirement in a term, and no node has two names."
+    ask.yes_or_no("conflict", text, bool(seen.placements["conflict"].pod.node), why=why)
+
+
+@questions(in_every_version=True)
+def ask_about_two_plugins(seen: Record, ask: Ask) -> None:
+    pinned, allowed, nodes = _names(PINNED), _names(seen.facts["licensed"]), _names(range(1, 7))
+    text = (
         "Suppose that a cluster has six nodes, and a second PreFilter plugin, Licence, keeps licensed software "
-        f"on certain machines. For one pod, NodeAffinity allows {low} to {high}, and Licence allows "
-        f"{', '.join(_names(allowed))}. Which nodes go on to the Filter stage?"
+        f"on certain machines. For one pod, NodeAffinity allows {pinned[0]} to {pinned[-1]}, and Licence allows "
+        f"{', '.join(allowed)}. Which nodes go on to the Filter stage?"
     )
-    lab.ask.names(
-        "intersection", asked, both.feasible, among=_names(range(1, 7)), why="Only the nodes that both plugins allow."
-    )
+    wrong = {node: f"Licence leaves out {node}." for node in nodes if node not in allowed}
+    wrong |= {node: f"NodeAffinity leaves out {node}." for node in nodes if node not in pinned}
+    why = "Only the nodes that both plugins allow go on."
+    ask.names("intersection", text, seen.verdicts["two plugins"].feasible, among=nodes, why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

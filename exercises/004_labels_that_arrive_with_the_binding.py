@@ -2,8 +2,8 @@
 
 A pod cannot read its node's labels, but a database may need to know which zone it runs in. Since 1.33, Kubernetes can
 copy the node's zone and region labels onto the pod, where the downward API can read them. This looks like the
-scheduler's work, but PodTopologyLabels is an admission plugin. It runs in the API server, on each request that assigns
-a pod to a node, and the node's values replace any that the pod has.
+scheduler's work, but PodTopologyLabels is an admission plugin. It runs in the API server, on each request that gives
+a pod a node: a Binding, or the creation of a pod with a `nodeName`. The node's values replace any that the pod has.
 
 1.33 and 1.34 copy different label keys, so this exercise sets both kinds on a node. If the node already has a zone or
 region, that value is kept. A taint keeps other pods from landing on the node and getting a fake zone. If one of your
@@ -26,7 +26,9 @@ your pods could lose a zone label of its own, and while it runs, the API server 
 The label keys that your release copies, and the evidence that the scheduler does not do the copying.
 """
 
-from labctl.lab import Checks, Lab, Object, Record, pod
+from collections.abc import Iterable
+
+from labctl.lab import Ask, Checks, Lab, Object, Record, Vary, pod, questions
 
 CLAIM = "PodTopologyLabels is API server admission, and copies a node's zone and region onto the pod."
 PART = "extending the scheduler"
@@ -41,45 +43,73 @@ NODE_LABELS = {
 COPIED_TO = ("scheduled", "named-node", "own-value")
 
 
+def numbers(vary: Vary) -> str:
+    vary("pod asked about", "named-node", ("named-node", "missing-node"))
+    vary("label asked about", "rack", ("rack", "region"))
+    return vary("site", "lab", ("north", "south", "east", "west", "hill", "lake", "city", "port"))
+
+
 def do(lab: Lab) -> None:
     keys = lab.release.topology_labels
     lab.need(keys, "Kubernetes 1.33 or later")
     (node,) = lab.pick(1)
     lab.enable_api_feature("PodTopologyLabelsAdmission")
     lab.taint(node, "lesson", "004")
-    site = lab.vary("site", "lab", ("north", "south", "east", "west", "hill", "lake", "city", "port"))
+    site = numbers(lab.vary)
     labels = {key: node.labels.get(key, value.replace("lab", site)) for key, value in NODE_LABELS.items()}
     lab.label(node, labels)
+    lab.note("predicted", {key: labels[key] for key in keys})
+    copied: dict[str, Object] = lab.note("labels", {})
+
+    def note_labels(pods: Iterable[Object]) -> None:
+        for metadata in (lab.get(each)["metadata"] for each in pods):
+            copied[metadata["name"]] = {key: value for key, value in metadata["labels"].items() if key in NODE_LABELS}
 
     there: Object = {"on": [node], "tolerations": [{"operator": "Exists", "effect": "NoSchedule"}]}
     scheduled = [pod("scheduled", **there), pod("own-value", labels={keys[0]: "my-own"}, **there)]
     lab.place("scheduled", *scheduled)
-    direct = [pod("named-node", nodeName=node.name), pod("missing-node", nodeName="no-such-node")]
+    note_labels(scheduled)
+    ask_about_scheduled_pods(lab)
+
+    direct = {"named-node": node.name, "missing-node": "no-such-node"}
+    for name, node_name in direct.items():
+        note_labels([lab.create(pod(name, nodeName=node_name))])
+        if name == lab.record.facts["pod asked about"]:
+            ask_about_node_name(lab)
     by_hand = {kind: pod(f"bound-to-{kind.lower() or 'no-kind'}", schedulerName="nobody") for kind in ("", "Pod")}
-    for each in (*direct, *by_hand.values()):
+    for each in by_hand.values():
         lab.create(each)
     lab.note("refusals", [lab.bind(each, {"kind": kind, "name": node.name}) for kind, each in by_hand.items()])
+    note_labels(by_hand.values())
 
-    pods = [lab.get(each)["metadata"] for each in (*scheduled, *direct, *by_hand.values())]
-    lab.note("labels", {pod["name"]: {k: v for k, v in pod["labels"].items() if k in NODE_LABELS} for pod in pods})
-    lab.note("predicted", {key: labels[key] for key in keys})
 
-    copied = lab.record.facts["labels"]
-    asked = (
-        f"Pod own-value was created with the label {keys[0]}=my-own, and was then scheduled to {node.name}. What "
-        "is the value of that label now?"
+@questions(in_every_version=True)
+def ask_about_scheduled_pods(seen: Record, ask: Ask) -> None:
+    copied, node = seen.facts["labels"], seen.placements["scheduled"].named("own-value").node
+    (region_key, region), (zone_key, zone) = sorted(seen.facts["predicted"].items())
+    text = (
+        f"Pod own-value was created with the label {zone_key}=my-own, and was then scheduled to {node}, which is in "
+        f"the zone {zone} of the region {region}. What is the value of that label now?"
     )
-    among = ["my-own", *(labels[key] for key in keys)]
-    lab.ask.name("own value", asked, copied["own-value"][keys[0]], among=among, why="The node's value overwrites it.")
-    asked = (
-        f"Pod named-node was created with nodeName: {node.name}, so the scheduler never handled it. Does it get "
-        "the node's zone and region labels?"
+    wrong = {"my-own": "The pod's own value is not kept.", region: "That goes into the region label."}
+    among, why = ["my-own", zone, region], "The node's zone overwrites it."
+    ask.name("own value", text, copied["own-value"][zone_key], among=among, why=why, wrong=wrong)
+    key = region_key if seen.facts.get("label asked about") == "region" else "lesson/rack"
+    text = f"The node also has the label {key}. Is that label copied to a pod that is scheduled there?"
+    why = "The zone and the region are copied, and no other label is."
+    ask.yes_or_no("other labels", text, key in copied["scheduled"], why=why)
+
+
+@questions(in_every_version=True)
+def ask_about_node_name(seen: Record, ask: Ask) -> None:
+    name = seen.facts.get("pod asked about", "named-node")
+    node = "the labelled node" if name == "named-node" else "a node that does not exist"
+    text = (
+        f"Pod {name} is created with a nodeName already, so the scheduler never handles it. It names {node}. Does it "
+        "get zone and region labels?"
     )
-    lab.ask.yes_or_no("no scheduler", asked, bool(copied["named-node"]), why="The API server does the copying.")
-    asked = "The node also has the label lesson/rack. Is that label copied to a pod that is scheduled there?"
-    lab.ask.yes_or_no(
-        "other labels", asked, "lesson/rack" in copied["scheduled"], why="Only the zone and the region are copied."
-    )
+    why = "The API server copies them, with no help from the scheduler, if it can find the node."
+    ask.yes_or_no("no scheduler", text, bool(seen.facts["labels"][name]), why=why)
 
 
 def observe(lab: Lab) -> None:

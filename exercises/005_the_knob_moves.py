@@ -24,7 +24,7 @@ only those, and starts the next pod's search where this one ended. "Enough" is t
 The table of `feasibleNodes`, and how many of the ten pods missed their preferred node.
 """
 
-from labctl.lab import Checks, Lab, Record, nodes_to_find, pod, pods, profile
+from labctl.lab import Ask, Checks, Lab, Record, Vary, nodes_to_find, pod, pods, profile, questions
 
 CLAIM = "Above 100 nodes, the percentage decides how many nodes are scored, and the best node can be missed."
 PART = "scores and configuration"
@@ -36,9 +36,15 @@ HOPEFULS = 10
 RESET = {"percentageOfNodesToScore": 0}
 
 
+def numbers(vary: Vary) -> None:
+    vary("size", SIZE, range(260, 491, 10))
+    vary("share", SHARE, range(40, 91, 5))
+    vary("asked about", 1, (1, 100))
+
+
 def do(lab: Lab) -> None:
     lab.need_made_up_nodes()
-    size, share = lab.vary("size", SIZE, range(260, 491, 10)), lab.vary("share", SHARE, range(40, 91, 5))
+    numbers(lab.vary)
     _, percentages = _grid(lab.record)
     if lab.minor > 25:
         profiles = [profile(f"at-{percent}", percentageOfNodesToScore=percent) for percent in percentages]
@@ -48,29 +54,42 @@ def do(lab: Lab) -> None:
         for percent in percentages:
             lab.configure(f"{percent}%", percentageOfNodesToScore=percent, flags=LOG_COUNTS)
             _sweep(lab, {percent: "default-scheduler"})
+    ask_about_the_counts(lab)
 
-    found, adaptive = _found(lab.record), 50 - size // 125
-    for percent, why in (
-        (share, f"{size} × {share} ÷ 100."),
-        (1, f"1% would be {size // 100}, so the minimum of 100 applies."),
-        (0, f"The percentage is 50 - {size} ÷ 125 = {adaptive}, which gives {size} × {adaptive} ÷ 100 nodes."),
+
+@questions(in_every_version=True)
+def ask_about_the_counts(seen: Record, ask: Ask) -> None:
+    size, share = seen.facts["size"], seen.facts["share"]
+    found, adaptive = _found(seen)[size], 50 - size // 125
+    wrong = {
+        0: "A setting of 0 lets the scheduler pick the percentage.",
+        size // 100: "The scheduler never stops before it has found 100.",
+        100: "100 is only the minimum.",
+        size // 2: "That would be 50%.",
+        size: "The search stops as soon as it has found enough nodes.",
+    }
+    for topic, percent, why in (
+        ("share", share, f"{size} × {share} ÷ 100, rounded down."),
+        ("floor", 1, f"1% would be {size // 100}, so the minimum of 100 applies."),
+        ("adaptive", 0, f"The percentage is 50 - {size} ÷ 125 = {adaptive}, and {size} × {adaptive}% rounds down."),
     ):
-        asked = (
+        text = (
             f"A pod fits on all {size} nodes of a cluster. With the setting at {percent}, how many feasible nodes "
             "does the scheduler find before it stops?"
         )
-        lab.ask.count({0: "adaptive", 1: "floor"}.get(percent, "share"), asked, found[size][percent] or 0, why=why)
-    hits = _hits(lab.record, 1)
-    asked = (
-        f"{HOPEFULS} pods prefer the same node out of 500, and it has capacity for them all. At 1%, do they all "
-        "go to that node?"
+        ask.count(topic, text, found[percent] or 0, of=size, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_preferred_node(seen: Record, ask: Ask) -> None:
+    percent = seen.facts.get("asked about", 1)
+    hits, searched = _hits(seen, percent), nodes_to_find(500, percent)
+    text = (
+        f"{HOPEFULS} pods prefer the same node out of 500, and it has capacity for them all. With the setting at "
+        f"{percent}, do they all go to that node?"
     )
-    lab.ask.yes_or_no(
-        "window",
-        asked,
-        hits == HOPEFULS,
-        why=f"{hits} did. Each search covers 100 of the 500 nodes, so only one search in five includes that node.",
-    )
+    why = f"{hits} did. Each search covers {searched} of the 500 nodes, and only a node that is found can win."
+    ask.yes_or_no("window", text, hits == HOPEFULS, why=why)
 
 
 def _sweep(lab: Lab, schedulers: dict[int, str]) -> None:
@@ -84,6 +103,8 @@ def _sweep(lab: Lab, schedulers: dict[int, str]) -> None:
     for percent in sorted(schedulers.keys() & {1, 100}):
         hopefuls = pods(f"hopeful-{percent}", HOPEFULS, prefer=favourite, schedulerName=schedulers[percent])
         lab.place(f"hopefuls at {percent}%", *hopefuls)
+        if percent == lab.record.facts["asked about"]:
+            ask_about_the_preferred_node(lab)
     lab.clear()
 
 

@@ -25,7 +25,7 @@ of those pods tens of points higher. It does not score *bare pods*, which have n
 The four distributions, and the lowest weight at which the Deployment was packed.
 """
 
-from labctl.lab import Checks, Lab, Object, Record, deployment, pods, profile
+from labctl.lab import Ask, Checks, Lab, Object, Record, Vary, deployment, pods, profile, questions
 
 CLAIM = "Profiles in one process place the same pods differently, and default spreading can override a packing profile."
 PART = "scores and configuration"
@@ -40,9 +40,13 @@ def packer(name: str, weight: int) -> Object:
     return profile(name, weights={"NodeResourcesFit": weight}, args={"NodeResourcesFit": strategy})
 
 
+def numbers(vary: Vary) -> tuple[int, int]:
+    return vary("bare pods", REPLICAS, range(3, 10)), vary("replicas", REPLICAS, range(4, 9))
+
+
 def do(lab: Lab) -> None:
     nodes = lab.pick(2, cpu=300, memory=300)
-    bare, count = lab.vary("bare pods", REPLICAS, range(3, 10)), lab.vary("replicas", REPLICAS, range(4, 9))
+    bare, count = numbers(lab.vary)
     cpu = min(min(node.cpu // 10, node.free_cpu // max(bare, count)) for node in nodes)
     memory = min(min(node.memory // 10, node.free_memory // max(bare, count)) for node in nodes)
     size = {"cpu": cpu, "memory": memory, "on": nodes}
@@ -57,7 +61,8 @@ def do(lab: Lab) -> None:
     light, heavy = lab.free_name("packer"), lab.free_name("heavy-packer")
     lab.note("profiles", [light, heavy])
     lab.configure("profiles", profiles=[packer(light, 1), packer(heavy, least + 1)])
-    second = lab.model.explain("second replica", deployment("trial", 2, schedulerName=light, **size), after=1)
+    lab.note("pod size", f"{cpu}m of CPU and {memory}Mi, about {round(100 * cpu / nodes[0].cpu)}% of a node")
+    lab.model.explain("second replica", deployment("trial", 2, schedulerName=light, **size), after=1)
 
     workloads = [
         pods("bare-default", bare, **size),
@@ -65,37 +70,49 @@ def do(lab: Lab) -> None:
         [deployment("web-low-weight", count, schedulerName=light, **size)],
         [deployment("web-high-weight", count, schedulerName=heavy, **size)],
     ]
+    asks = {"packed": ask_about_bare_pods, "Deployment": ask_about_the_deployment, "heavier": ask_about_the_weight}
     for label, workload in zip(RUNS, workloads, strict=True):
         if lab.record.placements:
             lab.clear()
         lab.place(label, *workload)
+        if label in asks:
+            asks[label](lab)
 
-    packed, outbid, heavier = (lab.record.placements[label] for label in RUNS[1:])
-    asked = (
-        f"{bare} bare pods each request {cpu}m of CPU and {memory}Mi, about {round(100 * cpu / nodes[0].cpu)}% of "
-        "a node. Either of two nodes could hold them all. With MostAllocated, how many end up on the fuller node?"
+
+@questions()
+def ask_about_bare_pods(seen: Record, ask: Ask) -> None:
+    count = seen.facts["bare pods"]
+    text = (
+        f"{count} bare pods each request {seen.facts['pod size']}. Either of two nodes could hold them all. With "
+        "MostAllocated, how many end up on the fuller node?"
     )
-    lab.ask.count(
-        "bare pods",
-        asked,
-        max(packed.counts.values()),
-        why="Each pod makes its node fuller, which raises that node's score for the next pod.",
+    why = "Each pod makes its node fuller, which raises that node's score for the next pod."
+    wrong = dict.fromkeys(range(1, count), "Nothing spreads bare pods: PodTopologySpread does not score them.")
+    ask.count("bare pods", text, max(seen.placements["packed"].counts.values()), of=count, why=why, wrong=wrong)
+
+
+@questions()
+def ask_about_the_deployment(seen: Record, ask: Ask) -> None:
+    text = (
+        f"A Deployment's {seen.facts['replicas']} pods also request {seen.facts['pod size']} each, and use the same "
+        "profile, where NodeResourcesFit has weight 1. How many of the two nodes do they use?"
     )
-    asked = (
-        f"A Deployment has {count} pods of the same size, and uses the same profile. How many nodes do its pods use?"
-    )
-    lab.ask.count("Deployment", asked, len(outbid.counts), why=f"For the second replica: {second.arithmetic}")
-    asked = (
+    why = f"For the second replica: {seen.verdicts['second replica'].arithmetic}"
+    wrong = {1: "A Deployment's pods are spread by default, and that earns more points than packing does."}
+    ask.count("Deployment", text, len(seen.placements["Deployment"].counts), of=2, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_weight(seen: Record, ask: Ask) -> None:
+    count, least = seen.facts["replicas"], seen.facts["least weight"]
+    text = (
         f"The simulator finds that packing outscores spreading for these pods from weight {least} up. Another "
         f"Deployment of {count} uses a profile where NodeResourcesFit has weight {least + 1}. How many of its "
         "pods end up on the fuller node?"
     )
-    lab.ask.count(
-        "heavier",
-        asked,
-        max(heavier.counts.values()),
-        why="At that weight packing wins for every replica, so they all go to one node.",
-    )
+    why = "At that weight packing wins for every replica, so they all go to one node."
+    wrong = dict.fromkeys(range(1, count), "Spreading is only a score, so it moves no pod once it is outscored.")
+    ask.count("heavier", text, max(seen.placements["heavier"].counts.values()), of=count, why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

@@ -22,7 +22,7 @@ the app containers'.
 The rule for a pod's request, and the three counts.
 """
 
-from labctl.lab import Checks, Lab, Record, container, deployment
+from labctl.lab import Ask, Checks, Lab, Object, Record, Vary, container, deployment, questions
 
 CLAIM = "An idle node can be too full for a pod, because the scheduler counts requests and not actual usage."
 PART = "first steps"
@@ -31,45 +31,71 @@ TOPOLOGY = "pair"
 ROOM, APP, HELPER = 6, 2, 3  # The node's free CPU is ROOM units. The app and the helper request APP and HELPER.
 
 
+def numbers(vary: Vary) -> tuple[int, int, int, int]:
+    room, app = vary("room", ROOM, (16, 20, 25, 40)), vary("app", APP, (2, 3, 4, 5))
+    helper = vary("helper", HELPER, range(app + 1, app + 6))
+    return room, app, helper, vary("replicas", 4, range(room // app + 2, room // app + 5))
+
+
 def do(lab: Lab) -> None:
     (node,) = lab.pick(1, cpu=120)
-    room, app = lab.vary("room", ROOM, (16, 20, 25, 40)), lab.vary("app", APP, (2, 3, 4, 5))
-    helper = lab.vary("helper", HELPER, range(app + 1, app + 6))
-    replicas = lab.vary("replicas", 4, range(room // app + 2, room // app + 5))
-    unit, free = node.free_cpu // room, node.free_cpu
-    lab.note("free", free)
-    lab.note("unit", unit)
-    app, helper = app * unit, helper * unit
-    helpers = {"plain": [], "init": [container("setup", cpu=helper)]}
-    if lab.minor >= 29:
-        helpers["sidecar"] = [container("proxy", cpu=helper, restartPolicy="Always")]
-    scenes = {
-        "plain": (f"Node {node.name} has {free}m of CPU free, and each replica requests {app}m.", f"{app}m"),
-        "init": (
-            (
-                f"The node has {free}m free again. Each replica's app still requests {app}m, and it now also has "
-                f"an init container that requests {helper}m."
-            ),
-            f"max({app}m, {helper}m)",
-        ),
-        "sidecar": (
-            (
-                f"The node has {free}m free again. The init container ({helper}m) is now a sidecar, beside the "
-                f"app ({app}m)."
-            ),
-            f"({app}m + {helper}m)",
-        ),
-    }
-    for label, init_containers in helpers.items():
+    room, app, helper, replicas = numbers(lab.vary)
+    unit = lab.note("unit", lab.note("free", node.free_cpu) // room)
+
+    def place(label: str, *helpers: Object) -> None:
         if lab.record.placements:
             lab.clear()
-        placed = lab.place(
-            label, deployment(label, replicas, cpu=app, on=[node], initContainers=init_containers)
-        ).placed
-        scene, request = scenes[label]
-        lab.ask.count(
-            label, f"{scene} How many replicas fit on the node?", placed, why=f"{free}m ÷ {request}, rounded down."
-        )
+        lab.place(label, deployment(label, replicas, cpu=app * unit, on=[node], initContainers=list(helpers)))
+
+    place("plain")
+    ask_about_plain_pods(lab)
+    place("init", container("setup", cpu=helper * unit))
+    ask_about_the_init_container(lab)
+    if lab.minor >= 29:
+        place("sidecar", container("proxy", cpu=helper * unit, restartPolicy="Always"))
+        ask_about_the_sidecar(lab)
+
+
+@questions(in_every_version=True)
+def ask_about_plain_pods(seen: Record, ask: Ask) -> None:
+    free, app, _ = _sizes(seen)
+    wrong = {seen.facts["replicas"]: "The pods use no CPU, but their requests still count."}
+    _ask(seen, ask, "plain", f"The node has {free}m of CPU free, and each replica requests {app}m.", f"{app}m", wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_init_container(seen: Record, ask: Ask) -> None:
+    free, app, helper = _sizes(seen)
+    scene = (
+        f"The node has {free}m free again. Each replica's app still requests {app}m, and it now also has "
+        f"an init container that requests {helper}m."
+    )
+    wrong = {
+        _fit(seen, "plain"): "The init container counts too, even after it has finished.",
+        _fit(seen, "sidecar"): "The two requests are not added, because the containers never run at the same time.",
+    }
+    _ask(seen, ask, "init", scene, f"max({app}m, {helper}m)", wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_sidecar(seen: Record, ask: Ask) -> None:
+    if "sidecar" in seen.placements:
+        free, app, helper = _sizes(seen)
+        scene = f"The node has {free}m free again. The init container ({helper}m) is now a sidecar of the app ({app}m)."
+        wrong = dict.fromkeys((_fit(seen, "plain"), _fit(seen, "init")), "A sidecar keeps running, so both count.")
+        _ask(seen, ask, "sidecar", scene, f"({app}m + {helper}m)", wrong)
+
+
+def _ask(seen: Record, ask: Ask, label: str, scene: str, request: str, wrong: dict[int, str]) -> None:
+    placed, replicas = seen.placements[label].placed, seen.facts["replicas"]
+    wrong = {placed + 1: "What is left is too little for one more pod."} | wrong
+    why = f"{seen.facts['free']}m ÷ {request}, rounded down."
+    ask.count(label, f"{scene} How many of {replicas} replicas fit?", placed, of=replicas, why=why, wrong=wrong)
+
+
+def _sizes(seen: Record) -> tuple[int, int, int]:
+    """Return the node's free CPU, the app's request and the helper's request."""
+    return seen.facts["free"], _request(seen, "plain"), _request(seen, "init")
 
 
 def observe(lab: Lab) -> None:

@@ -28,7 +28,7 @@ created.
 Which change woke which pod, and which plugin had rejected that pod.
 """
 
-from labctl.lab import Checks, Lab, Record, pod, pods
+from labctl.lab import Ask, Checks, Lab, Record, Vary, pod, pods, questions
 
 CLAIM = "An unschedulable pod waits for an event that the rejecting plugins listen for, and a gated pod is never tried."
 PART = "queues and time"
@@ -36,6 +36,11 @@ POSITION = 1
 TOPOLOGY = "workhorse"
 GATES = [{"name": "lesson/not-yet"}]
 BACK_OFF = 2.5  # seconds; longer than a woken pod waits before its second attempt
+
+
+def numbers(vary: Vary) -> int:
+    vary("patch", "adds a second gate to", ("adds a second gate to", "removes the gate from"))
+    return vary("more pods", 0, range(1, 7))
 
 
 def do(lab: Lab) -> None:
@@ -48,57 +53,72 @@ def do(lab: Lab) -> None:
     for_taint = pod("for-taint", pin=[tainted.name])
     gated = pod("gated", pin=[full.name], schedulingGates=GATES)
     lab.place("filler", filler)
-    more = pods("also-for-taint", lab.vary("more pods", 0, range(1, 7)), pin=[tainted.name])
-    first = lab.place("at first", for_taint, for_room, *more)
+    more = pods("also-for-taint", numbers(lab.vary), pin=[tainted.name])
+    lab.place("at first", for_taint, for_room, *more)
     if lab.release.scheduling_gates:
         lab.place("gated", gated)
 
     lab.delete(filler)
     lab.pause(BACK_OFF, "any woken pod's back-off")
-    freed = lab.look_again("room freed", for_taint, for_room, *more)
-    woken = sum(each.attempts > first.named(each.name).attempts for each in freed.pods)
-    scene = (
-        f"Pod for-room is Pending because pod filler uses all of {full.name}'s CPU. Another {len(more) + 1} pods "
-        f"are Pending because of the taint on {tainted.name}. Now filler is deleted."
-    )
-    asked = f"{scene} How many pods are tried again?"
-    lab.ask.count(
-        "room freed", asked, woken, why="Only pod for-room. Deleting a pod cannot change TaintToleration's answer."
-    )
+    lab.look_again("room freed", for_taint, for_room, *more)
+    ask_about_the_freed_cpu(lab)
 
     lab.place("latecomer", latecomer)
     lab.untaint(tainted, "lesson")
     lab.pause(BACK_OFF, "any woken pod's back-off")
-    lifted = lab.look_again("taint lifted", for_taint, latecomer, *more)
-    asked = (
-        f"The {len(more) + 1} pods for {tainted.name} are still Pending, and pod latecomer now waits for CPU on "
-        f"{full.name}. The taint is removed from {tainted.name}. How many pods are placed as a result?"
-    )
-    lab.ask.count(
-        "taint lifted",
-        asked,
-        lifted.placed,
-        why="Every pod that TaintToleration had rejected, but not latecomer, whose node is still full.",
-    )
+    lab.look_again("taint lifted", for_taint, latecomer, *more)
+    ask_about_the_taint(lab)
 
     if lab.release.scheduling_gates:
-        attempts = lab.look_again("still gated", gated).pod.attempts
-        lab.ask.count(
-            "gated",
-            "One pod has had a scheduling gate all this time. How many times has the scheduler tried it?",
-            attempts,
-            why="It never entered the queue.",
-        )
-        refusal = lab.try_patch(gated, {"spec": {"schedulingGates": [*GATES, {"name": "lesson/second"}]}})
-        lab.note("second gate", refusal)
-        lab.ask.yes_or_no(
-            "second gate",
-            "Does the API server accept a patch that adds a second gate to that pod?",
-            not refusal,
-            why="Once a pod exists, its gates can only be removed.",
+        lab.look_again("still gated", gated)
+        lab.note(
+            "second gate", lab.try_patch(gated, {"spec": {"schedulingGates": [*GATES, {"name": "lesson/second"}]}})
         )
         lab.patch(gated, {"spec": {"schedulingGates": None}})
         lab.look_again("gate removed", gated)
+        ask_about_the_gate(lab)
+
+
+@questions(in_every_version=True)
+def ask_about_the_freed_cpu(seen: Record, ask: Ask) -> None:
+    first, blocked = seen.placements["at first"], seen.facts["more pods"] + 1
+    woken = sum(each.attempts > first.named(each.name).attempts for each in seen.placements["room freed"].pods)
+    text = (
+        f"Pod for-room is Pending because pod filler uses all of its node's CPU. Another {blocked} pods are Pending "
+        "because of the taint on a second node. Now filler is deleted. How many pods are tried again?"
+    )
+    wrong = dict.fromkeys((blocked, blocked + 1), "Deleting a pod cannot change TaintToleration's answer.")
+    wrong[0] = "Deleting a pod frees CPU, which can change NodeResourcesFit's answer."
+    ask.count("room freed", text, woken, of=blocked + 1, why="Only pod for-room is woken.", wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_taint(seen: Record, ask: Ask) -> None:
+    blocked = seen.facts["more pods"] + 1
+    text = (
+        f"The {blocked} pods for the tainted node are still Pending, and pod latecomer now waits for CPU on the "
+        "other node. The taint is removed. How many pods are placed as a result?"
+    )
+    wrong = {
+        0: "Removing a taint wakes the pods that TaintToleration rejected, so they do not wait five minutes.",
+        blocked + 1: "Pod latecomer's node is still full.",
+    }
+    why = "Every pod that TaintToleration had rejected is placed."
+    ask.count("taint lifted", text, seen.placements["taint lifted"].placed, of=blocked + 1, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_gate(seen: Record, ask: Ask) -> None:
+    if "gated" not in seen.placements:
+        return
+    text = "Pod gated had a scheduling gate through both of those changes. How often was it tried in that time?"
+    wrong = {1: "Even the first attempt waits for the gate.", 2: "No event wakes a pod that has a gate."}
+    why = "It never entered the queue."
+    ask.count("gated", text, seen.placements["still gated"].pod.attempts, why=why, wrong=wrong)
+    patch = seen.facts.get("patch", "adds")
+    accepted = not seen.facts["second gate"] if patch.startswith("adds") else seen.placements["gate removed"].placed
+    text = f"Does the API server accept a patch that {patch} that pod?"
+    ask.yes_or_no("second gate", text, bool(accepted), why="Once a pod exists, its gates can only be removed.")
 
 
 def observe(lab: Lab) -> None:

@@ -1,6 +1,7 @@
 """A spread that nobody can satisfy
 
-A hard topology spread constraint has `whenUnsatisfiable: DoNotSchedule`. It rejects a node if, with the new pod, that
+A *topology spread constraint* keeps a workload's pods evenly spread, here over nodes. A hard constraint has
+`whenUnsatisfiable: DoNotSchedule`. It rejects a node if, with the new pod, that
 node would have more than `maxSkew` matching pods above the node that has the fewest. By default, every node counts in
 that comparison, even one whose taint keeps the pods off it. A control plane's taint is enough to cause this. There are
 three alternatives:
@@ -24,7 +25,7 @@ three alternatives:
 The skew that a second replica would have caused, and the field that fixes the problem.
 """
 
-from labctl.lab import HOSTNAME, Checks, Lab, Object, Record, deployment
+from labctl.lab import HOSTNAME, Ask, Checks, Lab, Object, Record, Vary, deployment, questions
 
 CLAIM = "A tainted node counts as an empty domain and leaves replicas Pending, until nodeTaintsPolicy is Honor."
 PART = "filters"
@@ -32,51 +33,77 @@ POSITION = 2
 TOPOLOGY = "workhorse"
 
 
+def numbers(vary: Vary) -> tuple[int, int]:
+    skew = vary("maxSkew", 1, range(2, 6))
+    return skew, vary("replicas", 4, range(skew + 2, skew + 9))
+
+
 def do(lab: Lab) -> None:
     nodes = lab.pick(2)
     lab.taint(nodes[1], "lesson", "009")
-    skew = lab.vary("maxSkew", 1, range(2, 6))
-    replicas = lab.vary("replicas", 4, range(skew + 2, skew + 9))
+    skew, replicas = numbers(lab.vary)
 
     def spread(name: str, **options: str) -> Object:
         hard = {"maxSkew": skew, "whenUnsatisfiable": "DoNotSchedule", **_among(name)}
         return deployment(name, replicas, on=nodes, topologySpreadConstraints=[hard | options])
 
-    pending = len(lab.place("default", spread("stuck")).pending)
-    asked = (
-        f"{replicas} replicas have a hard spread constraint over {nodes[0].name} and {nodes[1].name}, with "
-        f"maxSkew: {skew}. They do not tolerate the taint on {nodes[1].name}. How many stay Pending?"
-    )
-    why = f"{nodes[1].name} stays at 0, so {nodes[0].name} can have at most {skew}. That leaves {replicas} - {skew}."
-    lab.ask.count("hard", asked, pending, why=why)
+    lab.place("default", spread("stuck"))
+    ask_about_the_hard_constraint(lab)
     if lab.release.spread_options:
-        pending = len(lab.place("Honor", spread("cured", nodeTaintsPolicy="Honor")).pending)
-        why = f"{nodes[0].name} is the only node that counts, so the skew is always 0."
-        lab.ask.count(
-            "Honor",
-            f"How many of {replicas} stay Pending if the constraint has nodeTaintsPolicy: Honor?",
-            pending,
-            why=why,
-        )
-    pending = len(lab.place("ScheduleAnyway", spread("soft", whenUnsatisfiable="ScheduleAnyway")).pending)
-    lab.ask.count(
-        "soft",
-        f"How many of {replicas} stay Pending with ScheduleAnyway, and without Honor?",
-        pending,
-        why="The constraint is now only a score, and a score never rejects a node.",
-    )
+        lab.place("Honor", spread("cured", nodeTaintsPolicy="Honor"))
+        ask_about_honor(lab)
+    lab.place("ScheduleAnyway", spread("soft", whenUnsatisfiable="ScheduleAnyway"))
+    ask_about_the_soft_constraint(lab)
 
     apart = deployment("apart", replicas, on=nodes)
     affinity = apart["spec"]["template"]["spec"]["affinity"]
     affinity["podAntiAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": [_among("apart")]}
-    pending = len(lab.place("anti-affinity", apart).pending)
-    why = f"Anti-affinity allows one pod on each node, and only one node is usable. That leaves {replicas} - 1."
-    lab.ask.count(
-        "anti-affinity",
-        f"How many of {replicas} stay Pending with required anti-affinity instead of the constraint?",
-        pending,
-        why=why,
+    lab.place("anti-affinity", apart)
+    ask_about_anti_affinity(lab)
+
+
+@questions(in_every_version=True)
+def ask_about_the_hard_constraint(seen: Record, ask: Ask) -> None:
+    skew, replicas = seen.facts["maxSkew"], seen.facts["replicas"]
+    text = (
+        f"{replicas} replicas have a hard spread constraint over two nodes, with maxSkew: {skew}. They do not "
+        "tolerate the taint on one of those nodes. How many stay Pending?"
     )
+    why = f"The tainted node stays at 0, so the other can have at most {skew}. That leaves {replicas} - {skew}."
+    wrong = {
+        0: "The tainted node still counts in the comparison, although no replica can go there.",
+        skew: "That is how many are placed.",
+        replicas: "The first replicas are within maxSkew of the empty node.",
+    }
+    ask.count("hard", text, len(seen.placements["default"].pending), of=replicas, why=why, wrong=wrong)
+
+
+@questions()
+def ask_about_honor(seen: Record, ask: Ask) -> None:
+    if "Honor" in seen.placements:
+        skew, replicas = seen.facts["maxSkew"], seen.facts["replicas"]
+        text = f"The taint stays. How many of {replicas} are placed if the constraint has nodeTaintsPolicy: Honor?"
+        why = "The untainted node is the only one that counts, so it is always the node with the fewest."
+        wrong = {skew: "With Honor, the tainted node's 0 is left out of the comparison."}
+        ask.count("Honor", text, seen.placements["Honor"].placed, of=replicas, why=why, wrong=wrong)
+
+
+@questions()
+def ask_about_the_soft_constraint(seen: Record, ask: Ask) -> None:
+    skew, replicas = seen.facts["maxSkew"], seen.facts["replicas"]
+    text = f"The taint stays. How many of {replicas} are placed with ScheduleAnyway, and without Honor?"
+    why = "The constraint is now only a score, and a score never rejects a node."
+    wrong = {skew: "maxSkew is a limit only with DoNotSchedule."}
+    ask.count("soft", text, seen.placements["ScheduleAnyway"].placed, of=replicas, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_anti_affinity(seen: Record, ask: Ask) -> None:
+    replicas = seen.facts["replicas"]
+    text = f"The taint stays. How many of {replicas} stay Pending with required anti-affinity, and no constraint?"
+    why = f"Anti-affinity allows one pod on each node, and only one node is usable. That leaves {replicas} - 1."
+    wrong = {1: "That is how many are placed.", replicas - 2: "The taint still keeps the pods off the second node."}
+    ask.count("anti-affinity", text, len(seen.placements["anti-affinity"].pending), of=replicas, why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

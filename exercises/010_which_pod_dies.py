@@ -1,5 +1,8 @@
 """Which pod dies
 
+A pod's *priority* is a number, which comes from its PriorityClass. A *PodDisruptionBudget* says how many of a set of
+pods must stay available.
+
 When a pod fits on no node, the DefaultPreemption plugin asks of each node: would the pod fit if every pod of lower
 priority were gone? If so, it adds those pods back one by one, highest priority first, and keeps each one that still
 leaves enough capacity. The pods that cannot be added back are that node's *victims*. Pods whose eviction would violate
@@ -30,7 +33,7 @@ Each node's victims in both rounds, and the rule that chose between the nodes.
 
 from itertools import permutations
 
-from labctl.lab import HOSTNAME, Checks, Lab, Node, Object, Record, budget, pod, priority_class
+from labctl.lab import HOSTNAME, Ask, Checks, Lab, Node, Object, Record, Vary, budget, pod, priority_class, questions
 
 CLAIM = (
     "Preemption evicts the least important pods that free enough capacity, and a PodDisruptionBudget changes the "
@@ -41,6 +44,8 @@ POSITION = 1
 TOPOLOGY = "workhorse"
 NAMES = ("cheap", "dear", "important-0", "important-1")  # the first node's, the second's, the first's, the second's
 PRIORITIES = (-300, -200, -100, -100)
+OTHER_NAMES = list(permutations(("ant", "bee", "cat", "dog", "elk", "fox"), 4))
+OTHER_PRIORITIES = [it for it in permutations(range(-700, 0, 100), 4) if it[0] < min(it[1:]) and it[1] < it[3]]
 RULE = (
     "Neither node's victims violate a budget, so the node whose highest-priority victim has the lower priority "
     "is chosen."
@@ -48,12 +53,15 @@ RULE = (
 ROUNDS = ("no budget", "with a budget")
 
 
+def numbers(vary: Vary) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    return vary("names", NAMES, OTHER_NAMES), vary("priorities", PRIORITIES, OTHER_PRIORITIES)
+
+
 def do(lab: Lab) -> None:
     nodes = lab.pick(2, cpu=100)
     size = min(node.free_cpu for node in nodes) // 2
-    names = lab.vary("names", NAMES, permutations(("ant", "bee", "cat", "dog", "elk", "fox"), 4))
-    others = [each for each in permutations(range(-900, 0, 100), 4) if each[0] < min(each[1:]) and each[1] < each[3]]
-    priorities = dict(zip(names, lab.vary("priorities", PRIORITIES, others), strict=True))
+    names, values = numbers(lab.vary)
+    priorities = dict(zip(names, values, strict=True))
     for value in sorted({-1, *priorities.values()}):
         lab.create(priority_class(f"lab{value}", value))
     homes = dict(zip(names, nodes * 2, strict=True))
@@ -62,26 +70,21 @@ def do(lab: Lab) -> None:
     newcomer = pod("newcomer", cpu=size, on=nodes, priorityClassName="lab-1")
     lab.place("full nodes", *sorted(tenants, key=lambda each: each["metadata"]["name"]))
     rows = sorted((homes[name].name, name, priorities[name], f"{sizes[name]}m") for name in names)
-    lab.show.table("Both nodes are full", ["node", "pod", "priority", "CPU"], rows)
+    lab.show.table(
+        f"Both nodes are full, and pod newcomer will request {size}m", ["node", "pod", "priority", "CPU"], rows
+    )
 
-    why = _round(lab, "no budget", newcomer, nodes, priorities)
-    asked = f"Pod newcomer requests {size}m, and has priority -1. Which pods are evicted?"
-    lab.ask.names("no budget", asked, lab.record.placements["no budget"].victims, among=names, why=why)
-
+    _round(lab, "no budget", newcomer, nodes, priorities)
+    ask_without_a_budget(lab)
     lab.delete(newcomer)
     lab.place("full again", tenants[0])
     lab.create(budget(names[0], min_available=1))
-    why = f"Pod {names[0]} is added back first because of its budget, so it is spared. "
-    why += _round(lab, "with a budget", newcomer, nodes, priorities)
-    asked = (
-        "The same four pods fill the nodes again, but now a PodDisruptionBudget allows no disruption of "
-        f"{names[0]}. Pod newcomer is created again. Which pods are evicted?"
-    )
-    lab.ask.names("with a budget", asked, lab.record.placements["with a budget"].victims, among=names, why=why)
+    _round(lab, "with a budget", newcomer, nodes, priorities)
+    ask_with_a_budget(lab)
 
 
-def _round(lab: Lab, label: str, newcomer: Object, nodes: list[Node], priorities: dict[str, int]) -> str:
-    """Find each node's victims in the simulator, place the new pod, and return the reasoning as text."""
+def _round(lab: Lab, label: str, newcomer: Object, nodes: list[Node], priorities: dict[str, int]) -> None:
+    """Note each node's victims according to the simulator, and place the new pod."""
     offers = {}
     for node in nodes:
         kept_there = newcomer | {"spec": newcomer["spec"] | {"nodeSelector": {HOSTNAME: node.labels[HOSTNAME]}}}
@@ -90,7 +93,40 @@ def _round(lab: Lab, label: str, newcomer: Object, nodes: list[Node], priorities
         offers[node.name] = ", ".join(f"{name} ({priorities[name]})" for name in victims) or "nobody"
     lab.note(label, offers)
     lab.place(label, newcomer)
-    return f"The victims would be {' or '.join(f'{who} on {node}' for node, who in offers.items())}. {RULE}"
+
+
+@questions(in_every_version=True)
+def ask_without_a_budget(seen: Record, ask: Ask) -> None:
+    _ask(seen, ask, "no budget", "Pod newcomer has priority -1, and may use either node.", {})
+
+
+@questions(in_every_version=True)
+def ask_with_a_budget(seen: Record, ask: Ask) -> None:
+    guarded, _, neighbour, _ = seen.facts["names"]
+    scene = (
+        f"The same four pods fill the nodes again, but now a PodDisruptionBudget allows no disruption of {guarded}. "
+        "Pod newcomer is created again."
+    )
+    wrong = {
+        guarded: f"Pod {guarded} is spared: because of its budget it is added back first, and it fits.",
+        neighbour: f"Pod {neighbour} is its node's victim, but the other node's victim has a lower priority.",
+    }
+    _ask(seen, ask, "with a budget", scene, wrong)
+
+
+def _ask(seen: Record, ask: Ask, label: str, scene: str, wrong: dict[str, str]) -> None:
+    names, victims = seen.facts["names"], seen.placements[label].victims
+    pods = sorted(seen.placements["full nodes"].pods, key=lambda each: (each.node or "", each.name))
+    priorities = dict(zip(names, seen.facts["priorities"], strict=True))
+    listed = ", ".join(f"{each.name} ({priorities[each.name]}) on {each.node}" for each in pods)
+    text = f"{scene} It needs the place of one pod. The pods are {listed}. Which are evicted?"
+    wrong = (
+        {name: f"Pod {name} is a victim on its node, but the other node's has a lower priority." for name in names[:2]}
+        | {name: f"Pod {name} has its node's higher priority, so it is added back first." for name in names[2:]}
+        | wrong
+    )
+    offers = " or ".join(f"{who} on {node}" for node, who in seen.facts[label].items())
+    ask.names(label, text, victims, among=names, why=f"The victims would be {offers}. {RULE}", wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

@@ -1,11 +1,20 @@
 """Your own plugin
 
-Exercise 000 said that a plugin is just a type with the right methods. This exercise runs two small plugins that you can
-then copy and change. They are in `plugins/energy.py`, beside this exercise. NoMaintenance is a Filter that rejects
-nodes under maintenance, and GreenEnergy is a Score that favours nodes on solar power. Each is a Python class with one
-method. This is all of GreenEnergy's:
+A plugin is just a type with the right methods. This exercise runs two small plugins, from `plugins/energy.py`, that you
+can then copy and change. The scheduler calls each method once for every node. A filter returns `None` to pass the node.
 
-`return MAX_SCORE if node.labels.get("lesson/energy") == "solar" else 0`
+```python
+class NoMaintenance:
+    def filter_node(self, pod: PodInfo, node: NodeInfo) -> Status | None:
+        if node.labels.get("lesson/maintenance") == "true":
+            return unresolvable("node(s) were under maintenance")
+        return None
+
+class GreenEnergy:
+    def score_node(self, pod: PodInfo, node: NodeInfo) -> int:
+        energy = node.labels.get("lesson/energy")
+        return MAX_SCORE if energy == "solar" else 0
+```
 
 `MAX_SCORE` is 100, and a score is multiplied by the plugin's weight. On the two nodes used here, all the default Score
 plugins together favour one node over the other by less than 400 points.
@@ -33,7 +42,7 @@ give them `schedulerName: mine`, and run `labctl scheduler serve --plugins plugi
 The three distributions, and the lowest weight at which the Score would still get all six replicas.
 """
 
-from labctl.lab import Checks, Lab, Record, deployment, profile
+from labctl.lab import Ask, Checks, Lab, Record, Vary, deployment, profile, questions
 
 CLAIM = "A Filter and a Score plugin of a few lines each, added to a profile, change where pods go."
 PART = "extending the scheduler"
@@ -43,40 +52,58 @@ REPLICAS = 6
 RUNS = ("default", "with the Filter", "with the Score")
 
 
+def numbers(vary: Vary) -> tuple[int, int]:
+    vary("asked about", 0, (0, 1))  # the node whose replicas the first question counts
+    return vary("replicas", REPLICAS, range(4, 13)), vary("weight", 10, range(5, 20))
+
+
 def do(lab: Lab) -> None:
     serviced, solar = nodes = lab.pick(2)
     lab.label(serviced, {"lesson/maintenance": "true"})
     lab.label(solar, {"lesson/energy": "solar"})
     lab.note("nodes", [serviced.name, solar.name])
-    replicas, weight = lab.vary("replicas", REPLICAS, range(4, 13)), lab.vary("weight", 10, range(5, 20))
+    replicas, weight = numbers(lab.vary)
     careful, green = lab.free_name("careful"), lab.free_name("green")
     profiles = profile(careful, weights={"NoMaintenance": 1}), profile(green, weights={"GreenEnergy": weight})
     second = lab.serve("energy", *profiles)
+    asks = {careful: ask_about_the_filter, green: ask_about_the_score}
     for label, scheduler in zip(RUNS, ("default-scheduler", careful, green), strict=True):
         workload = deployment("web", replicas, on=nodes, schedulerName=scheduler)
         lab.model.explain(label, workload, after=replicas - 1)
         lab.place(label, workload)
+        if scheduler in asks:
+            asks[scheduler](lab)
         lab.delete(workload)
     lab.note("bound by the second scheduler", second.bound)
 
-    filtered, scored = (lab.record.placements[label].counts for label in ("with the Filter", "with the Score"))
-    asked = (
-        f"Node {serviced.name} is under maintenance. With the NoMaintenance Filter, how many of the {replicas} "
-        "replicas go to it?"
+
+@questions(in_every_version=True)
+def ask_about_the_filter(seen: Record, ask: Ask) -> None:
+    nodes, replicas = seen.facts["nodes"], seen.facts["replicas"]
+    node = nodes[seen.facts.get("asked about", 0)]
+    text = (
+        f"Of two nodes, only {nodes[0]} has the label lesson/maintenance=true. With NoMaintenance, how many of "
+        f"{replicas} replicas go to {node}?"
     )
-    lab.ask.count(
-        "Filter", asked, filtered.get(serviced.name, 0), why="A node that a Filter rejects is never scored or chosen."
+    why = f"filter_node rejects {nodes[0]}, and returns None for {nodes[1]}."
+    wrong = dict.fromkeys(range(1, replicas), "Spreading is a score, and a node that a Filter rejects is never scored.")
+    ask.count("Filter", text, seen.placements["with the Filter"].counts.get(node, 0), of=replicas, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_score(seen: Record, ask: Ask) -> None:
+    solar, replicas, weight = seen.facts["nodes"][1], seen.facts["replicas"], seen.facts["weight"]
+    last, counts = seen.verdicts["with the Score"], seen.placements["with the Score"].counts
+    text = (
+        f"Only {solar} has the label lesson/energy=solar, and GreenEnergy has weight {weight}. How many points does "
+        "GreenEnergy add to that node's total?"
     )
-    last = lab.record.verdicts["with the Score"]
-    asked = (
-        f"Node {solar.name} is solar, and GreenEnergy has weight {weight}. How many points does GreenEnergy add "
-        "to that node's total?"
-    )
-    lab.ask.count("points", asked, last.scores[solar.name].get("GreenEnergy", 0), why=f"100 × {weight}.")
-    asked = f"With GreenEnergy and without the Filter, how many of the {replicas} replicas go to {solar.name}?"
-    lab.ask.count(
-        "Score", asked, scored.get(solar.name, 0), why=f"It wins even for the last replica. {last.arithmetic}"
-    )
+    wrong = {100: "That is what score_node returns, before it is multiplied by the weight."}
+    ask.count("points", text, last.scores[solar].get("GreenEnergy", 0), why=f"100 × {weight}.", wrong=wrong)
+    text = f"With GreenEnergy and without NoMaintenance, how many of the {replicas} replicas go to {solar}?"
+    wrong = dict.fromkeys(range(replicas), "The other plugins, spreading included, make up less than 400 points.")
+    why = f"It wins even for the last replica. {last.arithmetic}"
+    ask.count("Score", text, counts.get(solar, 0), of=replicas, why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

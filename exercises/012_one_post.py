@@ -5,6 +5,8 @@ Everything else that a scheduler does is only about choosing a good node. The AP
 client that is authorized to create one. It does not check taints, affinity or free capacity, which are the scheduler's
 job.
 
+A scheduler handles only the pods whose `schedulerName` is its own, and says nothing about any other pod.
+
 The API server does ensure that a pod is bound only once. That check is all that keeps two schedulers from placing the
 same pod twice.
 
@@ -22,7 +24,7 @@ same pod twice.
 What the API server checked before it accepted your Binding, and what it did not check.
 """
 
-from labctl.lab import Checks, Lab, Record, pod
+from labctl.lab import Ask, Checks, Lab, Record, Vary, pod, questions
 
 CLAIM = "A scheduler is any client that posts a Binding."
 PART = "extending the scheduler"
@@ -31,35 +33,50 @@ TOPOLOGY = "workhorse"
 SCHEDULERS_EVENTS = {"Scheduled", "FailedScheduling"}
 
 
+def numbers(vary: Vary) -> int:
+    return vary("order", 1, (1, -1))
+
+
 def do(lab: Lab) -> None:
-    nodes = lab.pick(2)
-    tainted, other = nodes[:: lab.vary("order", 1, (1, -1))]
+    tainted, other = lab.pick(2)[:: numbers(lab.vary)]
     lab.taint(tainted, "lesson", "012")
     orphan = lab.create(pod("orphan", schedulerName=lab.free_name("nobody")))
     lab.pause(2, "any scheduler to pick up the pod")
     lab.note("untouched", not lab.wait(orphan, "now").node and not lab.events(orphan))
-    asked = "The pod's schedulerName belongs to no running scheduler. Does the pod get a FailedScheduling event?"
-    why = "Only a scheduler writes that event, and the default scheduler ignores a pod with another schedulerName."
-    lab.ask.yes_or_no("no scheduler", asked, "FailedScheduling" in lab.events(orphan), why=why)
+    ask_about_the_event(lab)
 
     lab.note("tainted", tainted.name)
     lab.note("first", lab.bind(orphan, tainted))
-    asked = f"The pod does not tolerate the taint on {tainted.name}. Does the API server accept a Binding to that node?"
-    why = "The scheduler's TaintToleration plugin enforces a NoSchedule taint. The API server does not."
-    lab.ask.yes_or_no("past a taint", asked, lab.record.facts["first"] is None, why=why)
+    ask_about_the_first_binding(lab)
 
+    lab.note("other", other.name)
     lab.note("second", lab.bind(orphan, other))
-    seen = lab.wait(orphan, "now")
-    lab.note("node", seen.node)
+    lab.note("node", lab.wait(orphan, "now").node)
     lab.note("announced", bool(SCHEDULERS_EVENTS & set(lab.events(orphan))))
+    ask_about_the_second_binding(lab)
+
+
+@questions(in_every_version=True)
+def ask_about_the_event(seen: Record, ask: Ask) -> None:
+    text = "The pod's schedulerName belongs to no running scheduler. Does the pod get a FailedScheduling event?"
+    why = "Only a scheduler writes that event, and the default scheduler ignores a pod with another schedulerName."
+    ask.yes_or_no("no scheduler", text, not seen.facts["untouched"], why=why)
+
+
+@questions(in_every_version=True)
+def ask_about_the_first_binding(seen: Record, ask: Ask) -> None:
+    text = f"The pod does not tolerate the taint on {seen.facts['tainted']}. Is a Binding to that node accepted?"
+    why = "The scheduler's TaintToleration plugin enforces a NoSchedule taint. The API server does not."
+    ask.yes_or_no("past a taint", text, seen.facts["first"] is None, why=why)
+
+
+@questions()
+def ask_about_the_second_binding(seen: Record, ask: Ask) -> None:
+    tainted, other = seen.facts["tainted"], seen.facts["other"]
+    text = f"A second Binding names {other}. Which node is the pod on now?"
     why = "nodeName can be set only once. To move a pod, delete it and create another."
-    lab.ask.node(
-        "second binding",
-        f"A second Binding names {other.name}. Which node is the pod on now?",
-        seen,
-        among=nodes,
-        why=why,
-    )
+    wrong = {other: "The API server rejects a Binding for a pod that has a node."}
+    ask.name("second binding", text, seen.facts["node"] or "none", among=[tainted, other], why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

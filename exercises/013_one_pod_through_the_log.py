@@ -26,7 +26,7 @@ few of the scheduler's source files.
 The log line that ends the scheduling cycle, and what the scheduler's cache says about the pod from then on.
 """
 
-from labctl.lab import Checks, Lab, Record, pod, pods
+from labctl.lab import Ask, Checks, Lab, Record, Vary, pod, pods, questions
 
 CLAIM = "Each line of the log belongs to an extension point, and the next pod starts before this one is bound."
 PART = "queues and time"
@@ -44,28 +44,26 @@ STAGES = {
 }
 
 
+def numbers(vary: Vary) -> tuple[int, int]:
+    return vary("cpu", 100, range(20, 100, 10)), vary("burst", 8, range(6, 13))
+
+
 def do(lab: Lab) -> None:
-    nodes = lab.pick(2, cpu=200)
+    nodes, (cpu, count) = lab.pick(2, cpu=200), numbers(lab.vary)
     lab.configure("logging", flags={"vmodule": LEVELS})
     lab.place("ballast", pod("ballast", cpu=nodes[0].free_cpu // 2, on=nodes[:1]))
-    single = pod("single", cpu=lab.vary("cpu", 100, range(20, 100, 10)), on=nodes)
-    verdict = lab.model.explain("single", single)
+    single = pod("single", cpu=cpu, on=nodes)
+    lab.model.explain("single", single)
     lab.place("single", single)
     lines = [line for line in lab.log_lines(single) if line.message in STAGES]
     lab.note("lines", list(dict.fromkeys(line.message for line in lines)))
     scored = [line.values for line in lines if "plugin" in line.values and line.values["score"] != "0"]
     lab.note("scores", {f"{each['plugin']} on {each['node']}": int(each["score"]) for each in scored})
-    lines_first = sum(line.message.startswith("Calculated") for line in lines)
-    asked = (
-        "The pod's node affinity allows two nodes, and it fits on both. For how many nodes does the scheduler "
-        "log a final score?"
-    )
-    lab.ask.count(
-        "final scores", asked, lines_first, why=f"Only the nodes that pass the filters are scored. {verdict.arithmetic}"
-    )
+    lab.note("final scores", sum(line.message.startswith("Calculated") for line in lines))
+    ask_about_the_scores(lab)
 
     lab.taint(nodes[1], "lesson", "013")
-    burst = pods("burst", lab.vary("burst", 8, range(6, 13)), on=nodes[1:])
+    burst = pods("burst", count, on=nodes[1:])
     lab.place("held back", *burst)
     lab.pause(2, "their back-off")
     earlier = len(lab.log_lines(*burst))
@@ -73,18 +71,31 @@ def do(lab: Lab) -> None:
     lab.look_again("let go", *burst)
     order = [line.message for line in lab.log_lines(*burst)[earlier:] if line.message in (ATTEMPT, BOUND)]
     lab.note("order", ["attempt" if message == ATTEMPT else "bound" for message in order])
-    asked = (
-        f"With the taint gone, {len(burst)} pods that all fit are in the queue at once. How many Bindings does "
-        "the scheduler post?"
+    ask_about_the_bindings(lab)
+
+
+@questions()
+def ask_about_the_scores(seen: Record, ask: Ask) -> None:
+    verdict = seen.verdicts["single"]
+    nodes = len(verdict.feasible) + len(verdict.rejected)
+    text = (
+        f"Pod single's node affinity allows two of the {nodes} nodes, and it fits on both. For how many nodes does "
+        "the scheduler log a final score?"
     )
-    lab.ask.count("bindings", asked, order.count(BOUND), why="One for each pod, each in a goroutine of its own.")
-    asked = "Does any pod's scheduling cycle start before the API server has answered an earlier pod's Binding?"
-    lab.ask.yes_or_no(
-        "overlap",
-        asked,
-        _overlap(lab.record) > 1,
-        why="The cache already counts the earlier pod on its node, so the next cycle need not wait.",
-    )
+    why = f"Each node that passes the filters is scored. {verdict.arithmetic}"
+    wrong = {1: "The winner is known only after both have a score.", nodes: "A rejected node is not scored."}
+    ask.count("final scores", text, seen.facts["final scores"], of=nodes, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_bindings(seen: Record, ask: Ask) -> None:
+    count = seen.facts["burst"]
+    text = f"With the taint gone, {count} pods that all fit are in the queue at once. How many Bindings are posted?"
+    why, wrong = "Each pod has a binding cycle of its own.", {1: "A Binding names one pod, so they are not batched."}
+    ask.count("bindings", text, seen.facts["order"].count("bound"), of=count, why=why, wrong=wrong)
+    text = "Does any pod's scheduling cycle start before the API server has answered an earlier pod's Binding?"
+    why = "The cache already counts the earlier pod on its node, so the next cycle need not wait."
+    ask.yes_or_no("overlap", text, _overlap(seen) > 1, why=why)
 
 
 def _overlap(seen: Record) -> int:

@@ -28,7 +28,7 @@ The scheduler's `/metrics` endpoint shows all this. `scheduler_pending_pods` is 
 Each move of one pod, with the event that caused it.
 """
 
-from labctl.lab import Checks, Lab, Record, pod, pods
+from labctl.lab import Ask, Checks, Lab, Record, Vary, pod, pods, questions
 
 CLAIM = "A waiting pod is in exactly one queue, and an event moves it."
 PART = "queues and time"
@@ -39,38 +39,60 @@ QUEUES = ("active", "backoff", "unschedulable", "gated")
 STAGES = ("refused", "taint lifted")
 
 
+def numbers(vary: Vary) -> int:
+    return vary("pods", 3, range(2, 9))
+
+
 def do(lab: Lab) -> None:
     [node] = lab.pick(1)
     lab.taint(node, "lesson", "014")
     # The metrics count every pod in the cluster, so any other Pending pod would change the numbers.
     lab.need(not any(lab.metric(PENDING, "queue").values()), "a scheduler for which no pod is waiting")
-    waiting = pods("waiting", lab.vary("pods", 3, range(2, 9)), pin=[node.name])
+    waiting = pods("waiting", numbers(lab.vary), pin=[node.name])
     before = lab.metric(INCOMING, "queue", "event")
     lab.place("refused", *waiting)
     lab.pause(2.5, "their back-off")
     before = _measure(lab, "refused", before)
-    now = lab.record.facts["refused"]["pending"]
-    scene = f"{len(waiting)} pods were each tried once, over two seconds ago, and fitted no node because of the taint."
-    why = (
-        "An unschedulable pod waits for an event. The backoff queue is only for a pod that an event has woken too soon."
-    )
-    lab.ask.count("in backoff", f"{scene} How many are in the backoff queue?", now["backoff"], why=why)
-    lab.ask.count(
-        "unschedulable", "How many of them are in the unschedulable queue?", now["unschedulable"], why="All of them."
-    )
+    ask_where_they_wait(lab)
 
     lab.untaint(node, "lesson")
     lab.look_again("taint lifted", *waiting)
     _measure(lab, "taint lifted", before)
-    moves = lab.record.facts["taint lifted"]["moves"]
-    asked = "The taint is removed. Which queue do the pods move to?"
-    why = "Their back-off of 1 second ended while they waited."
-    lab.ask.name("woken", asked, *{move.partition(" ")[0] for move in moves}, among=QUEUES, why=why)
+    ask_where_they_move(lab)
 
     if lab.release.scheduling_gates:
         lab.place("gated", pod("gated", schedulingGates=[{"name": "lesson/not-yet"}]))
         lab.pause(0.5, "the scheduler to see the pod")
         lab.note("gated", lab.metric(PENDING, "queue"))
+
+
+@questions(in_every_version=True)
+def ask_where_they_wait(seen: Record, ask: Ask) -> None:
+    count, now = seen.facts["pods"], seen.facts["refused"]["pending"]
+    text = (
+        f"{count} pods were each tried once, over two seconds ago, and fitted no node because of the taint. How many "
+        "are in the backoff queue?"
+    )
+    why = "The backoff queue is only for a pod that an event has woken too soon."
+    wrong = {count: "No event has woken them."}
+    ask.count("in backoff", text, now["backoff"], of=count, why=why, wrong=wrong)
+    text, why = "How many of them are in the unschedulable queue?", "They stay there until an event might help them."
+    wrong = {0: "The end of a back-off does not move a pod that no event has woken."}
+    ask.count("unschedulable", text, now["unschedulable"], of=count, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_where_they_move(seen: Record, ask: Ask) -> None:
+    queues = sorted({move.partition(" ")[0] for move in seen.facts["taint lifted"]["moves"]})
+    text = "The taint is removed, over two seconds after the pods' only attempt. Which queue do they move to?"
+    wrong = {
+        "backoff": "That is for a pod whose back-off is still running.",
+        "unschedulable": "Removing the taint is an event that might help them, so they leave that queue.",
+        "gated": "They have no scheduling gate.",
+    }
+    why = "Their back-off of 1 second ended while they waited."
+    aliases = {f"{queue}{ending}": queue for queue in QUEUES for ending in ("Q", " queue", "Pods")}
+    ask.name("woken", text, *queues, among=QUEUES, aliases=aliases, why=why, wrong=wrong)
 
 
 def _measure(lab: Lab, stage: str, before: dict[str, int]) -> dict[str, int]:

@@ -27,7 +27,7 @@ The gaps that you saw beside the gaps that the config implies, and what explains
 
 from itertools import pairwise
 
-from labctl.lab import Checks, Lab, Node, Object, Record, pod
+from labctl.lab import Ask, Checks, Lab, Node, Object, Record, Vary, pod, questions
 
 CLAIM = "The gaps between an unschedulable pod's attempts double up to a maximum, and a scheduler restart resets them."
 PART = "queues and time"
@@ -38,30 +38,56 @@ GATE = "SchedulerPopFromBackoffQ"
 SLACK = 3  # seconds that a gap may run over: one for the queue's check, and two for a slow machine
 
 
+def numbers(vary: Vary) -> int:
+    vary("failures", 4, (2, 3, 4))
+    return vary("ceiling", 4, (3, 5, 6, 7))
+
+
 def do(lab: Lab) -> None:
     [node] = lab.pick(1, cpu=100)
-    ceiling = lab.vary("ceiling", 4, (3, 5, 6, 7))
+    ceiling = numbers(lab.vary)
     pops = lab.release.pops_from_backoff
     flags = LOGGING | ({"feature-gates": f"{GATE}=false"} if pops else {})
     lab.configure("first", flags=flags, podInitialBackoffSeconds=1, podMaxBackoffSeconds=ceiling)
     lab.place("filler", pod("filler", cpu=node.free_cpu, pin=[node.name]))
     stuck = lab.create(pod("stuck", cpu=node.free_cpu, pin=[node.name]))
     _time(lab, "woken often", stuck, node, sum(_implied(ceiling)) + 5)
-    asked = (
-        f"The initial back-off is 1 s, and the maximum is {ceiling} s. How long is the pod's back-off after its "
-        "fourth failed attempt?"
-    )
-    why = f"Doubling gives 1, 2, 4 and 8 s, but the back-off never exceeds {ceiling} s."
-    lab.ask.seconds("ceiling", asked, _implied(ceiling)[-1], why=why)
+    ask_about_the_doubling(lab)
 
     lab.configure("restarted", podMaxBackoffSeconds=ceiling + 1)
-    first = _time(lab, "after a restart", stuck, node, 4)[0]
-    asked = "The scheduler has restarted, and has tried the pod once. Is the pod's back-off still at the maximum?"
-    lab.ask.yes_or_no("restart", asked, first >= ceiling, why="The new process has no record of the earlier failures.")
+    _time(lab, "after a restart", stuck, node, 4)
+    ask_about_the_restart(lab)
 
     if pops:
         lab.configure("gate on", flags={"feature-gates": f"{GATE}=true"})
         _time(lab, "idle, with the gate on", stuck, node, 4)
+
+
+@questions(in_every_version=True)
+def ask_about_the_doubling(seen: Record, ask: Ask) -> None:
+    ceiling, failures = seen.facts["ceiling"], seen.facts.get("failures", 4)
+    text = (
+        f"The initial back-off is 1 s, and the maximum is {ceiling} s. How long is the pod's back-off after "
+        f"{failures} failed attempts?"
+    )
+    why = f"After 1, 2, 3 and 4 failures, doubling gives 1, 2, 4 and 8 s, but the back-off never exceeds {ceiling} s."
+    wrong = {
+        ceiling: "The doubling has not reached the maximum yet.",
+        2**failures: "The first failure gives the initial back-off, and only later ones double it.",
+        2 ** (failures - 1): "That is above the maximum.",
+    }
+    ask.seconds("ceiling", text, _implied(ceiling)[failures - 1], why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_restart(seen: Record, ask: Ask) -> None:
+    first = (_gaps(seen, "after a restart") or [0])[0]
+    text = (
+        "The pod's back-off had reached the maximum. The scheduler restarts, and tries the pod once. Is the back-off "
+        "still at the maximum?"
+    )
+    why = "The new process has no record of the earlier failures."
+    ask.yes_or_no("restart", text, first >= seen.facts["ceiling"], why=why)
 
 
 def _implied(ceiling: int) -> list[int]:
@@ -69,11 +95,10 @@ def _implied(ceiling: int) -> list[int]:
     return [min(2**failures, ceiling) for failures in range(4)]
 
 
-def _time(lab: Lab, label: str, stuck: Object, node: Node, seconds: float) -> list[float]:
-    """Keep waking the pod for `seconds`, and return the gaps between its attempts."""
+def _time(lab: Lab, label: str, stuck: Object, node: Node, seconds: float) -> None:
+    """Keep waking the pod for `seconds`, and record its attempts."""
     lab.keep_waking(node, seconds)
     lab.timeline(label, stuck)
-    return _gaps(lab.record, label) or [0]
 
 
 def _gaps(seen: Record, label: str) -> list[float]:

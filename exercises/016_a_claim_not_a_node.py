@@ -26,7 +26,7 @@ priorities, and the exercise is skipped if any other pod in the cluster could be
 What the preemptor held while it waited, and which pods that kept off the node.
 """
 
-from labctl.lab import Checks, Lab, Object, Record, lingering, pod, priority_class
+from labctl.lab import Ask, Checks, Lab, Object, Record, Vary, lingering, pod, priority_class, questions
 
 CLAIM = (
     "While its victim terminates, a preemptor has only a nomination, and a pod of higher priority can take the node."
@@ -38,10 +38,15 @@ PRIORITIES = {"victim": -300, "lesser": -200, "preemptor": -100, "greater": -1}
 SLACK = 20  # seconds for the kubelet, a back-off and a slow machine
 
 
+def numbers(vary: Vary) -> int:
+    vary("field asked about", "spec.nodeName", ("spec.nodeName", "status.nominatedNodeName"))
+    return vary("grace", 10, (8, 12, 14, 16))
+
+
 def do(lab: Lab) -> None:
     [node] = lab.pick(1, cpu=100)
     lab.configure("logging", flags={"vmodule": "schedule_one=3"})
-    grace, half = lab.vary("grace", 10, (8, 12, 14, 16)), node.free_cpu // 2
+    grace, half = numbers(lab.vary), node.free_cpu // 2
     for value in PRIORITIES.values():
         lab.create(priority_class(f"lab{value}", value))
 
@@ -60,34 +65,39 @@ def do(lab: Lab) -> None:
     lab.wait(others["greater"], "bound")
     lab.note("on the node", [name for name, each in others.items() if lab.wait(each, "now").node])
     lab.timeline("the wait", victim, *others.values())
+    ask_about_the_wait(lab)  # only now, because the grace period would run out while the learner thinks
 
-    facts = lab.record.facts
-    asked = (
+
+@questions(in_every_version=True)
+def ask_about_the_wait(seen: Record, ask: Ask) -> None:
+    facts, field = seen.facts, seen.facts.get("field asked about", "spec.nodeName")
+    text = (
         "Pod preemptor (priority -100) needs the whole node, so pod victim (-300) is being evicted. While victim "
-        "is still terminating, does preemptor have a spec.nodeName?"
+        f"is still terminating, does preemptor have a {field}?"
     )
-    lab.ask.yes_or_no("nominated", asked, facts["preemptor"]["bound"], why="It has only a status.nominatedNodeName.")
-    asked = f"Meanwhile half of {node.name} is free, and pod lesser (priority -200) requests that half. Is it bound?"
-    lab.ask.yes_or_no(
-        "kept out",
-        asked,
-        facts["lesser"]["bound"],
-        why="The preemptor has a higher priority, so the scheduler counts it as already on the node.",
-    )
-    why = "A nomination keeps out only pods of equal or lower priority."
-    lab.ask.names(
-        "who",
+    has_it = facts["preemptor"]["bound" if field == "spec.nodeName" else "nominated"]
+    ask.yes_or_no("nominated", text, has_it, why="Preemption nominates a node, but does not bind the pod.")
+    text = "Meanwhile half of the node is free, and pod lesser (priority -200) requests that half. Is it bound?"
+    why = "The preemptor has a higher priority, so the scheduler counts it as already on the node."
+    ask.yes_or_no("kept out", text, facts["lesser"]["bound"], why=why)
+    text = (
         "Pod greater (priority -1) also arrives before victim is gone, and needs the whole node. Which of "
-        "the three waiting pods run on the node in the end?",
-        facts["on the node"],
-        among=others,
-        why=why,
+        "the three waiting pods run on the node in the end?"
     )
-    asked = (
-        f"The victim's grace period is {grace} s. At least how long after its eviction can another pod get the "
-        "whole node?"
+    wrong = {
+        "preemptor": "Pod preemptor caused the eviction, but that gives it no right to the node.",
+        "lesser": "Pod lesser is kept out by both of the others.",
+    }
+    why = "A nomination keeps out only pods of equal or lower priority."
+    ask.names("who", text, facts["on the node"], among=("preemptor", "lesser", "greater"), why=why, wrong=wrong)
+    text = (
+        f"The victim's grace period is {facts['grace']} s. At least how long after its eviction can another pod get "
+        "the whole node?"
     )
-    lab.ask.seconds("how long", asked, grace, why="The victim's CPU is free only when the pod is gone.")
+    too_soon = {0: "A terminating pod's requests still count."}
+    ask.seconds(
+        "how long", text, facts["grace"], why="The victim's CPU is free only when the pod is gone.", wrong=too_soon
+    )
 
 
 def _waited(seen: Record) -> float:

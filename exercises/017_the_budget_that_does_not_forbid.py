@@ -23,7 +23,7 @@ evicted.
 What a budget protects its pods from, and what would protect them from preemption.
 """
 
-from labctl.lab import Checks, Lab, Record, budget, pod, pods, priority_class
+from labctl.lab import Ask, Checks, Lab, Record, Vary, budget, pod, pods, priority_class, questions
 
 CLAIM = "A drain must respect a PodDisruptionBudget, but preemption only prefers to."
 PART = "preemption"
@@ -31,31 +31,53 @@ POSITION = 3
 TOPOLOGY = "workhorse"
 
 
+def numbers(vary: Vary) -> tuple[int, int]:
+    return vary("pods and minimum", (3, 2), [(n, m) for n in range(3, 7) for m in range(1, n)])
+
+
 def do(lab: Lab) -> None:
     [node] = lab.pick(1, cpu=100)
-    count, wanted = lab.vary("pods and minimum", (3, 2), [(n, m) for n in range(3, 7) for m in range(1, n)])
+    count, wanted = numbers(lab.vary)
     for value in (-100, -1):
         lab.create(priority_class(f"lab{value}", value))
     guarded = pods("guarded", count, cpu=node.free_cpu // count, pin=[node.name], priorityClassName="lab-100")
     lab.place("guarded", *guarded)
     lab.create(budget("guarded", min_available=wanted))
-    answers = [lab.evict(each) for each in guarded]
-    lab.note("answers", answers)
-    asked = (
+    lab.note("answers", [lab.evict(each) for each in guarded])
+    ask_about_the_evictions(lab)
+    lab.place("urgent", pod("urgent", cpu=node.free_cpu, pin=[node.name], priorityClassName="lab-1"))
+    ask_about_the_preemption(lab)
+
+
+@questions(in_every_version=True)
+def ask_about_the_evictions(seen: Record, ask: Ask) -> None:
+    count, wanted = seen.facts["pods and minimum"]
+    text = (
         f"{count} pods with no controller are running, and their budget has minAvailable: {wanted}. labctl tries "
         "to evict each one. How many evictions succeed?"
     )
-    lab.ask.count(
-        "drain", asked, answers.count(None), why=f"{count} - {wanted}, because no controller replaces the evicted pods."
-    )
+    why = f"{count} - {wanted}, because no controller replaces the evicted pods."
+    wrong = {
+        0: "A budget allows an eviction that leaves its minimum running.",
+        wanted: "That is how many must stay.",
+        count: "The Eviction API enforces the budget.",
+    }
+    ask.count("drain", text, seen.facts["answers"].count(None), of=count, why=why, wrong=wrong)
 
-    placed = lab.place("urgent", pod("urgent", cpu=node.free_cpu, pin=[node.name], priorityClassName="lab-1"))
-    asked = (
+
+@questions(in_every_version=True)
+def ask_about_the_preemption(seen: Record, ask: Ask) -> None:
+    count, wanted = seen.facts["pods and minimum"]
+    text = (
         "The budget now allows no more disruptions. A pod of higher priority needs that whole node, and can run "
         "nowhere else. How many pods does it preempt?"
     )
-    why = "All the remaining pods. Preemption does not use the Eviction API, so the budget cannot stop it."
-    lab.ask.count("preemption", asked, len(placed.victims), why=why)
+    wrong = {
+        0: "Preemption does not use the Eviction API, so the budget cannot stop it.",
+        count: "The evicted pods are gone already.",
+    }
+    why = f"It preempts all {wanted} that remain."
+    ask.count("preemption", text, len(seen.placements["urgent"].victims), of=wanted, why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

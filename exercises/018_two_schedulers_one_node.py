@@ -7,6 +7,7 @@ check that the node has enough free capacity.
 The gap between assuming and binding is usually a few milliseconds. Here a Permit plugin, `plugins/gang.py`, widens it:
 the first pod of a gang waits until its partner has a node too. The plugin runs in a second scheduler, like the one that
 `labctl scheduler serve` starts. That process has two profiles, and the cluster's own scheduler runs beside it.
+Each process has one cache for all its profiles. No filter runs again when a pod's wait at Permit ends.
 
 ## Steps
 
@@ -25,7 +26,7 @@ Note the node's free CPU, and the CPU that the bound pods request. Why is a seco
 scheduler? Leader election stops two copies of one scheduler from overcommitting a node. Why does it not help here?
 """
 
-from labctl.lab import Checks, Lab, Record, pod, profile
+from labctl.lab import Ask, Checks, Lab, Object, Record, Vary, pod, profile, questions
 
 CLAIM = "Two schedulers have separate caches and can overcommit a node. Two profiles share one cache and cannot."
 PART = "extending the scheduler"
@@ -33,45 +34,83 @@ POSITION = 5
 GANG = {"lesson/gang": "leader.partner"}
 
 
+def numbers(vary: Vary) -> int:
+    return vary("percent", 60, range(55, 95, 5))
+
+
 def do(lab: Lab) -> None:
     (node,) = lab.pick(1, cpu=100)
-    cpu = node.free_cpu * lab.vary("percent", 60, range(55, 95, 5)) // 100
+    cpu = node.free_cpu * numbers(lab.vary) // 100
     gang, plain = lab.free_name("gang"), lab.free_name("plain")
     second = lab.serve("gang", profile(gang, weights={"Gang": 1}), profile(plain))
+    room: Object = lab.note("room", {"node": node.name, "free": node.free_cpu})
 
     leader = lab.create(pod("leader", cpu=cpu, on=[node], labels=GANG, schedulerName=gang))
     second.until(leader, "waiting", "bound")
-    unbound = not lab.get(leader)["spec"].get("nodeName")
-    scene = f"{node.name} has {node.free_cpu}m CPU free. The leader pod requests {cpu}m, and waits at Permit."
-    why = "Permit comes before the Binding, so the node is known only to the second scheduler's cache."
-    lab.ask.yes_or_no("assumed", f"{scene} Does `kubectl get pod -o wide` show its node?", not unbound, why=why)
+    state = lab.note("leader", {"unbound at Permit": not lab.get(leader)["spec"].get("nodeName")})
+    ask_about_the_leader(lab)
 
     sibling = lab.create(pod("sibling", cpu=cpu, on=[node], schedulerName=plain))
     answer = second.until(sibling, "unschedulable", "bound")
-    why = f"Their shared cache counts the leader: {node.free_cpu}m - {cpu}m leaves {node.free_cpu - cpu}m."
-    asked = f"Another pod requests {cpu}m on that node through"
-    lab.ask.yes_or_no(
-        "profile", f"{asked} the same process's other profile. Is it bound?", answer.outcome == "bound", why=why
-    )
+    lab.note("sibling", {"outcome": answer.outcome, "text": answer.text})
+    ask_about_the_other_profile(lab)
     lab.delete(sibling)
 
-    rival = lab.place("rival", wanted := pod("rival", cpu=cpu, on=[node])).pod
-    if rival.node:
-        lab.admission(wanted)
-    why = f"The default scheduler sees only bound pods, so for it all {node.free_cpu}m are free."
-    lab.ask.yes_or_no("process", f"{asked} the default scheduler. Is it bound?", bool(rival.node), why=why)
+    if lab.place("rival", rival := pod("rival", cpu=cpu, on=[node])).placed:
+        lab.admission(rival)
+    ask_about_the_other_process(lab)
 
     lab.create(pod("partner", on=[node], labels=GANG, schedulerName=gang))
     second.until(leader, "bound")
-    promised = sum(cpu for each in (leader, wanted) if lab.get(each)["spec"].get("nodeName") == node.name)
-    why = f"No filter runs again after Permit, and the API server does not check capacity: {cpu}m + {cpu}m."
-    question = "The leader's partner arrives. How much CPU do this exercise's pods on the node now request in total?"
-    lab.ask.cpu("promised", question, promised, why=why)
-
-    lab.note("room", {"node": node.name, "free": node.free_cpu, "promised": promised})
-    lab.note("leader", {"unbound at Permit": unbound, "node": lab.get(leader)["spec"].get("nodeName")})
-    lab.note("sibling", {"outcome": answer.outcome, "text": answer.text})
+    room["promised"] = sum(cpu for each in (leader, rival) if lab.get(each)["spec"].get("nodeName") == node.name)
+    state["node"] = lab.get(leader)["spec"].get("nodeName")
+    ask_about_the_total(lab)
     lab.note("kubelet", lab.admission(leader))
+
+
+def _cpu(seen: Record) -> tuple[int, int]:
+    """Return the node's free CPU, and each pod's request."""
+    free = seen.facts["room"]["free"]
+    return free, free * seen.facts["percent"] // 100
+
+
+@questions(in_every_version=True)
+def ask_about_the_leader(seen: Record, ask: Ask) -> None:
+    free, cpu = _cpu(seen)
+    text = (
+        f"The node has {free}m of CPU free. Pod leader requests {cpu}m, is given that node, and waits at Permit. Does "
+        "`kubectl get pod -o wide` show its node?"
+    )
+    why = "Permit comes before the Binding, so the node is known only to the second scheduler's cache."
+    ask.yes_or_no("assumed", text, not seen.facts["leader"]["unbound at Permit"], why=why)
+
+
+@questions(in_every_version=True)
+def ask_about_the_other_profile(seen: Record, ask: Ask) -> None:
+    free, cpu = _cpu(seen)
+    text = f"Pod sibling requests {cpu}m on that node, through the same process's other profile. Is it bound?"
+    why = f"Their shared cache counts the leader: {free}m - {cpu}m leaves {free - cpu}m."
+    ask.yes_or_no("profile", text, seen.facts["sibling"]["outcome"] == "bound", why=why)
+
+
+@questions(in_every_version=True)
+def ask_about_the_other_process(seen: Record, ask: Ask) -> None:
+    free, cpu = _cpu(seen)
+    text = f"Pod rival requests {cpu}m on that node, through the default scheduler. Is it bound?"
+    why = f"The default scheduler sees only bound pods, so for it all {free}m are free."
+    ask.yes_or_no("process", text, bool(seen.placements["rival"].placed), why=why)
+
+
+@questions(in_every_version=True)
+def ask_about_the_total(seen: Record, ask: Ask) -> None:
+    free, cpu = _cpu(seen)
+    text = (
+        "Pod sibling is deleted. The leader's partner arrives, and requests no CPU. How much CPU do this exercise's "
+        "pods that are bound to the node now request in total?"
+    )
+    wrong = {cpu: "No filter runs again after Permit, so the leader is bound too.", free: "Nothing caps the total."}
+    why = f"The API server does not check capacity: {cpu}m + {cpu}m."
+    ask.cpu("promised", text, seen.facts["room"]["promised"], why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

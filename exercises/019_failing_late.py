@@ -7,7 +7,8 @@ the work that must be finished before the Binding.
 
 Any of these can fail, and a wait can time out. The scheduler then calls **Unreserve** in every Reserve plugin to
 release what was set aside, and removes the pod from the node in its cache. The pod goes back to the queue, and its next
-attempt starts from the beginning.
+attempt starts from the beginning. After an error that is only a back-off later, but a pod whose wait timed out counts
+as unschedulable, and waits for an event. The capacity that it released wakes the other pods that lacked it.
 
 The standard plugins rarely fail, so this exercise has two of its own, in `plugins/failing.py`. Saboteur fails a pod at
 the extension point that the pod's label names. Ledger records each call to Reserve and Unreserve. They run in a second
@@ -29,7 +30,7 @@ The calls that Ledger recorded for each pod. Why must Unreserve be safe to call 
 check the same condition at Filter or at PreBind: what does each choice risk?
 """
 
-from labctl.lab import Checks, Lab, Object, Record, pod, profile
+from labctl.lab import Ask, Checks, Lab, Object, Record, Vary, pod, profile, questions
 
 CLAIM = (
     "An error before a node is chosen costs one attempt. After a later error, Unreserve must also release what "
@@ -42,9 +43,14 @@ FAIL_AT = "lesson/fail-at"
 SCHEDULERS_EVENTS = ("FailedScheduling", "Scheduled")  # a kubelet adds its own
 
 
+def numbers(vary: Vary) -> int:
+    vary("asked about", "PreBind", ("Filter", "PreBind"))
+    return vary("percent", 60, range(55, 95, 5))
+
+
 def do(lab: Lab) -> None:
     (node,) = lab.pick(1, cpu=100)
-    cpu = node.free_cpu * lab.vary("percent", 60, range(55, 95, 5)) // 100
+    cpu = lab.note("free", node.free_cpu) * numbers(lab.vary) // 100
     name = lab.free_name("failing")
     common: Object = {"on": [node], "schedulerName": name}
     pods = {at: lab.create(pod(f"at-{at.lower()}", labels={FAIL_AT: at}, **common)) for at in POINTS}
@@ -61,44 +67,51 @@ def do(lab: Lab) -> None:
         "stories", {at: [(round(r.at - began, 2), r.outcome, r.text) for r in each] for at, each in stories.items()}
     )
     lab.note("events", {at: [each for each in lab.events(pods[at]) if each in SCHEDULERS_EVENTS] for at in POINTS})
+    ask_about_the_calls(lab)
+    ask_about_the_wait(lab)
 
-    undone = [at for at in POINTS if "Unreserve" in calls[at]]
-    why = "Unreserve follows any failure once a node has been chosen. Filter comes before that."
-    lab.ask.names(
-        "unreserve",
+
+@questions(in_every_version=True)
+def ask_about_the_calls(seen: Record, ask: Ask) -> None:
+    calls, point = seen.facts["ledger"], seen.facts.get("asked about", "PreBind")
+    text = (
         "Three pods each fail once: one at Filter, one at Reserve and one at PreBind. After which of these "
-        "failures does Unreserve run?",
-        undone,
-        among=POINTS,
-        why=why,
+        "failures does Unreserve run?"
     )
-    why = "The second attempt starts from the queue, so every extension point runs again."
-    lab.ask.count(
-        "again",
-        "The pod that fails once at PreBind is bound on its next attempt. How many times does Reserve run "
-        "for it in total?",
-        calls["PreBind"].count("Reserve"),
-        why=why,
+    wrong = {
+        "Filter": "At Filter no node has been chosen, so there is nothing to release.",
+        "Reserve": "A failure at PreBind also leaves things set aside.",
+        "PreBind": "When one plugin fails at Reserve, others may have set things aside already.",
+    }
+    undone = [at for at in POINTS if "Unreserve" in calls[at]]
+    why = "Unreserve follows any failure once a node has been chosen."
+    ask.names("unreserve", text, undone, among=POINTS, why=why, wrong=wrong)
+    text = f"The pod that fails once at {point} is bound on its next attempt. How often does Reserve run for it in all?"
+    counts = {1: "The first attempt ran Reserve too, before it failed.", 2: "The first attempt failed before Reserve."}
+    why = "Each attempt starts from the beginning: Filter, then Reserve, then PreBind."
+    ask.count("again", text, calls[point].count("Reserve"), why=why, wrong=counts)
+
+
+@questions()
+def ask_about_the_wait(seen: Record, ask: Ask) -> None:
+    free, stories = seen.facts["free"], seen.facts["stories"]
+    cpu = free * seen.facts["percent"] // 100
+    text = (
+        f"The node has {free}m of CPU free. A pod that requests {cpu}m is given that node, and waits at Permit, not "
+        "yet bound. How much CPU does the scheduler consider free there?"
     )
-    scene = (
-        f"Node {node.name} has {node.free_cpu}m of CPU free. A pod that requests {cpu}m is given that node, and "
-        "waits at Permit, not yet bound."
+    left = free - cpu * (stories["nowhere"][0][1] != "bound")
+    all_free = {free: "The cache counts the pod from the moment that its node is chosen."}
+    ask.cpu("held", text, left, why=f"{free}m - {cpu}m.", wrong=all_free)
+    text = (
+        f"The next pod also requests {cpu}m on that node. Then the first pod's wait at Permit times out. Which pod "
+        "gets the node?"
     )
-    why = f"The cache already counts the waiting pod: {node.free_cpu}m - {cpu}m leaves {node.free_cpu - cpu}m."
-    left = node.free_cpu - cpu * (stories["nowhere"][0].outcome != "bound")
-    lab.ask.cpu(
-        "held", f"{scene} How much CPU does the scheduler consider free there? Include the unit, m.", left, why=why
-    )
+    first, second, neither = ends = ["the pod that waited", "the next pod", "neither"]
+    wrong = {first: "A timeout rejects the waiting pod.", neither: "The waiting pod's CPU does not stay taken."}
     why = "The timeout released the waiting pod's CPU, which woke the next pod."
-    ends = ["the pod that waited", "the next pod", "neither"]
-    winner = ends[0] if last["Permit"].outcome == "bound" else ends[1]
-    lab.ask.choice(
-        "timeout",
-        f"The next pod also requests {cpu}m on that node. Then the first pod's wait at Permit times out. "
-        "Which pod gets the node?",
-        winner,
-        among=ends,
-        why=why,
+    ask.choice(
+        "timeout", text, first if stories["Permit"][-1][1] == "bound" else second, among=ends, why=why, wrong=wrong
     )
 
 

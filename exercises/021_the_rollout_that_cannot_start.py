@@ -5,7 +5,7 @@ template changes. With `maxUnavailable: 0`, a rolling update first adds up to `m
 pod only when a new one is Ready. But the new pods must also keep away from the old ones, and every node has an old one.
 No error is raised, and the rollout makes no progress.
 
-There are two fixes. `maxSurge: 0` removes an old pod first, at the cost of one replica during the rollout. Or
+There are two fixes. `maxSurge: 0` with `maxUnavailable: 1` removes an old pod first, at the cost of one replica. Or
 `matchLabelKeys: [pod-template-hash]` keeps only pods of the same revision apart. An existing pod's anti-affinity also
 repels new pods, so the old pods need that key too. It therefore fixes later rollouts, but not one that is already
 stuck.
@@ -24,7 +24,7 @@ stuck.
 What the Deployment was waiting for, what the scheduler was waiting for, and what each fix gives up.
 """
 
-from labctl.lab import HOSTNAME, Checks, Lab, Node, Object, Record, deployment
+from labctl.lab import HOSTNAME, Ask, Checks, Lab, Node, Object, Record, Vary, deployment, questions
 
 CLAIM = "Anti-affinity keeps a rolling update's extra pod off every node, so the rollout never starts."
 PART = "filters"
@@ -45,39 +45,50 @@ def _apart(name: str, nodes: list[Node], surge: int, **term: object) -> Object:
     return made
 
 
+def numbers(vary: Vary) -> int:
+    return vary("maxSurge", 1, (1, 2))
+
+
 def do(lab: Lab) -> None:
-    nodes, surge = lab.pick(2), lab.vary("maxSurge", 1, (1, 2))
+    nodes, surge = lab.pick(2), numbers(lab.vary)
     web = _apart("web", nodes, surge)
     lab.place("web", web)
-    stuck = lab.roll("as it was", web, NEW_TEMPLATE)
-    scene = (
-        f"Two replicas run on the two allowed nodes, with maxSurge: {surge} and maxUnavailable: 0. The pod "
-        "template changes."
-    )
-    why = "Each node has an old pod, which the new pods' anti-affinity forbids."
-    lab.ask.count(
-        "updated", f"{scene} Once the rollout settles, how many new pods are running?", stuck.updated, why=why
-    )
-    lab.ask.count(
-        "pending",
-        "How many new pods are Pending?",
-        stuck.pending,
-        why="The Deployment creates maxSurge extra pods, and none of them fits.",
-    )
-
-    cured = lab.roll("maxSurge: 0", web, NO_SURGE)
-    why = "An old pod is deleted first, and a new pod takes its node. Then the same happens on the other node."
-    lab.ask.count(
-        "no surge",
-        "The strategy changes to maxSurge: 0 and maxUnavailable: 1. How many new pods are running in the end?",
-        cured.updated,
-        why=why,
-    )
+    lab.roll("as it was", web, NEW_TEMPLATE)
+    ask_about_the_rollout(lab)
+    lab.roll("maxSurge: 0", web, NO_SURGE)
+    ask_about_the_fix(lab)
 
     if lab.release.affinity_label_keys:
         keyed = _apart("keyed", nodes, surge, matchLabelKeys=["pod-template-hash"])
         lab.place("keyed", keyed)
         lab.roll("matchLabelKeys", keyed, NEW_TEMPLATE)
+
+
+@questions(in_every_version=True)
+def ask_about_the_rollout(seen: Record, ask: Ask) -> None:
+    surge, (_, updated, pending) = seen.facts["maxSurge"], seen.facts["as it was"]["seen"]
+    text = (
+        f"Two replicas run on the two allowed nodes, with maxSurge: {surge} and maxUnavailable: 0. The pod template "
+        "changes. Once the rollout settles, how many new pods are running?"
+    )
+    wrong = dict.fromkeys((1, 2), "With maxUnavailable: 0, no old pod leaves until a new one is Ready.")
+    why = "Each node has an old pod, which the new pods' anti-affinity forbids."
+    ask.count("updated", text, updated, of=2, why=why, wrong=wrong)
+    wrong = {
+        0: "The new pods are created, although they fit nowhere.",
+        1: "maxSurge allows two extra pods at once.",
+        2: "maxSurge allows only one extra pod.",
+    }
+    why = "The Deployment creates maxSurge extra pods, and none of them fits."
+    ask.count("pending", "How many new pods are Pending?", pending, of=2, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_fix(seen: Record, ask: Ask) -> None:
+    text = "The strategy changes to maxSurge: 0 and maxUnavailable: 1. How many new pods are running in the end?"
+    wrong = {0: "An old pod may now leave first.", 1: "maxUnavailable limits each step, and not the whole rollout."}
+    why = "An old pod is deleted first, and a new pod takes its node. Then the same happens on the other node."
+    ask.count("no surge", text, seen.facts["maxSurge: 0"]["seen"][1], of=2, why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

@@ -1,5 +1,6 @@
 """The volume chooses first
 
+A pod gets storage through a *claim*, which is bound to a PersistentVolume of the claim's StorageClass.
 A local PersistentVolume is on one node, and a pod that uses it must run on that node. So whichever component binds the
 pod's claim to a volume has also chosen the pod's node.
 
@@ -25,7 +26,7 @@ Which component chose the node in each case, and what it knew when it chose.
 
 from itertools import permutations
 
-from labctl.lab import Checks, Lab, Record, claim, local_volume, pod, storage_class
+from labctl.lab import Ask, Checks, Lab, Record, Vary, claim, local_volume, pod, questions, storage_class
 
 CLAIM = "Immediate binding picks the node before the scheduler can."
 PART = "filters"
@@ -34,40 +35,65 @@ TOPOLOGY = "workhorse"
 MODES = {"Immediate": "lab-now", "WaitForFirstConsumer": "lab-later"}
 
 
+def numbers(vary: Vary) -> tuple[tuple[int, int], int]:
+    return vary("sizes", (2, 5), permutations(range(2, 7), 2)), vary("pod's node", 1, (0, 1))
+
+
 def do(lab: Lab) -> None:
-    nodes = lab.pick(2)
-    sizes = lab.vary("sizes", (2, 5), permutations(range(2, 7), 2))
-    has_larger = nodes[sizes.index(max(sizes))]
+    nodes, (sizes, _) = lab.pick(2), numbers(lab.vary)
     lab.note("volumes", {node.name: size for node, size in zip(nodes, sizes, strict=True)})
-    scene = f"There are volumes of {sizes[0]}Gi on {nodes[0].name} and {sizes[1]}Gi on {nodes[1].name}."
-    for mode, name in MODES.items():
+    wanted = [node for node in nodes if node.name == _pods_node(lab.record)]
+    for (mode, name), ask in zip(MODES.items(), (ask_about_immediate, ask_about_waiting), strict=True):
         lab.create(storage_class(name, mode))
         homes = {f"{name}-{number}": node for number, node in enumerate(nodes)}
         for (volume, node), size in zip(homes.items(), sizes, strict=True):
             lab.ready(lab.create(local_volume(volume, name, size, node)))
         data = lab.create(claim(name, name, 1))
         before = lab.volume_of(data) if mode == "Immediate" else lab.volume_of(data, 2)
-        uses = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
-        placed = lab.place(mode, pod(name, on=[has_larger], volumes=uses))
-        after = lab.volume_of(data)
-        lab.note(mode, {"before": before and homes[before].name, "after": after and homes[after].name})
-
+        bound = lab.note(mode, {"before": before and homes[before].name})
         if mode == "Immediate":
-            asked = f"{scene} An Immediate claim asks for 1Gi. On which node is the volume that it gets?"
-            why = "The volume controller takes the smallest volume that is large enough."
-            lab.ask.name(
-                "volume", asked, homes[before].name if before else "none", among=[n.name for n in nodes], why=why
-            )
-        why = (
-            "The claim's volume is on the other node."
-            if mode == "Immediate"
-            else "The scheduler chose the node and the volume together."
-        )
-        asked = (
-            f"A pod uses a new 1Gi claim whose class has the mode {mode}, and must run on {has_larger.name}. Is "
-            "the pod placed?"
-        )
-        lab.ask.yes_or_no(mode, asked, bool(placed.placed), why=why)
+            ask_about_the_volume(lab)
+        uses = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+        lab.place(mode, pod(name, on=wanted, volumes=uses))
+        after = lab.volume_of(data)
+        bound["after"] = after and homes[after].name
+        ask(lab)
+
+
+def _by_size(seen: Record) -> list[str]:
+    """Return the node with the smaller volume, and the node with the larger one."""
+    return sorted(seen.facts["volumes"], key=seen.facts["volumes"].get)
+
+
+def _pods_node(seen: Record) -> str:
+    return _by_size(seen)[int(seen.facts.get("pod's node", 1))]
+
+
+@questions(in_every_version=True)
+def ask_about_the_volume(seen: Record, ask: Ask) -> None:
+    volumes = seen.facts["volumes"]
+    listed = " and ".join(f"{size}Gi on {node}" for node, size in volumes.items())
+    text = f"There are volumes of {listed}. An Immediate claim asks for 1Gi. On which node is the volume that it gets?"
+    why = "The volume controller takes the smallest volume that is large enough."
+    wrong = {_by_size(seen)[1]: "That volume is large enough, but the other one wastes less."}
+    ask.name("volume", text, seen.facts["Immediate"]["before"] or "none", among=volumes, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_immediate(seen: Record, ask: Ask) -> None:
+    text = f"A pod uses that claim, and must run on {_pods_node(seen)}. Is the pod placed?"
+    why = f"The pod can run only where its claim's volume is, on {seen.facts['Immediate']['before']}."
+    ask.yes_or_no("Immediate", text, bool(seen.placements["Immediate"].placed), why=why)
+
+
+@questions(in_every_version=True)
+def ask_about_waiting(seen: Record, ask: Ask) -> None:
+    text = (
+        "Each node has a new volume of the same size as before, in a class with WaitForFirstConsumer. A pod uses a "
+        f"new 1Gi claim of that class, and must run on {_pods_node(seen)}. Is the pod placed?"
+    )
+    why = "The scheduler chose the node and the volume together."
+    ask.yes_or_no("WaitForFirstConsumer", text, bool(seen.placements["WaitForFirstConsumer"].placed), why=why)
 
 
 def observe(lab: Lab) -> None:
@@ -78,11 +104,10 @@ def observe(lab: Lab) -> None:
 
 
 def expect(seen: Record, check: Checks) -> None:
-    volumes = seen.facts["volumes"]
-    smaller, larger = min(volumes, key=volumes.get), max(volumes, key=volumes.get)
+    smaller, wanted = _by_size(seen)[0], _pods_node(seen)
     check.equal("Immediate: the volume's node", seen.facts["Immediate"], {"before": smaller, "after": smaller})
     reasons = [reason for reason in seen.placements["Immediate"].pod.reasons if "olume" in reason]
     check.real("Immediate: why the pod is refused", reasons, wording=True)
     later = seen.facts["WaitForFirstConsumer"]
-    check.equal("WaitForFirstConsumer: the volume's node", later, {"before": None, "after": larger})
-    check.equal("WaitForFirstConsumer: the pod's node", seen.placements["WaitForFirstConsumer"].pod.node, larger)
+    check.equal("WaitForFirstConsumer: the volume's node", later, {"before": None, "after": wanted})
+    check.equal("WaitForFirstConsumer: the pod's node", seen.placements["WaitForFirstConsumer"].pod.node, wanted)

@@ -23,7 +23,7 @@ exercise scores nodes only by their taints, which pods do not change. So every d
 Your release, the pods on each node, and what you would add to a workload that relied on ties to spread its pods.
 """
 
-from labctl.lab import Checks, Lab, Record, pods, profile
+from labctl.lab import Ask, Checks, Lab, Record, Vary, pods, profile, questions
 
 CLAIM = "Up to 1.34, ties between nodes are broken at random. From 1.35, the order of the nodes decides."
 PART = "scores and configuration"
@@ -33,20 +33,31 @@ DECISIONS = 80
 BY_TAINTS_ALONE = {"score": {"disabled": [{"name": "*"}], "enabled": [{"name": "TaintToleration"}]}}
 
 
+def numbers(vary: Vary) -> int:
+    return vary("nodes", 4, (2, 3, 5))
+
+
 def do(lab: Lab) -> None:
     lab.need_made_up_nodes()
-    count = lab.vary("nodes", 4, (2, 3, 5))
+    count = numbers(lab.vary)
     lab.set_topology(f"fleet:{count}")
     name = lab.free_name("ties")
     lab.configure("ties", profiles=[profile(name, plugins=BY_TAINTS_ALONE)], parallelism=1)
     lab.note("by lot", lab.release.ties_drawn_by_lot)
-    placed = lab.place("ties", *pods("tied", DECISIONS, schedulerName=name))
-    asked = (
-        f"This cluster runs Kubernetes 1.{lab.minor} with parallelism: 1. All {count} nodes have the same score "
+    lab.place("ties", *pods("tied", DECISIONS, schedulerName=name))
+    ask_about_the_shares(lab)
+
+
+@questions(in_every_version=True)
+def ask_about_the_shares(seen: Record, ask: Ask) -> None:
+    count = seen.facts["nodes"]
+    text = (
+        f"This cluster runs Kubernetes {seen.version} with parallelism: 1. All {count} nodes have the same score "
         f"for each of {DECISIONS} pods. How many nodes get at least one pod?"
     )
     why = "Up to 1.34 each tie is broken at random. From 1.35 the order of the nodes decides."
-    lab.ask.count("shares", asked, len(placed.counts), why=why)
+    wrong = {1: "One node wins every tie only from 1.35.", count: "This release does not choose at random."}
+    ask.count("shares", text, len(seen.placements["ties"].counts), of=count, why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

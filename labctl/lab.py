@@ -1,5 +1,6 @@
 """The public API for exercises: everything that an exercise file imports."""
 
+from labctl.course.api.ask import Ask
 from labctl.course.api.challenge.state import ClusterState
 from labctl.course.api.lab import Lab
 from labctl.course.api.nodes import HOSTNAME, Node
@@ -16,13 +17,16 @@ from labctl.course.api.workloads import (
     profile,
     storage_class,
 )
+from labctl.course.catalog import questions
 from labctl.course.records.checks import Checks
 from labctl.course.records.record import Placement, Record
+from labctl.course.variation import Vary
 from labctl.kube.objects.kinds import Object
 from labctl.scheduler.cycle.sampling import nodes_to_find
 
 __all__ = [
     "HOSTNAME",
+    "Ask",
     "Checks",
     "ClusterState",
     "Lab",
@@ -30,6 +34,7 @@ __all__ = [
     "Object",
     "Placement",
     "Record",
+    "Vary",
     "budget",
     "claim",
     "container",
@@ -41,5 +46,6 @@ __all__ = [
     "pods",
     "priority_class",
     "profile",
+    "questions",
     "storage_class",
 ]

@@ -16,4 +16,5 @@ class GreenEnergy:
     """A Score plugin that gives 100 to nodes that run on solar power, and 0 to the others."""
 
     def score_node(self, pod: PodInfo, node: NodeInfo) -> int:
-        return MAX_SCORE if node.labels.get("lesson/energy") == "solar" else 0
+        energy = node.labels.get("lesson/energy")
+        return MAX_SCORE if energy == "solar" else 0

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from msgspec import Struct
 
@@ -47,6 +48,26 @@ class Lesson(Struct, frozen=True):
         return shipped_part, self.part == NO_PART, self.part, self.position, self.id
 
 
+class Questions(Struct, frozen=True):
+    """A function that asks questions from a run's record alone, so that `grade` can work them out again."""
+
+    ask: Callable[..., None]  # takes the record and an `Ask`
+    in_every_version: bool
+
+    def __call__(self, lab: Any) -> None:
+        """Ask the questions now. `lab` is the `Lab` that `do` gets."""
+        self.ask(lab.record, lab.ask)
+
+
+def questions(*, in_every_version: bool = False) -> Callable[[Callable[..., None]], Questions]:
+    """Mark a function `(seen, ask)` of an exercise as one that asks questions.
+
+    `in_every_version` promises that every version of the exercise has asked these topics with the same answers, and
+    has recorded what the function reads. `grade` then also checks them in hand-ins from other versions.
+    """
+    return partial(Questions, in_every_version=in_every_version)
+
+
 class Exercise(Struct, frozen=True):
     """A loaded exercise: its lesson, its settings and its step functions."""
 
@@ -63,6 +84,9 @@ class Exercise(Struct, frozen=True):
     expect: Callable[..., None]
     teardown: Callable[..., None]
     checks_predictions: bool  # whether a missed prediction fails the exercise even if `expect` does not check for it
+    questions: list[Questions]
+    numbers: Callable[..., object] | None  # makes the exercise's calls to `vary`, which it takes as its argument
+    version: str  # a digest of the file
 
     def load_plugins(self, folder: Path, progress: Progress) -> dict[str, type]:
         if not self.plugins:
@@ -249,6 +273,9 @@ def _load(lesson: Lesson) -> Exercise:
         teardown=getattr(module, "teardown", partial(_default_teardown, reset)),
         # An exercise that spells out its teardown may also have left out `check.predictions()` on purpose.
         checks_predictions=getattr(module, "CHECK_PREDICTIONS", not hasattr(module, "teardown")),
+        questions=[each for each in vars(module).values() if isinstance(each, Questions)],
+        numbers=getattr(module, "numbers", None),
+        version=f"{crc32(b' '.join(lesson.path.read_bytes().split())):08x}",  # the same with any line endings
     )
 
 

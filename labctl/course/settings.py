@@ -15,6 +15,7 @@ class RunSettings(Struct, frozen=True):
     topology: str | None = None  # overrides the exercise's TOPOLOGY
     source: Path | None = None  # a Kubernetes source tree for `lab.read` to cite
     seed: int = 0
+    seed_chosen: bool = False  # whether the learner gave --seed
     keep: bool = False  # after the run, keep even the changes that could affect others' pods, such as taints
     learning: bool = False  # whether this is `labctl learn`, where the seed also picks the exercise's numbers
     by_hand: bool = False  # the learner does the steps

@@ -58,8 +58,10 @@ def command(
     if binaries and found.target_name(on) != "local":
         raise InputError("--binaries is for the target local. Add --on local.")
     due = [catalog.get(exercise_id).id] if exercise_id else learning.due(catalog)
-    seed = SystemRandom().randrange(10**6) if seed is None else seed
-    settings = RunSettings(found.folder, source=source and root_of(source), seed=seed, by_hand=by_hand)
+    chosen, seed = seed is not None, SystemRandom().randrange(10**6) if seed is None else seed
+    settings = RunSettings(
+        found.folder, source=source and root_of(source), seed=seed, seed_chosen=chosen, by_hand=by_hand
+    )
     given = {"--on": on, "--kube-version": kube_version, "--binaries": binaries and str(binaries)}
     options = [word for name, value in given.items() if value for word in (name, value)] + ["--by-hand"] * by_hand
     tutor, attempt = Tutor(console(stderr=output is OutputFormat.json)), None

@@ -4,14 +4,13 @@
 only inside the functions that use it.
 """
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from functools import cached_property
-from random import Random
 from typing import TypeVar
 
 import msgspec
 
-from labctl.course.api.ask import Ask
+from labctl.course.api.ask import Ask, answerable
 from labctl.course.api.calls.controlplane import ControlPlaneCalls
 from labctl.course.api.calls.evictions import EvictionCalls
 from labctl.course.api.calls.nodes import NodeCalls
@@ -19,6 +18,7 @@ from labctl.course.api.calls.observing import ObservingCalls
 from labctl.course.api.challenge.call import ChallengeCalls
 from labctl.course.api.show import Show
 from labctl.course.source.reader import Reader
+from labctl.course.variation import chosen
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, EvictionCalls, Challenge
 
     @cached_property
     def ask(self) -> Ask:
-        return Ask(self._narrator)
+        return Ask(lambda question: self._narrator.ask(answerable(question)))
 
     @cached_property
     def show(self) -> Show:
@@ -47,12 +47,8 @@ class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, EvictionCalls, Challenge
 
         `labctl run` gets `usual`. `labctl learn` gets one of `others`, chosen by the seed.
         """
-        value = usual
-        if self._settings.learning and (choices := sorted(others, key=repr) if isinstance(others, Set) else [*others]):
-            # Consecutive seeds index the same shuffled list, so that they get different values.
-            pack, turn = divmod(self._settings.seed, len(choices))
-            Random(f"{self.record.exercise} {name} {pack}").shuffle(choices)
-            value = choices[turn]
+        seed = self._settings.seed
+        value = chosen(self.record.exercise, seed, name, usual, others) if self._settings.learning else usual
         self.record.varied |= value != usual
         return self.note(name, value)
 

@@ -14,7 +14,7 @@ from labctl.course.learning.worksheets import Worksheet
 from labctl.course.records.record import Record
 from labctl.kube.encoding.documents import utf8
 
-FORMAT = StoredFormat("hand-in", 1, key="handIn")
+FORMAT = StoredFormat("hand-in", 2, key="handIn")
 LARGEST = 32 << 20  # bytes; the whole course takes under one MiB
 LONGEST_NAME = 100
 

@@ -9,6 +9,12 @@ _WORDS = (
     *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
     *("thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen", "twenty"),
 )
+_TENS = ("thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+_VALUES = {word: value for value, word in enumerate(_WORDS)} | {word: 30 + 10 * n for n, word in enumerate(_TENS)}
+_BELOW_100 = rf"(?:(?:twenty|{'|'.join(_TENS)})(?:[ -](?:{'|'.join(_WORDS[1:10])}))?|{'|'.join(_WORDS)})\b"
+_BELOW_1000 = rf"(?:(?:(?:a|{_BELOW_100}) )?hundred(?:(?: and)? {_BELOW_100})?|{_BELOW_100})"
+_SPELLED = rf"(?:(?:(?:a|{_BELOW_1000}) )?thousand(?:(?: and)? {_BELOW_1000})?|{_BELOW_1000})\b"
+_EVERYTHING = r"(all|both|each|every( ?one)?)( of them|( of)?( the)? (pod|node|replica)s?)?"
 _NOTHING = r"none( of them)?|nobody|nothing|nowhere|no( one| (pod|node|replica|victim)s?)?|-"
 _NUMBER = r"(?a)([+-]?(?:\d{1,3}(?:[, ]\d{3}){1,5}|\d{1,18})(?:\.\d{1,9})?|\.\d{1,9}) ?(.*)"
 # What may follow a count: nouns, as in "2 pods" or "2 of 4 replicas", but nothing that hedges or scales it.
@@ -28,6 +34,26 @@ _MEMORY = {"": 2**20} | {
     for ending, base in (("i", 1024), ("ib", 1024), ("", 1000), ("b", 1000))
 }
 _SECONDS = dict.fromkeys(("", "s", "sec", "second"), 1000) | {"ms": 1} | dict.fromkeys(("m", "min", "minute"), 60_000)
+
+
+def is_everything(line: str) -> bool:
+    return bool(re.fullmatch(_EVERYTHING, _tidy(line)))
+
+
+def in_digits(line: str) -> str:
+    """Rewrite the number that a line begins with, so that `all one hundred and one nodes` becomes `101 nodes`."""
+    text = _tidy(line).removeprefix("all ")
+    if not text[:1].isalpha() or not (spelled := re.match(_SPELLED, text)):
+        return text
+    thousands = rest = 0
+    for word in re.split("[ -]", spelled[0]):
+        if word == "thousand":
+            thousands, rest = rest or 1, 0
+        elif word == "hundred":
+            rest = (rest or 1) * 100
+        else:
+            rest += _VALUES.get(word, 0)
+    return f"{thousands * 1000 + rest}{text[spelled.end() :]}"
 
 
 def count(line: str) -> float | None:

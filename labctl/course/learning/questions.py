@@ -1,5 +1,6 @@
 """Questions and the learner's answers. Marks are never stored: they are computed from the line that was typed."""
 
+import re
 from collections.abc import Iterable
 from string import ascii_lowercase
 from typing import Literal
@@ -10,6 +11,8 @@ from labctl.course.learning import parse_answer
 
 Kind = Literal["count", "cpu", "memory", "seconds", "yes or no", "name", "names", "choice"]
 Meaning = float | bool | str | frozenset[str]
+ALL = "all"
+NONE = "none"
 
 
 class Question(Struct, omit_defaults=True):
@@ -22,6 +25,11 @@ class Question(Struct, omit_defaults=True):
     choices: list[str] = []  # to pick from: lettered for a choice, and listed for a name or names
     why: str = ""  # the arithmetic, shown once the question is answered
     within: float = 0  # how far off a number may be
+    wrong: dict[str, str] = {}  # for each likely wrong answer, as it could be typed, why it is wrong
+    aliases: dict[str, str] = {}  # other words for an answer, such as {"activeQ": "active"} or {"all": "5"}
+    # The rules for reading a typed line. Stored answers keep their marks because they are read by the rules that they
+    # were given under. The rules of worksheet format 1 lack everything that `_reworded` does.
+    grammar: int = 2
 
     @property
     def expected(self) -> str:
@@ -33,6 +41,7 @@ class Question(Struct, omit_defaults=True):
 
     def read(self, line: str) -> Meaning | None:
         """Parse a typed line, or return None if it is not a valid answer to this kind of question."""
+        line = self._reworded(line) if self.grammar > 1 else line
         match self.kind:
             case "name":
                 return parse_answer.name(line, self.choices or self.accepted, only=bool(self.choices))
@@ -45,14 +54,41 @@ class Question(Struct, omit_defaults=True):
             case _:
                 return parse_answer.NUMBERS[self.kind](line)
 
+    def _reworded(self, line: str) -> str:
+        """Resolve aliases and `all`, turn a number's words into digits, and read whole CPU numbers as millicores."""
+        if parse_answer.is_everything(line):
+            return ", ".join(self.choices) if self.kind == "names" else self.aliases.get(ALL, line)
+        for alias, meant in self.aliases.items():
+            if parse_answer.name(line, [alias], only=True):
+                return meant
+        if self.kind not in parse_answer.NUMBERS:
+            return line
+        line = parse_answer.in_digits(line)
+        return f"{line}m" if self.kind == "cpu" and re.fullmatch(r"[\d, ]+", line) else line
+
     def accepts(self, line: str) -> bool:
         """Whether the typed line is a right answer."""
         if (given := self.read(line)) is None or line in self.accepted:
             return given is not None
-        right = [self.read(each) for each in self.accepted]
-        if isinstance(given, float):
-            return any(isinstance(each, float) and abs(given - each) <= self.within for each in right)
-        return given in right
+        return any(self._means(given, each) for each in self.accepted)
+
+    def why_wrong(self, line: str) -> str:
+        """Explain why this answer in particular is wrong, or return "" if it is right or was not foreseen.
+
+        In a set of names, each name that does not belong is explained.
+        """
+        if (given := self.read(line)) is None or self.accepts(line):
+            return ""
+        picked: list[Meaning] = [given]
+        if isinstance(given, frozenset) and isinstance(right := self.read(self.expected), frozenset):
+            picked += [frozenset({name}) for name in given - right]
+        return " ".join(why for answer, why in self.wrong.items() if any(self._means(it, answer) for it in picked))
+
+    def _means(self, given: Meaning, answer: str) -> bool:
+        meant = self.read(answer)
+        if isinstance(given, float) and isinstance(meant, float):
+            return abs(given - meant) <= self.within
+        return given == meant
 
 
 class Answer(Struct):
@@ -75,6 +111,7 @@ def as_json(answers: Iterable[Answer]) -> list[dict[str, object]]:
             "topic": answer.question.topic,
             "choices": answer.question.choices,
             "why": answer.question.why,
+            "whyWrong": answer.question.why_wrong(answer.given),
         }
         for answer in answers
     ]

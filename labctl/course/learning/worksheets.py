@@ -13,7 +13,7 @@ from labctl.common.writing import write_atomically
 from labctl.course.learning.questions import Answer
 from labctl.course.records.record import Effort, Record
 
-FORMAT = StoredFormat("worksheet", 1, key="format")
+FORMAT = StoredFormat("worksheet", 2, key="format")
 
 T = TypeVar("T")
 
@@ -24,6 +24,13 @@ class Worksheet(msgspec.Struct):
     answers: list[Answer]
     by_hand: bool = False
     format: int = FORMAT.version
+    # Format 1 has none of these three.
+    version: str | None = None  # the exercise's, if its questions could be worked out again from this worksheet
+    tries: int | None = None  # how often the learner had finished the exercise, counting this try
+    seed_chosen: bool | None = None  # whether the learner gave --seed
+
+    def __post_init__(self) -> None:
+        _keep_marks(self.answers, self.format)
 
     @property
     def learned(self) -> bool:
@@ -40,6 +47,17 @@ class _Outline(msgspec.Struct):
 
     answers: list[Answer]
     record: _Verdict
+    format: int
+    tries: int | None = None
+
+    def __post_init__(self) -> None:
+        _keep_marks(self.answers, self.format)
+
+
+def _keep_marks(answers: Sequence[Answer], stored_format: int) -> None:
+    """Have the answers of a format 1 worksheet read by the rules that they were given under."""
+    for answer in answers if stored_format == 1 else ():
+        answer.question.grammar = 1
 
 
 def path_of(exercise: str) -> Path:
@@ -56,6 +74,12 @@ def save(worksheet: Worksheet) -> None:
 def load(exercise: str) -> Worksheet | None:
     path = path_of(exercise)
     return _decode(path, Worksheet) if path.exists() else None
+
+
+def tries(exercise: str) -> int:
+    """Return how often the learner has finished the exercise. A worksheet of format 1 counts as one try."""
+    earlier = _outlines().get(exercise)
+    return (earlier.tries or 1) if earlier else 0
 
 
 def done() -> dict[str, list[Answer]]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from labctl.course.catalog import Catalog, Exercise
+from labctl.course.grading.recheck import version_of
 from labctl.course.learning import worksheets
 from labctl.course.learning.questions import Answer
 from labctl.course.narrator import Narrator
@@ -40,7 +41,9 @@ def run_with_learner(exercise: Exercise, target: Target, settings: RunSettings, 
     result = judge(exercise, record)
     record.status, answers = result.status, narrator.answers()
     if not record.skipped:
-        worksheets.save(worksheets.Worksheet(record, settings.seed, answers, settings.by_hand))
+        sheet = worksheets.Worksheet(record, settings.seed, answers, settings.by_hand, seed_chosen=settings.seed_chosen)
+        sheet.version, sheet.tries = version_of(exercise, sheet), worksheets.tries(exercise.id) + 1
+        worksheets.save(sheet)
     return LearnerRun(result, answers, settings.seed, worksheets.is_sound(answers, record))
 
 

@@ -13,7 +13,7 @@ from labctl.report.course.prompt import read_line
 
 FORMS: dict[Kind, str] = {
     "count": "a number",
-    "cpu": "CPU with the unit m; a plain number means cores",
+    "cpu": "CPU, in millicores",
     "memory": "an amount of memory, in Mi or Gi",
     "seconds": "a number of seconds",
     "yes or no": "yes or no",
@@ -80,5 +80,5 @@ def marked(answer: Answer) -> RenderableType:
     question = answer.question
     if answer.right:
         return indented(question.why, Text("    Right. ", style="green"))
-    told = f"The answer is {' or '.join(question.accepted)}.\n{question.why}"
-    return indented(told, Text("    Wrong. ", style="red"))
+    told = [f"The answer is {' or '.join(question.accepted)}.", question.why_wrong(answer.given), question.why]
+    return indented("\n".join(filter(None, told)), Text("    Wrong. ", style="red"))

@@ -8,7 +8,8 @@ from zipfile import ZipFile
 import pytest
 
 from labctl.analysis import parallel
-from labctl.course.learning import grading, handins, work, worksheets
+from labctl.course.grading import marks as grading
+from labctl.course.learning import handins, work, worksheets
 from tests.course.learning.sheets import worksheet
 
 
@@ -36,7 +37,7 @@ def test_from_a_learners_state_to_their_marks(cli):
     cli("report", "--hand-in", "class/ada.json", "--name", " Ada  Lovelace")
     (ada,) = graded(cli)["learners"]
     assert (ada["name"], ada["learned"], ada["notes"]) == ("Ada Lovelace", 1, {"100": "It surprised me."})
-    assert cli("grade", "class").stdout.splitlines()[1].split() == ["Ada", "Lovelace", "ran", "2/2", "1"]
+    assert cli("grade", "class").stdout.splitlines()[1].split() == ["Ada", "Lovelace", "ran", "2/2*", "1"]
     assert [each["learned"] for each in json.loads(cli("list", "-o", "json").stdout)["exercises"]].count(True) == 1
 
     before = Path("notebook.md").read_bytes()
@@ -77,7 +78,7 @@ def test_damaged_and_doubled_files_are_reported_and_the_rest_graded(cli):
     good = Path("class/3").read_bytes()
     Path("class/3").write_bytes(good.decode().encode("utf-16"))
     damaged = {"cut": good[:80], "empty": b"", "pdf": b"%PDF\xff", "deep": b"[" * 10**5, "list": b"[]"}
-    damaged |= {"later": good.replace(b'"handIn":1', b'"handIn":2'), "nameless": good.replace(b"Bob", b"")}
+    damaged |= {"later": good.replace(b'"handIn":2', b'"handIn":3'), "nameless": good.replace(b"Bob", b"")}
     for name, data in (damaged | {".DS_Store": b"x"}).items():
         Path("class", name).write_bytes(data)
     grades = graded(cli, code=1)

@@ -49,7 +49,7 @@ def _marked(answer: Answer) -> list[str]:
         question.text,
         given,
         "right" if answer.right else "wrong",
-        f"{' or '.join(question.accepted)}\n{question.why}",
+        "\n".join(filter(None, [" or ".join(question.accepted), question.why_wrong(answer.given), question.why])),
     ]
 
 

@@ -1,4 +1,4 @@
-"""Grades a class from its hand-in files. Every answer is marked again, and every record is checked again."""
+"""Grades a class from its hand-in files. Questions, marks and checks are all worked out again."""
 
 import os
 from collections import Counter, defaultdict
@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Literal
 from unicodedata import normalize
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from labctl.analysis import parallel
 from labctl.common.errors import InputError, LabError, told
 from labctl.course.catalog import Broken, Catalog, Exercise
+from labctl.course.grading import class_list
+from labctl.course.grading.recheck import Recheck, recheck
 from labctl.course.learning import handins
-from labctl.course.learning.questions import Answer
+from labctl.course.learning.worksheets import Worksheet
 from labctl.course.records.checks import judge
 from labctl.course.records.record import Record
 
@@ -28,6 +30,12 @@ class Mark(Struct):
     missed: list[str]  # the topics of the wrong answers
     verdict: str  # the result of the run's checks: pass, fail, skip, or unknown if they could not be run
     learned: bool
+    flagged: bool = False  # whether the worksheet differs from what labctl would have written
+    rechecked: bool | None = None  # whether all its questions were worked out again; None if it is from `run`
+    tries: int | None = None  # None if the hand-in does not say
+    hints: int = 0
+    seed_chosen: bool | None = field(default=None, name="seedChosen")
+    steps_by_labctl: int = field(default=0, name="stepsByLabctl")  # tasks and challenges that were left to labctl
 
 
 class Learner(Struct):
@@ -52,9 +60,9 @@ class Missed(Struct):
 
 
 class Problem(Struct):
-    """A hand-in that could not be read or checked, or that duplicates another."""
+    """A hand-in that could not be read or checked, that was edited, or whose learner is in doubt."""
 
-    kind: Literal["damaged", "doubled", "not judged"]
+    kind: Literal["damaged", "doubled", "not judged", "flagged", "not listed"]
     files: list[str]
     message: str
 
@@ -64,11 +72,12 @@ class Grades(Struct):
     learners: list[Learner]
     missed: list[Missed]  # most often first
     problems: list[Problem]
+    absent: list[str] = []  # the names on the class list that no hand-in has
 
     @property
     def complete(self) -> bool:
-        """Whether every hand-in could be read, and every record in them checked."""
-        return all(problem.kind == "doubled" for problem in self.problems)
+        """Whether every hand-in could be read, every record in them checked, and none was flagged."""
+        return all(problem.kind in ("doubled", "not listed") for problem in self.problems)
 
 
 class _Graded(Struct):
@@ -76,26 +85,37 @@ class _Graded(Struct):
     questions: dict[tuple[str, str], str]  # each question's text, by exercise and topic
     runs: set[tuple[str, str, int | None]]  # each record's exercise, start and seed
     unjudged: list[str]  # why, for each record that could not be judged
+    differences: list[str]  # one for each flagged exercise
 
 
-def grade(catalog: Catalog, paths: Sequence[Path]) -> Grades:
+def grade(
+    catalog: Catalog,
+    paths: Sequence[Path],
+    exercises: Sequence[str] = (),
+    names: Sequence[str] | None = None,
+    leave_out: Sequence[Path] = (),
+) -> Grades:
+    """Mark the hand-ins under `paths`. If `exercises` are given, only those count. `names` is the class list."""
+    exercises = list(dict.fromkeys(map(catalog.known, exercises)))
     for path in paths:
         if not (path.is_dir() or path.is_file()):
             raise InputError(f"There is no file or folder {path}")
-    seen: set[str] = set()
+    seen = set(map(os.path.realpath, leave_out))
     files = [path for given in paths for path in _files(given, seen)]
     if not files:
         raise InputError(f"There is no file in {', '.join(map(str, paths))}")
-    marker = _Marker(catalog)
+    marker = _Marker(catalog, exercises)
     found = [marker.graded(files[0])]  # Load the exercises once, before the worker processes start.
     with parallel.mapped(marker.graded, files[1:], len(files) // HAND_INS_PER_PROCESS) as answers:
         found += answers
     problems = [each for each in found if isinstance(each, Problem)]
     readable = [each for each in found if isinstance(each, _Graded)]
     graded = _newest_of_each_name(readable, problems)
-    problems += [*_shared_work(graded), *_unjudged(readable)]
+    problems += [*_shared_work(graded), *_unjudged(readable), *_flagged(readable)]
     learners = [each.learner for each in graded]
-    return Grades(sorted({i for each in learners for i in each.exercises}), learners, _most_missed(graded), problems)
+    absent = [] if names is None else _absent(names, learners, problems)
+    columns = exercises or sorted({exercise for each in learners for exercise in each.exercises})
+    return Grades(columns, learners, _most_missed(graded), problems, absent)
 
 
 def _files(path: Path, seen: set[str]) -> Iterator[Path]:
@@ -122,8 +142,8 @@ def _shown(named: object) -> str:
 
 
 class _Marker:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    def __init__(self, catalog: Catalog, only: Sequence[str]) -> None:
+        self._catalog, self._only = catalog, only
         self._exercises: dict[str, Exercise | Broken] = {}
 
     def graded(self, path: Path) -> _Graded | Problem:
@@ -131,28 +151,54 @@ class _Marker:
             hand_in = handins.read(path)
         except LabError as error:
             return Problem("damaged", [_shown(path)], _shown(told(error)))
-        unjudged: list[str] = []
-        work: list[tuple[Record, Sequence[Answer], int | None]] = [(run, [], None) for run in hand_in.runs]
-        work += [(sheet.record, sheet.answers, sheet.seed) for sheet in hand_in.worksheets]
-        marks = {record.exercise: self._mark(record, answers, unjudged) for record, answers, _ in work}
-        learned = sum(mark.learned for mark in marks.values())
-        return _Graded(
-            Learner(hand_in.name, _shown(path), hand_in.written, learned, dict(sorted(marks.items())), hand_in.notes),
-            {(record.exercise, a.question.topic): a.question.text for record, answers, _ in work for a in answers},
-            {(record.exercise, record.started, seed) for record, _, seed in work},
-            unjudged,
+        work: dict[str, Record | Worksheet] = {run.exercise: run for run in hand_in.runs}
+        work |= {sheet.record.exercise: sheet for sheet in hand_in.worksheets}
+        learner = Learner(hand_in.name, _shown(path), hand_in.written, 0, {}, hand_in.notes)
+        graded = _Graded(learner, {}, set(), [], [])
+        for exercise_id, each in sorted(work.items()):
+            if exercise_id in self._only or not self._only:
+                mark = self._mark_run(each, graded) if isinstance(each, Record) else self._mark_worksheet(each, graded)
+                learner.exercises[exercise_id] = mark
+                learner.learned += mark.learned
+        return graded
+
+    def _mark_run(self, record: Record, graded: _Graded) -> Mark:
+        graded.runs.add((record.exercise, record.started, None))
+        return Mark(0, 0, [], self._verdict(record, graded.unjudged), learned=False)
+
+    def _mark_worksheet(self, sheet: Worksheet, graded: _Graded) -> Mark:
+        record, exercise = sheet.record, self._exercise(sheet.record.exercise)
+        answers, differences, complete = (
+            recheck(exercise, sheet) if isinstance(exercise, Exercise) else Recheck(sheet.answers, [], complete=False)
+        )
+        graded.runs.add((record.exercise, record.started, sheet.seed))
+        graded.questions |= {(record.exercise, each.question.topic): each.question.text for each in answers}
+        graded.differences += [f"{record.exercise}: {'; '.join(differences)}."] * bool(differences)
+        missed = [answer.question.topic for answer in answers if not answer.right]
+        verdict = self._verdict(record, graded.unjudged)
+        solved = any(effort.challenge and not effort.by_labctl for effort in record.efforts) and record.challenge
+        sound = not (missed or differences or record.skipped) and verdict in ("pass", "skip")
+        return Mark(
+            len(answers),
+            len(answers) - len(missed),
+            missed,
+            verdict,
+            learned=sound and bool(answers or solved),
+            flagged=bool(differences),
+            rechecked=complete,
+            tries=sheet.tries,
+            hints=sum(effort.hints for effort in record.efforts),
+            seed_chosen=sheet.seed_chosen,
+            steps_by_labctl=sum(effort.by_labctl for effort in record.efforts),
         )
 
-    def _mark(self, record: Record, answers: Sequence[Answer], unjudged: list[str]) -> Mark:
-        missed = [answer.question.topic for answer in answers if not answer.right]
-        verdict = self._verdict(record, unjudged)
-        learned = bool(answers) and not missed and verdict in ("pass", "skip") and not record.skipped
-        return Mark(len(answers), len(answers) - len(missed), missed, verdict, learned)
+    def _exercise(self, exercise_id: str) -> Exercise | Broken:
+        if exercise_id not in self._exercises:
+            (self._exercises[exercise_id],) = self._catalog.get_each([exercise_id])
+        return self._exercises[exercise_id]
 
     def _verdict(self, record: Record, unjudged: list[str]) -> str:
-        if record.exercise not in self._exercises:
-            (self._exercises[record.exercise],) = self._catalog.get_each([record.exercise])
-        exercise = self._exercises[record.exercise]
+        exercise = self._exercise(record.exercise)
         if isinstance(exercise, Broken):
             why = str(exercise.error)
         else:
@@ -165,6 +211,25 @@ class _Marker:
                 why = f"{record.exercise}: {told(error)}"
         unjudged.append(why)
         return "unknown"
+
+
+def _flagged(graded: Sequence[_Graded]) -> Iterator[Problem]:
+    for each in graded:
+        if each.differences:
+            lead = f"The hand-in of {each.learner.name} differs from what labctl would have written."
+            yield Problem("flagged", [each.learner.file], "\n".join([lead, *each.differences]))
+
+
+def _absent(names: Sequence[str], learners: Sequence[Learner], problems: list[Problem]) -> list[str]:
+    """Return the listed names that have no hand-in, and report the hand-ins whose names are not listed."""
+    absent, unlisted = class_list.compare(names, [learner.name for learner in learners])
+    for learner in learners:
+        if learner.name in unlisted:
+            message = (
+                f"{learner.name} is not on the class list, or is spelled differently there. The hand-in is marked."
+            )
+            problems.append(Problem("not listed", [learner.file], message))
+    return absent
 
 
 def _unjudged(graded: Sequence[_Graded]) -> list[Problem]:

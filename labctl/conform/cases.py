@@ -42,6 +42,7 @@ class RealDecision(Struct, frozen=True, rename="camel", omit_defaults=True):
     message: str | None = None
     nominated_node: str | None = None
     victims: list[str] = []
+    allocations: dict[str, Object] = {}  # by key, the status.allocation of each claim that was allocated for the pod
 
 
 class DecisionRecording(Struct, frozen=True):

@@ -5,15 +5,19 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from labctl.analysis.inputs.snapshot import Snapshot
 from labctl.analysis.prediction import Plugins, replay
 from labctl.common.errors import InputError, NotModelled
+from labctl.conform import allocations
 from labctl.conform.cases import Case, DecisionRecording, RealDecision
 from labctl.kube import config
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions import releases
 from labctl.scheduler.cycle.selection import is_signable
+from labctl.scheduler.framework.interface import Code
 from labctl.scheduler.scheduler import Explanation, Scheduler
 
 SMALLEST_SAMPLE = 100
@@ -61,8 +65,11 @@ def judge(recording: DecisionRecording, plugins: Plugins = None) -> list[Judgeme
     """Compare the simulator with a recording, pod by pod. `plugins` replaces built-in plugins by name."""
     trial = _Trial(recording.case, plugins)
     verdicts = [trial.verdict(pod, recording.answers[key(pod)]) for pod in recording.case.pods]
-    if trial.placed and not any(
-        verdict.difference or verdict.outcome is RealOutcome.NOT_MODELLED for verdict in verdicts
+    # A replay chooses its own devices, so it could stray from a real scheduler that chose among equals.
+    if (
+        trial.placed
+        and not trial.had_tied_devices
+        and not any(verdict.difference or verdict.outcome is RealOutcome.NOT_MODELLED for verdict in verdicts)
     ):
         replayed = replay(trial.snapshot, trial.placed, trial.plugins)
         if not replayed.holds:
@@ -78,6 +85,7 @@ class _Trial:
         self.plugins = plugins
         self.snapshot = snapshot_of(case)
         self.placed: Placed = []
+        self.had_tied_devices = False
         self._explaining: Scheduler | None = None
         # The real total scores of the nodes that OpportunisticBatching has not yet used.
         self._runners_up: dict[str, int] = {}
@@ -96,12 +104,15 @@ class _Trial:
         self._in_order &= "matchFields" not in str(pod["spec"].get("affinity"))
         try:
             explained = self._explain(pod)
+            if real.message in _filter_errors(explained):  # the real scheduler reports whichever it meets first
+                real = replace(real, message=explained.message)
             if real.node and real.feasible_nodes < len(explained.feasible) and self._may_stop_early(pod, real):
                 outcome = RealOutcome.SAMPLED
             if outcome is RealOutcome.ONLY_NODE and len(explained.feasible) > 1 and self._may_batch(pod, explained):
                 outcome, pairs = RealOutcome.BATCHED, list(self._batched(real, explained))
             else:
                 pairs = [*_explained(real, explained, outcome), *self._simulated(pod, real, explained, outcome)]
+                pairs += self._devices(pod, real)
             difference = next((Difference(what, theirs, ours) for what, theirs, ours in pairs if theirs != ours), None)
         except NotModelled:
             outcome = RealOutcome.NOT_MODELLED
@@ -112,7 +123,9 @@ class _Trial:
         self._runners_up.pop(real.node or "", None)
         if self.case.sequence and real.node:
             self.placed.append((pod, real.node))
+            allocations.allocate(self._cluster, real.allocations, pod)
             if self._explaining:
+                allocations.allocate(self._explaining.cluster, real.allocations, pod)
                 self._explaining.place(key(pod), real.node)
         return Judgement(pod, outcome, difference, before)
 
@@ -152,13 +165,24 @@ class _Trial:
             cluster.update(pod)
         return Scheduler(cluster, self.snapshot.config, self.snapshot.release, plugins=self.plugins)
 
-    def _simulated(
-        self, pod: Object, real: RealDecision, explained: Explanation, outcome: RealOutcome
-    ) -> Iterator[Pair]:
+    def _after_earlier_pods(self, pod: Object) -> Scheduler:
         scheduler = self._scheduler([*(earlier for earlier, _ in self.placed), pod])
         for earlier, node in self.placed:
             scheduler.place(key(earlier), node)
-        attempt = scheduler.first_attempt(key(pod))
+        return scheduler
+
+    def _devices(self, pod: Object, real: RealDecision) -> Iterator[Pair]:
+        if real.node and pod["spec"].get("resourceClaims"):
+            any_order = allocations.depends_on_order(self._cluster, real.node)
+            self.had_tied_devices |= any_order
+            chosen = allocations.chosen_by(self._after_earlier_pods(pod), key(pod), real.node)
+            theirs, ours = (allocations.comparable(each, any_order=any_order) for each in (real.allocations, chosen))
+            yield "devices", theirs, ours
+
+    def _simulated(
+        self, pod: Object, real: RealDecision, explained: Explanation, outcome: RealOutcome
+    ) -> Iterator[Pair]:
+        attempt = self._after_earlier_pods(pod).first_attempt(key(pod))
         yield "simulated attempt", real.attempted, attempt is not None
         if attempt is None:
             return
@@ -170,6 +194,13 @@ class _Trial:
             yield "simulated node is among the best", True, attempt.node in explained.best
         if outcome is RealOutcome.SCORED and self._in_order:
             yield "simulated winner of a tie", real.node, attempt.node
+
+
+def _filter_errors(model: Explanation) -> list[str]:
+    """Return the message that each node's error would give, if the attempt ends in one of them."""
+    failed = (each for each in model.rejected.values() if each.code == Code.ERROR)
+    messages = [f'running "{each.plugin}" filter plugin: {each.reasons[0]}' for each in failed]
+    return messages if model.message in messages else []
 
 
 def _with_sorted_errors(message: str | None) -> str | None:

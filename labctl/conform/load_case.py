@@ -68,10 +68,13 @@ class CaseLoader:
         return stored
 
     def remove(self, obj: Object) -> None:
-        if obj["kind"].startswith("PersistentVolume") or "finalizers" in obj["metadata"]:
+        if obj["kind"].startswith(("PersistentVolume", "ResourceClaim")) or "finalizers" in obj["metadata"]:
             self.api.patch(*where(obj), {"metadata": {"finalizers": None}})
         self.api.delete(*where(obj))
         del self._written[obj["kind"], key(obj)]
+
+    def has(self, kind: str, object_key: str) -> bool:
+        return (kind, object_key) in self._written
 
     def written(self, kind: str, object_key: str) -> Object:
         return self._written[kind, object_key]

@@ -16,6 +16,7 @@ from labctl.conform.cases import VERSION, Case, DecisionRecording, RealDecision
 from labctl.conform.load_case import CaseLoader, idle_pod, where
 from labctl.conform.log import VERBOSITY, LogLine, RealSchedulerLog
 from labctl.kube.component.descriptor import SCHEDULER
+from labctl.kube.objects.claims import CLAIM, status_of
 from labctl.kube.objects.kinds import Object, key
 from labctl.kube.versions.releases import Release
 from labctl.targets.local import binaries
@@ -114,14 +115,23 @@ class _CaseRun:
     def ask(self, pod: Object) -> RealDecision:
         if _is_nominee(pod):
             self._unmark_victims()
-        mark = self._log.mark()
+        namespace, entries = pod["metadata"].get("namespace"), pod["spec"].get("resourceClaims", ())
+        claims = [f"{namespace}/{entry['resourceClaimName']}" for entry in entries]
+        earlier, mark = self._allocations(claims), self._log.mark()
         stored = self._create(pod)
-        if stored["spec"].get("schedulingGates") or stored["spec"]["schedulerName"] not in self._profiles:
+        is_gated = stored["spec"].get("schedulingGates") or not all(self._stage.has(CLAIM, each) for each in claims)
+        if is_gated or stored["spec"]["schedulerName"] not in self._profiles:
             return self._held(stored, mark)
         answer = self._answer(pod, mark)
         if not (answer.node and self._case.sequence):
             self._undo(pod, answer, mark)
-        return answer
+        allocations = {claim: each for claim, each in self._allocations(claims).items() if claim not in earlier}
+        return msgspec.structs.replace(answer, allocations=allocations)
+
+    def _allocations(self, claims: list[str]) -> dict[str, Object]:
+        """Return the allocations of those of these ResourceClaims that have one."""
+        found = {claim: self._stage.api.get(CLAIM, *reversed(claim.split("/"))) or {} for claim in claims}
+        return {claim: allocation for claim, obj in found.items() if (allocation := status_of(obj).get("allocation"))}
 
     def _unmark_victims(self) -> None:
         """Remove DisruptionTarget from earlier victims that are still terminating, since a nominated pod waits for

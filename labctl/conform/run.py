@@ -15,12 +15,14 @@ from labctl.common.progress import Progress
 from labctl.common.writing import OutputKind, starts_with
 from labctl.conform import cases, generate
 from labctl.conform.cases import DecisionRecording
+from labctl.conform.generate import devices
 from labctl.conform.judge import Difference, Judgement, RealOutcome, judge, snapshot_of
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import Release
 from labctl.targets.local.binaries import Own
 
+CLAIMS_EVERY = 16  # one in this many cases is about devices, from 1.34
 RECORDING = cases.recording_output("a recording of decisions", "case")
 DISAGREEMENT = OutputKind("a saved disagreement", starts_with(rb"# differs in: "))
 
@@ -51,11 +53,18 @@ class DecisionsReport(Struct, frozen=True, rename="camel"):
 
 
 def ask_real(
-    release: Release, seed: int, count: int, progress: Progress, record: Path | None = None, own: Own | None = None
+    release: Release,
+    seed: int,
+    count: int,
+    progress: Progress,
+    record: Path | None = None,
+    own: Own | None = None,
+    *,
+    claims: bool = False,
 ) -> Generator[DecisionRecording, None, None]:
     """Generate cases and yield the real scheduler's answers. Closing the generator stops the control plane.
 
-    The `record` file is written only after every case has been answered.
+    With `claims`, pods claim devices in every case. The `record` file is written after the last case.
     """
     from labctl.conform.real import real_scheduler
 
@@ -63,7 +72,8 @@ def ask_real(
     kept = []
     with real_scheduler(release, progress, own) as real, progress.counting("cases", count) as advance:
         for number in range(count):
-            recording = real.ask(generate.case(release, seed, number))
+            has_claims = claims or (release.has_device_api and number % CLAIMS_EVERY == CLAIMS_EVERY - 1)
+            recording = real.ask((devices.case if has_claims else generate.case)(release, seed, number))
             if record:
                 kept.append(recording)
             yield recording

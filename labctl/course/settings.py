@@ -21,10 +21,10 @@ class RunSettings(Struct, frozen=True):
     by_hand: bool = False  # the learner does the steps
 
     def nodes_of(self, name: str) -> list[Object]:
-        """Return the Node objects of the named topology."""
+        """Return the Node objects of the named topology, followed by the objects for their devices."""
         from labctl.targets.fakes import topology
 
-        return topology.load(name, [self.folder / "topologies"]).nodes()
+        return topology.load(name, [self.folder / "topologies"]).objects()
 
 
 class Skip(LabError):

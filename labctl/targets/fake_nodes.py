@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Api, Host
+from labctl.targets.fake_devices import replace_devices
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
@@ -82,7 +83,7 @@ def cordon_taints(node: Object, now: float) -> list[Object] | None:
 
 def replace_all(api: Api, nodes: Sequence[Object]) -> bool:
     """Make `nodes` the cluster's only nodes, keeping any that already match. Return whether anything changed."""
-    wanted = {node["metadata"]["name"]: node for node in nodes}
+    wanted = {node["metadata"]["name"]: node for node in nodes if node["kind"] == "Node"}
     present = {node["metadata"]["name"]: node for node in api.list("Node")}
     right = {
         name
@@ -99,7 +100,7 @@ def replace_all(api: Api, nodes: Sequence[Object]) -> bool:
         for pod in api.list("Pod"):
             if pod["spec"].get("nodeName") in gone:
                 api.delete("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
-    return not len(right) == len(wanted) == len(present)
+    return replace_devices(api, nodes) or not len(right) == len(wanted) == len(present)
 
 
 def _scheduling_fields(node: Object) -> object:

@@ -5,8 +5,12 @@ import json
 import pytest
 
 import labctl
+from labctl.kube.objects.claims import consumers
 from labctl.kube.objects.redact import redact
-from tests.devices.objects import MINE, claim, device, device_class, gpus, request, template, user, workload
+from labctl.kube.versions.releases import DEFAULT
+from labctl.targets.fakes import topology
+from labctl.targets.sim import SimTarget
+from tests.devices.objects import DRIVER, MINE, claim, device, device_class, gpus, request, template, user, workload
 from tests.scheduler.build import make, node
 
 CLUSTER = [node("a"), node("b"), node("plain"), device_class(), gpus("a", 2), gpus("b", 1), template()]
@@ -109,3 +113,40 @@ def test_a_snapshot_keeps_no_opaque_config():
     kept = [redact(each) for each in (device_class(config=config), held, made_from)]
     assert "secret" not in json.dumps(kept)
     assert kept[1]["spec"] == kept[2]["spec"]["spec"] == claim("p")["spec"]
+
+
+TOPOLOGY = """
+nodes:
+  - {name: plain, cpu: 4, memory: 8Gi}
+  - name: gpu-#
+    count: 2
+    cpu: 4
+    memory: 8Gi
+    devices:
+      - {driver: gpu.example.test, attributes: {model: t4}}
+      - {driver: gpu.example.test, attributes: {model: a100, cores: 8, ecc: true}, capacity: {memory: 40Gi}}
+"""
+
+
+def test_on_sim_a_topologys_devices_are_allocated_released_and_replaced(tmp_path):
+    (tmp_path / "gpus.yaml").write_text(TOPOLOGY)
+    target = SimTarget(DEFAULT)
+    target.set_nodes(topology.load("gpus", [tmp_path]).objects())
+    api = target.api
+    api.create(template(request(f"{MINE}.?cores.orValue(0) == 8 && {MINE}.ecc", deviceClassName=DRIVER)))
+    api.create(workload(3))
+
+    def state():
+        target.clock.sleep(60)
+        nodes = sorted(pod["spec"].get("nodeName", "") for pod in api.list("Pod"))
+        return nodes, sorted(len(consumers(each)) for each in api.list("ResourceClaim"))
+
+    assert state() == (["", "gpu-1", "gpu-2"], [0, 1, 1])
+    api.patch("Deployment", "train", "default", {"spec": {"replicas": 4}})
+    running = next(pod for pod in api.list("Pod") if pod["spec"].get("nodeName"))
+    api.delete("Pod", running["metadata"]["name"], "default")
+    assert state() == (["", "", "gpu-1", "gpu-2"], [0, 0, 1, 1])
+    api.delete("Deployment", "train", "default")
+    assert state() == ([], [])
+    target.set_nodes(topology.load("pair").objects())
+    assert api.list("ResourceSlice") == api.list("DeviceClass") == []

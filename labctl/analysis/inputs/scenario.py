@@ -197,4 +197,4 @@ def _nodes(inputs: Inputs) -> list[tuple[str, Iterable[Object]]]:
     from labctl.targets.fakes import topology
 
     folder = inventory.find(inputs.inventory).folder / "topologies"
-    return [(f"topology {inputs.topology}", topology.load(inputs.topology, [folder]).nodes())]
+    return [(f"topology {inputs.topology}", topology.load(inputs.topology, [folder]).objects())]

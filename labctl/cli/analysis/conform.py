@@ -42,6 +42,7 @@ Changes = Annotated[
         help="Test this many random changes, such as rollouts and drains, instead of single scheduling decisions.",
     ),
 ]
+Claims = Annotated[bool, typer.Option("--claims", help="Have pods claim devices in every case or change.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same cases.")]
 Out = Annotated[
     Path | None,
@@ -65,6 +66,7 @@ Replay = Annotated[
 def command(
     cases: Cases = None,
     changes: Changes = None,
+    claims: Claims = False,
     seed: Seed = 0,
     kube_version: KubeVersion = None,
     binaries: Binaries = None,
@@ -92,7 +94,9 @@ def command(
     servers = SERVERS if changes else (APISERVER, SCHEDULER)
     own = own_programs(binaries, kube_version, servers) if binaries else None
     release = own.release if own else releases.named(kube_version)
-    options = _Options(release, seed, record, own, replay or [], out or paths.state_dir() / "conform", output)
+    if claims and (replay or not release.has_device_api):
+        raise InputError("--claims needs Kubernetes 1.34 or later, and cannot be used with --replay.")
+    options = _Options(release, seed, record, own, replay or [], out or paths.state_dir() / "conform", output, claims)
     if not replay:  # a real run is slow, so check first that files can be created in the folder
         run.DISAGREEMENT.check(options.folder / "disagreement")
     passed = _changes(options, changes or 0) if changes or True in kinds else _decisions(options, cases or 16)
@@ -107,6 +111,7 @@ class _Options(NamedTuple):
     replay: list[Path]
     folder: Path
     output: OutputFormat
+    claims: bool
 
 
 def _decisions(options: _Options, count: int) -> bool:
@@ -117,7 +122,9 @@ def _decisions(options: _Options, count: int) -> bool:
         )
     else:
         with closing(
-            run.ask_real(options.release, options.seed, count, progress, options.record, options.own)
+            run.ask_real(
+                options.release, options.seed, count, progress, options.record, options.own, claims=options.claims
+            )
         ) as answered:
             result = run.conform(answered, options.folder, progress)
     print_json(result) if options.output is OutputFormat.json else view.show(console(), result)

@@ -53,7 +53,7 @@ def _api_write(call: Call) -> str | None:
         case "evict", (name, namespace):
             return f"evict Pod {namespace}/{name}"
         case "set_nodes", (nodes,):
-            return f"replace the nodes with {len(nodes)} fake nodes"
+            return f"replace the nodes with {sum(each['kind'] == 'Node' for each in nodes)} fake nodes"
         case "bind", (name, namespace, target):
             return f"bind Pod {namespace}/{name} to {target.get('name')}"
     return None

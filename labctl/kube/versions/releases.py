@@ -80,6 +80,7 @@ class Release(Struct, frozen=True, dict=True):
     has_device_extensions = _in(since(36))
     devices_back_extended_resources = _under("DRAExtendedResource")
     skips_unusable_pools = _in(since(35))  # If false, an incomplete pool is used, and an invalid one is an error.
+    searches_pools_in_order = _in(since(36))  # If false, a node's pools are searched in a random order.
     tries_devices_in_every_order = _in(until(35))  # If false, the search tries each set of devices once.
     # After the first device of a subrequest for all devices, the search goes on with the request's first subrequest.
     all_confuses_subrequests = _in(until(35))

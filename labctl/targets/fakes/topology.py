@@ -14,6 +14,9 @@ from labctl.common.errors import InputError, suggestion
 from labctl.kube.encoding import documents
 from labctl.kube.objects.kinds import Object
 from labctl.kube.validation import objects as validation
+from labctl.kube.validation.names import check_name
+from labctl.kube.versions.releases import DEFAULT
+from labctl.targets.fake_devices import DeviceGroup, device_class, slices
 from labctl.targets.fake_nodes import CONTROL_PLANE
 
 MAX_NODES = 20_000
@@ -38,6 +41,7 @@ class Group(Struct, frozen=True, rename="camel"):
     labels: dict[str, str] = {}
     taints: tuple[TopologyTaint, ...] = ()
     zones: tuple[str, ...] = ()
+    devices: tuple[DeviceGroup, ...] = ()
 
     def node_name(self, number: int) -> str:
         pattern = self.name if self.count == 1 or "#" in self.name else self.name + "#"
@@ -72,6 +76,13 @@ class Topology(Struct, frozen=True):
 
     def nodes(self) -> list[Object]:
         return [group.node(number) for group in self.groups for number in range(1, group.count + 1)]
+
+    def objects(self) -> list[Object]:
+        """Return the nodes, followed by the DeviceClasses and ResourceSlices for their devices."""
+        drivers = dict.fromkeys(each.driver for group in self.groups for each in group.devices)
+        numbered = ((group, number + 1) for group in self.groups if group.devices for number in range(group.count))
+        published = [each for group, number in numbered for each in slices(group.node_name(number), group.devices)]
+        return [*self.nodes(), *map(device_class, drivers), *published]
 
 
 def available(folders: Sequence[Path] = ()) -> dict[str, Path]:
@@ -119,6 +130,10 @@ def _check(topology: Topology, source: str) -> None:
             for step in range(len(group.zones) or 1):  # Check the longest name, and each zone.
                 validation.check_details(node := group.node(group.count + step))
                 validation.check_taints(node)
+            for each in group.devices:
+                check_name(each.driver, "devices.driver", "subdomain", 63)
+            for obj in slices(group.node_name(group.count), group.devices):
+                validation.check_readable(obj, DEFAULT)
         except InputError as error:
             raise InputError(f"{source}: the nodes {group.name}: {error}") from None
     names = Counter(group.node_name(number + 1) for group in topology.groups for number in range(group.count))

@@ -15,7 +15,15 @@ from benchmarks.workloads import WORKLOADS
 from labctl.common.errors import LabError
 from labctl.kube.encoding.documents import dump
 
-TIMES_FASTER = {"production": 60, "basic": 20, "spread": 20, "affinity": 20, "mixed": 20, "preemption": 5}
+TIMES_FASTER = {
+    "production": 60,
+    "basic": 20,
+    "spread": 20,
+    "affinity": 20,
+    "mixed": 20,
+    "preemption": 5,
+    "devices": 30,
+}
 LIBYAML = """\
 import sys, time, yaml
 data, started = open(sys.argv[1], "rb").read(), time.perf_counter()

@@ -20,7 +20,7 @@ from benchmarks.objects import (
     service,
     spreading,
 )
-from benchmarks.workloads import preemption
+from benchmarks.workloads import devices, preemption
 from labctl.kube.objects.kinds import Object, amended
 
 SMALL = asking(100, 128)
@@ -272,6 +272,7 @@ GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "mismatchLabelKeys": (mismatches, 4000, "{:,} pods that share a node with no other tenant's"),
     "quota": (quota, 2000, "{:,} Deployments roll under one full quota"),
     "resources": (resources, 4000, "{:,} extended resources"),
+    "device claims": (lambda pods: devices(Shape(pods // 4 + 1, pods)), 20_000, "{:,} pods that each claim GPUs"),
 }
 """Clusters that are timed at full size and at a tenth of it: the builder, the size and a description."""
 

@@ -108,6 +108,42 @@ def preemption(shape: Shape) -> list[Object]:
     return [high, *nodes, *low, *pods]
 
 
+def devices(shape: Shape) -> list[Object]:
+    """Build nodes with eight GPUs each, and pods that each have a claim of their own for one or two."""
+    rng, driver = random.Random(shape.seed), "gpu.example.test"
+    of_driver, large = (
+        f'device.driver == "{driver}"',
+        f'device.capacity["{driver}"].memory.isGreaterThan(quantity("16Gi"))',
+    )
+    objects = [
+        made("DeviceClass", "gpu", spec=_selecting(of_driver)),
+        made("DeviceClass", "large-gpu", spec=_selecting(of_driver, large)),
+        *_three_sizes(shape),
+    ]
+    for name in map(node_name, range(shape.nodes)):
+        memory = {"memory": {"value": rng.choice(("16Gi", "40Gi", "80Gi"))}}
+        attributes = ({"index": {"int": index}, "ecc": {"bool": rng.random() < 0.8}} for index in range(8))
+        gpus = [{"name": f"gpu-{at}", "attributes": each, "capacity": memory} for at, each in enumerate(attributes)]
+        pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
+        objects.append(
+            made("ResourceSlice", name, spec={"driver": driver, "nodeName": name, "pool": pool, "devices": gpus})
+        )
+    for name in (f"pod-{index:06}" for index in range(shape.pods)):
+        wanted = {"deviceClassName": rng.choice(("gpu", "gpu", "large-gpu")), "count": rng.choice((1, 1, 2))}
+        wanted |= rng.choice(({}, _selecting(f'device.attributes["{driver}"].ecc')))
+        objects.append(
+            made("ResourceClaim", name, spec={"devices": {"requests": [{"name": "main", "exactly": wanted}]}})
+        )
+        objects.append(
+            pod(name, "train", asking(100, 300, resourceClaims=[{"name": "gpu", "resourceClaimName": name}]))
+        )
+    return sorted(objects, key=lambda obj: obj["kind"] == "Pod")
+
+
+def _selecting(*expressions: str) -> Object:
+    return {"selectors": [{"cel": {"expression": each}} for each in expressions]}
+
+
 WORKLOADS: dict[str, tuple[Callable[[Shape], list[Object]], Shape]] = {
     "production": (production, Shape(1000, 12_000)),
     "basic": (basic, Shape(5000, 10_000)),
@@ -115,6 +151,7 @@ WORKLOADS: dict[str, tuple[Callable[[Shape], list[Object]], Shape]] = {
     "affinity": (affinity, Shape(5000, 3000)),
     "mixed": (mixed, Shape(2000, 2000)),
     "preemption": (preemption, Shape(500, 500)),
+    "devices": (devices, Shape(500, 2000)),
 }
 
 

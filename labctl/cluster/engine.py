@@ -10,6 +10,7 @@ from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.adoption import Adoption
 from labctl.cluster.controllers.daemon_set import DaemonSetController
 from labctl.cluster.controllers.deployment import DeploymentController
+from labctl.cluster.controllers.device_taints import DeviceTaintController
 from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.cluster.controllers.ephemeral import EphemeralController
 from labctl.cluster.controllers.job import JobController
@@ -79,6 +80,7 @@ class Engine:
             NodeController(store),
             EphemeralController(store),
             ResourceClaimController(store),
+            DeviceTaintController(store),
         )
         for kind, controller in WORKLOAD_CONTROLLERS.items():
             controller(store, kind)

@@ -126,7 +126,7 @@ class Informer:
             return  # a status update is no reason to retry the pod
         if self._profiles.hold(new.template):
             queue.gate(new.key)
-            for name in filter(None, (entry.get("resourceClaimName") for entry in new.template.spec.resource_claims)):
+            for name in filter(None, (entry.resource_claim_name for entry in new.template.spec.resource_claims)):
                 self._awaiting_claim.setdefault(f"{new.template.namespace}/{name}", {})[new.key] = None
         elif new.key in queue.unschedulable:
             self._updated[new.key] = None

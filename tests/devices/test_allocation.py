@@ -79,6 +79,17 @@ def test_alpha_fields_and_earlier_api_versions_are_not_modelled(objects):
     assert list(scheduler([*BASE, *objects, claim("p"), user("p"), pod("plain")], "1.35").unmodelled()) == ["default/p"]
 
 
+@pytest.mark.parametrize(("toleration", "left"), [({"key": "other"}, 0), ({"tolerationSeconds": 60}, 0), ({}, 1)])
+def test_a_new_no_execute_taint_evicts_the_devices_pod(toleration, left):
+    tolerant = claim(
+        "p", request(tolerations=[{"key": "hot", "operator": "Exists", "effect": "NoExecute"} | toleration])
+    )
+    model, _ = settled([*BASE, gpus("a"), tolerant, user("p")], "1.36")
+    model.update(gpus("a", [device(0, taints=[{"key": "hot", "effect": "NoExecute"}])]))
+    model.run()
+    assert len(model.cluster.pods) == len(allocated(model.cluster)) == left
+
+
 def test_a_device_that_must_be_attached_is_taken_last_and_waited_for():
     slow = gpus("a", [device(0, bindingConditions=["Attached"], bindingFailureConditions=["Failed"])])
     ready = gpus("z")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import labctl
+from labctl.common.errors import InputError
 from labctl.kube.objects.claims import consumers
 from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import DEFAULT
@@ -113,6 +114,13 @@ def test_a_snapshot_keeps_no_opaque_config():
     kept = [redact(each) for each in (device_class(config=config), held, made_from)]
     assert "secret" not in json.dumps(kept)
     assert kept[1]["spec"] == kept[2]["spec"]["spec"] == claim("p")["spec"]
+
+
+def test_a_claim_template_cannot_be_edited():
+    stored = template(request(count=1, allocationMode="ExactCount")) | {"metadata": {"name": "gpus", "uid": "1"}}
+    assert labctl.simulate(CLUSTER[:-1], stored, template(), workload(1)).verdict == "pass"
+    with pytest.raises(InputError, match="requests.*immutable"):
+        labctl.simulate(CLUSTER[:-1], stored, template(request(count=2)), workload(1))
 
 
 TOPOLOGY = """

@@ -69,8 +69,8 @@ def _template_of(cluster: Cluster, claim: Object) -> str | None:
     )
     for pod in filter(None, owners):
         for each in pod.template.spec.resource_claims:
-            key = f"{namespace}/{each.get('resourceClaimTemplateName')}"
-            template = cluster.objects[CLAIM_TEMPLATE].get(key) if each.get("name") == entry else None
+            key = f"{namespace}/{each.resource_claim_template_name}"
+            template = cluster.objects[CLAIM_TEMPLATE].get(key) if each.name == entry else None
             if template and template["spec"].get("spec") == claim["spec"]:
                 return key
     return None

@@ -78,8 +78,14 @@ def _holder_of_unknown_devices(cluster: Cluster) -> str:
         return ""
     claims = cluster.objects[device_claims.CLAIM].values()
     reserved = Counter(pod for claim in claims for pod in device_claims.consumers(claim))
-    running = (pod for pod in cluster.pods.values() if pod.node and pod.template.uid)
-    return next((pod.key for pod in running if len(pod.template.spec.resource_claims) > reserved[pod.key]), "")
+    for pod in cluster.pods.values():
+        if node := cluster.nodes.get(pod.node):
+            own = len(pod.template.spec.resource_claims) if pod.template.uid else 0
+            # An extended resource that the node lacks comes from a claim that the scheduler made.
+            lacking = (name for name in pod.template.demand.requests if "/" in name and name not in node.allocatable)
+            if own + (cluster.release.devices_back_extended_resources and any(lacking)) > reserved[pod.key]:
+                return pod.key
+    return ""
 
 
 def _is_pending(spec: object) -> bool:

@@ -1,13 +1,14 @@
 """Removes pods from nodes: the pod garbage collector for deleted nodes, and eviction by NoExecute taints."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.latency import POD_COLLECTION
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
-from labctl.kube.objects.types import Taint, tolerates
+from labctl.kube.objects.types import Taint, Toleration, tolerates
 
 
 class NodeController:
@@ -66,9 +67,13 @@ class _Toleration(NamedTuple):
 
 def _toleration(pod: Pod, node: Node) -> _Toleration:
     """Return how long the pod may stay on the node, with the key of the NoExecute taint that sets the limit."""
+    return tolerated_for(pod.template.spec.tolerations, _evicting(node))
+
+
+def tolerated_for(tolerations: Sequence[Toleration], taints: Sequence[Taint]) -> _Toleration:
     found = [_Toleration(math.inf, "")]
-    for taint in _evicting(node):
-        first = next((each for each in pod.template.spec.tolerations if tolerates([each], taint)), None)
+    for taint in taints:
+        first = next((each for each in tolerations if tolerates([each], taint)), None)
         seconds = 0 if first is None else first.toleration_seconds
         if seconds is not None:
             found.append(_Toleration(max(seconds, 0), taint.key))

@@ -19,13 +19,13 @@ def create_device_claims(store: Store, pod: Pod, owner: Object) -> None:
     cluster, template = store.cluster, pod.template
     made = {base.annotations_of(cluster.objects[CLAIM][key]).get(ENTRY_ANNOTATION) for key in _owned(store, pod)}
     for entry in template.spec.resource_claims:
-        if not (name := entry.get("resourceClaimTemplateName")) or entry.get("name") in made:
+        if not (name := entry.resource_claim_template_name) or entry.name in made:
             continue
         if found := cluster.objects[CLAIM_TEMPLATE].get(f"{template.namespace}/{name}"):
-            store.create(_claim_from(found, entry.get("name", ""), owner, cluster.objects[CLAIM]))
+            store.create(_claim_from(found, entry.name, owner, cluster.objects[CLAIM]))
         elif CLAIM_TEMPLATE not in cluster.gaps.kinds:
             lack = f'resourceclaimtemplate.resource.k8s.io "{name}" not found'
-            raise ApiError(404, f'PodResourceClaim {entry.get("name")}: resource claim template "{name}": {lack}')
+            raise ApiError(404, f'PodResourceClaim {entry.name}: resource claim template "{name}": {lack}')
 
 
 def _claim_from(template: Object, entry: str, owner: Object, existing: dict[str, Object]) -> Object:

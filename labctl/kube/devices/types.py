@@ -232,9 +232,14 @@ class ClaimStatus(Loose, frozen=True):
     devices: tuple[DeviceStatus, ...] = ()
 
 
+class ClaimState(Named, frozen=True):
+    """A ResourceClaim without its spec. This part is the same in every API version."""
+
+    status: ClaimStatus = ClaimStatus()
+
+
 class ResourceClaim(Named, frozen=True):
     spec: ClaimSpec = ClaimSpec()
-    status: ClaimStatus = ClaimStatus()
 
 
 class ClaimTemplateSpec(Strict, frozen=True):

@@ -184,6 +184,15 @@ class PodOs(Loose, frozen=True):
     name: str = ""
 
 
+class PodResourceClaim(Strict, frozen=True):
+    """An entry of a pod's resourceClaims, which names either a claim or a template."""
+
+    name: Name
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+    source: Object | None = None  # where those two fields were before 1.31
+
+
 class PodSpec(Loose, frozen=True):
     containers: Annotated[tuple[Container, ...], Bounds(min_length=1)]
     init_containers: tuple[Container, ...] = ()
@@ -202,7 +211,7 @@ class PodSpec(Loose, frozen=True):
     runtime_class_name: str = ""
     host_network: bool = False
     volumes: tuple[Object, ...] = ()
-    resource_claims: tuple[Object, ...] = ()
+    resource_claims: tuple[PodResourceClaim, ...] = ()
     termination_grace_period_seconds: Annotated[int, Bounds(ge=-(2**53), lt=2**53)] = 30
     active_deadline_seconds: int | None = None
     host_users: bool | None = None

@@ -64,6 +64,21 @@ def _failure_policy(policy: Any) -> object:
     ]
 
 
+def _device_requests(requests: Any) -> object:
+    """Return a ResourceClaim's requests, with the defaults and without the empty fields of each."""
+
+    def defaulted(query: Object) -> Object:
+        count = {} if query.get("allocationMode") == "All" else {"allocationMode": "ExactCount", "count": 1}
+        return count | {
+            name: value for name, value in query.items() if value and name not in ("tolerations", "capacity")
+        }
+
+    return [
+        (each.get("name"), [defaulted(query) for query in each.get("firstAvailable") or [each.get("exactly") or {}]])
+        for each in convert(requests, list[Object])
+    ]
+
+
 def _amounts(amounts: Any) -> object:
     return in_milli(convert(amounts, Amounts))
 
@@ -73,6 +88,11 @@ _SELECTOR = Immutable("spec.selector", None, _selector)
 _VOLUME_MODE = Immutable("spec.volumeMode", "Filesystem")
 # `updates.py` has the rules for a Job's template and completions, and for a claim's size.
 IMMUTABLE: dict[str, list[Immutable]] = {
+    **{
+        kind: (Immutable(f"{path}.requests", [], _device_requests), Immutable(f"{path}.constraints", []))
+        for kind, path in (("ResourceClaim", "spec.devices"), ("ResourceClaimTemplate", "spec.spec.devices"))
+    },
+    "ResourceSlice": (Immutable("spec.driver"), Immutable("spec.nodeName"), Immutable("spec.pool.name")),
     "PriorityClass": [Immutable("value", 0, str), Immutable("preemptionPolicy", "PreemptLowerPriority")],
     "RuntimeClass": [Immutable("handler", may_be_added=True)],
     "StorageClass": [

@@ -29,6 +29,10 @@ def decode(raw: Object, path: str = "spec") -> PodSpec:
             _check_resources(container.resources, f"{path}.{field}[{index}].resources")
     if spec.volumes:
         storage.pod_volumes(spec.volumes, f"{path}.volumes")
+    for index, entry in enumerate(spec.resource_claims):
+        if not entry.source and bool(entry.resource_claim_name) == bool(entry.resource_claim_template_name):
+            problem = "must specify one of: `resourceClaimName`, `resourceClaimTemplateName`"
+            raise FieldError(f"{path}.resourceClaims[{index}]", problem)
     if spec.resources is not _BARE.resources:
         _check_resources(spec.resources, f"{path}.resources")
     if spec.overhead:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from uuid import NAMESPACE_OID, uuid5
 
 from labctl.kube.cluster import Cluster
-from labctl.kube.devices.types import Allocation, DeviceClaim, ResourceClaim
+from labctl.kube.devices.types import Allocation, ClaimState, DeviceClaim
 from labctl.kube.objects.claims import CLAIM, FINALIZER
 from labctl.kube.objects.fields import plain
 from labctl.kube.objects.kinds import Object
@@ -64,7 +64,7 @@ def _node_term(picks: Sequence[Pick], node: str) -> Object:
     return term
 
 
-def unmet_condition(claim: ResourceClaim) -> Condition | None:
+def unmet_condition(claim: ClaimState) -> Condition | None:
     """Return a binding failure condition that is True, or a binding condition that is not, or None if it is ready."""
     for result in claim.status.allocation.devices.results if claim.status.allocation else ():
         reports = (each for each in claim.status.devices if (each.driver, each.pool, each.device) == result.id)
@@ -118,6 +118,6 @@ def _readiness(ledger: Ledger, key: str, expected: Allocation | None, pod: str) 
     return not unmet and any(each.name == pod for each in claim.status.reserved_for)
 
 
-def deallocation(key: str, claim: ResourceClaim) -> PatchObject:
+def deallocation(key: str, claim: ClaimState) -> PatchObject:
     status = {"allocation": None, "reservedFor": None, "devices": None}
     return PatchObject(CLAIM, key, {"status": status}, claim.metadata.uid)

@@ -21,9 +21,7 @@ from labctl.scheduler.framework.interface import Template, View
 class DeviceCauses:
     def __init__(self, placement: DevicePlacement, pod: Template, cluster: Cluster) -> None:
         self._placement, self._ledger, self._cluster = placement, placement.ledger, cluster
-        self._entries = {
-            key: entry["name"] for key, entry in zip(placement.keys, pod.spec.resource_claims, strict=False)
-        }
+        self._entries = {key: entry.name for key, entry in zip(placement.keys, pod.spec.resource_claims, strict=False)}
 
     def on(self, nodes: View) -> Causes:
         placement, rows = self._placement, nodes.rows.tolist()
@@ -41,7 +39,7 @@ class DeviceCauses:
 
     def _missing_classes(self) -> Iterator[Cause]:
         for key in self._placement.unallocated:
-            for request in self._ledger.claims[key].spec.devices.requests:
+            for request in self._ledger.spec(key).requests:
                 for name, query in request.queries().items():
                     if (wanted := query.device_class_name) not in self._cluster.objects[DEVICE_CLASS]:
                         rule = f"claim {self._entries[key]}, request {name}: a device of the class {wanted}"

@@ -6,11 +6,13 @@ from itertools import takewhile
 from msgspec import Struct
 
 from labctl.kube.cluster import Cluster
-from labctl.kube.devices.types import Allocation, DeviceId, DeviceResult, ResourceClaim
-from labctl.kube.objects.claims import CLAIM, ENTRY_ANNOTATION, EXTENDED_ANNOTATION
+from labctl.kube.devices.types import Allocation, ClaimState, DeviceClaim, DeviceId, DeviceResult, ResourceClaim
+from labctl.kube.objects.claims import CLAIM, ENTRY_ANNOTATION
+from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Template
 from labctl.kube.objects.quantity import milli
+from labctl.kube.objects.types import PodResourceClaim
 from labctl.scheduler.devices.inventory import PoolId
 from labctl.scheduler.devices.reading import decoded
 
@@ -28,7 +30,7 @@ class Ledger:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.claims: dict[str, ResourceClaim] = {}
+        self.claims: dict[str, ClaimState] = {}
         self.assumed: dict[str, AssumedAllocation] = {}
         self.timed_out: set[str] = set()  # the claims whose devices did not meet their binding conditions in time
         self.taken: dict[DeviceId, list[str]] = {}  # the claims that hold each device for themselves alone
@@ -51,17 +53,18 @@ class Ledger:
             self._read = cluster.version(CLAIM)
         return self
 
-    def claim_key(self, pod: Template, entry: Object) -> str | None:
+    def claim_key(self, pod: Template, entry: PodResourceClaim) -> str | None:
         """Return the key of the claim for an entry of spec.resourceClaims, or None if it has not been created yet."""
-        if name := entry.get("resourceClaimName"):
+        if name := entry.resource_claim_name:
             return f"{pod.namespace}/{name}"
-        for key in self._made_for.get((f"{pod.namespace}/{pod.name}", entry.get("name", "")), ()):
+        for key in self._made_for.get((f"{pod.namespace}/{pod.name}", entry.name), ()):
             if (owner := self.claims[key].metadata.controller) and (owner.uid == pod.uid or not owner.uid):
                 return key
         return None
 
-    def has_extended_claim(self, pod: str) -> bool:
-        return (pod, EXTENDED_ANNOTATION) in self._made_for
+    def spec(self, key: str) -> DeviceClaim:
+        """Return what a claim asks for. This raises NotModelled for a field or an API version that labctl lacks."""
+        return decoded(self._cluster.objects[CLAIM][key], ResourceClaim).spec.devices
 
     def allocation(self, key: str) -> Allocation | None:
         if assumed := self.assumed.get(key):
@@ -92,7 +95,7 @@ class Ledger:
         self._count(key)
 
     def _update(self, key: str, obj: Object | None) -> None:
-        new = decoded(obj, ResourceClaim) if obj else None
+        new = convert(obj, ClaimState) if obj else None
         if (old := self.claims.pop(key, None)) and (purpose := _purpose(key, old)):
             del self._made_for[purpose][key]
             if not self._made_for[purpose]:
@@ -131,10 +134,9 @@ class Ledger:
             self._pool_changes[each.driver, each.pool] = self.version
 
 
-def _purpose(key: str, claim: ResourceClaim) -> tuple[str, str] | None:
+def _purpose(key: str, claim: ClaimState) -> tuple[str, str] | None:
     """Return the key of the pod that a claim was generated for, and the entry of spec.resourceClaims that it serves."""
     owner, annotations = claim.metadata.controller, claim.metadata.annotations
     if owner is None or owner.kind != "Pod":
         return None
-    entry = EXTENDED_ANNOTATION if EXTENDED_ANNOTATION in annotations else annotations.get(ENTRY_ANNOTATION, "")
-    return f"{key.partition('/')[0]}/{owner.name}", entry
+    return f"{key.partition('/')[0]}/{owner.name}", annotations.get(ENTRY_ANNOTATION, "")

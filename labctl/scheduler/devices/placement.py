@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from labctl.common.errors import NotModelled
-from labctl.kube.devices.types import MOST_CONSUMERS, Allocation, DeviceClaim, ResourceClaim
+from labctl.kube.devices.types import MOST_CONSUMERS, Allocation, ClaimState, DeviceClaim
 from labctl.kube.objects.claims import CLAIM, DEVICE_CLASS, SLICE
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.nodes import Node
@@ -17,7 +17,7 @@ from labctl.scheduler.devices.fits import NO_FIT, Fits, Sites, preference
 from labctl.scheduler.devices.inventory import Inventory
 from labctl.scheduler.devices.ledger import AssumedAllocation
 from labctl.scheduler.devices.pod_claims import claim_keys, ledger_of
-from labctl.scheduler.devices.reading import check_in_files, missing
+from labctl.scheduler.devices.reading import check_features, check_in_files, missing
 from labctl.scheduler.devices.requests import Requests
 from labctl.scheduler.effects import PatchObject
 from labctl.scheduler.framework.interface import (
@@ -50,13 +50,15 @@ class DevicePlacement:
         self._version = -1
         self.rejection: Status | None = None  # PreFilter's answer
         self.keys: list[str] = []  # all the pod's claims
-        self.unallocated: list[str] = []  # in the order of `Requests.claims`, which may have the extended claim too
+        self.unallocated: dict[
+            str, DeviceClaim
+        ] = {}  # in the order of `Requests.claims`, which may have the extended claim too
         self.unavailable: dict[str, Mask] = {}  # for each allocated claim, the nodes that cannot use it
         self.fits: Fits | None = None  # None if there is nothing to allocate
 
     def prepare(self) -> Status | None:
         if self._version != self.ledger.sync().version:
-            self.keys, self.unallocated, self.unavailable, self.fits = [], [], {}, None
+            self.keys, self.unallocated, self.unavailable, self.fits = [], {}, {}, None
             self.rejection = self._read_claims() or self._find_fits()
             self._version = self.ledger.version
         if self.fits:
@@ -158,15 +160,15 @@ class DevicePlacement:
             if allocation := self.ledger.allocation(key):
                 self._note_allocated(key, claim, allocation)
                 continue
-            self.unallocated.append(key)
-            for request in claim.spec.devices.requests:
+            self.unallocated[key] = self.ledger.spec(key)
+            for request in self.unallocated[key].requests:
                 for name, query in request.queries().items():
                     if query.device_class_name not in cluster.objects[DEVICE_CLASS]:
                         check_in_files(cluster, DEVICE_CLASS)
                         return unresolvable(f"request {name}: device class {query.device_class_name} does not exist")
         return None
 
-    def _note_allocated(self, key: str, claim: ResourceClaim, allocation: Allocation) -> None:
+    def _note_allocated(self, key: str, claim: ClaimState, allocation: Allocation) -> None:
         assumed, table = self.ledger.assumed.get(key), self._handle.nodes
         if len(assumed.pods if assumed else claim.status.reserved_for) >= MOST_CONSUMERS:
             raise NotModelled(f"the ResourceClaim {key} already has the most consumers allowed, {MOST_CONSUMERS}")
@@ -182,10 +184,11 @@ class DevicePlacement:
         cluster, table = self._handle.cluster, self._handle.nodes
         if not (self.unallocated or self._backed):
             return None
+        check_features(cluster, "a DeviceClass", extendedResourceName=self._backed)
         check_in_files(cluster, SLICE)
         if holder := cluster.gaps.device_holder:
             raise missing(CLAIM, f"resource claims: the files do not show which devices the running pod {holder} has")
-        claims = [self.ledger.claims[key].spec.devices for key in self.unallocated]
+        claims = list(self.unallocated.values())
         for_extended = extended.claim_for(self._pod.spec, self._backed) if self._backed else None
         versions = cluster.version(SLICE), cluster.version(DEVICE_CLASS)
         key = Fits, versions, msgspec.json.encode((claims, for_extended, list(self._backed)))
@@ -210,7 +213,7 @@ class DevicePlacement:
         return table.cached((Sites, version), lambda: Sites(table, shared[Inventory][1]))
 
     def _preference(self, key: str) -> int:
-        allocation, requests = self.ledger.allocation(key), self.ledger.claims[key].spec.devices.requests
+        allocation, requests = self.ledger.allocation(key), self.ledger.spec(key).requests
         chosen = {each.request for each in allocation.devices.results} if allocation else set()
         lists = (each.queries() for each in requests if each.first_available)
         return preference(rank for names in lists for rank, name in enumerate(names) if name in chosen)

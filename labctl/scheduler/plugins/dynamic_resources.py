@@ -46,7 +46,11 @@ def backed_resources(pod: Template, handle: Handle) -> dict[str, str]:
     Of several classes that name one resource, the newest wins, and then the first by name.
     """
     classes = handle.cluster.objects[DEVICE_CLASS]
-    if not (classes and handle.release.devices_back_extended_resources):
+    if not handle.release.devices_back_extended_resources:
+        return {}
+    if not classes:
+        if DEVICE_CLASS in handle.cluster.gaps.kinds and any(CLASS_RESOURCE in name for name in pod.demand.requests):
+            raise NotModelled(f"the pod requests a resource of {CLASS_RESOURCE}, and the files hold no DeviceClass")
         return {}
 
     def by_resource() -> dict[str, str]:

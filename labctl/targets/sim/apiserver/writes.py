@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
+from labctl.cluster.api.owners import controller_of
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.kinds import KINDS, Object, Ref, amended, ref_of
 from labctl.kube.objects.nodes import Node
@@ -29,6 +30,9 @@ class ServerWrites:
         self._etcd.watchers.remove(self._inform)
 
     def create(self, obj: Object) -> None:
+        if (ref := controller_of(obj)) and ref.kind == "Pod" and (pod := self._etcd.find(ref)):
+            [owner] = obj["metadata"]["ownerReferences"]  # the engine does not know every pod's uid
+            obj = amended(obj, metadata={"ownerReferences": [owner | {"uid": pod["metadata"]["uid"]}]})
         self._server.create(self.cluster.inferred.annotated(obj))
 
     def put(self, obj: Object) -> None:

@@ -119,7 +119,7 @@ def test_a_snapshot_keeps_no_opaque_config():
 def test_a_claim_template_cannot_be_edited():
     stored = template(request(count=1, allocationMode="ExactCount")) | {"metadata": {"name": "gpus", "uid": "1"}}
     assert labctl.simulate(CLUSTER[:-1], stored, template(), workload(1)).verdict == "pass"
-    with pytest.raises(InputError, match="requests.*immutable"):
+    with pytest.raises(InputError, match=r"requests.*immutable"):
         labctl.simulate(CLUSTER[:-1], stored, template(request(count=2)), workload(1))
 
 

@@ -89,10 +89,10 @@ _VOLUME_MODE = Immutable("spec.volumeMode", "Filesystem")
 # `updates.py` has the rules for a Job's template and completions, and for a claim's size.
 IMMUTABLE: dict[str, list[Immutable]] = {
     **{
-        kind: (Immutable(f"{path}.requests", [], _device_requests), Immutable(f"{path}.constraints", []))
+        kind: [Immutable(f"{path}.requests", [], _device_requests), Immutable(f"{path}.constraints", [])]
         for kind, path in (("ResourceClaim", "spec.devices"), ("ResourceClaimTemplate", "spec.spec.devices"))
     },
-    "ResourceSlice": (Immutable("spec.driver"), Immutable("spec.nodeName"), Immutable("spec.pool.name")),
+    "ResourceSlice": [Immutable("spec.driver"), Immutable("spec.nodeName"), Immutable("spec.pool.name")],
     "PriorityClass": [Immutable("value", 0, str), Immutable("preemptionPolicy", "PreemptLowerPriority")],
     "RuntimeClass": [Immutable("handler", may_be_added=True)],
     "StorageClass": [

@@ -205,7 +205,7 @@ class ControlPlane:
         return {
             ETCD: wiring.etcd(),
             APISERVER: wiring.apiserver(self.pki, port),
-            CONTROLLERS: wiring.controllers(self.kubeconfig, self.release),
+            CONTROLLERS: wiring.controllers(self.kubeconfig),
             SCHEDULER: wiring.serving(self.pki, port),
         }[name]
 

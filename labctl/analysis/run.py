@@ -38,6 +38,10 @@ class NodeChanges(NamedTuple):
     with_the_files: bool = False  # drain or lose the nodes without waiting, as recordings of format 1 did
     unreachable: Sequence[str] = ()
 
+    @property
+    def takes_nodes_away(self) -> bool:
+        return bool(self.drain or self.lose or self.unreachable)
+
 
 class Run:
     """One simulation, on a copy of the cluster in the files. It records each pod's last scheduling attempt."""
@@ -45,7 +49,7 @@ class Run:
     def __init__(
         self, files: ClusterFiles, config: Config, seed: int = 0, plugins: Mapping[str, type] | None = None
     ) -> None:
-        self.files, self._config, self._seed, self._plugins = files, config, seed, plugins
+        self.files, self.config, self.seed, self._plugins = files, config, seed, plugins
         self.engine = Engine(Store.of(files.cluster.copy(), seed))
         self.cluster = self.engine.cluster
         self.attempts: dict[str, Attempt] = {}
@@ -64,7 +68,7 @@ class Run:
         engine, cluster = self.engine, self.cluster
         self._apply()
         drained, lost, silent = (_nodes(cluster, each) for each in (change.drain, change.lose, change.unreachable))
-        for key in movable(cluster, [self._config], progress) if change.reschedule else ():
+        for key in movable(cluster, [self.config], progress) if change.reschedule else ():
             cluster.set_pod(cluster.pods[key], cluster.pods[key].lifted())
         engine.kubelet.start()
         with progress.counting("placing pods", count_pending(cluster)) as advance, self._scheduling():
@@ -134,7 +138,7 @@ class Run:
 
     @contextmanager
     def _scheduling(self) -> Iterator[None]:
-        scheduler = Scheduler(self.cluster, self._config, self.cluster.release, seed=self._seed, plugins=self._plugins)
+        scheduler = Scheduler(self.cluster, self.config, self.cluster.release, seed=self.seed, plugins=self._plugins)
         self.engine.add(scheduler, self._record)
         yield
         self._held = scheduler.held()

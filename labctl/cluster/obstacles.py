@@ -34,6 +34,11 @@ class Obstacles:
         self._cluster = cluster
         self._began = now
 
+    def all(self) -> dict[str, str]:
+        """Return, by key, why each bound pod that is not being deleted does not run."""
+        suspects = (pod for pod in self._cluster.pods.values() if pod.unstarted or not pod.ready)
+        return {pod.key: why for pod in suspects if not pod.template.terminating and (why := self.of(pod))}
+
     def of(self, pod: Pod) -> str | None:
         """Return why a bound pod does not run, or None if it runs or fails for a reason of its own."""
         if pod.unstarted:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from labctl.analysis.run import NodeChanges, Run
-from labctl.analysis.simulate.simulation import simulate
+from labctl.analysis.simulate.simulation import simulate_once
 from labctl.cluster.files.fingerprints import redact_all
 from labctl.cluster.files.read import read_files
 from labctl.common.errors import InputError
@@ -36,7 +36,7 @@ def recorded(*changes):
 
 def result_of(*files, release=DEFAULT, **change):
     given = read_files([(f"{number}.yaml", objects) for number, objects in enumerate(files)], release)
-    return simulate(given, config.default(release), 0, NodeChanges(**change))
+    return simulate_once(Run(given, config.default(release)), NodeChanges(**change))
 
 
 def made(result, objects):

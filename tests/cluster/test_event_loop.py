@@ -17,6 +17,11 @@ from tests.scheduler.build import controller, node, pod, scheduler, spread
 SEEDS = range(40)
 
 
+@pytest.fixture(autouse=True)
+def _one_seed_for_each_run(monkeypatch):
+    monkeypatch.setattr("labctl.analysis.simulate.seeds.MOST_SEEDS", 1)
+
+
 def nodes(cpu):
     room = {"cpu": str(cpu), "memory": "8Gi", "pods": "110"}
     labels = [{HOST: f"n{number}", ZONE: zone} for number, zone in enumerate("abc")]

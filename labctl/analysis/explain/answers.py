@@ -47,3 +47,4 @@ class Answers(Struct, frozen=True, rename="camel"):
     not_created: dict[str, str]  # why the API server refuses each workload's pods or claims
     # Kinds that the snapshot could not list and that could change the answer, with the reason.
     unread: dict[str, str] = {}
+    stalled: dict[str, str] = {}  # the pods that have a node but cannot start there, with the reason

@@ -1,5 +1,6 @@
 """Evaluates each pod on its own against every node, without binding or evicting anything."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from labctl.analysis.explain.answers import Answers, Cure, FailedRule, PodAnswer
 from labctl.analysis.explain.device_fixes import release_claims
 from labctl.analysis.explain.ineffective_settings import IneffectiveSettings
 from labctl.analysis.names import find, means
+from labctl.cluster.obstacles import Obstacles
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
@@ -44,6 +46,12 @@ class Explainer:
         failed = {name: error for name, error in (failures or {}).items() if not asked or _is_among(name, asked)}
         found = (find(cluster, name, needed=not any(_is_among(each, [name]) for each in failed)) for name in asked)
         keys = list(dict.fromkeys(chain.from_iterable(found))) if asked else self._scheduler.pending()
+        self._obstacles = Obstacles(cluster, math.inf)
+        self.stalled = {
+            pod.key: f"it cannot start on {pod.node}: {why}"
+            for pod in map(cluster.pods.__getitem__, keys if asked else cluster.pods)
+            if pod.unstarted and not pod.template.terminating and (why := self._obstacles.of(pod))
+        }
         unmodelled = self._scheduler.unmodelled()
         self.not_modelled = {key: unmodelled[key] for key in keys if key in unmodelled}
         self.not_created: dict[str, str] = {}
@@ -67,7 +75,7 @@ class Explainer:
 
     def all(self) -> Answers:
         pods = {key: answer for keys, answer in self.one_by_one() for key in keys}
-        return Answers(self.kube_version, pods, self.not_modelled, self.not_created, self.unread)
+        return Answers(self.kube_version, pods, self.not_modelled, self.not_created, self.unread, stalled=self.stalled)
 
     def one_by_one(self) -> Iterator[tuple[list[str], PodAnswer]]:
         """Yield each group of identical pods with its answer, and add the pods that have none to `not_modelled`.
@@ -111,8 +119,13 @@ class Explainer:
             limits=limits(causes),
             waiting=list(_provisioning(self._cluster, pod.template)) if found.best and not node else [],
             cures=[] if found.best else self._cures(pod, causes, lifted=bool(node)),
-            warnings=self._ineffective.of(pod.template),
+            warnings=[*self._ineffective.of(pod.template), *self._cannot_start(pod, found.best)],
         )
+
+    def _cannot_start(self, pod: Pod, nodes: Sequence[str]) -> list[str]:
+        """Return a warning if the scheduler may choose a node on which the pod would not start."""
+        found = ((node, self._obstacles.to_starting(replace(pod, node=node))) for node in nodes)
+        return next(([f"it would not start on {node}: {why}"] for node, why in found if why), [])
 
     def _cures(self, pod: Pod, causes: Mapping[str, Sequence[Cause]], *, lifted: bool) -> list[Cure]:
         """Return the changes that would let the pod schedule.

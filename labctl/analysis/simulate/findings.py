@@ -17,6 +17,7 @@ class Severity(StrEnum):
     DOWN = "down"  # a workload has no running pod, or a pod is gone and nothing replaces it
     STUCK = "stuck"  # a rollout, a drain or a pod cannot go on
     SHORT = "short"  # a workload runs fewer pods than it wants
+    SKEWED = "skewed"  # a workload's pods all run, but are spread less evenly than it requires
     UNKNOWN = "unknown"  # labctl cannot tell what would happen
 
 

@@ -56,10 +56,10 @@ def of_bound_pods(files: ClusterFiles, engine: Engine) -> Iterator[Finding]:
     store = engine.store
     for pod in engine.drain.returned():
         yield about_pod(store, pod, Severity.STUCK, f"it comes back to {pod.node}, because the cordon does not stop it")
-    for pod in (pod for pod in engine.cluster.pods.values() if not pod.ready):
-        obstacle, old = store.obstacles.of(pod), files.cluster.pods.get(pod.key)
+    for key, obstacle in store.obstacles.all().items():
+        pod, old = engine.cluster.pods[key], files.cluster.pods.get(key)
         is_new = old is None or old.node != pod.node or (old.ready and not old.unstarted)
-        if obstacle and is_new and is_workload(pod) and not (pod.template.terminating or _in_a_workload(store, pod)):
+        if is_new and is_workload(pod) and not _in_a_workload(store, pod):
             yield about_pod(store, pod, Severity.DOWN, f"it cannot run on {pod.node}: {obstacle}")
 
 

@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from labctl.analysis.run import LastAttempt, NodeChanges, Run
-from labctl.analysis.simulate import alternatives, cron_jobs, hooks, on_delete, problems
-from labctl.analysis.simulate.findings import Finding, Verdict, verdict_of
+from labctl.analysis.simulate import alternatives, cron_jobs, hooks, on_delete, problems, seeds, skew
+from labctl.analysis.simulate.findings import Finding, Severity, Verdict, verdict_of
 from labctl.analysis.simulate.ignore import IgnoreRule, waived
 from labctl.analysis.usage import Usage, usage
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Disruption, Reason
 from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.workload_status import Workload
-from labctl.common.errors import InputError
+from labctl.common.errors import InputError, NotModelled
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.config import Config
 
@@ -43,6 +44,8 @@ class Simulation(Struct, frozen=True, rename="camel"):
     before: Usage
     after: Usage
     unread: dict[str, str] = {}  # the kinds that a snapshot could not list, and that could change the result
+    stalled: dict[str, str] = {}  # the pods that have a node but cannot run there, with the reason
+    seeds: int = 1  # how many seeds were tried for the verdict
 
     def by_node(self) -> Counter[str]:
         return Counter(outcome.node for outcome in self.pods.values() if outcome.node)
@@ -56,9 +59,30 @@ def simulate(
     progress: Progress = SILENT,
     ignore: Sequence[str] = (),
 ) -> Simulation:
-    """Apply the files, let the cluster settle, make the `change` to its nodes, and let it settle again."""
+    """Apply the files, let the cluster settle, make the `change` to its nodes, and let it settle again.
+
+    The result shows the run with this seed. Its findings also cover the following seeds, where those may differ.
+    """
     rules = [IgnoreRule.parse(text) for text in ignore]
     run = Run(files, config, seed)
+    result = simulate_once(run, change, progress)
+    more = range(seed + 1, seed + 1 + seeds.worth_trying(run, change, result.before))
+    others = {other: _findings(Run(files, config, other), change) for other in more}
+    found = waived(seeds.combined(result.findings, others), rules, progress)
+    causes = {each.subject: each.cause for each in found}
+    return replace(result, problems=causes, verdict=verdict_of(found), findings=found, seeds=1 + len(more))
+
+
+def _findings(run: Run, change: NodeChanges) -> list[Finding]:
+    try:
+        return simulate_once(run, change).findings
+    except NotModelled as error:
+        return [Finding("the cluster", Severity.UNKNOWN, error.cause)]
+
+
+def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) -> Simulation:
+    """Carry out a new run, and return its result. No other seed is tried, and no finding is ignored."""
+    files, config, seed = run.files, run.config, run.seed
     store = run.engine.store
     before = {ref: workload_status.status(store, ref, {}) for ref in workload_status.all_refs(store)}
     pods = run.to_rest(change, progress).outcomes()
@@ -71,6 +95,7 @@ def simulate(
     workloads = {"/".join(ref): each for ref, each in after.items()}
     certain = {key: why for key, why in reasons.items() if key not in unmodelled}
     found = [
+        *(() if change.takes_nodes_away else skew.exceeded(run)),
         *problems.of_workloads(files, store, before, after, unmodelled),
         *problems.of_pods(files, run.engine, certain),
         *problems.of_bound_pods(files, run.engine),
@@ -82,12 +107,11 @@ def simulate(
     ]
     if files.alternatives:
         try:
-            second = simulate(files.otherwise(), config, seed, change)
+            second = simulate_once(Run(files.otherwise(), config, seed), change)
             other = alternatives.outcome(second.findings, second.workloads)
         except InputError:  # the API would refuse the alternative
             other = set()
         found = alternatives.combined(files.alternatives, found, alternatives.outcome(found, workloads), other)
-    found = waived(found, rules, progress)
     moved = {each.pod.template for each in store.disruptions} | {
         each.template for each in map(run.cluster.pods.get, pods) if each
     }
@@ -105,6 +129,7 @@ def simulate(
         usage(files.cluster),
         usage(run.cluster),
         files.cluster.gaps.unread,
+        stalled=store.obstacles.all(),
     )
 
 

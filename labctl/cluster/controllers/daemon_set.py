@@ -35,12 +35,10 @@ def suits(spec: PodSpec, node: Node, *, running: bool = False) -> bool:
 
     For a pod that is `running` there already, only NoExecute taints count.
     """
-    required = spec.affinity.node_affinity.required
     taints = [each for each in node.taints if each.effect == "NoExecute"] if running else node.taints
     return (
         spec.node_name in ("", node.name)
-        and spec.node_selector.items() <= node.labels.items()
-        and (required is None or required.selects(node.name, node.labels))
+        and spec.selects(node.name, node.labels)
         and barring_taint(spec.tolerations, taints) is None
     )
 

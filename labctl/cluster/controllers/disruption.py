@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from itertools import filterfalse
 from typing import NamedTuple
 
 from labctl.cluster.api.owners import owner_ref
@@ -46,6 +47,8 @@ class DisruptionController:
         self._whole_namespaces: dict[str, list[str]] = {}
         self._over: dict[Template, list[str]] = {}
         self._by_workload: dict[Ref, set[str]] = defaultdict(set)
+        self._finished: list[FinishedPod] = []  # the finished pods that some budget selects
+        self._deletions: list[Callable[[FinishedPod], bool]] = []
         self._last: dict[str, BudgetCounts] = {}  # each budget's status at its last sync
         self._unexplained: dict[str, str] = {}  # failures in the dump whose cause is not in it
         self.on_status: list[Callable[[str], None]] = []
@@ -120,11 +123,13 @@ class DisruptionController:
 
     def remove_finished(self, is_deleted: Callable[[FinishedPod], bool]) -> None:
         """Delete some of the finished pods, which may let a budget's sync succeed again."""
-        kept = [pod for pod in self._cluster.finished if not is_deleted(pod)]
-        if len(kept) < len(self._cluster.finished):
-            self._cluster.finished, self._members = kept, None
-            for key in self._cluster.objects[KIND]:
+        members = self._counted()
+        self._deletions.append(is_deleted)
+        for pod in filter(is_deleted, self._finished):
+            for key in self._selecting(pod):
+                members[key].by_owner[_owner_of(pod)] -= 1
                 self._store.clock.soon(self._sync, key)
+        self._finished = list(filterfalse(is_deleted, self._finished))
 
     def _selecting(self, pod: Template | FinishedPod) -> list[str]:
         return [*self._index.matching(pod.namespace, pod.labels), *self._whole_namespaces.get(pod.namespace, ())]
@@ -155,7 +160,10 @@ class DisruptionController:
                 self._whole_namespaces.setdefault(key.partition("/")[0], []).append(key)
             for pod in self._cluster.pods.values() if selectors else ():
                 self._count(pod, 1)
-            for finished in self._cluster.finished if selectors else ():
+            self._finished = list(filter(self._selecting, self._cluster.finished if selectors else ()))
+            for is_deleted in self._deletions:
+                self._finished = list(filterfalse(is_deleted, self._finished))
+            for finished in self._finished:
                 for key in self._selecting(finished):
                     self._members[key].by_owner[_owner_of(finished)] += 1
         return self._members

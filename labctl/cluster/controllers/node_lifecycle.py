@@ -1,7 +1,8 @@
 """The node-lifecycle controller: it taints the nodes that stop answering, and marks their pods as not Ready."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -20,6 +21,8 @@ _ZONE_LABELS = (
     ("failure-domain.beta.kubernetes.io/zone", ZONE),
 )
 
+Zone = tuple[str, ...]  # a region and a zone
+
 
 class NodeLifecycleController:
     """Gives an unreachable node the NoSchedule taint at once, and the NoExecute taint as its zone's health allows."""
@@ -34,20 +37,33 @@ class NodeLifecycleController:
         nodes = self._cluster.nodes
         for name in names:
             self._taint(name, Taint(UNREACHABLE, "NoSchedule"))
-        zones: dict[tuple[str, ...], list[Node]] = defaultdict(list)
-        for node in nodes.values():
-            if EXCLUDED not in node.labels:
-                zones[_zone_of(node)].append(node)
-        if zones and all(_is_down(node) for zone in zones.values() for node in zone):
+        sizes, down = self._health
+        if 0 < down.total() == sizes.total():
             return  # the controller takes this for a fault of its own network, and evicts nothing
-        queues: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        queues: dict[Zone, list[str]] = defaultdict(list)
         for name in names:
             queues[_zone_of(nodes[name])].append(name)
         for zone, queue in queues.items():
-            if interval := _interval(zones[zone]):
+            if interval := _interval(sizes[zone], down[zone]):
                 self._store.random.shuffle(queue)
                 for place, name in enumerate(queue):
                     self._store.clock.after(place * interval, self._start_evictions, name)
+
+    @cached_property
+    def _health(self) -> tuple[Counter[Zone], Counter[Zone]]:
+        """By zone, how many nodes there are and how many of them are down. The counts follow every change."""
+        sizes, down = Counter[Zone](), Counter[Zone]()
+
+        def changed(old: Node | None, new: Node | None) -> None:
+            for node, sign in ((old, -1), (new, 1)):
+                if node and EXCLUDED not in node.labels:
+                    sizes[_zone_of(node)] += sign
+                    down[_zone_of(node)] += sign * _is_down(node)
+
+        for node in self._cluster.nodes.values():
+            changed(None, node)
+        self._cluster.on_node.append(changed)
+        return sizes, down
 
     def _start_evictions(self, name: str) -> None:
         self._taint(name, Taint(UNREACHABLE, "NoExecute"))
@@ -65,7 +81,7 @@ class NodeLifecycleController:
                 self._cluster.set_pod(pod, replace(pod, ready=False))
 
 
-def _zone_of(node: Node) -> tuple[str, ...]:
+def _zone_of(node: Node) -> Zone:
     return tuple(node.labels.get(old, node.labels.get(new, "")) for old, new in _ZONE_LABELS)
 
 
@@ -73,12 +89,11 @@ def _is_down(node: Node) -> bool:
     return any(taint.key in (UNREACHABLE, NOT_READY) for taint in node.taints)
 
 
-def _interval(zone: list[Node]) -> int | None:
+def _interval(size: int, down: int) -> int | None:
     """Return the seconds between evictions from two nodes of a zone, or None if there are no evictions.
 
     They slow down or stop while most of the zone is down, but not if all of it is.
     """
-    down = sum(map(_is_down, zone))
-    if 2 < down < len(zone) and down / len(zone) >= UNHEALTHY_ZONE_THRESHOLD:
-        return SLOW_INTERVAL if len(zone) > LARGE_ZONE else None
+    if 2 < down < size and down / size >= UNHEALTHY_ZONE_THRESHOLD:
+        return SLOW_INTERVAL if size > LARGE_ZONE else None
     return INTERVAL

@@ -10,13 +10,31 @@ from labctl.common.formats import StoredFormat
 from labctl.conform.cases import lines_of
 from labctl.kube.objects.kinds import Object
 
-FORMAT = StoredFormat("recording of changes", 2)
+FORMAT = StoredFormat("recording of changes", 3)
+
+
+class Action(StrEnum):
+    """Something other than `kubectl apply` that happens to a workload while its cluster is built."""
+
+    RESTART = "restart"  # kubectl rollout restart
+    UNDO = "undo"  # kubectl rollout undo
+    FINISH = "finish"  # its running pods succeed
+    CRASH = "crash"  # one of its pods keeps running, but is not Ready
+    HANG = "hang"  # one of its pods is in phase Pending, as if its image could not be pulled
+
+
+class PastEvent(Struct, frozen=True):
+    """An action, and the workload that it happens to."""
+
+    action: Action
+    kind: str
+    name: str
 
 
 class ChangeCase(Struct, frozen=True, rename="camel", omit_defaults=True):
     """A cluster and one change to it.
 
-    Objects are as a user would write them, and `drain` and `lose` are the values of those options of `simulate`.
+    Objects are as a user would write them, and `drain`, `lose` and `unreachable` are those options of `simulate`.
     """
 
     name: Annotated[str, Meta(pattern=r"^\w[\w.-]*$")]  # used in the file names of a saved disagreement
@@ -26,6 +44,8 @@ class ChangeCase(Struct, frozen=True, rename="camel", omit_defaults=True):
     drain: list[str] = []
     lose: list[str] = []
     helm: int = 0  # the major version of the Helm that applies the workloads, or 0 if kubectl does
+    unreachable: list[str] = []
+    past: list[PastEvent] = []  # what happens after `history`, and before the change
 
 
 class Pace(StrEnum):
@@ -43,9 +63,11 @@ class Counts(Struct, frozen=True):
     updated: int = 0
     pending: int = 0
     undrained: int = 0  # still on a node that was to be drained
+    stalled: int = 0  # on a node that is unreachable, or waiting there for a volume. These are not `running`
 
 
 Rest = dict[str, Counts]  # by kind/namespace/name
+PLACED = "newly placed pods"  # from format 3, a key for all the pods that got their node during the change
 
 
 class RealRun(Struct, frozen=True):
@@ -72,6 +94,15 @@ class ChangeRecording(Struct, frozen=True):
     def all_at_once(self) -> bool:
         """Whether nodes were drained or lost straight after the files were applied. Format 2 waits in between."""
         return self.version == 1
+
+    @property
+    def counts_placed(self) -> bool:
+        return self.version >= 3
+
+    @property
+    def attaches_volumes(self) -> bool:
+        """Whether the attach-detach controller ran."""
+        return self.version >= 3
 
 
 def holds_changes(path: Path) -> bool:

@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from labctl.conform.changes import charts, workloads
-from labctl.conform.changes.cases import ChangeCase
-from labctl.conform.changes.workloads import ANY_KIND, ROLLING, edited, oversized, scaled, with_spec
+from labctl.conform.changes.cases import Action, ChangeCase, PastEvent
+from labctl.conform.changes.workloads import ANY_KIND, ROLLING, edited, oversized, scaled, with_env, with_spec
 from labctl.conform.generate.choices import APPS, HOST, ZONE, Choices, make, present, requirement
 from labctl.conform.load_case import DEFAULT_CLASS
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 
 PROVISIONER = "disk.example.test"
+ATTACHED_BY_CONTROLLER = "volumes.kubernetes.io/controller-managed-attach-detach"  # kubelets set this annotation
 
 
 def _storage_class(name: str) -> Object:
@@ -48,7 +49,10 @@ def change(release: Release, seed: int, number: int) -> ChangeCase:
     story, kinds = _STORIES[number % len(_STORIES)]
     draft = _Draft(Choices(f"change {name}", release.minor), kinds)
     fields = story(draft)
-    case = ChangeCase(f"{name}-{story.__name__.replace('_', '-')}", release.version, draft.history(), **fields)
+    past = draft.age()
+    case = ChangeCase(
+        f"{name}-{story.__name__.replace('_', '-')}", release.version, draft.history(), past=past, **fields
+    )
     return charts.maybe_as_chart(case, draft.dice)
 
 
@@ -66,8 +70,32 @@ class _Draft:
         self.budgets = self._budgets(0.15)
         self.policies = dice.pick(_with_defaults(dice, _quota(dice)), [_limit_range(dice)]) if dice.chance(0.2) else []
         self.volumes = [self._volume(number) for number in range(dice.randint(1, 7))]
+        self.shared_claim = workloads.claim_spec(dice)
         self.later: list[list[Object]] = []
         self.brings: list[Object] = []  # the change's own workloads, whose claims may need volumes too
+        self.eventful = 0.15  # the probability of each kind of past event
+
+    def age(self) -> list[PastEvent]:
+        """Return what has happened to the workloads since they were applied, and add the files that this needs."""
+        dice, rollouts, failures = self.dice, [], []
+        latest = {obj["metadata"]["name"]: obj for files in ([self.subject], self.others, *self.later) for obj in files}
+        for name, obj in latest.items():
+            if obj["kind"] not in ROLLING or obj["spec"].get("paused"):
+                continue
+            actions = [Action.RESTART] * dice.chance(self.eventful)
+            if dice.chance(self.eventful):
+                self.later.append([with_env(dice, obj)])
+                actions = dice.pick(actions, [Action.UNDO])
+            rollouts += [PastEvent(action, obj["kind"], name) for action in actions]
+            if dice.chance(self.eventful):
+                can_hang = not ("volumes" in workloads.pod_spec_of(obj) or "volumeClaimTemplates" in obj["spec"])
+                failures.append(
+                    PastEvent(dice.pick(Action.CRASH, Action.HANG if can_hang else Action.CRASH), obj["kind"], name)
+                )
+        if dice.chance(self.eventful):
+            self.later.append([workloads.migration(APPS[0])])
+            failures.append(PastEvent(Action.FINISH, "Job", "migrate"))
+        return rollouts + failures
 
     def history(self) -> list[list[Object]]:
         running = [self.subject, *self.others]
@@ -75,7 +103,7 @@ class _Draft:
         # Under a quota or LimitRange the API may refuse a bare pod, which would make kubectl fail.
         running = [obj for obj in running if obj["kind"] != "Pod" or not self.policies]
         text = str([running, self.later, self.brings])
-        shared = make("PersistentVolumeClaim", "shared", spec=workloads.claim_spec(self.dice))
+        shared = make("PersistentVolumeClaim", "shared", spec=self.shared_claim)
         claims = [shared] if "claimName" in text else []
         volumes = self.volumes if "by-hand" in text + str(claims) else []
         return [[*self.nodes, *volumes, *claims, *self.policies, *self.budgets], running, *self.later]
@@ -88,7 +116,7 @@ class _Draft:
         room["pods"] = "4" if dice.chance(0.05) else "110"
         status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
         spec = {"taints": [workloads.TAINT]} if number and dice.chance(0.15) else None
-        return make("Node", name, metadata={"labels": labels}, spec=spec, status=status)
+        return make("Node", name, metadata=_node_metadata(labels), spec=spec, status=status)
 
     def _workload(self, name: str) -> Object:
         return workloads.workload(self.dice, self.dice.pick(*ANY_KIND, "Pod"), name)
@@ -106,13 +134,14 @@ class _Draft:
     def _budgets(self, probability: float) -> list[Object]:
         limits = [{"minAvailable": each} for each in (1, 2, "50%", "100%")]
         limits += [{"maxUnavailable": each} for each in (0, 1, 1, "30%")]
-        return [
-            make(
-                "PodDisruptionBudget", app, spec=self.dice.choice(limits) | {"selector": {"matchLabels": {"app": app}}}
-            )
-            for app in APPS[: 1 + len(self.others)]
-            if self.dice.chance(probability)
-        ]
+        selected = {app: app for app in APPS[: 1 + len(self.others)] if self.dice.chance(probability)}
+        selected |= {"second": APPS[0]} if self.dice.chance(probability / 6) else {}
+        budgets = []
+        for name, app in selected.items():
+            policy = self.dice.maybe(0.3, "AlwaysAllow") if self.dice.minor >= 27 else None
+            spec = present(selector={"matchLabels": {"app": app}}, unhealthyPodEvictionPolicy=policy)
+            budgets.append(make("PodDisruptionBudget", name, spec=self.dice.choice(limits) | spec))
+        return budgets
 
     def _apply(self, *files: Object) -> dict[str, Any]:
         self.brings += files
@@ -164,10 +193,12 @@ class _Draft:
         labels = node["metadata"]["labels"]
         labels = labels | {"disk": "hdd" if "disk" in labels else "ssd"}
         taints = self.dice.pick([], [], [workloads.TAINT])
-        return self._apply(make("Node", node["metadata"]["name"], metadata={"labels": labels}, spec={"taints": taints}))
+        return self._apply(
+            make("Node", node["metadata"]["name"], metadata=_node_metadata(labels), spec={"taints": taints})
+        )
 
     def drain(self) -> dict[str, Any]:
-        self.budgets = self._budgets(0.6)
+        self.budgets, self.eventful = self._budgets(0.6), 0.3
         if self.subject["kind"] in ROLLING and self.dice.chance(0.2):
             self._stick()
         return {"drain": self._some_nodes()}
@@ -176,6 +207,31 @@ class _Draft:
         if self.subject["kind"] in ROLLING and self.dice.chance(0.25):
             self._stick()
         return {"lose": self._some_nodes()}
+
+    def outage(self) -> dict[str, Any]:
+        """Make a node or a zone unreachable, or else most of a larger zone, or every node."""
+        if self.dice.chance(0.7):
+            return {"unreachable": self._some_nodes()}
+        self.nodes += [self._node(number) for number in range(len(self.nodes), self.dice.pick(4, 7))]
+        in_zone_a = [node["metadata"]["name"] for node in self.nodes if node["metadata"]["labels"][ZONE] == "a"]
+        return {
+            "unreachable": in_zone_a[:3] if len(in_zone_a) > 3 else [node["metadata"]["name"] for node in self.nodes]
+        }
+
+    def nothing(self) -> dict[str, Any]:
+        self.eventful = 0.5
+        return {}
+
+    def edit_env(self) -> dict[str, Any]:
+        self.eventful = 0.3
+        return self._apply(with_env(self.dice, self.subject))
+
+    def shared_volume(self) -> dict[str, Any]:
+        self.shared_claim["storageClassName"] = self.dice.pick("at-once", "on-demand")
+        self.subject = with_spec(workloads.sharing_a_claim(self.dice, self.subject), replicas=self.dice.pick(1, 1, 2))
+        if self.dice.chance(0.5):
+            return self._apply(with_env(self.dice, self.subject))
+        return {self.dice.pick("drain", "lose", "unreachable"): self._some_nodes()}
 
     def scale_stuck(self) -> dict[str, Any]:
         return self._apply(scaled(self.dice, self._stick()))
@@ -213,6 +269,10 @@ class _Draft:
         spec = workloads.claim_spec(self.dice) | {"storageClassName": self.dice.pick("by-hand", "by-hand-at-once")}
         self.subject = with_spec(self.subject, volumeClaimTemplates=[{"metadata": {"name": "data"}, "spec": spec}])
         return self._apply(*(self._volume(10 + n, spec["storageClassName"]) for n in range(self.dice.randint(1, 3))))
+
+
+def _node_metadata(labels: Object) -> Object:
+    return {"labels": labels, "annotations": {ATTACHED_BY_CONTROLLER: "true"}}
 
 
 def _quota(dice: Choices) -> Object:
@@ -265,4 +325,9 @@ _STORIES: list[tuple[Callable[[_Draft], dict[str, Any]], Sequence[str]]] = [
     (_Draft.promote, ROLLING),
     (_Draft.relabel, ("DaemonSet", *ROLLING)),
     (_Draft.edit_all, ROLLING),
+    (_Draft.outage, ANY_KIND),
+    (_Draft.nothing, ROLLING),
+    (_Draft.shared_volume, ["Deployment"]),
+    (_Draft.edit_env, ROLLING),
+    (_Draft.outage, _SCALED),
 ]

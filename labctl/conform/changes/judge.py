@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from labctl.analysis.inputs import scenario, snapshot_file
 from labctl.analysis.inputs.files import File
 from labctl.analysis.inputs.scenario import Inputs
-from labctl.analysis.run import NodeChanges
-from labctl.analysis.simulate.simulation import simulate
+from labctl.analysis.run import NodeChanges, Run
+from labctl.analysis.simulate.simulation import simulate_once
 from labctl.cluster.files.fingerprints import redact_all
 from labctl.common.errors import InputError, NotModelled
 from labctl.common.progress import SILENT
 from labctl.conform.changes import charts
-from labctl.conform.changes.cases import ChangeRecording, Counts, Rest
+from labctl.conform.changes.cases import PLACED, ChangeRecording, Counts, Rest
 from labctl.conform.changes.generate import PROVISIONER
 from labctl.conform.changes.pod_counts import census, evictable, owner_of, selected
 from labctl.conform.generate.choices import make
@@ -70,9 +70,9 @@ def judge(recording: ChangeRecording) -> ChangeJudgement:
 def dump_of(recording: ChangeRecording) -> list[Object]:
     """Return the cluster as the simulator gets it: without ControllerRevisions, which users' dumps rarely have."""
     dump = [obj for obj in recording.before if obj["kind"] != "ControllerRevision"]
-    # Before format 3, no attach-detach controller ran, which is the same as a driver that needs no attachment.
+    # Without the attach-detach controller, a cluster behaves as if its driver needed no attachments.
     driver = make("CSIDriver", PROVISIONER, metadata={"uid": "driver"}, spec={"attachRequired": False})
-    return dump if recording.version >= 3 else [*dump, driver]
+    return dump if recording.attaches_volumes else [*dump, driver]
 
 
 def _through_a_snapshot(recording: ChangeRecording) -> Iterator[Rest]:
@@ -92,16 +92,23 @@ def _predictions(recording: ChangeRecording, cluster: list[Object]) -> Iterator[
     drained = [node["metadata"]["name"] for node in selected(recording.before, change.drain)]
     pods = [obj for obj in (*recording.before, *change.files) if obj["kind"] == "Pod"]
     at_once = recording.all_at_once and bool(change.files and (change.drain or change.lose))
-    node_changes = NodeChanges(change.drain, change.lose, with_the_files=at_once)
+    node_changes = NodeChanges(change.drain, change.lose, with_the_files=at_once, unreachable=change.unreachable)
     for seed in range(MOST_SEEDS):
-        result = simulate(files, config, seed, node_changes)
+        result = simulate_once(Run(files, config, seed), node_changes)
         if result.not_modelled:
             raise NotModelled(next(iter(result.not_modelled.values())))
-        rest = {name: Counts(each.running, each.updated, each.pending) for name, each in result.workloads.items()}
+        rest = {
+            name: Counts(each.running, each.updated, each.pending, 0, each.stalled)
+            for name, each in result.workloads.items()
+        }
+        if recording.counts_placed:
+            rest[PLACED] = Counts(result.by_node().total())
         staying = [pod for pod in pods if key(pod) not in result.evicted]
         for pod in (pod for pod in staying if not owner_of(pod)):
             node = result.pods[key(pod)].node if key(pod) in result.pods else pod["spec"].get("nodeName")
             rest[f"Pod/{key(pod)}"] = Counts(running=1, updated=1) if node else Counts(pending=1)
+            if key(pod) in result.stalled:
+                rest[f"Pod/{key(pod)}"] = Counts(stalled=1)
         if left := {
             pod["metadata"]["uid"] for pod in staying if evictable(pod, drained) and key(pod) in result.problems
         }:

@@ -18,6 +18,7 @@ OWN_NAMESPACE = "kube-system"  # holds labctl's helper objects, which are not pa
 WATCHED = (
     *("Node", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ControllerRevision", "Pod"),
     *("PersistentVolumeClaim", "PersistentVolume", "PodDisruptionBudget", "LimitRange", "ResourceQuota"),
+    "VolumeAttachment",
 )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 from labctl.conform.changes.cases import Counts, Rest
 from labctl.kube.objects.kinds import Object
+from labctl.targets import fake_nodes
 
 WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
 REVISION, TEMPLATE_HASH = "controller-revision-hash", "pod-template-hash"
@@ -30,21 +31,41 @@ def evictable(pod: Object, drained: Collection[str]) -> bool:
     return pod["spec"].get("nodeName") in drained and owner_of(pod).get("kind") != "DaemonSet"
 
 
+def is_silent(node: Object) -> bool:
+    return fake_nodes.condition(node, "Ready").get("status") == "Unknown"
+
+
+def is_active(pod: Object) -> bool:
+    return "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] in ("Pending", "Running")
+
+
+def is_unstarted(pod: Object) -> bool:
+    """Whether the fake kubelet has yet to start a bound pod. One that hangs has been started, without success."""
+    return fake_nodes.awaits_kubelet(pod) and "startTime" not in pod["status"]
+
+
+def bound_pods(objects: Sequence[Object]) -> set[str]:
+    """Return the UIDs of the pods that have a node."""
+    return {obj["metadata"]["uid"] for obj in objects if obj["kind"] == "Pod" and obj["spec"].get("nodeName")}
+
+
 def census(objects: Sequence[Object], undrained: Collection[str]) -> Rest:
     """Return the pod counts of each workload and bare pod.
 
     `undrained` has the UIDs of the pods that a drain could not evict.
     """
-    rest = {}
+    rest, silent = {}, {obj["metadata"]["name"] for obj in objects if obj["kind"] == "Node" and is_silent(obj)}
+    objects = [obj for obj in objects if obj["kind"] != "Pod" or is_active(obj)]
     for obj in objects:
         if obj["kind"] in WORKLOADS or (obj["kind"] == "Pod" and not owner_of(obj)):
             parts = [obj, *_owned(objects, [obj])]
             pods = [each for each in (*parts, *_owned(objects, parts[1:])) if each["kind"] == "Pod"]
-            running = [pod for pod in pods if pod["spec"].get("nodeName")]
+            bound = [pod for pod in pods if pod["spec"].get("nodeName")]
+            running = [pod for pod in bound if pod["spec"]["nodeName"] not in silent and not is_unstarted(pod)]
             updated = sum(_is_updated(pod, obj, parts) for pod in running)
             left = sum(pod["metadata"]["uid"] in undrained for pod in pods)
             key = f"{obj['kind']}/default/{obj['metadata']['name']}"
-            rest[key] = Counts(len(running), updated, len(pods) - len(running), left)
+            rest[key] = Counts(len(running), updated, len(pods) - len(bound), left, len(bound) - len(running))
     return rest
 
 

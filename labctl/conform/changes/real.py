@@ -16,10 +16,21 @@ from labctl.cluster.files import helm
 from labctl.common.errors import InputError, TargetError
 from labctl.common.progress import Progress
 from labctl.conform.changes import charts, generate
-from labctl.conform.changes.cases import FORMAT, ChangeCase, ChangeRecording, Pace, RealRun
+from labctl.conform.changes.cases import (
+    FORMAT,
+    PLACED,
+    Action,
+    ChangeCase,
+    ChangeRecording,
+    Counts,
+    Pace,
+    PastEvent,
+    RealRun,
+)
 from labctl.conform.changes.fakes import ApiKubelet, KubectlDrain, try_request
 from labctl.conform.changes.mirror import TIMEOUT, WATCHED, WatchedObjects, path_of
-from labctl.conform.changes.pod_counts import census, owner_of, selected
+from labctl.conform.changes.outage import Outage
+from labctl.conform.changes.pod_counts import bound_pods, census, owner_of, selected
 from labctl.conform.changes.settle import Settler, seconds_of
 from labctl.conform.generate.choices import make
 from labctl.conform.load_case import CaseLoader
@@ -71,9 +82,13 @@ class RealCluster:
         """Build the case's cluster from its history, run the change once, and return the recording."""
         random = Random(change.name)
         self._clear()
+        kubelet = ApiKubelet(self._api, self._mirror, Pace.HASTY, random, long_ago=True)
         for files in change.history:
             self._apply(files, change.helm)
-            self._settler.settle(ApiKubelet(self._api, self._mirror, Pace.HASTY, random, long_ago=True))
+            self._settler.settle(kubelet)
+        for event in change.past:
+            self._enact(event, kubelet)
+            self._settler.settle(kubelet)
         before = self._dump()
         return ChangeRecording(FORMAT.version, change, before, [self._run(change, Pace.STEADY, random)])
 
@@ -88,21 +103,36 @@ class RealCluster:
         self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random))
         if _placement(self._dump()) != _placement(recording.before):
             raise TargetError(f"the cluster of {recording.change.name} changed after it was restored for another run")
-        return msgspec.structs.replace(recording, runs=[*recording.runs, self._run(recording.change, pace, random)])
+        run = self._run(recording.change, pace, random)
+        if not recording.counts_placed:
+            del run.rest[PLACED]
+        return msgspec.structs.replace(recording, runs=[*recording.runs, run])
+
+    def _enact(self, event: PastEvent, kubelet: ApiKubelet) -> None:
+        if event.action in (Action.RESTART, Action.UNDO):
+            self._outlast(self._mirror.of("ReplicaSet"))
+            self._run_kubectl([], "rollout", event.action, f"{event.kind}/{event.name}")
+        else:
+            pods = [pod for pod in self._mirror.of("Pod") if pod["metadata"]["name"].startswith(f"{event.name}-")]
+            kubelet.act(event.action, pods)
 
     def _run(self, change: ChangeCase, pace: Pace, random: Random) -> RealRun:
         self._settler.outlast_back_offs()
+        bound_before = bound_pods(self._mirror.of("Pod"))
         self._apply(change.files, change.helm)
-        if change.files and (change.lose or change.drain):
+        if change.files and (change.lose or change.drain or change.unreachable):
             self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random))
             self._settler.outlast_back_offs()
         nodes = self._mirror.of("Node")
         for node in selected(nodes, change.lose):
             self._api.request("DELETE", path_of(node))
-        drain = KubectlDrain(self._api, self._mirror, selected(nodes, change.drain), random)
-        self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random), drain.evict)
-        objects = self._mirror.of(*WATCHED)
-        return RealRun(pace, census(objects, {pod["metadata"]["uid"] for pod in drain.left}), _placement(objects))
+        silent = [node["metadata"]["name"] for node in selected(nodes, change.unreachable)]
+        with Outage(self._plane, self._api, self._mirror, silent).running(self._settler):
+            drain = KubectlDrain(self._api, self._mirror, selected(nodes, change.drain), random)
+            self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random), drain.evict)
+            objects = self._mirror.of(*WATCHED)
+        counts = census(objects, {pod["metadata"]["uid"] for pod in drain.left})
+        return RealRun(pace, counts | {PLACED: Counts(len(bound_pods(objects) - bound_before))}, _placement(objects))
 
     def _apply(self, files: Sequence[Object], helm_version: int) -> None:
         if not files:
@@ -117,8 +147,9 @@ class RealCluster:
 
     def _run_kubectl(self, files: Sequence[Object], *command: str) -> None:
         options = [f"--kubeconfig={self._plane.kubeconfig}", f"--cache-dir={self._plane.folder / 'kubectl'}"]
+        options += ["--validate=false", "-f", "-"] if files else []
         done = subprocess.run(
-            [self._kubectl, *command, *options, f"--namespace={self._namespace}", "--validate=false", "-f", "-"],
+            [self._kubectl, *command, *options, f"--namespace={self._namespace}"],
             input=msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": files}),
             capture_output=True,
             env={},

@@ -118,6 +118,7 @@ def _disagreement(recording: ChangeRecording, judgement: ChangeJudgement, folder
             command.append(str(DISAGREEMENT.write_or_renumber(path, data)))
     command += [f"--drain={each}" for each in change.drain] + [f"--lose={each}" for each in change.lose]
     command += [f"--helm-release={charts.RELEASE}"] if change.helm else []
+    command += [f"--unreachable={each}" for each in change.unreachable]
     command.append(f"--kube-version={change.kube_version}")
     differences = {
         name: WorkloadDifference(real.get(name), model.get(name))

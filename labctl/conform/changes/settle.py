@@ -3,7 +3,8 @@
 import re
 import time
 from calendar import timegm
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from labctl.common.errors import TargetError
 from labctl.common.writing import write_atomically
@@ -23,6 +24,7 @@ PATIENCE = 300  # the seconds that a cluster may take to settle
 BACK_OFF = 1  # the scheduler's back-off in seconds, which is the shortest that it accepts
 # In seconds: the Job controller's delay after a pod event, and its first back-off after a pod fails.
 JOB_BATCH, JOB_BACK_OFF = 1.2, 10
+JOB_ENDS = ("Complete", "Failed", "FailureTarget")
 _QUEUE = re.compile(rb'^scheduler_pending_pods\{queue="(\w+)"\} (\S+)', re.MULTILINE)
 _ECHO = make(
     "ReplicaSet",
@@ -50,10 +52,22 @@ class Settler:
         self._stamp = 0
         self._seen: dict[str, tuple[object, float]] = {}
         self._deadline = 0.0
+        self._more_flags: tuple[str, ...] = ()
         api.create(_ECHO)
 
     def start_controllers(self) -> None:
-        self._plane.start(CONTROLLERS)
+        self._plane.start(CONTROLLERS, ["--controllers=attachdetach", *self._more_flags])
+
+    @contextmanager
+    def also_running(self, *flags: str) -> Iterator[None]:
+        """Restart the controller manager with more flags for the block, and without them afterwards."""
+        self._more_flags = flags
+        self.start_controllers()
+        try:
+            yield
+        finally:
+            self._more_flags = ()
+            self.start_controllers()
 
     def start_scheduler(self) -> None:
         config = self._plane.folder / "config.json"
@@ -86,7 +100,7 @@ class Settler:
             if time.monotonic() > self._deadline:
                 raise TargetError(f"the cluster did not settle within {PATIENCE} s")
             events = self._mirror.events
-            acted = fakes.provision(self._api, self._mirror)
+            acted = fakes.provision(self._api, self._mirror) | fakes.attach(self._api, self._mirror)
             acted |= kubelet.pace is Pace.HASTY and kubelet.start_pods()
             time.sleep(0.015)
             if not acted and events == self._mirror.events:
@@ -112,6 +126,8 @@ class Settler:
         for obj in self._mirror.of("Deployment", "ReplicaSet", "PodDisruptionBudget"):
             if obj["status"].get("observedGeneration") != obj["metadata"]["generation"]:
                 return True
+        if fakes.attachments_behind(self._mirror):
+            return True
         pods = self._mirror.of("Pod")
         of_jobs = [pod for pod in pods if owner_of(pod).get("kind") == "Job"] + self._mirror.of("Job")
         if any(quota["status"].get("hard") != quota["spec"]["hard"] for quota in self._mirror.of("ResourceQuota")):
@@ -162,7 +178,7 @@ class Settler:
             pods = [pod for pod in self._mirror.of("Pod") if owner_of(pod).get("uid") == uid]
             active = sum("deletionTimestamp" not in pod["metadata"] for pod in pods)
             wanted = min(spec["parallelism"], spec.get("completions", spec["parallelism"]))
-            ended = spec["suspend"] or fake_nodes.condition(job, "Failed") or fake_nodes.condition(job, "FailureTarget")
+            ended = spec["suspend"] or any(fake_nodes.condition(job, each) for each in JOB_ENDS)
             # The status may lack failures: a policy can ignore them, and the API can refuse it during a back-off.
             lost = max(job["status"].get("failed", 0), self._mirror.lost[uid] + len(pods) - active)
             if lost and active < wanted and not ended:

@@ -175,6 +175,26 @@ def edited(dice: Choices, obj: Object) -> Object:
     return obj
 
 
+def with_env(dice: Choices, obj: Object) -> Object:
+    """Return the workload with only a new value for an environment variable."""
+    obj = copy.deepcopy(obj)
+    pod_spec_of(obj)["containers"][0]["env"] = [{"name": "LEVEL", "value": str(dice.randint(1, 10**6))}]
+    return obj
+
+
+def sharing_a_claim(dice: Choices, obj: Object) -> Object:
+    """Return the workload with pods that all mount one ReadWriteOnce claim."""
+    obj = copy.deepcopy(obj)
+    _shared_claim(dice, pod_spec_of(obj), obj["metadata"]["name"])
+    return obj
+
+
+def migration(app: str) -> Object:
+    """Return a small Job whose pod has an app's label, so that the app's disruption budget selects it."""
+    spec = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "example.test/migrate:1"}]}
+    return make("Job", "migrate", spec={"template": {"metadata": {"labels": {"app": app}}, "spec": spec}})
+
+
 def oversized(dice: Choices, obj: Object) -> Object:
     """Return the workload with pods that fit few nodes or none, so that its rollout is likely to get stuck."""
     obj = edited(dice, obj)

@@ -219,6 +219,11 @@ class PodSpec(Loose, frozen=True):
     scheduling_group: Object | None = None
     workload_ref: Object | None = None  # the name of schedulingGroup in 1.35
 
+    def selects(self, node: str, labels: dict[str, str]) -> bool:
+        """Whether the nodeSelector and the required node affinity allow a node with this name and these labels."""
+        required = self.affinity.node_affinity.required
+        return self.node_selector.items() <= labels.items() and (required is None or required.selects(node, labels))
+
 
 class Condition(Loose, frozen=True):
     type: str

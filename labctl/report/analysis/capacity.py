@@ -67,7 +67,7 @@ def _show_losses(out: Console, result: Losses) -> None:
         fatal = f" It does not survive {failed:,}." * bool(failed)
         unknown = f" For {len(harmful) - failed:,}, labctl cannot tell." * (len(harmful) > failed)
         out.print(survived + fatal + unknown, style="bold red")
-    for value in sorted(harmful, key=lambda value: (-harmful[value].pending, harmful[value].survives is None))[:ROWS]:
+    for value in sorted(harmful, key=lambda value: _worst_first(harmful[value]))[:ROWS]:
         loss = harmful[value]
         out.print(indented(value + f" ({counted(loss.nodes, 'node')})" * (loss.nodes > 1), " - "), style="bold")
         for line in _harm(loss):
@@ -82,6 +82,10 @@ def _show_losses(out: Console, result: Losses) -> None:
         out.print(f"Not tried: {counted(result.unlabelled, 'node')} without that label.", style="yellow")
 
 
+def _worst_first(loss: Loss) -> tuple[int, int, bool]:
+    return -len(loss.down), -loss.pending, loss.survives is None
+
+
 def _harm(loss: Loss) -> Iterator[str]:
     if loss.gone:
         yield f"Lost, with no controller to recreate them: {some(loss.gone)}"
@@ -89,9 +93,11 @@ def _harm(loss: Loss) -> Iterator[str]:
         yield f"Not modelled: {key}: {cause}" + f", and {len(loss.not_modelled) - 1:,} more" * (
             len(loss.not_modelled) > 1
         )
-    if loss.short:
-        yield "Short of pods: " + some(
-            [f"{name.replace('/', ' ', 1)} by {count:,}" for name, count in loss.short.items()]
-        )
+    if loss.down:
+        yield "Down, with no running pod: " + some([name.replace("/", " ", 1) for name in loss.down])
+    if short := {name: count for name, count in loss.short.items() if name not in loss.down}:
+        yield "Short of pods: " + some([f"{name.replace('/', ' ', 1)} by {count:,}" for name, count in short.items()])
+    if loss.survives is False and loss.survives_removal:
+        yield "This lasts while the nodes are unreachable. Deleting their Node objects ends it."
     if loss.pending:
         yield f"{counted(loss.pending, 'pod')} Pending"

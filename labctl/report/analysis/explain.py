@@ -48,6 +48,7 @@ def show_all(out: Console, explainer: "Explainer") -> None:
         out.print(f"and {counted(len(asked) - shown, 'more pod')}")
     if not (explainer.groups or explainer.not_modelled):
         out.print("No pod is pending. To explain a running pod, add --pod NAME.")
+    show_reasons(out, "bound to a node, but unable to start", explainer.stalled, "bold red")
     show_reasons(out, "with pods or claims that the API server refuses", explainer.not_created, "bold red")
     show_reasons(out, "not modelled", explainer.not_modelled, "bold yellow")
     if brief:

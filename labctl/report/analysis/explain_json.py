@@ -18,5 +18,5 @@ def print_all(explainer: Explainer, progress: Progress) -> None:
                 write(b"%s%s  %s: %s" % (opening, separator, encode(key), encoded))
                 opening, separator = b"", b",\n"
                 advance(1)
-    rest = encode(explainer.not_modelled), encode(explainer.not_created), encode(explainer.unread)
-    write(b'%s\n}, "notModelled": %s, "notCreated": %s, "unread": %s}\n' % (opening, *rest))
+    rest = map(encode, (explainer.not_modelled, explainer.not_created, explainer.unread, explainer.stalled))
+    write(b'%s\n}, "notModelled": %s, "notCreated": %s, "unread": %s, "stalled": %s}\n' % (opening, *rest))

@@ -127,7 +127,8 @@ class ControlPlane:
         self.stop(name)
         state = self._load()
         fixed = self._wiring(name, state.ports.get(name, 0))
-        own = [flag for flag in flags if flag.removeprefix("--").partition("=")[0] not in fixed]
+        reserved = fixed.keys() - {"controllers"}  # a repeated --controllers adds to the list
+        own = [flag for flag in flags if flag.removeprefix("--").partition("=")[0] not in reserved]
         binary = self.programs() / name
         command = [str(binary), *own, *(f"--{flag}={value}" for flag, value in fixed.items())]
         try:

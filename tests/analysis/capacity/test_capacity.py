@@ -198,8 +198,9 @@ def test_a_workload_by_each_of_its_names_and_without_its_namesakes(name):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_loss_after_others_were_undone_is_that_of_simulate(seed):
+def test_a_loss_after_others_were_undone_is_that_of_simulate(seed, monkeypatch):
     """All pods are of one size and have at most one rule, so that ties do not change the counts."""
+    monkeypatch.setattr("labctl.analysis.simulate.seeds.MOST_SEEDS", 1)
     dice = Random(seed)
     nodes = [node(f"n{number}", "3", zone="xyz"[number % 3]) for number in range(dice.randint(3, 6))]
     apart = {"podAntiAffinity": {REQUIRED: [{"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "p"}}}]}}
@@ -215,14 +216,19 @@ def test_a_loss_after_others_were_undone_is_that_of_simulate(seed):
     label = (HOSTNAME, ZONE)[seed // 6]
     rest = labctl.simulate(nodes, objects)
     for value, loss in labctl.capacity(nodes, objects, survive=label).losses.items():
-        # Applying the objects twice brings the cluster to rest before the loss.
-        lost = labctl.simulate(nodes, objects, objects, lose=[f"{label}={value}"]).workloads
+        ends = [
+            labctl.simulate(nodes, objects, **{option: f"{label}={value}"}).workloads
+            for option in ("lose", "unreachable")
+        ]
         short = {
-            name: rest.workloads[name].running - each.running for name, each in lost.items() if "Daemon" not in name
+            name: each.running - min(end[name].running for end in ends)
+            for name, each in rest.workloads.items()
+            if "Daemon" not in name
         }
-        assert loss.pending == sum(each.pending for each in lost.values()), value
+        whys = [each.why or "" for end in ends for each in end.values()]
+        assert loss.pending == max(sum(each.pending for each in end.values()) for end in ends), value
         assert loss.short == {name: count for name, count in short.items() if count}, value
-        assert not loss.pending or any((each.why or "").endswith(loss.message) for each in lost.values()), value
+        assert not loss.pending or any(why.endswith(loss.message) for why in whys), value
 
 
 def test_the_command(run, ask):

@@ -88,14 +88,14 @@ def test_the_real_side_is_asked_again_only_after_a_miss(monkeypatch, wrong_runs,
         (["--changes", "1", "--cases", "1"], "without --cases"),
         (["--changes", "1", "--record", "nowhere/r.gz"], "there is no folder nowhere"),
         (["--replay", "r.jsonl.gz", "--replay", path_of("1.34")], "separate runs"),
-        (["--replay", "newer.gz"], "format 3"),
+        (["--replay", "newer.gz"], "format 4"),
         (["--replay", "escapes.gz"], "change.name"),
     ],
 )
 def test_bad_usage_starts_nothing(labctl, arguments, cause):
     recording = first("agreed")
     write(recording)
-    Path("newer.gz").write_bytes(gzip.compress(b'{"version": 3, "change": {}}'))
+    Path("newer.gz").write_bytes(gzip.compress(b'{"version": 4, "change": {}}'))
     Path("escapes.gz").write_bytes(encode([replace(recording, change=replace(recording.change, name="../up"))]))
     assert cause in labctl("conform", *arguments, code=2).stderr
 

@@ -1,0 +1,107 @@
+"""Finds the problems that a tie or a race decides, by simulating the same change with other seeds."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
+
+from msgspec.structs import replace
+
+from labctl.analysis.run import NodeChanges, Run
+from labctl.analysis.simulate.findings import Finding, Severity
+from labctl.analysis.usage import Usage
+from labctl.cluster.obstacles import OS_LABEL
+from labctl.kube.objects.pods import Role, Template
+
+MOST_SEEDS = 20  # these show a problem that occurs in one run of five 99 times in 100
+# The work of a run is counted, not timed, so that the answer is the same on every machine. The unit is one stored pod.
+WORK_BUDGET, WORK_OF_A_NODE, WORK_OF_A_PLACEMENT = 100_000, 3, 25
+FEWEST_SEEDS = 3  # however large the cluster is, provided that the change itself is within the budget
+
+
+def worth_trying(run: Run, change: NodeChanges, before: Usage) -> int:
+    """Return how many more seeds to try after this run: none if they cannot matter, and fewer if each takes long."""
+    if not _may_depend_on_the_seed(run, change, before):
+        return 0
+    placing = WORK_OF_A_PLACEMENT * len(run.attempts)
+    loading = len(run.cluster.pods) + WORK_OF_A_NODE * len(run.cluster.nodes)
+    affordable = max(WORK_BUDGET // (placing + loading + 1), min(WORK_BUDGET // (placing + 1), FEWEST_SEEDS - 1))
+    return min(affordable, MOST_SEEDS - 1)
+
+
+def combined(own: list[Finding], others: Mapping[int, list[Finding]]) -> list[Finding]:
+    """Return one run's findings, with a note on those that depend on the seed, and those that only other seeds have."""
+    runs = 1 + len(others)
+    counts = Counter(subject for found in (own, *others.values()) for subject in set(map(_subject, found)))
+
+    def how_often(finding: Finding) -> str:
+        return f"A tie or a race decides this: it goes wrong with {counts[_subject(finding)]} of {runs} seeds"
+
+    found = [
+        each if counts[_subject(each)] == runs else replace(each, cause=f"{each.cause} ({how_often(each)}.)")
+        for each in own
+    ]
+    seen = set(map(_subject, own))
+    for seed, findings in others.items():
+        for each in findings:
+            if _subject(each) not in seen:
+                seen.add(_subject(each))
+                cause = f"{how_often(each)}. With --seed {seed}, "
+                if len(each.objects) > 1:  # the pod's name means nothing in the run that is shown
+                    each = Finding.about(each.objects[-1], each.severity, f"for its pod {each.subject}, {each.cause}")
+                found.append(replace(each, severity=Severity.UNKNOWN, cause=cause + each.cause))
+    return found
+
+
+def _subject(finding: Finding) -> Hashable:
+    """Return what a finding is about. For a pod that is its workload, as the names of new pods differ between runs."""
+    return finding.objects[-1] if finding.objects else finding.subject
+
+
+def _may_depend_on_the_seed(run: Run, change: NodeChanges, before: Usage) -> bool:
+    """Whether another order of events, or another choice among equal nodes, might give other findings."""
+    placed = {key: attempt.node for key, attempt in run.attempts.items() if attempt.node}
+    store, pods = run.engine.store, run.cluster.pods
+    if run.files.applied and change.takes_nodes_away:
+        return True  # the seed decides which pods are on those nodes
+    if not placed:
+        return False
+    if run.preemptions or store.failures:
+        return True
+    nodes_of: dict[Template, set[str]] = defaultdict(set)
+    for key in placed.keys() & pods.keys():
+        nodes_of[pods[key].template].add(placed[key])
+    limited = {key.partition("/")[0] for key in run.cluster.objects["ResourceQuota"]}
+    if any(each.namespace in limited or not _is_plain(each, run) for each in nodes_of):
+        return True
+    if any(not attempt.node for key, attempt in run.attempts.items() if key not in run.files.stored_pending):
+        return True
+    return not _fits_in_any_order(nodes_of, len(placed), before)
+
+
+def _is_plain(pod: Template, run: Run) -> bool:
+    """Whether a pod runs on any node that it is allowed on and that has the resources, wherever other pods are."""
+    spec = pod.spec
+    return not (
+        spec.volumes
+        or spec.resource_claims
+        or spec.os
+        or OS_LABEL in pod.labels
+        or any(term.role is not Role.PREFERRED for term in pod.terms)
+        or any(each.when_unsatisfiable == "DoNotSchedule" for each in spec.topology_spread_constraints)
+        or any(port.host_port or spec.host_network for each in spec.containers for port in each.ports)
+        # It might tolerate the taint of a drained or unreachable node.
+        or (run.engine.store.disruptions and any(each.effect != "NoExecute" for each in spec.tolerations))
+    )
+
+
+def _fits_in_any_order(nodes_of: Mapping[Template, set[str]], count: int, before: Usage) -> bool:
+    """Whether the nodes that each kind of pod went to had free capacity for `count` pods of the largest size."""
+    largest = Counter(pods=1)
+    for pod in nodes_of:
+        largest |= pod.requests
+
+    def free_places(node: str) -> int:
+        share = before.nodes[node]
+        free = {name: share.allocatable.get(name, 0) - share.requested.get(name, 0) for name in largest}
+        return max(min(free[name] // size for name, size in largest.items()), 0)
+
+    return all(sum(map(free_places, nodes & before.nodes.keys())) >= count for nodes in nodes_of.values())

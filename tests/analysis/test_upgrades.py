@@ -338,3 +338,13 @@ def test_a_hook_can_use_a_claim_that_is_a_hook_too(mode):
     user = hook("pre-install", "1", "Pod")
     user["spec"]["volumes"] = [{"name": "v", "persistentVolumeClaim": {"claimName": "scratch"}}]
     assert labctl.simulate(node("n"), disk, claim, user).problems == {}
+
+
+@pytest.mark.parametrize(("release", "running"), [("other", 3), ("r", 1)])
+def test_a_stored_autoscaler_sets_the_minimum_unless_the_chart_drops_it(form, release, running):
+    case = "helm-replicas-removed"
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 3, "maxReplicas": 9}
+    metadata = {"name": "web", "namespace": case, "uid": "h"}
+    scaler = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": metadata, "spec": spec}
+    cluster = form([*objects(case, "cluster.yaml"), of_release(scaler, case, release)])
+    assert gate(case, "rendered.yaml", cluster, helm_release="r").workloads[f"Deployment/{case}/web"].running == running

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from labctl.analysis.inputs import snapshot_file
+from labctl.cluster.files import autoscalers
 from labctl.cluster.files.fingerprints import Redactor, redact_all
 from labctl.common.errors import ApiError, LabError, TargetError
 from labctl.common.progress import Progress
@@ -50,8 +51,9 @@ def assumptions(target: Target) -> list[str]:
 
 
 def kinds_read(release: Release) -> list[str]:
-    """Return the kinds that affect scheduling in this release, which are the kinds that a snapshot holds."""
-    return [name for name, kind in KINDS.items() if kind.affects_scheduling and release.minor in kind.span]
+    """Return the kinds that a snapshot holds: those that affect scheduling in this release, and autoscalers."""
+    found = [name for name, kind in KINDS.items() if kind.affects_scheduling and release.minor in kind.span]
+    return [*found, autoscalers.KIND]
 
 
 def objects_of(target: Target) -> list[Object]:
@@ -84,6 +86,7 @@ def read_api(api: "RestApi", progress: Progress) -> Object:
         progress.note(caveat)
     for kind, why in unread.items():
         progress.note(f"warning: the snapshot has no {kind}: listing {KINDS[kind].plural} is {why}")
+    unread.pop(autoscalers.KIND, None)  # they only bound the replicas of applied workloads, so the warning is enough
     return snapshot_file.saved_without_config(objects, version, unread)
 
 

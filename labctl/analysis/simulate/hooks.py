@@ -6,6 +6,7 @@ from labctl.analysis.simulate.findings import Finding
 from labctl.analysis.simulate.trial import Trial
 from labctl.cluster.api.store import Store
 from labctl.cluster.engine import Engine
+from labctl.cluster.files.merge import with_nulls_stored
 from labctl.cluster.files.read import ClusterFiles
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
@@ -35,7 +36,7 @@ def _before_the_chart(files: ClusterFiles, seed: int) -> Cluster:
 
 def _stuck_in(cluster: Cluster, hooks: Sequence[Object], config: Config, seed: int) -> Iterator[Finding]:
     trial = Trial(cluster, config, seed)
-    for hook in map(without_nulls, hooks):
+    for hook in (without_nulls(with_nulls_stored(each)) for each in hooks):
         if failure := trial.run_job(ref_of(hook).key, hook["spec"] if hook["kind"] == "Job" else _job_spec(hook)):
             cause = f"Helm waits for this hook, which could not run: {failure.why}"
             yield Finding.about(ref_of(hook), failure.severity, cause)

@@ -8,6 +8,7 @@ import msgspec
 from labctl.cluster.api.owners import controller_of
 from labctl.common.errors import InputError, suggestion
 from labctl.kube.cluster import Cluster
+from labctl.kube.objects.fields import describe
 from labctl.kube.objects.kinds import Object, Ref, is_stored
 
 RELEASE_NAME = "meta.helm.sh/release-name"
@@ -32,6 +33,10 @@ class Hook(NamedTuple):
     source: str
     obj: Object
 
+    @property
+    def runs_to_an_end(self) -> bool:
+        return self.obj["kind"] in ("Job", "Pod")
+
     def phases(self, action: str) -> list[str]:
         """Return when the hook runs in an install or an upgrade: "pre", "post", both or neither."""
         events = self._listed(_HOOK)
@@ -49,6 +54,17 @@ class Hook(NamedTuple):
 def is_hook(obj: Object) -> bool:
     """Whether an object is a hook in a chart's output, as opposed to one that has run in the cluster."""
     return _HOOK in _annotations(obj) and not is_stored(obj)
+
+
+def hook_notes(hooks: Collection[Hook], action: str) -> list[str]:
+    """Return the notes that say what becomes of the hooks in an install or an upgrade."""
+    groups = {
+        "`simulate` tries these Helm hooks alone": [
+            each for each in hooks if each.phases(action) and each.runs_to_an_end
+        ],
+        f"Ignored the hooks that `helm {action}` does not run": [each for each in hooks if not each.phases(action)],
+    }
+    return [f"{words}: {', '.join(describe(each.obj) for each in group)}." for words, group in groups.items() if group]
 
 
 def release_of(obj: Object) -> HelmRelease | None:

@@ -213,6 +213,8 @@ class _Reader:
     def take_scaler(self, obj: Object, source: str) -> None:
         if obj["kind"] == autoscalers.KIND:
             found = convert(obj, Autoscaler)
+            if is_stored(obj) and helm.release_of(obj) == (self._helm_release, self._namespace):
+                return  # the chart replaces or removes it
             self._autoscalers[found.metadata.namespace or "default", found.metadata.name] = found
         elif not is_stored(obj):
             self._cron_jobs.append((source, obj))
@@ -271,17 +273,15 @@ class _Reader:
         """Remove what earlier runs of the hooks left, apply the hooks that stay, and return those that run and end."""
         if not self._hooks:
             return {}
-        cluster, running = self._cluster, defaultdict(list)
-        action = "upgrade" if helm.is_installed(cluster, self._helm_release, content) else "install"
-        used = [each for each in self._hooks if each.phases(action)]
-        if unused := [describe(each.obj) for each in self._hooks if not each.phases(action)]:
-            self._notes.append(f"Ignored the hooks that `helm {action}` does not run: {', '.join(unused)}.")
-        for hook in used:
+        running = defaultdict(list)
+        action = "upgrade" if helm.is_installed(self._cluster, self._helm_release, content) else "install"
+        self._notes += helm.hook_notes(self._hooks, action)
+        for hook in (each for each in self._hooks if each.phases(action)):
             ref = ref_of(hook.obj)
             if self._forget(ref) and not hook.is_deleted("before-hook-creation"):
                 why = "the hook exists already, and its delete policy lacks before-hook-creation, so Helm may fail"
                 self._unjudged["/".join(ref)] = why
-            if ref.kind in ("Job", "Pod"):
+            if hook.runs_to_an_end:
                 for phase in hook.phases(action):
                     running[phase].append(hook.obj)
             elif not (ref.kind in CONTROLLERS and hook.is_deleted("hook-succeeded")):

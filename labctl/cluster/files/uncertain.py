@@ -56,8 +56,8 @@ def find(
                 other = _of_update(cluster, owners, stored, written, autoscaled=ref in autoscaled)
                 if why := _unjudged(cluster, stored, written):
                     found.unjudged["/".join(ref)] = why
-                if note := _assumption(cluster, stored, written):
-                    found.notes.append(f"{'/'.join(ref)}: {note}.")
+                if (note := _assumption(cluster, stored, written)) and note not in found.notes:
+                    found.notes.append(note)
         except FieldError as error:
             raise blame(error, source, describe(written)) from None
         if other:
@@ -150,10 +150,10 @@ def _unjudged(cluster: Cluster, stored: Object, written: Object) -> str | None:
 def _assumption(cluster: Cluster, stored: Object, written: Object) -> str | None:
     """Return what a user should know about how the update of a workload is simulated."""
     if stored["kind"] != "Job" and fingerprints.digest_of(base.template_in(stored)) == UNKNOWN_DIGEST:
-        return "the snapshot is too old to show whether its template changes, so labctl assumes that it rolls"
+        return "The snapshot is too old to show whether a template changes, so every applied workload rolls."
     owned, replicas = merge.ownership_for(cluster, stored, written), stored["spec"].get("replicas") or 0
     if replicas > 1 and "replicas" not in merge.merged_spec(stored, written, owned):
-        return f"its manifest no longer sets replicas, so they fall from {replicas} to 1"
+        return f"{describe(stored)} no longer sets replicas, so they fall from {replicas} to 1."
     return None
 
 

@@ -52,6 +52,7 @@ KINDS = {
     "Job": Kind("batch/v1", "jobs", True),
     "Pod": Kind("v1", "pods", True),
     "ControllerRevision": Kind("apps/v1", "controllerrevisions", True),
+    "HorizontalPodAutoscaler": Kind("autoscaling/v2", "horizontalpodautoscalers", True, affects_scheduling=False),
     "ServiceAccount": Kind("v1", "serviceaccounts", True, affects_scheduling=False),
     "Event": Kind("v1", "events", True, affects_scheduling=False),
     "ValidatingAdmissionPolicy": Kind(

@@ -224,6 +224,7 @@ _BY_KIND = {
         spec=_only("attacher nodeName", source=_only("persistentVolumeName")), status=_only("attached")
     ),
     "ControllerRevision": _object("revision", data=_only("", spec=_only("", template=redact_template))),
+    "HorizontalPodAutoscaler": _object(spec=_only("scaleTargetRef minReplicas maxReplicas")),
     "Namespace": _object(status=_only("phase")),
     **dict.fromkeys(("LimitRange", "CSIDriver", "CSINode"), _object("spec")),
     **dict.fromkeys(

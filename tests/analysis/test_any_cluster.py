@@ -168,6 +168,7 @@ def test_a_damaged_kubeconfig_is_located(servers, run):
 def test_the_documented_kubectl_list_has_the_kinds_that_the_model_reads():
     text = (Path(__file__).parents[2] / "docs/simulator/input.md").read_text().replace("\\\n", "")
     listed = text.partition("kubectl get -A -o json ")[2].split()[0]
+    listed += "," + text.partition("From Kubernetes 1.34, add `")[2].partition("`")[0]
     assert sorted(listed.split(",")) == sorted(KINDS[kind].plural for kind in snapshot.kinds_read(DEFAULT))
 
 

@@ -348,3 +348,25 @@ def test_a_stored_autoscaler_sets_the_minimum_unless_the_chart_drops_it(form, re
     scaler = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": metadata, "spec": spec}
     cluster = form([*objects(case, "cluster.yaml"), of_release(scaler, case, release)])
     assert gate(case, "rendered.yaml", cluster, helm_release="r").workloads[f"Deployment/{case}/web"].running == running
+
+
+def test_an_env_value_that_is_edited_inside_a_dump_differs_from_its_revision():
+    dump, _ = stuck_stateful_set()
+    stored = the("StatefulSet", dump)
+    stored["spec"]["updateStrategy"] = {}
+    stored["status"]["currentRevision"] = the("Pod", dump)["metadata"]["labels"]["controller-revision-hash"] = "db-2"
+    assert not labctl.simulate(dump).pods
+    stored["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"] = "3"
+    assert list(labctl.simulate(dump).pods) == ["default/db-0"]
+
+
+@pytest.mark.parametrize(("backup", "refused"), [("daily", False), ("weekly", True)])
+def test_a_changed_annotation_of_a_claim_template_is_refused(form, backup, refused):
+    dump, manifest = stuck_stateful_set()
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    for obj, value in ((the("StatefulSet", dump), "daily"), (manifest, backup)):
+        obj["spec"]["volumeClaimTemplates"] = [
+            {"metadata": {"name": "d", "annotations": {"backup": value}}, "spec": spec}
+        ]
+    assert "daily" not in str(snapshot(dump))
+    assert isinstance(answer(form(dump), manifest), str) == refused

@@ -11,11 +11,11 @@ from msgspec import Struct
 from labctl.cluster.api.owners import Owners, controller_of
 from labctl.cluster.controllers import base
 from labctl.cluster.controllers.stateful_set import revision_object
-from labctl.cluster.files import template_diff
+from labctl.cluster.files import merge, template_diff
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import resources
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller
-from labctl.kube.objects.kinds import Object, Ref, amended, is_stored
+from labctl.kube.objects.kinds import Object, Ref, amended, is_stored, ref_of
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.types import PodSpec
 
@@ -32,13 +32,27 @@ class Edit(Struct, frozen=True):
 
 def detect(cluster: Cluster, owners: Owners, updated_pods: Container[str]) -> dict[Ref, Edit]:
     """Return the edited workloads. Where an edit is certain, mark the pods as outdated, so that a rollout follows."""
-    found = {}
+    found = dict.fromkeys(_unlike_their_revision(cluster, owners), Edit("spec", True))
     for ref, top, pods in _up_to_date(cluster, owners):
         if edit := _edit(cluster, cluster.objects[top.kind][top.key], pods, updated_pods):
             found[top] = edit
             if edit.certain:
                 _outdate(cluster, cluster.objects[ref.kind][ref.key], pods[0].template)
     return found
+
+
+def _unlike_their_revision(cluster: Cluster, owners: Owners) -> Iterator[Ref]:
+    """Yield each workload whose template differs from its own ControllerRevision, after giving it a new revision."""
+    for kind in ("StatefulSet", "DaemonSet"):
+        for obj in list(cluster.objects[kind].values()):
+            template = base.template_in(obj)
+            history = {
+                base.revision_name(each): base.template_in(each) for each in merge.revisions(cluster, owners, obj)
+            }
+            own = history.get(base.labels_of(template).get(REVISION_LABEL, ""))
+            if own and not template_diff.identical(template, own):
+                cluster.put(base.with_template(obj, base.without_label(template, REVISION_LABEL)))
+                yield ref_of(obj)
 
 
 def _up_to_date(cluster: Cluster, owners: Owners) -> Iterator[tuple[Ref, Ref, list[Pod]]]:

@@ -42,6 +42,11 @@ class Redactor:
         owned = None if is_revision else ownership.of(obj)
         if template and not digest_of(template):
             fields = _fields(template)
+            kept = (
+                amended(kept, spec={"volumeClaimTemplates": redacted_claims(obj)})
+                if obj["kind"] == "StatefulSet"
+                else kept
+            )
             if owned:
                 hidden = self._hidden[ref_of(obj)] = _hidden_values(template, fields, owned)
                 owned = replace(owned, hidden=tuple(hidden), unmutated=unmutated_digest(obj))
@@ -54,6 +59,21 @@ class Redactor:
 def redact_all(objects: Iterable[Object]) -> list[Object]:
     """Return the objects as a snapshot holds them."""
     return list(map(Redactor().redact, objects))
+
+
+def redacted_claims(stateful_set: Object) -> list[Object] | None:
+    """Return a StatefulSet's volumeClaimTemplates as a snapshot holds them.
+
+    Their annotations cannot be changed, so a digest stands for those that are left out. It covers so little that it has
+    only 8 bits, too few to confirm a guess.
+    """
+    found = []
+    shown = redact(stateful_set)["spec"].get("volumeClaimTemplates") or ()
+    for claim, kept in zip(stateful_set["spec"].get("volumeClaimTemplates") or (), shown, strict=True):
+        annotations = without_nulls(template_diff.annotations_of(claim))
+        hides = annotations != template_diff.annotations_of(kept)
+        found.append(_annotated(kept, _digest(dict(sorted(annotations.items())))[:2]) if hides else kept)
+    return found or None
 
 
 def without_digest(obj: Object) -> Object:

@@ -42,10 +42,12 @@ def _comparable(stored: Object, merged: Object) -> Object:
     ):
         merged = amended(merged, spec={"completions": 1})  # the API server's default, which no manifest removes
     template = old.get("template") if stored["kind"] in CONTROLLERS and is_stored(stored) else None
-    if template and "dnsPolicy" not in template["spec"]:  # only a snapshot lacks that default
+    digest = fingerprints.digest_of(template) if template else ""
+    if digest == UNKNOWN_DIGEST:
         merged = amended(merged, spec={"volumeClaimTemplates": redact(merged)["spec"].get("volumeClaimTemplates")})
-        if fingerprints.digest_of(template) in ("", UNKNOWN_DIGEST):
-            merged = amended(merged, spec={name: None for name in _NOT_IN_OLD_SNAPSHOTS if name not in old})
+        merged = amended(merged, spec={name: None for name in _NOT_IN_OLD_SNAPSHOTS if name not in old})
+    elif digest:
+        merged = amended(merged, spec={"volumeClaimTemplates": fingerprints.redacted_claims(merged)})
     return merged
 
 

@@ -119,6 +119,7 @@ def test_a_kustomization_in_a_folder(run):
 
 def test_a_cluster_info_dump(run):
     assert "ignored the logs" in run("simulate", SMALL / "info-dump.json", columns=500).stderr
+    assert json.loads(run("simulate", SMALL / "info-dump.json", "-o", "json").stdout)["verdict"] == "unknown"
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,9 @@ _SCALARS = {str: "plain text", bool: "a boolean", type(None): "null"}
 _ARCHIVE = re.compile(rb"\x1f\x8b|PK\x03\x04|\xfd7zXZ|BZh[1-9]1AY|\x28\xb5\x2f\xfd|.{257}ustar[\0 ]", re.DOTALL)
 _ARCHIVE_SUFFIXES = (".gz", ".tgz", ".zip", ".xz", ".bz2", ".zst", ".tar")
 _UNPACK = "Unpack it, and give its folder with --recursive."
-_DUMP_NOTE = (
-    "ignored the logs of `kubectl cluster-info dump`. Such a dump has no StatefulSets, Jobs, budgets or storage,"
-    " and without --all-namespaces it lacks most pods"
+_DUMP_GAPS = (
+    "`kubectl cluster-info dump` leaves out StatefulSets, Jobs, budgets, quotas and storage, and without"
+    " --all-namespaces most pods"
 )
 
 
@@ -47,7 +47,7 @@ class File(Struct, frozen=True):
     source: str
     documents: list[Any]
     notes: tuple[str, ...] = ()  # messages about what was ignored in the file
-    unjudged: str = ""  # why `simulate --check` must not pass with this file, which was meant to hold objects
+    unjudged: str = ""  # why `simulate --check` must not pass with this file
     may_have_kubelets: bool = True  # False lets the search for kubeletVersion skip this file
 
     def objects(self) -> Iterator[Object]:
@@ -166,7 +166,9 @@ def parse(data: bytes, source: str) -> File:
         return File(source, [outline], may_have_kubelets=kubelets)
     objects = _without_logs(data)
     found = [_opened(each, source) for each in documents.load(objects, source, lazy=True)]
-    return File(source, found, () if objects is data else (f"{source}: {_DUMP_NOTE}",), may_have_kubelets=kubelets)
+    if objects is data:
+        return File(source, found, may_have_kubelets=kubelets)
+    return File(source, found, (f"{source}: ignored the logs. {_DUMP_GAPS}",), _DUMP_GAPS, kubelets)
 
 
 def _without_logs(data: bytes) -> bytes:

@@ -23,7 +23,7 @@ JOB_FIELDS = {
     "backoffLimitPerIndex": since(29),
     "maxFailedIndexes": since(29),
     "successPolicy": since(31),
-    "managedBy": since(32),
+    "managedBy": since(30),  # 1.30 and 1.31 drop it from a new Job, but refuse it in an update
 }
 
 

@@ -14,6 +14,7 @@ from labctl.report import stdout
 GROUPS = {
     "scheduler": "Change the scheduler's config, or run your own scheduler.",
     "local": "Start or delete a real control plane on this machine.",
+    "kind": "Create or delete a real cluster in containers.",
 }
 # For each command: the module under labctl.cli that has its `command` function, and the first line of its help. That
 # function's docstring is the rest of the help.
@@ -48,6 +49,8 @@ COMMANDS = {
     "scheduler serve": ("scheduler.serve", "Run your Python plugins as a second scheduler."),
     "local up": ("local.up", "Start the local cluster, or restart its stopped processes."),
     "local down": ("local.down", "Stop the local cluster and delete it."),
+    "kind up": ("kind.up", "Create labctl's kind cluster, or start its stopped nodes."),
+    "kind down": ("kind.down", "Delete labctl's kind cluster."),
 }
 
 

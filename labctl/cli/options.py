@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from labctl.targets.inventory import Inventory
 
 ON_HELP = (
-    "The cluster to use: sim (simulated), local (real binaries on this machine), kind:NAME (your kind cluster), or a"
-    " name in the inventory."
+    "The cluster to use: sim (simulated), local (real binaries on this machine), kind (labctl's kind cluster),"
+    " kind:NAME (your kind cluster), or a name in the inventory."
 )
 
 
@@ -68,7 +68,7 @@ KubeVersion = Annotated[
     typer.Option(
         "--kube-version",
         metavar="RELEASE",
-        help="The Kubernetes release for sim, local or input files. Default: that of the files, or else 1.34.",
+        help="The Kubernetes release for sim, local, kind or input files. Default: that of the files, or else 1.34.",
     ),
 ]
 Binaries = Annotated[
@@ -145,8 +145,10 @@ def opened(
 
 
 def confirm(target: "Target", action: str, yes: bool) -> None:
-    """Ask the user before changing a cluster, unless it is sim or local, or --yes was given."""
-    if not (yes or target.disposable):
+    """Ask the user before changing a cluster, unless labctl made it, or --yes was given."""
+    from labctl.targets.base import made_by_labctl
+
+    if not (yes or made_by_labctl(target)):
         ask(f"{action} on {target.name} ({', '.join(host.name for host in target.hosts)})")
 
 

@@ -6,7 +6,7 @@ from labctl.common.progress import Progress
 from labctl.doctor import cluster
 from labctl.doctor.findings import Diagnosis
 from labctl.targets.connect import connect
-from labctl.targets.inventory import KIND_PREFIX, Inventory
+from labctl.targets.inventory import KIND, KIND_PREFIX, Inventory
 
 
 def examine(inventory: Inventory, on: str | None, kube_version: str | None, progress: Progress) -> Diagnosis:
@@ -26,6 +26,11 @@ def examine(inventory: Inventory, on: str | None, kube_version: str | None, prog
         from labctl.targets.kind.target import KindTarget
 
         kind.examine(found, lambda: KindTarget(name, engine.find(), name.removeprefix(KIND_PREFIX), progress))
+    elif name == KIND:
+        from labctl.doctor import kind
+        from labctl.targets.kind.cluster import find
+
+        kind.examine(found, lambda: find(progress))
     else:
         with closing(connect(inventory, on, kube_version, progress, read_only=True)) as built_in:
             cluster.examine(found, built_in)

@@ -5,6 +5,7 @@ from functools import partial
 from labctl.common.errors import ApiError, TargetError
 from labctl.doctor.findings import Diagnosis, Warn
 from labctl.surgery.managed_labels import NAMESPACE, OURS, PAUSE
+from labctl.targets.fake_nodes import is_ready
 from labctl.targets.kubeadm import identity
 from labctl.targets.kubeadm.host import KubeadmHost
 from labctl.targets.kubeadm.target import KubeadmTarget
@@ -53,13 +54,7 @@ def _access(target: KubeadmTarget) -> str:
 
 def _nodes(target: KubeadmTarget) -> str:
     nodes = target.api.list("Node")
-    ready = {
-        node["metadata"]["name"]: any(
-            (each["type"], each["status"]) == ("Ready", "True") for each in node["status"].get("conditions", [])
-        )
-        for node in nodes
-    }
-    if unready := [name for name, is_ready in ready.items() if not is_ready]:
+    if unready := [node["metadata"]["name"] for node in nodes if not is_ready(node)]:
         raise Warn(
             f"these nodes are not Ready: {', '.join(unready[:10])}.\n"
             "Exercises place no pods there. On a new cluster, install a pod network add-on."

@@ -1,13 +1,14 @@
 """The label, the namespace and the container image of the objects that labctl creates."""
 
 from labctl.kube.objects.kinds import Object, key
+from labctl.targets.base import PAUSE_IMAGE
 
 OURS = {"app.kubernetes.io/managed-by": "labctl"}
 NAMESPACE = "sched-lab"
 
 # A container that does nothing, and meets the Pod Security Standard `restricted`.
 PAUSE = {
-    "image": "registry.k8s.io/pause:3.10.1",
+    "image": PAUSE_IMAGE,
     "securityContext": {
         "allowPrivilegeEscalation": False,
         "capabilities": {"drop": ["ALL"]},

@@ -15,6 +15,7 @@ from labctl.kube.versions.releases import Release
 
 MANIFESTS = "/etc/kubernetes/manifests"
 STATE_FOLDER = "/var/lib/labctl"
+PAUSE_IMAGE = "registry.k8s.io/pause:3.10.1"  # the image of every pod that labctl creates
 
 T = TypeVar("T")
 
@@ -179,7 +180,11 @@ class Target(Protocol):
 
     @property
     def disposable(self) -> bool:
-        """Whether labctl owns the whole cluster, and so may replace its nodes with fake ones."""
+        """Whether the cluster is labctl's own and has fake nodes, which labctl may replace."""
+
+    @property
+    def built_from(self) -> str | None:
+        """For labctl's own kind cluster, the topology that its real nodes were created from."""
 
     @property
     def hosts(self) -> Sequence[Host]: ...
@@ -194,6 +199,11 @@ class Target(Protocol):
         """Replace all nodes of a disposable target with `nodes`. The control-plane hosts keep their files."""
 
     def close(self) -> None: ...
+
+
+def made_by_labctl(target: Target) -> bool:
+    """Whether labctl created the cluster, so that changing it needs no consent and disturbs nobody."""
+    return target.disposable or target.built_from is not None
 
 
 def scheduler_log(target: Target) -> str:

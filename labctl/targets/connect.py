@@ -30,13 +30,19 @@ def connect(
         from labctl.targets.local.target import open_local
 
         return open_local(chosen(kube_version, binaries, progress), progress, read_only=read_only)
+    if not inventory.belongs_to_user(name):
+        from labctl.targets.kind import cluster
+
+        if read_only:
+            return cluster.connect(cluster.find(progress), kube_version)
+        return cluster.up(cluster.KindRequest(inventory.folder, kube_version=kube_version), progress)
     if kube_version:
         progress.note(f"--kube-version is ignored for {name}, because labctl reads the version from the cluster")
     if name.startswith(KIND_PREFIX):
         from labctl.targets.kind import engine
-        from labctl.targets.kind.target import open_kind
+        from labctl.targets.kind.target import KindTarget
 
-        return open_kind(name, engine.find(), name.removeprefix(KIND_PREFIX), progress)
+        return KindTarget(name, engine.find(), name.removeprefix(KIND_PREFIX), progress).connect()
 
     from labctl.targets.ssh.target import open_ssh
 

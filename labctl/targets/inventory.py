@@ -10,6 +10,7 @@ from labctl.common.errors import InputError, suggestion
 from labctl.common.paths import config_dir
 
 BUILT_IN = ("sim", "local")
+KIND = "kind"  # labctl's own kind cluster, unless the inventory has an entry of this name
 KIND_PREFIX = "kind:"  # followed by the name of one of the user's kind clusters
 FILE_NAME = "inventory.yaml"
 
@@ -63,7 +64,7 @@ class Inventory(Struct, frozen=True):
     @property
     def names(self) -> list[str]:
         """The names of all targets, except the user's kind clusters, which only the container engine knows."""
-        return [*BUILT_IN, *self.clusters]
+        return list(dict.fromkeys([*BUILT_IN, KIND, *self.clusters]))
 
     def has(self, name: str) -> bool:
         """Whether `--on` accepts this name."""

@@ -18,6 +18,7 @@ from labctl.common.writing import write_atomically
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.versions import gates
 from labctl.kube.versions.releases import DEFAULT, RELEASES
+from labctl.targets import conda
 from labctl.targets.base import wait
 from labctl.targets.fakes import topology
 from labctl.targets.local import binaries, kubelet
@@ -72,7 +73,7 @@ def test_off_linux(monkeypatch):
 def test_with_no_network(monkeypatch, tmp_path):
     monkeypatch.setenv("LABCTL_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "*")
-    monkeypatch.setattr(binaries, "CHANNEL", "http://127.0.0.1:1/channel")
+    monkeypatch.setattr(conda, "CHANNEL", "http://127.0.0.1:1/channel")
     with pytest.raises(TargetError, match="needs the network"):
         binaries.ensure(DEFAULT)
     assert [path for path in (tmp_path / "cache").glob("*/*") if path.is_dir()] == []

@@ -27,6 +27,7 @@ from labctl.report.console import console
 from labctl.report.course.run import TerminalNarrator
 from labctl.report.stdout import print_json
 from labctl.report.surgery.warnings import WarningsOnly
+from labctl.targets.base import made_by_labctl
 
 Dry = Annotated[bool, typer.Option("--dry-run", help="Run on a simulated copy of the target, and print each change.")]
 
@@ -91,7 +92,7 @@ class _Job(NamedTuple):
 
     def tear_down(self, name: str, narrator: Narrator, yes: bool) -> steps.TornDown:
         with opened(name, self.inventory, self.kube_version, narrator, read_only=self.dry_run) as target:
-            if not (yes or self.dry_run or target.disposable) and steps.has_work(target, restore=self.restore):
+            if not (yes or self.dry_run or made_by_labctl(target)) and steps.has_work(target, restore=self.restore):
                 confirm(target, self.action, yes)
             subject = DryRun(target, 0, narrator).target if self.dry_run else target
             return steps.teardown(

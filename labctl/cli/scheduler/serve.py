@@ -48,15 +48,18 @@ def command(
     and takes over when the first stops.
     """
     progress, lines = TerminalProgress(), Lines()
-    target_name = inventories.find(inventory).target_name(on)
+    known = inventories.find(inventory)
+    target_name = known.target_name(on)
     if target_name == "sim":
         raise InputError(
-            "The simulated cluster has no real API server. Add --on local, or name a cluster in your inventory.\n"
+            "The simulated cluster has no real API server. Add --on local or --on kind, or name a cluster of yours.\n"
             "To try plugins offline, use `labctl simulate --plugins`."
         )
     saves, settings = plugins and Saves(lambda: [plugins]), _settings(name, config)
     classes = classes_in(plugins)
-    if target_name == "local":  # Start the cluster, then release its lock so that other commands can run.
+    if not known.belongs_to_user(
+        target_name
+    ):  # Start the cluster, then release its lock so that other commands can run.
         with opened(on, inventory, kube_version, progress):
             pass
     with opened(on, inventory, kube_version, progress, read_only=True) as target:

@@ -12,7 +12,7 @@ from labctl.course.records.checks import ExerciseResult, judge, recording_of
 from labctl.course.runner import steps
 from labctl.course.runner.conclusion import Conclusion, raised
 from labctl.course.settings import RunSettings
-from labctl.targets.base import Target
+from labctl.targets.base import Target, made_by_labctl
 
 
 class BatchOptions(Struct, frozen=True):
@@ -47,7 +47,7 @@ def take(
 
 
 def _left_out(exercise: Exercise, target: Target, options: BatchOptions) -> bool:
-    return bool(options.whole_course and exercise.disrupts and not target.disposable)
+    return bool(options.whole_course and exercise.disrupts and not made_by_labctl(target))
 
 
 def _take(

@@ -17,7 +17,7 @@ from labctl.course.records.record import Record
 from labctl.course.settings import RunSettings, Skip
 from labctl.surgery import objects, status
 from labctl.surgery.session import Restored, Session, begin
-from labctl.targets.base import Target
+from labctl.targets.base import Target, made_by_labctl
 from labctl.targets.sim import SimTarget
 
 DEFAULTS = RunSettings()
@@ -49,6 +49,11 @@ def run(exercise: Exercise, target: Target, settings: RunSettings = DEFAULTS, na
         _introduce(exercise, target, narrator)
         if nodes is not None:
             target.set_nodes(nodes)
+        elif target.built_from not in (None, layout):
+            narrator.note(
+                f"This cluster keeps the nodes of the topology {target.built_from}, in place of {layout}. "
+                "The numbers may differ from the lesson's."
+            )
         session.start(exercise.id)
         lab = Lab(target, session, record, settings, narrator, plugins)
         with _tidied(lab, session, target, settings, narrator), lab.background:
@@ -148,7 +153,7 @@ def _tidied(lab: Lab, session: Session, target: Target, settings: RunSettings, n
 
 
 def _make_way(session: Session, target: Target, settings: RunSettings) -> None:
-    if not (target.disposable or settings.keep):
+    if not (made_by_labctl(target) or settings.keep):
         session.make_way()
 
 

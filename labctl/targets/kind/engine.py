@@ -38,6 +38,13 @@ class KindNode(NamedTuple):
     state: str  # such as running, paused or exited
 
 
+class MachineSize(NamedTuple):
+    """The size of the machine that runs the containers. On macOS and Windows, that is the engine's virtual machine."""
+
+    cpus: int
+    memory: int  # bytes
+
+
 class Engine(NamedTuple):
     """The command-line client of a container engine, such as `docker`."""
 
@@ -79,13 +86,17 @@ class Engine(NamedTuple):
     def clusters(self) -> list[str]:
         return sorted({node.cluster for node in self.nodes()})
 
+    def machine_size(self) -> MachineSize:
+        self.nodes()  # `docker info` can succeed although its engine is not running.
+        info = msgspec.json.decode(self.run("info", "--format", "{{json .}}"))
+        if podman := info.get("host"):
+            return MachineSize(podman["cpus"], podman["memTotal"])
+        return MachineSize(info["NCPU"], info["MemTotal"])
+
     def not_running(self, nodes: list[KindNode]) -> str:
         """Return a message that names the nodes that are not running, and how to start them. It is empty if all run."""
         stopped = [node for node in nodes if node.state != "running"]
-        by_verb: dict[str, list[str]] = {}
-        for node in stopped:
-            by_verb.setdefault("unpause" if node.state == "paused" else "start", []).append(node.name)
-        commands = " and ".join(f"`{self.program} {verb} {' '.join(names)}`" for verb, names in by_verb.items())
+        commands = " and ".join(f"`{self.program} {' '.join(command)}`" for command in start_commands(nodes))
         names = ", ".join(node.name for node in stopped)
         subject = f"nodes {names} are" if stopped[1:] else f"node {names} is"
         return f"the kind {subject} not running.\nRun {commands}." if stopped else ""
@@ -101,6 +112,15 @@ class Engine(NamedTuple):
             cure = _HOW_TO_START.get(self.program, "Start containerd.")
             return TargetError(f"{self.program} is installed, but its engine is not running: {said}\n{cure}")
         return TargetError(f"`{self.program} {command}` failed: {said}")
+
+
+def start_commands(nodes: list[KindNode]) -> list[list[str]]:
+    """Return the arguments of the engine's commands that would make all of these nodes run."""
+    by_verb: dict[str, list[str]] = {}
+    for node in nodes:
+        if node.state != "running":
+            by_verb.setdefault("unpause" if node.state == "paused" else "start", []).append(node.name)
+    return [[verb, *names] for verb, names in by_verb.items()]
 
 
 def find() -> Engine:

@@ -1,6 +1,7 @@
 """The target for a kind cluster. Opening it changes nothing."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from typing import Self
 
 from labctl.common.errors import InputError, TargetError, suggestion
 from labctl.common.progress import Progress
@@ -12,13 +13,16 @@ from labctl.targets.kubeadm.target import KubeadmTarget
 
 
 class KindTarget(KubeadmTarget):
-    """A kind cluster. Creating one finds its containers, but does not connect to them.
+    """A kind cluster. Creating one finds its containers, and `connect` then connects to them.
 
     The containers' labels say which cluster they belong to, and the API server is reached from inside one of them. So
     machine ids, which change whenever a container restarts, are not compared as they are over SSH.
     """
 
-    def __init__(self, name: str, engine: Engine, cluster: str, progress: Progress) -> None:
+    def __init__(
+        self, name: str, engine: Engine, cluster: str, progress: Progress, built_from: str | None = None
+    ) -> None:
+        self.built_from, self._progress = built_from, progress
         self.engine, self.nodes = engine, _nodes_of(engine, cluster)
         if any(node.state != "running" and node.role != "worker" for node in self.nodes):
             raise TargetError(engine.not_running(self.nodes))
@@ -27,18 +31,17 @@ class KindTarget(KubeadmTarget):
             raise TargetError(f"the kind cluster {cluster} has no control-plane node.\nDelete it, and create it again.")
         super().__init__(name, [ExecTransport(engine, node, progress) for node in control_planes])
 
-
-def open_kind(name: str, engine: Engine, cluster: str, progress: Progress) -> KindTarget:
-    """Connect to the control-plane nodes of a kind cluster. `name` is the target's name, as given with --on."""
-    with ExitStack() as close_on_failure:
-        target = close_on_failure.enter_context(closing(KindTarget(name, engine, cluster, progress)))
-        for host in target.hosts:
-            identity.require_control_plane(host.name, host.facts)
-        target.prepare()
-        if stopped_workers := engine.not_running(target.nodes):
-            progress.note(f"warning: {stopped_workers}")
-        close_on_failure.pop_all()
-    return target
+    def connect(self) -> Self:
+        """Open a shell on each control-plane node, and read how to reach the API server."""
+        with ExitStack() as close_on_failure:
+            close_on_failure.callback(self.close)
+            for host in self.hosts:
+                identity.require_control_plane(host.name, host.facts)
+            self.prepare()
+            close_on_failure.pop_all()
+        if stopped_workers := self.engine.not_running(self.nodes):
+            self._progress.note(f"warning: {stopped_workers}")
+        return self
 
 
 def _nodes_of(engine: Engine, cluster: str) -> list[KindNode]:

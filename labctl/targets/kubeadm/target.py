@@ -20,6 +20,7 @@ class KubeadmTarget:
     """A real cluster. By default, its API server is reached from inside the first host, with that host's admin.conf."""
 
     disposable = False
+    built_from: str | None = None
     tunnelled = True
     clock = RealClock()
 

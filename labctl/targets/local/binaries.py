@@ -1,24 +1,21 @@
 """Finds the Kubernetes binaries: the user's own, or conda-forge's, which are installed in the cache on first use."""
 
 import os
-import platform
 import re
-import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
 from labctl.common import paths
-from labctl.common.errors import InputError, TargetError
+from labctl.common.errors import InputError
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.versions import releases
 from labctl.kube.versions.releases import INSTALLABLE, Release
+from labctl.targets import conda
 
-CHANNEL = "conda-forge"
 ETCD = "etcd==3.4.16"
 HELM = {3: "3.19.0", 4: "4.2.0"}  # by major version
 SERVERS = ("kube-apiserver", "kube-scheduler", "kube-controller-manager")
@@ -74,70 +71,21 @@ def ensure(release: Release, progress: Progress = SILENT) -> Path:
     """Return the folder with etcd, kubectl and the release's server binaries, installing them if needed."""
     check_platform()
     if release.name not in INSTALLABLE:
-        have = f"{CHANNEL} has no Kubernetes {release.name}: labctl can install {', '.join(INSTALLABLE)}"
+        have = f"{conda.CHANNEL} has no Kubernetes {release.name}: labctl can install {', '.join(INSTALLABLE)}"
         raise InputError(f"{have}. {BRING_YOUR_OWN}")
+    prefix = paths.cache_dir() / "kubernetes" / release.version
     packages = [f"kubernetes-server=={release.version}", f"kubernetes-client=={release.version}", ETCD]
-    return _ensure(f"Kubernetes {release.version}", packages, "kubernetes", release.version, progress)
+    return conda.ensure(f"Kubernetes {release.version}", packages, prefix, progress, BRING_YOUR_OWN)
 
 
 def ensure_helm(major: int, progress: Progress = SILENT) -> Path:
     """Return the program of Helm 3 or 4, installing it if needed."""
     check_platform()
     version = HELM[major]
-    return _ensure(f"Helm {version}", [f"kubernetes-helm=={version}"], "helm", version, progress) / "helm"
-
-
-def _ensure(name: str, packages: list[str], folder: str, version: str, progress: Progress) -> Path:
-    prefix = paths.cache_dir() / folder / version
-    if not prefix.exists():
-        try:
-            with progress.waiting(f"{name} to install from {CHANNEL}"):
-                _install_once(name, packages, prefix)
-        except OSError as error:
-            raise TargetError(f"Cannot install {name} into {prefix}: {error}") from error
-    return prefix / "bin"
+    prefix = paths.cache_dir() / "helm" / version
+    return conda.ensure(f"Helm {version}", [f"kubernetes-helm=={version}"], prefix, progress) / "helm"
 
 
 def check_platform() -> None:
     if sys.platform != "linux":
         raise InputError("The real Kubernetes binaries run on Linux only. Use --on sim, or a cluster of your own.")
-
-
-def _install_once(name: str, packages: list[str], prefix: Path) -> None:
-    """Install packages unless another process has. The folder is renamed into place, so it is never incomplete."""
-    import asyncio
-
-    from filelock import FileLock
-
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(prefix.parent / ".lock"):
-        if prefix.exists():
-            return
-        for interrupted in prefix.parent.glob(".installing-*"):
-            shutil.rmtree(interrupted)
-        with TemporaryDirectory(prefix=".installing-", dir=prefix.parent) as work:
-            asyncio.run(_install(name, packages, Path(work)))
-            Path(work, "prefix").rename(prefix)
-
-
-async def _install(name: str, packages: list[str], work: Path) -> None:
-    import rattler
-    from rattler.exceptions import GatewayError, InstallerError, SolverError
-
-    try:
-        records = await rattler.solve(
-            [CHANNEL],
-            packages,
-            gateway=rattler.Gateway(cache_dir=work / "index"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, work / "prefix", cache_dir=work / "packages", show_progress=False)
-    except SolverError as error:
-        if (machine := platform.machine()) != "x86_64":
-            raise TargetError(f"{CHANNEL} has no build of these programs for {machine}. {BRING_YOUR_OWN}") from error
-        raise TargetError(f"{CHANNEL} has no {name} for this machine: {error}") from error
-    except (GatewayError, InstallerError) as error:
-        raise TargetError(
-            f"Cannot fetch {name} from {CHANNEL}: {error}\n"
-            "The first use of a release needs the network. --on sim needs none."
-        ) from error

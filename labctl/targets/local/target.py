@@ -22,6 +22,7 @@ class LocalTarget:
 
     name = "local"
     disposable = True
+    built_from = None
 
     def __init__(self, cluster: LocalCluster, held: ExitStack, read_only: bool) -> None:
         plane = cluster.plane

@@ -70,6 +70,7 @@ class SimTarget:
     ) -> None:
         state = state or SimState()
         self.name, self.version, self.release, self.disposable = "sim", release.version, release, True
+        self.built_from: str | None = None
         self.seed = seed
         self.plugins: dict[str, type[Any]] = {}
         self.on_close: Callable[[], None] = lambda: None

@@ -31,6 +31,7 @@ def twin(target: Target, objects: Iterable[Object], seed: int = 0) -> SimTarget:
     state = SimState(now=target.clock.now(), revision=revision, objects=held, hosts=hosts)
     copy = SimTarget(target.release, state, seed=seed, below=target.hosts)
     copy.name, copy.version, copy.disposable = target.name, target.version, target.disposable
+    copy.built_from = target.built_from
     for copied, host in zip(copy.hosts, target.hosts, strict=True):
         copied.manual, copied.state_folder = host.manual, host.state_folder
     copy.plugins = dict(getattr(target, "plugins", {}))

@@ -66,7 +66,11 @@ def test_a_closed_pipe_is_quiet_and_breaks_nothing(labctl, command):
 
 @pytest.mark.parametrize(
     ("words", "offered"),
-    [("labctl run 02", "020 021 022 023"), ("labctl show 002", "002"), ("labctl run 001 --on ", "sim local kind homelab")],
+    [
+        ("labctl run 02", "020 021 022 023"),
+        ("labctl show 002", "002"),
+        ("labctl run 001 --on ", "sim local kind homelab"),
+    ],
 )
 def test_completion(labctl, tmp_path, words, offered):
     (tmp_path / "inventory.yaml").write_text("clusters: {homelab: {controlPlane: [cp]}}")

@@ -5,10 +5,9 @@ from functools import partial
 from labctl.common.errors import ApiError, TargetError
 from labctl.doctor.findings import Diagnosis, Warn
 from labctl.surgery.managed_labels import NAMESPACE, OURS, PAUSE
-from labctl.targets.fake_nodes import is_ready
 from labctl.targets.kubeadm import identity
 from labctl.targets.kubeadm.host import KubeadmHost
-from labctl.targets.kubeadm.target import KubeadmTarget
+from labctl.targets.kubeadm.target import KubeadmTarget, is_ready
 from labctl.targets.kubeadm.transport import ForwardingOff
 
 

@@ -28,10 +28,6 @@ def condition(obj: Object, kind: str) -> Object:
     return next((each for each in obj.get("status", {}).get("conditions") or () if each["type"] == kind), {})
 
 
-def is_ready(node: Object) -> bool:
-    return condition(node, "Ready").get("status") == "True"
-
-
 def with_conditions(obj: Object, *new: Object) -> list[Object]:
     """Return the object's conditions, with each of `new` added or replacing the condition of the same type."""
     return list({each["type"]: each for each in (*(obj.get("status", {}).get("conditions") or ()), *new)}.values())

@@ -21,7 +21,6 @@ from labctl.common.progress import Progress
 from labctl.common.writing import write_atomically
 from labctl.kube.versions import releases
 from labctl.targets.base import wait
-from labctl.targets.fake_nodes import is_ready
 from labctl.targets.fakes import stored
 from labctl.targets.fakes import topology as topologies
 from labctl.targets.inventory import KIND
@@ -29,6 +28,7 @@ from labctl.targets.kind import engine, layout, shaping
 from labctl.targets.kind.engine import Engine
 from labctl.targets.kind.program import KindProgram
 from labctl.targets.kind.target import KindTarget
+from labctl.targets.kubeadm.target import is_ready
 
 DEFAULT_TOPOLOGY = "workhorse"
 FORMAT = 1

@@ -9,10 +9,11 @@ from labctl.kube.encoding import documents
 from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import PAUSE_IMAGE, Api, wait
-from labctl.targets.fake_nodes import CONTROL_PLANE, is_ready
+from labctl.targets.fake_nodes import CONTROL_PLANE
 from labctl.targets.kind.target import KindTarget
 from labctl.targets.kind.transport import ExecTransport
 from labctl.targets.kubeadm.host import KubeadmHost
+from labctl.targets.kubeadm.target import is_ready
 
 PATIENCE = 300  # seconds
 KUBELET_CONFIG = "/var/lib/kubelet/config.yaml"

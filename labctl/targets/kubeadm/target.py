@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from labctl.common.errors import TargetError
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
+from labctl.targets.fake_nodes import condition
 from labctl.targets.kubeadm.host import KubeadmHost
 from labctl.targets.kubeadm.identity import ADMIN_CONF
 from labctl.targets.kubeadm.transport import Transport
@@ -78,3 +79,8 @@ class KubeadmTarget:
             return data
 
         return kubeconfig.load(read(ADMIN_CONF), f"{ADMIN_CONF} on {host.name}", read, ca=host.facts.ca)
+
+
+def is_ready(node: Object) -> bool:
+    """Whether a node's kubelet reports that it can run pods."""
+    return condition(node, "Ready").get("status") == "True"

@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 
 from tests.course.learning.learner import Learner
+from tests.course.world import CHALLENGES
 from tests.kubeadm import lab
 from tests.kubeadm.observe import CONFIG, MANIFEST, percentage
 
@@ -26,9 +27,11 @@ def test_001_by_its_hints_and_then_stopped_in_a_trap(user):
 
     with closing(Learner(partial(user.start, "learn", "001", "--by-hand", "--yes", "--seed", 1), shell)) as me:
         me.types("644")
-        while "Q2." not in me.screen:
+        me.types("2")
+        while "You predicted" not in me.screen:
             me.follows_the_hints()
-        assert "Right." in me.types("2")
+        assert "Right." in me.screen
+        me.types("101")
         lab.sh(f"sed -i 's/Score: 1$/Score: 100/' {CONFIG}")
         assert "unwatched-file trap" in me.types()
         lab.sh(f"cp {MANIFEST} {MANIFEST}.bak")
@@ -36,4 +39,11 @@ def test_001_by_its_hints_and_then_stopped_in_a_trap(user):
         me.types("q")
         me.process.wait(60)
     assert percentage() == 1
+    user.run("teardown", "--restore", "--yes")
+
+
+def test_the_challenges_solutions_work_on_real_kubelets(user):
+    ids = [each for each in CHALLENGES if each != "046"]
+    results = user.json("run", *ids, "--yes")["exercises"]
+    assert {each["id"]: each["status"] for each in results} == dict.fromkeys(ids, "pass")
     user.run("teardown", "--restore", "--yes")

@@ -56,4 +56,4 @@ class Learner:
         while not re.search(r"Hint (\d) of \1", self.types("h")):
             pass
         self.shell(re.search(r"(?s)Hint \d of \d\. *\n(.*)\n +\(Enter", self.screen)[1].replace("(Enter for more)", ""))
-        assert "Done." in self.types()
+        assert re.search(r"Done\.|The flags are in place", self.types())

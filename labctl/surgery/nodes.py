@@ -86,6 +86,13 @@ def undo_changes(api: Api, store: JournalStore, progress: Progress) -> None:
     store.record(nodes={})
 
 
+def redo_changes(api: Api, store: JournalStore) -> None:
+    """Put back the labels, taints and cordons that labctl set, and that have been removed since."""
+    for name, settings in store.journal.nodes.items():
+        ours = {key: setting.ours[-1] for key, setting in settings.items() if setting.ours}
+        _update(api, name, ours.__or__)
+
+
 def _record(store: JournalStore, name: str, now: Settings, wanted: Settings, *, may_replace: bool) -> None:
     settings = dict(store.journal.nodes.get(name, {}))
     for key, value in wanted.items():

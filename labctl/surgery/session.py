@@ -220,6 +220,10 @@ class Session:
             self.protect_topology_labels()
         nodes.change(self._target, self._home(), name, labels, add_taints, remove_taints, unschedulable, preview)
 
+    def redo_node_changes(self) -> None:
+        """Put back any of labctl's own labels, taints and cordons that a learner has removed."""
+        nodes.redo_changes(self._target.api, self._home())
+
     def protect_topology_labels(self) -> None:
         """Have the API server refuse other people's pods whose zone or region label the exercise could overwrite."""
         if not (self._target.disposable or len(self._objects.policies()) == len(topology_labels.POLICY_KINDS)):

@@ -163,6 +163,10 @@ def requests_resources(obj: Object) -> bool:
     return any(any(each.get("resources", {}).values()) for each in containers)
 
 
+def kinds_and_names(objects: Sequence[Object]) -> str:
+    return ", ".join(f"{obj['kind']} {obj['metadata']['name']}" for obj in objects)
+
+
 def describe(objects: Sequence[Object]) -> str:
     """Name the objects in a few words, for the description of a step."""
     names = [obj["metadata"]["name"] for obj in objects]

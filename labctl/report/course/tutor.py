@@ -149,10 +149,10 @@ class Tutor(TerminalProgress, Narrator):
 
     def _predict(self) -> None:
         """Before the learner does a step, ask the questions that its result would give away."""
-        if self._predictions or not self._scenes:
+        if not self._scenes:
             return
         first, *later = self._scenes
-        if not first.question:
+        if not first.question or first.question.topic in self._predictions:
             return
         coming = [indented(step, "  - ") for step in first.steps[self._steps_shown :]]
         self._page(Group("", "Predict first. You will then do these steps, and see whether you were right.", *coming))

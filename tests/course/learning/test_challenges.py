@@ -121,6 +121,7 @@ def change_the_volume(me):
 
 
 A_FILTER = "return 0\n\n    def filter_node(self, pod, node):\n        return True"
+RENAMED = "return 1\ndel Shares\nclass Mine:\n    def score_node(self, pod, node): return 1"
 A_NODE = "{apiVersion: v1, kind: Node, metadata: {name: w9}}"
 CHEATS = [
     ("040", lambda me: me.sets(containers=[{"name": "app", "image": "x"}]), "The container app must request"),
@@ -225,6 +226,8 @@ def test_a_mistake_in_a_manifest_is_explained_and_the_challenge_goes_on():
             me.replaces("deployment-web.yaml", old, new)
             assert message in me.check()
         me.undo()
+        me.replaces("deployment-web.yaml", "  replicas: .*", "")
+        assert "has replicas: 1" in me.check()
         (me.folder / "copy.yml").write_bytes(me.original[me.folder / "deployment-web.yaml"])
         assert "is in both" in me.check()
 
@@ -233,7 +236,15 @@ def test_a_mistake_in_a_manifest_is_explained_and_the_challenge_goes_on():
 
 @pytest.mark.parametrize(
     ("code", "message"),
-    [("return (", "SyntaxError"), ("return share // 0", "ZeroDivisionError"), ("return 1000", "1000")],
+    [
+        ("return (", "SyntaxError"),
+        ("return share // 0", "ZeroDivisionError"),
+        ("return 1000", "1000"),
+        (
+            RENAMED,
+            "a plugin class named Shares",
+        ),
+    ],
 )
 def test_a_mistake_in_a_plugin_is_explained_and_the_challenge_goes_on(code, message):
     def script(me):

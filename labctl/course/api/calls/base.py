@@ -1,15 +1,17 @@
 """The state and helpers that all of `Lab`'s methods share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from labctl.common.errors import Overdue
+from labctl.course.api import priority
 from labctl.course.api.model import Model
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Record
 from labctl.course.settings import RunSettings, Skip
+from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Target, wait
 from labctl.targets.intercept import untapped
 
@@ -70,6 +72,14 @@ class Calls:
         if self._simulated:
             return ManifestTasks(self._target.api, self._workspace, self._narrator)
         return ObjectTasks(self._target, self._session, self._narrator)
+
+    def _unable_to_preempt(self, objects: Sequence[Object]) -> list[Object]:
+        """Return copies of the objects that cannot preempt the user's pods, and create any PriorityClass for that."""
+        safe = priority.unable_to_preempt(objects, self._target.api)
+        floor = len(safe) - len(objects)
+        for obj in safe[:floor]:
+            self._session.create(obj)
+        return safe[floor:]
 
     def _wait_for(self, what: str, done: Callable[[], object], seconds: float) -> None:
         """Wait up to `seconds` for `done`. A timeout is not an error here: the exercise's checks will report it."""

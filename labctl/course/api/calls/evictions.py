@@ -103,7 +103,8 @@ def budgets_are_current(api: Api, namespace: str) -> bool:
     """Whether every budget's status has caught up with its pods. The Eviction API decides by that status."""
     pods = [pod for pod in api.list("Pod", namespace) if _stays(pod) and pod["spec"].get("nodeName")]
     for budget in api.list("PodDisruptionBudget", namespace):
-        wanted, status = budget["spec"].get("selector", {}).get("matchLabels", {}).items(), budget.get("status", {})
+        selector, status = budget.get("spec", {}).get("selector", {}), budget.get("status", {})
+        wanted = selector.get("matchLabels", {}).items()
         covered = sum(wanted <= pod["metadata"].get("labels", {}).items() for pod in pods)
         if (
             status.get("observedGeneration") != budget["metadata"]["generation"]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from labctl.common.errors import ApiError, InputError
-from labctl.course.api import manual_commands, priority, workloads
+from labctl.course.api import manual_commands, workloads
 from labctl.course.api.calls.base import Calls
 from labctl.course.api.nodes import Node
 from labctl.course.records.record import Placement
@@ -61,11 +61,8 @@ class ObjectCalls(Calls):
         Earlier objects with the same names are deleted. The manifests that labctl shows are exactly these objects, so
         they are just as safe if the user pastes them into kubectl.
         """
-        safe = priority.unable_to_preempt(objects, self._target.api)
-        floor = len(safe) - len(objects)
-        for obj in safe[:floor]:
-            self._session.create(obj)
-        claimed = [self._session.claim(obj, disruptive=workloads.requests_resources(obj)) for obj in safe[floor:]]
+        safe = self._unable_to_preempt(objects)
+        claimed = [self._session.claim(obj, disruptive=workloads.requests_resources(obj)) for obj in safe]
         self._remove(claimed)
         return claimed
 

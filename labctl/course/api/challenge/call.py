@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labctl.common.errors import InputError
-from labctl.course.api import priority, workloads
+from labctl.course.api import manual_commands, workloads
 from labctl.course.api.calls.second_scheduler import SecondSchedulerCalls
 from labctl.course.api.challenge import status
 from labctl.course.api.challenge.referee import GoalCheck, Referee, Rule
@@ -49,10 +49,9 @@ class ChallengeCalls(SecondSchedulerCalls):
             raise InputError(
                 "`solution` is a list of objects, or a file's text with either `config`, or `plugin` and `profile`"
             )
-        self._narrator.step(f"Set up {', '.join(workloads.describe([obj]) for obj in objects)}", str)
-        situation = Situation(
-            self._target, self._session, self._wait_for, self._safe(objects), self._safe(earlier), drain
-        )
+        objects, earlier = self._unable_to_preempt(objects), self._unable_to_preempt(earlier)
+        self._narrator.step(f"Set up {workloads.kinds_and_names(objects)}", lambda: manual_commands.create(objects))
+        situation = Situation(self._target, self._session, self._wait_for, objects, earlier, drain)
         referee = Referee(self._target, situation, self._wait_for, rules or {}, fixed, check)
         with self._material(situation, solution, config, plugin, profile) as material:
             material.set_up()
@@ -69,13 +68,6 @@ class ChallengeCalls(SecondSchedulerCalls):
         self.record.challenge = ChallengeResult(before or "", sorted(reasons), after or "")
         return self.record.challenge
 
-    def _safe(self, objects: Sequence[Object]) -> list[Object]:
-        safe = priority.unable_to_preempt(objects, self._target.api)
-        floor = len(safe) - len(objects)
-        for obj in safe[:floor]:
-            self._session.create(obj)
-        return safe[floor:]
-
     @contextmanager
     def _material(
         self,
@@ -86,16 +78,19 @@ class ChallengeCalls(SecondSchedulerCalls):
         profile: Object | None,
     ) -> Iterator["Material"]:
         from labctl.course.api.challenge import materials
+        from labctl.scheduler.plugins import PLUGINS
         from labctl.surgery.editing.change import SettingsChange
 
         @contextmanager
         def serving(path: Path) -> Iterator[None]:
+            if missing := sorted(_enabled(profile or {}) - situation.now.plugins.keys() - PLUGINS.keys()):
+                raise InputError(f"{path} needs a plugin class named {missing[0]}, which the profile enables.")
             with ExitStack() as running:
                 self._serve(path, [profile or {}], running, quiet=True)
                 yield
 
         if not isinstance(solution, str):
-            yield materials.Manifests(situation, self._target, self._safe(solution))
+            yield materials.Manifests(situation, self._target, self._unable_to_preempt(solution))
         elif config is None:
             yield materials.Plugin(situation, serving, plugin or "", solution)
         else:
@@ -152,3 +147,7 @@ class ChallengeCalls(SecondSchedulerCalls):
         )
         saved = workspace.watching(lambda: material.watched(files))
         return offered(how, material.solution(), lambda: material.install(files), saved)
+
+
+def _enabled(profile: Object) -> set[str]:
+    return {plugin["name"] for point in profile.get("plugins", {}).values() for plugin in point.get("enabled", [])}

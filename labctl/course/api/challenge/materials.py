@@ -64,8 +64,8 @@ class Manifests(Material):
 
     def __init__(self, situation: Situation, target: Target, changed: Sequence[Object]) -> None:
         self._release, self._changed = target.release, changed
-        self._fixed = list({identity(obj): obj for obj in (*situation.objects, *changed)}.values())
-        super().__init__(situation, _files(situation.objects), _files(self._fixed))
+        self._solution = list({identity(obj): obj for obj in (*situation.objects, *changed)}.values())
+        super().__init__(situation, _files(situation.objects), _files(self._solution))
 
     def watched(self, files: Workspace) -> list[Path]:
         return files.manifests()
@@ -76,7 +76,7 @@ class Manifests(Material):
     def solve(self, *, touched: bool) -> None:
         if touched:
             self._situation.build()
-        self._situation.apply(self._fixed)
+        self._situation.apply(self._solution)
 
     def install(self, files: Workspace) -> None:
         objects, sources = [], dict[str, Path]()

@@ -34,8 +34,7 @@ class Referee:
         self._now = situation.now
         self.rules = dict(rules)
         if fixed:
-            names = ", ".join(f"{obj['kind']} {obj['metadata']['name']}" for obj in fixed)
-            self.rules[f"Do not change or delete: {names}."] = lambda now: all(
+            self.rules[f"Do not change or delete: {workloads.kinds_and_names(fixed)}."] = lambda now: all(
                 content(now.get(obj)) == situation.contents[identity(obj)] for obj in fixed
             )
         self.rules[KEEP_NODES] = lambda now: node_settings(target) == situation.nodes
@@ -59,11 +58,11 @@ class Referee:
     def _fault(self) -> str | None:
         """Return a problem that no amount of scheduling could solve."""
         for wanted in self._situation.deployments:
-            name, replicas = wanted["metadata"]["name"], wanted["spec"]["replicas"]
+            name, replicas = wanted["metadata"]["name"], _replicas(wanted)
             if not (stored := self._now.get(wanted)):
                 return f"There is no Deployment {name} in the namespace {workloads.NAMESPACE}."
-            if stored["spec"]["replicas"] < replicas:
-                return f"{name} has replicas: {stored['spec']['replicas']}, and the goal needs {replicas}."
+            if _replicas(stored) < replicas:
+                return f"{name} has replicas: {_replicas(stored)}, and the goal needs {replicas}."
         schedulers = [host.component(SCHEDULER) for host in self._target.hosts]
         if all(each.state != "running" for each in schedulers):
             first = schedulers[0]
@@ -77,7 +76,7 @@ class Referee:
             state = rollout_state(self._target.api, stored) if stored else None
             if state is None:
                 return f"Some pods of {name} are starting or terminating, or no scheduler has tried them yet."
-            replicas = stored["spec"]["replicas"]
+            replicas = _replicas(stored)
             if state == (replicas, replicas, 0):
                 continue
             text = f"{name} has {state.updated} of {replicas} replicas running"
@@ -87,3 +86,7 @@ class Referee:
                 text += f". For a Pending pod, the scheduler says: {message.split('. ')[0].removesuffix('.')}"
             return f"{text}."
         return None
+
+
+def _replicas(deployment: Object) -> int:
+    return int(deployment["spec"].get("replicas", 1))

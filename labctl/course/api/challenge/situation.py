@@ -41,7 +41,7 @@ class Situation:
     def build(self, *, scheduled: bool = True) -> None:
         """Set the situation up from the start. Without `scheduled`, no scheduler is expected to answer the pods."""
         self.clear()
-        self._restore_nodes()
+        self._session.redo_node_changes()
         self._cordon(False)
         for stage in filter(None, (self._earlier, self.objects)):
             self.apply(stage)
@@ -68,7 +68,7 @@ class Situation:
         for name in self._applied.keys() - set(map(identity, objects)):
             self._session.delete(*workloads.address(self._applied.pop(name)))
         for obj in objects:
-            name, claimed = identity(obj), self.claimed(obj)
+            name, claimed = identity(obj), self._claimed(obj)
             try:
                 if name not in self._applied:
                     self._session.create(claimed)
@@ -80,7 +80,7 @@ class Situation:
                 raise InputError(f"{sources[name]}: {error}") from None
             self._applied[name] = claimed
 
-    def claimed(self, obj: Object) -> Object:
+    def _claimed(self, obj: Object) -> Object:
         # The learner may add requests, so every workload could get in the way of other people's pods.
         return self._session.claim(obj, disruptive=obj["kind"] in ("Deployment", "Pod"))
 
@@ -114,17 +114,6 @@ class Situation:
                 remove_taints=[] if cordoned else [CORDON["key"]],
                 preview=lambda node: user_pods.skip_if_node_change_affects_them(self._target, node),
             )
-
-    def _restore_nodes(self) -> None:
-        """Put back any labels, taints and cordons that the learner removed."""
-        for name, now in node_settings(self._target).items():
-            if (was := self.nodes.get(name, now)) != now:
-                self._session.change_node(
-                    name,
-                    labels={key: value for key, value in was["labels"].items() if key not in now["labels"]},
-                    add_taints=[taint for taint in was["taints"] if taint not in now["taints"]],
-                    unschedulable=was["cordon"] or None,
-                )
 
 
 def node_settings(target: Target) -> dict[str, Object]:

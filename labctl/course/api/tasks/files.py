@@ -92,7 +92,7 @@ class _HostTasks:
         self._target, self._handover, self._narrator = target, handover, narrator
         self._change, self._settings = change, settings
         self._host, self._plan, self._name = handover.store.host, handover.plan, handover.component
-        self._shell = manual_commands.Shell(target, self._host.name, folder.root if folder else None)
+        self._shell = manual_commands.Shell(target, self._host, folder.root if folder else None)
         self._planned = {edit.path: edit.after for edit in self._plan.edits}
         self._manifest = self._planned.get(handover.manifest) or self._host.read(handover.manifest) or b""
         self._moved = [move.flag for move in self._plan.moves if move.outcome == "moved"]
@@ -137,7 +137,7 @@ class _HostTasks:
             where = f" on {self._host.name}" * (len(self._target.hosts) > 1)
             where += f". The host's files are in {self._folder.root}/" if self._folder else ""
             task = Task(
-                stage.text + where,
+                stage.text + where + self._way_in(stage),
                 [stage.first_hint],
                 [*filter(None, diffs), "\n".join(commands)],
                 problem,
@@ -146,6 +146,14 @@ class _HostTasks:
                 side_effect=self._crash if stage.path == self._handover.manifest and not last else None,
             )
             return self._narrator.task(task)
+
+    def _way_in(self, stage: TaskStage) -> str:
+        """Say how to reach the file of a task on a kind node, which has neither SSH nor an editor."""
+        if not (self._host.manual and self._shell.in_container):
+            return ""
+        if stage.path == self._handover.spare:
+            return f". To open a shell on the node:\n{self._host.manual.shell}"
+        return f". To open the file in your editor:\n{self._shell.edit(stage.path)}"
 
     def _log(self) -> list[Figure]:
         lines = self._host.log(self._name).splitlines()[-LOG_LINES:]

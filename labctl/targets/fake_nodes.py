@@ -10,6 +10,8 @@ from labctl.targets.fake_devices import replace_devices
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
+# From this minor version, taint eviction is a controller of its own, which can run without the node-lifecycle one.
+TAINT_EVICTION_SINCE = 29
 
 
 def timestamp(seconds: float) -> str:
@@ -36,6 +38,11 @@ def with_conditions(obj: Object, *new: Object) -> list[Object]:
 def awaits_kubelet(pod: Object) -> bool:
     """Whether the pod is bound to a node but has not started."""
     return bool(pod["spec"].get("nodeName")) and pod.get("status", {}).get("phase") == "Pending"
+
+
+def is_unreachable(node: Object) -> bool:
+    """Whether the node's taints say that its kubelet does not answer."""
+    return any(each["key"] == "node.kubernetes.io/unreachable" for each in node.get("spec", {}).get("taints") or ())
 
 
 def started(pod: Object, now: float) -> Object:

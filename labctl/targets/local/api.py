@@ -40,20 +40,21 @@ class FakeKubeletApi(RestApi):
 
     def sync_pods(self) -> None:
         """Mark every bound pod as running, and finish deleting every terminating pod."""
-        exists = cache(self._exists)
+        node_named = cache(self._node_named)
         for pod in super().list("Pod"):
-            self.sync_pod(pod, exists)
+            self.sync_pod(pod, node_named)
 
-    def sync_pod(self, pod: Object, exists: Callable[[str], bool] | None = None) -> None:
-        """Mark a bound pod as running if its node exists, or finish deleting a pod that has terminated."""
+    def sync_pod(self, pod: Object, node_named: Callable[[str], Object | None] | None = None) -> None:
+        """Mark a bound pod as running if its node exists, or finish deleting a pod if its node is reachable."""
+        node_named = node_named or self._node_named
         metadata = pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         with suppress(ApiError):  # The pod has changed since it was read. The next sync handles it.
             if metadata.get("deletionGracePeriodSeconds"):
-                if seconds_to_terminate(pod):
+                if seconds_to_terminate(pod) or fake_nodes.is_unreachable(node_named(pod["spec"]["nodeName"]) or {}):
                     return
                 self.request("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
-            elif fake_nodes.awaits_kubelet(pod) and (exists or self._exists)(pod["spec"]["nodeName"]):
+            elif fake_nodes.awaits_kubelet(pod) and node_named(pod["spec"]["nodeName"]):
                 same = {"resourceVersion": metadata["resourceVersion"]}
                 now = time.time()
                 status = fake_nodes.started(pod, now) | fake_nodes.container_statuses(pod, now)
@@ -67,8 +68,8 @@ class FakeKubeletApi(RestApi):
                 super().patch("Node", obj["metadata"]["name"], None, {"metadata": same, "spec": {"taints": taints}})
         return obj
 
-    def _exists(self, node: str) -> bool:
-        return self.get("Node", node) is not None
+    def _node_named(self, name: str) -> Object | None:
+        return self.get("Node", name)
 
 
 def seconds_to_terminate(pod: Object) -> float:

@@ -22,6 +22,7 @@ from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions import releases
 from labctl.targets.base import Component
+from labctl.targets.fake_nodes import is_unreachable
 from labctl.targets.fakes import stored
 from labctl.targets.fakes.kubelet import KubeletHost
 from labctl.targets.local.control_plane import ETCD, ControlPlane
@@ -127,8 +128,18 @@ def _serve(plane: ControlPlane) -> None:
         with suppress(LabError):
             api.sync_pod(pod)
 
+    unreachable: set[str] = set()
+
+    def sync_node(node: Object) -> None:
+        name = api.follow_cordon(node)["metadata"]["name"]
+        if is_unreachable(node):
+            unreachable.add(name)
+        elif name in unreachable:  # Its terminating pods can now be removed.
+            api.sync_pods()
+            unreachable.remove(name)
+
     Thread(target=follow, args=("/api/v1/pods", sync), daemon=True).start()
-    Thread(target=follow, args=("/api/v1/nodes", api.follow_cordon), daemon=True).start()
+    Thread(target=follow, args=("/api/v1/nodes", sync_node), daemon=True).start()
     _keep_components(plane)
 
 

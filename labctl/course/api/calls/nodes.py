@@ -7,6 +7,7 @@ from labctl.course.api import manual_commands, nodes, user_pods
 from labctl.course.api.calls.base import Calls
 from labctl.course.api.nodes import Node
 from labctl.kube.objects.kinds import Object
+from labctl.targets.fake_nodes import TAINT_EVICTION_SINCE
 
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
@@ -15,6 +16,11 @@ class NodeCalls(Calls):
     def need_made_up_nodes(self) -> None:
         """Skip the exercise unless labctl may create fake nodes on the target, as on sim and local."""
         self.need(self._target.disposable, "fake nodes, which only sim and local can have")
+
+    @property
+    def evicts_for_taints(self) -> bool:
+        """Whether the exercise may add a NoExecute taint, and a controller would then evict pods."""
+        return self._target.disposable and (self._simulated or self.minor >= TAINT_EVICTION_SINCE)
 
     def nodes(self) -> list[Node]:
         return nodes.of(self._target.api, self.release)

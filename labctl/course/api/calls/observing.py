@@ -1,6 +1,6 @@
 """Observing the scheduler over time: its log, its metrics, its Lease, and what it does with a pod."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -61,6 +61,14 @@ class ObservingCalls(Calls):
 
         self._wait_for(f"{obj['metadata']['name']} to be ready", done, PATIENCE)
         return found()
+
+    def wait_until(self, what: str, done: Callable[[], object]) -> None:
+        """Wait until `done` returns true. `what` names the thing awaited, for the progress display."""
+        self._wait_for(what, done, PATIENCE)
+
+    def pods_of(self, workload: Object) -> list[Object]:
+        """Return the pods that a workload's `matchLabels` select, including those that are terminating."""
+        return self._target.api.list("Pod", workloads.address(workload)[2], workload["spec"]["selector"]["matchLabels"])
 
     def log_lines(self, *pods: Object) -> list[LogLine]:
         """Return the scheduler's structured log lines about these pods, since it last started."""

@@ -117,9 +117,7 @@ def ask_about_the_evictions(seen: Record, ask: Ask) -> None:
     wrong = {web: "The old pods are still listed, as Terminating, beside their replacements."}
     why = f"{web} old pods that no kubelet can finish deleting, and {web} new ones."
     ask.count("Deployment", text, sum(now["web"].values()), why=why, wrong=wrong)
-    text = (
-        f"StatefulSet db has replicas: {db}, on that node with the same toleration. How many new pods has it made?"
-    )
+    text = f"StatefulSet db has replicas: {db}, on that node with the same toleration. How many new pods has it made?"
     wrong = {db: "The old pods still have the names, and may still be running."}
     ask.count("StatefulSet", text, now["db"]["new"], of=db, why="It waits until the old pods are gone.", wrong=wrong)
     text = "Pod patient is on that node too, and its manifest does not mention the taint. Has it been evicted yet?"

@@ -10,8 +10,6 @@ from labctl.targets.fake_devices import replace_devices
 
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 CORDON_TAINT = "node.kubernetes.io/unschedulable"
-# From this minor version, taint eviction is a controller of its own, which can run without the node-lifecycle one.
-TAINT_EVICTION_SINCE = 29
 
 
 def timestamp(seconds: float) -> str:

@@ -206,7 +206,7 @@ class ControlPlane:
         return {
             ETCD: wiring.etcd(),
             APISERVER: wiring.apiserver(self.pki, port),
-            CONTROLLERS: wiring.controllers(self.kubeconfig),
+            CONTROLLERS: wiring.controllers(self.kubeconfig, self.release),
             SCHEDULER: wiring.serving(self.pki, port),
         }[name]
 

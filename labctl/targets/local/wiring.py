@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from labctl.kube.versions.releases import Release
+
 LOOPBACK = "127.0.0.1"
 # etcd requires a socket file's name to look like host:port. The sockets are in a folder that only the user can read.
 ETCD_SOCKETS = ("localhost:1", "localhost:2")
@@ -56,12 +58,12 @@ def apiserver(pki: Path, port: int) -> Flags:
     }
 
 
-def controllers(kubeconfig: Path) -> Flags:
+def controllers(kubeconfig: Path, release: Release) -> Flags:
     return {
         "kubeconfig": kubeconfig,
         "secure-port": 0,
         "leader-elect": "false",
-        "controllers": _CONTROLLERS,
+        "controllers": _CONTROLLERS + ",taint-eviction-controller" * release.separate_taint_eviction,
         "kube-api-qps": 1000,
         "kube-api-burst": 1000,
     }

@@ -7,7 +7,6 @@ from labctl.course.api import manual_commands, nodes, user_pods
 from labctl.course.api.calls.base import Calls
 from labctl.course.api.nodes import Node
 from labctl.kube.objects.kinds import Object
-from labctl.targets.fake_nodes import TAINT_EVICTION_SINCE
 
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
@@ -20,7 +19,7 @@ class NodeCalls(Calls):
     @property
     def evicts_for_taints(self) -> bool:
         """Whether the exercise may add a NoExecute taint, and a controller would then evict pods."""
-        return self._target.disposable and (self._simulated or self.minor >= TAINT_EVICTION_SINCE)
+        return self._target.disposable and (self._simulated or self.release.separate_taint_eviction)
 
     def nodes(self) -> list[Node]:
         return nodes.of(self._target.api, self.release)

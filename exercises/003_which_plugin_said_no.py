@@ -27,7 +27,7 @@ The three messages, and whether your release names the plugin in them.
 from collections.abc import Iterable
 from itertools import combinations
 
-from labctl.lab import Ask, Checks, Lab, Record, Vary, pod, questions
+from labctl.lab import Ask, Checks, Lab, Object, Record, Vary, pod, questions
 
 CLAIM = "PreFilter plugins narrow the nodes before any Filter runs, and a good message names the plugin that did."
 PART = "filters"
@@ -37,15 +37,20 @@ PINNED, LICENSED = (1, 2, 3, 4), (3, 4, 5)  # of six nodes
 
 
 def numbers(vary: Vary) -> tuple[int, ...]:
+    vary("terms", 1, (1, 2))
     return vary("licensed", LICENSED, [each for each in combinations(range(2, 7), 3) if each[0] <= 4 < each[2]])
 
 
 def do(lab: Lab) -> None:
     first, second = lab.pick(2)
     lab.note("pinned", first.name)
+    allowed, both_names = numbers(lab.vary), [first.name, second.name]
+    two_names = pod("two-names", pin=both_names)
+    if lab.record.facts["terms"] == 2:
+        two_names = pod("two-names", affinity=_any_of(both_names))
     cases = {
         "too small": pod("too-big", cpu=first.cpu + 1, pin=[first.name]),
-        "conflict": pod("two-names", pin=[first.name, second.name]),
+        "conflict": two_names,
     }
     if lab.release.tolerates_missing_named_node:
         cases["no such node"] = pod("lost", pin=["no-such-node"])
@@ -56,17 +61,14 @@ def do(lab: Lab) -> None:
         if label in asks:
             asks[label](lab)
 
-    allowed = numbers(lab.vary)
-
     class Licence:
         """A PreFilter plugin for software that may run on three machines only."""
 
         def pre_filter(self, pod: object, nodes: object) -> set[str]:
             return set(_names(allowed))
 
-    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in _names(PINNED)]
-    any_of = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
-    lab.model.explain("two plugins", pod("licensed", affinity=any_of), topology="fleet:6", plugins=[Licence])
+    licensed = pod("licensed", affinity=_any_of(_names(PINNED)))
+    lab.model.explain("two plugins", licensed, topology="fleet:6", plugins=[Licence])
     ask_about_two_plugins(lab)
 
 
@@ -86,11 +88,9 @@ def ask_about_the_small_node(seen: Record, ask: Ask) -> None:
 
 @questions(in_every_version=True)
 def ask_about_two_names(seen: Record, ask: Ask) -> None:
-    text = (
-        "Pod two-names has one node affinity term with two requirements, and each requires the name of a different "
-        "node. Is the pod placed?"
-    )
-    why = "A node must meet every requirement in a term, and no node has two names."
+    shape = "two terms" if seen.facts.get("terms") == 2 else "one term with two requirements"
+    text = f"Pod two-names has a node affinity of {shape}, each for the name of a different node. Is the pod placed?"
+    why = "A node needs to match only one term, but must meet every requirement in it. No node has two names."
     ask.yes_or_no("conflict", text, bool(seen.placements["conflict"].pod.node), why=why)
 
 
@@ -132,6 +132,12 @@ def expect(seen: Record, check: Checks) -> None:
     check.equal("the two sets are intersected", both.feasible, _names(each for each in PINNED if each in allowed))
     credited = [both.rejected[node].plugin for node in _names([PINNED[0], allowed[-1]])]
     check.equal("two nodes are each credited to the plugin that excluded it", credited, ["Licence", "NodeAffinity"])
+
+
+def _any_of(names: list[str]) -> Object:
+    """Return a node affinity with one term for each node name."""
+    terms = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [name]}]} for name in names]
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
 
 
 def _names(numbers: Iterable[int]) -> list[str]:

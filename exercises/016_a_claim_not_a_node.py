@@ -39,6 +39,7 @@ SLACK = 20  # seconds for the kubelet, a back-off and a slow machine
 
 
 def numbers(vary: Vary) -> int:
+    vary("last priority", -1, (-1, -150))  # pod greater's: above the preemptor's, or only above pod lesser's
     vary("field asked about", "spec.nodeName", ("spec.nodeName", "status.nominatedNodeName"))
     return vary("grace", 10, (8, 12, 14, 16))
 
@@ -47,11 +48,12 @@ def do(lab: Lab) -> None:
     [node] = lab.pick(1, cpu=100)
     lab.configure("logging", flags={"vmodule": "schedule_one=3"})
     grace, half = numbers(lab.vary), node.free_cpu // 2
-    for value in PRIORITIES.values():
+    priorities = _priorities(lab.record)
+    for value in priorities.values():
         lab.create(priority_class(f"lab{value}", value))
 
     def sized(name: str, cpu: int) -> Object:
-        return pod(name, cpu=cpu, pin=[node.name], priorityClassName=f"lab{PRIORITIES[name]}")
+        return pod(name, cpu=cpu, pin=[node.name], priorityClassName=f"lab{priorities[name]}")
 
     victim = lingering(sized("victim", half), grace)
     lab.place("victim", victim)
@@ -59,10 +61,10 @@ def do(lab: Lab) -> None:
     others = {}
     for name, cpu in (("preemptor", node.free_cpu), ("lesser", half), ("greater", node.free_cpu)):
         others[name] = lab.create(sized(name, cpu))
-        seen = lab.wait(others[name], "answered" if name == "lesser" else "nominated")
+        seen = lab.wait(others[name], "answered" if priorities[name] < priorities["preemptor"] else "nominated")
         lab.note(name, {"bound": bool(seen.node), "nominated": bool(seen.nominated)})
     lab.note("in time", bool(lab.get(victim)))
-    lab.wait(others["greater"], "bound")
+    lab.wait(others[_winner(lab.record)], "bound")
     lab.note("on the node", [name for name, each in others.items() if lab.wait(each, "now").node])
     lab.timeline("the wait", victim, *others.values())
     ask_about_the_wait(lab)  # only now, because the grace period would run out while the learner thinks
@@ -81,11 +83,12 @@ def ask_about_the_wait(seen: Record, ask: Ask) -> None:
     why = "The preemptor has a higher priority, so the scheduler counts it as already on the node."
     ask.yes_or_no("kept out", text, facts["lesser"]["bound"], why=why)
     text = (
-        "Pod greater (priority -1) also arrives before victim is gone, and needs the whole node. Which of "
+        f"Pod greater (priority {_priorities(seen)['greater']}) also arrives before victim is gone, and needs the whole node. Which of "
         "the three waiting pods run on the node in the end?"
     )
     wrong = {
         "preemptor": "Pod preemptor caused the eviction, but that gives it no right to the node.",
+        "greater": "Pod greater has a higher priority than pod lesser, but not than the preemptor.",
         "lesser": "Pod lesser is kept out by both of the others.",
     }
     why = "A nomination keeps out only pods of equal or lower priority."
@@ -100,22 +103,32 @@ def ask_about_the_wait(seen: Record, ask: Ask) -> None:
     )
 
 
+def _priorities(seen: Record) -> dict[str, int]:
+    return PRIORITIES | {"greater": seen.facts.get("last priority", PRIORITIES["greater"])}
+
+
+def _winner(seen: Record) -> str:
+    return max(priorities := _priorities(seen), key=priorities.__getitem__)
+
+
 def _waited(seen: Record) -> float:
-    """Return the seconds from the preemptor's first attempt until the pod `greater` was scheduled."""
+    """Return the seconds from the preemptor's first attempt until the pod that won the node was scheduled."""
     first = {(each.subject, each.what): each.at for each in reversed(seen.timelines["the wait"])}
-    return round(first.get(("greater", "Scheduled"), 0) - first.get(("preemptor", "attempt"), 0), 1)
+    return round(first.get((_winner(seen), "Scheduled"), 0) - first.get(("preemptor", "attempt"), 0), 1)
 
 
 def observe(lab: Lab) -> None:
     seen, names = lab.record, ("preemptor", "lesser", "greater")
-    rows = [(name, PRIORITIES[name], *seen.facts[name].values(), name in seen.facts["on the node"]) for name in names]
+    rows = [
+        (name, _priorities(seen)[name], *seen.facts[name].values(), name in seen.facts["on the node"]) for name in names
+    ]
     lab.show.table(
         "While the victim was terminating", ["pod", "priority", "bound", "nominated", "has the node in the end"], rows
     )
     lab.show.timeline("The wait", "the wait")
     lab.show.finding(
-        f"Pod preemptor evicted the victim, but {_waited(seen)} s later pod greater, with its higher "
-        "priority, got the node."
+        f"Pod preemptor evicted the victim. {_waited(seen)} s later the node went to the waiting pod with the highest "
+        f"priority, which was pod {_winner(seen)}."
     )
 
 
@@ -128,7 +141,7 @@ def expect(seen: Record, check: Checks) -> None:
         return
     check.real("the preemptor, while it waits", facts["preemptor"])
     check.real("the lesser pod, with half the node free", facts["lesser"])
-    check.equal("who has the node", facts["on the node"], ["greater"])
+    check.equal("who has the node", facts["on the node"], [_winner(seen)])
     # A deletion's time is kept in whole seconds.
     in_grace = -1 <= waited - facts["grace"] <= SLACK
     check.that(

@@ -45,6 +45,7 @@ SCHEDULERS_EVENTS = ("FailedScheduling", "Scheduled")  # a kubelet adds its own
 
 def numbers(vary: Vary) -> int:
     vary("asked about", "PreBind", ("Filter", "PreBind"))
+    vary("points asked about", POINTS, (POINTS, POINTS[:2], POINTS[::2]))
     return vary("percent", 60, range(55, 95, 5))
 
 
@@ -74,18 +75,17 @@ def do(lab: Lab) -> None:
 @questions(in_every_version=True)
 def ask_about_the_calls(seen: Record, ask: Ask) -> None:
     calls, point = seen.facts["ledger"], seen.facts.get("asked about", "PreBind")
-    text = (
-        "Three pods each fail once: one at Filter, one at Reserve and one at PreBind. After which of these "
-        "failures does Unreserve run?"
-    )
+    points = seen.facts.get("points asked about", POINTS)
+    text = f"Some pods each fail once: {', '.join(f'one at {at}' for at in points)}. After which does Unreserve run?"
     wrong = {
         "Filter": "At Filter no node has been chosen, so there is nothing to release.",
         "Reserve": "A failure at PreBind also leaves things set aside.",
         "PreBind": "When one plugin fails at Reserve, others may have set things aside already.",
     }
-    undone = [at for at in POINTS if "Unreserve" in calls[at]]
+    undone = [at for at in points if "Unreserve" in calls[at]]
     why = "Unreserve follows any failure once a node has been chosen."
-    ask.names("unreserve", text, undone, among=POINTS, why=why, wrong=wrong)
+    wrong = {at: wrong[at] for at in points}
+    ask.names("unreserve", text, undone, among=points, why=why, wrong=wrong)
     text = f"The pod that fails once at {point} is bound on its next attempt. How often does Reserve run for it in all?"
     counts = {1: "The first attempt ran Reserve too, before it failed.", 2: "The first attempt failed before Reserve."}
     why = "Each attempt starts from the beginning: Filter, then Reserve, then PreBind."

@@ -177,4 +177,4 @@ def expect(seen: Record, check: Checks) -> None:
         check.equal("NoExecute: only the tolerant pod stays", facts["left after NoExecute"], 1)
         check.real("NoExecute: the pods that are left", facts["left after NoExecute"])
     else:
-        check.skip("NoExecute: only the tolerant pod stays", "it needs sim, or local with 1.29 or later")
+        check.skip("NoExecute: only the tolerant pod stays", "it needs sim, or local with 1.33 or later")

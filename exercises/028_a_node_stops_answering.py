@@ -46,7 +46,7 @@ def numbers(vary: Vary) -> tuple[int, int, int]:
 
 def do(lab: Lab) -> None:
     lab.need_made_up_nodes()
-    lab.need(lab.evicts_for_taints, "sim, or local with 1.29 or later")
+    lab.need(lab.evicts_for_taints, "sim, or local with 1.33 or later")
     seconds, web_replicas, db_replicas = numbers(lab.vary)
     lost, spare = nodes = lab.pick(2)
     lab.note("nodes", {"lost": lost.name, "spare": spare.name})
@@ -111,8 +111,8 @@ def ask_about_the_evictions(seen: Record, ask: Ask) -> None:
     seconds, web, db, now = (seen.facts[name] for name in ("seconds", "web", "db", "unreachable"))
     text = (
         f"Deployment web has {web} pods on {seen.facts['nodes']['lost']}, with tolerationSeconds: {seconds}. That node "
-        f"gets the unreachable taints, and another node is free. After {seconds + 2} s or so, how many pods of web does "
-        "`kubectl get pods` list, in any state?"
+        f"gets the unreachable taints, and another node is free. After about {seconds + 2} s, how many of web's pods "
+        "does `kubectl get pods` list, in any state?"
     )
     wrong = {web: "The old pods are still listed, as Terminating, beside their replacements."}
     why = f"{web} old pods that no kubelet can finish deleting, and {web} new ones."

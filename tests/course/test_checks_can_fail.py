@@ -5,7 +5,9 @@ from itertools import pairwise
 import msgspec
 import pytest
 
+from labctl.cluster import fake_kubelet
 from labctl.cluster.controllers.disruption import DisruptionController
+from labctl.cluster.controllers.nodes import NodeController
 from labctl.course.records.checks import judge
 from labctl.course.records.record import Record
 from labctl.kube.cluster import Cluster
@@ -63,6 +65,11 @@ BREAKS = {
     "021": (PLUGINS["InterPodAffinity"], "filter", lambda self, pod, nodes: [], "as it was: running, new and pending"),
     "022": (StorageClass, "waits", False, "WaitForFirstConsumer: the volume's node"),
     "023": (Release, "ties_drawn_by_lot", property(lambda self: False), "nodes that got any pod"),
+    "024": (PLUGINS["NodeResourcesFit"], "filter", lambda self, pod, nodes: [], "the event counts both nodes"),
+    "025": (PLUGINS["NodeAffinity"], "filter", lambda self, pod, nodes: [], "an unmet requirement places none"),
+    "026": (NodeController, "_evict", lambda self, key: None, "NoExecute: only the tolerant pod stays"),
+    "027": (PLUGINS["InterPodAffinity"], "filter", lambda self, pod, nodes: [], "by zone: one in each zone"),
+    "028": (fake_kubelet, "UNREACHABLE", "another-taint", "the StatefulSet's pods are not replaced"),
 }
 
 

@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from labctl.common.errors import InputError
 from labctl.course.api.workloads import NAMESPACE, pod, priority_class
+from labctl.course.narrator import Narrator
 from labctl.course.runner import steps
+from labctl.course.settings import RunSettings
 from labctl.kube.versions.releases import RELEASES
 from labctl.lab import deployment, profile
 from tests.course.world import CATALOG, CHALLENGES, IDS, as_real, cluster, named, record_of, result_of
@@ -18,8 +20,9 @@ LACKING = {
     "1.31": ["004"],
     "1.32": ["004"],
 }
-# The challenges have no outputs recorded from these releases.
-UNRECORDED = dict.fromkeys(["1.35", "1.36"], CHALLENGES)
+# These exercises have no outputs recorded from these releases. Before 1.33, `local` evicts no pod for a taint.
+NEWER = (*CHALLENGES, "024", "025", "026", "027", "028")
+UNRECORDED = dict.fromkeys(["1.25", "1.29", "1.30", "1.31", "1.32"], ("026", "028")) | {"1.35": NEWER, "1.36": NEWER}
 
 
 def skips(results):
@@ -36,7 +39,7 @@ def test_the_course_passes_on_sim(labctl, release):
         results = json.loads(labctl(*command, "--kube-version", release, "-o", "json").stdout)["exercises"]
         assert [result["id"] for result in results] == IDS
         unrecorded = [result for result in results if result["id"] in UNRECORDED.get(release, [])]
-        assert len(skips(unrecorded)) == len(unrecorded)
+        assert all(result["status"] == "pass" and skips([result]) for result in unrecorded)
         assert skips([each for each in results if each not in unrecorded]) == sorted(LACKING.get(release, []))
 
 
@@ -91,7 +94,7 @@ def test_an_exercise_with_plugins_in_the_clusters_own_scheduler_runs_on_a_copy()
     assert (target.state().objects, target.state().hosts) == (before.objects, before.hosts)
 
 
-@pytest.mark.parametrize("exercise", [each for each in IDS if each not in ("005", "023")])
+@pytest.mark.parametrize("exercise", [each for each in IDS if each not in ("005", "023", "028")])
 def test_on_a_real_pair_it_passes_and_leaves_nothing_in_the_way(exercise):
     target = as_real(cluster(), "pair")
     nodes = [(node["metadata"]["labels"], node["spec"]) for node in target.api.list("Node")]
@@ -113,6 +116,25 @@ def test_005_skips_where_nodes_cannot_be_made_up():
     result = result_of("005", target)
     assert (result.status, result.reason) == ("skip", "needs fake nodes, which only sim and local can have")
     assert steps.teardown(target).exercise is None
+
+
+def test_no_noexecute_taint_is_added_to_a_real_cluster():
+    target = as_real(cluster())
+    assert "NoExecute: only the tolerant pod stays" in named(result_of("026", target), "skip")
+    assert result_of("028", target).reason == "needs fake nodes, which only sim and local can have"
+
+
+def test_028_is_torn_down_after_an_interruption_with_the_node_unreachable():
+    class Leaves(Narrator):
+        def ask(self, question):
+            raise KeyboardInterrupt
+
+    target = cluster()
+    with pytest.raises(KeyboardInterrupt):
+        steps.run(CATALOG.get("028"), target, RunSettings(), Leaves())
+    steps.teardown(target)
+    assert target.api.list("Pod", NAMESPACE) == []
+    assert not target.api.get("Node", "w1")["spec"].get("taints")
 
 
 def test_too_few_nodes_is_a_skip_with_the_reason():

@@ -8,13 +8,14 @@ from typing import Literal
 from unicodedata import normalize
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from labctl.analysis import parallel
 from labctl.common.errors import InputError, LabError, told
 from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.grading import class_list
 from labctl.course.grading.recheck import Recheck, recheck
-from labctl.course.learning import handins
+from labctl.course.learning import handins, worksheets
 from labctl.course.learning.worksheets import Worksheet
 from labctl.course.records.checks import judge
 from labctl.course.records.record import Record
@@ -33,6 +34,7 @@ class Mark(Struct):
     flagged: bool = False  # whether the worksheet differs from what labctl would have written
     rechecked: bool | None = None  # whether all its questions were worked out again; None if it is from `run`
     tries: int | None = None  # None if the hand-in does not say
+    fixes_checked: int = field(default=0, name="fixesChecked")  # how often labctl checked their fix of a challenge
     hints: int = 0
     seed_chosen: bool | None = field(default=None, name="seedChosen")
     steps_by_labctl: int = field(default=0, name="stepsByLabctl")  # tasks and challenges that were left to labctl
@@ -176,17 +178,17 @@ class _Marker:
         graded.differences += [f"{record.exercise}: {'; '.join(differences)}."] * bool(differences)
         missed = [answer.question.topic for answer in answers if not answer.right]
         verdict = self._verdict(record, graded.unjudged)
-        solved = any(effort.challenge and not effort.by_labctl for effort in record.efforts) and record.challenge
-        sound = not (missed or differences or record.skipped) and verdict in ("pass", "skip")
+        sound = not (differences or record.skipped) and verdict in ("pass", "skip")
         return Mark(
             len(answers),
             len(answers) - len(missed),
             missed,
             verdict,
-            learned=sound and bool(answers or solved),
+            learned=sound and worksheets.is_learned(answers, replace(record, status=verdict)),
             flagged=bool(differences),
             rechecked=complete,
             tries=sheet.tries,
+            fixes_checked=sum(effort.tries for effort in record.efforts if effort.challenge),
             hints=sum(effort.hints for effort in record.efforts),
             seed_chosen=sheet.seed_chosen,
             steps_by_labctl=sum(effort.by_labctl for effort in record.efforts),

@@ -34,7 +34,7 @@ class Worksheet(msgspec.Struct):
 
     @property
     def learned(self) -> bool:
-        return _is_learned(self.answers, self.record)
+        return is_learned(self.answers, self.record)
 
 
 class _Verdict(msgspec.Struct):
@@ -89,7 +89,7 @@ def done() -> dict[str, list[Answer]]:
 
 def learned() -> set[str]:
     """Return the ids of the exercises that asked questions or set a challenge, and that the learner passed."""
-    return {name for name, each in _outlines().items() if _is_learned(each.answers, each.record)}
+    return {name for name, each in _outlines().items() if is_learned(each.answers, each.record)}
 
 
 def is_sound(given: Sequence[Answer], record: Record | _Verdict) -> bool:
@@ -98,7 +98,7 @@ def is_sound(given: Sequence[Answer], record: Record | _Verdict) -> bool:
     return all(answer.right for answer in given) and record.status != "fail" and not gave_up
 
 
-def _is_learned(given: Sequence[Answer], record: Record | _Verdict) -> bool:
+def is_learned(given: Sequence[Answer], record: Record | _Verdict) -> bool:
     return (bool(given) or any(effort.challenge for effort in record.efforts)) and is_sound(given, record)
 
 

@@ -160,7 +160,8 @@ class Release(Struct, frozen=True, dict=True):
     gates_name_a_component = _in(since(31))
     kubeadm_v1beta4 = _in(since(31))
     # Initial lists are streamed, so a starting scheduler can receive the nodes in any order.
-    separate_taint_eviction = _in(since(29))  # whether it can run without the node-lifecycle controller
+    # Earlier, the taint eviction controller needs the node-lifecycle controller, if only for its index of pods.
+    separate_taint_eviction = _in(since(33))
     streams_lists = _in(since(35))
     events_named_by_action = _in(since(32))  # in the queue's metrics and log
     # The metrics count an update of an unschedulable pod as a queue move, although the pod stays unschedulable.

@@ -31,6 +31,7 @@ SIGNS = {
 # What the grid does not show about a mark: a heading, and the count to report, if any.
 EFFORTS: dict[str, Callable[[Mark], int]] = {
     "tries": lambda mark: mark.tries or 0,
+    "fixes checked": lambda mark: mark.fixes_checked,
     "hints": lambda mark: mark.hints,
     "steps done by labctl": lambda mark: mark.steps_by_labctl,
 }
@@ -78,7 +79,7 @@ def _effort(learner: Learner) -> str:
     """Describe the exercises that took a learner more than one try, or help, or a seed of their choice."""
     parts = []
     for heading, count in EFFORTS.items():
-        usual = int(heading == "tries")
+        usual = int(heading in ("tries", "fixes checked"))
         if found := [f"{count(mark)} in {each}" for each, mark in learner.exercises.items() if count(mark) > usual]:
             parts.append(f"{heading}: {', '.join(found)}")
     if chosen := [each for each, mark in learner.exercises.items() if mark.seed_chosen]:

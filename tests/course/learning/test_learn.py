@@ -105,6 +105,8 @@ def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
     assert questions(right) == asked
     assert (right.attempt.sound, worksheets.learned()) == (True, {exercise})
     assert judge(CATALOG.get(exercise), right.worksheet.record).status == "pass"
+    assert right.worksheet.version == CATALOG.get(exercise).version, "grade could not work out these questions again"
+    assert all(question.read(mistake) is not None for question in asked for mistake in question.wrong)
 
     if right.worksheet.record.varied or any(question.kind in ("count", "cpu", "memory") for question in asked):
         mine = [question.expected for question in asked]
@@ -116,6 +118,13 @@ def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
 def test_it_holds_with_any_numbers_and_on_old_releases(exercise):
     for seed, release in enumerate(["1.25", "1.29", "1.31", "1.33", "1.35", "1.36", None, None], 10):
         assert named(sit(exercise, seed, release=release).attempt.result, "fail") == [], (seed, release)
+
+
+def test_011_shows_the_code_that_it_runs():
+    exercise = CATALOG.get("011")
+    source = (exercise.path.parent / "plugins/energy.py").read_text().splitlines()
+    code = [line for line in source if line.startswith(("class", " ")) and '"""' not in line]
+    assert [line for line in exercise.lesson.split("```")[1].splitlines()[1:] if line] == code
 
 
 def test_an_outcome_told_too_early_is_noticed(monkeypatch):

@@ -83,8 +83,8 @@ def ask_about_the_wait(seen: Record, ask: Ask) -> None:
     why = "The preemptor has a higher priority, so the scheduler counts it as already on the node."
     ask.yes_or_no("kept out", text, facts["lesser"]["bound"], why=why)
     text = (
-        f"Pod greater (priority {_priorities(seen)['greater']}) also arrives before victim is gone, and needs the whole node. Which of "
-        "the three waiting pods run on the node in the end?"
+        f"Pod greater (priority {_priorities(seen)['greater']}) also arrives before victim is gone, "
+        "and needs the whole node. Which of the three waiting pods run on the node in the end?"
     )
     wrong = {
         "preemptor": "Pod preemptor caused the eviction, but that gives it no right to the node.",

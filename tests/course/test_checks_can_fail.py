@@ -69,7 +69,7 @@ BREAKS = {
     "025": (PLUGINS["NodeAffinity"], "filter", lambda self, pod, nodes: [], "an unmet requirement places none"),
     "026": (NodeController, "_evict", lambda self, key: None, "NoExecute: only the tolerant pod stays"),
     "027": (PLUGINS["InterPodAffinity"], "filter", lambda self, pod, nodes: [], "by zone: one in each zone"),
-    "028": (fake_kubelet, "UNREACHABLE", "another-taint", "the StatefulSet's pods are not replaced"),
+    "028": (fake_kubelet, "is_unreachable", lambda node: False, "the StatefulSet's pods are not replaced"),
 }
 
 

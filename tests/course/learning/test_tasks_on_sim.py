@@ -149,3 +149,5 @@ def test_a_challenge_that_labctl_solves_is_still_due(labctl):
     assert "labctl solved 041 for you" in shown
     assert "Task:" not in shown
     assert "041" in learning.due(CATALOG)
+    labctl("report")
+    assert "| solved by labctl |" in Path("notebook.md").read_text()

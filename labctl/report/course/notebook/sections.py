@@ -11,7 +11,7 @@ from labctl.course.learning.work import Work
 from labctl.course.learning.worksheets import Worksheet
 from labctl.course.records.record import Note, TableFigure
 from labctl.report.course import svg
-from labctl.report.wording import printable
+from labctl.report.wording import counted, printable
 
 
 def overview(done: Sequence[Work]) -> str:
@@ -32,6 +32,9 @@ def absent(exercise_id: str) -> str:
 def _score(worksheet: Worksheet | None) -> str:
     if not worksheet:
         return "not asked"
+    for effort in worksheet.record.efforts:
+        if effort.challenge:
+            return "solved by labctl" if effort.by_labctl else f"solved with {counted(effort.hints, 'hint')}"
     right = sum(answer.right for answer in worksheet.answers)
     return f"{right} of {len(worksheet.answers)}" + ", learned" * worksheet.learned
 

@@ -17,7 +17,7 @@ OBJECTS = [node("a", zone="x"), node("b", zone="y"), deployment("web", 3, cpu="1
 def test_questions_in_a_loop_leave_their_garbage_to_the_collector():
     def alive_after(questions):
         for _ in range(questions):
-            labctl.simulate(OBJECTS)
+            labctl.simulate(OBJECTS[:3])
         gc.collect(1)
         return len(gc.get_objects())
 

@@ -1,10 +1,12 @@
-"""Changes that are built for what random ones seldom reach. `python -m` on this module adds them to the recording."""
+"""Changes that are built for what random ones seldom reach. `python -m` on this module records the missing ones."""
 
 from labctl.common.progress import SILENT
 from labctl.conform.cases import encode
-from labctl.conform.changes.cases import ChangeCase
+from labctl.conform.changes.cases import Action, ChangeCase, PastEvent
+from labctl.conform.changes.generate import ATTACHED_BY_CONTROLLER
 from labctl.conform.changes.real import real_cluster
-from labctl.conform.generate.choices import HOST, make
+from labctl.conform.changes.workloads import migration
+from labctl.conform.generate.choices import HOST, ZONE, make
 from labctl.kube.objects.kinds import amended
 from labctl.kube.versions import releases
 from tests.conform.changes.recorded import path_of, recordings
@@ -12,9 +14,13 @@ from tests.conform.changes.recorded import path_of, recordings
 RELEASE = releases.named("1.34")
 
 
-def node(name):
+def node(name, zone=None):
     room = {"cpu": "2", "memory": "8Gi", "pods": "110"}
-    return make("Node", name, metadata={"labels": {HOST: name}}, status={"capacity": room, "allocatable": room})
+    labels = {HOST: name} | ({ZONE: zone} if zone else {})
+    status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
+    return make(
+        "Node", name, metadata={"labels": labels, "annotations": {ATTACHED_BY_CONTROLLER: "true"}}, status=status
+    )
 
 
 def template(name, cpu, **spec):
@@ -60,6 +66,29 @@ def with_a_claim():
     return [volume, amended(database("2"), spec=spec)]
 
 
+def with_a_shared_claim(image=1):
+    """A ReadWriteOnce claim, and a Deployment whose pod uses it and fills a node."""
+    spec = {
+        "accessModes": ["ReadWriteOnce"],
+        "storageClassName": "at-once",
+        "resources": {"requests": {"storage": "1Gi"}},
+    }
+    web = deployment("web", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+    web["spec"]["template"]["spec"]["containers"][0]["image"] = f"example.test/web:{image}"
+    return [make("PersistentVolumeClaim", "data", spec=spec), web]
+
+
+def budget(**spec):
+    return make("PodDisruptionBudget", "web", spec={"selector": {"matchLabels": {"app": "web"}}, **spec})
+
+
+def zone_outage(name, size):
+    """Three nodes fail in a zone of `size` nodes, which each have a pod. Another zone has a free node."""
+    zone = [node(f"a{number}", "a") for number in range(size)]
+    web = amended(deployment("web", nodeSelector={ZONE: "a"}), spec={"replicas": size})
+    return corner(name, zone, [web], unreachable=["a0", "a1", "a2"])
+
+
 def corner(name, *history, **change):
     return ChangeCase(f"corner-{name}", RELEASE.version, [[node("n0")], *history], **change)
 
@@ -87,9 +116,32 @@ CORNERS = [
     corner("gap", [database("2")], [job("web", backoffLimit=0)], files=[database("1950m")]),
     # A pod is tried before its new claim is bound, so it loses the room despite its priority.
     corner("unbound-claim", files=[deployment("web"), *with_a_claim()]),
+    zone_outage("whole-zone-down", 3),
+    zone_outage("most-of-a-zone-down", 4),
+    corner("every-node-down", [deployment("web")], unreachable=["n0"]),
+    corner("multi-attach", with_a_shared_claim(), [node("n1")], files=with_a_shared_claim(2)[1:]),
+    corner("volume-on-a-dead-node", with_a_shared_claim(), [node("n1")], unreachable=["n0"]),
+    corner("volume-on-a-drained-node", with_a_shared_claim(), [node("n1")], drain=["n0"]),
+    corner(
+        "finished-job-under-a-budget",
+        [budget(maxUnavailable=1), deployment("web")],
+        [node("n1")],
+        [amended(migration("web"), spec={"template": template("web", "100m", restartPolicy="Never")})],
+        past=[PastEvent(Action.FINISH, "Job", "migrate")],
+        drain=["n0"],
+    ),
+    corner(
+        "phase-pending-under-a-budget",
+        [budget(minAvailable=1), deployment("web")],
+        [node("n1")],
+        past=[PastEvent(Action.HANG, "Deployment", "web")],
+        drain=["n0"],
+    ),
 ]
 
 if __name__ == "__main__":
-    others = [each for each in recordings("1.34") if not each.change.name.startswith("corner-")]
+    known = {each.change.name for each in recordings("1.34")}
     with real_cluster(RELEASE, SILENT) as real:
-        path_of("1.34").write_bytes(encode([*others, *map(real.record, CORNERS)]))
+        path_of("1.34").write_bytes(
+            encode([*recordings("1.34"), *(real.record(c) for c in CORNERS if c.name not in known)])
+        )

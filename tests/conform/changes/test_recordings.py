@@ -5,13 +5,14 @@ import pytest
 from msgspec.structs import replace
 
 from labctl.cluster.api.quota import Quotas
-from labctl.cluster.controllers import daemon_set, deployment, job, stateful_set
+from labctl.cluster.controllers import daemon_set, deployment, job, node_lifecycle, stateful_set
 from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.cluster.controllers.ephemeral import EphemeralController
 from labctl.cluster.controllers.job import JobController
 from labctl.cluster.controllers.nodes import NodeController
 from labctl.cluster.fake_provisioner import FakeProvisioner
 from labctl.cluster.files import merge
+from labctl.cluster.obstacles import Obstacles
 from labctl.conform.changes import judge
 from labctl.scheduler.queue.scheduling_queue import Queue
 from tests.conform.changes.recorded import RELEASES, judged, recordings
@@ -83,6 +84,11 @@ FAULTS = {
     "a DaemonSet rolls all nodes at once": (daemon_set.DaemonSetController, "_some", all_at_once),
     "a Job never fails": (JobController, "_pod_changed", nothing),
     "budgets stop no eviction": (DisruptionController, "check_eviction", nothing),
+    "no budget's sync fails": (DisruptionController, "failure", nothing),
+    "a budget protects a pod in phase Pending": (DisruptionController, "_is_running", lambda self, pod: bool(pod.node)),
+    "a volume attaches to several nodes": (Obstacles, "attached_elsewhere", nothing),
+    "an outage evicts nothing": (node_lifecycle, "_interval", nothing),
+    "evictions go on in an unhealthy zone": (node_lifecycle, "_interval", lambda size, down: 10),
     "quotas admit every pod": (Quotas, "admit_pod", nothing),
     "a lost node keeps its pods": (NodeController, "_collect_pods", nothing),
     "ephemeral volumes get no claim": (EphemeralController, "_sync", nothing),

@@ -10,10 +10,9 @@ from labctl.cluster.controllers.disruption import DisruptionController
 from labctl.cluster.latency import KUBECTL
 from labctl.common.errors import ApiError
 from labctl.kube.objects.pods import Pod
-from labctl.kube.objects.types import Taint
+from labctl.kube.objects.types import CORDON
 
 TIED_TO_A_NODE = ("DaemonSet", "Node")  # a Node owns the mirrors of its static pods
-CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")  # the node-lifecycle controller adds this
 RETRY_AFTER = 5  # the seconds that kubectl waits after a budget has refused an eviction
 
 
@@ -42,6 +41,7 @@ class Drain:
     def start(self, nodes: Collection[str]) -> None:
         self.nodes = nodes
         for node in [self._cluster.nodes[name] for name in nodes]:
+            # The node-lifecycle controller adds the taint.
             others = (each for each in node.taints if each.key != CORDON.key)
             self._store.set_node(node, replace(node, unschedulable=True, taints=(*others, CORDON)))
         self._budgets.remove_finished(lambda pod: pod.node in nodes)  # no budget protects them

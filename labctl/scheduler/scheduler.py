@@ -93,7 +93,7 @@ class Scheduler:
     def keep_lost_nodes(self) -> None:
         """Keep deleted nodes in the node table, marked as lost, instead of rebuilding the table after each deletion.
 
-        This is for a caller that removes and restores nodes many times. A lost node takes no pod, belongs to no
+        This is for a caller that taints, removes and restores nodes many times. A lost node takes no pod, is in no
         topology domain and is counted in no message. The call does nothing if a profile lacks the NodeUnschedulable
         filter, which rejects lost nodes, or has a user's plugin, which would see them.
         """

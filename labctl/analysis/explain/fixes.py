@@ -14,10 +14,9 @@ from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.resources import in_milli, in_units, over_containers
 from labctl.kube.objects.selectors import Requirement, written
 from labctl.kube.objects.storage import Volume
-from labctl.kube.objects.types import HOSTNAME, Container, Taint
+from labctl.kube.objects.types import CORDON, HOSTNAME, Container, Taint
 from labctl.scheduler.framework.causes import Cause, listed
 from labctl.scheduler.plugins.node_resources_fit import NATIVE
-from labctl.scheduler.plugins.node_unschedulable import CORDON
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

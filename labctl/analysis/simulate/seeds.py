@@ -7,21 +7,24 @@ from msgspec.structs import replace
 
 from labctl.analysis.run import NodeChanges, Run
 from labctl.analysis.simulate.findings import Finding, Severity
+from labctl.analysis.simulate.skew import hard_constraints
 from labctl.analysis.usage import Usage
-from labctl.cluster.obstacles import OS_LABEL
+from labctl.cluster.obstacles import OS_LABEL, UNREACHABLE
 from labctl.kube.objects.pods import Role, Template
+from labctl.kube.objects.types import CORDON, Taint, tolerates
 
 MOST_SEEDS = 20  # these show a problem that occurs in one run of five 99 times in 100
 # The work of a run is counted, not timed, so that the answer is the same on every machine. The unit is one stored pod.
-WORK_BUDGET, WORK_OF_A_NODE, WORK_OF_A_PLACEMENT = 100_000, 3, 25
+WORK_BUDGET, WORK_OF_A_NODE, WORK_OF_A_PLACEMENT = 50_000, 3, 25
 FEWEST_SEEDS = 3  # however large the cluster is, provided that the change itself is within the budget
+_TAINTS_OF_LOST_NODES = CORDON, Taint(UNREACHABLE, "NoSchedule")
 
 
 def worth_trying(run: Run, change: NodeChanges, before: Usage) -> int:
     """Return how many more seeds to try after this run: none if they cannot matter, and fewer if each takes long."""
     if not _may_depend_on_the_seed(run, change, before):
         return 0
-    placing = WORK_OF_A_PLACEMENT * len(run.attempts)
+    placing = WORK_OF_A_PLACEMENT * (len(run.attempts) + 4 * len(run.preemptions))
     loading = len(run.cluster.pods) + WORK_OF_A_NODE * len(run.cluster.nodes)
     affordable = max(WORK_BUDGET // (placing + loading + 1), min(WORK_BUDGET // (placing + 1), FEWEST_SEEDS - 1))
     return min(affordable, MOST_SEEDS - 1)
@@ -64,32 +67,42 @@ def _may_depend_on_the_seed(run: Run, change: NodeChanges, before: Usage) -> boo
         return True  # the seed decides which pods are on those nodes
     if not placed:
         return False
-    if run.preemptions or store.failures:
+    is_pending = (not attempt.node for key, attempt in run.attempts.items() if key not in run.files.stored_pending)
+    if run.preemptions or store.failures or any(is_pending):
         return True
     nodes_of: dict[Template, set[str]] = defaultdict(set)
     for key in placed.keys() & pods.keys():
         nodes_of[pods[key].template].add(placed[key])
-    limited = {key.partition("/")[0] for key in run.cluster.objects["ResourceQuota"]}
-    if any(each.namespace in limited or not _is_plain(each, run) for each in nodes_of):
+    if any(_needs_more_than_a_node(each, run) for each in nodes_of):
         return True
-    if any(not attempt.node for key, attempt in run.attempts.items() if key not in run.files.stored_pending):
-        return True
-    return not _fits_in_any_order(nodes_of, len(placed), before)
+    if all(run.attempts[key].feasible >= len(run.attempts) for key in placed):
+        return False  # each pod fitted more nodes than the others can take
+    return any(map(_depends_on_neighbours, nodes_of)) or not _fits_in_any_order(nodes_of, len(placed), before)
 
 
-def _is_plain(pod: Template, run: Run) -> bool:
-    """Whether a pod runs on any node that it is allowed on and that has the resources, wherever other pods are."""
-    spec = pod.spec
-    return not (
+def _needs_more_than_a_node(pod: Template, run: Run) -> bool:
+    """Whether there may be a problem with the pod although it finds a node."""
+    spec, store = pod.spec, run.engine.store
+    return bool(
         spec.volumes
         or spec.resource_claims
         or spec.os
         or OS_LABEL in pod.labels
-        or any(term.role is not Role.PREFERRED for term in pod.terms)
-        or any(each.when_unsatisfiable == "DoNotSchedule" for each in spec.topology_spread_constraints)
-        or any(port.host_port or spec.host_network for each in spec.containers for port in each.ports)
-        # It might tolerate the taint of a drained or unreachable node.
-        or (run.engine.store.disruptions and any(each.effect != "NoExecute" for each in spec.tolerations))
+        or (run.files.applied and hard_constraints(pod))
+        or (
+            run.files.applied
+            and any(key.startswith(f"{pod.namespace}/") for key in run.cluster.objects["ResourceQuota"])
+        )
+        or (store.disruptions and any(tolerates(spec.tolerations, taint) for taint in _TAINTS_OF_LOST_NODES))
+    )
+
+
+def _depends_on_neighbours(pod: Template) -> bool:
+    """Whether other pods can keep this one off a node that has the resources for it."""
+    return (
+        any(term.role is not Role.PREFERRED for term in pod.terms)
+        or bool(hard_constraints(pod))
+        or any(port.host_port or pod.spec.host_network for each in pod.spec.containers for port in each.ports)
     )
 
 

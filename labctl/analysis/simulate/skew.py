@@ -23,7 +23,7 @@ def exceeded(run: Run) -> Iterator[Finding]:
     spread = dict.fromkeys(each for each in placed if each.owner and each.spec.topology_spread_constraints)
     before, after = _Skews(run.files.cluster), _Skews(run.cluster)
     for ref, pod in {owners.top(owners.of_pod(each).ref): each for each in spread}.items():
-        for constraint in _hard_constraints(pod) if ref in run.files.applied else ():
+        for constraint in hard_constraints(pod) if ref in run.files.applied else ():
             if (skew := after.of(pod, constraint)) > constraint.max_skew and skew > before.of(pod, constraint):
                 cause = f"it ends with a skew of {skew} over {constraint.topology_key}, above its maxSkew"
                 yield Finding.about(ref, Severity.SKEWED, f"{cause}, because old pods count while new ones are placed")
@@ -56,14 +56,14 @@ class _Skews:
         return found
 
 
-def _hard_constraints(pod: Template) -> list[SpreadConstraint]:
+def hard_constraints(pod: Template) -> list[SpreadConstraint]:
     return [each for each in pod.spec.topology_spread_constraints if each.when_unsatisfiable == "DoNotSchedule"]
 
 
 def _counts(node: Node, pod: Template, constraint: SpreadConstraint) -> bool:
     """Whether a node belongs to one of the constraint's domains."""
     return (
-        all(each.topology_key in node.labels for each in _hard_constraints(pod))
+        all(each.topology_key in node.labels for each in hard_constraints(pod))
         and (constraint.node_affinity_policy == "Ignore" or pod.spec.selects(node.name, node.labels))
         and not (constraint.node_taints_policy == "Honor" and barring_taint(pod.spec.tolerations, node.taints))
     )

@@ -72,6 +72,9 @@ class Taint(Strict, frozen=True):
         return f"{self.key}{'=' * bool(self.value)}{self.value}:{self.effect}"
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
 class Toleration(Strict, frozen=True):
     key: str = ""
     operator: Literal["", "Equal", "Exists", "Gt", "Lt"] = ""

@@ -30,16 +30,13 @@ class Cache:
         return self._table
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
-        """Discard the node table. With `keeps_lost_nodes`, a deleted or restored node is only marked in the table."""
-        table, node = self._table if self.keeps_lost_nodes else None, old or new
-        if (
-            table
-            and node
-            and not (old and new)
-            and node.name in table.rows
-            and node is table.nodes[table.rows[node.name]]
-        ):
-            (table.lost.discard if new else table.lost.add)(table.rows[node.name])
+        """Discard the node table. With `keeps_lost_nodes`, it is kept if a node is deleted, restored or tainted."""
+        table, node = self._table if self.keeps_lost_nodes else None, new or old
+        row = table.rows.get(node.name) if table and node else None
+        if table and node and row is not None and replace(table.nodes[row], taints=node.taints) == node:
+            (table.lost.discard if new else table.lost.add)(row)
+            table.taints_version += table.nodes[row].taints != node.taints
+            table.nodes[row] = node
         else:
             self._table = None
 

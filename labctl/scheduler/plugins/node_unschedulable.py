@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from labctl.kube.objects.types import Taint, tolerates
+from labctl.kube.objects.types import CORDON, tolerates
 from labctl.scheduler.framework.causes import Cause, Causes
 from labctl.scheduler.framework.interface import Code, Event, Filter, Handle, Mask, Plugin, Status, Template, View
-
-CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class NodeUnschedulable(Plugin, Filter):

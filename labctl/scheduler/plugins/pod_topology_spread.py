@@ -177,7 +177,8 @@ def _domains(constraint: SpreadConstraint, keys: tuple[str, ...], spec: PodSpec,
         return Domains(table, key, by_node, included)
 
     wants = (*spec.node_selector.items(), spec.affinity.node_affinity.required) if affinity else None
-    return table.cached((Domains, key, by_node, keys, wants, tolerations, frozenset(table.lost)), make)
+    taints = None if tolerations is None else (tolerations, table.taints_version)
+    return table.cached((Domains, key, by_node, keys, wants, taints, frozenset(table.lost)), make)
 
 
 def _own_constraints(pod: Template) -> Constraints:

@@ -62,6 +62,10 @@ class _Taints:
         return result
 
 
+def _taints_of(table: NodeTable) -> _Taints:
+    return table.cached((_Taints, table.taints_version), lambda: _Taints(table))
+
+
 class Untolerated(Struct, frozen=True):
     """The taints on each node that a pod does not tolerate."""
 
@@ -72,7 +76,7 @@ class Untolerated(Struct, frozen=True):
 
 def untolerated(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Untolerated:
     def make() -> Untolerated:
-        taints = table.lasting(_Taints)
+        taints = _taints_of(table)
         others = ~taints.tolerated(tolerations)
         hard, soft = others & ~taints.soft, others & taints.soft
         barring = np.zeros(table.size, np.int64)
@@ -80,7 +84,7 @@ def untolerated(table: NodeTable, tolerations: tuple[Toleration, ...]) -> Untole
             barring = np.where(hard[column], column, barring)
         return Untolerated(barring, barring > 0, soft[taints.columns].sum(axis=0) if soft.any() else None)
 
-    return table.cached(("untolerated", tolerations), make)
+    return table.cached(("untolerated", tolerations, table.taints_version), make)
 
 
 class TaintToleration(Plugin, Filter, PreScore, Score):
@@ -101,7 +105,7 @@ class TaintToleration(Plugin, Filter, PreScore, Score):
         if not (self._names_the_taint and nodes.needs_reasons):
             yield nodes.of(self._barred), Status(self.code, (self.reason,))
             return
-        barring, taints = nodes.of(self._barring), nodes.table.lasting(_Taints).by_number
+        barring, taints = nodes.of(self._barring), _taints_of(nodes.table).by_number
         for number in set(barring.tolist()) - {0}:
             reason = self.named_reason.format(key=taints[number].key, value=taints[number].value)
             yield barring == number, Status(self.code, (reason,))

@@ -103,6 +103,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_wrong_engine_is_caught(monkeypatch, fault):
     agreed = [each for release in RELEASES for each, verdict in judged(release) if verdict == "agreed"]
+    agreed.sort(key=lambda each: not each.change.name.startswith("corner-"))  # these are the quickest to judge
     monkeypatch.setattr(*FAULTS[fault])
     monkeypatch.setattr(judge, "MOST_SEEDS", 2)  # the right engine agrees under each of these
     assert any(judge.judge(recording).verdict == "disagreed" for recording in agreed)

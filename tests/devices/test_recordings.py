@@ -1,0 +1,21 @@
+"""Real decisions for generated claims, kept from `labctl conform --claims --cases 52 --seed 2` on 1.34."""
+
+from labctl.conform.judge import RealOutcome, judge
+from labctl.scheduler.devices.search import Search
+from tests.conform.recorded import recordings
+
+
+def verdicts():
+    return (verdict for each in recordings("claims") for verdict in judge(each))
+
+
+def test_the_model_gives_the_recorded_answers_and_devices():
+    found = list(verdicts())
+    assert [each.difference for each in found if each.difference] == []
+    assert sum(each.outcome is not RealOutcome.NOT_MODELLED for each in found) >= 100
+
+
+def test_the_recordings_catch_another_choice_of_devices(monkeypatch):
+    selected = Search._selected
+    monkeypatch.setattr(Search, "_selected", lambda self, option: selected(self, option)[::-1])
+    assert any(each.difference and each.difference.what == "devices" for each in verdicts())

@@ -11,12 +11,14 @@ import pytest
 
 from labctl.common.errors import TargetError
 from labctl.common.progress import SILENT
+from labctl.kube.objects.claims import FINALIZER, consumers
 from labctl.kube.versions.releases import DEFAULT
 from labctl.targets.base import wait
 from labctl.targets.local.cluster import LocalCluster
 from labctl.targets.local.control_plane import APISERVER
 from labctl.targets.local.target import open_local
 from labctl.targets.rest import RealClock
+from tests.devices.objects import DRIVER, claim, device_class, gpus
 from tests.scheduler.build import make, node, pod
 
 PLUGIN = """
@@ -88,6 +90,23 @@ def lab(request):
         finally:
             process.kill()
     assert "Traceback" not in Path("said").read_text()
+
+
+@pytest.mark.binaries
+def test_it_allocates_and_reserves_claims(lab):
+    config = [{"opaque": {"driver": DRIVER, "parameters": {"mode": "fast"}}}]
+    for obj in (device_class(config=config), gpus("b"), claim("shared"), claim("second")):
+        lab.api.create(obj)
+    for name, claim_name in (("one", "shared"), ("two", "shared"), ("three", "second")):
+        lab.add(name, "b", resourceClaims=[{"name": "gpu", "resourceClaimName": claim_name}])
+    assert lab.node_of("one") == lab.node_of("two") == "b"
+    assert "cannot allocate all claims" in lab.refusal("three")[1]
+    shared = lab.api.get("ResourceClaim", "shared")
+    assert (consumers(shared), shared["metadata"]["finalizers"]) == (["default/one", "default/two"], [FINALIZER])
+    assert shared["status"]["allocation"]["devices"]["config"][0]["opaque"] == config[0]["opaque"]
+    for name in ("one", "two"):
+        lab.api.delete("Pod", name)
+    assert lab.node_of("three") == "b"
 
 
 @pytest.mark.binaries

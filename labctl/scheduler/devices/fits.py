@@ -1,16 +1,16 @@
 """The result of the search on every node for one set of requests. All pods whose claims have equal specs share it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 
 from labctl.common.errors import NotModelled
-from labctl.kube.devices.types import MOST_SUBREQUESTS
+from labctl.kube.devices.types import MOST_SUBREQUESTS, DeviceId
 from labctl.kube.objects.nodes import Node
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.table import NodeTable
-from labctl.scheduler.devices.inventory import Inventory, PoolId
+from labctl.scheduler.devices.inventory import Inventory, PoolId, PublishedDevice
 from labctl.scheduler.devices.ledger import Ledger
 from labctl.scheduler.devices.requests import AllocationError, Requests
 from labctl.scheduler.devices.search import Search
@@ -42,7 +42,11 @@ class Fits:
         self.errors: dict[int, AllocationError] = {}  # by row
         self._stale = set(range(len(sites.of_row)))
         self._not_modelled: dict[int, str] = {}
-        self._known: dict[tuple[object, ...], int] = {}  # the points for a layout with certain devices in use
+        # Nodes whose devices look the same to the requests get the same result, so most need no search of their own.
+        self._views: dict[tuple[Requests, int], int | None] = {}  # by a device's model, a number for its `view_of`
+        self._view_numbers: dict[Hashable, int] = {}
+        self._selected: dict[int, list[tuple[int, DeviceId]]] = {}  # by row, the devices that some request selects
+        self._known: dict[Hashable, int] = {}
         self._version = ledger.version
 
     def refresh(self) -> None:
@@ -71,14 +75,27 @@ class Fits:
 
     def _points(self, row: int) -> int:
         site = self.sites.of_row[row]
-        state = self.requests_on(site.node), site.layout, *map(self._ledger.taken.__contains__, site.ids)
-        if (points := self._known.get(state)) is None:
+        requests, taken = self.requests_on(site.node), self._ledger.taken
+        if (selected := self._selected.get(row)) is None:
+            views = ((self._view(requests, device), device.id) for device in site.devices)
+            selected = self._selected[row] = [(view, device) for view, device in views if view is not None]
+        if requests.sees_taken_devices:
+            state = requests, *[~view if device in taken else view for view, device in selected]
+        else:
+            state = requests, *[view for view, device in selected if device not in taken]
+        if (points := self._known.get(state)) is None or not site.is_simple:
             picks = self.search(row).run()
             options = {pick.option for pick in picks or ()}
             points = NO_FIT if picks is None else preference(each.rank for each in options if "/" in each.name)
-            if site.layout is not None:
+            if site.is_simple:
                 self._known[state] = points
         return points
+
+    def _view(self, requests: Requests, device: PublishedDevice) -> int | None:
+        if (key := (requests, device.model)) not in self._views:
+            view, numbers = requests.view_of(device), self._view_numbers
+            self._views[key] = None if view is None else numbers.setdefault(view, len(numbers))
+        return self._views[key]
 
 
 def preference(ranks: Iterable[int]) -> int:

@@ -57,9 +57,8 @@ class NodeDevices(Struct, frozen=True, eq=False):
 
     node: Node
     pools: list[Pool]
-    ids: list[DeviceId]
-    # Nodes with the same layout get the same answer while the same devices are in use. It is None if more matters.
-    layout: int | None
+    devices: list[PublishedDevice]
+    is_simple: bool  # whether the pools are sound, and each device is either free or taken, whatever the others are
 
 
 class Inventory:
@@ -67,7 +66,7 @@ class Inventory:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._release = cluster, cluster.release
-        self._numbers: dict[Hashable, int] = {}
+        self._models: dict[tuple[str, bytes], int] = {}
         self._slices: dict[PoolId, list[_Slice]] = defaultdict(list)
         self._by_node: dict[str, list[_Slice]] = defaultdict(list)
         self._selecting: list[tuple[_Slice, list[Reach]]] = []  # the slices that do not name all their nodes
@@ -99,7 +98,7 @@ class Inventory:
 
     def _device(self, where: str, spec: SliceSpec, device: Device) -> PublishedDevice:
         model = spec.driver, msgspec.json.encode(msgspec.structs.replace(device, name=""))
-        if model not in self._numbers:
+        if model not in self._models:
             check_features(
                 self._cluster,
                 where,
@@ -113,10 +112,7 @@ class Inventory:
         counters = {(use.counter_set, name): milli(c.value) for use in consumed for name, c in use.counters.items()}
         reach = device if spec.per_device_node_selection else spec
         identity = DeviceId(spec.driver, spec.pool.name, device.name)
-        return PublishedDevice(identity, device, reach, self._number(model), counters)
-
-    def _number(self, key: Hashable) -> int:
-        return self._numbers.setdefault(key, len(self._numbers))
+        return PublishedDevice(identity, device, reach, self._models.setdefault(model, len(self._models)), counters)
 
     def _gather(self, node: Node) -> NodeDevices:
         selected = (each for each, by in self._selecting if any(one.reaches(node.name, node.labels) for one in by))
@@ -129,8 +125,7 @@ class Inventory:
         is_simple = not any(pool.incomplete or pool.fault or pool.counters for pool in pools) and not any(
             each.spec.allow_multiple_allocations or each.reach is each.spec for each in devices
         )
-        layout = self._number(tuple([each.model for each in devices])) if is_simple else None
-        return NodeDevices(node, pools, [each.id for each in devices], layout)
+        return NodeDevices(node, pools, devices, is_simple)
 
     def _pool(self, pool: PoolId, reaching: Iterable[_Slice]) -> Pool | None:
         """Return a pool as a node sees it that these slices reach, or None if they are obsolete."""

@@ -1,6 +1,7 @@
 """The requests of a pod's unallocated claims, prepared for the search: which devices each accepts, and how many."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -76,12 +77,17 @@ class Option:
         return None
 
 
-class Requests(Struct, frozen=True, eq=False):
+class Requests(Struct, frozen=True, eq=False, dict=True):
     """Everything that one search must satisfy."""
 
     claims: list[DeviceClaim]
     options: list[list[Option]]  # for each request of each claim, in order
     constraints: list[DeviceConstraint]
+
+    @cached_property
+    def sees_taken_devices(self) -> bool:
+        """Whether a device that another claim holds can affect the search."""
+        return any(option.admin or option.wants_all for each in self.options for option in each)
 
     @classmethod
     def of(cls, cluster: Cluster, claims: list[DeviceClaim]) -> "Requests":
@@ -99,6 +105,17 @@ class Requests(Struct, frozen=True, eq=False):
                 found.constraints.append(constraint)
             found.options.extend(own)
         return found
+
+    def view_of(self, device: PublishedDevice) -> Hashable:
+        """Return all that the search can tell about a device, or None if no request selects it."""
+        options = [option for each in self.options for option in each]
+        if all(isinstance(option.mismatch(device), int) for option in options):
+            return None
+        verdicts = [
+            (type(option.mismatch(device)), option.barring_taint(device), option.consumption(device) is None)
+            for option in options
+        ]
+        return *verdicts, *(device.attribute(each.match_attribute or each.distinct_attribute) for each in self.constraints)
 
 
 def _granted(asked: int | None, capacity: Capacity) -> int | None:

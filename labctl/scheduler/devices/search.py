@@ -111,7 +111,7 @@ class Search:
             each for each in enumerate(self._candidates[option][start:], start) if self._is_free(option, each[1][0])
         ]
         in_any_order = self._release.tries_devices_in_every_order
-        is_simple = self._site.layout is not None and not option.constraints
+        is_simple = self._site.is_simple and not option.constraints
         if len(free) < lacking and is_simple and not any(error for _, (_, _, error) in free):
             # There are too few, which kube-scheduler finds out only by trying them all.
             self._spend(orders * (3 * factorial(len(free)) if in_any_order else 2 ** len(free)))

@@ -22,7 +22,7 @@ from labctl.kube.objects.kinds import key
 from labctl.kube.versions.releases import Release
 from labctl.targets.local.binaries import Own
 
-CLAIMS_EVERY = 16  # one in this many cases is about devices, from 1.34
+CLAIMS_EVERY = 16  # one in this many cases or changes is about devices, from 1.34
 RECORDING = cases.recording_output("a recording of decisions", "case")
 DISAGREEMENT = OutputKind("a saved disagreement", starts_with(rb"# differs in: "))
 
@@ -72,8 +72,8 @@ def ask_real(
     kept = []
     with real_scheduler(release, progress, own) as real, progress.counting("cases", count) as advance:
         for number in range(count):
-            has_claims = claims or (release.has_device_api and number % CLAIMS_EVERY == CLAIMS_EVERY - 1)
-            recording = real.ask((devices.case if has_claims else generate.case)(release, seed, number))
+            make = devices.case if has_claims(release, number, claims) else generate.case
+            recording = real.ask(make(release, seed, number))
             if record:
                 kept.append(recording)
             yield recording
@@ -102,6 +102,11 @@ def conform(
     decisions = outcomes.total() - outcomes[RealOutcome.NOT_MODELLED]
     counts = {outcome.value: count for outcome, count in outcomes.items()}
     return DecisionsReport(list(versions), versions.total(), decisions, in_sequences, counts, disagreements)
+
+
+def has_claims(release: Release, number: int, always: bool) -> bool:
+    """Whether the pods of the case or change with this number claim devices."""
+    return always or (release.has_device_api and number % CLAIMS_EVERY == CLAIMS_EVERY - 1)
 
 
 def check_record(record: Path | None, kind: OutputKind) -> None:

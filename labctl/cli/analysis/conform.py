@@ -136,7 +136,9 @@ def _changes(options: _Options, count: int) -> bool:
     if options.replay:
         judged = changes_run.replay([each for path in options.replay for each in changes_cases.read(path)])
     else:
-        judged = changes_run.ask_real(options.release, options.seed, count, progress, options.record, options.own)
+        judged = changes_run.ask_real(
+            options.release, options.seed, count, progress, options.record, options.own, claims=options.claims
+        )
     with closing(judged):
         result = changes_run.conform(judged, options.folder, progress)
     print_json(result) if options.output is OutputFormat.json else changes_view.show(console(), result)

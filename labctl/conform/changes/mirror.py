@@ -8,18 +8,24 @@ from contextlib import suppress
 from labctl.cluster.files import helm
 from labctl.common.errors import TargetError
 from labctl.conform.changes.pod_counts import owner_of
+from labctl.kube.objects.claims import CLAIM, CLAIM_TEMPLATE, SLICE
 from labctl.kube.objects.kinds import Object
+from labctl.kube.versions.releases import Release
 from labctl.targets import rest
 from labctl.targets.rest import RestApi
 
 TIMEOUT = 60
 OWN_NAMESPACE = "kube-system"  # holds labctl's helper objects, which are not part of any case
 # Owners come before what they own, and claims before their volumes.
-WATCHED = (
+_WATCHED = (
     *("Node", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "ControllerRevision", "Pod"),
     *("PersistentVolumeClaim", "PersistentVolume", "PodDisruptionBudget", "LimitRange", "ResourceQuota"),
     "VolumeAttachment",
 )
+
+
+def watched(release: Release) -> tuple[str, ...]:
+    return _WATCHED + (SLICE, CLAIM_TEMPLATE, CLAIM) * release.has_device_api
 
 
 def path_of(obj: Object) -> str:
@@ -29,13 +35,14 @@ def path_of(obj: Object) -> str:
 class WatchedObjects:
     """The current objects of the watched kinds. The watches run until the API server stops."""
 
-    def __init__(self, api: RestApi) -> None:
+    def __init__(self, api: RestApi, kinds: tuple[str, ...]) -> None:
+        self.kinds = kinds
         self.events = 0
         self.lost: Counter[str] = Counter()  # the pods that are gone, by their controller's UID
-        self._objects: dict[str, dict[str, Object]] = {kind: {} for kind in WATCHED}
+        self._objects: dict[str, dict[str, Object]] = {kind: {} for kind in kinds}
         self._own: dict[str, Object] = {}
         self._changed = threading.Condition()
-        self._watches = [threading.Thread(target=self._watch, args=(api, kind), daemon=True) for kind in WATCHED]
+        self._watches = [threading.Thread(target=self._watch, args=(api, kind), daemon=True) for kind in kinds]
         for watch in self._watches:
             watch.start()
 

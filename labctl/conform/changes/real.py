@@ -27,14 +27,16 @@ from labctl.conform.changes.cases import (
     PastEvent,
     RealRun,
 )
+from labctl.conform.changes.devices import DEVICE_CLASS
 from labctl.conform.changes.fakes import ApiKubelet, KubectlDrain, try_request
-from labctl.conform.changes.mirror import TIMEOUT, WATCHED, WatchedObjects, path_of
+from labctl.conform.changes.mirror import TIMEOUT, WatchedObjects, path_of, watched
 from labctl.conform.changes.outage import Outage
 from labctl.conform.changes.pod_counts import bound_pods, census, owner_of, selected
 from labctl.conform.changes.settle import Settler, seconds_of
 from labctl.conform.generate.choices import make
 from labctl.conform.load_case import CaseLoader
 from labctl.kube.component.descriptor import SCHEDULER
+from labctl.kube.objects.claims import CLAIM
 from labctl.kube.objects.kinds import Object
 from labctl.kube.versions.releases import Release
 from labctl.targets import rest
@@ -69,11 +71,12 @@ class RealCluster:
         self._kubectl = kubectl
         self._namespaces = (f"labctl-run-{number:06}" for number in itertools.count())
         self._namespace = ""
-        CaseLoader(api).set(generate.CLASSES)
-        self._classes = [api.request("GET", path_of(obj)) for obj in generate.CLASSES]
+        classes = generate.CLASSES + [DEVICE_CLASS] * plane.release.has_device_api
+        CaseLoader(api).set(classes)
+        self._classes = [api.request("GET", path_of(obj)) for obj in classes]
         for obj in self._classes:
             del obj["metadata"]["managedFields"]
-        self._mirror = WatchedObjects(api)
+        self._mirror = WatchedObjects(api, watched(plane.release))
         self._settler = Settler(plane, api, self._mirror)
         self._settler.start_controllers()
         self._settler.start_scheduler()
@@ -130,7 +133,7 @@ class RealCluster:
         with Outage(self._plane, self._api, self._mirror, silent).running(self._settler):
             drain = KubectlDrain(self._api, self._mirror, selected(nodes, change.drain), random)
             self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random), drain.evict)
-            objects = self._mirror.of(*WATCHED)
+            objects = self._mirror.of(*self._mirror.kinds)
         counts = census(objects, {pod["metadata"]["uid"] for pod in drain.left})
         return RealRun(pace, counts | {PLACED: Counts(len(bound_pods(objects) - bound_before))}, _placement(objects))
 
@@ -164,7 +167,7 @@ class RealCluster:
         time.sleep(max(0, newest + 1 - time.time()))
 
     def _dump(self) -> list[Object]:
-        text = msgspec.json.encode([*self._classes, *self._mirror.of(*WATCHED)])
+        text = msgspec.json.encode([*self._classes, *self._mirror.of(*self._mirror.kinds)])
         return msgspec.json.decode(text.replace(self._namespace.encode(), b"default"), type=list[Object])
 
     def _clear(self) -> None:
@@ -173,14 +176,16 @@ class RealCluster:
         """
         at_once = "?gracePeriodSeconds=0&propagationPolicy=Background"
         deadline = time.monotonic() + TIMEOUT
-        while left := {obj["kind"] for obj in self._mirror.of(*WATCHED)}:
+        while left := {obj["kind"] for obj in self._mirror.of(*self._mirror.kinds)}:
             if time.monotonic() > deadline:
                 raise TargetError(f"objects of the last change were still there after {TIMEOUT} s: {sorted(left)}")
-            for kind in WATCHED:
+            for kind in self._mirror.kinds:
                 if kind in left:
                     try_request(self._api, "DELETE", rest.path_of(kind, self._namespace) + at_once)
             time.sleep(0.05)
-            for obj in self._mirror.of("Pod", "PersistentVolumeClaim", "PersistentVolume"):
+            for obj in self._mirror.of(
+                "Pod", "PersistentVolumeClaim", "PersistentVolume", *{CLAIM} & {*self._mirror.kinds}
+            ):
                 try_request(self._api, "PATCH", path_of(obj), {"metadata": {"finalizers": None}})
         self._namespace = next(self._namespaces)
         self._api.create(make("Namespace", self._namespace))
@@ -195,7 +200,7 @@ class RealCluster:
         oldest_first = sorted(dump, key=lambda obj: obj["metadata"]["creationTimestamp"])
         try:
             self._restore_release(change)
-            for kind in WATCHED:
+            for kind in self._mirror.kinds:
                 objects = [obj for obj in oldest_first if obj["kind"] == kind]
                 if kind != "ControllerRevision":
                     self._create_all(objects, uids)
@@ -226,7 +231,9 @@ class RealCluster:
             if status := obj.get("status"):
                 # The controller does not update observedGeneration for a budget whose status it cannot compute.
                 generation = int(obj["kind"] == "PodDisruptionBudget")
-                unseen = {"observedGeneration": generation} if "observedGeneration" in status else {}
+                unseen: Object = {"observedGeneration": generation} if "observedGeneration" in status else {}
+                if "reservedFor" in status:
+                    unseen["reservedFor"] = [each | {"uid": uids[each["uid"]]} for each in status["reservedFor"]]
                 self._api.request("PATCH", f"{path_of(made[-1])}/status", {"status": status | unseen})
 
     def _renewed(self, obj: Object, uids: dict[str, str]) -> Object:

@@ -10,8 +10,9 @@ from labctl.common.progress import Progress
 from labctl.conform import cases
 from labctl.conform.changes import charts, generate
 from labctl.conform.changes.cases import ChangeRecording, Counts, Pace
+from labctl.conform.changes.devices import with_devices
 from labctl.conform.changes.judge import Agreement, ChangeJudgement, dump_of, judge
-from labctl.conform.run import DISAGREEMENT, check_record
+from labctl.conform.run import DISAGREEMENT, check_record, has_claims
 from labctl.kube.encoding import documents
 from labctl.kube.versions.releases import Release
 from labctl.targets.local.binaries import Own
@@ -60,7 +61,14 @@ class ChangesReport(Struct, frozen=True, rename="camel"):
 
 
 def ask_real(
-    release: Release, seed: int, count: int, progress: Progress, record: Path | None = None, own: Own | None = None
+    release: Release,
+    seed: int,
+    count: int,
+    progress: Progress,
+    record: Path | None = None,
+    own: Own | None = None,
+    *,
+    claims: bool = False,
 ) -> Generator[Judged, None, None]:
     """Run generated changes on a real control plane, and yield each recording with its verdict.
 
@@ -72,7 +80,10 @@ def ask_real(
     kept = []
     with real_cluster(release, progress, own) as real, progress.counting("changes", count) as advance:
         for number in range(count):
-            recording = real.record(generate.change(release, seed, number))
+            change = generate.change(release, seed, number)
+            recording = real.record(
+                with_devices(change, release.minor) if has_claims(release, number, claims) else change
+            )
             judgement = judge(recording)
             for pace in AGAIN:
                 if judgement.verdict is Agreement.DISAGREED and judgement.ends:

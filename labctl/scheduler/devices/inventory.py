@@ -1,7 +1,7 @@
 """The devices that drivers publish in ResourceSlices, grouped into pools as each node sees them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from itertools import chain
 
 import msgspec

@@ -115,7 +115,9 @@ class Requests(Struct, frozen=True, eq=False, dict=True):
             (type(option.mismatch(device)), option.barring_taint(device), option.consumption(device) is None)
             for option in options
         ]
-        return *verdicts, *(device.attribute(each.match_attribute or each.distinct_attribute) for each in self.constraints)
+        return *verdicts, *(
+            device.attribute(each.match_attribute or each.distinct_attribute) for each in self.constraints
+        )
 
 
 def _granted(asked: int | None, capacity: Capacity) -> int | None:

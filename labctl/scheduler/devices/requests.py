@@ -1,6 +1,6 @@
 """The requests of a pod's unallocated claims, prepared for the search: which devices each accepts, and how many."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -106,7 +106,7 @@ class Requests(Struct, frozen=True, eq=False, dict=True):
             found.options.extend(own)
         return found
 
-    def view_of(self, device: PublishedDevice) -> Hashable:
+    def view_of(self, device: PublishedDevice) -> tuple[object, ...] | None:
         """Return all that the search can tell about a device, or None if no request selects it."""
         options = [option for each in self.options for option in each]
         if all(isinstance(option.mismatch(device), int) for option in options):

@@ -63,7 +63,9 @@ def controllers(kubeconfig: Path, release: Release) -> Flags:
         "kubeconfig": kubeconfig,
         "secure-port": 0,
         "leader-elect": "false",
-        "controllers": _CONTROLLERS + ",taint-eviction-controller" * release.separate_taint_eviction,
+        "controllers": _CONTROLLERS
+        + ",taint-eviction-controller" * release.separate_taint_eviction
+        + ",resource-claim-controller" * release.has_device_api,
         "kube-api-qps": 1000,
         "kube-api-burst": 1000,
     }

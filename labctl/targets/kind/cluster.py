@@ -125,7 +125,10 @@ def connect(target: KindTarget, kube_version: str | None) -> KindTarget:
 
 def _create(request: KindRequest, progress: Progress) -> KindTarget:
     topology = request.topology or DEFAULT_TOPOLOGY
-    nodes = layout.nodes_of(topologies.load(topology, [request.folder / "topologies"]))
+    loaded = topologies.load(topology, [request.folder / "topologies"])
+    nodes = layout.nodes_of(loaded)
+    if ignored := layout.ignored_fields(loaded):
+        progress.note(f"warning: real nodes cannot be given these, so they are ignored: {', '.join(ignored)}")
     image = request.image or os.environ.get("LABCTL_KIND_IMAGE") or layout.image_for(request.kube_version)
     settings = request.config or os.environ.get("LABCTL_KIND_CONFIG")
     config = layout.config(nodes, layout.read_settings(Path(settings) if settings else None))

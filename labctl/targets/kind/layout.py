@@ -13,6 +13,7 @@ from labctl.targets.fakes.topology import Group, Topology, TopologyTaint
 from labctl.targets.kind.engine import MachineSize
 
 MIB = 1 << 20
+SIZED = ("cpu", "memory", "pods")  # the resources whose allocatable amount the kubelet's config can set
 # The memory to allow for a node's own processes and the exercises' pods, by the node's role.
 FOOTPRINT = {"control-plane": 1024 * MIB, "worker": 256 * MIB}
 
@@ -38,6 +39,12 @@ def nodes_of(topology: Topology) -> list[Object]:
     """Return the Node objects that the cluster should have. A topology without a control plane gets a tainted one."""
     nodes = topology.nodes()
     return nodes if any(role(node) == "control-plane" for node in nodes) else [_ADDED_CONTROL_PLANE.node(1), *nodes]
+
+
+def ignored_fields(topology: Topology) -> list[str]:
+    """Return what the topology asks for that a real node cannot be given. Extended resources, with a `/`, can be."""
+    resources = {name for group in topology.groups for name in group.resources if "/" not in name}
+    return sorted(resources - set(SIZED)) + ["devices"] * any(group.devices for group in topology.groups)
 
 
 def role(node: Object) -> str:

@@ -10,6 +10,7 @@ from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import PAUSE_IMAGE, Api, wait
 from labctl.targets.fake_nodes import CONTROL_PLANE
+from labctl.targets.kind.layout import SIZED
 from labctl.targets.kind.target import KindTarget
 from labctl.targets.kind.transport import ExecTransport
 from labctl.targets.kubeadm.host import KubeadmHost
@@ -18,7 +19,6 @@ from labctl.targets.kubeadm.target import is_ready
 PATIENCE = 300  # seconds
 KUBELET_CONFIG = "/var/lib/kubelet/config.yaml"
 
-_SIZED = ("cpu", "memory", "pods")
 _SET_BY_KUBELET = ("kubernetes.io/arch", "kubernetes.io/os")
 _DEPLOYMENTS = (("coredns", "kube-system"), ("local-path-provisioner", "local-path-storage"))
 
@@ -60,7 +60,7 @@ def shape(target: KindTarget, nodes: list[Object], progress: Progress) -> None:
 
 
 def _size(node: Object) -> dict[str, int]:
-    return {name: quantity.milli(node["status"]["allocatable"][name]) for name in _SIZED}
+    return {name: quantity.milli(node["status"]["allocatable"][name]) for name in SIZED}
 
 
 def _resize(host: KubeadmHost, node: Object, wanted: Object) -> None:

@@ -93,3 +93,11 @@ def test_the_image_of_a_release():
     assert layout.image_for("v1.33.7") == "kindest/node:v1.33.7"
     with pytest.raises(InputError, match="--image"):
         layout.image_for("1.60")
+
+
+def test_what_real_nodes_cannot_have_is_named(kind, labctl):
+    Path("topologies").mkdir()
+    group = "name: n, cpu: 1, memory: 1Gi, devices: [{driver: a.b}], resources: {a.b/c: 1, hugepages-2Mi: 2Mi}"
+    Path("topologies/odd.yaml").write_text(f"nodes: [{{{group}}}]")
+    said = labctl("kind", "up", "--topology", "odd", code=3, env={"COLUMNS": "200"}).stderr
+    assert "ignored: hugepages-2Mi, devices" in said

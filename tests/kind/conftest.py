@@ -1,30 +1,16 @@
 """The tests here share one lab, and most share one cluster. So they run one after another."""
 
-import fcntl
-
 import pytest
 
 from tests.kind import lab
 from tests.kind.laptop import Cluster, labctl
+from tests.labs import exclusive
 
 
 @pytest.fixture(scope="session")
 def laptop():
-    """Brings the lab up, and down at the end. One that is already up is used, and left up."""
-    if reason := lab.lacking():
-        pytest.skip(reason)
-    lab.STATE.parent.mkdir(parents=True, exist_ok=True)
-    with (lab.STATE.parent / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        borrowed = lab.is_up()
-        try:
-            if not borrowed:
-                lab.down()
-                lab.up()
-            yield
-        finally:
-            if not borrowed:
-                lab.down()
+    with exclusive(lab):
+        yield
 
 
 @pytest.fixture

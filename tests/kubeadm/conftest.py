@@ -1,30 +1,17 @@
 """The tests here share one cluster, so they run one after another, and each leaves it as it found it."""
 
-import fcntl
-
 import pytest
 
 from tests.kubeadm import lab
 from tests.kubeadm.observe import fingerprint
 from tests.kubeadm.user import User
+from tests.labs import exclusive
 
 
 @pytest.fixture(scope="session")
 def cluster():
-    """Brings the lab up, and down at the end. One that is already up is used, and left up."""
-    if reason := lab.lacking():
-        pytest.skip(reason)
-    lab.STATE.parent.mkdir(parents=True, exist_ok=True)
-    with (lab.STATE.parent / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        borrowed = lab.is_up()
-        try:
-            if not borrowed:
-                lab.up()
-            yield {"clean": True}
-        finally:
-            if not borrowed:
-                lab.down()
+    with exclusive(lab):
+        yield {"clean": True}
 
 
 @pytest.fixture

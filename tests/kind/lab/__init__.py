@@ -33,6 +33,7 @@ def lacking():
 
 
 def up():
+    down()  # An earlier lab may have been killed.
     subprocess.run([HERE / "up.sh", ensure(named("1.34")), program.install().parents[2]], check=True, timeout=1500)
 
 

@@ -8,11 +8,11 @@ import labctl
 from labctl.common.errors import InputError
 from labctl.kube.objects.claims import consumers
 from labctl.kube.objects.redact import redact
-from labctl.kube.versions.releases import DEFAULT
+from labctl.kube.versions.releases import DEFAULT, named
 from labctl.targets.fakes import topology
 from labctl.targets.sim import SimTarget
 from tests.devices.objects import DRIVER, MINE, claim, device, device_class, gpus, request, template, user, workload
-from tests.scheduler.build import make, node
+from tests.scheduler.build import container, make, node, pod
 
 CLUSTER = [node("a"), node("b"), node("plain"), device_class(), gpus("a", 2), gpus("b", 1), template()]
 
@@ -134,6 +134,16 @@ nodes:
       - {driver: gpu.example.test, attributes: {model: t4}}
       - {driver: gpu.example.test, attributes: {model: a100, cores: 8, ecc: true}, capacity: {memory: 40Gi}}
 """
+
+
+def test_on_sim_an_extended_resources_claim_goes_with_its_pod():
+    target, asks = SimTarget(named("1.36")), container(resources={"limits": {"example.test/gpu": 1}})
+    target.set_nodes([node("a"), device_class(extendedResourceName="example.test/gpu"), gpus("a")])
+    for name in "pq":
+        target.api.create(pod(name, containers=[asks]))
+    target.api.delete("Pod", "p", "default")
+    target.clock.sleep(60)
+    assert [consumers(each) for each in target.api.list("ResourceClaim")] == [["default/q"]]
 
 
 def test_on_sim_a_topologys_devices_are_allocated_released_and_replaced(tmp_path):

@@ -63,6 +63,8 @@ class Census:
         absent = {*self._unread, *(kind for kind in empty_kinds if kind not in self._truly_missing)}
         # Earlier snapshots lack these kinds without saying so.
         absent |= {kind for kind in device_claims.DEVICE_KINDS if not cluster.objects[kind]}
+        if cluster.release.devices_back_extended_resources:  # a class then matters to pods without claims too
+            self._unneeded.pop(device_claims.DEVICE_CLASS, None)
         unread = {kind: why for kind, why in self._unread.items() if kind not in self._unneeded}
         claims = cluster.objects[CLAIM]
         has_its_claims = CLAIM not in self._unread if self._is_snapshot else any(map(is_stored, claims.values()))

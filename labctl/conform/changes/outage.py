@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 
+from labctl.cluster.obstacles import UNREACHABLE
 from labctl.common.errors import TargetError
 from labctl.conform.changes.fakes import try_request
 from labctl.conform.changes.mirror import WatchedObjects, path_of
@@ -16,7 +17,6 @@ from labctl.targets.local.control_plane import ControlPlane
 from labctl.targets.rest import RestApi
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
-UNREACHABLE = "node.kubernetes.io/unreachable"
 # The controller's clocks run faster than usual. Its thresholds for an unhealthy zone are the defaults.
 FLAGS = ("--node-monitor-period=500ms", "--node-monitor-grace-period=5s", "--node-eviction-rate=2")
 TOLERATION_SECONDS = 3  # in place of the usual 300
@@ -39,9 +39,8 @@ class Outage:
         done = threading.Event()
         heartbeats = threading.Thread(target=self._renew_leases, args=(done,), daemon=True)
         heartbeats.start()
-        evicts = ",taint-eviction-controller" * (self._plane.release.minor >= 29)  # before that, it is the same one
         try:
-            with settler.also_running(f"--controllers=nodelifecycle{evicts}", *FLAGS):
+            with settler.also_running("--controllers=nodelifecycle", *FLAGS):
                 self._await_evictions()
                 yield
                 if {node["metadata"]["name"] for node in self._mirror.of("Node") if is_silent(node)} - {*self._names}:

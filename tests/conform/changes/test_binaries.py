@@ -7,10 +7,11 @@ from labctl.common.progress import SILENT
 from labctl.conform.changes import settle
 from labctl.conform.changes.cases import Pace
 from labctl.conform.changes.fakes import ApiKubelet
+from labctl.conform.changes.judge import judge
 from labctl.conform.changes.mirror import path_of
 from labctl.conform.changes.real import real_cluster
 from labctl.kube.versions.releases import DEFAULT
-from tests.conform.changes.corners import corner, job
+from tests.conform.changes.corners import CORNERS, corner, job
 from tests.conform.changes.recorded import judged
 
 pytestmark = pytest.mark.binaries
@@ -36,6 +37,14 @@ def test_a_cluster_that_is_made_again_from_its_dump_ends_alike():
         for recording in unchanged:
             first, *_, last = real.again(recording, Pace.ERRATIC).runs
             assert (last.rest, last.pods) == (first.rest, first.pods)
+
+
+def test_a_dead_node_keeps_its_volume_under_the_real_controllers():
+    [change] = [each for each in CORNERS if each.name == "corner-volume-on-a-dead-node"]
+    with real_cluster(DEFAULT, SILENT) as real:
+        recording = real.record(change)
+    assert recording.runs[0].rest["Deployment/default/web"].stalled == 1
+    assert judge(recording).verdict == "agreed"
 
 
 def test_a_jobs_pod_that_is_deleted_before_it_has_a_node_comes_to_an_end(monkeypatch):

@@ -64,6 +64,14 @@ def test_which_pending_pod_gets_freed_room_is_a_race_only_by_the_real_runs():
     assert judge.judge(replace(recording, runs=others)).verdict == "disagreed"
 
 
+def test_a_rollout_that_nobody_asked_for_is_caught(monkeypatch):
+    """The cluster has restarted Deployments, and the change is empty. A rollback would end with the same counts."""
+    recording = named("1.34-7001-22-nothing")
+    assert judge.judge(recording).verdict == "agreed"
+    monkeypatch.setattr(deployment, "newest", lambda obj, sets: sets[0])
+    assert judge.judge(recording).verdict == "disagreed"
+
+
 def nothing(*_, **__):
     return None
 

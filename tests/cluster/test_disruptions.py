@@ -154,6 +154,12 @@ class TestPodsThatCannotStart:
         warned = [key for key, answer in answers.items() if any("spec.os" in each for each in answer.warnings)]
         assert [key.split("-")[0] for key in warned] == ["default/declared"]
 
+    def test_capacity_counts_only_the_pods_that_start(self):
+        result = labctl.capacity(
+            *(CASES / "windows-mixed" / name for name in ("cluster.json", "app.yaml")), pod="declared"
+        )
+        assert (result.by_node, result.fits, len(result.stalled)) == ({"lin1": 7}, 7, 15)
+
     def test_explain_reports_a_bound_pod_that_waits_for_a_volume(self):
         spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": "v"}
         disk = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}}

@@ -43,6 +43,7 @@ class MorePods(Struct, frozen=True, rename="camel"):
     not_modelled: dict[str, str]
     # Kinds that the snapshot could not list and that could change the answer, with the reason.
     unread: dict[str, str] = {}
+    stalled: dict[str, str] = {}  # the pods that get a node but cannot run there, and so do not count, with the reason
 
 
 class _Copies:
@@ -82,9 +83,8 @@ class _Replicas:
         self.name, self._store, self._ref = "/".join(ref), store, ref
         owners = Owners(files.cluster)
         owned = (each for ref, each in owners.pods.items() if owners.top(ref) == self._ref)
-        self.before = Counter(
-            pod.node for each in owned for pod in each.active.values() if pod.node in files.cluster.nodes
-        )
+        bound = (pod for each in owned for pod in each.active.values() if pod.node in files.cluster.nodes)
+        self.before = Counter(pod.node for pod in bound if not store.obstacles.of(pod))
 
     @property
     def refusal(self) -> Exception | None:
@@ -136,7 +136,8 @@ def more_pods(files: ClusterFiles, config: Config, name: str, seed: int, progres
     with suppress(_WouldEvict), progress.waiting("the cluster to fill"):
         _fill(engine, subject)
     pods = [scheduler.cache.assumed.get(pod.key, pod) for pod in subject.pods()]
-    running = Counter(pod.node for pod in pods if pod.node)
+    stalled = {pod.key: why for pod in pods if (why := engine.store.obstacles.of(pod))}
+    running = Counter(pod.node for pod in pods if pod.node and pod.key not in stalled)
     fits, by_node = max(running.total() - subject.before.total(), 0), dict(sorted((running - subject.before).items()))
     if refused := next((pod.key for pod in pods if not pod.node), None):
         found = scheduler.explain(refused)
@@ -149,7 +150,9 @@ def more_pods(files: ClusterFiles, config: Config, name: str, seed: int, progres
         message = str(subject.refusal or "its controller creates no more pods: it is paused, or a pod is not Ready")
         preempts, failed = False, []
     unmodelled = scheduler.unmodelled() | run.not_modelled()
-    return MorePods(cluster.release.version, subject.name, fits, message, preempts, failed, by_node, unmodelled)
+    return MorePods(
+        cluster.release.version, subject.name, fits, message, preempts, failed, by_node, unmodelled, stalled=stalled
+    )
 
 
 def _fill(engine: Engine, subject: _Copies | _Replicas) -> None:

@@ -37,6 +37,7 @@ def _show_pods(out: Console, result: MorePods) -> None:
         out.print(indented(causes.of_limit(limit), "    - "))
     if result.by_node:
         out.print("", bars({"more pods": result.by_node}))
+    show_reasons(out, "bound to a node but unable to run, and so not counted", result.stalled, "bold red")
     show_reasons(out, "not modelled, and may use some of that capacity", result.not_modelled, "bold yellow")
 
 

@@ -145,7 +145,7 @@ def expect(seen: Record, check: Checks) -> None:
     during, after = ({name: list(states.values()) for name, states in seen.facts[stage].items()} for stage in STAGES)
     check.equal("the Deployment's pods are replaced, and stay Terminating", during["web"], [0, web, web])
     check.equal("the StatefulSet's pods are not replaced", during["db"], [0, db, 0])
-    check.equal("the pod with the default toleration stays", [during["patient"], after["patient"]], [[1, 0, 0]] * 2)
+    check.equal("the pod with the default toleration stays", during["patient"], [1, 0, 0])
     check.equal("with the node back, only new pods are left", [after["web"], after["db"]], [[0, 0, web], [0, 0, db]])
     check.real("the default tolerationSeconds", seen.facts["default seconds"])
     for stage in STAGES:

@@ -11,6 +11,7 @@ from labctl.kube.objects.redact import redact
 from labctl.kube.versions.releases import DEFAULT, named
 from labctl.targets.fakes import topology
 from labctl.targets.sim import SimTarget
+from tests.analysis.objects import saved
 from tests.devices.objects import DRIVER, MINE, claim, device, device_class, gpus, request, template, user, workload
 from tests.scheduler.build import container, make, node, pod
 
@@ -99,6 +100,11 @@ def test_explain_names_the_pod_that_holds_the_device(request):
     assert "default/train-5fd5c8bccd-rt5hs holds gpu-0" in answer.rejected["g1"].causes[0].found
     changes = [each.changes for each in answer.cures]
     assert changes == [["add one node like g1"], ["remove default/train-5fd5c8bccd-rt5hs permanently"]]
+
+
+def test_replicas_with_claims_of_their_own_are_explained_once(labctl):
+    file = saved("c", [node("a"), device_class(), gpus("a"), template(request(count=2)), workload(3)])
+    assert "and 2 pods like it: Pending" in labctl("explain", file).stdout
 
 
 def test_a_cure_edits_the_template_that_a_claim_was_made_from():

@@ -17,6 +17,7 @@ from labctl.cluster.obstacles import Obstacles
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
+from labctl.kube.objects.claims import CLAIM, status_of
 from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.storage import SELECTED_NODE, Claim, StorageClass, pod_volumes
@@ -64,6 +65,32 @@ class Explainer:
         for pod in (cluster.pods[key] for key in keys if key not in unmodelled):
             groups[pod.template, pod.node, pod.nominated and pod.key, self._own_verdict(pod)].append(pod.key)
         self.groups = list(groups.values())  # the pods in a group get the same answer, which is computed once
+
+    def merge_replicas(self) -> None:
+        """Group the pending pods that differ only in the names of their generated device claims.
+
+        Their answers differ only in those names too, so a reader needs just one.
+        """
+        groups: dict[object, list[str]] = defaultdict(list)
+        for keys in self.groups:
+            groups[self._as_replica(self._cluster.pods[keys[0]]) or keys[0]] += keys
+        self.groups = list(groups.values())
+
+    def _as_replica(self, pod: Pod) -> object:
+        """Return a value that is equal for such pods, or None for any other pod."""
+        template, spec = pod.template, pod.template.spec
+        if pod.node or pod.nominated or spec.volumes or not spec.resource_claims or self._config.classes:
+            return None
+        from labctl.scheduler.devices.pod_claims import claim_keys, ledger_of
+
+        try:
+            keys = claim_keys(template, self._cluster, ledger_of(self._cluster, self._scheduler.profiles.shared))
+        except NotModelled:
+            return None
+        if isinstance(keys, str):
+            return None
+        claims = [(each.get("spec"), status_of(each)) for each in map(self._cluster.objects[CLAIM].__getitem__, keys)]
+        return id(spec), template.namespace, template.owner, template.terminating, repr((template.labels, claims))
 
     def _own_verdict(self, pod: Pod) -> object:
         """Return an extra key for grouping pods, because a user's plugin may treat pods of one template differently."""

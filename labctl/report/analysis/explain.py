@@ -29,6 +29,7 @@ NARROWEST_REASON = 32
 
 
 def show_all(out: Console, explainer: "Explainer") -> None:
+    explainer.merge_replicas()
     brief, shown = len(explainer.groups) > IN_FULL, 0
     for (key, *identical), answer in islice(explainer.one_by_one(), IN_BRIEF):
         shown += 1 + len(identical)

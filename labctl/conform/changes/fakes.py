@@ -179,6 +179,8 @@ def attach(api: RestApi, mirror: WatchedObjects) -> bool:
 def attachments_behind(mirror: WatchedObjects) -> bool:
     """Whether a volume is attached where no pod needs it, or nowhere although one does, or is not yet reported."""
     pods = [pod for pod in mirror.of("Pod") if pod["status"]["phase"] == "Running" or is_active(pod)]
+    if any(not mirror.named("Node", pod["spec"]["nodeName"]) for pod in pods if "nodeName" in pod["spec"]):
+        return False  # a deleted node keeps its volumes until the fake kubelet has removed its pods
     needed = {(pod["spec"]["nodeName"], volume) for pod in pods for volume in _to_attach(mirror, pod)}
     attached = {(node["metadata"]["name"], volume) for node in mirror.of("Node") for volume in _attached(node)}
     all_served = {volume for _, volume in needed} <= {volume for _, volume in attached}

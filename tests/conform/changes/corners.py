@@ -121,6 +121,7 @@ CORNERS = [
     corner("every-node-down", [deployment("web")], unreachable=["n0"]),
     corner("multi-attach", with_a_shared_claim(), [node("n1")], files=with_a_shared_claim(2)[1:]),
     corner("volume-on-a-dead-node", with_a_shared_claim(), [node("n1")], unreachable=["n0"]),
+    corner("volume-on-a-lost-node", with_a_shared_claim(), [node("n1")], lose=["n0"]),
     corner("volume-on-a-drained-node", with_a_shared_claim(), [node("n1")], drain=["n0"]),
     corner(
         "finished-job-under-a-budget",

@@ -2,15 +2,15 @@
 
 from msgspec import Struct
 
+from labctl.analysis.cures.remedy import Remedy
 from labctl.kube.objects.kinds import Object
 from labctl.scheduler.framework.causes import Cause
 from labctl.scheduler.results import Explanation
 
 
-class Cure(Struct, frozen=True, rename="camel"):
+class Cure(Remedy, frozen=True, rename="camel"):
     """A set of changes that, made together, let a pending pod be scheduled."""
 
-    changes: list[str]
     node: str  # one of the pod's best nodes after the changes
     feasible: int
     patch: list[Object]  # a JSON Patch for the pod
@@ -36,6 +36,7 @@ class PodAnswer(Explanation, frozen=True, rename="camel"):
     waiting: list[Cause] = []  # why the pod is not bound yet, although the scheduler has chosen its node
     cures: list[Cure] = []
     warnings: list[str] = []
+    reasons: list[str] = []  # what lies behind the rejections, such as an outdated template, in sentences
 
 
 class Answers(Struct, frozen=True, rename="camel"):
@@ -48,3 +49,5 @@ class Answers(Struct, frozen=True, rename="camel"):
     # Kinds that the snapshot could not list and that could change the answer, with the reason.
     unread: dict[str, str] = {}
     stalled: dict[str, str] = {}  # the pods that have a node but cannot start there, with the reason
+    # What the input shows about pods that have no answer above, such as a deferred resize, in sentences.
+    reasons: dict[str, list[str]] = {}

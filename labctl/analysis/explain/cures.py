@@ -138,13 +138,13 @@ class Curer:
             return None
         patches = {target: list(_patch(before[target], after[target], "")) for target in after}
         return Cure(
-            [fix.text for fix in fixes],
             answer.best[0],
             len(answer.feasible),
             patches.pop(own, []),
             patches,
             [obj for fix in fixes for obj in fix.create],
             [name for fix in fixes for name in fix.delete],
+            changes=[fix.text for fix in fixes],
         )
 
     def _object(self, target: str) -> Object:

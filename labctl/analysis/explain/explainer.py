@@ -55,6 +55,7 @@ class Explainer:
         }
         unmodelled = self._scheduler.unmodelled()
         self.not_modelled = {key: unmodelled[key] for key in keys if key in unmodelled}
+        self.reasons: dict[str, list[str]] = {}
         self.not_created: dict[str, str] = {}
         for name, error in failed.items():
             if isinstance(error, NotModelled):

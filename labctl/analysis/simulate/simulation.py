@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from labctl.analysis.cures.remedy import Remedy
 from labctl.analysis.run import LastAttempt, NodeChanges, Run
 from labctl.analysis.simulate import alternatives, cron_jobs, hooks, on_delete, problems, seeds, skew
 from labctl.analysis.simulate.findings import Finding, Severity, Verdict, verdict_of
@@ -46,6 +47,9 @@ class Simulation(Struct, frozen=True, rename="camel"):
     unread: dict[str, str] = {}  # the kinds that a snapshot could not list, and that could change the result
     stalled: dict[str, str] = {}  # the pods that have a node but cannot run there, with the reason
     seeds: int = 1  # how many seeds were tried for the verdict
+    cures: dict[str, list[Remedy]] = {}  # by problem, the best first
+    reasons: dict[str, list[str]] = {}  # by problem or pod, what the input shows to lie behind it, in sentences
+    lost_data: dict[str, list[str]] = {}  # the emptyDir volumes of each pod that a drain evicts
 
     def by_node(self) -> Counter[str]:
         return Counter(outcome.node for outcome in self.pods.values() if outcome.node)

@@ -1,0 +1,1 @@
+"""Finds the edits to workloads and budgets that make a failed change pass."""

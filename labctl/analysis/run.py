@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from labctl.analysis.names import find_node
 from labctl.analysis.usage import usage
 from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
@@ -160,9 +161,8 @@ def _nodes(cluster: Cluster, asked: Sequence[str]) -> dict[str, None]:
     found: dict[str, None] = {}
     for text in asked:
         label, equals, value = (part.strip() for part in text.partition("="))
-        names = [name for name, node in cluster.nodes.items() if node.labels.get(label) == value] if equals else [label]
-        if not equals and label not in cluster.nodes:
-            raise InputError(f'There is no node "{text}"{suggestion(label, cluster.nodes)}.')
+        labelled = (name for name, node in cluster.nodes.items() if node.labels.get(label) == value)
+        names = list(labelled) if equals else [find_node(cluster, label)]
         if not names:
             labels = {f"{key}={each}" for node in cluster.nodes.values() for key, each in node.labels.items()}
             raise InputError(f"No node has the label {text}{suggestion(text, labels)}.")

@@ -6,11 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.analysis.capacity.other_schedulers import foreign
+from labctl.analysis.names import find_node
 from labctl.analysis.run import Run
 from labctl.analysis.to_objects import daemons_of, node_like
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import ClusterFiles
-from labctl.common.errors import InputError, NotModelled, suggestion
+from labctl.common.errors import NotModelled
 from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
@@ -47,8 +48,7 @@ def more_nodes(files: ClusterFiles, config: Config, model: str, seed: int, progr
 
     The number is doubled until more nodes would not help, and then narrowed by binary search.
     """
-    if model not in files.cluster.nodes:
-        raise InputError(f'There is no node "{model}"{suggestion(model, files.cluster.nodes)}.')
+    model = find_node(files.cluster, model)
     run = Run(files, config, seed).to_rest()
     trials, unmodelled = {0: _outcome(run, set())}, run.not_modelled()
     if unmodelled and not trials[0].pending:

@@ -22,13 +22,13 @@ class IgnoreRule(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "IgnoreRule":
-        parts = text.split("/")
+        parts = text.replace(" ", "/", 1).split("/")  # the reports print a space after the kind
         if len(parts) not in (2, 3) or not all(parts):
             raise InputError(f'--ignore takes KIND/NAME or KIND/NAMESPACE/NAME, such as Deployment/web, not "{text}".')
         return cls(text, parts[0].lower(), parts[1] if len(parts) == 3 else "*", parts[-1])
 
     def matches(self, finding: Finding) -> bool:
-        return any(map(self._names, finding.objects))
+        return finding.subject == self.text or any(map(self._names, finding.objects))
 
     def _names(self, ref: Ref) -> bool:
         # A custom resource's subject has no namespace, because labctl does not know whether its kind has one.

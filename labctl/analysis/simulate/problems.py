@@ -1,7 +1,7 @@
 """Finds what a change leaves worse off or stuck, and what cannot be judged."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.cluster import workload_status
@@ -86,6 +86,20 @@ def of_input(files: ClusterFiles, store: Store, *, only_files: bool) -> Iterator
     found |= files.doubts if only_files else {}
     yield from (_named(subject, Severity.UNKNOWN, f"cannot be judged: {why}") for subject, why in found.items())
     yield from (_named(subject, Severity.STUCK, why) for subject, why in files.refused.items())
+
+
+def from_before(
+    store: Store, workloads: Mapping[Ref, Workload], reasons: Mapping[str, str], found: Sequence[Finding]
+) -> Iterator[Finding]:
+    """Yield a finding for each stuck workload, and each Pending pod without one, that `found` does not blame."""
+    blamed = {ref for each in found for ref in each.objects}
+    for ref, now in workloads.items():
+        if now.why and ref not in blamed:
+            yield Finding.about(ref, _severity(now), now.why)
+    for key, why in reasons.items():
+        pod = store.cluster.pods.get(key)
+        if pod and not pod.node and Ref("Pod", key) not in blamed and not _in_a_workload(store, pod):
+            yield about_pod(store, pod, Severity.STUCK, f"it is Pending: {why}")
 
 
 def about_pod(store: Store, pod: Pod, severity: Severity, cause: str) -> Finding:

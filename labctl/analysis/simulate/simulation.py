@@ -14,6 +14,7 @@ from labctl.analysis.simulate.ignore import IgnoreRule, waived
 from labctl.analysis.usage import Usage, usage
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Disruption, Reason
+from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.workload_status import Workload
 from labctl.common.errors import InputError, NotModelled
@@ -28,6 +29,15 @@ class Eviction(Struct, frozen=True, rename="camel"):
     by: str  # the preempting pod or the taint's key; otherwise the same as `reason`
     reason: Reason
     has_controller: bool  # a pod without a controller is not replaced
+
+
+class Question(Struct, frozen=True):
+    """What a simulation was asked. Nodes are as the user gave them: by name, or as LABEL=VALUE."""
+
+    applied: Sequence[str] = ()  # the workloads, as Kind/namespace/name
+    drain: Sequence[str] = ()
+    lose: Sequence[str] = ()
+    unreachable: Sequence[str] = ()
 
 
 class Simulation(Struct, frozen=True, rename="camel"):
@@ -47,6 +57,9 @@ class Simulation(Struct, frozen=True, rename="camel"):
     unread: dict[str, str] = {}  # the kinds that a snapshot could not list, and that could change the result
     stalled: dict[str, str] = {}  # the pods that have a node but cannot run there, with the reason
     seeds: int = 1  # how many seeds were tried for the verdict
+    question: Question = Question()
+    undrained: list[str] = []  # the pods that a drain should remove, and that are on its nodes at the end
+    earlier_findings: list[Finding] = []  # what was stuck or Pending before the change, and so does not fail it
     cures: dict[str, list[Remedy]] = {}  # by problem, the best first
     reasons: dict[str, list[str]] = {}  # by problem or pod, what the input shows to lie behind it, in sentences
     lost_data: dict[str, list[str]] = {}  # the emptyDir volumes of each pod that a drain evicts
@@ -134,6 +147,9 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
         usage(run.cluster),
         files.cluster.gaps.unread,
         stalled=store.obstacles.all(),
+        question=Question(["/".join(ref) for ref in files.applied], change.drain, change.lose, change.unreachable),
+        undrained=[pod.key for node in run.engine.drain.nodes for pod in store.pods_on(node) if is_workload(pod)],
+        earlier_findings=list(problems.from_before(store, after, certain, found)),
     )
 
 

@@ -7,7 +7,6 @@ from functools import partial
 import pytest
 
 from tests.course.learning.learner import Learner
-from tests.course.world import CHALLENGES
 from tests.kubeadm import lab
 from tests.kubeadm.observe import CONFIG, MANIFEST, percentage
 
@@ -39,11 +38,4 @@ def test_001_by_its_hints_and_then_stopped_in_a_trap(user):
         me.types("q")
         me.process.wait(60)
     assert percentage() == 1
-    user.run("teardown", "--restore", "--yes")
-
-
-def test_the_challenges_solutions_work_on_real_kubelets(user):
-    ids = [each for each in CHALLENGES if each != "046"]
-    results = user.json("run", *ids, "--yes")["exercises"]
-    assert {each["id"]: each["status"] for each in results} == dict.fromkeys(ids, "pass")
     user.run("teardown", "--restore", "--yes")

@@ -39,3 +39,9 @@ def test_which_fields_of_a_pod_may_change(before, change, allowed):
         assert not allowed
     else:
         assert allowed
+
+
+def test_an_update_with_text_in_place_of_an_object_names_the_field():
+    before, after = ({"kind": "PersistentVolumeClaim", "spec": {"resources": each}} for each in ({}, "1Gi"))
+    with pytest.raises(FieldError, match=r"spec\.resources: expected object, got str"):
+        immutable.check_fields(before, after, named("1.34"))

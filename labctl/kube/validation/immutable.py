@@ -182,7 +182,8 @@ def with_fields_of(obj: Object, source: Object, names: Sequence[str]) -> Object:
 
 
 def _at(obj: Object, path: str) -> Any:
+    """Return the value at a dotted path, or None if it is missing."""
     *parents, name = path.split(".")
-    for parent in parents:
-        obj = obj.get(parent) or {}
+    for depth, parent in enumerate(parents, 1):
+        obj = convert(obj.get(parent) or {}, Object, ".".join(parents[:depth]))
     return obj.get(name)

@@ -98,6 +98,8 @@ def test_killed_in_the_middle_of_a_change(cluster):
 
 
 def test_a_node_that_stops_in_the_middle_of_a_change(cluster):
+    # With cgroup v1, a node that is killed while it starts a pod can be left frozen, and then never stops.
+    cluster.sh("systemctl stop kubelet")
     process = in_mid_change(cluster)
     lab.run("podman", "stop", "--time", "0", cluster.control_plane)
     cure = f"`podman start {cluster.control_plane}`"

@@ -158,7 +158,9 @@ class _HostTasks:
     def _log(self) -> list[Figure]:
         lines = self._host.log(self._name).splitlines()[-LOG_LINES:]
         title = f"The log of {self._name}, which is {self._host.component(self._name).state}, ends"
-        return [Note(title, "\n".join(shorten(line, 300) for line in lines))]
+        return [
+            Note(title, "\n".join(shorten(line, 300) for line in lines) or "Nothing is logged yet. Look again soon.")
+        ]
 
     def _crash(self) -> str | None:
         """Wait for the kubelet to start a manifest that still lacks its mount, and say what became of the scheduler."""

@@ -1,5 +1,6 @@
 """Helpers that format counts, lists and names for messages."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 # All control characters except tab and newline, and the Unicode characters that change the direction of text.
@@ -40,3 +41,13 @@ def shared_domain(names: Collection[str]) -> str:
     """
     domains = {name.partition(".")[2] for name in names}
     return f".{domain}" if len(domains) == 1 and (domain := domains.pop())[-1:].isalpha() else ""
+
+
+def joined(parts: Sequence[str]) -> str:
+    """Join the parts as in "a, b and c"."""
+    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+
+
+def spoken(name: str) -> str:
+    """Put a space after the kind, as in "Deployment default/web". A name without a kind is returned as it is."""
+    return re.sub(r"^([A-Z][A-Za-z0-9]*)/", r"\1 ", name)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from labctl import library
-from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, reading
+from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, Verbose, reading
 from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat, Seed
 from labctl.common.errors import InputError
 from labctl.report.analysis.capacity import show
@@ -36,6 +36,7 @@ def command(
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
+    verbose: Verbose = False,
     output: Output = OutputFormat.text,
 ) -> None:
     """Give one of --pod, --nodes-like and --survive.
@@ -52,4 +53,4 @@ def command(
     if output is OutputFormat.json:
         print_json(result)
     else:
-        show(console(), result)
+        show(console(), result, verbose=verbose)

@@ -8,7 +8,17 @@ import typer
 from labctl import library
 from labctl.analysis.compare.comparison import MOST_TRIALS
 from labctl.analysis.inputs.files import paths_read
-from labctl.cli.analysis.options import Files, Html, Namespace, Plugins, Recursive, Reschedule, Topology, reading
+from labctl.cli.analysis.options import (
+    Files,
+    Html,
+    Namespace,
+    Plugins,
+    Recursive,
+    Reschedule,
+    Topology,
+    Verbose,
+    reading,
+)
 from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat, Seed
 from labctl.common.errors import InputError
 from labctl.report.analysis.compare import show
@@ -42,6 +52,7 @@ def command(
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
+    verbose: Verbose = False,
     output: Output = OutputFormat.text,
 ) -> None:
     """It schedules the pending pods many times under each config, and reports whether the results differ by more than
@@ -62,4 +73,4 @@ def command(
     if output is OutputFormat.json:
         print_json(result)
     else:
-        show(console(), result)
+        show(console(), result, verbose=verbose)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from labctl import library
-from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, reading
+from labctl.cli.analysis.options import ConfigFile, Files, Namespace, Plugins, Recursive, Topology, Verbose, reading
 from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat
 
 
@@ -27,6 +27,7 @@ def command(
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
+    verbose: Verbose = False,
     output: Output = OutputFormat.text,
 ) -> None:
     """It evaluates each pending pod on its own against every node, and shows the scores, the reasons for rejections,
@@ -44,4 +45,4 @@ def command(
         from labctl.report.analysis.explain import show_all
         from labctl.report.console import console
 
-        show_all(console(), explainer)
+        show_all(console(), explainer, verbose=verbose)

@@ -43,6 +43,9 @@ Plugins = Annotated[
         "--plugins", metavar="FILE", help="A Python file with your own scheduler plugins. labctl executes it."
     ),
 ]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", help="Also show the tables, every cure and the scheduler's own messages.")
+]
 Html = Annotated[
     Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the result as an HTML page with charts.")
 ]

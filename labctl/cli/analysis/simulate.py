@@ -16,6 +16,7 @@ from labctl.cli.analysis.options import (
     Recursive,
     Reschedule,
     Topology,
+    Verbose,
     reading,
 )
 from labctl.cli.options import InventoryFile, KubeVersion, Output, OutputFormat, Seed
@@ -90,6 +91,7 @@ def command(
     recursive: Recursive = False,
     kube_version: KubeVersion = None,
     inventory: InventoryFile = None,
+    verbose: Verbose = False,
     output: Output = OutputFormat.text,
 ) -> None:
     """It simulates the controllers and the scheduler until the cluster settles. It then shows which workloads finish or
@@ -117,7 +119,7 @@ def command(
         **options,
     )
     if junit:
-        from labctl.report.analysis.junit import as_junit
+        from labctl.report.analysis.simulate.junit import as_junit
 
         JUNIT.write(junit, as_junit(result))
     if result.not_modelled and not (check or result.pods or result.evicted):
@@ -130,9 +132,9 @@ def command(
     if output is OutputFormat.json:
         print_json(result)
     else:
-        from labctl.report.analysis.simulate import show
+        from labctl.report.analysis.simulate.terminal import show
         from labctl.report.console import console
 
-        show(console(), result, checking=check)
+        show(console(), result, checking=check, verbose=verbose)
     if check and result.verdict != "pass":
         raise typer.Exit(1)

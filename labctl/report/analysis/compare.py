@@ -7,34 +7,42 @@ from rich.console import Console
 from labctl.analysis.compare.comparison import Comparison, Side, Spread
 from labctl.analysis.compare.permutation_test import FEWEST_TRIALS
 from labctl.report.analysis import usage
+from labctl.report.analysis.explain import show_pending
 from labctl.report.bars import ROWS, bars, histogram
 from labctl.report.console import table
 from labctl.report.wording import counted
 
+FEW_NODES = 8  # up to this many nodes get their table without --verbose
 
-def show(out: Console, result: Comparison) -> None:
+
+def show(out: Console, result: Comparison, *, verbose: bool = False) -> None:
     sides = [result.now, *result.configs] if result.now else result.configs
-    out.print(headline(result), style="bold")
-    out.print("Counts are the first trial's. Ranges are over all trials.", style="dim")
-    _show_counts(out, "node", {side.name: side.nodes for side in sides})
-    if sides[0].zones:
-        _show_counts(out, "zone", {side.name: side.zones for side in sides})
-    usage.show_sides(out, {side.name: side.usage for side in sides})
-    columns = [totals(side) for side in sides]
-    rows = [(what, *(column[what] for column in columns)) for what in columns[0]]
-    out.print("", table(["", *(side.name for side in sides)], rows))
-    out.print(f"\n{verdict(result)}", style="bold")
+    out.print(verdict(result), style="bold", soft_wrap=True)
     for note in result.notes:
         out.print(f"{note}.")
     if result.more_than_ties is False and not (result.notes and result.identical):
         out.print("Other scores may outweigh what was changed: `labctl explain --config` shows them.", style="dim")
+    for side in result.configs:
+        show_pending(out, side.stuck, raw=verbose, title=f"Pending with {side.name}")
+    out.print(f"\n{size(result)}")
+    out.print("Counts are the first trial's. Ranges are over all trials.", style="dim")
+    columns = [totals(side) for side in sides]
+    rows = [(what, *(column[what] for column in columns)) for what in columns[0]]
+    out.print("", table(["", *(side.name for side in sides)], rows))
+    if verbose or len(result.before.nodes) <= FEW_NODES:
+        _show_counts(out, "node", {side.name: side.nodes for side in sides})
+    if verbose:
+        if sides[0].zones:
+            _show_counts(out, "zone", {side.name: side.zones for side in sides})
+        usage.show_sides(out, {side.name: side.usage for side in sides})
     order = " This release breaks ties by node order, so each trial shuffled the nodes." * (not result.ties_by_lot)
-    out.print(f"Kubernetes {result.kube_version}.{order}", style="dim")
+    hint = " For more tables, add --verbose." * (not verbose)
+    out.print(f"\nKubernetes {result.kube_version}.{order}{hint}", style="dim")
 
 
-def headline(result: Comparison) -> str:
-    size = f"{counted(result.pods, 'pod')} on {counted(len(result.before.nodes), 'node')}"
-    return f"{size}, {counted(result.trials, 'trial')} of each config."
+def size(result: Comparison) -> str:
+    pods = f"{counted(result.pods, 'pod')} on {counted(len(result.before.nodes), 'node')}"
+    return f"{pods}, {counted(result.trials, 'trial')} of each config."
 
 
 def totals(side: Side) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -12,54 +12,101 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from labctl.report.analysis import causes
+from labctl.report.analysis import causes, remedies
+from labctl.report.analysis.plain import plain
 from labctl.report.console import MARGIN, indented, table
-from labctl.report.wording import counted, grouped, shared_domain, some
+from labctl.report.wording import counted, grouped, joined, shared_domain, some
 
 if TYPE_CHECKING:
-    from labctl.analysis.explain.answers import Cure, PodAnswer
+    from labctl.analysis.explain.answers import Cure, FailedRule, PodAnswer
     from labctl.analysis.explain.explainer import Explainer
     from labctl.scheduler.framework.causes import Cause
     from labctl.scheduler.results import Explanation
 
-IN_FULL = 10  # with more groups of identical pods than this, each group gets only a few lines
-IN_BRIEF = 40
+Answered = tuple[list[str], "PodAnswer"]  # some pods, and the answer that they share
+
+IN_FULL = 3  # with more groups of pods than this, each group gets only a few lines
+MOST_GROUPS = 40
 ROWS = 10
 NARROWEST_REASON = 32
 
 
-def show_all(out: Console, explainer: "Explainer") -> None:
+def show_all(out: Console, explainer: "Explainer", *, verbose: bool = False) -> None:
     explainer.merge_replicas()
-    brief, shown = len(explainer.groups) > IN_FULL, 0
-    for (key, *identical), answer in islice(explainer.one_by_one(), IN_BRIEF):
-        shown += 1 + len(identical)
-        title = key + f" and {counted(len(identical), 'pod')} like it" * bool(identical)
-        title += f" (as if taken off {answer.taken_off})" * bool(answer.taken_off)
-        _show_verdict(out, title, answer, answer.waiting)
-        for warning in answer.warnings:
-            out.print(indented(f"Warning: {warning}"), style="yellow")
-        if not brief:
-            _show_nodes(out, answer)
-        elif not answer.best:
-            for limit in answer.limits[:2]:
-                out.print(indented(causes.of_limit(limit), "    - "))
-        _show_cures(out, answer, brief)
+    groups = _alike(islice(explainer.one_by_one(), MOST_GROUPS))
     asked = {key for keys in explainer.groups for key in keys} - explainer.not_modelled.keys()
-    if len(asked) > shown:
-        out.print(f"and {counted(len(asked) - shown, 'more pod')}")
-    if not (explainer.groups or explainer.not_modelled):
-        out.print("No pod is pending. To explain a running pod, add --pod NAME.")
+    left = len(asked) - sum(len(keys) for keys, _ in groups)
+    if headline := _headline(explainer, groups, left):
+        out.print(headline, style="bold", soft_wrap=True)
     show_reasons(out, "bound to a node, but unable to start", explainer.stalled, "bold red")
     show_reasons(out, "with pods or claims that the API server refuses", explainer.not_created, "bold red")
-    show_reasons(out, "not modelled", explainer.not_modelled, "bold yellow")
-    if brief:
-        out.print("\nFor a pod's filters and scores, add --pod NAME. For everything, -o json.", style="dim")
-    out.print(f"Kubernetes {explainer.kube_version}.", style="dim")
+    for keys, answer in groups:
+        if headline:
+            out.print()
+        _show_answer(out, keys, answer, verbose=verbose, brief=len(groups) > IN_FULL and not verbose)
+    show_reasons(out, "not modelled", explainer.not_modelled, "bold yellow", explainer.reasons)
+    others = {key: " ".join(each) for key, each in explainer.reasons.items() if key not in explainer.not_modelled}
+    show_reasons(out, "running, but waiting for something", others, "bold yellow")
+    hint = " For tables and raw messages, add --verbose." * bool(groups and not verbose)
+    out.print(f"\nKubernetes {explainer.kube_version}.{hint}", style="dim")
 
 
-def show(out: Console, title: str, explanation: "Explanation") -> None:
-    _show_verdict(out, title, explanation)
-    _show_nodes(out, explanation)
+def _alike(answers: Iterable[Answered]) -> list[Answered]:
+    """Merge the pods that fit no node for the same causes and have the same cures. Those that fit come last."""
+    same: dict[object, Answered] = {}
+    for keys, answer in answers:
+        shown = answer.message, answer.limits, answer.cures, answer.warnings, answer.reasons, answer.taken_off
+        same.setdefault(keys[0] if answer.best or answer.preemption else repr(shown), ([], answer))[0].extend(keys)
+    return sorted(same.values(), key=lambda group: (_fits_now(group[1]), -len(group[0])))
+
+
+def _fits_now(answer: "PodAnswer") -> bool:
+    return bool(answer.best and not answer.waiting)
+
+
+def _headline(explainer: "Explainer", groups: Sequence[Answered], left: int) -> str:
+    """Sum up all the answers. Return nothing if there is only one, because its own first line does that."""
+    counts = {
+        ("pod", "cannot be scheduled"): sum(len(keys) for keys, answer in groups if not _fits_now(answer)),
+        ("pod", "cannot start"): len(explainer.stalled),
+        ("workload", "cannot create pods"): len(explainer.not_created),
+        ("pod", "can be scheduled"): sum(len(keys) for keys, answer in groups if _fits_now(answer)),
+        ("object", "cannot be judged"): len(explainer.not_modelled),
+    }
+    parts = [f"{counted(count, noun)} {state}" for (noun, state), count in counts.items() if count]
+    if not parts:
+        return "No pod is pending. To explain a running pod, add --pod NAME."
+    rest = f" For {counted(left, 'more pod')}, add --pod NAME or -o json." * bool(left)
+    return "" if len(parts) == len(groups) == 1 and not left else f"{joined(parts)}.{rest}"
+
+
+def _show_answer(out: Console, keys: Sequence[str], answer: "PodAnswer", *, verbose: bool, brief: bool) -> None:
+    title = keys[0] + f" and {counted(len(keys) - 1, 'pod')} like it" * (len(keys) > 1)
+    title += f" (as if taken off {answer.taken_off})" * bool(answer.taken_off)
+    _show_verdict(out, title, answer, answer.waiting, plainly=True)
+    if verbose and answer.message:
+        show_message(out, answer.message)
+    if not verbose and not (brief and answer.best):
+        show_limits(out, answer.limits, 2 if brief else 5)
+    for reason in answer.reasons:
+        out.print(indented(reason))
+    for warning in answer.warnings:
+        out.print(indented(f"Warning: {warning}"), style="yellow")
+    if not brief:
+        _show_nodes(out, answer, verbose=verbose)
+    if answer.cures and not brief:
+        out.print()
+    remedies.show(out, answer.cures, None if verbose else 1 if brief else 3, list(map(_fits_then, answer.cures)))
+    if answer.rejected and not (answer.cures or answer.best or answer.preemption):
+        out.print(indented("No change that labctl tries would place it."), style="dim")
+
+
+def show_limits(out: Console, limits: Sequence["FailedRule"], most: int) -> None:
+    """Print the rules that the most nodes fail."""
+    for limit in limits[:most]:
+        out.print(indented(causes.of_limit(limit), "    - "))
+    if len(limits) > most:
+        out.print(indented(f"and {counted(len(limits) - most, 'more rule')}", "      "), style="dim")
 
 
 def show_short(out: Console, title: str, answer: "PodAnswer") -> None:
@@ -76,32 +123,37 @@ def show_short(out: Console, title: str, answer: "PodAnswer") -> None:
         out.print(indented("\n".join(map(causes.sentence, each.causes)), Text(f"    {node}: ", "bold")))
 
 
-def show_reasons(out: Console, title: str, reasons: Mapping[str, str], style: str) -> None:
-    """Print a heading with a count, and then the names grouped by their reason."""
+def show_reasons(
+    out: Console, title: str, reasons: Mapping[str, str], style: str, more: Mapping[str, Sequence[str]] | None = None
+) -> None:
+    """Print a heading with a count, and then the names grouped by their reason. `more` has sentences to add, by name."""
     if groups := grouped(reasons):
         out.print(f"\n{len(reasons):,} {title}", style=style)
     for names, why in groups[:ROWS]:
         out.print(indented(f"{some(names)}: {why}", " - "))
+        for sentence in (more or {}).get(names[0], ()):
+            out.print(indented(sentence))
     if hidden := sum(len(names) for names, _ in groups[ROWS:]):
         out.print(f" and {hidden:,} more", style="dim")
 
 
-def show_pending(out: Console, messages: Mapping[str, str]) -> None:
+def show_pending(out: Console, messages: Mapping[str, str], *, raw: bool, title: str = "Pending") -> None:
+    messages = messages if raw else {key: plain(message) for key, message in messages.items()}
     if groups := grouped(messages):
-        out.print(f"\n{counted(len(messages), 'pod')} Pending", style="bold red")
+        out.print(f"\n{counted(len(messages), 'pod')} {title}", style="bold red")
     for keys, message in groups[:ROWS]:
         out.print(indented(some(keys), " - "))
-        show_message(out, message)
+        show_message(out, message, raw=raw)
     if hidden := sum(len(keys) for keys, _ in groups[ROWS:]):
         out.print(f" and {hidden:,} more, with other messages", style="dim")
 
 
-def _show_nodes(out: Console, explanation: "Explanation") -> None:
+def _show_nodes(out: Console, explanation: "Explanation", *, verbose: bool) -> None:
     domain = shared_domain([*explanation.feasible, *explanation.rejected])
     if explanation.scores:
         scores = {node.removesuffix(domain): each for node, each in explanation.scores.items()}
         out.print("", Group(*_scores(scores, out.width)))
-    if explanation.rejected:
+    if explanation.rejected and verbose:
         out.print("", Group(*_refusals(causes.by_rules(explanation.rejected, domain), out.width)))
     if (plan := explanation.preemption) and len(plan.candidates) > 1:
         ranked = sorted(plan.candidates, key=lambda node: (node != plan.node, node not in plan.tied))
@@ -111,38 +163,31 @@ def _show_nodes(out: Console, explanation: "Explanation") -> None:
             out.print(f" and {counted(len(ranked) - ROWS, 'more node')}", style="dim")
 
 
-def _show_cures(out: Console, answer: "PodAnswer", brief: bool) -> None:
-    texts = [f"{', and '.join(cure.changes)}: then it {_fits_then(cure)}" for cure in answer.cures]
-    if brief:
-        for text in texts[:1]:
-            out.print(indented(f"Fix: {text}"), style="green")
-        return
-    if texts:
-        out.print(f"\n {'Any one of these' if len(texts) > 1 else 'This'} would place it:", style="bold green")
-        out.print(Group(*(indented(text, "  - ") for text in texts)))
-    elif answer.rejected and not answer.best and not answer.preemption:
-        out.print("", indented("No change that labctl tries would place it.", " "), style="dim")
-    out.print()
-
-
 def _fits_then(cure: "Cure") -> str:
-    return f"fits {cure.node}" + f" and {counted(cure.feasible - 1, 'other node')}" * (cure.feasible > 1)
+    return f"then it fits {cure.node}" + f" and {counted(cure.feasible - 1, 'other node')}" * (cure.feasible > 1)
 
 
-def show_message(out: Console, message: str) -> None:
-    """Print a scheduler message. In a pipe it is not wrapped, so that grep can find it."""
-    out.print(indented(message) if out.is_terminal else f"    {message}", soft_wrap=not out.is_terminal)
+def show_message(out: Console, message: str, *, raw: bool = True) -> None:
+    """Print a scheduler message. In a pipe a raw one is not wrapped, so that grep can find it."""
+    if raw and not out.is_terminal:
+        out.print(f"    {message}", soft_wrap=True)
+    else:
+        out.print(indented(message if raw else plain(message)))
 
 
-def _show_verdict(out: Console, title: str, explanation: "Explanation", waiting: Sequence["Cause"] = ()) -> None:
+def _show_verdict(
+    out: Console, title: str, explanation: "Explanation", waiting: Sequence["Cause"] = (), *, plainly: bool = False
+) -> None:
     best, fit = explanation.best, len(explanation.feasible)
     fits = f"fits {fit:,} of {counted(fit + len(explanation.rejected), 'node')}"
-    out.print(Text.assemble((title, "bold"), ": ", (fits, "green") if best and not waiting else ("Pending", "red")))
+    why = f", because {plain(explanation.message)}" if plainly and explanation.message else ""
+    verdict = (fits, "green") if best and not waiting else (f"Pending{why}", "red")
+    out.print(Text.assemble((title, "bold"), ": ", verdict), soft_wrap=not out.is_terminal)
     if waiting:
         out.print(Group(*(indented(f"Waiting: {causes.sentence(cause)}") for cause in waiting)))
     elif best:
         out.print(indented(f"Best: {best[0]}{_ties(best)}"))
-    else:
+    elif not plainly:
         show_message(out, explanation.message or "")
     if plan := explanation.preemption:
         action = f"evict {some(plan.victims, 5)} from" if plan.victims else "wait for the pods that are leaving"

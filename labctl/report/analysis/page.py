@@ -6,19 +6,33 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from labctl.analysis.cures.remedy import Remedy
 from labctl.analysis.usage import NO_ZONE, NodeShare, Share, Usage
+from labctl.report.analysis.remedies import ACTIONS
 from labctl.report.analysis.usage import amounts, fraction, resources, titled
 from labctl.report.markup import without_controls
-from labctl.report.wording import counted, some
+from labctl.report.wording import counted, some, spoken
 
 FEW_NODES = 40  # a cluster of up to this many nodes gets large tiles, and its tables start open
 
 
-class ProblemList(NamedTuple):
-    """A section at the top of the page, such as the Pending pods. It is left out if it has no rows."""
+class Top(NamedTuple):
+    """What the page opens with."""
 
-    heading: str
-    rows: Sequence[tuple[Sequence[str], str]]  # the names of some objects, and the reason that they share
+    question: str
+    answer: str
+    verdict: str  # pass, fail or unknown; empty if the question has no verdict
+    lines: Sequence[str]
+
+
+class ProblemRow(NamedTuple):
+    """Some objects, and the problem that they share."""
+
+    label: str
+    names: Sequence[str]
+    lines: Sequence[str]  # the cause, and what lies behind it
+    cures: Sequence[Remedy] = ()
+    is_outage: bool = False
 
 
 class _Box(NamedTuple):
@@ -58,7 +72,7 @@ class _Row(NamedTuple):
         return _Box(self.label, " ".join(classes), style)
 
 
-def page(title: str, lines: Sequence[str], problems: Sequence[ProblemList], states: Mapping[str, Usage]) -> bytes:
+def page(top: Top, problems: Sequence[ProblemRow], states: Mapping[str, Usage]) -> bytes:
     """Return the page. Changes are marked by comparing each of the `states` with the first."""
     usages = list(states.values())
     places = {name: (share.zone, share.pool) for each in usages for name, share in each.nodes.items()}
@@ -73,8 +87,7 @@ def page(title: str, lines: Sequence[str], problems: Sequence[ProblemList], stat
         lstrip_blocks=True,
     )
     html = templates.get_template("page.html").render(
-        title=title,
-        lines=lines,
+        top=top,
         problems=problems,
         states=list(states),
         resources=resources(usages),
@@ -83,6 +96,8 @@ def page(title: str, lines: Sequence[str], problems: Sequence[ProblemList], stat
         few_nodes=len(places) <= FEW_NODES,
         counted=counted,
         some=some,
+        spoken=spoken,
+        actions=ACTIONS,
     )
     return without_controls(html.strip()).encode() + b"\n"
 

@@ -3,55 +3,51 @@
 from collections.abc import Mapping
 
 from labctl.analysis.compare.comparison import Comparison
+from labctl.analysis.simulate.findings import Severity
 from labctl.analysis.simulate.simulation import Simulation
-from labctl.report.analysis import compare, simulate
-from labctl.report.analysis.page import ProblemList, page
-from labctl.report.wording import counted, grouped
+from labctl.report.analysis import compare
+from labctl.report.analysis.page import ProblemRow, Top, page
+from labctl.report.analysis.plain import plain
+from labctl.report.analysis.simulate import answer
+from labctl.report.analysis.simulate.problems import Problem, described, problems_of
+from labctl.report.wording import grouped, joined
+
+UNREAD = "Missing from the snapshot"
 
 
 def of_simulation(result: Simulation) -> bytes:
-    stuck = [([simulate.workload_summary(name, each)], each.why) for name, each in result.workloads.items() if each.why]
-    pending = {key: each.message or "" for key, each in result.pods.items() if not each.node}
-    evicted = {
-        key: f"by {each.by}" + ", and no controller brings it back" * (not each.has_controller)
-        for key, each in result.evicted.items()
-    }
-    listed = {*pending, *evicted, *result.not_modelled, *result.unread}
-    listed |= {name for name, each in result.workloads.items() if each.why}
-    problems = [
-        ProblemList(f"{counted(len(stuck), 'workload')} stuck", stuck),
-        _of_pods(pending, "Pending"),
-        _of_pods(evicted, "evicted"),
-        ProblemList(f"{len(result.not_modelled):,} not modelled", grouped(result.not_modelled)),
-        _of_unread(result.unread),
-        ProblemList(
-            "Other problems", grouped({name: why for name, why in result.problems.items() if name not in listed})
-        ),
-    ]
-    lines = [simulate.headline(result), f"Kubernetes {result.kube_version}."]
-    return page("labctl simulate", lines, problems, {"before": result.before, "after": result.after})
+    rows = [_of_problem(result, each) for each in problems_of(result)]
+    blamed = {each.subject for each in result.findings}
+    rows += _rows("Not modelled", {name: why for name, why in result.not_modelled.items() if name not in blamed})
+    rows += _rows(UNREAD, {kind: why for kind, why in result.unread.items() if kind not in blamed})
+    lines = [*answer.events(result), f"Kubernetes {result.kube_version}."]
+    top = Top(answer.question(result.question), answer.answer(result), result.verdict, lines)
+    return page(top, rows, {"before": result.before, "after": result.after})
+
+
+def _of_problem(result: Simulation, problem: Problem) -> ProblemRow:
+    names = [described(result, name) for name in problem.names]
+    cures = [cure for each in problem.cures for cure in each]
+    return ProblemRow(problem.label, names, [problem.cause, *problem.reasons], cures, problem.severity is Severity.DOWN)
 
 
 def of_comparison(result: Comparison) -> bytes:
-    lines = [compare.headline(result), compare.verdict(result), *result.notes]
+    lines = [compare.size(result), *result.notes]
     lines += [
         f"{side.name}: {', '.join(f'{what} {figure}' for what, figure in compare.totals(side).items())}."
         for side in result.configs
     ]
     lines.append(f"Kubernetes {result.kube_version}. The charts show the first trial.")
-    problems = [_of_pods(side.stuck, f"Pending with {side.name}") for side in result.configs]
-    problems.append(_of_unread(result.unread))
+    rows = [row for side in result.configs for row in _rows(f"Pending with {side.name}", side.stuck)]
+    question = f"Do the configs {joined([side.name for side in result.configs])} place pods differently?"
     return page(
-        "labctl compare",
-        lines,
-        problems,
+        Top(question, compare.verdict(result), "", lines),
+        rows + _rows(UNREAD, result.unread),
         {"before": result.before} | {side.name: side.usage for side in result.configs},
     )
 
 
-def _of_unread(kinds: Mapping[str, str]) -> ProblemList:
-    return ProblemList("Kinds missing from the snapshot that could change this result", grouped(kinds))
-
-
-def _of_pods(reasons: Mapping[str, str], state: str) -> ProblemList:
-    return ProblemList(f"{counted(len(reasons), 'pod')} {state}", grouped(reasons))
+def _rows(label: str, reasons: Mapping[str, str]) -> list[ProblemRow]:
+    return [
+        ProblemRow(label, names, [why]) for names, why in grouped({name: plain(why) for name, why in reasons.items()})
+    ]

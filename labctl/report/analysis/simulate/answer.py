@@ -1,0 +1,113 @@
+"""The sentences with which a report of `simulate` answers its question, and sums up what happened."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from labctl.analysis.simulate.findings import Severity
+from labctl.analysis.simulate.simulation import Question, Simulation
+from labctl.report.analysis.simulate.problems import LABELS, described, owner_of
+from labctl.report.wording import counted, joined, shared_domain, some, spoken
+
+
+def question(asked: Question) -> str:
+    """Return the question as a user would put it."""
+    if subject := _subject(asked):
+        return f"What happens in {subject}?"
+    return "Where do the pending pods go?"
+
+
+def answer(result: Simulation) -> str:
+    """Return the first line of a report. It tells what happens, whether or not --ignore waives it."""
+    asked, harm = result.question, _harm(result)
+    on_nodes = bool(asked.drain or asked.lose or asked.unreachable)
+    subject = _subject(asked) or "the change"
+    if result.verdict == "unknown" or (result.findings and not harm):
+        sentence = (
+            f"labctl cannot tell whether {subject} {'is harmless' if asked.lose or asked.unreachable else 'succeeds'}"
+        )
+        return f"{sentence}, and {harm}." if harm else f"{sentence}."
+    if asked.lose or asked.unreachable:
+        return f"The cluster does not survive {subject}: {harm}." if harm else f"The cluster survives {subject}."
+    if result.undrained:
+        return f"The drain of {_nodes(asked.drain)} fails: {harm or counted(len(result.undrained), 'pod') + ' would stay'}."
+    if harm and on_nodes:
+        return f"The drain of {_nodes(asked.drain)} finishes, but {harm}."
+    if harm:
+        return f"The {'rollout' if asked.applied else 'change'} fails: {harm}."
+    if old := [spoken(name) for name in asked.applied if _keeps_old_pods(result, name)]:
+        return f"The change succeeds, but old pods stay in {some(old, 1)}."
+    if on_nodes or asked.applied:
+        return f"T{subject[1:]} succeeds."
+    return placements(result) if result.pods else "Nothing changes: no pod is pending, and none is created."
+
+
+def placements(result: Simulation) -> str:
+    counts, domain = result.by_node(), shared_domain(result.after.nodes)
+    placed = f"Placed {counts.total():,} of {counted(len(result.pods), 'pod')}"
+    if len(counts) > 4:
+        return f"{placed}, on {len(counts):,} of {counted(len(result.after.nodes), 'node')}."
+    where = ", ".join(f"{count:,} on {node.removesuffix(domain)}" for node, count in sorted(counts.items()))
+    return f"{placed}: {where}." if where else f"{placed}."
+
+
+def events(result: Simulation) -> Iterator[str]:
+    """Yield a sentence each on the changed workloads that have no problem, the evictions and the placements."""
+    troubled = {owner_of(result, each) for each in (*result.findings, *result.earlier_findings)}
+    if fine := [described(result, name) for name in result.changed if name not in troubled]:
+        yield f"No problem: {some(fine, 2)}."
+    evicted = defaultdict(list)
+    for key, each in result.evicted.items():
+        evicted[each.reason].append(key + f" for {each.by}" * (each.reason == "preemption"))
+    for reason, keys in evicted.items():
+        yield f"{counted(len(keys), 'pod')} evicted ({reason}): {some(keys, 1)}."
+    if lost := [f"{key} ({', '.join(volumes)})" for key, volumes in result.lost_data.items()]:
+        yield f"emptyDir data is lost in {some(lost, 2)}. kubectl drain refuses without --delete-emptydir-data."
+    if result.pods and placements(result) != answer(result):
+        yield placements(result)
+
+
+def check(result: Simulation) -> str:
+    """Return a sentence on the outcome of --check."""
+    if result.verdict == "pass":
+        return f"The check passes{', with --ignore' * bool(result.findings)}."
+    return "The check fails." if result.verdict == "fail" else "The check does not pass."
+
+
+def _subject(asked: Question) -> str:
+    applied = spoken(asked.applied[0]) if len(asked.applied) == 1 else counted(len(asked.applied), "workload")
+    parts = [f"the rollout of {applied}"] * bool(asked.applied)
+    for word, nodes in (("drain", asked.drain), ("loss", asked.lose), ("outage", asked.unreachable)):
+        parts += [f"the {word} of {_nodes(nodes)}"] * bool(nodes)
+    return (
+        parts[0]
+        if len(parts) == 1
+        else joined(parts[bool(asked.applied) :]) + " after the rollout" * bool(asked.applied)
+    )
+
+
+def _nodes(given: Sequence[str]) -> str:
+    return some([f"the nodes with {each}" if "=" in each else each for each in given], 2)
+
+
+def _keeps_old_pods(result: Simulation, name: str) -> bool:
+    return (workload := result.workloads.get(name)) is not None and workload.updated < workload.running
+
+
+def _harm(result: Simulation) -> str:
+    """Sum up the certain findings, as in "Deployment default/db is down and 2 workloads are stuck"."""
+    worst: dict[str, Severity] = {}
+    for severity in list(Severity)[:-1]:
+        for each in result.findings:
+            if each.severity is severity:
+                worst.setdefault(owner_of(result, each), severity)
+    pods = {each.subject for each in result.findings if each.objects and each.objects[0].kind == "Pod"}
+    parts = []
+    for severity in dict.fromkeys(worst.values()):
+        names = [name for name in worst if worst[name] is severity]
+        nouns = Counter(
+            "workload" if name in result.workloads else "pod" if name in pods else "object" for name in names
+        )
+        who = joined([counted(count, noun) for noun, count in nouns.items()])
+        who = f"{who} are" if len(names) > 1 else f"{'the pod ' * (names[0] in pods)}{spoken(names[0])} is"
+        parts.append(f"{who} {LABELS[severity].lower()}")
+    return joined(parts)

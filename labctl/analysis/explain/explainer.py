@@ -68,9 +68,9 @@ class Explainer:
         self.groups = list(groups.values())  # the pods in a group get the same answer, which is computed once
 
     def merge_replicas(self) -> None:
-        """Group the pending pods that differ only in the names of their generated device claims.
+        """Group the pending pods that differ only in their index in a Job, or in the names of their device claims.
 
-        Their answers differ only in those names too, so a reader needs just one.
+        Their answers differ only in those too, so a reader needs just one.
         """
         groups: dict[object, list[str]] = defaultdict(list)
         for keys in self.groups:
@@ -80,8 +80,13 @@ class Explainer:
     def _as_replica(self, pod: Pod) -> object:
         """Return a value that is equal for such pods, or None for any other pod."""
         template, spec = pod.template, pod.template.spec
-        if pod.node or pod.nominated or spec.volumes or not spec.resource_claims or self._config.classes:
+        has_claims = any(each.persistent_volume_claim or each.ephemeral for each in pod_volumes(spec.volumes))
+        if pod.node or pod.nominated or has_claims or self._config.classes:
             return None
+        if not spec.resource_claims:
+            is_of_a_job = template.owner and template.owner.kind == "Job"
+            # Affinity and spreading may select by the index, so the scheduler has to confirm that it does not matter.
+            return (template.namespace, template.owner, self._outcome(pod)) if is_of_a_job else None
         from labctl.scheduler.devices.pod_claims import claim_keys, ledger_of
 
         try:
@@ -92,6 +97,12 @@ class Explainer:
             return None
         claims = [(each.get("spec"), status_of(each)) for each in map(self._cluster.objects[CLAIM].__getitem__, keys)]
         return id(spec), template.namespace, template.owner, template.terminating, repr((template.labels, claims))
+
+    def _outcome(self, pod: Pod) -> object:
+        with suppress(NotModelled):
+            found = self._scheduler.explain(pod.key)
+            return found.message, tuple(found.best)
+        return pod.key
 
     def _own_verdict(self, pod: Pod) -> object:
         """Return an extra key for grouping pods, because a user's plugin may treat pods of one template differently."""

@@ -62,7 +62,7 @@ def _show_nodes(out: Console, result: MoreNodes, *, verbose: bool) -> None:
 
 def _show_losses(out: Console, result: Losses, *, verbose: bool) -> None:
     harmful = {value: loss for value, loss in result.losses.items() if not loss.survives}
-    out.print(_survival(result), style="bold red" if harmful else "bold green", soft_wrap=True)
+    out.print(_survival(result), style="bold red" if harmful else "bold green")
     worst_first = sorted(harmful, key=lambda value: _worst_first(harmful[value]))
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for value in worst_first:
@@ -93,7 +93,7 @@ def _survival(result: Losses) -> str:
     total = f"its {counted(len(result.losses), noun)}"
     unknown = f" For {outcomes[None]:,}, labctl cannot tell." * bool(outcomes[None])
     if outcomes[False]:
-        return f"The cluster does not survive losing {outcomes[False]:,} of {total}, each taken alone.{unknown}"
+        return f"The cluster does not survive every loss: {outcomes[False]:,} of {total} must not fail.{unknown}"
     if unknown:
         return f"labctl cannot tell whether the cluster survives losing {outcomes[None]:,} of {total}."
     return f"The cluster survives the loss of any one of {total}."

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from labctl.report.wording import counted, some
+from labctl.report.wording import counted, shared_domain, some
 
 if TYPE_CHECKING:
     from labctl.analysis.explain.answers import FailedRule
@@ -32,6 +32,36 @@ def of_limit(limit: "FailedRule") -> str:
     return f"{counted(limit.nodes, 'node')}: {limit.rule}" + f" ({limit.node}: {limit.found})" * bool(limit.found)
 
 
+def on_nodes(limit: "FailedRule", rejected: Mapping[str, "Rejection"]) -> str:
+    """Describe a failed rule, with a line of details for each of the nodes that come closest to passing it."""
+    domain = shared_domain(rejected)
+    failing = {
+        node.removesuffix(domain): cause
+        for node, each in rejected.items()
+        for cause in each.causes
+        if cause.rule == limit.rule
+    }
+    where = some(list(failing), 1) if limit.nodes <= 2 else counted(limit.nodes, "node")
+    findings = _findings(failing)
+    if len(findings) == 1:
+        return f"{where}: {sentence(next(iter(failing.values())))}"
+    return "\n".join([f"{where}: {limit.rule}", *_details(findings, FINDINGS if limit.nodes <= FEW_NODES else 1)])
+
+
+def _findings(causes: Mapping[str, "Cause"]) -> dict[str, list[str]]:
+    """Group the nodes that fail one rule by what was found on them, the nearest miss first."""
+    findings: dict[str, list[str]] = defaultdict(list)
+    for node in sorted(causes, key=lambda node: -causes[node].free_amount):
+        findings[causes[node].found].append(node)
+    return findings
+
+
+def _details(findings: Mapping[str, list[str]], most: int) -> Iterator[str]:
+    yield from (f"{some(nodes, 1)}: {found}" for found, nodes in list(findings.items())[:most])
+    if hidden := sum(map(len, list(findings.values())[most:])):
+        yield f"and {counted(hidden, 'more node')}"
+
+
 def sentence(cause: "Cause") -> str:
     return cause.rule + f"; {cause.found}" * bool(cause.found)
 
@@ -49,11 +79,7 @@ def _lines(group: Mapping[str, "Rejection"]) -> Iterator[str]:
             yield f"and then {plugin}"
         if cause.kind == "other" and plugin == first.plugin:  # this cause would only repeat the reasons above
             continue
-        findings: dict[str, list[str]] = defaultdict(list)
-        for node, each in sorted(group.items(), key=lambda item: -item[1].causes[place].free_amount):
-            findings[each.causes[place].found].append(node)
+        findings = _findings({node: each.causes[place] for node, each in group.items()})
         yield f"- {sentence(cause) if len(findings) == 1 else cause.rule}"
         if len(findings) > 1:
-            yield from (f"  {some(nodes, 1)}: {found}" for found, nodes in list(findings.items())[:FINDINGS])
-        if hidden := sum(map(len, list(findings.values())[FINDINGS:])):
-            yield f"  and {counted(hidden, 'more node')}"
+            yield from (f"  {line}" for line in _details(findings, FINDINGS))

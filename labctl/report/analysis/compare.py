@@ -17,7 +17,7 @@ FEW_NODES = 8  # up to this many nodes get their table without --verbose
 
 def show(out: Console, result: Comparison, *, verbose: bool = False) -> None:
     sides = [result.now, *result.configs] if result.now else result.configs
-    out.print(verdict(result), style="bold", soft_wrap=True)
+    out.print(verdict(result), style="bold")
     for note in result.notes:
         out.print(f"{note}.")
     if result.more_than_ties is False and not (result.notes and result.identical):

@@ -21,11 +21,12 @@ if TYPE_CHECKING:
     from labctl.analysis.explain.answers import Cure, FailedRule, PodAnswer
     from labctl.analysis.explain.explainer import Explainer
     from labctl.scheduler.framework.causes import Cause
-    from labctl.scheduler.results import Explanation
+    from labctl.scheduler.results import Explanation, Rejection
 
 Answered = tuple[list[str], "PodAnswer"]  # some pods, and the answer that they share
 
 IN_FULL = 3  # with more groups of pods than this, each group gets only a few lines
+RULES = 5
 MOST_GROUPS = 40
 ROWS = 10
 NARROWEST_REASON = 32
@@ -37,7 +38,7 @@ def show_all(out: Console, explainer: "Explainer", *, verbose: bool = False) -> 
     asked = {key for keys in explainer.groups for key in keys} - explainer.not_modelled.keys()
     left = len(asked) - sum(len(keys) for keys, _ in groups)
     if headline := _headline(explainer, groups, left):
-        out.print(headline, style="bold", soft_wrap=True)
+        out.print(indented(headline, ""), style="bold")
     show_reasons(out, "bound to a node, but unable to start", explainer.stalled, "bold red")
     show_reasons(out, "with pods or claims that the API server refuses", explainer.not_created, "bold red")
     for keys, answer in groups:
@@ -86,8 +87,10 @@ def _show_answer(out: Console, keys: Sequence[str], answer: "PodAnswer", *, verb
     _show_verdict(out, title, answer, answer.waiting, plainly=True)
     if verbose and answer.message:
         show_message(out, answer.message)
-    if not verbose and not (brief and answer.best):
-        show_limits(out, answer.limits, 2 if brief else 5)
+    if brief and not answer.best:
+        show_limits(out, answer.limits, 2)
+    elif not (brief or verbose):
+        show_limits(out, answer.limits, RULES, answer.rejected)
     for reason in answer.reasons:
         out.print(indented(reason))
     for warning in answer.warnings:
@@ -101,10 +104,13 @@ def _show_answer(out: Console, keys: Sequence[str], answer: "PodAnswer", *, verb
         out.print(indented("No change that labctl tries would place it."), style="dim")
 
 
-def show_limits(out: Console, limits: Sequence["FailedRule"], most: int) -> None:
-    """Print the rules that the most nodes fail."""
+def show_limits(
+    out: Console, limits: Sequence["FailedRule"], most: int, rejected: Mapping[str, "Rejection"] | None = None
+) -> None:
+    """Print the rules that the most nodes fail, with details for one node, or for several of the `rejected` ones."""
     for limit in limits[:most]:
-        out.print(indented(causes.of_limit(limit), "    - "))
+        text = causes.on_nodes(limit, rejected) if rejected else causes.of_limit(limit)
+        out.print(indented(text, "    - "))
     if len(limits) > most:
         out.print(indented(f"and {counted(len(limits) - most, 'more rule')}", "      "), style="dim")
 
@@ -126,7 +132,7 @@ def show_short(out: Console, title: str, answer: "PodAnswer") -> None:
 def show_reasons(
     out: Console, title: str, reasons: Mapping[str, str], style: str, more: Mapping[str, Sequence[str]] | None = None
 ) -> None:
-    """Print a heading with a count, and then the names grouped by their reason. `more` has sentences to add, by name."""
+    """Print a heading with a count, and then the names grouped by their reason. `more` adds sentences, by name."""
     if groups := grouped(reasons):
         out.print(f"\n{len(reasons):,} {title}", style=style)
     for names, why in groups[:ROWS]:
@@ -180,9 +186,9 @@ def _show_verdict(
 ) -> None:
     best, fit = explanation.best, len(explanation.feasible)
     fits = f"fits {fit:,} of {counted(fit + len(explanation.rejected), 'node')}"
-    why = f", because {plain(explanation.message)}" if plainly and explanation.message else ""
+    why = f" - {plain(explanation.message)}" if plainly and explanation.message else ""
     verdict = (fits, "green") if best and not waiting else (f"Pending{why}", "red")
-    out.print(Text.assemble((title, "bold"), ": ", verdict), soft_wrap=not out.is_terminal)
+    out.print(Text.assemble((title, "bold"), ": ", verdict))
     if waiting:
         out.print(Group(*(indented(f"Waiting: {causes.sentence(cause)}") for cause in waiting)))
     elif best:

@@ -19,4 +19,5 @@ def print_all(explainer: Explainer, progress: Progress) -> None:
                 opening, separator = b"", b",\n"
                 advance(1)
     rest = map(encode, (explainer.not_modelled, explainer.not_created, explainer.unread, explainer.stalled))
-    write(b'%s\n}, "notModelled": %s, "notCreated": %s, "unread": %s, "stalled": %s}\n' % (opening, *rest))
+    write(b'%s\n}, "notModelled": %s, "notCreated": %s, "unread": %s, "stalled": %s' % (opening, *rest))
+    write(b', "reasons": %s}\n' % encode(explainer.reasons))

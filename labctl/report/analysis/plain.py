@@ -36,7 +36,7 @@ _REASONS = {
 def plain(text: str) -> str:
     """Return the text with each message that it contains rewritten. Anything else is left as it is."""
     text = _BUDGET.sub(r"no eviction is allowed by the budget \1\2", text)
-    return _NO_NODE.sub(lambda found: f"no node fits. {_reasons(found[1])}.", text)
+    return _NO_NODE.sub(lambda found: f"{_reasons(found[1])}.", text)
 
 
 def _reasons(listed: str) -> str:
@@ -46,8 +46,7 @@ def _reasons(listed: str) -> str:
         f"{_reason(reason)} ({counted(int(count), 'node')})"
         for count, reason in sorted(counts, key=lambda each: -int(each[0]))
     ]
-    text = "; ".join(parts) if listed[:1].isdigit() else listed
-    return text[:1].upper() + text[1:]
+    return "; ".join(parts) if listed[:1].isdigit() else listed
 
 
 def _reason(reason: str) -> str:

@@ -11,7 +11,7 @@ from labctl.report.wording import counted, joined, shared_domain, some, spoken
 
 def question(asked: Question) -> str:
     """Return the question as a user would put it."""
-    if subject := _subject(asked):
+    if subject := subject_of(asked):
         return f"What happens in {subject}?"
     return "Where do the pending pods go?"
 
@@ -20,7 +20,7 @@ def answer(result: Simulation) -> str:
     """Return the first line of a report. It tells what happens, whether or not --ignore waives it."""
     asked, harm = result.question, _harm(result)
     on_nodes = bool(asked.drain or asked.lose or asked.unreachable)
-    subject = _subject(asked) or "the change"
+    subject = subject_of(asked) or "the change"
     if result.verdict == "unknown" or (result.findings and not harm):
         sentence = (
             f"labctl cannot tell whether {subject} {'is harmless' if asked.lose or asked.unreachable else 'succeeds'}"
@@ -29,7 +29,8 @@ def answer(result: Simulation) -> str:
     if asked.lose or asked.unreachable:
         return f"The cluster does not survive {subject}: {harm}." if harm else f"The cluster survives {subject}."
     if result.undrained:
-        return f"The drain of {_nodes(asked.drain)} fails: {harm or counted(len(result.undrained), 'pod') + ' would stay'}."
+        harm = harm or f"{counted(len(result.undrained), 'pod')} would stay"
+        return f"The drain of {_nodes(asked.drain)} fails: {harm}."
     if harm and on_nodes:
         return f"The drain of {_nodes(asked.drain)} finishes, but {harm}."
     if harm:
@@ -38,6 +39,8 @@ def answer(result: Simulation) -> str:
         return f"The change succeeds, but old pods stay in {some(old, 1)}."
     if on_nodes or asked.applied:
         return f"T{subject[1:]} succeeds."
+    if pending := len(result.pods) - result.by_node().total():
+        return f"{counted(pending, 'pod')} would stay Pending."
     return placements(result) if result.pods else "Nothing changes: no pod is pending, and none is created."
 
 
@@ -47,14 +50,14 @@ def placements(result: Simulation) -> str:
     if len(counts) > 4:
         return f"{placed}, on {len(counts):,} of {counted(len(result.after.nodes), 'node')}."
     where = ", ".join(f"{count:,} on {node.removesuffix(domain)}" for node, count in sorted(counts.items()))
-    return f"{placed}: {where}." if where else f"{placed}."
+    return f"{placed}: {where}."
 
 
 def events(result: Simulation) -> Iterator[str]:
     """Yield a sentence each on the changed workloads that have no problem, the evictions and the placements."""
     troubled = {owner_of(result, each) for each in (*result.findings, *result.earlier_findings)}
     if fine := [described(result, name) for name in result.changed if name not in troubled]:
-        yield f"No problem: {some(fine, 2)}."
+        yield f"Changed: {some(fine, 2)}."
     evicted = defaultdict(list)
     for key, each in result.evicted.items():
         evicted[each.reason].append(key + f" for {each.by}" * (each.reason == "preemption"))
@@ -62,8 +65,10 @@ def events(result: Simulation) -> Iterator[str]:
         yield f"{counted(len(keys), 'pod')} evicted ({reason}): {some(keys, 1)}."
     if lost := [f"{key} ({', '.join(volumes)})" for key, volumes in result.lost_data.items()]:
         yield f"emptyDir data is lost in {some(lost, 2)}. kubectl drain refuses without --delete-emptydir-data."
-    if result.pods and placements(result) != answer(result):
+    if result.by_node() and placements(result) != answer(result):
         yield placements(result)
+    if not (result.pods or result.findings or subject_of(result.question)):
+        yield "To place the running pods again, add --reschedule."
 
 
 def check(result: Simulation) -> str:
@@ -73,7 +78,8 @@ def check(result: Simulation) -> str:
     return "The check fails." if result.verdict == "fail" else "The check does not pass."
 
 
-def _subject(asked: Question) -> str:
+def subject_of(asked: Question) -> str:
+    """Return what was simulated, such as "the drain of n1", or nothing if no workload or node was acted on."""
     applied = spoken(asked.applied[0]) if len(asked.applied) == 1 else counted(len(asked.applied), "workload")
     parts = [f"the rollout of {applied}"] * bool(asked.applied)
     for word, nodes in (("drain", asked.drain), ("loss", asked.lose), ("outage", asked.unreachable)):

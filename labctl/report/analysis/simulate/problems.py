@@ -19,6 +19,7 @@ LABELS = {
     Severity.SKEWED: "Unevenly spread",
     Severity.UNKNOWN: "Unknown",
 }
+_EARLIER = ", as before"
 # The pod and the node in a cause such as "web-0 cannot run on n1: ...". Findings that differ only in these are alike.
 _POD_AND_NODE = re.compile(
     r"^\S+ (is Pending|cannot be evicted|cannot run|is evicted|comes back)(?: (?:from|on|to) \S+)?"
@@ -35,6 +36,10 @@ class Problem(NamedTuple):
     reasons: list[str]  # what lies behind the cause
     cures: list[list[Remedy]]  # the cures for each of the names that has any, without repeats
 
+    @property
+    def is_earlier(self) -> bool:
+        return self.label.endswith(_EARLIER)
+
 
 def problems_of(result: Simulation, *, raw: bool = False) -> list[Problem]:
     """Return the problems that count, then those that are ignored, and then those that the cluster had before.
@@ -44,7 +49,7 @@ def problems_of(result: Simulation, *, raw: bool = False) -> list[Problem]:
     return [
         *_grouped(result, [each for each in result.findings if not each.ignored], "", raw=raw),
         *_grouped(result, [each for each in result.findings if each.ignored], ", ignored", raw=raw),
-        *_grouped(result, result.earlier_findings, ", as before", raw=raw),
+        *_grouped(result, result.earlier_findings, _EARLIER, raw=raw),
     ]
 
 
@@ -83,7 +88,7 @@ def _problem(result: Simulation, by_owner: dict[str, list[Finding]], remark: str
     owner, (first, *_) = next(iter(by_owner.items()))
     cause = first.cause if raw else plain(first.cause)
     if first.subject != owner:
-        cause = f"its pod {first.subject}: {cause}"
+        cause = f"its pod {first.subject}" + (cause[2:] if cause.startswith("it ") else f": {cause}")
     elif len(by_owner) > 1 and owner in result.workloads and _POD_AND_NODE.match(cause):
         cause = f"for example, {cause}"
     reasons = (reason for each in by_owner[owner] for reason in result.reasons.get(each.subject, ()))

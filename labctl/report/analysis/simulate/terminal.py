@@ -22,10 +22,12 @@ STYLES = {"pass": "bold green", "fail": "bold red", "unknown": "bold yellow"}
 def show(out: Console, result: Simulation, *, checking: bool = False, verbose: bool = False) -> None:
     problems = problems_of(result, raw=verbose)
     style = "bold" if problems and result.verdict == "pass" else STYLES[result.verdict]
-    out.print(answer.answer(result), style=style, soft_wrap=True)
-    shown = problems if verbose else problems[:IN_FULL]
+    out.print(indented(answer.answer(result), ""), style=style)
+    # What was stuck before is only named, unless nothing else was asked.
+    main = [each for each in problems if not (each.is_earlier and answer.subject_of(result.question))]
+    shown = problems if verbose else main[:IN_FULL]
     for problem in shown:
-        _show_problem(out, result, problem, None if verbose else 2 if len(problems) == 1 else 1)
+        _show_problem(out, result, problem, None if verbose else 2 if len(shown) == 1 else 1)
     _show_rest(out, problems[len(shown) :])
     blamed = {each.subject for each in result.findings}
     unknown = {name: why for name, why in result.not_modelled.items() if name not in blamed}
@@ -59,7 +61,7 @@ def _show_rest(out: Console, problems: Sequence[Problem]) -> None:
     for label, severity in {each.label: each.severity for each in problems}.items():
         names = [spoken(name) for each in problems if each.label == label for name in each.names]
         text = ", ".join(names) if severity is Severity.DOWN else some(names)
-        out.print("", indented(text, f"Also {label.lower()}: "), style="bold red")
+        out.print("", indented(text, f"{label}: "), style="bold red")
 
 
 def _show_tables(out: Console, result: Simulation) -> None:

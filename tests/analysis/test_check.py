@@ -37,7 +37,7 @@ def autoscaler(least, most, uid=None):
 def test_an_empty_file_fails_the_check(labctl):
     Path("out.yaml").write_text("")
     done = labctl("simulate", saved("c.json", NODES), "out.yaml", "--check", code=1)
-    assert "out.yaml: cannot be judged: it is empty" in done.stdout
+    assert "out.yaml\n    cannot be judged: it is empty" in done.stdout
 
 
 @pytest.mark.parametrize(

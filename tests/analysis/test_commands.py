@@ -68,8 +68,8 @@ def test_the_options_reach_the_scheduler(ask):
 @pytest.mark.parametrize("columns", [40, 80])
 def test_explain_gives_the_facts_that_the_message_lacks(run, columns):
     objects = [*NODES, pod("old", "6500m", nodeName="big"), *pods(3, cpu="2"), pod("ssd", nodeSelector={"disk": "ssd"})]
-    text = flat(run("explain", saved("c", objects), columns=columns).stdout)
-    assert "default/web-0 and 2 pods like it: Pending" in text
+    text = flat(run("explain", saved("c", objects), "--verbose", columns=columns).stdout)
+    assert "default/web-0 and 2 pods like it are Pending" in text
     assert "cpu: 2 wanted; 1500m of 8 not yet requested" in text
     assert "taint gpu=[/yes]:NoSchedule" in text
     assert "nodeSelector needs disk=ssd; no node has the label disk" in text
@@ -174,8 +174,8 @@ def test_files_without_nodes_or_without_anything(run):
 def test_large_results_are_summaries(run, ask):
     unlike = [pod(f"p{number}", f"{number + 1}m") for number in range(100)]
     file = saved("c", [*(node(f"n{number}", zone="ab"[number % 2]) for number in range(300)), *unlike, *pods(300)])
-    text = run("simulate", file).stdout
-    assert len(text.splitlines()) < 40
+    text = run("simulate", file, "--verbose").stdout
+    assert len(text.splitlines()) < 60
     by_count = Counter(Counter(answer["node"] for answer in ask("simulate", file)["pods"].values()).values())
     assert re.search(rf"^ 1 +{by_count[1]} ", text, re.MULTILINE)
-    assert "and 360 more pods" in run("explain", file).stdout
+    assert "For 360 more pods" in flat(run("explain", file).stdout)

@@ -49,7 +49,7 @@ def test_a_real_cluster_ended_so(ask, given, workload, right, why):
 def test_a_daemon_sets_new_pod_evicts_a_bare_one(ask, run):
     given = files("daemonset-full-node", "input", "fixed")
     assert list(ask("simulate", *given)["evicted"]) == ["default/hog"]
-    assert "will not come back" in run("simulate", *given).stdout
+    assert "will not come back" in run("simulate", *given, "--verbose").stdout
 
 
 def test_a_bare_pod_gets_its_ephemeral_claim(ask):
@@ -75,7 +75,8 @@ def test_a_claim_that_waited_for_its_provisioner_goes_on_waiting(ask):
 
 def test_the_view_leads_with_what_is_stuck(run):
     shown = run("simulate", *files("rollout-anti-affinity", "input", "deployment")).stdout.splitlines()
-    assert shown[:2] == ["1 workload stuck", " - Deployment default/web: 3 of 3 running (3 old), 1 Pending"]
+    assert shown[0] == "The rollout fails: Deployment default/web is stuck."
+    assert shown[2] == "Stuck: Deployment default/web (3 of 3 running, 3 old pods, 1 Pending)"
 
 
 class TestTheGate:
@@ -103,7 +104,7 @@ class TestTheGate:
         file = saved("c", [node("n"), pod("plain"), pod("odd", resourceClaims=claims)])
         result = json.loads(labctl("simulate", file, "-o", "json").stdout)
         assert (list(result["pods"]), list(result["notModelled"])) == (["default/plain"], ["default/odd"])
-        assert "default/odd: not modelled" in labctl("simulate", file, "--check", code=1).stdout
+        assert "Unknown: default/odd\n    not modelled" in labctl("simulate", file, "--check", code=1).stdout
 
     def test_a_namespace_is_given_to_objects_that_name_none(self, ask):
         file = saved("c", [node("n"), deployment("web", 1), pod("bare")])

@@ -59,7 +59,7 @@ def test_ignoring_a_workload_ignores_its_pods():
 def test_the_command_names_what_it_ignores_and_what_matches_nothing(labctl):
     file = saved("c.json", [*NODES, HUGE])
     done = labctl("simulate", file, "--check", "--ignore", "Deployment/web", "--ignore", "Job/x", "--junit", "j.xml")
-    assert "1 ignored" in done.stdout
+    assert "Down, ignored: Deployment default/web" in done.stdout
     assert "--ignore Job/x matches no problem" in done.stderr
     assert "Deployment/web matches" not in done.stderr
     report = ET.parse("j.xml").getroot()

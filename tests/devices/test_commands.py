@@ -104,7 +104,7 @@ def test_explain_names_the_pod_that_holds_the_device(request):
 
 def test_replicas_with_claims_of_their_own_are_explained_once(labctl):
     file = saved("c", [node("a"), device_class(), gpus("a"), template(request(count=2)), workload(3)])
-    assert "and 2 pods like it: Pending" in labctl("explain", file).stdout
+    assert "and 2 pods like it are Pending" in labctl("explain", file).stdout
 
 
 def test_a_cure_edits_the_template_that_a_claim_was_made_from():

@@ -59,7 +59,7 @@ def test_the_page_has_the_figures_of_the_json_and_users_text_stays_text(labctl):
     }
     page = Path("out/page.html").read_text()
     assert [
-        words for words in ("1/12", "7/8", "b: lost", "Insufficient cpu", "&lt;script&gt;") if words not in page
+        words for words in ("1/12", "7/8", "b: lost", "insufficient cpu", "&lt;script&gt;") if words not in page
     ] == []
     assert not re.search(r"<(script|img)|https?:", page)
 

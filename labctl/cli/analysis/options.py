@@ -44,7 +44,7 @@ Plugins = Annotated[
     ),
 ]
 Verbose = Annotated[
-    bool, typer.Option("--verbose", help="Also show the tables, every cure and the scheduler's own messages.")
+    bool, typer.Option("--verbose", "-v", help="Also show the tables, every cure and the scheduler's own messages.")
 ]
 Html = Annotated[
     Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also write the result as an HTML page with charts.")

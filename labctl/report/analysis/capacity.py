@@ -62,7 +62,7 @@ def _show_nodes(out: Console, result: MoreNodes, *, verbose: bool) -> None:
 
 def _show_losses(out: Console, result: Losses, *, verbose: bool) -> None:
     harmful = {value: loss for value, loss in result.losses.items() if not loss.survives}
-    out.print(_survival(result), style="bold red" if harmful else "bold green")
+    out.print(indented(_survival(result), ""), style="bold red" if harmful else "bold green")
     worst_first = sorted(harmful, key=lambda value: _worst_first(harmful[value]))
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for value in worst_first:

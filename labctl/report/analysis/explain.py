@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
-import msgspec
 from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
@@ -84,7 +83,7 @@ def _headline(explainer: "Explainer", groups: Sequence[Answered], left: int) -> 
 def _show_answer(out: Console, keys: Sequence[str], answer: "PodAnswer", *, verbose: bool, brief: bool) -> None:
     title = keys[0] + f" and {counted(len(keys) - 1, 'pod')} like it" * (len(keys) > 1)
     title += f" (as if taken off {answer.taken_off})" * bool(answer.taken_off)
-    _show_verdict(out, title, answer, answer.waiting, plainly=True)
+    _show_verdict(out, title, answer, answer.waiting, len(keys))
     if verbose and answer.message:
         show_message(out, answer.message)
     if brief and not answer.best:
@@ -123,8 +122,11 @@ def show_short(out: Console, title: str, answer: "PodAnswer") -> None:
         names = {node: ", ".join(key.partition("/")[2] for key in keys) for node, keys in plan.candidates.items()}
         rows = [(node + " (chosen)" * (node == plan.node), pods) for node, pods in names.items()]
         out.print(table(["would fit on", "by evicting"], rows))
+    elif answer.best:
+        _show_verdict(out, title, answer)
     else:
-        _show_verdict(out, title, msgspec.structs.replace(answer, message=(answer.message or "").split(". ")[0]))
+        out.print(Text.assemble((title, "bold"), ": ", ("Pending", "red")))
+        show_message(out, (answer.message or "").split(". ")[0])
     for node, each in answer.rejected.items():
         out.print(indented("\n".join(map(causes.sentence, each.causes)), Text(f"    {node}: ", "bold")))
 
@@ -182,19 +184,15 @@ def show_message(out: Console, message: str, *, raw: bool = True) -> None:
 
 
 def _show_verdict(
-    out: Console, title: str, explanation: "Explanation", waiting: Sequence["Cause"] = (), *, plainly: bool = False
+    out: Console, title: str, explanation: "Explanation", waiting: Sequence["Cause"] = (), pods: int = 1
 ) -> None:
     best, fit = explanation.best, len(explanation.feasible)
-    fits = f"fits {fit:,} of {counted(fit + len(explanation.rejected), 'node')}"
-    why = f" - {plain(explanation.message)}" if plainly and explanation.message else ""
-    verdict = (fits, "green") if best and not waiting else (f"Pending{why}", "red")
-    out.print(Text.assemble((title, "bold"), ": ", verdict))
-    if waiting:
-        out.print(Group(*(indented(f"Waiting: {causes.sentence(cause)}") for cause in waiting)))
-    elif best:
-        out.print(indented(f"Best: {best[0]}{_ties(best)}"))
-    elif not plainly:
-        show_message(out, explanation.message or "")
+    if best and not waiting:
+        fits = f"fits {fit:,} of {counted(fit + len(explanation.rejected), 'node')}"
+        out.print(Text.assemble((title, "bold"), ": ", (fits, "green")), indented(f"Best: {best[0]}{_ties(best)}"))
+    else:
+        why = "; ".join(map(causes.sentence, waiting)) or plain(explanation.message or "")
+        out.print(indented(f"{title} {'is' if pods == 1 else 'are'} Pending: {why}", ""), style="bold red")
     if plan := explanation.preemption:
         action = f"evict {some(plan.victims, 5)} from" if plan.victims else "wait for the pods that are leaving"
         out.print(indented(f"Preemption would {action} {plan.node}{_ties(plan.tied)}"))

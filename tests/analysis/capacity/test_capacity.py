@@ -238,6 +238,6 @@ def test_the_command(run, ask):
     assert ask("capacity", file, "--survive", ZONE)["losses"]["x"]["pending"] == 4
     assert "8 more pods of Deployment default/web would fit" in run("capacity", file, "--pod", "web").stdout
     assert "Add 1 node like a" in run("capacity", file, "--nodes-like", "a").stdout
-    assert "It does not survive 2." in run("capacity", file, "--survive", "node", columns=200).stdout
+    assert "2 of its 2 nodes must not fail." in run("capacity", file, "--survive", "node", columns=200).stdout
     with pytest.raises(InputError, match="exactly one of --pod"):
         run("capacity", file, "--pod", "web", "--survive", "node")

@@ -50,7 +50,7 @@ def test_the_question_of_a_public_report_is_answered(run, ask, name):
 
 
 def test_a_pod_that_waits_for_its_volume_is_not_said_to_fit(run):
-    assert run("explain", CASES / "provisioner-never-answers/input.yaml").stdout.splitlines()[0].endswith(": Pending")
+    assert " is Pending: " in run("explain", CASES / "provisioner-never-answers/input.yaml").stdout.splitlines()[0]
 
 
 def test_each_node_has_its_own_amounts_and_every_plugin_that_refuses_it(answer):

@@ -85,6 +85,7 @@ class Cluster:
         """Whether a new pod gets a node, and runs there."""
         self.kubectl("run", "probe", "--image", PAUSE)
         try:
-            return until(lambda: self.kubectl("get", "pod", "probe", "-o", "jsonpath={.status.phase}") == "Running")
+            phase = ("get", "pod", "probe", "-o", "jsonpath={.status.phase}")
+            return until(lambda: self.kubectl(*phase, check=False) == "Running")  # A busy API server may not answer.
         finally:
             self.kubectl("delete", "pod", "probe", "--grace-period=0", "--force")

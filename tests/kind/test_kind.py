@@ -65,6 +65,18 @@ def test_a_users_cluster_through_the_docker_cli(cluster):
     cluster.kubectl("delete", "namespace", "sched-lab", "--wait=false")
 
 
+def test_serve_binds_a_pod(cluster):
+    process = start("scheduler", "serve", "--name", "mine", "--on", "kind")
+    try:
+        cluster.kubectl("run", "served", "--image", PAUSE, "--overrides", '{"spec": {"schedulerName": "mine"}}')
+        node = until(lambda: cluster.kubectl("get", "pod", "served", "-o", "jsonpath={.spec.nodeName}", check=False))
+        assert node in ("w1", "w2")
+    finally:
+        os.killpg(process.pid, signal.SIGINT)
+        cluster.kubectl("delete", "pod", "served", "--grace-period=0", "--force")
+    finish(process)
+
+
 def test_a_config_that_crashes_the_scheduler_is_rolled_back(cluster):
     Path("crashing.yaml").write_text(CRASHING)
     said = labctl("scheduler", "apply", "--config", "crashing.yaml", "--on", "kind", code=3).stderr

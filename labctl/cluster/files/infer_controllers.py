@@ -193,7 +193,7 @@ def _note_revisions(cluster: Cluster, owners: Owners, owned: Owned) -> None:
     obj, typed = cluster.objects[owned.ref.kind][owned.ref.key], cluster.get(*owned.ref, Controller)
     assert typed
     pods, generation = list(owned), typed.metadata.annotations.get(_GENERATION)
-    revision: str | None = typed.status.update_revision
+    revision: str | None = typed.status.update_revision or None
     if not revision:
         history = (cluster.objects[each.kind][each.key] for each in owners.dependants(owned.ref))
         matching = (each for each in history if template_diff.identical(base.template_in(each), base.template_in(obj)))
@@ -203,11 +203,18 @@ def _note_revisions(cluster: Cluster, owners: Owners, owned: Owned) -> None:
             pod.template.labels for pod in pods if pod.template.labels.get("pod-template-generation") == generation
         )
         revision = next(current, {}).get(REVISION_LABEL)
-    revision = revision or revision_among(obj["spec"]["template"], pods, cluster)
+    if not (revision or _counts_no_updated_daemon(obj)):
+        revision = revision_among(obj["spec"]["template"], pods, cluster)
     if revision is not None:
         cluster.put(obj := with_revision(obj, revision))
     if typed.kind == "StatefulSet":
         _note_current_revision(cluster, obj, typed.status.current_revision, pods)
+
+
+def _counts_no_updated_daemon(obj: Object) -> bool:
+    """Whether a DaemonSet's status says that all its pods are old, even if they look like its template."""
+    status = obj.get("status") or {}
+    return bool(status.get("currentNumberScheduled")) and not status.get("updatedNumberScheduled")
 
 
 def _note_current_revision(cluster: Cluster, stateful_set: Object, current: str, pods: list[Pod]) -> None:

@@ -3,10 +3,10 @@
 Each filter is a *plugin*: in kube-scheduler, a Go type with a `Filter` method, that is listed by name in a map called
 the registry. Filters run only for pods that have no `nodeName` yet, because the scheduler ignores all other pods.
 
-This exercise uses the three smallest Filter plugins, of which TaintToleration runs last. NodeUnschedulable rejects a
-node that `kubectl cordon` has closed to new pods, NodeName rejects every node but the one that the pod names, and
-TaintToleration rejects a node with a taint that the pod does not tolerate. The first plugin to reject a node gives the
-reason. Another filter, NodeResourcesFit, rejects a node whose free CPU or memory is less than the pod requests.
+This exercise uses the three smallest Filter plugins. NodeUnschedulable rejects a node that `kubectl cordon` has closed
+to new pods. NodeName rejects every node but the one that the pod names. TaintToleration, which runs after those two,
+rejects a node with a taint that the pod does not tolerate. The first plugin to reject a node gives the reason.
+Another filter, NodeResourcesFit, rejects a node whose free CPU or memory is less than the pod requests.
 
 A filter rejects a node with a message and a status code. The code says whether evicting other pods from that node could
 help (`Unschedulable`) or could not (`UnschedulableAndUnresolvable`). It does not say whether the problem is temporary.
@@ -98,7 +98,10 @@ def ask_what_is_left(seen: Record, ask: Ask) -> None:
 @questions(in_every_version=True)
 def ask_about_too_little_cpu(seen: Record, ask: Ask) -> None:
     node = seen.facts["nodes"][0]
-    text = f"Pod too-late requests exactly all the CPU that {node} has. With which status code is that node rejected?"
+    text = (
+        f"Pod tenant is still there. Pod too-late requests as much CPU as {node} has when it is empty. With which "
+        "status code is that node rejected?"
+    )
     why = "The pod would fit if the node's other pods were evicted."
     ask.choice("code for no room", text, seen.verdicts["no room"].rejected[node].code, among=CODES, why=why)
 
@@ -109,7 +112,10 @@ def ask_about_the_cordon(seen: Record, ask: Ask) -> None:
     state = seen.facts.get("asked about", "cordoned")
     node = cordoned if state == "cordoned" else tainted
     refusal = seen.verdicts["barred"].rejected[node]
-    text = f"Node {cordoned} is cordoned, and {tainted} is tainted. Which plugin rejects {node} for pod barred?"
+    text = (
+        f"Node {cordoned} is cordoned, and {tainted} is tainted. Pod barred tolerates neither. Which plugin rejects "
+        f"{node} for it?"
+    )
     wrong = {
         "NodeName": "The pod names no node, so NodeName passes every node.",
         "NodeUnschedulable": f"It rejects only a cordoned node, and {node} is not cordoned.",

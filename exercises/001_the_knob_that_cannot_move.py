@@ -71,7 +71,7 @@ def ask_about_the_formula(seen: Record, ask: Ask) -> None:
     size, share = seen.facts["large cluster"], seen.facts["share"]
     text = f"Suppose that a pod fits on all of {size:,} nodes. At {share}%, how many nodes are scored?"
     wrong = {100: "100 is only the minimum.", size: "The search stops as soon as it has found enough nodes."}
-    why = f"{size:,} × {share}% is above the minimum of 100."
+    why = f"That is {share}% of {size:,}, which is above the minimum of 100."
     ask.count("formula", text, nodes_to_find(size, share), of=size, why=why, wrong=wrong)
 
 
@@ -79,7 +79,7 @@ def ask_about_the_formula(seen: Record, ask: Ask) -> None:
 def ask_about_this_cluster(seen: Record, ask: Ask) -> None:
     nodes = seen.facts["nodes"]
     text = f"This cluster has {nodes} nodes. At 1%, how many does the scheduler evaluate for each pod?"
-    why = f"The scheduler looks for at least 100 nodes that fit, so it evaluates all {nodes}."
+    why = "The scheduler looks for at least 100 nodes that fit, so it evaluates every node."
     wrong = dict.fromkeys((0, 1), "The percentage does not apply below the minimum.") | {100: "There are not so many."}
     ask.count("evaluated", text, seen.placements["at 1%"].evaluated[0], of=nodes, why=why, wrong=wrong)
     text = "What is the smallest number of nodes at which 1% and 100% behave differently?"

@@ -82,7 +82,8 @@ def ask_about_the_small_node(seen: Record, ask: Ask) -> None:
     lacking = sum(refusal.plugin == "NodeResourcesFit" for refusal in refusals.values())
     wrong = dict.fromkeys(range(2, len(refusals) + 1), "No filter ran on the other nodes, however small they are.")
     wrong[0] = "PreFilter keeps the pinned node, so the filters do run on it."
-    why = f"The message is: {seen.placements['too small'].pod.message}"
+    event = str(seen.placements["too small"].pod.message).split(". ")[0].removesuffix(".")
+    why = f'The filters run only on the pinned node. The event begins: "{event}".'
     ask.count("filtered", text, lacking, of=len(refusals), why=why, wrong=wrong)
 
 
@@ -90,7 +91,9 @@ def ask_about_the_small_node(seen: Record, ask: Ask) -> None:
 def ask_about_two_names(seen: Record, ask: Ask) -> None:
     shape = "two terms" if seen.facts.get("terms") == 2 else "one term with two requirements"
     text = f"Pod two-names has a node affinity of {shape}, each for the name of a different node. Is the pod placed?"
-    why = "A node needs to match only one term, but must meet every requirement in it. No node has two names."
+    why = "A node must meet every requirement in a term, and no node has two names."
+    if seen.facts.get("terms") == 2:
+        why = "A node needs to match only one term, so both named nodes pass."
     ask.yes_or_no("conflict", text, bool(seen.placements["conflict"].pod.node), why=why)
 
 

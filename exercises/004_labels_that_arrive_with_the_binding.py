@@ -89,7 +89,8 @@ def ask_about_scheduled_pods(seen: Record, ask: Ask) -> None:
     (region_key, region), (zone_key, zone) = sorted(seen.facts["predicted"].items())
     text = (
         f"Pod own-value was created with the label {zone_key}=my-own, and was then scheduled to {node}, which is in "
-        f"the zone {zone} of the region {region}. What is the value of that label now?"
+        f"the zone {zone} of the region {region}. This release uses that key for the zone. What is the value of the "
+        "pod's label now?"
     )
     wrong = {"my-own": "The pod's own value is not kept.", region: "That goes into the region label."}
     among, why = ["my-own", zone, region], "The node's zone overwrites it."

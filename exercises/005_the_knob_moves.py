@@ -71,7 +71,7 @@ def ask_about_the_counts(seen: Record, ask: Ask) -> None:
     for topic, percent, why in (
         ("share", share, f"{size} × {share} ÷ 100, rounded down."),
         ("floor", 1, f"1% would be {size // 100}, so the minimum of 100 applies."),
-        ("adaptive", 0, f"The percentage is 50 - {size} ÷ 125 = {adaptive}, and {size} × {adaptive}% rounds down."),
+        ("adaptive", 0, f"The percentage is 50 - {size // 125}, and {adaptive}% of {size} is rounded down."),
     ):
         text = (
             f"A pod fits on all {size} nodes of a cluster. With the setting at {percent}, how many feasible nodes "

@@ -97,7 +97,7 @@ def ask_about_the_deployment(seen: Record, ask: Ask) -> None:
         f"A Deployment's {seen.facts['replicas']} pods also request {seen.facts['pod size']} each, and use the same "
         "profile, where NodeResourcesFit has weight 1. How many of the two nodes do they use?"
     )
-    why = f"For the second replica: {seen.verdicts['second replica'].arithmetic}"
+    why = f"Spreading sends the second replica to the other node. {seen.verdicts['second replica'].arithmetic}"
     wrong = {1: "A Deployment's pods are spread by default, and that earns more points than packing does."}
     ask.count("Deployment", text, len(seen.placements["Deployment"].counts), of=2, why=why, wrong=wrong)
 

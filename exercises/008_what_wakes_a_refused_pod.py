@@ -84,20 +84,22 @@ def ask_about_the_freed_cpu(seen: Record, ask: Ask) -> None:
     first, blocked = seen.placements["at first"], seen.facts["more pods"] + 1
     woken = sum(each.attempts > first.named(each.name).attempts for each in seen.placements["room freed"].pods)
     text = (
-        f"Pod for-room is Pending because pod filler uses all of its node's CPU. Another {blocked} pods are Pending "
-        "because of the taint on a second node. Now filler is deleted. How many pods are tried again?"
+        f"Pod for-room may use only one node, and is Pending because pod filler has all its CPU. Another {blocked} "
+        "pods may use only a second node, and are Pending because of its taint. Now filler is deleted. How many pods "
+        "are tried again?"
     )
     wrong = dict.fromkeys((blocked, blocked + 1), "Deleting a pod cannot change TaintToleration's answer.")
     wrong[0] = "Deleting a pod frees CPU, which can change NodeResourcesFit's answer."
-    ask.count("room freed", text, woken, of=blocked + 1, why="Only pod for-room is woken.", wrong=wrong)
+    why = "Only pod for-room is woken, because only it was rejected for a lack of CPU."
+    ask.count("room freed", text, woken, of=blocked + 1, why=why, wrong=wrong)
 
 
 @questions(in_every_version=True)
 def ask_about_the_taint(seen: Record, ask: Ask) -> None:
     blocked = seen.facts["more pods"] + 1
     text = (
-        f"The {blocked} pods for the tainted node are still Pending, and pod latecomer now waits for CPU on the "
-        "other node. The taint is removed. How many pods are placed as a result?"
+        f"The {blocked} pods for the tainted node are still Pending. Pod latecomer may use only the other node, "
+        "and waits for CPU there. The taint is removed. How many pods are placed as a result?"
     )
     wrong = {
         0: "Removing a taint wakes the pods that TaintToleration rejected, so they do not wait five minutes.",
@@ -111,7 +113,7 @@ def ask_about_the_taint(seen: Record, ask: Ask) -> None:
 def ask_about_the_gate(seen: Record, ask: Ask) -> None:
     if "gated" not in seen.placements:
         return
-    text = "Pod gated had a scheduling gate through both of those changes. How often was it tried in that time?"
+    text = "Pod gated had a scheduling gate through both of those changes. How many times was it tried meanwhile?"
     wrong = {1: "Even the first attempt waits for the gate.", 2: "No event wakes a pod that has a gate."}
     why = "It never entered the queue."
     ask.count("gated", text, seen.placements["still gated"].pod.attempts, why=why, wrong=wrong)

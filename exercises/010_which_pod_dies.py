@@ -108,13 +108,13 @@ def ask_with_a_budget(seen: Record, ask: Ask) -> None:
         "Pod newcomer is created again."
     )
     wrong = {
-        guarded: f"Pod {guarded} is spared: because of its budget it is added back first, and it fits.",
+        guarded: f"Pod {guarded} is spared, although it has the lowest priority.",
         neighbour: f"Pod {neighbour} is its node's victim, but the other node's victim has a lower priority.",
     }
-    _ask(seen, ask, "with a budget", scene, wrong)
+    _ask(seen, ask, "with a budget", scene, wrong, f"Because of its budget, {guarded} is added back first and stays. ")
 
 
-def _ask(seen: Record, ask: Ask, label: str, scene: str, wrong: dict[str, str]) -> None:
+def _ask(seen: Record, ask: Ask, label: str, scene: str, wrong: dict[str, str], lead: str = "") -> None:
     names, victims = seen.facts["names"], seen.placements[label].victims
     pods = sorted(seen.placements["full nodes"].pods, key=lambda each: (each.node or "", each.name))
     priorities = dict(zip(names, seen.facts["priorities"], strict=True))
@@ -126,7 +126,7 @@ def _ask(seen: Record, ask: Ask, label: str, scene: str, wrong: dict[str, str]) 
         | wrong
     )
     offers = " or ".join(f"{who} on {node}" for node, who in seen.facts[label].items())
-    ask.names(label, text, victims, among=names, why=f"The victims would be {offers}. {RULE}", wrong=wrong)
+    ask.names(label, text, victims, among=names, why=f"{lead}The victims would be {offers}. {RULE}", wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

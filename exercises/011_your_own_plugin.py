@@ -100,7 +100,10 @@ def ask_about_the_score(seen: Record, ask: Ask) -> None:
     )
     wrong = {100: "That is what score_node returns, before it is multiplied by the weight."}
     ask.count("points", text, last.scores[solar].get("GreenEnergy", 0), why=f"100 × {weight}.", wrong=wrong)
-    text = f"With GreenEnergy and without NoMaintenance, how many of the {replicas} replicas go to {solar}?"
+    text = (
+        "The default Score plugins together favour a node by less than 400 points here. With GreenEnergy and without "
+        f"NoMaintenance, how many of the {replicas} replicas go to {solar}?"
+    )
     wrong = dict.fromkeys(range(replicas), "The other plugins, spreading included, make up less than 400 points.")
     why = f"It wins even for the last replica. {last.arithmetic}"
     ask.count("Score", text, counts.get(solar, 0), of=replicas, why=why, wrong=wrong)

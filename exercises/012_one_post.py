@@ -58,7 +58,7 @@ def do(lab: Lab) -> None:
 
 @questions(in_every_version=True)
 def ask_about_the_event(seen: Record, ask: Ask) -> None:
-    text = "The pod's schedulerName belongs to no running scheduler. Does the pod get a FailedScheduling event?"
+    text = "Pod orphan's schedulerName belongs to no running scheduler. Does it get a FailedScheduling event?"
     why = "Only a scheduler writes that event, and the default scheduler ignores a pod with another schedulerName."
     ask.yes_or_no("no scheduler", text, not seen.facts["untouched"], why=why)
 

@@ -83,15 +83,18 @@ def ask_about_the_wait(seen: Record, ask: Ask) -> None:
     why = "The preemptor has a higher priority, so the scheduler counts it as already on the node."
     ask.yes_or_no("kept out", text, facts["lesser"]["bound"], why=why)
     text = (
-        f"Pod greater (priority {_priorities(seen)['greater']}) also arrives before victim is gone, "
-        "and needs the whole node. Which of the three waiting pods run on the node in the end?"
+        f"Pod greater (priority {_priorities(seen)['greater']}) also arrives before victim is gone, and needs the "
+        "whole node. It waits with preemptor (-100) and lesser (-200). Which of them run on the node in the end?"
     )
     wrong = {
         "preemptor": "Pod preemptor caused the eviction, but that gives it no right to the node.",
         "greater": "Pod greater has a higher priority than pod lesser, but not than the preemptor.",
         "lesser": "Pod lesser is kept out by both of the others.",
     }
-    why = "A nomination keeps out only pods of equal or lower priority."
+    why = (
+        f"Pod {_winner(seen)} has the highest priority of the three. A nomination keeps out pods of equal or lower "
+        "priority, but not those of higher priority."
+    )
     ask.names("who", text, facts["on the node"], among=("preemptor", "lesser", "greater"), why=why, wrong=wrong)
     text = (
         f"The victim's grace period is {facts['grace']} s. At least how long after its eviction can another pod get "

@@ -53,8 +53,8 @@ def do(lab: Lab) -> None:
 def ask_about_the_evictions(seen: Record, ask: Ask) -> None:
     count, wanted = seen.facts["pods and minimum"]
     text = (
-        f"{count} pods with no controller are running, and their budget has minAvailable: {wanted}. labctl tries "
-        "to evict each one. How many evictions succeed?"
+        f"{count} pods with no controller run on one node, and their budget has minAvailable: {wanted}. labctl "
+        "tries to evict each one. How many evictions succeed?"
     )
     why = f"{count} - {wanted}, because no controller replaces the evicted pods."
     wrong = {
@@ -76,7 +76,7 @@ def ask_about_the_preemption(seen: Record, ask: Ask) -> None:
         0: "Preemption does not use the Eviction API, so the budget cannot stop it.",
         count: "The evicted pods are gone already.",
     }
-    why = f"It preempts all {wanted} that remain."
+    why = f"It preempts all {wanted} that remain, because a budget cannot forbid preemption."
     ask.count("preemption", text, len(seen.placements["urgent"].victims), of=wanted, why=why, wrong=wrong)
 
 

@@ -105,8 +105,8 @@ def ask_about_the_other_process(seen: Record, ask: Ask) -> None:
 def ask_about_the_total(seen: Record, ask: Ask) -> None:
     free, cpu = _cpu(seen)
     text = (
-        "Pod sibling is deleted. The leader's partner arrives, and requests no CPU. How much CPU do this exercise's "
-        "pods that are bound to the node now request in total?"
+        f"Pod sibling is gone. Pod partner arrives, and requests no CPU. That ends the wait of pod leader ({cpu}m). "
+        "How much CPU is now requested by this exercise's pods that are bound to the node?"
     )
     wrong = {cpu: "No filter runs again after Permit, so the leader is bound too.", free: "Nothing caps the total."}
     why = f"The API server does not check capacity: {cpu}m + {cpu}m."

@@ -7,8 +7,8 @@ the work that must be finished before the Binding.
 
 Any of these can fail, and a wait can time out. The scheduler then calls **Unreserve** in every Reserve plugin to
 release what was set aside, and removes the pod from the node in its cache. The pod goes back to the queue, and its next
-attempt starts from the beginning. After an error that is only a back-off later, but a pod whose wait timed out counts
-as unschedulable, and waits for an event. The capacity that it released wakes the other pods that lacked it.
+attempt starts from the beginning. After an error, the pod waits only for its back-off. After a timeout, it counts as
+unschedulable, and waits for an event. The capacity that it released wakes the other pods that lacked it.
 
 The standard plugins rarely fail, so this exercise has two of its own, in `plugins/failing.py`. Saboteur fails a pod at
 the extension point that the pod's label names. Ledger records each call to Reserve and Unreserve. They run in a second
@@ -76,7 +76,8 @@ def do(lab: Lab) -> None:
 def ask_about_the_calls(seen: Record, ask: Ask) -> None:
     calls, point = seen.facts["ledger"], seen.facts.get("asked about", "PreBind")
     points = seen.facts.get("points asked about", POINTS)
-    text = f"Some pods each fail once: {', '.join(f'one at {at}' for at in points)}. After which does Unreserve run?"
+    failures = ", ".join(f"one at {at}" for at in points)
+    text = f"Some pods each fail once: {failures}. After which of these failures does Unreserve run?"
     wrong = {
         "Filter": "At Filter no node has been chosen, so there is nothing to release.",
         "Reserve": "A failure at PreBind also leaves things set aside.",

@@ -52,7 +52,7 @@ def do(lab: Lab) -> None:
 def ask_about_the_shares(seen: Record, ask: Ask) -> None:
     count = seen.facts["nodes"]
     text = (
-        f"This cluster runs Kubernetes {seen.version} with parallelism: 1. All {count} nodes have the same score "
+        f"This cluster runs Kubernetes {seen.version} with parallelism: 1. Its {count} nodes have the same score "
         f"for each of {DECISIONS} pods. How many nodes get at least one pod?"
     )
     why = "Up to 1.34 each tie is broken at random. From 1.35 the order of the nodes decides."

@@ -94,7 +94,7 @@ def ask_about_the_scores(seen: Record, ask: Ask) -> None:
     scene = " and ".join(f"{node} has {cpu}m" for node, cpu in sorted(free.items()))
     text = f"Pod large is deleted, so again {scene} free. Pod small fits on both. Which node is it bound to?"
     wrong = {busy: f"Node {busy} passes the filters, but is fuller, so it gets fewer points."}
-    why = seen.verdicts["small"].arithmetic
+    why = f"The emptier node gets more points. {seen.verdicts['small'].arithmetic}"
     ask.node("score", text, seen.placements["small"].pod, among=[busy, idle], why=why, wrong=wrong)
 
 

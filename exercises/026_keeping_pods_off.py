@@ -137,7 +137,10 @@ def ask_about_the_preference(seen: Record, ask: Ask) -> None:
         other: f"Its affinity rejects {other}.",
         "none": "PreferNoSchedule rejects no node.",
     }
-    why, placed = "The tainted node is the last choice, but it is a choice.", seen.placements["PreferNoSchedule"].pod
+    why = "PreferNoSchedule only lowers a node's score, so the tainted node is used if no other node passes."
+    if seen.facts["has a choice"]:
+        why = "Both nodes pass the filters, and the tainted one gets far fewer points."
+    placed = seen.placements["PreferNoSchedule"].pod
     ask.node("PreferNoSchedule", text, placed, among=[tainted, other, "none"], why=why, wrong=wrong)
 
 

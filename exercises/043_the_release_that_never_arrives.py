@@ -21,7 +21,7 @@ APART = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": "web"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 CAUSE = (
     "A new pod needs a node without an old pod, and the Deployment may not remove an old pod while maxUnavailable is "
-    "0. A percentage is rounded down, so it can mean 0 too."
+    "0. A percentage in maxUnavailable is rounded down, so it can mean 0 too."
 )
 
 

@@ -12,8 +12,8 @@ from labctl.course.source.tree import PACKAGE
 MISLEADING_PHRASES = {
     "no new claims to deallocate": (
         'Why "no new claims to deallocate"?',
-        "When no node fits, each PostFilter plugin adds to the message. DynamicResources adds this for any "
-        "pod that has no resource claims. It is not the reason that the pod is Pending.",
+        "It is not the reason that the pod is Pending. DynamicResources, the plugin for devices such as GPUs, adds "
+        "it when no node fits a pod that claims no device.",
     ),
     r"\. not found$": (
         'Why "not found"?',
@@ -77,7 +77,8 @@ class Show:
         """Show the scheduler's message for the Pending pods of these placements."""
         pending = {label: self._record.placements[label].pending for label in labels}
         rows = [(label, len(pods), pods[0].message) for label, pods in pending.items() if pods]
-        self.table(title, ["placement", "pending", "the scheduler's message"], rows)
+        if rows:
+            self.table(title, ["placement", "pending", "the scheduler's message"], rows)
         for pattern, meaning in MISLEADING_PHRASES.items():
             if any(re.search(pattern, message or "") for _, _, message in rows):
                 self.text(*meaning)

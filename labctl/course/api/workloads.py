@@ -177,7 +177,7 @@ def describe(objects: Sequence[Object]) -> str:
             else f"{len(names)} pods, {names[0]} to {names[-1]}"
         )
     replicas = objects[0].get("spec", {}).get("replicas")
-    return f"{objects[0]['kind']} {names[0]}" + (f", {replicas} replicas" if replicas else "")
+    return f"{objects[0]['kind']} {names[0]}" + (f", {replicas} replica{'s' * (replicas > 1)}" if replicas else "")
 
 
 def _hosts(nodes: Sequence[Node]) -> Object:

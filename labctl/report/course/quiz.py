@@ -22,6 +22,7 @@ FORMS: dict[Kind, str] = {
     "choice": "a letter",
 }
 GIVE_UP = "?"
+LESSON = "lesson"
 
 
 class Quiz:
@@ -37,13 +38,21 @@ class Quiz:
         """Show the question, read the answer, and say whether it is right and why."""
         return self.mark(question, self.read_answer(question))
 
-    def read_answer(self, question: Question, unmarked: int = 0) -> str:
-        """Show the question, and return the typed answer. `unmarked` earlier answers have yet to be marked."""
+    def read_answer(self, question: Question, unmarked: int = 0, show_lesson: Callable[[], None] | None = None) -> str:
+        """Show the question, and return the typed answer.
+
+        `unmarked` earlier answers have yet to be marked. `show_lesson` is called if the learner asks for the lesson.
+        """
         self.out.print(self.posed(question, unmarked))
         prompt = f"    ({FORMS[question.kind]}) > "
         given = self.line(prompt)
         while self.interactive and given != GIVE_UP and question.read(given) is None:
-            self.out.print(indented(f"labctl cannot read that as an answer. Try again, or type {GIVE_UP} to give up."))
+            if show_lesson and given.casefold() == LESSON:
+                show_lesson()
+                self.out.print(self.posed(question, unmarked))
+            else:
+                advice = f"labctl cannot read that as an answer. Try again, or type {GIVE_UP} to give up."
+                self.out.print(indented(advice))
             given = self.line(prompt)
         return given
 

@@ -18,7 +18,7 @@ from labctl.course.records.record import Effort, Figure
 from labctl.course.runner.learning import LearnerRun
 from labctl.report.console import indented
 from labctl.report.course import figures, results
-from labctl.report.course.quiz import Quiz, marked
+from labctl.report.course.quiz import GIVE_UP, LESSON, Quiz, marked
 from labctl.report.progress import TerminalProgress
 from labctl.report.wording import counted
 from labctl.surgery.editing.change import Plan
@@ -38,6 +38,7 @@ class Tutor(TerminalProgress, Narrator):
         super().__init__(out)
         self.other_terminal = ""  # the commands that set up the learner's second terminal
         self._quiz = Quiz(out, self.renew_lock)
+        self._lesson: RenderableType = ""
         self._phase = ""
         self._unread = 0  # lines printed since the learner last typed
         self._efforts: list[Effort] = []
@@ -50,7 +51,8 @@ class Tutor(TerminalProgress, Narrator):
         self._efforts, self._predictions, self._steps_shown = [], {}, 0
         title = Text.assemble((f"{exercise.id}  {exercise.title}", "bold cyan"), (f"  on {where}\n", "dim"))
         # Leave out the lesson's steps, because they give away the answers.
-        self._page(Group(title, Markdown(re.split(r"(?m)^#+ +(?:Steps|Write down)", exercise.lesson)[0]), ""))
+        self._lesson = Markdown(re.split(r"(?m)^#+ +(?:Steps|Write down)", exercise.lesson)[0])
+        self._page(Group(title, self._lesson, ""))
 
     def phase(self, name: str) -> None:
         self._phase = name
@@ -164,9 +166,21 @@ class Tutor(TerminalProgress, Narrator):
         self._scenes, self._steps_shown = self._scenes[1:], 0
 
     def _read_answer(self, question: Question, unmarked: int) -> str:
-        self._pause_unless_fits(len(self._lines(self._quiz.posed(question))) + 1)
-        self._unread = 0
-        return self._quiz.read_answer(question, unmarked)
+        height = len(self._lines(self._quiz.posed(question))) + 1
+        if self._quiz.interactive and not (self.answers() or unmarked):
+            keys = f"At any question, type {LESSON} to read the lesson again, or {GIVE_UP} to give up."
+            self._page(Text(f"\n{keys}", style="dim"), extra=height)
+
+        def make_room() -> None:
+            self._pause_unless_fits(height)
+            self._unread = 0
+
+        def show_lesson() -> None:
+            self._page(Group("", self._lesson))
+            make_room()
+
+        make_room()
+        return self._quiz.read_answer(question, unmarked, show_lesson)
 
     def ended(self, attempt: LearnerRun, again: str, onward: str) -> None:
         """Print the learner's score, and suggest the command `again` to retry or `onward` for the next exercise."""

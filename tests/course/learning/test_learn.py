@@ -205,6 +205,17 @@ def test_a_terminal_gets_a_screen_at_a_time_and_a_second_try_at_nonsense():
     assert max(screen.count("\n") for screen in screens) < 24
 
 
+def test_the_lesson_can_be_read_again_at_a_question():
+    command = [sys.executable, "-m", "labctl", "learn", "002", "--seed", "1"]
+    with closing(
+        Learner(lambda env, **streams: subprocess.Popen(command, env=os.environ | env, **streams), None)
+    ) as me:
+        assert "type lesson to read the lesson again" in me.screen
+        assert re.search(r"A scheduler with no config file .* Q1\. A pod prefers", me.types("Lesson"))
+        assert max(screen.count("\n") for screen in me.screen.split("(Enter for more)")) < 24
+        assert "Right." in me.types("w1")
+
+
 @pytest.mark.parametrize("options", [["learn", "002"], ["learn", "002", "-o", "json"], ["drill"]])
 def test_arrow_keys_edit_the_line(options):
     command = [sys.executable, "-m", "labctl", *options, "--seed", "1"]

@@ -62,6 +62,7 @@ class Watch:
         if self.prediction and not self.prediction.sampled:
             controllers = [obj for obj in target.api.list("ReplicaSet", NAMESPACE) if made_by(self._objects, obj)]
             objects = [obj for obj in self._before.objects if not (_in_lab(obj) and _name(obj) in victims)]
+            objects += _claims_made_for(pods, target)
             bindings = [(pod, node) for pod in pods if (node := _node(pod))]
             steps = replay(replace(self._before, objects=objects + controllers), bindings, self._plugins).steps
             best = {step.pod.rpartition("/")[2]: step.best for step in steps}
@@ -116,6 +117,16 @@ def made_by(objects: Sequence[Object], found: Object) -> bool:
         else (found["kind"], _name(found)) == ("Pod", _name(obj))
         for obj in objects
     )
+
+
+def _claims_made_for(pods: Sequence[Object], target: Target) -> list[Object]:
+    """Return the ResourceClaims that were made from the pods' templates, as they were before any was allocated."""
+    owners = {pod["metadata"]["uid"] for pod in pods if pod["spec"].get("resourceClaims")}
+    return [
+        claim | {"status": {}}
+        for claim in (target.api.list("ResourceClaim", NAMESPACE) if owners else [])
+        if any(owner["uid"] in owners for owner in claim["metadata"].get("ownerReferences") or [])
+    ]
 
 
 def _predict(before: Snapshot, objects: Sequence[Object], seed: int, plugins: Mapping[str, type]) -> Prediction:

@@ -6,7 +6,7 @@ set -euo pipefail
 BINARIES=$1
 SHARED=$HERE/../../kubeadm/lab
 mkdir -p "$LAB_HOME"/{debs,deb/{etc,usr/lib}}; cd "$LAB_HOME"
-recipe=$(cat "$HERE/build.sh" "$HERE"/node/* "$SHARED/mkimage.py" | cksum)
+recipe=$(cat "$HERE/build.sh" "$HERE"/node/* "$SHARED"/{mkimage.py,pause.c} | cksum)
 [ "$(cat image.recipe 2>/dev/null)" != "$recipe" ] || exit 0
 
 say "podman and the docker CLI"
@@ -43,7 +43,8 @@ image() {  # image NAME TAG BINARY
   python3 "$SHARED/mkimage.py" "$R/kind/images/$1.tar" "registry.k8s.io/$1:$2" "$1" "$3=usr/local/bin/$1" $libs
 }
 gcc -static -Os -o pause "$SHARED/pause.c"
-image pause 3.10 pause  # As in kindest/node, this is not the version that exercises use.
+# As in kindest/node, this is not the version that exercises use. Their preStop hooks run /pause.
+python3 "$SHARED/mkimage.py" $R/kind/images/pause.tar registry.k8s.io/pause:3.10 /pause pause=pause
 image etcd lab "$BINARIES/etcd"
 for b in kube-apiserver kube-controller-manager kube-scheduler; do image $b "$VERSION" "$BINARIES/$b"; done
 tar -C $R -cf image.tar .

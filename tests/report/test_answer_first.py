@@ -97,6 +97,14 @@ def test_the_pods_of_an_indexed_job_share_an_answer(run):
     assert "and 59 pods like it are Pending" in run("explain", saved("c", [*NODES, job])).stdout.splitlines()[0]
 
 
+def test_explain_puts_the_pods_that_fit_last_and_stays_short(run):
+    pods = [*(pod(f"small{n}", f"{n + 1}m") for n in range(30)), pod("zbig", "9")]
+    lines = run("explain", saved("c", [*NODES, *pods])).stdout.splitlines()
+    assert lines[0] == "1 pod cannot be scheduled now and 30 pods can be scheduled."
+    assert lines[2].startswith("default/zbig is Pending")
+    assert len(lines) < 30
+
+
 def test_an_on_delete_workload_is_not_said_to_have_rolled_out(run):
     def database(cpu):
         made = deployment("db", 1, cpu=cpu) | {"kind": "StatefulSet"}

@@ -25,6 +25,7 @@ onload = () => {
     tiles: all(".tiles a").filter((tile) => tile.offsetWidth > 4).length,
     lost: all(".tiles .lost").map((tile) => tile.title),
     foreign: all("script, img, link").length, height: view.document.body.scrollHeight,
+    lastTile: all(".tiles a").at(-1).getBoundingClientRect().bottom,
     tooWide: view.document.documentElement.scrollWidth > view.innerWidth,
   });
 };
@@ -81,6 +82,16 @@ def test_three_nodes_in_a_browser(labctl):
     assert (seen["cpu"][:3], seen["memory"][:3]) == (["25", "0", "100"], ["12", "0", "25"])
     assert seen["text"].count(HOSTILE) >= 2
     assert "Deployment default/web" in seen["text"]
+
+
+@pytest.mark.slow
+def test_five_hundred_nodes_fit_two_screens_below_many_problems(run):
+    nodes = [node(f"n{number}", zone="xyz"[number % 3]) for number in range(500)]
+    for number, each in enumerate(nodes):
+        each["metadata"]["labels"]["pool"] = f"pool-{number % 4}"
+    strays = [pod(f"p{number}", schedulerName=f"other{number}") for number in range(30)]
+    run("simulate", saved("c", [*nodes, *strays]), "--drain", "n0", "--html", "page.html")
+    assert in_chromium()["lastTile"] < 2 * 800
 
 
 @pytest.mark.slow

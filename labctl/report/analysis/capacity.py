@@ -36,7 +36,8 @@ def _show_pods(out: Console, result: MorePods, *, verbose: bool) -> None:
         soft_wrap=True,
     )
     out.print(f"The next one {'would evict pods of lower priority' if result.preempts else 'is refused'}:")
-    show_message(out, result.message, raw=verbose)
+    if verbose or not result.limits:
+        show_message(out, result.message, raw=verbose)
     show_limits(out, result.limits, len(result.limits) if verbose else IN_FULL)
     if result.by_node and (verbose or len(result.by_node) <= IN_FULL):
         out.print("", bars({"more pods": result.by_node}))

@@ -22,8 +22,8 @@ def show(out: Console, result: Comparison, *, verbose: bool = False) -> None:
         out.print(f"{note}.")
     if result.more_than_ties is False and not (result.notes and result.identical):
         out.print("Other scores may outweigh what was changed: `labctl explain --config` shows them.", style="dim")
-    for side in result.configs:
-        show_pending(out, side.stuck, raw=verbose, title=f"Pending with {side.name}")
+    for title, messages in pending(result).items():
+        show_pending(out, messages, raw=verbose, title=title)
     out.print(f"\n{size(result)}")
     out.print("Counts are the first trial's. Ranges are over all trials.", style="dim")
     columns = [totals(side) for side in sides]
@@ -38,6 +38,14 @@ def show(out: Console, result: Comparison, *, verbose: bool = False) -> None:
     order = " This release breaks ties by node order, so each trial shuffled the nodes." * (not result.ties_by_lot)
     hint = " For more tables, add --verbose." * (not verbose)
     out.print(f"\nKubernetes {result.kube_version}.{order}{hint}", style="dim")
+
+
+def pending(result: Comparison) -> dict[str, dict[str, str]]:
+    """Return the messages of the first trial's Pending pods, under a heading that names the config."""
+    first, second = result.configs
+    if first.stuck == second.stuck:
+        return {"Pending with either config": first.stuck}
+    return {f"Pending with {side.name}": side.stuck for side in result.configs}
 
 
 def size(result: Comparison) -> str:
@@ -75,5 +83,5 @@ def verdict(result: Comparison) -> str:
     if result.more_than_ties is None:
         return f"Too few trials to tell a difference from ties. Use --trials {FEWEST_TRIALS} or more."
     if result.more_than_ties:
-        return f"The difference is more than ties explain (p = {result.p_value:.1g})."
+        return f"The configs differ by more than ties explain (p = {result.p_value:.1g})."
     return f"Ties can explain the difference (p = {result.p_value:.2g}). More trials may reveal a small real one."

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Answered = tuple[list[str], "PodAnswer"]  # some pods, and the answer that they share
 
 IN_FULL = 3  # with more groups of pods than this, each group gets only a few lines
+IN_BRIEF = 5  # beyond this many groups, pods are only named
 RULES = 5
 MOST_GROUPS = 40
 ROWS = 10
@@ -40,10 +41,13 @@ def show_all(out: Console, explainer: "Explainer", *, verbose: bool = False) -> 
         out.print(indented(headline, ""), style="bold")
     show_reasons(out, "bound to a node, but unable to start", explainer.stalled, "bold red")
     show_reasons(out, "with pods or claims that the API server refuses", explainer.not_created, "bold red")
-    for keys, answer in groups:
+    shown = groups if verbose else groups[:IN_BRIEF]
+    for keys, answer in shown:
         if headline:
             out.print()
         _show_answer(out, keys, answer, verbose=verbose, brief=len(groups) > IN_FULL and not verbose)
+    rest = {key: _in_a_line(answer) for keys, answer in groups[len(shown) :] for key in keys}
+    show_reasons(out, "more, each explained by --pod NAME", rest, "bold")
     show_reasons(out, "not modelled", explainer.not_modelled, "bold yellow", explainer.reasons)
     others = {key: " ".join(each) for key, each in explainer.reasons.items() if key not in explainer.not_modelled}
     show_reasons(out, "running, but waiting for something", others, "bold yellow")
@@ -64,10 +68,18 @@ def _fits_now(answer: "PodAnswer") -> bool:
     return bool(answer.best and not answer.waiting)
 
 
+def _in_a_line(answer: "PodAnswer") -> str:
+    return "can be scheduled" if _fits_now(answer) else _why_pending(answer, answer.waiting)
+
+
+def _why_pending(explanation: "Explanation", waiting: Sequence["Cause"]) -> str:
+    return "; ".join(map(causes.sentence, waiting)) or plain(explanation.message or "")
+
+
 def _headline(explainer: "Explainer", groups: Sequence[Answered], left: int) -> str:
     """Sum up all the answers. Return nothing if there is only one, because its own first line does that."""
     counts = {
-        ("pod", "cannot be scheduled"): sum(len(keys) for keys, answer in groups if not _fits_now(answer)),
+        ("pod", "cannot be scheduled now"): sum(len(keys) for keys, answer in groups if not _fits_now(answer)),
         ("pod", "cannot start"): len(explainer.stalled),
         ("workload", "cannot create pods"): len(explainer.not_created),
         ("pod", "can be scheduled"): sum(len(keys) for keys, answer in groups if _fits_now(answer)),
@@ -191,7 +203,7 @@ def _show_verdict(
         fits = f"fits {fit:,} of {counted(fit + len(explanation.rejected), 'node')}"
         out.print(Text.assemble((title, "bold"), ": ", (fits, "green")), indented(f"Best: {best[0]}{_ties(best)}"))
     else:
-        why = "; ".join(map(causes.sentence, waiting)) or plain(explanation.message or "")
+        why = _why_pending(explanation, waiting)
         out.print(indented(f"{title} {'is' if pods == 1 else 'are'} Pending: {why}", ""), style="bold red")
     if plan := explanation.preemption:
         action = f"evict {some(plan.victims, 5)} from" if plan.victims else "wait for the pods that are leaving"

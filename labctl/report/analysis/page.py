@@ -19,6 +19,7 @@ FEW_NODES = 40  # a cluster of up to this many nodes gets large tiles, and its t
 class Top(NamedTuple):
     """What the page opens with."""
 
+    command: str  # labctl recognises its own pages by this, in their title
     question: str
     answer: str
     verdict: str  # pass, fail or unknown; empty if the question has no verdict

@@ -24,6 +24,7 @@ _EARLIER = ", as before"
 _POD_AND_NODE = re.compile(
     r"^\S+ (is Pending|cannot be evicted|cannot run|is evicted|comes back)(?: (?:from|on|to) \S+)?"
 )
+_REFUSED_POD = re.compile(r'^pods "[^"]*"')
 
 
 class Problem(NamedTuple):
@@ -64,6 +65,11 @@ def described(result: Simulation, name: str) -> str:
     return spoken(name) + (f" ({_counts(result.workloads[name])})" if name in result.workloads else "")
 
 
+def titles(result: Simulation, problem: Problem) -> list[str]:
+    """Return the names of a problem's objects, with their pod counts if there are only a few."""
+    return [described(result, name) if len(problem.names) <= 2 else spoken(name) for name in problem.names]
+
+
 def _counts(workload: Workload) -> str:
     old = workload.running - workload.updated
     parts = [f"{workload.running:,} of {workload.wanted:,} running"]
@@ -77,7 +83,8 @@ def _grouped(result: Simulation, findings: Sequence[Finding], remark: str, *, ra
     rank = list(Severity).index
     by_owner: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for each in sorted(findings, key=lambda each: rank(each.severity)):
-        by_owner[owner_of(result, each), _POD_AND_NODE.sub(r"\1", plain(each.cause))].append(each)
+        cause = _REFUSED_POD.sub("", _POD_AND_NODE.sub(r"\1", plain(each.cause)))
+        by_owner[owner_of(result, each), cause].append(each)
     alike: dict[tuple[Severity, str], dict[str, list[Finding]]] = defaultdict(dict)
     for (owner, cause), same in by_owner.items():
         alike[same[0].severity, cause][owner] = same
@@ -89,7 +96,7 @@ def _problem(result: Simulation, by_owner: dict[str, list[Finding]], remark: str
     cause = first.cause if raw else plain(first.cause)
     if first.subject != owner:
         cause = f"its pod {first.subject}" + (cause[2:] if cause.startswith("it ") else f": {cause}")
-    elif len(by_owner) > 1 and owner in result.workloads and _POD_AND_NODE.match(cause):
+    elif len(by_owner) > 1 and owner in result.workloads and (_POD_AND_NODE.match(cause) or _REFUSED_POD.match(cause)):
         cause = f"for example, {cause}"
     reasons = (reason for each in by_owner[owner] for reason in result.reasons.get(each.subject, ()))
     cures = (

@@ -9,7 +9,7 @@ from labctl.analysis.simulate.simulation import Simulation
 from labctl.report.analysis import remedies, usage
 from labctl.report.analysis.explain import show_pending, show_reasons
 from labctl.report.analysis.simulate import answer
-from labctl.report.analysis.simulate.problems import Problem, described, problems_of
+from labctl.report.analysis.simulate.problems import Problem, described, problems_of, titles
 from labctl.report.bars import ROWS, histogram
 from labctl.report.console import indented, table
 from labctl.report.wording import counted, shared_domain, some, spoken
@@ -45,7 +45,7 @@ def show(out: Console, result: Simulation, *, checking: bool = False, verbose: b
 def _show_problem(out: Console, result: Simulation, problem: Problem, most_cures: int | None) -> None:
     """Print one problem. If `most_cures` is None, nothing is left out."""
     whole = most_cures is None or problem.severity is Severity.DOWN
-    names = [described(result, name) if len(problem.names) <= 2 else spoken(name) for name in problem.names]
+    names = titles(result, problem)
     style = "bold yellow" if problem.severity is Severity.UNKNOWN else "bold red"
     out.print("", indented(", ".join(names) if whole else some(names), f"{problem.label}: "), style=style)
     for line in (problem.cause, *problem.reasons):

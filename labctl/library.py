@@ -94,7 +94,7 @@ def explainer(
 
     given, [(_, settings)] = _read(sources, [config], options)
     run = Run(given, settings).answer()
-    return Explainer(run.cluster, settings, _listed(pod), run.failures())
+    return Explainer(run.cluster, settings, _listed(pod), run)
 
 
 def simulate(

@@ -15,7 +15,7 @@ from labctl.kube.objects import controllers, unknown_fields, unmodelled_fields
 from labctl.kube.objects.fields import FieldError, blame, convert, describe, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, Ref, key, ref_of
 from labctl.kube.objects.nodes import Node, NodeWithSpec, node_from
-from labctl.kube.objects.pods import Draft, FinishedPod, Pod, PodReader, PodState, Template
+from labctl.kube.objects.pods import Draft, FinishedPod, Pod, PodNotes, PodReader, PodState, Template
 from labctl.kube.objects.selectors import Labels, Requirement, Selector, SelectorIndex, equal_to, flatten
 from labctl.kube.objects.types import Budget, LimitRange, Named, RuntimeClass, Service
 from labctl.kube.templates import Templates
@@ -81,6 +81,7 @@ class Cluster:
         self.nodes: dict[str, Node] = {}
         self.pods: dict[str, Pod] = {}  # by key, in the order of their arrival
         self.finished: list[FinishedPod] = []  # as in the files; it is never changed in place
+        self.pod_notes = PodNotes()  # likewise
         self.objects: dict[str, dict[str, Object]] = defaultdict(dict)  # all other kinds, by kind and key
         self.disruptions_allowed: dict[str, int] = {}  # by the budget's key
         self.usage_outside_files: dict[

@@ -11,7 +11,7 @@ class ObjectEdit(Struct, frozen=True):
     """What a cure does to one object."""
 
     object: str  # Kind/namespace/name, or Kind/name
-    action: Literal["patch", "create", "delete"]
+    action: Literal["patch", "recreate", "create", "delete"]  # "recreate" if the API does not let the fields change
     patch: Object = {}  # a strategic merge patch, as `kubectl patch` takes it, or the whole object to create
     yaml: str = ""  # the same as lines of YAML
 

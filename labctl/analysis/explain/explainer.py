@@ -4,15 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict, replace
 
+from labctl.analysis.cures import reasons
+from labctl.analysis.cures.device_fixes import release_claims
 from labctl.analysis.explain.answers import Answers, Cure, FailedRule, PodAnswer
-from labctl.analysis.explain.device_fixes import release_claims
 from labctl.analysis.explain.ineffective_settings import IneffectiveSettings
 from labctl.analysis.names import find, means
+from labctl.analysis.run import Run
 from labctl.cluster.obstacles import Obstacles
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster
@@ -26,17 +29,17 @@ from labctl.scheduler.scheduler import Scheduler
 
 if TYPE_CHECKING:
     from labctl.analysis.explain.cures import Curer
+    from labctl.analysis.explain.workloads import WorkloadAdvisor
 
 
 class Explainer:
     """Produces the answers of `explain`.
 
     `asked` holds the names of pods or workloads as the user typed them. If it is empty, all pending pods are explained.
+    `run` is the run that produced the cluster, if any. Without it, the answers leave out the pods' workloads.
     """
 
-    def __init__(
-        self, cluster: Cluster, config: Config, asked: Sequence[str], failures: Mapping[str, Exception] | None = None
-    ) -> None:
+    def __init__(self, cluster: Cluster, config: Config, asked: Sequence[str], run: Run | None = None) -> None:
         cluster = cluster.copy()
         self._cluster, self._config = cluster, config
         self._scheduler = Scheduler(cluster, config, cluster.release)
@@ -44,7 +47,8 @@ class Explainer:
         self._curer: Curer | None = None
         self._ineffective = IneffectiveSettings(cluster)
         self.kube_version, self.unread = cluster.release.version, cluster.gaps.unread
-        failed = {name: error for name, error in (failures or {}).items() if not asked or _is_among(name, asked)}
+        failures = run.failures() if run else {}
+        failed = {name: error for name, error in failures.items() if not asked or _is_among(name, asked)}
         found = (find(cluster, name, needed=not any(_is_among(each, [name]) for each in failed)) for name in asked)
         keys = list(dict.fromkeys(chain.from_iterable(found))) if asked else self._scheduler.pending()
         self._obstacles = Obstacles(cluster, math.inf)
@@ -56,6 +60,9 @@ class Explainer:
         unmodelled = self._scheduler.unmodelled()
         self.not_modelled = {key: unmodelled[key] for key in keys if key in unmodelled}
         self.reasons: dict[str, list[str]] = {}
+        self._note_reasons(
+            [*self.not_modelled, *(key for key in cluster.pod_notes.resizes if not asked or key in keys)]
+        )
         self.not_created: dict[str, str] = {}
         for name, error in failed.items():
             if isinstance(error, NotModelled):
@@ -66,6 +73,17 @@ class Explainer:
         for pod in (cluster.pods[key] for key in keys if key not in unmodelled):
             groups[pod.template, pod.node, pod.nominated and pod.key, self._own_verdict(pod)].append(pod.key)
         self.groups = list(groups.values())  # the pods in a group get the same answer, which is computed once
+        self._run = run
+
+    def _note_reasons(self, keys: Sequence[str]) -> None:
+        self.reasons |= {key: said for key in keys if (said := reasons.of_pod(self._cluster, key))}
+
+    @cached_property
+    def _advisor(self) -> "WorkloadAdvisor":
+        from labctl.analysis.explain.workloads import WorkloadAdvisor
+
+        assert self._run
+        return WorkloadAdvisor(self._run, [self._cluster.pods[keys[0]] for keys in self.groups])
 
     def merge_replicas(self) -> None:
         """Group the pending pods that differ only in their index in a Job, or in the names of their device claims.
@@ -114,7 +132,9 @@ class Explainer:
 
     def all(self) -> Answers:
         pods = {key: answer for keys, answer in self.one_by_one() for key in keys}
-        return Answers(self.kube_version, pods, self.not_modelled, self.not_created, self.unread, stalled=self.stalled)
+        return Answers(
+            self.kube_version, pods, self.not_modelled, self.not_created, self.unread, self.stalled, self.reasons
+        )
 
     def one_by_one(self) -> Iterator[tuple[list[str], PodAnswer]]:
         """Yield each group of identical pods with its answer, and add the pods that have none to `not_modelled`.
@@ -127,6 +147,7 @@ class Explainer:
                 answer = self._answer(keys[0])
             except NotModelled as error:
                 self.not_modelled |= dict.fromkeys(keys, error.cause.removeprefix(f"pod {keys[0]}: "))
+                self._note_reasons(keys)
                 continue
             answered = True
             yield keys, answer
@@ -137,7 +158,9 @@ class Explainer:
         """Explain one pod. A running pod is evaluated as if it had been removed from its node."""
         cluster, pod = self._cluster, self._cluster.pods[key]
         if not pod.node:
-            return self._judged(pod, "")
+            answer = self._judged(pod, "")
+            has_more = self._run and not answer.best and (pod.template.owner or cluster.pod_notes.resizes)
+            return self._advisor.improved(pod, answer) if has_more else answer
         lifted = pod.lifted()
         cluster.set_pod(pod, lifted)
         claims = release_claims(cluster, key)

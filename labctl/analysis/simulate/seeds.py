@@ -16,6 +16,7 @@ from labctl.kube.objects.types import CORDON, Taint, tolerates
 MOST_SEEDS = 20  # these show a problem that occurs in one run of five 99 times in 100
 # The work of a run is counted, not timed, so that the answer is the same on every machine. The unit is one stored pod.
 WORK_BUDGET, WORK_OF_A_NODE, WORK_OF_A_PLACEMENT = 50_000, 3, 25
+WORK_OF_A_RUN = 300  # however small it is
 FEWEST_SEEDS = 3  # however large the cluster is, provided that the change itself is within the budget
 _TAINTS_OF_LOST_NODES = CORDON, Taint(UNREACHABLE, "NoSchedule")
 
@@ -24,29 +25,40 @@ def worth_trying(run: Run, change: NodeChanges, before: Usage) -> int:
     """Return how many more seeds to try after this run: none if they cannot matter, and fewer if each takes long."""
     if not _may_depend_on_the_seed(run, change, before):
         return 0
-    placing = WORK_OF_A_PLACEMENT * (len(run.attempts) + 4 * len(run.preemptions))
-    loading = len(run.cluster.pods) + WORK_OF_A_NODE * len(run.cluster.nodes)
+    placing, loading = _work(run)
     affordable = max(WORK_BUDGET // (placing + loading + 1), min(WORK_BUDGET // (placing + 1), FEWEST_SEEDS - 1))
     return min(affordable, MOST_SEEDS - 1)
+
+
+def runs_for_cures(run: Run) -> int:
+    """Return how many runs like this one the search for cures can afford."""
+    placing, loading = _work(run)
+    return max(WORK_BUDGET // (placing + loading + WORK_OF_A_RUN), min(WORK_BUDGET // (placing + 1), FEWEST_SEEDS))
+
+
+def _work(run: Run) -> tuple[int, int]:
+    """Return the work of a run's placements, and that of loading its cluster."""
+    placing = WORK_OF_A_PLACEMENT * (len(run.attempts) + 4 * len(run.preemptions))
+    return placing, len(run.cluster.pods) + WORK_OF_A_NODE * len(run.cluster.nodes)
 
 
 def combined(own: list[Finding], others: Mapping[int, list[Finding]]) -> list[Finding]:
     """Return one run's findings, with a note on those that depend on the seed, and those that only other seeds have."""
     runs = 1 + len(others)
-    counts = Counter(subject for found in (own, *others.values()) for subject in set(map(_subject, found)))
+    counts = Counter(subject for found in (own, *others.values()) for subject in set(map(subject_of, found)))
 
     def how_often(finding: Finding) -> str:
-        return f"A tie or a race decides this: it goes wrong with {counts[_subject(finding)]} of {runs} seeds"
+        return f"A tie or a race decides this: it goes wrong with {counts[subject_of(finding)]} of {runs} seeds"
 
     found = [
-        each if counts[_subject(each)] == runs else replace(each, cause=f"{each.cause} ({how_often(each)}.)")
+        each if counts[subject_of(each)] == runs else replace(each, cause=f"{each.cause} ({how_often(each)}.)")
         for each in own
     ]
-    seen = set(map(_subject, own))
+    seen = set(map(subject_of, own))
     for seed, findings in others.items():
         for each in findings:
-            if _subject(each) not in seen:
-                seen.add(_subject(each))
+            if subject_of(each) not in seen:
+                seen.add(subject_of(each))
                 cause = f"{how_often(each)}. With --seed {seed}, "
                 if len(each.objects) > 1:  # the pod's name means nothing in the run that is shown
                     each = Finding.about(each.objects[-1], each.severity, f"for its pod {each.subject}, {each.cause}")
@@ -54,7 +66,7 @@ def combined(own: list[Finding], others: Mapping[int, list[Finding]]) -> list[Fi
     return found
 
 
-def _subject(finding: Finding) -> Hashable:
+def subject_of(finding: Finding) -> Hashable:
     """Return what a finding is about. For a pod that is its workload, as the names of new pods differ between runs."""
     return finding.objects[-1] if finding.objects else finding.subject
 

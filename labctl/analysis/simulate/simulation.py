@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from labctl.analysis.cures.cured_run import watch_downtime
+from labctl.analysis.cures.reasons import lost_data, of_pod
 from labctl.analysis.cures.remedy import Remedy
 from labctl.analysis.run import LastAttempt, NodeChanges, Run
-from labctl.analysis.simulate import alternatives, cron_jobs, hooks, on_delete, problems, seeds, skew
+from labctl.analysis.simulate import advice, alternatives, cron_jobs, hooks, on_delete, problems, seeds, skew
 from labctl.analysis.simulate.findings import Finding, Severity, Verdict, verdict_of
 from labctl.analysis.simulate.ignore import IgnoreRule, waived
 from labctl.analysis.usage import Usage, usage
@@ -82,12 +84,32 @@ def simulate(
     """
     rules = [IgnoreRule.parse(text) for text in ignore]
     run = Run(files, config, seed)
+    down = watch_downtime(run.engine.store)
     result = simulate_once(run, change, progress)
     more = range(seed + 1, seed + 1 + seeds.worth_trying(run, change, result.before))
-    others = {other: _findings(Run(files, config, other), change) for other in more}
+    others, failed = {}, [advice.FailedRun(run, result.findings, down)]
+    for other in more:
+        run = Run(files, config, other)
+        down = watch_downtime(run.engine.store)
+        others[other] = _findings(run, change)
+        if len(failed) == 1 and {*map(seeds.subject_of, others[other])} - {*map(seeds.subject_of, result.findings)}:
+            failed.append(advice.FailedRun(run, others[other], down))
     found = waived(seeds.combined(result.findings, others), rules, progress)
-    causes = {each.subject: each.cause for each in found}
-    return replace(result, problems=causes, verdict=verdict_of(found), findings=found, seeds=1 + len(more))
+
+    def seeds_of(cured: Run) -> list[int]:
+        following = range(seed, seed + 1 + seeds.worth_trying(cured, change, result.before))
+        return [each for each in following if each != cured.seed]
+
+    cures, why = advice.advise(found, failed, lambda cured: _findings(cured, change), seeds_of)
+    return replace(
+        result,
+        problems={each.subject: each.cause for each in found},
+        verdict=verdict_of(found),
+        findings=found,
+        seeds=1 + len(more),
+        cures=cures,
+        reasons={key: said for key in result.not_modelled if (said := of_pod(files.cluster, key))} | why,
+    )
 
 
 def _findings(run: Run, change: NodeChanges) -> list[Finding]:
@@ -147,6 +169,7 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
         usage(run.cluster),
         files.cluster.gaps.unread,
         stalled=store.obstacles.all(),
+        lost_data=lost_data(store, files.cluster),
         question=Question(["/".join(ref) for ref in files.applied], change.drain, change.lose, change.unreachable),
         undrained=[pod.key for node in run.engine.drain.nodes for pod in store.pods_on(node) if is_workload(pod)],
         earlier_findings=list(problems.from_before(store, after, certain, found)),

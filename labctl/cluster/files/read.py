@@ -241,6 +241,7 @@ class _Reader:
         updates += [Update(source, node, False) for source, node in over_stored]
         updates += self._add(lambda kind: kind not in (*_READ_FIRST, *_FOUND_THROUGH_PODS))
         stored_pending, cluster.finished = self._admit_pods(), self._pod_reader.finished
+        cluster.pod_notes = self._pod_reader.notes
         owners = infer_controllers.complete(cluster, applied)
         if cluster.tolerates_extended_resources:  # that has only now been inferred, so admit the new bare pods again
             new = ((name, each) for name, each in self._pods.items() if not (each.draft.stored or each.draft.owner))

@@ -102,6 +102,22 @@ class FinishedPod(Struct, frozen=True, gc=False):
     node: str
 
 
+class PendingResize(NamedTuple):
+    """An in-place resize that the kubelet has not made."""
+
+    reason: str  # Deferred or Infeasible
+    message: str
+    held: dict[str, Amounts]  # the requests that each container has meanwhile
+
+
+class PodNotes(Struct, frozen=True):
+    """What the files say of pods that does not affect the simulation but helps to explain it, by the pod's key."""
+
+    scheduler_messages: dict[str, str] = {}
+    resizes: dict[str, PendingResize] = {}
+    empty_dirs: dict[str, tuple[str, ...]] = {}
+
+
 class _Status(Loose, frozen=True):
     phase: str = ""
     start_time: datetime | None = None
@@ -148,6 +164,7 @@ class _ReadSpec(Struct, frozen=True, gc=False):
     has_own_claims: bool
     has_pod_level: bool
     unknown: tuple[unknown_fields.Unknown, ...]
+    empty_dirs: tuple[str, ...]
 
 
 class Draft(Struct, frozen=True, gc=False, cache_hash=True):
@@ -187,6 +204,7 @@ class PodReader:
         self.drafts: dict[Draft, Draft] = {}  # maps each draft to the one instance that equal drafts share
         self.updated: set[str] = set()  # the keys of running pods whose spec was changed, for example by a resize
         self.finished: list[FinishedPod] = []
+        self.notes = PodNotes()
 
     def read(self, obj: Object) -> tuple[str, Draft, PodState] | None:
         """Return a pod's key, draft and state, or None if the pod has finished and so uses no resources."""
@@ -226,16 +244,30 @@ class PodReader:
         annotations, cost = _annotations(metadata.annotations) if metadata.annotations else (b"", 0)
         unstarted = bool(spec.node) and status.phase == "Pending"
         state = PodState(spec.node, status.nominated_node_name, started, ready, preempted, annotations, cost, unstarted)
-        return f"{namespace}/{metadata.name}", self._draft, state
+        key = f"{namespace}/{metadata.name}"
+        if spec.empty_dirs:
+            self.notes.empty_dirs[key] = spec.empty_dirs
+        if not spec.node and (message := status.condition("PodScheduled").message):
+            self.notes.scheduler_messages[key] = message
+        if reported and (resize := status.condition("PodResizePending")).reason:
+            held = {each.name: each.resources.requests for each in status.container_statuses if each.resources}
+            self.notes.resizes[key] = PendingResize(resize.reason, resize.message, held)
+        return key, self._draft, state
+
+
+def empty_dirs(volumes: list[Object] | None) -> tuple[str, ...]:
+    """Return the names of the emptyDir volumes among a pod's."""
+    return tuple([str(each.get("name")) for each in volumes if each.get("emptyDir") is not None]) if volumes else ()
 
 
 def _read_spec(given: Any) -> _ReadSpec:
     spec: Any = convert(given, _Spec, "spec")
     node, spec.nodeName = spec.nodeName or "", None
+    local = empty_dirs(spec.volumes)
     spec.volumes = _relevant_volumes(spec.volumes) if spec.volumes else None
     has_own_claims = bool(spec.resourceClaims or (spec.volumes and any(each.get("ephemeral") for each in spec.volumes)))
     unknown = unknown_fields.in_pod_spec(given, "spec")
-    return _ReadSpec(given, msgspec.json.encode(spec), node, has_own_claims, bool(spec.resources), unknown)
+    return _ReadSpec(given, msgspec.json.encode(spec), node, has_own_claims, bool(spec.resources), unknown, local)
 
 
 def _annotations(given: Object) -> tuple[bytes, int]:

@@ -1,12 +1,13 @@
 """Proposes, for each kind of reason why a node rejects a pod, the edits that would remove that reason."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
 
-from labctl.analysis.explain.device_fixes import claim_edits
+from labctl.analysis.cures.device_fixes import claim_edits
+from labctl.analysis.cures.fix import Fix, Rank
 from labctl.analysis.to_objects import STATE_TAINTS
 from labctl.kube.cluster import Cluster
+from labctl.kube.config import Config
 from labctl.kube.objects import quantity
 from labctl.kube.objects.fields import convert, plain
 from labctl.kube.objects.kinds import Object
@@ -21,20 +22,6 @@ from labctl.scheduler.plugins.node_resources_fit import NATIVE
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 MOST_TO_REMOVE = 3
-
-
-class Fix(NamedTuple):
-    """One proposed change, described for the user by `text`.
-
-    `edit` modifies the object that `target` names, in place. A fix may also `create` objects and `delete` pods.
-    """
-
-    text: str
-    target: str = ""
-    edit: Callable[[Object], object] | None = None
-    create: Sequence[Object] = ()
-    delete: Sequence[str] = ()
-    last_resort: bool = False
 
 
 class Fixer:
@@ -66,11 +53,17 @@ class Fixer:
     def choices(self, cause: Cause, node: str) -> list[Fix]:
         return self._by_kind[cause.kind](cause, node) if cause.kind in self._by_kind else []
 
-    def ungate(self) -> Fix:
+    def unblocking(self, config: Config) -> list[Fix]:
+        """Return the fixes for a pod that the scheduler never attempts: one with a gate or an unknown schedulerName."""
+        names = [profile.scheduler_name for profile in config.profiles]
+        fixes = [self._ungate()] if self._spec.scheduling_gates else []
+        return fixes if self._spec.scheduler_name in names else [*fixes, self._reassign(names[0])]
+
+    def _ungate(self) -> Fix:
         gates = [gate.name for gate in self._spec.scheduling_gates]
         return self._of_spec(f"remove the scheduling gate {listed(gates)}", lambda spec: spec.pop("schedulingGates"))
 
-    def reassign(self, scheduler: str) -> Fix:
+    def _reassign(self, scheduler: str) -> Fix:
         return self._of_spec(f"set the schedulerName to {scheduler}", lambda spec: spec.update(schedulerName=scheduler))
 
     def _of_spec(self, text: str, edit: Callable[[Object], object]) -> Fix:
@@ -104,7 +97,7 @@ class Fixer:
         def edit(changed: Object) -> None:
             for container in changed["containers"] + changed.get("initContainers", []):
                 if container.get("name", "") in names:
-                    _request(container["resources"], resource, cap)
+                    _request(container.setdefault("resources", {}), resource, cap)
             if pod_level:
                 _request(changed["resources"], resource, whole)
 
@@ -118,7 +111,8 @@ class Fixer:
                 for amounts in ("requests", "limits"):
                     holder.get("resources", {}).get(amounts, {}).pop(resource, None)
 
-        return self._of_spec(f"remove the request for {resource}", edit)._replace(last_resort=True)
+        fix = self._of_spec(f"remove the request for {resource}", edit)
+        return fix._replace(rank=Rank.LAST_RESORT, caveat=f"The pod then runs without {resource}.")
 
     def _taint(self, cause: Cause, node: str) -> list[Fix]:
         """Propose a toleration or, for a taint that marks an unhealthy node, a repair: a pod would not run on such a
@@ -209,7 +203,10 @@ class Fixer:
         if cause.kind != "skew":
             return [soft]
         skew = cause.facts["skew"]
+        no_minimum = self._of_spec(f"remove minDomains for {key}", lambda spec: hard(spec).pop("minDomains"))
+        has_minimum = any(c.topology_key == key and c.min_domains for c in self._spec.topology_spread_constraints)
         return [
+            *[no_minimum] * has_minimum,
             self._of_spec(f"raise maxSkew for {key} to {skew}", lambda spec: hard(spec).update(maxSkew=skew)),
             self._of_spec(
                 f"set nodeTaintsPolicy to Honor for {key}", lambda spec: hard(spec).update(nodeTaintsPolicy="Honor")
@@ -224,7 +221,9 @@ class Fixer:
             return []
         names, going = listed([pod.key for pod in pods]), all(pod.template.terminating for pod in pods)
         text = f"wait for {names} to finish terminating" if going else f"remove {names} permanently"
-        return [Fix(text, delete=[f"Pod/{pod.key}" for pod in pods], last_resort=not going)]
+        fix = Fix(text, delete=[f"Pod/{pod.key}" for pod in pods])
+        caveat = f"It causes downtime for {names}."
+        return [fix if going else fix._replace(rank=Rank.LAST_RESORT, caveat=caveat, causes_downtime=True)]
 
     def _claim_edits(self, cause: Cause, node: str) -> list[Fix]:
         return [Fix(*edit) for edit in claim_edits(self._cluster, cause)]
@@ -238,7 +237,9 @@ class Fixer:
                     del volume["persistentVolumeClaim"]
                     volume["emptyDir"] = {}
 
-        return [self._of_spec(f"replace the claim {name} with an emptyDir", edit)._replace(last_resort=True)]
+        fix = self._of_spec(f"replace the claim {name} with an emptyDir", edit)
+        caveat = "It loses data: the pod no longer has the claim's, and an emptyDir ends with its pod."
+        return [fix._replace(rank=Rank.LAST_RESORT, caveat=caveat, loses_data=True)]
 
     def _volume(self, cause: Cause, node: str) -> list[Fix]:
         key, size = cause.facts["claim"], cause.facts["size"]
@@ -284,7 +285,7 @@ def _step(resource: str) -> int:
 
 def _request(resources: Object, resource: str, amount: int) -> None:
     """Set a request. An extended resource's limit must equal its request, so that limit is set too."""
-    resources["requests"][resource] = quantity.written(resource, amount)
+    resources.setdefault("requests", {})[resource] = quantity.written(resource, amount)
     if resource not in NATIVE and resource in resources.get("limits", ()):
         resources["limits"][resource] = resources["requests"][resource]
 
@@ -304,4 +305,4 @@ def _uncordon(node: str) -> Fix:
         obj["spec"]["unschedulable"] = False
         _untaint(CORDON.key, obj)
 
-    return Fix(f"uncordon {node}", f"Node/{node}", edit)
+    return Fix(f"uncordon {node}", f"Node/{node}", edit, rank=Rank.KEEPS_THE_PODS)

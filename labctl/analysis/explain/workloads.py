@@ -1,0 +1,90 @@
+"""Adds to a pending pod's answer what only its workload shows: the reasons, and the cures that edit the workload."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+
+from msgspec.structs import asdict, replace
+
+from labctl.analysis.cures import reasons
+from labctl.analysis.cures.cured_run import watch_downtime
+from labctl.analysis.cures.fix import Rank
+from labctl.analysis.cures.patches import json_patch
+from labctl.analysis.cures.search import MOST_WORKLOADS, CureSearch, Judge, ProvedCure, situations
+from labctl.analysis.cures.situation import Situation
+from labctl.analysis.cures.storage_fixes import own_claims
+from labctl.analysis.explain.answers import Cure, PodAnswer
+from labctl.analysis.run import NodeChanges, Run, count_pending
+from labctl.analysis.simulate import seeds
+from labctl.analysis.simulate.simulation import simulate_once
+from labctl.common.errors import InputError
+from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.kinds import Ref
+from labctl.kube.objects.pods import Pod
+
+
+class WorkloadAdvisor:
+    """Advises on the workloads of some `pods`, in a run whose controllers have acted and whose scheduler has not."""
+
+    def __init__(self, run: Run, pods: Sequence[Pod]) -> None:
+        self._run, self._situation = run, situations(run)
+        self._refs = dict.fromkeys(self._workload(pod) for pod in pods if not pod.node)
+
+    def _workload(self, pod: Pod) -> Ref:
+        owners = self._run.engine.store.owners
+        return owners.top(owners.of_pod(pod.template).ref) if pod.template.owner else Ref("Pod", pod.key)
+
+    def improved(self, pod: Pod, answer: PodAnswer) -> PodAnswer:
+        """Return the answer for a pod that fits no node, with its workload's reasons and cures."""
+        found = self._situation(self._workload(pod))
+        proved = self._proved.get(found.ref, []) if found.typed else []
+        of_the_pod = {tuple(each.changes): each for each in answer.cures if _is_possible(each, pod, found)}
+        cures = []
+        for each in proved:
+            if same := of_the_pod.pop(tuple(each.remedy.changes), None):
+                cures.append(replace(same, **asdict(each.remedy)))
+            elif each.placed and all(fix.rank is not Rank.ADDS_NODES for fix in each.fixes):
+                cures.append(_as_cure(each))
+        rest = [each for each in of_the_pod.values() if not (cures and each.caveats)]  # those are last resorts
+        return replace(answer, cures=cures + rest, reasons=reasons.of_workload(found))
+
+    @cached_property
+    def _proved(self) -> dict[Ref, list[ProvedCure]]:
+        """The cures after which a workload has all its pods, and no other is worse off."""
+        if count_pending(self._run.cluster) * seeds.WORK_OF_A_PLACEMENT > seeds.WORK_BUDGET:
+            return {}
+        run = Run(self._run.files, self._run.config)
+        down = watch_downtime(run.engine.store)
+        try:
+            known = _problems(run)
+        except InputError:
+            return {}
+        stuck = [ref for ref in self._refs if ref in known and ref.kind in CONTROLLERS]
+        search = CureSearch(run, down, Judge(_problems, known, seeds.runs_for_cures(run)))
+        return search.cures([*map(situations(run), stuck[:MOST_WORKLOADS])])
+
+
+def _problems(run: Run) -> set[Hashable]:
+    """Carry out a run, and return its problems, including the workloads that were stuck before."""
+    result = simulate_once(run, NodeChanges())
+    stuck = (Ref(*name.split("/", 1)) for name, each in result.workloads.items() if each.why)
+    return {*map(seeds.subject_of, result.findings), *stuck}
+
+
+def _is_possible(cure: Cure, pod: Pod, found: Situation) -> bool:
+    """Whether the pod's workload could make a pod with this cure's patch."""
+    if pod.key in found.outdated and found.ref.kind == "StatefulSet":
+        return not cure.patch  # the template has already changed
+    return not (own_claims(found, pod.key) and any("/volumes/" in step["path"] for step in cure.patch))
+
+
+def _as_cure(proved: ProvedCure) -> Cure:
+    assert proved.placed
+    return Cure(
+        proved.placed.node or "",
+        proved.placed.feasible,
+        [],
+        {"/".join(ref): list(json_patch(*versions, "")) for ref, versions in proved.versions.items()},
+        [obj for fix in proved.fixes for obj in fix.create],
+        [name for fix in proved.fixes for name in fix.delete],
+        **asdict(proved.remedy),
+    )

@@ -44,7 +44,8 @@ class WorkloadAdvisor:
                 cures.append(replace(same, **asdict(each.remedy)))
             elif each.placed and all(fix.rank is not Rank.ADDS_NODES for fix in each.fixes):
                 cures.append(_as_cure(each))
-        rest = [each for each in of_the_pod.values() if not (cures and each.caveats)]  # those are last resorts
+        has_mild = any(fix.rank < Rank.ADDS_NODES for each in proved for fix in each.fixes)
+        rest = [each for each in of_the_pod.values() if not (has_mild and each.caveats)]  # those are last resorts
         return replace(answer, cures=cures + rest, reasons=reasons.of_workload(found))
 
     @cached_property

@@ -16,8 +16,9 @@ class Rank(IntEnum):
     INTERRUPTS = 1  # as above, but all of them stop for a while
     CHANGES_THE_PODS = 2  # they request less, or may run where they could not before
     ADDS_NODES = 3
-    LOSES_DATA = 4
-    LAST_RESORT = 5  # it defeats a workload's purpose, so it is offered only if nothing else works
+    BURDENS_THE_CONTROL_PLANE = 4
+    LOSES_DATA = 5
+    LAST_RESORT = 6  # it defeats a workload's purpose, so it is offered only if nothing else works
 
 
 class Fix(NamedTuple):

@@ -22,6 +22,7 @@ from labctl.scheduler.plugins.node_resources_fit import NATIVE
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 MOST_TO_REMOVE = 3
+_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 
 
 class Fixer:
@@ -127,7 +128,8 @@ class Fixer:
             ]
         toleration = {name: value for name, value in cause.facts.items() if value}
         toleration["operator"] = "Equal" if taint.value else "Exists"
-        return [self._of_spec(f"tolerate {taint}", lambda spec: spec.setdefault("tolerations", []).append(toleration))]
+        fix = self._of_spec(f"tolerate {taint}", lambda spec: spec.setdefault("tolerations", []).append(toleration))
+        return [fix._replace(rank=Rank.BURDENS_THE_CONTROL_PLANE) if taint.key in _CONTROL_PLANE else fix]
 
     def _node_selector(self, cause: Cause, node: str) -> list[Fix]:
         key = cause.facts["label"]

@@ -177,7 +177,7 @@ def _edits(fixes: Sequence[Fix], versions: Versions) -> list[ObjectEdit]:
 
     edits = []
     for ref, (before, after) in versions.items():
-        is_fixed = ref.kind == "Pod" or (ref.kind in _RECREATED and is_stored(before))
+        is_fixed = ref.kind in _RECREATED and is_stored(before)
         edits.append(shown(ref, "recreate" if is_fixed else "patch", strategic_patch(before, after)))
     for fix in fixes:
         if fix.rank is Rank.ADDS_NODES:  # nobody adds a node by applying its YAML

@@ -11,7 +11,7 @@ from labctl.report.wording import counted, spoken
 if TYPE_CHECKING:
     from labctl.analysis.cures.remedy import Remedy
 
-ACTIONS = {"patch": "Edit", "create": "Create", "delete": "Delete"}
+ACTIONS = {"patch": "Edit", "recreate": "Recreate", "create": "Create", "delete": "Delete"}
 
 
 def show(out: Console, remedies: Sequence["Remedy"], most: int | None, outcomes: Sequence[str] = ()) -> None:

@@ -13,8 +13,8 @@ your pods could lose a zone label of its own, and while it runs, the API server 
 ## Steps
 
 1. **Do.** Turn on the feature gate in kube-apiserver's manifest (from 1.35 it is on by default), with the same backup
-   and rollback as for the scheduler. On a kubeadm cluster, **the API server is down for about 40 seconds**. Label a
-   node, and assign pods to nodes in six different ways.
+   and rollback as for the scheduler. On a real cluster, **the API server and scheduling stop for about a minute**, and
+   again when the gate is turned off. Label a node, and assign pods to nodes in six different ways.
 2. **Observe** which labels each pod ends up with.
 3. **Expect** the zone and the region on a scheduled pod, on a pod that bypassed the scheduler, and on a pod that had
    set its own value. Expect no other label to be copied. Expect no labels from a node that does not exist, or from a
@@ -34,7 +34,7 @@ CLAIM = "PodTopologyLabels is API server admission, and copies a node's zone and
 PART = "extending the scheduler"
 POSITION = 2
 TOPOLOGY = "pair"
-DISRUPTS = "stops the API server for about 40 s"
+DISRUPTS = "stops the API server and scheduling twice, for about a minute each time"
 NODE_LABELS = {
     f"{domain}/{level}": f"lab-{level}"
     for domain in ("topology.kubernetes.io", "topology.k8s.io")

@@ -70,6 +70,7 @@ BREAKS = {
     "026": (NodeController, "_evict", lambda self, key: None, "NoExecute: only the tolerant pod stays"),
     "027": (PLUGINS["InterPodAffinity"], "filter", lambda self, pod, nodes: [], "by zone: one in each zone"),
     "028": (fake_kubelet, "is_unreachable", lambda node: False, "the StatefulSet's pods are not replaced"),
+    "029": (PLUGINS["NodeResourcesFit"], "filter", lambda self, pod, nodes: [], "an extended resource counts GPUs"),
 }
 
 

@@ -14,14 +14,15 @@ from tests.course.world import CATALOG, CHALLENGES, IDS, as_real, cluster, named
 
 # All that a release lacks, besides a source tree.
 LACKING = {
-    "1.25": ["no such node", "004", "sidecar", "attempts at the gated pod", "Honor", "matchLabelKeys"],
-    "1.29": ["no such node", "004", "matchLabelKeys"],
-    "1.30": ["004", "matchLabelKeys"],
-    "1.31": ["004"],
-    "1.32": ["004"],
+    "1.25": ["no such node", "004", "029", "sidecar", "attempts at the gated pod", "Honor", "matchLabelKeys"],
+    "1.29": ["no such node", "004", "029", "matchLabelKeys"],
+    "1.30": ["004", "029", "matchLabelKeys"],
+    "1.31": ["004", "029"],
+    "1.32": ["004", "029"],
+    "1.33": ["029"],
 }
 # These exercises have no outputs recorded from these releases. Before 1.33, `local` evicts no pod for a taint.
-NEWER = (*CHALLENGES, "024", "025", "026", "027", "028")
+NEWER = (*CHALLENGES, "024", "025", "026", "027", "028", "029")
 UNRECORDED = dict.fromkeys(["1.25", "1.29", "1.30", "1.31", "1.32"], ("026", "028")) | {"1.35": NEWER, "1.36": NEWER}
 
 
@@ -94,7 +95,7 @@ def test_an_exercise_with_plugins_in_the_clusters_own_scheduler_runs_on_a_copy()
     assert (target.state().objects, target.state().hosts) == (before.objects, before.hosts)
 
 
-@pytest.mark.parametrize("exercise", [each for each in IDS if each not in ("005", "023", "028")])
+@pytest.mark.parametrize("exercise", [each for each in IDS if each not in ("005", "023", "028", "029")])
 def test_on_a_real_pair_it_passes_and_leaves_nothing_in_the_way(exercise):
     target = as_real(cluster(), "pair")
     nodes = [(node["metadata"]["labels"], node["spec"]) for node in target.api.list("Node")]
@@ -111,9 +112,10 @@ def test_keep_leaves_the_cordon():
     assert not target.api.get("Node", "w1")["spec"].get("unschedulable")
 
 
-def test_005_skips_where_nodes_cannot_be_made_up():
+@pytest.mark.parametrize("exercise", ["005", "029"])
+def test_it_skips_where_nodes_cannot_be_made_up(exercise):
     target = as_real(cluster())
-    result = result_of("005", target)
+    result = result_of(exercise, target)
     assert (result.status, result.reason) == ("skip", "needs fake nodes, which only sim and local can have")
     assert steps.teardown(target).exercise is None
 

@@ -43,8 +43,8 @@ def test_an_empty_file_fails_the_check(labctl):
 @pytest.mark.parametrize(
     ("objects", "subject"),
     [
-        ([*NODES, deployment("web", 1) | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}], "Rollout web"),
-        ([*NODES, made("kustomize.config.k8s.io/v1beta1", "Kustomization")], "Kustomization x"),
+        ([*NODES, deployment("web", 1) | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}], "default/web"),
+        ([*NODES, made("kustomize.config.k8s.io/v1beta1", "Kustomization")], "default/x"),
         ([*NODES, made("apps/v1", "Deployment", spec={"selector": {"matchLabels": {"a": "b"}}})], "default/x"),
         ([made("apps/v1", "DaemonSet", spec=deployment("web", 1)["spec"])], "Node"),
     ],

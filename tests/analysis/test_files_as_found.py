@@ -176,7 +176,7 @@ def test_a_file_that_is_no_config_has_no_key_quoted(run, text):
 def test_the_page_has_each_problem_that_the_check_has(run):
     rollout = thing("argoproj.io/v1alpha1", "Rollout", spec={"template": {"spec": {"containers": [{}]}}})
     run("simulate", NODES, saved("app", rollout), "--html", "page.html")
-    assert "Rollout x" in Path("page.html").read_text()
+    assert "Rollout default/x" in Path("page.html").read_text()
 
 
 def test_a_kind_that_may_be_newer_than_labctl_is_not(ask):

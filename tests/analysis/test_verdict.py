@@ -5,7 +5,7 @@ from xml.etree import ElementTree as ET
 import pytest
 
 import labctl
-from tests.analysis.objects import deployment, pod, saved
+from tests.analysis.objects import deployment, node, pod, saved
 from tests.analysis.test_check import NODES, made
 
 CLAIMS = [{"name": "gpu", "resourceClaimName": "gpu"}]
@@ -42,6 +42,8 @@ def test_the_verdict_follows_from_the_findings(objects, verdict, severities):
         (["Deployment/web"], "unknown"),
         (["deployment/default/w*", "Rollout/*"], "pass"),
         (["Deployment/shop/web", "Rollout/canary"], "fail"),
+        (["Deployment/web", "Rollout/shop/canary"], "unknown"),
+        (["Deployment/web", "Rollout/default/canary"], "pass"),
         (["StatefulSet/*", "Pod/*"], "fail"),
     ],
 )
@@ -70,3 +72,48 @@ def test_the_command_names_what_it_ignores_and_what_matches_nothing(labctl):
 def test_an_unknown_verdict_does_not_pass_the_check(labctl):
     file = saved("c.json", [*NODES, made("kustomize.config.k8s.io/v1beta1", "Kustomization")])
     assert "cannot tell" in labctl("simulate", file, "--check", code=1).stdout
+
+
+def test_custom_resources_of_one_name_are_told_apart_by_namespace():
+    other = ROLLOUT | {"metadata": {"name": "canary", "namespace": "staging"}}
+    result = labctl.simulate(NODES, ROLLOUT, other, namespace="shop", ignore="Rollout/shop/canary")
+    assert (result.verdict, [each.ignored for each in result.findings]) == ("unknown", [True, False])
+
+
+@pytest.mark.parametrize(("cpu", "verdict"), [("1", "pass"), ("3", "fail")])
+@pytest.mark.parametrize(
+    ("kind", "hold", "words"),
+    [
+        ("Deployment", {"paused": True}, "once it is resumed"),
+        ("StatefulSet", {"updateStrategy": {"rollingUpdate": {"partition": 2}}}, "partition"),
+        ("StatefulSet", {"updateStrategy": {"rollingUpdate": {"partition": 1}}}, "partition"),
+    ],
+)
+def test_a_rollout_that_is_held_back_is_judged_by_whether_it_could_finish(kind, hold, words, cpu, verdict):
+    old, new = (deployment("web", 2, cpu=each) | {"kind": kind} for each in ("500m", cpu))
+    new["spec"] |= hold
+    result = labctl.simulate([node("a")], old, new)
+    assert result.verdict == verdict
+    assert all(words in cause and "Insufficient cpu" in cause for cause in result.problems.values())
+    assert result.workloads[f"{kind}/default/web"].updated < 2
+
+
+@pytest.mark.parametrize(
+    ("make", "limit", "verdict"),
+    [
+        (lambda **spec: deployment("web", 1, **spec), {"tolerationSeconds": 60}, "unknown"),
+        (lambda **spec: deployment("web", 1, **spec), {}, "pass"),
+        (lambda **spec: pod("p", **spec), {"tolerationSeconds": 60}, "fail"),
+    ],
+)
+def test_a_new_pod_that_a_taint_will_evict_does_not_pass(make, limit, verdict):
+    tainted = node("a", taints=[{"key": "spot", "effect": "NoExecute"}])
+    result = labctl.simulate([tainted], make(tolerations=[{"key": "spot", "effect": "NoExecute"} | limit]))
+    assert result.verdict == verdict
+    assert all("spot evicts it from a after 60 s" in cause for cause in result.problems.values())
+
+
+def test_a_pod_that_was_on_a_tainted_node_already_is_no_problem():
+    running = pod("p", nodeName="a")
+    running["metadata"]["uid"] = "p"
+    assert labctl.simulate([node("a", taints=[{"key": "spot", "effect": "NoExecute"}]), running]).verdict == "pass"

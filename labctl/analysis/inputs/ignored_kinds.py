@@ -56,11 +56,13 @@ _REPLICAS = re.compile(r"(?i)replicas$|replicaCount$|^instances$")
 _HIDES_PODS = (_HAS_PODS, _MAY_MAKE_PODS, _HINTS["Kustomization"], _HINTS["Status"])
 
 
-def noting(file: File, progress: Progress, unjudged: dict[str, str], unread: Counter[str]) -> Iterator[Object]:
+def noting(
+    file: File, namespace: str, progress: Progress, unjudged: dict[str, str], unread: Counter[str]
+) -> Iterator[Object]:
     """Yield the file's objects, and report the ignored ones. A kind that the API server would not know is an error.
 
     Whatever should fail `simulate --check` is added to `unjudged`, with the reason. Ignored kinds that need no hint are
-    counted in `unread`, for `note_unread`.
+    counted in `unread`, for `note_unread`. `namespace` is the default for objects that name none.
     """
     if file.unjudged:
         unjudged[file.source] = file.unjudged
@@ -78,7 +80,7 @@ def noting(file: File, progress: Progress, unjudged: dict[str, str], unread: Cou
             elif hint := _hint(obj):
                 ignored[obj["kind"], hint] += 1
                 if not is_stored(obj) and hint in _HIDES_PODS:
-                    unjudged[f"{file.source}: {describe(obj)}"] = f"ignored{hint}"
+                    unjudged[f"{file.source}: {_described(obj, namespace)}"] = f"ignored{hint}"
             else:
                 unread[_kind_of(obj)] += 1
         yield obj
@@ -96,6 +98,14 @@ def note_unread(unread: Counter[str], progress: Progress) -> None:
         custom = any("." in kind for kind in unread)
         caveat = " Pods that an operator creates count only if they are in the files." if custom else ""
         progress.note(f"Kinds that are ignored: {kinds}.{caveat}")
+
+
+def _described(obj: Object, namespace: str) -> str:
+    """Return an object's kind and name. A custom resource that creates pods is taken to have a namespace."""
+    metadata = obj.get("metadata")
+    if not (isinstance(metadata, dict) and metadata.get("name")):
+        return describe(obj)
+    return f"{obj['kind']} {metadata.get('namespace') or namespace}/{metadata['name']}"
 
 
 def _kind_of(obj: Object) -> str:

@@ -64,10 +64,10 @@ def read(
         census = Census(taken)
         unjudged: dict[str, str] = {}
         unread, refused = Counter[str](), ValidationWarnings()
-        sources = [
-            (file.source, refused.among(census.of(ignored_kinds.noting(file, progress, unjudged, unread)), file.source))
-            for file in given
+        noted = [
+            (file.source, ignored_kinds.noting(file, inputs.namespace, progress, unjudged, unread)) for file in given
         ]
+        sources = [(source, refused.among(census.of(objects), source)) for source, objects in noted]
         if taken and not taken.has_digests:
             sources = [
                 (source, map(fingerprints.without_digest, objects) if _header([file]) else objects)

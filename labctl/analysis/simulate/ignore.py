@@ -31,8 +31,7 @@ class IgnoreRule(NamedTuple):
         return finding.subject == self.text or any(map(self._names, finding.objects))
 
     def _names(self, ref: Ref) -> bool:
-        # A custom resource's subject has no namespace, because labctl does not know whether its kind has one.
-        in_namespace = not ref.namespace or fnmatchcase(ref.namespace, self.namespace)
+        in_namespace = fnmatchcase(ref.namespace, self.namespace)
         return ref.kind.lower() == self.kind and in_namespace and fnmatchcase(ref.name, self.name)
 
 

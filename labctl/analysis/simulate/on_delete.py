@@ -1,6 +1,6 @@
-"""Checks whether the new template of a workload with the OnDelete strategy would fit.
+"""Checks whether a new template would fit, where OnDelete, a pause or a partition holds its rollout back.
 
-Applying such a workload replaces no pod, so a bad template shows only when someone deletes one.
+Applying such a workload leaves old pods running, so a bad template shows only when someone lets the rollout go on.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,21 +18,24 @@ from labctl.kube.objects.kinds import Ref
 def stuck(
     files: ClusterFiles, workloads: Mapping[Ref, Workload], settled: Cluster, config: Config, seed: int
 ) -> Iterator[Finding]:
-    """Yield a finding for each applied OnDelete workload whose old pods could not all be replaced."""
-    waiting = [
-        ref
-        for ref, each in workloads.items()
-        if ref in files.applied and each.updated < each.running and not each.why and _is_on_delete(settled, ref)
+    """Yield a finding for each applied workload that keeps old pods on purpose, and could not replace them all."""
+    held = [
+        ref for ref, each in workloads.items() if ref in files.applied and each.updated < each.running and not each.why
     ]
-    if not waiting:
+    if not held:
         return
     trial = Trial(settled, config, seed)
-    for ref in waiting:
-        if failure := trial.replace_pods(ref):
-            cause = f"it is updated OnDelete, and a deleted pod would not come back: {failure.why}"
-            yield Finding.about(ref, failure.severity, cause)
-
-
-def _is_on_delete(cluster: Cluster, ref: Ref) -> bool:
-    typed = cluster.get(*ref, Controller)
-    return typed is not None and typed.spec.update_strategy.type == "OnDelete"
+    for ref in held:
+        typed = settled.get(*ref, Controller)
+        assert typed
+        if typed.spec.update_strategy.type == "OnDelete":
+            cause = "it is updated OnDelete, and a deleted pod would not come back"
+            failure = trial.replace_pods(ref)
+        elif typed.spec.paused:
+            cause = "it is paused, and its rollout would not finish once it is resumed"
+            failure = trial.roll_out(ref, {"paused": False})
+        else:
+            cause = "its rollout would not finish once its partition is lowered to 0"
+            failure = trial.roll_out(ref, {"updateStrategy": {"rollingUpdate": {"partition": 0}}})
+        if failure:
+            yield Finding.about(ref, failure.severity, f"{cause}: {failure.why}")

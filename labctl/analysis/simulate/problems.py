@@ -1,11 +1,13 @@
 """Finds what a change leaves worse off or stuck, and what cannot be judged."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Store
+from labctl.cluster.controllers.nodes import evicting_taints, time_limit
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import ClusterFiles
@@ -52,8 +54,9 @@ def of_pods(files: ClusterFiles, engine: Engine, reasons: Mapping[str, str]) -> 
 
 
 def of_bound_pods(files: ClusterFiles, engine: Engine) -> Iterator[Finding]:
-    """Yield a finding for each pod that returns to a drained node, and each pod without a workload that cannot run."""
+    """Yield a finding for each pod that has a node, but should not be there, cannot stay or cannot run."""
     store = engine.store
+    yield from _due_for_eviction(files, store)
     for pod in engine.drain.returned():
         yield about_pod(store, pod, Severity.STUCK, f"it comes back to {pod.node}, because the cordon does not stop it")
     for key, obstacle in store.obstacles.all().items():
@@ -61,6 +64,24 @@ def of_bound_pods(files: ClusterFiles, engine: Engine) -> Iterator[Finding]:
         is_new = old is None or old.node != pod.node or (old.ready and not old.unstarted)
         if is_new and is_workload(pod) and not _in_a_workload(store, pod):
             yield about_pod(store, pod, Severity.DOWN, f"it cannot run on {pod.node}: {obstacle}")
+
+
+def _due_for_eviction(files: ClusterFiles, store: Store) -> Iterator[Finding]:
+    """Yield a finding for each pod that is newly bound to a node whose NoExecute taint will evict it.
+
+    The simulation does not evict it, because its replacements may return to that node for ever.
+    """
+    for node in filter(evicting_taints, store.cluster.nodes.values()):
+        for pod in store.pods_on(node.name):
+            (seconds, taint), old = time_limit(pod, node), files.cluster.pods.get(pod.key)
+            was_there = old and (old.node, old.template) == (pod.node, pod.template)
+            if seconds == math.inf or was_there or pod.template.terminating or store.obstacles.of(pod):
+                continue
+            cause = f"the NoExecute taint {taint} evicts it from {node.name} after {seconds:.0f} s"
+            if pod.template.owner:
+                yield about_pod(store, pod, Severity.UNKNOWN, f"{cause}, and its replacements may keep going there")
+            else:
+                yield about_pod(store, pod, Severity.DOWN, f"{cause}, and it has no controller to replace it")
 
 
 def of_unmodelled(files: ClusterFiles, store: Store, unmodelled: Mapping[str, str]) -> Iterator[Finding]:

@@ -12,7 +12,7 @@ from labctl.common.errors import ApiError, NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller
-from labctl.kube.objects.fields import FieldError, convert
+from labctl.kube.objects.fields import FieldError, convert, merge
 from labctl.kube.objects.kinds import Object, Ref, amended, ref_of
 from labctl.scheduler.effects import Attempt, Effect
 from labctl.scheduler.scheduler import Scheduler, raise_fault
@@ -72,9 +72,16 @@ class Trial:
                 return failure
         return None
 
+    def roll_out(self, ref: Ref, patch: Object) -> TrialFailure | None:
+        """Patch a workload's spec so that its rollout goes on, and see whether that finishes."""
+        store = self._engine.store
+        store.put(merge(store.cluster.objects[ref.kind][ref.key], {"spec": patch}))
+        self._engine.run()
+        return self._failure(ref)
+
     def _failure(self, ref: Ref) -> TrialFailure | None:
         store = self._engine.store
-        waiting = store.owners.pods_of(ref).unready
+        waiting = {key: pod for each in workload_status.groups(store, ref) for key, pod in each.unready.items()}
         attempts = [self._refused[key] for key in waiting if key in self._refused]
         hold = self._scheduler.profiles.hold
         held = {key: why for key, pod in waiting.items() if not pod.node and (why := hold(pod.template, strict=True))}

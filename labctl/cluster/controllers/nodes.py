@@ -29,7 +29,7 @@ class NodeController:
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old and new is None:
             self._store.clock.after(self._collection_time, self._collect_pods, old.name)
-        elif old and new and _evicting(old) != _evicting(new):
+        elif old and new and evicting_taints(old) != evicting_taints(new):
             self._store.clock.soon(self._sync_taints, old.name)
 
     def _collect_pods(self, name: str) -> None:
@@ -41,7 +41,7 @@ class NodeController:
             return
         clock = self._store.clock
         for pod in self._store.pods_on(name):
-            key, seconds = pod.key, _toleration(pod, node).seconds
+            key, seconds = pod.key, time_limit(pod, node).seconds
             if seconds == math.inf:
                 self._deadlines.pop(key, None)
             elif clock.now + seconds < self._deadlines.get(key, math.inf):
@@ -52,29 +52,31 @@ class NodeController:
         pod = self._cluster.pods.get(key)
         if self._deadlines.get(key, math.inf) <= self._store.clock.now:
             del self._deadlines[key]
-            if pod and (node := self._cluster.nodes.get(pod.node)) and (taint := _toleration(pod, node).taint):
+            if pod and (node := self._cluster.nodes.get(pod.node)) and (taint := time_limit(pod, node).taint):
                 self._store.disrupt(pod, "taint", taint)
 
 
-def _evicting(node: Node) -> list[Taint]:
+def evicting_taints(node: Node) -> list[Taint]:
     return [taint for taint in node.taints if taint.effect == "NoExecute"]
 
 
-class _Toleration(NamedTuple):
+class TimeLimit(NamedTuple):
+    """How long a pod tolerates NoExecute taints, and the key of the taint that ends its stay."""
+
     seconds: float
     taint: str
 
 
-def _toleration(pod: Pod, node: Node) -> _Toleration:
-    """Return how long the pod may stay on the node, with the key of the NoExecute taint that sets the limit."""
-    return tolerated_for(pod.template.spec.tolerations, _evicting(node))
+def time_limit(pod: Pod, node: Node) -> TimeLimit:
+    """Return how long the pod may stay on the node."""
+    return tolerated_for(pod.template.spec.tolerations, evicting_taints(node))
 
 
-def tolerated_for(tolerations: Sequence[Toleration], taints: Sequence[Taint]) -> _Toleration:
-    found = [_Toleration(math.inf, "")]
+def tolerated_for(tolerations: Sequence[Toleration], taints: Sequence[Taint]) -> TimeLimit:
+    found = [TimeLimit(math.inf, "")]
     for taint in taints:
         first = next((each for each in tolerations if tolerates([each], taint)), None)
         seconds = 0 if first is None else first.toleration_seconds
         if seconds is not None:
-            found.append(_Toleration(max(seconds, 0), taint.key))
+            found.append(TimeLimit(max(seconds, 0), taint.key))
     return min(found)

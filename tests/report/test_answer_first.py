@@ -154,6 +154,10 @@ def test_the_page_opens_with_the_question_and_the_verdict():
             'persistentvolumeclaim "x" not found.',
         ),
         ("0/2 nodes are available: 2 not green, or blue.", "not green, or blue (2 nodes)."),
+        (
+            "0/5 nodes are available: 1 Too many pods, 4 node(s) didn't satisfy plugin(s) [NodeAffinity].",
+            "too many pods (1 node).",
+        ),
         ("it is paused", "it is paused"),
     ],
 )

@@ -49,7 +49,9 @@ def show_all(out: Console, explainer: "Explainer", *, verbose: bool = False) -> 
     rest = {key: _in_a_line(answer) for keys, answer in groups[len(shown) :] for key in keys}
     show_reasons(out, "more, each explained by --pod NAME", rest, "bold")
     show_reasons(out, "not modelled", explainer.not_modelled, "bold yellow", explainer.reasons)
-    others = {key: " ".join(each) for key, each in explainer.reasons.items() if key not in explainer.not_modelled}
+    said = {reason for _, answer in shown for reason in answer.reasons}
+    unsaid = {key: each for key, each in explainer.reasons.items() if not said.issuperset(each)}
+    others = {key: " ".join(each) for key, each in unsaid.items() if key not in explainer.not_modelled}
     show_reasons(out, "running, but waiting for something", others, "bold yellow")
     hint = " For tables and raw messages, add --verbose." * bool(groups and not verbose)
     out.print(f"\nKubernetes {explainer.kube_version}.{hint}", style="dim")
@@ -110,7 +112,13 @@ def _show_answer(out: Console, keys: Sequence[str], answer: "PodAnswer", *, verb
         _show_nodes(out, answer, verbose=verbose)
     if answer.cures and not brief:
         out.print()
-    remedies.show(out, answer.cures, None if verbose else 1 if brief else 3, list(map(_fits_then, answer.cures)))
+    remedies.show(
+        out,
+        answer.cures,
+        None if verbose else 1 if brief else 3,
+        list(map(_fits_then, answer.cures)),
+        with_yaml=not brief,
+    )
     if answer.rejected and not (answer.cures or answer.best or answer.preemption):
         out.print(indented("No change that labctl tries would place it."), style="dim")
 

@@ -12,6 +12,8 @@ _NO_NODE = re.compile(
 _BUDGET = re.compile(
     r"Cannot evict pod as it would violate the pod's disruption budget\. \(([^\s,)]+)(?:\)|(, .*?)\)(?= \(|$))"
 )
+# A pod that names its node, as a DaemonSet's does, gets this for every other node. It is not why the pod is Pending.
+_OTHER_NODES = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 _REASONS = {
     r"Insufficient (.*)": r"insufficient \1",
     r"Too many pods": "too many pods",
@@ -22,7 +24,6 @@ _REASONS = {
     r"node\(s\) didn't match pod topology spread constraints(.*)": r"ruled out by topology spreading\1",
     r"node\(s\) didn't match pod (affinity|anti-affinity) rules": r"ruled out by its pod \1",
     r"node\(s\) didn't satisfy existing pods anti-affinity rules": "ruled out by another pod's anti-affinity",
-    r"node\(s\) didn't satisfy plugin\(s\) \[NodeAffinity\]": "not the node that it is tied to",
     r"node\(s\) didn't have free ports for the requested pod ports": "its host port is taken",
     r"node\(s\) (?:had volume node affinity conflict|didn't match PersistentVolume's node affinity)": (
         "cannot reach its volume"
@@ -42,6 +43,7 @@ def plain(text: str) -> str:
 def _reasons(listed: str) -> str:
     """Rewrite a list such as "1 Too many pods, 2 Insufficient cpu", with the most common reason first."""
     counts = re.findall(r"(?:^|, )(\d+) (.*?)(?=, \d+ |$)", listed)
+    counts = [each for each in counts if each[1] != _OTHER_NODES] or counts
     parts = [
         f"{_reason(reason)} ({counted(int(count), 'node')})"
         for count, reason in sorted(counts, key=lambda each: -int(each[0]))

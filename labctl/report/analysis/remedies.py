@@ -14,14 +14,22 @@ if TYPE_CHECKING:
 ACTIONS = {"patch": "Edit", "recreate": "Recreate", "create": "Create", "delete": "Delete"}
 
 
-def show(out: Console, remedies: Sequence["Remedy"], most: int | None, outcomes: Sequence[str] = ()) -> None:
+def show(
+    out: Console,
+    remedies: Sequence["Remedy"],
+    most: int | None,
+    outcomes: Sequence[str] = (),
+    *,
+    with_yaml: bool = True,
+) -> None:
     """Print the first `most` of the cures for one problem. `outcomes` may say what each one leads to."""
     for place, remedy in enumerate(remedies[:most]):
         text = ", and ".join(remedy.changes) + (f": {outcomes[place]}" if outcomes else "")
         out.print(indented(text, "     Or: " if place else "    Fix: "), style="green")
         for edit in remedy.edits:
-            out.print(indented(f"{ACTIONS[edit.action]} {spoken(edit.object)}{':' * bool(edit.yaml)}", " " * 9))
-            for line in edit.yaml.splitlines():  # not wrapped, so that it can be pasted
+            yaml = edit.yaml * with_yaml
+            out.print(indented(f"{ACTIONS[edit.action]} {spoken(edit.object)}{':' * bool(yaml)}", " " * 9))
+            for line in yaml.splitlines():  # not wrapped, so that it can be pasted
                 out.print(" " * 11 + line, style="cyan", soft_wrap=True)
         for caveat in remedy.caveats:
             out.print(indented(f"Warning: {caveat}", " " * 9), style="yellow")

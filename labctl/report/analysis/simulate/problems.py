@@ -99,6 +99,7 @@ def _problem(result: Simulation, by_owner: dict[str, list[Finding]], remark: str
     elif len(by_owner) > 1 and owner in result.workloads and (_POD_AND_NODE.match(cause) or _REFUSED_POD.match(cause)):
         cause = f"for example, {cause}"
     reasons = (reason for each in by_owner[owner] for reason in result.reasons.get(each.subject, ()))
+    reasons = (reason for reason in reasons if reason.split(": ", 1)[-1].rstrip(".") not in cause)  # say it once
     cures = (
         next((result.cures[each.subject] for each in same if result.cures.get(each.subject)), [])
         for same in by_owner.values()

@@ -16,6 +16,7 @@ from labctl.report.wording import counted, shared_domain, some, spoken
 
 PODS = 20  # up to this many pods are listed one by one
 IN_FULL = 5  # without --verbose, this many problems get their cause and their fix
+WITH_YAML = 2  # with more problems than this, a fix only names the object to edit
 STYLES = {"pass": "bold green", "fail": "bold red", "unknown": "bold yellow"}
 
 
@@ -27,7 +28,13 @@ def show(out: Console, result: Simulation, *, checking: bool = False, verbose: b
     main = [each for each in problems if not (each.is_earlier and answer.subject_of(result.question))]
     shown = problems if verbose else main[:IN_FULL]
     for problem in shown:
-        _show_problem(out, result, problem, None if verbose else 2 if len(shown) == 1 else 1)
+        _show_problem(
+            out,
+            result,
+            problem,
+            None if verbose else 2 if len(shown) == 1 else 1,
+            with_yaml=verbose or len(shown) <= WITH_YAML,
+        )
     _show_rest(out, problems[len(shown) :])
     blamed = {each.subject for each in result.findings}
     unknown = {name: why for name, why in result.not_modelled.items() if name not in blamed}
@@ -42,7 +49,9 @@ def show(out: Console, result: Simulation, *, checking: bool = False, verbose: b
     out.print("\n" * (not checking) + f"Kubernetes {result.kube_version}.{hint}", style="dim")
 
 
-def _show_problem(out: Console, result: Simulation, problem: Problem, most_cures: int | None) -> None:
+def _show_problem(
+    out: Console, result: Simulation, problem: Problem, most_cures: int | None, *, with_yaml: bool
+) -> None:
     """Print one problem. If `most_cures` is None, nothing is left out."""
     whole = most_cures is None or problem.severity is Severity.DOWN
     names = titles(result, problem)
@@ -51,7 +60,7 @@ def _show_problem(out: Console, result: Simulation, problem: Problem, most_cures
     for line in (problem.cause, *problem.reasons):
         out.print(indented(line))
     for cures in problem.cures[: most_cures and 1]:
-        remedies.show(out, cures, most_cures)
+        remedies.show(out, cures, most_cures, with_yaml=with_yaml)
     if most_cures and len(problem.cures) > 1:
         out.print(indented("--verbose shows the cures for the others."), style="dim")
 

@@ -295,7 +295,7 @@ def test_a_scheduler_that_is_already_broken_is_cured_and_can_be_restored_to_that
     with begin(sim, notes) as session:
         session.restore()
     assert files(sim) == before
-    assert "as labctl found them, but kube-scheduler on cp crashed" in notes.text
+    assert "back in place, but kube-scheduler on cp crashed" in notes.text
 
 
 @pytest.mark.parametrize("name", ["kube-scheduler.yaml.bak", "kube-scheduler.yaml~", "old"])

@@ -50,7 +50,7 @@ _HINTS = {
     "Status": " (the API server's answer to a request that gave no object)",
     "HorizontalPodAutoscaler": ", except for minReplicas and maxReplicas",
 }
-_CRON_JOB = ", which starts no Job here (`simulate --check` tries one, if it is applied)"
+_CRON_JOB = ", whose schedule is not simulated (unless it comes from a dump, `simulate --check` tries one Job)"
 _MAY_MAKE_PODS = ", with replicas or resources (labctl cannot tell which pods its operator creates)"
 _REPLICAS = re.compile(r"(?i)replicas$|replicaCount$|^instances$")
 _HIDES_PODS = (_HAS_PODS, _MAY_MAKE_PODS, _HINTS["Kustomization"], _HINTS["Status"])

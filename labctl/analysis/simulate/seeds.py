@@ -37,7 +37,7 @@ def runs_for_cures(run: Run) -> int:
 
 
 def _work(run: Run) -> tuple[int, int]:
-    """Return the work of a run's placements, and that of loading its cluster."""
+    """Estimate the computing cost of a run's placements and of loading its cluster, in the units of WORK_BUDGET."""
     placing = WORK_OF_A_PLACEMENT * (len(run.attempts) + 4 * len(run.preemptions))
     return placing, len(run.cluster.pods) + WORK_OF_A_NODE * len(run.cluster.nodes)
 
@@ -119,7 +119,10 @@ def _depends_on_neighbours(pod: Template) -> bool:
 
 
 def _fits_in_any_order(nodes_of: Mapping[Template, set[str]], count: int, before: Usage) -> bool:
-    """Whether the nodes that each kind of pod went to had free capacity for `count` pods of the largest size."""
+    """Whether, for each template, the nodes that its pods went to could together have held `count` worst-case pods.
+
+    A worst-case pod requests, of each resource, the most that any of the templates does.
+    """
     largest = Counter(pods=1)
     for pod in nodes_of:
         largest |= pod.requests

@@ -51,7 +51,7 @@ def _daemon_set(dice: Choices) -> Object:
 
 
 def _job(dice: Choices) -> Object:
-    """Return the fields of a small Job. Each lost pod doubles a back-off that the real run must wait for."""
+    """Return a Job's fields. It is small because each lost pod doubles a back-off that the real run waits for."""
     rule = {"action": dice.pick("Ignore", "FailJob"), "onPodConditions": [{"type": "DisruptionTarget"}]}
     policy: Object = dice.pick({"podFailurePolicy": {"rules": [rule]}}, {"podReplacementPolicy": "Failed"}, {}, {})
     completions: Object = dice.pick(

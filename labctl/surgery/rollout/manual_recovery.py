@@ -29,7 +29,7 @@ def commands(store: JournalStore, files: Files, manifest: str) -> str:
 
 
 def place(host: Host) -> str:
-    """Say where to run `commands`."""
+    """Return "on HOST" or "on this machine", to tell the user where to run the recovery commands."""
     return "on this machine" if host.manual and host.manual.container else f"on {host.name}"
 
 

@@ -71,7 +71,7 @@ class Roller:
         except Unproved as error:
             if not step.may_fail:
                 raise
-            self._progress.note(f"warning: the files are as labctl found them, but {error}")
+            self._progress.note(f"warning: the original files are back in place, but {error}")
             _remove(store, change.before.files, change.after)
             return None
 

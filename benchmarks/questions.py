@@ -114,4 +114,8 @@ def survive(bench: Bench) -> Iterator[Row]:
     yield _beside_reading(bench, "capacity --survive node", 10, lambda answer: answer["losses"], *args)
 
 
-PARTS = {part.__name__: part for part in (read, compare, roll, drain, fit, cures, survive)}
+def spare(bench: Bench) -> Iterator[Row]:
+    yield _beside_reading(bench, "capacity --spare", 10, lambda answer: answer["spare"], "capacity", "--spare")
+
+
+PARTS = {part.__name__: part for part in (read, compare, roll, drain, fit, cures, survive, spare)}

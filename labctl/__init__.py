@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from labctl.analysis.capacity.losses import Losses
     from labctl.analysis.capacity.more_nodes import MoreNodes
     from labctl.analysis.capacity.more_pods import MorePods
+    from labctl.analysis.capacity.spare import SpareNodes
     from labctl.analysis.compare.comparison import Comparison
     from labctl.analysis.explain.answers import Answers
     from labctl.analysis.simulate.simulation import Simulation
@@ -30,11 +31,12 @@ _HOMES = {
     "MorePods": "analysis.capacity.more_pods",
     "NotModelled": "common.errors",
     "Simulation": "analysis.simulate.simulation",
+    "SpareNodes": "analysis.capacity.spare",
 }
 __version__ = "0.3.0"
 __all__ = [
     "Answers", "Comparison", "InputError", "Loaded", "Losses", "MoreNodes", "MorePods", "NotModelled", "Simulation",
-    "capacity", "compare", "explain", "load", "simulate",
+    "SpareNodes", "capacity", "compare", "explain", "load", "simulate",
 ]  # fmt: skip
 
 

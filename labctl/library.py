@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, Unpack, overload
 
 import msgspec
 
-from labctl.analysis.inputs import files, scenario
+from labctl.analysis.inputs import files, scenario, snapshot_file
 from labctl.analysis.run import NodeChanges, Run
 from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import InputError, suggestion
@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # each function imports its own modules, so that a command lo
     from labctl.analysis.capacity.losses import Losses
     from labctl.analysis.capacity.more_nodes import MoreNodes
     from labctl.analysis.capacity.more_pods import MorePods
+    from labctl.analysis.capacity.spare import SpareNodes
     from labctl.analysis.compare.comparison import Comparison
     from labctl.analysis.explain.answers import Answers
     from labctl.analysis.explain.explainer import Explainer
@@ -100,20 +101,40 @@ def explainer(
 def simulate(
     *sources: Source,
     drain: Names = (),
+    rolling: bool = False,
     lose: Names = (),
     unreachable: Names = (),
     ignore: Names = (),
     reschedule: bool = False,
+    save: str | os.PathLike[str] | None = None,
     seed: int = 0,
     config: PathOrObject | None = None,
     **options: Unpack[Options],
 ) -> "Simulation":
-    """Apply the objects that have no uid to the cluster, drain or lose nodes, and return the settled state."""
+    """Apply the objects that have no uid to the cluster, drain or lose nodes, and return the settled state.
+
+    `save` names a file to which the resulting cluster is written, as a snapshot.
+    """
     from labctl.analysis.simulate import simulation
 
-    given, [(_, settings)] = _read(sources, [config], options)
-    change = NodeChanges(_listed(drain), _listed(lose), reschedule, unreachable=_listed(unreachable))
-    return simulation.simulate(given, settings, seed, change, _progress(options), _listed(ignore))
+    if rolling and not drain:
+        raise InputError("--rolling drains nodes one at a time. Name them with --drain.")
+    if save is not None:
+        snapshot_file.SAVED_CLUSTER.check(Path(save), _paths_read(sources, config, options))
+    documents, (given, [(config_name, settings)]) = _read_with_documents(sources, [config], options)
+    documents = [] if save is None else documents  # frees the parsed files, unless they are needed
+    change = NodeChanges(_listed(drain), _listed(lose), reschedule, unreachable=_listed(unreachable), rolling=rolling)
+    progress = _progress(options)
+    result = simulation.simulate(given, settings, seed, change, progress, _listed(ignore))
+    if save is not None:
+        from labctl.analysis import saving
+
+        with progress.waiting("the cluster to be saved"):
+            run = Run(given, settings, seed).to_rest(change)
+            saving.save(Path(save), run, documents, with_config=config is not None or config_name != "default")
+        if result.verdict != "pass":
+            progress.note(f"warning: this change does not pass. A check of {save} will count only new problems.")
+    return result
 
 
 def compare(
@@ -154,39 +175,53 @@ def capacity(
 @overload
 def capacity(
     *sources: Source,
-    pod: str | None,
-    nodes_like: str | None,
-    survive: str | None,
+    spare: Literal[True],
     seed: int = 0,
     config: PathOrObject | None = None,
     **options: Unpack[Options],
-) -> "MorePods | MoreNodes | Losses": ...
+) -> "SpareNodes": ...
+@overload
+def capacity(
+    *sources: Source,
+    pod: str | None,
+    nodes_like: str | None,
+    survive: str | None,
+    spare: bool = False,
+    seed: int = 0,
+    config: PathOrObject | None = None,
+    **options: Unpack[Options],
+) -> "MorePods | MoreNodes | Losses | SpareNodes": ...
 def capacity(
     *sources: Source,
     pod: str | None = None,
     nodes_like: str | None = None,
     survive: str | None = None,
+    spare: bool = False,
     seed: int = 0,
     config: PathOrObject | None = None,
     **options: Unpack[Options],
-) -> "MorePods | MoreNodes | Losses":
-    """Answer one of three questions about the cluster's capacity.
+) -> "MorePods | MoreNodes | Losses | SpareNodes":
+    """Answer one of four questions about the cluster's capacity.
 
     `pod`: how many more replicas of this pod or workload fit? `nodes_like`: how many more copies of this node do the
     pending pods need? `survive`: for each value of this label, does the cluster survive losing those nodes?
+    `spare`: which nodes can all be drained, with every workload still whole?
     """
     from labctl.analysis.capacity.losses import losses
     from labctl.analysis.capacity.more_nodes import more_nodes
     from labctl.analysis.capacity.more_pods import more_pods
+    from labctl.analysis.capacity.spare import spare_nodes
 
-    if [pod, nodes_like, survive].count(None) != 2:
-        raise InputError("Give exactly one of pod, nodes_like and survive.")
+    if [pod, nodes_like, survive, spare or None].count(None) != 3:
+        raise InputError("Give exactly one of pod, nodes_like, survive and spare.")
     given, [(_, settings)] = _read(sources, [config], options)
-    answer: MorePods | MoreNodes | Losses
+    answer: MorePods | MoreNodes | Losses | SpareNodes
     if pod is not None:
         answer = more_pods(given, settings, pod, seed, _progress(options))
     elif nodes_like is not None:
         answer = more_nodes(given, settings, nodes_like, seed, _progress(options))
+    elif spare:
+        answer = spare_nodes(given, settings, seed, _progress(options))
     else:
         answer = losses(given, settings, survive or "", seed, _progress(options))
     return msgspec.structs.replace(answer, unread=given.cluster.gaps.unread)
@@ -196,13 +231,27 @@ def _read(
     sources: Sequence[Source], configs: list[PathOrObject | None], options: Options
 ) -> tuple[ClusterFiles, list[tuple[str, Config]]]:
     """Return the cluster and the named configs, reusing a `Loaded` source if no option changes how it is read."""
+    return _read_with_documents(sources, configs, options)[1]
+
+
+def _read_with_documents(
+    sources: Sequence[Source], configs: list[PathOrObject | None], options: Options
+) -> tuple[list[files.File], tuple[ClusterFiles, list[tuple[str, Config]]]]:
     if len(sources) == 1 and isinstance(sources[0], Loaded) and configs == [None] and options.keys() <= {"progress"}:
-        return sources[0].admitted
+        return sources[0].documents, sources[0].admitted
     paths = [each for each in (*_flat(sources), *configs) if isinstance(each, str | os.PathLike)]
     if list(map(Path, paths)).count(files.STDIN) > 1:
         raise InputError("Standard input (-) can be read only once.")
     documents, options = _documents(sources, options)
-    return _admitted(documents, configs, options)
+    return documents, _admitted(documents, configs, options)
+
+
+def _paths_read(sources: Sequence[Source], config: PathOrObject | None, options: Options) -> Iterator[Path]:
+    for each in (*_flat(sources), config):
+        if isinstance(each, Loaded):
+            yield from (Path(file.source) for file in each.documents)
+        elif isinstance(each, str | os.PathLike):
+            yield from files.paths_read([Path(each)], recursive=_inherited(sources, options).get("recursive", False))
 
 
 def _documents(sources: Sequence[Source], options: Options) -> tuple[list[files.File], Options]:

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from labctl.analysis.names import find_node
+from labctl.analysis.rolling import RollingDrain, drain_in_turn
 from labctl.analysis.usage import usage
 from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
@@ -38,6 +40,7 @@ class NodeChanges(NamedTuple):
     reschedule: bool = False
     with_the_files: bool = False  # drain or lose the nodes without waiting, as recordings of format 1 did
     unreachable: Sequence[str] = ()
+    rolling: bool = False  # drain the nodes one at a time, and uncordon each before the next
 
     @property
     def takes_nodes_away(self) -> bool:
@@ -55,6 +58,7 @@ class Run:
         self.cluster = self.engine.cluster
         self.attempts: dict[str, Attempt] = {}
         self.preemptions: list[Attempt] = []
+        self.rolling: RollingDrain | None = None
         self._held: dict[str, str] = {}
         self._advance: Callable[[int], None] | None = None
 
@@ -79,8 +83,12 @@ class Run:
             for name in lost:
                 engine.store.set_node(cluster.nodes[name], None)
             engine.node_lifecycle.lose_contact([name for name in silent if name not in lost])
-            engine.drain.start({name: None for name in drained if name not in lost})
+            drained = {name: None for name in drained if name not in lost}
+            if not change.rolling:
+                engine.drain.start(drained)
             engine.run()
+            if change.rolling:
+                self.rolling = drain_in_turn(engine, list(drained))
         return self
 
     def outcomes(self) -> dict[str, LastAttempt]:
@@ -136,6 +144,16 @@ class Run:
         """Attach a new scheduler, and run until nothing more can change."""
         with self._scheduling():
             self.engine.run()
+
+    def resume(self) -> None:
+        """Let the cluster settle after a further change, and go on with a rolling drain that had stopped."""
+        with self._scheduling():
+            self.engine.run()
+            if (earlier := self.rolling) and earlier.stopped_at:
+                rest = drain_in_turn(self.engine, [earlier.stopped_at, *earlier.not_reached])
+                self.rolling = replace(
+                    rest, drained=earlier.drained + rest.drained, waiting=earlier.waiting | rest.waiting
+                )
 
     @contextmanager
     def _scheduling(self) -> Iterator[None]:

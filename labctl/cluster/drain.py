@@ -1,7 +1,7 @@
 """`kubectl drain --ignore-daemonsets --force`: cordon the nodes, and evict their pods as budgets allow."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterable
 
 from msgspec.structs import replace
 
@@ -29,7 +29,7 @@ class Drain:
 
     def __init__(self, store: Store, budgets: DisruptionController) -> None:
         self._store, self._cluster, self._budgets = store, store.cluster, budgets
-        self.nodes: Collection[str] = ()
+        self.nodes: dict[str, None] = {}  # the nodes that this drain has cordoned
         self.left: dict[str, None] = {}  # the keys of the pods that have yet to be evicted
         # The pods under each budget, grouped so that the pods of a group are all allowed or all refused.
         self._waiting: dict[str, dict[Hashable, deque[str]]] = defaultdict(lambda: defaultdict(deque))
@@ -39,13 +39,31 @@ class Drain:
         store.on_pod.append(self._pod_changed)
 
     def start(self, nodes: Collection[str]) -> None:
-        self.nodes = nodes
-        for node in [self._cluster.nodes[name] for name in nodes]:
-            # The node-lifecycle controller adds the taint.
-            others = (each for each in node.taints if each.key != CORDON.key)
-            self._store.set_node(node, replace(node, unschedulable=True, taints=(*others, CORDON)))
+        """Cordon all these nodes, and begin to evict their pods."""
+        self._begin(nodes, (pod for pod in self._cluster.pods.values() if pod.node in nodes))
+
+    def add(self, name: str) -> None:
+        """Drain one more node. Unlike `start`, this does not go through all the cluster's pods."""
+        self._begin([name], self._store.pods_on(name))
+
+    def uncordon(self, name: str) -> None:
+        """End the drain of a node, give up its remaining evictions, and let it take pods again."""
+        del self.nodes[name]
+        self.left = {key: None for key in self.left if self._cluster.pods[key].node != name}
+        self._set_cordon(name, cordoned=False)
+
+    def _set_cordon(self, name: str, *, cordoned: bool) -> None:
+        """Set a node's `unschedulable`, and the taint that the node-lifecycle controller keeps in step with it."""
+        node = self._cluster.nodes[name]
+        taints = (*(each for each in node.taints if each.key != CORDON.key), *[CORDON] * cordoned)
+        self._store.set_node(node, replace(node, unschedulable=cordoned, taints=taints))
+
+    def _begin(self, nodes: Collection[str], pods: Iterable[Pod]) -> None:
+        self.nodes |= dict.fromkeys(nodes)
+        for name in nodes:
+            self._set_cordon(name, cordoned=True)
         self._budgets.remove_finished(lambda pod: pod.node in nodes)  # no budget protects them
-        keys = [pod.key for pod in self._cluster.pods.values() if pod.node in nodes and is_workload(pod)]
+        keys = [pod.key for pod in pods if is_workload(pod)]
         self._store.random.shuffle(keys)  # kubectl evicts each pod in a goroutine of its own
         self.left |= dict.fromkeys(keys)
         for pod in [self._cluster.pods[key] for key in keys]:

@@ -31,8 +31,12 @@ class UndoLog:
         for key, pod in list(self.pods.items()):
             if (now := cluster.pods.get(key)) is not pod:
                 cluster.set_pod(now, pod)
-        self.pods, self._nodes, self._objects = {}, {}, {}
+        self.forget()
         return changed
+
+    def forget(self) -> None:
+        """Accept the changes so far, so that `undo` returns to the present state."""
+        self.pods, self._nodes, self._objects = {}, {}, {}
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if pod := old or new:

@@ -61,7 +61,9 @@ class Templates:
         terms = _terms(spec, draft.namespace, labels, draft.stored)
         why = ", ".join([*unmodelled, *map(unknown_fields.Unknown.in_words, draft.unknown)])
         identity = draft.owner, draft.terminating, draft.name, draft.uid
-        return Template(draft.namespace, labels, spec, spec.priority or 0, wants, terms, *identity, why)
+        return Template(
+            draft.namespace, labels, spec, spec.priority or 0, wants, terms, *identity, why, draft.local_volumes
+        )
 
     def _may_be_newer(self, draft: Draft) -> bool:
         return draft.stored or self._release.is_newer_than_proved

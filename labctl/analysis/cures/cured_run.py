@@ -86,7 +86,7 @@ class CuredRun(Run):
         if self._deleted_later:
             for ref in self._deleted_later:
                 self._delete(ref)
-            self.schedule()
+            self.resume()
         return self
 
     def _delete(self, ref: Ref) -> None:

@@ -7,8 +7,7 @@ from labctl.analysis.cures.situation import Situation
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.disruption import KIND as BUDGET
 from labctl.kube.cluster import Cluster
-from labctl.kube.objects.controllers import CONTROLLERS
-from labctl.kube.objects.pods import Pod, empty_dirs
+from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.quantity import written
 from labctl.kube.objects.resources import in_milli, in_units
 from labctl.kube.objects.types import Budget
@@ -95,17 +94,10 @@ def _resize(cluster: Cluster, pod: Pod) -> Iterator[str]:
     yield f"The pod {pod.key} {state}. The resize is {resize.reason} on {pod.node}.{counted}{said}"
 
 
-def lost_data(store: Store, given: Cluster) -> dict[str, list[str]]:
-    """Return the emptyDir volumes of each pod that a drain has evicted. `given` is the cluster in the files."""
-    found = {}
-    for pod in (each.pod for each in store.disruptions if each.reason == "drain"):
-        names = given.pod_notes.empty_dirs.get(pod.key, ())
-        if pod.key not in given.pods and (owner := store.owners.of_pod(pod.template).ref).kind in CONTROLLERS:
-            template = store.cluster.objects[owner.kind].get(owner.key, {}).get("spec", {}).get("template", {})
-            names = empty_dirs(template.get("spec", {}).get("volumes"))
-        if names:
-            found[pod.key] = list(names)
-    return found
+def lost_data(store: Store) -> dict[str, list[str]]:
+    """Return the emptyDir volumes of each pod that a drain has evicted."""
+    drained = (each.pod for each in store.disruptions if each.reason == "drain")
+    return {pod.key: names for pod in drained if (names := pod.template.empty_dirs)}
 
 
 def _pods(pods: Sequence[Pod]) -> str:

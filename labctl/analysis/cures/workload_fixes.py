@@ -95,7 +95,7 @@ def _deletions(found: Situation) -> Iterator[Fix]:
     if stale := [key for key, pod in found.outdated.items() if not (pod.node and pod.ready)]:
         text = f"delete the pod {listed(stale)}, so that it is made again from the current template"
         fix = Fix(text, delete=[f"Pod/{key}" for key in stale], rank=Rank.KEEPS_THE_PODS)
-        has_data = any(found.outdated[key].node and key in found.cluster.pod_notes.empty_dirs for key in stale)
+        has_data = any(found.outdated[key].node and found.outdated[key].template.empty_dirs for key in stale)
         yield fix._replace(loses_data=True, caveat="It loses the data in the pod's emptyDir.") if has_data else fix
     if stranded := [pod.key for pod in found.stranded if pod.template.terminating]:
         yield Fix(

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from labctl.analysis.inputs.snapshot_file import Header
+from labctl.analysis.inputs.snapshot_file import Header, Simulated
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster, Gaps
 from labctl.kube.objects import claims as device_claims
@@ -34,7 +34,8 @@ class Census:
 
     def __init__(self, header: Header | None) -> None:
         self._is_snapshot = header is not None
-        self._is_old_snapshot = header is not None and header.version <= 2
+        self._earlier = (header and header.simulated) or Simulated()
+        self._is_old_snapshot = header is not None and (header.version <= 2 or self._earlier.from_old_snapshot)
         self._unread = header.unread if header else {}
         self._unneeded = {kind: _NEEDED_BY[kind] for kind in self._unread if kind in _NEEDED_BY}
         self._truly_missing: set[str] = set()
@@ -61,6 +62,7 @@ class Census:
             [] if self._is_snapshot else [kind for kind in (*_TRULY_MISSING, "Namespace") if not cluster.objects[kind]]
         )
         absent = {*self._unread, *(kind for kind in empty_kinds if kind not in self._truly_missing)}
+        absent |= {kind for kind in self._earlier.absent_kinds if not cluster.objects[kind]}
         # Earlier snapshots lack these kinds without saying so.
         absent |= {kind for kind in device_claims.DEVICE_KINDS if not cluster.objects[kind]}
         if cluster.release.devices_back_extended_resources:  # a class then matters to pods without claims too
@@ -69,6 +71,7 @@ class Census:
         claims = cluster.objects[CLAIM]
         has_its_claims = CLAIM not in self._unread if self._is_snapshot else any(map(is_stored, claims.values()))
         missing_claims = frozenset() if has_its_claims else _in_use(cluster) - claims.keys()
+        missing_claims |= set(self._earlier.absent_claims) - claims.keys()
         return Gaps(
             frozenset(absent), unread, missing_claims, self._is_old_snapshot, _holder_of_unknown_devices(cluster)
         )

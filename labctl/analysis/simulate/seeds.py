@@ -75,7 +75,7 @@ def _may_depend_on_the_seed(run: Run, change: NodeChanges, before: Usage) -> boo
     """Whether another order of events, or another choice among equal nodes, might give other findings."""
     placed = {key: attempt.node for key, attempt in run.attempts.items() if attempt.node}
     store, pods = run.engine.store, run.cluster.pods
-    if run.files.applied and change.takes_nodes_away:
+    if (run.files.applied and change.takes_nodes_away) or (change.rolling and placed):
         return True  # the seed decides which pods are on those nodes
     if not placed:
         return False

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from labctl.analysis.cures.cured_run import watch_downtime
 from labctl.analysis.cures.reasons import lost_data, of_pod
 from labctl.analysis.cures.remedy import Remedy
+from labctl.analysis.rolling import RollingDrain
 from labctl.analysis.run import LastAttempt, NodeChanges, Run
 from labctl.analysis.simulate import advice, alternatives, cron_jobs, hooks, on_delete, problems, seeds, skew
 from labctl.analysis.simulate.findings import Finding, Severity, Verdict, verdict_of
@@ -40,6 +41,7 @@ class Question(Struct, frozen=True):
     drain: Sequence[str] = ()
     lose: Sequence[str] = ()
     unreachable: Sequence[str] = ()
+    rolling: bool = False
 
 
 class Simulation(Struct, frozen=True, rename="camel"):
@@ -59,6 +61,7 @@ class Simulation(Struct, frozen=True, rename="camel"):
     unread: dict[str, str] = {}  # the kinds that a snapshot could not list, and that could change the result
     stalled: dict[str, str] = {}  # the pods that have a node but cannot run there, with the reason
     seeds: int = 1  # how many seeds were tried for the verdict
+    rolling: RollingDrain | None = None
     question: Question = Question()
     undrained: list[str] = []  # the pods that a drain should remove, and that are on its nodes at the end
     earlier_findings: list[Finding] = []  # what was stuck or Pending before the change, and so does not fail it
@@ -169,8 +172,11 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
         usage(run.cluster),
         files.cluster.gaps.unread,
         stalled=store.obstacles.all(),
-        lost_data=lost_data(store, files.cluster),
-        question=Question(["/".join(ref) for ref in files.applied], change.drain, change.lose, change.unreachable),
+        lost_data=lost_data(store),
+        rolling=run.rolling,
+        question=Question(
+            ["/".join(ref) for ref in files.applied], change.drain, change.lose, change.unreachable, change.rolling
+        ),
         undrained=[pod.key for node in run.engine.drain.nodes for pod in store.pods_on(node) if is_workload(pod)],
         earlier_findings=list(problems.from_before(store, after, certain, found)),
     )

@@ -1,5 +1,6 @@
 """`labctl simulate`"""
 
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from labctl import library
 from labctl.analysis.inputs.files import paths_read
+from labctl.analysis.inputs.snapshot_file import SAVED_CLUSTER
 from labctl.cli.analysis.options import (
     ConfigFile,
     Files,
@@ -29,6 +31,12 @@ Drain = Annotated[
     list[str] | None,
     typer.Option(
         "--drain", metavar="NODES", help="Drain a node, or all nodes with LABEL=VALUE, as kubectl drain would."
+    ),
+]
+Rolling = Annotated[
+    bool,
+    typer.Option(
+        "--rolling", help="Drain the nodes one at a time, and uncordon each before the next, as in an upgrade."
     ),
 ]
 Lose = Annotated[
@@ -67,6 +75,10 @@ Ignore = Annotated[
         help="Do not fail --check for this object's problems. Also KIND/NAMESPACE/NAME. A name may contain *.",
     ),
 ]
+Save = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", dir_okay=False, help="Write the resulting cluster as a snapshot, to go on from it."),
+]
 Junit = Annotated[
     Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Write the result of --check as JUnit XML.")
 ]
@@ -76,10 +88,12 @@ def command(
     files: Files,
     helm_release: HelmRelease = None,
     drain: Drain = None,
+    rolling: Rolling = False,
     lose: Lose = None,
     unreachable: Unreachable = None,
     check: Check = False,
     ignore: Ignore = None,
+    save: Save = None,
     junit: Junit = None,
     html: Html = None,
     namespace: Namespace = "default",
@@ -100,9 +114,11 @@ def command(
     Objects with a uid, as in a snapshot or a kubectl dump, are the cluster as it is now. The other objects are applied
     to it in order, as kubectl apply would.
     """
-    if junit and html and same_file(junit, html) and not is_stream(html):
-        raise InputError(f"--junit and --html both name {html}. Give each its own file.")
-    for kind, path in ((JUNIT, junit), (PAGE, html)):
+    outputs = {"--junit": junit, "--html": html, "--save": save}
+    for (option, path), (other, other_path) in combinations(outputs.items(), 2):
+        if path and other_path and same_file(path, other_path) and not is_stream(path):
+            raise InputError(f"{option} and {other} both name {other_path}. Give each its own file.")
+    for kind, path in ((JUNIT, junit), (PAGE, html), (SAVED_CLUSTER, save)):
         if path:
             kind.check(path, [*paths_read(files, recursive=recursive), config, plugins, inventory])
     options = reading(namespace, topology, plugins, recursive, kube_version, inventory)
@@ -110,10 +126,12 @@ def command(
     result = library.simulate(
         *files,
         drain=drain or (),
+        rolling=rolling,
         lose=lose or (),
         unreachable=unreachable or (),
         ignore=ignore or (),
         reschedule=reschedule,
+        save=save,
         seed=seed,
         config=config,
         **options,

@@ -131,6 +131,10 @@ class DisruptionController:
                 self._store.clock.soon(self._sync, key)
         self._finished = list(filterfalse(is_deleted, self._finished))
 
+    def has_removed(self, pod: FinishedPod) -> bool:
+        """Whether `remove_finished` has deleted this pod."""
+        return any(is_deleted(pod) for is_deleted in self._deletions)
+
     def _selecting(self, pod: Template | FinishedPod) -> list[str]:
         return [*self._index.matching(pod.namespace, pod.labels), *self._whole_namespaces.get(pod.namespace, ())]
 

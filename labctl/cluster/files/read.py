@@ -85,6 +85,7 @@ class ClusterFiles(Struct, frozen=True):
     hooks: dict[str, list[Object]] = {}  # the Jobs and pods that Helm runs, "pre" and "post"
     alternatives: dict[Ref, uncertain.Alternative] = {}  # the workloads that may be applied in a second way
     notes: list[str] = []
+    all_autoscalers: list[Autoscaler] = []
 
     def otherwise(self) -> "ClusterFiles":
         """Return the files as they are if each of the `alternatives` is what really happens."""
@@ -268,6 +269,7 @@ class _Reader:
             hooks=hooks,
             alternatives=open_points.alternatives,
             notes=self._notes + open_points.notes,
+            all_autoscalers=list(self._autoscalers.values()),
         )
 
     def _prepare_hooks(self, content: set[Ref]) -> dict[str, list[Object]]:

@@ -27,8 +27,10 @@ from labctl.kube.objects.types import (
 
 # Volume types that cannot affect scheduling. Their names often differ between pods that are otherwise equal.
 _HARMLESS_VOLUMES = frozenset(("projected", "configMap", "secret", "emptyDir", "downwardAPI", "hostPath"))
+_LOCAL_VOLUMES = ("emptyDir", "hostPath")
 _DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-_BLANK_VOLUME: Object = {"name": "harmless", "emptyDir": {}}
+BLANK_VOLUME: Object = {"name": "harmless", "downwardAPI": {}}
+LocalVolumes = tuple[tuple[str, str], ...]  # the type and name of each volume whose data is on the node
 
 
 class Role(IntEnum):
@@ -67,11 +69,16 @@ class Template(Struct, frozen=True, eq=False):
     name: str  # `name` and `uid` are set only for a pod with ephemeral volumes or resource claims, which refer to it
     uid: str
     not_modelled: str = ""  # why the simulator cannot schedule the pod. This has no effect once the pod has a node
+    local_volumes: LocalVolumes = ()
 
     @property
     def requests(self) -> Counter[str]:
         """The pod's requests by resource, for users' own plugins. A resource that it does not request gives 0."""
         return Counter(self.demand.requests)
+
+    @property
+    def empty_dirs(self) -> list[str]:
+        return [name for kind, name in self.local_volumes if kind == "emptyDir"]
 
 
 class Pod(Struct, frozen=True, gc=False):
@@ -115,7 +122,6 @@ class PodNotes(Struct, frozen=True):
 
     scheduler_messages: dict[str, str] = {}
     resizes: dict[str, PendingResize] = {}
-    empty_dirs: dict[str, tuple[str, ...]] = {}
 
 
 class _Status(Loose, frozen=True):
@@ -164,7 +170,7 @@ class _ReadSpec(Struct, frozen=True, gc=False):
     has_own_claims: bool
     has_pod_level: bool
     unknown: tuple[unknown_fields.Unknown, ...]
-    empty_dirs: tuple[str, ...]
+    local_volumes: LocalVolumes
 
 
 class Draft(Struct, frozen=True, gc=False, cache_hash=True):
@@ -180,6 +186,7 @@ class Draft(Struct, frozen=True, gc=False, cache_hash=True):
     name: str
     uid: str
     unknown: tuple[unknown_fields.Unknown, ...] = ()
+    local_volumes: LocalVolumes = ()
 
 
 class PodState(Struct, frozen=True, gc=False):
@@ -233,6 +240,7 @@ class PodReader:
             metadata.name if spec.has_own_claims else "",
             metadata.uid if spec.has_own_claims else "",
             spec.unknown,
+            spec.local_volumes,
         )
         if self._draft is None or draft != self._draft:
             self._draft = self.drafts.setdefault(draft, draft)
@@ -245,8 +253,6 @@ class PodReader:
         unstarted = bool(spec.node) and status.phase == "Pending"
         state = PodState(spec.node, status.nominated_node_name, started, ready, preempted, annotations, cost, unstarted)
         key = f"{namespace}/{metadata.name}"
-        if spec.empty_dirs:
-            self.notes.empty_dirs[key] = spec.empty_dirs
         if not spec.node and (message := status.condition("PodScheduled").message):
             self.notes.scheduler_messages[key] = message
         if reported and (resize := status.condition("PodResizePending")).reason:
@@ -255,15 +261,11 @@ class PodReader:
         return key, self._draft, state
 
 
-def empty_dirs(volumes: list[Object] | None) -> tuple[str, ...]:
-    """Return the names of the emptyDir volumes among a pod's."""
-    return tuple([str(each.get("name")) for each in volumes if each.get("emptyDir") is not None]) if volumes else ()
-
-
 def _read_spec(given: Any) -> _ReadSpec:
     spec: Any = convert(given, _Spec, "spec")
     node, spec.nodeName = spec.nodeName or "", None
-    local = empty_dirs(spec.volumes)
+    volumes = spec.volumes or ()
+    local = tuple((kind, str(each.get("name"))) for each in volumes for kind in _LOCAL_VOLUMES if kind in each)
     spec.volumes = _relevant_volumes(spec.volumes) if spec.volumes else None
     has_own_claims = bool(spec.resourceClaims or (spec.volumes and any(each.get("ephemeral") for each in spec.volumes)))
     unknown = unknown_fields.in_pod_spec(given, "spec")
@@ -279,8 +281,8 @@ def _annotations(given: Object) -> tuple[bytes, int]:
 
 def _relevant_volumes(volumes: list[Object]) -> list[Object] | None:
     """Return the volumes that affect scheduling. Others become placeholders, so indexes in errors stay right."""
-    kept = [volume if _HARMLESS_VOLUMES.isdisjoint(volume) else _BLANK_VOLUME for volume in volumes]
-    while kept and kept[-1] is _BLANK_VOLUME:
+    kept = [volume if _HARMLESS_VOLUMES.isdisjoint(volume) else BLANK_VOLUME for volume in volumes]
+    while kept and kept[-1] is BLANK_VOLUME:
         kept.pop()
     return kept or None
 

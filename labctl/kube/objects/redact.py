@@ -14,6 +14,8 @@ from labctl.kube.objects.kinds import Object
 Filter = Callable[[Any], Any]
 
 _ANNOTATIONS = (
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
     "container.apparmor.security.beta.kubernetes.io/",
     "controller.kubernetes.io/pod-deletion-cost",
     "deployment.kubernetes.io/desired-replicas",
@@ -21,6 +23,7 @@ _ANNOTATIONS = (
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
     "helm.sh/resource-policy",
+    "karpenter.sh/do-not-disrupt",
     "kubectl.kubernetes.io/restartedAt",
     "kubernetes.io/config.mirror",
     "labctl/",

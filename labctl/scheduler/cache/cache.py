@@ -30,12 +30,12 @@ class Cache:
         return self._table
 
     def node_changed(self, old: Node | None, new: Node | None) -> None:
-        """Discard the node table. With `keeps_lost_nodes`, it is kept if a node is deleted, restored or tainted."""
+        """Discard the node table. With `keeps_lost_nodes`, it survives a deletion, a return, a taint or a cordon."""
         table, node = self._table if self.keeps_lost_nodes else None, new or old
         row = table.rows.get(node.name) if table and node else None
-        if table and node and row is not None and replace(table.nodes[row], taints=node.taints) == node:
+        if table and node and row is not None and _untainted(table.nodes[row]) == _untainted(node):
             (table.lost.discard if new else table.lost.add)(row)
-            table.taints_version += table.nodes[row].taints != node.taints
+            table.taints_version += table.nodes[row] != node
             table.nodes[row] = node
         else:
             self._table = None
@@ -103,3 +103,7 @@ class Cache:
             self.new_terms_seen += table.register(new.template)
             if new.node in table.rows:
                 table.add(new, table.rows[new.node])
+
+
+def _untainted(node: Node) -> Node:
+    return replace(node, taints=(), unschedulable=False)

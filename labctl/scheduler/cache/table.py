@@ -94,7 +94,7 @@ class NodeTable:
         self.rows = {name: row for row, name in enumerate(self.names)}
         self.size = len(self.nodes)
         self.lost: set[int] = set()  # the rows of deleted nodes that `Scheduler.keep_lost_nodes` keeps in the table
-        self.taints_version = 0  # rises when such a table is kept although a node's taints have changed
+        self.taints_version = 0  # rises when such a table is kept although a node's taints or cordon have changed
         self.pods: list[dict[str, Pod]] = [{} for _ in self.nodes]
         self.changes: list[PodChange] = []
         self.changed_rows = array("q")  # the row of each entry in `changes`

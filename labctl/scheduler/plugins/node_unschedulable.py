@@ -15,7 +15,9 @@ class NodeUnschedulable(Plugin, Filter):
 
     def __init__(self, pod: Template, handle: Handle) -> None:
         table = handle.nodes
-        self._cordoned = table.cached("cordoned", lambda: np.array([n.unschedulable for n in table.nodes], np.bool_))
+        self._cordoned = table.cached(
+            ("cordoned", table.taints_version), lambda: np.array([n.unschedulable for n in table.nodes], np.bool_)
+        )
         self._matters = np.count_nonzero(self._cordoned) and not tolerates(pod.spec.tolerations, CORDON)
 
     def filter(self, pod: Template, nodes: View) -> list[tuple[Mask, Status]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from labctl.analysis.simulate.findings import Severity
 from labctl.analysis.simulate.simulation import Question, Simulation
+from labctl.report.analysis.simulate import rolling
 from labctl.report.analysis.simulate.problems import LABELS, described, owner_of
 from labctl.report.wording import counted, joined, shared_domain, some, spoken
 
@@ -30,9 +31,10 @@ def answer(result: Simulation) -> str:
         return f"The cluster does not survive {subject}: {harm}." if harm else f"The cluster survives {subject}."
     if result.undrained:
         harm = harm or f"{counted(len(result.undrained), 'pod')} would stay"
-        return f"The drain of {_nodes(asked.drain)} fails: {harm}."
+        start = rolling.stopped(result.rolling) if result.rolling else f"The drain of {_nodes(asked.drain)} fails"
+        return f"{start}: {harm}."
     if harm and on_nodes:
-        return f"The drain of {_nodes(asked.drain)} finishes, but {harm}."
+        return f"The {_drain(asked)} of {_nodes(asked.drain)} finishes, but {harm}."
     if harm:
         return f"The {'rollout' if asked.applied else 'change'} fails: {harm}."
     if old := [spoken(name) for name in asked.applied if _keeps_old_pods(result, name)]:
@@ -55,6 +57,8 @@ def placements(result: Simulation) -> str:
 
 def events(result: Simulation) -> Iterator[str]:
     """Yield a sentence each on the changed workloads that have no problem, the evictions and the placements."""
+    if result.rolling:
+        yield from rolling.progress(result.rolling)
     troubled = {owner_of(result, each) for each in (*result.findings, *result.earlier_findings)}
     if fine := [described(result, name) for name in result.changed if name not in troubled]:
         yield f"Changed: {some(fine, 2)}."
@@ -82,13 +86,17 @@ def subject_of(asked: Question) -> str:
     """Return what was simulated, such as "the drain of n1", or nothing if no workload or node was acted on."""
     applied = spoken(asked.applied[0]) if len(asked.applied) == 1 else counted(len(asked.applied), "workload")
     parts = [f"the rollout of {applied}"] * bool(asked.applied)
-    for word, nodes in (("drain", asked.drain), ("loss", asked.lose), ("outage", asked.unreachable)):
+    for word, nodes in ((_drain(asked), asked.drain), ("loss", asked.lose), ("outage", asked.unreachable)):
         parts += [f"the {word} of {_nodes(nodes)}"] * bool(nodes)
     return (
         parts[0]
         if len(parts) == 1
         else joined(parts[bool(asked.applied) :]) + " after the rollout" * bool(asked.applied)
     )
+
+
+def _drain(asked: Question) -> str:
+    return "rolling drain" if asked.rolling else "drain"
 
 
 def _nodes(given: Sequence[str]) -> str:

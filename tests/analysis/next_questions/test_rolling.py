@@ -1,0 +1,55 @@
+"""`simulate --drain --rolling`."""
+
+import json
+
+import pytest
+
+import labctl
+from labctl.analysis.rolling import RollingDrain
+from tests.analysis.next_questions.objects import APART, budget, stored
+from tests.analysis.objects import deployment, node, pod, saved
+
+NAMES = ["n1", "n2", "n3"]
+NODES = [node(name, zone="a") for name in NAMES]
+ALL = "topology.kubernetes.io/zone=a"
+WEB = "Deployment/default/web"
+
+
+def test_nodes_that_cannot_be_drained_together_can_be_drained_in_turn():
+    objects = NODES, deployment("web", 3), budget("web", maxUnavailable=1)
+    assert labctl.simulate(objects, drain=ALL).verdict == "fail"
+    result = labctl.simulate(objects, drain=ALL, rolling=True)
+    assert (result.verdict, result.rolling) == ("pass", RollingDrain(NAMES, None, [], {}))
+    assert {each.node for each in result.evicted.values()} == set(NAMES)
+
+
+def test_a_pod_that_fits_nowhere_else_waits_for_the_uncordon():
+    objects = NODES, deployment("web", 3, affinity=APART), budget("web", maxUnavailable=1)
+    result = labctl.simulate(objects, drain=ALL, rolling=True)
+    assert (result.verdict, result.workloads[WEB].running) == ("pass", 3)
+    assert result.rolling.waiting == {name: [WEB] for name in NAMES}
+
+
+def test_a_node_that_cannot_be_drained_stops_it(labctl):
+    pinned = deployment("web", 1, nodeSelector={"kubernetes.io/hostname": "n2"})
+    file = saved("c.json", [*NODES, pinned, budget("web", minAvailable=1), stored(pod("bare", nodeName="n3"))])
+    args = "simulate", file, "--drain", ALL, "--rolling", "--check"
+    result = json.loads(labctl(*args, "-o", "json", code=1).stdout)
+    assert result["rolling"] == {"drained": ["n1"], "stoppedAt": "n2", "notReached": ["n3"], "waiting": {}}
+    assert not result["evicted"]
+    assert labctl(*args, code=1).stdout.startswith("The rolling drain stops at n2, after 1 of 3 nodes")
+
+
+def test_an_unreachable_node_stops_it():
+    result = labctl.simulate(NODES, deployment("web", 3), drain=["n3", "n1"], unreachable="n3", rolling=True)
+    assert (result.verdict, result.rolling.stopped_at) == ("fail", "n3")
+
+
+def test_a_lost_pod_fails_it_without_stopping_it():
+    result = labctl.simulate(NODES, stored(pod("bare", nodeName="n1")), drain=ALL, rolling=True)
+    assert (list(result.problems), result.rolling.drained) == (["default/bare"], NAMES)
+
+
+def test_it_needs_nodes_to_drain():
+    with pytest.raises(labctl.InputError, match="--drain"):
+        labctl.simulate(NODES, rolling=True)

@@ -57,6 +57,15 @@ def test_the_first_line_of_simulate(run, objects, options, first):
     assert max(map(len, lines)) <= 80
 
 
+def test_what_was_stuck_before_is_the_answer_if_nothing_else_is_asked(run):
+    stored = pod("p", "9")
+    stored["metadata"]["uid"] = "p"
+    file = saved("c", [*NODES, stored])
+    assert run("simulate", file).stdout.startswith("Nothing gets worse, but the pod default/p is stuck, as before.")
+    text = flat(run("simulate", file, "--drain", "a").stdout)
+    assert text.startswith("The drain of a succeeds. Stuck, as before: default/p")
+
+
 def test_a_blocked_drain_is_explained_once(run):
     text = flat(run("simulate", saved("c", [*NODES, pinned("web", 5), BUDGET]), "--drain", "a").stdout)
     assert text.count("cannot be evicted") == 1

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from labctl.analysis.simulate.findings import Severity
+from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.analysis.simulate.simulation import Question, Simulation
 from labctl.report.analysis.simulate import rolling
 from labctl.report.analysis.simulate.problems import LABELS, described, owner_of
@@ -19,7 +19,7 @@ def question(asked: Question) -> str:
 
 def answer(result: Simulation) -> str:
     """Return the first line of a report. It tells what happens, whether or not --ignore waives it."""
-    asked, harm = result.question, _harm(result)
+    asked, harm = result.question, _harm(result, result.findings)
     on_nodes = bool(asked.drain or asked.lose or asked.unreachable)
     subject = subject_of(asked) or "the change"
     if result.verdict == "unknown" or (result.findings and not harm):
@@ -27,7 +27,7 @@ def answer(result: Simulation) -> str:
             f"labctl cannot tell whether {subject} {'is harmless' if asked.lose or asked.unreachable else 'succeeds'}"
         )
         return f"{sentence}, and {harm}." if harm else f"{sentence}."
-    if asked.lose or asked.unreachable:
+    if (asked.lose or asked.unreachable) and not result.undrained:
         return f"The cluster does not survive {subject}: {harm}." if harm else f"The cluster survives {subject}."
     if result.undrained:
         harm = harm or f"{counted(len(result.undrained), 'pod')} would stay"
@@ -41,6 +41,8 @@ def answer(result: Simulation) -> str:
         return f"The change succeeds, but old pods stay in {some(old, 1)}."
     if on_nodes or asked.applied:
         return f"T{subject[1:]} succeeds."
+    if earlier := _harm(result, result.earlier_findings):
+        return f"Nothing gets worse, but {earlier}, as before."
     if pending := len(result.pods) - result.by_node().total():
         return f"{counted(pending, 'pod')} would stay Pending."
     return placements(result) if result.pods else "Nothing changes: no pod is pending, and none is created."
@@ -107,14 +109,14 @@ def _keeps_old_pods(result: Simulation, name: str) -> bool:
     return (workload := result.workloads.get(name)) is not None and workload.updated < workload.running
 
 
-def _harm(result: Simulation) -> str:
+def _harm(result: Simulation, findings: Sequence[Finding]) -> str:
     """Sum up the certain findings, as in "Deployment default/db is down and 2 workloads are stuck"."""
     worst: dict[str, Severity] = {}
     for severity in list(Severity)[:-1]:
-        for each in result.findings:
+        for each in findings:
             if each.severity is severity:
                 worst.setdefault(owner_of(result, each), severity)
-    pods = {each.subject for each in result.findings if each.objects and each.objects[0].kind == "Pod"}
+    pods = {each.subject for each in findings if each.objects and each.objects[0].kind == "Pod"}
     parts = []
     for severity in dict.fromkeys(worst.values()):
         names = [name for name in worst if worst[name] is severity]

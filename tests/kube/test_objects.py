@@ -1,6 +1,7 @@
 import pytest
 
 from labctl.cluster.files import read
+from labctl.cluster.files.loading import collect
 from labctl.common.errors import InputError
 from labctl.kube import admission
 from labctl.kube.objects import quantity
@@ -85,7 +86,7 @@ def test_pods_with_one_generate_name_get_different_names():
 
 
 def test_too_many_nodes(monkeypatch):
-    monkeypatch.setattr(read, "MOST_NODES", 2)
+    monkeypatch.setattr(collect, "MOST_NODES", 2)
     assert "Node c: there are more than 2" in refusal([node("a"), node("b"), node("c")])
 
 

@@ -12,8 +12,8 @@ from labctl.analysis.to_objects import node_object, pod_object
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.disruption import KIND as BUDGET
+from labctl.cluster.files.apply import Update
 from labctl.cluster.files.ownership import Ownership
-from labctl.cluster.files.read import Update
 from labctl.common.errors import InputError
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.objects.controllers import CONTROLLERS

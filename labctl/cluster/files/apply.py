@@ -2,18 +2,39 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.files import merge, template_diff, update_rules
 from labctl.cluster.files.ownership import Ownership
-from labctl.cluster.files.read import AppliedNode, Update
 from labctl.cluster.latency import KUBECTL
 from labctl.kube.objects.fields import FieldError, blame, describe, plain
 from labctl.kube.objects.kinds import Object, Ref, ref_of
+from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.pods import Pod
 from labctl.kube.validation import immutable
+
+
+class AppliedNode(Struct, frozen=True, gc=False):
+    """A node from a manifest.
+
+    An existing node of that name keeps its taints and cordon unless the manifest sets them.
+    """
+
+    node: Node
+    mentions: tuple[str, ...]  # the fields that the manifest's spec sets
+
+
+class Update(NamedTuple):
+    """An object that is applied over an existing one of the same kind and name, or the reference of one to remove."""
+
+    source: str
+    new: Object | Pod | AppliedNode | Ref
+    repeats: bool  # the existing object was applied too, so the cluster settles before this update
+    owned: Ownership | None = None  # replaces what the existing object shows of its ownership
 
 
 def send_in_turn(store: Store, workloads: Iterable[Ref]) -> None:

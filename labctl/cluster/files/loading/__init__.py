@@ -1,0 +1,1 @@
+"""The steps of reading files: `collect` sorts their objects, and `admit` puts the new ones into the cluster."""

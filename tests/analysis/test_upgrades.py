@@ -370,3 +370,40 @@ def test_a_changed_annotation_of_a_claim_template_is_refused(form, backup, refus
         ]
     assert "daily" not in str(snapshot(dump))
     assert isinstance(answer(form(dump), manifest), str) == refused
+
+
+def autoscaler(least, most, **metadata):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": least, "maxReplicas": most}
+    head = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    return head | {"metadata": {"name": "web", **metadata}, "spec": spec}
+
+
+def test_a_dropped_autoscaler_goes_when_only_the_chart_names_the_namespace():
+    old = deployment("web", 2) | {"metadata": {"name": "web", "namespace": "shop", "uid": "d", "generation": 1}}
+    cluster = [node("a"), of_release(old, "shop"), of_release(autoscaler(1, 3, namespace="shop", uid="h"), "shop")]
+    new = deployment("web", 50) | {"metadata": {"name": "web", "namespace": "shop"}}
+    result = labctl.simulate(cluster, new, helm_release="r")
+    assert (result.verdict, result.workloads["Deployment/shop/web"].wanted) == ("fail", 50)
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_an_applied_autoscaler_replaces_the_stored_one_in_any_order(order):
+    cluster = [node("a"), deployment("web", 2) | {"metadata": {"name": "web", "uid": "d"}}, autoscaler(1, 3, uid="h")]
+    result = labctl.simulate(*order([cluster, autoscaler(40, 50)]))
+    assert (result.verdict, result.workloads["Deployment/default/web"].wanted) == ("fail", 40)
+
+
+@pytest.mark.parametrize(("event", "verdict"), [("post-install", "fail"), ("test", "pass")])
+def test_a_cron_job_that_is_a_hook_is_tried_if_helm_creates_it(event, verdict):
+    job = {"spec": {"template": {"spec": pod("p", cpu="99", restartPolicy="Never")["spec"]}}}
+    metadata = {"name": "backup", "annotations": {"helm.sh/hook": event}}
+    hook = {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": metadata}
+    assert labctl.simulate([node("a")], hook | {"spec": {"schedule": "@daily", "jobTemplate": job}}).verdict == verdict
+
+
+def test_helm_removes_a_workload_that_was_edited_inside_the_dump():
+    dump, _ = stuck_stateful_set()
+    stored = of_release(the("StatefulSet", dump), "default")
+    stored["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"] = "3"
+    result = labctl.simulate(dump, deployment("web", 1), helm_release="r")
+    assert (result.verdict, list(result.workloads)) == ("pass", ["Deployment/default/web"])

@@ -117,3 +117,18 @@ def test_a_pod_that_was_on_a_tainted_node_already_is_no_problem():
     running = pod("p", nodeName="a")
     running["metadata"]["uid"] = "p"
     assert labctl.simulate([node("a", taints=[{"key": "spot", "effect": "NoExecute"}]), running]).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("resource", "verdict"),
+    [
+        (made("helm.toolkit.fluxcd.io/v2", "HelmRelease", spec={"chart": {"spec": {"chart": "web"}}}), "unknown"),
+        (made("argoproj.io/v1alpha1", "Application", spec={"source": {"path": "web"}}), "unknown"),
+        (made("autoscaling.k8s.io/v1", "VerticalPodAutoscaler", spec={"updatePolicy": {"minReplicas": 1}}), "pass"),
+        (made("kyverno.io/v1", "ClusterPolicy", spec={"pattern": {"containers": [{"image": "!*:latest"}]}}), "pass"),
+        (ROLLOUT | {"metadata": {"name": "canary", "annotations": {"helm.sh/hook": "test"}}}, "pass"),
+        (ROLLOUT | {"metadata": {"name": "canary", "annotations": {"helm.sh/hook": "pre-install"}}}, "unknown"),
+    ],
+)
+def test_a_custom_resource_is_unknown_only_if_it_may_lead_to_pods(resource, verdict):
+    assert labctl.simulate(NODES, resource).verdict == verdict

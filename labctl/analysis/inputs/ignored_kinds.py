@@ -9,6 +9,7 @@ from typing import Any
 
 from labctl.analysis.inputs import configs
 from labctl.analysis.inputs.files import File
+from labctl.cluster.files.helm import is_unused_hook
 from labctl.common.errors import InputError, suggestion
 from labctl.common.progress import Progress
 from labctl.kube.cluster import affects_scheduling
@@ -53,7 +54,16 @@ _HINTS = {
 _CRON_JOB = ", whose schedule is not simulated (unless it comes from a dump, `simulate --check` tries one Job)"
 _MAY_MAKE_PODS = ", with replicas or resources (labctl cannot tell which pods its operator creates)"
 _REPLICAS = re.compile(r"(?i)replicas$|replicaCount$|^instances$")
-_HIDES_PODS = (_HAS_PODS, _MAY_MAKE_PODS, _HINTS["Kustomization"], _HINTS["Status"])
+_INSTALLS = ", which installs other manifests (to apply those, render them and pass them in its place)"
+_INSTALLERS = (
+    "Application.argoproj.io",
+    "ApplicationSet.argoproj.io",
+    "HelmChart.helm.cattle.io",
+    "HelmRelease.helm.toolkit.fluxcd.io",
+)
+# The API groups of policies and vertical autoscalers, whose objects mention containers or replicas but create no pods.
+_ONLY_ABOUT_PODS = (".kyverno.io", ".gatekeeper.sh", ".autoscaling.k8s.io")
+_HIDES_PODS = (_HAS_PODS, _MAY_MAKE_PODS, _INSTALLS, _HINTS["Kustomization"], _HINTS["Status"])
 
 
 def noting(
@@ -79,7 +89,7 @@ def noting(
                     other_versions[obj["kind"]] = obj["apiVersion"]
             elif hint := _hint(obj):
                 ignored[obj["kind"], hint] += 1
-                if not is_stored(obj) and hint in _HIDES_PODS:
+                if hint in _HIDES_PODS and not (is_stored(obj) or is_unused_hook(obj)):
                     unjudged[f"{file.source}: {_described(obj, namespace)}"] = f"ignored{hint}"
             else:
                 unread[_kind_of(obj)] += 1
@@ -144,6 +154,10 @@ def _hint(obj: Object) -> str:
         return f", with a scheduler config{_USE_CONFIG}" if configs.in_config_map(obj) else ""
     if obj["kind"] == "CronJob" and str(obj.get("apiVersion")).startswith("batch/"):
         return _CRON_JOB
+    if _kind_of(obj) in _INSTALLERS and not is_stored(obj):
+        return _INSTALLS
+    if _kind_of(obj).endswith(_ONLY_ABOUT_PODS):
+        return ""
     if obj["kind"] not in ("CustomResourceDefinition", "PodMetrics") and any(map(_has_pods, _maps_in(obj))):
         return _HAS_PODS
     if "." in _kind_of(obj) and obj["kind"] not in _HINTS and not is_stored(obj) and any(map(_has_size, _maps_in(obj))):

@@ -56,6 +56,11 @@ def is_hook(obj: Object) -> bool:
     return _HOOK in _annotations(obj) and not is_stored(obj)
 
 
+def is_unused_hook(obj: Object) -> bool:
+    """Whether an object is a hook that neither an install nor an upgrade creates, such as a test."""
+    return is_hook(obj) and not any(map(Hook("", obj).phases, ("install", "upgrade")))
+
+
 def hook_notes(hooks: Collection[Hook], action: str) -> list[str]:
     """Return the notes that say what becomes of the hooks in an install or an upgrade."""
     groups = {
@@ -91,18 +96,21 @@ def is_installed(cluster: Cluster, name: str | None, content: Collection[Ref]) -
     )
 
 
-def upgrade(cluster: Cluster, name: str, namespace: str, content: Collection[Ref]) -> Upgrade:
+def find_release(cluster: Cluster, name: str, default_namespace: str, content: Collection[Ref]) -> HelmRelease:
+    """Return the release that the user means. They need not give its namespace if the chart's objects show it."""
+    owners = (release_of(obj) for ref, obj in _stored(cluster) if ref in content)
+    namespaces = {each.namespace for each in owners if each and each.name == name}
+    namespaces = namespaces or {ref.namespace for ref in content if ref.namespace}
+    return HelmRelease(name, namespaces.pop() if len(namespaces) == 1 else default_namespace)
+
+
+def upgrade(cluster: Cluster, release: HelmRelease, content: Collection[Ref]) -> Upgrade:
     """Compare a release's objects in the cluster with its new `content`.
 
     Helm refuses to take over an object of another release, and so does this.
     """
-    stored = dict(_stored(cluster))
+    stored, name = dict(_stored(cluster)), release.name
     owners = {ref: release_of(stored[ref]) for ref in content if ref in stored}
-    # A chart may name the namespace of each object, and then the user has no need to give labctl the release's.
-    namespaces = {each.namespace for each in owners.values() if each and each.name == name} or {
-        ref.namespace for ref in content if ref.namespace
-    }
-    release = HelmRelease(name, namespaces.pop() if len(namespaces) == 1 else namespace)
     for ref, owner in owners.items():
         if owner and owner != release:
             raise InputError(

@@ -116,14 +116,15 @@ def _assemble(given: Collector, *, saved: bool, by_helm: bool) -> ClusterFiles:
         new = ((name, each) for name, each in given.pods.items() if not (each.draft.stored or each.draft.owner))
         cluster.pods.update((name, admitter.pod(name, each)) for name, each in new)
     found = edited_workloads.detect(cluster, owners, given.pod_reader.updated) if saved else {}
-    edited = {ref: edit for ref, edit in found.items() if edit.certain or ref not in applied}
+    dropped = given.dropped_by_helm(content)
+    edited = {ref: edit for ref, edit in found.items() if (edit.certain or ref not in applied) and ref not in dropped}
     applied |= {ref: None for ref, edit in edited.items() if edit.certain}
     updates += admitter.add(lambda kind: kind in _FOUND_THROUGH_PODS)
     autoscaled = {each.target for each in given.autoscalers.values()}
     open_points = uncertain.find(cluster, owners, given.applied, autoscaled, by_helm=by_helm)
     updates += [Update(each.source, admitter.pod(name, each), False) for name, each in given.pod_updates.items()]
     admitter.check_size(updates)
-    updates += given.removals(content)
+    updates += [Update("", ref, False) for ref in dropped]
     scaling = [each for each in given.autoscalers.values() if not each.metadata.uid or each.target in applied]
     return ClusterFiles(
         cluster,

@@ -12,7 +12,7 @@ from labctl.cluster.files import (
     autoscalers,
     helm,
 )
-from labctl.cluster.files.apply import AppliedNode, Update
+from labctl.cluster.files.apply import AppliedNode
 from labctl.cluster.files.autoscalers import Autoscaler
 from labctl.kube.cluster import Cluster, affects_scheduling
 from labctl.kube.objects.controllers import CONTROLLERS, pod_name
@@ -55,22 +55,22 @@ class Collector:
         self.applied: list[tuple[str, Object]] = []
         self.autoscalers: dict[tuple[str, str], Autoscaler] = {}
         self.cron_jobs: list[tuple[str, Object]] = []
+        self._releases_of_autoscalers: dict[tuple[str, str], helm.HelmRelease | None] = {}  # of the stored ones
         self._serials = count()
 
     def take(self, obj: Object, source: str) -> None:
         """Read an object, unless its kind has no effect on scheduling."""
-        if helm.is_hook(obj):
-            take = self._take_hook if affects_scheduling(obj) else None
+        if helm.is_hook(obj) and affects_scheduling(obj):
+            take = self._take_hook
         elif obj["kind"] == "Pod" and (obj.get("apiVersion") == "v1" or affects_scheduling(obj)):
             take = self._take_pod
         elif affects_scheduling(obj):
             take = self._take_object
+        elif (obj["kind"], str(obj.get("apiVersion")).partition("/")[0]) in _SCALERS and not helm.is_unused_hook(obj):
+            take = self._take_scaler
         else:
-            take = (
-                self._take_scaler if (obj["kind"], str(obj.get("apiVersion")).partition("/")[0]) in _SCALERS else None
-            )
-        if take:
-            take(_named(obj, self._namespace, self._serials), source)
+            return
+        take(_named(obj, self._namespace, self._serials), source)
 
     def content(self) -> set[Ref]:
         """Return the objects and pods that are applied."""
@@ -121,9 +121,12 @@ class Collector:
     def _take_scaler(self, obj: Object, source: str) -> None:
         if obj["kind"] == autoscalers.KIND:
             found = convert(obj, Autoscaler)
-            if is_stored(obj) and helm.release_of(obj) == (self._helm_release, self._namespace):
-                return  # the chart replaces or removes it
-            self.autoscalers[found.metadata.namespace or "default", found.metadata.name] = found
+            name = found.metadata.namespace or "default", found.metadata.name
+            if not is_stored(obj):
+                self.autoscalers[name] = found
+                self._releases_of_autoscalers.pop(name, None)
+            elif self.autoscalers.setdefault(name, found) is found:  # an applied one wins, whichever file comes first
+                self._releases_of_autoscalers[name] = helm.release_of(obj)
         elif not is_stored(obj):
             self.cron_jobs.append((source, obj))
 
@@ -158,14 +161,18 @@ class Collector:
             self.pods = {name: each for name, each in self.pods.items() if each.controller != owned}
         return True
 
-    def removals(self, content: set[Ref]) -> list[Update]:
-        """Return an update for each object that the Helm release no longer has."""
+    def dropped_by_helm(self, content: set[Ref]) -> list[Ref]:
+        """Return the objects that the Helm release no longer has, and forget the autoscalers among them."""
         if self._helm_release is None:
             return []
-        removed, unjudged, notes = helm.upgrade(self.cluster, self._helm_release, self._namespace, content)
+        release = helm.find_release(self.cluster, self._helm_release, self._namespace, content)
+        for name, owner in self._releases_of_autoscalers.items():
+            if owner == release:
+                del self.autoscalers[name]
+        removed, unjudged, notes = helm.upgrade(self.cluster, release, content)
         self.unjudged |= unjudged
         self.notes += notes
-        return [Update("", ref, False) for ref in removed]
+        return removed
 
     def _is_edited_copy(self, obj: Object) -> bool:
         """Whether an object is an edited `kubectl get -o yaml` copy: a workload already read, with a different spec."""

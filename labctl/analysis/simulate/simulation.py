@@ -11,7 +11,7 @@ from labctl.analysis.cures.reasons import lost_data, of_pod
 from labctl.analysis.cures.remedy import Remedy
 from labctl.analysis.rolling import RollingDrain
 from labctl.analysis.run import LastAttempt, NodeChanges, Run
-from labctl.analysis.simulate import advice, alternatives, cron_jobs, hooks, on_delete, problems, seeds, skew
+from labctl.analysis.simulate import advice, alternatives, cron_jobs, held_rollouts, hooks, problems, seeds, skew
 from labctl.analysis.simulate.findings import Finding, Severity, Verdict, verdict_of
 from labctl.analysis.simulate.ignore import IgnoreRule, waived
 from labctl.analysis.usage import Usage, usage
@@ -144,7 +144,7 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
         *problems.of_unmodelled(files, store, unmodelled),
         *hooks.stuck(files, run.cluster, config, seed),
         *cron_jobs.stuck(files.cron_jobs, run.cluster, config, seed),
-        *on_delete.stuck(files, after, run.cluster, config, seed),
+        *held_rollouts.stuck(files, after, run.cluster, config, seed),
         *problems.of_input(files, store, only_files=not any(change)),
     ]
     if files.alternatives:

@@ -26,7 +26,7 @@ layer = blob("layer.v1.tar", packed.getvalue())
 config = {
     "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
     "os": "linux",
-    "config": {"Env": ["PATH=/usr/local/bin"], "Cmd": [command]},
+    "config": {"Env": ["PATH=/usr/local/bin"], "Entrypoint": [command]},
     "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
 }
 manifest = {

@@ -15,12 +15,16 @@ from benchmarks.timing import Timing
 from benchmarks.workloads import WORKLOADS
 from labctl.common.errors import LabError
 from labctl.kube.encoding.documents import dump
+from labctl.kube.objects.fields import merge
 from labctl.kube.objects.kinds import Object
 
 # Like labctl's command line, these spend no time on garbage collection or on freeing objects at exit.
 _LOAD = "import gc, os, sys; gc.disable(); import labctl; labctl.load(sys.argv[1]); os._exit(0)"
 _DECODE = "import gc, json, os, sys; gc.disable(); kept = json.loads(open(sys.argv[1], 'rb').read()); os._exit(0)"
 _MAIN = "from labctl.__main__ import main; main()"
+_WITHOUT_CURES = (
+    f"import gc; gc.disable(); from labctl.analysis.simulate import advice; advice.MOST_WORKLOADS = 0; {_MAIN}"
+)
 _ON_ONE_CORE = f"import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); {_MAIN}"
 
 
@@ -109,6 +113,21 @@ def cures(bench: Bench) -> Iterator[Row]:
     )
 
 
+def stuck(bench: Bench) -> Iterator[Row]:
+    """Time `simulate --check` of ten rollouts that are stuck, with and without the search for reasons and cures."""
+    given, work = _dump(bench), "simulate --check with ten stuck workloads"
+    faults: list[Object] = [{"nodeSelector": {"pool": "retired"}}, asking(64_000, 1024)]
+    chosen = given.deployments[:: max(len(given.deployments) // 10, 1)][:10]
+    changed = [merge(each, {"spec": {"template": {"spec": faults[at % 2]}}}) for at, each in enumerate(chosen)]
+    file = bench.saved("stuck-rollouts.json", msgspec.json.encode(as_list(changed)))
+    args = "simulate", given.file, file, "--check", "-o", "json"
+    without = bench.run.python("-c", _WITHOUT_CURES, *args, code=1).seconds
+    _expect(bench, work, lambda answer: not any(answer["cures"].values()))
+    seconds = bench.run.labctl(*args, code=1).seconds
+    _expect(bench, work, lambda answer: sum(map(bool, answer["cures"].values())) == len(chosen))
+    yield within(f"{work}: {given.size}", seconds, "without cures", without, 2)
+
+
 def survive(bench: Bench) -> Iterator[Row]:
     args = "capacity", "--survive", "node"
     yield _beside_reading(bench, "capacity --survive node", 10, lambda answer: answer["losses"], *args)
@@ -118,4 +137,4 @@ def spare(bench: Bench) -> Iterator[Row]:
     yield _beside_reading(bench, "capacity --spare", 10, lambda answer: answer["spare"], "capacity", "--spare")
 
 
-PARTS = {part.__name__: part for part in (read, compare, roll, drain, fit, cures, survive, spare)}
+PARTS = {part.__name__: part for part in (read, compare, roll, drain, fit, cures, stuck, survive, spare)}

@@ -103,12 +103,20 @@ class CureSearch:
             if (outcome := self._try(candidate.fixes, self._run.seed)) is None:
                 continue
             if self._solves(outcome, ref):
-                others = (self._try(candidate.fixes, seed) for seed in self._judge.seeds(outcome.run)[:seeds])
-                if all(each and self._solves(each, ref) for each in others):
-                    found.append(self._proved(ref, candidate.fixes, outcome, outcome.down))
+                if cure := self._with_other_seeds(ref, candidate.fixes, outcome, seeds):
+                    found.append(cure)
             else:
                 queue = sorted(queue + self._grown(ref, candidate, outcome), key=lambda each: _rank(each.fixes))
         return sorted(found, key=lambda each: max(_rank(each.fixes), Rank.INTERRUPTS * each.remedy.causes_downtime))
+
+    def _with_other_seeds(self, ref: Ref, fixes: list[Fix], first: _Outcome, most: int) -> ProvedCure | None:
+        """Return the cure, if it does not owe its success to a tie or a race."""
+        down = set(first.down)
+        for seed in self._judge.seeds(first.run)[:most]:
+            if not ((outcome := self._try(fixes, seed)) and self._solves(outcome, ref)):
+                return None
+            down |= outcome.down
+        return self._proved(ref, fixes, first, down)
 
     def _together(self, queues: dict[Ref, list[_Candidate]]) -> dict[Ref, list[ProvedCure]]:
         """Find one cure for each workload, and try a candidate of each in the same run."""

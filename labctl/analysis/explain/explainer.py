@@ -152,7 +152,8 @@ class Explainer:
             answered = True
             yield keys, answer
         for key, cause in () if answered else self.not_modelled.items():
-            raise NotModelled(f"{'pod ' * (key in self._cluster.pods)}{key}: {cause}")
+            said = "".join(f". {each.removesuffix('.')}" for each in self.reasons.get(key, ()))
+            raise NotModelled(f"{'pod ' * (key in self._cluster.pods)}{key}: {cause}{said}")
 
     def _answer(self, key: str) -> PodAnswer:
         """Explain one pod. A running pod is evaluated as if it had been removed from its node."""

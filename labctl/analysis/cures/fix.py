@@ -16,7 +16,7 @@ class Rank(IntEnum):
     INTERRUPTS = 1  # as above, but all of them stop for a while
     CHANGES_THE_PODS = 2  # they request less, or may run where they could not before
     ADDS_NODES = 3
-    BURDENS_THE_CONTROL_PLANE = 4
+    DOUBTFUL = 4  # it takes devices from the pods, or puts them on the control plane
     LOSES_DATA = 5
     LAST_RESORT = 6  # it defeats a workload's purpose, so it is offered only if nothing else works
 
@@ -43,8 +43,12 @@ class Fix(NamedTuple):
 
     @property
     def topic(self) -> str:
-        """The text without its amounts. Fixes with one topic are stronger or weaker forms of each other."""
-        return re.sub(r"(?<= )\d\S*", "", self.text)
+        return topic_of(self.text)
+
+
+def topic_of(text: str) -> str:
+    """Return a fix's text without its amounts. Fixes with one topic are stronger or weaker forms of each other."""
+    return re.sub(r"(?<= )\d\S*", "", text)
 
 
 def setting(text: str, ref: Ref, spec: Object, rank: Rank = Rank.KEEPS_THE_PODS) -> Fix:

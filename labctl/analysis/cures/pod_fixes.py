@@ -104,7 +104,8 @@ class Fixer:
 
         parts = [f"of the pod to {quantity.written(resource, whole)}"] * pod_level
         parts += [f"of the container {listed(names)} to {quantity.written(resource, cap)}"] * bool(names)
-        return [self._of_spec(f"lower the {resource} request {', and '.join(parts)}", edit)] if parts else []
+        fix = self._of_spec(f"lower the {resource} request {', and '.join(parts)}", edit)
+        return [fix if resource in NATIVE else fix._replace(rank=Rank.DOUBTFUL)] if parts else []
 
     def _without_resource(self, resource: str) -> Fix:
         def edit(spec: Object) -> None:
@@ -129,7 +130,7 @@ class Fixer:
         toleration = {name: value for name, value in cause.facts.items() if value}
         toleration["operator"] = "Equal" if taint.value else "Exists"
         fix = self._of_spec(f"tolerate {taint}", lambda spec: spec.setdefault("tolerations", []).append(toleration))
-        return [fix._replace(rank=Rank.BURDENS_THE_CONTROL_PLANE) if taint.key in _CONTROL_PLANE else fix]
+        return [fix._replace(rank=Rank.DOUBTFUL) if taint.key in _CONTROL_PLANE else fix]
 
     def _node_selector(self, cause: Cause, node: str) -> list[Fix]:
         key = cause.facts["label"]

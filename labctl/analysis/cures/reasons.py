@@ -46,8 +46,8 @@ def _old_pods(found: Situation) -> Iterator[str]:
     stale = [pod for pod in found.outdated.values() if not (pod.node and pod.ready)]
     if stale and found.ref.kind == "StatefulSet":
         yield (
-            f"{_pods(stale)} {'has' if len(stale) == 1 else 'have'} the old template. "
-            "The StatefulSet waits for a pod to be Ready before it updates it."
+            f"{_pods(stale)} {'has' if len(stale) == 1 else 'have'} the old template, "
+            "and the StatefulSet will not replace a pod that is not Ready."
         )
     for node, causes in found.causes.items() if found.outdated and found.ref.kind != "StatefulSet" else ():
         own = [name for each in causes for name in each.objects if name.removeprefix("Pod/") in found.outdated]

@@ -103,11 +103,20 @@ class CureSearch:
             if (outcome := self._try(candidate.fixes, self._run.seed)) is None:
                 continue
             if self._solves(outcome, ref):
-                if cure := self._with_other_seeds(ref, candidate.fixes, outcome, seeds):
+                cure = self._with_other_seeds(ref, *self._pruned(ref, candidate.fixes, outcome), seeds)
+                if cure and not any(_is_needless(cure.fixes, each.fixes) for each in found):
                     found.append(cure)
             else:
                 queue = sorted(queue + self._grown(ref, candidate, outcome), key=lambda each: _rank(each.fixes))
         return sorted(found, key=lambda each: max(_rank(each.fixes), Rank.INTERRUPTS * each.remedy.causes_downtime))
+
+    def _pruned(self, ref: Ref, fixes: list[Fix], outcome: _Outcome) -> tuple[list[Fix], _Outcome]:
+        """Return the fixes without those that turn out to be unnecessary, and the outcome with the rest."""
+        for fix in list(fixes):
+            fewer = [each for each in fixes if each is not fix]
+            if fewer and (smaller := self._try(fewer, self._run.seed)) and self._solves(smaller, ref):
+                fixes, outcome = fewer, smaller
+        return fixes, outcome
 
     def _with_other_seeds(self, ref: Ref, fixes: list[Fix], first: _Outcome, most: int) -> ProvedCure | None:
         """Return the cure, if it does not owe its success to a tie or a race."""
@@ -133,7 +142,7 @@ class CureSearch:
                 if self._solves(outcome, ref):
                     caveat = _TOGETHER * (len(fixes) > len(candidate.fixes))
                     found[ref] = [self._proved(ref, candidate.fixes, outcome, outcome.down & {ref}, caveat)]
-                elif not queues[ref] or ref.kind == "StatefulSet":  # its pods outlast a fix of its template
+                else:
                     queues[ref][:0] = self._grown(ref, candidate, outcome)
         return found
 

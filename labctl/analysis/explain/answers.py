@@ -51,3 +51,4 @@ class Answers(Struct, frozen=True, rename="camel"):
     stalled: dict[str, str] = {}  # the pods that have a node but cannot start there, with the reason
     # What the input shows about pods that have no answer above, such as a deferred resize, in sentences.
     reasons: dict[str, list[str]] = {}
+    cures: dict[str, list[Remedy]] = {}  # by the keys of `stalled` and `not_created`

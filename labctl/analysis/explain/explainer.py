@@ -12,6 +12,8 @@ from msgspec.structs import asdict, replace
 
 from labctl.analysis.cures import reasons
 from labctl.analysis.cures.device_fixes import release_claims
+from labctl.analysis.cures.fix import ref_named
+from labctl.analysis.cures.remedy import Remedy
 from labctl.analysis.explain.answers import Answers, Cure, FailedRule, PodAnswer
 from labctl.analysis.explain.ineffective_settings import IneffectiveSettings
 from labctl.analysis.names import find, means
@@ -83,7 +85,23 @@ class Explainer:
         from labctl.analysis.explain.workloads import WorkloadAdvisor
 
         assert self._run
-        return WorkloadAdvisor(self._run, [self._cluster.pods[keys[0]] for keys in self.groups])
+        pending = (keys[0] for keys in self.groups if not self._cluster.pods[keys[0]].node)
+        return WorkloadAdvisor(self._run, [*map(self._workload, pending), *self._held_up().values()])
+
+    def _workload(self, key: str) -> Ref:
+        """Return a pod's top-level controller, or the pod itself if it has none."""
+        assert self._run
+        owners, template = self._run.engine.store.owners, self._cluster.pods[key].template
+        return owners.top(owners.of_pod(template).ref) if template.owner else Ref("Pod", key)
+
+    def _held_up(self) -> dict[str, Ref]:
+        """Return the workload for each key of `stalled` and `not_created`."""
+        return {key: self._workload(key) for key in self.stalled} | {name: ref_named(name) for name in self.not_created}
+
+    @cached_property
+    def cures(self) -> dict[str, list[Remedy]]:
+        """The cures for what the scheduler never sees as pending, by the keys of `stalled` and `not_created`."""
+        return {key: self._advisor.remedies(ref) for key, ref in self._held_up().items()} if self._run else {}
 
     def merge_replicas(self) -> None:
         """Group the pending pods that differ only in their index in a Job, or in the names of their device claims.
@@ -133,7 +151,14 @@ class Explainer:
     def all(self) -> Answers:
         pods = {key: answer for keys, answer in self.one_by_one() for key in keys}
         return Answers(
-            self.kube_version, pods, self.not_modelled, self.not_created, self.unread, self.stalled, self.reasons
+            self.kube_version,
+            pods,
+            self.not_modelled,
+            self.not_created,
+            self.unread,
+            self.stalled,
+            self.reasons,
+            self.cures,
         )
 
     def one_by_one(self) -> Iterator[tuple[list[str], PodAnswer]]:
@@ -161,7 +186,7 @@ class Explainer:
         if not pod.node:
             answer = self._judged(pod, "")
             has_more = self._run and not answer.best and (pod.template.owner or cluster.pod_notes.resizes)
-            return self._advisor.improved(pod, answer) if has_more else answer
+            return self._advisor.improved(pod, self._workload(key), answer) if has_more else answer
         lifted = pod.lifted()
         cluster.set_pod(pod, lifted)
         claims = release_claims(cluster, key)

@@ -1,14 +1,15 @@
 """Adds to a pending pod's answer what only its workload shows: the reasons, and the cures that edit the workload."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 from msgspec.structs import asdict, replace
 
 from labctl.analysis.cures import reasons
 from labctl.analysis.cures.cured_run import watch_downtime
-from labctl.analysis.cures.fix import Rank
+from labctl.analysis.cures.fix import Rank, topic_of
 from labctl.analysis.cures.patches import json_patch
+from labctl.analysis.cures.remedy import Remedy
 from labctl.analysis.cures.search import MOST_WORKLOADS, CureSearch, Judge, ProvedCure, situations
 from labctl.analysis.cures.situation import Situation
 from labctl.analysis.cures.storage_fixes import own_claims
@@ -23,19 +24,14 @@ from labctl.kube.objects.pods import Pod
 
 
 class WorkloadAdvisor:
-    """Advises on the workloads of some `pods`, in a run whose controllers have acted and whose scheduler has not."""
+    """Advises on some workloads, in a run whose controllers have acted and whose scheduler has not."""
 
-    def __init__(self, run: Run, pods: Sequence[Pod]) -> None:
-        self._run, self._situation = run, situations(run)
-        self._refs = dict.fromkeys(self._workload(pod) for pod in pods if not pod.node)
+    def __init__(self, run: Run, workloads: Iterable[Ref]) -> None:
+        self._run, self._situation, self._refs = run, situations(run), dict.fromkeys(workloads)
 
-    def _workload(self, pod: Pod) -> Ref:
-        owners = self._run.engine.store.owners
-        return owners.top(owners.of_pod(pod.template).ref) if pod.template.owner else Ref("Pod", pod.key)
-
-    def improved(self, pod: Pod, answer: PodAnswer) -> PodAnswer:
+    def improved(self, pod: Pod, workload: Ref, answer: PodAnswer) -> PodAnswer:
         """Return the answer for a pod that fits no node, with its workload's reasons and cures."""
-        found = self._situation(self._workload(pod))
+        found = self._situation(workload)
         proved = self._proved.get(found.ref, []) if found.typed else []
         of_the_pod = {tuple(each.changes): each for each in answer.cures if _is_possible(each, pod, found)}
         cures = []
@@ -45,8 +41,16 @@ class WorkloadAdvisor:
             elif each.placed and all(fix.rank is not Rank.ADDS_NODES for fix in each.fixes):
                 cures.append(_as_cure(each))
         has_mild = any(fix.rank < Rank.ADDS_NODES for each in proved for fix in each.fixes)
-        rest = [each for each in of_the_pod.values() if not (has_mild and each.caveats)]  # those are last resorts
-        return replace(answer, cures=cures + rest, reasons=reasons.of_workload(found))
+        topics = [[*map(topic_of, each.changes)] for each in cures]
+        for each in of_the_pod.values():
+            is_last_resort = bool(each.caveats)
+            if not (has_mild and is_last_resort) and [*map(topic_of, each.changes)] not in topics:
+                cures.append(each)
+        cures.sort(key=lambda each: each.loses_data)
+        return replace(answer, cures=cures, reasons=reasons.of_workload(found))
+
+    def remedies(self, ref: Ref) -> list[Remedy]:
+        return [each.remedy for each in self._proved.get(ref, ())]
 
     @cached_property
     def _proved(self) -> dict[Ref, list[ProvedCure]]:

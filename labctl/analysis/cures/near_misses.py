@@ -45,11 +45,15 @@ def distinct(causes: Mapping[str, Sequence[Cause]]) -> list[tuple[frozenset[str]
     closest: dict[frozenset[str], tuple[float, str, list[Cause]]] = {}
     for node in sorted(causes):
         node_causes = _of_one_term(causes[node])
-        rules, distance = frozenset(cause.kind + cause.rule for cause in node_causes), sum(map(_distance, node_causes))
+        rules, distance = rules_of(node_causes), sum(map(_distance, node_causes))
         if rules not in closest or distance < closest[rules][0]:
             closest[rules] = distance, node, node_causes
     ranked = sorted(closest, key=lambda rules: (len(rules), closest[rules][:2]))
     return [(rules, *closest[rules][1:]) for rules in ranked]
+
+
+def rules_of(causes: Sequence[Cause]) -> frozenset[str]:
+    return frozenset(cause.kind + cause.rule for cause in causes)
 
 
 def _of_one_term(causes: Sequence[Cause]) -> list[Cause]:

@@ -130,6 +130,7 @@ class CureSearch:
     def _together(self, queues: dict[Ref, list[_Candidate]]) -> dict[Ref, list[ProvedCure]]:
         """Find one cure for each workload, and try a candidate of each in the same run."""
         found: dict[Ref, list[ProvedCure]] = {}
+        queues = {ref: _strongest(queue) for ref, queue in queues.items()}
         for _ in range(min(self._judge.runs, MOST_TRIES)):
             tried = {ref: queue.pop(0) for ref, queue in queues.items() if queue and ref not in found}
             if not tried:
@@ -143,7 +144,7 @@ class CureSearch:
                     caveat = _TOGETHER * (len(fixes) > len(candidate.fixes))
                     found[ref] = [self._proved(ref, candidate.fixes, outcome, outcome.down & {ref}, caveat)]
                 else:
-                    queues[ref][:0] = self._grown(ref, candidate, outcome)
+                    queues[ref][:0] = _strongest(self._grown(ref, candidate, outcome))[:1]
         return found
 
     def _try(self, fixes: Sequence[Fix], seed: int) -> _Outcome | None:
@@ -179,6 +180,11 @@ class CureSearch:
 
 def _rank(fixes: Sequence[Fix]) -> Rank:
     return max(fix.rank for fix in fixes)
+
+
+def _strongest(candidates: Sequence[_Candidate]) -> list[_Candidate]:
+    """Of the candidates that differ only in their amounts, keep the last, which is the likeliest to work."""
+    return list({tuple(fix.topic for fix in each.fixes): each for each in candidates}.values())
 
 
 def _is_needless(fixes: Sequence[Fix], cure: Sequence[Fix]) -> bool:

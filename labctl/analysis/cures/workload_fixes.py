@@ -112,8 +112,8 @@ def _for_the_template(found: Situation, config: Config) -> Iterator[list[Fix]]:
     pod = found.pending[0]
     fixer = Fixer(found.cluster, pod)
     sets = [] if found.causes else [fixer.unblocking(config)]
-    for _, node, causes in near_misses.distinct(found.causes)[:MOST_RULE_SETS]:
-        shared = [_shared_out(found, each) for each in causes]
+    for rules, node, causes in near_misses.distinct(found.causes)[:MOST_RULE_SETS]:
+        shared = [_shared_out(found, each, rules) for each in causes]
         for variant in (causes, shared) if shared != causes else (causes,):
             choices = [[fix for fix in fixer.choices(cause, node) if not fix.delete] for cause in variant]
             sets += near_misses.in_turn(choices)
@@ -121,12 +121,15 @@ def _for_the_template(found: Situation, config: Config) -> Iterator[list[Fix]]:
         yield [_moved(fix, found) if found.typed and fix.target == f"Pod/{pod.key}" else fix for fix in fixes]
 
 
-def _shared_out(found: Situation, cause: Cause) -> Cause:
-    """Return a shortage of a resource as if a node had only the amount with which all the missing pods would fit."""
+def _shared_out(found: Situation, cause: Cause, fixed: frozenset[str]) -> Cause:
+    """Return a shortage of a resource as if a node had only the amount with which all the missing pods would fit.
+
+    They can use the nodes that fail no rules but the `fixed` ones.
+    """
     if cause.kind != "resource":
         return cause
-    only_short = (each for each in found.causes.values() if all(other.kind == "resource" for other in each))
-    free = [max(each.free_amount, 0) for causes in only_short for each in causes if each.rule == cause.rule]
+    usable = (each for each in found.causes.values() if near_misses.rules_of(each) <= fixed)
+    free = [max(each.free_amount, 0) for causes in usable for each in causes if each.rule == cause.rule]
     low, high, missing = 0, cause.free_amount, _missing(found)
     while low < high:
         middle = (low + high + 1) // 2

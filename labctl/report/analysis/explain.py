@@ -41,6 +41,8 @@ def show_all(out: Console, explainer: "Explainer", *, verbose: bool = False) -> 
         out.print(indented(headline, ""), style="bold")
     show_reasons(out, "bound to a node, but unable to start", explainer.stalled, "bold red")
     show_reasons(out, "with pods or claims that the API server refuses", explainer.not_created, "bold red")
+    for cures in {repr(each): each for each in explainer.cures.values()}.values():
+        remedies.show(out, cures, None if verbose else 1)
     shown = groups if verbose else groups[:IN_BRIEF]
     for keys, answer in shown:
         if headline:

@@ -1,5 +1,6 @@
 """Each cure, made in the user's own files, lets the change pass. LABCTL_CURE_CASES asks for more cases."""
 
+import json
 import os
 from random import Random
 
@@ -10,7 +11,7 @@ from labctl.analysis.simulate import seeds
 from labctl.kube.objects.fields import merge
 from labctl.kube.objects.types import HOSTNAME, ZONE
 from tests.analysis.cures.applying import applied
-from tests.analysis.objects import deployment, node
+from tests.analysis.objects import deployment, node, saved
 
 WEB = {"matchLabels": {"app": "web"}}
 NODES = [node(f"n{number}", zone="ab"[number % 2]) for number in range(3)]
@@ -132,3 +133,11 @@ def test_an_edit_that_the_api_refuses_is_no_cure():
 def test_an_ignored_problem_gets_no_cure():
     result = labctl.simulate(NODES, deployment("web", 1, cpu="9"), ignore="Deployment/web")
     assert result.cures == {"Deployment/default/web": []}
+
+
+def test_explain_cures_a_workload_whose_surge_pod_a_quota_refuses(run):
+    quota = thing("v1", "ResourceQuota", "pods", spec={"hard": {"pods": "2"}})
+    file = saved("files.json", [*NODES, quota, *rolled(deployment("web", 2))])
+    cures = json.loads(run("explain", file, "-o", "json").stdout)["cures"]["Deployment/default/web"]
+    assert [cure["causesDowntime"] for cure in cures] == [False, True]
+    assert "Fix: set maxSurge: 0 and maxUnavailable: 1" in run("explain", file).stdout

@@ -49,12 +49,14 @@ class _Candidate(NamedTuple):
     fixes: list[Fix]
     topics: frozenset[str]  # of the fixes that could be tried in its place, and so need not be added to it
     step: int = 1
+    repeats: bool = False  # whether the earlier steps were proposed again, and so did too little
 
 
 class _Outcome(NamedTuple):
     run: Run
     problems: set[Hashable]
     down: set[Ref]
+    situation: Callable[[Ref], Situation]
 
 
 def situations(run: Run) -> Callable[[Ref], Situation]:
@@ -73,24 +75,26 @@ class CureSearch:
         """Return each workload's cures, the mildest first."""
         queues = {each.ref: found for each in troubled if self._judge.runs and (found := self._candidates(each))}
         if sum(min(len(each), MOST_TRIES) for each in queues.values()) > self._judge.runs:
-            return self._together(queues)
+            crowd = sum(each.missing for each in troubled)  # they will all compete for the free capacity
+            return self._together({each.ref: _strongest(self._candidates(each, crowd=crowd)) for each in troubled})
         seeds = self._judge.runs // (MOST_CURES * len(queues) + 1) if queues else 0
         return {ref: self._alone(ref, queue, seeds) for ref, queue in queues.items()}
 
-    def _candidates(self, situation: Situation, after: _Candidate | None = None) -> list[_Candidate]:
+    def _candidates(self, situation: Situation, after: _Candidate | None = None, crowd: int = 0) -> list[_Candidate]:
         """Return what to try for a workload. If `after` has failed and left this situation, that is added to."""
-        sets = workload_fixes.propose(situation, self._run.config)
+        sets = workload_fixes.propose(situation, self._run.config, crowd)
         topics = frozenset(fix.topic for fixes in sets for fix in fixes)
         found = [_Candidate(fixes, topics) for fixes in sets]
         if after:
             new = (fixes for fixes in sets if not any(fix.topic in after.topics or fix.last_resort for fix in fixes))
-            found = [_Candidate(after.fixes + fixes, topics | after.topics, after.step + 1) for fixes in new]
+            repeats = any(fix.topic in topics for fix in after.fixes)
+            found = [_Candidate(after.fixes + fixes, topics | after.topics, after.step + 1, repeats) for fixes in new]
         return [each for each in found if edited(self._run, each.fixes) is not None]
 
     def _grown(self, ref: Ref, failed: _Candidate, outcome: _Outcome) -> list[_Candidate]:
         if failed.step == MOST_STEPS or _rank(failed.fixes) >= Rank.ADDS_NODES or ref not in outcome.problems:
             return []
-        return self._candidates(situations(outcome.run)(ref), failed)
+        return self._candidates(outcome.situation(ref), failed)
 
     def _alone(self, ref: Ref, queue: list[_Candidate], seeds: int) -> list[ProvedCure]:
         """Try one workload's candidates, each in runs of its own."""
@@ -130,7 +134,6 @@ class CureSearch:
     def _together(self, queues: dict[Ref, list[_Candidate]]) -> dict[Ref, list[ProvedCure]]:
         """Find one cure for each workload, and try a candidate of each in the same run."""
         found: dict[Ref, list[ProvedCure]] = {}
-        queues = {ref: _strongest(queue) for ref, queue in queues.items()}
         for _ in range(min(self._judge.runs, MOST_TRIES)):
             tried = {ref: queue.pop(0) for ref, queue in queues.items() if queue and ref not in found}
             if not tried:
@@ -143,8 +146,9 @@ class CureSearch:
                 if self._solves(outcome, ref):
                     caveat = _TOGETHER * (len(fixes) > len(candidate.fixes))
                     found[ref] = [self._proved(ref, candidate.fixes, outcome, outcome.down & {ref}, caveat)]
-                else:
-                    queues[ref][:0] = _strongest(self._grown(ref, candidate, outcome))[:1]
+                else:  # go on from it only if it has removed its own obstacle
+                    grown = self._grown(ref, candidate, outcome)
+                    queues[ref][:0] = [each for each in _strongest(grown)[:1] if not each.repeats]
         return found
 
     def _try(self, fixes: Sequence[Fix], seed: int) -> _Outcome | None:
@@ -154,7 +158,7 @@ class CureSearch:
         try:
             run = CuredRun(self._run, fixes, versions, seed)
             down = watch_downtime(run.engine.store)
-            return _Outcome(run, set(self._judge.problems(run)), down)
+            return _Outcome(run, set(self._judge.problems(run)), down, situations(run))
         except InputError:
             return None
 
@@ -174,7 +178,7 @@ class CureSearch:
             causes_downtime=is_said or bool(interrupted),
             caveats=list(dict.fromkeys(filter(None, caveats))),
         )
-        attempts = (outcome.run.attempts.get(pod.key) for pod in reversed(situations(outcome.run)(ref).pods))
+        attempts = (outcome.run.attempts.get(pod.key) for pod in reversed(outcome.situation(ref).pods))
         return ProvedCure(remedy, fixes, versions, next((each for each in attempts if each and each.node), None))
 
 

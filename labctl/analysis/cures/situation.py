@@ -56,6 +56,12 @@ class Situation:
         return [pod for pod in self.pods if not pod.node and pod.key not in self.outdated]
 
     @cached_property
+    def missing(self) -> int:
+        """How many more pods need a node. A controller may not have created all of them yet."""
+        placed = sum(bool(pod.node) and pod.key not in self.outdated for pod in self.pods)
+        return max(self.typed.wanted() - placed if self.typed else 0, len(self.pending))
+
+    @cached_property
     def causes(self) -> dict[str, list[Cause]]:
         """Why each node rejects the first of the `pending` pods."""
         with suppress(NotModelled):

@@ -24,8 +24,11 @@ _CAUSED_BY_PODS = (
 )
 
 
-def propose(found: Situation, config: Config) -> list[list[Fix]]:
-    """Return the sets of fixes that might each solve the workload's problem, the mildest first."""
+def propose(found: Situation, config: Config, crowd: int = 0) -> list[list[Fix]]:
+    """Return the sets of fixes that might each solve the workload's problem, the mildest first.
+
+    A lowered request leaves room for `crowd` pods, if that is more than the workload lacks.
+    """
     single = [*_deletions(found), *storage_fixes.propose(found)]
     if found.blocked:
         single += budget_fixes.propose(found)
@@ -33,7 +36,7 @@ def propose(found: Situation, config: Config) -> list[list[Fix]]:
         single += [*_strategies(found, found.typed), *_spreading_by_revision(found)]
     sets = [[fix] for fix in single]
     if found.pending:
-        sets += [*_for_the_template(found, config), *([fix] for fix in _new_nodes(found))]
+        sets += [*_for_the_template(found, config, max(crowd, found.missing)), *([fix] for fix in _new_nodes(found))]
     distinct = {tuple(fix.text for fix in fixes): fixes for fixes in sets}
     return sorted(distinct.values(), key=lambda fixes: (max(fix.rank for fix in fixes), len(fixes)))
 
@@ -107,13 +110,13 @@ def _deletions(found: Situation) -> Iterator[Fix]:
         )
 
 
-def _for_the_template(found: Situation, config: Config) -> Iterator[list[Fix]]:
+def _for_the_template(found: Situation, config: Config, count: int) -> Iterator[list[Fix]]:
     """Yield the fixes that would place a pending pod, as edits of the template that it was made from."""
     pod = found.pending[0]
     fixer = Fixer(found.cluster, pod)
     sets = [] if found.causes else [fixer.unblocking(config)]
     for rules, node, causes in near_misses.distinct(found.causes)[:MOST_RULE_SETS]:
-        shared = [_shared_out(found, each, rules) for each in causes]
+        shared = [_shared_out(found, each, rules, count) for each in causes]
         for variant in (causes, shared) if shared != causes else (causes,):
             choices = [[fix for fix in fixer.choices(cause, node) if not fix.delete] for cause in variant]
             sets += near_misses.in_turn(choices)
@@ -121,8 +124,8 @@ def _for_the_template(found: Situation, config: Config) -> Iterator[list[Fix]]:
         yield [_moved(fix, found) if found.typed and fix.target == f"Pod/{pod.key}" else fix for fix in fixes]
 
 
-def _shared_out(found: Situation, cause: Cause, fixed: frozenset[str]) -> Cause:
-    """Return a shortage of a resource as if a node had only the amount with which all the missing pods would fit.
+def _shared_out(found: Situation, cause: Cause, fixed: frozenset[str], count: int) -> Cause:
+    """Return a shortage of a resource as if a node had only the amount with which `count` pods would fit.
 
     They can use the nodes that fail no rules but the `fixed` ones.
     """
@@ -130,17 +133,11 @@ def _shared_out(found: Situation, cause: Cause, fixed: frozenset[str]) -> Cause:
         return cause
     usable = (each for each in found.causes.values() if near_misses.rules_of(each) <= fixed)
     free = [max(each.free_amount, 0) for causes in usable for each in causes if each.rule == cause.rule]
-    low, high, missing = 0, cause.free_amount, _missing(found)
+    low, high = 0, cause.free_amount
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if sum(each // middle for each in free) >= missing else (low, middle - 1)
+        low, high = (middle, high) if sum(each // middle for each in free) >= count else (low, middle - 1)
     return replace(cause, facts=cause.facts | {"free": low}) if low else cause
-
-
-def _missing(found: Situation) -> int:
-    """Return how many more pods need a node. A controller may not have created all of them yet."""
-    placed = sum(bool(pod.node) and pod.key not in found.outdated for pod in found.pods)
-    return max(found.typed.wanted() - placed if found.typed else 0, len(found.pending))
 
 
 def _moved(fix: Fix, found: Situation) -> Fix:
@@ -159,7 +156,7 @@ def _new_nodes(found: Situation) -> Iterator[Fix]:
         each_holds = min(has.get(name, 0) // amount for name, amount in requests.items() if amount)
         if any(cause.kind != "resource" for cause in found.causes[model]):
             each_holds = 1
-        for count in sorted({1, math.ceil(_missing(found) / max(each_holds, 1))}):
+        for count in sorted({1, math.ceil(found.missing / max(each_holds, 1))}):
             made = [obj for number in range(count) for obj in node_like(cluster, model, number + 1)]
             text = f"add one node like {model}" if count == 1 else f"add {count} nodes like {model}"
             yield Fix(text, create=made, rank=Rank.ADDS_NODES)

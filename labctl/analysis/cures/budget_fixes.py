@@ -24,7 +24,7 @@ def propose(found: Situation) -> Iterator[Fix]:
         ref = Ref(KIND, key)
         if len(keys) > 1:
             caveat = "Any pod that only this budget selects is then unprotected."
-            yield Fix(f"delete the budget {key}, so that the pod has one fewer", delete=["/".join(ref)], caveat=caveat)
+            yield Fix(f"delete the budget {key}, as only one may select a pod", delete=["/".join(ref)], caveat=caveat)
         elif engine.budgets.failure(key):
             yield from _for_failed_sync(engine, ref)
         else:

@@ -16,11 +16,14 @@ from labctl.cluster.files.apply import Update
 from labctl.cluster.files.ownership import Ownership
 from labctl.common.errors import InputError
 from labctl.common.progress import SILENT, Progress
+from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import Object, Ref, amended, is_stored, ref_of
 from labctl.kube.objects.pods import Pod
-from labctl.kube.objects.storage import Claim
+from labctl.kube.objects.storage import Claim, StorageClass, class_name
 from labctl.kube.validation.objects import check_new
+
+_RETROACTIVE_DEFAULT_SINCE = 26  # the release that turned RetroactiveDefaultStorageClass on
 
 Versions = dict[Ref, tuple[Object, Object]]
 """Each edited object, before and after the edits."""
@@ -76,6 +79,8 @@ class CuredRun(Run):
             else:
                 cluster.update(after)
         regenerate_claims(files.cluster, cluster)
+        if cluster.version("StorageClass") != files.cluster.version("StorageClass"):
+            _assign_default_class(cluster)
         updates += [Update("", ref, False) for ref in deleted if ref.kind == BUDGET]
         applied = files.applied | {ref: None for ref in versions if ref.kind in CONTROLLERS}
         super().__init__(replace(files, cluster=cluster, updates=updates, applied=applied), original.config, seed)
@@ -98,6 +103,16 @@ class CuredRun(Run):
             store.delete(ref)
             if volume := cluster.objects["PersistentVolume"].get(claim.spec.volume_name):
                 store.put(amended(volume, status={"phase": "Released"}))
+
+
+def _assign_default_class(cluster: Cluster) -> None:
+    """Give the default class to the stored claims that have none, as the volume controller does once there is one."""
+    classes = cluster.typed("StorageClass", StorageClass)
+    for key, claim in list(cluster.typed("PersistentVolumeClaim", Claim).items()):
+        is_waiting = claim.metadata.uid and claim.spec.storage_class_name is None and not claim.spec.volume_name
+        if is_waiting and cluster.release.minor >= _RETROACTIVE_DEFAULT_SINCE:
+            name = class_name(replace(claim, metadata=replace(claim.metadata, uid="")), classes)
+            cluster.put(amended(cluster.objects["PersistentVolumeClaim"][key], spec={"storageClassName": name or None}))
 
 
 def watch_downtime(store: Store) -> set[Ref]:

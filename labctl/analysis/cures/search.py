@@ -173,7 +173,7 @@ class CureSearch:
             caveats.append(f"It causes downtime: for a while, {listed(interrupted)} has no Ready pod.")
         remedy = Remedy(
             changes=[fix.text for fix in fixes],
-            edits=_edits(fixes, versions),
+            edits=_edits(fixes, versions, self._run.files.stored_pending),
             loses_data=any(fix.loses_data for fix in fixes),
             causes_downtime=is_said or bool(interrupted),
             caveats=list(dict.fromkeys(filter(None, caveats))),
@@ -198,13 +198,13 @@ def _is_needless(fixes: Sequence[Fix], cure: Sequence[Fix]) -> bool:
     return adds_nodes_too or includes_it or _rank(fixes) is Rank.LAST_RESORT
 
 
-def _edits(fixes: Sequence[Fix], versions: Versions) -> list[ObjectEdit]:
+def _edits(fixes: Sequence[Fix], versions: Versions, stored_pods: Collection[str]) -> list[ObjectEdit]:
     def shown(ref: Ref, action: Literal["patch", "recreate", "create"], patch: Object) -> ObjectEdit:
         return ObjectEdit("/".join(ref), action, patch, dump(patch))
 
     edits = []
     for ref, (before, after) in versions.items():
-        is_fixed = ref.kind in _RECREATED and is_stored(before)
+        is_fixed = ref.key in stored_pods if ref.kind == "Pod" else ref.kind in _RECREATED and is_stored(before)
         edits.append(shown(ref, "recreate" if is_fixed else "patch", strategic_patch(before, after)))
     for fix in fixes:
         if fix.rank is Rank.ADDS_NODES:  # nobody adds a node by applying its YAML

@@ -60,7 +60,7 @@ def _for_missing_class(found: Situation, claim: str, name: str) -> Iterator[Fix]
 
 
 def _use_class(found: Situation, claim: str, missing: str, existing: str) -> Iterator[Fix]:
-    """Propose another class, for a claim that has not been created yet. The field cannot be changed later."""
+    """Propose another class. The field is immutable, in a claim and in a StatefulSet alike."""
 
     def edit(stateful_set: Object) -> None:
         for each in stateful_set["spec"]["volumeClaimTemplates"]:
@@ -68,8 +68,9 @@ def _use_class(found: Situation, claim: str, missing: str, existing: str) -> Ite
                 each["spec"]["storageClassName"] = existing
 
     if is_stored(found.cluster.objects[CLAIM][claim]):
-        return
-    if claim in own_claims(found, found.pending[0].key):
+        text = f"recreate the unbound claim {claim} with storageClassName: {existing}"
+        yield setting(text, Ref(CLAIM, claim), {"storageClassName": existing}, Rank.CHANGES_THE_PODS)
+    elif claim in own_claims(found, found.pending[0].key):
         text = f"set storageClassName: {existing} in the volumeClaimTemplates of {found.name}"
         yield Fix(text, "/".join(found.ref), edit, rank=Rank.KEEPS_THE_PODS)
     else:

@@ -51,8 +51,6 @@ def _strategies(found: Situation, typed: Controller) -> Iterator[Fix]:
         has_surge = bool(scaled(limits.max_surge, 0, nodes, math.ceil))
         if has_surge or scaled(limits.max_unavailable, 1, nodes, math.ceil) <= unavailable:
             yield _limits(found, "updateStrategy", unavailable + 1, no_surge=has_surge)
-    elif typed.kind == "Deployment" and typed.spec.paused:
-        yield setting(f"resume {found.name}: set paused: false", found.ref, {"paused": False})
     elif typed.kind == "Deployment" and typed.spec.strategy.type != "Recreate":
         allowed = scaled(typed.spec.strategy.rolling_update.max_unavailable, "25%", typed.spec.replicas, math.floor)
         yield _limits(found, "strategy", max(allowed, unavailable + 1), no_surge=True)

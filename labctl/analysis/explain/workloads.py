@@ -18,7 +18,6 @@ from labctl.analysis.run import NodeChanges, Run, count_pending
 from labctl.analysis.simulate import seeds
 from labctl.analysis.simulate.simulation import simulate_once
 from labctl.common.errors import InputError
-from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
 
@@ -32,7 +31,7 @@ class WorkloadAdvisor:
     def improved(self, pod: Pod, workload: Ref, answer: PodAnswer) -> PodAnswer:
         """Return the answer for a pod that fits no node, with its workload's reasons and cures."""
         found = self._situation(workload)
-        proved = self._proved.get(found.ref, []) if found.typed else []
+        proved = self._proved.get(found.ref, []) if _has_other_cures(found) else []
         of_the_pod = {tuple(each.changes): each for each in answer.cures if _is_possible(each, pod, found)}
         cures = []
         for each in proved:
@@ -42,10 +41,10 @@ class WorkloadAdvisor:
                 cures.append(_as_cure(each))
         has_mild = any(fix.rank < Rank.ADDS_NODES for each in proved for fix in each.fixes)
         topics = [[*map(topic_of, each.changes)] for each in cures]
-        for each in of_the_pod.values():
-            is_last_resort = bool(each.caveats)
-            if not (has_mild and is_last_resort) and [*map(topic_of, each.changes)] not in topics:
-                cures.append(each)
+        for cure in of_the_pod.values():
+            is_last_resort = bool(cure.caveats)
+            if not (has_mild and is_last_resort) and [*map(topic_of, cure.changes)] not in topics:
+                cures.append(cure)
         cures.sort(key=lambda each: each.loses_data)
         return replace(answer, cures=cures, reasons=reasons.of_workload(found))
 
@@ -63,16 +62,22 @@ class WorkloadAdvisor:
             known = _problems(run)
         except InputError:
             return {}
-        stuck = [ref for ref in self._refs if ref in known and ref.kind in CONTROLLERS]
+        stuck = [ref for ref in self._refs if ref in known and _has_other_cures(self._situation(ref))]
         search = CureSearch(run, down, Judge(_problems, known, seeds.runs_for_cures(run)))
         return search.cures([*map(situations(run), stuck[:MOST_WORKLOADS])])
 
 
+def _has_other_cures(found: Situation) -> bool:
+    """Whether a simulation may find cures that the search for one pod cannot, since that runs no controllers."""
+    return bool(found.typed) or any(each.kind == "unboundClaim" for causes in found.causes.values() for each in causes)
+
+
 def _problems(run: Run) -> set[Hashable]:
-    """Carry out a run, and return its problems, including the workloads that were stuck before."""
+    """Carry out a run, and return its problems, including the workloads and pods that were stuck before."""
     result = simulate_once(run, NodeChanges())
     stuck = (Ref(*name.split("/", 1)) for name, each in result.workloads.items() if each.why)
-    return {*map(seeds.subject_of, result.findings), *stuck}
+    bare = (Ref("Pod", key) for key, pod in run.cluster.pods.items() if not (pod.node or pod.template.owner))
+    return {*map(seeds.subject_of, result.findings), *stuck, *bare}
 
 
 def _is_possible(cure: Cure, pod: Pod, found: Situation) -> bool:

@@ -11,7 +11,7 @@ from labctl.analysis.simulate import seeds
 from labctl.kube.objects.fields import merge
 from labctl.kube.objects.types import HOSTNAME, ZONE
 from tests.analysis.cures.applying import applied
-from tests.analysis.objects import deployment, node, saved
+from tests.analysis.objects import deployment, node, pod, saved
 
 WEB = {"matchLabels": {"app": "web"}}
 NODES = [node(f"n{number}", zone="ab"[number % 2]) for number in range(3)]
@@ -141,3 +141,30 @@ def test_explain_cures_a_workload_whose_surge_pod_a_quota_refuses(run):
     cures = json.loads(run("explain", file, "-o", "json").stdout)["cures"]["Deployment/default/web"]
     assert [cure["causesDowntime"] for cure in cures] == [False, True]
     assert "Fix: set maxSurge: 0 and maxUnavailable: 1" in run("explain", file).stdout
+
+
+def stored_claim(name, **spec):
+    spec |= {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return merge(thing("v1", "PersistentVolumeClaim", name, spec=spec), {"metadata": {"uid": "1"}})
+
+
+@pytest.mark.parametrize(
+    ("named", "first"),
+    [
+        ({}, "make disk the default StorageClass"),
+        ({"storageClassName": "fast"}, "create the StorageClass fast, as a copy of disk"),
+    ],
+)
+def test_explain_cures_a_stored_claim_without_a_class(named, first):
+    user = pod("p", volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}])
+    disk = thing("storage.k8s.io/v1", "StorageClass", "disk", provisioner="disk.example.com")
+    [answer] = labctl.explain(NODES, disk, stored_claim("data", **named), user).pods.values()
+    with_a_class, anew = answer.cures
+    assert (with_a_class.changes, [edit.action for edit in anew.edits]) == ([first], ["recreate"])
+
+
+def test_force_deleting_a_pod_on_an_unreachable_node_may_lose_data(monkeypatch):
+    monkeypatch.setattr(seeds, "MOST_SEEDS", 1)  # with another seed, another pod is on that node
+    web = merge(deployment("web", 3), {"kind": "StatefulSet"})
+    [[cure]] = labctl.simulate(NODES, web, unreachable="n0").cures.values()
+    assert (cure.changes[0].split()[0], cure.loses_data) == ("force-delete", True)

@@ -185,7 +185,8 @@ class Explainer:
         cluster, pod = self._cluster, self._cluster.pods[key]
         if not pod.node:
             answer = self._judged(pod, "")
-            has_more = self._run and not answer.best and (pod.template.owner or cluster.pod_notes.resizes)
+            is_unbound = any(cause.kind == "unboundClaim" for each in answer.rejected.values() for cause in each.causes)
+            has_more = self._run and not answer.best and (pod.template.owner or is_unbound or cluster.pod_notes.resizes)
             return self._advisor.improved(pod, self._workload(key), answer) if has_more else answer
         lifted = pod.lifted()
         cluster.set_pod(pod, lifted)

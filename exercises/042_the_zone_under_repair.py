@@ -18,6 +18,7 @@ CLAIM = "A spread constraint counts a zone that the pod cannot enter, unless som
 PART = "challenges"
 TOPOLOGY = "workhorse"
 ZONE = "lesson/zone"
+SELECTOR = {"matchLabels": {"app": "web"}}
 CAUSE = (
     "The closed zone still counts, with 0 pods, so the open zone may hold only maxSkew pods. The constraint does not "
     "count nodes that fail the pod's nodeSelector or node affinity. From 1.26, with nodeTaintsPolicy: Honor, it also "
@@ -29,7 +30,7 @@ def _spreads(spec: Object, skew: int) -> bool:
     return any(
         (each["topologyKey"], each["whenUnsatisfiable"]) == (ZONE, "DoNotSchedule")
         and each["maxSkew"] <= skew
-        and each.get("labelSelector", {}).get("matchLabels") == {"app": "web"}
+        and each.get("labelSelector") == SELECTOR
         for each in spec.get("topologySpreadConstraints", [])
     )
 
@@ -44,8 +45,7 @@ def do(lab: Lab) -> None:
         lab.taint(closed_node, "lesson/repair", "true")
     else:
         lab.cordon(closed_node)
-    selector = {"matchLabels": {"app": "web"}}
-    spread = [{"maxSkew": skew, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector}]
+    spread = [{"maxSkew": skew, "topologyKey": ZONE, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": SELECTOR}]
     web = deployment("web", replicas, topologySpreadConstraints=spread)
     elsewhere = {"matchExpressions": [{"key": ZONE, "operator": "NotIn", "values": [closed_zone]}]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [elsewhere]}}}

@@ -39,7 +39,8 @@ def _web(nodes: list[Node], version: int, surge: int | str, unavailable: int | s
 
 def _is_apart(spec: Object) -> bool:
     terms = spec.get("affinity", {}).get("podAntiAffinity", {}).get(REQUIRED, [])
-    return any(APART.items() <= term.items() for term in terms)
+    elsewhere = {"namespaces", "namespaceSelector"}  # Either could turn the term away from web's own pods.
+    return any(APART.items() <= term.items() and not elsewhere & term.keys() for term in terms)
 
 
 def _most_unavailable(spec: Object) -> int:

@@ -36,6 +36,10 @@ def _db(fault: str, allowed: str, excluded: str) -> Object:
     return deployment("db", 1, volumes=USES, affinity=affinity)
 
 
+def _uses_the_claim(spec: Object) -> bool:
+    return any(each.get("persistentVolumeClaim", {}).get("claimName") == "data" for each in spec.get("volumes", []))
+
+
 def do(lab: Lab) -> None:
     nodes, zones = lab.pick(2), lab.vary("zones", ("a", "b"), [("a", "b"), ("b", "c"), ("c", "a")])
     for node, zone in zip(nodes, zones, strict=True):
@@ -52,7 +56,7 @@ def do(lab: Lab) -> None:
         [volume, data, db],
         earlier=[volume, data],
         fixed=[volume, data],
-        rules={"The pod must still use the claim data.": lambda now: USES[0] in now.spec(db).get("volumes", [])},
+        rules={"The pod must still use the claim data.": lambda now: _uses_the_claim(now.spec(db))},
         hints=[
             "Follow the pod's claim to its volume. Which nodes does the volume allow, and which does the pod?",
             CAUSE,

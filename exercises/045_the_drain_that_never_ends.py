@@ -30,10 +30,6 @@ def _budget(**limit: int | str) -> Object:
     return made | {"spec": {"selector": made["spec"]["selector"], **limit}}
 
 
-def _statuses(now: ClusterState) -> list[Object]:
-    return [each.get("status", {}) for each in now.all("PodDisruptionBudget")]
-
-
 def do(lab: Lab) -> None:
     nodes = lab.pick(2)
     drained = nodes[lab.vary("node", 0, (0, 1))]
@@ -41,8 +37,11 @@ def do(lab: Lab) -> None:
     limits = {"every replica": {"minAvailable": replicas}, "none unavailable": {"maxUnavailable": 0}}
     web = deployment("web", replicas, on=nodes, prefer=drained)
 
+    def statuses(now: ClusterState) -> list[Object]:
+        return [each.get("status", {}) for each in now.budgets(web)]
+
     def next_drain(now: ClusterState) -> str | None:
-        blocked = any(each.get("expectedPods") and not each.get("disruptionsAllowed") for each in _statuses(now))
+        blocked = any(each.get("expectedPods") and not each.get("disruptionsAllowed") for each in statuses(now))
         return "The node is empty, but a budget would block the next drain too." if blocked else None
 
     lab.challenge(
@@ -51,7 +50,7 @@ def do(lab: Lab) -> None:
         drain=drained,
         rules={
             f"A budget must keep at least {replicas - 1} of web's pods available.": lambda now: any(
-                each.get("expectedPods") and each.get("desiredHealthy", 0) >= replicas - 1 for each in _statuses(now)
+                each.get("expectedPods") and each.get("desiredHealthy", 0) >= replicas - 1 for each in statuses(now)
             )
         },
         check=next_drain,

@@ -4,8 +4,9 @@ Two nodes were paid for by unequal shares, and pods are to be divided between th
 share is in its label `lesson/share`. No built-in plugin does this, so write a Score plugin that does.
 
 A second scheduler runs your plugin as its only Score plugin. For each pod in turn, it calls `score_node` once for each
-node, and binds the pod to the node with the highest score. A score is a whole number from 0 to 100. `node.labels` has
-the node's labels, and `node.pods` the pods that are on it, each with its own `labels`.
+node, and binds the pod to the node with the highest score. A score is from 0 to 100, and a fraction is rounded down,
+so 0.8 and 0.3 tie. `node.labels` has the node's labels, and `node.pods` the pods that are on it, each with its own
+`labels`.
 
 ## Steps
 

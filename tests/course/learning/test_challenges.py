@@ -120,6 +120,22 @@ def change_the_volume(me):
     me.replaces("persistentvolume-lab-data.yaml", "Retain", "Delete")
 
 
+def protect_another_workload(me):
+    (me.folder / "other.yaml").write_text((me.folder / "deployment-web.yaml").read_text().replace("web", "other"))
+    me.replaces("poddisruptionbudget-web.yaml", "app: web", "app: other")
+    me.replaces("poddisruptionbudget-web.yaml", "m..(Unav|Av)ailable: .*", "maxUnavailable: 1")
+
+
+def spread_no_pods(me):
+    with me.edits() as spec:
+        selector = spec["template"]["spec"]["topologySpreadConstraints"][0]["labelSelector"]
+        selector["matchExpressions"] = [{"key": "nothing", "operator": "Exists"}]
+
+
+def avoid_another_namespace(me):
+    me.replaces("deployment-web.yaml", "( +)labelSelector:", r"\1namespaces: [other]\n\g<0>")
+
+
 A_FILTER = "return 0\n\n    def filter_node(self, pod, node):\n        return True"
 RENAMED = "return 1\ndel Shares\nclass Mine:\n    def score_node(self, pod, node): return 1"
 A_NODE = "{apiVersion: v1, kind: Node, metadata: {name: w9}}"
@@ -133,6 +149,9 @@ CHEATS = [
     ("042", lambda me: me.sets(tolerations=[{"operator": "Exists"}]), "Run no pod in zone"),
     ("043", lambda me: me.sets(affinity=None), "Keep the required anti-affinity"),
     ("043", lambda me: me.replaces("deployment-web.yaml", "value: .2.", "value: '1'"), "Keep VERSION"),
+    ("042", spread_no_pods, "Keep the spread constraint"),
+    ("043", avoid_another_namespace, "Keep the required"),
+    ("045", protect_another_workload, "A budget must keep at least"),
     ("043", recreate, "The strategy may take down only one"),
     ("044", lambda me: me.sets(volumes=None), "The pod must still use the claim"),
     ("044", change_the_volume, "Do not change or delete"),
@@ -209,6 +228,7 @@ def test_the_fault_and_the_numbers_vary(exercise):
 
 MISTAKES = {
     "kind: [": "deployment-web.yaml: line",
+    "{apiVersion: v1, kind: Deployment, metadata: {name: web}}": "the apiVersion of a Deployment is apps/v1",
     "just words": "needs an apiVersion",
     "{apiVersion: v1, kind: Secret, metadata: {name: x}}": "kind Secret",
     "{apiVersion: v1, kind: Pod, metadata: {name: x, namespace: default}}": "the namespace must be sched-lab",
@@ -252,6 +272,26 @@ def test_a_mistake_in_a_plugin_is_explained_and_the_challenge_goes_on(code, mess
         assert message in me.check()
 
     assert take("047", 1, script).challenge.after == ""
+
+
+def test_a_fractional_score_is_rounded_down():
+    def script(me):
+        scores("return share / (share + len(node.pods) + 1)")(me)
+        assert "and should be" in me.check()
+        scores("return 100 * share / (share + len(node.pods))")(me)
+        assert me.check() is None
+
+    take("047", 1, script)
+
+
+def test_the_claim_may_be_used_under_another_volume_name():
+    def script(me):
+        me.sets(
+            nodeSelector=None, affinity=None, volumes=[{"name": "x", "persistentVolumeClaim": {"claimName": "data"}}]
+        )
+        assert me.check() is None
+
+    take("044", 1, script)
 
 
 def test_the_learners_files_are_never_changed():

@@ -106,6 +106,8 @@ class Manifests(Material):
             raise InputError(f'{path} has a Node. That breaks the rule "{KEEP_NODES}"')
         if obj["kind"] not in KINDS or obj["kind"] == "Namespace":
             raise InputError(f"{path}: labctl does not apply objects of the kind {obj['kind']} in a challenge.")
+        if obj["apiVersion"] != (served := KINDS[obj["kind"]].api_version):
+            raise InputError(f"{path}: the apiVersion of a {obj['kind']} is {served}, not {obj['apiVersion']}.")
         _, _, namespace = workloads.address(obj)
         if KINDS[obj["kind"]].namespaced and namespace != workloads.NAMESPACE:
             raise InputError(f"{path}: the namespace must be {workloads.NAMESPACE}.")

@@ -3,11 +3,13 @@
 from collections import Counter
 from typing import NamedTuple
 
+import msgspec
+
 from labctl.course.api import workloads
 from labctl.course.api.nodes import MIB
 from labctl.course.api.workloads import NAMESPACE
 from labctl.course.records.record import SeenPod
-from labctl.kube.objects import quantity
+from labctl.kube.objects import quantity, selectors
 from labctl.kube.objects.kinds import Object
 from labctl.targets.base import Target
 from labctl.targets.fake_nodes import condition
@@ -58,6 +60,16 @@ class ClusterState:
     def counts(self, deployment: Object) -> dict[str, int]:
         """Return the number of a Deployment's pods on each node."""
         return dict(sorted(Counter(pod.node for pod in self.pods(deployment) if pod.node).items()))
+
+    def budgets(self, deployment: Object) -> list[Object]:
+        """Return the PodDisruptionBudgets that select a Deployment's pods."""
+        labels = self.get(deployment).get("spec", {}).get("template", {}).get("metadata", {}).get("labels", {})
+
+        def selects(budget: Object) -> bool:
+            selector = msgspec.convert(budget.get("spec", {}).get("selector"), selectors.LabelSelector | None)
+            return selectors.matches(selectors.flatten(selector), labels)
+
+        return list(filter(selects, self.all("PodDisruptionBudget")))
 
     def plugin_args(self, profile: str) -> dict[str, Object]:
         """Return each plugin's arguments in a profile of the running scheduler, or {} if it has no such profile."""

@@ -40,6 +40,7 @@ BACK_OFF = 2.5  # seconds; longer than a woken pod waits before its second attem
 
 def numbers(vary: Vary) -> int:
     vary("patch", "adds a second gate to", ("adds a second gate to", "removes the gate from"))
+    vary("more pods for room", 0, range(1, 5))
     return vary("more pods", 0, range(1, 7))
 
 
@@ -47,20 +48,22 @@ def do(lab: Lab) -> None:
     tainted, full = lab.pick(2, cpu=100)
     lab.configure("logging", flags={"vmodule": "schedule_one=3"})
     lab.taint(tainted, "lesson", "008")
-    filler, for_room, latecomer = (
-        pod(name, cpu=full.free_cpu, pin=[full.name]) for name in ("filler", "for-room", "latecomer")
-    )
+    more_for_taint, more_for_room = numbers(lab.vary), lab.record.facts["more pods for room"]
+    filler, latecomer = (pod(name, cpu=full.free_cpu, pin=[full.name]) for name in ("filler", "latecomer"))
+    share = full.free_cpu // (more_for_room + 1)
+    for_room = pod("for-room", cpu=share, pin=[full.name])
     for_taint = pod("for-taint", pin=[tainted.name])
     gated = pod("gated", pin=[full.name], schedulingGates=GATES)
     lab.place("filler", filler)
-    more = pods("also-for-taint", numbers(lab.vary), pin=[tainted.name])
-    lab.place("at first", for_taint, for_room, *more)
+    more = pods("also-for-taint", more_for_taint, pin=[tainted.name])
+    sharing = pods("also-for-room", more_for_room, cpu=share, pin=[full.name])
+    lab.place("at first", for_taint, for_room, *more, *sharing)
     if lab.release.scheduling_gates:
         lab.place("gated", gated)
 
     lab.delete(filler)
     lab.pause(BACK_OFF, "any woken pod's back-off")
-    lab.look_again("room freed", for_taint, for_room, *more)
+    lab.look_again("room freed", for_taint, for_room, *more, *sharing)
     ask_about_the_freed_cpu(lab)
 
     lab.place("latecomer", latecomer)
@@ -83,15 +86,17 @@ def do(lab: Lab) -> None:
 def ask_about_the_freed_cpu(seen: Record, ask: Ask) -> None:
     first, blocked = seen.placements["at first"], seen.facts["more pods"] + 1
     woken = sum(each.attempts > first.named(each.name).attempts for each in seen.placements["room freed"].pods)
+    short = seen.facts.get("more pods for room", 0) + 1
     text = (
-        f"Pod for-room may use only one node, and is Pending because pod filler has all its CPU. Another {blocked} "
+        f"{short} pods may use only one node, and are Pending because pod filler has all its CPU. Another {blocked} "
         "pods may use only a second node, and are Pending because of its taint. Now filler is deleted. How many pods "
         "are tried again?"
     )
-    wrong = dict.fromkeys((blocked, blocked + 1), "Deleting a pod cannot change TaintToleration's answer.")
+    wrong = {1: "The event wakes every pod that it could help, and not just the first."}
+    wrong |= dict.fromkeys((blocked, blocked + short), "Deleting a pod cannot change TaintToleration's answer.")
     wrong[0] = "Deleting a pod frees CPU, which can change NodeResourcesFit's answer."
-    why = "Only pod for-room is woken, because only it was rejected for a lack of CPU."
-    ask.count("room freed", text, woken, of=blocked + 1, why=why, wrong=wrong)
+    why = "Only the pods that were rejected for a lack of CPU are woken."
+    ask.count("room freed", text, woken, of=blocked + short, why=why, wrong=wrong)
 
 
 @questions(in_every_version=True)

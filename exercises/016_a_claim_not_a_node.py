@@ -34,12 +34,12 @@ CLAIM = (
 PART = "preemption"
 POSITION = 2
 TOPOLOGY = "workhorse"
-PRIORITIES = {"victim": -300, "lesser": -200, "preemptor": -100, "greater": -1}
+PRIORITIES = {"victim": -300, "lesser": -200, "preemptor": -100}
 SLACK = 20  # seconds for the kubelet, a back-off and a slow machine
 
 
 def numbers(vary: Vary) -> int:
-    vary("last priority", -1, (-1, -150))  # pod greater's: above the preemptor's, or only above pod lesser's
+    vary("last priority", -1, (-1, -150))  # above the preemptor's, or between it and pod lesser's
     vary("field asked about", "spec.nodeName", ("spec.nodeName", "status.nominatedNodeName"))
     return vary("grace", 10, (8, 12, 14, 16))
 
@@ -59,10 +59,11 @@ def do(lab: Lab) -> None:
     lab.place("victim", victim)
     victim = lab.ready(victim)
     others = {}
-    for name, cpu in (("preemptor", node.free_cpu), ("lesser", half), ("greater", node.free_cpu)):
-        others[name] = lab.create(sized(name, cpu))
-        seen = lab.wait(others[name], "answered" if priorities[name] < priorities["preemptor"] else "nominated")
-        lab.note(name, {"bound": bool(seen.node), "nominated": bool(seen.nominated)})
+    with lab.against_the_clock():
+        for name, cpu in (("preemptor", node.free_cpu), ("lesser", half), (_last(lab.record), node.free_cpu)):
+            others[name] = lab.create(sized(name, cpu))
+            seen = lab.wait(others[name], "answered" if priorities[name] < priorities["preemptor"] else "nominated")
+            lab.note(name, {"bound": bool(seen.node), "nominated": bool(seen.nominated)})
     lab.note("in time", bool(lab.get(victim)))
     lab.wait(others[_winner(lab.record)], "bound")
     lab.note("on the node", [name for name, each in others.items() if lab.wait(each, "now").node])
@@ -82,20 +83,21 @@ def ask_about_the_wait(seen: Record, ask: Ask) -> None:
     text = "Meanwhile half of the node is free, and pod lesser (priority -200) requests that half. Is it bound?"
     why = "The preemptor has a higher priority, so the scheduler counts it as already on the node."
     ask.yes_or_no("kept out", text, facts["lesser"]["bound"], why=why)
+    last = _last(seen)
     text = (
-        f"Pod greater (priority {_priorities(seen)['greater']}) also arrives before victim is gone, and needs the "
+        f"Pod {last} (priority {_priorities(seen)[last]}) also arrives before victim is gone, and needs the "
         "whole node. It waits with preemptor (-100) and lesser (-200). Which of them run on the node in the end?"
     )
     wrong = {
         "preemptor": "Pod preemptor caused the eviction, but that gives it no right to the node.",
-        "greater": "Pod greater has a higher priority than pod lesser, but not than the preemptor.",
+        last: f"Pod {last} has a higher priority than pod lesser, but not than the preemptor.",
         "lesser": "Pod lesser is kept out by both of the others.",
     }
     why = (
         f"Pod {_winner(seen)} has the highest priority of the three. A nomination keeps out pods of equal or lower "
         "priority, but not those of higher priority."
     )
-    ask.names("who", text, facts["on the node"], among=("preemptor", "lesser", "greater"), why=why, wrong=wrong)
+    ask.names("who", text, facts["on the node"], among=("preemptor", "lesser", last), why=why, wrong=wrong)
     text = (
         f"The victim's grace period is {facts['grace']} s. At least how long after its eviction can another pod get "
         "the whole node?"
@@ -106,8 +108,13 @@ def ask_about_the_wait(seen: Record, ask: Ask) -> None:
     )
 
 
+def _last(seen: Record) -> str:
+    """Return the name of the pod that arrives last, which says how its priority compares with the preemptor's."""
+    return "greater" if seen.facts.get("last priority", -1) > PRIORITIES["preemptor"] else "middle"
+
+
 def _priorities(seen: Record) -> dict[str, int]:
-    return PRIORITIES | {"greater": seen.facts.get("last priority", PRIORITIES["greater"])}
+    return PRIORITIES | {_last(seen): seen.facts.get("last priority", -1)}
 
 
 def _winner(seen: Record) -> str:
@@ -121,7 +128,7 @@ def _waited(seen: Record) -> float:
 
 
 def observe(lab: Lab) -> None:
-    seen, names = lab.record, ("preemptor", "lesser", "greater")
+    seen, names = lab.record, ("preemptor", "lesser", _last(lab.record))
     rows = [
         (name, _priorities(seen)[name], *seen.facts[name].values(), name in seen.facts["on the node"]) for name in names
     ]

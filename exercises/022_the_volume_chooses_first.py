@@ -35,12 +35,12 @@ TOPOLOGY = "workhorse"
 MODES = {"Immediate": "lab-now", "WaitForFirstConsumer": "lab-later"}
 
 
-def numbers(vary: Vary) -> tuple[tuple[int, int], int]:
-    return vary("sizes", (2, 5), permutations(range(2, 7), 2)), vary("pod's node", 1, (0, 1))
+def numbers(vary: Vary) -> tuple[int, int]:
+    return vary("sizes", (2, 5), permutations(range(2, 7), 2))
 
 
 def do(lab: Lab) -> None:
-    nodes, (sizes, _) = lab.pick(2), numbers(lab.vary)
+    nodes, sizes = lab.pick(2), numbers(lab.vary)
     lab.note("volumes", {node.name: size for node, size in zip(nodes, sizes, strict=True)})
     wanted = [node for node in nodes if node.name == _pods_node(lab.record)]
     for (mode, name), ask in zip(MODES.items(), (ask_about_immediate, ask_about_waiting), strict=True):
@@ -65,15 +65,21 @@ def _by_size(seen: Record) -> list[str]:
     return sorted(seen.facts["volumes"], key=seen.facts["volumes"].get)
 
 
+def _listed(seen: Record) -> str:
+    return " and ".join(f"{size}Gi on {node}" for node, size in seen.facts["volumes"].items())
+
+
 def _pods_node(seen: Record) -> str:
-    return _by_size(seen)[int(seen.facts.get("pod's node", 1))]
+    return _by_size(seen)[int(seen.facts.get("pod's node", 1))]  # Only some stored records have that fact.
 
 
 @questions(in_every_version=True)
 def ask_about_the_volume(seen: Record, ask: Ask) -> None:
     volumes = seen.facts["volumes"]
-    listed = " and ".join(f"{size}Gi on {node}" for node, size in volumes.items())
-    text = f"There are volumes of {listed}. An Immediate claim asks for 1Gi. On which node is the volume that it gets?"
+    text = (
+        f"There are volumes of {_listed(seen)}. An Immediate claim asks for 1Gi. On which node is the volume that it "
+        "gets?"
+    )
     why = "The volume controller takes the smallest volume that is large enough."
     wrong = {_by_size(seen)[1]: "That volume is large enough, but the other one wastes less."}
     ask.name("volume", text, seen.facts["Immediate"]["before"] or "none", among=volumes, why=why, wrong=wrong)
@@ -86,14 +92,20 @@ def ask_about_immediate(seen: Record, ask: Ask) -> None:
     ask.yes_or_no("Immediate", text, bool(seen.placements["Immediate"].placed), why=why)
 
 
-@questions(in_every_version=True)
+@questions()
 def ask_about_waiting(seen: Record, ask: Ask) -> None:
+    volumes, node = seen.facts["volumes"], _pods_node(seen)
     text = (
-        "Each node has a new volume of the same size as before, in a class with WaitForFirstConsumer. A pod uses a "
-        f"new 1Gi claim of that class, and must run on {_pods_node(seen)}. Is the pod placed?"
+        f"There are new volumes of {_listed(seen)}, in a class with WaitForFirstConsumer. A pod uses a new 1Gi claim "
+        f"of that class, and must run on {node}. On which node is the volume that the claim gets, or none?"
     )
-    why = "The scheduler chose the node and the volume together."
-    ask.yes_or_no("WaitForFirstConsumer", text, bool(seen.placements["WaitForFirstConsumer"].placed), why=why)
+    wrong = {
+        "none": "The claim waits only until a pod uses it.",
+        _by_size(seen)[0]: "That volume is smaller, but it is on a node that the pod cannot use.",
+    }
+    why = "The scheduler chose the node and the volume together, so the pod is placed."
+    home = seen.facts["WaitForFirstConsumer"]["after"] or "none"
+    ask.name("WaitForFirstConsumer", text, home, among=[*volumes, "none"], why=why, wrong=wrong)
 
 
 def observe(lab: Lab) -> None:

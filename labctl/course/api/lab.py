@@ -4,11 +4,13 @@
 only inside the functions that use it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from labctl.course.api.ask import Ask, answerable
 from labctl.course.api.calls.controlplane import ControlPlaneCalls
@@ -57,6 +59,16 @@ class Lab(ControlPlaneCalls, NodeCalls, ObservingCalls, EvictionCalls, Challenge
         msgspec.json.encode(value)  # If the value cannot be stored, fail now, at the exercise's own line.
         self.record.facts[name] = value
         return value
+
+    @contextmanager
+    def against_the_clock(self) -> Iterator[None]:
+        """Have labctl do the block's steps itself on a real cluster, where a learner could not do them in time."""
+        settings = self._settings
+        self._settings = replace(settings, by_hand=settings.by_hand and self._simulated)
+        try:
+            yield
+        finally:
+            self._settings = settings
 
     def pause(self, seconds: float, what: str) -> None:
         """Wait for `seconds`. `what` names the thing awaited, for the progress display."""

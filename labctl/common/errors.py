@@ -47,6 +47,10 @@ class ApiError(TargetError):
         self.status = status
 
 
+class Quit(KeyboardInterrupt):
+    """The user chose to stop at a prompt. Unlike Ctrl-C, that leaves no change half made."""
+
+
 class Fault(LabError):
     """A bug in labctl itself."""
 

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.common.errors import InputError, LabError, TargetError
+from labctl.common.errors import InputError, LabError, Quit, TargetError
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.config import Config
@@ -64,7 +64,7 @@ def begin(target: Target, progress: Progress = SILENT, *, preview: Preview = lam
     except BaseException as error:
         # An InputError before any change is a plain refusal, which a list of earlier changes would only bury.
         refused = isinstance(error, InputError) and session._journals() == found
-        session._report(error, with_changes=not refused)
+        session._report(error, with_changes=not (refused or (isinstance(error, Quit) and target.disposable)))
         raise
     else:
         progress.knows_cluster_state = False

@@ -21,7 +21,7 @@ from labctl.cli.options import (
     course_of,
     opened,
 )
-from labctl.common.errors import InputError
+from labctl.common.errors import InputError, Quit
 from labctl.course.api.manual_commands import other_terminal
 from labctl.course.learning.questions import as_json
 from labctl.course.runner import learning
@@ -65,6 +65,7 @@ def command(
     given = {"--on": on, "--kube-version": kube_version, "--binaries": binaries and str(binaries)}
     options = [word for name, value in given.items() if value for word in (name, value)] + ["--by-hand"] * by_hand
     tutor, attempt = Tutor(console(stderr=output is OutputFormat.json)), None
+    has_quit = False
     if not due:
         tutor.out.print("You have learned every exercise. Name one to take it again, or try `labctl drill`.")
     else:
@@ -76,13 +77,16 @@ def command(
                 )
                 try:
                     attempt = learning.run_with_learner(exercise, target, settings, tutor)
-                except KeyboardInterrupt:
+                except KeyboardInterrupt as stop:
                     with suppress(OSError):  # The terminal may have been closed.
                         tutor.out.print(f"\nStopped. Your answers to {exercise.id} were not saved.")
                         if any(effort.challenge for effort in tutor.efforts()):
                             same = join(["labctl", "learn", exercise.id, "--seed", str(seed), *options])
                             tutor.out.print(f"To get this same challenge again: {same}")
-                    raise
+                    if not isinstance(stop, Quit):
+                        raise
+                    attempt, has_quit = None, True
+                    break
                 tutor.ended(
                     attempt, join(["labctl", "learn", exercise.id, *options]), join(["labctl", "learn", *options])
                 )
@@ -91,4 +95,4 @@ def command(
     if output is OutputFormat.json:
         answers = as_json(attempt.answers) if attempt else []
         print_json({"answers": answers, "seed": seed, "exercise": attempt and attempt.result})
-    raise typer.Exit(int(bool(attempt and not attempt.sound)))
+    raise typer.Exit(int(has_quit or bool(attempt and not attempt.sound)))

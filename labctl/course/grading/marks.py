@@ -189,7 +189,7 @@ class _Marker:
             rechecked=complete,
             tries=sheet.tries,
             fixes_checked=sum(effort.tries for effort in record.efforts if effort.challenge),
-            hints=sum(effort.hints for effort in record.efforts),
+            hints=sheet.hints,
             seed_chosen=sheet.seed_chosen,
             steps_by_labctl=sum(effort.by_labctl for effort in record.efforts),
         )

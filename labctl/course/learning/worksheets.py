@@ -1,6 +1,7 @@
 """Worksheets: the run record and the answers that `labctl learn` stores. `labctl run` never changes them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,13 +25,19 @@ class Worksheet(msgspec.Struct):
     answers: list[Answer]
     by_hand: bool = False
     format: int = FORMAT.version
-    # Format 1 has none of these three.
+    # Format 1 has none of these four.
     version: str | None = None  # the exercise's, if its questions could be worked out again from this worksheet
-    tries: int | None = None  # how often the learner had finished the exercise, counting this try
+    tries: int | None = None  # counting this one, and those that the learner stopped
+    earlier_hints: int = 0  # the hints taken in the tries before this one
     seed_chosen: bool | None = None  # whether the learner gave --seed
 
     def __post_init__(self) -> None:
         _keep_marks(self.answers, self.format)
+
+    @property
+    def hints(self) -> int:
+        """The hints that the learner took in all their tries."""
+        return self.earlier_hints + sum(effort.hints for effort in self.record.efforts)
 
     @property
     def learned(self) -> bool:
@@ -48,7 +55,6 @@ class _Outline(msgspec.Struct):
     answers: list[Answer]
     record: _Verdict
     format: int
-    tries: int | None = None
 
     def __post_init__(self) -> None:
         _keep_marks(self.answers, self.format)
@@ -76,10 +82,12 @@ def load(exercise: str) -> Worksheet | None:
     return _decode(path, Worksheet) if path.exists() else None
 
 
-def tries(exercise: str) -> int:
-    """Return how often the learner has finished the exercise. A worksheet of format 1 counts as one try."""
-    earlier = _outlines().get(exercise)
-    return (earlier.tries or 1) if earlier else 0
+def tries_and_hints(exercise: str) -> tuple[int, int]:
+    """Return the tries and hints that the exercise's worksheet records. One of format 1 counts as one try."""
+    with suppress(InputError, OSError):
+        if earlier := load(exercise):
+            return earlier.tries or 1, earlier.hints
+    return 0, 0
 
 
 def done() -> dict[str, list[Answer]]:

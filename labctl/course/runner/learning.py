@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from labctl.course.catalog import Catalog, Exercise
 from labctl.course.grading.recheck import version_of
-from labctl.course.learning import worksheets
+from labctl.course.learning import tallies, worksheets
 from labctl.course.learning.questions import Answer
 from labctl.course.narrator import Narrator
 from labctl.course.records.checks import ExerciseResult, judge
@@ -36,15 +36,27 @@ def due(catalog: Catalog) -> list[str]:
 
 def run_with_learner(exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator) -> LearnerRun:
     """Run an exercise with a learner, and save their worksheet unless the exercise was skipped."""
-    record = steps.run(exercise, target, _prepared(exercise, target, settings, narrator), narrator)
+    try:
+        record = steps.run(exercise, target, _prepared(exercise, target, settings, narrator), narrator)
+    except BaseException:
+        # A try that ends early counts if the learner has seen an answer, a hint or a check of their work.
+        if narrator.answers() or any(effort.hints or effort.tries for effort in narrator.efforts()):
+            tallies.count_try(exercise.id, _hints(narrator))
+        raise
     record.efforts = narrator.efforts()
     result = judge(exercise, record)
     record.status, answers = result.status, narrator.answers()
     if not record.skipped:
         sheet = worksheets.Worksheet(record, settings.seed, answers, settings.by_hand, seed_chosen=settings.seed_chosen)
-        sheet.version, sheet.tries = version_of(exercise, sheet), worksheets.tries(exercise.id) + 1
+        tally = tallies.count_try(exercise.id, _hints(narrator))
+        sheet.tries, sheet.earlier_hints = tally.tries, tally.hints - _hints(narrator)
+        sheet.version = version_of(exercise, sheet)
         worksheets.save(sheet)
     return LearnerRun(result, answers, settings.seed, worksheets.is_sound(answers, record))
+
+
+def _hints(narrator: Narrator) -> int:
+    return sum(effort.hints for effort in narrator.efforts())
 
 
 def _prepared(exercise: Exercise, target: Target, settings: RunSettings, narrator: Narrator) -> RunSettings:

@@ -1,7 +1,8 @@
 """The terminal display of `labctl learn`: the lesson, the questions and the tasks, one screen at a time."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
 
 from rich.console import Console, Group, RenderableType
@@ -10,7 +11,7 @@ from rich.segment import Segment, Segments
 from rich.styled import Styled
 from rich.text import Text
 
-from labctl.common.errors import InputError
+from labctl.common.errors import InputError, Quit
 from labctl.course.catalog import Exercise
 from labctl.course.learning.questions import Answer, Question
 from labctl.course.narrator import Narrator, Scene, Task
@@ -67,6 +68,12 @@ class Tutor(TerminalProgress, Narrator):
     def outcome(self, text: str) -> None:
         """Print nothing, because the outcome would give away the next answer."""
 
+    @contextmanager
+    def waiting(self, what: str) -> Iterator[None]:
+        """Do not say what an exercise waits for, such as a pod's binding, because that may be the next answer."""
+        with super().waiting("the cluster" if self._phase == "Do" else what):
+            yield
+
     def step(self, text: str, by_hand: Callable[[], str]) -> None:
         self._steps_shown += 1
         self._page(indented(text, "  > "))
@@ -112,7 +119,7 @@ class Tutor(TerminalProgress, Narrator):
                 effort.by_labctl = True
                 return False
             if key in ("q", "quit"):
-                raise KeyboardInterrupt
+                raise Quit
             if key in ("h", "hint", "?"):
                 effort.hints = min(effort.hints + 1, len(task.hints) + len(task.solutions))
                 self._hint(task, effort.hints)

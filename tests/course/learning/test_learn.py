@@ -120,6 +120,29 @@ def test_it_holds_with_any_numbers_and_on_old_releases(exercise):
         assert named(sit(exercise, seed, release=release).attempt.result, "fail") == [], (seed, release)
 
 
+def test_a_progress_line_does_not_say_what_an_exercise_waits_for(monkeypatch):
+    monkeypatch.setattr("labctl.report.progress.NOTICEABLE", -1)
+    shown = "".join(sit("020", 1).screens)
+    assert "for the cluster" in shown
+    assert "to be bound" not in shown
+
+
+def test_016_names_its_last_pod_by_its_priority():
+    asked = " ".join(questions(sit("016", seed))[2].text for seed in (0, 1))
+    assert "greater (priority -1)" in asked
+    assert "middle (priority -150)" in asked
+
+
+def test_022_always_leaves_a_pod_pending_and_its_last_answer_varies():
+    taken = [sit("022", seed) for seed in range(4)]
+    assert not any(each.worksheet.record.placements["Immediate"].placed for each in taken)
+    assert len({questions(each)[-1].expected for each in taken}) > 1
+
+
+def test_the_first_answer_of_008_varies():
+    assert questions(sit("008", 0))[0].expected != questions(sit("008", 1))[0].expected
+
+
 def test_011_shows_the_code_that_it_runs():
     exercise = CATALOG.get("011")
     source = (exercise.path.parent / "plugins/energy.py").read_text().splitlines()

@@ -1,6 +1,7 @@
 """`learn --by-hand` with no cluster, and the prompt that tasks and challenges share."""
 
 import io
+import json
 import os
 import re
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from labctl.course.api.lab import Lab
 from labctl.course.learning import worksheets
 from labctl.course.runner import learning
 from labctl.course.settings import RunSettings
@@ -67,7 +69,9 @@ def test_every_task_can_be_done_from_its_hints_and_no_question_is_asked_twice(by
     assert shown.count(") > ?") == len(attempt.answers)
 
 
-@pytest.mark.parametrize(("exercise", "task"), [("007", "Task: Place"), ("021", "Task: Patch")])
+@pytest.mark.parametrize(
+    ("exercise", "task"), [("007", "Task: Place"), ("021", "Task: Patch"), ("016", "Task: "), ("019", "Task: ")]
+)
 def test_the_prediction_is_asked_before_the_task_and_marked_after_it(by_hand, exercise, task):
     attempt, shown = by_hand(exercise, lambda task: "d")
     assert shown.index(attempt.answers[0].question.text) < shown.index(task) < shown.index("The answer is")
@@ -151,3 +155,22 @@ def test_a_challenge_that_labctl_solves_is_still_due(labctl):
     assert "041" in learning.due(CATALOG)
     labctl("report")
     assert "| solved by labctl |" in Path("notebook.md").read_text()
+
+
+def test_quitting_is_quiet_and_the_try_and_its_hints_count(cli, labctl):
+    stopped = labctl("learn", "041", "--seed", 1, stdin="h\nh\nq\n", code=1)
+    assert "labctl learn 041 --seed 1" in stopped.stdout
+    assert not re.search("Interrupted|remain", stopped.stdout + stopped.stderr)
+    labctl("learn", "041", stdin="q\n", code=1)  # The learner saw nothing in this try, so it does not count.
+    labctl("learn", "041", stdin="h\nd\n", code=1)
+    cli("report", "--hand-in", "ada.json", "--name", "Ada")
+    mark = json.loads(cli("grade", "ada.json", "-o", "json").stdout)["learners"][0]["exercises"]["041"]
+    assert (mark["tries"], mark["hints"]) == (2, 3)
+
+
+def test_labctl_does_the_steps_that_race_against_a_real_clock(by_hand, monkeypatch):
+    assert "Task: Create Pod lesser" in by_hand("016", lambda task: "d")[1]
+    monkeypatch.setattr(Lab, "_simulated", False)
+    shown = by_hand("016", lambda task: "d")[1]
+    assert "Task: Place Pod victim" in shown
+    assert "> Create Pod lesser" in shown

@@ -34,7 +34,7 @@ def _score(worksheet: Worksheet | None) -> str:
         return "not asked"
     for effort in worksheet.record.efforts:
         if effort.challenge:
-            return "solved by labctl" if effort.by_labctl else f"solved with {counted(effort.hints, 'hint')}"
+            return "solved by labctl" if effort.by_labctl else f"solved with {counted(worksheet.hints, 'hint')}"
     right = sum(answer.right for answer in worksheet.answers)
     return f"{right} of {len(worksheet.answers)}" + ", learned" * worksheet.learned
 

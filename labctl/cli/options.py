@@ -117,6 +117,7 @@ def opened(
     seed: int = 0,
     binaries: Path | None = None,
     report: bool = True,
+    create: bool = True,
 ) -> Iterator["Target"]:
     """Connect to the cluster that --on names, for the length of the block.
 
@@ -137,6 +138,7 @@ def opened(
                 read_only=read_only,
                 seed=seed,
                 binaries=binaries,
+                create=create,
             )
         ) as target,
         final_report.at_exit(target, progress, with_changes=not read_only) if report else nullcontext(),

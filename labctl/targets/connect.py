@@ -17,8 +17,12 @@ def connect(
     read_only: bool = False,
     seed: int = 0,
     binaries: Path | None = None,
+    create: bool = True,
 ) -> Target:
-    """Open the target that `--on` names. Opening one of the user's clusters changes nothing on it."""
+    """Open the target that `--on` names. Opening one of the user's clusters changes nothing on it.
+
+    Without `create`, it is an error if labctl's kind cluster does not exist yet.
+    """
     name = inventory.target_name(on)
     release = releases.named(kube_version)
     if name == "sim":
@@ -35,7 +39,7 @@ def connect(
 
         if read_only:
             return cluster.connect(cluster.find(progress), kube_version)
-        return cluster.up(cluster.KindRequest(inventory.folder, kube_version=kube_version), progress)
+        return cluster.up(cluster.KindRequest(inventory.folder, kube_version=kube_version), progress, create=create)
     if kube_version:
         progress.note(f"--kube-version is ignored for {name}, because labctl reads the version from the cluster")
     if name.startswith(KIND_PREFIX):

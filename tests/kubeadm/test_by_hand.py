@@ -25,12 +25,11 @@ def test_001_by_its_hints_and_then_stopped_in_a_trap(user):
         )
 
     with closing(Learner(partial(user.start, "learn", "001", "--by-hand", "--yes", "--seed", 1), shell)) as me:
-        me.types("644")
-        me.types("2")
+        for answer in ("644", "2", "101"):
+            me.types(answer)
         while "You predicted" not in me.screen:
             me.follows_the_hints()
         assert "Right." in me.screen
-        me.types("101")
         lab.sh(f"sed -i 's/Score: 1$/Score: 100/' {CONFIG}")
         assert "unwatched-file trap" in me.types()
         lab.sh(f"cp {MANIFEST} {MANIFEST}.bak")

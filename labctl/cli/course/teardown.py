@@ -91,7 +91,7 @@ class _Job(NamedTuple):
         return "tear down and restore" if self.restore else "tear down"
 
     def tear_down(self, name: str, narrator: Narrator, yes: bool) -> steps.TornDown:
-        with opened(name, self.inventory, self.kube_version, narrator, read_only=self.dry_run) as target:
+        with opened(name, self.inventory, self.kube_version, narrator, read_only=self.dry_run, create=False) as target:
             if not (yes or self.dry_run or made_by_labctl(target)) and steps.has_work(target, restore=self.restore):
                 confirm(target, self.action, yes)
             subject = DryRun(target, 0, narrator).target if self.dry_run else target

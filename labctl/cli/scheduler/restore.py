@@ -26,7 +26,7 @@ def command(
     output: Output = OutputFormat.text,
 ) -> None:
     out, progress = console.console(stderr=output is OutputFormat.json), TerminalProgress()
-    with opened(on, inventory, kube_version, progress) as target:
+    with opened(on, inventory, kube_version, progress, create=False) as target:
         settle(target, progress, yes)
         if restoration := status.restoration(target, accept=accept):
             show_restoration(out, restoration)

@@ -34,6 +34,7 @@ DEFAULT_TOPOLOGY = "workhorse"
 FORMAT = 1
 RESTART_PATIENCE = 120  # seconds
 LOCK_PATIENCE = 30
+NO_CLUSTER = "labctl has no kind cluster yet.\nCreate it with: labctl kind up"
 
 
 class KindRequest(Struct, frozen=True):
@@ -75,16 +76,18 @@ def kubeconfig_path() -> Path:
 def find(progress: Progress) -> KindTarget:
     """Return the cluster as a target that is not yet connected. Raise TargetError unless its control plane runs."""
     if not ((saved := _load()) and _exists(saved)):
-        raise TargetError("labctl has no kind cluster yet.\nCreate it with: labctl kind up")
+        raise TargetError(NO_CLUSTER)
     return _target(saved, progress)
 
 
-def up(request: KindRequest, progress: Progress) -> KindTarget:
-    """Create the cluster, or start its stopped nodes, and return it connected."""
+def up(request: KindRequest, progress: Progress, *, create: bool = True) -> KindTarget:
+    """Start the cluster's stopped nodes, or with `create` make the cluster if there is none. Return it connected."""
     with _lock():
         if (saved := _load()) and _exists(saved):
             _refuse_other_request(saved, request)
             return _restart(saved, request, progress)
+        if not create:
+            raise TargetError(NO_CLUSTER)
         if saved:
             _delete(saved, progress)
         return _create(request, progress)

@@ -54,6 +54,6 @@ class Learner:
 
     def follows_the_hints(self):
         while not re.search(r"Hint (\d) of \1", self.types("h")):
-            pass
+            assert "Hint" in self.screen
         self.shell(re.search(r"(?s)Hint \d of \d\. *\n(.*)\n +\(Enter", self.screen)[1].replace("(Enter for more)", ""))
         assert re.search(r"Done\.|The flags are in place", self.types())

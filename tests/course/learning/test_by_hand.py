@@ -50,7 +50,8 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
     me = learner("001")
     original = files(me.host)
     assert "Predict first" in me.types("644 nodes")
-    assert "Back up" in me.types("two")
+    me.types("two")
+    assert "Back up" in me.types("101")
 
     me.shell(f"cp {MANIFEST} {MANIFEST}.bak")
     assert "stray-backup trap" in me.types()
@@ -82,7 +83,6 @@ def test_001_with_each_trap_and_then_rightly(labctl, learner):
     me.shell("kubectl -n sched-lab delete deployment knob --cascade=foreground")
     me.follows_the_hints()
     assert "You predicted: two\n    Right." in me.screen
-    me.types("101")
 
     me.edits(CONFIG, "Score: 1", "Score: 100")
     assert "unwatched-file trap" in me.types()

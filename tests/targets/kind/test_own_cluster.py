@@ -101,3 +101,10 @@ def test_what_real_nodes_cannot_have_is_named(kind, labctl):
     Path("topologies/odd.yaml").write_text(f"nodes: [{{{group}}}]")
     said = labctl("kind", "up", "--topology", "odd", code=3, env={"COLUMNS": "200"}).stderr
     assert "ignored: hugepages-2Mi, devices" in said
+
+
+@pytest.mark.parametrize("command", ["teardown", "scheduler restore"])
+def test_cleaning_up_creates_no_cluster(docker, kind, run, command):
+    with pytest.raises(TargetError, match="labctl kind up"):
+        run(*command.split(), "--on", "kind")
+    assert not (paths.state_dir() / "kind").exists()

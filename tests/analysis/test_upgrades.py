@@ -407,3 +407,13 @@ def test_helm_removes_a_workload_that_was_edited_inside_the_dump():
     stored["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"] = "3"
     result = labctl.simulate(dump, deployment("web", 1), helm_release="r")
     assert (result.verdict, list(result.workloads)) == ("pass", ["Deployment/default/web"])
+
+
+def test_changed_parameters_of_a_storage_class_are_refused(form):
+    head = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "provisioner": "ebs.csi.aws.com"}
+    same = head | {"metadata": {"name": "fast"}, "parameters": {"type": "gp3", "encrypted": "true"}}
+    cluster = form([node("a"), same | {"metadata": {"name": "fast", "uid": "c"}}])
+    assert ("gp3" in json.dumps(cluster)) == (form is list)
+    assert labctl.simulate(cluster, same).verdict == "pass"
+    with pytest.raises(InputError, match="parameters: field is immutable"):
+        labctl.simulate(cluster, same | {"parameters": {"type": "io2", "encrypted": "true"}})

@@ -115,13 +115,10 @@ def template_in(obj: Object) -> Object:
     if not (owner and owner.kind in ("StatefulSet", "DaemonSet")):  # operators keep other data in ControllerRevisions
         return {}
     data = convert(obj.get("data") or {}, Object, "data")
-    if "containers" in convert(
-        data.get("spec") or {}, Object, "data.spec"
-    ):  # earlier `sim` states hold a bare template
+    spec = convert(data.get("spec") or {}, Object, "data.spec")
+    if "containers" in spec:  # earlier `sim` states hold a bare template
         return data
-    typed = convert(
-        {"kind": owner.kind, "metadata": obj["metadata"], "spec": data.get("spec") or {}}, Controller, "data"
-    )
+    typed = convert({"kind": owner.kind, "metadata": obj["metadata"], "spec": spec}, Controller, "data")
     return data["spec"]["template"] if typed.spec.template else {}
 
 

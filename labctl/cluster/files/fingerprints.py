@@ -17,7 +17,7 @@ from labctl.cluster.files import field_trees, ownership, template_diff
 from labctl.cluster.files.field_trees import Path
 from labctl.cluster.files.ownership import Ownership, token
 from labctl.kube.objects.controllers import CONTROLLERS, DIGEST, UNKNOWN_DIGEST
-from labctl.kube.objects.fields import without_nulls
+from labctl.kube.objects.fields import convert, without_nulls
 from labctl.kube.objects.kinds import Object, Ref, amended, is_stored, ref_of
 from labctl.kube.objects.redact import redact, redact_template
 
@@ -38,15 +38,14 @@ class Redactor:
             return redact(obj)
         template, owner = base.template_in(obj), controller_of(obj)
         kept = redact(base.with_template(obj, template) if template else obj | {"data": None})
+        if obj["kind"] == "StorageClass" and obj.get("parameters"):
+            kept = _annotated(kept, _short_digest(obj["parameters"]))
         is_revision = owner is not None and obj["kind"] in ("ReplicaSet", "ControllerRevision")
         owned = None if is_revision else ownership.of(obj)
         if template and not digest_of(template):
             fields = _fields(template)
-            kept = (
-                amended(kept, spec={"volumeClaimTemplates": redacted_claims(obj)})
-                if obj["kind"] == "StatefulSet"
-                else kept
-            )
+            if obj["kind"] == "StatefulSet":
+                kept = amended(kept, spec={"volumeClaimTemplates": redacted_claims(obj)})
             if owned:
                 hidden = self._hidden[ref_of(obj)] = _hidden_values(template, fields, owned)
                 owned = replace(owned, hidden=tuple(hidden), unmutated=unmutated_digest(obj))
@@ -64,16 +63,20 @@ def redact_all(objects: Iterable[Object]) -> list[Object]:
 def redacted_claims(stateful_set: Object) -> list[Object] | None:
     """Return a StatefulSet's volumeClaimTemplates as a snapshot holds them.
 
-    Their annotations cannot be changed, so a digest stands for those that are left out. It covers so little that it has
-    only 8 bits, too few to confirm a guess.
+    Their annotations cannot be changed, so a digest stands for those that are left out.
     """
     found = []
     shown = redact(stateful_set)["spec"].get("volumeClaimTemplates") or ()
     for claim, kept in zip(stateful_set["spec"].get("volumeClaimTemplates") or (), shown, strict=True):
         annotations = without_nulls(template_diff.annotations_of(claim))
         hides = annotations != template_diff.annotations_of(kept)
-        found.append(_annotated(kept, _digest(dict(sorted(annotations.items())))[:2]) if hides else kept)
+        found.append(_annotated(kept, _short_digest(annotations)) if hides else kept)
     return found or None
+
+
+def changes_parameters(stored: Object, given: Object) -> bool:
+    """Whether a StorageClass has other parameters than the one that a snapshot holds."""
+    return digest_of(stored) not in ("", _short_digest(given.get("parameters") or {}))
 
 
 def without_digest(obj: Object) -> Object:
@@ -131,6 +134,11 @@ def _fields(template: Object) -> dict[str, Any]:
 def _digest(fields: dict[str, Any], left_out: Collection[str] = ()) -> str:
     values = [(name, value) for name, value in fields.items() if name not in left_out]
     return hashlib.sha256(msgspec.json.encode([values, sorted(left_out)], order="sorted")).hexdigest()[:8]
+
+
+def _short_digest(values: Object) -> str:
+    """Return a digest of a small map. It has only 8 bits, too few to confirm a guess of a value."""
+    return _digest(dict(sorted(convert(values, Object).items())))[:2]
 
 
 def _hidden_values(template: Object, fields: dict[str, Any], owned: Ownership) -> dict[str, Any]:

@@ -24,6 +24,8 @@ _NOT_EXPANDABLE = (
 def check(store: Store, stored: Object, merged: Object) -> None:
     """Raise a FieldError if the update is refused. If the files cannot show that, note it in `store.unjudged`."""
     check_rules(merged, store.cluster.release)
+    if stored["kind"] == "StorageClass" and fingerprints.changes_parameters(stored, merged):
+        raise FieldError("parameters", "field is immutable")
     is_claim = stored["kind"] == "PersistentVolumeClaim"
     if is_claim and not is_stored(stored):  # it comes from an earlier file, and is taken to be bound by now
         stored = amended(stored, status={"phase": "Bound", "capacity": stored["spec"]["resources"]["requests"]})

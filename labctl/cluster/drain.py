@@ -42,9 +42,9 @@ class Drain:
         """Cordon all these nodes, and begin to evict their pods."""
         self._begin(nodes, (pod for pod in self._cluster.pods.values() if pod.node in nodes))
 
-    def add(self, name: str) -> None:
-        """Drain one more node. Unlike `start`, this does not go through all the cluster's pods."""
-        self._begin([name], self._store.pods_on(name))
+    def add(self, name: str, only: Iterable[Pod] | None = None) -> None:
+        """Drain one more node, or `only` some of its pods. Unlike `start`, this does not go through all pods."""
+        self._begin([name], self._store.pods_on(name) if only is None else only)
 
     def uncordon(self, name: str) -> None:
         """End the drain of a node, give up its remaining evictions, and let it take pods again."""

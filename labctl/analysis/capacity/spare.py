@@ -1,5 +1,6 @@
 """`capacity --spare`: finds a set of nodes that can all be drained, and says why each other node must stay."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -9,13 +10,16 @@ from labctl.analysis.capacity.protected import protected_nodes
 from labctl.analysis.run import NodeChanges, Run, count_pending
 from labctl.analysis.simulate import seeds
 from labctl.analysis.simulate.simulation import Simulation, simulate_once
-from labctl.analysis.usage import usage
+from labctl.analysis.usage import Share, Usage, usage
 from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import InputError
 from labctl.common.progress import Progress
+from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 
-FIRST_SHARE = 32  # if the whole set cannot be drained at once, one node in this many is given up, then twice as many
+EASY_LOAD = 0.8  # pods almost always fit in a pool of which no more than this share is requested
+MOST_TRIES = 4  # to drain the emptiest nodes together
+MARGIN = 25  # in each pool, one in this many spare nodes stays, as a real drain of so many packs less tightly
 
 
 class SpareNodes(Struct, frozen=True, rename="camel"):
@@ -31,24 +35,21 @@ class SpareNodes(Struct, frozen=True, rename="camel"):
 
 
 def spare_nodes(files: ClusterFiles, config: Config, seed: int, progress: Progress) -> SpareNodes:
-    """Drain one node after another, the emptiest first, and then prove the set by draining it all at once."""
+    """Drain nodes for as long as that does no harm, the emptiest first, and then prove the set in a full simulation."""
     if not files.cluster.nodes:
         raise InputError("The files hold no Node, so none can be spare.")
     settled = Run(files, config, seed).to_rest()
     cluster = settled.cluster
     kept = protected_nodes(settled.engine.store, config)
-    shares = usage(cluster).nodes
-
-    def load(name: str) -> float:
-        share = shares[name]
-        return max((share.requested.get(key, 0) / size for key, size in share.allocatable.items() if size), default=0)
-
+    used = usage(cluster)
     # Nodes that are cordoned already go first, as they take no pods.
     candidates = sorted(
-        cluster.nodes.keys() - kept.keys(), key=lambda name: (not cluster.nodes[name].unschedulable, load(name), name)
+        cluster.nodes.keys() - kept.keys(),
+        key=lambda name: (not cluster.nodes[name].unschedulable, _load(used.nodes[name]), name),
     )
-    spare: list[str] = []
-    trial = DrainTrial(cluster, config, seed)
+    with progress.waiting("the emptiest nodes to be drained"):
+        trial, first = _drained_together(cluster, config, seed, _probably_spare(candidates, used))
+    spare, candidates = list(first), [name for name in candidates if name not in first]
     with progress.counting("nodes", len(candidates)) as advance:
         for name in candidates:
             if len(spare) + 1 == len(cluster.nodes):
@@ -58,10 +59,52 @@ def spare_nodes(files: ClusterFiles, config: Config, seed: int, progress: Progre
             else:
                 spare.append(name)
             advance(1)
+    for name in _margin(spare, used):
+        spare.remove(name)
+        kept[name] = "it is kept as a margin, since so large a drain may pack the pods less tightly"
     with progress.waiting("the drain of the spare nodes to be simulated"):
         problems = _prove(files, config, seed, spare, kept)
     reasons = {name: kept[name] for name in cluster.nodes if name in kept}
     return SpareNodes(cluster.release.version, sorted(spare), reasons, count_pending(cluster), problems)
+
+
+def _load(share: Share) -> float:
+    return max((share.requested.get(key, 0) / size for key, size in share.allocatable.items() if size), default=0)
+
+
+def _probably_spare(candidates: list[str], used: Usage) -> dict[str, None]:
+    """Return the first candidates without which each pool still has plenty of free capacity."""
+    left = {name: Counter(pool.allocatable) for name, pool in used.pools.items()}
+    found: dict[str, None] = {}
+    for name in candidates:
+        node = used.nodes[name]
+        rest = left[node.pool] - Counter(node.allocatable)
+        if rest and all(amount <= EASY_LOAD * rest[key] for key, amount in used.pools[node.pool].requested.items()):
+            left[node.pool], found[name] = rest, None
+    return found
+
+
+def _drained_together(
+    cluster: Cluster, config: Config, seed: int, nodes: dict[str, None]
+) -> tuple[DrainTrial, dict[str, None]]:
+    """Return a trial in which as many of these nodes as possible are drained already, and those nodes.
+
+    That moves each pod once. One node at a time, pods would move again and again, to the next node to be drained.
+    """
+    for _ in range(MOST_TRIES):
+        trial = DrainTrial(cluster, config, seed)
+        if not (blamed := trial.drain_together(nodes)):
+            return trial, nodes
+        nodes = {name: None for name in nodes if name not in blamed}
+    return DrainTrial(cluster, config, seed), {}
+
+
+def _margin(spare: list[str], used: Usage) -> list[str]:
+    """Return the last few spare nodes of each pool that has many."""
+    by_pool = defaultdict(list)
+    for name in reversed(spare):
+        by_pool[used.nodes[name].pool].append(name)
+    return [name for names in by_pool.values() for name in names[: len(names) // MARGIN]]
 
 
 def _prove(files: ClusterFiles, config: Config, seed: int, spare: list[str], kept: dict[str, str]) -> dict[str, str]:
@@ -69,7 +112,7 @@ def _prove(files: ClusterFiles, config: Config, seed: int, spare: list[str], kep
 
     Pods that are evicted all at once may pack less tightly than they did one node at a time.
     """
-    count = 1 + len(spare) // FIRST_SHARE
+    count = 1 + len(spare) // MARGIN
     while True:
         results = _simulations(files, config, seed, NodeChanges(drain=sorted(spare)))
         if (failed := next((each for each in results if _harm(each)), None)) is None:

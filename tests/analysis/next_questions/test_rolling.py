@@ -53,3 +53,9 @@ def test_a_lost_pod_fails_it_without_stopping_it():
 def test_it_needs_nodes_to_drain():
     with pytest.raises(labctl.InputError, match="--drain"):
         labctl.simulate(NODES, rolling=True)
+
+
+def test_ignoring_the_blocker_does_not_pass_the_nodes_that_were_not_reached():
+    objects = NODES, deployment("web", 1, nodeSelector={"kubernetes.io/hostname": "n2"}), budget("web", minAvailable=1)
+    assert labctl.simulate(objects, drain=ALL, rolling=True, ignore="Deployment/web").verdict == "unknown"
+    assert labctl.simulate(objects, drain=["n1", "n2"], rolling=True, ignore="Deployment/web").verdict == "pass"

@@ -73,6 +73,7 @@ def test_no_node_is_spare_if_the_files_do_not_fit():
 
 def test_the_proof_corrects_a_wrong_search(monkeypatch):
     monkeypatch.setattr(DrainTrial, "drain", lambda *_: None)
+    monkeypatch.setattr(DrainTrial, "drain_together", lambda *_: set())
     result = labctl.capacity(NODES, deployment("web", 2, affinity=APART), spare=True)
     assert len(result.spare) == 1
     assert any("if it is drained with the spare nodes" in why for why in result.kept.values())
@@ -93,3 +94,9 @@ def test_the_command(labctl):
     assert labctl("capacity", file, "--spare").stdout.startswith("2 of 3 nodes can be drained")
     assert json.loads(labctl("capacity", file, "--spare", "-o", "json").stdout)["spare"] == ["n2", "n3"]
     labctl("capacity", file, "--spare", "--survive", "node", code=2)
+
+
+def test_a_large_pool_keeps_a_margin():
+    result = labctl.capacity([node(f"n{number}") for number in range(30)], deployment("web", 2, cpu="3"), spare=True)
+    assert len(result.spare) == 27
+    assert sum("margin" in why for why in result.kept.values()) == 1

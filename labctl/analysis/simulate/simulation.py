@@ -98,6 +98,9 @@ def simulate(
         if len(failed) == 1 and {*map(seeds.subject_of, others[other])} - {*map(seeds.subject_of, result.findings)}:
             failed.append(advice.FailedRun(run, others[other], down))
     found = waived(seeds.combined(result.findings, others), rules, progress)
+    if result.rolling and result.rolling.not_reached and verdict_of(found) == "pass":
+        cause = f"it stops at {result.rolling.stopped_at} for an ignored problem, so the later nodes were not tried"
+        found.append(Finding("the rolling drain", Severity.UNKNOWN, cause))
 
     def seeds_of(cured: Run) -> list[int]:
         following = range(seed, seed + 1 + seeds.worth_trying(cured, change, result.before))

@@ -25,6 +25,7 @@ class Binding:
         self._since = now  # when the current wait, at Permit or at PreBind, began
         self._waits: dict[str, WaitUntil] = {}  # the unfinished PreBind waits, by plugin name
         self._patches: list[ObjectWrite] = []
+        self.undo: list[ObjectWrite] = []  # the patches to apply if the pod is rejected
 
     def advance(self, cluster: Cluster, now: float) -> bool:
         """Run the cycle as far as it can go now, and return whether it has ended, in success or in rejection."""
@@ -60,6 +61,7 @@ class Binding:
         else:
             self._since, self._waits = now, answer
             self._patches = [patch for wait in answer.values() for patch in wait.patches]
+            self.undo = [patch for wait in answer.values() for patch in wait.undo]
 
     def _check_waits(self, cluster: Cluster, now: float) -> None:
         for plugin, wait in list(self._waits.items()):

@@ -54,13 +54,17 @@ class PatchObject(Struct, frozen=True):
     uid: str = ""  # if given, an object that was created again under the same name is not patched
     unless_set: tuple[str, ...] = ()  # the path of a field. If that field has a value, the object is not patched
     additions: dict[tuple[str, str], Any] = {}  # by the path of a list, an item to append to it unless it is there
+    removals: dict[tuple[str, str], Any] = {}  # by the path of a list, an item to remove from it
 
     def for_object(self, current: Object) -> Object:
-        """Return the merge patch for the object as it is now, with the `additions`."""
+        """Return the merge patch for the object as it is now, with the `additions` and `removals`."""
         patch = self.patch
         for (part, name), item in self.additions.items():
             if item not in (items := (current.get(part) or {}).get(name) or []):
                 patch = patch | {part: patch.get(part, {}) | {name: [*items, item]}}
+        for (part, name), item in self.removals.items():
+            if item in (items := (current.get(part) or {}).get(name) or []):
+                patch = patch | {part: patch.get(part, {}) | {name: [each for each in items if each != item] or None}}
         return patch
 
     def applies_to(self, current: Object) -> bool:

@@ -282,6 +282,7 @@ class Scheduler:
                 del self._bindings[key]
                 if binding.rejected:
                     self.queue.note(Event.POD_DELETED)
+                    yield from binding.undo
                 yield self._conclude(binding)
             else:
                 yield from binding.take_patches()

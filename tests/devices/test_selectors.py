@@ -31,6 +31,8 @@ def result(expression):
         ('device.attributes["other.test"].model == "a"', "no such key: model"),
         (f"{MINE}.absent || true", True),
         (f"{MINE}.model > 1", "no such overload"),
+        ("true // it's not device.model", True),
+        (f'string({MINE}.index) == "1" && {MINE}.driverVersion.major() == 1', True),
     ],
 )
 def test_a_selector_on_a_device(expression, expected):
@@ -44,6 +46,11 @@ def test_a_selector_on_a_device(expression, expected):
         "1 < 1.5",
         "[1].all(index, value, value > 0)",
         f'{MINE}.driverVersion == "1.10.0"',
+        f'string({MINE}.driverVersion) == "1.10.0"',
+        f"size({MINE}.driverVersion) > 1",
+        f"{MINE}.driverVersion >= {MINE}.driverVersion",
+        "has(device.attributes.model)",
+        "(" * 40 + "1" + " + 1)" * 40 + " > 0",
         'cel.bind(d, device, d.driver == "a")',
         "".join(f"{list(range(30))}.all(x{depth}, " for depth in range(4)) + "true))))",
         'cel.bind(a, "x", ' + "cel.bind(a, a + a, " * 25 + 'a == ""' + ")" * 26,

@@ -17,12 +17,19 @@ _FIELDS = ("driver", "attributes", "capacity", "allowMultipleAllocations")
 _LACKING = re.compile(
     r"undeclared reference to '(sets|lists|format|url|isURL|ip|isIP|cidr|isCIDR|find|findAll|isSorted|sum|min|max"
     r"|slice|flatten|distinct|reverse|sort|sortBy|first|last|includes|all|exists|existsOne|exists_one|transform\w+)'"
+    r"|Expression (recursion) limit exceeded"
     r"|overload for '(indexOf|lastIndexOf)' applied to 'list"
     r"|overload for '_([<>]=?)_' applied to '\((?:u?int|double), (?:u?int|double)\)'"
 )
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
-_DOMAIN_LOOKUP = re.compile(rf"{_STRING}|\bdevice\.(attributes|capacity)(?=\s*\[)")
-_COMPARED_WITH_A_LITERAL = re.compile(r"""(\w+)(?:["']\])?\s*==\s*["'0-9]""")
+_NOT_CODE = rf"{_STRING}|//.*"
+_DOMAIN_LOOKUP = re.compile(rf"{_NOT_CODE}|\bdevice\.(attributes|capacity)(?=\s*\[)")
+# Uses of an attribute that are errors in Kubernetes if it is a version, but that work on the bytes which stand for one.
+_ATTRIBUTE = r"""(\w+)(?:["']\])?\s*"""
+_NOT_FOR_VERSIONS = (
+    rf"""{_ATTRIBUTE}(?:==\s*(?:["'0-9]|true|false|quantity)|[<>]=?\s*device|\.size\()""",
+    rf"\b(?:string|size|type|bytes)\([^()]*?\b{_ATTRIBUTE}\)",
+)
 _NOT_A_BOOL = {
     "INT": "int could not be converted to bool: unsupported type conversion from 'int' to bool",
     "STRING": "string could not be converted to bool: unsupported native conversion from string to 'bool'",
@@ -40,13 +47,13 @@ class SelectorProgram:
         self._domains: dict[str, Any] = {text[1:-1]: {} for text in re.findall(_STRING, expression)}
         looking_up = _DOMAIN_LOOKUP.sub(lambda found: f"device_{found[1]}" if found[1] else found[0], expression)
         self._program = _environment(checking=False).compile(looking_up)
-        self._compared = set(_COMPARED_WITH_A_LITERAL.findall(expression))
+        self._no_versions = {name for use in _NOT_FOR_VERSIONS for name in re.findall(rf"\b{use}", expression)}
 
     def matches(self, driver: str, device: Device) -> bool | str:
         """Return whether the device matches, or kube-scheduler's message if the expression fails on it."""
         for name, attribute in device.attributes.items():
-            if attribute.version and name.rpartition("/")[2] in self._compared:  # an error in Kubernetes, false here
-                raise _not_modelled(self._expression, f"compares the version {name} with a value that is no semver()")
+            if attribute.version and name.rpartition("/")[2] in self._no_versions:
+                raise _not_modelled(self._expression, f"uses the version {name} as a value of another type")
         attributes = _by_domain(driver, {name: _value(each) for name, each in device.attributes.items()})
         capacity = _by_domain(driver, {name: quantity(each.value) for name, each in device.capacity.items()})
         values = driver, attributes, capacity, device.allow_multiple_allocations
@@ -74,11 +81,21 @@ def compiled(expression: str) -> SelectorProgram:
     return SelectorProgram(expression)
 
 
+def reads(expression: str, field: str) -> bool:
+    """Whether an expression reads this field of the device."""
+    return f"device.{field}" in _code(expression)
+
+
+def _code(expression: str) -> str:
+    """Return an expression with spaces in place of its strings and comments."""
+    return re.sub(_NOT_CODE, lambda found: " " * len(found[0]), expression)
+
+
 def _check(expression: str) -> None:
     """Type-check an expression as the API server does."""
     if len(expression.encode()) > LONGEST_EXPRESSION:
         raise InputError(f"may not be more than {LONGEST_EXPRESSION} bytes")
-    code = re.sub(_STRING, lambda found: " " * len(found[0]), expression)
+    code = _code(expression)
     for found in re.finditer(r"(?<![\w.])device\.(\w+)", code):
         if found[1] not in _FIELDS:
             raise InputError(f"at character {found.end(0) - len(found[1]) + 1}: undefined field '{found[1]}'"
@@ -95,6 +112,8 @@ def _check(expression: str) -> None:
         place = re.search(r"<input>:(-?\d+):(-?\d+): (.*)", str(error))
         problem = f"at line {place[1]}, column {place[2]}: {place[3]}" if place else str(error)
         raise InputError("compilation failed " + problem.removesuffix(" (in container '')")) from None
+    if re.search(r"\bdevice\.(attributes|capacity)\.\??\w+\b(?!\s*\()", code):
+        raise _not_modelled(expression, 'names a domain after a dot, and not as in device.attributes["DOMAIN"].NAME')
     if result not in ("BOOL", "DYN"):
         raise InputError(f"must evaluate to bool, not {result.lower()}")
     # The library limits the steps of loops, but not the size of values, which each variable can multiply.

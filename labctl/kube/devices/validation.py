@@ -8,10 +8,12 @@ from labctl.common.errors import InputError, NotModelled
 from labctl.kube.devices import cel
 from labctl.kube.devices.cel_functions import semver
 from labctl.kube.devices.types import (
+    Capacity,
     ClaimStatus,
     Device,
     DeviceClaim,
     DeviceClass,
+    DeviceQuery,
     Reach,
     ResourceClaim,
     ResourceClaimTemplate,
@@ -41,10 +43,19 @@ class _SliceOutline(Loose, frozen=True):
     devices: tuple[_Named, ...] = ()
 
 
+class _Metadata(Loose, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+
+
 def check(obj: Object, release: Release) -> None:
     """Check an object. One from an API server, or for another API version, may have fields that labctl lacks."""
     if obj["kind"] == CLAIM:
-        convert(obj.get("status") or {}, ClaimStatus, "status")
+        convert(obj["metadata"], _Metadata, "metadata")
+        allocation = convert(obj.get("status") or {}, ClaimStatus, "status").allocation
+        for each in allocation.devices.results if allocation else ():
+            _check_quantities(each.consumed_capacity.values(), "status.allocation.devices.results")
     if is_stored(obj) or release.is_newer_than_proved or obj.get("apiVersion", DEVICE_API) != DEVICE_API:
         convert(obj.get("spec") or {}, _SliceOutline if obj["kind"] == SLICE else Loose, "spec")
         return
@@ -52,11 +63,13 @@ def check(obj: Object, release: Release) -> None:
         case "DeviceClass":
             _check_selectors(convert(obj, DeviceClass).spec.selectors, "spec")
         case "ResourceSlice":
-            _check_slice(convert(obj, ResourceSlice).spec)
+            _check_slice(convert(obj, ResourceSlice).spec, release)
         case "ResourceClaim":
             _check_claim(convert(obj, ResourceClaim).spec.devices, "spec.devices")
         case "ResourceClaimTemplate":
-            _check_claim(convert(obj, ResourceClaimTemplate).spec.spec.devices, "spec.spec.devices")
+            template = convert(obj, ResourceClaimTemplate).spec
+            convert(template.metadata, _Metadata, "spec.metadata")
+            _check_claim(template.spec.devices, "spec.spec.devices")
 
 
 def _check_selectors(selectors: Selectors, path: str) -> None:
@@ -76,31 +89,52 @@ def _check_claim(claim: DeviceClaim, path: str) -> None:
         _check_one_of(here, exactly=request.exactly, firstAvailable=request.first_available)
         _check_unique([each.name for each in request.first_available], f"{here}.firstAvailable")
         for rank, query in enumerate(request.queries().values()):
-            field = f"{here}.exactly" if request.exactly else f"{here}.firstAvailable[{rank}]"
-            _check_selectors(query.selectors, field)
-            if query.allocation_mode == "All" and query.count:
-                raise FieldError(f"{field}.count", "must not be specified when allocationMode is 'All'")
-            if query.capacity:
-                _check_quantities(query.capacity.requests.values(), f"{field}.capacity.requests")
+            _check_query(query, f"{here}.exactly" if request.exactly else f"{here}.firstAvailable[{rank}]")
     for index, constraint in enumerate(claim.constraints):
         here = f"{path}.constraints[{index}]"
         _check_one_of(here, matchAttribute=constraint.match_attribute, distinctAttribute=constraint.distinct_attribute)
         if "/" not in constraint.match_attribute + constraint.distinct_attribute:
             raise FieldError(here, "the attribute's name must include a domain, as in gpu.example.com/model")
-        names = {name for request in claim.requests for name in (request.name, *request.queries())}
-        for name in sorted(set(constraint.requests) - names):
-            raise FieldError(f"{here}.requests", f'"{name}" is not the name of a request in the claim')
+        _check_request_names(constraint.requests, claim, f"{here}.requests")
+    for index, config in enumerate(claim.config):
+        here = f"{path}.config[{index}].requests"
+        _check_request_names(convert(config.get("requests") or [], list[str], here), claim, here)
 
 
-def _check_slice(spec: SliceSpec) -> None:
+def _check_request_names(names: Iterable[str], claim: DeviceClaim, path: str) -> None:
+    known = {name for request in claim.requests for name in (request.name, *request.queries())}
+    if unknown := set(names) - known:
+        raise FieldError(path, f'"{min(unknown)}" is not the name of a request in the claim')
+
+
+def _check_query(query: DeviceQuery, path: str) -> None:
+    _check_selectors(query.selectors, path)
+    if query.allocation_mode == "All" and query.count:
+        raise FieldError(f"{path}.count", "must not be specified when allocationMode is 'All'")
+    if query.capacity:
+        _check_quantities(query.capacity.requests.values(), f"{path}.capacity.requests")
+    for index, toleration in enumerate(query.tolerations):
+        here = f"{path}.tolerations[{index}]"
+        if toleration.operator in ("Gt", "Lt"):
+            raise FieldError(f"{here}.operator", "must be Equal or Exists")
+        if toleration.operator == "Exists" and toleration.value:
+            raise FieldError(f"{here}.value", "must be empty for operator `Exists`")
+
+
+def _check_slice(spec: SliceSpec, release: Release) -> None:
     _check_reach(spec, "spec", perDeviceNodeSelection=spec.per_device_node_selection)
     _check_unique([device.name for device in spec.devices], "spec.devices")
     counters = (counter.value for each in spec.shared_counters for counter in each.counters.values())
     _check_quantities(counters, "spec.sharedCounters")
+    if spec.shared_counters and spec.devices and release.has_device_extensions:
+        raise FieldError("spec", "only one of `sharedCounters` or `devices` is allowed")
     for index, device in enumerate(spec.devices):
+        here = f"spec.devices[{index}]"
         if spec.per_device_node_selection:
-            _check_reach(device, f"spec.devices[{index}]")
-        _check_device(device, f"spec.devices[{index}]")
+            _check_reach(device, here)
+        elif device.node_name or device.node_selector or device.all_nodes:
+            raise FieldError(here, "a device can name its nodes only if the slice has perDeviceNodeSelection: true")
+        _check_device(device, here)
 
 
 def _check_device(device: Device, path: str) -> None:
@@ -112,9 +146,31 @@ def _check_device(device: Device, path: str) -> None:
                 semver(attribute.version)
             except ValueError as error:
                 raise FieldError(f"{path}.attributes[{name}].version", str(error)) from None
-    _check_quantities((each.value for each in device.capacity.values()), f"{path}.capacity")
+    for name, capacity in device.capacity.items():
+        _check_capacity(capacity, device, f"{path}.capacity[{name}]")
+    if bool(device.binding_conditions) != bool(device.binding_failure_conditions):
+        raise FieldError(path, "bindingConditions and bindingFailureConditions must be given together")
     for consumed in device.consumes_counters:
+        if not consumed.counters:
+            raise FieldError(f"{path}.consumesCounters", "each entry must have counters")
         _check_quantities((each.value for each in consumed.counters.values()), f"{path}.consumesCounters")
+
+
+def _check_capacity(capacity: Capacity, device: Device, path: str) -> None:
+    _check_quantities([capacity.value], path)
+    if (policy := capacity.request_policy) is None:
+        return
+    path += ".requestPolicy"
+    if not device.allow_multiple_allocations:
+        raise FieldError(path, "allowMultipleAllocations must be true")
+    bounds = astuple(policy.valid_range) if policy.valid_range else ()
+    _check_quantities(filter(None, (policy.default, *policy.valid_values, *bounds)), path)
+    if policy.valid_values or policy.valid_range:
+        _check_one_of(path, validValues=policy.valid_values, validRange=policy.valid_range)
+        if policy.default is None:
+            raise FieldError(f"{path}.default", "is required with validValues or validRange")
+    if list(policy.valid_values) != sorted(policy.valid_values, key=milli):
+        raise FieldError(f"{path}.validValues", "must be in ascending order")
 
 
 def _check_reach(reach: Reach, path: str, **others: object) -> None:

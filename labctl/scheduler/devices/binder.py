@@ -83,6 +83,7 @@ def bind_claims(
 ) -> WaitUntil:
     """Return the writes that allocate these claims and reserve them for a pod, with the wait until they are ready."""
     writes: list[ObjectWrite] = [*map(CreateObject, created)]
+    undo = []
     expected = {key: ledger.allocation(key) for key in keys}
     for key in keys:
         uid = ledger.claims[key].metadata.uid if key in ledger.claims else ""
@@ -92,13 +93,15 @@ def bind_claims(
             patch = {"status": {"allocation": assumed.as_json}}
             additions["metadata", "finalizers"] = FINALIZER
         writes.append(PatchObject(CLAIM, key, patch, uid, additions=additions))
+        undo.append(PatchObject(CLAIM, key, {}, uid, removals={("status", "reservedFor"): consumer}))
 
     def all_ready(_: Cluster) -> bool | Status:
         ledger.sync()
         states = [_readiness(ledger, key, allocation, consumer["name"]) for key, allocation in expected.items()]
         return next((state for state in states if state is not True), True)
 
-    return WaitUntil(all_ready, timeout, error("device binding timeout: context deadline exceeded"), tuple(writes))
+    timed_out = error("device binding timeout: context deadline exceeded")
+    return WaitUntil(all_ready, timeout, timed_out, tuple(writes), tuple(undo))
 
 
 def _readiness(ledger: Ledger, key: str, expected: Allocation | None, pod: str) -> bool | Status:
@@ -119,5 +122,7 @@ def _readiness(ledger: Ledger, key: str, expected: Allocation | None, pod: str) 
 
 
 def deallocation(key: str, claim: ClaimState) -> PatchObject:
+    """Return the patch that frees a claim. It is skipped if the claim gets its first consumer in the meantime."""
     status = {"allocation": None, "reservedFor": None, "devices": None}
-    return PatchObject(CLAIM, key, {"status": status}, claim.metadata.uid)
+    unless_set = () if claim.status.reserved_for else ("status", "reservedFor")
+    return PatchObject(CLAIM, key, {"status": status}, claim.metadata.uid, unless_set)

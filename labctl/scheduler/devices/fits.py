@@ -84,10 +84,10 @@ class Fits:
         else:
             state = requests, *[view for view, device in selected if device not in taken]
         if (points := self._known.get(state)) is None or not site.is_simple:
-            picks = self.search(row).run()
+            picks = (search := self.search(row)).run()
             options = {pick.option for pick in picks or ()}
             points = NO_FIT if picks is None else preference(each.rank for each in options if "/" in each.name)
-            if site.is_simple:
+            if site.is_simple and not search.may_fail:
                 self._known[state] = points
         return points
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from labctl.kube.cluster import Cluster
 from labctl.kube.devices.types import Allocation, ClaimState, DeviceClaim, DeviceId, DeviceResult, ResourceClaim
-from labctl.kube.objects.claims import CLAIM, ENTRY_ANNOTATION
+from labctl.kube.objects.claims import CLAIM, ENTRY_ANNOTATION, EXTENDED_ANNOTATION
 from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.pods import Template
@@ -33,6 +33,7 @@ class Ledger:
         self.claims: dict[str, ClaimState] = {}
         self.assumed: dict[str, AssumedAllocation] = {}
         self.timed_out: set[str] = set()  # the claims whose devices did not meet their binding conditions in time
+        self.left_over: set[str] = set()  # the claims for extended resources whose pods were not bound after all
         self.taken: dict[DeviceId, list[str]] = {}  # the claims that hold each device for themselves alone
         self.shares: dict[DeviceId, list[tuple[str, DeviceResult]]] = {}  # the claims that hold a share of each device
         self.version = 0  # rises with each change of a claim or an assumption
@@ -94,6 +95,13 @@ class Ledger:
                 del self.assumed[key]
         self._count(key)
 
+    def note_if_left_over(self, key: str) -> None:
+        """Record a claim that an earlier attempt made for the extended resources of a pod that is still pending."""
+        if (claim := self.claims.get(key)) and EXTENDED_ANNOTATION in claim.metadata.annotations:
+            purpose = _purpose(key, claim)
+            if purpose and (pod := self._cluster.pods.get(purpose[0])) and not pod.node:
+                self.left_over.add(key)
+
     def _update(self, key: str, obj: Object | None) -> None:
         new = convert(obj, ClaimState) if obj else None
         if (old := self.claims.pop(key, None)) and (purpose := _purpose(key, old)):
@@ -104,6 +112,10 @@ class Ledger:
             self.claims[key] = new
             if purpose := _purpose(key, new):
                 self._made_for[purpose][key] = None
+        if new is None:
+            self.left_over.discard(key)
+        elif not old and key not in self.assumed:
+            self.note_if_left_over(key)
         if new is None or new.status.allocation:
             self.assumed.pop(key, None)
         if new is None or not new.status.allocation:

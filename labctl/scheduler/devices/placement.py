@@ -50,9 +50,8 @@ class DevicePlacement:
         self._version = -1
         self.rejection: Status | None = None  # PreFilter's answer
         self.keys: list[str] = []  # all the pod's claims
-        self.unallocated: dict[
-            str, DeviceClaim
-        ] = {}  # in the order of `Requests.claims`, which may have the extended claim too
+        # These are in the order of `Requests.claims`, which may end with a claim for extended resources.
+        self.unallocated: dict[str, DeviceClaim] = {}
         self.unavailable: dict[str, Mask] = {}  # for each allocated claim, the nodes that cannot use it
         self.fits: Fits | None = None  # None if there is nothing to allocate
 
@@ -128,6 +127,7 @@ class DevicePlacement:
             self.ledger.sync().withdraw(key, pod)
             if (claim := self.ledger.claims.get(key)) and binder.unmet_condition(claim):
                 self.ledger.timed_out.add(key)
+        self.ledger.note_if_left_over(extended.claim_key(pod))
 
     def pre_bind(self, pod: str, node: str, timeout: float) -> WaitUntil | None:
         keys, created = list(dict.fromkeys(self.keys)), []
@@ -186,6 +186,8 @@ class DevicePlacement:
             return None
         check_features(cluster, "a DeviceClass", extendedResourceName=self._backed)
         check_in_files(cluster, SLICE)
+        if self._backed and self.ledger.left_over:
+            raise NotModelled(f"deleting the ResourceClaim {min(self.ledger.left_over)}, which a failed binding left")
         if holder := cluster.gaps.device_holder:
             raise missing(CLAIM, f"resource claims: the files do not show which devices the running pod {holder} has")
         claims = list(self.unallocated.values())

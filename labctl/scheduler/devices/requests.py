@@ -8,10 +8,10 @@ from msgspec import Struct
 from labctl.common.errors import InputError, NotModelled
 from labctl.kube.cluster import Cluster
 from labctl.kube.devices import cel
-from labctl.kube.devices.types import Capacity, DeviceClaim, DeviceClass, DeviceConstraint, DeviceQuery, DeviceTaint
+from labctl.kube.devices.types import Capacity, DeviceClaim, DeviceClass, DeviceConstraint, DeviceQuery
 from labctl.kube.objects.claims import DEVICE_CLASS
-from labctl.kube.objects.quantity import milli
-from labctl.kube.objects.types import tolerates
+from labctl.kube.objects.quantity import milli, value
+from labctl.kube.objects.types import Taint, barring_taint
 from labctl.scheduler.devices.inventory import PublishedDevice
 from labctl.scheduler.devices.reading import check_features, decoded
 
@@ -37,6 +37,8 @@ class Option:
         self.admin: bool = getattr(query, "admin_access", False)
         self.device_class = decoded(cluster.objects[DEVICE_CLASS][query.device_class_name], DeviceClass)
         self.selectors = [each.cel.expression for each in (*self.device_class.spec.selectors, *query.selectors)]
+        reads_sharing = any(cel.reads(each, "allowMultipleAllocations") for each in self.selectors)
+        check_features(cluster, f"a selector of the request {name}", allowMultipleAllocations=reads_sharing)
         self.class_selectors = len(self.device_class.spec.selectors)
         self.constraints: list[int] = []  # the indexes in `Requests.constraints` of those that apply
         self._asked = {name: milli(size) for name, size in query.capacity.requests.items()} if query.capacity else {}
@@ -48,15 +50,18 @@ class Option:
             self._verdicts[device.model] = self._evaluate(device)
         return self._verdicts[device.model]
 
-    def barring_taint(self, device: PublishedDevice) -> DeviceTaint | None:
-        taints = (taint for taint in device.spec.taints if taint.effect != "None")
-        return next((taint for taint in taints if not tolerates(self.query.tolerations, taint)), None)
+    def barring_taint(self, device: PublishedDevice) -> Taint | None:
+        return barring_taint(self.query.tolerations, device.spec.taints)
 
     def consumption(self, device: PublishedDevice) -> dict[str, int] | None:
         """Return how much of each capacity this takes of the device, or None if the device cannot grant that."""
         capacities = device.spec.capacity
         amounts = {name: _granted(self._asked.get(name), capacity) for name, capacity in capacities.items()}
-        granted = {name: amount for name, amount in amounts.items() if amount is not None}
+        granted = {
+            name: amount
+            for name, amount in amounts.items()
+            if amount is not None and amount <= milli(capacities[name].value)
+        }
         return granted if len(granted) == len(amounts) and self._asked.keys() <= capacities.keys() else None
 
     def _evaluate(self, device: PublishedDevice) -> int | AllocationError | None:
@@ -126,9 +131,11 @@ def _granted(asked: int | None, capacity: Capacity) -> int | None:
     if asked is None:
         return milli(capacity.value if policy is None or policy.default is None else policy.default)
     if policy and (valid := policy.valid_range):
-        least, step = milli(valid.min), milli(valid.step or 0)
-        asked = max(asked, least)
-        asked += -(asked - least) % step if step else 0
+        if asked < milli(valid.min):
+            asked = milli(valid.min)
+        elif step := value(valid.step or 0):  # kube-scheduler counts steps in whole units
+            whole = -(-asked // 1000)
+            asked = milli(whole + -(whole - value(valid.min)) % step)
         return asked if valid.max is None or asked <= milli(valid.max) else None
     if policy and policy.valid_values:
         return next((size for size in map(milli, policy.valid_values) if size >= asked), None)

@@ -42,6 +42,7 @@ class Search:
         # For each constraint, the attribute of the device that each request got last. That is all that kube-scheduler
         # remembers for distinctAttribute.
         self._last_values: dict[int, dict[str, Attribute | None]] = {}
+        self._pools_with_counters: dict[str, Pool] = {}  # by name, those whose counters the search has read
         self._steps = self._real_steps = 0
         self.obstacles: Counter[tuple[Option, str, object]] = Counter()
 
@@ -56,7 +57,25 @@ class Search:
             if count > MOST_DEVICES_PER_CLAIM:
                 limit = f"exceeds the claim limit of {MOST_DEVICES_PER_CLAIM}"
                 raise AllocationError(f": number of requested devices {count} {limit}", claim)
+        if not self._release.searches_pools_in_order:
+            self._check_order_of_pools()
         return self._picks if self._satisfy(0, 1) else None
+
+    @property
+    def may_fail(self) -> bool:
+        """Whether `run` came across a device or a pool that gives an error if the search gets that far."""
+        return any(error for each in self._candidates.values() for _, _, error in each)
+
+    def _check_order_of_pools(self) -> None:
+        """Raise NotModelled if the random order of the pools can decide between an allocation and an error."""
+        for option, candidates in self._candidates.items():
+            if failing := {pool for device, pool, error in candidates if error and self._is_free(option, device)}:
+                usable = [pool for device, pool, error in candidates if not error and self._is_free(option, device)]
+                if len(usable) >= option.count and len(failing.union(usable)) > 1:
+                    raise NotModelled(
+                        f"on {self._site.node.name}, the pool {min(pool.name for pool in failing)} gives an error "
+                        "only if it is searched before another, and their order is random before Kubernetes 1.36"
+                    )
 
     def _count(self, option: Option) -> int:
         return len(self._candidates[option]) if option.wants_all else option.count
@@ -91,13 +110,16 @@ class Search:
         return found
 
     def _satisfy(self, request: int, orders: int) -> bool:
-        """Satisfy the requests from this index on. kube-scheduler comes by the picks so far in `orders` orders."""
+        """Satisfy the requests from this index on.
+
+        `orders` is the number of different orders in which kube-scheduler would reach the picks so far.
+        """
         if request == len(self._requests.options):
             return True
         return any(self._fill(request, option, 0, 0, orders) for option in self._requests.options[request])
 
     def _fill(self, request: int, option: Option, held: int, start: int, orders: int) -> bool:
-        """Give an option that has `held` devices the rest, from the candidate `start` on, and go on to the next."""
+        """Complete an option that has `held` devices with candidates from the index `start`, then later requests."""
         lacking = self._count(option) - held
         if option.wants_all and not self._candidates[option]:
             return False
@@ -117,9 +139,9 @@ class Search:
             self._spend(orders * (3 * factorial(len(free)) if in_any_order else 2 ** len(free)))
             return False
         for place, (device, pool, error) in free:
-            if error or not device:
-                raise error or AssertionError()
-            if self._take(option, device, pool):
+            if error:
+                raise error
+            if device and self._take(option, device, pool):
                 deeper = orders * (held + 1) if in_any_order else orders
                 if self._fill(request, option, held + 1, place + 1, deeper):
                     return True
@@ -198,6 +220,8 @@ class Search:
 
     def _exhausted_counter(self, device: PublishedDevice, pool: Pool) -> tuple[str, str] | None:
         """Return a counter of the pool that would be overdrawn with this device, if there is one."""
+        if (other := self._pools_with_counters.setdefault(pool.id[1], pool)) is not pool:
+            raise NotModelled(f"kube-scheduler mixes up the counters of the pools {other.name} and {pool.name}")
         left = dict(pool.counters)
         allocated = (each for each in pool.counted if each.id in self._ledger.taken or each.id in self._ledger.shares)
         picked = (pick.device for pick in self._picks if pick.pool is pool and pick.uses_counters)

@@ -111,6 +111,7 @@ class WaitUntil(NamedTuple):
     seconds: float
     on_timeout: Status
     patches: tuple[ObjectWrite, ...] = ()
+    undo: tuple[PatchObject, ...] = ()  # applied if the pod is rejected while it waits for this or another plugin
 
 
 class PluginError(InputError):

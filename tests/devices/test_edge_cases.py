@@ -87,6 +87,12 @@ def test_counters_of_two_pools_with_one_name_are_not_modelled(pool, is_modelled)
     assert (not scheduler(objects, "1.36").unmodelled()) == is_modelled
 
 
+@pytest.mark.parametrize(("effect", "placed"), [("None", "a"), ("NoSchedule", None), ("NoExecute", None)])
+def test_a_taint_without_an_effect_does_not_keep_pods_off_a_device(effect, placed):
+    slice_ = gpus("a", [device(0, taints=[{"key": "hot", "effect": effect}])])
+    assert settled([*BASE, slice_, claim("p"), user("p")], "1.36")[1]["p"].node == placed
+
+
 def test_pods_whose_binding_times_out_give_up_their_shared_claim():
     stuck = holding("p", bindingConditions=["Attached"], bindingFailureConditions=["Failed"])
     stuck["status"]["devices"] = [{"driver": DRIVER, "pool": "a", "device": "gpu-0"}]

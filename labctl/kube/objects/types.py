@@ -98,7 +98,8 @@ def _accepts(toleration: Toleration, value: str) -> bool:
 
 def barring_taint(tolerations: Iterable[Toleration], taints: Iterable[Taint]) -> Taint | None:
     """Return the first NoSchedule or NoExecute taint that the tolerations do not tolerate."""
-    return next((t for t in taints if t.effect != "PreferNoSchedule" and not tolerates(tolerations, t)), None)
+    barring = (each for each in taints if each.effect in ("NoSchedule", "NoExecute"))
+    return next((each for each in barring if not tolerates(tolerations, each)), None)
 
 
 class NodePreference(Strict, frozen=True):

@@ -9,7 +9,7 @@ import typer
 from labctl.cli.options import KubeVersion, Output, OutputFormat
 from labctl.course.drill import coach
 from labctl.course.drill.model import SceneModel
-from labctl.course.drill.puzzles import puzzle
+from labctl.course.drill.puzzles import kinds_in, puzzle
 from labctl.course.learning.questions import as_json
 from labctl.kube.versions import releases
 from labctl.report.console import console
@@ -43,7 +43,8 @@ def command(
         Quiz(console(stderr=output is OutputFormat.json)),
     )
     model, drawn = SceneModel(release), secrets.randbits(32) if seed is None else seed
-    turns = coach.adaptive(drawn, history) if seed is None else coach.fixed(seed)
+    kinds = kinds_in(release)
+    turns = coach.adaptive(drawn, kinds, history) if seed is None else coach.fixed(seed, kinds)
     count = count or (None if quiz.interactive else PIPED_COUNT)
     interrupted = False
     try:

@@ -1,6 +1,6 @@
 """Chooses the kind and level of the next puzzle, and stores the learner's progress."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -10,7 +10,7 @@ import msgspec
 from labctl.common.formats import StoredFormat
 from labctl.common.paths import state_dir
 from labctl.common.writing import write_atomically
-from labctl.course.drill.puzzles import KINDS, LEVELS
+from labctl.course.drill.puzzles import LEVELS
 
 FORMAT = StoredFormat("drill history", 1, key="format")
 PER_LEVEL = 2  # the number of right answers needed to reach the next level
@@ -43,21 +43,21 @@ def _path() -> Path:
     return state_dir() / "drill.json"
 
 
-def fixed(seed: int) -> Iterator[tuple[str, int]]:
+def fixed(seed: int, kinds: Sequence[str]) -> Iterator[tuple[str, int]]:
     """Yield puzzle kinds and levels in an order that the seed fixes. Each round has every kind, one level harder."""
     order = Random(seed)
     for level in count(1):
-        yield from ((kind, min(level, LEVELS)) for kind in order.sample(list(KINDS), len(KINDS)))
+        yield from ((kind, min(level, LEVELS)) for kind in order.sample(kinds, len(kinds)))
 
 
-def adaptive(seed: int, history: DrillHistory) -> Iterator[tuple[str, int]]:
+def adaptive(seed: int, kinds: Sequence[str], history: DrillHistory) -> Iterator[tuple[str, int]]:
     """Yield puzzle kinds and levels that follow the learner's history.
 
     Kinds that were answered wrongly alternate with the regular order, so that every kind still comes up.
     """
     last = ""
-    for regular, _ in fixed(seed):
-        if again := next((kind for kind in history.missed if kind in KINDS and kind != last), None):
+    for regular, _ in fixed(seed, kinds):
+        if again := next((kind for kind in history.missed if kind in kinds and kind != last), None):
             last = again
             yield again, history.level(again)
         if regular != last:

@@ -1,18 +1,22 @@
 """The kinds of puzzle. Each function generates a random scene, and returns None unless it has one clear answer."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from labctl.course.drill import screen
 from labctl.course.drill.model import SceneModel
 from labctl.course.drill.random_scenes import APPS, DISKS, GI, PORTS, TEAMS, RandomScenes, other
-from labctl.course.drill.scene import DISK, PRIORITIES, TAINT, Scene, ScenePod, cpu_text, memory_text
+from labctl.course.drill.scene import DISK, PRIORITIES, TAINT, Scene, SceneNode, ScenePod, cpu_text, memory_text
 from labctl.course.learning.questions import Question
+from labctl.kube.versions.releases import Release
 
 LEVELS = 3
 ROWS, COLUMNS = 24, 80
 CLEAR_LEAD = 12  # the winning node's least lead in points; a closer result is too hard to estimate
+DEVICES = "how many get devices"
+GPU_MODELS = ("a100", "t4")
 # Parts of the scheduler's rejection messages, in the order in which its filters run.
 REASONS = (
     "node(s) were unschedulable",
@@ -117,12 +121,44 @@ def how_many(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None
     counts, left = model.fill(scene)
     if not (left and counts):
         return None
-    why = f"{', '.join(f'{node.name} takes {counts[node.name]}' for node in nodes)}."
+    why = _shares(nodes, counts)
     if pod.init_cpu:
         rule = "the sum" if pod.sidecar else "the larger"
         why += f" Each replica needs {rule} of its init container's and its main container's CPU requests."
+    return Puzzle(scene, _how_many_question("how many fit", scene, counts, why), left)
+
+
+def how_many_get_devices(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
+    """Ask how many replicas fit if each has a claim for GPUs.
+
+    Level 1 claims one GPU. Level 2 claims several, which must be on one node, and of one model. At level 3, CPU runs
+    out first on some node.
+    """
+    nodes = [node._replace(gpus=dice.randint(2, 8), gpu_model=dice.choice(GPU_MODELS)) for node in dice.nodes(3)]
+    running = [
+        ScenePod(f"{app}-1", 500, node=node.name, gpus=dice.randrange(node.gpus))
+        for node, app in zip(nodes, dice.sample(APPS, len(nodes)), strict=True)
+    ]
+    pod = ScenePod("web", 1000 if level == 3 else 100, gpus=1)
+    if level > 1:
+        pod = pod._replace(gpus=dice.randint(2, 3), gpu_model=dice.choice(GPU_MODELS))
+    scene = Scene(tuple(nodes), tuple(running), pod, dice.choice((10, 12)))
+    counts, left = model.fill(scene)
+    if not (left and counts) or (level == 3 and counts == model.fill(scene.with_pod(pod._replace(cpu=1)))[0]):
+        return None
+    why = f"{_shares(nodes, counts)} A GPU that is already claimed is not free."
+    why += " All the GPUs of one claim must be on one node, and of the model that it selects." * (level > 1)
+    why += " That node needs enough free CPU too." * (level > 2)
+    return Puzzle(scene, _how_many_question(DEVICES, scene, counts, why), left)
+
+
+def _shares(nodes: Sequence[SceneNode], counts: Counter[str]) -> str:
+    return f"{', '.join(f'{node.name} takes {counts[node.name]}' for node in nodes)}."
+
+
+def _how_many_question(topic: str, scene: Scene, counts: Counter[str], why: str) -> Question:
     text = f"How many of the {scene.replicas} replicas are scheduled?"
-    return Puzzle(scene, Question("how many fit", text, "count", [str(counts.total())], why=why), left)
+    return Question(topic, text, "count", [str(counts.total())], why=why)
 
 
 def who_is_evicted(dice: RandomScenes, level: int, model: SceneModel) -> Puzzle | None:
@@ -212,7 +248,12 @@ KINDS: dict[str, Callable[[RandomScenes, int, SceneModel], Puzzle | None]] = {
     "how many fit": how_many,
     "who is evicted": who_is_evicted,
     "which cure": which_cure,
+    DEVICES: how_many_get_devices,
 }
+
+
+def kinds_in(release: Release) -> list[str]:
+    return [kind for kind in KINDS if kind != DEVICES or release.has_device_api]
 
 
 def puzzle(kind: str, level: int, seed: str, model: SceneModel) -> Puzzle:

@@ -1,5 +1,6 @@
 """A scene: the small cluster that a puzzle is about. The text on screen and the API objects are both built from it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from labctl.kube.objects.kinds import Object
@@ -8,6 +9,7 @@ NAMESPACE = "default"
 HOSTNAME = "kubernetes.io/hostname"
 DISK = "disk"  # the one node label that pods select by
 TAINT = "dedicated"  # the key of every taint
+DRIVER = "gpu.example.com"  # the name of the GPUs' driver, and of their DeviceClass
 PRIORITIES = (0, 10, 20, 50, 100, 200, 300, 500, 700, 1000)
 
 
@@ -21,6 +23,8 @@ class SceneNode(NamedTuple):
     taint: str = ""  # the value of the node's taint, if it has one
     effect: str = "NoSchedule"
     cordoned: bool = False
+    gpus: int = 0
+    gpu_model: str = ""
 
 
 class ScenePod(NamedTuple):
@@ -33,6 +37,8 @@ class ScenePod(NamedTuple):
     priority: int = 0
     port: int = 0
     protected: bool = False  # whether a PodDisruptionBudget that allows no disruption covers it
+    gpus: int = 0  # the number of GPUs in its own ResourceClaim
+    gpu_model: str = ""  # the model that the claim selects, if any
     # The remaining fields are set only on the pending pod.
     cpu_limit: int = 0
     init_cpu: int = 0
@@ -69,7 +75,8 @@ class Scene(NamedTuple):
     def existing_objects(self) -> list[Object]:
         """Return the API objects of the scene, except the pending pods."""
         budgets = [_budget(pod.app) for pod in self.running if pod.protected]
-        return [*map(_priority_class, PRIORITIES), *map(_node, self.nodes), *map(pod_object, self.running), *budgets]
+        pods = map(pod_object, self.running)
+        return [*map(_priority_class, PRIORITIES), *map(_node, self.nodes), *_device_objects(self), *pods, *budgets]
 
     def with_node(self, node: SceneNode) -> "Scene":
         return self._replace(nodes=tuple(node if each.name == node.name else each for each in self.nodes))
@@ -96,6 +103,8 @@ def pod_object(pod: ScenePod) -> Object:
         container["resources"]["limits"] = requests(pod.cpu_limit)
     if pod.port:
         container["ports"] = [{"containerPort": pod.port, "hostPort": pod.port}]
+    if pod.gpus:
+        container["resources"]["claims"] = [{"name": "gpus"}]
     init = _container("init", pod.init_cpu, 0) | ({"restartPolicy": "Always"} if pod.sidecar else {})
     spread = {"maxSkew": pod.max_skew, "whenUnsatisfiable": "DoNotSchedule", **_over_nodes(pod.app)}
     spec = {
@@ -107,6 +116,7 @@ def pod_object(pod: ScenePod) -> Object:
         "tolerations": pod.tolerates and [{"key": TAINT, "value": pod.tolerates, "effect": "NoSchedule"}],
         "topologySpreadConstraints": pod.max_skew and [spread],
         "affinity": _affinity(pod),
+        "resourceClaims": pod.gpus and [{"name": "gpus", "resourceClaimName": pod.name}],
     }
     return {
         "apiVersion": "v1",
@@ -150,6 +160,36 @@ def _node(node: SceneNode) -> Object:
             "conditions": [{"type": "Ready", "status": "True"}],
         },
     }
+
+
+def _device_objects(scene: Scene) -> Iterator[Object]:
+    """Yield the DeviceClass, each node's ResourceSlice and each pod's claim. Running pods' claims are allocated."""
+    free = {node.name: [f"gpu-{number}" for number in range(node.gpus)] for node in scene.nodes}
+    if any(free.values()):
+        yield _device_object("DeviceClass", DRIVER, {})
+    for node in scene.nodes:
+        if devices := [{"name": name, "attributes": {"model": {"string": node.gpu_model}}} for name in free[node.name]]:
+            pool = {"name": node.name, "generation": 1, "resourceSliceCount": 1}
+            spec = {"driver": DRIVER, "nodeName": node.name, "pool": pool, "devices": devices}
+            yield _device_object("ResourceSlice", node.name, spec)
+    for pod in (*scene.running, *scene.pending):
+        if pod.gpus:
+            yield _claim(pod, [free[pod.node].pop() for _ in range(pod.gpus)] if pod.node else [])
+
+
+def _claim(pod: ScenePod, allocated: list[str]) -> Object:
+    request: Object = {"deviceClassName": DRIVER, "allocationMode": "ExactCount", "count": pod.gpus}
+    if pod.gpu_model:
+        request["selectors"] = [{"cel": {"expression": f'device.attributes["{DRIVER}"].model == "{pod.gpu_model}"'}}]
+    claim = _device_object("ResourceClaim", pod.name, {"devices": {"requests": [{"name": "gpus", "exactly": request}]}})
+    claim["metadata"]["namespace"] = NAMESPACE
+    if results := [{"request": "gpus", "driver": DRIVER, "pool": pod.node, "device": name} for name in allocated]:
+        claim["status"] = {"allocation": {"devices": {"results": results}}}
+    return claim
+
+
+def _device_object(kind: str, name: str, spec: Object) -> Object:
+    return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
 def _priority_class(value: int) -> Object:

@@ -15,6 +15,7 @@ def lines(scene: Scene) -> list[str]:
             "STATUS": "Ready" + ",SchedulingDisabled" * node.cordoned,
             "CPU": cpu_text(node.cpu),
             "MEMORY": memory_text(node.memory),
+            "GPUS": f"{node.gpus} {node.gpu_model}" if node.gpus else "",
             "LABELS": node.disk and f"{DISK}={node.disk}",
             "TAINTS": node.taint and f"{TAINT}={node.taint}:{node.effect}",
         }
@@ -26,6 +27,7 @@ def lines(scene: Scene) -> list[str]:
             "NODE": pod.node,
             "CPU-REQUEST": cpu_text(pod.cpu),
             "MEMORY-REQUEST": memory_text(pod.memory) if pod.memory else "",
+            "GPUS-CLAIMED": str(pod.gpus or ""),
             "PRIORITY": str(pod.priority) if scene.pod.priority else "",
             "HOST-PORT": str(pod.port or ""),
             "LABELS": f"app={pod.app}" if scene.pod.avoids or any(each.protected for each in scene.running) else "",
@@ -65,6 +67,7 @@ def _fields(pod: ScenePod, replicas: int) -> dict[str, object]:
         "Requests": wanted,
         "Limits": pod.cpu_limit and f"cpu: {cpu_text(pod.cpu_limit)}",
         "Init Container": pod.init_cpu and f"requests cpu: {cpu_text(pod.init_cpu)}{restart}",
+        "Resource Claim": pod.gpus and f"one for each pod. GPUs: {pod.gpus}, model: {pod.gpu_model or 'any'}",
         "Host Port": pod.port,
         "Node-Selectors": pod.selects and f"{DISK}={pod.selects}",
         "Node Affinity": pod.prefers and f"preferred, weight 1: {DISK} in ({pod.prefers})",

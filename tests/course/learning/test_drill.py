@@ -12,7 +12,7 @@ from labctl.conform.cases import Case
 from labctl.conform.real import real_scheduler
 from labctl.course.drill import coach
 from labctl.course.drill.model import SceneModel
-from labctl.course.drill.puzzles import KINDS, LEVELS, puzzle
+from labctl.course.drill.puzzles import DEVICES, KINDS, LEVELS, kinds_in, puzzle
 from labctl.course.drill.scene import pod_object
 from labctl.kube.versions import releases
 
@@ -21,7 +21,13 @@ CONFIG = {
     "kind": "KubeSchedulerConfiguration",
     "profiles": [{"schedulerName": "default-scheduler"}],
 }
-SHAPES = list(product(KINDS, range(1, LEVELS + 1)))
+
+
+def shapes(kinds):
+    return list(product(kinds, range(1, LEVELS + 1)))
+
+
+SHAPES = shapes(kind for kind in KINDS if kind != DEVICES)  # those that are put to a real scheduler
 
 
 @pytest.fixture
@@ -35,14 +41,14 @@ def drill(cli, monkeypatch):
 
 
 def test_a_seed_fixes_the_puzzles_and_only_right_answers_pass(drill):
-    wrong, told = drill([], "--seed", 1, "--count", 15, code=1)
-    assert [each["right"] for each in wrong] == [False] * 15
+    wrong, told = drill([], "--seed", 1, "--count", 18, code=1)
+    assert [each["right"] for each in wrong] == [False] * 18
     assert Counter(each["topic"] for each in wrong) == dict.fromkeys(KINDS, 3)
     assert "not yet requested" in told
     assert "NodeResourcesFit" in told
 
     lines = [f" {each['expected'].upper()} " for each in wrong]
-    right, told = drill(lines, "--seed", 1, "--count", 15, code=0)
+    right, told = drill(lines, "--seed", 1, "--count", 18, code=0)
     assert [(each["question"], each["expected"]) for each in right] == [(w["question"], w["expected"]) for w in wrong]
     assert "nodes are available" not in told
     for screen in told.split("Puzzle ")[1:]:
@@ -55,7 +61,7 @@ def test_a_seed_fixes_the_puzzles_and_only_right_answers_pass(drill):
 @pytest.mark.parametrize("release", releases.RELEASES)
 def test_every_kind_and_level_has_one_answer_on_every_release(release):
     model = SceneModel(releases.named(release))
-    for kind, level in SHAPES:
+    for kind, level in shapes(kinds_in(releases.named(release))):
         question = puzzle(kind, level, release, model).question
         lines = question.lettered or question.choices or map(str, range(16))
         several_victims = "," in question.expected
@@ -69,16 +75,34 @@ def test_no_letter_is_a_good_guess(kind):
     assert max(sum(question.accepts(letter) for question in questions) for letter in "abcd") < 18
 
 
+@pytest.mark.parametrize("level", [1, 2, 3])
+def test_the_answer_about_devices_follows_from_what_is_shown(level):
+    for seed in range(5):
+        found = puzzle(DEVICES, level, str(seed), SceneModel(releases.DEFAULT))
+        pod = found.scene.pod
+        fit = [
+            min((node.gpus - there.gpus) // pod.gpus, (node.cpu - there.cpu) // pod.cpu)
+            for node, there in zip(found.scene.nodes, found.scene.running, strict=True)
+            if pod.gpu_model in ("", node.gpu_model)
+        ]
+        assert found.question.accepted == [str(sum(fit))]
+
+
+def test_a_release_without_the_device_api_gets_no_puzzle_about_devices(drill):
+    answers, _ = drill([], "--seed", 1, "--count", 6, "--kube-version", "1.33", code=1)
+    assert {each["topic"] for each in answers} == KINDS.keys() - {DEVICES}
+
+
 def take(history, right, turns):
     taken = []
-    for kind, level in islice(coach.adaptive(0, history), turns):
+    for kind, level in islice(coach.adaptive(0, list(KINDS), history), turns):
         history.note(kind, right(kind))
         taken.append((kind, level))
     return taken
 
 
 def test_it_gets_harder_and_comes_back_to_what_was_missed():
-    taken = take(coach.DrillHistory.load(), lambda kind: kind != "which node", 50)
+    taken = take(coach.DrillHistory.load(), lambda kind: kind != "which node", 60)
     assert Counter(kind for kind, _ in taken)["which node"] >= 20
     assert {level for kind, level in taken if kind == "which node"} == {1}
     assert [level for kind, level in taken if kind == "which cure"][:5] == [1, 1, 2, 2, 3]

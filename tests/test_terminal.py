@@ -67,7 +67,7 @@ def test_a_closed_pipe_is_quiet_and_breaks_nothing(labctl, command):
 @pytest.mark.parametrize(
     ("words", "offered"),
     [
-        ("labctl run 02", "020 021 022 023"),
+        ("labctl run 01", "010 011 012 013 014 015 016 017 018 019"),
         ("labctl show 002", "002"),
         ("labctl run 001 --on ", "sim local kind homelab"),
     ],

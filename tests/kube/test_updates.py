@@ -3,7 +3,7 @@
 import pytest
 
 import labctl
-from labctl.cluster.files.fingerprints import redact_all
+from labctl.cluster.files.fingerprints import redact_all, without_digest
 from labctl.common.errors import InputError
 from labctl.kube.objects import unknown_fields
 from labctl.kube.objects.fields import merge
@@ -196,7 +196,8 @@ def test_what_newer_releases_accept(kind, spec, status, edit, first_to_accept):
 
 def test_a_field_that_an_old_snapshot_lacks_is_no_change():
     manifest = obj("StatefulSet", "x", spec=WORKLOADS["stateful-set"][1])
-    assert not refusal(amended(redact(stored(manifest)), spec={"serviceName": None}), manifest, {})
+    old = without_digest(amended(redact(stored(manifest)), spec={"serviceName": None}))
+    assert not refusal(old, manifest, {})
 
 
 @pytest.mark.parametrize(

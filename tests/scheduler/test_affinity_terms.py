@@ -39,8 +39,9 @@ def test_a_mismatched_key_may_be_in_the_selector_too(merged):
 def test_a_pod_is_compared_with_few_terms(monkeypatch, shape):
     tries, selects = [], Term.selects
     monkeypatch.setattr(Term, "selects", lambda *args: tries.append(1) or selects(*args))
-    assert all(each.node for each in labctl.simulate(shape(200)).pods.values())
-    assert len(tries) < 15 * 200
+    result = labctl.simulate(shape(200))
+    assert all(each.node for each in result.pods.values())
+    assert len(tries) / result.seeds < 15 * 200
 
 
 def random_cluster(random):

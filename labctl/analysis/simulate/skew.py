@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+import msgspec
+
 from labctl.analysis.run import Run
 from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.kube.cluster import Cluster
@@ -34,18 +36,28 @@ class _Skews:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
+        self._known_domains: dict[bytes, dict[str, str]] = {}
 
     def of(self, pod: Template, constraint: SpreadConstraint) -> int:
         if (selector := flatten(constraint.label_selector)) is None:
             return 0
         selector += equal_to({key: pod.labels[key] for key in constraint.match_label_keys if key in pod.labels})
-        nodes = (node for node in self._cluster.nodes.values() if _counts(node, pod, constraint))
-        domains = {node.name: node.labels[constraint.topology_key] for node in nodes}
+        domains = self._domains(pod, constraint)
         counts = Counter(dict.fromkeys(domains.values(), 0))
         for other in self._by_namespace[pod.namespace]:
             if other.node in domains and matches(selector, other.template.labels):
                 counts[domains[other.node]] += 1
         return max(counts.values(), default=0) - min(counts.values(), default=0)
+
+    def _domains(self, pod: Template, constraint: SpreadConstraint) -> dict[str, str]:
+        """Return the domain of each node that the constraint counts. Most workloads share one answer."""
+        spec, keys = pod.spec, [each.topology_key for each in hard_constraints(pod)]
+        policy = constraint.topology_key, constraint.node_affinity_policy, constraint.node_taints_policy
+        inputs = msgspec.json.encode((keys, policy, spec.node_selector, spec.affinity.node_affinity, spec.tolerations))
+        if inputs not in self._known_domains:
+            nodes = (node for node in self._cluster.nodes.values() if _counts(node, pod, constraint))
+            self._known_domains[inputs] = {node.name: node.labels[constraint.topology_key] for node in nodes}
+        return self._known_domains[inputs]
 
     @cached_property
     def _by_namespace(self) -> dict[str, list[Pod]]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from labctl.cluster.api.store import Store
 from labctl.cluster.controllers.disruption import DisruptionController
-from labctl.cluster.latency import KUBECTL
+from labctl.cluster.latency import EVICTIONS, KUBECTL
 from labctl.common.errors import ApiError
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import CORDON
@@ -66,13 +66,18 @@ class Drain:
         keys = [pod.key for pod in pods if is_workload(pod)]
         self._store.random.shuffle(keys)  # kubectl evicts each pod in a goroutine of its own
         self.left |= dict.fromkeys(keys)
-        for pod in [self._cluster.pods[key] for key in keys]:
+        span = self._store.clock.latencies.draw(EVICTIONS)
+        for number, pod in enumerate([self._cluster.pods[key] for key in keys]):
             if budgets := self._budgets.protecting(pod):
                 self._waiting[budgets[0]][pod.ready, *budgets].append(pod.key)
                 self._try_after(0, budgets[0])
             else:
-                self._store.disrupt(pod, "drain")
-                self.left.pop(pod.key, None)
+                self._store.clock.after(span * number / len(keys), self._evict_unprotected, pod.key)
+
+    def _evict_unprotected(self, key: str) -> None:
+        if key in self.left:
+            del self.left[key]
+            self._store.disrupt(self._cluster.pods[key], "drain")
 
     def refused(self) -> dict[str, str]:
         """Return why each remaining pod cannot be evicted. Call this once the cluster has settled."""

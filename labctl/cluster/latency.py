@@ -14,6 +14,7 @@ class Latency(NamedTuple):
 
 CONTROLLER = Latency(0.004, 0.001, 0.02)  # from a change until a controller has seen it and written its answer
 KUBECTL = Latency(0.03, 0.002, 0.06)  # from one object that kubectl applies or evicts to the next
+EVICTIONS = Latency(0, 0.001, 0.1)  # from the first to the last of the evictions that kubectl requests at once
 SCHEDULING_CYCLE = Latency(0.001, 0.0002, 0.005)  # one attempt, and as much again for every 100 nodes that it checks
 PREEMPTION = Latency(0.01, 0.002, 0.03)  # the scheduler's requests to delete the victims of one pod
 POD_START = Latency(1, 0.002, 5)  # from a pod's binding until it is Ready

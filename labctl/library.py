@@ -231,7 +231,11 @@ def _read(
     sources: Sequence[Source], configs: list[PathOrObject | None], options: Options
 ) -> tuple[ClusterFiles, list[tuple[str, Config]]]:
     """Return the cluster and the named configs, reusing a `Loaded` source if no option changes how it is read."""
-    return _read_with_documents(sources, configs, options)[1]
+    from labctl.analysis.inputs import validation_warnings
+
+    given, named = _read_with_documents(sources, configs, options)[1]
+    validation_warnings.warn(given.refused, _progress(options))
+    return given, named
 
 
 def _read_with_documents(

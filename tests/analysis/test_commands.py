@@ -178,4 +178,4 @@ def test_large_results_are_summaries(run, ask):
     assert len(text.splitlines()) < 60
     by_count = Counter(Counter(answer["node"] for answer in ask("simulate", file)["pods"].values()).values())
     assert re.search(rf"^ 1 +{by_count[1]} ", text, re.MULTILINE)
-    assert "For 360 more pods" in flat(run("explain", file).stdout)
+    assert "360 more pods were not judged" in flat(run("explain", file).stdout)

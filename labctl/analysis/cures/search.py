@@ -8,6 +8,7 @@ from labctl.analysis.cures import workload_fixes
 from labctl.analysis.cures.cured_run import CuredRun, Versions, edited, watch_downtime
 from labctl.analysis.cures.fix import Fix, Rank
 from labctl.analysis.cures.patches import strategic_patch
+from labctl.analysis.cures.reasons import lost_data
 from labctl.analysis.cures.remedy import ObjectEdit, Remedy
 from labctl.analysis.cures.situation import Situation
 from labctl.analysis.run import Run
@@ -66,14 +67,18 @@ def situations(run: Run) -> Callable[[Ref], Situation]:
 
 
 class CureSearch:
-    """Finds cures for the workloads of a finished run. `down` holds those that had downtime in it."""
+    """Finds cures for the workloads of a finished run. `down` holds those that had downtime in it.
+
+    `cut_off` gains each workload that has no cure, and had candidates left when the search reached a limit.
+    """
 
     def __init__(self, run: Run, down: Collection[Ref], judge: Judge) -> None:
         self._run, self._down, self._judge = run, down, judge
+        self.cut_off: set[Ref] = set()
 
     def cures(self, troubled: Sequence[Situation]) -> dict[Ref, list[ProvedCure]]:
         """Return each workload's cures, the mildest first."""
-        queues = {each.ref: found for each in troubled if self._judge.runs and (found := self._candidates(each))}
+        queues = {each.ref: found for each in troubled if (found := self._candidates(each))}
         if sum(min(len(each), MOST_TRIES) for each in queues.values()) > self._judge.runs:
             crowd = sum(each.missing for each in troubled)  # they will all compete for the free capacity
             return self._together({each.ref: _strongest(self._candidates(each, crowd=crowd)) for each in troubled})
@@ -112,6 +117,8 @@ class CureSearch:
                     found.append(cure)
             else:
                 queue = sorted(queue + self._grown(ref, candidate, outcome), key=lambda each: _rank(each.fixes))
+        if queue and not found:
+            self.cut_off.add(ref)
         return sorted(found, key=lambda each: max(_rank(each.fixes), Rank.INTERRUPTS * each.remedy.causes_downtime))
 
     def _pruned(self, ref: Ref, fixes: list[Fix], outcome: _Outcome) -> tuple[list[Fix], _Outcome]:
@@ -149,6 +156,7 @@ class CureSearch:
                 else:  # go on from it only if it has removed its own obstacle
                     grown = self._grown(ref, candidate, outcome)
                     queues[ref][:0] = [each for each in _strongest(grown)[:1] if not each.repeats]
+        self.cut_off.update(ref for ref, queue in queues.items() if queue and ref not in found)
         return found
 
     def _try(self, fixes: Sequence[Fix], seed: int) -> _Outcome | None:
@@ -163,7 +171,14 @@ class CureSearch:
             return None
 
     def _solves(self, outcome: _Outcome, ref: Ref) -> bool:
-        return ref not in outcome.problems and outcome.problems.issubset(self._judge.known)
+        return ref not in outcome.problems and outcome.problems <= {*self._judge.known, *self._later_blockers(outcome)}
+
+    def _later_blockers(self, outcome: _Outcome) -> list[Ref]:
+        """Return the workloads that block a rolling drain at a node which it reaches only with the cure."""
+        before, after = self._run.rolling, outcome.run.rolling
+        if not (before and after and len(after.drained) > len(before.drained)):
+            return []
+        return sorted(each for each in outcome.problems if isinstance(each, Ref) and outcome.situation(each).blocked)
 
     def _proved(self, ref: Ref, fixes: list[Fix], outcome: _Outcome, down: set[Ref], caveat: str = "") -> ProvedCure:
         versions = edited(self._run, fixes) or {}
@@ -171,15 +186,25 @@ class CureSearch:
         caveats, is_said = [*(fix.caveat for fix in fixes), caveat], any(fix.causes_downtime for fix in fixes)
         if interrupted and not is_said:
             caveats.append(f"It causes downtime: for a while, {listed(interrupted)} has no Ready pod.")
+        if outcome.run.rolling and (later := [" ".join(each) for each in self._later_blockers(outcome)]):
+            caveats.append(f"The rolling drain then stops at {outcome.run.rolling.stopped_at}, for {listed(later)}.")
+        if emptied := _newly_emptied(self._run, outcome.run, ref):
+            caveats.append(f"The drain then loses the data in the emptyDir {listed(emptied)} of {' '.join(ref)}.")
         remedy = Remedy(
             changes=[fix.text for fix in fixes],
             edits=_edits(fixes, versions, self._run.files.stored_pending),
-            loses_data=any(fix.loses_data for fix in fixes),
+            loses_data=any(fix.loses_data for fix in fixes) or bool(emptied),
             causes_downtime=is_said or bool(interrupted),
             caveats=list(dict.fromkeys(filter(None, caveats))),
         )
         attempts = (outcome.run.attempts.get(pod.key) for pod in reversed(outcome.situation(ref).pods))
         return ProvedCure(remedy, fixes, versions, next((each for each in attempts if each and each.node), None))
+
+
+def _newly_emptied(before: Run, cured: Run, ref: Ref) -> list[str]:
+    """Return the emptyDir volumes of a workload's pods that blocked a drain, and that it evicts with the cure."""
+    lost, blocked = lost_data(cured.engine.store), situations(before)(ref).blocked
+    return sorted({name for pod in blocked for name in lost.get(pod.key, ())})
 
 
 def _rank(fixes: Sequence[Fix]) -> Rank:

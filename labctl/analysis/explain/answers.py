@@ -52,3 +52,4 @@ class Answers(Struct, frozen=True, rename="camel"):
     # What the input shows about pods that have no answer above, such as a deferred resize, in sentences.
     reasons: dict[str, list[str]] = {}
     cures: dict[str, list[Remedy]] = {}  # by the keys of `stalled` and `not_created`
+    cures_cut_off: list[str] = []  # the workloads for which the search for cures stopped at one of its limits

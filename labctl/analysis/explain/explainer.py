@@ -103,6 +103,10 @@ class Explainer:
         """The cures for what the scheduler never sees as pending, by the keys of `stalled` and `not_created`."""
         return {key: self._advisor.remedies(ref) for key, ref in self._held_up().items()} if self._run else {}
 
+    def cures_cut_off(self) -> list[str]:
+        """Return the workloads for which the search for cures has so far stopped at one of its limits."""
+        return ["/".join(ref) for ref in self._advisor.cut_off] if self._run else []
+
     def merge_replicas(self) -> None:
         """Group the pending pods that differ only in their index in a Job, or in the names of their device claims.
 
@@ -159,6 +163,7 @@ class Explainer:
             self.stalled,
             self.reasons,
             self.cures,
+            self.cures_cut_off(),
         )
 
     def one_by_one(self) -> Iterator[tuple[list[str], PodAnswer]]:

@@ -27,6 +27,7 @@ class WorkloadAdvisor:
 
     def __init__(self, run: Run, workloads: Iterable[Ref]) -> None:
         self._run, self._situation, self._refs = run, situations(run), dict.fromkeys(workloads)
+        self.cut_off: list[Ref] = []  # the workloads for which the search for cures stopped at one of its limits
 
     def improved(self, pod: Pod, workload: Ref, answer: PodAnswer) -> PodAnswer:
         """Return the answer for a pod that fits no node, with its workload's reasons and cures."""
@@ -55,6 +56,7 @@ class WorkloadAdvisor:
     def _proved(self) -> dict[Ref, list[ProvedCure]]:
         """The cures after which a workload has all its pods, and no other is worse off."""
         if count_pending(self._run.cluster) * seeds.WORK_OF_A_PLACEMENT > seeds.WORK_BUDGET:
+            self.cut_off = [ref for ref in self._refs if ref.kind != "Pod"]
             return {}
         run = Run(self._run.files, self._run.config)
         down = watch_downtime(run.engine.store)
@@ -64,7 +66,9 @@ class WorkloadAdvisor:
             return {}
         stuck = [ref for ref in self._refs if ref in known and _has_other_cures(self._situation(ref))]
         search = CureSearch(run, down, Judge(_problems, known, seeds.runs_for_cures(run)))
-        return search.cures([*map(situations(run), stuck[:MOST_WORKLOADS])])
+        proved = search.cures([*map(situations(run), stuck[:MOST_WORKLOADS])])
+        self.cut_off = [*sorted(search.cut_off), *stuck[MOST_WORKLOADS:]]
+        return proved
 
 
 def _has_other_cures(found: Situation) -> bool:

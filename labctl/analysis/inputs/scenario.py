@@ -91,7 +91,6 @@ def read(
     with_new_pods = [file for file in given if file.source in refused.sources_of_pods]
     refused.why.update(namespaces.insecure_pods(with_new_pods, found.cluster, inputs.namespace))
     refused.why = namespaces.missing(found, is_snapshot=bool(taken and not taken.simulated)) | refused.why
-    refused.warn(progress)
     doubts = _note_edits(found.edited, progress)
     # A template that differs from its pods is taken as unedited in a snapshot, or if a manifest gives the change.
     if taken or found.applied.keys() - found.edited.keys():

@@ -3,7 +3,7 @@
 Such faults do not affect placement, so a draft manifest still gets an answer. It does fail `simulate --check`.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from labctl.common.errors import InputError
 from labctl.common.progress import Progress
@@ -35,10 +35,12 @@ class ValidationWarnings:
                 except InputError as error:
                     self.why[f"{source}: {describe(obj)}"] = f"the API server would refuse it: {error}"
 
-    def warn(self, progress: Progress) -> None:
-        if self.why:
-            (subject, why), *others = self.why.items()
-            progress.note(f"warning: {subject}: {why}{' (`simulate --check` lists more)' if others else ''}")
+
+def warn(refused: Mapping[str, str], progress: Progress) -> None:
+    """Name the first refused object. `simulate` needs no warning, because it reports each as a problem."""
+    if refused:
+        (subject, why), *others = refused.items()
+        progress.note(f"warning: {subject}: {why}{' (`simulate --check` lists more)' if others else ''}")
 
 
 def _is_user_written(obj: Object) -> bool:

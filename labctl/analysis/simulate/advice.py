@@ -20,12 +20,20 @@ class FailedRun(NamedTuple):
     down: Collection[Ref]
 
 
+class Advice(NamedTuple):
+    """The cures and the reasons, by subject, and the workloads and pods for which the search for cures was cut off."""
+
+    cures: dict[str, list[Remedy]]
+    reasons: dict[str, list[str]]
+    cut_off: list[str]
+
+
 def advise(
     found: Sequence[Finding],
     runs: Sequence[FailedRun],
     findings_of: Callable[[Run], list[Finding]],
     seeds_of: Callable[[Run], Sequence[int]],
-) -> tuple[dict[str, list[Remedy]], dict[str, list[str]]]:
+) -> Advice:
     """Return the cures and the reasons for what was `found`, by subject. Each is taken from the first run that has it.
 
     `findings_of` carries out a new run, and `seeds_of` gives the other seeds with which it may end differently.
@@ -36,6 +44,7 @@ def advise(
 
     cures: dict[object, list[Remedy]] = {}
     why: dict[object, list[str]] = {}
+    cut_off: set[Ref] = set()
     known = set(map(seeds.subject_of, found))
     wanted = {seeds.subject_of(each) for each in found if not each.ignored}
     for run, findings, down in runs:
@@ -44,9 +53,12 @@ def advise(
         troubled = [*map(situations(run), refs[:MOST_WORKLOADS])]
         why |= {each.ref: reasons.of_workload(each) for each in troubled}
         judge = Judge(problems_of, known, seeds.runs_for_cures(run), seeds_of)
-        proved = CureSearch(run, down, judge).cures([each for each in troubled if each.ref in wanted])
+        search = CureSearch(run, down, judge)
+        proved = search.cures([each for each in troubled if each.ref in wanted])
         cures |= {ref: [each.remedy for each in some] for ref, some in proved.items()}
-    return (
+        cut_off |= search.cut_off | {ref for ref in refs[MOST_WORKLOADS:] if ref in wanted}
+    return Advice(
         {each.subject: cures.get(seeds.subject_of(each), []) for each in found},
         {each.subject: said for each in found if (said := why.get(seeds.subject_of(each)))},
+        sorted("/".join(ref) for ref in cut_off if not cures.get(ref)),
     )

@@ -29,6 +29,7 @@ class Finding(Struct, frozen=True):
     cause: str
     objects: tuple[Ref, ...] = ()  # the object, and then its workload if it is a pod. --ignore may name either.
     ignored: bool = False
+    refused: bool = False  # whether the cause is that the API server would refuse an applied object
 
     @classmethod
     def about(cls, ref: Ref, severity: Severity, cause: str, workload: Ref | None = None) -> "Finding":

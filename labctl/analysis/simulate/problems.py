@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Store
@@ -106,7 +108,7 @@ def of_input(files: ClusterFiles, store: Store, *, only_files: bool) -> Iterator
     found |= {"/".join(ref): why for ref, why in store.unjudged.items()}
     found |= files.doubts if only_files else {}
     yield from (_named(subject, Severity.UNKNOWN, f"cannot be judged: {why}") for subject, why in found.items())
-    yield from (_named(subject, Severity.STUCK, why) for subject, why in files.refused.items())
+    yield from (replace(_named(name, Severity.STUCK, why), refused=True) for name, why in files.refused.items())
 
 
 def from_before(

@@ -68,6 +68,7 @@ class Simulation(Struct, frozen=True, rename="camel"):
     cures: dict[str, list[Remedy]] = {}  # by problem, the best first
     reasons: dict[str, list[str]] = {}  # by problem or pod, what the input shows to lie behind it, in sentences
     lost_data: dict[str, list[str]] = {}  # the emptyDir volumes of each pod that a drain evicts
+    cures_cut_off: list[str] = []  # the objects without a cure for which the search stopped at one of its limits
 
     def by_node(self) -> Counter[str]:
         return Counter(outcome.node for outcome in self.pods.values() if outcome.node)
@@ -106,7 +107,7 @@ def simulate(
         following = range(seed, seed + 1 + seeds.worth_trying(cured, change, result.before))
         return [each for each in following if each != cured.seed]
 
-    cures, why = advice.advise(found, failed, lambda cured: _findings(cured, change), seeds_of)
+    cures, why, cut_off = advice.advise(found, failed, lambda cured: _findings(cured, change), seeds_of)
     return replace(
         result,
         problems={each.subject: each.cause for each in found},
@@ -114,6 +115,7 @@ def simulate(
         findings=found,
         seeds=1 + len(more),
         cures=cures,
+        cures_cut_off=cut_off,
         reasons={key: said for key in result.not_modelled if (said := of_pod(files.cluster, key))} | why,
     )
 

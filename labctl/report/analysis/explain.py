@@ -55,6 +55,8 @@ def show_all(out: Console, explainer: "Explainer", *, verbose: bool = False) -> 
     unsaid = {key: each for key, each in explainer.reasons.items() if not said.issuperset(each)}
     others = {key: " ".join(each) for key, each in unsaid.items() if key not in explainer.not_modelled}
     show_reasons(out, "running, but waiting for something", others, "bold yellow")
+    if cut_off := explainer.cures_cut_off():
+        out.print("", indented(remedies.cut_off(cut_off), ""), style="yellow")
     hint = " For tables and raw messages, add --verbose." * bool(groups and not verbose)
     out.print(f"\nKubernetes {explainer.kube_version}.{hint}", style="dim")
 
@@ -92,7 +94,10 @@ def _headline(explainer: "Explainer", groups: Sequence[Answered], left: int) -> 
     parts = [f"{counted(count, noun)} {state}" for (noun, state), count in counts.items() if count]
     if not parts:
         return "No pod is pending. To explain a running pod, add --pod NAME."
-    rest = f" For {counted(left, 'more pod')}, add --pod NAME or -o json." * bool(left)
+    rest = (
+        f" {counted(left, 'more pod')} {'was' if left == 1 else 'were'} not judged, because this view stops after"
+        f" {MOST_GROUPS} groups of pods. Add --pod NAME, or -o json for all."
+    ) * bool(left)
     return "" if len(parts) == len(groups) == 1 and not left else f"{joined(parts)}.{rest}"
 
 

@@ -20,4 +20,5 @@ def print_all(explainer: Explainer, progress: Progress) -> None:
                 advance(1)
     rest = map(encode, (explainer.not_modelled, explainer.not_created, explainer.unread, explainer.stalled))
     write(b'%s\n}, "notModelled": %s, "notCreated": %s, "unread": %s, "stalled": %s' % (opening, *rest))
-    write(b', "reasons": %s, "cures": %s}\n' % (encode(explainer.reasons), encode(explainer.cures)))
+    rest = map(encode, (explainer.reasons, explainer.cures, explainer.cures_cut_off()))
+    write(b', "reasons": %s, "cures": %s, "curesCutOff": %s}\n' % tuple(rest))

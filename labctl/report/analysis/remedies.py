@@ -6,12 +6,19 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from labctl.report.console import indented
-from labctl.report.wording import counted, spoken
+from labctl.report.wording import counted, some, spoken
 
 if TYPE_CHECKING:
     from labctl.analysis.cures.remedy import Remedy
 
 ACTIONS = {"patch": "Edit", "recreate": "Recreate", "create": "Create", "delete": "Delete"}
+
+
+def cut_off(names: Sequence[str]) -> str:
+    """Return a sentence on the workloads and pods for which the search for cures stopped at one of its limits."""
+    return (
+        f"The search for cures was cut off at its limit, so it may have missed one for {some([*map(spoken, names)])}."
+    )
 
 
 def show(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.analysis.simulate.simulation import Question, Simulation
+from labctl.report.analysis import remedies
 from labctl.report.analysis.simulate import rolling
 from labctl.report.analysis.simulate.problems import LABELS, described, owner_of
 from labctl.report.wording import counted, joined, shared_domain, some, spoken
@@ -58,7 +59,11 @@ def placements(result: Simulation) -> str:
 
 
 def events(result: Simulation) -> Iterator[str]:
-    """Yield a sentence each on the changed workloads that have no problem, the evictions and the placements."""
+    """Yield sentences on the result's limits, the changed workloads that have no problem, evictions and placements."""
+    if result.cures_cut_off:
+        yield remedies.cut_off(result.cures_cut_off)
+    if any(each.refused for each in result.findings):
+        yield "The rest of the simulation assumes that what is refused has been corrected."
     if result.rolling:
         yield from rolling.progress(result.rolling)
     troubled = {owner_of(result, each) for each in (*result.findings, *result.earlier_findings)}
@@ -114,7 +119,7 @@ def _harm(result: Simulation, findings: Sequence[Finding]) -> str:
     worst: dict[str, Severity] = {}
     for severity in list(Severity)[:-1]:
         for each in findings:
-            if each.severity is severity:
+            if each.severity is severity and not each.refused:
                 worst.setdefault(owner_of(result, each), severity)
     pods = {each.subject for each in findings if each.objects and each.objects[0].kind == "Pod"}
     parts = []
@@ -126,4 +131,4 @@ def _harm(result: Simulation, findings: Sequence[Finding]) -> str:
         who = joined([counted(count, noun) for noun, count in nouns.items()])
         who = f"{who} are" if len(names) > 1 else f"{'the pod ' * (names[0] in pods)}{spoken(names[0])} is"
         parts.append(f"{who} {LABELS[severity].lower()}")
-    return joined(parts)
+    return joined(parts + ["the API server would refuse at least one object"] * any(each.refused for each in findings))

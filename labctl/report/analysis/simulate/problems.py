@@ -55,8 +55,11 @@ def problems_of(result: Simulation, *, raw: bool = False) -> list[Problem]:
 
 
 def owner_of(result: Simulation, finding: Finding) -> str:
-    """Return the name under which a finding is reported. For a workload's pod, that is the workload's."""
-    workload = "/".join(finding.objects[-1]) if finding.objects else ""
+    """Return the name under which a finding is reported. For a workload's pod, that is the workload's.
+
+    A refused object keeps its subject, which names its file.
+    """
+    workload = "/".join(finding.objects[-1]) if finding.objects and not finding.refused else ""
     return workload if workload in result.workloads else finding.subject
 
 
@@ -104,7 +107,7 @@ def _problem(result: Simulation, by_owner: dict[str, list[Finding]], remark: str
         next((result.cures[each.subject] for each in same if result.cures.get(each.subject)), [])
         for same in by_owner.values()
     )
-    label = LABELS[first.severity] + remark
+    label = ("Refused" if first.refused else LABELS[first.severity]) + remark
     return Problem(first.severity, label, list(by_owner), cause, list(dict.fromkeys(reasons)), _distinct(cures))
 
 

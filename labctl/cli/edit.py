@@ -12,7 +12,8 @@ from typing import Annotated
 import typer
 
 from labctl.cli.options import InventoryFile, On, opened
-from labctl.common.errors import InputError, LabError
+from labctl.common.errors import InputError
+from labctl.common.progress import Progress
 from labctl.common.writing import write_atomically
 from labctl.report.console import console
 from labctl.report.progress import TerminalProgress
@@ -35,10 +36,15 @@ def command(
     """
     if (name := find(inventory).target_name(on)) in ("sim", "local"):
         raise InputError(f"{name} has no real host. Name a kind cluster or one of your own with --on.")
-    with opened(on, inventory, None, TerminalProgress(), read_only=True, report=False) as target:
+    progress = TerminalProgress()
+    with opened(on, inventory, None, progress, read_only=True) as target:
         chosen = _chosen(target, host)
-        outcome = "Saved" if _edit(chosen, path) else "You did not change"
-    console().print(f"{outcome} {chosen.name}:{path}.", soft_wrap=True)
+        if _edit(chosen, path, progress):
+            outcome = f"Saved {chosen.name}:{path}."
+        else:
+            outcome = f"You did not change {chosen.name}:{path}. If your editor is still open, set EDITOR to a command"
+            outcome += " that waits, such as `code --wait`."
+        console().print(outcome, soft_wrap=True)
 
 
 def _chosen(target: Target, name: str | None) -> Host:
@@ -48,8 +54,8 @@ def _chosen(target: Target, name: str | None) -> Host:
     return hosts[0]
 
 
-def _edit(host: Host, path: str) -> bool:
-    """Let the user edit a copy of the file, and return whether it changed. The copy stays if it cannot be saved."""
+def _edit(host: Host, path: str, progress: Progress) -> bool:
+    """Let the user edit a copy of the file, and return whether it changed. Edits that cannot be saved are kept."""
     if not posixpath.isabs(path) or not host.stat(posixpath.dirname(path)):
         raise InputError(f"{path} is not an absolute path in a folder that exists on {host.name}.")
     if (info := host.stat(path)) and info.kind != "file":
@@ -60,11 +66,16 @@ def _edit(host: Host, path: str) -> bool:
     try:
         _run_editor(copy)
         if changed := (after := _content(copy)) != (before or b""):
+            if not after.strip():
+                raise InputError(f"The file is empty, so {host.name}:{path} was not replaced.")
             if host.read(path) != before:
                 raise InputError(f"Something else changed {host.name}:{path} while you edited, so it was not saved.")
             host.replace(path, after, info.access if info else ROOT_ONLY)
-    except LabError as error:
-        error.args = (f"{error}\nYour copy is {copy}.",)
+    except BaseException:
+        if copy.is_file() and copy.read_bytes().strip() not in (b"", (before or b"").strip()):
+            progress.warn(f"Your edited copy is {copy}.")
+        else:
+            shutil.rmtree(copy.parent)
         raise
     shutil.rmtree(copy.parent)
     return changed

@@ -1,5 +1,6 @@
 """`labctl edit`, with shell commands as editors."""
 
+import re
 import tempfile
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def test_a_file_that_changed_meanwhile_is_not_overwritten_and_the_edit_is_kept(e
 
     said = edit("echo new >>", code=2, through=w.tapped(target, around)).stderr
     assert target.hosts[1].read(FILE) == b"theirs\n"
-    assert Path(said.rpartition("Your copy is ")[2].removesuffix(".\n")).read_text() == "old\nnew\n"
+    assert Path(re.search(r"Your edited copy is (.*)\.\n", said)[1]).read_text() == "old\nnew\n"
 
 
 @pytest.mark.parametrize(
@@ -56,13 +57,15 @@ def test_a_file_that_changed_meanwhile_is_not_overwritten_and_the_edit_is_kept(e
     [
         ("false >", {}, "exited with 1"),
         ("rm", {}, "cannot read"),
+        ("echo >", {}, "The file is empty"),
         ("echo new >", {"path": "relative.yaml"}, "not an absolute path"),
         ("echo new >", {"path": "/etc/kubernets/a.yaml"}, "folder that exists"),
         ("echo new >", {"path": "/etc/kubernetes"}, "is a folder"),
         ("echo new >", {"host": ()}, "--host: cp, cp2, cp3"),
     ],
 )
-def test_a_mistake_changes_nothing(edit, target, editor, options, cause):
+def test_a_mistake_changes_nothing(edit, target, tmp_path, editor, options, cause):
     before = w.files(target)
     assert cause in edit(editor, code=2, **options).stderr
     assert w.files(target) == before
+    assert not list(tmp_path.glob("labctl-*"))

@@ -68,6 +68,7 @@ FORM = [
     (workload("Deployment", minReadySeconds=600), "must be greater than minReadySeconds"),
     (workload("DaemonSet", {"containers": [CONTAINER | {"volumeMounts": [MOUNT]}]}), 'name: Not found: "data"'),
     (pod(name="App"), 'containers[0].name: Invalid value: "App": a lowercase RFC 1123 label must consist of lower'),
+    (pod({"hostname": "Bad_Name"}), 'spec.hostname: Invalid value: "Bad_Name": a lowercase RFC 1123 label must'),
     (pod(image=""), "spec.containers[0].image: Required value"),
     (pod(imagePullPolicy="always"), 'imagePullPolicy: Unsupported value: "always": supported values: "Always", "If'),
     (pod({"initContainers": [CONTAINER]}), 'spec.initContainers[0].name: Duplicate value: "app"'),
@@ -171,6 +172,8 @@ def test_a_wrong_form_is_answered_but_fails_the_check(obj, words, caplog):
     [why] = (why for why in labctl.simulate([node("a"), obj]).problems.values() if "Pending" not in why)
     assert "the API server would refuse it" in why
     assert words in why
+    assert words not in caplog.text  # simulate says it once, as a problem. Other commands have only the warning.
+    labctl.explain([node("a"), obj])
     assert words in caplog.text
 
 

@@ -47,7 +47,7 @@ def command(
     on: multi_target.Ons = None,
     dry_run: Dry = False,
     keep: Annotated[
-        bool, typer.Option("--keep", help="Over SSH, also keep cordons, taints and large pods until the teardown.")
+        bool, typer.Option("--keep", help="On your own cluster, keep cordons, taints and large pods too.")
     ] = False,
     teardown: Annotated[bool, typer.Option("--teardown", help="Tear each exercise down after it has run.")] = False,
     step: Annotated[

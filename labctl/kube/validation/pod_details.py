@@ -67,6 +67,8 @@ class _PodSpec(Loose, frozen=True):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduling_gates: tuple[Object, ...] = ()
     node_name: str = ""
+    hostname: str = ""
+    subdomain: str = ""
     host_network: bool = False
     restart_policy: str = ""
     dns_policy: str = ""
@@ -91,6 +93,9 @@ def check(spec: Object, path: str, claims: tuple[str, ...] = ()) -> None:
 def _check_json(json: bytes, path: str, claims: tuple[str, ...]) -> None:
     """Check a pod spec that is given as JSON, so that the cache can skip a spec that has already passed."""
     spec = convert(msgspec.json.decode(json), _PodSpec, path)
+    for field, name in (("hostname", spec.hostname), ("subdomain", spec.subdomain)):
+        if name:
+            check_name(name, f"{path}.{field}", "label")
     if spec.node_name and spec.scheduling_gates:
         raise FieldError(f"{path}.nodeName", "Forbidden: cannot be set until all schedulingGates have been cleared")
     one_of(f"{path}.restartPolicy", spec.restart_policy, "Always", "OnFailure", "Never")

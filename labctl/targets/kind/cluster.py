@@ -86,6 +86,8 @@ def up(request: KindRequest, progress: Progress, *, create: bool = True) -> Kind
         if (saved := _load()) and _exists(saved):
             _refuse_other_request(saved, request)
             return _restart(saved, request, progress)
+        if saved and saved.complete:
+            raise TargetError(f"{_not_found(saved)}\nIf it was deleted, run `labctl kind down`, and then try again.")
         if not create:
             raise TargetError(NO_CLUSTER)
         if saved:
@@ -97,6 +99,8 @@ def down(progress: Progress) -> str | None:
     """Delete the cluster, and return its name. Return None if there is none."""
     with _lock():
         if saved := _load():
+            if saved.complete and not _exists(saved):
+                progress.warn(f"{_not_found(saved)}\nThere, `kind delete cluster --name {saved.name}` deletes it.")
             _delete(saved, progress)
     return saved.name if saved else None
 
@@ -200,6 +204,10 @@ def _delete_unfinished(saved: SavedCluster, progress: Progress) -> None:
 
 def _exists(saved: SavedCluster) -> bool:
     return saved.complete and bool(Engine(saved.engine).nodes(saved.name))
+
+
+def _not_found(saved: SavedCluster) -> str:
+    return f"{saved.engine} cannot find labctl's kind cluster {saved.name}. It may be running in another context."
 
 
 def _target(saved: SavedCluster, progress: Progress) -> KindTarget:

@@ -108,3 +108,12 @@ def test_cleaning_up_creates_no_cluster(docker, kind, run, command):
     with pytest.raises(TargetError, match="labctl kind up"):
         run(*command.split(), "--on", "kind")
     assert not (paths.state_dir() / "kind").exists()
+
+
+def test_a_cluster_that_may_run_in_another_context_is_not_silently_forgotten(docker, kind, run):
+    saved = {"version": 1, "name": "labctl-abc123", "engine": "docker", "topology": "pair", "image": "a/b:1"}
+    (paths.state_dir() / "kind").mkdir(parents=True)
+    (paths.state_dir() / "kind/cluster.json").write_text(json.dumps(saved | {"complete": True}))
+    with pytest.raises(TargetError, match="another context"):
+        run("kind", "up")
+    assert "kind delete cluster --name labctl-abc123" in " ".join(run("kind", "down").stderr.split())

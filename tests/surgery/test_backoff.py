@@ -154,10 +154,20 @@ def test_the_controller_manager_is_started_before_the_schedulers_lease_is_waited
         session.apiserver({"profiling": "false"})
 
 
-def test_controllers_that_do_not_come_back_are_reported(sim):
+def test_a_change_that_stops_the_controllers_is_rolled_back(sim, host):
     metadata = {"name": "kube-controller-manager", "namespace": "kube-system"}
-    spec = {"holderIdentity": "cp_1", "renewTime": "2026-01-01T00:00:00.000000Z"}
-    sim.api.create({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
-    with begin(sim, notes := w.Notes()) as session:
+    lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata}
+    sim.api.create(lease | {"spec": {"holderIdentity": "cp_1", "renewTime": "2026-01-01T00:00:00.000000Z"}})
+    with begin(sim) as session:  # Controllers that were not running before do not block a change.
+        session.apiserver({"profiling": "true"})
+    original, renewals = host.read(w.API_MANIFEST), count()
+
+    def around(call, perform):
+        if call.args[:2] == ("Lease", "kube-controller-manager") and host.read(w.API_MANIFEST) == original:
+            return lease | {"spec": {"holderIdentity": "cp_1", "renewTime": str(next(renewals))}}
+        return perform()
+
+    target = w.tapped(held_after(sim, "kube-controller-manager", lambda call: False), around)
+    with pytest.raises(TargetError, match="kube-controller-manager to renew its Lease"), begin(target) as session:
         session.apiserver({"profiling": "false"})
-    assert "kube-controller-manager to renew its Lease" in notes.text
+    assert host.read(w.API_MANIFEST) == original

@@ -113,6 +113,7 @@ class Pending(Struct, frozen=True):
     with_scheduler: bool = False  # for kube-apiserver: whether a scheduler worked before, and so has to again
     proved: bool = False  # whether every host has verified the change, so that only the journals need updating
     interim: Version | None = None  # a temporary manifest that ends the kubelet's back-off
+    with_controllers: bool = False  # like `with_scheduler`, for kube-controller-manager
 
     def wrote(self, path: str, version: Version | None) -> bool:
         """Whether this change is what put `version` at `path`."""

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from labctl.common.errors import Overdue, TargetError
+from labctl.common.errors import TargetError
 from labctl.common.progress import Progress
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS, NAMESPACE, SCHEDULER
 from labctl.kube.config import Config, from_configz
@@ -19,7 +19,6 @@ from labctl.surgery.rollout.lease import LeaseReading, lease, read
 from labctl.targets.base import Component, Target, wait
 
 STARTS = 3
-CONTROLLERS_TIMEOUT = 45  # seconds; three times the default duration of the controller manager's Lease
 
 T = TypeVar("T")
 
@@ -37,6 +36,7 @@ class Goal(Struct, frozen=True):
     old_process: str
     must_restart: bool
     with_scheduler: bool  # for kube-apiserver: whether a scheduler worked before, and so has to again
+    with_controllers: bool  # the same for kube-controller-manager
 
 
 class RunningComponent(Struct, frozen=True):
@@ -136,14 +136,12 @@ class Proof:
         for component in [SCHEDULER] * self._goal.with_scheduler + [CONTROLLER_MANAGER]:
             self._await_restart(component)
         config = self._await_scheduler_after_outage() if self._goal.with_scheduler else None
-        self._await_controller_manager()
+        if self._goal.with_controllers:
+            self._await_controller_manager()
         return config
 
     def _await_controller_manager(self) -> None:
-        """Wait for the controllers to work again, so that another restart cannot prolong their outage.
-
-        Only their Lease shows that they work. The change is kept without it, since they may not have worked before.
-        """
+        """Wait for the controllers to work again, which only their Lease can show."""
 
         def reading() -> LeaseReading | None:
             self._tick()
@@ -151,13 +149,7 @@ class Proof:
             return self._ask(lambda: read(self._target.api, CONTROLLER_MANAGER, NAMESPACE))
 
         if (first := reading()) and first.holder:
-            what, clock = f"{CONTROLLER_MANAGER} to renew its Lease", self._target.clock
-            try:
-                wait(clock, self._progress, what, lambda: reading() not in (None, first), CONTROLLERS_TIMEOUT)
-            except Overdue as error:
-                self._progress.warn(
-                    f"labctl {error}. Its log is in /var/log/pods/kube-system_{CONTROLLER_MANAGER}-*/ on the host."
-                )
+            self._unless_crashed(f"{CONTROLLER_MANAGER} to renew its Lease", lambda: reading() not in (None, first))
 
     def _await_scheduler_after_outage(self) -> Config:
         """Wait for the scheduler to work again. It exits when it loses the API, so a crash is no failure here."""

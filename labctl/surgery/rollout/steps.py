@@ -11,6 +11,7 @@ from labctl.surgery.editing.change import Plan
 from labctl.surgery.journal.entries import Files, Ledger, Pending, Revision, Setting
 from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import baseline, survey
+from labctl.surgery.rollout.backoff import CONTROLLER_MANAGER
 from labctl.surgery.rollout.proof import Goal
 from labctl.targets.base import ROOT_ONLY, Access, Target
 from labctl.targets.staticpods import NoManifest
@@ -94,7 +95,8 @@ def goal(target: Target, store: JournalStore, change: Pending, files: Files, con
         config = config or survey.config_of(target, store, change.manifest, files)
     must_restart = (old and old.pod) != (new and new.pod)
     revision = new.revision if new else None
-    return Goal(change.component, revision, config, change.process, must_restart, change.with_scheduler)
+    clients = change.with_scheduler, change.with_controllers
+    return Goal(change.component, revision, config, change.process, must_restart, *clients)
 
 
 def _pending(
@@ -106,8 +108,11 @@ def _pending(
     process: str,
     ledger: Ledger | None,
 ) -> Pending:
-    with_scheduler = component == APISERVER and store.host.component(SCHEDULER).state == "running"
-    return Pending(component, manifest, before, after, process, ledger, with_scheduler)
+    scheduler, controllers = (
+        component == APISERVER and store.host.component(client).state == "running"
+        for client in (SCHEDULER, CONTROLLER_MANAGER)
+    )
+    return Pending(component, manifest, before, after, process, ledger, scheduler, with_controllers=controllers)
 
 
 def _access_of_new_file(store: JournalStore, now: Files, manifest: str) -> Access:

@@ -140,3 +140,11 @@ def test_list_fits_80_columns_with_20_clusters(cli):
     (failed,) = (line.split() for line in shown.splitlines() if "FAIL" in line)
     assert (failed[0], failed[4]) == ("student-07", "FAIL")
     assert not any(each["learned"] for each in json.loads(cli("list", "-o", "json").stdout)["exercises"])
+
+
+@pytest.mark.parametrize(("options", "changed"), [((), 0), (("--keep",), 1)])
+def test_keep_leaves_a_cordon_that_a_run_otherwise_undoes(cli, clusters, exercise, options, changed):
+    exercise("100", "lab.cordon(lab.pick(1)[0])")
+    cli("run", "100", "--on", "lab-*", "--yes", *options)
+    statuses = targets(cli("status", "--on", "lab-*", "-o", "json")).values()
+    assert [len(each["changed_nodes"]) for each in statuses] == [changed] * 2

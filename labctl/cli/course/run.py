@@ -84,7 +84,7 @@ def command(
     disrupting = [each for each in exercises if ids and isinstance(each, Exercise) and each.disrupts]
     action = f"run {' '.join(exercise.id for exercise in exercises)}"
     action += "".join(f" ({exercise.id} {exercise.disrupts})" for exercise in disrupting)
-    settings = RunSettings(found.folder, topology, source and reader.root_of(source), seed, keep)
+    settings = RunSettings(found.folder, topology, source and reader.root_of(source), seed, keep=keep)
     options = batch.BatchOptions(
         whole_course=not ids, save=not dry_run, tear_down=teardown, as_expected=record_expected
     )

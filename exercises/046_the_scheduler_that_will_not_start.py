@@ -73,7 +73,9 @@ def _packs(now: ClusterState) -> bool:
 
 
 def do(lab: Lab) -> None:
-    right, wrong, _, cause = FAULTS[lab.vary("fault", "field", FAULTS)]
+    # On a release that is not proved, the simulator assumes that a name it does not know is new, and not misspelt.
+    faults = list(FAULTS) if lab.release.proved else ["profile", "weight"]
+    right, wrong, _, cause = FAULTS[lab.vary("fault", faults[0], faults)]
     config, replicas = CONFIG.format(weight=lab.vary("weight", 5, range(2, 10))), lab.vary("replicas", 3, (2, 3, 4))
     batch = deployment("batch", replicas, cpu=50, schedulerName="packer")
     lab.challenge(

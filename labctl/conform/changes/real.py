@@ -84,6 +84,11 @@ class RealCluster:
     def record(self, change: ChangeCase) -> ChangeRecording:
         """Build the case's cluster from its history, run the change once, and return the recording."""
         random = Random(change.name)
+        before = self.build(change, random)
+        return ChangeRecording(FORMAT.version, change, before, [self._run(change, Pace.STEADY, random)])
+
+    def build(self, change: ChangeCase, random: Random) -> list[Object]:
+        """Replace the cluster with the one that the case's history gives, and return its dump."""
         self._clear()
         kubelet = ApiKubelet(self._api, self._mirror, Pace.HASTY, random, long_ago=True)
         for files in change.history:
@@ -92,8 +97,7 @@ class RealCluster:
         for event in change.past:
             self._enact(event, kubelet)
             self._settler.settle(kubelet)
-        before = self._dump()
-        return ChangeRecording(FORMAT.version, change, before, [self._run(change, Pace.STEADY, random)])
+        return self._dump()
 
     def again(self, recording: ChangeRecording, pace: Pace) -> ChangeRecording:
         """Return the recording with one more real run.
@@ -101,15 +105,19 @@ class RealCluster:
         The cluster is restored from the recording, because repeating its history could give a different cluster.
         """
         random = Random(f"{recording.change.name} {len(recording.runs)}")
-        self._clear()
-        self._restore(recording.before, recording.change)
-        self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random))
-        if _placement(self._dump()) != _placement(recording.before):
-            raise TargetError(f"the cluster of {recording.change.name} changed after it was restored for another run")
+        self.go_back_to(recording.before, recording.change, random)
         run = self._run(recording.change, pace, random)
         if not recording.counts_placed:
             del run.rest[PLACED]
         return msgspec.structs.replace(recording, runs=[*recording.runs, run])
+
+    def go_back_to(self, dump: Sequence[Object], change: ChangeCase, random: Random) -> None:
+        """Replace the cluster with the one in a dump that `build` returned for this case."""
+        self._clear()
+        self._restore(dump, change)
+        self._settler.settle(ApiKubelet(self._api, self._mirror, Pace.STEADY, random))
+        if _placement(self._dump()) != _placement(dump):
+            raise TargetError(f"the cluster of {change.name} changed after it was restored for another run")
 
     def _enact(self, event: PastEvent, kubelet: ApiKubelet) -> None:
         if event.action in (Action.RESTART, Action.UNDO):
@@ -120,8 +128,16 @@ class RealCluster:
             kubelet.act(event.action, pods)
 
     def _run(self, change: ChangeCase, pace: Pace, random: Random) -> RealRun:
-        self._settler.outlast_back_offs()
         bound_before = bound_pods(self._mirror.of("Pod"))
+        with self._settled_after(change, pace, random) as drain:
+            objects = self._mirror.of(*self._mirror.kinds)
+        counts = census(objects, {pod["metadata"]["uid"] for pod in drain.left})
+        return RealRun(pace, counts | {PLACED: Counts(len(bound_pods(objects) - bound_before))}, _placement(objects))
+
+    @contextmanager
+    def _settled_after(self, change: ChangeCase, pace: Pace, random: Random) -> Iterator[KubectlDrain]:
+        """Make the change and let the cluster settle. Any outage lasts until the end of the block."""
+        self._settler.outlast_back_offs()
         self._apply(change.files, change.helm)
         if change.files and (change.lose or change.drain or change.unreachable):
             self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random))
@@ -133,9 +149,7 @@ class RealCluster:
         with Outage(self._plane, self._api, self._mirror, silent).running(self._settler):
             drain = KubectlDrain(self._api, self._mirror, selected(nodes, change.drain), random)
             self._settler.settle(ApiKubelet(self._api, self._mirror, pace, random), drain.evict)
-            objects = self._mirror.of(*self._mirror.kinds)
-        counts = census(objects, {pod["metadata"]["uid"] for pod in drain.left})
-        return RealRun(pace, counts | {PLACED: Counts(len(bound_pods(objects) - bound_before))}, _placement(objects))
+            yield drain
 
     def _apply(self, files: Sequence[Object], helm_version: int) -> None:
         if not files:
@@ -148,7 +162,7 @@ class RealCluster:
         if chart:
             charts.upgrade(helm_version, chart, self._plane.kubeconfig, self._namespace)
 
-    def _run_kubectl(self, files: Sequence[Object], *command: str) -> None:
+    def _run_kubectl(self, files: Sequence[Object], *command: str) -> bytes:
         options = [f"--kubeconfig={self._plane.kubeconfig}", f"--cache-dir={self._plane.folder / 'kubectl'}"]
         options += ["--validate=false", "-f", "-"] if files else []
         done = subprocess.run(
@@ -159,6 +173,7 @@ class RealCluster:
         )
         if done.returncode:
             raise TargetError(f"kubectl {command[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout
 
     @staticmethod
     def _outlast(replica_sets: Sequence[Object]) -> None:

@@ -79,10 +79,7 @@ class Link:
 
     def dial(self, host: str, port: int) -> socket.socket:
         """Open a TCP connection from the SSH host to an address. No local port is opened for other users to find."""
-        channel = self.reconnector.retry(partial(self._forward, host, port))
-        ours, theirs = socket.socketpair()
-        Thread(target=relay, args=(theirs, channel), daemon=True).start()
-        return ours
+        return _as_socket(self.reconnector.retry(partial(self._forward, host, port)))
 
     def close(self) -> None:
         """Close the connection, and stop any thread that is waiting to reconnect."""
@@ -149,10 +146,12 @@ class Link:
         if hop.via:
             jump = self._connect(hop.via).transport
             try:
-                return jump.open_channel("direct-tcpip", (hop.host, hop.port), ("127.0.0.1", 0), timeout=hop.timeout)
+                channel = jump.open_channel("direct-tcpip", (hop.host, hop.port), ("127.0.0.1", 0), timeout=hop.timeout)
             except paramiko.SSHException as error:
                 where = f"{hop.name} ({hop.host} port {hop.port})"
                 raise _not_forwarded(hop.via, where, error, unanswered=Disconnected) from None
+            # Closing a channel raises if the jump host has gone, and paramiko's own thread would print that error.
+            return self._opened.enter_context(_as_socket(channel))
         if hop.proxy_command:
             return self._proxied(hop, hop.proxy_command)
         source = (address, 0) if (address := hop.setting("BindAddress")) else None
@@ -190,6 +189,13 @@ def _not_forwarded(hop: Hop, where: str, error: Exception, unanswered: type[Targ
 def _cause(error: Exception) -> str:
     text = getattr(error, "strerror", None) or str(error) or "the other end closed it"
     return "what answers there is not an SSH server, or it hung up" if "protocol banner" in text else text
+
+
+def _as_socket(channel: Any) -> socket.socket:
+    """Return a socket that is connected to an SSH channel. Closing either one closes the other."""
+    ours, theirs = socket.socketpair()
+    Thread(target=relay, args=(theirs, channel), daemon=True).start()
+    return ours
 
 
 def relay(near: socket.socket, channel: Any) -> None:

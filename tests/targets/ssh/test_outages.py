@@ -67,6 +67,25 @@ def test_an_outage_of_the_host_behind_a_jump_host(laptop, sshd):
     assert host.stat("/").kind == "folder"
 
 
+def test_closing_raises_in_no_thread_when_the_jump_host_has_gone(laptop, sshd, monkeypatch):
+    def gone(message):
+        raise EOFError
+
+    laptop.serve("jump")
+    laptop.configure("Host cp\n ProxyJump jump")
+    opened, open_channel = [], paramiko.Transport.open_channel
+    monkeypatch.setattr(
+        paramiko.Transport, "open_channel", lambda jump, *a, **k: opened.append(jump) or open_channel(jump, *a, **k)
+    )
+    monkeypatch.setattr(threading, "excepthook", (errors := []).append)
+    connection = laptop.host("cp").transport
+    inner = connection.open()
+    opened[0]._send_user_message = gone
+    connection.close()
+    inner.join()
+    assert errors == []
+
+
 def test_a_delayed_write_cannot_overwrite_a_later_one(host, sshd, tmp_path):
     script = cut_by_script(sshd, tmp_path) + '[ -z "$first" ] || sleep 2; echo old >>"$1"'
     host.shell.run("write", script, f"{tmp_path}/file")

@@ -58,6 +58,13 @@ def run():
 
 
 @pytest.fixture
+def one_run(monkeypatch):
+    """`simulate` tries no other seed and no cure, which are most of its work, for a test that reads neither."""
+    monkeypatch.setattr("labctl.analysis.simulate.seeds.MOST_SEEDS", 1)
+    monkeypatch.setattr("labctl.analysis.simulate.seeds.runs_for_cures", lambda run: 0)
+
+
+@pytest.fixture
 def ask(run):
     return lambda *args: json.loads(run(*args, "-o", "json").stdout)
 

@@ -21,7 +21,7 @@ from tests.analysis.objects import saved
 
 @pytest.mark.parametrize("controllers", [False, True])
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_a_workload_is_what_its_name_says(ask, name, controllers):
+def test_a_workload_is_what_its_name_says(ask, one_run, name, controllers):
     result = ask("simulate", saved("w", WORKLOADS[name][0](Shape(30, 20, apps=3, controllers=controllers))))
     assert len(result["pods"]) == 20
     assert sum(not pod["node"] for pod in result["pods"].values()) == (2 if name == "mixed" else 0)
@@ -35,7 +35,7 @@ def test_the_production_dump_is_at_rest(ask):
 
 
 @pytest.mark.parametrize("name", [*FEATURES, *GROWING])
-def test_a_shape_gives_the_model_its_work(ask, name):
+def test_a_shape_gives_the_model_its_work(ask, one_run, name):
     objects = FEATURES[name][0](12, True) if name in FEATURES else GROWING[name][0](12)
     result = ask("simulate", saved("w", objects), *OPTIONS.get(name, ()))
     assert not result["notModelled"]

@@ -39,7 +39,7 @@ def counts(result, workload):
         ("small nodes lost-node", "ReplicaSet/default/web-abc", (0, 0, 1), "Insufficient cpu"),
     ],
 )
-def test_a_real_cluster_ended_so(ask, given, workload, right, why):
+def test_a_real_cluster_ended_so(ask, one_run, given, workload, right, why):
     result = ask("simulate", *files(*given.split()))
     assert counts(result, workload) == right
     said = result["workloads"][workload]["why"]

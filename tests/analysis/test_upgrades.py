@@ -73,8 +73,14 @@ EDITS = {
 }
 
 
+@pytest.fixture(params=["one run", pytest.param("every seed", marks=pytest.mark.slow)])
+def runs(request):
+    if request.param == "one run":
+        request.getfixturevalue("one_run")
+
+
 @pytest.mark.parametrize("edit", EDITS)
-def test_a_snapshot_answers_as_its_dump_does(edit):
+def test_a_snapshot_answers_as_its_dump_does(edit, runs):
     dump, manifests = restarted()
     for each in manifests:
         EDITS[edit](each["spec"]["template"])
@@ -102,7 +108,7 @@ def answer(*sources, **options):
 
 
 @pytest.mark.parametrize(("path", "manifests"), list(dumps()))
-def test_every_dump_and_its_snapshot_get_the_same_verdicts(path, manifests):
+def test_every_dump_and_its_snapshot_get_the_same_verdicts(path, manifests, runs):
     dump = [obj for obj in files.read([path])[0].objects() if affects_scheduling(obj)]
     taken, first_node = snapshot(dump), the("Node", dump)["metadata"]["name"]
     namespace = path.parent.name if any(key(obj).startswith(f"{path.parent.name}/") for obj in dump) else "default"

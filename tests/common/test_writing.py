@@ -107,6 +107,7 @@ WRITERS = re.compile(
     r"|shutil\.(copy\w*|move)|(\w+\.)?(mkstemp|NamedTemporaryFile|FileHandler)|(json|pickle)\.dump|np\.save\w*"
 )
 OPENERS = re.compile(r"(.*\.)?(open|fdopen|FileIO|GzipFile|ZipFile)")
+FOR_WRITING = re.compile(r"'([bt]?[wax][bt+]*(:\w+)?|r[bt]?\+b?)'|O_(WRONLY|RDWR|CREAT)")
 ALLOWED = {
     "cli/streams.py": ["open"],  # /dev/null
     "report/course/prompt.py": ["open"],  # the terminal
@@ -121,9 +122,8 @@ def writes(source):
     found = []
     for call in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)):
         name = ast.unparse(call.func)
-        arguments = " ".join(ast.unparse(each) for each in (*call.args, *call.keywords))
-        for_writing = re.search(r"'([bt]?[wax][bt+]*(:\w+)?|r[bt]?\+b?)'|O_(WRONLY|RDWR|CREAT)", arguments)
-        if WRITERS.fullmatch(name) or (OPENERS.fullmatch(name) and for_writing):
+        arguments = map(ast.unparse, (*call.args, *call.keywords))
+        if WRITERS.fullmatch(name) or (OPENERS.fullmatch(name) and any(map(FOR_WRITING.search, arguments))):
             found.append(name.rpartition(".")[2])
     return found
 

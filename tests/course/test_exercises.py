@@ -33,10 +33,15 @@ def skips(results):
 
 
 @pytest.mark.parametrize(
-    "release", [pytest.param(name, marks=[] if name in ("1.25", "1.34") else pytest.mark.slow) for name in RELEASES]
+    ("release", "dry"),
+    [
+        pytest.param(name, dry, marks=[] if name in ("1.25", "1.34") and not dry else pytest.mark.slow)
+        for name in RELEASES
+        for dry in (False, True)
+    ],
 )
-def test_the_course_passes_on_sim(labctl, release):
-    for command in (["run", "--all", "--dry-run"], ["run", "--all"], ["verify"]):
+def test_the_course_passes_on_sim(labctl, release, dry):
+    for command in [["run", "--all", "--dry-run"]] if dry else [["run", "--all"], ["verify"]]:
         results = json.loads(labctl(*command, "--kube-version", release, "-o", "json").stdout)["exercises"]
         assert [result["id"] for result in results] == IDS
         unrecorded = [result for result in results if result["id"] in UNRECORDED.get(release, [])]

@@ -68,7 +68,7 @@ def random_cluster(random):
     return [*nodes, make("PriorityClass", "high", value=9), *map(some_pod, range(18))]
 
 
-def test_a_term_counts_in_parts_as_it_does_whole(monkeypatch):
+def test_a_term_counts_in_parts_as_it_does_whole(monkeypatch, one_run):
     def answers():
         clusters = [random_cluster(Random(seed)) for seed in range(12)]
         return [(labctl.simulate(each), labctl.explain(each, pod="p10")) for each in clusters]

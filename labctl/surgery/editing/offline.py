@@ -22,11 +22,12 @@ _CONFIG_NAME, _MANIFEST_NAME = "sched-config.yaml", f"{SCHEDULER}.yaml"
 
 
 def plan_files(
-    source: str, manifest: bytes, change: SettingsChange, kube_version: str | None
+    source: str, manifest: bytes, change: SettingsChange, kube_version: str | None, *, to_write: bool = False
 ) -> tuple[Plan, dict[str, bytes]]:
     """Return the plan, and the resulting config and manifest by file name.
 
-    If the manifest names a config file, `change.config` is taken to be the copy of that file.
+    If the manifest names a config file, `change.config` is taken to be the copy of that file. Without that copy the
+    plan is only a preview, which is refused if the files are `to_write`.
     """
     pod = editable(manifest, source, SCHEDULER)
     release = _release(pod, kube_version)
@@ -37,11 +38,16 @@ def plan_files(
         notes.append(
             f"the image is of 1.{pod.stock_minor}, and labctl checked the result with its model of {release.name}"
         )
+    if not_given and to_write:
+        raise InputError(
+            f"{source}: the scheduler reads {place.host_path}, and a config planned without that file would lose its"
+            " settings. Nothing was written.\nPass a copy of the file with --config."
+        )
     if not_given:
         existing = _minimal_config(pod, f"{source}: the scheduler reads {place.host_path}")
         notes.append(
             f"the scheduler reads {place.host_path}, which was not given, so this plan starts from an empty config."
-            " Do not put it in place of that file: pass a copy of the file with --config, and plan again"
+            " Pass a copy of the file with --config to see its real edits"
         )
     elif place.named:
         existing, change = change.config, replace(change, config=None)

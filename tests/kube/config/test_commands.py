@@ -49,6 +49,15 @@ def test_plan_says_when_it_has_not_seen_the_config(labctl):
     assert "was not given" not in seen.stdout
 
 
+def test_plan_writes_no_replacement_for_a_config_that_it_has_not_seen(run):
+    command = ("scheduler", "plan", "--manifest", WITH_CONFIG, "--set", "parallelism=3", "--out", "out")
+    with pytest.raises(InputError, match="would lose its settings"):
+        run(*command)
+    assert not Path("out").exists()
+    run(*command, "--config", CONFIGS / "minimal.yaml")
+    assert "parallelism: 3" in Path("out/sched-config.yaml").read_text()
+
+
 def test_plan_on_a_target_stores_nothing(labctl):
     plan = json.loads(labctl("scheduler", "plan", "--set", "parallelism=4", "-o", "json").stdout)
     assert "+parallelism: 4" in plan["hosts"]["cp"]["edits"][0]["diff"]

@@ -40,6 +40,10 @@ class ServeSettings(NamedTuple):
         """
         binary = Binary(release, points_by_name(classes))
         config = loader.build(self.document, binary, self.source)
+        if not (election := config.document["leaderElection"])["leaderElect"]:
+            # Without the Lease, two processes with one name would overcommit nodes.
+            elected = {"leaderElection": election | {"leaderElect": True}}
+            config = loader.build(self.document | elected, binary, self.source)
         if config.extenders:
             raise NotModelled(f"{self.source} has an extender, which only kube-scheduler can call")
         if self.name is not None and self.name not in names_of(config):
@@ -58,10 +62,11 @@ class ServeSettings(NamedTuple):
         """Yield what the user should know about this config before it runs as a second scheduler."""
         # A second scheduler rightly has no profile for the default scheduler's pods.
         yield from (warning for warning in config.warnings if DEFAULT_SCHEDULER not in warning)
-        if not config.document["leaderElection"]["leaderElect"]:
-            yield f"{self.source} turns leader election off. Two processes with one name would overcommit nodes."
-        elif (self.document.get("leaderElection") or {}).get("resourceName"):
-            leases = " and ".join(map(lease_name, names_of(config)))
+        asked = self.document.get("leaderElection") or {}
+        leases = " and ".join(map(lease_name, names_of(config)))
+        if asked.get("leaderElect") is False:
+            yield f"leaderElection.leaderElect is ignored. Each schedulerName has its own Lease: {leases}."
+        if asked.get("resourceName"):
             yield f"leaderElection.resourceName is ignored. Each schedulerName has its own Lease: {leases}."
 
     def limits(self, config: Config) -> tuple[float, int]:

@@ -9,10 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from labctl.common.errors import TargetError
+from labctl.cli.scheduler.serve import _refuse_taken
+from labctl.common.errors import InputError, TargetError
 from labctl.common.progress import SILENT
 from labctl.kube.objects.claims import FINALIZER, consumers
 from labctl.kube.versions.releases import DEFAULT
+from labctl.live.election import ElectionSettings
+from labctl.live.settings import EVERY_NODE, ServeSettings
+from labctl.surgery.editing.change import SettingsChange
 from labctl.targets.base import wait
 from labctl.targets.local.cluster import LocalCluster
 from labctl.targets.local.control_plane import APISERVER
@@ -20,6 +24,7 @@ from labctl.targets.local.target import open_local
 from labctl.targets.rest import RealClock
 from tests.devices.objects import DRIVER, claim, device_class, gpus
 from tests.scheduler.build import make, node, pod
+from tests.surgery import world as w
 
 PLUGIN = """
 class Obeys:
@@ -37,6 +42,24 @@ def test_what_cannot_be_served_is_refused_before_anything_starts(labctl):
     refused = labctl("scheduler", "serve", "--plugins", "mine.py", "--on", "local", code=2).stderr
     assert 'did you mean "filter_node"' in refused
     assert not Path("state/local").exists()
+
+
+def test_the_name_of_a_profile_is_refused_also_while_its_scheduler_is_down():
+    target = w.cluster("pair")
+    w.apply(target, SettingsChange(fields={"profiles[packer].percentageOfNodesToScore": 20}))
+    down = w.tapped(target, lambda call, perform: None if call.operation == "configz" else perform())
+    for each in (target, down):
+        _refuse_taken(each, ["mine"])
+        with pytest.raises(InputError, match="the cluster's own scheduler"):
+            _refuse_taken(each, ["packer"])
+
+
+def test_a_config_cannot_turn_the_lease_off():
+    settings = ServeSettings("mine", EVERY_NODE | {"leaderElection": {"leaderElect": False}})
+    config = settings.config(DEFAULT, {})
+    assert ElectionSettings.of(config) == ("kube-system", 15, 10, 2)
+    assert config.document["leaderElection"]["leaderElect"]
+    assert any("leaderElect is ignored" in warning for warning in settings.warnings(config))
 
 
 class Lab:

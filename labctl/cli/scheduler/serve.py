@@ -14,13 +14,14 @@ from labctl.cli.analysis.options import Plugins, classes_in
 from labctl.cli.options import InventoryFile, KubeVersion, On, Seed, Yes, confirm, opened
 from labctl.common.errors import InputError, LabError, TargetError
 from labctl.course.pluginfile import Saves
-from labctl.kube.config import Config, from_configz, loader
+from labctl.kube.config import Config, loader
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER
 from labctl.live.election import Election, ElectionSettings, Term
 from labctl.live.settings import ServeSettings, names_of
 from labctl.live.threads import serving
 from labctl.report.live import Lines
 from labctl.report.progress import TerminalProgress
+from labctl.surgery.rollout import survey
 from labctl.targets import inventory as inventories
 from labctl.targets.base import Target
 from labctl.targets.rest import RestApi
@@ -69,12 +70,12 @@ def command(
         for warning in filter(None, (target.release.caveat, *settings.warnings(current))):
             progress.note(f"warning: {warning}")
 
-        def schedule(term: Term | None) -> None:
+        def schedule(term: Term) -> None:
             """Schedule pods from a fresh list of the cluster, until the term of leadership is over."""
 
             def between_steps() -> None:
                 nonlocal current
-                if term and term.is_over():
+                if term.is_over():
                     watches.stop.set()
                 elif saves and saves.happened():
                     try:
@@ -96,11 +97,8 @@ def command(
         lines.stopped()
 
 
-def _while_leading(target: Target, config: Config, lines: Lines, schedule: Callable[[Term | None], None]) -> None:
-    """Call `schedule` each time that this process becomes the leader, or once if leader election is off."""
-    if not config.document["leaderElection"]["leaderElect"]:
-        schedule(None)
-        return
+def _while_leading(target: Target, config: Config, lines: Lines, schedule: Callable[[Term], None]) -> None:
+    """Call `schedule` each time that this process becomes the leader."""
     settings = ElectionSettings.of(config)
     election = Election(cast(RestApi, target.api), names_of(config), settings, lines.say)
     with closing(election):
@@ -131,7 +129,7 @@ def _settings(name: str | None, config: Path | None) -> ServeSettings:
 
 def _refuse_taken(target: Target, names: list[str]) -> None:
     """Refuse a name that the cluster's own scheduler uses, since the two would race for every pod."""
-    running = [answer for host in target.hosts if (answer := host.configz())]
-    taken = {name for answer in running for name in names_of(from_configz(answer, target.release))}
+    configs = filter(None, (survey.current_config(target, host) for host in target.hosts))
+    taken = {name for config in configs for name in names_of(config)}
     for name in (taken | {DEFAULT_SCHEDULER}).intersection(names):
         raise InputError(f'"{name}" is the name of the cluster\'s own scheduler. Give another with --name.')

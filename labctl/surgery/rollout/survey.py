@@ -17,7 +17,7 @@ from labctl.surgery.journal.entries import Files, Version
 from labctl.surgery.journal.store import JournalStore
 from labctl.surgery.rollout import proof
 from labctl.targets import fake_nodes
-from labctl.targets.base import Target
+from labctl.targets.base import Host, Target
 
 
 def plan_hosts(target: Target, change: SettingsChange) -> dict[str, Plan]:
@@ -48,7 +48,7 @@ def require_default_scheduler(target: Target, plans: Mapping[str, Plan]) -> None
 
     for host in () if target.disposable else target.hosts:
         planned = plans[host.name].config
-        if planned and not serves(planned) and (now := host.configz()) and serves(from_configz(now, target.release)):
+        if planned and not serves(planned) and (now := current_config(target, host)) and serves(now):
             raise InputError(
                 f"The new config has no profile named {DEFAULT_SCHEDULER}, so every ordinary pod on {target.name} "
                 f"would stay Pending. Nothing was changed.\nAdd `- schedulerName: {DEFAULT_SCHEDULER}` under profiles."
@@ -126,6 +126,17 @@ def config_of(target: Target, store: JournalStore, manifest: str, files: Files) 
     with suppress(InputError):
         if pod := read_static_pod(store, files[manifest]):
             return startup.startup(pod, read, target.release)
+    return None
+
+
+def current_config(target: Target, host: Host) -> Config | None:
+    """Return the config of the host's scheduler. If it is down, return the config that it will start with, if known."""
+    if answer := host.configz():
+        return from_configz(answer, target.release)
+    with suppress(InputError):
+        store = JournalStore(host)
+        manifest = store.manifest(SCHEDULER)
+        return config_of(target, store, manifest, {manifest: store.look(manifest)})
     return None
 
 

@@ -17,7 +17,9 @@ from labctl.common.progress import Progress
 from labctl.common.writing import write_atomically
 from labctl.report.console import console
 from labctl.report.progress import TerminalProgress
-from labctl.targets.base import ROOT_ONLY, Host, Target
+from labctl.surgery.journal.store import JournalStore
+from labctl.surgery.rollout import manual_recovery
+from labctl.targets.base import ROOT_ONLY, Access, Host, Target
 from labctl.targets.inventory import find
 
 
@@ -31,16 +33,16 @@ def command(
 ) -> None:
     """It opens a copy in $VISUAL, $EDITOR or vi, and writes the copy to the host when the editor exits.
 
-    This is for kind's nodes, which have no editor. The edit is your own: labctl undoes it only if you make it as a task
-    of `labctl learn --by-hand`.
+    This is for kind's nodes, which have no editor. labctl keeps the earlier file on the host, and prints the commands
+    that put it back.
     """
     if (name := find(inventory).target_name(on)) in ("sim", "local"):
         raise InputError(f"{name} has no real host. Name a kind cluster or one of your own with --on.")
     progress = TerminalProgress()
     with opened(on, inventory, None, progress, read_only=True) as target:
         chosen = _chosen(target, host)
-        if _edit(chosen, path, progress):
-            outcome = f"Saved {chosen.name}:{path}."
+        if undo := _edit(chosen, path, progress):
+            outcome = f"Saved {chosen.name}:{path}. To undo that, run this {manual_recovery.place(chosen)}:\n{undo}"
         else:
             outcome = f"You did not change {chosen.name}:{path}. If your editor is still open, set EDITOR to a command"
             outcome += " that waits, such as `code --wait`."
@@ -54,23 +56,26 @@ def _chosen(target: Target, name: str | None) -> Host:
     return hosts[0]
 
 
-def _edit(host: Host, path: str, progress: Progress) -> bool:
-    """Let the user edit a copy of the file, and return whether it changed. Edits that cannot be saved are kept."""
+def _edit(host: Host, path: str, progress: Progress) -> str | None:
+    """Let the user edit a copy of the file. If it changed, save it, and return the commands that undo that.
+
+    Edits that cannot be saved are kept.
+    """
     if not posixpath.isabs(path) or not host.stat(posixpath.dirname(path)):
         raise InputError(f"{path} is not an absolute path in a folder that exists on {host.name}.")
     if (info := host.stat(path)) and info.kind != "file":
         raise InputError(f"{host.name}:{path} is a {info.kind}, not a file.")
-    before = host.read(path)
+    before, undo = host.read(path), None
     copy = Path(tempfile.mkdtemp(prefix="labctl-"), posixpath.basename(path))
     write_atomically(copy, before or b"")
     try:
         _run_editor(copy)
-        if changed := (after := _content(copy)) != (before or b""):
+        if (after := _content(copy)) != (before or b""):
             if not after.strip():
                 raise InputError(f"The file is empty, so {host.name}:{path} was not replaced.")
             if host.read(path) != before:
                 raise InputError(f"Something else changed {host.name}:{path} while you edited, so it was not saved.")
-            host.replace(path, after, info.access if info else ROOT_ONLY)
+            undo = _replace(host, path, before, after, info.access if info else ROOT_ONLY)
     except BaseException:
         if copy.is_file() and copy.read_bytes().strip() not in (b"", (before or b"").strip()):
             progress.warn(f"Your edited copy is {copy}.")
@@ -78,7 +83,15 @@ def _edit(host: Host, path: str, progress: Progress) -> bool:
             shutil.rmtree(copy.parent)
         raise
     shutil.rmtree(copy.parent)
-    return changed
+    return undo
+
+
+def _replace(host: Host, path: str, before: bytes | None, after: bytes, access: Access) -> str:
+    """Keep a copy of the file on the host, replace it, and return the commands that put the copy back."""
+    store = JournalStore(host)
+    earlier = None if before is None else store.keep_before_edit(path, before, access)
+    host.replace(path, after, access)
+    return manual_recovery.commands(store, {path: earlier}, path)
 
 
 def _run_editor(file: Path) -> None:

@@ -1,6 +1,7 @@
 """`labctl edit`, with shell commands as editors."""
 
 import re
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -30,13 +31,16 @@ def edit(cli, target, monkeypatch, tmp_path):
     return run
 
 
-def test_an_edit_keeps_the_mode_and_owner_and_leaves_no_copy(edit, target, tmp_path):
+def test_an_edit_keeps_the_mode_and_owner_and_the_earlier_file(edit, target, tmp_path):
     before = w.files(target)
     assert "did not change" in edit("true").stdout
-    assert "Saved cp2:" in edit("echo new >>").stdout
-    edit("echo made >", w.CONFIG)
+    said = edit("echo new >>").stdout
+    assert "Saved cp2:" in said
+    earlier = shlex.split(re.search("sudo install -m 0640 -o 0 -g 4 (.*)", said)[1])[0]
+    assert earlier.startswith(f"{w.HOME}/edits/")
+    assert f"rm -f {w.CONFIG}" in edit("echo made >", w.CONFIG).stdout
     changed = {("cp2", FILE): (b"old\nnew\n", Access(0o640, 0, 4)), ("cp2", w.CONFIG): (b"made\n", Access())}
-    assert w.files(target) == before | changed
+    assert w.files(target) == before | changed | {("cp2", earlier): (b"old\n", Access())}
     assert not list(tmp_path.glob("labctl-*"))
 
 

@@ -21,6 +21,7 @@ JOURNAL = "journal.json"
 SPARE = "journal.spare"  # a copy, for when the journal is damaged
 BACKUPS = "backups"
 ARCHIVE = "archive"
+EDITS = "edits"  # the files that `labctl edit` has replaced
 
 FORMAT = 1
 

@@ -15,6 +15,7 @@ from labctl.surgery.journal.addresses import AddressChange
 from labctl.surgery.journal.entries import (
     ARCHIVE,
     BACKUPS,
+    EDITS,
     JOURNAL,
     SPARE,
     Archive,
@@ -141,8 +142,16 @@ class JournalStore:
         self._contents[backup] = data
         return Version(backup, access)
 
-    def _backup_path(self, path: str, data: bytes) -> str:
-        return stored(self.host, BACKUPS, f"{posixpath.basename(path)}.{_digest(data)}")
+    def keep_before_edit(self, path: str, data: bytes, access: Access) -> Version:
+        """Store a copy of a file that the user is about to replace.
+
+        It is kept apart from the backups, which have to tell the original files if the journal is lost.
+        """
+        self.host.replace(copy := self._backup_path(path, data, EDITS), data)
+        return Version(copy, access)
+
+    def _backup_path(self, path: str, data: bytes, folder: str = BACKUPS) -> str:
+        return stored(self.host, folder, f"{posixpath.basename(path)}.{_digest(data)}")
 
     def look(self, path: str) -> Version | None:
         """Return the current version of a file on the host, or None if it does not exist."""

@@ -34,7 +34,10 @@ CLAIM = "PodTopologyLabels is API server admission, and copies a node's zone and
 PART = "extending the scheduler"
 POSITION = 2
 TOPOLOGY = "pair"
-DISRUPTS = "stops the API server and scheduling twice, for about a minute each time"
+DISRUPTS = (
+    "stops the API server and scheduling twice, for about a minute each time, "
+    "and refuses new pods that set their own zone or region label"
+)
 NODE_LABELS = {
     f"{domain}/{level}": f"lab-{level}"
     for domain in ("topology.kubernetes.io", "topology.k8s.io")

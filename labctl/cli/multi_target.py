@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, TypeVar
 
 import typer
 
-from labctl.cli.options import ON_HELP, ask, target_names
+from labctl.cli.options import SCHEDULER_RESTART, ON_HELP, ask, target_names
 from labctl.cli.signals import STOP_SIGNALS, unwind_on_signals
 from labctl.cli.streams import Streams
 from labctl.common.errors import InputError, LabError, told
@@ -22,6 +22,8 @@ from labctl.targets.inventory import Inventory
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
     from multiprocessing.process import BaseProcess
+
+ANY_API_RESTART = "Where exercise 004 was kept or cut short, undoing it stops the API server for about a minute."
 
 T = TypeVar("T")
 
@@ -57,7 +59,7 @@ def named(inventory: Inventory, ons: Sequence[str] | None) -> list[str]:
 def confirm(inventory: Inventory, names: Sequence[str], action: str, yes: bool) -> None:
     """Ask the user once before changing any of the named clusters that are the user's own."""
     if not yes and (theirs := [name for name in names if inventory.belongs_to_user(name)]):
-        ask(f"{action} on {', '.join(theirs)}")
+        ask(f"{action} on {', '.join(theirs)}", f"{SCHEDULER_RESTART} {ANY_API_RESTART}")
 
 
 def side_by_side(names: Sequence[str], work: Callable[[str], T]) -> dict[str, T | TargetFailure]:

@@ -22,6 +22,9 @@ ON_HELP = (
     " kind:NAME (your kind cluster), or a name in the inventory."
 )
 
+SCHEDULER_RESTART = "If the scheduler has to restart, new pods wait for up to about half a minute."
+API_RESTART = "Undoing labctl's change of the API server stops the API server and scheduling for about a minute."
+
 
 class OutputFormat(StrEnum):
     text = "text"
@@ -146,20 +149,30 @@ def opened(
         yield target
 
 
-def confirm(target: "Target", action: str, yes: bool) -> None:
+def confirm(target: "Target", action: str, yes: bool, outage: str = "") -> None:
     """Ask the user before changing a cluster, unless labctl made it, or --yes was given."""
     from labctl.targets.base import made_by_labctl
 
     if not (yes or made_by_labctl(target)):
-        ask(f"{action} on {target.name} ({', '.join(host.name for host in target.hosts)})")
+        ask(f"{action} on {target.name} ({', '.join(host.name for host in target.hosts)})", outage)
 
 
-def ask(what: str) -> None:
+def confirm_exercise_change(target: "Target", action: str, yes: bool) -> None:
+    """Ask as `confirm` does before an action that starts or undoes an exercise, and name the outages it can cause."""
+    from labctl.surgery import status
+    from labctl.targets.base import made_by_labctl
+
+    if not (yes or made_by_labctl(target)):
+        confirm(target, action, yes, API_RESTART if status.has_changed_apiserver(target) else SCHEDULER_RESTART)
+
+
+def ask(what: str, outage: str = "") -> None:
     """Ask the user to confirm an action, and raise InputError if they decline or there is no terminal."""
+    what = f"{what}. {outage}" if outage else f"{what}."
     if not sys.stdin.isatty():
-        raise InputError(f"There is no terminal to ask on. Pass --yes to {what}.")
+        raise InputError(f"There is no terminal to ask on. Pass --yes to {what}")
     try:
-        agreed = typer.confirm(f"About to {what}. Go on?", err=True)
+        agreed = typer.confirm(f"About to {what} Go on?", err=True)
     except typer.Abort:
         raise KeyboardInterrupt from None
     if not agreed:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from labctl.common.errors import LabError, TargetError
-from labctl.kube.component.descriptor import COMPONENTS, SCHEDULER
+from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.config import Config, from_configz
 from labctl.surgery import objects, undo
 from labctl.surgery.journal import lock
@@ -103,6 +103,12 @@ def read(target: Target) -> ClusterStatus:
 def standing(target: Target) -> str | None:
     """Return the ID of the exercise that has been started and not yet torn down, if any."""
     return home([JournalStore(host) for host in target.hosts]).journal.standing
+
+
+def has_changed_apiserver(target: Target) -> bool:
+    """Whether labctl has a change of kube-apiserver to undo, which restarts it."""
+    journals = [JournalStore(host).journal for host in target.hosts]
+    return any(APISERVER in each.ledgers or (each.pending and each.pending.component == APISERVER) for each in journals)
 
 
 def outstanding(target: Target) -> list[Outstanding]:

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from labctl.course.records import store
+from labctl.surgery.session import begin
 from labctl.targets import connect
 from labctl.targets.base import Component
 from tests.course.world import as_real, cluster
@@ -66,3 +67,12 @@ def test_every_command_says_once_that_the_scheduler_is_down(real, said, monkeypa
 
 def test_the_question_before_a_run_names_the_outage_that_it_causes(real, said):
     assert "004 stops the API server" in said("run 004", code=2)
+
+
+@pytest.mark.parametrize("command", ["teardown", "teardown --restore", "scheduler restore", "run 100", "learn 100"])
+def test_the_question_before_undoing_a_change_of_the_api_server_names_the_outage(real, said, command):
+    said("run 100 --yes")
+    assert "new pods wait" in said(command, code=2)
+    with begin(real) as session:
+        session.apiserver({"v": "3"})
+    assert "stops the API server and scheduling" in " ".join(said(command, code=2).split())

@@ -17,7 +17,7 @@ from labctl.cli.options import (
     Output,
     OutputFormat,
     Yes,
-    confirm,
+    confirm_exercise_change,
     course_of,
     opened,
 )
@@ -72,7 +72,7 @@ def command(
         with opened(on, inventory, kube_version, tutor, seed=seed, binaries=binaries) as target:
             tutor.other_terminal = other_terminal(target)
             for exercise in map(catalog.get, due):  # Stop after the first exercise that the target can run.
-                confirm(
+                confirm_exercise_change(
                     target, f"run {exercise.id}" + (f", which {exercise.disrupts}," if exercise.disrupts else ""), yes
                 )
                 try:

@@ -18,7 +18,7 @@ from labctl.cli.options import (
     OutputFormat,
     Seed,
     Yes,
-    confirm,
+    confirm_exercise_change,
     course_of,
     opened,
 )
@@ -144,7 +144,7 @@ class _Job(NamedTuple):
             name, self.inventory, self.kube_version, narrator, read_only=self.dry_run, seed=seed, binaries=own
         ) as target:
             dry = DryRun(target, seed, narrator) if self.dry_run else None
-            confirm(target, self.action, yes or self.dry_run)
+            confirm_exercise_change(target, self.action, yes or self.dry_run)
             for each in batch.take(exercises, dry.target if dry else target, self.settings, narrator, self.options):
                 conclusions.append(each)
                 ended(each)

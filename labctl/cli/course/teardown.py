@@ -13,7 +13,7 @@ from labctl.cli.options import (
     Output,
     OutputFormat,
     Yes,
-    confirm,
+    confirm_exercise_change,
     course_of,
     opened,
 )
@@ -93,7 +93,7 @@ class _Job(NamedTuple):
     def tear_down(self, name: str, narrator: Narrator, yes: bool) -> steps.TornDown:
         with opened(name, self.inventory, self.kube_version, narrator, read_only=self.dry_run, create=False) as target:
             if not (yes or self.dry_run or made_by_labctl(target)) and steps.has_work(target, restore=self.restore):
-                confirm(target, self.action, yes)
+                confirm_exercise_change(target, self.action, yes)
             subject = DryRun(target, 0, narrator).target if self.dry_run else target
             return steps.teardown(
                 subject, self.settings, narrator, only=self.only, restore=self.restore, accept=self.accept

@@ -1,6 +1,6 @@
 """`labctl scheduler apply`"""
 
-from labctl.cli.options import InventoryFile, KubeVersion, On, Output, OutputFormat, Yes, confirm, opened
+from labctl.cli.options import SCHEDULER_RESTART, InventoryFile, KubeVersion, On, Output, OutputFormat, Yes, confirm, opened
 from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
 from labctl.cli.scheduler.notes import on_plans
 from labctl.cli.scheduler.settle import settle
@@ -32,7 +32,7 @@ def command(
         survey.require_default_scheduler(target, plans)
         show_notes(out, notes := on_plans(plans.values(), target))
         if any(plan.edits for plan in plans.values()):
-            confirm(target, "restart the scheduler with this config", yes)
+            confirm(target, "restart the scheduler with this config", yes, SCHEDULER_RESTART)
         with begin(target, progress) as session:
             rollout = session.scheduler(change, as_shown=plans)
     if output is OutputFormat.json:

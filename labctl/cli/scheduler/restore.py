@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli.options import InventoryFile, KubeVersion, On, Output, OutputFormat, Yes, confirm, opened
+from labctl.cli.options import InventoryFile, KubeVersion, On, Output, OutputFormat, Yes, confirm_exercise_change, opened
 from labctl.cli.scheduler.settle import settle
 from labctl.report import console
 from labctl.report.progress import TerminalProgress
@@ -30,7 +30,7 @@ def command(
         settle(target, progress, yes)
         if restoration := status.restoration(target, accept=accept):
             show_restoration(out, restoration)
-            confirm(target, "put everything back as labctl found it", yes)
+            confirm_exercise_change(target, "put everything back as labctl found it", yes)
         show_warnings(out, status.unrecorded(target))
         with begin(target, progress) as session:
             files = session.restore(accept=accept) if restoration else []

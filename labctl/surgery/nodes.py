@@ -1,8 +1,11 @@
 """Changing nodes' labels, taints and cordons so that each can be undone, even if others edit the node meanwhile."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
+
+import msgspec
 
 from labctl.common.errors import ApiError, InputError, NotOurs, TargetError
 from labctl.common.progress import Progress
@@ -14,6 +17,8 @@ from labctl.targets.base import Api, Target
 
 LABEL, TAINT, CORDON = "label ", "taint ", "cordon"
 ATTEMPTS = 8
+# On the user's cluster, this annotation lists what labctl has added to a node, in case the journal is lost.
+ADDED = "labctl/added"
 
 Settings = dict[str, Any]  # a node's labels, taints and cordon, by prefixed key; a value of None removes the entry
 
@@ -44,9 +49,15 @@ def change(
         _record(store, name, now, wanted, may_replace=target.disposable)
         return now | wanted
 
+    def added() -> str | None:
+        settings = store.journal.nodes.get(name, {})
+        values = {key: each.ours[-1] for key, each in settings.items() if each.before is None and each.ours[-1]}
+        return msgspec.json.encode(values).decode() if values and not target.disposable else None
+
     if node := target.api.get("Node", name):
+        recover(store, [node])
         preview(_with_settings(node, decide(_settings(node))))
-    if not _update(target.api, name, decide):
+    if not _update(target.api, name, decide, added):
         raise TargetError(f"There is no node {name}.")
 
 
@@ -73,10 +84,30 @@ def adopt(target: Target, store: JournalStore, before: Sequence[Object], name: s
     return changed
 
 
+def annotated(api: Api) -> list[Object]:
+    """Return the nodes whose annotation says that labctl has added something to them."""
+    return [node for node in api.list("Node") if _annotation(node)]
+
+
+def recover(store: JournalStore, nodes: Sequence[Object]) -> None:
+    """Record what labctl has added to these nodes, going by their annotation, if the journal has lost them."""
+    for node in nodes:
+        if (name := node["metadata"]["name"]) not in store.journal.nodes and (text := _annotation(node)):
+            added: Settings = {}
+            with suppress(msgspec.DecodeError):
+                added = msgspec.json.decode(text, type=Settings)
+            settings = {key: Setting(None, (value,)) for key, value in added.items()}
+            store.record(nodes=store.journal.nodes | {name: settings})
+
+
+def _annotation(node: Object) -> str | None:
+    return (node["metadata"].get("annotations") or {}).get(ADDED)
+
+
 def undo_changes(api: Api, store: JournalStore, progress: Progress) -> None:
     """Undo all of the journal's changes to nodes, and remove the fake zone labels that pods got from those nodes."""
     for name, settings in store.journal.nodes.items():
-        _update(api, name, partial(_undone, settings))
+        _update(api, name, partial(_undone, settings), annotation=lambda: None)
         fake = {
             key.removeprefix(LABEL): setting
             for key, setting in settings.items()
@@ -114,8 +145,12 @@ def _undone(settings: dict[str, Setting], now: Settings) -> Settings:
     return dict(result)
 
 
-def _update(api: Api, name: str, decide: Callable[[Settings], Settings]) -> bool:
+def _update(
+    api: Api, name: str, decide: Callable[[Settings], Settings], annotation: Callable[[], str | None] | None = None
+) -> bool:
     """Patch a node to have the settings that `decide` returns. Returns False if the node does not exist.
+
+    `annotation`, if given, returns the new value of the ADDED annotation, which goes in the same patch.
 
     A patch replaces the whole list of taints, so it carries the resourceVersion and is retried on a conflict.
     """
@@ -125,9 +160,12 @@ def _update(api: Api, name: str, decide: Callable[[Settings], Settings]) -> bool
             return False
         now = _settings(node)
         wanted = {key: value for key, value in decide(now).items() if value is not None}
+        patch = _patch(node, now, wanted)
+        if annotation and (text := annotation()) != _annotation(node):
+            patch["metadata"]["annotations"] = {ADDED: text}
         try:
-            if wanted != now:
-                api.patch("Node", name, None, _patch(node, now, wanted))
+            if wanted != now or "annotations" in patch["metadata"]:
+                api.patch("Node", name, None, patch)
             return True
         except ApiError as error:
             if error.status != 409:

@@ -251,8 +251,9 @@ class Session:
         self._end_protection()
 
     def sweep(self) -> None:
-        """Do what `clear` does, and also delete objects of labctl's that the journal does not list."""
+        """Do what `clear` does, and also remove labctl's objects and node changes that the journal does not list."""
         self._objects.adopt_strays()
+        nodes.recover(self._home(), nodes.annotated(self._target.api))
         self.clear()
 
     def restore(self, *, accept: bool = False) -> list[Restored]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from labctl.common.errors import LabError, TargetError
 from labctl.kube.component.descriptor import APISERVER, COMPONENTS, SCHEDULER
 from labctl.kube.config import Config, from_configz
-from labctl.surgery import objects, undo
+from labctl.surgery import nodes, objects, undo
 from labctl.surgery.journal import lock
 from labctl.surgery.journal.entries import BACKUPS, Files, Ledger, stored
 from labctl.surgery.journal.store import JournalStore, home
@@ -115,13 +115,18 @@ def outstanding(target: Target) -> list[Outstanding]:
     return _outstanding([JournalStore(host) for host in target.hosts])
 
 
+def has_strays(target: Target) -> bool:
+    """Whether the API shows objects or node changes of labctl's, whether or not a journal lists them."""
+    return bool(objects.strays(target.api) or nodes.annotated(target.api))
+
+
 def restoration(target: Target, *, accept: bool) -> Restoration | None:
     """Return what a restore would change, or None if labctl has changed nothing. Raises if it would be refused."""
     stores = [JournalStore(host) for host in target.hosts]
     todo = [steps.restore(target, store, name, accept=accept) for store in stores for name in store.journal.ledgers]
     files = [file for step in todo for file in _to_restore(target, step)]
     journal = home(stores).journal
-    if not (todo or journal.has_cluster_entries or objects.strays(target.api)):
+    if not (todo or journal.has_cluster_entries or has_strays(target)):
         return None
     return Restoration(files, journal.standing, list(journal.nodes), list(journal.namespaces))
 

@@ -86,3 +86,24 @@ def test_a_journal_that_lacks_any_one_entry_works_or_is_called_damaged(sim, host
             refusals.append(str(error))
     assert all("is damaged" in refusal for refusal in refusals)
     assert any(f"it lacks {CONFIG} under baseline" in refusal for refusal in refusals)
+
+
+@pytest.mark.parametrize("changed_again", [False, True])
+def test_what_labctl_added_to_a_users_node_is_removed_without_the_journal(sim, host, changed_again):
+    sim.disposable = False
+    before = w.objects(sim)
+    taint = {"key": "lesson", "effect": "NoSchedule"}
+    with begin(sim) as session:
+        session.change_node("w1", labels={"disk": "ssd", "rack": "lab"}, add_taints=[taint], unschedulable=True)
+    for path in (JOURNAL, SPARE):
+        host.remove(path)
+    sim.api.patch("Node", "w1", None, {"metadata": {"labels": {"rack": "theirs"}}})
+    if changed_again:
+        with begin(sim) as session:
+            session.change_node("w1", labels={"later": "yes"})
+    assert status.restoration(sim, accept=False)
+    w.restore(sim)
+    assert sim.api.get("Node", "w1")["metadata"]["labels"]["rack"] == "theirs"
+    sim.api.patch("Node", "w1", None, {"metadata": {"labels": {"rack": None}}})
+    assert w.objects(sim) == before
+    assert not status.restoration(sim, accept=False)

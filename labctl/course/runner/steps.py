@@ -15,7 +15,7 @@ from labctl.course.catalog import Catalog, Exercise
 from labctl.course.narrator import Narrator
 from labctl.course.records.record import Record
 from labctl.course.settings import RunSettings, Skip
-from labctl.surgery import objects, status
+from labctl.surgery import status
 from labctl.surgery.session import Restored, Session, begin
 from labctl.targets.base import Target, made_by_labctl
 from labctl.targets.sim import SimTarget
@@ -108,7 +108,7 @@ def has_work(target: Target, *, restore: bool) -> bool:
     """Whether a teardown would change anything."""
     if status.standing(target) or status.outstanding(target):  # which need no API
         return True
-    return bool(status.restoration(target, accept=True) if restore else objects.strays(target.api))
+    return bool(status.restoration(target, accept=True) if restore else status.has_strays(target))
 
 
 def twin_of(target: Target, seed: int) -> SimTarget:

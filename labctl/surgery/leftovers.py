@@ -34,6 +34,13 @@ def changes(target: str, stores: Sequence[JournalStore], names: ObjectNames) -> 
     )
 
 
+def node_edits(edits: Mapping[str, Mapping[str, Setting]]) -> str:
+    """List the commands that undo changes to nodes that labctl did not make."""
+    commands = (_undo_on_node(node, key, setting) for node in edits for key, setting in edits[node].items())
+    heading = "Nodes were changed by hand, and a teardown leaves that. If the changes are yours, undo them with:"
+    return "\n".join([heading, *(f"  {join(['kubectl', *command])}" for command in commands)])
+
+
 def scheduler_outages(target: Target) -> str:
     """Describe each host whose scheduler is not running, or cannot be checked. Empty if all are running."""
     lines = []

@@ -84,6 +84,25 @@ def adopt(target: Target, store: JournalStore, before: Sequence[Object], name: s
     return changed
 
 
+def edits_by_others(
+    before: Sequence[Object], after: Sequence[Object], ours: Mapping[str, Mapping[str, Setting]]
+) -> dict[str, dict[str, Setting]]:
+    """Return the earlier value of each changed label, taint and cordon that is not in `ours`, by node.
+
+    The taints that Kubernetes derives from a node's conditions and cordon are left out.
+    """
+    earlier = {node["metadata"]["name"]: _settings(node) for node in before}
+    found: dict[str, dict[str, Setting]] = {}
+    for node in after:
+        now, name = _settings(node), node["metadata"]["name"]
+        then = earlier.get(name, now)
+        for key in then | now:
+            is_theirs = key not in ours.get(name, {}) and not key.startswith(f"{TAINT}node.kubernetes.io/")
+            if is_theirs and _bare(then.get(key)) != _bare(now.get(key)):
+                found.setdefault(name, {})[key] = Setting(then.get(key))
+    return found
+
+
 def annotated(api: Api) -> list[Object]:
     """Return the nodes whose annotation says that labctl has added something to them."""
     return [node for node in api.list("Node") if _annotation(node)]

@@ -5,7 +5,7 @@ A session holds the cluster's lock, and records each change in a journal on a co
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from msgspec import Struct
@@ -161,6 +161,20 @@ class Session:
         """
         before = self._target.api.list("Node")
         return lambda: nodes.adopt(self._target, self._home(), before, name, keys)
+
+    @contextmanager
+    def reporting_node_edits(self) -> Iterator[None]:
+        """When the block ends, list what others changed on nodes during it, with the commands that undo that.
+
+        labctl does not undo those changes, because it cannot tell a learner's from an administrator's.
+        """
+        before = self._target.api.list("Node")
+        try:
+            yield
+        finally:
+            with suppress(TargetError):
+                if edits := nodes.edits_by_others(before, self._target.api.list("Node"), self._home().journal.nodes):
+                    self._progress.warn(leftovers.node_edits(edits))
 
     def revert_components(self, defaults: Mapping[str, Any] = {}) -> AppliedChange | None:
         """Undo the active exercise's settings of the API server and the scheduler, with at most one restart of each.

@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from labctl.common.errors import LabError
+from labctl.course.api.tasks.objects import adopting
 from labctl.course.catalog import Catalog
 from labctl.course.narrator import Narrator
 from labctl.course.runner import steps
@@ -325,3 +326,32 @@ def test_an_accepted_api_server_manifest_loses_the_exercises_gate(real):
     steps.teardown(real, restore=True, accept=True)
     assert b"# mine" in host.read(path)
     assert b"PodTopologyLabelsAdmission" not in host.read(path)
+
+
+@pytest.mark.parametrize("is_users", [True, False])
+def test_a_pod_that_no_task_named_is_deleted_only_on_labctls_own_cluster(is_users):
+    target = as_real(cluster()) if is_users else cluster()
+    with begin(target) as session:
+        named = session.claim(w.pod("named"))
+        adopt = adopting(target, session, [named])
+        for name in ("named", "other"):
+            target.api.create(w.pod(name))
+        adopt()
+        session.sweep()
+    assert [each["metadata"]["name"] for each in target.api.list("Pod", "sched-lab")] == ["other"] * is_users
+
+
+def test_a_learners_changes_to_nodes_are_listed_with_the_commands_that_undo_them():
+    target, notes = as_real(cluster()), w.Notes()
+    with begin(target, notes) as session:
+        session.change_node("w1", labels={"lesson": "ours"})
+        with session.reporting_node_edits():
+            target.api.patch("Node", "w1", None, {"metadata": {"labels": {"lesson": None}}})
+        assert notes.text == ""
+        with session.reporting_node_edits():
+            target.api.patch("Node", "cp", None, {"spec": {"taints": None}})
+            target.api.patch("Node", "w2", None, {"spec": {"unschedulable": True}})
+    assert notes.text.splitlines()[1:] == [
+        "  kubectl taint --overwrite node cp node-role.kubernetes.io/control-plane=:NoSchedule",
+        "  kubectl uncordon w2",
+    ]

@@ -131,10 +131,11 @@ class ChallengeCalls(SecondSchedulerCalls):
             )
 
         if isinstance(material, Manifests) and not self._simulated:
-            adopt = adopting(self._target.api, self._session, situation.objects)
+            adopt = adopting(self._target, self._session, situation.objects)
             how = f"Fix it with kubectl, in the namespace {workloads.NAMESPACE}. Then press Enter here."
             try:
-                return offered(how, material.commands(), lambda: situation.track(adopt()), None)
+                with self._session.reporting_node_edits():
+                    return offered(how, material.commands(), lambda: situation.track(adopt()), None)
             finally:
                 situation.track(adopt())
         files = workspace.Workspace(workspace.HOME / f"{self.record.exercise}-seed-{self._settings.seed}")

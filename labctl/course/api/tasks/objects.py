@@ -13,7 +13,7 @@ from labctl.kube.objects import quantity
 from labctl.kube.objects.kinds import Object
 from labctl.surgery.managed_labels import OURS, identity, is_ours
 from labctl.surgery.session import Session
-from labctl.targets.base import Api, Target, wait
+from labctl.targets.base import Api, Target, made_by_labctl, wait
 
 DELETE_TIMEOUT = 60  # seconds to wait for the pods of what was deleted
 
@@ -30,11 +30,11 @@ class ObjectTasks:
     def create(self, text: str, objects: Sequence[Object]) -> bool:
         """Have the learner create `objects`, which already carry labctl's labels and annotations.
 
-        Other objects of the same kinds that the learner creates during the task are labelled too, so that the teardown
-        deletes them.
+        On a cluster that labctl made, other objects of the same kinds that the learner creates during the task are
+        labelled too, so that the teardown deletes them.
         """
         wanted = set(map(identity, objects))
-        adopt = adopting(self._api, self._session, objects)
+        adopt = adopting(self._target, self._session, objects)
 
         def problem() -> str | None:
             if extra := [obj for obj in adopt() if identity(obj) not in wanted]:
@@ -117,15 +117,15 @@ class ObjectTasks:
         return fault and f"In {kind} {name}, {fault}. Delete it, and create it from the manifest."
 
 
-def adopting(api: Api, session: Session, objects: Sequence[Object]) -> Callable[[], list[Object]]:
+def adopting(target: Target, session: Session, objects: Sequence[Object]) -> Callable[[], list[Object]]:
     """Return a function that labels and returns the objects of these kinds that the learner has created from now on."""
-    wanted = set(map(identity, objects))
+    api, wanted = target.api, set(map(identity, objects))
     earlier = {obj["metadata"]["uid"] for obj in _of_same_kinds(api, objects)}
     home = api.get("Namespace", workloads.NAMESPACE)
-    own = [workloads.NAMESPACE] if home and is_ours(home) else []
+    own = [workloads.NAMESPACE] if made_by_labctl(target) and home and is_ours(home) else []
 
     def adopt() -> list[Object]:
-        # Outside labctl's own namespace, a new object may be someone else's, so take only the expected names.
+        # Outside labctl's own cluster and namespace, a new object may be someone else's: take only the expected names.
         made = [
             obj
             for obj in _of_same_kinds(api, objects)

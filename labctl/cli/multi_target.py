@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, TypeVar
 
 import typer
 
-from labctl.cli.options import SCHEDULER_RESTART, ON_HELP, ask, target_names
+from labctl.cli.options import ON_HELP, SCHEDULER_RESTART, ask, target_names
 from labctl.cli.signals import STOP_SIGNALS, unwind_on_signals
 from labctl.cli.streams import Streams
 from labctl.common.errors import InputError, LabError, told

@@ -1,6 +1,16 @@
 """`labctl scheduler apply`"""
 
-from labctl.cli.options import SCHEDULER_RESTART, InventoryFile, KubeVersion, On, Output, OutputFormat, Yes, confirm, opened
+from labctl.cli.options import (
+    SCHEDULER_RESTART,
+    InventoryFile,
+    KubeVersion,
+    On,
+    Output,
+    OutputFormat,
+    Yes,
+    confirm,
+    opened,
+)
 from labctl.cli.scheduler.change import ConfigFile, Sets, Unsets, change_of
 from labctl.cli.scheduler.notes import on_plans
 from labctl.cli.scheduler.settle import settle

@@ -65,7 +65,9 @@ def _plan_offline(
     kube_version: str | None,
     output: OutputFormat,
 ) -> None:
-    plan, files = offline.plan_files(source_of(manifest), read_bytes(manifest), change, kube_version, to_write=bool(out))
+    plan, files = offline.plan_files(
+        source_of(manifest), read_bytes(manifest), change, kube_version, to_write=bool(out)
+    )
     written = offline.write(out, files, inputs=[manifest, *filter(None, [config])]) if out else []
     notes = on_plans([plan], None)
     if output is OutputFormat.json:

@@ -4,7 +4,16 @@ from typing import Annotated
 
 import typer
 
-from labctl.cli.options import InventoryFile, KubeVersion, On, Output, OutputFormat, Yes, confirm_exercise_change, opened
+from labctl.cli.options import (
+    InventoryFile,
+    KubeVersion,
+    On,
+    Output,
+    OutputFormat,
+    Yes,
+    confirm_exercise_change,
+    opened,
+)
 from labctl.cli.scheduler.settle import settle
 from labctl.report import console
 from labctl.report.progress import TerminalProgress

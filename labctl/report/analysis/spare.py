@@ -30,6 +30,7 @@ def show_spare(out: Console, result: SpareNodes, *, verbose: bool = False) -> No
                 f"{len(result.spare):,} of {total} can be drained, with every workload whole:", style="bold green"
             )
             out.print(indented(some(result.spare, len(result.spare) if verbose else NAMED)))
+            out.print("That keeps no capacity in reserve for a rollout or a failed node.", style="yellow")
         else:
             out.print(f"No node is spare, out of {total}.", style="bold")
         _show_kept(out, result.kept, verbose=verbose)

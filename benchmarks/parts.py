@@ -8,12 +8,13 @@ import msgspec
 
 from benchmarks import questions, workloads
 from benchmarks.bench import MOST_ALLOCATED, Bench, Row, size_of, within
-from benchmarks.objects import Shape, as_list
-from benchmarks.shapes import FEATURES, GROWING, OPTIONS
+from benchmarks.objects import Shape, as_list, node_name
+from benchmarks.shapes import FEATURES, GROWING, OPTIONS, long_grace, outgrown
 from benchmarks.timing import Runner, Timing
 from benchmarks.workloads import WORKLOADS
 from labctl.common.errors import LabError
 from labctl.kube.encoding.documents import dump
+from labctl.kube.objects.kinds import Object
 
 TIMES_FASTER = {
     "production": 60,
@@ -24,6 +25,15 @@ TIMES_FASTER = {
     "preemption": 5,
     "devices": 30,
 }
+# `simulate` tries more seeds on a small cluster than on a large one, which would hide how one run grows.
+_WITH_ONE_SEED = """\
+import gc
+gc.disable()
+from labctl.analysis.simulate import seeds
+seeds.MOST_SEEDS = 1
+from labctl.__main__ import main
+main()
+"""
 LIBYAML = """\
 import sys, time, yaml
 data, started = open(sys.argv[1], "rb").read(), time.perf_counter()
@@ -82,12 +92,29 @@ def features(bench: Bench) -> Iterator[Row]:
 
 def growth(bench: Bench) -> Iterator[Row]:
     bench = bench.roughly()
-    idle = bench.simulate(workloads.basic(Shape(1, 1)))
-    for name, (make, size, what) in GROWING.items():
-        tenth, whole = (bench.simulate(make(bench.scaled(each)), *OPTIONS.get(name, ())) for each in (size // 10, size))
+
+    def timed(objects: list[Object], *args: str) -> Timing:
+        file = bench.saved("growth.json", msgspec.json.encode(as_list(objects)))
+        return bench.run.python("-c", _WITH_ONE_SEED, *args, file, "-o", "json")
+
+    def linear_from(tenth: Timing) -> Timing:
         seconds, mebibytes = (start + 10 * max(small - start, 0) for start, small in zip(idle, tenth, strict=True))
-        linear = Timing(seconds, int(mebibytes))
-        yield _costs(f"{name}: {what.format(bench.scaled(size))}", whole, "scaled up from a tenth", linear, 3)
+        return Timing(seconds, int(mebibytes))
+
+    idle, beside = timed(workloads.basic(Shape(1, 1)), "simulate"), "scaled up from a tenth"
+    for name, (make, size, what) in GROWING.items():
+        args = "simulate", *OPTIONS.get(name, ())
+        tenth, whole = (timed(make(bench.scaled(each)), *args) for each in (size // 10, size))
+        yield _costs(f"{name}: {what.format(bench.scaled(size))}", whole, beside, linear_from(tenth), 3)
+
+    args, count = ("capacity", "--nodes-like", node_name(0)), bench.scaled(1000)
+    tenth, whole = (timed(outgrown(each), *args) for each in (bench.scaled(100), count))
+    work = f"capacity --nodes-like: {count:,} unlike Deployments of ten Pending pods"
+    row = _costs(work, whole, beside, linear_from(tenth), 3)
+    yield row._replace(target=f"{row.target}, < 5 s", met=row.met and whole.seconds < 5)
+
+    tenth, whole = (timed(long_grace(seconds), "simulate") for seconds in (10**8, 10**9))
+    yield _costs(f"grace period: {10**9:,} s beside a Pending pod", whole, "a tenth of it", tenth, 2)
 
 
 def _costs(work: str, own: Timing, beside: str, other: Timing, most: float) -> Row:

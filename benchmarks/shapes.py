@@ -107,11 +107,43 @@ def claims(count: int) -> list[Object]:
 
 
 def ordinals(count: int) -> list[Object]:
-    return [
-        *_nodes(count // 10 + 1),
-        *_changed("StatefulSet", "db", replicas=count),
-        controller("StatefulSet", "db", SMALL, replicas=0),
-    ]
+    return [*stateful_roll(count), controller("StatefulSet", "db", SMALL, replicas=0)]
+
+
+def _unplaceable(count: int) -> list[Object]:
+    """Return pods that all differ, and that stay Pending for one of several reasons."""
+    reasons = (
+        lambda cpu: asking(16_000 + cpu, 128),
+        lambda cpu: asking(15_999, 128 + cpu),  # this would fit on an empty node
+        lambda cpu: asking(cpu, 128, nodeSelector={"pool": "retired"}),
+        lambda cpu: asking(cpu, 128, affinity=apart("resident")),
+        lambda cpu: asking(cpu, 128, topologySpreadConstraints=[spreading("stuck", "rack", "DoNotSchedule")]),
+    )
+    return [pod(f"stuck-{n}", "stuck", reasons[n % len(reasons)](1 + n)) for n in range(count)]
+
+
+def beside_pending(make: Callable[[int], list[Object]], count: int) -> list[Object]:
+    """Add a Pending pod for every five of `count`, and on each node a pod that some of those avoid."""
+    objects = make(count)
+    nodes = [each["metadata"]["name"] for each in objects if each["kind"] == "Node"]
+    residents = [pod(f"resident-{name}", "resident", SMALL | {"nodeName": name}) for name in nodes]
+    return [*residents, *_unplaceable(count // 5), *objects]
+
+
+def stateful_roll(count: int) -> list[Object]:
+    return [*_nodes(count // 10 + 1), *_changed("StatefulSet", "db", replicas=count)]
+
+
+def long_grace(seconds: int) -> list[Object]:
+    """Roll a Deployment whose pods take this long to end, beside a Pending pod."""
+    specs = (asking(cpu, 128, terminationGracePeriodSeconds=seconds) for cpu in (100, 110))
+    return [*_nodes(1), *_unplaceable(1), *(controller("Deployment", "web", spec, replicas=12) for spec in specs)]
+
+
+def outgrown(count: int) -> list[Object]:
+    """Build one node, and Deployments of ten pods that all differ and need many more nodes."""
+    specs = (asking(100 + number * 37 % 1900, 128 + number * 101 % 4000) for number in range(count))
+    return [*_nodes(1), *(controller("Deployment", f"app-{n}", spec, replicas=10) for n, spec in enumerate(specs))]
 
 
 def volumes(binding: str, count: int) -> list[Object]:
@@ -255,12 +287,16 @@ FEATURES: dict[str, tuple[Callable[[int, bool], list[Object]], int, str]] = {
 }
 """Clusters that are timed with and without one feature: the builder, the size and a description."""
 
+_BESIDE = "beside a fifth as many unlike Pending pods"
 GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
     "adoption": (bare_pods, 4000, "{:,} ReplicaSets beside as many bare pods"),
     "surge": (surge, 4000, "a Deployment of {:,} rolls with maxSurge 1"),
     "daemons": (daemons, 4000, "a DaemonSet rolls over {:,} nodes"),
     "drain": (drain, 4000, "{:,} pods under a budget that lets one go at a time"),
     "ordinals": (ordinals, 2000, "an ordered StatefulSet of {:,} is made, rolled and scaled away"),
+    "Pending, StatefulSet": (partial(beside_pending, stateful_roll), 1000, f"{{:,}} pods roll {_BESIDE}"),
+    "Pending, surge": (partial(beside_pending, surge), 1000, f"{{:,}} pods roll with maxSurge 1 {_BESIDE}"),
+    "Pending, drain": (partial(beside_pending, drain), 1000, f"{{:,}} pods are evicted one at a time {_BESIDE}"),
     "claims": (claims, 4000, "an ordered StatefulSet of {:,} with provisioned volumes"),
     "local volumes": (partial(volumes, "WaitForFirstConsumer"), 4000, "the same with {:,} local ones"),
     "static volumes": (partial(volumes, "Immediate"), 4000, "the same with {:,} that are bound at once"),
@@ -276,5 +312,5 @@ GROWING: dict[str, tuple[Callable[[int], list[Object]], int, str]] = {
 }
 """Clusters that are timed at full size and at a tenth of it: the builder, the size and a description."""
 
-OPTIONS = {"drain": ("--drain", "old=yes")}
+OPTIONS = dict.fromkeys(("drain", "Pending, drain"), ("--drain", "old=yes"))
 """Extra options of `simulate` for some of these clusters."""

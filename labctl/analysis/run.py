@@ -140,9 +140,11 @@ class Run:
         for autoscaler in self.files.autoscalers:
             autoscaler.scale(self.engine.store)
 
-    def schedule(self) -> None:
-        """Attach a new scheduler, and run until nothing more can change."""
-        with self._scheduling():
+    def schedule(self, leaving_out: Iterable[str] = ()) -> None:
+        """Attach a new scheduler, and run until nothing more can change. Pods in `leaving_out` are not attempted."""
+        with self._scheduling() as scheduler:
+            for key in leaving_out:
+                scheduler.queue.remove(key)
             self.engine.run()
 
     def resume(self) -> None:
@@ -156,10 +158,13 @@ class Run:
                 )
 
     @contextmanager
-    def _scheduling(self) -> Iterator[None]:
+    def _scheduling(self) -> Iterator[Scheduler]:
         scheduler = Scheduler(self.cluster, self.config, self.cluster.release, seed=self.seed, plugins=self._plugins)
         self.engine.add(scheduler, self._record)
-        yield
+        scheduler.skip_futile_retries(True)
+        yield scheduler
+        scheduler.skip_futile_retries(False)
+        self.engine.run()
         self._held = scheduler.held()
         self.engine.remove(scheduler)
 

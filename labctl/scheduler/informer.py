@@ -10,6 +10,7 @@ from labctl.scheduler.cache.cache import Cache
 from labctl.scheduler.cycle.profiles import Profiles
 from labctl.scheduler.framework.interface import Event, PluginError
 from labctl.scheduler.queue import events
+from labctl.scheduler.queue.blocked_pods import DEVICES, SELECTORS, VOLUMES, BlockedPods
 from labctl.scheduler.queue.scheduling_queue import Queue
 
 STORAGE_KINDS = (
@@ -23,6 +24,7 @@ class Informer:
 
     def __init__(self, cache: Cache, profiles: Profiles, queue: Queue) -> None:
         self._cache, self._profiles, self._queue = cache, profiles, queue
+        self.blocked = BlockedPods(cache, profiles, queue)
         self._node_events: dict[str, Event] = {}
         self._updated: dict[str, None] = {}  # the unschedulable pods that have themselves been updated
         self._awaiting_claim: dict[str, dict[str, None]] = {}  # the gated pods that name each claim
@@ -52,6 +54,7 @@ class Informer:
     def node_changed(self, old: Node | None, new: Node | None) -> None:
         self._cache.node_changed(old, new)
         self._profiles.nodes_changed()
+        self.blocked.unblock_all()
         self.objects_seen += 1
         self.loosened = self._queue.latest
         if node := new or old:
@@ -67,13 +70,21 @@ class Informer:
             return
         if kind in (DEVICE_CLASS, SLICE):
             self.note(Event.DEVICES)
+            self.blocked.note_change(DEVICES)
             if kind == DEVICE_CLASS:  # it may back an extended resource
                 self._profiles.nodes_changed()
+                self.blocked.unblock_all()
         elif kind in STORAGE_KINDS:
             self.note(Event.STORAGE)
-        elif kind in ("Namespace", "Service", "PodDisruptionBudget"):
+            self.blocked.note_change(VOLUMES)
+        elif kind == "PodDisruptionBudget":  # it decides which pods are preempted, but not whether any are
             self.loosened = self._queue.latest
-        elif kind not in SPREAD_OWNERS or (old and new):
+        elif kind in ("Namespace", "Service"):
+            self.loosened = self._queue.latest
+            self.blocked.note_change(SELECTORS)
+        elif kind in SPREAD_OWNERS and not (old and new):
+            self.blocked.note_change(SELECTORS)
+        else:
             return
         self.objects_seen += 1
         self._profiles.objects_changed()
@@ -84,6 +95,7 @@ class Informer:
         The pipelines are kept, because DynamicResources reads the claims again in each cycle.
         """
         self.objects_seen += 1
+        self.blocked.note_change(DEVICES)
         if old and status_of(old).get("allocation") and not (new and status_of(new).get("allocation")):
             self.note(Event.DEVICES)
         if new and not old:
@@ -98,6 +110,8 @@ class Informer:
 
     def wake(self, now: float) -> None:
         """Requeue the unschedulable pods that were updated, or that a change since the last call might help."""
+        if self.blocked.update(now):
+            self.loosened = self._queue.latest
         changes = [(node, event) for node, event in self._node_events.items() if event]
         updated, self._node_events, self._updated = self._updated, {}, {}
         for key in filter(self._queue.unschedulable.__contains__, updated):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from random import Random
 
+import numpy as np
 from msgspec.structs import replace
 
 from labctl.common.errors import InputError, NotModelled
@@ -27,6 +28,7 @@ from labctl.scheduler.framework.causes import Cause
 from labctl.scheduler.framework.interface import Event, FilterError, PluginError, Rejected
 from labctl.scheduler.informer import Informer
 from labctl.scheduler.observer import Observer, Scores
+from labctl.scheduler.plugins.default_preemption import without_lower_priority
 from labctl.scheduler.queue.scheduling_queue import Queue
 from labctl.scheduler.results import Explanation
 
@@ -67,6 +69,7 @@ class Scheduler:
         # For each pod that failed in its binding cycle or with an error, the value of `_progress` at that time.
         self._futile: dict[str, int] = {}
         self._bound = 0
+        self._skips_retries = False
         self._informer.enqueue_all()
 
     def watch(self) -> None:
@@ -102,6 +105,15 @@ class Scheduler:
         ):
             self.cache.keeps_lost_nodes = True
             self.cache.table()
+
+    def skip_futile_retries(self, skip: bool) -> None:
+        """Start or stop skipping the retries that are certain to fail, for a caller that needs only the end result.
+
+        The last message of a Pending pod may be out of date until the skipping stops and the cluster settles again.
+        """
+        self._skips_retries = skip
+        if not skip:
+            self._informer.blocked.unblock_all()
 
     def pending(self) -> list[str]:
         """Return the keys of all pods that have no node, in queue order."""
@@ -142,6 +154,15 @@ class Scheduler:
         pod = self._pending(key)
         nominees = map(self.cache.pending, self.cache.nominator.nodes)
         return causes(self.profiles.pipeline(pod.template), pod, list(nominees), self._nominees(pod))
+
+    def refusing(self, pod: Pod, node: str) -> set[str]:
+        """Return the plugins that would keep a pod off this node even if it preempted all that it could."""
+        table, cycle = self.cache.table(), self._cycle(self.profiles.pipeline(pod.template), pod)
+        row = table.rows[node]
+        if excluding := {each.plugin for each in cycle.exclusions() if each.nodes[row]}:
+            return excluding
+        emptied = without_lower_priority(table, np.array([row]), pod.template.priority)
+        return {each.plugin for each in cycle.refusals(emptied) if each.nodes[0]}
 
     def place(self, key: str, node: str) -> None:
         """Assume that a pending pod runs on this node from now on, without running the filters."""
@@ -330,6 +351,8 @@ class Scheduler:
         message, plugins, result = fit_error
         rank, nominated = self.profiles.rank(pod.template), pod.nominated if result.node is None else result.node
         self.queue.add_unschedulable(pod.key, rank, {name: pipeline.plugins[name] for name in plugins}, self._now)
+        if self._skips_retries:
+            self._informer.blocked.note_failure(pod.key)
         if nominated != pod.nominated:
             self.cache.nominate(pod, nominated)
         if result.node:

@@ -41,7 +41,7 @@ def test_a_shape_gives_the_model_its_work(ask, one_run, name):
     assert not result["notModelled"]
     placed = [bool(pod["node"]) for pod in result["pods"].values()]
     assert placed.count(True) == {"adoption": 24, "ordinals": 0}.get(name, 12)
-    assert placed.count(False) == (100 if name == "stuck pods" else 0)
+    assert placed.count(False) == (100 if name == "stuck pods" else 2 if name.startswith("Pending") else 0)
 
 
 def benchmark(*args):

@@ -7,6 +7,7 @@ import numpy as np
 
 from labctl.scheduler.cache.pdb_index import BUDGET, PdbIndex
 from labctl.scheduler.cache.running_totals import Tally
+from labctl.scheduler.cache.table import NodeTable
 from labctl.scheduler.cache.victim_order import NO_POD, VictimOrder
 from labctl.scheduler.cache.view import WhatIf
 from labctl.scheduler.framework.interface import (
@@ -51,6 +52,16 @@ def _failed(errors: set[str]) -> PostFilterResult:
     """Return the result of a preemption that met these errors, which kube-scheduler lists in no fixed order."""
     listed = ", ".join(sorted(errors))
     return PostFilterResult(f"preemption: {listed if len(errors) == 1 else f'[{listed}]'}", final=True)
+
+
+def without_lower_priority(table: NodeTable, rows: Ints, priority: int) -> WhatIf:
+    """Return a view of these nodes with all pods below this priority removed."""
+    ranking = table.lasting(VictimOrder)
+    ranking.update(rows)
+    lower = ranking.priorities.take(rows, axis=0) < priority
+    width = np.count_nonzero(lower.any(axis=0))
+    numbers, lower = ranking.numbers.take(rows, axis=0)[:, :width], lower[:, :width]
+    return WhatIf(table, rows, numbers * lower, -lower.astype(np.int64))
 
 
 class DefaultPreemption(Plugin, PostFilter):
@@ -127,15 +138,12 @@ class DefaultPreemption(Plugin, PostFilter):
         return self._table.lasting(VictimOrder)
 
     def _emptied(self, rows: Ints) -> WhatIf:
-        """Return a view of these nodes with all lower-priority pods removed."""
-        ranking = self._ranking()
-        ranking.update(rows)
-        lower = ranking.priorities.take(rows, axis=0) < self._priority
-        width = np.count_nonzero(lower.any(axis=0))
-        numbers, lower = ranking.numbers.take(rows, axis=0)[:, :width], lower[:, :width]
-        if self._only is not None:
-            lower = self._evictable().weights(numbers) > 0
-        return WhatIf(self._table, rows, numbers * lower, -lower.astype(np.int64))
+        """Return a view of these nodes with all the pods removed that could be evicted."""
+        nodes = without_lower_priority(self._table, rows, self._priority)
+        if self._only is None:
+            return nodes
+        evictable = self._evictable().weights(nodes.numbers) > 0
+        return WhatIf(self._table, rows, nodes.numbers * evictable, nodes.signs * evictable)
 
     def _candidates(self, failure: Failure, viable: Ints, enough: int) -> Candidates:
         """Find the victims on `enough` nodes, and search further only if all of those violate a PodDisruptionBudget."""

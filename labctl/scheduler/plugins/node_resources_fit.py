@@ -177,6 +177,11 @@ class NodeResourcesFit(Plugin, PreFilter, Filter, PreScore, Score):
             shape = strategy["requestedToCapacityRatio"]["shape"]
             self._curve = _curve(tuple((point["utilization"], point["score"]) for point in shape))
 
+    @property
+    def required(self) -> Totals:
+        """The amounts that must be free on any node that passes the filter."""
+        return {name: amount for name, amount in self._asked.items() if name not in self._backed}
+
     def _checked(self, table: NodeTable, names: tuple[str, ...]) -> list[tuple[Resource, Status]]:
         lacks = {name: self.reason.format(resource=name) for name in names} | {"pods": self.pods_reason}
         return [(resource_of(table, name), unschedulable(reason)) for name, reason in lacks.items()]

@@ -23,6 +23,7 @@ class Failed(Struct, gc=False):
 
     rank: Any  # the pod's QueueSort key
     ticket: int = 0  # the sequence number of the last failure, which orders pods of equal rank
+    place: int = 0  # once the pod has been blocked, the ticket that it had then, which goes on ordering it
     at: float = 0  # the time of the last failure
     backoff_ends: float = 0
     refusals: int = 0
@@ -37,6 +38,7 @@ class _BackingOff(NamedTuple):
 
     ends: float
     rank: Any
+    place: int
     ticket: int
     key: str
 
@@ -64,6 +66,8 @@ class Queue:
         # `unschedulable`, indexed by `Failed.awaited`.
         self._awaiting: dict[Anchor, dict[str, Failed]] = defaultdict(dict)
         self.gated: set[str] = set()
+        self._blocked: set[str] = set()  # unschedulable pods that nothing requeues until `unblock`
+        self._last_deletion = -math.inf  # the time of the last POD_DELETED event that `wake` has acted on
         self._failed: dict[str, Failed] = {}
         self._active_ranks: list[Any] = []  # a heap of the distinct ranks in activeQ
         self._active_heaps: dict[Any, list[int]] = {}  # a heap of tickets for each rank
@@ -129,9 +133,7 @@ class Queue:
         if Event.POD_ADDED in failed.events:
             listeners = [plugin for plugin in refusers.values() if Event.POD_ADDED in plugin.events]
             failed.awaited = {label for plugin in listeners for label in plugin.awaited}
-        self.unschedulable[key] = self._listeners[failed.events][key] = failed
-        for label in failed.awaited:
-            self._awaiting[label][key] = failed
+        self._put_unschedulable(key, failed)
         self._notify(key, "unschedulable", "ScheduleAttemptFailure")
 
     def add_errored(self, key: str, rank: Any, now: float) -> None:
@@ -140,6 +142,22 @@ class Queue:
         It is retried after its back-off, without waiting for an event.
         """
         self._requeue(key, self._fail(key, rank, now, error=True), now, "ScheduleAttemptFailure")
+
+    def block(self, key: str) -> None:
+        """Stop requeuing an unschedulable pod, because its next attempts would fail."""
+        failed = self._take_unschedulable(key)
+        failed.place = failed.place or failed.ticket
+        self._blocked.add(key)
+
+    def unblock(self, key: str, now: float) -> None:
+        """Make a blocked pod unschedulable again, with the back-off that the skipped attempts would have left it."""
+        if key in self._blocked:
+            self._blocked.remove(key)
+            failed = self._failed[key]
+            if Event.POD_DELETED in failed.events:
+                failed.backoff_ends += max(self._last_deletion - failed.at, 0)
+            failed.at = now
+            self._put_unschedulable(key, failed)
 
     def move(self, key: str, now: float, event: QueueEvent) -> None:
         """Move an unschedulable pod to backoffQ, or to activeQ if its back-off has expired."""
@@ -165,6 +183,8 @@ class Queue:
         for key, failed in map(concerned.__getitem__, sorted(concerned)):
             if event := self._helps(failed, arrivals):
                 self.move(key, now, event)
+        if Event.POD_DELETED in self._happened:
+            self._last_deletion = now
         self._happened, self._placed = {}, {}
 
     def flush(self, now: float) -> None:
@@ -173,9 +193,8 @@ class Queue:
             self.move(next(iter(self.unschedulable)), now, "UnschedulableTimeout")
         for heap in self._backoff_heaps:
             while (first := self._first_in(heap)) and first.ends <= now:
-                _, rank, ticket, key = first
-                del self.backoff[key]
-                self._activate(key, rank, ticket, "BackoffComplete")
+                del self.backoff[first.key]
+                self._activate(first.key, first.rank, first.place, "BackoffComplete")
 
     def next_due(self) -> float:
         """Return the time at which `flush` will next move a pod, or infinity."""
@@ -206,11 +225,12 @@ class Queue:
         return failed
 
     def _requeue(self, key: str, failed: Failed, now: float, event: QueueEvent) -> None:
+        place = failed.place or failed.ticket
         if failed.backoff_ends <= now:
-            self._activate(key, failed.rank, failed.ticket, event)
+            self._activate(key, failed.rank, place, event)
             return
         self.backoff[key] = failed.ticket
-        entry = _BackingOff(failed.backoff_ends, failed.rank, failed.ticket, key)
+        entry = _BackingOff(failed.backoff_ends, failed.rank, place, failed.ticket, key)
         heapq.heappush(self._backoff_heaps[failed.errors > 0], entry)
         self._notify(key, "backoff", event)
 
@@ -233,8 +253,14 @@ class Queue:
         self.active.pop(key, None)
         self.backoff.pop(key, None)
         self.gated.discard(key)
+        self._blocked.discard(key)
         if key in self.unschedulable:
             self._take_unschedulable(key)
+
+    def _put_unschedulable(self, key: str, failed: Failed) -> None:
+        self.unschedulable[key] = self._listeners[failed.events][key] = failed
+        for label in failed.awaited:
+            self._awaiting[label][key] = failed
 
     def _take_unschedulable(self, key: str) -> Failed:
         failed = self.unschedulable.pop(key)

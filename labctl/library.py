@@ -131,9 +131,12 @@ def simulate(
 
         with progress.waiting("the cluster to be saved"):
             run = Run(given, settings, seed).to_rest(change)
-            saving.save(Path(save), run, documents, with_config=config is not None or config_name != "default")
+            with_config = config is not None or config_name != "default"
+            saving.save(Path(save), run, documents, result.findings, with_config=with_config)
         if result.verdict != "pass":
-            progress.note(f"warning: this change does not pass. A check of {save} will count only new problems.")
+            progress.note(
+                f"warning: this change does not pass. Nor will a check of {save}, until its problems are resolved."
+            )
     return result
 
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from labctl.cluster import workload_status
+from labctl.cluster.api.store import Store
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
 from labctl.cluster.undo_log import UndoLog
+from labctl.kube.objects.kinds import Ref
 
 
 class RollingDrain(Struct, frozen=True, rename="camel"):
@@ -16,6 +19,7 @@ class RollingDrain(Struct, frozen=True, rename="camel"):
     stopped_at: str | None  # the node that cannot be drained. It stays cordoned
     not_reached: list[str]
     waiting: dict[str, list[str]]  # by drained node, the workloads that had a Pending pod until it was uncordoned
+    down: dict[str, list[str]] = {}  # likewise, those of them that had no running pod
 
 
 def drain_in_turn(engine: Engine, nodes: Sequence[str]) -> RollingDrain:
@@ -25,17 +29,31 @@ def drain_in_turn(engine: Engine, nodes: Sequence[str]) -> RollingDrain:
     """
     store, pods = engine.store, engine.cluster.pods
     waiting: dict[str, list[str]] = {}
+    down: dict[str, list[str]] = {}
     changes = UndoLog(engine.cluster)
     for place, name in enumerate(nodes):
         changes.forget()
         engine.drain.add(name)
         engine.run()
         if any(map(is_workload, store.pods_on(name))):
-            return RollingDrain(list(nodes[:place]), name, list(nodes[place + 1 :]), waiting)
-        pending = [key for key in changes.pods if key in pods and not pods[key].node]
+            return RollingDrain(list(nodes[:place]), name, list(nodes[place + 1 :]), waiting, down)
+        pending = [pods[key] for key in changes.pods if key in pods and not pods[key].node]
+        owners = {
+            each.key: store.owners.top(store.owners.of_pod(each.template).ref)
+            for each in pending
+            if each.template.owner
+        }
+        without_pods = {ref for ref in set(owners.values()) if _is_down(store, ref)}
         engine.drain.uncordon(name)
         engine.run()
-        placed = (pods[key].template for key in pending if key in pods and pods[key].node)
-        if workloads := {store.owners.top(store.owners.of_pod(each).ref) for each in placed if each.owner}:
+        if workloads := {ref for key, ref in owners.items() if key in pods and pods[key].node}:
             waiting[name] = sorted(map("/".join, workloads))
-    return RollingDrain(list(nodes), None, [], waiting)
+        if recovered := workloads & without_pods:
+            down[name] = sorted(map("/".join, recovered))
+    return RollingDrain(list(nodes), None, [], waiting, down)
+
+
+def _is_down(store: Store, ref: Ref) -> bool:
+    """Whether a workload has no running pod. A Job that waits is only late."""
+    pods = (pod for each in workload_status.groups(store, ref) for pod in each.active.values())
+    return ref.kind != "Job" and not any(pod.node and not store.obstacles.of(pod) for pod in pods)

@@ -154,7 +154,10 @@ class Run:
             if (earlier := self.rolling) and earlier.stopped_at:
                 rest = drain_in_turn(self.engine, [earlier.stopped_at, *earlier.not_reached])
                 self.rolling = replace(
-                    rest, drained=earlier.drained + rest.drained, waiting=earlier.waiting | rest.waiting
+                    rest,
+                    drained=earlier.drained + rest.drained,
+                    waiting=earlier.waiting | rest.waiting,
+                    down=earlier.down | rest.down,
                 )
 
     @contextmanager

@@ -11,6 +11,8 @@ import msgspec
 from labctl.analysis.inputs import snapshot_file
 from labctl.analysis.inputs.files import File
 from labctl.analysis.run import Run
+from labctl.analysis.simulate import unresolved
+from labctl.analysis.simulate.findings import Finding
 from labctl.analysis.to_objects import node_object, pod_object
 from labctl.cluster import workload_status
 from labctl.cluster.controllers import base
@@ -27,11 +29,12 @@ from labctl.kube.objects.pods import BLANK_VOLUME, Pod, PodReader
 from labctl.kube.objects.redact import redact
 
 
-def save(path: Path, run: Run, given: Sequence[File], *, with_config: bool) -> None:
+def save(path: Path, run: Run, given: Sequence[File], findings: Sequence[Finding], *, with_config: bool) -> None:
     """Write the cluster of a finished run: as JSON if the path ends in .json, and otherwise as YAML."""
     originals = (obj for file in given for obj in file.objects() if obj["kind"] == "Pod")
     objects = [*map(_node, run.cluster.nodes.values()), *_others(run), *_pods(run, originals)]
-    document = snapshot_file.saved_simulation(objects, run.cluster, run.config, with_config=with_config)
+    problems = unresolved.to_save(findings)
+    document = snapshot_file.saved_simulation(objects, run.cluster, run.config, problems, with_config=with_config)
     data = msgspec.json.encode(document) if path.suffix == ".json" else dump(document).encode()
     snapshot_file.SAVED_CLUSTER.write(path, data)
 

@@ -423,3 +423,28 @@ def test_changed_parameters_of_a_storage_class_are_refused(form):
     assert labctl.simulate(cluster, same).verdict == "pass"
     with pytest.raises(InputError, match="parameters: field is immutable"):
         labctl.simulate(cluster, same | {"parameters": {"type": "io2", "encrypted": "true"}})
+
+
+def storage_class(uid=None, **parameters):
+    head = {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "provisioner": "disk.example.test"}
+    return head | {"metadata": {"name": "fast"} | ({"uid": uid} if uid else {}), "parameters": parameters}
+
+
+def test_no_changed_parameter_looks_unchanged_in_a_snapshot():
+    assert len({str(redact_all([storage_class("c", iops=str(number))])) for number in range(1000)}) == 1000
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "verdict"),
+    [
+        ("restuserkey", "{}", "unknown"),
+        ("url", "https://admin:{}@nas", "unknown"),
+        ("options", "user=a,password={}", "unknown"),
+        ("csi.storage.k8s.io/provisioner-secret-name", "{}", "pass"),
+        ("kmsKeyId", "{}", "pass"),
+    ],
+)
+def test_a_snapshot_keeps_nothing_of_a_credential_and_so_cannot_compare_it(name, value, verdict):
+    one, other = (snapshot([node("a"), storage_class("c", **{name: value.format(each)})]) for each in ("1234", "4321"))
+    assert (one == other) == (verdict == "unknown")
+    assert labctl.simulate(one, storage_class(**{name: value.format("1234")})).verdict == verdict

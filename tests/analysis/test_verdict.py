@@ -132,3 +132,22 @@ def test_a_pod_that_was_on_a_tainted_node_already_is_no_problem():
 )
 def test_a_custom_resource_is_unknown_only_if_it_may_lead_to_pods(resource, verdict):
     assert labctl.simulate(NODES, resource).verdict == verdict
+
+
+def daemon_set(**spec):
+    obj = deployment("agent", 1, **spec) | {"kind": "DaemonSet"}
+    del obj["spec"]["replicas"]
+    return obj
+
+
+def test_a_daemon_set_that_loses_every_node_is_down():
+    labctl.simulate(node("a"), node("b"), daemon_set(), save="before.json")
+    result = labctl.simulate("before.json", daemon_set(nodeSelector={"pool": "none"}))
+    assert [(each.subject, each.severity) for each in result.findings] == [("DaemonSet/default/agent", "down")]
+    on_a = daemon_set(nodeSelector={"kubernetes.io/hostname": "a"})
+    assert labctl.simulate("before.json", on_a, lose="a").verdict == "pass"
+
+
+def test_a_new_daemon_set_for_other_nodes_passes_and_is_named(run):
+    file = saved("c.json", [node("a"), daemon_set(nodeSelector={"kubernetes.io/os": "windows"})])
+    assert "no node suits DaemonSet default/agent" in run("simulate", file, "--check", columns=200).stdout

@@ -105,7 +105,9 @@ def read(
             progress.note("A snapshot keeps almost no annotations, so the plugins see none of its objects' own.")
         baseline = len(configs) > 1 and config_files[0] is None
         configs = plugins.joined(configs, inputs.plugins, binary, found, progress, first_is_baseline=baseline)
-    return replace(found, unjudged=found.unjudged | unjudged, refused=refused.why, doubts=doubts), configs
+    unresolved = taken.simulated.problems if taken and taken.simulated else []
+    unjudged = found.unjudged | unjudged
+    return replace(found, unjudged=unjudged, refused=refused.why, doubts=doubts, unresolved=unresolved), configs
 
 
 def _header(given: Iterable[files.File]) -> snapshot_file.Header | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType, to_builtins
 
+from labctl.cluster.files.read import Unresolved
 from labctl.common.errors import InputError
 from labctl.common.formats import StoredFormat
 from labctl.common.writing import OutputKind, starts_with
@@ -27,11 +28,12 @@ SAVED_CLUSTER = OutputKind(
 
 
 class Simulated(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
-    """Marks a file from `simulate --save`, and holds what the simulation's own input left out."""
+    """Marks a file from `simulate --save`, and holds what the simulation's own input left out, and its problems."""
 
     absent_kinds: list[str] = []  # the real cluster may have objects of these kinds
     absent_claims: list[str] = []
     from_old_snapshot: bool = False
+    problems: list[Unresolved] = []
 
 
 class Header(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
@@ -59,10 +61,12 @@ def saved_without_config(objects: Sequence[Object], kube_version: str, unread: d
     return _document(to_builtins(Header(VERSION, kube_version, None, unread=unread)), objects)
 
 
-def saved_simulation(objects: Sequence[Object], cluster: Cluster, config: Config, *, with_config: bool) -> Object:
+def saved_simulation(
+    objects: Sequence[Object], cluster: Cluster, config: Config, problems: list[Unresolved], *, with_config: bool
+) -> Object:
     """Return the snapshot document for a simulated cluster. Its mark comes early, so that the file is recognised."""
     gaps, document = cluster.gaps, _without_credentials(config) if with_config else None
-    simulated = Simulated(sorted(gaps.kinds), sorted(gaps.claims), gaps.old_snapshot)
+    simulated = Simulated(sorted(gaps.kinds), sorted(gaps.claims), gaps.old_snapshot, problems)
     header = to_builtins(
         Header(VERSION, cluster.release.version, document, config.feature_gates, gaps.unread, simulated)
     )

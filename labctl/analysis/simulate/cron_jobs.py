@@ -33,7 +33,6 @@ def stuck(cron_jobs: Sequence[Object], settled: Cluster, config: Config, seed: i
         return
     trial = Trial(settled, config, seed)
     for obj in cron_jobs:
-        metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
         try:
             typed = convert(obj, _CronJob)
             key = f"{typed.metadata.namespace or 'default'}/{typed.metadata.name}"
@@ -41,5 +40,10 @@ def stuck(cron_jobs: Sequence[Object], settled: Cluster, config: Config, seed: i
         except FieldError as error:
             failure = TrialFailure(str(error))
         if failure:
-            ref = Ref("CronJob", f"{metadata.get('namespace') or 'default'}/{metadata.get('name')}")
-            yield Finding.about(ref, failure.severity, f"its Job could not run: {failure.why}")
+            yield Finding.about(ref_of(obj), failure.severity, f"its Job could not run: {failure.why}")
+
+
+def ref_of(cron_job: Object) -> Ref:
+    """Return the reference to a CronJob, which may be malformed."""
+    metadata = cron_job["metadata"] if isinstance(cron_job.get("metadata"), dict) else {}
+    return Ref("CronJob", f"{metadata.get('namespace') or 'default'}/{metadata.get('name')}")

@@ -6,17 +6,21 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from labctl.analysis.rolling import RollingDrain
 from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.cluster import workload_status
 from labctl.cluster.api.store import Store
+from labctl.cluster.controllers import daemon_set
 from labctl.cluster.controllers.nodes import evicting_taints, time_limit
 from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
 from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.workload_status import Workload
 from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.fields import convert
 from labctl.kube.objects.kinds import Ref
 from labctl.kube.objects.pods import Pod
+from labctl.kube.objects.types import PodSpec
 
 # The subjects of ClusterFiles.unjudged that name an object: "Kind/namespace/name" and "FILE: Kind namespace/name".
 _OBJECT = re.compile(r"(?:.*: )?([A-Z]\w*)[/ ](\S+)")
@@ -34,6 +38,19 @@ def of_workloads(
         if (now.why and ref in files.applied) or _worse(before.get(ref), now):
             severity = Severity.UNKNOWN if _is_unmodelled(store, ref, unmodelled) else _severity(now)
             yield Finding.about(ref, severity, now.why or "it has fewer pods running")
+        elif ref in files.applied and _loses_every_node(files, store, ref, before.get(ref), now):
+            yield Finding.about(ref, Severity.DOWN, "its new template suits no node, so all its pods are deleted")
+
+
+def of_rolling_drain(rolling: RollingDrain | None, found: Sequence[Finding]) -> list[Finding]:
+    """Return a finding for each workload that is down while a node is drained, unless `found` has one already."""
+    nodes = {name: node for node, names in reversed(rolling.down.items()) for name in names} if rolling else {}
+    known = {each.subject for each in found}
+    return [
+        _named(name, Severity.DOWN, f"it has no running pod until {node} is uncordoned, as it fits no other node")
+        for name, node in reversed(nodes.items())
+        if name not in known
+    ]
 
 
 def of_pods(files: ClusterFiles, engine: Engine, reasons: Mapping[str, str]) -> Iterator[Finding]:
@@ -140,6 +157,16 @@ def _worse(before: Workload | None, now: Workload) -> bool:
     before = before or Workload(0, 0, 0, 0)
     short = max(now.wanted - now.running, 0) > max(before.wanted - before.running, 0)
     return short or now.pending > before.pending or bool(now.why and not before.why)
+
+
+def _loses_every_node(files: ClusterFiles, store: Store, ref: Ref, before: Workload | None, now: Workload) -> bool:
+    """Whether a DaemonSet had pods, and now suits none of the nodes. Its rollout would count as finished."""
+    if ref.kind != "DaemonSet" or now.wanted or not (before and before.running):
+        return False
+    spec = convert(
+        daemon_set.daemon_spec(store.cluster.objects[ref.kind][ref.key]["spec"]["template"]["spec"]), PodSpec
+    )
+    return not any(daemon_set.suits(spec, node) for node in files.cluster.nodes.values())
 
 
 def _severity(workload: Workload) -> Severity:

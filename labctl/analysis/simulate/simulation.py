@@ -11,7 +11,17 @@ from labctl.analysis.cures.reasons import lost_data, of_pod
 from labctl.analysis.cures.remedy import Remedy
 from labctl.analysis.rolling import RollingDrain
 from labctl.analysis.run import LastAttempt, NodeChanges, Run
-from labctl.analysis.simulate import advice, alternatives, cron_jobs, held_rollouts, hooks, problems, seeds, skew
+from labctl.analysis.simulate import (
+    advice,
+    alternatives,
+    cron_jobs,
+    held_rollouts,
+    hooks,
+    problems,
+    seeds,
+    skew,
+    unresolved,
+)
 from labctl.analysis.simulate.findings import Finding, Severity, Verdict, verdict_of
 from labctl.analysis.simulate.ignore import IgnoreRule, waived
 from labctl.analysis.usage import Usage, usage
@@ -141,6 +151,10 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
     after = {ref: workload_status.status(store, ref, reasons) for ref in remaining}
     workloads = {"/".join(ref): each for ref, each in after.items()}
     certain = {key: why for key, why in reasons.items() if key not in unmodelled}
+    moved = {each.pod.template for each in store.disruptions} | {
+        each.template for each in map(run.cluster.pods.get, pods) if each
+    }
+    touched = files.applied.keys() | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
     found = [
         *(() if change.takes_nodes_away else skew.exceeded(run)),
         *problems.of_workloads(files, store, before, after, unmodelled),
@@ -152,6 +166,8 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
         *held_rollouts.stuck(files, after, run.cluster, config, seed),
         *problems.of_input(files, store, only_files=not any(change)),
     ]
+    found += problems.of_rolling_drain(run.rolling, found)
+    found += unresolved.remaining(run, after, touched, found)
     if files.alternatives:
         try:
             second = simulate_once(Run(files.otherwise(), config, seed), change)
@@ -159,10 +175,6 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
         except InputError:  # the API would refuse the alternative
             other = set()
         found = alternatives.combined(files.alternatives, found, alternatives.outcome(found, workloads), other)
-    moved = {each.pod.template for each in store.disruptions} | {
-        each.template for each in map(run.cluster.pods.get, pods) if each
-    }
-    touched = files.applied.keys() | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
     return Simulation(
         run.cluster.release.version,
         {key: each for key, each in pods.items() if key not in unmodelled} if unmodelled else pods,

@@ -5,6 +5,7 @@ its own, since a short value could be found from that by trying all values.
 """
 
 import hashlib
+import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
@@ -25,6 +26,12 @@ from labctl.kube.objects.redact import redact, redact_template
 # "DIGEST:SECOND", so that it no longer counts once the object has another template.
 _OWN_DIGEST = "labctl/own-digest"
 _TEMPLATE = ("spec", "template")
+_CREDENTIAL = (
+    r"(?:passw(?:or)?d|passphrase|pwd|token|secret|credentials?"
+    r"|(?:access|account|admin|api|license|private|user)[-_.]?key)"
+)
+_NAMES_A_CREDENTIAL = re.compile(rf"{_CREDENTIAL}(?!.*(?:name|namespace|ref|id)$)", re.IGNORECASE)
+_HOLDS_A_CREDENTIAL = re.compile(rf'://[^/]*@|{_CREDENTIAL}"?\s*[=:]', re.IGNORECASE)
 
 
 class Redactor:
@@ -39,7 +46,7 @@ class Redactor:
         template, owner = base.template_in(obj), controller_of(obj)
         kept = redact(base.with_template(obj, template) if template else obj | {"data": None})
         if obj["kind"] == "StorageClass" and obj.get("parameters"):
-            kept = _annotated(kept, _short_digest(obj["parameters"]))
+            kept = _annotated(kept, _map_digest(obj["parameters"]))
         is_revision = owner is not None and obj["kind"] in ("ReplicaSet", "ControllerRevision")
         owned = None if is_revision else ownership.of(obj)
         if template and not digest_of(template):
@@ -70,13 +77,23 @@ def redacted_claims(stateful_set: Object) -> list[Object] | None:
     for claim, kept in zip(stateful_set["spec"].get("volumeClaimTemplates") or (), shown, strict=True):
         annotations = without_nulls(template_diff.annotations_of(claim))
         hides = annotations != template_diff.annotations_of(kept)
-        found.append(_annotated(kept, _short_digest(annotations)) if hides else kept)
+        found.append(_annotated(kept, _map_digest(annotations)) if hides else kept)
     return found or None
 
 
 def changes_parameters(stored: Object, given: Object) -> bool:
     """Whether a StorageClass has other parameters than the one that a snapshot holds."""
-    return digest_of(stored) not in ("", _short_digest(given.get("parameters") or {}))
+    return digest_of(stored) not in ("", _map_digest(given.get("parameters") or {}))
+
+
+def uncompared(stored: Object, given: Object) -> list[str]:
+    """Return the keys of the immutable values in `given` that a snapshot's `stored` object has no digest of."""
+    if stored["kind"] == "StorageClass":
+        pairs = [(stored, given.get("parameters") or {})]
+    else:
+        old, new = ((each.get("spec") or {}).get("volumeClaimTemplates") or () for each in (stored, given))
+        pairs = list(zip(old, map(template_diff.annotations_of, new), strict=False))
+    return [name for held, values in pairs if digest_of(held) for name in _credentials(values)]
 
 
 def without_digest(obj: Object) -> Object:
@@ -136,9 +153,19 @@ def _digest(fields: dict[str, Any], left_out: Collection[str] = ()) -> str:
     return hashlib.sha256(msgspec.json.encode([values, sorted(left_out)], order="sorted")).hexdigest()[:8]
 
 
-def _short_digest(values: Object) -> str:
-    """Return a digest of a small map. It has only 8 bits, too few to confirm a guess of a value."""
-    return _digest(dict(sorted(convert(values, Object).items())))[:2]
+def _map_digest(values: Object) -> str:
+    """Return one digest of a whole map. It leaves out the values of credentials, so no guess of one can be tested."""
+    values = dict(sorted(convert(values, Object).items()))
+    return _digest(values, _credentials(values))
+
+
+def _credentials(values: Object) -> list[str]:
+    """Return the keys in a map whose name or value looks like a credential, and not like a reference to one."""
+    return [
+        name
+        for name, text in values.items()
+        if _NAMES_A_CREDENTIAL.search(name) or _HOLDS_A_CREDENTIAL.search(str(text))
+    ]
 
 
 def _hidden_values(template: Object, fields: dict[str, Any], owned: Ownership) -> dict[str, Any]:

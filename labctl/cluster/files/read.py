@@ -1,6 +1,7 @@
 """Reads a user's files. Objects with a uid are the existing cluster, and the others are applied to it in order."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -25,6 +26,14 @@ from labctl.kube.versions.releases import Release
 _FOUND_THROUGH_PODS = ("Deployment", "StatefulSet", "DaemonSet", "Job")
 
 
+class Unresolved(Struct, frozen=True):
+    """A problem of the change that led to a saved cluster. It has no cause, which might quote a secret."""
+
+    subject: str
+    severity: Literal["down", "stuck", "short", "skewed", "unknown"]
+    objects: tuple[Ref, ...] = ()
+
+
 class ClusterFiles(Struct, frozen=True):
     """The contents of a user's files, before any controller has run.
 
@@ -46,6 +55,7 @@ class ClusterFiles(Struct, frozen=True):
     alternatives: dict[Ref, uncertain.Alternative] = {}  # the workloads that may be applied in a second way
     notes: list[str] = []
     all_autoscalers: list[Autoscaler] = []
+    unresolved: list[Unresolved] = []
 
     def otherwise(self) -> "ClusterFiles":
         """Return the files as they are if each of the `alternatives` is what really happens."""

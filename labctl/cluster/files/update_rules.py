@@ -30,6 +30,8 @@ def check(store: Store, stored: Object, merged: Object) -> None:
     if is_claim and not is_stored(stored):  # it comes from an earlier file, and is taken to be bound by now
         stored = amended(stored, status={"phase": "Bound", "capacity": stored["spec"]["resources"]["requests"]})
     check_change(stored, _comparable(stored, merged), store.cluster.release, partial(_same_template, store, stored))
+    if stored["kind"] in ("StorageClass", "StatefulSet") and (names := fingerprints.uncompared(stored, merged)):
+        store.unjudged[ref_of(stored)] = f"{names[0]} may not change, and a snapshot keeps nothing of a credential"
     if is_claim and convert(merged, Claim).size > convert(stored, Claim).size:
         _admit_expansion(store, stored, merged)
 

@@ -35,7 +35,7 @@ def test_a_node_that_cannot_be_drained_stops_it(labctl):
     file = saved("c.json", [*NODES, pinned, budget("web", minAvailable=1), stored(pod("bare", nodeName="n3"))])
     args = "simulate", file, "--drain", ALL, "--rolling", "--check"
     result = json.loads(labctl(*args, "-o", "json", code=1).stdout)
-    assert result["rolling"] == {"drained": ["n1"], "stoppedAt": "n2", "notReached": ["n3"], "waiting": {}}
+    assert result["rolling"] == {"drained": ["n1"], "stoppedAt": "n2", "notReached": ["n3"], "waiting": {}, "down": {}}
     assert not result["evicted"]
     assert labctl(*args, code=1).stdout.startswith("The rolling drain stops at n2, after 1 of 3 nodes")
 
@@ -59,3 +59,14 @@ def test_ignoring_the_blocker_does_not_pass_the_nodes_that_were_not_reached():
     objects = NODES, deployment("web", 1, nodeSelector={"kubernetes.io/hostname": "n2"}), budget("web", minAvailable=1)
     assert labctl.simulate(objects, drain=ALL, rolling=True, ignore="Deployment/web").verdict == "unknown"
     assert labctl.simulate(objects, drain=["n1", "n2"], rolling=True, ignore="Deployment/web").verdict == "pass"
+
+
+@pytest.mark.parametrize(("kind", "verdict"), [("Deployment", "fail"), ("StatefulSet", "fail"), ("Job", "pass")])
+def test_a_workload_that_has_no_pod_until_the_uncordon_is_down(kind, verdict):
+    pinned = deployment("web", 1, nodeSelector={"kubernetes.io/hostname": "n2"}) | {"kind": kind}
+    if kind == "Job":
+        pinned |= {"apiVersion": "batch/v1", "spec": {"template": pinned["spec"]["template"]}}
+        pinned["spec"]["template"]["spec"]["restartPolicy"] = "Never"
+    result = labctl.simulate(NODES, pinned, drain=ALL, rolling=True)
+    assert (result.verdict, result.rolling.drained) == (verdict, NAMES)
+    assert all("no running pod until n2 is uncordoned" in why for why in result.problems.values())

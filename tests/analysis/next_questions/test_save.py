@@ -7,7 +7,7 @@ import pytest
 
 import labctl
 from labctl.analysis.simulate import seeds
-from tests.analysis.next_questions.objects import recorded
+from tests.analysis.next_questions.objects import budget, recorded
 from tests.analysis.objects import PACKING, config, deployment, node, pod, saved
 from tests.analysis.test_check import autoscaler
 
@@ -28,7 +28,7 @@ def counts(result):
 def assert_at_rest(result, file):
     again = labctl.simulate(file)
     assert (again.evicted, dict(again.by_node())) == ({}, {})
-    assert again.problems == {}
+    assert (again.verdict, again.problems.keys()) == (result.verdict, result.problems.keys())
     assert (counts(again), again.stalled.keys()) == (counts(result), result.stalled.keys())
     assert again.before == again.after == result.after
 
@@ -46,10 +46,9 @@ def test_a_saved_cluster_is_at_rest_and_gives_the_same_next_answer(recording):
     nodes = {"drain": case.drain, "lose": case.lose, "unreachable": case.unreachable}
     both = labctl.simulate(recording.before, case.files, **nodes, save="both.json")
     assert_at_rest(both, "both.json")
-    first = labctl.simulate(recording.before, case.files, save="first.json")
+    labctl.simulate(recording.before, case.files, save="first.json")
     second = labctl.simulate("first.json", **nodes)
-    if first.verdict == "pass":
-        assert second.verdict == both.verdict
+    assert second.verdict == both.verdict
     assert not labctl.simulate("first.json", case.files).by_node()
 
 
@@ -101,3 +100,30 @@ def test_the_library_does_not_replace_a_loaded_input():
     labctl.simulate(NODES, save="a.json")
     with pytest.raises(labctl.InputError, match="overwrite the input"):
         labctl.simulate(labctl.load("a.json"), save="a.json")
+
+
+def test_a_workload_that_the_saved_change_left_stuck_fails_until_it_is_fixed():
+    labctl.simulate(NODES, deployment("web", 1, cpu="9"), save="a.json")
+    assert list(labctl.simulate("a.json", deployment("other", 1), save="b.json").problems) == [WEB]
+    assert "Insufficient cpu" in labctl.simulate("b.json").problems[WEB]
+    assert labctl.simulate("b.json", deployment("web", 1)).verdict == "pass"
+    assert labctl.simulate("b.json", node("large", cpu="16")).verdict == "pass"
+
+
+def test_an_ignored_problem_is_not_saved():
+    labctl.simulate(NODES, deployment("web", 1, cpu="9"), ignore="Deployment/web", save="a.json")
+    assert labctl.simulate("a.json").verdict == "pass"
+
+
+def test_a_blocked_drain_is_resolved_by_draining_again():
+    objects = NODES, deployment("web", 2), budget("web", maxUnavailable=0)
+    labctl.simulate(objects, drain="n1", save="a.json")
+    assert labctl.simulate("a.json").verdict == "fail"
+    assert labctl.simulate("a.json", budget("web", maxUnavailable=1), drain="n1").verdict == "pass"
+
+
+def test_a_refused_object_stays_a_problem_and_its_values_are_not_saved():
+    labctl.simulate(NODES, deployment("web", 1, dnsPolicy="hunter2"), save="a.json")
+    assert "hunter2" not in Path("a.json").read_text()
+    assert labctl.simulate("a.json").verdict == "fail"
+    assert labctl.simulate("a.json", deployment("web", 1)).verdict == "pass"

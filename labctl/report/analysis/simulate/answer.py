@@ -40,6 +40,10 @@ def answer(result: Simulation) -> str:
         return f"The {'rollout' if asked.applied else 'change'} fails: {harm}."
     if old := [spoken(name) for name in asked.applied if _keeps_old_pods(result, name)]:
         return f"The change succeeds, but old pods stay in {some(old, 1)}."
+    if idle := [spoken(name) for name in asked.applied if _suits_no_node(result, name)]:
+        return f"The change succeeds, but no node suits {some(idle, 1)}, so no pod of it runs."
+    if result.rolling and (short := {spoken(name) for names in result.rolling.waiting.values() for name in names}):
+        return f"T{subject[1:]} succeeds, with fewer pods of {some(sorted(short), 1)} on the way."
     if on_nodes or asked.applied:
         return f"T{subject[1:]} succeeds."
     if earlier := _harm(result, result.earlier_findings):
@@ -112,6 +116,10 @@ def _nodes(given: Sequence[str]) -> str:
 
 def _keeps_old_pods(result: Simulation, name: str) -> bool:
     return (workload := result.workloads.get(name)) is not None and workload.updated < workload.running
+
+
+def _suits_no_node(result: Simulation, name: str) -> bool:
+    return name.startswith("DaemonSet/") and name in result.workloads and not result.workloads[name].wanted
 
 
 def _harm(result: Simulation, findings: Sequence[Finding]) -> str:

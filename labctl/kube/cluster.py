@@ -58,6 +58,7 @@ class Gaps(Struct, frozen=True):
     claims: frozenset[str] = frozenset()  # claims that running pods mount, but that are not in the files
     old_snapshot: bool = False  # the objects come from a snapshot of format 1 or 2, which kept fewer fields
     device_holder: str = ""  # a running pod with a ResourceClaim that is not in the files
+    autoscalers: str = ""  # why a snapshot could not read HorizontalPodAutoscalers, which matters to few results
 
 
 class _Decoded(Struct, frozen=True):

@@ -8,8 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from labctl.common.errors import ApiError
-from labctl.kube.objects.fields import FieldError
+from labctl.kube.objects.fields import FieldError, merge
 from labctl.kube.objects.kinds import Object, Ref, amended, ref_of
+from labctl.kube.objects.quantity import milli
 
 _ASSUMED, _REFUSAL, _INJECTED = _ANNOTATIONS = "labctl/inferred", "labctl/refused", "labctl/injected"
 
@@ -19,17 +20,39 @@ class Inference(Struct, frozen=True):
 
     assumed: bool = False  # the dump lacks the controller, so labctl built it from its pods or ReplicaSets
     refusal: str = ""  # the real API server's message when it refuses the controller's pods for a cause not in the dump
-    injected: dict[str, list[Object]] = {}  # the containers and tolerations that admission adds, by field of the pod
+    # What admission adds, by field of the pod. Under "resources" are the containers whose requests it raises.
+    injected: dict[str, list[Object]] = {}
 
     def admit(self, pod: Object) -> Object:
         """Return a new pod of the controller as the real cluster's admission would leave it, or raise its refusal."""
         if self.refusal:
             raise ApiError(403, self.refusal)
         for field, injected in self.injected.items():
-            own = pod["spec"].get(field) or []
-            present = [each.get("name", each) for each in own]  # a toleration has no name
-            pod = amended(pod, spec={field: own + [each for each in injected if each.get("name", each) not in present]})
+            pod = amended(pod, spec=_with_injected(pod["spec"], field, injected))
         return pod
+
+
+def _with_injected(spec: Object, field: str, injected: list[Object]) -> Object:
+    """Return the fields of a pod's spec that change when admission adds `injected`."""
+    if field == "nodeSelector":
+        return {field: {name: value for each in injected for name, value in each.items()} | spec.get(field, {})}
+    if field == "resources":
+        given = {each.get("name"): each.get("resources", {}) for each in injected}
+        return {"containers": [_raised(each, given.get(each.get("name"), {})) for each in spec["containers"]]}
+    own = spec.get(field) or []
+    present = [each.get("name", each) for each in own]  # a toleration has no name
+    return {field: own + [each for each in injected if each.get("name", each) not in present]}
+
+
+def _raised(container: Object, admitted: Object) -> Object:
+    """Return a container with each request and limit that admission sets, where that request is the larger."""
+    own = container.get("resources") or {}
+    asked = (own.get("limits") or {}) | (own.get("requests") or {})
+    larger = [
+        name for name, amount in admitted.get("requests", {}).items() if milli(amount) > milli(asked.get(name, 0))
+    ]
+    parts = {part: {name: admitted.get(part, {}).get(name) for name in larger} for part in ("requests", "limits")}
+    return merge(container, {"resources": parts}) if larger else container
 
 
 _NOTHING = Inference()

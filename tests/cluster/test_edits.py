@@ -166,9 +166,11 @@ def test_a_deployment_whose_rollout_has_made_no_pod_is_not_edited():
     assert dump.made() == (0, "")
 
 
-def test_a_doubt_fails_no_other_change_and_no_snapshot(caplog):
+@pytest.mark.parametrize(("resources", "matters"), [(HUGE, True), ({"requests": {"cpu": "7m"}}, False)])
+def test_a_doubt_counts_in_another_change_only_if_the_edit_would_get_stuck(resources, matters, caplog):
     dump = Dump("DaemonSet")
-    container(resources=HUGE)(dump.spec)
+    dump.objects = [obj for obj in dump.objects if obj["kind"] != "ControllerRevision"]
+    container(resources=resources)(dump.spec)
     assert dump.name in labctl.simulate(dump.objects).problems
     snapshot = snapshot_file.saved_without_config(dump.objects, "1.34", {})
     for sources, change in (
@@ -177,7 +179,7 @@ def test_a_doubt_fails_no_other_change_and_no_snapshot(caplog):
         ([snapshot], {}),
     ):
         caplog.clear()
-        assert dump.name not in labctl.simulate(*sources, **change).problems
+        assert ("may have edited it" in labctl.simulate(*sources, **change).problems.get(dump.name, "")) == matters
         assert "differ in requests" in caplog.text
 
 

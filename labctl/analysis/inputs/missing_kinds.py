@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from labctl.analysis.inputs.snapshot_file import Header, Simulated
+from labctl.cluster.files import autoscalers
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster, Gaps
 from labctl.kube.objects import claims as device_claims
@@ -68,12 +69,18 @@ class Census:
         if cluster.release.devices_back_extended_resources:  # a class then matters to pods without claims too
             self._unneeded.pop(device_claims.DEVICE_CLASS, None)
         unread = {kind: why for kind, why in self._unread.items() if kind not in self._unneeded}
+        no_autoscalers = unread.pop(autoscalers.KIND, "")
         claims = cluster.objects[CLAIM]
         has_its_claims = CLAIM not in self._unread if self._is_snapshot else any(map(is_stored, claims.values()))
         missing_claims = frozenset() if has_its_claims else _in_use(cluster) - claims.keys()
         missing_claims |= set(self._earlier.absent_claims) - claims.keys()
         return Gaps(
-            frozenset(absent), unread, missing_claims, self._is_old_snapshot, _holder_of_unknown_devices(cluster)
+            frozenset(absent),
+            unread,
+            missing_claims,
+            self._is_old_snapshot,
+            _holder_of_unknown_devices(cluster),
+            no_autoscalers,
         )
 
 

@@ -86,7 +86,6 @@ def read_api(api: "RestApi", progress: Progress) -> Object:
         progress.note(caveat)
     for kind, why in unread.items():
         progress.note(f"warning: the snapshot has no {kind}: listing {KINDS[kind].plural} is {why}")
-    unread.pop(autoscalers.KIND, None)  # they only bound the replicas of applied workloads, so the warning is enough
     return snapshot_file.saved_without_config(objects, version, unread)
 
 

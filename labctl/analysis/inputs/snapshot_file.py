@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType, to_builtins
 
+from labctl.cluster.files import autoscalers
 from labctl.cluster.files.read import Unresolved
 from labctl.common.errors import InputError
 from labctl.common.formats import StoredFormat
@@ -67,9 +68,8 @@ def saved_simulation(
     """Return the snapshot document for a simulated cluster. Its mark comes early, so that the file is recognised."""
     gaps, document = cluster.gaps, _without_credentials(config) if with_config else None
     simulated = Simulated(sorted(gaps.kinds), sorted(gaps.claims), gaps.old_snapshot, problems)
-    header = to_builtins(
-        Header(VERSION, cluster.release.version, document, config.feature_gates, gaps.unread, simulated)
-    )
+    unread = gaps.unread | ({autoscalers.KIND: gaps.autoscalers} if gaps.autoscalers else {})
+    header = to_builtins(Header(VERSION, cluster.release.version, document, config.feature_gates, unread, simulated))
     return _document({name: header[name] for name in ("version", "simulated", *header)}, objects)
 
 

@@ -1,23 +1,29 @@
 """Finds the problems that a tie or a race decides, by simulating the same change with other seeds."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from functools import cache
+from itertools import islice
 
 from msgspec.structs import replace
 
 from labctl.analysis.run import NodeChanges, Run
 from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.analysis.simulate.skew import hard_constraints
-from labctl.analysis.usage import Usage
-from labctl.cluster.obstacles import OS_LABEL, UNREACHABLE
+from labctl.analysis.usage import Share, Usage
+from labctl.cluster.obstacles import OS_LABEL, UNREACHABLE, claims_of, wrong_os
+from labctl.kube.objects.controllers import HASH_LABEL, REVISION_LABEL
+from labctl.kube.objects.kinds import is_stored
 from labctl.kube.objects.pods import Role, Template
 from labctl.kube.objects.types import CORDON, Taint, tolerates
+from labctl.scheduler.effects import Attempt
 
 MOST_SEEDS = 20  # these show a problem that occurs in one run of five 99 times in 100
 # The work of a run is counted, not timed, so that the answer is the same on every machine. The unit is one stored pod.
 WORK_BUDGET, WORK_OF_A_NODE, WORK_OF_A_PLACEMENT = 50_000, 3, 25
 WORK_OF_A_RUN = 300  # however small it is
 FEWEST_SEEDS = 3  # however large the cluster is, provided that the change itself is within the budget
+FEW_NODES = 3  # a pod with no more nodes to choose from may lose them all to other pods
 _TAINTS_OF_LOST_NODES = CORDON, Taint(UNREACHABLE, "NoSchedule")
 
 
@@ -28,6 +34,62 @@ def worth_trying(run: Run, change: NodeChanges, before: Usage) -> int:
     placing, loading = _work(run)
     affordable = max(WORK_BUDGET // (placing + loading + 1), min(WORK_BUDGET // (placing + 1), FEWEST_SEEDS - 1))
     return min(affordable, MOST_SEEDS - 1)
+
+
+def to_confirm_a_pass(run: Run, change: NodeChanges, before: Usage, after: Usage, usual: int) -> int:
+    """Return how many more seeds to try after a run that passes: all, whatever they cost, if it passes narrowly."""
+    is_narrow = usual < MOST_SEEDS - 1 and _is_narrow(run, change, after)
+    return MOST_SEEDS - 1 if is_narrow and _may_depend_on_the_seed(run, change, before) else usual
+
+
+def _is_narrow(run: Run, change: NodeChanges, after: Usage) -> bool:
+    """Whether some pod had little choice of nodes, or could have gone to one on which it has a problem."""
+    if run.preemptions or (run.files.applied and change.takes_nodes_away):
+        return True
+    pods, placed = run.cluster.pods, dict[Template, list[Attempt]]()
+    for key, attempt in run.attempts.items():
+        if attempt.node and key in pods:
+            placed.setdefault(pods[key].template, []).append(attempt)
+
+    @cache
+    def fits_few_nodes(requests: tuple[tuple[str, int], ...]) -> bool:
+        roomy = (share for share in after.nodes.values() if not share.cordoned and _has_room(share, requests))
+        return len(list(islice(roomy, FEW_NODES + 1))) <= FEW_NODES
+
+    for pod, attempts in placed.items():
+        requests = ("pods", 1), *pod.requests.items()
+        if cramped := [each.node for each in attempts if each.feasible <= FEW_NODES]:
+            is_daemon = pod.owner and pod.owner.kind == "DaemonSet"
+            is_full = not all(_has_room(after.nodes[node], requests) for node in cramped if node)
+            if is_full or (_depends_on_neighbours(pod) and not is_daemon):
+                return True
+        if fits_few_nodes(requests) or _may_be_misplaced(pod, run):
+            return True
+    return False
+
+
+def _has_room(node: Share, requests: Iterable[tuple[str, int]]) -> bool:
+    return all(node.requested.get(name, 0) + size <= node.allocatable.get(name, 0) for name, size in requests)
+
+
+def _may_be_misplaced(pod: Template, run: Run) -> bool:
+    """Whether the scheduler could have put the pod where it cannot run, cannot stay, or skews its workload."""
+    spec, store = pod.spec, run.engine.store
+    if (spec.os or OS_LABEL in pod.labels) and any(
+        wrong_os(pod, node) and spec.selects(node.name, node.labels) for node in run.cluster.nodes.values()
+    ):
+        return True
+    if store.disruptions and any(tolerates(spec.tolerations, taint) for taint in _TAINTS_OF_LOST_NODES):
+        return not (pod.owner and pod.owner.kind == "DaemonSet")
+    if not (run.files.applied and (spec.volumes or spec.topology_spread_constraints)):
+        return False
+    if claims_of(pod) and not (pod.owner and pod.owner.kind == "StatefulSet"):
+        return True  # another pod may have the volume attached elsewhere
+    ref = store.owners.top(store.owners.of_pod(pod).ref) if pod.owner else None
+    rolls = ref in run.files.applied and ref and is_stored(run.cluster.objects[ref.kind][ref.key])
+    return bool(rolls) and any(
+        {HASH_LABEL, REVISION_LABEL}.isdisjoint(each.match_label_keys) for each in hard_constraints(pod)
+    )
 
 
 def runs_for_cures(run: Run) -> int:

@@ -1,7 +1,7 @@
 """Simulates a change, and reports the settled cluster and what is worse off than before."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,21 +18,25 @@ from labctl.analysis.simulate import (
     held_rollouts,
     hooks,
     problems,
+    risks,
     seeds,
     skew,
     unresolved,
+    unseen_policies,
 )
 from labctl.analysis.simulate.findings import Finding, Severity, Verdict, verdict_of
 from labctl.analysis.simulate.ignore import IgnoreRule, waived
 from labctl.analysis.usage import Usage, usage
 from labctl.cluster import workload_status
-from labctl.cluster.api.store import Disruption, Reason
+from labctl.cluster.api.store import Disruption, Reason, Store
 from labctl.cluster.drain import is_workload
 from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.workload_status import Workload
 from labctl.common.errors import InputError, NotModelled
 from labctl.common.progress import SILENT, Progress
 from labctl.kube.config import Config
+from labctl.kube.objects.kinds import Ref
+from labctl.kube.objects.pods import Template
 
 
 class Eviction(Struct, frozen=True, rename="camel"):
@@ -100,15 +104,23 @@ def simulate(
     run = Run(files, config, seed)
     down = watch_downtime(run.engine.store)
     result = simulate_once(run, change, progress)
-    more = range(seed + 1, seed + 1 + seeds.worth_trying(run, change, result.before))
+    passes = _passes(result.findings, rules)
+    usual = seeds.worth_trying(run, change, result.before)
+    most = seeds.to_confirm_a_pass(run, change, result.before, result.after, usual) if passes else usual
     others, failed = {}, [advice.FailedRun(run, result.findings, down)]
-    for other in more:
+    for other in range(seed + 1, seed + 1 + most):
+        if other > seed + usual and not passes:
+            break
         run = Run(files, config, other)
         down = watch_downtime(run.engine.store)
         others[other] = _findings(run, change)
         if len(failed) == 1 and {*map(seeds.subject_of, others[other])} - {*map(seeds.subject_of, result.findings)}:
             failed.append(advice.FailedRun(run, others[other], down))
-    found = waived(seeds.combined(result.findings, others), rules, progress)
+        passes &= _passes(others[other], rules)
+    found = seeds.combined(result.findings, others)
+    if passes:
+        found += risks.findings(failed[0].run, found, lambda risky: _findings(risky, change))
+    found = waived(found, rules, progress)
     if result.rolling and result.rolling.not_reached and verdict_of(found) == "pass":
         cause = f"it stops at {result.rolling.stopped_at} for an ignored problem, so the later nodes were not tried"
         found.append(Finding("the rolling drain", Severity.UNKNOWN, cause))
@@ -123,11 +135,15 @@ def simulate(
         problems={each.subject: each.cause for each in found},
         verdict=verdict_of(found),
         findings=found,
-        seeds=1 + len(more),
+        seeds=1 + len(others),
         cures=cures,
         cures_cut_off=cut_off,
         reasons={key: said for key in result.not_modelled if (said := of_pod(files.cluster, key))} | why,
     )
+
+
+def _passes(findings: Sequence[Finding], rules: Sequence[IgnoreRule]) -> bool:
+    return verdict_of(waived(findings, rules, SILENT)) == "pass"
 
 
 def _findings(run: Run, change: NodeChanges) -> list[Finding]:
@@ -151,10 +167,9 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
     after = {ref: workload_status.status(store, ref, reasons) for ref in remaining}
     workloads = {"/".join(ref): each for ref, each in after.items()}
     certain = {key: why for key, why in reasons.items() if key not in unmodelled}
-    moved = {each.pod.template for each in store.disruptions} | {
-        each.template for each in map(run.cluster.pods.get, pods) if each
-    }
-    touched = files.applied.keys() | {store.owners.top(store.owners.of_pod(each).ref) for each in moved if each.owner}
+    tried = {each.template for each in map(run.cluster.pods.get, pods) if each}
+    moved = _workloads_of(store, tried | {each.pod.template for each in store.disruptions})
+    touched = files.applied.keys() | moved
     found = [
         *(() if change.takes_nodes_away else skew.exceeded(run)),
         *problems.of_workloads(files, store, before, after, unmodelled),
@@ -167,6 +182,7 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
         *problems.of_input(files, store, only_files=not any(change)),
     ]
     found += problems.of_rolling_drain(run.rolling, found)
+    found += unseen_policies.findings(run, {ref for ref in moved if ref in after and not after[ref].why})
     found += unresolved.remaining(run, after, touched, found)
     if files.alternatives:
         try:
@@ -197,6 +213,10 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
         undrained=[pod.key for node in run.engine.drain.nodes for pod in store.pods_on(node) if is_workload(pod)],
         earlier_findings=list(problems.from_before(store, after, certain, found)),
     )
+
+
+def _workloads_of(store: Store, pods: Iterable[Template]) -> set[Ref]:
+    return {store.owners.top(store.owners.of_pod(each).ref) for each in pods if each.owner}
 
 
 def _eviction(disruption: Disruption) -> Eviction:

@@ -32,7 +32,7 @@ def remaining(
 
     def is_resolved(finding: Finding) -> bool:
         ref = finding.objects[-1] if finding.objects else None
-        if ref in workloads:
+        if ref and ref in workloads:
             return ref in touched and not workloads[ref].why
         if ref and ref.kind == "Pod":
             return ref.key in run.attempts and bool(run.attempts[ref.key].node)

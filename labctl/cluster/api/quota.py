@@ -170,12 +170,24 @@ def _usage(obj: Object) -> Usage:
     kind, usage = KINDS[obj["kind"]], {count_of(obj["kind"]): ONE}
     if obj["kind"] in _COUNTED_BY_PLURAL:
         usage[kind.plural] = ONE
+    if obj["kind"] == "Service":
+        usage |= _service_usage(obj.get("spec") or {})
     if obj["kind"] == "PersistentVolumeClaim":
         claim = convert(obj, Claim)
         usage["requests.storage"] = claim.size * ONE
         prefix = f"{claim.spec.storage_class_name}.storageclass.storage.k8s.io/"
         usage |= {prefix + name: usage[name] for name in ("requests.storage", kind.plural)}
     return usage
+
+
+def _service_usage(spec: Object) -> Usage:
+    """Count a Service's load balancer and node ports."""
+    if spec.get("type") not in ("NodePort", "LoadBalancer"):
+        return {}
+    is_balanced, ports = spec["type"] == "LoadBalancer", convert(spec.get("ports") or [], list[Object], "spec.ports")
+    if is_balanced and spec.get("allocateLoadBalancerNodePorts") is False:
+        ports = [each for each in ports if each.get("nodePort")]
+    return {"services.loadbalancers": is_balanced * ONE, "services.nodeports": len(ports) * ONE}
 
 
 def _in_scope(pod: Template, scope: Requirement) -> bool:

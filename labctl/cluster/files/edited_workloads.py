@@ -9,9 +9,10 @@ from collections.abc import Container, Iterator
 from msgspec import Struct
 
 from labctl.cluster.api.owners import Owners, controller_of
-from labctl.cluster.controllers import base
+from labctl.cluster.controllers import base, deployment
 from labctl.cluster.controllers.stateful_set import revision_object
 from labctl.cluster.files import merge, template_diff
+from labctl.cluster.files.admitted_changes import AUTOSCALED
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import resources
 from labctl.kube.objects.controllers import REVISION_LABEL, Controller
@@ -19,7 +20,6 @@ from labctl.kube.objects.kinds import Object, Ref, amended, is_stored, ref_of
 from labctl.kube.objects.pods import Pod, Template
 from labctl.kube.objects.types import PodSpec
 
-_AUTOSCALED = b'"vpaUpdates"'  # the annotation of a pod whose requests a VerticalPodAutoscaler has set
 _CHOSEN_LATER = "auto"  # an image for Istio's webhook to fill in
 
 
@@ -33,6 +33,7 @@ class Edit(Struct, frozen=True):
 def detect(cluster: Cluster, owners: Owners, updated_pods: Container[str]) -> dict[Ref, Edit]:
     """Return the edited workloads. Where an edit is certain, mark the pods as outdated, so that a rollout follows."""
     found = dict.fromkeys(_unlike_their_revision(cluster, owners), Edit("spec", True))
+    found |= dict.fromkeys(_rescaled(cluster), Edit("replicas", True))
     for ref, top, pods in _up_to_date(cluster, owners):
         if edit := _edit(cluster, cluster.objects[top.kind][top.key], pods, updated_pods):
             found[top] = edit
@@ -53,6 +54,16 @@ def _unlike_their_revision(cluster: Cluster, owners: Owners) -> Iterator[Ref]:
             if own and not template_diff.identical(template, own):
                 cluster.put(base.with_template(obj, base.without_label(template, REVISION_LABEL)))
                 yield ref_of(obj)
+
+
+def _rescaled(cluster: Cluster) -> Iterator[Ref]:
+    """Yield each Deployment that wants more replicas than it did when it last scaled its ReplicaSets."""
+    for obj in cluster.objects["ReplicaSet"].values():
+        desired = str(base.annotations_of(obj).get(deployment.DESIRED))
+        if obj["spec"].get("replicas") and desired.isdecimal() and len(desired) < 9 and (owner := controller_of(obj)):
+            parent = cluster.objects["Deployment"].get(owner.key) if owner.kind == "Deployment" else None
+            if parent and is_stored(parent) and parent["spec"].get("replicas", 1) > int(desired):
+                yield owner
 
 
 def _up_to_date(cluster: Cluster, owners: Owners) -> Iterator[tuple[Ref, Ref, list[Pod]]]:
@@ -103,7 +114,7 @@ def _difference(cluster: Cluster, workload: Object, pod: Pod, updated: bool) -> 
         return None  # the template has a field that the simulator does not know
     if what := _missing_part(made.spec, pod.template):
         return Edit(what, not (updated and what == "image"))
-    resized = updated or _AUTOSCALED in pod.annotations
+    resized = updated or AUTOSCALED in pod.annotations
     requests = {} if resized else _other_requests(made.spec, pod.template.spec)
     what = "image" if _has_other_images(made.spec, pod.template.spec) else "requests" if requests else ""
     if applied and not resized and template_diff.made_from(applied, pod.template, cluster):

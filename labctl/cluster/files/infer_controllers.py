@@ -1,12 +1,12 @@
 """Infers what a dump omits about its controllers, so that the simulated ones leave the dump's pods as they are."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable
 
 from labctl.cluster.api.owners import Owned, Owners, controller_of
 from labctl.cluster.controllers import base, deployment
 from labctl.cluster.controllers.stateful_set import ordinal_of, revision_object
-from labctl.cluster.files import admitted_tolerations, template_diff
+from labctl.cluster.files import admitted_changes, admitted_tolerations, template_diff
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS, HASH_LABEL, REVISION_LABEL, Controller
 from labctl.kube.objects.fields import plain
@@ -24,10 +24,11 @@ _CAUSES = {
 }
 
 
-def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> Owners:
+def complete(cluster: Cluster, applied: Collection[Ref] = (), resized: Container[str] = ()) -> Owners:
     """Add the controllers that a dump's pods name but the dump lacks, fill `cluster.inferred`, and index the owners.
 
-    `applied` lists the controllers that the user's manifests will be applied over.
+    `applied` lists the controllers that the user's manifests will be applied over, and `resized` the pods that
+    were changed in place.
     """
     owners = Owners(cluster)
     cluster.on_object.append(owners.object_changed)
@@ -50,7 +51,7 @@ def complete(cluster: Cluster, applied: Collection[Ref] = ()) -> Owners:
         if ref.kind in CONTROLLERS and owned.active and cluster.objects[ref.kind][ref.key]["spec"].get("template"):
             if ref.kind in ("StatefulSet", "DaemonSet"):
                 _note_revisions(cluster, owners, owned)
-            _note_injected(cluster, owners, owned)
+            _note_injected(cluster, owners, owned, resized)
     for key, stateful_set in list(cluster.objects["StatefulSet"].items()):
         owned = owners.pods_of(Ref("StatefulSet", key))
         if not owned.active and is_stored(stateful_set) and stateful_set["spec"].get("template"):
@@ -167,10 +168,10 @@ def _note_refusal(cluster: Cluster, ref: Ref) -> None:
                 cluster.inferred.note(ref, refusal=each.message or "the API refuses its pods (ReplicaFailure)")
 
 
-def _note_injected(cluster: Cluster, owners: Owners, owned: Owned) -> None:
-    """Record the containers and tolerations that admission added to a controller's pods, for its new pods."""
+def _note_injected(cluster: Cluster, owners: Owners, owned: Owned, resized: Container[str]) -> None:
+    """Record what admission added to a controller's pods, such as containers and tolerations, for its new pods."""
     obj, pod = cluster.objects[owned.ref.kind][owned.ref.key], next(iter(owned.active.values())).template
-    template, injected = obj["spec"]["template"], {}
+    template, injected = obj["spec"]["template"], admitted_changes.of(obj, owned.active.values(), resized)
     for field, containers in (("containers", pod.spec.containers), ("initContainers", pod.spec.init_containers)):
         own = [each.get("name") for each in template["spec"].get(field) or ()]
         if len(containers) > len(own) and set(own) <= {each.name for each in containers}:

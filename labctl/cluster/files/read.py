@@ -13,6 +13,7 @@ from labctl.cluster.files import (
 )
 from labctl.cluster.files.apply import Update
 from labctl.cluster.files.autoscalers import Autoscaler
+from labctl.cluster.files.loading import quota_usage
 from labctl.cluster.files.loading.admit import READ_FIRST, Admitter
 from labctl.cluster.files.loading.collect import Collector, null_free
 from labctl.kube.cluster import Cluster
@@ -121,7 +122,8 @@ def _assemble(given: Collector, *, saved: bool, by_helm: bool) -> ClusterFiles:
     updates += admitter.add(lambda kind: kind not in (*READ_FIRST, *_FOUND_THROUGH_PODS))
     stored_pending, cluster.finished = admitter.admit_pods(), given.pod_reader.finished
     cluster.pod_notes = given.pod_reader.notes
-    owners = infer_controllers.complete(cluster, applied)
+    owners = infer_controllers.complete(cluster, applied, given.pod_reader.updated)
+    quota_usage.add_missing_workloads(cluster, reporting)
     if cluster.tolerates_extended_resources:  # that has only now been inferred, so admit the new bare pods again
         new = ((name, each) for name, each in given.pods.items() if not (each.draft.stored or each.draft.owner))
         cluster.pods.update((name, admitter.pod(name, each)) for name, each in new)

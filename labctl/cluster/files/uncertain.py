@@ -85,7 +85,7 @@ def _of_new(written: Object) -> Alternative | None:
     if not (fields := _differences(without_nulls(filled["spec"]), without_nulls(written["spec"]))):
         return None
     why = (
-        f"{_listed(fields)} is null. Helm and server-side apply store an empty value there, and client-side kubectl"
+        f"{listed(fields)} is null. Helm and server-side apply store an empty value there, and client-side kubectl"
         " apply drops it. Remove the null, or pass --helm-release"
     )
     return Alternative(why, filled)
@@ -118,9 +118,7 @@ def _of_update(
         others.pop("replicas", None)
     if not lacking:
         return None
-    why = (
-        f"Helm removes {_listed(lacking)} only if the chart set it before, which the input does not show. {_NO_RECORD}"
-    )
+    why = f"Helm removes {listed(lacking)} only if the chart set it before, which the input does not show. {_NO_RECORD}"
     return Alternative(why, written, replace(owned, others=owned.others | {"spec": others}))
 
 
@@ -176,6 +174,6 @@ def _differences(larger: Object, smaller: Object) -> list[Path]:
     return [path for path, _ in field_trees.leaves(field_trees.tree_of(larger)) if path not in has]
 
 
-def _listed(paths: list[Path]) -> str:
+def listed(paths: list[Path]) -> str:
     more = f" and {len(paths) - _MOST_FIELDS} more fields" if len(paths) > _MOST_FIELDS else ""
     return ", ".join(".".join(path) for path in paths[:_MOST_FIELDS]) + more

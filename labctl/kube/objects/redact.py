@@ -205,7 +205,7 @@ _BY_KIND = {
     "PersistentVolume": _object(spec=_volume(capacity=dict, claimRef=dict, nodeAffinity=dict), status=_only("phase")),
     "PersistentVolumeClaim": _object("spec", status=_only("phase accessModes capacity allocatedResources")),
     **dict.fromkeys(("PodDisruptionBudget", "ResourceQuota"), _object("spec status")),
-    "Service": _object(spec=_only("selector ports type")),
+    "Service": _object(spec=_only("selector ports type allocateLoadBalancerNodePorts")),
     "PriorityClass": _object("value globalDefault preemptionPolicy"),
     "RuntimeClass": _object("handler overhead scheduling"),
     "StorageClass": _object("provisioner reclaimPolicy volumeBindingMode allowedTopologies allowVolumeExpansion"),

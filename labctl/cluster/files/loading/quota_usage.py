@@ -7,14 +7,14 @@ from contextlib import suppress
 from msgspec.structs import astuple
 
 from labctl.cluster.api.owners import Owners
-from labctl.cluster.api.quota import Quotas, Usage, count_of
+from labctl.cluster.api.quota import ONE, Quotas, Usage, count_of
 from labctl.cluster.controllers import base
 from labctl.common.errors import ApiError
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects import kinds, resources
 from labctl.kube.objects.controllers import CONTROLLERS
 from labctl.kube.objects.fields import FieldError
-from labctl.kube.objects.kinds import Object, Ref, amended
+from labctl.kube.objects.kinds import Object, Ref, amended, is_stored
 from labctl.kube.objects.pods import Pod
 from labctl.kube.objects.types import Count, Loose, Quota
 
@@ -60,6 +60,19 @@ def usage(cluster: Cluster, quotas: dict[str, Quota], pods: Iterable[Pod]) -> di
         }
         for key, quota in quotas.items()
     }
+
+
+def add_missing_workloads(cluster: Cluster, quotas: dict[str, Quota]) -> None:
+    """Record the workloads that these quotas count, and that are neither in the dump nor inferred from its pods."""
+    for kind in CONTROLLERS:
+        names = (count_of(kind), "replicationcontrollers") if kind == "ReplicationController" else (count_of(kind),)
+        if counted := [(key, name) for key, quota in quotas.items() for name in names if name in quota.status.used]:
+            objects = ((Ref(kind, key), obj) for key, obj in cluster.objects[kind].items())
+            known = Counter(ref.namespace for ref, obj in objects if is_stored(obj) or ref not in cluster.sources)
+            for key, name in counted:
+                missing = resources.in_milli(quotas[key].status.used)[name] - known[key.partition("/")[0]] * ONE
+                if missing > 0:
+                    cluster.usage_outside_files[key][name] = missing
 
 
 def _missing_pods(cluster: Cluster, namespaces: Collection[str]) -> Iterator[tuple[Ref, int]]:

@@ -70,7 +70,7 @@ class _WaitingForCapacity:
         nodes, fits = _after_preemption(nodes, self._priority), too_full[:, nodes.rows]
         for name, wanted in zip(self._resources, amounts.T, strict=True):
             fits &= wanted[:, None] <= nodes.count(resource_of(nodes.table, name).free)
-        yield from (templates[line] for line in fits.any(axis=1).nonzero()[0].tolist())
+        yield from (templates[line] for line in np.flatnonzero(fits.any(axis=1)).tolist())
 
 
 class BlockedPods:

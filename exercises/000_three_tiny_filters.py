@@ -140,14 +140,20 @@ def ask_about_node_name(seen: Record, ask: Ask) -> None:
 def observe(lab: Lab) -> None:
     for name in FILTERS:
         lab.show.reading(name, name)
+    lab.show.text(
+        "Reading these tables",
+        "The string is the plugin's reason in a pod's event. The unused constant is a reason that is declared in the "
+        "plugin's source, but appears in no event.",
+    )
     lab.show.reading("What makes a plugin score", "scoring")
     lab.show.refusals("What the scheduler said", "barred", "no room", "oversize")
-    codes = [(label, verdict.rejected[lab.record.facts["nodes"][0]]) for label, verdict in lab.record.verdicts.items()]
-    lab.show.table(
-        "The status code for each pod",
-        ["pod", "plugin", "code"],
-        [(label, each.plugin, each.code) for label, each in codes],
-    )
+    seen = lab.record
+    first, second = seen.facts["nodes"]
+    rows = []
+    for label, node in (("no room", first), ("oversize", first), ("barred", first), ("barred", second)):
+        refusal = seen.verdicts[label].rejected[node]
+        rows.append((seen.placements[label].pod.name, node, refusal.plugin, refusal.code))
+    lab.show.table("The status code of each rejection", ["pod", "node", "plugin", "code"], rows)
 
 
 def expect(seen: Record, check: Checks) -> None:

@@ -113,8 +113,8 @@ def ask_about_two_plugins(seen: Record, ask: Ask) -> None:
 
 def observe(lab: Lab) -> None:
     lab.show.refusals("What the scheduler said", *lab.record.placements)
-    for label in lab.record.placements:
-        lab.show.rejections(f"The simulator's explanation: {label}", label)
+    for label, placement in lab.record.placements.items():
+        lab.show.rejections(f"The simulator's explanation for pod {placement.pod.name}", label)
     licensed = ", ".join(map(str, lab.record.facts["licensed"]))
     title = f"Two PreFilter plugins: NodeAffinity allows nodes 1 to 4, and Licence allows {licensed}"
     lab.show.rejections(title, "two plugins")

@@ -118,6 +118,11 @@ def ask_about_node_name(seen: Record, ask: Ask) -> None:
 
 def observe(lab: Lab) -> None:
     lab.show.table("The node's labels that each pod has", ["pod", "labels"], lab.record.facts["labels"].items())
+    lab.show.text(
+        "Why three pods have none",
+        "The nodeName of missing-node names no real node. The other two were sent a Binding whose target has an empty "
+        "kind, or the kind Pod. The plugin copies labels only if that kind is Node.",
+    )
     lab.show.text("The API's answer to a binding whose target is a Pod", str(lab.record.facts["refusals"][1]))
 
 

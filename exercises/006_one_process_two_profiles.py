@@ -84,7 +84,7 @@ def ask_about_bare_pods(seen: Record, ask: Ask) -> None:
     count = seen.facts["bare pods"]
     text = (
         f"{count} bare pods each request {seen.facts['pod size']}. Either of two nodes could hold them all. With "
-        "MostAllocated, how many end up on the fuller node?"
+        "MostAllocated, how many go to the node that gets the most?"
     )
     why = "Each pod makes its node fuller, which raises that node's score for the next pod."
     wrong = dict.fromkeys(range(1, count), "Nothing spreads bare pods: PodTopologySpread does not score them.")
@@ -107,8 +107,8 @@ def ask_about_the_weight(seen: Record, ask: Ask) -> None:
     count, least = seen.facts["replicas"], seen.facts["least weight"]
     text = (
         f"The simulator finds that packing outscores spreading for these pods from weight {least} up. Another "
-        f"Deployment of {count} uses a profile where NodeResourcesFit has weight {least + 1}. How many of its "
-        "pods end up on the fuller node?"
+        f"Deployment of {count} uses a profile where NodeResourcesFit has weight {least + 1}. Either node could "
+        "hold all its pods. How many go to the node that gets the most?"
     )
     why = "At that weight packing wins for every replica, so they all go to one node."
     wrong = dict.fromkeys(range(1, count), "Spreading is only a score, so it moves no pod once it is outscored.")

@@ -7,7 +7,7 @@ amount. The pods in this exercise run `pause`, which does nothing at all, and th
 A pod's request is not always the sum of its containers' requests. Init containers run one at a time, and finish before
 the app containers start. So the pod requests whichever is larger: its largest init container, or the sum of its app
 containers. A *sidecar* is an init container with `restartPolicy: Always`. It keeps running, so its request is added to
-the app containers'.
+the app containers'. A container that sets a limit but no request is given a request equal to that limit.
 
 ## Steps
 
@@ -106,6 +106,12 @@ def observe(lab: Lab) -> None:
     ]
     lab.show.table("How many replicas fit", ["pod", "free", "request", "by division", "placed"], rows)
     lab.show.refusals("Why the other replicas are Pending", *seen.placements)
+    if any("affinity/selector" in str(pod.message) for each in seen.placements.values() for pod in each.pending):
+        lab.show.text(
+            'Why "node affinity/selector"?',
+            "An event counts every node of the cluster. labctl keeps pods to the nodes that an exercise is about, "
+            "with a node affinity, so the other nodes give this reason.",
+        )
     counts = ", ".join(f"{each.placed} {label}" for label, each in seen.placements.items())
     lab.show.finding(f"Pods that use no CPU filled {free} with their requests. Replicas placed: {counts}.")
 

@@ -74,12 +74,13 @@ def do(lab: Lab) -> None:
 
     if lab.release.scheduling_gates:
         lab.look_again("still gated", gated)
+        ask_about_the_gated_pod(lab)
         lab.note(
             "second gate", lab.try_patch(gated, {"spec": {"schedulingGates": [*GATES, {"name": "lesson/second"}]}})
         )
         lab.patch(gated, {"spec": {"schedulingGates": None}})
         lab.look_again("gate removed", gated)
-        ask_about_the_gate(lab)
+        ask_about_the_patch(lab)
 
 
 @questions(in_every_version=True)
@@ -103,8 +104,8 @@ def ask_about_the_freed_cpu(seen: Record, ask: Ask) -> None:
 def ask_about_the_taint(seen: Record, ask: Ask) -> None:
     blocked = seen.facts["more pods"] + 1
     text = (
-        f"The {blocked} pods for the tainted node are still Pending. Pod latecomer may use only the other node, "
-        "and waits for CPU there. The taint is removed. How many pods are placed as a result?"
+        f"The {blocked} pods for the tainted node are still Pending, and would all fit on it. Pod latecomer may use "
+        "only the other node, and waits for CPU there. The taint is removed. How many pods are placed as a result?"
     )
     wrong = {
         0: "Removing a taint wakes the pods that TaintToleration rejected, so they do not wait five minutes.",
@@ -115,13 +116,22 @@ def ask_about_the_taint(seen: Record, ask: Ask) -> None:
 
 
 @questions(in_every_version=True)
-def ask_about_the_gate(seen: Record, ask: Ask) -> None:
+def ask_about_the_gated_pod(seen: Record, ask: Ask) -> None:
     if "gated" not in seen.placements:
         return
-    text = "Pod gated had a scheduling gate through both of those changes. How many times was it tried meanwhile?"
+    text = (
+        "Pod gated was created with a scheduling gate, and still has it. Since then, filler was deleted and the taint "
+        "was removed. How many times has the scheduler tried the pod?"
+    )
     wrong = {1: "Even the first attempt waits for the gate.", 2: "No event wakes a pod that has a gate."}
     why = "It never entered the queue."
     ask.count("gated", text, seen.placements["still gated"].pod.attempts, why=why, wrong=wrong)
+
+
+@questions(in_every_version=True)
+def ask_about_the_patch(seen: Record, ask: Ask) -> None:
+    if "gated" not in seen.placements:
+        return
     patch = seen.facts.get("patch", "adds")
     accepted = not seen.facts["second gate"] if patch.startswith("adds") else seen.placements["gate removed"].placed
     text = f"Does the API server accept a patch that {patch} that pod?"
@@ -136,6 +146,13 @@ def observe(lab: Lab) -> None:
         if label != "filler" and not pod.name.startswith("also")
     ]
     lab.show.table("Attempts so far", ["when", "pod", "attempts", "state"], rows)
+    before, after = (lab.record.placements[label].named("latecomer") for label in ("latecomer", "taint lifted"))
+    if after.attempts > before.attempts:
+        lab.show.text(
+            "Why did a taint wake latecomer, which lacks CPU?",
+            "It is an exception, from 1.32. New nodes arrive tainted, so a plugin that listens for new nodes, as "
+            "NodeResourcesFit does, is also told of changed taints.",
+        )
     if refusal := lab.record.facts.get("second gate"):
         lab.show.text("The API's answer to a second gate", refusal)
 

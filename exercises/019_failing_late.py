@@ -89,8 +89,11 @@ def ask_about_the_calls(seen: Record, ask: Ask) -> None:
     ask.names("unreserve", text, undone, among=points, why=why, wrong=wrong)
     text = f"The pod that fails once at {point} is bound on its next attempt. How often does Reserve run for it in all?"
     counts = {1: "The first attempt ran Reserve too, before it failed.", 2: "The first attempt failed before Reserve."}
-    why = "Each attempt starts from the beginning: Filter, then Reserve, then PreBind."
-    ask.count("again", text, calls[point].count("Reserve"), why=why, wrong=counts)
+    reserved = calls[point].count("Reserve")
+    why = "Each attempt starts from the beginning: Filter, then Reserve, then PreBind. " + (
+        "Only the second got as far as Reserve." if reserved == 1 else "Both got as far as Reserve."
+    )
+    ask.count("again", text, reserved, why=why, wrong=counts)
 
 
 @questions()
@@ -118,10 +121,12 @@ def ask_about_the_wait(seen: Record, ask: Ask) -> None:
 
 def observe(lab: Lab) -> None:
     stories, ledger = lab.record.facts["stories"], lab.record.facts["ledger"]
+    names = {point: "bystander" if point == "nowhere" else f"at-{point.lower()}" for point in stories}
     lines = sorted((at, point, outcome, text) for point, story in stories.items() for at, outcome, text in story)
-    rows = [(f"{at:.1f} s", point, outcome, text) for at, point, outcome, text in lines]
-    lab.show.table("The attempts", ["time", "pod that fails at", "outcome", "node or message"], rows)
-    lab.show.table("The calls that the Ledger plugin recorded", ["pod that fails at", "calls"], ledger.items())
+    rows = [(f"{at:.1f} s", names[point], outcome, text) for at, point, outcome, text in lines]
+    lab.show.table("The attempts", ["time", "pod", "outcome", "node or message"], rows)
+    calls = [(names[point], each) for point, each in ledger.items()]
+    lab.show.table("The calls that the Ledger plugin recorded", ["pod", "calls"], calls)
     lab.show.finding(
         f"Only failures after Filter needed Unreserve. The wait at Permit kept another pod off the node for "
         f"{stories['nowhere'][-1][0] - stories['nowhere'][0][0]:.0f} s."

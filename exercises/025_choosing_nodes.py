@@ -11,6 +11,8 @@ Nodes have *labels*, such as `disk=ssd`, and a pod can choose its nodes by them 
 The full names of both kinds of affinity end in `IgnoredDuringExecution`: the scheduler reads the labels when it places
 the pod, and nothing checks them again while the pod runs.
 
+From here on, assume that a node has enough CPU and memory for the pods, unless a question says how much they need.
+
 ## Steps
 
 1. **Do.** Label one node `ssd` and another `hdd`. Place pods that select `ssd`. Place pods that require `nvme`, which

@@ -15,6 +15,11 @@ MISLEADING_PHRASES = {
         "It is not the reason that the pod is Pending. DynamicResources, the plugin for devices such as GPUs, adds "
         "it when no node fits a pod that claims no device.",
     ),
+    "still not schedulable": (
+        'Why "still not schedulable"?',
+        "It is not a second reason. DynamicResources, the plugin for devices, adds it when it found none of the pod's "
+        "claims that it could free for another try.",
+    ),
     r"\. not found$": (
         'Why "not found"?',
         "An earlier PreFilter plugin refused the pod, so DynamicResources' PreFilter never ran. Its PostFilter then "
@@ -55,6 +60,12 @@ class Show:
             if placement.prediction:
                 series[label + PREDICTED] = placement.prediction.counts
         self._add(Bars(title, series))
+        if tied := [label for label in labels if self._record.placements[label].differs_only_by_ties]:
+            self.text(
+                f"Why the prediction differs for: {as_text(tied)}",
+                "Some nodes tied for the highest score, and the scheduler may pick any of those. Every pod went to "
+                "one of the best nodes, so the prediction holds.",
+            )
 
     def comparison(self, title: str, first: str, second: str) -> None:
         """Show two placements of one workload, where they first differ, and the node counts in the log, if any."""
@@ -74,9 +85,13 @@ class Show:
         self.table(title, ["flag", "config field", "outcome"], rows)
 
     def refusals(self, title: str, *labels: str) -> None:
-        """Show the scheduler's message for the Pending pods of these placements."""
+        """Show the scheduler's message for the Pending pods of these placements. A single pod is named."""
         pending = {label: self._record.placements[label].pending for label in labels}
-        rows = [(label, len(pods), pods[0].message) for label, pods in pending.items() if pods]
+        rows = [
+            (label, len(pods) if len(self._record.placements[label].pods) > 1 else pods[0].name, pods[0].message)
+            for label, pods in pending.items()
+            if pods
+        ]
         if rows:
             self.table(title, ["placement", "pending", "the scheduler's message"], rows)
         for pattern, meaning in MISLEADING_PHRASES.items():

@@ -135,9 +135,7 @@ class Checks:
             wanted.append(f"feasibleNodes {sorted(set(predicted.feasible))}")
             found.append(f"feasibleNodes {seen.feasible}")
         elif seen.placed:
-            strays = [
-                f"{p.name} on {p.node}, not on {as_text(p.best)}" for p in seen.pods if p.node and p.node not in p.best
-            ]
+            strays = [f"{pod.name} on {pod.node}, not on {as_text(pod.best)}" for pod in seen.strays]
             wanted.append("each on a best node")
             found.append(strays[0] if strays else wanted[-1])
         if predicted.victims or seen.victims:

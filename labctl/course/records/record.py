@@ -139,6 +139,18 @@ class Placement(Struct):
         return [pod for pod in self.pods if not pod.node]
 
     @property
+    def strays(self) -> list[SeenPod]:
+        """The pods that went to a node that was not among the best, by the simulator's scores."""
+        return [pod for pod in self.pods if pod.node and pod.node not in pod.best]
+
+    @property
+    def differs_only_by_ties(self) -> bool:
+        """Whether the pods per node differ from the prediction, although every pod went to one of the best nodes."""
+        if not self.prediction or self.prediction.sampled or self.strays:
+            return False
+        return self.counts != self.prediction.counts and self.placed == sum(self.prediction.counts.values())
+
+    @property
     def evaluated(self) -> list[int]:
         """The distinct values of evaluatedNodes that the scheduler logged for these pods. 0 means not logged."""
         return sorted({pod.evaluated or 0 for pod in self.pods})

@@ -74,7 +74,10 @@ class Reader:
         place = (self._source or Path("kubernetes")) / tree.PACKAGE / where
         self._narrator.step(f"Read {subject}", lambda: join(["grep", "-rn", subject, str(place)]))
         if not self._source:
-            self._narrator.note_once("Without --source, these facts come from labctl's simulator.")
+            self._narrator.note_once(
+                "The facts follow with the results. They come from labctl's simulator, unless you give --source a "
+                "Kubernetes checkout."
+            )
         reading: Reading = {what: Cited(value) for what, value in (facts | prose).items()}
         if self._source:
             from labctl.course.source import citations

@@ -13,7 +13,7 @@ CURVE_ROWS = 12
 
 def drawn(figure: Figure) -> RenderableType:
     body = Shifted(_body(figure), 2 if isinstance(figure, Note) else 1)
-    return Group(Text(f"\n  {figure.title}", style="bold"), body)
+    return Group("", Shifted(Text(figure.title, style="bold"), 2), body)
 
 
 def _body(figure: Figure) -> RenderableType:

@@ -41,6 +41,7 @@ class Tutor(TerminalProgress, Narrator):
         self._quiz = Quiz(out, self.renew_lock)
         self._lesson: RenderableType = ""
         self._phase = ""
+        self._heading: Text | None = None  # printed with the next block, so that no screen ends with it
         self._unread = 0  # lines printed since the learner last typed
         self._efforts: list[Effort] = []
         self._scenes: list[Scene] = []  # what a rehearsal says is still to come
@@ -58,7 +59,7 @@ class Tutor(TerminalProgress, Narrator):
     def phase(self, name: str) -> None:
         self._phase = name
         if name == "Observe":
-            self._page(Text("\nWhat happened", style="bold underline"), extra=8)
+            self._heading = Text("\nWhat happened", style="bold underline")
         elif name != "Do":
             self._page(Text(name, style="dim"))
 
@@ -126,6 +127,7 @@ class Tutor(TerminalProgress, Narrator):
             elif key in ("s", "show") and task.status:
                 for figure in task.status():
                     self._page(figures.drawn(figure))
+                self._page(_headline(task), extra=1)  # again, because the figures may have pushed it off the screen
             elif key:
                 where = "Edit the files in your editor" if task.saved else "Commands go in your other terminal"
                 self.note(f"{where}. Here, press Enter, or type one of these letters and then Enter.")
@@ -135,11 +137,7 @@ class Tutor(TerminalProgress, Narrator):
                     return True
 
     def _describe(self, task: Task) -> None:
-        lead = Text("Goal: " if task.briefing else "Task: ", style="cyan")
-        self._page(
-            Group("", Styled(indented(task.text, lead), "bold"), *(indented(each, "  - ") for each in task.briefing)),
-            extra=1,
-        )
+        self._page(Group(_headline(task), *(indented(each, "  - ") for each in task.briefing)), extra=1)
 
     def _key(self, task: Task) -> str:
         """Return what the learner types. Saving a file counts as pressing Enter."""
@@ -235,6 +233,8 @@ class Tutor(TerminalProgress, Narrator):
 
     def _page(self, block: RenderableType, extra: int = 0) -> None:
         """Print a block, first pausing for a new screen unless the block and `extra` more lines fit on this one."""
+        if self._heading:
+            block, self._heading = Group(self._heading, block), None
         lines, screen = self._lines(block), max(self.out.height - 2, 1)
         for start in range(0, len(lines), screen):
             part = lines[start : start + screen]
@@ -252,3 +252,8 @@ class Tutor(TerminalProgress, Narrator):
 
     def _lines(self, block: RenderableType) -> list[list[Segment]]:
         return self.out.render_lines(block, pad=False)
+
+
+def _headline(task: Task) -> RenderableType:
+    lead = Text("Goal: " if task.briefing else "Task: ", style="cyan")
+    return Group("", Styled(indented(task.text, lead), "bold"))

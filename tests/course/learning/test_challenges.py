@@ -301,7 +301,7 @@ def test_the_learners_files_are_never_changed():
         me.check()
 
     def again(me):
-        assert "your earlier edits" in me.given.briefing[-1]
+        assert "Your earlier edits" in me.given.briefing[-1]
 
     take("041", 1, script)
     kept = {path: path.read_bytes() for path in Path("labctl-work").glob("*/*")}
@@ -309,6 +309,22 @@ def test_the_learners_files_are_never_changed():
     take("041", 2, lambda me: None)
     assert len(kept) == 2
     assert kept == {path: path.read_bytes() for path in kept}
+
+
+def test_files_that_a_rule_protects_are_offered_only_for_reading():
+    def script(me):
+        assert re.search(r"read persistentvolume.* edit deployment-db\.yaml\. ", me.given.briefing[-1])
+
+    take("044", 1, script)
+
+
+def test_the_status_has_one_row_of_pods_for_each_node():
+    def script(me):
+        [pods] = [table for table in me.given.status() if table.title == "Pods"]
+        assert len(pods.rows) <= 2 < sum(int(count) for _, count, _ in pods.rows)
+        assert all(int(count) == len(names.split(", ")) for _, count, names in pods.rows)
+
+    take("047", 1, script)
 
 
 def test_run_writes_no_files():

@@ -16,7 +16,9 @@ import pytest
 from rich.console import Console
 
 from labctl.course.learning import worksheets
+from labctl.course.narrator import Task
 from labctl.course.records.checks import judge
+from labctl.course.records.record import Note
 from labctl.course.runner import learning, steps
 from labctl.course.settings import RunSettings
 from labctl.report.course import prompt
@@ -226,6 +228,15 @@ def test_a_terminal_gets_a_screen_at_a_time_and_a_second_try_at_nonsense():
     screens = re.split(r"\(Enter for more\) \s*|\) > .*\n", shown)
     assert len(screens) > 6
     assert max(screen.count("\n") for screen in screens) < 24
+    assert "What happened" in shown
+    assert not any(screen.rstrip().endswith("What happened") for screen in screens)
+
+
+def test_showing_the_cluster_repeats_the_goal(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"s\nd\n")))
+    task = Task("Run it.", [], [], lambda: None, status=lambda: [Note("Pods", "None.")], briefing=["A rule."])
+    Tutor(Console(file=(shown := io.StringIO()))).task(task)
+    assert re.findall("Goal: Run it|Pods", shown.getvalue()) == ["Goal: Run it", "Pods", "Goal: Run it"]
 
 
 def test_the_lesson_can_be_read_again_at_a_question():

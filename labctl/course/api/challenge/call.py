@@ -113,7 +113,7 @@ class ChallengeCalls(SecondSchedulerCalls):
         material: "Material",
     ) -> bool:
         """Give the learner the challenge. Return True once they have solved it, or False if they leave it to labctl."""
-        from labctl.course.api.challenge.materials import Manifests
+        from labctl.course.api.challenge.materials import Manifests, file_name
         from labctl.course.api.tasks import workspace
         from labctl.course.api.tasks.objects import adopting
 
@@ -139,13 +139,13 @@ class ChallengeCalls(SecondSchedulerCalls):
             finally:
                 situation.track(adopt())
         files = workspace.Workspace(workspace.HOME / f"{self.record.exercise}-seed-{self._settings.seed}")
-        resumed = " They have your earlier edits." * files.folder.exists()
+        resumed = " Your earlier edits are still there." * files.folder.exists()
         for name, data in material.starters.items():
             files.offer(name, data)
-        how = (
-            f"Open these in your editor, from {files.folder}/: {', '.join(material.starters)}.{resumed} "
-            "labctl applies and checks them whenever you save."
-        )
+        to_read = [name for name in map(file_name, referee.fixed) if name in material.starters]
+        to_edit = [name for name in material.starters if name not in to_read]
+        verbs = [f"{verb} {' and '.join(names)}" for verb, names in (("read", to_read), ("edit", to_edit)) if names]
+        how = f"In {files.folder}/, {', and '.join(verbs)}.{resumed} labctl checks your work whenever you save."
         saved = workspace.watching(lambda: material.watched(files))
         return offered(how, material.solution(), lambda: material.install(files), saved)
 

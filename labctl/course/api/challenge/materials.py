@@ -170,5 +170,9 @@ class Plugin(Material):
             self._situation.build()
 
 
+def file_name(obj: Object) -> str:
+    return f"{obj['kind'].lower()}-{obj['metadata']['name']}.yaml"
+
+
 def _files(objects: Sequence[Object]) -> dict[str, bytes]:
-    return {f"{obj['kind'].lower()}-{obj['metadata']['name']}.yaml": workspace.as_yaml([obj]) for obj in objects}
+    return {file_name(obj): workspace.as_yaml([obj]) for obj in objects}

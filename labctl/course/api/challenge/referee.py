@@ -32,7 +32,7 @@ class Referee:
     ) -> None:
         self._target, self._situation, self._wait_for, self._check = target, situation, wait_for, check
         self._now = situation.now
-        self.rules = dict(rules)
+        self.rules, self.fixed = dict(rules), fixed
         if fixed:
             self.rules[f"Do not change or delete: {workloads.kinds_and_names(fixed)}."] = lambda now: all(
                 content(now.get(obj)) == situation.contents[identity(obj)] for obj in fixed

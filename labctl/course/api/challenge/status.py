@@ -11,7 +11,10 @@ BUDGET_STATUS = ("currentHealthy", "desiredHealthy", "disruptionsAllowed")
 
 def figures(target: Target) -> list[Figure]:
     now = ClusterState(target)
-    pods = [[pod.name, pod.node or "Pending"] for pod in map(seen, now.all("Pod"))]
+    by_node: dict[str, list[str]] = {}
+    for pod in map(seen, now.all("Pod")):
+        by_node.setdefault(pod.node or "Pending", []).append(pod.name)
+    pods = [[node, str(len(names)), as_text(names)] for node, names in sorted(by_node.items())]
     claims = [
         [each["metadata"]["name"], each["spec"].get("volumeName", "none")] for each in now.all("PersistentVolumeClaim")
     ]
@@ -21,7 +24,7 @@ def figures(target: Target) -> list[Figure]:
     ]
     tables = [
         TableFigure("Nodes", ["node", "free", "labels and taints"], _node_rows(target)),
-        TableFigure("Pods", ["pod", "node"], pods),
+        TableFigure("Pods", ["node", "pods", "names"], pods),
         TableFigure("PersistentVolumeClaims", ["claim", "bound to"], claims),
         TableFigure("PodDisruptionBudgets", ["budget", *BUDGET_STATUS], budgets),
     ]

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import random
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -30,6 +31,7 @@ def main(
     apps: Annotated[int, typer.Option(min=1, help="The number of pod templates that the pods alternate between.")] = 1,
     zones: Annotated[int, typer.Option(min=1)] = 3,
     controllers: Annotated[bool, typer.Option("--controllers", help="Use Deployments instead of bare pods.")] = False,
+    seed: Annotated[int | None, typer.Option(help="The seed of the random workloads. Default: a new one.")] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Report labctl's fastest of up to this many runs.")] = 5,
     json: Annotated[bool, typer.Option("--json", help="Print the rows as JSON.")] = False,
 ) -> None:
@@ -43,7 +45,9 @@ def main(
     rows: list[Row] = []
     progress = TerminalProgress()
     with TemporaryDirectory() as folder:
-        bench = Bench(Runner(Path(folder), repeats), scale, real, vary)
+        bench = Bench(
+            Runner(Path(folder), repeats), scale, real, vary, random.randrange(10**6) if seed is None else seed
+        )
         bench.run.python("-m", "compileall", "-q", Path(labctl.__file__).parent, once=True)
         try:
             for name in parts or PARTS:

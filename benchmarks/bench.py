@@ -31,12 +31,16 @@ class Row(NamedTuple):
 
 
 class Bench(NamedTuple):
-    """The settings of a benchmark run. `real` says whether to run the real scheduler too."""
+    """The settings of a benchmark run. `real` says whether to run the real scheduler too.
+
+    `seed` is for the random workloads. The others are the same in every run.
+    """
 
     run: Runner
     scale: float
     real: bool
     vary: Callable[[Shape], Shape]
+    seed: int
 
     def shape(self, usual: Shape) -> Shape:
         return self.vary(usual._replace(nodes=self.scaled(usual.nodes), pods=self.scaled(usual.pods)))

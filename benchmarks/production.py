@@ -45,7 +45,7 @@ POOLS = {  # each pool's percentage of the nodes
 def production(shape: Shape) -> list[Object]:
     """Build the cluster, in the API's list order. Each application has a Service, a ReplicaSet and pending pods."""
     rng = random.Random(shape.seed)
-    sizes = _power_law(shape.pods, max(1, int(shape.pods / PODS_PER_APP)))
+    sizes = power_law(shape.pods, max(1, int(shape.pods / PODS_PER_APP)))
     rng.shuffle(sizes)
     objects = [made("Namespace", f"team-{number:02}") for number in range(NAMESPACES)]
     objects += [_node(index, shape, rng) for index in range(shape.nodes)]
@@ -56,7 +56,8 @@ def production(shape: Shape) -> list[Object]:
     return objects
 
 
-def _power_law(pods: int, apps: int) -> list[int]:
+def power_law(pods: int, apps: int) -> list[int]:
+    """Share the pods among the applications, the largest first."""
     weights = [rank**-0.8 for rank in range(1, apps + 1)]
     unit = (pods - apps) / sum(weights)
     sizes = [1 + int(weight * unit) for weight in weights]

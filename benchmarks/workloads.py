@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import typer
 
+from benchmarks import generated
 from benchmarks.dumps import printed
 from benchmarks.objects import (
     HOST,
@@ -150,8 +151,15 @@ WORKLOADS: dict[str, tuple[Callable[[Shape], list[Object]], Shape]] = {
     "spread": (spread, Shape(5000, 5000)),
     "affinity": (affinity, Shape(5000, 3000)),
     "mixed": (mixed, Shape(2000, 2000)),
+    "unlike": (generated.unlike, Shape(2000, 2000)),
     "preemption": (preemption, Shape(500, 500)),
     "devices": (devices, Shape(500, 2000)),
+}
+# These get a new seed on each run, so that there is always a shape that nobody has tuned labctl to.
+RANDOM: dict[str, tuple[Callable[[Shape], list[Object]], Shape]] = {
+    "random-pods": (generated.random_pods, Shape(2000, 2000)),
+    "random-replicas": (generated.random_replicas, Shape(1000, 4000)),
+    "random-volumes": (generated.random_volumes, Shape(1000, 1000)),
 }
 
 
@@ -163,10 +171,11 @@ def _write(
     zones: int = 3,
     controllers: bool = False,
     dump: bool = False,
+    seed: int = 0,
 ) -> None:
     """Print a workload as JSON. A size of 0 means its default. A dump has running pods, as kubectl prints them."""
-    make, usual = WORKLOADS[name]
-    shape = Shape(nodes or usual.nodes, pods or usual.pods, apps, zones, controllers)
+    make, usual = (WORKLOADS | RANDOM)[name]
+    shape = Shape(nodes or usual.nodes, pods or usual.pods, apps, zones, controllers, seed)
     objects = make(shape)
     sys.stdout.buffer.write(printed(objects) if dump else msgspec.json.encode(as_list(objects)))
 

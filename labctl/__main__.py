@@ -11,6 +11,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # labctl creates many objects and few reference cycles, so frequent garbage collection would only cost time.
     gc.set_threshold(200_000, 50, 100)
+    gc.callbacks.append(_skip_first_collection)
     code = 1  # the exit code if an exception escapes
     atexit.register(lambda: _exit_now(code))  # registered first, so that it runs after every library's exit handler
 
@@ -24,6 +25,12 @@ def main() -> None:
         complain(f"the output could not be written: {lost.strerror}")
         code = code or InputError.exit_code
     sys.exit(code)
+
+
+def _skip_first_collection(*_: object) -> None:
+    """Exempt the oldest objects from garbage collection. They are the modules and the input, which stay until exit."""
+    gc.callbacks.remove(_skip_first_collection)
+    gc.freeze()
 
 
 def _exit_now(code: int) -> None:

@@ -15,17 +15,32 @@ from benchmarks.dumps import dumped
 from benchmarks.objects import Shape
 from benchmarks.production import production
 from benchmarks.shapes import FEATURES, GROWING, OPTIONS
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import RANDOM, WORKLOADS
 from tests.analysis.objects import saved
 
 
 @pytest.mark.parametrize("controllers", [False, True])
+<<<<<<< HEAD
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_a_workload_is_what_its_name_says(ask, one_run, name, controllers):
+=======
+@pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "unlike"])
+def test_a_workload_is_what_its_name_says(ask, name, controllers):
+>>>>>>> b8b4cd7 (wip2)
     result = ask("simulate", saved("w", WORKLOADS[name][0](Shape(30, 20, apps=3, controllers=controllers))))
     assert len(result["pods"]) == 20
     assert sum(not pod["node"] for pod in result["pods"].values()) == (2 if name == "mixed" else 0)
     assert len(result["evicted"]) == (40 if name == "preemption" else 0)
+
+
+@pytest.mark.parametrize("name", ["unlike", *RANDOM])
+def test_a_generated_workload_follows_from_its_seed(ask, name):
+    make = (WORKLOADS | RANDOM)[name][0]
+    objects = make(Shape(30, 20, seed=1))
+    assert objects == make(Shape(30, 20, seed=1)) != make(Shape(30, 20, seed=2))
+    result = ask("simulate", saved("w", objects))
+    assert len(result["pods"]) == 20
+    assert any(pod["node"] for pod in result["pods"].values())
 
 
 def test_the_production_dump_is_at_rest(ask):
@@ -56,8 +71,28 @@ def benchmark(*args):
 @pytest.mark.slow
 def test_every_part_gives_its_rows():
     named = {row["work"].split()[0].strip(":,") for row in benchmark("--no-real")}
-    assert named >= {*WORKLOADS, "memory", "--help", "run", "explain", "compare", "snapshot", "verify", "report"}
+    assert named >= {
+        *WORKLOADS,
+        *RANDOM,
+        "memory",
+        "--help",
+        "run",
+        "explain",
+        "compare",
+        "snapshot",
+        "verify",
+        "report",
+    }
     assert named >= {"grade", "learn", "drill", "read", "roll", "drain", "capacity"}
+
+
+@pytest.mark.slow
+def test_a_random_workload_names_its_seed_which_is_new_unless_it_is_given():
+    seeds = [
+        benchmark("random-pods", "--no-real", *given)[0]["work"].split()[-1] for given in ([], [], [], ["--seed=7"])
+    ]
+    assert len(set(seeds[:3])) > 1
+    assert seeds[3] == "7"
 
 
 @pytest.mark.binaries

@@ -5,6 +5,7 @@ Their cost must not grow quadratically.
 
 from random import Random
 
+import numpy as np
 import pytest
 
 import labctl
@@ -12,6 +13,8 @@ from benchmarks import shapes
 from labctl.kube.objects import selectors
 from labctl.kube.objects.kinds import amended
 from labctl.kube.objects.pods import Term
+from labctl.scheduler.cache import running_totals
+from labctl.scheduler.cache.table import Recent
 from tests.scheduler.build import HOSTNAME, ZONE, make, node, pod, scheduler
 
 REQUIRED, PREFERRED = (f"{each}DuringSchedulingIgnoredDuringExecution" for each in ("required", "preferred"))
@@ -87,3 +90,37 @@ def test_a_key_that_is_first_asked_for_late_still_sees_an_earlier_pod_go():
     assert model.explain("default/shy").feasible == ["b"]
     model.remove(first)
     assert model.explain("default/shy").feasible == ["a", "b"]
+
+
+def test_pods_that_no_term_tells_apart_are_matched_once(monkeypatch):
+    def preferring(number):
+        term = {"topologyKey": HOSTNAME, "labelSelector": {"matchExpressions": [HAS_TENANT]}}
+        term["namespaces"] = ["default", f"other-{number}"]
+        affinity = {"podAntiAffinity": {PREFERRED: [{"weight": 1, "podAffinityTerm": term}]}}
+        return pod(f"p{number}", f"{number + 1}m", metadata={"labels": {"tenant": "a"}}, affinity=affinity)
+
+    tries, selects = [], Term.selects
+    monkeypatch.setattr(Term, "selects", lambda *args: tries.append(1) or selects(*args))
+    nodes = [amended(node(name), metadata={"labels": {HOSTNAME: name}}) for name in "ab"]
+    result = labctl.simulate([*nodes, *map(preferring, range(40))])
+    assert result.by_node() == {"a": 20, "b": 20}
+    assert len(tries) / result.seeds <= 2 * 40
+
+
+def test_a_sum_of_terms_is_the_same_from_the_logs_and_from_the_totals(monkeypatch):
+    def answers(entries):
+        monkeypatch.setattr(running_totals, "PART_IN_ENTRIES", entries)
+        return [labctl.simulate(random_cluster(Random(seed))).pods for seed in range(4)]
+
+    assert answers(0) == answers(10**6)
+
+
+def test_the_cache_keeps_more_small_values_than_large_ones():
+    def keeps_first_of_300(cells):
+        cache = Recent(2000, 3_200_000)
+        for number in range(300):
+            cache.keep(number, np.zeros(cells, np.int64))
+        return cache.get(0) is not None
+
+    assert keeps_first_of_300(3)
+    assert not keeps_first_of_300(2000)

@@ -78,6 +78,9 @@ class CureSearch:
 
     def cures(self, troubled: Sequence[Situation]) -> dict[Ref, list[ProvedCure]]:
         """Return each workload's cures, the mildest first."""
+        if not self._judge.runs:  # no cure could be proved, and proposing them reads every node for each workload
+            self.cut_off.update(each.ref for each in troubled)
+            return {}
         queues = {each.ref: found for each in troubled if (found := self._candidates(each))}
         if sum(min(len(each), MOST_TRIES) for each in queues.values()) > self._judge.runs:
             crowd = sum(each.missing for each in troubled)  # they will all compete for the free capacity

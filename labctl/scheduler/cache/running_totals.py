@@ -8,6 +8,7 @@ import numpy as np
 from labctl.kube.objects.pods import Pod, Template
 from labctl.scheduler.cache.table import Ints, Label, Mask, NodeTable, PodChange
 
+PART_IN_ENTRIES = 10  # adding a whole part to a Sum costs as much as applying this many log entries
 _UNKNOWN = np.iinfo(np.int64).min
 
 
@@ -47,6 +48,7 @@ class Tally:
         self.codes = None if by is None else by.codes
         self._table, self.weigh = table, weigh
         self._totals = np.zeros(len(by.numbers) + 1 if by else table.size, np.int64)
+        self.nbytes = self._totals.nbytes
         if initial is not None:
             self._totals += initial
         self._read = 0
@@ -60,12 +62,16 @@ class Tally:
     def totals(self) -> Ints:
         """Return the up-to-date totals. The array is not a copy, so do not modify or keep it."""
         if self._read < len(self.log):
-            weights, cells, places, counted = self._weights, self._cells, self._places, self._counted
-            for row, template, sign in self.log[self._read :]:
-                if counted is None or counted[row]:
-                    cells[places[row]] += sign * weights[template]
+            self._add_log(self._read, self._cells, 1)
             self._read = len(self.log)
         return self._totals
+
+    def _add_log(self, start: int, cells: memoryview, factor: int) -> None:
+        """Add the entries of the log from `start` on, multiplied by `factor`, to these totals."""
+        weights, places, counted = self._weights, self._places, self._counted
+        for row, template, sign in self.log[start:]:
+            if counted is None or counted[row]:
+                cells[places[row]] += factor * sign * weights[template]
 
     def pods(self) -> dict[int, list[Pod]]:
         """Return the pods that have a non-zero weight, grouped by their index in `totals`."""
@@ -91,17 +97,29 @@ class Tally:
 
 
 class Sum(Tally):
-    """The signed sum of several tallies over the same domains. It is computed from their totals, not from a log."""
+    """The sum of several tallies over the same domains, each multiplied by a factor.
+
+    A read applies the new entries of the parts' logs. If there are many, it adds up the parts' totals instead.
+    """
 
     def __init__(self, table: NodeTable, parts: Sequence[tuple[Tally, int]], by: Label) -> None:
-        super().__init__(table, table.changes, lambda pod: sum(sign * each.weigh(pod) for each, sign in parts), by)
-        self._parts = parts
+        super().__init__(table, table.changes, lambda pod: sum(times * each.weigh(pod) for each, times in parts), by)
+        self._parts, self._logs = parts, [each.log for each, _ in parts]
+        self._lengths = [0] * len(parts)  # how much of each log has been read
 
     def totals(self) -> Ints:
-        return reduce(np.add, (each.totals() * sign for each, sign in self._parts))
+        lengths = list(map(len, self._logs))
+        if sum(lengths) - sum(self._lengths) > PART_IN_ENTRIES * len(lengths):
+            self._totals[:] = reduce(np.add, (each.totals() * times for each, times in self._parts))
+        else:
+            for (each, times), read, length in zip(self._parts, self._lengths, lengths, strict=True):
+                if read < length:
+                    each._add_log(read, self._cells, times)
+        self._lengths = lengths
+        return self._totals
 
     def weights(self, numbers: Ints) -> Ints:
-        return reduce(np.add, (each.weights(numbers) * sign for each, sign in self._parts))
+        return reduce(np.add, (each.weights(numbers) * times for each, times in self._parts))
 
 
 def requested(table: NodeTable, resource: str) -> Tally:

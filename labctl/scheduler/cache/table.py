@@ -24,7 +24,8 @@ K = TypeVar("K")
 T = TypeVar("T")
 V = TypeVar("V")
 
-CACHED_CELLS = 2_000_000
+CACHED_BYTES = 32_000_000
+SMALLEST_ENTRY = 2000  # bytes, for the Python objects around a small array
 
 
 class PodChange(NamedTuple):
@@ -35,11 +36,26 @@ class PodChange(NamedTuple):
     sign: int  # 1 for added, -1 for removed
 
 
-class Recent(Generic[K, T]):
-    """An approximate LRU cache for values that have about one element per node, limited to about `cells` elements."""
+class _LabelRoute(NamedTuple):
+    """The logs of the selectors that may match some labels, and the template that stands for those labels in them."""
 
-    def __init__(self, nodes: int, cells: int) -> None:
-        self._most = max(cells // max(nodes, 2000) // 2, 100)
+    template: Template
+    logs: list[list[PodChange]]
+
+
+class _Route(NamedTuple):
+    """The logs that record the changes of one template's pods."""
+
+    logs: list[list[PodChange]]
+    by_labels: _LabelRoute
+
+
+class Recent(Generic[K, T]):
+    """An approximate LRU cache of about `size` bytes. A value without `nbytes` counts as one integer for each node."""
+
+    def __init__(self, nodes: int, size: int) -> None:
+        self._usual = 8 * max(nodes, 2000)
+        self._most, self._used = max(size // 2, 100 * self._usual), 0  # for the young generation
         self._young: dict[K, T] = {}
         self._old: dict[K, T] = {}
 
@@ -57,17 +73,22 @@ class Recent(Generic[K, T]):
         return found
 
     def keep(self, key: K, value: T) -> T:
-        if len(self._young) >= self._most:
-            self._young, self._old = {}, self._young
+        if self._used >= self._most:
+            self._young, self._old, self._used = {}, self._young, 0
         self._young[key] = value
+        self._used += self._size(value)
         return value
 
     def discard(self, key: K) -> None:
-        self._young.pop(key, None)
+        if (value := self._young.pop(key, None)) is not None:
+            self._used -= self._size(value)
         self._old.pop(key, None)
 
     def clear(self) -> None:
-        self._young, self._old = {}, {}
+        self._young, self._old, self._used = {}, {}, 0
+
+    def _size(self, value: T) -> int:
+        return max(getattr(value, "nbytes", self._usual), SMALLEST_ENTRY)
 
 
 class Label(Struct, frozen=True):
@@ -107,6 +128,8 @@ class NodeTable:
         # term that many pods share, and narrow terms to subtract from it.
         self.terms: LabelIndex[Term] = LabelIndex()
         self.excluding: LabelIndex[Term] = LabelIndex()
+        self.term_count = 0
+        self.term_keys: set[str] = set()  # the label keys that the terms' selectors read
         self.parts: dict[Term, list[tuple[Term, int]]] = {}  # each part with its sign, 1 or -1
         self.templates: list[Template] = []  # a template's number is its index here plus 1
         self.numbers: dict[Template, int] = {}
@@ -114,10 +137,10 @@ class NodeTable:
         # For each label, the logs of the `In` requirements with several values that include it.
         self._unions: dict[Hashable, list[list[PodChange]]] = defaultdict(list)
         self._logs_keys = False  # whether label keys are topics too, which only `Exists` selectors need
-        # For each template, the logs that record changes of its pods.
-        self._logs: dict[Template, list[list[PodChange]]] = {}
+        self._routes: dict[Template, _Route] = {}
+        self._label_routes: dict[Hashable, _LabelRoute] = {}
         self._lasting: dict[Hashable, Any] = {}
-        self.cached = Recent[Hashable, Any](self.size, CACHED_CELLS).of
+        self.cached = Recent[Hashable, Any](self.size, CACHED_BYTES).of
         """`cached(key, make)` returns a value derived from the nodes, shared by all callers that use the same key."""
 
     def register(self, template: Template) -> bool:
@@ -135,6 +158,8 @@ class NodeTable:
 
     def _index_term(self, term: Term) -> None:
         self.topics[term], index = [], self.terms
+        self.term_count += 1
+        self.term_keys.update(each.key for each in term.selector or ())
         if len(selectors := without_exclusions(term.selector)) > 1:
             self.parts[term] = [(term._replace(selector=selector), sign) for selector, sign in selectors]
             index = self.excluding
@@ -162,26 +187,45 @@ class NodeTable:
         self._record(row, self.pods[row].pop(key).template, -1)
 
     def _record(self, row: int, template: Template, sign: int) -> None:
-        if (logs := self._logs.get(template)) is None:
-            logs = self._logs[template] = self._logs_of(template)
+        logs, (alike, label_logs) = self._routes.get(template) or self._route(template)
         change = PodChange(row, template, sign)
         for log in logs:
             log.append(change)
+        if alike is not template:
+            change = PodChange(row, alike, sign)
+        for log in label_logs:
+            log.append(change)
         self.changed_rows.append(row)
 
-    def _logs_of(self, template: Template) -> list[list[PodChange]]:
-        labels = [(space, *label) for label in template.labels.items() for space in (template.namespace, None)]
+    def _route(self, template: Template) -> _Route:
         ports = {port.host_port for port in template.demand.host_ports}
         extended = [("resource", name) for name in template.demand.for_fit_once_bound if "/" in name]
         terms = template.terms | self.terms_in_parts(template) if self.parts else template.terms
-        topics = template.namespace, *labels, *ports, *extended, *terms, *(_keys(template) if self._logs_keys else ())
+        logs = [self.changes, *map(self.topics.__getitem__, (*ports, *extended, *terms))]
+        key = template.namespace, template.terminating, *template.labels.items()
+        if key not in self._label_routes:
+            self._label_routes[key] = _LabelRoute(template, self._label_logs(template))
+        route = self._routes[template] = _Route(logs, self._label_routes[key])
+        return route
+
+    def _label_logs(self, template: Template) -> list[list[PodChange]]:
+        labels = [(space, *label) for label in template.labels.items() for space in (template.namespace, None)]
+        topics = None, template.namespace, *labels, *(_keys(template) if self._logs_keys else ())
         unions = [union for label in labels for union in self._unions.get(label, ())] if self._unions else []
-        return [self.changes, *map(self.topics.__getitem__, topics), *unions]
+        return [*map(self.topics.__getitem__, topics), *unions]
+
+    def _forget_routes(self) -> None:
+        self._routes.clear()
+        self._label_routes.clear()
 
     def log_for(self, selector: Selector | None, namespace: str | None) -> list[PodChange]:
-        """Return the shortest log that includes all pods matching the selector. A namespace of None means all."""
+        """Return the shortest log that includes all pods matching the selector. A namespace of None means all.
+
+        Its entries give only a pod's namespace, labels and `terminating` correctly. Pods that agree in those share one
+        template there, so that a tally matches its selector against them only once.
+        """
         logs = [self._log_of(each, namespace) for each in selector or () if each.operator in ("In", "Exists")]
-        return min(logs, key=len) if logs else self.changes if namespace is None else self.topics[namespace]
+        return min(logs, key=len) if logs else self.topics[namespace]
 
     def _log_of(self, choice: Requirement, namespace: str | None) -> list[PodChange]:
         if choice.operator == "Exists":
@@ -194,14 +238,14 @@ class NodeTable:
             self.topics[namespace, choice] = [change for label in labels for change in self.topics[label]]
             for label in labels:
                 self._unions[label].append(self.topics[namespace, choice])
-            self._logs.clear()
+            self._forget_routes()
         return self.topics[namespace, choice]
 
     def _log_keys(self) -> None:
         if not self._logs_keys:
             self._logs_keys = True
-            self._logs.clear()
-            for change in self.changes:
+            self._forget_routes()
+            for change in self.topics[None]:
                 for topic in _keys(change.template):
                     self.topics[topic].append(change)
 

@@ -12,7 +12,7 @@ from labctl.scheduler.framework.interface import Handle, Rejected, Unreserve, Vi
 from labctl.scheduler.framework.refusals import rejected_at
 
 LONGEST_WAIT = 15 * 60.0  # seconds, which is kube-scheduler's limit on a wait at Permit
-CACHED_CELLS = 15_000_000
+CACHED_BYTES = 120_000_000
 
 
 class Pipeline:
@@ -90,9 +90,9 @@ class Pipelines:
     def __init__(self, profiles: Mapping[str, Profile], handle: Handle) -> None:
         self._profiles, self._handle = profiles, handle
         self._enabled_plugins: dict[tuple[object, ...], EnabledPlugins] = {}
-        self._pipelines: Recent[Template, Pipeline] = Recent(handle.nodes.size, CACHED_CELLS)
+        self._pipelines: Recent[Template, Pipeline] = Recent(handle.nodes.size, CACHED_BYTES)
         # Keyed by id(spec). The id cannot be reused, because each value keeps its spec alive.
-        self._cached: Recent[int, CachedResults] = Recent(handle.nodes.size, CACHED_CELLS)
+        self._cached: Recent[int, CachedResults] = Recent(handle.nodes.size, CACHED_BYTES)
 
     def of(self, pod: Template) -> Pipeline:
         return self._pipelines.get(pod) or self._pipelines.keep(pod, self._set_up(pod))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -114,18 +115,44 @@ def _pods_with_term(term: Term, handle: Handle, *, in_parts: bool = False) -> Ta
     )
 
 
-def _pods_with_anti_affinity(terms: list[Term], handle: Handle) -> list[Tally]:
-    """Return tallies of the placed pods that have these anti-affinity terms.
+def _summed(terms: dict[Term, int], handle: Handle) -> list[Tally]:
+    """Return a tally for each topology key, of the placed pods that have these terms, each multiplied by its factor."""
+    table, by_key = handle.nodes, defaultdict(list)
+    for term, factor in terms.items():
+        by_key[term.topology_key].append((_pods_with_term(term, handle, in_parts=True), factor))
+    return [
+        parts[0][0] if len(parts) == 1 and parts[0][1] == 1 else Sum(table, parts, table.label(key))
+        for key, parts in by_key.items()
+    ]
 
-    The parts of a split term are meaningful only as a sum, so terms with the same topology key are added together.
-    """
-    table = handle.nodes
-    if not table.parts:
-        return [_pods_with_term(term, handle, in_parts=True) for term in terms]
-    by_key = defaultdict(list)
-    for term in terms:
-        by_key[term.topology_key].append((_pods_with_term(term, handle, in_parts=True), 1))
-    return [Sum(table, parts, table.label(key)) for key, parts in by_key.items()]
+
+class _Others(NamedTuple):
+    """What the terms of placed pods mean for an incoming pod. The parts of a split term count only as a sum."""
+
+    near: list[Term]  # the terms that may select the pod
+    avoiding: list[Tally]  # the pods whose required anti-affinity selects it
+    weighing: list[Tally]  # the weights of the other terms that select it
+
+
+def _others(pod: Template, handle: Handle) -> _Others:
+    """Match all pods' terms against a pod. Pods that no term can tell apart share the result."""
+    table, hard_weight = handle.nodes, handle.args["hardPodAffinityWeight"]
+
+    def make() -> _Others:
+        near = list(table.terms.near(pod.namespace, pod.labels))
+        avoiding, weighing = {}, {}
+        for term in near:
+            if not _is_selected(pod, term, handle):
+                continue
+            if term.role is Role.FORBIDDEN:
+                avoiding[term] = 1
+            elif factor := hard_weight if term.role is Role.REQUIRED else 1:
+                weighing[term] = factor
+        return _Others(near, _summed(avoiding, handle), _summed(weighing, handle))
+
+    labels = [label for label in pod.labels.items() if label[0] in table.term_keys]
+    versions = table.term_count, handle.cluster.version("Namespace")
+    return table.cached((_Others, versions, hard_weight, pod.namespace, *labels), make)
 
 
 def _occupied(tallies: Iterable[Tally], nodes: View) -> Mask:
@@ -194,7 +221,7 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
         self._avoided: list[Tally] = []
         self._weighed: list[tuple[Tally, int]] = []
         required: list[Term] = []
-        near = list(handle.nodes.terms.near(pod.namespace, pod.labels))
+        near, self._avoiding, weighing = _others(pod, handle)
         if (pod.terms or near) and "Namespace" in handle.cluster.gaps.kinds:
             _check_modelled(pod, near, handle)
         for term, weight in pod.terms.items():
@@ -217,15 +244,7 @@ class InterPodAffinity(Plugin, PreFilter, Filter, PreScore, Score):
             self.events = _BUT_DELETIONS
         self._skips_if_unopposed = handle.release.affinity_skips_unopposed and not required and not self._avoided
         self._ignores_others = handle.args.get("ignorePreferredTermsOfExistingPods") and not self._weighed
-        forbidding = []
-        for term in near:
-            if not _is_selected(pod, term, handle):
-                continue
-            if term.role is Role.FORBIDDEN:
-                forbidding.append(term)
-            elif weight := handle.args["hardPodAffinityWeight"] if term.role is Role.REQUIRED else 1:
-                self._weighed.append((_pods_with_term(term, handle, in_parts=True), weight))
-        self._avoiding = _pods_with_anti_affinity(forbidding, handle) if forbidding else []
+        self._weighed += [(tally, 1) for tally in weighing]
 
     def pre_filter(self, pod: Template, nodes: View) -> Status | None:
         return None if self._sought or self._avoided or self._avoiding else SKIP

@@ -90,7 +90,7 @@ def noting(
             elif hint := _hint(obj):
                 ignored[obj["kind"], hint] += 1
                 if hint in _HIDES_PODS and not (is_stored(obj) or is_unused_hook(obj)):
-                    unjudged[f"{file.source}: {_described(obj, namespace)}"] = f"ignored{hint}"
+                    unjudged[f"{file.source}: {described(obj, namespace)}"] = f"ignored{hint}"
             else:
                 unread[_kind_of(obj)] += 1
         yield obj
@@ -110,12 +110,16 @@ def note_unread(unread: Counter[str], progress: Progress) -> None:
         progress.note(f"Kinds that are ignored: {kinds}.{caveat}")
 
 
-def _described(obj: Object, namespace: str) -> str:
-    """Return an object's kind and name. A custom resource that creates pods is taken to have a namespace."""
+def described(obj: Object, namespace: str) -> str:
+    """Return an object's kind and name. A custom resource is taken to have a namespace."""
     metadata = obj.get("metadata")
-    if not (isinstance(metadata, dict) and metadata.get("name")):
+    if not (isinstance(metadata, dict) and metadata.get("name")) or _is_cluster_wide(obj["kind"]):
         return describe(obj)
     return f"{obj['kind']} {metadata.get('namespace') or namespace}/{metadata['name']}"
+
+
+def _is_cluster_wide(kind: str) -> bool:
+    return not KINDS[kind].namespaced if kind in KINDS else kind.startswith("ClusterRole")
 
 
 def _kind_of(obj: Object) -> str:

@@ -1,4 +1,4 @@
-"""Finds the applied objects that their namespace would refuse, because it is missing or enforces Pod Security."""
+"""Finds the applied objects that their namespace would refuse, because it is missing or because of its labels."""
 
 from collections.abc import Iterable, Iterator
 
@@ -8,10 +8,11 @@ from labctl.cluster.files.read import ClusterFiles
 from labctl.common.errors import suggestion
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.fields import FieldError, describe
-from labctl.kube.objects.kinds import Object, amended, is_stored
+from labctl.kube.objects.kinds import Object, amended, is_stored, ref_of
 from labctl.kube.pod_security.standard import SecurityStandard
 
 _IN_EVERY_CLUSTER = {"default", "kube-system", "kube-public", "kube-node-lease"}
+_ADMIN = "resource.kubernetes.io/admin-access"
 
 
 def missing(files: ClusterFiles, *, is_snapshot: bool) -> dict[str, str]:
@@ -50,6 +51,25 @@ def insecure_pods(given: Iterable[File], cluster: Cluster, namespace: str) -> It
                     standard.admit(pod, cluster.release)
             except FieldError as error:
                 yield f"{file.source}: {describe(pod)}", f"the API server would refuse it: {error}"
+
+
+def without_admin_access(cluster: Cluster) -> dict[str, str]:
+    """Return the new device claims and templates that ask for admin access in a namespace that does not allow it."""
+    found = {}
+    for kind in ("ResourceClaim", "ResourceClaimTemplate"):
+        for obj in (each for each in cluster.objects[kind].values() if not is_stored(each)):
+            ref, spec = ref_of(obj), obj.get("spec") or {}
+            requests = ((spec.get("spec") or spec).get("devices") or {}).get("requests") or ()
+            asks = any((each.get("exactly") or {}).get("adminAccess") for each in requests)
+            if (
+                asks
+                and ref.namespace in cluster.objects["Namespace"]
+                and cluster.namespace_labels(ref.namespace).get(_ADMIN) != "true"
+            ):
+                found["/".join(ref)] = (
+                    f"the API server would refuse it: admin access needs the label {_ADMIN}: true on its namespace"
+                )
+    return found
 
 
 def _namespace_of(obj: Object, default: str) -> str:

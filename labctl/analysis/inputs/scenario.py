@@ -12,7 +12,7 @@ from labctl.analysis.inputs.configs import unwrapped
 from labctl.analysis.inputs.missing_kinds import Census
 from labctl.analysis.inputs.release import release_of
 from labctl.analysis.inputs.validation_warnings import ValidationWarnings
-from labctl.cluster.files import fingerprints
+from labctl.cluster.files import fingerprints, ownership
 from labctl.cluster.files.edited_workloads import Edit
 from labctl.cluster.files.read import ClusterFiles, read_files
 from labctl.common.errors import InputError, NotModelled, suggestion
@@ -20,7 +20,7 @@ from labctl.common.progress import Progress
 from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config, loader
 from labctl.kube.config.registry import Binary
-from labctl.kube.objects.kinds import Object, Ref
+from labctl.kube.objects.kinds import Object, Ref, is_stored
 from labctl.kube.versions import releases
 from labctl.scheduler.framework.interface import points_by_name
 
@@ -63,7 +63,8 @@ def read(
         ]
         census = Census(taken)
         unjudged: dict[str, str] = {}
-        unread, refused = Counter[str](), ValidationWarnings()
+        unread = Counter[str]()
+        refused = ValidationWarnings(release, inputs.namespace, by_helm=inputs.helm_release is not None)
         noted = [
             (file.source, ignored_kinds.noting(file, inputs.namespace, progress, unjudged, unread)) for file in given
         ]
@@ -91,6 +92,8 @@ def read(
     with_new_pods = [file for file in given if file.source in refused.sources_of_pods]
     refused.why.update(namespaces.insecure_pods(with_new_pods, found.cluster, inputs.namespace))
     refused.why = namespaces.missing(found, is_snapshot=bool(taken and not taken.simulated)) | refused.why
+    refused.why |= namespaces.without_admin_access(found.cluster)
+    unjudged |= refused.unjudged | _note_unknown_fields(refused.dropped_by_helm_3, found, progress)
     doubts = _note_edits(found.edited, progress)
     # A template that differs from its pods is taken as unedited in a snapshot, or if a manifest gives the change.
     if taken or found.applied.keys() - found.edited.keys():
@@ -137,6 +140,16 @@ def _note_edits(edited: Mapping[Ref, Edit], progress: Progress) -> dict[str, str
     if len(words) > MOST_NOTES:
         progress.note(f"{len(words) - MOST_NOTES:,} more templates differ from their pods.")
     return {"/".join(ref): why for ref, why in words.items() if not edited[ref].certain}
+
+
+def _note_unknown_fields(fields: Mapping[str, str], files: ClusterFiles, progress: Progress) -> dict[str, str]:
+    """Warn of a chart's unknown fields if the cluster shows that Helm 3 applies it. If not, return them as unjudged."""
+    stored = (files.cluster.objects[kind][key] for kind, key in files.applied)
+    if fields and any(ownership.of(each).tool == "helm" for each in stored if is_stored(each)):
+        for subject, field in list(fields.items())[:MOST_NOTES]:
+            progress.note(f"warning: {subject}: Helm 3 drops its {field}")
+        return {}
+    return {subject: f"Helm 4 and kubectl refuse, and Helm 3 drops, its {field}" for subject, field in fields.items()}
 
 
 def _note_unknown(cluster: Cluster, progress: Progress) -> None:

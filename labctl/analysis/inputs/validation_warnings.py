@@ -1,39 +1,76 @@
-"""Warns about applied pods and workloads that the API server would refuse, for example for an invalid name or probe.
+"""Warns about applied objects that the API server would refuse, for example for an invalid name or probe.
 
 Such faults do not affect placement, so a draft manifest still gets an answer. It does fail `simulate --check`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from labctl.analysis.inputs.ignored_kinds import BUILT_IN, described
+from labctl.cluster.files import helm
 from labctl.common.errors import InputError
 from labctl.common.progress import Progress
-from labctl.kube.objects.controllers import CONTROLLERS
-from labctl.kube.objects.fields import describe
 from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.validation import schema
 from labctl.kube.validation.objects import check_details
+from labctl.kube.versions.releases import Release
+from labctl.kube.versions.removed_apis import removal
 
-_VERSIONS = {kind: KINDS[kind].api_version for kind in ("Pod", *CONTROLLERS)} | {"CronJob": "batch/v1"}
+_REFUSED = "the API server would refuse it"
+_RENDER = "If the chart chooses the version, give `helm template` --kube-version and --api-versions"
+_NOT_APPLIED = ("Node", "Event", "Config", "Status", "APIGroup", "APIVersions")
 
 
 class ValidationWarnings:
-    """Collects the validation errors of the objects that the API server would refuse."""
+    """Collects the validation errors of the objects that the API server would refuse.
 
-    def __init__(self) -> None:
-        self.why: dict[str, str] = {}  # the error for each object, keyed by its file and name
+    `namespace` is the default for objects that name none, and `by_helm` means that Helm applies all objects.
+    """
+
+    def __init__(self, release: Release, namespace: str, *, by_helm: bool) -> None:
+        self._release, self._namespace, self._by_helm = release, namespace, by_helm
+        # Each of these is keyed by an object's file and name.
+        self.why: dict[str, str] = {}  # the error for each object
+        self.unjudged: dict[str, str] = {}  # why a chart's object may be refused
+        self.dropped_by_helm_3: dict[str, str] = {}  # an unknown field of a chart's object
         self.sources_of_pods: set[str] = set()  # the files that hold pods that the user wrote
 
     def among(self, objects: Iterable[Object], source: str) -> Iterator[Object]:
         """Yield the objects unchanged, and validate each that the user wrote."""
         for obj in objects:
             yield obj  # before validating, so that an object that the simulator cannot read raises its own error
-            version = _VERSIONS.get(obj["kind"])
-            if version and _is_user_written(obj) and obj.get("apiVersion", version) == version:
+            if _is_user_written(obj) and obj["kind"] not in _NOT_APPLIED and not helm.is_unused_hook(obj):
                 if obj["kind"] == "Pod":
                     self.sources_of_pods.add(source)
-                try:
-                    check_details(obj)
-                except InputError as error:
-                    self.why[f"{source}: {describe(obj)}"] = f"the API server would refuse it: {error}"
+                self._check(obj, source)
+
+    def _check(self, obj: Object, source: str) -> None:
+        if "sops" in obj:  # its values are encrypted until it is applied
+            return
+        kind = obj["kind"]
+        version = str(obj.get("apiVersion") or (KINDS[kind].api_version if kind in KINDS else ""))
+        is_built_in = kind in BUILT_IN.get(version.rpartition("/")[0], "").split()
+        try:
+            unknown = check_details(obj) if is_built_in else schema.check(obj)
+        except InputError as error:
+            self.why[self._subject(obj, source)] = f"{_REFUSED}: {error}"
+            return
+        if removed := removal(version, kind, self._release):
+            if self._is_helms(obj):
+                self.unjudged[self._subject(obj, source)] = f"{removed}. {_RENDER}"
+            else:
+                self.why[self._subject(obj, source)] = f"{_REFUSED}: {removed}"
+        elif unknown and not self._release.is_newer_than_proved:
+            if self._is_helms(obj):
+                self.dropped_by_helm_3[self._subject(obj, source)] = unknown[0]
+            else:
+                self.why[self._subject(obj, source)] = f"{_REFUSED}: {unknown[0]}"
+
+    def _is_helms(self, obj: Object) -> bool:
+        labels = (obj.get("metadata") or {}).get("labels") or {}
+        return self._by_helm or "Helm" in (labels.get("app.kubernetes.io/managed-by"), labels.get("heritage"))
+
+    def _subject(self, obj: Object, source: str) -> str:
+        return f"{source}: {described(obj, self._namespace)}"
 
 
 def warn(refused: Mapping[str, str], progress: Progress) -> None:

@@ -25,8 +25,12 @@ def invalid_value(field: str, value: object, detail: str) -> FieldError:
 def one_of(field: str, value: object, *supported: str) -> None:
     """Refuse a value that is not supported. An empty value passes, because it gets a default."""
     if value and value not in supported:
-        choices = ", ".join(map(_shown, supported))
-        raise FieldError(field, f"Unsupported value: {_shown(value)}: supported values: {choices}")
+        raise unsupported(field, value, *supported)
+
+
+def unsupported(field: str, value: object, *supported: str) -> FieldError:
+    choices = ", ".join(map(_shown, supported))
+    return FieldError(field, f"Unsupported value: {_shown(value)}: supported values: {choices}")
 
 
 def _shown(value: object) -> str:

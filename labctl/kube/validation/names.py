@@ -1,6 +1,7 @@
 """Validation of object names, labels and label selectors."""
 
 import re
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
 
 from labctl.kube.objects.fields import FieldError
@@ -10,6 +11,13 @@ from labctl.kube.validation.errors import invalid_value, required
 _is_label_key = lru_cache(1024)(re.compile(rf"(?:[a-z0-9](?:[-a-z0-9.]{{0,251}}[a-z0-9])?/)?{LABEL_NAME}").fullmatch)
 _is_label_value = re.compile(f"(?:{LABEL_NAME})?").fullmatch
 _LABEL = "[a-z0-9][-a-z0-9]*+(?<!-)"
+_PORT_NAME_FAULTS = {
+    ".{16}": "must be no more than 15 characters",
+    "[^-a-z0-9]": "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)",
+    "^[^a-z]*$": "must contain at least one letter (a-z)",
+    "--": "must not contain consecutive hyphens",
+    "^-|-$": "must not begin or end with a hyphen",
+}
 _SHAPES = {
     "label": (re.compile(_LABEL), 63, "'-'"),
     "subdomain": (re.compile(rf"{_LABEL}(?:\.{_LABEL})*"), 253, "'-' or '.'"),
@@ -32,6 +40,21 @@ def check_name(name: str, field: str, shape: str, longest: int | None = None) ->
 @lru_cache(maxsize=256)
 def check_namespace(name: str) -> None:
     check_name(name or "default", "metadata.namespace", "label")
+
+
+def check_port_name(name: str, field: str) -> None:
+    for fault, problem in _PORT_NAME_FAULTS.items() if name else ():
+        if re.search(fault, name):
+            raise invalid_value(field, name, problem)
+
+
+def check_unique(values: Iterable[tuple[str, Hashable]]) -> None:
+    """Refuse a repeated value among these pairs of field and value. Empty values may repeat."""
+    seen = set()
+    for field, value in values:
+        if value and value in seen:
+            raise FieldError(field, f'Duplicate value: "{value}"')
+        seen.add(value)
 
 
 def check_labels(labels: Labels, path: str) -> None:

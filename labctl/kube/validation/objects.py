@@ -19,7 +19,7 @@ from labctl.kube.objects.types import (
     RuntimeClass,
     Service,
 )
-from labctl.kube.validation import immutable, pod_details, updates, workloads
+from labctl.kube.validation import immutable, pod_details, schema, updates, workloads
 from labctl.kube.validation.errors import one_of, required
 from labctl.kube.validation.names import check_labels, check_name, check_namespace, check_selector
 from labctl.kube.versions.releases import Release
@@ -36,7 +36,10 @@ _TYPES: dict[str, type[Named]] = {
     **dict.fromkeys(CONTROLLERS, Controller),
 }
 _NAMED_BY_A_LABEL = ("Namespace", "Service", "StatefulSet")
-_NAMED_FREELY = ("Event", "PodDisruptionBudget")
+_NAMED_FREELY = (
+    *("Event", "PodDisruptionBudget", "APIService", "CertificateSigningRequest", "ClusterTrustBundle", "IPAddress"),
+    *("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding", "CSIDriver"),
+)
 _LONGEST_NAME = {"Job": 63, "CronJob": 52}  # because the name becomes a label value on the pods
 
 
@@ -84,23 +87,24 @@ def check_new(obj: Object, release: Release) -> None:
     check_rules(obj, release, check_readable(obj, release))
 
 
-def check_details(obj: Object) -> None:
-    """Check names and other fields that cannot affect scheduling. A pod's labels are checked at its admission."""
+def check_details(obj: Object) -> list[str]:
+    """Check names and other fields that cannot affect scheduling, and return a description of each unknown field."""
     kind, envelope = obj["kind"], convert(obj, workloads.Envelope)
     metadata, spec = envelope.metadata, envelope.spec
     name = metadata.name or (metadata.generate_name and f"{metadata.generate_name[:58]}x")
     check_namespace(metadata.namespace)
+    if not name:
+        raise required("metadata.name")
     if kind not in _NAMED_FREELY:
         longest = None if spec.get("manualSelector") else _LONGEST_NAME.get(kind)
         check_name(name, "metadata.name", "label" if kind in _NAMED_BY_A_LABEL else "subdomain", longest)
     if kind == "Pod":
         pod_details.check(spec, "spec")
-        return
-    check_labels(metadata.labels, "metadata.labels")
-    if kind == "CronJob":
+    elif kind == "CronJob":
         workloads.check_cron_job_details(spec)
     elif kind in CONTROLLERS:
         workloads.check_details(kind, spec, "spec")
+    return schema.check(obj)
 
 
 def check_request(obj: Object, release: Release) -> None:
@@ -109,9 +113,7 @@ def check_request(obj: Object, release: Release) -> None:
     if not all(owner.uid for owner in metadata.owner_references):
         raise required("metadata.ownerReferences.uid")
     check_details(obj)
-    if obj["kind"] == "Pod":
-        check_labels(metadata.labels, "metadata.labels")
-    elif obj["kind"] in CONTROLLERS and _lacks_template(obj):
+    if obj["kind"] in CONTROLLERS and _lacks_template(obj):
         raise required("spec.template")
     check_new(obj, release)
 

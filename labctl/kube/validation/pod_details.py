@@ -1,10 +1,9 @@
 """Validation of the fields of a pod spec that cannot affect scheduling, such as names, probes and volume mounts.
 
-These are the mistakes that people commonly make, not all of upstream's validation.
+These are the rules that relate a pod's containers, ports and volumes to each other. `schema.py` checks single fields.
 """
 
-import re
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -15,15 +14,8 @@ from labctl.kube.objects.fields import FieldError, convert
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.types import Loose, Port, Resources, SpreadConstraint, Toleration
 from labctl.kube.validation.errors import invalid_value, one_of, required
-from labctl.kube.validation.names import check_labels, check_name
+from labctl.kube.validation.names import check_labels, check_name, check_port_name, check_unique
 
-_PORT_NAME_FAULTS = {
-    ".{16}": "must be no more than 15 characters",
-    "[^-a-z0-9]": "must contain only alpha-numeric characters (a-z, 0-9), and hyphens (-)",
-    "^[^a-z]*$": "must contain at least one letter (a-z)",
-    "--": "must not contain consecutive hyphens",
-    "^-|-$": "must not begin or end with a hyphen",
-}
 _HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
 
 
@@ -75,15 +67,6 @@ class _PodSpec(Loose, frozen=True):
     service_account_name: str = ""
 
 
-def _check_unique(values: Iterable[tuple[str, Hashable]]) -> None:
-    """Refuse a repeated value among these pairs of field and value. Empty values may repeat."""
-    seen = set()
-    for field, value in values:
-        if value and value in seen:
-            raise FieldError(field, f'Duplicate value: "{value}"')
-        seen.add(value)
-
-
 def check(spec: Object, path: str, claims: tuple[str, ...] = ()) -> None:
     """Check a pod spec. `claims` names a StatefulSet's volumeClaimTemplates, which its containers may mount."""
     _check_json(msgspec.json.encode(spec), path, claims)
@@ -107,7 +90,7 @@ def _check_json(json: bytes, path: str, claims: tuple[str, ...]) -> None:
     init = {f"{path}.initContainers[{index}]": each for index, each in enumerate(spec.init_containers)}
     for where, container in (main | init).items():
         _check_container(container, where, volumes)
-    _check_unique((f"{where}.name", each.name) for where, each in (main | init).items())
+    check_unique((f"{where}.name", each.name) for where, each in (main | init).items())
     _check_host_ports(main, spec.host_network)
     for where, container in init.items():
         given = [*container.probes(), *["lifecycle"] * (container.lifecycle is not None)]
@@ -139,7 +122,7 @@ def _volume_names(volumes: Iterable[Object], path: str) -> Iterable[str]:
         check_name(names[field], field, "label")
         if len(sources := [name for name, value in volume.items() if name != "name" and value is not None]) > 1:
             raise FieldError(f"{path}[{index}].{sources[1]}", "Forbidden: may not specify more than 1 volume type")
-    _check_unique(names.items())
+    check_unique(names.items())
     return names.values()
 
 
@@ -169,16 +152,12 @@ def _check_probe(probe: dict[str, Any], path: str) -> None:
         raise FieldError(f"{path}.{handlers[1]}", "Forbidden: may not specify more than 1 handler type")
     if (successes := probe.get("successThreshold") or 1) != 1 and not path.endswith("readinessProbe"):
         raise invalid_value(f"{path}.successThreshold", successes, "must be 1")
-    if isinstance(action := probe[handlers[0]], dict) and isinstance(port := action.get("port"), str):
-        _check_port_names({f"{path}.{handlers[0]}.port": port})
 
 
 def _check_port_names(names: dict[str, str]) -> None:
     for field, name in names.items():
-        for fault, problem in _PORT_NAME_FAULTS.items() if name else ():
-            if re.search(fault, name):
-                raise invalid_value(field, name, problem)
-    _check_unique(names.items())
+        check_port_name(name, field)
+    check_unique(names.items())
 
 
 def _check_mounts(mounts: Iterable[_Mount], path: str, volumes: Collection[str]) -> None:
@@ -203,4 +182,4 @@ def _check_host_ports(containers: dict[str, _Container], host_network: bool) -> 
     for field, port in ports.items():
         if host_network and port.host_port != port.container_port:
             raise invalid_value(field, port.host_port, "must match `containerPort` when `hostNetwork` is true")
-    _check_unique((field, f"{port.protocol}/{port.host_ip}/{port.host_port}") for field, port in ports.items())
+    check_unique((field, f"{port.protocol}/{port.host_ip}/{port.host_port}") for field, port in ports.items())

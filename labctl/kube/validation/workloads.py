@@ -1,5 +1,7 @@
 """Validation of Deployments, ReplicaSets, ReplicationControllers, StatefulSets, DaemonSets, Jobs and CronJobs."""
 
+import re
+
 from labctl.kube.objects import unknown_fields
 from labctl.kube.objects.controllers import Controller
 from labctl.kube.objects.fields import FieldError, convert, without_nulls
@@ -13,6 +15,7 @@ from labctl.kube.validation.immutable import JOB_FIELDS
 from labctl.kube.validation.names import check_labels, check_selector
 from labctl.kube.versions.releases import Release
 
+_CRON_RANGES = (0, 59), (0, 23), (1, 31), (1, 12), (0, 6)
 _ZERO = (0, "0%")
 _RESTART_POLICY = "spec.template.spec.restartPolicy"
 
@@ -179,6 +182,9 @@ def check_cron_job_details(given: Object) -> None:
     count = len(fields) - ("TZ=" in fields[0])
     if count != 5 and "@" not in spec.schedule:
         raise invalid_value("spec.schedule", spec.schedule, f"expected exactly 5 fields, found {count}")
+    for field, (least, most) in zip(fields, _CRON_RANGES, strict=False) if len(fields) == 5 else ():
+        if not all(least <= int(number) <= most for number in re.findall(r"(?<![/\d])\d{1,9}", field)):
+            raise invalid_value("spec.schedule", spec.schedule, f"{field} is not between {least} and {most}")
     one_of("spec.concurrencyPolicy", spec.concurrency_policy, "Allow", "Forbid", "Replace")
     check_details("Job", spec.job_template.spec, "spec.jobTemplate.spec")
 

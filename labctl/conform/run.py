@@ -1,7 +1,8 @@
 """Runs a conformance test: gets the real scheduler's answers, compares the simulator's, and saves each disagreement."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -68,18 +69,16 @@ def ask_real(
     """
     from labctl.conform.real import real_scheduler
 
-    check_record(record, RECORDING)
-    kept = []
-    with real_scheduler(release, progress, own) as real, progress.counting("cases", count) as advance:
+    with (
+        recorder(record, RECORDING) as keep,
+        real_scheduler(release, progress, own) as real,
+        progress.counting("cases", count) as advance,
+    ):
         for number in range(count):
             make = devices.case if has_claims(release, number, claims) else generate.case
-            recording = real.ask(make(release, seed, number))
-            if record:
-                kept.append(recording)
+            keep(recording := real.ask(make(release, seed, number)))
             yield recording
             advance(1)
-    if record:
-        RECORDING.write(record, cases.encode(kept))
 
 
 def conform(
@@ -109,12 +108,21 @@ def has_claims(release: Release, number: int, always: bool) -> bool:
     return always or (release.has_device_api and number % CLAIMS_EVERY == CLAIMS_EVERY - 1)
 
 
-def check_record(record: Path | None, kind: OutputKind) -> None:
-    """Refuse a --record path that cannot be written, before the long run rather than after it."""
-    if record and not record.parent.is_dir():
+@contextmanager
+def recorder(record: Path | None, kind: OutputKind) -> Iterator[Callable[[Struct], None]]:
+    """Yield a function that collects recordings, and write them to the --record file if the block runs to its end.
+
+    A path that cannot be written is refused before the long run, rather than after it.
+    """
+    if record is None:
+        yield lambda _: None
+        return
+    if not record.parent.is_dir():
         raise InputError(f"cannot write {record}: there is no folder {record.parent}")
-    if record:
-        kind.check(record)
+    kind.check(record)
+    kept: list[Struct] = []
+    yield kept.append
+    kind.write(record, cases.encode(kept))
 
 
 def _save(recording: DecisionRecording, verdict: Judgement, difference: Difference, folder: Path) -> Path:

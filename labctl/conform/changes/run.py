@@ -12,7 +12,7 @@ from labctl.conform.changes import charts, generate
 from labctl.conform.changes.cases import ChangeRecording, Counts, Pace
 from labctl.conform.changes.devices import with_devices
 from labctl.conform.changes.judge import Agreement, ChangeJudgement, dump_of, judge
-from labctl.conform.run import DISAGREEMENT, check_record, has_claims
+from labctl.conform.run import DISAGREEMENT, has_claims, recorder
 from labctl.kube.encoding import documents
 from labctl.kube.versions.releases import Release
 from labctl.targets.local.binaries import Own
@@ -76,9 +76,11 @@ def ask_real(
     """
     from labctl.conform.changes.real import real_cluster
 
-    check_record(record, RECORDING)
-    kept = []
-    with real_cluster(release, progress, own) as real, progress.counting("changes", count) as advance:
+    with (
+        recorder(record, RECORDING) as keep,
+        real_cluster(release, progress, own) as real,
+        progress.counting("changes", count) as advance,
+    ):
         for number in range(count):
             change = generate.change(release, seed, number)
             recording = real.record(
@@ -88,12 +90,9 @@ def ask_real(
             for pace in AGAIN:
                 if judgement.verdict is Agreement.DISAGREED and judgement.ends:
                     judgement = judge(recording := real.again(recording, pace))
-            if record:
-                kept.append(recording)
+            keep(recording)
             yield recording, judgement
             advance(1)
-    if record:
-        RECORDING.write(record, cases.encode(kept))
 
 
 def replay(recordings: Iterable[ChangeRecording]) -> Generator[Judged, None, None]:

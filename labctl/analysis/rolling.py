@@ -11,6 +11,8 @@ from labctl.cluster.engine import Engine
 from labctl.cluster.undo_log import UndoLog
 from labctl.kube.objects.kinds import Ref
 
+UPGRADE_SECONDS = 60  # how long a drained node stays cordoned. Every Pending pod's back-off ends meanwhile
+
 
 class RollingDrain(Struct, frozen=True, rename="camel"):
     """How far a rolling drain got."""
@@ -37,6 +39,7 @@ def drain_in_turn(engine: Engine, nodes: Sequence[str]) -> RollingDrain:
         engine.run()
         if any(map(is_workload, store.pods_on(name))):
             return RollingDrain(list(nodes[:place]), name, list(nodes[place + 1 :]), waiting, down)
+        engine.run(until=engine.clock.now + UPGRADE_SECONDS)
         pending = [pods[key] for key in changes.pods if key in pods and not pods[key].node]
         owners = {
             each.key: store.owners.top(store.owners.of_pod(each.template).ref)

@@ -70,3 +70,11 @@ def test_a_workload_that_has_no_pod_until_the_uncordon_is_down(kind, verdict):
     result = labctl.simulate(NODES, pinned, drain=ALL, rolling=True)
     assert (result.verdict, result.rolling.drained) == (verdict, NAMES)
     assert all("no running pod until n2 is uncordoned" in why for why in result.problems.values())
+
+
+def test_a_pod_that_has_waited_longer_takes_the_uncordoned_node():
+    """Its back-off is longer than that of the evicted pod's replacement, but ends while the node is upgraded."""
+    web, late = deployment("web", 1, cpu="3"), pod("late", cpu="3")
+    labctl.simulate(NODES[:1], web, save="cluster.json")
+    result = labctl.simulate("cluster.json", late, drain="n1", rolling=True)
+    assert (result.pods["default/late"].node, result.workloads[WEB].pending) == ("n1", 1)

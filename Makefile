@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/labctl run 001
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import signal
@@ -12,6 +13,12 @@ from labctl.cli.main import application
 # A shell starts a background job with SIGINT ignored, and nohup ignores SIGHUP. The tests' child processes need both.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def pytest_collection_finish():
+    """Collect garbage as seldom as the command does. By default it takes an eighth of the tests' time."""
+    gc.freeze()
+    gc.set_threshold(200_000, 50, 100)
 
 
 @pytest.fixture(autouse=True)

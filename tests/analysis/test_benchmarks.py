@@ -20,13 +20,8 @@ from tests.analysis.objects import saved
 
 
 @pytest.mark.parametrize("controllers", [False, True])
-<<<<<<< HEAD
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_a_workload_is_what_its_name_says(ask, one_run, name, controllers):
-=======
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "unlike"])
-def test_a_workload_is_what_its_name_says(ask, name, controllers):
->>>>>>> b8b4cd7 (wip2)
+def test_a_workload_is_what_its_name_says(ask, one_run, name, controllers):
     result = ask("simulate", saved("w", WORKLOADS[name][0](Shape(30, 20, apps=3, controllers=controllers))))
     assert len(result["pods"]) == 20
     assert sum(not pod["node"] for pod in result["pods"].values()) == (2 if name == "mixed" else 0)

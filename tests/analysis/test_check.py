@@ -46,7 +46,7 @@ def test_an_empty_file_fails_the_check(labctl):
         ([*NODES, deployment("web", 1) | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}], "default/web"),
         ([*NODES, made("kustomize.config.k8s.io/v1beta1", "Kustomization")], "default/x"),
         ([*NODES, made("apps/v1", "Deployment", spec={"selector": {"matchLabels": {"a": "b"}}})], "default/x"),
-        ([made("apps/v1", "DaemonSet", spec=deployment("web", 1)["spec"])], "Node"),
+        ([made("apps/v1", "DaemonSet", spec=deployment("web", 1)["spec"] | {"replicas": None})], "Node"),
     ],
 )
 def test_what_cannot_be_judged(objects, subject):

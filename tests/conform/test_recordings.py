@@ -10,7 +10,9 @@ from tests.conform.recorded import recordings
 from tests.scheduler.build import scheduler
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    "release", [pytest.param(name, marks=[] if name in ("1.25", "1.36") else pytest.mark.slow) for name in RELEASES]
+)
 def test_the_model_gives_the_recorded_answers(release):
     verdicts = [(each.case.name, verdict) for each in recordings(release) for verdict in judge(each)]
     assert [(case, key(verdict.pod), verdict.difference) for case, verdict in verdicts if verdict.difference] == []

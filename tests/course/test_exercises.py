@@ -35,7 +35,7 @@ def skips(results):
 @pytest.mark.parametrize(
     ("release", "dry"),
     [
-        pytest.param(name, dry, marks=[] if name in ("1.25", "1.34") and not dry else pytest.mark.slow)
+        pytest.param(name, dry, marks=[] if name == "1.34" and not dry else pytest.mark.slow)
         for name in RELEASES
         for dry in (False, True)
     ],

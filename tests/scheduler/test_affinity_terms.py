@@ -107,7 +107,7 @@ def test_pods_that_no_term_tells_apart_are_matched_once(monkeypatch):
     assert len(tries) / result.seeds <= 2 * 40
 
 
-def test_a_sum_of_terms_is_the_same_from_the_logs_and_from_the_totals(monkeypatch):
+def test_a_sum_of_terms_is_the_same_from_the_logs_and_from_the_totals(monkeypatch, one_run):
     def answers(entries):
         monkeypatch.setattr(running_totals, "PART_IN_ENTRIES", entries)
         return [labctl.simulate(random_cluster(Random(seed))).pods for seed in range(4)]

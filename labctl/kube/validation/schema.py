@@ -73,10 +73,12 @@ def _check_fields(value: Any, shape: str, path: str, unknown: list[str]) -> None
     given: Object = value if type(value) is dict else convert(value, Object, path)
     (types, needed), prefix = fields_of(shape), path and f"{path}."
     for name, item in given.items():
-        if name not in types:
-            unknown.append(f'unknown field "{prefix}{name}"{suggestion(name, types)}')
-        elif item is not None:
+        if item is None:  # kubectl drops a null, even in a field that does not exist
+            continue
+        if name in types:
             _check(item, types[name], prefix + name, unknown)
+        else:
+            unknown.append(f'unknown field "{prefix}{name}"{suggestion(name, types)}')
     for name in needed:
         if given.get(name) in (None, "", []):
             raise required(prefix + name)

@@ -93,7 +93,8 @@ TYPES = {
     "Container": "name,image,imagePullPolicy,restartPolicy,workingDir,terminationMessagePath:text command,args:[text]"
     " env:[Variable] envFrom:[Variables] ports:[ContainerPort] volumeMounts:[Mount] volumeDevices:[Device]"
     " livenessProbe,readinessProbe,startupProbe:Probe lifecycle:Lifecycle securityContext:Security resources:Resources"
-    " stdin,stdinOnce,tty:bool terminationMessagePolicy:|File|FallbackToLogsOnError resizePolicy,restartPolicyRules:any",
+    " stdin,stdinOnce,tty:bool terminationMessagePolicy:|File|FallbackToLogsOnError"
+    " resizePolicy,restartPolicyRules:any",
     "Resources": "requests,limits,claims:any",
     "ContainerPort": f"containerPort!:port hostPort:optionalPort name,hostIP:text {_PROTOCOL}",
     "Variable": "name,value:text valueFrom:Source",
@@ -148,7 +149,8 @@ TYPES = {
     " clusterIPs,loadBalancerSourceRanges:[text] allocateLoadBalancerNodePorts,publishNotReadyAddresses:bool"
     " sessionAffinityConfig:any",
     "ServicePort": f"port!:port name:label targetPort:targetPort nodePort:optionalPort appProtocol:text {_PROTOCOL}",
-    "AutoscalerSpec": "scaleTargetRef:ScaleTarget behavior:any minReplicas:count maxReplicas!:positive metrics:[Metric]",
+    "AutoscalerSpec": "scaleTargetRef:ScaleTarget behavior:any minReplicas:count maxReplicas!:positive"
+    " metrics:[Metric]",
     "ScaleTarget": "kind!,name!,apiVersion:text",
     "Metric": "type!:Resource|ContainerResource|Pods|Object|External resource:ResourceMetric"
     " containerResource,pods,object,external:any",

@@ -31,6 +31,7 @@ def spoilt(recording):
     return replace(recording, runs=[replace(only, rest=only.rest | {next(iter(only.rest)): Counts(99)})])
 
 
+@pytest.mark.slow
 def test_a_tie_and_a_race_are_not_counted_as_agreement(labctl, tmp_path):
     agreed, tie = first("agreed"), first("tie")
     race = replace(agreed, change=replace(agreed.change, name="racy"), runs=[*spoilt(agreed).runs, *agreed.runs])

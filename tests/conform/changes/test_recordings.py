@@ -108,6 +108,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_wrong_engine_is_caught(monkeypatch, fault):
     agreed = [each for release in RELEASES for each, verdict in judged(release) if verdict == "agreed"]

@@ -89,6 +89,7 @@ def leaks(taken):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("exercise", LESSONS)
 def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
     blank = sit(exercise, SEEDS[0])

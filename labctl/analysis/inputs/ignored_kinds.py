@@ -16,6 +16,7 @@ from labctl.kube.cluster import affects_scheduling
 from labctl.kube.config.schema import KIND as CONFIG_KIND
 from labctl.kube.objects.fields import describe
 from labctl.kube.objects.kinds import KINDS, Object, is_stored
+from labctl.kube.validation.objects import is_cluster_wide
 
 # Every kind in Kubernetes' built-in API groups. Any other kind in these groups is a typo, and is refused.
 BUILT_IN = {
@@ -113,13 +114,9 @@ def note_unread(unread: Counter[str], progress: Progress) -> None:
 def described(obj: Object, namespace: str) -> str:
     """Return an object's kind and name. A custom resource is taken to have a namespace."""
     metadata = obj.get("metadata")
-    if not (isinstance(metadata, dict) and metadata.get("name")) or _is_cluster_wide(obj["kind"]):
+    if not (isinstance(metadata, dict) and metadata.get("name")) or is_cluster_wide(obj["kind"]):
         return describe(obj)
     return f"{obj['kind']} {metadata.get('namespace') or namespace}/{metadata['name']}"
-
-
-def _is_cluster_wide(kind: str) -> bool:
-    return not KINDS[kind].namespaced if kind in KINDS else kind.startswith("ClusterRole")
 
 
 def _kind_of(obj: Object) -> str:

@@ -89,6 +89,7 @@ def read(
         progress.note(note)
     _note_unknown(found.cluster, progress)
     ignored_kinds.note_unread(unread, progress)
+    refused.check_claims(found.cluster)
     with_new_pods = [file for file in given if file.source in refused.sources_of_pods]
     refused.why.update(namespaces.insecure_pods(with_new_pods, found.cluster, inputs.namespace))
     refused.why = namespaces.missing(found, is_snapshot=bool(taken and not taken.simulated)) | refused.why

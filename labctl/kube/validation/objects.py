@@ -5,7 +5,7 @@ import operator
 from labctl.kube.objects.claims import DEVICE_KINDS
 from labctl.kube.objects.controllers import CONTROLLERS, Controller
 from labctl.kube.objects.fields import FieldError, convert
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.objects.nodes import node_from
 from labctl.kube.objects.resources import check_amounts
 from labctl.kube.objects.types import (
@@ -22,7 +22,7 @@ from labctl.kube.objects.types import (
 from labctl.kube.validation import immutable, pod_details, schema, updates, workloads
 from labctl.kube.validation.errors import one_of, required
 from labctl.kube.validation.names import check_labels, check_name, check_namespace, check_selector
-from labctl.kube.versions.releases import Release
+from labctl.kube.versions.releases import DEFAULT, Release
 
 HIGHEST_USER_PRIORITY = 1_000_000_000
 
@@ -39,6 +39,10 @@ _NAMED_BY_A_LABEL = ("Namespace", "Service", "StatefulSet")
 _NAMED_FREELY = (
     *("Event", "PodDisruptionBudget", "APIService", "CertificateSigningRequest", "ClusterTrustBundle", "IPAddress"),
     *("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding", "CSIDriver"),
+)
+_OTHER_CLUSTER_WIDE = (
+    *("APIService", "ClusterRole", "ClusterRoleBinding", "CustomResourceDefinition", "IngressClass"),
+    *("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"),
 )
 _LONGEST_NAME = {"Job": 63, "CronJob": 52}  # because the name becomes a label value on the pods
 
@@ -87,12 +91,13 @@ def check_new(obj: Object, release: Release) -> None:
     check_rules(obj, release, check_readable(obj, release))
 
 
-def check_details(obj: Object) -> list[str]:
+def check_details(obj: Object, release: Release = DEFAULT) -> list[str]:
     """Check names and other fields that cannot affect scheduling, and return a description of each unknown field."""
     kind, envelope = obj["kind"], convert(obj, workloads.Envelope)
     metadata, spec = envelope.metadata, envelope.spec
     name = metadata.name or (metadata.generate_name and f"{metadata.generate_name[:58]}x")
-    check_namespace(metadata.namespace)
+    if not is_cluster_wide(kind):  # the API server ignores such an object's namespace
+        check_namespace(metadata.namespace)
     if not name:
         raise required("metadata.name")
     if kind not in _NAMED_FREELY:
@@ -104,7 +109,7 @@ def check_details(obj: Object) -> list[str]:
         workloads.check_cron_job_details(spec)
     elif kind in CONTROLLERS:
         workloads.check_details(kind, spec, "spec")
-    return schema.check(obj)
+    return schema.check(obj, release)
 
 
 def check_request(obj: Object, release: Release) -> None:
@@ -112,7 +117,7 @@ def check_request(obj: Object, release: Release) -> None:
     metadata = convert(obj, Named).metadata
     if not all(owner.uid for owner in metadata.owner_references):
         raise required("metadata.ownerReferences.uid")
-    check_details(obj)
+    check_details(obj, release)
     if obj["kind"] in CONTROLLERS and _lacks_template(obj):
         raise required("spec.template")
     check_new(obj, release)
@@ -134,6 +139,11 @@ def check_change(before: Object, after: Object, release: Release, same: updates.
         updates.check_job(before, after, release, same)
     elif before["kind"] == "PersistentVolumeClaim":
         updates.check_claim_size(before, after, release)
+
+
+def is_cluster_wide(kind: str) -> bool:
+    """Whether a kind is known to have no namespace."""
+    return not KINDS[kind].namespaced if kind in KINDS else kind in _OTHER_CLUSTER_WIDE
 
 
 def _decode(obj: Object) -> Named:

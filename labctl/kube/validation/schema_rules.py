@@ -3,6 +3,7 @@
 Each is given a value whose fields have the right types, and its path.
 """
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -55,6 +56,13 @@ def _container(container: Object, path: str) -> None:
     _forbid(has_grace, f"{path}.readinessProbe.terminationGracePeriodSeconds", "must not be set for readinessProbes")
 
 
+def check_strict_variable_name(variable: Object, path: str) -> None:
+    """Apply the rule on an env variable's name that Kubernetes 1.32 relaxed."""
+    if not re.fullmatch(r"[-._a-zA-Z][-._a-zA-Z0-9]*", name := variable.get("name") or ""):
+        problem = "must consist of alphabetic characters, digits, '_', '-', or '.', and must not start with a digit"
+        raise invalid_value(f"{path}.name", name, f"a valid environment variable name {problem}")
+
+
 def _profile(profile: Object, path: str) -> None:
     if profile["type"] == "Localhost" and profile.get("localhostProfile") is None:
         raise required(f"{path}.localhostProfile", "must be set when the type is Localhost")
@@ -72,10 +80,8 @@ def _job_template(job: Object, path: str) -> None:
 
 
 def _service(spec: Object, path: str) -> None:
-    kind, is_headless = (
-        spec.get("type") or "ClusterIP",
-        "None" in (spec.get("clusterIP"), *(spec.get("clusterIPs") or ())),
-    )
+    kind = spec.get("type") or "ClusterIP"
+    is_headless = "None" in (spec.get("clusterIP"), *(spec.get("clusterIPs") or ()))
     ports = {f"{path}.ports[{index}]": each for index, each in enumerate(spec.get("ports") or ())}
     if not (ports or is_headless or kind == "ExternalName"):
         raise required(f"{path}.ports")
@@ -124,7 +130,8 @@ def _autoscaler(spec: Object, path: str) -> None:
 
 
 def _metric(metric: Object, path: str) -> None:
-    if metric.get(source := metric["type"][0].lower() + metric["type"][1:]) is None:
+    source = metric["type"][0].lower() + metric["type"][1:]  # the type ContainerResource needs containerResource
+    if metric.get(source) is None:
         raise required(f"{path}.{source}", "must populate information for the given metric source")
 
 

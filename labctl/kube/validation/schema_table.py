@@ -71,7 +71,7 @@ TYPES = {
     "PodSpec": "containers!,initContainers:[Container] volumes:[Volume] securityContext:PodSecurity dnsConfig:Dns"
     " imagePullSecrets:[Reference] hostAliases:[HostAlias] readinessGates:[ReadinessGate] os:OS nodeSelector:labels"
     " activeDeadlineSeconds:positive terminationGracePeriodSeconds,priority:int"
-    " priorityClassName,runtimeClassName,nodeName,serviceAccount:name"
+    " priorityClassName,runtimeClassName,nodeName:name serviceAccount:text"
     " restartPolicy,dnsPolicy,serviceAccountName,hostname,hostnameOverride,subdomain,schedulerName,"
     "preemptionPolicy:text"
     " automountServiceAccountToken,enableServiceLinks,hostIPC,hostNetwork,hostPID,hostUsers,setHostnameAsFQDN,"
@@ -103,7 +103,7 @@ TYPES = {
     "ResourceRef": "resource!:resourceField containerName:text divisor:quantity",
     "KeyRef": "name!:name key!:key optional:bool",
     "Variables": "prefix:text configMapRef,secretRef:OptionalRef",
-    "OptionalRef": "name!:name optional:bool",
+    "OptionalRef": "name!:namePrefix optional:bool",
     "Mount": "name,mountPath,recursiveReadOnly:text subPath,subPathExpr:relative readOnly:bool"
     " mountPropagation:None|HostToContainer|Bidirectional",
     "Device": "name!,devicePath!:text",
@@ -119,7 +119,7 @@ TYPES = {
     "Grpc": "port!:port service:text",
     # Volumes
     "Volume": "name:text configMap:ConfigMapVolume secret:SecretVolume emptyDir:EmptyDir hostPath:HostPath nfs:Nfs"
-    f" persistentVolumeClaim:ClaimVolume projected:Projected downwardAPI:Downward csi:Csi"
+    " persistentVolumeClaim:ClaimVolume projected:Projected downwardAPI:Downward csi:Csi"
     f" ephemeral,{_RARE_VOLUMES}:any",
     "KeyToPath": "key!:text path!:relative mode:mode",
     "ConfigMapVolume": f"name!:text defaultMode:mode {_FILES}",

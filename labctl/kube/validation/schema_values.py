@@ -14,7 +14,7 @@ from labctl.kube.validation.names import check_label_key, check_labels, check_na
 
 Check = Callable[[Any, str], object]  # is given a value and its path
 
-_MOST_ANNOTATIONS, _MOST_DATA = 256 << 10, 1 << 20  # in bytes
+_MAX_ANNOTATIONS, _MAX_DATA = 256 << 10, 1 << 20  # in bytes
 _POD_FIELD = (
     r"metadata\.(name|namespace|uid|(labels|annotations)(\['.+'\])?)|spec\.(nodeName|host|serviceAccountName)"
     r"|status\.(host|pod)IPs?"
@@ -68,11 +68,11 @@ def _texts(value: Any, path: str, most: int | None = None) -> dict[str, str]:
 
 
 def _annotations(value: Any, path: str) -> None:
-    for name in _texts(value, path, _MOST_ANNOTATIONS):
+    for name in _texts(value, path, _MAX_ANNOTATIONS):
         check_label_key(name.lower(), path)
 
 
-def _files(value: Any, path: str, most: int = _MOST_DATA) -> dict[str, str]:
+def _files(value: Any, path: str, most: int = _MAX_DATA) -> dict[str, str]:
     found = _texts(value, path, most)
     for name in found:
         _key(name, path)
@@ -80,7 +80,7 @@ def _files(value: Any, path: str, most: int = _MOST_DATA) -> dict[str, str]:
 
 
 def _encoded(value: Any, path: str) -> None:
-    for name, data in _files(value, path, _MOST_DATA * 3 // 2).items():
+    for name, data in _files(value, path, _MAX_DATA * 3 // 2).items():  # base64 makes the data longer
         try:
             b64decode(re.sub("[\r\n]", "", data), validate=True)
         except ValueError:
@@ -90,6 +90,8 @@ def _encoded(value: Any, path: str) -> None:
 _key = partial(
     _matching, r"[-._a-zA-Z0-9]{1,253}", "a valid key must consist of alphanumeric characters, '-', '_' or '.'"
 )
+
+MAY_GAIN_VALUES = ("podField", "resourceField")  # these are choices too, to which a later release may add
 
 VALUES: dict[str, Check] = {
     "any": lambda value, path: None,
@@ -107,6 +109,7 @@ VALUES: dict[str, Check] = {
     "targetPort": partial(_port, 0),
     "quantity": lambda value, path: check_amounts({path.rpartition(".")[2]: value}, path.rpartition(".")[0]),
     "name": partial(_named, "subdomain"),
+    "namePrefix": lambda value, path: _named("subdomain", re.sub("-$", "a", text(value, path)), path),
     "fullName": lambda value, path: check_name(text(value, path), path, "subdomain"),
     "tlsHost": lambda value, path: check_name(text(value, path).removeprefix("*."), path, "subdomain"),
     "resourceField": partial(

@@ -49,6 +49,9 @@ class Release(Struct, frozen=True, dict=True):
     pod_level_resources = _under("PodLevelResources")
     copies_topology_labels = _under("PodTopologyLabelsAdmission")
 
+    # An env variable's name may have any printable ASCII character but "=".
+    relaxed_env_names = _in(since(32))
+
     # Which updates the API server accepts
     elastic_indexed_jobs = _in(since(27))  # an Indexed Job's completions may change together with its parallelism
     failed_expansion_can_be_reduced = _in(since(32))  # a claim may shrink, as long as it stays above its capacity

@@ -5,7 +5,8 @@ from labctl.kube.versions.releases import Release
 # The minor release that removed each version, or each kind where other kinds of that version are still served.
 _REMOVED_IN = {
     **dict.fromkeys(("apps/v1beta1", "apps/v1beta2"), 16),
-    "extensions/v1beta1": 22,
+    "extensions/v1beta1": 16,
+    "extensions/v1beta1 Ingress": 22,
     "admissionregistration.k8s.io/v1beta1 MutatingWebhookConfiguration": 22,
     "admissionregistration.k8s.io/v1beta1 ValidatingWebhookConfiguration": 22,
     "apiextensions.k8s.io/v1beta1": 22,
@@ -26,6 +27,6 @@ _REMOVED_IN = {
 
 
 def removal(api_version: str, kind: str, release: Release) -> str | None:
-    """Return a sentence that says so if the release no longer serves this version of a kind."""
-    minor = _REMOVED_IN.get(api_version) or _REMOVED_IN.get(f"{api_version} {kind}")
+    """Return a sentence about the removal of this version of a kind, or None if the release still serves it."""
+    minor = _REMOVED_IN.get(f"{api_version} {kind}") or _REMOVED_IN.get(api_version)
     return f"Kubernetes 1.{minor} removed the {kind} of {api_version}" if minor and release.minor >= minor else None

@@ -44,11 +44,14 @@ def of_workloads(
 
 def of_rolling_drain(rolling: RollingDrain | None, found: Sequence[Finding]) -> list[Finding]:
     """Return a finding for each workload that is down while a node is drained, unless `found` has one already."""
-    nodes = {name: node for node, names in reversed(rolling.down.items()) for name in names} if rolling else {}
+    first_node: dict[str, str] = {}
+    for node, names in rolling.down.items() if rolling else ():
+        for name in names:
+            first_node.setdefault(name, node)
     known = {each.subject for each in found}
     return [
         _named(name, Severity.DOWN, f"it has no running pod until {node} is uncordoned, as it fits no other node")
-        for name, node in reversed(nodes.items())
+        for name, node in first_node.items()
         if name not in known
     ]
 

@@ -27,14 +27,14 @@ from labctl.kube.objects.kinds import Object, Ref, is_stored, ref_of
 
 
 class Risk(NamedTuple):
-    """The files as they are if a risk comes true, and that risk in words for each workload that it changes."""
+    """The files as they would be if a risk came true, with a description of it for each workload that it affects."""
 
     files: ClusterFiles
     why: dict[Ref, str]
 
 
 def findings(run: Run, found: list[Finding], findings_of: Callable[[Run], list[Finding]]) -> list[Finding]:
-    """Return, as unknowns, the problems that a finished run would have had besides `found` if a risk came true."""
+    """Return an unknown for each problem that the run would have if a risk came true, and that is not in `found`."""
     known, added = set(map(subject_of, found)), []
     for find in (_helm_resets, _edits, _webhooks, _autoscalers):
         for files, why in find(run):
@@ -81,12 +81,12 @@ def _edits(run: Run) -> Iterator[Risk]:
 
 def _webhooks(run: Run) -> Iterator[Risk]:
     """A new workload's pods may get the sidecars and node selector that most pods in their namespace have got."""
-    files, store, usual = run.files, run.engine.store, defaultdict[str, Counter[bytes]](Counter)
-    inferred = files.cluster.inferred
+    files, store, inferred = run.files, run.engine.store, run.files.cluster.inferred
     if not (files.applied and any(each.injected for each in inferred.values())):
         return
     new = {ref for ref in files.applied if not (is_stored(files.cluster.objects[ref.kind][ref.key]) or ref in inferred)}
     namespaces = {ref.namespace for ref in new}
+    usual = defaultdict[str, Counter[bytes]](Counter)  # by namespace, how many workloads have each set of additions
     for ref in workload_status.all_refs(store):
         if (
             ref.namespace in namespaces

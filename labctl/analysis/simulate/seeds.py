@@ -37,7 +37,7 @@ def worth_trying(run: Run, change: NodeChanges, before: Usage) -> int:
 
 
 def to_confirm_a_pass(run: Run, change: NodeChanges, before: Usage, after: Usage, usual: int) -> int:
-    """Return how many more seeds to try after a run that passes: all, whatever they cost, if it passes narrowly."""
+    """Return how many more seeds to try after a run that passes. A narrow pass gets all of them, whatever they cost."""
     is_narrow = usual < MOST_SEEDS - 1 and _is_narrow(run, change, after)
     return MOST_SEEDS - 1 if is_narrow and _may_depend_on_the_seed(run, change, before) else usual
 
@@ -53,14 +53,14 @@ def _is_narrow(run: Run, change: NodeChanges, after: Usage) -> bool:
 
     @cache
     def fits_few_nodes(requests: tuple[tuple[str, int], ...]) -> bool:
-        roomy = (share for share in after.nodes.values() if not share.cordoned and _has_room(share, requests))
-        return len(list(islice(roomy, FEW_NODES + 1))) <= FEW_NODES
+        free = (share for share in after.nodes.values() if not share.cordoned and _has_capacity(share, requests))
+        return len(list(islice(free, FEW_NODES + 1))) <= FEW_NODES
 
     for pod, attempts in placed.items():
         requests = ("pods", 1), *pod.requests.items()
-        if cramped := [each.node for each in attempts if each.feasible <= FEW_NODES]:
+        if with_few_choices := [each.node for each in attempts if each.feasible <= FEW_NODES]:
             is_daemon = pod.owner and pod.owner.kind == "DaemonSet"
-            is_full = not all(_has_room(after.nodes[node], requests) for node in cramped if node)
+            is_full = not all(_has_capacity(after.nodes[node], requests) for node in with_few_choices if node)
             if is_full or (_depends_on_neighbours(pod) and not is_daemon):
                 return True
         if fits_few_nodes(requests) or _may_be_misplaced(pod, run):
@@ -68,7 +68,7 @@ def _is_narrow(run: Run, change: NodeChanges, after: Usage) -> bool:
     return False
 
 
-def _has_room(node: Share, requests: Iterable[tuple[str, int]]) -> bool:
+def _has_capacity(node: Share, requests: Iterable[tuple[str, int]]) -> bool:
     return all(node.requested.get(name, 0) + size <= node.allocatable.get(name, 0) for name, size in requests)
 
 

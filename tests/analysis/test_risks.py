@@ -112,6 +112,8 @@ def test_a_limit_range_that_the_files_lack_may_give_defaults():
     assert labctl.simulate(NODES, api, deployment("web", 1)).verdict == "unknown"
     limits = stored(obj("LimitRange", "team", spec={"limits": []}))
     assert labctl.simulate(NODES, api, limits, deployment("web", 1)).verdict == "pass"
+    elsewhere = merge(obj("LimitRange", "team", spec={"limits": []}), {"metadata": {"namespace": "other"}})
+    assert labctl.simulate(NODES, api, elsewhere, deployment("web", 1)).verdict == "unknown"
 
 
 def quota(hard, used):
@@ -192,3 +194,33 @@ def test_a_change_that_is_too_large_for_more_seeds_gets_them_if_it_passes_narrow
     port = [containers("1")[0] | {"ports": [{"containerPort": 80, "hostPort": 80}]}]
     roomy = labctl.simulate([node(f"n{at}") for at in range(12)], [pod(f"p{at}", containers=port) for at in range(8)])
     assert (roomy.verdict, roomy.seeds) == ("pass", 1)
+
+
+def test_a_node_port_that_another_service_has_is_refused(form):
+    def service(name, port):
+        return obj("Service", name, spec={"type": "NodePort", "ports": [{"port": 80, "nodePort": port}]})
+
+    cluster = form([*NODES, stored(service("api", 30080))])
+    assert "already allocated" in labctl.simulate(cluster, service("web", 30080)).problems["Service/default/web"]
+    assert labctl.simulate(cluster, service("api", 30080), service("web", 30081)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("broken", "fix", "words"),
+    [
+        ({"securityContext": {"runAsUser": 0}}, {"securityContext": {"runAsNonRoot": False}}, "runAsUser 0"),
+        (
+            {"readinessProbe": {"httpGet": {"port": "http"}}},
+            {"ports": [{"name": "http", "containerPort": 80}]},
+            "Ready",
+        ),
+    ],
+)
+def test_a_container_that_can_never_start_or_be_ready_fails(broken, fix, words):
+    def simulated(fields):
+        containers = [{"name": "web", "image": "web", **fields}]
+        web = deployment("web", 1, containers=containers, securityContext={"runAsNonRoot": True})
+        return labctl.simulate(NODES, web)
+
+    assert words in simulated(broken).problems[WEB]
+    assert simulated(merge(broken, fix)).verdict == "pass"

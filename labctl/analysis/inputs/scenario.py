@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.analysis.inputs import files, ignored_kinds, namespaces, snapshot_file
+from labctl.analysis.inputs import files, ignored_kinds, namespaces, node_ports, snapshot_file
 from labctl.analysis.inputs.configs import unwrapped
 from labctl.analysis.inputs.missing_kinds import Census
 from labctl.analysis.inputs.release import release_of
@@ -93,7 +93,7 @@ def read(
     with_new_pods = [file for file in given if file.source in refused.sources_of_pods]
     refused.why.update(namespaces.insecure_pods(with_new_pods, found.cluster, inputs.namespace))
     refused.why = namespaces.missing(found, is_snapshot=bool(taken and not taken.simulated)) | refused.why
-    refused.why |= namespaces.without_admin_access(found.cluster)
+    refused.why |= namespaces.without_admin_access(found.cluster) | node_ports.conflicts(found)
     unjudged |= refused.unjudged | _note_unknown_fields(refused.dropped_by_helm_3, found, progress)
     doubts = _note_edits(found.edited, progress)
     # A template that differs from its pods is taken as unedited in a snapshot, or if a manifest gives the change.

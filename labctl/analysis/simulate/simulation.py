@@ -14,6 +14,7 @@ from labctl.analysis.run import LastAttempt, NodeChanges, Run
 from labctl.analysis.simulate import (
     advice,
     alternatives,
+    broken_containers,
     cron_jobs,
     held_rollouts,
     hooks,
@@ -182,7 +183,9 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
         *problems.of_input(files, store, only_files=not any(change)),
     ]
     found += problems.of_rolling_drain(run.rolling, found)
-    found += unseen_policies.findings(run, {ref for ref in moved if ref in after and not after[ref].why})
+    with_new_pods = {ref for ref in moved if ref in after and not after[ref].why}
+    found += broken_containers.findings(run.cluster, (ref for ref in files.applied if ref in with_new_pods))
+    found += unseen_policies.findings(run, with_new_pods)
     found += unresolved.remaining(run, after, touched, found)
     if files.alternatives:
         try:

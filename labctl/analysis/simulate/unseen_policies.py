@@ -1,10 +1,10 @@
-"""Finds the new pods that a quota, LimitRange or webhook may refuse, where the files show one but do not hold it."""
+"""Finds the new pods that a quota, LimitRange or webhook may refuse, where the files have only its traces."""
 
 from collections.abc import Collection, Iterator
 
 from labctl.analysis.run import Run
 from labctl.analysis.simulate.findings import Finding, Severity
-from labctl.kube.objects.kinds import Ref
+from labctl.kube.objects.kinds import Ref, is_stored
 from labctl.kube.pod_security.standard import SecurityStandard
 
 _DEFAULTED = b'"kubernetes.io/limit-ranger"'  # the annotation of a pod to which a LimitRange gave defaults
@@ -14,8 +14,10 @@ def findings(run: Run, with_new_pods: Collection[Ref]) -> Iterator[Finding]:
     """Yield an unknown for each of these workloads that such a policy may affect."""
     cluster, owners, why = run.files.cluster, run.engine.store.owners, {}
     applied = [ref for ref in with_new_pods if ref in run.files.applied]
-    if applied and not cluster.objects["LimitRange"]:
+    limit_ranges = cluster.objects["LimitRange"]
+    if applied and not any(map(is_stored, limit_ranges.values())):  # a dump with one LimitRange has them all
         limited = {pod.template.namespace for pod in cluster.pods.values() if _DEFAULTED in pod.annotations}
+        limited -= {Ref("LimitRange", key).namespace for key in limit_ranges}
         for ref in applied:
             if ref.namespace in limited and _leaves_resources_unset(run, ref):
                 why[ref] = "a LimitRange has given defaults to pods in its namespace, and the files have none"

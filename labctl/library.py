@@ -130,7 +130,7 @@ def simulate(
         from labctl.analysis import saving
 
         with progress.waiting("the cluster to be saved"):
-            run = Run(given, settings, seed).to_rest(change)
+            run = Run(given, settings, seed).settle(change)
             with_config = config is not None or config_name != "default"
             saving.save(Path(save), run, documents, result.findings, with_config=with_config)
         if result.verdict != "pass":

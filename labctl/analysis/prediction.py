@@ -46,7 +46,7 @@ class Replay(Struct, frozen=True):
 
 def predict(snapshot: Snapshot, objects: Sequence[Object], seed: int, plugins: Plugins = None) -> list[Attempt]:
     """Simulate creating `objects`, and return their pods' preemptions, then each pod's last scheduling attempt."""
-    run = _run(snapshot, objects, seed, plugins).to_rest()
+    run = _run(snapshot, objects, seed, plugins).settle()
     owners, made = run.engine.store.owners, set(map(ref_of, objects))
     theirs = {
         name
@@ -63,7 +63,7 @@ def after_patch(snapshot: Snapshot, workload: Object, patch: Object, seed: int) 
     """Simulate a merge patch on one of the snapshot's workloads, and return its status once the cluster settles."""
     run = _run(snapshot, [], seed, None)
     run.engine.store.put(merge(run.cluster.objects[workload["kind"]][key(workload)], patch))
-    if unmodelled := next((each.not_modelled for each in run.to_rest().attempts.values() if each.not_modelled), None):
+    if unmodelled := next((each.not_modelled for each in run.settle().attempts.values() if each.not_modelled), None):
         raise NotModelled(unmodelled)
     return workload_status.status(run.engine.store, ref_of(workload), {})
 

@@ -68,7 +68,7 @@ class Run:
         self.engine.run()
         return self
 
-    def to_rest(self, change: NodeChanges = NodeChanges(), progress: Progress = SILENT) -> "Run":  # noqa: B008 (immutable)
+    def settle(self, change: NodeChanges = NodeChanges(), progress: Progress = SILENT) -> "Run":  # noqa: B008 (immutable)
         """Apply the files and let the cluster settle. Then act on the nodes, and let it settle again."""
         engine, cluster = self.engine, self.cluster
         self._apply()

@@ -9,7 +9,7 @@ from labctl import __version__
 from labctl.cli import commands
 from labctl.cli.signals import unwind_on_signals
 from labctl.cli.streams import complain
-from labctl.common.errors import told
+from labctl.common.errors import as_lab_error
 
 INTERRUPTED = 130  # the exit code with which typer ends a command on KeyboardInterrupt
 
@@ -53,7 +53,7 @@ def run() -> int:
     except KeyboardInterrupt:
         code = INTERRUPTED
     except Exception as error:
-        failure = told(error)
+        failure = as_lab_error(error)
         complain(failure)
         return failure.exit_code
     if code == INTERRUPTED:

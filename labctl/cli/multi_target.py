@@ -13,7 +13,7 @@ import typer
 from labctl.cli.options import ON_HELP, SCHEDULER_RESTART, ask, target_names
 from labctl.cli.signals import STOP_SIGNALS, unwind_on_signals
 from labctl.cli.streams import Streams
-from labctl.common.errors import InputError, LabError, told
+from labctl.common.errors import InputError, LabError, as_lab_error
 from labctl.report.classroom.clusters import TargetFailure
 from labctl.report.console import console
 from labctl.report.stdout import print_json
@@ -101,7 +101,7 @@ def _serve(work: Callable[[str], object], name: str, pipe: "Connection", parents
     except KeyboardInterrupt:
         answer = TargetFailure("interrupted", INTERRUPTED)
     except Exception as error:
-        failure = told(error)
+        failure = as_lab_error(error)
         answer = TargetFailure(str(failure), failure.exit_code)
     for stop in STOP_SIGNALS:
         signal.signal(stop, signal.SIG_IGN)

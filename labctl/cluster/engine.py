@@ -121,7 +121,7 @@ class Engine:
                     self._step(each)
                 # Retries that would only repeat a failure are skipped, unless the caller is watching time pass.
                 if not each.busy and each.due < clock.next_due():
-                    retry = retry if until is None and each.scheduler.at_rest() else min(retry, each.due)
+                    retry = retry if until is None and each.scheduler.is_settled() else min(retry, each.due)
             due = min(retry, clock.next_due())
             if due == math.inf or due > max(end, clock.now):
                 clock.now = clock.now if until is None else max(until, clock.now)

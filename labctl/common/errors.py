@@ -62,7 +62,7 @@ class Fault(LabError):
         super().__init__("\n".join(filter(None, lines)))
 
 
-def told(error: Exception) -> LabError:
+def as_lab_error(error: Exception) -> LabError:
     """Convert any exception to the LabError that the user is shown. With --debug, also print its traceback."""
     if LabError.tracebacks:
         import traceback

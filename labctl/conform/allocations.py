@@ -3,7 +3,7 @@
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.claims import CLAIM, SLICE
 from labctl.kube.objects.kinds import Object, amended
-from labctl.scheduler.devices.pod_claims import ledger_of
+from labctl.scheduler.devices.pod_claims import tracker_of
 from labctl.scheduler.scheduler import Scheduler
 
 
@@ -17,8 +17,8 @@ def depends_on_order(cluster: Cluster, node: str) -> bool:
 def chosen_by(scheduler: Scheduler, pod: str, node: str) -> dict[str, Object]:
     """Place a pending pod on a node, and return the new allocation of each of its claims."""
     scheduler.place(pod, node)
-    ledger = ledger_of(scheduler.cluster, scheduler.profiles.shared)
-    return {key: each.as_json for key, each in ledger.assumed.items() if pod in each.pods}
+    tracker = tracker_of(scheduler.cluster, scheduler.profiles.shared)
+    return {key: each.as_json for key, each in tracker.assumed.items() if pod in each.pods}
 
 
 def comparable(allocations: dict[str, Object], *, any_order: bool) -> dict[str, object]:

@@ -105,8 +105,8 @@ def _changes(now: status.ClusterStatus) -> str:
         )
     if now.unrecorded:
         raise Warn(f"{now.unrecorded[0]}.\nPut the original back by hand, or remove the annotation to keep the file.")
-    if now.standing:
-        return f"exercise {now.standing} is still set up; `labctl teardown {on}` removes it"
+    if now.active_exercise:
+        return f"exercise {now.active_exercise} is still set up; `labctl teardown {on}` removes it"
     if now.baseline:
         return f"labctl has changed this cluster; `labctl teardown --restore {on}` undoes that"
     return "none"

@@ -206,7 +206,7 @@ class Scheduler:
         """Return the time of the next back-off, flush or wait to expire, or infinity if there is none."""
         return min((self.queue.next_due(), *(binding.deadline for binding in self._bindings.values())))
 
-    def at_rest(self) -> bool:
+    def is_settled(self) -> bool:
         """Whether every future attempt would only repeat an earlier failure. Call this after a step."""
         retried = (*self.queue.backoff, *self._bindings)
         return all(self._futile.get(key) == self._progress() for key in retried) and not self.queue.any_failed_before(

@@ -1,7 +1,7 @@
 """The session through which labctl changes a cluster.
 
 A session holds the cluster's lock, and records each change in a journal on a control-plane host before making it. The
-"active" exercise is the one that has been started and not yet torn down; the journal calls it `standing`.
+"active" exercise is the one that has been started and not yet torn down.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -83,9 +83,9 @@ class Session:
         self._started = False
 
     @property
-    def standing(self) -> str | None:
+    def active_exercise(self) -> str | None:
         """The ID of the exercise that has been started and not yet torn down, if any."""
-        return self._home().journal.standing
+        return self._home().journal.active_exercise
 
     def renew(self) -> None:
         """Renew the cluster's lock. Call this while idle, such as at a prompt, so that the lock does not expire."""
@@ -93,14 +93,14 @@ class Session:
 
     def start(self, exercise_id: str) -> None:
         """Mark the exercise as active, so that its teardown undoes the changes that follow."""
-        self._home().record(standing=exercise_id)
+        self._home().record(active_exercise=exercise_id)
         self._started = True
 
     def finish(self) -> None:
         """Mark the active exercise as torn down."""
         self._started = False
         self._forget_settings()
-        self._home().record(standing=None)
+        self._home().record(active_exercise=None)
 
     def scheduler(
         self, change: SettingsChange, *, also_backup_to: str | None = None, as_shown: Mapping[str, Plan] | None = None
@@ -382,7 +382,9 @@ class Session:
             try:
                 self._revert({}, salt="")  # exactly the edits that the restore has previewed
             except LabError as error:  # The user's edit may have broken the component. Restore the other files anyway.
-                self._progress.note(f"warning: the edited files may keep settings of exercise {self.standing}: {error}")
+                self._progress.note(
+                    f"warning: the edited files may keep settings of exercise {self.active_exercise}: {error}"
+                )
 
     def _restoring(self, component: str, *, accept: bool) -> list[steps.HostStep]:
         changed = [store for store in self._settled() if component in store.journal.ledgers]

@@ -54,11 +54,11 @@ class FileDiff(Struct, frozen=True):
     reverted: bool = False  # whether someone put the original file back, so that a restore loses nothing
 
 
-class ClusterStatus(Struct, frozen=True):
+class ClusterStatus(Struct, frozen=True, rename={"active_exercise": "standing"}):
     """Everything that `labctl status` shows."""
 
     target: str
-    standing: str | None
+    active_exercise: str | None
     outstanding: list[Outstanding]
     lock: Holder | None
     baseline: list[Backup]
@@ -74,7 +74,7 @@ class Restoration(Struct, frozen=True):
     """What a restore would change."""
 
     files: list[FileDiff]  # The diff is empty for a file that will be removed.
-    standing: str | None
+    active_exercise: str | None
     nodes: list[str]
     namespaces: list[str]
 
@@ -85,7 +85,7 @@ def read(target: Target) -> ClusterStatus:
     configs = _running_configs(target)
     return ClusterStatus(
         target=target.name,
-        standing=journal.standing,
+        active_exercise=journal.active_exercise,
         outstanding=_outstanding(stores),
         lock=_holder(target),
         baseline=[backup for store in stores for backup in _baseline(store)],
@@ -100,9 +100,9 @@ def read(target: Target) -> ClusterStatus:
     )
 
 
-def standing(target: Target) -> str | None:
+def active_exercise(target: Target) -> str | None:
     """Return the ID of the exercise that has been started and not yet torn down, if any."""
-    return home([JournalStore(host) for host in target.hosts]).journal.standing
+    return home([JournalStore(host) for host in target.hosts]).journal.active_exercise
 
 
 def has_changed_apiserver(target: Target) -> bool:
@@ -128,7 +128,7 @@ def restoration(target: Target, *, accept: bool) -> Restoration | None:
     journal = home(stores).journal
     if not (todo or journal.has_cluster_entries or has_strays(target)):
         return None
-    return Restoration(files, journal.standing, list(journal.nodes), list(journal.namespaces))
+    return Restoration(files, journal.active_exercise, list(journal.nodes), list(journal.namespaces))
 
 
 def _to_restore(target: Target, step: steps.HostStep) -> list[FileDiff]:

@@ -21,13 +21,13 @@ class Call(Struct, frozen=True):
 Around = Callable[[Call, Callable[[], Any]], Any]
 
 
-def tapped(target: Target, around: Around) -> Target:
+def intercepted(target: Target, around: Around) -> Target:
     """Wrap `target` so that each call goes to `around(call, perform)`, where `perform()` makes the real call."""
     return cast(Target, _InterceptedTarget(target, around))
 
 
 def untapped(target: Target) -> object:
-    """Return the target that `tapped` wrapped, or `target` itself if it is not wrapped."""
+    """Return the target that `intercepted` wrapped, or `target` itself if it is not wrapped."""
     inner: object = target
     return inner._inner if isinstance(inner, _InterceptedTarget) else inner
 

@@ -104,7 +104,7 @@ def test_freed_room_is_noticed_after_a_change_to_a_quota_elsewhere(resource):
 def test_a_waiter_whose_quota_no_longer_limits_that_resource_goes_on():
     quota = make("ResourceQuota", "q", spec={"hard": {"pods": 1}})
     run = Run(read_files([("", [node("n"), quota, controller("ReplicaSet", "web", replicas=3)])], DEFAULT), DEFAULTS)
-    run.to_rest().engine.store.put(amended(quota, spec={"hard": {"pods": None, "cpu": "200m"}}))
+    run.settle().engine.store.put(amended(quota, spec={"hard": {"pods": None, "cpu": "200m"}}))
     run.schedule()
     assert len(run.cluster.pods) == 2
 

@@ -51,7 +51,7 @@ def test_a_file_that_changed_meanwhile_is_not_overwritten_and_the_edit_is_kept(e
             target.hosts[1].replace(FILE, b"theirs\n")
         return found
 
-    said = edit("echo new >>", code=2, through=w.tapped(target, around)).stderr
+    said = edit("echo new >>", code=2, through=w.intercepted(target, around)).stderr
     assert target.hosts[1].read(FILE) == b"theirs\n"
     assert Path(re.search(r"Your edited copy is (.*)\.\n", said)[1]).read_text() == "old\nnew\n"
 

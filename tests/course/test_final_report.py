@@ -60,7 +60,9 @@ def test_a_failure_inside_an_exercise_ends_with_one_list(real, said, monkeypatch
 )
 def test_every_command_says_once_that_the_scheduler_is_down(real, said, monkeypatch, command, code):
     assert "bring the scheduler back" not in said(command, code)
-    down = w.tapped(real, lambda call, perform: Component("crashed") if call.operation == "component" else perform())
+    down = w.intercepted(
+        real, lambda call, perform: Component("crashed") if call.operation == "component" else perform()
+    )
     monkeypatch.setattr(connect, "connect", lambda *args, **options: down)
     assert said(command, code).count("bring the scheduler back") == 1
 

@@ -216,7 +216,7 @@ def test_what_is_pasted_after_the_teardown_goes_with_the_next(real):
 def test_an_exercise_on_a_copy_really_tears_down_what_it_says_that_it_does(real):
     record_of("001", real)
     steps.run(replace(CATALOG.get("011"), plugins="energy"), real)
-    assert status.standing(real) != "001"
+    assert status.active_exercise(real) != "001"
     assert w.running_knob(real) == [0]
 
 

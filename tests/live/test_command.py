@@ -47,7 +47,7 @@ def test_what_cannot_be_served_is_refused_before_anything_starts(labctl):
 def test_the_name_of_a_profile_is_refused_also_while_its_scheduler_is_down():
     target = w.cluster("pair")
     w.apply(target, SettingsChange(fields={"profiles[packer].percentageOfNodesToScore": 20}))
-    down = w.tapped(target, lambda call, perform: None if call.operation == "configz" else perform())
+    down = w.intercepted(target, lambda call, perform: None if call.operation == "configz" else perform())
     for each in (target, down):
         _refuse_taken(each, ["mine"])
         with pytest.raises(InputError, match="the cluster's own scheduler"):

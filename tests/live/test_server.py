@@ -11,7 +11,7 @@ from labctl.live.polling import Polling
 from labctl.live.settings import ServeSettings
 from labctl.live.writes import PodRef, Writes
 from labctl.plugin import Wait
-from labctl.targets.intercept import tapped
+from labctl.targets.intercept import intercepted
 from labctl.targets.sim import SimTarget
 from tests.scheduler.build import make, node, pod
 
@@ -24,7 +24,7 @@ class Served:
         target.set_nodes([node(name) for name in nodes])
         self.api, self.reports, self.before = target.api, [], {}
         self.clock = Polling(
-            tapped(target, self._around), config(*classes), self.reports.append, accepts, 0, lambda: True
+            intercepted(target, self._around), config(*classes), self.reports.append, accepts, 0, lambda: True
         )
 
     def _around(self, call, perform):
@@ -126,7 +126,7 @@ def test_a_conflict_on_the_same_node_is_ours_only_after_a_lost_answer(answer_los
     target = SimTarget(DEFAULT)
     target.set_nodes([node("a")])
     ours = PodRef.of(target.api.create(pod("p", schedulerName="mine")))
-    writes = Writes(tapped(target, lambda call, perform: around(call, perform)).api)
+    writes = Writes(intercepted(target, lambda call, perform: around(call, perform)).api)
     if answer_lost:
         around = lose_the_answer
         with pytest.raises(TargetError):

@@ -44,7 +44,7 @@ def test_a_long_change_takes_few_attempts_and_ends_the_same(monkeypatch, make_ob
     def ending():
         """Return the Pending pods' messages, and the most attempts that one of them took."""
         attempts.clear()
-        run = Run(files, config.default(files.cluster.release)).to_rest(NodeChanges(drain))
+        run = Run(files, config.default(files.cluster.release)).settle(NodeChanges(drain))
         return {key: each.message for key, each in run.outcomes().items() if not each.node}, max(attempts.values())
 
     attempts, record = Counter(), Run._record

@@ -32,7 +32,7 @@ def backing_off(sim, misses=0):
             return Component("starting", held_by=LOG)
         return perform()
 
-    return w.tapped(sim, around)
+    return w.intercepted(sim, around)
 
 
 @pytest.mark.parametrize("misses", [0, 1, 2])
@@ -73,7 +73,7 @@ def test_an_interim_process_that_is_stopped_is_no_crash(sim, ended):
         return Component("crashed", None, process) if back and (process := next(shown, None)) else found
 
     with pytest.raises(TargetError, match="crashed") if "second" in ended else nullcontext():
-        w.restore(w.tapped(target, around))
+        w.restore(w.intercepted(target, around))
     assert w.running_knob(sim) == [50 if "second" in ended else 0]
 
 
@@ -96,7 +96,7 @@ def held_after(sim, component, trigger):
                 return Component("running", process="1")
         return None if call.operation == "configz" and component == SCHEDULER and host.stat(LOG) else perform()
 
-    return w.tapped(sim, around)
+    return w.intercepted(sim, around)
 
 
 def test_the_back_off_after_a_kill_is_ended(sim, host):
@@ -150,7 +150,7 @@ def test_the_controller_manager_is_started_before_the_schedulers_lease_is_waited
         return perform()
 
     target = held_after(sim, "kube-controller-manager", lambda call: w.is_write_of(call, w.API_MANIFEST))
-    with begin(w.tapped(target, around)) as session:
+    with begin(w.intercepted(target, around)) as session:
         session.apiserver({"profiling": "false"})
 
 
@@ -167,7 +167,7 @@ def test_a_change_that_stops_the_controllers_is_rolled_back(sim, host):
             return lease | {"spec": {"holderIdentity": "cp_1", "renewTime": str(next(renewals))}}
         return perform()
 
-    target = w.tapped(held_after(sim, "kube-controller-manager", lambda call: False), around)
+    target = w.intercepted(held_after(sim, "kube-controller-manager", lambda call: False), around)
     with pytest.raises(TargetError, match="kube-controller-manager to renew its Lease"), begin(target) as session:
         session.apiserver({"profiling": "false"})
     assert host.read(w.API_MANIFEST) == original

@@ -20,7 +20,7 @@ from labctl.surgery.journal.lock import claims
 from labctl.surgery.objects import Objects
 from labctl.surgery.rollout.roller import Roller
 from labctl.surgery.session import begin
-from labctl.targets.intercept import tapped
+from labctl.targets.intercept import intercepted
 from labctl.targets.sim.target import SimState, SimTarget
 from tests.surgery import world as w
 from tests.surgery.world import HOME
@@ -105,7 +105,7 @@ def pristine(layout):
 @cache
 def calls_of(command, layout):
     (before, attempt), calls = COMMANDS[command], []
-    attempt(tapped(fresh(layout, before), lambda call, perform: (calls.append(call), perform())[1]), layout)
+    attempt(intercepted(fresh(layout, before), lambda call, perform: (calls.append(call), perform())[1]), layout)
     return calls
 
 

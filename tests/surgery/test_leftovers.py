@@ -62,7 +62,7 @@ def test_repeating_an_exercise_never_reuses_a_scheduler_manifest():
         manifests.extend(call.args[1:2] if w.is_write_of(call, w.MANIFEST) else ())
         return perform()
 
-    target = w.tapped(as_real(cluster()), around)
+    target = w.intercepted(as_real(cluster()), around)
     for _ in range(3):
         record_of("020", target)
     assert len(set(manifests)) == len(manifests) == 5
@@ -83,7 +83,7 @@ def test_004_refuses_pods_with_their_own_zone_for_exactly_as_long_as_it_could_ov
             exposed.append(not protected())
         return result
 
-    assert not record_of("004", w.tapped(real, around)).skipped
+    assert not record_of("004", w.intercepted(real, around)).skipped
     assert exposed
     assert not any(exposed)
     assert not any(real.api.list(kind) for kind in topology_labels.POLICY_KINDS)

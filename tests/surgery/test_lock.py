@@ -9,7 +9,7 @@ from labctl.common.progress import SILENT
 from labctl.surgery import status
 from labctl.surgery.journal.lock import EXPIRY, Lock, LockClaim, LockError
 from labctl.surgery.session import begin
-from labctl.targets.intercept import tapped
+from labctl.targets.intercept import intercepted
 from tests.surgery import world as w
 from tests.surgery.world import HOME
 
@@ -112,7 +112,7 @@ def test_of_two_that_arrive_together_exactly_one_gets_it(sim):
 
     def contend():
         try:
-            with begin(tapped(sim, around)):
+            with begin(intercepted(sim, around)):
                 outcomes.append("held")
         except LockError:
             outcomes.append("refused")

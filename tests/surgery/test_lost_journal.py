@@ -27,7 +27,7 @@ def test_the_spare_copy_gives_back_files_nodes_and_objects(sim, host):
     with pytest.raises(TargetError, match="Move it away"):
         status.read(sim)
     host.remove(JOURNAL)
-    assert status.read(sim).standing == "x"
+    assert status.read(sim).active_exercise == "x"
     w.restore(sim)
     assert (w.files(sim), w.objects(sim)) == before
 

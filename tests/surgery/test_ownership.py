@@ -3,7 +3,7 @@ import pytest
 from labctl.common.errors import ApiError, InputError
 from labctl.surgery.managed_labels import is_ours
 from labctl.surgery.session import begin
-from labctl.targets.intercept import tapped
+from labctl.targets.intercept import intercepted
 from tests.surgery import world as w
 
 NAMESPACE = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "sched-lab"}}
@@ -65,7 +65,7 @@ def test_a_namespace_that_cannot_be_listed_in_full_stays_and_the_restore_ends(si
         session.start("x")
         session.create(w.pod("bare"))
         session.restore()
-        assert session.standing is None
+        assert session.active_exercise is None
     assert sim.api.get("Namespace", "sched-lab")
 
 
@@ -100,7 +100,7 @@ def test_a_delete_waits_for_the_pods(sim):
         lingering = call.operation == "list" and call.args[0] == "Pod" and sim.clock.now() < until
         return pods if lingering else perform()
 
-    with begin(tapped(sim, around)) as session:
+    with begin(intercepted(sim, around)) as session:
         session.create(w.deployment("web"))
         pods, until = sim.api.list("Pod", "sched-lab"), sim.clock.now() + 5
         session.delete("Deployment", "web", "sched-lab")
@@ -114,7 +114,7 @@ def test_a_pod_waits_for_a_new_namespaces_service_account(sim):
         return perform()
 
     refusals = [ApiError(403, 'error looking up service account: serviceaccount "default" not found')] * 3
-    with begin(tapped(sim, around)) as session:
+    with begin(intercepted(sim, around)) as session:
         session.create(w.pod("bare"))
     assert names(sim, "Pod") == ["bare"]
 
@@ -133,7 +133,7 @@ def test_only_what_is_in_others_way_goes_early(sim):
 
 def test_a_second_clear_makes_no_call(sim):
     calls = []
-    with begin(tapped(sim, lambda call, perform: (calls.append(call), perform())[1])) as session:
+    with begin(intercepted(sim, lambda call, perform: (calls.append(call), perform())[1])) as session:
         session.create(w.pod("bare"))
         session.clear()
         calls.clear()

@@ -225,8 +225,10 @@ def test_a_teardown_undoes_the_exercise_in_one_restart_and_keeps_the_plumbing(si
         session.scheduler(SettingsChange(fields={KNOB: 100}, profiles=[PACKER]))
         session.scheduler(SettingsChange(fields={"profiles[packer]." + KNOB: 5, "parallelism": 8}))
     starts = []
-    with begin(w.tapped(sim, lambda call, perform: (starts.append(w.is_write_of(call, MANIFEST)), perform())[1])) as s:
-        assert s.standing == "x"
+    with begin(
+        w.intercepted(sim, lambda call, perform: (starts.append(w.is_write_of(call, MANIFEST)), perform())[1])
+    ) as s:
+        assert s.active_exercise == "x"
         config = s.revert_components({KNOB: 0}).config
         assert s.revert_components() is None
         s.finish()
@@ -234,7 +236,7 @@ def test_a_teardown_undoes_the_exercise_in_one_restart_and_keeps_the_plumbing(si
     assert (config.document["parallelism"], len(config.profiles)) == (4, 1)
     assert f"{KNOB}: 0".encode() in host.read(CONFIG)
     assert [flag in host.read(MANIFEST) for flag in (b"--config", b"--v=1", b"vmodule")] == [True, True, False]
-    assert status.read(sim).standing is None
+    assert status.read(sim).active_exercise is None
 
 
 def test_a_teardown_gives_a_field_its_earlier_value_and_not_the_default(sim, host):
@@ -269,6 +271,6 @@ def test_another_inventory_may_list_the_hosts_in_another_order(ha):
         def __getattr__(self, name):
             return getattr(ha, name)
 
-    assert status.read(Reversed()).standing == "x"
+    assert status.read(Reversed()).active_exercise == "x"
     restore(Reversed())
     assert (files(ha), w.objects(ha)) == before

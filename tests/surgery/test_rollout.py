@@ -11,7 +11,7 @@ from labctl.surgery.rollout import manual_recovery
 from labctl.surgery.rollout.survey import plan_hosts
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS, Access
-from labctl.targets.intercept import tapped
+from labctl.targets.intercept import intercepted
 from tests.surgery import world as w
 from tests.surgery.world import API_MANIFEST, CONFIG, HOME, JOURNAL, KNOB, MANIFEST, apply, files, knob, running_knob
 
@@ -88,7 +88,7 @@ def test_a_kubelet_that_never_restarts_the_pod_fails_the_proof(sim, host, monkey
 
 def test_another_config_in_configz_fails_the_proof(sim, host):
     stale = host.configz()
-    target = tapped(sim, lambda call, perform: stale if call.operation == "configz" else perform())
+    target = intercepted(sim, lambda call, perform: stale if call.operation == "configz" else perform())
     with pytest.raises(TargetError, match=f"{KNOB} is 0, not 50"):
         apply(target, knob(50))
 
@@ -101,7 +101,7 @@ def test_a_lease_that_is_not_renewed_fails_the_proof(sim):
 
 def test_a_lease_left_by_the_old_process_is_no_proof(sim):
     frozen = sim.api.get("Lease", "kube-scheduler", "kube-system")
-    target = tapped(sim, lambda call, perform: frozen if call.args[:1] == ("Lease",) else perform())
+    target = intercepted(sim, lambda call, perform: frozen if call.args[:1] == ("Lease",) else perform())
     with pytest.raises(TargetError, match="Lease to be renewed"):
         apply(target, knob(50))
 
@@ -115,7 +115,7 @@ def test_a_process_that_keeps_restarting_fails_the_proof(sim, host):
         return result
 
     with pytest.raises(TargetError, match=r"(?s)keeps restarting.*rolled back"):
-        apply(tapped(sim, around), knob(50))
+        apply(intercepted(sim, around), knob(50))
 
 
 def test_a_follower_that_crashes_is_noticed_though_the_leader_renews_the_lease(ha):
@@ -144,7 +144,7 @@ def test_hosts_change_one_at_a_time(ha):
         return perform()
 
     order = []
-    apply(tapped(ha, around), knob(50))
+    apply(intercepted(ha, around), knob(50))
     assert order == [(name, step) for name in ("cp", "cp2", "cp3") for step in ("replace", "configz")]
 
 
@@ -162,7 +162,7 @@ def test_a_lost_host_does_not_keep_the_others_from_being_rolled_back(ha):
         return perform()
 
     with pytest.raises(TargetError, match=r"(?s)rollback failed on cp3: no route.*sudo install .*sudo rm -f"):
-        apply(tapped(ha, around), knob(50))
+        apply(intercepted(ha, around), knob(50))
     assert running_knob(ha) == [0, 0, 50]
     w.recover(ha)
     assert running_knob(ha) == [0, 0, 0]
@@ -213,7 +213,7 @@ def test_a_second_interrupt_leaves_the_commands_to_go_on_by_hand(sim):
         return perform()
 
     notes = w.Notes()
-    with pytest.raises(KeyboardInterrupt), begin(tapped(sim, around), notes) as session:
+    with pytest.raises(KeyboardInterrupt), begin(intercepted(sim, around), notes) as session:
         session.scheduler(knob(50))
     assert f"sudo rm -f {CONFIG}" in notes.text
 
@@ -371,7 +371,7 @@ def test_an_apiserver_change_is_not_done_until_the_scheduler_works_again(sim, ho
     def around(call, perform):
         return None if call.operation == "configz" and b"revision" in host.read(API_MANIFEST) else perform()
 
-    with pytest.raises(TargetError, match="the scheduler to come back"), begin(tapped(sim, around)) as session:
+    with pytest.raises(TargetError, match="the scheduler to come back"), begin(intercepted(sim, around)) as session:
         session.apiserver({"profiling": "false"})
 
 

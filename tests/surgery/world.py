@@ -12,7 +12,7 @@ from labctl.surgery.editing.change import SettingsChange
 from labctl.surgery.session import begin
 from labctl.targets.base import MANIFESTS
 from labctl.targets.fakes import topology
-from labctl.targets.intercept import tapped
+from labctl.targets.intercept import intercepted
 from labctl.targets.sim import SimTarget
 
 MANIFEST = f"{MANIFESTS}/kube-scheduler.yaml"
@@ -157,7 +157,7 @@ def failing(target, chosen, error, *, after=True):
             perform()
         raise error("injected")
 
-    return tapped(target, around)
+    return intercepted(target, around)
 
 
 class ConnectionLost(TargetError):
@@ -180,7 +180,7 @@ def meddling(target, chosen, meddle):
             meddle()
         return perform()
 
-    return tapped(target, around)
+    return intercepted(target, around)
 
 
 def crashing(target, place=None):
@@ -197,4 +197,4 @@ def crashing(target, place=None):
         return perform()
 
     spoilt = []
-    return tapped(target, around)
+    return intercepted(target, around)

@@ -13,7 +13,7 @@ from labctl.kube.component.descriptor import APISERVER, SCHEDULER
 from labctl.kube.versions.releases import DEFAULT, RELEASES
 from labctl.targets.fake_nodes import condition
 from labctl.targets.fakes import topology
-from labctl.targets.intercept import tapped
+from labctl.targets.intercept import intercepted
 from labctl.targets.sim import SimTarget, open_sim, statefile
 from labctl.targets.sim.apiserver.etcd import Etcd
 from labctl.targets.sim.twin import twin
@@ -225,7 +225,7 @@ class TestTwin:
             operations.add(call.operation)
             return perform()
 
-        copy = twin(tapped(original, note), original.api.list("Node"))
+        copy = twin(intercepted(original, note), original.api.list("Node"))
         host = copy.hosts[0]
         configure(copy, host, percentageOfNodesToScore=7)
         host.remove("/var/doomed")

@@ -59,7 +59,7 @@ class Losses(Struct, frozen=True, rename="camel"):
 def losses(files: ClusterFiles, config: Config, label: str, seed: int, progress: Progress) -> Losses:
     known = {key for node in files.cluster.nodes.values() for key in node.labels}
     label = label if label in known else SHORT_LABELS.get(label, label)
-    run = Run(files, config, seed).to_rest()
+    run = Run(files, config, seed).settle()
     cluster = run.cluster
     unplaced = run.not_modelled() | foreign(cluster.pods.values(), config)
     anywhere = {key: cause for key, cause in unplaced.items() if key not in files.stored_pending}

@@ -53,7 +53,7 @@ class _Trial(NamedTuple):
 def more_nodes(files: ClusterFiles, config: Config, model: str, seed: int, progress: Progress) -> MoreNodes:
     """Find how many copies of the node named `model` are needed."""
     model = find_node(files.cluster, model)
-    run = Run(files, config, seed).to_rest()
+    run = Run(files, config, seed).settle()
     before, unmodelled = _outcome(run, set()), run.not_modelled()
     if unmodelled and not before.pending:
         raise NotModelled(": ".join(next(iter(unmodelled.items()))))

@@ -38,7 +38,7 @@ def spare_nodes(files: ClusterFiles, config: Config, seed: int, progress: Progre
     """Drain nodes for as long as that does no harm, the emptiest first, and then prove the set in a full simulation."""
     if not files.cluster.nodes:
         raise InputError("The files hold no Node, so none can be spare.")
-    settled = Run(files, config, seed).to_rest()
+    settled = Run(files, config, seed).settle()
     cluster = settled.cluster
     kept = protected_nodes(settled.engine.store, config)
     used = usage(cluster)

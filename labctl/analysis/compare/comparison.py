@@ -130,7 +130,7 @@ def _usual_trials(pods: int) -> int:
 def _run(cluster: Cluster, configs: Sequence[Config], seeds: range, progress: Progress) -> list[_Trials]:
     def trial(which: tuple[Config, int]) -> _Outcome:
         config, seed = which
-        run = Run(ClusterFiles(cluster if seed == seeds[0] else _reordered(cluster, seed)), config, seed).to_rest()
+        run = Run(ClusterFiles(cluster if seed == seeds[0] else _reordered(cluster, seed)), config, seed).settle()
         if unmodelled := next((each for each in run.attempts.values() if each.not_modelled), None):
             raise NotModelled(f"pod {unmodelled.pod}: {unmodelled.not_modelled}")
         found = _outcome(cluster, run.cluster, len(run.engine.store.disruptions))

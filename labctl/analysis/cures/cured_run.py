@@ -86,8 +86,8 @@ class CuredRun(Run):
         super().__init__(replace(files, cluster=cluster, updates=updates, applied=applied), original.config, seed)
         self._deleted_later = [ref for ref in deleted if ref.kind != BUDGET]
 
-    def to_rest(self, change: NodeChanges = NodeChanges(), progress: Progress = SILENT) -> Run:  # noqa: B008 (immutable)
-        super().to_rest(change, progress)
+    def settle(self, change: NodeChanges = NodeChanges(), progress: Progress = SILENT) -> Run:  # noqa: B008 (immutable)
+        super().settle(change, progress)
         if self._deleted_later:
             for ref in self._deleted_later:
                 self._delete(ref)

@@ -127,10 +127,10 @@ class Explainer:
             is_of_a_job = template.owner and template.owner.kind == "Job"
             # Affinity and spreading may select by the index, so the scheduler has to confirm that it does not matter.
             return (template.namespace, template.owner, self._outcome(pod)) if is_of_a_job else None
-        from labctl.scheduler.devices.pod_claims import claim_keys, ledger_of
+        from labctl.scheduler.devices.pod_claims import claim_keys, tracker_of
 
         try:
-            keys = claim_keys(template, self._cluster, ledger_of(self._cluster, self._scheduler.profiles.shared))
+            keys = claim_keys(template, self._cluster, tracker_of(self._cluster, self._scheduler.profiles.shared))
         except NotModelled:
             return None
         if isinstance(keys, str):

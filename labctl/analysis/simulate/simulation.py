@@ -159,7 +159,7 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
     files, config, seed = run.files, run.config, run.seed
     store = run.engine.store
     before = {ref: workload_status.status(store, ref, {}) for ref in workload_status.all_refs(store)}
-    pods = run.to_rest(change, progress).outcomes()
+    pods = run.settle(change, progress).outcomes()
     unmodelled = run.not_modelled()
     reasons = {key: each.message for key, each in pods.items() if each.message} | run.engine.drain.refused()
     reasons |= {key: str(error) for (kind, key), error in store.failures.items() if kind == "Pod"}

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from labctl.analysis import parallel
-from labctl.common.errors import InputError, LabError, told
+from labctl.common.errors import InputError, LabError, as_lab_error
 from labctl.course.catalog import Broken, Catalog, Exercise
 from labctl.course.grading import class_list
 from labctl.course.grading.recheck import Recheck, recheck
@@ -152,7 +152,7 @@ class _Marker:
         try:
             hand_in = handins.read(path)
         except LabError as error:
-            return Problem("damaged", [_shown(path)], _shown(told(error)))
+            return Problem("damaged", [_shown(path)], _shown(as_lab_error(error)))
         work: dict[str, Record | Worksheet] = {run.exercise: run for run in hand_in.runs}
         work |= {sheet.record.exercise: sheet for sheet in hand_in.worksheets}
         learner = Learner(hand_in.name, _shown(path), hand_in.written, 0, {}, hand_in.notes)
@@ -210,7 +210,7 @@ class _Marker:
                     return verdict
                 why = f"{record.exercise}: no check applies to the record, although it was stored as passed or failed"
             except LabError as error:
-                why = f"{record.exercise}: {told(error)}"
+                why = f"{record.exercise}: {as_lab_error(error)}"
         unjudged.append(why)
         return "unknown"
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from labctl.common.errors import told
+from labctl.common.errors import as_lab_error
 from labctl.course.catalog import Broken, Exercise
 from labctl.course.records.checks import ExerciseResult
 
@@ -27,5 +27,5 @@ def stopped(exercise: Exercise | Broken, target: str, reason: str, code: int, se
 
 def raised(exercise: Exercise | Broken, target: str, error: Exception, seconds: float = 0) -> Conclusion:
     """Return the conclusion of an exercise that raised this exception."""
-    failure = told(error)
+    failure = as_lab_error(error)
     return stopped(exercise, target, str(failure), failure.exit_code, seconds)

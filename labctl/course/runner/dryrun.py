@@ -7,7 +7,7 @@ from labctl.common.progress import Progress
 from labctl.course.runner.steps import twin_of
 from labctl.kube.objects.kinds import key
 from labctl.targets.base import Target
-from labctl.targets.intercept import Call, tapped
+from labctl.targets.intercept import Call, intercepted
 
 _KEEP_STATE = "keep backups, a journal and a lock"
 
@@ -19,7 +19,7 @@ class DryRun:
         self._progress = progress
         self._state_folders = tuple(host.state_folder for host in target.hosts)
         self.changes: list[str] = []
-        self.target = tapped(twin_of(target, seed), self._report)
+        self.target = intercepted(twin_of(target, seed), self._report)
 
     def _report(self, call: Call, perform: Callable[[], Any]) -> Any:
         result = perform()

@@ -39,7 +39,7 @@ def run(exercise: Exercise, target: Target, settings: RunSettings = DEFAULTS, na
     record.topology = None if nodes is None else layout
     plugins = exercise.load_plugins(settings.folder, narrator)
     if plugins:
-        if status.standing(target):  # Tear it down on the real target, before switching to the copy.
+        if status.active_exercise(target):  # Tear it down on the real target, before switching to the copy.
             with _session(target, narrator) as session:
                 _tear_down_earlier(session, target, settings, narrator)
         target = twin_of(target, settings.seed)
@@ -78,20 +78,20 @@ def teardown(
     If `only` is given and a different exercise is active, that exercise is left alone.
     """
     with _session(target, narrator) as session:
-        standing = session.standing
-        if standing and only not in (None, standing):
+        active = session.active_exercise
+        if active and only not in (None, active):
             if restore:
-                raise InputError(f"{standing} is active, not {only}. To restore, run `labctl teardown --restore`.")
-            narrator.note(f"{standing} is active, not {only}, so nothing was torn down.")
+                raise InputError(f"{active} is active, not {only}. To restore, run `labctl teardown --restore`.")
+            narrator.note(f"{active} is active, not {only}, so nothing was torn down.")
             return TornDown(None, [])
-        if standing and restore:
+        if active and restore:
             status.restoration(target, accept=accept)  # A restore that will be refused is refused before any change.
-        if standing:
-            narrator.phase(f"Teardown of {standing}")
+        if active:
+            narrator.phase(f"Teardown of {active}")
             _tear_down(session, target, settings, narrator, restoring=restore)
         elif not restore:
             session.sweep()
-        return TornDown(standing, session.restore(accept=accept) if restore else [])
+        return TornDown(active, session.restore(accept=accept) if restore else [])
 
 
 @contextmanager
@@ -106,7 +106,7 @@ def _session(target: Target, narrator: Narrator) -> Iterator[Session]:
 
 def has_work(target: Target, *, restore: bool) -> bool:
     """Whether a teardown would change anything."""
-    if status.standing(target) or status.outstanding(target):  # which need no API
+    if status.active_exercise(target) or status.outstanding(target):  # which need no API
         return True
     return bool(status.restoration(target, accept=True) if restore else status.has_strays(target))
 
@@ -158,8 +158,8 @@ def _make_way(session: Session, target: Target, settings: RunSettings) -> None:
 
 
 def _tear_down_earlier(session: Session, target: Target, settings: RunSettings, narrator: Narrator) -> None:
-    if session.standing:
-        narrator.phase(f"Tearing down {session.standing} first, which is still active")
+    if session.active_exercise:
+        narrator.phase(f"Tearing down {session.active_exercise} first, which is still active")
         _tear_down(session, target, settings, narrator)
 
 
@@ -167,12 +167,12 @@ def _tear_down(
     session: Session, target: Target, settings: RunSettings, narrator: Narrator, *, restoring: bool = False
 ) -> None:
     """Run the active exercise's own teardown, and then undo whatever the journal still lists."""
-    assert session.standing
+    assert session.active_exercise
     settings = replace(settings, by_hand=False)
-    lab = Lab(target, session, new_record(session.standing, target), settings, narrator, {}, restoring=restoring)
+    lab = Lab(target, session, new_record(session.active_exercise, target), settings, narrator, {}, restoring=restoring)
     try:
         with usercode.blamed(), lab.background:
-            Catalog(settings.folder).get(session.standing).teardown(lab)
+            Catalog(settings.folder).get(session.active_exercise).teardown(lab)
     except (Skip, InputError) as error:
         narrator.note(f"The exercise's own teardown failed, so labctl undoes the changes in its journal. {error}")
     session.sweep()

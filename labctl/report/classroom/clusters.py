@@ -60,9 +60,9 @@ def show_status(out: Console, found: Mapping[str, "ClusterStatus | TargetFailure
             "not restored": status.baseline,
         }
         noted = ", ".join(note for note, holds in notes.items() if holds)
-        return [status.standing or "-", Text(states, "" if states == "running" else "red"), noted]
+        return [status.active_exercise or "-", Text(states, "" if states == "running" else "red"), noted]
 
-    _show_table(out, ["standing", "scheduler", "notes"], found, cells)
+    _show_table(out, ["exercise", "scheduler", "notes"], found, cells)
     out.print("\nFor the details of one target: labctl status --on NAME", style="dim")
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def show_status(out: Console, status: ClusterStatus) -> None:
     on = f"--on {status.target}"
-    _field(out, "Exercise", f"{status.standing} is active" if status.standing else "none is active")
+    _field(out, "Exercise", f"{status.active_exercise} is active" if status.active_exercise else "none is active")
     for host, now in status.schedulers.items():
         text = f"{host}: {now.state}" + (now.cause and f": {now.cause}")
         _field(out, "Scheduler", text, None if now.state == "running" else "red")
@@ -99,8 +99,8 @@ def show_restoration(out: Console, restoration: Restoration) -> None:
         out.rule(host, align="left")
         for file in files:
             show_diff(out, file.diff or f"{file.path} is to be removed.")
-    if restoration.standing:
-        out.print(f"Exercise {restoration.standing} is active. Its objects will be deleted too.")
+    if restoration.active_exercise:
+        out.print(f"Exercise {restoration.active_exercise} is active. Its objects will be deleted too.")
     if restoration.nodes:
         out.print(
             f"These nodes will get their earlier labels, taints and cordons back: {', '.join(restoration.nodes)}."

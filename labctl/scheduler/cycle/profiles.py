@@ -48,12 +48,12 @@ class Profiles:
 
     def _missing_claim(self, pod: Template) -> str | None:
         """Do the work of DynamicResources at PreEnqueue, which cannot be cached because it reads the cluster."""
-        from labctl.scheduler.devices.pod_claims import claim_keys, ledger_of
+        from labctl.scheduler.devices.pod_claims import claim_keys, tracker_of
 
         cluster, profile = self._cache.cluster, self.by_name[pod.spec.scheduler_name]
         with suppress(NotModelled):  # the pod's attempt reports it
             profile.check_modelled(pod, cluster.release)
-            found = claim_keys(pod, cluster, ledger_of(cluster, self.shared))
+            found = claim_keys(pod, cluster, tracker_of(cluster, self.shared))
             return found if isinstance(found, str) and profile.waits_for_claims else None
         return None
 

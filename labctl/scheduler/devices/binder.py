@@ -10,7 +10,7 @@ from labctl.kube.objects.fields import plain
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.quantity import canonical
 from labctl.kube.objects.types import Condition
-from labctl.scheduler.devices.ledger import Ledger
+from labctl.scheduler.devices.claim_tracker import ClaimTracker
 from labctl.scheduler.devices.search import Pick
 from labctl.scheduler.effects import CreateObject, ObjectWrite, PatchObject
 from labctl.scheduler.framework.interface import Status, WaitUntil, error
@@ -79,35 +79,35 @@ def unmet_condition(claim: ClaimState) -> Condition | None:
 
 
 def bind_claims(
-    ledger: Ledger, keys: Sequence[str], consumer: Object, timeout: float, created: Sequence[Object]
+    tracker: ClaimTracker, keys: Sequence[str], consumer: Object, timeout: float, created: Sequence[Object]
 ) -> WaitUntil:
     """Return the writes that allocate these claims and reserve them for a pod, with the wait until they are ready."""
     writes: list[ObjectWrite] = [*map(CreateObject, created)]
     undo = []
-    expected = {key: ledger.allocation(key) for key in keys}
+    expected = {key: tracker.allocation(key) for key in keys}
     for key in keys:
-        uid = ledger.claims[key].metadata.uid if key in ledger.claims else ""
+        uid = tracker.claims[key].metadata.uid if key in tracker.claims else ""
         patch: Object = {}
         additions: dict[tuple[str, str], object] = {("status", "reservedFor"): consumer}
-        if assumed := ledger.assumed.get(key):
+        if assumed := tracker.assumed.get(key):
             patch = {"status": {"allocation": assumed.as_json}}
             additions["metadata", "finalizers"] = FINALIZER
         writes.append(PatchObject(CLAIM, key, patch, uid, additions=additions))
         undo.append(PatchObject(CLAIM, key, {}, uid, removals={("status", "reservedFor"): consumer}))
 
     def all_ready(_: Cluster) -> bool | Status:
-        ledger.sync()
-        states = [_readiness(ledger, key, allocation, consumer["name"]) for key, allocation in expected.items()]
+        tracker.sync()
+        states = [_readiness(tracker, key, allocation, consumer["name"]) for key, allocation in expected.items()]
         return next((state for state in states if state is not True), True)
 
     timed_out = error("device binding timeout: context deadline exceeded")
     return WaitUntil(all_ready, timeout, timed_out, tuple(writes), tuple(undo))
 
 
-def _readiness(ledger: Ledger, key: str, expected: Allocation | None, pod: str) -> bool | Status:
-    if key in ledger.assumed:
+def _readiness(tracker: ClaimTracker, key: str, expected: Allocation | None, pod: str) -> bool | Status:
+    if key in tracker.assumed:
         return False
-    if (claim := ledger.claims.get(key)) is None or claim.metadata.deletion_timestamp:
+    if (claim := tracker.claims.get(key)) is None or claim.metadata.deletion_timestamp:
         return error(f"claim {key} got deleted in the meantime")
     if claim.status.allocation is None:
         return error(f"claim {key} got deallocated elsewhere in the meantime")

@@ -20,7 +20,7 @@ from labctl.scheduler.framework.interface import Template, View
 
 class DeviceCauses:
     def __init__(self, placement: DevicePlacement, pod: Template, cluster: Cluster) -> None:
-        self._placement, self._ledger, self._cluster = placement, placement.ledger, cluster
+        self._placement, self._tracker, self._cluster = placement, placement.tracker, cluster
         self._entries = {key: entry.name for key, entry in zip(placement.keys, pod.spec.resource_claims, strict=False)}
 
     def on(self, nodes: View) -> Causes:
@@ -39,7 +39,7 @@ class DeviceCauses:
 
     def _missing_classes(self) -> Iterator[Cause]:
         for key in self._placement.unallocated:
-            for request in self._ledger.spec(key).requests:
+            for request in self._tracker.spec(key).requests:
                 for name, query in request.queries().items():
                     if (wanted := query.device_class_name) not in self._cluster.objects[DEVICE_CLASS]:
                         rule = f"claim {self._entries[key]}, request {name}: a device of the class {wanted}"
@@ -47,7 +47,7 @@ class DeviceCauses:
                         yield Cause("deviceClass", rule, "that DeviceClass does not exist", (f"{CLAIM}/{key}",), facts)
 
     def _allocated_elsewhere(self, key: str) -> Cause:
-        allocation, pods = self._ledger.allocation(key), self._pods_of([key])
+        allocation, pods = self._tracker.allocation(key), self._pods_of([key])
         terms = allocation.node_selector.node_selector_terms if allocation and allocation.node_selector else ()
         where = " or ".join(written(term.match_fields + term.match_expressions) for term in terms)
         found = f"only nodes with {where} can use its devices" if where else "its devices failed to attach"
@@ -66,7 +66,7 @@ class DeviceCauses:
 
     def _failure(self, requests: Requests, site: NodeDevices) -> Cause | None:
         """Search for these requests, and return why that fails, or None if it does not."""
-        search = Search(requests, site, self._ledger, self._cluster.release)
+        search = Search(requests, site, self._tracker, self._cluster.release)
         with suppress(AllocationError):
             if search.run() is not None:
                 return None
@@ -134,11 +134,11 @@ class DeviceCauses:
         )
 
     def _free(self, devices: list[PublishedDevice]) -> int:
-        return sum(device.id not in self._ledger.taken for device in devices)
+        return sum(device.id not in self._tracker.taken for device in devices)
 
     def _held(self, devices: Iterable[PublishedDevice], enough: int = 0) -> tuple[str, tuple[str, ...]]:
         """Say who holds these devices, and return references to the pods. `enough` limits those to so many devices."""
-        holders = {device.id.name: claims for device in devices if (claims := self._ledger.holders(device.id))}
+        holders = {device.id.name: claims for device in devices if (claims := self._tracker.holders(device.id))}
         words = [
             f"{listed(self._pods_of(claims)) or f'the claim {claims[0]}'} holds {name}"
             for name, claims in holders.items()
@@ -150,11 +150,11 @@ class DeviceCauses:
         """Return the keys of the pods that these claims are reserved or assumed for."""
         pods: list[str] = []
         for key in claims:
-            if assumed := self._ledger.assumed.get(key):
+            if assumed := self._tracker.assumed.get(key):
                 pods += sorted(assumed.pods)
             else:
                 pods += [
-                    f"{key.partition('/')[0]}/{each.name}" for each in self._ledger.claims[key].status.reserved_for
+                    f"{key.partition('/')[0]}/{each.name}" for each in self._tracker.claims[key].status.reserved_for
                 ]
         return [pod for pod in dict.fromkeys(pods) if pod in self._cluster.pods]
 

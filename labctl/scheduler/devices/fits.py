@@ -10,8 +10,8 @@ from labctl.kube.devices.types import MOST_SUBREQUESTS, DeviceId
 from labctl.kube.objects.nodes import Node
 from labctl.kube.versions.releases import Release
 from labctl.scheduler.cache.table import NodeTable
+from labctl.scheduler.devices.claim_tracker import ClaimTracker
 from labctl.scheduler.devices.inventory import Inventory, PoolId, PublishedDevice
-from labctl.scheduler.devices.ledger import Ledger
 from labctl.scheduler.devices.requests import AllocationError, Requests
 from labctl.scheduler.devices.search import Search
 
@@ -36,8 +36,10 @@ class Fits:
     `requests_on` may differ by node, because an extended resource needs a claim only on a node that lacks it.
     """
 
-    def __init__(self, requests_on: Callable[[Node], Requests], sites: Sites, ledger: Ledger, release: Release) -> None:
-        self.requests_on, self.sites, self._ledger, self._release = requests_on, sites, ledger, release
+    def __init__(
+        self, requests_on: Callable[[Node], Requests], sites: Sites, tracker: ClaimTracker, release: Release
+    ) -> None:
+        self.requests_on, self.sites, self._tracker, self._release = requests_on, sites, tracker, release
         self.points = np.zeros(len(sites.of_row), np.int64)
         self.errors: dict[int, AllocationError] = {}  # by row
         self._stale = set(range(len(sites.of_row)))
@@ -47,13 +49,13 @@ class Fits:
         self._view_numbers: dict[Hashable, int] = {}
         self._selected: dict[int, list[tuple[int, DeviceId]]] = {}  # by row, the devices that some request selects
         self._known: dict[Hashable, int] = {}
-        self._version = ledger.version
+        self._version = tracker.version
 
     def refresh(self) -> None:
         """Search again on the nodes where devices were allocated or freed."""
-        for pool in self._ledger.pools_changed_since(self._version):
+        for pool in self._tracker.pools_changed_since(self._version):
             self._stale.update(self.sites.rows.get(pool, ()))
-        self._version = self._ledger.version
+        self._version = self._tracker.version
         for row, cause in self._not_modelled.items():
             if row not in self._stale:
                 raise NotModelled(cause)
@@ -71,11 +73,11 @@ class Fits:
 
     def search(self, row: int) -> Search:
         site = self.sites.of_row[row]
-        return Search(self.requests_on(site.node), site, self._ledger, self._release)
+        return Search(self.requests_on(site.node), site, self._tracker, self._release)
 
     def _points(self, row: int) -> int:
         site = self.sites.of_row[row]
-        requests, taken = self.requests_on(site.node), self._ledger.taken
+        requests, taken = self.requests_on(site.node), self._tracker.taken
         if (selected := self._selected.get(row)) is None:
             views = ((self._view(requests, device), device.id) for device in site.devices)
             selected = self._selected[row] = [(view, device) for view, device in views if view is not None]

@@ -13,10 +13,10 @@ from labctl.kube.objects.fields import convert
 from labctl.kube.objects.nodes import Node
 from labctl.kube.objects.selectors import NodeSelector
 from labctl.scheduler.devices import binder, extended
+from labctl.scheduler.devices.claim_tracker import AssumedAllocation
 from labctl.scheduler.devices.fits import NO_FIT, Fits, Sites, preference
 from labctl.scheduler.devices.inventory import Inventory
-from labctl.scheduler.devices.ledger import AssumedAllocation
-from labctl.scheduler.devices.pod_claims import claim_keys, ledger_of
+from labctl.scheduler.devices.pod_claims import claim_keys, tracker_of
 from labctl.scheduler.devices.reading import check_features, check_in_files, missing
 from labctl.scheduler.devices.requests import Requests
 from labctl.scheduler.effects import PatchObject
@@ -46,7 +46,7 @@ class DevicePlacement:
 
     def __init__(self, pod: Template, handle: Handle, backed: Mapping[str, str]) -> None:
         self._pod, self._handle, self._backed = pod, handle, backed
-        self.ledger = ledger_of(handle.cluster, handle.shared)
+        self.tracker = tracker_of(handle.cluster, handle.shared)
         self._version = -1
         self.rejection: Status | None = None  # PreFilter's answer
         self.keys: list[str] = []  # all the pod's claims
@@ -56,10 +56,10 @@ class DevicePlacement:
         self.fits: Fits | None = None  # None if there is nothing to allocate
 
     def prepare(self) -> Status | None:
-        if self._version != self.ledger.sync().version:
+        if self._version != self.tracker.sync().version:
             self.keys, self.unallocated, self.unavailable, self.fits = [], {}, {}, None
             self.rejection = self._read_claims() or self._find_fits()
-            self._version = self.ledger.version
+            self._version = self.tracker.version
         if self.fits:
             self.fits.refresh()
         return self.rejection
@@ -96,9 +96,9 @@ class DevicePlacement:
     def deallocation(self, refused: Mask) -> PatchObject | None:
         """Return the patch that frees a claim which keeps the pod off one of these nodes, and has no other consumer."""
         for key, nodes in self.unavailable.items():
-            claim = self.ledger.claims[key]
+            claim = self.tracker.claims[key]
             is_unused = all(each.name == self._pod.name for each in claim.status.reserved_for)
-            if is_unused and key not in self.ledger.assumed and (nodes & refused).any():
+            if is_unused and key not in self.tracker.assumed and (nodes & refused).any():
                 return binder.deallocation(key, claim)
         return None
 
@@ -115,23 +115,23 @@ class DevicePlacement:
                 zip([*self.unallocated, extended.claim_key(pod)], claims, strict=False)
             ):
                 own = [pick for pick in picks if pick.option.claim == index]
-                as_json = binder.allocation_json(f"{key}/{self.ledger.version}", claim, own, node)
-                self.ledger.assume(key, AssumedAllocation(convert(as_json, Allocation), as_json, {pod}))
+                as_json = binder.allocation_json(f"{key}/{self.tracker.version}", claim, own, node)
+                self.tracker.assume(key, AssumedAllocation(convert(as_json, Allocation), as_json, {pod}))
         for key in self.keys:
-            if assumed := self.ledger.assumed.get(key):
+            if assumed := self.tracker.assumed.get(key):
                 assumed.pods.add(pod)
         return None
 
     def unreserve(self, pod: str) -> None:
         for key in (*self.keys, extended.claim_key(pod)):
-            self.ledger.sync().withdraw(key, pod)
-            if (claim := self.ledger.claims.get(key)) and binder.unmet_condition(claim):
-                self.ledger.timed_out.add(key)
-        self.ledger.note_if_left_over(extended.claim_key(pod))
+            self.tracker.sync().withdraw(key, pod)
+            if (claim := self.tracker.claims.get(key)) and binder.unmet_condition(claim):
+                self.tracker.timed_out.add(key)
+        self.tracker.note_if_left_over(extended.claim_key(pod))
 
     def pre_bind(self, pod: str, node: str, timeout: float) -> WaitUntil | None:
         keys, created = list(dict.fromkeys(self.keys)), []
-        if self._backed and extended.claim_key(pod) in self.ledger.assumed:
+        if self._backed and extended.claim_key(pod) in self.tracker.assumed:
             keys.append(extended.claim_key(pod))
             created.append(
                 extended.claim_object(pod, extended.claim_for(self._pod.spec, self._lacking(self._node(node))))
@@ -139,7 +139,7 @@ class DevicePlacement:
         consumer = {"resource": "pods", "name": pod.partition("/")[2]} | (
             {"uid": self._pod.uid} if self._pod.uid else {}
         )
-        return binder.bind_claims(self.ledger, keys, consumer, timeout, created) if keys else None
+        return binder.bind_claims(self.tracker, keys, consumer, timeout, created) if keys else None
 
     def _node(self, name: str) -> Node:
         return self._handle.nodes.nodes[self._handle.nodes.rows[name]]
@@ -150,17 +150,17 @@ class DevicePlacement:
 
     def _read_claims(self) -> Status | None:
         cluster = self._handle.cluster
-        if isinstance(keys := claim_keys(self._pod, cluster, self.ledger), str):
+        if isinstance(keys := claim_keys(self._pod, cluster, self.tracker), str):
             return unresolvable(keys)
         if len(set(keys)) < len(keys):
             raise NotModelled("a pod that lists one ResourceClaim twice")
         self.keys = keys
         for key in keys:
-            claim = self.ledger.claims[key]
-            if allocation := self.ledger.allocation(key):
+            claim = self.tracker.claims[key]
+            if allocation := self.tracker.allocation(key):
                 self._note_allocated(key, claim, allocation)
                 continue
-            self.unallocated[key] = self.ledger.spec(key)
+            self.unallocated[key] = self.tracker.spec(key)
             for request in self.unallocated[key].requests:
                 for name, query in request.queries().items():
                     if query.device_class_name not in cluster.objects[DEVICE_CLASS]:
@@ -169,10 +169,10 @@ class DevicePlacement:
         return None
 
     def _note_allocated(self, key: str, claim: ClaimState, allocation: Allocation) -> None:
-        assumed, table = self.ledger.assumed.get(key), self._handle.nodes
+        assumed, table = self.tracker.assumed.get(key), self._handle.nodes
         if len(assumed.pods if assumed else claim.status.reserved_for) >= MOST_CONSUMERS:
             raise NotModelled(f"the ResourceClaim {key} already has the most consumers allowed, {MOST_CONSUMERS}")
-        if (unmet := binder.unmet_condition(claim)) and (unmet.status or key in self.ledger.timed_out):
+        if (unmet := binder.unmet_condition(claim)) and (unmet.status or key in self.tracker.timed_out):
             self.unavailable[key] = np.ones(table.size, np.bool_)
         elif selector := allocation.node_selector:
             self.unavailable[key] = table.cached((DevicePlacement, selector), lambda: self._outside(selector))
@@ -186,8 +186,8 @@ class DevicePlacement:
             return None
         check_features(cluster, "a DeviceClass", extendedResourceName=self._backed)
         check_in_files(cluster, SLICE)
-        if self._backed and self.ledger.left_over:
-            raise NotModelled(f"deleting the ResourceClaim {min(self.ledger.left_over)}, which a failed binding left")
+        if self._backed and self.tracker.left_over:
+            raise NotModelled(f"deleting the ResourceClaim {min(self.tracker.left_over)}, which a failed binding left")
         if holder := cluster.gaps.device_holder:
             raise missing(CLAIM, f"resource claims: the files do not show which devices the running pod {holder} has")
         claims = list(self.unallocated.values())
@@ -195,7 +195,7 @@ class DevicePlacement:
         versions = cluster.version(SLICE), cluster.version(DEVICE_CLASS)
         key = Fits, versions, msgspec.json.encode((claims, for_extended, list(self._backed)))
         self.fits = table.cached(
-            key, lambda: Fits(self._requests_by_node(claims), self._sites(), self.ledger, self._handle.release)
+            key, lambda: Fits(self._requests_by_node(claims), self._sites(), self.tracker, self._handle.release)
         )
         return None
 
@@ -215,7 +215,7 @@ class DevicePlacement:
         return table.cached((Sites, version), lambda: Sites(table, shared[Inventory][1]))
 
     def _preference(self, key: str) -> int:
-        allocation, requests = self.ledger.allocation(key), self.ledger.spec(key).requests
+        allocation, requests = self.tracker.allocation(key), self.tracker.spec(key).requests
         chosen = {each.request for each in allocation.devices.results} if allocation else set()
         lists = (each.queries() for each in requests if each.first_available)
         return preference(rank for names in lists for rank, name in enumerate(names) if name in chosen)

@@ -9,8 +9,8 @@ from labctl.common.errors import NotModelled
 from labctl.kube.devices.types import MOST_DEVICES_PER_CLAIM, Attribute
 from labctl.kube.objects.quantity import milli
 from labctl.kube.versions.releases import Release
+from labctl.scheduler.devices.claim_tracker import ClaimTracker
 from labctl.scheduler.devices.inventory import NodeDevices, Pool, PublishedDevice
-from labctl.scheduler.devices.ledger import Ledger
 from labctl.scheduler.devices.requests import AllocationError, Option, Requests
 
 MOST_STEPS = 50_000  # the most devices that one search may try
@@ -35,8 +35,8 @@ _Candidate = tuple[PublishedDevice | None, Pool, AllocationError | None]
 class Search:
     """One search, which `run` carries out. `obstacles` then counts what ruled out the devices that were tried."""
 
-    def __init__(self, requests: Requests, site: NodeDevices, ledger: Ledger, release: Release) -> None:
-        self._requests, self._site, self._ledger, self._release = requests, site, ledger, release
+    def __init__(self, requests: Requests, site: NodeDevices, tracker: ClaimTracker, release: Release) -> None:
+        self._requests, self._site, self._tracker, self._release = requests, site, tracker, release
         self._picks: list[Pick] = []
         self._candidates: dict[Option, list[_Candidate]] = {}
         # For each constraint, the attribute of the device that each request got last. That is all that kube-scheduler
@@ -167,7 +167,7 @@ class Search:
 
     def _is_free(self, option: Option, device: PublishedDevice | None) -> bool:
         """Whether nothing holds the whole device. For admin access, only the same claim counts."""
-        if device and not option.admin and device.id in self._ledger.taken:
+        if device and not option.admin and device.id in self._tracker.taken:
             return False
         for pick in self._picks:
             if (
@@ -204,17 +204,17 @@ class Search:
         self._remove_from_constraints(option, option.constraints)
 
     def _has_shares(self, device: PublishedDevice) -> bool:
-        in_the_cluster = any(share.consumed_capacity for _, share in self._ledger.shares.get(device.id, ()))
+        in_the_cluster = any(share.consumed_capacity for _, share in self._tracker.shares.get(device.id, ()))
         return in_the_cluster or any(pick.device is device for pick in self._picks)
 
     def _share(self, option: Option, device: PublishedDevice) -> dict[str, int] | None:
         """Return the capacity that the option would consume of the device, or None if that much is not left."""
-        if not (option.query.capacity or device.spec.allow_multiple_allocations or device.id in self._ledger.shares):
+        if not (option.query.capacity or device.spec.allow_multiple_allocations or device.id in self._tracker.shares):
             return {}
         share = option.consumption(device)
         for name, amount in (share or {}).items():
             picked = sum(pick.share[name] for pick in self._picks if pick.device is device and pick.share)
-            if amount + picked + self._ledger.consumed(device.id, name) > milli(device.spec.capacity[name].value):
+            if amount + picked + self._tracker.consumed(device.id, name) > milli(device.spec.capacity[name].value):
                 return None
         return share
 
@@ -223,7 +223,7 @@ class Search:
         if (other := self._pools_with_counters.setdefault(pool.id[1], pool)) is not pool:
             raise NotModelled(f"kube-scheduler mixes up the counters of the pools {other.name} and {pool.name}")
         left = dict(pool.counters)
-        allocated = (each for each in pool.counted if each.id in self._ledger.taken or each.id in self._ledger.shares)
+        allocated = (each for each in pool.counted if each.id in self._tracker.taken or each.id in self._tracker.shares)
         picked = (pick.device for pick in self._picks if pick.pool is pool and pick.uses_counters)
         for each in (device, *allocated, *picked):
             for name, amount in each.counters.items():

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from labctl.common.errors import TargetError
@@ -141,9 +141,8 @@ class Journal(Struct, frozen=True):
     ledgers: dict[str, Ledger] = {}  # by component
     pending: Pending | None = None
     address: str = ""  # the host's IP address in the files that `ledgers` and `pending` refer to, if it is known
-    # The fields below concern the whole cluster, and only one host has them. `standing` is the ID of the active
-    # exercise.
-    standing: str | None = None
+    # The fields below concern the whole cluster, and only one host has them.
+    active_exercise: str | None = field(default=None, name="standing")
     holdings: tuple[Holding, ...] = ()
     namespaces: tuple[str, ...] = ()
     nodes: dict[str, dict[str, Setting]] = {}
@@ -151,7 +150,7 @@ class Journal(Struct, frozen=True):
     @property
     def has_cluster_entries(self) -> bool:
         """Whether this is the journal that holds the cluster-wide entries."""
-        return bool(self.standing or self.holdings or self.namespaces or self.nodes)
+        return bool(self.active_exercise or self.holdings or self.namespaces or self.nodes)
 
 
 class Archive(Struct, frozen=True):

@@ -20,7 +20,7 @@ from labctl.kube.objects.kinds import Object
 if TYPE_CHECKING:
     from labctl.course.api.challenge.materials import Material
 
-SETTLING = 20  # seconds that a learner waits for the cluster to come to rest
+SETTLING = 20  # seconds that a learner waits for the cluster to settle
 RETRYING = 3  # further seconds for a Pending pod to be retried; the learner can always check again
 MAX_BACK_OFF = 11  # the same on sim, where waiting is free
 

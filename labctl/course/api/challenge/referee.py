@@ -43,7 +43,7 @@ class Referee:
     def verdict(self, settling: float, retrying: float) -> str | None:
         """Return what is still wrong, or None.
 
-        The cluster gets `settling` seconds to come to rest, and then `retrying` more for Pending pods to be retried.
+        The cluster gets `settling` seconds to settle, and then `retrying` more for Pending pods to be retried.
         """
         self._wait_for("the cluster to settle", lambda: self._situation.is_settled() or self._fault(), settling)
         self._wait_for("the scheduler to try again", lambda: not (self._fault() or self._shortfall()), retrying)

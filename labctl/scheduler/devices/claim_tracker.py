@@ -25,7 +25,7 @@ class AssumedAllocation(Struct, frozen=True):
     pods: set[str]  # the keys of the pods that rely on it
 
 
-class Ledger:
+class ClaimTracker:
     """The claims of one cluster. Call `sync` before reading it."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -42,7 +42,7 @@ class Ledger:
         self._pool_changes: dict[PoolId, int] = {}  # the version at which each pool's use last changed, oldest first
         self._read = 0
 
-    def sync(self) -> "Ledger":
+    def sync(self) -> "ClaimTracker":
         cluster = self._cluster
         if self._read != cluster.version(CLAIM):
             objects = cluster.objects[CLAIM]

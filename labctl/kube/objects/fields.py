@@ -64,6 +64,19 @@ def merge(value: Any, patch: Any) -> Any:
     return result
 
 
+def map_at(value: Any, *path: str) -> dict[str, Any]:
+    """Return the map at a path in a value that has not been validated. A missing or malformed one counts as empty."""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def maps_at(value: Any, *path: str) -> list[dict[str, Any]]:
+    """Return the list of maps at a path, as leniently as `map_at`."""
+    items = map_at(value, *path[:-1]).get(path[-1])
+    return list(map(map_at, items)) if isinstance(items, list) else []
+
+
 def convert(value: Any, shape: type[T], field: str = "") -> T:
     """Convert a JSON value to a type, or raise a FieldError. `field` is the value's path, for the message."""
     try:

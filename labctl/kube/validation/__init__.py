@@ -7,7 +7,7 @@ There are three levels of checks:
 - `check_details`: its rules on fields that cannot affect scheduling, such as names and probes. The `sim` target
   refuses an object that breaks one, while a user's file only gets a warning.
 
-The fields that an update may not change are listed by kind and release in `immutable.py`, and `updates.py` has the
-rules that depend on an object's state. Checks that depend on other objects,
+The fields that an update may not change are listed by kind and release in `immutable.py`, and `updates.py` and
+`services.py` have the rules that depend on an object's state. Checks that depend on other objects,
 such as a namespace's policies, are admission plugins and belong in `labctl.kube.admission`.
 """

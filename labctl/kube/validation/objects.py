@@ -109,7 +109,7 @@ def check_details(obj: Object, release: Release = DEFAULT) -> list[str]:
         workloads.check_cron_job_details(spec)
     elif kind in CONTROLLERS:
         workloads.check_details(kind, spec, "spec")
-    return schema.check(obj, release)
+    return schema.check(workloads.with_claims_named(obj) if kind == "StatefulSet" else obj, release)
 
 
 def check_request(obj: Object, release: Release) -> None:

@@ -4,7 +4,7 @@ import re
 
 from labctl.kube.objects import unknown_fields
 from labctl.kube.objects.controllers import Controller
-from labctl.kube.objects.fields import FieldError, convert, without_nulls
+from labctl.kube.objects.fields import FieldError, convert, map_at, maps_at, merge, without_nulls
 from labctl.kube.objects.kinds import Object
 from labctl.kube.objects.selectors import matches
 from labctl.kube.objects.storage import Claim
@@ -63,6 +63,8 @@ def check_readable(obj: Object, controller: Controller, may_be_newer: bool) -> N
             raise FieldError("spec", "missing required field template")
         return  # enough for default spreading, which reads only the selector
     spec, path = controller.spec.template.spec, "spec.template.spec"
+    if controller.spec.volume_claim_templates:
+        spec = with_claims_named(obj)["spec"]["template"]["spec"]
     try:
         pod_spec.check_defaulted(pod_spec.decode(spec, path), False)
     except FieldError:  # unknown fields are reported later, for each pod that has them
@@ -187,6 +189,21 @@ def check_cron_job_details(given: Object) -> None:
             raise invalid_value("spec.schedule", spec.schedule, f"{field} is not between {least} and {most}")
     one_of("spec.concurrencyPolicy", spec.concurrency_policy, "Allow", "Forbid", "Replace")
     check_details("Job", spec.job_template.spec, "spec.jobTemplate.spec")
+
+
+def with_claims_named(stateful_set: Object) -> Object:
+    """Return a StatefulSet with a claimName in each claim volume that a claim template of the same name replaces."""
+    names = [map_at(each, "metadata").get("name") for each in maps_at(stateful_set, "spec", "volumeClaimTemplates")]
+    volumes = maps_at(stateful_set, "spec", "template", "spec", "volumes")
+    named = [
+        merge(each, {"persistentVolumeClaim": {"claimName": each.get("name")}})
+        if each.get("name") in names and isinstance(each.get("persistentVolumeClaim"), dict)
+        else each
+        for each in volumes
+    ]
+    return (
+        stateful_set if named == volumes else merge(stateful_set, {"spec": {"template": {"spec": {"volumes": named}}}})
+    )
 
 
 def check_details(kind: str, given: Object, path: str) -> None:

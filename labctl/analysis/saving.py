@@ -32,7 +32,8 @@ from labctl.kube.objects.redact import redact
 def save(path: Path, run: Run, given: Sequence[File], findings: Sequence[Finding], *, with_config: bool) -> None:
     """Write the cluster of a finished run: as JSON if the path ends in .json, and otherwise as YAML."""
     originals = (obj for file in given for obj in file.objects() if obj["kind"] == "Pod")
-    objects = [*map(_node, run.cluster.nodes.values()), *_others(run), *_pods(run, originals)]
+    nodes = (_node(each, run.files.unready_nodes.get(name)) for name, each in run.cluster.nodes.items())
+    objects = [*nodes, *_others(run), *_pods(run, originals)]
     problems = unresolved.to_save(findings)
     document = snapshot_file.saved_simulation(objects, run.cluster, run.config, problems, with_config=with_config)
     data = msgspec.json.encode(document) if path.suffix == ".json" else dump(document).encode()
@@ -45,8 +46,10 @@ def _stored(obj: Object) -> Object:
     return amended(obj, metadata={"uid": uid})
 
 
-def _node(node: Node) -> Object:
+def _node(node: Node, readiness: str | None) -> Object:
     status = {"images": plain(node.images) or None, "declaredFeatures": list(node.features) or None}
+    if readiness:
+        status["conditions"] = [{"type": "Ready", "status": readiness}]
     return redact(_stored(amended(node_object(node), status=status)))
 
 

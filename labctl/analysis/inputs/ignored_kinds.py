@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from labctl.analysis.inputs import configs
+from labctl.analysis.inputs import configs, policies
 from labctl.analysis.inputs.files import File
 from labctl.cluster.files.helm import is_unused_hook
 from labctl.common.errors import InputError, suggestion
@@ -53,6 +53,7 @@ _HINTS = {
     "HorizontalPodAutoscaler": ", except for minReplicas and maxReplicas",
 }
 _CRON_JOB = ", whose schedule is not simulated (unless it comes from a dump, `simulate --check` tries one Job)"
+_POLICY = " (labctl runs no admission policy or webhook)"
 _MAY_MAKE_PODS = ", with replicas or resources (labctl cannot tell which pods its operator creates)"
 _REPLICAS = re.compile(r"(?i)replicas$|replicaCount$|^instances$")
 _INSTALLS = ", which installs other manifests (to apply those, render them and pass them in its place)"
@@ -157,6 +158,8 @@ def _hint(obj: Object) -> str:
         return _CRON_JOB
     if _kind_of(obj) in _INSTALLERS and not is_stored(obj):
         return _INSTALLS
+    if policies.is_policy(obj):
+        return _POLICY
     if _kind_of(obj).endswith(_ONLY_ABOUT_PODS):
         return ""
     if obj["kind"] not in ("CustomResourceDefinition", "PodMetrics") and any(map(_has_pods, _maps_in(obj))):

@@ -9,9 +9,12 @@ from labctl.cluster.files import autoscalers
 from labctl.common.errors import NotModelled
 from labctl.kube.cluster import Cluster, Gaps
 from labctl.kube.objects import claims as device_claims
-from labctl.kube.objects.kinds import Object, is_stored
+from labctl.kube.objects.controllers import CONTROLLERS
+from labctl.kube.objects.fields import maps_at
+from labctl.kube.objects.kinds import Object, Ref, is_stored
 
 CLAIM, VOLUME, CLASS = "PersistentVolumeClaim", "PersistentVolume", "StorageClass"
+BUDGET = "PodDisruptionBudget"
 # If a pending pod's status has one of these scheduler messages, the object is missing from the real cluster too.
 _TRULY_MISSING = {
     CLAIM: r'persistentvolumeclaim "[^"]*" not found',
@@ -40,6 +43,7 @@ class Census:
         self._unread = header.unread if header else {}
         self._unneeded = {kind: _NEEDED_BY[kind] for kind in self._unread if kind in _NEEDED_BY}
         self._truly_missing: set[str] = set()
+        self._has_controlled_pod = False  # whether a pod with a uid belongs to a workload
 
     def of(self, objects: Iterable[Object]) -> Iterator[Object]:
         """Yield the objects unchanged, noting which kinds they refer to."""
@@ -50,6 +54,9 @@ class Census:
             if "status" in obj and obj["kind"] == "Pod" and _is_pending(obj.get("spec")):
                 said = _messages(obj)
                 self._truly_missing |= {kind for kind, words in _TRULY_MISSING.items() if re.search(words, said)}
+            if not self._has_controlled_pod and obj["kind"] == "Pod" and is_stored(obj):
+                owners = maps_at(obj, "metadata", "ownerReferences")
+                self._has_controlled_pod = any(str(each.get("kind")) in CONTROLLERS for each in owners)
             yield obj
 
     def gaps(self, cluster: Cluster) -> Gaps:
@@ -64,6 +71,8 @@ class Census:
         )
         absent = {*self._unread, *(kind for kind in empty_kinds if kind not in self._truly_missing)}
         absent |= {kind for kind in self._earlier.absent_kinds if not cluster.objects[kind]}
+        if self._has_controlled_pod and not self._is_snapshot and _has_only_pods(cluster):
+            absent.add(BUDGET)
         # Earlier snapshots lack these kinds without saying so.
         absent |= {kind for kind in device_claims.DEVICE_KINDS if not cluster.objects[kind]}
         if cluster.release.devices_back_extended_resources:  # a class then matters to pods without claims too
@@ -82,6 +91,13 @@ class Census:
             _holder_of_unknown_devices(cluster),
             no_autoscalers,
         )
+
+
+def _has_only_pods(cluster: Cluster) -> bool:
+    """Whether the files have no budget, and none of the objects that any cluster with workloads has."""
+    kinds = ("Namespace", "Service", *CONTROLLERS)
+    dumped = (Ref(kind, key) for kind in kinds for key, obj in cluster.objects[kind].items() if is_stored(obj))
+    return not cluster.objects[BUDGET] and all(cluster.inferred[ref].assumed for ref in dumped)
 
 
 def _holder_of_unknown_devices(cluster: Cluster) -> str:

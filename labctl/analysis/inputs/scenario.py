@@ -7,9 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from labctl.analysis.inputs import files, ignored_kinds, namespaces, node_ports, snapshot_file
+from labctl.analysis.inputs import files, ignored_kinds, namespaces, node_ports, policies, snapshot_file
 from labctl.analysis.inputs.configs import unwrapped
-from labctl.analysis.inputs.missing_kinds import Census
+from labctl.analysis.inputs.manifests import Manifests
+from labctl.analysis.inputs.missing_kinds import BUDGET, Census
 from labctl.analysis.inputs.release import release_of
 from labctl.analysis.inputs.validation_warnings import ValidationWarnings
 from labctl.cluster.files import fingerprints, ownership
@@ -26,6 +27,10 @@ from labctl.scheduler.framework.interface import points_by_name
 
 MOST_NOTES = 5
 _EDITED = "so it counts as edited"
+_ONLY_PODS = (
+    "the dump has pods but not their controllers, nor any Namespace, Service or budget, so it leaves kinds out."
+    " This answer assumes that there are no budgets or quotas. `labctl snapshot` reads every kind."
+)
 _MAY_BE_EDITED = (
     "by an edit or a webhook, and nothing rolls. If you edited it, remove its uid. If not, give its manifest too"
 )
@@ -65,10 +70,9 @@ def read(
         unjudged: dict[str, str] = {}
         unread = Counter[str]()
         refused = ValidationWarnings(release, inputs.namespace, by_helm=inputs.helm_release is not None)
-        noted = [
-            (file.source, ignored_kinds.noting(file, inputs.namespace, progress, unjudged, unread)) for file in given
-        ]
-        sources = [(source, refused.among(census.of(objects), source)) for source, objects in noted]
+        manifests = Manifests(inputs.namespace)
+        noted = [(file, ignored_kinds.noting(file, inputs.namespace, progress, unjudged, unread)) for file in given]
+        sources = [(file.source, manifests.among(census.of(objects), file, refused.check)) for file, objects in noted]
         if taken and not taken.has_digests:
             sources = [
                 (source, map(fingerprints.without_digest, objects) if _header([file]) else objects)
@@ -83,13 +87,17 @@ def read(
     found.cluster.gaps = census.gaps(found.cluster)
     for kind, why in found.cluster.gaps.unread.items():
         progress.note(f"warning: the snapshot has no {kind} ({why}), and that could change this answer.")
+    if BUDGET in found.cluster.gaps.kinds - found.cluster.gaps.unread.keys():
+        progress.note(f"warning: {_ONLY_PODS}")
     if taken and taken.config is None and None in config_files:
         progress.note("The snapshot has no scheduler config, so the default is used. To give one, add --config.")
     for note in found.notes:
         progress.note(note)
     _note_unknown(found.cluster, progress)
     ignored_kinds.note_unread(unread, progress)
-    refused.check_claims(found.cluster)
+    refused.check_updates(manifests)
+    found = replace(found, manifests=manifests.applied())
+    unjudged |= policies.unjudged(manifests.stored(), found.manifests, found.cluster)
     with_new_pods = [file for file in given if file.source in refused.sources_of_pods]
     refused.why.update(namespaces.insecure_pods(with_new_pods, found.cluster, inputs.namespace))
     refused.why = namespaces.missing(found, is_snapshot=bool(taken and not taken.simulated)) | refused.why

@@ -3,15 +3,17 @@
 Such faults do not affect placement, so a draft manifest still gets an answer. It does fail `simulate --check`.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 
 from labctl.analysis.inputs.ignored_kinds import BUILT_IN, described
+from labctl.analysis.inputs.manifests import Manifests
 from labctl.cluster.files import helm, ownership
 from labctl.common.errors import InputError
 from labctl.common.progress import Progress
-from labctl.kube.cluster import Cluster
-from labctl.kube.objects.kinds import KINDS, Object, is_stored
-from labctl.kube.validation import schema
+from labctl.kube.cluster import affects_scheduling
+from labctl.kube.objects.fields import map_at
+from labctl.kube.objects.kinds import KINDS, Object
+from labctl.kube.validation import schema, services
 from labctl.kube.validation.objects import check_details
 from labctl.kube.versions.releases import Release
 from labctl.kube.versions.removed_apis import removal
@@ -19,7 +21,6 @@ from labctl.kube.versions.removed_apis import removal
 _REFUSED = "the API server would refuse it"
 _HOW_TO_RENDER = "If the chart chooses the version, give `helm template` --kube-version and --api-versions"
 _CLAIM = "PersistentVolumeClaim"
-_NOT_APPLIED = ("Node", "Event", "Config", "Status", "APIGroup", "APIVersions")
 
 
 class ValidationWarnings:
@@ -35,33 +36,33 @@ class ValidationWarnings:
         self.unjudged: dict[str, str] = {}  # why a chart's object may be refused
         self.dropped_by_helm_3: dict[str, str] = {}  # an unknown field of a chart's object
         self.sources_of_pods: set[str] = set()  # the files that hold pods that the user wrote
-        self._claims: list[tuple[Object, str]] = []  # each with its file, for `check_claims`
+        self._updates: list[tuple[Object, str]] = []  # each with its file, for `check_updates`
 
-    def among(self, objects: Iterable[Object], source: str) -> Iterator[Object]:
-        """Yield the objects unchanged, and validate each that the user wrote."""
-        for obj in objects:
-            yield obj  # before validating, so that an object that the simulator cannot read raises its own error
-            if _is_user_written(obj) and obj["kind"] not in _NOT_APPLIED and not helm.is_unused_hook(obj):
-                if obj["kind"] == "Pod":
-                    self.sources_of_pods.add(source)
-                if obj["kind"] == _CLAIM:
-                    self._claims.append((obj, source))
-                else:
-                    self._check(obj, source)
+    def check(self, obj: Object, source: str) -> None:
+        """Validate an object that the user wrote."""
+        if obj["kind"] == "Pod":
+            self.sources_of_pods.add(source)
+        if obj["kind"] == _CLAIM or (obj["kind"] == "Service" and affects_scheduling(obj)):
+            self._updates.append((obj, source))
+        else:
+            self._check(obj, source)
 
-    def check_claims(self, cluster: Cluster) -> None:
-        """Validate the claims, once all files are read.
+    def check_updates(self, manifests: Manifests) -> None:
+        """Validate the claims and Services, whose rules depend on the stored object, once all files are read.
 
         A manifest may give only the new size of a claim that no tool has applied, such as a StatefulSet's.
         """
-        for claim, source in self._claims:
-            stored = cluster.objects[_CLAIM].get(described(claim, self._namespace).removeprefix(f"{_CLAIM} "))
-            if stored and is_stored(stored) and ownership.of(stored).guessed and isinstance(claim.get("spec"), dict):
-                kept = {name: stored["spec"].get(name) for name in ("accessModes", "resources")}
-                claim = claim | {"spec": kept | claim["spec"]}
-            self._check(claim, source)
+        for obj, source in self._updates:
+            stored = manifests.original(obj)
+            if stored and obj["kind"] == "Service":
+                self._check(services.without_fields_of_old_type(stored, obj), source, old_service=stored)
+                continue
+            if stored and ownership.of(stored).guessed and isinstance(obj.get("spec"), dict):
+                kept = {name: map_at(stored, "spec").get(name) for name in ("accessModes", "resources")}
+                obj = obj | {"spec": kept | obj["spec"]}
+            self._check(obj, source)
 
-    def _check(self, obj: Object, source: str) -> None:
+    def _check(self, obj: Object, source: str, old_service: Object | None = None) -> None:
         if "sops" in obj:  # its values are encrypted until it is applied
             return
         kind = obj["kind"]
@@ -69,6 +70,8 @@ class ValidationWarnings:
         is_built_in = kind in BUILT_IN.get(version.rpartition("/")[0], "").split()
         try:
             unknown = (check_details if is_built_in else schema.check)(obj, self._release)
+            if old_service and not helm.is_hook(obj):  # Helm deletes a hook before it creates it again
+                services.check_cluster_ip(old_service, obj)
         except InputError as error:
             self.why[self._subject(obj, source)] = f"{_REFUSED}: {error}"
             return
@@ -96,9 +99,3 @@ def warn(refused: Mapping[str, str], progress: Progress) -> None:
     if refused:
         (subject, why), *others = refused.items()
         progress.note(f"warning: {subject}: {why}{' (`simulate --check` lists more)' if others else ''}")
-
-
-def _is_user_written(obj: Object) -> bool:
-    """Whether the object comes from a user's manifest, and not from an API server or a controller."""
-    metadata = obj.get("metadata")
-    return not (isinstance(metadata, dict) and (metadata.get("uid") or metadata.get("ownerReferences")))

@@ -15,15 +15,18 @@ from labctl.analysis.run import Run
 from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.analysis.simulate.seeds import subject_of
 from labctl.cluster import workload_status
+from labctl.cluster.controllers.node_lifecycle import NOT_READY
 from labctl.cluster.files import helm_resets, merge
 from labctl.cluster.files.apply import Update
 from labctl.cluster.files.autoscalers import Autoscaler
 from labctl.cluster.files.read import ClusterFiles
 from labctl.cluster.files.uncertain import Alternative
+from labctl.cluster.obstacles import UNREACHABLE
 from labctl.common.errors import InputError
 from labctl.kube.objects import fields
 from labctl.kube.objects.controllers import SCALABLE
 from labctl.kube.objects.kinds import Object, Ref, is_stored, ref_of
+from labctl.kube.objects.types import Taint
 
 
 class Risk(NamedTuple):
@@ -36,7 +39,7 @@ class Risk(NamedTuple):
 def findings(run: Run, found: list[Finding], findings_of: Callable[[Run], list[Finding]]) -> list[Finding]:
     """Return an unknown for each problem that the run would have if a risk came true, and that is not in `found`."""
     known, added = set(map(subject_of, found)), []
-    for find in (_helm_resets, _edits, _webhooks, _autoscalers):
+    for find in (_helm_resets, _edits, _webhooks, _autoscalers, _unready_nodes):
         for files, why in find(run):
             first = next(iter(why))
             try:
@@ -132,3 +135,20 @@ def _autoscalers(run: Run) -> Iterator[Risk]:
             why[ref] = f"the snapshot could not list HorizontalPodAutoscalers, and one may keep it at {was} replicas"
     if why:
         yield Risk(replace(files, autoscalers=files.autoscalers + bounds), why)
+
+
+def _unready_nodes(run: Run) -> Iterator[Risk]:
+    """Unless a node that is not Ready recovers, the node-lifecycle controller taints it and marks its pods unready."""
+    files, tainted, why = run.files, {}, {}
+    for name, status in files.unready_nodes.items():
+        node, key = files.cluster.nodes[name], NOT_READY if status == "False" else UNREACHABLE
+        if not any((each.key, each.effect) == (key, "NoSchedule") for each in node.taints):
+            tainted[name] = replace(node, taints=(*node.taints, Taint(key, "NoSchedule")))
+            why[Ref("Node", name)] = f"it is not Ready, so it may soon get the taint {key}"
+    if tainted:
+        cluster = files.cluster.copy()
+        cluster.nodes.update(tainted)
+        cluster.pods.update(
+            {key: replace(pod, ready=False) for key, pod in cluster.pods.items() if pod.node in tainted}
+        )
+        yield Risk(replace(files, cluster=cluster), why)

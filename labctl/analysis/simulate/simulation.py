@@ -121,6 +121,7 @@ def simulate(
     found = seeds.combined(result.findings, others)
     if passes:
         found += risks.findings(failed[0].run, found, lambda risky: _findings(risky, change))
+    found += unseen_policies.of_budgets(failed[0].run)
     found = waived(found, rules, progress)
     if result.rolling and result.rolling.not_reached and verdict_of(found) == "pass":
         cause = f"it stops at {result.rolling.stopped_at} for an ignored problem, so the later nodes were not tried"
@@ -184,7 +185,7 @@ def simulate_once(run: Run, change: NodeChanges, progress: Progress = SILENT) ->
     ]
     found += problems.of_rolling_drain(run.rolling, found)
     with_new_pods = {ref for ref in moved if ref in after and not after[ref].why}
-    found += broken_containers.findings(run.cluster, (ref for ref in files.applied if ref in with_new_pods))
+    found += broken_containers.findings(run, after, with_new_pods)
     found += unseen_policies.findings(run, with_new_pods)
     found += unresolved.remaining(run, after, touched, found)
     if files.alternatives:

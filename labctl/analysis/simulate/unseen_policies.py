@@ -1,7 +1,8 @@
-"""Finds the new pods that a quota, LimitRange or webhook may refuse, where the files have only its traces."""
+"""Finds the new pods and the evictions that may be refused by a policy that the files leave out."""
 
 from collections.abc import Collection, Iterator
 
+from labctl.analysis.inputs.missing_kinds import BUDGET
 from labctl.analysis.run import Run
 from labctl.analysis.simulate.findings import Finding, Severity
 from labctl.kube.objects.kinds import Ref, is_stored
@@ -32,6 +33,16 @@ def findings(run: Run, with_new_pods: Collection[Ref]) -> Iterator[Finding]:
                 f"something that is not in the files refuses its present pods, and may refuse the new ones: {refusal}"
             )
     yield from (Finding.about(ref, Severity.UNKNOWN, f"cannot be judged: {why[ref]}") for ref in sorted(why))
+
+
+def of_budgets(run: Run) -> Iterator[Finding]:
+    """Yield an unknown if a drain evicts pods, and the dump has evidently left the disruption budgets out."""
+    gaps = run.files.cluster.gaps
+    if BUDGET in gaps.kinds - gaps.unread.keys() and any(
+        each.reason == "drain" for each in run.engine.store.disruptions
+    ):
+        cause = "cannot be judged: the dump leaves this kind out, and a budget could block the drain"
+        yield Finding(BUDGET, Severity.UNKNOWN, cause, (Ref(BUDGET, "*"),))
 
 
 def _leaves_resources_unset(run: Run, ref: Ref) -> bool:

@@ -1,7 +1,7 @@
 """Reads a user's files. Objects with a uid are the existing cluster, and the others are applied to it in order."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from labctl.cluster.files.loading.admit import READ_FIRST, Admitter
 from labctl.cluster.files.loading.collect import Collector, null_free
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.controllers import CONTROLLERS
-from labctl.kube.objects.fields import FieldError, blame, describe
+from labctl.kube.objects.fields import FieldError, blame, describe, map_at
 from labctl.kube.objects.kinds import DEFAULT_SCHEDULER, Object, Ref, ref_of
 from labctl.kube.objects.types import Quota
 from labctl.kube.versions.releases import Release
@@ -33,6 +33,25 @@ class Unresolved(Struct, frozen=True):
     subject: str
     severity: Literal["down", "stuck", "short", "skewed", "unknown"]
     objects: tuple[Ref, ...] = ()
+
+
+class Manifest(NamedTuple):
+    """An object of any kind as the user wrote it. It may be malformed."""
+
+    ref: Ref  # this has a namespace even if the kind has none
+    obj: Object
+    original: Object | None = None  # the object in the cluster that it is applied over, if the files have it
+
+    @property
+    def pod_template(self) -> Object:
+        """The pod or the workload's template. It is empty for other kinds."""
+        if "." in str(self.obj.get("apiVersion")):  # a custom resource may have the name of a built-in kind
+            return {}
+        if self.ref.kind == "CronJob":
+            return map_at(self.obj, "spec", "jobTemplate", "spec", "template")
+        if self.ref.kind in CONTROLLERS:
+            return map_at(self.obj, "spec", "template")
+        return self.obj if self.ref.kind == "Pod" else {}
 
 
 class ClusterFiles(Struct, frozen=True):
@@ -57,6 +76,8 @@ class ClusterFiles(Struct, frozen=True):
     notes: list[str] = []
     all_autoscalers: list[Autoscaler] = []
     unresolved: list[Unresolved] = []
+    manifests: list[Manifest] = []  # the applied objects of every kind, in order
+    unready_nodes: dict[str, str] = {}  # the status of each node's Ready condition, where it is False or Unknown
 
     def otherwise(self) -> "ClusterFiles":
         """Return the files as they are if each of the `alternatives` is what really happens."""
@@ -151,4 +172,5 @@ def _assemble(given: Collector, *, saved: bool, by_helm: bool) -> ClusterFiles:
         alternatives=open_points.alternatives,
         notes=given.notes + open_points.notes,
         all_autoscalers=list(given.autoscalers.values()),
+        unready_nodes=given.unready_nodes,
     )

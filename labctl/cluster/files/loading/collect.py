@@ -16,7 +16,7 @@ from labctl.cluster.files.apply import AppliedNode
 from labctl.cluster.files.autoscalers import Autoscaler
 from labctl.kube.cluster import Cluster, affects_scheduling
 from labctl.kube.objects.controllers import CONTROLLERS, pod_name
-from labctl.kube.objects.fields import FieldError, convert, has_nulls, without_nulls
+from labctl.kube.objects.fields import FieldError, convert, has_nulls, maps_at, without_nulls
 from labctl.kube.objects.kinds import KINDS, Object, Ref, amended, is_stored, key, ref_of
 from labctl.kube.objects.nodes import node_from
 from labctl.kube.objects.pods import Draft, PodReader, PodState
@@ -51,6 +51,7 @@ class Collector:
         self.pods: dict[str, PodEntry] = {}
         self.pod_updates: dict[str, PodEntry] = {}
         self.stored_nodes: set[str] = set()
+        self.unready_nodes: dict[str, str] = {}
         self.applied_nodes: dict[str, tuple[str, AppliedNode]] = {}
         self.applied: list[tuple[str, Object]] = []
         self.autoscalers: dict[tuple[str, str], Autoscaler] = {}
@@ -100,6 +101,9 @@ class Collector:
             self.applied_nodes[node.name] = source, AppliedNode(node, tuple(obj.get("spec") or ()))
         if stored or node.name not in nodes:
             nodes[node.name] = node
+        for condition in maps_at(obj, "status", "conditions"):
+            if condition.get("type") == "Ready" and (status := str(condition.get("status"))) in ("False", "Unknown"):
+                self.unready_nodes[node.name] = status
 
     def _take_pod(self, obj: Object, source: str) -> None:
         if (found := self.pod_reader.read(obj)) is None:

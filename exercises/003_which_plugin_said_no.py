@@ -6,8 +6,7 @@ that are in every plugin's set, and runs the filters on those nodes only.
 
 That saves time but loses information: no filter ran on the other nodes, so no filter has a reason for rejecting them.
 Older releases leave those nodes out of the pod's FailedScheduling message, so its counts do not add up to the size of
-the cluster. Newer releases name the plugins that narrowed the search. The issue YUNIKORN-2964 asks for the same in
-another scheduler, whose message said only "node not eligible".
+the cluster. Newer releases name the plugins that narrowed the search.
 
 ## Steps
 

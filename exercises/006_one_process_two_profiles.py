@@ -3,7 +3,15 @@
 One scheduler process can run several *profiles*, each with its own name and plugins. A pod selects one with
 `schedulerName`. By default, the NodeResourcesFit plugin gives the highest score to the emptiest node. With the
 `MostAllocated` strategy it prefers the fullest node, which packs pods together and leaves whole nodes free. Its score
-is then the percentage of the node that is requested.
+is then the percentage of the node that is requested. In the scheduler's config file:
+
+```yaml
+profiles:
+- schedulerName: packer
+  pluginConfig:
+  - name: NodeResourcesFit
+    args: {scoringStrategy: {type: MostAllocated}}
+```
 
 NodeResourcesFit is one Score plugin among several, and has weight 1. PodTopologySpread has weight 2. It spreads any
 pods that a Service or a controller selects, even if they set no spread constraint, and it scores a node that has fewer

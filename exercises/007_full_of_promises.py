@@ -1,8 +1,9 @@
 """Full of promises
 
 `Insufficient cpu` on a node whose CPU is idle is not a bug. The scheduler never looks at actual usage. It adds up what
-the pods on a node have *requested*, and rejects the node if the new pod would take that sum past the node's allocatable
-amount. The pods in this exercise run `pause`, which does nothing at all, and they will still fill a node.
+the pods on a node have *requested*, and rejects the node if the new pod would take that sum past the node's
+*allocatable* amount, which is what it offers to pods. The pods in this exercise run `pause`, which does nothing at all,
+and they will still fill a node.
 
 A pod's request is not always the sum of its containers' requests. Init containers run one at a time, and finish before
 the app containers start. So the pod requests whichever is larger: its largest init container, or the sum of its app

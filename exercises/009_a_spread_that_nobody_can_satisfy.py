@@ -1,12 +1,11 @@
 """A spread that nobody can satisfy
 
 A *topology spread constraint* keeps a workload's pods evenly spread, here over nodes. A hard constraint has
-`whenUnsatisfiable: DoNotSchedule`. It rejects a node if, with the new pod, that
-node would have more than `maxSkew` matching pods above the node that has the fewest. By default, every node counts in
-that comparison, even one whose taint keeps the pods off it. A control plane's taint is enough to cause this. There are
-three alternatives:
+`whenUnsatisfiable: DoNotSchedule`. It rejects a node if, with the new pod, that node would have more than `maxSkew`
+matching pods above the node that has the fewest. Every node that the pod's node selector and node affinity allow counts
+in that comparison, even one whose taint keeps the pods off it, as a control plane's does. There are three alternatives:
 
-- `nodeTaintsPolicy: Honor` leaves out the nodes whose taints the pod does not tolerate.
+- `nodeTaintsPolicy: Honor`, beside `maxSkew`, leaves out the nodes whose taints the pod does not tolerate.
 - `whenUnsatisfiable: ScheduleAnyway` makes the constraint a score instead of a filter.
 - Required pod anti-affinity on the hostname rejects any node that already has a matching pod.
 

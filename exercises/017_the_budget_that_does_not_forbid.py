@@ -76,7 +76,7 @@ def ask_about_the_preemption(seen: Record, ask: Ask) -> None:
         0: "Preemption does not use the Eviction API, so the budget cannot stop it.",
         count: "The evicted pods are gone already.",
     }
-    why = f"It preempts all {wanted} that remain, because a budget cannot forbid preemption."
+    why = f"It preempts every one that remains, which is {wanted}, because a budget cannot forbid preemption."
     ask.count("preemption", text, len(seen.placements["urgent"].victims), of=wanted, why=why, wrong=wrong)
 
 
@@ -84,7 +84,7 @@ def observe(lab: Lab) -> None:
     answers, victims = lab.record.facts["answers"], lab.record.placements["urgent"].victims
     rows = [(f"guarded-{n}", answer or "evicted", f"guarded-{n}" in victims) for n, answer in enumerate(answers)]
     lab.show.table("Eviction and preemption under the same budget", ["pod", "the Eviction API", "preempted"], rows)
-    lab.show.finding(f"The budget protected {len(victims)} pods from a drain, but none of them from preemption.")
+    lab.show.finding(f"A budget stops a drain, but not preemption. Protected pods preempted: {len(victims)}.")
 
 
 def expect(seen: Record, check: Checks) -> None:

@@ -6,9 +6,9 @@ pod only when a new one is Ready. But the new pods must also keep away from the 
 No error is raised, and the rollout makes no progress.
 
 There are two fixes. `maxSurge: 0` with `maxUnavailable: 1` removes an old pod first, at the cost of one replica. Or
-`matchLabelKeys: [pod-template-hash]` keeps only pods of the same revision apart. An existing pod's anti-affinity also
-repels new pods, so the old pods need that key too. It therefore fixes later rollouts, but not one that is already
-stuck.
+`matchLabelKeys: [pod-template-hash]` keeps only pods of the same revision apart, since a Deployment gives that label a
+new value for each template. An existing pod's anti-affinity also repels new pods, so the old pods need that key too. It
+therefore fixes later rollouts, but not one that is already stuck.
 
 ## Steps
 

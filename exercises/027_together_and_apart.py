@@ -102,7 +102,7 @@ def ask_about_zones(seen: Record, ask: Ask) -> None:
     (first, second), replicas = seen.facts["nodes"], seen.facts["replicas"]
     text = (
         f"Node {first} has the label {ZONE}=north, and {second} has {ZONE}={seen.facts['second zone']}. Another "
-        f"{replicas} replicas have the same anti-affinity, but with {ZONE} as topologyKey. How many are placed?"
+        f"{replicas} replicas avoid only each other, with {ZONE} as topologyKey. How many are placed?"
     )
     wrong = {1: "The nodes have different values, so they are two domains.", 2: "The two nodes are one domain."}
     why = "Each zone takes one replica."

@@ -44,7 +44,7 @@ def do(lab: Lab) -> None:
     }
     web = _web(replicas, *broken[fault])
     lab.challenge(
-        f"Get all {replicas} replicas of the Deployment web running.",
+        f"Get the {replicas} replicas of the Deployment web running.",
         [web],
         rules={
             f"The container app must request at least {cpu}m of CPU and {memory}Mi of memory.": lambda now: (

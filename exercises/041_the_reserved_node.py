@@ -40,7 +40,7 @@ def do(lab: Lab) -> None:
     wrong = {"key": "team", "value": team.title(), "effect": "NoExecute"}
     worker = _worker(replicas) if fault == "missing" else _worker(replicas, right | {fault: wrong[fault]})
     lab.challenge(
-        f"Get all {replicas} replicas of the Deployment worker running on {node.name}.",
+        f"Get the {replicas} replicas of the Deployment worker running on {node.name}.",
         [worker],
         rules={
             "Do not tolerate every taint: each toleration needs a key.": lambda now: all(

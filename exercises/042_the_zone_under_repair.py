@@ -50,7 +50,7 @@ def do(lab: Lab) -> None:
     elsewhere = {"matchExpressions": [{"key": ZONE, "operator": "NotIn", "values": [closed_zone]}]}
     affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [elsewhere]}}}
     lab.challenge(
-        f"Get all {replicas} replicas of the Deployment web running.",
+        f"Get the {replicas} replicas of the Deployment web running.",
         [web],
         rules={
             f"Keep the spread constraint, with its selector, DoNotSchedule and maxSkew: {skew}.": lambda now: _spreads(

@@ -58,7 +58,7 @@ def do(lab: Lab) -> None:
     strategy = lab.vary("strategy", STRATEGIES[0], STRATEGIES)
     web = _web(nodes, 2, *strategy)
     lab.challenge(
-        f"Get all {len(nodes)} replicas of the Deployment web running version 2.",
+        f"Get the {len(nodes)} replicas of the Deployment web running version 2.",
         [web],
         earlier=[_web(nodes, 1, *strategy)],
         rules={

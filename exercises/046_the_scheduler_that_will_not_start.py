@@ -3,6 +3,8 @@
 A colleague added a profile that packs pods tightly, restarted the scheduler, and went to lunch. Since then, no new pod
 in the whole cluster has been given a node. Get the scheduler running again, with the new profile.
 
+A profile has the fields `schedulerName`, `plugins` and `pluginConfig`, as in exercise 006.
+
 You edit a copy of the config file. Each time labctl checks your work, it puts your copy on the control-plane host and
 restarts the scheduler. Afterwards it puts the earlier config back.
 
@@ -48,7 +50,7 @@ FAULTS = {
         "pluginConfig:",
         "pluginConfigs:",
         "pluginConfigs",
-        "The scheduler refuses a field that it does not know.",
+        "The scheduler refuses a field that it does not know. Plugins get their arguments from pluginConfig.",
     ),
     "plugin": (
         "enabled:\n      - name: NodeResourcesFit",

@@ -15,7 +15,7 @@ from labctl.common.errors import InputError, Quit
 from labctl.course.catalog import Exercise
 from labctl.course.learning.questions import Answer, Question
 from labctl.course.narrator import Narrator, Scene, Task
-from labctl.course.records.record import Effort, Figure
+from labctl.course.records.record import PREDICTED, Bars, Effort, Figure
 from labctl.course.runner.learning import LearnerRun
 from labctl.report.console import indented
 from labctl.report.course import figures, results
@@ -86,6 +86,8 @@ class Tutor(TerminalProgress, Narrator):
 
     def figure(self, figure: Figure) -> None:
         self._page(figures.drawn(figure))
+        if isinstance(figure, Bars) and any(label.endswith(PREDICTED) for label in figure.series):
+            self.note_once('"Predicted" is the forecast of labctl\'s simulator, and not your answer.')
         self._next_scene()
 
     def ask(self, question: Question) -> None:

@@ -18,6 +18,8 @@ from benchmarks.shapes import FEATURES, GROWING, OPTIONS
 from benchmarks.workloads import RANDOM, WORKLOADS
 from tests.analysis.objects import saved
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("controllers", [False, True])
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "unlike"])
@@ -63,7 +65,6 @@ def benchmark(*args):
     return rows
 
 
-@pytest.mark.slow
 def test_every_part_gives_its_rows():
     named = {row["work"].split()[0].strip(":,") for row in benchmark("--no-real")}
     assert named >= {
@@ -81,7 +82,6 @@ def test_every_part_gives_its_rows():
     assert named >= {"grade", "learn", "drill", "read", "roll", "drain", "capacity"}
 
 
-@pytest.mark.slow
 def test_a_random_workload_names_its_seed_which_is_new_unless_it_is_given():
     seeds = [
         benchmark("random-pods", "--no-real", *given)[0]["work"].split()[-1] for given in ([], [], [], ["--seed=7"])

@@ -15,6 +15,8 @@ from labctl.common.errors import NotModelled
 from labctl.report import progress
 from tests.analysis.objects import PACKING, config, node, pods, saved
 
+pytestmark = pytest.mark.slow
+
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")  # pytest-xdist's own threads
 ON_THREE_CORES = "import labctl.__main__, os; os.sched_getaffinity = lambda _: range(3); labctl.__main__.main()"
 

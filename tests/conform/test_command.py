@@ -12,6 +12,8 @@ from labctl.conform import cases, generate, log
 from labctl.kube.versions import releases
 from tests.conform.recorded import path_of, recordings
 
+pytestmark = pytest.mark.slow
+
 
 def write(*kept):
     Path("r.jsonl.gz").write_bytes(cases.encode(kept))

@@ -11,6 +11,8 @@ from labctl.scheduler.cycle import pipeline
 from labctl.scheduler.plugins import PLUGINS
 from tests.conform.recorded import recordings
 
+pytestmark = pytest.mark.slow
+
 
 class ScoresOneLess(PLUGINS["NodeResourcesFit"]):
     def score(self, pod, nodes):

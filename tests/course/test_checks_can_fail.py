@@ -30,6 +30,8 @@ from labctl.targets.sim.scheduler.scheduling import Scheduling
 from tests.course import gotree
 from tests.course.world import CATALOG, IDS, named, record_of, result_of
 
+pytestmark = pytest.mark.slow
+
 
 def bind_again(self, name, namespace, target, **options):
     self.etcd.put(amended(self.etcd.get("Pod", namespace, name), spec={"nodeName": target["name"]}))

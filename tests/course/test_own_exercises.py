@@ -3,6 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def mine(labctl, tmp_path):

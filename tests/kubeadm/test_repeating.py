@@ -51,7 +51,6 @@ def test_020_can_be_repeated_without_a_long_gap_in_scheduling(user):
     assert 8 <= max(gaps) <= LONGEST_GAP
 
 
-@pytest.mark.skipif("LABCTL_REPEATS" not in os.environ, reason="each run takes two minutes; set LABCTL_REPEATS=3")
 def test_004_can_be_repeated_without_longer_outages(user):
     """Each of a run's two restarts of the API server stops both components, until their old Leases have expired."""
     with lease_gaps("kube-scheduler") as scheduler, lease_gaps("kube-controller-manager") as controllers:
@@ -60,6 +59,9 @@ def test_004_can_be_repeated_without_longer_outages(user):
         user.run("teardown", "--restore", "--yes")
     print("gaps over 5 s:", *([gap for gap in gaps if gap > 5] for gaps in (scheduler, controllers)))
     assert max(scheduler + controllers) <= 80
+
+
+test_004_can_be_repeated_without_longer_outages.__test__ = "LABCTL_REPEATS" in os.environ  # each run takes two minutes
 
 
 def test_an_exercise_can_kill_the_same_pod_again_and_again(user):

@@ -11,6 +11,8 @@ from tests.analysis.next_questions.objects import budget, recorded
 from tests.analysis.objects import PACKING, config, deployment, node, pod, saved
 from tests.analysis.test_check import autoscaler
 
+pytestmark = pytest.mark.slow
+
 NODES = [node("n1"), node("n2")]
 WEB = "Deployment/default/web"
 

@@ -19,6 +19,8 @@ from labctl.kube.versions.releases import DEFAULT
 from tests.conform.changes.recorded import first
 from tests.conform.recorded import path_of
 
+pytestmark = pytest.mark.slow
+
 
 def write(*kept):
     Path("r.jsonl.gz").write_bytes(encode(kept))
@@ -31,7 +33,6 @@ def spoilt(recording):
     return replace(recording, runs=[replace(only, rest=only.rest | {next(iter(only.rest)): Counts(99)})])
 
 
-@pytest.mark.slow
 def test_a_tie_and_a_race_are_not_counted_as_agreement(labctl, tmp_path):
     agreed, tie = first("agreed"), first("tie")
     race = replace(agreed, change=replace(agreed.change, name="racy"), runs=[*spoilt(agreed).runs, *agreed.runs])

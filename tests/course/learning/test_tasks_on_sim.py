@@ -20,6 +20,8 @@ from labctl.report.course.tutor import Tutor
 from tests.course.learning.learner import Learner
 from tests.course.world import CATALOG, LESSONS, cluster, named
 
+pytestmark = pytest.mark.slow
+
 MANIFEST, CONFIG = "etc/kubernetes/manifests/kube-scheduler.yaml", "etc/kubernetes/sched-config.yaml"
 
 

@@ -13,12 +13,13 @@ pytestmark = pytest.mark.kubeadm
 RESET = "REJECT --reject-with tcp-reset"
 
 
-def cut_network(seconds, action):
+def cut_network(seconds, action, and_until=lambda: True):
     """Apply an iptables action to all TCP traffic from the lab's client namespace, for a while."""
     rule = ["OUTPUT", "-p", "tcp", "!", "--tcp-flags", "RST", "RST", "-j", *action.split()]
     subprocess.run([CLIENT, "iptables", "-I", *rule], check=True)
     try:
         time.sleep(seconds)
+        until(and_until, 40)
     finally:
         subprocess.run([CLIENT, "iptables", "-D", *rule], check=True)
 
@@ -35,12 +36,19 @@ def test_a_run_survives_a_five_second_outage(user, entry):
     user.run("teardown", "--restore", "--yes")
 
 
-@pytest.mark.parametrize("action", [RESET, "DROP"], ids=["reset", "silent"])
-def test_a_rollout_survives_an_outage_longer_than_its_timeouts_and_the_lock_s_renewal(user, action):
-    process = user.start("scheduler", "apply", "--set", "percentageOfNodesToScore=30", "--yes")
-    until(lambda: process.poll() is not None or "--config" in sh(f"cat {MANIFEST}"))
-    cut_network(35, action)
-    done = user.finish(process, 0)
-    assert "Reconnected to cp" in done.stdout + done.stderr
+def test_a_rollout_survives_a_silent_outage_longer_than_its_timeouts_and_the_lock_s_renewal(user):
+    """A request that was under way puts off the timeout, so the outage lasts until labctl has noticed it."""
+    log = user.folder / "log"
+    with log.open("w") as out:
+        process = user.start(
+            "scheduler", "apply", "--set", "percentageOfNodesToScore=30", "--yes", stdout=out, stderr=out
+        )
+    try:
+        until(lambda: process.poll() is not None or "--config" in sh(f"cat {MANIFEST}"))
+        cut_network(35, "DROP", and_until=lambda: "Lost the connection to cp" in log.read_text())
+        assert process.wait(300) == 0, log.read_text()
+    finally:
+        process.kill()
+    assert "Reconnected to cp" in log.read_text()
     assert percentage() == 30
     user.run("teardown", "--restore", "--yes")

@@ -188,3 +188,14 @@ def test_a_service_that_changes_its_type_may_keep_the_old_fields_but_not_change_
     assert verdict(NODES, applied()) == verdict(cluster, applied(ports=[{"port": 80, "nodePort": 30081}])) == "fail"
     assert verdict(cluster, applied(externalTrafficPolicy="Cluster")) == "fail"
     assert "may not change once set" in str(labctl.simulate(cluster, applied(clusterIP="None")).problems)
+
+
+def test_each_copy_of_a_pod_is_judged_under_its_own_name():
+    def problems(*names, **spec):
+        found = labctl.simulate(node("a"), *(pod(name, **spec) for name in names)).problems
+        return [name for name in names if any(subject.endswith(f"/{name}") for subject in found)]
+
+    assert problems("one", "two") == []
+    assert problems("one", "Two", "three") == ["Two"]
+    assert problems("one", "two", securityContext={"readOnlyRootFilesystem": True}) == ["one", "two"]
+    assert problems("one", "two", securityContext={"runAsNonRoot": True, "runAsUser": 0}) == ["one", "two"]

@@ -26,7 +26,8 @@ class Manifests:
 
     def __init__(self, namespace: str) -> None:
         self._namespace = namespace
-        self._written: list[Object] = []
+        self._written: list[tuple[Ref, Object]] = []
+        self._pod: Object = {}  # the last pod that the user wrote, leaving out copies
         self._stored: dict[_Identity, Object] = {}  # the first copy of each object with a uid, except pods and nodes
         self._has_read_a_file = False
 
@@ -55,7 +56,14 @@ class Manifests:
             if is_written and obj["kind"] not in _NOT_APPLIED and not helm.is_unused_hook(obj):
                 check(obj, file.source)
                 if obj["kind"] != "Pod" or not _has_run(obj):
-                    self._written.append(obj)
+                    self._keep(obj)
+
+    def _keep(self, obj: Object) -> None:
+        """Note an applied object. The first of several copies of a pod stands for them all, to save memory."""
+        identity = self._identity(obj)
+        if obj["kind"] == "Pod":
+            obj = self._pod = self._pod if differs_only_in_name(obj, self._pod) else obj
+        self._written.append((Ref(obj["kind"], f"{identity.namespace}/{identity.name}"), obj))
 
     def original(self, obj: Object) -> Object | None:
         """Return the object in the cluster that `obj` is applied over, if the files have it."""
@@ -68,17 +76,18 @@ class Manifests:
 
     def applied(self) -> list[Manifest]:
         """Return the objects that the user applies, in order."""
-        found = []
-        for obj in self._written:
-            identity = self._identity(obj)
-            found.append(Manifest(Ref(obj["kind"], f"{identity.namespace}/{identity.name}"), obj, self.original(obj)))
-        return found
+        return [Manifest(ref, obj, None if ref.kind == "Pod" else self.original(obj)) for ref, obj in self._written]
 
     def _identity(self, obj: Object) -> _Identity:
         metadata, group = map_at(obj, "metadata"), str(obj.get("apiVersion") or "").rpartition("/")[0]
         return _Identity(
             group, obj["kind"], str(metadata.get("namespace") or self._namespace), str(metadata.get("name"))
         )
+
+
+def differs_only_in_name(obj: Object, other: Object) -> bool:
+    metadata = map_at(other, "metadata")
+    return "name" in metadata and obj == other | {"metadata": metadata | {"name": map_at(obj, "metadata").get("name")}}
 
 
 def _has_run(obj: Object) -> bool:

@@ -4,16 +4,18 @@ Such faults do not affect placement, so a draft manifest still gets an answer. I
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from labctl.analysis.inputs.ignored_kinds import BUILT_IN, described
-from labctl.analysis.inputs.manifests import Manifests
+from labctl.analysis.inputs.manifests import Manifests, differs_only_in_name
 from labctl.cluster.files import helm, ownership
 from labctl.common.errors import InputError
 from labctl.common.progress import Progress
 from labctl.kube.cluster import affects_scheduling
-from labctl.kube.objects.fields import map_at
+from labctl.kube.objects.fields import convert, map_at
 from labctl.kube.objects.kinds import KINDS, Object
 from labctl.kube.validation import schema, services
+from labctl.kube.validation.names import check_name
 from labctl.kube.validation.objects import check_details
 from labctl.kube.versions.releases import Release
 from labctl.kube.versions.removed_apis import removal
@@ -37,12 +39,14 @@ class ValidationWarnings:
         self.dropped_by_helm_3: dict[str, str] = {}  # an unknown field of a chart's object
         self.sources_of_pods: set[str] = set()  # the files that hold pods that the user wrote
         self._updates: list[tuple[Object, str]] = []  # each with its file, for `check_updates`
+        self._valid_pod: Object = {}  # the last pod that had no fault
 
     def check(self, obj: Object, source: str) -> None:
         """Validate an object that the user wrote."""
         if obj["kind"] == "Pod":
             self.sources_of_pods.add(source)
-        if obj["kind"] == _CLAIM or (obj["kind"] == "Service" and affects_scheduling(obj)):
+            self._check_pod(obj, source)
+        elif obj["kind"] == _CLAIM or (obj["kind"] == "Service" and affects_scheduling(obj)):
             self._updates.append((obj, source))
         else:
             self._check(obj, source)
@@ -61,6 +65,17 @@ class ValidationWarnings:
                 kept = {name: map_at(stored, "spec").get(name) for name in ("accessModes", "resources")}
                 obj = obj | {"spec": kept | obj["spec"]}
             self._check(obj, source)
+
+    def _check_pod(self, pod: Object, source: str) -> None:
+        """Validate a pod. Of a copy of a valid pod, only the name can be wrong."""
+        with suppress(InputError):
+            if differs_only_in_name(pod, self._valid_pod):
+                return check_name(convert(pod["metadata"]["name"], str), "metadata.name", "subdomain")
+        self._check(pod, source)
+        subject = self._subject(pod, source)
+        if not any(subject in faults for faults in (self.why, self.unjudged, self.dropped_by_helm_3)):
+            self._valid_pod = pod
+        return None
 
     def _check(self, obj: Object, source: str, old_service: Object | None = None) -> None:
         if "sops" in obj:  # its values are encrypted until it is applied

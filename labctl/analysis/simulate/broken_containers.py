@@ -3,7 +3,9 @@
 The simulated kubelet starts every container, so these are read from the spec.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import groupby
+from operator import attrgetter
 
 from labctl.analysis.run import Run
 from labctl.analysis.simulate.findings import Finding, Severity
@@ -18,7 +20,8 @@ from labctl.kube.objects.kinds import Object, Ref, is_stored, ref_of
 def findings(run: Run, workloads: Mapping[Ref, Workload], with_new_pods: Container[Ref]) -> Iterator[Finding]:
     """Yield a finding for each workload, hook, CronJob and new pod that has such a container."""
     files = run.files
-    keys, written = AppliedKeys(files.manifests), {each.ref: each for each in files.manifests if not is_hook(each.obj)}
+    keys = AppliedKeys(files.manifests)
+    written = {each.ref: each for each in _suspects(files.manifests, keys) if not is_hook(each.obj)}
     for ref, workload in workloads.items():
         is_starting = ref in with_new_pods
         spec = map_at(run.cluster.objects[ref.kind][ref.key], "spec", "template", "spec")
@@ -39,6 +42,13 @@ def findings(run: Run, workloads: Mapping[Ref, Workload], with_new_pods: Contain
             yield Finding.about(each.ref, Severity.STUCK, cause)
         else:
             yield from _missing_key(each.ref, spec, available, is_starting=True)
+
+
+def _suspects(manifests: Iterable[Manifest], keys: AppliedKeys) -> Iterator[Manifest]:
+    """Yield the manifests, except pods that have nothing to check. Copies of a pod are examined once."""
+    for obj, copies in groupby(manifests, attrgetter("obj")):
+        if obj["kind"] != "Pod" or keys.sources or _mistake(map_at(obj, "spec"), must_be_ready=True):
+            yield from copies
 
 
 def _is_new_pod(manifest: Manifest, files: ClusterFiles) -> bool:

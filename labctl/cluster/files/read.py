@@ -39,7 +39,7 @@ class Manifest(NamedTuple):
     """An object of any kind as the user wrote it. It may be malformed."""
 
     ref: Ref  # this has a namespace even if the kind has none
-    obj: Object
+    obj: Object  # pods that differ only in name share one, so take the name from `ref`
     original: Object | None = None  # the object in the cluster that it is applied over, if the files have it
 
     @property

@@ -164,7 +164,8 @@ class RealCluster:
 
     def _run_kubectl(self, files: Sequence[Object], *command: str) -> bytes:
         options = [f"--kubeconfig={self._plane.kubeconfig}", f"--cache-dir={self._plane.folder / 'kubectl'}"]
-        options += ["--validate=false", "-f", "-"] if files else []
+        options += ["-f", "-"] if files else []
+        options += ["--validate=false"] if command[0] in ("apply", "create") else []
         done = subprocess.run(
             [self._kubectl, *command, *options, f"--namespace={self._namespace}"],
             input=msgspec.json.encode({"apiVersion": "v1", "kind": "List", "items": files}),

@@ -1,6 +1,6 @@
 """`simulate --drain --rolling`: drains nodes one at a time, and uncordons each before the next, as in an upgrade."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -10,6 +10,7 @@ from labctl.cluster.drain import is_workload
 from labctl.cluster.engine import Engine
 from labctl.cluster.undo_log import UndoLog
 from labctl.kube.objects.kinds import Ref
+from labctl.kube.objects.pods import Pod
 
 UPGRADE_SECONDS = 60  # how long a drained node stays cordoned. Every Pending pod's back-off ends meanwhile
 
@@ -40,20 +41,22 @@ def drain_in_turn(engine: Engine, nodes: Sequence[str]) -> RollingDrain:
         if any(map(is_workload, store.pods_on(name))):
             return RollingDrain(list(nodes[:place]), name, list(nodes[place + 1 :]), waiting, down)
         engine.run(until=engine.clock.now + UPGRADE_SECONDS)
-        pending = [pods[key] for key in changes.pods if key in pods and not pods[key].node]
-        owners = {
-            each.key: store.owners.top(store.owners.of_pod(each.template).ref)
-            for each in pending
-            if each.template.owner
-        }
-        without_pods = {ref for ref in set(owners.values()) if _is_down(store, ref)}
+        short = _workloads(store, (pods[key] for key in changes.pods if key in pods and not pods[key].node))
+        without_pods = {ref for ref in short if _is_down(store, ref)}
+        changes.forget()
         engine.drain.uncordon(name)
         engine.run()
-        if workloads := {ref for key, ref in owners.items() if key in pods and pods[key].node}:
+        # The node may go to a pod that was Pending before the drain, and not to the evicted pod's replacement.
+        was_pending = (key for key, old in changes.pods.items() if old and not old.node and key in pods)
+        if workloads := _workloads(store, (pods[key] for key in was_pending if pods[key].node)):
             waiting[name] = sorted(map("/".join, workloads))
         if recovered := workloads & without_pods:
             down[name] = sorted(map("/".join, recovered))
     return RollingDrain(list(nodes), None, [], waiting, down)
+
+
+def _workloads(store: Store, pods: Iterable[Pod]) -> set[Ref]:
+    return {store.owners.top(store.owners.of_pod(pod.template).ref) for pod in pods if pod.template.owner}
 
 
 def _is_down(store: Store, ref: Ref) -> bool:

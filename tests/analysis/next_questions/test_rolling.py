@@ -78,3 +78,9 @@ def test_a_pod_that_has_waited_longer_takes_the_uncordoned_node():
     labctl.simulate(NODES[:1], web, save="cluster.json")
     result = labctl.simulate("cluster.json", late, drain="n1", rolling=True)
     assert (result.pods["default/late"].node, result.workloads[WEB].pending) == ("n1", 1)
+
+
+def test_a_workload_is_down_also_if_its_older_pending_pod_takes_the_uncordoned_node():
+    labctl.simulate(NODES[:1], deployment("web", 2, cpu="3"), ignore="Deployment/web", save="cluster.json")
+    result = labctl.simulate("cluster.json", drain="n1", rolling=True)
+    assert (result.verdict, result.rolling.down) == ("fail", {"n1": [WEB]})

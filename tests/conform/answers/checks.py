@@ -81,14 +81,17 @@ def with_each_seed(steps, case, change):
 
 def check_rolling_drain(cluster, dump, result):
     """The verdict is right. With some seed, so are the node where it stops, the problems, and who waits for a node."""
-    case, stopped_at, waiting, blocking = cluster.case, None, {}, set()
+    case, stopped_at, waiting, blocking, down = cluster.case, None, {}, set(), set()
     for node in (node["metadata"]["name"] for each in case.drain for node in selected(dump, [each])):
+        running = cluster.running()
         if blocking := cluster.change(drain=[node]):
             stopped_at = node
             break
+        stopped = running - cluster.running()
         if waited := cluster.uncordon(node):
             waiting[node] = sorted(waited)
-    problems = blocking | cluster.worse_off()
+            down |= {name for name in waited & stopped if not name.startswith("Job/")}
+    problems = blocking | down | cluster.worse_off()
     assert result.verdict == ("fail" if problems else "pass"), f"the verdict is wrong: {problems or 'nothing'} failed"
     results = chain([result], with_each_seed([dump], case, NodeChanges(case.drain, rolling=True)))
     outcomes = []

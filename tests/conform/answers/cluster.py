@@ -94,6 +94,10 @@ class Cluster:
             or (counts[2] and not any(before.get(name, ())))
         }
 
+    def running(self):
+        """Return the workloads that have a running pod."""
+        return {name for name, counts in census(self._objects(), ()).items() if counts.running}
+
     def has_preempted(self):
         return bool(self._preemptions() - self._preemptions_before)
 

@@ -18,7 +18,7 @@ from labctl.kube.cluster import Cluster
 from labctl.kube.config import Config
 
 EASY_LOAD = 0.8  # pods almost always fit in a pool of which no more than this share is requested
-MOST_TRIES = 4  # to drain the emptiest nodes together
+MOST_TRIES = 4  # to drain the emptiest nodes together, and to find a set that passes its proof
 MARGIN = 25  # in each pool, one in this many spare nodes stays, as a real drain of so many packs less tightly
 
 
@@ -40,7 +40,25 @@ def spare_nodes(files: ClusterFiles, config: Config, seed: int, progress: Progre
         raise InputError("The files hold no Node, so none can be spare.")
     settled = Run(files, config, seed).settle()
     cluster = settled.cluster
-    kept = protected_nodes(settled.engine.store, config)
+    excluded = protected_nodes(settled.engine.store, config)
+    # A node that fails the proof may be all that kept another from being spare, so the search is repeated without it.
+    for _ in range(MOST_TRIES):
+        spare, kept = _search(cluster, config, seed, excluded, progress)
+        tried = list(spare)
+        with progress.waiting("the drain of the spare nodes to be simulated"):
+            problems = _prove(files, config, seed, spare, kept)
+        if problems or spare == tried:
+            break
+        excluded |= {name: kept[name] for name in tried if name in kept}
+    reasons = {name: kept[name] for name in cluster.nodes if name in kept}
+    return SpareNodes(cluster.release.version, sorted(spare), reasons, count_pending(cluster), problems)
+
+
+def _search(
+    cluster: Cluster, config: Config, seed: int, excluded: dict[str, str], progress: Progress
+) -> tuple[list[str], dict[str, str]]:
+    """Return the nodes that can be drained one after another, and why each other node must stay."""
+    kept = dict(excluded)
     used = usage(cluster)
     # Nodes that are cordoned already go first, as they take no pods.
     candidates = sorted(
@@ -62,10 +80,7 @@ def spare_nodes(files: ClusterFiles, config: Config, seed: int, progress: Progre
     for name in _margin(spare, used):
         spare.remove(name)
         kept[name] = "it is kept as a margin, since so large a drain may pack the pods less tightly"
-    with progress.waiting("the drain of the spare nodes to be simulated"):
-        problems = _prove(files, config, seed, spare, kept)
-    reasons = {name: kept[name] for name in cluster.nodes if name in kept}
-    return SpareNodes(cluster.release.version, sorted(spare), reasons, count_pending(cluster), problems)
+    return spare, kept
 
 
 def _load(share: Share) -> float:

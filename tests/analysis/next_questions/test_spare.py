@@ -5,6 +5,7 @@ import json
 import pytest
 
 import labctl
+from labctl.analysis.capacity import spare
 from labctl.analysis.capacity.drain_trial import DrainTrial
 from tests.analysis.next_questions.objects import APART, budget, recorded, stored
 from tests.analysis.objects import deployment, node, pod, saved
@@ -100,3 +101,17 @@ def test_a_large_pool_keeps_a_margin():
     result = labctl.capacity([node(f"n{number}") for number in range(30)], deployment("web", 2, cpu="3"), spare=True)
     assert len(result.spare) == 27
     assert sum("margin" in why for why in result.kept.values()) == 1
+
+
+def test_a_node_that_fails_the_proof_does_not_keep_another_from_being_spare(monkeypatch):
+    """The search would take n1 and then need n2, but n1's drain fails once it is simulated in full."""
+    prove = spare._prove
+
+    def without_n1(files, config, seed, nodes, kept):
+        if "n1" in nodes:
+            nodes.remove("n1")
+            kept["n1"] = "it failed"
+        return prove(files, config, seed, nodes, kept)
+
+    monkeypatch.setattr(spare, "_prove", without_n1)
+    assert labctl.capacity(NODES[:2], deployment("web", 2), spare=True).spare == ["n2"]

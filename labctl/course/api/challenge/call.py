@@ -16,6 +16,7 @@ from labctl.course.narrator import Task
 from labctl.course.records.record import ChallengeResult
 from labctl.kube.component.descriptor import SCHEDULER
 from labctl.kube.objects.kinds import Object
+from labctl.targets.base import made_by_labctl
 
 if TYPE_CHECKING:
     from labctl.course.api.challenge.materials import Material
@@ -94,8 +95,8 @@ class ChallengeCalls(SecondSchedulerCalls):
         elif config is None:
             yield materials.Plugin(situation, serving, plugin or "", solution)
         else:
-            single = self._target.disposable and len(self._target.hosts) == 1
-            self.need(single, "a scheduler that nobody else depends on, as on sim and local")
+            single = made_by_labctl(self._target) and len(self._target.hosts) == 1
+            self.need(single, "a scheduler that nobody else depends on, as on sim, local and labctl's kind cluster")
             self._session.scheduler(SettingsChange())
             handover = next(self._session.hand_over(SCHEDULER, SettingsChange(), None))
             try:

@@ -138,6 +138,7 @@ class SchedulerConfig(Material):
     def install(self, files: Workspace) -> None:
         handover, host = self._handover, self._handover.store.host
         assert handover.plan.config_path
+        old_process = host.component(SCHEDULER).process
         handover.write(handover.plan.config_path, workspace.read(files.folder / self.NAME))
         self._restarts += 1
         [manifest] = documents.load(host.read(handover.manifest) or b"", handover.manifest)
@@ -145,7 +146,9 @@ class SchedulerConfig(Material):
         handover.write(handover.manifest, documents.dump(restarting).encode())
 
         def has_started_or_crashed() -> bool:
-            return host.component(SCHEDULER).state == "crashed" or host.configz() is not None
+            now = host.component(SCHEDULER)  # A real kubelet takes some seconds to replace the old process.
+            is_new = bool(now.process) and now.process != old_process
+            return is_new and (now.state == "crashed" or host.configz() is not None)
 
         with suppress(Overdue):  # The referee reports the scheduler's state.
             wait(self._clock, self._progress, "the scheduler to start", has_started_or_crashed, RESTART_TIMEOUT)

@@ -9,6 +9,8 @@ import pytest
 
 from labctl import __version__
 
+pytestmark = pytest.mark.slow
+
 LABCTL = [sys.executable, "-m", "labctl"]
 COLOUR = re.compile(r"\x1b\[(?:\d+;)*(?:3|9)\d")
 

@@ -7,6 +7,8 @@ import pytest
 
 from labctl.course.catalog import Catalog
 
+pytestmark = pytest.mark.slow
+
 NO_SOCKETS = """
 import sys
 def refuse(event, args):

@@ -28,6 +28,8 @@ from labctl.surgery.journal.lock import EXPIRY, claims
 from tests.course.learning.learner import Learner
 from tests.course.world import CATALOG, LESSONS, cluster, named
 
+pytestmark = pytest.mark.slow
+
 SEEDS = (1, 2, 3)
 
 
@@ -89,7 +91,6 @@ def leaks(taken):
     return found
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("exercise", LESSONS)
 def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
     blank = sit(exercise, SEEDS[0])
@@ -116,7 +117,6 @@ def test_wrong_answers_fail_right_ones_pass_and_none_is_shown_first(exercise):
         assert any([each.expected for each in questions(sit(exercise, seed))] != mine for seed in SEEDS[1:])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("exercise", LESSONS)
 def test_it_holds_with_any_numbers_and_on_old_releases(exercise):
     for seed, release in enumerate(["1.25", "1.29", "1.31", "1.33", "1.35", "1.36", None, None], 10):

@@ -15,7 +15,7 @@ from labctl.common.progress import Progress
 from labctl.kube.cluster import affects_scheduling
 from labctl.kube.config.schema import KIND as CONFIG_KIND
 from labctl.kube.objects.fields import describe
-from labctl.kube.objects.kinds import KINDS, Object, is_stored
+from labctl.kube.objects.kinds import KINDS, Object, group_of, is_stored
 from labctl.kube.validation.objects import is_cluster_wide
 
 # Every kind in Kubernetes' built-in API groups. Any other kind in these groups is a typo, and is refused.
@@ -122,7 +122,7 @@ def described(obj: Object, namespace: str) -> str:
 
 def _kind_of(obj: Object) -> str:
     """Return the object's kind. A custom kind is followed by its API group, as kubectl writes it."""
-    group = str(obj.get("apiVersion") or "").rpartition("/")[0]
+    group = group_of(obj)
     return obj["kind"] if group in BUILT_IN else f"{obj['kind']}.{group}"
 
 

@@ -9,7 +9,7 @@ from labctl.cluster.files import helm
 from labctl.cluster.files.read import Manifest
 from labctl.kube.cluster import affects_scheduling
 from labctl.kube.objects.fields import map_at
-from labctl.kube.objects.kinds import Object, Ref, amended, is_stored
+from labctl.kube.objects.kinds import Object, Ref, amended, group_of, is_stored
 
 _NOT_APPLIED = ("Node", "Event", "Config", "Status", "APIGroup", "APIVersions")
 
@@ -79,7 +79,7 @@ class Manifests:
         return [Manifest(ref, obj, None if ref.kind == "Pod" else self.original(obj)) for ref, obj in self._written]
 
     def _identity(self, obj: Object) -> _Identity:
-        metadata, group = map_at(obj, "metadata"), str(obj.get("apiVersion") or "").rpartition("/")[0]
+        metadata, group = map_at(obj, "metadata"), group_of(obj)
         return _Identity(
             group, obj["kind"], str(metadata.get("namespace") or self._namespace), str(metadata.get("name"))
         )

@@ -14,7 +14,7 @@ from labctl.cluster.files.read import Manifest
 from labctl.kube.admission import NAMESPACE_LABEL
 from labctl.kube.cluster import Cluster
 from labctl.kube.objects.fields import FieldError, convert, map_at, maps_at
-from labctl.kube.objects.kinds import Object
+from labctl.kube.objects.kinds import Object, group_of
 from labctl.kube.objects.selectors import LabelSelector, flatten, matches
 
 _BUILT_IN = "admissionregistration.k8s.io"
@@ -37,7 +37,7 @@ class _Request(NamedTuple):
 
 def is_policy(obj: Object) -> bool:
     """Whether an object configures admission, as a policy, a policy's binding or a webhook."""
-    group = _group(obj)
+    group = group_of(obj)
     is_kyvernos = group in ("kyverno.io", "policies.kyverno.io") and obj["kind"].endswith("Policy")
     return is_kyvernos or group in (_BUILT_IN, "constraints.gatekeeper.sh", "mutations.gatekeeper.sh")
 
@@ -72,7 +72,7 @@ def _requests(manifest: Manifest, cluster: Cluster) -> Iterator[_Request]:
 
 def _matcher(policy: Object, policies: Sequence[Object]) -> Callable[[_Request], bool]:
     """Return a function that says whether a policy is enforced for a request."""
-    spec, group = map_at(policy, "spec"), _group(policy)
+    spec, group = map_at(policy, "spec"), group_of(policy)
     if group == "constraints.gatekeeper.sh":
         return partial(_gatekeeper_may_deny, spec)
     if group == "kyverno.io":
@@ -187,7 +187,3 @@ def _allows(rule: Object, field: str, value: str) -> bool:
 def _texts(rule: Object, field: str) -> list[str]:
     value: Any = rule.get(field) or []
     return list(map(str, value if isinstance(value, list) else [value]))
-
-
-def _group(obj: Object) -> str:
-    return str(obj.get("apiVersion") or "").rpartition("/")[0]

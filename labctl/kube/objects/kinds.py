@@ -92,6 +92,11 @@ def ref_of(obj: Object) -> Ref:
     return Ref(obj["kind"], key(obj))
 
 
+def group_of(obj: Object) -> str:
+    """Return an object's API group, which is empty for the core group."""
+    return str(obj.get("apiVersion") or "").rpartition("/")[0]
+
+
 def is_stored(obj: Object) -> bool:
     """Whether an object came from an API server, which shows in its having a uid. It may be malformed."""
     return isinstance(metadata := obj.get("metadata"), dict) and bool(metadata.get("uid"))
